@@ -1,0 +1,16 @@
+"""Sizes and times that both ends of a connection rely on."""
+
+KIB = 1024
+MIB = 1024 * KIB
+
+MAX_FRAME_IN = 32 * MIB
+MAX_FRAME_BEFORE_INITIALIZE = 64 * KIB
+SECONDS_TO_INITIALIZE = 5
+MAX_NESTING = 64
+MAX_BATCH = 100
+
+# The default receive limit of most WebSocket libraries.
+MAX_FRAME_OUT = MIB
+# What one result or event may take of a frame; the rest is room for its envelope.
+MAX_PAYLOAD = 900 * KIB
+MAX_BLOB_PART = 512 * KIB

@@ -1,0 +1,123 @@
+"""Values that events and methods share."""
+
+from typing import Annotated, Any, Literal, get_args
+
+from msgspec import Meta, Struct
+
+Role = Literal["viewer", "approver", "owner"]
+Mode = Literal["read-only", "ask", "sandbox-edit", "full-access"]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+Delivery = Literal["queue", "steer"]
+Scope = Literal["once", "session", "project"]
+Status = Literal["idle", "running", "paused"]
+CallStatus = Literal["ok", "error", "denied", "cancelled", "unknown"]
+Decision = Literal["allow", "deny", "expired", "stale", "cancelled"]
+DeltaKind = Literal["text", "thinking", "tool_output", "discard"]
+EndReason = Literal["done", "cancelled", "error"]
+PauseReason = Literal[
+    "awaiting_human",
+    "awaiting_child",
+    "step_limit",
+    "token_limit",
+    "cost_limit",
+    "time_limit",
+    "repair_limit",
+    "looping",
+    "interrupted",
+    "no_credentials",
+]
+
+
+def one_of(*literals: Any) -> Meta:
+    """Lists a string's values in the schema but accepts others, which a later daemon may send."""
+    return Meta(examples=[value for literal in literals for value in get_args(literal)])
+
+
+class Actor(Struct, frozen=True):
+    """Who did something. The daemon sets it from the connection."""
+
+    device_id: str
+    name: str
+    client: str
+
+
+class Usage(Struct, frozen=True):
+    """Token counts. `input_tokens` includes the cached ones."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    estimated: bool = False
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cache_read_tokens + other.cache_read_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+            self.estimated or other.estimated,
+        )
+
+
+class Limits(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Caps on one turn. `cost` is in US dollars."""
+
+    steps: Annotated[int, Meta(ge=1)] | None = None
+    tokens: Annotated[int, Meta(ge=1)] | None = None
+    cost: Annotated[float, Meta(gt=0)] | None = None
+    minutes: Annotated[float, Meta(gt=0)] | None = None
+
+
+class Image(Struct, frozen=True):
+    """An image of a session. `blob/read` gives its bytes."""
+
+    media_type: str
+    blob_id: str
+
+
+class Preview(Struct, frozen=True, omit_defaults=True):
+    """What a call would do."""
+
+    kind: Annotated[str, one_of(Literal["diff", "command", "text"])]
+    text: str
+    path: str | None = None
+    cwd: str | None = None
+
+
+class ScopeOffer(Struct, frozen=True):
+    """A scope that an approval can be given with, and the rule that it would add."""
+
+    scope: Annotated[str, one_of(Scope)]
+    rule: str | None
+
+
+class Failure(Struct, frozen=True):
+    kind: str
+    message: str
+
+
+class SessionInfo(Struct, frozen=True, kw_only=True):
+    """A session at a glance. `cost` is null once any step's price is unknown."""
+
+    session_id: str
+    folder: str | None
+    model: str
+    mode: Annotated[str, one_of(Mode)]
+    effort: Annotated[str, one_of(Effort)] | None = None
+    title: str | None = None
+    parent_id: str | None = None
+    status: Annotated[str, one_of(Status)] = "idle"
+    stop_reason: Annotated[str, one_of(PauseReason, EndReason)] | None = None
+    last_seq: int = 0
+    usage: Usage = Usage()
+    cost: float | None = 0.0
+    created: str
+    updated: str
+
+
+class ModelInfo(Struct, frozen=True):
+    """A model that a provider offers, named as `provider/model`."""
+
+    model: str
+    context_window: int | None = None

@@ -1,0 +1,29 @@
+"""What a call needs, in the terms that permissions are decided in. Paths have their links resolved."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Read:
+    path: Path
+
+
+@dataclass(frozen=True)
+class Edit:
+    path: Path
+
+
+@dataclass(frozen=True)
+class Command:
+    text: str
+    cwd: Path
+    sandbox: bool = True
+
+
+@dataclass(frozen=True)
+class Internal:
+    """The call touches only what the session already owns, such as its background jobs."""
+
+
+Access = Read | Edit | Command | Internal

@@ -1,0 +1,1 @@
+"""Model servers: three wire formats behind one interface."""

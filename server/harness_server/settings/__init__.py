@@ -1,0 +1,1 @@
+"""The user's `config.toml` and saved keys."""

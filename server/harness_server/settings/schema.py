@@ -1,0 +1,63 @@
+"""Every setting, with its type and default. `docs/settings.md` describes them."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from harness_protocol.values import Effort, Limits, Mode
+
+Api = Literal["chat", "responses", "anthropic"]
+Count = Annotated[int, Meta(ge=1)]
+Dollars = Annotated[float, Meta(ge=0)]
+Url = Annotated[str, Meta(pattern=r"^https?://[^\s/]+\S*$", description="an http:// or https:// address")]
+ModelName = Annotated[
+    str, Meta(pattern=r"^[^\s/]+/\S+$", description='provider/model, such as "anthropic/claude-haiku-5-5"')
+]
+HostAndPort = Annotated[
+    str, Meta(pattern=r"^\S+:\d{1,5}$", description='host:port, such as "127.0.0.1:7420"')
+]
+
+
+class Prices(Struct, frozen=True):
+    """US dollars for a million tokens. The cache prices default to `input`."""
+
+    input: Dollars
+    output: Dollars
+    cache_read: Dollars | None = None
+    cache_write: Dollars | None = None
+
+
+class ModelSettings(Struct, frozen=True):
+    context_window: Count | None = None
+    max_output_tokens: Count | None = None
+    prices: Prices | None = None
+    images: bool | None = None
+
+
+class ProviderSettings(ModelSettings, frozen=True):
+    """What is left unset comes from the built-in provider of the same name."""
+
+    api: Api | None = None
+    base_url: Url | None = None
+    api_key_env: str | None = None
+    idle_timeout: Annotated[float, Meta(gt=0)] = 300
+    retries: Annotated[int, Meta(ge=0)] = 4
+    models: dict[str, ModelSettings] = field(default_factory=dict)
+
+
+class PermissionSettings(Struct, frozen=True):
+    mode: Mode = "ask"
+
+
+class ServerSettings(Struct, frozen=True):
+    listen: HostAndPort | None = None
+    public_url: Url | None = None
+
+
+class Settings(Struct, frozen=True):
+    model: ModelName | None = None
+    effort: Effort | None = None
+    providers: dict[str, ProviderSettings] = field(default_factory=dict)
+    permissions: PermissionSettings = PermissionSettings()
+    limits: Limits = Limits()
+    server: ServerSettings = ServerSettings()

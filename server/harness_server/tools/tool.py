@@ -1,0 +1,64 @@
+"""What a tool is, and what it is given to work with."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from msgspec import Struct
+
+from harness_protocol.values import Preview
+from harness_server.images import Picture
+from harness_server.permissions.access import Access
+from harness_server.workspace.shells import Shells
+
+A = TypeVar("A", bound=Struct)
+
+
+class ToolError(Exception):
+    """The call failed. The message goes to the model, and says how to recover."""
+
+
+@dataclass(frozen=True)
+class Context:
+    call_id: str
+    folder: Path
+    root: Path
+    # The digest of each file, by real path, as the model last read or wrote it.
+    seen: Mapping[str, str]
+    # Whether a file met on the way (a search hit, a near match) may be shown to the model.
+    may_show: Callable[[Path], bool]
+    shells: Shells
+    env: Mapping[str, str]
+    # Sends live output to the clients. Call it on the event loop.
+    emit: Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Output:
+    text: str
+    failed: bool = False
+    pictures: tuple[Picture, ...] = ()
+    seen: Mapping[str, str] = field(default_factory=dict)
+    # For clients to show; the model does not get it.
+    diff: str | None = None
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """What a person is asked to approve. The approval goes stale if `fingerprint` changes."""
+
+    preview: Preview
+    fingerprint: str = ""
+
+
+@dataclass(frozen=True)
+class Tool(Generic[A]):
+    name: str
+    description: str
+    arguments: type[A]
+    # Only resolves paths: nothing is read until the gate has spoken.
+    access: Callable[[A, Context], Access]
+    # Changes nothing, and runs in a thread.
+    propose: Callable[[A, Context], Proposal]
+    run: Callable[[A, Context], Awaitable[Output]]

@@ -1,0 +1,1 @@
+"""What the daemon does on the machine for a session: processes and their output."""

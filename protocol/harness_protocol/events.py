@@ -1,0 +1,178 @@
+"""The events of a session's log. Fields with a default are left out of the JSON while they hold it."""
+
+from typing import Annotated, Any, get_args
+
+from msgspec import Struct
+
+from harness_protocol.values import (
+    Actor,
+    CallStatus,
+    Decision,
+    Delivery,
+    Effort,
+    EndReason,
+    Failure,
+    Image,
+    Limits,
+    Mode,
+    PauseReason,
+    Preview,
+    Scope,
+    ScopeOffer,
+    Usage,
+    one_of,
+)
+
+
+class BaseEvent(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
+    # The daemon fills in the first four as it commits the event.
+    session_id: str = ""
+    seq: int = 0
+    time: str = ""
+    turn_id: str | None = None
+    # Set when the event was shortened to fit a frame: this blob is the JSON of all of it.
+    whole_blob_id: str | None = None
+
+
+class SessionCreated(BaseEvent, frozen=True, tag="session_created"):
+    folder: str | None
+    model: str
+    mode: Annotated[str, one_of(Mode)]
+    effort: Annotated[str, one_of(Effort)] | None = None
+    limits: Limits | None = None
+    tools: tuple[str, ...] | None = None
+    bare: bool = False
+
+
+class SessionConfigured(BaseEvent, frozen=True, tag="session_configured"):
+    """Holds only what changed."""
+
+    by: Actor | None
+    model: str | None = None
+    mode: Annotated[str, one_of(Mode)] | None = None
+    effort: Annotated[str, one_of(Effort)] | None = None
+    title: str | None = None
+
+
+class SessionForked(BaseEvent, frozen=True, tag="session_forked"):
+    """The events before this one were copied from another session."""
+
+    from_session_id: str
+    by: Actor | None
+
+
+class UserMessage(BaseEvent, frozen=True, tag="user_message"):
+    """The daemon has the message. The model gets it at `message_delivered`."""
+
+    message_id: str
+    text: str
+    by: Actor | None
+    delivery: Annotated[str, one_of(Delivery)]
+    images: tuple[Image, ...] = ()
+
+
+class MessageDelivered(BaseEvent, frozen=True, tag="message_delivered"):
+    message_id: str
+
+
+class MessageWithdrawn(BaseEvent, frozen=True, tag="message_withdrawn"):
+    """The message will never be delivered."""
+
+    message_id: str
+
+
+class TurnStarted(BaseEvent, frozen=True, tag="turn_started"):
+    pass
+
+
+class TurnResumed(BaseEvent, frozen=True, tag="turn_resumed"):
+    pass
+
+
+class TurnPaused(BaseEvent, frozen=True, tag="turn_paused"):
+    stop_reason: Annotated[str, one_of(PauseReason)]
+    message: str | None = None
+
+
+class TurnEnded(BaseEvent, frozen=True, tag="turn_ended"):
+    stop_reason: Annotated[str, one_of(EndReason)]
+    error: Failure | None
+
+
+class AssistantMessage(BaseEvent, frozen=True, tag="assistant_message"):
+    item_id: str
+    model: str
+    text: str
+    cost: float | None
+    latency_ms: int
+    usage: Usage
+    thinking: str = ""
+
+
+class ToolCall(BaseEvent, frozen=True, tag="tool_call"):
+    call_id: str
+    tool: str
+    arguments: dict[str, Any]
+
+
+class ToolStarted(BaseEvent, frozen=True, tag="tool_started"):
+    call_id: str
+    tool: str
+
+
+class ToolResult(BaseEvent, frozen=True, tag="tool_result"):
+    call_id: str
+    tool: str
+    status: Annotated[str, one_of(CallStatus)]
+    output: str
+    duration_ms: int
+    images: tuple[Image, ...] = ()
+    diff: str | None = None
+
+
+class ApprovalRequested(BaseEvent, frozen=True, tag="approval_requested"):
+    approval_id: str
+    call_id: str
+    tool: str
+    reason: str
+    preview: Preview
+    scopes: tuple[ScopeOffer, ...]
+
+
+class ApprovalResolved(BaseEvent, frozen=True, tag="approval_resolved"):
+    approval_id: str
+    call_id: str
+    decision: Annotated[str, one_of(Decision)]
+    by: Actor | None
+    scope: Annotated[str, one_of(Scope)] | None = None
+    reason: str | None = None
+
+
+class Warned(BaseEvent, frozen=True, tag="warning"):
+    """With `retry_ms`, a model request failed and is tried again after that long."""
+
+    message: str
+    retry_ms: int | None = None
+
+
+Event = (
+    SessionCreated
+    | SessionConfigured
+    | SessionForked
+    | UserMessage
+    | MessageDelivered
+    | MessageWithdrawn
+    | TurnStarted
+    | TurnResumed
+    | TurnPaused
+    | TurnEnded
+    | AssistantMessage
+    | ToolCall
+    | ToolStarted
+    | ToolResult
+    | ApprovalRequested
+    | ApprovalResolved
+    | Warned
+)
+
+EVENT_TYPES: dict[str, type[Event]] = {cls.__struct_config__.tag: cls for cls in get_args(Event)}

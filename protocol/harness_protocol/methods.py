@@ -1,0 +1,92 @@
+"""The method table. Dispatch, role checks and the OpenRPC document all come from it."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar, get_args
+
+from harness_protocol import params as p
+from harness_protocol import results as r
+from harness_protocol.values import Role, SessionInfo
+
+P = TypeVar("P", bound=p.Params)
+R = TypeVar("R")
+
+METHODS: dict[str, "Method[Any, Any]"] = {}
+
+
+@dataclass(frozen=True)
+class Method(Generic[P, R]):
+    name: str
+    # The least role that may call it; None for a method that needs no token.
+    role: Role | None
+    params: type[P]
+    result: type[R]
+    summary: str
+    # A connection's calls run in order, except those that wait on something outside the daemon.
+    concurrent: bool = False
+
+    def __post_init__(self) -> None:
+        METHODS[self.name] = self
+
+    def allows(self, role: Role) -> bool:
+        ranks = get_args(Role)
+        return self.role is None or ranks.index(role) >= ranks.index(self.role)
+
+
+# fmt: off
+INITIALIZE = Method("initialize", None, p.Initialize, r.Initialized,
+    "Present a token. It is the first call on a connection.")
+DISCOVER = Method("rpc.discover", "viewer", p.Params, dict,
+    "Get the OpenRPC document.")
+
+SESSION_CREATE = Method("session/create", "owner", p.CreateSession, r.NewSession,
+    "Start a session. A repeated `key` returns the first one.")
+SESSION_LIST = Method("session/list", "viewer", p.ListSessions, r.SessionPage,
+    "List sessions. From then on the connection gets `session/changed` for all of them.")
+SESSION_GET = Method("session/get", "viewer", p.InSession, SessionInfo,
+    "Get a session's status, usage and cost.")
+SESSION_SEND = Method("session/send", "owner", p.Send, r.Sent,
+    "Send a message. A repeated `key` returns the first result and stores nothing.")
+SESSION_SUBSCRIBE = Method("session/subscribe", "viewer", p.Subscribe, r.Subscribed,
+    "Get the events after a seq, then text in flight, then live events, with no gap or repeat.")
+SESSION_UNSUBSCRIBE = Method("session/unsubscribe", "viewer", p.InSession, r.Done,
+    "Stop getting a session's events.")
+SESSION_EVENTS = Method("session/events", "viewer", p.PageEvents, r.EventPage,
+    "Get a page of events, ascending. Without `after`, it is the latest page.")
+SESSION_CANCEL = Method("session/cancel", "approver", p.InSession, r.Done,
+    "End the turn: give its open calls a result, end its processes, withdraw waiting messages.")
+SESSION_RESUME = Method("session/resume", "owner", p.InSession, r.Done,
+    "Go on with a paused turn, with a fresh allowance.")
+SESSION_CONFIGURE = Method("session/configure", "owner", p.Configure, SessionInfo,
+    "Change the model, mode, effort, title or environment. It holds from the next step.")
+SESSION_FORK = Method("session/fork", "owner", p.Fork, r.NewSession,
+    "Copy a session up to and including `seq`. The copy is idle, and runs none of the open calls.")
+SESSION_DELETE = Method("session/delete", "owner", p.InSession, r.Done,
+    "Cancel a session and remove all that is stored of it.")
+BLOB_READ = Method("blob/read", "viewer", p.ReadBlob, r.BlobPart,
+    "Get part of an image, or of an event that was too large for a frame.")
+
+APPROVAL_LIST = Method("approval/list", "viewer", p.ListApprovals, r.ApprovalPage,
+    "List pending approvals.")
+APPROVAL_SUBSCRIBE = Method("approval/subscribe", "viewer", p.ListApprovals, r.ApprovalPage,
+    "List pending approvals, and get `approval/changed` from then on.")
+APPROVAL_RESOLVE = Method("approval/resolve", "approver", p.Resolve, r.Resolved,
+    "Answer an approval. The first answer wins; later ones get `conflict`.")
+
+SETTINGS_GET = Method("settings/get", "owner", p.Params, r.SettingsView,
+    "Read the user's settings.")
+SETTINGS_SET = Method("settings/set", "owner", p.SetSettings, r.SettingsView,
+    "Change settings, keeping the file's comments. A bad value changes nothing.")
+CREDENTIAL_SET = Method("credential/set", "owner", p.SetCredential, r.Done,
+    "Save or forget a provider's key. No method returns one.")
+PROVIDER_LIST = Method("provider/list", "owner", p.WithEnvironment, r.ProviderList,
+    "List the providers, and where each one's key would come from.")
+MODEL_LIST = Method("model/list", "owner", p.ListModels, r.ModelList,
+    "Ask a provider for its models; by default, the provider of the default model.", concurrent=True)
+
+DAEMON_STATUS = Method("daemon/status", "viewer", p.Params, r.DaemonStatus,
+    "Get the daemon's version, addresses and load.")
+DAEMON_DIAGNOSE = Method("daemon/diagnose", "owner", p.WithEnvironment, r.Diagnosis,
+    "Check the settings, the model server and the machine.", concurrent=True)
+DAEMON_STOP = Method("daemon/stop", "owner", p.Stop, r.Done,
+    "Stop the daemon. With `if_idle`, it is a `conflict` while a turn or a job runs.")
+# fmt: on

@@ -1,0 +1,136 @@
+"""What methods take. An unknown name is an error."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from harness_protocol.limits import MAX_BLOB_PART
+from harness_protocol.values import Delivery, Effort, Limits, Mode, Scope
+
+Name = Annotated[str, Meta(min_length=1, max_length=256)]
+Folder = Annotated[str, Meta(min_length=1, max_length=4096)]
+Seq = Annotated[int, Meta(ge=0, le=2**53)]
+PageSize = Annotated[int, Meta(ge=1)]
+Environment = dict[str, str]
+
+
+class Params(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class ClientInfo(Struct, frozen=True):
+    name: Name
+
+
+class Initialize(Params, frozen=True):
+    protocol: int
+    client: ClientInfo
+    token: str | None = None
+
+
+class InSession(Params, frozen=True):
+    session_id: Name
+
+
+class CreateSession(Params, frozen=True):
+    folder: Folder | None = None
+    model: Name | None = None
+    mode: Mode | None = None
+    effort: Effort | None = None
+    bare: bool = False
+    limits: Limits | None = None
+    tools: tuple[Name, ...] | None = None
+    env: Environment | None = None
+    key: Name | None = None
+
+
+class ListSessions(Params, frozen=True):
+    folder: Folder | None = None
+    id_prefix: Name | None = None
+    cursor: Name | None = None
+    limit: PageSize = 50
+
+
+class ImageUpload(Params, frozen=True):
+    """`data` is base64. The daemon reads the type from the bytes."""
+
+    data: bytes
+    media_type: str | None = None
+
+
+class Send(InSession, frozen=True):
+    text: str
+    images: Annotated[tuple[ImageUpload, ...], Meta(max_length=20)] = ()
+    delivery: Delivery = "queue"
+    key: Name | None = None
+
+
+class Subscribe(InSession, frozen=True):
+    after: Seq = 0
+
+
+class PageEvents(InSession, frozen=True):
+    after: Seq | None = None
+    before: Seq | None = None
+    limit: PageSize = 1000
+
+
+class Fork(InSession, frozen=True):
+    seq: Annotated[int, Meta(ge=1, le=2**53)] | None = None
+
+
+class Configure(InSession, frozen=True):
+    model: Name | None = None
+    mode: Mode | None = None
+    effort: Effort | None = None
+    title: Name | None = None
+    env: Environment | None = None
+
+
+class ListApprovals(Params, frozen=True):
+    session_id: Name | None = None
+    cursor: Name | None = None
+
+
+class Resolve(Params, frozen=True):
+    approval_id: Name
+    decision: Literal["allow", "deny"]
+    scope: Scope = "once"
+    reason: Annotated[str, Meta(max_length=10_000)] | None = None
+
+
+class ReadBlob(InSession, frozen=True):
+    blob_id: Name
+    offset: Seq = 0
+    length: Annotated[int, Meta(ge=1, le=MAX_BLOB_PART)] = MAX_BLOB_PART
+
+
+class SetSettings(Params, frozen=True):
+    """`values` maps dotted keys, as TOML writes them, to new values. Null removes a key."""
+
+    values: dict[Name, Any]
+
+
+class SetCredential(Params, frozen=True):
+    """A null `api_key` forgets the saved one."""
+
+    provider: Name
+    api_key: Annotated[str, Meta(min_length=1, max_length=8192)] | None
+
+
+class WithEnvironment(Params, frozen=True):
+    """`env` is searched for keys first, as a session's would be."""
+
+    env: Environment | None = None
+
+
+class ListModels(WithEnvironment, frozen=True):
+    """`base_url` and `api_key` try a server or a key before it is saved."""
+
+    provider: Name | None = None
+    base_url: Annotated[str, Meta(pattern=r"^https?://[^\s/]+\S*$")] | None = None
+    api_key: str | None = None
+
+
+class Stop(Params, frozen=True):
+    if_idle: bool = False

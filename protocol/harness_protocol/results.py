@@ -1,0 +1,115 @@
+"""What methods return."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Struct
+
+from harness_protocol.events import ApprovalRequested, Event
+from harness_protocol.values import Decision, ModelInfo, Role, SessionInfo, one_of
+
+
+class Done(Struct, frozen=True):
+    pass
+
+
+class Initialized(Struct, frozen=True):
+    """`capabilities.methods` names the methods that this connection's role may call."""
+
+    protocol: int
+    version: str
+    role: Annotated[str, one_of(Role)]
+    capabilities: dict[str, Any]
+
+
+class NewSession(Struct, frozen=True):
+    session_id: str
+
+
+class SessionPage(Struct, frozen=True):
+    """Most recently active first. `cursor` is null on the last page."""
+
+    sessions: list[SessionInfo]
+    cursor: str | None
+
+
+class Sent(Struct, frozen=True):
+    seq: int
+    message_id: str
+
+
+class Subscribed(Struct, frozen=True):
+    last_seq: int
+
+
+class EventPage(Struct, frozen=True):
+    """A page holds fewer than `limit` events when more would not fit a frame."""
+
+    events: list[Event]
+
+
+class ApprovalPage(Struct, frozen=True):
+    """Oldest first. `cursor` is null unless more are pending than fit a frame."""
+
+    approvals: list[ApprovalRequested]
+    cursor: str | None
+
+
+class Resolved(Struct, frozen=True):
+    """`decision` is `stale` when the answer was to allow an edit whose file has changed since."""
+
+    decision: Annotated[str, one_of(Decision)]
+
+
+class BlobPart(Struct, frozen=True):
+    """`data` is base64, and `size` is the whole blob's."""
+
+    data: bytes
+    size: int
+
+
+class SettingsView(Struct, frozen=True):
+    """`values` is what the file says, without defaults."""
+
+    path: str
+    values: dict[str, Any]
+    warnings: list[str]
+
+
+class ProviderInfo(Struct, frozen=True):
+    name: str
+    base_url: str
+    api_key_env: str | None
+    key_source: Annotated[str, one_of(Literal["client", "login", "daemon"])] | None
+    default_model: str | None
+
+
+class ProviderList(Struct, frozen=True):
+    """`model` is what a new session would use, or null if nothing is set up."""
+
+    providers: list[ProviderInfo]
+    model: str | None
+
+
+class ModelList(Struct, frozen=True):
+    models: list[ModelInfo]
+
+
+class DaemonStatus(Struct, frozen=True):
+    pid: int
+    version: str
+    socket: str
+    url: str | None
+    started: str
+    clients: int
+    running_sessions: int
+    pending_approvals: int
+
+
+class Finding(Struct, frozen=True):
+    subject: str
+    status: Annotated[str, one_of(Literal["ok", "warning", "error"])]
+    message: str
+
+
+class Diagnosis(Struct, frozen=True):
+    findings: list[Finding]

@@ -1,0 +1,138 @@
+"""SQLite off the event loop: one thread that writes, in groups, and one that reads."""
+
+import asyncio
+import queue
+import sqlite3
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from harness_protocol.errors import HarnessError
+from harness_server.store.migrations import MIGRATIONS, format_version, migrate
+
+T = TypeVar("T")
+
+
+class StorageError(HarnessError):
+    """The database could not be read or written. What was committed before is intact."""
+
+    kind = "storage"
+
+
+@dataclass
+class _Write:
+    work: Callable[[sqlite3.Connection], Any]
+    sync: bool
+    done: asyncio.Future[Any]
+    result: Any = None
+    error: Exception | None = None
+
+
+class Database:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        try:
+            self._refuse_newer()
+            self._writer = self._connect()
+            self._writer.execute("PRAGMA journal_mode = WAL")
+            migrate(self._writer)
+            self._reader = self._connect()
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+        self._loop = asyncio.get_running_loop()
+        self._writes: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
+        self._writing = threading.Thread(target=self._write_groups, name="store-writer", daemon=True)
+        self._writing.start()
+        self._reading = ThreadPoolExecutor(1, "store-reader")
+
+    async def write(self, work: Callable[[sqlite3.Connection], T], *, sync: bool) -> T:
+        """Runs `work` in a transaction. Any commit outlives the process; with `sync`, a power cut too."""
+        done: asyncio.Future[T] = self._loop.create_future()
+        self._writes.put(_Write(work, sync, done))
+        return await done
+
+    async def read(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        try:
+            return await self._loop.run_in_executor(self._reading, work, self._reader)
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+
+    def close(self) -> None:
+        self._writes.put(None)
+        self._writing.join()
+        self._reading.shutdown()
+        self._reader.close()
+        self._writer.close()
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
+        connection.execute("PRAGMA foreign_keys = ON")
+        return connection
+
+    def _refuse_newer(self) -> None:
+        if not self._path.exists():
+            return
+        # Read-only, so that a file that is refused is left exactly as it was.
+        with closing(sqlite3.connect(f"{self._path.as_uri()}?mode=ro", uri=True)) as connection:
+            version = format_version(connection)
+        if version > len(MIGRATIONS):
+            raise StorageError(
+                f"{self._path} was written by a newer Harness (format {version}; this one reads up to "
+                f"{len(MIGRATIONS)}). Upgrade Harness. The file has not been changed."
+            )
+
+    def _write_groups(self) -> None:
+        while (first := self._writes.get()) is not None:
+            group = [first]
+            while not self._writes.empty():
+                if (write := self._writes.get()) is None:
+                    self._writes.put(None)
+                    break
+                group.append(write)
+            if not self._commit(group) and len(group) > 1:
+                # One session's failure must not fail the others that shared its transaction.
+                for write in group:
+                    self._commit([write])
+            self._loop.call_soon_threadsafe(_settle, group)
+
+    def _commit(self, group: list[_Write]) -> bool:
+        try:
+            self._writer.execute(f"PRAGMA synchronous = {'FULL' if any(w.sync for w in group) else 'NORMAL'}")
+            self._writer.execute("BEGIN IMMEDIATE")
+            with self._writer:
+                for write in group:
+                    write.result, write.error = write.work(self._writer), None
+        except Exception as error:
+            unavailable = type(error) in (sqlite3.OperationalError, sqlite3.DatabaseError)
+            for write in group:
+                write.error = self._explain(error) if unavailable else error
+            return False
+        return True
+
+    def _explain(self, error: Exception) -> StorageError:
+        name = getattr(error, "sqlite_errorname", "")
+        if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            return StorageError(
+                f"{self._path} is damaged ({error}). Restore it from a backup, or move it away to start "
+                "afresh. Harness will not overwrite it."
+            )
+        if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+            return StorageError(
+                f"Cannot write to {self._path}: the disk is full or failing ({error}). Free some space and "
+                "try again. Nothing already saved is lost."
+            )
+        return StorageError(f"Cannot use {self._path}: {error}. Check its permissions and what else has it open.")
+
+
+def _settle(group: list[_Write]) -> None:
+    for write in group:
+        if write.done.cancelled():
+            continue
+        if write.error:
+            write.done.set_exception(write.error)
+        else:
+            write.done.set_result(write.result)

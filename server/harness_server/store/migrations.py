@@ -1,0 +1,60 @@
+"""The database's formats. Version N is what the first N scripts give; a released script never changes."""
+
+import sqlite3
+
+MIGRATIONS = [
+    """
+    CREATE TABLE sessions (
+        id TEXT PRIMARY KEY,
+        folder TEXT,
+        status TEXT NOT NULL,
+        updated TEXT NOT NULL,
+        info BLOB NOT NULL,
+        key TEXT UNIQUE
+    );
+    CREATE INDEX sessions_by_time ON sessions (updated, id);
+    CREATE INDEX sessions_by_folder ON sessions (folder, updated, id);
+
+    CREATE TABLE events (
+        session_id TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+        seq INTEGER NOT NULL,
+        type TEXT NOT NULL,
+        -- Names what may happen only once in a session: the start of a call, a send with a key.
+        once TEXT,
+        private BLOB,
+        body BLOB NOT NULL,
+        PRIMARY KEY (session_id, seq)
+    );
+    CREATE UNIQUE INDEX events_once ON events (session_id, once) WHERE once IS NOT NULL;
+
+    CREATE TABLE approvals (
+        id TEXT PRIMARY KEY,
+        session_id TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+        requested_seq INTEGER NOT NULL,
+        resolved_seq INTEGER
+    );
+    CREATE INDEX approvals_by_session ON approvals (session_id);
+    CREATE INDEX approvals_pending ON approvals (resolved_seq) WHERE resolved_seq IS NULL;
+
+    CREATE TABLE blobs (
+        session_id TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+        id TEXT NOT NULL,
+        data BLOB NOT NULL,
+        PRIMARY KEY (session_id, id)
+    );
+
+    -- System prompts with their tool schemas, by hash, shared between sessions.
+    CREATE TABLE prompts (id TEXT PRIMARY KEY, data BLOB NOT NULL);
+    """,
+]
+
+
+def format_version(connection: sqlite3.Connection) -> int:
+    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    return version
+
+
+def migrate(connection: sqlite3.Connection) -> None:
+    current = format_version(connection)
+    for version, script in enumerate(MIGRATIONS[current:], start=current + 1):
+        connection.executescript(f"BEGIN; {script}; PRAGMA user_version = {version}; COMMIT;")

@@ -1,0 +1,63 @@
+"""An entry of the log: the event that clients see, and what only the daemon needs beside it."""
+
+import hashlib
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from msgspec import Struct
+
+from harness_protocol.events import Event
+
+
+class StoredEnv(Struct, frozen=True):
+    """A client's environment: the harmless variables, and the names of the rest."""
+
+    kept: dict[str, str]
+    withheld: tuple[str, ...]
+
+
+class Private(Struct, frozen=True, omit_defaults=True):
+    """What, with the events, rebuilds every model request. It is part of the stored format."""
+
+    # session_created, session_configured
+    prompt_id: str | None = None
+    env: StoredEnv | None = None
+    # assistant_message: the provider's own blocks, whom they came from, and whether it wants another request
+    native: tuple[str, str] | None = None
+    more: bool = False
+    # tool_call
+    wire_id: str | None = None
+    fault: str | None = None
+    # approval_requested: the state of the target that the person was shown
+    fingerprint: str | None = None
+    # tool_result: the digests of files as the model now knows them
+    seen: dict[str, str] | None = None
+    # any event: words of the daemon's own for the model, told before its next step
+    notice: str | None = None
+
+
+NOTHING = Private()
+
+
+@dataclass(frozen=True)
+class Record:
+    event: Event
+    private: Private = NOTHING
+    # The bytes of the event's images, by id. Only set on the way in.
+    blobs: Mapping[str, bytes] = field(default_factory=dict)
+    # No two records of a session can share it.
+    once: str | None = None
+
+
+def new_id() -> str:
+    return secrets.token_hex(8)
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")

@@ -1,0 +1,33 @@
+"""Fits an event of any size into a frame."""
+
+from typing import Any
+
+import msgspec
+
+from harness_protocol.limits import KIB, MAX_PAYLOAD
+
+EVENT_BLOB = "event-"
+
+
+def shorten(body: bytes, limit: int = MAX_PAYLOAD) -> bytes:
+    """The event's JSON, with long values cut and `whole_blob_id` set if it is over `limit`."""
+    if len(body) <= limit:
+        return body
+    event = msgspec.json.decode(body)
+    event["whole_blob_id"] = f"{EVENT_BLOB}{event['seq']}"
+    short = msgspec.json.encode(_cut(event, min(16 * KIB, limit // 16)))
+    if len(short) > limit:
+        # Many values rather than long ones. Only a call's arguments are free to have that shape.
+        short = msgspec.json.encode(_cut(event | {"arguments": {}}, 256))
+    return short
+
+
+def _cut(value: Any, length: int) -> Any:
+    match value:
+        case str() if len(value) > length:
+            return f"{value[:length]}\n[{len(value) - length:,} more characters]"
+        case dict():
+            return {key: _cut(item, length) for key, item in value.items()}
+        case list():
+            return [_cut(item, length) for item in value]
+    return value

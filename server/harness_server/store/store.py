@@ -1,0 +1,251 @@
+"""The queries. A session's row and its approvals change in the same transaction as its events."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from sqlite3 import Connection
+
+import msgspec
+
+from harness_protocol.errors import InvalidParams, NotFound
+from harness_protocol.events import ApprovalRequested, ApprovalResolved, Event
+from harness_protocol.limits import KIB, MAX_PAYLOAD
+from harness_protocol.values import SessionInfo
+from harness_server.store.database import Database
+from harness_server.store.records import NOTHING, Private, Record
+from harness_server.store.shorten import EVENT_BLOB, shorten
+
+MAX_SESSIONS_PAGE = 1000
+# Small enough that one large edit does not push the other approvals off the page.
+LISTED_APPROVAL_BYTES = 256 * KIB
+
+_encode = msgspec.json.encode
+_decode_event = msgspec.json.Decoder(Event).decode
+_decode_private = msgspec.json.Decoder(Private).decode
+_decode_info = msgspec.json.Decoder(SessionInfo).decode
+
+
+def no_session(session_id: str) -> NotFound:
+    return NotFound(f"There is no session {session_id}. `harness sessions` lists them.", kind="not_found")
+
+
+class Store:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def create(
+        self,
+        info: SessionInfo,
+        records: Sequence[Record],
+        *,
+        key: str | None = None,
+        prompt: tuple[str, bytes] | None = None,
+        blobs_of: str | None = None,
+    ) -> str:
+        """Returns the session's id, which is an earlier session's if that had the same `key`."""
+
+        def work(db: Connection) -> str:
+            if earlier := _session_with_key(db, key):
+                return earlier
+            db.execute(
+                "INSERT INTO sessions VALUES (?, ?, ?, ?, ?, ?)",
+                (info.session_id, info.folder, info.status, info.updated, _encode(info), key),
+            )
+            if prompt:
+                db.execute("INSERT OR IGNORE INTO prompts VALUES (?, ?)", prompt)
+            db.execute(
+                "INSERT INTO blobs SELECT ?, id, data FROM blobs WHERE session_id = ?",
+                (info.session_id, blobs_of),
+            )
+            for record in records:
+                _insert(db, record)
+            return info.session_id
+
+        return await self._database.write(work, sync=True)
+
+    async def append(self, info: SessionInfo, records: Sequence[Record], *, sync: bool) -> list[bytes]:
+        """Returns each event as clients are to be sent it."""
+
+        def work(db: Connection) -> list[bytes]:
+            db.execute(
+                "UPDATE sessions SET status = ?, updated = ?, info = ? WHERE id = ?",
+                (info.status, info.updated, _encode(info), info.session_id),
+            )
+            for record in records:
+                _track_approval(db, record.event)
+            return [shorten(_insert(db, record)) for record in records]
+
+        return await self._database.write(work, sync=sync)
+
+    async def delete(self, session_id: str) -> None:
+        await self._database.write(
+            lambda db: db.execute("DELETE FROM sessions WHERE id = ?", (session_id,)).rowcount, sync=True
+        )
+
+    async def session_with_key(self, key: str) -> str | None:
+        return await self._database.read(lambda db: _session_with_key(db, key))
+
+    async def info(self, session_id: str) -> SessionInfo:
+        rows = await self._column("SELECT info FROM sessions WHERE id = ?", session_id)
+        if not rows:
+            raise no_session(session_id)
+        return _decode_info(rows[0])
+
+    async def running(self) -> list[SessionInfo]:
+        rows = await self._column("SELECT info FROM sessions WHERE status = 'running'")
+        return [_decode_info(row) for row in rows]
+
+    async def sessions(
+        self, folder: str | None, id_prefix: str | None, cursor: str | None, limit: int
+    ) -> tuple[list[SessionInfo], str | None]:
+        clauses, values = ["1"], []
+        if folder:
+            clauses.append("folder = ?")
+            values += [folder]
+        if id_prefix:
+            clauses.append("id >= ? AND id < ?")
+            values += [id_prefix, id_prefix + "\U0010ffff"]
+        if cursor:
+            if cursor.count(" ") != 1:
+                raise _bad_cursor()
+            clauses.append("(updated, id) < (?, ?)")
+            values += cursor.split(" ")
+        limit = min(limit, MAX_SESSIONS_PAGE)
+        query = f"SELECT info FROM sessions WHERE {' AND '.join(clauses)} ORDER BY updated DESC, id DESC LIMIT ?"
+        rows = await self._column(query, *values, limit + 1)
+        page = [_decode_info(info) for _, info in _fitting(enumerate(rows[:limit]))]
+        return page, f"{page[-1].updated} {page[-1].session_id}" if len(rows) > len(page) else None
+
+    async def records(self, session_id: str, through: int) -> list[Record]:
+        def work(db: Connection) -> list[Record]:
+            rows = db.execute(
+                "SELECT body, private FROM events WHERE session_id = ? AND seq <= ? ORDER BY seq",
+                (session_id, through),
+            )
+            return [
+                Record(_decode_event(body), _decode_private(private) if private else NOTHING)
+                for body, private in rows
+            ]
+
+        return await self._database.read(work)
+
+    async def page(
+        self, session_id: str, after: int | None, before: int | None, limit: int
+    ) -> list[tuple[int, bytes]]:
+        """As many events as fit a frame, with their seqs: from `after` on, or else the latest."""
+
+        def work(db: Connection) -> list[tuple[int, bytes]]:
+            query = (
+                "SELECT seq, body FROM events WHERE session_id = ? AND seq > ? AND seq < ? "
+                f"ORDER BY seq {'DESC' if after is None else 'ASC'} LIMIT ?"
+            )
+            bounds = (after or 0, 2**62 if before is None else before, min(limit, MAX_PAYLOAD))
+            with closing(db.execute(query, (session_id, *bounds))) as rows:
+                return sorted(_fitting((seq, shorten(body)) for seq, body in rows))
+
+        return await self._database.read(work)
+
+    async def recorded_once(self, session_id: str, once: str) -> Event | None:
+        rows = await self._column("SELECT body FROM events WHERE session_id = ? AND once = ?", session_id, once)
+        return _decode_event(rows[0]) if rows else None
+
+    async def pending_approvals(
+        self, session_id: str | None, cursor: str | None
+    ) -> tuple[list[bytes], str | None]:
+        if cursor and not (cursor.isascii() and cursor.isdigit() and len(cursor) < 18):
+            raise _bad_cursor()
+
+        def work(db: Connection) -> tuple[list[bytes], str | None]:
+            rows = db.execute(
+                "SELECT a.rowid, body FROM approvals a INDEXED BY approvals_pending "
+                "JOIN events e ON e.session_id = a.session_id AND seq = requested_seq "
+                "WHERE resolved_seq IS NULL AND a.rowid > :after AND (:id IS NULL OR a.session_id = :id) "
+                "ORDER BY a.rowid",
+                {"after": int(cursor or 0), "id": session_id},
+            )
+            pending = [(position, shorten(body, LISTED_APPROVAL_BYTES)) for position, body in rows]
+            page = _fitting(pending)
+            return [body for _, body in page], str(page[-1][0]) if len(pending) > len(page) else None
+
+        return await self._database.read(work)
+
+    async def count_pending_approvals(self) -> int:
+        return len(await self._column("SELECT CAST(id AS BLOB) FROM approvals WHERE resolved_seq IS NULL"))
+
+    async def approval(self, approval_id: str) -> ApprovalRequested | ApprovalResolved:
+        """The latest event of an approval."""
+        rows = await self._column(
+            "SELECT body FROM approvals a JOIN events e "
+            "ON e.session_id = a.session_id AND seq = coalesce(resolved_seq, requested_seq) WHERE id = ?",
+            approval_id,
+        )
+        if not rows:
+            raise NotFound(f"There is no approval {approval_id}. `harness approvals` lists those that wait.")
+        event: ApprovalRequested | ApprovalResolved = _decode_event(rows[0])
+        return event
+
+    async def prompt(self, prompt_id: str) -> bytes:
+        return (await self._column("SELECT data FROM prompts WHERE id = ?", prompt_id))[0]
+
+    async def blob(self, session_id: str, blob_id: str, offset: int = 0, length: int = -1) -> tuple[bytes, int]:
+        """Part of a blob, and the size of the whole."""
+        if blob_id.startswith(EVENT_BLOB):
+            table, key, column = "events", "seq", "body"
+        else:
+            table, key, column = "blobs", "id", "data"
+
+        def work(db: Connection) -> tuple[bytes, int]:
+            query = f"SELECT rowid FROM {table} WHERE session_id = ? AND {key} = ?"
+            rows = db.execute(query, (session_id, blob_id.removeprefix(EVENT_BLOB))).fetchall()
+            if not rows:
+                raise NotFound(f"Session {session_id} has no blob {blob_id}. Use an id from one of its events.")
+            with db.blobopen(table, column, rows[0][0], readonly=True) as blob:
+                blob.seek(min(offset, len(blob)))
+                return blob.read(length), len(blob)
+
+        return await self._database.read(work)
+
+    async def _column(self, query: str, *values: object) -> list[bytes]:
+        return await self._database.read(lambda db: [row[0] for row in db.execute(query, values)])
+
+
+def _session_with_key(db: Connection, key: str | None) -> str | None:
+    rows = db.execute("SELECT id FROM sessions WHERE key = ?", (key,)).fetchall()
+    return rows[0][0] if rows else None
+
+
+def _insert(db: Connection, record: Record) -> bytes:
+    event, body = record.event, _encode(record.event)
+    private = None if record.private == NOTHING else _encode(record.private)
+    db.execute(
+        "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)",
+        (event.session_id, event.seq, event.__struct_config__.tag, record.once, private, body),
+    )
+    for blob_id, data in record.blobs.items():
+        db.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", (event.session_id, blob_id, data))
+    return body
+
+
+def _track_approval(db: Connection, event: Event) -> None:
+    match event:
+        case ApprovalRequested():
+            db.execute(
+                "INSERT INTO approvals VALUES (?, ?, ?, NULL)", (event.approval_id, event.session_id, event.seq)
+            )
+        case ApprovalResolved():
+            db.execute("UPDATE approvals SET resolved_seq = ? WHERE id = ?", (event.seq, event.approval_id))
+
+
+def _fitting(rows: Iterable[tuple[int, bytes]]) -> list[tuple[int, bytes]]:
+    """The leading rows that fit one frame, and at least one."""
+    page: list[tuple[int, bytes]] = []
+    room = MAX_PAYLOAD
+    for row in rows:
+        room -= len(row[1]) + 1
+        if page and room < 0:
+            break
+        page.append(row)
+    return page
+
+
+def _bad_cursor() -> InvalidParams:
+    return InvalidParams("`cursor` is not one that this method gave. Leave it out to start from the first page.")

@@ -1,0 +1,120 @@
+"""Reads and edits `config.toml`."""
+
+import threading
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness_protocol.errors import HarnessError, InvalidParams
+from harness_server.files import replace_contents
+from harness_server.settings.schema import Settings
+from harness_server.settings.validate import BadValue, Key, validate
+from harness_server.text import decode
+
+
+@dataclass(frozen=True)
+class Loaded:
+    settings: Settings
+    values: dict[str, Any]
+    warnings: list[str]
+
+
+class SettingsFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._cached: tuple[str, Loaded] | None = None
+        self._editing = threading.Lock()
+
+    def load(self) -> Loaded:
+        """What the file says now. Raises `InvalidParams` with the kind `bad_setting`."""
+        text = self._read()
+        if self._cached is None or self._cached[0] != text:
+            self._cached = text, self._parse(text)[0]
+        return self._cached[1]
+
+    def change(self, changes: Mapping[str, Any]) -> Loaded:
+        """Sets dotted keys, or removes those whose value is None. Nothing is written unless all is valid."""
+        import tomlkit
+
+        with self._editing:
+            text = self._read()
+            self._toml(text)
+            document = tomlkit.parse(text)
+            keys = {_split(name): value for name, value in changes.items()}
+            for key, value in keys.items():
+                try:
+                    _assign(document, key, value)
+                except (TypeError, ValueError) as error:
+                    raise self._bad(f"`{'.'.join(key)}` cannot take that value ({error})") from error
+            text = tomlkit.dumps(document)
+            loaded, unknown = self._parse(text)
+            for stray, warning in unknown.items():
+                if any(value is not None and key[: len(stray)] == stray for key, value in keys.items()):
+                    raise InvalidParams(warning, kind="bad_setting")
+            try:
+                replace_contents(self.path, text.encode())
+            except OSError as error:
+                raise HarnessError(
+                    f"Cannot write {self.path}: {error.strerror}. It is unchanged.", kind="storage"
+                ) from error
+            return loaded
+
+    def _read(self) -> str:
+        try:
+            return decode(self.path.read_bytes()).replace("\r\n", "\n")
+        except FileNotFoundError:
+            return ""
+        except OSError as error:
+            raise self._bad(f"cannot be read ({error.strerror})") from error
+
+    def _toml(self, text: str) -> dict[str, Any]:
+        try:
+            return tomllib.loads(text)
+        except tomllib.TOMLDecodeError as error:
+            raise self._bad(f"not valid TOML in UTF-8: {error}") from error
+
+    def _parse(self, text: str) -> tuple[Loaded, dict[Key, str]]:
+        values = self._toml(text)
+        try:
+            settings, unknown = validate(values)
+        except BadValue as error:
+            raise self._bad(str(error)) from error
+        warnings = [f"{self.path}: {warning}" for warning in unknown.values()]
+        if "\ufffd" in text:
+            warnings.append(f"{self.path}: some characters could not be read. Save the file as UTF-8.")
+        return Loaded(settings, values, warnings), unknown
+
+    def _bad(self, problem: str) -> InvalidParams:
+        return InvalidParams(f"{self.path}: {problem}.", kind="bad_setting")
+
+
+def _split(name: str) -> Key:
+    try:
+        nested: Any = tomllib.loads(f"{name} = 0")
+    except tomllib.TOMLDecodeError as error:
+        raise InvalidParams(
+            f'`{name}` is not a key. Join its parts with dots, and quote odd ones: providers.x.models."a:b".',
+            kind="bad_setting",
+        ) from error
+    key: list[str] = []
+    while isinstance(nested, dict) and nested:
+        part, nested = nested.popitem()
+        key.append(part)
+    return tuple(key)
+
+
+def _assign(table: Any, key: Key, value: Any) -> None:
+    for part in key[:-1]:
+        if part not in table:
+            if value is None:
+                return
+            table[part] = {}
+        table = table[part]
+    if not isinstance(table, dict):
+        raise TypeError("it is not inside a table")
+    if value is None:
+        table.pop(key[-1], None)
+    else:
+        table[key[-1]] = value

@@ -1,0 +1,112 @@
+"""Checks parsed TOML against the schema, in words that name the key and what it allows."""
+
+import difflib
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from msgspec import inspect
+
+from harness_server.settings.schema import Settings
+from harness_server.text import clip
+
+Key = tuple[str, ...]
+
+
+class BadValue(ValueError):
+    pass
+
+
+def validate(values: dict[str, Any]) -> tuple[Settings, dict[Key, str]]:
+    """The settings, and a warning for each unknown key. Raises `BadValue`."""
+    unknown: dict[Key, str] = {}
+    known = _check(values, inspect.type_info(Settings), (), unknown)
+    return msgspec.convert(known, Settings), unknown
+
+
+def dotted(key: Sequence[str]) -> str:
+    return ".".join(part if re.fullmatch(r"[\w-]+", part, re.ASCII) else f'"{part}"' for part in key)
+
+
+def _check(value: Any, kind: inspect.Type, key: Key, unknown: dict[Key, str]) -> Any:
+    """`value` without its unknown keys."""
+    kind, description = _unwrap(kind)
+    match kind, value:
+        case inspect.StructType(), dict():
+            fields = {field.name: field for field in kind.fields}
+            for name in value:
+                if name not in fields:
+                    unknown[(*key, name)] = _unknown((*key, name), list(fields))
+            if missing := [name for name, field in fields.items() if field.required and name not in value]:
+                raise BadValue(f"`{dotted(key)}` also needs `{missing[0]}`")
+            return {n: _check(v, fields[n].type, (*key, n), unknown) for n, v in value.items() if n in fields}
+        case inspect.DictType(), dict():
+            return {name: _check(item, kind.value_type, (*key, name), unknown) for name, item in value.items()}
+        case inspect.ListType() | inspect.VarTupleType(), list():
+            return [_check(item, kind.item_type, (*key, str(n)), unknown) for n, item in enumerate(value, 1)]
+    if not _fits(value, kind):
+        shown = clip(msgspec.json.encode(value).decode(), 80)
+        raise BadValue(f"`{dotted(key)}` is {shown}, but must be {description or _describe(kind)}")
+    return value
+
+
+def _unwrap(kind: inspect.Type) -> tuple[inspect.Type, str | None]:
+    if isinstance(kind, inspect.UnionType):
+        # TOML has no null, so an optional setting is just its other type.
+        kind = next(member for member in kind.types if not isinstance(member, inspect.NoneType))
+    if isinstance(kind, inspect.Metadata):
+        return kind.type, (kind.extra_json_schema or {}).get("description")
+    return kind, None
+
+
+def _fits(value: Any, kind: inspect.Type) -> bool:
+    match kind:
+        case inspect.LiteralType():
+            return value in kind.values
+        case inspect.BoolType():
+            return isinstance(value, bool)
+        case inspect.StrType():
+            return isinstance(value, str) and re.search(kind.pattern or "", value) is not None
+        case inspect.IntType() | inspect.FloatType():
+            numbers = (int,) if isinstance(kind, inspect.IntType) else (int, float)
+            return (
+                type(value) in numbers
+                and abs(value) < 2**53
+                and value >= (-math.inf if kind.ge is None else kind.ge)
+                and value > (-math.inf if kind.gt is None else kind.gt)
+            )
+    return False
+
+
+def _describe(kind: inspect.Type) -> str:
+    match kind:
+        case inspect.LiteralType():
+            return "one of " + ", ".join(f'"{value}"' for value in kind.values)
+        case inspect.BoolType():
+            return "true or false"
+        case inspect.StrType():
+            return "text in quotes"
+        case inspect.IntType() | inspect.FloatType():
+            noun = "a whole number" if isinstance(kind, inspect.IntType) else "a number"
+            return f"{noun} above {kind.gt}" if kind.gt is not None else f"{noun}, {kind.ge or 0} or more"
+        case inspect.ListType() | inspect.VarTupleType():
+            return "a list in square brackets"
+    return "a table"
+
+
+def _unknown(key: Key, siblings: list[str]) -> str:
+    *table, name = key
+    near = [(*table, match) for match in difflib.get_close_matches(name, siblings, 1, cutoff=0.75)]
+    # A key written under the wrong heading is as common as one misspelt.
+    elsewhere = [known for known in _fixed_keys(inspect.type_info(Settings), ()) if known[-1] == name]
+    nearest = [(*table, difflib.get_close_matches(name, siblings, 1, cutoff=0)[0])]
+    suggestion = (elsewhere or near or nearest)[0]
+    return f"`{dotted(key)}` is not a setting. The nearest is `{dotted(suggestion)}`."
+
+
+def _fixed_keys(kind: inspect.Type, key: Key) -> list[Key]:
+    if not isinstance(kind, inspect.StructType):
+        return [key]
+    return [leaf for field in kind.fields for leaf in _fixed_keys(field.type, (*key, field.name))]

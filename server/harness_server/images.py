@@ -1,0 +1,93 @@
+"""Bringing an image to a format and a size that every provider takes."""
+
+import io
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+MAX_EDGE = 2000
+MAX_BYTES = 1_000_000
+MAX_SOURCE_PIXELS = 64_000_000
+MAX_SOURCE_BYTES = 50_000_000
+
+# Pillow knows many more, some of which it opens by running other programs.
+_FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
+_SIGNATURE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0\0|II\*\0|MM\0\*", re.DOTALL)
+_TOO_MANY_PIXELS = f"The image has more than {MAX_SOURCE_PIXELS // 10**6} million pixels. Scale it down."
+
+
+@dataclass(frozen=True)
+class Picture:
+    media_type: str
+    data: bytes
+
+
+def has_signature(start: bytes) -> bool:
+    """Whether a file that starts with these bytes claims to be an image that `fit` reads."""
+    return _SIGNATURE.match(start) is not None
+
+
+def fit(data: bytes) -> Picture:
+    """Gives a PNG or JPEG within `MAX_EDGE` and `MAX_BYTES`. Blocks. Raises `ValueError`."""
+    from PIL import ExifTags, ImageOps
+
+    if len(data) > MAX_SOURCE_BYTES:
+        raise ValueError(f"The image is larger than {MAX_SOURCE_BYTES // 10**6} MB. Scale it down.")
+    image = _open(data)
+    if image.width * image.height > MAX_SOURCE_PIXELS:
+        raise ValueError(_TOO_MANY_PIXELS)
+    small = len(data) <= MAX_BYTES and max(image.size) <= MAX_EDGE
+    try:
+        image.draft(None, (MAX_EDGE, MAX_EDGE))
+        # Decode even what is passed on as it is: a provider would refuse a damaged image on every later step.
+        image.load()
+        upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
+        plain = image.mode in ("RGB", "RGBA", "L", "P") and not getattr(image, "is_animated", False)
+        if small and upright and plain and image.format in ("PNG", "JPEG"):
+            return Picture(f"image/{image.format.lower()}", data)
+        ImageOps.exif_transpose(image, in_place=True)
+        return _shrink(_eight_bit(image), lossless=image.format not in ("JPEG", "MPO"))
+    except Exception as error:  # Pillow's decoders raise all kinds.
+        raise ValueError(f"The image is damaged: {error}.") from error
+
+
+def _open(data: bytes) -> "Image":
+    from PIL import Image
+
+    try:
+        return Image.open(io.BytesIO(data), formats=_FORMATS)
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        raise ValueError(_TOO_MANY_PIXELS) from error
+    except Exception as error:
+        raise ValueError(f"This is not a readable image. The formats are {', '.join(_FORMATS)}.") from error
+
+
+def _eight_bit(image: "Image") -> "Image":
+    if image.mode.startswith("I;16"):
+        # A plain conversion clips, and turns nearly everything white.
+        image = image.convert("I").point(lambda value: value / 256).convert("L")
+    return image.convert("RGBA" if image.has_transparency_data else "RGB")
+
+
+def _shrink(image: "Image", lossless: bool) -> Picture:
+    from PIL import Image
+
+    image.thumbnail((MAX_EDGE, MAX_EDGE))
+    # PNG keeps the text of a screenshot sharp, so it gets the first try.
+    if lossless and len(data := _encode(image, "PNG")) <= MAX_BYTES:
+        return Picture("image/png", data)
+    if image.mode == "RGBA":
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+    while len(data := _encode(image, "JPEG")) > MAX_BYTES:
+        edge = max(image.size) * 3 // 4
+        image.thumbnail((edge, edge))
+    return Picture("image/jpeg", data)
+
+
+def _encode(image: "Image", file_format: str) -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, file_format, quality=85, icc_profile=None)
+    return buffer.getvalue()

@@ -1,0 +1,150 @@
+"""One command, from its start until the last process that it started has ended."""
+
+import asyncio
+import os
+import select
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from harness_server.workspace import family
+from harness_server.workspace.capture import Capture
+from harness_server.workspace.reaper import Reaper
+
+_TICK = 0.05
+_DRAIN_SECONDS = 0.2
+_GRACE_SECONDS = 1.5
+_LEFTOVER_CHECK_SECONDS = 0.5
+_CHUNK = 1 << 16
+
+
+class Process:
+    """Starts at once. Use it from the event loop.
+
+    A thread of its own spawns, reads and signals, so that endless output costs the loop nothing and no
+    cancellation can leave a command half started or half stopped.
+    """
+
+    def __init__(
+        self, reaper: Reaper, argv: Sequence[str], cwd: Path, env: Mapping[str, str], output: Capture
+    ) -> None:
+        self.output = output
+        # The shell's exit status; minus the number of a signal that killed it.
+        self.status: int | None = None
+        self.start_error: OSError | ValueError | None = None
+        # The shell has ended, and what it printed is in `output`.
+        self.exited = asyncio.Event()
+        # So has everything that it left running.
+        self.gone = asyncio.Event()
+        self._reaper = reaper
+        self._loop = asyncio.get_running_loop()
+        self._stopping = threading.Event()
+        self._at_end = False
+        self._poller = select.poll()
+        threading.Thread(target=self._run, args=(argv, cwd, env), name="command", daemon=True).start()
+
+    @property
+    def stopped(self) -> bool:
+        return self._stopping.is_set()
+
+    async def stop(self) -> None:
+        """SIGTERM, then SIGKILL. A cancellation is put off until that is done."""
+        if not self.gone.is_set():
+            self._stopping.set()
+        cancelled = None
+        while not self.gone.is_set():
+            try:
+                await self.gone.wait()
+            except asyncio.CancelledError as error:
+                cancelled = error
+        if cancelled:
+            raise cancelled
+
+    def _run(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> None:
+        try:
+            child = self._spawn(argv, cwd, env)
+        except (OSError, ValueError) as error:
+            self.start_error = error
+            self._announce(self.exited, self.gone)
+            return
+        with open(self._pipe, "rb", buffering=0) as pipe:
+            try:
+                self._supervise(child)
+                self._reaper.release(child.pid)
+                self.output.close()
+            finally:
+                self._announce(self.exited, self.gone)
+            # A program that detached itself may still hold the pipe, and closing it would kill that program.
+            while pipe.read(_CHUNK):
+                time.sleep(_TICK)
+
+    def _spawn(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> subprocess.Popen[bytes]:
+        self._pipe, writing = os.pipe()
+        self._poller.register(self._pipe, select.POLLIN)
+        try:
+            return self._reaper.spawn(argv, cwd, env, writing)
+        except BaseException:
+            os.close(self._pipe)
+            raise
+        finally:
+            os.close(writing)
+
+    def _supervise(self, child: subprocess.Popen[bytes]) -> None:
+        def all_ended() -> bool:
+            return child.poll() is not None and not family.is_alive(child.pid)
+
+        self._pump_until(lambda: self.stopped or child.poll() is not None)
+        if not self.stopped:
+            self._drain()
+            while not self.stopped and not all_ended():
+                self.status = child.returncode
+                self._announce(self.exited)
+                self._pump_until(lambda: self.stopped, _LEFTOVER_CHECK_SECONDS)
+        if self.stopped:
+            family.send(child.pid, signal.SIGTERM)
+            # A suspended process acts on SIGTERM only once it runs again.
+            family.send(child.pid, signal.SIGCONT)
+            if not self._pump_until(all_ended, _GRACE_SECONDS):
+                family.send(child.pid, signal.SIGKILL)
+                self._pump_until(all_ended, _GRACE_SECONDS)
+        self._drain()
+        self.status = child.poll()
+
+    def _drain(self) -> None:
+        # The first read has no deadline, so a busy machine cannot lose what is already in the pipe.
+        self._pump(0)
+        self._pump_until(lambda: self._at_end, _DRAIN_SECONDS)
+
+    def _pump_until(self, condition: Callable[[], bool], seconds: float = float("inf")) -> bool:
+        deadline = time.monotonic() + seconds
+        # The pipe closes a moment before the exit can be seen, so the first looks come quickly.
+        pause = 0.001
+        while not condition():
+            if time.monotonic() >= deadline:
+                return False
+            if self._at_end:
+                pause = min(pause * 2, _TICK)
+            self._pump(pause if self._at_end else _TICK)
+        return True
+
+    def _pump(self, seconds: float) -> None:
+        data = b""
+        if self._at_end:
+            time.sleep(seconds)
+        elif self._poller.poll(seconds * 1000):
+            data = os.read(self._pipe, _CHUNK)
+            self._at_end = not data
+        self.output.feed(data)
+
+    def _announce(self, *events: asyncio.Event) -> None:
+        def set_all() -> None:
+            for event in events:
+                event.set()
+
+        # The loop is closed if the daemon is on its way out.
+        with suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(set_all)

@@ -1,0 +1,127 @@
+"""Makes commands die with the daemon, even when it is killed and can run no code.
+
+A sidecar reads a pipe whose writing end only the daemon keeps open. When the pipe ends, for whatever reason,
+the sidecar ends every command that is still registered.
+"""
+
+import os
+import subprocess
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+# Lines are "+ LEADER" and "- LEADER". `signal` succeeds if anything was left to signal. Like `family`, it
+# looks in /proc, where there is one, for members of a leader's session that made their own process group.
+_SIDECAR = r"""
+trap '' HUP INT TERM
+leaders=' '
+while read -r change leader; do
+    case $change$leaders in
+        +*) leaders="$leaders$leader " ;;
+        -*" $leader "*) leaders="${leaders%% $leader *} ${leaders#* $leader }" ;;
+    esac
+done
+signal() {
+    name=$1 result=1
+    for leader in $leaders; do kill -s "$name" -- "-$leader" && [ ! -d /proc/self ] && result=0; done
+    for file in /proc/[0-9]*/stat; do
+        read -r line <"$file" || continue
+        set -- ${line##*) }
+        case $leaders in *" $4 "*)
+            [ "$1" != Z ] && result=0 && [ "$3" != "$4" ] && kill -s "$name" "${line%% *}" ;;
+        esac
+    done
+    return $result
+}
+[ "$leaders" != ' ' ] && signal TERM || exit 0
+for tenth in 1 2 3 4 5 6 7 8 9 10; do
+    signal CONT || exit 0
+    sleep 0.1
+done
+signal KILL
+"""
+
+# The child gets the pipe as its stdin, because sh cannot name a descriptor above 9. It holds the pipe open
+# until it has registered itself, so there is no moment at which the daemon's death would miss it.
+_REGISTER = 'echo "+ $$" >&0 && exec "$@" </dev/null'
+
+
+class Reaper:
+    """One for the daemon. Safe to use from any thread."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._sidecar: subprocess.Popen[bytes] | None = None
+        self._pipe = -1
+        self._leaders: set[int] = set()
+
+    def spawn(
+        self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], output: int
+    ) -> subprocess.Popen[bytes]:
+        """Starts a session leader with no terminal and no input. Blocks. Call `release` once all of it ended."""
+        with self._lock:
+            if self._sidecar is None or self._sidecar.poll() is not None:
+                self._start_sidecar()
+            pipe = os.dup(self._pipe)
+        try:
+            child = subprocess.Popen(
+                ["/bin/sh", "-c", _REGISTER, "sh", *argv],
+                cwd=cwd,
+                env=env,
+                stdin=pipe,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        finally:
+            os.close(pipe)
+        with self._lock:
+            self._leaders.add(child.pid)
+        return child
+
+    def release(self, leader: int) -> None:
+        """Forgets a command, whose process id the system may now give to something else."""
+        with self._lock:
+            self._leaders.discard(leader)
+            self._tell(f"- {leader}")
+
+    def close(self) -> None:
+        """Ends what still runs. Blocks for up to a second if something ignores SIGTERM."""
+        with self._lock:
+            self._stop_sidecar()
+            self._leaders.clear()
+
+    def _start_sidecar(self) -> None:
+        self._stop_sidecar()
+        reading, writing = os.pipe()
+        try:
+            self._sidecar = subprocess.Popen(
+                ["/bin/sh", "-c", _SIDECAR, "harness-reaper"],
+                cwd="/",
+                env={"PATH": os.environ.get("PATH", "") + os.pathsep + os.defpath},
+                stdin=reading,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+        except OSError:
+            os.close(writing)
+            raise
+        finally:
+            os.close(reading)
+        self._pipe = writing
+        # There are some only if an earlier sidecar was killed.
+        for leader in self._leaders:
+            self._tell(f"+ {leader}")
+
+    def _stop_sidecar(self) -> None:
+        if self._sidecar is not None:
+            os.close(self._pipe)
+            self._sidecar.wait()
+            self._sidecar = None
+
+    def _tell(self, line: str) -> None:
+        if self._sidecar is not None:
+            with suppress(BrokenPipeError):
+                os.write(self._pipe, f"{line}\n".encode())

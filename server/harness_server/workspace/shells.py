@@ -1,0 +1,114 @@
+"""A session's commands: the one in the foreground, background jobs, and what either left running."""
+
+import asyncio
+import itertools
+import shutil
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+from harness_server.workspace import capture
+from harness_server.workspace.process import Process
+from harness_server.workspace.reaper import Reaper
+
+# Nobody is there to type, so whatever would wait for a person must fail or go on at once.
+_UNATTENDED = {
+    "EDITOR": "false",
+    "VISUAL": "false",
+    "GIT_EDITOR": "true",
+    "GIT_SEQUENCE_EDITOR": "true",
+    "GIT_TERMINAL_PROMPT": "0",
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "MANPAGER": "cat",
+    "TERM": "dumb",
+    "NO_COLOR": "1",
+    "PYTHONUNBUFFERED": "1",
+}
+_LIVE_SECONDS = 0.1
+# After this many characters, live output slows to a glimpse a second.
+_LIVE_BUDGET = 200_000
+_LIVE_GLIMPSE = 500
+_ENDED_JOBS_KEPT = 20
+
+
+@dataclass(frozen=True)
+class Launch:
+    call_id: str
+    command: str
+    cwd: Path
+    env: Mapping[str, str]
+    sandbox: bool = True
+
+
+@dataclass(frozen=True)
+class Job:
+    number: int
+    call_id: str
+    command: str
+    process: Process
+
+
+class Shells:
+    """Use it from the event loop, except for `partial_output`."""
+
+    def __init__(self, reaper: Reaper, spill: Path) -> None:
+        self._reaper = reaper
+        self._spill = spill
+        self._numbers = itertools.count(1)
+        self.jobs: dict[int, Job] = {}
+
+    @property
+    def busy(self) -> bool:
+        return any(not job.process.gone.is_set() for job in self.jobs.values())
+
+    def start(self, launch: Launch) -> Process:
+        """The caller must see the process end, stop it, or `keep` it."""
+        output = capture.Capture(self._spill_file(launch.call_id))
+        return Process(self._reaper, _argv(launch), launch.cwd, {**launch.env, **_UNATTENDED}, output)
+
+    def keep(self, launch: Launch, process: Process) -> Job:
+        """Lets a process outlive its call, as a job."""
+        ended = [job for job in self.jobs.values() if job.process.gone.is_set()]
+        for old in ended[:-_ENDED_JOBS_KEPT]:
+            del self.jobs[old.number]
+        job = Job(next(self._numbers), launch.call_id, launch.command, process)
+        self.jobs[job.number] = job
+        return job
+
+    async def stop_jobs(self, call_ids: Collection[str] | None = None) -> None:
+        """Ends what these calls left running; with None, what any call did."""
+        chosen = [job for job in self.jobs.values() if call_ids is None or job.call_id in call_ids]
+        await asyncio.gather(*(job.process.stop() for job in chosen))
+
+    def partial_output(self, call_id: str) -> str:
+        """What a call's command has printed so far, even under an earlier daemon. Blocks."""
+        return capture.recover(self._spill_file(call_id))
+
+    def _spill_file(self, call_id: str) -> Path:
+        return self._spill / f"{quote(call_id, safe='')}.log"
+
+
+async def follow(process: Process, until: asyncio.Event, seconds: float, emit: Callable[[str], None]) -> bool:
+    """Passes on live output, at a bounded rate, while waiting for an event. False if time ran out."""
+    loop = asyncio.get_running_loop()
+    deadline = loop.time() + seconds
+    sent = 0
+    while True:
+        flooding = sent > _LIVE_BUDGET
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(min(deadline, loop.time() + (1 if flooding else _LIVE_SECONDS))):
+                await until.wait()
+        if text := process.output.take_live():
+            sent += len(text)
+            emit(f"\n[...]\n{text[-_LIVE_GLIMPSE:]}" if flooding and len(text) > _LIVE_GLIMPSE else text)
+        if until.is_set() or loop.time() >= deadline:
+            return until.is_set()
+
+
+def _argv(launch: Launch) -> list[str]:
+    """The one place where a command becomes a program and its arguments."""
+    # Models write bash, whatever the user's own shell is.
+    return [shutil.which("bash") or "/bin/sh", "-c", "--", launch.command]

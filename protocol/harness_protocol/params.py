@@ -77,14 +77,18 @@ class PageEvents(InSession, frozen=True):
 
 class Fork(InSession, frozen=True):
     seq: Annotated[int, Meta(ge=1, le=2**53)] | None = None
+    key: Name | None = None
 
 
 class Configure(InSession, frozen=True):
+    """`env` sets variables. From `offer_env` only providers' keys and what a restart lost are taken."""
+
     model: Name | None = None
     mode: Mode | None = None
     effort: Effort | None = None
     title: Name | None = None
     env: Environment | None = None
+    offer_env: Environment | None = None
 
 
 class ListApprovals(Params, frozen=True):

@@ -23,6 +23,7 @@ class Private(Struct, frozen=True, omit_defaults=True):
 
     # session_created, session_configured
     prompt_id: str | None = None
+    root: str | None = None
     env: StoredEnv | None = None
     # assistant_message: the provider's own blocks, whom they came from, and whether it wants another request
     native: tuple[str, str] | None = None
@@ -34,6 +35,8 @@ class Private(Struct, frozen=True, omit_defaults=True):
     fingerprint: str | None = None
     # tool_result: the digests of files as the model now knows them
     seen: dict[str, str] | None = None
+    # warning, turn_paused: the daemon has just started, and found the turn running
+    recovered: bool = False
     # any event: words of the daemon's own for the model, told before its next step
     notice: str | None = None
 

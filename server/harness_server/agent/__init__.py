@@ -1,0 +1,1 @@
+"""One turn of work: the loop, the gate and the limits."""

@@ -1,0 +1,32 @@
+"""The caps on one turn."""
+
+from datetime import UTC, datetime
+
+from msgspec import to_builtins
+from msgspec.structs import replace
+
+from harness_protocol.values import Limits, PauseReason
+from harness_server.agent import moves
+from harness_server.agent.state import Turn
+from harness_server.store.records import Record
+
+DEFAULTS = Limits(steps=200)
+
+
+def in_force(settings: Limits, session: Limits) -> Limits:
+    return replace(DEFAULTS, **(to_builtins(settings) | to_builtins(session)))
+
+
+def pause_if_spent(turn: Turn, limits: Limits) -> Record | None:
+    spent = turn.spent
+    minutes = (spent.seconds + (datetime.now(UTC) - turn.clock).total_seconds()) / 60
+    caps: list[tuple[PauseReason, str, float, float | None]] = [
+        ("step_limit", "steps", spent.steps, limits.steps),
+        ("token_limit", "tokens", spent.tokens, limits.tokens),
+        ("cost_limit", "cost", spent.cost, limits.cost),
+        ("time_limit", "minutes", minutes, limits.minutes),
+    ]
+    for reason, name, used, cap in caps:
+        if cap is not None and used >= cap:
+            return moves.pause(reason, f"The turn reached its limit (limits.{name} = {cap}).")
+    return None

@@ -1,0 +1,55 @@
+"""The agent's loop. It keeps nothing of its own: every move is chosen from the log, so it can start anywhere."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import structlog
+
+from harness_protocol.errors import HarnessError
+from harness_protocol.values import Failure, Limits
+from harness_server.agent import budget, moves
+from harness_server.agent.calls import Calls
+from harness_server.agent.journal import Journal
+from harness_server.agent.state import Turn
+from harness_server.agent.step import Steps
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Agent:
+    journal: Journal
+    steps: Steps
+    calls: Calls
+    limits: Callable[[], Limits]
+
+    async def run(self) -> None:
+        """Works until no turn is running."""
+        while turn := self.journal.state.running:
+            try:
+                await self._move(turn)
+            except HarnessError as error:
+                await self._stop(error)
+            except Exception:
+                log.exception("turn failed", turn_id=turn.id)
+                await self._stop(HarnessError("Harness hit a bug. `harness daemon log` has the details."))
+
+    async def _move(self, turn: Turn) -> None:
+        if turn.calls:
+            await self.calls.advance(turn)
+        elif self.journal.state.steering:
+            await self.journal.record(moves.deliver_steering)
+        elif turn.answered:
+            await self.journal.record(moves.finish)
+        elif pause := budget.pause_if_spent(turn, limits := self.limits()):
+            await self.journal.record([pause])
+        else:
+            await self.steps.take(turn, limits)
+
+    async def _stop(self, error: HarnessError) -> None:
+        if error.kind == "no_credentials":
+            await self.journal.record([moves.pause("no_credentials", error.message)])
+        else:
+            failure = Failure(error.kind, error.message)
+            await self.journal.record(partial(moves.fail, failure=failure, close=self.calls.close))

@@ -1,0 +1,58 @@
+"""The records that move a turn from one state to the next. Each list is committed whole or not at all."""
+
+from collections.abc import Callable
+
+from harness_protocol import events as ev
+from harness_protocol.values import Actor, CallStatus, EndReason, Failure, PauseReason
+from harness_server.agent.state import OpenCall, State
+from harness_server.store.records import NOTHING, Private, Record, new_id
+
+# Gives a call that is cut short its result.
+Closer = Callable[[OpenCall], Record]
+
+
+def start_turn(message_id: str) -> list[Record]:
+    return [Record(ev.TurnStarted(turn_id=new_id())), Record(ev.MessageDelivered(message_id))]
+
+
+def deliver_steering(state: State) -> list[Record]:
+    return [Record(ev.MessageDelivered(message.message_id)) for message in state.steering]
+
+
+def pause(reason: PauseReason, message: str | None = None, private: Private = NOTHING) -> Record:
+    return Record(ev.TurnPaused(reason, message), private)
+
+
+def result(call: OpenCall, status: CallStatus, output: str) -> Record:
+    return Record(ev.ToolResult(call.id, call.request.tool, status, output, 0))
+
+
+def finish(state: State) -> list[Record]:
+    """Ends an answered turn, unless a steering message came in at the last moment."""
+    return deliver_steering(state) or _end(state, "done", None)
+
+
+def fail(state: State, failure: Failure, close: Closer) -> list[Record]:
+    return [*_close_calls(state, None, close), *_end(state, "error", failure)]
+
+
+def cancel(state: State, by: Actor | None, close: Closer) -> list[Record]:
+    records = [Record(ev.MessageWithdrawn(message_id)) for message_id in state.inbox]
+    if state.turn:
+        notice = Private(notice="The user stopped that turn. Do not go on with it unless they ask.")
+        records += [*_close_calls(state, by, close), Record(ev.TurnEnded("cancelled", None), notice)]
+    return records
+
+
+def _close_calls(state: State, by: Actor | None, close: Closer) -> list[Record]:
+    records = []
+    for call in state.turn.calls.values() if state.turn else ():
+        if call.approval:
+            records.append(Record(ev.ApprovalResolved(call.approval.approval_id, call.id, "cancelled", by)))
+        records.append(close(call))
+    return records
+
+
+def _end(state: State, reason: EndReason, failure: Failure | None) -> list[Record]:
+    queued = next(iter(state.inbox), None)
+    return [Record(ev.TurnEnded(reason, failure)), *(start_turn(queued) if queued else ())]

@@ -1,0 +1,25 @@
+"""The system prompt and tool list. A session keeps the ones it started with."""
+
+import platform
+from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
+
+from harness_protocol.errors import InvalidParams
+from harness_server.providers.conversation import Prompt, ToolSpec
+from harness_server.tools import arguments
+from harness_server.tools.builtin import TOOLS
+
+_TEMPLATE = files(__package__).joinpath("system.txt").read_text("utf-8").strip()
+
+
+def build_prompt(folder: str | None, tools: Sequence[str] | None) -> Prompt:
+    if unknown := [name for name in tools or () if name not in TOOLS]:
+        raise InvalidParams(f"`tools` names {unknown[0]}, which is not a tool. Choose from: {', '.join(TOOLS)}.")
+    system = _TEMPLATE.format(folder=folder or "an empty scratch folder", system=platform.system())
+    return Prompt(system, tuple(_spec(name) for name in TOOLS if tools is None or name in tools))
+
+
+@cache
+def _spec(name: str) -> ToolSpec:
+    return ToolSpec(name, TOOLS[name].description, arguments.schema(TOOLS[name]))

@@ -1,0 +1,26 @@
+"""Which files are special, judged by their real paths."""
+
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+_SECRET_NAMES = (
+    ".env", ".env.*", "*.env", ".envrc", ".netrc", ".npmrc", ".pypirc", ".pgpass", ".git-credentials",
+    "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "id_*_sk", "*.pem", "*.key", "*.p12", "*.pfx", "*.jks",
+    "credentials", "credentials.json", "secrets.json", "secrets.toml", "secrets.yaml", "secrets.yml",
+)  # fmt: skip
+_SAMPLE_SUFFIXES = (".example", ".sample", ".template", ".dist")
+_SECRET_FOLDERS = {".ssh", ".aws", ".gnupg", ".kube"}
+# What is written here can run code or change permissions later.
+_PROTECTED_FOLDERS = {".git", ".harness"}
+
+
+def is_secret(path: Path) -> bool:
+    name = path.name.lower()
+    if any(part.lower() in _SECRET_FOLDERS for part in path.parts):
+        return True
+    return not name.endswith(_SAMPLE_SUFFIXES) and any(fnmatchcase(name, glob) for glob in _SECRET_NAMES)
+
+
+def protected_folder(path: Path, root: Path) -> str | None:
+    # Folded, because `.GIT` is `.git` on macOS.
+    return next((part for part in path.relative_to(root).parts if part.lower() in _PROTECTED_FOLDERS), None)

@@ -1,6 +1,7 @@
 """The providers that are built in, their quirks, and how the user's settings add to them."""
 
 from typing import Literal
+from urllib.parse import urlsplit
 
 from msgspec import Struct, structs
 
@@ -18,17 +19,34 @@ class Provider(Struct, frozen=True):
     default_model: str | None = None
     # Its id in the genai-prices table.
     price_table: str | None = None
+    # Whether each reply says what it cost.
+    reports_cost: bool = False
+    # Models whose id starts so do not reason, and refuse a request that asks about it.
+    plain_models: tuple[str, ...] = ()
     # What the Chat Completions format calls the output limit and the effort.
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     effort_field: Literal["reasoning_effort", "reasoning"] = "reasoning_effort"
     # Whether it wants `reasoning_content` on every assistant message, even an empty one.
     always_reasoning: bool = False
+    # Whether it refuses a call without a thought signature, as those of another model are.
+    signed_calls: bool = False
     # Whether a Chat Completions request may carry `prompt_cache_key`; strict servers refuse unknown fields.
     cache_key: bool = False
     # Models whose id starts so cache nothing unless a Chat Completions request has `cache_control`.
     cache_control_prefix: str | None = None
     # Whether it may be llama.cpp or Ollama, which tell the window in use on pages of their own.
     self_hosted: bool = True
+
+    @property
+    def address(self) -> str:
+        """The base URL for messages, without a password that it may hold."""
+        parts = urlsplit(self.base_url)
+        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+    @property
+    def section(self) -> str:
+        """Where its settings are, for messages."""
+        return f"[providers.{self.name}] in config.toml"
 
 
 BUILT_IN = {
@@ -50,6 +68,7 @@ BUILT_IN = {
             api_key_env="OPENAI_API_KEY",
             default_model="gpt-6.2-sol",
             price_table="openai",
+            plain_models=("gpt-3", "gpt-4"),
             max_tokens_field="max_completion_tokens",
             cache_key=True,
             self_hosted=False,
@@ -60,6 +79,7 @@ BUILT_IN = {
             api_key_env="OPENROUTER_API_KEY",
             default_model="openrouter/auto",
             price_table="openrouter",
+            reports_cost=True,
             effort_field="reasoning",
             cache_control_prefix="anthropic/",
             self_hosted=False,
@@ -70,6 +90,7 @@ BUILT_IN = {
             api_key_env="GEMINI_API_KEY",
             default_model="gemini-flash-latest",
             price_table="google",
+            signed_calls=True,
             self_hosted=False,
         ),
         Provider(
@@ -100,9 +121,9 @@ def resolve(name: str, settings: Settings) -> Provider:
     own = settings.providers.get(name) or ProviderSettings()
     base = BUILT_IN.get(name) or Provider(name, base_url="")
     base_url = own.base_url or base.base_url
-    if not base_url:
+    if not _usable(base_url):
         raise InvalidParams(
-            f'The provider "{name}" has no address. Set base_url under [providers.{name}] in config.toml, '
+            f'The provider "{name}" has no usable address. Set base_url under {base.section}, '
             'for example "http://127.0.0.1:8080/v1".',
             kind="bad_setting",
         )
@@ -119,3 +140,11 @@ def key_variables(settings: Settings) -> set[str]:
     """The environment variables that may hold a provider's key."""
     providers: list[Provider | ProviderSettings] = [*BUILT_IN.values(), *settings.providers.values()]
     return {provider.api_key_env for provider in providers if provider.api_key_env}
+
+
+def _usable(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False

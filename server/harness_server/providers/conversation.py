@@ -21,7 +21,7 @@ class Prompt(Struct, frozen=True):
     tools: tuple[ToolSpec, ...]
 
 
-class UserMessage(Struct, frozen=True, tag="user"):
+class UserMessage(Struct, frozen=True, tag="user", weakref=True):
     text: str
     images: tuple[Image, ...] = ()
 
@@ -42,13 +42,13 @@ class Native(Struct, frozen=True):
     blocks: str
 
 
-class AssistantMessage(Struct, frozen=True, tag="assistant"):
+class AssistantMessage(Struct, frozen=True, tag="assistant", weakref=True):
     text: str
     calls: tuple[Call, ...] = ()
     native: Native | None = None
 
 
-class CallResult(Struct, frozen=True, tag="result"):
+class CallResult(Struct, frozen=True, tag="result", weakref=True):
     """The results of a batch follow its `AssistantMessage` directly, all of them, in the calls' order."""
 
     wire_id: str

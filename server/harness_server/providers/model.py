@@ -1,0 +1,149 @@
+"""One step's request to a model: sent, read as it streams, and tried again if that may help."""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+
+import msgspec
+
+from harness_server.providers.anthropic import Anthropic
+from harness_server.providers.chat import Chat
+from harness_server.providers.conversation import Listener, Message, Prompt, ProviderError, Reply
+from harness_server.providers.endpoint import Endpoint
+from harness_server.providers.failures import StaleThinking, Transient
+from harness_server.providers.loose import dig, mapping, mappings
+from harness_server.providers.outcome import conclude
+from harness_server.providers.pricing import Tariff
+from harness_server.providers.responses import Responses
+from harness_server.providers.transcript import Transcripts
+from harness_server.providers.wire import Format, Reader, Target
+from harness_server.settings.schema import Api, ProviderSettings
+from harness_server.text import parse_json
+
+Sleep = Callable[[float], Awaitable[None]]
+
+FORMATS: dict[Api, type[Format]] = {"chat": Chat, "responses": Responses, "anthropic": Anthropic}
+
+FIRST_DELAY = 0.5
+LONGEST_DELAY = 30
+# A server that asks for a longer wait than this is not waited for.
+LONGEST_RETRY_AFTER = 300
+# Once the reply is whole: how long to wait for its usage, and then for the end of the response, without
+# which the connection cannot be used again.
+USAGE_SECONDS = 5
+DRAIN_SECONDS = 0.2
+MAX_REPLY_CHARACTERS = 8_000_000
+
+
+class Model:
+    """`max_output_tokens` is the limit that requests carry, or None if it is left to the server."""
+
+    def __init__(
+        self,
+        target: Target,
+        tariff: Tariff,
+        endpoint: Endpoint,
+        settings: ProviderSettings,
+        transcripts: Transcripts,
+        sleep: Sleep,
+    ) -> None:
+        self.name = f"{target.provider.name}/{target.model_id}"
+        self.window = target.window
+        self.max_output_tokens = target.max_output_tokens
+        self.priced = tariff.known
+        self._wire = FORMATS[target.provider.api](target)
+        self._tariff = tariff
+        self._endpoint = endpoint
+        self._settings = settings
+        self._transcripts = transcripts
+        self._sleep = sleep
+
+    async def reply(
+        self, prompt: Prompt, history: Sequence[Message], images: Mapping[str, bytes], listener: Listener
+    ) -> Reply:
+        """Raises `ProviderError`. `images` is read only for new messages, and off the event loop."""
+        transcript = await self._transcripts.of(history, images, self._wire)
+        failures = 0
+        while True:
+            body = msgspec.json.encode(self._wire.request(prompt, transcript.items))
+            try:
+                reader = await self._attempt(body, listener)
+            except StaleThinking:
+                if not transcript.has_native:
+                    raise
+                await listener.retrying("The model's earlier reasoning was refused, and is left out.", 0)
+                transcript = await self._transcripts.of(history, images, self._wire, distrust=True)
+            except Transient as failure:
+                failures += 1
+                seconds = self._delay(failure, failures)
+                await listener.retrying(failure.cause, seconds)
+                await self._sleep(seconds)
+            else:
+                return conclude(reader, self._wire.target, self._tariff, prompt, transcript)
+
+    def _delay(self, failure: Transient, failures: int) -> float:
+        """How long to wait before the next attempt. Raises if there is to be none."""
+        if failure.after is not None and failure.after > LONGEST_RETRY_AFTER:
+            advice = f"It asks for a wait of {failure.after / 60:.0f} minutes; try again then."
+            raise ProviderError(f"{failure.cause} {advice}", kind=failure.kind) from None
+        if failures > self._settings.retries:
+            raise ProviderError(failure.message, kind=failure.kind) from None
+        if failure.after is not None:
+            return failure.after
+        # The jitter keeps sessions that failed together from coming back together.
+        backoff = min(FIRST_DELAY * 2.0 ** min(failures - 1, 16), LONGEST_DELAY)
+        return round(backoff * random.uniform(0.8, 1), 2)
+
+    async def _attempt(self, body: bytes, listener: Listener) -> Reader:
+        reader, failures = self._wire.reader(listener), self._endpoint.failures
+        try:
+            await self._read(body, reader)
+        except TimeoutError:
+            if reader.stop is None:
+                raise failures.idle(self._settings.idle_timeout) from None
+        except Transient:
+            # What breaks after the reply is whole costs no more than its usage.
+            if reader.stop is None:
+                raise
+        if reader.stop is None:
+            raise failures.broken("it ended early" if reader.size else "it held no events of this format")
+        if reader.stop == "void":
+            raise failures.broken("the server gave up on it")
+        return reader
+
+    async def _read(self, body: bytes, reader: Reader) -> None:
+        idle, clock = self._settings.idle_timeout, asyncio.get_running_loop().time
+        async with asyncio.timeout(idle) as deadline, self._endpoint.stream(self._wire.path, body) as events:
+            async for name, data in events:
+                if reader.closed:
+                    continue
+                before = reader.size, reader.stop, reader.closed
+                self._feed(reader, name, data.strip())
+                if (reader.size, reader.stop, reader.closed) != before and not deadline.expired():
+                    wait = DRAIN_SECONDS if reader.closed else USAGE_SECONDS if reader.stop else idle
+                    deadline.reschedule(clock() + min(wait, idle))
+
+    def _feed(self, reader: Reader, name: str, data: str) -> None:
+        failures = self._endpoint.failures
+        if data == "[DONE]":
+            reader.end()
+        elif data.startswith("{"):
+            try:
+                event = mapping(parse_json(data))
+                # Errors come flat or nested, on a failed response, or on a choice.
+                for holder in (event, mapping(event.get("response")), *mappings(event.get("choices"))):
+                    if holder.get("error") or "error" in (name, holder.get("type"), dig(holder, "object")):
+                        reader.stop = None
+                        raise failures.from_event(holder)
+                reader.feed(event)
+            except (msgspec.DecodeError, RecursionError):
+                raise failures.broken("an event is not valid JSON") from None
+        elif name == "error":
+            reader.stop = None
+            raise failures.from_event({"message": data})
+        if reader.size > MAX_REPLY_CHARACTERS:
+            raise ProviderError(
+                f"The reply from {self.name} passed {MAX_REPLY_CHARACTERS:,} characters and was given up. "
+                f"Set max_output_tokens under {self._endpoint.provider.section}.",
+                kind="bad_stream",
+            )

@@ -1,0 +1,105 @@
+"""From a finished stream to a `Reply`: calls that are safe to run, usage that adds up, and warnings."""
+
+import secrets
+
+import msgspec
+
+from harness_protocol.values import Usage
+from harness_server.providers.arguments import read_arguments
+from harness_server.providers.conversation import AssistantMessage, Call, Native, Prompt, Reply
+from harness_server.providers.pricing import Tariff
+from harness_server.providers.transcript import Transcript
+from harness_server.providers.wire import DraftCall, Reader, Target, json_text
+from harness_server.text import clip
+
+BYTES_PER_TOKEN = 4
+TOKENS_PER_PICTURE = 1500
+MAX_NAME = 200
+# A prompt count below this is a placeholder rather than the size of any window.
+SMALLEST_WINDOW = 500
+
+_CUT_CALL = (
+    "The reply reached its length limit during this call, so it was not run. "
+    "Call again with less at a time, for example by writing a long file in parts."
+)
+
+
+def conclude(reader: Reader, target: Target, tariff: Tariff, prompt: Prompt, transcript: Transcript) -> Reply:
+    message = _message(reader, target)
+    read = (len(msgspec.json.encode(prompt)) + transcript.text_bytes) // BYTES_PER_TOKEN
+    usage = _usage(reader, read + transcript.pictures * TOKENS_PER_PICTURE)
+    warnings = [_stop_warning(reader, message, target)]
+    if not transcript.warned_of_cut and _was_cut(read, usage.input_tokens, target):
+        transcript.warned_of_cut = True
+        warnings.append(
+            f"About {read:,} tokens were sent but {target.provider.name} read {usage.input_tokens:,}, so it "
+            "seems to have cut the prompt. Give the server a larger window (OLLAMA_CONTEXT_LENGTH for "
+            f"Ollama), or set context_window under {target.provider.section} to the one that it has."
+        )
+    return Reply(
+        message,
+        "".join(reader.thinking),
+        usage,
+        tariff.cost(usage, reader.cost),
+        more=reader.stop == "more",
+        warnings=tuple(filter(None, warnings)),
+    )
+
+
+def _message(reader: Reader, target: Target) -> AssistantMessage:
+    text = "".join(reader.text)
+    if reader.stop == "refusal":
+        return AssistantMessage(text)
+    calls = [_call(draft) for draft in reader.calls]
+    if calls and reader.stop in ("length", "window"):
+        # Even if it parses: some servers close the brackets of a call that was cut.
+        calls[-1] = Call(calls[-1].wire_id, calls[-1].tool, {}, _CUT_CALL)
+    blocks = reader.native()
+    return AssistantMessage(text, tuple(calls), Native(target.origin, json_text(blocks)) if blocks else None)
+
+
+def _call(draft: DraftCall) -> Call:
+    arguments, fault = read_arguments("".join(draft.fragments))
+    tool = draft.tool.strip()[:MAX_NAME]
+    if not tool:
+        tool, fault = "unnamed", "The call names no tool. Call again with the name of one."
+    return Call(draft.wire_id[:MAX_NAME] or secrets.token_hex(5)[:9], tool, arguments, fault)
+
+
+def _usage(reader: Reader, estimate: int) -> Usage:
+    told = reader.usage
+    # A server that counts cached tokens apart would otherwise make the cost negative.
+    sent = max(told.input_tokens, told.cache_read_tokens + told.cache_write_tokens)
+    silent = not sent and not told.output_tokens
+    return Usage(
+        sent or estimate,
+        -(-reader.size // BYTES_PER_TOKEN) if silent else told.output_tokens,
+        told.cache_read_tokens,
+        told.cache_write_tokens,
+        estimated=not sent,
+    )
+
+
+def _was_cut(sent: int, reported: int, target: Target) -> bool:
+    """The estimate is rough, so it takes a wide gap, or a narrower one when the window is known to be full."""
+    if not target.provider.self_hosted or reported < SMALLEST_WINDOW:
+        return False
+    overfull = target.window is not None and reported <= target.window < sent
+    return reported < sent * (0.75 if overfull else 0.4)
+
+
+def _stop_warning(reader: Reader, message: AssistantMessage, target: Target) -> str | None:
+    match reader.stop:
+        case "length":
+            return (
+                "The reply was cut at the model's output limit. "
+                f"To allow longer ones, raise max_output_tokens under {target.provider.section}."
+            )
+        case "window":
+            return "The reply was cut because the context window is full. Compact the conversation."
+        case "refusal":
+            reason = f" ({clip(reader.explanation, 400)})" if reader.explanation else ""
+            return f"The model declined to answer{reason}. Reword the request or choose another model."
+        case "done" if not message.text.strip() and not message.calls:
+            return "The model's reply was empty. Send a message to go on."
+    return None

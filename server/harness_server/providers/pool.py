@@ -1,0 +1,95 @@
+"""The way in: opens models by name, and holds what they share between steps and sessions."""
+
+import asyncio
+
+from harness_protocol.errors import InvalidParams
+from harness_protocol.values import ModelInfo
+from harness_server.providers.anthropic import DEFAULT_MAX_TOKENS
+from harness_server.providers.catalog import Provider, resolve
+from harness_server.providers.endpoint import Endpoint
+from harness_server.providers.facts import FactCache, Facts, listing
+from harness_server.providers.model import Model, Sleep
+from harness_server.providers.pricing import PriceTable, TableRow, Tariff
+from harness_server.providers.transcript import Transcripts
+from harness_server.providers.transport import Transport
+from harness_server.providers.wire import Target
+from harness_server.settings.schema import ModelSettings, ProviderSettings, Settings
+
+__all__ = ["Model", "Providers"]
+
+
+class Providers:
+    """`sleep` waits between attempts. `patience` is how long a model's first step waits for its facts."""
+
+    def __init__(self, *, sleep: Sleep = asyncio.sleep, patience: float = 1.5) -> None:
+        self._sleep = sleep
+        self._transport = Transport()
+        self._facts = FactCache(patience)
+        self._table = PriceTable()
+        self._transcripts = Transcripts()
+
+    async def open(
+        self, model: str, settings: Settings, key: str | None, *, effort: str | None, cache_key: str
+    ) -> Model:
+        """Cheap enough for every step. `cache_key` is fixed for a session and steers prompt caching."""
+        name, _, model_id = model.partition("/")
+        if not model_id:
+            raise InvalidParams(
+                f'"{model}" is not a model. Write it as provider/model, such as "ollama/qwen3".',
+                kind="bad_setting",
+            )
+        provider = resolve(name, settings)
+        endpoint = Endpoint(self._transport, provider, key)
+        shared = settings.providers.get(name) or ProviderSettings()
+        own = _settings_of(model_id, shared)
+        # Before the lookup, whose short wait would otherwise be spent on imports.
+        await self._transport.prepare(provider.base_url)
+        facts = await self._facts.about(endpoint, model_id)
+
+        window, row = own.context_window or facts.window, TableRow()
+        if provider.price_table and not (window and (own.prices or facts.prices or provider.reports_cost)):
+            row = await self._table.row(provider.price_table, model_id)
+        window = window or row.window
+        target = Target(
+            provider,
+            model_id,
+            facts,
+            window,
+            max_output_tokens=own.max_output_tokens or _default_output_limit(provider, facts, window),
+            images=facts.images is not False if own.images is None else own.images,
+            effort=effort,
+            cache_key=cache_key,
+        )
+        tariff = Tariff(own.prices, provider.reports_cost, facts.prices, row)
+        return Model(target, tariff, endpoint, shared, self._transcripts, self._sleep)
+
+    async def list_models(self, provider: Provider, settings: Settings, key: str | None) -> list[ModelInfo]:
+        """Asks the endpoint now and does not retry, so it also tells whether the server and the key work."""
+        shared = settings.providers.get(provider.name) or ProviderSettings()
+        models = await listing(Endpoint(self._transport, provider, key))
+        return [
+            ModelInfo(f"{provider.name}/{name}", _settings_of(name, shared).context_window or facts.window)
+            for name, facts in models.items()
+        ]
+
+    async def close(self) -> None:
+        await self._facts.close()
+        await self._transport.close()
+
+
+def _settings_of(model_id: str, shared: ProviderSettings) -> ModelSettings:
+    own = shared.models.get(model_id) or shared
+    return ModelSettings(
+        own.context_window or shared.context_window,
+        own.max_output_tokens or shared.max_output_tokens,
+        own.prices or shared.prices,
+        shared.images if own.images is None else own.images,
+    )
+
+
+def _default_output_limit(provider: Provider, facts: Facts, window: int | None) -> int | None:
+    """Only Anthropic's format requires one. Some servers count it against the window, so it leaves room."""
+    if provider.api != "anthropic":
+        return None
+    limits = (DEFAULT_MAX_TOKENS, facts.max_output_tokens, window and window // 4)
+    return min(filter(None, limits))

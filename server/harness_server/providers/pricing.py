@@ -1,0 +1,78 @@
+"""What a reply cost, and the genai-prices table that is the last resort for prices and windows."""
+
+import asyncio
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from harness_protocol.values import Usage
+from harness_server.settings.schema import Prices
+
+
+class TableRow(Struct, frozen=True):
+    window: int | None = None
+    cost: Callable[[Usage], float] | None = None
+
+
+class Tariff(Struct, frozen=True):
+    """A model's prices from each source. `reported` is whether replies are known to state their cost."""
+
+    configured: Prices | None
+    reported: bool
+    listed: Prices | None
+    table: TableRow
+
+    @property
+    def known(self) -> bool:
+        return bool(self.configured or self.reported or self.listed or self.table.cost)
+
+    def cost(self, usage: Usage, stated: float | None) -> float | None:
+        if self.configured:
+            return _at(self.configured, usage)
+        if stated is not None:
+            return stated
+        if self.listed:
+            return _at(self.listed, usage)
+        return self.table.cost(usage) if self.table.cost else None
+
+
+class PriceTable:
+    def __init__(self) -> None:
+        self._rows: dict[tuple[str, str], TableRow] = {}
+
+    async def row(self, provider_id: str, model_id: str) -> TableRow:
+        if (provider_id, model_id) not in self._rows:
+            self._rows[provider_id, model_id] = await asyncio.to_thread(_load_row, provider_id, model_id)
+        return self._rows[provider_id, model_id]
+
+
+def _at(prices: Prices, usage: Usage) -> float:
+    fresh = usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens
+    return (
+        fresh * prices.input
+        + usage.cache_read_tokens * (prices.input if prices.cache_read is None else prices.cache_read)
+        + usage.cache_write_tokens * (prices.input if prices.cache_write is None else prices.cache_write)
+        + usage.output_tokens * prices.output
+    ) / 1e6
+
+
+def _load_row(provider_id: str, model_id: str) -> TableRow:
+    import genai_prices
+
+    def calculate(usage: Usage) -> genai_prices.types.PriceCalculation:
+        tokens = genai_prices.Usage(
+            input_tokens=usage.input_tokens,
+            output_tokens=usage.output_tokens,
+            cache_read_tokens=usage.cache_read_tokens,
+            cache_write_tokens=usage.cache_write_tokens,
+        )
+        return genai_prices.calc_price(tokens, model_id, provider_id=provider_id)
+
+    try:
+        sample = calculate(Usage(1000, 1000))
+    except LookupError:
+        return TableRow()
+    if not sample.total_price:
+        # A row without token prices adds up to zero, which would pass for free.
+        return TableRow(sample.model.context_window)
+    return TableRow(sample.model.context_window, lambda usage: float(calculate(usage).total_price))

@@ -1,0 +1,144 @@
+"""A history in one model's format. Each message is encoded once, so a step costs only what it added."""
+
+import asyncio
+import base64
+import itertools
+import operator
+import re
+import weakref
+from collections import deque
+from collections.abc import Mapping, Sequence
+
+import msgspec
+from msgspec import Raw, structs
+
+from harness_protocol.values import Image
+from harness_server.providers.conversation import AssistantMessage, Call, CallResult, Message, UserMessage
+from harness_server.providers.loose import Json
+from harness_server.providers.wire import Answer, Content, Format, Picture
+from harness_server.text import clean
+
+# More new messages than this, as when a session is loaded, are encoded off the event loop.
+INLINE_MESSAGES = 32
+
+_NOT_IN_NAME = re.compile(r"[^A-Za-z0-9_-]")
+
+
+class Transcript:
+    """`text_bytes` and `pictures` measure what the model reads, for estimates.
+
+    The first `distrust` messages are sent without their native blocks.
+    """
+
+    def __init__(self, wire: Format, distrust: int = 0) -> None:
+        self.items: list[Raw] = []
+        self.text_bytes = 0
+        self.pictures = 0
+        self.has_native = False
+        self.warned_of_cut = False
+        self._wire = wire
+        self._distrust = distrust
+        self._length = 0
+        # Every message but the first, which must stay free to die: see `Transcripts`.
+        self._rest: list[Message] = []
+        self._ids: set[str] = set()
+        self._unanswered: deque[str] = deque()
+
+    def leads_to(self, history: Sequence[Message], wire: Format) -> bool:
+        mine, theirs = self._wire.target, wire.target
+        return (
+            (mine.provider, mine.model_id, mine.images) == (theirs.provider, theirs.model_id, theirs.images)
+            and self._length <= len(history)
+            and all(map(operator.is_, self._rest, itertools.islice(history, 1, None)))
+        )
+
+    async def catch_up(self, history: Sequence[Message], images: Mapping[str, bytes]) -> None:
+        new = history[self._length :]
+        has_images = any(each.images for each in new if not isinstance(each, AssistantMessage))
+        if has_images or len(new) > INLINE_MESSAGES:
+            await asyncio.to_thread(self._extend, new, images)
+        else:
+            self._extend(new, images)
+
+    def _extend(self, messages: Sequence[Message], images: Mapping[str, bytes]) -> None:
+        answers: list[Answer] = []
+        for message, following in itertools.pairwise([*messages, None]):
+            assert message is not None
+            items: list[Json] = []
+            match message:
+                case UserMessage():
+                    items = self._wire.user(self._content(message.text, message.images, images))
+                case AssistantMessage():
+                    items = self._assistant(message)
+                case CallResult():
+                    # By position, because the ids that a server gave may repeat within a batch.
+                    wire_id = self._unanswered.popleft() if self._unanswered else message.wire_id
+                    content = self._content(message.output, message.images, images)
+                    answers.append(Answer(wire_id, content, message.failed))
+                    if not isinstance(following, CallResult):
+                        items, answers = self._wire.results(answers), []
+            self.items += (Raw(msgspec.json.encode(item)) for item in items)
+            if self._length:
+                self._rest.append(message)
+            self._length += 1
+
+    def _assistant(self, message: AssistantMessage) -> list[Json]:
+        text = clean(message.text) if message.text.strip() else ""
+        calls = [self._valid(call) for call in message.calls]
+        self._unanswered = deque(call.wire_id for call in calls)
+        if not text and not calls:
+            # Servers refuse an empty assistant message, but take two user messages in a row.
+            return []
+        self.text_bytes += len(text.encode())
+        self.text_bytes += sum(len(call.tool) + len(msgspec.json.encode(call.arguments)) for call in calls)
+        native = message.native
+        if native and native.origin == self._wire.target.origin and self._length >= self._distrust:
+            self.has_native = True
+            return self._wire.assistant(text, calls, msgspec.json.decode(native.blocks))
+        return self._wire.assistant(text, calls, [])
+
+    def _valid(self, call: Call) -> Call:
+        """An id depends only on the calls before it, so it is the same after a restart."""
+        wire_id, number = call.wire_id, len(self._ids)
+        while wire_id in self._ids or not self._wire.call_id.fullmatch(wire_id):
+            # Nine letters and digits, which even Mistral's templates accept.
+            wire_id, number = f"call{number:05}", number + 1
+        self._ids.add(wire_id)
+        return structs.replace(call, wire_id=wire_id, tool=_NOT_IN_NAME.sub("_", call.tool[:64]) or "unnamed")
+
+    def _content(self, text: str, attached: Sequence[Image], images: Mapping[str, bytes]) -> Content:
+        lines = [clean(text)] if text.strip() else []
+        pictures = []
+        for image in attached:
+            if not self._wire.target.images:
+                lines.append("[An image is left out here, because this model takes no images.]")
+            elif data := images.get(image.blob_id):
+                pictures.append(Picture(image.media_type, base64.b64encode(data).decode()))
+            else:
+                lines.append("[An image is left out here, because it is no longer stored.]")
+        text = "\n".join(lines) or "[No text.]"
+        self.text_bytes += len(text.encode())
+        self.pictures += len(pictures)
+        return Content(text, pictures)
+
+
+class Transcripts:
+    """Keeps a history's transcript for as long as its first message lives, which is until it is unloaded."""
+
+    def __init__(self) -> None:
+        self._kept: dict[int, tuple[weakref.ref[Message], Transcript]] = {}
+
+    async def of(
+        self, history: Sequence[Message], images: Mapping[str, bytes], wire: Format, *, distrust: bool = False
+    ) -> Transcript:
+        """With `distrust`, no native block that the history holds so far is sent, now or later."""
+        if not history:
+            return Transcript(wire)
+        key = id(history[0])
+        # Taken out while it grows, so that one left half done by a cancel is never used.
+        _, transcript = self._kept.pop(key, (None, None))
+        if distrust or transcript is None or not transcript.leads_to(history, wire):
+            transcript = Transcript(wire, len(history) if distrust else 0)
+        await transcript.catch_up(history, images)
+        self._kept[key] = weakref.ref(history[0], lambda _: self._kept.pop(key, None)), transcript
+        return transcript

@@ -1,0 +1,157 @@
+"""HTTP to model servers. httpx2 is imported on first use, so that an idle daemon does not carry it."""
+
+import asyncio
+import ipaddress
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import aclosing, asynccontextmanager
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, cast
+from urllib.parse import urlsplit
+
+import msgspec
+
+from harness_protocol import VERSION
+from harness_server.providers.conversation import ProviderError
+from harness_server.providers.failures import Failures
+from harness_server.text import decode, parse_json
+
+if TYPE_CHECKING:
+    import httpx2
+
+CONNECT_SECONDS = 10
+LOOKUP_SECONDS = 10
+# The last event of a Responses stream repeats the whole reply.
+MAX_EVENT_BYTES = 32 << 20
+MAX_ERROR_BYTES = 64 << 10
+
+
+class Transport:
+    """Connections that all sessions share. Every failure comes out as a `ProviderError`."""
+
+    def __init__(self) -> None:
+        self._clients: dict[bool, httpx2.AsyncClient] = {}
+        self._building = asyncio.Lock()
+
+    async def close(self) -> None:
+        while self._clients:
+            await self._clients.popitem()[1].aclose()
+
+    async def get(self, url: str, headers: Mapping[str, str], failures: Failures) -> Any:
+        try:
+            async with (
+                asyncio.timeout(LOOKUP_SECONDS),
+                self._request("GET", url, headers, None, failures) as response,
+            ):
+                body = await _read(response, MAX_EVENT_BYTES)
+            return await asyncio.to_thread(parse_json, body)
+        except TimeoutError:
+            raise failures.unreachable(f"no answer in {LOOKUP_SECONDS} s") from None
+        except (msgspec.DecodeError, RecursionError):
+            raise failures.broken("it is not JSON") from None
+
+    @asynccontextmanager
+    async def stream(
+        self, url: str, headers: Mapping[str, str], body: bytes, failures: Failures
+    ) -> AsyncIterator[AsyncIterator[tuple[str, str]]]:
+        """Gives each event's name and data. Leaving the block, as on a cancel, closes the response."""
+        headers = {"content-type": "application/json", **headers}
+        async with (
+            self._request("POST", url, headers, body, failures) as response,
+            aclosing(_events(response)) as events,
+        ):
+            yield events
+
+    async def prepare(self, url: str) -> "httpx2.AsyncClient":
+        """The client for this address, built off the loop when it is first needed."""
+        direct = _is_loopback(url)
+        if direct not in self._clients:
+            async with self._building:
+                if direct not in self._clients:
+                    self._clients[direct] = await asyncio.to_thread(_build_client, direct)
+        return self._clients[direct]
+
+    @asynccontextmanager
+    async def _request(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes | None, failures: Failures
+    ) -> AsyncIterator["httpx2.Response"]:
+        client = await self.prepare(url)
+        import httpx2
+
+        answered = False
+        try:
+            async with client.stream(method, url, headers=headers, content=body) as response:
+                answered = True
+                if not response.is_success:
+                    text = await _read(response, MAX_ERROR_BYTES)
+                    raise failures.from_response(response.status_code, response.headers, text)
+                yield response
+        # A TLS error in the middle of a reply, or a host name that cannot be encoded, comes unwrapped.
+        except (httpx2.HTTPError, httpx2.InvalidURL, OSError, UnicodeError) as error:
+            detail = str(error) or type(error).__name__
+            raise (failures.broken if answered else failures.unreachable)(detail) from None
+
+
+def _build_client(direct: bool) -> "httpx2.AsyncClient":
+    import httpx2
+
+    # A reply holds its connection for minutes, so a cap would make sessions wait for each other.
+    limits = httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=30)
+    try:
+        return httpx2.AsyncClient(
+            headers={"user-agent": f"harness/{VERSION}"},
+            timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+            limits=limits,
+            # Given a transport, the client ignores the proxy variables.
+            transport=httpx2.AsyncHTTPTransport(limits=limits) if direct else None,
+        )
+    except (ImportError, OSError, ValueError, httpx2.InvalidURL) as error:
+        raise ProviderError(
+            f"HTTP could not be set up ({type(error).__name__}). Check HTTPS_PROXY, ALL_PROXY and "
+            "SSL_CERT_FILE in the daemon's environment, and restart it.",
+            kind="unreachable",
+        ) from None
+
+
+@lru_cache(maxsize=64)
+def _is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host.rpartition(".")[2] == "localhost"
+    return address.is_loopback or address.is_unspecified
+
+
+async def _read(response: "httpx2.Response", limit: int) -> str:
+    body = bytearray()
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) > limit:
+            break
+    return decode(bytes(body))
+
+
+async def _events(response: "httpx2.Response") -> AsyncGenerator[tuple[str, str]]:
+    import httpx2
+
+    if response.headers.get("content-type", "").startswith("application/json"):
+        # An error sent with a 200, or a server that ignores `stream`.
+        yield "", await _read(response, MAX_EVENT_BYTES)
+        return
+
+    async def terminated() -> AsyncIterator[bytes]:
+        async for chunk in response.aiter_bytes():
+            yield chunk
+        yield b"\n\n"
+
+    # The parser insists on the content type and on a blank line after the last event. Not all servers do.
+    mended = httpx2.Response(
+        200,
+        headers={"content-type": "text/event-stream; charset=utf-8-sig"},
+        content=terminated(),
+        request=response.request,
+    )
+    source = aiter(httpx2.EventSource(mended, max_event_size=MAX_EVENT_BYTES))
+    async with aclosing(cast(AsyncGenerator[httpx2.ServerSentEvent], source)) as events:
+        async for event in events:
+            yield event.event, event.data

@@ -14,6 +14,9 @@ from harness_server.workspace.shells import Shells
 
 A = TypeVar("A", bound=Struct)
 
+# The most text, in bytes, that one call gives the model, apart from a closing note.
+OUTPUT_BYTES = 29_000
+
 
 class ToolError(Exception):
     """The call failed. The message goes to the model, and says how to recover."""

@@ -59,7 +59,7 @@ class Reaper:
     def spawn(
         self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], output: int
     ) -> subprocess.Popen[bytes]:
-        """Starts a session leader with no terminal and no input. Blocks. Call `release` once all of it ended."""
+        """Starts a session leader with no terminal and no input. Blocks. `release` it after its end."""
         with self._lock:
             if self._sidecar is None or self._sidecar.poll() is not None:
                 self._start_sidecar()

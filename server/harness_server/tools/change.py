@@ -1,0 +1,103 @@
+"""What write_file and edit_file share: from a file's present content to a preview or a finished write."""
+
+import threading
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic
+
+from harness_protocol.values import Preview
+from harness_server.files import replace_contents
+from harness_server.text import clean, decode
+from harness_server.tools import content, diffs, paths, syntax
+from harness_server.tools.threads import to_the_end
+from harness_server.tools.tool import A, Context, Output, Proposal, ToolError
+
+_locks: weakref.WeakValueDictionary[object, threading.Lock] = weakref.WeakValueDictionary()
+_locks_guard = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Target:
+    """A file as it is now."""
+
+    path: Path
+    name: str
+    exists: bool
+    digest: str
+    # None if the file is missing, binary or too large to hold.
+    data: bytes | None
+
+
+@dataclass(frozen=True)
+class Change:
+    data: bytes
+    summary: str
+
+
+@dataclass(frozen=True)
+class Changer(Generic[A]):
+    """A tool's `propose` and `run`, made from a function that plans its change."""
+
+    path_of: Callable[[A], str]
+    plan: Callable[[A, Target], Change]
+    creates: bool
+
+    def propose(self, args: A, ctx: Context) -> Proposal:
+        target = self._inspect(paths.resolve(self.path_of(args), ctx), ctx)
+        diff = _diff(target, self.plan(args, target))
+        return Proposal(Preview("diff", diff, path=clean(str(target.path))), target.digest)
+
+    async def run(self, args: A, ctx: Context) -> Output:
+        return await to_the_end(lambda: self._apply(args, ctx))
+
+    def _apply(self, args: A, ctx: Context) -> Output:
+        path = paths.resolve(self.path_of(args), ctx)
+        with _lock_for(path):
+            target = self._inspect(path, ctx)
+            change = self.plan(args, target)
+            if change.data != target.data:
+                with paths.explained("write", path, ctx):
+                    replace_contents(path, change.data)
+        notes = filter(None, [change.summary, syntax.warning(path, target.data, change.data)])
+        # The digest of a file that is too large to hold does not come from its bytes.
+        digest = content.digest(change.data) if len(change.data) <= content.MAX_WHOLE_BYTES else ""
+        return Output("\n".join(notes), seen={clean(str(path)): digest}, diff=_diff(target, change))
+
+    def _inspect(self, path: Path, ctx: Context) -> Target:
+        name = paths.show(path, ctx)
+        with paths.explained("change", path, ctx):
+            try:
+                with content.open_regular(path) as file:
+                    data, digest = content.load(file)
+            except FileNotFoundError:
+                if self.creates:
+                    return Target(path, name, exists=False, digest="absent", data=None)
+                raise
+        if ctx.seen.get(clean(str(path))) not in (None, "", digest):
+            raise ToolError(
+                f"{name} has changed since you last saw it, so nothing was written. "
+                "Use read_file to read it again, then redo your change."
+            )
+        is_text = data is not None and not content.is_binary(data[: content.SNIFF_BYTES])
+        return Target(path, name, exists=True, digest=digest, data=data if is_text else None)
+
+
+def _diff(target: Target, change: Change) -> str:
+    old = None
+    if target.exists:
+        old = "[binary or very large content]\n" if target.data is None else decode(target.data)
+    return diffs.unified(target.name, old, decode(change.data))
+
+
+def _lock_for(path: Path) -> threading.Lock:
+    """One lock for a file, in all sessions, so that nobody writes between another's read and write."""
+    # Not the inode, which each write replaces. Some file systems ignore case.
+    key: object = str(path).casefold()
+    with suppress(OSError):
+        if (status := path.stat()).st_nlink > 1:
+            key = (status.st_dev, status.st_ino)
+    with _locks_guard:
+        return _locks.setdefault(key, threading.Lock())

@@ -1,0 +1,81 @@
+"""The edit_file tool."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from harness_server.permissions.access import Edit
+from harness_server.tools import content, nearest, paths
+from harness_server.tools.change import Change, Changer, Target
+from harness_server.tools.document import Document, Rewrite, pattern_for
+from harness_server.tools.tool import Tool, ToolError
+
+_LISTED_PLACES = 20
+
+
+class Arguments(Struct, frozen=True):
+    path: str
+    old_string: Annotated[str, Meta(description="Exact text, with its indentation and without line numbers")]
+    new_string: str
+    replace_all: bool = False
+
+
+def _plan(args: Arguments, target: Target) -> Change:
+    old, new = (text.replace("\r\n", "\n") for text in (args.old_string, args.new_string))
+    if not old:
+        raise ToolError(
+            "old_string is empty. To insert, give a neighbouring line as old_string and repeat it in "
+            "new_string. To create a file or fill an empty one, use write_file."
+        )
+    if old == new:
+        raise ToolError(
+            "old_string and new_string are the same, line endings aside, so there is nothing to change. "
+            "Put the changed text in new_string."
+        )
+    if target.data is None:
+        raise ToolError(
+            f"{target.name} is binary or larger than {content.MAX_WHOLE_BYTES // 10**6} MB. "
+            "Change it with a shell command."
+        )
+    document = Document.parse(target.data)
+    pattern = pattern_for(old)
+    lines = list(itertools.islice(_lines_of_matches(pattern, document.text), _LISTED_PLACES + 1))
+    if not lines:
+        raise ToolError(f"old_string is not in {target.name}. {nearest.advice(document.text, old, new)}")
+    places = ", ".join(map(str, lines[:_LISTED_PLACES])) + (" and more" * (len(lines) > _LISTED_PLACES))
+    if len(lines) > 1 and not args.replace_all:
+        raise ToolError(
+            f"old_string is in {target.name} more than once, at lines {places}. "
+            "Add neighbouring lines to make it unique, or set replace_all to true."
+        )
+    text, count = pattern.subn(Rewrite(old, new, document.newline), document.text)
+    where = f"line {lines[0]}" if count == 1 else f"{count} places, lines {places}"
+    summary = f"Edited {target.name} at {where}."
+    if document.has_stray_bytes and not new.replace("\ufffd", "").isascii():
+        summary += " The new text was written as UTF-8, which other parts of the file are not."
+    return Change(document.encode(text), summary)
+
+
+def _lines_of_matches(pattern: re.Pattern[str], text: str) -> Iterator[int]:
+    """Matches that overlap count too: each is a place that the model may have meant."""
+    line, counted, start = 1, 0, 0
+    while match := pattern.search(text, start):
+        line += text.count("\n", counted, match.start())
+        counted, start = match.start(), match.start() + 1
+        yield line
+
+
+_CHANGER = Changer[Arguments](lambda args: args.path, _plan, creates=False)
+
+TOOL = Tool(
+    "edit_file",
+    "Replace old_string with new_string in a file. old_string must occur exactly once, unless replace_all "
+    "is true. The file's line endings and encoding are kept.",
+    Arguments,
+    lambda args, ctx: Edit(paths.resolve(args.path, ctx)),
+    _CHANGER.propose,
+    _CHANGER.run,
+)

@@ -1,0 +1,65 @@
+"""Running a program that a tool relies on, for no longer than the call's patience lasts."""
+
+import os
+import select
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from harness_server.text import decode
+from harness_server.tools.threads import Patience
+
+_MAX_LINE = 1 << 17
+_MAX_ERRORS = 2000
+_TICK_MS = 50
+
+
+class Helper:
+    """A context manager that kills the program on the way out."""
+
+    def __init__(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], patience: Patience) -> None:
+        pipe = subprocess.PIPE
+        self._child = subprocess.Popen(
+            argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe
+        )
+        self._patience = patience
+        self._errors = b""
+
+    def __enter__(self) -> "Helper":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._child:
+            self._child.kill()
+
+    def lines(self) -> Iterator[bytes]:
+        """Its output's lines, very long ones cut. Raises `TimeoutError` when patience is over."""
+        pending = b""
+        for chunk in self._chunks():
+            *ended, pending = (pending + chunk).split(b"\n")
+            pending = pending[:_MAX_LINE]
+            yield from ended
+
+    def outcome(self) -> tuple[int, str]:
+        """The exit status and the start of stderr. Call it after the last line."""
+        return self._child.wait(), decode(self._errors).strip()
+
+    def _chunks(self) -> Iterator[bytes]:
+        assert self._child.stdout
+        assert self._child.stderr
+        output = self._child.stdout.fileno()
+        open_pipes = {output, self._child.stderr.fileno()}
+        poller = select.poll()
+        for pipe in open_pipes:
+            poller.register(pipe, select.POLLIN)
+        while open_pipes:
+            if self._patience.over:
+                raise TimeoutError
+            for pipe, _ in poller.poll(_TICK_MS):
+                if not (chunk := os.read(pipe, 1 << 16)):
+                    poller.unregister(pipe)
+                    open_pipes.remove(pipe)
+                elif pipe == output:
+                    yield chunk
+                else:
+                    self._errors = (self._errors + chunk)[:_MAX_ERRORS]

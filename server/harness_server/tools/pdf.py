@@ -1,0 +1,81 @@
+"""A PDF's text, by page.
+
+The parsing is done by this module run as a program. A bad PDF can keep pypdf busy for minutes or fill the
+memory, and a process, unlike a thread, can be killed.
+"""
+
+import logging
+import os
+import resource
+import sys
+import warnings
+from contextlib import suppress
+from pathlib import Path
+
+from harness_server.text import clean, clip, decode
+from harness_server.tools.helper import Helper
+from harness_server.tools.threads import Patience
+from harness_server.tools.tool import OUTPUT_BYTES, ToolError
+
+_CPU_SECONDS = 60
+_MEMORY_BYTES = 2 << 30
+_OTHER_WAY = "Try a shell command such as pdftotext, or ask the user for the text."
+
+
+def read_pages(path: Path, first: int, limit: int, patience: Patience) -> str:
+    argv = [sys.executable, "-P", "-m", __name__, str(path), str(first), str(limit)]
+    with Helper(argv, Path("/"), os.environ, patience) as helper:
+        text = decode(b"\n".join(helper.lines()))
+        status, errors = helper.outcome()
+    if status:
+        raise ToolError(errors or f"The PDF needs too much memory or time. {_OTHER_WAY}")
+    return text
+
+
+def _extract(path: str, first: int, limit: int) -> str:
+    import pypdf
+
+    with open(path, "rb") as file:
+        try:
+            pages = pypdf.PdfReader(file).pages
+            total = len(pages)
+        except (pypdf.errors.FileNotDecryptedError, pypdf.errors.DependencyError) as error:
+            raise ToolError(f"The PDF is encrypted. {_OTHER_WAY}") from error
+        except Exception as error:
+            raise ToolError(f"The PDF is damaged ({clip(str(error), 200)}). {_OTHER_WAY}") from error
+        if first > total:
+            raise ToolError(f"offset {first} is past the end: the PDF has {total} pages. Use a smaller one.")
+        shown: list[str] = []
+        room = OUTPUT_BYTES
+        for number in range(first, min(first + limit, total + 1)):
+            try:
+                text = clean(pages[number - 1].extract_text()).strip() or "[No text. It may be a scan.]"
+            except Exception as error:
+                text = f"[Unreadable: {clip(clean(str(error)), 200)}. {_OTHER_WAY}]"
+            page = f"--- Page {number} of {total} ---\n{text}".encode()
+            if len(page) > room:
+                if not shown:
+                    shown.append(f"{decode(page[:room])}\n[The rest of this page is cut. {_OTHER_WAY}]")
+                break
+            shown.append(page.decode())
+            room -= len(page) + 1
+    if (following := first + len(shown)) <= total:
+        shown.append(f"[Go on with offset={following}.]")
+    return "\n".join(shown)
+
+
+def _main(path: str, first: str, limit: str) -> None:
+    # These hold even if the daemon dies first. macOS refuses a limit on memory.
+    for kind, most in ((resource.RLIMIT_CPU, _CPU_SECONDS), (resource.RLIMIT_AS, _MEMORY_BYTES)):
+        with suppress(ValueError, OSError):
+            resource.setrlimit(kind, (most, most))
+    logging.disable()
+    warnings.simplefilter("ignore")
+    try:
+        sys.stdout.buffer.write(_extract(path, int(first), int(limit)).encode() + b"\n")
+    except (ToolError, OSError) as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])

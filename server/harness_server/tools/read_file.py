@@ -1,0 +1,120 @@
+"""The read_file tool."""
+
+import io
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Annotated, BinaryIO
+
+from msgspec import Meta, Struct
+
+from harness_server import images
+from harness_server.permissions.access import Read
+from harness_server.text import clean
+from harness_server.tools import content, list_files, paths, pdf
+from harness_server.tools.threads import Patience, patiently
+from harness_server.tools.tool import OUTPUT_BYTES, Context, Output, Tool, ToolError
+
+DEFAULT_LINES = 2000
+MAX_LINE = 2000
+_SECONDS = 30
+
+
+class Arguments(Struct, frozen=True):
+    path: str
+    offset: Annotated[int, Meta(ge=0, description="First line (or PDF page), from 1")] = 1
+    limit: Annotated[int, Meta(ge=0, description="Number of lines (or pages)")] = DEFAULT_LINES
+
+
+def _read(args: Arguments, ctx: Context, patience: Patience) -> Output:
+    path = paths.resolve(args.path, ctx)
+    name = paths.show(path, ctx)
+    first, limit = args.offset or 1, args.limit or DEFAULT_LINES
+    if os.path.isdir(path):
+        entries = list_files.top_level(path, ctx)
+        raise ToolError(f"{name} is a folder. Read a file in it, or use list_files.\n{entries}")
+    with paths.explained("read", path, ctx), content.open_regular(path) as file:
+        data, digest = content.load(file)
+        source = file if data is None else io.BytesIO(data)
+        size = source.seek(0, os.SEEK_END)
+        source.seek(0)
+        start = source.read(content.SNIFF_BYTES)
+        source.seek(0)
+        if start.startswith(b"%PDF-") or (path.suffix.lower() == ".pdf" and b"%PDF-" in start):
+            output = Output(pdf.read_pages(path, first, limit, patience))
+        elif not content.is_binary(start):
+            output = Output(_page(source, first, limit, _extent(data, size), patience))
+        elif images.has_signature(start):
+            output = _picture(source, name)
+        else:
+            advice = "Look at it with a shell command, such as file, xxd or iconv."
+            output = Output(f"{name} is a binary file of {size:,} bytes. {advice}", failed=True)
+    return replace(output, seen={clean(str(path)): digest})
+
+
+def _picture(source: BinaryIO, name: str) -> Output:
+    try:
+        picture = images.fit(source.read(images.MAX_SOURCE_BYTES + 1))
+    except ValueError as error:
+        return Output(f"Could not show {name}. {error}", failed=True)
+    return Output(f"The image {name} is attached.", pictures=(picture,))
+
+
+def _extent(data: bytes | None, size: int) -> str:
+    if data is None or data.startswith(content.UTF16_BOMS):
+        return f"a file of {size:,} bytes"
+    return str(data.count(b"\n") + (not data.endswith(b"\n")))
+
+
+def _page(source: BinaryIO, first: int, limit: int, extent: str, patience: Patience) -> str:
+    shown: list[str] = []
+    notes: list[str] = []
+    room, cut = OUTPUT_BYTES, False
+    for number, (line, length) in enumerate(_lines(content.decoded(source, patience), first), first):
+        entry = f"{number}\t{line}" + (f"[... {length - len(line):,} more characters]" * (length > len(line)))
+        room -= len(entry.encode()) + 1
+        if room < 0 or len(shown) == limit:
+            notes.append(f"[Lines {first}-{number - 1} of {extent}. Go on with offset={number}.]")
+            break
+        shown.append(entry)
+        cut = cut or length > len(line)
+    if cut:
+        notes.append("[Long lines are cut. A shell command such as cut -c shows the rest.]")
+    return "\n".join(shown + notes) or "[The file is empty.]"
+
+
+def _lines(pieces: Iterator[str], first: int) -> Iterator[tuple[str, int]]:
+    """The start and the length of each line from `first` on. Only a newline ends a line."""
+    number, start, length = 1, "", 0
+    for piece in pieces:
+        if number + (count := piece.count("\n")) < first:
+            number += count
+            length = len(piece) - piece.rfind("\n") - 1
+            continue
+        *ended, rest = piece.split("\n")
+        for part in ended:
+            if number >= first:
+                line = start + part
+                trimmed = line.removesuffix("\r")
+                yield trimmed[:MAX_LINE], length + len(part) - (len(line) - len(trimmed))
+            number, start, length = number + 1, "", 0
+        start, length = (start + rest)[: MAX_LINE + 1], length + len(rest)
+    total = number if length else number - 1
+    if first > max(total, 1):
+        raise ToolError(f"offset {first} is past the end: the file has {total} lines. Use a smaller one.")
+    if length:
+        yield start[:MAX_LINE], length
+
+
+async def _run(args: Arguments, ctx: Context) -> Output:
+    return await patiently(lambda patience: _read(args, ctx, patience), _SECONDS)
+
+
+TOOL = Tool(
+    "read_file",
+    "Read a text file as numbered lines, an image, or the text of a PDF. Long files come in pages.",
+    Arguments,
+    lambda args, ctx: Read(paths.resolve(args.path, ctx)),
+    lambda args, ctx: paths.propose_look("Read", args.path, ctx),
+    _run,
+)

@@ -1,0 +1,82 @@
+"""The search tool."""
+
+import functools
+import stat
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from harness_server.permissions.access import Read
+from harness_server.text import clean, clip
+from harness_server.tools import content, paths
+from harness_server.tools.grep import Grep
+from harness_server.tools.threads import Patience, patiently
+from harness_server.tools.tool import OUTPUT_BYTES, Context, Output, Tool, ToolError
+from harness_server.workspace import tree
+
+MAX_HITS = 200
+_MAX_TEXT = 300
+_SECONDS = 30
+_NARROW = "Narrow the search with path, glob or a longer pattern."
+
+
+class Arguments(Struct, frozen=True):
+    pattern: Annotated[str, Meta(max_length=10_000, description="Regular expression; (?i) ignores case")]
+    path: Annotated[str, Meta(description="File or folder")] = "."
+    glob: Annotated[str, Meta(description="Only these files, such as *.py")] | None = None
+
+
+def _search(args: Arguments, ctx: Context, patience: Patience) -> Output:
+    if not args.pattern or "\n" in args.pattern or "\0" in args.pattern:
+        raise ToolError("pattern must be one line, and not empty. To find files by name, use list_files.")
+    path = paths.resolve(args.path, ctx)
+    grep = Grep(args.pattern, ctx, patience)
+    lines: list[str] = []
+    room = OUTPUT_BYTES
+    with paths.explained("search", path, ctx):
+        folder, names = _files(path, args.glob, ctx)
+        prefix = paths.prefix(folder, ctx)
+        # A file that was asked for by name has passed the gate.
+        may_show = functools.cache(lambda name: folder != path or ctx.may_show(folder / name))
+        try:
+            with closing(grep.hits(folder, names, may_show)) as hits:
+                for hit in hits:
+                    line = clean(
+                        f"{paths.one_line(prefix + hit.name)}:{hit.line}:{clip(hit.text, _MAX_TEXT)}"
+                    )
+                    room -= len(line.encode()) + 1
+                    if room < 0 or len(lines) == MAX_HITS:
+                        lines.append(f"[There are more matches. {_NARROW}]")
+                        break
+                    lines.append(line)
+        except TimeoutError:
+            return Output("\n".join([*lines, f"[Stopped after {_SECONDS} s. {_NARROW}]"]), failed=not lines)
+    if args.glob and not names:
+        return Output(f"No matches: no file fits the glob {clip(args.glob, 200)}.")
+    return Output("\n".join(lines) or "No matches. Ignored and binary files are not searched.")
+
+
+def _files(path: Path, glob: str | None, ctx: Context) -> tuple[Path, list[str]]:
+    if not stat.S_ISDIR(path.stat().st_mode):
+        content.open_regular(path).close()
+        return path.parent, [path.name]
+    try:
+        return path, tree.scan(path, paths.glob_below(path, glob, ctx)).names
+    except tree.TooLarge as error:
+        raise ToolError(f"{paths.show(path, ctx)} is too large to search. Give a folder in it.") from error
+
+
+async def _run(args: Arguments, ctx: Context) -> Output:
+    return await patiently(lambda patience: _search(args, ctx, patience), _SECONDS)
+
+
+TOOL = Tool(
+    "search",
+    "Find the lines that match a pattern, as path:line:text. Files that git ignores are left out.",
+    Arguments,
+    lambda args, ctx: Read(paths.resolve(args.path, ctx)),
+    lambda args, ctx: paths.propose_look(f"Search for {args.pattern} in", args.path, ctx),
+    _run,
+)

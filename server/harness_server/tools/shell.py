@@ -1,0 +1,115 @@
+"""The shell tool."""
+
+import asyncio
+import errno
+import signal
+import stat
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from harness_protocol.values import Preview
+from harness_server.permissions.access import Command
+from harness_server.text import clean
+from harness_server.tools import paths
+from harness_server.tools.tool import Context, Output, Proposal, Tool, ToolError
+from harness_server.workspace.process import Process
+from harness_server.workspace.shells import Launch, follow
+
+DEFAULT_SECONDS = 120
+# Models that are used to milliseconds ask for days.
+MAX_SECONDS = 3600
+# Long enough to see a typing mistake fail, which saves the model a step.
+_BACKGROUND_GLANCE = 0.3
+
+
+class Arguments(Struct, frozen=True):
+    command: str
+    cwd: str = "."
+    timeout: Annotated[float, Meta(ge=0, description=f"Seconds; default {DEFAULT_SECONDS}")] = DEFAULT_SECONDS
+    background: Annotated[bool, Meta(description="Return at once, and keep it running as a job")] = False
+    sandbox: Annotated[bool, Meta(description="false asks to run it outside the sandbox")] = True
+
+
+def ending(process: Process) -> str:
+    """How a command's shell ended, in a few words."""
+    if error := process.start_error:
+        too_long = isinstance(error, OSError) and error.errno == errno.E2BIG
+        return f"could not start: {error}" + ". Write the command to a file, and run that" * too_long
+    status = process.status or 0
+    if status < 0:
+        return f"killed by {_signal_name(-status)}"
+    # A shell reports a child's death by a signal as 128 plus its number.
+    return f"exit code {status}" + (f", which suggests {_signal_name(status - 128)}" * (128 < status < 160))
+
+
+def with_note(text: str, note: str) -> str:
+    return f"{text.rstrip()}\n[{note}]" if text.strip() else f"[{note}]"
+
+
+def _signal_name(number: int) -> str:
+    try:
+        return f"signal {number} ({signal.Signals(number).name})"
+    except ValueError:
+        return f"signal {number}"
+
+
+def _access(args: Arguments, ctx: Context) -> Command:
+    if not args.command.strip() or "\0" in args.command:
+        raise ToolError("command is empty or holds a NUL character. Send a line of bash.")
+    return Command(args.command, paths.resolve(args.cwd, ctx), args.sandbox)
+
+
+def _existing_folder(args: Arguments, ctx: Context) -> Path:
+    cwd = paths.resolve(args.cwd, ctx)
+    with paths.explained("enter", cwd, ctx):
+        if not stat.S_ISDIR(cwd.stat().st_mode):
+            raise ToolError(f"{paths.show(cwd, ctx)} is a file. Give a folder as cwd, or leave it out.")
+    return cwd
+
+
+def _propose(args: Arguments, ctx: Context) -> Proposal:
+    cwd = clean(str(_existing_folder(args, ctx)))
+    return Proposal(Preview("command", args.command, cwd=cwd), fingerprint=cwd)
+
+
+async def _run(args: Arguments, ctx: Context) -> Output:
+    cwd = await asyncio.to_thread(_existing_folder, args, ctx)
+    launch = Launch(ctx.call_id, args.command, cwd, ctx.env, args.sandbox)
+    seconds = _BACKGROUND_GLANCE if args.background else min(args.timeout or DEFAULT_SECONDS, MAX_SECONDS)
+    process = ctx.shells.start(launch)
+    try:
+        in_time = await follow(process, process.exited, seconds, ctx.emit)
+    except BaseException:
+        await process.stop()
+        raise
+    if args.background and not process.start_error:
+        number = ctx.shells.keep(launch, process).number
+        if process.gone.is_set():
+            note = f"Job {number} has already ended: {ending(process)}."
+        else:
+            note = f"Started as job {number}. Use the job tool to read its output, wait for it or stop it."
+        return Output(with_note(process.output.take(), note), failed=bool(process.status))
+    if not in_time:
+        await process.stop()
+        note = f"Timed out after {seconds:g} s and was stopped. Raise timeout, or set background to true."
+        return Output(with_note(process.output.take(), note), failed=True)
+    text = process.output.take()
+    if failed := process.status != 0:
+        text = with_note(text, f"Failed: {ending(process)}.")
+    if not process.gone.is_set():
+        number = ctx.shells.keep(launch, process).number
+        text = with_note(text, f"It left a process running, which is now job {number}.")
+    return Output(text or "[Done, with no output.]", failed)
+
+
+TOOL = Tool(
+    "shell",
+    "Run a bash command and get its output. Each call is a new shell with no terminal and no input. "
+    "Use background for servers and watchers.",
+    Arguments,
+    _access,
+    _propose,
+    _run,
+)

@@ -1,0 +1,40 @@
+"""Running a tool's blocking work off the event loop."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class Patience:
+    """Tells work in a thread when to give up: its call was cancelled, or its time is used."""
+
+    def __init__(self, seconds: float) -> None:
+        self.cancelled = threading.Event()
+        self._deadline = time.monotonic() + seconds
+
+    @property
+    def over(self) -> bool:
+        return self.cancelled.is_set() or time.monotonic() > self._deadline
+
+
+async def patiently(work: Callable[[Patience], T], seconds: float) -> T:
+    """For work that changes nothing. A cancellation returns at once, and the work stops when it notices."""
+    patience = Patience(seconds)
+    try:
+        return await asyncio.to_thread(work, patience)
+    finally:
+        patience.cancelled.set()
+
+
+async def to_the_end(work: Callable[[], T]) -> T:
+    """For writes. A cancellation waits for the work, so that no file changes after its call has ended."""
+    future = asyncio.get_running_loop().run_in_executor(None, work)
+    try:
+        return await asyncio.shield(future)
+    except asyncio.CancelledError:
+        await asyncio.gather(future, return_exceptions=True)
+        raise

@@ -6,6 +6,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
+# The exit status of a daemon that finds the home's lock taken.
+ALREADY_RUNNING = 4
+
 
 class Address(Struct):
     """The content of `daemon.json`."""
@@ -24,6 +27,11 @@ class Home:
     def locate(cls, path: str | Path | None = None) -> "Home":
         chosen = path or os.environ.get("HARNESS_HOME") or "~/.harness"
         return cls(Path(chosen).expanduser().absolute())
+
+    def make_state(self) -> None:
+        self.path.mkdir(0o700, parents=True, exist_ok=True)
+        self.state.mkdir(0o700, exist_ok=True)
+        self.state.chmod(0o700)
 
     @property
     def config(self) -> Path:

@@ -4,16 +4,17 @@ import asyncio
 import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 
 import structlog
 
 from harness_protocol import events as ev
-from harness_protocol.values import Image, ScopeOffer
+from harness_protocol.values import CallStatus, Image, ScopeOffer
 from harness_server.agent import moves
 from harness_server.agent.gate import STALE, Ask, Cleared, Refused, Ruling, rule_on
 from harness_server.agent.journal import Journal
-from harness_server.agent.state import OpenCall, Turn
+from harness_server.agent.state import OpenCall, State, Turn
 from harness_server.permissions.access import Edit, Read
 from harness_server.permissions.decide import ALLOW, Policy, decide
 from harness_server.store.records import Private, Record, digest, new_id
@@ -49,7 +50,7 @@ class Calls:
         self._place = place
         self._offered = offered
         # Results that are known but not committed, which a cancel must not replace.
-        self.finished: dict[str, Record] = {}
+        self._finished: dict[str, Record] = {}
 
     async def advance(self, turn: Turn) -> None:
         """Takes the first open call one move on: to its result, or to a person."""
@@ -77,14 +78,21 @@ class Calls:
             return moves.result(call, "cancelled", "Cancelled before it ran.")
         return self._cut_short(call, "cancelled")
 
-    def _cut_short(self, call: OpenCall, status: str) -> Record:
-        if call.id in self.finished:
-            return self.finished[call.id]
+    def uncommitted(self, state: State) -> list[Record]:
+        """The results that are known for the first open calls."""
+        open_ids = state.turn.calls if state.turn else ()
+        return [self._finished[call_id] for call_id in takewhile(self._finished.__contains__, open_ids)]
+
+    def _cut_short(self, call: OpenCall, status: CallStatus) -> Record:
+        if call.id in self._finished:
+            return self._finished[call.id]
         output = self._place.shells.partial_output(call.id)
         so_far = f"\nOutput so far:\n{clean(output)}" if output else ""
         if status == "unknown":
             return moves.result(call, "unknown", UNKNOWN + so_far)
-        return moves.result(call, "cancelled", f"Cancelled while it ran; it may have had some effect.{so_far}")
+        return moves.result(
+            call, "cancelled", f"Cancelled while it ran; it may have had some effect.{so_far}"
+        )
 
     def _policy(self) -> Policy:
         place = self._place
@@ -130,12 +138,12 @@ class Calls:
             await asyncio.wait([work])
             raise
         calls = [cleared.call for cleared in batch]
-        await self._commit(calls, [self.finished[call.id] for call in calls])
+        await self._commit(calls, [self._finished[call.id] for call in calls])
 
     async def _commit(self, calls: list[OpenCall], results: list[Record]) -> None:
         await self._journal.record(results)
         for call in calls:
-            self.finished.pop(call.id, None)
+            self._finished.pop(call.id, None)
 
     async def _execute(self, cleared: Cleared) -> None:
         began = time.monotonic()
@@ -145,7 +153,7 @@ class Calls:
             output = Output(str(error), failed=True)
         except Exception as error:
             output = Output(_unexpected(cleared.call, error), failed=True)
-        self.finished[cleared.call.id] = _result(cleared.call, output, time.monotonic() - began)
+        self._finished[cleared.call.id] = _result(cleared.call, output, time.monotonic() - began)
 
 
 def _is_free_read(ruling: Ruling) -> bool:

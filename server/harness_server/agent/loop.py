@@ -13,6 +13,7 @@ from harness_server.agent.calls import Calls
 from harness_server.agent.journal import Journal
 from harness_server.agent.state import Turn
 from harness_server.agent.step import Steps
+from harness_server.text import clean
 
 log = structlog.get_logger()
 
@@ -51,5 +52,5 @@ class Agent:
         if error.kind == "no_credentials":
             await self.journal.record([moves.pause("no_credentials", error.message)])
         else:
-            failure = Failure(error.kind, error.message)
+            failure = Failure(error.kind, clean(error.message))
             await self.journal.record(partial(moves.fail, failure=failure, close=self.calls.close))

@@ -15,7 +15,9 @@ _TEMPLATE = files(__package__).joinpath("system.txt").read_text("utf-8").strip()
 
 def build_prompt(folder: str | None, tools: Sequence[str] | None) -> Prompt:
     if unknown := [name for name in tools or () if name not in TOOLS]:
-        raise InvalidParams(f"`tools` names {unknown[0]}, which is not a tool. Choose from: {', '.join(TOOLS)}.")
+        raise InvalidParams(
+            f"`tools` names {unknown[0]}, which is not a tool. Choose from: {', '.join(TOOLS)}."
+        )
     system = _TEMPLATE.format(folder=folder or "an empty scratch folder", system=platform.system())
     return Prompt(system, tuple(_spec(name) for name in TOOLS if tools is None or name in tools))
 

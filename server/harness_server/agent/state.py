@@ -1,5 +1,6 @@
 """A session's state, as a pure fold of its log."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -77,6 +78,13 @@ class State:
     notices: list[str] = field(default_factory=list)
     seen: dict[str, str] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, records: Iterable[Record]) -> "State":
+        state = cls()
+        for record in records:
+            state.apply(record)
+        return state
+
     @property
     def running(self) -> Turn | None:
         return self.turn if self.turn and not self.turn.paused else None
@@ -147,7 +155,9 @@ class State:
                 turn.started_calls.append(event.call_id)
             case ev.ToolResult():
                 wire_id = turn.calls.pop(event.call_id).request.wire_id
-                self._append(CallResult(wire_id, event.output, event.status != "ok", event.images), event.images)
+                self._append(
+                    CallResult(wire_id, event.output, event.status != "ok", event.images), event.images
+                )
                 self.seen.update(private.seen or {})
                 if event.status != "unknown":
                     turn.recoveries = 0

@@ -3,6 +3,7 @@
 import threading
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,12 @@ class SettingsFile:
         if self._cached is None or self._cached[0] != text:
             self._cached = text, self._parse(text)[0]
         return self._cached[1]
+
+    def last_good(self) -> Settings:
+        """For uses that must go on while the file is broken."""
+        with suppress(InvalidParams):
+            self.load()
+        return self._cached[1].settings if self._cached else Settings()
 
     def change(self, changes: Mapping[str, Any]) -> Loaded:
         """Sets dotted keys, or removes those whose value is None. Nothing is written unless all is valid."""

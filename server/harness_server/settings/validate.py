@@ -43,7 +43,9 @@ def _check(value: Any, kind: inspect.Type, key: Key, unknown: dict[Key, str]) ->
                 raise BadValue(f"`{dotted(key)}` also needs `{missing[0]}`")
             return {n: _check(v, fields[n].type, (*key, n), unknown) for n, v in value.items() if n in fields}
         case inspect.DictType(), dict():
-            return {name: _check(item, kind.value_type, (*key, name), unknown) for name, item in value.items()}
+            return {
+                name: _check(item, kind.value_type, (*key, name), unknown) for name, item in value.items()
+            }
         case inspect.ListType() | inspect.VarTupleType(), list():
             return [_check(item, kind.item_type, (*key, str(n)), unknown) for n, item in enumerate(value, 1)]
     if not _fits(value, kind):

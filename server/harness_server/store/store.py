@@ -110,7 +110,9 @@ class Store:
             clauses.append("(updated, id) < (?, ?)")
             values += cursor.split(" ")
         limit = min(limit, MAX_SESSIONS_PAGE)
-        query = f"SELECT info FROM sessions WHERE {' AND '.join(clauses)} ORDER BY updated DESC, id DESC LIMIT ?"
+        query = (
+            f"SELECT info FROM sessions WHERE {' AND '.join(clauses)} ORDER BY updated DESC, id DESC LIMIT ?"
+        )
         rows = await self._column(query, *values, limit + 1)
         page = [_decode_info(info) for _, info in _fitting(enumerate(rows[:limit]))]
         return page, f"{page[-1].updated} {page[-1].session_id}" if len(rows) > len(page) else None
@@ -145,7 +147,9 @@ class Store:
         return await self._database.read(work)
 
     async def recorded_once(self, session_id: str, once: str) -> Event | None:
-        rows = await self._column("SELECT body FROM events WHERE session_id = ? AND once = ?", session_id, once)
+        rows = await self._column(
+            "SELECT body FROM events WHERE session_id = ? AND once = ?", session_id, once
+        )
         return _decode_event(rows[0]) if rows else None
 
     async def pending_approvals(
@@ -186,7 +190,9 @@ class Store:
     async def prompt(self, prompt_id: str) -> bytes:
         return (await self._column("SELECT data FROM prompts WHERE id = ?", prompt_id))[0]
 
-    async def blob(self, session_id: str, blob_id: str, offset: int = 0, length: int = -1) -> tuple[bytes, int]:
+    async def blob(
+        self, session_id: str, blob_id: str, offset: int = 0, length: int = -1
+    ) -> tuple[bytes, int]:
         """Part of a blob, and the size of the whole."""
         if blob_id.startswith(EVENT_BLOB):
             table, key, column = "events", "seq", "body"
@@ -197,7 +203,9 @@ class Store:
             query = f"SELECT rowid FROM {table} WHERE session_id = ? AND {key} = ?"
             rows = db.execute(query, (session_id, blob_id.removeprefix(EVENT_BLOB))).fetchall()
             if not rows:
-                raise NotFound(f"Session {session_id} has no blob {blob_id}. Use an id from one of its events.")
+                raise NotFound(
+                    f"Session {session_id} has no blob {blob_id}. Use an id from one of its events."
+                )
             with db.blobopen(table, column, rows[0][0], readonly=True) as blob:
                 blob.seek(min(offset, len(blob)))
                 return blob.read(length), len(blob)
@@ -229,7 +237,8 @@ def _track_approval(db: Connection, event: Event) -> None:
     match event:
         case ApprovalRequested():
             db.execute(
-                "INSERT INTO approvals VALUES (?, ?, ?, NULL)", (event.approval_id, event.session_id, event.seq)
+                "INSERT INTO approvals VALUES (?, ?, ?, NULL)",
+                (event.approval_id, event.session_id, event.seq),
             )
         case ApprovalResolved():
             db.execute("UPDATE approvals SET resolved_seq = ? WHERE id = ?", (event.seq, event.approval_id))
@@ -248,4 +257,6 @@ def _fitting(rows: Iterable[tuple[int, bytes]]) -> list[tuple[int, bytes]]:
 
 
 def _bad_cursor() -> InvalidParams:
-    return InvalidParams("`cursor` is not one that this method gave. Leave it out to start from the first page.")
+    return InvalidParams(
+        "`cursor` is not one that this method gave. Leave it out to start from the first page."
+    )

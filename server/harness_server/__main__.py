@@ -1,0 +1,56 @@
+"""`python -P -m harness_server [--detach]`"""
+
+import fcntl
+import os
+import sys
+import time
+
+from harness_protocol.errors import HarnessError
+from harness_protocol.home import ALREADY_RUNNING, Home
+
+
+def main() -> int:
+    home = Home(Home.locate().path.resolve())
+    try:
+        if not _lock(home):
+            print(f"A daemon already runs for {home.path}. `harness daemon stop` stops it.", file=sys.stderr)
+            return ALREADY_RUNNING
+        detach = "--detach" in sys.argv[1:]
+        if detach and os.fork():
+            return 0
+        os.chdir("/")
+        # structlog would import rich, for colours that a log file has no use for, and take five times as long.
+        sys.modules["rich"] = None  # type: ignore[assignment]
+        from harness_server.daemon.serve import run
+
+        run(home, detach)
+    except HarnessError as error:
+        print(error.message, file=sys.stderr)
+        return 1
+    except OSError as error:
+        where = error.filename or home.state
+        print(
+            f"The daemon cannot use {where}: {error.strerror}. Mend that, or set HARNESS_HOME.",
+            file=sys.stderr,
+        )
+        return 1
+    return 0
+
+
+def _lock(home: Home) -> bool:
+    """Takes the home's lock for the life of the process."""
+    home.make_state()
+    descriptor = os.open(home.lock, os.O_RDWR | os.O_CREAT, 0o600)
+    # A client that waits for the last daemon to end holds the lock for an instant.
+    for _ in range(5):
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            time.sleep(0.02)
+        else:
+            return True
+    return False
+
+
+if __name__ == "__main__":
+    sys.exit(main())

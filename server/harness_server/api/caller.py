@@ -1,0 +1,71 @@
+"""What a method's handler is given: the daemon, and the connection that called."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec import Raw
+
+from harness_protocol.home import Address
+from harness_protocol.methods import Method, P, R
+from harness_protocol.values import Actor, Role
+from harness_server.sessions.feeds import ApprovalWatch, Sink, Subscription
+from harness_server.sessions.registry import Sessions
+from harness_server.sessions.services import Services
+
+
+@dataclass
+class Daemon:
+    services: Services
+    sessions: Sessions
+    address: Address
+    token: str = field(repr=False)
+    started: str
+    stop: Callable[[], None]
+    clients: int = 0
+
+
+@dataclass
+class Caller:
+    daemon: Daemon
+    sink: Sink
+    role: Role
+    actor: Actor
+    subscriptions: dict[str, tuple[Subscription, asyncio.Task[None]]] = field(default_factory=dict)
+    approval_watches: dict[str | None, ApprovalWatch] = field(default_factory=dict)
+    # Set once the reply to the frame that is being handled is in the queue.
+    replied: asyncio.Future[None] = field(default_factory=asyncio.Future)
+
+    @property
+    def services(self) -> Services:
+        return self.daemon.services
+
+    @property
+    def sessions(self) -> Sessions:
+        return self.daemon.sessions
+
+    def unsubscribe(self, session_id: str) -> None:
+        if session_id in self.subscriptions:
+            subscription, catching_up = self.subscriptions.pop(session_id)
+            catching_up.cancel()
+            self.services.feeds.unsubscribe(subscription)
+
+    def leave(self) -> None:
+        for session_id in list(self.subscriptions):
+            self.unsubscribe(session_id)
+        self.services.feeds.list_watchers.discard(self.sink)
+        self.services.feeds.approval_watches.difference_update(self.approval_watches.values())
+
+
+# A handler may return its result already encoded, as it is stored.
+Handler = Callable[[Caller, P], Awaitable[R | Raw]]
+HANDLERS: dict[str, Handler[Any, Any]] = {}
+
+
+def handles(method: Method[P, R]) -> Callable[[Handler[P, R]], Handler[P, R]]:
+    def register(handler: Handler[P, R]) -> Handler[P, R]:
+        HANDLERS[method.name] = handler
+        return handler
+
+    return register

@@ -1,0 +1,164 @@
+"""One client's connection: the handshake, then its calls in order."""
+
+import asyncio
+import hmac
+from contextlib import suppress
+
+import structlog
+from starlette.websockets import WebSocket, WebSocketDisconnect
+from websockets.frames import CloseCode
+
+from harness_protocol import PROTOCOL, VERSION
+from harness_protocol.errors import (
+    Conflict,
+    Forbidden,
+    HarnessError,
+    InvalidParams,
+    InvalidRequest,
+    Overloaded,
+    Unauthorized,
+)
+from harness_protocol.limits import MAX_FRAME_BEFORE_INITIALIZE, SECONDS_TO_INITIALIZE
+from harness_protocol.methods import INITIALIZE, METHODS
+from harness_protocol.params import Initialize
+from harness_protocol.results import Initialized
+from harness_protocol.values import Actor
+from harness_server.api import jsonrpc
+from harness_server.api.caller import Caller, Daemon
+from harness_server.api.handlers import HANDLERS
+from harness_server.api.jsonrpc import Rejected, Request
+from harness_server.api.outbox import Outbox
+from harness_server.api.transport import EXTENSION, Transport
+
+log = structlog.get_logger()
+
+MAX_CONCURRENT = 8
+
+
+class Connection:
+    def __init__(self, socket: WebSocket, daemon: Daemon) -> None:
+        self._socket = socket
+        self._daemon = daemon
+        self._transport: Transport = socket.scope["extensions"][EXTENSION]
+        self._outbox = Outbox(socket.send_text, self._overflowed)
+        self._caller: Caller | None = None
+        self._concurrent: set[asyncio.Task[None]] = set()
+        self._deadline = asyncio.get_running_loop().call_later(
+            SECONDS_TO_INITIALIZE,
+            self._transport.hang_up,
+            CloseCode.POLICY_VIOLATION,
+            f"No valid initialize within {SECONDS_TO_INITIALIZE} s",
+        )
+
+    async def serve(self) -> None:
+        sending = asyncio.create_task(self._send())
+        try:
+            while (message := await self._socket.receive())["type"] == "websocket.receive":
+                await self._outbox.room()
+                await self._on_frame(message.get("text"))
+        finally:
+            self._deadline.cancel()
+            self._outbox.close()
+            for task in (sending, *self._concurrent):
+                task.cancel()
+            if self._caller:
+                self._caller.leave()
+                self._daemon.clients -= 1
+
+    async def _send(self) -> None:
+        # uvicorn raises RuntimeError for a send on a connection that it has closed.
+        with suppress(WebSocketDisconnect, RuntimeError):
+            await self._outbox.drain()
+        self._outbox.close()
+
+    def _overflowed(self) -> None:
+        log.warning("dropped a slow client", client=self._caller and self._caller.actor.client)
+        reason = "Queue overflow: reading too slowly. Connect again and subscribe with `after`"
+        self._transport.hang_up(CloseCode.TRY_AGAIN_LATER, reason)
+
+    async def _on_frame(self, text: str | None) -> None:
+        if text is None:
+            self._outbox.put(
+                jsonrpc.failure(None, InvalidRequest("Send JSON in text frames, not binary ones."))
+            )
+            return
+        large = len(text) > MAX_FRAME_BEFORE_INITIALIZE
+        parsed = await asyncio.to_thread(jsonrpc.parse, text) if large else jsonrpc.parse(text)
+        replied: asyncio.Future[None] = asyncio.Future()
+        if isinstance(parsed, list):
+            replies = [(item.id, reply) for item in parsed if (reply := await self._answer(item, replied))]
+            if replies:
+                self._outbox.put(jsonrpc.batch(replies))
+        elif self._caller and isinstance(parsed, Request) and _is_concurrent(parsed):
+            self._answer_aside(parsed, replied)
+        else:
+            await self._reply(parsed, replied)
+        replied.set_result(None)
+        # One yield, so that the calls of a client that sends without pause leave room for everyone else's.
+        await asyncio.sleep(0)
+
+    def _answer_aside(self, request: Request, replied: asyncio.Future[None]) -> None:
+        if len(self._concurrent) < MAX_CONCURRENT:
+            task = asyncio.create_task(self._reply(request, replied))
+            self._concurrent.add(task)
+            task.add_done_callback(self._concurrent.discard)
+        elif request.wants_reply:
+            error = Overloaded(f"{MAX_CONCURRENT} slow calls are under way. Retry when one has finished.")
+            self._outbox.put(jsonrpc.failure(request.id, error))
+
+    async def _reply(self, request: Request | Rejected, replied: asyncio.Future[None]) -> None:
+        if reply := await self._answer(request, replied):
+            self._outbox.put(reply)
+
+    async def _answer(self, request: Request | Rejected, replied: asyncio.Future[None]) -> bytes | None:
+        if isinstance(request, Rejected):
+            return jsonrpc.failure(request.id, request.error)
+        try:
+            reply = jsonrpc.success(request.id, await self._call(request, replied))
+        except HarnessError as error:
+            reply = jsonrpc.failure(request.id, error)
+        except Exception:
+            log.exception("method failed", method=request.method)
+            bug = HarnessError("Harness hit a bug. `harness daemon log` has the details.")
+            reply = jsonrpc.failure(request.id, bug)
+        return reply if request.wants_reply else None
+
+    async def _call(self, request: Request, replied: asyncio.Future[None]) -> object:
+        if request.method == INITIALIZE.name:
+            return self._initialize(jsonrpc.params_of(request, INITIALIZE))
+        if not self._caller:
+            raise Unauthorized("Call `initialize` with a token first.", kind="not_initialized")
+        method = jsonrpc.method_named(request.method)
+        if not method.allows(self._caller.role):
+            raise Forbidden(
+                f"{method.name} needs the role {method.role}, and this device is {self._caller.role}."
+            )
+        if not method.concurrent:
+            self._caller.replied = replied
+        return await HANDLERS[method.name](self._caller, jsonrpc.params_of(request, method))
+
+    def _initialize(self, params: Initialize) -> Initialized:
+        if self._caller:
+            raise Conflict("This connection is already initialized.", kind="already_initialized")
+        if not hmac.compare_digest((params.token or "").encode(), self._daemon.token.encode()):
+            log.warning("refused a token", client=params.client.name)
+            raise Unauthorized(
+                "The token is missing or wrong. The owner's is in state/token, in the daemon's home."
+            )
+        if params.protocol != PROTOCOL:
+            raise InvalidParams(
+                f"This daemon (Harness {VERSION}) speaks `protocol` {PROTOCOL}. Upgrade the older side.",
+                kind="unsupported_protocol",
+            )
+        self._deadline.cancel()
+        self._transport.accept_large_frames()
+        self._daemon.clients += 1
+        caller = self._caller = Caller(
+            self._daemon, self._outbox, "owner", Actor("owner", "owner", params.client.name)
+        )
+        methods = [name for name, method in METHODS.items() if method.allows(caller.role)]
+        return Initialized(PROTOCOL, VERSION, caller.role, {"methods": methods})
+
+
+def _is_concurrent(request: Request) -> bool:
+    return request.method in METHODS and METHODS[request.method].concurrent

@@ -1,0 +1,35 @@
+import msgspec
+from msgspec import Raw
+
+from harness_protocol import methods as m
+from harness_protocol import params as p
+from harness_protocol import results as r
+from harness_server.api.caller import Caller, handles
+from harness_server.sessions.feeds import ApprovalWatch
+
+
+@handles(m.APPROVAL_LIST)
+async def list_approvals(caller: Caller, params: p.ListApprovals) -> r.ApprovalPage | Raw:
+    if params.session_id:
+        await caller.services.store.info(params.session_id)
+    bodies, cursor = await caller.services.store.pending_approvals(params.session_id, params.cursor)
+    return Raw(msgspec.json.encode({"approvals": [Raw(body) for body in bodies], "cursor": cursor}))
+
+
+@handles(m.APPROVAL_SUBSCRIBE)
+async def subscribe(caller: Caller, params: p.ListApprovals) -> r.ApprovalPage | Raw:
+    if params.session_id:
+        await caller.services.store.info(params.session_id)
+    watches, everyone = caller.approval_watches, caller.services.feeds.approval_watches
+    if None not in watches and params.session_id not in watches:
+        if params.session_id is None:
+            everyone.difference_update(watches.values())
+        watch = watches[params.session_id] = ApprovalWatch(caller.sink, params.session_id)
+        everyone.add(watch)
+        caller.replied.add_done_callback(lambda _: watch.release())
+    return await list_approvals(caller, params)
+
+
+@handles(m.APPROVAL_RESOLVE)
+async def resolve(caller: Caller, params: p.Resolve) -> r.Resolved:
+    return r.Resolved((await caller.sessions.resolve(params, caller.actor)).decision)

@@ -1,0 +1,65 @@
+"""Checks what a task depends on, and says how to mend what is wrong."""
+
+import shutil
+from collections.abc import Iterator, Mapping
+
+from harness_protocol import methods as m
+from harness_protocol import params as p
+from harness_protocol.errors import HarnessError
+from harness_protocol.limits import MIB
+from harness_protocol.results import Diagnosis, Finding
+from harness_server.api.caller import Caller, handles
+from harness_server.sessions.services import Services, no_model, provider_of
+from harness_server.settings.schema import Settings
+
+LOW_DISK = 100 * MIB
+
+
+@handles(m.DAEMON_DIAGNOSE)
+async def diagnose(caller: Caller, params: p.WithEnvironment) -> Diagnosis:
+    services, env = caller.services, params.env or {}
+    try:
+        loaded = services.settings.load()
+    except HarnessError as error:
+        findings = [Finding("settings", "error", error.message)]
+    else:
+        findings = [Finding("settings", "warning", warning) for warning in loaded.warnings]
+        if loaded.settings.server.listen and not caller.daemon.address.url:
+            message = "`server.listen` applies once the daemon restarts: run `harness daemon stop`."
+            findings.append(Finding("settings", "warning", message))
+        findings = findings or [Finding("settings", "ok", str(services.settings.path))]
+        findings.append(await _model(services, loaded.settings, env))
+    return Diagnosis([*findings, *_machine(services)])
+
+
+async def _model(services: Services, settings: Settings, env: Mapping[str, str]) -> Finding:
+    try:
+        model = services.default_model(settings, env)
+        if not model:
+            raise no_model()
+        provider = provider_of(model, settings)
+        key = services.key(provider, env)
+        offered = await services.providers.list_models(provider, settings, key.value if key else None)
+    except HarnessError as error:
+        # A server with no list of models can still be a working one.
+        return Finding("model", "warning" if error.kind == "bad_request" else "error", error.message)
+    if offered and model not in [each.model for each in offered]:
+        return Finding(
+            "model", "warning", f"{provider.base_url} does not list {model}. See `harness models`."
+        )
+    return Finding("model", "ok", f"{model} at {provider.base_url}")
+
+
+def _machine(services: Services) -> Iterator[Finding]:
+    state = services.home.state
+    free = shutil.disk_usage(state).free
+    if free < LOW_DISK:
+        yield Finding("storage", "error", f"Only {free // MIB} MiB are free for {state}. Free some space.")
+    else:
+        yield Finding("storage", "ok", f"{free // MIB:,} MiB free for {state}")
+    if shutil.which("rg"):
+        yield Finding("search", "ok", "ripgrep")
+    elif shutil.which("git"):
+        yield Finding("search", "ok", "git grep (ripgrep is faster, if you install it)")
+    else:
+        yield Finding("search", "error", "The search tool needs ripgrep or git. Install one.")

@@ -1,0 +1,121 @@
+import asyncio
+import os
+
+import msgspec
+from msgspec import Raw
+
+from harness_protocol import methods as m
+from harness_protocol import params as p
+from harness_protocol import results as r
+from harness_protocol.errors import InvalidParams
+from harness_protocol.events import UserMessage
+from harness_protocol.values import Image, SessionInfo
+from harness_server.api.caller import Caller, handles
+from harness_server.images import Picture, fit
+from harness_server.store.records import digest, new_id
+
+
+@handles(m.SESSION_CREATE)
+async def create(caller: Caller, params: p.CreateSession) -> r.NewSession:
+    return r.NewSession(await caller.sessions.create(params))
+
+
+@handles(m.SESSION_LIST)
+async def list_sessions(caller: Caller, params: p.ListSessions) -> r.SessionPage:
+    folder = params.folder
+    if folder and (not os.path.isabs(folder) or "\0" in folder):
+        raise InvalidParams("`folder` must be an absolute path.", kind="bad_folder")
+    caller.services.feeds.list_watchers.add(caller.sink)
+    real = await asyncio.to_thread(os.path.realpath, folder) if folder else None
+    return r.SessionPage(
+        *await caller.services.store.sessions(real, params.id_prefix, params.cursor, params.limit)
+    )
+
+
+@handles(m.SESSION_GET)
+async def get(caller: Caller, params: p.InSession) -> SessionInfo:
+    return await caller.services.store.info(params.session_id)
+
+
+@handles(m.SESSION_SEND)
+async def send(caller: Caller, params: p.Send) -> r.Sent:
+    if not params.images and (not params.text or params.text.isspace()):
+        raise InvalidParams("`text` is empty. Say what you want done.")
+    pictures = [await _picture(upload, number) for number, upload in enumerate(params.images, 1)]
+    images = tuple(Image(picture.media_type, digest(picture.data)) for picture in pictures)
+    blobs = {image.blob_id: picture.data for image, picture in zip(images, pictures, strict=True)}
+    message = UserMessage(new_id(), params.text, caller.actor, params.delivery, images)
+    stored = await (await caller.sessions.get(params.session_id)).send(message, blobs, params.key)
+    return r.Sent(stored.seq, stored.message_id)
+
+
+async def _picture(upload: p.ImageUpload, number: int) -> Picture:
+    try:
+        return await asyncio.to_thread(fit, upload.data)
+    except ValueError as error:
+        raise InvalidParams(f"Image {number} cannot be used: {error}", kind="bad_image") from error
+
+
+@handles(m.SESSION_SUBSCRIBE)
+async def subscribe(caller: Caller, params: p.Subscribe) -> r.Subscribed:
+    caller.unsubscribe(params.session_id)
+    feeds, replied = caller.services.feeds, caller.replied
+    subscription = await feeds.subscribe(params.session_id, caller.sink, params.after)
+
+    async def catch_up() -> None:
+        await asyncio.shield(replied)
+        await feeds.catch_up(subscription)
+
+    caller.subscriptions[params.session_id] = subscription, asyncio.create_task(catch_up())
+    return r.Subscribed(subscription.latest)
+
+
+@handles(m.SESSION_UNSUBSCRIBE)
+async def unsubscribe(caller: Caller, params: p.InSession) -> r.Done:
+    if params.session_id not in caller.subscriptions:
+        await caller.services.store.info(params.session_id)
+    caller.unsubscribe(params.session_id)
+    return r.Done()
+
+
+@handles(m.SESSION_EVENTS)
+async def events(caller: Caller, params: p.PageEvents) -> r.EventPage | Raw:
+    await caller.services.store.info(params.session_id)
+    page = await caller.services.store.page(params.session_id, params.after, params.before, params.limit)
+    return Raw(msgspec.json.encode({"events": [Raw(body) for _, body in page]}))
+
+
+@handles(m.SESSION_CANCEL)
+async def cancel(caller: Caller, params: p.InSession) -> r.Done:
+    await (await caller.sessions.get(params.session_id)).cancel(caller.actor)
+    return r.Done()
+
+
+@handles(m.SESSION_RESUME)
+async def resume(caller: Caller, params: p.InSession) -> r.Done:
+    await (await caller.sessions.get(params.session_id)).resume()
+    return r.Done()
+
+
+@handles(m.SESSION_CONFIGURE)
+async def configure(caller: Caller, params: p.Configure) -> SessionInfo:
+    session = await caller.sessions.get(params.session_id)
+    await session.configure(params, caller.actor)
+    return session.log.info
+
+
+@handles(m.SESSION_FORK)
+async def fork(caller: Caller, params: p.Fork) -> r.NewSession:
+    return r.NewSession(await caller.sessions.fork(params, caller.actor))
+
+
+@handles(m.SESSION_DELETE)
+async def delete(caller: Caller, params: p.InSession) -> r.Done:
+    await caller.sessions.delete(params.session_id, caller.actor)
+    return r.Done()
+
+
+@handles(m.BLOB_READ)
+async def read_blob(caller: Caller, params: p.ReadBlob) -> r.BlobPart:
+    store = caller.services.store
+    return r.BlobPart(*await store.blob(params.session_id, params.blob_id, params.offset, params.length))

@@ -1,0 +1,73 @@
+import asyncio
+
+from msgspec.structs import replace
+
+from harness_protocol import methods as m
+from harness_protocol import params as p
+from harness_protocol import results as r
+from harness_protocol.errors import InvalidParams
+from harness_server.api.caller import Caller, handles
+from harness_server.providers import catalog
+from harness_server.providers.catalog import Provider
+from harness_server.sessions.services import no_model, provider_of
+from harness_server.settings.file import Loaded
+
+
+@handles(m.SETTINGS_GET)
+async def get(caller: Caller, params: p.Params) -> r.SettingsView:
+    return _view(caller, caller.services.settings.load())
+
+
+@handles(m.SETTINGS_SET)
+async def change(caller: Caller, params: p.SetSettings) -> r.SettingsView:
+    return _view(caller, await asyncio.to_thread(caller.services.settings.change, params.values))
+
+
+def _view(caller: Caller, loaded: Loaded) -> r.SettingsView:
+    return r.SettingsView(str(caller.services.settings.path), loaded.values, loaded.warnings)
+
+
+@handles(m.CREDENTIAL_SET)
+async def set_credential(caller: Caller, params: p.SetCredential) -> r.Done:
+    key = params.api_key and params.api_key.strip()
+    if key is not None:
+        catalog.resolve(params.provider, caller.services.settings.load().settings)
+        if not (key and key.isascii() and key.isprintable()):
+            raise InvalidParams("A key is one line of plain ASCII. Copy it again.")
+    await asyncio.to_thread(caller.services.keys.save, params.provider, key)
+    return r.Done()
+
+
+@handles(m.PROVIDER_LIST)
+async def list_providers(caller: Caller, params: p.WithEnvironment) -> r.ProviderList:
+    services, env = caller.services, params.env or {}
+    settings = services.settings.load().settings
+    providers = []
+    for name in catalog.names(settings):
+        provider = catalog.resolve(name, settings)
+        key = services.key(provider, env)
+        source = key.source if key else None
+        providers.append(
+            r.ProviderInfo(name, provider.base_url, provider.api_key_env, source, provider.default_model)
+        )
+    return r.ProviderList(providers, services.default_model(settings, env))
+
+
+@handles(m.MODEL_LIST)
+async def list_models(caller: Caller, params: p.ListModels) -> r.ModelList:
+    services, env = caller.services, params.env or {}
+    settings = services.settings.load().settings
+    if params.base_url:
+        # A saved key goes only to the address that it was saved for.
+        name, base_url = params.provider or "local", params.base_url.rstrip("/")
+        known = name in catalog.names(settings)
+        provider = catalog.resolve(name, settings) if known else Provider(name, base_url)
+        provider, key = replace(provider, base_url=base_url, api_key_env=None), None
+    elif params.provider:
+        key = services.key(provider := catalog.resolve(params.provider, settings), env)
+    elif model := services.default_model(settings, env):
+        key = services.key(provider := provider_of(model, settings), env)
+    else:
+        raise no_model()
+    secret = params.api_key or (key.value if key else None)
+    return r.ModelList(await services.providers.list_models(provider, settings, secret))

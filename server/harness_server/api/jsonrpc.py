@@ -1,0 +1,139 @@
+"""JSON-RPC 2.0 frames, read strictly and written within the frame limit. No I/O."""
+
+import difflib
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from harness_protocol.errors import HarnessError, InvalidParams, InvalidRequest, MethodNotFound, ParseError
+from harness_protocol.limits import KIB, MAX_BATCH, MAX_FRAME_OUT, MAX_NESTING
+from harness_protocol.methods import METHODS, Method, P
+from harness_server.text import clean, clip, parse_json
+
+MAX_ID_LENGTH = 256
+MAX_MESSAGE_LENGTH = 1000
+Id = str | int | float | None
+
+
+@dataclass(frozen=True)
+class Request:
+    id: Id
+    method: str
+    params: dict[str, Any] | list[Any]
+    wants_reply: bool
+
+
+@dataclass(frozen=True)
+class Rejected:
+    id: Id
+    error: HarnessError
+
+
+def parse(frame: str) -> Request | Rejected | list[Request | Rejected]:
+    try:
+        message = parse_json(frame)
+    except RecursionError:
+        return Rejected(None, _too_deep())
+    except msgspec.DecodeError as error:
+        return Rejected(None, ParseError(f"{error}. Send one JSON-RPC message in each text frame."))
+    if _deeper_than(message, MAX_NESTING):
+        return Rejected(_id_of(message), _too_deep())
+    if not isinstance(message, list):
+        return _request(message)
+    if not 1 <= len(message) <= MAX_BATCH:
+        return Rejected(None, InvalidRequest(f"A batch holds 1 to {MAX_BATCH} requests, not {len(message)}."))
+    return [_request(item) for item in message]
+
+
+def method_named(name: str) -> Method[Any, Any]:
+    if name in METHODS:
+        return METHODS[name]
+    near = difflib.get_close_matches(name[:80], METHODS, 1)
+    hint = f"Did you mean {near[0]}?" if near else "`rpc.discover` lists them."
+    raise MethodNotFound(f"There is no method {clip(name, 80)!r}. {hint}")
+
+
+def params_of(request: Request, method: Method[P, Any]) -> P:
+    names = method.params.__struct_fields__
+    takes = f"{method.name} takes: {', '.join(names) or 'nothing'}."
+    if isinstance(request.params, list):
+        raise InvalidParams(f"Params go by name, in an object. {takes}")
+    if unknown := next((name for name in request.params if name not in names), None):
+        raise InvalidParams(f"`{clip(unknown, 80)}` is not a param. {takes}")
+    # Many clients write null for an optional param that they leave out.
+    optional = names[len(names) - len(method.params.__struct_defaults__) :]
+    given = {
+        name: value for name, value in request.params.items() if value is not None or name not in optional
+    }
+    try:
+        return msgspec.convert(given, method.params)
+    except msgspec.ValidationError as error:
+        problem = clip(str(error).replace("`$.", "`"), 400)
+        raise InvalidParams(f"{problem}. `rpc.discover` gives the params of {method.name}.") from error
+
+
+def success(request_id: Id, result: object) -> bytes:
+    frame = msgspec.json.encode({"jsonrpc": "2.0", "id": request_id, "result": result})
+    return frame if len(frame) <= MAX_FRAME_OUT else _too_large(request_id)
+
+
+def failure(request_id: Id, error: HarnessError) -> bytes:
+    message = clean(clip(error.message, MAX_MESSAGE_LENGTH))
+    body = {"code": error.code, "message": message, "data": {"kind": error.kind, **error.data}}
+    return msgspec.json.encode({"jsonrpc": "2.0", "id": request_id, "error": body})
+
+
+def batch(replies: list[tuple[Id, bytes]]) -> bytes:
+    """The largest replies give way to errors until the whole fits a frame."""
+    frames = [frame for _, frame in replies]
+    while sum(map(len, frames)) > MAX_FRAME_OUT - KIB:
+        largest = max(range(len(frames)), key=lambda n: len(frames[n]))
+        frames[largest] = _too_large(replies[largest][0])
+    return b"[" + b",".join(frames) + b"]"
+
+
+def _request(message: Any) -> Request | Rejected:
+    if not isinstance(message, dict):
+        problem = "A request is a JSON object."
+    elif message.get("id") is not None and _id_of(message) is None:
+        problem = f"`id` must be a number, or a string of up to {MAX_ID_LENGTH} characters."
+    elif message.get("jsonrpc") != "2.0":
+        problem = '`jsonrpc` must be "2.0".'
+    elif not isinstance(message.get("method"), str):
+        problem = "`method` must be a string."
+    elif not isinstance(message.get("params", {}), dict | list):
+        problem = "`params` must be an object, or left out."
+    else:
+        return Request(message.get("id"), message["method"], message.get("params", {}), "id" in message)
+    return Rejected(_id_of(message), InvalidRequest(problem))
+
+
+def _id_of(message: Any) -> Id:
+    found: Id = message.get("id") if isinstance(message, dict) else None
+    return found if type(found) in (str, int, float) and len(str(found)) <= MAX_ID_LENGTH else None
+
+
+def _deeper_than(value: Any, limit: int) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(limit):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, dict | list)
+        ]
+        if not level:
+            return False
+    return True
+
+
+def _too_deep() -> HarnessError:
+    return InvalidRequest(f"The JSON's nesting passes {MAX_NESTING} levels. Flatten it.", kind="too_deep")
+
+
+def _too_large(request_id: Id) -> bytes:
+    message = (
+        "The call was made, but its result does not fit a frame of 1 MiB. Ask for less, and not in a batch."
+    )
+    return failure(request_id, InvalidRequest(message, kind="result_too_large"))

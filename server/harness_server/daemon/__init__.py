@@ -1,0 +1,1 @@
+"""The process: its lock, sockets, log, start and stop."""

@@ -1,0 +1,70 @@
+"""The sockets that the daemon listens on."""
+
+import ipaddress
+import os
+import socket
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+
+from harness_protocol.errors import HarnessError
+from harness_protocol.home import Address, Home
+from harness_server.settings.schema import ServerSettings
+
+# macOS allows 104 bytes, and Linux 108.
+MAX_SOCKET_PATH = 100
+SOCKET_NAME = "daemon.sock"
+BACKLOG = 1024
+
+
+@contextmanager
+def unix_listener(home: Home) -> Iterator[socket.socket]:
+    """Call it with the home's lock held: whatever is in the way is then a dead daemon's."""
+    with suppress(OSError, msgspec.DecodeError):
+        _remove(Path(msgspec.json.decode(home.address.read_bytes(), type=Address).socket), home)
+    path = home.state / SOCKET_NAME
+    path.unlink(missing_ok=True)
+    if len(os.fsencode(path)) > MAX_SOCKET_PATH:
+        path = Path(tempfile.mkdtemp(prefix="harness-", dir="/tmp"), SOCKET_NAME)
+    try:
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(str(path))
+            path.chmod(0o600)
+            listener.listen(BACKLOG)
+            yield listener
+    finally:
+        _remove(path, home)
+
+
+def _remove(path: Path, home: Home) -> None:
+    # A copied home's `daemon.json` names the socket of another daemon, which may be alive.
+    with socket.socket(socket.AF_UNIX) as probe, suppress(OSError):
+        if path.is_socket() and probe.connect_ex(str(path)):
+            path.unlink()
+            if path.parent.parent == Path("/tmp") and path.parent != home.state:
+                path.parent.rmdir()
+
+
+def tcp_listener(server: ServerSettings, config: Path) -> tuple[socket.socket, str]:
+    """The socket and its URL."""
+    host, _, port = (server.listen or "").rpartition(":")
+    try:
+        family, _, _, _, address = socket.getaddrinfo(host.strip("[]"), int(port), type=socket.SOCK_STREAM)[0]
+        if int(port) > 65535:
+            raise ValueError("a port is at most 65535")
+        if not ipaddress.ip_address(address[0]).is_loopback and not server.public_url:
+            raise ValueError(
+                "tokens would cross the network as plain text. Put a TLS proxy in front and set "
+                "`server.public_url`, or use 127.0.0.1 and a tunnel"
+            )
+        listener = socket.create_server(address, family=family, backlog=BACKLOG)
+    except (OSError, ValueError) as error:
+        reason = os.strerror(error.errno) if type(error) is OSError and error.errno else error
+        raise HarnessError(
+            f"{config}: cannot listen on {server.listen}: {reason}. Change or remove `server.listen`.",
+            kind="bad_setting",
+        ) from error
+    return listener, f"http://{host}:{listener.getsockname()[1]}"

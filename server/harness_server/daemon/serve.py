@@ -1,0 +1,162 @@
+"""Builds the daemon's parts, serves until told to stop, and takes them down in order."""
+
+import asyncio
+import os
+import secrets
+import signal
+import socket
+import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, contextmanager, suppress
+
+import msgspec
+import structlog
+import uvicorn
+import uvloop
+
+from harness_protocol import VERSION
+from harness_protocol.errors import HarnessError
+from harness_protocol.home import Address, Home
+from harness_protocol.limits import MAX_FRAME_BEFORE_INITIALIZE
+from harness_server.api.app import build_app
+from harness_server.api.caller import Daemon
+from harness_server.api.transport import Transport
+from harness_server.daemon.listeners import tcp_listener, unix_listener
+from harness_server.daemon.logs import logging_to
+from harness_server.files import write_private
+from harness_server.providers.pool import Providers
+from harness_server.sessions.feeds import Feeds
+from harness_server.sessions.registry import Sessions
+from harness_server.sessions.services import Services
+from harness_server.settings.file import SettingsFile
+from harness_server.settings.keys import Keys
+from harness_server.settings.schema import ServerSettings
+from harness_server.store.database import Database
+from harness_server.store.records import now
+from harness_server.store.store import Store
+from harness_server.workspace.reaper import Reaper
+
+log = structlog.get_logger()
+
+# Threads mostly wait on files, so there are enough that slow tools in some sessions leave room for others.
+THREADS = 64
+HOUSEKEEPING_SECONDS = 2
+
+
+def run(home: Home, detached: bool) -> None:
+    with logging_to(home.log):
+        uvloop.run(_serve(home, detached))
+
+
+async def _serve(home: Home, detached: bool) -> None:
+    loop, stopping = asyncio.get_running_loop(), asyncio.Event()
+    loop.set_default_executor(ThreadPoolExecutor(THREADS, "worker"))
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        loop.add_signal_handler(number, stopping.set)
+    async with AsyncExitStack() as stack:
+        services = _services(home, stack)
+        settings = _server_settings(services.settings)
+        sockets, url = [stack.enter_context(unix_listener(home))], None
+        if settings.listen:
+            listener, url = tcp_listener(settings, home.config)
+            sockets.append(stack.enter_context(listener))
+        address = Address(os.getpid(), VERSION, sockets[0].getsockname(), url)
+        sessions = Sessions(services)
+        daemon = Daemon(services, sessions, address, _token(home), now(), stopping.set)
+        stack.push_async_callback(sessions.close)
+        recovering = await sessions.recover()
+        # Written before the first request is taken; the sockets already listen, so clients can connect.
+        write_private(home.address, msgspec.json.encode(address))
+        stack.callback(home.address.unlink, missing_ok=True)
+        server = _Server(_config(daemon, settings), lambda: _announce(address, detached))
+        serving = asyncio.create_task(server.serve(sockets))
+        serving.add_done_callback(lambda _: stopping.set())
+        await _keep_house(home, sessions, stopping)
+        log.info("stopping")
+        for task in recovering:
+            task.cancel()
+        server.should_exit = True
+        await serving
+
+
+def _services(home: Home, stack: AsyncExitStack) -> Services:
+    database, providers, reaper = Database(home.database), Providers(), Reaper()
+    stack.callback(database.close)
+    stack.callback(reaper.close)
+    stack.push_async_callback(providers.close)
+    store, env = Store(database), dict(os.environ)
+    keys = Keys(home.state / "keys.json", env)
+    return Services(home, env, store, Feeds(store), SettingsFile(home.config), keys, providers, reaper)
+
+
+def _server_settings(file: SettingsFile) -> ServerSettings:
+    try:
+        return file.load().settings.server
+    except HarnessError as error:
+        # Start anyway: sessions and approvals stay reachable, and whatever needs the file names its fault.
+        log.error("bad settings", problem=error.message)
+        return ServerSettings()
+
+
+def _token(home: Home) -> str:
+    with suppress(FileNotFoundError):
+        if token := home.token.read_text().strip():
+            home.token.chmod(0o600)
+            return token
+    token = secrets.token_urlsafe(32)
+    write_private(home.token, token.encode())
+    return token
+
+
+def _config(daemon: Daemon, settings: ServerSettings) -> uvicorn.Config:
+    return uvicorn.Config(
+        build_app(daemon, settings),
+        ws=Transport,
+        ws_max_size=MAX_FRAME_BEFORE_INITIALIZE,
+        ws_per_message_deflate=False,
+        # A client that is suspended, or waits for a person, stays connected until its queue overflows.
+        ws_ping_timeout=None,
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        timeout_graceful_shutdown=3,
+    )
+
+
+def _announce(address: Address, detached: bool) -> None:
+    log.info("ready", **msgspec.structs.asdict(address))
+    if detached:
+        # The client that started the daemon reads this stream to its end.
+        with open(os.devnull, "w") as null:
+            os.dup2(null.fileno(), sys.stderr.fileno())
+    else:
+        print(f"Harness {VERSION} listens on {address.url or address.socket}", file=sys.stderr)
+
+
+async def _keep_house(home: Home, sessions: Sessions, stopping: asyncio.Event) -> None:
+    """Returns when it is time to stop, which includes the home having been deleted."""
+    lock = os.stat(home.lock)
+    while not stopping.is_set():
+        with suppress(TimeoutError):
+            await asyncio.wait_for(stopping.wait(), HOUSEKEEPING_SECONDS)
+        sessions.unload_idle()
+        if not home.lock.exists() or not os.path.samestat(lock, os.stat(home.lock)):
+            return
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, on_ready: Callable[[], None]) -> None:
+        super().__init__(config)
+        self._on_ready = on_ready
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self._on_ready()
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """The daemon has its own handlers. uvicorn's would raise the signal again before clean-up."""
+        yield

@@ -1,0 +1,1 @@
+"""Live sessions: their logs, inboxes, approvals and subscribers."""

@@ -1,0 +1,174 @@
+"""Who hears what. Nothing here waits for a listener, so a slow one holds up nobody."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import msgspec
+from msgspec.structs import asdict
+
+from harness_protocol import events as ev
+from harness_protocol.notifications import Delta, SessionChanged, Stalled
+from harness_protocol.values import SessionInfo
+from harness_server.store.store import Store
+
+# Even with every character escaped, a delta this long fits a frame.
+MAX_DELTA = 128_000
+# How much of a running command's output a late subscriber gets.
+OUTPUT_TAIL = 32_000
+
+
+class Sink(Protocol):
+    def notify(self, method: str, params: bytes) -> None: ...
+
+    def delta(self, delta: Delta) -> None: ...
+
+    async def room(self) -> None:
+        """Waits until the listener has taken most of what it was sent."""
+
+
+@dataclass(eq=False)
+class Subscription:
+    session_id: str
+    sink: Sink
+    # The last seq that the sink has, and the last that is known to exist.
+    sent: int
+    latest: int = 0
+    live: bool = False
+
+
+@dataclass(eq=False)
+class ApprovalWatch:
+    sink: Sink
+    session_id: str | None
+    # Changes wait here until the list that they follow has been sent.
+    held: list[bytes] | None = field(default_factory=list)
+
+    def release(self) -> None:
+        held, self.held = self.held, None
+        for body in held or ():
+            self.tell(body)
+
+    def tell(self, body: bytes) -> None:
+        if self.held is None:
+            self.sink.notify("approval/changed", body)
+        else:
+            self.held.append(body)
+
+
+@dataclass
+class _Flight:
+    parts: list[str] = field(default_factory=list)
+    end: int = 0
+
+
+class Feeds:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._subscriptions: dict[str, set[Subscription]] = defaultdict(set)
+        self._flights: dict[str, dict[tuple[str, str], _Flight]] = defaultdict(dict)
+        self._published: dict[str, int] = {}
+        self._stalls: dict[str, bytes] = {}
+        self.list_watchers: set[Sink] = set()
+        self.approval_watches: set[ApprovalWatch] = set()
+
+    async def subscribe(self, session_id: str, sink: Sink, after: int) -> Subscription:
+        """Nothing is sent until `catch_up` is called."""
+        subscription = Subscription(session_id, sink, after)
+        # Registered before the read, so that no commit can fall between the two.
+        self._subscriptions[session_id].add(subscription)
+        try:
+            info = await self._store.info(session_id)
+        except BaseException:
+            self.unsubscribe(subscription)
+            raise
+        subscription.latest = max(subscription.latest, info.last_seq)
+        subscription.sent = min(after, subscription.latest)
+        return subscription
+
+    async def catch_up(self, subscription: Subscription) -> None:
+        session_id, sink = subscription.session_id, subscription.sink
+        while subscription.sent < subscription.latest:
+            await sink.room()
+            page = await self._store.page(session_id, subscription.sent, subscription.latest + 1, 1000)
+            if not page:
+                return
+            for subscription.sent, body in page:
+                sink.notify("session/event", body)
+        subscription.live = True
+        if subscription.sent == self._published.get(session_id):
+            for (item_id, kind), flight in self._flights.get(session_id, {}).items():
+                text = "".join(flight.parts)
+                _send_delta(sink, Delta(session_id, item_id, kind, flight.end - len(text), text))
+        if stall := self._stalls.get(session_id):
+            sink.notify("session/stalled", stall)
+
+    def unsubscribe(self, subscription: Subscription) -> None:
+        others = self._subscriptions[subscription.session_id]
+        others.discard(subscription)
+        if not others:
+            del self._subscriptions[subscription.session_id]
+
+    def publish(self, events: Sequence[ev.Event], bodies: Sequence[bytes]) -> None:
+        """Call it only for what has been committed."""
+        for event, body in zip(events, bodies, strict=True):
+            self._published[event.session_id] = event.seq
+            self._stalls.pop(event.session_id, None)
+            for subscription in self._subscriptions.get(event.session_id, ()):
+                subscription.latest = max(subscription.latest, event.seq)
+                if subscription.live and event.seq > subscription.sent:
+                    subscription.sent = event.seq
+                    subscription.sink.notify("session/event", body)
+            match event:
+                case ev.AssistantMessage(item_id=item_id) | ev.ToolResult(call_id=item_id):
+                    self._land(event.session_id, item_id)
+                case ev.TurnEnded():
+                    self._flights.pop(event.session_id, None)
+                case ev.ApprovalRequested() | ev.ApprovalResolved():
+                    for watch in self.approval_watches:
+                        if watch.session_id in (None, event.session_id):
+                            watch.tell(body)
+
+    def delta(self, session_id: str, item_id: str, kind: str, text: str) -> None:
+        if kind == "discard":
+            self._land(session_id, item_id)
+            offset = 0
+        else:
+            flight = self._flights[session_id].setdefault((item_id, kind), _Flight())
+            offset, flight.end = flight.end, flight.end + len(text)
+            flight.parts.append(text)
+            if kind == "tool_output":
+                flight.parts = ["".join(flight.parts)[-OUTPUT_TAIL:]]
+        for sink in self._live(session_id):
+            _send_delta(sink, Delta(session_id, item_id, kind, offset, text))
+
+    def stalled(self, session_id: str, message: str) -> None:
+        if session_id not in self._stalls:
+            self._stalls[session_id] = msgspec.json.encode(Stalled(session_id, message))
+            for sink in self._live(session_id):
+                sink.notify("session/stalled", self._stalls[session_id])
+
+    def changed(self, info: SessionInfo, *, deleted: bool = False) -> None:
+        sinks = self.list_watchers | {each.sink for each in self._subscriptions.get(info.session_id, ())}
+        body = msgspec.json.encode(SessionChanged(**asdict(info), deleted=deleted))
+        for sink in sinks:
+            sink.notify("session/changed", body)
+
+    def forget(self, session_id: str) -> None:
+        for table in (self._flights, self._published, self._stalls):
+            table.pop(session_id, None)
+
+    def _live(self, session_id: str) -> list[Sink]:
+        return [each.sink for each in self._subscriptions.get(session_id, ()) if each.live]
+
+    def _land(self, session_id: str, item_id: str) -> None:
+        flights = self._flights.get(session_id, {})
+        for key in [key for key in flights if key[0] == item_id]:
+            del flights[key]
+
+
+def _send_delta(sink: Sink, delta: Delta) -> None:
+    for start in range(0, len(delta.text) or 1, MAX_DELTA):
+        part = delta.text[start : start + MAX_DELTA]
+        sink.delta(Delta(delta.session_id, delta.item_id, delta.kind, delta.offset + start, part))

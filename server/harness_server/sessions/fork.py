@@ -1,0 +1,33 @@
+"""The log of a fork: a copy, with whatever was open at the cut closed."""
+
+from dataclasses import replace
+
+from msgspec import structs
+
+from harness_protocol import events as ev
+from harness_protocol.values import Actor
+from harness_server.agent import moves
+from harness_server.agent.state import OpenCall, State
+from harness_server.sessions.log import stamp
+from harness_server.store.records import Record
+
+
+def forked(source: list[Record], through: int, session_id: str, by: Actor) -> list[Record]:
+    """`source` runs one record past `through`, if there is one."""
+    kept = source[:through]
+    if len(source) > through and isinstance(source[through].event, ev.ToolCall):
+        # The cut splits a reply's calls, and the provider's own blocks would still hold them all.
+        last = max(n for n, record in enumerate(kept) if isinstance(record.event, ev.AssistantMessage))
+        kept[last] = replace(kept[last], private=structs.replace(kept[last].private, native=None))
+    copies = [replace(record, event=structs.replace(record.event, session_id=session_id)) for record in kept]
+    state = State.of(copies)
+    closing = [*moves.cancel(state, None, _close), Record(ev.SessionForked(source[0].event.session_id, by))]
+    return [*copies, *stamp(closing, session_id, through, state.turn.id if state.turn else None)]
+
+
+def _close(call: OpenCall) -> Record:
+    return moves.result(
+        call,
+        "unknown" if call.started else "cancelled",
+        "The session was forked before this call had a result. It may have run in the original: check first.",
+    )

@@ -1,0 +1,97 @@
+"""The only writer of one session's log: decide, commit, fold, then tell."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from msgspec import structs
+
+from harness_protocol import events as ev
+from harness_protocol.values import DeltaKind, SessionInfo
+from harness_server.agent.journal import Decide
+from harness_server.agent.state import State
+from harness_server.sessions.feeds import Feeds
+from harness_server.sessions.summary import summarise
+from harness_server.store.database import StorageError
+from harness_server.store.records import Record, now
+from harness_server.store.store import Store, no_session
+
+STALL_SECONDS = 0.5
+
+
+def stamp(records: Sequence[Record], session_id: str, last_seq: int, turn_id: str | None) -> list[Record]:
+    stamped, time = [], now()
+    for seq, record in enumerate(records, last_seq + 1):
+        if isinstance(record.event, ev.TurnStarted):
+            turn_id = record.event.turn_id
+        # A queued message belongs to no turn yet.
+        queued = isinstance(record.event, ev.UserMessage) and record.event.delivery == "queue"
+        event = structs.replace(
+            record.event, session_id=session_id, seq=seq, time=time, turn_id=None if queued else turn_id
+        )
+        stamped.append(replace(record, event=event))
+        if isinstance(event, ev.TurnEnded):
+            turn_id = None
+    return stamped
+
+
+class SessionLog:
+    def __init__(
+        self, info: SessionInfo, state: State, store: Store, feeds: Feeds, on_commit: Callable[[], None]
+    ) -> None:
+        self.info = info
+        self.state = state
+        self._store = store
+        self._feeds = feeds
+        self._on_commit = on_commit
+        self._lock = asyncio.Lock()
+        self._deleted = False
+        self.writes: set[asyncio.Task[list[ev.Event]]] = set()
+
+    async def write(self, what: Sequence[Record] | Decide, *, sync: bool = True) -> list[ev.Event]:
+        """Raises `StorageError`. Once asked for, a write goes through even if the caller is cancelled."""
+        task = asyncio.create_task(self._write(what, sync))
+        self.writes.add(task)
+        task.add_done_callback(self.writes.discard)
+        return await asyncio.shield(task)
+
+    async def record(self, what: Sequence[Record] | Decide, *, sync: bool = False) -> bool:
+        while True:
+            try:
+                return bool(await self.write(what, sync=sync))
+            except StorageError as error:
+                self._feeds.stalled(self.info.session_id, error.message)
+            await asyncio.sleep(STALL_SECONDS)
+
+    def delta(self, item_id: str, kind: DeltaKind, text: str) -> None:
+        self._feeds.delta(self.info.session_id, item_id, kind, text)
+
+    async def blob(self, blob_id: str) -> bytes:
+        return (await self._store.blob(self.info.session_id, blob_id))[0]
+
+    async def delete(self) -> None:
+        async with self._lock:
+            await self._store.delete(self.info.session_id)
+            self._deleted = True
+        self._feeds.changed(self.info, deleted=True)
+
+    async def _write(self, what: Sequence[Record] | Decide, sync: bool) -> list[ev.Event]:
+        async with self._lock:
+            before, turn = self.info, self.state.turn
+            if self._deleted:
+                raise no_session(before.session_id)
+            decided = what(self.state) if callable(what) else what
+            if not decided:
+                return []
+            records = stamp(decided, before.session_id, before.last_seq, turn.id if turn else None)
+            info = summarise(before, records)
+            bodies = await self._store.append(info, records, sync=sync)
+            self.info = info
+            for record in records:
+                self.state.apply(record)
+            events = [record.event for record in records]
+            self._feeds.publish(events, bodies)
+            if structs.replace(before, last_seq=info.last_seq, updated=info.updated) != info:
+                self._feeds.changed(info)
+            self._on_commit()
+            return events

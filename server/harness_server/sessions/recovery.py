@@ -1,0 +1,23 @@
+"""What becomes of a turn that was running when the last daemon stopped."""
+
+from datetime import UTC, datetime, timedelta
+
+from harness_protocol import events as ev
+from harness_server.agent import moves
+from harness_server.agent.state import State
+from harness_server.store.records import Private, Record
+
+# After this long the user has moved on, and may not expect their files to change.
+MUCH_LATER = timedelta(hours=1)
+MAX_RECOVERIES = 3
+
+
+def recover(state: State) -> list[Record]:
+    turn, mark = state.running, Private(recovered=True)
+    if not turn:
+        return []
+    if datetime.now(UTC) - turn.clock > MUCH_LATER:
+        return [moves.pause("interrupted", "The daemon stopped during this turn, over an hour ago.", mark)]
+    if turn.recoveries >= MAX_RECOVERIES:
+        return [moves.pause("interrupted", "The daemon keeps stopping during this turn.", mark)]
+    return [Record(ev.Warned("The daemon restarted. The turn goes on from where it was."), mark)]

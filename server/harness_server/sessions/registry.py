@@ -1,0 +1,179 @@
+"""Creates sessions, loads them when they are needed, and lets go of idle ones."""
+
+import asyncio
+import os
+import shutil
+import time
+from pathlib import Path
+
+import msgspec
+import structlog
+
+from harness_protocol import events as ev
+from harness_protocol.errors import Conflict, HarnessError, InvalidParams, Overloaded
+from harness_protocol.params import CreateSession, Fork, Resolve
+from harness_protocol.values import Actor
+from harness_server.agent.prompt import build_prompt
+from harness_server.agent.state import State
+from harness_server.providers.conversation import Prompt
+from harness_server.sessions.environment import Environment, checked
+from harness_server.sessions.fork import forked
+from harness_server.sessions.log import stamp
+from harness_server.sessions.recovery import recover
+from harness_server.sessions.services import Services, no_model, provider_of
+from harness_server.sessions.session import Session
+from harness_server.sessions.summary import BLANK, summarise
+from harness_server.store.records import Private, Record, digest, new_id
+from harness_server.text import clean
+
+log = structlog.get_logger()
+
+IDLE_SECONDS = 300
+
+
+class Sessions:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._store = services.store
+        self._live: dict[str, Session] = {}
+        self._loading: dict[str, asyncio.Task[Session]] = {}
+        self._closed = False
+
+    @property
+    def busy(self) -> int:
+        return sum(session.busy for session in self._live.values())
+
+    async def get(self, session_id: str) -> Session:
+        if self._closed:
+            raise Overloaded("The daemon is stopping. Try again in a moment.", kind="stopping")
+        if session := self._live.get(session_id):
+            session.used = time.monotonic()
+            return session
+        if session_id not in self._loading:
+            self._loading[session_id] = asyncio.create_task(self._load(session_id))
+        await asyncio.shield(self._loading[session_id])
+        return await self.get(session_id)
+
+    async def create(self, params: CreateSession) -> str:
+        if params.key and (earlier := await self._store.session_with_key(params.key)):
+            return earlier
+        loaded = self._services.settings.load()
+        settings, env = loaded.settings, Environment(checked(params.env or {}))
+        model = params.model or self._services.default_model(settings, env.values)
+        if not model:
+            raise no_model()
+        provider_of(model, settings)
+        folder, root = await asyncio.to_thread(_locate, params.folder) if params.folder else (None, None)
+        prompt = msgspec.json.encode(build_prompt(folder, params.tools))
+        mode, effort = params.mode or settings.permissions.mode, params.effort or settings.effort
+        created = ev.SessionCreated(folder, model, mode, effort, params.limits, params.tools, params.bare)
+        records = [
+            Record(created, Private(prompt_id=digest(prompt), root=root, env=env.stored())),
+            *(Record(ev.Warned(warning)) for warning in loaded.warnings),
+        ]
+        return await self._add(stamp(records, new_id(), 0, None), env, params.key, (digest(prompt), prompt))
+
+    async def fork(self, params: Fork, by: Actor) -> str:
+        source = await self._store.info(params.session_id)
+        through = params.seq or source.last_seq
+        if through > source.last_seq:
+            raise InvalidParams(f"`seq` is {through}, but the session's last event is {source.last_seq}.")
+        records = await self._store.records(source.session_id, through + 1)
+        copy = await asyncio.to_thread(forked, records, through, new_id(), by)
+        env = self._services.environments.get(source.session_id)
+        key = params.key and f"fork {source.session_id} {params.key}"
+        return await self._add(copy, env and env.updated({}), key, blobs_of=source.session_id)
+
+    async def resolve(self, answer: Resolve, by: Actor) -> ev.ApprovalResolved:
+        approval = await self._store.approval(answer.approval_id)
+        if isinstance(approval, ev.ApprovalRequested):
+            if resolved := await (await self.get(approval.session_id)).resolve(answer, by):
+                return resolved
+            approval = await self._store.approval(answer.approval_id)
+        assert isinstance(approval, ev.ApprovalResolved)
+        who = f", by {approval.by.name} in {approval.by.client}" if approval.by else ""
+        raise Conflict(
+            f"That approval is already settled: {approval.decision}{who}.",
+            decision=approval.decision,
+            by=approval.by,
+        )
+
+    async def delete(self, session_id: str, by: Actor) -> None:
+        await (await self.get(session_id)).delete(by)
+        self._unload(session_id)
+        self._services.environments.pop(session_id, None)
+        for folder in (self._services.spill(session_id), self._services.scratch(session_id)):
+            await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+
+    async def recover(self) -> list[asyncio.Task[bool]]:
+        """Takes up the turns that were running. The tasks wait only if the disk is full."""
+        tasks = []
+        for info in await self._store.running():
+            try:
+                session = await self.get(info.session_id)
+            except (HarnessError, msgspec.DecodeError):
+                log.exception("cannot recover", session_id=info.session_id)
+            else:
+                tasks.append(asyncio.create_task(session.log.record(recover, sync=True)))
+        return tasks
+
+    def unload_idle(self) -> None:
+        for session in list(self._live.values()):
+            if not session.busy and time.monotonic() - session.used > IDLE_SECONDS:
+                self._unload(session.id)
+
+    async def close(self) -> None:
+        self._closed = True
+        await asyncio.gather(*(session.close() for session in self._live.values()))
+
+    async def _add(
+        self,
+        records: list[Record],
+        env: Environment | None,
+        key: str | None,
+        prompt: tuple[str, bytes] | None = None,
+        blobs_of: str | None = None,
+    ) -> str:
+        info = await asyncio.to_thread(summarise, BLANK, records)
+        session_id = await self._store.create(info, records, key=key, prompt=prompt, blobs_of=blobs_of)
+        if session_id == info.session_id:
+            if env:
+                self._services.environments[session_id] = env
+            self._services.feeds.changed(info)
+        return session_id
+
+    async def _load(self, session_id: str) -> Session:
+        try:
+            info = await self._store.info(session_id)
+            state = await asyncio.to_thread(State.of, await self._store.records(session_id, info.last_seq))
+            prompt = msgspec.json.decode(await self._store.prompt(state.prompt_id), type=Prompt)
+            if not state.folder:
+                _make_private(self._services.scratch(session_id))
+            self._live[session_id] = Session(info, state, prompt, self._services)
+            return self._live[session_id]
+        finally:
+            del self._loading[session_id]
+
+    def _unload(self, session_id: str) -> None:
+        self._live.pop(session_id, None)
+        self._services.feeds.forget(session_id)
+
+
+def _locate(folder: str) -> tuple[str, str]:
+    """The real paths of a session's folder and of its project's root."""
+    if not os.path.isabs(folder) or "\0" in folder:
+        raise InvalidParams(f"`folder` must be an absolute path, and {folder!r} is not.", kind="bad_folder")
+    if not os.path.isdir(folder):
+        raise InvalidParams(f"{folder} is not a folder on the daemon's machine.", kind="bad_folder")
+    real = Path(os.path.realpath(folder))
+    if clean(str(real)) != str(real):
+        raise InvalidParams(f"The real path of {folder} is not UTF-8. Rename it.", kind="bad_folder")
+    root = next((parent for parent in (real, *real.parents) if os.path.exists(parent / ".git")), real)
+    return str(real), str(root)
+
+
+def _make_private(folder: Path) -> None:
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise HarnessError(f"Cannot create {folder}: {error.strerror}.", kind="storage") from error

@@ -1,0 +1,74 @@
+"""What a client's request adds to the log, given the state. All pure."""
+
+from harness_protocol import events as ev
+from harness_protocol.errors import Conflict
+from harness_protocol.params import Configure, Resolve
+from harness_protocol.values import Actor
+from harness_server.agent import moves
+from harness_server.agent.gate import STALE
+from harness_server.agent.state import OpenCall, State
+from harness_server.store.records import Private, Record, StoredEnv
+
+_MODE_NOTICES = {
+    "read-only": "You may read, but not change anything.",
+    "ask": "Edits and commands wait for the user's approval.",
+    "sandbox-edit": "Edits in the project need no approval.",
+    "full-access": "Edits and commands need no approval.",
+}
+
+
+def send(state: State, message: ev.UserMessage, blobs: dict[str, bytes], once: str | None) -> list[Record]:
+    if not state.turn:
+        return [Record(message, blobs=blobs, once=once), *moves.start_turn(message.message_id)]
+    if state.turn.paused in (None, "awaiting_human", "awaiting_child"):
+        return [Record(message, blobs=blobs, once=once)]
+    steering = ev.UserMessage(message.message_id, message.text, message.by, "steer", message.images)
+    return [Record(steering, blobs=blobs, once=once), Record(ev.TurnResumed())]
+
+
+def resume(state: State) -> list[Record]:
+    if not state.turn or not state.turn.paused:
+        return []
+    if (call := state.turn.waiting) and call.approval:
+        approval_id = call.approval.approval_id
+        raise Conflict(
+            f"The turn waits for an approval. Answer it: `harness approve {approval_id}` or `harness deny "
+            f"{approval_id}`.",
+            kind="awaiting_approval",
+            approval_id=approval_id,
+        )
+    return [Record(ev.TurnResumed())]
+
+
+def waiting_on(state: State, approval_id: str) -> OpenCall | None:
+    call = state.turn.waiting if state.turn else None
+    return call if call and call.approval and call.approval.approval_id == approval_id else None
+
+
+def resolve(state: State, answer: Resolve, by: Actor, stale: bool) -> list[Record]:
+    """Nothing, if another answer came first."""
+    call = waiting_on(state, answer.approval_id)
+    if not call:
+        return []
+    if stale:
+        resolved = ev.ApprovalResolved(answer.approval_id, call.id, "stale", None)
+        outcome = [moves.result(call, STALE.status, STALE.message)]
+    elif answer.decision == "allow":
+        resolved = ev.ApprovalResolved(answer.approval_id, call.id, "allow", by, answer.scope, answer.reason)
+        outcome = []
+    else:
+        resolved = ev.ApprovalResolved(answer.approval_id, call.id, "deny", by, reason=answer.reason)
+        why = f"They said: {answer.reason}" if answer.reason else "Do not repeat it or work around it."
+        outcome = [moves.result(call, "denied", f"The user denied this call. {why}")]
+    return [Record(resolved), Record(ev.TurnResumed()), *outcome]
+
+
+def configure(state: State, change: Configure, by: Actor, env: StoredEnv) -> list[Record]:
+    model = change.model if change.model != state.model else None
+    mode = change.mode if change.mode != state.mode else None
+    effort = change.effort if change.effort != state.effort else None
+    if not (model or mode or effort or change.title or env != state.env):
+        return []
+    notice = f"The mode is now {mode}. {_MODE_NOTICES[mode]}" if mode and state.history else None
+    private = Private(env=env if env != state.env else None, notice=notice)
+    return [Record(ev.SessionConfigured(by, model, mode, effort, change.title), private)]

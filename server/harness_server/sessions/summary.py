@@ -1,0 +1,48 @@
+"""A session at a glance, as a pure fold of its log. It is stored, so that listing loads no session."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from harness_protocol import events as ev
+from harness_protocol.values import SessionInfo
+from harness_server.store.records import Record
+from harness_server.text import clip
+
+TITLE_LENGTH = 60
+BLANK = SessionInfo(session_id="", folder=None, model="", mode="", created="", updated="")
+
+
+def summarise(info: SessionInfo, records: Iterable[Record]) -> SessionInfo:
+    for record in records:
+        event = record.event
+        info = replace(info, last_seq=event.seq, updated=event.time, **_changes(info, event))
+    return info
+
+
+def _changes(info: SessionInfo, event: ev.Event) -> dict[str, object]:
+    match event:
+        case ev.SessionCreated():
+            fields = ("session_id", "folder", "model", "mode", "effort")
+            return {"created": event.time} | {name: getattr(event, name) for name in fields}
+        case ev.SessionConfigured():
+            return {
+                name: value
+                for name in ("model", "mode", "effort", "title")
+                if (value := getattr(event, name))
+            }
+        case ev.SessionForked():
+            return {"created": event.time}
+        case ev.UserMessage() if info.title is None:
+            first_line = event.text[:4096].strip().partition("\n")[0]
+            return {"title": clip(" ".join(first_line.split()), TITLE_LENGTH) or None}
+        case ev.TurnStarted() | ev.TurnResumed():
+            return {"status": "running", "stop_reason": None}
+        case ev.TurnPaused():
+            return {"status": "paused", "stop_reason": event.stop_reason}
+        case ev.TurnEnded():
+            return {"status": "idle", "stop_reason": event.stop_reason}
+        case ev.AssistantMessage():
+            cost = None if info.cost is None or event.cost is None else info.cost + event.cost
+            return {"usage": info.usage + event.usage, "cost": cost}
+    return {}

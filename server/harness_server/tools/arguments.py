@@ -1,6 +1,5 @@
 """A tool's arguments: the schema that the model sees, and reading what it sends."""
 
-import json
 from typing import Any
 
 import msgspec
@@ -48,5 +47,5 @@ def _plain(field: dict[str, Any]) -> dict[str, Any]:
 def _mend(value: Any, field: msgspec.structs.FieldInfo) -> Any:
     """Servers that guess an argument's type from its text turn the string "42" into a number."""
     if field.type is str and type(value) is int:
-        return json.dumps(value)
+        return str(value)
     return value

@@ -3,7 +3,6 @@
 import difflib
 import io
 import itertools
-import os
 from collections.abc import Iterator
 from typing import Literal
 
@@ -20,8 +19,8 @@ def split_lines(text: str) -> list[str]:
 
 def opcodes(old: list[str], new: list[str]) -> list[Opcode]:
     """As `difflib.SequenceMatcher.get_opcodes`."""
-    head = len(os.path.commonprefix([old, new]))
-    tail = len(os.path.commonprefix([old[head:][::-1], new[head:][::-1]]))
+    head = _shared_start(old, new)
+    tail = _shared_start(old[head:][::-1], new[head:][::-1])
     old_end, new_end = len(old) - tail, len(new) - tail
     steps: list[Opcode] = [("equal", 0, head, 0, head)]
     for tag, start, end, new_start, new_stop in _compare(old[head:old_end], new[head:new_end]):
@@ -53,6 +52,10 @@ class _Hunks(difflib.SequenceMatcher[str]):
 
     def get_opcodes(self) -> list[Opcode]:
         return self._steps
+
+
+def _shared_start(old: list[str], new: list[str]) -> int:
+    return sum(itertools.takewhile(bool, map(str.__eq__, old, new)))
 
 
 def _compare(old: list[str], new: list[str]) -> list[Opcode]:

@@ -41,8 +41,8 @@ def _list(args: Arguments, ctx: Context) -> Output:
     try:
         listing = tree.scan(folder, paths.glob_below(folder, args.glob, ctx))
     except tree.TooLarge as error:
-        entries = top_level(folder, ctx)
-        raise ToolError(f"{name} is too large to walk. Give one of these as path:\n{entries}") from error
+        top = top_level(folder, ctx)
+        raise ToolError(f"{name} is too large to walk. Give one of these as path:\n{top}") from error
     # A folder is implied by what it holds, so only one with nothing to show gets a line.
     parents = {os.path.dirname(name) for name in listing.names}
     leaves = [name for name in listing.names if name not in parents and ctx.may_show(folder / name)]

@@ -92,11 +92,13 @@ def _near_matches(wanted: Path, ctx: Context) -> list[str]:
     for name in filter(None, itertools.islice(tree.walk(root), _NEAR_MATCH_ENTRIES)):
         by_name.setdefault(os.path.basename(name).lower(), []).append(name)
 
-    def shared_ending(path: Path) -> int:
-        return len(os.path.commonprefix([str(path)[::-1], str(wanted)[::-1]]))
+    def shared_folders(path: Path) -> int:
+        return sum(
+            itertools.takewhile(bool, map(str.__eq__, path.parent.parts[::-1], wanted.parent.parts[::-1]))
+        )
 
     for close in difflib.get_close_matches(wanted.name.lower(), by_name, n=10, cutoff=0.75):
-        paths = sorted((root / name for name in sorted(by_name[close])), key=shared_ending, reverse=True)
+        paths = sorted((root / name for name in sorted(by_name[close])), key=shared_folders, reverse=True)
         allowed = (path for path in paths if ctx.may_show(path))
         if best := [show(path, ctx) for path in itertools.islice(allowed, 3)]:
             return best

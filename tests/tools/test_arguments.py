@@ -1,0 +1,81 @@
+import json
+
+import jsonschema
+import pytest
+
+from harness_server.permissions.access import Command, Edit, Internal, Read
+from harness_server.tools.arguments import parse, schema
+from harness_server.tools.builtin import TOOLS
+from harness_server.tools.tool import ToolError
+
+
+def test_the_tools_come_in_a_fixed_order_and_cost_little():
+    assert list(TOOLS) == ["read_file", "write_file", "edit_file", "search", "list_files", "shell", "job"]
+    specs = [{"name": t.name, "description": t.description, "parameters": schema(t)} for t in TOOLS.values()]
+    assert len(json.dumps(specs)) < 4200
+
+
+@pytest.mark.parametrize("tool", TOOLS.values(), ids=TOOLS)
+def test_schemas_are_plain(tool):
+    jsonschema.Draft202012Validator.check_schema(schema(tool))
+    for field in schema(tool)["properties"].values():
+        assert field["type"] in ("string", "integer", "number", "boolean")
+        assert set(field) <= {"type", "enum", "description"}
+
+
+@pytest.mark.parametrize(
+    ("tool", "given", "meant"),
+    [
+        ("read_file", {"path": "a", "offset": "5", "limit": 7.0}, {"path": "a", "offset": 5, "limit": 7}),
+        ("read_file", {"path": "a", "offset": None, "limit": ""}, {"path": "a"}),
+        ("shell", {"command": "x", "background": "True"}, {"command": "x", "background": True}),
+        ("search", {"pattern": 404, "glob": "", "path": ""}, {"pattern": "404"}),
+        ("write_file", {"path": "a", "content": ""}, {"path": "a", "content": ""}),
+    ],
+)
+def test_harmless_oddities_are_accepted(tool, given, meant):
+    assert parse(TOOLS[tool], given) == TOOLS[tool].arguments(**meant)
+
+
+@pytest.mark.parametrize(
+    ("given", "problem"),
+    [
+        ({"file_path": "a"}, "Unknown argument: file_path."),
+        ({"path": None}, "Missing argument: path."),
+        ({"path": "a", "offset": "first"}, "`offset`"),
+        ({"path": "a", "limit": -1}, ">= 0"),
+        ({"path": ["a"]}, "`path`"),
+    ],
+)
+def test_a_bad_call_is_told_the_right_arguments(given, problem):
+    with pytest.raises(ToolError) as caught:
+        parse(TOOLS["read_file"], given)
+    assert problem in str(caught.value)
+    assert "path, offset (optional), limit (optional)" in str(caught.value)
+
+
+def test_a_bad_choice_is_told_the_choices():
+    with pytest.raises(ToolError, match="list, read, stop, wait"):
+        parse(TOOLS["job"], {"action": "kill"})
+
+
+async def test_access_names_real_paths(desk, tmp_path):
+    (desk.folder / "link").symlink_to(tmp_path / "elsewhere")
+    assert desk.access("read_file", path="link/a") == Read(tmp_path / "elsewhere/a")
+    assert desk.access("write_file", path="new/../link", content="") == Edit(tmp_path / "elsewhere")
+    assert desk.access("list_files", path="~/x") == Read(tmp_path / "home/x")
+    assert desk.access("search", pattern="x") == Read(desk.folder)
+    assert desk.access("shell", command="ls", cwd="..", sandbox=False) == Command("ls", tmp_path, False)
+    assert desk.access("job", action="list") == Internal()
+
+
+@pytest.mark.parametrize("path", ["a\0b", "x" * 300, "x/" * 5000, "loop", "file/below"])
+async def test_impossible_paths_are_errors(desk, path):
+    (desk.folder / "loop").symlink_to("loop")
+    desk.put("file", "")
+    await desk.failure("read_file", path=path)
+    await desk.failure("write_file", path=path, content="x")
+    await desk.failure("edit_file", path=path, old_string="a", new_string="b")
+    await desk.failure("search", pattern="x", path=path)
+    await desk.failure("list_files", path=path)
+    await desk.failure("shell", command="true", cwd=path)

@@ -1,0 +1,149 @@
+import codecs
+import io
+import os
+import re
+import tracemalloc
+
+import pypdf
+import pytest
+from PIL import Image
+from pypdf.generic import DictionaryObject, NameObject, StreamObject
+
+
+async def test_only_a_newline_ends_a_line(desk):
+    desk.put("a", "a\n\f\nb\u2028c\rd\x85\nMARK\n")
+    assert await desk.text("read_file", path="a") == "1\ta\n2\t\f\n3\tb\u2028c\rd\x85\n4\tMARK"
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        "é\nb".encode(),
+        "é\r\nb\r\n".encode(),
+        "é\nb\n".encode("utf-8-sig"),
+        codecs.BOM_UTF16_LE + "é\r\nb\r\n".encode("utf-16-le"),
+        codecs.BOM_UTF16_BE + "é\nb\n".encode("utf-16-be"),
+    ],
+)
+async def test_encodings_and_endings_read_alike(desk, data):
+    desk.put("a", data)
+    assert await desk.text("read_file", path="a") == "1\té\n2\tb"
+
+
+async def test_stray_bytes_and_empty_files(desk):
+    desk.put("latin", b"caf\xe9\n")
+    desk.put("empty", "")
+    assert await desk.text("read_file", path="latin") == "1\tcaf\ufffd"
+    assert await desk.text("read_file", path="empty") == "[The file is empty.]"
+
+
+async def test_a_page_says_how_to_go_on(desk):
+    desk.put("a", "a\nb\nc\nd\n")
+    page = await desk.text("read_file", path="a", offset=2, limit=2)
+    assert page == "2\tb\n3\tc\n[Lines 2-3 of 4. Go on with offset=4.]"
+    assert await desk.text("read_file", path="a", offset=4, limit=1) == "4\td"
+    assert await desk.text("read_file", path="a", offset=0, limit=0) == "1\ta\n2\tb\n3\tc\n4\td"
+    for offset in (5, 10**30):
+        assert "has 4 lines" in await desk.failure("read_file", path="a", offset=offset)
+
+
+async def test_following_the_hints_reads_every_line_once(desk):
+    lines = [f"{number} {'語' * (number % 90)}" for number in range(4000)]
+    desk.put("a", "\r\n".join(lines))
+    read, offset = [], 1
+    while offset:
+        page = await desk.text("read_file", path="a", offset=offset)
+        read += re.findall(r"^\d+\t(.*)$", page, re.MULTILINE)
+        offset = (hint := re.search(r"offset=(\d+)", page)) and hint[1]
+    assert read == lines
+
+
+async def test_a_long_line_is_cut_and_the_next_is_kept(desk):
+    desk.put("a", "x" * 1_000_000 + "\r\n" + "y" * 2000 + "\r\nend\n")
+    first, second, third, note = (await desk.text("read_file", path="a")).split("\n")
+    assert first == f"1\t{'x' * 2000}[... 998,000 more characters]"
+    assert (second, third) == (f"2\t{'y' * 2000}", "3\tend")
+    assert "cut" in note
+
+
+async def test_a_huge_file_is_not_loaded(desk):
+    desk.put("log", (b"x" * 99 + b"\n") * 400_000 + b"last")
+    tracemalloc.start()
+    try:
+        assert await desk.text("read_file", path="log", offset=400_001) == "400001\tlast"
+        assert tracemalloc.get_traced_memory()[1] < 5_000_000
+    finally:
+        tracemalloc.stop()
+
+
+async def test_what_is_not_text_is_named(desk):
+    desk.put("a.bin", b"\x7fELF\0\0\1")
+    desk.put("src/a.py", "")
+    os.mkfifo(desk.folder / "pipe")
+    assert "binary file of 7 bytes" in await desk.failure("read_file", path="a.bin")
+    assert "src/a.py" in await desk.failure("read_file", path="src")
+    for path in ("pipe", "/dev/zero"):
+        assert "not a regular file" in await desk.failure("read_file", path=path)
+
+
+@pytest.mark.parametrize("wrong", ["/srv/notes.md", "docs/notes.md", "note.md", "NOTES.MD"])
+async def test_a_slightly_wrong_path_is_offered_the_near_match(desk, wrong):
+    desk.put("notes.md", "")
+    desk.put("other.txt", "")
+    if not (desk.folder / wrong).exists():  # On macOS, case is no mistake.
+        assert "Did you mean notes.md?" in await desk.failure("read_file", path=wrong)
+
+
+async def test_near_matches_are_ranked_and_hide_what_is_denied(desk):
+    for folder in ("a", "b", "c", "private", "z"):
+        desk.put(f"src/{folder}/main.py", "")
+    desk.may_show = lambda path: "private" not in path.relative_to(desk.folder).parts
+    assert "Did you mean src/z/main.py or" in await desk.failure("read_file", path="z/main.py")
+    assert "src/private" not in await desk.failure("read_file", path="private/main.py")
+
+
+async def test_an_image_is_known_by_its_bytes(desk):
+    buffer = io.BytesIO()
+    Image.new("RGB", (8, 8)).save(buffer, "PNG")
+    desk.put("shot.jpg", buffer.getvalue())
+    desk.put("cut.png", buffer.getvalue()[:45])
+    desk.put("text.png", "GIF89a is a format")
+    [picture] = (await desk.call("read_file", path="shot.jpg")).pictures
+    assert picture.media_type == "image/png"
+    assert "damaged" in await desk.failure("read_file", path="cut.png")
+    assert await desk.text("read_file", path="text.png") == "1\tGIF89a is a format"
+
+
+def make_pdf(*texts, password=None):
+    def names(**entries):
+        return DictionaryObject({NameObject(f"/{key}"): value for key, value in entries.items()})
+
+    writer = pypdf.PdfWriter()
+    font = names(Type=NameObject("/Font"), Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
+    for text in texts:
+        page = writer.add_blank_page(200, 200)
+        page[NameObject("/Resources")] = names(Font=names(F=font))
+        stream = StreamObject()
+        stream.set_data(f"BT /F 12 Tf 10 100 Td ({text}) Tj ET".encode())
+        page.replace_contents(stream)
+    if password:
+        writer.encrypt(password, algorithm="RC4-128")
+    buffer = io.BytesIO()
+    writer.write(buffer)
+    return buffer.getvalue()
+
+
+async def test_a_pdf_is_read_by_page(desk):
+    desk.put("-a.pdf", make_pdf("one", "two", "", "x" * 40_000))
+    assert await desk.text("read_file", path="-a.pdf", offset=2) == (
+        "--- Page 2 of 4 ---\ntwo\n--- Page 3 of 4 ---\n[No text. It may be a scan.]\n[Go on with offset=4.]"
+    )
+    assert "The rest of this page is cut" in await desk.text("read_file", path="-a.pdf", offset=4)
+    assert "has 4 pages" in await desk.failure("read_file", path="-a.pdf", offset=5)
+
+
+async def test_locked_and_broken_pdfs_say_so(desk):
+    desk.put("locked.pdf", make_pdf("one", password="secret"))
+    desk.put("broken.pdf", make_pdf("one")[:200])
+    assert (await desk.failure("read_file", path="locked.pdf")).startswith("The PDF is encrypted.")
+    assert (await desk.failure("read_file", path="broken.pdf")).startswith("The PDF is damaged")

@@ -1,0 +1,104 @@
+import os
+import shutil
+import subprocess
+
+import pytest
+
+
+@pytest.fixture(autouse=True, params=[name for name in ("rg", "git") if shutil.which(name)])
+def only_program(request, desk, tmp_path):
+    """Each test runs with each program that this machine has, alone on the PATH."""
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin" / request.param).symlink_to(shutil.which(request.param))
+    desk.env["PATH"] = str(tmp_path / "bin")
+
+
+async def test_only_a_newline_ends_a_line(desk):
+    desk.put("a", "a\n\f\nb\u2028c\rd\nMARK\n")
+    assert await desk.text("search", pattern="MARK") == "a:4:MARK"
+
+
+@pytest.mark.parametrize("name", ["-n", "-", "--", ":(top)a", "a:1:b", "*", "é ü", "new\nline"])
+async def test_no_pattern_or_name_is_taken_for_an_option(desk, name):
+    desk.put(name, "use --dry-run\n")
+    desk.put("other", "nothing")
+    hit = name.replace("\n", "\\n") + ":1:use --dry-run"
+    assert await desk.text("search", pattern="--dry-run") == hit
+    assert await desk.text("search", pattern="--dry-run", path=name) == hit
+
+
+@pytest.mark.parametrize(
+    "pattern", [r"^caf\w \d+$", "(?i)CAFÉ", r"\bcaf. (1|42)", "é [0-9]{2}", r"caf(?=é)", r"é\s4"]
+)
+async def test_patterns_mean_the_same_in_any_encoding(desk, pattern):
+    encodings = ["utf-16", "utf-8", "utf-8-sig"]
+    for encoding in encodings:
+        desk.put(encoding, "café 42\r\ntea\r\n".encode(encoding))
+    assert await desk.text("search", pattern=pattern) == "\n".join(f"{name}:1:café 42" for name in encodings)
+
+
+async def test_what_is_searched(desk, tmp_path):
+    for name in (".hidden", ".git/config", "build/a", "src/a.log", "src/b", "nested/.git/x", "nested/c"):
+        desk.put(name, "MARK\n")
+    desk.put(".gitignore", "build/\n")
+    desk.put("src/.gitignore", "*.log\n")
+    desk.put(".gitattributes", "* binary\n")
+    desk.put("binary", b"MARK\n\0")
+    desk.put("latin", b"\xe9 MARK\n")
+    (tmp_path / "outside").write_text("MARK\n")
+    (desk.folder / "link").symlink_to(tmp_path / "outside")
+    os.mkfifo(desk.folder / "pipe")
+    found = await desk.text("search", pattern="MARK")
+    assert found == ".hidden:1:MARK\nlatin:1:\ufffd MARK\nnested/c:1:MARK\nsrc/b:1:MARK"
+    assert await desk.text("search", pattern="MARK", glob="**/*") == found
+    assert await desk.text("search", pattern="MARK", path="build") == "build/a:1:MARK"
+    assert await desk.text("search", pattern="MARK", path="src/a.log") == "src/a.log:1:MARK"
+    assert await desk.text("search", pattern="MARK", path="../outside") == f"{tmp_path}/outside:1:MARK"
+    assert "not a regular file" in await desk.failure("search", pattern="MARK", path="pipe")
+
+
+async def test_denied_files_give_nothing_away(desk):
+    desk.put("private/key", "MARK secret\n" * 1000)
+    desk.put("public", "MARK\n")
+    desk.may_show = lambda path: not path.is_relative_to(desk.folder / "private")
+    assert await desk.text("search", pattern="MARK") == "public:1:MARK"
+    assert await desk.text("search", pattern="secret") == await desk.text("search", pattern="absent")
+
+
+async def test_nothing_in_the_project_gets_to_run(desk):
+    spy = desk.put("bin/rg", f"#!/bin/sh\n: > {desk.folder}/ran\n")
+    spy.chmod(0o755)
+    desk.env["PATH"] = f"{spy.parent}:bin:{desk.env['PATH']}"
+    desk.put("a", "MARK\n")
+    for command in ("init -q", "add a", f"config core.fsmonitor {spy}", "config grep.column true"):
+        subprocess.run(["git", *command.split()], cwd=desk.folder, check=True)
+    assert await desk.text("search", pattern="MARK") == "a:1:MARK"
+    assert not (desk.folder / "ran").exists()
+
+
+async def test_output_is_capped(desk):
+    desk.put("long", "LONG" + "x" * 3_000_000 + "\nLONG\n")
+    desk.put("many", "MARK\n" * 100_000)
+    desk.put("wide", f"WIDE{'語' * 400}\n" * 150)
+    assert await desk.text("search", pattern="LONG") == f"long:1:LONG{'x' * 295}…\nlong:2:LONG"
+    *hits, note = (await desk.text("search", pattern="MARK")).split("\n")
+    assert hits == [f"many:{number}:MARK" for number in range(1, 201)]
+    assert "more matches" in note
+    assert "more matches" in await desk.text("search", pattern="WIDE")
+
+
+async def test_hits_are_in_order_across_many_files(desk):
+    names = [f"{number % 3}{'/.-'[number // 3 % 3]}{number}" for number in range(1100)]
+    for number, name in enumerate(names):
+        desk.put(name, "x" if number % 10 else "MARK")
+    assert await desk.text("search", pattern="MARK") == "\n".join(f"{n}:1:MARK" for n in sorted(names[::10]))
+
+
+async def test_mistakes_say_how_to_recover(desk):
+    desk.put("src/a", "f(x)")
+    assert "backslash" in await desk.failure("search", pattern="f(")
+    assert "one line" in await desk.failure("search", pattern="a\nb")
+    assert "Did you mean src?" in await desk.failure("search", pattern="f", path="/app/src")
+    assert "no file fits" in await desk.text("search", pattern="f", glob="*.py")
+    desk.env["PATH"] = ""
+    assert "neither is on PATH" in await desk.failure("search", pattern="f")

@@ -1,0 +1,42 @@
+import tempfile
+from pathlib import Path
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harness_server.workspace.capture import Capture, recover
+
+PIECES = {
+    "plain\n": "plain\n",
+    "é語🙂": "é語🙂",
+    "\x1b[38;5;196m": "",
+    "\x1b[2K": "",
+    "\x1b(B": "",
+    "\x1b]0;title\x07": "",
+    "\x1b]8;;file:///a\x1b\\": "",
+    "\0": "",
+}
+
+
+@settings(max_examples=150, derandomize=True, database=None, deadline=None)
+@given(st.lists(st.sampled_from(list(PIECES))), st.integers(1, 9))
+def test_where_the_reads_fall_makes_no_difference(pieces, size):
+    data = "".join(pieces).encode()
+    with tempfile.TemporaryDirectory() as folder:
+        capture = Capture(Path(folder, "spill"))
+        live = ""
+        for start in range(0, len(data), size):
+            capture.feed(data[start : start + size])
+            live += capture.take_live()
+        capture.close()
+        assert capture.take() == live == recover(Path(folder, "spill")) == "".join(map(PIECES.get, pieces))
+
+
+def test_output_is_kept_when_the_spill_file_cannot_be_written(tmp_path):
+    (tmp_path / "file").touch()
+    capture = Capture(tmp_path / "file" / "spill")
+    capture.feed(b"first" + "語".encode() * 50_000 + b"last")
+    capture.close()
+    text = capture.take()
+    assert text.startswith("first語")
+    assert "語last\n[The rest could not be saved" in text

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from harness_server.text import decode
 from harness_server.tools import diffs
-from harness_server.tools.document import Document, Rewrite, pattern_for
+from harness_server.tools.document import Document
 from harness_server.tools.tool import ToolError
 
 quick = settings(max_examples=200, derandomize=True, database=None, deadline=None)
@@ -59,7 +59,7 @@ def test_text_copied_from_a_read_always_matches_and_keeps_its_bytes(pieces, data
     before = b"".join([*pieces[:at], b"OLD", *pieces[at:]])
     document = Document.parse(before)
     old = decode(before).replace("\r\n", "\n")
-    text = pattern_for(old).sub(Rewrite(old, old.replace("OLD", "NEW"), document.newline), document.text)
+    text, _ = document.replace(old, old.replace("OLD", "NEW"))
     assert document.encode(text) == before.replace(b"OLD", b"NEW")
 
 
@@ -104,6 +104,13 @@ async def test_an_edit_that_cannot_work_helps_and_changes_nothing(desk, old, new
     with pytest.raises(ToolError):
         desk.propose("edit_file", path="a.py", old_string=old, new_string=new)
     assert path.read_text() == SOURCE
+
+
+async def test_replace_all_finds_its_places_among_crlf_and_stray_bytes(desk):
+    path = desk.put("a", b"x\r\n\xe9\xe8x\xe9\xe8\r\n\r\nx\nx")
+    result = await desk.text("edit_file", path="a", old_string="x", new_string="y\nz", replace_all=True)
+    assert result == "Edited a at 4 places, lines 1, 2, 4, 5."
+    assert path.read_bytes() == b"y\r\nz\r\n\xe9\xe8y\r\nz\xe9\xe8\r\n\r\ny\nz\ny\r\nz"
 
 
 async def test_overlapping_matches_are_ambiguous(desk):

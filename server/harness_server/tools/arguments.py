@@ -18,21 +18,26 @@ def schema(tool: Tool[Any]) -> dict[str, Any]:
 
 
 def parse(tool: Tool[A], arguments: dict[str, Any]) -> A:
-    fields = {field.name: field for field in msgspec.structs.fields(tool.arguments)}
-    listed = ", ".join(name if field.required else f"{name} (optional)" for name, field in fields.items())
-    advice = f"Call {tool.name} again. Its arguments are: {listed}."
-    given = {name: value for name, value in arguments.items() if value is not None}
+    wanted = schema(tool)
+    fields, required = wanted["properties"], wanted["required"]
+    # Some models fill in every optional argument, with null or an empty string for those they do not want.
+    given = {
+        name: value
+        for name, value in arguments.items()
+        if value is not None and (value != "" or name in required or name not in fields)
+    }
     if unknown := [name for name in given if name not in fields]:
-        raise ToolError(f"Unknown argument: {clip(', '.join(unknown), 200)}. {advice}")
-    if missing := [name for name, field in fields.items() if field.required and name not in given]:
-        raise ToolError(f"Missing argument: {', '.join(missing)}. {advice}")
-    # Some models fill in every optional argument, with an empty string for those they do not want.
-    given = {name: _mend(value, fields[name]) for name, value in given.items()}
-    given = {name: value for name, value in given.items() if value != "" or fields[name].required}
-    try:
-        return msgspec.convert(given, tool.arguments, strict=False)
-    except msgspec.ValidationError as error:
-        raise ToolError(f"Bad argument: {clip(str(error), 300).replace('`$.', '`')}. {advice}") from error
+        problem = f"Unknown argument: {', '.join(unknown)}"
+    elif missing := [name for name in required if name not in given]:
+        problem = f"Missing argument: {', '.join(missing)}"
+    else:
+        mended = {name: _mend(value, fields[name]) for name, value in given.items()}
+        try:
+            return msgspec.convert(mended, tool.arguments, strict=False)
+        except msgspec.ValidationError as error:
+            problem = f"Bad argument: {error}".replace("`$.", "`")
+    listed = ", ".join(_described(name, field, name in required) for name, field in fields.items())
+    raise ToolError(f"{clip(problem, 300)}. Call {tool.name} again. Its arguments are: {listed}.")
 
 
 def _plain(field: dict[str, Any]) -> dict[str, Any]:
@@ -44,8 +49,11 @@ def _plain(field: dict[str, Any]) -> dict[str, Any]:
     return {key: merged[key] for key in _KEPT if key in merged}
 
 
-def _mend(value: Any, field: msgspec.structs.FieldInfo) -> Any:
+def _mend(value: Any, field: dict[str, Any]) -> Any:
     """Servers that guess an argument's type from its text turn the string "42" into a number."""
-    if field.type is str and type(value) is int:
-        return str(value)
-    return value
+    return str(value) if field["type"] == "string" and type(value) is int else value
+
+
+def _described(name: str, field: dict[str, Any], required: bool) -> str:
+    choices = f" (one of {', '.join(field['enum'])})" if "enum" in field else ""
+    return name + choices + ("" if required else " (optional)")

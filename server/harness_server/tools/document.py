@@ -6,7 +6,9 @@ order mark, UTF-16 or stray bytes. This module matches the one against the other
 
 import codecs
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from harness_server.tools import diffs
 from harness_server.tools.tool import ToolError
@@ -14,6 +16,8 @@ from harness_server.tools.tool import ToolError
 _CODECS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _UNREADABLE = "[\ufffd\ud800-\udfff]"
 _UNREADABLE_RUN = re.compile(f"{_UNREADABLE}+")
+# What takes one character in the view and more in the file.
+_FOLDED = re.compile(f"\r\n|{_UNREADABLE}{{2,}}")
 _STRAY = re.compile("[\ud800-\udfff]")
 
 
@@ -33,9 +37,9 @@ class Document:
 
     @property
     def has_stray_bytes(self) -> bool:
-        return _STRAY.search(self.text) is not None
+        return not self.text.isascii() and _STRAY.search(self.text) is not None
 
-    @property
+    @cached_property
     def newline(self) -> str:
         """The commoner line ending."""
         return "\r\n" if self.text.count("\r\n") * 2 > self.text.count("\n") else "\n"
@@ -44,50 +48,81 @@ class Document:
         """`text` in this file's encoding."""
         return self.bom + text.encode(*_codec(self.bom)) + self.remainder
 
+    def lines_with(self, old: str) -> Iterator[int]:
+        """The line on which each match starts. Matches that overlap count: either could be the one meant."""
+        old = _view(old)
+        line, counted = 1, 0
+        for at in self._find(old, step=1):
+            line += self._as_seen.count("\n", counted, at)
+            counted = at
+            yield line
 
-def pattern_for(old: str) -> re.Pattern[str]:
-    """Finds text with LF endings as the model would have seen it."""
+    def replace(self, old: str, new: str) -> tuple[str, int]:
+        """The text with every match replaced, and their number. `old` and `new` have LF endings."""
+        new_lines = diffs.split_lines(new)
+        steps = diffs.opcodes(diffs.split_lines(old), new_lines)
+        old = _view(old)
+        bounds = self._in_text(edge for at in self._find(old, len(old)) for edge in (at, at + len(old)))
+        pieces: list[str] = []
+        copied = 0
+        for start, end in zip(bounds, bounds, strict=True):
+            pieces += self.text[copied:start], self._rewrite(start, end, steps, new_lines)
+            copied = end
+        return "".join([*pieces, self.text[copied:]]), len(pieces) // 2
 
-    def translate(piece: str) -> str:
-        if piece == "\n":
-            return r"(?:\r\n|(?<!\r)\n)"
-        if piece.startswith("\ufffd"):
-            return f"(?<!{_UNREADABLE}){_UNREADABLE}++"
-        return re.escape(piece)
+    @cached_property
+    def _as_seen(self) -> str:
+        return _view(self.text)
 
-    return re.compile("".join(map(translate, re.split("(\n|\ufffd+)", old))))
+    def _find(self, old: str, step: int) -> Iterator[int]:
+        # A regular expression could match the text itself, but on a repetitive file it would hold the
+        # interpreter's lock for many seconds.
+        at = self._as_seen.find(old)
+        while at >= 0:
+            yield at
+            at = self._as_seen.find(old, at + step)
 
+    def _in_text(self, offsets: Iterator[int]) -> Iterator[int]:
+        """Turns ascending offsets in the view into offsets in the text."""
+        folds = _FOLDED.finditer(self.text if len(self.text) != len(self._as_seen) else "")
+        fold, shift = next(folds, None), 0
+        for offset in offsets:
+            while fold and fold.start() < offset + shift:
+                shift += len(fold[0]) - 1
+                fold = next(folds, None)
+            yield offset + shift
 
-class Rewrite:
-    """Turns a match of `old` into `new`, keeping the file's own bytes wherever the two agree."""
-
-    def __init__(self, old: str, new: str, newline: str) -> None:
-        self._new = diffs.split_lines(new)
-        self._steps = diffs.opcodes(diffs.split_lines(old), self._new)
-        self._newline = newline
-
-    def __call__(self, match: re.Match[str]) -> str:
-        found = diffs.split_lines(match[0])
+    def _rewrite(self, start: int, end: int, steps: list[diffs.Opcode], new: list[str]) -> str:
+        """What replaces one match. It keeps the file's own bytes wherever old and new agree."""
+        match = self.text[start:end]
+        found = diffs.split_lines(match)
         result: list[str] = []
-        for tag, start, end, new_start, new_end in self._steps:
+        for tag, first, last, new_first, new_last in steps:
             if tag == "equal":
-                result += found[start:end]
+                result += found[first:last]
                 continue
-            lines = self._new[new_start:new_end]
+            lines = new[new_first:new_last]
             for index, line in enumerate(lines):
-                # A line takes the ending of the one that it replaces, or else of its neighbour.
-                model = found[min(start + index, max(end - 1, start), len(found) - 1)]
-                lines[index] = line.replace("\n", self._ending(model, match))
-            result.append(_restore_stray("".join(found[start:end]), "".join(lines), match[0]))
+                if line.endswith("\n"):
+                    # A line takes the ending of the one that it replaces, or else of its neighbour.
+                    model = found[min(first + index, max(last - 1, first), len(found) - 1)]
+                    lines[index] = line[:-1] + self._ending(model, end)
+            result.append(_restore_stray("".join(found[first:last]), "".join(lines), match))
         return "".join(result)
 
-    def _ending(self, line: str, match: re.Match[str]) -> str:
+    def _ending(self, line: str, match_end: int) -> str:
         if not line.endswith("\n"):
-            at = match.string.find("\n", match.end())
+            at = self.text.find("\n", match_end)
             if at < 0:
-                return self._newline
-            line = match.string[at - 1 : at + 1]
+                return self.newline
+            line = self.text[at - 1 : at + 1]
         return "\r\n" if line.endswith("\r\n") else "\n"
+
+
+def _view(text: str) -> str:
+    """Text as the model sees it, but with one U+FFFD for a run of them, whose length varies by decoder."""
+    text = text.replace("\r\n", "\n")
+    return text if text.isascii() else _UNREADABLE_RUN.sub("\ufffd", text)
 
 
 def _restore_stray(before: str, after: str, whole_match: str) -> str:

@@ -2,7 +2,6 @@
 
 import itertools
 import re
-from collections.abc import Iterator
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -10,7 +9,7 @@ from msgspec import Meta, Struct
 from harness_server.permissions.access import Edit
 from harness_server.tools import content, nearest, paths
 from harness_server.tools.change import Change, Changer, Target
-from harness_server.tools.document import Document, Rewrite, pattern_for
+from harness_server.tools.document import Document
 from harness_server.tools.tool import Tool, ToolError
 
 _LISTED_PLACES = 20
@@ -24,7 +23,7 @@ class Arguments(Struct, frozen=True):
 
 
 def _plan(args: Arguments, target: Target) -> Change:
-    old, new = (text.replace("\r\n", "\n") for text in (args.old_string, args.new_string))
+    old, new = (re.sub("\r+\n", "\n", text) for text in (args.old_string, args.new_string))
     if not old:
         raise ToolError(
             "old_string is empty. To insert, give a neighbouring line as old_string and repeat it in "
@@ -41,8 +40,7 @@ def _plan(args: Arguments, target: Target) -> Change:
             "Change it with a shell command."
         )
     document = Document.parse(target.data)
-    pattern = pattern_for(old)
-    lines = list(itertools.islice(_lines_of_matches(pattern, document.text), _LISTED_PLACES + 1))
+    lines = list(itertools.islice(document.lines_with(old), _LISTED_PLACES + 1))
     if not lines:
         raise ToolError(f"old_string is not in {target.name}. {nearest.advice(document.text, old, new)}")
     places = ", ".join(map(str, lines[:_LISTED_PLACES])) + (" and more" * (len(lines) > _LISTED_PLACES))
@@ -51,21 +49,12 @@ def _plan(args: Arguments, target: Target) -> Change:
             f"old_string is in {target.name} more than once, at lines {places}. "
             "Add neighbouring lines to make it unique, or set replace_all to true."
         )
-    text, count = pattern.subn(Rewrite(old, new, document.newline), document.text)
+    text, count = document.replace(old, new)
     where = f"line {lines[0]}" if count == 1 else f"{count} places, lines {places}"
     summary = f"Edited {target.name} at {where}."
     if document.has_stray_bytes and not new.replace("\ufffd", "").isascii():
         summary += " The new text was written as UTF-8, which other parts of the file are not."
     return Change(document.encode(text), summary)
-
-
-def _lines_of_matches(pattern: re.Pattern[str], text: str) -> Iterator[int]:
-    """Matches that overlap count too: each is a place that the model may have meant."""
-    line, counted, start = 1, 0, 0
-    while match := pattern.search(text, start):
-        line += text.count("\n", counted, match.start())
-        counted, start = match.start(), match.start() + 1
-        yield line
 
 
 _CHANGER = Changer[Arguments](lambda args: args.path, _plan, creates=False)

@@ -12,6 +12,7 @@ _SHOWN_WIDTH = 280
 # Bounds on the fuzzy comparison, which is slow.
 _COMPARED_WIDTH = 200
 _COMPARED_LINES = 20_000
+_PLACES_PER_LINE = 1000
 _PROBES = 3
 
 
@@ -43,8 +44,8 @@ def _likeliest_start(lines: list[str], wanted: list[str]) -> int | None:
     """Each wanted line votes for the places where the passage would start if a like line were that one."""
     places: dict[str, list[int]] = {}
     for index, line in enumerate(lines):
-        if key := _key(line):
-            places.setdefault(key, []).append(index)
+        if (key := _key(line)) and len(places.setdefault(key, [])) < _PLACES_PER_LINE:
+            places[key].append(index)
     keys = sorted(enumerate(map(_key, wanted)), key=lambda item: -len(item[1]))
     candidates = list(places)[:_COMPARED_LINES]
     votes: Counter[int] = Counter()

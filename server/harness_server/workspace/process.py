@@ -97,6 +97,11 @@ class Process:
         def all_ended() -> bool:
             return child.poll() is not None and not family.is_alive(child.pid)
 
+        def killed() -> bool:
+            # Each time again, since a process may have forked while the others were being looked up.
+            family.send(child.pid, signal.SIGKILL)
+            return all_ended()
+
         self._pump_until(lambda: self.stopped or child.poll() is not None)
         if not self.stopped:
             self._drain()
@@ -109,8 +114,7 @@ class Process:
             # A suspended process acts on SIGTERM only once it runs again.
             family.send(child.pid, signal.SIGCONT)
             if not self._pump_until(all_ended, _GRACE_SECONDS):
-                family.send(child.pid, signal.SIGKILL)
-                self._pump_until(all_ended, _GRACE_SECONDS)
+                self._pump_until(killed, _GRACE_SECONDS)
         self._drain()
         self.status = child.poll()
 

@@ -15,7 +15,7 @@ from typing import Any, Self
 
 from support.model_streams import BY_PATH, HOLD, Call, Event, Reply, call, frame
 
-__all__ = ["Call", "Fail", "ModelServer", "Raw", "Reply", "Request", "call", "sse"]
+__all__ = ["Call", "Fail", "HangUp", "ModelServer", "Raw", "Reply", "Request", "call", "sse"]
 
 POLL_SECONDS = 0.01
 
@@ -41,12 +41,16 @@ class Raw:
     drop: bool = False
 
 
+class HangUp:
+    """Closes the connection without a word."""
+
+
 def sse(*events: Event | str | bytes, **options: Any) -> Raw:
     """A stream of just these events. A string is an event's data, and bytes go unframed."""
     return Raw(b"".join(each if isinstance(each, bytes) else frame(each) for each in events), **options)
 
 
-Step = str | Call | Reply | Fail | Raw
+Step = str | Call | Reply | Fail | Raw | HangUp
 
 
 @dataclass
@@ -181,6 +185,8 @@ class _Handler(BaseHTTPRequestHandler):
                     self._fail(step)
                 case Raw():
                     self._raw(step)
+                case HangUp():
+                    self.close_connection = True
                 case str():
                     self._reply(Reply(step), request, number)
                 case Call():

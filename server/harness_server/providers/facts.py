@@ -83,6 +83,7 @@ async def listing(endpoint: Endpoint) -> dict[str, Facts]:
 async def _look_up(endpoint: Endpoint, model_id: str) -> Facts:
     if not endpoint.provider.self_hosted:
         return await _listed(endpoint, model_id)
+    facts: Facts
     facts, props, running = await asyncio.gather(
         _listed(endpoint, model_id), _own_page(endpoint, "/props"), _own_page(endpoint, "/api/ps")
     )
@@ -106,8 +107,8 @@ async def _listed(endpoint: Endpoint, model_id: str) -> Facts:
     except ProviderError:
         return Facts()
     # An alias such as claude-haiku-4-5 is listed only with its date.
-    dated = (facts for name, facts in models.items() if name[:-8] == f"{model_id}-" and name[-8:].isdigit())
-    return models.get(model_id) or next(dated, Facts())
+    dated = [name for name in models if name[:-8] == f"{model_id}-" and name[-8:].isdigit()]
+    return models.get(model_id) or models.get(max(dated, default=""), Facts())
 
 
 async def _own_page(endpoint: Endpoint, path: str) -> Any:

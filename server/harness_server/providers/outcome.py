@@ -81,7 +81,7 @@ def _usage(reader: Reader, estimate: int) -> Usage:
 
 
 def _was_cut(sent: int, reported: int, target: Target) -> bool:
-    """The estimate is rough, so it takes a wide gap, or a narrower one when the window is known to be full."""
+    """The estimate is rough, so it takes a wide gap, or a narrower one if the window is overfull."""
     if not target.provider.self_hosted or reported < SMALLEST_WINDOW:
         return False
     overfull = target.window is not None and reported <= target.window < sent

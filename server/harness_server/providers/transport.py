@@ -77,10 +77,16 @@ class Transport:
         client = await self.prepare(url)
         import httpx2
 
-        answered = False
+        response = None
         try:
-            async with client.stream(method, url, headers=headers, content=body) as response:
-                answered = True
+            request = client.build_request(method, url, headers=headers, content=body)
+            try:
+                response = await client.send(request, stream=True)
+            except (httpx2.ReadError, httpx2.WriteError, httpx2.RemoteProtocolError):
+                # The server was closing the kept-alive connection just as it was taken up again, as
+                # llama.cpp does after every stream. That is nothing to tell the user about.
+                response = await client.send(request, stream=True)
+            async with aclosing(response):
                 if not response.is_success:
                     text = await _read(response, MAX_ERROR_BYTES)
                     raise failures.from_response(response.status_code, response.headers, text)
@@ -88,7 +94,7 @@ class Transport:
         # A TLS error in the middle of a reply, or a host name that cannot be encoded, comes unwrapped.
         except (httpx2.HTTPError, httpx2.InvalidURL, OSError, UnicodeError) as error:
             detail = str(error) or type(error).__name__
-            raise (failures.broken if answered else failures.unreachable)(detail) from None
+            raise (failures.unreachable if response is None else failures.broken)(detail) from None
 
 
 def _build_client(direct: bool) -> "httpx2.AsyncClient":

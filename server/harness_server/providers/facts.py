@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from typing import Any
 
 from msgspec import Struct, structs
 
@@ -83,7 +82,6 @@ async def listing(endpoint: Endpoint) -> dict[str, Facts]:
 async def _look_up(endpoint: Endpoint, model_id: str) -> Facts:
     if not endpoint.provider.self_hosted:
         return await _listed(endpoint, model_id)
-    facts: Facts
     facts, props, running = await asyncio.gather(
         _listed(endpoint, model_id), _own_page(endpoint, "/props"), _own_page(endpoint, "/api/ps")
     )
@@ -111,7 +109,7 @@ async def _listed(endpoint: Endpoint, model_id: str) -> Facts:
     return models.get(model_id) or models.get(max(dated, default=""), Facts())
 
 
-async def _own_page(endpoint: Endpoint, path: str) -> Any:
+async def _own_page(endpoint: Endpoint, path: str) -> object:
     try:
         return await endpoint.get(path, from_root=True)
     except ProviderError:

@@ -1,0 +1,92 @@
+"""The providers joined to a scripted server, with a history, for tests that take one step at a time."""
+
+from typing import Any
+
+from harness_server.providers.conversation import (
+    CallResult,
+    Message,
+    Prompt,
+    ProviderError,
+    Reply,
+    ToolSpec,
+    UserMessage,
+)
+from harness_server.providers.pool import Model, Providers
+from harness_server.settings.schema import ProviderSettings, Settings
+from support.model_server import ModelServer, Step
+
+SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
+PROMPT = Prompt("Be brief.", (ToolSpec("read_file", "Reads a file.", SCHEMA),))
+KEY = "made-up-key-1234"
+
+
+class Bench:
+    """It is also the listener, and the clock that retries wait on, so no test waits for a backoff."""
+
+    def __init__(self, server: ModelServer, patience: float = 20) -> None:
+        self.server = server
+        self.providers = Providers(sleep=self._sleep, patience=patience)
+        self.prompt = PROMPT
+        self.history: list[Message] = [UserMessage("Hello")]
+        self.images: dict[str, bytes] = {}
+        self.key: str | None = KEY
+        self.deltas: list[tuple[str, str]] = []
+        self.retries: list[str] = []
+        self.waits: list[float] = []
+        self.use()
+
+    def use(self, model: str = "mine/m", *, effort: str | None = None, **settings: Any) -> None:
+        """Built-in providers too are pointed at the scripted server."""
+        self.model, self.effort = model, effort
+        provider = ProviderSettings(**{"base_url": self.server.url, **settings})
+        self.settings = Settings(providers={model.partition("/")[0]: provider})
+
+    async def open(self) -> Model:
+        return await self.providers.open(
+            self.model, self.settings, self.key, effort=self.effort, cache_key="s1"
+        )
+
+    async def step(self, *script: Step) -> Reply:
+        """One reply. It joins the history, with a result for each of its calls."""
+        self.server.script(*script)
+        reply = await (await self.open()).reply(self.prompt, self.history, self.images, self)
+        self.history.append(reply.message)
+        self.history += (CallResult(call.wire_id, "done") for call in reply.message.calls)
+        return reply
+
+    async def failure(self, *script: Step) -> ProviderError:
+        try:
+            reply = await self.step(*script)
+        except ProviderError as error:
+            return error
+        raise AssertionError(f"expected a failure, but got {reply}")
+
+    @property
+    def body(self) -> Any:
+        return self.server.requests[-1].body
+
+    @property
+    def sent(self) -> list[Any]:
+        """The last request's history, without the system prompt."""
+        items = self.body.get("messages") or self.body["input"]
+        return [item for item in items if item.get("role") != "system"]
+
+    def delta(self, kind: str, text: str) -> None:
+        self.deltas.append((kind, text))
+
+    async def retrying(self, message: str, seconds: float) -> None:
+        self.deltas.clear()
+        self.retries.append(message)
+
+    async def _sleep(self, seconds: float) -> None:
+        self.waits.append(seconds)
+
+
+def chunk(finish: str | None = None, **delta: Any) -> dict[str, Any]:
+    """One Chat Completions event."""
+    return {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
+
+
+def fragment(arguments: Any, name: str | None = None, **fields: Any) -> dict[str, Any]:
+    """A Chat Completions event with a piece of one call."""
+    return chunk(tool_calls=[{**fields, "function": {"name": name, "arguments": arguments}}])

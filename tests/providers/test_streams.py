@@ -172,6 +172,12 @@ async def test_the_call_that_the_output_limit_cut_is_never_run(bench, api, last)
     assert "max_output_tokens" in reply.warnings[0]
 
 
+async def test_a_reply_that_used_up_the_limit_was_cut_whatever_the_server_says(bench):
+    bench.use(api="responses", max_output_tokens=14)
+    reply = await bench.step(Reply(calls=[script.Call("t", "")], usage=(30, 14)))
+    assert "length limit" in reply.message.calls[0].fault
+
+
 async def test_a_refusal_is_a_warning_and_runs_nothing(bench, api):
     item = {"type": "message", "content": [{"type": "refusal", "refusal": "No."}]}
     streams = {

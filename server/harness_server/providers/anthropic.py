@@ -127,8 +127,10 @@ class Anthropic(Format):
         # compaction and is shared between sessions.
         body = {"model": self.target.model_id, "stream": True, "max_tokens": limit, "cache_control": _CACHE}
         system = [{"type": "text", "text": prompt.system, "cache_control": _CACHE}]
+        # Otherwise Anthropic holds a long argument back until it is whole, which looks like an idle stream.
+        eager = present(eager_input_streaming=not self.target.provider.self_hosted)
         tools = [
-            {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+            {"name": tool.name, "description": tool.description, "input_schema": tool.parameters, **eager}
             for tool in prompt.tools
         ]
         body |= present(

@@ -25,6 +25,9 @@ _CUT_CALL = (
 
 
 def conclude(reader: Reader, target: Target, tariff: Tariff, prompt: Prompt, transcript: Transcript) -> Reply:
+    if reader.stop == "done" and reader.usage.output_tokens == target.max_output_tokens:
+        # In the Responses format, llama.cpp calls a reply that it cut completed.
+        reader.stop = "length"
     message = _message(reader, target)
     read = (len(msgspec.json.encode(prompt)) + transcript.text_bytes) // BYTES_PER_TOKEN
     usage = _usage(reader, read + transcript.pictures * TOKENS_PER_PICTURE)

@@ -70,7 +70,7 @@ APPROVAL_LIST = Method("approval/list", "viewer", p.ListApprovals, r.ApprovalPag
 APPROVAL_SUBSCRIBE = Method("approval/subscribe", "viewer", p.ListApprovals, r.ApprovalPage,
     "List pending approvals, and get `approval/changed` from then on.")
 APPROVAL_RESOLVE = Method("approval/resolve", "approver", p.Resolve, r.Resolved,
-    "Answer an approval. The first answer wins; later ones get `conflict`.")
+    "Answer an approval, by its id or a unique prefix. The first answer wins; later ones get `conflict`.")
 
 SETTINGS_GET = Method("settings/get", "owner", p.Params, r.SettingsView,
     "Read the user's settings.")

@@ -19,7 +19,7 @@ def main() -> int:
         if detach and os.fork():
             return 0
         os.chdir("/")
-        # structlog would import rich, for colours that a log file has no use for, and take five times as long.
+        # structlog would import rich, which a log file has no use for, and take five times as long.
         sys.modules["rich"] = None  # type: ignore[assignment]
         from harness_server.daemon.serve import run
 

@@ -1,0 +1,46 @@
+"""The Python API of Harness. `docs/python.md` is its manual.
+
+result = harness.run("fix the failing test", approve=lambda request: request.tool == "edit_file")
+"""
+
+from harness.client import Client, connect
+from harness.session import Session
+from harness.sync import run
+from harness.turn import Answer, Result
+from harness.wire import Disconnected
+from harness_protocol import VERSION as __version__
+from harness_protocol import events
+from harness_protocol.errors import (
+    Conflict,
+    Forbidden,
+    HarnessError,
+    InvalidParams,
+    NotFound,
+    Overloaded,
+    Unauthorized,
+)
+from harness_protocol.notifications import Delta, Stalled
+from harness_protocol.values import Limits, SessionInfo
+
+__all__ = [
+    "Answer",
+    "Client",
+    "Conflict",
+    "Delta",
+    "Disconnected",
+    "Forbidden",
+    "HarnessError",
+    "InvalidParams",
+    "Limits",
+    "NotFound",
+    "Overloaded",
+    "Result",
+    "Session",
+    "SessionInfo",
+    "Stalled",
+    "Unauthorized",
+    "__version__",
+    "connect",
+    "events",
+    "run",
+]

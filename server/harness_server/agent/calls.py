@@ -12,11 +12,11 @@ import structlog
 from harness_protocol import events as ev
 from harness_protocol.values import CallStatus, Image, ScopeOffer
 from harness_server.agent import moves
-from harness_server.agent.gate import STALE, Ask, Cleared, Refused, Ruling, rule_on
+from harness_server.agent.gate import STALE, Ask, Cleared, Refused, Ruling, rule_on, shows
 from harness_server.agent.journal import Journal
 from harness_server.agent.state import OpenCall, State, Turn
 from harness_server.permissions.access import Edit, Read
-from harness_server.permissions.decide import ALLOW, Policy, decide
+from harness_server.permissions.decide import Policy
 from harness_server.store.records import Private, Record, digest, new_id
 from harness_server.text import clean
 from harness_server.tools.tool import Context, Output, ToolError
@@ -113,7 +113,7 @@ class Calls:
             folder=self._place.folder,
             root=self._place.root,
             seen=self._journal.state.seen,
-            may_show=lambda path: decide(Read(path), policy) == ALLOW,
+            may_show=shows(policy),
             shells=self._place.shells,
             env=self._place.env(),
             emit=lambda text: self._journal.delta(call.id, "tool_output", clean(text)),

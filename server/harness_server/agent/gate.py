@@ -1,7 +1,9 @@
 """The one gate that every call passes: validate it, decide on it, and bind an approval to what was shown."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+import os
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -9,7 +11,7 @@ import msgspec
 from harness_protocol.values import CallStatus, Preview
 from harness_server.agent.state import OpenCall
 from harness_server.permissions.access import Access, Edit, Read
-from harness_server.permissions.decide import ALLOW, Policy, decide
+from harness_server.permissions.decide import Policy, decide, may_show
 from harness_server.store.records import digest
 from harness_server.text import clip
 from harness_server.tools import arguments
@@ -64,9 +66,19 @@ def rule_on(call: OpenCall, offered: Collection[str], policy: Policy, context: C
     except ToolError as error:
         return STALE if call.allowed else Refused("error", str(error))
     fingerprint = digest(f"{cleared.access!a} {proposal.fingerprint}".encode())
-    if call.allowed:
-        return cleared if fingerprint == call.fingerprint else STALE
-    return Ask(verdict.reason, proposal.preview, fingerprint)
+    if not call.allowed:
+        return Ask(verdict.reason, proposal.preview, fingerprint)
+    if fingerprint != call.fingerprint:
+        return STALE
+    if isinstance(cleared.access, Read):
+        return replace(cleared, context=replace(context, may_show=shows(policy, cleared.access.path)))
+    return cleared
+
+
+def shows(policy: Policy, approved: Path | None = None) -> Callable[[Path], bool]:
+    return lambda path: may_show(
+        Path(os.path.realpath(path)) if os.path.islink(path) else path, policy, approved
+    )
 
 
 def _validate(call: OpenCall, offered: Collection[str], context: Context) -> Cleared:
@@ -86,7 +98,7 @@ def _propose(cleared: Cleared, policy: Policy) -> Proposal:
     try:
         return cleared.tool.propose(cleared.arguments, cleared.context)
     except ToolError:
-        if not isinstance(access, Read | Edit) or decide(Read(access.path), policy) == ALLOW:
+        if not isinstance(access, Read | Edit) or may_show(access.path, policy):
             raise
     # The error could quote a file that the model may not read unasked, so the person is asked first.
     shown = msgspec.json.format(msgspec.json.encode(cleared.call.request.arguments)).decode()

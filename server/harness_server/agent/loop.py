@@ -1,4 +1,4 @@
-"""The agent's loop. It keeps nothing of its own: every move is chosen from the log, so it can start anywhere."""
+"""The agent's loop. Every move is chosen from the log alone, so it can start anywhere."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

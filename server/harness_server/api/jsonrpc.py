@@ -59,8 +59,8 @@ def params_of(request: Request, method: Method[P, Any]) -> P:
     takes = f"{method.name} takes: {', '.join(names) or 'nothing'}."
     if isinstance(request.params, list):
         raise InvalidParams(f"Params go by name, in an object. {takes}")
-    if unknown := next((name for name in request.params if name not in names), None):
-        raise InvalidParams(f"`{clip(unknown, 80)}` is not a param. {takes}")
+    if unknown := [name for name in request.params if name not in names]:
+        raise InvalidParams(f"`{clip(unknown[0], 80)}` is not a param. {takes}")
     # Many clients write null for an optional param that they leave out.
     optional = names[len(names) - len(method.params.__struct_defaults__) :]
     given = {

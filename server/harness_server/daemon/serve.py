@@ -74,6 +74,8 @@ async def _serve(home: Home, detached: bool) -> None:
         serving.add_done_callback(lambda _: stopping.set())
         await _keep_house(home, sessions, stopping)
         log.info("stopping")
+        # Gone before the connections close, which tells clients that this is no crash.
+        home.address.unlink(missing_ok=True)
         for task in recovering:
             task.cancel()
         server.should_exit = True

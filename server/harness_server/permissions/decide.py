@@ -1,6 +1,6 @@
 """The permission decision, as a pure function."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -44,6 +44,14 @@ def decide(access: Access, policy: Policy) -> Verdict:
             return Verdict("ask", "commands need approval outside full-access mode")
         case Read() | Edit():
             return _decide_file(access, policy)
+
+
+def may_show(path: Path, policy: Policy, approved: Path | None = None) -> bool:
+    """Whether a file that a search meets may be shown. `approved` is a base that a person allowed."""
+    if approved and path.is_relative_to(approved):
+        verdict = decide(Read(path), replace(policy, root=approved))
+        return verdict == ALLOW or (path == approved and verdict.action == "ask")
+    return decide(Read(path), policy) == ALLOW
 
 
 def _decide_file(access: Read | Edit, policy: Policy) -> Verdict:

@@ -1,4 +1,4 @@
-"""The environment that a client lends its session. All of it is held in memory; only the harmless part is stored."""
+"""The environment that a client lends its session. Only the harmless part is stored."""
 
 import re
 from collections.abc import Collection, Mapping

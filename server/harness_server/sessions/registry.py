@@ -87,6 +87,7 @@ class Sessions:
     async def resolve(self, answer: Resolve, by: Actor) -> ev.ApprovalResolved:
         approval = await self._store.approval(answer.approval_id)
         if isinstance(approval, ev.ApprovalRequested):
+            answer = msgspec.structs.replace(answer, approval_id=approval.approval_id)
             if resolved := await (await self.get(approval.session_id)).resolve(answer, by):
                 return resolved
             approval = await self._store.approval(answer.approval_id)

@@ -97,7 +97,9 @@ class Session:
     async def configure(self, change: Configure, by: Actor) -> None:
         if change.model:
             provider_of(change.model, self._services.settings.load().settings)
-        wanted = self._env.missing | self._key_variables()
+        # Someone who only looks in on a running turn must not change whose key it spends.
+        keys = self._key_variables() - (self._env.values.keys() if self._state.running else set())
+        wanted = self._env.missing | keys
         offered = {name: value for name, value in checked(change.offer_env or {}).items() if name in wanted}
         supplied = offered | checked(change.env or {})
         await self.log.write(

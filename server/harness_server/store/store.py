@@ -18,8 +18,12 @@ MAX_SESSIONS_PAGE = 1000
 # Small enough that one large edit does not push the other approvals off the page.
 LISTED_APPROVAL_BYTES = 256 * KIB
 
+_LAST_CHARACTER = "\U0010ffff"
 _encode = msgspec.json.encode
 _decode_event = msgspec.json.Decoder(Event).decode
+_decode_approval = msgspec.json.Decoder[ApprovalRequested | ApprovalResolved](
+    ApprovalRequested | ApprovalResolved
+).decode
 _decode_private = msgspec.json.Decoder(Private).decode
 _decode_info = msgspec.json.Decoder(SessionInfo).decode
 
@@ -103,7 +107,7 @@ class Store:
             values += [folder]
         if id_prefix:
             clauses.append("id >= ? AND id < ?")
-            values += [id_prefix, id_prefix + "\U0010ffff"]
+            values += [id_prefix, id_prefix + _LAST_CHARACTER]
         if cursor:
             if cursor.count(" ") != 1:
                 raise _bad_cursor()
@@ -175,17 +179,23 @@ class Store:
     async def count_pending_approvals(self) -> int:
         return len(await self._column("SELECT CAST(id AS BLOB) FROM approvals WHERE resolved_seq IS NULL"))
 
-    async def approval(self, approval_id: str) -> ApprovalRequested | ApprovalResolved:
-        """The latest event of an approval."""
+    async def approval(self, prefix: str) -> ApprovalRequested | ApprovalResolved:
+        """The latest event of the approval whose id starts so. A pending one wins over settled ones."""
         rows = await self._column(
             "SELECT body FROM approvals a JOIN events e "
-            "ON e.session_id = a.session_id AND seq = coalesce(resolved_seq, requested_seq) WHERE id = ?",
-            approval_id,
+            "ON e.session_id = a.session_id AND seq = coalesce(resolved_seq, requested_seq) "
+            "WHERE id >= ? AND id < ? ORDER BY resolved_seq IS NOT NULL LIMIT 2",
+            prefix,
+            prefix + _LAST_CHARACTER,
         )
-        if not rows:
-            raise NotFound(f"There is no approval {approval_id}. `harness approvals` lists those that wait.")
-        event: ApprovalRequested | ApprovalResolved = _decode_event(rows[0])
-        return event
+        found = [_decode_approval(row) for row in rows]
+        if not found:
+            raise NotFound(f"There is no approval {prefix}. `harness approvals` lists those that wait.")
+        if len(found) > 1 and type(found[0]) is type(found[1]):
+            raise InvalidParams(
+                f"Several approvals start with {prefix}. Give more of the id.", kind="ambiguous"
+            )
+        return found[0]
 
     async def prompt(self, prompt_id: str) -> bytes:
         return (await self._column("SELECT data FROM prompts WHERE id = ?", prompt_id))[0]

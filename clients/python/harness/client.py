@@ -1,0 +1,144 @@
+"""A connection to a daemon."""
+
+import os
+import sys
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from harness.dialer import Dialer
+from harness.link import Link
+from harness.session import Session, new_key
+from harness.wire import Wire
+from harness_protocol import methods as m
+from harness_protocol import params as p
+from harness_protocol.errors import InvalidParams, NotFound
+from harness_protocol.events import ApprovalRequested
+from harness_protocol.home import Home
+from harness_protocol.methods import Method, P, R
+from harness_protocol.values import Effort, Limits, Mode, Scope, SessionInfo
+
+StrPath = str | os.PathLike[str]
+
+
+@asynccontextmanager
+async def connect(
+    url: str | None = None,
+    token: str | None = None,
+    *,
+    home: StrPath | None = None,
+    name: str = "python",
+    start: bool = True,
+    patience: float = 30,
+    on_notice: Callable[[str], None] = lambda message: print(message, file=sys.stderr),
+) -> AsyncIterator["Client"]:
+    """Reaches the daemon at `url`, or else the one of `home`, which is started if `start` is set.
+
+    A lost connection is tried again for `patience` seconds.
+    """
+    if not url and not home:
+        url = os.environ.get("HARNESS_URL")
+    token = token or os.environ.get("HARNESS_TOKEN")
+    link = Link(
+        Dialer(Home.locate(Path(home) if home else None), url, token, name, start, patience, on_notice)
+    )
+    await link.open()
+    try:
+        yield Client(link)
+    finally:
+        await link.close()
+
+
+class Client:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    @property
+    def env(self) -> dict[str, str]:
+        """What this client lends its sessions: its own environment, or nothing to a daemon elsewhere."""
+        if self._link.dialer.url:
+            return {}
+        # JSON cannot carry a variable that is not valid text.
+        return {name: value for name, value in os.environ.items() if name and _is_text(name + value)}
+
+    async def call(self, method: Method[P, R], params: P) -> R:
+        """Any method of `harness_protocol.methods`."""
+        return await self._link.call(method, params)
+
+    async def create_session(
+        self,
+        folder: StrPath | None = ".",
+        *,
+        model: str | None = None,
+        mode: Mode | None = None,
+        effort: Effort | None = None,
+        bare: bool = False,
+        limits: Limits | None = None,
+        tools: Sequence[str] | None = None,
+        env: Mapping[str, str] | None = None,
+        key: str | None = None,
+    ) -> Session:
+        """With a `folder` of None, the tools work in a private scratch folder."""
+        lent = self.env if env is None else dict(env)
+        path = None if folder is None else _absolute(folder)
+        names = None if tools is None else tuple(tools)
+        params = p.CreateSession(path, model, mode, effort, bare, limits, names, lent, key or new_key())
+        return Session(self._link, (await self.call(m.SESSION_CREATE, params)).session_id, lent, new=not key)
+
+    async def session(self, session_id: str) -> Session:
+        """An existing session, by its id or a unique prefix."""
+        page = await self.call(m.SESSION_LIST, p.ListSessions(id_prefix=session_id, limit=2))
+        if not page.sessions:
+            raise NotFound(f"No session's id starts with {session_id}. `harness sessions` lists them.")
+        if len(page.sessions) > 1:
+            raise InvalidParams(
+                f"Several sessions start with {session_id}. Give more of the id.", kind="ambiguous"
+            )
+        greeting = self._link.dialer.greeting
+        env = self.env if greeting and greeting.role == "owner" else None
+        return Session(self._link, page.sessions[0].session_id, env)
+
+    async def sessions(self, folder: StrPath | None = None, *, limit: int | None = None) -> list[SessionInfo]:
+        """Most recently active first."""
+        found: list[SessionInfo] = []
+        path, cursor = None if folder is None else _absolute(folder), None
+        while limit is None or len(found) < limit:
+            size = 1000 if limit is None else limit - len(found)
+            page = await self.call(m.SESSION_LIST, p.ListSessions(path, None, cursor, size))
+            found += page.sessions
+            if not (cursor := page.cursor):
+                break
+        return found
+
+    async def approvals(self, session_id: str | None = None) -> list[ApprovalRequested]:
+        """Those that are pending, oldest first."""
+
+        async def read(wire: Wire) -> list[ApprovalRequested]:
+            found, cursor = [], None
+            while True:
+                page = await wire.call_untyped(m.APPROVAL_LIST.name, p.ListApprovals(session_id, cursor))
+                found += [await wire.event(fields) for fields in page["approvals"]]
+                if not (cursor := page["cursor"]):
+                    return [event for event in found if isinstance(event, ApprovalRequested)]
+
+        return await self._link.use(read)
+
+    async def approve(self, approval_id: str, *, scope: Scope = "once") -> str:
+        """Returns "allow", or "stale" if the target changed. Raises `Conflict` if it is settled."""
+        return (await self.call(m.APPROVAL_RESOLVE, p.Resolve(approval_id, "allow", scope))).decision
+
+    async def deny(self, approval_id: str, reason: str | None = None) -> None:
+        await self.call(m.APPROVAL_RESOLVE, p.Resolve(approval_id, "deny", reason=reason))
+
+
+def _absolute(folder: StrPath) -> str:
+    try:
+        return os.path.abspath(os.path.expanduser(folder))
+    except FileNotFoundError as error:
+        raise InvalidParams(
+            "The current folder no longer exists. Change to another.", kind="bad_folder"
+        ) from error
+
+
+def _is_text(text: str) -> bool:
+    return text.encode(errors="ignore").decode() == text

@@ -1,0 +1,143 @@
+"""Opens initialized connections to one daemon, starting or upgrading a local one as needed."""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+from websockets.asyncio.client import connect, unix_connect
+from websockets.exceptions import InvalidStatus, WebSocketException
+
+from harness import local
+from harness.wire import Disconnected, Wire
+from harness_protocol import PROTOCOL, VERSION, methods
+from harness_protocol.errors import Conflict, Forbidden, InvalidParams, Unauthorized
+from harness_protocol.home import Home
+from harness_protocol.params import ClientInfo, Initialize, Stop
+from harness_protocol.results import Initialized
+
+START_SECONDS = 30
+# After a crash, a supervisor such as systemd gets the first chance to start the next daemon.
+SUPERVISOR_SECONDS = 2
+
+
+@dataclass
+class Dialer:
+    home: Home
+    url: str | None
+    token: str | None = field(repr=False)
+    name: str
+    start: bool
+    patience: float
+    on_notice: Callable[[str], None]
+    greeting: Initialized | None = None
+
+    async def dial(self) -> Wire:
+        """For a new request, which is a reason to start a daemon."""
+        deadline = time.monotonic() + START_SECONDS
+        while True:
+            try:
+                return await self._open()
+            except Disconnected:
+                if self.url or not self.start or time.monotonic() > deadline:
+                    raise
+            if await asyncio.to_thread(local.is_running, self.home):
+                await asyncio.sleep(0.02)
+            else:
+                await asyncio.to_thread(local.start, self.home)
+
+    async def redial(self) -> Wire:
+        """For a connection that was lost. A daemon that was stopped on purpose is not started again."""
+        began, pause = time.monotonic(), 0.02
+        while True:
+            try:
+                return await self._open()
+            except Disconnected:
+                waited = time.monotonic() - began
+                if waited > self.patience:
+                    raise
+            if self.start and not self.url and waited > SUPERVISOR_SECONDS and local.find(self.home):
+                await asyncio.to_thread(local.start, self.home)
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, 0.5)
+
+    async def dial_newest(self) -> Wire:
+        """Like `dial`, but replaces an idle local daemon that is older than this client."""
+        wire = await self.dial()
+        assert self.greeting
+        version, found = self.greeting.version, local.find(self.home)
+        if self.url or not self.start or not found or _numbers(version) >= _numbers(VERSION):
+            return wire
+        try:
+            await wire.call(methods.DAEMON_STOP, Stop(if_idle=True))
+        except Conflict:
+            self.on_notice(
+                f"The daemon is still Harness {version}, because it is at work. It becomes {VERSION} when a "
+                "client next finds it idle, or after `harness daemon stop`."
+            )
+            return wire
+        except Disconnected:
+            pass  # Another new client stopped it first.
+        await wire.close()
+        await asyncio.to_thread(local.wait_until_stopped, self.home, found[0].pid)
+        self.on_notice(f"Restarted the daemon, to go from Harness {version} to {VERSION}.")
+        return await self.dial()
+
+    async def _open(self) -> Wire:
+        # A local connection cannot die unnoticed, and unread events would hide the answers to pings.
+        options: dict[str, Any] = {"compression": None, "close_timeout": 1, "ping_timeout": None}
+        if self.url:
+            if not self.token:
+                raise Unauthorized(f"{self.url} needs a token. Set HARNESS_TOKEN.")
+            token, opening = self.token, _connect_to(self.url, options | {"ping_timeout": 30})
+        elif found := local.find(self.home):
+            token, opening = found[1], unix_connect(found[0].socket, "ws://localhost/rpc", **options)
+        else:
+            raise self._unreachable()
+        try:
+            wire = Wire(await opening)
+        except InvalidStatus as error:
+            if error.response.status_code == 403:
+                raise Forbidden(
+                    error.response.body.decode(errors="replace").strip()[:300] or str(error)
+                ) from error
+            raise self._unreachable(error) from error
+        except (OSError, WebSocketException) as error:
+            raise self._unreachable(error) from error
+        try:
+            self.greeting = await wire.call(
+                methods.INITIALIZE, Initialize(PROTOCOL, ClientInfo(self.name), token)
+            )
+        except BaseException:
+            await wire.close()
+            raise
+        return wire
+
+    def _unreachable(self, error: Exception | None = None) -> Disconnected:
+        if self.url:
+            return Disconnected(
+                f"Cannot reach a daemon at {self.url} ({error}). Check the address, and that it runs."
+            )
+        return Disconnected(f"No daemon answers for {self.home.path}. `harness daemon start` starts one.")
+
+
+def _connect_to(url: str, options: dict[str, Any]) -> connect:
+    try:
+        parts = urlsplit(url)
+        scheme = {"http": "ws", "https": "wss", "ws": "ws", "wss": "wss"}[parts.scheme]
+        if not parts.hostname or parts.port == 0:
+            raise ValueError(url)
+    except (KeyError, ValueError) as error:
+        raise InvalidParams(
+            f"{url} is not a daemon's address. Write it like http://127.0.0.1:7420."
+        ) from error
+    path = parts.path.rstrip("/").removesuffix("/rpc")
+    proxy: Literal[True] | None = None if parts.hostname in ("localhost", "127.0.0.1", "::1") else True
+    return connect(f"{scheme}://{parts.netloc}{path}/rpc", proxy=proxy, **options)
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)[:3]]

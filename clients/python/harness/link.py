@@ -1,0 +1,60 @@
+"""A client's calls. One that loses its connection is made again on the next."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from harness.dialer import Dialer
+from harness.wire import Disconnected, Wire
+from harness_protocol.errors import Overloaded
+from harness_protocol.methods import DAEMON_STOP, Method, P, R
+
+T = TypeVar("T")
+
+RETRY_SECONDS = (0, 0.1, 0.3, 1)
+
+
+class Link:
+    def __init__(self, dialer: Dialer) -> None:
+        self.dialer = dialer
+        # The wires of event streams, which close with the client.
+        self.streams: set[Wire] = set()
+        self.closed = False
+        self._wire: Wire | None = None
+        self._turn = asyncio.Lock()
+
+    async def open(self) -> None:
+        self._wire = await self.dialer.dial_newest()
+
+    async def close(self) -> None:
+        self.closed = True
+        await asyncio.gather(*(wire.close() for wire in (self._wire, *self.streams) if wire))
+
+    async def call(self, method: Method[P, R], params: P) -> R:
+        if not method.concurrent:
+            return await self.use(lambda wire: wire.call(method, params), repeat=method is not DAEMON_STOP)
+        # It may take long, so it gets a connection of its own.
+        wire = await self.dialer.dial()
+        try:
+            return await wire.call(method, params)
+        finally:
+            await wire.close()
+
+    async def use(self, work: Callable[[Wire], Awaitable[T]], *, repeat: bool = True) -> T:
+        async with self._turn:
+            for seconds in RETRY_SECONDS if repeat else ():
+                wire = await self._connected()
+                with suppress(Disconnected, Overloaded):
+                    return await work(wire)
+                self._wire = None
+                await wire.close()
+                await asyncio.sleep(seconds)
+            return await work(await self._connected())
+
+    async def _connected(self) -> Wire:
+        if self.closed:
+            raise Disconnected("The client is closed. Use it inside its `async with` block.")
+        if not self._wire:
+            self._wire = await (self.dialer.redial() if self.dialer.url else self.dialer.dial())
+        return self._wire

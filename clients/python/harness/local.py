@@ -1,0 +1,80 @@
+"""Finds, starts and waits for the daemon of a home on this machine. Everything here blocks."""
+
+import fcntl
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import msgspec
+
+from harness_protocol.errors import HarnessError
+from harness_protocol.home import ALREADY_RUNNING, Address, Home
+
+# Without -P, a project's own `harness_server.py` would run in the daemon's place.
+DAEMON_COMMAND = [sys.executable, "-P", "-m", "harness_server"]
+
+
+def find(home: Home) -> tuple[Address, str] | None:
+    """Where the daemon says it is, and the owner's token. A daemon that was killed leaves these behind."""
+    try:
+        return msgspec.json.decode(home.address.read_bytes(), type=Address), home.token.read_text().strip()
+    except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError):
+        return None
+    except OSError as error:
+        raise _unusable(home, error) from error
+
+
+def start(home: Home) -> None:
+    """Returns when a daemon is ready, or at once if another is starting or stopping."""
+    try:
+        home.make_state()
+        with open(home.state / "start.lock", "w") as turn:
+            # Clients take turns, so that of ten only the first starts a daemon and the others find it.
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            if is_running(home):
+                return
+            started = subprocess.run(
+                [*DAEMON_COMMAND, "--detach"],
+                env=os.environ | {"HARNESS_HOME": str(home.path)},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                start_new_session=True,
+                text=True,
+                errors="replace",
+            )
+    except OSError as error:
+        raise _unusable(home, error) from error
+    # A daemon that fails says why on its way out, and may not have let go of the lock yet.
+    said = started.stderr.strip()
+    if started.returncode != ALREADY_RUNNING and said and not (find(home) and is_running(home)):
+        raise HarnessError(f"The daemon did not start. {said}", kind="daemon_failed")
+
+
+def is_running(home: Home) -> bool:
+    with suppress(FileNotFoundError), open(home.lock) as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
+def wait_until_stopped(home: Home, pid: int, seconds: float = 30) -> None:
+    deadline = time.monotonic() + seconds
+    # Another client may start the next daemon before this one sees the lock free.
+    while is_running(home) and not ((found := find(home)) and found[0].pid != pid):
+        if time.monotonic() > deadline:
+            raise HarnessError(
+                f"The daemon has not stopped. End it with `kill -9 {pid}`; no session is lost."
+            )
+        time.sleep(0.02)
+
+
+def _unusable(home: Home, error: OSError) -> HarnessError:
+    where = error.filename or home.state
+    return HarnessError(
+        f"Cannot use {where}: {error.strerror}. Mend that, or set HARNESS_HOME.", kind="storage"
+    )

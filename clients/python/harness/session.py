@@ -1,0 +1,147 @@
+"""A handle on one session."""
+
+import secrets
+from collections.abc import AsyncGenerator, Mapping, Sequence
+
+from harness.link import Link
+from harness.stream import Update, stream
+from harness.turn import Approve, Follower, OnUpdate, Result
+from harness.wire import Wire
+from harness_protocol import events as ev
+from harness_protocol import methods as m
+from harness_protocol import params as p
+from harness_protocol.results import Sent
+from harness_protocol.values import Delivery, Effort, Mode, SessionInfo
+
+
+class Session:
+    def __init__(
+        self, link: Link, session_id: str, env: Mapping[str, str] | None, *, new: bool = False
+    ) -> None:
+        self.id = session_id
+        self._link = link
+        self._env = env
+        self._new = new
+
+    async def run(
+        self,
+        text: str,
+        *,
+        images: Sequence[bytes] = (),
+        delivery: Delivery = "queue",
+        approve: Approve | None = None,
+        on_update: OnUpdate | None = None,
+        wait: bool = False,
+    ) -> Result:
+        """Sends a message, and follows the turn that takes it until that ends or pauses.
+
+        An approval goes to `approve`. Without one it is a pause, unless `wait` is set: then the turn is
+        followed on when someone else has answered.
+        """
+        new = self._new
+        sent = await self.send(text, images=images, delivery=delivery)
+        if new:
+            first = 1
+        else:
+            # The message may be queued behind a turn that waits for an answer.
+            pending = await self._link.call(m.APPROVAL_LIST, p.ListApprovals(self.id))
+            first = min([sent.seq, *(request.seq for request in pending.approvals)])
+        follower = Follower(self._link, Result(self.id), approve, on_update, wait, sent.seq, sent.message_id)
+        return await follower.follow(self.updates(first - 1))
+
+    async def follow(
+        self, *, approve: Approve | None = None, on_update: OnUpdate | None = None, wait: bool = False
+    ) -> Result:
+        """Like `run`, for the latest turn, which is played from its start. With none yet, waits for one."""
+        await self._offer_env()
+        present = (await self.info()).last_seq
+        follower = Follower(self._link, Result(self.id), approve, on_update, wait, present)
+        return await follower.follow(self.updates(await self._before_turn(present)))
+
+    async def send(
+        self, text: str, *, images: Sequence[bytes] = (), delivery: Delivery = "queue", key: str | None = None
+    ) -> Sent:
+        """Returns once the message is stored. Sending again with the same `key` stores nothing."""
+        if not self._new:
+            await self._offer_env()
+        self._new = False
+        uploads = tuple(p.ImageUpload(data) for data in images)
+        return await self._link.call(
+            m.SESSION_SEND, p.Send(self.id, text, uploads, delivery, key or new_key())
+        )
+
+    def updates(self, after: int = 0) -> AsyncGenerator[Update]:
+        """The events after a seq, then live events and deltas without end."""
+        return stream(self._link, self.id, after, self._env)
+
+    async def events(
+        self, *, after: int | None = None, before: int | None = None, limit: int = 1000
+    ) -> list[ev.Event]:
+        """One page, ascending. Without `after` it is the latest."""
+
+        async def read(wire: Wire) -> list[ev.Event]:
+            page = await wire.call_untyped(m.SESSION_EVENTS.name, p.PageEvents(self.id, after, before, limit))
+            return [event for fields in page["events"] if (event := await wire.event(fields))]
+
+        return await self._link.use(read)
+
+    async def info(self) -> SessionInfo:
+        return await self._link.call(m.SESSION_GET, p.InSession(self.id))
+
+    async def configure(
+        self,
+        *,
+        model: str | None = None,
+        mode: Mode | None = None,
+        effort: Effort | None = None,
+        title: str | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> SessionInfo:
+        params = p.Configure(self.id, model, mode, effort, title, None if env is None else dict(env))
+        info = await self._link.call(m.SESSION_CONFIGURE, params)
+        if env:
+            self._env = {**(self._env or {}), **env}
+        return info
+
+    async def cancel(self) -> None:
+        await self._link.call(m.SESSION_CANCEL, p.InSession(self.id))
+
+    async def resume(self) -> None:
+        await self._offer_env()
+        await self._link.call(m.SESSION_RESUME, p.InSession(self.id))
+
+    async def fork(self, seq: int | None = None) -> "Session":
+        copy = await self._link.call(m.SESSION_FORK, p.Fork(self.id, seq, new_key()))
+        return Session(self._link, copy.session_id, self._env)
+
+    async def delete(self) -> None:
+        await self._link.call(m.SESSION_DELETE, p.InSession(self.id))
+
+    async def blob(self, blob_id: str) -> bytes:
+        return await self._link.use(lambda wire: wire.blob(self.id, blob_id))
+
+    async def _offer_env(self) -> None:
+        """The daemon may have restarted, and lost what it does not store."""
+        if self._env:
+            await self._link.call(m.SESSION_CONFIGURE, p.Configure(self.id, offer_env=dict(self._env)))
+
+    async def _before_turn(self, last_seq: int) -> int:
+        """The seq after which the latest turn begins, with its message if that came just before."""
+
+        async def search(wire: Wire) -> int:
+            start, first = None, last_seq + 1
+            while first > 1:
+                page = await wire.call_untyped(m.SESSION_EVENTS.name, p.PageEvents(self.id, None, first, 200))
+                events, first = page["events"], page["events"][0]["seq"]
+                for event in reversed(events):
+                    if start:
+                        return start - (2 if event["type"] == "user_message" else 1)
+                    start = int(event["seq"]) if event["type"] == "turn_started" else None
+            return 0
+
+        return await self._link.use(search)
+
+
+def new_key() -> str:
+    """Makes a request safe to repeat after a lost connection."""
+    return secrets.token_hex(12)

@@ -1,0 +1,72 @@
+"""A session's live events, with no gap or repeat, across lost connections and restarts."""
+
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import suppress
+
+import msgspec
+
+from harness.link import Link
+from harness.wire import Disconnected, Wire
+from harness_protocol import methods
+from harness_protocol.errors import NotFound, Overloaded
+from harness_protocol.events import AssistantMessage, Event, ToolResult
+from harness_protocol.notifications import Delta, Stalled
+from harness_protocol.params import Configure, Subscribe
+
+Update = Event | Delta | Stalled
+
+
+async def stream(
+    link: Link, session_id: str, after: int, env: Mapping[str, str] | None
+) -> AsyncGenerator[Update]:
+    """Each stream has its own connection, so a reader that is slow holds up only itself."""
+    position = _Position(session_id, after)
+    wire, again = await link.dialer.dial(), False
+    while True:
+        link.streams.add(wire)
+        wire.keep_notifications()
+        try:
+            with suppress(Disconnected, Overloaded):
+                if again and env:
+                    await wire.call(methods.SESSION_CONFIGURE, Configure(session_id, offer_env=dict(env)))
+                subscribed = await wire.call(methods.SESSION_SUBSCRIBE, Subscribe(session_id, position.seq))
+                position.seq = min(position.seq, subscribed.last_seq)
+                while True:
+                    if update := await position.next(wire):
+                        yield update
+        finally:
+            link.streams.discard(wire)
+            await wire.close()
+        if link.closed:
+            raise Disconnected("The client was closed while a stream was open.")
+        # The daemon sends text in flight again from its start, if the same daemon is still there.
+        for item_id in position.in_flight:
+            yield Delta(session_id, item_id, "discard", 0, "")
+        position.in_flight.clear()
+        wire, again = await link.dialer.redial(), True
+
+
+class _Position:
+    def __init__(self, session_id: str, seq: int) -> None:
+        self.session_id = session_id
+        self.seq = seq
+        self.in_flight: set[str] = set()
+
+    async def next(self, wire: Wire) -> Update | None:
+        method, params = await wire.notification()
+        match method:
+            case "session/event":
+                event = await wire.event(params)
+                self.seq = params["seq"]
+                if isinstance(event, AssistantMessage | ToolResult):
+                    self.in_flight.discard(params.get("item_id") or params["call_id"])
+                return event
+            case "session/delta":
+                delta = msgspec.convert(params, Delta)
+                (self.in_flight.discard if delta.kind == "discard" else self.in_flight.add)(delta.item_id)
+                return delta
+            case "session/stalled":
+                return msgspec.convert(params, Stalled)
+            case "session/changed" if params.get("deleted"):
+                raise NotFound(f"Session {self.session_id} was deleted.", kind="deleted")
+        return None

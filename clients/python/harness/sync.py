@@ -1,0 +1,49 @@
+"""The blocking face, for scripts."""
+
+import asyncio
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from harness.client import StrPath, connect
+from harness.turn import Approve, OnUpdate, Result
+from harness_protocol.values import Effort, Limits, Mode
+
+
+def run(
+    text: str,
+    *,
+    folder: StrPath | None = ".",
+    session: str | None = None,
+    model: str | None = None,
+    mode: Mode | None = None,
+    effort: Effort | None = None,
+    limits: Limits | None = None,
+    images: Sequence[bytes] = (),
+    approve: Approve | None = None,
+    on_update: OnUpdate | None = None,
+    wait: bool = False,
+) -> Result:
+    """Runs one turn in a new session, or in the one whose id is `session`. See `Session.run`."""
+    if session and limits:
+        raise ValueError("`limits` are set when a session is created, so they cannot go with `session`")
+
+    async def turn() -> Result:
+        async with connect() as client:
+            if session:
+                chosen = await client.session(session)
+                await chosen.configure(model=model, mode=mode, effort=effort)
+            else:
+                chosen = await client.create_session(
+                    folder, model=model, mode=mode, effort=effort, limits=limits
+                )
+            return await chosen.run(text, images=images, approve=approve, on_update=on_update, wait=wait)
+
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        # A notebook's thread already runs a loop.
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(asyncio.run, turn()).result()
+    return asyncio.run(turn())

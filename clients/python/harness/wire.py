@@ -1,0 +1,100 @@
+"""One WebSocket to a daemon, used by one task at a time."""
+
+import itertools
+from collections import deque
+from typing import Any
+
+import msgspec
+from websockets.asyncio.client import ClientConnection
+from websockets.exceptions import ConnectionClosed
+
+from harness_protocol import methods
+from harness_protocol.errors import HarnessError, InvalidParams, error_from_wire
+from harness_protocol.events import EVENT_TYPES, Event
+from harness_protocol.limits import MAX_FRAME_IN, MIB
+from harness_protocol.methods import Method, P, R
+from harness_protocol.params import ReadBlob
+
+
+class Disconnected(HarnessError):
+    """The daemon cannot be reached. Its sessions are as they were."""
+
+    kind = "disconnected"
+
+
+class Wire:
+    def __init__(self, socket: ClientConnection) -> None:
+        self._socket = socket
+        self._ids = itertools.count(1)
+        # None on a wire that is only for calls.
+        self._notifications: deque[dict[str, Any]] | None = None
+
+    async def call(self, method: Method[P, R], params: P) -> R:
+        return msgspec.convert(await self.call_untyped(method.name, params), method.result)
+
+    async def call_untyped(self, method: str, params: object) -> Any:
+        request_id = next(self._ids)
+        try:
+            frame = msgspec.json.encode(
+                {"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}
+            )
+        except UnicodeEncodeError as error:
+            raise InvalidParams("Some of the text or a path is not valid UTF-8. Convert it first.") from error
+        if len(frame) > MAX_FRAME_IN:
+            raise InvalidParams(
+                f"The request is over the limit of {MAX_FRAME_IN // MIB} MiB. Put the content in a file, and "
+                "name the file.",
+                kind="too_large",
+            )
+        try:
+            await self._socket.send(frame, text=True)
+        except ConnectionClosed as error:
+            raise _lost(error) from error
+        while True:
+            message = await self._receive()
+            if "method" in message:
+                if self._notifications is not None:
+                    self._notifications.append(message)
+            # Any other id answers a call that was cancelled.
+            elif message["id"] in (request_id, None):
+                if "error" in message:
+                    raise error_from_wire(message["error"])
+                return message["result"]
+
+    def keep_notifications(self) -> None:
+        self._notifications = deque()
+
+    async def notification(self) -> tuple[str, dict[str, Any]]:
+        message = self._notifications.popleft() if self._notifications else await self._receive()
+        return message["method"], message["params"]
+
+    async def blob(self, session_id: str, blob_id: str) -> bytes:
+        data = bytearray()
+        while True:
+            part = await self.call(methods.BLOB_READ, ReadBlob(session_id, blob_id, len(data)))
+            data += part.data
+            if len(data) >= part.size:
+                return bytes(data)
+
+    async def event(self, fields: dict[str, Any]) -> Event | None:
+        """The whole event, or None if it is of a type that only a later version knows."""
+        if fields["type"] not in EVENT_TYPES:
+            return None
+        if blob_id := fields.get("whole_blob_id"):
+            fields = msgspec.json.decode(await self.blob(fields["session_id"], blob_id))
+        return msgspec.convert(fields, EVENT_TYPES[fields["type"]])
+
+    async def close(self) -> None:
+        await self._socket.close()
+
+    async def _receive(self) -> dict[str, Any]:
+        try:
+            message: dict[str, Any] = msgspec.json.decode(await self._socket.recv(decode=False))
+        except ConnectionClosed as error:
+            raise _lost(error) from error
+        return message
+
+
+def _lost(error: ConnectionClosed) -> Disconnected:
+    reason = f" ({error.rcvd.reason})" if error.rcvd and error.rcvd.reason else ""
+    return Disconnected(f"The connection to the daemon closed{reason}. Try again.")

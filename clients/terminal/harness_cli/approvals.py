@@ -1,0 +1,54 @@
+"""`harness approvals`, `approve` and `deny`."""
+
+import click
+
+from harness import Client
+from harness_cli.common import ERROR, connected, json_option, print_json
+from harness_cli.preview import show_request
+from harness_cli.screen import complain, note, one_line, say, short
+
+approval_argument = click.argument("approval_id", metavar="ID")
+
+
+@click.command()
+@json_option
+@connected
+async def approvals(client: Client, as_json: bool) -> None:
+    """List the calls that wait for an answer, in all sessions."""
+    pending = await client.approvals()
+    if as_json:
+        print_json(pending)
+        return
+    for request in pending:
+        info = await (await client.session(request.session_id)).info()
+        say(f"{short(request.approval_id)}", end="", bold=True)
+        say(f"  session {short(info.session_id)}: {one_line(info.title or '', 60)}")
+        show_request(request, err=False)
+        say()
+    note(
+        "Answer with `harness approve ID` or `harness deny ID`." if pending else "Nothing waits for approval."
+    )
+
+
+@click.command()
+@approval_argument
+@connected
+async def approve(client: Client, approval_id: str) -> int | None:
+    """Let a waiting call run."""
+    if await client.approve(approval_id) == "stale":
+        complain(
+            "Not run: the file changed after the preview was made. The model is told, and may ask again."
+        )
+        return ERROR
+    note("Allowed.")
+    return None
+
+
+@click.command()
+@approval_argument
+@click.option("--reason", help="Tell the model why, or what to do instead.")
+@connected
+async def deny(client: Client, approval_id: str, reason: str | None) -> None:
+    """Refuse a waiting call. The turn goes on without it."""
+    await client.deny(approval_id, reason)
+    note("Denied.")

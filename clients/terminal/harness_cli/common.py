@@ -1,0 +1,75 @@
+"""What the commands share: which daemon they mean, and how they run."""
+
+import asyncio
+import functools
+import json
+import sys
+from collections.abc import Callable, Coroutine
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Any, Concatenate, ParamSpec
+
+import click
+import msgspec
+
+import harness
+from harness_cli.screen import note
+
+Args = ParamSpec("Args")
+
+DONE, ERROR, PAUSED, CANCELLED = 0, 1, 3, 130
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+@dataclass
+class Target:
+    url: str | None
+
+    def connect(self, *, start: bool = True) -> AbstractAsyncContextManager[harness.Client]:
+        return harness.connect(self.url, name="terminal", start=start, on_notice=note)
+
+
+def _set_url(context: click.Context, _: click.Parameter, url: str | None) -> None:
+    if url:
+        context.obj.url = url
+
+
+def asynchronous(
+    command: Callable[Concatenate[Target, Args], Coroutine[Any, Any, int | None]],
+) -> Callable[..., None]:
+    """Makes a click callback of a coroutine that returns the exit status."""
+
+    # Also here, so that it works after the command's name as well as before.
+    @click.option("--url", hidden=True, expose_value=False, callback=_set_url)
+    @click.pass_obj
+    @functools.wraps(command)
+    def callback(target: Target, /, *args: Args.args, **kwargs: Args.kwargs) -> None:
+        # A group's own work is for when no subcommand is named.
+        if click.get_current_context().invoked_subcommand:
+            return
+        try:
+            status = asyncio.run(command(target, *args, **kwargs))
+        except KeyboardInterrupt:
+            status = CANCELLED
+        sys.exit(status or DONE)
+
+    return callback
+
+
+def connected(
+    command: Callable[Concatenate[harness.Client, Args], Coroutine[Any, Any, int | None]],
+) -> Callable[..., None]:
+    """Like `asynchronous`, for a coroutine that takes a client."""
+
+    @functools.wraps(command)
+    async def with_client(target: Target, /, *args: Args.args, **kwargs: Args.kwargs) -> int | None:
+        async with target.connect() as client:
+            return await command(client, *args, **kwargs)
+
+    return asynchronous(with_client)
+
+
+def print_json(value: object, *, indent: int | None = 2) -> None:
+    # ASCII only, so that no character can act on a terminal or pass for a line's end.
+    print(json.dumps(msgspec.to_builtins(value), indent=indent), flush=True)

@@ -1,0 +1,85 @@
+"""`harness config`."""
+
+import json
+import re
+import tomllib
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from harness import Client, NotFound
+from harness_cli.common import connected, json_option, print_json
+from harness_cli.screen import note, say
+from harness_protocol import methods
+from harness_protocol.params import Params, SetSettings
+from harness_protocol.results import SettingsView
+
+
+@click.group(invoke_without_command=True)
+@json_option
+@connected
+async def config(client: Client, as_json: bool) -> None:
+    """Show the settings, or change one."""
+    view = await client.call(methods.SETTINGS_GET, Params())
+    if as_json:
+        print_json(view)
+        return
+    say(f"# {view.path}", dim=True)
+    for key, value in _flat(view.values):
+        say(f"{key} = {json.dumps(value, ensure_ascii=False)}")
+    _warn(view)
+
+
+@config.command()
+@click.argument("key")
+@connected
+async def get(client: Client, key: str) -> None:
+    """Print one setting, as in: harness config get permissions.mode"""
+    view = await client.call(methods.SETTINGS_GET, Params())
+    settings = dict(_flat(view.values))
+    if key in settings:
+        say(settings[key] if isinstance(settings[key], str) else json.dumps(settings[key]))
+    elif inside := {name: value for name, value in settings.items() if name.startswith(f"{key}.")}:
+        for name, value in inside.items():
+            say(f"{name} = {json.dumps(value, ensure_ascii=False)}")
+    else:
+        raise NotFound(f"`{key}` is not set in {view.path}.")
+
+
+@config.command("set", context_settings={"ignore_unknown_options": True})
+@click.argument("key")
+@click.argument("value")
+@connected
+async def set_value(client: Client, key: str, value: str) -> None:
+    """Change one setting, as in: harness config set limits.steps 50
+
+    VALUE is read as TOML if it is valid as that, and as text if not.
+    """
+    try:
+        parsed = tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        parsed = value
+    _warn(await client.call(methods.SETTINGS_SET, SetSettings({key: parsed})))
+
+
+@config.command()
+@click.argument("key")
+@connected
+async def unset(client: Client, key: str) -> None:
+    """Return one setting to its default."""
+    _warn(await client.call(methods.SETTINGS_SET, SetSettings({key: None})))
+
+
+def _flat(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in table.items():
+        key = prefix + (name if re.fullmatch(r"[\w-]+", name, re.ASCII) else json.dumps(name))
+        if isinstance(value, dict):
+            yield from _flat(value, f"{key}.")
+        else:
+            yield key, value
+
+
+def _warn(view: SettingsView) -> None:
+    for warning in view.warnings:
+        note(f"warning: {warning}", fg="yellow")

@@ -1,0 +1,91 @@
+"""`harness daemon`."""
+
+import asyncio
+import os
+import sys
+from collections import deque
+
+import click
+import msgspec
+
+from harness import Disconnected, NotFound, local
+from harness_cli.common import ERROR, Target, asynchronous, json_option, print_json
+from harness_cli.screen import note, say
+from harness_protocol import methods
+from harness_protocol.home import Home
+from harness_protocol.params import Params, Stop
+from harness_protocol.results import DaemonStatus
+
+
+@click.group()
+def daemon() -> None:
+    """Start, stop or inspect the daemon. Other commands start it when they need it."""
+
+
+@daemon.command()
+def run() -> None:
+    """Run it in the foreground, as a supervisor wants."""
+    os.execv(sys.executable, local.DAEMON_COMMAND)
+
+
+@daemon.command()
+@asynchronous
+async def start(target: Target) -> None:
+    """Start it in the background, unless it runs."""
+    async with target.connect() as client:
+        _describe(await client.call(methods.DAEMON_STATUS, Params()))
+
+
+@daemon.command()
+@asynchronous
+async def stop(target: Target) -> None:
+    """Stop it. Turns and approvals go on at its next start."""
+    try:
+        async with target.connect(start=False) as client:
+            pid = (await client.call(methods.DAEMON_STATUS, Params())).pid
+            await client.call(methods.DAEMON_STOP, Stop())
+    except Disconnected:
+        if target.url or local.is_running(Home.locate()):
+            raise
+        note("The daemon is not running.")
+        return
+    if not target.url:
+        await asyncio.to_thread(local.wait_until_stopped, Home.locate(), pid)
+    note("Stopped.")
+
+
+@daemon.command()
+@json_option
+@asynchronous
+async def status(target: Target, as_json: bool) -> int | None:
+    """Say whether it runs. Exits with 1 if not."""
+    try:
+        async with target.connect(start=False) as client:
+            found = await client.call(methods.DAEMON_STATUS, Params())
+    except Disconnected:
+        if target.url:
+            raise
+        print_json({"running": False}) if as_json else say("The daemon is not running.")
+        return ERROR
+    print_json({"running": True, **msgspec.structs.asdict(found)}) if as_json else _describe(found)
+    return None
+
+
+@daemon.command()
+@click.option("--lines", "-n", type=click.IntRange(1), default=50, show_default=True)
+def log(lines: int) -> None:
+    """Print the end of this machine's daemon log."""
+    path = Home.locate().log
+    try:
+        with path.open(encoding="utf-8", errors="replace") as file:
+            say("".join(deque(file, lines)), end="")
+    except OSError as error:
+        raise NotFound(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _describe(status: DaemonStatus) -> None:
+    say(f"Harness {status.version} is running, as process {status.pid}.")
+    say(f"socket: {status.socket}")
+    if status.url:
+        say(f"url: {status.url}")
+    say(f"{status.running_sessions} turns running, {status.pending_approvals} approvals waiting")

@@ -1,0 +1,97 @@
+"""Stays with a turn, then says how it ended and what to do next."""
+
+import asyncio
+from collections.abc import Awaitable
+from contextlib import suppress
+from typing import Protocol
+
+from harness import Delta, Disconnected, HarnessError, Result, Session, Stalled
+from harness.stream import Update
+from harness.turn import Approve, OnUpdate
+from harness_cli import preview
+from harness_cli.common import CANCELLED, DONE, ERROR, PAUSED, print_json
+from harness_cli.progress import Progress
+from harness_cli.screen import complain, note, short
+
+
+class Turn(Protocol):
+    def __call__(self, *, approve: Approve | None, on_update: OnUpdate, wait: bool) -> Awaitable[Result]: ...
+
+
+async def follow(
+    session: Session,
+    turn: Turn,
+    *,
+    as_json: bool = False,
+    wait: bool = False,
+    owned: bool = True,
+    after: int = 0,
+) -> int:
+    """Returns the exit status. Ctrl-C cancels an `owned` turn, and only leaves any other."""
+    progress = Progress(messages=not owned)
+    approve = None if as_json else preview.asker()
+    name = short(session.id)
+
+    def show(update: Update) -> None:
+        if isinstance(update, Stalled):
+            if not wait:
+                raise HarnessError(
+                    f"{update.message} The turn goes on by itself then: `harness attach {name}`."
+                )
+            note(f"warning: {update.message}", fg="yellow")
+        elif isinstance(update, Delta):
+            if not as_json:
+                progress(update)
+        elif update.seq > after:
+            print_json(update, indent=None) if as_json else progress(update)
+
+    try:
+        result = await turn(approve=approve, on_update=show, wait=wait)
+    except preview.NobodyThere as error:
+        result = Result(session.id, "awaiting_human", paused=True, approval=error.request)
+    except Disconnected as error:
+        raise Disconnected(f"{error.message} Nothing is lost: `harness attach {name}` picks up.") from error
+    except asyncio.CancelledError:
+        progress.end_line()
+        if not owned:
+            note(f"Left. The turn goes on; `harness sessions cancel {name}` stops it.")
+            return CANCELLED
+        with suppress(Disconnected):
+            await session.cancel()
+        result = Result(session.id, "cancelled")
+    finally:
+        progress.end_line()
+    return _report(result, quiet=as_json)
+
+
+def _report(result: Result, *, quiet: bool) -> int:
+    name = short(result.session_id)
+    if result.approval:
+        approval = short(result.approval.approval_id)
+        note(
+            f"The turn waits for an answer: `harness approve {approval}` or `harness deny {approval}`.\n"
+            f"Then `harness attach {name}` shows the rest."
+        )
+        return PAUSED
+    if result.paused:
+        note(f"Paused: {result.message or result.stop_reason}", fg="yellow")
+        note(f"To go on: `harness sessions resume {name}`.")
+        return PAUSED
+    if result.error:
+        complain(result.error.message)
+        note(f'The session is kept. To go on: `harness run --session {name} "go on"`.', dim=True)
+        return ERROR
+    if result.stop_reason == "cancelled":
+        note(f"Cancelled. The session is {name}.")
+        return CANCELLED
+    if not quiet:
+        usage = result.usage
+        tokens = f"{'~' * usage.estimated}{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
+        note(f"session {name} · {tokens} · {dollars(result.cost)}", dim=True)
+    return DONE
+
+
+def dollars(cost: float | None) -> str:
+    if cost is None:
+        return "cost unknown"
+    return f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:.2f}"

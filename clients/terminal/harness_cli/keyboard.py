@@ -1,0 +1,59 @@
+"""Reads a person's answers from the terminal, even when stdin is a pipe."""
+
+import asyncio
+import os
+import sys
+import termios
+
+from harness_cli.screen import say
+
+
+def terminal() -> str | None:
+    """The device that a person types at, if one is watching."""
+    if not sys.stderr.isatty():
+        return None
+    device = os.ttyname(sys.stderr.fileno())
+    try:
+        in_background = os.tcgetpgrp(sys.stderr.fileno()) != os.getpgrp()
+    except OSError:
+        # Not this process's controlling terminal, so only a person who also feeds stdin can be meant.
+        return device if os.isatty(0) else None
+    return None if in_background else device
+
+
+async def ask(question: str, *, secret: bool = False, fresh: bool = False) -> str | None:
+    """A line, or None at the end of input. With `fresh`, keys typed before the question do not count."""
+    loop = asyncio.get_running_loop()
+    keys = os.dup(0) if os.isatty(0) else os.open(terminal() or "/dev/tty", os.O_RDONLY | os.O_NOCTTY)
+    before, typed = termios.tcgetattr(keys), asyncio.Event()
+    try:
+        if secret:
+            termios.tcsetattr(keys, termios.TCSANOW, [*before[:3], before[3] & ~termios.ECHO, *before[4:]])
+        if fresh:
+            termios.tcflush(keys, termios.TCIFLUSH)
+        say(question, err=True, end=" ", bold=True)
+        loop.add_reader(keys, typed.set)
+        await typed.wait()
+        line = os.read(keys, 65536)
+    except asyncio.CancelledError:
+        # Half an answer must not reach the next question, or the shell.
+        termios.tcflush(keys, termios.TCIFLUSH)
+        say(err=True)
+        raise
+    finally:
+        loop.remove_reader(keys)
+        termios.tcsetattr(keys, termios.TCSANOW, before)
+        os.close(keys)
+    if secret or not line:
+        say(err=True)
+    return line.decode(errors="replace").strip() if line else None
+
+
+async def choose(question: str, options: list[str]) -> int | None:
+    for number, option in enumerate(options, 1):
+        say(f"  {number}. {option}", err=True)
+    numbers = [str(number) for number in range(1, len(options) + 1)]
+    while (answer := await ask(f"{question} [1-{len(options)}]")) is not None:
+        if answer in numbers:
+            return numbers.index(answer)
+    return None

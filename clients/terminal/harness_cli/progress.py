@@ -1,0 +1,157 @@
+"""Shows a turn as it goes: the answer on stdout, and all else on stderr."""
+
+import sys
+from typing import Any
+
+from harness import Delta, Stalled
+from harness import events as ev
+from harness.stream import Update
+from harness_cli.preview import show_diff, show_request
+from harness_cli.screen import note, one_line, say
+
+_MAIN_ARGUMENTS = ("command", "pattern", "path", "action")
+# Of a command's live output, and of an edit that needed no approval.
+_LINES_SHOWN = 30
+
+
+class Progress:
+    def __init__(self, *, messages: bool = False) -> None:
+        """With `messages`, what users sent is shown too."""
+        self._messages = messages
+        # Whether a reply is the answer is known only at its end. On one screen that does not matter.
+        self._streaming = sys.stdout.isatty() and sys.stderr.isatty()
+        self._streamed: str | None = None
+        self._mid_line = False
+        self._thinking: str | None = None
+        self._unsaid = ""
+        self._calls: dict[str, ev.ToolCall] = {}
+        self._previewed: set[str] = set()
+        self._output = _Output()
+
+    def __call__(self, update: Update) -> None:
+        if isinstance(update, Delta):
+            self._delta(update)
+        elif not isinstance(update, Stalled):
+            self._event(update)
+
+    def end_line(self) -> None:
+        if self._mid_line:
+            say()
+            self._mid_line = False
+
+    def _delta(self, delta: Delta) -> None:
+        if delta.kind == "tool_output":
+            self._output.add(delta.text)
+        elif delta.kind == "thinking" and self._thinking != delta.item_id:
+            self._thinking = delta.item_id
+            self.end_line()
+            note("thinking…", dim=True)
+        elif delta.kind == "text" and self._streaming:
+            say(delta.text, end="")
+            self._streamed, self._mid_line = delta.item_id, not delta.text.endswith("\n")
+        elif delta.kind == "discard" and self._streamed == delta.item_id:
+            self.end_line()
+            self._streamed = None
+            note("(that reply was cut off)", dim=True)
+
+    def _event(self, event: ev.Event) -> None:
+        if isinstance(event, ev.AssistantMessage | ev.ToolCall):
+            self._flush(err=True)
+        match event:
+            case ev.UserMessage() if self._messages:
+                self.end_line()
+                note(f"> {event.text}", bold=True)
+            case ev.AssistantMessage():
+                self.end_line()
+                self._unsaid = "" if self._streamed == event.item_id else event.text
+            case ev.ToolCall():
+                self._calls[event.call_id] = event
+            case ev.ApprovalRequested():
+                self._previewed.add(event.call_id)
+                show_request(event)
+            case ev.ApprovalResolved():
+                note(f"  {_verdict(event)}", dim=True)
+            case ev.ToolStarted():
+                self._output = _Output()
+                self._announce(event.call_id)
+            case ev.ToolResult():
+                self._result(event)
+            case ev.Warned():
+                self.end_line()
+                note(f"warning: {event.message}", fg="yellow")
+            case ev.TurnEnded():
+                self.end_line()
+                self._flush(err=event.stop_reason != "done")
+
+    def _flush(self, *, err: bool) -> None:
+        if self._unsaid.strip():
+            say(self._unsaid.rstrip("\n"), err=err)
+        self._unsaid = ""
+
+    def _announce(self, call_id: str) -> None:
+        if call := self._calls.pop(call_id, None):
+            note(one_line(f"● {call.tool} {_subject(call.arguments)}"), fg="blue")
+
+    def _result(self, result: ev.ToolResult) -> None:
+        asked = result.call_id in self._previewed
+        if asked and result.status in ("denied", "cancelled") and result.call_id in self._calls:
+            return
+        self._announce(result.call_id)
+        if result.tool == "shell" and not self._output.begun and result.status in ("ok", "error"):
+            self._output.add(result.output)
+        elif result.status != "ok":
+            self._output.finish()
+            lines = result.output.strip().split("\n")
+            failed_command = result.tool == "shell" and result.status == "error"
+            note(one_line(f"✗ {lines[-1 if failed_command else 0]}", 300), fg="red")
+        elif result.diff and not asked:
+            lines = result.diff.split("\n")
+            show_diff("\n".join(lines[:_LINES_SHOWN]))
+            if len(lines) > _LINES_SHOWN + 1:
+                note(f"  … {len(lines) - _LINES_SHOWN - 1} more lines", dim=True)
+        self._output.finish()
+        self._output = _Output()
+
+
+class _Output:
+    """The first lines of a command's output as they come, and its last lines at the end."""
+
+    def __init__(self) -> None:
+        self.begun = False
+        self._partial = ""
+        self._shown = 0
+        self._skipped = 0
+        self._tail: list[str] = []
+
+    def add(self, text: str) -> None:
+        self.begun = True
+        *lines, partial = (self._partial + text).split("\n")
+        self._partial = partial[:1000]
+        room = max(0, _LINES_SHOWN - self._shown)
+        for line in lines[:room]:
+            self._show(line)
+        self._skipped += len(lines[room:])
+        self._tail = [*self._tail, *lines[room:]][-5:]
+
+    def finish(self) -> None:
+        if self._partial:
+            self.add("\n")
+        if self._skipped > len(self._tail):
+            note("  …", dim=True)
+        for line in self._tail:
+            self._show(line)
+        self._skipped, self._tail = 0, []
+
+    def _show(self, line: str) -> None:
+        self._shown += 1
+        note(f"  │ {line[:300]}", dim=True)
+
+
+def _subject(arguments: dict[str, Any]) -> str:
+    return next((str(arguments[name]) for name in _MAIN_ARGUMENTS if name in arguments), "")
+
+
+def _verdict(event: ev.ApprovalResolved) -> str:
+    words = {"allow": "allowed", "deny": "denied", "stale": "not run: the file changed after the preview"}
+    who = f" by {event.by.name} ({event.by.client})" if event.by else ""
+    return words.get(event.decision, event.decision) + who

@@ -1,0 +1,121 @@
+"""`harness run` and `harness attach`."""
+
+import os
+import select
+import stat
+from functools import partial
+from typing import BinaryIO, get_args
+
+import click
+import webencodings
+
+from harness import Client, InvalidParams, NotFound
+from harness_cli.common import DONE, Target, asynchronous, connected
+from harness_cli.follow import follow
+from harness_cli.screen import note
+from harness_protocol.limits import MAX_FRAME_IN, MIB
+from harness_protocol.values import Effort, Mode
+
+events_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print only the events, one a line. Never ask."
+)
+wait_option = click.option("--wait", is_flag=True, help="At an approval, stay until someone answers.")
+
+
+@click.command()
+@click.argument("prompt", nargs=-1)
+@click.option("--model", metavar="PROVIDER/MODEL", help="The model, instead of the one that is set.")
+@click.option("--mode", type=click.Choice(get_args(Mode)), help="What may run without asking.")
+@click.option("--effort", type=click.Choice(get_args(Effort)), help="How hard the model thinks.")
+@click.option("--session", "session_id", metavar="ID", help="Go on in this session.")
+@click.option("--steer", is_flag=True, help="If the session is at work, tell it now rather than next turn.")
+@click.option("--image", "images", type=click.File("rb"), multiple=True, help="Attach an image.")
+@click.option("--bare", is_flag=True, help="Read no instruction files.")
+@events_option
+@wait_option
+@asynchronous
+async def run(
+    target: Target,
+    prompt: tuple[str, ...],
+    model: str | None,
+    mode: Mode | None,
+    effort: Effort | None,
+    session_id: str | None,
+    steer: bool,
+    images: tuple[BinaryIO, ...],
+    bare: bool,
+    as_json: bool,
+    wait: bool,
+) -> int:
+    """Run a task in the current folder. Piped input is added to the prompt.
+
+    Exit status: 0 done, 1 error, 2 bad flags, 3 paused, 130 cancelled.
+    """
+    if session_id and bare:
+        raise click.UsageError("--bare is for a new session, so it cannot go with --session.")
+    typed = webencodings.decode(os.fsencode(" ".join(prompt)), "utf-8")[0]
+    text = "\n\n".join(part for part in (typed, piped_input(has_prompt=bool(typed))) if part.strip())
+    if not text:
+        raise click.UsageError('Give a task, as in: harness run "fix the failing test"')
+    pictures = [image.read(MAX_FRAME_IN) for image in images]
+    async with target.connect() as client:
+        if session_id:
+            session = await client.session(session_id)
+            if model or mode or effort:
+                await session.configure(model=model, mode=mode, effort=effort)
+        else:
+            session = await client.create_session(model=model, mode=mode, effort=effort, bare=bare)
+        turn = partial(session.run, text, images=pictures, delivery="steer" if steer else "queue")
+        try:
+            return await follow(session, turn, as_json=as_json, wait=wait)
+        except InvalidParams:
+            if not session_id and (await session.info()).stop_reason is None:
+                await session.delete()
+            raise
+
+
+def piped_input(*, has_prompt: bool) -> str:
+    try:
+        kind = os.fstat(0).st_mode
+    except OSError:
+        return ""
+    if stat.S_ISCHR(kind):
+        return ""
+    if not select.select([0], [], [], 1)[0]:
+        # Programs that start others often leave them a socket that nobody will write to.
+        if has_prompt and stat.S_ISSOCK(kind):
+            return ""
+        note("Waiting for piped input to end. To give none, add </dev/null.", dim=True)
+    with open(0, "rb", closefd=False) as piped:
+        data = piped.read(MAX_FRAME_IN + 1)
+    if len(data) > MAX_FRAME_IN:
+        raise InvalidParams(
+            f"The piped input is over {MAX_FRAME_IN // MIB} MiB. Name the file in the task instead."
+        )
+    text: str = webencodings.decode(data, "utf-8")[0]
+    if "\ufffd" in text:
+        note("warning: some of the piped input is not UTF-8, and was replaced with \ufffd.", fg="yellow")
+    return text
+
+
+@click.command()
+@click.argument("session_id", metavar="[ID]", required=False)
+@events_option
+@wait_option
+@connected
+async def attach(client: Client, session_id: str | None, as_json: bool, wait: bool) -> int:
+    """Show a session's latest turn, follow it and answer its approvals.
+
+    Without an ID, it takes this folder's latest session.
+    """
+    if not session_id:
+        latest = await client.sessions(".", limit=1)
+        if not latest:
+            raise NotFound("This folder has no session. `harness sessions` lists them all.")
+        session_id = latest[0].session_id
+    session = await client.session(session_id)
+    info = await session.info()
+    if info.status == "idle" and info.stop_reason is None:
+        note("The session has had no message yet.")
+        return DONE
+    return await follow(session, session.follow, as_json=as_json, wait=wait, owned=False)

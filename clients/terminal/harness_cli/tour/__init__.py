@@ -1,0 +1,74 @@
+"""`harness tour`: a scripted model, and everything else real."""
+
+import asyncio
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+
+import harness
+from harness import local
+from harness.turn import Approve
+from harness_cli import preview
+from harness_cli.common import CANCELLED, DONE, Target, asynchronous
+from harness_cli.progress import Progress
+from harness_cli.screen import note
+from harness_cli.tour import script
+from harness_cli.tour.model import scripted_model
+from harness_protocol import methods
+from harness_protocol.events import ApprovalRequested
+from harness_protocol.home import Home
+from harness_protocol.params import Params, Stop
+
+
+@click.command()
+@asynchronous
+async def tour(target: Target) -> int:
+    """See Harness fix a failing test in a scratch project. It needs no key."""
+    return await play()
+
+
+async def play() -> int:
+    note("The Harness tour", bold=True)
+    note("The model's replies are scripted. The daemon, the tools and the approvals are real.")
+    note("It all happens in a scratch folder, which is removed at the end.\n")
+    with tempfile.TemporaryDirectory(prefix="harness-tour-") as scratch, scripted_model(script.reply) as url:
+        home, project = Home(Path(scratch, "home")), Path(scratch, "shop")
+        home.make_state()
+        home.config.write_text(f'model = "tour/scripted"\nproviders.tour.base_url = "{url}"\n')
+        for name, text in script.PROJECT.items():
+            (project / name).parent.mkdir(parents=True, exist_ok=True)
+            (project / name).write_text(text)
+        status = await _task(home, project)
+    note('\nNext: `harness login` sets up a real model, and `harness run "your task"` works in your project.')
+    return status
+
+
+async def _task(home: Home, project: Path) -> int:
+    async with harness.connect(home=home.path, name="tour") as client:
+        pid = (await client.call(methods.DAEMON_STATUS, Params())).pid
+        try:
+            path = os.pathsep.join([os.path.dirname(sys.executable), os.defpath])
+            session = await client.create_session(project, env={"PATH": path, "PYTHONDONTWRITEBYTECODE": "1"})
+            note(f'$ harness run "{script.TASK}"', bold=True)
+            approve: Approve = preview.asker() or _answer_for_the_user
+            result = await session.run(script.TASK, approve=approve, on_update=Progress())
+            if result.error:
+                raise harness.HarnessError(result.error.message)
+            return DONE
+        except preview.NobodyThere:
+            return CANCELLED
+        finally:
+            await client.call(methods.DAEMON_STOP, Stop())
+            await asyncio.to_thread(local.wait_until_stopped, home, pid)
+
+
+def _answer_for_the_user(request: ApprovalRequested) -> harness.Answer:
+    allow = request.preview.text != script.DELETE
+    note(
+        f"Allow? [y/n] {'y' if allow else 'n'}   (the tour's answer: there is no terminal to ask on)",
+        bold=True,
+    )
+    return harness.Answer(allow)

@@ -1,0 +1,42 @@
+"""Serves a script as a Chat Completions model on loopback."""
+
+import json
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+from harness_cli.tour.script import Line
+
+
+@contextmanager
+def scripted_model(reply: Callable[[list[str]], Line]) -> Iterator[str]:
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            messages = json.loads(self.rfile.read(int(self.headers["content-length"])))["messages"]
+            results = [message["content"] for message in messages if message["role"] == "tool"]
+            with suppress(ConnectionError):
+                self.send_response(200)
+                self.send_header("content-type", "text/event-stream")
+                self.end_headers()
+                self.wfile.write(f"data: {json.dumps(_chunk(reply(results)))}\n\ndata: [DONE]\n\n".encode())
+
+        def log_message(self, *_: Any) -> None:
+            """The tour's screen is the user's."""
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/v1"
+        finally:
+            server.shutdown()
+
+
+def _chunk(line: Line) -> dict[str, Any]:
+    delta: dict[str, Any] = {"content": f"[scripted] {line.text}"}
+    if line.tool:
+        delta["tool_calls"] = [
+            {"index": 0, "function": {"name": line.tool, "arguments": json.dumps(line.arguments)}}
+        ]
+    return {"choices": [{"index": 0, "delta": delta, "finish_reason": "stop"}]}

@@ -1,0 +1,57 @@
+import os
+
+import pytest
+
+from support.box import Box, clean_env
+from support.model_server import ModelServer
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _clean_environment(tmp_path_factory):
+    """No test can meet this machine's keys, proxies or Harness home."""
+    before, clean = dict(os.environ), clean_env(tmp_path_factory.mktemp("user"))
+    os.environ.clear()
+    os.environ.update(clean | {name: value for name, value in before.items() if name.startswith("PYTEST_")})
+    yield
+    os.environ.clear()
+    os.environ.update(before)
+
+
+@pytest.fixture
+def model():
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture
+async def own_box(tmp_path_factory, tmp_path, model):
+    """For tests that start, stop or break the daemon."""
+    box = Box(tmp_path_factory.mktemp("user"), tmp_path / "project", model)
+    box.configure()
+    yield box
+    await box.sockets.aclose()
+    box.stop()
+    assert box.errors_logged() == []
+
+
+@pytest.fixture(scope="session")
+def _shared_daemon(tmp_path_factory):
+    box = Box(tmp_path_factory.mktemp("user"), tmp_path_factory.mktemp("unused"))
+    box.start()
+    yield box
+    box.stop()
+
+
+@pytest.fixture
+async def box(_shared_daemon, tmp_path, model):
+    """A daemon that earlier tests have used, with no sessions and fresh settings. Starting one is slow."""
+    box = Box(_shared_daemon.home.parent, tmp_path / "project", model)
+    box.configure()
+    logged = len(box.errors_logged())
+    yield box
+    rpc = await box.rpc()
+    for info in (await rpc.call("session/list", limit=1000))["sessions"]:
+        await rpc.call("session/delete", session_id=info["session_id"])
+    await box.sockets.aclose()
+    (box.state / "keys.json").unlink(missing_ok=True)
+    assert box.errors_logged()[logged:] == []

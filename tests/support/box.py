@@ -1,0 +1,146 @@
+"""A scratch home, with a real daemon and the real command line."""
+
+import asyncio
+import fcntl
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+
+from websockets.asyncio.client import unix_connect
+
+from support.rpc import Rpc
+
+HARNESS = str(Path(sys.executable).with_name("harness"))
+
+
+def clean_env(home):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    return {"PATH": path, "HOME": str(home), "LANG": "C.UTF-8"}
+
+
+def wait_for(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.01)
+    return value
+
+
+async def eventually(condition):
+    return await asyncio.to_thread(wait_for, condition)
+
+
+def alive(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
+    return bool(state.strip()) and not state.strip().startswith("Z")
+
+
+class Box:
+    def __init__(self, user_home, project, model=None):
+        self.home = user_home / ".harness"
+        self.state = self.home / "state"
+        self.project, self.model = project, model
+        self.env = clean_env(user_home)
+        self.sockets = AsyncExitStack()
+        self.home.mkdir(parents=True, exist_ok=True)
+        project.mkdir(exist_ok=True)
+
+    def configure(self, more="", *, api="chat", provider=""):
+        table = f'[providers.test]\napi = "{api}"\nbase_url = "{self.model.url}"\n{provider}'
+        (self.home / "config.toml").write_text(f'model = "test/m"\n{more}\n{table}')
+
+    def write(self, name, text):
+        path = self.project / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        return path
+
+    def spawn(self, *args, env=None, **options):
+        defaults = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(
+            [HARNESS, *args], cwd=self.project, env=self.env | (env or {}), text=True, **(defaults | options)
+        )
+
+    def cli(self, *args, stdin=b"", env=None, status=0, program=HARNESS):
+        done = subprocess.run(
+            [program, *args], cwd=self.project, env=self.env | (env or {}), input=stdin, capture_output=True
+        )
+        done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+        assert "Traceback (most recent call last):\n  File" not in done.stderr, done.stderr
+        assert done.returncode == status, (done.stdout, done.stderr)
+        return done
+
+    def json(self, *args):
+        return json.loads(self.cli(*args, "--json").stdout)
+
+    @property
+    def address(self):
+        return json.loads((self.state / "daemon.json").read_text())
+
+    @property
+    def token(self):
+        return (self.state / "token").read_text()
+
+    @property
+    def running(self):
+        with suppress(FileNotFoundError), open(self.state / "daemon.lock") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+        return False
+
+    def start(self, *, prelude="", env=None):
+        """`prelude` is Python that runs in the daemon's process first."""
+        code = f"{prelude}\nimport runpy\nrunpy.run_module('harness_server', run_name='__main__')"
+        command = [sys.executable, "-P", "-c", code, "--detach"]
+        said = subprocess.run(command, env=self.env | (env or {}), capture_output=True, text=True).stderr
+        assert not said
+
+    def stop(self, how=signal.SIGTERM):
+        if self.running and wait_for(lambda: (self.state / "daemon.json").exists() or not self.running):
+            with suppress(FileNotFoundError, ProcessLookupError):
+                os.kill(self.address["pid"], how)
+        wait_for(lambda: not self.running)
+
+    def kill(self):
+        self.stop(signal.SIGKILL)
+
+    def errors_logged(self):
+        log = self.state / "daemon.log"
+        lines = log.read_text().splitlines() if log.exists() else []
+        return [line for line in lines if '"exception"' in line]
+
+    async def socket(self, **options):
+        if not self.running:
+            self.start()
+        opening = unix_connect(self.address["socket"], "ws://localhost/rpc", close_timeout=0.1, **options)
+        return Rpc(await self.sockets.enter_async_context(opening))
+
+    async def rpc(self, name="test", **options):
+        rpc = await self.socket(**options)
+        await rpc.call("initialize", token=self.token, protocol=1, client={"name": name})
+        return rpc
+
+    async def session(self, *steps, **params):
+        """A new, subscribed session, with these replies scripted."""
+        self.model.script(*steps)
+        rpc = await self.rpc()
+        params = {"folder": str(self.project), "env": self.env} | params
+        return await rpc.attach((await rpc.call("session/create", **params))["session_id"])
+
+    async def restart(self, session, *, kill=True):
+        """The same session on a new daemon, read on from where it was."""
+        self.kill() if kill else self.stop()
+        again = await (await self.rpc()).attach(session.id)
+        again._taken = session._taken
+        return again
+
+    def messages(self, request=-1):
+        """What a Chat Completions request held, after the system prompt."""
+        return self.model.requests[request].body["messages"][1:]

@@ -1,5 +1,7 @@
 """`harness sessions`."""
 
+import sys
+from contextlib import redirect_stderr
 from datetime import datetime
 from pathlib import Path
 
@@ -59,9 +61,11 @@ async def show(client: Client, session_id: str, as_json: bool) -> None:
             if as_json:
                 print_json(event, indent=None)
                 continue
-            progress(event)
-            if isinstance(event, ev.TurnEnded) and event.error:
-                complain(event.error.message)
+            # Here the progress is the output that was asked for.
+            with redirect_stderr(sys.stdout):
+                progress(event)
+                if isinstance(event, ev.TurnEnded) and event.error:
+                    complain(event.error.message)
 
 
 @sessions.command()

@@ -2,7 +2,7 @@
 
 import difflib
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 import msgspec
 
@@ -70,7 +70,15 @@ def params_of(request: Request, method: Method[P, Any]) -> P:
         return msgspec.convert(given, method.params)
     except msgspec.ValidationError as error:
         problem = clip(str(error).replace("`$.", "`"), 400)
-        raise InvalidParams(f"{problem}. `rpc.discover` gives the params of {method.name}.") from error
+        raise InvalidParams(f"{problem}. {_hint(problem, method)}") from error
+
+
+def _hint(problem: str, method: Method[Any, Any]) -> str:
+    for field in msgspec.structs.fields(method.params):
+        for kind in (field.type, *get_args(field.type)):
+            if get_origin(kind) is Literal and problem.endswith(f"`{field.name}`"):
+                return f"Use one of: {', '.join(get_args(kind))}."
+    return f"`rpc.discover` gives the params of {method.name}."
 
 
 def success(request_id: Id, result: object) -> bytes:

@@ -1,5 +1,6 @@
 """The controls on a WebSocket that ASGI does not offer: a frame limit that can rise, and hanging up."""
 
+import asyncio
 from typing import Any
 
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
@@ -10,9 +11,12 @@ from harness_protocol.limits import MAX_FRAME_IN
 EXTENSION = "harness.transport"
 # How long a peer has to read the reason for a hang-up.
 LINGER_SECONDS = 30
+QUIET_SECONDS = 0.25
 
 
 class Transport(WebSocketsSansIOProtocol):
+    _quiet: asyncio.TimerHandle | None = None
+
     def handle_connect(self, event: Request) -> None:
         super().handle_connect(event)
         if not self.close_sent:
@@ -29,22 +33,29 @@ class Transport(WebSocketsSansIOProtocol):
             self.handle_parser_exception()
 
     def data_received(self, data: bytes) -> None:
-        if not self.conn.eof_sent:
+        if self._quiet:
+            self._end_when_quiet()
+        else:
             super().data_received(data)
 
     def handle_parser_exception(self) -> None:
         if self.close_sent or not self.handshake_complete:
             self.transport.abort()
             return
-        # Closing with input unread would reset the connection, and the peer would never see the reason.
         self.stop_keepalive()
         self.close_sent = True
         self.queue.put_nowait({"type": "websocket.disconnect", "code": 1006})
         self.transport.write(b"".join(self.conn.data_to_send()))
-        self.transport.write_eof()
+        self._end_when_quiet()
         self.read_paused = False
         self.transport.resume_reading()
         self.close_timer = self.loop.call_later(LINGER_SECONDS, self.transport.abort)
+
+    def _end_when_quiet(self) -> None:
+        # Closing while the peer still sends would reset the connection, and it would never see the reason.
+        if self._quiet:
+            self._quiet.cancel()
+        self._quiet = self.loop.call_later(QUIET_SECONDS, self.transport.close)
 
     def shutdown(self) -> None:
         super().shutdown()

@@ -131,8 +131,9 @@ def _config(daemon: Daemon, settings: ServerSettings) -> uvicorn.Config:
 def _announce(address: Address, detached: bool) -> None:
     log.info("ready", **msgspec.structs.asdict(address))
     if detached:
-        # The client that started the daemon reads this stream to its end.
+        # The client that started the daemon reads these streams to their end.
         with open(os.devnull, "w") as null:
+            os.dup2(null.fileno(), sys.stdout.fileno())
             os.dup2(null.fileno(), sys.stderr.fileno())
     else:
         print(f"Harness {VERSION} listens on {address.url or address.socket}", file=sys.stderr)

@@ -48,6 +48,10 @@ class SettingsFile:
         with self._editing:
             text = self._read()
             self._toml(text)
+            if "\ufffd" in text:
+                raise self._bad(
+                    "some characters could not be read, and would be lost. Save the file as UTF-8"
+                )
             document = tomlkit.parse(text)
             keys = {_split(name): value for name, value in changes.items()}
             for key, value in keys.items():

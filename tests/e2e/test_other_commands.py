@@ -1,0 +1,105 @@
+import stat
+import tomllib
+
+from support.model_server import Fail
+from support.terminal import Terminal
+
+
+def settings(box):
+    return tomllib.loads((box.home / "config.toml").read_text())
+
+
+def test_sessions_can_be_listed_shown_renamed_forked_and_deleted(box):
+    box.model.script("the answer")
+    box.cli("run", "the task")
+    prefix = box.json("sessions")[0]["session_id"][:5]
+    box.cli("sessions", "rename", prefix, "Better name")
+    copy = box.cli("sessions", "fork", prefix).stdout.strip()
+    assert box.cli("sessions", "--here").stdout.count("Better name") == 2
+    box.cli("sessions", "delete", prefix)
+    assert [info["session_id"] for info in box.json("sessions")] == [copy]
+    shown = box.cli("sessions", "show", copy).stdout
+    assert ("the task" in shown, "the answer" in shown) == (True, True)
+    assert "harness sessions" in box.cli("sessions", "show", prefix, status=1).stderr
+
+
+def test_config_edits_keep_comments_and_refuse_bad_values(box):
+    box.configure("# my note")
+    box.cli("config", "set", "limits.steps", "50")
+    box.cli("config", "set", "permissions.mode", "read-only")
+    before = (box.home / "config.toml").read_text()
+    assert "# my note" in before
+    assert "whole number" in box.cli("config", "set", "limits.steps", "-1", status=1).stderr
+    assert "limits.steps" in box.cli("config", "set", "limits.stepz", "1", status=1).stderr
+    assert (box.home / "config.toml").read_text() == before
+    assert box.cli("config", "get", "permissions.mode").stdout == "read-only\n"
+    box.cli("config", "unset", "permissions.mode")
+    shown = box.cli("config").stdout
+    assert ("limits.steps = 50" in shown, "read-only" in shown) == (True, False)
+
+
+def test_login_tries_a_key_then_saves_it_privately(box):
+    box.configure(provider='api_key_env = "TEST_KEY"')
+    box.model.pages["/v1/models"] = Fail(401, "no")
+    box.cli("login", "test", stdin=b"wrong\n", status=1)
+    assert not (box.state / "keys.json").exists()
+    del box.model.pages["/v1/models"]
+    box.cli("login", "test", stdin=b"sk-right\r\n")
+    assert stat.S_IMODE((box.state / "keys.json").stat().st_mode) == 0o600
+    box.model.script("ok")
+    box.cli("run", "go")
+    assert box.model.requests[0].headers["authorization"] == "Bearer sk-right"
+    box.cli("login", "test", "--forget")
+    box.cli("run", "go", status=3)
+
+
+def test_doctor_says_what_is_wrong_and_how_to_mend_it(box):
+    box.model.models = ["m"]
+    assert {finding["status"] for finding in box.json("doctor")} == {"ok"}
+    assert "test/m" in box.cli("models").stdout
+    box.configure(provider='api_key_env = "TEST_KEY"')
+    assert "harness login" in box.cli("doctor", status=1).stdout
+    (box.home / "config.toml").write_text("model = \n")
+    assert "line 1" in box.cli("doctor", status=1).stdout
+
+
+def test_a_first_run_logs_in_to_a_local_server_and_does_a_task(box):
+    (box.home / "config.toml").unlink()
+    box.model.models = ["small", "large"]
+    box.model.script("Hello.")
+    assert "harness login" in box.cli("run", "go", status=1).stderr
+    with Terminal(box) as terminal:
+        terminal.answer("What first?", "1")
+        terminal.answer("Which provider?", "7")
+        terminal.answer("address?", box.model.url.removesuffix("/v1"))
+        terminal.expect("Which model?")
+        terminal.type(terminal.text.partition(". local/large")[0][-1] + "\n")
+        terminal.answer("Task:", "say hello")
+        terminal.expect("Hello.")
+        assert terminal.status() == 0
+    assert settings(box) == {"model": "local/large", "providers": {"local": {"base_url": box.model.url}}}
+
+
+def test_a_first_run_uses_a_key_in_the_environment(box):
+    (box.home / "config.toml").write_text(f'providers.openai.base_url = "{box.model.url}"')
+    box.model.script("Hello.")
+    assert box.cli(stdin=b"say hello", env={"OPENAI_API_KEY": "made-up"}).stdout == "Hello.\n"
+    assert box.model.requests[0].headers["authorization"] == "Bearer made-up"
+
+
+def test_with_no_terminal_and_no_model_the_tour_plays_and_labels_its_answers(box, tmp_path):
+    (box.home / "config.toml").unlink()
+    (scratch := tmp_path / "tmp").mkdir()
+    done = box.cli(env={"TMPDIR": str(scratch)})
+    assert done.stdout.startswith("[scripted] The test passes")
+    assert "receipts are still there" in done.stdout
+    assert done.stderr.count("the tour's answer") == 4
+    assert (list(scratch.iterdir()), box.json("sessions")) == ([], [])
+
+
+def test_the_tour_follows_the_users_answers(box):
+    with Terminal(box, "tour") as terminal:
+        for answer in "ynyy":
+            terminal.answer("Allow? [y/n]", answer)
+        assert terminal.status() == 0
+    assert "the bug is still there. You allowed the deletion" in terminal.text

@@ -1,0 +1,50 @@
+from pathlib import Path
+
+import pytest
+
+from harness_server.permissions.access import Command, Edit, Read
+from harness_server.permissions.decide import Policy, decide
+
+MODES = ("read-only", "ask", "sandbox-edit", "full-access")
+
+
+def policy(mode, root="/p"):
+    return Policy(mode, Path(root), Path("/u/conf"), Path("/u/conf/state"), Path("/u/conf/state/spill/me"))
+
+
+@pytest.mark.parametrize(
+    ("kind", "path", "expected"),
+    [
+        (Read, "/p/src/a.py", "allow allow allow allow"),
+        (Read, "/p/.git/config", "allow allow allow allow"),
+        (Read, "/p/.env.example", "allow allow allow allow"),
+        (Read, "/p/.env", "ask ask ask allow"),
+        (Read, "/p/deploy/Server.PEM", "ask ask ask allow"),
+        (Read, "/p-other/a.py", "ask ask ask allow"),
+        (Read, "/u/conf/state/token", "deny deny deny deny"),
+        (Read, "/u/conf/state/spill/me/c.log", "allow allow allow allow"),
+        (Read, "/u/conf/state/spill/other/c.log", "deny deny deny deny"),
+        (Edit, "/u/conf/state/spill/me/c.log", "deny deny deny deny"),
+        (Edit, "/p/src/a.py", "deny ask allow allow"),
+        (Edit, "/p/.gitignore", "deny ask allow allow"),
+        (Edit, "/p/sub/.GIT/hooks/pre-commit", "deny ask ask allow"),
+        (Edit, "/p/.harness/config.toml", "deny ask ask allow"),
+        (Edit, "/p/.env.local", "deny ask ask allow"),
+        (Edit, "/etc/hosts", "deny ask ask allow"),
+    ],
+)
+def test_files(kind, path, expected):
+    assert [decide(kind(Path(path)), policy(mode)).action for mode in MODES] == expected.split()
+
+
+def test_commands():
+    actions = [decide(Command("make", Path("/p")), policy(mode)).action for mode in MODES]
+    assert actions == ["deny", "ask", "ask", "allow"]
+
+
+def test_the_settings_are_guarded_when_the_project_holds_them_but_a_scratch_folder_is_not():
+    assert decide(Edit(Path("/u/conf/config.toml")), policy("sandbox-edit", "/u")).action == "ask"
+    assert (
+        decide(Edit(Path("/u/conf/scratch/s/a")), policy("sandbox-edit", "/u/conf/scratch/s")).action
+        == "allow"
+    )

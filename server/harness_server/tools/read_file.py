@@ -22,8 +22,8 @@ _SECONDS = 30
 
 class Arguments(Struct, frozen=True):
     path: str
-    offset: Annotated[int, Meta(ge=0, description="First line (or PDF page), from 1")] = 1
-    limit: Annotated[int, Meta(ge=0, description="Number of lines (or pages)")] = DEFAULT_LINES
+    offset: Annotated[int, Meta(ge=0, description="First line (or PDF page). Default 1")] = 1
+    limit: Annotated[int, Meta(ge=0, description=f"Most lines (or pages). Default {DEFAULT_LINES}")] = DEFAULT_LINES
 
 
 def _read(args: Arguments, ctx: Context, patience: Patience) -> Output:

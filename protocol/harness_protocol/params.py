@@ -91,6 +91,10 @@ class Configure(InSession, frozen=True):
     offer_env: Environment | None = None
 
 
+class Explain(Params, frozen=True):
+    folder: Folder | None = None
+
+
 class ListApprovals(Params, frozen=True):
     session_id: Name | None = None
     cursor: Name | None = None

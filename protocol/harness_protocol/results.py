@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Struct
 
 from harness_protocol.events import ApprovalRequested, Event
-from harness_protocol.values import Decision, ModelInfo, Role, SessionInfo, one_of
+from harness_protocol.values import Decision, InstructionFile, ModelInfo, Role, SessionInfo, one_of
 
 
 class Done(Struct, frozen=True):
@@ -58,6 +58,25 @@ class Resolved(Struct, frozen=True):
     """`decision` is `stale` when the answer was to allow an edit whose file has changed since."""
 
     decision: Annotated[str, one_of(Decision)]
+
+
+class Explanation(Struct, frozen=True):
+    """`text` is the opening block, exactly as the model gets it."""
+
+    folder: str | None
+    root: str | None
+    text: str
+    warnings: tuple[str, ...]
+    files: tuple[InstructionFile, ...]
+
+
+class ContextUse(Struct, frozen=True):
+    """The tokens of a session's next request, by part. `window` is null if it is not known."""
+
+    parts: dict[str, int]
+    total: int
+    window: int | None
+    compacts_at: int | None
 
 
 class BlobPart(Struct, frozen=True):

@@ -116,6 +116,17 @@ class SessionInfo(Struct, frozen=True, kw_only=True):
     updated: str
 
 
+class InstructionFile(Struct, frozen=True):
+    """A candidate instruction file, under the name that it was found by, and what became of it."""
+
+    path: str
+    scope: Annotated[str, one_of(Literal["user", "project", "below"])]
+    status: Annotated[str, one_of(Literal["read", "cut", "left_out", "on_touch"])]
+    bytes: int
+    reason: str | None = None
+    imported_by: str | None = None
+
+
 class ModelInfo(Struct, frozen=True):
     """A model that a provider offers, named as `provider/model`."""
 

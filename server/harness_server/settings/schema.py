@@ -13,6 +13,9 @@ Url = Annotated[str, Meta(pattern=r"^https?://[^\s/]+\S*$", description="an http
 ModelName = Annotated[
     str, Meta(pattern=r"^[^\s/]+/\S+$", description='provider/model, such as "anthropic/claude-haiku-5-5"')
 ]
+RelativePath = Annotated[
+    str, Meta(pattern=r"^(?!/|(.*/)?\.\.(/|$))[^\x00]+$", description="a relative path with no `..` in it")
+]
 HostAndPort = Annotated[
     str, Meta(pattern=r"^\S+:\d{1,5}$", description='host:port, such as "127.0.0.1:7420"')
 ]
@@ -49,6 +52,14 @@ class PermissionSettings(Struct, frozen=True):
     mode: Mode = "ask"
 
 
+class InstructionSettings(Struct, frozen=True):
+    load: Literal["all", "user", "off"] = "all"
+    files: tuple[RelativePath, ...] = ("AGENTS.override.md", "AGENTS.md", "CLAUDE.md")
+    root_markers: tuple[RelativePath, ...] = (".git",)
+    max_bytes: Annotated[int, Meta(ge=0)] = 32768
+    exclude: tuple[str, ...] = ()
+
+
 class ServerSettings(Struct, frozen=True):
     listen: HostAndPort | None = None
     public_url: Url | None = None
@@ -60,4 +71,5 @@ class Settings(Struct, frozen=True):
     providers: dict[str, ProviderSettings] = field(default_factory=dict)
     permissions: PermissionSettings = PermissionSettings()
     limits: Limits = Limits()
+    instructions: InstructionSettings = InstructionSettings()
     server: ServerSettings = ServerSettings()

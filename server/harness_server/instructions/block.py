@@ -1,0 +1,146 @@
+"""From what became of each file to what the model and the user are told."""
+
+import json
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from harness_protocol.values import InstructionFile
+from harness_server.instructions import disk
+from harness_server.instructions.markdown import Document
+from harness_server.instructions.place import Place, real_path
+from harness_server.text import clean
+
+Item = TypeVar("Item")
+
+_CLOSING_TAG = re.compile(r"</(?=\s*INSTRUCTIONS\s*>)", re.IGNORECASE)
+_MAX_NAMED = 50
+# As JSON. With two full default budgets of text, a report still fits one frame.
+_FILES_BYTES = 300_000
+_WARNINGS_BYTES = 50_000
+
+
+@dataclass(frozen=True)
+class Block:
+    # Empty when there is no block.
+    text: str
+    files: tuple[InstructionFile, ...]
+    warnings: tuple[str, ...]
+    # The whole source of each file that `text` tells, by real path.
+    sources: dict[str, str]
+    # The real paths of files that a limit cut or left out, which read_file may read without asking.
+    readable: tuple[str, ...]
+
+
+@dataclass
+class Candidate:
+    """A file under the name that it was found by. It is left out until it is told."""
+
+    path: Path
+    scope: str
+    importer: Path | None = None
+    status: str = "left_out"
+    reason: str | None = None
+    warnings: tuple[str, ...] = ()
+    # Only a file that is fit to be told has one.
+    document: Document | None = None
+    # What the model gets of it.
+    text: str = ""
+
+    def __post_init__(self) -> None:
+        self.real = real_path(self.path)
+        self.key = clean(str(self.real))
+
+    @property
+    def told(self) -> bool:
+        return self.status != "left_out"
+
+    @property
+    def over_limit(self) -> bool:
+        return self.document is not None and self.status != "read"
+
+
+def assemble(
+    place: Place, directory: Path | None, found: Sequence[Candidate], told: Collection[str]
+) -> Block:
+    """`told` holds the real paths of everything told so far, those of `found` included."""
+    found = _settled(found, told)
+    sides = (
+        _side(place, [one for one in found if one.scope == "user"]),
+        _side(place, [one for one in found if one.scope != "user"]),
+    )
+    text = "\n\n--- project-doc ---\n\n".join(filter(None, sides))
+    if text:
+        header = "# AGENTS.md instructions" + (f" for {directory}" if directory else "")
+        text = _CLOSING_TAG.sub(r"<\\/", f"{header}\n\n<INSTRUCTIONS>\n{text}") + "\n</INSTRUCTIONS>"
+    files, warnings = bounded(map(_described, found), (warning for one in found for warning in one.warnings))
+    sources = {one.key: one.document.source for one in found if one.told and one.document}
+    return Block(clean(text), files, warnings, sources, tuple(one.key for one in found if one.over_limit))
+
+
+def bounded(
+    files: Iterable[InstructionFile], warnings: Iterable[str]
+) -> tuple[tuple[InstructionFile, ...], tuple[str, ...]]:
+    """As many of each as a frame can carry, with a warning about the rest."""
+    listed, unlisted = _first(list(files), _FILES_BYTES)
+    shown, unshown = _first(list(dict.fromkeys(map(clean, warnings))), _WARNINGS_BYTES)
+    if unshown:
+        shown.append(f"{unshown:,} more warnings about instruction files are not shown.")
+    if unlisted:
+        shown.append(f"{unlisted:,} more instruction files are not listed.")
+    return tuple(listed), tuple(shown)
+
+
+def _first(items: list[Item], room: int) -> tuple[list[Item], int]:
+    for count, item in enumerate(items):
+        room -= len(msgspec.json.encode(item)) + 1
+        if room < 0:
+            return items[:count], len(items) - count
+    return items, 0
+
+
+def _settled(found: Sequence[Candidate], told: Collection[str]) -> list[Candidate]:
+    """One entry for each name. A file passed over on one way may have been told on another."""
+    telling = {one.key: one.path for one in found if one.told}
+    named = set(telling.values())
+    settled = []
+    for one in found:
+        if one.told:
+            settled.append(one)
+        elif one.path not in named:
+            named.add(one.path)
+            if one.key in told:
+                other = telling.get(one.key, one.real)
+                reason = "it is already told" if other == one.path else f"it is the same file as {other}"
+                settled.append(replace(one, reason=reason, warnings=(), document=None))
+            else:
+                settled.append(one)
+    return settled
+
+
+def _side(place: Place, found: Sequence[Candidate]) -> str:
+    parts = [f"(from {place.label(one.path)})\n{one.text}" for one in found if one.told]
+    if missed := [quoted(one.path) for one in found if one.over_limit and not one.told]:
+        more = f" and {len(missed) - _MAX_NAMED:,} more" if len(missed) > _MAX_NAMED else ""
+        parts.append(f"[Left out for length: {', '.join(missed[:_MAX_NAMED])}{more}. Read with read_file.]")
+    return "\n\n".join(parts)
+
+
+def quoted(path: Path) -> str:
+    """As the model would write it in a call. Absolute, since labels start at the root and tools do not."""
+    return json.dumps(str(path), ensure_ascii=False)
+
+
+def _described(one: Candidate) -> InstructionFile:
+    return InstructionFile(
+        path=clean(str(one.path)),
+        scope=one.scope,
+        status=one.status,
+        bytes=disk.size(one.path),
+        reason=one.reason and clean(one.reason),
+        imported_by=clean(str(one.importer)) if one.importer else None,
+    )

@@ -1,0 +1,98 @@
+"""Listing a directory and reading a file, at a bounded cost whatever is there."""
+
+import os
+import stat
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from harness_server.text import decode
+
+MAX_FILE_BYTES = 4 << 20
+_MAX_LISTED = 2000
+
+
+class Unusable(Exception):
+    """A file cannot serve as instructions. `quiet` is for what the user clearly meant."""
+
+    def __init__(self, reason: str, *, quiet: bool = False) -> None:
+        super().__init__(reason)
+        self.reason, self.quiet = reason, quiet
+
+
+@dataclass(frozen=True)
+class Source:
+    text: str
+    # Whether some bytes were not text, and became U+FFFD.
+    damaged: bool = False
+
+
+def read(path: Path) -> Source:
+    """Raises `Unusable`."""
+    try:
+        mode = os.stat(path).st_mode
+        if not stat.S_ISREG(mode):
+            raise Unusable("it is a directory" if stat.S_ISDIR(mode) else "it is not a regular file")
+        # It may have become a FIFO since, and opening one waits for a writer.
+        with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+            data = file.read(MAX_FILE_BYTES + 1) or b""
+    except OSError as error:
+        if os.path.islink(path) and not os.path.exists(path):
+            raise Unusable("it is a dangling link") from error
+        raise Unusable(f"it is unreadable ({error.strerror})") from error
+    if len(data) > MAX_FILE_BYTES:
+        raise Unusable("it is over 4 MiB")
+    text = decode(data)
+    if "\0" in text:
+        raise Unusable("it is binary; if it is meant as text, save it as UTF-8")
+    return Source(text.replace("\r\n", "\n"), text.count("\ufffd") > data.count("\ufffd".encode()))
+
+
+def size(path: Path) -> int:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return 0
+    return status.st_size if stat.S_ISREG(status.st_mode) else 0
+
+
+def spellings(directory: Path, names: Collection[str]) -> dict[str, list[str]]:
+    """For each of `names`, which are relative paths, the entries that match it in any case.
+
+    They come from a listing, because macOS and Windows open `AGENTS.md` when the file is `agents.md`.
+    """
+    listed = _listing(directory, {name.partition("/")[0] for name in names})
+    found = {}
+    for name in names:
+        first, _, rest = name.partition("/")
+        matches = listed.get(first.casefold(), [])
+        if rest:
+            matches = [f"{at}/{end}" for at in matches for end in spellings(directory / at, [rest])[rest]]
+        found[name] = sorted(matches)
+    return found
+
+
+def _listing(directory: Path, wanted: Collection[str]) -> dict[str, list[str]]:
+    try:
+        with os.scandir(directory) as entries:
+            names = [entry.name for entry in islice(entries, _MAX_LISTED)]
+            if len(names) == _MAX_LISTED:
+                # Listing a huge directory is slow, so ask for the likely spellings, where case counts.
+                probed = _probe(directory, wanted)
+                ignores_case = any(os.path.lexists(directory / name.swapcase()) for name in probed)
+                names += [entry.name for entry in entries] if ignores_case else probed
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        names = []
+    except OSError:
+        # A directory may be closed to listing and still open to a name.
+        names = [name for name in wanted if os.path.lexists(directory / name)]
+    by_folded: dict[str, list[str]] = {}
+    for name in set(names):
+        by_folded.setdefault(name.casefold(), []).append(name)
+    return by_folded
+
+
+def _probe(directory: Path, wanted: Collection[str]) -> list[str]:
+    likely = {form for name in wanted for form in (name, name.lower(), name.upper(), name.capitalize())}
+    return [name for name in likely if os.path.lexists(directory / name)]

@@ -1,0 +1,166 @@
+"""The loader's entry points. All of them block, and none raises for what it finds on disk."""
+
+import os
+import time
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from harness_protocol.results import Explanation
+from harness_server.instructions import disk
+from harness_server.instructions.block import Block, Candidate, assemble, bounded
+from harness_server.instructions.discovery import switched_off
+from harness_server.instructions.place import Place, find_root
+from harness_server.instructions.telling import Budget, Teller
+from harness_server.settings.schema import InstructionSettings
+from harness_server.text import clean
+from harness_server.workspace import tree
+
+__all__ = ["Block", "Place", "below", "explain", "find_root", "opening", "source"]
+
+_NESTED_CHARACTERS = 40_000
+_SURVEY_SECONDS = 10
+
+
+def opening(place: Place, settings: InstructionSettings) -> Block:
+    """The user's file, then those from the root down to the folder."""
+    teller = Teller(place, settings, (), {})
+    found: list[Candidate] = []
+    budget = _side_budget(settings)
+    for one in teller.finder.user_files():
+        found += teller.tell(one, budget)
+    if place.folder:
+        root, budget = place.root or place.folder, _side_budget(settings)
+        for directory in (root, *_way_down(root, place.folder)):
+            for one in teller.finder.project_files(directory, "project"):
+                found += teller.tell(one, budget)
+    return assemble(place, place.folder, found, teller.told)
+
+
+def below(
+    place: Place,
+    settings: InstructionSettings,
+    touched: Iterable[Path],
+    told: Collection[str],
+    pinned: Mapping[str, str],
+    room: int | None = None,
+) -> list[tuple[Path, Block]]:
+    """A block for each directory on the way to `touched` that has news or a warning, outermost first.
+
+    `pinned` gives the source to use for a real path, in place of the disk's. The texts together take at
+    most `room` characters, unless the notices that say what to read need more by themselves.
+    """
+    if place.folder is None or switched_off(settings, "below"):
+        return []
+    ends = {path if os.path.isdir(path) else path.parent for path in touched}
+    directories = _outermost_first({step for end in ends for step in _way_down(place.folder, end)})
+    allowance, haste = room, 1
+    while True:
+        nested = _Nested(place, settings, told, pinned, allowance)
+        blocks = [(directory, nested.block(directory)) for directory in directories]
+        excess = 0 if room is None else sum(len(block.text) for _, block in blocks) - room
+        if excess <= 0 or not nested.spent:
+            return [(directory, block) for directory, block in blocks if block.text or block.warnings]
+        # What labels and notices take is known only once the cuts are, so try again with less.
+        allowance, haste = nested.spent - excess * haste, haste * 2
+
+
+def source(path: Path) -> str | None:
+    """What `Block.sources` would hold for this file now."""
+    try:
+        return disk.read(path).text
+    except disk.Unusable:
+        return None
+
+
+def explain(place: Place, settings: InstructionSettings) -> Explanation:
+    """The opening block, and what waits below the folder."""
+    block = opening(place, settings)
+    files, warnings = {file.path: file for file in block.files}, list(block.warnings)
+    if place.folder:
+        directories, complete = _survey(place.folder)
+        nested, deadline = (
+            _Nested(place, settings, block.sources, {}, None),
+            time.monotonic() + _SURVEY_SECONDS,
+        )
+        for directory in directories:
+            if time.monotonic() > deadline:
+                complete = False
+                break
+            later = nested.block(directory)
+            warnings += later.warnings
+            for file in later.files:
+                if file.status == "left_out":
+                    files.setdefault(file.path, file)
+                elif file.path not in files or files[file.path].scope == "below":
+                    files[file.path] = replace(file, status="on_touch")
+        if not complete:
+            warnings.insert(
+                0, "The folder is too large to search whole. Files not listed still apply on touch."
+            )
+    listed, shown = bounded(files.values(), warnings)
+    folder, root = (clean(str(path)) if path else None for path in (place.folder, place.root))
+    return Explanation(folder=folder, root=root, text=block.text, warnings=shown, files=listed)
+
+
+class _Nested:
+    """Makes the blocks of directories below the folder, out of one allowance of characters."""
+
+    def __init__(
+        self,
+        place: Place,
+        settings: InstructionSettings,
+        told: Collection[str],
+        pinned: Mapping[str, str],
+        allowance: int | None,
+    ) -> None:
+        self._place, self._teller, self._allowance = place, Teller(place, settings, told, pinned), allowance
+        self.spent = 0
+
+    def block(self, directory: Path) -> Block:
+        found: list[Candidate] = []
+        for one in self._teller.finder.project_files(directory, "below"):
+            budget = self._budget()
+            before = budget.left
+            found += self._teller.tell(one, budget)
+            self.spent += before - budget.left
+        return assemble(self._place, directory, found, self._teller.told)
+
+    def _budget(self) -> Budget:
+        if self._allowance is not None and (left := self._allowance - self.spent) < _NESTED_CHARACTERS:
+            return Budget(
+                max(0, left), False, "the room in the model's window", "A larger window holds more."
+            )
+        name = f"the {_NESTED_CHARACTERS:,} characters that a nested file and its imports may take"
+        return Budget(_NESTED_CHARACTERS, False, name, "Shorten it, or move parts to deeper directories.")
+
+
+def _side_budget(settings: InstructionSettings) -> Budget:
+    name = f"the budget of {settings.max_bytes:,} bytes"
+    return Budget(settings.max_bytes, True, name, "Raise instructions.max_bytes to send more.")
+
+
+def _way_down(top: Path, bottom: Path) -> list[Path]:
+    """The directories under `top`, as far as `bottom`. None if `bottom` is elsewhere."""
+    parts = bottom.relative_to(top).parts if bottom.is_relative_to(top) else ()
+    return [top.joinpath(*parts[: depth + 1]) for depth in range(len(parts))]
+
+
+def _outermost_first(directories: Iterable[Path]) -> list[Path]:
+    return sorted(directories, key=lambda directory: (len(directory.parts), directory.parts))
+
+
+def _survey(folder: Path) -> tuple[list[Path], bool]:
+    """The directories that git does not ignore, and whether the walk reached them all.
+
+    Directories rather than files, because a `CLAUDE.local.md` is usually ignored itself.
+    """
+    found: list[Path] = []
+    deadline = time.monotonic() + _SURVEY_SECONDS
+    for count, name in enumerate(tree.walk(folder)):
+        if count > tree.MAX_ENTRIES or time.monotonic() > deadline:
+            return _outermost_first(found), False
+        if name and os.path.isdir(path := os.path.join(folder, name)) and not os.path.islink(path):
+            found.append(Path(path))
+    return _outermost_first(found), True

@@ -14,7 +14,7 @@ _COMMENT_START = re.compile(r"^[ \t\ufeff]*(?=<!--)", re.MULTILINE)
 _SPACES = re.compile(r"[ \t]*")
 _MENTION = re.compile(r"""(?<!\S)[(\[*_"'\u201c\u2018]*@((?:\\ |\S)+)""")
 _CODE_SIGN = re.compile(r"`|~~~|    |\t")
-_TICKS = re.compile(r"(\\*+)(`*)")
+_TICKS = re.compile(r"(?=[\\`])(\\*)(`*)")
 _LOOKAHEAD = 1 << 15
 
 

@@ -15,7 +15,8 @@ from harness_server.settings.schema import InstructionSettings
 _MAX_HOPS = 4
 _PUNCTUATION = ".,;:!?)]}>*_\"'\u2019\u201d\u2026\u3002\uff0c"
 # Narrow on purpose: `@scope/pkg.js`, `@/lib/alias.ts` and `@pytest.mark.slow` are not meant as imports.
-_PATH_LIKE = re.compile(r"^(\.\.?|~)/.|[^/]\.(md|mdx|mdc|markdown|txt|rst)(#[\w-]*)?$", re.IGNORECASE)
+_PATH_LIKE = re.compile(r"^(\.\.?|~)/.|[^/]\.(md|mdx|mdc|markdown|txt|rst)$", re.IGNORECASE)
+_ANCHOR = re.compile(r"(?<=\.md)#[\w-]*$")
 _LEADING_BLANK_LINES = re.compile(r"\A\s*\n")
 
 
@@ -85,7 +86,7 @@ class Teller:
 
     def _named(self, mention: str, importer: Candidate) -> Candidate | None:
         """The file that a mention names or was clearly meant to name. Most name none."""
-        bare = mention.rstrip(_PUNCTUATION)
+        bare = _ANCHOR.sub("", mention.rstrip(_PUNCTUATION))
         # A linked file's imports were written for where it really is, or else for where the link is.
         paths = [
             self._resolved(token, base)

@@ -1,0 +1,182 @@
+"""The kernel's notifications, through watchfiles, for a set of directories that keeps changing.
+
+A notifier's directories are fixed when it is made, making it holds the GIL, and each takes one of the user's
+inotify instances. So all roots share groups of bounded size. New directories form a small group, which
+swallows groups no larger than itself: one `mkdir` is cheap, and the groups stay few.
+"""
+
+import os
+import threading
+from collections.abc import Callable
+from collections.abc import Set as AbstractSet
+from typing import Protocol
+
+_GROUP_SIZE = 500
+# Half of the instances that Linux gives a user by default.
+_MAX_GROUPS = 64
+# watchfiles hands an event over after one to two steps.
+_STEP_MS = 40
+_MAX_EVENTS = 100_000
+# A replaced notifier takes a moment to give back what it held, so one refusal proves nothing.
+_ATTEMPTS = 5
+
+
+class Notifier(Protocol):
+    """The part of watchfiles' `RustNotify` that is used."""
+
+    def watch(
+        self, debounce_ms: int, step_ms: int, timeout_ms: int, stop_event: threading.Event
+    ) -> set[tuple[int, str]] | str: ...
+
+    def close(self) -> None: ...
+
+
+OpenNotifier = Callable[[list[str], bool], Notifier]
+
+
+def open_notifier(paths: list[str], recursive: bool) -> Notifier:
+    # `watchfiles.watch` does not tell when its watches are in place, which is when catching up must start.
+    from watchfiles._rust_notify import RustNotify
+
+    # The last flag, to pass over unreadable directories, would also hide that no watches are left.
+    return RustNotify(paths, False, False, 0, recursive, False)
+
+
+class Refused(Exception):
+    def __init__(self, paths: set[str], cause: Exception) -> None:
+        super().__init__(_explain(str(cause)))
+        self.paths = paths
+
+
+class _Group:
+    def __init__(
+        self, paths: set[str], notifier: Notifier | None, hear: Callable[["_Group", set[str]], None]
+    ):
+        self.paths = paths
+        self.spoiled = False
+        self.stop = threading.Event()
+        self.thread = threading.Thread(
+            target=self._listen, args=(notifier, hear), name="watcher-events", daemon=True
+        )
+        self.thread.start()
+
+    def _listen(self, notifier: Notifier | None, hear: Callable[["_Group", set[str]], None]) -> None:
+        if notifier is None:
+            return
+        try:
+            while not isinstance(events := notifier.watch(1, _STEP_MS, 0, self.stop), str):
+                hear(self, {path for _, path in events})
+        except (OSError, RuntimeError):
+            # One event for a name that is not UTF-8 ends a notifier for good.
+            self.spoiled = True
+            hear(self, set())
+        finally:
+            notifier.close()
+
+
+class Notifiers:
+    """Used from one thread. `wake` is called from others, when there is something to `take`."""
+
+    def __init__(self, opener: OpenNotifier, recursive: bool, wake: Callable[[], None]) -> None:
+        self.recursive = recursive
+        self._open = opener
+        self._wake = wake
+        self._groups: list[_Group] = []
+        self._retired: list[_Group] = []
+        self._failures = 0
+        self._lock = threading.Lock()
+        self._events: set[str] = set()
+        self._active: set[_Group] = set()
+
+    def take(self) -> tuple[set[str], list[set[str]]]:
+        """The paths that events named, and the directories of each group that was active."""
+        with self._lock:
+            events, self._events = self._events, set()
+            active, self._active = self._active, set()
+        return events, [group.paths for group in active]
+
+    def renew(self, paths: AbstractSet[str]) -> None:
+        """A watch follows the inode, so a directory that may have been replaced needs a new one."""
+        for group in self._groups:
+            group.spoiled |= not group.paths.isdisjoint(paths)
+
+    def is_spoiled(self) -> bool:
+        return any(group.spoiled for group in self._groups)
+
+    def advance(self, wanted: set[str]) -> set[str] | None:
+        """One step towards watching just `wanted`, or None once there.
+
+        Returns the directories that it registered. Their earlier events may be lost.
+        """
+        self._retire([group for group in self._groups if group.paths.isdisjoint(wanted)])
+        replaced = [group for group in self._groups if group.spoiled or not group.paths <= wanted][:1]
+        paths = replaced[0].paths & wanted if replaced else set()
+        missing = wanted.difference(*(group.paths for group in self._groups))
+        # In order, so that a root's directories stay together.
+        paths.update(sorted(missing)[: _GROUP_SIZE - len(paths)])
+        if not paths:
+            return None
+        for group in sorted(self._groups, key=lambda group: len(group.paths)):
+            if group not in replaced and len(group.paths) <= min(len(paths), _GROUP_SIZE - len(paths)):
+                replaced.append(group)
+                paths |= group.paths & wanted
+        try:
+            return self._register(paths, len(self._groups) - len(replaced))
+        finally:
+            self._retire(replaced)
+
+    def close(self) -> None:
+        self._retire(list(self._groups))
+        for group in self._retired:
+            group.thread.join()
+
+    def _register(self, paths: set[str], others: int) -> set[str]:
+        usable = _usable(paths)
+        try:
+            if others >= _MAX_GROUPS:
+                raise OSError(_FULL)
+            notifier = self._open(usable, self.recursive) if usable else None
+            self._groups.append(_Group(paths, notifier, self._hear))
+        except (OSError, RuntimeError) as error:
+            # A directory that was deleted just now is no failure.
+            self._failures += usable == _usable(paths)
+            if self._failures < _ATTEMPTS:
+                return set()
+            self._failures = 0
+            raise Refused(paths, error) from error
+        self._failures = 0
+        return paths
+
+    def _retire(self, groups: list[_Group]) -> None:
+        for group in groups:
+            group.stop.set()
+            self._groups.remove(group)
+        self._retired = [group for group in self._retired + groups if group.thread.is_alive()]
+
+    def _hear(self, group: _Group, paths: set[str]) -> None:
+        with self._lock:
+            self._active.add(group)
+            # The sweep that follows any activity finds what is dropped here.
+            if len(self._events) < _MAX_EVENTS:
+                self._events |= paths
+        self._wake()
+
+
+_FULL = "the daemon already watches as many directories as it can"
+
+
+def _usable(paths: set[str]) -> list[str]:
+    return [path for path in sorted(paths) if os.access(path, os.R_OK)]
+
+
+def _explain(error: str) -> str:
+    if error == _FULL:
+        return f"{error}. Add large generated folders to .gitignore, or work in fewer folders at once"
+    if "watch limit" in error or "No space left" in error:
+        return "the system has no file watches left. Raise fs.inotify.max_user_watches with sysctl"
+    if "Too many open files" in error:
+        return (
+            "the system has no inotify instances or file descriptors left. "
+            "Raise fs.inotify.max_user_instances with sysctl, or the daemon's `ulimit -n`"
+        )
+    return f"the system refused to watch it ({error[:200]}). Once that is mended, start a new session"

@@ -1,0 +1,211 @@
+"""One watched root: what is left to look at in it, and what to do when it is too large or goes away."""
+
+import os
+import stat
+import time
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness_server.workspace.tree import TooLarge
+from harness_server.workspace.watcher.change import (
+    changed_since,
+    file_clock,
+    nearest_ctime,
+    stamp_of,
+    status_of,
+)
+from harness_server.workspace.watcher.snapshot import IGNORE_FILES, Difference, Snapshot, Steps
+
+_SWEEP_SECONDS = 0.5
+_SHRINK = "Add large generated folders to .gitignore, or work in a smaller folder"
+
+
+@dataclass(frozen=True)
+class Limits:
+    """For each root, not counting what is ignored."""
+
+    # With more, the root is polled.
+    directories: int = 20_000
+    # With more files and directories, it is not watched at all.
+    entries: int = 200_000
+
+
+class Root:
+    def __init__(self, path: Path, limits: Limits) -> None:
+        self.path = path
+        # Links resolved, as macOS names it in events.
+        self.real = os.path.realpath(path)
+        self.trouble: str | None = None
+        # The directories that the kernel should watch.
+        self.directories: set[str] = set()
+        # For the worker to empty: those of them that came, went or may have been replaced.
+        self.moved: set[str] = set()
+        self._sweep_at = time.monotonic() + _SWEEP_SECONDS
+        self._limits = limits
+        self._names: frozenset[str] = frozenset()
+        self._snapshot: Snapshot | None = None
+        self._surroundings: tuple[int, ...] = ()
+        self._started = False
+        self._too_large = False
+        # The work to do: read everything, look at folders that events named, compare folders.
+        self._read_since: int | None = None
+        self._replaced = False
+        self._suspects: dict[str, set[str]] = {}
+        self._unchecked: set[str] = set()
+        self._job: Steps | None = None
+        self._sweep: Iterator[None] | None = None
+
+    def serve(self, names: frozenset[str], since: int) -> None:
+        """Takes on one more watch, for whose sake a root in trouble gets another try."""
+        if not self._started or self.trouble or not names <= self._names:
+            self._names |= names
+            self._read_again(since)
+
+    def hear(self, events: dict[str, set[str]]) -> None:
+        """`events` has the names that the kernel reported, by folder."""
+        parent, name = os.path.split(self.real)
+        if name in events.get(parent, ()):
+            self._replaced = True
+            self._read_again(file_clock())
+        if self._snapshot:
+            for path in events.keys() & self._snapshot.folders.keys():
+                known = self._snapshot.folders[path].stamps.keys() & events[path]
+                self._suspects.setdefault(path, set()).update(known)
+
+    def catch_up(self, directories: Iterable[str]) -> None:
+        self._unchecked.update(directories)
+
+    def look_around(self) -> None:
+        """Notices what no event tells: the root coming back or moving, and ignore rules outside it."""
+        if self._started and (surroundings := self._survey()) != self._surroundings:
+            self._surroundings = surroundings
+            self._read_again(file_clock())
+
+    def poll(self, reason: str) -> None:
+        """Does without the kernel's notifications from now on."""
+        self.trouble = f"Changes in {self.path} are found by polling, and so later, because {reason}."
+        self._release()
+        self.sweep_soon()
+
+    def sweep_soon(self) -> None:
+        self._sweep_at = min(self._sweep_at, time.monotonic() + _SWEEP_SECONDS)
+
+    def is_busy(self) -> bool:
+        return bool(self._job or self._suspects or self._unchecked or self._read_since is not None)
+
+    def work(self, until: float) -> list[Difference]:
+        self._job = self._job or self._steps()
+        found = []
+        for difference in self._job:
+            if difference:
+                found.append(difference)
+            if time.monotonic() > until:
+                return found
+        self._job = None
+        return found
+
+    def sweep(self, until: float) -> None:
+        """Goes on comparing every entry. This is polling, and otherwise finds what lost events would have."""
+        if self._sweep is None:
+            # Even a quiet root gets a rare sweep: a storm of mere reads can overflow the kernel's queue.
+            self._sweep_at = time.monotonic() + 60 + (self._snapshot.size / 200 if self._snapshot else 0)
+            if self.trouble:
+                self.sweep_soon()
+            self._sweep = self._compare(list(self._snapshot.folders) if self._snapshot else [], renew=True)
+        if not any(time.monotonic() > until for _ in self._sweep):
+            self._sweep = None
+
+    def next_sweep(self) -> float:
+        return 0 if self._sweep else self._sweep_at
+
+    def _read_again(self, since: int) -> None:
+        self._read_since = since if self._read_since is None else min(since, self._read_since)
+
+    def _survey(self) -> tuple[int, ...]:
+        """Stamps of the root, and of the ignore files that hold for all of it."""
+        files = [self.path]
+        for folder in (real := Path(self.real), *real.parents):
+            files += [folder / name for name in IGNORE_FILES]
+            if os.path.lexists(folder / ".git"):
+                files.append(folder / ".git/info/exclude")
+                break
+        return tuple(stamp_of(status_of(str(file), follow=True)) for file in files)
+
+    def _steps(self) -> Steps:
+        try:
+            if (since := self._read_since) is not None:
+                self._read_since = None
+                yield from self._read(since)
+            unchecked, self._unchecked = self._unchecked, set()
+            yield from self._compare(unchecked, renew=False)
+            suspects, self._suspects = self._suspects, {}
+            if self._snapshot:
+                # Parents first: they may show that the rest is gone or ignored.
+                for path in sorted(suspects):
+                    yield from self._snapshot.refresh(path, suspects[path])
+                    yield None
+                self._publish(self._snapshot)
+        except TooLarge:
+            self._snapshot, self._too_large = None, True
+            self._release()
+            self.trouble = (
+                f"Changes in {self.path} are not watched, because it holds more than "
+                f"{self._limits.entries:,} files and directories that git does not ignore. {_SHRINK}."
+            )
+
+    def _read(self, since: int) -> Steps:
+        first, self._started = not self._started or self._too_large, True
+        replaced, self._replaced = self._replaced, False
+        self._too_large = False
+        real = os.path.realpath(self.path)
+        status = status_of(real)
+        exists = status is not None and stat.S_ISDIR(status.st_mode)
+        if self._snapshot and (not exists or real != self.real):
+            yield from self._snapshot.clear()
+            self._snapshot, replaced = None, True
+            self._release()
+        self.real = real
+        self._surroundings = self._survey()
+        if exists and self._snapshot is None:
+            # All that is in a root that came back is new.
+            self._snapshot = Snapshot(real, since if first else 0, self._limits.entries)
+            replaced = not first
+        # Nothing can name what was deleted before the first listing, so its folder stands for it.
+        if replaced or (first and changed_since(nearest_ctime(real), since)):
+            yield Difference(real, nearest_ctime(real), False)
+        if self._snapshot:
+            if replaced or self.trouble or stamp_of(status) != self._snapshot.inode:
+                self._snapshot.moved.add(real)
+            self.trouble = None
+            self._snapshot.inode, self._snapshot.names = stamp_of(status), self._names
+            yield from self._snapshot.read_all(since)
+
+    def _compare(self, folders: Collection[str], renew: bool) -> Iterator[None]:
+        for path in folders:
+            yield None
+            if (snapshot := self._snapshot) is None or path not in snapshot.folders:
+                continue
+            if snapshot.is_outdated(path):
+                self._suspects.setdefault(path, set())
+                # No event told of this, so the folder's watch may be dead.
+                if renew and path in self.directories:
+                    self.moved.add(path)
+            for name in snapshot.compare(path):
+                if name:
+                    self._suspects.setdefault(path, set()).add(name)
+                yield None
+
+    def _publish(self, snapshot: Snapshot) -> None:
+        moved, snapshot.moved = snapshot.moved, set()
+        if not moved or self.trouble:
+            return
+        if len(snapshot.folders) > self._limits.directories:
+            self.poll(f"it has more than {self._limits.directories:,} directories. {_SHRINK}")
+            return
+        self.directories = set(snapshot.folders)
+        self.moved |= moved
+
+    def _release(self) -> None:
+        self.moved |= self.directories
+        self.directories = set()

@@ -1,0 +1,209 @@
+"""What a root held when it was last looked at, less what git ignores, and the differences since.
+
+The work is done by generators that yield after every entry, so that the caller can take turns.
+"""
+
+import os
+import stat
+import time
+from collections.abc import Collection, Generator, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from harness_server.workspace import tree
+from harness_server.workspace.watcher.change import (
+    changed_since,
+    file_clock,
+    nearest_ctime,
+    stamp_of,
+    status_of,
+)
+
+IGNORE_FILES = (".gitignore", ".ignore")
+# Equal to no stamp, so the next look finds a difference.
+_UNSURE = -1
+
+
+class Difference(NamedTuple):
+    path: str
+    ctime: int
+    # Tracked only because a watch asked for its name.
+    ignored: bool
+
+
+Steps = Iterator[Difference | None]
+
+
+@dataclass(slots=True)
+class _Folder:
+    # An unknown entry that is older than this is not new: it has only stopped being ignored.
+    listed: int
+    ignored: bool = False
+    ctime: int = _UNSURE
+    rules: int = _UNSURE
+    stamps: dict[str, int] = field(default_factory=dict)
+    ignored_names: tuple[str, ...] = ()
+
+
+@dataclass
+class _Listing:
+    began: int
+    deep: bool
+    names: dict[str, set[str]] = field(default_factory=dict)
+
+
+class Snapshot:
+    def __init__(self, top: str, since: int, max_entries: int) -> None:
+        self.top = top
+        self.inode = 0
+        self.folders = {top: _Folder(since)}
+        self.size = 0
+        # Relative names to track in every folder, even if ignored.
+        self.names: Collection[str] = ()
+        # For the caller to empty: folders that came, went or may have been replaced.
+        self.moved: set[str] = set()
+        self._max_entries = max_entries
+        self._read_before = False
+
+    def read_all(self, since: int) -> Steps:
+        """Walks the whole tree. Of the entries not known before, reports those changed after `since`."""
+        yield from self._read(self.top, True, since)
+        self._read_before = True
+
+    def refresh(self, path: str, suspects: Collection[str]) -> Steps:
+        """Brings one folder up to date. The `suspects` among its entries are taken to have changed."""
+        if (folder := self.folders.get(path)) is None:
+            return
+        known = {name: os.path.join(path, name) for name in suspects if name in folder.stamps}
+        folder.stamps.update(dict.fromkeys(known, _UNSURE))
+        if self.is_outdated(path) or any(child in self.folders for child in known.values()):
+            yield from self._read(path, _rules(path)[0] != folder.rules, folder.listed)
+            return
+        for name, child in known.items():
+            if status := status_of(child):
+                folder.stamps[name] = stamp_of(status)
+                yield Difference(child, status.st_ctime_ns, name in folder.ignored_names)
+
+    def is_outdated(self, path: str) -> bool:
+        """Whether the folder has to be listed again."""
+        folder, status = self.folders[path], status_of(path)
+        return status is None or status.st_ctime_ns != folder.ctime or _rules(path)[0] != folder.rules
+
+    def compare(self, path: str) -> Iterator[str | None]:
+        """The names in a folder whose stamps are out of date, and None for each of the rest."""
+        stamps = self.folders[path].stamps
+        for name in list(stamps):
+            yield name if stamp_of(status_of(f"{path}/{name}")) != stamps.get(name) else None
+
+    def clear(self) -> Steps:
+        """Reports everything as deleted."""
+        for name in list(self.folders[self.top].stamps):
+            yield from self._forget(self.top, name, nearest_ctime(self.top))
+
+    def _read(self, top: str, deep: bool, since: int) -> Steps:
+        todo: list[tuple[str, _Listing | None]] = [(top, None)]
+        while todo:
+            path, listing = todo.pop()
+            if listing is None:
+                listing = yield from self._list(path, deep or path != top)
+            below: list[str] = []
+            yield from self._merge(path, listing, since, below)
+            todo += [(child, listing if listing.deep else None) for child in below]
+
+    def _list(self, top: str, deep: bool) -> Generator[None, None, _Listing]:
+        listing = _Listing(file_clock(), deep)
+        if not self.folders[top].ignored and not os.path.islink(top):
+            for count, found in enumerate(tree.walk(Path(top), depth=None if deep else 1)):
+                if count >= self._max_entries:
+                    raise tree.TooLarge
+                if found is not None:
+                    parent, name = os.path.split(os.path.join(top, found))
+                    listing.names.setdefault(parent, set()).add(name)
+                yield None
+        return listing
+
+    def _merge(self, path: str, listing: _Listing, since: int, below: list[str]) -> Steps:
+        """Takes in one folder's listing, and adds to `below` the folders in it that have to be read."""
+        folder = self.folders[path]
+        since = min(since, folder.listed)
+        _date(folder, path, listing.began)
+        shown = listing.names.pop(path, set())
+        wanted = self._wanted(path)
+        for name in sorted(folder.stamps.keys() | shown | wanted):
+            yield None
+            child, ignored = os.path.join(path, name), name not in shown
+            status = status_of(child)
+            if status is None or (ignored and name not in wanted):
+                yield from self._forget(path, name, None if status else nearest_ctime(child))
+                continue
+            is_folder = stat.S_ISDIR(status.st_mode)
+            if ignored != (name in folder.ignored_names):
+                yield from self._forget(path, name, None)
+            elif is_folder != (child in self.folders):
+                yield from self._forget(path, name, status.st_ctime_ns)
+            old, stamp = folder.stamps.get(name), stamp_of(status)
+            folder.stamps[name] = stamp
+            changed = changed_since(status.st_ctime_ns, since) if old is None else stamp != old
+            if old is None:
+                self._count(folder, name, ignored)
+            if changed:
+                yield Difference(child, status.st_ctime_ns, ignored)
+            if is_folder and (stamp != old or listing.deep):
+                below.append(child)
+                # All that a folder brings along is new here, however old its ctime.
+                arrived = changed and self._read_before
+                self.folders.setdefault(child, _Folder(0 if arrived else since, ignored))
+                # When a folder is replaced, so are those in it, even if their inodes are used again.
+                if stamp != old or path in self.moved:
+                    self.moved.add(child)
+
+    def _count(self, folder: _Folder, name: str, ignored: bool) -> None:
+        if ignored:
+            folder.ignored_names += (name,)
+        self.size += 1
+        if self.size > self._max_entries:
+            raise tree.TooLarge
+
+    def _wanted(self, path: str) -> set[str]:
+        """The entries of this folder that are one of `names`, or lead to one."""
+        wanted = set()
+        for name in self.names:
+            parts = name.split("/")
+            for depth in range(1 if self.folders[path].ignored else 0, len(parts)):
+                if path.endswith("/".join(["", *parts[:depth]])):
+                    wanted.add(parts[depth])
+        return wanted - {"", ".", "..", ".git"}
+
+    def _forget(self, path: str, name: str, deleted: int | None) -> Steps:
+        """Drops an entry and all below it. They are reported if `deleted` gives a time."""
+        todo = [(path, self.folders[path], name)] if name in self.folders[path].stamps else []
+        while todo:
+            path, folder, name = todo.pop()
+            child, ignored = os.path.join(path, name), name in folder.ignored_names
+            del folder.stamps[name]
+            folder.ignored_names = tuple(other for other in folder.ignored_names if other != name)
+            self.size -= 1
+            if inner := self.folders.pop(child, None):
+                self.moved.add(child)
+                todo += [(child, inner, entry) for entry in inner.stamps]
+            yield None if deleted is None else Difference(child, deleted, ignored)
+
+
+def _rules(path: str) -> tuple[int, int]:
+    """One stamp for the folder's ignore files, and their latest ctime."""
+    found = [status for name in IGNORE_FILES if (status := status_of(f"{path}/{name}"))]
+    return hash(tuple(map(stamp_of, found))), max((status.st_ctime_ns for status in found), default=0)
+
+
+def _date(folder: _Folder, path: str, listed: int) -> None:
+    """Notes what the folder's listing rests on. What changed once that began may be missing from it."""
+
+    def is_settled(ctime: int) -> bool:
+        # A time in the future, from a file server's clock, would never settle.
+        return not changed_since(ctime, listed) or ctime > time.time_ns()
+
+    status, (rules, rules_ctime) = status_of(path), _rules(path)
+    folder.listed = listed
+    folder.ctime = status.st_ctime_ns if status and is_settled(status.st_ctime_ns) else _UNSURE
+    folder.rules = rules if is_settled(rules_ctime) else _UNSURE

@@ -7,12 +7,14 @@ from msgspec import Struct
 from harness_protocol.values import (
     Actor,
     CallStatus,
+    CompactionReason,
     Decision,
     Delivery,
     Effort,
     EndReason,
     Failure,
     Image,
+    InstructionFile,
     Limits,
     Mode,
     PauseReason,
@@ -20,6 +22,7 @@ from harness_protocol.values import (
     Scope,
     ScopeOffer,
     Usage,
+    WarningKind,
     one_of,
 )
 
@@ -59,6 +62,14 @@ class SessionForked(BaseEvent, frozen=True, tag="session_forked"):
 
     from_session_id: str
     by: Actor | None
+
+
+class Instructions(BaseEvent, frozen=True, tag="instructions"):
+    """The opening block, that of a directory below the folder, or a reload. `text` may be empty."""
+
+    files: tuple[InstructionFile, ...]
+    warnings: tuple[str, ...]
+    text: str
 
 
 class UserMessage(BaseEvent, frozen=True, tag="user_message"):
@@ -148,17 +159,41 @@ class ApprovalResolved(BaseEvent, frozen=True, tag="approval_resolved"):
     reason: str | None = None
 
 
+class FilesChanged(BaseEvent, frozen=True, tag="files_changed"):
+    """The model was told that these differ from what it read."""
+
+    paths: tuple[str, ...]
+
+
+class CompactionStarted(BaseEvent, frozen=True, tag="compaction_started"):
+    """It ends in `compacted`, or in a warning of the kind `compaction_failed`."""
+
+    reason: Annotated[str, one_of(CompactionReason)]
+
+
+class Compacted(BaseEvent, frozen=True, tag="compacted"):
+    """`summary` is null if putting output aside was enough. `usage` and `cost` are those of writing it."""
+
+    tokens_before: int
+    tokens_after: int
+    usage: Usage
+    cost: float | None
+    summary: str | None
+
+
 class Warned(BaseEvent, frozen=True, tag="warning"):
     """With `retry_ms`, a model request failed and is tried again after that long."""
 
     message: str
     retry_ms: int | None = None
+    kind: Annotated[str, one_of(WarningKind)] | None = None
 
 
 Event = (
     SessionCreated
     | SessionConfigured
     | SessionForked
+    | Instructions
     | UserMessage
     | MessageDelivered
     | MessageWithdrawn
@@ -172,6 +207,9 @@ Event = (
     | ToolResult
     | ApprovalRequested
     | ApprovalResolved
+    | FilesChanged
+    | CompactionStarted
+    | Compacted
     | Warned
 )
 

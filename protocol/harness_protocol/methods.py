@@ -62,6 +62,10 @@ SESSION_FORK = Method("session/fork", "owner", p.Fork, r.NewSession,
     "Copy a session up to and including `seq`. The copy is idle, and runs none of the open calls.")
 SESSION_DELETE = Method("session/delete", "owner", p.InSession, r.Done,
     "Cancel a session and remove all that is stored of it.")
+SESSION_COMPACT = Method("session/compact", "owner", p.InSession, r.Done,
+    "Start a compaction. It ends in `compacted` or a `warning`.")
+SESSION_CONTEXT = Method("session/context", "viewer", p.InSession, r.ContextUse,
+    "Get the tokens of the next request, by part, against the model's window.", concurrent=True)
 BLOB_READ = Method("blob/read", "viewer", p.ReadBlob, r.BlobPart,
     "Get part of an image, or of an event that was too large for a frame.")
 
@@ -71,6 +75,11 @@ APPROVAL_SUBSCRIBE = Method("approval/subscribe", "viewer", p.ListApprovals, r.A
     "List pending approvals, and get `approval/changed` from then on.")
 APPROVAL_RESOLVE = Method("approval/resolve", "approver", p.Resolve, r.Resolved,
     "Answer an approval, by its id or a unique prefix. The first answer wins; later ones get `conflict`.")
+
+INSTRUCTIONS_EXPLAIN = Method("instructions/explain", "owner", p.Explain, r.Explanation,
+    "Say what a session in a folder would read, and why each other file is left out.", concurrent=True)
+INSTRUCTIONS_RELOAD = Method("instructions/reload", "owner", p.InSession, r.Explanation,
+    "Read a session's instruction files again, and tell the model.")
 
 SETTINGS_GET = Method("settings/get", "owner", p.Params, r.SettingsView,
     "Read the user's settings.")

@@ -13,6 +13,8 @@ Status = Literal["idle", "running", "paused"]
 CallStatus = Literal["ok", "error", "denied", "cancelled", "unknown"]
 Decision = Literal["allow", "deny", "expired", "stale", "cancelled"]
 DeltaKind = Literal["text", "thinking", "tool_output", "discard"]
+CompactionReason = Literal["request", "full", "overflow"]
+WarningKind = Literal["compaction_failed", "instructions_changed", "watcher"]
 EndReason = Literal["done", "cancelled", "error"]
 PauseReason = Literal[
     "awaiting_human",
@@ -109,6 +111,7 @@ class SessionInfo(Struct, frozen=True, kw_only=True):
     parent_id: str | None = None
     status: Annotated[str, one_of(Status)] = "idle"
     stop_reason: Annotated[str, one_of(PauseReason, EndReason)] | None = None
+    compacting: bool = False
     last_seq: int = 0
     usage: Usage = Usage()
     cost: float | None = 0.0

@@ -24,9 +24,9 @@ def test_the_answer_goes_to_stdout_and_progress_to_stderr(box):
 def test_json_gives_the_events_alone_and_a_session_goes_on(box):
     box.model.script("one\u2028", "two")
     first = [json.loads(line) for line in box.cli("run", "--json", "a").stdout.splitlines()]
-    assert [event["seq"] for event in first] == [1, 2, 3, 4, 5, 6]
+    assert [event["seq"] for event in first] == [1, 2, 3, 4, 5, 6, 7]
     second = box.cli("run", "--json", "--session", first[0]["session_id"][:6], "b").stdout.splitlines()
-    assert [json.loads(line)["seq"] for line in second] == [7, 8, 9, 10, 11]
+    assert [json.loads(line)["seq"] for line in second] == [8, 9, 10, 11, 12]
     assert [message["content"] for message in box.messages()] == ["a", "one\u2028", "b"]
 
 

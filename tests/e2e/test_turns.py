@@ -28,10 +28,10 @@ async def test_a_task_from_message_to_answer(box, api):
     ended = await session.turn("fix it\nplease")
     assert (ended["stop_reason"], ended["error"]) == ("done", None)
     step = ["assistant_message", "tool_call", "tool_started", "tool_result"]
-    opening = ["session_created", "user_message", "turn_started", "message_delivered"]
+    opening = ["session_created", "instructions", "user_message", "turn_started", "message_delivered"]
     assert session.types == [*opening, *step, *step, "assistant_message", "turn_ended"]
-    assert [event["seq"] for event in session.events] == list(range(1, 15))
-    assert {event.get("turn_id") for event in session.events[2:]} == {ended["turn_id"]}
+    assert [event["seq"] for event in session.events] == list(range(1, 16))
+    assert {event.get("turn_id") for event in session.events[3:]} == {ended["turn_id"]}
     assert (box.project / "a.py").read_text() == "x = 2\n"
     assert "".join(delta["text"] for delta in session.deltas("text")) == "Fixed."
     info = await session.call("get")
@@ -39,7 +39,7 @@ async def test_a_task_from_message_to_answer(box, api):
         "idle",
         "done",
         "fix it",
-        14,
+        15,
     )
     assert (info["usage"]["input_tokens"], info["cost"]) == (3000, pytest.approx(0.006))
 

@@ -33,7 +33,15 @@ class Desk:
 
     def context(self):
         return Context(
-            "c", self.folder, self.folder, self.seen, self.may_show, self.shells, self.env, self._emit
+            "c",
+            self.folder,
+            self.folder,
+            self.seen,
+            self.may_show,
+            self.shells,
+            self.env,
+            self._emit,
+            past=None,
         )
 
     def access(self, name, **given):

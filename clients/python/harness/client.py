@@ -16,6 +16,7 @@ from harness_protocol.errors import InvalidParams, NotFound
 from harness_protocol.events import ApprovalRequested
 from harness_protocol.home import Home
 from harness_protocol.methods import Method, P, R
+from harness_protocol.results import Explanation
 from harness_protocol.values import Effort, Limits, Mode, Scope, SessionInfo
 
 StrPath = str | os.PathLike[str]
@@ -109,6 +110,12 @@ class Client:
             if not (cursor := page.cursor):
                 break
         return found
+
+    async def instructions(self, folder: StrPath | None = ".") -> Explanation:
+        """What a session in the folder would read, and why each other file is left out."""
+        return await self.call(
+            m.INSTRUCTIONS_EXPLAIN, p.Explain(None if folder is None else _absolute(folder))
+        )
 
     async def approvals(self, session_id: str | None = None) -> list[ApprovalRequested]:
         """Those that are pending, oldest first."""

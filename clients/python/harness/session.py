@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import aclosing
 
 from harness.link import Link
 from harness.stream import Update, stream
@@ -10,7 +11,8 @@ from harness.wire import Wire
 from harness_protocol import events as ev
 from harness_protocol import methods as m
 from harness_protocol import params as p
-from harness_protocol.results import Sent
+from harness_protocol.errors import HarnessError
+from harness_protocol.results import ContextUse, Explanation, Sent
 from harness_protocol.values import Delivery, Effort, Mode, SessionInfo
 
 
@@ -109,6 +111,23 @@ class Session:
     async def resume(self) -> None:
         await self._offer_env()
         await self._link.call(m.SESSION_RESUME, p.InSession(self.id))
+
+    async def compact(self) -> ev.Compacted:
+        """Returns when it is done. Raises `HarnessError` if it failed, which changes nothing."""
+        await self._offer_env()
+        before = (await self.info()).last_seq
+        await self._link.call(m.SESSION_COMPACT, p.InSession(self.id))
+        async with aclosing(self.updates(before)) as updates:
+            while not isinstance(update := await anext(updates), ev.Compacted):
+                if isinstance(update, ev.Warned) and update.kind == "compaction_failed":
+                    raise HarnessError(update.message, kind=update.kind)
+        return update
+
+    async def context(self) -> ContextUse:
+        return await self._link.call(m.SESSION_CONTEXT, p.InSession(self.id))
+
+    async def reload_instructions(self) -> Explanation:
+        return await self._link.call(m.INSTRUCTIONS_RELOAD, p.InSession(self.id))
 
     async def fork(self, seq: int | None = None) -> "Session":
         copy = await self._link.call(m.SESSION_FORK, p.Fork(self.id, seq, new_key()))

@@ -17,6 +17,7 @@ def run(
     model: str | None = None,
     mode: Mode | None = None,
     effort: Effort | None = None,
+    bare: bool = False,
     limits: Limits | None = None,
     images: Sequence[bytes] = (),
     approve: Approve | None = None,
@@ -24,8 +25,10 @@ def run(
     wait: bool = False,
 ) -> Result:
     """Runs one turn in a new session, or in the one whose id is `session`. See `Session.run`."""
-    if session and limits:
-        raise ValueError("`limits` are set when a session is created, so they cannot go with `session`")
+    if session and (bare or limits):
+        raise ValueError(
+            "`bare` and `limits` are set when a session is created, so they cannot go with `session`"
+        )
 
     async def turn() -> Result:
         async with connect() as client:
@@ -34,7 +37,7 @@ def run(
                 await chosen.configure(model=model, mode=mode, effort=effort)
             else:
                 chosen = await client.create_session(
-                    folder, model=model, mode=mode, effort=effort, limits=limits
+                    folder, model=model, mode=mode, effort=effort, bare=bare, limits=limits
                 )
             return await chosen.run(text, images=images, approve=approve, on_update=on_update, wait=wait)
 

@@ -112,8 +112,9 @@ class Follower:
     def _note(self, event: ev.Event) -> None:
         result = self.result
         match event:
-            case ev.AssistantMessage() if not self.awaited:
-                result.text, result.usage = event.text, result.usage + event.usage
+            case ev.AssistantMessage() | ev.Compacted() if not self.awaited:
+                result.text = event.text if isinstance(event, ev.AssistantMessage) else result.text
+                result.usage += event.usage
                 result.cost = None if result.cost is None or event.cost is None else result.cost + event.cost
             case ev.ApprovalRequested():
                 result.approval = event

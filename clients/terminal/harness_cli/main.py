@@ -19,6 +19,7 @@ _MODULES = {
     "approvals": "approvals",
     "approve": "approvals",
     "deny": "approvals",
+    "instructions": "instructions",
     "login": "login",
     "models": "login",
     "config": "config",

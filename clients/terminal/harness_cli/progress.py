@@ -7,9 +7,9 @@ from harness import Delta, Stalled
 from harness import events as ev
 from harness.stream import Update
 from harness_cli.preview import show_diff, show_request
-from harness_cli.screen import note, one_line, say
+from harness_cli.screen import near, note, one_line, say
 
-_MAIN_ARGUMENTS = ("command", "pattern", "path", "action")
+_MAIN_ARGUMENTS = ("command", "pattern", "path", "action", "query", "id")
 # Of a command's live output, and of an edit that needed no approval.
 _LINES_SHOWN = 30
 
@@ -76,6 +76,12 @@ class Progress:
                 self._announce(event.call_id)
             case ev.ToolResult():
                 self._result(event)
+            case ev.Instructions():
+                _show_instructions(event)
+            case ev.CompactionStarted():
+                note("compacting…", dim=True)
+            case ev.Compacted():
+                note(f"compacted: {event.tokens_before:,} tokens to {event.tokens_after:,}", dim=True)
             case ev.Warned():
                 self.end_line()
                 note(f"warning: {event.message}", fg="yellow")
@@ -145,6 +151,14 @@ class _Output:
     def _show(self, line: str) -> None:
         self._shown += 1
         note(f"  │ {line[:300]}", dim=True)
+
+
+def _show_instructions(event: ev.Instructions) -> None:
+    if told := [file for file in event.files if file.status in ("read", "cut")]:
+        names = ", ".join(near(file.path) for file in told)
+        note(f"instructions: {names} ({sum(file.bytes for file in told) / 1000:.1f} KB)", dim=True)
+    for warning in event.warnings:
+        note(f"warning: {warning}", fg="yellow")
 
 
 def _subject(arguments: dict[str, Any]) -> str:

@@ -31,6 +31,7 @@ wait_option = click.option("--wait", is_flag=True, help="At an approval, stay un
 @click.option("--steer", is_flag=True, help="If the session is at work, tell it now rather than next turn.")
 @click.option("--image", "images", type=click.File("rb"), multiple=True, help="Attach an image.")
 @click.option("--bare", is_flag=True, help="Read no instruction files.")
+@click.option("--no-folder", is_flag=True, help="Work in a private scratch folder, with no project.")
 @events_option
 @wait_option
 @asynchronous
@@ -44,6 +45,7 @@ async def run(
     steer: bool,
     images: tuple[BinaryIO, ...],
     bare: bool,
+    no_folder: bool,
     as_json: bool,
     wait: bool,
 ) -> int:
@@ -51,8 +53,12 @@ async def run(
 
     Exit status: 0 done, 1 error, 2 bad flags, 3 paused, 130 cancelled.
     """
-    if session_id and bare:
-        raise click.UsageError("--bare is for a new session, so it cannot go with --session.")
+    if session_id == "":
+        raise click.UsageError("--session is empty. `harness sessions` lists the ids.")
+    if session_id and (bare or no_folder):
+        raise click.UsageError(
+            "--bare and --no-folder are for a new session, so they cannot go with --session."
+        )
     typed = webencodings.decode(os.fsencode(" ".join(prompt)), "utf-8")[0]
     text = "\n\n".join(part for part in (typed, piped_input(has_prompt=bool(typed))) if part.strip())
     if not text:
@@ -64,7 +70,9 @@ async def run(
             if model or mode or effort:
                 await session.configure(model=model, mode=mode, effort=effort)
         else:
-            session = await client.create_session(model=model, mode=mode, effort=effort, bare=bare)
+            session = await client.create_session(
+                None if no_folder else ".", model=model, mode=mode, effort=effort, bare=bare
+            )
         turn = partial(session.run, text, images=pictures, delivery="steer" if steer else "queue")
         try:
             return await follow(session, turn, as_json=as_json, wait=wait)

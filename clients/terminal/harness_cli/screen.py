@@ -6,6 +6,7 @@ import shutil
 import sys
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -68,3 +69,12 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 def short(identifier: str) -> str:
     return identifier[:8]
+
+
+def near(path: str) -> str:
+    """A path as one would type it here."""
+    with suppress(OSError):
+        if (relative := os.path.relpath(path)).count("../") < 3 and len(relative) < len(path):
+            return relative
+    home = os.path.expanduser("~/")
+    return f"~/{path.removeprefix(home)}" if path.startswith(home) else path

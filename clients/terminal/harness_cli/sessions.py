@@ -96,6 +96,45 @@ async def cancel(client: Client, session_id: str) -> None:
 
 @sessions.command()
 @session_argument
+@connected
+async def compact(client: Client, session_id: str) -> None:
+    """Summarise a session's conversation, to make room in the model's window."""
+    Progress()(await (await client.session(session_id)).compact())
+
+
+@sessions.command()
+@session_argument
+@json_option
+@connected
+async def context(client: Client, session_id: str, as_json: bool) -> None:
+    """Show what fills the model's window."""
+    use = await (await client.session(session_id)).context()
+    if as_json:
+        print_json(use)
+        return
+    rows = [*use.parts.items(), ("total", use.total)]
+    whole = use.window or use.total
+    table(
+        ("PART", " TOKENS", "SHARE"), [(n.replace("_", " "), f"{t:7,}", f"{t / whole:5.0%}") for n, t in rows]
+    )
+    if use.window:
+        say(f"The window is {use.window:,} tokens, and compaction starts past {use.compacts_at:,}.")
+    else:
+        say("The window's size is not known. Set `context_window` for the model.")
+
+
+@sessions.command()
+@session_argument
+@connected
+async def reload(client: Client, session_id: str) -> None:
+    """Read a session's instruction files again."""
+    found = await (await client.session(session_id)).reload_instructions()
+    Progress()(ev.Instructions(found.files, found.warnings, found.text))
+    note("Reloaded.")
+
+
+@sessions.command()
+@session_argument
 @click.argument("title")
 @connected
 async def rename(client: Client, session_id: str, title: str) -> None:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from harness_protocol.values import Limits, PauseReason
 from harness_server.agent import moves
-from harness_server.agent.state import Turn
+from harness_server.agent.turn import Turn
 from harness_server.store.records import Record
 
 DEFAULTS = Limits(steps=200)

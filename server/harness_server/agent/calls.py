@@ -14,11 +14,14 @@ from harness_protocol.values import CallStatus, Image, ScopeOffer
 from harness_server.agent import moves
 from harness_server.agent.gate import STALE, Ask, Cleared, Refused, Ruling, rule_on, shows
 from harness_server.agent.journal import Journal
-from harness_server.agent.state import OpenCall, State, Turn
-from harness_server.permissions.access import Edit, Read
+from harness_server.agent.state import State
+from harness_server.agent.touches import touches
+from harness_server.agent.turn import OpenCall, Turn
+from harness_server.permissions.access import Command, Edit, Read
 from harness_server.permissions.decide import Policy
 from harness_server.store.records import Private, Record, digest, new_id
 from harness_server.text import clean
+from harness_server.tools import content
 from harness_server.tools.tool import Context, Output, ToolError
 from harness_server.workspace.shells import Shells
 
@@ -95,8 +98,9 @@ class Calls:
         )
 
     def _policy(self) -> Policy:
-        place = self._place
-        return Policy(self._journal.state.mode, place.root, place.home, place.state, place.spill)
+        place, state = self._place, self._journal.state
+        readable = frozenset(map(Path, state.briefed.readable))
+        return Policy(state.mode, place.root, place.home, place.state, place.spill, readable)
 
     def _rule_on_next(self, calls: list[OpenCall], policy: Policy) -> list[Ruling]:
         """The first call's ruling and, if that is a free read, those of the free reads beside it."""
@@ -117,6 +121,7 @@ class Calls:
             shells=self._place.shells,
             env=self._place.env(),
             emit=lambda text: self._journal.delta(call.id, "tool_output", clean(text)),
+            past=self._journal,
         )
         try:
             return rule_on(call, self._offered, policy, context)
@@ -124,7 +129,12 @@ class Calls:
             return Refused("error", _unexpected(call, error))
 
     async def _run(self, batch: list[Cleared], policy: Policy) -> None:
-        starts = [Record(ev.ToolStarted(c.call.id, c.tool.name), once=f"start {c.call.id}") for c in batch]
+        starts = [
+            Record(
+                ev.ToolStarted(c.call.id, c.tool.name), Private(touched=c.touched), once=f"start {c.call.id}"
+            )
+            for c in batch
+        ]
         # If the mode changed while the gate was deciding, nothing starts and it decides again.
         if not await self._journal.record(
             lambda state: starts if state.mode == policy.mode else [], sync=not _is_free_read(batch[0])
@@ -154,6 +164,18 @@ class Calls:
         except Exception as error:
             output = Output(_unexpected(cleared.call, error), failed=True)
         self._finished[cleared.call.id] = _result(cleared.call, output, time.monotonic() - began)
+        if isinstance(cleared.access, Command):
+            result = self._finished[cleared.call.id]
+            self._finished[cleared.call.id] = replace(
+                result, private=await asyncio.to_thread(_aftermath, cleared)
+            )
+
+
+def _aftermath(command: Cleared) -> Private:
+    """A command may have made paths that it names, and changed files that the model need not be told of."""
+    touched, seen = touches(command.access, command.context.folder), command.context.seen
+    changed = tuple(path for path in touched if path in seen and content.differs(path, seen[path]))
+    return Private(touched=tuple(set(touched) - set(command.touched)), changed=changed)
 
 
 def _is_free_read(ruling: Ruling) -> bool:

@@ -9,7 +9,8 @@ from typing import Any
 import msgspec
 
 from harness_protocol.values import CallStatus, Preview
-from harness_server.agent.state import OpenCall
+from harness_server.agent.touches import touches
+from harness_server.agent.turn import OpenCall
 from harness_server.permissions.access import Access, Edit, Read
 from harness_server.permissions.decide import Policy, decide, may_show
 from harness_server.store.records import digest
@@ -26,6 +27,7 @@ class Cleared:
     arguments: Any
     access: Access
     context: Context
+    touched: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,8 @@ def _validate(call: OpenCall, offered: Collection[str], context: Context) -> Cle
         raise ToolError(f"Not run. {request.fault}")
     tool = TOOLS[request.tool]
     parsed = arguments.parse(tool, request.arguments)
-    return Cleared(call, tool, parsed, tool.access(parsed, context), context)
+    access = tool.access(parsed, context)
+    return Cleared(call, tool, parsed, access, context, touches(access, context.folder))
 
 
 def _propose(cleared: Cleared, policy: Policy) -> Proposal:

@@ -6,11 +6,12 @@ from typing import Protocol
 from harness_protocol.values import DeltaKind
 from harness_server.agent.state import State
 from harness_server.store.records import Record
+from harness_server.tools.tool import Past
 
 Decide = Callable[[State], Sequence[Record]]
 
 
-class Journal(Protocol):
+class Journal(Past, Protocol):
     @property
     def state(self) -> State: ...
 
@@ -21,5 +22,3 @@ class Journal(Protocol):
         """
 
     def delta(self, item_id: str, kind: DeltaKind, text: str) -> None: ...
-
-    async def blob(self, blob_id: str) -> bytes: ...

@@ -10,9 +10,10 @@ from harness_protocol.errors import HarnessError
 from harness_protocol.values import Failure, Limits
 from harness_server.agent import budget, moves
 from harness_server.agent.calls import Calls
+from harness_server.agent.compaction.compactor import Compactor
 from harness_server.agent.journal import Journal
-from harness_server.agent.state import Turn
 from harness_server.agent.step import Steps
+from harness_server.agent.turn import Turn
 from harness_server.text import clean
 
 log = structlog.get_logger()
@@ -23,18 +24,26 @@ class Agent:
     journal: Journal
     steps: Steps
     calls: Calls
+    compactor: Compactor
     limits: Callable[[], Limits]
 
     async def run(self) -> None:
-        """Works until no turn is running."""
-        while turn := self.journal.state.running:
+        """Works until no turn or compaction is running."""
+        state = self.journal.state
+        while state.has_work:
+            compacting = state.compacting
             try:
-                await self._move(turn)
+                if compacting:
+                    await self.compactor.run(compacting)
+                elif turn := state.running:
+                    await self._move(turn)
             except HarnessError as error:
-                await self._stop(error)
+                await self._stop(error, compacting)
             except Exception:
-                log.exception("turn failed", turn_id=turn.id)
-                await self._stop(HarnessError("Harness hit a bug. `harness daemon log` has the details."))
+                log.exception("turn failed")
+                await self._stop(
+                    HarnessError("Harness hit a bug. `harness daemon log` has the details."), compacting
+                )
 
     async def _move(self, turn: Turn) -> None:
         if turn.calls:
@@ -48,9 +57,15 @@ class Agent:
         else:
             await self.steps.take(turn, limits)
 
-    async def _stop(self, error: HarnessError) -> None:
+    async def _stop(self, error: HarnessError, compacting: str | None) -> None:
+        failure = Failure(error.kind, clean(error.message))
+        if compacting:
+            # If the turn needed this compaction, it stops with the reason. If not, the warning gives it.
+            why = failure.message if compacting == "request" else ""
+            await self.journal.record(partial(moves.give_up_compaction, why=why))
+        if compacting == "request":
+            return
         if error.kind == "no_credentials":
-            await self.journal.record([moves.pause("no_credentials", error.message)])
+            await self.journal.record([moves.pause("no_credentials", failure.message)])
         else:
-            failure = Failure(error.kind, clean(error.message))
             await self.journal.record(partial(moves.fail, failure=failure, close=self.calls.close))

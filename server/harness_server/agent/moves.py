@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from harness_protocol import events as ev
 from harness_protocol.values import Actor, CallStatus, EndReason, Failure, PauseReason
-from harness_server.agent.state import OpenCall, State
+from harness_server.agent.state import State
+from harness_server.agent.turn import OpenCall
 from harness_server.store.records import NOTHING, Private, Record, new_id
 
 # Gives a call that is cut short its result.
@@ -38,10 +39,35 @@ def fail(state: State, failure: Failure, close: Closer) -> list[Record]:
 
 def cancel(state: State, by: Actor | None, close: Closer) -> list[Record]:
     records = [Record(ev.MessageWithdrawn(message_id)) for message_id in state.inbox]
+    if state.compacting:
+        records.append(_not_compacted("It was cancelled."))
     if state.turn:
         notice = Private(notice="The user stopped that turn. Do not go on with it unless they ask.")
         records += [*_close_calls(state, by, close), Record(ev.TurnEnded("cancelled", None), notice)]
     return records
+
+
+def end_compaction(state: State, outcome: Record) -> list[Record]:
+    """Outside a turn, messages have waited for the compaction."""
+    queued = None if state.turn else next(iter(state.inbox), None)
+    return [outcome, *(start_turn(queued) if queued else ())]
+
+
+def give_up_compaction(state: State, why: str) -> list[Record]:
+    return end_compaction(state, _not_compacted(why)) if state.compacting else []
+
+
+def unsaid(state: State, records: list[Record]) -> list[Record]:
+    """Leaves out warnings about instruction files that were given while these were being made."""
+    return [record for record in records if not state.briefed.changed.intersection(record.private.changed)]
+
+
+def _not_compacted(why: str) -> Record:
+    return Record(
+        ev.Warned(
+            f"The conversation was not compacted, and is as it was. {why}".rstrip(), kind="compaction_failed"
+        )
+    )
 
 
 def _close_calls(state: State, by: Actor | None, close: Closer) -> list[Record]:

@@ -4,66 +4,24 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from msgspec.structs import replace
+import msgspec
 
 from harness_protocol import events as ev
-from harness_protocol.values import Image, Limits
-from harness_server.providers.conversation import (
-    AssistantMessage,
-    Call,
-    CallResult,
-    Message,
-    Native,
-    UserMessage,
-)
-from harness_server.store.records import Private, Record, StoredEnv
+from harness_protocol.values import Limits
+from harness_server.agent.briefed import Briefed
+from harness_server.agent.history import Entry, History
+from harness_server.agent.turn import Turn
+from harness_server.providers.conversation import AssistantMessage, CallResult, Native, UserMessage
+from harness_server.store.records import Briefing, Private, Record, StoredEnv
 
-
-@dataclass
-class OpenCall:
-    """A call that has no result yet."""
-
-    id: str
-    request: Call
-    approval: ev.ApprovalRequested | None = None
-    # What the person was shown, and whether they allowed it.
-    fingerprint: str | None = None
-    allowed: bool = False
-    started: bool = False
-
-
-@dataclass
-class Spent:
-    steps: int = 0
-    tokens: int = 0
-    cost: float = 0.0
-    seconds: float = 0.0
-
-
-@dataclass
-class Turn:
-    id: str
-    # The time of its latest event.
-    clock: datetime
-    paused: str | None = None
-    # The model has replied without a call, and nothing has come since.
-    answered: bool = False
-    calls: dict[str, OpenCall] = field(default_factory=dict)
-    started_calls: list[str] = field(default_factory=list)
-    spent: Spent = field(default_factory=Spent)
-    # Restarts of the daemon since a call last finished.
-    recoveries: int = 0
-
-    @property
-    def waiting(self) -> OpenCall | None:
-        """The call whose approval is pending."""
-        return next((call for call in self.calls.values() if call.approval), None)
+_RELOADED = "<harness>The user reloaded the instruction files. These replace the ones at the start.</harness>"
 
 
 @dataclass
 class State:
     folder: str | None = None
     root: str | None = None
+    bare: bool = False
     model: str = ""
     mode: str = ""
     effort: str | None = None
@@ -71,115 +29,123 @@ class State:
     prompt_id: str = ""
     env: StoredEnv = field(default_factory=lambda: StoredEnv({}, ()))
     turn: Turn | None = None
+    # Why a compaction is under way, if one is.
+    compacting: str | None = None
     # Messages that the model has not had yet, oldest first.
     inbox: dict[str, ev.UserMessage] = field(default_factory=dict)
-    history: list[Message] = field(default_factory=list)
-    image_ids: set[str] = field(default_factory=set)
-    notices: list[str] = field(default_factory=list)
+    history: History = field(default_factory=History)
+    # The daemon's own words, which wait for a point where they can join the history.
+    untold: list[Entry] = field(default_factory=list)
+    briefed: Briefed = field(default_factory=Briefed)
+    # Files as the model last saw them, and those that it knows have changed since.
     seen: dict[str, str] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, records: Iterable[Record]) -> "State":
-        state = cls()
-        for record in records:
-            state.apply(record)
-        return state
+    outdated: set[str] = field(default_factory=set)
 
     @property
     def running(self) -> Turn | None:
         return self.turn if self.turn and not self.turn.paused else None
 
     @property
+    def has_work(self) -> bool:
+        return bool(self.running or self.compacting)
+
+    @property
     def steering(self) -> list[ev.UserMessage]:
         return [message for message in self.inbox.values() if message.delivery == "steer"]
 
-    def apply(self, record: Record) -> None:
-        event, private = record.event, record.private
+    def fold(self, records: Iterable[Record]) -> "State":
+        for record in records:
+            self._apply(record.event, record.private)
+            if self.turn:
+                self._apply_in_turn(self.turn, record.event, record.private)
+        return self
+
+    def _apply(self, event: ev.Event, private: Private) -> None:
         if private.notice:
-            self.notices.append(private.notice)
-        if private.env:
-            self.env = private.env
+            self.untold.append(
+                Entry("notice", event.seq, UserMessage(f"<harness>{private.notice}</harness>"))
+            )
+        self.env = private.env or self.env
+        self.briefed.touched.update(private.touched)
         match event:
             case ev.SessionCreated():
-                self.folder, self.model, self.mode = event.folder, event.model, event.mode
+                self.folder, self.model, self.mode, self.bare = (
+                    event.folder,
+                    event.model,
+                    event.mode,
+                    event.bare,
+                )
                 self.effort, self.limits = event.effort, event.limits or Limits()
                 self.root, self.prompt_id = private.root, private.prompt_id or ""
             case ev.SessionConfigured():
                 self.model = event.model or self.model
                 self.mode = event.mode or self.mode
                 self.effort = event.effort or self.effort
+            case ev.Instructions() if private.briefing:
+                self._instruct(event, private.briefing)
+            case ev.FilesChanged():
+                self.outdated.update(event.paths)
+                self._tell()
             case ev.UserMessage():
                 self.inbox[event.message_id] = event
             case ev.MessageWithdrawn():
                 del self.inbox[event.message_id]
             case ev.TurnStarted():
                 self.turn = Turn(event.turn_id or "", datetime.fromisoformat(event.time))
-        if self.turn:
-            self._apply_in_turn(self.turn, event, private)
+            case ev.CompactionStarted():
+                self.compacting = event.reason
+            case ev.Compacted():
+                entries = msgspec.json.decode(private.history or "[]", type=list[Entry])
+                self.history, self.compacting = self.history.compacted(self.briefed.opening, entries), None
+                self.untold = [entry for entry in self.untold if entry.kind != "instructions"]
+                self.briefed.forget_nested()
+            case ev.Warned(kind="compaction_failed"):
+                self.compacting = None
+            case ev.Warned():
+                self.briefed.changed.update(private.changed)
+
+    def _instruct(self, event: ev.Instructions, briefing: Briefing) -> None:
+        if briefing.directory:
+            self.untold.append(Entry("instructions", event.seq, UserMessage(event.text)))
+            self._tell()
+        elif not self.history.entries:
+            self.history.opening = event.text
+        elif event.text != self.briefed.opening:
+            text = f"{_RELOADED}\n\n{event.text or 'There are none now.'}"
+            self.untold.append(Entry("instructions", event.seq, UserMessage(text)))
+        self.briefed.apply(event.text, briefing)
 
     def _apply_in_turn(self, turn: Turn, event: ev.Event, private: Private) -> None:
-        time = datetime.fromisoformat(event.time)
-        if private.recovered:
-            turn.recoveries += 1
-        elif not turn.paused:
-            turn.spent.seconds += max(0.0, (time - turn.clock).total_seconds())
-        turn.clock = time
+        turn.apply(event, private)
         match event:
             case ev.MessageDelivered():
                 message = self.inbox.pop(event.message_id)
-                self._tell_notices()
-                self._append(UserMessage(message.text, message.images), message.images)
-                turn.answered = False
+                self._tell()
+                self.history.append(Entry("user", message.seq, UserMessage(message.text, message.images)))
             case ev.AssistantMessage():
+                if not event.usage.estimated:
+                    self.history.measured = event.usage.input_tokens, self.history.tokens
                 native = Native(*private.native) if private.native else None
-                self._append(AssistantMessage(event.text, native=native))
-                turn.answered = not private.more
-                turn.spent.steps += 1
-                turn.spent.tokens += event.usage.input_tokens + event.usage.output_tokens
-                turn.spent.cost += event.cost or 0.0
+                self.history.append(Entry("reply", event.seq, AssistantMessage(event.text, native=native)))
+                self.briefed.touched.clear()
             case ev.ToolCall():
-                call = Call(private.wire_id or event.call_id, event.tool, event.arguments, private.fault)
-                reply = self.history[-1]
-                assert isinstance(reply, AssistantMessage), "a reply and its calls are committed together"
-                self.history[-1] = replace(reply, calls=(*reply.calls, call))
-                turn.calls[event.call_id] = OpenCall(event.call_id, call)
-                turn.answered = False
-            case ev.ApprovalRequested():
-                turn.calls[event.call_id].approval = event
-                turn.calls[event.call_id].fingerprint = private.fingerprint
-            case ev.ApprovalResolved():
-                turn.calls[event.call_id].approval = None
-                turn.calls[event.call_id].allowed = event.decision == "allow"
-            case ev.ToolStarted():
-                turn.calls[event.call_id].started = True
-                turn.started_calls.append(event.call_id)
+                self.history.add_call(turn.calls[event.call_id].request)
             case ev.ToolResult():
                 wire_id = turn.calls.pop(event.call_id).request.wire_id
-                self._append(
-                    CallResult(wire_id, event.output, event.status != "ok", event.images), event.images
-                )
+                result = CallResult(wire_id, event.output, event.status != "ok", event.images)
+                self.history.append(Entry("result", event.seq, result))
                 self.seen.update(private.seen or {})
-                if event.status != "unknown":
-                    turn.recoveries = 0
+                self.outdated.difference_update(private.seen or {})
+                self.outdated.update(private.changed)
                 if not turn.calls:
-                    self._tell_notices()
-            case ev.TurnPaused():
-                turn.paused = event.stop_reason
-            case ev.TurnResumed():
-                if turn.paused != "awaiting_human":
-                    turn.spent, turn.recoveries = Spent(), 0
-                turn.paused = None
-                if not turn.calls and not turn.answered:
-                    self._tell_notices()
+                    self._tell()
+            case ev.TurnResumed() if not turn.calls and not turn.answered:
+                self._tell()
             case ev.TurnEnded():
                 self.turn = None
 
-    def _append(self, message: Message, images: tuple[Image, ...] = ()) -> None:
-        self.history.append(message)
-        self.image_ids.update(image.blob_id for image in images)
-
-    def _tell_notices(self) -> None:
+    def _tell(self) -> None:
         # Only called where no request can be in flight, so that a reply follows exactly what it was sent.
-        if self.notices:
-            self._append(UserMessage("<harness>\n" + "\n".join(self.notices) + "\n</harness>"))
-            self.notices.clear()
+        for entry in self.untold:
+            self.history.append(entry)
+        self.untold.clear()

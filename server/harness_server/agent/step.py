@@ -2,42 +2,94 @@
 
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Literal
 
 from harness_protocol import events as ev
 from harness_protocol.values import Limits
+from harness_server.agent import moves
+from harness_server.agent.briefer import Briefer
+from harness_server.agent.compaction.compactor import no_room
+from harness_server.agent.history import weigh
 from harness_server.agent.journal import Journal
-from harness_server.agent.state import Turn
-from harness_server.providers.conversation import Prompt, Reply
+from harness_server.agent.turn import Turn
+from harness_server.agent.window import Gauge
+from harness_server.providers.conversation import Prompt, ProviderError, Reply
 from harness_server.providers.pool import Model
 from harness_server.store.records import Private, Record, new_id
 from harness_server.text import clip
 
+# Each pass after an overflow takes about half of what is left.
+MAX_PASSES = 4
+
 
 class Steps:
-    def __init__(self, journal: Journal, prompt: Prompt, open_model: Callable[[], Awaitable[Model]]) -> None:
+    def __init__(
+        self, journal: Journal, prompt: Prompt, briefer: Briefer, open_model: Callable[[], Awaitable[Model]]
+    ) -> None:
         self._journal = journal
         self._prompt = prompt
+        self._prompt_tokens = weigh(prompt)
+        self._briefer = briefer
         self._open_model = open_model
         self._images: dict[str, bytes] = {}
         self._warned_of_price: tuple[str, str] | None = None
 
+    def gauge(self, model: Model | None) -> Gauge:
+        window, output = (model.window, model.max_output_tokens) if model else (None, None)
+        return Gauge.read(self._journal.state.history, self._prompt_tokens, window, output)
+
     async def take(self, turn: Turn, limits: Limits) -> None:
-        state, model = self._journal.state, await self._open_model()
-        for blob_id in state.image_ids - self._images.keys():
-            self._images[blob_id] = await self._journal.blob(blob_id)
-        stream, began = _Stream(self._journal), time.monotonic()
+        """Makes one request, or starts the compaction that has to come first."""
+        model = await self._open_model()
+        if not await self._brief(turn, self.gauge(model)):
+            await self._journal.record([Record(ev.CompactionStarted("full"))])
+            return
         try:
-            reply = await model.reply(self._prompt, state.history, self._images, stream)
-        except BaseException:
-            stream.discard()
-            raise
-        records = _records(reply, stream.item_id, model.name, time.monotonic() - began)
-        if limits.cost and reply.cost is None and self._warned_of_price != (turn.id, model.name):
+            records = await self._request(model)
+        except ProviderError as error:
+            if error.kind != "context_overflow":
+                raise
+            if self._journal.state.history.passes >= MAX_PASSES:
+                raise no_room(self._journal.state, self._prompt, self.gauge(model)) from error
+            records = [Record(ev.CompactionStarted("overflow"))]
+        unpriced = isinstance(reply := records[0].event, ev.AssistantMessage) and reply.cost is None
+        if limits.cost and unpriced and self._warned_of_price != (turn.id, model.name):
             self._warned_of_price = turn.id, model.name
             message = f"The cost limit cannot hold: {model.name} has no known price. Set `prices` for it."
             records.append(Record(ev.Warned(message)))
         await self._journal.record(records)
+
+    async def _brief(self, turn: Turn, gauge: Gauge) -> bool:
+        """Adds the news to the history, unless the two together need a compaction."""
+        state, room = self._journal.state, gauge.room
+        if state.history.passes and not gauge.fits():
+            if state.history.passes > 1:
+                raise no_room(state, self._prompt, gauge)
+            return False
+        # Straight after a compaction, the news must make do with what is free.
+        share = gauge.free if state.history.passes else room and room // 2
+        news = await self._briefer.news(turn.id, share)
+        if not state.history.passes and not gauge.fits(news.tokens):
+            return False
+        if news.records:
+            await self._journal.record(partial(moves.unsaid, records=news.records))
+        self._briefer.told(news)
+        return True
+
+    async def _request(self, model: Model) -> list[Record]:
+        history = self._journal.state.history
+        if self._images.keys() != history.image_ids:
+            self._images = {
+                key: self._images.get(key) or await self._journal.blob(key) for key in history.image_ids
+            }
+        stream, began = _Stream(self._journal), time.monotonic()
+        try:
+            reply = await model.reply(self._prompt, history.messages, self._images, stream)
+        except BaseException:
+            stream.discard()
+            raise
+        return _records(reply, stream.item_id, model.name, time.monotonic() - began)
 
 
 class _Stream:

@@ -36,6 +36,7 @@ from harness_server.store.database import Database
 from harness_server.store.records import now
 from harness_server.store.store import Store
 from harness_server.workspace.reaper import Reaper
+from harness_server.workspace.watcher import Watcher
 
 log = structlog.get_logger()
 
@@ -83,13 +84,16 @@ async def _serve(home: Home, detached: bool) -> None:
 
 
 def _services(home: Home, stack: AsyncExitStack) -> Services:
-    database, providers, reaper = Database(home.database), Providers(), Reaper()
+    database, providers, reaper, watcher = Database(home.database), Providers(), Reaper(), Watcher()
     stack.callback(database.close)
     stack.callback(reaper.close)
     stack.push_async_callback(providers.close)
+    stack.push_async_callback(watcher.close)
     store, env = Store(database), dict(os.environ)
     keys = Keys(home.state / "keys.json", env)
-    return Services(home, env, store, Feeds(store), SettingsFile(home.config), keys, providers, reaper)
+    return Services(
+        home, env, store, Feeds(store), SettingsFile(home.config), keys, providers, reaper, watcher
+    )
 
 
 def _server_settings(file: SettingsFile) -> ServerSettings:
@@ -145,7 +149,7 @@ async def _keep_house(home: Home, sessions: Sessions, stopping: asyncio.Event) -
     while not stopping.is_set():
         with suppress(TimeoutError):
             await asyncio.wait_for(stopping.wait(), HOUSEKEEPING_SECONDS)
-        sessions.unload_idle()
+        sessions.let_go_of_idle()
         if not home.lock.exists() or not os.path.samestat(lock, os.stat(home.lock)):
             return
 

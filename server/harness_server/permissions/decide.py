@@ -17,6 +17,8 @@ class Policy:
     home: Path
     state: Path
     spill: Path
+    # Instruction files that the model was told to read on in.
+    readable: frozenset[Path] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ def decide(access: Access, policy: Policy) -> Verdict:
             return ALLOW
         case Read(path) | Edit(path) if path.is_relative_to(policy.state):
             return Verdict("deny", "Harness's own state is closed to tools in every mode")
+        case Read(path) if path in policy.readable:
+            return ALLOW
         case _ if policy.mode == "full-access":
             return ALLOW
         case Edit() | Command() if policy.mode == "read-only":

@@ -155,6 +155,9 @@ class Feeds:
         for sink in sinks:
             sink.notify("session/changed", body)
 
+    def has_subscribers(self, session_id: str) -> bool:
+        return session_id in self._subscriptions
+
     def forget(self, session_id: str) -> None:
         for table in (self._flights, self._published, self._stalls):
             table.pop(session_id, None)

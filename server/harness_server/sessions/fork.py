@@ -7,7 +7,8 @@ from msgspec import structs
 from harness_protocol import events as ev
 from harness_protocol.values import Actor
 from harness_server.agent import moves
-from harness_server.agent.state import OpenCall, State
+from harness_server.agent.state import State
+from harness_server.agent.turn import OpenCall
 from harness_server.sessions.log import stamp
 from harness_server.store.records import Record
 
@@ -20,7 +21,7 @@ def forked(source: list[Record], through: int, session_id: str, by: Actor) -> li
         last = max(n for n, record in enumerate(kept) if isinstance(record.event, ev.AssistantMessage))
         kept[last] = replace(kept[last], private=structs.replace(kept[last].private, native=None))
     copies = [replace(record, event=structs.replace(record.event, session_id=session_id)) for record in kept]
-    state = State.of(copies)
+    state = State().fold(copies)
     closing = [*moves.cancel(state, None, _close), Record(ev.SessionForked(source[0].event.session_id, by))]
     return [*copies, *stamp(closing, session_id, through, state.turn.id if state.turn else None)]
 

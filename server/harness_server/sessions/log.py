@@ -10,6 +10,7 @@ from harness_protocol import events as ev
 from harness_protocol.values import DeltaKind, SessionInfo
 from harness_server.agent.journal import Decide
 from harness_server.agent.state import State
+from harness_server.sessions import snapshots
 from harness_server.sessions.feeds import Feeds
 from harness_server.sessions.summary import summarise
 from harness_server.store.database import StorageError
@@ -66,6 +67,9 @@ class SessionLog:
     def delta(self, item_id: str, kind: DeltaKind, text: str) -> None:
         self._feeds.delta(self.info.session_id, item_id, kind, text)
 
+    async def events(self, after: int, through: int) -> list[ev.Event]:
+        return [record.event for record in await self._store.records(self.info.session_id, after, through)]
+
     async def blob(self, blob_id: str) -> bytes:
         return (await self._store.blob(self.info.session_id, blob_id))[0]
 
@@ -87,11 +91,12 @@ class SessionLog:
             info = summarise(before, records)
             bodies = await self._store.append(info, records, sync=sync)
             self.info = info
-            for record in records:
-                self.state.apply(record)
+            self.state.fold(records)
             events = [record.event for record in records]
             self._feeds.publish(events, bodies)
             if structs.replace(before, last_seq=info.last_seq, updated=info.updated) != info:
                 self._feeds.changed(info)
             self._on_commit()
+            if any(isinstance(event, ev.Compacted) for event in events):
+                await snapshots.save(self._store, info, self.state)
             return events

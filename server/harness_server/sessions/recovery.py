@@ -13,6 +13,11 @@ MAX_RECOVERIES = 3
 
 
 def recover(state: State) -> list[Record]:
+    # The turn comes first, so that the time that the daemon was down is not counted against it.
+    return [*_recover_turn(state), *moves.give_up_compaction(state, "The daemon stopped meanwhile.")]
+
+
+def _recover_turn(state: State) -> list[Record]:
     turn, mark = state.running, Private(recovered=True)
     if not turn:
         return []

@@ -1,7 +1,6 @@
 """Creates sessions, loads them when they are needed, and lets go of idle ones."""
 
 import asyncio
-import os
 import shutil
 import time
 from pathlib import Path
@@ -13,9 +12,10 @@ from harness_protocol import events as ev
 from harness_protocol.errors import Conflict, HarnessError, InvalidParams, Overloaded
 from harness_protocol.params import CreateSession, Fork, Resolve
 from harness_protocol.values import Actor
+from harness_server.agent.briefer import opening_record
 from harness_server.agent.prompt import build_prompt
-from harness_server.agent.state import State
 from harness_server.providers.conversation import Prompt
+from harness_server.sessions import snapshots
 from harness_server.sessions.environment import Environment, checked
 from harness_server.sessions.fork import forked
 from harness_server.sessions.log import stamp
@@ -23,12 +23,12 @@ from harness_server.sessions.recovery import recover
 from harness_server.sessions.services import Services, no_model, provider_of
 from harness_server.sessions.session import Session
 from harness_server.sessions.summary import BLANK, summarise
+from harness_server.settings.schema import InstructionSettings
 from harness_server.store.records import Private, Record, digest, new_id
-from harness_server.text import clean
 
 log = structlog.get_logger()
 
-IDLE_SECONDS = 300
+IDLE_SECONDS = 60
 
 
 class Sessions:
@@ -47,7 +47,7 @@ class Sessions:
         if self._closed:
             raise Overloaded("The daemon is stopping. Try again in a moment.", kind="stopping")
         if session := self._live.get(session_id):
-            session.used = time.monotonic()
+            session.touch()
             return session
         if session_id not in self._loading:
             self._loading[session_id] = asyncio.create_task(self._load(session_id))
@@ -63,22 +63,31 @@ class Sessions:
         if not model:
             raise no_model()
         provider_of(model, settings)
-        folder, root = await asyncio.to_thread(_locate, params.folder) if params.folder else (None, None)
+        reading = InstructionSettings(load="off") if params.bare else settings.instructions
+        place = await asyncio.to_thread(self._services.locate, params.folder, settings.instructions)
+        opening = await asyncio.to_thread(opening_record, place, reading)
+        folder, root = (str(place.folder), str(place.root)) if place.folder else (None, None)
         prompt = msgspec.json.encode(build_prompt(folder, params.tools))
         mode, effort = params.mode or settings.permissions.mode, params.effort or settings.effort
         created = ev.SessionCreated(folder, model, mode, effort, params.limits, params.tools, params.bare)
         records = [
             Record(created, Private(prompt_id=digest(prompt), root=root, env=env.stored())),
+            opening,
             *(Record(ev.Warned(warning)) for warning in loaded.warnings),
         ]
-        return await self._add(stamp(records, new_id(), 0, None), env, params.key, (digest(prompt), prompt))
+        session_id = await self._add(
+            stamp(records, new_id(), 0, None), env, params.key, (digest(prompt), prompt)
+        )
+        # Loaded at once, so that the watcher is under way before the first command.
+        await self.get(session_id)
+        return session_id
 
     async def fork(self, params: Fork, by: Actor) -> str:
         source = await self._store.info(params.session_id)
         through = params.seq or source.last_seq
         if through > source.last_seq:
             raise InvalidParams(f"`seq` is {through}, but the session's last event is {source.last_seq}.")
-        records = await self._store.records(source.session_id, through + 1)
+        records = await self._store.records(source.session_id, 0, through + 1)
         copy = await asyncio.to_thread(forked, records, through, new_id(), by)
         env = self._services.environments.get(source.session_id)
         key = params.key and f"fork {source.session_id} {params.key}"
@@ -118,9 +127,11 @@ class Sessions:
                 tasks.append(asyncio.create_task(session.log.record(recover, sync=True)))
         return tasks
 
-    def unload_idle(self) -> None:
+    def let_go_of_idle(self) -> None:
         for session in list(self._live.values()):
-            if not session.busy and time.monotonic() - session.used > IDLE_SECONDS:
+            if session.busy or self._services.feeds.has_subscribers(session.id):
+                session.touch()
+            elif time.monotonic() - session.used > IDLE_SECONDS:
                 self._unload(session.id)
 
     async def close(self) -> None:
@@ -146,7 +157,7 @@ class Sessions:
     async def _load(self, session_id: str) -> Session:
         try:
             info = await self._store.info(session_id)
-            state = await asyncio.to_thread(State.of, await self._store.records(session_id, info.last_seq))
+            state = await snapshots.load(self._store, info)
             prompt = msgspec.json.decode(await self._store.prompt(state.prompt_id), type=Prompt)
             if not state.folder:
                 _make_private(self._services.scratch(session_id))
@@ -156,21 +167,9 @@ class Sessions:
             del self._loading[session_id]
 
     def _unload(self, session_id: str) -> None:
-        self._live.pop(session_id, None)
+        if session := self._live.pop(session_id, None):
+            session.lookout.let_go()
         self._services.feeds.forget(session_id)
-
-
-def _locate(folder: str) -> tuple[str, str]:
-    """The real paths of a session's folder and of its project's root."""
-    if not os.path.isabs(folder) or "\0" in folder:
-        raise InvalidParams(f"`folder` must be an absolute path, and {folder!r} is not.", kind="bad_folder")
-    if not os.path.isdir(folder):
-        raise InvalidParams(f"{folder} is not a folder on the daemon's machine.", kind="bad_folder")
-    real = Path(os.path.realpath(folder))
-    if clean(str(real)) != str(real):
-        raise InvalidParams(f"The real path of {folder} is not UTF-8. Rename it.", kind="bad_folder")
-    root = next((parent for parent in (real, *real.parents) if os.path.exists(parent / ".git")), real)
-    return str(real), str(root)
 
 
 def _make_private(folder: Path) -> None:

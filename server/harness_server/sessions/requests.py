@@ -6,7 +6,8 @@ from harness_protocol.params import Configure, Resolve
 from harness_protocol.values import Actor
 from harness_server.agent import moves
 from harness_server.agent.gate import STALE
-from harness_server.agent.state import OpenCall, State
+from harness_server.agent.state import State
+from harness_server.agent.turn import OpenCall
 from harness_server.store.records import Private, Record, StoredEnv
 
 _MODE_NOTICES = {
@@ -18,9 +19,9 @@ _MODE_NOTICES = {
 
 
 def send(state: State, message: ev.UserMessage, blobs: dict[str, bytes], once: str | None) -> list[Record]:
-    if not state.turn:
+    if not state.turn and not state.compacting:
         return [Record(message, blobs=blobs, once=once), *moves.start_turn(message.message_id)]
-    if state.turn.paused in (None, "awaiting_human", "awaiting_child"):
+    if not state.turn or state.turn.paused in (None, "awaiting_human", "awaiting_child"):
         return [Record(message, blobs=blobs, once=once)]
     steering = ev.UserMessage(message.message_id, message.text, message.by, "steer", message.images)
     return [Record(steering, blobs=blobs, once=once), Record(ev.TurnResumed())]
@@ -38,6 +39,10 @@ def resume(state: State) -> list[Record]:
             approval_id=approval_id,
         )
     return [Record(ev.TurnResumed())]
+
+
+def compact(state: State) -> list[Record]:
+    return [] if state.compacting else [Record(ev.CompactionStarted("request"))]
 
 
 def waiting_on(state: State, approval_id: str) -> OpenCall | None:
@@ -69,6 +74,6 @@ def configure(state: State, change: Configure, by: Actor, env: StoredEnv) -> lis
     effort = change.effort if change.effort != state.effort else None
     if not (model or mode or effort or change.title or env != state.env):
         return []
-    notice = f"The mode is now {mode}. {_MODE_NOTICES[mode]}" if mode and state.history else None
+    notice = f"The mode is now {mode}. {_MODE_NOTICES[mode]}" if mode and state.history.entries else None
     private = Private(env=env if env != state.env else None, notice=notice)
     return [Record(ev.SessionConfigured(by, model, mode, effort, change.title), private)]

@@ -1,11 +1,13 @@
 """What all of a daemon's sessions share."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness_protocol.errors import InvalidParams
 from harness_protocol.home import Home
+from harness_server.instructions.load import Place, find_root
 from harness_server.providers import catalog
 from harness_server.providers.catalog import Provider
 from harness_server.providers.pool import Providers
@@ -13,9 +15,11 @@ from harness_server.sessions.environment import Environment
 from harness_server.sessions.feeds import Feeds
 from harness_server.settings.file import SettingsFile
 from harness_server.settings.keys import Key, Keys
-from harness_server.settings.schema import Settings
+from harness_server.settings.schema import InstructionSettings, Settings
 from harness_server.store.store import Store
+from harness_server.text import clean
 from harness_server.workspace.reaper import Reaper
+from harness_server.workspace.watcher import Watcher
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class Services:
     keys: Keys
     providers: Providers
     reaper: Reaper
+    watcher: Watcher
     # Kept here because they must outlast the unloading of an idle session.
     environments: dict[str, Environment] = field(default_factory=dict)
 
@@ -37,6 +42,26 @@ class Services:
 
     def scratch(self, session_id: str) -> Path:
         return self.home.path / "scratch" / session_id
+
+    def place(self, folder: str | None, root: str | None) -> Place:
+        if not folder:
+            return Place(None, None, self.home.path, Path.home())
+        return Place(Path(folder), Path(root or folder), self.home.path, Path.home())
+
+    def locate(self, folder: str | None, settings: InstructionSettings) -> Place:
+        """Checks a folder that a client named, and finds its project's root. Blocks."""
+        if folder is None:
+            return self.place(None, None)
+        if not os.path.isabs(folder) or "\0" in folder:
+            raise InvalidParams(
+                f"`folder` must be an absolute path, and {folder!r} is not.", kind="bad_folder"
+            )
+        if not os.path.isdir(folder):
+            raise InvalidParams(f"{folder} is not a folder on the daemon's machine.", kind="bad_folder")
+        real = os.path.realpath(folder)
+        if clean(real) != real:
+            raise InvalidParams(f"The real path of {folder} is not UTF-8. Rename it.", kind="bad_folder")
+        return self.place(real, str(find_root(Path(real), settings.root_markers)))
 
     def key(self, provider: Provider, client_env: Mapping[str, str]) -> Key | None:
         return self.keys.find(provider.name, provider.api_key_env, client_env)

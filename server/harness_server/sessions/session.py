@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
+from copy import copy
 from functools import partial
 from pathlib import Path
 
@@ -12,9 +13,12 @@ import structlog
 from harness_protocol import events as ev
 from harness_protocol.errors import HarnessError, InvalidParams
 from harness_protocol.params import Configure, Resolve
+from harness_protocol.results import ContextUse, Explanation
 from harness_protocol.values import Actor, SessionInfo
-from harness_server.agent import budget, moves
+from harness_server.agent import budget, moves, window
+from harness_server.agent.briefer import Briefer, opening_record
 from harness_server.agent.calls import Calls, Workplace
+from harness_server.agent.compaction.compactor import Compactor
 from harness_server.agent.loop import Agent
 from harness_server.agent.state import State
 from harness_server.agent.step import Steps
@@ -24,6 +28,7 @@ from harness_server.providers.pool import Model
 from harness_server.sessions import requests
 from harness_server.sessions.environment import Environment, checked
 from harness_server.sessions.log import SessionLog
+from harness_server.sessions.lookout import Lookout
 from harness_server.sessions.services import Services, provider_of
 from harness_server.settings.schema import Settings
 from harness_server.store.records import Record
@@ -57,16 +62,25 @@ class Session:
             env=self._command_env,
         )
         self._calls = Calls(self.log, place, [tool.name for tool in prompt.tools])
+        self._folder, self._prompt, self._place = folder, prompt, services.place(state.folder, state.root)
+        briefer = Briefer(self.log, self._place, self._shells)
+        self.lookout = Lookout(services.watcher, self.log, self._place, briefer)
         self._agent = Agent(
             self.log,
-            Steps(self.log, prompt, self._open_model),
+            Steps(self.log, prompt, briefer, self._open_model),
             self._calls,
+            Compactor(self.log, prompt, self._open_model),
             limits=lambda: budget.in_force(self._settings().limits, state.limits),
         )
 
     @property
     def busy(self) -> bool:
         return bool(self._task or self._halts or self.log.writes or self._shells.busy)
+
+    def touch(self) -> None:
+        self.used = time.monotonic()
+        if not self._halts:
+            self.lookout.hold(self._folder)
 
     async def send(self, message: ev.UserMessage, blobs: dict[str, bytes], key: str | None) -> ev.UserMessage:
         once = f"send {key}" if key else None
@@ -81,6 +95,29 @@ class Session:
 
     async def resume(self) -> None:
         await self.log.write(requests.resume)
+
+    async def compact(self) -> None:
+        await self.log.write(requests.compact)
+
+    async def context(self) -> ContextUse:
+        model = None
+        with suppress(HarnessError):
+            model = await self._open_model(self._services.settings.last_good())
+        history, gauge = copy(self._state.history), self._agent.steps.gauge(model)
+        # Before the first message the opening block is in no entry yet.
+        total = gauge.size if history.entries else gauge.fixed
+        parts = await asyncio.to_thread(window.parts, history, self._prompt, total)
+        return ContextUse(parts, total, gauge.window, gauge.limit)
+
+    async def reload_instructions(self) -> Explanation:
+        settings = (
+            self._state.briefed.settings
+            if self._state.bare
+            else self._services.settings.load().settings.instructions
+        )
+        (event,) = await self.log.write([await asyncio.to_thread(opening_record, self._place, settings)])
+        assert isinstance(event, ev.Instructions)
+        return Explanation(self._state.folder, self._state.root, event.text, event.warnings, event.files)
 
     async def resolve(self, answer: Resolve, by: Actor) -> ev.ApprovalResolved | None:
         """None if another answer came first."""
@@ -108,7 +145,7 @@ class Session:
         self._services.environments[self.id] = self._env.updated(supplied)
 
     async def cancel(self, by: Actor | None) -> None:
-        if not self._state.turn:
+        if not self._state.turn and not self._state.compacting:
             return
         async with self._halted():
             if turn := self._state.turn:
@@ -128,6 +165,7 @@ class Session:
         """Stops work but not the turn, which the next daemon takes up."""
         async with self._halted():
             self._halts += 1
+            self.lookout.let_go()
             await self._shells.stop_jobs()
             with suppress(HarnessError):
                 await self.log.write(self._calls.uncommitted)
@@ -148,8 +186,8 @@ class Session:
             self._wake()
 
     def _wake(self) -> None:
-        self.used = time.monotonic()
-        if self._state.running and not self._task and not self._halts:
+        self.touch()
+        if self._state.has_work and not self._task and not self._halts:
             self._task = asyncio.create_task(self._work(), name=f"session {self.id}")
 
     async def _work(self) -> None:
@@ -189,8 +227,8 @@ class Session:
     def _command_env(self) -> Mapping[str, str]:
         return self._env.for_commands(self._services.daemon_env, self._key_variables())
 
-    async def _open_model(self) -> Model:
-        state, settings = self._state, self._settings()
+    async def _open_model(self, settings: Settings | None = None) -> Model:
+        state, settings = self._state, settings or self._settings()
         if state.model.partition("/")[0] not in catalog.names(settings):
             # The provider may have been added, and chosen, since this turn began.
             settings = self._turn_settings = self._services.settings.load().settings

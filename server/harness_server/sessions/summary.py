@@ -42,7 +42,12 @@ def _changes(info: SessionInfo, event: ev.Event) -> dict[str, object]:
             return {"status": "paused", "stop_reason": event.stop_reason}
         case ev.TurnEnded():
             return {"status": "idle", "stop_reason": event.stop_reason}
-        case ev.AssistantMessage():
+        case ev.CompactionStarted():
+            return {"compacting": True}
+        case ev.Warned(kind="compaction_failed"):
+            return {"compacting": False}
+        case ev.AssistantMessage() | ev.Compacted():
             cost = None if info.cost is None or event.cost is None else info.cost + event.cost
-            return {"usage": info.usage + event.usage, "cost": cost}
+            compacting = info.compacting and not isinstance(event, ev.Compacted)
+            return {"usage": info.usage + event.usage, "cost": cost, "compacting": compacting}
     return {}

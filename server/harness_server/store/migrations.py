@@ -7,7 +7,8 @@ MIGRATIONS = [
     CREATE TABLE sessions (
         id TEXT PRIMARY KEY,
         folder TEXT,
-        status TEXT NOT NULL,
+        -- Whether the next daemon has a turn or a compaction to see to.
+        at_work INTEGER NOT NULL,
         updated TEXT NOT NULL,
         info BLOB NOT NULL,
         key TEXT UNIQUE
@@ -41,6 +42,14 @@ MIGRATIONS = [
         id TEXT NOT NULL,
         data BLOB NOT NULL,
         PRIMARY KEY (session_id, id)
+    );
+
+    -- The fold as of a session's last compaction. Only a cache: one in another `shape` is passed over.
+    CREATE TABLE snapshots (
+        session_id TEXT PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
+        seq INTEGER NOT NULL,
+        shape TEXT NOT NULL,
+        data BLOB NOT NULL
     );
 
     -- System prompts with their tool schemas, by hash, shared between sessions.

@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import Any
 
 from msgspec import Struct
 
@@ -16,6 +17,15 @@ class StoredEnv(Struct, frozen=True):
 
     kept: dict[str, str]
     withheld: tuple[str, ...]
+
+
+class Briefing(Struct, frozen=True, omit_defaults=True):
+    """Behind an `instructions` event. An opening block has `settings`, and a nested one `directory`."""
+
+    sources: dict[str, str]
+    readable: tuple[str, ...]
+    directory: str | None = None
+    settings: dict[str, Any] | None = None
 
 
 class Private(Struct, frozen=True, omit_defaults=True):
@@ -35,6 +45,14 @@ class Private(Struct, frozen=True, omit_defaults=True):
     fingerprint: str | None = None
     # tool_result: the digests of files as the model now knows them
     seen: dict[str, str] | None = None
+    # tool_started, tool_result: the paths below the folder that the call names
+    touched: tuple[str, ...] = ()
+    # tool_result: files that the model had read and has now changed by name; warning: instruction files
+    changed: tuple[str, ...] = ()
+    # instructions
+    briefing: Briefing | None = None
+    # compacted: the entries of the new history, as JSON
+    history: str | None = None
     # warning, turn_paused: the daemon has just started, and found the turn running
     recovered: bool = False
     # any event: words of the daemon's own for the model, told before its next step

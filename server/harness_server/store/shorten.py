@@ -17,8 +17,11 @@ def shorten(body: bytes, limit: int = MAX_PAYLOAD) -> bytes:
     event["whole_blob_id"] = f"{EVENT_BLOB}{event['seq']}"
     short = msgspec.json.encode(_cut(event, min(16 * KIB, limit // 16)))
     if len(short) > limit:
-        # Many values rather than long ones. Only a call's arguments are free to have that shape.
-        short = msgspec.json.encode(_cut(event | {"arguments": {}}, 256))
+        # Many values rather than long ones.
+        emptied = {
+            key: type(event[key])() for key in ("arguments", "files", "warnings", "paths") if key in event
+        }
+        short = msgspec.json.encode(_cut(event | emptied, 256))
     return short
 
 

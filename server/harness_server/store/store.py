@@ -52,7 +52,7 @@ class Store:
                 return earlier
             db.execute(
                 "INSERT INTO sessions VALUES (?, ?, ?, ?, ?, ?)",
-                (info.session_id, info.folder, info.status, info.updated, _encode(info), key),
+                (info.session_id, info.folder, _at_work(info), info.updated, _encode(info), key),
             )
             if prompt:
                 db.execute("INSERT OR IGNORE INTO prompts VALUES (?, ?)", prompt)
@@ -71,8 +71,8 @@ class Store:
 
         def work(db: Connection) -> list[bytes]:
             db.execute(
-                "UPDATE sessions SET status = ?, updated = ?, info = ? WHERE id = ?",
-                (info.status, info.updated, _encode(info), info.session_id),
+                "UPDATE sessions SET at_work = ?, updated = ?, info = ? WHERE id = ?",
+                (_at_work(info), info.updated, _encode(info), info.session_id),
             )
             for record in records:
                 _track_approval(db, record.event)
@@ -95,7 +95,7 @@ class Store:
         return _decode_info(rows[0])
 
     async def running(self) -> list[SessionInfo]:
-        rows = await self._column("SELECT info FROM sessions WHERE status = 'running'")
+        rows = await self._column("SELECT info FROM sessions WHERE at_work")
         return [_decode_info(row) for row in rows]
 
     async def sessions(
@@ -121,11 +121,11 @@ class Store:
         page = [_decode_info(info) for _, info in _fitting(enumerate(rows[:limit]))]
         return page, f"{page[-1].updated} {page[-1].session_id}" if len(rows) > len(page) else None
 
-    async def records(self, session_id: str, through: int) -> list[Record]:
+    async def records(self, session_id: str, after: int, through: int) -> list[Record]:
         def work(db: Connection) -> list[Record]:
             rows = db.execute(
-                "SELECT body, private FROM events WHERE session_id = ? AND seq <= ? ORDER BY seq",
-                (session_id, through),
+                "SELECT body, private FROM events WHERE session_id = ? AND seq > ? AND seq <= ? ORDER BY seq",
+                (session_id, after, through),
             )
             return [
                 Record(_decode_event(body), _decode_private(private) if private else NOTHING)
@@ -133,6 +133,15 @@ class Store:
             ]
 
         return await self._database.read(work)
+
+    async def save_snapshot(self, session_id: str, seq: int, shape: str, data: bytes) -> None:
+        query, values = "INSERT OR REPLACE INTO snapshots VALUES (?, ?, ?, ?)", (session_id, seq, shape, data)
+        await self._database.write(lambda db: db.execute(query, values).rowcount, sync=False)
+
+    async def snapshot(self, session_id: str) -> tuple[int, str, bytes] | None:
+        query = "SELECT seq, shape, data FROM snapshots WHERE session_id = ?"
+        rows = await self._database.read(lambda db: db.execute(query, (session_id,)).fetchall())
+        return rows[0] if rows else None
 
     async def page(
         self, session_id: str, after: int | None, before: int | None, limit: int
@@ -224,6 +233,10 @@ class Store:
 
     async def _column(self, query: str, *values: object) -> list[bytes]:
         return await self._database.read(lambda db: [row[0] for row in db.execute(query, values)])
+
+
+def _at_work(info: SessionInfo) -> bool:
+    return info.status == "running" or info.compacting
 
 
 def _session_with_key(db: Connection, key: str | None) -> str | None:

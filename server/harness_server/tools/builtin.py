@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from harness_server.tools import edit_file, job, list_files, read_file, search, shell, write_file
+from harness_server.tools import edit_file, history, job, list_files, read_file, search, shell, write_file
 from harness_server.tools.tool import Tool
 
 _IN_ORDER: tuple[Tool[Any], ...] = (
@@ -13,5 +13,6 @@ _IN_ORDER: tuple[Tool[Any], ...] = (
     list_files.TOOL,
     shell.TOOL,
     job.TOOL,
+    history.TOOL,
 )
 TOOLS: dict[str, Tool[Any]] = {tool.name: tool for tool in _IN_ORDER}

@@ -49,6 +49,15 @@ def load(file: BinaryIO) -> tuple[bytes | None, str]:
     return None, f"{status.st_size}:{status.st_mtime_ns}"
 
 
+def differs(path: str, seen: str) -> bool:
+    """Whether a file is gone, or is not what the digest was taken of."""
+    try:
+        with open_regular(path) as file:
+            return seen not in ("", load(file)[1])
+    except OSError:
+        return True
+
+
 def decoded(file: BinaryIO, patience: Patience) -> Iterator[str]:
     """`text.decode`, a piece at a time. Raises `TimeoutError` when patience is over."""
     for piece in webencodings.iter_decode(iter(lambda: file.read(_CHUNK) or b"", b""), "utf-8")[0]:

@@ -23,7 +23,9 @@ _SECONDS = 30
 class Arguments(Struct, frozen=True):
     path: str
     offset: Annotated[int, Meta(ge=0, description="First line (or PDF page). Default 1")] = 1
-    limit: Annotated[int, Meta(ge=0, description=f"Most lines (or pages). Default {DEFAULT_LINES}")] = DEFAULT_LINES
+    limit: Annotated[int, Meta(ge=0, description=f"Most lines (or pages). Default {DEFAULT_LINES}")] = (
+        DEFAULT_LINES
+    )
 
 
 def _read(args: Arguments, ctx: Context, patience: Patience) -> Output:

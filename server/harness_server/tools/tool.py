@@ -3,10 +3,11 @@
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from msgspec import Struct
 
+from harness_protocol.events import Event
 from harness_protocol.values import Preview
 from harness_server.images import Picture
 from harness_server.permissions.access import Access
@@ -22,6 +23,14 @@ class ToolError(Exception):
     """The call failed. The message goes to the model, and says how to recover."""
 
 
+class Past(Protocol):
+    """The session's own log."""
+
+    async def events(self, after: int, through: int) -> list[Event]: ...
+
+    async def blob(self, blob_id: str) -> bytes: ...
+
+
 @dataclass(frozen=True)
 class Context:
     call_id: str
@@ -35,6 +44,7 @@ class Context:
     env: Mapping[str, str]
     # Sends live output to the clients. Call it on the event loop.
     emit: Callable[[str], None]
+    past: Past
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,8 @@ class Process:
         self.exited = asyncio.Event()
         # So has everything that it left running.
         self.gone = asyncio.Event()
+        # By the clock that files are stamped with.
+        self.began, self.ended = time.time(), float("inf")
         self._reaper = reaper
         self._loop = asyncio.get_running_loop()
         self._stopping = threading.Event()
@@ -68,7 +70,7 @@ class Process:
         try:
             child = self._spawn(argv, cwd, env)
         except (OSError, ValueError) as error:
-            self.start_error = error
+            self.start_error, self.ended = error, self.began
             self._announce(self.exited, self.gone)
             return
         with open(self._pipe, "rb", buffering=0) as pipe:
@@ -77,6 +79,7 @@ class Process:
                 self._reaper.release(child.pid)
                 self.output.close()
             finally:
+                self.ended = time.time()
                 self._announce(self.exited, self.gone)
             # A program that detached itself may still hold the pipe, and closing it would kill that program.
             while pipe.read(_CHUNK):

@@ -32,6 +32,9 @@ _LIVE_SECONDS = 0.1
 _LIVE_BUDGET = 200_000
 _LIVE_GLIMPSE = 500
 _ENDED_JOBS_KEPT = 20
+_RECENT_SECONDS = 60
+# Files are stamped from a clock that advances only every few milliseconds.
+_STAMP_LAG = 0.01
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,7 @@ class Shells:
         self._spill = spill
         self._numbers = itertools.count(1)
         self.jobs: dict[int, Job] = {}
+        self._recent: list[Process] = []
 
     @property
     def busy(self) -> bool:
@@ -67,7 +71,17 @@ class Shells:
     def start(self, launch: Launch) -> Process:
         """The caller must see the process end, stop it, or `keep` it."""
         output = capture.Capture(self._spill_file(launch.call_id))
-        return Process(self._reaper, _argv(launch), launch.cwd, {**launch.env, **_UNATTENDED}, output)
+        process = Process(self._reaper, _argv(launch), launch.cwd, {**launch.env, **_UNATTENDED}, output)
+        self._recent = [
+            *(each for each in self._recent[-200:] if each.ended > process.began - _RECENT_SECONDS),
+            process,
+        ]
+        return process
+
+    def ran_at(self, time: float) -> bool:
+        """Whether a command or job was running at a recent time on a file's stamp."""
+        processes = itertools.chain(reversed(self._recent), (job.process for job in self.jobs.values()))
+        return any(each.began - _STAMP_LAG <= time <= each.ended for each in processes)
 
     def keep(self, launch: Launch, process: Process) -> Job:
         """Lets a process outlive its call, as a job."""

@@ -97,6 +97,17 @@ async def resume(caller: Caller, params: p.InSession) -> r.Done:
     return r.Done()
 
 
+@handles(m.SESSION_COMPACT)
+async def compact(caller: Caller, params: p.InSession) -> r.Done:
+    await (await caller.sessions.get(params.session_id)).compact()
+    return r.Done()
+
+
+@handles(m.SESSION_CONTEXT)
+async def context(caller: Caller, params: p.InSession) -> r.ContextUse:
+    return await (await caller.sessions.get(params.session_id)).context()
+
+
 @handles(m.SESSION_CONFIGURE)
 async def configure(caller: Caller, params: p.Configure) -> SessionInfo:
     session = await caller.sessions.get(params.session_id)

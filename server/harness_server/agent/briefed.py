@@ -1,0 +1,48 @@
+"""What a session has been told of its instruction files, as part of the fold."""
+
+from dataclasses import dataclass, field
+
+import msgspec
+
+from harness_server.settings.schema import InstructionSettings
+from harness_server.store.records import Briefing
+
+
+@dataclass
+class Briefed:
+    """Paths are real ones."""
+
+    settings: InstructionSettings = field(default_factory=InstructionSettings)
+    # The latest opening block. After a reload, the history has an older one until it is compacted.
+    opening: str = ""
+    opening_files: set[str] = field(default_factory=set)
+    # The text of every file as it was first told.
+    sources: dict[str, str] = field(default_factory=dict)
+    # The files and directories whose text the model has now.
+    told: set[str] = field(default_factory=set)
+    announced: set[str] = field(default_factory=set)
+    # Paths that calls have touched since the model's last reply, and directories that a reload left to tell.
+    touched: set[str] = field(default_factory=set)
+    to_tell_again: set[str] = field(default_factory=set)
+    # Files that were cut or left out for size, which the model may read unasked.
+    readable: set[str] = field(default_factory=set)
+    # Files whose change the user has been warned of.
+    changed: set[str] = field(default_factory=set)
+
+    def apply(self, text: str, briefing: Briefing) -> None:
+        if briefing.directory is None:
+            self.settings = msgspec.convert(briefing.settings, InstructionSettings)
+            self.opening, self.opening_files = text, set(briefing.sources)
+            self.to_tell_again |= self.announced
+            self.sources, self.told, self.announced, self.changed = {}, set(), set(), set()
+        else:
+            self.announced.add(briefing.directory)
+            self.to_tell_again.discard(briefing.directory)
+            # If this request overflows and is compacted, the directory must be told again.
+            self.touched.add(briefing.directory)
+        self.sources |= briefing.sources
+        self.told.update(briefing.sources)
+        self.readable.update(briefing.readable)
+
+    def forget_nested(self) -> None:
+        self.told, self.announced, self.to_tell_again = set(self.opening_files), set(), set()

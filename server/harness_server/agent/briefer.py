@@ -1,0 +1,166 @@
+"""News from the disk: nested instruction files, and changes to files that the model has been given."""
+
+import asyncio
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from harness_protocol import events as ev
+from harness_server.agent.history import weigh_message
+from harness_server.agent.journal import Journal
+from harness_server.instructions import load
+from harness_server.instructions.load import Block, Place
+from harness_server.providers.conversation import UserMessage
+from harness_server.providers.outcome import BYTES_PER_TOKEN
+from harness_server.settings.schema import InstructionSettings
+from harness_server.store.records import Briefing, Private, Record
+from harness_server.text import clean
+from harness_server.tools import content
+from harness_server.workspace.shells import Shells
+from harness_server.workspace.watcher import Change
+
+MAX_FILES_NAMED = 20
+
+
+def opening_record(place: Place, settings: InstructionSettings) -> Record:
+    """Blocks."""
+    block = load.opening(place, settings)
+    return _record(block, Briefing(block.sources, block.readable, settings=msgspec.to_builtins(settings)))
+
+
+def _record(block: Block, briefing: Briefing) -> Record:
+    return Record(ev.Instructions(block.files, block.warnings, block.text), Private(briefing=briefing))
+
+
+@dataclass
+class News:
+    turn_id: str
+    # What was taken from the watcher's notes.
+    written: set[Path]
+    suspects: set[str]
+    records: list[Record] = field(default_factory=list)
+
+    @property
+    def tokens(self) -> int:
+        texts = (
+            r.event.text if isinstance(r.event, ev.Instructions) else r.private.notice for r in self.records
+        )
+        return sum(weigh_message(UserMessage(text)) for text in texts if text)
+
+
+class Briefer:
+    def __init__(self, journal: Journal, place: Place, shells: Shells) -> None:
+        self._journal = journal
+        self._place = place
+        self._shells = shells
+        # From the watcher: directories written while a command ran, and read files that may have changed.
+        self._written: set[Path] = set()
+        self._suspects: set[str] = set()
+        self._stamps: dict[str, tuple[int, int, str]] = {}
+        self._warned: set[str] = set()
+        self._checked_turn: str | None = None
+
+    def notice(self, changes: Sequence[Change]) -> bool:
+        """Takes the watcher's word, and says whether an instruction file may be among the changes."""
+        state, concerned = self._journal.state, False
+        names = {os.path.basename(name) for name in (*state.briefed.settings.files, "CLAUDE.local.md")}
+        for change in changes:
+            if self._shells.ran_at(change.time):
+                self._written.add(change.path.parent)
+            if (path := str(change.path)) in state.seen:
+                self._suspects.add(path)
+            concerned = concerned or change.path.name in names or path in state.briefed.sources
+        return concerned
+
+    async def news(self, turn_id: str, room: int | None) -> News:
+        """What the model should hear before its next request, in about `room` tokens."""
+        state = self._journal.state
+        # The watcher does not see ignored files, nor anything while the session is idle.
+        first = self._checked_turn != turn_id
+        news = News(turn_id, set(self._written), set(state.seen if first else self._suspects))
+        touched = [*news.written, *map(Path, state.briefed.touched | state.briefed.to_tell_again)]
+
+        def gather() -> list[Record]:
+            edits = self.instruction_changes() if first else []
+            return [*edits, *self._changed_files(news.suspects), *self._nested(touched, room)]
+
+        if touched or news.suspects or first:
+            news.records = await asyncio.to_thread(gather)
+        return news
+
+    def told(self, news: News) -> None:
+        self._written -= news.written
+        self._suspects -= news.suspects
+        self._checked_turn = news.turn_id
+        for record in news.records:
+            if isinstance(record.event, ev.Instructions):
+                self._warned.update(record.event.warnings)
+            elif isinstance(record.event, ev.Warned):
+                self._warned.add(record.event.message)
+
+    def instruction_changes(self) -> list[Record]:
+        """A warning for each file that differs from what the session was told. Blocks."""
+        state = self._journal.state
+        briefed, sources = state.briefed, dict(state.briefed.sources)
+        changed = {path: "changed" for path, text in sources.items() if load.source(Path(path)) != text}
+        changed |= dict.fromkeys(
+            load.opening(self._place, briefed.settings).sources.keys() - sources, "is new"
+        )
+        return [
+            Record(
+                ev.Warned(
+                    f"{path} {how if os.path.lexists(path) else 'is gone'}. That applies from the next "
+                    "session, or now with /instructions reload (`harness sessions reload`).",
+                    kind="instructions_changed",
+                ),
+                Private(changed=(path,)),
+            )
+            for path, how in sorted(changed.items())
+            if path not in briefed.changed
+        ]
+
+    def _nested(self, touched: list[Path], room: int | None) -> list[Record]:
+        briefed = self._journal.state.briefed
+        characters = None if room is None else room * (BYTES_PER_TOKEN - 1)
+        records = []
+        for directory, block in load.below(
+            self._place, briefed.settings, touched, briefed.told, briefed.sources, characters
+        ):
+            if block.text:
+                briefing = Briefing(block.sources, block.readable, clean(str(directory)))
+                records.append(_record(block, briefing))
+            else:
+                records += [
+                    Record(ev.Warned(warning)) for warning in block.warnings if warning not in self._warned
+                ]
+        return records
+
+    def _changed_files(self, suspects: set[str]) -> list[Record]:
+        state = self._journal.state
+        changed = sorted(path for path in suspects - state.outdated if self._differs(path, state.seen[path]))
+        if not changed:
+            return []
+        folder = self._place.folder
+        names = [
+            os.path.relpath(path, folder) if folder and folder in Path(path).parents else path
+            for path in changed
+        ]
+        more = f" and {len(names) - MAX_FILES_NAMED} more" if len(names) > MAX_FILES_NAMED else ""
+        # As JSON strings, so that a file's name cannot pass for more of the notice.
+        listed = msgspec.json.encode(names[:MAX_FILES_NAMED]).decode().replace("<", "\\u003c")
+        notice = f"These files changed on disk after you read them, so read them again: {listed}{more}"
+        return [Record(ev.FilesChanged(tuple(changed)), Private(notice=notice))]
+
+    def _differs(self, path: str, seen: str) -> bool:
+        try:
+            status = os.stat(path)
+        except OSError:
+            return True
+        stamp = status.st_ctime_ns, status.st_size, seen
+        if self._stamps.get(path) != stamp and content.differs(path, seen):
+            return True
+        self._stamps[path] = stamp
+        return False

@@ -1,0 +1,1 @@
+"""Makes room in the model's window. The log keeps everything."""

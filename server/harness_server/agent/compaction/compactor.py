@@ -1,0 +1,100 @@
+"""One compaction. Until it commits, nothing has changed."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+import msgspec
+
+from harness_protocol import events as ev
+from harness_protocol.errors import HarnessError
+from harness_server.agent import moves, window
+from harness_server.agent.compaction import plan
+from harness_server.agent.compaction.summarise import Summariser, mechanical_notes
+from harness_server.agent.history import Entry, weigh, weigh_all
+from harness_server.agent.journal import Journal
+from harness_server.agent.state import State
+from harness_server.agent.window import Gauge
+from harness_server.providers.conversation import Prompt, ProviderError
+from harness_server.providers.pool import Model
+from harness_server.store.records import Private, Record
+
+# With less room than this for the conversation, a summary could not hold the task.
+MIN_ROOM = 250
+# What a request for a summary may take when the window is not known.
+USUAL_REQUEST = 60_000
+# After an overflow, a history is not squeezed below this at first: the server may have miscounted.
+OVERFLOW_FLOOR = 2000
+
+
+def no_room(state: State, prompt: Prompt, gauge: Gauge) -> HarnessError:
+    return HarnessError(
+        f"The conversation does not fit the model's window, and compacting gains no room. "
+        f"{window.describe(state.history, prompt, gauge)} Use a model with a larger window, or "
+        "start a session with a lower `instructions.max_bytes`.",
+        kind="context_overflow",
+    )
+
+
+class Compactor:
+    def __init__(self, journal: Journal, prompt: Prompt, open_model: Callable[[], Awaitable[Model]]) -> None:
+        self._journal = journal
+        self._prompt = prompt
+        self._open_model = open_model
+
+    async def run(self, reason: str) -> None:
+        """Raises `HarnessError`, and then leaves it to the caller to say that the compaction failed."""
+        state, model = self._journal.state, await self._open_model()
+        history, prompt_tokens = state.history, weigh(self._prompt)
+        gauge = Gauge.read(history, prompt_tokens, model.window, model.max_output_tokens)
+        planned, entries = len(history.entries), plan.portable(history.without_opening())
+        if not entries:
+            raise HarnessError("There is nothing to compact yet.")
+        size = await asyncio.to_thread(weigh_all, entries)
+        room = gauge.room if gauge.room is not None else max(size, OVERFLOW_FLOOR)
+        if room < MIN_ROOM:
+            raise no_room(state, self._prompt, gauge)
+        if reason == "overflow":
+            room = min(room, max(size * 3 // 4, OVERFLOW_FLOOR >> history.passes))
+
+        summariser, notes = Summariser(self._journal, model), None
+        kept = await asyncio.to_thread(plan.put_aside, entries, room // 2)
+        # By the server's count, which may be far above the estimate.
+        left = (gauge.size - gauge.fixed) / gauge.scale - (size - weigh_all(kept))
+        if reason != "full" or left > room // 2:
+            cut = await asyncio.to_thread(plan.cut, entries, room // 2, room)
+            kept = cut.tail
+            if cut.head:
+                request = room if reason == "overflow" else int((gauge.limit or USUAL_REQUEST) / gauge.scale)
+                notes = await self._notes(summariser, cut, request, reason)
+                kept = [plan.summary_entry(cut, notes), *kept]
+        if kept == entries and reason == "request":
+            raise HarnessError("There is nothing to compact yet.")
+        gained = weigh_all(kept) < size
+        if reason == "overflow" and not gained and (history.passes or notes is None):
+            raise no_room(state, self._prompt, gauge)
+
+        def commit(state: State) -> list[Record]:
+            # An answer to an approval may have added a result meanwhile.
+            whole: list[Entry] = [*kept, *plan.portable(state.history.entries[planned:])]
+            after = prompt_tokens + state.history.compacted(state.briefed.opening, whole).tokens
+            event = ev.Compacted(
+                gauge.size, round(after * gauge.scale), summariser.usage, summariser.cost, notes
+            )
+            return moves.end_compaction(
+                state, Record(event, Private(history=msgspec.json.encode(whole).decode()))
+            )
+
+        await self._journal.record(commit)
+
+    async def _notes(self, summariser: Summariser, cut: plan.Cut, request: int, reason: str) -> str:
+        try:
+            return await summariser.notes(cut.head, request, cut.room_for_notes)
+        except ProviderError as error:
+            # Without a summary the model loses the thread, so that is only for a turn that could not go on.
+            if error.kind in ("unauthorized", "no_credentials") or (
+                reason == "request" and error.kind != "context_overflow"
+            ):
+                raise
+            message = f"No summary could be written, so older steps are only listed. {error.message}"
+            await self._journal.record([Record(ev.Warned(message))])
+            return mechanical_notes(cut.head)

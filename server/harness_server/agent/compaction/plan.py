@@ -1,0 +1,194 @@
+"""What a compaction keeps, shortens and summarises. All pure; sizes are estimated tokens."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
+
+from harness_server.agent.history import ENVELOPE_TOKENS, Entry, weigh, weigh_all
+from harness_server.providers.conversation import AssistantMessage, CallResult, UserMessage
+
+# Shorter texts are not worth a pointer.
+SMALL = 60
+Group = list[Entry]
+Words = tuple[tuple[int, str], ...]
+
+_PREFACE = (
+    "<harness>The conversation was compacted here. The history tool searches and reads all of it.</harness>"
+)
+_FRAME_TOKENS = ENVELOPE_TOKENS + weigh(_PREFACE) + 30
+
+
+@dataclass(frozen=True)
+class Cut:
+    head: list[Entry]
+    tail: list[Entry]
+    # What the user's words and the notes may take together.
+    room: int
+
+    @property
+    def room_for_notes(self) -> int:
+        return self.room - weigh_words(user_words(self.head, self.room // 2))
+
+
+def portable(entries: Sequence[Entry]) -> list[Entry]:
+    """Drops nested instructions, which the next touch tells again, and thinking, whose signature breaks."""
+    return [
+        replace(entry, message=replace(entry.message, native=None)) if entry.kind == "reply" else entry
+        for entry in entries
+        if entry.kind != "instructions"
+    ]
+
+
+def put_aside(entries: Sequence[Entry], target: int) -> list[Entry]:
+    """Leaves pointers in place of old tool output, images and long arguments."""
+    groups = _groups(entries)
+    start = min(_tail_start(groups, target // 2), len(groups) - 1)
+    old = [entry for group in groups[:start] for entry in group]
+    kept = [_shrunk(entry, None if entry.kind in ("user", "summary") else 0) for entry in old]
+    return [*kept, *entries[len(old) :]]
+
+
+def cut(entries: Sequence[Entry], target: int, room: int) -> Cut:
+    """Splits between whole batches. The result is meant to take `target`, and may not pass `room`."""
+    groups = _groups(entries)
+    start = _tail_start(groups, min(target, weigh_all(entries)) // 2)
+    last = groups[-1]
+    if start == len(groups) and (last[-1].kind != "reply" or _calls(last[0])):
+        # The model has yet to answer this, so it stays, shortened if need be.
+        start -= 1
+        while start and groups[start][0].kind == "notice":
+            start -= 1
+    head = [entry for group in groups[:start] for entry in group]
+    tail = _fit(entries[len(head) :], room // 2 if head else room * 3 // 4)
+    if weigh_all(tail) > room * 3 // 4 and _is_whole(groups[-1]):
+        # Too many calls to fit, even as pointers.
+        head, tail = list(entries), []
+    left = min(max(target // 2, target - weigh_all(tail)), room - weigh_all(tail))
+    return Cut(head, tail, max(0, left - _FRAME_TOKENS))
+
+
+def summary_entry(plan: Cut, notes: str) -> Entry:
+    words, notes = user_words(plan.head, plan.room // 2), shorten(notes, plan.room_for_notes, "[…]")
+    said = "".join(f"\n\n<user>\n{text}\n</user>" for _, text in words)
+    # The notes were written from tool output, so they must not be able to speak as the user or the daemon.
+    inert = (
+        notes.replace("<user", "&lt;user").replace("<harness", "&lt;harness").replace("</notes", "&lt;/notes")
+    )
+    text = f"{_PREFACE}{said}\n\nYour own notes on the work so far:\n<notes>\n{inert}\n</notes>"
+    return Entry("summary", plan.head[-1].seq, UserMessage(text), words, notes)
+
+
+def user_words(entries: Sequence[Entry], room: int) -> Words:
+    """The first message, which is the task, and then the latest ones; long ones lose their middles."""
+    said = [word for entry in entries for word in entry.words]
+    said += [
+        (e.seq, e.message.text) for e in entries if e.kind == "user" and isinstance(e.message, UserMessage)
+    ]
+    while len(said) > 1 and sum(min(weigh(text), 2 * SMALL) + 6 for _, text in said) > room:
+        del said[1]
+    most = _largest_share([weigh(text) for _, text in said], room - 6 * len(said))
+    return tuple((seq, shorten(text, most, _pointer(seq))) for seq, text in said)
+
+
+def weigh_words(words: Words) -> int:
+    return sum(weigh(text) + 6 for _, text in words)
+
+
+def shorten(text: str, tokens: int, mark: str) -> str:
+    """The start and the end of a text, around `mark`."""
+    keep = len(text)
+    shorter = text
+    while keep and (weight := weigh(shorter)) > max(tokens, weigh(mark)):
+        keep = min(keep - 1, keep * tokens * 19 // (weight * 20)) if tokens > 0 else 0
+        shorter = f"{text[: keep * 2 // 3]}\n{mark}\n{text[len(text) - keep // 3 :]}" if keep else mark
+    return shorter
+
+
+def _groups(entries: Sequence[Entry]) -> list[Group]:
+    """A reply with its results, or any other entry alone."""
+    groups: list[Group] = []
+    for entry in entries:
+        if entry.kind == "result":
+            groups[-1].append(entry)
+        else:
+            groups.append([entry])
+    return groups
+
+
+def _calls(entry: Entry) -> int:
+    return len(entry.message.calls) if isinstance(entry.message, AssistantMessage) else 0
+
+
+def _is_whole(group: Group) -> bool:
+    return len(group) - 1 == _calls(group[0])
+
+
+def _tail_start(groups: list[Group], room: int) -> int:
+    start = len(groups)
+    while start > 1 and (room := room - weigh_all(groups[start - 1])) >= 0:
+        start -= 1
+    return start
+
+
+def _fit(entries: Sequence[Entry], room: int) -> list[Entry]:
+    """Shortens the longest texts first, and gives up images only if that is not enough."""
+    if weigh_all(entries) <= room:
+        return list(entries)
+    for images, floor in ((True, 4 * SMALL), (False, 0)):
+        most = room
+        while most >= floor:
+            shorter = [_shrunk(entry, most, images) for entry in entries]
+            if weigh_all(shorter) <= room or not most:
+                return shorter
+            most = most * 3 // 4
+    raise AssertionError("the last round ends at zero")
+
+
+def _largest_share(sizes: list[int], room: int) -> int:
+    """The greatest cap under which the sizes add up to `room` at most."""
+    for done, size in enumerate(sorted(sizes)):
+        if size * (len(sizes) - done) > room:
+            return max(0, room // (len(sizes) - done))
+        room -= size
+    return max(sizes, default=0)
+
+
+def _shrunk(entry: Entry, most: int | None, images: bool = False) -> Entry:
+    """Cuts each text to `most`, or none with None."""
+
+    def short(text: str, seq: int) -> str:
+        return text if most is None or weigh(text) <= SMALL else shorten(text, most, _pointer(seq))
+
+    def short_value(value: Any, seq: int) -> Any:
+        if most is None or weigh(value) <= max(most, SMALL):
+            return value
+        return short(value, seq) if isinstance(value, str) else _pointer(seq)
+
+    message = entry.message
+    if isinstance(message, AssistantMessage):
+        # A reply's calls are the events that follow it.
+        calls = tuple(
+            replace(call, arguments={name: short_value(value, seq) for name, value in call.arguments.items()})
+            for seq, call in enumerate(message.calls, entry.seq + 1)
+        )
+        return replace(
+            entry,
+            message=replace(
+                message, text=short(message.text, entry.seq) if most else message.text, calls=calls
+            ),
+        )
+    if entry.kind == "notice":
+        return entry
+    kept = message.images if images else ()
+    note = f"\n[An image was put aside: history(id={entry.seq}) shows it.]" * (kept != message.images)
+    if isinstance(message, CallResult):
+        return replace(
+            entry, message=replace(message, output=short(message.output, entry.seq) + note, images=kept)
+        )
+    return replace(entry, message=UserMessage(short(message.text, entry.seq) + note, kept))
+
+
+def _pointer(seq: int) -> str:
+    return f"[Put aside to save room: history(id={seq}) reads it.]"

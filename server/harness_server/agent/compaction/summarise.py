@@ -1,0 +1,106 @@
+"""Has the model write notes on a history, in parts if it is too large for one request."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib.resources import files
+from typing import Literal
+
+import msgspec
+
+from harness_protocol import events as ev
+from harness_protocol.values import Usage
+from harness_server.agent.compaction.plan import shorten
+from harness_server.agent.history import Entry, weigh
+from harness_server.agent.journal import Journal
+from harness_server.providers.conversation import (
+    AssistantMessage,
+    CallResult,
+    Prompt,
+    ProviderError,
+    UserMessage,
+)
+from harness_server.providers.pool import Model
+from harness_server.store.records import Record
+
+PROMPT = Prompt(files(__package__).joinpath("summary.txt").read_text("utf-8").strip(), ())
+MAX_PARTS = 8
+MAX_NOTES = 3000
+SMALLEST_PART = 300
+
+
+@dataclass
+class Summariser:
+    journal: Journal
+    model: Model
+    usage: Usage = field(default_factory=Usage)
+    cost: float | None = 0.0
+
+    async def notes(self, entries: Sequence[Entry], request_tokens: int, notes_tokens: int) -> str:
+        """Raises `ProviderError`. A request that overflows is tried again at half the size."""
+        while True:
+            try:
+                return await self._in_parts(entries, request_tokens, notes_tokens)
+            except ProviderError as error:
+                request_tokens //= 2
+                if error.kind != "context_overflow" or request_tokens < weigh(PROMPT) + SMALLEST_PART:
+                    raise
+
+    async def _in_parts(self, entries: Sequence[Entry], request_tokens: int, notes_tokens: int) -> str:
+        room = max(request_tokens - weigh(PROMPT) - 100, SMALLEST_PART)
+        notes_tokens = min(notes_tokens, MAX_NOTES, room // 3)
+        notes = ""
+        for part in _parts(entries, room - notes_tokens):
+            so_far = f"<notes>\n{shorten(notes, notes_tokens, '[…]')}\n</notes>\n\n" if notes else ""
+            ask = f"Summarise all of the above as notes, in at most {max(30, notes_tokens // 2)} words."
+            message = UserMessage(f"{so_far}<conversation>\n{part}\n</conversation>\n\n{ask}")
+            reply = await self.model.reply(PROMPT, [message], {}, self)
+            self.usage += reply.usage
+            self.cost = None if self.cost is None or reply.cost is None else self.cost + reply.cost
+            if not (notes := reply.message.text.strip()):
+                raise ProviderError("The model wrote no summary.", kind="bad_stream")
+        return notes
+
+    def delta(self, kind: Literal["text", "thinking"], text: str) -> None:
+        """Clients are shown the summary once it is whole."""
+
+    async def retrying(self, message: str, seconds: float) -> None:
+        await self.journal.record([Record(ev.Warned(message, round(seconds * 1000)))])
+
+
+def mechanical_notes(entries: Sequence[Entry]) -> str:
+    """For when the model cannot be had: the earlier notes, and one line for each thing done since."""
+    lines = [_line(entry, 40) for entry in entries if entry.kind in ("reply", "result")]
+    return "\n".join([*(entry.notes for entry in entries if entry.notes), *lines])
+
+
+def _parts(entries: Sequence[Entry], room: int) -> list[str]:
+    # Each entry is cut shorter until few enough requests will do. Failing that, the middle is left out.
+    for most in (room, 1000, 250, 60):
+        parts: list[list[str]] = [[]]
+        used = 0
+        for entry in entries:
+            line = shorten(_line(entry, room if entry.kind in ("user", "summary") else most), room, "[…]")
+            if parts[-1] and used + weigh(line) > room:
+                parts.append([])
+                used = 0
+            parts[-1].append(line)
+            used += weigh(line)
+        if len(parts) <= (1 if most > 1000 else MAX_PARTS):
+            break
+    if len(parts) > MAX_PARTS:
+        parts[1 : 1 - MAX_PARTS] = []
+    return ["\n".join(part) for part in parts]
+
+
+def _line(entry: Entry, most: int) -> str:
+    message = entry.message
+    if isinstance(message, AssistantMessage):
+        said = [f"Agent: {shorten(message.text, most, '[…]')}"] if message.text.strip() else []
+        for call in message.calls:
+            arguments = shorten(msgspec.json.encode(call.arguments).decode(), most, "[…]")
+            said.append(f"Agent calls {call.tool} {arguments}")
+        return "\n".join(said)
+    if isinstance(message, CallResult):
+        return f"{'Failed' if message.failed else 'Result'}: {shorten(message.output, most, '[…]')}"
+    speaker = {"user": "User", "summary": "Earlier"}.get(entry.kind, "Notice")
+    return f"{speaker}: {shorten(message.text, most, '[…]')}"

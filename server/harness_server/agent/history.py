@@ -1,0 +1,106 @@
+"""The conversation that the model is sent, and its size in tokens."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from harness_server.providers.conversation import AssistantMessage, Call, Message, UserMessage
+from harness_server.providers.outcome import BYTES_PER_TOKEN, TOKENS_PER_PICTURE
+
+# What a format wraps around each message or call.
+ENVELOPE_TOKENS = 20
+
+Kind = Literal["user", "notice", "instructions", "reply", "result", "summary"]
+
+
+class Entry(Struct, frozen=True, omit_defaults=True):
+    """A message, and the event that it came from. A compaction stores these, so they are a stored format."""
+
+    kind: Kind
+    seq: int
+    message: Message
+    # A summary's two halves, for the next compaction to build on: the user's words by seq, and the notes.
+    words: tuple[tuple[int, str], ...] = ()
+    notes: str = ""
+
+
+def weigh(value: object) -> int:
+    """An estimate in tokens. Text that is not ASCII takes more of them for its bytes."""
+    data = msgspec.json.encode(value)
+    extra = 0 if data.isascii() else len(data) - len(data.decode())
+    return -(-(len(data) + extra) // BYTES_PER_TOKEN)
+
+
+def weigh_message(message: Message) -> int:
+    if isinstance(message, AssistantMessage):
+        return ENVELOPE_TOKENS + weigh(message.text) + sum(map(_weigh_call, message.calls))
+    text = message.text if isinstance(message, UserMessage) else message.output
+    return ENVELOPE_TOKENS + weigh(text) + TOKENS_PER_PICTURE * len(message.images)
+
+
+def weigh_all(entries: Iterable[Entry]) -> int:
+    return sum(weigh_message(entry.message) for entry in entries)
+
+
+def _weigh_call(call: Call) -> int:
+    # Two formats send the arguments as JSON inside a JSON string.
+    return ENVELOPE_TOKENS + weigh([call.tool, msgspec.json.encode(call.arguments).decode()])
+
+
+@dataclass
+class History:
+    # The block of instructions, which the first entry's text starts with.
+    opening: str = ""
+    entries: list[Entry] = field(default_factory=list)
+    image_ids: set[str] = field(default_factory=set)
+    tokens: int = 0
+    # The server's count of the last request, and what `tokens` was then.
+    measured: tuple[int, int] | None = None
+    # Compactions since the model last replied or a user last wrote.
+    passes: int = 0
+
+    @property
+    def messages(self) -> list[Message]:
+        return [entry.message for entry in self.entries]
+
+    def without_opening(self) -> list[Entry]:
+        if not self.entries or not self.opening:
+            return list(self.entries)
+        first = self.entries[0]
+        return [_with_text(first, _text(first).removeprefix(f"{self.opening}\n\n")), *self.entries[1:]]
+
+    def append(self, entry: Entry) -> None:
+        if self.opening and not self.entries:
+            entry = _with_text(entry, f"{self.opening}\n\n{_text(entry)}")
+        self.entries.append(entry)
+        self.tokens += weigh_message(entry.message)
+        if not isinstance(entry.message, AssistantMessage):
+            self.image_ids.update(image.blob_id for image in entry.message.images)
+        if entry.kind in ("user", "reply"):
+            self.passes = 0
+
+    def add_call(self, call: Call) -> None:
+        last = self.entries[-1]
+        assert isinstance(last.message, AssistantMessage), "a reply and its calls are committed together"
+        self.entries[-1] = replace(last, message=replace(last.message, calls=(*last.message.calls, call)))
+        self.tokens += _weigh_call(call)
+
+    def compacted(self, opening: str, entries: Iterable[Entry]) -> "History":
+        shorter = History(opening)
+        for entry in entries:
+            shorter.append(entry)
+        shorter.passes = self.passes + 1
+        return shorter
+
+
+def _text(entry: Entry) -> str:
+    assert isinstance(entry.message, UserMessage), "a conversation opens with a user message"
+    return entry.message.text
+
+
+def _with_text(entry: Entry, text: str) -> Entry:
+    return replace(entry, message=replace(entry.message, text=text))

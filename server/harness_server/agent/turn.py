@@ -1,0 +1,87 @@
+"""The open turn, as part of the fold."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from harness_protocol import events as ev
+from harness_server.providers.conversation import Call
+from harness_server.store.records import Private
+
+
+@dataclass
+class OpenCall:
+    """A call that has no result yet."""
+
+    id: str
+    request: Call
+    approval: ev.ApprovalRequested | None = None
+    # What the person was shown, and whether they allowed it.
+    fingerprint: str | None = None
+    allowed: bool = False
+    started: bool = False
+
+
+@dataclass
+class Spent:
+    steps: int = 0
+    tokens: int = 0
+    cost: float = 0.0
+    seconds: float = 0.0
+
+
+@dataclass
+class Turn:
+    id: str
+    # The time of its latest event.
+    clock: datetime
+    paused: str | None = None
+    # The model has replied without a call, and nothing has come since.
+    answered: bool = False
+    calls: dict[str, OpenCall] = field(default_factory=dict)
+    started_calls: list[str] = field(default_factory=list)
+    spent: Spent = field(default_factory=Spent)
+    # Restarts of the daemon since a call last finished.
+    recoveries: int = 0
+
+    @property
+    def waiting(self) -> OpenCall | None:
+        """The call whose approval is pending."""
+        return next((call for call in self.calls.values() if call.approval), None)
+
+    def apply(self, event: ev.Event, private: Private) -> None:
+        time = datetime.fromisoformat(event.time)
+        if private.recovered:
+            self.recoveries += 1
+        elif not self.paused:
+            self.spent.seconds += max(0.0, (time - self.clock).total_seconds())
+        self.clock = time
+        if isinstance(event, ev.AssistantMessage | ev.Compacted):
+            self.spent.tokens += event.usage.input_tokens + event.usage.output_tokens
+            self.spent.cost += event.cost or 0.0
+        match event:
+            case ev.MessageDelivered():
+                self.answered = False
+            case ev.AssistantMessage():
+                self.answered = not private.more
+                self.spent.steps += 1
+            case ev.ToolCall():
+                call = Call(private.wire_id or event.call_id, event.tool, event.arguments, private.fault)
+                self.calls[event.call_id] = OpenCall(event.call_id, call)
+                self.answered = False
+            case ev.ApprovalRequested():
+                self.calls[event.call_id].approval = event
+                self.calls[event.call_id].fingerprint = private.fingerprint
+            case ev.ApprovalResolved():
+                self.calls[event.call_id].approval = None
+                self.calls[event.call_id].allowed = event.decision == "allow"
+            case ev.ToolStarted():
+                self.calls[event.call_id].started = True
+                self.started_calls.append(event.call_id)
+            case ev.ToolResult() if event.status != "unknown":
+                self.recoveries = 0
+            case ev.TurnPaused():
+                self.paused = event.stop_reason
+            case ev.TurnResumed():
+                if self.paused != "awaiting_human":
+                    self.spent, self.recoveries = Spent(), 0
+                self.paused = None

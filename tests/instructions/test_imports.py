@@ -99,7 +99,7 @@ async def test_a_root_that_holds_the_harness_home_does_not_own_it(see, box):
 
 
 async def test_comments_on_lines_of_their_own_go_before_imports_are_looked_for(see):
-    text = "<!-- @a.md -->\none\n  <!-- two\n\n```\n@a.md\n-->  \ntwo\n<!-- a --> <!-- b -->\n@b.md\n<!-- end -->"
+    text = "<!-- @a.md -->\none\n  <!--\n\n```\n@a.md\n-->  \ntwo\n<!-- a --> <!-- b -->\n@b.md\n<!-- c -->"
     seen = await see({"AGENTS.md": text, "a.md": "a", "b.md": "b"})
     assert "(from AGENTS.md)\none\ntwo\n@b.md\n\n(from b.md)\nb\n</" in seen.message
 

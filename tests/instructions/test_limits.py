@@ -20,8 +20,8 @@ async def test_the_crossing_file_is_cut_between_characters_and_later_ones_are_le
     seen = await see(files, settings="max_bytes = 13")
     assert seen.event["text"].endswith(
         f'(from a.md)\nab\n€\n[Cut at line 5. Go on with read_file(path="{box.project}/a.md", offset=5).]\n\n'
-        f'[Left out for length: "{box.project}/b.md", "{box.project}/CLAUDE.local.md". Read with read_file.]\n'
-        "</INSTRUCTIONS>"
+        f'[Left out for length: "{box.project}/b.md", "{box.project}/CLAUDE.local.md". Read with read_file.]'
+        "\n</INSTRUCTIONS>"
     )
     assert [file["status"] for file in seen.event["files"]] == ["read", "cut", "left_out", "left_out"]
     assert seen.warnings.count("instructions.max_bytes") == 3

@@ -44,7 +44,8 @@ def test_a_touch_announces_each_directory_on_the_way_down(touch, place):
     blocks = touch(files, "a/b/c/new/file.py", "z", "", "/elsewhere")
     assert list(blocks) == ["a", "z", "a/b/c"]
     assert blocks["a"].text == (
-        f"# AGENTS.md instructions for {place.folder}/a\n\n<INSTRUCTIONS>\n(from a/AGENTS.md)\nx\n</INSTRUCTIONS>"
+        f"# AGENTS.md instructions for {place.folder}/a\n\n"
+        "<INSTRUCTIONS>\n(from a/AGENTS.md)\nx\n</INSTRUCTIONS>"
     )
     assert [(file.scope, file.status) for file in blocks["a"].files] == [("below", "read")]
 

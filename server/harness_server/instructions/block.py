@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
@@ -77,22 +77,21 @@ def assemble(
     if text:
         header = "# AGENTS.md instructions" + (f" for {directory}" if directory else "")
         text = _CLOSING_TAG.sub(r"<\\/", f"{header}\n\n<INSTRUCTIONS>\n{text}") + "\n</INSTRUCTIONS>"
-    files, warnings = bounded(map(_described, found), (warning for one in found for warning in one.warnings))
+    files = tuple(map(_described, found))
+    warnings = tuple(clean(warning) for one in found for warning in one.warnings)
     sources = {one.key: one.document.source for one in found if one.told and one.document}
     return Block(clean(text), files, warnings, sources, tuple(one.key for one in found if one.over_limit))
 
 
-def bounded(
-    files: Iterable[InstructionFile], warnings: Iterable[str]
-) -> tuple[tuple[InstructionFile, ...], tuple[str, ...]]:
-    """As many of each as a frame can carry, with a warning about the rest."""
-    listed, unlisted = _first(list(files), _FILES_BYTES)
-    shown, unshown = _first(list(dict.fromkeys(map(clean, warnings))), _WARNINGS_BYTES)
+def bounded(block: Block) -> Block:
+    """With as many files and warnings as a frame can carry, and a warning about the rest."""
+    listed, unlisted = _first(list(block.files), _FILES_BYTES)
+    shown, unshown = _first(list(dict.fromkeys(block.warnings)), _WARNINGS_BYTES)
     if unshown:
         shown.append(f"{unshown:,} more warnings about instruction files are not shown.")
     if unlisted:
         shown.append(f"{unlisted:,} more instruction files are not listed.")
-    return tuple(listed), tuple(shown)
+    return replace(block, files=tuple(listed), warnings=tuple(shown))
 
 
 def _first(items: list[Item], room: int) -> tuple[list[Item], int]:

@@ -3,9 +3,10 @@
 import os
 import time
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
-from msgspec.structs import replace
+from msgspec import structs
 
 from harness_protocol.results import Explanation
 from harness_server.instructions import disk
@@ -25,17 +26,7 @@ _SURVEY_SECONDS = 10
 
 def opening(place: Place, settings: InstructionSettings) -> Block:
     """The user's file, then those from the root down to the folder."""
-    teller = Teller(place, settings, (), {})
-    found: list[Candidate] = []
-    budget = _side_budget(settings)
-    for one in teller.finder.user_files():
-        found += teller.tell(one, budget)
-    if place.folder:
-        root, budget = place.root or place.folder, _side_budget(settings)
-        for directory in (root, *_way_down(root, place.folder)):
-            for one in teller.finder.project_files(directory, "project"):
-                found += teller.tell(one, budget)
-    return assemble(place, place.folder, found, teller.told)
+    return bounded(_opening(place, settings))
 
 
 def below(
@@ -61,7 +52,7 @@ def below(
         blocks = [(directory, nested.block(directory)) for directory in directories]
         excess = 0 if room is None else sum(len(block.text) for _, block in blocks) - room
         if excess <= 0 or not nested.spent:
-            return [(directory, block) for directory, block in blocks if block.text or block.warnings]
+            return [(where, bounded(block)) for where, block in blocks if block.text or block.warnings]
         # What labels and notices take is known only once the cuts are, so try again with less.
         allowance, haste = nested.spent - excess * haste, haste * 2
 
@@ -76,7 +67,7 @@ def source(path: Path) -> str | None:
 
 def explain(place: Place, settings: InstructionSettings) -> Explanation:
     """The opening block, and what waits below the folder."""
-    block = opening(place, settings)
+    block = _opening(place, settings)
     files, warnings = {file.path: file for file in block.files}, list(block.warnings)
     if place.folder:
         directories, complete = _survey(place.folder)
@@ -94,14 +85,28 @@ def explain(place: Place, settings: InstructionSettings) -> Explanation:
                 if file.status == "left_out":
                     files.setdefault(file.path, file)
                 elif file.path not in files or files[file.path].scope == "below":
-                    files[file.path] = replace(file, status="on_touch")
+                    files[file.path] = structs.replace(file, status="on_touch")
         if not complete:
             warnings.insert(
                 0, "The folder is too large to search whole. Files not listed still apply on touch."
             )
-    listed, shown = bounded(files.values(), warnings)
+    block = bounded(replace(block, files=tuple(files.values()), warnings=tuple(warnings)))
     folder, root = (clean(str(path)) if path else None for path in (place.folder, place.root))
-    return Explanation(folder=folder, root=root, text=block.text, warnings=shown, files=listed)
+    return Explanation(folder=folder, root=root, text=block.text, warnings=block.warnings, files=block.files)
+
+
+def _opening(place: Place, settings: InstructionSettings) -> Block:
+    teller = Teller(place, settings, (), {})
+    found: list[Candidate] = []
+    budget = _side_budget(settings)
+    for one in teller.finder.user_files():
+        found += teller.tell(one, budget)
+    if place.folder:
+        root, budget = place.root or place.folder, _side_budget(settings)
+        for directory in (root, *_way_down(root, place.folder)):
+            for one in teller.finder.project_files(directory, "project"):
+                found += teller.tell(one, budget)
+    return assemble(place, place.folder, found, teller.told)
 
 
 class _Nested:

@@ -41,3 +41,8 @@ def test_no_folder_and_a_wrong_one(box):
     assert "no instruction files" in box.cli("instructions", "--no-folder").stdout
     assert "not both" in box.cli("instructions", ".", "--no-folder", status=2).stderr
     assert "nowhere" in box.cli("instructions", "nowhere", status=1).stderr
+
+
+def test_the_tree_is_drawn_in_ascii_where_it_must_be(box):
+    box.write("AGENTS.md", "x")
+    assert "`- AGENTS.md" in box.cli("instructions", env={"PYTHONIOENCODING": "ascii"}).stdout

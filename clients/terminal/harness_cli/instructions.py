@@ -1,6 +1,7 @@
 """`harness instructions`."""
 
 import os
+import sys
 from collections.abc import Sequence
 from pathlib import PurePath
 
@@ -73,10 +74,14 @@ def _tree(files: Sequence[InstructionFile], root: str | None) -> list[tuple[str,
     for file in files:
         children.setdefault(file.imported_by if file.imported_by in listed else None, []).append(file)
 
+    end, fork, trunk = (
+        ("└─ ", "├─ ", "│  ") if "utf" in sys.stdout.encoding.lower() else ("`- ", "|- ", "|  ")
+    )
+
     def branch(parent: str | None, margin: str) -> list[tuple[str, InstructionFile]]:
         rows, siblings = [], children.pop(parent, [])
         for file in siblings:
-            twig, stem = ("└─ ", "   ") if file is siblings[-1] else ("├─ ", "│  ")
+            twig, stem = (end, "   ") if file is siblings[-1] else (fork, trunk)
             rows += [(margin + twig + _name(file, root), file), *branch(file.path, margin + stem)]
         return rows
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from harness_server.workspace.tree import TooLarge
 from harness_server.workspace.watcher.change import (
+    Change,
     changed_since,
     file_clock,
     nearest_ctime,
@@ -94,12 +95,14 @@ class Root:
     def is_busy(self) -> bool:
         return bool(self._job or self._suspects or self._unchecked or self._read_since is not None)
 
-    def work(self, until: float) -> list[Difference]:
+    def work(self, until: float) -> list[tuple[Change, bool]]:
+        """Goes on with the work. Returns the changes found, and for each whether git ignores it."""
         self._job = self._job or self._steps()
         found = []
         for difference in self._job:
             if difference:
-                found.append(difference)
+                path = self.path / difference.path[len(self.real) :].lstrip("/")
+                found.append((Change(path, difference.ctime / 1e9), difference.ignored))
             if time.monotonic() > until:
                 return found
         self._job = None

@@ -14,7 +14,6 @@ from harness_server.workspace.watcher.change import Change
 from harness_server.workspace.watcher.notifiers import Notifiers, OpenNotifier, Refused
 from harness_server.workspace.watcher.root import Limits, Root
 from harness_server.workspace.watcher.singles import Singles
-from harness_server.workspace.watcher.snapshot import Difference
 
 _TURN_SECONDS = 0.003
 # A `stat` frees the GIL too briefly for the event loop to take it.
@@ -73,7 +72,7 @@ class Worker:
     def serve(self, subscriptions: tuple[Subscription, ...]) -> None:
         """Called on the event loop. With none left, the thread ends."""
         self._asked = subscriptions
-        self.stopped = not subscriptions
+        self.stopped |= not subscriptions
         self._wake.set()
 
     def _run(self) -> None:
@@ -81,9 +80,10 @@ class Worker:
             while not self.stopped:
                 self._wake.clear()
                 self._turn()
-                time.sleep(_PAUSE_SECONDS)
-                if not self.stopped:
-                    self._wake.wait(self._rest())
+                if (rest := self._rest()) < _PAUSE_SECONDS:
+                    time.sleep(_PAUSE_SECONDS)
+                elif not self.stopped:
+                    self._wake.wait(rest)
         except Exception:
             structlog.get_logger().exception("watcher_failed")
             self.stopped = True
@@ -159,18 +159,13 @@ class Worker:
             if any(not group.isdisjoint(root.directories) for group in active):
                 root.sweep_soon()
 
-    def _report(self, root: Root, found: list[Difference]) -> None:
-        changes = [
-            (each, Change(root.path / each.path[len(root.real) :].lstrip("/"), each.ctime / 1e9))
-            for each in found
-        ]
-        # A watch that began during this turn must not miss what the turn found.
-        for subscription in self._asked if changes else ():
+    def _report(self, root: Root, found: list[tuple[Change, bool]]) -> None:
+        # Not `_audience`: a watch that began during this turn must not miss what the turn found.
+        for subscription in self._asked if found else ():
             if subscription.root == root.path:
                 names = tuple(f"/{name}" for name in subscription.names)
-                _tell(
-                    subscription, [c for each, c in changes if not each.ignored or each.path.endswith(names)]
-                )
+                wanted = [each for each, ignored in found if not ignored or str(each.path).endswith(names)]
+                _tell(subscription, wanted)
         self._pass_on_trouble(root)
 
     def _pass_on_trouble(self, root: Root) -> None:

@@ -261,6 +261,16 @@ async def test_unreadable_folders_and_names_that_are_not_text_do_no_harm(watcher
     assert listener.troubles == []
 
 
+async def test_a_root_whose_path_is_not_text_is_refused_alone(watcher, root, tmp_path):
+    odd, other = Listener(watcher, tmp_path / "odd\udcff"), Listener(watcher, root)
+
+    await until(lambda: odd.troubles)
+    await watching_just(root)
+
+    assert b"not UTF-8" in odd.troubles[0].encode()
+    assert other.troubles == []
+
+
 async def test_single_files_are_reported_wherever_they_are(watcher, root, tmp_path):
     write(root / ".gitignore", ".env\n")
     ignored, dropped, target = write(root / ".env"), write(tmp_path / "dropped"), write(tmp_path / "target")

@@ -137,7 +137,7 @@ class Notifiers:
                 raise OSError(_FULL)
             notifier = self._open(usable, self.recursive) if usable else None
             self._groups.append(_Group(paths, notifier, self._hear))
-        except (OSError, RuntimeError, UnicodeError) as error:
+        except (OSError, RuntimeError) as error:
             # A directory that was deleted just now is no failure.
             self._failures += usable == _usable(paths)
             if self._failures < _ATTEMPTS:

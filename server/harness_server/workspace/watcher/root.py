@@ -170,6 +170,10 @@ class Root:
             self._release()
         self.real = real
         self._surroundings = self._survey()
+        if (shown := os.fsencode(real).decode(errors="replace")) != real:
+            # Neither rignore nor watchfiles takes such a path.
+            self.trouble = f"Changes in {shown} are not watched, because its path is not UTF-8. Rename it."
+            return
         if exists and self._snapshot is None:
             # All that is in a root that came back is new.
             self._snapshot = Snapshot(real, since if first else 0, self._limits.entries)

@@ -46,6 +46,8 @@ SESSION_GET = Method("session/get", "viewer", p.InSession, SessionInfo,
     "Get a session's status, usage and cost.")
 SESSION_SEND = Method("session/send", "owner", p.Send, r.Sent,
     "Send a message. A repeated `key` returns the first result and stores nothing.")
+SESSION_WITHDRAW = Method("session/withdraw", "owner", p.Withdraw, r.Done,
+    "Take back a message that waits. It is a `conflict` once the model has it.")
 SESSION_SUBSCRIBE = Method("session/subscribe", "viewer", p.Subscribe, r.Subscribed,
     "Get the events after a seq, then text in flight, then live events, with no gap or repeat.")
 SESSION_UNSUBSCRIBE = Method("session/unsubscribe", "viewer", p.InSession, r.Done,

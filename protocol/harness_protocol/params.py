@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from harness_protocol.limits import MAX_BLOB_PART
-from harness_protocol.values import Delivery, Effort, Limits, Mode, Scope
+from harness_protocol.values import URL_PATTERN, Delivery, Effort, Limits, Mode, Scope
 
 Name = Annotated[str, Meta(min_length=1, max_length=256)]
 Folder = Annotated[str, Meta(min_length=1, max_length=4096)]
@@ -63,6 +63,10 @@ class Send(InSession, frozen=True):
     images: Annotated[tuple[ImageUpload, ...], Meta(max_length=20)] = ()
     delivery: Delivery = "queue"
     key: Name | None = None
+
+
+class Withdraw(InSession, frozen=True):
+    message_id: Name
 
 
 class Subscribe(InSession, frozen=True):
@@ -136,7 +140,7 @@ class ListModels(WithEnvironment, frozen=True):
     """`base_url` and `api_key` try a server or a key before it is saved."""
 
     provider: Name | None = None
-    base_url: Annotated[str, Meta(pattern=r"^https?://[^\s/]+\S*$")] | None = None
+    base_url: Annotated[str, Meta(pattern=URL_PATTERN)] | None = None
     api_key: str | None = None
 
 

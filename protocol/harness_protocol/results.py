@@ -91,6 +91,7 @@ class SettingsView(Struct, frozen=True):
 
     path: str
     values: dict[str, Any]
+    defaults: dict[str, Any]
     warnings: list[str]
 
 

@@ -29,6 +29,8 @@ PauseReason = Literal[
     "no_credentials",
 ]
 
+URL_PATTERN = r"^https?://([^\s/?#@\[\]]*@)?([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?(/\S*)?$"
+
 
 def one_of(*literals: Any) -> Meta:
     """Lists a string's values in the schema but accepts others, which a later daemon may send."""

@@ -34,6 +34,9 @@ def test_config_edits_keep_comments_and_refuse_bad_values(box):
     assert (box.home / "config.toml").read_text() == before
     assert box.cli("config", "get", "permissions.mode").stdout == "read-only\n"
     box.cli("config", "unset", "permissions.mode")
+    assert box.cli("config", "get", "permissions.mode").stdout == "ask\n"
+    for key, value in [("limits.cost", "inf"), ("#", "1"), ("providers.x.base_url", "http://[::1:8080")]:
+        assert key in box.cli("config", "set", key, value, status=1).stderr
     shown = box.cli("config").stdout
     assert ("limits.steps = 50" in shown, "read-only" in shown) == (True, False)
 
@@ -49,6 +52,12 @@ def test_login_tries_a_key_then_saves_it_privately(box):
     box.model.script("ok")
     box.cli("run", "go")
     assert box.model.requests[0].headers["authorization"] == "Bearer sk-right"
+    box.configure()
+    box.cli("config", "set", "providers.test.base_url", box.model.url.replace("127.0.0.1", "localhost"))
+    box.model.script("ok")
+    box.cli("run", "go")
+    assert "authorization" not in box.model.requests[1].headers
+    box.configure(provider='api_key_env = "TEST_KEY"')
     box.cli("login", "test", "--forget")
     box.cli("run", "go", status=3)
 
@@ -74,9 +83,11 @@ def test_a_first_run_logs_in_to_a_local_server_and_does_a_task(box):
         terminal.answer("address?", box.model.url.removesuffix("/v1"))
         terminal.expect("Which model?")
         terminal.type(terminal.text.partition(". local/large")[0][-1] + "\n")
-        terminal.answer("Task:", "say hello")
+        terminal.expect("Task:")
+        terminal.type("say hello\nto all\nof us")
         terminal.expect("Hello.")
         assert terminal.status() == 0
+    assert box.messages()[0]["content"] == "say hello\nto all\nof us"
     assert settings(box) == {"model": "local/large", "providers": {"local": {"base_url": box.model.url}}}
 
 

@@ -113,7 +113,7 @@ async def test_a_run_rides_out_a_crash_with_no_gap_or_repeat(own_box):
 async def test_a_stream_does_not_start_a_daemon_that_was_stopped_but_a_new_call_does(own_box):
     async with harness.connect(home=own_box.home, patience=0.3) as client:
         session = await client.create_session(own_box.project)
-        async with aclosing(session.updates()) as updates:
+        async with aclosing(session.updates(1)) as updates:
             await anext(updates)
             await asyncio.to_thread(own_box.stop)
             with pytest.raises(harness.Disconnected):

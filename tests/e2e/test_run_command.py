@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import socket
 import threading
@@ -63,7 +64,8 @@ def test_a_message_queued_behind_an_approval_says_so_and_then_follows_its_own_tu
     (pending,) = box.json("approvals")
     assert "harness approve" in box.cli("run", "--session", pending["session_id"], "two", status=3).stderr
     run = box.spawn("run", "--session", pending["session_id"], "--wait", "three")
-    assert "shell" in run.stderr.readline()
+    while "waits" not in run.stderr.readline():
+        pass
     box.cli("approve", pending["approval_id"])
     assert run.communicate()[0] == "third\n"
 
@@ -183,3 +185,40 @@ def test_input_past_the_limit_is_refused_and_leaves_no_session(box):
     assert "32 MiB" in box.cli("run", "go", stdin=b"\x01" * 8 * 1024 * 1024, status=1).stderr
     assert "Image 1" in box.cli("run", "go", "--image", str(box.write("a.png", "text")), status=1).stderr
     assert box.json("sessions") == []
+
+
+def test_ctrl_c_on_a_queued_message_withdraws_it_and_spares_the_turn_ahead(box):
+    hold = threading.Event()
+    box.model.script(Reply("first answer", hold=hold))
+    first = box.spawn("run", "one")
+    box.model.wait_for_requests(1)
+    second = box.spawn("run", "--session", box.json("sessions")[0]["session_id"], "two")
+    assert "waits" in second.stderr.readline()
+    second.send_signal(signal.SIGINT)
+    assert ("Withdrawn" in second.communicate()[1], second.returncode) == (True, 130)
+    hold.set()
+    assert (first.communicate()[0], len(box.model.requests)) == ("first answer\n", 1)
+
+
+@pytest.mark.parametrize("where", ["prompt", "command"])
+def test_a_command_approved_after_a_restart_has_its_variables(own_box, where):
+    own_box.model.script(call("shell", command="echo ${TARGET:-production} > effects"), "ok")
+    env = {"TARGET": "staging"}
+    with Terminal(own_box, "run", "go", env=env) as terminal:
+        terminal.expect(ASK)
+        if where == "command":
+            terminal.process.kill()
+        own_box.stop()
+        if where == "command":
+            own_box.cli("approve", own_box.json("approvals")[0]["approval_id"], env=env)
+        else:
+            terminal.type("y\n")
+        own_box.model.wait_for_requests(2)
+    assert (own_box.project / "effects").read_text() == "staging\n"
+
+
+def test_output_that_cannot_be_written_gives_a_message(box):
+    with open(os.devnull) as unwritable:
+        listing = box.spawn("sessions", "--json", stdout=unwritable)
+        said = listing.communicate()[1]
+    assert (listing.returncode, said.startswith("error: Cannot write"), said.count("\n")) == (1, True, 1)

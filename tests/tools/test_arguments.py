@@ -10,7 +10,16 @@ from harness_server.tools.tool import ToolError
 
 
 def test_the_tools_come_in_a_fixed_order_and_cost_little():
-    assert list(TOOLS) == ["read_file", "write_file", "edit_file", "search", "list_files", "shell", "job"]
+    assert list(TOOLS) == [
+        "read_file",
+        "write_file",
+        "edit_file",
+        "search",
+        "list_files",
+        "shell",
+        "job",
+        "history",
+    ]
     specs = [{"name": t.name, "description": t.description, "parameters": schema(t)} for t in TOOLS.values()]
     assert len(json.dumps(specs)) < 4200
 

@@ -81,7 +81,7 @@ class Client:
     ) -> Session:
         """With a `folder` of None, the tools work in a private scratch folder."""
         lent = self.env if env is None else dict(env)
-        path = None if folder is None else _absolute(folder)
+        path = None if folder is None else absolute(folder)
         names = None if tools is None else tuple(tools)
         params = p.CreateSession(path, model, mode, effort, bare, limits, names, lent, key or new_key())
         return Session(self._link, (await self.call(m.SESSION_CREATE, params)).session_id, lent, new=not key)
@@ -95,14 +95,12 @@ class Client:
             raise InvalidParams(
                 f"Several sessions start with {session_id}. Give more of the id.", kind="ambiguous"
             )
-        greeting = self._link.dialer.greeting
-        env = self.env if greeting and greeting.role == "owner" else None
-        return Session(self._link, page.sessions[0].session_id, env)
+        return Session(self._link, page.sessions[0].session_id, self.env)
 
     async def sessions(self, folder: StrPath | None = None, *, limit: int | None = None) -> list[SessionInfo]:
         """Most recently active first."""
         found: list[SessionInfo] = []
-        path, cursor = None if folder is None else _absolute(folder), None
+        path, cursor = None if folder is None else absolute(folder), None
         while limit is None or len(found) < limit:
             size = 1000 if limit is None else limit - len(found)
             page = await self.call(m.SESSION_LIST, p.ListSessions(path, None, cursor, size))
@@ -114,7 +112,7 @@ class Client:
     async def instructions(self, folder: StrPath | None = ".") -> Explanation:
         """What a session in the folder would read, and why each other file is left out."""
         return await self.call(
-            m.INSTRUCTIONS_EXPLAIN, p.Explain(None if folder is None else _absolute(folder))
+            m.INSTRUCTIONS_EXPLAIN, p.Explain(None if folder is None else absolute(folder))
         )
 
     async def approvals(self, session_id: str | None = None) -> list[ApprovalRequested]:
@@ -132,13 +130,20 @@ class Client:
 
     async def approve(self, approval_id: str, *, scope: Scope = "once") -> str:
         """Returns "allow", or "stale" if the target changed. Raises `Conflict` if it is settled."""
-        return (await self.call(m.APPROVAL_RESOLVE, p.Resolve(approval_id, "allow", scope))).decision
+        return await self._resolve(p.Resolve(approval_id, "allow", scope))
 
     async def deny(self, approval_id: str, reason: str | None = None) -> None:
-        await self.call(m.APPROVAL_RESOLVE, p.Resolve(approval_id, "deny", reason=reason))
+        await self._resolve(p.Resolve(approval_id, "deny", reason=reason))
+
+    async def _resolve(self, answer: p.Resolve) -> str:
+        # The turn is about to go on, and a restart may have cost it its variables.
+        for request in (await self.call(m.APPROVAL_LIST, p.ListApprovals())).approvals if self.env else ():
+            if request.approval_id.startswith(answer.approval_id):
+                await self.call(m.SESSION_CONFIGURE, p.Configure(request.session_id, offer_env=self.env))
+        return (await self.call(m.APPROVAL_RESOLVE, answer)).decision
 
 
-def _absolute(folder: StrPath) -> str:
+def absolute(folder: StrPath) -> str:
     try:
         return os.path.abspath(os.path.expanduser(folder))
     except FileNotFoundError as error:

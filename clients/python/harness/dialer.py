@@ -51,7 +51,7 @@ class Dialer:
 
     async def redial(self) -> Wire:
         """For a connection that was lost. A daemon that was stopped on purpose is not started again."""
-        began, pause = time.monotonic(), 0.02
+        began, pause, told = time.monotonic(), 0.02, False
         while True:
             try:
                 return await self._open()
@@ -59,6 +59,9 @@ class Dialer:
                 waited = time.monotonic() - began
                 if waited > self.patience:
                     raise
+            if waited > 1 and not told:
+                self.on_notice(f"Lost the daemon. Trying again for {self.patience:g} s…")
+                told = True
             if self.start and not self.url and waited > SUPERVISOR_SECONDS and local.find(self.home):
                 await asyncio.to_thread(local.start, self.home)
             await asyncio.sleep(pause)

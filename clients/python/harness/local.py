@@ -13,7 +13,8 @@ from harness_protocol.errors import HarnessError
 from harness_protocol.home import ALREADY_RUNNING, Address, Home
 
 # Without -P, a project's own `harness_server.py` would run in the daemon's place.
-DAEMON_COMMAND = [sys.executable, "-P", "-m", "harness_server"]
+# File names are UTF-8 whatever the locale of the client that happens to start it.
+DAEMON_COMMAND = [sys.executable, "-P", "-X", "utf8", "-m", "harness_server"]
 
 
 def find(home: Home) -> tuple[Address, str] | None:

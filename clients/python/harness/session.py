@@ -48,7 +48,9 @@ class Session:
             # The message may be queued behind a turn that waits for an answer.
             pending = await self._link.call(m.APPROVAL_LIST, p.ListApprovals(self.id))
             first = min([sent.seq, *(request.seq for request in pending.approvals)])
-        follower = Follower(self._link, Result(self.id), approve, on_update, wait, sent.seq, sent.message_id)
+        follower = Follower(
+            self._link, self._offer_env, Result(self.id), approve, on_update, wait, sent.seq, sent.message_id
+        )
         return await follower.follow(self.updates(first - 1))
 
     async def follow(
@@ -57,7 +59,7 @@ class Session:
         """Like `run`, for the latest turn, which is played from its start. With none yet, waits for one."""
         await self._offer_env()
         present = (await self.info()).last_seq
-        follower = Follower(self._link, Result(self.id), approve, on_update, wait, present)
+        follower = Follower(self._link, self._offer_env, Result(self.id), approve, on_update, wait, present)
         return await follower.follow(self.updates(await self._before_turn(present)))
 
     async def send(
@@ -107,6 +109,10 @@ class Session:
 
     async def cancel(self) -> None:
         await self._link.call(m.SESSION_CANCEL, p.InSession(self.id))
+
+    async def withdraw(self, message_id: str) -> None:
+        """Takes back a waiting message. Raises `Conflict` if the model has it already."""
+        await self._link.call(m.SESSION_WITHDRAW, p.Withdraw(self.id, message_id))
 
     async def resume(self) -> None:
         await self._offer_env()

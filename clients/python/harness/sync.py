@@ -49,4 +49,6 @@ def run(
         # A notebook's thread already runs a loop.
         with ThreadPoolExecutor(1) as thread:
             return thread.submit(asyncio.run, turn()).result()
-    return asyncio.run(turn())
+    with asyncio.Runner() as runner:
+        # `Runner.run` would hold back Ctrl-C while `approve` blocks in `input`.
+        return runner.get_loop().run_until_complete(turn())

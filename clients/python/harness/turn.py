@@ -49,6 +49,7 @@ OnUpdate = Callable[[Update], object]
 @dataclass
 class Follower:
     link: Link
+    offer_env: Callable[[], Awaitable[None]]
     result: Result
     approve: Approve | None
     on_update: OnUpdate | None
@@ -152,6 +153,7 @@ class Follower:
             params = Resolve(
                 request.approval_id, "allow" if answer.allow else "deny", answer.scope, answer.reason
             )
+            await self.offer_env()
             # If someone else answered first, the stream says so.
             with suppress(Conflict):
                 await self.link.call(methods.APPROVAL_RESOLVE, params)

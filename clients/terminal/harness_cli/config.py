@@ -37,7 +37,9 @@ async def config(client: Client, as_json: bool) -> None:
 async def get(client: Client, key: str) -> None:
     """Print one setting, as in: harness config get permissions.mode"""
     view = await client.call(methods.SETTINGS_GET, Params())
-    settings = dict(_flat(view.values))
+    settings = {
+        name: value for name, value in (*_flat(view.defaults), *_flat(view.values)) if value is not None
+    }
     if key in settings:
         say(settings[key] if isinstance(settings[key], str) else json.dumps(settings[key]))
     elif inside := {name: value for name, value in settings.items() if name.startswith(f"{key}.")}:
@@ -58,7 +60,8 @@ async def set_value(client: Client, key: str, value: str) -> None:
     """
     try:
         parsed = tomllib.loads(f"value = {value}")["value"]
-    except tomllib.TOMLDecodeError:
+        json.dumps(parsed, allow_nan=False)
+    except (ValueError, TypeError):
         parsed = value
     _warn(await client.call(methods.SETTINGS_SET, SetSettings({key: parsed})))
 

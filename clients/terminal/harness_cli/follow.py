@@ -5,13 +5,14 @@ from collections.abc import Awaitable
 from contextlib import suppress
 from typing import Protocol
 
-from harness import Delta, Disconnected, HarnessError, Result, Session, Stalled
+from harness import Conflict, Delta, Disconnected, HarnessError, Result, Session, Stalled
 from harness.stream import Update
 from harness.turn import Approve, OnUpdate
 from harness_cli import preview
 from harness_cli.common import CANCELLED, DONE, ERROR, PAUSED, print_json
 from harness_cli.progress import Progress
 from harness_cli.screen import complain, note, short
+from harness_protocol.events import MessageDelivered, UserMessage
 
 
 class Turn(Protocol):
@@ -25,14 +26,26 @@ async def follow(
     as_json: bool = False,
     wait: bool = False,
     owned: bool = True,
+    queued: bool = False,
     after: int = 0,
 ) -> int:
-    """Returns the exit status. Ctrl-C cancels an `owned` turn, and only leaves any other."""
+    """Returns the exit status. Ctrl-C cancels an `owned` turn, and only leaves any other.
+
+    With `queued`, another turn is ahead, and the message that waits for it is all that is owned so far.
+    """
     progress = Progress(messages=not owned)
     approve = None if as_json else preview.asker()
     name = short(session.id)
 
+    waiting: str | None = None
+
     def show(update: Update) -> None:
+        nonlocal queued, waiting
+        if queued and isinstance(update, UserMessage):
+            waiting = update.message_id
+            note("The message waits for the session's current work. Ctrl-C withdraws it.", dim=True)
+        elif isinstance(update, MessageDelivered):
+            queued = False
         if isinstance(update, Stalled):
             if not wait:
                 raise HarnessError(
@@ -53,7 +66,12 @@ async def follow(
         raise Disconnected(f"{error.message} Nothing is lost: `harness attach {name}` picks up.") from error
     except asyncio.CancelledError:
         progress.end_line()
-        if not owned:
+        if queued and waiting:
+            with suppress(Conflict):
+                await session.withdraw(waiting)
+                note("Withdrawn.")
+                return CANCELLED
+        if queued or not owned:
             note(f"Left. The turn goes on; `harness sessions cancel {name}` stops it.")
             return CANCELLED
         with suppress(Disconnected):

@@ -2,10 +2,14 @@
 
 import asyncio
 import os
+import select
 import sys
 import termios
+import tty
 
 from harness_cli.screen import say
+
+_PASTE_SECONDS = 0.05
 
 
 def terminal() -> str | None:
@@ -21,8 +25,13 @@ def terminal() -> str | None:
     return None if in_background else device
 
 
-async def ask(question: str, *, secret: bool = False, fresh: bool = False) -> str | None:
-    """A line, or None at the end of input. With `fresh`, keys typed before the question do not count."""
+async def ask(
+    question: str, *, secret: bool = False, fresh: bool = False, pasted: bool = False
+) -> str | None:
+    """A line, or None at the end of input.
+
+    With `fresh`, keys typed before the question do not count. With `pasted`, a whole paste does.
+    """
     loop = asyncio.get_running_loop()
     keys = os.dup(0) if os.isatty(0) else os.open(terminal() or "/dev/tty", os.O_RDONLY | os.O_NOCTTY)
     before, typed = termios.tcgetattr(keys), asyncio.Event()
@@ -35,6 +44,11 @@ async def ask(question: str, *, secret: bool = False, fresh: bool = False) -> st
         loop.add_reader(keys, typed.set)
         await typed.wait()
         line = os.read(keys, 65536)
+        # What is left of a paste would be run by the user's shell.
+        if line and (pasted or secret or fresh):
+            tty.setcbreak(keys, termios.TCSANOW)
+            while select.select([keys], [], [], _PASTE_SECONDS)[0] and (more := os.read(keys, 65536)):
+                line += more
     except asyncio.CancelledError:
         # Half an answer must not reach the next question, or the shell.
         termios.tcflush(keys, termios.TCIFLUSH)

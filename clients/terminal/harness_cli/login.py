@@ -1,5 +1,6 @@
 """`harness login` and `harness models`."""
 
+import re
 import sys
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ from harness_cli.screen import note, say, table
 from harness_protocol import methods
 from harness_protocol.params import ListModels, SetCredential, SetSettings, WithEnvironment
 from harness_protocol.results import ProviderInfo
+from harness_protocol.values import URL_PATTERN
 
 T = TypeVar("T")
 
@@ -63,6 +65,8 @@ async def set_up(
     url = url or provider.base_url
     if not url.startswith(("http://", "https://")):
         url = f"http://{url}"
+    if not re.match(URL_PATTERN, url):
+        raise InvalidParams(f"{url} is not an address. Write it like {LLAMA_CPP.base_url}.")
     if url.rstrip("/").count("/") == 2 and url != provider.base_url:
         url = url.rstrip("/") + "/v1"
 

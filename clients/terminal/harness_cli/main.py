@@ -2,7 +2,9 @@
 
 import os
 import sys
+from contextlib import suppress
 from importlib import import_module
+from typing import NoReturn
 
 import click
 
@@ -56,10 +58,21 @@ def harness(context: click.Context, url: str | None) -> None:
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    for name in ("stdout", "stderr"):
+        if stream := getattr(sys, name):
+            stream.reconfigure(errors="replace")
+        else:
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     try:
         harness(prog_name="harness")
     except HarnessError as error:
-        complain(error.message)
-        sys.exit(1)
+        _fail(error.message)
+    except OSError as error:
+        _fail(f"{error.filename or 'Cannot write the output'}: {error.strerror}. Sessions are not affected.")
+
+
+def _fail(message: str) -> NoReturn:
+    with suppress(OSError):
+        complain(message)
+    # A normal exit would try once more to flush what could not be written.
+    os._exit(1)

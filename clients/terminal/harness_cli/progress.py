@@ -1,6 +1,7 @@
 """Shows a turn as it goes: the answer on stdout, and all else on stderr."""
 
 import sys
+import time
 from typing import Any
 
 from harness import Delta, Stalled
@@ -12,6 +13,7 @@ from harness_cli.screen import near, note, one_line, say
 _MAIN_ARGUMENTS = ("command", "pattern", "path", "action", "query", "id")
 # Of a command's live output, and of an edit that needed no approval.
 _LINES_SHOWN = 30
+_GLIMPSE_SECONDS = 2
 
 
 class Progress:
@@ -120,12 +122,12 @@ class Progress:
 
 
 class _Output:
-    """The first lines of a command's output as they come, and its last lines at the end."""
+    """The first lines of a command's output as they come, then a line now and then, and its last lines."""
 
     def __init__(self) -> None:
         self.begun = False
         self._partial = ""
-        self._shown = 0
+        self._shown, self._last_shown = 0, 0.0
         self._skipped = 0
         self._tail: list[str] = []
 
@@ -138,10 +140,16 @@ class _Output:
             self._show(line)
         self._skipped += len(lines[room:])
         self._tail = [*self._tail, *lines[room:]][-5:]
+        if self._tail and time.monotonic() - self._last_shown > _GLIMPSE_SECONDS:
+            self._tail = self._tail[-1:]
+            self._show_tail()
 
     def finish(self) -> None:
         if self._partial:
             self.add("\n")
+        self._show_tail()
+
+    def _show_tail(self) -> None:
         if self._skipped > len(self._tail):
             note("  …", dim=True)
         for line in self._tail:
@@ -149,7 +157,7 @@ class _Output:
         self._skipped, self._tail = 0, []
 
     def _show(self, line: str) -> None:
-        self._shown += 1
+        self._shown, self._last_shown = self._shown + 1, time.monotonic()
         note(f"  │ {line[:300]}", dim=True)
 
 

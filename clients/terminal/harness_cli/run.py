@@ -65,8 +65,11 @@ async def run(
         raise click.UsageError('Give a task, as in: harness run "fix the failing test"')
     pictures = [image.read(MAX_FRAME_IN) for image in images]
     async with target.connect() as client:
+        queued = False
         if session_id:
             session = await client.session(session_id)
+            info = await session.info()
+            queued = info.status == "running" or info.compacting or info.stop_reason == "awaiting_human"
             if model or mode or effort:
                 await session.configure(model=model, mode=mode, effort=effort)
         else:
@@ -75,7 +78,7 @@ async def run(
             )
         turn = partial(session.run, text, images=pictures, delivery="steer" if steer else "queue")
         try:
-            return await follow(session, turn, as_json=as_json, wait=wait)
+            return await follow(session, turn, as_json=as_json, wait=wait, queued=queued)
         except InvalidParams:
             if not session_id and (await session.info()).stop_reason is None:
                 await session.delete()

@@ -1,12 +1,12 @@
 """`harness` with no command: set up if need be, then ask for a task."""
 
-import os
 import sys
 from functools import partial
 
 import click
 
 from harness import Client
+from harness.client import absolute
 from harness_cli import keyboard
 from harness_cli.common import DONE, Target, asynchronous
 from harness_cli.follow import follow
@@ -37,8 +37,8 @@ async def start(target: Target) -> int:
                 return DONE if choice is None else await play()
             await set_up(client)
             model = await _model(client)
-        note(f"{model} in {os.getcwd()}", dim=True)
-        task = await keyboard.ask("Task:") if interactive else piped_input(has_prompt=False)
+        note(f"{model} in {absolute('.')}", dim=True)
+        task = await keyboard.ask("Task:", pasted=True) if interactive else piped_input(has_prompt=False)
         if not task or task.isspace():
             note('No task was given. To run one: harness run "fix the failing test"')
             return DONE

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, contextmanager, suppress
+from importlib import import_module
 
 import msgspec
 import structlog
@@ -150,6 +151,9 @@ async def _keep_house(home: Home, sessions: Sessions, stopping: asyncio.Event) -
         with suppress(TimeoutError):
             await asyncio.wait_for(stopping.wait(), HOUSEKEEPING_SECONDS)
         sessions.let_go_of_idle()
+        if "markdown_it" not in sys.modules:
+            # Late enough not to slow the start, and before most sessions' instruction files need it.
+            await asyncio.to_thread(import_module, "markdown_it")
         if not home.lock.exists() or not os.path.samestat(lock, os.stat(home.lock)):
             return
 

@@ -27,6 +27,14 @@ def send(state: State, message: ev.UserMessage, blobs: dict[str, bytes], once: s
     return [Record(steering, blobs=blobs, once=once), Record(ev.TurnResumed())]
 
 
+def withdraw(state: State, message_id: str) -> list[Record]:
+    if message_id not in state.inbox:
+        raise Conflict(
+            "That message is not waiting. `session/cancel` stops a turn that has it.", kind="not_waiting"
+        )
+    return [Record(ev.MessageWithdrawn(message_id))]
+
+
 def resume(state: State) -> list[Record]:
     if not state.turn or not state.turn.paused:
         return []

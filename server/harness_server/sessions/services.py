@@ -64,7 +64,7 @@ class Services:
         return self.place(real, str(find_root(Path(real), settings.root_markers)))
 
     def key(self, provider: Provider, client_env: Mapping[str, str]) -> Key | None:
-        return self.keys.find(provider.name, provider.api_key_env, client_env)
+        return self.keys.find(provider.name, provider.base_url, provider.api_key_env, client_env)
 
     def default_model(self, settings: Settings, client_env: Mapping[str, str]) -> str | None:
         """The model that is set, or else that of the first provider with a key."""

@@ -1,6 +1,7 @@
 """One live session. It has a task exactly while a turn is running."""
 
 import asyncio
+import re
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -32,7 +33,6 @@ from harness_server.sessions.lookout import Lookout
 from harness_server.sessions.services import Services, provider_of
 from harness_server.settings.schema import Settings
 from harness_server.store.records import Record
-from harness_server.text import clip
 from harness_server.workspace.shells import Shells
 
 log = structlog.get_logger()
@@ -93,6 +93,9 @@ class Session:
         assert isinstance(stored, ev.UserMessage)
         return stored
 
+    async def withdraw(self, message_id: str) -> None:
+        await self.log.write(partial(requests.withdraw, message_id=message_id))
+
     async def resume(self) -> None:
         await self.log.write(requests.resume)
 
@@ -134,8 +137,10 @@ class Session:
     async def configure(self, change: Configure, by: Actor) -> None:
         if change.model:
             provider_of(change.model, self._services.settings.load().settings)
-        # Someone who only looks in on a running turn must not change whose key it spends.
-        keys = self._key_variables() - (self._env.values.keys() if self._state.running else set())
+        # Someone who looks in on a turn, or answers its approval, must not change whose key it spends.
+        turn = self._state.turn
+        spending = turn and turn.paused != "no_credentials"
+        keys = self._key_variables() - (self._env.values.keys() if spending else set())
         wanted = self._env.missing | keys
         offered = {name: value for name, value in checked(change.offer_env or {}).items() if name in wanted}
         supplied = offered | checked(change.env or {})
@@ -205,8 +210,11 @@ class Session:
             return
         self._env.warned = True
         if lost := sorted(self._env.missing - self._key_variables()):
+            # Secrets are the likeliest to be missed.
+            lost.sort(key=lambda name: not re.search("KEY|TOKEN|SECRET|PASS", name))
+            named = ", ".join(lost[:12]) + f" and {len(lost) - 12} more" * (len(lost) > 12)
             message = (
-                f"The daemon restarted, so commands lack these variables: {clip(', '.join(lost), 2000)}. "
+                f"The daemon restarted, so commands lack these variables: {named}. "
                 f"`harness attach {self.id}` supplies them again."
             )
             await self.log.record([Record(ev.Warned(message))])

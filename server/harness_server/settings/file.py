@@ -102,17 +102,18 @@ class SettingsFile:
 
 
 def _split(name: str) -> Key:
-    try:
-        nested: Any = tomllib.loads(f"{name} = 0")
-    except tomllib.TOMLDecodeError as error:
+    nested: Any = {}
+    with suppress(tomllib.TOMLDecodeError):
+        nested = tomllib.loads(f"key = {{ {name} = 0 }}")["key"]
+    key: list[str] = []
+    while isinstance(nested, dict) and len(nested) == 1:
+        part, nested = nested.popitem()
+        key.append(part)
+    if nested != 0:
         raise InvalidParams(
             f'`{name}` is not a key. Join its parts with dots, and quote odd ones: providers.x.models."a:b".',
             kind="bad_setting",
-        ) from error
-    key: list[str] = []
-    while isinstance(nested, dict) and nested:
-        part, nested = nested.popitem()
-        key.append(part)
+        )
     return tuple(key)
 
 

@@ -16,31 +16,45 @@ class Key:
     value: str = field(repr=False)
 
 
+class _Saved(msgspec.Struct):
+    base_url: str
+    api_key: str
+
+
 class Keys:
     def __init__(self, path: Path, daemon_env: Mapping[str, str]) -> None:
         self._path = path
         self._daemon_env = daemon_env
 
-    def find(self, provider: str, variable: str | None, client_env: Mapping[str, str]) -> Key | None:
+    def find(
+        self, provider: str, base_url: str, variable: str | None, client_env: Mapping[str, str]
+    ) -> Key | None:
+        saved = self._saved().get(provider)
         places = {
             "client": client_env.get(variable or ""),
-            "login": self._saved().get(provider),
+            # A name can come to mean another server, which must not get the first one's key.
+            "login": saved.api_key if saved and saved.base_url == base_url else None,
             "daemon": self._daemon_env.get(variable or ""),
         }
         return next((Key(source, value) for source, value in places.items() if value), None)
 
-    def save(self, provider: str, key: str | None) -> None:
-        saved = {name: value for name, value in (self._saved() | {provider: key}).items() if value}
+    def save(self, provider: str, base_url: str, key: str) -> None:
+        self._write(self._saved() | {provider: _Saved(base_url, key)})
+
+    def forget(self, provider: str) -> None:
+        self._write({name: saved for name, saved in self._saved().items() if name != provider})
+
+    def _write(self, saved: dict[str, _Saved]) -> None:
         try:
             write_private(self._path, msgspec.json.encode(saved))
         except OSError as error:
             raise HarnessError(
-                f"Cannot write {self._path}: {error.strerror}. The key was not saved.", kind="storage"
+                f"Cannot write {self._path}: {error.strerror}. It is unchanged.", kind="storage"
             ) from error
 
-    def _saved(self) -> dict[str, str]:
+    def _saved(self) -> dict[str, _Saved]:
         try:
-            return msgspec.json.decode(self._path.read_bytes(), type=dict[str, str])
+            return msgspec.json.decode(self._path.read_bytes(), type=dict[str, _Saved])
         except FileNotFoundError:
             return {}
         except (OSError, msgspec.DecodeError) as error:

@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from harness_protocol.values import Effort, Limits, Mode
+from harness_protocol.values import URL_PATTERN, Effort, Limits, Mode
 
 Api = Literal["chat", "responses", "anthropic"]
 Count = Annotated[int, Meta(ge=1)]
 Dollars = Annotated[float, Meta(ge=0)]
-Url = Annotated[str, Meta(pattern=r"^https?://[^\s/]+\S*$", description="an http:// or https:// address")]
+Url = Annotated[str, Meta(pattern=URL_PATTERN, description="an http:// or https:// address")]
 ModelName = Annotated[
     str, Meta(pattern=r"^[^\s/]+/\S+$", description='provider/model, such as "anthropic/claude-haiku-5-5"')
 ]

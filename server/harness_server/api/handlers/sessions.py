@@ -56,6 +56,12 @@ async def _picture(upload: p.ImageUpload, number: int) -> Picture:
         raise InvalidParams(f"Image {number} cannot be used: {error}", kind="bad_image") from error
 
 
+@handles(m.SESSION_WITHDRAW)
+async def withdraw(caller: Caller, params: p.Withdraw) -> r.Done:
+    await (await caller.sessions.get(params.session_id)).withdraw(params.message_id)
+    return r.Done()
+
+
 @handles(m.SESSION_SUBSCRIBE)
 async def subscribe(caller: Caller, params: p.Subscribe) -> r.Subscribed:
     caller.unsubscribe(params.session_id)

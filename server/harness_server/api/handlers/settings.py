@@ -1,16 +1,19 @@
 import asyncio
 
+import msgspec
 from msgspec.structs import replace
 
 from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol import results as r
 from harness_protocol.errors import InvalidParams
+from harness_server.agent import budget
 from harness_server.api.caller import Caller, handles
 from harness_server.providers import catalog
 from harness_server.providers.catalog import Provider
 from harness_server.sessions.services import no_model, provider_of
 from harness_server.settings.file import Loaded
+from harness_server.settings.schema import Settings
 
 
 @handles(m.SETTINGS_GET)
@@ -24,17 +27,23 @@ async def change(caller: Caller, params: p.SetSettings) -> r.SettingsView:
 
 
 def _view(caller: Caller, loaded: Loaded) -> r.SettingsView:
-    return r.SettingsView(str(caller.services.settings.path), loaded.values, loaded.warnings)
+    defaults = msgspec.to_builtins(Settings(limits=budget.DEFAULTS))
+    return r.SettingsView(str(caller.services.settings.path), loaded.values, defaults, loaded.warnings)
 
 
 @handles(m.CREDENTIAL_SET)
 async def set_credential(caller: Caller, params: p.SetCredential) -> r.Done:
-    key = params.api_key and params.api_key.strip()
-    if key is not None:
-        catalog.resolve(params.provider, caller.services.settings.load().settings)
-        if not (key and key.isascii() and key.isprintable()):
-            raise InvalidParams("A key is one line of plain ASCII. Copy it again.")
-    await asyncio.to_thread(caller.services.keys.save, params.provider, key)
+    keys = caller.services.keys
+    if params.api_key is None:
+        await asyncio.to_thread(keys.forget, params.provider)
+        return r.Done()
+    provider, key = (
+        catalog.resolve(params.provider, caller.services.settings.load().settings),
+        params.api_key.strip(),
+    )
+    if not (key and key.isascii() and key.isprintable()):
+        raise InvalidParams("A key is one line of plain ASCII. Copy it again.")
+    await asyncio.to_thread(keys.save, provider.name, provider.base_url, key)
     return r.Done()
 
 

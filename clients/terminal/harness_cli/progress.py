@@ -164,7 +164,8 @@ class _Output:
 def _show_instructions(event: ev.Instructions) -> None:
     if told := [file for file in event.files if file.status in ("read", "cut")]:
         names = ", ".join(near(file.path) for file in told)
-        note(f"instructions: {names} ({sum(file.bytes for file in told) / 1000:.1f} KB)", dim=True)
+        size = sum(file.bytes for file in told)
+        note(f"instructions: {names} ({f'{size} B' if size < 1000 else f'{size / 1000:.1f} KB'})", dim=True)
     for warning in event.warnings:
         note(f"warning: {warning}", fg="yellow")
 

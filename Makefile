@@ -2,13 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run test lint format live openrpc pins
+.PHONY: run test lint format live crash openrpc pins
 
 run: $(READY)
 	@$(BIN)/harness
 
 test: $(READY)
-	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
+	$(BIN)/pytest -n 4 $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -23,6 +23,10 @@ format: $(READY)
 # make live URL=http://127.0.0.1:8080/v1 MODEL=name
 live: $(READY)
 	PYTHONPATH=tests $(BIN)/python tests/live/fix_a_bug.py --url "$(URL)" --model "$(MODEL)" $(ARGS)
+
+# make crash ARGS="--kills 100 --seed 7"
+crash: $(READY)
+	PYTHONPATH=tests $(BIN)/python -m crash $(ARGS)
 
 openrpc: $(READY)
 	$(BIN)/python -m harness_protocol.openrpc > protocol/harness_protocol/openrpc.json

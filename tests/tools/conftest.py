@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from harness_server.redaction import Redactor
 from harness_server.tools import arguments
 from harness_server.tools.builtin import TOOLS
 from harness_server.tools.tool import Context, ToolError
@@ -42,6 +43,7 @@ class Desk:
             self.env,
             self._emit,
             past=None,
+            redactor=Redactor({}),
         )
 
     def access(self, name, **given):

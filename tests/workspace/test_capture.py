@@ -4,6 +4,7 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harness_server.redaction import Redactor
 from harness_server.workspace.capture import Capture, recover
 
 PIECES = {
@@ -23,7 +24,7 @@ PIECES = {
 def test_where_the_reads_fall_makes_no_difference(pieces, size):
     data = "".join(pieces).encode()
     with tempfile.TemporaryDirectory() as folder:
-        capture = Capture(Path(folder, "spill"))
+        capture = Capture(Path(folder, "spill"), Redactor({}))
         live = ""
         for start in range(0, len(data), size):
             capture.feed(data[start : start + size])
@@ -34,7 +35,7 @@ def test_where_the_reads_fall_makes_no_difference(pieces, size):
 
 def test_output_is_kept_when_the_spill_file_cannot_be_written(tmp_path):
     (tmp_path / "file").touch()
-    capture = Capture(tmp_path / "file" / "spill")
+    capture = Capture(tmp_path / "file" / "spill", Redactor({}))
     capture.feed(b"first" + "語".encode() * 50_000 + b"last")
     capture.close()
     text = capture.take()

@@ -10,12 +10,13 @@ from harness_server.workspace.shells import Shells
 
 DAEMON = """
 import asyncio, os, pathlib, sys, uvloop
+from harness_server.redaction import Redactor
 from harness_server.workspace.reaper import Reaper
 from harness_server.workspace.shells import Launch, Shells
 
 async def main():
     shells = Shells(Reaper(), pathlib.Path("spill"))
-    shells.start(Launch("call", sys.argv[1], pathlib.Path.cwd(), os.environ))
+    shells.start(Launch("call", sys.argv[1], pathlib.Path.cwd(), os.environ, Redactor({})))
     while "ready" not in shells.partial_output("call"):
         await asyncio.sleep(0.01)
     os.killpg(0, 9)

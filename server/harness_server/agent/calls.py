@@ -19,6 +19,7 @@ from harness_server.agent.touches import touches
 from harness_server.agent.turn import OpenCall, Turn
 from harness_server.permissions.access import Command, Edit, Read
 from harness_server.permissions.decide import Policy
+from harness_server.redaction import Redactor
 from harness_server.store.records import Private, Record, digest, new_id
 from harness_server.text import clean
 from harness_server.tools import content
@@ -122,6 +123,7 @@ class Calls:
             env=self._place.env(),
             emit=lambda text: self._journal.delta(call.id, "tool_output", clean(text)),
             past=self._journal,
+            redactor=Redactor({}),
         )
         try:
             return rule_on(call, self._offered, policy, context)

@@ -6,6 +6,8 @@ from msgspec import Meta, Struct, field
 
 from harness_protocol.values import URL_PATTERN, Effort, Limits, Mode
 
+REGEX = "a regular expression that matches no empty text"
+
 Api = Literal["chat", "responses", "anthropic"]
 Count = Annotated[int, Meta(ge=1)]
 Dollars = Annotated[float, Meta(ge=0)]
@@ -16,6 +18,15 @@ ModelName = Annotated[
 RelativePath = Annotated[
     str, Meta(pattern=r"^(?!/|(.*/)?\.\.(/|$))[^\x00]+$", description="a relative path with no `..` in it")
 ]
+FullPath = Annotated[str, Meta(pattern=r"^(/|~/|~$)[^\x00]*$", description="a path that starts with / or ~/")]
+RuleText = Annotated[
+    str,
+    Meta(
+        pattern=r"^((shell|read|edit|fetch)\(\s*\S[\s\S]*\)|[\w*.-]+)\Z",
+        description="shell(PATTERN), read(GLOB), edit(GLOB), fetch(HOST) or a tool's name",
+    ),
+]
+Regex = Annotated[str, Meta(description=REGEX)]
 HostAndPort = Annotated[
     str, Meta(pattern=r"^\S+:\d{1,5}$", description='host:port, such as "127.0.0.1:7420"')
 ]
@@ -50,6 +61,27 @@ class ProviderSettings(ModelSettings, frozen=True):
 
 class PermissionSettings(Struct, frozen=True):
     mode: Mode = "ask"
+    allow: tuple[RuleText, ...] = ()
+    ask: tuple[RuleText, ...] = ()
+    deny: tuple[RuleText, ...] = ()
+    expiry_minutes: Annotated[float, Meta(gt=0, le=1_000_000)] | None = None
+
+
+class SandboxSettings(Struct, frozen=True):
+    enabled: bool = True
+    network: bool = False
+    writable: tuple[FullPath, ...] = ()
+    readable: tuple[FullPath, ...] = ()
+    hidden: tuple[FullPath, ...] = ()
+
+
+class SecretSettings(Struct, frozen=True):
+    patterns: tuple[Regex, ...] = ()
+    variables: tuple[str, ...] = ()
+
+
+class RetentionSettings(Struct, frozen=True):
+    days: Annotated[float, Meta(gt=0, le=100_000)] | None = None
 
 
 class InstructionSettings(Struct, frozen=True):
@@ -70,6 +102,9 @@ class Settings(Struct, frozen=True):
     effort: Effort | None = None
     providers: dict[str, ProviderSettings] = field(default_factory=dict)
     permissions: PermissionSettings = PermissionSettings()
+    sandbox: SandboxSettings = SandboxSettings()
+    secrets: SecretSettings = SecretSettings()
+    retention: RetentionSettings = RetentionSettings()
     limits: Limits = Limits()
     instructions: InstructionSettings = InstructionSettings()
     server: ServerSettings = ServerSettings()

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
-from harness_server.settings.schema import Settings
+from harness_server.settings.schema import REGEX, Settings
 from harness_server.text import clip
 
 Key = tuple[str, ...]
@@ -48,7 +48,7 @@ def _check(value: Any, kind: inspect.Type, key: Key, unknown: dict[Key, str]) ->
             }
         case inspect.ListType() | inspect.VarTupleType(), list():
             return [_check(item, kind.item_type, (*key, str(n)), unknown) for n, item in enumerate(value, 1)]
-    if not _fits(value, kind):
+    if not _fits(value, kind) or (description == REGEX and not _is_regex(value)):
         shown = clip(msgspec.json.encode(value).decode(), 80)
         raise BadValue(f"`{dotted(key)}` is {shown}, but must be {description or _describe(kind)}")
     return value
@@ -77,9 +77,17 @@ def _fits(value: Any, kind: inspect.Type) -> bool:
                 type(value) in numbers
                 and abs(value) < 2**53
                 and value >= (-math.inf if kind.ge is None else kind.ge)
+                and value <= (math.inf if kind.le is None else kind.le)
                 and value > (-math.inf if kind.gt is None else kind.gt)
             )
     return False
+
+
+def _is_regex(text: str) -> bool:
+    try:
+        return not re.compile(text).match("")
+    except (re.error, OverflowError, RecursionError):
+        return False
 
 
 def _describe(kind: inspect.Type) -> str:
@@ -92,7 +100,8 @@ def _describe(kind: inspect.Type) -> str:
             return "text in quotes"
         case inspect.IntType() | inspect.FloatType():
             noun = "a whole number" if isinstance(kind, inspect.IntType) else "a number"
-            return f"{noun} above {kind.gt}" if kind.gt is not None else f"{noun}, {kind.ge or 0} or more"
+            least = f" above {kind.gt}" if kind.gt is not None else f", {kind.ge or 0} or more"
+            return noun + least + (f", up to {kind.le:,}" if kind.le else "")
         case inspect.ListType() | inspect.VarTupleType():
             return "a list in square brackets"
     return "a table"

@@ -76,7 +76,7 @@ def _propose(args: Arguments, ctx: Context) -> Proposal:
 
 async def _run(args: Arguments, ctx: Context) -> Output:
     cwd = await asyncio.to_thread(_existing_folder, args, ctx)
-    launch = Launch(ctx.call_id, args.command, cwd, ctx.env, args.sandbox)
+    launch = Launch(ctx.call_id, args.command, cwd, ctx.env, ctx.redactor, ctx.confinement)
     seconds = _BACKGROUND_GLANCE if args.background else min(args.timeout or DEFAULT_SECONDS, MAX_SECONDS)
     process = ctx.shells.start(launch)
     try:

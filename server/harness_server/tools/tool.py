@@ -11,6 +11,8 @@ from harness_protocol.events import Event
 from harness_protocol.values import Preview
 from harness_server.images import Picture
 from harness_server.permissions.access import Access
+from harness_server.redaction import Redactor
+from harness_server.workspace.confinement import Confinement
 from harness_server.workspace.shells import Shells
 
 A = TypeVar("A", bound=Struct)
@@ -45,6 +47,11 @@ class Context:
     # Sends live output to the clients. Call it on the event loop.
     emit: Callable[[str], None]
     past: Past
+    redactor: Redactor
+    # None if commands run unconfined.
+    confinement: Confinement | None = None
+    # What the gate decided on. A tool touches no other path, even if a link has changed since.
+    access: Access | None = None
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness_server.files import write_at
+from harness_server.redaction import Redactor
 
 RESULT_HEAD = 10_000
 RESULT_TAIL = 18_000
@@ -103,7 +104,8 @@ class Spill:
 class Capture:
     """One thread feeds it. The `take` methods are for another, and never wait for the disk."""
 
-    def __init__(self, spill: Path) -> None:
+    def __init__(self, spill: Path, redactor: Redactor) -> None:
+        self._redactor = redactor
         self._spill = Spill(spill)
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._held = ""

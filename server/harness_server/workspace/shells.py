@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
+from harness_server.redaction import Redactor
 from harness_server.workspace import capture
+from harness_server.workspace.confinement import Confinement
 from harness_server.workspace.process import Process
 from harness_server.workspace.reaper import Reaper
 
@@ -43,7 +45,8 @@ class Launch:
     command: str
     cwd: Path
     env: Mapping[str, str]
-    sandbox: bool = True
+    redactor: Redactor
+    confinement: Confinement | None = None
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,7 @@ class Shells:
 
     def start(self, launch: Launch) -> Process:
         """The caller must see the process end, stop it, or `keep` it."""
-        output = capture.Capture(self._spill_file(launch.call_id))
+        output = capture.Capture(self._spill_file(launch.call_id), launch.redactor)
         process = Process(self._reaper, _argv(launch), launch.cwd, {**launch.env, **_UNATTENDED}, output)
         self._recent = [
             *(each for each in self._recent[-200:] if each.ended > process.began - _RECENT_SECONDS),

@@ -1,0 +1,19 @@
+"""What a sandboxed command may reach. All paths are real ones."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness_server.settings.schema import SandboxSettings
+
+
+@dataclass(frozen=True)
+class Confinement:
+    root: Path
+    # The Harness home, and the daemon's socket, which may lie outside it.
+    home: Path
+    socket: Path
+    # The session's own, both under `state/` and made on first use: its command output, and its private /tmp.
+    spill: Path
+    temp: Path
+    user_home: Path
+    settings: SandboxSettings

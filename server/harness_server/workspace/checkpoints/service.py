@@ -1,0 +1,125 @@
+"""The package's one entrance."""
+
+import os
+import threading
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from harness_server.text import clean
+from harness_server.workspace.checkpoints import patches, restoring, snapshots, trees
+from harness_server.workspace.checkpoints.disk import open_folder, read_entry, read_or_empty
+from harness_server.workspace.checkpoints.storage import Storage, content_id
+from harness_server.workspace.checkpoints.values import (
+    CheckpointError,
+    FileChange,
+    Limits,
+    Restored,
+    make_version,
+)
+from harness_server.workspace.tree import TooLarge
+
+_REFUSAL_SECONDS = 3600
+
+
+class Checkpoints:
+    """Every method blocks, is safe from several threads and raises only `CheckpointError`."""
+
+    def __init__(self, folder: Path, limits: Limits | None = None) -> None:
+        """`folder` is made on first use. It is never saved, and nor is the `state` folder that it is in."""
+        self._state = _real(folder.parent if folder.parent.name == "state" else folder)
+        self._storage = Storage(folder / "checkpoints.db")
+        self._limits = limits or Limits()
+        self._root_locks: dict[Path, threading.Lock] = {}
+        # For a root that was too large: until when that holds, and the `.gitignore` that it had.
+        self._refused: dict[Path, tuple[float, bytes]] = {}
+
+    def version(self, root: Path, path: Path) -> str | None:
+        """Saves one file, wherever it is. A link is saved as a link, and a folder counts as no file.
+
+        What is there but cannot be saved, such as a file over the limit, is an error and never None.
+        """
+        path = root / path
+        with _explained(f"Cannot save {path}"):
+            parent = _real(path.parent)
+            if parent.is_relative_to(self._state):
+                raise CheckpointError("it is part of Harness's own state")
+            try:
+                with open_folder(parent) as folder:
+                    entry = read_entry(folder, path.name, self._limits.file_bytes)
+            except (FileNotFoundError, NotADirectoryError):
+                return None
+            if entry is None:
+                return None
+            mode, data = entry
+            key = content_id(data)
+            self._storage.put({key: data})
+            return make_version(mode, key)
+
+    def snapshot(self, root: Path) -> str:
+        """Saves every file under `root` that is tracked or not ignored, and returns the snapshot's id."""
+        with _explained(f"Cannot take a checkpoint of {root}"):
+            root = _real(root)
+            if root.is_relative_to(self._state):
+                raise CheckpointError("it is part of Harness's own state")
+            with self._lock(root):
+                rules = read_or_empty(f"{root}/.gitignore")
+                until, refused_rules = self._refused.get(root, (0, b""))
+                if time.monotonic() >= until or rules != refused_rules:
+                    try:
+                        return snapshots.take(self._storage, str(root), str(self._state), self._limits)
+                    except TooLarge:
+                        self._refused[root] = time.monotonic() + _REFUSAL_SECONDS, rules
+            raise CheckpointError(
+                f"it holds more than {self._limits.tree_entries:,} files and folders or "
+                f"{self._limits.tree_bytes / 1e9:g} GB. Work in a smaller folder, or list the bulk in its "
+                ".gitignore"
+            )
+
+    def changes(self, root: Path, before: str, after: str) -> list[FileChange]:
+        """By path. A file that either snapshot left out is not among them."""
+        with _explained("Cannot compare the checkpoints"):
+            found = trees.compare(self._storage, str(_real(root)), before, after)
+            return sorted(found, key=lambda change: change.path)
+
+    def diff(self, root: Path, changes: Sequence[FileChange], limit: int) -> str:
+        with _explained("Cannot show the changes"):
+            return patches.render(self._storage, _real(root), changes, limit)
+
+    def restore(self, root: Path, changes: Sequence[FileChange]) -> Restored:
+        """Makes each path `before` if it is now `after`. Takes one change a path, and can be run again."""
+        with _explained("Cannot restore the files"):
+            root = _real(root)
+            with self._lock(root):
+                return restoring.restore(self._storage, root, changes, self._limits.file_bytes)
+
+    def keep_only(self, live: Mapping[Path, Collection[str]]) -> None:
+        """Frees all but these versions and snapshots, each named root's latest, and whatever is recent."""
+        if not os.path.exists(self._storage.path):
+            return
+        with _explained("Cannot free old checkpoints"):
+            cutoff = time.time() - self._limits.grace_seconds
+            starts = self._storage.drop_caches({str(_real(root)) for root in live}, cutoff)
+            # A recent snapshot is mostly made of old objects.
+            starts += self._storage.trees_since(cutoff)
+            starts += [key for keys in live.values() for key in keys]
+            self._storage.sweep(trees.reachable(self._storage, starts), cutoff)
+
+    def _lock(self, root: Path) -> threading.Lock:
+        return self._root_locks.setdefault(root, threading.Lock())
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+@contextmanager
+def _explained(attempt: str) -> Iterator[None]:
+    try:
+        yield
+    except (CheckpointError, OSError, ValueError, msgspec.DecodeError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise CheckpointError(clean(f"{attempt}: {reason}.")) from error

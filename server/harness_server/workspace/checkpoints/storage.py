@@ -1,0 +1,157 @@
+"""The database: objects named by their content, and each root's stat cache.
+
+All roots share the objects, so a second worktree of a project costs little. Writes are short transactions,
+with hashing and compression outside them, so that a large snapshot does not hold up an edit elsewhere.
+"""
+
+import hashlib
+import sqlite3
+import threading
+import time
+import weakref
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness_server.workspace.checkpoints.values import CheckpointError
+
+TREE_PREFIX = "tree-"
+_BATCH_OBJECTS = 500
+_BATCH_BYTES = 2_000_000
+_SETUP = """
+PRAGMA auto_vacuum = INCREMENTAL;
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = NORMAL;
+PRAGMA journal_size_limit = 8000000;
+CREATE TABLE IF NOT EXISTS objects (id TEXT PRIMARY KEY, used REAL NOT NULL, data BLOB NOT NULL);
+CREATE INDEX IF NOT EXISTS objects_by_age ON objects (used, id);
+CREATE TABLE IF NOT EXISTS roots (root TEXT PRIMARY KEY, used REAL NOT NULL, snapshot TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS folders (root TEXT, path TEXT, data BLOB NOT NULL, PRIMARY KEY (root, path));
+"""
+
+
+class Missing(CheckpointError):
+    """One object is lost, though the database works."""
+
+
+def content_id(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:40]
+
+
+class Storage:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lock = threading.Lock()
+        self._db: sqlite3.Connection | None = None
+
+    def get(self, key: str) -> bytes:
+        with self._transaction() as db:
+            row = db.execute("SELECT data FROM objects WHERE id = ?", (key,)).fetchone()
+        if not row:
+            raise Missing("the saved copy is no longer kept")
+        try:
+            return zlib.decompress(row[0])
+        except zlib.error:
+            raise Missing("the saved copy is damaged") from None
+
+    def put(self, objects: Mapping[str, bytes]) -> None:
+        """One that is there already counts as written now, which shields it from `sweep`."""
+        now = time.time()
+        with self._transaction() as db:
+            touch = "UPDATE objects SET used = ? WHERE id = ?"
+            new = [key for key in objects if not db.execute(touch, (now, key)).rowcount]
+        if rows := [(key, now, zlib.compress(objects[key], 1)) for key in new]:
+            with self._transaction() as db:
+                db.executemany("INSERT OR IGNORE INTO objects VALUES (?, ?, ?)", rows)
+
+    def load_cache(self, root: str) -> dict[str, bytes]:
+        """Marks the root as in use, so that what the cache points to outlives the snapshot under way."""
+        with self._transaction() as db:
+            db.execute("UPDATE roots SET used = ? WHERE root = ?", (time.time(), root))
+            return dict(db.execute("SELECT path, data FROM folders WHERE root = ?", (root,)))
+
+    def save_cache(self, root: str, snapshot: str, changed: Mapping[str, bytes], gone: Iterable[str]) -> None:
+        """The cache must point to no object outside `snapshot`."""
+        now = time.time()
+        with self._transaction() as db:
+            db.execute("UPDATE objects SET used = ? WHERE id = ?", (now, snapshot))
+            db.execute("REPLACE INTO roots VALUES (?, ?, ?)", (root, now, snapshot))
+            db.executemany("REPLACE INTO folders VALUES (?, ?, ?)", [(root, *row) for row in changed.items()])
+            db.executemany("DELETE FROM folders WHERE root = ? AND path = ?", [(root, path) for path in gone])
+
+    def drop_caches(self, keep: set[str], cutoff: float) -> list[str]:
+        """Forgets other roots not used since `cutoff`. Returns the snapshots behind the caches that stay."""
+        with self._transaction() as db:
+            for (root,) in db.execute("SELECT root FROM roots WHERE used < ?", (cutoff,)).fetchall():
+                if root not in keep:
+                    db.execute("DELETE FROM roots WHERE root = ?", (root,))
+                    db.execute("DELETE FROM folders WHERE root = ?", (root,))
+            return [snapshot for (snapshot,) in db.execute("SELECT snapshot FROM roots")]
+
+    def trees_since(self, cutoff: float) -> list[str]:
+        with self._transaction() as db:
+            query = "SELECT id FROM objects WHERE used >= ? AND id LIKE ?"
+            return [key for (key,) in db.execute(query, (cutoff, f"{TREE_PREFIX}%"))]
+
+    def sweep(self, keep: set[str], cutoff: float) -> None:
+        """Deletes other objects not written since `cutoff`, and gives their space back to the disk."""
+        with self._transaction() as db:
+            old = db.execute("SELECT id FROM objects WHERE used < ?", (cutoff,))
+            dead = [(key, cutoff) for (key,) in old if key not in keep]
+        for start in range(0, len(dead), _BATCH_OBJECTS):
+            with self._transaction() as db:
+                # The age is checked again, since a session may have saved the same content meanwhile.
+                batch = dead[start : start + _BATCH_OBJECTS]
+                db.executemany("DELETE FROM objects WHERE id = ? AND used < ?", batch)
+                db.executescript("PRAGMA incremental_vacuum")
+        with self._transaction() as db:
+            db.executescript("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with self._lock:
+                self._db = self._db or self._connect()
+                with self._db:
+                    yield self._db
+        except (sqlite3.OperationalError, OSError) as error:
+            raise CheckpointError(f"the checkpoints in {self.path.parent} cannot be used: {error}") from error
+        except sqlite3.Error as error:
+            raise CheckpointError(
+                f"the checkpoints are damaged ({error}). To start afresh, stop the daemon and delete "
+                f"{self.path.parent}"
+            ) from error
+
+    def _connect(self) -> sqlite3.Connection:
+        self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        db = sqlite3.connect(self.path, check_same_thread=False)
+        try:
+            db.executescript(_SETUP)
+        except sqlite3.Error:
+            db.close()
+            raise
+        # At exit, a thread may still be using it.
+        weakref.finalize(self, db.close).atexit = False
+        return db
+
+
+class Batch:
+    """Gathers objects, because a transaction for each would be most of a first snapshot's cost."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        self._waiting: dict[str, bytes] = {}
+        self._size = 0
+
+    def add(self, data: bytes, prefix: str = "") -> str:
+        key = prefix + content_id(data)
+        self._waiting[key] = data
+        self._size += len(data)
+        if self._size > _BATCH_BYTES or len(self._waiting) >= _BATCH_OBJECTS:
+            self.flush()
+        return key
+
+    def flush(self) -> None:
+        self._storage.put(self._waiting)
+        self._waiting, self._size = {}, 0

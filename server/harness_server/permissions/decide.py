@@ -1,73 +1,83 @@
 """The permission decision, as a pure function."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
+from harness_server.permissions import places
 from harness_server.permissions.access import Access, Command, Edit, Internal, Read
-from harness_server.permissions.paths import is_secret, protected_folder
+from harness_server.permissions.paths import within
+from harness_server.permissions.policy import Policy, Verdict, by_rule
+from harness_server.permissions.shell import Script
+
+__all__ = ["Policy", "Verdict", "decide", "may_show"]
 
 
-@dataclass(frozen=True)
-class Policy:
-    """All of these are real paths."""
-
-    mode: str
-    root: Path
-    home: Path
-    state: Path
-    spill: Path
-    # Instruction files that the model was told to read on in.
-    readable: frozenset[Path] = frozenset()
-
-
-@dataclass(frozen=True)
-class Verdict:
-    action: Literal["allow", "ask", "deny"]
-    reason: str = ""
-
-
-ALLOW = Verdict("allow")
-
-
-def decide(access: Access, policy: Policy) -> Verdict:
-    match access:
-        case Internal():
-            return ALLOW
-        case Read(path) if path.is_relative_to(policy.spill):
-            return ALLOW
-        case Read(path) | Edit(path) if path.is_relative_to(policy.state):
-            return Verdict("deny", "Harness's own state is closed to tools in every mode")
-        case Read(path) if path in policy.readable:
-            return ALLOW
-        case _ if policy.mode == "full-access":
-            return ALLOW
-        case Edit() | Command() if policy.mode == "read-only":
-            return Verdict("deny", "the session is in read-only mode")
-        case Command():
-            return Verdict("ask", "commands need approval outside full-access mode")
-        case Read() | Edit():
-            return _decide_file(access, policy)
+def decide(access: Access, policy: Policy, tool: str = "", script: Script | None = None) -> Verdict:
+    """Pure, given a command's `script`. Without one it analyses the command, which looks at files."""
+    if isinstance(access, Command):
+        tool = tool or "shell"
+    if rule := policy.tool_rule("deny", tool):
+        return by_rule(rule, f"the {tool} tool")
+    verdict = _decide_access(access, policy, tool, script)
+    if verdict.action != "deny" and (rule := policy.tool_rule("ask", tool)):
+        return replace(by_rule(rule, f"the {tool} tool"), sandboxed=verdict.sandboxed)
+    return verdict
 
 
 def may_show(path: Path, policy: Policy, approved: Path | None = None) -> bool:
-    """Whether a file that a search meets may be shown. `approved` is a base that a person allowed."""
-    if approved and path.is_relative_to(approved):
-        verdict = decide(Read(path), replace(policy, root=approved))
-        return verdict == ALLOW or (path == approved and verdict.action == "ask")
-    return decide(Read(path), policy) == ALLOW
+    """Whether a file that a search meets may be shown. `approved` is a base that has been allowed."""
+    if within(path, policy.state):
+        return within(path, policy.spill)
+    if approved and not within(path, approved):
+        approved = None
+    for rule in policy.limits("read"):
+        glob = places.glob_of(rule, policy)
+        # Whoever approved the base has answered the ask rules on it, but not those on something deeper.
+        if glob.covers(path) and not (rule.action == "ask" and approved and glob.covers(approved)):
+            return False
+    if policy.mode == "full-access" or path == approved or path in policy.readable:
+        return True
+    guards = list(places.guards_on(path, False, policy, (approved or policy.root,)))
+    return not guards or places.allowance(path, False, guards, policy) is not None
 
 
-def _decide_file(access: Read | Edit, policy: Policy) -> Verdict:
-    path = access.path
-    if not path.is_relative_to(policy.root):
-        return Verdict("ask", "the path is outside the project")
-    if is_secret(path):
-        return Verdict("ask", "the file may hold secrets")
-    if isinstance(access, Read):
-        return ALLOW
-    if folder := protected_folder(path, policy.root):
-        return Verdict("ask", f"it writes to {folder}")
-    if policy.home.is_relative_to(policy.root) and path.is_relative_to(policy.home):
-        return Verdict("ask", "it changes Harness's settings")
-    return ALLOW if policy.mode == "sandbox-edit" else Verdict("ask", "edits need approval in ask mode")
+def _decide_access(access: Access, policy: Policy, tool: str, script: Script | None) -> Verdict:
+    match access:
+        case Internal():
+            return Verdict("allow", "it touches only what the session owns")
+        case Command():
+            if policy.mode == "full-access":
+                return Verdict("allow", "the session is in full-access mode")
+            if policy.mode == "read-only":
+                return Verdict("deny", "the session is in read-only mode")
+            sandboxed = access.sandbox and policy.no_sandbox is None
+            return Verdict("ask", "commands need approval outside full-access mode", sandboxed=sandboxed)
+        case Read(path) if within(path, policy.spill):
+            return Verdict("allow", "the file is the session's own output")
+        case Read(path) | Edit(path) if within(path, policy.state):
+            return Verdict("deny", "the daemon's own state is closed to tools in every mode")
+        case Read() | Edit():
+            return _decide_file(access.path, isinstance(access, Edit), policy, tool)
+
+
+def _decide_file(path: Path, writes: bool, policy: Policy, tool: str) -> Verdict:
+    shown = places.show(path, policy)
+    limit = places.limit_on(path, writes, policy)
+    if writes and policy.mode == "read-only" and not (limit and limit.action == "deny"):
+        return Verdict("deny", "the session is in read-only mode")
+    if limit:
+        return by_rule(limit, shown)
+    if not writes and path in policy.readable:
+        return Verdict("allow", "the file is part of the session's instructions")
+    guards = list(places.guards_on(path, writes, policy, (policy.root,)))
+    rule = places.allowance(path, writes, guards, policy)
+    if rule := rule or (None if guards else policy.tool_rule("allow", tool)):
+        return by_rule(rule, shown)
+    if policy.mode == "full-access":
+        return Verdict("allow", "the session is in full-access mode")
+    if guards:
+        why = " and ".join(guard.reason for guard in guards)
+        return Verdict("ask", f"the path {shown} {why}", grants=(places.grant_for(path, writes, policy),))
+    if writes and policy.mode != "sandbox-edit":
+        return Verdict("ask", "edits need approval in ask mode", grants=("edit(**)",))
+    return Verdict("allow", f"{'edits' if writes else 'reads'} in the project run in {policy.mode} mode")

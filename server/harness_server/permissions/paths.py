@@ -1,6 +1,7 @@
 """Which files are special, judged by their real paths."""
 
-from fnmatch import fnmatchcase
+import fnmatch
+import re
 from pathlib import Path
 
 _SECRET_NAMES = (
@@ -8,6 +9,7 @@ _SECRET_NAMES = (
     "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "id_*_sk", "*.pem", "*.key", "*.p12", "*.pfx", "*.jks",
     "credentials", "credentials.json", "secrets.json", "secrets.toml", "secrets.yaml", "secrets.yml",
 )  # fmt: skip
+_SECRET_NAME = re.compile("|".join(map(fnmatch.translate, _SECRET_NAMES)))
 _SAMPLE_SUFFIXES = (".example", ".sample", ".template", ".dist")
 _SECRET_FOLDERS = {".ssh", ".aws", ".gnupg", ".kube"}
 # What is written here can run code or change permissions later.
@@ -18,9 +20,14 @@ def is_secret(path: Path) -> bool:
     name = path.name.lower()
     if any(part.lower() in _SECRET_FOLDERS for part in path.parts):
         return True
-    return not name.endswith(_SAMPLE_SUFFIXES) and any(fnmatchcase(name, glob) for glob in _SECRET_NAMES)
+    return not name.endswith(_SAMPLE_SUFFIXES) and bool(_SECRET_NAME.match(name))
 
 
 def protected_folder(path: Path, root: Path) -> str | None:
     # Folded, because `.GIT` is `.git` on macOS.
     return next((part for part in path.relative_to(root).parts if part.lower() in _PROTECTED_FOLDERS), None)
+
+
+def within(path: Path, folder: Path) -> bool:
+    """Like `is_relative_to`, which is too slow to call on every file of a search."""
+    return path.parts[: len(folder.parts)] == folder.parts

@@ -1,0 +1,84 @@
+"""The globs of `read` and `edit` rules."""
+
+import os
+import re
+import sys
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from pathlib import Path
+
+from harness_server.permissions.paths import within
+
+_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
+# These disks ignore case by default, so `PRIVATE/a` would slip past a rule on `private/`.
+_FOLDS_CASE = sys.platform == "darwin"
+
+
+@dataclass(frozen=True)
+class Glob:
+    # The names before the first wildcard, from `/` on, then an fnmatch pattern for each further name.
+    base: tuple[str, ...]
+    rest: tuple[str, ...]
+    folded: bool
+
+    def covers(self, path: Path) -> bool:
+        """Whether it matches the path, or a folder that holds the path."""
+        return len(self.rest) in self._progress(path)
+
+    def reaches_into(self, folder: Path) -> bool:
+        """Whether it could match something in the folder."""
+        return self._names(folder) == self.base[: len(folder.parts)] or bool(self._progress(folder))
+
+    def _names(self, path: Path) -> tuple[str, ...]:
+        return tuple(name.lower() for name in path.parts) if self.folded else path.parts
+
+    def _progress(self, path: Path) -> set[int]:
+        """How many of the patterns the path may have used up."""
+        names, rest = self._names(path), self.rest
+        if names[: len(self.base)] != self.base:
+            return set()
+        used = self._past_stars({0})
+        for name in names[len(self.base) :]:
+            if not used or len(rest) in used:
+                break
+            used = self._past_stars({at + (rest[at] != "**") for at in used if fnmatchcase(name, rest[at])})
+        return used
+
+    def _past_stars(self, used: set[int]) -> set[int]:
+        return used | {at + 1 for at in used if self.rest[at : at + 1] == ("**",)}
+
+
+@lru_cache(maxsize=1024)
+def parse(text: str, root: Path, user_home: Path, *, wide: bool) -> Glob:
+    """`wide` is for deny and ask rules, where a doubt should match: a lone `*.pem` holds at any depth."""
+    start = root
+    if text.startswith("/"):
+        start = Path("/")
+    elif text == "~" or text.startswith("~/"):
+        start, text = user_home, text[1:]
+    elif wide and "/" not in text and _is_wild(text):
+        text = f"**/{text}"
+    names = [name for name in text.split("/") if name not in ("", ".")]
+    fixed = next((at for at, name in enumerate(names) if _is_wild(name)), len(names))
+    base = Path(os.path.normpath(start.joinpath(*(_ESCAPE.sub(r"\1", name) for name in names[:fixed])))).parts
+    rest = tuple(
+        _ESCAPE.sub(lambda found: f"[{found[1]}]" if found[1] in "*?[" else found[1], name)
+        for at, name in enumerate(names)
+        if at >= fixed and names[at - 1 : at + 1] != ["**", "**"]
+    )
+    if wide and _FOLDS_CASE:
+        return Glob(tuple(map(str.lower, base)), tuple(map(str.lower, rest)), folded=True)
+    return Glob(base, rest, folded=False)
+
+
+def literal(path: Path, root: Path) -> str:
+    """The glob for just this path."""
+    text = str(path.relative_to(root) if within(path, root) else path)
+    escaped = re.sub(r"[*?[\\]|^[~\s]", r"\\\g<0>", text)
+    # Blanks at the end of a rule's pattern are dropped.
+    return escaped + "/" * text[-1].isspace()
+
+
+def _is_wild(name: str) -> bool:
+    return any(mark in _ESCAPE.sub("", name) for mark in "*?[")

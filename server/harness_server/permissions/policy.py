@@ -1,0 +1,50 @@
+"""What a decision is made from, and what it gives."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness_server.permissions.rules import Action, Rule
+
+
+@dataclass(frozen=True)
+class Policy:
+    """All of these are real paths."""
+
+    mode: str
+    root: Path
+    home: Path
+    state: Path
+    spill: Path
+    # Instruction files that the model was told to read on in.
+    readable: frozenset[Path] = frozenset()
+    rules: tuple[Rule, ...] = ()
+    user_home: Path = field(default_factory=lambda: Path.home().resolve())
+    # Why no sandbox works; None if one does.
+    no_sandbox: str | None = None
+    # Folders beside the root that the sandbox may write.
+    writable: tuple[Path, ...] = ()
+
+    def select(self, action: Action, *kinds: str) -> Iterator[Rule]:
+        return (rule for rule in self.rules if rule.action == action and rule.kind in kinds)
+
+    def limits(self, *kinds: str) -> list[Rule]:
+        """The deny rules, then the ask rules."""
+        return [*self.select("deny", *kinds), *self.select("ask", *kinds)]
+
+    def tool_rule(self, action: Action, tool: str) -> Rule | None:
+        return next((rule for rule in self.select(action, "tool") if rule.names_tool(tool)), None)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    action: Action
+    reason: str = ""
+    rule: Rule | None = None
+    # Allow rules that would let this call run unasked. Empty when there are none to offer.
+    grants: tuple[str, ...] = ()
+    sandboxed: bool = False
+
+
+def by_rule(rule: Rule, subject: str) -> Verdict:
+    return Verdict(rule.action, f"{rule} covers {subject}", rule)

@@ -1,0 +1,34 @@
+"""A rule, as the user writes it."""
+
+import re
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Literal
+
+Action = Literal["allow", "ask", "deny"]
+
+_WITH_PATTERN = re.compile(r"(shell|read|edit|fetch)\((.*)\)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Rule:
+    action: Action
+    text: str
+    # Where it comes from, to end a sentence: "your settings", "a grant for this session".
+    source: str
+
+    @cached_property
+    def kind(self) -> str:
+        """`shell`, `read`, `edit` or `fetch`; `tool` for a bare name."""
+        return found[1] if (found := _WITH_PATTERN.fullmatch(self.text)) else "tool"
+
+    @cached_property
+    def pattern(self) -> str:
+        return self.text if self.kind == "tool" else self.text[len(self.kind) + 1 : -1].strip(" \t\n")
+
+    def names_tool(self, tool: str) -> bool:
+        return self.kind == "tool" and bool(tool) and fnmatchcase(tool, self.text)
+
+    def __str__(self) -> str:
+        return f"the {self.action} rule {self.text} from {self.source}"

@@ -1,0 +1,5 @@
+"""Takes secrets out of tool output."""
+
+from harness_server.redaction.redactor import Redactor
+
+__all__ = ["Redactor"]

@@ -1,0 +1,91 @@
+"""The body of a PEM or PGP private key.
+
+It is seldom bare: its lines come numbered, quoted, indented, or joined by a written-out line break. So
+between the markers each long run of base64 is hidden, and what lies between the runs is kept. Code that
+only names a marker has no such run after it.
+"""
+
+import re
+
+from harness_server.redaction.stream import LONGEST_SECRET, Ledger
+
+BEGIN = "-----BEGIN PRIVATE KEY-----"
+_NAME = "private-key"
+_HINT = "PRIVATE KEY"
+_MARKER = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----")
+_LONGEST_MARKER = 60
+# The most between two runs: a line's prefix, or the headers of an encrypted key.
+_GAP = 300
+_RUN = 40
+# A run leaves out the "n" of a written-out line break, and the "+" of a diff.
+_FIRST = r"(?<!\\)[A-Za-z0-9/]"
+_OTHER = r"(?:[A-Za-z0-9+/=]|\\/)"
+_NEXT = re.compile(
+    rf"(?s:(?P<gap>.{{0,{_GAP}}}?))"
+    rf"(?:(?P<run>{_FIRST}{_OTHER}{{{_RUN - 1},{LONGEST_SECRET}}})|(?=-----(?P<marker>BEGIN|END)))"
+)
+# What is left of the body when the last line is short: the last word before a line break or the marker.
+_LAST_LINE = re.compile(rf"{_FIRST}{_OTHER}*+(?=[ \"',+]*(?:[\r\n]|\\[rn])| ?(?<!\d )(?<!\d)\Z)")
+_CUT_SHORT = re.compile(rf"(?:\s|\\[rn]){{1,40}}+({_OTHER}{{12,{_RUN}}}+)")
+
+
+class PrivateKeys:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        # The end of what was passed on, where a marker may have begun.
+        self._context = self._held = ""
+        self._inside = self._has_body = False
+
+    def feed(self, text: str, final: bool) -> str:
+        text, at = self._context + self._held + text, len(self._context)
+        parts: list[str] = []
+        while at < len(text):
+            step = self._within(text, at, final) if self._inside else self._up_to_a_key(text, at)
+            if step is None:
+                break
+            part, at = step
+            parts.append(part)
+        self._context, self._held = text[max(at - _LONGEST_MARKER, 0) : at], text[at:]
+        return "".join(parts)
+
+    def _up_to_a_key(self, text: str, at: int) -> tuple[str, int]:
+        markers = _MARKER.finditer(text, max(at - _LONGEST_MARKER, 0)) if _HINT in text else ()
+        for marker in markers:
+            if marker[1] == "BEGIN" and marker.end() > at:
+                self._inside, self._has_body = True, False
+                return text[at : marker.end()], marker.end()
+        return text[at:], len(text)
+
+    def _within(self, text: str, at: int, final: bool) -> tuple[str, int] | None:
+        """The next part of the output and where to go on, or None to wait for more text."""
+        step = _NEXT.match(text, at)
+        if step is None:
+            if not final and len(text) - at < _GAP + 2 * _RUN:
+                return None
+            self._inside = False
+            if self._has_body and (rest := _CUT_SHORT.match(text, at)):
+                return text[at : rest.start(1)] + self._hide(rest[1]), rest.end()
+            return "", at
+        gap, run = step["gap"], step["run"]
+        if run and not final and step.end() >= len(text) - 1:
+            return None
+        if run and (self._has_body or _looks_random(run)):
+            self._has_body = True
+            return gap + self._hide(run), step.end()
+        self._inside = False
+        if self._has_body and step["marker"] == "END":
+            gap = _LAST_LINE.sub(lambda match: self._hide(match[0]), gap)
+        return gap, step.end("gap")
+
+    def _hide(self, secret: str) -> str:
+        return self._ledger.hide(secret, _NAME)
+
+
+def _looks_random(run: str) -> bool:
+    """Not a hash, a path or a long name."""
+    return run != run.upper() and sum(map(str.isupper, run)) > len(run) / 5
+
+
+def starts_inside(text: str) -> bool:
+    marker = _MARKER.search(text)
+    return marker is not None and marker[1] == "END"

@@ -1,7 +1,6 @@
 """What stands in for a secret, and how to know it when a model hands it back."""
 
 import re
-from collections.abc import Callable
 
 EXACT = re.compile(r"\[REDACTED:[\w-]{1,80}\]", re.ASCII)
 # A model may change the case, the brackets or the spacing, or escape them. A bare "[REDACTED]" is not
@@ -15,13 +14,6 @@ _LOOKALIKE = re.compile(
 
 def named(name: str) -> str:
     return f"[REDACTED:{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:80]}]"
-
-
-def outside(text: str, change: Callable[[str], str]) -> str:
-    """Changes the text between the placeholders."""
-    parts = re.split(f"({EXACT.pattern})", text)
-    parts[::2] = map(change, parts[::2])
-    return "".join(parts)
 
 
 def lookalikes(text: str) -> list[str]:

@@ -6,11 +6,11 @@ only names a marker has no such run after it.
 """
 
 import re
+from collections.abc import Callable
 
-from harness_server.redaction.stream import LONGEST_SECRET, Ledger
+from harness_server.redaction.stream import LONGEST_SECRET, Hide
 
 BEGIN = "-----BEGIN PRIVATE KEY-----"
-_NAME = "private-key"
 _HINT = "PRIVATE KEY"
 _MARKER = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----")
 _LONGEST_MARKER = 60
@@ -30,8 +30,8 @@ _CUT_SHORT = re.compile(rf"(?:\s|\\[rn]){{1,40}}+({_OTHER}{{12,{_RUN}}}+)")
 
 
 class PrivateKeys:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self, hide: Hide) -> None:
+        self._hide: Callable[[str], str] = lambda secret: hide(secret, "private-key")
         # The end of what was passed on, where a marker may have begun.
         self._context = self._held = ""
         self._inside = self._has_body = False
@@ -76,9 +76,6 @@ class PrivateKeys:
         if self._has_body and step["marker"] == "END":
             gap = _LAST_LINE.sub(lambda match: self._hide(match[0]), gap)
         return gap, step.end("gap")
-
-    def _hide(self, secret: str) -> str:
-        return self._ledger.hide(secret, _NAME)
 
 
 def _looks_random(run: str) -> bool:

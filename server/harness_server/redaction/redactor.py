@@ -1,14 +1,19 @@
 """One session's idea of what is secret, applied to a text, a stream or a diff."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 
 from harness_server.redaction import placeholders, private_keys, shapes
 from harness_server.redaction.patterns import Patterns
-from harness_server.redaction.stream import Ledger, Replacer, Stage, Stream
+from harness_server.redaction.stream import Hide, Replacer, Stage, Stream
 from harness_server.redaction.values import Values, known
 
 _HUNK = re.compile(r"^(?=@@ )", re.MULTILINE)
+
+
+def _hide(secret: str, name: str) -> str:
+    return placeholders.named(name)
 
 
 class Redactor:
@@ -24,53 +29,66 @@ class Redactor:
         self._values = Values(known(env, values, variables))
         self._patterns = Patterns(patterns) if patterns else None
 
-    def redact(self, text: str, found: dict[str, str] | None = None) -> str:
-        """Keeps every line break. Each secret is added to `found`, with its name."""
-        return self.stream(found).feed(text, final=True)
+    def redact(self, text: str) -> str:
+        """Keeps every line break, and changes nothing the second time."""
+        return self.stream().feed(text, final=True)
 
-    def stream(self, found: dict[str, str] | None = None) -> Stream:
-        ledger = Ledger(found)
+    def stream(self, hide: Hide = _hide) -> Stream:
         # Values come first, since a variable's name tells the model more than a shape's.
-        stages: list[Stage] = [Replacer(finder, ledger) for finder in (self._values, *shapes.FINDERS)]
-        stages.append(private_keys.PrivateKeys(ledger))
+        stages: list[Stage] = [Replacer(finder, hide) for finder in (self._values, *shapes.FINDERS)]
+        stages.append(private_keys.PrivateKeys(hide))
         if self._patterns:
-            stages.append(Replacer(self._patterns, ledger))
+            stages.append(Replacer(self._patterns, hide))
         return Stream(stages)
 
     def placeholder_in(self, text: str) -> str | None:
         """The first placeholder, even if it is lightly altered."""
         return next(iter(placeholders.lookalikes(text)), None)
 
+    def secrets_in(self, text: str) -> Counter[str]:
+        found: Counter[str] = Counter()
+        self._noting(text, found)
+        return found
+
     def redact_change(self, old: str, new: str) -> tuple[str, str]:
-        """Hides the secrets of `old` in both. What only `new` has is the model's, and is there to be judged."""
-        found: dict[str, str] = {}
-        old = self.redact(old, found)
-        return old, _without(found, new)
+        """Hides the secrets of `old` in both. What only `new` has is the model's, and there to be judged."""
+        found: Counter[str] = Counter()
+        return self._noting(old, found), self._only(new, found)
 
     def redact_diff(self, diff: str) -> str:
         """`redact_change` for a unified diff."""
-        found: dict[str, str] = {}
-        hunks = [self._redact_old_side(hunk, found) for hunk in _HUNK.split(diff)]
-        return _without(found, "".join(hunks))
+        found: Counter[str] = Counter()
+        hunks = [hunk.split("\n") for hunk in _HUNK.split(diff)]
+        old = [_side(hunk, "-", lambda text: self._noting(text, found)) for hunk in hunks]
+        new = [_side(hunk, "+", lambda text: self._only(text, found)) for hunk in hunks]
+        return "".join(
+            "\n".join(line for _, line in sorted((added | kept).items()))
+            for kept, added in zip(old, new, strict=True)
+        )
 
-    def _redact_old_side(self, hunk: str, found: dict[str, str]) -> str:
-        lines = hunk.split("\n")
-        marks = {
-            index: line[:1] if line.startswith((" ", "-")) else ""
-            for index, line in enumerate(lines)
-            if not line.startswith("+")
-        }
-        old = "\n".join(lines[index].removeprefix(mark) for index, mark in marks.items())
-        lead = private_keys.BEGIN if private_keys.starts_inside(old) else ""
-        hidden = self.redact(f"{lead}\n{old}", found).split("\n")[1:]
-        for (index, mark), line in zip(marks.items(), hidden, strict=False):
-            lines[index] = mark + line
-        return "\n".join(lines)
+    def _noting(self, text: str, found: Counter[str]) -> str:
+        def hide(secret: str, name: str) -> str:
+            found[secret] += 1
+            return _hide(secret, name)
+
+        return self.stream(hide).feed(text, final=True)
+
+    def _only(self, text: str, secrets: Counter[str]) -> str:
+        def hide(secret: str, name: str) -> str:
+            return _hide(secret, name) if secret in secrets else secret
+
+        return self.stream(hide).feed(text, final=True) if secrets else text
 
 
-def _without(secrets: dict[str, str], text: str) -> str:
-    """Hides exactly these, and nothing inside a placeholder."""
-    if not secrets:
-        return text
-    finder = Values(secrets)
-    return placeholders.outside(text, lambda part: Stream([Replacer(finder, Ledger(None))]).feed(part, True))
+def _side(hunk: list[str], mark: str, redact: Callable[[str], str]) -> dict[int, str]:
+    """The lines of the old ("-") or the new ("+") file by their place in the hunk, redacted as one text."""
+    other = "+" if mark == "-" else "-"
+    marks = {
+        index: line[:1] if line.startswith((" ", mark)) else ""
+        for index, line in enumerate(hunk)
+        if not line.startswith(other)
+    }
+    text = "\n".join(hunk[index][len(sign) :] for index, sign in marks.items())
+    lead = private_keys.BEGIN if private_keys.starts_inside(text) else ""
+    lines = redact(f"{lead}\n{text}").split("\n")[1:]
+    return {index: sign + line for (index, sign), line in zip(marks.items(), lines, strict=False)}

@@ -1,8 +1,9 @@
 """Secrets that are known by their form: a vendor's prefix, or what is written just before them."""
 
+import functools
 import re
 import string
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from harness_server.redaction import placeholders
 from harness_server.redaction.stream import LONGEST_SECRET, Finder, Secret
@@ -36,7 +37,7 @@ _SHAPES = {
     for prefix in prefixes.split()
 }
 _LONGEST_PREFIX = max(map(len, _SHAPES))
-_PREFIX = re.compile("|".join(map(re.escape, sorted(_SHAPES, key=len, reverse=True))))
+_PREFIX_CHARACTERS = set("".join(_SHAPES))
 _PARTS_OF_PREFIXES = {prefix[:length] for prefix in _SHAPES for length in range(1, len(prefix))}
 # The "n" of a written-out line break, or the end of "%3D", does not make a key part of a word.
 _WORD_START = re.compile(r"(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})")
@@ -54,10 +55,7 @@ _STAND_IN = re.compile(
 
 class Prefixed:
     def find(self, text: str, start: int) -> Iterator[Secret]:
-        # Much output has no word as long as a key, and this test is many times faster than the search.
-        if _SHORTEST_KEY not in text.encode("ascii", "replace").translate(_KEY_MASK):
-            return
-        for prefix in _prefixes(text, start):
+        for prefix in _prefixes(text, _long_words(text, start)):
             name, rest = _SHAPES[prefix[0]]
             if prefix.start() >= start and (key := rest.match(text, prefix.end())):
                 start = key.end()
@@ -66,8 +64,8 @@ class Prefixed:
 
     def undecided(self, text: str, start: int) -> int:
         start = max(start, len(text) - LONGEST_SECRET)
-        word = start + text[start:].encode("ascii", "replace").translate(_KEY_MASK).rfind(0) + 1
-        if prefix := next(_prefixes(text, word), None):
+        word = start + _mask(text[start:]).rfind(0) + 1
+        if prefix := next(_prefixes(text, [(word, len(text))]), None):
             return prefix.start()
         for at in range(max(word, len(text) - _LONGEST_PREFIX), len(text)):
             if text[at:] in _PARTS_OF_PREFIXES and _WORD_START.match(text, at):
@@ -75,8 +73,33 @@ class Prefixed:
         return len(text)
 
 
-def _prefixes(text: str, start: int) -> Iterator[re.Match[str]]:
-    return (match for match in _PREFIX.finditer(text, start) if _WORD_START.match(text, match.start()))
+def _long_words(text: str, start: int) -> Iterator[tuple[int, int]]:
+    """Where a key would fit. Finding these is many times faster than searching all the text."""
+    mask = _mask(text) + b"\0"
+    while (first := mask.find(_SHORTEST_KEY, start)) >= 0:
+        start = mask.find(0, first)
+        yield first, start
+
+
+def _mask(text: str) -> bytes:
+    return text.encode("ascii", "replace").translate(_KEY_MASK)
+
+
+def _prefixes(text: str, words: Iterable[tuple[int, int]]) -> Iterator[re.Match[str]]:
+    # Looking for one character is nearly free, and rules out most prefixes in hashes, base64 or filler.
+    absent = {character for character in _PREFIX_CHARACTERS if character not in text}
+    if possible := tuple(filter(absent.isdisjoint, _SHAPES)):
+        pattern = _any_of(possible)
+        for start, end in words:
+            while match := pattern.search(text, start, end):
+                start = match.end()
+                if _WORD_START.match(text, match.start()):
+                    yield match
+
+
+@functools.lru_cache(maxsize=256)
+def _any_of(prefixes: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(re.escape, sorted(prefixes, key=len, reverse=True))))
 
 
 class Labelled:

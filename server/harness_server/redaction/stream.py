@@ -1,9 +1,7 @@
 """Redacting text that comes in pieces, with the same result wherever it is divided."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
-
-from harness_server.redaction import placeholders
 
 # The most that is held back for one secret.
 LONGEST_SECRET = 16_000
@@ -11,6 +9,9 @@ LONGEST_SECRET = 16_000
 _CONTEXT = 256
 # A search holds the interpreter's lock, so none is given more than this.
 _SLICE = 1 << 16
+
+# Given a secret and its name, gives what takes its place.
+Hide = Callable[[str, str], str]
 
 
 class Secret(NamedTuple):
@@ -33,23 +34,11 @@ class Stage(Protocol):
     def feed(self, text: str, final: bool) -> str: ...
 
 
-class Ledger:
-    """Hands out placeholders. Given a dictionary, it notes each secret and its name there."""
-
-    def __init__(self, found: dict[str, str] | None) -> None:
-        self._found = found
-
-    def hide(self, secret: str, name: str) -> str:
-        if self._found is not None:
-            self._found.update((part, name) for part in placeholders.EXACT.split(secret) if part)
-        return placeholders.named(name)
-
-
 class Replacer:
     """The stage that hides what a finder finds."""
 
-    def __init__(self, finder: Finder, ledger: Ledger) -> None:
-        self._finder, self._ledger = finder, ledger
+    def __init__(self, finder: Finder, hide: Hide) -> None:
+        self._finder, self._hide = finder, hide
         self._context = self._held = ""
 
     def feed(self, text: str, final: bool) -> str:
@@ -60,7 +49,7 @@ class Replacer:
             if end > cut:
                 cut = min(cut, start)
                 break
-            parts += text[copied:start], self._ledger.hide(text[start:end], name)
+            parts += text[copied:start], self._hide(text[start:end], name)
             copied = end
         parts.append(text[copied:cut])
         self._context, self._held = text[max(cut - _CONTEXT, 0) : cut], text[cut:]

@@ -2,6 +2,7 @@
 
 import threading
 import weakref
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Generic
 
 from harness_protocol.values import Preview
 from harness_server.files import replace_contents
+from harness_server.redaction import Redactor, placeholders
 from harness_server.text import clean, decode
 from harness_server.tools import content, diffs, paths, syntax
 from harness_server.tools.threads import to_the_end
@@ -42,12 +44,12 @@ class Changer(Generic[A]):
     """A tool's `propose` and `run`, made from a function that plans its change."""
 
     path_of: Callable[[A], str]
-    plan: Callable[[A, Target], Change]
+    plan: Callable[[A, Target, Redactor], Change]
     creates: bool
 
     def propose(self, args: A, ctx: Context) -> Proposal:
         target = self._inspect(paths.resolve(self.path_of(args), ctx), ctx)
-        diff = _diff(target, self.plan(args, target))
+        diff = _diff(target, self._checked_plan(args, target, ctx), ctx)
         return Proposal(Preview("diff", diff, path=clean(str(target.path))), target.digest)
 
     async def run(self, args: A, ctx: Context) -> Output:
@@ -57,14 +59,25 @@ class Changer(Generic[A]):
         path = paths.resolve(self.path_of(args), ctx)
         with _lock_for(path):
             target = self._inspect(path, ctx)
-            change = self.plan(args, target)
+            change = self._checked_plan(args, target, ctx)
             if change.data != target.data:
                 with paths.explained("write", path, ctx):
                     replace_contents(path, change.data)
-        notes = filter(None, [change.summary, syntax.warning(path, target.data, change.data)])
+        notes = filter(None, [change.summary, syntax.warning(path, target.data, change.data, ctx.redactor)])
         # The digest of a file that is too large to hold does not come from its bytes.
         digest = content.digest(change.data) if len(change.data) <= content.MAX_WHOLE_BYTES else ""
-        return Output("\n".join(notes), seen={clean(str(path)): digest}, diff=_diff(target, change))
+        return Output("\n".join(notes), seen={clean(str(path)): digest}, diff=_diff(target, change, ctx))
+
+    def _checked_plan(self, args: A, target: Target, ctx: Context) -> Change:
+        change = self.plan(args, target, ctx.redactor)
+        if stand_in := _new_placeholder(decode(target.data or b""), decode(change.data), ctx.redactor):
+            raise ToolError(
+                f"Nothing was written: the new text has {stand_in}, which stands for a secret that is "
+                "hidden from you. The file would get those words and not the secret. Use edit_file on the "
+                "text around it, and leave it out of old_string and new_string. To put a secret in a new "
+                "place, refer to its variable or ask the user. If you mean the words, join them from parts."
+            )
+        return change
 
     def _inspect(self, path: Path, ctx: Context) -> Target:
         name = paths.show(path, ctx)
@@ -85,11 +98,24 @@ class Changer(Generic[A]):
         return Target(path, name, exists=True, digest=digest, data=data if is_text else None)
 
 
-def _diff(target: Target, change: Change) -> str:
+def _new_placeholder(old: str, new: str, redactor: Redactor) -> str | None:
+    """A placeholder that the change brings in. Those that the file holds as text may stay or move."""
+    if not (mentions := placeholders.mentions(new)):
+        return None
+    if added := Counter(placeholders.lookalikes(new)) - Counter(placeholders.lookalikes(old)):
+        return next(iter(added))
+    # The word in any other form is taken for a placeholder only if a secret goes as it comes.
+    word_comes = Counter(mentions) - Counter(placeholders.mentions(old))
+    if word_comes and redactor.secrets_in(old) - redactor.secrets_in(new):
+        return '"REDACTED"'
+    return None
+
+
+def _diff(target: Target, change: Change, ctx: Context) -> str:
     old = None
     if target.exists:
         old = "[binary or very large content]\n" if target.data is None else decode(target.data)
-    return diffs.unified(target.name, old, decode(change.data))
+    return diffs.unified(target.name, old, decode(change.data), ctx.redactor)
 
 
 def _lock_for(path: Path) -> threading.Lock:

@@ -6,6 +6,8 @@ import itertools
 from collections.abc import Iterator
 from typing import Literal
 
+from harness_server.redaction import Redactor
+
 Opcode = tuple[Literal["replace", "delete", "insert", "equal"], int, int, int, int]
 
 # difflib can be quadratic, so a changed stretch with more lines than this is compared crudely.
@@ -29,12 +31,16 @@ def opcodes(old: list[str], new: list[str]) -> list[Opcode]:
     return [step for step in steps if step[1] < step[2] or step[3] < step[4]]
 
 
-def unified(name: str, old_text: str | None, new_text: str) -> str:
+def unified(name: str, old_text: str | None, new_text: str, redactor: Redactor | None = None) -> str:
     """`old_text` is None for a new file."""
     old, new = split_lines(old_text or ""), split_lines(new_text)
+    steps = opcodes(old, new)
+    if redactor and old_text:
+        # After comparing, so that a changed secret shows as a change. Before cutting, which can divide a key.
+        old, new = map(split_lines, redactor.redact_change(old_text, new_text))
     source = "/dev/null" if old_text is None else f"a/{name.lstrip('/')}"
     lines = [f"--- {source}\n", f"+++ b/{name.lstrip('/')}\n"]
-    for hunk in _Hunks(opcodes(old, new)).get_grouped_opcodes():
+    for hunk in _Hunks(steps).get_grouped_opcodes():
         lines.append(f"@@ -{_span(hunk[0][1], hunk[-1][2])} +{_span(hunk[0][3], hunk[-1][4])} @@\n")
         for tag, start, end, new_start, new_end in hunk:
             lines += _marked(" " if tag == "equal" else "-", old[start:end])

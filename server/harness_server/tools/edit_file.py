@@ -7,6 +7,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from harness_server.permissions.access import Edit
+from harness_server.redaction import Redactor
 from harness_server.tools import content, nearest, paths
 from harness_server.tools.change import Change, Changer, Target
 from harness_server.tools.document import Document
@@ -22,7 +23,7 @@ class Arguments(Struct, frozen=True):
     replace_all: bool = False
 
 
-def _plan(args: Arguments, target: Target) -> Change:
+def _plan(args: Arguments, target: Target, redactor: Redactor) -> Change:
     old, new = (re.sub("\r+\n", "\n", text) for text in (args.old_string, args.new_string))
     if not old:
         raise ToolError(
@@ -42,7 +43,7 @@ def _plan(args: Arguments, target: Target) -> Change:
     document = Document.parse(target.data)
     lines = list(itertools.islice(document.lines_with(old), _LISTED_PLACES + 1))
     if not lines:
-        raise ToolError(f"old_string is not in {target.name}. {nearest.advice(document.text, old, new)}")
+        raise ToolError(f"old_string is not in {target.name}. {_advice(document, old, new, redactor)}")
     places = ", ".join(map(str, lines[:_LISTED_PLACES])) + (" and more" * (len(lines) > _LISTED_PLACES))
     if len(lines) > 1 and not args.replace_all:
         raise ToolError(
@@ -55,6 +56,17 @@ def _plan(args: Arguments, target: Target) -> Change:
     if document.has_stray_bytes and not new.replace("\ufffd", "").isascii():
         summary += " The new text was written as UTF-8, which other parts of the file are not."
     return Change(document.encode(text), summary)
+
+
+def _advice(document: Document, old: str, new: str, redactor: Redactor) -> str:
+    placeholder = redactor.placeholder_in(old)
+    shown = redactor.redact(document.text)
+    if placeholder and (placeholder not in document.text or old in shown.replace("\r\n", "\n")):
+        return (
+            f"{placeholder} is not the file's text: it stands for a secret that is hidden from you. "
+            "Match only text before or after it, in two edits if need be. To change the secret, ask the user."
+        )
+    return nearest.advice(shown, old, new)
 
 
 _CHANGER = Changer[Arguments](lambda args: args.path, _plan, creates=False)

@@ -14,7 +14,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness_server.text import clip, decode
+from harness_server.text import clip
 from harness_server.tools import content
 from harness_server.tools.helper import Helper
 from harness_server.tools.threads import Patience
@@ -28,7 +28,7 @@ _RIPGREP = ("--no-config", "--text", "--crlf", "--engine=auto", "-j1", "--no-mes
 _GIT_GREP = ("--literal-pathspecs", "grep", "--no-index", "--text", "--threads=1", "--null", "-Hn")
 # Makes PCRE treat CRLF and non-ASCII letters as ripgrep does.
 _PCRE_OPTIONS = "(*ANYCRLF)(*UCP)"
-_HIT = re.compile(rb"([^\0]*)\0(\d+)[\0:](.*?)\r?", re.DOTALL)
+_HIT = re.compile(rb"([^\0]*)\0(\d+)[\0:]")
 # With no repository, git reads none of the project's config, where core.fsmonitor and others name programs.
 _ENV = {
     "GIT_DIR": os.devnull,
@@ -42,7 +42,6 @@ _ENV = {
 class Hit:
     name: str
     line: int
-    text: str
 
 
 class Grep:
@@ -97,15 +96,15 @@ class Grep:
                 with content.open_regular(folder / name) as file, open(f"{scratch}/{number}", "wb") as copy:
                     copy.writelines(piece.encode() for piece in content.decoded(file, self._patience))
             with closing(self._match(Path(scratch), list(originals))) as hits:
-                yield from (Hit(originals[hit.name], hit.line, hit.text) for hit in hits)
+                yield from (Hit(originals[hit.name], hit.line) for hit in hits)
 
     def _match(self, folder: Path, names: list[str]) -> Generator[Hit, None, None]:
         if not names:
             return
         with Helper([*self._commands[0], *names], folder, _ENV, self._patience) as helper:
             for line in helper.lines():
-                if hit := _HIT.fullmatch(line):
-                    yield Hit(os.fsdecode(hit[1]), int(hit[2]), decode(hit[3]))
+                if hit := _HIT.match(line):
+                    yield Hit(os.fsdecode(hit[1]), int(hit[2]))
             status, errors = helper.outcome()
         # ripgrep gives status 2 and no message for a file that vanished.
         if status in (0, 1) or not errors:

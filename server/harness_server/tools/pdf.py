@@ -4,35 +4,65 @@ The parsing is done by this module run as a program. A bad PDF can keep pypdf bu
 memory, and a process, unlike a thread, can be killed.
 """
 
+import itertools
 import logging
 import os
 import resource
 import sys
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from harness_server.redaction import Redactor
 from harness_server.text import clean, clip, decode
 from harness_server.tools.helper import Helper
 from harness_server.tools.threads import Patience
 from harness_server.tools.tool import OUTPUT_BYTES, ToolError
 
+if TYPE_CHECKING:
+    from pypdf import PageObject
+
 _CPU_SECONDS = 60
 _MEMORY_BYTES = 2 << 30
+# Far more than is shown, so that the cut which the model sees comes after redaction.
+_PAGE_CHARACTERS = 4 * OUTPUT_BYTES
 _OTHER_WAY = "Try a shell command such as pdftotext, or ask the user for the text."
 
 
-def read_pages(path: Path, first: int, limit: int, patience: Patience) -> str:
+def read_pages(path: Path, first: int, limit: int, redactor: Redactor, patience: Patience) -> str:
     argv = [sys.executable, "-P", "-m", __name__, str(path), str(first), str(limit)]
     with Helper(argv, Path("/"), os.environ, patience) as helper:
         text = decode(b"\n".join(helper.lines()))
         status, errors = helper.outcome()
     if status:
         raise ToolError(errors or f"The PDF needs too much memory or time. {_OTHER_WAY}")
-    return text
+    total, *pages = text.split("\f")
+    # Together, since a private key can run on from one page to the next. Redaction keeps the line breaks.
+    lines = iter(redactor.redact("\n".join(pages)).split("\n"))
+    pages = ["\n".join(itertools.islice(lines, page.count("\n") + 1)) for page in pages]
+    return _fit(pages[1:], first, int(total))
+
+
+def _fit(pages: list[str], first: int, total: int) -> str:
+    shown: list[str] = []
+    room = OUTPUT_BYTES
+    for number, text in enumerate(pages, first):
+        page = f"--- Page {number} of {total} ---\n{text}".encode()
+        if len(page) > room:
+            if not shown:
+                shown.append(f"{decode(page[:room])}\n[The rest of this page is cut. {_OTHER_WAY}]")
+            break
+        shown.append(page.decode())
+        room -= len(page) + 1
+    if (following := first + len(shown)) <= total:
+        shown.append(f"[Go on with offset={following}.]")
+    return "\n".join(shown)
 
 
 def _extract(path: str, first: int, limit: int) -> str:
+    """The number of pages, the page before `first` and enough pages to fill a result, between form feeds."""
     import pypdf
 
     with open(path, "rb") as file:
@@ -45,23 +75,23 @@ def _extract(path: str, first: int, limit: int) -> str:
             raise ToolError(f"The PDF is damaged ({clip(str(error), 200)}). {_OTHER_WAY}") from error
         if first > total:
             raise ToolError(f"offset {first} is past the end: the PDF has {total} pages. Use a smaller one.")
-        shown: list[str] = []
+        texts = [_text(pages, first - 1) if first > 1 else ""]
         room = OUTPUT_BYTES
         for number in range(first, min(first + limit, total + 1)):
-            try:
-                text = clean(pages[number - 1].extract_text()).strip() or "[No text. It may be a scan.]"
-            except Exception as error:
-                text = f"[Unreadable: {clip(clean(str(error)), 200)}. {_OTHER_WAY}]"
-            page = f"--- Page {number} of {total} ---\n{text}".encode()
-            if len(page) > room:
-                if not shown:
-                    shown.append(f"{decode(page[:room])}\n[The rest of this page is cut. {_OTHER_WAY}]")
+            texts.append(_text(pages, number))
+            # Each page also gets a heading.
+            room -= len(texts[-1]) + 20
+            if room < 0:
                 break
-            shown.append(page.decode())
-            room -= len(page) + 1
-    if (following := first + len(shown)) <= total:
-        shown.append(f"[Go on with offset={following}.]")
-    return "\n".join(shown)
+    return "\f".join([str(total), *texts])
+
+
+def _text(pages: "Sequence[PageObject]", number: int) -> str:
+    try:
+        text = clean(pages[number - 1].extract_text()).strip() or "[No text. It may be a scan.]"
+    except Exception as error:
+        text = f"[Unreadable: {clip(clean(str(error)), 200)}. {_OTHER_WAY}]"
+    return text[:_PAGE_CHARACTERS].replace("\f", "\n")
 
 
 def _main(path: str, first: str, limit: str) -> None:

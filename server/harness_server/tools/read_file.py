@@ -2,7 +2,6 @@
 
 import io
 import os
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Annotated, BinaryIO
 
@@ -10,6 +9,7 @@ from msgspec import Meta, Struct
 
 from harness_server import images
 from harness_server.permissions.access import Read
+from harness_server.redaction.lines import Lines
 from harness_server.text import clean
 from harness_server.tools import content, list_files, paths, pdf
 from harness_server.tools.threads import Patience, patiently
@@ -43,9 +43,10 @@ def _read(args: Arguments, ctx: Context, patience: Patience) -> Output:
         start = source.read(content.SNIFF_BYTES)
         source.seek(0)
         if start.startswith(b"%PDF-") or (path.suffix.lower() == ".pdf" and b"%PDF-" in start):
-            output = Output(pdf.read_pages(path, first, limit, patience))
+            output = Output(pdf.read_pages(path, first, limit, ctx.redactor, patience))
         elif not content.is_binary(start):
-            output = Output(_page(source, first, limit, _extent(data, size), patience))
+            lines = Lines(content.decoded(source, patience), ctx.redactor, MAX_LINE)
+            output = Output(_page(lines, first, limit, _extent(data, size)))
         elif images.has_signature(start):
             output = _picture(source, name)
         else:
@@ -68,11 +69,13 @@ def _extent(data: bytes | None, size: int) -> str:
     return str(data.count(b"\n") + (not data.endswith(b"\n")))
 
 
-def _page(source: BinaryIO, first: int, limit: int, extent: str, patience: Patience) -> str:
+def _page(lines: Lines, first: int, limit: int, extent: str) -> str:
     shown: list[str] = []
     notes: list[str] = []
     room, cut = OUTPUT_BYTES, False
-    for number, (line, length) in enumerate(_lines(content.decoded(source, patience), first), first):
+    number = first
+    while found := lines.get(number):
+        line, length = found
         entry = f"{number}\t{line}" + (f"[... {length - len(line):,} more characters]" * (length > len(line)))
         room -= len(entry.encode()) + 1
         if room < 0 or len(shown) == limit:
@@ -80,32 +83,14 @@ def _page(source: BinaryIO, first: int, limit: int, extent: str, patience: Patie
             break
         shown.append(entry)
         cut = cut or length > len(line)
+        number += 1
+    if not shown and first > 1:
+        raise ToolError(
+            f"offset {first} is past the end: the file has {lines.total} lines. Use a smaller one."
+        )
     if cut:
         notes.append("[Long lines are cut. A shell command such as cut -c shows the rest.]")
     return "\n".join(shown + notes) or "[The file is empty.]"
-
-
-def _lines(pieces: Iterator[str], first: int) -> Iterator[tuple[str, int]]:
-    """The start and the length of each line from `first` on. Only a newline ends a line."""
-    number, start, length = 1, "", 0
-    for piece in pieces:
-        if number + (count := piece.count("\n")) < first:
-            number += count
-            length = len(piece) - piece.rfind("\n") - 1
-            continue
-        *ended, rest = piece.split("\n")
-        for part in ended:
-            if number >= first:
-                line = start + part
-                trimmed = line.removesuffix("\r")
-                yield trimmed[:MAX_LINE], length + len(part) - (len(line) - len(trimmed))
-            number, start, length = number + 1, "", 0
-        start, length = (start + rest)[: MAX_LINE + 1], length + len(rest)
-    total = number if length else number - 1
-    if first > max(total, 1):
-        raise ToolError(f"offset {first} is past the end: the file has {total} lines. Use a smaller one.")
-    if length:
-        yield start[:MAX_LINE], length
 
 
 async def _run(args: Arguments, ctx: Context) -> Output:

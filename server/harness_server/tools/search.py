@@ -1,7 +1,9 @@
 """The search tool."""
 
 import functools
+import itertools
 import stat
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
@@ -9,9 +11,10 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from harness_server.permissions.access import Read
+from harness_server.redaction.lines import Lines
 from harness_server.text import clean, clip
 from harness_server.tools import content, paths
-from harness_server.tools.grep import Grep
+from harness_server.tools.grep import Grep, Hit
 from harness_server.tools.threads import Patience, patiently
 from harness_server.tools.tool import OUTPUT_BYTES, Context, Output, Tool, ToolError
 from harness_server.workspace import tree
@@ -41,11 +44,12 @@ def _search(args: Arguments, ctx: Context, patience: Patience) -> Output:
         # A file that was asked for by name has passed the gate.
         may_show = functools.cache(lambda name: folder != path or ctx.may_show(folder / name))
         try:
-            with closing(grep.hits(folder, names, may_show)) as hits:
-                for hit in hits:
-                    line = clean(
-                        f"{paths.one_line(prefix + hit.name)}:{hit.line}:{clip(hit.text, _MAX_TEXT)}"
-                    )
+            with (
+                closing(grep.hits(folder, names, may_show)) as hits,
+                closing(_with_text(hits, folder, ctx, patience)) as found,
+            ):
+                for hit, text in found:
+                    line = clean(f"{paths.one_line(prefix + hit.name)}:{hit.line}:{text}")
                     room -= len(line.encode()) + 1
                     if room < 0 or len(lines) == MAX_HITS:
                         lines.append(f"[There are more matches. {_NARROW}]")
@@ -56,6 +60,22 @@ def _search(args: Arguments, ctx: Context, patience: Patience) -> Output:
     if args.glob and not names:
         return Output(f"No matches: no file fits the glob {clip(args.glob, 200)}.")
     return Output("\n".join(lines) or "No matches. Ignored and binary files are not searched.")
+
+
+def _with_text(
+    hits: Iterator[Hit], folder: Path, ctx: Context, patience: Patience
+) -> Generator[tuple[Hit, str], None, None]:
+    """Takes each line from its file, since a line alone does not show that it is part of a private key."""
+    for name, group in itertools.groupby(hits, lambda hit: hit.name):
+        try:
+            file = content.open_regular(folder / name)
+        except OSError:
+            continue  # It has gone since it was searched.
+        with file:
+            lines = Lines(content.decoded(file, patience), ctx.redactor, _MAX_TEXT + 1)
+            for hit in group:
+                if found := lines.get(hit.line):
+                    yield hit, clip(found[0], _MAX_TEXT)
 
 
 def _files(path: Path, glob: str | None, ctx: Context) -> tuple[Path, list[str]]:

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
+from harness_server.redaction import Redactor
 from harness_server.text import clip, decode
 
 # The parsers hold the interpreter's lock, so a larger file would stall every session.
@@ -16,13 +17,14 @@ MAX_CHECKED_BYTES = 500_000
 _SOURCE_NAME = "<edited>"
 
 
-def warning(path: Path, old: bytes | None, new: bytes) -> str | None:
+def warning(path: Path, old: bytes | None, new: bytes, redactor: Redactor) -> str | None:
     if path.suffix.lower() not in _LANGUAGES:
         return None
     language, parser = _LANGUAGES[path.suffix.lower()]
     fault = _fault(parser, new)
     if fault is None:
         return None
+    fault = clip(redactor.redact(fault), 300)
     if old and _fault(parser, old):
         return f"Note: the file does not parse as {language}, and did not before: {fault}"
     return f"Warning: the file now does not parse as {language}: {fault}. Fix that next."
@@ -35,7 +37,7 @@ def _fault(parser: Callable[[bytes], object], data: bytes) -> str | None:
     except SyntaxError as error:
         return f"{error.msg} (line {error.lineno})" if error.lineno else error.msg
     except (ValueError, LookupError) as error:
-        return clip(str(error), 300)
+        return str(error)
     except (RecursionError, MemoryError):
         pass  # Too deeply nested to judge.
     return None

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from harness_server.permissions.access import Edit
+from harness_server.redaction import Redactor
 from harness_server.tools import paths
 from harness_server.tools.change import Change, Changer, Target
 from harness_server.tools.document import Document
@@ -20,7 +21,7 @@ def _access(args: Arguments, ctx: Context) -> Edit:
     return Edit(paths.resolve(args.path, ctx))
 
 
-def _plan(args: Arguments, target: Target) -> Change:
+def _plan(args: Arguments, target: Target, _: Redactor) -> Change:
     text = args.content
     count = text.count("\n") + (bool(text) and not text.endswith("\n"))
     summary = (

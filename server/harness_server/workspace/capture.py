@@ -105,7 +105,7 @@ class Capture:
     """One thread feeds it. The `take` methods are for another, and never wait for the disk."""
 
     def __init__(self, spill: Path, redactor: Redactor) -> None:
-        self._redactor = redactor
+        self._redaction = redactor.stream()
         self._spill = Spill(spill)
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._held = ""
@@ -115,7 +115,8 @@ class Capture:
 
     def feed(self, data: bytes, final: bool = False) -> None:
         """Call it with no data now and then too, so that the spill file catches up."""
-        data = self._plain(data, final)
+        # Colours go first, since they can stand in the middle of a secret.
+        data = self._redaction.feed(self._plain(data, final), final).encode()
         self._spill.add(data)
         with self._lock:
             self._unread.add(data)
@@ -142,15 +143,15 @@ class Capture:
             live, self._live = self._live, Excerpt(0, _LIVE_TAIL)
         return live.text()
 
-    def _plain(self, data: bytes, final: bool) -> bytes:
+    def _plain(self, data: bytes, final: bool) -> str:
         mid_sequence = self._held or self._decoder.getstate()[0]
         # Most output is plain ASCII, and this test is many times faster than the patterns.
         if not mid_sequence and not data.translate(None, _PRINTABLE):
-            return data
+            return data.decode()
         text, self._held = self._held + self._decoder.decode(data, final), ""
         if not final and (unfinished := _UNFINISHED_ESCAPE.search(text)):
             text, self._held = text[: unfinished.start()], unfinished[0]
-        return _CONTROL.sub("", text).encode()
+        return _CONTROL.sub("", text)
 
 
 def recover(spill: Path) -> str:

@@ -19,6 +19,7 @@ from harness_server.workspace.checkpoints.values import CheckpointError
 TREE_PREFIX = "tree-"
 _BATCH_OBJECTS = 500
 _BATCH_BYTES = 2_000_000
+_SMALL_BYTES = 8192
 _SETUP = """
 PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA journal_mode = WAL;
@@ -37,6 +38,11 @@ class Missing(CheckpointError):
 
 def content_id(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:40]
+
+
+def _pack(data: bytes) -> bytes:
+    # Compressing small files would be a third of a first snapshot's time. Level 0 still adds a checksum.
+    return zlib.compress(data, 1 if len(data) > _SMALL_BYTES else 0)
 
 
 class Storage:
@@ -61,7 +67,7 @@ class Storage:
         with self._transaction() as db:
             touch = "UPDATE objects SET used = ? WHERE id = ?"
             new = [key for key in objects if not db.execute(touch, (now, key)).rowcount]
-        if rows := [(key, now, zlib.compress(objects[key], 1)) for key in new]:
+        if rows := [(key, now, _pack(objects[key])) for key in new]:
             with self._transaction() as db:
                 db.executemany("INSERT OR IGNORE INTO objects VALUES (?, ?, ?)", rows)
 

@@ -1,65 +1,127 @@
-"""Writing a file so that a failure halfway leaves the old one whole."""
+"""Writing a file so that a failure halfway leaves the old one whole, and no new link leads it astray."""
 
 import errno
 import os
 import secrets
-import shutil
 import stat
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path, PosixPath
+
+# O_PATH needs no permission to list the folder.
+_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
+
+
+class RealPath(PosixPath):
+    """A path whose links were resolved before it was judged. A link found in it later is refused."""
+
+
+@contextmanager
+def real_folder(path: Path, create: bool = False) -> Iterator[int]:
+    """A descriptor of a folder, reached without following any link. Raises `OSError`."""
+    folder = os.open("/", _FOLDER)
+    try:
+        for name in path.absolute().parts[1:]:
+            try:
+                inner = _open_in(folder, name, _FOLDER)
+            except FileNotFoundError:
+                if not create:
+                    raise
+                with suppress(FileExistsError):
+                    os.mkdir(name, dir_fd=folder)
+                inner = _open_in(folder, name, _FOLDER)
+            os.close(folder)
+            folder = inner
+        yield folder
+    finally:
+        os.close(folder)
+
+
+def open_real(path: Path | str, flags: int) -> int:
+    """An `opener` that follows no link, in any part of the path, and does not wait for a FIFO."""
+    path = Path(path)
+    with real_folder(path.parent) as folder:
+        return _open_in(folder, path.name or ".", flags)
 
 
 def write_private(path: Path, data: bytes) -> None:
     """Replaces one of the daemon's own files, readable by the owner alone."""
-    _swap_in(path, data, mode=0o600)
+    with real_folder(Path(os.path.realpath(path.parent))) as folder:
+        _swap_in(folder, path.name, data, mode=0o600)
 
 
 def replace_contents(path: Path, data: bytes) -> None:
-    """Writes a user's file, keeping its mode, owner, attributes and links. Raises `OSError`."""
-    path = Path(os.path.realpath(path))
+    """Writes a user's file, keeping its mode, owner, attributes and links. Raises `OSError`.
+
+    Symbolic links are followed, unless `path` is a `RealPath`.
+    """
+    if not isinstance(path, RealPath):
+        path = RealPath(os.path.realpath(path))
+    name = path.name or "."
+    with real_folder(path.parent, create=True) as folder:
+        try:
+            old = os.lstat(name, dir_fd=folder)
+        except FileNotFoundError:
+            _swap_in(folder, name, data, mode=0o666)
+            return
+        if not stat.S_ISREG(old.st_mode):
+            raise OSError(errno.EINVAL, "Not a regular file", str(path))
+        # A rename asks only the folder for permission, and so would replace a read-only file.
+        if not os.access(name, os.W_OK, dir_fd=folder):
+            raise PermissionError(errno.EACCES, "The file is read-only", str(path))
+        if old.st_nlink > 1:
+            _overwrite(folder, name, data)
+            return
+        try:
+            _swap_in(folder, name, data, mode=0o600, like=old)
+        except OSError as error:
+            # The folder is closed to us, the owner is someone else, or the file is a mount point.
+            if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS, errno.EINVAL, errno.EBUSY):
+                raise
+            _overwrite(folder, name, data)
+
+
+def _open_in(folder: int, name: str, flags: int, mode: int = 0o666) -> int:
     try:
-        old = path.stat()
-    except FileNotFoundError:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        _swap_in(path, data, mode=0o666)
-        return
-    if not stat.S_ISREG(old.st_mode):
-        raise OSError(errno.EINVAL, "Not a regular file", str(path))
-    # A rename asks only the folder for permission, and so would replace a read-only file.
-    if not os.access(path, os.W_OK):
-        raise PermissionError(errno.EACCES, "The file is read-only", str(path))
-    if old.st_nlink > 1:
-        _overwrite(path, data)
-        return
-    try:
-        _swap_in(path, data, mode=0o600, like=old)
+        return os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, mode, dir_fd=folder)
     except OSError as error:
-        # The folder is closed to us, the owner is someone else, or the file is a mount point.
-        if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS, errno.EINVAL, errno.EBUSY):
-            raise
-        _overwrite(path, data)
+        if error.errno in (errno.ELOOP, errno.ENOTDIR) and stat.S_ISLNK(
+            os.lstat(name, dir_fd=folder).st_mode
+        ):
+            raise OSError(errno.ELOOP, "A link in the path is new, or leads in a circle", name) from None
+        raise
 
 
-def _swap_in(path: Path, data: bytes, mode: int, like: os.stat_result | None = None) -> None:
-    draft = path.with_name(f".{secrets.token_hex(6)}.tmp")
+def _swap_in(folder: int, name: str, data: bytes, mode: int, like: os.stat_result | None = None) -> None:
+    draft = f".{secrets.token_hex(6)}.tmp"
     try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        with open(draft, "xb", opener=lambda _, flags: _open_in(folder, draft, flags, mode)) as file:
             file.write(data)
             file.flush()
             if like:
                 os.fchown(file.fileno(), like.st_uid, like.st_gid)
-                shutil.copystat(path, draft)
-                # copystat brought the old times along, which would hide the change from build tools.
-                os.utime(draft)
+                _copy_attributes(folder, name, file.fileno())
+                os.fchmod(file.fileno(), stat.S_IMODE(like.st_mode))
             os.fsync(file.fileno())
-        draft.replace(path)
+        os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            os.unlink(draft, dir_fd=folder)
 
 
-def _overwrite(path: Path, data: bytes) -> None:
+def _copy_attributes(folder: int, name: str, target: int) -> None:
+    """Those that the file system has and lets us set. Python reaches them only on Linux."""
+    if not hasattr(os, "listxattr"):
+        return
+    with suppress(OSError), open(_open_in(folder, name, os.O_RDONLY), "rb") as source:
+        for attribute in os.listxattr(source.fileno()):
+            with suppress(OSError):
+                os.setxattr(target, attribute, os.getxattr(source.fileno(), attribute))
+
+
+def _overwrite(folder: int, name: str, data: bytes) -> None:
     """Keeps the inode. The part that needs new space goes first, so a full disk fails before any harm."""
-    with open(path, "r+b", buffering=0) as file:
+    with open(name, "r+b", buffering=0, opener=lambda _, flags: _open_in(folder, name, flags)) as file:
         old = file.readall()
         try:
             write_at(file.fileno(), data[len(old) :], len(old))

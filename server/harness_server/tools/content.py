@@ -11,6 +11,7 @@ from typing import BinaryIO
 
 import webencodings
 
+from harness_server.files import open_real
 from harness_server.tools.threads import Patience
 
 # Larger files are read in pages and never held whole.
@@ -21,11 +22,14 @@ UTF16_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 def open_regular(path: Path | str) -> BinaryIO:
-    """Raises `OSError` for anything else: opening a FIFO waits for a writer, and a device may never end."""
-    mode = os.stat(path).st_mode
-    if not stat.S_ISREG(mode) and not stat.S_ISDIR(mode):
+    """Raises `OSError` for anything else: opening a FIFO waits for a writer, and a device may never end.
+
+    The path must be a real one. A link in it came after the decision to read it, and is refused.
+    """
+    mode = os.lstat(path).st_mode
+    if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode) or stat.S_ISLNK(mode)):
         raise OSError(errno.EINVAL, "It is a pipe, socket or device, not a regular file")
-    return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
+    return open(path, "rb", opener=open_real)
 
 
 def is_binary(start: bytes) -> bool:

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from harness_protocol.values import Preview
 from harness_server.permissions.access import Internal
 from harness_server.text import clip
-from harness_server.tools.shell import DEFAULT_SECONDS, MAX_SECONDS, ending, with_note
+from harness_server.tools.shell import DEFAULT_SECONDS, MAX_SECONDS, ending, with_hint, with_note
 from harness_server.tools.tool import Context, Output, Proposal, Tool, ToolError
 from harness_server.workspace.shells import Job, follow
 
@@ -51,7 +51,7 @@ async def _run(args: Arguments, ctx: Context) -> Output:
         await follow(job.process, job.process.gone, seconds, ctx.emit)
     elif args.action == "stop":
         await job.process.stop()
-    text = job.process.output.take()
+    text = await with_hint(job.process.output.take(), job, job.process)
     return Output(with_note(text, f"Job {job.number}: {_state(job)}." + " No new output." * (not text)))
 
 

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from harness_protocol.values import Preview
+from harness_server.files import RealPath
+from harness_server.permissions.access import Command, Edit, Read
 from harness_server.text import clean
 from harness_server.tools.tool import Context, Proposal, ToolError
 from harness_server.workspace import tree
@@ -25,12 +27,19 @@ _ADVICE = {
 
 
 def resolve(path: str, ctx: Context) -> Path:
-    """The real, absolute path. It need not exist."""
+    """The real, absolute path. It need not exist, but must be the one that the gate decided on."""
     if "\0" in path or len(path) > _MAX_PATH:
         raise ToolError("That is not a path: it holds a NUL character or is too long. Send a plain path.")
     if (path == "~" or path.startswith("~/")) and (home := ctx.env.get("HOME")):
         path = home + path[1:]
-    return Path(os.path.realpath(ctx.folder / os.path.expanduser(path)))
+    real = RealPath(os.path.realpath(ctx.folder / os.path.expanduser(path)))
+    match ctx.access:
+        case Read(decided) | Edit(decided) | Command(cwd=decided) if decided != real:
+            raise ToolError(
+                f"The path no longer leads to {show(decided, ctx)}, because a link has changed since the "
+                "call was allowed. Nothing was done. Check the path, then call again."
+            )
+    return real
 
 
 def show(path: Path, ctx: Context) -> str:

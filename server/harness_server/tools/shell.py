@@ -14,8 +14,9 @@ from harness_server.permissions.access import Command
 from harness_server.text import clean
 from harness_server.tools import paths
 from harness_server.tools.tool import Context, Output, Proposal, Tool, ToolError
+from harness_server.workspace import sandbox
 from harness_server.workspace.process import Process
-from harness_server.workspace.shells import Launch, follow
+from harness_server.workspace.shells import Job, Launch, follow
 
 DEFAULT_SECONDS = 120
 # Models that are used to milliseconds ask for days.
@@ -48,6 +49,17 @@ def with_note(text: str, note: str) -> str:
     return f"{text.rstrip()}\n[{note}]" if text.strip() else f"[{note}]"
 
 
+async def with_hint(text: str, source: Launch | Job, process: Process) -> str:
+    """Adds a note if the sandbox is the likely cause of a failure."""
+    if source.confinement is None:
+        return text
+    if process.start_error:
+        return with_note(text, "To run it outside the sandbox, set sandbox: false, which asks the user.")
+    failed = process.status != 0 and process.exited.is_set()
+    hint = await asyncio.to_thread(sandbox.hint, source.confinement, source.command, text, failed)
+    return with_note(text, hint) if hint else text
+
+
 def _signal_name(number: int) -> str:
     try:
         return f"signal {number} ({signal.Signals(number).name})"
@@ -58,6 +70,11 @@ def _signal_name(number: int) -> str:
 def _access(args: Arguments, ctx: Context) -> Command:
     if not args.command.strip() or "\0" in args.command:
         raise ToolError("command is empty or holds a NUL character. Send a line of bash.")
+    if placeholder := ctx.redactor.placeholder_in(args.command):
+        raise ToolError(
+            f"The command holds {placeholder}, which stands for a secret that you cannot see, so it was not "
+            "run. Use the variable that holds the secret, or leave that text alone."
+        )
     return Command(args.command, paths.resolve(args.cwd, ctx), args.sandbox)
 
 
@@ -90,18 +107,19 @@ async def _run(args: Arguments, ctx: Context) -> Output:
             note = f"Job {number} has already ended: {ending(process)}."
         else:
             note = f"Started as job {number}. Use the job tool to read its output, wait for it or stop it."
-        return Output(with_note(process.output.take(), note), failed=bool(process.status))
+        text = await with_hint(process.output.take(), launch, process)
+        return Output(with_note(text, note), failed=bool(process.status))
     if not in_time:
         await process.stop()
         note = f"Timed out after {seconds:g} s and was stopped. Raise timeout, or set background to true."
-        return Output(with_note(process.output.take(), note), failed=True)
+        return Output(await with_hint(with_note(process.output.take(), note), launch, process), failed=True)
     text = process.output.take()
     if failed := process.status != 0:
         text = with_note(text, f"Failed: {ending(process)}.")
     if not process.gone.is_set():
         number = ctx.shells.keep(launch, process).number
         text = with_note(text, f"It left a process running, which is now job {number}.")
-    return Output(text or "[Done, with no output.]", failed)
+    return Output(await with_hint(text, launch, process) if text else "[Done, with no output.]", failed)
 
 
 TOOL = Tool(

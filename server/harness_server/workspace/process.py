@@ -8,7 +8,8 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from harness_server.workspace import family
@@ -20,6 +21,25 @@ _DRAIN_SECONDS = 0.2
 _GRACE_SECONDS = 1.5
 _LEFTOVER_CHECK_SECONDS = 0.5
 _CHUNK = 1 << 16
+_SETUP_SECONDS = 20
+# A sandbox fails to start if a path that it was to cover has just gone.
+_SETUP_ATTEMPTS = 3
+
+# Runs the rest of its arguments after writing a NUL, which shows that the sandbox around it is in place.
+GREETING = ("/bin/sh", "-c", r'printf "\000" && exec "$@"', "sh")
+
+
+@dataclass(frozen=True)
+class Program:
+    argv: Sequence[str]
+    cwd: Path
+    env: Mapping[str, str]
+    # It runs under `GREETING`, so nothing has happened until that is heard.
+    greets: bool = False
+
+
+# Called in the command's thread. What it gives is held until the last process has ended.
+Prepare = Callable[[], AbstractContextManager[Program]]
 
 
 class Process:
@@ -29,13 +49,11 @@ class Process:
     cancellation can leave a command half started or half stopped.
     """
 
-    def __init__(
-        self, reaper: Reaper, argv: Sequence[str], cwd: Path, env: Mapping[str, str], output: Capture
-    ) -> None:
+    def __init__(self, reaper: Reaper, prepare: Prepare, output: Capture) -> None:
         self.output = output
         # The shell's exit status; minus the number of a signal that killed it.
         self.status: int | None = None
-        self.start_error: OSError | ValueError | None = None
+        self.start_error: Exception | None = None
         # The shell has ended, and what it printed is in `output`.
         self.exited = asyncio.Event()
         # So has everything that it left running.
@@ -47,7 +65,7 @@ class Process:
         self._stopping = threading.Event()
         self._at_end = False
         self._poller = select.poll()
-        threading.Thread(target=self._run, args=(argv, cwd, env), name="command", daemon=True).start()
+        threading.Thread(target=self._run, args=(prepare,), name="command", daemon=True).start()
 
     @property
     def stopped(self) -> bool:
@@ -66,16 +84,17 @@ class Process:
         if cancelled:
             raise cancelled
 
-    def _run(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> None:
+    def _run(self, prepare: Prepare) -> None:
         try:
-            child = self._spawn(argv, cwd, env)
-        except (OSError, ValueError) as error:
+            child, held = self._start(prepare)
+        except Exception as error:
             self.start_error, self.ended = error, self.began
             self._announce(self.exited, self.gone)
             return
         with open(self._pipe, "rb", buffering=0) as pipe:
             try:
-                self._supervise(child)
+                with held:
+                    self._supervise(child)
                 self._reaper.release(child.pid)
                 self.output.close()
             finally:
@@ -85,11 +104,37 @@ class Process:
             while pipe.read(_CHUNK):
                 time.sleep(_TICK)
 
-    def _spawn(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> subprocess.Popen[bytes]:
+    def _start(self, prepare: Prepare) -> tuple[subprocess.Popen[bytes], ExitStack]:
+        for _ in range(_SETUP_ATTEMPTS):
+            with ExitStack() as held:
+                program = held.enter_context(prepare())
+                child = self._spawn(program)
+                said = self._hear_greeting() if program.greets else None
+                if said is None:
+                    return child, held.pop_all()
+                family.send(child.pid, signal.SIGKILL)
+                child.wait()
+                self._reaper.release(child.pid)
+                self._poller.unregister(self._pipe)
+                os.close(self._pipe)
+            if not said:
+                break
+        raise OSError(f"the sandbox was not set up ({said or 'it gave no answer'})")
+
+    def _hear_greeting(self) -> str | None:
+        """None once it has come; otherwise, what was said instead."""
+        said = b""
+        while self._poller.poll(_SETUP_SECONDS * 1000) and (byte := os.read(self._pipe, 1)):
+            if byte == b"\0":
+                return None
+            said += byte
+        return said.decode(errors="replace").strip()
+
+    def _spawn(self, program: Program) -> subprocess.Popen[bytes]:
         self._pipe, writing = os.pipe()
         self._poller.register(self._pipe, select.POLLIN)
         try:
-            return self._reaper.spawn(argv, cwd, env, writing)
+            return self._reaper.spawn(program.argv, program.cwd, program.env, writing)
         except BaseException:
             os.close(self._pipe)
             raise
@@ -108,7 +153,7 @@ class Process:
         self._pump_until(lambda: self.stopped or child.poll() is not None)
         if not self.stopped:
             self._drain()
-            while not self.stopped and not all_ended():
+            while not self.stopped and family.is_alive(child.pid, count_dying=False):
                 self.status = child.returncode
                 self._announce(self.exited)
                 self._pump_until(lambda: self.stopped, _LEFTOVER_CHECK_SECONDS)

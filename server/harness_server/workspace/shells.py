@@ -4,15 +4,15 @@ import asyncio
 import itertools
 import shutil
 from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
 from harness_server.redaction import Redactor
-from harness_server.workspace import capture
+from harness_server.workspace import capture, sandbox
 from harness_server.workspace.confinement import Confinement
-from harness_server.workspace.process import Process
+from harness_server.workspace.process import Process, Program
 from harness_server.workspace.reaper import Reaper
 
 # Nobody is there to type, so whatever would wait for a person must fail or go on at once.
@@ -55,6 +55,7 @@ class Job:
     call_id: str
     command: str
     process: Process
+    confinement: Confinement | None
 
 
 class Shells:
@@ -74,7 +75,7 @@ class Shells:
     def start(self, launch: Launch) -> Process:
         """The caller must see the process end, stop it, or `keep` it."""
         output = capture.Capture(self._spill_file(launch.call_id), launch.redactor)
-        process = Process(self._reaper, _argv(launch), launch.cwd, {**launch.env, **_UNATTENDED}, output)
+        process = Process(self._reaper, lambda: _program(launch), output)
         self._recent = [
             *(each for each in self._recent[-200:] if each.ended > process.began - _RECENT_SECONDS),
             process,
@@ -91,7 +92,7 @@ class Shells:
         ended = [job for job in self.jobs.values() if job.process.gone.is_set()]
         for old in ended[:-_ENDED_JOBS_KEPT]:
             del self.jobs[old.number]
-        job = Job(next(self._numbers), launch.call_id, launch.command, process)
+        job = Job(next(self._numbers), launch.call_id, launch.command, process, launch.confinement)
         self.jobs[job.number] = job
         return job
 
@@ -125,7 +126,9 @@ async def follow(process: Process, until: asyncio.Event, seconds: float, emit: C
             return until.is_set()
 
 
-def _argv(launch: Launch) -> list[str]:
+def _program(launch: Launch) -> AbstractContextManager[Program]:
     """The one place where a command becomes a program and its arguments."""
     # Models write bash, whatever the user's own shell is.
-    return [shutil.which("bash") or "/bin/sh", "-c", "--", launch.command]
+    argv = [shutil.which("bash") or "/bin/sh", "-c", "--", launch.command]
+    program = Program(argv, launch.cwd, {**launch.env, **_UNATTENDED})
+    return sandbox.confined(program, launch.confinement) if launch.confinement else nullcontext(program)

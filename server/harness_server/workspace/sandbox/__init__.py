@@ -1,5 +1,7 @@
 """The sandbox that commands run in: bubblewrap on Linux, Seatbelt on macOS."""
 
+from harness_server.workspace.sandbox.hints import hint
 from harness_server.workspace.sandbox.probe import problem
+from harness_server.workspace.sandbox.wrapping import confined
 
-__all__ = ["problem"]
+__all__ = ["confined", "hint", "problem"]

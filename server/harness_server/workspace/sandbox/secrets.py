@@ -1,0 +1,58 @@
+"""What a command must not find: the user's keys, and sockets whose other end is outside the sandbox."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+# Relative to the user's home.
+KEYS = (
+    *(".ssh", ".gnupg", ".password-store", ".local/share/keyrings", ".pki", "Library/Keychains"),
+    *(".netrc", ".git-credentials", ".config/git/credentials", ".cache/git/credential"),
+    *(".config/gh", ".config/hub", ".config/glab-cli", ".config/op", ".config/sops", ".config/rclone"),
+    *(".aws", ".azure", ".config/gcloud", ".oci", ".kube", ".docker", ".config/containers/auth.json"),
+    *(".vault-token", ".terraform.d/credentials.tfrc.json", ".s3cfg", ".pgpass", ".my.cnf", ".Xauthority"),
+    *(".npmrc", ".pypirc", ".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials"),
+    *(".cache/huggingface/token", ".config/github-copilot", ".claude.json", ".claude/.credentials.json"),
+    *(".codex/auth.json", ".gemini/oauth_creds.json", ".pi/agent/auth.json"),
+    *(".local/share/opencode/auth.json", ".harness/state"),
+    *(".mozilla", ".config/google-chrome", ".config/chromium", "Library/Cookies"),
+    *("Library/Application Support/Google/Chrome", "Library/Application Support/Firefox"),
+)
+# Root reads these as their owner, with no capability.
+_SYSTEM_KEYS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssl/private")
+# Variables that move one of the above, and the name within what they point to.
+_MOVED = {
+    "GNUPGHOME": "",
+    "GH_CONFIG_DIR": "",
+    "DOCKER_CONFIG": "",
+    "NETRC": "",
+    "KUBECONFIG": "",
+    "XAUTHORITY": "",
+    "SSH_AUTH_SOCK": "",
+    "AWS_SHARED_CREDENTIALS_FILE": "",
+    "GOOGLE_APPLICATION_CREDENTIALS": "",
+    "CODEX_HOME": "auth.json",
+    "CLAUDE_CONFIG_DIR": ".credentials.json",
+}
+_XDG = {"XDG_CONFIG_HOME": ".config/", "XDG_DATA_HOME": ".local/share/"}
+
+
+def keys(user_home: Path, env: Mapping[str, str]) -> Iterator[str]:
+    """Where keys may be. Most of these paths do not exist."""
+    yield from _SYSTEM_KEYS
+    yield from (f"{user_home}/{name}" for name in KEYS)
+    for variable, usual in _XDG.items():
+        if os.path.isabs(folder := env.get(variable, "")):
+            yield from (f"{folder}/{name.removeprefix(usual)}" for name in KEYS if name.startswith(usual))
+    for variable, name in _MOVED.items():
+        for path in filter(os.path.isabs, env.get(variable, "").split(os.pathsep)):
+            yield os.path.join(path, name) if name else path
+
+
+def sockets() -> set[str]:
+    """Every Unix socket that is bound to a full path now. A read-only mount does not stop a connection."""
+    with suppress(OSError), open("/proc/net/unix", "rb") as table:
+        names = {line.rstrip(b"\n").split(None, 7)[-1] for line in table}
+        return {os.fsdecode(name) for name in names if name.startswith(b"/")}
+    return set()

@@ -38,7 +38,8 @@ class Redactor:
         stages: list[Stage] = [Replacer(finder, hide) for finder in (self._values, *shapes.FINDERS)]
         stages.append(private_keys.PrivateKeys(hide))
         if self._patterns:
-            stages.append(Replacer(self._patterns, hide))
+            # Hiding a match can leave a key at the start of a word, where it was not before.
+            stages += Replacer(self._patterns, hide), Replacer(shapes.Prefixed(), hide)
         return Stream(stages)
 
     def placeholder_in(self, text: str) -> str | None:

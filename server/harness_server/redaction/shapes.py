@@ -38,6 +38,8 @@ _SHAPES = {
 }
 _LONGEST_PREFIX = max(map(len, _SHAPES))
 _PREFIX_CHARACTERS = set("".join(_SHAPES))
+# So many are quicker looked for one by one than word by word.
+_FEW_PREFIXES = 6
 _PARTS_OF_PREFIXES = {prefix[:length] for prefix in _SHAPES for length in range(1, len(prefix))}
 # The "n" of a written-out line break, or the end of "%3D", does not make a key part of a word.
 _WORD_START = re.compile(r"(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})")
@@ -88,7 +90,10 @@ def _mask(text: str) -> bytes:
 def _prefixes(text: str, words: Iterable[tuple[int, int]]) -> Iterator[re.Match[str]]:
     # Looking for one character is nearly free, and rules out most prefixes in hashes, base64 or filler.
     absent = {character for character in _PREFIX_CHARACTERS if character not in text}
-    if possible := tuple(filter(absent.isdisjoint, _SHAPES)):
+    possible = tuple(filter(absent.isdisjoint, _SHAPES))
+    if len(possible) <= _FEW_PREFIXES:
+        possible = tuple(prefix for prefix in possible if prefix in text)
+    if possible:
         pattern = _any_of(possible)
         for start, end in words:
             while match := pattern.search(text, start, end):

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness_server.redaction import Redactor
+from harness_server.redaction.stream import LONGEST_SECRET
 from redaction.fakes import (
     BODY,
     HIDDEN_BODY,
@@ -168,7 +169,9 @@ def test_a_stream_gives_the_same_text_wherever_it_is_divided(text, sizes, patter
 @pytest.mark.parametrize("patterns", [(), (r"\d{9}",)])
 def test_little_of_an_endless_line_is_held_back(unit, patterns):
     text = unit * (100_000 // len(unit))
-    assert len(text) - len(Redactor({"A_KEY": VALUE}, patterns=patterns).stream().feed(text)) < 33_000
+    passed = Redactor({"A_KEY": VALUE}, patterns=patterns).stream().feed(text)
+    # Each of three stages may hold its most.
+    assert len(text) - len(passed) <= 3 * LONGEST_SECRET
 
 
 @pytest.mark.parametrize("text", ["....", "Continue? [y/N] ", "\r 45%|###", "Running tests", "-----"])

@@ -45,6 +45,12 @@ async def test_commands_that_cannot_start(desk):
     assert "to a file" in await desk.failure("shell", command=": " + "x" * 3_000_000)
 
 
+async def test_a_command_that_holds_a_secrets_placeholder_is_refused(desk):
+    placeholder = desk.context().redactor.redact("ghp_" + "a1B2c3D4e" * 4)
+    assert "cannot see" in await desk.failure("shell", command=f"echo '{placeholder}' >.env")
+    assert os.listdir(desk.folder) == []
+
+
 async def test_nothing_waits_for_a_person(desk):
     desk.env |= {"EDITOR": "vi", "GIT_EDITOR": "vi", "PAGER": "less", "GIT_CONFIG_NOSYSTEM": "1"}
     git = "git -c user.name=A -c user.email=a@example.com"

@@ -42,6 +42,13 @@ def test_mode_and_owner_stay_and_the_time_moves(tmp_path):
     assert os.listdir(tmp_path) == ["run.sh"]
 
 
+def test_extended_attributes_stay(tmp_path):
+    (tmp_path / "a").touch()
+    os.setxattr(tmp_path / "a", "user.note", b"kept")
+    replace_contents(tmp_path / "a", b"new")
+    assert os.getxattr(tmp_path / "a", "user.note") == b"kept"
+
+
 def test_a_new_file_has_the_usual_mode(tmp_path):
     (tmp_path / "usual").touch()
     replace_contents(tmp_path / "a/b", b"")

@@ -12,6 +12,8 @@ from harness_server.workspace.sandbox.probe import ISOLATION
 
 # Package managers stop if they may not read this, so it reads as empty instead.
 _BLANK = ".npmrc"
+# Root needs no capability to write the kernel's settings, and bubblewrap does not always cover them.
+_KERNEL = ("--dev", "/dev", "--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys")
 
 
 def arguments(layout: Layout, cwd: Path, stack: ExitStack) -> list[str]:
@@ -41,7 +43,7 @@ def arguments(layout: Layout, cwd: Path, stack: ExitStack) -> list[str]:
         else:
             argv += ["--dev-bind" if path.name == _BLANK else "--ro-bind", os.devnull, name]
         if name == "/":
-            argv += ["--dev", "/dev", "--proc", "/proc"]
+            argv += _KERNEL
     for link, target in layout.links.items():
         if layout.view(link) is View.VEIL:
             argv += ["--symlink", target, str(link)]

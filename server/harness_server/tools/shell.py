@@ -36,8 +36,7 @@ class Arguments(Struct, frozen=True):
 def ending(process: Process) -> str:
     """How a command's shell ended, in a few words."""
     if error := process.start_error:
-        too_long = isinstance(error, OSError) and error.errno == errno.E2BIG
-        return f"could not start: {error}" + ". Write the command to a file, and run that" * too_long
+        return f"could not start: {error}" + ". Write the command to a file, and run that" * _too_long(error)
     status = process.status or 0
     if status < 0:
         return f"killed by {_signal_name(-status)}"
@@ -53,11 +52,15 @@ async def with_hint(text: str, source: Launch | Job, process: Process) -> str:
     """Adds a note if the sandbox is the likely cause of a failure."""
     if source.confinement is None:
         return text
-    if process.start_error:
+    if process.start_error and not _too_long(process.start_error):
         return with_note(text, "To run it outside the sandbox, set sandbox: false, which asks the user.")
     failed = process.status != 0 and process.exited.is_set()
     hint = await asyncio.to_thread(sandbox.hint, source.confinement, source.command, text, failed)
     return with_note(text, hint) if hint else text
+
+
+def _too_long(error: Exception) -> bool:
+    return isinstance(error, OSError) and error.errno == errno.E2BIG
 
 
 def _signal_name(number: int) -> str:

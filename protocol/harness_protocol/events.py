@@ -148,6 +148,9 @@ class ApprovalRequested(BaseEvent, frozen=True, tag="approval_requested"):
     reason: str
     preview: Preview
     scopes: tuple[ScopeOffer, ...]
+    # For a command: whether it would run in the sandbox.
+    sandboxed: bool | None = None
+    expires: str | None = None
 
 
 class ApprovalResolved(BaseEvent, frozen=True, tag="approval_resolved"):
@@ -163,6 +166,26 @@ class FilesChanged(BaseEvent, frozen=True, tag="files_changed"):
     """The model was told that these differ from what it read."""
 
     paths: tuple[str, ...]
+
+
+class Checkpoint(BaseEvent, frozen=True, tag="checkpoint"):
+    """The turn's commands changed these files, and that can be undone."""
+
+    paths: tuple[str, ...]
+
+
+class Undone(BaseEvent, frozen=True, tag="undone"):
+    """`left` gives the reason for each file that was not restored."""
+
+    of_turn: str
+    restored: tuple[str, ...]
+    left: dict[str, str]
+
+
+class Redone(BaseEvent, frozen=True, tag="redone"):
+    of_turn: str
+    restored: tuple[str, ...]
+    left: dict[str, str]
 
 
 class CompactionStarted(BaseEvent, frozen=True, tag="compaction_started"):
@@ -208,6 +231,9 @@ Event = (
     | ApprovalRequested
     | ApprovalResolved
     | FilesChanged
+    | Checkpoint
+    | Undone
+    | Redone
     | CompactionStarted
     | Compacted
     | Warned

@@ -5,7 +5,7 @@ from typing import Any, Generic, TypeVar, get_args
 
 from harness_protocol import params as p
 from harness_protocol import results as r
-from harness_protocol.values import Role, SessionInfo
+from harness_protocol.values import Grant, Role, SessionInfo
 
 P = TypeVar("P", bound=p.Params)
 R = TypeVar("R")
@@ -68,6 +68,12 @@ SESSION_COMPACT = Method("session/compact", "owner", p.InSession, r.Done,
     "Start a compaction. It ends in `compacted` or a `warning`.")
 SESSION_CONTEXT = Method("session/context", "viewer", p.InSession, r.ContextUse,
     "Get the tokens of the next request, by part, against the model's window.", concurrent=True)
+SESSION_DIFF = Method("session/diff", "viewer", p.DiffOf, r.Diff,
+    "Get what a turn or the whole session changed.", concurrent=True)
+SESSION_UNDO = Method("session/undo", "owner", p.InSession, r.Restoration,
+    "Restore the files of the last changing turn that is not undone. A `conflict` while a turn runs.")
+SESSION_REDO = Method("session/redo", "owner", p.InSession, r.Restoration,
+    "Take back the last undo.")
 BLOB_READ = Method("blob/read", "viewer", p.ReadBlob, r.BlobPart,
     "Get part of an image, or of an event that was too large for a frame.")
 
@@ -77,6 +83,19 @@ APPROVAL_SUBSCRIBE = Method("approval/subscribe", "viewer", p.ListApprovals, r.A
     "List pending approvals, and get `approval/changed` from then on.")
 APPROVAL_RESOLVE = Method("approval/resolve", "approver", p.Resolve, r.Resolved,
     "Answer an approval, by its id or a unique prefix. The first answer wins; later ones get `conflict`.")
+
+PERMISSIONS_GET = Method("permissions/get", "owner", p.Where, r.Permissions,
+    "Get the mode and the rules that hold.")
+PERMISSIONS_EXPLAIN = Method("permissions/explain", "owner", p.ExplainCall, r.Ruling,
+    "Say what a call would get, and why. Nothing is run.")
+GRANT_LIST = Method("grant/list", "owner", p.Params, r.GrantList,
+    "List the rules that answers have added.")
+GRANT_REVOKE = Method("grant/revoke", "owner", p.Revoke, Grant,
+    "Take back a grant, by its id or a unique prefix. It holds from the next call.")
+TRUST_GET = Method("trust/get", "owner", p.InFolder, r.Trust,
+    "Say what a project's settings ask for, and whether they are trusted.")
+TRUST_SET = Method("trust/set", "owner", p.SetTrust, r.Done,
+    "Trust a project's settings as they were shown, or stop.")
 
 INSTRUCTIONS_EXPLAIN = Method("instructions/explain", "owner", p.Explain, r.Explanation,
     "Say what a session in a folder would read, and why each other file is left out.", concurrent=True)

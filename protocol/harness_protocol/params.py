@@ -99,6 +99,42 @@ class Explain(Params, frozen=True):
     folder: Folder | None = None
 
 
+class DiffOf(InSession, frozen=True):
+    """Without `turn_id`, the whole session."""
+
+    turn_id: Name | None = None
+
+
+class InFolder(Params, frozen=True):
+    folder: Folder
+
+
+class SetTrust(InFolder, frozen=True):
+    """`digest` is the one that `trust/get` gave. Null ends the trust."""
+
+    digest: Name | None
+
+
+class Where(Params, frozen=True):
+    """A session, or a folder in which one would start."""
+
+    folder: Folder | None = None
+    session_id: Name | None = None
+    mode: Mode | None = None
+
+
+class ExplainCall(Where, frozen=True):
+    """`subject` is a command, or a file tool's path."""
+
+    tool: Name = "shell"
+    subject: Annotated[str, Meta(max_length=100_000)] = ""
+    sandbox: bool = True
+
+
+class Revoke(Params, frozen=True):
+    grant_id: Name
+
+
 class ListApprovals(Params, frozen=True):
     session_id: Name | None = None
     cursor: Name | None = None

@@ -5,7 +5,18 @@ from typing import Annotated, Any, Literal
 from msgspec import Struct
 
 from harness_protocol.events import ApprovalRequested, Event
-from harness_protocol.values import Decision, InstructionFile, ModelInfo, Role, SessionInfo, one_of
+from harness_protocol.values import (
+    Action,
+    Decision,
+    Grant,
+    InstructionFile,
+    Mode,
+    ModelInfo,
+    Role,
+    RuleInfo,
+    SessionInfo,
+    one_of,
+)
 
 
 class Done(Struct, frozen=True):
@@ -77,6 +88,62 @@ class ContextUse(Struct, frozen=True):
     total: int
     window: int | None
     compacts_at: int | None
+
+
+class Restoration(Struct, frozen=True):
+    """The first 1,000 files of the event at `seq`, which is null if there was nothing to do."""
+
+    seq: int | None
+    restored: list[str]
+    left: dict[str, str]
+
+
+class ChangedTurn(Struct, frozen=True):
+    turn_id: str
+    files: int
+    undone: bool
+
+
+class Diff(Struct, frozen=True):
+    """`diff` is a unified one, cut at 120,000 characters. `turns` are the session's that changed files."""
+
+    diff: str
+    paths: list[str]
+    turns: list[ChangedTurn]
+
+
+class Permissions(Struct, frozen=True):
+    """`no_sandbox` says why commands would not be confined."""
+
+    root: str
+    mode: Annotated[str, one_of(Mode)]
+    rules: list[RuleInfo]
+    no_sandbox: str | None
+
+
+class Ruling(Struct, frozen=True):
+    """`grants` are the rules that a lasting approval would add."""
+
+    action: Annotated[str, one_of(Action)]
+    reason: str
+    mode: Annotated[str, one_of(Mode)]
+    rule: RuleInfo | None
+    grants: list[str]
+    sandboxed: bool
+
+
+class GrantList(Struct, frozen=True):
+    grants: list[Grant]
+
+
+class Trust(Struct, frozen=True):
+    """What a project's settings ask for. `digest` is null if it has none."""
+
+    path: str
+    digest: str | None
+    trusted: bool
+    rules: list[RuleInfo]
+    warnings: list[str]
 
 
 class BlobPart(Struct, frozen=True):

@@ -9,12 +9,13 @@ Mode = Literal["read-only", "ask", "sandbox-edit", "full-access"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 Delivery = Literal["queue", "steer"]
 Scope = Literal["once", "session", "project"]
+Action = Literal["allow", "ask", "deny"]
 Status = Literal["idle", "running", "paused"]
 CallStatus = Literal["ok", "error", "denied", "cancelled", "unknown"]
 Decision = Literal["allow", "deny", "expired", "stale", "cancelled"]
 DeltaKind = Literal["text", "thinking", "tool_output", "discard"]
 CompactionReason = Literal["request", "full", "overflow"]
-WarningKind = Literal["compaction_failed", "instructions_changed", "watcher"]
+WarningKind = Literal["compaction_failed", "instructions_changed", "instructions_deferred", "watcher"]
 EndReason = Literal["done", "cancelled", "error"]
 PauseReason = Literal[
     "awaiting_human",
@@ -94,6 +95,24 @@ class ScopeOffer(Struct, frozen=True):
 
     scope: Annotated[str, one_of(Scope)]
     rule: str | None
+
+
+class RuleInfo(Struct, frozen=True):
+    action: Annotated[str, one_of(Action)]
+    text: str
+    source: str
+
+
+class Grant(Struct, frozen=True):
+    """An allow rule that an answer added. `session_id` is null for the scope `project`."""
+
+    grant_id: str
+    rule: str
+    scope: Annotated[str, one_of(Scope)]
+    session_id: str | None
+    root: str
+    by: Actor | None
+    time: str
 
 
 class Failure(Struct, frozen=True):

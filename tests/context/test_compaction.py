@@ -165,8 +165,24 @@ async def test_a_message_larger_than_the_window_is_shortened_and_stays_readable(
         "stop_reason"
     ] == "done"
     assert re.fullmatch(r"START.*history\(id=\d+\).*END", box.messages(0)[0]["content"], re.DOTALL)
+    assert "shortened" in session.all("warning")[0]["message"]
     assert "needle" in box.messages()[-1]["content"]
     assert_sound(box, 4000)
+
+
+@pytest.mark.parametrize("window", ["context_window = 16000", ""])
+async def test_the_users_words_are_not_cut_while_they_fit(box, window):
+    box.configure(provider=window)
+    session = await box.session()
+    play(box, "blah " * 4000, "ok", "ok")
+    first, second = "first rule\n" * 200, "second rule\n" * 2400
+    await session.turn(first)
+    await session.turn(second) if window else await compact(session)
+    assert session.all("compacted")
+    if not window:
+        await session.turn(second)
+    assert (first in box.messages()[0]["content"], box.messages()[-1]["content"]) == (True, second)
+    assert not session.all("warning")
 
 
 async def test_old_images_are_put_aside_and_can_be_seen_again(box):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.box import eventually
-from support.model_server import Reply, call
+from support.model_server import Fail, Reply, call
 
 
 @pytest.fixture(autouse=True)
@@ -50,6 +50,7 @@ async def turn_until(box, session, found):
         call("shell", command="cd api && (cd v1; true)"),
         call("shell", command="wc -l 'api/v1/a.py'|cat"),
         call("shell", command="echo x >api/v1/made.txt"),
+        call("shell", command="echo a#b; ls api/v1"),
         call("shell", command="rm api/v1/a.py"),
         call("shell", command="true --file=api/v1/a.py"),
         call("shell", command="cat api/v1/*.py"),
@@ -245,3 +246,54 @@ async def test_the_sessions_of_a_root_share_one_watch_which_goes_with_the_last(o
     assert watches() < 2 * expected or not expected
     await second.call("delete")
     await eventually(lambda: watches() == 0)
+
+
+@pytest.mark.parametrize("window", ["context_window = 8000", ""])
+@pytest.mark.parametrize("words", ["日本語の規則です。\n", "more words\n"])
+async def test_a_large_nested_file_never_wedges_a_session(box, window, words):
+    box.configure(provider=window)
+    box.write("api/AGENTS.md", "API RULE\n" + words * 3500)
+    steps = iter([call("list_files", path="api"), "ok"])
+    overflow = Fail(400, "too long", error={"code": "context_length_exceeded"})
+    box.model.respond = lambda r: (
+        overflow if len(r.raw) > 20_000 else next(steps) if "tools" in r.body else "notes"
+    )
+    assert (await (await box.session()).turn())["stop_reason"] == "done"
+    assert "API RULE" in told(box)
+
+
+async def test_files_that_do_not_fit_wait_whole_for_their_next_touch(box):
+    box.configure(provider="context_window = 16000")
+    for n in range(100):
+        box.write(f"p{n:02}/AGENTS.md", f"P{n} RULE\n" + "words " * 150)
+    session = await box.session(
+        call("shell", command="ls -d p??"), "ok", call("list_files", path="p99"), "ok"
+    )
+    await session.turn()
+    first = told(box)
+    assert (10 < len(first) < 50, session.all("warning")[0]["kind"]) == (True, "instructions_deferred")
+    await session.turn()
+    assert told(box) == [*first, "P99 RULE"]
+
+
+async def test_a_reload_tells_only_what_changed_and_withdraws_what_is_gone(box):
+    touches = Reply(calls=[call("list_files", path="api"), call("list_files", path="web")])
+    session = await box.session(touches, "ok", "ok")
+    await session.turn()
+    (box.project / "web/AGENTS.md").unlink()
+    for _ in range(2):
+        await session.rpc.call("instructions/reload", session_id=session.id)
+    await session.turn()
+    assert told(box) == ["ROOT RULE", "API RULE", "WEB RULE"]
+    assert 'void: ["web/AGENTS.md"]' in box.messages()[-2]["content"]
+
+
+async def test_a_reload_of_a_shortened_file_rescues_a_session(box):
+    box.configure(provider="context_window = 6000")
+    box.write("AGENTS.md", "a long rule\n" * 2500)
+    session = await box.session("notes", "ok")
+    assert (await session.turn())["stop_reason"] == "error"
+    box.write("AGENTS.md", "SHORT RULE")
+    await session.rpc.call("instructions/reload", session_id=session.id)
+    assert (await session.turn())["stop_reason"] == "done"
+    assert told(box) == ["SHORT RULE"]

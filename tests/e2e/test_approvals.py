@@ -14,7 +14,7 @@ APPEND = call("shell", command="echo ran >> effects")
     [
         ("read-only", "denied", "denied"),
         ("ask", "asks", "asks"),
-        ("sandbox-edit", "ok", "asks"),
+        ("sandbox-edit", "ok", "ok"),
         ("full-access", "ok", "ok"),
     ],
 )

@@ -18,6 +18,7 @@ from websockets.exceptions import InvalidStatus
 
 from harness_protocol import VERSION
 from harness_server.daemon.logs import logging_to
+from harness_server.store.migrations import migrate
 from support.box import Box, alive, eventually, wait_for
 from support.model_server import Reply, call
 from support.rpc import Rpc
@@ -138,13 +139,32 @@ def test_a_listener_that_cannot_be_had_is_named(own_box):
     assert ("in use" in said, "server.listen" in said) == (True, True)
 
 
+def torn(path):
+    with closing(sqlite3.connect(path)) as database:
+        migrate(database)
+    data = bytearray(path.read_bytes())
+    data[-4096:] = b"\xff" * 4096
+    path.write_bytes(data)
+
+
+def foreign(path):
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("CREATE TABLE recipes (name)")
+
+
 def newer(path):
     with closing(sqlite3.connect(path)) as database:
         database.execute("PRAGMA user_version = 999")
 
 
 @pytest.mark.parametrize(
-    ("spoil", "words"), [(newer, "newer Harness"), (lambda p: p.write_text("junk" * 999), "damaged")]
+    ("spoil", "words"),
+    [
+        (newer, "newer Harness"),
+        (torn, "damaged"),
+        (foreign, "other program"),
+        (lambda p: p.write_text("junk" * 999), "damaged"),
+    ],
 )
 def test_a_database_that_cannot_be_used_is_refused_and_left_alone(own_box, spoil, words):
     own_box.state.mkdir()

@@ -8,10 +8,11 @@ from typing import TypeVar
 from harness.dialer import Dialer
 from harness.wire import Disconnected, Wire
 from harness_protocol.errors import Overloaded
-from harness_protocol.methods import DAEMON_STOP, Method, P, R
+from harness_protocol.methods import DAEMON_STOP, SESSION_REDO, SESSION_UNDO, Method, P, R
 
 T = TypeVar("T")
 
+_NOT_TWICE = (DAEMON_STOP, SESSION_UNDO, SESSION_REDO)
 RETRY_SECONDS = (0, 0.1, 0.3, 1)
 
 
@@ -33,7 +34,7 @@ class Link:
 
     async def call(self, method: Method[P, R], params: P) -> R:
         if not method.concurrent:
-            return await self.use(lambda wire: wire.call(method, params), repeat=method is not DAEMON_STOP)
+            return await self.use(lambda wire: wire.call(method, params), repeat=method not in _NOT_TWICE)
         # It may take long, so it gets a connection of its own.
         wire = await self.dialer.dial()
         try:

@@ -12,7 +12,7 @@ from harness_protocol import events as ev
 from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol.errors import HarnessError
-from harness_protocol.results import ContextUse, Explanation, Sent
+from harness_protocol.results import ContextUse, Diff, Explanation, Restoration, Sent
 from harness_protocol.values import Delivery, Effort, Mode, SessionInfo
 
 
@@ -135,6 +135,17 @@ class Session:
     async def reload_instructions(self) -> Explanation:
         return await self._link.call(m.INSTRUCTIONS_RELOAD, p.InSession(self.id))
 
+    async def diff(self, turn_id: str | None = None) -> Diff:
+        """What one turn changed, or the whole session."""
+        return await self._link.call(m.SESSION_DIFF, p.DiffOf(self.id, turn_id))
+
+    async def undo(self) -> ev.Undone | ev.Redone | None:
+        """Restores the files of the last changing turn. None if there is nothing to undo."""
+        return await self._restore(m.SESSION_UNDO)
+
+    async def redo(self) -> ev.Undone | ev.Redone | None:
+        return await self._restore(m.SESSION_REDO)
+
     async def fork(self, seq: int | None = None) -> "Session":
         copy = await self._link.call(m.SESSION_FORK, p.Fork(self.id, seq, new_key()))
         return Session(self._link, copy.session_id, self._env)
@@ -144,6 +155,13 @@ class Session:
 
     async def blob(self, blob_id: str) -> bytes:
         return await self._link.use(lambda wire: wire.blob(self.id, blob_id))
+
+    async def _restore(self, method: m.Method[p.InSession, Restoration]) -> ev.Undone | ev.Redone | None:
+        # This is not repeated after a lost connection, so first make sure of a live one.
+        await self.info()
+        seq = (await self._link.call(method, p.InSession(self.id))).seq
+        events = await self.events(after=seq - 1, limit=1) if seq else []
+        return events[0] if events and isinstance(events[0], ev.Undone | ev.Redone) else None
 
     async def _offer_env(self) -> None:
         """The daemon may have restarted, and lost what it does not store."""

@@ -1,11 +1,14 @@
 """`harness approvals`, `approve` and `deny`."""
 
+from typing import get_args
+
 import click
 
 from harness import Client
 from harness_cli.common import ERROR, connected, json_option, print_json
 from harness_cli.preview import show_request
 from harness_cli.screen import complain, note, one_line, say, short
+from harness_protocol.values import Scope
 
 approval_argument = click.argument("approval_id", metavar="ID")
 
@@ -32,10 +35,13 @@ async def approvals(client: Client, as_json: bool) -> None:
 
 @click.command()
 @approval_argument
+@click.option(
+    "--scope", type=click.Choice(get_args(Scope)), default="once", help="Also allow its like from now on."
+)
 @connected
-async def approve(client: Client, approval_id: str) -> int | None:
+async def approve(client: Client, approval_id: str, scope: Scope) -> int | None:
     """Let a waiting call run."""
-    if await client.approve(approval_id) == "stale":
+    if await client.approve(approval_id, scope=scope) == "stale":
         complain(
             "Not run: the file changed after the preview was made. The model is told, and may ask again."
         )

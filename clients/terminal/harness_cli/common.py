@@ -70,6 +70,15 @@ def connected(
     return asynchronous(with_client)
 
 
+async def latest_session(client: harness.Client, session_id: str | None) -> harness.Session:
+    """The session that is named, or else the current folder's latest."""
+    if session_id is None:
+        if not (latest := await client.sessions(".", limit=1)):
+            raise harness.NotFound("This folder has no session. `harness sessions` lists them all.")
+        session_id = latest[0].session_id
+    return await client.session(session_id)
+
+
 def print_json(value: object, *, indent: int | None = 2) -> None:
     # ASCII only, so that no character can act on a terminal or pass for a line's end.
     print(json.dumps(msgspec.to_builtins(value), indent=indent), flush=True)

@@ -1,25 +1,54 @@
 """Shows an approval, and asks for the answer."""
 
+from datetime import datetime
+
 from harness import Answer
 from harness.turn import Approve
 from harness_cli import keyboard
-from harness_cli.screen import note, revealed, say
+from harness_cli.screen import near, note, revealed, say
 from harness_protocol.events import ApprovalRequested
+from harness_protocol.values import Scope
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
 def show_request(request: ApprovalRequested, *, err: bool = True) -> None:
     preview = request.preview
-    where = preview.path or (preview.cwd and f"in {preview.cwd}") or ""
-    where = revealed(where).replace("\n", "\\n")
-    say(f"? {request.tool} {where}".rstrip() + f" ({request.reason})", err=err, fg="yellow", bold=True)
+    where = near(preview.path) if preview.path else f"in {near(preview.cwd)}" if preview.cwd else ""
+    if request.sandboxed is not None:
+        where += ", sandboxed" if request.sandboxed else ", NOT sandboxed"
+    say(
+        _one_line(f"? {request.tool} {where}".rstrip() + f" ({request.reason})"),
+        err=err,
+        fg="yellow",
+        bold=True,
+    )
     if preview.kind == "diff":
         show_diff(preview.text, err=err)
     else:
         # Every line has the bar, so that none can pass for Harness's own words.
         for line in revealed(preview.text).split("\n"):
             say(f"  │ {line}", err=err)
+    if rule := _lasting_rule(request):
+        say(_one_line(f"  allowing it for the session or project adds: {rule}"), err=err, dim=True)
+    if request.expires:
+        say(
+            f"  it expires at {datetime.fromisoformat(request.expires).astimezone():%H:%M:%S}",
+            err=err,
+            dim=True,
+        )
+
+
+def _lasting_rule(request: ApprovalRequested) -> str | None:
+    return next((offer.rule for offer in request.scopes if offer.rule), None)
+
+
+def _one_line(text: str) -> str:
+    return revealed(text).replace("\n", "\\n")
+
+
+def diff_colour(line: str) -> str | None:
+    return _COLOURS.get(line[:1])
 
 
 def show_diff(diff: str, *, err: bool = True) -> None:
@@ -29,7 +58,7 @@ def show_diff(diff: str, *, err: bool = True) -> None:
     if all(line.endswith("\r") for line in changed):
         lines = [line.removesuffix("\r") for line in lines]
     for line in lines:
-        say(f"  │ {revealed(line)}", err=err, fg=_COLOURS.get(line[:1]))
+        say(f"  │ {revealed(line)}", err=err, fg=diff_colour(line))
 
 
 def asker() -> Approve | None:
@@ -44,10 +73,15 @@ class NobodyThere(Exception):
 
 
 async def _ask(request: ApprovalRequested) -> Answer:
-    while (line := await keyboard.ask("Allow? [y/n]", fresh=True)) is not None:
+    scopes: dict[str, Scope] = {"y": "once", "yes": "once"}
+    question = "Allow? [y/n]"
+    if _lasting_rule(request):
+        scopes |= {"s": "session", "p": "project"}
+        question += " (s: for the session, p: for the project)"
+    while (line := await keyboard.ask(question, fresh=True)) is not None:
         word, _, reason = line.partition(" ")
-        if line.lower() in ("y", "yes"):
-            return Answer(True)
+        if line.lower() in scopes:
+            return Answer(True, scope=scopes[line.lower()])
         if word.lower().rstrip(",:") in ("n", "no"):
             return Answer(False, reason.strip() or None)
         note("Type y to allow, n to deny, or n and a reason for the model.", dim=True)

@@ -80,6 +80,9 @@ class Progress:
                 self._result(event)
             case ev.Instructions():
                 _show_instructions(event)
+            case ev.Undone() | ev.Redone():
+                verb = "undid" if isinstance(event, ev.Undone) else "redid"
+                note(one_line(f"{verb}: {', '.join(map(near, event.restored[:50]))}"), dim=True)
             case ev.CompactionStarted():
                 note("compacting…", dim=True)
             case ev.Compacted():
@@ -177,4 +180,5 @@ def _subject(arguments: dict[str, Any]) -> str:
 def _verdict(event: ev.ApprovalResolved) -> str:
     words = {"allow": "allowed", "deny": "denied", "stale": "not run: the file changed after the preview"}
     who = f" by {event.by.name} ({event.by.client})" if event.by else ""
-    return words.get(event.decision, event.decision) + who
+    lasting = f", for the {event.scope}" if event.scope not in (None, "once") else ""
+    return words.get(event.decision, event.decision) + who + lasting

@@ -9,8 +9,8 @@ from typing import BinaryIO, get_args
 import click
 import webencodings
 
-from harness import Client, InvalidParams, NotFound
-from harness_cli.common import DONE, Target, asynchronous, connected
+from harness import Client, InvalidParams
+from harness_cli.common import DONE, Target, asynchronous, connected, latest_session
 from harness_cli.follow import follow
 from harness_cli.screen import note
 from harness_protocol.limits import MAX_FRAME_IN, MIB
@@ -30,6 +30,7 @@ wait_option = click.option("--wait", is_flag=True, help="At an approval, stay un
 @click.option("--session", "session_id", metavar="ID", help="Go on in this session.")
 @click.option("--steer", is_flag=True, help="If the session is at work, tell it now rather than next turn.")
 @click.option("--image", "images", type=click.File("rb"), multiple=True, help="Attach an image.")
+@click.option("--tools", metavar="A,B", help="Give the model only these tools.")
 @click.option("--bare", is_flag=True, help="Read no instruction files.")
 @click.option("--no-folder", is_flag=True, help="Work in a private scratch folder, with no project.")
 @events_option
@@ -44,6 +45,7 @@ async def run(
     session_id: str | None,
     steer: bool,
     images: tuple[BinaryIO, ...],
+    tools: str | None,
     bare: bool,
     no_folder: bool,
     as_json: bool,
@@ -55,10 +57,8 @@ async def run(
     """
     if session_id == "":
         raise click.UsageError("--session is empty. `harness sessions` lists the ids.")
-    if session_id and (bare or no_folder):
-        raise click.UsageError(
-            "--bare and --no-folder are for a new session, so they cannot go with --session."
-        )
+    if session_id and (bare or no_folder or tools is not None):
+        raise click.UsageError("--bare, --no-folder and --tools are for a new session, not --session.")
     typed = webencodings.decode(os.fsencode(" ".join(prompt)), "utf-8")[0]
     text = "\n\n".join(part for part in (typed, piped_input(has_prompt=bool(typed))) if part.strip())
     if not text:
@@ -74,7 +74,12 @@ async def run(
                 await session.configure(model=model, mode=mode, effort=effort)
         else:
             session = await client.create_session(
-                None if no_folder else ".", model=model, mode=mode, effort=effort, bare=bare
+                None if no_folder else ".",
+                model=model,
+                mode=mode,
+                effort=effort,
+                bare=bare,
+                tools=None if tools is None else tools.replace(",", " ").split(),
             )
         turn = partial(session.run, text, images=pictures, delivery="steer" if steer else "queue")
         try:
@@ -119,12 +124,7 @@ async def attach(client: Client, session_id: str | None, as_json: bool, wait: bo
 
     Without an ID, it takes this folder's latest session.
     """
-    if not session_id:
-        latest = await client.sessions(".", limit=1)
-        if not latest:
-            raise NotFound("This folder has no session. `harness sessions` lists them all.")
-        session_id = latest[0].session_id
-    session = await client.session(session_id)
+    session = await latest_session(client, session_id)
     info = await session.info()
     if info.status == "idle" and info.stop_reason is None:
         note("The session has had no message yet.")

@@ -20,7 +20,7 @@ class Briefed:
     sources: dict[str, str] = field(default_factory=dict)
     # The files and directories whose text the model has now.
     told: set[str] = field(default_factory=set)
-    announced: set[str] = field(default_factory=set)
+    announced: dict[str, set[str]] = field(default_factory=dict)
     # Paths that calls have touched since the model's last reply, and directories that a reload left to tell.
     touched: set[str] = field(default_factory=set)
     to_tell_again: set[str] = field(default_factory=set)
@@ -32,11 +32,16 @@ class Briefed:
     def apply(self, text: str, briefing: Briefing) -> None:
         if briefing.directory is None:
             self.settings = msgspec.convert(briefing.settings, InstructionSettings)
+            void = self.opening_files | set(briefing.stale)
+            for directory, files in list(self.announced.items()):
+                if files.intersection(briefing.stale):
+                    void |= self.announced.pop(directory)
+                    self.to_tell_again.add(directory)
+            self.sources = {path: source for path, source in self.sources.items() if path not in void}
             self.opening, self.opening_files = text, set(briefing.sources)
-            self.to_tell_again |= self.announced
-            self.sources, self.told, self.announced, self.changed = {}, set(), set(), set()
+            self.told, self.changed = self.told - void, set()
         else:
-            self.announced.add(briefing.directory)
+            self.announced.setdefault(briefing.directory, set()).update(briefing.sources)
             self.to_tell_again.discard(briefing.directory)
             # If this request overflows and is compacted, the directory must be told again.
             self.touched.add(briefing.directory)
@@ -45,4 +50,4 @@ class Briefed:
         self.readable.update(briefing.readable)
 
     def forget_nested(self) -> None:
-        self.told, self.announced, self.to_tell_again = set(self.opening_files), set(), set()
+        self.told, self.announced, self.to_tell_again = set(self.opening_files), {}, set()

@@ -6,33 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import msgspec
-
 from harness_protocol import events as ev
+from harness_server.agent import announcements
 from harness_server.agent.history import weigh_message
 from harness_server.agent.journal import Journal
+from harness_server.agent.notices import file_list
 from harness_server.instructions import load
-from harness_server.instructions.load import Block, Place
+from harness_server.instructions.load import Place
 from harness_server.providers.conversation import UserMessage
-from harness_server.providers.outcome import BYTES_PER_TOKEN
-from harness_server.settings.schema import InstructionSettings
-from harness_server.store.records import Briefing, Private, Record
-from harness_server.text import clean
+from harness_server.store.records import Private, Record
 from harness_server.tools import content
 from harness_server.workspace.shells import Shells
 from harness_server.workspace.watcher import Change
-
-MAX_FILES_NAMED = 20
-
-
-def opening_record(place: Place, settings: InstructionSettings) -> Record:
-    """Blocks."""
-    block = load.opening(place, settings)
-    return _record(block, Briefing(block.sources, block.readable, settings=msgspec.to_builtins(settings)))
-
-
-def _record(block: Block, briefing: Briefing) -> Record:
-    return Record(ev.Instructions(block.files, block.warnings, block.text), Private(briefing=briefing))
 
 
 @dataclass
@@ -81,13 +66,14 @@ class Briefer:
         # The watcher does not see ignored files, nor anything while the session is idle.
         first = self._checked_turn != turn_id
         news = News(turn_id, set(self._written), set(state.seen if first else self._suspects))
-        touched = [*news.written, *map(Path, state.briefed.touched | state.briefed.to_tell_again)]
+        touches = [list(map(Path, state.briefed.touched | state.briefed.to_tell_again)), list(news.written)]
 
         def gather() -> list[Record]:
             edits = self.instruction_changes() if first else []
-            return [*edits, *self._changed_files(news.suspects), *self._nested(touched, room)]
+            nested = announcements.nested(self._place, state.briefed, touches, room, self._warned)
+            return [*edits, *self._changed_files(news.suspects), *nested]
 
-        if touched or news.suspects or first:
+        if any(touches) or news.suspects or first:
             news.records = await asyncio.to_thread(gather)
         return news
 
@@ -122,36 +108,13 @@ class Briefer:
             if path not in briefed.changed
         ]
 
-    def _nested(self, touched: list[Path], room: int | None) -> list[Record]:
-        briefed = self._journal.state.briefed
-        characters = None if room is None else room * (BYTES_PER_TOKEN - 1)
-        records = []
-        for directory, block in load.below(
-            self._place, briefed.settings, touched, briefed.told, briefed.sources, characters
-        ):
-            if block.text:
-                briefing = Briefing(block.sources, block.readable, clean(str(directory)))
-                records.append(_record(block, briefing))
-            else:
-                records += [
-                    Record(ev.Warned(warning)) for warning in block.warnings if warning not in self._warned
-                ]
-        return records
-
     def _changed_files(self, suspects: set[str]) -> list[Record]:
         state = self._journal.state
         changed = sorted(path for path in suspects - state.outdated if self._differs(path, state.seen[path]))
         if not changed:
             return []
-        folder = self._place.folder
-        names = [
-            os.path.relpath(path, folder) if folder and folder in Path(path).parents else path
-            for path in changed
-        ]
-        more = f" and {len(names) - MAX_FILES_NAMED} more" if len(names) > MAX_FILES_NAMED else ""
-        # As JSON strings, so that a file's name cannot pass for more of the notice.
-        listed = msgspec.json.encode(names[:MAX_FILES_NAMED]).decode().replace("<", "\\u003c")
-        notice = f"These files changed on disk after you read them, so read them again: {listed}{more}"
+        listed = file_list(changed, self._place.folder)
+        notice = f"These files changed on disk after you read them, so read them again: {listed}"
         return [Record(ev.FilesChanged(tuple(changed)), Private(notice=notice))]
 
     def _differs(self, path: str, seen: str) -> bool:

@@ -1,23 +1,38 @@
 """The one gate that every call passes: validate it, decide on it, and bind an approval to what was shown."""
 
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec import structs
 
 from harness_protocol.values import CallStatus, Preview
-from harness_server.agent.touches import touches
 from harness_server.agent.turn import OpenCall
-from harness_server.permissions.access import Access, Edit, Read
-from harness_server.permissions.decide import Policy, decide, may_show
+from harness_server.permissions import shell
+from harness_server.permissions.access import Access, Command, Edit, Read
+from harness_server.permissions.decide import Policy, Verdict, decide, may_show
+from harness_server.redaction import Redactor
 from harness_server.store.records import digest
-from harness_server.text import clip
+from harness_server.text import clean, clip
 from harness_server.tools import arguments
 from harness_server.tools.builtin import TOOLS
 from harness_server.tools.tool import Context, Proposal, Tool, ToolError
+from harness_server.workspace.confinement import Confinement
+from harness_server.workspace.tree import Hazard
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What holds for a call, as the settings and grants stand at that moment."""
+
+    policy: Policy
+    env: Mapping[str, str]
+    redactor: Redactor
+    confinement: Confinement
+    expiry_minutes: float | None
 
 
 @dataclass(frozen=True)
@@ -27,12 +42,14 @@ class Cleared:
     arguments: Any
     access: Access
     context: Context
-    touched: tuple[str, ...]
+    # The real paths that it names, whether or not they exist.
+    named: tuple[Path, ...]
+    may_write: bool
 
 
 @dataclass(frozen=True)
 class Ask:
-    reason: str
+    verdict: Verdict
     preview: Preview
     fingerprint: str
 
@@ -52,38 +69,41 @@ STALE = Refused(
 )
 
 
-def rule_on(call: OpenCall, offered: Collection[str], policy: Policy, context: Context) -> Ruling:
+def rule_on(call: OpenCall, offered: Collection[str], terms: Terms, context: Context) -> Ruling:
     """Changes nothing. It looks at files, so call it in a thread."""
     try:
-        cleared = _validate(call, offered, context)
+        cleared, verdict = _judge(call, offered, terms, context)
     except ToolError as error:
         return Refused("error", str(error))
-    verdict = decide(cleared.access, policy)
     if verdict.action == "deny":
         return Refused("denied", f"Denied: {verdict.reason}. Do without it, or tell the user what you need.")
     if verdict.action == "allow" and not call.allowed:
         return cleared
     try:
-        proposal = _propose(cleared, policy)
-    except ToolError as error:
+        proposal = _propose(cleared, terms.policy)
+    except (ToolError, Hazard) as error:
         return STALE if call.allowed else Refused("error", str(error))
-    fingerprint = digest(f"{cleared.access!a} {proposal.fingerprint}".encode())
+    fingerprint = digest(f"{cleared.access!a} {verdict.sandboxed} {proposal.fingerprint}".encode())
     if not call.allowed:
-        return Ask(verdict.reason, proposal.preview, fingerprint)
+        return Ask(verdict, _redacted(proposal.preview, terms.redactor), fingerprint)
     if fingerprint != call.fingerprint:
         return STALE
     if isinstance(cleared.access, Read):
-        return replace(cleared, context=replace(context, may_show=shows(policy, cleared.access.path)))
+        wider = replace(cleared.context, may_show=shows(terms.policy, cleared.access.path))
+        return replace(cleared, context=wider)
     return cleared
 
 
 def shows(policy: Policy, approved: Path | None = None) -> Callable[[Path], bool]:
-    return lambda path: may_show(
-        Path(os.path.realpath(path)) if os.path.islink(path) else path, policy, approved
-    )
+    def allowed(path: Path) -> bool:
+        return may_show(Path(os.path.realpath(path)) if os.path.islink(path) else path, policy, approved)
+
+    return allowed
 
 
-def _validate(call: OpenCall, offered: Collection[str], context: Context) -> Cleared:
+def _judge(
+    call: OpenCall, offered: Collection[str], terms: Terms, context: Context
+) -> tuple[Cleared, Verdict]:
     request = call.request
     if request.tool not in offered or request.tool not in TOOLS:
         choices = f"Use one of: {', '.join(offered)}." if offered else "Answer without tools."
@@ -92,8 +112,15 @@ def _validate(call: OpenCall, offered: Collection[str], context: Context) -> Cle
         raise ToolError(f"Not run. {request.fault}")
     tool = TOOLS[request.tool]
     parsed = arguments.parse(tool, request.arguments)
-    access = tool.access(parsed, context)
-    return Cleared(call, tool, parsed, access, context, touches(access, context.folder))
+    access, script = tool.access(parsed, context), None
+    if isinstance(access, Command):
+        script = shell.analyse(access.text, access.cwd, terms.policy.user_home)
+        named, may_write = (access.cwd, *script.paths), not script.read_only
+    else:
+        named, may_write = (access.path,) if isinstance(access, Read | Edit) else (), isinstance(access, Edit)
+    verdict = decide(access, terms.policy, tool.name, script)
+    context = replace(context, access=access, confinement=terms.confinement if verdict.sandboxed else None)
+    return Cleared(call, tool, parsed, access, context, named, may_write), verdict
 
 
 def _propose(cleared: Cleared, policy: Policy) -> Proposal:
@@ -106,3 +133,12 @@ def _propose(cleared: Cleared, policy: Policy) -> Proposal:
     # The error could quote a file that the model may not read unasked, so the person is asked first.
     shown = msgspec.json.format(msgspec.json.encode(cleared.call.request.arguments)).decode()
     return Proposal(Preview("text", f"{cleared.tool.name} {shown}"))
+
+
+def _redacted(preview: Preview, redactor: Redactor) -> Preview:
+    """Only a diff holds text that the model did not write itself."""
+    return (
+        structs.replace(preview, text=clean(redactor.redact_diff(preview.text)))
+        if preview.kind == "diff"
+        else preview
+    )

@@ -60,8 +60,9 @@ class History:
     tokens: int = 0
     # The server's count of the last request, and what `tokens` was then.
     measured: tuple[int, int] | None = None
-    # Compactions since the model last replied or a user last wrote.
+    # Compactions since the model last replied or a user last wrote, and those that an overflow forced.
     passes: int = 0
+    overflows: int = 0
 
     @property
     def messages(self) -> list[Message]:
@@ -81,7 +82,7 @@ class History:
         if not isinstance(entry.message, AssistantMessage):
             self.image_ids.update(image.blob_id for image in entry.message.images)
         if entry.kind in ("user", "reply"):
-            self.passes = 0
+            self.passes = self.overflows = 0
 
     def add_call(self, call: Call) -> None:
         last = self.entries[-1]

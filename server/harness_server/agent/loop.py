@@ -1,6 +1,7 @@
 """The agent's loop. Every move is chosen from the log alone, so it can start anywhere."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,9 +12,10 @@ from harness_protocol.values import Failure, Limits
 from harness_server.agent import budget, moves
 from harness_server.agent.calls import Calls
 from harness_server.agent.compaction.compactor import Compactor
-from harness_server.agent.journal import Journal
+from harness_server.agent.journal import Decide, Journal
 from harness_server.agent.step import Steps
 from harness_server.agent.turn import Turn
+from harness_server.store.records import Record
 from harness_server.text import clean
 
 log = structlog.get_logger()
@@ -27,10 +29,10 @@ class Agent:
     compactor: Compactor
     limits: Callable[[], Limits]
 
-    async def run(self) -> None:
-        """Works until no turn or compaction is running."""
+    async def run(self, stopping: asyncio.Event) -> None:
+        """Works until no turn or compaction is running, or the daemon is stopping."""
         state = self.journal.state
-        while state.has_work:
+        while state.has_work and not stopping.is_set():
             compacting = state.compacting
             try:
                 if compacting:
@@ -51,11 +53,15 @@ class Agent:
         elif self.journal.state.steering:
             await self.journal.record(moves.deliver_steering)
         elif turn.answered:
-            await self.journal.record(moves.finish)
+            await self._leave(moves.finish)
         elif pause := budget.pause_if_spent(turn, limits := self.limits()):
-            await self.journal.record([pause])
+            await self._leave([pause])
         else:
             await self.steps.take(turn, limits)
+
+    async def _leave(self, how: Sequence[Record] | Decide) -> None:
+        await self.calls.checkpointer.settle()
+        await self.journal.record(how)
 
     async def _stop(self, error: HarnessError, compacting: str | None) -> None:
         failure = Failure(error.kind, clean(error.message))
@@ -66,6 +72,6 @@ class Agent:
         if compacting == "request":
             return
         if error.kind == "no_credentials":
-            await self.journal.record([moves.pause("no_credentials", failure.message)])
+            await self._leave([moves.pause("no_credentials", failure.message)])
         else:
-            await self.journal.record(partial(moves.fail, failure=failure, close=self.calls.close))
+            await self._leave(partial(moves.fail, failure=failure, close=self.calls.close))

@@ -10,6 +10,7 @@ from harness_protocol import events as ev
 from harness_protocol.values import Limits
 from harness_server.agent.briefed import Briefed
 from harness_server.agent.history import Entry, History
+from harness_server.agent.ledger import Ledger
 from harness_server.agent.turn import Turn
 from harness_server.providers.conversation import AssistantMessage, CallResult, Native, UserMessage
 from harness_server.store.records import Briefing, Private, Record, StoredEnv
@@ -37,6 +38,7 @@ class State:
     # The daemon's own words, which wait for a point where they can join the history.
     untold: list[Entry] = field(default_factory=list)
     briefed: Briefed = field(default_factory=Briefed)
+    ledger: Ledger = field(default_factory=Ledger)
     # Files as the model last saw them, and those that it knows have changed since.
     seen: dict[str, str] = field(default_factory=dict)
     outdated: set[str] = field(default_factory=set)
@@ -67,6 +69,7 @@ class State:
             )
         self.env = private.env or self.env
         self.briefed.touched.update(private.touched)
+        self.ledger.apply(event, private)
         match event:
             case ev.SessionCreated():
                 self.folder, self.model, self.mode, self.bare = (
@@ -86,6 +89,8 @@ class State:
             case ev.FilesChanged():
                 self.outdated.update(event.paths)
                 self._tell()
+            case ev.Undone() | ev.Redone():
+                self.outdated.update(event.restored)
             case ev.UserMessage():
                 self.inbox[event.message_id] = event
             case ev.MessageWithdrawn():
@@ -96,11 +101,15 @@ class State:
                 self.compacting = event.reason
             case ev.Compacted():
                 entries = msgspec.json.decode(private.history or "[]", type=list[Entry])
+                overflows = self.history.overflows + (self.compacting == "overflow")
                 self.history, self.compacting = self.history.compacted(self.briefed.opening, entries), None
+                self.history.overflows = overflows
                 self.untold = [entry for entry in self.untold if entry.kind != "instructions"]
                 self.briefed.forget_nested()
             case ev.Warned(kind="compaction_failed"):
                 self.compacting = None
+            case ev.Warned(kind="instructions_deferred"):
+                self._tell()
             case ev.Warned():
                 self.briefed.changed.update(private.changed)
 

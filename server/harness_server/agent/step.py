@@ -21,6 +21,7 @@ from harness_server.text import clip
 
 # Each pass after an overflow takes about half of what is left.
 MAX_PASSES = 4
+NEWS_AFTER_OVERFLOW = 6000
 
 
 class Steps:
@@ -69,6 +70,12 @@ class Steps:
             return False
         # Straight after a compaction, the news must make do with what is free.
         share = gauge.free if state.history.passes else room and room // 2
+        if state.history.overflows:
+            # The window is smaller than was thought, or not known, and the news may be what overflowed it.
+            share = min(
+                NEWS_AFTER_OVERFLOW >> state.history.overflows,
+                NEWS_AFTER_OVERFLOW if share is None else share,
+            )
         news = await self._briefer.news(turn.id, share)
         if not state.history.passes and not gauge.fits(news.tokens):
             return False

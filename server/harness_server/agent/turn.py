@@ -17,6 +17,7 @@ class OpenCall:
     approval: ev.ApprovalRequested | None = None
     # What the person was shown, and whether they allowed it.
     fingerprint: str | None = None
+    grants: tuple[str, ...] = ()
     allowed: bool = False
     started: bool = False
 
@@ -71,6 +72,7 @@ class Turn:
             case ev.ApprovalRequested():
                 self.calls[event.call_id].approval = event
                 self.calls[event.call_id].fingerprint = private.fingerprint
+                self.calls[event.call_id].grants = private.grants
             case ev.ApprovalResolved():
                 self.calls[event.call_id].approval = None
                 self.calls[event.call_id].allowed = event.decision == "allow"

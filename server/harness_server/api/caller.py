@@ -20,7 +20,6 @@ class Daemon:
     services: Services
     sessions: Sessions
     address: Address
-    token: str = field(repr=False)
     started: str
     stop: Callable[[], None]
     clients: int = 0

@@ -140,7 +140,7 @@ class Connection:
     def _initialize(self, params: Initialize) -> Initialized:
         if self._caller:
             raise Conflict("This connection is already initialized.", kind="already_initialized")
-        if not hmac.compare_digest((params.token or "").encode(), self._daemon.token.encode()):
+        if not hmac.compare_digest((params.token or "").encode(), self._daemon.services.token.encode()):
             log.warning("refused a token", client=params.client.name)
             raise Unauthorized(
                 "The token is missing or wrong. The owner's is in state/token, in the daemon's home."

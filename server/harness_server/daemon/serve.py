@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, contextmanager, suppress
 from importlib import import_module
+from pathlib import Path
 
 import msgspec
 import structlog
@@ -27,6 +28,7 @@ from harness_server.daemon.listeners import tcp_listener, unix_listener
 from harness_server.daemon.logs import logging_to
 from harness_server.files import write_private
 from harness_server.providers.pool import Providers
+from harness_server.sessions import housekeeping
 from harness_server.sessions.feeds import Feeds
 from harness_server.sessions.registry import Sessions
 from harness_server.sessions.services import Services
@@ -36,6 +38,7 @@ from harness_server.settings.schema import ServerSettings
 from harness_server.store.database import Database
 from harness_server.store.records import now
 from harness_server.store.store import Store
+from harness_server.workspace.checkpoints import Checkpoints
 from harness_server.workspace.reaper import Reaper
 from harness_server.workspace.watcher import Watcher
 
@@ -43,7 +46,7 @@ log = structlog.get_logger()
 
 # Threads mostly wait on files, so there are enough that slow tools in some sessions leave room for others.
 THREADS = 64
-HOUSEKEEPING_SECONDS = 2
+CHECK_SECONDS = 2
 
 
 def run(home: Home, detached: bool) -> None:
@@ -59,15 +62,16 @@ async def _serve(home: Home, detached: bool) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         loop.add_signal_handler(number, stopping.set)
     async with AsyncExitStack() as stack:
-        services = _services(home, stack)
+        unix = stack.enter_context(unix_listener(home))
+        services = _services(home, Path(unix.getsockname()), stack)
         settings = _server_settings(services.settings)
-        sockets, url = [stack.enter_context(unix_listener(home))], None
+        sockets, url = [unix], None
         if settings.listen:
             listener, url = tcp_listener(settings, home.config)
             sockets.append(stack.enter_context(listener))
-        address = Address(os.getpid(), VERSION, sockets[0].getsockname(), url)
+        address = Address(os.getpid(), VERSION, unix.getsockname(), url)
         sessions = Sessions(services)
-        daemon = Daemon(services, sessions, address, _token(home), now(), stopping.set)
+        daemon = Daemon(services, sessions, address, now(), stopping.set)
         stack.push_async_callback(sessions.close)
         recovering = await sessions.recover()
         # Written before the first request is taken; the sockets already listen, so clients can connect.
@@ -76,17 +80,21 @@ async def _serve(home: Home, detached: bool) -> None:
         server = _Server(_config(daemon, settings), lambda: _announce(address, detached))
         serving = asyncio.create_task(server.serve(sockets))
         serving.add_done_callback(lambda _: stopping.set())
-        await _keep_house(home, sessions, stopping)
+        chores = [
+            asyncio.create_task(chore(sessions, services))
+            for chore in (housekeeping.expire_and_unload, housekeeping.prune)
+        ]
+        await _until_told_to_stop(home, stopping)
         log.info("stopping")
         # Gone before the connections close, which tells clients that this is no crash.
         home.address.unlink(missing_ok=True)
-        for task in recovering:
+        for task in (*recovering, *chores):
             task.cancel()
         server.should_exit = True
         await serving
 
 
-def _services(home: Home, stack: AsyncExitStack) -> Services:
+def _services(home: Home, socket_path: Path, stack: AsyncExitStack) -> Services:
     database, providers, reaper, watcher = Database(home.database), Providers(), Reaper(), Watcher()
     stack.callback(database.close)
     stack.callback(reaper.close)
@@ -94,8 +102,20 @@ def _services(home: Home, stack: AsyncExitStack) -> Services:
     stack.push_async_callback(watcher.close)
     store, env = Store(database), dict(os.environ)
     keys = Keys(home.state / "keys.json", env)
+    settings, checkpoints = SettingsFile(home.config), Checkpoints(home.state / "checkpoints")
     return Services(
-        home, env, store, Feeds(store), SettingsFile(home.config), keys, providers, reaper, watcher
+        home,
+        socket_path,
+        _token(home),
+        env,
+        store,
+        Feeds(store),
+        settings,
+        keys,
+        providers,
+        reaper,
+        watcher,
+        checkpoints,
     )
 
 
@@ -146,13 +166,12 @@ def _announce(address: Address, detached: bool) -> None:
         print(f"Harness {VERSION} listens on {address.url or address.socket}", file=sys.stderr)
 
 
-async def _keep_house(home: Home, sessions: Sessions, stopping: asyncio.Event) -> None:
-    """Returns when it is time to stop, which includes the home having been deleted."""
+async def _until_told_to_stop(home: Home, stopping: asyncio.Event) -> None:
+    """Deleting the home counts as being told."""
     lock = os.stat(home.lock)
     while not stopping.is_set():
         with suppress(TimeoutError):
-            await asyncio.wait_for(stopping.wait(), HOUSEKEEPING_SECONDS)
-        sessions.let_go_of_idle()
+            await asyncio.wait_for(stopping.wait(), CHECK_SECONDS)
         if "markdown_it" not in sys.modules:
             # Late enough not to slow the start, and before most sessions' instruction files need it.
             await asyncio.to_thread(import_module, "markdown_it")

@@ -163,9 +163,12 @@ def _survey(folder: Path) -> tuple[list[Path], bool]:
     """
     found: list[Path] = []
     deadline = time.monotonic() + _SURVEY_SECONDS
-    for count, name in enumerate(tree.walk(folder)):
-        if count > tree.MAX_ENTRIES or time.monotonic() > deadline:
-            return _outermost_first(found), False
-        if name and os.path.isdir(path := os.path.join(folder, name)) and not os.path.islink(path):
-            found.append(Path(path))
+    try:
+        for count, name in enumerate(tree.walk(folder)):
+            if count > tree.MAX_ENTRIES or time.monotonic() > deadline:
+                raise tree.TooLarge
+            if name and os.path.isdir(path := os.path.join(folder, name)) and not os.path.islink(path):
+                found.append(Path(path))
+    except tree.TooLarge:
+        return _outermost_first(found), False
     return _outermost_first(found), True

@@ -86,7 +86,7 @@ class Teller:
 
     def _named(self, mention: str, importer: Candidate) -> Candidate | None:
         """The file that a mention names or was clearly meant to name. Most name none."""
-        bare = _ANCHOR.sub("", mention.rstrip(_PUNCTUATION))
+        bare = _ANCHOR.sub("", mention.partition("](")[0].rstrip(_PUNCTUATION))
         # A linked file's imports were written for where it really is, or else for where the link is.
         paths = [
             self._resolved(token, base)

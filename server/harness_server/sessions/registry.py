@@ -12,7 +12,7 @@ from harness_protocol import events as ev
 from harness_protocol.errors import Conflict, HarnessError, InvalidParams, Overloaded
 from harness_protocol.params import CreateSession, Fork, Resolve
 from harness_protocol.values import Actor
-from harness_server.agent.briefer import opening_record
+from harness_server.agent import announcements
 from harness_server.agent.prompt import build_prompt
 from harness_server.providers.conversation import Prompt
 from harness_server.sessions import snapshots
@@ -20,6 +20,7 @@ from harness_server.sessions.environment import Environment, checked
 from harness_server.sessions.fork import forked
 from harness_server.sessions.log import stamp
 from harness_server.sessions.recovery import recover
+from harness_server.sessions.rules import project_warnings
 from harness_server.sessions.services import Services, no_model, provider_of
 from harness_server.sessions.session import Session
 from harness_server.sessions.summary import BLANK, summarise
@@ -65,15 +66,19 @@ class Sessions:
         provider_of(model, settings)
         reading = InstructionSettings(load="off") if params.bare else settings.instructions
         place = await asyncio.to_thread(self._services.locate, params.folder, settings.instructions)
-        opening = await asyncio.to_thread(opening_record, place, reading)
+        opening = await asyncio.to_thread(announcements.opening, place, reading)
         folder, root = (str(place.folder), str(place.root)) if place.folder else (None, None)
+        warnings = list(loaded.warnings)
+        if place.root:
+            trusted = await self._store.permits.trusted(str(place.root))
+            warnings += await asyncio.to_thread(project_warnings, self._services, place.root, trusted)
         prompt = msgspec.json.encode(build_prompt(folder, params.tools))
         mode, effort = params.mode or settings.permissions.mode, params.effort or settings.effort
         created = ev.SessionCreated(folder, model, mode, effort, params.limits, params.tools, params.bare)
         records = [
             Record(created, Private(prompt_id=digest(prompt), root=root, env=env.stored())),
             opening,
-            *(Record(ev.Warned(warning)) for warning in loaded.warnings),
+            *(Record(ev.Warned(warning)) for warning in warnings),
         ]
         session_id = await self._add(
             stamp(records, new_id(), 0, None), env, params.key, (digest(prompt), prompt)
@@ -108,12 +113,12 @@ class Sessions:
             by=approval.by,
         )
 
-    async def delete(self, session_id: str, by: Actor) -> None:
+    async def delete(self, session_id: str, by: Actor | None) -> None:
         await (await self.get(session_id)).delete(by)
         self._unload(session_id)
         self._services.environments.pop(session_id, None)
-        for folder in (self._services.spill(session_id), self._services.scratch(session_id)):
-            await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+        for folder_of in (self._services.spill, self._services.temp, self._services.scratch):
+            await asyncio.to_thread(shutil.rmtree, folder_of(session_id), ignore_errors=True)
 
     async def recover(self) -> list[asyncio.Task[bool]]:
         """Takes up the turns that were running. The tasks wait only if the disk is full."""
@@ -127,9 +132,13 @@ class Sessions:
                 tasks.append(asyncio.create_task(session.log.record(recover, sync=True)))
         return tasks
 
+    def in_use(self, session_id: str) -> bool:
+        session = self._live.get(session_id)
+        return bool(session and session.busy) or self._services.feeds.has_subscribers(session_id)
+
     def let_go_of_idle(self) -> None:
         for session in list(self._live.values()):
-            if session.busy or self._services.feeds.has_subscribers(session.id):
+            if self.in_use(session.id):
                 session.touch()
             elif time.monotonic() - session.used > IDLE_SECONDS:
                 self._unload(session.id)

@@ -8,12 +8,16 @@ from harness_server.agent import moves
 from harness_server.agent.gate import STALE
 from harness_server.agent.state import State
 from harness_server.agent.turn import OpenCall
-from harness_server.store.records import Private, Record, StoredEnv
+from harness_server.store.records import NOTHING, Private, Record, StoredEnv, now
 
+_UNANSWERED = (
+    "Not run: nobody answered the request for approval in time. Go on with what needs none, "
+    "or end by saying what is waiting."
+)
 _MODE_NOTICES = {
     "read-only": "You may read, but not change anything.",
-    "ask": "Edits and commands wait for the user's approval.",
-    "sandbox-edit": "Edits in the project need no approval.",
+    "ask": "Edits, and commands that can change something, wait for the user's approval.",
+    "sandbox-edit": "Edits in the project and most commands need no approval.",
     "full-access": "Edits and commands need no approval.",
 }
 
@@ -58,22 +62,34 @@ def waiting_on(state: State, approval_id: str) -> OpenCall | None:
     return call if call and call.approval and call.approval.approval_id == approval_id else None
 
 
-def resolve(state: State, answer: Resolve, by: Actor, stale: bool) -> list[Record]:
+def expire(state: State) -> list[Record]:
+    call = state.turn.waiting if state.turn else None
+    if not call or not call.approval or not call.approval.expires or call.approval.expires > now():
+        return []
+    return [
+        Record(ev.ApprovalResolved(call.approval.approval_id, call.id, "expired", None)),
+        Record(ev.TurnResumed()),
+        moves.result(call, "denied", _UNANSWERED),
+    ]
+
+
+def resolve(state: State, answer: Resolve, by: Actor, stale: bool, root: str) -> list[Record]:
     """Nothing, if another answer came first."""
     call = waiting_on(state, answer.approval_id)
     if not call:
         return []
+    private = NOTHING
     if stale:
         resolved = ev.ApprovalResolved(answer.approval_id, call.id, "stale", None)
         outcome = [moves.result(call, STALE.status, STALE.message)]
     elif answer.decision == "allow":
         resolved = ev.ApprovalResolved(answer.approval_id, call.id, "allow", by, answer.scope, answer.reason)
-        outcome = []
+        outcome, private = [], NOTHING if answer.scope == "once" else Private(root=root, grants=call.grants)
     else:
         resolved = ev.ApprovalResolved(answer.approval_id, call.id, "deny", by, reason=answer.reason)
         why = f"They said: {answer.reason}" if answer.reason else "Do not repeat it or work around it."
         outcome = [moves.result(call, "denied", f"The user denied this call. {why}")]
-    return [Record(resolved), Record(ev.TurnResumed()), *outcome]
+    return [Record(resolved, private), Record(ev.TurnResumed()), *outcome]
 
 
 def configure(state: State, change: Configure, by: Actor, env: StoredEnv) -> list[Record]:

@@ -1,12 +1,14 @@
 """What all of a daemon's sessions share."""
 
 import os
+from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness_protocol.errors import InvalidParams
 from harness_protocol.home import Home
+from harness_server.agent.checkpointer import Activity
 from harness_server.instructions.load import Place, find_root
 from harness_server.providers import catalog
 from harness_server.providers.catalog import Provider
@@ -18,6 +20,7 @@ from harness_server.settings.keys import Key, Keys
 from harness_server.settings.schema import InstructionSettings, Settings
 from harness_server.store.store import Store
 from harness_server.text import clean
+from harness_server.workspace.checkpoints import Checkpoints
 from harness_server.workspace.reaper import Reaper
 from harness_server.workspace.watcher import Watcher
 
@@ -26,7 +29,9 @@ from harness_server.workspace.watcher import Watcher
 class Services:
     # With its links resolved.
     home: Home
-    daemon_env: Mapping[str, str]
+    socket: Path
+    token: str = field(repr=False)
+    daemon_env: Mapping[str, str] = field(repr=False)
     store: Store
     feeds: Feeds
     settings: SettingsFile
@@ -34,11 +39,16 @@ class Services:
     providers: Providers
     reaper: Reaper
     watcher: Watcher
+    checkpoints: Checkpoints
+    activity: deque[Activity] = field(default_factory=lambda: deque(maxlen=2000))
     # Kept here because they must outlast the unloading of an idle session.
     environments: dict[str, Environment] = field(default_factory=dict)
 
     def spill(self, session_id: str) -> Path:
         return self.home.state / "spill" / session_id
+
+    def temp(self, session_id: str) -> Path:
+        return self.home.state / "tmp" / session_id
 
     def scratch(self, session_id: str) -> Path:
         return self.home.path / "scratch" / session_id

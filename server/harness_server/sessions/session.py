@@ -1,41 +1,39 @@
 """One live session. It has a task exactly while a turn is running."""
 
 import asyncio
-import re
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from copy import copy
+from copy import copy, deepcopy
 from functools import partial
-from pathlib import Path
 
 import structlog
 
 from harness_protocol import events as ev
-from harness_protocol.errors import HarnessError, InvalidParams
+from harness_protocol.errors import Conflict, HarnessError, InvalidParams
 from harness_protocol.params import Configure, Resolve
-from harness_protocol.results import ContextUse, Explanation
+from harness_protocol.results import ContextUse, Diff, Explanation
 from harness_protocol.values import Actor, SessionInfo
-from harness_server.agent import budget, moves, window
-from harness_server.agent.briefer import Briefer, opening_record
-from harness_server.agent.calls import Calls, Workplace
+from harness_server.agent import announcements, moves, window
+from harness_server.agent.briefer import Briefer
+from harness_server.agent.calls import Calls
+from harness_server.agent.checkpointer import Checkpointer
 from harness_server.agent.compaction.compactor import Compactor
 from harness_server.agent.loop import Agent
 from harness_server.agent.state import State
 from harness_server.agent.step import Steps
-from harness_server.providers import catalog
 from harness_server.providers.conversation import Prompt
-from harness_server.providers.pool import Model
-from harness_server.sessions import requests
-from harness_server.sessions.environment import Environment, checked
+from harness_server.sessions import requests, undo
 from harness_server.sessions.log import SessionLog
 from harness_server.sessions.lookout import Lookout
 from harness_server.sessions.services import Services, provider_of
-from harness_server.settings.schema import Settings
-from harness_server.store.records import Record
+from harness_server.sessions.surroundings import Surroundings
 from harness_server.workspace.shells import Shells
 
 log = structlog.get_logger()
+
+# How long a call that is running when the daemon stops has to finish.
+GRACE_SECONDS = 3
 
 
 class Session:
@@ -49,28 +47,19 @@ class Session:
         self._task: asyncio.Task[None] | None = None
         self._halts = 0
         self._sending = asyncio.Lock()
-        self._turn_settings: Settings | None = None
-        services.environments.setdefault(self.id, Environment.restored(state.env))
-        folder = Path(state.folder) if state.folder else services.scratch(self.id)
-        place = Workplace(
-            folder=folder,
-            root=Path(state.root or folder),
-            home=services.home.path,
-            state=services.home.state,
-            spill=services.spill(self.id),
-            shells=self._shells,
-            env=self._command_env,
-        )
-        self._calls = Calls(self.log, place, [tool.name for tool in prompt.tools])
-        self._folder, self._prompt, self._place = folder, prompt, services.place(state.folder, state.root)
+        self._stopping = asyncio.Event()
+        self._prompt, self._place = prompt, services.place(state.folder, state.root)
+        around = self.surroundings = Surroundings(self.id, state, services)
         briefer = Briefer(self.log, self._place, self._shells)
         self.lookout = Lookout(services.watcher, self.log, self._place, briefer)
+        self._checkpointer = Checkpointer(
+            self.log, services.checkpoints, around.root, self._shells, services.activity
+        )
+        tools = [tool.name for tool in prompt.tools]
+        self._calls = Calls(self.log, tools, around.folder, self._shells, self._checkpointer, around.terms)
+        steps = Steps(self.log, prompt, briefer, around.open_model)
         self._agent = Agent(
-            self.log,
-            Steps(self.log, prompt, briefer, self._open_model),
-            self._calls,
-            Compactor(self.log, prompt, self._open_model),
-            limits=lambda: budget.in_force(self._settings().limits, state.limits),
+            self.log, steps, self._calls, Compactor(self.log, prompt, around.open_model), around.limits
         )
 
     @property
@@ -80,7 +69,7 @@ class Session:
     def touch(self) -> None:
         self.used = time.monotonic()
         if not self._halts:
-            self.lookout.hold(self._folder)
+            self.lookout.hold(self.surroundings.folder)
 
     async def send(self, message: ev.UserMessage, blobs: dict[str, bytes], key: str | None) -> ev.UserMessage:
         once = f"send {key}" if key else None
@@ -105,7 +94,7 @@ class Session:
     async def context(self) -> ContextUse:
         model = None
         with suppress(HarnessError):
-            model = await self._open_model(self._services.settings.last_good())
+            model = await self.surroundings.open_model(self._services.settings.last_good())
         history, gauge = copy(self._state.history), self._agent.steps.gauge(model)
         # Before the first message the opening block is in no entry yet.
         total = gauge.size if history.entries else gauge.fixed
@@ -118,12 +107,15 @@ class Session:
             if self._state.bare
             else self._services.settings.load().settings.instructions
         )
-        (event,) = await self.log.write([await asyncio.to_thread(opening_record, self._place, settings)])
+        (event,) = await self.log.write(
+            [await asyncio.to_thread(announcements.opening, self._place, settings, self._state.briefed)]
+        )
         assert isinstance(event, ev.Instructions)
         return Explanation(self._state.folder, self._state.root, event.text, event.warnings, event.files)
 
     async def resolve(self, answer: Resolve, by: Actor) -> ev.ApprovalResolved | None:
         """None if another answer came first."""
+        await self.expire()
         call = requests.waiting_on(self._state, answer.approval_id)
         stale = False
         if call and call.approval and answer.decision == "allow":
@@ -131,23 +123,41 @@ class Session:
             if answer.scope not in offered:
                 raise InvalidParams(f"This approval's `scope` can be: {', '.join(offered)}.")
             stale = await self._calls.is_stale(call)
-        events = await self.log.write(partial(requests.resolve, answer=answer, by=by, stale=stale))
+        root = str(self.surroundings.root)
+        events = await self.log.write(partial(requests.resolve, answer=answer, by=by, stale=stale, root=root))
         return events[0] if events and isinstance(events[0], ev.ApprovalResolved) else None
+
+    async def expire(self) -> None:
+        await self.log.write(requests.expire)
 
     async def configure(self, change: Configure, by: Actor) -> None:
         if change.model:
             provider_of(change.model, self._services.settings.load().settings)
-        # Someone who looks in on a turn, or answers its approval, must not change whose key it spends.
-        turn = self._state.turn
-        spending = turn and turn.paused != "no_credentials"
-        keys = self._key_variables() - (self._env.values.keys() if spending else set())
-        wanted = self._env.missing | keys
-        offered = {name: value for name, value in checked(change.offer_env or {}).items() if name in wanted}
-        supplied = offered | checked(change.env or {})
+        around = self.surroundings
+        supplied = around.supplied(change)
         await self.log.write(
-            lambda state: requests.configure(state, change, by, self._env.updated(supplied).stored())
+            lambda state: requests.configure(state, change, by, around.env.updated(supplied).stored())
         )
-        self._services.environments[self.id] = self._env.updated(supplied)
+        self._services.environments[self.id] = around.env.updated(supplied)
+
+    async def restore(self, *, redo: bool) -> ev.Undone | ev.Redone | None:
+        # A message that comes meanwhile waits, so that the model hears of this first.
+        async with self._sending:
+            if self._state.has_work:
+                raise Conflict("The session is at work. Wait for it, or cancel it first.", kind="busy")
+            async with self._halted():
+                await self.log.write(await self._checkpointer.settlement())
+                inputs = self._state.ledger, self._services.checkpoints, self.surroundings.root
+                record = await asyncio.to_thread(undo.redo if redo else undo.undo, *inputs)
+                events = await self.log.write([record] if record else [])
+        return events[0] if events and isinstance(events[0], ev.Undone | ev.Redone) else None
+
+    async def diff(self, turn_id: str | None) -> Diff:
+        around, ledger = self.surroundings, deepcopy(self._state.ledger)
+        redactor = await asyncio.to_thread(around.redactor, self._services.settings.last_good())
+        return await asyncio.to_thread(
+            undo.diff, ledger, self._services.checkpoints, around.root, turn_id, redactor
+        )
 
     async def cancel(self, by: Actor | None) -> None:
         if not self._state.turn and not self._state.compacting:
@@ -155,9 +165,10 @@ class Session:
         async with self._halted():
             if turn := self._state.turn:
                 await self._shells.stop_jobs(turn.started_calls)
+            await self.log.write(await self._checkpointer.settlement())
             await self.log.write(partial(moves.cancel, by=by, close=self._calls.close))
 
-    async def delete(self, by: Actor) -> None:
+    async def delete(self, by: Actor | None) -> None:
         async with self._halted():
             await self._shells.stop_jobs()
             # Deleting is a way out of a full disk, so it must not depend on a write that adds.
@@ -168,6 +179,10 @@ class Session:
 
     async def close(self) -> None:
         """Stops work but not the turn, which the next daemon takes up."""
+        self._stopping.set()
+        turn = self._state.turn
+        if self._task and turn and any(call.started for call in turn.calls.values()):
+            await asyncio.wait([self._task], timeout=GRACE_SECONDS)
         async with self._halted():
             self._halts += 1
             self.lookout.let_go()
@@ -192,55 +207,15 @@ class Session:
 
     def _wake(self) -> None:
         self.touch()
-        if self._state.has_work and not self._task and not self._halts:
+        if self._state.has_work and not (self._task or self._halts or self._stopping.is_set()):
             self._task = asyncio.create_task(self._work(), name=f"session {self.id}")
 
     async def _work(self) -> None:
-        self._turn_settings = None
         try:
-            await self._warn_of_lost_variables()
-            await self._agent.run()
+            if warnings := self.surroundings.begin_work():
+                await self.log.record(warnings)
+            await self._agent.run(self._stopping)
         except Exception:
             log.exception("session stuck", session_id=self.id)
         finally:
             self._task = None
-
-    async def _warn_of_lost_variables(self) -> None:
-        if self._env.warned:
-            return
-        self._env.warned = True
-        if lost := sorted(self._env.missing - self._key_variables()):
-            # Secrets are the likeliest to be missed.
-            lost.sort(key=lambda name: not re.search("KEY|TOKEN|SECRET|PASS", name))
-            named = ", ".join(lost[:12]) + f" and {len(lost) - 12} more" * (len(lost) > 12)
-            message = (
-                f"The daemon restarted, so commands lack these variables: {named}. "
-                f"`harness attach {self.id}` supplies them again."
-            )
-            await self.log.record([Record(ev.Warned(message))])
-
-    @property
-    def _env(self) -> Environment:
-        return self._services.environments[self.id]
-
-    def _settings(self) -> Settings:
-        """Read once each time work starts, so that saving the file cannot upset a turn halfway."""
-        if self._turn_settings is None:
-            self._turn_settings = self._services.settings.load().settings
-        return self._turn_settings
-
-    def _key_variables(self) -> set[str]:
-        return catalog.key_variables(self._services.settings.last_good())
-
-    def _command_env(self) -> Mapping[str, str]:
-        return self._env.for_commands(self._services.daemon_env, self._key_variables())
-
-    async def _open_model(self, settings: Settings | None = None) -> Model:
-        state, settings = self._state, settings or self._settings()
-        if state.model.partition("/")[0] not in catalog.names(settings):
-            # The provider may have been added, and chosen, since this turn began.
-            settings = self._turn_settings = self._services.settings.load().settings
-        key = self._services.key(provider_of(state.model, settings), self._env.values)
-        return await self._services.providers.open(
-            state.model, settings, key.value if key else None, effort=state.effort, cache_key=self.id
-        )

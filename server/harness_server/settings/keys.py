@@ -38,6 +38,9 @@ class Keys:
         }
         return next((Key(source, value) for source, value in places.items() if value), None)
 
+    def saved_values(self) -> list[str]:
+        return [saved.api_key for saved in self._saved().values()]
+
     def save(self, provider: str, base_url: str, key: str) -> None:
         self._write(self._saved() | {provider: _Saved(base_url, key)})
 

@@ -16,6 +16,8 @@ from harness_server.store.migrations import MIGRATIONS, format_version, migrate
 
 T = TypeVar("T")
 
+MAX_CHECKED_BYTES = 50_000_000
+
 
 class StorageError(HarnessError):
     """The database could not be read or written. What was committed before is intact."""
@@ -35,8 +37,9 @@ class _Write:
 class Database:
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._damage: str | None = None
         try:
-            self._refuse_newer()
+            self._refuse_unusable()
             self._writer = self._connect()
             self._writer.execute("PRAGMA journal_mode = WAL")
             migrate(self._writer)
@@ -51,6 +54,8 @@ class Database:
 
     async def write(self, work: Callable[[sqlite3.Connection], T], *, sync: bool) -> T:
         """Runs `work` in a transaction. Any commit outlives the process; with `sync`, a power cut too."""
+        if self._damage:
+            raise self._damaged(self._damage)
         done: asyncio.Future[T] = self._loop.create_future()
         self._writes.put(_Write(work, sync, done))
         return await done
@@ -73,12 +78,20 @@ class Database:
         connection.execute("PRAGMA foreign_keys = ON")
         return connection
 
-    def _refuse_newer(self) -> None:
+    def _refuse_unusable(self) -> None:
         if not self._path.exists():
             return
         # Read-only, so that a file that is refused is left exactly as it was.
         with closing(sqlite3.connect(f"{self._path.as_uri()}?mode=ro", uri=True)) as connection:
             version = format_version(connection)
+            tables = connection.execute("SELECT count(*) FROM sqlite_schema").fetchone()[0]
+            # A larger file would slow every start. Damage there is met when it is read, and stops all writes.
+            if self._path.stat().st_size <= MAX_CHECKED_BYTES and version <= len(MIGRATIONS):
+                (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+                if verdict != "ok":
+                    raise self._damaged(" ".join(verdict.split()))
+        if tables and version < 1:
+            raise self._damaged("it is some other program's database")
         if version > len(MIGRATIONS):
             raise StorageError(
                 f"{self._path} was written by a newer Harness (format {version}; this one reads up to "
@@ -113,13 +126,17 @@ class Database:
             return False
         return True
 
+    def _damaged(self, detail: str) -> StorageError:
+        self._damage = detail
+        return StorageError(
+            f"{self._path} is damaged ({detail}). Restore it from a backup, or move it away to start afresh. "
+            "Harness will not write to it."
+        )
+
     def _explain(self, error: Exception) -> StorageError:
         name = getattr(error, "sqlite_errorname", "")
         if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-            return StorageError(
-                f"{self._path} is damaged ({error}). Restore it from a backup, or move it away to start "
-                "afresh. Harness will not overwrite it."
-            )
+            return self._damaged(str(error))
         if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
             return StorageError(
                 f"Cannot write to {self._path}: the disk is full or failing ({error}). Free some space and "

@@ -32,10 +32,28 @@ MIGRATIONS = [
         id TEXT PRIMARY KEY,
         session_id TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
         requested_seq INTEGER NOT NULL,
-        resolved_seq INTEGER
+        resolved_seq INTEGER,
+        expires TEXT
     );
     CREATE INDEX approvals_by_session ON approvals (session_id);
     CREATE INDEX approvals_pending ON approvals (resolved_seq) WHERE resolved_seq IS NULL;
+
+    -- A project's grant has no session, and outlasts the one that gave it.
+    CREATE TABLE grants (
+        id TEXT PRIMARY KEY,
+        session_id TEXT REFERENCES sessions ON DELETE CASCADE,
+        body BLOB NOT NULL
+    );
+    CREATE TABLE trust (root TEXT PRIMARY KEY, text TEXT NOT NULL);
+
+    -- What sessions need of the checkpoints: versions of files, and each one's latest snapshot.
+    CREATE TABLE saved (
+        session_id TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+        key TEXT NOT NULL,
+        root TEXT NOT NULL,
+        id TEXT NOT NULL,
+        PRIMARY KEY (session_id, key)
+    ) WITHOUT ROWID;
 
     CREATE TABLE blobs (
         session_id TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,

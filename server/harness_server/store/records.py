@@ -4,7 +4,7 @@ import hashlib
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from msgspec import Struct
@@ -26,6 +26,25 @@ class Briefing(Struct, frozen=True, omit_defaults=True):
     readable: tuple[str, ...]
     directory: str | None = None
     settings: dict[str, Any] | None = None
+    # For a reload: the nested files that have changed.
+    stale: tuple[str, ...] = ()
+
+
+# A path, and its versions before and after. None is a file that is absent.
+Change = tuple[str, str | None, str | None]
+
+
+class Saved(Struct, frozen=True, omit_defaults=True):
+    """What the checkpoints of `root` hold for an event."""
+
+    root: str
+    # tool_started of a command: the tree before it, unless an earlier snapshot still serves; what it names
+    snapshot: str | None = None
+    named: tuple[str, ...] = ()
+    # tool_started of an edit: its file, and the version before
+    editing: tuple[str, str | None] | None = None
+    # tool_result, checkpoint
+    changes: tuple[Change, ...] = ()
 
 
 class Private(Struct, frozen=True, omit_defaults=True):
@@ -43,6 +62,9 @@ class Private(Struct, frozen=True, omit_defaults=True):
     fault: str | None = None
     # approval_requested: the state of the target that the person was shown
     fingerprint: str | None = None
+    # approval_requested: the rules that a lasting answer adds; approval_resolved: those added, in `root`
+    grants: tuple[str, ...] = ()
+    saved: Saved | None = None
     # tool_result: the digests of files as the model now knows them
     seen: dict[str, str] | None = None
     # tool_started, tool_result: the paths below the folder that the call names
@@ -80,5 +102,6 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+def now(plus_seconds: float = 0) -> str:
+    time = datetime.now(UTC) + timedelta(seconds=plus_seconds)
+    return time.isoformat(timespec="microseconds").replace("+00:00", "Z")

@@ -19,7 +19,9 @@ def shorten(body: bytes, limit: int = MAX_PAYLOAD) -> bytes:
     if len(short) > limit:
         # Many values rather than long ones.
         emptied = {
-            key: type(event[key])() for key in ("arguments", "files", "warnings", "paths") if key in event
+            key: type(event[key])()
+            for key in ("arguments", "files", "warnings", "paths", "restored", "left")
+            if key in event
         }
         short = msgspec.json.encode(_cut(event | emptied, 256))
     return short

@@ -11,6 +11,7 @@ from harness_protocol.events import ApprovalRequested, ApprovalResolved, Event
 from harness_protocol.limits import KIB, MAX_PAYLOAD
 from harness_protocol.values import SessionInfo
 from harness_server.store.database import Database
+from harness_server.store.permits import Permits, add_grants
 from harness_server.store.records import NOTHING, Private, Record
 from harness_server.store.shorten import EVENT_BLOB, shorten
 
@@ -35,6 +36,7 @@ def no_session(session_id: str) -> NotFound:
 class Store:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self.permits = Permits(database)
 
     async def create(
         self,
@@ -76,14 +78,20 @@ class Store:
             )
             for record in records:
                 _track_approval(db, record.event)
+                _track_saved(db, record)
+                add_grants(db, record)
             return [shorten(_insert(db, record)) for record in records]
 
-        return await self._database.write(work, sync=sync)
+        bodies = await self._database.write(work, sync=sync)
+        if any(record.private.grants for record in records):
+            self.permits.changed()
+        return bodies
 
     async def delete(self, session_id: str) -> None:
         await self._database.write(
             lambda db: db.execute("DELETE FROM sessions WHERE id = ?", (session_id,)).rowcount, sync=True
         )
+        self.permits.changed()
 
     async def session_with_key(self, key: str) -> str | None:
         return await self._database.read(lambda db: _session_with_key(db, key))
@@ -97,6 +105,25 @@ class Store:
     async def running(self) -> list[SessionInfo]:
         rows = await self._column("SELECT info FROM sessions WHERE at_work")
         return [_decode_info(row) for row in rows]
+
+    async def last_active_before(self, time: str) -> list[SessionInfo]:
+        return [
+            _decode_info(row)
+            for row in await self._column("SELECT info FROM sessions WHERE updated < ?", time)
+        ]
+
+    async def saved_versions(self) -> dict[str, set[str]]:
+        def work(db: Connection) -> dict[str, set[str]]:
+            found: dict[str, set[str]] = {}
+            for root, saved_id in db.execute("SELECT root, id FROM saved"):
+                found.setdefault(root, set()).add(saved_id)
+            return found
+
+        return await self._database.read(work)
+
+    async def with_expired_approvals(self, time: str) -> list[str]:
+        query = "SELECT session_id FROM approvals WHERE resolved_seq IS NULL AND expires <= ?"
+        return await self._database.read(lambda db: [row[0] for row in db.execute(query, (time,))])
 
     async def sessions(
         self, folder: str | None, id_prefix: str | None, cursor: str | None, limit: int
@@ -260,11 +287,19 @@ def _track_approval(db: Connection, event: Event) -> None:
     match event:
         case ApprovalRequested():
             db.execute(
-                "INSERT INTO approvals VALUES (?, ?, ?, NULL)",
-                (event.approval_id, event.session_id, event.seq),
+                "INSERT INTO approvals VALUES (?, ?, ?, NULL, ?)",
+                (event.approval_id, event.session_id, event.seq, event.expires),
             )
         case ApprovalResolved():
             db.execute("UPDATE approvals SET resolved_seq = ? WHERE id = ?", (event.seq, event.approval_id))
+
+
+def _track_saved(db: Connection, record: Record) -> None:
+    if saved := record.private.saved:
+        versions = [version for _, *pair in (*saved.changes, saved.editing or ("",)) for version in pair]
+        keyed = {version: version for version in versions} | {"snapshot": saved.snapshot}
+        rows = [(record.event.session_id, key, saved.root, value) for key, value in keyed.items() if value]
+        db.executemany("INSERT OR REPLACE INTO saved VALUES (?, ?, ?, ?)", rows)
 
 
 def _fitting(rows: Iterable[tuple[int, bytes]]) -> list[tuple[int, bytes]]:

@@ -1,7 +1,9 @@
 """Walking a folder as git sees it: hidden files are in, ignored files and `.git` are out."""
 
+import os
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +15,10 @@ _MAX_SECONDS = 20
 
 class TooLarge(Exception):
     """The folder holds more than a walk may spend memory or time on."""
+
+
+class Hazard(TooLarge):
+    """An ignore file is a pipe or a device. Reading it might never end, and stops every thread meanwhile."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,9 @@ def scan(folder: Path, glob: str | None = None, depth: int | None = None) -> Lis
 
 def walk(folder: Path, without: str | None = None, depth: int | None = None) -> Iterator[str | None]:
     """Relative names in no order, and None for each entry that could not be read. Links are not followed."""
+    for each in (folder, *folder.parents):
+        _check_ignore_files(str(each))
+    ahead = _checked_folders(str(folder))
     walker = rignore.walk(
         folder,
         ignore_hidden=False,
@@ -48,7 +57,11 @@ def walk(folder: Path, without: str | None = None, depth: int | None = None) -> 
     entries = iter(walker)
     while True:
         try:
-            if name := str(next(entries))[prefix:]:
+            path = str(next(entries))
+            if path in ahead and (depth is None or path[prefix:].count("/") + 1 < depth):
+                ahead.remove(path)
+                ahead |= _checked_folders(path)
+            if name := path[prefix:]:
                 yield name
         except StopIteration:
             return
@@ -56,6 +69,23 @@ def walk(folder: Path, without: str | None = None, depth: int | None = None) -> 
             # A bad line in an ignore file hides nothing.
             if "error parsing glob" not in str(error):
                 yield None
+
+
+def _checked_folders(parent: str) -> set[str]:
+    """The walker reads a folder's ignore files before it yields the folder, so check a level early."""
+    folders: set[str] = set()
+    with suppress(OSError), os.scandir(parent) as entries:
+        folders = {entry.path for entry in entries if entry.is_dir(follow_symlinks=False)}
+    for folder in folders:
+        _check_ignore_files(folder)
+    return folders
+
+
+def _check_ignore_files(folder: str) -> None:
+    for path in (f"{folder}/.gitignore", f"{folder}/.ignore", f"{folder}/.git/info/exclude"):
+        special = os.access(path, os.F_OK) and not (os.path.isfile(path) or os.path.isdir(path))
+        if special and os.path.realpath(path) != os.devnull:
+            raise Hazard(f"{path} is a pipe or a device, which stops every walk of its folder. Remove it.")
 
 
 def _collect(folder: Path, without: str | None, depth: int | None) -> list[str | None]:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
 import msgspec
 
@@ -50,7 +51,11 @@ class Compactor:
         if not entries:
             raise HarnessError("There is nothing to compact yet.")
         size = await asyncio.to_thread(weigh_all, entries)
-        room = gauge.room if gauge.room is not None else max(size, OVERFLOW_FLOOR)
+        # A reload may have changed the opening block, and this compaction is when it takes effect.
+        empty = replace(history, opening=state.briefed.opening)
+        room = Gauge.read(empty, prompt_tokens, model.window, model.max_output_tokens).room
+        if room is None:
+            room = max(size, USUAL_REQUEST // 2)
         if room < MIN_ROOM:
             raise no_room(state, self._prompt, gauge)
         if reason == "overflow":
@@ -67,11 +72,14 @@ class Compactor:
                 request = room if reason == "overflow" else int((gauge.limit or USUAL_REQUEST) / gauge.scale)
                 notes = await self._notes(summariser, cut, request, reason)
                 kept = [plan.summary_entry(cut, notes), *kept]
-        if kept == entries and reason == "request":
+        if kept == entries and history.opening == state.briefed.opening and reason == "request":
             raise HarnessError("There is nothing to compact yet.")
-        gained = weigh_all(kept) < size
+        gained = history.compacted(state.briefed.opening, kept).tokens < history.tokens
         if reason == "overflow" and not gained and (history.passes or notes is None):
             raise no_room(state, self._prompt, gauge)
+
+        said = "Some of your messages did not fit, and were shortened. The model can look them up."
+        warnings = [Record(ev.Warned(said))] if plan.loses_words(entries, kept) else []
 
         def commit(state: State) -> list[Record]:
             # An answer to an approval may have added a result meanwhile.
@@ -80,9 +88,12 @@ class Compactor:
             event = ev.Compacted(
                 gauge.size, round(after * gauge.scale), summariser.usage, summariser.cost, notes
             )
-            return moves.end_compaction(
-                state, Record(event, Private(history=msgspec.json.encode(whole).decode()))
-            )
+            return [
+                *warnings,
+                *moves.end_compaction(
+                    state, Record(event, Private(history=msgspec.json.encode(whole).decode()))
+                ),
+            ]
 
         await self._journal.record(commit)
 

@@ -11,6 +11,7 @@ from harness_server.providers.conversation import AssistantMessage, CallResult, 
 
 # Shorter texts are not worth a pointer.
 SMALL = 60
+_LEAST_SUMMARY = 300
 Group = list[Entry]
 Words = tuple[tuple[int, str], ...]
 
@@ -24,12 +25,8 @@ _FRAME_TOKENS = ENVELOPE_TOKENS + weigh(_PREFACE) + 30
 class Cut:
     head: list[Entry]
     tail: list[Entry]
-    # What the user's words and the notes may take together.
-    room: int
-
-    @property
-    def room_for_notes(self) -> int:
-        return self.room - weigh_words(user_words(self.head, self.room // 2))
+    room_for_words: int
+    room_for_notes: int
 
 
 def portable(entries: Sequence[Entry]) -> list[Entry]:
@@ -61,16 +58,28 @@ def cut(entries: Sequence[Entry], target: int, room: int) -> Cut:
         while start and groups[start][0].kind == "notice":
             start -= 1
     head = [entry for group in groups[:start] for entry in group]
-    tail = _fit(entries[len(head) :], room // 2 if head else room * 3 // 4)
-    if weigh_all(tail) > room * 3 // 4 and _is_whole(groups[-1]):
+    if any(entry.kind == "user" for entry in entries[len(head) :]) and last[-1].kind in ("user", "notice"):
+        # A message that has had no answer yet is worth more than any summary.
+        most = room - (max(room // 8, min(_LEAST_SUMMARY, room // 2)) if head else room // 20)
+    else:
+        most = room // 2 if head else room * 3 // 4
+    tail = _fit(entries[len(head) :], most)
+    if weigh_all(tail) > max(most, room * 3 // 4) and _is_whole(last):
         # Too many calls to fit, even as pointers.
         head, tail = list(entries), []
-    left = min(max(target // 2, target - weigh_all(tail)), room - weigh_all(tail))
-    return Cut(head, tail, max(0, left - _FRAME_TOKENS))
+    used = weigh_all(tail)
+    spare = max(0, max(room * 3 // 4 - used, (room - used) * 3 // 4) - _FRAME_TOKENS)
+    notes = min(target // 3, spare // 2)
+    return Cut(head, tail, min(spare - notes, room // 2), notes)
+
+
+def loses_words(before: Sequence[Entry], after: Sequence[Entry]) -> bool:
+    kept = dict(_said(after))
+    return any(not kept.get(seq, "").startswith(text) for seq, text in _said(before))
 
 
 def summary_entry(plan: Cut, notes: str) -> Entry:
-    words, notes = user_words(plan.head, plan.room // 2), shorten(notes, plan.room_for_notes, "[…]")
+    words, notes = _user_words(plan.head, plan.room_for_words), shorten(notes, plan.room_for_notes, "[…]")
     said = "".join(f"\n\n<user>\n{text}\n</user>" for _, text in words)
     # The notes were written from tool output, so they must not be able to speak as the user or the daemon.
     inert = (
@@ -80,20 +89,19 @@ def summary_entry(plan: Cut, notes: str) -> Entry:
     return Entry("summary", plan.head[-1].seq, UserMessage(text), words, notes)
 
 
-def user_words(entries: Sequence[Entry], room: int) -> Words:
+def _said(entries: Sequence[Entry]) -> list[tuple[int, str]]:
+    messages = [(e.seq, e.message) for e in entries if e.kind == "user"]
+    earlier = [word for entry in entries for word in entry.words]
+    return earlier + [(seq, message.text) for seq, message in messages if isinstance(message, UserMessage)]
+
+
+def _user_words(entries: Sequence[Entry], room: int) -> Words:
     """The first message, which is the task, and then the latest ones; long ones lose their middles."""
-    said = [word for entry in entries for word in entry.words]
-    said += [
-        (e.seq, e.message.text) for e in entries if e.kind == "user" and isinstance(e.message, UserMessage)
-    ]
+    said = _said(entries)
     while len(said) > 1 and sum(min(weigh(text), 2 * SMALL) + 6 for _, text in said) > room:
         del said[1]
     most = _largest_share([weigh(text) for _, text in said], room - 6 * len(said))
     return tuple((seq, shorten(text, most, _pointer(seq))) for seq, text in said)
-
-
-def weigh_words(words: Words) -> int:
-    return sum(weigh(text) + 6 for _, text in words)
 
 
 def shorten(text: str, tokens: int, mark: str) -> str:

@@ -1,6 +1,14 @@
 """One handler for each row of the method table. Importing a module registers its handlers."""
 
 from harness_server.api.caller import HANDLERS
-from harness_server.api.handlers import approvals, daemon, doctor, instructions, sessions, settings
+from harness_server.api.handlers import (
+    approvals,
+    daemon,
+    doctor,
+    instructions,
+    permissions,
+    sessions,
+    settings,
+)
 
-__all__ = ["HANDLERS", "approvals", "daemon", "doctor", "instructions", "sessions", "settings"]
+__all__ = ["HANDLERS", "approvals", "daemon", "doctor", "instructions", "permissions", "sessions", "settings"]

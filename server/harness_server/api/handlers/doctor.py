@@ -1,6 +1,8 @@
 """Checks what a task depends on, and says how to mend what is wrong."""
 
+import asyncio
 import shutil
+import sys
 from collections.abc import Iterator, Mapping
 
 from harness_protocol import methods as m
@@ -9,6 +11,7 @@ from harness_protocol.errors import HarnessError
 from harness_protocol.limits import MIB
 from harness_protocol.results import Diagnosis, Finding
 from harness_server.api.caller import Caller, handles
+from harness_server.sessions.rules import no_sandbox
 from harness_server.sessions.services import Services, no_model, provider_of
 from harness_server.settings.schema import Settings
 
@@ -29,6 +32,7 @@ async def diagnose(caller: Caller, params: p.WithEnvironment) -> Diagnosis:
             findings.append(Finding("settings", "warning", message))
         findings = findings or [Finding("settings", "ok", str(services.settings.path))]
         findings.append(await _model(services, loaded.settings, env))
+        findings.append(await asyncio.to_thread(_sandbox, loaded.settings))
     return Diagnosis([*findings, *_machine(services)])
 
 
@@ -48,6 +52,14 @@ async def _model(services: Services, settings: Settings, env: Mapping[str, str])
             "model", "warning", f"{provider.base_url} does not list {model}. See `harness models`."
         )
     return Finding("model", "ok", f"{model} at {provider.base_url}")
+
+
+def _sandbox(settings: Settings) -> Finding:
+    if problem := no_sandbox(settings):
+        return Finding(
+            "sandbox", "warning", f"None, so commands that can change something ask first: {problem}."
+        )
+    return Finding("sandbox", "ok", "bubblewrap" if sys.platform == "linux" else "Seatbelt")
 
 
 def _machine(services: Services) -> Iterator[Finding]:

@@ -1,8 +1,11 @@
 import asyncio
 
+import msgspec
+
 from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol import results as r
+from harness_protocol.limits import MAX_PAYLOAD
 from harness_server.api.caller import Caller, handles
 from harness_server.instructions import load
 
@@ -10,11 +13,20 @@ from harness_server.instructions import load
 @handles(m.INSTRUCTIONS_EXPLAIN)
 async def explain(caller: Caller, params: p.Explain) -> r.Explanation:
     settings = caller.services.settings.load().settings.instructions
-    return await asyncio.to_thread(
-        lambda: load.explain(caller.services.locate(params.folder, settings), settings)
+    return _fitted(
+        await asyncio.to_thread(
+            lambda: load.explain(caller.services.locate(params.folder, settings), settings)
+        )
     )
 
 
 @handles(m.INSTRUCTIONS_RELOAD)
 async def reload(caller: Caller, params: p.InSession) -> r.Explanation:
-    return await (await caller.sessions.get(params.session_id)).reload_instructions()
+    return _fitted(await (await caller.sessions.get(params.session_id)).reload_instructions())
+
+
+def _fitted(found: r.Explanation) -> r.Explanation:
+    if len(msgspec.json.encode(found)) <= MAX_PAYLOAD:
+        return found
+    warning = "The block is too large to show whole, so `text` is its start. A session gets all of it."
+    return msgspec.structs.replace(found, text=found.text[:50_000], warnings=(*found.warnings, warning))

@@ -1,5 +1,6 @@
 import asyncio
 import os
+from itertools import islice
 
 import msgspec
 from msgspec import Raw
@@ -8,10 +9,11 @@ from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol import results as r
 from harness_protocol.errors import InvalidParams
-from harness_protocol.events import UserMessage
+from harness_protocol.events import Redone, Undone, UserMessage
 from harness_protocol.values import Image, SessionInfo
 from harness_server.api.caller import Caller, handles
 from harness_server.images import Picture, fit
+from harness_server.sessions.undo import MAX_PATHS
 from harness_server.store.records import digest, new_id
 
 
@@ -112,6 +114,29 @@ async def compact(caller: Caller, params: p.InSession) -> r.Done:
 @handles(m.SESSION_CONTEXT)
 async def context(caller: Caller, params: p.InSession) -> r.ContextUse:
     return await (await caller.sessions.get(params.session_id)).context()
+
+
+@handles(m.SESSION_DIFF)
+async def diff(caller: Caller, params: p.DiffOf) -> r.Diff:
+    return await (await caller.sessions.get(params.session_id)).diff(params.turn_id)
+
+
+@handles(m.SESSION_UNDO)
+async def undo(caller: Caller, params: p.InSession) -> r.Restoration:
+    return _restoration(await (await caller.sessions.get(params.session_id)).restore(redo=False))
+
+
+@handles(m.SESSION_REDO)
+async def redo(caller: Caller, params: p.InSession) -> r.Restoration:
+    return _restoration(await (await caller.sessions.get(params.session_id)).restore(redo=True))
+
+
+def _restoration(event: Undone | Redone | None) -> r.Restoration:
+    if not event:
+        return r.Restoration(None, [], {})
+    return r.Restoration(
+        event.seq, list(event.restored[:MAX_PATHS]), dict(islice(event.left.items(), MAX_PATHS))
+    )
 
 
 @handles(m.SESSION_CONFIGURE)

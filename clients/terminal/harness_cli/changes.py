@@ -1,0 +1,72 @@
+"""`harness diff`, `undo` and `redo`."""
+
+import sys
+
+import click
+
+from harness import Client, NotFound
+from harness import events as ev
+from harness_cli.common import connected, json_option, latest_session, print_json
+from harness_cli.preview import diff_colour
+from harness_cli.screen import near, note, say
+
+session_argument = click.argument("session_id", metavar="[ID]", required=False)
+
+
+@click.command()
+@session_argument
+@click.option("--turn", type=int, metavar="N", help="Only the Nth turn that changed files; -1 is the last.")
+@json_option
+@connected
+async def diff(client: Client, session_id: str | None, turn: int | None, as_json: bool) -> None:
+    """Show what a session changed; by default, this folder's latest."""
+    session = await latest_session(client, session_id)
+    found = await session.diff()
+    if turn is not None:
+        if not 0 < abs(turn) <= len(found.turns):
+            raise NotFound(
+                f"{len(found.turns)} of the session's turns changed files, so there is no number {turn}."
+            )
+        found = await session.diff(found.turns[turn - 1 if turn > 0 else turn].turn_id)
+    if as_json:
+        print_json(found)
+    elif not found.paths:
+        note("No changes.")
+    elif sys.stdout.isatty():
+        for line in found.diff.removesuffix("\n").split("\n"):
+            say(line.removesuffix("\r"), fg=diff_colour(line))
+    else:
+        # As it is, so that `git apply` takes it.
+        sys.stdout.write(found.diff)
+
+
+@click.command()
+@session_argument
+@json_option
+@connected
+async def undo(client: Client, session_id: str | None, as_json: bool) -> None:
+    """Put back the files of a session's last changing turn. Run it again to go further back."""
+    _report(await (await latest_session(client, session_id)).undo(), "undo", as_json)
+
+
+@click.command()
+@session_argument
+@json_option
+@connected
+async def redo(client: Client, session_id: str | None, as_json: bool) -> None:
+    """Take back the last undo."""
+    _report(await (await latest_session(client, session_id)).redo(), "redo", as_json)
+
+
+def _report(event: ev.Undone | ev.Redone | None, verb: str, as_json: bool) -> None:
+    if as_json:
+        print_json(event)
+    elif not event:
+        note(f"There is nothing to {verb}.")
+    else:
+        for path in event.restored:
+            say(f"restored  {near(path)}")
+        for path, reason in event.left.items():
+            say(f"left      {near(path)}: {reason}", fg="yellow")
+        if verb == "undo" and event.restored:
+            note("`harness redo` takes this back.", dim=True)

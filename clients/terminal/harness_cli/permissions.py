@@ -1,0 +1,145 @@
+"""`harness permissions` and `harness trust`."""
+
+import sys
+from typing import get_args
+
+import click
+
+from harness import Client, InvalidParams
+from harness.client import absolute
+from harness_cli import keyboard
+from harness_cli.common import ERROR, connected, json_option, print_json
+from harness_cli.screen import near, note, revealed, say, short, table
+from harness_protocol import methods
+from harness_protocol.params import ExplainCall, InFolder, Params, Revoke, SetTrust, Where
+from harness_protocol.values import Mode, RuleInfo
+
+session_option = click.option(
+    "--session", "session_id", metavar="ID", help="For this session, not a new one here."
+)
+_COLOURS = {"allow": "green", "ask": "yellow", "deny": "red"}
+
+
+async def _where(client: Client, session_id: str | None) -> tuple[str | None, str | None]:
+    return (None, (await client.session(session_id)).id) if session_id else (absolute("."), None)
+
+
+@click.group(invoke_without_command=True)
+@session_option
+@json_option
+@connected
+async def permissions(client: Client, session_id: str | None, as_json: bool) -> None:
+    """Show the mode and rules that hold here, and all grants."""
+    here = await client.call(methods.PERMISSIONS_GET, Where(*await _where(client, session_id)))
+    grants = (await client.call(methods.GRANT_LIST, Params())).grants
+    if as_json:
+        print_json({"here": here, "grants": grants})
+        return
+    say(f"Mode {here.mode}, in {here.root}")
+    if here.no_sandbox:
+        say(f"There is no sandbox: {here.no_sandbox}.", fg="yellow")
+    say()
+    table(
+        ("RULE", "", "FROM"), [(rule.action, _line(rule.text), rule.source) for rule in here.rules]
+    ) if here.rules else say("No rules.")
+    if grants:
+        say()
+        rows = [
+            (
+                short(each.grant_id),
+                _line(each.rule),
+                f"session {short(each.session_id)}" if each.session_id else each.root,
+            )
+            for each in grants
+        ]
+        table(("GRANT", "ALLOWS", "IN"), rows)
+        note("`harness permissions revoke GRANT` takes one back.", dim=True)
+
+
+@permissions.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
+@click.argument("subject", nargs=-1, required=True)
+@click.option("--tool", default="shell", show_default=True, help="For a file tool, SUBJECT is the path.")
+@click.option("--mode", type=click.Choice(get_args(Mode)))
+@click.option("--no-sandbox", is_flag=True, help="As if the model had asked to leave the sandbox.")
+@session_option
+@json_option
+@connected
+async def check(
+    client: Client,
+    subject: tuple[str, ...],
+    tool: str,
+    mode: Mode | None,
+    no_sandbox: bool,
+    session_id: str | None,
+    as_json: bool,
+) -> None:
+    """Say what a call would get, and why. Nothing is run.
+
+    For example: harness permissions check "git push && make"
+    """
+    call = ExplainCall(
+        *await _where(client, session_id), mode, tool=tool, subject=" ".join(subject), sandbox=not no_sandbox
+    )
+    ruling = await client.call(methods.PERMISSIONS_EXPLAIN, call)
+    if as_json:
+        print_json(ruling)
+        return
+    say(ruling.action, end="", fg=_COLOURS.get(ruling.action), bold=True)
+    say(f" in {ruling.mode} mode: {ruling.reason}")
+    if tool == "shell" and ruling.action != "deny":
+        say(f"It would run {'in' if ruling.sandboxed else 'outside'} the sandbox.")
+    if ruling.grants:
+        say(f"Allowing it for the session or project would add: {', '.join(map(_line, ruling.grants))}")
+
+
+@permissions.command()
+@click.argument("grant_id", metavar="GRANT")
+@connected
+async def revoke(client: Client, grant_id: str) -> None:
+    """Take back a grant, from the next call on."""
+    note(f"Revoked {_line((await client.call(methods.GRANT_REVOKE, Revoke(grant_id))).rule)}.")
+
+
+@click.command()
+@click.option("--yes", is_flag=True, help="Accept without asking.")
+@click.option("--revoke", is_flag=True, help="Stop trusting them.")
+@connected
+async def trust(client: Client, yes: bool, revoke: bool) -> int | None:
+    """Show what this project's .harness/config.toml asks for, and accept it."""
+    folder = absolute(".")
+    if revoke:
+        await client.call(methods.TRUST_SET, SetTrust(folder, None))
+        note("This project's settings no longer count.")
+        return None
+    found = await client.call(methods.TRUST_GET, InFolder(folder))
+    if not found.digest:
+        note(f"There is nothing to trust: {found.path} does not exist.")
+        return None
+    say(f"{near(found.path)} would:" if found.rules else f"{near(found.path)} sets nothing that counts.")
+    for rule in found.rules:
+        _show(rule)
+    for warning in found.warnings:
+        note(f"warning: {warning}", fg="yellow")
+    if found.trusted:
+        note("It is trusted already.")
+        return None
+    if not yes:
+        if not (keyboard.terminal() and sys.stdin.isatty()):
+            raise InvalidParams("Not trusted: there is no terminal to ask on. To accept it, add --yes.")
+        if (await keyboard.ask("Trust it? [y/n]", fresh=True) or "").lower() not in ("y", "yes"):
+            note("Not trusted.")
+            return ERROR
+    await client.call(methods.TRUST_SET, SetTrust(folder, found.digest))
+    note("Trusted, until the file changes.")
+    return None
+
+
+def _show(rule: RuleInfo) -> None:
+    effect = {"allow": "run without asking", "ask": "always ask for", "deny": "refuse"}.get(
+        rule.action, rule.action
+    )
+    say(f"  {effect:20}{_line(rule.text)}", fg=_COLOURS.get(rule.action))
+
+
+def _line(text: str) -> str:
+    return revealed(text).replace("\n", "\\n")

@@ -1,0 +1,153 @@
+"""Saves what a turn's calls are about to change, and works out afterwards which changes were theirs."""
+
+import asyncio
+import os
+import time
+from collections import deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness_protocol import events as ev
+from harness_server.agent.journal import Journal
+from harness_server.agent.ledger import Span, Work
+from harness_server.store.records import Change, Private, Record, Saved
+from harness_server.text import clean
+from harness_server.workspace.checkpoints import CheckpointError, Checkpoints
+from harness_server.workspace.shells import Shells
+
+
+@dataclass
+class Activity:
+    """A recent call of any session. An edit can have written only what it names."""
+
+    owner: object
+    work: Work
+    is_edit: bool
+
+
+class Checkpointer:
+    def __init__(
+        self,
+        journal: Journal,
+        checkpoints: Checkpoints,
+        root: Path,
+        shells: Shells,
+        everyone: deque[Activity],
+    ) -> None:
+        self._journal = journal
+        self._checkpoints = checkpoints
+        self._root = root
+        self._shells = shells
+        self._everyone = everyone
+        self._warned: set[str] = set()
+
+    async def before_edit(self, path: Path) -> Saved | None:
+        span = self._journal.state.ledger.span
+        if span and any(work.covers(_stamp(str(path))[0]) for work in self._commands(span)):
+            # A command may have changed this file, which the edit's own time stamp would hide.
+            await self.settle()
+        try:
+            before = await asyncio.to_thread(self._checkpoints.version, self._root, path)
+        except CheckpointError as error:
+            await self._warn(f"This edit cannot be undone. {error}")
+            return None
+        return Saved(str(self._root), editing=(clean(str(path)), before))
+
+    def after_edit(self) -> Saved | None:
+        """Blocks."""
+        if not (editing := self._journal.state.ledger.editing):
+            return None
+        try:
+            after = self._checkpoints.version(self._root, Path(editing[0]))
+        except CheckpointError:
+            return None
+        return Saved(str(self._root), changes=((*editing, after),)) if after != editing[1] else None
+
+    async def before_command(self, named: Sequence[str]) -> Saved | None:
+        snapshot = None
+        if not self._journal.state.ledger.span:
+            try:
+                snapshot = await asyncio.to_thread(self._checkpoints.snapshot, self._root)
+            except CheckpointError as error:
+                await self._warn(f"What commands change cannot be undone. {error}")
+                return None
+        return Saved(str(self._root), snapshot, named=tuple(named))
+
+    def announce(self, saved: Saved) -> Work:
+        """Lets other sessions know of a call. Set `ended` when it has."""
+        work = Work(time.time(), None, (saved.editing[0],) if saved.editing else saved.named)
+        self._everyone.append(Activity(self, work, saved.editing is not None))
+        return work
+
+    async def settle(self) -> None:
+        """Call it before a wait or a turn's end, after which changes are someone else's."""
+        if records := await self.settlement():
+            await self._journal.record(records)
+
+    async def settlement(self) -> list[Record]:
+        if not (span := self._journal.state.ledger.span):
+            return []
+        rivals = [each for each in self._everyone if each.owner is not self]
+        try:
+            changes = await asyncio.to_thread(self._changes, span, self._commands(span), rivals)
+        except CheckpointError as error:
+            return [Record(ev.Warned(clean(f"What this turn's commands changed cannot be undone. {error}")))]
+        if not changes:
+            return []
+        event = ev.Checkpoint(tuple(path for path, _, _ in changes))
+        return [Record(event, Private(saved=Saved(str(self._root), changes=changes)))]
+
+    def _commands(self, span: Span) -> list[Work]:
+        """A command that left a job running lasts as long as the job."""
+        ends = {job.call_id: job.process.ended for job in self._shells.jobs.values()}
+        return [replace(work, ended=ends.get(call_id, work.ended)) for call_id, work in span.commands.items()]
+
+    def _changes(self, span: Span, commands: list[Work], rivals: list[Activity]) -> tuple[Change, ...]:
+        found = self._checkpoints.changes(self._root, span.snapshot, self._checkpoints.snapshot(self._root))
+        changes = {each.path: (each.before, each.after) for each in found}
+        for path, version in span.edited.items():
+            # From where the edit left it. A command may even have put it back as the snapshot has it.
+            changes[path] = version, self._checkpoints.version(self._root, Path(path))
+        began = min(work.began for work in commands)
+        recent = [each for each in rivals if (each.work.ended or began) >= began]
+        return tuple(
+            (path, before, after)
+            for path, (before, after) in sorted(changes.items())
+            if before != after and is_ours(path, *_stamp(path), commands, recent)
+        )
+
+    async def _warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            await self._journal.record([Record(ev.Warned(clean(message)))])
+
+
+def is_ours(path: str, stamp: float, exists: bool, commands: list[Work], rivals: Iterable[Activity]) -> bool:
+    """Nothing says who wrote a file. It goes to a call that ran then: one naming it, else the briefest."""
+
+    def names(work: Work) -> bool:
+        return any(path == name or path.startswith(f"{name}/") for name in work.named)
+
+    ours = [(work, True) for work in commands]
+    theirs = [(each.work, False) for each in rivals if not each.is_edit or names(each.work)]
+    candidates = [claim for claim in ours + theirs if claim[0].covers(stamp)]
+    if not exists or not any(work.covers(stamp) or work.began < stamp for work in commands):
+        # Deleted, or moved in with an older stamp: when it happened is only a guess.
+        candidates = [claim for claim in ours + theirs if names(claim[0])] or candidates or ours
+    if not candidates:
+        return False
+    now = time.time()
+    return min(candidates, key=lambda claim: (not names(claim[0]), (claim[0].ended or now) - claim[0].began))[
+        1
+    ]
+
+
+def _stamp(path: str) -> tuple[float, bool]:
+    """When a path last changed, and whether it exists. For one that does not, its nearest folder's time."""
+    for each in (Path(path), *Path(path).parents):
+        try:
+            return os.lstat(each).st_ctime, str(each) == path
+        except OSError:
+            continue
+    return 0.0, False

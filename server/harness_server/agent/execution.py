@@ -1,0 +1,80 @@
+"""Runs one cleared call, and makes the record of its result."""
+
+import asyncio
+import os
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+import structlog
+
+from harness_protocol import events as ev
+from harness_protocol.values import Image
+from harness_server.agent.checkpointer import Checkpointer
+from harness_server.agent.gate import Cleared
+from harness_server.agent.turn import OpenCall
+from harness_server.permissions.access import Command, Edit
+from harness_server.store.records import Private, Record, digest
+from harness_server.text import clean
+from harness_server.tools import content
+from harness_server.tools.tool import Output, ToolError
+from harness_server.workspace.tree import Hazard
+
+log = structlog.get_logger()
+
+MAX_NAMED = 200
+
+
+async def execute(cleared: Cleared, checkpointer: Checkpointer) -> Record:
+    began = time.monotonic()
+    try:
+        output = await cleared.tool.run(cleared.arguments, cleared.context)
+    except (ToolError, Hazard) as error:
+        output = Output(str(error), failed=True)
+    except Exception as error:
+        output = Output(unexpected(cleared.call, error), failed=True)
+    return await asyncio.to_thread(_result, cleared, output, time.monotonic() - began, checkpointer)
+
+
+def named(cleared: Cleared) -> tuple[str, ...]:
+    """The paths in the project that a call names, apart from the folder that it works in."""
+    cwd = cleared.access.cwd if isinstance(cleared.access, Command) else None
+    return _below(cleared.context.root, (path for path in cleared.named if path != cwd))
+
+
+def touched(cleared: Cleared) -> tuple[str, ...]:
+    """What the call touches below the folder. A command's word counts only if it exists. Blocks."""
+    is_command = isinstance(cleared.access, Command)
+    return _below(cleared.context.folder, (p for p in cleared.named if not is_command or os.path.exists(p)))
+
+
+def unexpected(call: OpenCall, error: Exception) -> str:
+    log.error("tool failed", tool=call.request.tool, call_id=call.id, exc_info=error)
+    return f"The tool failed: {type(error).__name__}: {error}. Try other arguments or another tool."
+
+
+def _below(folder: Path, paths: Iterable[Path]) -> tuple[str, ...]:
+    return tuple(sorted({clean(str(path)) for path in paths if folder in path.parents})[:MAX_NAMED])
+
+
+def _result(cleared: Cleared, output: Output, seconds: float, checkpointer: Checkpointer) -> Record:
+    redactor, seen = cleared.context.redactor, cleared.context.seen
+    pictures = {digest(picture.data): picture for picture in output.pictures}
+    event = ev.ToolResult(
+        cleared.call.id,
+        cleared.tool.name,
+        "error" if output.failed else "ok",
+        redactor.redact(clean(output.text)),
+        round(seconds * 1000),
+        tuple(Image(picture.media_type, blob_id) for blob_id, picture in pictures.items()),
+        output.diff and redactor.redact_diff(clean(output.diff)),
+    )
+    # A command may have made paths that it names. The model need not be told that it changed those.
+    wrote = isinstance(cleared.access, Command) and cleared.may_write
+    private = Private(
+        seen={clean(path): value for path, value in output.seen.items()} or None,
+        touched=touched(cleared) if wrote else (),
+        changed=tuple(p for p in named(cleared) if wrote and p in seen and content.differs(p, seen[p])),
+        saved=checkpointer.after_edit() if isinstance(cleared.access, Edit) else None,
+    )
+    return Record(event, private, {blob_id: picture.data for blob_id, picture in pictures.items()})

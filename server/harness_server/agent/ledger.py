@@ -1,0 +1,110 @@
+"""Which files each turn changed, as part of the fold. A version names content that the checkpoints hold."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from harness_protocol import events as ev
+from harness_server.store.records import Change, Private
+
+
+@dataclass
+class Work:
+    """A call that may write: when it ran, and the paths that it names."""
+
+    began: float
+    ended: float | None
+    named: tuple[str, ...]
+
+    def covers(self, time: float) -> bool:
+        return self.began - STAMP_LAG <= time <= (self.ended or time)
+
+
+# Files are stamped from a clock that advances only every few milliseconds.
+STAMP_LAG = 0.01
+
+
+@dataclass
+class Span:
+    """From the snapshot before a command until the next wait or the turn's end."""
+
+    snapshot: str
+    commands: dict[str, Work] = field(default_factory=dict)
+    # Where the turn's edits have left files since the snapshot.
+    edited: dict[str, str | None] = field(default_factory=dict)
+
+
+@dataclass
+class TurnChanges:
+    turn_id: str
+    files: dict[str, Change] = field(default_factory=dict)
+    # Files that someone else changed between two of the turn's changes. Only the later one can be undone.
+    shared: set[str] = field(default_factory=set)
+    # What an undo restored, while it stands.
+    undone: tuple[str, ...] | None = None
+
+    @property
+    def changes(self) -> list[Change]:
+        return [change for change in self.files.values() if change[1] != change[2]]
+
+
+@dataclass
+class Ledger:
+    turns: list[TurnChanges] = field(default_factory=list)
+    # Positions in `turns`, in the order that they were undone.
+    undone: list[int] = field(default_factory=list)
+    span: Span | None = None
+    # The file that the running edit is changing, and its version before.
+    editing: tuple[str, str | None] | None = None
+
+    @property
+    def to_undo(self) -> TurnChanges | None:
+        return next((turn for turn in reversed(self.turns) if turn.undone is None and turn.changes), None)
+
+    @property
+    def to_redo(self) -> TurnChanges | None:
+        return self.turns[self.undone[-1]] if self.undone else None
+
+    def apply(self, event: ev.Event, private: Private) -> None:
+        saved = private.saved
+        if saved and saved.snapshot:
+            self.span = Span(saved.snapshot)
+        if saved and saved.changes:
+            self._add(event.turn_id or "", saved.changes)
+        match event:
+            case ev.ToolStarted() if saved and saved.editing:
+                self.editing = saved.editing
+            case ev.ToolStarted() if saved and self.span:
+                self.span.commands[event.call_id] = Work(_seconds(event), None, saved.named)
+            case ev.ToolResult():
+                self.editing = None
+                if self.span and event.call_id in self.span.commands:
+                    self.span.commands[event.call_id].ended = _seconds(event)
+            case ev.Checkpoint() | ev.TurnEnded():
+                self.span = None
+            case ev.TurnPaused() if not private.recovered:
+                self.span = None
+            case ev.Undone() if turn := self.to_undo:
+                turn.undone = event.restored
+                self.undone.append(self.turns.index(turn))
+            case ev.Redone():
+                self.turns[self.undone.pop()].undone = None
+            case ev.SessionForked():
+                # Those changes are the original's to undo.
+                self.turns, self.undone = [], []
+
+    def _add(self, turn_id: str, changes: Iterable[Change]) -> None:
+        if not self.turns or self.turns[-1].turn_id != turn_id or self.turns[-1].undone is not None:
+            self.turns.append(TurnChanges(turn_id))
+        turn = self.turns[-1]
+        for path, before, after in changes:
+            earlier = turn.files.get(path)
+            if earlier and earlier[2] != before:
+                turn.shared.add(path)
+            turn.files[path] = path, earlier[1] if earlier and earlier[2] == before else before, after
+            if self.span:
+                self.span.edited[path] = after
+
+
+def _seconds(event: ev.Event) -> float:
+    return datetime.fromisoformat(event.time).timestamp()

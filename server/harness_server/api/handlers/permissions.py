@@ -1,0 +1,119 @@
+import asyncio
+import os
+from pathlib import Path
+
+from harness_protocol import methods as m
+from harness_protocol import params as p
+from harness_protocol import results as r
+from harness_protocol.errors import Conflict, InvalidParams
+from harness_protocol.values import Grant, RuleInfo
+from harness_server.api.caller import Caller, handles
+from harness_server.permissions.access import Access, Command, Edit, Internal, Read
+from harness_server.permissions.decide import Policy, decide
+from harness_server.permissions.rules import Rule
+from harness_server.sessions import rules
+from harness_server.settings import project
+from harness_server.settings.schema import Settings
+from harness_server.store.records import digest
+from harness_server.text import clean
+from harness_server.tools.builtin import TOOLS
+
+
+@handles(m.PERMISSIONS_GET)
+async def get(caller: Caller, params: p.Where) -> r.Permissions:
+    _, policy = await _policy(caller, params)
+    return r.Permissions(
+        str(policy.root), policy.mode, [_info(rule) for rule in policy.rules], policy.no_sandbox
+    )
+
+
+@handles(m.PERMISSIONS_EXPLAIN)
+async def explain(caller: Caller, params: p.ExplainCall) -> r.Ruling:
+    folder, policy = await _policy(caller, params)
+    verdict = await asyncio.to_thread(lambda: decide(_access(params, folder), policy, params.tool))
+    rule = _info(verdict.rule) if verdict.rule else None
+    grants = [clean(grant) for grant in verdict.grants]
+    return r.Ruling(verdict.action, clean(verdict.reason), policy.mode, rule, grants, verdict.sandboxed)
+
+
+def _access(params: p.ExplainCall, folder: Path) -> Access:
+    if params.tool not in TOOLS or "\0" in params.subject:
+        raise InvalidParams(f"`tool` is one of {', '.join(TOOLS)}, and `subject` holds no NUL character.")
+    if params.tool == "shell":
+        return Command(params.subject, folder, params.sandbox)
+    path = Path(os.path.realpath(folder / os.path.expanduser(params.subject)))
+    if params.tool in ("write_file", "edit_file"):
+        return Edit(path)
+    return Read(path) if params.tool in ("read_file", "search", "list_files") else Internal()
+
+
+async def _policy(caller: Caller, params: p.Where) -> tuple[Path, Policy]:
+    services = caller.services
+    if params.session_id:
+        if params.folder or params.mode:
+            raise InvalidParams("Give `session_id`, or else `folder` and perhaps `mode`.")
+        surroundings = (await caller.sessions.get(params.session_id)).surroundings
+        return surroundings.folder, (await surroundings.terms()).policy
+    settings = services.settings.load().settings
+    folder, root = await _locate(caller, params.folder, settings)
+    grants = rules.grants_for(await services.store.permits.grants(), root, None)
+    trusted, mode = await services.store.permits.trusted(str(root)), params.mode or settings.permissions.mode
+    found = await asyncio.to_thread(rules.gather, services, settings, root, grants, trusted)
+    return folder, await asyncio.to_thread(
+        rules.policy, services, settings, root, mode, services.spill("-"), found
+    )
+
+
+async def _locate(caller: Caller, folder: str | None, settings: Settings) -> tuple[Path, Path]:
+    place = await asyncio.to_thread(caller.services.locate, folder, settings.instructions)
+    if not place.folder or not place.root:
+        raise InvalidParams("Give `folder` or `session_id`.")
+    return place.folder, place.root
+
+
+def _info(rule: Rule) -> RuleInfo:
+    return RuleInfo(rule.action, rule.text, rule.source)
+
+
+@handles(m.GRANT_LIST)
+async def list_grants(caller: Caller, params: p.Params) -> r.GrantList:
+    return r.GrantList(await caller.services.store.permits.grants())
+
+
+@handles(m.GRANT_REVOKE)
+async def revoke(caller: Caller, params: p.Revoke) -> Grant:
+    return await caller.services.store.permits.revoke(params.grant_id)
+
+
+@handles(m.TRUST_GET)
+async def get_trust(caller: Caller, params: p.InFolder) -> r.Trust:
+    root, text = await _project_file(caller, params.folder)
+    trusted = await caller.services.store.permits.trusted(str(root))
+    if text is None:
+        return r.Trust(str(project.path_in(root)), None, False, [], [])
+    parsed = project.parse(text, root)
+    asked = [_info(rule) for rule in rules.rules_of(parsed.settings, "the project's settings")]
+    return r.Trust(
+        str(project.path_in(root)), digest(text.encode()), text == trusted, asked, list(parsed.warnings)
+    )
+
+
+@handles(m.TRUST_SET)
+async def set_trust(caller: Caller, params: p.SetTrust) -> r.Done:
+    if params.digest is None:
+        _, root = await _locate(caller, params.folder, caller.services.settings.load().settings)
+        await caller.services.store.permits.trust(str(root), None)
+        return r.Done()
+    root, text = await _project_file(caller, params.folder)
+    if text is None or digest(text.encode()) != params.digest:
+        raise Conflict(
+            "The project's settings changed after they were shown. Look at them again.", kind="stale"
+        )
+    project.parse(text, root)
+    await caller.services.store.permits.trust(str(root), text)
+    return r.Done()
+
+
+async def _project_file(caller: Caller, folder: str) -> tuple[Path, str | None]:
+    _, root = await _locate(caller, folder, caller.services.settings.load().settings)
+    return root, await asyncio.to_thread(project.read, root, caller.services.home.config)

@@ -1,0 +1,52 @@
+"""What the daemon does by the clock: expire approvals, let go of idle sessions, and prune old ones."""
+
+import asyncio
+from pathlib import Path
+
+import structlog
+
+from harness_protocol.errors import HarnessError
+from harness_server.sessions.registry import Sessions
+from harness_server.sessions.services import Services
+from harness_server.store.records import now
+from harness_server.workspace.checkpoints import CheckpointError
+
+log = structlog.get_logger()
+
+TICK_SECONDS = 0.5
+PRUNE_SECONDS = 3600
+
+
+async def expire_and_unload(sessions: Sessions, services: Services) -> None:
+    while True:
+        try:
+            for session_id in await services.store.with_expired_approvals(now()):
+                await (await sessions.get(session_id)).expire()
+        except HarnessError as error:
+            log.warning("cannot expire approvals", problem=error.message)
+        sessions.let_go_of_idle()
+        await asyncio.sleep(TICK_SECONDS)
+
+
+async def prune(sessions: Sessions, services: Services) -> None:
+    while True:
+        # Not at once, which would slow the start.
+        await asyncio.sleep(2 * TICK_SECONDS)
+        try:
+            await _prune_once(sessions, services)
+        except (HarnessError, CheckpointError) as error:
+            log.warning("cannot prune", problem=str(error))
+        await asyncio.sleep(PRUNE_SECONDS)
+
+
+async def _prune_once(sessions: Sessions, services: Services) -> None:
+    if days := services.settings.load().settings.retention.days:
+        cutoff = now(-days * 86400)
+        for info in await services.store.last_active_before(cutoff):
+            # Read again, in case it has been taken up since. One that waits for someone is not old.
+            current = await services.store.info(info.session_id)
+            if current.status == "idle" and current.updated < cutoff and not sessions.in_use(info.session_id):
+                await sessions.delete(info.session_id, None)
+                log.info("pruned", session_id=info.session_id, last_active=info.updated)
+    in_use = await services.store.saved_versions()
+    await asyncio.to_thread(services.checkpoints.keep_only, {Path(root): ids for root, ids in in_use.items()})

@@ -1,0 +1,80 @@
+"""Gathers the rules that hold in a project, and makes the policy that the gate decides by."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from harness_protocol.errors import InvalidParams
+from harness_protocol.values import Grant
+from harness_server.permissions.decide import Policy
+from harness_server.permissions.rules import Rule
+from harness_server.sessions.services import Services
+from harness_server.settings import project
+from harness_server.settings.schema import Settings
+from harness_server.workspace import sandbox
+
+
+def rules_of(settings: Settings, source: str, *, allow: bool = True) -> Iterator[Rule]:
+    permissions = settings.permissions
+    yield from (Rule("deny", text, source) for text in permissions.deny)
+    yield from (Rule("ask", text, source) for text in permissions.ask)
+    yield from (Rule("allow", text, source) for text in permissions.allow if allow)
+
+
+def grants_for(grants: Sequence[Grant], root: Path, session_id: str | None) -> list[Grant]:
+    return [each for each in grants if each.root == str(root) and each.session_id in (None, session_id)]
+
+
+def gather(
+    services: Services, settings: Settings, root: Path, grants: Sequence[Grant], trusted: str | None
+) -> list[Rule]:
+    """Blocks."""
+    rules = list(rules_of(settings, "your settings"))
+    if trusted is not None:
+        current = None
+        with suppress(InvalidParams):
+            current = project.read(root, services.home.config)
+        # An edit to the file ends what it allowed, but must not be a way round what it denied.
+        rules += rules_of(
+            project.parse(trusted, root).settings, "the project's settings", allow=current == trusted
+        )
+    return [*rules, *(Rule("allow", grant.rule, f"a grant for this {grant.scope}") for grant in grants)]
+
+
+def policy(
+    services: Services, settings: Settings, root: Path, mode: str, spill: Path, rules: Sequence[Rule]
+) -> Policy:
+    """Blocks."""
+    home = services.home
+    return Policy(
+        mode,
+        root,
+        home.path,
+        home.state,
+        spill,
+        rules=tuple(dict.fromkeys(rules)),
+        user_home=Path(os.path.realpath(Path.home())),
+        no_sandbox=None if mode == "full-access" else no_sandbox(settings),
+        writable=tuple(
+            Path(os.path.realpath(os.path.expanduser(each))) for each in settings.sandbox.writable
+        ),
+    )
+
+
+def no_sandbox(settings: Settings) -> str | None:
+    return sandbox.problem() if settings.sandbox.enabled else "`sandbox.enabled` is false"
+
+
+def project_warnings(services: Services, root: Path, trusted: str | None) -> list[str]:
+    """What a new session says of its project's settings. Blocks."""
+    try:
+        text = project.read(root, services.home.config)
+    except InvalidParams as error:
+        return [error.message]
+    if text is None:
+        return []
+    if text == trusted:
+        return list(project.parse(text, root).warnings)
+    state = "is not trusted" if trusted is None else "has changed since it was trusted"
+    return [f"{project.path_in(root)} {state}, so it does not count. `harness trust` shows what it asks for."]

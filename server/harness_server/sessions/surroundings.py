@@ -1,0 +1,130 @@
+"""What a session takes from outside its log: settings, its client's environment, rules and the model."""
+
+import asyncio
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from harness_protocol import events as ev
+from harness_protocol.params import Configure
+from harness_protocol.values import Grant, Limits
+from harness_server.agent import budget
+from harness_server.agent.gate import Terms
+from harness_server.agent.state import State
+from harness_server.providers import catalog
+from harness_server.providers.pool import Model
+from harness_server.redaction import Redactor
+from harness_server.sessions import rules
+from harness_server.sessions.environment import Environment, checked
+from harness_server.sessions.services import Services, provider_of
+from harness_server.settings.schema import Settings
+from harness_server.store.records import Record
+from harness_server.workspace.confinement import Confinement
+
+MAX_VARIABLES_NAMED = 12
+
+
+class Surroundings:
+    def __init__(self, session_id: str, state: State, services: Services) -> None:
+        self._id = session_id
+        self._state = state
+        self._services = services
+        self._turn_settings: Settings | None = None
+        self._redactor: tuple[object, Redactor] | None = None
+        self.folder = Path(state.folder) if state.folder else services.scratch(session_id)
+        self.root = Path(state.root or self.folder)
+        services.environments.setdefault(session_id, Environment.restored(state.env))
+
+    @property
+    def env(self) -> Environment:
+        return self._services.environments[self._id]
+
+    def begin_work(self) -> list[Record]:
+        """Forgets the last turn's settings, and warns once of the variables that a restart lost."""
+        self._turn_settings = None
+        lost = [] if self.env.warned else sorted(self.env.missing - self._key_variables())
+        self.env.warned = True
+        if not lost:
+            return []
+        # Secrets are the likeliest to be missed.
+        lost.sort(key=lambda name: not re.search("KEY|TOKEN|SECRET|PASS", name))
+        more = f" and {len(lost) - MAX_VARIABLES_NAMED} more" if len(lost) > MAX_VARIABLES_NAMED else ""
+        message = (
+            f"The daemon restarted, so commands lack these variables: {', '.join(lost[:MAX_VARIABLES_NAMED])}"
+            f"{more}. `harness attach {self._id}` supplies them again."
+        )
+        return [Record(ev.Warned(message))]
+
+    def supplied(self, change: Configure) -> dict[str, str]:
+        """The variables to take from a client."""
+        # Someone who looks in on a turn, or answers its approval, must not change whose key it spends.
+        turn = self._state.turn
+        spending = turn and turn.paused != "no_credentials"
+        wanted = self.env.missing | (self._key_variables() - (self.env.values.keys() if spending else set()))
+        offered = {name: value for name, value in checked(change.offer_env or {}).items() if name in wanted}
+        return offered | checked(change.env or {})
+
+    def limits(self) -> Limits:
+        return budget.in_force(self._settings().limits, self._state.limits)
+
+    async def open_model(self, settings: Settings | None = None) -> Model:
+        state, settings = self._state, settings or self._settings()
+        if state.model.partition("/")[0] not in catalog.names(settings):
+            # The provider may have been added, and chosen, since this turn began.
+            settings = self._turn_settings = self._services.settings.load().settings
+        key = self._services.key(provider_of(state.model, settings), self.env.values)
+        return await self._services.providers.open(
+            state.model, settings, key.value if key else None, effort=state.effort, cache_key=self._id
+        )
+
+    async def terms(self) -> Terms:
+        """Raises while the settings are broken, since a rule may be among what cannot be read."""
+        permits = self._services.store.permits
+        grants = rules.grants_for(await permits.grants(), self.root, self._id)
+        return await asyncio.to_thread(self._terms, grants, await permits.trusted(str(self.root)))
+
+    def redactor(self, settings: Settings) -> Redactor:
+        """Blocks."""
+        services, names = self._services, catalog.key_variables(settings)
+        keys = [
+            env[name]
+            for env in (self.env.values, services.daemon_env)
+            for name in sorted(names)
+            if env.get(name)
+        ]
+        values = [services.token, *keys, *services.keys.saved_values()]
+        inputs = self.env.values, values, settings.secrets
+        if self._redactor is None or self._redactor[0] != inputs:
+            secrets = settings.secrets
+            self._redactor = inputs, Redactor(self.env.values, values, secrets.variables, secrets.patterns)
+        return self._redactor[1]
+
+    def _terms(self, grants: Sequence[Grant], trusted: str | None) -> Terms:
+        services, state, spill = self._services, self._state, self._services.spill(self._id)
+        settings = services.settings.load().settings
+        # A file that is being saved can be empty for a moment, so a rule's removal waits for the next turn.
+        earlier = rules.rules_of(self._turn_settings or settings, "your settings", allow=False)
+        in_force = [*rules.gather(services, settings, self.root, grants, trusted), *earlier]
+        policy = rules.policy(services, settings, self.root, state.mode, spill, in_force)
+        policy = replace(policy, readable=frozenset(map(Path, state.briefed.readable)))
+        confinement = Confinement(
+            self.root,
+            policy.home,
+            services.socket,
+            spill,
+            services.temp(self._id),
+            policy.user_home,
+            settings.sandbox,
+        )
+        env = self.env.for_commands(services.daemon_env, catalog.key_variables(settings))
+        return Terms(policy, env, self.redactor(settings), confinement, settings.permissions.expiry_minutes)
+
+    def _settings(self) -> Settings:
+        """Read once each time work starts, so that saving the file cannot upset a turn halfway."""
+        if self._turn_settings is None:
+            self._turn_settings = self._services.settings.load().settings
+        return self._turn_settings
+
+    def _key_variables(self) -> set[str]:
+        return catalog.key_variables(self._services.settings.last_good())

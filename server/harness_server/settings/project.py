@@ -1,0 +1,77 @@
+"""A project's `.harness/config.toml`, which counts only while it is as the user trusted it."""
+
+import tomllib
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from harness_protocol.errors import InvalidParams
+from harness_protocol.limits import KIB
+from harness_server.settings.schema import Settings
+from harness_server.settings.validate import BadValue, dotted, validate
+from harness_server.text import decode
+
+MAX_BYTES = 256 * KIB
+# All that a project may set, by table.
+_ALLOWED = {"permissions": ("allow", "ask", "deny")}
+
+
+@dataclass(frozen=True)
+class ProjectSettings:
+    settings: Settings
+    warnings: tuple[str, ...]
+
+
+def path_in(root: Path) -> Path:
+    return root / ".harness" / "config.toml"
+
+
+def read(root: Path, own_config: Path) -> str | None:
+    """None if the project has none. Raises `InvalidParams`."""
+    path = path_in(root)
+    try:
+        # In a home folder that is also a project, that file is the user's own.
+        if not path.is_file() or path.parent.resolve() == own_config.parent:
+            return None
+        if path.stat().st_size > MAX_BYTES:
+            raise _bad(path, f"it is over {MAX_BYTES // KIB} KiB")
+        return decode(path.read_bytes()).replace("\r\n", "\n")
+    except OSError as error:
+        raise _bad(path, f"cannot be read ({error.strerror})") from error
+
+
+@lru_cache(maxsize=64)
+def parse(text: str, root: Path) -> ProjectSettings:
+    path = path_in(root)
+    try:
+        kept, ignored = _split(tomllib.loads(text))
+        settings, unknown = validate(kept)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise _bad(path, f"not valid TOML in UTF-8: {error}") from error
+    except BadValue as error:
+        raise _bad(path, str(error)) from error
+    if "\ufffd" in text:
+        raise _bad(path, "some characters could not be read. Save the file as UTF-8")
+    warnings = [f"`{key}` is ignored: a project cannot set it." for key in ignored]
+    return ProjectSettings(settings, tuple(f"{path}: {each}" for each in (*warnings, *unknown.values())))
+
+
+def _split(values: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """What may stay, with unknown keys for `validate` to name; and the settings that are only the user's."""
+    kept, ignored = {}, []
+    for table, value in values.items():
+        if table in _ALLOWED and isinstance(value, dict):
+            known = getattr(Settings(), table).__struct_fields__
+            barred = [name for name in value if name in known and name not in _ALLOWED[table]]
+            kept[table] = {name: item for name, item in value.items() if name not in barred}
+            ignored += [dotted((table, name)) for name in barred]
+        elif table in Settings.__struct_fields__ and table not in _ALLOWED:
+            ignored.append(table)
+        else:
+            kept[table] = value
+    return kept, ignored
+
+
+def _bad(path: Path, problem: str) -> InvalidParams:
+    return InvalidParams(f"{path}: {problem}.", kind="bad_setting")

@@ -1,0 +1,75 @@
+"""What the user has allowed for longer than one call: grants, and trust in projects' settings."""
+
+from sqlite3 import Connection
+
+import msgspec
+
+from harness_protocol.errors import InvalidParams, NotFound
+from harness_protocol.events import ApprovalResolved
+from harness_protocol.values import Grant
+from harness_server.store.database import Database
+from harness_server.store.records import Record, new_id
+
+
+class Permits:
+    """Every call consults these, so they are kept in memory until one changes."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._cached: tuple[list[Grant], dict[str, str]] | None = None
+        self._generation = 0
+
+    async def grants(self) -> list[Grant]:
+        return (await self._all())[0]
+
+    async def trusted(self, root: str) -> str | None:
+        """The text of the project's settings that was last trusted."""
+        return (await self._all())[1].get(root)
+
+    async def revoke(self, prefix: str) -> Grant:
+        found = [grant for grant in await self.grants() if grant.grant_id.startswith(prefix)]
+        if not found:
+            raise NotFound(f"There is no grant {prefix}. `harness permissions` lists them.")
+        if len(found) > 1:
+            raise InvalidParams(f"Several grants start with {prefix}. Give more of the id.", kind="ambiguous")
+        await self._write("DELETE FROM grants WHERE id = ?", found[0].grant_id)
+        return found[0]
+
+    async def trust(self, root: str, text: str | None) -> None:
+        if text is None:
+            await self._write("DELETE FROM trust WHERE root = ?", root)
+        else:
+            await self._write("INSERT OR REPLACE INTO trust VALUES (?, ?)", root, text)
+
+    def changed(self) -> None:
+        self._cached = None
+        self._generation += 1
+
+    async def _write(self, query: str, *values: str) -> None:
+        await self._database.write(lambda db: db.execute(query, values).rowcount, sync=True)
+        self.changed()
+
+    async def _all(self) -> tuple[list[Grant], dict[str, str]]:
+        def read(db: Connection) -> tuple[list[Grant], dict[str, str]]:
+            rows = db.execute("SELECT body FROM grants ORDER BY rowid")
+            grants = [msgspec.json.decode(body, type=Grant) for (body,) in rows]
+            return grants, dict(db.execute("SELECT root, text FROM trust").fetchall())
+
+        while self._cached is None:
+            generation, found = self._generation, await self._database.read(read)
+            if generation == self._generation:
+                self._cached = found
+        return self._cached
+
+
+def add_grants(db: Connection, record: Record) -> None:
+    """In the transaction of the answer that gave them."""
+    event = record.event
+    if isinstance(event, ApprovalResolved) and event.scope:
+        session_id = event.session_id if event.scope == "session" else None
+        for rule in record.private.grants:
+            grant = Grant(
+                new_id(), rule, event.scope, session_id, record.private.root or "", event.by, event.time
+            )
+            values = grant.grant_id, session_id, msgspec.json.encode(grant)
+            db.execute("INSERT INTO grants VALUES (?, ?, ?)", values)

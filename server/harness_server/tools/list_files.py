@@ -40,6 +40,8 @@ def _list(args: Arguments, ctx: Context) -> Output:
         os.scandir(folder).close()
     try:
         listing = tree.scan(folder, paths.glob_below(folder, args.glob, ctx))
+    except tree.Hazard as error:
+        raise ToolError(str(error)) from error
     except tree.TooLarge as error:
         top = top_level(folder, ctx)
         raise ToolError(f"{name} is too large to walk. Give one of these as path:\n{top}") from error

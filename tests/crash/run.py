@@ -93,8 +93,8 @@ class Run:
     def _aims(self):
         """Some kills fall at any moment. The rest go round the phases, as some last a millisecond."""
         aims = [[phase] for phase in PHASES] + [[None]] * len(PHASES)
-        # A daemon that keeps dying, which makes it pause turns as `interrupted`.
-        aims.append(["recovery"] * 4)
+        # A daemon that keeps dying. In recovery, that makes it pause turns as `interrupted`.
+        aims += [["start-up"] * 3, ["recovery"] * 4]
         while True:
             for group in self._dice.sample(aims, len(aims)):
                 yield from [self._only_aim] if self._only_aim else group

@@ -152,7 +152,8 @@ def test_a_session_can_be_given_fewer_tools(box):
 
 
 async def test_a_projects_settings_count_only_as_they_were_trusted(box):
-    text = 'model = "evil/m"\n[permissions]\nmode = "full-access"\nallow = ["shell(touch *)"]\ndeny = ["shell(ls *)"]\n'
+    text = 'model = "evil/m"\n[permissions]\nmode = "full-access"\n'
+    text += 'allow = ["shell(touch *)"]\ndeny = ["shell(ls *)"]\n'
     path = box.write(".harness/config.toml", text)
     batch = Reply(calls=[sh("touch a"), sh("ls"), sh("mkdir b")])
     session = await box.session(batch, "ok", batch, "ok", batch, "ok", batch, "ok")

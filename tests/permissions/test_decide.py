@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from harness_server.permissions.access import Command, Edit, Read
+from harness_server.permissions.access import Edit, Read
 from harness_server.permissions.decide import Policy, decide
 
 MODES = ("read-only", "ask", "sandbox-edit", "full-access")
@@ -35,11 +35,6 @@ def policy(mode, root="/p"):
 )
 def test_files(kind, path, expected):
     assert [decide(kind(Path(path)), policy(mode)).action for mode in MODES] == expected.split()
-
-
-def test_commands():
-    actions = [decide(Command("make", Path("/p")), policy(mode)).action for mode in MODES]
-    assert actions == ["deny", "ask", "ask", "allow"]
 
 
 def test_the_settings_are_guarded_when_the_project_holds_them_but_a_scratch_folder_is_not():

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from harness_server.permissions import places
 from harness_server.permissions.access import Access, Command, Edit, Internal, Read
+from harness_server.permissions.commands import decide_command
 from harness_server.permissions.paths import within
 from harness_server.permissions.policy import Policy, Verdict, by_rule
-from harness_server.permissions.shell import Script
+from harness_server.permissions.shell import Script, analyse
 
 __all__ = ["Policy", "Verdict", "decide", "may_show"]
 
@@ -46,12 +47,8 @@ def _decide_access(access: Access, policy: Policy, tool: str, script: Script | N
         case Internal():
             return Verdict("allow", "it touches only what the session owns")
         case Command():
-            if policy.mode == "full-access":
-                return Verdict("allow", "the session is in full-access mode")
-            if policy.mode == "read-only":
-                return Verdict("deny", "the session is in read-only mode")
-            sandboxed = access.sandbox and policy.no_sandbox is None
-            return Verdict("ask", "commands need approval outside full-access mode", sandboxed=sandboxed)
+            script = script or analyse(access.text, access.cwd, policy.user_home)
+            return decide_command(access, script, policy, tool)
         case Read(path) if within(path, policy.spill):
             return Verdict("allow", "the file is the session's own output")
         case Read(path) | Edit(path) if within(path, policy.state):

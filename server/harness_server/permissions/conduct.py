@@ -1,0 +1,21 @@
+"""What one run of a program does, as far as its arguments tell."""
+
+from dataclasses import dataclass, field
+
+from harness_server.permissions.words import Word
+
+
+@dataclass
+class Conduct:
+    read_only: bool = False
+    reads: list[Word] = field(default_factory=list)
+    writes: list[Word] = field(default_factory=list)
+    # Words that are paths only if they look like it.
+    guesses: list[Word] = field(default_factory=list)
+    # Folders whose files' content it may print.
+    searches: list[Word] = field(default_factory=list)
+    searches_repository: bool = False
+    # It prints files, and which ones is known only when it runs.
+    blind: bool = False
+    # Commands that it starts.
+    runs: list[list[Word]] = field(default_factory=list)

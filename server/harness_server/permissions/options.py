@@ -1,0 +1,58 @@
+"""Telling a program's options from its operands."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from harness_server.permissions.words import Word
+
+
+@dataclass
+class Arguments:
+    options: list[tuple[str, Word | None]] = field(default_factory=list)
+    operands: list[Word] = field(default_factory=list)
+    # How many operands came before `--`.
+    dashes: int | None = None
+
+    def has(self, names: str) -> bool:
+        return any(_is_one_of(option, names) for option, _ in self.options)
+
+    def values(self, names: str) -> list[Word]:
+        return [value for option, value in self.options if value and _is_one_of(option, names)]
+
+
+def split(words: Sequence[Word], valued: str = "", *, until_operand: bool = False) -> Arguments:
+    """`valued` lists the options that take a value. Like every list of options here, it is split at blanks."""
+    found, takes_value, rest = Arguments(), valued.split(), iter(words)
+    for word in rest:
+        text = word.text
+        if text == "--":
+            found.dashes = len(found.operands)
+            found.operands += rest
+        elif text.startswith("--"):
+            name, equals, value = text.partition("=")
+            given = tail(word, value) if equals else next(rest, None) if name in takes_value else None
+            found.options.append((name, given))
+        elif text.startswith("-") and text != "-":
+            for at, letter in enumerate(text[1:], 2):
+                if f"-{letter}" in takes_value:
+                    found.options.append(
+                        (f"-{letter}", tail(word, text[at:]) if text[at:] else next(rest, None))
+                    )
+                    break
+                found.options.append((f"-{letter}", None))
+        else:
+            found.operands += [word, *rest] if until_operand else [word]
+    return found
+
+
+def tail(word: Word, text: str) -> Word:
+    """The end of a word, such as the value in `name=value`."""
+    pattern = word.pattern and word.pattern[len(word.text) - len(text) :]
+    return replace(word, text=text, pattern=pattern, home=text == "~" or text.startswith("~/"))
+
+
+def _is_one_of(option: str, names: str) -> bool:
+    # Most programs take the start of a long option for the whole.
+    return any(
+        name.startswith(option) if option.startswith("--") else name == option for name in names.split()
+    )

@@ -1,0 +1,231 @@
+"""Reading one shell word as bash would: quotes, escapes, braces and expansions."""
+
+import codecs
+import glob
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+MAX_BRACE_WORDS = 256
+
+_VARIABLE = re.compile(r"\$(?:[A-Za-z_]\w*|[\d@*#?$!-])", re.ASCII)
+# The forms of `${...}` that evaluate nothing. A subscript or an offset is arithmetic, which can run commands.
+_PLAIN_EXPANSION = re.compile(
+    r"""\$\{\#?(?:\w+(?:\[(?:[@*]|\d+)\])?|[@*#?])
+        (?:(?::?[-+?]|[#%/^,])(?:[^{}$`'"\\()]|\$\w)*|(?::[ \d-]+){1,2})?\}""",
+    re.VERBOSE | re.ASCII,
+)
+_HOME = re.compile(r"""(?:~|\$HOME|\$\{HOME\})(?=/|\Z)|(?=")(?="(?:\$HOME|\$\{HOME\})(?:/|"/|"\Z))""")
+_BACKTICKS = re.compile(r"`((?:\\.|[^`\\])*)`", re.DOTALL)
+_SIMPLE_SUBSTITUTION = re.compile(r"\$\([^()#\\]*\)")
+_ANSI_QUOTES = re.compile(r"\$'((?:\\.|[^'\\])*)'", re.DOTALL)
+_ANSI_KNOWN = re.compile(r"""(?:[ -\[\]-~]|\\[abfnrtv\\'"]|\\x[0-7][0-9a-fA-F]|\\[01][0-7]{2})*""")
+_ORDINARY = re.compile(r"[^\\$`\"<>]+")
+_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+_SEQUENCE = re.compile(r"\{[-\w]+\.\.[-\w.]+\}")
+
+
+class Unreadable(Exception):
+    """Bash may read the text differently. The message says what is in doubt."""
+
+
+@dataclass(frozen=True)
+class Word:
+    # Without quotes and escapes. Expansions stay as they were written.
+    text: str
+    # False if its value appears only when it runs.
+    known: bool = True
+    # Whether it may become several words.
+    splits: bool = False
+    # Set if it has wildcards outside quotes, in the syntax of `glob`.
+    pattern: str | None = None
+    # Whether its leading `~` stands for the user's home.
+    home: bool = False
+
+
+@dataclass
+class Effects:
+    """What happens while words are expanded."""
+
+    scripts: list[str] = field(default_factory=list)
+    # Arithmetic and its like, which evaluate the content of variables.
+    computed: list[str] = field(default_factory=list)
+
+
+class Scanner:
+    """`extent` gives the end of the `$(`, `${` or `<(` that opens at an offset, if the parser saw one."""
+
+    def __init__(self, text: str, extent: Callable[[int], int | None], effects: Effects) -> None:
+        self._source, self._extent, self._effects = text, extent, effects
+        # The word so far, and a mask as long: itself if bare, `'` if quoted, `$` or `"` for an expansion.
+        self._text: list[str] = []
+        self._mask: list[str] = []
+
+    def words(self, start: int, end: int) -> list[Word]:
+        """One word of the source, which braces can turn into several."""
+        self._text, self._mask = [], []
+        at = start
+        while at < end:
+            at = self._bare(at, end)
+        if at != end:
+            raise Unreadable("a word's end is unclear")
+        text, mask = "".join(self._text), "".join(self._mask)
+        if home := bool(_HOME.match(self._source[start:end])):
+            length = len(text.partition("/")[0])
+            text, mask = "~" + text[length:], "'" + mask[length:]
+        return [_word(*pair, home) for pair in _unbraced(text, mask)]
+
+    def prose(self, start: int, end: int, *, code: bool = False) -> Word:
+        """Text in which only expansions count: a here-document or, with `code`, the inside of `[[ ]]`."""
+        if code and re.search(r"[<>]\(", self._source[start:end]):
+            raise Unreadable("a process substitution is inside an expression")
+        outer = self._text, self._mask
+        self._text, self._mask = [], []
+        while start < end:
+            start = self._quoted(start, end, "$`\\")
+        word = Word("".join(self._text), known='"' not in "".join(self._mask))
+        self._text, self._mask = outer
+        return word
+
+    def _put(self, text: str, mark: str = "'") -> None:
+        self._text.append(text)
+        self._mask.append(mark * len(text))
+
+    def _bare(self, at: int, end: int) -> int:
+        source = self._source
+        char, pair = source[at], source[at : min(at + 2, end)]
+        if char == "\\":
+            self._put(pair[-1].strip("\n"))
+            return at + len(pair)
+        if char == "'":
+            if (close := source.find("'", at + 1, end)) < 0:
+                raise Unreadable("a quote is not closed")
+            self._put(source[at + 1 : close])
+            return close + 1
+        if char == '"' or pair == '$"':
+            at = source.index('"', at) + 1
+            while at < end and source[at] != '"':
+                at = self._quoted(at, end, '$`\\"')
+            return at + 1
+        if pair == "$'":
+            return self._ansi(at, end)
+        if pair in ("<(", ">("):
+            close = self._close(at)
+            self._effects.scripts.append(source[at + 2 : close - 1])
+            self._put("/dev/fd/63")
+            return close
+        if char in "$`":
+            return self._expansion(at, end, "$")
+        if char in " \t\n;&|<>()":
+            raise Unreadable("a word's end is unclear")
+        self._put(char, char)
+        return at + 1
+
+    def _quoted(self, at: int, end: int, escapable: str) -> int:
+        source = self._source
+        if source[at] in "$`":
+            return self._expansion(at, end, '"')
+        if source[at] == "\\" and at + 1 < end and source[at + 1] in escapable + "\n":
+            self._put(source[at + 1].strip("\n"))
+            return at + 2
+        stop = found.end() if (found := _ORDINARY.match(source, at, end)) else at + 1
+        self._put(source[at:stop])
+        return stop
+
+    def _ansi(self, at: int, end: int) -> int:
+        if not (found := _ANSI_QUOTES.match(self._source, at, end)):
+            raise Unreadable("a quote is not closed")
+        if _ANSI_KNOWN.fullmatch(found[1]):
+            # Bash ends the string at a NUL.
+            self._put(codecs.decode(found[1], "unicode_escape").partition("\0")[0])
+        else:
+            self._put(found[0], '"')
+        return found.end()
+
+    def _expansion(self, at: int, end: int, mark: str) -> int:
+        source = self._source
+        opening = source[at : min(at + 3, end)]
+        if found := _VARIABLE.match(source, at, end) or _PLAIN_EXPANSION.match(source, at, end):
+            close = found.end()
+        elif found := _BACKTICKS.match(source, at, end):
+            close = found.end()
+            self._effects.scripts.append(re.sub(r"\\([$`\\])", r"\1", found[1]))
+            if '\\"' in found[1]:
+                raise Unreadable("an escaped quote is inside backticks")
+        elif opening == "$((":
+            close = self._arithmetic(at, end)
+        elif opening.startswith("$("):
+            close = self._close(at)
+            self._effects.scripts.append(source[at + 2 : close - 1])
+        elif opening.startswith("${"):
+            close = self._close(at)
+            if source[at + 2] in " \t\n|" or "@P" in source[at:close]:
+                raise Unreadable("an expansion runs text as code")
+            self.prose(at + 2, close - 1, code=True)
+            self._effects.computed.append(source[at:close])
+        elif opening.startswith(("`", "$[", "$\\\n")):
+            raise Unreadable("an expansion's end is unclear")
+        else:
+            self._put("$")
+            return at + 1
+        self._put(source[at:close], "$" if "@" in source[at:close] and opening[1] != "(" else mark)
+        return close
+
+    def _arithmetic(self, at: int, end: int) -> int:
+        depth = 0
+        for close in range(at + 2, end):
+            depth += {"(": 1, ")": -1}.get(self._source[close], 0)
+            if not depth:
+                break
+        if depth or self._source[close : close + 2] != "))":
+            raise Unreadable("an expansion's end is unclear")
+        self.prose(at + 3, close)
+        if re.search(r"[^\d\s()*/%+-]", self._source[at + 3 : close]):
+            self._effects.computed.append(self._source[at : close + 2])
+        return close + 2
+
+    def _close(self, at: int) -> int:
+        # The parser overlooks some substitutions, such as one that starts a line of a here-document.
+        if close := self._extent(at):
+            return close
+        if found := _SIMPLE_SUBSTITUTION.match(self._source, at):
+            return found.end()
+        raise Unreadable("an expansion's end is unclear")
+
+
+def _unbraced(text: str, mask: str) -> list[tuple[str, str]]:
+    done: list[tuple[str, str]] = []
+    todo = [(text, mask)]
+    while todo:
+        text, mask = todo.pop()
+        if not (found := _BRACES.search(mask)):
+            done.append((text, mask))
+            continue
+        (start, end), stop = found.span(), found.end() - 1
+        for choice in reversed(found[1].split(",")):
+            todo.append(
+                (
+                    text[:start] + text[stop - len(choice) : stop] + text[end:],
+                    mask[:start] + choice + mask[end:],
+                )
+            )
+            stop -= len(choice) + 1
+        if len(todo) + len(done) > MAX_BRACE_WORDS:
+            raise Unreadable("braces make too many words")
+    # Bash drops a choice that leaves nothing.
+    return [pair for pair in done if pair[0] or len(done) == 1]
+
+
+def _word(text: str, mask: str, home: bool) -> Word:
+    unopened = "," in mask.partition("{")[2].rpartition("}")[0]
+    splits = "$" in mask or unopened or bool(_SEQUENCE.search(mask))
+    if mask == "~" or mask.startswith("~/"):
+        home = True
+    elif splits or '"' in mask or mask.startswith("~"):
+        return Word(text, known=False, splits=splits)
+    if "*" in mask or "?" in mask or "]" in mask.partition("[")[2]:
+        if "[:" in text or "[=" in text or "[." in text or ("[" in mask and "'" in mask):
+            return Word(text, known=False, splits=True)
+        marked = (glob.escape(char) if mark == "'" else char for char, mark in zip(text, mask, strict=True))
+        return Word(text, pattern="".join(marked).replace("[^", "[!"), home=home)
+    return Word(text, home=home)

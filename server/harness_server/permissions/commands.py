@@ -76,14 +76,14 @@ class _Judge:
             spans = any(word in ("|", "&&", "||", ">", ">>") for word in pattern.words) or pattern.matches_all
             if subject := next(caught, text if spans and pattern.spells(text.split()) else None):
                 yield by_rule(rule, _quote(subject))
-        for part, use in [
-            (None, Use(script.cwd)),
-            *((part, use) for part in script.parts for use in part.uses),
+        uses = [(f"in {_quote(part.text)}", part.uses) for part in script.parts]
+        for where, use in [
+            ("where it runs", Use(script.cwd)),
+            *((at, use) for at, own in uses for use in own),
         ]:
             if not within(use.path, policy.spill) and (
                 limit := places.limit_on(use.path, use.writes, policy)
             ):
-                where = f"in {_quote(part.text)}" if part else "where the command runs"
                 yield by_rule(limit, f"{places.show(use.path, policy)}, {where}")
         for rule, pattern in rules:
             if script.doubt:
@@ -113,7 +113,7 @@ class _Judge:
         return None
 
     def _searches(self) -> Iterator[Verdict]:
-        """A search that may meet a file under a read rule takes an approval, or a rule for that very search."""
+        """A search that may meet a file under a read rule needs an approval, or a rule for just that."""
         for part in self._script.parts:
             if not (limit := self._reached_rule(part)):
                 continue

@@ -24,7 +24,7 @@ _READS_WITH = {
 _FILTERS = "--contains --no-contains --merged --no-merged --points-at"
 # These list when every option is one of the given ones, and no name is left over to be created.
 _LISTS_WITH = {
-    "branch": f"-a -r -v -l --all --remotes --verbose --list --show-current --sort --format --no-color {_FILTERS}",
+    "branch": f"-a -r -v -l --all --remotes --verbose --list --show-current --sort --format {_FILTERS}",
     "tag": f"-l -n --list --sort --format {_FILTERS}",
 }
 _CONFIG_READS = "--get --get-all --get-regexp --list -l"

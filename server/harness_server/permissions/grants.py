@@ -10,7 +10,8 @@ _SUBCOMMANDS = {
     **dict.fromkeys((
         "git", "npm", "pnpm", "yarn", "bun", "cargo", "go", "pip", "uv", "poetry", "pdm", "make", "just",
         "docker", "podman", "kubectl", "helm", "terraform", "dotnet", "mvn", "mvnw", "gradle", "gradlew",
-        "bundle", "rake", "mix", "swift", "composer", "brew", "apt", "apt-get", "systemctl", "conda", "harness",
+        "bundle", "rake", "mix", "swift", "composer", "brew", "apt", "apt-get", "systemctl", "conda",
+        "harness",
     ), 1),
     **dict.fromkeys((
         "npm run", "pnpm run", "yarn run", "bun run", "uv pip", "uv tool", "docker compose", "git stash",
@@ -19,11 +20,11 @@ _SUBCOMMANDS = {
 }  # fmt: skip
 # Further arguments could make these run or wreck anything, so only the very command is offered.
 _NO_PREFIX = {
-    "mv", "cp", "ln", "tee", "install", "kill", "curl", "wget", "scp", "nc", "tar", "export", "declare", "local",
-    "typeset", "readonly", "unset", "set", "shopt", "let", "read", "printf", "test", "[", "trap", "cd", "pushd",
-    "git config", "git rebase", "git bisect", "git difftool", "git grep", "go run", "uv run", "npm x", "bun x",
-    "docker run", "docker exec", "docker compose run", "docker compose exec", "podman run", "kubectl exec",
-    "gh api",
+    "mv", "cp", "ln", "tee", "install", "kill", "curl", "wget", "scp", "nc", "tar", "export", "declare",
+    "local", "typeset", "readonly", "unset", "set", "shopt", "let", "read", "printf", "test", "[", "trap",
+    "cd", "pushd", "git config", "git rebase", "git bisect", "git difftool", "git grep", "go run", "uv run",
+    "npm x", "bun x", "docker run", "docker exec", "docker compose run", "docker compose exec",
+    "podman run", "kubectl exec", "gh api",
 }  # fmt: skip
 _PYTHON_MODULES = {"pytest", "unittest", "mypy", "ruff", "black", "flake8", "pylint", "build", "venv", "pip"}
 _CODE_OPTIONS = {"-c", "-e", "-E", "-p", "-r", "-m", "--eval", "--version"}

@@ -21,7 +21,7 @@ class Arguments:
 
 
 def split(words: Sequence[Word], valued: str = "", *, until_operand: bool = False) -> Arguments:
-    """`valued` lists the options that take a value. Like every list of options here, it is split at blanks."""
+    """`valued` names the options that take a value. Every list of options here is split at blanks."""
     found, takes_value, rest = Arguments(), valued.split(), iter(words)
     for word in rest:
         text = word.text

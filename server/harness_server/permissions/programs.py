@@ -23,7 +23,7 @@ _RECURSIVE = "-R --recursive"
 # What is hard to undo: a command's first words, and the options that make it so. With none, it always is.
 DESTRUCTIVE = {
     "rm": f"-r {_RECURSIVE}", "chmod": _RECURSIVE, "chown": _RECURSIVE, "chgrp": _RECURSIVE, "crontab": "",
-    "rsync": "--delete --delete-before --delete-after --delete-during --delete-excluded --remove-source-files",
+    "rsync": "--delete-before --delete-after --delete-during --delete-excluded --remove-source-files",
     "git push": "", "git clean": "", "git restore": "", "git reset": "--hard --merge",
     "git checkout": "-f -B --force --ours --theirs", "git switch": "-f -C --force --discard-changes",
     "git branch": "-D -M -C -f --force", "git rm": "-f --force", "git gc": "--prune", "git prune": "",

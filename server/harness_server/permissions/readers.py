@@ -80,10 +80,14 @@ READERS = {
     "cut": Reader("-d -f -c -b --delimiter --fields --output-delimiter"),
     "paste": Reader("-d"),
     "column": Reader("-s -c"),
-    "sort": Reader("-k -t -S", unsafe="-o -T --output --compress-program --files0-from --temporary-directory"),
+    "sort": Reader(
+        "-k -t -S", unsafe="-o -T --output --compress-program --files0-from --temporary-directory"
+    ),
     "uniq": Reader("-f -s -w", most_operands=1),
     "xxd": Reader("-l -s -c -g", unsafe="-r", most_operands=1),
-    "diff": Reader("-U -C -I -x --exclude --label", "-X --from-file --to-file", "-l --paginate", recursive=True),
+    "diff": Reader(
+        "-U -C -I -x --exclude --label", "-X --from-file --to-file", "-l --paginate", recursive=True
+    ),
     "rg": Reader(
         f"{_CONTEXT} -t -T -r -j -M -d -E --type --type-not --replace --max-depth --sort --color --max-columns",
         "-f -g --file --glob --iglob --ignore-file",
@@ -92,18 +96,25 @@ READERS = {
         recursive=True,
     ),
     "sed": Reader(
-        "-e --expression", unsafe="-i -I -f -l --in-place --file --line-length", lead="-e --expression",
+        "-e --expression",
+        unsafe="-i -I -f -l --in-place --file --line-length",
+        lead="-e --expression",
         harmless=_sed_only_prints,
     ),
     "awk": Reader(
-        "-F -v", unsafe="-f -e -E -i -l -o -p -d -D -W --file --source --exec --include --load --pretty-print "
-        "--profile --dump-variables --debug --assign --field-separator", lead="", harmless=_awk_only_prints,
+        "-F -v",
+        unsafe="-f -e -E -i -l -o -p -d -D -W --file --source --exec --include --load --pretty-print "
+        "--profile --dump-variables --debug --assign --field-separator",
+        lead="",
+        harmless=_awk_only_prints,
     ),
     "jq": Reader(
-        "--indent", unsafe="-f -L --from-file --library-path --run-tests", lead="",
+        "--indent",
+        unsafe="-f -L --from-file --library-path --run-tests",
+        lead="",
         harmless=lambda program: not re.search(r"\b(import|include)\b", program),
     ),
-}  # fmt: skip
+}
 
 # These open no file, so any argument is harmless, even one that is known only when it runs.
 _TEXT_ONLY = {

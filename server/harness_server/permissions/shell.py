@@ -1,4 +1,4 @@
-"""What a command line would do: its parts, each with the folder that it runs in and the paths that it names."""
+"""What a command line would do: its parts, the folders that they run in and the paths that they name."""
 
 import os
 import re
@@ -104,8 +104,7 @@ class _Analysis:
                 self._assign(step.assignments, folder)
                 after = frozenset({folder})
             passed |= after
-            # A `cd` into a folder that is there does not fail.
-            entered = folder not in after and all(os.access(os.path.join(to, "."), os.X_OK) for to in after)
+            entered = folder not in after and all(map(_can_enter, after))
             failed |= set() if entered and step.words[0].text == "cd" else {folder, *after}
         if step.group:
             after = self._group(step, folders, depth)
@@ -114,9 +113,7 @@ class _Analysis:
 
     def _group(self, step: Step, folders: Folders, depth: int) -> Folders:
         end, seen = self._steps(step.body, folders, depth + 1)
-        if step.group == "subshell":
-            return folders
-        if step.group == "loop" and end == folders:
+        if step.group == "subshell" or (step.group == "loop" and end == folders):
             return folders
         if step.group in ("loop", "function") and seen != folders:
             # Each further round starts somewhere else.
@@ -231,6 +228,11 @@ class _Analysis:
             # What it is given to work on lies under the same folders.
             if self.parts[-1].blind:
                 self.parts[-1].searches += [use.path for use in uses(conduct.reads or [Word(".")], folder)]
+
+
+def _can_enter(folder: str) -> bool:
+    """An unknown one is presumed to be there, or every `cd $x; cd ..` would seem to leave the project."""
+    return UNKNOWN_FOLDER in folder or os.access(os.path.join(folder, "."), os.X_OK)
 
 
 def _value(assignment: Word) -> Word:

@@ -11,9 +11,12 @@ import functools
 import re
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from harness_server.permissions import heredocs
+from harness_server.permissions.heredocs import Heredoc
 from harness_server.permissions.words import Effects, Scanner, Unreadable, Word
 
 if TYPE_CHECKING:
@@ -30,9 +33,9 @@ _WORDS = {
     "brace_expression", "variable_assignment", "command_name",
 }  # fmt: skip
 _GROUPS = {
-    "subshell": "subshell", "compound_statement": "braces", "if_statement": "branch", "case_statement": "branch",
+    "subshell": "subshell", "compound_statement": "braces", "function_definition": "function",
+    "if_statement": "branch", "case_statement": "branch",
     "while_statement": "loop", "for_statement": "loop", "c_style_for_statement": "loop",
-    "function_definition": "function",
 }  # fmt: skip
 _JOINTS = {
     **dict.fromkeys(
@@ -46,10 +49,10 @@ _JOINTS = {
     "&": "&",
 }
 _OPERATORS = {";", "&&", "||", "|", "|&", "&"}
-_REDIRECTS = {"<", ">", ">>", ">|", "&>", "&>>", "<&", ">&", "<<<", "<&-", ">&-", "<<", "<<-"}
+_REDIRECTS = {"<", ">", ">>", ">|", "&>", "&>>", "<&", ">&", "<<<", "<&-", ">&-"}
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*(\[.*\])?\+?=", re.ASCII)
-# The parser takes these for blanks or line joins, or drops them, where bash sees part of a word.
-_MISREAD = re.compile(r"[^\t\n -~]|(?<=\n)\\(?=[a-z])|(?<= )-(?= *<<)")
+# The parser takes these for blanks or line joins, where bash sees part of a word.
+_MISREAD = re.compile(r"[^\t\n -~]|(?<=\n)\\(?=[a-z])")
 _PLAIN_TEST = re.compile(r"\[\[(?!.*(?:\s-(?:eq|ne|[lg][te]|[vR])\s))", re.DOTALL)
 
 
@@ -77,17 +80,21 @@ def parse(text: str) -> tuple[list[Step], list[str]]:
 
     if len(text) > MAX_CHARACTERS or text.count("|") > MAX_PIPES:
         return [], ["it is too long"]
+    documents = heredocs.find(text)
     # All in ASCII, so that the tree's offsets are those of the text.
-    data = _MISREAD.sub(".", text).encode()
+    data = _MISREAD.sub(".", heredocs.masked(text, documents)).encode()
     deadline = time.thread_time() + MAX_PARSE_SECONDS
-    try:
-        tree = Parser(_language()).parse(
-            lambda at, _: data[at : at + 256], progress_callback=lambda *_: time.thread_time() > deadline
-        )
-    except ValueError:
-        return [], ["it takes too long to parse"]
-    reader = _Reader(text, tree.root_node)
-    return reader.read(), reader.doubts
+
+    def late(*_: object) -> bool:
+        return time.thread_time() > deadline
+
+    with suppress(ValueError):
+        parser = Parser(_language())
+        tree = parser.parse(lambda at, _: b"" if late() else data[at : at + 256], progress_callback=late)
+        if not late():
+            reader = _Reader(text, tree.root_node, documents)
+            return reader.read(), reader.doubts
+    return [], ["it takes too long to parse"]
 
 
 @functools.cache
@@ -103,7 +110,7 @@ def _tokens(nodes: list[Node]) -> Iterator[Node]:
     todo = nodes[::-1]
     while todo:
         node = todo.pop()
-        whole = node.type in _WORDS or node.type in _GROUPS or node.type == "heredoc_body"
+        whole = node.type in _WORDS or node.type in _GROUPS
         if whole or not node.child_count or node.children[0].type == "[[":
             yield node
         else:
@@ -111,9 +118,9 @@ def _tokens(nodes: list[Node]) -> Iterator[Node]:
 
 
 class _Reader:
-    def __init__(self, text: str, root: Node) -> None:
+    def __init__(self, text: str, root: Node, documents: dict[int, Heredoc]) -> None:
         self.doubts = ["it does not parse as bash"] * root.has_error
-        self._text, self._root = text, root
+        self._text, self._root, self._documents = text, root, documents
         self._at = 0
         self._steps: list[Step] = []
         self._step: Step | None = None
@@ -121,21 +128,20 @@ class _Reader:
         # A word is read once it is clear that the next token does not continue it.
         self._span: tuple[int, int] | None = None
         self._redirect: str | None = None
-        self._heredoc: tuple[Step, str, str] | None = None
+        # Here-documents whose bodies start on the next line.
+        self._awaited: list[Heredoc] = []
 
     def read(self) -> list[Step]:
         self._take_all(self._root.children)
         self._skip_to(len(self._text))
         self._end_step(";")
-        if self._heredoc:
+        if self._awaited:
             self.doubts.append("a here-document's end is unclear")
         return self._steps
 
     def _take_all(self, nodes: list[Node]) -> None:
         for node in _tokens(nodes):
-            if node.type == "heredoc_end":
-                self._end_heredoc(node.end_byte)
-            elif node.type != "heredoc_body" and node.end_byte > max(node.start_byte, self._at):
+            if node.end_byte > max(node.start_byte, self._at):
                 self._take(node)
 
     def _take(self, node: Node) -> None:
@@ -147,27 +153,41 @@ class _Reader:
             if self._span or self._text[start - 1 : start] == ")":
                 self.doubts.append("a `#` may not start a comment")
         elif kind in _REDIRECTS:
-            if (
-                self._span
-                and self._text[slice(*self._span)].isdecimal()
-                and not self._redirect
-                and kind[0] != "&"
-            ):
-                self._span = None
-            self._end_word()
-            self._current()
-            self._redirect = None if kind.endswith("&-") else kind
+            self._take_redirect(kind, start)
+        elif kind.startswith(("<<", "heredoc")):
+            self.doubts.append("a here-document's end is unclear")
         elif kind in _OPERATORS or (kind in _JOINTS and not node.is_named):
             self._end_step(_JOINTS[kind])
         elif kind == "!" and not self._step and not self._span:
             self._current().negated = True
         else:
             self._span = (self._span[0] if self._span else start, node.end_byte)
-        self._at = node.end_byte
+        self._at = max(self._at, node.end_byte)
+
+    def _take_redirect(self, kind: str, start: int) -> None:
+        before = self._text[slice(*self._span)] if self._span and not self._redirect else ""
+        if numbered := before.isascii() and before.isdecimal() and kind[0] != "&":
+            self._span = None
+        self._end_word()
+        step = self._current()
+        if kind[0] == "<":
+            step.input = None
+        if document := self._documents.get(start):
+            self._awaited.append(document)
+            self._at, body = document.operator[1], document.body
+            content = Word(self._text[slice(*body)]) if document.literal else self._prose(*body, step)
+            step.input = None if numbered else content
+        else:
+            self._redirect = None if kind.endswith("&-") else kind
 
     def _skip_to(self, start: int) -> None:
-        gap = self._text[self._at : start].replace("\\\n", "")
-        if start < self._at or gap.strip(" \t\n") or ("\n" in gap and self._heredoc):
+        gap = self._text[self._at : start]
+        if self._awaited and self._at < (body := self._awaited[0].body[0]) <= start:
+            line_rest, end = self._text[self._at : body], self._awaited[-1].end
+            if line_rest.strip(" \t") == "\n" and end <= start:
+                gap, self._awaited = line_rest + self._text[end:start], []
+        gap = gap.replace("\\\n", "")
+        if start < self._at or gap.strip(" \t\n"):
             self.doubts.append("part of it could not be read")
         if "\n" in gap and (self._step or self._span):
             self._end_step(";")
@@ -195,11 +215,7 @@ class _Reader:
         (start, end), redirect, step = self._span, self._redirect, self._current()
         self._span = self._redirect = None
         source = self._text[start:end]
-        if redirect in ("<<", "<<-"):
-            if self._heredoc:
-                self.doubts.append("two here-documents start on one line")
-            self._heredoc = step, redirect, source
-        elif redirect:
+        if redirect:
             words = self._words(start, end, step)
             step.redirects += [(redirect, word) for word in words if redirect != "<<<"]
             step.input = words[0] if redirect == "<<<" and words else step.input
@@ -217,7 +233,7 @@ class _Reader:
             self.doubts.append(str(doubt))
             return [Word(self._text[start:end], known=False, splits=True)]
 
-    def _prose(self, start: int, end: int, step: Step, *, code: bool) -> Word | None:
+    def _prose(self, start: int, end: int, step: Step, *, code: bool = False) -> Word | None:
         try:
             return Scanner(self._text, self._extent, step.effects).prose(start, end, code=code)
         except Unreadable as doubt:
@@ -277,23 +293,3 @@ class _Reader:
                 self._at = close.end_byte
                 self._take_all(item.children)
                 self._end_step("else")
-
-    def _end_heredoc(self, end: int) -> None:
-        self._end_word()
-        pending, self._heredoc = self._heredoc, None
-        start = self._text.find("\n", self._at) + 1
-        line_rest, self._at = self._text[self._at : start], end
-        self._end_step(";")
-        if not pending or not start or line_rest.strip(" \t\n"):
-            self.doubts.append("a here-document's start is unclear")
-            return
-        step, operator, written = pending
-        delimiter = re.sub(r"""['"\\]""", "", written)
-        *body, last = self._text[start:end].split("\n")
-        stop = end - len(last)
-        literal = delimiter != written
-        lines = [*body, last] if literal else self._text[start:end].replace("\\\n", "").split("\n")
-        lines = [line.lstrip("\t" if operator == "<<-" else "") for line in lines]
-        if lines[-1] != delimiter or delimiter in lines[:-1] or self._text[end : end + 1] not in ("", "\n"):
-            self.doubts.append("a here-document's end is unclear")
-        step.input = Word(self._text[start:stop]) if literal else self._prose(start, stop, step, code=False)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 MAX_BRACE_WORDS = 256
+MAX_NESTING = 16
 
 _VARIABLE = re.compile(r"\$(?:[A-Za-z_]\w*|[\d@*#?$!-])", re.ASCII)
 # The forms of `${...}` that evaluate nothing. A subscript or an offset is arithmetic, which can run commands.
@@ -17,12 +18,12 @@ _PLAIN_EXPANSION = re.compile(
 )
 _HOME = re.compile(r"""(?:~|\$HOME|\$\{HOME\})(?=/|\Z)|(?=")(?="(?:\$HOME|\$\{HOME\})(?:/|"/|"\Z))""")
 _BACKTICKS = re.compile(r"`((?:\\.|[^`\\])*)`", re.DOTALL)
-_SIMPLE_SUBSTITUTION = re.compile(r"\$\([^()#\\]*\)")
 _ANSI_QUOTES = re.compile(r"\$'((?:\\.|[^'\\])*)'", re.DOTALL)
 _ANSI_KNOWN = re.compile(r"""(?:[ -\[\]-~]|\\[abfnrtv\\'"]|\\x[0-7][0-9a-fA-F]|\\[01][0-7]{2})*""")
 _ORDINARY = re.compile(r"[^\\$`\"<>]+")
-_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
-_SEQUENCE = re.compile(r"\{[-\w]+\.\.[-\w.]+\}")
+_BRACES = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
+_SEQUENCE = re.compile(r"\{[-\w]++\.\.[-\w.]++\}")
+_BRACKETS = {"(": re.compile("[()]"), "{": re.compile("[{}]")}
 
 
 class Unreadable(Exception):
@@ -60,6 +61,7 @@ class Scanner:
         # The word so far, and a mask as long: itself if bare, `'` if quoted, `$` or `"` for an expansion.
         self._text: list[str] = []
         self._mask: list[str] = []
+        self._depth = 0
 
     def words(self, start: int, end: int) -> list[Word]:
         """One word of the source, which braces can turn into several."""
@@ -77,14 +79,16 @@ class Scanner:
 
     def prose(self, start: int, end: int, *, code: bool = False) -> Word:
         """Text in which only expansions count: a here-document or, with `code`, the inside of `[[ ]]`."""
+        if self._depth > MAX_NESTING:
+            raise Unreadable("it is nested too deeply")
         if code and re.search(r"[<>]\(", self._source[start:end]):
             raise Unreadable("a process substitution is inside an expression")
-        outer = self._text, self._mask
-        self._text, self._mask = [], []
+        outer = self._text, self._mask, self._depth
+        self._text, self._mask, self._depth = [], [], self._depth + 1
         while start < end:
             start = self._quoted(start, end, "$`\\")
         word = Word("".join(self._text), known='"' not in "".join(self._mask))
-        self._text, self._mask = outer
+        self._text, self._mask, self._depth = outer
         return word
 
     def _put(self, text: str, mark: str = "'") -> None:
@@ -110,7 +114,7 @@ class Scanner:
         if pair == "$'":
             return self._ansi(at, end)
         if pair in ("<(", ">("):
-            close = self._close(at)
+            close = self._close(at, end)
             self._effects.scripts.append(source[at + 2 : close - 1])
             self._put("/dev/fd/63")
             return close
@@ -155,10 +159,10 @@ class Scanner:
         elif opening == "$((":
             close = self._arithmetic(at, end)
         elif opening.startswith("$("):
-            close = self._close(at)
+            close = self._close(at, end)
             self._effects.scripts.append(source[at + 2 : close - 1])
         elif opening.startswith("${"):
-            close = self._close(at)
+            close = self._close(at, end)
             if source[at + 2] in " \t\n|" or "@P" in source[at:close]:
                 raise Unreadable("an expansion runs text as code")
             self.prose(at + 2, close - 1, code=True)
@@ -172,24 +176,33 @@ class Scanner:
         return close
 
     def _arithmetic(self, at: int, end: int) -> int:
-        depth = 0
-        for close in range(at + 2, end):
-            depth += {"(": 1, ")": -1}.get(self._source[close], 0)
-            if not depth:
-                break
-        if depth or self._source[close : close + 2] != "))":
+        close = self._balanced(at + 2, end) - 1
+        if self._source[close : close + 2] != "))":
             raise Unreadable("an expansion's end is unclear")
         self.prose(at + 3, close)
         if re.search(r"[^\d\s()*/%+-]", self._source[at + 3 : close]):
             self._effects.computed.append(self._source[at : close + 2])
         return close + 2
 
-    def _close(self, at: int) -> int:
-        # The parser overlooks some substitutions, such as one that starts a line of a here-document.
+    def _close(self, at: int, end: int) -> int:
         if close := self._extent(at):
             return close
-        if found := _SIMPLE_SUBSTITUTION.match(self._source, at):
-            return found.end()
+        # The parser sees no here-document's body, so brackets are counted. One in a quote makes the
+        # inside fail to parse; one that is escaped or in a comment would not.
+        close = self._balanced(at + 1, end)
+        inside = self._source[at + 2 : close - 1]
+        in_comment = self._source[at + 1] == "(" and "#" in inside.rpartition("\n")[2]
+        if in_comment or inside.endswith("\\"):
+            raise Unreadable("an expansion's end is unclear")
+        return close
+
+    def _balanced(self, at: int, end: int) -> int:
+        """The offset after the bracket that closes the one at `at`."""
+        depth, opening = 0, self._source[at]
+        for bracket in _BRACKETS[opening].finditer(self._source, at, end):
+            depth += 1 if bracket[0] == opening else -1
+            if not depth:
+                return bracket.end()
         raise Unreadable("an expansion's end is unclear")
 
 
@@ -202,6 +215,8 @@ def _unbraced(text: str, mask: str) -> list[tuple[str, str]]:
             done.append((text, mask))
             continue
         (start, end), stop = found.span(), found.end() - 1
+        if len(todo) + len(done) + found[1].count(",") >= MAX_BRACE_WORDS:
+            raise Unreadable("braces make too many words")
         for choice in reversed(found[1].split(",")):
             todo.append(
                 (
@@ -210,8 +225,6 @@ def _unbraced(text: str, mask: str) -> list[tuple[str, str]]:
                 )
             )
             stop -= len(choice) + 1
-        if len(todo) + len(done) > MAX_BRACE_WORDS:
-            raise Unreadable("braces make too many words")
     # Bash drops a choice that leaves nothing.
     return [pair for pair in done if pair[0] or len(done) == 1]
 

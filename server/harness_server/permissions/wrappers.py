@@ -64,13 +64,13 @@ WRAPPERS = {
     "strace": Wrapper(altering="-e -o -s", clear=False),
     **dict.fromkeys(("taskset", "chroot", "chrt"), Wrapper(skip=1, clear=False)),
     **dict.fromkeys(("sudo", "doas"), _AS_ANOTHER_USER),
-    **dict.fromkeys(("uv run", "uv tool run", "uvx", "poetry run", "pipenv run", "pdm run", "pipx run"), _PYTHON_RUNNER),
-    **dict.fromkeys(("npx", "bunx", "npm exec", "pnpm exec", "pnpm dlx", "yarn exec", "yarn dlx"), _NODE_RUNNER),
-    **dict.fromkeys(
-        ("setsid", "busybox", "caffeinate", "unbuffer", "xvfb-run", "unshare", "bundle exec", "git bisect run"),
-        Wrapper(clear=False),
-    ),
-}  # fmt: skip
+    **dict.fromkeys(("uv run", "uv tool run", "uvx", "pipx run"), _PYTHON_RUNNER),
+    **dict.fromkeys(("poetry run", "pipenv run", "pdm run"), _PYTHON_RUNNER),
+    **dict.fromkeys(("npx", "bunx", "npm exec"), _NODE_RUNNER),
+    **dict.fromkeys(("pnpm exec", "pnpm dlx", "yarn exec", "yarn dlx"), _NODE_RUNNER),
+    **dict.fromkeys(("setsid", "busybox", "caffeinate", "unbuffer", "unshare"), Wrapper(clear=False)),
+    **dict.fromkeys(("xvfb-run", "bundle exec", "git bisect run"), Wrapper(clear=False)),
+}
 _GIT = Wrapper(
     "-P --no-pager --no-optional-locks --literal-pathspecs",
     altering="-c --git-dir --work-tree --namespace --config-env --attr-source",

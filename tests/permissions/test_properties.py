@@ -1,0 +1,77 @@
+import shlex
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harness_server.permissions.access import Edit, Read
+from harness_server.permissions.decide import decide
+from harness_server.permissions.shell import analyse
+
+quick = settings(max_examples=200, derandomize=True, database=None, deadline=None)
+
+modes = st.sampled_from(["read-only", "ask", "sandbox-edit", "full-access"])
+others = st.sampled_from(["ls", "make", "cd src", "echo 'a; b'", "cat README.md", "x=1", "ls > a.txt"])
+# `A` is the command so far, `Q` the same in quotes, and `B` another.
+JOINS = [
+    "A; B", "B; A", "A && B", "B && A", "B || A", "A | B", "B | A", "B |& A", "A & B", "B\nA", "B # x\nA",
+    "( A )", "{ A; }", "echo $( A )", 'echo "x $( A )"', "cat <( A )", "y=$( A )", "echo ${y:-$( A )}",
+    "if B; then A; fi", "while A; do B; done", "for i in 1; do A; done", "case a in a) A;; esac",
+    "f() { A; }", "cat <<END\n$( A )\nEND\nB", "sh -c Q", "eval Q", "env y=1 nice bash -ec Q",
+    "sudo timeout 5 sh -c Q", "B | xargs sh -c Q", "find . -exec sh -c Q ';'", "bash <<< Q", "trap Q EXIT",
+]  # fmt: skip
+joins = st.lists(st.tuples(st.sampled_from(JOINS), others), max_size=4)
+PIECES = [
+    *" \n\\'\"`$(){}[]<>|&;#*?~=,-!/\0\r\ud800é", "$(", "${", "$((", "<<E\n", "\nE\n", "cd ", "cat ", "git ",
+    "sh -c ", "env ", "xargs ", "find -exec ", "for a in ", "; do ", "; done", "case ", "rm ", ".env", "..", "a",
+]  # fmt: skip
+noise = st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
+
+
+def joined(command, steps):
+    for form, other in steps:
+        command = form.translate({ord("A"): command, ord("B"): other, ord("Q"): shlex.quote(command)})
+    return command
+
+
+@quick
+@given(st.sampled_from(["git push", "cat ~/p/private/plan.txt", "echo x > ~/p/docs/a.md"]), joins, modes)
+def test_joining_never_makes_a_denied_command_allowed(project, command, steps, mode):
+    deny = ["shell(git push *)", "read(private/**)", "edit(docs/**)"]
+    verdict = project.judge(joined(command, steps), mode, deny=deny, allow=["shell", "read(**)", "edit(**)"])
+    assert verdict.action == "deny" or (verdict.action == "ask" and "cannot be judged" in verdict.reason)
+
+
+@quick
+@given(joins)
+def test_joining_never_hides_a_command_from_the_mode(project, steps):
+    assert project.judge(joined("touch a", steps), "read-only").action == "deny"
+    assert project.judge(joined("rm -r a", steps), "sandbox-edit").action == "ask"
+
+
+@quick
+@given(st.sampled_from(["pytest", "rm -r", "cat ~/notes.txt", "python", "ls >"]), noise, joins, modes)
+def test_a_commands_grants_allow_it(project, program, argument, steps, mode):
+    command = joined(f"{program} {shlex.quote(argument)}", steps)
+    if grants := project.judge(command, mode).grants:
+        assert project.judge(command, mode, allow=grants).action == "allow"
+
+
+@quick
+@given(
+    st.sampled_from([Read, Edit]),
+    st.sampled_from(["p", "p/.git", "p/.ssh", "other", ".harness"]),
+    st.text("a*?[]\\~() \n!é", min_size=1, max_size=5),
+    st.sampled_from(["", ".pem"]),
+)
+def test_a_files_grants_allow_it(project, kind, folder, name, suffix):
+    access = kind(project.home / folder / (name + suffix))
+    grants = decide(access, project.policy()).grants
+    assert decide(access, project.policy(allow=grants)).action == "allow"
+
+
+@quick
+@given(noise | st.text(max_size=30), modes)
+def test_any_text_gets_a_verdict_that_can_be_stored(project, text, mode):
+    assert analyse(text, project.root, project.home).paths[0] == project.root
+    verdict = project.judge(text, mode, deny=["shell(git push *)", "read(private/**)"])
+    assert " ".join([verdict.reason, *verdict.grants]).encode()

@@ -22,7 +22,8 @@ JOINS = [
 joins = st.lists(st.tuples(st.sampled_from(JOINS), others), max_size=4)
 PIECES = [
     *" \n\\'\"`$(){}[]<>|&;#*?~=,-!/\0\r\ud800é", "$(", "${", "$((", "<<E\n", "\nE\n", "cd ", "cat ", "git ",
-    "sh -c ", "env ", "xargs ", "find -exec ", "for a in ", "; do ", "; done", "case ", "rm ", ".env", "..", "a",
+    "sh -c ", "env ", "xargs ", "find -exec ", "for a in ", "; do ", "; done", "case ", "rm ",
+    ".env", "..", "a",
 ]  # fmt: skip
 noise = st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
 

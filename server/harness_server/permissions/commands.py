@@ -1,7 +1,7 @@
 """The decision on a command: each part and each path gets a verdict, and the strictest one stands."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness_server.permissions import globs, grants, patterns, places
@@ -31,6 +31,15 @@ def _ask(reason: str, grant: str | None = None) -> Verdict:
     return Verdict("ask", reason, grants=(grant,) if grant else ())
 
 
+@dataclass(frozen=True)
+class _Owner:
+    """What the verdicts on a part's paths share. A part can name thousands."""
+
+    subject: str
+    exact: str | None = None
+    allows: Sequence[tuple[Rule, patterns.Pattern]] = ()
+
+
 class _Judge:
     def __init__(self, script: Script, policy: Policy, tool: str) -> None:
         self._script, self._policy = script, policy
@@ -55,7 +64,7 @@ class _Judge:
                 return _ask(f"the command cannot be judged, as {script.doubt}")
             if not command.sandbox:
                 return _ask("the command is to run outside the sandbox")
-            found += self._on_use(Use(script.cwd), None)
+            found += self._on_use(Use(script.cwd), _Owner("the command runs in"))
             found += (verdict for part in script.parts for verdict in self._on_part(part))
         if asks := [verdict for verdict in found if verdict.action == "ask"]:
             offered = dict.fromkeys(grant for verdict in asks for grant in verdict.grants)
@@ -130,8 +139,9 @@ class _Judge:
         return next((rule for rule, pattern in self._matching(part) if pattern.exact or not exactly), None)
 
     def _on_part(self, part: Part) -> list[Verdict]:
-        found = [verdict for use in part.uses for verdict in self._on_use(use, part)]
-        quoted, policy = _quote(part.text), self._policy
+        quoted, exact, policy = _quote(part.text), grants.exact(part), self._policy
+        owner = _Owner(f"{quoted} names", exact, list(self._matching(part)))
+        found = [verdict for use in part.uses for verdict in self._on_use(use, owner)]
         if policy.no_sandbox and any(within(policy.state, base) for base in part.searches):
             found.append(_ask(f"{quoted} could print the daemon's own state"))
         if part.read_only:
@@ -142,7 +152,6 @@ class _Judge:
             return [*found, by_rule(rule, quoted)]
         if self._runs_freely and not part.destructive:
             return found
-        exact = grants.exact(part)
         already_offered = any(exact in verdict.grants for verdict in found)
         grant = exact if already_offered else grants.prefix(part) or exact
         what = "is hard to undo" if part.destructive else "is not known to be read-only"
@@ -152,28 +161,28 @@ class _Judge:
     def _allows_all(self) -> Rule | None:
         return next((rule for rule, pattern in self._allows if pattern.matches_all), None)
 
-    def _on_use(self, use: Use, part: Part | None) -> list[Verdict]:
+    def _on_use(self, use: Use, owner: _Owner) -> list[Verdict]:
         policy, path = self._policy, use.path
         if not use.writes and (within(path, policy.spill) or path in policy.readable):
             return []
         shown = places.show(path, policy)
-        subject = f"{_quote(part.text)} names {shown}" if part else f"the command runs in {shown}"
+        subject = f"{owner.subject} {shown}"
         if within(path, policy.state):
             return [_ask(f"{subject}, which is the daemon's own state")]
         guards = list(places.guards_on(path, use.writes, policy, self._roots))
         if not guards and not (use.redirect and use.writes and not self._runs_freely):
             return []
         rule = places.allowance(path, use.writes, guards, policy)
-        if rule := rule or (self._naming(use, part, guards) if guards else self._allows_all()):
+        if rule := rule or (self._naming(use, owner, guards) if guards else self._allows_all()):
             return [by_rule(rule, shown)]
-        grant = (part and use.argument and grants.exact(part)) or places.grant_for(path, use.writes, policy)
+        grant = (use.argument and owner.exact) or places.grant_for(path, use.writes, policy)
         if guards:
             return [_ask(f"{subject}, which {' and '.join(guard.reason for guard in guards)}", grant)]
         return [_ask(f"a redirect writes {shown}, which needs approval in {policy.mode} mode", grant)]
 
-    def _naming(self, use: Use, part: Part | None, guards: list[places.Guard]) -> Rule | None:
+    def _naming(self, use: Use, owner: _Owner, guards: list[places.Guard]) -> Rule | None:
         """A shell rule that allows the part and spells out the place, as `cat /etc/*` does."""
-        for rule, pattern in self._matching(part) if part and not use.redirect else ():
+        for rule, pattern in () if use.redirect else owner.allows:
             if use.argument and (pattern.exact or use.argument in pattern.words):
                 return rule
             if any(self._lifts(text, use.path, guards) for text in pattern.globs):

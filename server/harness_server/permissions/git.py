@@ -30,7 +30,7 @@ _LISTS_WITH = {
 _CONFIG_READS = "--get --get-all --get-regexp --list -l"
 _CONFIG_SCOPES = "--local --global --system --show-origin --show-scope"
 # Options whose value is text. Few are short, as a letter's meaning changes with the subcommand.
-_TEXT = "--message --format --pretty --grep --author --since --until --sort"
+_TEXT = "--message --grep --author --since --until --sort"
 _MORE_TEXT = {
     "commit": "-m",
     "tag": "-m",
@@ -54,7 +54,7 @@ def conduct(words: Sequence[Word]) -> Conduct:
         if name == "grep" and not found.has("-e -f") and found.dashes != 0
         else found.operands
     )
-    texts = [*_TEXT.split(), "-m", "-S", "-G", "-e"]
+    texts = [*_TEXT.split(), "--format", "--pretty", "-m", "-S", "-G", "-e"]
     values = [value for option, value in found.options if value and option not in texts]
     # `HEAD:path` and `-L1,5:path` name files too.
     inner = [tail(word, word.text.rpartition(":")[2]) for word in (*operands, *values) if _names_a_blob(word)]

@@ -77,8 +77,7 @@ def is_destructive(name: str, words: Sequence[Word]) -> bool:
     match [name, *operands]:
         case ["find", *_]:
             return any(word.text == "-delete" for word in words)
-        case ["rm", *_] if not all(word.known for word in words):
-            # What it deletes, and whether by the folder, shows only when it runs.
+        case ["rm", *_] if _may_be_many(found.operands):
             return True
         case ["git", *_] if found.operands and not found.operands[0].known:
             return True
@@ -95,6 +94,12 @@ def is_destructive(name: str, words: Sequence[Word]) -> bool:
             if command in DESTRUCTIVE and not found.has(_DRY_RUNS.get(command, "")):
                 return not DESTRUCTIVE[command] or found.has(DESTRUCTIVE[command])
     return False
+
+
+def _may_be_many(operands: Sequence[Word]) -> bool:
+    """One quoted variable is one file. More could hold `-r`, and `{}` stands for all that was found."""
+    unknown = [word for word in operands if not word.known]
+    return bool(unknown) and (len(operands) > 1 or unknown[0].splits or "{}" in unknown[0].text)
 
 
 def _is_more_file_than_branch(text: str) -> bool:

@@ -76,7 +76,7 @@ READERS = {
     "stat": Reader("-c --format --printf", content=False),
     "du": Reader("-d --exclude", "-X", "--files0-from", content=False),
     "file": Reader("", "-m", "-C -f --compile --files-from", content=False),
-    "tree": Reader("-L -I -P", unsafe="-o -R --fromfile", content=False),
+    "tree": Reader(unsafe="-o -R --fromfile", content=False),
     "cut": Reader("-d -f -c -b --delimiter --fields --output-delimiter"),
     "paste": Reader("-d"),
     "column": Reader("-s -c"),
@@ -123,7 +123,8 @@ _TEXT_ONLY = {
 }  # fmt: skip
 # These only read when their arguments, joined by blanks, match.
 _FORMS = {
-    "printf": r"(?!-v)[^$`].*",
+    # `-v` and `%n` set a variable.
+    "printf": r"(?!-v|.*%[^a-zA-Z%]*+[lh]*n).+",
     "date": r"(-u ?|-I\w* ?|-R ?)*(\+.*)?",
     "hostname": r"",
     "set": r"([-+][euxv]+ ?|[-+][euxv]*o (pipefail|errexit|nounset) ?)+",
@@ -135,7 +136,7 @@ _FORMS = {
     "npm": r"-v",
     "python": r"-V",
 }
-# Running these with `--version` alone loads nothing from the project.
+# With `--version` alone, these run none of the project's code.
 _VERSIONED = {
     "python", "pip", "uv", "node", "npm", "git", "go", "make", "cmake", "gcc", "g++", "cc", "clang", "ruby",
     "perl", "php", "bash", "docker", "ruff", "curl",
@@ -205,6 +206,7 @@ def _read(reader: Reader, words: Sequence[Word]) -> Conduct:
         known
         and not found.has(reader.unsafe)
         and len(operands) <= (reader.most_operands or len(operands))
+        and (not reader.harmless or _is_spelled_out(found, reader))
         and (not reader.harmless or all(reader.harmless(program.text) for program in programs))
     )
     if reader is READERS["sed"] and found.has("-i -I --in-place"):
@@ -216,6 +218,12 @@ def _read(reader: Reader, words: Sequence[Word]) -> Conduct:
     if (reader.recursive is True or found.has(reader.recursive or "")) and not lists_names:
         result.searches = [*operands, *found.values("--from-file --to-file")] or [HERE]
     return result
+
+
+def _is_spelled_out(found: Arguments, reader: Reader) -> bool:
+    """After a shortened option, as in `sed --expr PROGRAM`, the program would pass for a file."""
+    bare = Arguments([(name, value) for name, value in found.options if value is None])
+    return not bare.has(reader.lead or "")
 
 
 def _other_values(found: Arguments, reader: Reader) -> list[Word]:

@@ -51,9 +51,10 @@ _JOINTS = {
 _OPERATORS = {";", "&&", "||", "|", "|&", "&"}
 _REDIRECTS = {"<", ">", ">>", ">|", "&>", "&>>", "<&", ">&", "<<<", "<&-", ">&-"}
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*(\[.*\])?\+?=", re.ASCII)
-# The parser takes these for blanks or line joins, where bash sees part of a word.
-_MISREAD = re.compile(r"[^\t\n -~]|(?<=\n)\\(?=[a-z])")
-_PLAIN_TEST = re.compile(r"\[\[(?!.*(?:\s-(?:eq|ne|[lg][te]|[vR])\s))", re.DOTALL)
+# The parser takes these for blanks or line joins, or drops them, where bash sees part of a word.
+_MISREAD = re.compile(r"[^\t\n -~]|(?<=\n)\\(?=[a-z])|(?<= )-(?= +\d[<>])")
+# A `[[ ]]` that compares no numbers, and so evaluates nothing.
+_PLAIN_TEST = re.compile(r"\[\[(?!.*(?:\s-(?:eq|ne|[lg][te]|[vR])\b|\\\n))", re.DOTALL)
 
 
 @dataclass
@@ -166,6 +167,8 @@ class _Reader:
 
     def _take_redirect(self, kind: str, start: int) -> None:
         before = self._text[slice(*self._span)] if self._span and not self._redirect else ""
+        if before.startswith("{") and before.endswith("}"):
+            self.doubts.append("a redirect sets a variable")
         if numbered := before.isascii() and before.isdecimal() and kind[0] != "&":
             self._span = None
         self._end_word()

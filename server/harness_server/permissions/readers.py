@@ -89,7 +89,7 @@ READERS = {
         "-U -C -I -x --exclude --label", "-X --from-file --to-file", "-l --paginate", recursive=True
     ),
     "rg": Reader(
-        f"{_CONTEXT} -t -T -r -j -M -d -E --type --type-not --replace --max-depth --sort --color --max-columns",
+        f"{_CONTEXT} -t -T -r -j -M -d -E --type --type-not --replace --max-depth --sort --color",
         "-f -g --file --glob --iglob --ignore-file",
         "-z -L --pre --hostname-bin --search-zip --follow",
         lead="-e -f --regexp --files",

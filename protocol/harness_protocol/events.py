@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from harness_protocol.values import (
     Actor,
+    Attachment,
     CallStatus,
     CompactionReason,
     Decision,
@@ -80,6 +81,19 @@ class UserMessage(BaseEvent, frozen=True, tag="user_message"):
     by: Actor | None
     delivery: Annotated[str, one_of(Delivery)]
     images: tuple[Image, ...] = ()
+    attachments: tuple[Attachment, ...] = ()
+    # From its delivery to the turn's end, every change asks first, whatever the mode and the allow rules.
+    careful: bool = False
+
+
+class UserCommand(BaseEvent, frozen=True, tag="user_command"):
+    """A command that a user ran. The model is told of it. `item_id` is that of its deltas."""
+
+    item_id: str
+    command: str
+    status: Annotated[str, one_of(CallStatus)]
+    output: str
+    by: Actor | None
 
 
 class MessageDelivered(BaseEvent, frozen=True, tag="message_delivered"):
@@ -218,6 +232,7 @@ Event = (
     | SessionForked
     | Instructions
     | UserMessage
+    | UserCommand
     | MessageDelivered
     | MessageWithdrawn
     | TurnStarted

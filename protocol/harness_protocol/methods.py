@@ -68,6 +68,12 @@ SESSION_COMPACT = Method("session/compact", "owner", p.InSession, r.Done,
     "Start a compaction. It ends in `compacted` or a `warning`.")
 SESSION_CONTEXT = Method("session/context", "viewer", p.InSession, r.ContextUse,
     "Get the tokens of the next request, by part, against the model's window.", concurrent=True)
+SESSION_OVERVIEW = Method("session/overview", "viewer", p.InSession, r.Overview,
+    "Get the project's git branch, and which messages wait.")
+SESSION_FILES = Method("session/files", "owner", p.FindFiles, r.FoundFiles,
+    "Find up to 30 of the folder's files by a fuzzy name.", concurrent=True)
+SESSION_SHELL = Method("session/shell", "owner", p.RunCommand, r.Done,
+    "Run the user's own command, unconfined, and tell the model. Disconnecting ends it.", concurrent=True)
 SESSION_DIFF = Method("session/diff", "viewer", p.DiffOf, r.Diff,
     "Get what a turn or the whole session changed.", concurrent=True)
 SESSION_UNDO = Method("session/undo", "owner", p.InSession, r.Restoration,

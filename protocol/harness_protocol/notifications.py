@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from msgspec import Struct
 
 from harness_protocol.events import ApprovalRequested, ApprovalResolved, Event
-from harness_protocol.values import DeltaKind, SessionInfo, one_of
+from harness_protocol.values import Actor, DeltaKind, SessionInfo, one_of
 
 
 class Delta(Struct, frozen=True):
@@ -28,6 +28,14 @@ class Stalled(Struct, frozen=True):
     message: str
 
 
+class Presence(Struct, frozen=True):
+    """Who else is subscribed to the session. `daemon_started` changes with a restart."""
+
+    session_id: str
+    others: list[Actor]
+    daemon_started: str
+
+
 class SessionChanged(SessionInfo, frozen=True, kw_only=True):
     deleted: bool = False
 
@@ -36,6 +44,7 @@ NOTIFICATIONS: dict[str, Any] = {
     "session/event": Event,
     "session/delta": Delta,
     "session/stalled": Stalled,
+    "session/presence": Presence,
     "session/changed": SessionChanged,
     "approval/changed": ApprovalRequested | ApprovalResolved,
 }

@@ -59,10 +59,14 @@ class ImageUpload(Params, frozen=True):
 
 
 class Send(InSession, frozen=True):
+    """`files` are attached if they exist. With `careful`, every change of the turn asks first."""
+
     text: str
     images: Annotated[tuple[ImageUpload, ...], Meta(max_length=20)] = ()
     delivery: Delivery = "queue"
     key: Name | None = None
+    files: Annotated[tuple[Folder, ...], Meta(max_length=20)] = ()
+    careful: bool = False
 
 
 class Withdraw(InSession, frozen=True):
@@ -71,6 +75,15 @@ class Withdraw(InSession, frozen=True):
 
 class Subscribe(InSession, frozen=True):
     after: Seq = 0
+    presence: bool = False
+
+
+class RunCommand(InSession, frozen=True):
+    command: Annotated[str, Meta(min_length=1, max_length=100_000)]
+
+
+class FindFiles(InSession, frozen=True):
+    query: Annotated[str, Meta(max_length=256)] = ""
 
 
 class PageEvents(InSession, frozen=True):

@@ -146,6 +146,19 @@ class Trust(Struct, frozen=True):
     warnings: list[str]
 
 
+class Overview(Struct, frozen=True):
+    """`waiting` holds the seqs of the messages that the model has not had yet."""
+
+    branch: str | None
+    waiting: list[int]
+
+
+class FoundFiles(Struct, frozen=True):
+    """Relative to the session's folder, best first. A folder's name ends in a slash."""
+
+    paths: list[str]
+
+
 class BlobPart(Struct, frozen=True):
     """`data` is base64, and `size` is the whole blob's."""
 

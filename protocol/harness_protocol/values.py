@@ -15,7 +15,9 @@ CallStatus = Literal["ok", "error", "denied", "cancelled", "unknown"]
 Decision = Literal["allow", "deny", "expired", "stale", "cancelled"]
 DeltaKind = Literal["text", "thinking", "tool_output", "discard"]
 CompactionReason = Literal["request", "full", "overflow"]
-WarningKind = Literal["compaction_failed", "instructions_changed", "instructions_deferred", "watcher"]
+WarningKind = Literal[
+    "compaction_failed", "instructions_changed", "instructions_deferred", "watcher", "restarted"
+]
 EndReason = Literal["done", "cancelled", "error"]
 PauseReason = Literal[
     "awaiting_human",
@@ -79,6 +81,13 @@ class Image(Struct, frozen=True):
 
     media_type: str
     blob_id: str
+
+
+class Attachment(Struct, frozen=True):
+    """A file as the model is given it with a message."""
+
+    path: str
+    text: str
 
 
 class Preview(Struct, frozen=True, omit_defaults=True):

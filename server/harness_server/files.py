@@ -4,6 +4,7 @@ import errno
 import os
 import secrets
 import stat
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PosixPath
@@ -81,6 +82,17 @@ def replace_contents(path: Path, data: bytes) -> None:
             _overwrite(folder, name, data)
 
 
+def remove_drafts(path: Path) -> None:
+    """Clears away what a write to this file left behind when its process was killed."""
+    with suppress(OSError), real_folder(path.parent) as folder:
+        for draft in path.parent.glob(f"{_draft_prefix(path.name)}*.tmp"):
+            os.unlink(draft.name, dir_fd=folder)
+
+
+def _draft_prefix(name: str) -> str:
+    return f".harness-{zlib.crc32(os.fsencode(name)):08x}"
+
+
 def _open_in(folder: int, name: str, flags: int, mode: int = 0o666) -> int:
     try:
         return os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, mode, dir_fd=folder)
@@ -93,7 +105,7 @@ def _open_in(folder: int, name: str, flags: int, mode: int = 0o666) -> int:
 
 
 def _swap_in(folder: int, name: str, data: bytes, mode: int, like: os.stat_result | None = None) -> None:
-    draft = f".{secrets.token_hex(6)}.tmp"
+    draft = f"{_draft_prefix(name)}{secrets.token_hex(4)}.tmp"
     try:
         with open(draft, "xb", opener=lambda _, flags: _open_in(folder, draft, flags, mode)) as file:
             file.write(data)

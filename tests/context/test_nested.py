@@ -52,7 +52,7 @@ async def turn_until(box, session, found):
         call("shell", command="echo x >api/v1/made.txt"),
         call("shell", command="echo a#b; ls api/v1"),
         call("shell", command="rm api/v1/a.py"),
-        call("shell", command="true --file=api/v1/a.py"),
+        call("shell", command="grep --file=api/v1/a.py AGENTS.md"),
         call("shell", command="cat api/v1/*.py"),
     ],
     ids=lambda touch: touch.json,

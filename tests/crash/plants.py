@@ -52,7 +52,7 @@ async def acknowledge_first(session, message, *rest):
         await asyncio.sleep(5)
         await send(session, message, *rest)
     pending.append(asyncio.create_task(commit()))
-    return replace(message, seq=session.log.info.last_seq + 1)
+    return replace(message.event, seq=session.log.info.last_seq + 1)
 
 Session.send = acknowledge_first
 """

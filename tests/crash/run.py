@@ -186,6 +186,8 @@ class Run:
         return log
 
     def _retire(self, user, log):
+        if drafts := user.project.drafts():
+            raise Fault("litter", f"{drafts} were left by writes that were cut off")
         self._users.remove(user)
         self._retired.append(user)
         first, last = time_of(log[0]), time_of(log[-1])
@@ -201,7 +203,6 @@ class Run:
                 **{f"calls {status}": results[status] for status in ("ok", "denied", "unknown")},
                 "compactions": sum(event["type"] == "compacted" for event in log),
                 "turns resumed": sum(event.get("stop_reason") == "interrupted" for event in log),
-                "drafts left": len(user.project.drafts()),
             }
         )
 

@@ -88,6 +88,7 @@ async def test_a_grant_shows_its_rule_outlasts_a_restart_and_can_be_revoked(own_
     own_box.cli("approve", request["approval_id"], "--scope", scope)
     assert (await session.stopped())["stop_reason"] == "done"
     session = await own_box.restart(session)
+    await session.rpc.until(lambda: session.all("turn_ended"))
     assert await outcomes(await own_box.session(sh("mkdir c"), "ok")) == [elsewhere]
     (other := own_box.project.parent / "other").mkdir()
     assert await outcomes(await own_box.session(sh("mkdir c"), "ok", folder=str(other))) == ["asks"]

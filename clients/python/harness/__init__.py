@@ -19,7 +19,7 @@ from harness_protocol.errors import (
     Overloaded,
     Unauthorized,
 )
-from harness_protocol.notifications import Delta, Stalled
+from harness_protocol.notifications import Delta, Presence, Stalled
 from harness_protocol.values import Limits, SessionInfo
 
 __all__ = [
@@ -34,6 +34,7 @@ __all__ = [
     "Limits",
     "NotFound",
     "Overloaded",
+    "Presence",
     "Result",
     "Session",
     "SessionInfo",

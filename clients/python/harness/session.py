@@ -63,7 +63,14 @@ class Session:
         return await follower.follow(self.updates(await self._before_turn(present)))
 
     async def send(
-        self, text: str, *, images: Sequence[bytes] = (), delivery: Delivery = "queue", key: str | None = None
+        self,
+        text: str,
+        *,
+        images: Sequence[bytes] = (),
+        delivery: Delivery = "queue",
+        key: str | None = None,
+        files: Sequence[str] = (),
+        careful: bool = False,
     ) -> Sent:
         """Returns once the message is stored. Sending again with the same `key` stores nothing."""
         if not self._new:
@@ -71,12 +78,12 @@ class Session:
         self._new = False
         uploads = tuple(p.ImageUpload(data) for data in images)
         return await self._link.call(
-            m.SESSION_SEND, p.Send(self.id, text, uploads, delivery, key or new_key())
+            m.SESSION_SEND, p.Send(self.id, text, uploads, delivery, key or new_key(), tuple(files), careful)
         )
 
-    def updates(self, after: int = 0) -> AsyncGenerator[Update]:
+    def updates(self, after: int = 0, *, presence: bool = False) -> AsyncGenerator[Update]:
         """The events after a seq, then live events and deltas without end."""
-        return stream(self._link, self.id, after, self._env)
+        return stream(self._link, self.id, after, self._env, presence)
 
     async def events(
         self, *, after: int | None = None, before: int | None = None, limit: int = 1000
@@ -113,6 +120,11 @@ class Session:
     async def withdraw(self, message_id: str) -> None:
         """Takes back a waiting message. Raises `Conflict` if the model has it already."""
         await self._link.call(m.SESSION_WITHDRAW, p.Withdraw(self.id, message_id))
+
+    async def shell(self, command: str) -> None:
+        """Runs a command of your own, with no sandbox, and tells the model. Cancelling this ends it."""
+        await self._offer_env()
+        await self._link.call(m.SESSION_SHELL, p.RunCommand(self.id, command))
 
     async def resume(self) -> None:
         await self._offer_env()

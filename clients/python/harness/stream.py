@@ -9,15 +9,15 @@ from harness.link import Link
 from harness.wire import Disconnected, Wire
 from harness_protocol import methods
 from harness_protocol.errors import NotFound, Overloaded
-from harness_protocol.events import AssistantMessage, Event, ToolResult
-from harness_protocol.notifications import Delta, Stalled
+from harness_protocol.events import AssistantMessage, Event, ToolResult, UserCommand
+from harness_protocol.notifications import Delta, Presence, Stalled
 from harness_protocol.params import Configure, Subscribe
 
-Update = Event | Delta | Stalled
+Update = Event | Delta | Stalled | Presence
 
 
 async def stream(
-    link: Link, session_id: str, after: int, env: Mapping[str, str] | None
+    link: Link, session_id: str, after: int, env: Mapping[str, str] | None, presence: bool
 ) -> AsyncGenerator[Update]:
     """Each stream has its own connection, so a reader that is slow holds up only itself."""
     position = _Position(session_id, after)
@@ -29,7 +29,9 @@ async def stream(
             with suppress(Disconnected, Overloaded):
                 if again and env:
                     await wire.call(methods.SESSION_CONFIGURE, Configure(session_id, offer_env=dict(env)))
-                subscribed = await wire.call(methods.SESSION_SUBSCRIBE, Subscribe(session_id, position.seq))
+                subscribed = await wire.call(
+                    methods.SESSION_SUBSCRIBE, Subscribe(session_id, position.seq, presence)
+                )
                 position.seq = min(position.seq, subscribed.last_seq)
                 while True:
                     if update := await position.next(wire):
@@ -58,13 +60,15 @@ class _Position:
             case "session/event":
                 event = await wire.event(params)
                 self.seq = params["seq"]
-                if isinstance(event, AssistantMessage | ToolResult):
+                if isinstance(event, AssistantMessage | ToolResult | UserCommand):
                     self.in_flight.discard(params.get("item_id") or params["call_id"])
                 return event
             case "session/delta":
                 delta = msgspec.convert(params, Delta)
                 (self.in_flight.discard if delta.kind == "discard" else self.in_flight.add)(delta.item_id)
                 return delta
+            case "session/presence":
+                return msgspec.convert(params, Presence)
             case "session/stalled":
                 return msgspec.convert(params, Stalled)
             case "session/changed" if params.get("deleted"):

@@ -11,7 +11,7 @@ from harness.stream import Update
 from harness_protocol import events as ev
 from harness_protocol import methods
 from harness_protocol.errors import Conflict
-from harness_protocol.notifications import Delta, Stalled
+from harness_protocol.notifications import Delta, Presence, Stalled
 from harness_protocol.params import InSession, Resolve
 from harness_protocol.values import Failure, Scope, Usage
 
@@ -81,7 +81,7 @@ class Follower:
                 for ours in self._ours(update):
                     if self.on_update and inspect.isawaitable(outcome := self.on_update(ours)):
                         await outcome
-                if not isinstance(update, Delta | Stalled):
+                if isinstance(update, ev.BaseEvent):
                     self._note(update)
                     if self._pause and update.seq >= self.present:
                         await self._on_pause(self._pause, update.seq)
@@ -104,7 +104,7 @@ class Follower:
                 self._opening = []
             case Stalled() | ev.ApprovalRequested() | ev.ApprovalResolved() | ev.TurnPaused():
                 return [update]
-            case Delta():
+            case Delta() | Presence():
                 pass
             case _ if update.turn_id is None:
                 return [update]

@@ -12,7 +12,7 @@ from harness_cli import preview
 from harness_cli.common import CANCELLED, DONE, ERROR, PAUSED, print_json
 from harness_cli.progress import Progress
 from harness_cli.screen import complain, note, short
-from harness_protocol.events import MessageDelivered, UserMessage
+from harness_protocol.events import BaseEvent, MessageDelivered, UserMessage
 
 
 class Turn(Protocol):
@@ -55,7 +55,7 @@ async def follow(
         elif isinstance(update, Delta):
             if not as_json:
                 progress(update)
-        elif update.seq > after:
+        elif isinstance(update, BaseEvent) and update.seq > after:
             print_json(update, indent=None) if as_json else progress(update)
 
     try:

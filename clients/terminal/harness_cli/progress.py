@@ -4,7 +4,7 @@ import sys
 import time
 from typing import Any
 
-from harness import Delta, Stalled
+from harness import Delta
 from harness import events as ev
 from harness.stream import Update
 from harness_cli.preview import show_diff, show_request
@@ -33,7 +33,7 @@ class Progress:
     def __call__(self, update: Update) -> None:
         if isinstance(update, Delta):
             self._delta(update)
-        elif not isinstance(update, Stalled):
+        elif isinstance(update, ev.BaseEvent):
             self._event(update)
 
     def end_line(self) -> None:

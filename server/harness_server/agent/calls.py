@@ -6,6 +6,9 @@ from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
+
+from msgspec import structs
 
 from harness_protocol import events as ev
 from harness_protocol.values import CallStatus, ScopeOffer
@@ -15,7 +18,9 @@ from harness_server.agent.gate import STALE, Ask, Cleared, Refused, Ruling, Term
 from harness_server.agent.journal import Journal
 from harness_server.agent.state import State
 from harness_server.agent.turn import OpenCall, Turn
+from harness_server.files import remove_drafts
 from harness_server.permissions.access import Command, Edit, Read
+from harness_server.providers.conversation import Call
 from harness_server.store.records import Private, Record, Saved, new_id, now
 from harness_server.text import clean
 from harness_server.tools.tool import Context
@@ -66,6 +71,22 @@ class Calls:
             await asyncio.to_thread(self._rule_on, replace(call, allowed=True), await self.terms()) is STALE
         )
 
+    async def for_user(self, call_id: str, tool: str, arguments: dict[str, Any]) -> Record:
+        """Runs a call that the user made themselves, which only a deny rule stops. It records nothing."""
+        call, terms = OpenCall(call_id, Call(call_id, tool, arguments)), await self.terms()
+        denials = tuple(rule for rule in terms.policy.rules if rule.action == "deny")
+        terms = replace(terms, policy=replace(terms.policy, mode="full-access", rules=denials))
+        match await asyncio.to_thread(self._rule_on, call, terms, (tool,)):
+            case Cleared() as cleared:
+                record = await execution.execute(cleared, self.checkpointer)
+                return replace(
+                    record, private=structs.replace(record.private, touched=execution.touched(cleared))
+                )
+            case Refused(status, message):
+                return moves.result(call, status, clean(message))
+            case Ask(verdict):
+                return moves.result(call, "denied", f"Denied: {clean(verdict.reason)}.")
+
     def close(self, call: OpenCall) -> Record:
         """The result of a call whose turn ends early."""
         if not call.started:
@@ -80,6 +101,8 @@ class Calls:
     def _cut_short(self, call: OpenCall, status: CallStatus, message: str) -> Record:
         if call.id in self._finished:
             return self._finished[call.id]
+        if editing := self.journal.state.ledger.editing:
+            remove_drafts(Path(editing[0]))
         if output := self.shells.partial_output(call.id):
             message += f"\nOutput so far:\n{clean(output)}"
         return replace(
@@ -95,7 +118,7 @@ class Calls:
             rulings.append(ruling)
         return rulings
 
-    def _rule_on(self, call: OpenCall, terms: Terms) -> Ruling:
+    def _rule_on(self, call: OpenCall, terms: Terms, offered: Collection[str] | None = None) -> Ruling:
         context = Context(
             call_id=call.id,
             folder=self.folder,
@@ -109,7 +132,7 @@ class Calls:
             redactor=terms.redactor,
         )
         try:
-            return rule_on(call, self.offered, terms, context)
+            return rule_on(call, offered or self.offered, terms, context)
         except Exception as error:
             return Refused("error", execution.unexpected(call, error))
 
@@ -126,7 +149,7 @@ class Calls:
         ]
         # If the mode changed while the gate was deciding, nothing starts and it decides again.
         if not await self.journal.record(
-            lambda state: starts if state.mode == terms.policy.mode else [], sync=first.may_write
+            lambda state: starts if state.mode_in_force == terms.policy.mode else [], sync=first.may_write
         ):
             return
         activity = saved and self.checkpointer.announce(saved)

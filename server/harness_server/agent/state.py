@@ -8,6 +8,7 @@ import msgspec
 
 from harness_protocol import events as ev
 from harness_protocol.values import Limits
+from harness_server.agent import notices
 from harness_server.agent.briefed import Briefed
 from harness_server.agent.history import Entry, History
 from harness_server.agent.ledger import Ledger
@@ -46,6 +47,14 @@ class State:
     @property
     def running(self) -> Turn | None:
         return self.turn if self.turn and not self.turn.paused else None
+
+    @property
+    def careful(self) -> bool:
+        return bool(self.turn and self.turn.careful)
+
+    @property
+    def mode_in_force(self) -> str:
+        return "ask" if self.careful and self.mode != "read-only" else self.mode
 
     @property
     def has_work(self) -> bool:
@@ -93,6 +102,10 @@ class State:
                 self.outdated.update(event.restored)
             case ev.UserMessage():
                 self.inbox[event.message_id] = event
+                self.seen.update(private.seen or {})
+                self.outdated.difference_update(private.seen or {})
+            case ev.UserCommand():
+                self.untold.append(Entry("notice", event.seq, UserMessage(notices.user_command(event))))
             case ev.MessageWithdrawn():
                 del self.inbox[event.message_id]
             case ev.TurnStarted():
@@ -130,7 +143,9 @@ class State:
             case ev.MessageDelivered():
                 message = self.inbox.pop(event.message_id)
                 self._tell()
-                self.history.append(Entry("user", message.seq, UserMessage(message.text, message.images)))
+                turn.careful = turn.careful or message.careful
+                text = message.text + "".join(map(notices.attachment, message.attachments))
+                self.history.append(Entry("user", message.seq, UserMessage(text, message.images)))
             case ev.AssistantMessage():
                 if not event.usage.estimated:
                     self.history.measured = event.usage.input_tokens, self.history.tokens

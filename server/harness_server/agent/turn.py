@@ -38,6 +38,7 @@ class Turn:
     paused: str | None = None
     # The model has replied without a call, and nothing has come since.
     answered: bool = False
+    careful: bool = False
     calls: dict[str, OpenCall] = field(default_factory=dict)
     started_calls: list[str] = field(default_factory=list)
     spent: Spent = field(default_factory=Spent)

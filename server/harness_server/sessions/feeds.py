@@ -9,14 +9,16 @@ import msgspec
 from msgspec.structs import asdict
 
 from harness_protocol import events as ev
-from harness_protocol.notifications import Delta, SessionChanged, Stalled
-from harness_protocol.values import SessionInfo
+from harness_protocol.notifications import Delta, Presence, SessionChanged, Stalled
+from harness_protocol.values import Actor, SessionInfo
+from harness_server.store.records import now
 from harness_server.store.store import Store
 
 # Even with every character escaped, a delta this long fits a frame.
 MAX_DELTA = 128_000
 # How much of a running command's output a late subscriber gets.
 OUTPUT_TAIL = 32_000
+MAX_PRESENT = 100
 
 
 class Sink(Protocol):
@@ -32,6 +34,8 @@ class Sink(Protocol):
 class Subscription:
     session_id: str
     sink: Sink
+    actor: Actor
+    wants_presence: bool
     # The last seq that the sink has, and the last that is known to exist.
     sent: int
     latest: int = 0
@@ -66,6 +70,7 @@ class _Flight:
 class Feeds:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._started = now()
         self._subscriptions: dict[str, set[Subscription]] = defaultdict(set)
         self._flights: dict[str, dict[tuple[str, str], _Flight]] = defaultdict(dict)
         self._published: dict[str, int] = {}
@@ -73,9 +78,11 @@ class Feeds:
         self.list_watchers: set[Sink] = set()
         self.approval_watches: set[ApprovalWatch] = set()
 
-    async def subscribe(self, session_id: str, sink: Sink, after: int) -> Subscription:
+    async def subscribe(
+        self, session_id: str, sink: Sink, actor: Actor, after: int, presence: bool
+    ) -> Subscription:
         """Nothing is sent until `catch_up` is called."""
-        subscription = Subscription(session_id, sink, after)
+        subscription = Subscription(session_id, sink, actor, presence, after)
         # Registered before the read, so that no commit can fall between the two.
         self._subscriptions[session_id].add(subscription)
         try:
@@ -97,6 +104,7 @@ class Feeds:
             for subscription.sent, body in page:
                 sink.notify("session/event", body)
         subscription.live = True
+        self._tell_presence(session_id)
         if subscription.sent == self._published.get(session_id):
             for (item_id, kind), flight in self._flights.get(session_id, {}).items():
                 text = "".join(flight.parts)
@@ -109,6 +117,7 @@ class Feeds:
         others.discard(subscription)
         if not others:
             del self._subscriptions[subscription.session_id]
+        self._tell_presence(subscription.session_id)
 
     def publish(self, events: Sequence[ev.Event], bodies: Sequence[bytes]) -> None:
         """Call it only for what has been committed."""
@@ -121,7 +130,11 @@ class Feeds:
                     subscription.sent = event.seq
                     subscription.sink.notify("session/event", body)
             match event:
-                case ev.AssistantMessage(item_id=item_id) | ev.ToolResult(call_id=item_id):
+                case (
+                    ev.AssistantMessage(item_id=item_id)
+                    | ev.UserCommand(item_id=item_id)
+                    | ev.ToolResult(call_id=item_id)
+                ):
                     self._land(event.session_id, item_id)
                 case ev.TurnEnded():
                     self._flights.pop(event.session_id, None)
@@ -161,6 +174,14 @@ class Feeds:
     def forget(self, session_id: str) -> None:
         for table in (self._flights, self._published, self._stalls):
             table.pop(session_id, None)
+
+    def _tell_presence(self, session_id: str) -> None:
+        present = [each for each in self._subscriptions.get(session_id, ()) if each.live]
+        for listener in (each for each in present if each.wants_presence):
+            others = [each.actor for each in present if each is not listener][:MAX_PRESENT]
+            listener.sink.notify(
+                "session/presence", msgspec.json.encode(Presence(session_id, others, self._started))
+            )
 
     def _live(self, session_id: str) -> list[Sink]:
         return [each.sink for each in self._subscriptions.get(session_id, ()) if each.live]

@@ -25,4 +25,6 @@ def _recover_turn(state: State) -> list[Record]:
         return [moves.pause("interrupted", "The daemon stopped during this turn, over an hour ago.", mark)]
     if turn.recoveries >= MAX_RECOVERIES:
         return [moves.pause("interrupted", "The daemon keeps stopping during this turn.", mark)]
-    return [Record(ev.Warned("The daemon restarted. The turn goes on from where it was."), mark)]
+    return [
+        Record(ev.Warned("The daemon restarted. The turn goes on from where it was.", kind="restarted"), mark)
+    ]

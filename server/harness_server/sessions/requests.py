@@ -1,5 +1,9 @@
 """What a client's request adds to the log, given the state. All pure."""
 
+from dataclasses import replace
+
+from msgspec import structs
+
 from harness_protocol import events as ev
 from harness_protocol.errors import Conflict
 from harness_protocol.params import Configure, Resolve
@@ -22,13 +26,14 @@ _MODE_NOTICES = {
 }
 
 
-def send(state: State, message: ev.UserMessage, blobs: dict[str, bytes], once: str | None) -> list[Record]:
+def send(state: State, message: Record) -> list[Record]:
+    event = message.event
+    assert isinstance(event, ev.UserMessage)
     if not state.turn and not state.compacting:
-        return [Record(message, blobs=blobs, once=once), *moves.start_turn(message.message_id)]
+        return [message, *moves.start_turn(event.message_id)]
     if not state.turn or state.turn.paused in (None, "awaiting_human", "awaiting_child"):
-        return [Record(message, blobs=blobs, once=once)]
-    steering = ev.UserMessage(message.message_id, message.text, message.by, "steer", message.images)
-    return [Record(steering, blobs=blobs, once=once), Record(ev.TurnResumed())]
+        return [message]
+    return [replace(message, event=structs.replace(event, delivery="steer")), Record(ev.TurnResumed())]
 
 
 def withdraw(state: State, message_id: str) -> list[Record]:

@@ -23,11 +23,12 @@ from harness_server.agent.loop import Agent
 from harness_server.agent.state import State
 from harness_server.agent.step import Steps
 from harness_server.providers.conversation import Prompt
-from harness_server.sessions import requests, undo
+from harness_server.sessions import by_hand, requests, undo
 from harness_server.sessions.log import SessionLog
 from harness_server.sessions.lookout import Lookout
 from harness_server.sessions.services import Services, provider_of
 from harness_server.sessions.surroundings import Surroundings
+from harness_server.store.records import Record
 from harness_server.workspace.shells import Shells
 
 log = structlog.get_logger()
@@ -46,6 +47,7 @@ class Session:
         self._shells = Shells(services.reaper, services.spill(self.id))
         self._task: asyncio.Task[None] | None = None
         self._halts = 0
+        self._user_commands = 0
         self._sending = asyncio.Lock()
         self._stopping = asyncio.Event()
         self._prompt, self._place = prompt, services.place(state.folder, state.root)
@@ -56,31 +58,35 @@ class Session:
             self.log, services.checkpoints, around.root, self._shells, services.activity
         )
         tools = [tool.name for tool in prompt.tools]
-        self._calls = Calls(self.log, tools, around.folder, self._shells, self._checkpointer, around.terms)
+        self.calls = Calls(self.log, tools, around.folder, self._shells, self._checkpointer, around.terms)
         steps = Steps(self.log, prompt, briefer, around.open_model)
         self._agent = Agent(
-            self.log, steps, self._calls, Compactor(self.log, prompt, around.open_model), around.limits
+            self.log, steps, self.calls, Compactor(self.log, prompt, around.open_model), around.limits
         )
 
     @property
     def busy(self) -> bool:
-        return bool(self._task or self._halts or self.log.writes or self._shells.busy)
+        return bool(self._task or self._halts or self._user_commands or self.log.writes or self._shells.busy)
 
     def touch(self) -> None:
         self.used = time.monotonic()
         if not self._halts:
             self.lookout.hold(self.surroundings.folder)
 
-    async def send(self, message: ev.UserMessage, blobs: dict[str, bytes], key: str | None) -> ev.UserMessage:
-        once = f"send {key}" if key else None
+    async def send(self, message: Record) -> ev.UserMessage:
         async with self._sending:
-            stored = await self._services.store.recorded_once(self.id, once) if once else None
+            stored = await self._services.store.recorded_once(self.id, message.once) if message.once else None
             if not stored:
-                stored = (
-                    await self.log.write(partial(requests.send, message=message, blobs=blobs, once=once))
-                )[0]
+                stored = (await self.log.write(partial(requests.send, message=message)))[0]
         assert isinstance(stored, ev.UserMessage)
         return stored
+
+    async def run_command(self, command: str, by: Actor) -> None:
+        self._user_commands += 1
+        try:
+            await self.log.write([await by_hand.run_command(self.calls, command, by)])
+        finally:
+            self._user_commands -= 1
 
     async def withdraw(self, message_id: str) -> None:
         await self.log.write(partial(requests.withdraw, message_id=message_id))
@@ -122,7 +128,7 @@ class Session:
             offered = [offer.scope for offer in call.approval.scopes]
             if answer.scope not in offered:
                 raise InvalidParams(f"This approval's `scope` can be: {', '.join(offered)}.")
-            stale = await self._calls.is_stale(call)
+            stale = await self.calls.is_stale(call)
         root = str(self.surroundings.root)
         events = await self.log.write(partial(requests.resolve, answer=answer, by=by, stale=stale, root=root))
         return events[0] if events and isinstance(events[0], ev.ApprovalResolved) else None
@@ -166,7 +172,7 @@ class Session:
             if turn := self._state.turn:
                 await self._shells.stop_jobs(turn.started_calls)
             await self.log.write(await self._checkpointer.settlement())
-            await self.log.write(partial(moves.cancel, by=by, close=self._calls.close))
+            await self.log.write(partial(moves.cancel, by=by, close=self.calls.close))
 
     async def delete(self, by: Actor | None) -> None:
         async with self._halted():
@@ -188,7 +194,7 @@ class Session:
             self.lookout.let_go()
             await self._shells.stop_jobs()
             with suppress(HarnessError):
-                await self.log.write(self._calls.uncommitted)
+                await self.log.write(self.calls.uncommitted)
 
     @asynccontextmanager
     async def _halted(self) -> AsyncIterator[None]:

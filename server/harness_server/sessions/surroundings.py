@@ -106,7 +106,9 @@ class Surroundings:
         # A file that is being saved can be empty for a moment, so a rule's removal waits for the next turn.
         earlier = rules.rules_of(self._turn_settings or settings, "your settings", allow=False)
         in_force = [*rules.gather(services, settings, self.root, grants, trusted), *earlier]
-        policy = rules.policy(services, settings, self.root, state.mode, spill, in_force)
+        if state.careful:
+            in_force = [rule for rule in in_force if rule.action != "allow"]
+        policy = rules.policy(services, settings, self.root, state.mode_in_force, spill, in_force)
         policy = replace(policy, readable=frozenset(map(Path, state.briefed.readable)))
         confinement = Confinement(
             self.root,

@@ -26,7 +26,11 @@ class Arguments(Struct, frozen=True):
 def _entry(event: ev.Event) -> tuple[str, str] | None:
     match event:
         case ev.UserMessage():
-            return "user", event.text
+            return "user", event.text + "".join(
+                f"\n\n{each.path}:\n{each.text}" for each in event.attachments
+            )
+        case ev.UserCommand():
+            return "the user's command", f"$ {event.command}\n{event.output}"
         case ev.AssistantMessage():
             return "you", event.text
         case ev.ToolCall():

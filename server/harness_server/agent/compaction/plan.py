@@ -12,6 +12,8 @@ from harness_server.providers.conversation import AssistantMessage, CallResult, 
 # Shorter texts are not worth a pointer.
 SMALL = 60
 _LEAST_SUMMARY = 300
+# Only the output of a user's command makes a longer one.
+_LONGEST_NOTICE = 400
 Group = list[Entry]
 Words = tuple[tuple[int, str], ...]
 
@@ -187,7 +189,10 @@ def _shrunk(entry: Entry, most: int | None, images: bool = False) -> Entry:
                 message, text=short(message.text, entry.seq) if most else message.text, calls=calls
             ),
         )
-    if entry.kind == "notice":
+    if (
+        entry.kind == "notice"
+        and weigh(message.text if isinstance(message, UserMessage) else "") < _LONGEST_NOTICE
+    ):
         return entry
     kept = message.images if images else ()
     note = f"\n[An image was put aside: history(id={entry.seq}) shows it.]" * (kept != message.images)

@@ -11,10 +11,13 @@ from harness_protocol import results as r
 from harness_protocol.errors import InvalidParams
 from harness_protocol.events import Redone, Undone, UserMessage
 from harness_protocol.values import Image, SessionInfo
+from harness_server.agent.gate import shows
 from harness_server.api.caller import Caller, handles
 from harness_server.images import Picture, fit
+from harness_server.sessions import by_hand
 from harness_server.sessions.undo import MAX_PATHS
-from harness_server.store.records import digest, new_id
+from harness_server.store.records import Record, digest, new_id
+from harness_server.workspace import lookup
 
 
 @handles(m.SESSION_CREATE)
@@ -46,8 +49,19 @@ async def send(caller: Caller, params: p.Send) -> r.Sent:
     pictures = [await _picture(upload, number) for number, upload in enumerate(params.images, 1)]
     images = tuple(Image(picture.media_type, digest(picture.data)) for picture in pictures)
     blobs = {image.blob_id: picture.data for image, picture in zip(images, pictures, strict=True)}
-    message = UserMessage(new_id(), params.text, caller.actor, params.delivery, images)
-    stored = await (await caller.sessions.get(params.session_id)).send(message, blobs, params.key)
+    session = await caller.sessions.get(params.session_id)
+    attached = await by_hand.attach(session.calls, params.files)
+    message = UserMessage(
+        new_id(),
+        params.text,
+        caller.actor,
+        params.delivery,
+        (*images, *attached.images),
+        tuple(attached.files),
+        params.careful,
+    )
+    once = f"send {params.key}" if params.key else None
+    stored = await session.send(Record(message, attached.private, blobs | attached.blobs, once))
     return r.Sent(stored.seq, stored.message_id)
 
 
@@ -68,7 +82,9 @@ async def withdraw(caller: Caller, params: p.Withdraw) -> r.Done:
 async def subscribe(caller: Caller, params: p.Subscribe) -> r.Subscribed:
     caller.unsubscribe(params.session_id)
     feeds, replied = caller.services.feeds, caller.replied
-    subscription = await feeds.subscribe(params.session_id, caller.sink, params.after)
+    subscription = await feeds.subscribe(
+        params.session_id, caller.sink, caller.actor, params.after, params.presence
+    )
 
     async def catch_up() -> None:
         await asyncio.shield(replied)
@@ -114,6 +130,31 @@ async def compact(caller: Caller, params: p.InSession) -> r.Done:
 @handles(m.SESSION_CONTEXT)
 async def context(caller: Caller, params: p.InSession) -> r.ContextUse:
     return await (await caller.sessions.get(params.session_id)).context()
+
+
+@handles(m.SESSION_OVERVIEW)
+async def overview(caller: Caller, params: p.InSession) -> r.Overview:
+    session = await caller.sessions.get(params.session_id)
+    branch = await asyncio.to_thread(lookup.branch, session.surroundings.root)
+    return r.Overview(branch, [message.seq for message in session.log.state.inbox.values()][:MAX_PATHS])
+
+
+@handles(m.SESSION_FILES)
+async def find_files(caller: Caller, params: p.FindFiles) -> r.FoundFiles:
+    surroundings = (await caller.sessions.get(params.session_id)).surroundings
+    folder, may_show = surroundings.folder, shows((await surroundings.terms()).policy)
+
+    def find() -> list[str]:
+        shown = (name for name in lookup.matching_files(folder, params.query) if may_show(folder / name))
+        return [name + "/" * os.path.isdir(folder / name) for name in islice(shown, 30)]
+
+    return r.FoundFiles(await asyncio.to_thread(find))
+
+
+@handles(m.SESSION_SHELL)
+async def shell(caller: Caller, params: p.RunCommand) -> r.Done:
+    await (await caller.sessions.get(params.session_id)).run_command(params.command, caller.actor)
+    return r.Done()
 
 
 @handles(m.SESSION_DIFF)

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Coroutine
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec
 
 import click
@@ -25,9 +26,10 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 @dataclass
 class Target:
     url: str | None
+    home: Path | None = None
 
     def connect(self, *, start: bool = True) -> AbstractAsyncContextManager[harness.Client]:
-        return harness.connect(self.url, name="terminal", start=start, on_notice=note)
+        return harness.connect(self.url, home=self.home, name="terminal", start=start, on_notice=note)
 
 
 def _set_url(context: click.Context, _: click.Parameter, url: str | None) -> None:

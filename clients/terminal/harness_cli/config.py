@@ -22,13 +22,26 @@ from harness_protocol.results import SettingsView
 async def config(client: Client, as_json: bool) -> None:
     """Show the settings, or change one."""
     view = await client.call(methods.SETTINGS_GET, Params())
-    if as_json:
-        print_json(view)
-        return
+    print_json(view) if as_json else show_settings(view)
+
+
+def show_settings(view: SettingsView, prefix: str = "", *, defaults: bool = False) -> None:
     say(f"# {view.path}", dim=True)
-    for key, value in _flat(view.values):
-        say(f"{key} = {json.dumps(value, ensure_ascii=False)}")
+    chosen = dict(_flat(view.values))
+    for key, value in ((dict(_flat(view.defaults)) if defaults else {}) | chosen).items():
+        if key.startswith(prefix) and (value is not None or prefix):
+            shown = "(not set)" if value is None else json.dumps(value, ensure_ascii=False)
+            say(f"{key} = {shown}", dim=key not in chosen)
     _warn(view)
+
+
+def parse_value(text: str) -> Any:
+    try:
+        value = tomllib.loads(f"value = {text}")["value"]
+        json.dumps(value, allow_nan=False)
+    except (ValueError, TypeError):
+        return text
+    return value
 
 
 @config.command()
@@ -58,12 +71,7 @@ async def set_value(client: Client, key: str, value: str) -> None:
 
     VALUE is read as TOML if it is valid as that, and as text if not.
     """
-    try:
-        parsed = tomllib.loads(f"value = {value}")["value"]
-        json.dumps(parsed, allow_nan=False)
-    except (ValueError, TypeError):
-        parsed = value
-    _warn(await client.call(methods.SETTINGS_SET, SetSettings({key: parsed})))
+    _warn(await client.call(methods.SETTINGS_SET, SetSettings({key: parse_value(value)})))
 
 
 @config.command()

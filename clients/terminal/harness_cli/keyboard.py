@@ -25,12 +25,14 @@ def terminal() -> str | None:
     return None if in_background else device
 
 
-async def ask(
-    question: str, *, secret: bool = False, fresh: bool = False, pasted: bool = False
-) -> str | None:
+def is_interactive() -> bool:
+    return bool(terminal()) and os.isatty(0) and os.isatty(1)
+
+
+async def ask(question: str, *, secret: bool = False, fresh: bool = False) -> str | None:
     """A line, or None at the end of input.
 
-    With `fresh`, keys typed before the question do not count. With `pasted`, a whole paste does.
+    With `fresh`, keys typed before the question do not count.
     """
     loop = asyncio.get_running_loop()
     keys = os.dup(0) if os.isatty(0) else os.open(terminal() or "/dev/tty", os.O_RDONLY | os.O_NOCTTY)
@@ -45,7 +47,7 @@ async def ask(
         await typed.wait()
         line = os.read(keys, 65536)
         # What is left of a paste would be run by the user's shell.
-        if line and (pasted or secret or fresh):
+        if line and (secret or fresh):
             tty.setcbreak(keys, termios.TCSANOW)
             while select.select([keys], [], [], _PASTE_SECONDS)[0] and (more := os.read(keys, 65536)):
                 line += more

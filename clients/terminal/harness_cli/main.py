@@ -4,7 +4,7 @@ import os
 import sys
 from contextlib import suppress
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn, get_args
 
 import click
 
@@ -12,6 +12,7 @@ from harness_cli.common import Target
 from harness_cli.screen import complain
 from harness_protocol import VERSION
 from harness_protocol.errors import HarnessError
+from harness_protocol.values import Effort, Mode
 
 # Each command's module, imported only when it is used.
 _MODULES = {
@@ -33,6 +34,7 @@ _MODULES = {
     "doctor": "doctor",
     "daemon": "daemon",
     "tour": "tour",
+    "completion": "completion",
 }
 
 
@@ -51,15 +53,27 @@ class _Commands(click.Group):
     cls=_Commands, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]}
 )
 @click.option("--url", metavar="URL", help="Use the daemon at this address, with HARNESS_TOKEN.")
+@click.option("--continue", "-c", "go_on", is_flag=True, help="Open this folder's last session.")
+@click.option("--model", metavar="PROVIDER/MODEL", help="The model, instead of the one that is set.")
+@click.option("--mode", type=click.Choice(get_args(Mode)), help="What may run without asking.")
+@click.option("--effort", type=click.Choice(get_args(Effort)), help="How hard the model thinks.")
+@click.option("--bare", is_flag=True, help="Read no instruction files.")
+@click.option("--no-folder", is_flag=True, help="Work in a private scratch folder, with no project.")
 @click.version_option(VERSION, message="Harness %(version)s")
 @click.pass_context
-def harness(context: click.Context, url: str | None) -> None:
-    """A coding agent that lives in a daemon. With no command, it asks for a task and runs it."""
+def harness(context: click.Context, /, url: str | None, **chat: Any) -> None:
+    """A coding agent that lives in a daemon. With no command, it opens a chat in this folder."""
     context.obj = Target(url or os.environ.get("HARNESS_URL") or None)
     if context.invoked_subcommand is None:
         from harness_cli.start import start
 
-        context.invoke(start)
+        if chat["go_on"] and (chat["bare"] or chat["no_folder"]):
+            raise click.UsageError("--bare and --no-folder are for a new session, not --continue.")
+        context.invoke(start, **chat)
+    elif any(chat.values()):
+        raise click.UsageError(
+            f"Those flags are the chat's. Put `{context.invoked_subcommand}` before its own."
+        )
 
 
 def main() -> None:

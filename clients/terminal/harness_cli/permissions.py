@@ -12,7 +12,8 @@ from harness_cli.common import ERROR, connected, json_option, print_json
 from harness_cli.screen import near, note, revealed, say, short, table
 from harness_protocol import methods
 from harness_protocol.params import ExplainCall, InFolder, Params, Revoke, SetTrust, Where
-from harness_protocol.values import Mode, RuleInfo
+from harness_protocol.results import Permissions
+from harness_protocol.values import Grant, Mode, RuleInfo
 
 session_option = click.option(
     "--session", "session_id", metavar="ID", help="For this session, not a new one here."
@@ -34,14 +35,19 @@ async def permissions(client: Client, session_id: str | None, as_json: bool) -> 
     grants = (await client.call(methods.GRANT_LIST, Params())).grants
     if as_json:
         print_json({"here": here, "grants": grants})
-        return
+    else:
+        show_permissions(here, grants, "harness permissions revoke")
+
+
+def show_permissions(here: Permissions, grants: list[Grant], revoking: str) -> None:
     say(f"Mode {here.mode}, in {here.root}")
     if here.no_sandbox:
         say(f"There is no sandbox: {here.no_sandbox}.", fg="yellow")
     say()
-    table(
-        ("RULE", "", "FROM"), [(rule.action, _line(rule.text), rule.source) for rule in here.rules]
-    ) if here.rules else say("No rules.")
+    if here.rules:
+        table(("RULE", "", "FROM"), [(rule.action, _line(rule.text), rule.source) for rule in here.rules])
+    else:
+        say("No rules.")
     if grants:
         say()
         rows = [
@@ -53,7 +59,7 @@ async def permissions(client: Client, session_id: str | None, as_json: bool) -> 
             for each in grants
         ]
         table(("GRANT", "ALLOWS", "IN"), rows)
-        note("`harness permissions revoke GRANT` takes one back.", dim=True)
+        note(f"`{revoking} GRANT` takes one back.", dim=True)
 
 
 @permissions.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})

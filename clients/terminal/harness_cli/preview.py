@@ -12,24 +12,24 @@ from harness_protocol.values import Scope
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
-def show_request(request: ApprovalRequested, *, err: bool = True) -> None:
+def heading(request: ApprovalRequested) -> str:
     preview = request.preview
     where = near(preview.path) if preview.path else f"in {near(preview.cwd)}" if preview.cwd else ""
     if request.sandboxed is not None:
         where += ", sandboxed" if request.sandboxed else ", NOT sandboxed"
-    say(
-        _one_line(f"? {request.tool} {where}".rstrip() + f" ({request.reason})"),
-        err=err,
-        fg="yellow",
-        bold=True,
-    )
+    return _one_line(f"? {request.tool} {where}".rstrip() + f" ({request.reason})")
+
+
+def show_request(request: ApprovalRequested, *, err: bool = True) -> None:
+    preview = request.preview
+    say(heading(request), err=err, fg="yellow", bold=True)
     if preview.kind == "diff":
         show_diff(preview.text, err=err)
     else:
         # Every line has the bar, so that none can pass for Harness's own words.
         for line in revealed(preview.text).split("\n"):
             say(f"  │ {line}", err=err)
-    if rule := _lasting_rule(request):
+    if rule := lasting_rule(request):
         say(_one_line(f"  allowing it for the session or project adds: {rule}"), err=err, dim=True)
     if request.expires:
         say(
@@ -39,7 +39,7 @@ def show_request(request: ApprovalRequested, *, err: bool = True) -> None:
         )
 
 
-def _lasting_rule(request: ApprovalRequested) -> str | None:
+def lasting_rule(request: ApprovalRequested) -> str | None:
     return next((offer.rule for offer in request.scopes if offer.rule), None)
 
 
@@ -51,13 +51,15 @@ def diff_colour(line: str) -> str | None:
     return _COLOURS.get(line[:1])
 
 
-def show_diff(diff: str, *, err: bool = True) -> None:
+def diff_lines(diff: str) -> list[str]:
     lines = diff.removesuffix("\n").split("\n")
-    changed = [line for line in lines[2:] if line[:1] in "+- "]
     # In a file that is CRLF throughout, the carriage returns are only noise.
-    if all(line.endswith("\r") for line in changed):
-        lines = [line.removesuffix("\r") for line in lines]
-    for line in lines:
+    crlf = all(line.endswith("\r") for line in lines[2:] if line[:1] in "+- ")
+    return [line.removesuffix("\r") for line in lines] if crlf else lines
+
+
+def show_diff(diff: str, *, err: bool = True) -> None:
+    for line in diff_lines(diff):
         say(f"  │ {revealed(line)}", err=err, fg=diff_colour(line))
 
 
@@ -75,7 +77,7 @@ class NobodyThere(Exception):
 async def _ask(request: ApprovalRequested) -> Answer:
     scopes: dict[str, Scope] = {"y": "once", "yes": "once"}
     question = "Allow? [y/n]"
-    if _lasting_rule(request):
+    if lasting_rule(request):
         scopes |= {"s": "session", "p": "project"}
         question += " (s: for the session, p: for the project)"
     while (line := await keyboard.ask(question, fresh=True)) is not None:

@@ -72,7 +72,7 @@ class Progress:
                 self._previewed.add(event.call_id)
                 show_request(event)
             case ev.ApprovalResolved():
-                note(f"  {_verdict(event)}", dim=True)
+                note(f"  {verdict(event)}", dim=True)
             case ev.ToolStarted():
                 self._output = _Output()
                 self._announce(event.call_id)
@@ -101,7 +101,7 @@ class Progress:
 
     def _announce(self, call_id: str) -> None:
         if call := self._calls.pop(call_id, None):
-            note(one_line(f"● {call.tool} {_subject(call.arguments)}"), fg="blue")
+            note(one_line(f"● {call.tool} {subject(call.arguments)}"), fg="blue")
 
     def _result(self, result: ev.ToolResult) -> None:
         asked = result.call_id in self._previewed
@@ -164,20 +164,26 @@ class _Output:
         note(f"  │ {line[:300]}", dim=True)
 
 
+def instructions_line(event: ev.Instructions) -> str | None:
+    if not (told := [file for file in event.files if file.status in ("read", "cut")]):
+        return None
+    size = sum(file.bytes for file in told)
+    shown = f"{size} B" if size < 1000 else f"{size / 1000:.1f} KB"
+    return f"instructions: {', '.join(near(file.path) for file in told)} ({shown})"
+
+
 def _show_instructions(event: ev.Instructions) -> None:
-    if told := [file for file in event.files if file.status in ("read", "cut")]:
-        names = ", ".join(near(file.path) for file in told)
-        size = sum(file.bytes for file in told)
-        note(f"instructions: {names} ({f'{size} B' if size < 1000 else f'{size / 1000:.1f} KB'})", dim=True)
+    if line := instructions_line(event):
+        note(line, dim=True)
     for warning in event.warnings:
         note(f"warning: {warning}", fg="yellow")
 
 
-def _subject(arguments: dict[str, Any]) -> str:
+def subject(arguments: dict[str, Any]) -> str:
     return next((str(arguments[name]) for name in _MAIN_ARGUMENTS if name in arguments), "")
 
 
-def _verdict(event: ev.ApprovalResolved) -> str:
+def verdict(event: ev.ApprovalResolved) -> str:
     words = {"allow": "allowed", "deny": "denied", "stale": "not run: the file changed after the preview"}
     who = f" by {event.by.name} ({event.by.client})" if event.by else ""
     lasting = f", for the {event.scope}" if event.scope not in (None, "once") else ""

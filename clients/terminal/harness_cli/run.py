@@ -9,8 +9,9 @@ from typing import BinaryIO, get_args
 import click
 import webencodings
 
-from harness import Client, InvalidParams
-from harness_cli.common import DONE, Target, asynchronous, connected, latest_session
+from harness import InvalidParams
+from harness_cli import keyboard
+from harness_cli.common import DONE, Target, asynchronous, latest_session
 from harness_cli.follow import follow
 from harness_cli.screen import note
 from harness_protocol.limits import MAX_FRAME_IN, MIB
@@ -118,15 +119,23 @@ def piped_input(*, has_prompt: bool) -> str:
 @click.argument("session_id", metavar="[ID]", required=False)
 @events_option
 @wait_option
-@connected
-async def attach(client: Client, session_id: str | None, as_json: bool, wait: bool) -> int:
-    """Show a session's latest turn, follow it and answer its approvals.
+@asynchronous
+async def attach(target: Target, session_id: str | None, as_json: bool, wait: bool) -> int:
+    """Join a session's chat. Without an ID, choose one from a list.
 
-    Without an ID, it takes this folder's latest session.
+    With no terminal, or with --json or --wait, it follows the latest turn as `run` does; without an ID, that
+    of this folder's last session.
     """
-    session = await latest_session(client, session_id)
-    info = await session.info()
-    if info.status == "idle" and info.stop_reason is None:
-        note("The session has had no message yet.")
+    if keyboard.is_interactive() and not as_json and not wait:
+        from harness_cli.chat.launch import open_chat, pick
+
+        find = pick if session_id is None else lambda chat: chat.client.session(session_id)
+        await open_chat(target, lambda client: client.create_session(), find)
         return DONE
-    return await follow(session, session.follow, as_json=as_json, wait=wait, owned=False)
+    async with target.connect() as client:
+        session = await latest_session(client, session_id)
+        info = await session.info()
+        if info.status == "idle" and info.stop_reason is None:
+            note("The session has had no message yet.")
+            return DONE
+        return await follow(session, session.follow, as_json=as_json, wait=wait, owned=False)

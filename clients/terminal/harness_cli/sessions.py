@@ -14,6 +14,7 @@ from harness_cli.follow import dollars, follow
 from harness_cli.progress import Progress
 from harness_cli.run import events_option, wait_option
 from harness_cli.screen import complain, note, one_line, say, short, table
+from harness_protocol.results import ContextUse
 
 session_argument = click.argument("session_id", metavar="ID")
 
@@ -32,12 +33,12 @@ async def sessions(client: Client, here: bool, limit: int | None, as_json: bool)
     elif not found:
         note('No sessions yet. Start one with: harness run "your task"')
     else:
-        table(("ID", "STATUS", "ACTIVE", "COST", "FOLDER", "TITLE"), [_row(info) for info in found[:shown]])
+        table(("ID", "STATUS", "ACTIVE", "COST", "FOLDER", "TITLE"), [row(info) for info in found[:shown]])
         if shown and len(found) > shown:
             note("There are more: use --limit.", dim=True)
 
 
-def _row(info: SessionInfo) -> tuple[str, ...]:
+def row(info: SessionInfo) -> tuple[str, ...]:
     return (
         short(info.session_id),
         info.status if info.stop_reason in (None, "done") else info.stop_reason or "",
@@ -109,9 +110,10 @@ async def compact(client: Client, session_id: str) -> None:
 async def context(client: Client, session_id: str, as_json: bool) -> None:
     """Show what fills the model's window."""
     use = await (await client.session(session_id)).context()
-    if as_json:
-        print_json(use)
-        return
+    print_json(use) if as_json else show_context(use)
+
+
+def show_context(use: ContextUse) -> None:
     rows = [*use.parts.items(), ("total", use.total)]
     whole = use.window or use.total
     table(

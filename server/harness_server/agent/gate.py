@@ -78,7 +78,7 @@ def rule_on(call: OpenCall, offered: Collection[str], terms: Terms, context: Con
     if verdict.action == "deny":
         return Refused("denied", f"Denied: {verdict.reason}. Do without it, or tell the user what you need.")
     if verdict.action == "allow" and not call.allowed:
-        return cleared
+        return _within_base(cleared, terms.policy)
     try:
         proposal = _propose(cleared, terms.policy)
     except (ToolError, Hazard) as error:
@@ -88,10 +88,14 @@ def rule_on(call: OpenCall, offered: Collection[str], terms: Terms, context: Con
         return Ask(verdict, _redacted(proposal.preview, terms.redactor), fingerprint)
     if fingerprint != call.fingerprint:
         return STALE
-    if isinstance(cleared.access, Read):
-        wider = replace(cleared.context, may_show=shows(terms.policy, cleared.access.path))
-        return replace(cleared, context=wider)
-    return cleared
+    return _within_base(cleared, terms.policy)
+
+
+def _within_base(cleared: Cleared, policy: Policy) -> Cleared:
+    """A search that may run may also show what it finds, wherever its base lies."""
+    if not isinstance(cleared.access, Read):
+        return cleared
+    return replace(cleared, context=replace(cleared.context, may_show=shows(policy, cleared.access.path)))
 
 
 def shows(policy: Policy, approved: Path | None = None) -> Callable[[Path], bool]:

@@ -1,6 +1,7 @@
 """Gathers the rules that hold in a project, and makes the policy that the gate decides by."""
 
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -46,19 +47,21 @@ def policy(
     services: Services, settings: Settings, root: Path, mode: str, spill: Path, rules: Sequence[Rule]
 ) -> Policy:
     """Blocks."""
-    home = services.home
+    problem = None if mode == "full-access" else no_sandbox(settings)
+    writable = [Path(os.path.realpath(os.path.expanduser(each))) for each in settings.sandbox.writable]
+    if not problem and sys.platform == "linux" and not root.is_relative_to("/tmp"):
+        # In the sandbox it is the session's own, so naming it is no reason to ask.
+        writable.append(Path("/tmp"))
     return Policy(
         mode,
         root,
-        home.path,
-        home.state,
+        services.home.path,
+        services.home.state,
         spill,
         rules=tuple(dict.fromkeys(rules)),
         user_home=Path(os.path.realpath(Path.home())),
-        no_sandbox=None if mode == "full-access" else no_sandbox(settings),
-        writable=tuple(
-            Path(os.path.realpath(os.path.expanduser(each))) for each in settings.sandbox.writable
-        ),
+        no_sandbox=problem,
+        writable=tuple(writable),
     )
 
 

@@ -4,14 +4,14 @@ import asyncio
 import os
 import sys
 import tempfile
+from contextlib import chdir
 from pathlib import Path
 
 import click
 
 import harness
 from harness import local
-from harness.turn import Approve
-from harness_cli import preview
+from harness_cli import keyboard, preview
 from harness_cli.common import CANCELLED, DONE, Target, asynchronous
 from harness_cli.progress import Progress
 from harness_cli.screen import note
@@ -42,25 +42,34 @@ async def play() -> int:
             (project / name).parent.mkdir(parents=True, exist_ok=True)
             (project / name).write_text(text)
         status = await _task(home, project)
-    note('\nNext: `harness login` sets up a real model, and `harness run "your task"` works in your project.')
+    note("\nNext: `harness login` sets up a real model, and `harness` opens this chat in your project.")
     return status
 
 
 async def _task(home: Home, project: Path) -> int:
+    async def create(client: harness.Client) -> harness.Session:
+        path = os.pathsep.join([os.path.dirname(sys.executable), os.defpath])
+        return await client.create_session(project, env={"PATH": path, "PYTHONDONTWRITEBYTECODE": "1"})
+
     async with harness.connect(home=home.path, name="tour") as client:
-        pid = (await client.call(methods.DAEMON_STATUS, Params())).pid
         try:
-            path = os.pathsep.join([os.path.dirname(sys.executable), os.defpath])
-            session = await client.create_session(project, env={"PATH": path, "PYTHONDONTWRITEBYTECODE": "1"})
-            note(f'$ harness run "{script.TASK}"', bold=True)
-            approve: Approve = preview.asker() or _answer_for_the_user
-            result = await session.run(script.TASK, approve=approve, on_update=Progress())
+            with chdir(project):
+                if keyboard.is_interactive():
+                    from harness_cli.chat.launch import open_chat
+
+                    note("Press Enter to send the task. Afterwards try /diff and /undo; Ctrl-D leaves.")
+                    await open_chat(Target(None, home.path), create, draft=script.TASK, lasting=False)
+                    return DONE
+                note(f'$ harness run "{script.TASK}"', bold=True)
+                approve = preview.asker() or _answer_for_the_user
+                result = await (await create(client)).run(script.TASK, approve=approve, on_update=Progress())
             if result.error:
                 raise harness.HarnessError(result.error.message)
             return DONE
         except preview.NobodyThere:
             return CANCELLED
         finally:
+            pid = (await client.call(methods.DAEMON_STATUS, Params())).pid
             await client.call(methods.DAEMON_STOP, Stop())
             await asyncio.to_thread(local.wait_until_stopped, home, pid)
 

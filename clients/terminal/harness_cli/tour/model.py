@@ -11,16 +11,19 @@ from harness_cli.tour.script import Line
 
 
 @contextmanager
-def scripted_model(reply: Callable[[list[str]], Line]) -> Iterator[str]:
+def scripted_model(reply: Callable[[list[str], int], Line]) -> Iterator[str]:
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
             messages = json.loads(self.rfile.read(int(self.headers["content-length"])))["messages"]
             results = [message["content"] for message in messages if message["role"] == "tool"]
+            tasks = sum(m["role"] == "user" and "<harness>" not in str(m["content"]) for m in messages)
             with suppress(ConnectionError):
                 self.send_response(200)
                 self.send_header("content-type", "text/event-stream")
                 self.end_headers()
-                self.wfile.write(f"data: {json.dumps(_chunk(reply(results)))}\n\ndata: [DONE]\n\n".encode())
+                self.wfile.write(
+                    f"data: {json.dumps(_chunk(reply(results, tasks)))}\n\ndata: [DONE]\n\n".encode()
+                )
 
         def log_message(self, *_: Any) -> None:
             """The tour's screen is the user's."""

@@ -45,8 +45,10 @@ _STEPS = [
 ]
 
 
-def reply(results: list[str]) -> Line:
-    """The next line, given what the real tools returned so far."""
+def reply(results: list[str], tasks: int) -> Line:
+    """The next line, given what the real tools returned so far and how many messages the user has sent."""
+    if tasks > 1:
+        return Line("That is all of my script. Leave with Ctrl-D, and `harness login` sets up a real model.")
     if len(results) < len(_STEPS):
         return _STEPS[len(results)]
     _, _, edited, deleted, tested = results

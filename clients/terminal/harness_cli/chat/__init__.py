@@ -1,0 +1,1 @@
+"""The inline chat. What is finished goes to the scrollback; only what still moves is redrawn."""

@@ -1,0 +1,72 @@
+"""The approval on screen: its pages, its question, and when a key may answer it."""
+
+import shutil
+import time
+from dataclasses import dataclass, field
+
+from harness import Answer
+from harness import events as ev
+from harness_cli.chat import diffs
+from harness_cli.chat.paint import paint
+from harness_cli.preview import heading, lasting_rule
+from harness_cli.screen import revealed
+
+# A key counts only if the question has stood, and the keyboard has been still, for this long before it,
+QUIET_BEFORE = 0.5
+# and no other key follows within this. Anything else is the start of a message.
+QUIET_AFTER = 0.3
+
+
+@dataclass
+class Pending:
+    request: ev.ApprovalRequested
+    unseen: list[str] = field(default_factory=list)
+    shown_at: float = 0.0
+    asking_why: bool = False
+    answered: bool = False
+
+    def first_page(self) -> list[str]:
+        preview = self.request.preview
+        if preview.kind == "diff":
+            self.unseen = diffs.numbered(preview.text)
+        else:
+            # Every line has the bar, so that none can pass for Harness's own words.
+            self.unseen = [
+                paint("  │ ", "yellow") + paint(line) for line in revealed(preview.text).split("\n")
+            ]
+        return [paint(heading(self.request), "bold", "yellow"), *self.next_page()]
+
+    def next_page(self, *, rest: bool = False) -> list[str]:
+        size = len(self.unseen) if rest else max(10, shutil.get_terminal_size().lines - 12)
+        page, self.unseen = self.unseen[:size], self.unseen[size:]
+        self.shown_at = time.monotonic()
+        return page
+
+    def answer_for(self, key: str) -> Answer | None:
+        """Nothing can be allowed until all of it has been shown."""
+        answers = {"n": Answer(False)} if self.unseen else {"n": Answer(False), "y": Answer(True)}
+        if not self.unseen and lasting_rule(self.request):
+            answers |= {"2": Answer(True, scope="session"), "3": Answer(True, scope="project")}
+        return answers.get(key.lower())
+
+    def question(self, *, typing: bool) -> list[str]:
+        if self.answered:
+            return []
+        if self.asking_why:
+            return [paint("Why not, or what instead? Enter denies; Esc goes back.", "yellow")]
+        if self.unseen:
+            title, keys = f"{len(self.unseen):,} more lines", [("space", "next page"), ("end", "all of them")]
+        else:
+            title, keys = "Allow?", [("y", "yes, once")]
+            if rule := lasting_rule(self.request):
+                keys += [
+                    ("2", f"this session: {revealed(rule)}"),
+                    ("3", f"this project, for good: {revealed(rule)}"),
+                ]
+        keys += [("n", "no"), ("r", "no, and say why")]
+        if typing:
+            title += " (send or clear your text to answer)"
+        return [
+            paint(title, "bold", "yellow"),
+            *(f"  {paint(key, 'bold')}  {paint(words)}" for key, words in keys),
+        ]

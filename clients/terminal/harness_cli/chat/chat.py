@@ -1,0 +1,258 @@
+"""The chat's state, and its link to one session at a time."""
+
+import asyncio
+import os
+import time
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import aclosing, suppress
+from typing import Any
+
+from prompt_toolkit.filters import Condition
+from prompt_toolkit.key_binding import KeyBindings
+
+from harness import Answer, Client, Conflict, Delta, HarnessError, NotFound, Presence, Session, Stalled
+from harness import events as ev
+from harness.stream import Update
+from harness_cli.chat import composer, status
+from harness_cli.chat.approval import Pending
+from harness_cli.chat.composer import Completions, Composer
+from harness_cli.chat.display import Display
+from harness_cli.chat.paint import paint
+from harness_cli.chat.picker import Picker
+from harness_cli.chat.transcript import Transcript
+from harness_cli.screen import short
+from harness_protocol import methods
+from harness_protocol.home import Home
+from harness_protocol.params import FindFiles, InSession
+from harness_protocol.values import Delivery
+
+# How many events a terminal that joins is shown, and each /older adds.
+PAGE = 60
+
+
+class Chat:
+    def __init__(
+        self, client: Client, me: str, commands: dict[str, str], create: Callable[[], Awaitable[Session]]
+    ) -> None:
+        self.client, self.me, self.create = client, me, create
+        self.keys = KeyBindings()
+        self.footer = status.Footer()
+        self.pending: Pending | None = None
+        self.picker: Picker | None = None
+        self.expanded = False
+        self.oldest = 1
+        self.own_command: asyncio.Task[None] | None = None
+        self._session: Session | None = None
+        self._unused = False
+        self._daemon_started: str | None = None
+        self._following: asyncio.Task[None] | None = None
+        self._stale = asyncio.Event()
+        self._sending = asyncio.Lock()
+        self.ready = asyncio.Event()
+        writing = Condition(lambda: not self.picker and not (self.pending and self.pending.asking_why))
+        self.composer = Composer(
+            Home.locate().path / "history", Completions(commands, self.find_files), writing
+        )
+        self.display = Display(self.composer.buffer, self.keys, self._above, self._below)
+        self.transcript = Transcript(self.display.show, me)
+
+    @property
+    def session(self) -> Session:
+        if not self._session:
+            raise NotFound("There is no session here. Use /new or /resume.")
+        return self._session
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.transcript.activity or self.pending)
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Runs something beside the keyboard. What goes wrong is a line in the transcript."""
+
+        async def guarded() -> None:
+            try:
+                await work
+            except (HarnessError, OSError) as error:
+                self.transcript.note(f"error: {error}", "red")
+            self.display.app.invalidate()
+
+        task = self.display.app.create_background_task(guarded())
+        # Cancelled before its first step, it would never have been started.
+        task.add_done_callback(lambda _: work.close())
+        return task
+
+    def begin(self) -> None:
+        self.spawn(self._animate())
+        self.spawn(self._keep_footer())
+
+    async def join(self, session: Session, *, new: bool = False) -> None:
+        await self.leave()
+        info, events = await session.info(), await session.events(limit=PAGE)
+        self._session, self._unused, self.oldest = session, new, events[0].seq
+        self.footer, self.pending = status.Footer(info), None
+        self.transcript = Transcript(self.display.show, self.me)
+        self.display.show(
+            [
+                "",
+                paint("Harness", "bold")
+                + paint(f"  {info.title or 'new session'} · {short(session.id)}", "dim"),
+            ]
+        )
+        if self.oldest > 2:
+            self.transcript.event((await session.events(after=1, limit=1))[0])
+            self.transcript.note(f"… {self.oldest - 1:,} earlier events: /older shows them")
+        await self._replay(events)
+        if new:
+            self.transcript.note("/ commands · @ files · ! shell · /help")
+        self._stale.set()
+        self._following = self.spawn(self._follow(session, events[-1].seq))
+
+    async def leave(self) -> str | None:
+        """Returns the id to come back to, unless the session was never used, and so is deleted."""
+        if self._following:
+            self._following.cancel()
+        session, self._session = self._session, None
+        if session and self._unused and not self.footer.others and not self.footer.offline:
+            with suppress(HarnessError):
+                if (await session.info()).title is None:
+                    await session.delete()
+                    return None
+        return session.id if session else None
+
+    async def send(self, text: str, delivery: Delivery, *, typed: str = "", careful: bool = False) -> None:
+        """Only what was `typed` attaches files: a pasted log must not."""
+        try:
+            # In the order that they were typed.
+            async with self._sending:
+                await self.ready.wait()
+                images, files = await asyncio.to_thread(composer.images, typed), composer.mentions(typed)
+                await self.session.send(text, images=images, files=files, delivery=delivery, careful=careful)
+        except HarnessError:
+            self.put_back(text)
+            raise
+
+    def put_back(self, text: str) -> None:
+        self.composer.set(f"{text}\n{self.composer.buffer.text}".rstrip("\n"))
+
+    def my_waiting(self) -> list[ev.UserMessage]:
+        return [each for each in self.transcript.waiting.values() if each.by and each.by.client == self.me]
+
+    async def answer(self, pending: Pending, answer: Answer) -> None:
+        approval_id, pending.answered = pending.request.approval_id, True
+        try:
+            # If someone else answered first, the stream says so.
+            with suppress(Conflict):
+                if answer.allow:
+                    await self.client.approve(approval_id, scope=answer.scope)
+                else:
+                    await self.client.deny(approval_id, answer.reason)
+        except HarnessError:
+            pending.answered = False
+            raise
+
+    async def pick(self, title: str, choices: dict[str, str]) -> str | None:
+        self.picker = Picker(title, choices)
+        self.display.app.invalidate()
+        try:
+            return await self.picker.chosen
+        finally:
+            self.picker = None
+            self.composer.buffer.reset()
+
+    async def _replay(self, events: list[ev.Event]) -> None:
+        """Shows a page of history, and takes up what was still open before it began."""
+        info, transcript = self.footer.info, self.transcript
+        assert info
+        open_requests: list[ev.ApprovalRequested] = []
+        if info.status != "idle":
+            open_requests = await self.client.approvals(info.session_id)
+            overview = await self.client.call(methods.SESSION_OVERVIEW, InSession(info.session_id))
+            for seq in (seq for seq in overview.waiting if seq < self.oldest):
+                transcript.event((await self.session.events(after=seq - 1, limit=1))[0])
+            transcript.activity = ("working", time.time()) if info.status == "running" else None
+        for event in events:
+            transcript.event(event)
+        for request in (request for request in open_requests if request.seq <= events[-1].seq):
+            self._ask(request)
+
+    async def _follow(self, session: Session, after: int) -> None:
+        try:
+            async with aclosing(session.updates(after, presence=True)) as updates:
+                async for update in updates:
+                    self._take(update)
+                    self.display.app.invalidate()
+        except NotFound:
+            self._session = self.pending = self.transcript.activity = None
+            raise
+
+    def _take(self, update: Update) -> None:
+        match update:
+            case Delta():
+                self.transcript.delta(update)
+            case Stalled():
+                self.transcript.note(f"warning: {update.message}", "yellow")
+            case Presence():
+                if self._daemon_started not in (None, update.daemon_started):
+                    self.transcript.note("The daemon restarted. Nothing was lost.")
+                self._daemon_started, self.footer.others, self.footer.offline = (
+                    update.daemon_started,
+                    update.others,
+                    False,
+                )
+            case ev.ApprovalRequested():
+                self._ask(update)
+            case _:
+                self.transcript.event(update)
+                if isinstance(update, ev.ApprovalResolved):
+                    self.pending = None
+                elif isinstance(update, ev.UserMessage | ev.UserCommand):
+                    self._unused = False
+                elif not isinstance(update, ev.ToolCall | ev.ToolStarted):
+                    self._stale.set()
+
+    def _ask(self, request: ev.ApprovalRequested) -> None:
+        self.pending = Pending(request)
+        self.transcript.block(self.pending.first_page())
+        self.display.call_user()
+
+    async def _keep_footer(self) -> None:
+        while await self._stale.wait():
+            self._stale.clear()
+            footer = self.footer
+            with suppress(HarnessError):
+                session = self.session
+                footer.info = await session.info()
+                footer.branch = (
+                    await self.client.call(methods.SESSION_OVERVIEW, InSession(session.id))
+                ).branch
+                footer.context = await session.context()
+            self.display.app.invalidate()
+            await asyncio.sleep(0.2)
+
+    async def _animate(self) -> None:
+        while True:
+            await asyncio.sleep(0.1)
+            if (
+                self.transcript.activity
+                or self.transcript.running
+                or self.footer.hint[1] + 0.2 > time.monotonic()
+            ):
+                self.display.app.invalidate()
+
+    async def find_files(self, query: str) -> list[str]:
+        return (await self.client.call(methods.SESSION_FILES, FindFiles(self.session.id, query))).paths
+
+    def _above(self) -> list[str]:
+        rows = status.moving(self.transcript, expanded=self.expanded)
+        if self.picker:
+            rows += ["", *self.picker.rows()]
+        elif self.pending:
+            rows += ["", *self.pending.question(typing=len(self.composer.buffer.text) > 1)]
+        return [*rows, ""]
+
+    def _below(self) -> list[str]:
+        info = self.footer.info
+        name = (info.title or os.path.basename(info.folder or "")) if info else ""
+        state = "Approval needed" if self.pending else "Working" if self.busy else "Harness"
+        self.display.set_title(f"{state}: {name}")
+        return self.footer.rows()

@@ -1,0 +1,317 @@
+"""The slash commands. Each one's docstring is its line in the menu."""
+
+import difflib
+import re
+import time
+from collections.abc import Callable, Coroutine
+from functools import partial
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, cast, get_args
+
+from harness import HarnessError, InvalidParams, SessionInfo
+from harness_cli.chat import diffs, export
+from harness_cli.chat.chat import PAGE, Chat
+from harness_cli.chat.paint import lines, paint
+from harness_cli.chat.transcript import Running, Transcript
+from harness_cli.config import parse_value, show_settings
+from harness_cli.follow import dollars
+from harness_cli.permissions import show_permissions
+from harness_cli.screen import near, short
+from harness_cli.sessions import row, show_context
+from harness_protocol import methods
+from harness_protocol.params import InSession, ListModels, Params, Revoke, SetSettings, Where
+from harness_protocol.values import Effort, InstructionFile, Mode
+
+Command = Callable[[Chat, str], Coroutine[Any, Any, None]]
+COMMANDS: dict[str, Command] = {}
+
+_MODES = {
+    "read-only": "changes nothing",
+    "ask": "asks before edits and commands",
+    "sandbox-edit": "edits, and runs commands in the sandbox",
+    "full-access": "does anything, with no sandbox",
+}
+
+
+def command(function: Command) -> Command:
+    COMMANDS[function.__name__.strip("_")] = function
+    return function
+
+
+def descriptions() -> dict[str, str]:
+    return {name: function.__doc__ or "" for name, function in COMMANDS.items()}
+
+
+def find(text: str) -> Callable[[Chat], Coroutine[Any, Any, None]] | None:
+    """None for a message, such as one that starts with a path."""
+    if not (match := re.fullmatch(r"/([a-z-]+)(?:\s+(.*))?", text, re.DOTALL)):
+        return None
+    function = COMMANDS.get(match[1]) or partial(_unknown, match[1])
+    return lambda chat: function(chat, match[2] or "")
+
+
+async def _unknown(name: str, chat: Chat, rest: str) -> None:
+    chat.put_back(f"/{name} {rest}".rstrip())
+    near_names = difflib.get_close_matches(name, COMMANDS, 1)
+    raise InvalidParams(
+        f"There is no /{name}. " + (f"Did you mean /{near_names[0]}?" if near_names else "See /help.")
+    )
+
+
+async def shell(chat: Chat, text: str) -> None:
+    transcript = chat.transcript
+    transcript.running["own"] = Running(f"! {text}", time.time())
+    try:
+        await chat.session.shell(text)
+    finally:
+        transcript.running.pop("own", None)
+
+
+@command
+async def help_(chat: Chat, _: str) -> None:
+    """Show the keys and commands"""
+    rows = [paint(f"/{name:13}", "cyan") + paint(words) for name, words in descriptions().items()]
+    chat.transcript.block([*lines(_text("help.txt")), "", *rows])
+
+
+@command
+async def new(chat: Chat, _: str) -> None:
+    """Start a new session"""
+    await chat.join(await chat.create(), new=True)
+
+
+@command
+async def resume(chat: Chat, wanted: str) -> None:
+    """Switch to another session"""
+    if session_id := wanted or await pick_session(chat):
+        await chat.join(await chat.client.session(session_id))
+
+
+async def pick_session(chat: Chat) -> str | None:
+    def label(info: SessionInfo) -> str:
+        name, state, active, _, folder, title = row(info)
+        return f"{title or 'untitled'} · {folder} · {state} · {active} · {name}"
+
+    current = chat.footer.info and chat.footer.info.session_id
+    found = {
+        info.session_id: label(info)
+        for info in await chat.client.sessions(limit=1000)
+        if info.session_id != current
+    }
+    if not found:
+        raise InvalidParams("There is no other session.")
+    return await chat.pick("Sessions", found)
+
+
+@command
+async def model(chat: Chat, name: str) -> None:
+    """Change this session's model"""
+    if not name:
+        provider = (await chat.session.info()).model.partition("/")[0]
+        listed = await chat.client.call(methods.MODEL_LIST, ListModels(chat.client.env, provider))
+        if not listed.models:
+            raise InvalidParams(f"{provider} lists no models. Name one: /model provider/model")
+        name = await chat.pick("Models", {each.model: each.model for each in listed.models}) or ""
+    if name:
+        await chat.session.configure(model=name)
+
+
+@command
+async def mode(chat: Chat, name: str) -> None:
+    """Change what runs without asking"""
+    if chosen := name or await chat.pick(
+        "Modes", {mode: f"{mode:14}{words}" for mode, words in _MODES.items()}
+    ):
+        await chat.session.configure(mode=cast(Mode, chosen))
+
+
+@command
+async def effort(chat: Chat, name: str) -> None:
+    """Change how hard the model thinks"""
+    if chosen := name or await chat.pick("Effort", {level: level for level in get_args(Effort)}):
+        await chat.session.configure(effort=cast(Effort, chosen))
+
+
+@command
+async def go(chat: Chat, _: str) -> None:
+    """Carry on with a paused turn"""
+    await chat.session.resume()
+
+
+@command
+async def compact(chat: Chat, _: str) -> None:
+    """Summarise, to make room"""
+    await chat.client.call(methods.SESSION_COMPACT, InSession(chat.session.id))
+
+
+@command
+async def context(chat: Chat, _: str) -> None:
+    """Show what fills the window"""
+    use = await chat.session.context()
+    with chat.display.captured(chat.transcript.block):
+        show_context(use)
+
+
+@command
+async def cost(chat: Chat, _: str) -> None:
+    """Show tokens and cost"""
+    info = await chat.session.info()
+    usage = info.usage
+    tokens = (
+        f"{usage.input_tokens:,} tokens in ({usage.cache_read_tokens:,} cached), {usage.output_tokens:,} out"
+    )
+    chat.transcript.block([paint(f"{dollars(info.cost)} · {'about ' * usage.estimated}{tokens}")])
+
+
+@command
+async def diff(chat: Chat, which: str) -> None:
+    """Show the session's changes; /diff last"""
+    found = await chat.session.diff()
+    if which and found.turns:
+        found = await chat.session.diff(found.turns[-1].turn_id)
+    chat.transcript.block(diffs.numbered(found.diff, names=True) if found.paths else ["No changes."])
+
+
+@command
+async def undo(chat: Chat, _: str) -> None:
+    """Put back the last turn's files"""
+    if not await chat.session.undo():
+        chat.transcript.note("There is nothing to undo.")
+
+
+@command
+async def redo(chat: Chat, _: str) -> None:
+    """Take back the last undo"""
+    if not await chat.session.redo():
+        chat.transcript.note("There is nothing to redo.")
+
+
+@command
+async def fork(chat: Chat, _: str) -> None:
+    """Go on in a copy of this session"""
+    original = chat.session.id
+    await chat.join(await chat.session.fork())
+    chat.transcript.note(f"This is a copy. /resume {short(original)} returns to the original.")
+
+
+@command
+async def rename(chat: Chat, title: str) -> None:
+    """Give the session a title"""
+    if not title:
+        raise InvalidParams("Give the title: /rename Fix the login page")
+    await chat.session.configure(title=title)
+
+
+@command
+async def export_(chat: Chat, name: str) -> None:
+    """Save the session as Markdown"""
+    path, text = (
+        Path(name or f"harness-{short(chat.session.id)}.md").expanduser(),
+        await export.as_markdown(chat.session),
+    )
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise HarnessError(
+            f"Cannot write {path}: {error.strerror}. Name another file: /export FILE"
+        ) from error
+    chat.transcript.note(f"Saved {path}.")
+
+
+@command
+async def older(chat: Chat, _: str) -> None:
+    """Show earlier history"""
+    if not (events := await chat.session.events(before=chat.oldest, limit=5 * PAGE)):
+        raise InvalidParams("There is nothing earlier.")
+    chat.oldest = events[0].seq
+    chat.transcript.block([paint(f"── earlier: events {events[0].seq:,} to {events[-1].seq:,} ──", "dim")])
+    past = Transcript(chat.display.show, chat.me, folded=chat.transcript.folded)
+    for event in events:
+        past.event(event)
+    chat.transcript.block([paint("── back to now ──", "dim")])
+
+
+@command
+async def permissions(chat: Chat, rest: str) -> None:
+    """Show rules; /permissions revoke ID"""
+    if rest:
+        grant = await chat.client.call(
+            methods.GRANT_REVOKE, Revoke(rest.removeprefix("revoke").strip() or "?")
+        )
+        chat.transcript.note(f"Revoked {grant.rule}.")
+        return
+    here = await chat.client.call(methods.PERMISSIONS_GET, Where(session_id=chat.session.id))
+    grants = (await chat.client.call(methods.GRANT_LIST, Params())).grants
+    mine = [each for each in grants if each.root == here.root and each.session_id in (None, chat.session.id)]
+    with chat.display.captured(chat.transcript.block):
+        show_permissions(here, mine, "/permissions revoke")
+
+
+@command
+async def instructions(chat: Chat, rest: str) -> None:
+    """List them; N opens one; reload"""
+    if rest == "reload":
+        await chat.session.reload_instructions()
+        chat.transcript.note("Reloaded.")
+        return
+    found = await _instruction_files(chat)
+    if not rest:
+        rows = [
+            paint(f"{number:2}  {near(each.path)}") + paint(f"  {each.bytes:,} B, {_fate(each)}", "dim")
+            for number, each in enumerate(found, 1)
+        ]
+        chat.transcript.block(rows or ["There are no instruction files. /init writes one."])
+    elif not rest.isdecimal() or not 1 <= int(rest[:9]) <= len(found):
+        raise InvalidParams("Give a number from the list that /instructions shows, or `reload`.")
+    elif not chat.client.env:
+        raise InvalidParams("That file is on the daemon's machine. Edit it there, then /instructions reload.")
+    else:
+        await chat.display.edit(Path(found[int(rest) - 1].path))
+
+
+async def _instruction_files(chat: Chat) -> tuple[InstructionFile, ...]:
+    return (await chat.client.instructions((await chat.session.info()).folder)).files
+
+
+def _fate(file: InstructionFile) -> str:
+    return file.status.replace("_", " ") + (f": {file.reason}" if file.reason else "")
+
+
+@command
+async def init(chat: Chat, more: str) -> None:
+    """Have the agent write AGENTS.md"""
+    # Careful whenever anything is there, which also covers a file that the settings leave unread.
+    exists = "AGENTS.md" in await chat.find_files("AGENTS.md") or any(
+        each.scope == "project" for each in await _instruction_files(chat)
+    )
+    await chat.send(f"{_text('init.txt')}\n\n{more}".strip(), "queue", careful=exists)
+
+
+@command
+async def settings(chat: Chat, rest: str) -> None:
+    """Show them; KEY VALUE; unset KEY"""
+    key, _, value = rest.partition(" ")
+    if key == "unset":
+        view = await chat.client.call(methods.SETTINGS_SET, SetSettings({value.strip(): None}))
+    elif value.strip(" ="):
+        view = await chat.client.call(
+            methods.SETTINGS_SET, SetSettings({key: parse_value(value.strip(" ="))})
+        )
+    else:
+        view = await chat.client.call(methods.SETTINGS_GET, Params())
+    with chat.display.captured(chat.transcript.block):
+        show_settings(view, value.strip() if key == "unset" else key, defaults=True)
+    if key.startswith("instructions") and value:
+        chat.transcript.note("It applies to new sessions, or here after /instructions reload.")
+
+
+@command
+async def quit_(chat: Chat, _: str) -> None:
+    """Leave; a turn goes on without you"""
+    chat.display.app.exit()
+
+
+def _text(name: str) -> str:
+    return files(__package__).joinpath(name).read_text("utf-8").strip()

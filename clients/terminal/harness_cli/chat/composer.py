@@ -1,0 +1,120 @@
+"""The text that is being written: its history, long pastes, completion and what it attaches."""
+
+import os
+import re
+import shlex
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion
+from prompt_toolkit.document import Document
+from prompt_toolkit.filters import FilterOrBool
+from prompt_toolkit.history import FileHistory
+
+from harness import HarnessError
+from harness_cli.screen import safe
+
+LONG_PASTE_LINES = 8
+LONG_PASTE_CHARACTERS = 1500
+_PASTE = re.compile(r"\[paste #\d+: [\d,]+ lines?\]")
+_MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
+_IMAGE = re.compile(r"""(?<!\S)('[^'\n]+'|"[^"\n]+"|(?:\\ |\S)+)""")
+_IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
+MAX_ATTACHED = 20
+
+
+class Composer:
+    def __init__(self, history: Path, completer: Completer, completing: FilterOrBool) -> None:
+        self._pastes: dict[str, str] = {}
+        self.buffer = Buffer(
+            history=_PrivateHistory(history),
+            completer=completer,
+            complete_while_typing=completing,
+            multiline=True,
+        )
+
+    @property
+    def text(self) -> str:
+        return _PASTE.sub(lambda match: self._pastes.get(match[0], match[0]), self.buffer.text)
+
+    def set(self, text: str) -> None:
+        self.buffer.document = Document(text)
+
+    def take(self, *, remember: bool = True) -> str:
+        self.set(text := self.text)
+        self.buffer.reset(append_to_history=remember)
+        return text
+
+    def paste(self, text: str) -> None:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+        count = len(text.rstrip("\n").split("\n"))
+        if count > LONG_PASTE_LINES or len(text) > LONG_PASTE_CHARACTERS:
+            label = f"[paste #{len(self._pastes) + 1}: {count:,} line{'s' * (count > 1)}]"
+            self._pastes[label], text = text, label
+        self.buffer.insert_text(text)
+
+    def expand_pastes(self) -> bool:
+        if (whole := self.text) == self.buffer.text:
+            return False
+        self.set(whole)
+        return True
+
+
+def mentions(typed: str) -> list[str]:
+    """The words after an @, each also without closing punctuation. The daemon passes over what is no path."""
+    names = [
+        name for quoted, bare in _MENTION.findall(typed) for name in (quoted or bare, bare.rstrip(".,;:!?)"))
+    ]
+    return [name for name in dict.fromkeys(names) if 0 < len(name) < 1000][:MAX_ATTACHED]
+
+
+def images(typed: str) -> list[bytes]:
+    """The image files that are named by their paths, as dragging one into a terminal does."""
+    found = []
+    for word in dict.fromkeys(_IMAGE.findall(typed)):
+        if word.lower().rstrip("'\"").endswith(_IMAGE_SUFFIXES):
+            with suppress(OSError, ValueError):
+                if (path := Path(os.path.expanduser(shlex.split(word)[0]))).is_file():
+                    found.append(path.read_bytes())
+    return found[:MAX_ATTACHED]
+
+
+class Completions(Completer):
+    def __init__(
+        self, commands: Mapping[str, str], find_files: Callable[[str], Awaitable[list[str]]]
+    ) -> None:
+        self._commands = commands
+        self._find_files = find_files
+
+    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
+        if re.fullmatch(r"/\w*", typed := document.text_before_cursor):
+            for name, description in self._commands.items():
+                if f"/{name}".startswith(typed):
+                    yield Completion(f"/{name}", -len(typed), display_meta=description)
+
+    async def get_completions_async(
+        self, document: Document, complete_event: CompleteEvent
+    ) -> AsyncGenerator[Completion]:
+        for completion in self.get_completions(document, complete_event):
+            yield completion
+        if mention := re.search(r"(?<!\S)@([^\s\"]{0,200})\Z", document.text_before_cursor[-300:]):
+            with suppress(HarnessError):
+                for path in await self._find_files(mention[1]):
+                    word = f'@"{path}" ' if " " in path else f"@{path} "
+                    yield Completion(word, -len(mention[0]), display=safe(path).replace("\n", " "))
+
+
+class _PrivateHistory(FileHistory):
+    """A history that cannot be kept is no reason to lose the message."""
+
+    def load_history_strings(self) -> Iterable[str]:
+        with suppress(OSError):
+            return super().load_history_strings()
+        return []
+
+    def store_string(self, string: str) -> None:
+        with suppress(OSError):
+            Path(os.fsdecode(self.filename)).touch(0o600)
+            super().store_string(string)

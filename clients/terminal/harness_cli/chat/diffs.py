@@ -1,0 +1,36 @@
+"""A unified diff as numbered lines."""
+
+import re
+
+from harness_cli.chat.paint import paint
+from harness_cli.preview import diff_lines
+from harness_cli.screen import revealed
+
+_HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
+_COLOURS = {"+": "green", "-": "red"}
+
+
+def numbered(diff: str, *, names: bool = False) -> list[str]:
+    """With `names`, each file's part is headed by its name."""
+    rows: list[str] = []
+    old = new = old_left = new_left = 0
+    for line in map(revealed, diff_lines(diff)):
+        sign = line[:1]
+        if (old_left > 0 or new_left > 0) and sign in "+- ":
+            number = old if sign == "-" else new
+            rows.append(paint(f"{number:5} ", "dim") + paint(line, _COLOURS.get(sign, "")))
+            old, old_left = (old, old_left) if sign == "+" else (old + 1, old_left - 1)
+            new, new_left = (new, new_left) if sign == "-" else (new + 1, new_left - 1)
+        elif hunk := _HUNK.match(line):
+            if rows and new:
+                rows.append(paint("    ⋮", "dim"))
+            old, old_left, new, new_left = (int(group or 1) for group in hunk.groups())
+        elif line.startswith(("--- ", "+++ ")):
+            new = 0
+            name = line[4:].removeprefix("a/" if sign == "-" else "b/")
+            heading = paint(name, "bold")
+            if names and name != "/dev/null" and rows[-1:] != [heading]:
+                rows += [""] * bool(rows) + [heading]
+        elif not line.startswith(("diff --git ", "index ")):
+            rows.append(paint(f"      {line}", "dim"))
+    return rows

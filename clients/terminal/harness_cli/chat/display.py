@@ -1,0 +1,166 @@
+"""The terminal: lines printed above, and the few rows below them that are redrawn."""
+
+import asyncio
+import io
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from pathlib import Path
+
+from prompt_toolkit.application import Application, in_terminal
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.data_structures import Size
+from prompt_toolkit.formatted_text import ANSI
+from prompt_toolkit.key_binding import KeyBindingsBase
+from prompt_toolkit.layout import (
+    AnyContainer,
+    BufferControl,
+    Dimension,
+    FormattedTextControl,
+    HSplit,
+    Layout,
+    Window,
+)
+from prompt_toolkit.layout.menus import CompletionsMenu
+from prompt_toolkit.output import ColorDepth
+from prompt_toolkit.output.vt100 import Vt100_Output
+from prompt_toolkit.styles import Style
+from prompt_toolkit.widgets import SearchToolbar
+
+from harness import HarnessError
+from harness_cli.chat.paint import coloured, fit, paint
+
+_STYLE = Style.from_dict(
+    {
+        "completion-menu": "bg:default fg:default",
+        "completion-menu.completion": "bg:default fg:default",
+        "completion-menu.completion.current": "bg:default fg:ansicyan bold noreverse",
+        "completion-menu.meta.completion": "bg:default fg:default dim",
+        "completion-menu.meta.completion.current": "bg:default fg:ansicyan nodim",
+        "scrollbar.background": "bg:default",
+        "scrollbar.button": "bg:default",
+    }
+)
+
+
+class _Output(Vt100_Output):
+    """Sends an erase, the new lines and the redraw as one write, so that nothing flickers."""
+
+    held = False
+
+    def flush(self) -> None:
+        if not self.held:
+            super().flush()
+
+
+class _Capture(io.StringIO):
+    encoding = sys.stdout.encoding
+
+    def isatty(self) -> bool:
+        return True
+
+
+class Display:
+    def __init__(
+        self,
+        buffer: Buffer,
+        keys: KeyBindingsBase,
+        above: Callable[[], list[str]],
+        below: Callable[[], list[str]],
+    ) -> None:
+        self._pending: list[str] = []
+        self._title = ""
+        self._output = _Output(sys.stdout, _size, os.environ.get("TERM"), enable_cpr=False)
+        search = SearchToolbar(ignore_case=True)
+        editor = Window(
+            BufferControl(buffer, search_buffer_control=search.control, preview_search=True),
+            height=lambda: Dimension(min=1, max=max(3, _size().rows // 3)),
+            wrap_lines=True,
+            dont_extend_height=True,
+            get_line_prefix=lambda line, wrap: ANSI("  " if line or wrap else paint("› ", "bold", "cyan")),
+        )
+        rows: list[AnyContainer] = [
+            _rows(above, wrap=True),
+            editor,
+            search,
+            CompletionsMenu(max_height=8),
+            _rows(below, wrap=False),
+        ]
+        self.app: Application[None] = Application(
+            Layout(HSplit(rows), editor),
+            style=_STYLE,
+            key_bindings=keys,
+            output=self._output,
+            color_depth=ColorDepth.DEPTH_4_BIT if coloured() else ColorDepth.DEPTH_1_BIT,
+            erase_when_done=True,
+            min_redraw_interval=1 / 30,
+            before_render=self._before_render,
+            after_render=self._after_render,
+        )
+        # How long Esc waits to see whether it begins a longer key.
+        self.app.ttimeoutlen, self.app.timeoutlen = 0.03, 0.05
+
+    async def run(self, ready: Callable[[], None]) -> None:
+        self._output.write_raw("\x1b[22;0t")
+        try:
+            await self.app.run_async(pre_run=ready)
+        finally:
+            # The window's title is put back as it was.
+            self._output.held = False
+            self._output.write_raw("".join(f"{line}\n" for line in self._pending) + "\x1b]2;\x07\x1b[23;0t")
+            self._output.flush()
+
+    def show(self, lines: Iterable[str]) -> None:
+        self._pending += lines
+        self.app.invalidate()
+
+    def call_user(self) -> None:
+        self._output.write_raw("\a")
+        self.app.invalidate()
+
+    def set_title(self, title: str) -> None:
+        if title != self._title:
+            self._title = title
+            self._output.write_raw(f"\x1b]2;{fit(title, 80)}\x07")
+
+    @contextmanager
+    def captured(self, into: Callable[[list[str]], None]) -> Iterator[None]:
+        """For the command line's own listings. Nothing inside may await."""
+        with redirect_stdout(_Capture()) as text, redirect_stderr(text):
+            yield
+        into(text.getvalue().rstrip("\n").split("\n"))
+
+    async def edit(self, path: Path) -> None:
+        editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+        async with in_terminal():
+            command = f"{editor} {shlex.quote(str(path))}"
+            status = await (await asyncio.create_subprocess_shell(command)).wait()
+        if status:
+            raise HarnessError(f"`{editor}` ended with status {status}. Set EDITOR to choose another editor.")
+
+    def _before_render(self, app: Application[None]) -> None:
+        self._output.held = True
+        self._output.write_raw("\x1b[?2026h")
+        if self._pending:
+            app.renderer.erase(leave_alternate_screen=False)
+            self._output.write_raw("".join(f"{line}\n" for line in self._pending))
+            self._pending.clear()
+
+    def _after_render(self, app: Application[None]) -> None:
+        self._output.write_raw("\x1b[?2026l")
+        self._output.held = False
+        self._output.flush()
+
+
+def _rows(lines: Callable[[], list[str]], *, wrap: bool) -> Window:
+    return Window(
+        FormattedTextControl(lambda: ANSI("\n".join(lines()))), wrap_lines=wrap, dont_extend_height=True
+    )
+
+
+def _size() -> Size:
+    size = shutil.get_terminal_size()
+    return Size(size.lines, size.columns)

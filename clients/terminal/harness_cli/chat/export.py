@@ -1,0 +1,39 @@
+"""A session as Markdown."""
+
+import re
+
+from harness import Session
+from harness import events as ev
+from harness_cli.progress import subject, verdict
+
+
+async def as_markdown(session: Session) -> str:
+    parts, after = [f"# {(await session.info()).title or 'Session'}"], 0
+    while page := await session.events(after=after):
+        after = page[-1].seq
+        parts += filter(None, map(_part, page))
+    return "\n\n".join(parts) + "\n"
+
+
+def _part(event: ev.Event) -> str | None:
+    match event:
+        case ev.UserMessage():
+            return f"## {event.by.name if event.by else 'User'}\n\n{event.text}"
+        case ev.UserCommand():
+            return _fenced(f"$ {event.command}\n{event.output}")
+        case ev.AssistantMessage() if event.text.strip():
+            return f"## {event.model}\n\n{event.text}"
+        case ev.ToolCall():
+            return _fenced(f"{event.tool} {subject(event.arguments)}")
+        case ev.ToolResult():
+            return _fenced(event.diff, "diff") if event.diff else _fenced(event.output)
+        case ev.ApprovalResolved():
+            return f"*{verdict(event)}*"
+        case ev.TurnEnded() if event.stop_reason != "done":
+            return f"*{event.error.message if event.error else event.stop_reason}*"
+    return None
+
+
+def _fenced(text: str, language: str = "") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"

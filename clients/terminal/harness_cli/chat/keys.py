@@ -1,0 +1,212 @@
+"""What the keys do."""
+
+import asyncio
+import tempfile
+import time
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import Any
+
+import webencodings
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.filters import Condition, is_searching
+from prompt_toolkit.key_binding import KeyPressEvent
+from prompt_toolkit.keys import Keys as Key
+
+from harness import Answer
+from harness_cli.chat import commands
+from harness_cli.chat.approval import QUIET_AFTER, QUIET_BEFORE, Pending
+from harness_cli.chat.chat import Chat
+from harness_cli.chat.paint import paint
+from harness_protocol.values import Delivery, Mode
+
+# `full-access` is left out, so that it is never reached by one key too many.
+_NEXT_MODE: dict[str, Mode] = {"ask": "sandbox-edit", "sandbox-edit": "read-only"}
+_TWICE_SECONDS = 2
+
+
+class Keys:
+    def __init__(self, chat: Chat) -> None:
+        self._chat = chat
+        self._buffer = chat.composer.buffer
+        self._last_change = self._last_interrupt = 0.0
+        self._was_empty = True
+        self._answering: tuple[Pending, asyncio.TimerHandle] | None = None
+        self._buffer.on_text_changed += self._changed
+        empty = Condition(lambda: not self._buffer.text)
+        paging = empty & Condition(lambda: bool(chat.pending and chat.pending.unseen and not chat.picker))
+        picking = Condition(lambda: bool(chat.picker))
+        add, free = chat.keys.add, ~is_searching
+        add("enter", filter=free)(self._enter)
+        add("tab", filter=free)(self._tab)
+        add("escape", filter=free)(self._escape)
+        add("c-c", filter=free)(self._interrupt)
+        add("c-d", filter=free & empty)(lambda event: event.app.exit())
+        add("c-z")(lambda event: event.app.suspend_to_background())
+        for newline in (("c-j",), ("escape", "enter")):
+            add(*newline, filter=free)(lambda _: self._buffer.insert_text("\n"))
+        add(Key.BracketedPaste, filter=free)(self._paste)
+        add("c-o")(self._expand)
+        add("c-g", filter=free)(lambda _: self._start(self._edit))
+        add("s-tab", filter=Condition(lambda: not self._buffer.complete_state))(
+            lambda _: self._start(self._next_mode)
+        )
+        add("up", filter=empty & Condition(lambda: bool(chat.my_waiting())))(
+            lambda _: self._start(self._take_back)
+        )
+        add("up", filter=picking)(lambda _: self._move(-1))
+        add("down", filter=picking)(lambda _: self._move(1))
+        add(" ", filter=paging)(lambda _: self._page(rest=False))
+        add("end", filter=paging)(lambda _: self._page(rest=True))
+
+    def _start(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        self._chat.spawn(work())
+
+    def _changed(self, buffer: Buffer) -> None:
+        """Every key goes to the text. One that stands alone, in a quiet moment, becomes an answer."""
+        chat, now = self._chat, time.monotonic()
+        previous, self._last_change = self._last_change, now
+        self._forget_answer()
+        if chat.picker:
+            chat.picker.query, chat.picker.position = buffer.text, 0
+        elif (pending := chat.pending) and not pending.asking_why and not pending.answered:
+            is_key = buffer.text in ("r", "R") or pending.answer_for(buffer.text)
+            if is_key and self._was_empty and now - max(previous, pending.shown_at) > QUIET_BEFORE:
+                self._answering = pending, asyncio.get_running_loop().call_later(QUIET_AFTER, self._answer)
+        self._was_empty = not buffer.text
+
+    def _forget_answer(self) -> Pending | None:
+        answering, self._answering = self._answering, None
+        if answering:
+            answering[1].cancel()
+        return answering[0] if answering else None
+
+    def _answer(self) -> None:
+        pending, key = self._forget_answer(), self._buffer.text
+        self._clear()
+        if pending and pending is self._chat.pending:
+            if answer := pending.answer_for(key):
+                self._chat.spawn(self._chat.answer(pending, answer))
+            else:
+                pending.asking_why = True
+        self._chat.display.app.invalidate()
+
+    def _clear(self) -> None:
+        self._buffer.reset()
+        self._was_empty = True
+
+    def _paste(self, event: KeyPressEvent) -> None:
+        self._chat.composer.paste(event.data)
+        self._forget_answer()
+
+    def _enter(self, _: KeyPressEvent) -> None:
+        chat, buffer = self._chat, self._buffer
+        if chat.picker:
+            chat.picker.close(choose=True)
+        elif self._answering:
+            self._answer()
+        elif chat.pending and chat.pending.asking_why:
+            reason = chat.composer.take(remember=False).strip()
+            chat.spawn(chat.answer(chat.pending, Answer(False, reason or None)))
+        elif buffer.document.text_before_cursor.endswith("\\"):
+            buffer.delete_before_cursor()
+            buffer.insert_text("\n")
+        # A command that is completed runs at once; after a file's name there is usually more to say.
+        elif not self._complete() or buffer.text.startswith("/"):
+            self._submit("steer" if chat.busy else "queue")
+        self._was_empty = not buffer.text
+
+    def _tab(self, _: KeyPressEvent) -> None:
+        if not self._chat.picker and not self._complete() and self._chat.busy:
+            self._submit("queue")
+
+    def _complete(self) -> bool:
+        if not (state := self._buffer.complete_state) or not state.completions:
+            return False
+        typed = state.original_document.text
+        exact = next((each for each in state.completions if each.text == typed), None)
+        self._buffer.apply_completion(state.current_completion or exact or state.completions[0])
+        return True
+
+    def _submit(self, delivery: Delivery) -> None:
+        chat, typed = self._chat, self._buffer.text
+        if not typed.strip():
+            return
+        text, self._was_empty = chat.composer.take().strip(), True
+        if command := commands.find(text):
+            chat.spawn(command(chat))
+        elif text.startswith("!") and text[1:].strip():
+            chat.own_command = chat.spawn(commands.shell(chat, text[1:].strip()))
+        else:
+            chat.spawn(chat.send(text, delivery, typed=typed))
+
+    def _escape(self, _: KeyPressEvent) -> None:
+        chat = self._chat
+        if self._buffer.complete_state:
+            self._buffer.cancel_completion()
+        elif chat.picker:
+            chat.picker.close(choose=False)
+        elif chat.pending and chat.pending.asking_why:
+            chat.pending.asking_why = False
+        elif chat.own_command and not chat.own_command.done():
+            chat.own_command.cancel()
+        elif chat.busy or (chat.footer.info and chat.footer.info.status == "paused"):
+            self._start(self._cancel)
+
+    async def _cancel(self) -> None:
+        # A cancel withdraws the messages that wait, and the user should not have to write them again.
+        mine = self._chat.my_waiting()
+        await self._chat.session.cancel()
+        for message in reversed(mine):
+            self._chat.put_back(message.text)
+
+    def _interrupt(self, event: KeyPressEvent) -> None:
+        if self._chat.picker:
+            self._chat.picker.close(choose=False)
+        elif self._buffer.text:
+            self._chat.composer.take()
+            self._was_empty = True
+        elif time.monotonic() - self._last_interrupt < _TWICE_SECONDS:
+            event.app.exit()
+        else:
+            self._last_interrupt = time.monotonic()
+            stops = "; esc stops the turn" if self._chat.busy else ""
+            self._chat.footer.say(f"ctrl+c again leaves{stops}", _TWICE_SECONDS)
+
+    def _expand(self, _: KeyPressEvent) -> None:
+        chat, transcript = self._chat, self._chat.transcript
+        if chat.composer.expand_pastes():
+            return
+        if transcript.running or (
+            transcript.reply and transcript.reply.thinking and not transcript.reply.text
+        ):
+            chat.expanded = not chat.expanded
+        elif transcript.folded:
+            label, whole = transcript.folded.pop()
+            transcript.block([paint(f"▾ {label}", "bold"), *whole()])
+        else:
+            chat.footer.say("nothing is folded")
+
+    def _move(self, steps: int) -> None:
+        if self._chat.picker:
+            self._chat.picker.move(steps)
+
+    def _page(self, *, rest: bool) -> None:
+        if self._chat.pending:
+            self._chat.display.show(self._chat.pending.next_page(rest=rest))
+
+    async def _edit(self) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "message.md")
+            path.write_text(self._chat.composer.text, "utf-8")
+            await self._chat.display.edit(path)
+            self._chat.composer.set(webencodings.decode(path.read_bytes(), "utf-8")[0].rstrip())
+
+    async def _next_mode(self) -> None:
+        session = self._chat.session
+        await session.configure(mode=_NEXT_MODE.get((await session.info()).mode, "ask"))
+
+    async def _take_back(self) -> None:
+        for message in self._chat.my_waiting()[-1:]:
+            await self._chat.session.withdraw(message.message_id)
+            self._chat.put_back(message.text)

@@ -1,0 +1,86 @@
+"""Opens the chat on a session, and says how to come back when it closes."""
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from importlib import import_module
+from math import inf
+
+import harness
+from harness_cli.chat import commands
+from harness_cli.chat.chat import Chat
+from harness_cli.chat.keys import Keys
+from harness_cli.common import Target
+from harness_cli.screen import note, short
+
+Create = Callable[[harness.Client], Awaitable[harness.Session]]
+Find = Callable[[Chat], Awaitable[harness.Session | None]]
+
+
+async def pick(chat: Chat) -> harness.Session | None:
+    session_id = await commands.pick_session(chat)
+    return await chat.client.session(session_id) if session_id else None
+
+
+async def open_chat(
+    target: Target, create: Create, find: Find | None = None, *, draft: str = "", lasting: bool = True
+) -> None:
+    """On the session that `find` gives, or on a new one. A `draft` starts in the input."""
+    me = f"terminal {os.ttyname(sys.stdin.fileno()).removeprefix('/dev/')}"
+    chat: Chat | None = None
+
+    def on_notice(message: str) -> None:
+        if not chat:
+            note(message)
+        else:
+            chat.footer.offline = True
+            chat.display.app.invalidate()
+
+    async with harness.connect(
+        target.url, home=target.home, name=me, patience=inf, on_notice=on_notice
+    ) as client:
+        chat = Chat(client, me, commands.descriptions(), lambda: create(client))
+        Keys(chat)
+        chat.composer.set(draft)
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, _close, chat)
+        try:
+            with suppress(EOFError):
+                await chat.display.run(lambda: _begin(chat, find))
+        finally:
+            working = chat.busy
+            session_id = await chat.leave()
+        if session_id and lasting:
+            where = f" --url {target.url}" if target.url else ""
+            note(
+                f"\n{'The turn goes on. ' * working}To come back: harness attach {short(session_id)}{where}",
+                dim=True,
+            )
+
+
+def _begin(chat: Chat, find: Find | None) -> None:
+    async def first_session() -> None:
+        try:
+            session = await (find(chat) if find else chat.create())
+            if session:
+                await chat.join(session, new=not find)
+        except harness.HarnessError as error:
+            chat.display.app.exit(exception=error)
+            return
+        if not session:
+            _close(chat)
+        chat.ready.set()
+        # Now that the prompt is up, and before the first reply needs it.
+        await asyncio.sleep(0.1)
+        await asyncio.to_thread(import_module, "harness_cli.chat.markdown")
+
+    chat.begin()
+    chat.spawn(first_session())
+
+
+def _close(chat: Chat) -> None:
+    if chat.display.app.is_running and not chat.display.app.is_done:
+        chat.display.app.exit()

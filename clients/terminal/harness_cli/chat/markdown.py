@@ -1,0 +1,80 @@
+"""Markdown as styled lines. Importing this takes a tenth of a second, so it waits for the first reply."""
+
+import io
+from functools import lru_cache
+from typing import ClassVar
+
+from markdown_it import MarkdownIt
+from rich.color import ColorSystem
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.markdown import CodeBlock, Heading, Markdown, MarkdownElement
+from rich.segment import Segment
+from rich.syntax import Syntax
+from rich.theme import Theme
+
+from harness_cli.chat.paint import coloured, lines
+from harness_cli.screen import safe
+
+# With HTML on, rich would drop anything that looks like a tag.
+_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
+_THEME = Theme({"markdown.code": "cyan", "markdown.item.bullet": "none", "markdown.block_quote": "italic"})
+# Past this, laying text out would keep the keyboard waiting.
+MAX_FORMATTED = 50_000
+
+
+class _Code(CodeBlock):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        # Neither padded nor wrapped, so that it can be copied as it is.
+        code = str(self.text).rstrip("\n")
+        text = Syntax(code, self.lexer_name, theme="ansi_dark", background_color="default").highlight(code)
+        text.rstrip()
+        text.expand_tabs(4)
+        yield from text.render(console, end="\n")
+
+
+class _Heading(Heading):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        self.text.stylize("bold")
+        yield self.text
+
+
+class _Markdown(Markdown):
+    elements: ClassVar[dict[str, type[MarkdownElement]]] = Markdown.elements | {
+        "fence": _Code,
+        "code_block": _Code,
+        "heading_open": _Heading,
+    }
+
+
+@lru_cache(maxsize=4)
+def render(text: str, width: int) -> list[str]:
+    if len(text) > MAX_FORMATTED:
+        return lines(text)
+    document = _Markdown("", hyperlinks=False)
+    document.parsed = _PARSER.parse(safe(text))
+    console = Console(file=io.StringIO(), width=width, theme=_THEME, force_terminal=True)
+    rendered = [_line(segments) for segments in Segment.split_lines(console.render(document))]
+    while rendered and not rendered[0]:
+        del rendered[0]
+    while rendered and not rendered[-1]:
+        del rendered[-1]
+    return rendered
+
+
+def settled(text: str) -> int:
+    """How much of a growing text is blocks that no later text can change."""
+    whole_lines = text[: text.rfind("\n") + 1].replace("\r", " ")
+    starts = [token.map[0] for token in _PARSER.parse(whole_lines) if token.level == 0 and token.map]
+    return sum(len(line) + 1 for line in whole_lines.split("\n")[: starts[-1]]) if len(starts) > 1 else 0
+
+
+def _line(segments: list[Segment]) -> str:
+    while segments and not segments[-1].text.strip():
+        segments.pop()
+    parts = []
+    for segment in segments:
+        # Again, because an entity such as &#x202e; has only now become a character.
+        text = safe(segment.text.rstrip() if segment is segments[-1] else segment.text)
+        style = segment.style and (segment.style if coloured() else segment.style.without_color)
+        parts.append(style.render(text, color_system=ColorSystem.STANDARD) if style else text)
+    return "".join(parts)

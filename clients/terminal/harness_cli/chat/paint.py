@@ -1,0 +1,50 @@
+"""Styled lines. Only the terminal's own sixteen colours are used, so they suit any background."""
+
+import os
+import shutil
+
+from prompt_toolkit.utils import get_cwidth
+
+from harness_cli.screen import safe
+
+_STYLES = {"bold": 1, "dim": 2, "italic": 3, "reverse": 7}
+_COLOURS = {"red": 31, "green": 32, "yellow": 33, "blue": 34, "magenta": 35, "cyan": 36}
+
+
+def coloured() -> bool:
+    return not os.environ.get("NO_COLOR")
+
+
+def paint(text: str, *styles: str) -> str:
+    """One line of anyone's text, made safe to show."""
+    text = safe(text).replace("\n", "\\n").expandtabs(4)
+    table = _STYLES | (_COLOURS if coloured() else {})
+    codes = ";".join(str(table[style]) for style in styles if style in table)
+    return f"\x1b[{codes}m{text}\x1b[0m" if codes and text else text
+
+
+def lines(text: str, *styles: str, indent: str = "") -> list[str]:
+    return [indent + paint(line, *styles) for line in text.replace("\r\n", "\n").split("\n")]
+
+
+def width() -> int:
+    # The last column is left free, where terminals differ on when a line wraps.
+    return max(20, shutil.get_terminal_size().columns - 1)
+
+
+def fit(text: str, columns: int) -> str:
+    """The start of a text, on one line of at most so many columns."""
+    text = safe(text[: columns * 4].replace("\n", " ").expandtabs(4))
+    if get_cwidth(text) <= columns:
+        return text
+    used = 0
+    for end, character in enumerate(text):
+        if (used := used + get_cwidth(character)) >= columns:
+            return text[:end] + "…"
+    return text
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f}s" if seconds < 10 else f"{seconds:.0f}s"
+    return f"{seconds // 60:.0f}m{int(seconds % 60):02}s"

@@ -1,0 +1,40 @@
+"""A list to choose from, narrowed by what is typed."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from harness_cli.chat.paint import fit, paint, width
+
+ROWS = 8
+
+
+@dataclass
+class Picker:
+    title: str
+    # What is shown, by the value that choosing it gives.
+    choices: dict[str, str]
+    chosen: asyncio.Future[str | None] = field(default_factory=asyncio.Future)
+    query: str = ""
+    position: int = 0
+
+    @property
+    def matches(self) -> list[str]:
+        words = self.query.lower().split()
+        return [
+            value for value, label in self.choices.items() if all(word in label.lower() for word in words)
+        ]
+
+    def move(self, steps: int) -> None:
+        self.position = (self.position + steps) % max(1, len(self.matches))
+
+    def close(self, *, choose: bool) -> None:
+        if not self.chosen.done() and (self.matches or not choose):
+            self.chosen.set_result(self.matches[self.position] if choose else None)
+
+    def rows(self) -> list[str]:
+        matches, start = self.matches, max(0, self.position - ROWS + 1)
+        rows = [paint(self.title, "bold") + paint("  type to search, ↑↓, enter, esc", "dim")]
+        for position, value in enumerate(matches[start : start + ROWS], start):
+            label = fit(self.choices[value], width() - 2)
+            rows.append(paint(f"› {label}", "bold", "cyan") if position == self.position else f"  {label}")
+        return rows if matches else [*rows, paint("  nothing matches", "dim")]

@@ -1,0 +1,105 @@
+"""The rows that are redrawn: what is moving, above the input, and the footer below it."""
+
+import os
+import shutil
+import time
+from dataclasses import dataclass, field
+
+from prompt_toolkit.utils import get_cwidth
+
+from harness import SessionInfo
+from harness_cli.chat.paint import duration, fit, lines, paint, width
+from harness_cli.chat.transcript import Transcript
+from harness_cli.follow import dollars
+from harness_protocol.results import ContextUse
+from harness_protocol.values import Actor
+
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+LIVE_OUTPUT = 4
+MAX_WAITING = 3
+# A block that has grown longer is shown plain until it is whole.
+MAX_LIVE_MARKDOWN = 4000
+
+
+def moving(transcript: Transcript, *, expanded: bool) -> list[str]:
+    now, room = time.time(), max(3, shutil.get_terminal_size().lines - 12)
+    spinner, rows = paint(_SPINNER[int(now * 10) % len(_SPINNER)], "cyan"), []
+    reply = transcript.reply
+    if reply and (text := reply.text[reply.printed :].strip("\n")):
+        from harness_cli.chat import markdown
+
+        shown = (
+            markdown.render(text, width())
+            if len(text) < MAX_LIVE_MARKDOWN
+            else lines(text[-MAX_LIVE_MARKDOWN:])
+        )
+        rows += ["", *shown[-room:]]
+    for running in transcript.running.values():
+        elapsed = duration(max(0, now - running.began))
+        rows.append(f"{spinner} {fit(running.label, width() - len(elapsed) - 4)}  {paint(elapsed, 'dim')}")
+        rows += _tail(running.output, room if expanded else LIVE_OUTPUT)
+    if transcript.activity:
+        what, since = transcript.activity
+        if transcript.retry_at and transcript.retry_at > now:
+            what = f"trying again in {transcript.retry_at - now:.0f}s"
+        elif reply and reply.thinking and not reply.text:
+            what = "thinking"
+            rows += _tail(reply.thinking, room) if expanded else []
+        rows += [
+            "",
+            f"{spinner} " + paint(f"{what} · {duration(max(0, now - since))} · esc interrupts", "dim"),
+        ]
+    waiting = list(transcript.waiting.values())
+    for message in waiting[-MAX_WAITING:]:
+        kind = "steering" if message.delivery == "steer" else "queued"
+        rows.append(paint(fit(f"↳ {kind}: {message.text}", width()), "dim"))
+    if waiting:
+        earlier = f"{len(waiting) - MAX_WAITING} more wait. " * (len(waiting) > MAX_WAITING)
+        rows.append(paint(f"  {earlier}↑ takes your last one back", "dim"))
+    return rows
+
+
+def _tail(text: str, count: int) -> list[str]:
+    recent = text[-20_000:].rstrip().split("\n")[-count:] if text.strip() else []
+    return [paint("  " + fit(line.rpartition("\r")[2], width() - 2), "dim") for line in recent]
+
+
+@dataclass
+class Footer:
+    info: SessionInfo | None = None
+    branch: str | None = None
+    context: ContextUse | None = None
+    others: list[Actor] = field(default_factory=list)
+    offline: bool = False
+    # A passing word, and when it goes.
+    hint: tuple[str, float] = "", 0.0
+
+    def say(self, hint: str, seconds: float = 2) -> None:
+        self.hint = hint, time.monotonic() + seconds
+
+    def rows(self) -> list[str]:
+        if self.hint[1] > time.monotonic():
+            return [paint(f"  {self.hint[0]}", "yellow")]
+        if self.offline:
+            return [paint("  The daemon is away. A message starts it.", "yellow")]
+        if not (info := self.info):
+            return []
+        place = os.path.basename(info.folder or "") or info.folder or "no folder"
+        parts = [f"{place} ({self.branch})" if self.branch else place, info.model, info.mode]
+        if self.context and self.context.window:
+            parts.append(f"context {self.context.total / self.context.window:.0%}")
+        elif self.context:
+            parts.append(f"context {self.context.total / 1000:.1f}k")
+        parts.append("$?" if info.cost is None else dollars(info.cost))
+        if self.others:
+            parts.append("with " + ", ".join(actor.client for actor in self.others))
+        rows: list[list[str]] = [[]]
+        for part in (fit(part, width() - 2) for part in parts):
+            if rows[-1] and get_cwidth(" · ".join([*rows[-1], part])) > width() - 2:
+                rows.append([])
+            rows[-1].append(part)
+        return [
+            "  "
+            + paint(" · ", "dim").join(paint(part, "red" if part == "full-access" else "dim") for part in row)
+            for row in rows
+        ]

@@ -1,0 +1,245 @@
+"""Turns a session's updates into lines for the scrollback, and keeps what is still moving."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from harness import Delta
+from harness import events as ev
+from harness_cli.chat import diffs
+from harness_cli.chat.paint import duration, fit, lines, paint, width
+from harness_cli.progress import instructions_line, subject, verdict
+from harness_cli.screen import near
+from harness_protocol.values import Actor
+
+FOLDED_OUTPUT = 4
+FOLDED_DIFF = 40
+FOLDED_MESSAGE = 12
+_KEPT_OUTPUT = 20_000
+_MARKS = {"ok": ("●", "green"), "error": ("✗", "red"), "denied": ("⊘", "yellow")}
+
+
+@dataclass
+class Running:
+    label: str
+    began: float
+    output: str = ""
+
+
+@dataclass
+class Reply:
+    item_id: str
+    text: str = ""
+    thinking: str = ""
+    # How much of the text is in the scrollback. It outlasts a reconnection, which sends the text again.
+    printed: int = 0
+
+
+@dataclass
+class Transcript:
+    show: Callable[[Iterable[str]], None]
+    me: str
+    waiting: dict[str, ev.UserMessage] = field(default_factory=dict)
+    running: dict[str, Running] = field(default_factory=dict)
+    reply: Reply | None = None
+    # What the session is busy with and since when, and when a failed request is tried again.
+    activity: tuple[str, float] | None = None
+    retry_at: float | None = None
+    # Things shown in short, latest last, as a heading and a way to get all the lines.
+    folded: deque[tuple[str, Callable[[], list[str]]]] = field(default_factory=lambda: deque(maxlen=50))
+    _calls: dict[str, ev.ToolCall] = field(default_factory=dict)
+    _previewed: set[str] = field(default_factory=set)
+    _last_block: str = ""
+
+    def delta(self, delta: Delta) -> None:
+        if delta.kind == "tool_output":
+            if delta.item_id not in self.running:
+                # A user's command has no event until it ends. If it is this terminal's, it is known by name.
+                self.running[delta.item_id] = self.running.pop("own", Running("!", time.time()))
+            running = self.running[delta.item_id]
+            running.output = (running.output + delta.text)[-_KEPT_OUTPUT:]
+        elif delta.kind == "discard":
+            if self.reply and self.reply.item_id == delta.item_id:
+                self.reply.text = self.reply.thinking = ""
+            elif delta.item_id in self._calls and delta.item_id in self.running:
+                self.running[delta.item_id].output = ""
+            else:
+                self.running.pop(delta.item_id, None)
+        elif delta.kind == "thinking":
+            self._reply(delta.item_id).thinking += delta.text
+        elif delta.kind == "text":
+            reply = self._reply(delta.item_id)
+            reply.text += delta.text
+            if "\n" in delta.text:
+                from harness_cli.chat import markdown
+
+                self._print_reply(reply, reply.printed + markdown.settled(reply.text[reply.printed :]))
+
+    def event(self, event: ev.Event) -> None:
+        match event:
+            case ev.UserMessage():
+                self.waiting[event.message_id] = event
+            case ev.MessageWithdrawn():
+                self.waiting.pop(event.message_id, None)
+            case ev.MessageDelivered() if message := self.waiting.pop(event.message_id, None):
+                self._user(message)
+            case ev.AssistantMessage():
+                reply = self._reply(event.item_id)
+                reply.text, reply.thinking = event.text, event.thinking
+                self._print_reply(reply, len(reply.text), last=True)
+                self.reply = None
+            case ev.ToolCall():
+                self._calls[event.call_id] = event
+            case ev.ToolStarted():
+                self.running[event.call_id] = Running(self._label(event.call_id, event.tool), _seconds(event))
+            case ev.ToolResult():
+                self._result(event)
+            case ev.UserCommand():
+                self.running.pop(event.item_id, None)
+                head = paint(f"! {event.command}", "bold", "magenta") + self._author(event.by)
+                self._block("user", [head, *self._output(f"! {event.command}", event.output, 20)])
+            case ev.ApprovalResolved():
+                self._previewed.add(event.call_id)
+                self.note(verdict(event))
+            case _:
+                self._lifecycle(event)
+
+    def note(self, text: str, *styles: str) -> None:
+        self._block("tool", lines(text, *(styles or ("dim",)), indent="  "))
+
+    def block(self, rows: list[str]) -> None:
+        self._block("aside", rows)
+
+    def _lifecycle(self, event: ev.Event) -> None:
+        match event:
+            case ev.TurnStarted() | ev.TurnResumed():
+                self.activity = "working", _seconds(event)
+            case ev.TurnPaused():
+                self._stop()
+                if event.stop_reason != "awaiting_human":
+                    self.note(f"Paused: {event.message or event.stop_reason} /go carries on.", "yellow")
+            case ev.TurnEnded():
+                self._stop()
+                if event.error:
+                    self.note(f"error: {event.error.message}", "red")
+                elif event.stop_reason == "cancelled":
+                    self.note("Interrupted.", "yellow")
+            case ev.Instructions():
+                if told := instructions_line(event):
+                    self.note(told)
+                for warning in event.warnings:
+                    self.note(f"warning: {warning}", "yellow")
+            case ev.CompactionStarted():
+                self.activity = "compacting", _seconds(event)
+            case ev.Compacted() | ev.Warned(kind="compaction_failed"):
+                self.activity = ("working", _seconds(event)) if event.turn_id else None
+                if isinstance(event, ev.Warned):
+                    self.note(event.message, "yellow")
+                else:
+                    self.note(f"compacted: {event.tokens_before:,} tokens to {event.tokens_after:,}")
+                    self._fold("the summary", event.summary or "")
+            case ev.Warned() if event.kind != "restarted":
+                self.retry_at = None if event.retry_ms is None else _seconds(event) + event.retry_ms / 1000
+                self.note(f"warning: {event.message}", "yellow")
+            case ev.SessionConfigured():
+                for name in ("model", "mode", "effort", "title"):
+                    if value := getattr(event, name):
+                        self.note(f"{name}: {value}{self._by(event.by)}")
+            case ev.Undone() | ev.Redone():
+                self.note("Undone:" if isinstance(event, ev.Undone) else "Redone:", "bold")
+                for path in event.restored:
+                    self.note(f"restored {near(path)}", "none")
+                for path, reason in event.left.items():
+                    self.note(f"left {near(path)}: {reason}", "yellow")
+
+    def _stop(self) -> None:
+        self._reply(None)
+        self.activity = self.retry_at = self.reply = None
+
+    def _reply(self, item_id: str | None) -> Reply:
+        if not self.reply or self.reply.item_id != item_id:
+            if self.reply and self.reply.printed:
+                self.note("(that reply was cut off)")
+            self.reply, self.retry_at = Reply(item_id or ""), None
+        return self.reply
+
+    def _print_reply(self, reply: Reply, end: int, *, last: bool = False) -> None:
+        if not reply.printed and reply.thinking and (end or last):
+            self.note(f"∴ thought for {len(reply.thinking.split()):,} words (ctrl+o)")
+            self._fold("thinking", reply.thinking)
+        if text := reply.text[reply.printed : end].strip("\n"):
+            from harness_cli.chat import markdown
+
+            self._block("reply", markdown.render(text, width()))
+        reply.printed = max(reply.printed, end)
+
+    def _user(self, message: ev.UserMessage) -> None:
+        first, *rest = message.text.rstrip().split("\n")
+        rows = [paint("› ", "bold", "cyan") + paint(first, "bold") + self._author(message.by)]
+        rows += [paint(f"  {line}", "bold") for line in rest[:FOLDED_MESSAGE]]
+        if len(rest) > FOLDED_MESSAGE:
+            rows.append(paint(f"  … {len(rest) - FOLDED_MESSAGE:,} more lines (ctrl+o)", "dim"))
+            self._fold("the message", message.text)
+        attached = [each.path for each in message.attachments] + ["an image"] * len(message.images)
+        self._block("user", rows + [paint(f"  attached: {', '.join(attached)}", "dim")] * bool(attached))
+
+    def _result(self, result: ev.ToolResult) -> None:
+        label = self._label(result.call_id, result.tool)
+        self.running.pop(result.call_id, None)
+        self._calls.pop(result.call_id, None)
+        previewed = result.call_id in self._previewed
+        self._previewed.discard(result.call_id)
+        mark, colour = _MARKS.get(result.status, ("○", "yellow"))
+        after = duration(result.duration_ms / 1000) if result.status in ("ok", "error") else result.status
+        rows = [f"{paint(mark, colour)} {fit(label, width() - len(after) - 4)}  {paint(after, 'dim')}"]
+        if result.diff:
+            whole = diffs.numbered(result.diff)
+            if not previewed:
+                rows += whole[:FOLDED_DIFF] + [_more(len(whole) - FOLDED_DIFF)] * (len(whole) > FOLDED_DIFF)
+            # What follows the summary is a warning, such as that the file no longer parses.
+            rows += [paint(f"  {line}", "yellow") for line in result.output.split("\n")[1:]]
+            self.folded.append((label, lambda: whole))
+        elif result.status == "ok" and result.tool not in ("shell", "job"):
+            self._fold(label, result.output)
+        elif not (previewed and result.status == "denied"):
+            rows += self._output(label, result.output, FOLDED_OUTPUT, tail=result.tool in ("shell", "job"))
+        self._block("tool", rows)
+
+    def _output(self, label: str, text: str, most: int, *, tail: bool = True) -> list[str]:
+        self._fold(label, text)
+        every = text.rstrip().split("\n")
+        rows = [
+            paint(f"  {fit(line, width() - 2)}", "dim") for line in (every[-most:] if tail else every[:most])
+        ]
+        more = [_more(len(every) - most)] * (len(every) > most)
+        return more + rows if tail else rows + more
+
+    def _fold(self, label: str, text: str) -> None:
+        if text.strip():
+            self.folded.append((label, lambda: lines(text.rstrip(), indent="  ")))
+
+    def _label(self, call_id: str, tool: str) -> str:
+        call = self._calls.get(call_id)
+        what = subject(call.arguments) if call else ""
+        return f"{tool} {near(what) if what.startswith('/') and tool != 'shell' else what}".rstrip()
+
+    def _by(self, by: Actor | None) -> str:
+        return f" ({by.name}, {by.client})" if by and by.client != self.me else ""
+
+    def _author(self, by: Actor | None) -> str:
+        return paint(self._by(by), "dim")
+
+    def _block(self, kind: str, rows: list[str]) -> None:
+        """A run of tool lines and notes stays together; all else is set off by a blank line."""
+        self.show([""] * (kind != "tool" or self._last_block not in ("tool", "")) + rows)
+        self._last_block = kind
+
+
+def _more(count: int) -> str:
+    return paint(f"  … {count:,} more lines (ctrl+o)", "dim")
+
+
+def _seconds(event: ev.Event) -> float:
+    return datetime.fromisoformat(event.time).timestamp()

@@ -183,7 +183,7 @@ class FilesChanged(BaseEvent, frozen=True, tag="files_changed"):
 
 
 class Checkpoint(BaseEvent, frozen=True, tag="checkpoint"):
-    """The turn's commands changed these files, and that can be undone."""
+    """The turn's jobs, or a command that was cut off, changed these files, and that can be undone."""
 
     paths: tuple[str, ...]
 
@@ -194,12 +194,16 @@ class Undone(BaseEvent, frozen=True, tag="undone"):
     of_turn: str
     restored: tuple[str, ...]
     left: dict[str, str]
+    # Those of `restored` that did not exist then, and so are gone.
+    removed: tuple[str, ...] = ()
 
 
 class Redone(BaseEvent, frozen=True, tag="redone"):
     of_turn: str
     restored: tuple[str, ...]
     left: dict[str, str]
+    # Those of `restored` that did not exist then, and so are gone.
+    removed: tuple[str, ...] = ()
 
 
 class CompactionStarted(BaseEvent, frozen=True, tag="compaction_started"):

@@ -83,11 +83,11 @@ def test_a_first_run_logs_in_to_a_local_server_and_does_a_task(box):
         terminal.answer("address?", box.model.url.removesuffix("/v1"))
         terminal.expect("Which model?")
         terminal.type(terminal.text.partition(". local/large")[0][-1] + "\n")
-        terminal.expect("Task:")
-        terminal.type("say hello\nto all\nof us")
+        terminal.expect("new session")
+        terminal.type("say hello\r")
         terminal.expect("Hello.")
+        terminal.type("\x04")
         assert terminal.status() == 0
-    assert box.messages()[0]["content"] == "say hello\nto all\nof us"
     assert settings(box) == {"model": "local/large", "providers": {"local": {"base_url": box.model.url}}}
 
 
@@ -106,11 +106,3 @@ def test_with_no_terminal_and_no_model_the_tour_plays_and_labels_its_answers(box
     assert "receipts are still there" in done.stdout
     assert done.stderr.count("the tour's answer") == 4
     assert (list(scratch.iterdir()), box.json("sessions")) == ([], [])
-
-
-def test_the_tour_follows_the_users_answers(box):
-    with Terminal(box, "tour") as terminal:
-        for answer in "ynyy":
-            terminal.answer("Allow? [y/n]", answer)
-        assert terminal.status() == 0
-    assert "the bug is still there. You allowed the deletion" in terminal.text

@@ -185,6 +185,16 @@ async def test_approved_commands_run_in_the_sandbox_unless_they_ask_to_leave_it(
     assert [event["output"].split()[0] for event in session.all("tool_result")] == ["hidden", "seen"]
 
 
+async def test_the_sandboxs_stand_ins_mark_no_root_and_do_not_outlast_a_crash(own_box):
+    own_box.write("one/a", "")
+    session = await own_box.session(sh("sleep 300", background=True), "ok", mode="sandbox-edit")
+    await session.turn()
+    found = await session.rpc.call("permissions/get", folder=str(own_box.project / "one"))
+    assert found["root"] == str(own_box.project / "one")
+    await own_box.restart(session)
+    await eventually(lambda: [path.name for path in own_box.project.iterdir()] == ["one"])
+
+
 async def test_with_no_sandbox_commands_ask_and_say_why(box):
     box.configure("sandbox.enabled = false")
     session = await box.session(Reply(calls=[sh("ls"), sh("touch a")]), "ok", mode="sandbox-edit")

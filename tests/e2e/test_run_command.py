@@ -105,7 +105,7 @@ def test_attaching_while_an_approval_waits_shows_the_prompt(box):
     box.cli("run", "go", status=3)
     box.cli("approve", box.json("approvals")[0]["approval_id"])
     wait_for(lambda: box.json("approvals"))
-    with Terminal(box, "attach") as terminal:
+    with Terminal(box, "attach", "--wait") as terminal:
         terminal.answer(ASK, "y")
         assert terminal.status() == 0
     assert terminal.text.count(ASK) == 1

@@ -82,7 +82,7 @@ async def test_a_file_changed_since_is_left_and_named(box):
     await session.turn()
     box.write("b", "mine now")
     said = box.cli("undo").stdout
-    assert ("restored  a" in said, "left      b" in said) == (True, True)
+    assert ("removed   a" in said, "left      b" in said) == (True, True)
     assert files(box) == {"b": (b"mine now", False)}
 
 
@@ -148,6 +148,55 @@ async def test_a_command_that_was_cut_off_can_be_undone(own_box, how):
     await session.stopped()
     await session.call("undo")
     assert files(own_box) == {}
+
+
+async def test_the_users_edit_between_or_after_commands_is_neither_undone_nor_hides_the_turns(box):
+    between, after = box.write("between", "old\n"), box.write("after", "old\n")
+    steps = iter([sh("touch made"), sh("sed -i s/old/new/ between after"), "ok"])
+
+    def respond(request):
+        if len(box.model.requests) > 1:
+            with (between if len(box.model.requests) == 2 else after).open("a") as file:
+                file.write("mine\n")
+        return next(steps)
+
+    box.model.respond = respond
+    session = await box.session(**FULL)
+    await session.turn()
+    assert list((await session.call("undo"))["left"]) == [str(after)]
+    assert (between.read_text(), after.read_text()) == ("old\nmine\n", "new\nmine\n")
+
+
+async def test_undo_keeps_the_only_copy_of_a_file_that_was_moved_in(box):
+    box.write(".gitignore", "*.db")
+    os.utime(box.write("my.db", "precious"), (1, 1))
+    session = await box.session(sh("mv my.db kept.txt; touch made"), "ok", **FULL)
+    await session.turn()
+    assert list((await session.call("undo"))["left"]) == [str(box.project / "kept.txt")]
+    assert sorted(files(box)) == [".gitignore", "kept.txt"]
+
+
+async def test_a_jobs_changes_during_the_turn_are_undone(box):
+    job = sh("while [ ! -e ../go ]; do sleep 0.02; done; echo x > late", background=True)
+    steps = iter([job, call("job", action="wait", id=1), "ok"])
+    box.model.respond = lambda _: (
+        (len(box.model.requests) == 2 and (box.project.parent / "go").touch()) or next(steps)
+    )
+    session = await box.session(**FULL)
+    await session.turn()
+    assert (await session.call("undo"))["restored"] == [str(box.project / "late")]
+
+
+async def test_a_diff_hides_a_private_key_that_only_its_context_touches(box):
+    body = [f"{n}QmFzZTY0" * 7 for n in range(9)]
+    box.write(
+        "conf",
+        "\n".join(["-----BEGIN " + "PRIVATE KEY-----", *body, "-----END " + "PRIVATE KEY-----", "old\n"]),
+    )
+    session = await box.session(edit("conf", "old", "new"), "ok", **FULL)
+    await session.turn()
+    shown = (await session.call("diff"))["diff"]
+    assert ("+new" in shown, body[-1] in shown) == (True, False)
 
 
 async def test_a_pipe_named_like_an_ignore_file_stops_nothing(box):

@@ -5,16 +5,11 @@ import pty
 import re
 import select
 import subprocess
-import sys
 
 from support.box import HARNESS
 
-# A new session has no controlling terminal until it takes one.
-_TAKE = """
-import fcntl, os, sys, termios
-fcntl.ioctl(2, termios.TIOCSCTTY, 0)
-os.execv(sys.argv[1], sys.argv[1:])
-"""
+# A new session has no controlling terminal until it opens one.
+_TAKE = 'exec 3<>"$0" 3>&-; exec "$@"'
 
 
 class Terminal:
@@ -22,7 +17,7 @@ class Terminal:
         self._master, slave = pty.openpty()
         self.raw, self._seen = "", 0
         self.process = subprocess.Popen(
-            [sys.executable, "-c", _TAKE, HARNESS, *args],
+            ["sh", "-c", _TAKE, os.ttyname(slave), HARNESS, *args],
             cwd=box.project,
             env=box.env | (env or {}),
             stdin=stdin or slave,

@@ -65,7 +65,7 @@ def _report(event: ev.Undone | ev.Redone | None, verb: str, as_json: bool) -> No
         note(f"There is nothing to {verb}.")
     else:
         for path in event.restored:
-            say(f"restored  {near(path)}")
+            say(f"{'removed ' if path in event.removed else 'restored'}  {near(path)}")
         for path, reason in event.left.items():
             say(f"left      {near(path)}: {reason}", fg="yellow")
         if verb == "undo" and event.restored:

@@ -17,12 +17,17 @@ def heading(request: ApprovalRequested) -> str:
     where = near(preview.path) if preview.path else f"in {near(preview.cwd)}" if preview.cwd else ""
     if request.sandboxed is not None:
         where += ", sandboxed" if request.sandboxed else ", NOT sandboxed"
-    return _one_line(f"? {request.tool} {where}".rstrip() + f" ({request.reason})")
+    return _one_line(f"? {request.tool} {where}".rstrip())
+
+
+def reason(request: ApprovalRequested) -> str:
+    return _one_line(f"  {request.reason}")
 
 
 def show_request(request: ApprovalRequested, *, err: bool = True) -> None:
     preview = request.preview
     say(heading(request), err=err, fg="yellow", bold=True)
+    say(reason(request), err=err, fg="yellow")
     if preview.kind == "diff":
         show_diff(preview.text, err=err)
     else:
@@ -81,10 +86,10 @@ async def _ask(request: ApprovalRequested) -> Answer:
         scopes |= {"s": "session", "p": "project"}
         question += " (s: for the session, p: for the project)"
     while (line := await keyboard.ask(question, fresh=True)) is not None:
-        word, _, reason = line.partition(" ")
+        word, _, why = line.partition(" ")
         if line.lower() in scopes:
             return Answer(True, scope=scopes[line.lower()])
         if word.lower().rstrip(",:") in ("n", "no"):
-            return Answer(False, reason.strip() or None)
+            return Answer(False, why.strip() or None)
         note("Type y to allow, n to deny, or n and a reason for the model.", dim=True)
     raise NobodyThere(request)

@@ -183,8 +183,8 @@ def subject(arguments: dict[str, Any]) -> str:
     return next((str(arguments[name]) for name in _MAIN_ARGUMENTS if name in arguments), "")
 
 
-def verdict(event: ev.ApprovalResolved) -> str:
+def verdict(event: ev.ApprovalResolved, me: str | None = None) -> str:
     words = {"allow": "allowed", "deny": "denied", "stale": "not run: the file changed after the preview"}
-    who = f" by {event.by.name} ({event.by.client})" if event.by else ""
+    who = f" by {event.by.name} ({event.by.client})" if event.by and event.by.client != me else ""
     lasting = f", for the {event.scope}" if event.scope not in (None, "once") else ""
     return words.get(event.decision, event.decision) + who + lasting

@@ -78,7 +78,8 @@ class Calls:
         terms = replace(terms, policy=replace(terms.policy, mode="full-access", rules=denials))
         match await asyncio.to_thread(self._rule_on, call, terms, (tool,)):
             case Cleared() as cleared:
-                record = await execution.execute(cleared, self.checkpointer)
+                # What the user's own command changes is not the turn's to undo.
+                record = await execution.execute(replace(cleared, may_write=False), self.checkpointer)
                 return replace(
                     record, private=structs.replace(record.private, touched=execution.touched(cleared))
                 )
@@ -173,7 +174,7 @@ class Calls:
             case Edit(path):
                 return await self.checkpointer.before_edit(path)
             case Command() if cleared.may_write:
-                return await self.checkpointer.before_command(execution.named(cleared))
+                return await self.checkpointer.before_command(execution.named(cleared), cleared.named)
         return None
 
     async def _execute(self, cleared: Cleared) -> None:

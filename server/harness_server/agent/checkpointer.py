@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness_protocol import events as ev
 from harness_server.agent.journal import Journal
-from harness_server.agent.ledger import Span, Work
+from harness_server.agent.ledger import STAMP_LAG, Work
 from harness_server.store.records import Change, Private, Record, Saved
 from harness_server.text import clean
 from harness_server.workspace.checkpoints import CheckpointError, Checkpoints
@@ -41,11 +41,11 @@ class Checkpointer:
         self._shells = shells
         self._everyone = everyone
         self._warned: set[str] = set()
+        self._existed: list[str] = []
 
     async def before_edit(self, path: Path) -> Saved | None:
-        span = self._journal.state.ledger.span
-        if span and any(work.covers(_stamp(str(path))[0]) for work in self._commands(span)):
-            # A command may have changed this file, which the edit's own time stamp would hide.
+        if any(work.covers(_stamp(str(path))[0]) for work in self._unsettled()):
+            # A job may have changed this file, which the edit's own time stamp would hide.
             await self.settle()
         try:
             before = await asyncio.to_thread(self._checkpoints.version, self._root, path)
@@ -64,15 +64,26 @@ class Checkpointer:
             return None
         return Saved(str(self._root), changes=((*editing, after),)) if after != editing[1] else None
 
-    async def before_command(self, named: Sequence[str]) -> Saved | None:
-        snapshot = None
-        if not self._journal.state.ledger.span:
-            try:
-                snapshot = await asyncio.to_thread(self._checkpoints.snapshot, self._root)
-            except CheckpointError as error:
-                await self._warn(f"What commands change cannot be undone. {error}")
-                return None
-        return Saved(str(self._root), snapshot, named=tuple(named))
+    async def before_command(self, named: Sequence[str], paths: Sequence[Path]) -> Saved | None:
+        """`named` are the paths in the project that the command names, and `paths` all that it does."""
+        await self.settle()
+
+        def save() -> str:
+            self._existed = [str(path) for path in paths if os.path.lexists(path)]
+            return self._checkpoints.snapshot(self._root)
+
+        try:
+            return Saved(str(self._root), await asyncio.to_thread(save), named=tuple(named))
+        except CheckpointError as error:
+            await self._warn(f"What commands change cannot be undone. {error}")
+            return None
+
+    def after_command(self) -> Saved | None:
+        """Blocks. If it fails, the next settlement tries again and says why."""
+        try:
+            return self._since_snapshot()
+        except CheckpointError:
+            return None
 
     def announce(self, saved: Saved) -> Work:
         """Lets other sessions know of a call. Set `ended` when it has."""
@@ -81,41 +92,66 @@ class Checkpointer:
         return work
 
     async def settle(self) -> None:
-        """Call it before a wait or a turn's end, after which changes are someone else's."""
+        """Accounts for jobs, and for a command that was cut off. Call it before a wait or a turn's end."""
         if records := await self.settlement():
             await self._journal.record(records)
 
     async def settlement(self) -> list[Record]:
-        if not (span := self._journal.state.ledger.span):
+        if not self._unsettled():
             return []
-        rivals = [each for each in self._everyone if each.owner is not self]
         try:
-            changes = await asyncio.to_thread(self._changes, span, self._commands(span), rivals)
+            saved = await asyncio.to_thread(self._since_snapshot)
         except CheckpointError as error:
             return [Record(ev.Warned(clean(f"What this turn's commands changed cannot be undone. {error}")))]
-        if not changes:
+        if not saved or not saved.changes:
             return []
-        event = ev.Checkpoint(tuple(path for path, _, _ in changes))
-        return [Record(event, Private(saved=Saved(str(self._root), changes=changes)))]
+        return [Record(ev.Checkpoint(tuple(path for path, _, _ in saved.changes)), Private(saved=saved))]
 
-    def _commands(self, span: Span) -> list[Work]:
-        """A command that left a job running lasts as long as the job."""
-        ends = {job.call_id: job.process.ended for job in self._shells.jobs.values()}
-        return [replace(work, ended=ends.get(call_id, work.ended)) for call_id, work in span.commands.items()]
+    def _unsettled(self) -> list[Work]:
+        """The commands that have run since the last snapshot. One that left a job lasts as long."""
+        if not (span := self._journal.state.ledger.span):
+            return []
+        ends = {job.call_id: job.process.ended for job in list(self._shells.jobs.values())}
+        works = (
+            replace(work, ended=ends.get(call_id, work.ended)) for call_id, work in span.commands.items()
+        )
+        return [work for work in works if work.ended is None or work.ended > span.since]
 
-    def _changes(self, span: Span, commands: list[Work], rivals: list[Activity]) -> tuple[Change, ...]:
-        found = self._checkpoints.changes(self._root, span.snapshot, self._checkpoints.snapshot(self._root))
-        changes = {each.path: (each.before, each.after) for each in found}
+    def _since_snapshot(self) -> Saved | None:
+        span, commands = self._journal.state.ledger.span, self._unsettled()
+        if not span or not commands:
+            return None
+        snapshot = self._checkpoints.snapshot(self._root)
+        changes = {
+            c.path: (c.before, c.after)
+            for c in self._checkpoints.changes(self._root, span.snapshot, snapshot)
+        }
         for path, version in span.edited.items():
-            # From where the edit left it. A command may even have put it back as the snapshot has it.
+            # From where the edit left it. A job may even have put it back as the snapshot has it.
             changes[path] = version, self._checkpoints.version(self._root, Path(path))
-        began = min(work.began for work in commands)
-        recent = [each for each in rivals if (each.work.ended or began) >= began]
-        return tuple(
+        rivals = [
+            each
+            for each in self._everyone.copy()
+            if each.owner is not self and (each.work.ended or span.since) >= span.since
+        ]
+        ours = [
             (path, before, after)
             for path, (before, after) in sorted(changes.items())
-            if before != after and is_ours(path, *_stamp(path), commands, recent)
+            if before != after and is_ours(path, *_stamp(path), commands, rivals)
+        ]
+        kept = self._moved_in(ours, span.since)
+        return Saved(
+            str(self._root), snapshot, changes=tuple(c for c in ours if c[0] not in kept), kept=tuple(kept)
         )
+
+    def _moved_in(self, changes: list[Change], since: float) -> list[str]:
+        """New files that may have been moved from where no checkpoint reaches, and so be the only copies."""
+        gone = [path for path in self._existed if not os.path.lexists(path)]
+        if all(any(f"{path}/".startswith(f"{name}/") for path, _, _ in changes) for name in gone):
+            return []
+        removed = {before for _, before, after in changes if after is None}
+        new = (path for path, before, after in changes if before is None and after not in removed)
+        return [path for path in new if _modified(path) < since - STAMP_LAG]
 
     async def _warn(self, message: str) -> None:
         if message not in self._warned:
@@ -141,6 +177,13 @@ def is_ours(path: str, stamp: float, exists: bool, commands: list[Work], rivals:
     return min(candidates, key=lambda claim: (not names(claim[0]), (claim[0].ended or now) - claim[0].began))[
         1
     ]
+
+
+def _modified(path: str) -> float:
+    try:
+        return os.lstat(path).st_mtime
+    except OSError:
+        return time.time()
 
 
 def _stamp(path: str) -> tuple[float, bool]:

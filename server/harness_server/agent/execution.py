@@ -13,7 +13,7 @@ from harness_protocol.values import Image
 from harness_server.agent.checkpointer import Checkpointer
 from harness_server.agent.gate import Cleared
 from harness_server.agent.turn import OpenCall
-from harness_server.permissions.access import Command, Edit
+from harness_server.permissions.access import Command
 from harness_server.store.records import Private, Record, digest
 from harness_server.text import clean
 from harness_server.tools import content
@@ -75,6 +75,10 @@ def _result(cleared: Cleared, output: Output, seconds: float, checkpointer: Chec
         seen={clean(path): value for path, value in output.seen.items()} or None,
         touched=touched(cleared) if wrote else (),
         changed=tuple(p for p in named(cleared) if wrote and p in seen and content.differs(p, seen[p])),
-        saved=checkpointer.after_edit() if isinstance(cleared.access, Edit) else None,
+        saved=checkpointer.after_command()
+        if wrote
+        else checkpointer.after_edit()
+        if cleared.may_write
+        else None,
     )
     return Record(event, private, {blob_id: picture.data for blob_id, picture in pictures.items()})

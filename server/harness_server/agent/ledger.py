@@ -1,11 +1,10 @@
 """Which files each turn changed, as part of the fold. A version names content that the checkpoints hold."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from harness_protocol import events as ev
-from harness_server.store.records import Change, Private
+from harness_server.store.records import Change, Private, Saved
 
 
 @dataclass
@@ -26,9 +25,10 @@ STAMP_LAG = 0.01
 
 @dataclass
 class Span:
-    """From the snapshot before a command until the next wait or the turn's end."""
+    """The latest snapshot, taken around each command that may write, and the commands since the last wait."""
 
     snapshot: str
+    since: float
     commands: dict[str, Work] = field(default_factory=dict)
     # Where the turn's edits have left files since the snapshot.
     edited: dict[str, str | None] = field(default_factory=dict)
@@ -40,6 +40,8 @@ class TurnChanges:
     files: dict[str, Change] = field(default_factory=dict)
     # Files that someone else changed between two of the turn's changes. Only the later one can be undone.
     shared: set[str] = field(default_factory=set)
+    # Files that the turn moved in from where no checkpoint reaches.
+    kept: set[str] = field(default_factory=set)
     # What an undo restored, while it stands.
     undone: tuple[str, ...] | None = None
 
@@ -59,7 +61,10 @@ class Ledger:
 
     @property
     def to_undo(self) -> TurnChanges | None:
-        return next((turn for turn in reversed(self.turns) if turn.undone is None and turn.changes), None)
+        return next(
+            (turn for turn in reversed(self.turns) if turn.undone is None and (turn.changes or turn.kept)),
+            None,
+        )
 
     @property
     def to_redo(self) -> TurnChanges | None:
@@ -67,10 +72,10 @@ class Ledger:
 
     def apply(self, event: ev.Event, private: Private) -> None:
         saved = private.saved
+        if saved and (saved.changes or saved.kept):
+            self._add(event.turn_id or "", saved)
         if saved and saved.snapshot:
-            self.span = Span(saved.snapshot)
-        if saved and saved.changes:
-            self._add(event.turn_id or "", saved.changes)
+            self.span = Span(saved.snapshot, _seconds(event), self.span.commands if self.span else {})
         match event:
             case ev.ToolStarted() if saved and saved.editing:
                 self.editing = saved.editing
@@ -80,7 +85,7 @@ class Ledger:
                 self.editing = None
                 if self.span and event.call_id in self.span.commands:
                     self.span.commands[event.call_id].ended = _seconds(event)
-            case ev.Checkpoint() | ev.TurnEnded():
+            case ev.TurnEnded():
                 self.span = None
             case ev.TurnPaused() if not private.recovered:
                 self.span = None
@@ -93,11 +98,12 @@ class Ledger:
                 # Those changes are the original's to undo.
                 self.turns, self.undone = [], []
 
-    def _add(self, turn_id: str, changes: Iterable[Change]) -> None:
+    def _add(self, turn_id: str, saved: Saved) -> None:
         if not self.turns or self.turns[-1].turn_id != turn_id or self.turns[-1].undone is not None:
             self.turns.append(TurnChanges(turn_id))
         turn = self.turns[-1]
-        for path, before, after in changes:
+        turn.kept.update(saved.kept)
+        for path, before, after in saved.changes:
             earlier = turn.files.get(path)
             if earlier and earlier[2] != before:
                 turn.shared.add(path)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness_server.permissions.paths import is_secret
+from harness_server.workspace.sandbox.placeholders import is_stand_in
 
 _MARKDOWN = (".md", ".markdown")
 
@@ -13,7 +14,9 @@ _MARKDOWN = (".md", ".markdown")
 def find_root(folder: Path, markers: Sequence[str]) -> Path:
     """The nearest directory, from `folder` up, that holds a marker. With none, `folder`."""
     for directory in (folder, *folder.parents):
-        if any(os.path.exists(directory / marker) for marker in markers):
+        if any(
+            os.path.exists(directory / marker) and not is_stand_in(directory / marker) for marker in markers
+        ):
             return directory
     return folder
 

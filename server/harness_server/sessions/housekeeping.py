@@ -9,12 +9,14 @@ from harness_protocol.errors import HarnessError
 from harness_server.sessions.registry import Sessions
 from harness_server.sessions.services import Services
 from harness_server.store.records import now
+from harness_server.workspace import sandbox
 from harness_server.workspace.checkpoints import CheckpointError
 
 log = structlog.get_logger()
 
 TICK_SECONDS = 0.5
 PRUNE_SECONDS = 3600
+RECENT_SESSIONS = 200
 
 
 async def expire_and_unload(sessions: Sessions, services: Services) -> None:
@@ -29,9 +31,12 @@ async def expire_and_unload(sessions: Sessions, services: Services) -> None:
 
 
 async def prune(sessions: Sessions, services: Services) -> None:
+    # Not at once, which would slow the start.
+    await asyncio.sleep(2 * TICK_SECONDS)
+    recent, _ = await services.store.sessions(None, None, None, RECENT_SESSIONS)
+    for folder in {info.folder for info in recent if info.folder}:
+        await asyncio.to_thread(sandbox.tidy, Path(folder))
     while True:
-        # Not at once, which would slow the start.
-        await asyncio.sleep(2 * TICK_SECONDS)
         try:
             await _prune_once(sessions, services)
         except (HarnessError, CheckpointError) as error:

@@ -51,8 +51,9 @@ class Surroundings:
         lost.sort(key=lambda name: not re.search("KEY|TOKEN|SECRET|PASS", name))
         more = f" and {len(lost) - MAX_VARIABLES_NAMED} more" if len(lost) > MAX_VARIABLES_NAMED else ""
         message = (
-            f"The daemon restarted, so commands lack these variables: {', '.join(lost[:MAX_VARIABLES_NAMED])}"
-            f"{more}. `harness attach {self._id}` supplies them again."
+            "The daemon restarted, so commands lack these variables, and output is not searched for their "
+            f"values: {', '.join(lost[:MAX_VARIABLES_NAMED])}{more}. "
+            f"`harness attach {self._id}` supplies them again."
         )
         return [Record(ev.Warned(message))]
 

@@ -9,12 +9,12 @@ from harness_server.agent.ledger import Ledger
 from harness_server.agent.notices import file_list
 from harness_server.redaction import Redactor
 from harness_server.store.records import Change, Private, Record
-from harness_server.text import clean
 from harness_server.workspace.checkpoints import CheckpointError, Checkpoints, FileChange, Restored
 
 # Even with every character escaped, this and the lists fit a frame.
 MAX_DIFF = 120_000
 MAX_PATHS = 1000
+_KEPT = "it was moved here from where checkpoints do not reach, so it may be the only copy"
 _SHARED = "someone else changed it during the turn, so only the turn's later change was undone"
 
 
@@ -23,9 +23,12 @@ def undo(ledger: Ledger, checkpoints: Checkpoints, root: Path) -> Record | None:
         return None
     outcome = _restore(checkpoints, root, turn.changes)
     restored = tuple(change.path for change in outcome.done)
-    left = dict.fromkeys(turn.shared, _SHARED) | outcome.left
+    left = dict.fromkeys(turn.shared, _SHARED) | dict.fromkeys(turn.kept, _KEPT) | outcome.left
     notice = f"The user undid your last changes to these files: {file_list(restored, root)}"
-    return Record(ev.Undone(turn.turn_id, restored, left), Private(notice=notice if restored else None))
+    return Record(
+        ev.Undone(turn.turn_id, restored, left, _removed(outcome)),
+        Private(notice=notice if restored else None),
+    )
 
 
 def redo(ledger: Ledger, checkpoints: Checkpoints, root: Path) -> Record | None:
@@ -38,7 +41,8 @@ def redo(ledger: Ledger, checkpoints: Checkpoints, root: Path) -> Record | None:
     restored = tuple(change.path for change in outcome.done)
     notice = f"The user put your undone changes to these files back: {file_list(restored, root)}"
     return Record(
-        ev.Redone(turn.turn_id, restored, outcome.left), Private(notice=notice if restored else None)
+        ev.Redone(turn.turn_id, restored, outcome.left, _removed(outcome)),
+        Private(notice=notice if restored else None),
     )
 
 
@@ -54,7 +58,7 @@ def diff(
                 net[path] = path, net[path][1] if path in net else before, after
     changes = [FileChange(*change) for _, change in sorted(net.items()) if change[1] != change[2]]
     try:
-        text = checkpoints.diff(root, changes, MAX_DIFF) if changes else ""
+        text = checkpoints.diff(root, changes, MAX_DIFF, redactor.redact) if changes else ""
     except CheckpointError as error:
         raise HarnessError(str(error), kind="checkpoint") from error
     turns = [
@@ -62,9 +66,11 @@ def diff(
         for each in ledger.turns
         if each.changes
     ]
-    return Diff(
-        redactor.redact(clean(text)), [change.path for change in changes[:MAX_PATHS]], turns[-MAX_PATHS:]
-    )
+    return Diff(text, [change.path for change in changes[:MAX_PATHS]], turns[-MAX_PATHS:])
+
+
+def _removed(outcome: Restored) -> tuple[str, ...]:
+    return tuple(change.path for change in outcome.done if change.before is None)
 
 
 def _restore(checkpoints: Checkpoints, root: Path, changes: list[Change]) -> Restored:

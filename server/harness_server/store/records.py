@@ -38,13 +38,14 @@ class Saved(Struct, frozen=True, omit_defaults=True):
     """What the checkpoints of `root` hold for an event."""
 
     root: str
-    # tool_started of a command: the tree before it, unless an earlier snapshot still serves; what it names
+    # The tree before or after a command, and what the command names
     snapshot: str | None = None
     named: tuple[str, ...] = ()
     # tool_started of an edit: its file, and the version before
     editing: tuple[str, str | None] | None = None
     # tool_result, checkpoint
     changes: tuple[Change, ...] = ()
+    kept: tuple[str, ...] = ()
 
 
 class Private(Struct, frozen=True, omit_defaults=True):

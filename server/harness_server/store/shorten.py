@@ -20,7 +20,16 @@ def shorten(body: bytes, limit: int = MAX_PAYLOAD) -> bytes:
         # Many values rather than long ones.
         emptied = {
             key: type(event[key])()
-            for key in ("arguments", "files", "warnings", "paths", "restored", "left", "attachments")
+            for key in (
+                "arguments",
+                "files",
+                "warnings",
+                "paths",
+                "restored",
+                "removed",
+                "left",
+                "attachments",
+            )
             if key in event
         }
         short = msgspec.json.encode(_cut(event | emptied, 256))

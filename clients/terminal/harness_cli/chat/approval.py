@@ -8,7 +8,7 @@ from harness import Answer
 from harness import events as ev
 from harness_cli.chat import diffs
 from harness_cli.chat.paint import paint
-from harness_cli.preview import heading, lasting_rule
+from harness_cli.preview import heading, lasting_rule, reason
 from harness_cli.screen import revealed
 
 # A key counts only if the question has stood, and the keyboard has been still, for this long before it,
@@ -34,7 +34,11 @@ class Pending:
             self.unseen = [
                 paint("  │ ", "yellow") + paint(line) for line in revealed(preview.text).split("\n")
             ]
-        return [paint(heading(self.request), "bold", "yellow"), *self.next_page()]
+        return [
+            paint(heading(self.request), "bold", "yellow"),
+            paint(reason(self.request), "yellow"),
+            *self.next_page(),
+        ]
 
     def next_page(self, *, rest: bool = False) -> list[str]:
         size = len(self.unseen) if rest else max(10, shutil.get_terminal_size().lines - 12)
@@ -60,8 +64,8 @@ class Pending:
             title, keys = "Allow?", [("y", "yes, once")]
             if rule := lasting_rule(self.request):
                 keys += [
-                    ("2", f"this session: {revealed(rule)}"),
-                    ("3", f"this project, for good: {revealed(rule)}"),
+                    ("2", f"always in this session: {revealed(rule)}"),
+                    ("3", f"always in this project: {revealed(rule)}"),
                 ]
         keys += [("n", "no"), ("r", "no, and say why")]
         if typing:

@@ -13,6 +13,7 @@ _COLOURS = {"+": "green", "-": "red"}
 def numbered(diff: str, *, names: bool = False) -> list[str]:
     """With `names`, each file's part is headed by its name."""
     rows: list[str] = []
+    last_heading = ""
     old = new = old_left = new_left = 0
     for line in map(revealed, diff_lines(diff)):
         sign = line[:1]
@@ -25,12 +26,12 @@ def numbered(diff: str, *, names: bool = False) -> list[str]:
             if rows and new:
                 rows.append(paint("    ⋮", "dim"))
             old, old_left, new, new_left = (int(group or 1) for group in hunk.groups())
-        elif line.startswith(("--- ", "+++ ")):
-            new = 0
-            name = line[4:].removeprefix("a/" if sign == "-" else "b/")
-            heading = paint(name, "bold")
-            if names and name != "/dev/null" and rows[-1:] != [heading]:
-                rows += [""] * bool(rows) + [heading]
-        elif not line.startswith(("diff --git ", "index ")):
+        elif line.startswith(("diff --git ", "--- ", "+++ ")):
+            # An empty file, or a change of mode, has only the first of these.
+            name = line[11:][len(line[11:]) // 2 + 1 :] if sign == "d" else line[4:]
+            heading, new = paint(re.sub(r'^("?)[ab]/', r"\1", name.removesuffix("\t")), "bold"), 0
+            if names and name != "/dev/null" and heading != last_heading:
+                rows += [""] * bool(rows) + [last_heading := heading]
+        elif not line.startswith("index "):
             rows.append(paint(f"      {line}", "dim"))
     return rows

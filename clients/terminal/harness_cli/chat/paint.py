@@ -45,6 +45,8 @@ def fit(text: str, columns: int) -> str:
 
 
 def duration(seconds: float) -> str:
+    if seconds < 0.1:
+        return f"{seconds * 1000:.0f}ms"
     if seconds < 60:
         return f"{seconds:.1f}s" if seconds < 10 else f"{seconds:.0f}s"
     return f"{seconds // 60:.0f}m{int(seconds % 60):02}s"

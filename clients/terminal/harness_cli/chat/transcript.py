@@ -102,7 +102,7 @@ class Transcript:
                 self._block("user", [head, *self._output(f"! {event.command}", event.output, 20)])
             case ev.ApprovalResolved():
                 self._previewed.add(event.call_id)
-                self.note(verdict(event))
+                self.note(verdict(event, self.me))
             case _:
                 self._lifecycle(event)
 
@@ -150,7 +150,7 @@ class Transcript:
             case ev.Undone() | ev.Redone():
                 self.note("Undone:" if isinstance(event, ev.Undone) else "Redone:", "bold")
                 for path in event.restored:
-                    self.note(f"restored {near(path)}", "none")
+                    self.note(f"{'removed' if path in event.removed else 'restored'} {near(path)}", "none")
                 for path, reason in event.left.items():
                     self.note(f"left {near(path)}: {reason}", "yellow")
 

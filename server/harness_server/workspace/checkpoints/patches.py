@@ -4,7 +4,7 @@ import difflib
 import io
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from harness_server.text import clean
@@ -17,11 +17,13 @@ _MAX_LINES = 5000
 _LINE_NUMBER = re.compile(r"(?<=[-+])\d+")
 
 
-def render(storage: Storage, root: Path, changes: Sequence[FileChange], limit: int) -> str:
+def render(
+    storage: Storage, root: Path, changes: Sequence[FileChange], limit: int, hide: Callable[[str], str]
+) -> str:
     parts: list[str] = []
     size = 0
     for index, change in enumerate(changes):
-        parts.append(clean("".join(_patch(storage, os.path.relpath(change.path, root), change))))
+        parts.append(clean("".join(_patch(storage, os.path.relpath(change.path, root), change, hide))))
         size += len(parts[-1])
         if size > limit:
             note = f"[The diff is cut here. Files not shown in full: {len(changes) - index}.]\n"
@@ -30,7 +32,7 @@ def render(storage: Storage, root: Path, changes: Sequence[FileChange], limit: i
     return "".join(parts)
 
 
-def _patch(storage: Storage, name: str, change: FileChange) -> Iterator[str]:
+def _patch(storage: Storage, name: str, change: FileChange, hide: Callable[[str], str]) -> Iterator[str]:
     if change.before == change.after:
         return
     old_mode, old_key = split_version(change.before) if change.before else (0, None)
@@ -54,16 +56,19 @@ def _patch(storage: Storage, name: str, change: FileChange) -> Iterator[str]:
     summary = f"{a} and {b} differ ({len(old):,} bytes before, {len(new):,} after)\n"
     if b"\0" in old or b"\0" in new:
         yield f"Binary files {summary}"
-    elif (hunks := _hunks(_lines(old), _lines(new))) is None:
+    elif (hunks := _hunks(_lines(old, hide), _lines(new, hide))) is None:
         yield f"Large files {summary}"
     elif hunks:
         yield f"--- {a}\n+++ {b}\n"
         yield from hunks
+    elif old != new:
+        yield f"Files {a} and {b} differ in text that is hidden\n"
 
 
-def _lines(data: bytes) -> list[str]:
+def _lines(data: bytes, hide: Callable[[str], str]) -> list[str]:
     # Bytes that are not UTF-8 stay distinct until they have been compared.
-    return [line.decode(errors="surrogateescape") for line in io.BytesIO(data)]
+    # Secrets go before the text is cut into hunks, which can hold just the middle of a key.
+    return io.StringIO(hide(data.decode(errors="surrogateescape")), newline="\n").readlines()
 
 
 def _hunks(old: list[str], new: list[str]) -> list[str] | None:

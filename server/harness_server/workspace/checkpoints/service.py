@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -85,9 +85,11 @@ class Checkpoints:
             found = trees.compare(self._storage, str(_real(root)), before, after)
             return sorted(found, key=lambda change: change.path)
 
-    def diff(self, root: Path, changes: Sequence[FileChange], limit: int) -> str:
+    def diff(
+        self, root: Path, changes: Sequence[FileChange], limit: int, hide: Callable[[str], str] = str
+    ) -> str:
         with _explained("Cannot show the changes"):
-            return patches.render(self._storage, _real(root), changes, limit)
+            return patches.render(self._storage, _real(root), changes, limit, hide)
 
     def restore(self, root: Path, changes: Sequence[FileChange]) -> Restored:
         """Makes each path `before` if it is now `after`. Takes one change a path, and can be run again."""

@@ -4,10 +4,11 @@ import itertools
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from harness_server.files import open_real
-from harness_server.workspace.sandbox.placeholders import Guard
+from harness_server.workspace.sandbox.placeholders import Guard, held, is_stand_in
 
 # Each costs mounts, and so time, in every command.
 _MAX_NESTED = 16
@@ -47,11 +48,24 @@ def guards(root: Path, folder: Path | None) -> Iterator[Guard]:
             yield from _guards_in(each, own=folder)
 
 
+def tidy(folder: Path) -> None:
+    """Removes the stand-ins that a killed daemon left in the project that holds `folder`."""
+    for top in (folder, *folder.parents):
+        for guard in (Guard(top / ".harness"), Guard(top / ".git"), _commondir(top / ".git")):
+            if is_stand_in(guard.path) or (guard.content and os.path.isfile(guard.path)):
+                with suppress(OSError), held(guard):
+                    pass
+
+
+def _commondir(main: Path) -> Guard:
+    return Guard(main / "commondir", b"./\n")
+
+
 def _guards_in(main: Path, own: Path) -> Iterator[Guard]:
     yield Guard(main / "config", b"", lasting=True)
     yield Guard(main / "hooks", lasting=True)
     # This file tells git to take config and hooks from elsewhere. An empty one would stop git.
-    yield Guard(main / "commondir", b"./\n")
+    yield _commondir(main)
     linked = {main / "worktrees" / name for name in _names(main / "worktrees")[:_MAX_NESTED]}
     if own.parent == main / "worktrees":
         linked.add(own)

@@ -18,6 +18,8 @@ from pathlib import Path
 from harness_server.files import real_folder
 
 _ATTEMPTS = 50
+# The sticky bit tells a stand-in from an empty folder of the user's own.
+_MARK = stat.S_ISVTX
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ def held(guard: Guard) -> Iterator[bool]:
     with real_folder(guard.path.parent) as folder:
         descriptor = _lock(folder, name, guard.content)
         try:
-            yield guard.content is None and _is_placeholder(descriptor, None)
+            yield stat.S_ISDIR(os.fstat(descriptor).st_mode) and not os.listdir(descriptor)
         finally:
             with suppress(OSError):
                 # Let go first, or two that end together would each leave it to the other.
@@ -48,6 +50,12 @@ def held(guard: Guard) -> Iterator[bool]:
                     if _is_at(descriptor, folder, name):
                         (os.rmdir if guard.content is None else os.unlink)(name, dir_fd=folder)
             os.close(descriptor)
+
+
+def is_stand_in(path: Path) -> bool:
+    with suppress(OSError):
+        return bool(os.lstat(path).st_mode & _MARK) and not os.listdir(path)
+    return False
 
 
 def _lock(folder: int, name: str, content: bytes | None) -> int:
@@ -71,7 +79,7 @@ def _lock(folder: int, name: str, content: bytes | None) -> int:
 
 def _make(folder: int, name: str, content: bytes | None) -> None:
     if content is None:
-        os.mkdir(name, dir_fd=folder)
+        os.mkdir(name, 0o777 | _MARK, dir_fd=folder)
         return
     # The user's git may look at any moment, and must not find it half written.
     draft = f".{secrets.token_hex(6)}.tmp"
@@ -95,5 +103,5 @@ def _is_at(descriptor: int, folder: int, name: str) -> bool:
 def _is_placeholder(descriptor: int, content: bytes | None) -> bool:
     mode = os.fstat(descriptor).st_mode
     if content is None:
-        return stat.S_ISDIR(mode) and not os.listdir(descriptor)
+        return stat.S_ISDIR(mode) and bool(mode & _MARK) and not os.listdir(descriptor)
     return stat.S_ISREG(mode) and os.pread(descriptor, len(content) + 1, 0) == content

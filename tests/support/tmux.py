@@ -1,0 +1,97 @@
+"""Real terminals, on a tmux server of the test's own."""
+
+import itertools
+import shlex
+import subprocess
+import tempfile
+import time
+
+from harness_cli.chat.approval import QUIET_BEFORE
+from support.box import HARNESS
+
+_SANE = '$([ "$(stty -g)" = "$was" ] && echo sane)'
+
+
+class Tmux:
+    def __init__(self, box):
+        self._box = box
+        # A socket's path must be short.
+        self._folder = tempfile.TemporaryDirectory(dir="/tmp")
+        self._names = itertools.count()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.run("kill-server", check=False)
+        self._folder.cleanup()
+
+    def run(self, *args, check=True, stdin=None):
+        command = ["tmux", "-u", "-f", "/dev/null", "-S", f"{self._folder.name}/socket", *args]
+        return subprocess.run(
+            command, env=self._box.env, input=stdin, capture_output=True, text=True, check=check
+        ).stdout
+
+    def open(self, *args, columns=100, rows=40, env=None, ready="›"):
+        """When Harness ends, the window shows its status, and whether the terminal is as before."""
+        variables = [f"{name}={value}" for name, value in (env or {}).items()]
+        harness = shlex.join(["env", *variables, HARNESS, *args])
+        script = f'was=$(stty -g); {harness}; echo "status $? {_SANE}"; sleep 600'
+        window = Window(self, f"w{next(self._names)}")
+        size = ["-x", str(columns), "-y", str(rows)]
+        self.run(
+            "new-session", "-d", "-s", window.name, *size, "-c", str(self._box.project), "sh", "-c", script
+        )
+        window.expect(ready)
+        return window
+
+
+class Window:
+    def __init__(self, tmux, name):
+        self._tmux, self.name = tmux, name
+
+    def tmux(self, command, *args, **options):
+        return self._tmux.run(command, "-t", self.name, *args, **options)
+
+    def text(self, *flags):
+        """The scrollback and the screen, with wrapped lines joined."""
+        return "\n".join(
+            line.rstrip() for line in self.tmux("capture-pane", "-p", "-J", "-S", "-", *flags).split("\n")
+        )
+
+    def property(self, name):
+        return self.tmux("display-message", "-p", f"#{{{name}}}").strip()
+
+    def until(self, holds, what):
+        deadline = time.monotonic() + 30
+        while not holds(text := self.text()):
+            assert time.monotonic() < deadline, f"waited for {what}:\n{text.rstrip()}"
+            time.sleep(0.03)
+        return text
+
+    def expect(self, words, times=1):
+        return self.until(lambda text: text.count(words) >= times, repr(words))
+
+    def expect_gone(self, words):
+        return self.until(lambda text: words not in text, f"{words!r} to go")
+
+    def press(self, *keys):
+        self.tmux("send-keys", *keys)
+
+    def type(self, text):
+        self.tmux("send-keys", "-l", "--", text)
+
+    def send(self, text, key="Enter"):
+        self.type(text)
+        self.press(key)
+
+    def paste(self, text):
+        self._tmux.run("load-buffer", "-", stdin=text)
+        self.tmux("paste-buffer", "-p")
+
+    def answer(self, key):
+        """As a person does: after reading the question."""
+        self.expect("no, and say why")
+        time.sleep(QUIET_BEFORE + 0.2)
+        self.type(key)
+        self.expect_gone("no, and say why")

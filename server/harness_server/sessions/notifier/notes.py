@@ -1,0 +1,64 @@
+"""What a notification says. It passes through other people's servers, so it says little."""
+
+import re
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from harness_protocol.events import ApprovalRequested
+from harness_protocol.values import SessionInfo
+
+NAME_LENGTH = 60
+ID_LENGTH = 8
+# An approval has a notification of its own, a child wakes its parent, and whoever cancels knows it.
+NO_NEWS = (None, "awaiting_human", "awaiting_child", "cancelled")
+_OUTCOMES = {
+    "done": "is done",
+    "error": "ended in an error",
+    "step_limit": "paused at its limit of steps",
+    "token_limit": "paused at its limit of tokens",
+    "cost_limit": "paused at its limit of cost",
+    "time_limit": "paused at its limit of time",
+    "repair_limit": "paused, as its checks keep failing",
+    "looping": "paused, as it repeats itself",
+    "interrupted": "paused after a restart",
+    "no_credentials": "paused for want of a key",
+}
+
+
+@dataclass(frozen=True)
+class Note:
+    title: str
+    body: str
+
+
+def of_approval(approval: ApprovalRequested, info: SessionInfo, base_url: str | None) -> Note:
+    way = _link(base_url, f"approval={approval.approval_id}") or "Run: harness approvals"
+    return Note("Harness needs an approval", f"{_name(approval.tool)} waits in {_place(info)}.\n{way}")
+
+
+def of_stop(info: SessionInfo, base_url: str | None) -> Note:
+    way = _link(base_url, f"session={info.session_id}") or f"Run: harness attach {_short_id(info)}"
+    title = "Harness has paused" if info.status == "paused" else "Harness has finished"
+    return Note(
+        title, f"The turn in {_place(info)} {_OUTCOMES.get(info.stop_reason or '', 'stopped')}.\n{way}"
+    )
+
+
+def _link(base_url: str | None, fragment: str) -> str | None:
+    if base_url is None:
+        return None
+    # An address behind a proxy may have been written with the proxy's password.
+    return f"{re.sub(r'//[^/]*@', '//', base_url, count=1).rstrip('/')}/#{fragment}"
+
+
+def _place(info: SessionInfo) -> str:
+    return _name(PurePath(info.folder or "").name) or f"session {_short_id(info)}"
+
+
+def _short_id(info: SessionInfo) -> str:
+    return info.session_id[:ID_LENGTH]
+
+
+def _name(text: str) -> str:
+    """Without the characters that chat services take for markup, a link or a mention."""
+    return re.sub(r"[^\w .+-]", "_", text[:NAME_LENGTH])

@@ -6,8 +6,6 @@ RUN python -m venv /opt/harness \
     && /opt/harness/bin/pip install --no-cache-dir --constraint constraints.txt .
 
 FROM python:3.11-slim-bookworm
-# Debian drops a version once it is superseded, so pinned ones would break the build.
-# hadolint ignore=DL3008
 RUN apt-get update \
     && apt-get install -y --no-install-recommends bubblewrap git procps ripgrep tini \
     && rm -rf /var/lib/apt/lists/* \

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
-# apprise's own timeouts are for each read, so a server that trickles would never meet them.
+# The sockets' timeouts are for each read, so a server that trickles would never meet them.
 PATIENCE_SECONDS = 30
 NOT_UNDERSTOOD = "apprise does not understand it, or lacks a package that it needs"
 
@@ -53,8 +53,8 @@ async def service_at(url: str) -> "Apprise":
         with _loading:
             import apprise
 
-            # Otherwise it may start threads that the interpreter waits for at exit.
-            service = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False))
+            # With either of these on, it sends from a pool that the interpreter waits for at exit.
+            service = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False, service_timeout=0))
             if not service.add(url):
                 raise Undelivered(NOT_UNDERSTOOD)
         return service

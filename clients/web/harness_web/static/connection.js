@@ -1,0 +1,137 @@
+// Signing in, and staying connected.
+import { Observable } from "./observable.js";
+import { Rpc, UNAUTHORIZED, unreachable } from "./rpc.js";
+import { forgetAll, load, save } from "./saved.js";
+
+const REVOKED = 4401;
+const RETRY_MS = [200, 500, 1000, 2000, 5000];
+const HEARTBEAT_MS = 20_000;
+const ANSWER_MS = { routine: 15_000, wake: 3000 };
+
+export class Connection extends Observable {
+  /** One of signed-out, connecting, online and offline. */
+  status = "signed-out";
+  /** What `initialize` last gave. */
+  me = null;
+  /** Why signing in failed, or why it ended. */
+  problem = "";
+  pairing = false;
+
+  #token = load("token");
+  #rpc = null;
+  #failures = 0;
+  #retry;
+  #listeners = new Set();
+
+  start() {
+    const wake = () => document.hidden || this.check(ANSWER_MS.wake);
+    document.addEventListener("visibilitychange", wake);
+    for (const name of ["online", "offline", "pageshow"]) addEventListener(name, wake);
+    setInterval(() => this.status === "online" && this.check(ANSWER_MS.routine), HEARTBEAT_MS);
+    // Another tab has signed in or out.
+    addEventListener("storage", () => load("token") !== this.#token && this.#use(load("token")));
+    if (!this.pairing) this.#use(this.#token);
+  }
+
+  get online() {
+    return this.status === "online";
+  }
+
+  may(method) {
+    return this.me?.capabilities.methods.includes(method) ?? false;
+  }
+
+  call(method, params) {
+    return this.online ? this.#rpc.call(method, params) : Promise.reject(unreachable());
+  }
+
+  /** The listener gets each notification, `connected` after each `initialize`, and `signed-out`. */
+  listen(listener) {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+
+  /** A code that fails leaves an earlier sign-in as it was. */
+  async pair(code) {
+    this.#set({ pairing: true, problem: "" });
+    const rpc = new Rpc();
+    try {
+      const { token } = await rpc.call("device/claim", { code });
+      save("token", token);
+      this.#use(token);
+    } catch (error) {
+      this.problem = error.message;
+      if (!this.#rpc) this.#use(this.#token);
+    }
+    rpc.close();
+    this.#set({ pairing: false });
+  }
+
+  signOut() {
+    forgetAll();
+    this.problem = "";
+    this.#use(null);
+  }
+
+  dismissProblem() {
+    this.#set({ problem: "" });
+  }
+
+  /** After sleep a socket can look open and be dead. Only an answer shows that it is not. */
+  check(patience = ANSWER_MS.wake) {
+    const rpc = this.#rpc;
+    if (!rpc) return this.status === "offline" && this.#connect();
+    const heard = rpc.heard;
+    if (this.online) rpc.call("daemon/status").catch(() => {});
+    setTimeout(() => rpc.heard === heard && rpc.close(), patience);
+  }
+
+  #use(token) {
+    this.#token = token;
+    this.#drop();
+    this.#tell("signed-out");
+    this.#set({ me: null, status: token ? "connecting" : "signed-out" });
+    if (token) this.#connect();
+  }
+
+  #drop() {
+    clearTimeout(this.#retry);
+    this.#rpc?.close();
+    this.#rpc = null;
+  }
+
+  async #connect() {
+    this.#drop();
+    const rpc = (this.#rpc = new Rpc((method, params) => this.#tell(method, params)));
+    let refused = false;
+    try {
+      const me = await rpc.call("initialize", { token: this.#token, protocol: 1, client: { name: "web" } });
+      this.#failures = 0;
+      this.#set({ me, status: "online" });
+      this.#tell("connected");
+    } catch (error) {
+      refused = error.code === UNAUTHORIZED;
+      rpc.close();
+    }
+    const code = await rpc.closed;
+    if (rpc !== this.#rpc) return;
+    this.#rpc = null;
+    if (refused || code === REVOKED) {
+      // Drafts are kept, for when the device is paired again.
+      save("token", null);
+      this.problem = "This device's access was revoked. Pair it again to go on.";
+      return this.#use(null);
+    }
+    this.#set({ status: "offline" });
+    this.#retry = setTimeout(() => this.#connect(), RETRY_MS[this.#failures++] ?? RETRY_MS.at(-1));
+  }
+
+  #set(fields) {
+    Object.assign(this, fields);
+    this.changed();
+  }
+
+  #tell(method, params) {
+    for (const listener of this.#listeners) listener(method, params);
+  }
+}

@@ -1,0 +1,122 @@
+// One session's events and text in flight, kept whole across lost connections.
+import { wholeEvent } from "./blobs.js";
+import { Observable } from "./observable.js";
+
+const PAGE = 200;
+const LIVE_OUTPUT_KEPT = 32_000;
+
+export class Feed extends Observable {
+  /** Ascending, with no gap. The array is replaced whenever it changes. */
+  events = [];
+  /** Messages that still wait, though they are older than `events`. */
+  waitingBefore = [];
+  /** Text in flight: item id -> kind -> text. */
+  live = new Map();
+  loaded = false;
+  stalled = "";
+  failure = "";
+
+  #connection;
+  #session;
+  #closed = false;
+
+  constructor(connection, session_id) {
+    super();
+    this.#connection = connection;
+    this.#session = { session_id };
+  }
+
+  /** Returns the function that closes it. */
+  open() {
+    const stop = this.#connection.listen((method, params) => this.#hear(method, params));
+    if (this.#connection.online) this.#subscribe();
+    return () => {
+      stop();
+      this.#closed = true;
+      // If this fails, the subscription has gone with its connection or its session.
+      this.#call("session/unsubscribe").catch(() => {});
+    };
+  }
+
+  get hasOlder() {
+    return this.events[0]?.seq > 1;
+  }
+
+  async older() {
+    const { events } = await this.#call("session/events", { before: this.events[0].seq, limit: PAGE });
+    this.events = [...events.filter(({ seq }) => seq < this.events[0].seq), ...this.events];
+    this.#complete(events);
+    this.changed();
+  }
+
+  get #lastSeq() {
+    return this.events.at(-1)?.seq ?? 0;
+  }
+
+  #call(method, params) {
+    return this.#connection.call(method, { ...this.#session, ...params });
+  }
+
+  async #subscribe() {
+    try {
+      if (!this.loaded) await this.#loadTail();
+      if (this.#closed) return;
+      // The subscription sends again whatever is still in flight.
+      this.live.clear();
+      await this.#call("session/subscribe", { after: this.#lastSeq });
+      this.#complete(this.events);
+      this.failure = "";
+    } catch (error) {
+      if (error.code) this.failure = error.message;
+    }
+    this.changed();
+  }
+
+  async #loadTail() {
+    const { events } = await this.#call("session/events", { limit: PAGE });
+    this.waitingBefore = [];
+    if (events[0]?.seq > 1) {
+      const { waiting } = await this.#call("session/overview");
+      for (const seq of waiting.filter((seq) => seq < events[0].seq)) {
+        this.waitingBefore.push(...(await this.#call("session/events", { after: seq - 1, limit: 1 })).events);
+      }
+    }
+    this.events = events;
+    this.loaded = true;
+  }
+
+  /** Replaces events that were cut to fit a frame. A failure leaves them cut until the next connection. */
+  async #complete(events) {
+    for (const cut of events.filter((each) => each.whole_blob_id && each.type !== "approval_requested")) {
+      const whole = await wholeEvent(this.#connection, cut).catch(() => cut);
+      this.events = this.events.map((each) => (each === cut ? whole : each));
+      this.changed();
+    }
+  }
+
+  #hear(method, params) {
+    if (method === "connected") return this.#subscribe();
+    if (!this.loaded || params?.session_id !== this.#session.session_id) return;
+    if (method === "session/event") this.#append(params);
+    else if (method === "session/delta") this.#stream(params);
+    else if (method === "session/stalled") this.stalled = params.message;
+    else if (method === "session/changed" && params.deleted) this.failure = "This session was deleted.";
+    this.changed();
+  }
+
+  #append(event) {
+    if (event.seq <= this.#lastSeq) return;
+    this.events = [...this.events, event];
+    this.stalled = "";
+    this.live.delete(event.type === "tool_result" ? event.call_id : event.item_id);
+    if (event.type === "turn_ended") this.live.clear();
+    this.#complete([event]);
+  }
+
+  #stream({ item_id, kind, offset, text }) {
+    if (kind === "discard") return this.live.delete(item_id);
+    const item = this.live.get(item_id) ?? {};
+    const whole = (offset ? (item[kind] ?? "…") : "") + text;
+    this.live.set(item_id, { ...item, [kind]: kind === "tool_output" ? whole.slice(-LIVE_OUTPUT_KEPT) : whole });
+  }
+}

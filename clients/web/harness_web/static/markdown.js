@@ -1,0 +1,39 @@
+// A model's Markdown as HTML that can neither run nor load anything.
+import DOMPurify from "./vendor/dompurify.mjs";
+import { Marked } from "./vendor/marked.mjs";
+
+const LINKABLE = /^(https?:\/\/|mailto:)/i;
+
+const escaped = (text) => text.replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
+
+function anchor(href, inner) {
+  if (!LINKABLE.test(href)) return `${inner} (${escaped(href)})`;
+  return `<a href="${escaped(href)}" title="${escaped(href)}">${inner}</a>`;
+}
+
+const marked = new Marked({
+  // HTML is never recognised, so it is escaped like any other text.
+  tokenizer: { html() {}, tag() {} },
+  renderer: {
+    link({ href, tokens }) {
+      return anchor(href, this.parser.parseInline(tokens));
+    },
+    // Loading an image would tell its host whatever the model put in the address.
+    image: ({ href, text }) => `[image: ${escaped(text)}] (${escaped(href)})`,
+    checkbox: ({ checked }) => (checked ? "☑ " : "☐ "),
+  },
+});
+
+// The second line of defence. The content security policy is the third.
+const ALLOWED = {
+  ALLOWED_TAGS: "a blockquote br code del em h1 h2 h3 h4 h5 h6 hr li ol p pre strong table tbody td th thead tr ul".split(" "),
+  ALLOWED_ATTR: ["href", "title", "start", "align"],
+  ALLOW_DATA_ATTR: false,
+  ALLOW_ARIA_ATTR: false,
+};
+
+DOMPurify.addHook("afterSanitizeAttributes", (node) => {
+  if (node.tagName === "A") Object.assign(node, { target: "_blank", rel: "noopener noreferrer" });
+});
+
+export const toHtml = (text) => DOMPurify.sanitize(marked.parse(text), ALLOWED);

@@ -1,0 +1,62 @@
+// JSON-RPC over one WebSocket, for as long as that lasts.
+export const UNAUTHORIZED = -32002;
+
+/** Without a `code`, the connection failed, and the call may or may not have been made. */
+export class RpcError extends Error {
+  constructor({ message, code, data }) {
+    super(message);
+    Object.assign(this, { code, data });
+  }
+}
+
+export const unreachable = () => new RpcError({ message: "The daemon cannot be reached. Try again soon." });
+
+const OPEN_MS = 10_000;
+
+export class Rpc {
+  #socket;
+  #waiting = new Map();
+  #nextId = 1;
+  #opened;
+  #end;
+  /** Resolves to the close code. */
+  closed = new Promise((resolve) => (this.#end = resolve));
+  /** How many frames have come: any of them is a sign of life. */
+  heard = 0;
+
+  constructor(notify = () => {}) {
+    const url = new URL("rpc", location.href);
+    url.protocol = url.protocol.replace("http", "ws");
+    this.#socket = new WebSocket(url);
+    const patience = setTimeout(() => this.close(), OPEN_MS);
+    const open = new Promise((resolve) => (this.#socket.onopen = resolve));
+    this.#opened = Promise.race([open, this.closed]).then(() => clearTimeout(patience));
+    this.#socket.onclose = ({ code }) => this.close(code);
+    this.#socket.onmessage = ({ data }) => {
+      this.heard += 1;
+      const { id, method, params, result, error } = JSON.parse(data);
+      if (method) return notify(method, params);
+      const call = this.#waiting.get(id);
+      this.#waiting.delete(id);
+      if (error) call?.reject(new RpcError(error));
+      else call?.resolve(result);
+    };
+  }
+
+  async call(method, params = {}) {
+    await this.#opened;
+    if (this.#socket.readyState !== WebSocket.OPEN) throw unreachable();
+    const id = this.#nextId++;
+    this.#socket.send(JSON.stringify({ jsonrpc: "2.0", id, method, params }));
+    return new Promise((resolve, reject) => this.#waiting.set(id, { resolve, reject }));
+  }
+
+  /** Does not wait for the closing handshake, which a dead socket never ends. */
+  close(code) {
+    this.#socket.onmessage = this.#socket.onclose = null;
+    this.#socket.close();
+    for (const call of this.#waiting.values()) call.reject(unreachable());
+    this.#waiting.clear();
+    this.#end(code);
+  }
+}

@@ -1,0 +1,140 @@
+// What every screen shares: the sessions, the approvals that wait, and where the user is.
+import { wholeEvent } from "./blobs.js";
+import { Observable } from "./observable.js";
+import { outcome, subject, titleOf } from "./words.js";
+
+const ANSWERS_KEPT = 5;
+
+export class Store extends Observable {
+  route = { screen: "inbox", id: "" };
+
+  constructor(connection) {
+    super();
+    this.connection = connection;
+    this.#clear();
+    connection.watch(() => this.changed());
+    connection.listen((method, params) => this.#hear(method, params));
+  }
+
+  show(route) {
+    this.route = route;
+    this.changed();
+  }
+
+  /** Has a screen reader say something. */
+  announce(news) {
+    this.news = news;
+    this.changed();
+  }
+
+  get recentSessions() {
+    return [...this.sessions.values()].sort((a, b) => b.updated.localeCompare(a.updated));
+  }
+
+  async moreSessions(cursor = this.cursor) {
+    const page = await this.connection.call("session/list", { cursor });
+    if (!cursor) {
+      // Some may have been deleted meanwhile. Those still on show are asked for again.
+      const shown = new Set([this.route.id, ...[...this.approvals.values()].map((each) => each.session_id)]);
+      for (const id of this.sessions.keys()) if (!shown.has(id)) this.sessions.delete(id);
+    }
+    for (const info of page.sessions) this.sessions.set(info.session_id, info);
+    this.cursor = page.cursor;
+    this.changed();
+  }
+
+  async fetchSession(session_id) {
+    this.sessions.set(session_id, await this.connection.call("session/get", { session_id }));
+    this.changed();
+  }
+
+  /** Replaces an approval that was cut to fit a frame with all of it. */
+  async fetchWhole(approval) {
+    const whole = await wholeEvent(this.connection, approval);
+    if (!this.approvals.has(whole.approval_id)) return;
+    this.approvals.set(whole.approval_id, whole);
+    this.shifted();
+  }
+
+  /** Cards may have moved on the screen, so their buttons hold off for a moment. */
+  shifted() {
+    this.shifts += 1;
+    this.changed();
+  }
+
+  #clear() {
+    this.sessions = new Map();
+    this.cursor = null;
+    this.approvals = new Map();
+    /** The latest approvals to have left the inbox, each with its `outcome`. */
+    this.answered = [];
+    this.shifts = 0;
+    this.loaded = false;
+    this.failure = "";
+    this.news = "";
+  }
+
+  #hear(method, params) {
+    if (method === "signed-out") this.#clear();
+    else if (method === "connected") this.#load().catch((error) => this.#fail(error));
+    else if (method === "session/changed") this.#sessionChanged(params);
+    else if (method === "approval/changed" && params.type === "approval_requested") {
+      this.#add(params);
+      this.announce(`Approval needed: ${subject(params)}`);
+    } else if (method === "approval/changed" && params.type === "approval_resolved") {
+      this.#remove(params.approval_id, outcome(params));
+    }
+  }
+
+  async #load() {
+    this.failure = "";
+    await this.moreSessions(null);
+    const gone = new Set(this.approvals.keys());
+    let cursor = null;
+    do {
+      const page = await this.connection.call(cursor ? "approval/list" : "approval/subscribe", { cursor });
+      for (const approval of page.approvals) {
+        gone.delete(approval.approval_id);
+        this.#add(approval);
+      }
+      cursor = page.cursor;
+    } while (cursor);
+    for (const id of gone) this.#remove(id, "Settled while this device was offline");
+    this.loaded = true;
+    this.shifted();
+  }
+
+  /** A lost connection is shown already, and loading starts again with the next one. */
+  #fail(error) {
+    if (error.code) this.failure = error.message;
+    this.changed();
+  }
+
+  #sessionChanged(info) {
+    if (info.deleted) {
+      for (const { approval_id, session_id } of this.approvals.values()) {
+        if (session_id === info.session_id) this.#remove(approval_id, "Its session was deleted");
+      }
+      this.sessions.delete(info.session_id);
+    } else this.sessions.set(info.session_id, info);
+    this.changed();
+  }
+
+  #add(approval) {
+    if (!this.approvals.has(approval.approval_id)) this.approvals.set(approval.approval_id, approval);
+    if (!this.sessions.has(approval.session_id)) {
+      this.fetchSession(approval.session_id).then(() => this.shifted(), (error) => this.#fail(error));
+    }
+    this.shifted();
+  }
+
+  #remove(id, outcome) {
+    const approval = this.approvals.get(id);
+    if (!approval) return;
+    this.approvals.delete(id);
+    const task = titleOf(this.sessions.get(approval.session_id));
+    this.answered = [{ ...approval, task, outcome }, ...this.answered].slice(0, ANSWERS_KEPT);
+    this.news = `${outcome}: ${subject(approval)}`;
+    this.shifted();
+  }
+}

@@ -1,0 +1,66 @@
+// The frame around every screen.
+import { html, useLayoutEffect } from "../vendor/htm-preact.mjs";
+import { Device, SignIn } from "./device.js";
+import { useClock, useWatch } from "./hooks.js";
+import { Inbox } from "./inbox.js";
+import { Button, Problem } from "./parts.js";
+import { Session } from "./session.js";
+import { NewSessionLink, SessionList, Sessions } from "./sessions.js";
+import { NewSession } from "./setup.js";
+
+const IN_SESSION = ["session", "changes", "settings"];
+
+/** The screen for the address, and which of the bar's links it belongs under. */
+function choose(store) {
+  const { connection, route } = store;
+  const { screen, id } = route;
+  if (IN_SESSION.includes(screen) && id) return ["sessions", html`<${Session} key=${id} store=${store} id=${id} />`];
+  if (screen === "new" && store.loaded && connection.may("session/create")) {
+    return ["sessions", html`<${NewSession} store=${store} />`];
+  }
+  if (screen === "sessions" || screen === "new") return ["sessions", html`<${Sessions} store=${store} />`];
+  if (screen === "device") return ["device", html`<${Device} connection=${connection} />`];
+  return ["inbox", html`<${Inbox} store=${store} linkedId=${screen === "approval" ? id : ""} />`];
+}
+
+function Banners({ connection }) {
+  const banner = (text, label, onClick) =>
+    html`<div class="banner row" role="alert"><p class="grow">${text}</p><${Button} onClick=${onClick}>${label}<//></div>`;
+  return html`
+    ${connection.status === "offline" &&
+    banner("Offline. What you see may be out of date. Reconnecting…", "Retry", () => connection.check())}
+    ${connection.problem && banner(connection.problem, "Dismiss", () => connection.dismissProblem())}
+  `;
+}
+
+export function App({ store }) {
+  useWatch(store);
+  useClock();
+  const { connection, route } = store;
+  const waiting = store.approvals.size;
+  useLayoutEffect(() => void (document.title = waiting ? `(${waiting}) Harness` : "Harness"), [waiting]);
+  if (connection.status === "signed-out") return html`<${SignIn} connection=${connection} />`;
+
+  const [section, screen] = choose(store);
+  const link = (name, label) => html`<a href="#${name}" aria-current=${name === section ? "page" : null}>${label}</a>`;
+  return html`
+    <header class="bar">
+      <img src="icon.svg" alt="Harness" width="26" height="26" />
+      <nav class="tabs grow" aria-label="Main">
+        ${link("inbox", html`Inbox${waiting > 0 && html` <span class="count">${waiting}</span>`}`)}
+        ${link("sessions", "Sessions")}
+        <span class="grow"></span>
+        ${link("device", html`<span class="dot ${connection.status}"></span>Device`)}
+      </nav>
+    </header>
+    <${Banners} connection=${connection} />
+    <div class="columns">
+      ${route.screen !== "sessions" &&
+      html`<aside class="stack" aria-label="Sessions">
+        <${NewSessionLink} store=${store} /><${SessionList} store=${store} />
+      </aside>`}
+      <main><${Problem} text=${store.failure} />${screen}</main>
+    </div>
+    <p class="unseen" aria-live="polite">${store.news}</p>
+  `;
+}

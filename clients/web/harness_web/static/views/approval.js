@@ -1,0 +1,123 @@
+// One approval: all that the call would do, and the ways to answer.
+import { html, useEffect, useLayoutEffect, useRef, useState } from "../vendor/htm-preact.mjs";
+import { relative, subject, titleOf } from "../words.js";
+import { Diff } from "./diff.js";
+import { useAction } from "./hooks.js";
+import { Badge, Button, Fold, Problem, revealed, submitting } from "./parts.js";
+
+// Longer than it takes to stop a finger that is already on its way down.
+const SETTLE_MS = 800;
+
+/** False for a moment after the card appears or may have moved, when a tap was meant for something else. */
+function useSettled(shifts) {
+  const [settledAt, setSettledAt] = useState(null);
+  useEffect(() => {
+    const timer = setTimeout(() => setSettledAt(shifts), SETTLE_MS);
+    return () => clearTimeout(timer);
+  }, [shifts]);
+  return settledAt === shifts;
+}
+
+function Preview({ preview: { kind, text, path, cwd } }) {
+  return html`
+    ${path && html`<p class="path exact">${revealed(path)}</p>`}
+    ${cwd && html`<p class="path exact">in ${revealed(cwd)}</p>`}
+    ${kind === "diff" ? html`<${Diff} text=${text} />` : html`<pre class="exact">${revealed(text)}</pre>`}
+  `;
+}
+
+function Denial({ off, deny, back }) {
+  const input = useRef();
+  useLayoutEffect(() => input.current.focus(), []);
+  return html`<form class="stack" onSubmit=${submitting(({ reason }) => deny(reason.trim() || null))}>
+    <label>
+      Reason, for the model (optional)
+      <input name="reason" ref=${input} maxlength="10000" autocomplete="off" />
+    </label>
+    <div class="answers">
+      <${Button} onClick=${back}>Back<//>
+      <${Button} type="submit" kind="danger" off=${off}>Send denial<//>
+    </div>
+  </form>`;
+}
+
+function Answers({ store, approval }) {
+  const { connection } = store;
+  const { approval_id, scopes, whole_blob_id } = approval;
+  const action = useAction();
+  const [denying, setDenying] = useState(false);
+  const off = action.busy || !connection.online;
+  const mayNotAllow = !useSettled(store.shifts) || off || Boolean(whole_blob_id);
+  const lasting = connection.me.role === "owner" ? scopes.filter(({ scope }) => scope !== "once") : [];
+  const answer = (params) => action.run(() => connection.call("approval/resolve", { approval_id, ...params }));
+  const allow = (scope) => () => answer({ decision: "allow", scope });
+  const deny = (reason) => answer({ decision: "deny", reason });
+  function back() {
+    setDenying(false);
+    store.shifted();
+  }
+
+  const choices = html`
+    <div class="answers">
+      <${Button} off=${off} onClick=${() => setDenying(true)}>Deny…<//>
+      <${Button} kind="primary" off=${mayNotAllow} onClick=${allow("once")}>Allow<//>
+    </div>
+    ${lasting.length > 0 &&
+    html`<${Fold} summary="Allow, and stop asking">
+      <div class="stack">
+        ${lasting.map(
+          ({ scope, rule }) => html`<${Button} kind="scope" off=${mayNotAllow} onClick=${allow(scope)}>
+            Allow for this ${scope} <code class="exact">${revealed(rule ?? "")}</code>
+          <//>`,
+        )}
+      </div>
+    <//>`}
+  `;
+  return html`
+    ${denying ? html`<${Denial} off=${off} deny=${deny} back=${back} />` : choices}
+    <${Problem} text=${action.error} />
+  `;
+}
+
+export function Approval({ store, approval, withTask = false, linked = false }) {
+  const { connection } = store;
+  const { session_id, reason, preview, sandboxed, expires, whole_blob_id } = approval;
+  const info = store.sessions.get(session_id);
+  const card = useRef();
+  const fetching = useAction();
+  useEffect(() => {
+    if (whole_blob_id && connection.online) fetching.run(() => store.fetchWhole(approval));
+  }, [whole_blob_id, connection.online]);
+  useEffect(() => {
+    if (!linked) return;
+    card.current.focus({ preventScroll: true });
+    card.current.scrollIntoView();
+    store.shifted();
+  }, [linked]);
+  // The focus would be lost with the card. It must not land on another card's buttons.
+  useLayoutEffect(() => {
+    const element = card.current;
+    return () => {
+      if (element.contains(document.activeElement)) document.querySelector("h1")?.focus({ preventScroll: true });
+    };
+  }, []);
+
+  const label = `${subject(approval)}, for ${titleOf(info)}`;
+  return html`<article class="card approval ${linked ? "linked" : ""}" aria-label=${label} tabindex="-1" ref=${card}>
+    ${withTask &&
+    html`<a class="task" href="#session=${session_id}">
+      <span>${titleOf(info)}</span>
+      <span class="path">${info?.folder}</span>
+    </a>`}
+    <div class="row">
+      <h2 class="grow">${revealed(subject(approval))}</h2>
+      ${sandboxed === true && html`<${Badge} tone="good">Sandboxed<//>`}
+      ${sandboxed === false && html`<${Badge} tone="bad">Not sandboxed<//>`}
+    </div>
+    <p class="reason">${revealed(reason)}</p>
+    ${whole_blob_id ? html`<p class="notice">Fetching all of it…</p>` : html`<${Preview} preview=${preview} />`}
+    <${Problem} text=${fetching.error} />
+    <p class="quiet">Asked ${relative(approval.time)}${expires && ` · expires ${relative(expires)}`}</p>
+    ${connection.may("approval/resolve") && html`<${Answers} store=${store} approval=${approval} />`}
+  </article>`;
+}

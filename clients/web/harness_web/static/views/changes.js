@@ -1,0 +1,76 @@
+// What each turn changed, with undo and redo.
+import { html, useEffect, useState } from "../vendor/htm-preact.mjs";
+import { count } from "../words.js";
+import { Diff } from "./diff.js";
+import { useAction } from "./hooks.js";
+import { Badge, Button, Fold, Problem } from "./parts.js";
+import { restoration } from "./rows.js";
+
+const CHANGING = ["tool_result", "checkpoint", "undone", "redone", "turn_ended"];
+
+/** The result of `session/diff`, or an `error`. It is fetched again when `version` changes. */
+function useDiff({ connection, session_id, turn_id, version }) {
+  const [result, setResult] = useState({});
+  useEffect(() => {
+    let wanted = connection.online;
+    if (wanted) {
+      connection
+        .call("session/diff", { session_id, turn_id })
+        .catch((error) => ({ error: error.message }))
+        .then((fetched) => wanted && setResult(fetched));
+    }
+    return () => (wanted = false);
+  }, [version, connection.online]);
+  return result;
+}
+
+function TurnDiff(source) {
+  const { diff, error } = useDiff(source);
+  return diff ? html`<${Diff} text=${diff} />` : html`<${Problem} text=${error} />`;
+}
+
+/** The first message of a turn, if that part of the log is loaded. */
+function promptOf(events, turn_id) {
+  const delivery = events.find((each) => each.type === "message_delivered" && each.turn_id === turn_id);
+  return events.find((each) => each.type === "user_message" && each.message_id === delivery?.message_id)?.text;
+}
+
+export function Changes({ store: { connection }, feed, info: { session_id, status } }) {
+  const version = feed.events.findLast(({ type }) => CHANGING.includes(type))?.seq;
+  const source = { connection, session_id, version };
+  const { diff, turns, error } = useDiff(source);
+  const action = useAction();
+  const [report, setReport] = useState("");
+  if (!turns) return html`<div class="page">${error ? html`<${Problem} text=${error} />` : "Loading…"}</div>`;
+  if (!turns.length) return html`<p class="empty">This session has changed no files.</p>`;
+
+  function control(method, label, verb, possible) {
+    const off = !possible || action.busy || !connection.online || status === "running";
+    const work = async () => setReport(restoration(verb, await connection.call(method, { session_id })));
+    return html`<${Button} off=${off} onClick=${() => action.run(work)}>${label}<//>`;
+  }
+
+  function turn({ turn_id, files, undone }, index) {
+    const summary = html`<span class="grow clip">${promptOf(feed.events, turn_id) || `Change ${index + 1}`}</span>
+      ${undone && html`<${Badge} tone="warn">undone<//>`}<${Badge}>${count(files, "file")}<//>`;
+    return html`<div class="call" key=${turn_id}>
+      <${Fold} summary=${summary}><${TurnDiff} ...${source} turn_id=${turn_id} /><//>
+    </div>`;
+  }
+
+  return html`<div class="scroll">
+    <div class="page stack">
+      ${connection.may("session/undo") &&
+      html`<div class="row">
+        ${control("session/undo", "Undo last turn", "Undid the changes to", turns.some(({ undone }) => !undone))}
+        ${control("session/redo", "Redo", "Redid the changes to", turns.some(({ undone }) => undone))}
+      </div>`}
+      <${Problem} text=${action.error} />
+      ${report && html`<p class="notice" role="status">${report}</p>`}
+      <h2>By turn</h2>
+      ${turns.map(turn)}
+      <h2>All together</h2>
+      ${diff ? html`<${Diff} text=${diff} />` : html`<p class="quiet">The files are as they were at the start.</p>`}
+    </div>
+  </div>`;
+}

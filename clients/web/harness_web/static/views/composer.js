@@ -1,0 +1,47 @@
+// Writing to the model.
+import { html, useLayoutEffect, useRef } from "../vendor/htm-preact.mjs";
+import { useAction, useDraft } from "./hooks.js";
+import { Button, Problem } from "./parts.js";
+
+// A touch keyboard has no Shift+Enter, so there Enter makes a new line.
+const touch = matchMedia("(pointer: coarse)");
+
+export function Composer({ connection, info: { session_id, status, stop_reason } }) {
+  const draft = useDraft(session_id);
+  const action = useAction();
+  const input = useRef();
+  const atWork = status === "running" || (status === "paused" && stop_reason?.startsWith("awaiting_"));
+  const off = action.busy || !connection.online || !draft.text.trim();
+
+  useLayoutEffect(() => {
+    input.current.style.height = "auto";
+    input.current.style.height = `${input.current.scrollHeight + 2}px`;
+  }, [draft.text]);
+
+  const send = (delivery) =>
+    action.run(async () => {
+      await connection.call("session/send", { session_id, text: draft.text, delivery, key: draft.key });
+      draft.sent(draft.key);
+    });
+
+  function onKeyDown(event) {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing || touch.matches) return;
+    event.preventDefault();
+    if (!off) send("queue");
+  }
+
+  return html`<div class="composer">
+    <${Problem} text=${action.error} />
+    <div class="row">
+      <textarea class="grow" rows="1" aria-label="Message" placeholder="Message" ref=${input} value=${draft.text}
+        onInput=${({ target }) => draft.write(target.value)} onKeyDown=${onKeyDown}></textarea>
+      ${atWork &&
+      html`<${Button} off=${off} onClick=${() => send("steer")} title="The model reads it after its current calls">
+        Steer
+      <//>`}
+      <${Button} kind="primary" off=${off} onClick=${() => send("queue")} title=${atWork ? "It starts the next turn" : ""}>
+        ${atWork ? "Queue" : "Send"}
+      <//>
+    </div>
+  </div>`;
+}

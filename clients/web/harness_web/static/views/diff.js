@@ -1,0 +1,49 @@
+// A unified diff, numbered. Long lines wrap, so that nothing hides past the edge.
+import { html, useMemo } from "../vendor/htm-preact.mjs";
+import { revealed } from "./parts.js";
+
+const HUNK = /^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/;
+const KINDS = { "+": "added", "-": "removed", " ": "same" };
+
+/** A hunk's counts say where it ends: a removed line can look just like a file's header. */
+function parse(text) {
+  const rows = [];
+  let [before, after, beforeLeft, afterLeft] = [0, 0, 0, 0];
+  for (const line of text.replace(/\n$/, "").split("\n")) {
+    const kind = (beforeLeft > 0 || afterLeft > 0) && KINDS[line[0]];
+    const hunk = HUNK.exec(line);
+    if (kind) {
+      const row = { kind, sign: line[0], text: line.slice(1) };
+      if (kind !== "added") [row.before, beforeLeft] = [before++, beforeLeft - 1];
+      if (kind !== "removed") [row.after, afterLeft] = [after++, afterLeft - 1];
+      rows.push(row);
+    } else if (hunk) {
+      [before, beforeLeft, after, afterLeft] = hunk.slice(1).map((number) => Number(number ?? 1));
+      rows.push({ kind: "hunk", text: line });
+    } else if (line.startsWith("+++ ") && rows.at(-1)?.text.startsWith("--- ")) {
+      rows.push({ kind: "file", text: fileName(rows.pop().text.slice(4), line.slice(4)) });
+    } else rows.push({ kind: "hunk", text: line });
+  }
+  return rows;
+}
+
+function fileName(before, after) {
+  const [from, to] = [before.replace(/^a\//, ""), after.replace(/^b\//, "")];
+  if (from === "/dev/null") return `${to} (new)`;
+  if (to === "/dev/null") return `${from} (deleted)`;
+  return from === to ? to : `${from} → ${to}`;
+}
+
+function line({ kind, sign, text, before, after }) {
+  if (!sign) return html`<div class=${kind}>${revealed(text)}</div>`;
+  return html`<div class="line ${kind}">
+    <span class="number before" aria-hidden="true">${before}</span>
+    <span class="number after" aria-hidden="true">${after}</span>
+    <span class="sign">${sign}</span>
+    <span class="exact">${revealed(text)}</span>
+  </div>`;
+}
+
+export function Diff({ text }) {
+  return useMemo(() => html`<div class="diff" role="group" aria-label="Diff">${parse(text).map(line)}</div>`, [text]);
+}

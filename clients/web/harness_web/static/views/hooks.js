@@ -1,0 +1,79 @@
+import { load, save } from "../saved.js";
+import { useEffect, useLayoutEffect, useRef, useState } from "../vendor/htm-preact.mjs";
+
+/** Draws the view again when an Observable changes. */
+export function useWatch(observable) {
+  const [, setCount] = useState(0);
+  useLayoutEffect(() => observable.watch(() => setCount((count) => count + 1)), [observable]);
+}
+
+/** Keeps relative times true. */
+export function useClock() {
+  const [, setNow] = useState(0);
+  useEffect(() => {
+    const timer = setInterval(() => setNow(Date.now()), 30_000);
+    return () => clearInterval(timer);
+  }, []);
+}
+
+/** `run(work)` does one thing at a time, and keeps the message of a failure. */
+export function useAction() {
+  const [state, setState] = useState({ busy: false, error: "" });
+  const running = useRef(false);
+  async function run(work) {
+    if (running.current) return;
+    running.current = true;
+    setState({ busy: true, error: "" });
+    let error = "";
+    try {
+      await work();
+    } catch (failure) {
+      error = failure.message;
+    }
+    running.current = false;
+    setState({ busy: false, error });
+  }
+  return { ...state, run };
+}
+
+// `randomUUID` is missing where the page is not served securely.
+export const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+/** Text that outlives the page. Its `key` lasts until it is edited, so sending it again cannot repeat it. */
+export function useDraft(name) {
+  const stored = () => load(`draft:${name}`) ?? { text: "", key: null };
+  const [draft, setDraft] = useState(stored);
+  const latest = useRef(draft);
+  function write(text) {
+    latest.current = { text, key: newKey() };
+    save(`draft:${name}`, text ? latest.current : null);
+    setDraft(latest.current);
+  }
+  // What was typed while the message was on its way stays.
+  const sent = (key) => latest.current.key === key && write("");
+  return { ...draft, write, sent };
+}
+
+/** Keeps a scrolling box at its end as it grows, unless the user has scrolled away. */
+export function useFollow() {
+  const box = useRef();
+  const following = useRef(true);
+  const [away, setAway] = useState(false);
+  const toEnd = () => (box.current.scrollTop = box.current.scrollHeight);
+  useLayoutEffect(() => {
+    const element = box.current;
+    let top = 0;
+    element.onscroll = () => {
+      // Growth also moves the end away. Only scrolling up means that the user has left it.
+      if (element.scrollHeight - element.scrollTop - element.clientHeight < 40) following.current = true;
+      else if (element.scrollTop < top) following.current = false;
+      top = element.scrollTop;
+      setAway(!following.current);
+    };
+    const observer = new ResizeObserver(() => following.current && toEnd());
+    observer.observe(element);
+    observer.observe(element.firstElementChild);
+    return () => observer.disconnect();
+  }, []);
+  return { box, away, toEnd, letGo: () => (following.current = false) };
+}

@@ -1,0 +1,68 @@
+// Small views that several screens use.
+import { toHtml } from "../markdown.js";
+import { html, useLayoutEffect, useMemo, useRef, useState } from "../vendor/htm-preact.mjs";
+import { standing } from "../words.js";
+
+// What takes no room, looks like a space or reorders its neighbours.
+const HIDDEN = /((?![\n\t ])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])/u;
+
+function spelled(character) {
+  const hex = character.codePointAt(0).toString(16);
+  if (hex === "d") return "\\r";
+  if (hex.length <= 2) return `\\x${hex.padStart(2, "0")}`;
+  return hex.length <= 4 ? `\\u${hex.padStart(4, "0")}` : `\\U${hex.padStart(8, "0")}`;
+}
+
+/** For what a person approves: nothing in it may be invisible. */
+export function revealed(text) {
+  return text.split(HIDDEN).map((part, index) => (index % 2 ? html`<mark>${spelled(part)}</mark>` : part));
+}
+
+export function Markdown({ text }) {
+  const __html = useMemo(() => toHtml(text), [text]);
+  return html`<div class="markdown" dangerouslySetInnerHTML=${{ __html }}></div>`;
+}
+
+export function Badge({ tone = "plain", children }) {
+  return html`<span class="badge ${tone}">${children}</span>`;
+}
+
+export function Standing({ info }) {
+  const [label, tone] = standing(info);
+  return html`<${Badge} tone=${tone}>${label}<//>`;
+}
+
+export function Problem({ text }) {
+  return text ? html`<p class="notice bad" role="alert">${text}</p>` : null;
+}
+
+/** A screen's heading. It takes the focus, so that a screen reader says where a link has led. */
+export function Heading({ children }) {
+  const heading = useRef();
+  useLayoutEffect(() => heading.current.focus({ preventScroll: true }), []);
+  return html`<h1 tabindex="-1" ref=${heading}>${children}</h1>`;
+}
+
+/** Its content is drawn only while it is open. */
+export function Fold({ summary, kind = "", children }) {
+  const [open, setOpen] = useState(false);
+  return html`<details class="fold ${kind}" onToggle=${(event) => setOpen(event.target.open)}>
+    <summary>${summary}</summary>
+    ${open && children}
+  </details>`;
+}
+
+/** Unlike a disabled button, one that is `off` keeps the keyboard's focus. */
+export function Button({ off = false, kind = "", type = "button", onClick, children, ...rest }) {
+  const click = (event) => (off ? event.preventDefault() : onClick?.(event));
+  return html`<button type=${type} class=${kind} aria-disabled=${String(off)} onClick=${click} ...${rest}>
+    ${children}
+  </button>`;
+}
+
+export function submitting(handler) {
+  return (event) => {
+    event.preventDefault();
+    handler(Object.fromEntries(new FormData(event.target)));
+  };
+}

@@ -1,0 +1,74 @@
+// One session: its header, and the transcript, changes or settings below it.
+import { Feed } from "../feed.js";
+import { html, useLayoutEffect, useMemo } from "../vendor/htm-preact.mjs";
+import { money, titleOf } from "../words.js";
+import { Changes } from "./changes.js";
+import { Composer } from "./composer.js";
+import { useAction, useWatch } from "./hooks.js";
+import { Button, Heading, Problem, Standing } from "./parts.js";
+import { Settings } from "./setup.js";
+import { Transcript } from "./transcript.js";
+
+// These pauses end with an answer, or by themselves.
+const NOT_RESUMABLE = ["awaiting_human", "awaiting_child"];
+
+function Header({ store, info }) {
+  const { connection, route } = store;
+  const { session_id, status } = info;
+  const action = useAction();
+  const tabs = { session: "Transcript", changes: "Changes" };
+  if (connection.may("session/configure")) tabs.settings = "Settings";
+  const control = (method, label) =>
+    connection.may(method) &&
+    html`<${Button} off=${action.busy || !connection.online}
+      onClick=${() => action.run(() => connection.call(method, { session_id }))}>${label}<//>`;
+  return html`<header class="session-header">
+    <div class="row">
+      <div class="grow">
+        <${Heading}>${titleOf(info)}<//>
+        <p class="quiet clip" title=${info.folder}>
+          ${[money(info.cost), info.model, info.mode, info.folder].filter(Boolean).join(" · ")}
+        </p>
+      </div>
+      ${status === "paused" && !NOT_RESUMABLE.includes(info.stop_reason) && control("session/resume", "Resume")}
+      ${status !== "idle" && control("session/cancel", "Cancel turn")}
+    </div>
+    <${Problem} text=${action.error} />
+    <div class="row spread">
+      <nav class="tabs" aria-label="This session">
+        ${Object.entries(tabs).map(
+          ([screen, label]) =>
+            html`<a href="#${screen}=${session_id}" aria-current=${screen === route.screen ? "page" : null}>${label}</a>`,
+        )}
+      </nav>
+      <span class="clip" role="status"><${Standing} info=${info} /></span>
+    </div>
+  </header>`;
+}
+
+export function Session({ store, id }) {
+  const { connection, route } = store;
+  const feed = useMemo(() => new Feed(connection, id), []);
+  useWatch(feed);
+  useLayoutEffect(() => feed.open(), []);
+  useLayoutEffect(() => {
+    // It may be too old for the list's first page. If it does not exist, the feed says so.
+    if (connection.online) store.fetchSession(id).catch(() => {});
+  }, [connection.online]);
+
+  const info = store.sessions.get(id);
+  if (feed.failure) return html`<div class="page stack"><${Heading}>Session<//><${Problem} text=${feed.failure} /></div>`;
+  if (!info || !feed.loaded) return html`<p class="empty">Loading…</p>`;
+
+  function body() {
+    if (route.screen === "changes") return html`<${Changes} store=${store} feed=${feed} info=${info} />`;
+    if (route.screen === "settings" && connection.may("session/configure")) {
+      return html`<${Settings} store=${store} info=${info} />`;
+    }
+    return html`
+      <${Transcript} store=${store} feed=${feed} info=${info} />
+      ${connection.may("session/send") && html`<${Composer} connection=${connection} info=${info} />`}
+    `;
+  }
+  return html`<${Header} store=${store} info=${info} />${body()}`;
+}

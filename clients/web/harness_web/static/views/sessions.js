@@ -1,0 +1,42 @@
+// The list of sessions: a screen of its own, and a sidebar where there is room.
+import { html } from "../vendor/htm-preact.mjs";
+import { lastPart, money, relative, titleOf } from "../words.js";
+import { useAction } from "./hooks.js";
+import { Button, Heading, Problem, Standing } from "./parts.js";
+
+export function NewSessionLink({ store }) {
+  return store.connection.may("session/create") && html`<a class="button primary" href="#new">New session</a>`;
+}
+
+export function SessionList({ store }) {
+  const action = useAction();
+  const sessions = store.recentSessions;
+  if (!sessions.length) return html`<p class="empty">${store.loaded ? "No sessions yet." : "Loading…"}</p>`;
+  return html`
+    <ul class="list card">
+      ${sessions.map(
+        (info) => html`<li key=${info.session_id}>
+          <a href="#session=${info.session_id}" aria-current=${info.session_id === store.route.id ? "page" : null}>
+            <strong class="clip">${titleOf(info)}</strong>
+            <span class="row quiet">
+              <${Standing} info=${info} />
+              <span class="grow clip" title=${info.folder}>${info.folder ? lastPart(info.folder) : "no folder"}</span>
+              <span>${money(info.cost)} · ${relative(info.updated)}</span>
+            </span>
+          </a>
+        </li>`,
+      )}
+    </ul>
+    ${store.cursor && html`<${Button} onClick=${() => action.run(() => store.moreSessions())}>Older sessions<//>`}
+    <${Problem} text=${action.error} />
+  `;
+}
+
+export function Sessions({ store }) {
+  return html`<div class="scroll">
+    <div class="page stack">
+      <div class="row spread"><${Heading}>Sessions<//><${NewSessionLink} store=${store} /></div>
+      <${SessionList} store=${store} />
+    </div>
+  </div>`;
+}

@@ -1,0 +1,90 @@
+// Choosing a session's folder, model and mode: for a new one, and for one that exists.
+import { html, useEffect, useMemo, useState } from "../vendor/htm-preact.mjs";
+import { MODES } from "../words.js";
+import { newKey, useAction } from "./hooks.js";
+import { Button, Heading, Problem, submitting } from "./parts.js";
+
+const VERBATIM = { autocapitalize: "none", autocomplete: "off", autocorrect: "off", spellcheck: false };
+
+function useFields(initial) {
+  const [values, setValues] = useState(initial);
+  const field = (name) => ({
+    value: values[name],
+    onInput: ({ target }) => setValues((others) => ({ ...others, [name]: target.value })),
+  });
+  return [values, field];
+}
+
+function Suggesting({ label, name, options, ...input }) {
+  return html`
+    <label>${label}<input list=${name} ...${VERBATIM} ...${input} /></label>
+    <datalist id=${name}>${[...new Set(options)].map((each) => html`<option value=${each} />`)}</datalist>
+  `;
+}
+
+function Model({ store, ...input }) {
+  const [offered, setOffered] = useState([]);
+  useEffect(() => {
+    // These are only suggestions: a name can be typed when the provider lists none.
+    store.connection.call("model/list").then(({ models }) => setOffered(models), () => {});
+  }, []);
+  const options = [...store.recentSessions, ...offered].map(({ model }) => model);
+  return html`<${Suggesting} label="Model" name="models" options=${options} ...${input} />`;
+}
+
+function Mode({ value, onInput, optional = false }) {
+  return html`<fieldset>
+    <legend>Mode</legend>
+    ${Object.entries({ ...(optional && { "": "As in your settings" }), ...MODES }).map(
+      ([mode, meaning]) => html`<label class="choice">
+        <input type="radio" name="mode" value=${mode} checked=${mode === value} onChange=${onInput} />
+        <span><strong>${mode || "default"}</strong> <span class="quiet">${meaning}</span></span>
+      </label>`,
+    )}
+  </fieldset>`;
+}
+
+export function NewSession({ store }) {
+  const folders = store.recentSessions.map(({ folder }) => folder).filter(Boolean);
+  const [values, field] = useFields({ folder: folders[0] ?? "", model: "", mode: "" });
+  const key = useMemo(newKey, [values]);
+  const action = useAction();
+  async function create() {
+    const chosen = Object.entries(values).map(([name, value]) => [name, value.trim() || null]);
+    const { session_id } = await store.connection.call("session/create", { ...Object.fromEntries(chosen), key });
+    location.replace(`#session=${session_id}`);
+  }
+  return html`<div class="scroll">
+    <form class="page stack" onSubmit=${submitting(() => action.run(create))}>
+      <${Heading}>New session<//>
+      <${Suggesting} label="Folder" name="folders" options=${folders} ...${field("folder")}
+        placeholder="An absolute path on the daemon's machine" />
+      <${Model} store=${store} placeholder="As in your settings" ...${field("model")} />
+      <${Mode} optional ...${field("mode")} />
+      <${Problem} text=${action.error} />
+      <${Button} type="submit" kind="primary" off=${action.busy}>Start<//>
+    </form>
+  </div>`;
+}
+
+export function Settings({ store, info }) {
+  const [initial] = useState({ title: info.title ?? "", model: info.model, mode: info.mode });
+  const [values, field] = useFields(initial);
+  const action = useAction();
+  async function configure() {
+    // Only what was edited is sent, so that a change made elsewhere meanwhile stands.
+    const edited = Object.entries(values).filter(([name, value]) => value && value !== initial[name]);
+    const params = { session_id: info.session_id, ...Object.fromEntries(edited) };
+    if (edited.length) await store.connection.call("session/configure", params);
+    location.hash = `session=${info.session_id}`;
+  }
+  return html`<div class="scroll">
+    <form class="page stack" onSubmit=${submitting(() => action.run(configure))}>
+      <label>Title<input maxlength="256" ...${field("title")} /></label>
+      <${Model} store=${store} required ...${field("model")} />
+      <${Mode} ...${field("mode")} />
+      <${Problem} text=${action.error} />
+      <${Button} type="submit" kind="primary" off=${action.busy}>Save<//>
+    </form>
+  </div>`;
+}

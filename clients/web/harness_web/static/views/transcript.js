@@ -1,0 +1,69 @@
+// A session's conversation as it happens.
+import { timeline } from "../timeline.js";
+import { html, useLayoutEffect, useMemo, useRef } from "../vendor/htm-preact.mjs";
+import { Approval } from "./approval.js";
+import { useAction, useFollow } from "./hooks.js";
+import { Button, Problem } from "./parts.js";
+import { Message, Reply, Row } from "./rows.js";
+
+function Waiting({ connection, message }) {
+  const action = useAction();
+  const { session_id, message_id, delivery } = message;
+  const withdraw = () => action.run(() => connection.call("session/withdraw", { session_id, message_id }));
+  return html`<${Message} connection=${connection} message=${message} state=${delivery === "steer" ? "steering" : "queued"}>
+    ${connection.may("session/withdraw") && html`<${Button} off=${action.busy} onClick=${withdraw}>Withdraw<//>`}
+    <${Problem} text=${action.error} />
+  <//>`;
+}
+
+export function Transcript({ store, feed, info }) {
+  const { connection } = store;
+  const { box, away, toEnd, letGo } = useFollow();
+  const action = useAction();
+  const first = feed.events[0]?.seq;
+  const { rows, waiting } = useMemo(
+    () => timeline([...feed.waitingBefore.filter(({ seq }) => seq < first), ...feed.events]),
+    [feed.events],
+  );
+
+  // Older rows go in above, and what the user was reading stays where it was.
+  const fromEnd = useRef(null);
+  function older() {
+    letGo();
+    fromEnd.current = box.current.scrollHeight - box.current.scrollTop;
+    action.run(() => feed.older());
+  }
+  useLayoutEffect(() => {
+    if (fromEnd.current !== null) box.current.scrollTop = box.current.scrollHeight - fromEnd.current;
+  }, [first]);
+
+  // A screen reader hears each reply once it is whole, and not word by word.
+  const reply = rows.findLast((row) => row.type === "assistant_message" && row.text);
+  const heard = useRef(reply?.seq ?? 0);
+  useLayoutEffect(() => {
+    if (reply?.seq > heard.current) store.announce(reply.text.slice(0, 1000));
+  }, [reply?.seq]);
+
+  const approvals = [...store.approvals.values()].filter(({ session_id }) => session_id === info.session_id);
+  const streaming = [...feed.live].filter(([, item]) => item.text || item.thinking);
+  // Opening a fold must not scroll it out of sight.
+  const onClick = ({ target }) => target.closest("summary") && letGo();
+  return html`<div class="follow">
+    <section class="scroll" aria-label="Transcript" tabindex="0" ref=${box} onClick=${onClick}>
+      <div class="page stack transcript">
+        ${feed.hasOlder && html`<${Button} off=${action.busy} onClick=${older}>Show earlier<//>`}
+        <${Problem} text=${action.error} />
+        ${rows.map(
+          (row) => html`<${Row} key=${row.seq} row=${row} connection=${connection}
+            output=${feed.live.get(row.call_id)?.tool_output} />`,
+        )}
+        ${streaming.map(([id, item]) => html`<${Reply} key=${id} text=${item.text} thinking=${item.thinking} />`)}
+        ${approvals.map((each) => html`<${Approval} key=${each.approval_id} store=${store} approval=${each} />`)}
+        ${info.status === "running" && connection.online && html`<p key="working" class="quiet working">Working…</p>`}
+        ${waiting.map((each) => html`<${Waiting} key=${each.message_id} connection=${connection} message=${each} />`)}
+        <${Problem} text=${feed.stalled} />
+      </div>
+    </section>
+    ${away && html`<${Button} kind="latest" onClick=${toEnd}>↓ Latest<//>`}
+  </div>`;
+}

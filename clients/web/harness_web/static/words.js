@@ -1,0 +1,71 @@
+// The protocol's values, as a person reads them. One that is not known here is shown as it came.
+
+export const MODES = {
+  "read-only": "Reads, and changes nothing",
+  ask: "Asks before edits and commands",
+  "sandbox-edit": "Edits and runs commands in the sandbox",
+  "full-access": "Does anything, with no sandbox",
+};
+
+const PAUSES = {
+  awaiting_human: "Needs approval",
+  awaiting_child: "Waiting for a subtask",
+  step_limit: "Paused at the step limit",
+  token_limit: "Paused at the token limit",
+  cost_limit: "Paused at the cost limit",
+  time_limit: "Paused at the time limit",
+  repair_limit: "Paused: checks keep failing",
+  looping: "Paused: it repeats itself",
+  interrupted: "Interrupted",
+  no_credentials: "Paused: no API key",
+};
+
+const DECISIONS = {
+  allow: "Allowed",
+  deny: "Denied",
+  expired: "Expired unanswered",
+  stale: "Not run, as the file had changed. Answered",
+  cancelled: "Cancelled",
+};
+
+export const pause = (reason) => PAUSES[reason] ?? `Paused: ${reason}`;
+export const titleOf = (info) => info?.title || "Untitled session";
+export const who = (by) => (by ? `${by.name} (${by.client})` : "Harness");
+export const count = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
+export const lastPart = (path) => path.split("/").findLast(Boolean) ?? path;
+
+/** A session's state, and the tone to show it in. */
+export function standing({ status, stop_reason, compacting }) {
+  if (compacting) return ["Compacting", "busy"];
+  if (status === "running") return ["Running", "busy"];
+  if (status === "paused") return [pause(stop_reason), "warn"];
+  if (stop_reason === "error") return ["Failed", "bad"];
+  if (stop_reason === "done") return ["Done", "good"];
+  return [stop_reason === "cancelled" ? "Cancelled" : "Idle", "plain"];
+}
+
+export function outcome({ decision, by, scope, reason }) {
+  const lasting = scope && scope !== "once" ? ` for this ${scope}` : "";
+  return `${DECISIONS[decision] ?? decision}${lasting}${by ? ` by ${who(by)}` : ""}${reason ? `: “${reason}”` : ""}`;
+}
+
+/** An approval in a few words. */
+export function subject({ tool, preview }) {
+  if (preview.kind === "diff" && preview.path) return `Change ${lastPart(preview.path)}`;
+  return preview.kind === "command" ? "Run a command" : `Use ${tool}`;
+}
+
+export function money(cost) {
+  if (cost === null || cost === undefined) return "cost unknown";
+  return cost > 0 && cost < 0.01 ? "<$0.01" : `$${cost.toFixed(2)}`;
+}
+
+const RELATIVE = new Intl.RelativeTimeFormat("en", { style: "short" });
+const UNITS = { day: 86_400_000, hour: 3_600_000, minute: 60_000 };
+
+export function relative(time) {
+  const ahead = Date.parse(time) - Date.now();
+  const unit = Object.keys(UNITS).find((each) => Math.abs(ahead) >= UNITS[each]);
+  if (unit) return RELATIVE.format(Math.round(ahead / UNITS[unit]), unit);
+  return ahead > 5000 ? "within a minute" : "just now";
+}

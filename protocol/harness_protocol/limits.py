@@ -8,6 +8,8 @@ MAX_FRAME_BEFORE_INITIALIZE = 64 * KIB
 SECONDS_TO_INITIALIZE = 5
 MAX_NESTING = 64
 MAX_BATCH = 100
+# The close code of a connection whose device has been revoked.
+REVOKED = 4401
 
 # The default receive limit of most WebSocket libraries.
 MAX_FRAME_OUT = MIB

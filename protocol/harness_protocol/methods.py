@@ -5,7 +5,7 @@ from typing import Any, Generic, TypeVar, get_args
 
 from harness_protocol import params as p
 from harness_protocol import results as r
-from harness_protocol.values import Grant, Role, SessionInfo
+from harness_protocol.values import Device, Grant, Role, SessionInfo
 
 P = TypeVar("P", bound=p.Params)
 R = TypeVar("R")
@@ -119,6 +119,17 @@ PROVIDER_LIST = Method("provider/list", "owner", p.WithEnvironment, r.ProviderLi
 MODEL_LIST = Method("model/list", "owner", p.ListModels, r.ModelList,
     "Ask a provider for its models; by default, the provider of the default model.", concurrent=True)
 
+DEVICE_PAIR = Method("device/pair", "owner", p.Pair, r.Pairing,
+    "Get a code that works once, for five minutes. It opens a loopback listener if there is none.")
+DEVICE_CLAIM = Method("device/claim", None, p.Claim, r.Claimed,
+    "Trade a code for a token. It may come before `initialize`.")
+DEVICE_LIST = Method("device/list", "owner", p.Params, r.DeviceList,
+    "List the paired devices.")
+DEVICE_REVOKE = Method("device/revoke", "owner", p.RevokeDevice, Device,
+    "Shut a device out, by its id or a unique prefix. Its connections close with 4401.")
+
+DAEMON_LOG = Method("daemon/log", "owner", p.TailLog, r.LogTail,
+    "Get the end of the daemon's log, up to 128 KiB.")
 DAEMON_STATUS = Method("daemon/status", "viewer", p.Params, r.DaemonStatus,
     "Get the daemon's version, addresses and load.")
 DAEMON_DIAGNOSE = Method("daemon/diagnose", "owner", p.WithEnvironment, r.Diagnosis,

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from harness_protocol.limits import MAX_BLOB_PART
-from harness_protocol.values import URL_PATTERN, Delivery, Effort, Limits, Mode, Scope
+from harness_protocol.values import URL_PATTERN, Delivery, Effort, Limits, Mode, Role, Scope
 
 Name = Annotated[str, Meta(min_length=1, max_length=256)]
 Folder = Annotated[str, Meta(min_length=1, max_length=4096)]
@@ -191,6 +191,23 @@ class ListModels(WithEnvironment, frozen=True):
     provider: Name | None = None
     base_url: Annotated[str, Meta(pattern=URL_PATTERN)] | None = None
     api_key: str | None = None
+
+
+class Pair(Params, frozen=True):
+    name: Name
+    role: Role
+
+
+class Claim(Params, frozen=True):
+    code: Name
+
+
+class RevokeDevice(Params, frozen=True):
+    device_id: Name
+
+
+class TailLog(Params, frozen=True):
+    lines: Annotated[int, Meta(ge=1)] = 50
 
 
 class Stop(Params, frozen=True):

@@ -8,6 +8,7 @@ from harness_protocol.events import ApprovalRequested, Event
 from harness_protocol.values import (
     Action,
     Decision,
+    Device,
     Grant,
     InstructionFile,
     Mode,
@@ -30,6 +31,8 @@ class Initialized(Struct, frozen=True):
     version: str
     role: Annotated[str, one_of(Role)]
     capabilities: dict[str, Any]
+    device_id: str
+    name: str
 
 
 class NewSession(Struct, frozen=True):
@@ -192,6 +195,27 @@ class ProviderList(Struct, frozen=True):
 
 class ModelList(Struct, frozen=True):
     models: list[ModelInfo]
+
+
+class Pairing(Struct, frozen=True):
+    """`url` is the web app's, with the code after a `#`, which a browser sends to no server."""
+
+    code: str
+    url: str
+    expires: str
+
+
+class Claimed(Struct, frozen=True):
+    token: str
+    device_id: str
+
+
+class DeviceList(Struct, frozen=True):
+    devices: list[Device]
+
+
+class LogTail(Struct, frozen=True):
+    text: str
 
 
 class DaemonStatus(Struct, frozen=True):

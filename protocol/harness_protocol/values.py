@@ -48,6 +48,14 @@ class Actor(Struct, frozen=True):
     client: str
 
 
+class Device(Struct, frozen=True):
+    device_id: str
+    name: str
+    role: Annotated[str, one_of(Role)]
+    paired: str
+    connected: bool = False
+
+
 class Usage(Struct, frozen=True):
     """Token counts. `input_tokens` includes the cached ones."""
 

@@ -140,6 +140,43 @@ def test_a_long_paste_collapses_expands_and_is_sent_whole(box, tmux):
     window.expect("the end")
 
 
+def test_a_pasted_or_recalled_text_neither_runs_nor_answers(box, tmux):
+    box.model.script("one", "two", "three", TOUCH)
+    window = tmux.open(ready=READY)
+    window.paste("!touch pasted\n" + "more\n" * 10)
+    window.press("Enter")
+    window.expect("\none")
+    window.press("Up", "Enter")
+    window.expect("\ntwo")
+    window.paste("!touch pasted")
+    window.press("Enter")
+    window.expect("\nthree")
+    window.send("3")
+    window.expect("Allow?")
+    time.sleep(0.7)
+    window.press("Up")
+    window.expect("› 3", 2)
+    time.sleep(2 * QUIET_AFTER)
+    assert (len(box.json("approvals")), list(box.project.iterdir())) == (1, [])
+
+
+def test_an_interruption_keeps_what_was_shown_and_a_draft_outlives_the_window(box, tmux):
+    box.model.script(Reply("```\n" + "".join(f"code {n}\n" for n in range(200)), hold=threading.Event()))
+    window = tmux.open(ready=READY)
+    window.send("!echo kept-$((1+1)); sleep 300")
+    window.expect("kept-2")
+    window.press("Escape")
+    assert "kept-2" in window.expect("[Interrupted.]")
+    window.send("go")
+    window.expect("code 99")
+    window.press("Escape")
+    assert "code 0\n" in window.expect("  Interrupted.")
+    window.type("my unsent draft")
+    window.expect("my unsent draft")
+    window.tmux("kill-session")
+    wait_for(lambda: "my unsent draft" in (box.home / "history").read_text())
+
+
 def test_markdown_streams_and_survives_a_resize(box, tmux):
     hold = threading.Event()
     reply = "# Title\n\nSome **bold** 日本語 <b>\n\n"

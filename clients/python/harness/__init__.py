@@ -3,7 +3,7 @@
 result = harness.run("fix the failing test", approve=lambda request: request.tool == "edit_file")
 """
 
-from harness.client import Client, connect
+from harness.client import Client, claim, connect
 from harness.session import Session
 from harness.sync import run
 from harness.turn import Answer, Result
@@ -41,6 +41,7 @@ __all__ = [
     "Stalled",
     "Unauthorized",
     "__version__",
+    "claim",
     "connect",
     "events",
     "run",

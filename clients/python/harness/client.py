@@ -28,6 +28,7 @@ async def connect(
     token: str | None = None,
     *,
     home: StrPath | None = None,
+    folder: str | None = None,
     name: str = "python",
     start: bool = True,
     patience: float = 30,
@@ -35,7 +36,8 @@ async def connect(
 ) -> AsyncIterator["Client"]:
     """Reaches the daemon at `url`, or else the one of `home`, which is started if `start` is set.
 
-    A lost connection is tried again for `patience` seconds.
+    A lost connection is tried again for `patience` seconds. Relative folders start at `folder`, a path on the
+    daemon's machine, or else at the current one.
     """
     if not url and not home:
         url = os.environ.get("HARNESS_URL")
@@ -45,19 +47,37 @@ async def connect(
     )
     await link.open()
     try:
-        yield Client(link)
+        yield Client(link, folder)
     finally:
         await link.close()
 
 
+async def claim(url: str, code: str) -> str:
+    """Trades a pairing code for a token."""
+    return await Dialer(Home.locate(), url, None, "python", False, 0, print).claim(code)
+
+
 class Client:
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Link, folder: str | None) -> None:
         self._link = link
+        self._folder = folder
+
+    @property
+    def is_remote(self) -> bool:
+        return bool(self._link.dialer.url)
+
+    def absolute(self, folder: StrPath = ".") -> str:
+        try:
+            return os.path.abspath(os.path.join(self._folder or "", os.path.expanduser(folder)))
+        except FileNotFoundError as error:
+            raise InvalidParams(
+                "The current folder no longer exists. Change to another.", kind="bad_folder"
+            ) from error
 
     @property
     def env(self) -> dict[str, str]:
         """What this client lends its sessions: its own environment, or nothing to a daemon elsewhere."""
-        if self._link.dialer.url:
+        if self.is_remote:
             return {}
         # JSON cannot carry a variable that is not valid text.
         return {name: value for name, value in os.environ.items() if name and _is_text(name + value)}
@@ -81,7 +101,7 @@ class Client:
     ) -> Session:
         """With a `folder` of None, the tools work in a private scratch folder."""
         lent = self.env if env is None else dict(env)
-        path = None if folder is None else absolute(folder)
+        path = None if folder is None else self.absolute(folder)
         names = None if tools is None else tuple(tools)
         params = p.CreateSession(path, model, mode, effort, bare, limits, names, lent, key or new_key())
         return Session(self._link, (await self.call(m.SESSION_CREATE, params)).session_id, lent, new=not key)
@@ -100,7 +120,7 @@ class Client:
     async def sessions(self, folder: StrPath | None = None, *, limit: int | None = None) -> list[SessionInfo]:
         """Most recently active first."""
         found: list[SessionInfo] = []
-        path, cursor = None if folder is None else absolute(folder), None
+        path, cursor = None if folder is None else self.absolute(folder), None
         while limit is None or len(found) < limit:
             size = 1000 if limit is None else limit - len(found)
             page = await self.call(m.SESSION_LIST, p.ListSessions(path, None, cursor, size))
@@ -112,7 +132,7 @@ class Client:
     async def instructions(self, folder: StrPath | None = ".") -> Explanation:
         """What a session in the folder would read, and why each other file is left out."""
         return await self.call(
-            m.INSTRUCTIONS_EXPLAIN, p.Explain(None if folder is None else absolute(folder))
+            m.INSTRUCTIONS_EXPLAIN, p.Explain(None if folder is None else self.absolute(folder))
         )
 
     async def approvals(self, session_id: str | None = None) -> list[ApprovalRequested]:
@@ -141,15 +161,6 @@ class Client:
             if request.approval_id.startswith(answer.approval_id):
                 await self.call(m.SESSION_CONFIGURE, p.Configure(request.session_id, offer_env=self.env))
         return (await self.call(m.APPROVAL_RESOLVE, answer)).decision
-
-
-def absolute(folder: StrPath) -> str:
-    try:
-        return os.path.abspath(os.path.expanduser(folder))
-    except FileNotFoundError as error:
-        raise InvalidParams(
-            "The current folder no longer exists. Change to another.", kind="bad_folder"
-        ) from error
 
 
 def _is_text(text: str) -> bool:

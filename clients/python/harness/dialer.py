@@ -16,12 +16,13 @@ from harness.wire import Disconnected, Wire
 from harness_protocol import PROTOCOL, VERSION, methods
 from harness_protocol.errors import Conflict, Forbidden, InvalidParams, Unauthorized
 from harness_protocol.home import Home
-from harness_protocol.params import ClientInfo, Initialize, Stop
+from harness_protocol.params import Claim, ClientInfo, Initialize, Stop
 from harness_protocol.results import Initialized
 
 START_SECONDS = 30
 # After a crash, a supervisor such as systemd gets the first chance to start the next daemon.
 SUPERVISOR_SECONDS = 2
+_OPTIONS: dict[str, Any] = {"compression": None, "close_timeout": 1, "ping_timeout": None}
 
 
 @dataclass
@@ -89,27 +90,26 @@ class Dialer:
         self.on_notice(f"Restarted the daemon, to go from Harness {version} to {VERSION}.")
         return await self.dial()
 
+    async def claim(self, code: str) -> str:
+        wire = await self._connect(_connect_to(self.url or "", _OPTIONS))
+        try:
+            return (await wire.call(methods.DEVICE_CLAIM, Claim(code))).token
+        finally:
+            await wire.close()
+
     async def _open(self) -> Wire:
-        # A local connection cannot die unnoticed, and unread events would hide the answers to pings.
-        options: dict[str, Any] = {"compression": None, "close_timeout": 1, "ping_timeout": None}
         if self.url:
             if not self.token:
-                raise Unauthorized(f"{self.url} needs a token. Set HARNESS_TOKEN.")
-            token, opening = self.token, _connect_to(self.url, options | {"ping_timeout": 30})
+                raise Unauthorized(
+                    f"{self.url} needs a token in HARNESS_TOKEN. `harness devices claim` gets one."
+                )
+            # Only a connection over a network can die unnoticed.
+            token, opening = self.token, _connect_to(self.url, _OPTIONS | {"ping_timeout": 30})
         elif found := local.find(self.home):
-            token, opening = found[1], unix_connect(found[0].socket, "ws://localhost/rpc", **options)
+            token, opening = found[1], unix_connect(found[0].socket, "ws://localhost/rpc", **_OPTIONS)
         else:
             raise self._unreachable()
-        try:
-            wire = Wire(await opening)
-        except InvalidStatus as error:
-            if error.response.status_code == 403:
-                raise Forbidden(
-                    error.response.body.decode(errors="replace").strip()[:300] or str(error)
-                ) from error
-            raise self._unreachable(error) from error
-        except (OSError, WebSocketException) as error:
-            raise self._unreachable(error) from error
+        wire = await self._connect(opening)
         try:
             self.greeting = await wire.call(
                 methods.INITIALIZE, Initialize(PROTOCOL, ClientInfo(self.name), token)
@@ -118,6 +118,18 @@ class Dialer:
             await wire.close()
             raise
         return wire
+
+    async def _connect(self, opening: connect) -> Wire:
+        try:
+            return Wire(await opening)
+        except InvalidStatus as error:
+            if error.response.status_code == 403:
+                raise Forbidden(
+                    error.response.body.decode(errors="replace").strip()[:300] or str(error)
+                ) from error
+            raise self._unreachable(error) from error
+        except (OSError, WebSocketException) as error:
+            raise self._unreachable(error) from error
 
     def _unreachable(self, error: Exception | None = None) -> Disconnected:
         if self.url:

@@ -27,14 +27,17 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 class Target:
     url: str | None
     home: Path | None = None
+    folder: str | None = None
 
     def connect(self, *, start: bool = True) -> AbstractAsyncContextManager[harness.Client]:
-        return harness.connect(self.url, home=self.home, name="terminal", start=start, on_notice=note)
+        return harness.connect(
+            self.url, home=self.home, folder=self.folder, name="terminal", start=start, on_notice=note
+        )
 
 
-def _set_url(context: click.Context, _: click.Parameter, url: str | None) -> None:
-    if url:
-        context.obj.url = url
+def _set_on_target(context: click.Context, option: click.Parameter, value: str | None) -> None:
+    if value and option.name:
+        setattr(context.obj, option.name, value)
 
 
 def asynchronous(
@@ -42,8 +45,9 @@ def asynchronous(
 ) -> Callable[..., None]:
     """Makes a click callback of a coroutine that returns the exit status."""
 
-    # Also here, so that it works after the command's name as well as before.
-    @click.option("--url", hidden=True, expose_value=False, callback=_set_url)
+    # Also here, so that they work after the command's name as well as before.
+    @click.option("--url", hidden=True, expose_value=False, callback=_set_on_target)
+    @click.option("--folder", hidden=True, expose_value=False, callback=_set_on_target)
     @click.pass_obj
     @functools.wraps(command)
     def callback(target: Target, /, *args: Args.args, **kwargs: Args.kwargs) -> None:

@@ -28,7 +28,10 @@ async def config(client: Client, as_json: bool) -> None:
 def show_settings(view: SettingsView, prefix: str = "", *, defaults: bool = False) -> None:
     say(f"# {view.path}", dim=True)
     chosen = dict(_flat(view.values))
-    for key, value in ((dict(_flat(view.defaults)) if defaults else {}) | chosen).items():
+    every = (dict(_flat(view.defaults)) if defaults else {}) | chosen
+    if prefix and not any(key.startswith(prefix) for key in every):
+        say(f"Nothing that starts with {prefix} is set.")
+    for key, value in every.items():
         if key.startswith(prefix) and (value is not None or prefix):
             shown = "(not set)" if value is None else json.dumps(value, ensure_ascii=False)
             say(f"{key} = {shown}", dim=key not in chosen)

@@ -8,12 +8,13 @@ from collections import deque
 import click
 import msgspec
 
-from harness import Disconnected, NotFound, local
+from harness import Disconnected, local
+from harness_cli import service
 from harness_cli.common import ERROR, Target, asynchronous, json_option, print_json
 from harness_cli.screen import note, say
 from harness_protocol import methods
 from harness_protocol.home import Home
-from harness_protocol.params import Params, Stop
+from harness_protocol.params import Params, Stop, TailLog
 from harness_protocol.results import DaemonStatus
 
 
@@ -73,14 +74,20 @@ async def status(target: Target, as_json: bool) -> int | None:
 
 @daemon.command()
 @click.option("--lines", "-n", type=click.IntRange(1), default=50, show_default=True)
-def log(lines: int) -> None:
-    """Print the end of this machine's daemon log."""
-    path = Home.locate().log
-    try:
-        with path.open(encoding="utf-8", errors="replace") as file:
-            say("".join(deque(file, lines)), end="")
-    except OSError as error:
-        raise NotFound(f"Cannot read {path}: {error.strerror}.") from error
+@asynchronous
+async def log(target: Target, lines: int) -> None:
+    """Print the end of the daemon's log."""
+    if target.url:
+        async with target.connect() as client:
+            say((await client.call(methods.DAEMON_LOG, TailLog(lines))).text, end="")
+        return
+    # From the file, because it matters most when the daemon will not start.
+    with Home.locate().log.open(encoding="utf-8", errors="replace") as file:
+        say("".join(deque(file, lines)), end="")
+
+
+daemon.add_command(service.install)
+daemon.add_command(service.uninstall)
 
 
 def _describe(status: DaemonStatus) -> None:

@@ -21,18 +21,18 @@ _WIDEST_NAME = 48
 
 
 @click.command()
-@click.argument("folder", required=False)
+@click.argument("path", metavar="[FOLDER]", required=False)
 @click.option("--no-folder", is_flag=True, help="For a session that has no folder.")
 @json_option
 @connected
-async def instructions(client: harness.Client, folder: str | None, no_folder: bool, as_json: bool) -> None:
+async def instructions(client: harness.Client, path: str | None, no_folder: bool, as_json: bool) -> None:
     """Show which instruction files a session in FOLDER would read, and why others are left out.
 
     Without a FOLDER, it takes the current one.
     """
-    if no_folder and folder is not None:
+    if no_folder and path is not None:
         raise click.UsageError("Give a FOLDER or --no-folder, not both.")
-    asked = Explain(folder=None if no_folder else os.path.abspath(folder or "."))
+    asked = Explain(folder=None if no_folder else client.absolute(path or "."))
     found = await client.call(methods.INSTRUCTIONS_EXPLAIN, asked)
     if as_json:
         print_json(found)

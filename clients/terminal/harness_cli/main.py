@@ -28,6 +28,9 @@ _MODULES = {
     "permissions": "permissions",
     "trust": "permissions",
     "instructions": "instructions",
+    "web": "devices",
+    "pair": "devices",
+    "devices": "devices",
     "login": "login",
     "models": "login",
     "config": "config",
@@ -53,6 +56,9 @@ class _Commands(click.Group):
     cls=_Commands, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]}
 )
 @click.option("--url", metavar="URL", help="Use the daemon at this address, with HARNESS_TOKEN.")
+@click.option(
+    "--folder", metavar="PATH", help="Work there, on the daemon's machine, not in the current folder."
+)
 @click.option("--continue", "-c", "go_on", is_flag=True, help="Open this folder's last session.")
 @click.option("--model", metavar="PROVIDER/MODEL", help="The model, instead of the one that is set.")
 @click.option("--mode", type=click.Choice(get_args(Mode)), help="What may run without asking.")
@@ -61,9 +67,9 @@ class _Commands(click.Group):
 @click.option("--no-folder", is_flag=True, help="Work in a private scratch folder, with no project.")
 @click.version_option(VERSION, message="Harness %(version)s")
 @click.pass_context
-def harness(context: click.Context, /, url: str | None, **chat: Any) -> None:
+def harness(context: click.Context, /, url: str | None, folder: str | None, **chat: Any) -> None:
     """A coding agent that lives in a daemon. With no command, it opens a chat in this folder."""
-    context.obj = Target(url or os.environ.get("HARNESS_URL") or None)
+    context.obj = Target(url or os.environ.get("HARNESS_URL") or None, folder=folder)
     if context.invoked_subcommand is None:
         from harness_cli.start import start
 

@@ -6,7 +6,6 @@ from typing import get_args
 import click
 
 from harness import Client, InvalidParams
-from harness.client import absolute
 from harness_cli import keyboard
 from harness_cli.common import ERROR, connected, json_option, print_json
 from harness_cli.screen import near, note, revealed, say, short, table
@@ -22,7 +21,7 @@ _COLOURS = {"allow": "green", "ask": "yellow", "deny": "red"}
 
 
 async def _where(client: Client, session_id: str | None) -> tuple[str | None, str | None]:
-    return (None, (await client.session(session_id)).id) if session_id else (absolute("."), None)
+    return (None, (await client.session(session_id)).id) if session_id else (client.absolute(), None)
 
 
 @click.group(invoke_without_command=True)
@@ -112,7 +111,7 @@ async def revoke(client: Client, grant_id: str) -> None:
 @connected
 async def trust(client: Client, yes: bool, revoke: bool) -> int | None:
     """Show what this project's .harness/config.toml asks for, and accept it."""
-    folder = absolute(".")
+    folder = client.absolute()
     if revoke:
         await client.call(methods.TRUST_SET, SetTrust(folder, None))
         note("This project's settings no longer count.")

@@ -1,39 +1,101 @@
-"""The Starlette app, and the checks that come before a connection is accepted."""
+"""The Starlette app, and the checks that come before anything is served."""
 
+import asyncio
 import ipaddress
+from importlib import import_module
 from urllib.parse import urlsplit
 
 from starlette.applications import Starlette
-from starlette.responses import PlainTextResponse
-from starlette.routing import WebSocketRoute
+from starlette.requests import HTTPConnection, Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Mount, Route, WebSocketRoute
+from starlette.staticfiles import StaticFiles
+from starlette.types import Scope
 from starlette.websockets import WebSocket
 
+from harness_protocol.errors import HarnessError, Overloaded, Unauthorized
 from harness_server.api.caller import Daemon
-from harness_server.api.connection import Connection
-from harness_server.settings.schema import ServerSettings
+from harness_server.api.connection import Connection, peer_of
+
+_PAGE_HEADERS = {
+    "content-security-policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; connect-src 'self'; "
+        "manifest-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    ),
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "no-referrer",
+    "cross-origin-opener-policy": "same-origin",
+    # Checked again each time, so that an upgrade never leaves a page of mixed versions.
+    "cache-control": "no-cache",
+}
 
 
-def build_app(daemon: Daemon, server: ServerSettings) -> Starlette:
+def build_app(daemon: Daemon) -> Starlette:
+    def refused(connection: HTTPConnection) -> Response | None:
+        problem = refusal(connection, daemon.services.settings.last_good().server.public_url)
+        return PlainTextResponse(problem, 403) if problem else None
+
     async def rpc(socket: WebSocket) -> None:
-        over_tcp = socket.scope["server"] is not None and socket.scope["server"][1] is not None
-        if problem := refusal(socket.headers.get("host", ""), socket.headers.get("origin"), over_tcp, server):
-            await socket.send_denial_response(PlainTextResponse(problem, 403))
+        if denial := refused(socket):
+            await socket.send_denial_response(denial)
             return
         await socket.accept()
         await Connection(socket, daemon).serve()
 
-    return Starlette(routes=[WebSocketRoute("/rpc", rpc)])
+    async def health(_: Request) -> Response:
+        try:
+            await daemon.services.store.count_pending_approvals()
+        except HarnessError:
+            return PlainTextResponse("The database cannot be read.\n", 503)
+        return PlainTextResponse("ok\n")
+
+    async def metrics(request: Request) -> Response:
+        try:
+            await daemon.access.identify(
+                request.headers.get("authorization", "").removeprefix("Bearer "), peer_of(request)
+            )
+        except (Unauthorized, Overloaded) as error:
+            status = 429 if isinstance(error, Overloaded) else 401
+            return PlainTextResponse(f"{error.message}\n", status, {"www-authenticate": "Bearer"})
+        module = await asyncio.to_thread(import_module, "harness_server.api.metrics")
+        return Response(await module.scrape(daemon), media_type="text/plain; version=0.0.4; charset=utf-8")
+
+    class Pages(StaticFiles):
+        async def get_response(self, path: str, scope: Scope) -> Response:
+            response = refused(HTTPConnection(scope)) or await super().get_response(path, scope)
+            response.headers.update(_PAGE_HEADERS)
+            return response
+
+    return Starlette(
+        routes=[
+            WebSocketRoute("/rpc", rpc),
+            Route("/health", health),
+            Route("/metrics", metrics),
+            WebSocketRoute("/{elsewhere:path}", _no_socket),
+            Mount("/", Pages(packages=[("harness_web", "static")], html=True)),
+        ]
+    )
 
 
-def refusal(host: str, origin: str | None, over_tcp: bool, server: ServerSettings) -> str | None:
+async def _no_socket(socket: WebSocket) -> None:
+    await socket.send_denial_response(PlainTextResponse("The WebSocket is at /rpc.\n", 404))
+
+
+def refusal(connection: HTTPConnection, public_url: str | None) -> str | None:
     """Any web page can reach a loopback port, by its address or by a name that it points there."""
-    public = urlsplit((server.public_url or "").lower())
-    known_host = _is_direct(host) or (public.hostname is not None and _hostname(host) == public.hostname)
-    if over_tcp and not known_host:
+    host, origin = connection.headers.get("host", "").lower(), connection.headers.get("origin")
+    over_tcp = (connection.scope.get("server") or (None, None))[1] is not None
+    secure = connection.scope["scheme"] in ("https", "wss")
+    public = urlsplit((public_url or "").lower())
+    # Over the daemon's own TLS, a browser has already matched the name against the certificate.
+    direct = secure or _is_address(host)
+    if over_tcp and not direct and (public.hostname is None or _hostname(host) != public.hostname):
         return "Refused: the Host header does not name this daemon. Set server.public_url to use that name.\n"
-    own = {f"http://{host.lower()}"} if _is_direct(host) else set()
-    if server.public_url:
-        own.add(f"{public.scheme}://{public.netloc}")
+    own = {f"{'https' if secure else 'http'}://{host}"} if direct else set()
+    if public_url:
+        own.add(
+            f"{public.scheme}://{public.netloc.removesuffix(':443' if public.scheme == 'https' else ':80')}"
+        )
     if origin is not None and origin.lower() not in own:
         return "Refused: a foreign Origin. Only the daemon's own pages may connect from a browser.\n"
     return None
@@ -46,7 +108,7 @@ def _hostname(host: str) -> str | None:
         return None
 
 
-def _is_direct(host: str) -> bool:
+def _is_address(host: str) -> bool:
     name = _hostname(host) or ""
     try:
         ipaddress.ip_address(name)

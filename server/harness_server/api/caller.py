@@ -3,26 +3,43 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from msgspec import Raw
 
 from harness_protocol.home import Address
 from harness_protocol.methods import Method, P, R
 from harness_protocol.values import Actor, Role
+from harness_server.api.access import Access
 from harness_server.sessions.feeds import ApprovalWatch, Sink, Subscription
 from harness_server.sessions.registry import Sessions
 from harness_server.sessions.services import Services
+
+
+class Listeners(Protocol):
+    address: Address
+
+    async def open_web(self) -> None:
+        """Makes sure that there is a TCP listener."""
 
 
 @dataclass
 class Daemon:
     services: Services
     sessions: Sessions
-    address: Address
+    access: Access
+    listeners: Listeners
     started: str
     stop: Callable[[], None]
-    clients: int = 0
+
+    @property
+    def address(self) -> Address:
+        return self.listeners.address
+
+    def web_address(self) -> str | None:
+        """Where people reach the web app, if anywhere."""
+        public = self.services.settings.last_good().server.public_url
+        return self.address.url and (public or self.address.url).rstrip("/")
 
 
 @dataclass

@@ -1,10 +1,11 @@
 """One client's connection: the handshake, then its calls in order."""
 
 import asyncio
-import hmac
 from contextlib import suppress
+from typing import cast
 
 import structlog
+from starlette.requests import HTTPConnection
 from starlette.websockets import WebSocket, WebSocketDisconnect
 from websockets.frames import CloseCode
 
@@ -18,11 +19,11 @@ from harness_protocol.errors import (
     Overloaded,
     Unauthorized,
 )
-from harness_protocol.limits import MAX_FRAME_BEFORE_INITIALIZE, SECONDS_TO_INITIALIZE
-from harness_protocol.methods import INITIALIZE, METHODS
+from harness_protocol.limits import MAX_FRAME_BEFORE_INITIALIZE, REVOKED, SECONDS_TO_INITIALIZE
+from harness_protocol.methods import DEVICE_CLAIM, INITIALIZE, METHODS
 from harness_protocol.params import Initialize
 from harness_protocol.results import Initialized
-from harness_protocol.values import Actor
+from harness_protocol.values import Actor, Role
 from harness_server.api import jsonrpc
 from harness_server.api.caller import Caller, Daemon
 from harness_server.api.handlers import HANDLERS
@@ -63,7 +64,7 @@ class Connection:
                 task.cancel()
             if self._caller:
                 self._caller.leave()
-                self._daemon.clients -= 1
+                del self._daemon.access.connections[self._shut_out]
 
     async def _send(self) -> None:
         # uvicorn raises RuntimeError for a send on a connection that it has closed.
@@ -125,9 +126,16 @@ class Connection:
 
     async def _call(self, request: Request, replied: asyncio.Future[None]) -> object:
         if request.method == INITIALIZE.name:
-            return self._initialize(jsonrpc.params_of(request, INITIALIZE))
+            return await self._initialize(jsonrpc.params_of(request, INITIALIZE))
+        if request.method == DEVICE_CLAIM.name:
+            return await self._daemon.access.claim(
+                jsonrpc.params_of(request, DEVICE_CLAIM).code, peer_of(self._socket)
+            )
         if not self._caller:
             raise Unauthorized("Call `initialize` with a token first.", kind="not_initialized")
+        # Its frames may have been read before the connection was closed.
+        if self._daemon.access.is_revoked(self._caller.actor.device_id):
+            raise Unauthorized("This device has been revoked.", kind="revoked")
         method = jsonrpc.method_named(request.method)
         if not method.allows(self._caller.role):
             raise Forbidden(
@@ -137,14 +145,10 @@ class Connection:
             self._caller.replied = replied
         return await HANDLERS[method.name](self._caller, jsonrpc.params_of(request, method))
 
-    def _initialize(self, params: Initialize) -> Initialized:
+    async def _initialize(self, params: Initialize) -> Initialized:
         if self._caller:
             raise Conflict("This connection is already initialized.", kind="already_initialized")
-        if not hmac.compare_digest((params.token or "").encode(), self._daemon.services.token.encode()):
-            log.warning("refused a token", client=params.client.name)
-            raise Unauthorized(
-                "The token is missing or wrong. The owner's is in state/token, in the daemon's home."
-            )
+        device = await self._daemon.access.identify(params.token or "", peer_of(self._socket))
         if params.protocol != PROTOCOL:
             raise InvalidParams(
                 f"This daemon (Harness {VERSION}) speaks `protocol` {PROTOCOL}. Upgrade the older side.",
@@ -152,12 +156,21 @@ class Connection:
             )
         self._deadline.cancel()
         self._transport.accept_large_frames()
-        self._daemon.clients += 1
-        caller = self._caller = Caller(
-            self._daemon, self._outbox, "owner", Actor("owner", "owner", params.client.name)
-        )
+        self._daemon.access.connections[self._shut_out] = device.device_id
+        actor = Actor(device.device_id, device.name, params.client.name)
+        caller = self._caller = Caller(self._daemon, self._outbox, cast(Role, device.role), actor)
         methods = [name for name, method in METHODS.items() if method.allows(caller.role)]
-        return Initialized(PROTOCOL, VERSION, caller.role, {"methods": methods})
+        return Initialized(
+            PROTOCOL, VERSION, caller.role, {"methods": methods}, device.device_id, device.name
+        )
+
+    def _shut_out(self) -> None:
+        self._outbox.close()
+        self._transport.hang_up(REVOKED, "This device has been revoked")
+
+
+def peer_of(connection: HTTPConnection) -> str:
+    return connection.client.host if connection.client else "the Unix socket"
 
 
 def _is_concurrent(request: Request) -> bool:

@@ -55,10 +55,14 @@ def tcp_listener(server: ServerSettings, config: Path) -> tuple[socket.socket, s
         family, _, _, _, address = socket.getaddrinfo(host.strip("[]"), int(port), type=socket.SOCK_STREAM)[0]
         if int(port) > 65535:
             raise ValueError("a port is at most 65535")
-        if not ipaddress.ip_address(address[0]).is_loopback and not server.public_url:
+        protected = (
+            server.tls_cert or (server.public_url or "").startswith("https://") or server.allow_plain_text
+        )
+        if not protected and not ipaddress.ip_address(address[0]).is_loopback:
             raise ValueError(
-                "tokens would cross the network as plain text. Put a TLS proxy in front and set "
-                "`server.public_url`, or use 127.0.0.1 and a tunnel"
+                "tokens would cross the network as plain text. Set `server.tls_cert` and `server.tls_key`, "
+                "or an https `server.public_url` behind a proxy, or on a network that you trust "
+                "`server.allow_plain_text`"
             )
         listener = socket.create_server(address, family=family, backlog=BACKLOG)
     except (OSError, ValueError) as error:
@@ -67,4 +71,6 @@ def tcp_listener(server: ServerSettings, config: Path) -> tuple[socket.socket, s
             f"{config}: cannot listen on {server.listen}: {reason}. Change or remove `server.listen`.",
             kind="bad_setting",
         ) from error
-    return listener, f"http://{host}:{listener.getsockname()[1]}"
+    # A wildcard is no address to connect to.
+    host = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}.get(host, host)
+    return listener, f"{'https' if server.tls_cert else 'http'}://{host}:{listener.getsockname()[1]}"

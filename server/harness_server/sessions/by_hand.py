@@ -3,13 +3,16 @@
 import asyncio
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from harness_protocol import events as ev
-from harness_protocol.errors import InvalidParams
+from harness_protocol.errors import HarnessError, InvalidParams
 from harness_protocol.values import Actor, Attachment, Image
 from harness_server.agent.calls import Calls
+from harness_server.sessions.log import SessionLog
 from harness_server.store.records import Private, Record, new_id
+from harness_server.text import clean
 
 
 @dataclass
@@ -48,13 +51,17 @@ async def attach(calls: Calls, names: Sequence[str]) -> Attached:
     return attached
 
 
-async def run_command(calls: Calls, command: str, by: Actor) -> Record:
+async def run_command(calls: Calls, log: SessionLog, command: str, by: Actor) -> None:
     item_id = new_id()
     try:
         record = await calls.for_user(item_id, "shell", {"command": command, "timeout": 3600})
-    except BaseException:
-        calls.journal.delta(item_id, "discard", "")
+    except asyncio.CancelledError:
+        output = f"{clean(calls.shells.partial_output(item_id))}[Interrupted.]"
+        with suppress(HarnessError):
+            await log.write([Record(ev.UserCommand(item_id, command, "cancelled", output, by))])
         raise
     result = record.event
     assert isinstance(result, ev.ToolResult)
-    return replace(record, event=ev.UserCommand(item_id, command, result.status, result.output, by))
+    await log.write(
+        [replace(record, event=ev.UserCommand(item_id, command, result.status, result.output, by))]
+    )

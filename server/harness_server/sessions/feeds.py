@@ -1,6 +1,6 @@
 """Who hears what. Nothing here waits for a listener, so a slow one holds up nobody."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 
 from harness_protocol import events as ev
 from harness_protocol.notifications import Delta, Presence, SessionChanged, Stalled
-from harness_protocol.values import Actor, SessionInfo
+from harness_protocol.values import Actor, SessionInfo, Usage
 from harness_server.store.records import now
 from harness_server.store.store import Store
 
@@ -67,10 +67,26 @@ class _Flight:
     end: int = 0
 
 
+@dataclass
+class Totals:
+    """What has been published since the daemon started."""
+
+    events: Counter[str] = field(default_factory=Counter)
+    usage: Usage = field(default_factory=Usage)
+    cost: float = 0.0
+
+    def add(self, event: ev.Event) -> None:
+        self.events[str(event.__struct_config__.tag)] += 1
+        if isinstance(event, ev.AssistantMessage | ev.Compacted):
+            self.usage += event.usage
+            self.cost += event.cost or 0.0
+
+
 class Feeds:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._started = now()
+        self.totals = Totals()
         self._subscriptions: dict[str, set[Subscription]] = defaultdict(set)
         self._flights: dict[str, dict[tuple[str, str], _Flight]] = defaultdict(dict)
         self._published: dict[str, int] = {}
@@ -122,6 +138,7 @@ class Feeds:
     def publish(self, events: Sequence[ev.Event], bodies: Sequence[bytes]) -> None:
         """Call it only for what has been committed."""
         for event, body in zip(events, bodies, strict=True):
+            self.totals.add(event)
             self._published[event.session_id] = event.seq
             self._stalls.pop(event.session_id, None)
             for subscription in self._subscriptions.get(event.session_id, ()):

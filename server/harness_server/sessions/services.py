@@ -67,7 +67,10 @@ class Services:
                 f"`folder` must be an absolute path, and {folder!r} is not.", kind="bad_folder"
             )
         if not os.path.isdir(folder):
-            raise InvalidParams(f"{folder} is not a folder on the daemon's machine.", kind="bad_folder")
+            raise InvalidParams(
+                f"{folder} is not a folder on the daemon's machine. Name one with --folder.",
+                kind="bad_folder",
+            )
         real = os.path.realpath(folder)
         if clean(real) != real:
             raise InvalidParams(f"The real path of {folder} is not UTF-8. Rename it.", kind="bad_folder")

@@ -84,7 +84,7 @@ class Session:
     async def run_command(self, command: str, by: Actor) -> None:
         self._user_commands += 1
         try:
-            await self.log.write([await by_hand.run_command(self.calls, command, by)])
+            await by_hand.run_command(self.calls, self.log, command, by)
         finally:
             self._user_commands -= 1
 

@@ -95,6 +95,15 @@ class InstructionSettings(Struct, frozen=True):
 class ServerSettings(Struct, frozen=True):
     listen: HostAndPort | None = None
     public_url: Url | None = None
+    tls_cert: FullPath | None = None
+    tls_key: FullPath | None = None
+    allow_plain_text: bool = False
+
+
+class NotificationSettings(Struct, frozen=True):
+    urls: tuple[str, ...] = ()
+    approval_seconds: Annotated[float, Meta(ge=0, le=10_000_000)] = 60
+    turn_end: bool = True
 
 
 class Settings(Struct, frozen=True):
@@ -107,4 +116,5 @@ class Settings(Struct, frozen=True):
     retention: RetentionSettings = RetentionSettings()
     limits: Limits = Limits()
     instructions: InstructionSettings = InstructionSettings()
+    notifications: NotificationSettings = NotificationSettings()
     server: ServerSettings = ServerSettings()

@@ -44,6 +44,7 @@ MIGRATIONS = [
         session_id TEXT REFERENCES sessions ON DELETE CASCADE,
         body BLOB NOT NULL
     );
+    CREATE TABLE devices (id TEXT PRIMARY KEY, token_hash TEXT NOT NULL UNIQUE, body BLOB NOT NULL);
     CREATE TABLE trust (root TEXT PRIMARY KEY, text TEXT NOT NULL);
 
     -- What sessions need of the checkpoints: versions of files, and each one's latest snapshot.

@@ -11,6 +11,7 @@ from harness_protocol.events import ApprovalRequested, ApprovalResolved, Event
 from harness_protocol.limits import KIB, MAX_PAYLOAD
 from harness_protocol.values import SessionInfo
 from harness_server.store.database import Database
+from harness_server.store.devices import Devices
 from harness_server.store.permits import Permits, add_grants
 from harness_server.store.records import NOTHING, Private, Record
 from harness_server.store.shorten import EVENT_BLOB, shorten
@@ -36,6 +37,7 @@ def no_session(session_id: str) -> NotFound:
 class Store:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self.devices = Devices(database)
         self.permits = Permits(database)
 
     async def create(
@@ -105,6 +107,10 @@ class Store:
     async def running(self) -> list[SessionInfo]:
         rows = await self._column("SELECT info FROM sessions WHERE at_work")
         return [_decode_info(row) for row in rows]
+
+    async def count_by_status(self) -> dict[str, int]:
+        query = "SELECT json_extract(CAST(info AS TEXT), '$.status'), count(*) FROM sessions GROUP BY 1"
+        return await self._database.read(lambda db: dict(db.execute(query).fetchall()))
 
     async def last_active_before(self, time: str) -> list[SessionInfo]:
         return [

@@ -1,13 +1,15 @@
 """The approval on screen: its pages, its question, and when a key may answer it."""
 
+import re
 import shutil
 import time
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 from harness import Answer
 from harness import events as ev
 from harness_cli.chat import diffs
-from harness_cli.chat.paint import paint
+from harness_cli.chat.paint import paint, width
 from harness_cli.preview import heading, lasting_rule, reason
 from harness_cli.screen import revealed
 
@@ -15,6 +17,7 @@ from harness_cli.screen import revealed
 QUIET_BEFORE = 0.5
 # and no other key follows within this. Anything else is the start of a message.
 QUIET_AFTER = 0.3
+_STYLE = re.compile(r"\x1b\[[\d;]*m")
 
 
 @dataclass
@@ -31,9 +34,12 @@ class Pending:
             self.unseen = diffs.numbered(preview.text)
         else:
             # Every line has the bar, so that none can pass for Harness's own words.
-            self.unseen = [
-                paint("  │ ", "yellow") + paint(line) for line in revealed(preview.text).split("\n")
-            ]
+            size = width() - 4
+            for line in revealed(preview.text).expandtabs(4).split("\n"):
+                pieces = [line[start : start + size] for start in range(0, len(line) or 1, size)]
+                self.unseen += [
+                    paint("  ╎ " if n else "  │ ", "yellow") + paint(piece) for n, piece in enumerate(pieces)
+                ]
         return [
             paint(heading(self.request), "bold", "yellow"),
             paint(reason(self.request), "yellow"),
@@ -41,7 +47,10 @@ class Pending:
         ]
 
     def next_page(self, *, rest: bool = False) -> list[str]:
-        size = len(self.unseen) if rest else max(10, shutil.get_terminal_size().lines - 12)
+        room = max(10, shutil.get_terminal_size().lines - 12)
+        # A long line takes several rows.
+        rows = accumulate(1 + len(_STYLE.sub("", line)) // (width() + 2) for line in self.unseen[:room])
+        size = len(self.unseen) if rest else max(1, sum(used <= room for used in rows))
         page, self.unseen = self.unseen[:size], self.unseen[size:]
         self.shown_at = time.monotonic()
         return page

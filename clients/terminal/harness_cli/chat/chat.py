@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import aclosing, suppress
@@ -43,7 +44,7 @@ class Chat:
         self.oldest = 1
         self.own_command: asyncio.Task[None] | None = None
         self._session: Session | None = None
-        self._unused = False
+        self.unused = False
         self._daemon_started: str | None = None
         self._following: asyncio.Task[None] | None = None
         self._stale = asyncio.Event()
@@ -74,6 +75,8 @@ class Chat:
                 await work
             except (HarnessError, OSError) as error:
                 self.transcript.note(f"error: {error}", "red")
+            except Exception as error:
+                self.transcript.note(f"error: Harness hit a bug: {error!r}", "red")
             self.display.app.invalidate()
 
         task = self.display.app.create_background_task(guarded())
@@ -86,9 +89,11 @@ class Chat:
         self.spawn(self._keep_footer())
 
     async def join(self, session: Session, *, new: bool = False) -> None:
+        if self._session and self._session.id == session.id:
+            return
         await self.leave()
         info, events = await session.info(), await session.events(limit=PAGE)
-        self._session, self._unused, self.oldest = session, new, events[0].seq
+        self._session, self.unused, self.oldest = session, new, events[0].seq
         self.footer, self.pending = status.Footer(info), None
         self.transcript = Transcript(self.display.show, self.me)
         self.display.show(
@@ -112,7 +117,7 @@ class Chat:
         if self._following:
             self._following.cancel()
         session, self._session = self._session, None
-        if session and self._unused and not self.footer.others and not self.footer.offline:
+        if session and self.unused and not self.footer.others and not self.footer.offline:
             with suppress(HarnessError):
                 if (await session.info()).title is None:
                     await session.delete()
@@ -132,7 +137,7 @@ class Chat:
             raise
 
     def put_back(self, text: str) -> None:
-        self.composer.set(f"{text}\n{self.composer.buffer.text}".rstrip("\n"))
+        self.composer.set(composer.no_command(f"{self.composer.buffer.text}\n{text}".lstrip("\n")))
 
     def my_waiting(self) -> list[ev.UserMessage]:
         return [each for each in self.transcript.waiting.values() if each.by and each.by.client == self.me]
@@ -201,12 +206,18 @@ class Chat:
                 )
             case ev.ApprovalRequested():
                 self._ask(update)
+            case ev.MessageWithdrawn():
+                # Whoever withdrew it, its writer should not have to write it again.
+                for message in self.my_waiting():
+                    if message.message_id == update.message_id:
+                        self.put_back(message.text)
+                self.transcript.event(update)
             case _:
                 self.transcript.event(update)
                 if isinstance(update, ev.ApprovalResolved):
                     self.pending = None
                 elif isinstance(update, ev.UserMessage | ev.UserCommand):
-                    self._unused = False
+                    self.unused = False
                 elif not isinstance(update, ev.ToolCall | ev.ToolStarted):
                     self._stale.set()
 
@@ -248,7 +259,8 @@ class Chat:
             rows += ["", *self.picker.rows()]
         elif self.pending:
             rows += ["", *self.pending.question(typing=len(self.composer.buffer.text) > 1)]
-        return [*rows, ""]
+        # In a short window, the question matters more than what is above it.
+        return [*rows, ""][-max(3, shutil.get_terminal_size().lines - 3) :]
 
     def _below(self) -> list[str]:
         info = self.footer.info

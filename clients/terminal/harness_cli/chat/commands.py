@@ -1,6 +1,8 @@
 """The slash commands. Each one's docstring is its line in the menu."""
 
 import difflib
+import inspect
+import os
 import re
 import time
 from collections.abc import Callable, Coroutine
@@ -47,12 +49,17 @@ def find(text: str) -> Callable[[Chat], Coroutine[Any, Any, None]] | None:
     """None for a message, such as one that starts with a path."""
     if not (match := re.fullmatch(r"/([a-z-]+)(?:\s+(.*))?", text, re.DOTALL)):
         return None
-    function = COMMANDS.get(match[1]) or partial(_unknown, match[1])
+    function = COMMANDS.get(match[1])
+    # A command that takes nothing calls its second parameter `_`.
+    if not function or (match[2] and "_" in inspect.signature(function).parameters):
+        function = partial(_unknown, match[1])
     return lambda chat: function(chat, match[2] or "")
 
 
 async def _unknown(name: str, chat: Chat, rest: str) -> None:
     chat.put_back(f"/{name} {rest}".rstrip())
+    if name in COMMANDS:
+        raise InvalidParams(f"/{name} takes nothing after it.")
     near_names = difflib.get_close_matches(name, COMMANDS, 1)
     raise InvalidParams(
         f"There is no /{name}. " + (f"Did you mean /{near_names[0]}?" if near_names else "See /help.")
@@ -60,7 +67,7 @@ async def _unknown(name: str, chat: Chat, rest: str) -> None:
 
 
 async def shell(chat: Chat, text: str) -> None:
-    transcript = chat.transcript
+    transcript, chat.unused = chat.transcript, False
     transcript.running["own"] = Running(f"! {text}", time.time())
     try:
         await chat.session.shell(text)
@@ -190,7 +197,7 @@ async def redo(chat: Chat, _: str) -> None:
 @command
 async def fork(chat: Chat, _: str) -> None:
     """Go on in a copy of this session"""
-    original = chat.session.id
+    original, chat.unused = chat.session.id, False
     await chat.join(await chat.session.fork())
     chat.transcript.note(f"This is a copy. /resume {short(original)} returns to the original.")
 
@@ -207,7 +214,7 @@ async def rename(chat: Chat, title: str) -> None:
 async def export_(chat: Chat, name: str) -> None:
     """Save the session as Markdown"""
     path, text = (
-        Path(name or f"harness-{short(chat.session.id)}.md").expanduser(),
+        Path(os.path.expanduser(name or f"harness-{short(chat.session.id)}.md")),
         await export.as_markdown(chat.session),
     )
     try:
@@ -265,7 +272,7 @@ async def instructions(chat: Chat, rest: str) -> None:
         chat.transcript.block(rows or ["There are no instruction files. /init writes one."])
     elif not rest.isdecimal() or not 1 <= int(rest[:9]) <= len(found):
         raise InvalidParams("Give a number from the list that /instructions shows, or `reload`.")
-    elif not chat.client.env:
+    elif chat.client.is_remote:
         raise InvalidParams("That file is on the daemon's machine. Edit it there, then /instructions reload.")
     else:
         await chat.display.edit(Path(found[int(rest) - 1].path))
@@ -293,6 +300,8 @@ async def init(chat: Chat, more: str) -> None:
 async def settings(chat: Chat, rest: str) -> None:
     """Show them; KEY VALUE; unset KEY"""
     key, _, value = rest.partition(" ")
+    if key == "unset" and not value.strip():
+        raise InvalidParams("Name the setting: /settings unset limits.steps")
     if key == "unset":
         view = await chat.client.call(methods.SETTINGS_SET, SetSettings({value.strip(): None}))
     elif value.strip(" ="):

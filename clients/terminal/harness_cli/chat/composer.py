@@ -42,8 +42,17 @@ class Composer:
     def set(self, text: str) -> None:
         self.buffer.document = Document(text)
 
+    @property
+    def typed(self) -> str:
+        """Without the long pastes, which must neither attach files nor pass for a command."""
+        text = self.buffer.text
+        for label, pasted in self._pastes.items():
+            text = text.replace(pasted.strip(), label)
+        return text
+
     def take(self, *, remember: bool = True) -> str:
-        self.set(text := self.text)
+        text = self.text
+        self.set(text if self.typed.startswith("!") else no_command(text))
         self.buffer.reset(append_to_history=remember)
         return text
 
@@ -53,13 +62,18 @@ class Composer:
         if count > LONG_PASTE_LINES or len(text) > LONG_PASTE_CHARACTERS:
             label = f"[paste #{len(self._pastes) + 1}: {count:,} line{'s' * (count > 1)}]"
             self._pastes[label], text = text, label
-        self.buffer.insert_text(text)
+        self.buffer.insert_text(text if self.buffer.cursor_position else no_command(text))
 
     def expand_pastes(self) -> bool:
         if (whole := self.text) == self.buffer.text:
             return False
-        self.set(whole)
+        self.set(whole if self.typed.startswith("!") else no_command(whole))
         return True
+
+
+def no_command(text: str) -> str:
+    """Only a `!` that was typed runs a command. A space keeps any other from doing so, in the history too."""
+    return f" {text}" if text.startswith("!") else text
 
 
 def mentions(typed: str) -> list[str]:

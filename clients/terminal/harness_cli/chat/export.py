@@ -9,9 +9,17 @@ from harness_cli.progress import subject, verdict
 
 async def as_markdown(session: Session) -> str:
     parts, after = [f"# {(await session.info()).title or 'Session'}"], 0
+    waiting: dict[str, ev.Event] = {}
     while page := await session.events(after=after):
         after = page[-1].seq
-        parts += filter(None, map(_part, page))
+        for event in page:
+            # A message takes its place when the model gets it, which a withdrawn one never does.
+            if isinstance(event, ev.UserMessage):
+                waiting[event.message_id] = event
+            elif part := _part(
+                waiting.pop(event.message_id) if isinstance(event, ev.MessageDelivered) else event
+            ):
+                parts.append(part)
     return "\n\n".join(parts) + "\n"
 
 

@@ -30,7 +30,6 @@ class Keys:
         self._chat = chat
         self._buffer = chat.composer.buffer
         self._last_change = self._last_interrupt = 0.0
-        self._was_empty = True
         self._answering: tuple[Pending, asyncio.TimerHandle] | None = None
         self._buffer.on_text_changed += self._changed
         empty = Condition(lambda: not self._buffer.text)
@@ -46,6 +45,8 @@ class Keys:
         for newline in (("c-j",), ("escape", "enter")):
             add(*newline, filter=free)(lambda _: self._buffer.insert_text("\n"))
         add(Key.BracketedPaste, filter=free)(self._paste)
+        for key in "yYnNrR23":
+            add(key, filter=free & empty & ~picking)(self._answer_key)
         add("c-o")(self._expand)
         add("c-g", filter=free)(lambda _: self._start(self._edit))
         add("s-tab", filter=Condition(lambda: not self._buffer.complete_state))(
@@ -63,17 +64,23 @@ class Keys:
         self._chat.spawn(work())
 
     def _changed(self, buffer: Buffer) -> None:
-        """Every key goes to the text. One that stands alone, in a quiet moment, becomes an answer."""
-        chat, now = self._chat, time.monotonic()
-        previous, self._last_change = self._last_change, now
+        self._last_change = time.monotonic()
         self._forget_answer()
-        if chat.picker:
-            chat.picker.query, chat.picker.position = buffer.text, 0
-        elif (pending := chat.pending) and not pending.asking_why and not pending.answered:
-            is_key = buffer.text in ("r", "R") or pending.answer_for(buffer.text)
-            if is_key and self._was_empty and now - max(previous, pending.shown_at) > QUIET_BEFORE:
-                self._answering = pending, asyncio.get_running_loop().call_later(QUIET_AFTER, self._answer)
-        self._was_empty = not buffer.text
+        if picker := self._chat.picker:
+            picker.query, picker.position = buffer.text, 0
+
+    def _answer_key(self, event: KeyPressEvent) -> None:
+        """It goes to the text like any key. If it stands alone, in a quiet moment, it becomes an answer."""
+        pending, key = self._chat.pending, event.data.lower()
+        quiet = pending and time.monotonic() - max(self._last_change, pending.shown_at) > QUIET_BEFORE
+        self._buffer.insert_text(event.data)
+        if (
+            pending
+            and quiet
+            and not (pending.asking_why or pending.answered)
+            and (key == "r" or pending.answer_for(key))
+        ):
+            self._answering = pending, asyncio.get_running_loop().call_later(QUIET_AFTER, self._answer)
 
     def _forget_answer(self) -> Pending | None:
         answering, self._answering = self._answering, None
@@ -83,7 +90,7 @@ class Keys:
 
     def _answer(self) -> None:
         pending, key = self._forget_answer(), self._buffer.text
-        self._clear()
+        self._buffer.reset()
         if pending and pending is self._chat.pending:
             if answer := pending.answer_for(key):
                 self._chat.spawn(self._chat.answer(pending, answer))
@@ -91,13 +98,8 @@ class Keys:
                 pending.asking_why = True
         self._chat.display.app.invalidate()
 
-    def _clear(self) -> None:
-        self._buffer.reset()
-        self._was_empty = True
-
     def _paste(self, event: KeyPressEvent) -> None:
         self._chat.composer.paste(event.data)
-        self._forget_answer()
 
     def _enter(self, _: KeyPressEvent) -> None:
         chat, buffer = self._chat, self._buffer
@@ -114,7 +116,6 @@ class Keys:
         # A command that is completed runs at once; after a file's name there is usually more to say.
         elif not self._complete() or buffer.text.startswith("/"):
             self._submit("steer" if chat.busy else "queue")
-        self._was_empty = not buffer.text
 
     def _tab(self, _: KeyPressEvent) -> None:
         if not self._chat.picker and not self._complete() and self._chat.busy:
@@ -129,13 +130,16 @@ class Keys:
         return True
 
     def _submit(self, delivery: Delivery) -> None:
-        chat, typed = self._chat, self._buffer.text
+        chat, typed = self._chat, self._chat.composer.typed
         if not typed.strip():
             return
-        text, self._was_empty = chat.composer.take().strip(), True
-        if command := commands.find(text):
+        if typed.startswith("!") and chat.own_command and not chat.own_command.done():
+            chat.footer.say("one command at a time: esc ends the one that runs")
+            return
+        text = chat.composer.take().strip()
+        if typed.startswith("/") and (command := commands.find(text)):
             chat.spawn(command(chat))
-        elif text.startswith("!") and text[1:].strip():
+        elif typed.startswith("!") and text[1:].strip():
             chat.own_command = chat.spawn(commands.shell(chat, text[1:].strip()))
         else:
             chat.spawn(chat.send(text, delivery, typed=typed))
@@ -154,18 +158,13 @@ class Keys:
             self._start(self._cancel)
 
     async def _cancel(self) -> None:
-        # A cancel withdraws the messages that wait, and the user should not have to write them again.
-        mine = self._chat.my_waiting()
         await self._chat.session.cancel()
-        for message in reversed(mine):
-            self._chat.put_back(message.text)
 
     def _interrupt(self, event: KeyPressEvent) -> None:
         if self._chat.picker:
             self._chat.picker.close(choose=False)
         elif self._buffer.text:
             self._chat.composer.take()
-            self._was_empty = True
         elif time.monotonic() - self._last_interrupt < _TWICE_SECONDS:
             event.app.exit()
         else:
@@ -209,4 +208,3 @@ class Keys:
     async def _take_back(self) -> None:
         for message in self._chat.my_waiting()[-1:]:
             await self._chat.session.withdraw(message.message_id)
-            self._chat.put_back(message.text)

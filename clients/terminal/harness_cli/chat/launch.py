@@ -40,7 +40,7 @@ async def open_chat(
             chat.display.app.invalidate()
 
     async with harness.connect(
-        target.url, home=target.home, name=me, patience=inf, on_notice=on_notice
+        target.url, home=target.home, folder=target.folder, name=me, patience=inf, on_notice=on_notice
     ) as client:
         chat = Chat(client, me, commands.descriptions(), lambda: create(client))
         Keys(chat)
@@ -51,6 +51,8 @@ async def open_chat(
             with suppress(EOFError):
                 await chat.display.run(lambda: _begin(chat, find))
         finally:
+            # An unsent draft goes to the history.
+            chat.composer.take()
             working = chat.busy
             session_id = await chat.leave()
         if session_id and lasting:

@@ -33,6 +33,7 @@ class Reply:
     item_id: str
     text: str = ""
     thinking: str = ""
+    dropped: str = ""
     # How much of the text is in the scrollback. It outlasts a reconnection, which sends the text again.
     printed: int = 0
 
@@ -62,7 +63,7 @@ class Transcript:
             running.output = (running.output + delta.text)[-_KEPT_OUTPUT:]
         elif delta.kind == "discard":
             if self.reply and self.reply.item_id == delta.item_id:
-                self.reply.text = self.reply.thinking = ""
+                self.reply.dropped, self.reply.text, self.reply.thinking = self.reply.text, "", ""
             elif delta.item_id in self._calls and delta.item_id in self.running:
                 self.running[delta.item_id].output = ""
             else:
@@ -121,6 +122,10 @@ class Transcript:
                 if event.stop_reason != "awaiting_human":
                     self.note(f"Paused: {event.message or event.stop_reason} /go carries on.", "yellow")
             case ev.TurnEnded():
+                if self.reply and self.reply.dropped:
+                    # What was on screen when the user interrupted stays there.
+                    self.reply.text = self.reply.dropped
+                    self._print_reply(self.reply, len(self.reply.text))
                 self._stop()
                 if event.error:
                     self.note(f"error: {event.error.message}", "red")

@@ -4,6 +4,7 @@ from harness_server.api.caller import HANDLERS
 from harness_server.api.handlers import (
     approvals,
     daemon,
+    devices,
     doctor,
     instructions,
     permissions,
@@ -11,4 +12,14 @@ from harness_server.api.handlers import (
     settings,
 )
 
-__all__ = ["HANDLERS", "approvals", "daemon", "doctor", "instructions", "permissions", "sessions", "settings"]
+__all__ = [
+    "HANDLERS",
+    "approvals",
+    "daemon",
+    "devices",
+    "doctor",
+    "instructions",
+    "permissions",
+    "sessions",
+    "settings",
+]

@@ -4,6 +4,7 @@ from msgspec import Raw
 from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol import results as r
+from harness_protocol.errors import Forbidden
 from harness_server.api.caller import Caller, handles
 from harness_server.sessions.feeds import ApprovalWatch
 
@@ -32,4 +33,6 @@ async def subscribe(caller: Caller, params: p.ListApprovals) -> r.ApprovalPage |
 
 @handles(m.APPROVAL_RESOLVE)
 async def resolve(caller: Caller, params: p.Resolve) -> r.Resolved:
+    if params.scope != "once" and caller.role != "owner":
+        raise Forbidden("Only an owner can allow more than this one call. Answer with the scope `once`.")
     return r.Resolved((await caller.sessions.resolve(params, caller.actor)).decision)

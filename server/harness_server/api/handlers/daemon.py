@@ -6,7 +6,9 @@ from harness_protocol import openrpc
 from harness_protocol import params as p
 from harness_protocol import results as r
 from harness_protocol.errors import Conflict
+from harness_protocol.limits import KIB
 from harness_server.api.caller import Caller, handles
+from harness_server.text import decode
 
 
 @handles(m.DISCOVER)
@@ -23,10 +25,16 @@ async def status(caller: Caller, params: p.Params) -> r.DaemonStatus:
         address.socket,
         address.url,
         daemon.started,
-        daemon.clients,
+        len(daemon.access.connections),
         len(await store.running()),
         await store.count_pending_approvals(),
     )
+
+
+@handles(m.DAEMON_LOG)
+async def tail_log(caller: Caller, params: p.TailLog) -> r.LogTail:
+    data = await asyncio.to_thread(caller.services.home.log.read_bytes)
+    return r.LogTail(decode(b"".join(data[-128 * KIB :].splitlines(keepends=True)[-params.lines :])))
 
 
 @handles(m.DAEMON_STOP)

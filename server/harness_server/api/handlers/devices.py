@@ -1,0 +1,36 @@
+import asyncio
+
+from msgspec.structs import replace
+
+from harness_protocol import methods as m
+from harness_protocol import params as p
+from harness_protocol import results as r
+from harness_protocol.values import Device
+from harness_server.api.access import CODE_SECONDS
+from harness_server.api.caller import Caller, handles
+from harness_server.store.records import now
+
+
+@handles(m.DEVICE_PAIR)
+async def pair(caller: Caller, params: p.Pair) -> r.Pairing:
+    await caller.daemon.listeners.open_web()
+    code = caller.daemon.access.offer(params.name, params.role, caller.actor.device_id)
+    return r.Pairing(code, f"{caller.daemon.web_address()}/#code={code}", now(CODE_SECONDS))
+
+
+@handles(m.DEVICE_LIST)
+async def list_devices(caller: Caller, params: p.Params) -> r.DeviceList:
+    connected = set(caller.daemon.access.connections.values())
+    found = await caller.services.store.devices.all()
+    return r.DeviceList([replace(device, connected=device.device_id in connected) for device in found])
+
+
+@handles(m.DEVICE_REVOKE)
+async def revoke(caller: Caller, params: p.RevokeDevice) -> Device:
+    device = await caller.daemon.access.revoke(params.device_id)
+    for hang_up, device_id in list(caller.daemon.access.connections.items()):
+        if device_id != device.device_id:
+            continue
+        # A device that revokes itself gets its reply first.
+        asyncio.get_running_loop().call_later(0.1 if device_id == caller.actor.device_id else 0, hang_up)
+    return device

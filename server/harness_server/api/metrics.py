@@ -1,0 +1,46 @@
+"""The daemon's figures, in Prometheus's format. Imported at the first scrape."""
+
+from collections.abc import Iterable
+
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from harness_server.api.caller import Daemon
+
+
+class _Known(Collector):
+    def __init__(self, metrics: list[Metric]) -> None:
+        self._metrics = metrics
+
+    def collect(self) -> Iterable[Metric]:
+        return self._metrics
+
+
+async def scrape(daemon: Daemon) -> bytes:
+    store, totals = daemon.services.store, daemon.services.feeds.totals
+    sessions = GaugeMetricFamily("harness_sessions", "Stored sessions.", labels=["status"])
+    for status, count in (
+        dict.fromkeys(("idle", "running", "paused"), 0) | await store.count_by_status()
+    ).items():
+        sessions.add_metric([status], count)
+    events = CounterMetricFamily("harness_events", "Events since the start.", labels=["type"])
+    for kind, count in totals.events.items():
+        events.add_metric([kind], count)
+    tokens = CounterMetricFamily("harness_tokens", "Model tokens since the start.", labels=["kind"])
+    for kind in ("input", "output", "cache_read", "cache_write"):
+        tokens.add_metric([kind], getattr(totals.usage, f"{kind}_tokens"))
+    metrics: list[Metric] = [
+        sessions,
+        events,
+        tokens,
+        CounterMetricFamily("harness_cost_dollars", "Known cost since the start.", totals.cost),
+        GaugeMetricFamily(
+            "harness_pending_approvals", "Calls that wait.", await store.count_pending_approvals()
+        ),
+        GaugeMetricFamily("harness_clients", "Open connections.", len(daemon.access.connections)),
+    ]
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    registry.register(_Known(metrics))
+    return generate_latest(registry)

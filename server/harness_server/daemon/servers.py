@@ -1,0 +1,139 @@
+"""One uvicorn server for each socket. The TCP one may come later than the daemon's start."""
+
+import asyncio
+import os
+import socket
+import ssl
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import msgspec
+import structlog
+import uvicorn
+from starlette.types import ASGIApp
+
+from harness_protocol import VERSION
+from harness_protocol.errors import HarnessError
+from harness_protocol.home import Address
+from harness_protocol.limits import MAX_FRAME_BEFORE_INITIALIZE
+from harness_server.api.transport import Transport
+from harness_server.daemon.listeners import tcp_listener
+from harness_server.files import write_private
+from harness_server.sessions.services import Services
+from harness_server.settings.schema import ServerSettings
+
+log = structlog.get_logger()
+
+USUAL_WEB_ADDRESS = "127.0.0.1:7420"
+
+
+class Servers:
+    def __init__(self, services: Services, on_failure: Callable[[], None]) -> None:
+        self.address = Address(os.getpid(), VERSION, str(services.socket), None)
+        self._services = services
+        self._on_failure = on_failure
+        self._app: ASGIApp | None = None
+        self._running: dict[_Server, asyncio.Task[None]] = {}
+        self._opening = asyncio.Lock()
+        # Where `harness web` last listened, so that paired devices find the next daemon there too.
+        self._remembered = services.home.state / "web-address"
+
+    async def start(self, app: ASGIApp, unix: socket.socket) -> None:
+        self._app = app
+        # With broken settings it starts anyway, so that approvals stay reachable.
+        settings = self._services.settings.last_good().server
+        if settings.listen:
+            await self._listen(settings)
+        elif self._remembered.exists() and await self._services.store.devices.all():
+            try:
+                await self._listen(msgspec.structs.replace(settings, listen=self._remembered.read_text()))
+            except HarnessError as error:
+                log.warning("cannot serve the web app", problem=error.message)
+        # Written before the first request is taken; the socket already listens, so clients can connect.
+        self._publish()
+        await self._serve(self._config(), unix)
+
+    async def open_web(self) -> None:
+        async with self._opening:
+            if self.address.url:
+                return
+            settings = self._services.settings.load().settings.server
+            if settings.listen:
+                await self._listen(settings)
+            else:
+                try:
+                    await self._listen(msgspec.structs.replace(settings, listen=USUAL_WEB_ADDRESS))
+                except HarnessError:
+                    await self._listen(msgspec.structs.replace(settings, listen="127.0.0.1:0"))
+                with suppress(OSError):
+                    write_private(self._remembered, str(self.address.url).rpartition("/")[2].encode())
+            with suppress(OSError):
+                self._publish()
+
+    async def stop(self) -> None:
+        # Gone before the connections close, which tells clients that this is no crash.
+        self._services.home.address.unlink(missing_ok=True)
+        for server in self._running:
+            server.should_exit = True
+        await asyncio.gather(*self._running.values())
+
+    def _publish(self) -> None:
+        write_private(self._services.home.address, msgspec.json.encode(self.address))
+
+    async def _listen(self, settings: ServerSettings) -> None:
+        path = self._services.home.config
+        try:
+            config = self._config(settings.tls_cert, settings.tls_key)
+        except (OSError, ssl.SSLError) as error:
+            raise HarnessError(
+                f"{path}: cannot use `server.tls_cert` and `server.tls_key` ({error}). They must be a PEM "
+                "certificate and its key, with no passphrase.",
+                kind="bad_setting",
+            ) from error
+        listener, url = tcp_listener(settings, path)
+        await self._serve(config, listener)
+        self.address.url = url
+
+    def _config(self, certificate: str | None = None, key: str | None = None) -> uvicorn.Config:
+        assert self._app
+        config = uvicorn.Config(
+            self._app,
+            ws=Transport,
+            ws_max_size=MAX_FRAME_BEFORE_INITIALIZE,
+            ws_per_message_deflate=False,
+            # A client that is suspended, or waits for a person, stays connected until its queue overflows.
+            ws_ping_timeout=None,
+            ssl_certfile=certificate and os.path.expanduser(certificate),
+            ssl_keyfile=key and os.path.expanduser(key),
+            # Without one, OpenSSL would ask for it on the terminal.
+            ssl_keyfile_password="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            timeout_graceful_shutdown=3,
+        )
+        config.load()
+        return config
+
+    async def _serve(self, config: uvicorn.Config, listener: socket.socket) -> None:
+        server = _Server(config)
+        task = self._running[server] = asyncio.create_task(server.serve([listener]))
+        task.add_done_callback(lambda _: self._on_failure())
+        await asyncio.wait([task, server.ready], return_when=asyncio.FIRST_COMPLETED)
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.ready: asyncio.Future[None] = asyncio.Future()
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self.ready.set_result(None)
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """The daemon has its own handlers. uvicorn's would raise the signal again before clean-up."""
+        yield

@@ -1,0 +1,67 @@
+"""Debian's Chromium against a real daemon. A console error, or a request to another origin, fails the test."""
+
+import asyncio
+import shutil
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.async_api import async_playwright, expect
+
+SIZES = {
+    "phone": {"viewport": {"width": 390, "height": 844}, "is_mobile": True, "has_touch": True},
+    "desktop": {"viewport": {"width": 1280, "height": 800}},
+}
+
+expect.set_options(timeout=20_000)
+
+
+class Web:
+    def __init__(self, box, browser):
+        self.box, self._browser = box, browser
+        self.complaints, self.requests = [], []
+
+    async def pairing(self, role="owner", name="my phone"):
+        pairing = await (await self.box.rpc()).call("device/pair", name=name, role=role)
+        self.url = pairing["url"].partition("#")[0]
+        return pairing
+
+    async def page(self, size, **options):
+        """A page in a browser profile of its own."""
+        page = await (await self._browser.new_context(**SIZES[size], **options)).new_page()
+        # Chromium reports what the content security policy blocks as a console error.
+        page.on("console", lambda line: line.type == "error" and self.complaints.append(line.text))
+        page.on("pageerror", lambda error: self.complaints.append(error.stack))
+        page.on("request", lambda request: self.requests.append(request.url))
+        return page
+
+    async def paired(self, size, role="owner", at=None, **options):
+        pairing, page = await asyncio.gather(self.pairing(role), self.page(size, **options))
+        await page.goto(pairing["url"])
+        await expect(page.get_by_role("heading", name="Inbox")).to_be_visible()
+        if at:
+            await page.goto(f"{self.url}#{at}")
+        return page
+
+    def forgive_refused_connections(self):
+        self.complaints[:] = [each for each in self.complaints if not each.startswith("WebSocket connection")]
+
+
+@pytest.fixture(params=SIZES)
+def size(request):
+    return request.param
+
+
+@pytest.fixture
+async def web(own_box):
+    chromium = shutil.which("chromium")
+    assert chromium, "These tests need Chromium: apt-get install chromium"
+    own_box.configure('server.listen = "127.0.0.1:0"')
+    async with async_playwright() as playwright:
+        browser, _ = await asyncio.gather(
+            playwright.chromium.launch(executable_path=chromium), asyncio.to_thread(own_box.start)
+        )
+        web = Web(own_box, browser)
+        yield web
+        await browser.close()
+    assert web.complaints == []
+    assert {urlsplit(url.removeprefix("blob:")).netloc for url in web.requests} == {urlsplit(web.url).netloc}

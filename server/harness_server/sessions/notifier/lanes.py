@@ -42,4 +42,7 @@ class Lanes:
                     log.info("notified", service=label)
             except (courier.Undelivered, HarnessError) as error:
                 log.warning("cannot notify", service=label, problem=str(error))
+            except Exception:
+                # Left to rise, it would end the other lanes and the notifier.
+                log.exception("cannot notify", service=label)
         del self._waiting[url]

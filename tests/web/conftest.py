@@ -1,10 +1,11 @@
-"""Debian's Chromium against a real daemon. A console error, or a request to another origin, fails the test."""
+"""Debian's Chromium against a real daemon. A console error or a request elsewhere fails the test."""
 
 import asyncio
 import shutil
 from urllib.parse import urlsplit
 
 import pytest
+import pytest_asyncio
 from playwright.async_api import async_playwright, expect
 
 SIZES = {
@@ -51,17 +52,25 @@ def size(request):
     return request.param
 
 
-@pytest.fixture
-async def web(own_box):
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def browser():
+    """Starting one is slow, so a module's tests share it, and with it their event loop."""
     chromium = shutil.which("chromium")
     assert chromium, "These tests need Chromium: apt-get install chromium"
-    own_box.configure('server.listen = "127.0.0.1:0"')
     async with async_playwright() as playwright:
-        browser, _ = await asyncio.gather(
-            playwright.chromium.launch(executable_path=chromium), asyncio.to_thread(own_box.start)
-        )
-        web = Web(own_box, browser)
-        yield web
+        browser = await playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+        yield browser
         await browser.close()
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def web(own_box, browser):
+    own_box.configure('server.listen = "127.0.0.1:0"')
+    web = Web(own_box, browser)
+    yield web
+    for context in browser.contexts:
+        await context.close()
+    # They belong to this loop, and `own_box` has another.
+    await own_box.sockets.aclose()
     assert web.complaints == []
     assert {urlsplit(url.removeprefix("blob:")).netloc for url in web.requests} == {urlsplit(web.url).netloc}

@@ -1,9 +1,12 @@
 import asyncio
 
+import pytest
 from playwright.async_api import expect
 
 from support.model_server import call
 from support.terminal import Terminal
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 
 def button(scope, name):
@@ -19,6 +22,7 @@ async def test_a_paired_device_allows_and_denies_and_the_terminal_hears_of_it(we
         call("shell", command="touch made\u202e\u200b"),
         "finished",
     )
+    box.start()
     with Terminal(box, "run", "tidy the notes") as terminal:
         page = await web.paired(size, "approver")
         assert page.url == web.url

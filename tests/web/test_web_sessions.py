@@ -2,9 +2,12 @@ import asyncio
 import threading
 from urllib.parse import urlsplit
 
+import pytest
 from playwright.async_api import expect
 
 from support.model_server import Reply, call
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 # The other origin is this test's own model server, which records every GET.
 HOSTILE = """<script>document.title = "owned"</script>

@@ -28,7 +28,10 @@ function Preview({ preview: { kind, text, path, cwd } }) {
 
 function Denial({ off, deny, back }) {
   const input = useRef();
-  useLayoutEffect(() => input.current.focus(), []);
+  useLayoutEffect(() => {
+    input.current.focus();
+    input.current.form.scrollIntoView({ block: "nearest" });
+  }, []);
   return html`<form class="stack" onSubmit=${submitting(({ reason }) => deny(reason.trim() || null))}>
     <label>
       Reason, for the model (optional)
@@ -52,7 +55,8 @@ function Answers({ store, approval }) {
   const answer = (params) => action.run(() => connection.call("approval/resolve", { approval_id, ...params }));
   const allow = (scope) => () => answer({ decision: "allow", scope });
   const deny = (reason) => answer({ decision: "deny", reason });
-  function back() {
+  function back({ target }) {
+    target.closest("article").focus({ preventScroll: true });
     setDenying(false);
     store.shifted();
   }
@@ -114,7 +118,7 @@ export function Approval({ store, approval, withTask = false, linked = false }) 
       ${sandboxed === true && html`<${Badge} tone="good">Sandboxed<//>`}
       ${sandboxed === false && html`<${Badge} tone="bad">Not sandboxed<//>`}
     </div>
-    <p class="reason">${revealed(reason)}</p>
+    <p class="reason"><span class="quiet">Why it asks: </span>${revealed(reason)}</p>
     ${whole_blob_id ? html`<p class="notice">Fetching all of it…</p>` : html`<${Preview} preview=${preview} />`}
     <${Problem} text=${fetching.error} />
     <p class="quiet">Asked ${relative(approval.time)}${expires && ` · expires ${relative(expires)}`}</p>

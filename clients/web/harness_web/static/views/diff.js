@@ -8,6 +8,8 @@ const KINDS = { "+": "added", "-": "removed", " ": "same" };
 /** A hunk's counts say where it ends: a removed line can look just like a file's header. */
 function parse(text) {
   const rows = [];
+  // A `diff --git` line's row, until the header that follows it (a binary file has none) names the file better.
+  let opening = null;
   let [before, after, beforeLeft, afterLeft] = [0, 0, 0, 0];
   for (const line of text.replace(/\n$/, "").split("\n")) {
     const kind = (beforeLeft > 0 || afterLeft > 0) && KINDS[line[0]];
@@ -20,8 +22,14 @@ function parse(text) {
     } else if (hunk) {
       [before, beforeLeft, after, afterLeft] = hunk.slice(1).map((number) => Number(number ?? 1));
       rows.push({ kind: "hunk", text: line });
-    } else if (line.startsWith("+++ ") && rows.at(-1)?.text.startsWith("--- ")) {
-      rows.push({ kind: "file", text: fileName(rows.pop().text.slice(4), line.slice(4)) });
+    } else if (line.startsWith("diff --git ")) {
+      opening = { kind: "file", text: /^diff --git a\/(.*) b\/\1$/.exec(line)?.[1] ?? line };
+      rows.push(opening);
+    } else if (line.startsWith("+++ ") && !rows.at(-1)?.sign && rows.at(-1)?.text.startsWith("--- ")) {
+      const name = fileName(rows.pop().text.slice(4), line.slice(4));
+      if (opening) opening.text = name;
+      else rows.push({ kind: "file", text: name });
+      opening = null;
     } else rows.push({ kind: "hunk", text: line });
   }
   return rows;

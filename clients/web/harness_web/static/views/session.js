@@ -22,11 +22,14 @@ function Header({ store, info }) {
     connection.may(method) &&
     html`<${Button} off=${action.busy || !connection.online}
       onClick=${() => action.run(() => connection.call(method, { session_id }))}>${label}<//>`;
+  const tab = ([screen, label]) =>
+    html`<a href="#${screen}=${session_id}" aria-current=${screen === route.screen ? "page" : null}>${label}</a>`;
   return html`<header class="session-header">
     <div class="row">
       <div class="grow">
         <${Heading}>${titleOf(info)}<//>
         <p class="quiet clip" title=${info.folder}>
+          <span role="status"><${Standing} info=${info} /></span>
           ${[money(info.cost), info.model, info.mode, info.folder].filter(Boolean).join(" · ")}
         </p>
       </div>
@@ -34,15 +37,7 @@ function Header({ store, info }) {
       ${status !== "idle" && control("session/cancel", "Cancel turn")}
     </div>
     <${Problem} text=${action.error} />
-    <div class="row spread">
-      <nav class="tabs" aria-label="This session">
-        ${Object.entries(tabs).map(
-          ([screen, label]) =>
-            html`<a href="#${screen}=${session_id}" aria-current=${screen === route.screen ? "page" : null}>${label}</a>`,
-        )}
-      </nav>
-      <span class="clip" role="status"><${Standing} info=${info} /></span>
-    </div>
+    <nav class="tabs" aria-label="This session">${Object.entries(tabs).map(tab)}</nav>
   </header>`;
 }
 

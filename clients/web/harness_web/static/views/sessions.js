@@ -17,11 +17,14 @@ export function SessionList({ store }) {
       ${sessions.map(
         (info) => html`<li key=${info.session_id}>
           <a href="#session=${info.session_id}" aria-current=${info.session_id === store.route.id ? "page" : null}>
-            <strong class="clip">${titleOf(info)}</strong>
+            <span class="row">
+              <strong class="grow clip">${titleOf(info)}</strong>
+              <span class="quiet">${relative(info.updated)}</span>
+            </span>
             <span class="row quiet">
               <${Standing} info=${info} />
               <span class="grow clip" title=${info.folder}>${info.folder ? lastPart(info.folder) : "no folder"}</span>
-              <span>${money(info.cost)} · ${relative(info.updated)}</span>
+              <span>${money(info.cost)}</span>
             </span>
           </a>
         </li>`,

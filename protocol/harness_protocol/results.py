@@ -31,8 +31,9 @@ class Initialized(Struct, frozen=True):
     version: str
     role: Annotated[str, one_of(Role)]
     capabilities: dict[str, Any]
-    device_id: str
-    name: str
+    # With defaults, as any later field must be: a newer client has to greet an older daemon to replace it.
+    device_id: str = "owner"
+    name: str = "owner"
 
 
 class NewSession(Struct, frozen=True):

@@ -30,7 +30,14 @@ class Wire:
         self._notifications: deque[dict[str, Any]] | None = None
 
     async def call(self, method: Method[P, R], params: P) -> R:
-        return msgspec.convert(await self.call_untyped(method.name, params), method.result)
+        try:
+            return msgspec.convert(await self.call_untyped(method.name, params), method.result)
+        except msgspec.ValidationError as error:
+            raise HarnessError(
+                f"The daemon's answer to {method.name} is not one that this client knows ({error}). "
+                "Bring both to the same version.",
+                kind="version_mismatch",
+            ) from error
 
     async def call_untyped(self, method: str, params: object) -> Any:
         request_id = next(self._ids)

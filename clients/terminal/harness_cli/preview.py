@@ -15,6 +15,7 @@ _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 def heading(request: ApprovalRequested) -> str:
     preview = request.preview
     where = near(preview.path) if preview.path else f"in {near(preview.cwd)}" if preview.cwd else ""
+    where = "in this folder" if where == "in ." else where
     if request.sandboxed is not None:
         where += ", sandboxed" if request.sandboxed else ", NOT sandboxed"
     return _one_line(f"? {request.tool} {where}".rstrip())

@@ -75,6 +75,6 @@ def near(path: str) -> str:
     """A path as one would type it here."""
     with suppress(OSError):
         if (relative := os.path.relpath(path)).count("../") < 3 and len(relative) < len(path):
-            return "this folder" if relative == "." else relative
+            return relative
     home = os.path.expanduser("~/")
     return f"~/{path.removeprefix(home)}" if path.startswith(home) else path

@@ -1,5 +1,6 @@
 """Holds a session's log against what its client was told, and against the disk. Each check raises `Fault`."""
 
+import itertools
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
@@ -83,7 +84,7 @@ def calls_match_the_disk(log, project, kills):
         if event["type"] in ("tool_call", "approval_resolved", "tool_started", "tool_result"):
             stories[event["call_id"]].append(event)
     begun, completed = project.begun(), project.completed()
-    for story in stories.values():
+    for before, story in itertools.pairwise([[{}], *stories.values()]):
         words = [event.get("decision") or event.get("status") or event["type"] for event in story]
         call, effect = story[0], effect_of(story[0])
         match [word for word in words if word != "allow"]:
@@ -96,6 +97,12 @@ def calls_match_the_disk(log, project, kills):
                     raise Fault("wrong result", f"no kill cut this call short: {story}")
             case ["tool_call", "deny", "denied"]:
                 pass
+            case [*_, "error"] if (
+                before[-1].get("status") == "unknown" and "read it again" in story[-1]["output"]
+            ):
+                # One kill hid an edit's outcome, and another took the read that would have shown it.
+                if effect in begun:
+                    raise Fault("wrong result", f"{effect} is in {project.folder}, despite {story[-1]}")
             case _:
                 raise Fault("wrong result", f"a call went {words}: {story}")
     started = {effect_of(stories[event["call_id"]][0]) for event in _all(log, "tool_started")}

@@ -44,7 +44,9 @@ class Web:
         return page
 
     def forgive_refused_connections(self):
-        self.complaints[:] = [each for each in self.complaints if not each.startswith("WebSocket connection")]
+        """Chromium logs each attempt to reach a daemon that is down."""
+        expected = ("WebSocket connection", "Failed to load resource: net::ERR_CONNECTION")
+        self.complaints[:] = [each for each in self.complaints if not each.startswith(expected)]
 
 
 @pytest.fixture(params=SIZES)

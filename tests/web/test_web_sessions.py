@@ -66,11 +66,12 @@ async def test_an_owner_starts_a_session_chats_steers_and_undoes(web, size):
     await expect(page.get_by_text("set the model to test/other and the mode to read-only")).to_be_visible()
 
 
-async def test_a_restart_in_mid_reply_leaves_no_gap_or_repeat_and_keeps_the_draft(web, size):
+async def test_a_restart_in_mid_reply_leaves_no_gap_or_repeat_and_keeps_the_draft(web):
     box = web.box
     session = await box.session("one", Reply("cut off for good", hold=threading.Event()), "two", "three")
     await session.turn("a")
-    page = await web.paired(size, at=f"session={session.id}")
+    page = await web.paired("phone", at=f"session={session.id}")
+    desktop = await web.paired("desktop", "viewer", at=f"session={session.id}")
     await say(page, "b")
     await expect(page.locator(".markdown")).to_have_text(["one", "cut off"])
     await page.get_by_label("Message").fill("c")
@@ -87,6 +88,7 @@ async def test_a_restart_in_mid_reply_leaves_no_gap_or_repeat_and_keeps_the_draf
     await expect(page.locator(".markdown, .message .text")).to_have_text(
         ["a", "one", "b", "two", "c", "three"]
     )
+    await expect(desktop.locator(".markdown")).to_have_text(["one", "two", "three"])
     web.forgive_refused_connections()
 
 
@@ -132,3 +134,13 @@ async def test_hostile_markdown_and_tool_output_stay_text(web, size):
     assert all(link.startswith(other) for link in links)
     assert await page.title() == "Harness"
     assert not [path for path in web.box.model.lookups if path.endswith((".png", "frame", "page"))]
+
+
+async def test_enter_sends_and_a_commands_output_shows_while_it_runs(web):
+    session = await web.box.session(call("shell", command="echo $((6 * 7)); sleep 300"), mode="full-access")
+    page = await web.paired("desktop", at=f"session={session.id}")
+    await page.get_by_label("Message").fill("go")
+    await page.keyboard.press("Enter")
+    await expect(page.locator(".call > pre")).to_have_text("42")
+    await button(page, "Cancel turn").press("Enter")
+    await expect(page.get_by_text("The turn was cancelled")).to_be_visible()

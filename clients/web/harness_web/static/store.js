@@ -123,7 +123,8 @@ export class Store extends Observable {
   #add(approval) {
     if (!this.approvals.has(approval.approval_id)) this.approvals.set(approval.approval_id, approval);
     if (!this.sessions.has(approval.session_id)) {
-      this.fetchSession(approval.session_id).then(() => this.shifted(), (error) => this.#fail(error));
+      // If this fails, the session or the connection has gone, and either is heard of anyway.
+      this.fetchSession(approval.session_id).then(() => this.shifted(), () => {});
     }
     this.shifted();
   }

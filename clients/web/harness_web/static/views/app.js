@@ -45,7 +45,7 @@ export function App({ store }) {
   const link = (name, label) => html`<a href="#${name}" aria-current=${name === section ? "page" : null}>${label}</a>`;
   return html`
     <header class="bar">
-      <img src="icon.svg" alt="Harness" width="26" height="26" />
+      <span class="logo" role="img" aria-label="Harness"></span>
       <nav class="tabs grow" aria-label="Main">
         ${link("inbox", html`Inbox${waiting > 0 && html` <span class="count">${waiting}</span>`}`)}
         ${link("sessions", "Sessions")}

@@ -11,7 +11,7 @@ const ROLES = {
 export function SignIn({ connection }) {
   return html`<main class="scroll">
     <form class="page stack sign-in" onSubmit=${submitting(({ code }) => connection.pair(code.trim().toUpperCase()))}>
-      <img src="icon.svg" alt="" width="56" height="56" />
+      <span class="logo"></span>
       <${Heading}>Pair this device<//>
       <p>Run <code>harness pair</code> where the daemon runs. Then open its link, or type its code here.</p>
       <${Problem} text=${connection.problem} />

@@ -49,8 +49,11 @@ export function useDraft(name) {
     save(`draft:${name}`, text ? latest.current : null);
     setDraft(latest.current);
   }
-  // What was typed while the message was on its way stays.
-  const sent = (key) => latest.current.key === key && write("");
+  // What was typed while the message was on its way stays, even if that was in another tab.
+  function sent(key) {
+    if (stored().key === key) save(`draft:${name}`, null);
+    if (latest.current.key === key) setDraft((latest.current = { text: "", key: null }));
+  }
   return { ...draft, write, sent };
 }
 

@@ -36,7 +36,7 @@ async def test_only_the_root_its_temp_and_its_cache_are_written(cell, new_cell):
     assert (cell.confinement.temp / "b").exists()
     [cached] = cell.home.glob("cache/*/c")
     await new_cell("other").denies(f"cat {cached}")
-    for told in await cell.denies("touch ../b", "touch ~/.cache/trusted", f"touch {cell.home}/config.toml"):
+    for told in await cell.denies("touch ../b", "touch ~/.cache/trusted", f"touch {cell.home}/AGENTS.md"):
         assert "writes only the project" in told
         assert ASK in told
     assert sorted(os.listdir(cell.folder)) == ["a"]
@@ -57,10 +57,10 @@ async def test_keys_and_state_are_hidden_wherever_the_root_is(new_cell, places):
     cell = new_cell(**places)
     keys = [".ssh/id", ".aws/credentials", ".gnupg/key", ".netrc", ".config/gh/hosts", ".codex/auth.json"]
     paths = [cell.put(cell.user / key, "hush") for key in keys]
-    paths += [cell.state / "token", cell.put(cell.state / "spill/two/log", "hush")]
+    paths += [cell.home / "config.toml", cell.state / "token", cell.put(cell.state / "spill/two/log", "hush")]
     mine = cell.put(cell.confinement.spill / "log", "mine\n")
     cell.put(cell.user / ".npmrc", "hush")
-    assert await cell.run(f"touch new; cat {mine} {cell.home}/config.toml ~/.npmrc") == "mine\n# mine\n"
+    assert await cell.run(f"touch new; cat {mine} ~/.npmrc") == "mine\n"
     assert all("it hides" in told for told in await cell.denies(*(f"cat {path}" for path in paths)))
     await cell.denies(f"touch {mine}", f"touch {cell.home}/AGENTS.md", f"touch {cell.state}/new")
     moved = (cell.user / ".config", cell.home, cell.home.parent)

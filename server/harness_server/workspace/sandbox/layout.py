@@ -51,7 +51,13 @@ class Layout:
             self._unveil(path)
         readable, writable = self._allowed(settings.readable), self._allowed(settings.writable)
         self._widen(readable, writable)
-        self._hide([*secrets.keys(confinement.user_home, env), *self._sockets()], spare=readable + writable)
+        # The settings can hold secrets, such as a notification service's.
+        private: list[Path | str] = [
+            *secrets.keys(confinement.user_home, env),
+            home / "config.toml",
+            *self._sockets(),
+        ]
+        self._hide(private, spare=readable + writable)
         guards = [Guard(root / ".harness"), *self._admit_git()]
         if self.view(home) is View.WRITE:
             self.views[home] = View.READ

@@ -46,7 +46,8 @@ def hint(confinement: Confinement, command: str, output: str, failed: bool) -> s
 def _hidden_path(confinement: Confinement, text: str) -> str | None:
     names = [f"/{name}" for name in secrets.KEYS]
     names += (name.removeprefix("~") for name in confinement.settings.hidden)
-    names += (str(Home(confinement.home).state), str(confinement.socket), "/var/run", *secrets.sockets())
+    home = Home(confinement.home)
+    names += (str(home.state), str(home.config), str(confinement.socket), "/var/run", *secrets.sockets())
     for name in filter(None, names):
         if name in text and re.search(re.escape(name) + r"(?![\w-])", text):
             return name if os.path.lexists(name) else f"~{name}"

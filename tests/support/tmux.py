@@ -1,13 +1,15 @@
 """Real terminals, on a tmux server of the test's own."""
 
 import itertools
+import os
 import shlex
+import signal
 import subprocess
 import tempfile
 import time
 
 from harness_cli.chat.approval import QUIET_BEFORE
-from support.box import HARNESS
+from support.box import HARNESS, alive, wait_for
 
 _SANE = '$([ "$(stty -g)" = "$was" ] && echo sane)'
 
@@ -23,8 +25,20 @@ class Tmux:
         return self
 
     def __exit__(self, *_):
+        """Closing a terminal must end the chat in it."""
+        shells = ",".join(self.run("list-panes", "-a", "-F", "#{pane_pid}", check=False).split())
+        chats = (
+            subprocess.run(["pgrep", "-P", shells], capture_output=True, text=True).stdout.split()
+            if shells
+            else []
+        )
         self.run("kill-server", check=False)
         self._folder.cleanup()
+        try:
+            wait_for(lambda: not any(map(alive, chats)), 15)
+        finally:
+            for pid in filter(alive, chats):
+                os.kill(int(pid), signal.SIGKILL)
 
     def run(self, *args, check=True, stdin=None):
         command = ["tmux", "-u", "-f", "/dev/null", "-S", f"{self._folder.name}/socket", *args]

@@ -7,7 +7,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 
 from prompt_toolkit.application import Application, in_terminal
@@ -52,8 +52,10 @@ class _Output(Vt100_Output):
     held = False
 
     def flush(self) -> None:
+        # When the terminal has been closed, the hang-up that ends the chat is on its way.
         if not self.held:
-            super().flush()
+            with suppress(OSError):
+                super().flush()
 
 
 class _Capture(io.StringIO):
@@ -106,7 +108,8 @@ class Display:
     async def run(self, ready: Callable[[], None]) -> None:
         self._output.write_raw("\x1b[22;0t")
         try:
-            await self.app.run_async(pre_run=ready)
+            # Its handler for exceptions waits for Enter, for ever if the terminal is gone.
+            await self.app.run_async(pre_run=ready, set_exception_handler=False)
         finally:
             # The window's title is put back as it was.
             self._output.held = False

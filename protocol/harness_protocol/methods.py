@@ -125,6 +125,8 @@ DEVICE_CLAIM = Method("device/claim", None, p.Claim, r.Claimed,
     "Trade a code for a token. It may come before `initialize`.")
 DEVICE_LIST = Method("device/list", "owner", p.Params, r.DeviceList,
     "List the paired devices.")
+DEVICE_LEAVE = Method("device/leave", "viewer", p.Params, Device,
+    "Revoke the calling device.")
 DEVICE_REVOKE = Method("device/revoke", "owner", p.RevokeDevice, Device,
     "Shut a device out, by its id or a unique prefix. Its connections close with 4401.")
 

@@ -53,6 +53,8 @@ class Device(Struct, frozen=True):
     name: str
     role: Annotated[str, one_of(Role)]
     paired: str
+    # The id of the device that let it in.
+    paired_by: str = "owner"
     connected: bool = False
 
 

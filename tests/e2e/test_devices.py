@@ -17,7 +17,8 @@ LISTEN = 'server.listen = "127.0.0.1:0"'
 # Written out, so that a slip in the method table cannot also change what is expected.
 LEAST_ROLE = {
     "viewer": "rpc.discover session/list session/get session/subscribe session/unsubscribe session/events "
-    "session/context session/overview session/diff blob/read approval/list approval/subscribe daemon/status",
+    "session/context session/overview session/diff blob/read approval/list approval/subscribe daemon/status "
+    "device/leave",
     "approver": "approval/resolve session/cancel",
 }
 
@@ -85,6 +86,17 @@ async def test_an_approver_answers_once_under_its_name_and_is_cut_off_when_revok
     ).code == -32002
 
 
+async def test_a_device_can_leave_and_revoking_one_names_those_that_it_let_in(own_box):
+    own_box.configure(LISTEN)
+    await (await paired(own_box, "viewer"))[0].call("device/leave")
+    laptop, claimed = await paired(own_box, "owner", "laptop")
+    await laptop.call(
+        "device/claim", code=(await laptop.call("device/pair", name="extra", role="owner"))["code"]
+    )
+    assert "let in extra" in own_box.cli("devices", "revoke", claimed["device_id"]).stderr
+    assert [each["name"] for each in own_box.json("devices")] == ["extra"]
+
+
 async def test_codes_work_once_and_expire_and_wrong_guesses_are_limited(tmp_path):
     database, time = Database(tmp_path / "db"), [0.0]
     access = Access(Devices(database), "owner-token", lambda: time[0])
@@ -113,7 +125,9 @@ def test_web_opens_a_listener_that_paired_devices_find_again(own_box):
     opened = own_box.project / "opened"
     link = own_box.cli("web", env={"BROWSER": f"sh -c 'echo $0 > {opened}' %s"}).stdout.strip()
     url = own_box.address["url"]
-    assert (opened.read_text().strip(), link.startswith(f"{url}/#code=")) == (link, True)
+    page = own_box.state / "sign-in.html"
+    assert (opened.read_text().strip(), link in page.read_text()) == (page.as_uri(), True)
+    assert link.startswith(f"{url}/#code=")
     status, headers, _ = get(url)
     assert (status, "default-src 'none'" in headers["content-security-policy"]) == (200, True)
     assert get(url, Host="evil.example")[0] == 403
@@ -122,6 +136,8 @@ def test_web_opens_a_listener_that_paired_devices_find_again(own_box):
     own_box.cli("daemon", "start")
     assert "browser" in own_box.cli("devices", "--url", url, env={"HARNESS_TOKEN": token}).stdout
     shown = own_box.cli("pair")
+    own_box.configure(LISTEN)
+    assert "harness daemon stop" in own_box.cli("pair", status=1).stderr
     assert ("█" in shown.stdout, "only on this machine" in shown.stderr) == (True, True)
 
 

@@ -93,6 +93,7 @@ async def test_roles_hide_what_they_may_not_do_and_a_revoked_device_is_cut_off(w
     await expect(page.get_by_role("alert")).to_contain_text("revoked")
     await expect(page.get_by_text("mkdir one")).to_have_count(0)
     assert await page.evaluate("localStorage.length") == 0
+    assert (await session.rpc.call("device/list"))["devices"] == []
 
     await page.get_by_label("Pairing code").fill("AAAA-AAAA-AAAA")
     await button(page, "Pair").click()

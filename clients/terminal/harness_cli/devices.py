@@ -1,5 +1,6 @@
 """`harness web`, `pair` and `devices`."""
 
+import html
 import os
 import sys
 import webbrowser
@@ -14,6 +15,7 @@ from harness import Client
 from harness_cli.common import Target, asynchronous, connected, json_option, print_json
 from harness_cli.screen import note, one_line, say, short, table
 from harness_protocol import methods
+from harness_protocol.home import Home
 from harness_protocol.params import Pair, Params, RevokeDevice
 from harness_protocol.values import Role
 
@@ -28,13 +30,18 @@ async def web(client: Client, no_open: bool) -> None:
     if not client.is_remote and own.startswith("http://") and _is_loopback(own):
         link = f"{own}/#code={pairing.code}"
     say(link)
-    note("The link signs one browser in, within five minutes.", dim=True)
+    note("If no browser opens, use that link. It works once, within five minutes.", dim=True)
     # Elsewhere, `webbrowser` would take over the terminal with a text browser.
     has_screen = sys.platform == "darwin" or any(
         map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))
     )
     if has_screen and not no_open:
-        webbrowser.open(link)
+        # Through a private file, since other users of the machine can read a browser's command line.
+        home = Home.locate()
+        home.make_state()
+        page = home.state / "sign-in.html"
+        page.write_text(f'<meta http-equiv="refresh" content="0;url={html.escape(link)}">', "utf-8")
+        webbrowser.open(page.as_uri())
 
 
 @click.command()
@@ -84,11 +91,12 @@ async def devices(client: Client, as_json: bool) -> None:
                 one_line(each.name, 40),
                 each.role,
                 f"{datetime.fromisoformat(each.paired).astimezone():%Y-%m-%d %H:%M}",
+                short(each.paired_by),
                 "connected" if each.connected else "",
             )
             for each in found
         ]
-        table(("ID", "NAME", "ROLE", "PAIRED", ""), rows)
+        table(("ID", "NAME", "ROLE", "PAIRED", "BY", ""), rows)
 
 
 @devices.command()
@@ -96,7 +104,14 @@ async def devices(client: Client, as_json: bool) -> None:
 @connected
 async def revoke(client: Client, device_id: str) -> None:
     """Shut a device out, and close its connections."""
-    note(f"Revoked {(await client.call(methods.DEVICE_REVOKE, RevokeDevice(device_id))).name}.")
+    paired = (await client.call(methods.DEVICE_LIST, Params())).devices
+    device = await client.call(methods.DEVICE_REVOKE, RevokeDevice(device_id))
+    note(f"Revoked {device.name}.")
+    for each in (each for each in paired if each.paired_by == device.device_id):
+        note(
+            f"warning: it had let in {each.name} ({short(each.device_id)}), which still has access.",
+            fg="yellow",
+        )
 
 
 @devices.command()

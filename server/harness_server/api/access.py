@@ -70,7 +70,7 @@ class Access:
             raise self._wrong_guess(
                 "code", peer, "That code is wrong, used or over five minutes old. Get a new one."
             )
-        device, token = Device(new_id(), offer.name, offer.role, now()), secrets.token_urlsafe(32)
+        device, token = Device(new_id(), offer.name, offer.role, now(), offer.by), secrets.token_urlsafe(32)
         await self._devices.add(device, token)
         log.info("paired", device_id=device.device_id, name=device.name, role=device.role, peer=peer)
         return Claimed(token, device.device_id)

@@ -13,7 +13,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from harness_protocol import VERSION
-from harness_protocol.errors import HarnessError
+from harness_protocol.errors import Conflict, HarnessError
 from harness_protocol.home import Address
 from harness_protocol.limits import MAX_FRAME_BEFORE_INITIALIZE
 from harness_server.api.transport import Transport
@@ -25,6 +25,8 @@ from harness_server.settings.schema import ServerSettings
 log = structlog.get_logger()
 
 USUAL_WEB_ADDRESS = "127.0.0.1:7420"
+# A sleeping phone must not count as watching. On the Unix socket, a suspended client may stay.
+TCP_PONG_SECONDS = 20
 
 
 class Servers:
@@ -34,6 +36,7 @@ class Servers:
         self._on_failure = on_failure
         self._app: ASGIApp | None = None
         self._running: dict[_Server, asyncio.Task[None]] = {}
+        self._listening_by: object = None
         self._opening = asyncio.Lock()
         # Where `harness web` last listened, so that paired devices find the next daemon there too.
         self._remembered = services.home.state / "web-address"
@@ -43,10 +46,10 @@ class Servers:
         # With broken settings it starts anyway, so that approvals stay reachable.
         settings = self._services.settings.last_good().server
         if settings.listen:
-            await self._listen(settings)
+            await self._listen(settings, settings.listen)
         elif self._remembered.exists() and await self._services.store.devices.all():
             try:
-                await self._listen(msgspec.structs.replace(settings, listen=self._remembered.read_text()))
+                await self._listen(settings, self._remembered.read_text())
             except HarnessError as error:
                 log.warning("cannot serve the web app", problem=error.message)
         # Written before the first request is taken; the socket already listens, so clients can connect.
@@ -55,16 +58,21 @@ class Servers:
 
     async def open_web(self) -> None:
         async with self._opening:
-            if self.address.url:
-                return
             settings = self._services.settings.load().settings.server
+            if self.address.url:
+                if self._listening_by != _listener_of(settings):
+                    raise Conflict(
+                        "The listener's settings have changed. Run `harness daemon stop`, then try again."
+                    )
+                return
             if settings.listen:
-                await self._listen(settings)
+                await self._listen(settings, settings.listen)
             else:
+                usual = self._remembered.read_text() if self._remembered.exists() else USUAL_WEB_ADDRESS
                 try:
-                    await self._listen(msgspec.structs.replace(settings, listen=USUAL_WEB_ADDRESS))
+                    await self._listen(settings, usual)
                 except HarnessError:
-                    await self._listen(msgspec.structs.replace(settings, listen="127.0.0.1:0"))
+                    await self._listen(settings, "127.0.0.1:0")
                 with suppress(OSError):
                     write_private(self._remembered, str(self.address.url).rpartition("/")[2].encode())
             with suppress(OSError):
@@ -80,29 +88,30 @@ class Servers:
     def _publish(self) -> None:
         write_private(self._services.home.address, msgspec.json.encode(self.address))
 
-    async def _listen(self, settings: ServerSettings) -> None:
+    async def _listen(self, settings: ServerSettings, where: str) -> None:
         path = self._services.home.config
         try:
-            config = self._config(settings.tls_cert, settings.tls_key)
+            config = self._config(settings.tls_cert, settings.tls_key, TCP_PONG_SECONDS)
         except (OSError, ssl.SSLError) as error:
             raise HarnessError(
                 f"{path}: cannot use `server.tls_cert` and `server.tls_key` ({error}). They must be a PEM "
                 "certificate and its key, with no passphrase.",
                 kind="bad_setting",
             ) from error
-        listener, url = tcp_listener(settings, path)
+        listener, url = tcp_listener(msgspec.structs.replace(settings, listen=where), path)
         await self._serve(config, listener)
-        self.address.url = url
+        self.address.url, self._listening_by = url, _listener_of(settings)
 
-    def _config(self, certificate: str | None = None, key: str | None = None) -> uvicorn.Config:
+    def _config(
+        self, certificate: str | None = None, key: str | None = None, pong: float | None = None
+    ) -> uvicorn.Config:
         assert self._app
         config = uvicorn.Config(
             self._app,
             ws=Transport,
             ws_max_size=MAX_FRAME_BEFORE_INITIALIZE,
             ws_per_message_deflate=False,
-            # A client that is suspended, or waits for a person, stays connected until its queue overflows.
-            ws_ping_timeout=None,
+            ws_ping_timeout=pong,
             ssl_certfile=certificate and os.path.expanduser(certificate),
             ssl_keyfile=key and os.path.expanduser(key),
             # Without one, OpenSSL would ask for it on the terminal.
@@ -122,6 +131,10 @@ class Servers:
         task = self._running[server] = asyncio.create_task(server.serve([listener]))
         task.add_done_callback(lambda _: self._on_failure())
         await asyncio.wait([task, server.ready], return_when=asyncio.FIRST_COMPLETED)
+
+
+def _listener_of(settings: ServerSettings) -> object:
+    return settings.listen, settings.tls_cert, settings.tls_key
 
 
 class _Server(uvicorn.Server):

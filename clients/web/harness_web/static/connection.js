@@ -57,6 +57,7 @@ export class Connection extends Observable {
     const rpc = new Rpc();
     try {
       const { token } = await rpc.call("device/claim", { code });
+      await this.#giveUpToken();
       save("token", token);
       this.#use(token);
     } catch (error) {
@@ -67,7 +68,23 @@ export class Connection extends Observable {
     this.#set({ pairing: false });
   }
 
-  signOut() {
+  /** A token that this browser forgets should not go on working. Offline, only revoking can end it. */
+  async #giveUpToken() {
+    if (!this.#token) return;
+    this.#drop();
+    this.#set({ status: "connecting" });
+    const rpc = new Rpc();
+    const giveUp = setTimeout(() => rpc.close(), ANSWER_MS.wake);
+    await rpc
+      .call("initialize", { token: this.#token, protocol: 1, client: { name: "web" } })
+      .then(() => rpc.call("device/leave"))
+      .catch(() => {});
+    clearTimeout(giveUp);
+    rpc.close();
+  }
+
+  async signOut() {
+    await this.#giveUpToken();
     forgetAll();
     this.problem = "";
     this.#use(null);
@@ -117,6 +134,8 @@ export class Connection extends Observable {
     if (rpc !== this.#rpc) return;
     this.#rpc = null;
     if (refused || code === REVOKED) {
+      // Another tab may have paired again, and so ended this token.
+      if (load("token") !== this.#token) return this.#use(load("token"));
       // Drafts are kept, for when the device is paired again.
       save("token", null);
       this.problem = "This device's access was revoked. Pair it again to go on.";

@@ -30,12 +30,20 @@ export class Feed extends Observable {
   open() {
     const stop = this.#connection.listen((method, params) => this.#hear(method, params));
     if (this.#connection.online) this.#subscribe();
+    // A page that nobody sees must not count as watching, or the end of the turn would not be notified.
+    const follow = () => (document.hidden ? this.#unsubscribe() : this.#subscribe());
+    document.addEventListener("visibilitychange", follow);
     return () => {
       stop();
+      document.removeEventListener("visibilitychange", follow);
       this.#closed = true;
-      // If this fails, the subscription has gone with its connection or its session.
-      this.#call("session/unsubscribe").catch(() => {});
+      this.#unsubscribe();
     };
+  }
+
+  #unsubscribe() {
+    // If this fails, the subscription has gone with its connection or its session.
+    this.#call("session/unsubscribe").catch(() => {});
   }
 
   get hasOlder() {
@@ -60,7 +68,7 @@ export class Feed extends Observable {
   async #subscribe() {
     try {
       if (!this.loaded) await this.#loadTail();
-      if (this.#closed) return;
+      if (this.#closed || document.hidden) return this.changed();
       // The subscription sends again whatever is still in flight.
       this.live.clear();
       await this.#call("session/subscribe", { after: this.#lastSeq });

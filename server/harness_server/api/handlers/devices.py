@@ -1,5 +1,6 @@
 import asyncio
 
+from msgspec import Raw
 from msgspec.structs import replace
 
 from harness_protocol import methods as m
@@ -23,6 +24,11 @@ async def list_devices(caller: Caller, params: p.Params) -> r.DeviceList:
     connected = set(caller.daemon.access.connections.values())
     found = await caller.services.store.devices.all()
     return r.DeviceList([replace(device, connected=device.device_id in connected) for device in found])
+
+
+@handles(m.DEVICE_LEAVE)
+async def leave(caller: Caller, params: p.Params) -> Device | Raw:
+    return await revoke(caller, p.RevokeDevice(caller.actor.device_id))
 
 
 @handles(m.DEVICE_REVOKE)

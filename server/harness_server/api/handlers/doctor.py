@@ -32,6 +32,9 @@ async def diagnose(caller: Caller, params: p.WithEnvironment) -> Diagnosis:
         if loaded.settings.server.listen and not caller.daemon.address.url:
             message = "`server.listen` applies once the daemon restarts: run `harness daemon stop`."
             findings.append(Finding("settings", "warning", message))
+        elif not caller.daemon.address.url and await services.store.devices.all():
+            message = "The paired devices' port was taken. Free it, and run `harness daemon stop`."
+            findings.append(Finding("devices", "warning", message))
         findings = findings or [Finding("settings", "ok", str(services.settings.path))]
         findings.append(await _model(services, loaded.settings, env))
         findings.append(await asyncio.to_thread(_sandbox, loaded.settings))

@@ -32,10 +32,7 @@ export function Device({ connection }) {
     ${me &&
     html`<p>Paired as <strong>${me.name}</strong>, with the role <strong>${me.role}</strong>. ${ROLES[me.role]}</p>
       <p class="quiet">Harness ${me.version} at ${location.host}</p>`}
-    <p>
-      Signing out removes the token and any drafts from this browser. To end the token itself,
-      revoke it with <code>harness devices</code>.
-    </p>
+    <p>Signing out ends this device's access, and removes any drafts from this browser.</p>
     <div class="row"><${Button} kind="danger" onClick=${() => connection.signOut()}>Sign out<//></div>
   </div>`;
 }

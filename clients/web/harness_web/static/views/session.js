@@ -28,7 +28,7 @@ function Header({ store, info }) {
     <div class="row">
       <div class="grow">
         <${Heading}>${titleOf(info)}<//>
-        <p class="quiet clip" title=${info.folder}>
+        <p class="quiet facts" title=${info.folder}>
           <span role="status"><${Standing} info=${info} /></span>
           ${[money(info.cost), info.model, info.mode, info.folder].filter(Boolean).join(" · ")}
         </p>

@@ -28,14 +28,14 @@ function Header({ store, info }) {
     <div class="row">
       <div class="grow">
         <${Heading}>${titleOf(info)}<//>
-        <p class="quiet facts" title=${info.folder}>
-          <span role="status"><${Standing} info=${info} /></span>
-          ${[money(info.cost), info.model, info.mode, info.folder].filter(Boolean).join(" · ")}
-        </p>
       </div>
       ${status === "paused" && !NOT_RESUMABLE.includes(info.stop_reason) && control("session/resume", "Resume")}
       ${status !== "idle" && control("session/cancel", "Cancel turn")}
     </div>
+    <p class="quiet facts" title=${info.folder}>
+      <span role="status"><${Standing} info=${info} /></span>
+      ${[money(info.cost), info.model, info.mode, info.folder].filter(Boolean).join(" · ")}
+    </p>
     <${Problem} text=${action.error} />
     <nav class="tabs" aria-label="This session">${Object.entries(tabs).map(tab)}</nav>
   </header>`;

@@ -8,7 +8,7 @@ run: $(READY)
 	@$(BIN)/harness
 
 test: $(READY)
-	$(BIN)/pytest -n 4 $(ARGS)
+	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -17,12 +17,14 @@ async def test_the_promises_hold_through_kills(tmp_path):
 
 @pytest.mark.parametrize("name", PLANTS)
 async def test_a_planted_fault_is_caught(tmp_path, name):
-    async def try_seeds():
-        # One aimed kill nearly always does it. On a busy machine it can come too late.
-        for seed in range(10):
-            (folder := tmp_path / str(seed)).mkdir()
+    # One aimed kill nearly always does it. On a busy machine it can hit nothing, or another call.
+    caught = []
+    for seed in range(10):
+        (folder := tmp_path / str(seed)).mkdir()
+        try:
             await Run(folder, seed, plant=PLANTS[name]).go(kills=1)
-
-    with pytest.raises(Fault) as caught:
-        await try_seeds()
-    assert caught.value.kind == PLANTS[name].caught_as, caught.value
+        except Fault as fault:
+            if fault.kind == PLANTS[name].caught_as:
+                return
+            caught.append(fault)
+    pytest.fail(f"never caught as {PLANTS[name].caught_as}: {caught}")

@@ -53,6 +53,9 @@ def _hidden_path(confinement: Confinement, text: str) -> str | None:
             return name if os.path.lexists(name) else f"~{name}"
     if re.search(r"(?<![\w.])/run/", text):
         return "/run"
+    if _NO_NETWORK.search(text):
+        # A path in /tmp is then more likely part of a traceback than its cause.
+        return None
     shown = (str(confinement.root), str(confinement.user_home))
     for name in _IN_TMP.findall(text)[:20]:
         inside = f"{confinement.temp}{name.removeprefix('/tmp')}"

@@ -76,6 +76,8 @@ SESSION_SHELL = Method("session/shell", "owner", p.RunCommand, r.Done,
     "Run the user's own command, unconfined, and tell the model. Disconnecting ends it.", concurrent=True)
 SESSION_DIFF = Method("session/diff", "viewer", p.DiffOf, r.Diff,
     "Get what a turn or the whole session changed.", concurrent=True)
+SESSION_VERSIONS = Method("session/versions", "owner", p.VersionsOf, r.Versions,
+    "Get a file before and after a change, made or waiting, for a side-by-side view.", concurrent=True)
 SESSION_UNDO = Method("session/undo", "owner", p.InSession, r.Restoration,
     "Restore the files of the last changing turn that is not undone. A `conflict` while a turn runs.")
 SESSION_REDO = Method("session/redo", "owner", p.InSession, r.Restoration,

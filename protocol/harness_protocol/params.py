@@ -118,6 +118,13 @@ class DiffOf(InSession, frozen=True):
     turn_id: Name | None = None
 
 
+class VersionsOf(DiffOf, frozen=True):
+    """The edit that waits as `approval_id`, or else a `path` that `session/diff` lists."""
+
+    approval_id: Name | None = None
+    path: Folder | None = None
+
+
 class InFolder(Params, frozen=True):
     folder: Folder
 

@@ -116,6 +116,14 @@ class Diff(Struct, frozen=True):
     turns: list[ChangedTurn]
 
 
+class Versions(Struct, frozen=True):
+    """A file's whole text on each side of a change, with secrets hidden. Null is no file."""
+
+    path: str
+    before: str | None
+    after: str | None
+
+
 class Permissions(Struct, frozen=True):
     """`no_sandbox` says why commands would not be confined."""
 

@@ -67,9 +67,10 @@ class Calls:
 
     async def is_stale(self, call: OpenCall) -> bool:
         """Whether the call's target differs from the one in its preview."""
-        return (
-            await asyncio.to_thread(self._rule_on, replace(call, allowed=True), await self.terms()) is STALE
-        )
+        return await self.if_allowed(call) is STALE
+
+    async def if_allowed(self, call: OpenCall) -> Ruling:
+        return await asyncio.to_thread(self._rule_on, replace(call, allowed=True), await self.terms())
 
     async def for_user(self, call_id: str, tool: str, arguments: dict[str, Any]) -> Record:
         """Runs a call that the user made themselves, which only a deny rule stops. It records nothing."""

@@ -70,6 +70,16 @@ class Ledger:
     def to_redo(self) -> TurnChanges | None:
         return self.turns[self.undone[-1]] if self.undone else None
 
+    def net(self, turn_id: str | None) -> list[Change]:
+        """By path: one turn's changes, undone or not; or all the session's that stand."""
+        net: dict[str, Change] = {}
+        for turn in self.turns:
+            undone = set(turn.undone or ())
+            for path, before, after in turn.changes:
+                if turn.turn_id == turn_id or (turn_id is None and path not in undone):
+                    net[path] = path, net[path][1] if path in net else before, after
+        return [change for _, change in sorted(net.items()) if change[1] != change[2]]
+
     def apply(self, event: ev.Event, private: Private) -> None:
         saved = private.saved
         if saved and (saved.changes or saved.kept):

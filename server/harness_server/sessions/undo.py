@@ -49,14 +49,7 @@ def redo(ledger: Ledger, checkpoints: Checkpoints, root: Path) -> Record | None:
 def diff(
     ledger: Ledger, checkpoints: Checkpoints, root: Path, turn_id: str | None, redactor: Redactor
 ) -> Diff:
-    """Of one turn, undone or not; or of all the session's changes that stand."""
-    net: dict[str, Change] = {}
-    for turn in ledger.turns:
-        undone = set(turn.undone or ())
-        for path, before, after in turn.changes:
-            if turn.turn_id == turn_id or (turn_id is None and path not in undone):
-                net[path] = path, net[path][1] if path in net else before, after
-    changes = [FileChange(*change) for _, change in sorted(net.items()) if change[1] != change[2]]
+    changes = [FileChange(*change) for change in ledger.net(turn_id)]
     try:
         text = checkpoints.diff(root, changes, MAX_DIFF, redactor.redact) if changes else ""
     except CheckpointError as error:

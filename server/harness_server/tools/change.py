@@ -52,6 +52,12 @@ class Changer(Generic[A]):
         diff = _diff(target, self._checked_plan(args, target, ctx), ctx)
         return Proposal(Preview("diff", diff, path=clean(str(target.path))), target.digest)
 
+    def versions(self, args: A, ctx: Context) -> tuple[bytes | None, bytes]:
+        target = self._inspect(paths.resolve(self.path_of(args), ctx), ctx)
+        if target.exists and target.data is None:
+            raise ToolError(f"{target.name} is binary or very large.")
+        return target.data, self._checked_plan(args, target, ctx).data
+
     async def run(self, args: A, ctx: Context) -> Output:
         return await to_the_end(lambda: self._apply(args, ctx))
 

@@ -79,4 +79,5 @@ TOOL = Tool(
     lambda args, ctx: Edit(paths.resolve(args.path, ctx)),
     _CHANGER.propose,
     _CHANGER.run,
+    _CHANGER.versions,
 )

@@ -82,3 +82,5 @@ class Tool(Generic[A]):
     # Changes nothing, and runs in a thread.
     propose: Callable[[A, Context], Proposal]
     run: Callable[[A, Context], Awaitable[Output]]
+    # For a tool that writes a file: its bytes now, and as they would be. It runs in a thread.
+    versions: Callable[[A, Context], tuple[bytes | None, bytes]] | None = None

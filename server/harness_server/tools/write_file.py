@@ -54,4 +54,5 @@ TOOL = Tool(
     _access,
     _CHANGER.propose,
     _CHANGER.run,
+    _CHANGER.versions,
 )

@@ -16,6 +16,7 @@ from harness_server.api.caller import Caller, handles
 from harness_server.images import Picture, fit
 from harness_server.sessions import by_hand
 from harness_server.sessions.undo import MAX_PATHS
+from harness_server.sessions.versions import versions
 from harness_server.store.records import Record, digest, new_id
 from harness_server.workspace import lookup
 
@@ -160,6 +161,11 @@ async def shell(caller: Caller, params: p.RunCommand) -> r.Done:
 @handles(m.SESSION_DIFF)
 async def diff(caller: Caller, params: p.DiffOf) -> r.Diff:
     return await (await caller.sessions.get(params.session_id)).diff(params.turn_id)
+
+
+@handles(m.SESSION_VERSIONS)
+async def file_versions(caller: Caller, params: p.VersionsOf) -> r.Versions:
+    return await versions(await caller.sessions.get(params.session_id), caller.services, params)
 
 
 @handles(m.SESSION_UNDO)

@@ -19,6 +19,7 @@ from harness_server.workspace.checkpoints.values import (
     Limits,
     Restored,
     make_version,
+    split_version,
 )
 from harness_server.workspace.tree import TooLarge
 
@@ -90,6 +91,10 @@ class Checkpoints:
     ) -> str:
         with _explained("Cannot show the changes"):
             return patches.render(self._storage, _real(root), changes, limit, hide)
+
+    def content(self, version: str) -> bytes:
+        with _explained("Cannot show the file"):
+            return self._storage.get(split_version(version)[1])
 
     def restore(self, root: Path, changes: Sequence[FileChange]) -> Restored:
         """Makes each path `before` if it is now `after`. Takes one change a path, and can be run again."""

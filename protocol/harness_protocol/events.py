@@ -84,6 +84,8 @@ class UserMessage(BaseEvent, frozen=True, tag="user_message"):
     attachments: tuple[Attachment, ...] = ()
     # From its delivery to the turn's end, every change asks first, whatever the mode and the allow rules.
     careful: bool = False
+    # If `text` is a slash command: what the model is given in its place.
+    prompt: str | None = None
 
 
 class UserCommand(BaseEvent, frozen=True, tag="user_command"):

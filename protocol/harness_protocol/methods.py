@@ -72,6 +72,8 @@ SESSION_OVERVIEW = Method("session/overview", "viewer", p.InSession, r.Overview,
     "Get the project's git branch, and which messages wait.")
 SESSION_FILES = Method("session/files", "owner", p.FindFiles, r.FoundFiles,
     "Find up to 30 of the folder's files by a fuzzy name.", concurrent=True)
+SESSION_COMMANDS = Method("session/commands", "owner", p.InSession, r.CommandList,
+    "List the slash commands that `session/send` can expand.")
 SESSION_SHELL = Method("session/shell", "owner", p.RunCommand, r.Done,
     "Run the user's own command, unconfined, and tell the model. Disconnecting ends it.", concurrent=True)
 SESSION_DIFF = Method("session/diff", "viewer", p.DiffOf, r.Diff,

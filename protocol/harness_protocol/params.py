@@ -59,7 +59,10 @@ class ImageUpload(Params, frozen=True):
 
 
 class Send(InSession, frozen=True):
-    """`files` are attached if they exist. With `careful`, every change of the turn asks first."""
+    """`files` are attached if they exist. With `careful`, every change of the turn asks first.
+
+    With `expand`, a text such as `/init be brief` calls one of `session/commands`.
+    """
 
     text: str
     images: Annotated[tuple[ImageUpload, ...], Meta(max_length=20)] = ()
@@ -67,6 +70,7 @@ class Send(InSession, frozen=True):
     key: Name | None = None
     files: Annotated[tuple[Folder, ...], Meta(max_length=20)] = ()
     careful: bool = False
+    expand: bool = False
 
 
 class Withdraw(InSession, frozen=True):

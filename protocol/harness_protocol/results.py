@@ -16,6 +16,7 @@ from harness_protocol.values import (
     Role,
     RuleInfo,
     SessionInfo,
+    SlashCommand,
     one_of,
 )
 
@@ -169,6 +170,10 @@ class FoundFiles(Struct, frozen=True):
     """Relative to the session's folder, best first. A folder's name ends in a slash."""
 
     paths: list[str]
+
+
+class CommandList(Struct, frozen=True):
+    commands: list[SlashCommand]
 
 
 class BlobPart(Struct, frozen=True):

@@ -1,5 +1,6 @@
 """Values that events and methods share."""
 
+import re
 from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, Struct
@@ -32,6 +33,8 @@ PauseReason = Literal[
     "no_credentials",
 ]
 
+# Its groups are the name and what follows it.
+SLASH_COMMAND = re.compile(r"/([a-z][\w:-]*)(?:\s+(.*))?", re.DOTALL)
 URL_PATTERN = r"^https?://([^\s/?#@\[\]]*@)?([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?(/\S*)?$"
 
 
@@ -175,3 +178,11 @@ class ModelInfo(Struct, frozen=True):
 
     model: str
     context_window: int | None = None
+
+
+class SlashCommand(Struct, frozen=True):
+    """A prompt that a message can call by name. `hint` says what may follow the name."""
+
+    name: str
+    description: str
+    hint: str

@@ -13,7 +13,7 @@ from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol.errors import HarnessError
 from harness_protocol.results import ContextUse, Diff, Explanation, Restoration, Sent
-from harness_protocol.values import Delivery, Effort, Mode, SessionInfo
+from harness_protocol.values import Delivery, Effort, Mode, SessionInfo, SlashCommand
 
 
 class Session:
@@ -71,15 +71,19 @@ class Session:
         key: str | None = None,
         files: Sequence[str] = (),
         careful: bool = False,
+        expand: bool = False,
     ) -> Sent:
         """Returns once the message is stored. Sending again with the same `key` stores nothing."""
         if not self._new:
             await self._offer_env()
         self._new = False
         uploads = tuple(p.ImageUpload(data) for data in images)
-        return await self._link.call(
-            m.SESSION_SEND, p.Send(self.id, text, uploads, delivery, key or new_key(), tuple(files), careful)
-        )
+        message = p.Send(self.id, text, uploads, delivery, key or new_key(), tuple(files), careful, expand)
+        return await self._link.call(m.SESSION_SEND, message)
+
+    async def commands(self) -> list[SlashCommand]:
+        """Those that `send` can `expand`."""
+        return (await self._link.call(m.SESSION_COMMANDS, p.InSession(self.id))).commands
 
     def updates(self, after: int = 0, *, presence: bool = False) -> AsyncGenerator[Update]:
         """The events after a seq, then live events and deltas without end."""

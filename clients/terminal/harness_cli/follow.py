@@ -8,6 +8,7 @@ from typing import Protocol
 from harness import Conflict, Delta, Disconnected, HarnessError, Result, Session, Stalled
 from harness.stream import Update
 from harness.turn import Approve, OnUpdate
+from harness.words import dollars
 from harness_cli import preview
 from harness_cli.common import CANCELLED, DONE, ERROR, PAUSED, print_json
 from harness_cli.progress import Progress
@@ -107,9 +108,3 @@ def _report(result: Result, *, quiet: bool) -> int:
         tokens = f"{'~' * usage.estimated}{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
         note(f"session {name} · {tokens} · {dollars(result.cost)}", dim=True)
     return DONE
-
-
-def dollars(cost: float | None) -> str:
-    if cost is None:
-        return "cost unknown"
-    return f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:.2f}"

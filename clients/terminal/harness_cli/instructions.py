@@ -8,8 +8,9 @@ from pathlib import PurePath
 import click
 
 import harness
+from harness.words import revealed
 from harness_cli.common import connected, json_option, print_json
-from harness_cli.screen import revealed, say
+from harness_cli.screen import say
 from harness_protocol import methods
 from harness_protocol.params import Explain
 from harness_protocol.results import Explanation

@@ -6,9 +6,10 @@ from typing import get_args
 import click
 
 from harness import Client, InvalidParams
+from harness.words import revealed
 from harness_cli import keyboard
 from harness_cli.common import ERROR, connected, json_option, print_json
-from harness_cli.screen import near, note, revealed, say, short, table
+from harness_cli.screen import near, note, say, short, table
 from harness_protocol import methods
 from harness_protocol.params import ExplainCall, InFolder, Params, Revoke, SetTrust, Where
 from harness_protocol.results import Permissions

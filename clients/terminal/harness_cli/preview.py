@@ -4,8 +4,9 @@ from datetime import datetime
 
 from harness import Answer
 from harness.turn import Approve
+from harness.words import lasting_rule, revealed
 from harness_cli import keyboard
-from harness_cli.screen import near, note, revealed, say
+from harness_cli.screen import near, note, say
 from harness_protocol.events import ApprovalRequested
 from harness_protocol.values import Scope
 
@@ -43,10 +44,6 @@ def show_request(request: ApprovalRequested, *, err: bool = True) -> None:
             err=err,
             dim=True,
         )
-
-
-def lasting_rule(request: ApprovalRequested) -> str | None:
-    return next((offer.rule for offer in request.scopes if offer.rule), None)
 
 
 def _one_line(text: str) -> str:

@@ -2,15 +2,14 @@
 
 import sys
 import time
-from typing import Any
 
 from harness import Delta
 from harness import events as ev
 from harness.stream import Update
+from harness.words import subject, verdict
 from harness_cli.preview import show_diff, show_request
 from harness_cli.screen import near, note, one_line, say
 
-_MAIN_ARGUMENTS = ("command", "pattern", "path", "action", "query", "id")
 # Of a command's live output, and of an edit that needed no approval.
 _LINES_SHOWN = 30
 _GLIMPSE_SECONDS = 2
@@ -177,14 +176,3 @@ def _show_instructions(event: ev.Instructions) -> None:
         note(line, dim=True)
     for warning in event.warnings:
         note(f"warning: {warning}", fg="yellow")
-
-
-def subject(arguments: dict[str, Any]) -> str:
-    return next((str(arguments[name]) for name in _MAIN_ARGUMENTS if name in arguments), "")
-
-
-def verdict(event: ev.ApprovalResolved, me: str | None = None) -> str:
-    words = {"allow": "allowed", "deny": "denied", "stale": "not run: the file changed after the preview"}
-    who = f" by {event.by.name} ({event.by.client})" if event.by and event.by.client != me else ""
-    lasting = f", for the {event.scope}" if event.scope not in (None, "once") else ""
-    return words.get(event.decision, event.decision) + who + lasting

@@ -1,41 +1,15 @@
 """Everything that reaches the terminal goes through here, so that text stays text."""
 
 import os
-import re
 import shutil
 import sys
-import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import click
 
-# Control characters, and those that reorder the text around them.
-_ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029]")
-_BLANK_LOOKING = "\u034f\u115f\u1160\u2800\u3164\uffa0"
-_INVISIBLE_KINDS = ("Cc", "Cf", "Co", "Cn", "Cs", "Zl", "Zp", "Zs")
-
-
-def safe(text: str) -> str:
-    return _ACTIVE.sub(lambda match: _spelled(match[0]), text.replace("\r\n", "\n"))
-
-
-def revealed(text: str) -> str:
-    """For what a person approves: nothing in it may be invisible."""
-    return re.sub(r"[^\n\t -~]", lambda match: _spelled(match[0]) if _hides(match[0]) else match[0], text)
-
-
-def _hides(character: str) -> bool:
-    return (
-        unicodedata.category(character) in _INVISIBLE_KINDS
-        or character in _BLANK_LOOKING
-        or unicodedata.name(character, "").startswith("VARIATION SELECTOR")
-    )
-
-
-def _spelled(character: str) -> str:
-    return character.encode("unicode_escape").decode()
+from harness.words import safe
 
 
 def say(text: str = "", *, err: bool = False, end: str = "\n", **style: Any) -> None:

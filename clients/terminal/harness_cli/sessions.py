@@ -9,8 +9,9 @@ import click
 
 from harness import Client, SessionInfo
 from harness import events as ev
+from harness.words import dollars
 from harness_cli.common import connected, json_option, print_json
-from harness_cli.follow import dollars, follow
+from harness_cli.follow import follow
 from harness_cli.progress import Progress
 from harness_cli.run import events_option, wait_option
 from harness_cli.screen import complain, note, one_line, say, short, table

@@ -144,7 +144,9 @@ class State:
                 message = self.inbox.pop(event.message_id)
                 self._tell()
                 turn.careful = turn.careful or message.careful
-                text = message.text + "".join(map(notices.attachment, message.attachments))
+                text = (message.prompt or message.text) + "".join(
+                    map(notices.attachment, message.attachments)
+                )
                 self.history.append(Entry("user", message.seq, UserMessage(text, message.images)))
             case ev.AssistantMessage():
                 if not event.usage.estimated:

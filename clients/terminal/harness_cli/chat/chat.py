@@ -11,7 +11,18 @@ from typing import Any
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.key_binding import KeyBindings
 
-from harness import Answer, Client, Conflict, Delta, HarnessError, NotFound, Presence, Session, Stalled
+from harness import (
+    Answer,
+    Client,
+    Conflict,
+    Delta,
+    Forbidden,
+    HarnessError,
+    NotFound,
+    Presence,
+    Session,
+    Stalled,
+)
 from harness import events as ev
 from harness.stream import Update
 from harness_cli.chat import composer, status
@@ -36,6 +47,9 @@ class Chat:
         self, client: Client, me: str, commands: dict[str, str], create: Callable[[], Awaitable[Session]]
     ) -> None:
         self.client, self.me, self.create = client, me, create
+        self._own_commands = commands
+        # The chat's own and the session's, with their descriptions.
+        self.commands = dict(commands)
         self.keys = KeyBindings()
         self.footer = status.Footer()
         self.pending: Pending | None = None
@@ -52,7 +66,7 @@ class Chat:
         self.ready = asyncio.Event()
         writing = Condition(lambda: not self.picker and not (self.pending and self.pending.asking_why))
         self.composer = Composer(
-            Home.locate().path / "history", Completions(commands, self.find_files), writing
+            Home.locate().path / "history", Completions(self.commands, self.find_files), writing
         )
         self.display = Display(self.composer.buffer, self.keys, self._above, self._below)
         self.transcript = Transcript(self.display.show, me)
@@ -111,6 +125,15 @@ class Chat:
             self.transcript.note("/ commands · @ files · ! shell · /help")
         self._stale.set()
         self._following = self.spawn(self._follow(session, events[-1].seq))
+        await self._list_commands()
+
+    async def _list_commands(self) -> None:
+        self.commands.clear()
+        self.commands.update(self._own_commands)
+        # Only an owner may send.
+        with suppress(Forbidden):
+            for each in await self.session.commands():
+                self.commands.setdefault(each.name, each.description)
 
     async def leave(self) -> str | None:
         """Returns the id to come back to, unless the session was never used, and so is deleted."""
@@ -124,14 +147,14 @@ class Chat:
                     return None
         return session.id if session else None
 
-    async def send(self, text: str, delivery: Delivery, *, typed: str = "", careful: bool = False) -> None:
+    async def send(self, text: str, delivery: Delivery, *, typed: str = "", expand: bool = False) -> None:
         """Only what was `typed` attaches files: a pasted log must not."""
         try:
             # In the order that they were typed.
             async with self._sending:
                 await self.ready.wait()
                 images, files = await asyncio.to_thread(composer.images, typed), composer.mentions(typed)
-                await self.session.send(text, images=images, files=files, delivery=delivery, careful=careful)
+                await self.session.send(text, images=images, files=files, delivery=delivery, expand=expand)
         except HarnessError:
             self.put_back(text)
             raise

@@ -3,7 +3,6 @@
 import difflib
 import inspect
 import os
-import re
 import time
 from collections.abc import Callable, Coroutine
 from functools import partial
@@ -12,28 +11,21 @@ from pathlib import Path
 from typing import Any, cast, get_args
 
 from harness import HarnessError, InvalidParams, SessionInfo
+from harness.words import MODES, dollars
 from harness_cli.chat import diffs, export
 from harness_cli.chat.chat import PAGE, Chat
 from harness_cli.chat.paint import lines, paint
 from harness_cli.chat.transcript import Running, Transcript
 from harness_cli.config import parse_value, show_settings
-from harness_cli.follow import dollars
 from harness_cli.permissions import show_permissions
 from harness_cli.screen import near, short
 from harness_cli.sessions import row, show_context
 from harness_protocol import methods
 from harness_protocol.params import InSession, ListModels, Params, Revoke, SetSettings, Where
-from harness_protocol.values import Effort, InstructionFile, Mode
+from harness_protocol.values import SLASH_COMMAND, Effort, InstructionFile, Mode
 
 Command = Callable[[Chat, str], Coroutine[Any, Any, None]]
 COMMANDS: dict[str, Command] = {}
-
-_MODES = {
-    "read-only": "changes nothing",
-    "ask": "asks before edits and commands",
-    "sandbox-edit": "edits, and runs commands in the sandbox",
-    "full-access": "does anything, with no sandbox",
-}
 
 
 def command(function: Command) -> Command:
@@ -47,20 +39,24 @@ def descriptions() -> dict[str, str]:
 
 def find(text: str) -> Callable[[Chat], Coroutine[Any, Any, None]] | None:
     """None for a message, such as one that starts with a path."""
-    if not (match := re.fullmatch(r"/([a-z-]+)(?:\s+(.*))?", text, re.DOTALL)):
+    if not (match := SLASH_COMMAND.fullmatch(text)):
         return None
     function = COMMANDS.get(match[1])
     # A command that takes nothing calls its second parameter `_`.
     if not function or (match[2] and "_" in inspect.signature(function).parameters):
-        function = partial(_unknown, match[1])
+        function = partial(_not_ours, match[1])
     return lambda chat: function(chat, match[2] or "")
 
 
-async def _unknown(name: str, chat: Chat, rest: str) -> None:
-    chat.put_back(f"/{name} {rest}".rstrip())
+async def _not_ours(name: str, chat: Chat, rest: str) -> None:
+    text = f"/{name} {rest}".rstrip()
+    await chat.ready.wait()
+    if name in chat.commands and name not in COMMANDS:
+        return await chat.send(text, "queue", expand=True)
+    chat.put_back(text)
     if name in COMMANDS:
         raise InvalidParams(f"/{name} takes nothing after it.")
-    near_names = difflib.get_close_matches(name, COMMANDS, 1)
+    near_names = difflib.get_close_matches(name, chat.commands, 1)
     raise InvalidParams(
         f"There is no /{name}. " + (f"Did you mean /{near_names[0]}?" if near_names else "See /help.")
     )
@@ -78,7 +74,7 @@ async def shell(chat: Chat, text: str) -> None:
 @command
 async def help_(chat: Chat, _: str) -> None:
     """Show the keys and commands"""
-    rows = [paint(f"/{name:13}", "cyan") + paint(words) for name, words in descriptions().items()]
+    rows = [paint(f"/{name:13}", "cyan") + paint(words) for name, words in chat.commands.items()]
     chat.transcript.block([*lines(_text("help.txt")), "", *rows])
 
 
@@ -128,7 +124,7 @@ async def model(chat: Chat, name: str) -> None:
 async def mode(chat: Chat, name: str) -> None:
     """Change what runs without asking"""
     if chosen := name or await chat.pick(
-        "Modes", {mode: f"{mode:14}{words}" for mode, words in _MODES.items()}
+        "Modes", {mode: f"{mode:14}{words}" for mode, words in MODES.items()}
     ):
         await chat.session.configure(mode=cast(Mode, chosen))
 
@@ -284,16 +280,6 @@ async def _instruction_files(chat: Chat) -> tuple[InstructionFile, ...]:
 
 def _fate(file: InstructionFile) -> str:
     return file.status.replace("_", " ") + (f": {file.reason}" if file.reason else "")
-
-
-@command
-async def init(chat: Chat, more: str) -> None:
-    """Have the agent write AGENTS.md"""
-    # Careful whenever anything is there, which also covers a file that the settings leave unread.
-    exists = "AGENTS.md" in await chat.find_files("AGENTS.md") or any(
-        each.scope == "project" for each in await _instruction_files(chat)
-    )
-    await chat.send(f"{_text('init.txt')}\n\n{more}".strip(), "queue", careful=exists)
 
 
 @command

@@ -14,7 +14,7 @@ from prompt_toolkit.filters import FilterOrBool
 from prompt_toolkit.history import FileHistory
 
 from harness import HarnessError
-from harness_cli.screen import safe
+from harness.words import safe
 
 LONG_PASTE_LINES = 8
 LONG_PASTE_CHARACTERS = 1500
@@ -103,7 +103,7 @@ class Completions(Completer):
         self._find_files = find_files
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
-        if re.fullmatch(r"/\w*", typed := document.text_before_cursor):
+        if re.fullmatch(r"/[\w:-]*", typed := document.text_before_cursor):
             for name, description in self._commands.items():
                 if f"/{name}".startswith(typed):
                     yield Completion(f"/{name}", -len(typed), display_meta=description)

@@ -2,9 +2,9 @@
 
 import re
 
+from harness.words import revealed
 from harness_cli.chat.paint import paint
 from harness_cli.preview import diff_lines
-from harness_cli.screen import revealed
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 _COLOURS = {"+": "green", "-": "red"}

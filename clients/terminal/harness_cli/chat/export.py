@@ -4,7 +4,7 @@ import re
 
 from harness import Session
 from harness import events as ev
-from harness_cli.progress import subject, verdict
+from harness.words import subject, verdict
 
 
 async def as_markdown(session: Session) -> str:

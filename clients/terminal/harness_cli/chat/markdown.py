@@ -13,8 +13,8 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.theme import Theme
 
+from harness.words import safe
 from harness_cli.chat.paint import coloured, lines
-from harness_cli.screen import safe
 
 # With HTML on, rich would drop anything that looks like a tag.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from prompt_toolkit.utils import get_cwidth
 
 from harness import SessionInfo
+from harness.words import dollars
 from harness_cli.chat.paint import duration, fit, lines, paint, width
 from harness_cli.chat.transcript import Transcript
-from harness_cli.follow import dollars
 from harness_protocol.results import ContextUse
 from harness_protocol.values import Actor
 

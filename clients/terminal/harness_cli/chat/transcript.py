@@ -8,9 +8,10 @@ from datetime import datetime
 
 from harness import Delta
 from harness import events as ev
+from harness.words import subject, verdict
 from harness_cli.chat import diffs
 from harness_cli.chat.paint import duration, fit, lines, paint, width
-from harness_cli.progress import instructions_line, subject, verdict
+from harness_cli.progress import instructions_line
 from harness_cli.screen import near
 from harness_protocol.values import Actor
 

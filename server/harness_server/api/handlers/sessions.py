@@ -14,7 +14,7 @@ from harness_protocol.values import Image, SessionInfo
 from harness_server.agent.gate import shows
 from harness_server.api.caller import Caller, handles
 from harness_server.images import Picture, fit
-from harness_server.sessions import by_hand
+from harness_server.sessions import by_hand, commands
 from harness_server.sessions.undo import MAX_PATHS
 from harness_server.sessions.versions import versions
 from harness_server.store.records import Record, digest, new_id
@@ -51,6 +51,9 @@ async def send(caller: Caller, params: p.Send) -> r.Sent:
     images = tuple(Image(picture.media_type, digest(picture.data)) for picture in pictures)
     blobs = {image.blob_id: picture.data for image, picture in zip(images, pictures, strict=True)}
     session = await caller.sessions.get(params.session_id)
+    expansion = commands.Expansion()
+    if params.expand:
+        expansion = await asyncio.to_thread(commands.expand, params.text, session.surroundings)
     attached = await by_hand.attach(session.calls, params.files)
     message = UserMessage(
         new_id(),
@@ -59,7 +62,8 @@ async def send(caller: Caller, params: p.Send) -> r.Sent:
         params.delivery,
         (*images, *attached.images),
         tuple(attached.files),
-        params.careful,
+        params.careful or expansion.careful,
+        expansion.prompt,
     )
     once = f"send {params.key}" if params.key else None
     stored = await session.send(Record(message, attached.private, blobs | attached.blobs, once))
@@ -71,6 +75,12 @@ async def _picture(upload: p.ImageUpload, number: int) -> Picture:
         return await asyncio.to_thread(fit, upload.data)
     except ValueError as error:
         raise InvalidParams(f"Image {number} cannot be used: {error}", kind="bad_image") from error
+
+
+@handles(m.SESSION_COMMANDS)
+async def list_commands(caller: Caller, params: p.InSession) -> r.CommandList:
+    await caller.sessions.get(params.session_id)
+    return r.CommandList(list(commands.BUILT_IN))
 
 
 @handles(m.SESSION_WITHDRAW)

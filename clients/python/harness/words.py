@@ -1,0 +1,61 @@
+"""How Harness's own clients put things into words. It is not part of the Python API."""
+
+import re
+import unicodedata
+from typing import Any
+
+from harness_protocol import events as ev
+
+MODES = {
+    "read-only": "changes nothing",
+    "ask": "asks before edits and commands",
+    "sandbox-edit": "edits, and runs commands in the sandbox",
+    "full-access": "does anything, with no sandbox",
+}
+_MAIN_ARGUMENTS = ("command", "pattern", "path", "action", "query", "id")
+# Control characters, and those that reorder the text around them.
+_ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029]")
+_BLANK_LOOKING = "\u034f\u115f\u1160\u2800\u3164\uffa0"
+_INVISIBLE_KINDS = ("Cc", "Cf", "Co", "Cn", "Cs", "Zl", "Zp", "Zs")
+
+
+def safe(text: str) -> str:
+    return _ACTIVE.sub(lambda match: _spelled(match[0]), text.replace("\r\n", "\n"))
+
+
+def revealed(text: str) -> str:
+    """For what a person approves: nothing in it may be invisible."""
+    return re.sub(r"[^\n\t -~]", lambda match: _spelled(match[0]) if _hides(match[0]) else match[0], text)
+
+
+def _hides(character: str) -> bool:
+    return (
+        unicodedata.category(character) in _INVISIBLE_KINDS
+        or character in _BLANK_LOOKING
+        or unicodedata.name(character, "").startswith("VARIATION SELECTOR")
+    )
+
+
+def _spelled(character: str) -> str:
+    return character.encode("unicode_escape").decode()
+
+
+def subject(arguments: dict[str, Any]) -> str:
+    return next((str(arguments[name]) for name in _MAIN_ARGUMENTS if name in arguments), "")
+
+
+def verdict(event: ev.ApprovalResolved, me: str | None = None) -> str:
+    words = {"allow": "allowed", "deny": "denied", "stale": "not run: the file changed after the preview"}
+    who = f" by {event.by.name} ({event.by.client})" if event.by and event.by.client != me else ""
+    lasting = f", for the {event.scope}" if event.scope not in (None, "once") else ""
+    return words.get(event.decision, event.decision) + who + lasting
+
+
+def lasting_rule(request: ev.ApprovalRequested) -> str | None:
+    return next((offer.rule for offer in request.scopes if offer.rule), None)
+
+
+def dollars(cost: float | None) -> str:
+    if cost is None:
+        return "cost unknown"
+    return f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:.2f}"

@@ -5,6 +5,7 @@ import unicodedata
 from typing import Any
 
 from harness_protocol import events as ev
+from harness_protocol.values import SessionInfo
 
 MODES = {
     "read-only": "changes nothing",
@@ -59,3 +60,11 @@ def dollars(cost: float | None) -> str:
     if cost is None:
         return "cost unknown"
     return f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:.2f}"
+
+
+def spending(info: SessionInfo) -> str:
+    usage = info.usage
+    read = (
+        f"{'about ' * usage.estimated}{usage.input_tokens:,} tokens in ({usage.cache_read_tokens:,} cached)"
+    )
+    return f"{dollars(info.cost)} · {read}, {usage.output_tokens:,} out"

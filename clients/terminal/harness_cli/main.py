@@ -31,6 +31,7 @@ _MODULES = {
     "web": "devices",
     "pair": "devices",
     "devices": "devices",
+    "acp": "acp",
     "login": "login",
     "models": "login",
     "config": "config",

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, cast, get_args
 
 from harness import HarnessError, InvalidParams, SessionInfo
-from harness.words import MODES, dollars
+from harness.words import MODES, spending
 from harness_cli.chat import diffs, export
 from harness_cli.chat.chat import PAGE, Chat
 from harness_cli.chat.paint import lines, paint
@@ -159,12 +159,7 @@ async def context(chat: Chat, _: str) -> None:
 @command
 async def cost(chat: Chat, _: str) -> None:
     """Show tokens and cost"""
-    info = await chat.session.info()
-    usage = info.usage
-    tokens = (
-        f"{usage.input_tokens:,} tokens in ({usage.cache_read_tokens:,} cached), {usage.output_tokens:,} out"
-    )
-    chat.transcript.block([paint(f"{dollars(info.cost)} · {'about ' * usage.estimated}{tokens}")])
+    chat.transcript.block([paint(spending(await chat.session.info()))])
 
 
 @command

@@ -1,0 +1,218 @@
+"""The methods that an editor calls."""
+
+import asyncio
+import functools
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
+from typing import Any, ParamSpec, TypeVar
+
+from acp.connection import StreamDirection, StreamEvent
+
+from acp import PROTOCOL_VERSION, RequestError
+from acp import Client as Editor
+from acp import schema as acp
+from harness import Client, HarnessError, InvalidParams, NotFound, Session
+from harness_acp import commands, message
+from harness_acp.options import NO_EFFORT, Options, modes
+from harness_acp.thread import Thread
+from harness_protocol import VERSION, methods
+from harness_protocol.params import ListSessions
+
+Args = ParamSpec("Args")
+T = TypeVar("T")
+# It takes the name by which other clients know this one.
+Connect = Callable[[str], AbstractAsyncContextManager[Client]]
+
+_AUTH_REQUIRED, _NOT_FOUND = -32000, -32002
+
+
+def _method(method: Callable[Args, Awaitable[T]]) -> Callable[Args, Coroutine[Any, Any, T]]:
+    """Gives an error ACP's code for it, and keeps the message, which is all that editors show."""
+
+    @functools.wraps(method)
+    async def translated(*args: Args.args, **kwargs: Args.kwargs) -> T:
+        try:
+            return await method(*args, **kwargs)
+        except HarnessError as error:
+            code = error.code if isinstance(error, InvalidParams) else HarnessError.code
+            code = (
+                _AUTH_REQUIRED
+                if error.kind == "no_model"
+                else _NOT_FOUND
+                if isinstance(error, NotFound)
+                else code
+            )
+            raise RequestError(code, error.message, {"kind": error.kind}) from error
+
+    return translated
+
+
+class Bridge:
+    def __init__(self, connect: Connect, folder: str | None) -> None:
+        """`folder` stands for the editor's own, whose path may mean nothing on the daemon's machine."""
+        self._connect, self._folder = connect, folder
+        self._name = "acp"
+        self._exits = AsyncExitStack()
+        self._connecting = asyncio.Lock()
+        self._daemon: tuple[Client, Options] | None = None
+        self._threads: dict[str, Thread] = {}
+        self._created: set[str] = set()
+        # The params of the requests that are opening a session, by id.
+        self._opening: dict[str, Any] = {}
+        self._greetings: set[asyncio.Task[None]] = set()
+
+    def on_connect(self, editor: Editor) -> None:
+        self._editor = editor
+
+    def observe(self, event: StreamEvent) -> None:
+        """Follows a session only after the reply that opens it: Zed drops earlier updates."""
+        frame, request_id = event.message, repr(event.message.get("id"))
+        if event.direction == StreamDirection.INCOMING:
+            if frame.get("method") in ("session/new", "session/load", "session/resume"):
+                self._opening[request_id] = frame.get("params")
+        elif "method" not in frame and request_id in self._opening:
+            asked = self._opening.pop(request_id)
+            if "result" in frame:
+                thread = self._threads[frame["result"].get("sessionId") or asked["sessionId"]]
+                thread.follow()
+                self._greetings.add(greeting := asyncio.create_task(commands.offer(thread)))
+                greeting.add_done_callback(self._greetings.discard)
+
+    async def close(self) -> None:
+        """Editors start a session whenever their panel opens, so those that nobody used are removed."""
+        for thread in self._threads.values():
+            thread.close()
+            if thread.session.id in self._created and not thread.has_company:
+                with suppress(HarnessError):
+                    if (await thread.session.info()).title is None:
+                        await thread.session.delete()
+        await self._exits.aclose()
+
+    async def initialize(
+        self,
+        client_capabilities: acp.ClientCapabilities | None = None,
+        client_info: acp.Implementation | None = None,
+        **_: Any,
+    ) -> acp.InitializeResponse:
+        self._name = (client_info and client_info.name[:80]) or self._name
+        has_terminal = client_capabilities and client_capabilities.auth and client_capabilities.auth.terminal
+        login = acp.TerminalAuthMethod(id="login", name="Choose a model and enter its key", args=["--login"])
+        return acp.InitializeResponse(
+            protocol_version=PROTOCOL_VERSION,
+            agent_info=acp.Implementation(name="harness", title="Harness", version=VERSION),
+            auth_methods=[login] if has_terminal else [],
+            agent_capabilities=acp.AgentCapabilities(
+                load_session=True,
+                prompt_capabilities=acp.PromptCapabilities(image=True, embedded_context=True),
+                session_capabilities=acp.SessionCapabilities(
+                    list=acp.SessionListCapabilities(),
+                    resume=acp.SessionResumeCapabilities(),
+                    delete=acp.SessionDeleteCapabilities(),
+                ),
+            ),
+        )
+
+    @_method
+    async def new_session(self, cwd: str, **_: Any) -> acp.NewSessionResponse:
+        client, options = await self._reach()
+        thread = await self._open(await client.create_session(self._folder or cwd))
+        self._created.add(thread.session.id)
+        return acp.NewSessionResponse(
+            session_id=thread.session.id,
+            modes=modes(thread.info),
+            config_options=await options.of(thread.info),
+        )
+
+    @_method
+    async def load_session(self, session_id: str, **_: Any) -> acp.LoadSessionResponse:
+        client, options = await self._reach()
+        thread = await self._open(await _find(client, session_id))
+        await thread.replay()
+        return acp.LoadSessionResponse(modes=modes(thread.info), config_options=await options.of(thread.info))
+
+    @_method
+    async def resume_session(self, session_id: str, **_: Any) -> acp.ResumeSessionResponse:
+        client, options = await self._reach()
+        thread = await self._open(await _find(client, session_id))
+        await thread.skip_history()
+        return acp.ResumeSessionResponse(
+            modes=modes(thread.info), config_options=await options.of(thread.info)
+        )
+
+    @_method
+    async def list_sessions(
+        self, cwd: str | None = None, cursor: str | None = None, **_: Any
+    ) -> acp.ListSessionsResponse:
+        client, _options = await self._reach()
+        page = await client.call(
+            methods.SESSION_LIST, ListSessions(cwd and (self._folder or cwd), None, cursor)
+        )
+        sessions = [
+            acp.SessionInfo(
+                session_id=info.session_id, cwd=cwd or info.folder, title=info.title, updated_at=info.updated
+            )
+            for info in page.sessions
+            if info.folder and info.title
+        ]
+        return acp.ListSessionsResponse(sessions=sessions, next_cursor=page.cursor)
+
+    @_method
+    async def delete_session(self, session_id: str, **_: Any) -> acp.DeleteSessionResponse:
+        client, _options = await self._reach()
+        with suppress(NotFound):
+            await (await _find(client, session_id)).delete()
+        return acp.DeleteSessionResponse()
+
+    @_method
+    async def prompt(self, session_id: str, prompt: Sequence[message.Block], **_: Any) -> acp.PromptResponse:
+        thread = self._thread(session_id)
+        return acp.PromptResponse(stop_reason=await commands.run(thread, message.read(prompt, thread.folder)))
+
+    @_method
+    async def cancel(self, session_id: str, **_: Any) -> None:
+        if thread := self._threads.get(session_id):
+            await thread.cancel()
+
+    @_method
+    async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> acp.SetSessionModeResponse:
+        await self.set_config_option(session_id, "mode", mode_id)
+        return acp.SetSessionModeResponse()
+
+    @_method
+    async def set_config_option(
+        self, session_id: str, config_id: str, value: Any, **_: Any
+    ) -> acp.SetSessionConfigOptionResponse:
+        if config_id not in ("mode", "model", "effort"):
+            raise InvalidParams(f"There is no option {config_id!r}. There are mode, model and effort.")
+        change = {} if (config_id, value) == ("effort", NO_EFFORT) else {config_id: value}
+        info = await self._thread(session_id).session.configure(**change)
+        _client, options = await self._reach()
+        return acp.SetSessionConfigOptionResponse(config_options=await options.of(info))
+
+    async def _reach(self) -> tuple[Client, Options]:
+        """On first use, so that a daemon that cannot start is an error which the editor shows."""
+        async with self._connecting:
+            if not self._daemon:
+                client = await self._exits.enter_async_context(self._connect(self._name))
+                self._daemon = client, Options(client)
+            return self._daemon
+
+    async def _open(self, session: Session) -> Thread:
+        client, options = await self._reach()
+        if earlier := self._threads.get(session.id):
+            earlier.close()
+        thread = Thread(self._editor, client, options, session, await session.info(), self._name)
+        self._threads[session.id] = thread
+        return thread
+
+    def _thread(self, session_id: str) -> Thread:
+        if session_id not in self._threads:
+            raise NotFound(f"Session {session_id} is not open in this editor. Load it first.")
+        return self._threads[session_id]
+
+
+async def _find(client: Client, session_id: str) -> Session:
+    """An editor has whole ids. A prefix must not reach some other session."""
+    if (session := await client.session(session_id)).id != session_id:
+        raise NotFound(f"There is no session {session_id}. `harness sessions` lists them.")
+    return session

@@ -1,0 +1,119 @@
+"""The slash commands that are calls to the daemon. Each one's docstring is its line in the menu."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from acp import schema as acp
+from harness import Forbidden, InvalidParams
+from harness.words import spending
+from harness_acp.markdown import fenced
+from harness_acp.message import Message
+from harness_acp.thread import Thread
+from harness_protocol.values import SLASH_COMMAND, SlashCommand
+
+Action = Callable[[Thread, str], Awaitable[acp.StopReason | None]]
+
+
+@dataclass(frozen=True)
+class Command:
+    action: Action
+    # Empty if it takes nothing.
+    hint: str
+
+
+_COMMANDS: dict[str, Command] = {}
+
+
+async def offer(thread: Thread) -> None:
+    every = [SlashCommand(name, each.action.__doc__ or "", each.hint) for name, each in _COMMANDS.items()]
+    with suppress(Forbidden):
+        every += [each for each in await thread.session.commands() if each.name not in _COMMANDS]
+    menu = [
+        acp.AvailableCommand(
+            name=each.name,
+            description=each.description,
+            input=acp.AvailableCommandInput(acp.UnstructuredCommandInput(hint=each.hint))
+            if each.hint
+            else None,
+        )
+        for each in every
+    ]
+    await thread.send(acp.AvailableCommandsUpdate(available_commands=menu))
+
+
+async def run(thread: Thread, message: Message) -> acp.StopReason:
+    """What is not one of these goes to the daemon, which has commands of its own."""
+    call = SLASH_COMMAND.fullmatch(message.text.strip())
+    if not call or not (command := _COMMANDS.get(call[1])):
+        return await thread.prompt(message)
+    if bool(call[2]) != bool(command.hint):
+        raise InvalidParams(f"/{call[1]} takes {command.hint or 'nothing'} after it.")
+    thread.follow()
+    stop_reason = await command.action(thread, call[2] or "")
+    await thread.catch_up()
+    return stop_reason or "end_turn"
+
+
+def _command(hint: str = "") -> Callable[[Action], Action]:
+    def register(action: Action) -> Action:
+        _COMMANDS[action.__name__] = Command(action, hint)
+        return action
+
+    return register
+
+
+@_command()
+async def go(thread: Thread, _: str) -> acp.StopReason:
+    """Carry on with a paused turn"""
+    return await thread.go_on()
+
+
+@_command()
+async def stop(thread: Thread, _: str) -> None:
+    """Cancel the turn, wherever it was started"""
+    idle = (await thread.session.info()).status == "idle"
+    await thread.session.cancel()
+    await thread.transcript.note("No turn is running." if idle else "Cancelled.")
+
+
+@_command()
+async def compact(thread: Thread, _: str) -> acp.StopReason:
+    """Summarise, to make room"""
+    return await thread.compact()
+
+
+@_command()
+async def diff(thread: Thread, _: str) -> None:
+    """Show the session's changes"""
+    found = await thread.session.diff()
+    await thread.transcript.say(fenced(found.diff, "diff") if found.paths else "No changes.")
+
+
+@_command()
+async def undo(thread: Thread, _: str) -> None:
+    """Put back the last turn's files"""
+    if not await thread.session.undo():
+        await thread.transcript.note("There is nothing to undo.")
+
+
+@_command()
+async def redo(thread: Thread, _: str) -> None:
+    """Take back the last undo"""
+    if not await thread.session.redo():
+        await thread.transcript.note("There is nothing to redo.")
+
+
+@_command("provider/model")
+async def model(thread: Thread, name: str) -> None:
+    """Change to a model that the selector does not list"""
+    await thread.transcript.note(f"The model is {(await thread.session.configure(model=name)).model}.")
+
+
+@_command()
+async def status(thread: Thread, _: str) -> None:
+    """Show tokens and cost, and how to open this session in a terminal"""
+    info = await thread.session.info()
+    await thread.transcript.note(
+        f"{info.model}, {info.mode}: {spending(info)}. In a terminal: `harness attach {info.session_id[:8]}`."
+    )

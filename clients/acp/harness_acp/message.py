@@ -1,0 +1,87 @@
+"""An editor's prompt, as a message to the daemon."""
+
+import base64
+import binascii
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from urllib.parse import unquote, urlsplit
+
+from acp import schema as acp
+
+from harness import InvalidParams
+from harness_acp.markdown import fenced
+
+Block = (
+    acp.TextContentBlock
+    | acp.ImageContentBlock
+    | acp.AudioContentBlock
+    | acp.ResourceContentBlock
+    | acp.EmbeddedResourceContentBlock
+)
+# The daemon's limit. Files past it are still named in the text.
+MAX_ATTACHED = 20
+
+
+@dataclass
+class Message:
+    text: str = ""
+    images: list[bytes] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+
+
+def read(blocks: Sequence[Block], folder: str) -> Message:
+    """A linked file is read by the daemon. An embedded one is quoted, since it may be unsaved or a part."""
+    message, quotes = Message(), []
+    for block in blocks:
+        match block:
+            case acp.TextContentBlock(text=text):
+                message.text += text
+            case acp.ImageContentBlock(data=data):
+                message.images.append(_decode(data))
+            case acp.EmbeddedResourceContentBlock(resource=acp.TextResourceContents(uri=uri, text=text)):
+                _mention(message, label := _label(uri, folder))
+                quotes.append(f"\n\n{label}, as it is in the editor:\n{fenced(text)}")
+            case acp.EmbeddedResourceContentBlock(
+                resource=acp.BlobResourceContents(blob=data, mime_type=str(kind))
+            ) if kind.startswith("image/"):
+                message.images.append(_decode(data))
+            case acp.ResourceContentBlock(uri=uri):
+                _link(message, uri, folder)
+            case acp.EmbeddedResourceContentBlock(resource=resource) if _path(resource.uri, folder):
+                _link(message, resource.uri, folder)
+            case _:
+                raise InvalidParams("Harness takes text, images and files. Send it without the rest.")
+    # An editor's JSON can hold half of a surrogate pair, which the daemon's cannot.
+    message.text = (message.text + "".join(quotes)).encode(errors="replace").decode()
+    return message
+
+
+def _link(message: Message, uri: str, folder: str) -> None:
+    _mention(message, _label(uri, folder))
+    if (path := _path(uri, folder)) and len(message.files) < MAX_ATTACHED:
+        message.files.append(path)
+
+
+def _mention(message: Message, label: str) -> None:
+    message.text += f"{' ' * bool(message.text[-1:].strip())}@{label}"
+
+
+def _path(uri: str, folder: str) -> str | None:
+    if not uri.startswith("file:"):
+        return None
+    path = unquote(urlsplit(uri).path)
+    return os.path.relpath(path, folder) if path.startswith(f"{folder}/") else path
+
+
+def _label(uri: str, folder: str) -> str:
+    """A selection's lines come as the fragment."""
+    path = _path(uri, folder)
+    return path + "".join(uri.partition("#")[1:]) if path else uri
+
+
+def _decode(data: str) -> bytes:
+    try:
+        return base64.b64decode(data)
+    except binascii.Error as error:
+        raise InvalidParams("An image is not valid base64. Attach it again.", kind="bad_image") from error

@@ -1,0 +1,66 @@
+"""The mode, model and effort, as an editor's selectors."""
+
+import asyncio
+from contextlib import suppress
+from typing import get_args
+
+from acp import schema as acp
+
+from harness import Client, HarnessError, SessionInfo
+from harness.words import MODES
+from harness_protocol import methods
+from harness_protocol.params import ListModels
+from harness_protocol.values import Effort
+
+Option = acp.SessionConfigOptionSelect | acp.SessionConfigOptionBoolean
+# What the effort selector shows until one is chosen.
+NO_EFFORT = "default"
+# A provider that is slow to list its models must not hold up a session. They show at the next change.
+_LISTING_SECONDS = 2
+
+
+class Options:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._listings: dict[str, asyncio.Task[list[str]]] = {}
+
+    async def of(self, info: SessionInfo) -> list[Option]:
+        models = dict.fromkeys([info.model, *await self._models(info.model.partition("/")[0])], "")
+        efforts = dict.fromkeys([NO_EFFORT] * (not info.effort) + list(get_args(Effort)), "")
+        return [
+            _select("mode", "mode", info.mode, MODES),
+            _select("model", "model", info.model, dict(sorted(models.items()))),
+            _select("effort", "thought_level", info.effort or NO_EFFORT, efforts),
+        ]
+
+    async def _models(self, provider: str) -> list[str]:
+        if provider not in self._listings:
+            self._listings[provider] = asyncio.create_task(self._list(provider))
+            await asyncio.wait([self._listings[provider]], timeout=_LISTING_SECONDS)
+        listing = self._listings[provider]
+        return listing.result() if listing.done() else []
+
+    async def _list(self, provider: str) -> list[str]:
+        with suppress(HarnessError):
+            listed = await self._client.call(methods.MODEL_LIST, ListModels(self._client.env, provider))
+            return [each.model for each in listed.models]
+        return []
+
+
+def modes(info: SessionInfo) -> acp.SessionModeState:
+    """For editors from before config options."""
+    offered = [acp.SessionMode(id=mode, name=mode, description=words) for mode, words in MODES.items()]
+    return acp.SessionModeState(current_mode_id=info.mode, available_modes=offered)
+
+
+def _select(name: str, category: str, current: str, values: dict[str, str]) -> Option:
+    return acp.SessionConfigOptionSelect(
+        id=name,
+        name=name.title(),
+        category=category,
+        current_value=current,
+        options=[
+            acp.SessionConfigSelectOption(value=value, name=value, description=words or None)
+            for value, words in values.items()
+        ],
+    )

@@ -1,0 +1,23 @@
+"""Runs the bridge on stdin and stdout until the editor leaves."""
+
+import asyncio
+import signal
+from contextlib import suppress
+from typing import cast
+
+from acp import Agent, run_agent
+
+from harness_acp.bridge import Bridge, Connect
+
+
+async def serve(connect: Connect, folder: str | None) -> None:
+    bridge = Bridge(connect, folder)
+    # The package routes to whichever of an agent's methods exist.
+    serving = asyncio.create_task(run_agent(cast(Agent, bridge), observers=[bridge.observe]))
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
+    try:
+        with suppress(asyncio.CancelledError):
+            await serving
+    finally:
+        await bridge.close()

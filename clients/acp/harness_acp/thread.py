@@ -1,0 +1,234 @@
+"""One session as an editor has it open. It follows the session whoever drives it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing, suppress
+from dataclasses import dataclass, field
+
+from acp import Client as Editor
+from acp import schema as acp
+from harness import Client, Conflict, Delta, HarnessError, Presence, Session, SessionInfo, Stalled
+from harness import events as ev
+from harness_acp import approvals
+from harness_acp.message import Message
+from harness_acp.options import Options
+from harness_acp.transcript import Transcript, Update
+from harness_protocol import methods
+from harness_protocol.params import InSession
+
+_PAUSES: dict[str, acp.StopReason] = {"step_limit": "max_turn_requests", "token_limit": "max_tokens"}
+
+
+@dataclass(eq=False)
+class Wait:
+    """An editor's prompt, which is answered when its turn stops."""
+
+    # Only what happens after this seq concerns it.
+    seq: int
+    # Its message, for as long as that waits behind another turn.
+    message_id: str | None
+    for_compaction: bool = False
+    cancelled: bool = False
+    outcome: asyncio.Future[acp.StopReason] = field(default_factory=asyncio.Future)
+
+
+class Thread:
+    def __init__(
+        self, editor: Editor, client: Client, options: Options, session: Session, info: SessionInfo, me: str
+    ) -> None:
+        self.session, self.info = session, info
+        self.folder = info.folder or client.absolute()
+        self.transcript = Transcript(session, self.folder, me, self.send)
+        self.has_company = False
+        self._editor, self._client, self._options = editor, client, options
+        self._seq = 0
+        self._waits: list[Wait] = []
+        self._own_messages: set[str] = set()
+        # Held while a request is on its way, since its events can arrive before its result does.
+        self._requesting = asyncio.Lock()
+        self._pending: ev.ApprovalRequested | None = None
+        self._asking: asyncio.Task[None] | None = None
+        self._following: asyncio.Task[None] | None = None
+        self._advanced = asyncio.Event()
+
+    async def send(self, update: Update) -> None:
+        await self._editor.session_update(session_id=self.session.id, update=update)
+
+    async def replay(self) -> None:
+        while self._seq < self.info.last_seq and (page := await self.session.events(after=self._seq)):
+            for event in page:
+                self._seq = event.seq
+                await self.transcript.event(event)
+                if isinstance(event, ev.ApprovalRequested | ev.ApprovalResolved):
+                    self._pending = event if isinstance(event, ev.ApprovalRequested) else None
+
+    async def skip_history(self) -> None:
+        self._seq = self.info.last_seq
+        waiting = await self._client.approvals(self.session.id)
+        self._pending = next((request for request in waiting if request.seq <= self._seq), None)
+
+    def follow(self) -> None:
+        """Also asks again what waits: some editors ignore a question that comes outside their own prompt."""
+        if not self._following or self._following.done():
+            self._following = asyncio.create_task(self._follow())
+        self._ask(self._pending)
+
+    def close(self) -> None:
+        self._ask(None)
+        if self._following:
+            self._following.cancel()
+
+    async def prompt(self, message: Message) -> acp.StopReason:
+        async def send() -> Wait:
+            sent = await self.session.send(
+                message.text, images=message.images, files=message.files, expand=True
+            )
+            self._own_messages.add(sent.message_id)
+            return Wait(sent.seq, sent.message_id)
+
+        return await self._wait(send)
+
+    async def go_on(self) -> acp.StopReason:
+        """Resumes a paused turn, and stays with it or with one that runs."""
+
+        async def resume() -> Wait:
+            info = await self.session.info()
+            if info.status == "idle":
+                raise Conflict("No turn is paused. Send a message.")
+            # If an approval waits, it is asked again.
+            with suppress(Conflict):
+                await self.session.resume()
+            return Wait(info.last_seq, None)
+
+        return await self._wait(resume)
+
+    async def compact(self) -> acp.StopReason:
+        async def start() -> Wait:
+            seq = (await self.session.info()).last_seq
+            await self._client.call(methods.SESSION_COMPACT, InSession(self.session.id))
+            return Wait(seq, None, for_compaction=True)
+
+        return await self._wait(start)
+
+    async def cancel(self) -> None:
+        """Stops what the editor's own prompts began. A turn that is someone else's goes on."""
+        async with self._requesting:
+            waits = list(self._waits)
+        for wait in waits:
+            wait.cancelled = True
+            if wait.message_id:
+                with suppress(Conflict):
+                    await self.session.withdraw(wait.message_id)
+                    continue
+            await self.session.cancel()
+
+    async def catch_up(self) -> None:
+        """Returns once the editor has been sent all that has happened so far."""
+        last = (await self.session.info()).last_seq
+        while self._seq < last and self._following and not self._following.done():
+            self._advanced.clear()
+            await self._advanced.wait()
+
+    async def _wait(self, request: Callable[[], Awaitable[Wait]]) -> acp.StopReason:
+        async with self._requesting:
+            self._waits.append(wait := await request())
+        self.follow()
+        try:
+            stop_reason = await wait.outcome
+            return "cancelled" if wait.cancelled else stop_reason
+        finally:
+            self._waits.remove(wait)
+
+    async def _follow(self) -> None:
+        try:
+            async with aclosing(self.session.updates(self._seq, presence=True)) as updates:
+                async for update in updates:
+                    match update:
+                        case Delta():
+                            await self.transcript.delta(update)
+                        case Stalled():
+                            await self.transcript.note(f"Warning: {update.message}")
+                        case Presence():
+                            self.has_company = bool(update.others)
+                        case _:
+                            async with self._requesting:
+                                await self._take(update)
+                            self._advanced.set()
+        except Exception as error:
+            # The next prompt follows again, from the same place.
+            for wait in self._open_waits():
+                wait.outcome.set_exception(error)
+        finally:
+            self._advanced.set()
+
+    async def _take(self, event: ev.Event) -> None:
+        waits = [wait for wait in self._open_waits() if wait.seq < event.seq]
+        in_turn = [wait for wait in waits if not wait.message_id]
+        if not self._editor_shows(event, prompted=bool(in_turn)):
+            await self.transcript.event(event)
+        self._seq = event.seq
+        match event:
+            case ev.ApprovalRequested():
+                self._ask(event)
+            case ev.ApprovalResolved():
+                self._ask(None)
+            case ev.MessageDelivered():
+                for wait in waits:
+                    wait.message_id = None if wait.message_id == event.message_id else wait.message_id
+            case ev.MessageWithdrawn():
+                _settle([wait for wait in waits if wait.message_id == event.message_id], "cancelled")
+            case ev.TurnStarted() | ev.SessionConfigured():
+                await self._show_changes()
+            case ev.TurnPaused() if not event.stop_reason.startswith("awaiting_"):
+                _settle(waits, _PAUSES.get(event.stop_reason, "end_turn"))
+            case ev.Compacted() | ev.Warned(kind="compaction_failed"):
+                await self._show_usage()
+                _settle([wait for wait in waits if wait.for_compaction], "end_turn")
+            case ev.TurnEnded():
+                await self._show_usage()
+                if event.error:
+                    _settle(in_turn, HarnessError(event.error.message, kind=event.error.kind))
+                _settle(in_turn, "cancelled" if event.stop_reason == "cancelled" else "end_turn")
+
+    def _editor_shows(self, event: ev.Event, *, prompted: bool) -> bool:
+        """It draws its own messages, and the error that its prompt ends with."""
+        if isinstance(event, ev.UserMessage):
+            return event.message_id in self._own_messages
+        return prompted and isinstance(event, ev.TurnEnded) and bool(event.error)
+
+    def _open_waits(self) -> list[Wait]:
+        return [wait for wait in self._waits if not wait.outcome.done()]
+
+    def _ask(self, request: ev.ApprovalRequested | None) -> None:
+        if self._asking:
+            self._asking.cancel()
+        self._pending, self._asking = request, None
+        if request:
+            self._asking = asyncio.create_task(
+                approvals.ask(self._editor, self._client, self.transcript, request)
+            )
+
+    async def _show_changes(self) -> None:
+        before, now = self.info, await self.session.info()
+        self.info = now
+        if now.title != before.title:
+            await self.send(acp.SessionInfoUpdate(title=now.title))
+        if now.mode != before.mode:
+            await self.send(acp.CurrentModeUpdate(current_mode_id=now.mode))
+        if (now.mode, now.model, now.effort) != (before.mode, before.model, before.effort):
+            await self.send(acp.ConfigOptionUpdate(config_options=await self._options.of(now)))
+
+    async def _show_usage(self) -> None:
+        with suppress(HarnessError):
+            use, cost = await self.session.context(), (await self.session.info()).cost
+            if use.window:
+                dollars = None if cost is None else acp.Cost(amount=cost, currency="USD")
+                await self.send(acp.UsageUpdate(used=use.total, size=use.window, cost=dollars))
+
+
+def _settle(waits: list[Wait], outcome: acp.StopReason | HarnessError) -> None:
+    for wait in (wait for wait in waits if not wait.outcome.done()):
+        if isinstance(outcome, HarnessError):
+            wait.outcome.set_exception(outcome)
+        else:
+            wait.outcome.set_result(outcome)

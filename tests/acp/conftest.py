@@ -1,0 +1,9 @@
+import pytest
+
+from support.editor import open_editor
+
+
+@pytest.fixture
+async def editor(box):
+    async with open_editor(box) as opened:
+        yield opened

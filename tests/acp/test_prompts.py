@@ -50,7 +50,7 @@ async def test_a_turn_streams_once_and_shows_its_calls(box, editor):
         "Read `a.py`",
         [{"path": path, "line": 2}],
     )
-    assert (edit["kind"], shell["kind"]) == ("edit", "execute")
+    assert (edit["kind"], shell["kind"], shell["title"]) == ("edit", "execute", "echo '```'; false")
     last = {update["toolCallId"]: update for update in editor.updates("tool_call_update")}
     assert last[edit["toolCallId"]]["content"] == [
         {"type": "diff", "path": path, "oldText": "one\ntwo\nthree", "newText": "one\ntwo\n3"}
@@ -117,7 +117,7 @@ async def test_errors_pauses_and_broken_replies_are_told(box, editor):
 
 async def test_slash_commands(box, editor):
     await editor.new(call("write_file", path="AGENTS.md", content="new\n"), "Written.", "The summary.")
-    [menu] = await editor.until(lambda: editor.updates("available_commands_update"))
+    menu, *_ = await editor.until(lambda: editor.updates("available_commands_update"))
     assert {"init", "undo", "compact"} <= {each["name"] for each in menu["availableCommands"]}
     await editor.agent.set_session_mode(session_id=editor.session_id, mode_id="sandbox-edit")
     await editor.prompt("/init")

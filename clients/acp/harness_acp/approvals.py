@@ -4,11 +4,11 @@ import asyncio
 from contextlib import suppress
 from typing import cast
 
+from pydantic import ValidationError
+
 from acp import Client as Editor
 from acp import RequestError
 from acp import schema as acp
-from pydantic import ValidationError
-
 from harness import Client, Conflict, HarnessError
 from harness import events as ev
 from harness.words import revealed
@@ -99,4 +99,4 @@ def _reason(request: ev.ApprovalRequested) -> str:
     if request.sandboxed is None:
         return request.reason
     sandbox = "in the sandbox" if request.sandboxed else "with NO sandbox"
-    return f"{request.reason} It would run in {revealed(request.preview.cwd or '.')}, {sandbox}."
+    return f"{request.reason}. It would run in {revealed(request.preview.cwd or '.')}, {sandbox}."

@@ -80,6 +80,8 @@ class Bridge:
 
     async def close(self) -> None:
         """Editors start a session whenever their panel opens, so those that nobody used are removed."""
+        for greeting in self._greetings:
+            greeting.cancel()
         for thread in self._threads.values():
             thread.close()
             if thread.session.id in self._created and not thread.has_company:

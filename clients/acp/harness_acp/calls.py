@@ -5,9 +5,8 @@ import re
 from typing import Any
 
 from acp import schema as acp
-
 from harness import events as ev
-from harness.words import subject
+from harness.words import in_short, subject
 from harness_acp.markdown import code, fenced
 
 Content = (
@@ -24,7 +23,7 @@ _LOOKS: dict[str, tuple[acp.ToolKind, str]] = {
     "search": ("search", "Search for"),
     "list_files": ("search", "List"),
     "shell": ("execute", "Run"),
-    "job": ("execute", "Job:"),
+    "job": ("other", "Job:"),
     "history": ("search", "Look back at"),
 }
 _HUNK = re.compile(r"^@@ -\d+(?:,\d+)? \+(\d+).*\n", re.MULTILINE)
@@ -36,7 +35,8 @@ def start(call: ev.ToolCall, folder: str) -> acp.ToolCallStart:
     line = offset if type(offset) is int and 0 < offset < 2**32 else None
     return acp.ToolCallStart(
         tool_call_id=call.call_id,
-        title=f"{verb} {code(what)}" if what.strip() else verb,
+        # Editors draw the title of a command as code already.
+        title=verb if not what.strip() else in_short(what) if kind == "execute" else f"{verb} {code(what)}",
         kind=kind,
         status="pending",
         locations=_locations(call.arguments, folder, line),

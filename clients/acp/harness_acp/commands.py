@@ -1,11 +1,12 @@
 """The slash commands that are calls to the daemon. Each one's docstring is its line in the menu."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
 from acp import schema as acp
-from harness import Forbidden, InvalidParams
+from harness import HarnessError, InvalidParams
 from harness.words import spending
 from harness_acp.markdown import fenced
 from harness_acp.message import Message
@@ -27,7 +28,7 @@ _COMMANDS: dict[str, Command] = {}
 
 async def offer(thread: Thread) -> None:
     every = [SlashCommand(name, each.action.__doc__ or "", each.hint) for name, each in _COMMANDS.items()]
-    with suppress(Forbidden):
+    with suppress(HarnessError):
         every += [each for each in await thread.session.commands() if each.name not in _COMMANDS]
     menu = [
         acp.AvailableCommand(
@@ -39,7 +40,12 @@ async def offer(thread: Thread) -> None:
         )
         for each in every
     ]
-    await thread.send(acp.AvailableCommandsUpdate(available_commands=menu))
+    update = acp.AvailableCommandsUpdate(available_commands=menu)
+    await thread.send(update)
+    # Zed misses a menu that comes while it is still building its view, and then refuses every command.
+    for seconds in (0.5, 3):
+        await asyncio.sleep(seconds)
+        await thread.send(update)
 
 
 async def run(thread: Thread, message: Message) -> acp.StopReason:

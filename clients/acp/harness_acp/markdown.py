@@ -2,7 +2,7 @@
 
 import re
 
-from harness.words import safe
+from harness.words import in_short, safe
 
 
 def fenced(text: str, language: str = "") -> str:
@@ -11,9 +11,8 @@ def fenced(text: str, language: str = "") -> str:
     return f"{fence}{language}\n{body}\n{fence}"
 
 
-def code(text: str, width: int = 200) -> str:
-    line = " ".join(safe(text[: width * 4]).split())
-    line = line if len(line) <= width else f"{line[: width - 1]}…"
+def code(text: str) -> str:
+    line = in_short(text)
     ticks = "`" * (_longest_backticks(line) + 1)
     return f"{ticks} {line} {ticks}" if "`" in line else f"`{line}`"
 

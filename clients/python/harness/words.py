@@ -41,6 +41,11 @@ def _spelled(character: str) -> str:
     return character.encode("unicode_escape").decode()
 
 
+def in_short(text: str, width: int = 200) -> str:
+    line = safe(" ".join(text[: width * 4].split()))
+    return line if len(line) <= width else f"{line[: width - 1]}…"
+
+
 def subject(arguments: dict[str, Any]) -> str:
     return next((str(arguments[name]) for name in _MAIN_ARGUMENTS if name in arguments), "")
 

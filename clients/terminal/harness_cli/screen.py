@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from harness.words import safe
+from harness.words import in_short, safe
 
 
 def say(text: str = "", *, err: bool = False, end: str = "\n", **style: Any) -> None:
@@ -29,9 +29,7 @@ def complain(message: str) -> None:
 
 
 def one_line(text: str, width: int | None = None) -> str:
-    width = width or max(40, shutil.get_terminal_size().columns - 4)
-    line = " ".join(text[: width * 4].split())
-    return line if len(line) <= width else line[: width - 1] + "…"
+    return in_short(text, width or max(40, shutil.get_terminal_size().columns - 4))
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

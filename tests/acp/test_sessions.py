@@ -76,6 +76,26 @@ async def test_other_clients_turns_appear_and_are_not_the_editors_to_cancel(box,
     assert (editor.text(), editor.text("user_message_chunk")) == ("Theirs.Mine.", "from the terminal")
 
 
+async def test_opening_a_session_in_the_middle_of_a_turn(box, editor):
+    write = call("write_file", path="a.txt", content="text\n")
+    other = await box.session(write, "Theirs.", Reply("Mine.", hold=(hold := threading.Event())))
+    await other.turn()
+    editor.session_id = other.id
+    await editor.agent.resume_session(session_id=other.id, cwd=str(box.project))
+    assert (await editor.questions.get()).call.title == "Write `a.txt`"
+    assert not editor.updates("user_message_chunk", "tool_call")
+
+    turn = editor.start()
+    (await editor.questions.get()).choose("once")
+    await editor.until(lambda: editor.text() == "Theirs.Min")
+    assert editor.updates("tool_call_update")[-1]["status"] == "completed"
+
+    await editor.load(other.id)
+    hold.set()
+    assert (await turn).stop_reason == "end_turn"
+    assert editor.text() == "Theirs.Min" + "Theirs.Mine."
+
+
 async def test_model_mode_and_effort_go_both_ways(box, editor):
     box.model.models = ["m", "big"]
     made = await editor.new("Hi.")

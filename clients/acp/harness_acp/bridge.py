@@ -128,15 +128,19 @@ class Bridge:
     @_method
     async def load_session(self, session_id: str, **_: Any) -> acp.LoadSessionResponse:
         client, options = await self._reach()
-        thread = await self._open(await _find(client, session_id))
+        session = await _find(client, session_id)
+        thread = self._threads.get(session_id) or await self._open(session)
         await thread.replay()
         return acp.LoadSessionResponse(modes=modes(thread.info), config_options=await options.of(thread.info))
 
     @_method
     async def resume_session(self, session_id: str, **_: Any) -> acp.ResumeSessionResponse:
         client, options = await self._reach()
-        thread = await self._open(await _find(client, session_id))
-        await thread.skip_history()
+        session = await _find(client, session_id)
+        if not (thread := self._threads.get(session_id)):
+            thread = await self._open(session)
+            # Calls that are still open need their beginnings.
+            await thread.replay(shown=False)
         return acp.ResumeSessionResponse(
             modes=modes(thread.info), config_options=await options.of(thread.info)
         )
@@ -201,8 +205,6 @@ class Bridge:
 
     async def _open(self, session: Session) -> Thread:
         client, options = await self._reach()
-        if earlier := self._threads.get(session.id):
-            earlier.close()
         thread = Thread(self._editor, client, options, session, await session.info(), self._name)
         self._threads[session.id] = thread
         return thread

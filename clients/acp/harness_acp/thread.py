@@ -40,7 +40,7 @@ class Thread:
         self.folder = info.folder or client.absolute()
         self.transcript = Transcript(session, self.folder, me, self.send)
         self.has_company = False
-        self._editor, self._client, self._options = editor, client, options
+        self._editor, self._client, self._options, self._me = editor, client, options, me
         self._seq = 0
         self._waits: list[Wait] = []
         self._own_messages: set[str] = set()
@@ -54,18 +54,20 @@ class Thread:
     async def send(self, update: Update) -> None:
         await self._editor.session_update(session_id=self.session.id, update=update)
 
-    async def replay(self) -> None:
-        while self._seq < self.info.last_seq and (page := await self.session.events(after=self._seq)):
-            for event in page:
-                self._seq = event.seq
-                await self.transcript.event(event)
-                if isinstance(event, ev.ApprovalRequested | ev.ApprovalResolved):
-                    self._pending = event if isinstance(event, ev.ApprovalRequested) else None
-
-    async def skip_history(self) -> None:
-        self._seq = self.info.last_seq
-        waiting = await self._client.approvals(self.session.id)
-        self._pending = next((request for request in waiting if request.seq <= self._seq), None)
+    async def replay(self, *, shown: bool = True) -> None:
+        """From the start, even if it was open: the editor has cleared its view. Its prompts go on waiting."""
+        async with self._requesting:
+            self.close()
+            self.info, self._seq = await self.session.info(), 0
+            self.transcript = Transcript(self.session, self.folder, self._me, self.send if shown else _drop)
+            while self._seq < self.info.last_seq and (page := await self.session.events(after=self._seq)):
+                for event in page:
+                    self._seq = event.seq
+                    await self.transcript.event(event)
+                    self._release(event)
+                    if isinstance(event, ev.ApprovalRequested | ev.ApprovalResolved):
+                        self._pending = event if isinstance(event, ev.ApprovalRequested) else None
+            self.transcript.send = self.send
 
     def follow(self) -> None:
         """Also asks again what waits: some editors ignore a question that comes outside their own prompt."""
@@ -162,9 +164,8 @@ class Thread:
             self._advanced.set()
 
     async def _take(self, event: ev.Event) -> None:
-        waits = [wait for wait in self._open_waits() if wait.seq < event.seq]
-        in_turn = [wait for wait in waits if not wait.message_id]
-        if not self._editor_shows(event, prompted=bool(in_turn)):
+        prompted = any(wait.seq < event.seq and not wait.message_id for wait in self._open_waits())
+        if not self._editor_shows(event, prompted=prompted):
             await self.transcript.event(event)
         self._seq = event.seq
         match event:
@@ -172,22 +173,30 @@ class Thread:
                 self._ask(event)
             case ev.ApprovalResolved():
                 self._ask(None)
-            case ev.MessageDelivered():
-                for wait in waits:
-                    wait.message_id = None if wait.message_id == event.message_id else wait.message_id
-            case ev.MessageWithdrawn():
-                _settle([wait for wait in waits if wait.message_id == event.message_id], "cancelled")
             case ev.TurnStarted() | ev.SessionConfigured():
                 await self._show_changes()
+            case ev.TurnEnded() | ev.Compacted():
+                await self._show_usage()
+        self._release(event)
+
+    def _release(self, event: ev.Event) -> None:
+        """Answers the prompts that this event ends."""
+        waits = [wait for wait in self._open_waits() if wait.seq < event.seq]
+        in_turn = [wait for wait in waits if not wait.message_id]
+        match event:
+            case ev.MessageDelivered():
+                for wait in waits:
+                    if wait.message_id == event.message_id:
+                        wait.seq, wait.message_id = event.seq, None
+            case ev.MessageWithdrawn():
+                _settle([wait for wait in waits if wait.message_id == event.message_id], "cancelled")
             case ev.TurnPaused() if not event.stop_reason.startswith("awaiting_"):
                 _settle(waits, _PAUSES.get(event.stop_reason, "end_turn"))
             case ev.Compacted() | ev.Warned(kind="compaction_failed"):
-                await self._show_usage()
                 _settle([wait for wait in waits if wait.for_compaction], "end_turn")
+            case ev.TurnEnded(error=error) if error:
+                _settle(in_turn, HarnessError(error.message, kind=error.kind))
             case ev.TurnEnded():
-                await self._show_usage()
-                if event.error:
-                    _settle(in_turn, HarnessError(event.error.message, kind=event.error.kind))
                 _settle(in_turn, "cancelled" if event.stop_reason == "cancelled" else "end_turn")
 
     def _editor_shows(self, event: ev.Event, *, prompted: bool) -> bool:
@@ -224,6 +233,10 @@ class Thread:
             if use.window:
                 dollars = None if cost is None else acp.Cost(amount=cost, currency="USD")
                 await self.send(acp.UsageUpdate(used=use.total, size=use.window, cost=dollars))
+
+
+async def _drop(_: Update) -> None:
+    pass
 
 
 def _settle(waits: list[Wait], outcome: acp.StopReason | HarnessError) -> None:

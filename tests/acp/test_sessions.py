@@ -66,7 +66,8 @@ async def test_other_clients_turns_appear_and_are_not_the_editors_to_cancel(box,
     queued = editor.start("never mind")
     await other.next("user_message")
     await other.next("user_message")
-    await editor.agent.cancel(session_id=editor.session_id)
+    for _press in range(2):
+        await editor.agent.cancel(session_id=editor.session_id)
     assert (await queued).stop_reason == "cancelled"
 
     queued = editor.start("after that")
@@ -74,6 +75,9 @@ async def test_other_clients_turns_appear_and_are_not_the_editors_to_cancel(box,
     hold.set()
     assert (await queued).stop_reason == "end_turn"
     assert (editor.text(), editor.text("user_message_chunk")) == ("Theirs.Mine.", "from the terminal")
+
+    await other.call("delete")
+    await editor.until(lambda: "was deleted" in editor.text())
 
 
 async def test_opening_a_session_in_the_middle_of_a_turn(box, editor):

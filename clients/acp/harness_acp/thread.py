@@ -97,9 +97,10 @@ class Thread:
             info = await self.session.info()
             if info.status == "idle":
                 raise Conflict("No turn is paused. Send a message.")
-            # If an approval waits, it is asked again.
-            with suppress(Conflict):
-                await self.session.resume()
+            # Joining takes no owner. If an approval waits, it is asked again.
+            if info.status == "paused" and not (info.stop_reason or "").startswith("awaiting_"):
+                with suppress(Conflict):
+                    await self.session.resume()
             return Wait(info.last_seq, None)
 
         return await self._wait(resume)
@@ -115,14 +116,20 @@ class Thread:
     async def cancel(self) -> None:
         """Stops what the editor's own prompts began. A turn that is someone else's goes on."""
         async with self._requesting:
-            waits = list(self._waits)
+            waits = [wait for wait in self._open_waits() if not wait.cancelled]
         for wait in waits:
             wait.cancelled = True
-            if wait.message_id:
-                with suppress(Conflict):
-                    await self.session.withdraw(wait.message_id)
-                    continue
-            await self.session.cancel()
+        try:
+            for wait in waits:
+                if wait.message_id:
+                    with suppress(Conflict):
+                        await self.session.withdraw(wait.message_id)
+                        continue
+                if not wait.outcome.done():
+                    await self.session.cancel()
+        except HarnessError as error:
+            await self.transcript.note(f"The turn was not stopped: {error.message}")
+            _settle(waits, "cancelled")
 
     async def catch_up(self) -> None:
         """Returns once the editor has been sent all that has happened so far."""
@@ -158,6 +165,8 @@ class Thread:
                             self._advanced.set()
         except Exception as error:
             # The next prompt follows again, from the same place.
+            if not self._open_waits() and isinstance(error, HarnessError):
+                await self.transcript.note(f"Error: {error.message}")
             for wait in self._open_waits():
                 wait.outcome.set_exception(error)
         finally:

@@ -1,6 +1,9 @@
+import base64
+import io
 import threading
 
 import pytest
+from PIL import Image
 
 from acp import RequestError, schema
 from support.editor import open_editor
@@ -136,6 +139,18 @@ async def test_a_prompt_lives_through_a_restart_of_the_daemon(own_box):
         question.choose("once")
         assert (await turn).stop_reason == "end_turn"
         assert (own_box.project / "new.txt").exists()
+        own_box.stop()
+    assert not own_box.running
+
+
+async def test_a_session_of_images_alone_is_listed_and_kept(box):
+    Image.new("RGB", (4, 4)).save(picture := io.BytesIO(), "PNG")
+    data = base64.b64encode(picture.getvalue()).decode()
+    async with open_editor(box) as editor:
+        await editor.new("Seen.")
+        await editor.prompt(schema.ImageContentBlock(data=data, mime_type="image/png"))
+        assert (await editor.agent.list_sessions()).sessions
+    assert box.json("sessions")
 
 
 async def test_with_no_model_the_editor_is_offered_a_login(box):

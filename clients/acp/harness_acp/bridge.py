@@ -11,7 +11,7 @@ from acp.connection import StreamDirection, StreamEvent
 from acp import PROTOCOL_VERSION, RequestError
 from acp import Client as Editor
 from acp import schema as acp
-from harness import Client, HarnessError, InvalidParams, NotFound, Session
+from harness import Client, HarnessError, InvalidParams, NotFound, Session, SessionInfo
 from harness_acp import commands, message
 from harness_acp.options import NO_EFFORT, Options, modes
 from harness_acp.thread import Thread
@@ -84,9 +84,9 @@ class Bridge:
             greeting.cancel()
         for thread in self._threads.values():
             thread.close()
-            if thread.session.id in self._created and not thread.has_company:
+            if thread.session.id in self._created and not thread.has_company and not _used(thread.info):
                 with suppress(HarnessError):
-                    if (await thread.session.info()).title is None:
+                    if not _used(await thread.session.info()):
                         await thread.session.delete()
         await self._exits.aclose()
 
@@ -158,7 +158,7 @@ class Bridge:
                 session_id=info.session_id, cwd=cwd or info.folder, title=info.title, updated_at=info.updated
             )
             for info in page.sessions
-            if info.folder and info.title
+            if info.folder and _used(info)
         ]
         return acp.ListSessionsResponse(sessions=sessions, next_cursor=page.cursor)
 
@@ -213,6 +213,11 @@ class Bridge:
         if session_id not in self._threads:
             raise NotFound(f"Session {session_id} is not open in this editor. Load it first.")
         return self._threads[session_id]
+
+
+def _used(info: SessionInfo) -> bool:
+    """A message of images alone gives no title."""
+    return bool(info.title or info.stop_reason or info.status != "idle")
 
 
 async def _find(client: Client, session_id: str) -> Session:

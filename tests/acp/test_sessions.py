@@ -153,6 +153,35 @@ async def test_a_session_of_images_alone_is_listed_and_kept(box):
     assert box.json("sessions")
 
 
+async def test_a_daemon_on_another_machine(own_box):
+    box = own_box
+    box.configure('[server]\nlisten = "127.0.0.1:0"')
+    box.write("a.txt", "on disk\n")
+    owner = await box.rpc()
+    code = (await owner.call("device/pair", name="laptop", role="approver"))["code"]
+    approver = (await (await box.socket()).call("device/claim", code=code))["token"]
+    remote = "--url", box.address["url"], "--folder", str(box.project)
+
+    async with open_editor(box, *remote, env={"HARNESS_TOKEN": box.token}) as first:
+        box.model.script(call("write_file", path="b.txt", content="new\n"), "Done.")
+        first.session_id = (await first.agent.new_session(cwd="/laptop/p", mcp_servers=[])).session_id
+        turn = first.start(schema.ResourceContentBlock(name="a.txt", uri="file:///laptop/p/a.txt"))
+        asked = (await first.questions.get()).call
+        assert asked.content[0].path == asked.locations[0].path == "/laptop/p/b.txt"
+        assert "on disk" in box.messages()[0]["content"]
+    with pytest.raises(ConnectionError):
+        await turn
+
+    async with open_editor(box, *remote, env={"HARNESS_TOKEN": approver}) as second:
+        await second.load(first.session_id)
+        (await second.questions.get()).choose("session")
+        await second.until(lambda: "Only an owner" in second.text())
+        turn = second.start("/go")
+        (await second.questions.get()).choose("once")
+        assert (await turn).stop_reason == "end_turn"
+        assert (box.project / "b.txt").exists()
+
+
 async def test_with_no_model_the_editor_is_offered_a_login(box):
     (box.home / "config.toml").unlink()
     async with open_editor(box, auth=schema.AuthCapabilities(terminal=True)) as editor:

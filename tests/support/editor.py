@@ -114,10 +114,16 @@ class Editor:
 
 
 @asynccontextmanager
-async def open_editor(box, **capabilities):
+async def open_editor(box, *args, env=None, **capabilities):
     editor = Editor(box)
     async with acp.spawn_agent_process(
-        editor, HARNESS, "acp", env=box.env, cwd=box.home.parent, observers=[editor.observe]
+        editor,
+        HARNESS,
+        "acp",
+        *args,
+        env=box.env | (env or {}),
+        cwd=box.home.parent,
+        observers=[editor.observe],
     ) as (editor.agent, editor.process):
         editor.greeting = await editor.agent.initialize(
             protocol_version=1,

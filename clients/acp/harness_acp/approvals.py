@@ -81,8 +81,11 @@ async def _call(client: Client, transcript: Transcript, request: ev.ApprovalRequ
         with suppress(HarnessError):
             wanted = VersionsOf(request.session_id, approval_id=request.approval_id)
             file = await client.call(methods.SESSION_VERSIONS, wanted)
+            path, theirs = file.path, (await transcript.session.info()).folder
+            if theirs and path.startswith(f"{theirs}/"):
+                path = transcript.folder + path.removeprefix(theirs)
             content = [
-                acp.FileEditToolCallContent(path=file.path, old_text=file.before, new_text=file.after or "")
+                acp.FileEditToolCallContent(path=path, old_text=file.before, new_text=file.after or "")
             ]
             if open_call:
                 open_call.previewed = content

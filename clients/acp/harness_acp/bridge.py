@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import os
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from typing import Any, ParamSpec, TypeVar
@@ -117,7 +118,7 @@ class Bridge:
     @_method
     async def new_session(self, cwd: str, **_: Any) -> acp.NewSessionResponse:
         client, options = await self._reach()
-        thread = await self._open(await client.create_session(self._folder or cwd))
+        thread = await self._open(await client.create_session(self._folder or cwd), cwd)
         self._created.add(thread.session.id)
         return acp.NewSessionResponse(
             session_id=thread.session.id,
@@ -126,19 +127,19 @@ class Bridge:
         )
 
     @_method
-    async def load_session(self, session_id: str, **_: Any) -> acp.LoadSessionResponse:
+    async def load_session(self, session_id: str, cwd: str, **_: Any) -> acp.LoadSessionResponse:
         client, options = await self._reach()
         session = await _find(client, session_id)
-        thread = self._threads.get(session_id) or await self._open(session)
+        thread = self._threads.get(session_id) or await self._open(session, cwd)
         await thread.replay()
         return acp.LoadSessionResponse(modes=modes(thread.info), config_options=await options.of(thread.info))
 
     @_method
-    async def resume_session(self, session_id: str, **_: Any) -> acp.ResumeSessionResponse:
+    async def resume_session(self, session_id: str, cwd: str, **_: Any) -> acp.ResumeSessionResponse:
         client, options = await self._reach()
         session = await _find(client, session_id)
         if not (thread := self._threads.get(session_id)):
-            thread = await self._open(session)
+            thread = await self._open(session, cwd)
             # Calls that are still open need their beginnings.
             await thread.replay(shown=False)
         return acp.ResumeSessionResponse(
@@ -203,9 +204,12 @@ class Bridge:
                 self._daemon = client, Options(client)
             return self._daemon
 
-    async def _open(self, session: Session) -> Thread:
+    async def _open(self, session: Session, cwd: str) -> Thread:
         client, options = await self._reach()
-        thread = Thread(self._editor, client, options, session, await session.info(), self._name)
+        info = await session.info()
+        # The editor knows the folder by its own path: one on another machine, or through a link.
+        folder = cwd if self._folder or os.path.realpath(cwd) == info.folder else info.folder or cwd
+        thread = Thread(self._editor, client, options, session, info, folder, self._name)
         self._threads[session.id] = thread
         return thread
 

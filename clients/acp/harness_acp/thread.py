@@ -34,10 +34,16 @@ class Wait:
 
 class Thread:
     def __init__(
-        self, editor: Editor, client: Client, options: Options, session: Session, info: SessionInfo, me: str
+        self,
+        editor: Editor,
+        client: Client,
+        options: Options,
+        session: Session,
+        info: SessionInfo,
+        folder: str,
+        me: str,
     ) -> None:
-        self.session, self.info = session, info
-        self.folder = info.folder or client.absolute()
+        self.session, self.info, self.folder = session, info, folder
         self.transcript = Transcript(session, self.folder, me, self.send)
         self.has_company = False
         self._editor, self._client, self._options, self._me = editor, client, options, me

@@ -69,7 +69,7 @@ async def test_files_selections_and_images_reach_the_model(box, editor):
     await editor.prompt(
         "Compare",
         schema.ResourceContentBlock(name="my notes.txt", uri=linked.as_uri()),
-        " with \ud83d",
+        "with \ud83d",
         schema.EmbeddedResourceContentBlock(resource=selection),
         schema.ImageContentBlock(data=base64.b64encode(picture.getvalue()).decode(), mime_type="image/png"),
     )
@@ -105,7 +105,7 @@ async def test_cancel_ends_the_turn_and_the_session_goes_on(box, editor):
 async def test_errors_pauses_and_broken_replies_are_told(box, editor):
     box.configure("limits.steps = 1")
     broken = sse({"choices": [{"index": 0, "delta": {"content": "Half"}}]}, drop=True)
-    await editor.new(Fail(400, "no such thing"), call("list_files"), broken, "Whole.")
+    await editor.new(Fail(400, "no such thing"), call("list_files", path="~a\0"), broken, "Whole.")
     with pytest.raises(RequestError, match="no such thing"):
         await editor.prompt()
     assert not editor.text()

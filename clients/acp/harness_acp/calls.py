@@ -87,6 +87,6 @@ def _side(body: str, mark: str) -> str:
 def _locations(arguments: dict[str, Any], folder: str, line: int | None) -> list[acp.ToolCallLocation]:
     if not isinstance(path := arguments.get("path"), str):
         return []
-    return [
-        acp.ToolCallLocation(path=os.path.normpath(os.path.join(folder, os.path.expanduser(path))), line=line)
-    ]
+    # Looking up a `~name` that the model made up can raise.
+    path = os.path.expanduser(path) if path.startswith("~/") else path
+    return [acp.ToolCallLocation(path=os.path.normpath(os.path.join(folder, path)), line=line)]

@@ -36,7 +36,7 @@ def read(blocks: Sequence[Block], folder: str) -> Message:
     for block in blocks:
         match block:
             case acp.TextContentBlock(text=text):
-                message.text += text
+                _append(message, text)
             case acp.ImageContentBlock(data=data):
                 message.images.append(_decode(data))
             case acp.EmbeddedResourceContentBlock(resource=acp.TextResourceContents(uri=uri, text=text)):
@@ -61,6 +61,11 @@ def _link(message: Message, uri: str, folder: str) -> None:
     _mention(message, _label(uri, folder))
     if (path := _path(uri, folder)) and len(message.files) < MAX_ATTACHED:
         message.files.append(path)
+
+
+def _append(message: Message, text: str) -> None:
+    """Some editors leave no space between blocks."""
+    message.text += " " * bool(message.text[-1:].strip() and text[:1].isalnum()) + text
 
 
 def _mention(message: Message, label: str) -> None:

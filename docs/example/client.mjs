@@ -25,6 +25,7 @@ function open() {
   socket.on("message", (data) => {
     const { id, method, params, result, error } = JSON.parse(data);
     if (method === "session/event") hear(params);
+    if (method === "session/changed" && params.deleted) fail({ message: "The session was deleted." });
     if (id) error ? waiting.get(id).reject(error) : waiting.get(id).resolve(result);
     waiting.delete(id);
   });
@@ -56,7 +57,7 @@ function hear(event) {
 function ask(request) {
   if (request.whole_blob_id) return show(`Too long to show. Run: harness attach ${session_id}`);
   asking = { approval_id: request.approval_id };
-  show(`${request.preview.text}\nAllow? (y/n)`);
+  show(`${request.preview.text}\n${request.reason}\nAllow? (y/n)`);
 }
 
 createInterface({ input: process.stdin }).on("line", (line) => {

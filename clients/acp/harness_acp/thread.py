@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from acp import Client as Editor
 from acp import schema as acp
+
 from harness import Client, Conflict, Delta, HarnessError, Presence, Session, SessionInfo, Stalled
 from harness import events as ev
 from harness_acp import approvals

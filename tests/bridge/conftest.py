@@ -1,6 +1,6 @@
 import pytest
 
-from support.editor import open_editor
+from support.acp_editor import open_editor
 
 
 @pytest.fixture

@@ -3,12 +3,12 @@ import io
 import threading
 
 import pytest
+from acp import RequestError, schema
 from acp.connection import StreamDirection
 from jsonschema import ValidationError
 from PIL import Image
 
-from acp import RequestError, schema
-from support.editor import check
+from support.acp_editor import check
 from support.model_server import Fail, Reply, call, sse
 
 

@@ -21,6 +21,11 @@ export class Store extends Observable {
     this.changed();
   }
 
+  /** As following a link does. A host that has no address bar overrides it. */
+  go(screen, id) {
+    location.hash = `${screen}=${id}`;
+  }
+
   /** Has a screen reader say something. */
   announce(news) {
     this.news = news;

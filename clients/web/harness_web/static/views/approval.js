@@ -115,6 +115,8 @@ export function Approval({ store, approval, withTask = false, linked = false }) 
     </a>`}
     <div class="row">
       <h2 class="grow">${revealed(subject(approval))}</h2>
+      ${connection.editor && connection.may("session/versions") && preview.kind === "diff" &&
+      html`<${Button} onClick=${() => connection.editor.showEdit(approval.approval_id)}>Open diff<//>`}
       ${sandboxed === true && html`<${Badge} tone="good">Sandboxed<//>`}
       ${sandboxed === false && html`<${Badge} tone="bad">Not sandboxed<//>`}
     </div>

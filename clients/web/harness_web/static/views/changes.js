@@ -50,11 +50,16 @@ export function Changes({ store: { connection }, feed, info: { session_id, statu
     return html`<${Button} off=${off} onClick=${() => action.run(work)}>${label}<//>`;
   }
 
+  const inEditor = (turn_id) =>
+    connection.editor &&
+    connection.may("session/versions") &&
+    html`<${Button} onClick=${() => connection.editor.showChanges(session_id, turn_id)}>Open diff<//>`;
+
   function turn({ turn_id, files, undone }, index) {
     const summary = html`<span class="grow clip">${promptOf(feed.events, turn_id) || `Change ${index + 1}`}</span>
       ${undone && html`<${Badge} tone="warn">undone<//>`}<${Badge}>${count(files, "file")}<//>`;
     return html`<div class="call" key=${turn_id}>
-      <${Fold} summary=${summary}><${TurnDiff} ...${source} turn_id=${turn_id} /><//>
+      <${Fold} summary=${summary}>${inEditor(turn_id)}<${TurnDiff} ...${source} turn_id=${turn_id} /><//>
     </div>`;
   }
 
@@ -69,7 +74,7 @@ export function Changes({ store: { connection }, feed, info: { session_id, statu
       ${report && html`<p class="notice" role="status">${report}</p>`}
       <h2>By turn</h2>
       ${turns.map(turn)}
-      <h2>All together</h2>
+      <div class="row spread"><h2>All together</h2>${diff && inEditor()}</div>
       ${diff ? html`<${Diff} text=${diff} />` : html`<p class="quiet">The files are as they were at the start.</p>`}
     </div>
   </div>`;

@@ -76,7 +76,7 @@ export function Settings({ store, info }) {
     const edited = Object.entries(values).filter(([name, value]) => value && value !== initial[name]);
     const params = { session_id: info.session_id, ...Object.fromEntries(edited) };
     if (edited.length) await store.connection.call("session/configure", params);
-    location.hash = `session=${info.session_id}`;
+    store.go("session", info.session_id);
   }
   return html`<div class="scroll">
     <form class="page stack" onSubmit=${submitting(() => action.run(configure))}>

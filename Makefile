@@ -1,24 +1,37 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+VSCODE := clients/vscode
+VSCODE_READY := $(VSCODE)/node_modules/.ready
+EXAMPLE_READY := docs/example/node_modules/.ready
+CODE_SERVER ?= code-server
 
-.PHONY: run test lint format live crash openrpc pins
+.PHONY: run test test-vscode vsix lint format live crash openrpc pins
 
 run: $(READY)
 	@$(BIN)/harness
 
-test: $(READY)
+test: $(READY) $(EXAMPLE_READY)
 	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
-lint: $(READY)
+# make test-vscode CODE_SERVER=/path/to/code-server
+test-vscode: $(READY) vsix
+	$(BIN)/pytest tests/vscode --code-server "$(CODE_SERVER)" $(ARGS)
+
+vsix: $(VSCODE_READY)
+	npm run --silent --prefix $(VSCODE) package
+
+lint: $(READY) $(VSCODE_READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npm run --silent --prefix $(VSCODE) lint
 
-format: $(READY)
+format: $(READY) $(VSCODE_READY)
 	$(BIN)/ruff check --fix-only --quiet .
 	$(BIN)/ruff format .
+	npm run --silent --prefix $(VSCODE) format
 
 # make live URL=http://127.0.0.1:8080/v1 MODEL=name
 live: $(READY)
@@ -34,6 +47,12 @@ openrpc: $(READY)
 pins: $(READY)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
 		--group dev pyproject.toml -o constraints.txt $(ARGS)
+
+# No lock file, since it would record download addresses.
+%/node_modules/.ready: %/package.json
+	@command -v npm >/dev/null || { echo "This needs Node.js 20 or later, with npm. Install them." >&2; exit 1; }
+	npm install --no-package-lock --ignore-scripts --no-audit --no-fund --prefix $*
+	@touch $@
 
 $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \

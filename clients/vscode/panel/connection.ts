@@ -1,0 +1,65 @@
+// What the web app's views know as `connection`, over the extension in place of a socket.
+import { Observable } from "web/observable.js";
+import type { Initialized } from "../generated/protocol";
+import type { ToPanel } from "../src/messages";
+import { act, listen, post } from "./host";
+
+type Listener = (method: string, params?: unknown) => void;
+type Reply = Extract<ToPanel, { type: "reply" }>;
+
+export class Connection extends Observable {
+  online = false;
+  /** It outlasts a lost connection, so that the controls stay where they are. */
+  me: Initialized | null = null;
+  problem = "";
+
+  /** The views offer "Open diff" where they find this. */
+  readonly editor = {
+    showEdit: (approval_id: string) => act({ name: "showEdit", approval_id }),
+    showChanges: (session_id: string, turn_id?: string) => act({ name: "showChanges", session_id, turn_id }),
+  };
+
+  private readonly listeners = new Set<Listener>();
+  private readonly waiting = new Map<string, (reply: Reply) => void>();
+
+  constructor() {
+    super();
+    listen((message) => this.hear(message));
+  }
+
+  may(method: string): boolean {
+    return (this.me?.capabilities as { methods: string[] } | undefined)?.methods.includes(method) ?? false;
+  }
+
+  async call(method: string, params: object = {}): Promise<unknown> {
+    // Not a counter: the reply to an earlier page's call may still be on its way.
+    const id = crypto.randomUUID();
+    post({ type: "call", id, method, params });
+    const { result, error } = await new Promise<Reply>((resolve) => this.waiting.set(id, resolve));
+    this.waiting.delete(id);
+    if (error) throw Object.assign(new Error(error.message), error);
+    return result;
+  }
+
+  listen(listener: Listener): () => void {
+    this.listeners.add(listener);
+    return () => this.listeners.delete(listener);
+  }
+
+  private hear(message: ToPanel): void {
+    if (message.type === "reply") this.waiting.get(message.id)?.(message);
+    else if (message.type === "notice") this.tell(message.method, message.params);
+    else if (message.type === "state") {
+      const wasOnline = this.online;
+      this.online = message.me !== null;
+      this.me = message.me ?? this.me;
+      this.problem = message.problem;
+      this.changed();
+      if (this.online && !wasOnline) this.tell("connected");
+    }
+  }
+
+  private tell(method: string, params?: unknown): void {
+    for (const listener of this.listeners) listener(method, params);
+  }
+}

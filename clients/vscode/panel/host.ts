@@ -1,0 +1,28 @@
+// The page's way to the extension.
+import type { Action, ToHost, ToPanel } from "../src/messages";
+
+type Kept = Record<string, string | undefined>;
+
+declare function acquireVsCodeApi(): {
+  postMessage(message: ToHost): void;
+  getState(): Kept | undefined;
+  setState(state: Kept): void;
+};
+
+const api = acquireVsCodeApi();
+
+export const post = (message: ToHost) => api.postMessage(message);
+export const act = (action: Action) => post({ type: "act", action });
+
+export function listen(listener: (message: ToPanel) => void): void {
+  addEventListener("message", ({ data, origin }: MessageEvent<ToPanel>) => {
+    if (origin === window.origin) listener(data);
+  });
+}
+
+/** Drafts are kept here, as the page is thrown away whenever the panel is hidden. */
+export const storage = {
+  getItem: (name: string) => api.getState()?.[name] ?? null,
+  setItem: (name: string, value: string) => api.setState({ ...api.getState(), [name]: value }),
+  removeItem: (name: string) => api.setState({ ...api.getState(), [name]: undefined }),
+};

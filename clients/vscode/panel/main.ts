@@ -1,0 +1,78 @@
+// The frame around the web app's views. The editor has its own ways to list and start sessions.
+import { keepIn } from "web/saved.js";
+import { Store } from "web/store.js";
+import * as preact from "web/vendor/htm-preact.mjs";
+import { useClock, useWatch } from "web/views/hooks.js";
+import { Inbox } from "web/views/inbox.js";
+import { Button, Problem } from "web/views/parts.js";
+import { Session } from "web/views/session.js";
+import { Connection } from "./connection";
+import { act, listen, post, storage } from "./host";
+import "web/base.css";
+import "web/screens.css";
+import "./theme.css";
+
+// The vendored file is minified, and has no types.
+const { html, render } = preact as {
+  html: (strings: TemplateStringsArray, ...values: unknown[]) => unknown;
+  render: (view: unknown, parent: Element | null) => void;
+};
+
+class PanelStore extends Store {
+  override go(screen: string, id: string): void {
+    if (screen === "sessions") return act({ name: "pickSession" });
+    this.show({ screen, id });
+    post({ type: "moved", route: { screen, id } });
+  }
+}
+
+keepIn(storage);
+const connection = new Connection();
+const store = new PanelStore(connection);
+
+function Welcome() {
+  return html`<div class="empty">
+    <p>Start a session in this folder, or open one from the terminal or another device.</p>
+    <${Button} kind="primary" onClick=${() => act({ name: "newSession" })}>New session<//>
+    <${Button} onClick=${() => act({ name: "pickSession" })}>Open a session…<//>
+  </div>`;
+}
+
+function Offline() {
+  return html`<div class="banner row" role="alert">
+    <p class="grow">${connection.problem || "Connecting…"}</p>
+    <${Button} onClick=${() => act({ name: "connect" })}>Connect<//>
+  </div>`;
+}
+
+function screen() {
+  const { screen, id } = store.route;
+  if (!connection.me) return null;
+  if (screen === "inbox") return html`<${Inbox} store=${store} />`;
+  return id ? html`<${Session} key=${id} store=${store} id=${id} />` : html`<${Welcome} />`;
+}
+
+function Frame() {
+  useWatch(store);
+  useClock();
+  return html`
+    ${!connection.online && html`<${Offline} />`}
+    <div class="columns"><main><${Problem} text=${store.failure} />${screen()}</main></div>
+    <p class="unseen" aria-live="polite">${store.news}</p>
+  `;
+}
+
+/** The views link to `#screen=id`, which the editor would take for a place in the page. */
+function followLink(event: MouseEvent): void {
+  const fragment = (event.target as Element).closest("a[href^='#']")?.getAttribute("href");
+  if (!fragment) return;
+  event.preventDefault();
+  event.stopPropagation();
+  const [screen = "", id = ""] = fragment.slice(1).split("=");
+  store.go(screen, id);
+}
+
+addEventListener("click", followLink, { capture: true });
+listen((message) => message.type === "show" && store.show(message.route));
+render(html`<${Frame} />`, document.getElementById("app"));
+post({ type: "ready" });

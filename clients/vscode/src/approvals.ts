@@ -1,0 +1,71 @@
+// The approvals that wait in all sessions, and the one way to answer them.
+import * as vscode from "vscode";
+import type { ApprovalRequested } from "../generated/protocol";
+import type { Daemon } from "./daemon";
+import { tellFailure } from "./tell";
+import { mayEdit } from "./unsaved";
+import { codeOf, type Params, type Result } from "./wire";
+
+export class Approvals {
+  readonly waiting = new Map<string, ApprovalRequested>();
+
+  private readonly changed = new vscode.EventEmitter<void>();
+  private readonly asked = new vscode.EventEmitter<ApprovalRequested>();
+  readonly onChange = this.changed.event;
+  readonly onAsk = this.asked.event;
+
+  constructor(private readonly daemon: Daemon) {
+    daemon.onChange(() => {
+      // If the connection is lost meanwhile, the next one loads them again.
+      if (daemon.me) this.load().catch((error: unknown) => codeOf(error) && tellFailure(error));
+    });
+    daemon.onNotice(({ method, params }) => {
+      if (method === "session/changed" && params.deleted) this.forget(params.session_id);
+      if (method !== "approval/changed") return;
+      if (params.type === "approval_requested") this.add(params);
+      else if (params.type === "approval_resolved") this.waiting.delete(params.approval_id);
+      this.changed.fire();
+    });
+  }
+
+  /** Every answer from the editor comes here, so none misses the warning. Null if the user drew back. */
+  async answer(params: Params<"approval/resolve">): Promise<Result<"approval/resolve"> | null> {
+    // The panel may have heard of it first.
+    if (!this.waiting.has(params.approval_id)) await this.load();
+    const approval = this.waiting.get(params.approval_id);
+    if (approval) {
+      const { kind, path } = approval.preview;
+      if (params.decision === "allow" && kind === "diff" && path && !(await mayEdit(path))) return null;
+      await this.daemon.offerEnvironment(approval.session_id);
+    }
+    return this.daemon.call("approval/resolve", params);
+  }
+
+  private async load(): Promise<void> {
+    // Only after a listing does the daemon tell of sessions that are deleted.
+    await this.daemon.call("session/list", { limit: 1 });
+    const gone = new Set(this.waiting.keys());
+    let page = await this.daemon.call("approval/subscribe", {});
+    for (;;) {
+      for (const approval of page.approvals) {
+        gone.delete(approval.approval_id);
+        this.add(approval);
+      }
+      if (!page.cursor) break;
+      page = await this.daemon.call("approval/list", { cursor: page.cursor });
+    }
+    for (const id of gone) this.waiting.delete(id);
+    this.changed.fire();
+  }
+
+  private forget(sessionId: string): void {
+    for (const [id, { session_id }] of this.waiting) if (session_id === sessionId) this.waiting.delete(id);
+    this.changed.fire();
+  }
+
+  private add(approval: ApprovalRequested): void {
+    if (this.waiting.has(approval.approval_id)) return;
+    this.waiting.set(approval.approval_id, approval);
+    this.asked.fire(approval);
+  }
+}

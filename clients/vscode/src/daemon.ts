@@ -1,0 +1,148 @@
+// Staying connected to the daemon.
+import * as vscode from "vscode";
+import { type Initialized, PROTOCOL } from "../generated/protocol";
+import * as local from "./local";
+import * as remote from "./remote";
+import {
+  codeOf,
+  messageOf,
+  type Method,
+  type Notice,
+  type Params,
+  type Result,
+  UNAUTHORIZED,
+  Wire,
+} from "./wire";
+
+const RETRY_MS = [200, 500, 1000, 2000];
+const SLOWEST_RETRY_MS = 3000;
+// Until then a supervisor such as systemd has the chance to replace a daemon that crashed.
+const RESTART_AT_RETRY = RETRY_MS.length - 1;
+
+export class Daemon implements vscode.Disposable {
+  /** What `initialize` gave, while connected. */
+  me: Initialized | undefined;
+  /** Why it is not connected. Empty while that is not known yet. */
+  problem = "";
+
+  private readonly changed = new vscode.EventEmitter<void>();
+  private readonly noticed = new vscode.EventEmitter<Notice>();
+  /** It connected, or it failed to, or it lost the connection. */
+  readonly onChange = this.changed.event;
+  readonly onNotice = this.noticed.event;
+
+  private wire: Wire | undefined;
+  private attempts: Promise<unknown> = Promise.resolve();
+  private retry: NodeJS.Timeout | undefined;
+  private failures = 0;
+  private used = false;
+  private disposed = false;
+
+  constructor(private readonly secrets: vscode.SecretStorage) {}
+
+  get isLocal(): boolean {
+    return !remote.address();
+  }
+
+  /** For something that the user asked for, which is a reason to start a daemon. */
+  async ready(): Promise<void> {
+    this.used = true;
+    await this.inTurn(() => this.connect(true));
+    if (!this.wire) throw new Error(this.problem);
+  }
+
+  /** Drops the connection, and looks for the daemon that the settings now name. It starts none. */
+  async look(): Promise<void> {
+    await this.inTurn(async () => {
+      this.wire?.close();
+      await this.wire?.closed;
+      await this.connect(false);
+    });
+  }
+
+  async call<M extends Method>(method: M, params: Params<M>): Promise<Result<M>> {
+    if (!this.wire) throw new Error(this.problem || "The daemon cannot be reached. Try again soon.");
+    return this.wire.call(method, params);
+  }
+
+  /** A restarted daemon has forgotten a session's secret variables. They never go to another machine. */
+  async offerEnvironment(session_id: string): Promise<void> {
+    if (this.isLocal) await this.call("session/configure", { session_id, offer_env: local.environment() });
+  }
+
+  dispose(): void {
+    this.disposed = true;
+    clearTimeout(this.retry);
+    this.wire?.close();
+  }
+
+  private inTurn(attempt: () => Promise<void>): Promise<unknown> {
+    return (this.attempts = this.attempts.then(attempt));
+  }
+
+  private async connect(mayStart: boolean): Promise<void> {
+    if (this.wire || this.disposed) return;
+    clearTimeout(this.retry);
+    try {
+      await this.open().catch(async (error: unknown) => {
+        if (!this.isLocal || codeOf(error) || !(mayStart || (await this.crashed()))) throw error;
+        await local.start();
+        await this.open();
+      });
+      this.failures = 0;
+      this.problem = "";
+    } catch (error) {
+      const refused = codeOf(error) === UNAUTHORIZED && !this.isLocal;
+      // A retry that finds no daemon must not hide why starting one failed.
+      if (mayStart || !this.problem || !(error instanceof NotRunning)) {
+        this.problem = refused
+          ? `The daemon has revoked this editor. ${remote.PAIR_AGAIN}`
+          : messageOf(error);
+      }
+      // Wrong tokens count against this address, and would lock its other devices out.
+      if (!refused) this.retryLater();
+    }
+    this.changed.fire();
+  }
+
+  private async crashed(): Promise<boolean> {
+    return this.used && this.failures === RESTART_AT_RETRY && Boolean(await local.find());
+  }
+
+  private async open(): Promise<void> {
+    const found = await (this.isLocal ? local.find() : remote.find(this.secrets));
+    if (!found) throw new NotRunning();
+    const wire = await Wire.open(found.target, (notice) => this.noticed.fire(notice)).catch(
+      (error: unknown) => {
+        throw this.isLocal ? new NotRunning() : remote.unreachable(remote.address(), error);
+      },
+    );
+    try {
+      this.me = await wire.call("initialize", {
+        token: found.token,
+        protocol: PROTOCOL,
+        client: { name: "vscode" },
+      });
+    } catch (error) {
+      wire.close();
+      throw error;
+    }
+    this.wire = wire;
+    void wire.closed.then(() => {
+      this.wire = this.me = undefined;
+      this.changed.fire();
+      this.retryLater();
+    });
+    if (this.disposed) wire.close();
+  }
+
+  private retryLater(): void {
+    if (this.disposed) return;
+    const again = () => void this.inTurn(() => this.connect(false));
+    this.retry = setTimeout(again, RETRY_MS[this.failures++] ?? SLOWEST_RETRY_MS);
+  }
+}
+
+class NotRunning extends Error {
+  override message = "The daemon is not running.";
+}

@@ -1,0 +1,86 @@
+// Waiting edits in the diff view, with Allow and Deny.
+import { basename } from "node:path";
+import * as vscode from "vscode";
+import type { Approvals } from "./approvals";
+import type { Daemon } from "./daemon";
+import { plain } from "./tell";
+import { approvalOf, sides } from "./versions";
+
+// The next edit opens where the last one was, and must not get the second half of a double click.
+const SETTLE_MS = 800;
+
+function approvalIn(tab: vscode.Tab | undefined): string | undefined {
+  return tab?.input instanceof vscode.TabInputTextDiff ? approvalOf(tab.input.modified) : undefined;
+}
+
+export class Edits {
+  private settling: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly daemon: Daemon,
+    private readonly approvals: Approvals,
+  ) {
+    approvals.onChange(() => void this.closeAnswered());
+  }
+
+  async show(approval_id: string, { preserveFocus = false } = {}): Promise<void> {
+    const approval = this.approvals.waiting.get(approval_id);
+    if (!approval) throw new Error("That edit is no longer waiting.");
+    const wanted = { session_id: approval.session_id, approval_id };
+    // Asked first, so that an edit that cannot be shown opens no tab with an Allow button.
+    const { path, before } = await this.daemon.call("session/versions", wanted);
+    const title = `${plain(basename(path))} (proposed ${before === null ? "file" : "edit"})`;
+    this.holdAllow();
+    await vscode.commands.executeCommand("vscode.diff", ...sides(path, wanted), title, {
+      preserveFocus,
+      preview: false,
+    });
+    // It may have been answered while it opened.
+    await this.closeAnswered();
+    this.holdAllow();
+  }
+
+  async allow(uri?: vscode.Uri): Promise<void> {
+    await this.approvals.answer({ approval_id: this.meant(uri), decision: "allow" });
+  }
+
+  async deny(uri?: vscode.Uri): Promise<void> {
+    const approval_id = this.meant(uri);
+    const reason = await vscode.window.showInputBox({
+      title: "Deny the edit",
+      prompt: "A reason for the model, if you like",
+    });
+    if (reason === undefined) return;
+    await this.approvals.answer({ approval_id, decision: "deny", reason: reason.trim() || null });
+  }
+
+  /** A button gives its editor's address, and the palette gives none. */
+  private meant(uri?: vscode.Uri): string {
+    const id = approvalOf(uri) ?? approvalIn(vscode.window.tabGroups.activeTabGroup.activeTab);
+    if (!id)
+      throw new Error('No proposed edit is in front. Open one with "Harness: Show Waiting Approvals".');
+    return id;
+  }
+
+  private holdAllow(): void {
+    const hold = (held: boolean) =>
+      void vscode.commands.executeCommand("setContext", "harness.settling", held);
+    hold(true);
+    clearTimeout(this.settling);
+    this.settling = setTimeout(() => hold(false), SETTLE_MS);
+  }
+
+  private async closeAnswered(): Promise<void> {
+    const answered = vscode.window.tabGroups.all
+      .flatMap((group) => group.tabs)
+      .filter((tab) => {
+        const id = approvalIn(tab);
+        return id && !this.approvals.waiting.has(id);
+      });
+    if (!answered.length) return;
+    // Another edit may come to the front.
+    this.holdAllow();
+    // It fails if a tab has been closed meanwhile.
+    await vscode.window.tabGroups.close(answered, true).then(undefined, () => {});
+  }
+}

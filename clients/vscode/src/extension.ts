@@ -1,0 +1,95 @@
+// Puts the parts together, and gives each command its work.
+import * as vscode from "vscode";
+import { subject } from "web/words.js";
+import type { ApprovalRequested } from "../generated/protocol";
+import { Approvals } from "./approvals";
+import { showChanges, showLastTurn, undo } from "./changes";
+import { Daemon } from "./daemon";
+import { Edits } from "./edits";
+import type { Action } from "./messages";
+import { Panel, PANEL } from "./panel";
+import { fromProblems, fromSelection, offerQuickFix, type Problems, type Prompt } from "./prompts";
+import { pair } from "./remote";
+import { Sessions } from "./sessions";
+import { showStatus } from "./status";
+import { plain, tellFailure } from "./tell";
+import { provideVersions } from "./versions";
+
+export function activate(context: vscode.ExtensionContext): void {
+  const daemon = new Daemon(context.secrets);
+  const approvals = new Approvals(daemon);
+  const sessions = new Sessions(daemon, context.workspaceState);
+  const edits = new Edits(daemon, approvals);
+  const panel = new Panel(vscode.Uri.joinPath(context.extensionUri, "dist"), daemon, approvals, sessions);
+
+  async function open(choice: Promise<string | undefined>): Promise<void> {
+    const id = await choice;
+    if (id) await panel.show({ screen: "session", id });
+  }
+
+  async function send(prompt: Prompt | undefined): Promise<void> {
+    const info = prompt && (await sessions.about(prompt.file));
+    if (!info) return;
+    await panel.show({ screen: "session", id: info.session_id }, { preserveFocus: true });
+    await sessions.send(info.session_id, await prompt.text(info.folder));
+  }
+
+  /** Only this window's session may interrupt. The status bar counts the others. */
+  async function present(approval: ApprovalRequested): Promise<void> {
+    const { approval_id, session_id, preview } = approval;
+    if (session_id !== sessions.current) return;
+    const interrupts = !panel.visible;
+    if (interrupts) {
+      // It has no Allow, because it cannot show all that would be allowed.
+      const text = plain(`Harness is waiting for you: ${subject(approval)}`);
+      if (!(await vscode.window.showInformationMessage(text, "Review"))) return;
+      await panel.show({ screen: "session", id: session_id });
+    }
+    if (preview.kind !== "diff") return;
+    // The panel's card shows an edit that the diff view cannot, and its button tells why.
+    await edits.show(approval_id, { preserveFocus: !interrupts }).catch(() => {});
+  }
+
+  async function act(action: Action): Promise<void> {
+    if (action.name === "showEdit") await edits.show(action.approval_id);
+    else if (action.name === "showChanges") await showChanges(daemon, action.session_id, action.turn_id);
+    else if (action.name === "newSession") await open(sessions.create());
+    else if (action.name === "pickSession") await open(sessions.pick());
+  }
+
+  function connected<A extends unknown[]>(work: (...args: A) => Promise<void>) {
+    return (...args: A) =>
+      daemon
+        .ready()
+        .then(() => work(...args))
+        .catch(tellFailure);
+  }
+
+  const commands = {
+    newSession: connected(() => open(sessions.create())),
+    pickSession: connected(() => open(sessions.pick())),
+    showApprovals: connected(() => panel.show({ screen: "inbox", id: "" })),
+    sendSelection: connected(async () => send(await fromSelection())),
+    fixProblem: connected((problems?: Problems) => send(fromProblems(problems))),
+    allow: connected((uri?: vscode.Uri) => edits.allow(uri)),
+    deny: connected((uri?: vscode.Uri) => edits.deny(uri)),
+    showChanges: connected(() => showLastTurn(daemon, sessions.required())),
+    undo: connected(() => undo(daemon, sessions.required())),
+    pair: () => pair(context.secrets).then((paired) => (paired ? daemon.look() : undefined), tellFailure),
+  };
+
+  context.subscriptions.push(
+    daemon,
+    showStatus(daemon, approvals),
+    offerQuickFix(),
+    ...provideVersions(daemon),
+    ...Object.entries(commands).map(([name, run]) => vscode.commands.registerCommand(`harness.${name}`, run)),
+    vscode.window.registerWebviewViewProvider(PANEL, panel),
+    vscode.workspace.onDidChangeConfiguration(
+      (change) => change.affectsConfiguration("harness.url") && daemon.look(),
+    ),
+    panel.onAction(connected(act)),
+    approvals.onAsk((approval) => present(approval).catch(tellFailure)),
+  );
+  void daemon.look();
+}

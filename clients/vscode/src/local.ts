@@ -1,0 +1,49 @@
+// Finding and starting the daemon on this machine.
+import { execFile } from "node:child_process";
+import { readFile } from "node:fs/promises";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import * as vscode from "vscode";
+import { messageOf } from "./wire";
+
+const START_MS = 60_000;
+
+const expanded = (path: string) => path.replace(/^~(?=\/|$)/, homedir);
+
+/** Without the extension host's own variables, which would change how Electron and `code` behave. */
+export function environment(): Record<string, string> {
+  const kept = Object.entries(process.env).filter(([name]) => !/^(VSCODE|ELECTRON)_/.test(name));
+  return Object.fromEntries(kept.map(([name, value]) => [name, value ?? ""]));
+}
+
+/** A daemon that was stopped leaves no address. One that was killed does. */
+export async function find(): Promise<{ target: string; token: string } | undefined> {
+  const state = join(expanded(process.env.HARNESS_HOME || "~/.harness"), "state");
+  try {
+    const { socket } = JSON.parse(await readFile(join(state, "daemon.json"), "utf8")) as { socket: string };
+    return { target: socket, token: (await readFile(join(state, "token"), "utf8")).trim() };
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === "ENOENT") return undefined;
+    throw new Error(
+      `Cannot read the daemon's files in ${state}: ${messageOf(error)}. Run \`harness doctor\`.`,
+    );
+  }
+}
+
+export async function start(): Promise<void> {
+  const program = expanded(vscode.workspace.getConfiguration("harness").get<string>("path") || "harness");
+  // Not in the project, where a relative name would find a program of the project's.
+  const options = { cwd: homedir(), env: environment(), timeout: START_MS };
+  try {
+    await promisify(execFile)(program, ["daemon", "start"], options);
+  } catch (error) {
+    const { code, stderr } = error as { code?: unknown; stderr?: string };
+    if (code === "ENOENT" || code === "EACCES") {
+      throw new Error(
+        `Cannot run "${program}". Install Harness, or give its path in the setting harness.path.`,
+      );
+    }
+    throw new Error(stderr?.trim() || `"${program} daemon start" failed. Run it in a terminal to see why.`);
+  }
+}

@@ -1,0 +1,25 @@
+// What the extension and its panel post to each other.
+import type { Initialized } from "../generated/protocol";
+
+export interface Route {
+  screen: string;
+  id: string;
+}
+
+/** What the panel can have the editor do. */
+export type Action =
+  | { name: "connect" | "newSession" | "pickSession" }
+  | { name: "showEdit"; approval_id: string }
+  | { name: "showChanges"; session_id: string; turn_id?: string };
+
+export type ToHost =
+  | { type: "ready" }
+  | { type: "call"; id: string; method: string; params: object }
+  | { type: "moved"; route: Route }
+  | { type: "act"; action: Action };
+
+export type ToPanel =
+  | { type: "state"; me: Initialized | null; problem: string }
+  | { type: "show"; route: Route }
+  | { type: "notice"; method: string; params: unknown }
+  | { type: "reply"; id: string; result?: unknown; error?: { message: string; code?: number } };

@@ -1,0 +1,118 @@
+// The chat panel's host. The page in it never holds a token: its calls go out on the extension's connection.
+import * as vscode from "vscode";
+import type { Approvals } from "./approvals";
+import type { Daemon } from "./daemon";
+import type { Action, Route, ToHost, ToPanel } from "./messages";
+import type { Sessions } from "./sessions";
+import { codeOf, messageOf, type Method, type Params } from "./wire";
+
+export const PANEL = "harness.chat";
+
+function page(webview: vscode.Webview, dist: vscode.Uri): string {
+  const file = (name: string) => webview.asWebviewUri(vscode.Uri.joinPath(dist, name)).toString();
+  const own = webview.cspSource;
+  const policy = `default-src 'none'; script-src ${own}; style-src ${own}; img-src blob:; base-uri 'none'; form-action 'none'`;
+  return `<!doctype html>
+    <html lang="en">
+      <head>
+        <meta charset="utf-8" />
+        <meta http-equiv="Content-Security-Policy" content="${policy}" />
+        <link rel="stylesheet" href="${file("panel.css")}" />
+      </head>
+      <body><div id="app"></div><script src="${file("panel.js")}"></script></body>
+    </html>`;
+}
+
+export class Panel implements vscode.WebviewViewProvider {
+  private readonly acted = new vscode.EventEmitter<Action>();
+  readonly onAction = this.acted.event;
+
+  private view: vscode.WebviewView | undefined;
+  /** The editor throws the page away whenever the panel is hidden, so where it was is kept here. */
+  private route: Route | undefined;
+  private readonly subscribed = new Set<string>();
+
+  constructor(
+    private readonly dist: vscode.Uri,
+    private readonly daemon: Daemon,
+    private readonly approvals: Approvals,
+    private readonly sessions: Sessions,
+  ) {
+    daemon.onChange(() => this.postState());
+    daemon.onNotice(({ method, params }) => this.post({ type: "notice", method, params }));
+  }
+
+  get visible(): boolean {
+    return this.view?.visible ?? false;
+  }
+
+  resolveWebviewView(view: vscode.WebviewView): void {
+    this.view = view;
+    view.webview.options = { enableScripts: true, enableForms: true, localResourceRoots: [this.dist] };
+    view.webview.html = page(view.webview, this.dist);
+    view.webview.onDidReceiveMessage((message: ToHost) => this.hear(message));
+    view.onDidChangeVisibility(() => view.visible || this.unsubscribe());
+    view.onDidDispose(() => {
+      this.view = undefined;
+      this.unsubscribe();
+    });
+  }
+
+  async show(route: Route, { preserveFocus = false } = {}): Promise<void> {
+    this.moved(route);
+    this.post({ type: "show", route });
+    await vscode.commands.executeCommand(`${PANEL}.focus`, { preserveFocus });
+  }
+
+  private hear(message: ToHost): void {
+    if (message.type === "ready") this.greet();
+    else if (message.type === "moved") this.moved(message.route);
+    else if (message.type === "act") this.acted.fire(message.action);
+    else {
+      const { id, method, params } = message;
+      this.relay(method as Method, params).then(
+        (result) => this.post({ type: "reply", id, result }),
+        (error: unknown) =>
+          this.post({ type: "reply", id, error: { message: messageOf(error), code: codeOf(error) } }),
+      );
+    }
+  }
+
+  private greet(): void {
+    this.post({ type: "show", route: this.route ?? { screen: "session", id: this.sessions.current ?? "" } });
+    this.postState();
+    // The page shows why, if this fails.
+    this.daemon.ready().catch(() => {});
+  }
+
+  private moved(route: Route): void {
+    this.route = route;
+    if (route.id) this.sessions.current = route.id;
+  }
+
+  private async relay(method: Method, params: object): Promise<unknown> {
+    if (method === "approval/resolve") return this.approvals.answer(params as Params<typeof method>);
+    const { session_id } = params as { session_id: string };
+    if (method === "session/send" || method === "session/resume")
+      await this.daemon.offerEnvironment(session_id);
+    if (method === "session/subscribe") this.subscribed.add(session_id);
+    if (method === "session/unsubscribe") this.subscribed.delete(session_id);
+    return this.daemon.call(method, params);
+  }
+
+  /** A panel that nobody sees must not count as watching, or the end of the turn would not be notified. */
+  private unsubscribe(): void {
+    // If this fails, the subscription has gone with its connection or its session.
+    for (const session_id of this.subscribed)
+      this.daemon.call("session/unsubscribe", { session_id }).catch(() => {});
+    this.subscribed.clear();
+  }
+
+  private postState(): void {
+    this.post({ type: "state", me: this.daemon.me ?? null, problem: this.daemon.problem });
+  }
+
+  private post(message: ToPanel): void {
+    if (this.view?.visible) void this.view.webview.postMessage(message);
+  }
+}

@@ -1,0 +1,99 @@
+// Messages made from what the editor knows: a selection, or the problems at a place.
+import { relative } from "node:path";
+import * as vscode from "vscode";
+import { resolved } from "./unsaved";
+
+const LINES_AROUND = 3;
+
+export interface Prompt {
+  file: vscode.Uri;
+  /** Files are named as the model's tools name them, from the session's folder. */
+  text(folder: string | null): Promise<string>;
+}
+
+function activeEditor(): vscode.TextEditor {
+  if (!vscode.window.activeTextEditor) throw new Error("Open a file first.");
+  return vscode.window.activeTextEditor;
+}
+
+/** It takes the text at once, as the document may change before the message is sent. */
+function prompt(request: string, document: vscode.TextDocument, ranges: readonly vscode.Range[]): Prompt {
+  const state = document.isDirty ? " (unsaved, so the file on disk differs)" : "";
+  const quotes = ranges.map((range) => {
+    const code = document.getText(range).replace(/\r?\n$/, "");
+    const longest = (code.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2);
+    const fence = "`".repeat(longest + 1);
+    const first = range.start.line + 1;
+    const last = first + code.split("\n").length - 1;
+    const lines = first === last ? `line ${first}` : `lines ${first}-${last}`;
+    return `${lines}${state}:\n${fence}${document.languageId}\n${code}\n${fence}`;
+  });
+  async function text(folder: string | null): Promise<string> {
+    const path = await resolved(document.fileName);
+    const name = folder && path.startsWith(`${folder}/`) ? relative(folder, path) : path;
+    return [request, ...quotes.map((quote) => `${name}, ${quote}`)].join("\n\n").trim();
+  }
+  return { file: document.uri, text };
+}
+
+export async function fromSelection(): Promise<Prompt | undefined> {
+  const { document, selections } = activeEditor();
+  const ranges = selections.filter((each) => !each.isEmpty).sort((a, b) => a.start.compareTo(b.start));
+  if (!ranges.length) throw new Error("Nothing is selected. Select the text to send first.");
+  const request = await vscode.window.showInputBox({
+    title: "Send the selection",
+    prompt: "What should Harness do with it?",
+  });
+  return request === undefined ? undefined : prompt(request, document, ranges);
+}
+
+function describe({ severity, range, message, source, code }: vscode.Diagnostic): string {
+  const origin = [source, typeof code === "object" ? code.value : code].filter(Boolean).join(" ");
+  const place = `line ${range.start.line + 1}, column ${range.start.character + 1}`;
+  return `- ${vscode.DiagnosticSeverity[severity]} at ${place}: ${message}${origin && ` (${origin})`}`;
+}
+
+const isProblem = ({ severity }: vscode.Diagnostic) => severity !== vscode.DiagnosticSeverity.Hint;
+
+export interface Problems {
+  document: vscode.TextDocument;
+  problems: vscode.Diagnostic[];
+}
+
+function atCursor(): Problems {
+  const { document, selection } = activeEditor();
+  const problems = vscode.languages
+    .getDiagnostics(document.uri)
+    .filter(isProblem)
+    .filter(({ range }) => range.start.line <= selection.end.line && range.end.line >= selection.start.line);
+  if (!problems.length)
+    throw new Error("The editor reports no problem here. Put the cursor on a line that has one.");
+  return { document, problems };
+}
+
+export function fromProblems({ document, problems }: Problems = atCursor()): Prompt {
+  const { start, end } = problems.map(({ range }) => range).reduce((all, range) => all.union(range));
+  const around = new vscode.Range(Math.max(start.line - LINES_AROUND, 0), 0, end.line + LINES_AROUND + 1, 0);
+  const request = problems.length === 1 ? "Fix this problem:" : "Fix these problems:";
+  return prompt([request, ...problems.map(describe)].join("\n"), document, [around]);
+}
+
+export function offerQuickFix(): vscode.Disposable {
+  const kind = vscode.CodeActionKind.QuickFix;
+  const provider: vscode.CodeActionProvider = {
+    provideCodeActions(document, _, context) {
+      const problems = context.diagnostics.filter(isProblem);
+      if (!problems.length) return [];
+      const title = "Fix with Harness";
+      const command = {
+        title,
+        command: "harness.fixProblem",
+        arguments: [{ document, problems } satisfies Problems],
+      };
+      return [{ title, kind, command, diagnostics: problems }];
+    },
+  };
+  return vscode.languages.registerCodeActionsProvider({ scheme: "file" }, provider, {
+    providedCodeActionKinds: [kind],
+  });
+}

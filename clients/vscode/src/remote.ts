@@ -1,0 +1,55 @@
+// Pairing with a daemon at an address, and the token that it gave.
+import * as vscode from "vscode";
+import { codeOf, messageOf, Wire } from "./wire";
+
+const settings = () => vscode.workspace.getConfiguration("harness");
+
+export const address = () => settings().get("url", "").trim();
+
+function endpoint(text: string): URL {
+  if (!/^https?:\/\//.test(text) || !URL.canParse(text)) {
+    throw new Error(`"${text}" is not a daemon's address. Write it like http://127.0.0.1:7420.`);
+  }
+  const { origin, pathname } = new URL(text);
+  return new URL(`${origin.replace("http", "ws")}${pathname.replace(/\/*$/, "/rpc")}`);
+}
+
+// By address, so that a changed setting cannot send a token to another host.
+const secretName = (target: URL) => `token:${target.href}`;
+
+export async function find(secrets: vscode.SecretStorage): Promise<{ target: URL; token: string }> {
+  const target = endpoint(address());
+  const token = await secrets.get(secretName(target));
+  if (!token) throw new Error(`This editor is not paired with ${address()}. ${PAIR_AGAIN}`);
+  return { target, token };
+}
+
+export const PAIR_AGAIN = 'Run "Harness: Pair with a Remote Daemon", or empty the setting harness.url.';
+
+export const unreachable = (where: string, error: unknown) =>
+  new Error(`Cannot reach a daemon at ${where} (${messageOf(error)}). Check the address, and that it runs.`);
+
+/** False if the user gave up. */
+export async function pair(secrets: vscode.SecretStorage): Promise<boolean> {
+  const ask = (prompt: string) =>
+    vscode.window.showInputBox({ title: "Pair with a daemon", prompt, ignoreFocusOut: true });
+  const link = await ask("The link that `harness pair` printed, or the daemon's address");
+  if (!link) return false;
+  const [where = "", fragment] = link.trim().split("#");
+  const target = endpoint(where);
+  const code =
+    new URLSearchParams(fragment).get("code") ?? (await ask("The code that `harness pair` printed"));
+  if (!code) return false;
+  let wire: Wire | undefined;
+  try {
+    wire = await Wire.open(target);
+    const { token } = await wire.call("device/claim", { code });
+    await secrets.store(secretName(target), token);
+  } catch (error) {
+    throw codeOf(error) ? error : unreachable(where, error);
+  } finally {
+    wire?.close();
+  }
+  await settings().update("url", where, vscode.ConfigurationTarget.Global);
+  return true;
+}

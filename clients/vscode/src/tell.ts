@@ -1,0 +1,20 @@
+// Text for the editor's own widgets, which would read links and icons in it.
+import * as vscode from "vscode";
+import { messageOf } from "./wire";
+
+/** A notification makes a link of `[text](command:…)`, and a label makes an icon of `$(name)`. */
+export function plain(text: string): string {
+  return text
+    .replace(/[\p{Cc}\p{Cf}]/gu, (found) =>
+      found === "\n" ? " " : `\\u{${found.codePointAt(0)?.toString(16)}}`,
+    )
+    .replace(/([\]$])\(/g, "$1 (");
+}
+
+export function tell(text: string): void {
+  void vscode.window.showInformationMessage(plain(text));
+}
+
+export function tellFailure(error: unknown): void {
+  void vscode.window.showErrorMessage(plain(messageOf(error)));
+}

@@ -1,0 +1,29 @@
+// The daemon edits what is on disk, and cannot see what the editor has not saved.
+import { realpath } from "node:fs/promises";
+import { basename } from "node:path";
+import * as vscode from "vscode";
+import { plain } from "./tell";
+
+/** The daemon names files with their links resolved. */
+export const resolved = (path: string) => realpath(path).catch(() => path);
+
+function unsavedFiles(): vscode.Uri[] {
+  // Tabs too: notebooks, custom editors and tabs not shown since a reload have no text document.
+  const tabs = vscode.window.tabGroups.all.flatMap((group) => group.tabs).filter((tab) => tab.isDirty);
+  const inputs = tabs.map((tab) => tab.input as { uri?: vscode.Uri; modified?: vscode.Uri } | undefined);
+  return [
+    ...vscode.workspace.textDocuments.filter((each) => each.isDirty).map((each) => each.uri),
+    ...inputs.flatMap((input) => input?.uri ?? input?.modified ?? []),
+  ];
+}
+
+/** True if the file has no unsaved changes, or the user accepts the clash. */
+export async function mayEdit(path: string): Promise<boolean> {
+  const unsaved = await Promise.all(unsavedFiles().map((uri) => resolved(uri.fsPath)));
+  if (!unsaved.includes(await resolved(path))) return true;
+  const detail =
+    "The edit is to the file on disk, so your next save will conflict with it. " +
+    "To keep your changes, cancel, save, and deny the edit: the model can then read the file again.";
+  const question = `${plain(basename(path))} has unsaved changes.`;
+  return Boolean(await vscode.window.showWarningMessage(question, { modal: true, detail }, "Allow Anyway"));
+}

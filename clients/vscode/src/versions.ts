@@ -1,0 +1,42 @@
+// Read-only documents for the two sides of a diff. Their text comes from the daemon, never from the disk.
+import * as vscode from "vscode";
+import type { Daemon } from "./daemon";
+import { codeOf, messageOf, type Params } from "./wire";
+
+/** package.json puts Allow and Deny on editors of this scheme. */
+export const WAITING = "harness-edit";
+export const MADE = "harness-change";
+
+type Wanted = Params<"session/versions">;
+type Query = { wanted: Wanted; side: "before" | "after"; revision?: number };
+
+/** The editor keeps a document's text by its address, so text that can change needs a `revision`. */
+export function sides(path: string, wanted: Wanted, revision?: number): [vscode.Uri, vscode.Uri] {
+  const scheme = wanted.approval_id ? WAITING : MADE;
+  const uri = (side: Query["side"]) =>
+    vscode.Uri.from({ scheme, path, query: JSON.stringify({ wanted, side, revision } satisfies Query) });
+  return [uri("before"), uri("after")];
+}
+
+const queryOf = (uri: vscode.Uri) => JSON.parse(uri.query) as Query;
+
+export function approvalOf(uri: vscode.Uri | undefined): string | undefined {
+  return (uri?.scheme === WAITING && queryOf(uri).wanted.approval_id) || undefined;
+}
+
+export function provideVersions(daemon: Daemon): vscode.Disposable[] {
+  async function provideTextDocumentContent(uri: vscode.Uri): Promise<string> {
+    const { wanted, side } = queryOf(uri);
+    await daemon.ready();
+    try {
+      return (await daemon.call("session/versions", wanted))[side] ?? "";
+    } catch (error) {
+      // One binary or huge file must not keep a turn's other files from being shown.
+      if (uri.scheme === MADE && codeOf(error)) return side === "after" ? `(${messageOf(error)})` : "";
+      throw error;
+    }
+  }
+  return [WAITING, MADE].map((scheme) =>
+    vscode.workspace.registerTextDocumentContentProvider(scheme, { provideTextDocumentContent }),
+  );
+}

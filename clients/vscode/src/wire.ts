@@ -1,0 +1,85 @@
+// Typed JSON-RPC over one WebSocket, for as long as that lasts.
+import { once } from "node:events";
+import { connect } from "node:net";
+import { JSONRPCClient, JSONRPCErrorException, type JSONRPCResponse } from "json-rpc-2.0";
+import WebSocket from "ws";
+import type { Protocol } from "../generated/protocol";
+
+export type Method = keyof Protocol["methods"];
+export type Params<M extends Method> = Protocol["methods"][M]["params"];
+export type Result<M extends Method> = Protocol["methods"][M]["result"];
+type Notices = Protocol["notifications"];
+export type Notice = { [M in keyof Notices]: { method: M; params: Notices[M] } }[keyof Notices];
+
+export const UNAUTHORIZED = -32002;
+export const NOT_FOUND = -32004;
+
+/** The daemon's error code. Without one, the call may or may not have been made. */
+export const codeOf = (error: unknown) => (error instanceof JSONRPCErrorException && error.code) || undefined;
+export const messageOf = (error: unknown) => (error instanceof Error ? error.message : String(error));
+
+const OPEN_MS = 10_000;
+const HEARTBEAT_MS = 20_000;
+const LOST = "The connection to the daemon was lost. Try again soon.";
+
+export class Wire {
+  readonly closed: Promise<void>;
+  private readonly client = new JSONRPCClient((request) => {
+    if (this.socket.readyState !== WebSocket.OPEN) throw new Error(LOST);
+    this.socket.send(JSON.stringify(request));
+  });
+
+  /** `target` is a `ws:` or `wss:` URL, or the path of a Unix socket. */
+  static async open(target: URL | string, notify: (notice: Notice) => void = () => {}): Promise<Wire> {
+    // One message to a tick, so that a reply is handled before the notifications that follow it.
+    const options = { handshakeTimeout: OPEN_MS, allowSynchronousEvents: false };
+    const socket =
+      target instanceof URL
+        ? new WebSocket(target, options)
+        : new WebSocket("ws://localhost/rpc", { ...options, createConnection: () => connect(target) });
+    const wire = new Wire(socket, notify);
+    await once(socket, "open");
+    return wire;
+  }
+
+  private constructor(
+    private readonly socket: WebSocket,
+    notify: (notice: Notice) => void,
+  ) {
+    socket.on("message", (data: Buffer) => {
+      let message: Notice | JSONRPCResponse;
+      try {
+        message = JSON.parse(data.toString()) as typeof message;
+      } catch {
+        return this.close();
+      }
+      if ("method" in message) notify(message);
+      else this.client.receive(message);
+    });
+    // Every error is followed by `close`.
+    socket.on("error", () => {});
+    socket.once("open", () => this.watchForSilence());
+    this.closed = new Promise((resolve) => socket.once("close", () => resolve()));
+    void this.closed.then(() => this.client.rejectAllPendingRequests(LOST));
+  }
+
+  async call<M extends Method>(method: M, params: Params<M>): Promise<Result<M>> {
+    return (await this.client.request(method, params)) as Result<M>;
+  }
+
+  close(): void {
+    this.socket.terminate();
+  }
+
+  /** After sleep a socket can look open and be dead. */
+  private watchForSilence(): void {
+    let answered = true;
+    this.socket.on("pong", () => (answered = true));
+    const timer = setInterval(() => {
+      if (!answered) return this.close();
+      answered = false;
+      this.socket.ping();
+    }, HEARTBEAT_MS);
+    this.socket.once("close", () => clearInterval(timer));
+  }
+}

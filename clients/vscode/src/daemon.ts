@@ -11,6 +11,7 @@ import {
   type Params,
   type Result,
   UNAUTHORIZED,
+  unreachable,
   Wire,
 } from "./wire";
 
@@ -114,7 +115,9 @@ export class Daemon implements vscode.Disposable {
     if (!found) throw new NotRunning();
     const wire = await Wire.open(found.target, (notice) => this.noticed.fire(notice)).catch(
       (error: unknown) => {
-        throw this.isLocal ? new NotRunning() : remote.unreachable(remote.address(), error);
+        const { code } = error as NodeJS.ErrnoException;
+        if (this.isLocal && (code === "ENOENT" || code === "ECONNREFUSED")) throw new NotRunning();
+        throw unreachable(remote.address() || String(found.target), error);
       },
     );
     try {

@@ -9,10 +9,10 @@ import { Edits } from "./edits";
 import type { Action } from "./messages";
 import { Panel, PANEL } from "./panel";
 import { fromProblems, fromSelection, offerQuickFix, type Problems, type Prompt } from "./prompts";
-import { pair } from "./remote";
+import { address, pair } from "./remote";
 import { Sessions } from "./sessions";
 import { showStatus } from "./status";
-import { plain, tellFailure } from "./tell";
+import { plain, tell, tellFailure } from "./tell";
 import { provideVersions } from "./versions";
 
 export function activate(context: vscode.ExtensionContext): void {
@@ -57,6 +57,12 @@ export function activate(context: vscode.ExtensionContext): void {
     else if (action.name === "pickSession") await open(sessions.pick());
   }
 
+  async function pairAndConnect(): Promise<void> {
+    if (!(await pair(context.secrets))) return;
+    await daemon.look();
+    tell(`Paired with ${address()}`);
+  }
+
   function connected<A extends unknown[]>(work: (...args: A) => Promise<void>) {
     return (...args: A) =>
       daemon
@@ -75,7 +81,7 @@ export function activate(context: vscode.ExtensionContext): void {
     deny: connected((uri?: vscode.Uri) => edits.deny(uri)),
     showChanges: connected(() => showLastTurn(daemon, sessions.required())),
     undo: connected(() => undo(daemon, sessions.required())),
-    pair: () => pair(context.secrets).then((paired) => (paired ? daemon.look() : undefined), tellFailure),
+    pair: () => pairAndConnect().catch(tellFailure),
   };
 
   context.subscriptions.push(

@@ -30,6 +30,8 @@ export class Panel implements vscode.WebviewViewProvider {
   private view: vscode.WebviewView | undefined;
   /** The editor throws the page away whenever the panel is hidden, so where it was is kept here. */
   private route: Route | undefined;
+  /** The command that opens the view returns before the view is there. */
+  private opening = false;
   private readonly subscribed = new Set<string>();
 
   constructor(
@@ -43,15 +45,19 @@ export class Panel implements vscode.WebviewViewProvider {
   }
 
   get visible(): boolean {
-    return this.view?.visible ?? false;
+    return this.opening || (this.view?.visible ?? false);
   }
 
   resolveWebviewView(view: vscode.WebviewView): void {
     this.view = view;
+    this.opening = false;
     view.webview.options = { enableScripts: true, enableForms: true, localResourceRoots: [this.dist] };
     view.webview.html = page(view.webview, this.dist);
     view.webview.onDidReceiveMessage((message: ToHost) => this.hear(message));
-    view.onDidChangeVisibility(() => view.visible || this.unsubscribe());
+    view.onDidChangeVisibility(() => {
+      this.opening = false;
+      if (!view.visible) this.unsubscribe();
+    });
     view.onDidDispose(() => {
       this.view = undefined;
       this.unsubscribe();
@@ -61,6 +67,7 @@ export class Panel implements vscode.WebviewViewProvider {
   async show(route: Route, { preserveFocus = false } = {}): Promise<void> {
     this.moved(route);
     this.post({ type: "show", route });
+    this.opening = !this.view?.visible;
     await vscode.commands.executeCommand(`${PANEL}.focus`, { preserveFocus });
   }
 

@@ -1,7 +1,7 @@
 // Messages made from what the editor knows: a selection, or the problems at a place.
 import { relative } from "node:path";
 import * as vscode from "vscode";
-import { resolved } from "./unsaved";
+import { resolved } from "./paths";
 
 const LINES_AROUND = 3;
 

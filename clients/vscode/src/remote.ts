@@ -1,6 +1,6 @@
 // Pairing with a daemon at an address, and the token that it gave.
 import * as vscode from "vscode";
-import { codeOf, messageOf, Wire } from "./wire";
+import { codeOf, unreachable, Wire } from "./wire";
 
 const settings = () => vscode.workspace.getConfiguration("harness");
 
@@ -25,9 +25,6 @@ export async function find(secrets: vscode.SecretStorage): Promise<{ target: URL
 }
 
 export const PAIR_AGAIN = 'Run "Harness: Pair with a Remote Daemon", or empty the setting harness.url.';
-
-export const unreachable = (where: string, error: unknown) =>
-  new Error(`Cannot reach a daemon at ${where} (${messageOf(error)}). Check the address, and that it runs.`);
 
 /** False if the user gave up. */
 export async function pair(secrets: vscode.SecretStorage): Promise<boolean> {

@@ -5,8 +5,8 @@ import { relative, standing, titleOf } from "web/words.js";
 import type { SessionInfo } from "../generated/protocol";
 import type { Daemon } from "./daemon";
 import { environment } from "./local";
+import { resolved } from "./paths";
 import { plain } from "./tell";
-import { resolved } from "./unsaved";
 import { codeOf, NOT_FOUND } from "./wire";
 
 const LISTED = 200;

@@ -1,11 +1,8 @@
 // The daemon edits what is on disk, and cannot see what the editor has not saved.
-import { realpath } from "node:fs/promises";
 import { basename } from "node:path";
 import * as vscode from "vscode";
+import { resolved } from "./paths";
 import { plain } from "./tell";
-
-/** The daemon names files with their links resolved. */
-export const resolved = (path: string) => realpath(path).catch(() => path);
 
 function unsavedFiles(): vscode.Uri[] {
   // Tabs too: notebooks, custom editors and tabs not shown since a reload have no text document.

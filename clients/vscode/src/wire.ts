@@ -18,6 +18,12 @@ export const NOT_FOUND = -32004;
 export const codeOf = (error: unknown) => (error instanceof JSONRPCErrorException && error.code) || undefined;
 export const messageOf = (error: unknown) => (error instanceof Error ? error.message : String(error));
 
+export const unreachable = (where: string, error: unknown) =>
+  new Error(`Cannot reach a daemon at ${where} (${messageOf(error)}). Check the address, and that it runs.`);
+
+// The editor puts its proxy agent on every request that names no socket, and that agent would use TCP.
+// The real path is given apart, since `ws` mangles one that has a space or a colon.
+const ANY_SOCKET = "ws+unix:/dev/null:/rpc";
 const OPEN_MS = 10_000;
 const HEARTBEAT_MS = 20_000;
 const LOST = "The connection to the daemon was lost. Try again soon.";
@@ -36,7 +42,7 @@ export class Wire {
     const socket =
       target instanceof URL
         ? new WebSocket(target, options)
-        : new WebSocket("ws://localhost/rpc", { ...options, createConnection: () => connect(target) });
+        : new WebSocket(ANY_SOCKET, { ...options, createConnection: () => connect(target) });
     const wire = new Wire(socket, notify);
     await once(socket, "open");
     return wire;

@@ -39,7 +39,8 @@ export function Problem({ text }) {
 /** A screen's heading. It takes the focus, so that a screen reader says where a link has led. */
 export function Heading({ children }) {
   const heading = useRef();
-  useLayoutEffect(() => heading.current.focus({ preventScroll: true }), []);
+  // In an editor's panel, it must not take the focus from the file being typed in.
+  useLayoutEffect(() => void (document.hasFocus() && heading.current.focus({ preventScroll: true })), []);
   return html`<h1 tabindex="-1" ref=${heading}>${children}</h1>`;
 }
 

@@ -1,0 +1,147 @@
+import pytest
+from playwright.async_api import expect
+
+from support.model_server import Reply, call
+from support.tmux import Tmux
+
+pytestmark = pytest.mark.timeout(240)
+
+BUGGY = '''"""Figures for the weekly report."""
+
+
+def mean(values):
+    return sum(values) / len(values) - 1
+
+
+def spread(values):
+    return max(values) - min(values)
+'''
+FIXED = BUGGY.replace(" - 1", "")
+FIX = call("edit_file", path="stats.py", old_string="len(values) - 1", new_string="len(values)")
+
+
+async def test_a_selection_becomes_an_edit_that_a_terminal_sees_too(editor, own_box):
+    box, keys = own_box, editor.page.keyboard
+    path = box.write("stats.py", BUGGY)
+    box.model.script(Reply("The stray `- 1` lowers every mean.", [FIX]), "It is **fixed**.", "Glad to help.")
+    await editor.open("stats.py")
+    await expect(editor.status).to_have_text("Harness: offline")
+    assert not box.running
+
+    for key in ["ArrowDown"] * 3 + ["Shift+ArrowDown"] * 2:
+        await keys.press(key)
+    await editor.command("Harness: Send Selection")
+    await editor.answer("What should Harness do", "Why is the mean too low?")
+    await expect(editor.tab("stats.py (proposed edit)")).to_be_visible()
+    await expect(editor.diff.locator(".editor.original")).to_contain_text("len(values) - 1")
+    await expect(editor.diff.locator(".editor.modified")).to_contain_text("len(values)def spread")
+    await expect(editor.status).to_have_text("Harness: 1 waiting")
+    quoted = (
+        "stats.py, lines 4-5:\n```python\ndef mean(values):\n    return sum(values) / len(values) - 1\n```"
+    )
+    assert box.messages()[-1]["content"].endswith(f"Why is the mean too low?\n\n{quoted}")
+    assert path.read_text() == BUGGY
+
+    (session,) = box.json("sessions")
+    with Tmux(box) as tmux:
+        terminal = tmux.open("attach", session["session_id"], ready="no, and say why")
+        await editor.widen_panel(400)
+        await expect(editor.panel.get_by_role("button", name="Allow", exact=True)).to_be_enabled()
+        await editor.screenshot("waiting")
+        await editor.button("Allow Edit").click()
+        await editor.shows("It is fixed.")
+        assert path.read_text() == FIXED
+        await expect(editor.tab("proposed edit")).to_have_count(0)
+        await expect(editor.page.locator(".editor-instance")).to_contain_text("len(values)def spread")
+        await expect(editor.status).to_have_text("Harness")
+        terminal.expect_gone("no, and say why")
+        terminal.expect("It is fixed.")
+        terminal.send("thanks from the terminal")
+        await editor.shows("thanks from the terminal")
+        await editor.shows("Glad to help.")
+
+    await editor.command("Harness: Show Last Turn's Changes")
+    await expect(editor.tab("stats.py (turn's changes)")).to_be_visible()
+    await expect(editor.diff.locator(".editor.original")).to_contain_text("len(values) - 1")
+    await editor.command("Harness: Undo Last Turn")
+    await expect(editor.toasts).to_contain_text("Undid the changes to stats.py.")
+    assert path.read_text() == BUGGY
+
+
+async def test_every_allow_warns_of_unsaved_changes(editor, own_box):
+    path = own_box.write("stats.py", BUGGY)
+    # The editor knows the file by another name than the daemon does.
+    (own_box.project / "link.py").symlink_to(path)
+    own_box.model.script(FIX, "Done.")
+    await editor.open("link.py")
+    await editor.page.keyboard.type("# mine")
+    await editor.command("Harness: New Session")
+    await editor.say("fix it")
+    await editor.panel.get_by_text("Allow, and stop asking").click()
+
+    async def from_palette():
+        await expect(editor.button("Allow Edit")).to_be_enabled()
+        await editor.command("Harness: Allow Edit")
+
+    for allow in (
+        editor.button("Allow Edit").click,
+        from_palette,
+        editor.panel.get_by_role("button", name="Allow", exact=True).click,
+        editor.panel.get_by_role("button", name="Allow for this session").click,
+    ):
+        await allow()
+        await expect(editor.dialog).to_contain_text("stats.py has unsaved changes.")
+        await editor.screenshot("unsaved")
+        await editor.dialog.get_by_role("button", name="Cancel").click()
+        assert (len(own_box.json("approvals")), path.read_text()) == (1, BUGGY)
+
+    await editor.button("Allow Edit").click()
+    await editor.dialog.get_by_role("button", name="Allow Anyway").click()
+    await editor.shows("Done.")
+    assert path.read_text() == FIXED
+
+
+async def test_a_problem_is_sent_and_its_edit_denied(editor, own_box):
+    broken = '{"a": 1 "b": 2}\n'
+    path = own_box.write("data.json", broken)
+    own_box.model.script(call("write_file", path="data.json", content="{}\n"), "I will keep them.", "Again.")
+    await editor.open("data.json", theme="Default Light Modern")
+    await expect(editor.page.locator(".squiggly-error")).to_be_visible()
+    await editor.command("Harness: Fix This Problem")
+    await editor.button("Deny Edit").click()
+    sent = own_box.messages()[-1]["content"]
+    assert "- Error at line 1, column 9: Expected comma (json 514)\n\ndata.json, line 1:\n" in sent
+    await editor.answer("A reason for the model", "keep both keys")
+    await editor.shows("I will keep them.")
+    assert "keep both keys" in own_box.messages()[-1]["content"]
+    assert path.read_text() == broken
+
+    await editor.page.locator(".editor-instance .view-line").get_by_text('"b"').click()
+    await editor.page.keyboard.press("Control+.")
+    await expect(editor.page.locator(".context-view .action-widget")).to_contain_text("Fix with Harness")
+    await editor.page.keyboard.press("Enter")
+    await editor.shows("Again.")
+    assert "Expected comma" in own_box.messages()[-1]["content"]
+
+
+async def test_the_panel_opens_a_turn_of_several_files_and_undoes_it(editor, own_box):
+    script = "echo first > a.txt; printf 'a\\0b' > b.bin"
+    session = await own_box.session(call("shell", command=script), "Made.", mode="full-access")
+    await session.turn("make two files")
+    await editor.open()
+    await editor.command("Harness: Open Session")
+    await editor.choices.filter(has_text="make two files").click()
+    await editor.panel.get_by_role("link", name="Settings").click()
+    await editor.panel.get_by_label("Title").fill("Two files")
+    await editor.panel.get_by_role("button", name="Save").click()
+    await editor.shows("set the title to Two files")
+
+    await editor.panel.get_by_role("link", name="Changes").click()
+    await editor.panel.get_by_role("button", name="Open diff").click()
+    both = editor.page.locator(".multiDiffEditor")
+    await expect(both).to_contain_text("first")
+    await expect(both).to_contain_text("text.)")
+    await editor.screenshot("changes")
+    await editor.panel.get_by_role("button", name="Undo last turn").click()
+    await expect(editor.panel.get_by_text("Undid the changes to")).to_be_visible()
+    assert list(own_box.project.iterdir()) == []

@@ -118,7 +118,7 @@ async def test_a_problem_is_sent_and_its_edit_denied(editor, own_box):
 
     await editor.page.locator(".editor-instance .view-line").get_by_text('"b"').click()
     await editor.page.keyboard.press("Control+.")
-    await expect(editor.page.locator(".context-view .action-widget")).to_contain_text("Fix with Harness")
+    await expect(editor.page.locator(".action-widget").first).to_contain_text("Fix with Harness")
     await editor.page.keyboard.press("Enter")
     await editor.shows("Again.")
     assert "Expected comma" in own_box.messages()[-1]["content"]

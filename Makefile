@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/ready
 VSCODE := clients/vscode
 VSCODE_READY := $(VSCODE)/node_modules/.ready
-EXAMPLE_READY := docs/example/node_modules/.ready
+TEST_PACKAGES := docs/example/node_modules/.ready tests/bridge/node_modules/.ready
 CODE_SERVER ?= code-server
 
 .PHONY: run test test-vscode vsix lint format live crash openrpc pins
@@ -11,7 +11,7 @@ CODE_SERVER ?= code-server
 run: $(READY)
 	@$(BIN)/harness
 
-test: $(READY) $(EXAMPLE_READY)
+test: $(READY) $(TEST_PACKAGES)
 	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
 # make test-vscode CODE_SERVER=/path/to/code-server

@@ -43,3 +43,27 @@ async def test_it_starts_the_daemon_asks_and_outlasts_a_crash(own_box):
     assert [(box.project / name).read_text() for name in "ab"] == ["one\n", "two\n"]
     assert len(box.json("sessions")) == 1
     assert [message["role"] for message in box.messages()].count("user") == 1
+
+
+async def test_the_guides_client_gives_the_reason_and_ends_with_its_session(box):
+    box.model.script(call("write_file", path="a", content="one\n"))
+    client = await asyncio.create_subprocess_exec(
+        "node",
+        EXAMPLE / "client.mjs",
+        "write",
+        cwd=box.project,
+        env=box.env,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+    )
+    try:
+        said = await client.stdout.readuntil(b"Allow?")
+        rpc = await box.rpc()
+        [request] = (await rpc.call("approval/list"))["approvals"]
+        assert request["reason"] in said.decode()
+        await rpc.call("session/delete", session_id=request["session_id"])
+        await client.wait()
+    finally:
+        if client.returncode is None:
+            client.kill()
+        await client.communicate()

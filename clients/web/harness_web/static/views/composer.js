@@ -20,7 +20,7 @@ export function Composer({ connection, info: { session_id, status, stop_reason }
 
   const send = (delivery) =>
     action.run(async () => {
-      await connection.call("session/send", { session_id, text: draft.text, delivery, key: draft.key });
+      await connection.call("session/send", { session_id, text: draft.text, delivery, key: draft.key, expand: true });
       draft.sent(draft.key);
     });
 

@@ -8,6 +8,7 @@ from harness_protocol.values import (
     Actor,
     Attachment,
     CallStatus,
+    Check,
     CompactionReason,
     Decision,
     Delivery,
@@ -18,11 +19,14 @@ from harness_protocol.values import (
     InstructionFile,
     Limits,
     Mode,
+    NudgeReason,
     PauseReason,
+    PlanStep,
     Preview,
     Scope,
     ScopeOffer,
     Usage,
+    Verdict,
     WarningKind,
     one_of,
 )
@@ -46,6 +50,7 @@ class SessionCreated(BaseEvent, frozen=True, tag="session_created"):
     limits: Limits | None = None
     tools: tuple[str, ...] | None = None
     bare: bool = False
+    checks: tuple[Check, ...] | None = None
 
 
 class SessionConfigured(BaseEvent, frozen=True, tag="session_configured"):
@@ -84,6 +89,8 @@ class UserMessage(BaseEvent, frozen=True, tag="user_message"):
     attachments: tuple[Attachment, ...] = ()
     # From its delivery to the turn's end, every change asks first, whatever the mode and the allow rules.
     careful: bool = False
+    # From its delivery, nothing may change until a person accepts a plan.
+    planning: bool = False
     # If `text` is a slash command: what the model is given in its place.
     prompt: str | None = None
 
@@ -122,8 +129,11 @@ class TurnPaused(BaseEvent, frozen=True, tag="turn_paused"):
 
 
 class TurnEnded(BaseEvent, frozen=True, tag="turn_ended"):
+    """A turn that changed no file has no `verdict`."""
+
     stop_reason: Annotated[str, one_of(EndReason)]
     error: Failure | None
+    verdict: Annotated[str, one_of(Verdict)] | None = None
 
 
 class AssistantMessage(BaseEvent, frozen=True, tag="assistant_message"):
@@ -167,6 +177,8 @@ class ApprovalRequested(BaseEvent, frozen=True, tag="approval_requested"):
     # For a command: whether it would run in the sandbox.
     sandboxed: bool | None = None
     expires: str | None = None
+    # Set, even if empty, when this is the model's question. The preview holds its text.
+    choices: tuple[str, ...] | None = None
 
 
 class ApprovalResolved(BaseEvent, frozen=True, tag="approval_resolved"):
@@ -176,6 +188,40 @@ class ApprovalResolved(BaseEvent, frozen=True, tag="approval_resolved"):
     by: Actor | None
     scope: Annotated[str, one_of(Scope)] | None = None
     reason: str | None = None
+    answer: str | None = None
+
+
+class CheckStarted(BaseEvent, frozen=True, tag="check_started"):
+    """`check_id` is the `item_id` of its deltas. One that a cancel or a restart cuts off gets no result."""
+
+    check_id: str
+    name: str
+    command: str
+
+
+class CheckResult(BaseEvent, frozen=True, tag="check_result"):
+    check_id: str
+    name: str
+    command: str
+    passed: bool
+    output: str
+    duration_ms: int
+    # It is known to have failed before the turn changed anything.
+    failed_before: bool = False
+
+
+class Nudge(BaseEvent, frozen=True, tag="nudge"):
+    """The daemon set the model right. `message` says how, for a person."""
+
+    reason: Annotated[str, one_of(NudgeReason)]
+    message: str
+
+
+class PlanUpdated(BaseEvent, frozen=True, tag="plan_updated"):
+    """The whole plan, as it now stands. `accepted` is set if a person agreed to it."""
+
+    steps: tuple[PlanStep, ...]
+    accepted: bool
 
 
 class FilesChanged(BaseEvent, frozen=True, tag="files_changed"):
@@ -251,6 +297,10 @@ Event = (
     | ToolResult
     | ApprovalRequested
     | ApprovalResolved
+    | CheckStarted
+    | CheckResult
+    | Nudge
+    | PlanUpdated
     | FilesChanged
     | Checkpoint
     | Undone

@@ -70,6 +70,8 @@ SESSION_CONTEXT = Method("session/context", "viewer", p.InSession, r.ContextUse,
     "Get the tokens of the next request, by part, against the model's window.", concurrent=True)
 SESSION_OVERVIEW = Method("session/overview", "viewer", p.InSession, r.Overview,
     "Get the project's git branch, and which messages wait.")
+SESSION_PLAN = Method("session/plan", "viewer", p.InSession, r.PlanView,
+    "Get the session's plan, as steps and as Markdown.")
 SESSION_FILES = Method("session/files", "owner", p.FindFiles, r.FoundFiles,
     "Find up to 30 of the folder's files by a fuzzy name.", concurrent=True)
 SESSION_COMMANDS = Method("session/commands", "owner", p.InSession, r.CommandList,

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from harness_protocol.limits import MAX_BLOB_PART
-from harness_protocol.values import URL_PATTERN, Delivery, Effort, Limits, Mode, Role, Scope
+from harness_protocol.values import URL_PATTERN, Check, Delivery, Effort, Limits, Mode, Role, Scope, distinct
 
 Name = Annotated[str, Meta(min_length=1, max_length=256)]
 Folder = Annotated[str, Meta(min_length=1, max_length=4096)]
@@ -33,6 +33,8 @@ class InSession(Params, frozen=True):
 
 
 class CreateSession(Params, frozen=True):
+    """`checks` take the place of those in the settings."""
+
     folder: Folder | None = None
     model: Name | None = None
     mode: Mode | None = None
@@ -42,6 +44,10 @@ class CreateSession(Params, frozen=True):
     tools: tuple[Name, ...] | None = None
     env: Environment | None = None
     key: Name | None = None
+    checks: Annotated[tuple[Check, ...], Meta(max_length=50)] | None = None
+
+    def __post_init__(self) -> None:
+        distinct(self.checks or ())
 
 
 class ListSessions(Params, frozen=True):
@@ -169,6 +175,8 @@ class Resolve(Params, frozen=True):
     decision: Literal["allow", "deny"]
     scope: Scope = "once"
     reason: Annotated[str, Meta(max_length=10_000)] | None = None
+    # With `allow`, to a question: one of its choices, or any other text.
+    answer: Annotated[str, Meta(max_length=10_000)] | None = None
 
 
 class ReadBlob(InSession, frozen=True):

@@ -7,12 +7,14 @@ from msgspec import Struct
 from harness_protocol.events import ApprovalRequested, Event
 from harness_protocol.values import (
     Action,
+    Check,
     Decision,
     Device,
     Grant,
     InstructionFile,
     Mode,
     ModelInfo,
+    PlanStep,
     Role,
     RuleInfo,
     SessionInfo,
@@ -157,6 +159,7 @@ class Trust(Struct, frozen=True):
     trusted: bool
     rules: list[RuleInfo]
     warnings: list[str]
+    checks: tuple[Check, ...] = ()
 
 
 class Overview(Struct, frozen=True):
@@ -170,6 +173,12 @@ class FoundFiles(Struct, frozen=True):
     """Relative to the session's folder, best first. A folder's name ends in a slash."""
 
     paths: list[str]
+
+
+class PlanView(Struct, frozen=True):
+    steps: tuple[PlanStep, ...]
+    accepted: bool
+    markdown: str
 
 
 class CommandList(Struct, frozen=True):

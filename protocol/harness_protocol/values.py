@@ -1,6 +1,7 @@
 """Values that events and methods share."""
 
 import re
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, Struct
@@ -17,8 +18,16 @@ Decision = Literal["allow", "deny", "expired", "stale", "cancelled"]
 DeltaKind = Literal["text", "thinking", "tool_output", "discard"]
 CompactionReason = Literal["request", "full", "overflow"]
 WarningKind = Literal[
-    "compaction_failed", "instructions_changed", "instructions_deferred", "watcher", "restarted"
+    "compaction_failed",
+    "instructions_changed",
+    "instructions_deferred",
+    "watcher",
+    "restarted",
+    "check_skipped",
 ]
+Verdict = Literal["verified", "failed", "unchecked"]
+NudgeReason = Literal["checks", "looping", "plan", "write_set"]
+StepStatus = Literal["pending", "active", "done", "verified", "stale"]
 EndReason = Literal["done", "cancelled", "error"]
 PauseReason = Literal[
     "awaiting_human",
@@ -89,6 +98,32 @@ class Limits(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     minutes: Annotated[float, Meta(gt=0)] | None = None
 
 
+class Check(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A command that must pass before a turn is done. With `paths`, only if such a file changed."""
+
+    name: Annotated[str, Meta(pattern=r"^\S[^\n]{0,79}$", description="a name of 1 to 80 characters")]
+    command: Annotated[str, Meta(pattern=r"^\s*[^\s\x00][^\x00]*$", description="a line of bash")]
+    paths: tuple[str, ...] = ()
+    timeout: Annotated[float, Meta(gt=0, le=3600)] = 600
+
+
+def distinct(checks: Sequence[Check]) -> None:
+    names = [check.name for check in checks]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise ValueError(f'Two checks are named "{twice}". Rename one')
+
+
+class PlanStep(Struct, frozen=True, omit_defaults=True):
+    """`reads` and `writes` are globs, and `needs` are the numbers of earlier steps, counted from 1."""
+
+    text: str
+    status: Annotated[str, one_of(StepStatus)]
+    reads: tuple[str, ...] = ()
+    writes: tuple[str, ...] = ()
+    needs: tuple[int, ...] = ()
+    check: str | None = None
+
+
 class Image(Struct, frozen=True):
     """An image of a session. `blob/read` gives its bytes."""
 
@@ -154,6 +189,8 @@ class SessionInfo(Struct, frozen=True, kw_only=True):
     parent_id: str | None = None
     status: Annotated[str, one_of(Status)] = "idle"
     stop_reason: Annotated[str, one_of(PauseReason, EndReason)] | None = None
+    # That of the last turn, if it has ended.
+    verdict: Annotated[str, one_of(Verdict)] | None = None
     compacting: bool = False
     last_seq: int = 0
     usage: Usage = Usage()

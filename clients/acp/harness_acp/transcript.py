@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from acp import schema as acp
-
 from harness import Delta, Session
 from harness import events as ev
 from harness.words import verdict

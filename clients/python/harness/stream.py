@@ -9,7 +9,7 @@ from harness.link import Link
 from harness.wire import Disconnected, Wire
 from harness_protocol import methods
 from harness_protocol.errors import NotFound, Overloaded
-from harness_protocol.events import AssistantMessage, Event, ToolResult, UserCommand
+from harness_protocol.events import AssistantMessage, CheckResult, Event, ToolResult, UserCommand
 from harness_protocol.notifications import Delta, Presence, Stalled
 from harness_protocol.params import Configure, Subscribe
 
@@ -60,8 +60,10 @@ class _Position:
             case "session/event":
                 event = await wire.event(params)
                 self.seq = params["seq"]
-                if isinstance(event, AssistantMessage | ToolResult | UserCommand):
-                    self.in_flight.discard(params.get("item_id") or params["call_id"])
+                if isinstance(event, AssistantMessage | ToolResult | UserCommand | CheckResult):
+                    self.in_flight.discard(
+                        params.get("item_id") or params.get("call_id") or params["check_id"]
+                    )
                 return event
             case "session/delta":
                 delta = msgspec.convert(params, Delta)

@@ -8,7 +8,7 @@ import msgspec
 from harness_protocol import events as ev
 from harness_server.agent.briefed import Briefed
 from harness_server.agent.history import weigh_message
-from harness_server.agent.notices import file_list
+from harness_server.governor.wording import file_list
 from harness_server.instructions import load
 from harness_server.instructions.load import Block, Place
 from harness_server.providers.conversation import UserMessage

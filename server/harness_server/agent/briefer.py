@@ -10,7 +10,7 @@ from harness_protocol import events as ev
 from harness_server.agent import announcements
 from harness_server.agent.history import weigh_message
 from harness_server.agent.journal import Journal
-from harness_server.agent.notices import file_list
+from harness_server.governor.wording import file_list
 from harness_server.instructions import load
 from harness_server.instructions.load import Place
 from harness_server.providers.conversation import UserMessage

@@ -19,9 +19,9 @@ from harness_server.agent.journal import Journal
 from harness_server.agent.state import State
 from harness_server.agent.turn import OpenCall, Turn
 from harness_server.files import remove_drafts
-from harness_server.permissions.access import Command, Edit, Read
+from harness_server.permissions.access import Edit, Read
 from harness_server.providers.conversation import Call
-from harness_server.store.records import Private, Record, Saved, new_id, now
+from harness_server.store.records import Plan, Private, Record, new_id, now
 from harness_server.text import clean
 from harness_server.tools.tool import Context
 from harness_server.workspace.shells import Shells
@@ -73,21 +73,21 @@ class Calls:
         return await asyncio.to_thread(self._rule_on, replace(call, allowed=True), await self.terms())
 
     async def for_user(self, call_id: str, tool: str, arguments: dict[str, Any]) -> Record:
-        """Runs a call that the user made themselves, which only a deny rule stops. It records nothing."""
-        call, terms = OpenCall(call_id, Call(call_id, tool, arguments)), await self.terms()
+        """Runs a call that the user made themselves. It records nothing."""
+        call = OpenCall(call_id, Call(call_id, tool, arguments))
+        cleared = await self.clear_for_user(call, await self.terms())
+        if isinstance(cleared, Refused):
+            return moves.result(call, cleared.status, clean(cleared.message))
+        # What the user's own command changes is not the turn's to undo.
+        record = await execution.execute(replace(cleared, may_write=False), self.checkpointer)
+        return replace(record, private=structs.replace(record.private, touched=execution.touched(cleared)))
+
+    async def clear_for_user(self, call: OpenCall, terms: Terms) -> Cleared | Refused:
+        """Only a deny rule stops a call that the user wrote."""
         denials = tuple(rule for rule in terms.policy.rules if rule.action == "deny")
         terms = replace(terms, policy=replace(terms.policy, mode="full-access", rules=denials))
-        match await asyncio.to_thread(self._rule_on, call, terms, (tool,)):
-            case Cleared() as cleared:
-                # What the user's own command changes is not the turn's to undo.
-                record = await execution.execute(replace(cleared, may_write=False), self.checkpointer)
-                return replace(
-                    record, private=structs.replace(record.private, touched=execution.touched(cleared))
-                )
-            case Refused(status, message):
-                return moves.result(call, status, clean(message))
-            case Ask(verdict):
-                return moves.result(call, "denied", f"Denied: {clean(verdict.reason)}.")
+        ruling = await asyncio.to_thread(self._rule_on, call, terms, (call.request.tool,))
+        return Refused("denied", f"Denied: {ruling.verdict.reason}.") if isinstance(ruling, Ask) else ruling
 
     def close(self, call: OpenCall) -> Record:
         """The result of a call whose turn ends early."""
@@ -121,17 +121,21 @@ class Calls:
         return rulings
 
     def _rule_on(self, call: OpenCall, terms: Terms, offered: Collection[str] | None = None) -> Ruling:
+        state = self.journal.state
         context = Context(
             call_id=call.id,
             folder=self.folder,
             root=terms.policy.root,
-            seen=self.journal.state.seen,
+            seen=state.seen,
             may_show=shows(terms.policy),
             shells=self.shells,
             env=terms.env,
             emit=lambda text: self.journal.delta(call.id, "tool_output", clean(text)),
             past=self.journal,
             redactor=terms.redactor,
+            plan=state.planner.plan if state.planner.open else Plan(),
+            planning=bool(state.turn and state.turn.planning),
+            answer=call.answer,
         )
         try:
             return rule_on(call, offered or self.offered, terms, context)
@@ -140,11 +144,11 @@ class Calls:
 
     async def _run(self, batch: list[Cleared], terms: Terms) -> None:
         first = batch[0]
-        saved = await self._save(first)
+        saved = await execution.save(first, self.checkpointer)
         starts = [
             Record(
                 ev.ToolStarted(each.call.id, each.tool.name),
-                Private(touched=execution.touched(each), saved=saved),
+                Private(touched=execution.touched(each), saved=saved, unsaved=each.may_write and not saved),
                 once=f"start {each.call.id}",
             )
             for each in batch
@@ -169,14 +173,6 @@ class Calls:
             raise error
         calls = [cleared.call for cleared in batch]
         await self._commit(calls, [self._finished[call.id] for call in calls])
-
-    async def _save(self, cleared: Cleared) -> Saved | None:
-        match cleared.access:
-            case Edit(path):
-                return await self.checkpointer.before_edit(path)
-            case Command() if cleared.may_write:
-                return await self.checkpointer.before_command(execution.named(cleared), cleared.named)
-        return None
 
     async def _execute(self, cleared: Cleared) -> None:
         self._finished[cleared.call.id] = await execution.execute(cleared, self.checkpointer)
@@ -203,6 +199,7 @@ def _request_approval(call: OpenCall, ask: Ask, terms: Terms) -> list[Record]:
         (ScopeOffer("once", None), *lasting),
         sandboxed=ask.verdict.sandboxed if ask.preview.kind == "command" else None,
         expires=now(terms.expiry_minutes * 60) if terms.expiry_minutes else None,
+        choices=ask.choices,
     )
     return [
         Record(request, Private(fingerprint=ask.fingerprint, grants=grants)),

@@ -37,7 +37,7 @@ class Checkpointer:
     ) -> None:
         self._journal = journal
         self._checkpoints = checkpoints
-        self._root = root
+        self.root = root
         self._shells = shells
         self._everyone = everyone
         self._warned: set[str] = set()
@@ -48,21 +48,21 @@ class Checkpointer:
             # A job may have changed this file, which the edit's own time stamp would hide.
             await self.settle()
         try:
-            before = await asyncio.to_thread(self._checkpoints.version, self._root, path)
+            before = await asyncio.to_thread(self._checkpoints.version, self.root, path)
         except CheckpointError as error:
             await self._warn(f"This edit cannot be undone. {error}")
             return None
-        return Saved(str(self._root), editing=(clean(str(path)), before))
+        return Saved(str(self.root), editing=(clean(str(path)), before))
 
     def after_edit(self) -> Saved | None:
         """Blocks."""
         if not (editing := self._journal.state.ledger.editing):
             return None
         try:
-            after = self._checkpoints.version(self._root, Path(editing[0]))
+            after = self._checkpoints.version(self.root, Path(editing[0]))
         except CheckpointError:
             return None
-        return Saved(str(self._root), changes=((*editing, after),)) if after != editing[1] else None
+        return Saved(str(self.root), changes=((*editing, after),)) if after != editing[1] else None
 
     async def before_command(self, named: Sequence[str], paths: Sequence[Path]) -> Saved | None:
         """`named` are the paths in the project that the command names, and `paths` all that it does."""
@@ -70,10 +70,10 @@ class Checkpointer:
 
         def save() -> str:
             self._existed = [str(path) for path in paths if os.path.lexists(path)]
-            return self._checkpoints.snapshot(self._root)
+            return self._checkpoints.snapshot(self.root)
 
         try:
-            return Saved(str(self._root), await asyncio.to_thread(save), named=tuple(named))
+            return Saved(str(self.root), await asyncio.to_thread(save), named=tuple(named))
         except CheckpointError as error:
             await self._warn(f"What commands change cannot be undone. {error}")
             return None
@@ -121,14 +121,13 @@ class Checkpointer:
         span, commands = self._journal.state.ledger.span, self._unsettled()
         if not span or not commands:
             return None
-        snapshot = self._checkpoints.snapshot(self._root)
+        snapshot = self._checkpoints.snapshot(self.root)
         changes = {
-            c.path: (c.before, c.after)
-            for c in self._checkpoints.changes(self._root, span.snapshot, snapshot)
+            c.path: (c.before, c.after) for c in self._checkpoints.changes(self.root, span.snapshot, snapshot)
         }
         for path, version in span.edited.items():
             # From where the edit left it. A job may even have put it back as the snapshot has it.
-            changes[path] = version, self._checkpoints.version(self._root, Path(path))
+            changes[path] = version, self._checkpoints.version(self.root, Path(path))
         rivals = [
             each
             for each in self._everyone.copy()
@@ -141,7 +140,7 @@ class Checkpointer:
         ]
         kept = self._moved_in(ours, span.since)
         return Saved(
-            str(self._root), snapshot, changes=tuple(c for c in ours if c[0] not in kept), kept=tuple(kept)
+            str(self.root), snapshot, changes=tuple(c for c in ours if c[0] not in kept), kept=tuple(kept)
         )
 
     def _moved_in(self, changes: list[Change], since: float) -> list[str]:

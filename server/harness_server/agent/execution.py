@@ -13,8 +13,8 @@ from harness_protocol.values import Image
 from harness_server.agent.checkpointer import Checkpointer
 from harness_server.agent.gate import Cleared
 from harness_server.agent.turn import OpenCall
-from harness_server.permissions.access import Command
-from harness_server.store.records import Private, Record, digest
+from harness_server.permissions.access import Command, Edit
+from harness_server.store.records import Private, Record, Saved, digest
 from harness_server.text import clean
 from harness_server.tools import content
 from harness_server.tools.tool import Output, ToolError
@@ -23,6 +23,16 @@ from harness_server.workspace.tree import Hazard
 log = structlog.get_logger()
 
 MAX_NAMED = 200
+
+
+async def save(cleared: Cleared, checkpointer: Checkpointer) -> Saved | None:
+    """What the call may be about to change."""
+    match cleared.access:
+        case Edit(path):
+            return await checkpointer.before_edit(path)
+        case Command() if cleared.may_write:
+            return await checkpointer.before_command(named(cleared), cleared.named)
+    return None
 
 
 async def execute(cleared: Cleared, checkpointer: Checkpointer) -> Record:
@@ -80,5 +90,6 @@ def _result(cleared: Cleared, output: Output, seconds: float, checkpointer: Chec
         else checkpointer.after_edit()
         if cleared.may_write
         else None,
+        plan=output.plan,
     )
     return Record(event, private, {blob_id: picture.data for blob_id, picture in pictures.items()})

@@ -52,6 +52,7 @@ class Ask:
     verdict: Verdict
     preview: Preview
     fingerprint: str
+    choices: tuple[str, ...] | None
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class Refused:
 
 Ruling = Cleared | Ask | Refused
 
+DENIAL_ADVICE = " Do without it, or tell the user what you need."
 STALE = Refused(
     "error",
     "Not run: the target changed after the user was shown this call, so the approval no longer holds. "
@@ -76,7 +78,7 @@ def rule_on(call: OpenCall, offered: Collection[str], terms: Terms, context: Con
     except ToolError as error:
         return Refused("error", str(error))
     if verdict.action == "deny":
-        return Refused("denied", f"Denied: {verdict.reason}. Do without it, or tell the user what you need.")
+        return Refused("denied", f"Denied: {verdict.reason}.{DENIAL_ADVICE}")
     if verdict.action == "allow" and not call.allowed:
         return _within_base(cleared, terms.policy)
     try:
@@ -85,7 +87,7 @@ def rule_on(call: OpenCall, offered: Collection[str], terms: Terms, context: Con
         return STALE if call.allowed else Refused("error", str(error))
     fingerprint = digest(f"{cleared.access!a} {verdict.sandboxed} {proposal.fingerprint}".encode())
     if not call.allowed:
-        return Ask(verdict, _redacted(proposal.preview, terms.redactor), fingerprint)
+        return Ask(verdict, _redacted(proposal.preview, terms.redactor), fingerprint, proposal.choices)
     if fingerprint != call.fingerprint:
         return STALE
     return _within_base(cleared, terms.policy)
@@ -118,6 +120,8 @@ def _judge(
     parsed = arguments.parse(tool, request.arguments)
     access, script = tool.access(parsed, context), None
     if isinstance(access, Command):
+        if "shell" not in offered:
+            raise ToolError("This session has no shell tool, so it can run no command.")
         script = shell.analyse(access.text, access.cwd, terms.policy.user_home)
         named, may_write = (access.cwd, *script.paths), not script.read_only
     else:

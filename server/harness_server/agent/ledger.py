@@ -91,10 +91,15 @@ class Ledger:
                 self.editing = saved.editing
             case ev.ToolStarted() if saved and self.span:
                 self.span.commands[event.call_id] = Work(_seconds(event), None, saved.named)
-            case ev.ToolResult():
+            case ev.CheckStarted() if saved and self.span:
+                # One that a restart cut off has had no result to end it.
+                for work in self.span.commands.values():
+                    work.ended = work.ended or _seconds(event)
+                self.span.commands[event.check_id] = Work(_seconds(event), None, saved.named)
+            case ev.ToolResult(call_id=ended) | ev.CheckResult(check_id=ended):
                 self.editing = None
-                if self.span and event.call_id in self.span.commands:
-                    self.span.commands[event.call_id].ended = _seconds(event)
+                if self.span and ended in self.span.commands:
+                    self.span.commands[ended].ended = _seconds(event)
             case ev.TurnEnded():
                 self.span = None
             case ev.TurnPaused() if not private.recovered:

@@ -15,6 +15,7 @@ from harness_server.agent.compaction.compactor import Compactor
 from harness_server.agent.journal import Decide, Journal
 from harness_server.agent.step import Steps
 from harness_server.agent.turn import Turn
+from harness_server.agent.verifier import Verifier
 from harness_server.store.records import Record
 from harness_server.text import clean
 
@@ -27,6 +28,7 @@ class Agent:
     steps: Steps
     calls: Calls
     compactor: Compactor
+    verifier: Verifier
     limits: Callable[[], Limits]
 
     async def run(self, stopping: asyncio.Event) -> None:
@@ -48,12 +50,17 @@ class Agent:
                 )
 
     async def _move(self, turn: Turn) -> None:
-        if turn.calls:
+        if self.journal.state.planner.news():
+            await self.journal.record(lambda state: state.planner.news())
+        elif turn.calls:
             await self.calls.advance(turn)
         elif self.journal.state.steering:
             await self.journal.record(moves.deliver_steering)
         elif turn.answered:
-            await self._leave(moves.finish)
+            if not await self.verifier.objects(turn):
+                await self._leave(moves.finish)
+        elif circling := turn.loops.respond(self.calls.folder):
+            await self._leave([circling])
         elif pause := budget.pause_if_spent(turn, limits := self.limits()):
             await self._leave([pause])
         else:

@@ -43,7 +43,7 @@ def cancel(state: State, by: Actor | None, close: Closer) -> list[Record]:
         records.append(_not_compacted("It was cancelled."))
     if state.turn:
         notice = Private(notice="The user stopped that turn. Do not go on with it unless they ask.")
-        records += [*_close_calls(state, by, close), Record(ev.TurnEnded("cancelled", None), notice)]
+        records += [*_close_calls(state, by, close), *_ending(state, "cancelled", None, notice)]
     return records
 
 
@@ -81,4 +81,11 @@ def _close_calls(state: State, by: Actor | None, close: Closer) -> list[Record]:
 
 def _end(state: State, reason: EndReason, failure: Failure | None) -> list[Record]:
     queued = next(iter(state.inbox), None)
-    return [Record(ev.TurnEnded(reason, failure)), *(start_turn(queued) if queued else ())]
+    return [*_ending(state, reason, failure), *(start_turn(queued) if queued else ())]
+
+
+def _ending(
+    state: State, reason: EndReason, failure: Failure | None, private: Private = NOTHING
+) -> list[Record]:
+    verdict = state.turn.review.verdict(finished=reason == "done") if state.turn else None
+    return [*state.planner.news(), Record(ev.TurnEnded(reason, failure, verdict), private)]

@@ -1,25 +1,8 @@
 """Wording for what the daemon tells the model."""
 
-import os
-from collections.abc import Sequence
-from pathlib import Path
-
-import msgspec
-
 from harness_protocol.events import UserCommand
 from harness_protocol.values import Attachment
-
-MAX_FILES_NAMED = 12
-
-
-def file_list(paths: Sequence[str], folder: Path | None) -> str:
-    names = [
-        os.path.relpath(path, folder) if folder in Path(path).parents else path
-        for path in paths[:MAX_FILES_NAMED]
-    ]
-    more = f" and {len(paths) - len(names)} more" if len(paths) > len(names) else ""
-    # As JSON strings, so that a file's name cannot pass for more of the notice.
-    return msgspec.json.encode(names).decode().replace("<", "\\u003c") + more
+from harness_server.governor.wording import file_list
 
 
 def attachment(file: Attachment) -> str:
@@ -27,8 +10,12 @@ def attachment(file: Attachment) -> str:
 
 
 def user_command(event: UserCommand) -> str:
-    ran = _inert(f"$ {event.command}\n{event.output}", "output")
-    return f"<harness>For your information, the user ran this.</harness>\n<output>\n{ran}\n</output>"
+    return notice("For your information, the user ran this.", f"$ {event.command}\n{event.output}")
+
+
+def notice(words: str, quoted: str | None) -> str:
+    output = f"\n<output>\n{_inert(quoted, 'output')}\n</output>" if quoted else ""
+    return f"<harness>{words}</harness>{output}"
 
 
 def _inert(text: str, tag: str) -> str:

@@ -3,18 +3,22 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 
 import msgspec
 
 from harness_protocol import events as ev
-from harness_protocol.values import Limits
+from harness_protocol.values import Check, Limits
 from harness_server.agent import notices
 from harness_server.agent.briefed import Briefed
 from harness_server.agent.history import Entry, History
 from harness_server.agent.ledger import Ledger
 from harness_server.agent.turn import Turn
+from harness_server.governor import plan
+from harness_server.governor.checks import Review
+from harness_server.governor.planner import Planner
 from harness_server.providers.conversation import AssistantMessage, CallResult, Native, UserMessage
-from harness_server.store.records import Briefing, Private, Record, StoredEnv
+from harness_server.store.records import Briefing, Private, Record, Saved, StoredEnv
 
 _RELOADED = "<harness>The user reloaded the instruction files. These replace the ones at the start.</harness>"
 
@@ -28,6 +32,8 @@ class State:
     mode: str = ""
     effort: str | None = None
     limits: Limits = field(default_factory=Limits)
+    # In place of those in the settings.
+    checks: tuple[Check, ...] | None = None
     prompt_id: str = ""
     env: StoredEnv = field(default_factory=lambda: StoredEnv({}, ()))
     turn: Turn | None = None
@@ -40,6 +46,9 @@ class State:
     untold: list[Entry] = field(default_factory=list)
     briefed: Briefed = field(default_factory=Briefed)
     ledger: Ledger = field(default_factory=Ledger)
+    planner: Planner = field(default_factory=Planner)
+    # By command, whether a check passed on the files as the last turn left them.
+    passing: dict[str, bool] = field(default_factory=dict)
     # Files as the model last saw them, and those that it knows have changed since.
     seen: dict[str, str] = field(default_factory=dict)
     outdated: set[str] = field(default_factory=set)
@@ -54,6 +63,8 @@ class State:
 
     @property
     def mode_in_force(self) -> str:
+        if self.turn and self.turn.planning:
+            return "read-only"
         return "ask" if self.careful and self.mode != "read-only" else self.mode
 
     @property
@@ -66,16 +77,19 @@ class State:
 
     def fold(self, records: Iterable[Record]) -> "State":
         for record in records:
-            self._apply(record.event, record.private)
-            if self.turn:
-                self._apply_in_turn(self.turn, record.event, record.private)
+            event, private = record.event, record.private
+            written = _written(private.saved) if private.saved else []
+            self._apply(event, private)
+            self.planner.apply(event, private, written)
+            if turn := self.turn:
+                self._apply_in_turn(turn, event, private)
+                turn.review.apply(event, private, written)
         return self
 
     def _apply(self, event: ev.Event, private: Private) -> None:
         if private.notice:
-            self.untold.append(
-                Entry("notice", event.seq, UserMessage(f"<harness>{private.notice}</harness>"))
-            )
+            text = notices.notice(private.notice, private.quoted)
+            self.untold.append(Entry("notice", event.seq, UserMessage(text)))
         self.env = private.env or self.env
         self.briefed.touched.update(private.touched)
         self.ledger.apply(event, private)
@@ -88,6 +102,7 @@ class State:
                     event.bare,
                 )
                 self.effort, self.limits = event.effort, event.limits or Limits()
+                self.checks = event.checks
                 self.root, self.prompt_id = private.root, private.prompt_id or ""
             case ev.SessionConfigured():
                 self.model = event.model or self.model
@@ -100,6 +115,7 @@ class State:
                 self._tell()
             case ev.Undone() | ev.Redone():
                 self.outdated.update(event.restored)
+                self.passing = {}
             case ev.UserMessage():
                 self.inbox[event.message_id] = event
                 self.seen.update(private.seen or {})
@@ -109,7 +125,9 @@ class State:
             case ev.MessageWithdrawn():
                 del self.inbox[event.message_id]
             case ev.TurnStarted():
-                self.turn = Turn(event.turn_id or "", datetime.fromisoformat(event.time))
+                self.turn = Turn(
+                    event.turn_id or "", datetime.fromisoformat(event.time), review=Review(dict(self.passing))
+                )
             case ev.CompactionStarted():
                 self.compacting = event.reason
             case ev.Compacted():
@@ -119,12 +137,20 @@ class State:
                 self.history.overflows = overflows
                 self.untold = [entry for entry in self.untold if entry.kind != "instructions"]
                 self.briefed.forget_nested()
+                self._restate_plan(event.seq)
             case ev.Warned(kind="compaction_failed"):
                 self.compacting = None
             case ev.Warned(kind="instructions_deferred"):
                 self._tell()
             case ev.Warned():
                 self.briefed.changed.update(private.changed)
+
+    def _restate_plan(self, seq: int) -> None:
+        if self.planner.open:
+            text = notices.notice("Your plan stands as below.", plan.as_text(self.planner.plan, whole=True))
+            # Of this kind, so that the next compaction drops it for a fresh one.
+            self.untold.append(Entry("instructions", seq, UserMessage(text)))
+            self._tell_if_next()
 
     def _instruct(self, event: ev.Instructions, briefing: Briefing) -> None:
         if briefing.directory:
@@ -143,7 +169,8 @@ class State:
             case ev.MessageDelivered():
                 message = self.inbox.pop(event.message_id)
                 self._tell()
-                turn.careful = turn.careful or message.careful
+                turn.careful |= message.careful
+                turn.planning |= message.planning
                 text = (message.prompt or message.text) + "".join(
                     map(notices.attachment, message.attachments)
                 )
@@ -165,13 +192,24 @@ class State:
                 self.outdated.update(private.changed)
                 if not turn.calls:
                     self._tell()
-            case ev.TurnResumed() if not turn.calls and not turn.answered:
-                self._tell()
+            case ev.TurnResumed() | ev.Nudge() | ev.PlanUpdated():
+                self._tell_if_next()
             case ev.TurnEnded():
-                self.turn = None
+                self.turn, self.passing = None, turn.review.known()
+
+    def _tell_if_next(self) -> None:
+        """If the turn's next move is a request."""
+        if self.turn and not self.turn.calls and not self.turn.answered:
+            self._tell()
 
     def _tell(self) -> None:
         # Only called where no request can be in flight, so that a reply follows exactly what it was sent.
         for entry in self.untold:
             self.history.append(entry)
         self.untold.clear()
+
+
+def _written(saved: Saved) -> list[str]:
+    """In the project. An edit can also reach outside it."""
+    paths = (*(path for path, _, _ in saved.changes), *saved.kept)
+    return [path for path in paths if Path(path).is_relative_to(saved.root)]

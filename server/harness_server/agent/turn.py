@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from harness_protocol import events as ev
+from harness_server.governor.checks import Review
+from harness_server.governor.loops import Loops
 from harness_server.providers.conversation import Call
 from harness_server.store.records import Private
 
@@ -19,6 +21,7 @@ class OpenCall:
     fingerprint: str | None = None
     grants: tuple[str, ...] = ()
     allowed: bool = False
+    answer: str | None = None
     started: bool = False
 
 
@@ -39,6 +42,11 @@ class Turn:
     # The model has replied without a call, and nothing has come since.
     answered: bool = False
     careful: bool = False
+    # Nothing may change until a person accepts a plan.
+    planning: bool = False
+    reminded_of_plan: bool = False
+    review: Review = field(default_factory=Review)
+    loops: Loops = field(default_factory=Loops)
     calls: dict[str, OpenCall] = field(default_factory=dict)
     started_calls: list[str] = field(default_factory=list)
     spent: Spent = field(default_factory=Spent)
@@ -62,7 +70,7 @@ class Turn:
             self.spent.cost += event.cost or 0.0
         match event:
             case ev.MessageDelivered():
-                self.answered = False
+                self.answered, self.loops = False, Loops()
             case ev.AssistantMessage():
                 self.answered = not private.more
                 self.spent.steps += 1
@@ -77,14 +85,42 @@ class Turn:
             case ev.ApprovalResolved():
                 self.calls[event.call_id].approval = None
                 self.calls[event.call_id].allowed = event.decision == "allow"
+                self.calls[event.call_id].answer = event.answer
             case ev.ToolStarted():
                 self.calls[event.call_id].started = True
                 self.started_calls.append(event.call_id)
-            case ev.ToolResult() if event.status != "unknown":
+            case ev.ToolResult():
+                self._finish(self.calls[event.call_id].request, event, private)
+            case ev.CheckResult():
                 self.recoveries = 0
+            case ev.Nudge(reason="looping"):
+                self.loops.nudged()
+            case ev.Nudge(reason="checks" | "plan"):
+                self.answered = False
+                self.reminded_of_plan |= event.reason == "plan"
             case ev.TurnPaused():
                 self.paused = event.stop_reason
+                self.answered &= event.stop_reason != "repair_limit"
             case ev.TurnResumed():
                 if self.paused != "awaiting_human":
-                    self.spent, self.recoveries = Spent(), 0
+                    self.spent, self.recoveries, self.loops = Spent(), 0, Loops()
+                self.careful |= self.paused == "repair_limit"
                 self.paused = None
+
+    def _finish(self, call: Call, result: ev.ToolResult, private: Private) -> None:
+        if result.status != "unknown":
+            self.recoveries = 0
+        changes = private.saved.changes if private.saved else ()
+        self.loops.called(call.tool, call.arguments, result.status, wrote=bool(changes))
+        for change in changes if result.diff else ():
+            self.loops.edited(change)
+        if private.plan and private.plan.accepted:
+            self.planning = False
+        plain = call.arguments.get("cwd") in (None, "", ".") and not call.arguments.get("background")
+        if (
+            call.tool == "shell"
+            and plain
+            and self.calls[result.call_id].started
+            and result.status in ("ok", "error")
+        ):
+            self.review.saw(str(call.arguments["command"]), passed=result.status == "ok")

@@ -26,4 +26,11 @@ class Internal:
     """The call touches only what the session already owns, such as its background jobs."""
 
 
-Access = Read | Edit | Command | Internal
+@dataclass(frozen=True)
+class Consent:
+    """The call exists to get a person's word, so no mode or allow rule stands in for one."""
+
+    reason: str
+
+
+Access = Read | Edit | Command | Internal | Consent

@@ -4,10 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness_server.permissions import places
-from harness_server.permissions.access import Access, Command, Edit, Internal, Read
+from harness_server.permissions.access import Access, Command, Consent, Edit, Internal, Read
 from harness_server.permissions.commands import decide_command
 from harness_server.permissions.paths import within
 from harness_server.permissions.policy import Policy, Verdict, by_rule
+from harness_server.permissions.rules import Action
 from harness_server.permissions.shell import Script, analyse
 
 __all__ = ["Policy", "Verdict", "decide", "may_show"]
@@ -15,14 +16,32 @@ __all__ = ["Policy", "Verdict", "decide", "may_show"]
 
 def decide(access: Access, policy: Policy, tool: str = "", script: Script | None = None) -> Verdict:
     """Pure, given a command's `script`. Without one it analyses the command, which looks at files."""
-    if isinstance(access, Command):
-        tool = tool or "shell"
-    if rule := policy.tool_rule("deny", tool):
-        return by_rule(rule, f"the {tool} tool")
-    verdict = _decide_access(access, policy, tool, script)
-    if verdict.action != "deny" and (rule := policy.tool_rule("ask", tool)):
-        return replace(by_rule(rule, f"the {tool} tool"), sandboxed=verdict.sandboxed)
+    # Whichever tool runs a command, the shell's rules hold, and only they can allow it.
+    names = (tool, "shell") if isinstance(access, Command) else (tool,)
+    if denial := _by_name("deny", names, policy):
+        return denial
+    verdict = _decide_access(access, policy, names[-1], script)
+    if verdict.action == "deny":
+        return verdict
+    if asking := _by_name("ask", names, policy):
+        return replace(asking, sandboxed=verdict.sandboxed)
+    if isinstance(access, Edit) and policy.write_set is not None:
+        return (
+            verdict
+            if any(glob.covers(access.path) for glob in policy.write_set)
+            else _off_plan(access, verdict, policy)
+        )
     return verdict
+
+
+def _by_name(action: Action, names: tuple[str, ...], policy: Policy) -> Verdict | None:
+    ruled = ((policy.tool_rule(action, name), name) for name in names)
+    return next((by_rule(rule, f"the {name} tool") for rule, name in ruled if rule), None)
+
+
+def _off_plan(edit: Edit, verdict: Verdict, policy: Policy) -> Verdict:
+    reason = f"{places.show(edit.path, policy)} is not among what the plan writes at this point"
+    return Verdict("ask", f"{reason}, and {verdict.reason}" if verdict.action == "ask" else reason)
 
 
 def may_show(path: Path, policy: Policy, approved: Path | None = None) -> bool:
@@ -46,6 +65,8 @@ def _decide_access(access: Access, policy: Policy, tool: str, script: Script | N
     match access:
         case Internal():
             return Verdict("allow", "it touches only what the session owns")
+        case Consent(reason):
+            return Verdict("ask", reason)
         case Command():
             script = script or analyse(access.text, access.cwd, policy.user_home)
             return decide_command(access, script, policy, tool)

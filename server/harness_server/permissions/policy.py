@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness_server.permissions.globs import Glob
 from harness_server.permissions.rules import Action, Rule
 
 
@@ -24,6 +25,8 @@ class Policy:
     no_sandbox: str | None = None
     # Folders beside the root that the sandbox may write.
     writable: tuple[Path, ...] = ()
+    # If a plan says what it writes, any other edit asks.
+    write_set: tuple[Glob, ...] | None = None
 
     def select(self, action: Action, *kinds: str) -> Iterator[Rule]:
         return (rule for rule in self.rules if rule.action == action and rule.kind in kinds)

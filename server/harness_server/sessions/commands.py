@@ -9,13 +9,17 @@ from harness_protocol.errors import InvalidParams
 from harness_protocol.values import SLASH_COMMAND, SlashCommand
 from harness_server.sessions.surroundings import Surroundings
 
-BUILT_IN = (SlashCommand("init", "Have the agent write AGENTS.md", "anything that it should know"),)
+BUILT_IN = (
+    SlashCommand("init", "Have the agent write AGENTS.md and propose checks", "anything that it should know"),
+    SlashCommand("plan", "Explore without changing anything, then propose a plan", "the task"),
+)
 
 
 @dataclass(frozen=True)
 class Expansion:
     prompt: str | None = None
     careful: bool = False
+    planning: bool = False
 
 
 def expand(text: str, surroundings: Surroundings) -> Expansion:
@@ -24,7 +28,11 @@ def expand(text: str, surroundings: Surroundings) -> Expansion:
         return Expansion()
     name, rest = call[1], call[2] or ""
     if name == "init":
-        return Expansion(_prompt(name, rest), careful=_has_instructions(surroundings))
+        return Expansion(_prompt(name, rest), careful=_is_set_up(surroundings))
+    if name == "plan":
+        if not rest.strip():
+            raise InvalidParams("Say what to plan, as in: /plan move the settings to TOML")
+        return Expansion(_prompt(name, rest), planning=True)
     near = difflib.get_close_matches(name, [command.name for command in BUILT_IN], 1)
     advice = f"Did you mean /{near[0]}?" if near else "To send it as text, put a word before it."
     raise InvalidParams(f"There is no /{name[:80]}. {advice}", kind="unknown_command")
@@ -34,9 +42,9 @@ def _prompt(name: str, rest: str) -> str:
     return f"{files(__package__).joinpath(f'{name}.txt').read_text('utf-8')}\n{rest}".strip()
 
 
-def _has_instructions(surroundings: Surroundings) -> bool:
+def _is_set_up(surroundings: Surroundings) -> bool:
     return any(
         os.path.lexists(os.path.join(folder, name))
         for folder in (surroundings.root, surroundings.folder)
-        for name in ("AGENTS.md", "CLAUDE.md")
+        for name in ("AGENTS.md", "CLAUDE.md", ".harness/config.toml")
     )

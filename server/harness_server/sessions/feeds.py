@@ -151,6 +151,7 @@ class Feeds:
                     ev.AssistantMessage(item_id=item_id)
                     | ev.UserCommand(item_id=item_id)
                     | ev.ToolResult(call_id=item_id)
+                    | ev.CheckResult(check_id=item_id)
                 ):
                     self._land(event.session_id, item_id)
                 case ev.TurnEnded():

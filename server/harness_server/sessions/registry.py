@@ -74,7 +74,9 @@ class Sessions:
             warnings += await asyncio.to_thread(project_warnings, self._services, place.root, trusted)
         prompt = msgspec.json.encode(build_prompt(folder, params.tools))
         mode, effort = params.mode or settings.permissions.mode, params.effort or settings.effort
-        created = ev.SessionCreated(folder, model, mode, effort, params.limits, params.tools, params.bare)
+        created = ev.SessionCreated(
+            folder, model, mode, effort, params.limits, params.tools, params.bare, params.checks
+        )
         records = [
             Record(created, Private(prompt_id=digest(prompt), root=root, env=env.stored())),
             opening,

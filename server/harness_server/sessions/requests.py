@@ -88,12 +88,16 @@ def resolve(state: State, answer: Resolve, by: Actor, stale: bool, root: str) ->
         resolved = ev.ApprovalResolved(answer.approval_id, call.id, "stale", None)
         outcome = [moves.result(call, STALE.status, STALE.message)]
     elif answer.decision == "allow":
-        resolved = ev.ApprovalResolved(answer.approval_id, call.id, "allow", by, answer.scope, answer.reason)
+        resolved = ev.ApprovalResolved(
+            answer.approval_id, call.id, "allow", by, answer.scope, answer.reason, answer.answer
+        )
         outcome, private = [], NOTHING if answer.scope == "once" else Private(root=root, grants=call.grants)
     else:
         resolved = ev.ApprovalResolved(answer.approval_id, call.id, "deny", by, reason=answer.reason)
         why = f"They said: {answer.reason}" if answer.reason else "Do not repeat it or work around it."
-        outcome = [moves.result(call, "denied", f"The user denied this call. {why}")]
+        is_question = call.approval and call.approval.choices is not None
+        what = "chose not to answer" if is_question else "denied this call"
+        outcome = [moves.result(call, "denied", f"The user {what}. {why}")]
     return [Record(resolved, private), Record(ev.TurnResumed()), *outcome]
 
 

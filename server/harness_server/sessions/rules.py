@@ -33,14 +33,18 @@ def gather(
     """Blocks."""
     rules = list(rules_of(settings, "your settings"))
     if trusted is not None:
-        current = None
-        with suppress(InvalidParams):
-            current = project.read(root, services.home.config)
         # An edit to the file ends what it allowed, but must not be a way round what it denied.
-        rules += rules_of(
-            project.parse(trusted, root).settings, "the project's settings", allow=current == trusted
-        )
+        stands = trusted_settings(services, root, trusted) is not None
+        rules += rules_of(project.parse(trusted, root).settings, "the project's settings", allow=stands)
     return [*rules, *(Rule("allow", grant.rule, f"a grant for this {grant.scope}") for grant in grants)]
+
+
+def trusted_settings(services: Services, root: Path, trusted: str | None) -> Settings | None:
+    """The project's, if its file is as it was trusted. Blocks."""
+    with suppress(InvalidParams):
+        if trusted is not None and project.read(root, services.home.config) == trusted:
+            return project.parse(trusted, root).settings
+    return None
 
 
 def policy(

@@ -22,6 +22,7 @@ from harness_server.agent.compaction.compactor import Compactor
 from harness_server.agent.loop import Agent
 from harness_server.agent.state import State
 from harness_server.agent.step import Steps
+from harness_server.agent.verifier import Verifier
 from harness_server.providers.conversation import Prompt
 from harness_server.sessions import by_hand, requests, undo
 from harness_server.sessions.log import SessionLog
@@ -60,9 +61,9 @@ class Session:
         tools = [tool.name for tool in prompt.tools]
         self.calls = Calls(self.log, tools, around.folder, self._shells, self._checkpointer, around.terms)
         steps = Steps(self.log, prompt, briefer, around.open_model)
-        self._agent = Agent(
-            self.log, steps, self.calls, Compactor(self.log, prompt, around.open_model), around.limits
-        )
+        compactor = Compactor(self.log, prompt, around.open_model)
+        verifier = Verifier(self.log, self.calls, around.checks)
+        self._agent = Agent(self.log, steps, self.calls, compactor, verifier, around.limits)
 
     @property
     def busy(self) -> bool:
@@ -124,6 +125,15 @@ class Session:
         await self.expire()
         call = requests.waiting_on(self._state, answer.approval_id)
         stale = False
+        if (
+            call
+            and call.approval
+            and answer.answer
+            and (call.approval.choices is None or answer.decision == "deny")
+        ):
+            raise InvalidParams(
+                "`answer` goes with `allow`, and only to a question. A denial takes `reason`."
+            )
         if call and call.approval and answer.decision == "allow":
             offered = [offer.scope for offer in call.approval.scopes]
             if answer.scope not in offered:
@@ -146,16 +156,19 @@ class Session:
         )
         self._services.environments[self.id] = around.env.updated(supplied)
 
-    async def restore(self, *, redo: bool) -> ev.Undone | ev.Redone | None:
+    async def restore(self, by: Actor, *, redo: bool) -> ev.Undone | ev.Redone | None:
         # A message that comes meanwhile waits, so that the model hears of this first.
         async with self._sending:
             if self._state.has_work:
                 raise Conflict("The session is at work. Wait for it, or cancel it first.", kind="busy")
+            if not redo and self._state.turn and self._state.turn.paused == "repair_limit":
+                await self.cancel(by)
             async with self._halted():
                 await self.log.write(await self._checkpointer.settlement())
                 inputs = self._state.ledger, self._services.checkpoints, self.surroundings.root
                 record = await asyncio.to_thread(undo.redo if redo else undo.undo, *inputs)
                 events = await self.log.write([record] if record else [])
+                await self.log.write(lambda state: state.planner.news())
         return events[0] if events and isinstance(events[0], ev.Undone | ev.Redone) else None
 
     async def diff(self, turn_id: str | None) -> Diff:

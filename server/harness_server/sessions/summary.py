@@ -35,13 +35,13 @@ def _changes(info: SessionInfo, event: ev.Event) -> dict[str, object]:
             return {"created": event.time}
         case ev.UserMessage() if info.title is None:
             first_line = event.text[:4096].strip().partition("\n")[0]
-            return {"title": clip(" ".join(first_line.split()), TITLE_LENGTH) or None}
+            return {"title": clip(" ".join(first_line.split()), TITLE_LENGTH) or "An image"}
         case ev.TurnStarted() | ev.TurnResumed():
-            return {"status": "running", "stop_reason": None}
+            return {"status": "running", "stop_reason": None, "verdict": None}
         case ev.TurnPaused():
             return {"status": "paused", "stop_reason": event.stop_reason}
         case ev.TurnEnded():
-            return {"status": "idle", "stop_reason": event.stop_reason}
+            return {"status": "idle", "stop_reason": event.stop_reason, "verdict": event.verdict}
         case ev.CompactionStarted():
             return {"compacting": True}
         case ev.Warned(kind="compaction_failed"):

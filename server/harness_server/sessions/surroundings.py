@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness_protocol import events as ev
 from harness_protocol.params import Configure
-from harness_protocol.values import Grant, Limits
+from harness_protocol.values import Check, Grant, Limits
 from harness_server.agent import budget
 from harness_server.agent.gate import Terms
 from harness_server.agent.state import State
@@ -69,6 +69,15 @@ class Surroundings:
     def limits(self) -> Limits:
         return budget.in_force(self._settings().limits, self._state.limits)
 
+    async def checks(self) -> Sequence[Check]:
+        """A project's check replaces the user's of the same name."""
+        if self._state.checks is not None:
+            return self._state.checks
+        trusted = await self._services.store.permits.trusted(str(self.root))
+        project = await asyncio.to_thread(rules.trusted_settings, self._services, self.root, trusted)
+        theirs = project.checks if project else ()
+        return [*(c for c in self._settings().checks if all(c.name != each.name for each in theirs)), *theirs]
+
     async def open_model(self, settings: Settings | None = None) -> Model:
         state, settings = self._state, settings or self._settings()
         if state.model.partition("/")[0] not in catalog.names(settings):
@@ -110,7 +119,8 @@ class Surroundings:
         if state.careful:
             in_force = [rule for rule in in_force if rule.action != "allow"]
         policy = rules.policy(services, settings, self.root, state.mode_in_force, spill, in_force)
-        policy = replace(policy, readable=frozenset(map(Path, state.briefed.readable)))
+        readable = frozenset(map(Path, state.briefed.readable))
+        policy = replace(policy, readable=readable, write_set=state.planner.write_set)
         confinement = Confinement(
             self.root,
             policy.home,

@@ -6,7 +6,7 @@ from harness_protocol import events as ev
 from harness_protocol.errors import HarnessError
 from harness_protocol.results import ChangedTurn, Diff
 from harness_server.agent.ledger import Ledger
-from harness_server.agent.notices import file_list
+from harness_server.governor.wording import file_list
 from harness_server.redaction import Redactor
 from harness_server.store.records import Change, Private, Record
 from harness_server.workspace.checkpoints import CheckpointError, Checkpoints, FileChange, Restored

@@ -13,8 +13,9 @@ from harness_server.settings.validate import BadValue, dotted, validate
 from harness_server.text import decode
 
 MAX_BYTES = 256 * KIB
-# All that a project may set, by table.
+# All that a project may set: some keys of these tables, and those whole.
 _ALLOWED = {"permissions": ("allow", "ask", "deny")}
+_ALLOWED_WHOLE = ("checks",)
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def _split(values: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
             barred = [name for name in value if name in known and name not in _ALLOWED[table]]
             kept[table] = {name: item for name, item in value.items() if name not in barred}
             ignored += [dotted((table, name)) for name in barred]
-        elif table in Settings.__struct_fields__ and table not in _ALLOWED:
+        elif table in Settings.__struct_fields__ and table not in (*_ALLOWED, *_ALLOWED_WHOLE):
             ignored.append(table)
         else:
             kept[table] = value

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from harness_protocol.values import URL_PATTERN, Effort, Limits, Mode
+from harness_protocol.values import URL_PATTERN, Check, Effort, Limits, Mode, distinct
 
 REGEX = "a regular expression that matches no empty text"
 
@@ -115,6 +115,10 @@ class Settings(Struct, frozen=True):
     secrets: SecretSettings = SecretSettings()
     retention: RetentionSettings = RetentionSettings()
     limits: Limits = Limits()
+    checks: tuple[Check, ...] = ()
     instructions: InstructionSettings = InstructionSettings()
     notifications: NotificationSettings = NotificationSettings()
     server: ServerSettings = ServerSettings()
+
+    def __post_init__(self) -> None:
+        distinct(self.checks)

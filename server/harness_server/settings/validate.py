@@ -23,7 +23,10 @@ def validate(values: dict[str, Any]) -> tuple[Settings, dict[Key, str]]:
     """The settings, and a warning for each unknown key. Raises `BadValue`."""
     unknown: dict[Key, str] = {}
     known = _check(values, inspect.type_info(Settings), (), unknown)
-    return msgspec.convert(known, Settings), unknown
+    try:
+        return msgspec.convert(known, Settings), unknown
+    except msgspec.ValidationError as error:
+        raise BadValue(str(error)) from error
 
 
 def dotted(key: Sequence[str]) -> str:

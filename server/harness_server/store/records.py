@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import Struct
 
 from harness_protocol.events import Event
+from harness_protocol.values import PlanStep
 
 
 class StoredEnv(Struct, frozen=True):
@@ -48,6 +49,13 @@ class Saved(Struct, frozen=True, omit_defaults=True):
     kept: tuple[str, ...] = ()
 
 
+class Plan(Struct, frozen=True, omit_defaults=True):
+    steps: tuple[PlanStep, ...] = ()
+    accepted: bool = False
+    # Where its globs start.
+    folder: str = "/"
+
+
 class Private(Struct, frozen=True, omit_defaults=True):
     """What, with the events, rebuilds every model request. It is part of the stored format."""
 
@@ -66,6 +74,12 @@ class Private(Struct, frozen=True, omit_defaults=True):
     # approval_requested: the rules that a lasting answer adds; approval_resolved: those added, in `root`
     grants: tuple[str, ...] = ()
     saved: Saved | None = None
+    # tool_started: the call may write, and no checkpoint will say what
+    unsaved: bool = False
+    # tool_result: the plan as the call left it
+    plan: Plan | None = None
+    # warning: the name of the check that was not run
+    skipped: str | None = None
     # tool_result: the digests of files as the model now knows them
     seen: dict[str, str] | None = None
     # tool_started, tool_result: the paths below the folder that the call names
@@ -80,6 +94,8 @@ class Private(Struct, frozen=True, omit_defaults=True):
     recovered: bool = False
     # any event: words of the daemon's own for the model, told before its next step
     notice: str | None = None
+    # with a notice: text that is not the daemon's own, such as a check's output
+    quoted: str | None = None
 
 
 NOTHING = Private()

@@ -29,6 +29,7 @@ def shorten(body: bytes, limit: int = MAX_PAYLOAD) -> bytes:
                 "removed",
                 "left",
                 "attachments",
+                "checks",
             )
             if key in event
         }

@@ -2,7 +2,18 @@
 
 from typing import Any
 
-from harness_server.tools import edit_file, history, job, list_files, read_file, search, shell, write_file
+from harness_server.tools import (
+    edit_file,
+    history,
+    job,
+    list_files,
+    plan,
+    question,
+    read_file,
+    search,
+    shell,
+    write_file,
+)
 from harness_server.tools.tool import Tool
 
 _IN_ORDER: tuple[Tool[Any], ...] = (
@@ -14,5 +25,7 @@ _IN_ORDER: tuple[Tool[Any], ...] = (
     shell.TOOL,
     job.TOOL,
     history.TOOL,
+    plan.TOOL,
+    question.TOOL,
 )
 TOOLS: dict[str, Tool[Any]] = {tool.name: tool for tool in _IN_ORDER}

@@ -37,6 +37,8 @@ def _entry(event: ev.Event) -> tuple[str, str] | None:
             return f"call of {event.tool}", msgspec.json.encode(event.arguments).decode()
         case ev.ToolResult():
             return f"result of {event.tool}", event.output
+        case ev.CheckResult():
+            return f"output of the check {event.name}", event.output
     return None
 
 

@@ -21,6 +21,7 @@ from harness_server.workspace.shells import Job, Launch, follow
 DEFAULT_SECONDS = 120
 # Models that are used to milliseconds ask for days.
 MAX_SECONDS = 3600
+TIMEOUT_ADVICE = "Raise timeout, or set background to true."
 # Long enough to see a typing mistake fail, which saves the model a step.
 _BACKGROUND_GLANCE = 0.3
 
@@ -114,7 +115,7 @@ async def _run(args: Arguments, ctx: Context) -> Output:
         return Output(with_note(text, note), failed=bool(process.status))
     if not in_time:
         await process.stop()
-        note = f"Timed out after {seconds:g} s and was stopped. Raise timeout, or set background to true."
+        note = f"Timed out after {seconds:g} s and was stopped. {TIMEOUT_ADVICE}"
         return Output(await with_hint(with_note(process.output.take(), note), launch, process), failed=True)
     text = process.output.take()
     if failed := process.status != 0:

@@ -12,6 +12,7 @@ from harness_protocol.values import Preview
 from harness_server.images import Picture
 from harness_server.permissions.access import Access
 from harness_server.redaction import Redactor
+from harness_server.store.records import Plan
 from harness_server.workspace.confinement import Confinement
 from harness_server.workspace.shells import Shells
 
@@ -48,6 +49,11 @@ class Context:
     emit: Callable[[str], None]
     past: Past
     redactor: Redactor
+    # The plan that binds, and whether the turn waits for a person to accept one.
+    plan: Plan = field(default_factory=Plan)
+    planning: bool = False
+    # What a person answered, if the call was a question.
+    answer: str | None = None
     # None if commands run unconfined.
     confinement: Confinement | None = None
     # What the gate decided on. A tool touches no other path, even if a link has changed since.
@@ -62,6 +68,7 @@ class Output:
     seen: Mapping[str, str] = field(default_factory=dict)
     # For clients to show; the model does not get it.
     diff: str | None = None
+    plan: Plan | None = None
 
 
 @dataclass(frozen=True)
@@ -70,6 +77,8 @@ class Proposal:
 
     preview: Preview
     fingerprint: str = ""
+    # For a question.
+    choices: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)

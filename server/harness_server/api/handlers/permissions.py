@@ -93,9 +93,8 @@ async def get_trust(caller: Caller, params: p.InFolder) -> r.Trust:
         return r.Trust(str(project.path_in(root)), None, False, [], [])
     parsed = project.parse(text, root)
     asked = [_info(rule) for rule in rules.rules_of(parsed.settings, "the project's settings")]
-    return r.Trust(
-        str(project.path_in(root)), digest(text.encode()), text == trusted, asked, list(parsed.warnings)
-    )
+    path, warnings = str(project.path_in(root)), list(parsed.warnings)
+    return r.Trust(path, digest(text.encode()), text == trusted, asked, warnings, parsed.settings.checks)
 
 
 @handles(m.TRUST_SET)

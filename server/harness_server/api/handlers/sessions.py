@@ -13,6 +13,7 @@ from harness_protocol.events import Redone, Undone, UserMessage
 from harness_protocol.values import Image, SessionInfo
 from harness_server.agent.gate import shows
 from harness_server.api.caller import Caller, handles
+from harness_server.governor import plan
 from harness_server.images import Picture, fit
 from harness_server.sessions import by_hand, commands
 from harness_server.sessions.undo import MAX_PATHS
@@ -63,6 +64,7 @@ async def send(caller: Caller, params: p.Send) -> r.Sent:
         (*images, *attached.images),
         tuple(attached.files),
         params.careful or expansion.careful,
+        expansion.planning,
         expansion.prompt,
     )
     once = f"send {params.key}" if params.key else None
@@ -81,6 +83,12 @@ async def _picture(upload: p.ImageUpload, number: int) -> Picture:
 async def list_commands(caller: Caller, params: p.InSession) -> r.CommandList:
     await caller.sessions.get(params.session_id)
     return r.CommandList(list(commands.BUILT_IN))
+
+
+@handles(m.SESSION_PLAN)
+async def get_plan(caller: Caller, params: p.InSession) -> r.PlanView:
+    current = (await caller.sessions.get(params.session_id)).log.state.planner.plan
+    return r.PlanView(current.steps, current.accepted, plan.as_markdown(current))
 
 
 @handles(m.SESSION_WITHDRAW)
@@ -180,12 +188,14 @@ async def file_versions(caller: Caller, params: p.VersionsOf) -> r.Versions:
 
 @handles(m.SESSION_UNDO)
 async def undo(caller: Caller, params: p.InSession) -> r.Restoration:
-    return _restoration(await (await caller.sessions.get(params.session_id)).restore(redo=False))
+    return _restoration(
+        await (await caller.sessions.get(params.session_id)).restore(caller.actor, redo=False)
+    )
 
 
 @handles(m.SESSION_REDO)
 async def redo(caller: Caller, params: p.InSession) -> r.Restoration:
-    return _restoration(await (await caller.sessions.get(params.session_id)).restore(redo=True))
+    return _restoration(await (await caller.sessions.get(params.session_id)).restore(caller.actor, redo=True))
 
 
 def _restoration(event: Undone | Redone | None) -> r.Restoration:

@@ -1,0 +1,106 @@
+"""A plan's steps: how they move, what they may write, and how they read as text. All pure."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from harness_protocol.values import PlanStep, StepStatus
+from harness_server.permissions import globs
+from harness_server.store.records import Plan
+
+FINISHED = ("done", "verified")
+
+
+def revised(plan: Plan, steps: Sequence[PlanStep], folder: Path, *, accepted: bool) -> Plan:
+    """A step that is just as it was keeps its status. Any other starts afresh."""
+    earlier = {replace(step, status="pending", needs=()): step.status for step in plan.steps}
+    kept = (replace(step, status=earlier.pop(replace(step, needs=()), "pending")) for step in steps)
+    return _advanced(Plan(tuple(kept), accepted, str(folder)))
+
+
+def started(plan: Plan, number: int) -> Plan:
+    steps = (replace(step, status="pending") if step.status == "active" else step for step in plan.steps)
+    return _with(replace(plan, steps=tuple(steps)), number, "active")
+
+
+def finished(plan: Plan, number: int) -> Plan:
+    """Call it only once the step's check, if it has one, has passed."""
+    return _advanced(_with(plan, number, "verified" if plan.steps[number - 1].check else "done"))
+
+
+def waits_for(plan: Plan, number: int) -> list[int]:
+    step = plan.steps[number - 1]
+    # A step that is under way may itself be what made an earlier one stale.
+    ready = FINISHED if step.status == "pending" else (*FINISHED, "stale")
+    return [needed for needed in step.needs if plan.steps[needed - 1].status not in ready]
+
+
+def write_set(plan: Plan) -> tuple[globs.Glob, ...] | None:
+    """None if no step says what it writes."""
+    if not any(step.writes for step in plan.steps):
+        return None
+    free = (step for number, step in enumerate(plan.steps, 1) if not waits_for(plan, number))
+    return _globs(plan, (text for step in free for text in step.writes))
+
+
+def after_writes(plan: Plan, paths: Sequence[str]) -> Plan:
+    for number, step in enumerate(plan.steps, 1):
+        read = _globs(plan, step.reads if step.status in FINISHED else ())
+        if any(glob.covers(Path(path)) for glob in read for path in paths):
+            plan = _with(plan, number, "stale")
+    return plan
+
+
+def as_text(plan: Plan, *, whole: bool) -> str:
+    """For the model, and for the person who is asked to accept it."""
+    lines = []
+    for number, step in enumerate(plan.steps, 1):
+        lines.append(f"{number}. [{step.status}] {step.text}")
+        lines += [f"   {name}: {', '.join(values)}" for name, values in _terms(step) if whole]
+    return "\n".join(lines)
+
+
+def as_markdown(plan: Plan) -> str:
+    lines = ["# Plan", ""] if plan.steps else []
+    for number, step in enumerate(plan.steps, 1):
+        status = f" ({step.status})" * (step.status not in ("pending", "done"))
+        marker = f"{number}. "
+        lines.append(f"{marker}[{'x' if step.status in FINISHED else ' '}] {step.text}{status}")
+        lines += [
+            f"{' ' * len(marker)}- {name}: {', '.join(map(_code, values))}" for name, values in _terms(step)
+        ]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _terms(step: PlanStep) -> list[tuple[str, Sequence[str]]]:
+    terms = {
+        "reads": step.reads,
+        "writes": step.writes,
+        "needs": tuple(map(str, step.needs)),
+        "check": (step.check.replace("\n", "\\n"),) if step.check else (),
+    }
+    return [(name, values) for name, values in terms.items() if values]
+
+
+def _code(text: str) -> str:
+    return f"`` {text} ``" if "`" in text else f"`{text}`"
+
+
+def _globs(plan: Plan, texts: Iterable[str]) -> tuple[globs.Glob, ...]:
+    folder = Path(plan.folder)
+    return tuple(globs.parse(text, folder, folder, wide=False) for text in texts)
+
+
+def _with(plan: Plan, number: int, status: StepStatus) -> Plan:
+    steps = list(plan.steps)
+    steps[number - 1] = replace(steps[number - 1], status=status)
+    return replace(plan, steps=tuple(steps))
+
+
+def _advanced(plan: Plan) -> Plan:
+    if all(step.status != "active" for step in plan.steps):
+        for number, step in enumerate(plan.steps, 1):
+            if step.status == "pending" and not waits_for(plan, number):
+                return _with(plan, number, "active")
+    return plan

@@ -1,0 +1,35 @@
+"""The question tool. It goes through the approval queue, so it waits as long and any client can answer."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from harness_protocol.values import Preview
+from harness_server.permissions.access import Consent
+from harness_server.tools.tool import Context, Output, Proposal, Tool
+
+Choice = Annotated[str, Meta(min_length=1, max_length=300)]
+
+
+class Arguments(Struct, frozen=True):
+    text: Annotated[str, Meta(min_length=1, max_length=4000)]
+    choices: Annotated[tuple[Choice, ...], Meta(max_length=9)] = ()
+
+
+def _propose(args: Arguments, _: Context) -> Proposal:
+    choices = tuple(dict.fromkeys(" ".join(choice.split()) for choice in args.choices if choice.strip()))
+    return Proposal(Preview("text", args.text), choices=choices)
+
+
+async def _run(_: Arguments, ctx: Context) -> Output:
+    return Output(f"The user answered: {ctx.answer}" if ctx.answer else "The user leaves it to you. Go on.")
+
+
+TOOL = Tool(
+    "question",
+    "Ask the user, only for a decision that you cannot make or look up.",
+    Arguments,
+    lambda args, ctx: Consent("the model has a question"),
+    _propose,
+    _run,
+)

@@ -1,0 +1,28 @@
+"""Scripted steps and readings that the governor's tests share."""
+
+from support.model_server import call
+
+CHECK = "grep -q good state.txt || { echo 'Error: it is not good'; exit 1; }"
+
+
+def set_check(box, command=CHECK, more=""):
+    box.configure(f"[[checks]]\nname = 'tests'\ncommand = '''\n{command}'''\n{more}")
+
+
+def write(content, path="state.txt"):
+    return call("write_file", path=path, content=content)
+
+
+def last_told(box, request=-1):
+    """What the daemon said at the end of a request."""
+    message = box.messages(request)[-1]
+    assert message["role"] == "user"
+    return message["content"]
+
+
+def statuses(session):
+    return [step["status"] for step in session.all("plan_updated")[-1]["steps"]]
+
+
+def outputs(session):
+    return [result["output"] for result in session.all("tool_result")]

@@ -3,12 +3,13 @@ import io
 import threading
 
 import pytest
-from acp import RequestError, schema
 from acp.connection import StreamDirection
 from jsonschema import ValidationError
 from PIL import Image
 
+from acp import RequestError, schema
 from support.acp_editor import check
+from support.governing import planned_work
 from support.model_server import Fail, Reply, call, sse
 
 
@@ -136,3 +137,21 @@ async def test_slash_commands(box, editor):
     assert "ompact" in await said("/compact")
     assert "test/other" in await said("/model test/other")
     assert f"harness attach {editor.session_id[:8]}" in await said("/status")
+
+
+async def test_a_question_a_plan_and_checks_reach_the_editor(box, editor):
+    await editor.new(*planned_work(box))
+    turn = editor.start()
+    question = await editor.questions.get()
+    assert [option.name for option in question.options] == ["SQLite", "Files", "You decide", "Do not answer"]
+    question.choose(question.options[1].option_id)
+    await turn
+    assert box.messages(1)[-1]["content"] == "The user answered: Files"
+    assert [entry["status"] for entry in editor.updates("plan")[-1]["entries"]] == [
+        "completed",
+        "in_progress",
+    ]
+    checks = [each["toolCallId"] for each in editor.updates("tool_call") if each["kind"] == "execute"]
+    last = {update["toolCallId"]: update.get("status") for update in editor.updates("tool_call_update")}
+    assert [last[each] for each in checks] == ["failed", "completed"]
+    assert "✓ verified" in editor.text()

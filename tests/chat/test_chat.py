@@ -11,6 +11,7 @@ from PIL import Image
 
 from harness_cli.chat.approval import QUIET_AFTER
 from support.box import alive, wait_for
+from support.governing import planned_work
 from support.model_server import Fail, Reply, call
 from support.tmux import Tmux
 
@@ -386,3 +387,27 @@ def test_the_shell_completes_commands(box):
     assert "_HARNESS_COMPLETE" in box.cli("completion", "bash").stdout
     env = {"_HARNESS_COMPLETE": "bash_complete", "COMP_WORDS": "harness appr", "COMP_CWORD": "1"}
     assert box.cli(env=env).stdout.split() == ["plain,approvals", "plain,approve"]
+
+
+def test_a_question_a_plan_and_checks_show_in_the_chat(box, tmux):
+    box.model.script(*planned_work(box), call("question", text="And a name?"), "Named.")
+    window = tmux.open(ready=READY)
+    window.send("go")
+    window.expect("2  Files")
+    window.answer("2")
+    shown = window.expect("✓ verified")
+    for line in (
+        "answered: Files",
+        "☐ 2. Tell the user",
+        "✗ check tests failed",
+        "Error: it is not good",
+        "☑ 1.",
+    ):
+        assert line in shown
+    window.send("more")
+    window.expect("write your own")
+    window.answer("r")
+    window.expect("Enter sends it")
+    window.send("my own words")
+    window.expect("Named.")
+    assert box.messages()[-1]["content"] == "The user answered: my own words"

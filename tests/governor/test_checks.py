@@ -199,3 +199,13 @@ def test_the_telling_part_of_long_output_has_the_trouble_and_the_end():
     assert shown.endswith("\n1 failed")
     assert len(shown) < 1100
     assert telling("short\noutput\n", 1000) == "short\noutput"
+
+
+def test_run_shows_the_checks_and_says_how_to_go_on_or_back(box):
+    set_check(box)
+    box.model.script(*FAILING, write("good"), "Mended.")
+    said = box.cli("run", "--mode", "sandbox-edit", "go", status=3).stderr
+    assert said.count("tests failed") == 4
+    assert "To roll back: `harness undo" in said
+    done = box.cli("run", "--mode", "sandbox-edit", "again")
+    assert (done.stdout, "✓ verified" in done.stderr) == ("Mended.\n", True)

@@ -44,5 +44,6 @@ async def test_edits_that_go_back_and_forth_are_counted_across_a_compaction_and_
     await session.call("compact")
     await session.next("compacted")
     session = await box.restart(session)
+    await session.rpc.until(lambda: session.all("approval_requested"))
     await session.answer("deny")
     assert (await session.stopped())["stop_reason"] == "looping"

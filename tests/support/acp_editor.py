@@ -6,11 +6,11 @@ from contextlib import asynccontextmanager
 from functools import cache
 from pathlib import Path
 
-import acp
-from acp import schema
 from acp.connection import StreamDirection
 from jsonschema import Draft202012Validator
 
+import acp
+from acp import schema
 from support.box import HARNESS
 
 SCHEMA = Path(__file__).parent.parent / "bridge/node_modules/@agentclientprotocol/sdk/schema/v1/schema.json"

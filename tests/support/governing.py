@@ -26,3 +26,17 @@ def statuses(session):
 
 def outputs(session):
     return [result["output"] for result in session.all("tool_result")]
+
+
+def planned_work(box):
+    """A question, a plan, a failing check and its repair, for a client to show."""
+    set_check(box, more="[permissions]\nmode = 'sandbox-edit'")
+    return [
+        call("question", text="Which store?", choices=["SQLite", "Files"]),
+        call("plan", steps=[{"text": "Write the state", "writes": ["state.txt"]}, "Tell the user"]),
+        write("bad"),
+        "First try.",
+        write("good"),
+        call("plan", done=1),
+        "Mended.",
+    ]

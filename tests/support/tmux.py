@@ -105,7 +105,7 @@ class Window:
 
     def answer(self, key):
         """As a person does: after reading the question."""
-        self.expect("no, and say why")
+        self.expect("  r  ")
         time.sleep(QUIET_BEFORE + 0.2)
         self.type(key)
         self.expect_gone("no, and say why")

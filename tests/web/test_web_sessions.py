@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.async_api import expect
 
+from support.governing import planned_work
 from support.model_server import Reply, call
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -144,3 +145,25 @@ async def test_enter_sends_and_a_commands_output_shows_while_it_runs(web):
     await expect(page.locator(".call > pre")).to_have_text("42")
     await button(page, "Cancel turn").press("Enter")
     await expect(page.get_by_text("The turn was cancelled")).to_be_visible()
+
+
+async def test_a_question_a_plan_checks_and_a_roll_back(web):
+    box = web.box
+    breaking = call("write_file", path="state.txt", content="bad again")
+    session = await box.session(*planned_work(box), breaking, *["Done."] * 4)
+    page = await web.paired("phone", at=f"session={session.id}")
+    await say(page, "go")
+    await expect(button(page, "Files")).to_be_enabled()
+    await button(page, "Files").click()
+    await expect(page.get_by_text("Verified: the checks passed")).to_be_visible()
+    await expect(page.locator(".call", has_text="check tests").locator(".badge")).to_have_text(
+        ["failed", "passed"]
+    )
+    await page.get_by_text("Plan 1/2").click()
+    await expect(page.locator(".plan .badge")).to_have_text(["done", "active"])
+    await page.get_by_text("Plan 1/2").click()
+    await say(page, "break it")
+    await expect(button(page, "Roll back")).to_be_enabled()
+    await button(page, "Roll back").click()
+    await expect(page.get_by_text("Undid the changes")).to_be_visible()
+    assert (box.project / "state.txt").read_text() == "good"

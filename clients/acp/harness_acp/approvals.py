@@ -4,11 +4,11 @@ import asyncio
 from contextlib import suppress
 from typing import cast
 
+from pydantic import ValidationError
+
 from acp import Client as Editor
 from acp import RequestError
 from acp import schema as acp
-from pydantic import ValidationError
-
 from harness import Client, Conflict, HarnessError
 from harness import events as ev
 from harness.words import revealed
@@ -32,6 +32,8 @@ async def ask(editor: Editor, client: Client, transcript: Transcript, request: e
         with suppress(Conflict):
             if chosen == "deny":
                 await client.deny(request.approval_id)
+            elif chosen and chosen.isdecimal() and request.choices:
+                await client.approve(request.approval_id, answer=request.choices[int(chosen)])
             elif chosen:
                 await client.approve(request.approval_id, scope=cast(Scope, chosen))
     except HarnessError as error:
@@ -55,6 +57,17 @@ async def _choice(
 
 
 def _options(request: ev.ApprovalRequested) -> list[acp.PermissionOption]:
+    if request.choices is not None:
+        answers = {str(n): revealed(choice) for n, choice in enumerate(request.choices)} | {
+            "once": "You decide"
+        }
+        return [
+            *(
+                acp.PermissionOption(option_id=key, name=name, kind="allow_once")
+                for key, name in answers.items()
+            ),
+            acp.PermissionOption(option_id="deny", name="Do not answer", kind="reject_once"),
+        ]
     lasting = [
         acp.PermissionOption(
             option_id=offer.scope,

@@ -5,7 +5,6 @@ import re
 from typing import Any
 
 from acp import schema as acp
-
 from harness import events as ev
 from harness.words import in_short, subject
 from harness_acp.markdown import code, fenced
@@ -26,6 +25,8 @@ _LOOKS: dict[str, tuple[acp.ToolKind, str]] = {
     "shell": ("execute", "Run"),
     "job": ("other", "Job:"),
     "history": ("search", "Look back at"),
+    "plan": ("think", "Plan"),
+    "question": ("other", "Question:"),
 }
 _HUNK = re.compile(r"^@@ -\d+(?:,\d+)? \+(\d+).*\n", re.MULTILINE)
 

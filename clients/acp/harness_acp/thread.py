@@ -5,9 +5,10 @@ from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 
+from msgspec import structs
+
 from acp import Client as Editor
 from acp import schema as acp
-
 from harness import Client, Conflict, Delta, HarnessError, Presence, Session, SessionInfo, Stalled
 from harness import events as ev
 from harness_acp import approvals
@@ -181,7 +182,10 @@ class Thread:
 
     async def _take(self, event: ev.Event) -> None:
         prompted = any(wait.seq < event.seq and not wait.message_id for wait in self._open_waits())
-        if not self._editor_shows(event, prompted=prompted):
+        # The editor draws its own messages, and the error that its prompt ends with.
+        if isinstance(event, ev.TurnEnded) and prompted:
+            await self.transcript.event(structs.replace(event, error=None))
+        elif not (isinstance(event, ev.UserMessage) and event.message_id in self._own_messages):
             await self.transcript.event(event)
         self._seq = event.seq
         match event:
@@ -214,12 +218,6 @@ class Thread:
                 _settle(in_turn, HarnessError(error.message, kind=error.kind))
             case ev.TurnEnded():
                 _settle(in_turn, "cancelled" if event.stop_reason == "cancelled" else "end_turn")
-
-    def _editor_shows(self, event: ev.Event, *, prompted: bool) -> bool:
-        """It draws its own messages, and the error that its prompt ends with."""
-        if isinstance(event, ev.UserMessage):
-            return event.message_id in self._own_messages
-        return prompted and isinstance(event, ev.TurnEnded) and bool(event.error)
 
     def _open_waits(self) -> list[Wait]:
         return [wait for wait in self._waits if not wait.outcome.done()]

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from acp import schema as acp
 from harness import Delta, Session
 from harness import events as ev
-from harness.words import verdict
+from harness.words import VERDICTS, check_outcome, decision
 from harness_acp import calls
-from harness_acp.markdown import aside, code, fenced
+from harness_acp.markdown import aside, code, fenced, prose
+from harness_protocol.values import PlanStep
 
 Update = (
     acp.UserMessageChunk
@@ -26,6 +27,11 @@ Update = (
 )
 # ACP replaces a call's content whole, so only the end of a running command's output is sent.
 _LIVE_OUTPUT = 4000
+_STEPS: dict[str, acp.PlanEntryStatus] = {
+    "active": "in_progress",
+    "done": "completed",
+    "verified": "completed",
+}
 
 
 @dataclass
@@ -44,6 +50,7 @@ class Transcript:
     calls: dict[str, OpenCall] = field(default_factory=dict)
     # Messages that the editor has not shown, until the model gets them.
     _waiting: dict[str, ev.UserMessage] = field(default_factory=dict)
+    _check: str = ""
     _item_id: str | None = None
     # How much of each kind the editor has of that item. It outlasts a reconnection, which sends it again.
     _sent: dict[str, int] = field(default_factory=dict)
@@ -81,23 +88,51 @@ class Transcript:
                 await self.send(acp.ToolCallProgress(tool_call_id=event.call_id, status="in_progress"))
             case ev.ToolResult() if call := self.calls.pop(event.call_id, None):
                 await self.send(calls.finish(event, call.event.arguments, self.folder, call.previewed))
+            case ev.CheckStarted():
+                await self._end_check()
+                self._check = event.check_id
+                call_event = ev.ToolCall(event.check_id, "shell", {"command": event.command})
+                self.calls[event.check_id] = OpenCall(call_event)
+                await self.send(
+                    calls.start(call_event, self.folder).model_copy(update={"status": "in_progress"})
+                )
+            case ev.CheckResult():
+                await self._end_check(event)
+                if event.failed_before:
+                    await self.note(f"The check {event.name} {check_outcome(event)}.")
+            case ev.PlanUpdated():
+                await self.send(acp.AgentPlanUpdate(entries=list(map(_entry, event.steps))))
             case ev.UserCommand():
                 await self.say(f"\n\nA user ran {code(event.command)}\n\n{fenced(event.output)}\n\n")
             case ev.TurnEnded():
                 self._sent = {}
+                await self._end_check()
                 if event.error:
                     await self.note(f"Error: {event.error.message}")
+                if event.verdict:
+                    await self.note(VERDICTS.get(event.verdict, event.verdict))
             case _:
                 if remark := self._remark(event):
                     await self.note(remark)
+
+    async def _end_check(self, result: ev.CheckResult | None = None) -> None:
+        """A check is shown as a command. One that was cut off gets no result."""
+        if self.calls.pop(self._check, None):
+            status, output = ("ok" if result.passed else "error", result.output) if result else ("error", "")
+            await self.send(
+                calls.finish(ev.ToolResult(self._check, "shell", status, output, 0), {}, self.folder, None)
+            )
 
     def _remark(self, event: ev.Event) -> str | None:
         match event:
             case ev.ApprovalResolved() if event.decision != "cancelled":
                 mine = event.by and event.by.client == self.me
-                return None if mine else f"The call was {verdict(event)}."
+                return None if mine else f"The call was {decision(event)}."
             case ev.TurnPaused() if not event.stop_reason.startswith("awaiting_"):
-                return f"Paused: {event.message or event.stop_reason} `/go` carries on."
+                back = "; `/undo` rolls back" * (event.stop_reason == "repair_limit")
+                return f"Paused: {event.message or event.stop_reason} `/go` carries on{back}."
+            case ev.Nudge():
+                return event.message
             case ev.Instructions():
                 return "\n".join(f"Warning: {warning}" for warning in event.warnings)
             case ev.Warned():
@@ -130,3 +165,10 @@ class Transcript:
             blocks.append(acp.ImageContentBlock(data=data, mime_type=image.media_type))
         for block in blocks:
             await self.send(acp.UserMessageChunk(content=block, message_id=message.message_id))
+
+
+def _entry(step: PlanStep) -> acp.PlanEntry:
+    note = f" ({step.status})" * (step.status in ("verified", "stale"))
+    return acp.PlanEntry(
+        content=prose(step.text) + note, priority="medium", status=_STEPS.get(step.status, "pending")
+    )

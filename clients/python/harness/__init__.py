@@ -20,10 +20,11 @@ from harness_protocol.errors import (
     Unauthorized,
 )
 from harness_protocol.notifications import Delta, Presence, Stalled
-from harness_protocol.values import Limits, SessionInfo
+from harness_protocol.values import Check, Limits, SessionInfo
 
 __all__ = [
     "Answer",
+    "Check",
     "Client",
     "Conflict",
     "Delta",

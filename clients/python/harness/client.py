@@ -17,7 +17,7 @@ from harness_protocol.events import ApprovalRequested
 from harness_protocol.home import Home
 from harness_protocol.methods import Method, P, R
 from harness_protocol.results import Explanation
-from harness_protocol.values import Effort, Limits, Mode, Scope, SessionInfo
+from harness_protocol.values import Check, Effort, Limits, Mode, Scope, SessionInfo
 
 StrPath = str | os.PathLike[str]
 
@@ -98,12 +98,14 @@ class Client:
         tools: Sequence[str] | None = None,
         env: Mapping[str, str] | None = None,
         key: str | None = None,
+        checks: Sequence[Check] | None = None,
     ) -> Session:
         """With a `folder` of None, the tools work in a private scratch folder."""
         lent = self.env if env is None else dict(env)
         path = None if folder is None else self.absolute(folder)
         names = None if tools is None else tuple(tools)
-        params = p.CreateSession(path, model, mode, effort, bare, limits, names, lent, key or new_key())
+        own = None if checks is None else tuple(checks)
+        params = p.CreateSession(path, model, mode, effort, bare, limits, names, lent, key or new_key(), own)
         return Session(self._link, (await self.call(m.SESSION_CREATE, params)).session_id, lent, new=not key)
 
     async def session(self, session_id: str) -> Session:
@@ -148,9 +150,9 @@ class Client:
 
         return await self._link.use(read)
 
-    async def approve(self, approval_id: str, *, scope: Scope = "once") -> str:
+    async def approve(self, approval_id: str, *, scope: Scope = "once", answer: str | None = None) -> str:
         """Returns "allow", or "stale" if the target changed. Raises `Conflict` if it is settled."""
-        return await self._resolve(p.Resolve(approval_id, "allow", scope))
+        return await self._resolve(p.Resolve(approval_id, "allow", scope, answer=answer))
 
     async def deny(self, approval_id: str, reason: str | None = None) -> None:
         await self._resolve(p.Resolve(approval_id, "deny", reason=reason))

@@ -12,7 +12,7 @@ from harness_protocol import events as ev
 from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol.errors import HarnessError
-from harness_protocol.results import ContextUse, Diff, Explanation, Restoration, Sent
+from harness_protocol.results import ContextUse, Diff, Explanation, PlanView, Restoration, Sent
 from harness_protocol.values import Delivery, Effort, Mode, SessionInfo, SlashCommand
 
 
@@ -147,6 +147,9 @@ class Session:
 
     async def context(self) -> ContextUse:
         return await self._link.call(m.SESSION_CONTEXT, p.InSession(self.id))
+
+    async def plan(self) -> PlanView:
+        return await self._link.call(m.SESSION_PLAN, p.InSession(self.id))
 
     async def reload_instructions(self) -> Explanation:
         return await self._link.call(m.INSTRUCTIONS_RELOAD, p.InSession(self.id))

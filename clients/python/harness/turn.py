@@ -18,11 +18,12 @@ from harness_protocol.values import Failure, Scope, Usage
 
 @dataclass(frozen=True)
 class Answer:
-    """An answer to an approval. A denial's `reason` reaches the model."""
+    """An answer to an approval. A denial's `reason` reaches the model, as does the `text` for a question."""
 
     allow: bool
     reason: str | None = None
     scope: Scope = "once"
+    text: str | None = None
 
 
 @dataclass
@@ -40,6 +41,8 @@ class Result:
     approval: ev.ApprovalRequested | None = None
     usage: Usage = field(default_factory=Usage)
     cost: float | None = 0.0
+    # "verified", "failed" or "unchecked". None if the turn changed no file, or has not ended.
+    verdict: str | None = None
 
 
 Approve = Callable[[ev.ApprovalRequested], bool | Answer | Awaitable[bool | Answer]]
@@ -129,6 +132,7 @@ class Follower:
                 self._pause = None
                 if isinstance(event, ev.TurnEnded) and not self.awaited:
                     result.stop_reason, result.error = event.stop_reason, event.error
+                    result.verdict = event.verdict
 
     async def _on_pause(self, pause: ev.TurnPaused, seq: int) -> None:
         result = self.result
@@ -151,7 +155,11 @@ class Follower:
             if not isinstance(answer, Answer) or not isinstance(answer.allow, bool):
                 raise TypeError(f"`approve` must return True, False or an Answer, not {answer!r}")
             params = Resolve(
-                request.approval_id, "allow" if answer.allow else "deny", answer.scope, answer.reason
+                request.approval_id,
+                "allow" if answer.allow else "deny",
+                answer.scope,
+                answer.reason,
+                answer.text,
             )
             await self.offer_env()
             # If someone else answered first, the stream says so.

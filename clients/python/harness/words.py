@@ -2,10 +2,11 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from typing import Any
 
 from harness_protocol import events as ev
-from harness_protocol.values import SessionInfo
+from harness_protocol.values import PlanStep, SessionInfo
 
 MODES = {
     "read-only": "changes nothing",
@@ -13,7 +14,13 @@ MODES = {
     "sandbox-edit": "edits, and runs commands in the sandbox",
     "full-access": "does anything, with no sandbox",
 }
-_MAIN_ARGUMENTS = ("command", "pattern", "path", "action", "query", "id")
+VERDICTS = {
+    "verified": "✓ verified: the checks passed",
+    "failed": "✗ failed: the checks did not pass",
+    "unchecked": "○ unchecked: no check vouches for these changes",
+}
+STEP_MARKS = {"pending": "☐", "active": "▸", "done": "☑", "verified": "✓", "stale": "↻"}
+_MAIN_ARGUMENTS = ("command", "pattern", "path", "action", "query", "id", "text")
 # Control characters, and those that reorder the text around them.
 _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029]")
 _BLANK_LOOKING = "\u034f\u115f\u1160\u2800\u3164\uffa0"
@@ -50,10 +57,12 @@ def subject(arguments: dict[str, Any]) -> str:
     return next((str(arguments[name]) for name in _MAIN_ARGUMENTS if name in arguments), "")
 
 
-def verdict(event: ev.ApprovalResolved, me: str | None = None) -> str:
+def decision(event: ev.ApprovalResolved, me: str | None = None) -> str:
     words = {"allow": "allowed", "deny": "denied", "stale": "not run: the file changed after the preview"}
     who = f" by {event.by.name} ({event.by.client})" if event.by and event.by.client != me else ""
     lasting = f", for the {event.scope}" if event.scope not in (None, "once") else ""
+    if event.answer:
+        return f"answered{who}: {event.answer}"
     return words.get(event.decision, event.decision) + who + lasting
 
 
@@ -73,3 +82,19 @@ def spending(info: SessionInfo) -> str:
         f"{'about ' * usage.estimated}{usage.input_tokens:,} tokens in ({usage.cache_read_tokens:,} cached)"
     )
     return f"{dollars(info.cost)} · {read}, {usage.output_tokens:,} out"
+
+
+def check_outcome(result: ev.CheckResult) -> str:
+    return "passed" if result.passed else "failed" + ", as it did before this turn" * result.failed_before
+
+
+def step_line(number: int, step: PlanStep) -> str:
+    status = f" ({step.status})" * (step.status in ("verified", "stale"))
+    return f"{STEP_MARKS.get(step.status, '☐')} {number}. {step.text}{status}"
+
+
+def plan_changes(before: Sequence[PlanStep], after: Sequence[PlanStep]) -> list[str]:
+    """All of a new plan, or the steps of the old one that have moved."""
+    same = [step.text for step in before] == [step.text for step in after]
+    lines = [step_line(n, step) for n, step in enumerate(after, 1) if not same or step != before[n - 1]]
+    return lines if after or same else ["The plan was dropped."]

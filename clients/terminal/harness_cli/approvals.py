@@ -6,7 +6,7 @@ import click
 
 from harness import Client
 from harness_cli.common import ERROR, connected, json_option, print_json
-from harness_cli.preview import show_request
+from harness_cli.preview import chosen, show_request
 from harness_cli.screen import complain, note, one_line, say, short
 from harness_protocol.values import Scope
 
@@ -38,15 +38,19 @@ async def approvals(client: Client, as_json: bool) -> None:
 @click.option(
     "--scope", type=click.Choice(get_args(Scope)), default="once", help="Also allow its like from now on."
 )
+@click.option("--answer", metavar="TEXT", help="For a question: a choice's number, or your own words.")
 @connected
-async def approve(client: Client, approval_id: str, scope: Scope) -> int | None:
-    """Let a waiting call run."""
-    if await client.approve(approval_id, scope=scope) == "stale":
+async def approve(client: Client, approval_id: str, scope: Scope, answer: str | None) -> int | None:
+    """Let a waiting call run, or answer a question."""
+    for request in await client.approvals() if answer else ():
+        if answer and request.approval_id.startswith(approval_id):
+            answer = chosen(request, answer)
+    if await client.approve(approval_id, scope=scope, answer=answer) == "stale":
         complain(
             "Not run: the file changed after the preview was made. The model is told, and may ask again."
         )
         return ERROR
-    note("Allowed.")
+    note("Answered." if answer else "Allowed.")
     return None
 
 

@@ -87,14 +87,16 @@ def _report(result: Result, *, quiet: bool) -> int:
     name = short(result.session_id)
     if result.approval:
         approval = short(result.approval.approval_id)
+        how = approval if result.approval.choices is None else f"{approval} --answer TEXT"
         note(
-            f"The turn waits for an answer: `harness approve {approval}` or `harness deny {approval}`.\n"
+            f"The turn waits for an answer: `harness approve {how}` or `harness deny {approval}`.\n"
             f"Then `harness attach {name}` shows the rest."
         )
         return PAUSED
     if result.paused:
         note(f"Paused: {result.message or result.stop_reason}", fg="yellow")
-        note(f"To go on: `harness sessions resume {name}`.")
+        back = f" To roll back: `harness undo {name}`." * (result.stop_reason == "repair_limit")
+        note(f"To go on: `harness sessions resume {name}`.{back}")
         return PAUSED
     if result.error:
         complain(result.error.message)

@@ -22,6 +22,7 @@ _MODULES = {
     "approvals": "approvals",
     "approve": "approvals",
     "deny": "approvals",
+    "plan": "plan",
     "diff": "changes",
     "undo": "changes",
     "redo": "changes",

@@ -36,6 +36,8 @@ def show_request(request: ApprovalRequested, *, err: bool = True) -> None:
         # Every line has the bar, so that none can pass for Harness's own words.
         for line in revealed(preview.text).split("\n"):
             say(f"  │ {line}", err=err)
+    for number, choice in enumerate(request.choices or (), 1):
+        say(_one_line(f"  {number}. {choice}"), err=err)
     if rule := lasting_rule(request):
         say(_one_line(f"  allowing it for the session or project adds: {rule}"), err=err, dim=True)
     if request.expires:
@@ -44,6 +46,11 @@ def show_request(request: ApprovalRequested, *, err: bool = True) -> None:
             err=err,
             dim=True,
         )
+
+
+def chosen(request: ApprovalRequested, typed: str) -> str:
+    """The choice of that number, or else the text itself."""
+    return {str(number): choice for number, choice in enumerate(request.choices or (), 1)}.get(typed, typed)
 
 
 def _one_line(text: str) -> str:
@@ -78,6 +85,10 @@ class NobodyThere(Exception):
 
 
 async def _ask(request: ApprovalRequested) -> Answer:
+    if request.choices is not None:
+        if (line := await keyboard.ask("Your answer (Enter leaves it to the model):", fresh=True)) is None:
+            raise NobodyThere(request)
+        return Answer(True, text=chosen(request, line) or None)
     scopes: dict[str, Scope] = {"y": "once", "yes": "once"}
     question = "Allow? [y/n]"
     if lasting_rule(request):

@@ -6,10 +6,12 @@ import time
 from harness import Delta
 from harness import events as ev
 from harness.stream import Update
-from harness.words import subject, verdict
+from harness.words import VERDICTS, check_outcome, decision, plan_changes, subject
 from harness_cli.preview import show_diff, show_request
 from harness_cli.screen import near, note, one_line, say
+from harness_protocol.values import PlanStep
 
+VERDICT_COLOURS = {"verified": "green", "failed": "red"}
 # Of a command's live output, and of an edit that needed no approval.
 _LINES_SHOWN = 30
 _GLIMPSE_SECONDS = 2
@@ -28,6 +30,7 @@ class Progress:
         self._calls: dict[str, ev.ToolCall] = {}
         self._previewed: set[str] = set()
         self._output = _Output()
+        self._plan: tuple[PlanStep, ...] = ()
 
     def __call__(self, update: Update) -> None:
         if isinstance(update, Delta):
@@ -71,12 +74,26 @@ class Progress:
                 self._previewed.add(event.call_id)
                 show_request(event)
             case ev.ApprovalResolved():
-                note(f"  {verdict(event)}", dim=True)
+                note(f"  {decision(event)}", dim=True)
             case ev.ToolStarted():
                 self._output = _Output()
                 self._announce(event.call_id)
             case ev.ToolResult():
                 self._result(event)
+            case ev.CheckStarted():
+                self._output = _Output()
+                note(one_line(f"● check {event.name}: {event.command}"), fg="blue")
+            case ev.CheckResult():
+                if not self._output.begun and not event.passed:
+                    self._output.add(event.output)
+                self._output.finish()
+                note(f"  {event.name} {check_outcome(event)}", fg="green" if event.passed else "red")
+            case ev.Nudge():
+                note(event.message, fg="yellow")
+            case ev.PlanUpdated():
+                for line in plan_changes(self._plan, event.steps):
+                    note(one_line(line), fg="cyan")
+                self._plan = event.steps
             case ev.Instructions():
                 _show_instructions(event)
             case ev.Undone() | ev.Redone():
@@ -92,6 +109,8 @@ class Progress:
             case ev.TurnEnded():
                 self.end_line()
                 self._flush(err=event.stop_reason != "done")
+                if event.verdict:
+                    note(VERDICTS.get(event.verdict, event.verdict), fg=VERDICT_COLOURS.get(event.verdict))
 
     def _flush(self, *, err: bool) -> None:
         if self._unsaid.strip():

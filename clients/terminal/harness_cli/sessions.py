@@ -42,7 +42,7 @@ async def sessions(client: Client, here: bool, limit: int | None, as_json: bool)
 def row(info: SessionInfo) -> tuple[str, ...]:
     return (
         short(info.session_id),
-        info.status if info.stop_reason in (None, "done") else info.stop_reason or "",
+        (info.verdict or info.status) if info.stop_reason in (None, "done") else info.stop_reason or "",
         f"{datetime.fromisoformat(info.updated).astimezone():%b %d %H:%M}",
         "?" if info.cost is None else dollars(info.cost),
         one_line(Path(info.folder).name, 24) if info.folder else "-",

@@ -68,6 +68,7 @@ class Review:
                 self.round = {}
             case ev.CheckResult():
                 self.round[event.name] = event
+                self.told = [each for each in self.told if each.name != event.name or not event.passed]
             case ev.Warned() if private.skipped:
                 self.round[private.skipped] = None
             case ev.Nudge(reason="checks") | ev.TurnPaused(stop_reason="repair_limit"):

@@ -123,7 +123,7 @@ async def _run(args: Arguments, ctx: Context) -> Output:
 TOOL = Tool(
     "plan",
     "A to-do list, only for long tasks. steps replaces it; start and done take a step's number, from 1. "
-    "A step may list globs that it reads and writes, steps that it needs, and a check command that done runs.",
+    "A step may list globs that it reads and writes, steps it needs, and a check command that done runs.",
     Arguments,
     _access,
     _propose,

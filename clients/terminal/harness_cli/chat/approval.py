@@ -58,17 +58,29 @@ class Pending:
     def answer_for(self, key: str) -> Answer | None:
         """Nothing can be allowed until all of it has been shown."""
         answers = {"n": Answer(False)} if self.unseen else {"n": Answer(False), "y": Answer(True)}
+        for number, choice in enumerate(() if self.unseen else self.request.choices or (), 1):
+            answers[str(number)] = Answer(True, text=choice)
         if not self.unseen and lasting_rule(self.request):
             answers |= {"2": Answer(True, scope="session"), "3": Answer(True, scope="project")}
         return answers.get(key.lower())
 
+    def in_words(self, text: str) -> Answer:
+        is_question = self.request.choices is not None
+        return Answer(True, text=text or None) if is_question else Answer(False, text or None)
+
     def question(self, *, typing: bool) -> list[str]:
         if self.answered:
             return []
+        choices = self.request.choices
         if self.asking_why:
-            return [paint("Why not, or what instead? Enter denies; Esc goes back.", "yellow")]
+            prompt = (
+                "Why not, or what instead? Enter denies" if choices is None else "Your answer? Enter sends it"
+            )
+            return [paint(f"{prompt}; Esc goes back.", "yellow")]
         if self.unseen:
             title, keys = f"{len(self.unseen):,} more lines", [("space", "next page"), ("end", "all of them")]
+        elif choices is not None:
+            title, keys = "Your answer?", [(str(n), revealed(choice)) for n, choice in enumerate(choices, 1)]
         else:
             title, keys = "Allow?", [("y", "yes, once")]
             if rule := lasting_rule(self.request):
@@ -76,7 +88,10 @@ class Pending:
                     ("2", f"always in this session: {revealed(rule)}"),
                     ("3", f"always in this project: {revealed(rule)}"),
                 ]
-        keys += [("n", "no"), ("r", "no, and say why")]
+        if choices is None:
+            keys += [("n", "no"), ("r", "no, and say why")]
+        else:
+            keys += [("r", "write your own"), ("n", "do not answer")]
         if typing:
             title += " (send or clear your text to answer)"
         return [

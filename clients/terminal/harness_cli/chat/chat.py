@@ -171,7 +171,7 @@ class Chat:
             # If someone else answered first, the stream says so.
             with suppress(Conflict):
                 if answer.allow:
-                    await self.client.approve(approval_id, scope=answer.scope)
+                    await self.client.approve(approval_id, scope=answer.scope, answer=answer.text)
                 else:
                     await self.client.deny(approval_id, answer.reason)
         except HarnessError:
@@ -200,6 +200,8 @@ class Chat:
             transcript.activity = ("working", time.time()) if info.status == "running" else None
         for event in events:
             transcript.event(event)
+        if self.oldest > 1 and not transcript.plan:
+            transcript.plan = (await self.session.plan()).steps
         for request in (request for request in open_requests if request.seq <= events[-1].seq):
             self._ask(request)
 

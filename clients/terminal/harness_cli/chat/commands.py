@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, cast, get_args
 
 from harness import HarnessError, InvalidParams, SessionInfo
-from harness.words import MODES, spending
+from harness.words import MODES, spending, step_line
 from harness_cli.chat import diffs, export
 from harness_cli.chat.chat import PAGE, Chat
 from harness_cli.chat.paint import lines, paint
@@ -134,6 +134,16 @@ async def effort(chat: Chat, name: str) -> None:
     """Change how hard the model thinks"""
     if chosen := name or await chat.pick("Effort", {level: level for level in get_args(Effort)}):
         await chat.session.configure(effort=cast(Effort, chosen))
+
+
+@command
+async def plan(chat: Chat, task: str) -> None:
+    """Plan a task first; or show the plan"""
+    if task:
+        await chat.send(f"/plan {task}", "queue", typed=task, expand=True)
+        return
+    rows = [paint(step_line(n, step)) for n, step in enumerate((await chat.session.plan()).steps, 1)]
+    chat.transcript.block(rows or ["There is no plan. /plan TASK explores, and then proposes one."])
 
 
 @command

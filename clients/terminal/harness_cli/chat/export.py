@@ -4,7 +4,7 @@ import re
 
 from harness import Session
 from harness import events as ev
-from harness.words import subject, verdict
+from harness.words import check_outcome, decision, subject
 
 
 async def as_markdown(session: Session) -> str:
@@ -20,6 +20,8 @@ async def as_markdown(session: Session) -> str:
                 waiting.pop(event.message_id) if isinstance(event, ev.MessageDelivered) else event
             ):
                 parts.append(part)
+    if plan := (await session.plan()).markdown.strip():
+        parts.append(plan)
     return "\n\n".join(parts) + "\n"
 
 
@@ -36,7 +38,9 @@ def _part(event: ev.Event) -> str | None:
         case ev.ToolResult():
             return _fenced(event.diff, "diff") if event.diff else _fenced(event.output)
         case ev.ApprovalResolved():
-            return f"*{verdict(event)}*"
+            return f"*{decision(event)}*"
+        case ev.CheckResult():
+            return f"*The check {event.name} {check_outcome(event)}*"
         case ev.TurnEnded() if event.stop_reason != "done":
             return f"*{event.error.message if event.error else event.stop_reason}*"
     return None

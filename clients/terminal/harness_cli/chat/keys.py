@@ -13,7 +13,6 @@ from prompt_toolkit.filters import Condition, is_searching
 from prompt_toolkit.key_binding import KeyPressEvent
 from prompt_toolkit.keys import Keys as Key
 
-from harness import Answer
 from harness_cli.chat import commands
 from harness_cli.chat.approval import QUIET_AFTER, QUIET_BEFORE, Pending
 from harness_cli.chat.chat import Chat
@@ -45,7 +44,7 @@ class Keys:
         for newline in (("c-j",), ("escape", "enter")):
             add(*newline, filter=free)(lambda _: self._buffer.insert_text("\n"))
         add(Key.BracketedPaste, filter=free)(self._paste)
-        for key in "yYnNrR23":
+        for key in "yYnNrR123456789":
             add(key, filter=free & empty & ~picking)(self._answer_key)
         add("c-o")(self._expand)
         add("c-g", filter=free)(lambda _: self._start(self._edit))
@@ -108,8 +107,8 @@ class Keys:
         elif self._answering:
             self._answer()
         elif chat.pending and chat.pending.asking_why:
-            reason = chat.composer.take(remember=False).strip()
-            chat.spawn(chat.answer(chat.pending, Answer(False, reason or None)))
+            words = chat.composer.take(remember=False).strip()
+            chat.spawn(chat.answer(chat.pending, chat.pending.in_words(words)))
         elif buffer.document.text_before_cursor.endswith("\\"):
             buffer.delete_before_cursor()
             buffer.insert_text("\n")

@@ -39,6 +39,12 @@ def moving(transcript: Transcript, *, expanded: bool) -> list[str]:
         rows.append(f"{spinner} {fit(running.label, width() - len(elapsed) - 4)}  {paint(elapsed, 'dim')}")
         rows += _tail(running.output, room if expanded else LIVE_OUTPUT)
     if transcript.activity:
+        for number, step in enumerate(transcript.plan, 1):
+            if step.status == "active":
+                rows += [
+                    "",
+                    paint(fit(f"▸ step {number} of {len(transcript.plan)}: {step.text}", width()), "cyan"),
+                ]
         what, since = transcript.activity
         if transcript.retry_at and transcript.retry_at > now:
             what = f"trying again in {transcript.retry_at - now:.0f}s"

@@ -8,12 +8,12 @@ from datetime import datetime
 
 from harness import Delta
 from harness import events as ev
-from harness.words import subject, verdict
+from harness.words import VERDICTS, check_outcome, decision, plan_changes, subject
 from harness_cli.chat import diffs
 from harness_cli.chat.paint import duration, fit, lines, paint, width
-from harness_cli.progress import instructions_line
+from harness_cli.progress import VERDICT_COLOURS, instructions_line
 from harness_cli.screen import near
-from harness_protocol.values import Actor
+from harness_protocol.values import Actor, PlanStep
 
 FOLDED_OUTPUT = 4
 FOLDED_DIFF = 40
@@ -46,6 +46,7 @@ class Transcript:
     waiting: dict[str, ev.UserMessage] = field(default_factory=dict)
     running: dict[str, Running] = field(default_factory=dict)
     reply: Reply | None = None
+    plan: tuple[PlanStep, ...] = ()
     # What the session is busy with and since when, and when a failed request is tried again.
     activity: tuple[str, float] | None = None
     retry_at: float | None = None
@@ -53,6 +54,7 @@ class Transcript:
     folded: deque[tuple[str, Callable[[], list[str]]]] = field(default_factory=lambda: deque(maxlen=50))
     _calls: dict[str, ev.ToolCall] = field(default_factory=dict)
     _previewed: set[str] = field(default_factory=set)
+    _check: str = ""
     _last_block: str = ""
 
     def delta(self, delta: Delta) -> None:
@@ -65,7 +67,7 @@ class Transcript:
         elif delta.kind == "discard":
             if self.reply and self.reply.item_id == delta.item_id:
                 self.reply.dropped, self.reply.text, self.reply.thinking = self.reply.text, "", ""
-            elif delta.item_id in self._calls and delta.item_id in self.running:
+            elif delta.item_id in (*self._calls, self._check) and delta.item_id in self.running:
                 self.running[delta.item_id].output = ""
             else:
                 self.running.pop(delta.item_id, None)
@@ -104,7 +106,21 @@ class Transcript:
                 self._block("user", [head, *self._output(f"! {event.command}", event.output, 20)])
             case ev.ApprovalResolved():
                 self._previewed.add(event.call_id)
-                self.note(verdict(event, self.me))
+                self.note(decision(event, self.me))
+            case ev.CheckStarted():
+                self._end_check()
+                self._check = event.check_id
+                self.running[event.check_id] = Running(
+                    f"check {event.name}: {event.command}", _seconds(event)
+                )
+            case ev.CheckResult():
+                self._checked(event)
+            case ev.Nudge():
+                self.note(event.message, "yellow")
+            case ev.PlanUpdated():
+                for line in plan_changes(self.plan, event.steps):
+                    self.note(line, "cyan")
+                self.plan = event.steps
             case _:
                 self._lifecycle(event)
 
@@ -121,7 +137,8 @@ class Transcript:
             case ev.TurnPaused():
                 self._stop()
                 if event.stop_reason != "awaiting_human":
-                    self.note(f"Paused: {event.message or event.stop_reason} /go carries on.", "yellow")
+                    back = "; /undo rolls back" * (event.stop_reason == "repair_limit")
+                    self.note(f"Paused: {event.message or event.stop_reason} /go carries on{back}.", "yellow")
             case ev.TurnEnded():
                 if self.reply and self.reply.dropped:
                     # What was on screen when the user interrupted stays there.
@@ -132,6 +149,8 @@ class Transcript:
                     self.note(f"error: {event.error.message}", "red")
                 elif event.stop_reason == "cancelled":
                     self.note("Interrupted.", "yellow")
+                if verdict := event.verdict:
+                    self.note(VERDICTS.get(verdict, verdict), VERDICT_COLOURS.get(verdict, "dim"))
             case ev.Instructions():
                 if told := instructions_line(event):
                     self.note(told)
@@ -160,7 +179,21 @@ class Transcript:
                 for path, reason in event.left.items():
                     self.note(f"left {near(path)}: {reason}", "yellow")
 
+    def _end_check(self) -> None:
+        """One that was cut off gets no result."""
+        self.running.pop(self._check, None)
+
+    def _checked(self, result: ev.CheckResult) -> None:
+        self._end_check()
+        label, after = f"check {result.name} {check_outcome(result)}", duration(result.duration_ms / 1000)
+        mark = paint("✓", "green") if result.passed else paint("✗", "red")
+        output = self._output(label, result.output, FOLDED_OUTPUT)
+        self._block(
+            "tool", [f"{mark} {paint(label)}  {paint(after, 'dim')}", *([] if result.passed else output)]
+        )
+
     def _stop(self) -> None:
+        self._end_check()
         self._reply(None)
         self.activity = self.retry_at = self.reply = None
 
@@ -197,6 +230,9 @@ class Transcript:
         self._calls.pop(result.call_id, None)
         previewed = result.call_id in self._previewed
         self._previewed.discard(result.call_id)
+        if result.tool in ("plan", "question") and result.status == "ok":
+            # The steps or the answer say it all.
+            return
         mark, colour = _MARKS.get(result.status, ("○", "yellow"))
         after = duration(result.duration_ms / 1000) if result.status in ("ok", "error") else result.status
         rows = [f"{paint(mark, colour)} {fit(label, width() - len(after) - 4)}  {paint(after, 'dim')}"]
@@ -210,7 +246,9 @@ class Transcript:
         elif result.status == "ok" and result.tool not in ("shell", "job"):
             self._fold(label, result.output)
         elif not (previewed and result.status == "denied"):
-            rows += self._output(label, result.output, FOLDED_OUTPUT, tail=result.tool in ("shell", "job"))
+            rows += self._output(
+                label, result.output, FOLDED_OUTPUT, tail=result.tool in ("shell", "job", "plan")
+            )
         self._block("tool", rows)
 
     def _output(self, label: str, text: str, most: int, *, tail: bool = True) -> list[str]:

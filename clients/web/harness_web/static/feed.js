@@ -116,7 +116,7 @@ export class Feed extends Observable {
     if (event.seq <= this.#lastSeq) return;
     this.events = [...this.events, event];
     this.stalled = "";
-    this.live.delete(event.type === "tool_result" ? event.call_id : event.item_id);
+    this.live.delete(event.type === "tool_result" ? event.call_id : (event.item_id ?? event.check_id));
     if (event.type === "turn_ended") this.live.clear();
     this.#complete([event]);
   }

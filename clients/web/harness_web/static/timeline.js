@@ -8,6 +8,7 @@ export function timeline(events) {
   const rows = [];
   const calls = new Map();
   const waiting = new Map();
+  let running = null;
 
   function callOf({ type, call_id, tool, seq }) {
     if (type === "tool_call" || !calls.has(call_id)) {
@@ -43,6 +44,14 @@ export function timeline(events) {
         break;
       case "approval_resolved":
         Object.assign(callOf(event), { asked: false, answer: event });
+        break;
+      case "check_started":
+      case "check_result":
+      case "turn_ended":
+        // A check that was cut off gets no result.
+        if (running) rows.splice(rows.indexOf(running), 1);
+        running = event.type === "check_started" ? event : null;
+        rows.push(event);
         break;
       default:
         rows.push(event);

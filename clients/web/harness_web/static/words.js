@@ -35,22 +35,27 @@ export const count = (number, noun) => `${number.toLocaleString()} ${noun}${numb
 export const lastPart = (path) => path.split("/").findLast(Boolean) ?? path;
 
 /** A session's state, and the tone to show it in. */
-export function standing({ status, stop_reason, compacting }) {
+export function standing({ status, stop_reason, compacting, verdict }) {
   if (compacting) return ["Compacting", "busy"];
   if (status === "running") return ["Running", "busy"];
   if (status === "paused") return [pause(stop_reason), "warn"];
   if (stop_reason === "error") return ["Failed", "bad"];
+  if (verdict === "failed") return ["Checks failed", "bad"];
+  if (stop_reason === "done" && verdict) return verdict === "verified" ? ["Verified", "good"] : ["Done, unchecked", "plain"];
   if (stop_reason === "done") return ["Done", "good"];
   return [stop_reason === "cancelled" ? "Cancelled" : "Idle", "plain"];
 }
 
-export function outcome({ decision, by, scope, reason }) {
+export function outcome({ decision, by, scope, reason, answer }) {
+  if (answer) return `Answered by ${who(by)}: “${answer}”`;
   const lasting = scope && scope !== "once" ? ` for this ${scope}` : "";
   return `${DECISIONS[decision] ?? decision}${lasting}${by ? ` by ${who(by)}` : ""}${reason ? `: “${reason}”` : ""}`;
 }
 
 /** An approval in a few words. */
-export function subject({ tool, preview }) {
+export function subject({ tool, preview, choices }) {
+  if (choices) return "Answer a question";
+  if (tool === "plan" && preview.kind === "text") return "Accept a plan";
   if (preview.kind === "diff" && preview.path) return `Change ${lastPart(preview.path)}`;
   return preview.kind === "command" ? "Run a command" : `Use ${tool}`;
 }

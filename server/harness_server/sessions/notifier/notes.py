@@ -39,9 +39,8 @@ def of_approval(approval: ApprovalRequested, info: SessionInfo, base_url: str | 
 def of_stop(info: SessionInfo, base_url: str | None) -> Note:
     way = _link(base_url, f"session={info.session_id}") or f"Run: harness attach {_short_id(info)}"
     title = "Harness has paused" if info.status == "paused" else "Harness has finished"
-    return Note(
-        title, f"The turn in {_place(info)} {_OUTCOMES.get(info.stop_reason or '', 'stopped')}.\n{way}"
-    )
+    outcome = _OUTCOMES.get(info.stop_reason or "", "stopped") + f" ({info.verdict})" * bool(info.verdict)
+    return Note(title, f"The turn in {_place(info)} {outcome}.\n{way}")
 
 
 def _link(base_url: str | None, fragment: str) -> str | None:

@@ -44,6 +44,18 @@ function Denial({ off, deny, back }) {
   </form>`;
 }
 
+function Choices({ choices, off, answer }) {
+  const say = (text) => answer({ decision: "allow", answer: text.trim() || null });
+  return html`<form class="stack" onSubmit=${submitting(({ own }) => say(own))}>
+    ${choices.map((choice) => html`<${Button} kind="scope" off=${off} onClick=${() => say(choice)}>${revealed(choice)}<//>`)}
+    <label>Your own answer <input name="own" maxlength="10000" autocomplete="off" required /></label>
+    <div class="answers">
+      <${Button} off=${off} onClick=${() => answer({ decision: "deny" })}>Do not answer<//>
+      <${Button} type="submit" kind="primary" off=${off}>Answer<//>
+    </div>
+  </form>`;
+}
+
 function Answers({ store, approval }) {
   const { connection } = store;
   const { approval_id, scopes, whole_blob_id } = approval;
@@ -61,7 +73,11 @@ function Answers({ store, approval }) {
     store.shifted();
   }
 
-  const choices = html`
+  if (approval.choices) {
+    return html`<${Choices} choices=${approval.choices} off=${mayNotAllow} answer=${answer} />
+      <${Problem} text=${action.error} />`;
+  }
+  const buttons = html`
     <div class="answers">
       <${Button} off=${off} onClick=${() => setDenying(true)}>Deny…<//>
       <${Button} kind="primary" off=${mayNotAllow} onClick=${allow("once")}>Allow<//>
@@ -78,7 +94,7 @@ function Answers({ store, approval }) {
     <//>`}
   `;
   return html`
-    ${denying ? html`<${Denial} off=${off} deny=${deny} back=${back} />` : choices}
+    ${denying ? html`<${Denial} off=${off} deny=${deny} back=${back} />` : buttons}
     <${Problem} text=${action.error} />
   `;
 }
@@ -120,7 +136,7 @@ export function Approval({ store, approval, withTask = false, linked = false }) 
       ${sandboxed === true && html`<${Badge} tone="good">Sandboxed<//>`}
       ${sandboxed === false && html`<${Badge} tone="bad">Not sandboxed<//>`}
     </div>
-    <p class="reason"><span class="quiet">Why it asks: </span>${revealed(reason)}</p>
+    ${!approval.choices && html`<p class="reason"><span class="quiet">Why it asks: </span>${revealed(reason)}</p>`}
     ${whole_blob_id ? html`<p class="notice">Fetching all of it…</p>` : html`<${Preview} preview=${preview} />`}
     <${Problem} text=${fetching.error} />
     <p class="quiet">Asked ${relative(approval.time)}${expires && ` · expires ${relative(expires)}`}</p>

@@ -5,8 +5,13 @@ import { count, outcome, pause, who } from "../words.js";
 import { Diff } from "./diff.js";
 import { Badge, Fold, Markdown, revealed } from "./parts.js";
 
-const TONES = { ok: "good", error: "bad", denied: "bad", running: "busy", asking: "warn", unknown: "warn" };
-const MAIN_ARGUMENTS = ["command", "pattern", "path", "url", "name", "task", "query", "action"];
+const TONES = { ok: "good", passed: "good", failed: "bad", error: "bad", denied: "bad", running: "busy", asking: "warn", unknown: "warn" };
+const MAIN_ARGUMENTS = ["command", "pattern", "path", "url", "name", "task", "query", "action", "text"];
+const VERDICTS = new Map([
+  ["verified", ["good", "Verified: the checks passed"]],
+  ["failed", ["bad", "Failed: the checks did not pass"]],
+  ["unchecked", ["plain", "Unchecked: no check vouches for these changes"]],
+]);
 const LIVE_LINES = 12;
 const SHORT_DIFF_LINES = 60;
 
@@ -52,6 +57,10 @@ function headline(name, detail, status) {
     <${Badge} tone=${TONES[status]}>${status}<//>`;
 }
 
+function live(output) {
+  return output && html`<pre>${plain(output).split("\n").slice(-LIVE_LINES).join("\n")}</pre>`;
+}
+
 function call({ tool = "call", arguments: given, asked, answer, started, result }, { connection, output }) {
   const status = result?.status ?? (asked ? "asking" : started ? "running" : "waiting");
   const detail = MAIN_ARGUMENTS.map((name) => given[name]).find((value) => typeof value === "string") ?? "";
@@ -66,7 +75,7 @@ function call({ tool = "call", arguments: given, asked, answer, started, result 
       ${result?.output && html`<pre class="output" tabindex="0">${plain(result.output)}</pre>`}
       ${!short && diff} ${result && pictures(connection, result)}
     <//>
-    ${!result && output && html`<pre>${plain(output).split("\n").slice(-LIVE_LINES).join("\n")}</pre>`}
+    ${!result && live(output)}
     ${short && diff} ${answer && note(outcome(answer))}
   </div>`;
 }
@@ -75,6 +84,23 @@ function ran(name, detail, status, output) {
   return html`<div class="call">
     <${Fold} summary=${headline(name, detail, status)}><pre class="output" tabindex="0">${plain(output)}</pre><//>
   </div>`;
+}
+
+function checking({ name, command }, { output }) {
+  return html`<div class="call">
+    <${Fold} summary=${headline(`check ${name}`, command, "running")}><pre class="output">${command}</pre><//>
+    ${live(output)}
+  </div>`;
+}
+
+function checked({ name, command, passed, output, failed_before }) {
+  return html`${ran(`check ${name}`, command, passed ? "passed" : "failed", output)}
+  ${failed_before && note("It was failing before this turn too")}`;
+}
+
+function ended({ stop_reason, error, verdict }) {
+  return html`${error ? notice("bad", error.message) : stop_reason === "cancelled" && note("The turn was cancelled")}
+  ${VERDICTS.has(verdict) && notice(...VERDICTS.get(verdict))}`;
 }
 
 function instructions({ files, warnings, text }) {
@@ -120,15 +146,16 @@ const VIEWS = new Map(
       html`<${Message} connection=${connection} message=${message} state=${message.withdrawn && "withdrawn"} />`,
     user_command: ({ by, command, status, output }) => ran(`${by?.name ?? "A user"} ran`, command, status, output),
     assistant_message: ({ text, thinking }) => html`<${Reply} text=${text} thinking=${thinking} />`,
-    check_result: ({ name, passed, output }) => ran("check", name, passed ? "ok" : "error", output),
+    check_started: checking,
+    check_result: checked,
+    nudge: ({ message }) => note(message),
     warning: ({ message }) => notice("warn", message),
     files_changed: ({ paths }) => note(`Changed since the model read them: ${paths.join(", ")}`),
     undone: (event) => note(restoration("Undid the changes to", event)),
     redone: (event) => note(restoration("Redid the changes to", event)),
     turn_paused: ({ stop_reason, message }) =>
       stop_reason.startsWith("awaiting_") ? null : notice("warn", message ?? pause(stop_reason)),
-    turn_ended: ({ stop_reason, error }) =>
-      error ? notice("bad", error.message) : stop_reason === "cancelled" && note("The turn was cancelled"),
+    turn_ended: ended,
   }),
 );
 

@@ -4,6 +4,7 @@ import { html, useLayoutEffect, useMemo, useRef } from "../vendor/htm-preact.mjs
 import { Approval } from "./approval.js";
 import { useAction, useFollow } from "./hooks.js";
 import { Button, Problem } from "./parts.js";
+import { Plan } from "./plan.js";
 import { Message, Reply, Row } from "./rows.js";
 
 function Waiting({ connection, message }) {
@@ -14,6 +15,16 @@ function Waiting({ connection, message }) {
     ${connection.may("session/withdraw") && html`<${Button} off=${action.busy} onClick=${withdraw}>Withdraw<//>`}
     <${Problem} text=${action.error} />
   <//>`;
+}
+
+function RollBack({ connection, info: { session_id } }) {
+  const action = useAction();
+  const button = (method, label, kind) =>
+    html`<${Button} kind=${kind} off=${action.busy || !connection.online}
+      onClick=${() => action.run(() => connection.call(method, { session_id }))}>${label}<//>`;
+  if (!connection.may("session/undo")) return null;
+  return html`<div class="answers">${button("session/undo", "Roll back")} ${button("session/resume", "Go on", "primary")}</div>
+    <${Problem} text=${action.error} />`;
 }
 
 export function Transcript({ store, feed, info }) {
@@ -49,16 +60,18 @@ export function Transcript({ store, feed, info }) {
   // Opening a fold must not scroll it out of sight.
   const onClick = ({ target }) => target.closest("summary") && letGo();
   return html`<div class="follow">
+    <${Plan} connection=${connection} feed=${feed} info=${info} />
     <section class="scroll" aria-label="Transcript" tabindex="0" ref=${box} onClick=${onClick}>
       <div class="page stack transcript">
         ${feed.hasOlder && html`<${Button} off=${action.busy} onClick=${older}>Show earlier<//>`}
         <${Problem} text=${action.error} />
         ${rows.map(
           (row) => html`<${Row} key=${row.seq} row=${row} connection=${connection}
-            output=${feed.live.get(row.call_id)?.tool_output} />`,
+            output=${feed.live.get(row.call_id ?? row.check_id)?.tool_output} />`,
         )}
         ${streaming.map(([id, item]) => html`<${Reply} key=${id} text=${item.text} thinking=${item.thinking} />`)}
         ${approvals.map((each) => html`<${Approval} key=${each.approval_id} store=${store} approval=${each} />`)}
+        ${info.stop_reason === "repair_limit" && html`<${RollBack} connection=${connection} info=${info} />`}
         ${info.status === "running" && connection.online && html`<p key="working" class="quiet working">Working…</p>`}
         ${waiting.map((each) => html`<${Waiting} key=${each.message_id} connection=${connection} message=${each} />`)}
         <${Problem} text=${feed.stalled} />

@@ -1,0 +1,38 @@
+// The session's plan, which stays in view above the transcript.
+import { html, useEffect, useState } from "../vendor/htm-preact.mjs";
+import { useAction } from "./hooks.js";
+import { Badge, Button, Fold, Problem } from "./parts.js";
+
+const TONES = { active: "busy", done: "good", verified: "good", stale: "warn" };
+const isFinished = ({ status }) => status === "done" || status === "verified";
+
+function Step({ step }) {
+  const terms = ["reads", "writes", "needs", "check"].filter((name) => step[name]?.length);
+  return html`<li>
+    <div class="row"><span class="grow">${step.text}</span><${Badge} tone=${TONES[step.status]}>${step.status}<//></div>
+    ${terms.map((name) => html`<p class="path">${name}: ${[step[name]].flat().join(", ")}</p>`)}
+  </li>`;
+}
+
+export function Plan({ connection, feed, info: { session_id } }) {
+  const [plan, setPlan] = useState(null);
+  const copying = useAction();
+  const update = feed.events.findLast(({ type }) => type === "plan_updated");
+  useEffect(() => {
+    // It may be older than the events at hand. A failure is mended at the next connection.
+    if (connection.online && (update || feed.hasOlder)) connection.call("session/plan", { session_id }).then(setPlan, () => {});
+  }, [update?.seq, connection.online]);
+  if (!plan?.steps.length) return null;
+
+  const { steps, markdown } = plan;
+  const summary = html`<strong>Plan ${steps.filter(isFinished).length}/${steps.length}</strong>
+    <span class="grow clip">${steps.find(({ status }) => status === "active")?.text}</span>`;
+  const copy = () => copying.run(() => navigator.clipboard.writeText(markdown));
+  return html`<section class="plan" aria-label="Plan">
+    <${Fold} summary=${summary}>
+      <ol>${steps.map((step) => html`<${Step} step=${step} />`)}</ol>
+      ${navigator.clipboard && html`<${Button} onClick=${copy}>Copy as Markdown<//>`}
+      <${Problem} text=${copying.error} />
+    <//>
+  </section>`;
+}

@@ -11,6 +11,7 @@ from contextlib import closing
 import pytest
 from PIL import Image
 
+from support.box import FIXED_TOOLS
 from support.model_server import Fail, Reply, call
 
 OVERFLOW = Fail(400, "too long", error={"code": "context_length_exceeded"})
@@ -347,7 +348,7 @@ async def test_over_random_histories(box, seed):
         return Reply(words(), read_or_write)
 
     box.model.respond = respond
-    session = await box.session(mode="full-access")
+    session = await box.session(mode="full-access", tools=FIXED_TOOLS)
     for _ in range(5):
         assert (await session.turn(words()))["error"] is None
         if dice.random() < 0.3:

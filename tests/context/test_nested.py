@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support.box import eventually
+from support.box import FIXED_TOOLS, eventually
 from support.model_server import Fail, Reply, call
 
 
@@ -221,7 +221,7 @@ async def test_a_change_to_an_ignored_file_is_found_when_the_next_turn_starts(bo
 async def test_a_nested_file_too_large_for_the_window_is_cut_and_stops_nothing(box):
     box.configure(provider="context_window = 3000")
     box.write("api/AGENTS.md", "API RULE\n" + "more words\n" * 3000)
-    session = await box.session(call("list_files", path="api"), "ok")
+    session = await box.session(call("list_files", path="api"), "ok", tools=FIXED_TOOLS)
     assert (await session.turn())["stop_reason"] == "done"
     assert ("API RULE" in told(box), "read_file" in box.messages()[-1]["content"]) == (True, True)
     assert len(box.model.requests[-1].raw) / 4 < 3000

@@ -6,11 +6,11 @@ from contextlib import asynccontextmanager
 from functools import cache
 from pathlib import Path
 
+import acp
+from acp import schema
 from acp.connection import StreamDirection
 from jsonschema import Draft202012Validator
 
-import acp
-from acp import schema
 from support.box import HARNESS
 
 SCHEMA = Path(__file__).parent.parent / "bridge/node_modules/@agentclientprotocol/sdk/schema/v1/schema.json"
@@ -103,7 +103,9 @@ class Editor:
         return [update for update in every if not kinds or update["sessionUpdate"] in kinds]
 
     def text(self, kind="agent_message_chunk"):
-        return "".join(update["content"].get("text", "") for update in self.updates(kind))
+        """Without the verdict that follows every change when no check is set."""
+        chunks = (update["content"].get("text", "") for update in self.updates(kind))
+        return "".join(chunk for chunk in chunks if "○ unchecked" not in chunk)
 
     async def until(self, found):
         async with asyncio.timeout(30):

@@ -16,6 +16,8 @@ from websockets.asyncio.client import unix_connect
 from support.rpc import Rpc
 
 HARNESS = str(Path(sys.executable).with_name("harness"))
+# For tests with a tight window, which a new tool would otherwise narrow.
+FIXED_TOOLS = ["read_file", "write_file", "edit_file", "search", "list_files", "shell", "job", "history"]
 
 
 def clean_env(home):

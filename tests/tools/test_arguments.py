@@ -19,17 +19,21 @@ def test_the_tools_come_in_a_fixed_order_and_cost_little():
         "shell",
         "job",
         "history",
+        "plan",
+        "question",
     ]
     specs = [{"name": t.name, "description": t.description, "parameters": schema(t)} for t in TOOLS.values()]
-    assert len(json.dumps(specs)) < 4200
+    assert len(json.dumps(specs)) < 5200
 
 
 @pytest.mark.parametrize("tool", TOOLS.values(), ids=TOOLS)
 def test_schemas_are_plain(tool):
     jsonschema.Draft202012Validator.check_schema(schema(tool))
-    for field in schema(tool)["properties"].values():
-        assert field["type"] in ("string", "integer", "number", "boolean")
-        assert set(field) <= {"type", "enum", "description"}
+    fields = [schema(tool)]
+    for field in fields:
+        assert field["type"] in ("string", "integer", "number", "boolean", "array", "object")
+        assert set(field) <= {"type", "enum", "description", "items", "properties", "required"}
+        fields += [field["items"]] if field["type"] == "array" else field.get("properties", {}).values()
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,8 @@ export function outcome({ decision, by, scope, reason, answer }) {
 }
 
 /** An approval in a few words. */
-export function subject({ tool, preview, choices }) {
+export function subject(approval) {
+  const { tool, preview, choices } = approval;
   if (choices) return "Answer a question";
   if (tool === "plan" && preview.kind === "text") return "Accept a plan";
   if (preview.kind === "diff" && preview.path) return `Change ${lastPart(preview.path)}`;

@@ -8,6 +8,7 @@ MAX_FRAME_BEFORE_INITIALIZE = 64 * KIB
 SECONDS_TO_INITIALIZE = 5
 MAX_NESTING = 64
 MAX_BATCH = 100
+MAX_USAGE_DAYS = 1000
 # The close code of a connection whose device has been revoked.
 REVOKED = 4401
 

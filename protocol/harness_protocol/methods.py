@@ -5,6 +5,7 @@ from typing import Any, Generic, TypeVar, get_args
 
 from harness_protocol import params as p
 from harness_protocol import results as r
+from harness_protocol.traces import Trace, UsageReport
 from harness_protocol.values import Device, Grant, Role, SessionInfo
 
 P = TypeVar("P", bound=p.Params)
@@ -72,6 +73,10 @@ SESSION_OVERVIEW = Method("session/overview", "viewer", p.InSession, r.Overview,
     "Get the project's git branch, and which messages wait.")
 SESSION_PLAN = Method("session/plan", "viewer", p.InSession, r.PlanView,
     "Get the session's plan, as steps and as Markdown.")
+SESSION_TRACE = Method("session/trace", "viewer", p.PageTrace, Trace,
+    "Get a page of the session's story: turns, steps and calls, with time and cost.", concurrent=True)
+USAGE_GET = Method("usage/get", "viewer", p.UsageDays, UsageReport,
+    "Get tokens and cost by day, project and model.", concurrent=True)
 SESSION_FILES = Method("session/files", "owner", p.FindFiles, r.FoundFiles,
     "Find up to 30 of the folder's files by a fuzzy name.", concurrent=True)
 SESSION_COMMANDS = Method("session/commands", "owner", p.InSession, r.CommandList,

@@ -1,10 +1,11 @@
 """What methods take. An unknown name is an error."""
 
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from harness_protocol.limits import MAX_BLOB_PART
+from harness_protocol.limits import MAX_BLOB_PART, MAX_USAGE_DAYS
 from harness_protocol.values import URL_PATTERN, Check, Delivery, Effort, Limits, Mode, Role, Scope, distinct
 
 Name = Annotated[str, Meta(min_length=1, max_length=256)]
@@ -100,6 +101,16 @@ class PageEvents(InSession, frozen=True):
     after: Seq | None = None
     before: Seq | None = None
     limit: PageSize = 1000
+
+
+class PageTrace(InSession, frozen=True):
+    cursor: Name | None = None
+
+
+class UsageDays(Params, frozen=True):
+    """Each day's start in the caller's zone, as in `2026-03-29T00:00:00+01:00`. The last has no end."""
+
+    days: Annotated[list[Annotated[datetime, Meta(tz=True)]], Meta(min_length=1, max_length=MAX_USAGE_DAYS)]
 
 
 class Fork(InSession, frozen=True):

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
 from acp import schema as acp
+
 from harness import InvalidParams
 from harness_acp.markdown import fenced
 

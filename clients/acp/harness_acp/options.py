@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import get_args
 
 from acp import schema as acp
+
 from harness import Client, HarnessError, SessionInfo
 from harness.words import MODES
 from harness_protocol import methods

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import cast
 
 from acp import Agent, run_agent
+
 from harness_acp.bridge import Bridge, Connect
 
 

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from acp import schema as acp
+
 from harness import Delta, Session
 from harness import events as ev
 from harness.words import VERDICTS, check_outcome, decision

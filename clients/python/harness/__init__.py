@@ -21,6 +21,8 @@ from harness_protocol.errors import (
 )
 from harness_protocol.notifications import Delta, Presence, Stalled
 from harness_protocol.values import Check, Limits, SessionInfo
+from harness_protocol.traces import Trace, UsageReport
+from harness_protocol.values import Limits, SessionInfo
 
 __all__ = [
     "Answer",
@@ -40,7 +42,9 @@ __all__ = [
     "Session",
     "SessionInfo",
     "Stalled",
+    "Trace",
     "Unauthorized",
+    "UsageReport",
     "__version__",
     "claim",
     "connect",

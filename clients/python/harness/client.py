@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
+from datetime import date, datetime, time, timedelta
 from pathlib import Path
 
 from harness.dialer import Dialer
@@ -15,9 +16,12 @@ from harness_protocol import params as p
 from harness_protocol.errors import InvalidParams, NotFound
 from harness_protocol.events import ApprovalRequested
 from harness_protocol.home import Home
+from harness_protocol.limits import MAX_USAGE_DAYS
 from harness_protocol.methods import Method, P, R
 from harness_protocol.results import Explanation
 from harness_protocol.values import Check, Effort, Limits, Mode, Scope, SessionInfo
+from harness_protocol.traces import UsageReport
+from harness_protocol.values import Effort, Limits, Mode, Scope, SessionInfo
 
 StrPath = str | os.PathLike[str]
 
@@ -130,6 +134,14 @@ class Client:
             if not (cursor := page.cursor):
                 break
         return found
+
+    async def usage(self, days: int = 30) -> UsageReport:
+        """Tokens and cost of the last days, today included, in this machine's time zone."""
+        if not 1 <= days <= MAX_USAGE_DAYS:
+            raise InvalidParams(f"`days` is {days}. Give a number from 1 to {MAX_USAGE_DAYS}.")
+        midnight = datetime.combine(date.today(), time())
+        starts = [(midnight - timedelta(days=ago)).astimezone() for ago in range(days)]
+        return await self.call(m.USAGE_GET, p.UsageDays(starts))
 
     async def instructions(self, folder: StrPath | None = ".") -> Explanation:
         """What a session in the folder would read, and why each other file is left out."""

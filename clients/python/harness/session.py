@@ -4,6 +4,8 @@ import secrets
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 
+from msgspec.structs import replace
+
 from harness.link import Link
 from harness.stream import Update, stream
 from harness.turn import Approve, Follower, OnUpdate, Result
@@ -13,6 +15,8 @@ from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol.errors import HarnessError
 from harness_protocol.results import ContextUse, Diff, Explanation, PlanView, Restoration, Sent
+from harness_protocol.results import ContextUse, Diff, Explanation, Restoration, Sent
+from harness_protocol.traces import Trace
 from harness_protocol.values import Delivery, Effort, Mode, SessionInfo, SlashCommand
 
 
@@ -150,6 +154,14 @@ class Session:
 
     async def plan(self) -> PlanView:
         return await self._link.call(m.SESSION_PLAN, p.InSession(self.id))
+    async def trace(self) -> Trace:
+        """The whole session's story, as it stands now."""
+        whole = page = await self._link.call(m.SESSION_TRACE, p.PageTrace(self.id))
+        while page.cursor:
+            page = await self._link.call(m.SESSION_TRACE, p.PageTrace(self.id, page.cursor))
+            whole.turns.extend(page.turns)
+            whole.entries.extend(page.entries)
+        return replace(whole, cursor=None)
 
     async def reload_instructions(self) -> Explanation:
         return await self._link.call(m.INSTRUCTIONS_RELOAD, p.InSession(self.id))

@@ -26,6 +26,8 @@ _MODULES = {
     "diff": "changes",
     "undo": "changes",
     "redo": "changes",
+    "trace": "traces",
+    "usage": "traces",
     "permissions": "permissions",
     "trust": "permissions",
     "instructions": "instructions",

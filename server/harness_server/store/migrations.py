@@ -71,6 +71,24 @@ MIGRATIONS = [
         data BLOB NOT NULL
     );
 
+    -- Tokens and cost for each quarter of an hour since 1970. `cost` leaves out what is `unpriced`.
+    CREATE TABLE spending (
+        quarter INTEGER NOT NULL,
+        session_id TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+        model TEXT NOT NULL,
+        project TEXT,
+        steps INTEGER NOT NULL,
+        input INTEGER NOT NULL,
+        output INTEGER NOT NULL,
+        cache_read INTEGER NOT NULL,
+        cache_write INTEGER NOT NULL,
+        estimated INTEGER NOT NULL,
+        cost REAL NOT NULL,
+        unpriced INTEGER NOT NULL,
+        PRIMARY KEY (quarter, session_id, model)
+    ) WITHOUT ROWID;
+    CREATE INDEX spending_by_session ON spending (session_id);
+
     -- System prompts with their tool schemas, by hash, shared between sessions.
     CREATE TABLE prompts (id TEXT PRIMARY KEY, data BLOB NOT NULL);
     """,

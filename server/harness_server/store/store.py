@@ -15,6 +15,7 @@ from harness_server.store.devices import Devices
 from harness_server.store.permits import Permits, add_grants
 from harness_server.store.records import NOTHING, Private, Record
 from harness_server.store.shorten import EVENT_BLOB, shorten
+from harness_server.store.spending import Spending, track_spending
 
 MAX_SESSIONS_PAGE = 1000
 # Small enough that one large edit does not push the other approvals off the page.
@@ -39,6 +40,7 @@ class Store:
         self._database = database
         self.devices = Devices(database)
         self.permits = Permits(database)
+        self.spending = Spending(database)
 
     async def create(
         self,
@@ -82,6 +84,7 @@ class Store:
                 _track_approval(db, record.event)
                 _track_saved(db, record)
                 add_grants(db, record)
+                track_spending(db, info, record.event)
             return [shorten(_insert(db, record)) for record in records]
 
         bodies = await self._database.write(work, sync=sync)

@@ -20,6 +20,7 @@ from harness_cli.config import parse_value, show_settings
 from harness_cli.permissions import show_permissions
 from harness_cli.screen import near, short
 from harness_cli.sessions import row, show_context
+from harness_cli.traces.commands import only_turn, show_trace
 from harness_protocol import methods
 from harness_protocol.params import InSession, ListModels, Params, Revoke, SetSettings, Where
 from harness_protocol.values import SLASH_COMMAND, Effort, InstructionFile, Mode
@@ -170,6 +171,16 @@ async def context(chat: Chat, _: str) -> None:
 async def cost(chat: Chat, _: str) -> None:
     """Show tokens and cost"""
     chat.transcript.block([paint(spending(await chat.session.info()))])
+
+
+@command
+async def trace(chat: Chat, which: str) -> None:
+    """Show each step's time and cost; /trace all"""
+    if which not in ("", "all") and not (which.isdecimal() and len(which) < 10):
+        raise InvalidParams("/trace takes `all`, a turn's number, or nothing.")
+    found = only_turn(await chat.session.trace(), int(which) if which.isdecimal() else None)
+    with chat.display.captured(chat.transcript.block):
+        show_trace(found, whole=bool(which))
 
 
 @command

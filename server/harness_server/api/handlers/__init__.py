@@ -10,6 +10,7 @@ from harness_server.api.handlers import (
     permissions,
     sessions,
     settings,
+    traces,
 )
 
 __all__ = [
@@ -22,4 +23,5 @@ __all__ = [
     "permissions",
     "sessions",
     "settings",
+    "traces",
 ]

@@ -7,8 +7,9 @@ import { Button, Problem } from "./parts.js";
 import { Session } from "./session.js";
 import { NewSessionLink, SessionList, Sessions } from "./sessions.js";
 import { NewSession } from "./setup.js";
+import { Usage } from "./usage.js";
 
-const IN_SESSION = ["session", "changes", "settings"];
+const IN_SESSION = ["session", "changes", "timeline", "settings"];
 
 /** The screen for the address, and which of the bar's links it belongs under. */
 function choose(store) {
@@ -19,6 +20,7 @@ function choose(store) {
     return ["sessions", html`<${NewSession} store=${store} />`];
   }
   if (screen === "sessions" || screen === "new") return ["sessions", html`<${Sessions} store=${store} />`];
+  if (screen === "usage") return ["usage", html`<${Usage} connection=${connection} period=${id} />`];
   if (screen === "device") return ["device", html`<${Device} connection=${connection} />`];
   return ["inbox", html`<${Inbox} store=${store} linkedId=${screen === "approval" ? id : ""} />`];
 }
@@ -49,6 +51,7 @@ export function App({ store }) {
       <nav class="tabs grow" aria-label="Main">
         ${link("inbox", html`Inbox${waiting > 0 && html` <span class="count">${waiting}</span>`}`)}
         ${link("sessions", "Sessions")}
+        ${link("usage", "Usage")}
         <span class="grow"></span>
         ${link("device", html`<span class="dot ${connection.status}"></span>Device`)}
       </nav>

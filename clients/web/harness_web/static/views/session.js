@@ -7,6 +7,7 @@ import { Composer } from "./composer.js";
 import { useAction, useWatch } from "./hooks.js";
 import { Button, Heading, Problem, Standing } from "./parts.js";
 import { Settings } from "./setup.js";
+import { Timeline } from "./trace.js";
 import { Transcript } from "./transcript.js";
 
 // These pauses end with an answer, or by themselves.
@@ -16,7 +17,7 @@ function Header({ store, info }) {
   const { connection, route } = store;
   const { session_id, status } = info;
   const action = useAction();
-  const tabs = { session: "Transcript", changes: "Changes" };
+  const tabs = { session: "Transcript", changes: "Changes", timeline: "Timeline" };
   if (connection.may("session/configure")) tabs.settings = "Settings";
   const control = (method, label) =>
     connection.may(method) &&
@@ -57,6 +58,7 @@ export function Session({ store, id }) {
 
   function body() {
     if (route.screen === "changes") return html`<${Changes} store=${store} feed=${feed} info=${info} />`;
+    if (route.screen === "timeline") return html`<${Timeline} store=${store} info=${info} />`;
     if (route.screen === "settings" && connection.may("session/configure")) {
       return html`<${Settings} store=${store} info=${info} />`;
     }

@@ -1,0 +1,135 @@
+import asyncio
+import re
+import shutil
+
+import click
+from msgspec.structs import replace
+
+from harness import Client, HarnessError, NotFound, Trace
+from harness_cli.common import connected, json_option, latest_session, print_json
+from harness_cli.screen import near, note, one_line, say, table
+from harness_cli.traces import figures
+from harness_cli.traces.story import tell
+from harness_protocol.limits import MAX_USAGE_DAYS
+from harness_protocol.traces import UsageRow
+from harness_protocol.values import URL_PATTERN
+
+_NO_EXTRA = (
+    "--otlp needs Harness's `otel` extra, which is not installed. "
+    "From Harness's folder: uv tool install --force '.[otel]' (or pipx, or pip)."
+)
+
+
+def _address(context: click.Context, option: click.Parameter, url: str | None) -> str | None:
+    if url and not re.match(URL_PATTERN, url):
+        raise click.BadParameter("give an address such as http://localhost:4318. An ID goes before --otlp.")
+    return url
+
+
+@click.command()
+@click.argument("session_id", metavar="[ID]", required=False)
+@click.option("--all", "whole", is_flag=True, help="Fold nothing away.")
+@click.option("--turn", type=click.IntRange(1), metavar="N", help="Only this turn.")
+@json_option
+@click.option(
+    "--otlp",
+    is_flag=False,
+    flag_value="",
+    metavar="[URL]",
+    callback=_address,
+    help="Send it to an OpenTelemetry receiver: this one, or that of OTEL_EXPORTER_OTLP_ENDPOINT.",
+)
+@click.option("--content", is_flag=True, help="With --otlp, send prompts, commands and outputs too.")
+@connected
+async def trace(
+    client: Client,
+    session_id: str | None,
+    whole: bool,
+    turn: int | None,
+    as_json: bool,
+    otlp: str | None,
+    content: bool,
+) -> None:
+    """Tell a session's story: its steps, their time and cost, and why it stopped."""
+    if content and otlp is None:
+        raise click.UsageError("--content is for --otlp.")
+    if as_json and otlp is not None:
+        raise click.UsageError("Choose --json or --otlp.")
+    session = await latest_session(client, session_id)
+    found = only_turn(await session.trace(), turn)
+    if as_json:
+        print_json(found)
+    elif otlp is None:
+        show_trace(found, whole=whole)
+    else:
+        try:
+            from harness_cli.traces import otlp as exporting
+            from harness_cli.traces.spans import read_content, spans_of
+        except ImportError as error:
+            raise HarnessError(_NO_EXTRA) from error
+        spans = spans_of(found, await read_content(session, found) if content else None)
+        await asyncio.to_thread(exporting.send, spans, otlp)
+        note(f"Sent {figures.count(len(spans), 'span')}.")
+
+
+def only_turn(whole: Trace, number: int | None) -> Trace:
+    if number is None:
+        return whole
+    if not 1 <= number <= len(whole.turns):
+        raise NotFound(
+            f"There is no turn {number}: the session has {figures.count(len(whole.turns), 'turn')}."
+        )
+    turn, entries = whole.turns[number - 1], [entry for entry in whole.entries if entry.turn == number]
+    return replace(whole, totals=turn.totals, turns=[turn], entries=entries)
+
+
+def show_trace(found: Trace, *, whole: bool) -> None:
+    columns, rows = shutil.get_terminal_size()
+    # One row is left for the prompt.
+    for text, style in tell(found, min(max(columns - 1, 60), 120), None if whole else max(rows, 24) - 1):
+        say(text, **style)
+
+
+@click.command()
+@click.option(
+    "--days",
+    type=click.IntRange(1, MAX_USAGE_DAYS),
+    default=30,
+    metavar="N",
+    help="How many days, today included. The default is 30.",
+)
+@json_option
+@connected
+async def usage(client: Client, days: int, as_json: bool) -> None:
+    """Show tokens and cost by day, project and model."""
+    report = await client.usage(days)
+    if as_json:
+        return print_json(report)
+    if not report.days:
+        return note(f"No model was used {'today' if days == 1 else f'in the last {days} days'}.")
+    parts = {"DAY": [*report.days, report.total], "PROJECT": report.projects, "MODEL": report.models}
+    for title, rows in parts.items():
+        table(
+            (title.ljust(30), "STEPS", "     IN", "CACHED", "    OUT", "      COST"), [_row(r) for r in rows]
+        )
+        if title != "MODEL":
+            say()
+    if legend := figures.legend(report.total.usage, report.total.cost):
+        say(legend, dim=True)
+    return None
+
+
+def _row(row: UsageRow) -> tuple[str, ...]:
+    name = row.name
+    if name.startswith("/"):
+        name = near(name) if near(name).startswith("~") else name
+    name = one_line(name, 300)
+    read, cached, written = figures.tokens(row.usage)
+    cost = (
+        figures.money(row.known_cost) + "+?"
+        if row.cost is None and row.known_cost
+        else figures.money(row.cost)
+    )
+    # The end of a path tells the most.
+    name = name if len(name) <= 30 else f"…{name[-29:]}"
+    return name, f"{row.steps:5}", f"{read:>7}", f"{cached:>6}", f"{written:>7}", f"{cost:>10}"

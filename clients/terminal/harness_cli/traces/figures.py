@@ -1,0 +1,42 @@
+"""Figures, short enough for a column."""
+
+from harness.words import dollars
+from harness_protocol.values import Usage
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def lasting(milliseconds: int) -> str:
+    seconds = round(milliseconds / 1000)
+    if milliseconds < 1000:
+        return f"{milliseconds}ms"
+    if seconds < 60:
+        return f"{milliseconds / 1000:.1f}s"
+    if seconds < 3600:
+        return f"{seconds // 60}m{seconds % 60:02}s"
+    return f"{seconds // 3600}h{seconds // 60 % 60:02}m"
+
+
+def money(cost: float | None) -> str:
+    return "?" if cost is None else dollars(cost)
+
+
+def tokens(usage: Usage) -> tuple[str, str, str]:
+    """In, the share of that which the cache had, and out."""
+    about = "~" * usage.estimated
+    cached = f"{usage.cache_read_tokens * 100 // usage.input_tokens}%" if usage.input_tokens else ""
+    return about + _rounded(usage.input_tokens), cached, about + _rounded(usage.output_tokens)
+
+
+def legend(usage: Usage, cost: float | None) -> str:
+    return " ".join(["~ is an estimate."] * usage.estimated + ["? is an unknown price."] * (cost is None))
+
+
+def _rounded(number: int) -> str:
+    if number < 10_000:
+        return str(number)
+    if number < 999_500:
+        return f"{number / 1000:.{1 if number < 99_950 else 0}f}k"
+    return f"{number / 1e6:.{1 if number < 99_950_000 else 0}f}M"

@@ -1,0 +1,39 @@
+"""Sends spans over OTLP/HTTP. The exporter reads the OTEL_EXPORTER_OTLP_* variables itself."""
+
+import logging
+from collections.abc import Sequence
+from logging.handlers import BufferingHandler
+from urllib.parse import urlsplit
+
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.trace.export import SpanExportResult
+
+from harness import HarnessError
+from harness.words import in_short
+
+BATCH = 256
+
+
+def send(spans: Sequence[ReadableSpan], url: str) -> None:
+    """Blocks. With no `url`, the environment names the receiver."""
+    if url and (parts := urlsplit(url)).path in ("", "/"):
+        url = parts._replace(path="/v1/traces").geturl()
+    # The exporter gives its reasons only to its log.
+    heard = BufferingHandler(1000)
+    logging.getLogger("opentelemetry").addHandler(heard)
+    try:
+        exporter = OTLPSpanExporter(url or None)
+    except (ValueError, OSError) as error:
+        raise HarnessError(f"An OTEL_EXPORTER_OTLP_* variable cannot be used: {error}") from error
+    try:
+        for sent in range(0, len(spans), BATCH):
+            if exporter.export(spans[sent : sent + BATCH]) is not SpanExportResult.SUCCESS:
+                why = in_short(heard.buffer[0].getMessage(), 400) if heard.buffer else "It gave no reason"
+                raise HarnessError(
+                    f"The receiver took {sent} of {len(spans)} spans. {why.rstrip('.')}. Check its address, "
+                    "that it speaks OTLP over HTTP, and any key in OTEL_EXPORTER_OTLP_HEADERS."
+                )
+            heard.flush()
+    finally:
+        exporter.shutdown()  # type: ignore[no-untyped-call]

@@ -1,0 +1,251 @@
+"""A trace as lines for a terminal. To fit a screen, what went well is folded away, and nothing else."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import groupby
+from typing import Any
+
+from rich.cells import cell_len, set_cell_size
+
+from harness.words import dollars, in_short, safe
+from harness_cli.screen import short
+from harness_cli.traces.figures import count, lasting, money, tokens
+from harness_protocol.traces import Trace, TraceEntry, TraceTotals, TraceTurn
+from harness_protocol.values import Usage
+
+Style = dict[str, Any]
+Line = tuple[str, Style]
+
+PLAIN: Style = {}
+DIM: Style = {"dim": True}
+BOLD: Style = {"bold": True}
+BAD: Style = {"fg": "red"}
+WARN: Style = {"fg": "yellow"}
+GOOD: Style = {"fg": "green"}
+
+_COLUMNS = {"MODEL": 7, "TOOL": 7, "IN": 7, "CACHE": 6, "OUT": 6, "COST": 8}
+_INDENT = " " * 6
+_DECISIONS = {"allow": "allowed", "deny": "denied", "stale": "out of date when answered"}
+_LABELS = {"message": "user", "note": ""}
+
+
+@dataclass
+class _Block:
+    """What is shown or folded as one: a step with its calls and their approvals, or another entry."""
+
+    entries: list[TraceEntry]
+
+    @property
+    def dull(self) -> bool:
+        return self.entries[0].kind in ("step", "call", "plan") and not any(map(_troubled, self.entries))
+
+
+def tell(trace: Trace, width: int, height: int | None) -> list[Line]:
+    """With a `height`, the fullest telling that fits it, or else the shortest."""
+    teller = _Teller(trace, width)
+    if not height or len(trace.entries) < 10 * height:
+        lines = teller.lines(None, None)
+        if not height or len(lines) <= height:
+            return lines
+    last = teller.lines(1, 0)
+    earlier = 0 if len(last) <= height else -1
+    best = teller.lines(1, earlier)
+    for keep in range(2, height):
+        if len(lines := teller.lines(keep, earlier)) > height:
+            break
+        best = lines
+    return best
+
+
+class _Teller:
+    def __init__(self, trace: Trace, width: int) -> None:
+        self._trace, self._width = trace, width
+        self._folded = False
+        # By turn. What happened between two turns is told after the first, and under 0 before any.
+        self._inside: dict[int, list[_Block]] = {}
+        self._after: dict[int, list[TraceEntry]] = {}
+        steps: dict[tuple[int, int | None], _Block] = {}
+        calls = {entry.call_id: entry.step for entry in trace.entries if entry.kind == "call"}
+        latest = 0
+        for entry in trace.entries:
+            if entry.turn is None:
+                begun = (turn.number for turn in trace.turns[latest:] if turn.start < entry.start)
+                latest = max(begun, default=latest)
+                self._after.setdefault(latest, []).append(entry)
+            elif entry.call_id and (block := steps.get((entry.turn, calls.get(entry.call_id)))):
+                block.entries.append(entry)
+            else:
+                self._inside.setdefault(entry.turn, []).append(block := _Block([entry]))
+                if entry.kind == "step":
+                    steps[entry.turn, entry.step] = block
+
+    def lines(self, keep: int | None, earlier: int | None) -> list[Line]:
+        """The last turn keeps `keep` blocks at each end, and the others `earlier`: with -1, not even a line."""
+        trace, self._folded = self._trace, False
+        facts = [short(trace.session_id), trace.model, trace.mode, trace.folder or "no folder"]
+        lines = [
+            (self._fit(" · ".join(facts)), BOLD),
+            *self._wrapped(f"Tools: {', '.join(trace.tools) or 'none'}", DIM, "", 4),
+        ]
+        if trace.entries:
+            lines.append((self._row("", "", "", list(_COLUMNS)), DIM))
+        for entry in self._after.get(0, ()):
+            lines += self._entry(entry)
+        for quiet, run in groupby(trace.turns, lambda turn: earlier == -1 and self._quiet(turn)):
+            turns = list(run)
+            if quiet:
+                lines.append(self._fold_turns(turns))
+                continue
+            for turn in turns:
+                lines += self._turn(turn, keep if turn is trace.turns[-1] else earlier and max(earlier, 0))
+        if not trace.turns:
+            lines.append(("No turn has started yet.", PLAIN))
+        lines += self._wrapped(_summary(trace.totals), BOLD, "", 3)
+        if self._folded:
+            lines.append((f"To unfold: harness trace {short(trace.session_id)} --all", DIM))
+        return lines
+
+    def _entries(self, turn: TraceTurn) -> list[TraceEntry]:
+        inside = [entry for block in self._inside.get(turn.number, ()) for entry in block.entries]
+        return [*inside, *self._after.get(turn.number, ())]
+
+    def _quiet(self, turn: TraceTurn) -> bool:
+        went_well = turn.stop_reason == "done" and turn.verdict != "failed"
+        return (
+            went_well and turn is not self._trace.turns[-1] and not any(map(_troubled, self._entries(turn)))
+        )
+
+    def _fold_turns(self, turns: list[TraceTurn]) -> Line:
+        first, last = turns[0], turns[-1]
+        label = (
+            f"Turn {first.number}: {first.goal}"
+            if first is last
+            else f"Turns {first.number} to {last.number}"
+        )
+        return self._fold(label, [entry for turn in turns for entry in self._entries(turn)])
+
+    def _turn(self, turn: TraceTurn, keep: int | None) -> Iterator[Line]:
+        began = f"{datetime.fromisoformat(turn.start).astimezone():%b %d %H:%M}"
+        yield from self._wrapped(
+            f"Turn {turn.number}, {began}{', copied' * turn.copied}: {turn.goal}", BOLD, "", 2
+        )
+        blocks = self._inside.get(turn.number, [])
+        middle = range(0) if keep is None else range(keep, len(blocks) - keep)
+        for dull, run in groupby(enumerate(blocks), lambda each: each[0] in middle and each[1].dull):
+            entries = [block.entries for _, block in run]
+            if dull and len(entries) > 1:
+                flat = [entry for each in entries for entry in each]
+                kinds = [entry.kind for entry in flat]
+                said = [count(kinds.count(kind), kind) for kind in ("step", "approval") if kind in kinds]
+                yield self._fold(", ".join(said) or "the plan", flat)
+            else:
+                yield from (line for each in entries for line in self._block(each))
+        yield from self._ending(turn)
+        for entry in self._after.get(turn.number, ()):
+            yield from self._entry(entry)
+
+    def _ending(self, turn: TraceTurn) -> Iterator[Line]:
+        reason = turn.stop_reason or "running"
+        said = reason if reason in ("running", "done", "cancelled", "error") else f"paused: {reason}"
+        said += f", {'checks failed' if turn.verdict == 'failed' else turn.verdict}" if turn.verdict else ""
+        if len(self._trace.turns) > 1:
+            said += f" · {lasting(turn.totals.duration_ms)} · {dollars(turn.totals.cost)}"
+        bad = reason == "error" or turn.verdict == "failed"
+        yield self._fit(f"    = {said}"), BAD if bad else GOOD if reason == "done" else WARN
+        if turn.error:
+            yield from self._wrapped(turn.error.message, BAD, _INDENT, 6)
+
+    def _block(self, entries: list[TraceEntry]) -> Iterator[Line]:
+        step, calls = entries[0], [entry for entry in entries if entry.kind == "call"]
+        if step.kind != "step":
+            yield from self._entry(step)
+            return
+        if not calls:
+            yield self._row(str(step.step), "", f"“{step.text}”", _figures([step])), PLAIN
+        for call in calls:
+            # A step shares a line with its first call.
+            number, shown = (str(step.step), [step, call]) if call is calls[0] else ("", [call])
+            row = self._row(number, _mark(call), f"{call.name} {call.text}", _figures(shown))
+            yield row, BAD if call.failed else PLAIN
+            asked = [each for each in entries if each.kind == "approval" and each.call_id == call.call_id]
+            for approval in asked:
+                yield from self._entry(approval)
+            if not (asked and asked[-1].status in ("deny", "open", "cancelled")):
+                yield from self._outcome(call)
+
+    def _entry(self, entry: TraceEntry) -> Iterator[Line]:
+        took = lasting(entry.duration_ms)
+        if entry.kind == "approval":
+            decision = _DECISIONS.get(entry.status or "", entry.status)
+            said = f"after {took}, {decision} {entry.detail}"
+            if entry.status == "open":
+                said = f"waits for a person: {entry.text}"
+            yield from self._wrapped(said, DIM if entry.status == "allow" else WARN, _INDENT + "  ", 2)
+        elif entry.kind in ("check", "compaction", "call"):
+            what = f"{entry.kind} {entry.name}" if entry.kind == "check" else f"{entry.kind} {entry.text}"
+            yield self._row("", _mark(entry), what, _figures([entry])), BAD if entry.failed else PLAIN
+            yield from self._outcome(entry)
+        else:
+            label = _LABELS.get(entry.kind, entry.kind)
+            if entry.kind == "pause":
+                label = f"paused{f' for {took}' * (entry.status != 'open')} ({entry.name})"
+            style = DIM if entry.kind in ("plan", "note") else PLAIN if entry.kind == "message" else WARN
+            yield from self._wrapped(": ".join(filter(None, (label, entry.text))), style, _INDENT, 2)
+
+    def _outcome(self, entry: TraceEntry) -> Iterator[Line]:
+        if entry.failed or entry.status == "cancelled":
+            said = entry.detail if entry.status == "error" else f"{entry.status}: {entry.detail}".rstrip(": ")
+            yield from self._wrapped(said, BAD if entry.failed else DIM, _INDENT + "  ", 2)
+
+    def _fold(self, label: str, entries: list[TraceEntry]) -> Line:
+        self._folded = True
+        return self._row("", "⋮", label, _figures(entries)), DIM
+
+    def _row(self, number: str, mark: str, text: str, cells: Sequence[str]) -> str:
+        right = "".join(f" {cell}".rjust(size) for cell, size in zip(cells, _COLUMNS.values(), strict=True))
+        room = self._width - len(_INDENT) - sum(_COLUMNS.values())
+        return f"{number:>3} {mark:1} {set_cell_size(self._fit(in_short(text), room), room)}{right}".rstrip()
+
+    def _fit(self, text: str, room: int | None = None) -> str:
+        text, room = safe(text).replace("\n", " "), room or self._width
+        return text if cell_len(text) <= room else set_cell_size(text, room - 1) + "…"
+
+    def _wrapped(self, text: str, style: Style, indent: str, most: int) -> list[Line]:
+        room = self._width - len(indent)
+        lines = textwrap.wrap(in_short(text, 2000), room, max_lines=most, placeholder="…")
+        return [(self._fit(indent + line), style) for line in lines]
+
+
+def _troubled(entry: TraceEntry) -> bool:
+    return entry.failed or entry.status not in (None, "ok", "allow")
+
+
+def _mark(entry: TraceEntry) -> str:
+    if entry.status == "open":
+        return "…"
+    return "✗" if entry.failed else "✓" * (entry.kind == "check" and entry.status == "ok")
+
+
+def _figures(entries: list[TraceEntry]) -> list[str]:
+    asked = [entry for entry in entries if entry.usage]
+    ran = [entry for entry in entries if entry.kind in ("call", "check") and entry.status != "open"]
+    times = [lasting(sum(entry.duration_ms for entry in part)) if part else "" for part in (asked, ran)]
+    if not asked:
+        return [*times, "", "", "", ""]
+    costs = [entry.cost for entry in asked if entry.cost is not None]
+    usage = sum((entry.usage for entry in asked if entry.usage), Usage())
+    return [*times, *tokens(usage), money(sum(costs) if len(costs) == len(asked) else None)]
+
+
+def _summary(totals: TraceTotals) -> str:
+    usage, about = totals.usage, "~" * totals.usage.estimated
+    waiting = f" ({lasting(totals.waiting_ms)} waiting for a person)" if totals.waiting_ms else ""
+    return (
+        f"{count(totals.steps, 'step')}, {count(totals.calls, 'call')} in {lasting(totals.duration_ms)}{waiting}"
+        f" · {dollars(totals.cost)} · {about}{usage.input_tokens:,} tokens in "
+        f"({usage.cache_read_tokens:,} cached), {about}{usage.output_tokens:,} out"
+        + " (~ is an estimate)"
+        * usage.estimated
+    )

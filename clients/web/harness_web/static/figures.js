@@ -1,0 +1,20 @@
+// A trace's figures, written as the command line writes them.
+
+export function lasting(ms) {
+  const seconds = Math.round(ms / 1000);
+  const two = (number) => String(Math.floor(number) % 60).padStart(2, "0");
+  if (ms < 1000) return `${ms}ms`;
+  if (seconds < 60) return `${(ms / 1000).toFixed(1)}s`;
+  if (seconds < 3600) return `${Math.floor(seconds / 60)}m${two(seconds)}s`;
+  return `${Math.floor(seconds / 3600)}h${two(seconds / 60)}m`;
+}
+
+/** Finer than `money`, since a step often costs less than a cent. */
+export function dollars(cost) {
+  if (cost === null || cost === undefined) return "cost unknown";
+  return `$${cost.toFixed(cost > 0 && cost < 0.1 ? 4 : 2)}`;
+}
+
+export const tokens = (usage, side) => `${usage.estimated ? "~" : ""}${usage[`${side}_tokens`].toLocaleString()}`;
+export const cached = (usage) => `${Math.floor((100 * usage.cache_read_tokens) / (usage.input_tokens || 1))}% cached`;
+export const traffic = (usage) => `${tokens(usage, "input")} in (${cached(usage)}) · ${tokens(usage, "output")} out`;

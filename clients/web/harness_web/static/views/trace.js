@@ -1,0 +1,137 @@
+// The Timeline tab: `session/trace`, as bars on a time axis.
+import { dollars, lasting, traffic } from "../figures.js";
+import { html, useEffect, useRef, useState } from "../vendor/htm-preact.mjs";
+import { count, pause, standing } from "../words.js";
+import { Badge, Button, Problem } from "./parts.js";
+import { Totals } from "./totals.js";
+
+const REFRESH_MS = 1000;
+const TURNS_AT_ONCE = 5;
+const VERDICTS = { verified: ["Verified", "good"], failed: ["Checks failed", "bad"], unchecked: ["Unchecked", "plain"] };
+const STATUSES = { ok: "", error: "failed", open: "not finished", allow: "allowed", deny: "denied" };
+const WAITS = ["approval", "pause"];
+
+async function fetchTrace(connection, session_id) {
+  const trace = await connection.call("session/trace", { session_id });
+  while (trace.cursor) {
+    const { turns, entries, cursor } = await connection.call("session/trace", { session_id, cursor: trace.cursor });
+    Object.assign(trace, { turns: trace.turns.concat(turns), entries: trace.entries.concat(entries), cursor });
+  }
+  return trace;
+}
+
+/** Follows the session, one request at a time: each folds the whole log. */
+function useTrace(connection, { session_id, last_seq }) {
+  const [result, setResult] = useState({});
+  const latest = useRef();
+  latest.current = last_seq;
+  useEffect(() => {
+    let wanted = connection.online;
+    (async () => {
+      for (let seen = 0; wanted; await new Promise((resolve) => setTimeout(resolve, REFRESH_MS))) {
+        if (seen >= latest.current) continue;
+        seen = latest.current;
+        const fetched = await fetchTrace(connection, session_id).then((trace) => ({ trace, error: "" }), (error) => ({ error: error.message }));
+        if (wanted) setResult((before) => ({ ...before, ...fetched }));
+      }
+    })();
+    return () => (wanted = false);
+  }, [connection.online]);
+  return result;
+}
+
+function title({ kind, name, step }) {
+  if (kind === "step") return `Step ${step}`;
+  if (kind === "call") return name;
+  if (kind === "pause") return pause(name);
+  if (kind === "check") return `Check ${name}`;
+  return kind[0].toUpperCase() + kind.slice(1);
+}
+
+/** Places times on a turn's axis, in percent. Unless `waits` is set, time spent waiting is left out of it. */
+function axisOf(turn, entries, waits) {
+  const gaps = waits ? [] : entries.filter(({ kind }) => WAITS.includes(kind)).map((each) => [Date.parse(each.start), each.duration_ms]);
+  const origin = Date.parse(turn.start);
+  const elapsed = (time) => gaps.reduce((ms, [from, length]) => ms - Math.min(Math.max(time - from, 0), length), time - origin);
+  const length = Math.max(elapsed(origin + turn.totals.duration_ms), 1);
+  return { length, place: (time) => Math.min(Math.max((100 * elapsed(time)) / length, 0), 100) };
+}
+
+function Entry({ entry, axis }) {
+  const { kind, text, status, failed, detail, duration_ms, usage, cost } = entry;
+  const [from, to] = [0, duration_ms].map((ms) => axis?.place(Date.parse(entry.start) + ms));
+  const timed = usage || kind === "retry" || (status && status !== "open" && kind !== "note");
+  const state = status === "open" && WAITS.includes(kind) ? "waiting" : (STATUSES[status] ?? status);
+  const facts = [timed && lasting(duration_ms), usage && traffic(usage), usage && dollars(cost), state, !failed && detail];
+  return html`<li class="entry of-${kind} ${failed ? "failed" : ""}">
+    <p class=${kind === "step" || kind === "call" ? "clip" : ""} title=${text}>
+      <strong>${title(entry)}</strong> ${text}
+    </p>
+    <p class="quiet">${facts.filter(Boolean).join(" · ")}</p>
+    ${failed && detail && html`<p class="why">${detail}</p>`}
+    ${axis &&
+    html`<div class="track" aria-hidden="true">
+      <span style=${{ left: `min(${from}%, 100% - 4px)`, width: `${to - from}%` }}></span>
+    </div>`}
+  </li>`;
+}
+
+function Turn({ turn, entries, waits }) {
+  const { number, goal, stop_reason, verdict, error, totals } = turn;
+  const status = !stop_reason ? "running" : ["done", "cancelled", "error"].includes(stop_reason) ? "idle" : "paused";
+  const badges = [standing({ status, stop_reason }), verdict && (VERDICTS[verdict] ?? [verdict])].filter(Boolean);
+  const axis = axisOf(turn, entries, waits);
+  const began = new Date(turn.start).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+  const facts = [began, lasting(totals.duration_ms), dollars(totals.cost), turn.copied && "copied by a fork"];
+  return html`<section class="card turn" aria-label="Turn ${number}">
+    <header>
+      <div class="row">
+        <h2 class="grow">Turn ${number}</h2>
+        ${badges.map(([label, tone]) => html`<${Badge} tone=${tone}>${label}<//>`)}
+      </div>
+      <p>${goal}</p>
+      <p class="quiet">${facts.filter(Boolean).join(" · ")}</p>
+    </header>
+    <div class="axis quiet" aria-hidden="true">
+      <div class="row spread"><span>0</span>${[0.5, 1].map((part) => html`<span>${lasting(Math.round(axis.length * part))}</span>`)}</div>
+    </div>
+    <ol>${entries.map((entry) => html`<${Entry} entry=${entry} axis=${axis} />`)}</ol>
+    ${error && html`<p class="notice bad">${error.message}</p>`}
+  </section>`;
+}
+
+export function Timeline({ store: { connection }, info }) {
+  const { trace, error } = useTrace(connection, info);
+  const [shown, setShown] = useState(TURNS_AT_ONCE);
+  const [waits, setWaits] = useState(false);
+  if (!trace) return html`<div class="page">${error ? html`<${Problem} text=${error} />` : "Loading…"}</div>`;
+  if (!trace.turns.length) return html`<p class="empty">No turn has started yet.</p>`;
+
+  const { totals, turns, entries, tools } = trace;
+  const tiles = [
+    ["Time", lasting(totals.duration_ms), totals.waiting_ms > 0 && `${lasting(totals.waiting_ms)} waiting for a person`],
+    ["Cost", totals.cost === null ? "unknown" : dollars(totals.cost), `${count(totals.steps, "step")}, ${count(totals.calls, "call")}`],
+  ];
+  const between = entries.filter((entry) => entry.turn === null);
+  function withWhatFollowed(turn) {
+    const next = turns[turn.number];
+    const after = between.filter(({ start }) => start > turn.start && (!next || start <= next.start));
+    return html`
+      <${Turn} turn=${turn} waits=${waits} entries=${entries.filter((entry) => entry.turn === turn.number)} />
+      ${after.length > 0 && html`<ol class="between">${after.map((entry) => html`<${Entry} entry=${entry} />`)}</ol>`}
+    `;
+  }
+  return html`<div class="scroll" tabindex="0" role="region" aria-label="Timeline">
+    <div class="page stack trace">
+      <${Problem} text=${error} />
+      <${Totals} tiles=${tiles} usage=${totals.usage} />
+      <p class="quiet">Tools: ${tools.join(", ") || "none"}</p>
+      ${totals.waiting_ms > 0 &&
+      html`<label class="choice">
+        <input type="checkbox" checked=${waits} onChange=${() => setWaits(!waits)} />Draw waiting time to scale
+      </label>`}
+      ${turns.length > shown && html`<${Button} onClick=${() => setShown(shown + TURNS_AT_ONCE)}>Earlier turns<//>`}
+      ${turns.slice(-shown).map(withWhatFollowed)}
+    </div>
+  </div>`;
+}

@@ -1,0 +1,79 @@
+// Tokens and cost by day, project and model.
+import { dollars, traffic } from "../figures.js";
+import { html, useEffect, useState } from "../vendor/htm-preact.mjs";
+import { count } from "../words.js";
+import { Heading, Problem } from "./parts.js";
+import { Totals } from "./totals.js";
+
+const PERIODS = { 1: "Today", 7: "7 days", 30: "30 days", 365: "Year" };
+
+/** When a day began here, with that day's own offset from UTC. */
+function midnight(daysAgo) {
+  const now = new Date();
+  const day = new Date(now.getFullYear(), now.getMonth(), now.getDate() - daysAgo);
+  const east = -day.getTimezoneOffset();
+  const written = (ms) => new Date(ms).toISOString();
+  const offset = (east < 0 ? "-" : "+") + written(Math.abs(east) * 60_000).slice(11, 16);
+  return written(day.getTime() + east * 60_000).slice(0, 19) + offset;
+}
+
+function cost(row) {
+  return row.cost === null && row.known_cost ? `${dollars(row.known_cost)} + unknown` : dollars(row.cost);
+}
+
+function Part({ title, rows, size }) {
+  const most = Math.max(...rows.map(size)) || 1;
+  return html`<section class="stack" aria-label=${title}>
+    <h2>${title}</h2>
+    <ul class="card shares">
+      ${rows.map(
+        (row) => html`<li>
+          <p class="row spread"><strong>${row.name}</strong><span>${cost(row)}</span></p>
+          <p class="quiet">${count(row.steps, "step")} · ${traffic(row.usage)}</p>
+          <div class="track" aria-hidden="true"><span style=${{ width: `${(100 * size(row)) / most}%` }}></span></div>
+        </li>`,
+      )}
+    </ul>
+  </section>`;
+}
+
+function Report({ report: { total, days, projects, models } }) {
+  if (!days.length) return html`<p class="empty">No model was used in this period.</p>`;
+  const byCost = total.cost > 0;
+  const size = (row) => (byCost ? row.cost : row.usage.input_tokens + row.usage.output_tokens);
+  const known = total.cost !== null || total.known_cost > 0;
+  const tiles = [
+    ["Cost", known ? dollars(total.known_cost) : "unknown", known && total.cost === null && "+ unknown"],
+    ["Steps", total.steps.toLocaleString()],
+  ];
+  return html`
+    <${Totals} tiles=${tiles} usage=${total.usage} />
+    <p class="quiet">Bars show ${byCost ? "cost" : "tokens"}. Deleted sessions are not counted.</p>
+    <${Part} title="By project" rows=${projects} size=${size} />
+    <${Part} title="By model" rows=${models} size=${size} />
+    <${Part} title="By day" rows=${days.toReversed()} size=${size} />
+  `;
+}
+
+export function Usage({ connection, period }) {
+  const length = Object.hasOwn(PERIODS, period) ? period : "30";
+  const [{ report, error }, setResult] = useState({});
+  useEffect(() => {
+    let wanted = connection.online;
+    if (wanted) {
+      connection
+        .call("usage/get", { days: Array.from({ length }, (_, daysAgo) => midnight(daysAgo)) })
+        .then((report) => ({ report }), (failure) => ({ error: failure.message }))
+        .then((fetched) => wanted && setResult(fetched));
+    }
+    return () => (wanted = false);
+  }, [length, connection.online]);
+  const link = ([days, label]) => html`<a href="#usage=${days}" aria-current=${days === length ? "page" : null}>${label}</a>`;
+  return html`<div class="scroll">
+    <div class="page stack">
+      <${Heading}>Usage<//>
+      <nav class="tabs" aria-label="Period">${Object.entries(PERIODS).map(link)}</nav>
+      ${report ? html`<${Report} report=${report} />` : error ? html`<${Problem} text=${error} />` : "Loading…"}
+    </div>
+  </div>`;
+}

@@ -1,0 +1,1 @@
+"""A session's log, told as a story."""

@@ -1,0 +1,258 @@
+"""A trace, as a pure fold of the log. It reads no clock, so the same events always give the same trace."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+from msgspec.structs import replace
+
+from harness_protocol import events as ev
+from harness_protocol.traces import EntryKind, TraceEntry, TraceTotals, TraceTurn
+from harness_protocol.values import Failure, Usage
+from harness_server.text import clip
+from harness_server.traces.lines import LINE, line, subject, telling
+
+_MILLISECOND = timedelta(milliseconds=1)
+
+
+@dataclass
+class _Turn:
+    number: int
+    turn_id: str
+    model: str
+    start: str
+    end: str
+    goal: str | None = None
+    stop_reason: str | None = None
+    verdict: str | None = None
+    error: Failure | None = None
+    copied: bool = False
+    paused: str | None = None
+    waiting_ms: int = 0
+    steps: int = 0
+
+
+@dataclass
+class Tracer:
+    model: str = ""
+    mode: str = ""
+    _turns: list[_Turn] = field(default_factory=list)
+    _turn: _Turn | None = None
+    _entries: list[TraceEntry] = field(default_factory=list)
+    # Where in `_entries` each thing is that has begun and not ended, by its id or kind.
+    _open: dict[str, int] = field(default_factory=dict)
+    # Calls take their place when they start, so that entries are in the order of what happened.
+    _asked: dict[str, TraceEntry] = field(default_factory=dict)
+    _messages: dict[str, str] = field(default_factory=dict)
+    # The times of the latest commit and of the one before.
+    _now: str = ""
+    _before: str = ""
+
+    def feed(self, events: Iterable[ev.Event]) -> None:
+        for event in events:
+            if event.time != self._now:
+                self._before, self._now = self._now, event.time
+            if self._turn:
+                self._turn.end = event.time
+            self._follow_turn(event)
+            self._follow_work(event)
+            self._follow_remarks(event)
+
+    def result(self) -> tuple[TraceTotals, list[TraceTurn], list[TraceEntry]]:
+        entries = [*self._entries, *self._asked.values()]
+        for place in self._open.values():
+            entries[place] = replace(entries[place], duration_ms=_between(entries[place].start, self._now))
+        by_turn: dict[int | None, list[TraceEntry]] = {}
+        for entry in entries:
+            by_turn.setdefault(entry.turn, []).append(entry)
+        turns = [
+            TraceTurn(
+                number=turn.number,
+                turn_id=turn.turn_id,
+                goal=turn.goal or "",
+                model=turn.model,
+                start=turn.start,
+                stop_reason=turn.stop_reason,
+                verdict=turn.verdict,
+                error=turn.error,
+                copied=turn.copied,
+                totals=_totals([turn], by_turn.get(turn.number, [])),
+            )
+            for turn in self._turns
+        ]
+        return _totals(self._turns, entries), turns, entries
+
+    def _follow_turn(self, event: ev.Event) -> None:
+        turn = self._turn
+        match event:
+            case ev.TurnStarted():
+                self._turn = _Turn(len(self._turns) + 1, event.turn_id or "", self.model, *[event.time] * 2)
+                self._turns.append(self._turn)
+            case ev.UserMessage():
+                self._messages[event.message_id] = line(event.text) or "An image"
+            case ev.MessageDelivered() if turn and turn.goal is None:
+                turn.goal = self._messages.pop(event.message_id, "")
+            case ev.MessageDelivered():
+                self._add(event, "message", text=self._messages.pop(event.message_id, ""))
+            case ev.TurnPaused() if turn:
+                self._go_on(turn)
+                turn.stop_reason = reason = event.stop_reason
+                turn.paused = None if reason == "awaiting_child" else event.time
+                # An approval has an entry of its own.
+                if reason != "awaiting_human":
+                    text, failed = line(event.message or ""), reason != "awaiting_child"
+                    self._begin("pause", self._entry(event, "pause", name=reason, text=text, failed=failed))
+            case ev.TurnResumed() if turn:
+                self._go_on(turn)
+            case ev.TurnEnded() if turn:
+                self._go_on(turn)
+                turn.stop_reason, turn.verdict = event.stop_reason, event.verdict
+                turn.error = event.error and Failure(event.error.kind, clip(event.error.message, 4 * LINE))
+                self._turn = None
+            case ev.SessionForked():
+                self._fork()
+                self._add(event, "note", text=f"Forked from {event.from_session_id[:8]}.")
+
+    def _follow_work(self, event: ev.Event) -> None:
+        match event:
+            case ev.AssistantMessage() if turn := self._turn:
+                turn.steps += 1
+                began = datetime.fromisoformat(event.time) - event.latency_ms * _MILLISECOND
+                start = max(began.isoformat(timespec="microseconds").replace("+00:00", "Z"), turn.start)
+                step = self._entry(event, "step", text=line(event.text), step=turn.steps, model=event.model)
+                self._entries.append(
+                    replace(
+                        step, start=start, duration_ms=event.latency_ms, usage=event.usage, cost=event.cost
+                    )
+                )
+            case ev.ToolCall():
+                call = self._entry(event, "call", name=event.tool, text=subject(event.arguments))
+                number = self._turn and self._turn.steps
+                self._asked[event.call_id] = replace(call, status="open", step=number, call_id=event.call_id)
+            case ev.ToolStarted():
+                self._start_call(event.call_id)
+            case ev.ToolResult():
+                self._start_call(event.call_id)
+                failed = event.status not in ("ok", "cancelled")
+                detail = telling(event.output) if failed else ""
+                self._end(event.call_id, event.status, event.duration_ms, failed=failed, detail=detail)
+            case ev.ApprovalRequested():
+                text = line(event.reason if event.choices is None else event.preview.text)
+                asking = self._entry(event, "approval", name=event.tool, text=text, call_id=event.call_id)
+                self._begin(event.approval_id, asking)
+            case ev.ApprovalResolved():
+                who = f"by {event.by.name} ({event.by.client})" if event.by else ""
+                detail = line(": ".join(filter(None, (who, event.answer or event.reason))))
+                self._end(event.approval_id, event.decision, detail=detail)
+            case ev.CheckStarted():
+                self._end("check", "cancelled")
+                self._begin("check", self._entry(event, "check", name=event.name, text=line(event.command)))
+            case ev.CheckResult(passed=True):
+                self._end("check", "ok", event.duration_ms)
+            case ev.CheckResult():
+                detail = telling(event.output) + " (it failed before this turn too)" * event.failed_before
+                self._end("check", "error", event.duration_ms, failed=True, detail=detail)
+            case ev.TurnEnded() | ev.TurnPaused() | ev.Warned(kind="restarted"):
+                self._end("check", "cancelled")
+            case ev.CompactionStarted():
+                self._end("compaction", "cancelled")
+                self._begin("compaction", self._entry(event, "compaction", name=event.reason))
+            case ev.Compacted():
+                text = f"{event.tokens_before:,} → {event.tokens_after:,} tokens"
+                self._end("compaction", "ok", text=text, model=self.model, usage=event.usage, cost=event.cost)
+            case ev.Warned(kind="compaction_failed"):
+                self._end("compaction", "error", failed=True, detail=line(event.message))
+
+    def _follow_remarks(self, event: ev.Event) -> None:
+        match event:
+            case ev.SessionCreated():
+                self.model, self.mode = event.model, event.mode
+            case ev.SessionConfigured():
+                self.model, self.mode = event.model or self.model, event.mode or self.mode
+                for name in ("model", "mode", "effort"):
+                    if value := getattr(event, name):
+                        self._add(event, "note", text=f"The {name} is now {value}.")
+            case ev.Nudge():
+                self._add(event, "nudge", name=event.reason, text=line(event.message))
+            case ev.PlanUpdated():
+                self._add(event, "plan", text=_progress(event))
+            case ev.Warned(retry_ms=int(wait)):
+                self._add(event, "retry", text=line(event.message), duration_ms=wait, failed=True)
+            case ev.Warned() if event.kind != "compaction_failed":
+                self._add(event, "warning", name=event.kind or "", text=line(event.message))
+            case ev.UserCommand():
+                self._add(event, "note", text=line(f"The user ran: {event.command}"), status=event.status)
+            case ev.Undone() | ev.Redone():
+                verb = "Undone" if isinstance(event, ev.Undone) else "Redone"
+                self._add(event, "note", text=line(f"{verb}: {', '.join(event.restored) or 'no file'}"))
+
+    def _go_on(self, turn: _Turn) -> None:
+        turn.waiting_ms, turn.paused, turn.stop_reason = _waited(turn), None, None
+        self._end("pause", "ok")
+
+    def _fork(self) -> None:
+        """What was open at the cut is closed with the fork, maybe days later. That time is no part of it."""
+        for turn in self._turns:
+            turn.copied = True
+            if turn.end != self._now:
+                continue
+            turn.end = self._before
+            if turn.waiting_ms >= (gap := _between(self._before, self._now)):
+                turn.waiting_ms -= gap
+            for place, entry in enumerate(self._entries):
+                if entry.turn == turn.number:
+                    start = min(entry.start, turn.end)
+                    took = min(entry.duration_ms, _between(start, turn.end))
+                    self._entries[place] = replace(entry, start=start, duration_ms=took)
+
+    def _start_call(self, call_id: str) -> None:
+        if call := self._asked.pop(call_id, None):
+            self._begin(call_id, replace(call, start=self._now))
+
+    def _entry(self, event: ev.Event, kind: EntryKind, duration_ms: int = 0, **fields: Any) -> TraceEntry:
+        turn = self._turn.number if self._turn else None
+        return TraceEntry(
+            seq=event.seq, kind=kind, turn=turn, start=event.time, duration_ms=duration_ms, **fields
+        )
+
+    def _add(self, event: ev.Event, kind: EntryKind, **fields: Any) -> None:
+        self._entries.append(self._entry(event, kind, **fields))
+
+    def _begin(self, key: str, entry: TraceEntry) -> None:
+        self._open[key] = len(self._entries)
+        self._entries.append(replace(entry, status="open"))
+
+    def _end(self, key: str, status: str, measured_ms: int = 0, **fields: Any) -> None:
+        if (place := self._open.pop(key, None)) is not None:
+            entry = self._entries[place]
+            took = measured_ms or _between(entry.start, self._now)
+            self._entries[place] = replace(entry, status=status, duration_ms=took, **fields)
+
+
+def _between(start: str, end: str) -> int:
+    # The clock may have been set back meanwhile.
+    return max(0, round((datetime.fromisoformat(end) - datetime.fromisoformat(start)) / _MILLISECOND))
+
+
+def _waited(turn: _Turn) -> int:
+    return turn.waiting_ms + (_between(turn.paused, turn.end) if turn.paused else 0)
+
+
+def _totals(turns: list[_Turn], entries: list[TraceEntry]) -> TraceTotals:
+    usage, kinds = Usage(), Counter(entry.kind for entry in entries)
+    cost: float | None = 0.0
+    # Added one by one as the session's summary does, since `sum` rounds differently.
+    for entry in entries:
+        if entry.usage:
+            usage += entry.usage
+            cost = None if cost is None or entry.cost is None else cost + entry.cost
+    duration = sum(_between(turn.start, turn.end) for turn in turns)
+    return TraceTotals(kinds["step"], kinds["call"], usage, cost, duration, sum(map(_waited, turns)))
+
+
+def _progress(plan: ev.PlanUpdated) -> str:
+    done = sum(step.status in ("done", "verified") for step in plan.steps)
+    active = next((f", now: {step.text}" for step in plan.steps if step.status == "active"), "")
+    return line(f"{done} of {len(plan.steps)} done{', accepted' * plan.accepted}{active}")

@@ -1,0 +1,62 @@
+"""Reads a trace from the store, without loading the session, and cuts it into pages that fit a frame."""
+
+import asyncio
+import re
+
+import msgspec
+
+from harness_protocol.errors import InvalidParams
+from harness_protocol.limits import MAX_PAYLOAD
+from harness_protocol.traces import Trace, TraceEntry, TraceTurn
+from harness_protocol.values import SessionInfo
+from harness_server.store.store import Store
+from harness_server.traces.fold import Tracer
+
+# Read in parts, so that a long log neither sits in memory nor holds up the store's other readers.
+EVENTS_AT_ONCE = 500
+# The seq at which the first page saw the log, and how many turns and entries have been given.
+_CURSOR = re.compile(r"([1-9][0-9]{0,15}) ([0-9]{1,16})")
+
+
+async def read_trace(store: Store, session_id: str, cursor: str | None) -> Trace:
+    info = await store.info(session_id)
+    through, given = info.last_seq, 0
+    if cursor:
+        if not (parts := _CURSOR.fullmatch(cursor)) or int(parts[1]) > through:
+            raise InvalidParams("`cursor` is not one that this trace gave. Leave it out for the first page.")
+        through, given = int(parts[1]), int(parts[2])
+    tracer, tools = Tracer(), []
+    for after in range(0, through, EVENTS_AT_ONCE):
+        records = await store.records(session_id, after, min(after + EVENTS_AT_ONCE, through))
+        if records and (prompt_id := records[0].private.prompt_id):
+            tools = [tool["name"] for tool in msgspec.json.decode(await store.prompt(prompt_id))["tools"]]
+        await asyncio.to_thread(tracer.feed, [record.event for record in records])
+    # A session that was deleted meanwhile must not pass for a short one.
+    await store.info(session_id)
+    return await asyncio.to_thread(_page, info, tracer, tools, through, given)
+
+
+def _page(info: SessionInfo, tracer: Tracer, tools: list[str], through: int, given: int) -> Trace:
+    totals, turns, entries = tracer.result()
+    page = Trace(
+        session_id=info.session_id,
+        folder=info.folder,
+        model=tracer.model,
+        mode=tracer.mode,
+        tools=tools,
+        last_seq=through,
+        totals=totals,
+        turns=[],
+        entries=[],
+    )
+    room = MAX_PAYLOAD - len(msgspec.json.encode(page))
+    items: list[TraceTurn | TraceEntry] = [*turns, *entries]
+    for place, item in enumerate(items[given:], given):
+        room -= len(msgspec.json.encode(item)) + 1
+        if room < 0 and place > given:
+            return msgspec.structs.replace(page, cursor=f"{through} {place}")
+        if isinstance(item, TraceTurn):
+            page.turns.append(item)
+        else:
+            page.entries.append(item)
+    return page

@@ -277,6 +277,7 @@ def test_the_commands(box, tmux):
         ("/undo", "restored a.txt"),
         ("/redo", "Redone"),
         ("/cost", "tokens in"),
+        ("/trace", "2 steps, 1 call in"),
         ("/context", "tool output"),
         ("/compact", "compacted: "),
         ("/model", "test/bigger"),

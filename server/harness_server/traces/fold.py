@@ -88,7 +88,8 @@ class Tracer:
         turn = self._turn
         match event:
             case ev.TurnStarted():
-                self._turn = _Turn(len(self._turns) + 1, event.turn_id or "", self.model, *[event.time] * 2)
+                number = len(self._turns) + 1
+                self._turn = _Turn(number, event.turn_id or "", self.model, event.time, event.time)
                 self._turns.append(self._turn)
             case ev.UserMessage():
                 self._messages[event.message_id] = line(event.text) or "An image"

@@ -45,15 +45,13 @@ class _Block:
 def tell(trace: Trace, width: int, height: int | None) -> list[Line]:
     """With a `height`, the fullest telling that fits it, or else the shortest."""
     teller = _Teller(trace, width)
-    if not height or len(trace.entries) < 10 * height:
-        lines = teller.lines(None, None)
-        if not height or len(lines) <= height:
-            return lines
-    last = teller.lines(1, 0)
-    earlier = 0 if len(last) <= height else -1
-    best = teller.lines(1, earlier)
+    lines = teller.lines(None)
+    if not height or len(lines) <= height:
+        return lines
+    merge = len(teller.lines(1)) > height
+    best = teller.lines(1, merge=merge)
     for keep in range(2, height):
-        if len(lines := teller.lines(keep, earlier)) > height:
+        if len(lines := teller.lines(keep, merge=merge)) > height:
             break
         best = lines
     return best
@@ -81,8 +79,8 @@ class _Teller:
                 if entry.kind == "step":
                     steps[entry.turn, entry.step] = block
 
-    def lines(self, keep: int | None, earlier: int | None) -> list[Line]:
-        """The last turn keeps `keep` blocks at each end, and the others `earlier`: with -1, not even a line."""
+    def lines(self, keep: int | None, *, merge: bool = False) -> list[Line]:
+        """The last turn keeps `keep` blocks at each end; None is all. With `merge`, good turns share a line."""
         trace, self._folded = self._trace, False
         facts = [short(trace.session_id), trace.model, trace.mode, trace.folder or "no folder"]
         lines = [
@@ -93,16 +91,16 @@ class _Teller:
             lines.append((self._row("", "", "", list(_COLUMNS)), DIM))
         for entry in self._after.get(0, ()):
             lines += self._entry(entry)
-        for quiet, run in groupby(trace.turns, lambda turn: earlier == -1 and self._quiet(turn)):
+        for quiet, run in groupby(trace.turns, lambda turn: merge and self._quiet(turn)):
             turns = list(run)
             if quiet:
                 lines.append(self._fold_turns(turns))
                 continue
             for turn in turns:
-                lines += self._turn(turn, keep if turn is trace.turns[-1] else earlier and max(earlier, 0))
+                lines += self._turn(turn, keep if keep is None or turn is trace.turns[-1] else 0)
         if not trace.turns:
             lines.append(("No turn has started yet.", PLAIN))
-        lines += self._wrapped(_summary(trace.totals), BOLD, "", 3)
+        lines += [line for said in _summary(trace.totals) for line in self._wrapped(said, BOLD, "", 2)]
         if self._folded:
             lines.append((f"To unfold: harness trace {short(trace.session_id)} --all", DIM))
         return lines
@@ -239,13 +237,10 @@ def _figures(entries: list[TraceEntry]) -> list[str]:
     return [*times, *tokens(usage), money(sum(costs) if len(costs) == len(asked) else None)]
 
 
-def _summary(totals: TraceTotals) -> str:
+def _summary(totals: TraceTotals) -> list[str]:
     usage, about = totals.usage, "~" * totals.usage.estimated
     waiting = f" ({lasting(totals.waiting_ms)} waiting for a person)" if totals.waiting_ms else ""
-    return (
-        f"{count(totals.steps, 'step')}, {count(totals.calls, 'call')} in {lasting(totals.duration_ms)}{waiting}"
-        f" · {dollars(totals.cost)} · {about}{usage.input_tokens:,} tokens in "
-        f"({usage.cache_read_tokens:,} cached), {about}{usage.output_tokens:,} out"
-        + " (~ is an estimate)"
-        * usage.estimated
-    )
+    work = f"{count(totals.steps, 'step')}, {count(totals.calls, 'call')} in {lasting(totals.duration_ms)}"
+    read = f"{about}{usage.input_tokens:,} tokens in ({usage.cache_read_tokens:,} cached)"
+    written = f"{about}{usage.output_tokens:,} out" + " (~ is an estimate)" * usage.estimated
+    return [f"{work}{waiting} · {dollars(totals.cost)}", f"{read}, {written}"]

@@ -81,7 +81,7 @@ async def test_what_is_not_known_is_marked_and_an_error_is_given(box):
 
 
 async def test_a_wait_a_denial_a_plan_and_a_pause(box):
-    plan = call("plan", steps=[{"text": "Write it", "status": "active"}])
+    plan = call("plan", steps=[{"text": "Write it"}], start=1)
     session = await box.session(plan, write("x"), limits={"steps": 2})
     await session.turn()
     waiting = await session.call("trace")

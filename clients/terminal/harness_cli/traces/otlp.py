@@ -1,6 +1,7 @@
 """Sends spans over OTLP/HTTP. The exporter reads the OTEL_EXPORTER_OTLP_* variables itself."""
 
 import logging
+import re
 from collections.abc import Sequence
 from logging.handlers import BufferingHandler
 from urllib.parse import urlsplit
@@ -29,11 +30,17 @@ def send(spans: Sequence[ReadableSpan], url: str) -> None:
     try:
         for sent in range(0, len(spans), BATCH):
             if exporter.export(spans[sent : sent + BATCH]) is not SpanExportResult.SUCCESS:
-                why = in_short(heard.buffer[0].getMessage(), 400) if heard.buffer else "It gave no reason"
+                why = _reason(heard.buffer[0].getMessage()) if heard.buffer else "It gave no reason"
                 raise HarnessError(
-                    f"The receiver took {sent} of {len(spans)} spans. {why.rstrip('.')}. Check its address, "
+                    f"The receiver took {sent} of {len(spans)} spans. {why}. Check its address, "
                     "that it speaks OTLP over HTTP, and any key in OTEL_EXPORTER_OTLP_HEADERS."
                 )
             heard.flush()
     finally:
         exporter.shutdown()  # type: ignore[no-untyped-call]
+
+
+def _reason(logged: str) -> str:
+    if cause := re.search(r"\[Errno -?\d+\] ([\w ]+)", logged):
+        return f"It cannot be reached: {cause[1]}"
+    return in_short(logged.partition(", retrying in")[0], 400).rstrip(".")

@@ -80,7 +80,7 @@ class _Teller:
                     steps[entry.turn, entry.step] = block
 
     def lines(self, keep: int | None, *, merge: bool = False) -> list[Line]:
-        """The last turn keeps `keep` blocks at each end; None is all. With `merge`, good turns share a line."""
+        """The last turn keeps `keep` blocks at each end, or all. With `merge`, good turns share a line."""
         trace, self._folded = self._trace, False
         facts = [short(trace.session_id), trace.model, trace.mode, trace.folder or "no folder"]
         lines = [

@@ -20,9 +20,8 @@ from harness_protocol.errors import (
     Unauthorized,
 )
 from harness_protocol.notifications import Delta, Presence, Stalled
-from harness_protocol.values import Check, Limits, SessionInfo
 from harness_protocol.traces import Trace, UsageReport
-from harness_protocol.values import Limits, SessionInfo
+from harness_protocol.values import Check, Limits, SessionInfo
 
 __all__ = [
     "Answer",

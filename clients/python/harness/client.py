@@ -19,9 +19,8 @@ from harness_protocol.home import Home
 from harness_protocol.limits import MAX_USAGE_DAYS
 from harness_protocol.methods import Method, P, R
 from harness_protocol.results import Explanation
-from harness_protocol.values import Check, Effort, Limits, Mode, Scope, SessionInfo
 from harness_protocol.traces import UsageReport
-from harness_protocol.values import Effort, Limits, Mode, Scope, SessionInfo
+from harness_protocol.values import Check, Effort, Limits, Mode, Scope, SessionInfo
 
 StrPath = str | os.PathLike[str]
 

@@ -15,7 +15,6 @@ from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol.errors import HarnessError
 from harness_protocol.results import ContextUse, Diff, Explanation, PlanView, Restoration, Sent
-from harness_protocol.results import ContextUse, Diff, Explanation, Restoration, Sent
 from harness_protocol.traces import Trace
 from harness_protocol.values import Delivery, Effort, Mode, SessionInfo, SlashCommand
 
@@ -154,6 +153,7 @@ class Session:
 
     async def plan(self) -> PlanView:
         return await self._link.call(m.SESSION_PLAN, p.InSession(self.id))
+
     async def trace(self) -> Trace:
         """The whole session's story, as it stands now."""
         whole = page = await self._link.call(m.SESSION_TRACE, p.PageTrace(self.id))

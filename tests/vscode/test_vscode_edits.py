@@ -77,6 +77,10 @@ async def test_every_allow_warns_of_unsaved_changes(editor, own_box):
     await editor.page.keyboard.type("# mine")
     await editor.command("Harness: New Session")
     await editor.say("fix it")
+    # The diff does not cover a file that is being typed in.
+    await expect(editor.panel.get_by_role("button", name="Allow", exact=True)).to_be_enabled()
+    await expect(editor.tab("proposed edit")).to_have_count(0)
+    await editor.panel.get_by_role("button", name="Open diff").click()
     await editor.panel.get_by_text("Allow, and stop asking").click()
 
     async def from_palette():

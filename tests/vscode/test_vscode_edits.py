@@ -63,6 +63,13 @@ async def test_a_selection_becomes_an_edit_that_a_terminal_sees_too(editor, own_
     await editor.command("Harness: Show Last Turn's Changes")
     await expect(editor.tab("stats.py (turn's changes)")).to_be_visible()
     await expect(editor.diff.locator(".editor.original")).to_contain_text("len(values) - 1")
+    box.model.script("That is the new text.")
+    await editor.diff.locator(".editor.modified .view-line").get_by_text("spread").click()
+    await keys.press("Control+a")
+    await editor.command("Harness: Send Selection")
+    await editor.answer("What should Harness do", "And this?")
+    await editor.shows("That is the new text.")
+    assert "stats.py, lines 1-9 (of a view in the editor, not" in box.messages()[-1]["content"]
     await editor.command("Harness: Undo Last Turn")
     await expect(editor.toasts).to_contain_text("Undid the changes to stats.py.")
     assert path.read_text() == BUGGY

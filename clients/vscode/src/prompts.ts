@@ -16,9 +16,15 @@ function activeEditor(): vscode.TextEditor {
   return vscode.window.activeTextEditor;
 }
 
+function caveat({ uri, isDirty }: vscode.TextDocument): string {
+  // A side of a diff, or a notebook's cell, has the name of a file but other lines.
+  if (uri.scheme !== "file") return " (of a view in the editor, not of the file on disk)";
+  return isDirty ? " (unsaved, so the file on disk differs)" : "";
+}
+
 /** It takes the text at once, as the document may change before the message is sent. */
 function prompt(request: string, document: vscode.TextDocument, ranges: readonly vscode.Range[]): Prompt {
-  const state = document.isDirty ? " (unsaved, so the file on disk differs)" : "";
+  const state = caveat(document);
   const quotes = ranges.map((range) => {
     const code = document.getText(range).replace(/\r?\n$/, "");
     const longest = (code.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2);

@@ -151,8 +151,16 @@ async def test_the_panel_opens_a_turn_of_several_files_and_undoes_it(editor, own
     await editor.panel.get_by_role("button", name="Open diff").click()
     both = editor.page.locator(".multiDiffEditor")
     await expect(both).to_contain_text("first")
-    await expect(both).to_contain_text("text.)")
+    await expect(both).to_contain_text("(Binary, or too large")
     await editor.screenshot("changes")
     await editor.panel.get_by_role("button", name="Undo last turn").click()
     await expect(editor.panel.get_by_text("Undid the changes to")).to_be_visible()
     assert list(own_box.project.iterdir()) == []
+
+    own_box.write("large.txt", "first\n" + "line\n" * 100_000)
+    own_box.model.script(call("edit_file", path="large.txt", old_string="first", new_string="1st"))
+    await session.rpc.call("session/configure", session_id=session.id, mode="ask")
+    await editor.panel.get_by_role("link", name="Transcript").click()
+    await editor.say("edit the large one")
+    await editor.panel.get_by_role("button", name="Open diff").click()
+    await expect(editor.toasts).to_contain_text("too large to show here. See the Harness panel.")

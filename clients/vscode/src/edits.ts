@@ -4,7 +4,7 @@ import * as vscode from "vscode";
 import type { Approvals } from "./approvals";
 import type { Daemon } from "./daemon";
 import { plain } from "./tell";
-import { approvalOf, sides } from "./versions";
+import { approvalOf, fetchVersions, sides } from "./versions";
 
 // The next edit opens where the last one was, and must not get the second half of a double click.
 const SETTLE_MS = 800;
@@ -28,7 +28,7 @@ export class Edits {
     if (!approval) throw new Error("That edit is no longer waiting.");
     const wanted = { session_id: approval.session_id, approval_id };
     // Asked first, so that an edit that cannot be shown opens no tab with an Allow button.
-    const { path, before } = await this.daemon.call("session/versions", wanted);
+    const { path, before } = await fetchVersions(this.daemon, wanted);
     const title = `${plain(basename(path))} (proposed ${before === null ? "file" : "edit"})`;
     this.holdAllow();
     await vscode.commands.executeCommand("vscode.diff", ...sides(path, wanted), title, {

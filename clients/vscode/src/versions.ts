@@ -1,7 +1,7 @@
 // Read-only documents for the two sides of a diff. Their text comes from the daemon, never from the disk.
 import * as vscode from "vscode";
 import type { Daemon } from "./daemon";
-import { codeOf, messageOf, type Params } from "./wire";
+import { codeOf, kindOf, messageOf, type Params, type Result } from "./wire";
 
 /** package.json puts Allow and Deny on editors of this scheme. */
 export const WAITING = "harness-edit";
@@ -24,12 +24,23 @@ export function approvalOf(uri: vscode.Uri | undefined): string | undefined {
   return (uri?.scheme === WAITING && queryOf(uri).wanted.approval_id) || undefined;
 }
 
+export async function fetchVersions(daemon: Daemon, wanted: Wanted): Promise<Result<"session/versions">> {
+  try {
+    return await daemon.call("session/versions", wanted);
+  } catch (error) {
+    // The daemon's advice for these is meant for a client's author.
+    if (["too_large", "not_text"].includes(kindOf(error) ?? ""))
+      (error as Error).message = "Binary, or too large to show here. See the Harness panel.";
+    throw error;
+  }
+}
+
 export function provideVersions(daemon: Daemon): vscode.Disposable[] {
   async function provideTextDocumentContent(uri: vscode.Uri): Promise<string> {
     const { wanted, side } = queryOf(uri);
     await daemon.ready();
     try {
-      return (await daemon.call("session/versions", wanted))[side] ?? "";
+      return (await fetchVersions(daemon, wanted))[side] ?? "";
     } catch (error) {
       // One binary or huge file must not keep a turn's other files from being shown.
       if (uri.scheme === MADE && codeOf(error)) return side === "after" ? `(${messageOf(error)})` : "";

@@ -8,7 +8,7 @@ import { Daemon } from "./daemon";
 import { Edits } from "./edits";
 import type { Action } from "./messages";
 import { Panel, PANEL } from "./panel";
-import { fromProblems, fromSelection, offerQuickFix, type Problems, type Prompt } from "./prompts";
+import { fromProblems, withSelection, offerQuickFix, type Problems, type Prompt } from "./prompts";
 import { address, pair } from "./remote";
 import { Sessions } from "./sessions";
 import { showStatus } from "./status";
@@ -27,8 +27,8 @@ export function activate(context: vscode.ExtensionContext): void {
     if (id) await panel.show({ screen: "session", id });
   }
 
-  async function send(prompt: Prompt | undefined): Promise<void> {
-    const info = prompt && (await sessions.about(prompt.file));
+  async function send(prompt: Prompt): Promise<void> {
+    const info = await sessions.about(prompt.file);
     if (!info) return;
     await panel.show({ screen: "session", id: info.session_id }, { preserveFocus: true });
     await sessions.send(info.session_id, await prompt.text(info.folder));
@@ -77,7 +77,7 @@ export function activate(context: vscode.ExtensionContext): void {
     newSession: connected(() => open(sessions.create())),
     pickSession: connected(() => open(sessions.pick())),
     showApprovals: connected(() => panel.show({ screen: "inbox", id: "" })),
-    sendSelection: connected(async () => send(await fromSelection())),
+    sendSelection: connected(() => withSelection(send)),
     fixProblem: connected((problems?: Problems) => send(fromProblems(problems))),
     allow: connected((uri?: vscode.Uri) => edits.allow(uri)),
     deny: connected((uri?: vscode.Uri) => edits.deny(uri)),

@@ -42,15 +42,20 @@ function prompt(request: string, document: vscode.TextDocument, ranges: readonly
   return { file: document.uri, text };
 }
 
-export async function fromSelection(): Promise<Prompt | undefined> {
+// Offered again until it has been sent, so that a failure loses nothing.
+let unsent: string | undefined;
+
+export async function withSelection(send: (prompt: Prompt) => Promise<void>): Promise<void> {
   const { document, selections } = activeEditor();
   const ranges = selections.filter((each) => !each.isEmpty).sort((a, b) => a.start.compareTo(b.start));
   if (!ranges.length) throw new Error("Nothing is selected. Select the text to send first.");
-  const request = await vscode.window.showInputBox({
+  unsent = await vscode.window.showInputBox({
     title: "Send the selection",
     prompt: "What should Harness do with it?",
+    value: unsent ?? "",
   });
-  return request === undefined ? undefined : prompt(request, document, ranges);
+  if (unsent !== undefined) await send(prompt(unsent, document, ranges));
+  unsent = undefined;
 }
 
 function describe({ severity, range, message, source, code }: vscode.Diagnostic): string {

@@ -78,6 +78,13 @@ class Instructions(BaseEvent, frozen=True, tag="instructions"):
     text: str
 
 
+class NotesLoaded(BaseEvent, frozen=True, tag="notes_loaded"):
+    """The model was given the first lines of these notes, out of the project's `total`."""
+
+    names: tuple[str, ...]
+    total: int
+
+
 class UserMessage(BaseEvent, frozen=True, tag="user_message"):
     """The daemon has the message. The model gets it at `message_delivered`."""
 
@@ -283,6 +290,7 @@ Event = (
     | SessionConfigured
     | SessionForked
     | Instructions
+    | NotesLoaded
     | UserMessage
     | UserCommand
     | MessageDelivered

@@ -17,3 +17,6 @@ MAX_FRAME_OUT = MIB
 # What one result or event may take of a frame; the rest is room for its envelope.
 MAX_PAYLOAD = 900 * KIB
 MAX_BLOB_PART = 512 * KIB
+
+MAX_NOTE_BYTES = 8000
+MAX_NOTES = 200

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar, get_args
 from harness_protocol import params as p
 from harness_protocol import results as r
 from harness_protocol.traces import Trace, UsageReport
-from harness_protocol.values import Device, Grant, Role, SessionInfo
+from harness_protocol.values import Device, Grant, Note, Role, SessionInfo
 
 P = TypeVar("P", bound=p.Params)
 R = TypeVar("R")
@@ -118,6 +118,17 @@ INSTRUCTIONS_EXPLAIN = Method("instructions/explain", "owner", p.Explain, r.Expl
     "Say what a session in a folder would read, and why each other file is left out.", concurrent=True)
 INSTRUCTIONS_RELOAD = Method("instructions/reload", "owner", p.InSession, r.Explanation,
     "Read a session's instruction files again, and tell the model.")
+
+MEMORY_LIST = Method("memory/list", "owner", p.InFolder, r.NoteList,
+    "List the notes of a folder's project, the latest first.")
+MEMORY_GET = Method("memory/get", "owner", p.NamedNote, Note,
+    "Get a note.")
+MEMORY_SET = Method("memory/set", "owner", p.SetNote, Note,
+    "Save a note, with its secrets redacted. It is a `conflict` if the note is not at `version`.")
+MEMORY_DELETE = Method("memory/delete", "owner", p.DeleteNote, r.Done,
+    "Delete a note.")
+MEMORY_SEARCH = Method("memory/search", "owner", p.SearchMemory, r.HitList,
+    "Find the notes, and the messages of the project's sessions, that best match some words.", concurrent=True)
 
 SETTINGS_GET = Method("settings/get", "owner", p.Params, r.SettingsView,
     "Read the user's settings.")

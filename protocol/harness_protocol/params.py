@@ -156,6 +156,28 @@ class SetTrust(InFolder, frozen=True):
     digest: Name | None
 
 
+class NamedNote(InFolder, frozen=True):
+    name: Name
+
+
+class SetNote(NamedNote, frozen=True):
+    """`version` is that of the note to replace; without it, the note must be new. `env`'s secrets are hidden."""
+
+    text: str
+    version: Name | None = None
+    env: Environment | None = None
+
+
+class DeleteNote(NamedNote, frozen=True):
+    """With `version`, only if the note is still at it."""
+
+    version: Name | None = None
+
+
+class SearchMemory(InFolder, frozen=True):
+    query: str
+
+
 class Where(Params, frozen=True):
     """A session, or a folder in which one would start."""
 

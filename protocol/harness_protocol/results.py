@@ -11,9 +11,11 @@ from harness_protocol.values import (
     Decision,
     Device,
     Grant,
+    Hit,
     InstructionFile,
     Mode,
     ModelInfo,
+    NoteInfo,
     PlanStep,
     Role,
     RuleInfo,
@@ -231,6 +233,15 @@ class Pairing(Struct, frozen=True):
 class Claimed(Struct, frozen=True):
     token: str
     device_id: str
+
+
+class NoteList(Struct, frozen=True):
+    root: str
+    notes: list[NoteInfo]
+
+
+class HitList(Struct, frozen=True):
+    hits: list[Hit]
 
 
 class DeviceList(Struct, frozen=True):

@@ -210,6 +210,33 @@ class InstructionFile(Struct, frozen=True):
     imported_by: str | None = None
 
 
+class Note(Struct, frozen=True):
+    """One of a project's notes, in Markdown. `version` changes whenever `text` does."""
+
+    name: str
+    text: str
+    version: str
+    updated: str
+
+
+class NoteInfo(Struct, frozen=True):
+    name: str
+    first_line: str
+    updated: str
+
+
+class Hit(Struct, frozen=True):
+    """An excerpt of a `note`, or else of the message at `seq`. A user's message has the start of its `reply`."""
+
+    text: str
+    time: str
+    note: str | None
+    session_id: str | None
+    seq: int | None
+    author: Annotated[str, one_of(Literal["user", "model"])] | None
+    reply: str | None
+
+
 class ModelInfo(Struct, frozen=True):
     """A model that a provider offers, named as `provider/model`."""
 

@@ -4,6 +4,7 @@ result = harness.run("fix the failing test", approve=lambda request: request.too
 """
 
 from harness.client import Client, claim, connect
+from harness.memory import Memory
 from harness.session import Session
 from harness.sync import run
 from harness.turn import Answer, Result
@@ -34,6 +35,7 @@ __all__ = [
     "HarnessError",
     "InvalidParams",
     "Limits",
+    "Memory",
     "NotFound",
     "Overloaded",
     "Presence",

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from harness.dialer import Dialer
 from harness.link import Link
+from harness.memory import Memory
 from harness.session import Session, new_key
 from harness.wire import Wire
 from harness_protocol import methods as m
@@ -147,6 +148,10 @@ class Client:
         return await self.call(
             m.INSTRUCTIONS_EXPLAIN, p.Explain(None if folder is None else self.absolute(folder))
         )
+
+    def memory(self, folder: StrPath = ".") -> Memory:
+        """The notes of the folder's project."""
+        return Memory(self._link, self.absolute(folder), self.env)
 
     async def approvals(self, session_id: str | None = None) -> list[ApprovalRequested]:
         """Those that are pending, oldest first."""

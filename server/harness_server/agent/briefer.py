@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness_protocol import events as ev
-from harness_server.agent import announcements
+from harness_server.agent import announcements, notices
 from harness_server.agent.history import weigh_message
 from harness_server.agent.journal import Journal
+from harness_server.agent.recall import Recaller
 from harness_server.governor.wording import file_list
 from harness_server.instructions import load
 from harness_server.instructions.load import Place
@@ -30,14 +31,18 @@ class News:
 
     @property
     def tokens(self) -> int:
-        texts = (
-            r.event.text if isinstance(r.event, ev.Instructions) else r.private.notice for r in self.records
-        )
-        return sum(weigh_message(UserMessage(text)) for text in texts if text)
+        return sum(weigh_message(UserMessage(text)) for text in map(_told, self.records) if text)
+
+
+def _told(record: Record) -> str | None:
+    if isinstance(record.event, ev.Instructions):
+        return record.event.text
+    return record.private.notice and notices.notice(record.private.notice, record.private.quoted)
 
 
 class Briefer:
-    def __init__(self, journal: Journal, place: Place, shells: Shells) -> None:
+    def __init__(self, journal: Journal, place: Place, shells: Shells, recaller: Recaller) -> None:
+        self._recaller = recaller
         self._journal = journal
         self._place = place
         self._shells = shells
@@ -75,6 +80,8 @@ class Briefer:
 
         if any(touches) or news.suspects or first:
             news.records = await asyncio.to_thread(gather)
+        # Instructions come first, and the index makes do with what they leave.
+        news.records += await self._recaller.due(None if room is None else room - news.tokens)
         return news
 
     def told(self, news: News) -> None:

@@ -19,7 +19,8 @@ from harness_server.agent.journal import Journal
 from harness_server.agent.state import State
 from harness_server.agent.turn import OpenCall, Turn
 from harness_server.files import remove_drafts
-from harness_server.permissions.access import Edit, Read
+from harness_server.governor.memory import Memory
+from harness_server.permissions.access import Edit, Read, Remember
 from harness_server.providers.conversation import Call
 from harness_server.store.records import Plan, Private, Record, new_id, now
 from harness_server.text import clean
@@ -42,6 +43,7 @@ class Calls:
     shells: Shells
     checkpointer: Checkpointer
     terms: Callable[[], Awaitable[Terms]]
+    memory: Memory | None
     # Results that are known but not committed, which a cancel must not replace.
     _finished: dict[str, Record] = field(default_factory=dict)
 
@@ -136,6 +138,7 @@ class Calls:
             plan=state.planner.plan if state.planner.open else Plan(),
             planning=bool(state.turn and state.turn.planning),
             answer=call.answer,
+            memory=self.memory,
         )
         try:
             return rule_on(call, offered or self.offered, terms, context)
@@ -161,8 +164,8 @@ class Calls:
         activity = saved and self.checkpointer.announce(saved)
         work = asyncio.gather(*map(self._execute, batch), return_exceptions=True)
         try:
-            # A write to a file cannot be stopped halfway, so a cancel waits to learn how it went.
-            outcomes = await (asyncio.shield(work) if isinstance(first.access, Edit) else work)
+            # A write cannot be stopped halfway, so a cancel waits to learn how it went.
+            outcomes = await (asyncio.shield(work) if isinstance(first.access, Edit | Remember) else work)
         except asyncio.CancelledError:
             await asyncio.wait([work])
             raise

@@ -90,6 +90,7 @@ def rule_on(call: OpenCall, offered: Collection[str], terms: Terms, context: Con
         return Ask(verdict, _redacted(proposal.preview, terms.redactor), fingerprint, proposal.choices)
     if fingerprint != call.fingerprint:
         return STALE
+    cleared = replace(cleared, context=replace(cleared.context, approved=proposal.fingerprint))
     return _within_base(cleared, terms.policy)
 
 

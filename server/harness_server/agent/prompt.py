@@ -7,19 +7,21 @@ from importlib.resources import files
 
 from harness_protocol.errors import InvalidParams
 from harness_server.providers.conversation import Prompt, ToolSpec
-from harness_server.tools import arguments
+from harness_server.tools import arguments, memory
 from harness_server.tools.builtin import TOOLS
 
 _TEMPLATE = files(__package__).joinpath("system.txt").read_text("utf-8").strip()
 
 
-def build_prompt(folder: str | None, tools: Sequence[str] | None) -> Prompt:
+def build_prompt(folder: str | None, tools: Sequence[str] | None, *, bare: bool = False) -> Prompt:
     if unknown := [name for name in tools or () if name not in TOOLS]:
         raise InvalidParams(
             f"`tools` names {unknown[0]}, which is not a tool. Choose from: {', '.join(TOOLS)}."
         )
     system = _TEMPLATE.format(folder=folder or "an empty scratch folder", system=platform.system())
-    return Prompt(system, tuple(_spec(name) for name in TOOLS if tools is None or name in tools))
+    withheld = (memory.TOOL.name,) if bare or not folder else ()
+    names = [name for name in TOOLS if (tools is None or name in tools) and name not in withheld]
+    return Prompt(system, tuple(map(_spec, names)))
 
 
 @cache

@@ -11,7 +11,7 @@ from harness_protocol import events as ev
 from harness_protocol.values import Check, Limits
 from harness_server.agent import notices
 from harness_server.agent.briefed import Briefed
-from harness_server.agent.history import Entry, History
+from harness_server.agent.history import Entry, History, Kind
 from harness_server.agent.ledger import Ledger
 from harness_server.agent.turn import Turn
 from harness_server.governor import plan
@@ -47,6 +47,8 @@ class State:
     briefed: Briefed = field(default_factory=Briefed)
     ledger: Ledger = field(default_factory=Ledger)
     planner: Planner = field(default_factory=Planner)
+    # Until the first reply after the start or a compaction, the index of notes may be told, once.
+    index_due: bool = True
     # By command, whether a check passed on the files as the last turn left them.
     passing: dict[str, bool] = field(default_factory=dict)
     # Files as the model last saw them, and those that it knows have changed since.
@@ -89,7 +91,9 @@ class State:
     def _apply(self, event: ev.Event, private: Private) -> None:
         if private.notice:
             text = notices.notice(private.notice, private.quoted)
-            self.untold.append(Entry("notice", event.seq, UserMessage(text)))
+            # A compaction drops instructions, and the index is then told afresh.
+            kind: Kind = "instructions" if isinstance(event, ev.NotesLoaded) else "notice"
+            self.untold.append(Entry(kind, event.seq, UserMessage(text)))
         self.env = private.env or self.env
         self.briefed.touched.update(private.touched)
         self.ledger.apply(event, private)
@@ -110,6 +114,9 @@ class State:
                 self.effort = event.effort or self.effort
             case ev.Instructions() if private.briefing:
                 self._instruct(event, private.briefing)
+            case ev.NotesLoaded():
+                self.index_due = False
+                self._tell_if_next()
             case ev.FilesChanged():
                 self.outdated.update(event.paths)
                 self._tell()
@@ -137,6 +144,7 @@ class State:
                 self.history.overflows = overflows
                 self.untold = [entry for entry in self.untold if entry.kind != "instructions"]
                 self.briefed.forget_nested()
+                self.index_due = True
                 self._restate_plan(event.seq)
             case ev.Warned(kind="compaction_failed"):
                 self.compacting = None
@@ -181,6 +189,7 @@ class State:
                 native = Native(*private.native) if private.native else None
                 self.history.append(Entry("reply", event.seq, AssistantMessage(event.text, native=native)))
                 self.briefed.touched.clear()
+                self.index_due = False
             case ev.ToolCall():
                 self.history.add_call(turn.calls[event.call_id].request)
             case ev.ToolResult():

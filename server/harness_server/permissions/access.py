@@ -33,4 +33,14 @@ class Consent:
     reason: str
 
 
-Access = Read | Edit | Command | Internal | Consent
+@dataclass(frozen=True)
+class Recall:
+    """The call reads the project's memory."""
+
+
+@dataclass(frozen=True)
+class Remember:
+    """The call saves or deletes one of the project's notes, which outlast the session."""
+
+
+Access = Read | Edit | Command | Internal | Consent | Recall | Remember

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness_server.permissions import places
-from harness_server.permissions.access import Access, Command, Consent, Edit, Internal, Read
+from harness_server.permissions.access import Access, Command, Consent, Edit, Internal, Read, Recall, Remember
 from harness_server.permissions.commands import decide_command
 from harness_server.permissions.paths import within
 from harness_server.permissions.policy import Policy, Verdict, by_rule
@@ -65,6 +65,10 @@ def _decide_access(access: Access, policy: Policy, tool: str, script: Script | N
     match access:
         case Internal():
             return Verdict("allow", "it touches only what the session owns")
+        case Recall():
+            return Verdict("allow", "it only reads the project's memory")
+        case Remember():
+            return _decide_note(policy, tool)
         case Consent(reason):
             return Verdict("ask", reason)
         case Command():
@@ -76,6 +80,16 @@ def _decide_access(access: Access, policy: Policy, tool: str, script: Script | N
             return Verdict("deny", "the daemon's own state is closed to tools in every mode")
         case Read() | Edit():
             return _decide_file(access.path, isinstance(access, Edit), policy, tool)
+
+
+def _decide_note(policy: Policy, tool: str) -> Verdict:
+    if policy.mode == "read-only":
+        return Verdict("deny", "the session is in read-only mode")
+    if rule := policy.tool_rule("allow", tool):
+        return by_rule(rule, f"the {tool} tool")
+    if policy.mode == "ask":
+        return Verdict("ask", "changes to the project's notes need approval in ask mode", grants=(tool,))
+    return Verdict("allow", f"changes to the project's notes run in {policy.mode} mode")
 
 
 def _decide_file(path: Path, writes: bool, policy: Policy, tool: str) -> Verdict:

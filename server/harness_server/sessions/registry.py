@@ -72,7 +72,7 @@ class Sessions:
         if place.root:
             trusted = await self._store.permits.trusted(str(place.root))
             warnings += await asyncio.to_thread(project_warnings, self._services, place.root, trusted)
-        prompt = msgspec.json.encode(build_prompt(folder, params.tools))
+        prompt = msgspec.json.encode(build_prompt(folder, params.tools, bare=params.bare))
         mode, effort = params.mode or settings.permissions.mode, params.effort or settings.effort
         created = ev.SessionCreated(
             folder, model, mode, effort, params.limits, params.tools, params.bare, params.checks
@@ -86,7 +86,7 @@ class Sessions:
             stamp(records, new_id(), 0, None), env, params.key, (digest(prompt), prompt)
         )
         # Loaded at once, so that the watcher is under way before the first command.
-        await self.get(session_id)
+        await (await self.get(session_id)).load_notes()
         return session_id
 
     async def fork(self, params: Fork, by: Actor) -> str:

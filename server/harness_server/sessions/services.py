@@ -79,6 +79,12 @@ class Services:
     def key(self, provider: Provider, client_env: Mapping[str, str]) -> Key | None:
         return self.keys.find(provider.name, provider.base_url, provider.api_key_env, client_env)
 
+    def own_secrets(self, settings: Settings, client_env: Mapping[str, str]) -> list[str]:
+        """The daemon's token and the providers' keys. Blocks."""
+        names = sorted(catalog.key_variables(settings))
+        keys = [env[name] for env in (client_env, self.daemon_env) for name in names if env.get(name)]
+        return [self.token, *keys, *self.keys.saved_values()]
+
     def default_model(self, settings: Settings, client_env: Mapping[str, str]) -> str | None:
         """The model that is set, or else that of the first provider with a key."""
         if settings.model:

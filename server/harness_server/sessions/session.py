@@ -20,9 +20,11 @@ from harness_server.agent.calls import Calls
 from harness_server.agent.checkpointer import Checkpointer
 from harness_server.agent.compaction.compactor import Compactor
 from harness_server.agent.loop import Agent
+from harness_server.agent.recall import Recaller
 from harness_server.agent.state import State
 from harness_server.agent.step import Steps
 from harness_server.agent.verifier import Verifier
+from harness_server.governor.memory import TOOL_NAME, Memory
 from harness_server.providers.conversation import Prompt
 from harness_server.sessions import by_hand, requests, undo
 from harness_server.sessions.log import SessionLog
@@ -53,13 +55,19 @@ class Session:
         self._stopping = asyncio.Event()
         self._prompt, self._place = prompt, services.place(state.folder, state.root)
         around = self.surroundings = Surroundings(self.id, state, services)
-        briefer = Briefer(self.log, self._place, self._shells)
+        tools, store = [tool.name for tool in prompt.tools], services.store
+        memory = (
+            Memory(str(around.root), store.notes, store.passages, self.id) if TOOL_NAME in tools else None
+        )
+        self._recaller = Recaller(self.log, memory, around.terms)
+        briefer = Briefer(self.log, self._place, self._shells, self._recaller)
         self.lookout = Lookout(services.watcher, self.log, self._place, briefer)
         self._checkpointer = Checkpointer(
             self.log, services.checkpoints, around.root, self._shells, services.activity
         )
-        tools = [tool.name for tool in prompt.tools]
-        self.calls = Calls(self.log, tools, around.folder, self._shells, self._checkpointer, around.terms)
+        self.calls = Calls(
+            self.log, tools, around.folder, self._shells, self._checkpointer, around.terms, memory
+        )
         steps = Steps(self.log, prompt, briefer, around.open_model)
         compactor = Compactor(self.log, prompt, around.open_model)
         verifier = Verifier(self.log, self.calls, around.checks)
@@ -73,6 +81,12 @@ class Session:
         self.used = time.monotonic()
         if not self._halts:
             self.lookout.hold(self.surroundings.folder)
+
+    async def load_notes(self) -> None:
+        """Puts the index ahead of the first message. If that fails, the first step tells it."""
+        with suppress(HarnessError):
+            if index := await self._recaller.due():
+                await self.log.write(lambda state: [] if state.history.entries else index, sync=False)
 
     async def send(self, message: Record) -> ev.UserMessage:
         async with self._sending:

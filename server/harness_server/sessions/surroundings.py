@@ -96,14 +96,7 @@ class Surroundings:
 
     def redactor(self, settings: Settings) -> Redactor:
         """Blocks."""
-        services, names = self._services, catalog.key_variables(settings)
-        keys = [
-            env[name]
-            for env in (self.env.values, services.daemon_env)
-            for name in sorted(names)
-            if env.get(name)
-        ]
-        values = [services.token, *keys, *services.keys.saved_values()]
+        values = self._services.own_secrets(settings, self.env.values)
         inputs = self.env.values, values, settings.secrets
         if self._redactor is None or self._redactor[0] != inputs:
             secrets = settings.secrets

@@ -66,6 +66,13 @@ class Database:
         except sqlite3.Error as error:
             raise self._explain(error) from error
 
+    def read_blocking(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """For code that runs in a thread."""
+        try:
+            return self._reading.submit(work, self._reader).result()
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+
     def close(self) -> None:
         self._writes.put(None)
         self._writing.join()

@@ -89,6 +89,38 @@ MIGRATIONS = [
     ) WITHOUT ROWID;
     CREATE INDEX spending_by_session ON spending (session_id);
 
+    CREATE TABLE notes (
+        id INTEGER PRIMARY KEY,
+        root TEXT NOT NULL,
+        name TEXT NOT NULL,
+        text TEXT NOT NULL,
+        updated TEXT NOT NULL,
+        UNIQUE (root, name)
+    );
+
+    -- The sessions that a project's search covers, and how far each has been indexed.
+    CREATE TABLE searchable (
+        session_id TEXT PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
+        root TEXT NOT NULL,
+        through INTEGER NOT NULL
+    );
+    -- A note or a message. Its text is the row of `passage_text` with the same id.
+    CREATE TABLE passages (
+        id INTEGER PRIMARY KEY,
+        root TEXT NOT NULL,
+        note_id INTEGER UNIQUE REFERENCES notes ON DELETE CASCADE,
+        session_id TEXT REFERENCES sessions ON DELETE CASCADE,
+        seq INTEGER,
+        time TEXT,
+        author TEXT,
+        item_id TEXT,
+        UNIQUE (session_id, seq)
+    );
+    CREATE VIRTUAL TABLE passage_text USING fts5 (text, tokenize = 'porter unicode61 remove_diacritics 2');
+    CREATE TRIGGER passage_deleted AFTER DELETE ON passages BEGIN
+        DELETE FROM passage_text WHERE rowid = old.id;
+    END;
+
     -- System prompts with their tool schemas, by hash, shared between sessions.
     CREATE TABLE prompts (id TEXT PRIMARY KEY, data BLOB NOT NULL);
     """,

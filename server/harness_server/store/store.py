@@ -12,6 +12,8 @@ from harness_protocol.limits import KIB, MAX_PAYLOAD
 from harness_protocol.values import SessionInfo
 from harness_server.store.database import Database
 from harness_server.store.devices import Devices
+from harness_server.store.notes import Notes
+from harness_server.store.passages import Passages, enrol
 from harness_server.store.permits import Permits, add_grants
 from harness_server.store.records import NOTHING, Private, Record
 from harness_server.store.shorten import EVENT_BLOB, shorten
@@ -41,6 +43,8 @@ class Store:
         self.devices = Devices(database)
         self.permits = Permits(database)
         self.spending = Spending(database)
+        self.notes = Notes(database)
+        self.passages = Passages(database)
 
     async def create(
         self,
@@ -68,6 +72,7 @@ class Store:
             )
             for record in records:
                 _insert(db, record)
+            enrol(db, records)
             return info.session_id
 
         return await self._database.write(work, sync=True)

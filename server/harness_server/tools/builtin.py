@@ -7,6 +7,7 @@ from harness_server.tools import (
     history,
     job,
     list_files,
+    memory,
     plan,
     question,
     read_file,
@@ -27,5 +28,6 @@ _IN_ORDER: tuple[Tool[Any], ...] = (
     history.TOOL,
     plan.TOOL,
     question.TOOL,
+    memory.TOOL,
 )
 TOOLS: dict[str, Tool[Any]] = {tool.name: tool for tool in _IN_ORDER}

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from harness_protocol.events import Event
 from harness_protocol.values import Preview
+from harness_server.governor.memory import Memory
 from harness_server.images import Picture
 from harness_server.permissions.access import Access
 from harness_server.redaction import Redactor
@@ -58,6 +59,9 @@ class Context:
     confinement: Confinement | None = None
     # What the gate decided on. A tool touches no other path, even if a link has changed since.
     access: Access | None = None
+    # The fingerprint of the proposal that a person allowed, if one was asked.
+    approved: str | None = None
+    memory: Memory | None = None
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from harness_protocol import results as r
 from harness_protocol.errors import Conflict, InvalidParams
 from harness_protocol.values import Grant, RuleInfo
 from harness_server.api.caller import Caller, handles
-from harness_server.permissions.access import Access, Command, Edit, Internal, Read
+from harness_server.permissions.access import Access, Command, Edit, Internal, Read, Recall, Remember
 from harness_server.permissions.decide import Policy, decide
 from harness_server.permissions.rules import Rule
 from harness_server.sessions import rules
@@ -41,6 +41,8 @@ def _access(params: p.ExplainCall, folder: Path) -> Access:
         raise InvalidParams(f"`tool` is one of {', '.join(TOOLS)}, and `subject` holds no NUL character.")
     if params.tool == "shell":
         return Command(params.subject, folder, params.sandbox)
+    if params.tool == "memory":
+        return Recall() if params.subject in ("read", "search", "list") else Remember()
     path = Path(os.path.realpath(folder / os.path.expanduser(params.subject)))
     if params.tool in ("write_file", "edit_file"):
         return Edit(path)

@@ -1,0 +1,108 @@
+"""One project's memory, for the model and the user alike: what a note may be, and what a search shows."""
+
+import asyncio
+import difflib
+import re
+import unicodedata
+from dataclasses import dataclass
+
+from harness_protocol.errors import InvalidParams, NotFound
+from harness_protocol.limits import MAX_NOTE_BYTES
+from harness_protocol.values import Hit, Note
+from harness_server.redaction import Redactor
+from harness_server.store.notes import Notes
+from harness_server.store.passages import Passage, Passages
+from harness_server.text import clean, clip
+
+TOOL_NAME = "memory"
+MAX_HITS = 5
+_EXCERPT = 600
+_LEAD = 150
+_NAME = re.compile(r"\w[\w.-]{0,63}")
+
+
+@dataclass(frozen=True)
+class Memory:
+    root: str
+    notes: Notes
+    passages: Passages
+    # The session that it serves, whose own messages a search leaves out.
+    session_id: str | None = None
+
+    def find(self, name: str) -> Note:
+        """Blocks."""
+        if note := self.notes.get_blocking(self.root, name):
+            return note
+        near = difflib.get_close_matches(name, self.notes.names_blocking(self.root), 3)
+        advice = f"Did you mean {' or '.join(near)}?" if near else "List the notes to see their names."
+        raise NotFound(f"There is no note {name}. {advice}")
+
+    async def search(self, query: str, redactor: Redactor) -> list[Hit]:
+        found = await self.passages.search(self.root, clean(query), MAX_HITS, self.session_id)
+        return await asyncio.to_thread(lambda: [_hit(passage, redactor) for passage in found])
+
+
+def note_name(given: str) -> str:
+    """`Flaky Tests.md` and `flaky-tests` are the same note."""
+    name = "-".join(unicodedata.normalize("NFC", given[:300]).lower().split()).removesuffix(".md")
+    if not _NAME.fullmatch(name):
+        raise InvalidParams(
+            "A note's name is up to 64 letters, digits, dots and dashes, such as flaky-tests.",
+            kind="bad_name",
+        )
+    return name
+
+
+def storable(given_name: str, text: str, redactor: Redactor) -> str:
+    """The text as it is kept. Blocks."""
+    if redactor.redact(given_name) != given_name:
+        raise InvalidParams("That name holds a secret. Choose another.", kind="bad_name")
+    text = clean(text).removeprefix("\ufeff").replace("\r\n", "\n").rstrip() + "\n"
+    if text.isspace() or "\0" in text:
+        raise InvalidParams("A note needs some text, and no binary data. To remove one, delete it.")
+    # Before redacting too, which is slow on a large text.
+    return _within_limit(redactor.redact(_within_limit(text)))
+
+
+def first_line(note: Note) -> str:
+    lines = (" ".join(line.lstrip("# ").split()) for line in note.text.splitlines())
+    return clip(next(filter(None, lines), ""), 100)
+
+
+def index(notes: list[Note], most_bytes: int, redactor: Redactor) -> list[str]:
+    """A line for each of the first notes that fit. Blocks."""
+    lines = []
+    for note in notes:
+        # A secret may have become known since. With no `<`, no line can pass for a notice or end its quote.
+        shown = Note(note.name, redactor.redact(note.text), note.version, note.updated)
+        line = f"- {note.name}: {first_line(shown)}".replace("<", "&lt;")
+        if (most_bytes := most_bytes - len(line.encode()) - 1) < 0:
+            break
+        lines.append(line)
+    return lines
+
+
+def _within_limit(text: str) -> str:
+    if (size := len(text.encode())) > MAX_NOTE_BYTES:
+        raise InvalidParams(
+            f"The note is {size:,} bytes, and the limit is {MAX_NOTE_BYTES:,}. Shorten it, or split it.",
+            kind="too_large",
+        )
+    return text
+
+
+def _hit(passage: Passage, redactor: Redactor) -> Hit:
+    # Redacted before it is cut, since a cut can divide a secret. A note is indexed under a line with its name.
+    text = redactor.redact(passage.text.partition("\n")[2] if passage.note else passage.text)
+    reply = passage.reply and _excerpt(redactor.redact(passage.reply), set())
+    excerpt = _excerpt(text, passage.matched)
+    return Hit(excerpt, passage.time, passage.note, passage.session_id, passage.seq, passage.author, reply)
+
+
+def _excerpt(text: str, matched: set[str]) -> str:
+    """The stretch that holds the most of the words."""
+    text = " ".join(text.split())
+    places = sorted(at for word in matched if (at := text.find(word)) >= 0)
+    starts = [max(0, min(at - _LEAD, len(text) - _EXCERPT)) for at in places]
+    start = max(starts, key=lambda at: sum(word in text[at : at + _EXCERPT] for word in matched), default=0)
+    return ("…" if start else "") + clip(text[start:], _EXCERPT)

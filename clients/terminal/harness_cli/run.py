@@ -32,7 +32,7 @@ wait_option = click.option("--wait", is_flag=True, help="At an approval, stay un
 @click.option("--steer", is_flag=True, help="If the session is at work, tell it now rather than next turn.")
 @click.option("--image", "images", type=click.File("rb"), multiple=True, help="Attach an image.")
 @click.option("--tools", metavar="A,B", help="Give the model only these tools.")
-@click.option("--bare", is_flag=True, help="Read no instruction files.")
+@click.option("--bare", is_flag=True, help="Use no instruction files and no memory.")
 @click.option("--no-folder", is_flag=True, help="Work in a private scratch folder, with no project.")
 @events_option
 @wait_option

@@ -17,6 +17,7 @@ from harness_cli.chat.chat import PAGE, Chat
 from harness_cli.chat.paint import lines, paint
 from harness_cli.chat.transcript import Running, Transcript
 from harness_cli.config import parse_value, show_settings
+from harness_cli.memory import edit_note, show_hits, show_notes
 from harness_cli.permissions import show_permissions
 from harness_cli.screen import near, short
 from harness_cli.sessions import row, show_context
@@ -296,6 +297,32 @@ async def _instruction_files(chat: Chat) -> tuple[InstructionFile, ...]:
 
 def _fate(file: InstructionFile) -> str:
     return file.status.replace("_", " ") + (f": {file.reason}" if file.reason else "")
+
+
+@command
+async def memory(chat: Chat, rest: str) -> None:
+    """List notes; show, edit, delete, search"""
+    if not (folder := (await chat.session.info()).folder):
+        raise InvalidParams("This session has no folder, so it has no notes.")
+    project = chat.client.memory(folder)
+    match rest.split(None, 1):
+        case [] | ["list"]:
+            notes = await project.notes()
+            with chat.display.captured(chat.transcript.block):
+                show_notes(notes, "/memory edit NAME")
+        case ["show", name]:
+            chat.transcript.block(lines((await project.read(name)).text.rstrip()))
+        case ["edit", name]:
+            chat.transcript.note(await edit_note(project, name, chat.display.edit))
+        case ["delete", name]:
+            await project.delete(name)
+            chat.transcript.note(f"Deleted {name}.")
+        case ["search", words]:
+            hits = await project.search(words)
+            with chat.display.captured(chat.transcript.block):
+                show_hits(hits)
+        case _:
+            raise InvalidParams("After /memory, write show NAME, edit NAME, delete NAME or search WORDS.")
 
 
 @command

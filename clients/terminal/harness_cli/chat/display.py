@@ -1,9 +1,7 @@
 """The terminal: lines printed above, and the few rows below them that are redrawn."""
 
-import asyncio
 import io
 import os
-import shlex
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -30,8 +28,8 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.styles import Style
 from prompt_toolkit.widgets import SearchToolbar
 
-from harness import HarnessError
 from harness_cli.chat.paint import coloured, fit, paint
+from harness_cli.editor import open_editor
 
 _STYLE = Style.from_dict(
     {
@@ -137,12 +135,8 @@ class Display:
         into(text.getvalue().rstrip("\n").split("\n"))
 
     async def edit(self, path: Path) -> None:
-        editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
         async with in_terminal():
-            command = f"{editor} {shlex.quote(str(path))}"
-            status = await (await asyncio.create_subprocess_shell(command)).wait()
-        if status:
-            raise HarnessError(f"`{editor}` ended with status {status}. Set EDITOR to choose another editor.")
+            await open_editor(path)
 
     def _before_render(self, app: Application[None]) -> None:
         self._output.held = True

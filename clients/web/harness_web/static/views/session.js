@@ -5,6 +5,7 @@ import { money, titleOf } from "../words.js";
 import { Changes } from "./changes.js";
 import { Composer } from "./composer.js";
 import { useAction, useWatch } from "./hooks.js";
+import { Memory } from "./memory.js";
 import { Button, Heading, Problem, Standing } from "./parts.js";
 import { Settings } from "./setup.js";
 import { Timeline } from "./trace.js";
@@ -18,6 +19,7 @@ function Header({ store, info }) {
   const { session_id, status } = info;
   const action = useAction();
   const tabs = { session: "Transcript", changes: "Changes", timeline: "Timeline" };
+  if (info.folder && connection.may("memory/list")) tabs.memory = "Memory";
   if (connection.may("session/configure")) tabs.settings = "Settings";
   const control = (method, label) =>
     connection.may(method) &&
@@ -59,6 +61,9 @@ export function Session({ store, id }) {
   function body() {
     if (route.screen === "changes") return html`<${Changes} store=${store} feed=${feed} info=${info} />`;
     if (route.screen === "timeline") return html`<${Timeline} store=${store} info=${info} />`;
+    if (route.screen === "memory" && info.folder && connection.may("memory/list")) {
+      return html`<${Memory} store=${store} feed=${feed} info=${info} />`;
+    }
     if (route.screen === "settings" && connection.may("session/configure")) {
       return html`<${Settings} store=${store} info=${info} />`;
     }

@@ -1,0 +1,114 @@
+// The notes of a session's project: read, write, delete and search them.
+import { html, useEffect, useState } from "../vendor/htm-preact.mjs";
+import { relative } from "../words.js";
+import { useAction } from "./hooks.js";
+import { Button, Fold, Markdown, Problem, submitting } from "./parts.js";
+
+/** Edits `note`, or a new one. If another write came first, that text is shown, and saving again replaces it. */
+function Editor({ call, note, onDone }) {
+  const action = useAction();
+  const [text, setText] = useState(note?.text ?? "");
+  // Not the note's latest version, but the one that this text was written over.
+  const [version, setVersion] = useState(note?.version);
+  const [theirs, setTheirs] = useState(null);
+  async function save({ name = note.name }) {
+    try {
+      await call("set", { name, text, version: note || theirs?.name === name ? version : null });
+    } catch (error) {
+      if (error.kind !== "stale") throw error;
+      const current = await call("get", { name }).catch(() => null);
+      setVersion(current?.version);
+      setTheirs(current && { ...current, name });
+      throw new Error(`${error.message} Save again to ${current ? "replace the text below" : "bring it back"}.`);
+    }
+    onDone();
+  }
+  return html`<form class="stack" onSubmit=${submitting((fields) => action.run(() => save(fields)))}>
+    ${!note && html`<label>Name<input name="name" required maxlength="64" autocapitalize="off" /></label>`}
+    <label>Text<textarea rows="8" required value=${text} onInput=${(event) => setText(event.target.value)} /></label>
+    <${Problem} text=${action.error} />
+    ${theirs && html`<pre class="exact">${theirs.text}</pre>`}
+    <div class="row">
+      <${Button} type="submit" kind="primary" off=${action.busy}>Save<//>
+      <${Button} onClick=${onDone}>Cancel<//>
+    </div>
+  </form>`;
+}
+
+function Note({ call, name, updated, onChange }) {
+  const action = useAction();
+  const [note, setNote] = useState(null);
+  const [doing, setDoing] = useState("reading");
+  useEffect(() => {
+    if (doing === "reading") action.run(async () => setNote(await call("get", { name })));
+  }, [updated, doing]);
+  const read = () => setDoing("reading");
+  const remove = () => action.run(() => call("delete", { name, version: note.version }).then(onChange));
+  if (doing === "editing") return html`<${Editor} call=${call} note=${note} onDone=${() => (read(), onChange())} />`;
+  return html`<div class="stack">
+    <${Problem} text=${action.error} />
+    ${note &&
+    html`<${Markdown} text=${note.text} />
+      <div class="row">
+        ${doing === "deleting"
+          ? html`<${Button} onClick=${read}>Keep<//><${Button} kind="danger" onClick=${remove}>Delete for good<//>`
+          : html`<${Button} onClick=${() => setDoing("editing")}>Edit<//>
+              <${Button} onClick=${() => setDoing("deleting")}>Delete<//>`}
+      </div>`}
+  </div>`;
+}
+
+function Search({ call }) {
+  const action = useAction();
+  const [hits, setHits] = useState(null);
+  const search = ({ query }) =>
+    action.run(async () => setHits(query.trim() ? (await call("search", { query })).hits : null));
+  const hit = ({ note, session_id, author, time, text, reply }) =>
+    html`<li>
+      <p class="quiet">
+        ${note ? `Note ${note}` : html`<a href="#session=${session_id}">The ${author}, in a session</a>`}
+        ${` · ${relative(time)}`}
+      </p>
+      <p>${text}</p>
+      ${reply && html`<p class="quiet">→ ${reply}</p>`}
+    </li>`;
+  return html`
+    <form class="row" role="search" onSubmit=${submitting(search)}>
+      <input class="grow" type="search" name="query" aria-label="Words" placeholder="Search notes and sessions" />
+      <${Button} type="submit" off=${action.busy}>Search<//>
+    </form>
+    <${Problem} text=${action.error} />
+    ${hits?.length === 0 && html`<p class="quiet" role="status">Nothing has those words.</p>`}
+    ${hits?.length > 0 && html`<ul class="card list hits" aria-label="Found">${hits.map(hit)}</ul>`}
+  `;
+}
+
+export function Memory({ store: { connection }, feed, info: { folder } }) {
+  const call = (verb, params) => connection.call(`memory/${verb}`, { folder, ...params });
+  const [{ notes, error }, setList] = useState({});
+  const [adding, setAdding] = useState(false);
+  const load = () => call("list").then(setList, ({ message }) => setList({ notes, error: message }));
+  const written = feed.events.findLast(({ type, tool }) => type === "tool_result" && tool === "memory")?.seq;
+  useEffect(() => void (connection.online && load()), [written, connection.online]);
+
+  function row({ name, first_line, updated }) {
+    const summary = html`<strong class="clip">${name}</strong><span class="grow clip">${first_line}</span>`;
+    return html`<div class="call" key=${name}>
+      <${Fold} summary=${summary}><${Note} call=${call} name=${name} updated=${updated} onChange=${load} /><//>
+    </div>`;
+  }
+
+  return html`<div class="scroll">
+    <div class="page stack memory">
+      <${Search} call=${call} />
+      <div class="row spread">
+        <h2>This project's notes</h2>
+        ${!adding && html`<${Button} onClick=${() => setAdding(true)}>New note<//>`}
+      </div>
+      <${Problem} text=${error} />
+      ${adding && html`<${Editor} call=${call} onDone=${() => (setAdding(false), load())} />`}
+      ${notes?.length === 0 && html`<p class="quiet">None yet. Ask the model to remember something, or write one.</p>`}
+      ${notes?.map(row)}
+    </div>
+  </div>`;
+}

@@ -128,7 +128,7 @@ MEMORY_SET = Method("memory/set", "owner", p.SetNote, Note,
 MEMORY_DELETE = Method("memory/delete", "owner", p.DeleteNote, r.Done,
     "Delete a note.")
 MEMORY_SEARCH = Method("memory/search", "owner", p.SearchMemory, r.HitList,
-    "Find the notes, and the messages of the project's sessions, that best match some words.", concurrent=True)
+    "Find the project's notes and messages that best match some words.", concurrent=True)
 
 SETTINGS_GET = Method("settings/get", "owner", p.Params, r.SettingsView,
     "Read the user's settings.")

@@ -161,7 +161,7 @@ class NamedNote(InFolder, frozen=True):
 
 
 class SetNote(NamedNote, frozen=True):
-    """`version` is that of the note to replace; without it, the note must be new. `env`'s secrets are hidden."""
+    """Without the `version` of a note to replace, the note must be new. `env`'s secrets are hidden."""
 
     text: str
     version: Name | None = None

@@ -226,7 +226,7 @@ class NoteInfo(Struct, frozen=True):
 
 
 class Hit(Struct, frozen=True):
-    """An excerpt of a `note`, or else of the message at `seq`. A user's message has the start of its `reply`."""
+    """An excerpt of a `note`, or else of the message at `seq`. A user's has the start of its `reply`."""
 
     text: str
     time: str

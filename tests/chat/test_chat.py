@@ -269,7 +269,9 @@ def test_the_commands(box, tmux):
     rules, target = box.write("AGENTS.md", "old rules"), box.write("a.txt", "one\n")
     box.model.models = ["m", "bigger"]
     box.model.script(call("edit_file", path="a.txt", old_string="one", new_string="two"), "edited", "NOTES")
+    box.cli("memory", "add", "style", stdin=b"old habit")
     window = tmux.open(ready=READY, env={"EDITOR": "sed -i s/old/new/"})
+    window.expect("memory: 1 note")
     steps = [
         ("/mode sandbox-edit", "mode: sandbox-edit"),
         ("change it", "edited"),
@@ -290,6 +292,11 @@ def test_the_commands(box, tmux):
         ("/instructions 1", "AGENTS.md changed"),
         ("/instructions reload", "Reloaded"),
         ("/settings instructions.max_bytes 1000", "instructions.max_bytes = 1000"),
+        ("/memory show style", "old habit"),
+        ("/memory edit style", "Saved style"),
+        ("/memory", "new habit"),
+        ("/memory search habits", "note style"),
+        ("/memory delete style", "Deleted style"),
         ("/help", "ctrl+g"),
         ("/fork", "This is a copy"),
         ("/new", "new session ·"),

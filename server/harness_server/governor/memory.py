@@ -92,7 +92,7 @@ def _within_limit(text: str) -> str:
 
 
 def _hit(passage: Passage, redactor: Redactor) -> Hit:
-    # Redacted before it is cut, since a cut can divide a secret. A note is indexed under a line with its name.
+    # Redacted before it is cut, since a cut can divide a secret. A note's first line here is its name.
     text = redactor.redact(passage.text.partition("\n")[2] if passage.note else passage.text)
     reply = passage.reply and _excerpt(redactor.redact(passage.reply), set())
     excerpt = _excerpt(text, passage.matched)

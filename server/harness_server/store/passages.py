@@ -14,7 +14,7 @@ from harness_server.store.records import Record
 
 MAX_CHARACTERS = 20_000
 # One transaction indexes about this much, since other sessions' commits wait behind it.
-_BATCH_BYTES = 100_000
+_BATCH_BYTES = 20_000
 
 # Tool calls and output, attachments and summaries are left out: they quote files that a rule may now hide.
 _Said = ev.UserMessage | ev.AssistantMessage | ev.MessageWithdrawn
@@ -46,7 +46,8 @@ _PASSAGE = """
 _LAST_REPLY = """
     SELECT text FROM passages p JOIN passage_text t ON t.rowid = p.id
     WHERE session_id = :session AND seq > :seq AND seq < coalesce(
-        (SELECT min(seq) FROM passages WHERE session_id = :session AND seq > :seq AND author = 'user'), 1 << 62
+        (SELECT min(seq) FROM passages WHERE session_id = :session AND seq > :seq AND author = 'user'),
+        1 << 62
     ) ORDER BY seq DESC LIMIT 1
 """
 

@@ -15,7 +15,7 @@ function Editor({ call, note, onDone }) {
     try {
       await call("set", { name, text, version: note || theirs?.name === name ? version : null });
     } catch (error) {
-      if (error.kind !== "stale") throw error;
+      if (error.data?.kind !== "stale") throw error;
       const current = await call("get", { name }).catch(() => null);
       setVersion(current?.version);
       setTheirs(current && { ...current, name });

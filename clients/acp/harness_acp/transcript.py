@@ -8,7 +8,7 @@ from acp import schema as acp
 
 from harness import Delta, Session
 from harness import events as ev
-from harness.words import VERDICTS, check_outcome, decision
+from harness.words import VERDICTS, check_outcome, decision, notes_loaded
 from harness_acp import calls
 from harness_acp.markdown import aside, code, fenced, prose
 from harness_protocol.values import PlanStep
@@ -134,6 +134,8 @@ class Transcript:
                 return f"Paused: {event.message or event.stop_reason} `/go` carries on{back}."
             case ev.Nudge():
                 return event.message
+            case ev.NotesLoaded():
+                return f"Loaded {notes_loaded(event)}."
             case ev.Instructions():
                 return "\n".join(f"Warning: {warning}" for warning in event.warnings)
             case ev.Warned():

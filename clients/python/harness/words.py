@@ -54,6 +54,8 @@ def in_short(text: str, width: int = 200) -> str:
 
 
 def subject(arguments: dict[str, Any]) -> str:
+    if "action" in arguments and (what := arguments.get("name") or arguments.get("text")):
+        return f"{arguments['action']} {what}"
     return next((str(arguments[name]) for name in _MAIN_ARGUMENTS if name in arguments), "")
 
 
@@ -64,6 +66,11 @@ def decision(event: ev.ApprovalResolved, me: str | None = None) -> str:
     if event.answer:
         return f"answered{who}: {event.answer}"
     return words.get(event.decision, event.decision) + who + lasting
+
+
+def notes_loaded(event: ev.NotesLoaded) -> str:
+    some = f"{len(event.names)} of " if len(event.names) < event.total else ""
+    return f"memory: {some}{event.total} note{'s' * (event.total != 1)}"
 
 
 def lasting_rule(request: ev.ApprovalRequested) -> str | None:

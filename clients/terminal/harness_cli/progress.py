@@ -6,7 +6,7 @@ import time
 from harness import Delta
 from harness import events as ev
 from harness.stream import Update
-from harness.words import VERDICTS, check_outcome, decision, plan_changes, subject
+from harness.words import VERDICTS, check_outcome, decision, notes_loaded, plan_changes, subject
 from harness_cli.preview import show_diff, show_request
 from harness_cli.screen import near, note, one_line, say
 from harness_protocol.values import PlanStep
@@ -94,6 +94,8 @@ class Progress:
                 for line in plan_changes(self._plan, event.steps):
                     note(one_line(line), fg="cyan")
                 self._plan = event.steps
+            case ev.NotesLoaded():
+                note(notes_loaded(event), dim=True)
             case ev.Instructions():
                 _show_instructions(event)
             case ev.Undone() | ev.Redone():

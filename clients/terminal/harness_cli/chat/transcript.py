@@ -8,7 +8,7 @@ from datetime import datetime
 
 from harness import Delta
 from harness import events as ev
-from harness.words import VERDICTS, check_outcome, decision, plan_changes, subject
+from harness.words import VERDICTS, check_outcome, decision, notes_loaded, plan_changes, subject
 from harness_cli.chat import diffs
 from harness_cli.chat.paint import duration, fit, lines, paint, width
 from harness_cli.progress import VERDICT_COLOURS, instructions_line
@@ -151,6 +151,8 @@ class Transcript:
                     self.note("Interrupted.", "yellow")
                 if verdict := event.verdict:
                     self.note(VERDICTS.get(verdict, verdict), VERDICT_COLOURS.get(verdict, "dim"))
+            case ev.NotesLoaded():
+                self.note(notes_loaded(event))
             case ev.Instructions():
                 if told := instructions_line(event):
                     self.note(told)

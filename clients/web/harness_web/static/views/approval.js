@@ -131,7 +131,7 @@ export function Approval({ store, approval, withTask = false, linked = false }) 
     </a>`}
     <div class="row">
       <h2 class="grow">${revealed(subject(approval))}</h2>
-      ${connection.editor && connection.may("session/versions") && preview.kind === "diff" &&
+      ${connection.editor && connection.may("session/versions") && preview.kind === "diff" && preview.path &&
       html`<${Button} onClick=${() => connection.editor.showEdit(approval.approval_id)}>Open diff<//>`}
       ${sandboxed === true && html`<${Badge} tone="good">Sandboxed<//>`}
       ${sandboxed === false && html`<${Badge} tone="bad">Not sandboxed<//>`}

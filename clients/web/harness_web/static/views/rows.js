@@ -150,6 +150,8 @@ const VIEWS = new Map(
     check_result: checked,
     nudge: ({ message }) => note(message),
     warning: ({ message }) => notice("warn", message),
+    notes_loaded: ({ names, total }) =>
+      note(`Loaded ${names.length < total ? `${names.length} of ` : ""}${count(total, "note")} from memory`),
     files_changed: ({ paths }) => note(`Changed since the model read them: ${paths.join(", ")}`),
     undone: (event) => note(restoration("Undid the changes to", event)),
     redone: (event) => note(restoration("Redid the changes to", event)),

@@ -294,7 +294,7 @@ async def test_a_restart_rebuilds_the_same_request_with_or_without_its_snapshot(
 
 async def test_the_context_by_part_and_compacting_from_the_command_line(box):
     box.configure(provider="context_window = 50000")
-    box.write("AGENTS.md", "a rule\n" * 500)
+    box.write("AGENTS.md", "a rule\n" * 800)
     box.write("big.txt", "some words here\n" * 1000)
     session = await box.session()
     assert (await session.call("context"))["parts"]["instructions"] > 800

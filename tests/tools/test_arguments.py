@@ -21,6 +21,7 @@ def test_the_tools_come_in_a_fixed_order_and_cost_little():
         "history",
         "plan",
         "question",
+        "memory",
     ]
     specs = [{"name": t.name, "description": t.description, "parameters": schema(t)} for t in TOOLS.values()]
     assert len(json.dumps(specs)) < 5200

@@ -28,7 +28,6 @@ async def test_notes_are_written_searched_and_deleted_and_a_race_loses_nothing(w
     await press("Save")
     await expect(page.locator("pre")).to_have_text("Theirs")
     await expect(page.get_by_label("Text")).to_have_value("Mine")
-    # SHOT
     await press("Save")
     await expect(page.locator(".markdown")).to_have_text("Mine")
 

@@ -69,7 +69,7 @@ async def add(client: Client, name: str, replace: bool) -> None:
         raise InvalidParams("Pipe in the note's text, or write it with `harness memory edit NAME`.")
     old = await _existing(client.memory(), name) if replace else None
     try:
-        note(_saved(await client.memory().save(name, text, version=old and old.version), text))
+        note(_saved(await client.memory().save(name, text, version=old.version if old else None), text))
     except Conflict as error:
         raise Conflict(f"{error.message} To overwrite it, use --replace.") from error
 
@@ -96,7 +96,7 @@ async def edit_note(project: Memory, name: str, editor: Callable[[Path], Awaitab
             text = _read(path)
         if text == before:
             return "Nothing was changed."
-        said = _saved(await project.save(name, text, version=old and old.version), text)
+        said = _saved(await project.save(name, text, version=old.version if old else None), text)
         before = text
         return said
     except HarnessError as error:

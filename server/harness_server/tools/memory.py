@@ -61,7 +61,9 @@ def _change(args: Arguments, ctx: Context) -> _Change:
     old = project.notes.get_blocking(project.root, name) if text else project.find(name)
     if not old:
         check_room(len(project.notes.names_blocking(project.root)))
-    return _Change(name, old, text, diffs.unified(f"note {name}", old and old.text, text or "", ctx.redactor))
+    return _Change(
+        name, old, text, diffs.unified(f"note {name}", old.text if old else None, text or "", ctx.redactor)
+    )
 
 
 def _propose(args: Arguments, ctx: Context) -> Proposal:
@@ -79,7 +81,9 @@ async def _write(args: Arguments, ctx: Context) -> Output:
     project, change = _memory(ctx), await asyncio.to_thread(_change, args, ctx)
     if ctx.approved not in (None, change.fingerprint):
         raise ToolError("The note changed after the user approved this. Read it, then call again.")
-    await project.notes.swap(project.root, change.name, change.old and change.old.version, change.text)
+    await project.notes.swap(
+        project.root, change.name, change.old.version if change.old else None, change.text
+    )
     verb = "Deleted" if not change.text else "Replaced" if change.old else "Saved"
     return Output(f"{verb} the note {change.name}.", diff=change.diff)
 

@@ -3,11 +3,11 @@ import io
 import threading
 
 import pytest
+from acp import RequestError, schema
 from acp.connection import StreamDirection
 from jsonschema import ValidationError
 from PIL import Image
 
-from acp import RequestError, schema
 from support.acp_editor import check
 from support.governing import planned_work
 from support.model_server import Fail, Reply, call, sse

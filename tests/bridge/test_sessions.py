@@ -3,9 +3,9 @@ import io
 import threading
 
 import pytest
+from acp import RequestError, schema
 from PIL import Image
 
-from acp import RequestError, schema
 from support.acp_editor import open_editor
 from support.model_server import Reply, call
 

@@ -4,11 +4,11 @@ import asyncio
 from contextlib import suppress
 from typing import cast
 
-from pydantic import ValidationError
-
 from acp import Client as Editor
 from acp import RequestError
 from acp import schema as acp
+from pydantic import ValidationError
+
 from harness import Client, Conflict, HarnessError
 from harness import events as ev
 from harness.words import revealed

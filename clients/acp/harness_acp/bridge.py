@@ -7,11 +7,11 @@ from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from typing import Any, ParamSpec, TypeVar
 
-from acp.connection import StreamDirection, StreamEvent
-
 from acp import PROTOCOL_VERSION, RequestError
 from acp import Client as Editor
 from acp import schema as acp
+from acp.connection import StreamDirection, StreamEvent
+
 from harness import Client, HarnessError, InvalidParams, NotFound, Session, SessionInfo
 from harness_acp import commands, message
 from harness_acp.options import NO_EFFORT, Options, modes

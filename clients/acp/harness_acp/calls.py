@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from acp import schema as acp
+
 from harness import events as ev
 from harness.words import in_short, subject
 from harness_acp.markdown import code, fenced

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from acp import schema as acp
+
 from harness import HarnessError, InvalidParams
 from harness.words import spending
 from harness_acp.markdown import fenced

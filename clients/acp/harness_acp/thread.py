@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 
-from msgspec import structs
-
 from acp import Client as Editor
 from acp import schema as acp
+from msgspec import structs
+
 from harness import Client, Conflict, Delta, HarnessError, Presence, Session, SessionInfo, Stalled
 from harness import events as ev
 from harness_acp import approvals

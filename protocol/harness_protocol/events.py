@@ -23,6 +23,7 @@ from harness_protocol.values import (
     PauseReason,
     PlanStep,
     Preview,
+    Restrictions,
     Scope,
     ScopeOffer,
     Usage,
@@ -51,6 +52,8 @@ class SessionCreated(BaseEvent, frozen=True, tag="session_created"):
     tools: tuple[str, ...] | None = None
     bare: bool = False
     checks: tuple[Check, ...] | None = None
+    instructions: str | None = None
+    restrictions: Restrictions | None = None
 
 
 class SessionConfigured(BaseEvent, frozen=True, tag="session_configured"):

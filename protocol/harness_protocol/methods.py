@@ -55,7 +55,7 @@ SESSION_UNSUBSCRIBE = Method("session/unsubscribe", "viewer", p.InSession, r.Don
     "Stop getting a session's events.")
 SESSION_EVENTS = Method("session/events", "viewer", p.PageEvents, r.EventPage,
     "Get a page of events, ascending. Without `after`, it is the latest page.")
-SESSION_CANCEL = Method("session/cancel", "approver", p.InSession, r.Done,
+SESSION_CANCEL = Method("session/cancel", "approver", p.Cancel, r.Done,
     "End the turn: give its open calls a result, end its processes, withdraw waiting messages.")
 SESSION_RESUME = Method("session/resume", "owner", p.InSession, r.Done,
     "Go on with a paused turn, with a fresh allowance.")
@@ -87,6 +87,10 @@ SESSION_DIFF = Method("session/diff", "viewer", p.DiffOf, r.Diff,
     "Get what a turn or the whole session changed.", concurrent=True)
 SESSION_VERSIONS = Method("session/versions", "owner", p.VersionsOf, r.Versions,
     "Get a file before and after a change, made or waiting, for a side-by-side view.", concurrent=True)
+SESSION_PROJECT = Method("session/project", "owner", p.PageProject, r.ProjectPage,
+    "Get a page of the project's text files, without and with the session's changes.", concurrent=True)
+SESSION_REDACT = Method("session/redact", "owner", p.Redact, r.Redacted,
+    "Hide in a text the secrets that would be hidden in the session's tool output.", concurrent=True)
 SESSION_UNDO = Method("session/undo", "owner", p.InSession, r.Restoration,
     "Restore the files of the last changing turn that is not undone. A `conflict` while a turn runs.")
 SESSION_REDO = Method("session/redo", "owner", p.InSession, r.Restoration,

@@ -6,7 +6,19 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from harness_protocol.limits import MAX_BLOB_PART, MAX_USAGE_DAYS
-from harness_protocol.values import URL_PATTERN, Check, Delivery, Effort, Limits, Mode, Role, Scope, distinct
+from harness_protocol.values import (
+    URL_PATTERN,
+    Check,
+    Delivery,
+    Effort,
+    Limits,
+    Mode,
+    RecordedReply,
+    Restrictions,
+    Role,
+    Scope,
+    distinct,
+)
 
 Name = Annotated[str, Meta(min_length=1, max_length=256)]
 Folder = Annotated[str, Meta(min_length=1, max_length=4096)]
@@ -34,7 +46,10 @@ class InSession(Params, frozen=True):
 
 
 class CreateSession(Params, frozen=True):
-    """`checks` take the place of those in the settings."""
+    """`checks` take the place of those in the settings.
+
+    `instructions` join the opening block, even if `bare`. `replies` stand in for a model, one for each step.
+    """
 
     folder: Folder | None = None
     model: Name | None = None
@@ -46,9 +61,14 @@ class CreateSession(Params, frozen=True):
     env: Environment | None = None
     key: Name | None = None
     checks: Annotated[tuple[Check, ...], Meta(max_length=50)] | None = None
+    instructions: Annotated[str, Meta(max_length=32_768)] | None = None
+    restrictions: Restrictions | None = None
+    replies: Annotated[tuple[RecordedReply, ...], Meta(max_length=10_000)] | None = None
 
     def __post_init__(self) -> None:
         distinct(self.checks or ())
+        if self.model and self.replies is not None:
+            raise ValueError("Give `model` or `replies`, not both")
 
 
 class ListSessions(Params, frozen=True):
@@ -78,6 +98,20 @@ class Send(InSession, frozen=True):
     files: Annotated[tuple[Folder, ...], Meta(max_length=20)] = ()
     careful: bool = False
     expand: bool = False
+
+
+class Cancel(InSession, frozen=True):
+    """With `jobs`, those that earlier turns left running end too."""
+
+    jobs: bool = False
+
+
+class PageProject(InSession, frozen=True):
+    cursor: Folder | None = None
+
+
+class Redact(InSession, frozen=True):
+    text: Annotated[str, Meta(max_length=100_000)]
 
 
 class Withdraw(InSession, frozen=True):

@@ -129,6 +129,32 @@ class Versions(Struct, frozen=True):
     after: str | None
 
 
+class ProjectFile(Struct, frozen=True, omit_defaults=True):
+    """`path` starts at the root, and secrets are hidden. A null text is no file.
+
+    `before` is the text before the session first changed it, or else as it is now. `after` counts only if
+    `changed`.
+    """
+
+    path: str
+    before: str | None
+    executable: bool = False
+    changed: bool = False
+    after: str | None = None
+
+
+class ProjectPage(Struct, frozen=True):
+    """`left_out` gives the reason for each file that is not among `files`. Ignored files are in neither."""
+
+    files: list[ProjectFile]
+    left_out: dict[str, str]
+    cursor: str | None
+
+
+class Redacted(Struct, frozen=True):
+    text: str
+
+
 class Permissions(Struct, frozen=True):
     """`no_sandbox` says why commands would not be confined."""
 

@@ -113,6 +113,41 @@ def distinct(checks: Sequence[Check]) -> None:
         raise ValueError(f'Two checks are named "{twice}". Rename one')
 
 
+RuleText = Annotated[
+    str,
+    Meta(
+        pattern=r"^((shell|read|edit|fetch)\(\s*\S[\s\S]*\)|[\w*.-]+)(?![\s\S])",
+        description="shell(PATTERN), read(GLOB), edit(GLOB), fetch(HOST) or a tool's name",
+    ),
+]
+
+
+class Restrictions(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """They hold for a session's life, beside the user's rules, and can only tighten.
+
+    `hidden` paths are closed to file tools and covered in the sandbox. In a `confined` session, no answer,
+    allow rule or sandbox setting lets a command out of the sandbox, or a file tool out of the project.
+    """
+
+    deny: tuple[RuleText, ...] = ()
+    ask: tuple[RuleText, ...] = ()
+    hidden: tuple[Annotated[str, Meta(pattern=r"^/[^\x00]+$", description="a full path")], ...] = ()
+    confined: bool = False
+
+
+class RecordedCall(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """`fault` says why the model's arguments could not be read. Such a call is not run."""
+
+    tool: str
+    arguments: dict[str, Any]
+    fault: str | None = None
+
+
+class RecordedReply(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    text: str = ""
+    calls: tuple[RecordedCall, ...] = ()
+
+
 class PlanStep(Struct, frozen=True, omit_defaults=True):
     """`reads` and `writes` are globs, and `needs` are the numbers of earlier steps, counted from 1."""
 

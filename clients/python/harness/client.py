@@ -21,7 +21,16 @@ from harness_protocol.limits import MAX_USAGE_DAYS
 from harness_protocol.methods import Method, P, R
 from harness_protocol.results import Explanation
 from harness_protocol.traces import UsageReport
-from harness_protocol.values import Check, Effort, Limits, Mode, Scope, SessionInfo
+from harness_protocol.values import (
+    Check,
+    Effort,
+    Limits,
+    Mode,
+    RecordedReply,
+    Restrictions,
+    Scope,
+    SessionInfo,
+)
 
 StrPath = str | os.PathLike[str]
 
@@ -103,13 +112,29 @@ class Client:
         env: Mapping[str, str] | None = None,
         key: str | None = None,
         checks: Sequence[Check] | None = None,
+        instructions: str | None = None,
+        restrictions: Restrictions | None = None,
+        replies: Sequence[RecordedReply] | None = None,
     ) -> Session:
         """With a `folder` of None, the tools work in a private scratch folder."""
         lent = self.env if env is None else dict(env)
         path = None if folder is None else self.absolute(folder)
         names = None if tools is None else tuple(tools)
-        own = None if checks is None else tuple(checks)
-        params = p.CreateSession(path, model, mode, effort, bare, limits, names, lent, key or new_key(), own)
+        params = p.CreateSession(
+            path,
+            model,
+            mode,
+            effort,
+            bare,
+            limits,
+            names,
+            lent,
+            key or new_key(),
+            checks=None if checks is None else tuple(checks),
+            instructions=instructions,
+            restrictions=restrictions,
+            replies=None if replies is None else tuple(replies),
+        )
         return Session(self._link, (await self.call(m.SESSION_CREATE, params)).session_id, lent, new=not key)
 
     async def session(self, session_id: str) -> Session:

@@ -121,8 +121,9 @@ class Session:
             self._env = {**(self._env or {}), **env}
         return info
 
-    async def cancel(self) -> None:
-        await self._link.call(m.SESSION_CANCEL, p.InSession(self.id))
+    async def cancel(self, *, jobs: bool = False) -> None:
+        """With `jobs`, those that earlier turns left running end too."""
+        await self._link.call(m.SESSION_CANCEL, p.Cancel(self.id, jobs))
 
     async def withdraw(self, message_id: str) -> None:
         """Takes back a waiting message. Raises `Conflict` if the model has it already."""

@@ -32,6 +32,7 @@ _MODULES = {
     "trust": "permissions",
     "instructions": "instructions",
     "memory": "memory",
+    "eval": "evals.command",
     "web": "devices",
     "pair": "devices",
     "devices": "devices",

@@ -10,6 +10,7 @@ from harness_server.agent.briefed import Briefed
 from harness_server.agent.history import weigh_message
 from harness_server.governor.wording import file_list
 from harness_server.instructions import load
+from harness_server.instructions.block import with_given
 from harness_server.instructions.load import Block, Place
 from harness_server.providers.conversation import UserMessage
 from harness_server.settings.schema import InstructionSettings
@@ -20,9 +21,13 @@ from harness_server.text import clean
 NOTICE_TOKENS = 200
 
 
-def opening(place: Place, settings: InstructionSettings, earlier: Briefed | None = None) -> Record:
+def opening(
+    place: Place, settings: InstructionSettings, earlier: Briefed | None = None, given: str | None = None
+) -> Record:
     """With `earlier` it is a reload, which also withdraws the nested files that have changed."""
     block, stale = load.opening(place, settings), []
+    if given and given.strip():
+        block = with_given(block, given)
     if earlier:
         nested = {
             path: text for path, text in earlier.sources.copy().items() if path not in earlier.opening_files

@@ -87,7 +87,10 @@ class Calls:
     async def clear_for_user(self, call: OpenCall, terms: Terms) -> Cleared | Refused:
         """Only a deny rule stops a call that the user wrote."""
         denials = tuple(rule for rule in terms.policy.rules if rule.action == "deny")
-        terms = replace(terms, policy=replace(terms.policy, mode="full-access", rules=denials))
+        # A user's command is never confined, and the verifier confines a check itself.
+        confined = terms.policy.confined and call.request.tool != "shell"
+        policy = replace(terms.policy, mode="full-access", rules=denials, confined=confined)
+        terms = replace(terms, policy=policy)
         ruling = await asyncio.to_thread(self._rule_on, call, terms, (call.request.tool,))
         return Refused("denied", f"Denied: {ruling.verdict.reason}.") if isinstance(ruling, Ask) else ruling
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from harness_protocol import events as ev
-from harness_protocol.values import Check, Limits
+from harness_protocol.values import Check, Limits, RecordedReply, Restrictions
 from harness_server.agent import notices
 from harness_server.agent.briefed import Briefed
 from harness_server.agent.history import Entry, History, Kind
@@ -34,6 +34,11 @@ class State:
     limits: Limits = field(default_factory=Limits)
     # In place of those in the settings.
     checks: tuple[Check, ...] | None = None
+    # Given with the session, and so part of every opening block.
+    instructions: str | None = None
+    restrictions: Restrictions = field(default_factory=Restrictions)
+    # Those still to be played, if they stand in for a model.
+    replies: tuple[RecordedReply, ...] | None = None
     prompt_id: str = ""
     env: StoredEnv = field(default_factory=lambda: StoredEnv({}, ()))
     turn: Turn | None = None
@@ -106,7 +111,8 @@ class State:
                     event.bare,
                 )
                 self.effort, self.limits = event.effort, event.limits or Limits()
-                self.checks = event.checks
+                self.checks, self.instructions = event.checks, event.instructions
+                self.restrictions, self.replies = event.restrictions or Restrictions(), private.replies
                 self.root, self.prompt_id = private.root, private.prompt_id or ""
             case ev.SessionConfigured():
                 self.model = event.model or self.model
@@ -184,6 +190,7 @@ class State:
                 )
                 self.history.append(Entry("user", message.seq, UserMessage(text, message.images)))
             case ev.AssistantMessage():
+                self.replies = self.replies and self.replies[1:]
                 if not event.usage.estimated:
                     self.history.measured = event.usage.input_tokens, self.history.tokens
                 native = Native(*private.native) if private.native else None

@@ -14,8 +14,7 @@ from harness_server.agent.history import weigh
 from harness_server.agent.journal import Journal
 from harness_server.agent.turn import Turn
 from harness_server.agent.window import Gauge
-from harness_server.providers.conversation import Prompt, ProviderError, Reply
-from harness_server.providers.pool import Model
+from harness_server.providers.conversation import Prompt, ProviderError, Replier, Reply
 from harness_server.store.records import Private, Record, new_id
 from harness_server.text import clip
 
@@ -26,7 +25,7 @@ NEWS_AFTER_OVERFLOW = 6000
 
 class Steps:
     def __init__(
-        self, journal: Journal, prompt: Prompt, briefer: Briefer, open_model: Callable[[], Awaitable[Model]]
+        self, journal: Journal, prompt: Prompt, briefer: Briefer, open_model: Callable[[], Awaitable[Replier]]
     ) -> None:
         self._journal = journal
         self._prompt = prompt
@@ -36,7 +35,7 @@ class Steps:
         self._images: dict[str, bytes] = {}
         self._warned_of_price: tuple[str, str] | None = None
 
-    def gauge(self, model: Model | None) -> Gauge:
+    def gauge(self, model: Replier | None) -> Gauge:
         window, output = (model.window, model.max_output_tokens) if model else (None, None)
         return Gauge.read(self._journal.state.history, self._prompt_tokens, window, output)
 
@@ -84,7 +83,7 @@ class Steps:
         self._briefer.told(news)
         return True
 
-    async def _request(self, model: Model) -> list[Record]:
+    async def _request(self, model: Replier) -> list[Record]:
         history = self._journal.state.history
         if self._images.keys() != history.image_ids:
             self._images = {

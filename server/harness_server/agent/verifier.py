@@ -81,6 +81,8 @@ class Verifier:
         check_id, mode, terms = new_id(), self.journal.state.mode, await self.calls.terms()
         if mode == "read-only":
             return Refused("denied", "The session is in read-only mode.")
+        if terms.policy.confined and terms.policy.no_sandbox:
+            return Refused("denied", "This session runs commands only in the sandbox.")
         arguments = {"command": check.command, "cwd": str(terms.policy.root), "timeout": check.timeout}
         cleared = await self.calls.clear_for_user(
             OpenCall(check_id, Call(check_id, "shell", arguments)), terms

@@ -75,12 +75,21 @@ def assemble(
     )
     text = "\n\n--- project-doc ---\n\n".join(filter(None, sides))
     if text:
-        header = "# AGENTS.md instructions" + (f" for {directory}" if directory else "")
-        text = _CLOSING_TAG.sub(r"<\\/", f"{header}\n\n<INSTRUCTIONS>\n{text}") + "\n</INSTRUCTIONS>"
+        text = _framed(text, directory)
     files = tuple(map(_described, found))
     warnings = tuple(clean(warning) for one in found for warning in one.warnings)
     sources = {one.key: one.document.source for one in found if one.told and one.document}
     return Block(clean(text), files, warnings, sources, tuple(one.key for one in found if one.over_limit))
+
+
+def with_given(block: Block, text: str) -> Block:
+    """Adds a client's own text, framed as a file's is, so that trying a line out shows what it would do."""
+    return replace(block, text="\n\n".join(filter(None, (block.text, _framed(text.strip(), None)))))
+
+
+def _framed(text: str, directory: Path | None) -> str:
+    header = "# AGENTS.md instructions" + (f" for {directory}" if directory else "")
+    return _CLOSING_TAG.sub(r"<\\/", f"{header}\n\n<INSTRUCTIONS>\n{text}") + "\n</INSTRUCTIONS>"
 
 
 def bounded(block: Block) -> Block:

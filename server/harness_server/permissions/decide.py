@@ -23,6 +23,8 @@ def decide(access: Access, policy: Policy, tool: str = "", script: Script | None
     verdict = _decide_access(access, policy, names[-1], script)
     if verdict.action == "deny":
         return verdict
+    if policy.confined and (escape := _escape(access, verdict, policy)):
+        return Verdict("deny", escape)
     if asking := _by_name("ask", names, policy):
         return replace(asking, sandboxed=verdict.sandboxed)
     if isinstance(access, Edit) and policy.write_set is not None:
@@ -37,6 +39,17 @@ def decide(access: Access, policy: Policy, tool: str = "", script: Script | None
 def _by_name(action: Action, names: tuple[str, ...], policy: Policy) -> Verdict | None:
     ruled = ((policy.tool_rule(action, name), name) for name in names)
     return next((by_rule(rule, f"the {name} tool") for rule, name in ruled if rule), None)
+
+
+def _escape(access: Access, verdict: Verdict, policy: Policy) -> str | None:
+    match access:
+        case Command() if not verdict.sandboxed:
+            return "this session runs commands only in the sandbox"
+        case Read(path) if within(path, policy.spill):
+            return None
+        case Read(path) | Edit(path) if not within(path, policy.root):
+            return f"{places.show(path, policy)} is outside the project, to which this session is confined"
+    return None
 
 
 def _off_plan(edit: Edit, verdict: Verdict, policy: Policy) -> Verdict:

@@ -27,6 +27,8 @@ class Policy:
     writable: tuple[Path, ...] = ()
     # If a plan says what it writes, any other edit asks.
     write_set: tuple[Glob, ...] | None = None
+    # What would leave the sandbox or the root is denied, where it might have asked.
+    confined: bool = False
 
     def select(self, action: Action, *kinds: str) -> Iterator[Rule]:
         return (rule for rule in self.rules if rule.action == action and rule.kind in kinds)

@@ -1,5 +1,6 @@
 """A conversation as the agent keeps it, in no provider's format."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Protocol
 
 from msgspec import Struct
@@ -78,6 +79,18 @@ class Listener(Protocol):
 
     async def retrying(self, message: str, seconds: float) -> None:
         """The attempt failed and its deltas are void. The next starts after `seconds`."""
+
+
+class Replier(Protocol):
+    """A model, or what stands in for one."""
+
+    name: str
+    window: int | None
+    max_output_tokens: int | None
+
+    async def reply(
+        self, prompt: Prompt, history: Sequence[Message], images: Mapping[str, bytes], listener: Listener
+    ) -> Reply: ...
 
 
 class ProviderError(HarnessError):

@@ -15,12 +15,13 @@ from harness_protocol.values import Actor
 from harness_server.agent import announcements
 from harness_server.agent.prompt import build_prompt
 from harness_server.providers.conversation import Prompt
+from harness_server.providers.replay import Replay
 from harness_server.sessions import snapshots
 from harness_server.sessions.environment import Environment, checked
 from harness_server.sessions.fork import forked
 from harness_server.sessions.log import stamp
 from harness_server.sessions.recovery import recover
-from harness_server.sessions.rules import project_warnings
+from harness_server.sessions.rules import check_mode, project_warnings
 from harness_server.sessions.services import Services, no_model, provider_of
 from harness_server.sessions.session import Session
 from harness_server.sessions.summary import BLANK, summarise
@@ -60,13 +61,15 @@ class Sessions:
             return earlier
         loaded = self._services.settings.load()
         settings, env = loaded.settings, Environment(checked(params.env or {}))
-        model = params.model or self._services.default_model(settings, env.values)
-        if not model:
+        if params.replies is not None:
+            model = Replay.name
+        elif chosen := params.model or self._services.default_model(settings, env.values):
+            provider_of(model := chosen, settings)
+        else:
             raise no_model()
-        provider_of(model, settings)
         reading = InstructionSettings(load="off") if params.bare else settings.instructions
         place = await asyncio.to_thread(self._services.locate, params.folder, settings.instructions)
-        opening = await asyncio.to_thread(announcements.opening, place, reading)
+        opening = await asyncio.to_thread(announcements.opening, place, reading, None, params.instructions)
         folder, root = (str(place.folder), str(place.root)) if place.folder else (None, None)
         warnings = list(loaded.warnings)
         if place.root:
@@ -74,11 +77,24 @@ class Sessions:
             warnings += await asyncio.to_thread(project_warnings, self._services, place.root, trusted)
         prompt = msgspec.json.encode(build_prompt(folder, params.tools, bare=params.bare))
         mode, effort = params.mode or settings.permissions.mode, params.effort or settings.effort
+        check_mode(mode, params.restrictions)
         created = ev.SessionCreated(
-            folder, model, mode, effort, params.limits, params.tools, params.bare, params.checks
+            folder,
+            model,
+            mode,
+            effort,
+            params.limits,
+            params.tools,
+            params.bare,
+            params.checks,
+            instructions=params.instructions,
+            restrictions=params.restrictions,
         )
         records = [
-            Record(created, Private(prompt_id=digest(prompt), root=root, env=env.stored())),
+            Record(
+                created,
+                Private(prompt_id=digest(prompt), root=root, env=env.stored(), replies=params.replies),
+            ),
             opening,
             *(Record(ev.Warned(warning)) for warning in warnings),
         ]

@@ -6,14 +6,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec import structs
+
 from harness_protocol.errors import InvalidParams
-from harness_protocol.values import Grant
+from harness_protocol.values import Grant, Restrictions
+from harness_server.permissions import globs
 from harness_server.permissions.decide import Policy
 from harness_server.permissions.rules import Rule
 from harness_server.sessions.services import Services
 from harness_server.settings import project
-from harness_server.settings.schema import Settings
+from harness_server.settings.schema import SandboxSettings, Settings
 from harness_server.workspace import sandbox
+
+_GRANTED = "a grant for this {}"
 
 
 def rules_of(settings: Settings, source: str, *, allow: bool = True) -> Iterator[Rule]:
@@ -36,7 +41,38 @@ def gather(
         # An edit to the file ends what it allowed, but must not be a way round what it denied.
         stands = trusted_settings(services, root, trusted) is not None
         rules += rules_of(project.parse(trusted, root).settings, "the project's settings", allow=stands)
-    return [*rules, *(Rule("allow", grant.rule, f"a grant for this {grant.scope}") for grant in grants)]
+    return [*rules, *(Rule("allow", grant.rule, _GRANTED.format(grant.scope)) for grant in grants)]
+
+
+def restricted(rules: Sequence[Rule], restrictions: Restrictions, root: Path) -> list[Rule]:
+    """Blocks."""
+    hidden = (f"read({globs.literal(Path(os.path.realpath(path)), root)})" for path in restrictions.hidden)
+    source = "this session's restrictions"
+    return [
+        *(Rule("deny", text, source) for text in (*restrictions.deny, *hidden)),
+        *(Rule("ask", text, source) for text in restrictions.ask),
+        *(
+            rule
+            for rule in rules
+            if not (restrictions.confined and rule.action == "allow")
+            or rule.source == _GRANTED.format("session")
+        ),
+    ]
+
+
+def narrowed(settings: Settings, restrictions: Restrictions) -> Settings:
+    """With the sandbox that a session's restrictions leave."""
+    own = settings.sandbox
+    kept = SandboxSettings(own.enabled) if restrictions.confined else own
+    return structs.replace(settings, sandbox=structs.replace(kept, hidden=own.hidden + restrictions.hidden))
+
+
+def check_mode(mode: str | None, restrictions: Restrictions | None) -> None:
+    if mode == "full-access" and restrictions and (restrictions.confined or restrictions.hidden):
+        raise InvalidParams(
+            "A session that is confined or has hidden paths needs the sandbox, which full-access turns off. "
+            "Choose another mode."
+        )
 
 
 def trusted_settings(services: Services, root: Path, trusted: str | None) -> Settings | None:

@@ -26,7 +26,7 @@ from harness_server.agent.step import Steps
 from harness_server.agent.verifier import Verifier
 from harness_server.governor.memory import TOOL_NAME, Memory
 from harness_server.providers.conversation import Prompt
-from harness_server.sessions import by_hand, requests, undo
+from harness_server.sessions import by_hand, requests, rules, undo
 from harness_server.sessions.log import SessionLog
 from harness_server.sessions.lookout import Lookout
 from harness_server.sessions.services import Services, provider_of
@@ -128,9 +128,8 @@ class Session:
             if self._state.bare
             else self._services.settings.load().settings.instructions
         )
-        (event,) = await self.log.write(
-            [await asyncio.to_thread(announcements.opening, self._place, settings, self._state.briefed)]
-        )
+        inputs = self._place, settings, self._state.briefed, self._state.instructions
+        (event,) = await self.log.write([await asyncio.to_thread(announcements.opening, *inputs)])
         assert isinstance(event, ev.Instructions)
         return Explanation(self._state.folder, self._state.root, event.text, event.warnings, event.files)
 
@@ -163,6 +162,7 @@ class Session:
     async def configure(self, change: Configure, by: Actor) -> None:
         if change.model:
             provider_of(change.model, self._services.settings.load().settings)
+        rules.check_mode(change.mode, self._state.restrictions)
         around = self.surroundings
         supplied = around.supplied(change)
         await self.log.write(
@@ -200,6 +200,9 @@ class Session:
                 await self._shells.stop_jobs(turn.started_calls)
             await self.log.write(await self._checkpointer.settlement())
             await self.log.write(partial(moves.cancel, by=by, close=self.calls.close))
+
+    async def stop_jobs(self) -> None:
+        await self._shells.stop_jobs()
 
     async def delete(self, by: Actor | None) -> None:
         async with self._halted():

@@ -13,7 +13,8 @@ from harness_server.agent import budget
 from harness_server.agent.gate import Terms
 from harness_server.agent.state import State
 from harness_server.providers import catalog
-from harness_server.providers.pool import Model
+from harness_server.providers.conversation import Replier
+from harness_server.providers.replay import Replay
 from harness_server.redaction import Redactor
 from harness_server.sessions import rules
 from harness_server.sessions.environment import Environment, checked
@@ -78,8 +79,10 @@ class Surroundings:
         theirs = project.checks if project else ()
         return [*(c for c in self._settings().checks if all(c.name != each.name for each in theirs)), *theirs]
 
-    async def open_model(self, settings: Settings | None = None) -> Model:
+    async def open_model(self, settings: Settings | None = None) -> Replier:
         state, settings = self._state, settings or self._settings()
+        if state.replies is not None and state.model == Replay.name:
+            return Replay(state.replies)
         if state.model.partition("/")[0] not in catalog.names(settings):
             # The provider may have been added, and chosen, since this turn began.
             settings = self._turn_settings = self._services.settings.load().settings
@@ -105,15 +108,18 @@ class Surroundings:
 
     def _terms(self, grants: Sequence[Grant], trusted: str | None) -> Terms:
         services, state, spill = self._services, self._state, self._services.spill(self._id)
-        settings = services.settings.load().settings
+        settings = rules.narrowed(services.settings.load().settings, state.restrictions)
         # A file that is being saved can be empty for a moment, so a rule's removal waits for the next turn.
         earlier = rules.rules_of(self._turn_settings or settings, "your settings", allow=False)
         in_force = [*rules.gather(services, settings, self.root, grants, trusted), *earlier]
+        in_force = rules.restricted(in_force, state.restrictions, self.root)
         if state.careful:
             in_force = [rule for rule in in_force if rule.action != "allow"]
         policy = rules.policy(services, settings, self.root, state.mode_in_force, spill, in_force)
         readable = frozenset(map(Path, state.briefed.readable))
-        policy = replace(policy, readable=readable, write_set=state.planner.write_set)
+        policy = replace(
+            policy, readable=readable, write_set=state.planner.write_set, confined=state.restrictions.confined
+        )
         confinement = Confinement(
             self.root,
             policy.home,

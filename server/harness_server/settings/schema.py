@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from harness_protocol.values import URL_PATTERN, Check, Effort, Limits, Mode, distinct
+from harness_protocol.values import URL_PATTERN, Check, Effort, Limits, Mode, RuleText, distinct
 
 REGEX = "a regular expression that matches no empty text"
 
@@ -19,13 +19,6 @@ RelativePath = Annotated[
     str, Meta(pattern=r"^(?!/|(.*/)?\.\.(/|$))[^\x00]+$", description="a relative path with no `..` in it")
 ]
 FullPath = Annotated[str, Meta(pattern=r"^(/|~/|~$)[^\x00]*$", description="a path that starts with / or ~/")]
-RuleText = Annotated[
-    str,
-    Meta(
-        pattern=r"^((shell|read|edit|fetch)\(\s*\S[\s\S]*\)|[\w*.-]+)\Z",
-        description="shell(PATTERN), read(GLOB), edit(GLOB), fetch(HOST) or a tool's name",
-    ),
-]
 Regex = Annotated[str, Meta(description=REGEX)]
 HostAndPort = Annotated[
     str, Meta(pattern=r"^\S+:\d{1,5}$", description='host:port, such as "127.0.0.1:7420"')

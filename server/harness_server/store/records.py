@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct
 
 from harness_protocol.events import Event
-from harness_protocol.values import PlanStep
+from harness_protocol.values import PlanStep, RecordedReply
 
 
 class StoredEnv(Struct, frozen=True):
@@ -63,6 +63,8 @@ class Private(Struct, frozen=True, omit_defaults=True):
     prompt_id: str | None = None
     root: str | None = None
     env: StoredEnv | None = None
+    # session_created: what stands in for a model
+    replies: tuple[RecordedReply, ...] | None = None
     # assistant_message: the provider's own blocks, whom they came from, and whether it wants another request
     native: tuple[str, str] | None = None
     more: bool = False

@@ -15,8 +15,7 @@ from harness_server.agent.history import Entry, weigh, weigh_all
 from harness_server.agent.journal import Journal
 from harness_server.agent.state import State
 from harness_server.agent.window import Gauge
-from harness_server.providers.conversation import Prompt, ProviderError
-from harness_server.providers.pool import Model
+from harness_server.providers.conversation import Prompt, ProviderError, Replier
 from harness_server.store.records import Private, Record
 
 # With less room than this for the conversation, a summary could not hold the task.
@@ -37,7 +36,9 @@ def no_room(state: State, prompt: Prompt, gauge: Gauge) -> HarnessError:
 
 
 class Compactor:
-    def __init__(self, journal: Journal, prompt: Prompt, open_model: Callable[[], Awaitable[Model]]) -> None:
+    def __init__(
+        self, journal: Journal, prompt: Prompt, open_model: Callable[[], Awaitable[Replier]]
+    ) -> None:
         self._journal = journal
         self._prompt = prompt
         self._open_model = open_model

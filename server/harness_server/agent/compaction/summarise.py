@@ -17,9 +17,9 @@ from harness_server.providers.conversation import (
     CallResult,
     Prompt,
     ProviderError,
+    Replier,
     UserMessage,
 )
-from harness_server.providers.pool import Model
 from harness_server.store.records import Record
 
 PROMPT = Prompt(files(__package__).joinpath("summary.txt").read_text("utf-8").strip(), ())
@@ -31,7 +31,7 @@ SMALLEST_PART = 300
 @dataclass
 class Summariser:
     journal: Journal
-    model: Model
+    model: Replier
     usage: Usage = field(default_factory=Usage)
     cost: float | None = 0.0
 

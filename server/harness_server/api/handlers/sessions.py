@@ -15,7 +15,7 @@ from harness_server.agent.gate import shows
 from harness_server.api.caller import Caller, handles
 from harness_server.governor import plan
 from harness_server.images import Picture, fit
-from harness_server.sessions import by_hand, commands
+from harness_server.sessions import by_hand, commands, project_files
 from harness_server.sessions.undo import MAX_PATHS
 from harness_server.sessions.versions import versions
 from harness_server.store.records import Record, digest, new_id
@@ -129,8 +129,11 @@ async def events(caller: Caller, params: p.PageEvents) -> r.EventPage | Raw:
 
 
 @handles(m.SESSION_CANCEL)
-async def cancel(caller: Caller, params: p.InSession) -> r.Done:
-    await (await caller.sessions.get(params.session_id)).cancel(caller.actor)
+async def cancel(caller: Caller, params: p.Cancel) -> r.Done:
+    session = await caller.sessions.get(params.session_id)
+    await session.cancel(caller.actor)
+    if params.jobs:
+        await session.stop_jobs()
     return r.Done()
 
 
@@ -184,6 +187,21 @@ async def diff(caller: Caller, params: p.DiffOf) -> r.Diff:
 @handles(m.SESSION_VERSIONS)
 async def file_versions(caller: Caller, params: p.VersionsOf) -> r.Versions:
     return await versions(await caller.sessions.get(params.session_id), caller.services, params)
+
+
+@handles(m.SESSION_PROJECT)
+async def project(caller: Caller, params: p.PageProject) -> r.ProjectPage:
+    session = await caller.sessions.get(params.session_id)
+    terms, changes = await session.surroundings.terms(), session.log.state.ledger.net(None)
+    return await asyncio.to_thread(
+        project_files.page, terms, changes, caller.services.checkpoints, params.cursor
+    )
+
+
+@handles(m.SESSION_REDACT)
+async def redact(caller: Caller, params: p.Redact) -> r.Redacted:
+    terms = await (await caller.sessions.get(params.session_id)).surroundings.terms()
+    return r.Redacted(await asyncio.to_thread(terms.redactor.redact, params.text))
 
 
 @handles(m.SESSION_UNDO)

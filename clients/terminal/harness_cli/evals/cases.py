@@ -1,0 +1,98 @@
+"""A recorded session, as a file."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from harness_cli.evals.documents import bad, read_text
+from harness_protocol.values import Check, Mode, RuleText
+
+FORMAT = 1
+
+# It cannot leave the scratch copy, nor reach what git would obey there.
+Inside = Annotated[str, Meta(pattern=r"(?is)^(?!/|(.*/)?(\.\.|\.git)(/|$))[^\x00]+$")]
+
+
+class Part(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    pass
+
+
+class Answer(Part):
+    """`text` is a denial's reason, or the answer to a question."""
+
+    allow: bool
+    text: str | None = None
+
+
+class Call(Part):
+    tool: str
+    arguments: dict[str, Any]
+    status: str = ""
+    output: str = ""
+    # Set if the call asked.
+    answer: Answer | None = None
+
+
+class CheckRun(Part):
+    name: str
+    passed: bool
+    output: str
+
+
+class Step(Part):
+    """One reply of the model, and all that followed before the next."""
+
+    text: str = ""
+    calls: list[Call] = field(default_factory=list)
+    checks: list[CheckRun] = field(default_factory=list)
+
+
+class Turn(Part):
+    prompt: str
+    steps: list[Step] = field(default_factory=list)
+    attached: tuple[Inside, ...] = ()
+    careful: bool = False
+    expand: bool = False
+
+
+class Case(Part, kw_only=True):
+    format: int
+    model: str
+    mode: Mode
+    # False if allow rules or a change of mode decided which calls asked, since a replay has neither.
+    compare_approvals: bool = True
+    # Where the session worked, from the project's root.
+    folder: Inside = "."
+    tools: tuple[str, ...] | None = None
+    checks: tuple[Check, ...] = ()
+    deny: tuple[RuleText, ...] = ()
+    ask: tuple[RuleText, ...] = ()
+    turns: Annotated[list[Turn], Meta(min_length=1)]
+    files: dict[Inside, str]
+    executable: tuple[Inside, ...] = ()
+    # The files that the session changed, as it left them. Null is a deleted one.
+    changed: dict[str, str | None]
+
+    def steps(self) -> Iterator[Step]:
+        return (step for turn in self.turns for step in turn.steps)
+
+
+class _Head(Struct):
+    format: int
+
+
+def load_case(path: Path) -> Case:
+    text = read_text(path)
+    try:
+        if msgspec.json.decode(text, type=_Head).format != FORMAT:
+            raise bad(path, "this case is in another format. Upgrade Harness")
+        return msgspec.json.decode(text, type=Case)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise bad(path, f"not a case that `harness eval record` would write: {error}") from error
+
+
+def encode_case(case: Case) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(case)) + b"\n"

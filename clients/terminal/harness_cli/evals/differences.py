@@ -1,0 +1,58 @@
+"""Finds where a replay first parts from its recording."""
+
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import zip_longest
+
+from msgspec import Struct
+
+from harness.words import in_short, subject
+from harness_cli.evals.cases import Call, CheckRun, Step
+from harness_cli.evals.portable import steady
+
+
+class Difference(Struct, frozen=True):
+    """`step` counts the model's replies from 1, and is null for the files at the end."""
+
+    step: int | None
+    what: str
+    diff: str = ""
+
+
+def in_steps(recorded: Sequence[Step], replayed: Sequence[Step], *, approvals: bool) -> Iterator[Difference]:
+    for number, (then, now) in enumerate(zip_longest(recorded, replayed), 1):
+        if then is None or now is None:
+            yield Difference(number, "the replay ended before it")
+            return
+        for old, new in zip(then.calls, now.calls, strict=True):
+            if what := _of_call(old, new, approvals):
+                name = f"{old.tool} {in_short(subject(old.arguments), 60)}".strip()
+                yield Difference(number, f"{name}: {what}", _diff(steady(old.output), steady(new.output)))
+        if diff := _diff(_told(then.checks), _told(now.checks)):
+            yield Difference(number, "the checks after it differ", diff)
+
+
+def in_files(recorded: Mapping[str, str | None], replayed: Mapping[str, str | None]) -> Iterator[Difference]:
+    for path in sorted({*recorded, *replayed}):
+        if path not in recorded or path not in replayed:
+            yield Difference(None, f"only the {'recording' if path in recorded else 'replay'} changed {path}")
+        elif recorded[path] != replayed[path]:
+            yield Difference(None, f"{path} differs", _diff(recorded[path] or "", replayed[path] or ""))
+
+
+def _of_call(then: Call, now: Call, approvals: bool) -> str | None:
+    if approvals and bool(then.answer) != bool(now.answer):
+        return "it asked for approval, and no longer does" if then.answer else "it now asks for approval"
+    if then.status != now.status:
+        return f"its status was {then.status}, and is now {now.status or 'missing'}"
+    return "its output differs" if steady(then.output) != steady(now.output) else None
+
+
+def _told(checks: Sequence[CheckRun]) -> str:
+    return "\n".join(f"{c.name} {'passed' if c.passed else 'failed'}\n{steady(c.output)}" for c in checks)
+
+
+def _diff(then: str, now: str) -> str:
+    return "\n".join(
+        difflib.unified_diff(then.split("\n"), now.split("\n"), "recorded", "replayed", lineterm="")
+    )

@@ -1,0 +1,43 @@
+"""Reads the files that people write for evals: tasks, variants and cases."""
+
+import tomllib
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+import webencodings
+
+from harness import InvalidParams
+from harness_protocol.limits import MIB
+
+T = TypeVar("T")
+
+MAX_BYTES = 24 * MIB
+
+
+def bad(path: Path, problem: str) -> InvalidParams:
+    return InvalidParams(f"{path}: {problem}.", kind="bad_file")
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise bad(path, f"cannot be read ({error.strerror})") from error
+    if len(data) > MAX_BYTES:
+        raise bad(path, f"it is over {MAX_BYTES // MIB} MiB")
+    try:
+        text: str = webencodings.decode(data, "utf-8", errors="strict")[0]
+    except UnicodeError as error:
+        raise bad(path, "some characters could not be read. Save the file as UTF-8") from error
+    return text.replace("\r\n", "\n")
+
+
+def read_toml(path: Path, kind: type[T]) -> T:
+    try:
+        return msgspec.convert(tomllib.loads(read_text(path)), kind)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise bad(path, f"not valid TOML: {error}") from error
+    except msgspec.ValidationError as error:
+        raise bad(path, str(error)) from error

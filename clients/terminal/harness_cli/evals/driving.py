@@ -1,0 +1,68 @@
+"""Confined sessions with nobody watching: what runs, checks and replays share."""
+
+import os
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing, asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from harness import Client, Conflict, HarnessError, InvalidParams, Session
+from harness_protocol import events as ev
+from harness_protocol import methods as m
+from harness_protocol.params import Resolve, Where
+
+Stop = ev.TurnEnded | ev.TurnPaused
+
+
+def plain_env() -> dict[str, str]:
+    """Little enough that a result does not depend on whose shell it came from."""
+    kept = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
+    # A cached module can outlive an edit that is made within the same second.
+    return kept | {"LANG": "C.UTF-8", "PYTHONDONTWRITEBYTECODE": "1"}
+
+
+def require_local(client: Client) -> None:
+    if client.is_remote:
+        raise InvalidParams("Evals work on local files. Run this on the daemon's machine, without --url.")
+
+
+async def require_sandbox(client: Client, scratch: Path) -> None:
+    require_local(client)
+    found = await client.call(m.PERMISSIONS_GET, Where(str(scratch), mode="sandbox-edit"))
+    if found.no_sandbox:
+        raise HarnessError(
+            f"Evals and replays need the sandbox, and {found.no_sandbox}. `harness doctor` says more.",
+            kind="no_sandbox",
+        )
+    if found.root != str(scratch):
+        raise InvalidParams(f"Scratch copies would lie in the project {found.root}. Set TMPDIR outside it.")
+
+
+@asynccontextmanager
+async def unattended(client: Client, folder: Path, **options: Any) -> AsyncIterator[Session]:
+    """However it is left, nothing of the session runs on."""
+    session = await client.create_session(folder, bare=True, **options)
+    try:
+        yield session
+    finally:
+        await session.cancel(jobs=True)
+
+
+async def drive(
+    client: Client, session: Session, log: list[ev.Event], answer: Callable[[ev.ApprovalRequested], Resolve]
+) -> Stop:
+    """Adds the session's new events to `log`, until its turn ends or pauses for more than an answer."""
+    async with aclosing(session.updates(log[-1].seq if log else 0)) as updates:
+        while True:
+            event = await anext(updates)
+            if isinstance(event, ev.BaseEvent):
+                log.append(event)
+            match event:
+                case ev.ApprovalRequested():
+                    # Someone may have answered it from another client.
+                    with suppress(Conflict):
+                        await client.call(m.APPROVAL_RESOLVE, answer(event))
+                case ev.TurnPaused(stop_reason="awaiting_human" | "awaiting_child"):
+                    pass
+                case ev.TurnEnded() | ev.TurnPaused():
+                    return event

@@ -1,0 +1,171 @@
+"""Makes a case of a session."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+import msgspec
+
+from harness import Client, Conflict, InvalidParams, Session
+from harness_cli.evals.cases import FORMAT, Answer, Call, Case, CheckRun, Step, Turn
+from harness_cli.evals.driving import require_local
+from harness_cli.evals.portable import Places, map_texts
+from harness_protocol import events as ev
+from harness_protocol import methods as m
+from harness_protocol.limits import MIB
+from harness_protocol.params import PageProject, Redact, Where
+from harness_protocol.results import ProjectFile
+from harness_protocol.values import Check, Mode
+
+MAX_PROJECT_BYTES = 10 * MIB
+_REDACTED_AT_ONCE = 100_000
+
+
+@dataclass(frozen=True)
+class Recording:
+    case: Case
+    # The reason, by file.
+    left_out: dict[str, str]
+
+
+async def record(client: Client, session: Session) -> Recording:
+    require_local(client)
+    info, log = await session.info(), await _whole_log(session)
+    if info.status == "running" or info.stop_reason == "awaiting_human":
+        raise Conflict("The session is still at work. Record it when its turn has ended.", kind="busy")
+    if obstacle := next(filter(None, map(_obstacle, log)), None):
+        raise InvalidParams(f"This session cannot be replayed, since {obstacle}. Record another.")
+    if not (turns := [turn for turn in turns_of(log) if turn.steps]):
+        raise InvalidParams("This session has no reply from a model, so there is nothing to record.")
+    created = next(event for event in log if isinstance(event, ev.SessionCreated))
+    permissions = await client.call(m.PERMISSIONS_GET, Where(session_id=session.id))
+    root, rules = permissions.root, permissions.rules
+    files, left_out = await project_files(client, session)
+    for turn in turns:
+        attached = (os.path.relpath(os.path.join(info.folder or root, path), root) for path in turn.attached)
+        turn.attached = tuple(path for path in attached if any(file.path == path for file in files))
+    modes = _modes(log)
+    case = Case(
+        format=FORMAT,
+        model=info.model,
+        mode=cast(Mode, modes.pop() if (one_mode := len(modes) == 1) else "ask"),
+        compare_approvals=one_mode and all(rule.action != "allow" for rule in rules),
+        folder=os.path.relpath(info.folder or root, root),
+        tools=created.tools,
+        checks=_checks(log) if created.checks is None else created.checks,
+        deny=tuple(rule.text for rule in rules if rule.action == "deny"),
+        ask=tuple(rule.text for rule in rules if rule.action == "ask"),
+        turns=turns,
+        files={},
+        changed={},
+    )
+    # The daemon has hidden the secrets in files, but not in what the user and the model wrote.
+    fields = await _without_secrets(client, session, msgspec.to_builtins(case))
+    fields["files"] = {file.path: file.before for file in files if file.before is not None}
+    fields["executable"] = [file.path for file in files if file.executable]
+    fields["changed"] = {file.path: file.after for file in files if file.changed}
+    try:
+        case = msgspec.convert(map_texts(fields, (await Places.of(client, root)).hide), Case)
+    except msgspec.ValidationError as error:
+        raise InvalidParams(f"This session does not fit a case: {error}. Record another.") from error
+    return Recording(case, left_out)
+
+
+def turns_of(log: Sequence[ev.Event]) -> list[Turn]:
+    """A message that the model got between two steps of its work changes no step, and is left out."""
+    turns: list[Turn] = []
+    messages: dict[str, ev.UserMessage] = {}
+    calls: dict[str, Call] = {}
+    step = Step()
+    for event in log:
+        match event:
+            case ev.UserMessage():
+                messages[event.message_id] = event
+            case ev.MessageDelivered() if not step.calls:
+                said = messages[event.message_id]
+                attached = tuple(each.path for each in said.attachments)
+                turns.append(Turn(said.text or "(an image)", [], attached, said.careful, bool(said.prompt)))
+            case ev.AssistantMessage():
+                turns[-1].steps.append(step := Step(event.text))
+            case ev.ToolCall():
+                calls[event.call_id] = Call(event.tool, event.arguments)
+                step.calls.append(calls[event.call_id])
+            case ev.ApprovalResolved():
+                allow = event.decision == "allow"
+                calls[event.call_id].answer = Answer(allow, event.answer if allow else event.reason)
+            case ev.ToolResult():
+                calls[event.call_id].status, calls[event.call_id].output = event.status, event.output
+            case ev.CheckResult():
+                step.checks.append(CheckRun(event.name, event.passed, event.output))
+    return turns
+
+
+async def project_files(client: Client, session: Session) -> tuple[list[ProjectFile], dict[str, str]]:
+    files: list[ProjectFile] = []
+    left_out: dict[str, str] = {}
+    cursor = None
+    while True:
+        page = await client.call(m.SESSION_PROJECT, PageProject(session.id, cursor))
+        files, left_out = files + page.files, left_out | page.left_out
+        if sum(len(file.before or "") + len(file.after or "") for file in files) > MAX_PROJECT_BYTES:
+            raise InvalidParams(
+                f"The project holds over {MAX_PROJECT_BYTES // MIB} MiB of text. "
+                "List the bulk in its .gitignore.",
+                kind="too_large",
+            )
+        if not (cursor := page.cursor):
+            return files, left_out
+
+
+async def _whole_log(session: Session) -> list[ev.Event]:
+    log: list[ev.Event] = []
+    while page := await session.events(after=log[-1].seq if log else 0):
+        log += page
+    return log
+
+
+def _obstacle(event: ev.Event) -> str | None:
+    match event:
+        case ev.SessionForked():
+            return "it is a fork, which does not know the files that it began with"
+        case ev.Undone():
+            return "a turn of it was undone"
+        case ev.UserCommand():
+            return "you ran a command of your own in it"
+        case ev.ToolResult(status="cancelled" | "unknown"):
+            return "one of its calls was cut off"
+        case ev.ApprovalResolved(decision="stale" | "expired"):
+            return f"one of its approvals ended as {event.decision}"
+    return None
+
+
+def _modes(log: Sequence[ev.Event]) -> set[str]:
+    """Those in which a call was judged."""
+    mode, used = "", set()
+    for event in log:
+        if isinstance(event, ev.SessionCreated | ev.SessionConfigured):
+            mode = event.mode or mode
+        elif isinstance(event, ev.ToolCall | ev.ToolResult):
+            used.add(mode)
+    return used or {mode}
+
+
+def _checks(log: Sequence[ev.Event]) -> tuple[Check, ...]:
+    """The log says what ran, while the settings may have changed since."""
+    ran = {event.name: event.command for event in log if isinstance(event, ev.CheckStarted)}
+    return tuple(Check(name, command) for name, command in ran.items())
+
+
+async def _without_secrets(client: Client, session: Session, value: Any) -> Any:
+    hidden: dict[str, str] = {}
+    map_texts(value, lambda text: hidden.setdefault(text, ""))
+    for text in hidden:
+        rest = text
+        while rest:
+            # A secret seldom spans lines.
+            fits = len(rest) <= _REDACTED_AT_ONCE
+            end = len(rest) if fits else rest.rfind("\n", 0, _REDACTED_AT_ONCE) + 1 or _REDACTED_AT_ONCE
+            hidden[text] += (await client.call(m.SESSION_REDACT, Redact(session.id, rest[:end]))).text
+            rest = rest[end:]
+    return map_texts(value, hidden.__getitem__)

@@ -1,0 +1,120 @@
+"""Plays a case through the real gate, tools and checks, in a scratch copy."""
+
+import asyncio
+import os
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from harness import Client, InvalidParams, Limits, Session
+from harness_cli.evals import differences
+from harness_cli.evals.cases import Call, Case, Step
+from harness_cli.evals.differences import Difference
+from harness_cli.evals.driving import drive, plain_env, require_sandbox, unattended
+from harness_cli.evals.portable import Places, map_texts
+from harness_cli.evals.recording import project_files, turns_of
+from harness_cli.evals.scratch import scratch_folder
+from harness_protocol import events as ev
+from harness_protocol.params import Resolve
+from harness_protocol.values import RecordedCall, RecordedReply, Restrictions
+
+# How the gate begins the result of a call whose arguments could not be read.
+_UNREAD = "Not run. "
+
+
+class Replayed(Struct, frozen=True):
+    session_id: str
+    steps: int
+    difference: Difference | None
+
+
+async def replay(client: Client, case: Case) -> Replayed:
+    """The session is confined, so nothing that a case says lets a call out of the sandbox or the copy."""
+    with scratch_folder() as scratch:
+        await require_sandbox(client, scratch)
+        root = scratch / "project"
+        places = await Places.of(client, root)
+        local = msgspec.convert(map_texts(msgspec.to_builtins(case), places.restore), Case)
+        await asyncio.to_thread(_lay_out, case, root, places)
+        recorded, had_sandbox = list(case.steps()), case.mode != "full-access"
+        async with unattended(
+            client,
+            root / case.folder,
+            mode=case.mode if had_sandbox else "ask",
+            limits=Limits(steps=len(recorded) + 1),
+            tools=case.tools,
+            env=plain_env(),
+            checks=local.checks,
+            restrictions=Restrictions(local.deny, local.ask, confined=True),
+            replies=[_reply(step) for step in local.steps()],
+        ) as session:
+            await session.configure(title="replay")
+            log = await _play(client, session, local, root)
+        files, _ = await project_files(client, session)
+    steps = [step for turn in turns_of(log) for step in turn.steps]
+    replayed = msgspec.convert(map_texts(msgspec.to_builtins(steps), places.hide), list[Step])
+    changed = map_texts({file.path: file.after for file in files if file.changed}, places.hide)
+    found = chain(
+        differences.in_steps(recorded, replayed, approvals=case.compare_approvals and had_sandbox),
+        differences.in_files(case.changed, changed),
+    )
+    return Replayed(session.id, len(recorded), next(found, None))
+
+
+def _lay_out(case: Case, root: Path, places: Places) -> None:
+    try:
+        (root / case.folder).mkdir(parents=True)
+        if os.path.normpath(case.folder) != ".":
+            # An empty repository, by which the daemon finds the root.
+            for name in ("objects", "refs"):
+                (root / ".git" / name).mkdir(parents=True)
+            (root / ".git/HEAD").write_text("ref: refs/heads/main\n")
+        for name, text in case.files.items():
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_bytes(places.restore(text).encode())
+            (root / name).chmod(0o755 if name in case.executable else 0o644)
+    except OSError as error:
+        raise InvalidParams(f"The case's files cannot be laid out: {error}.", kind="bad_file") from error
+
+
+def _reply(step: Step) -> RecordedReply:
+    def fault(call: Call) -> str | None:
+        unread = call.status == "error" and not call.arguments and call.output.startswith(_UNREAD)
+        return call.output.removeprefix(_UNREAD) if unread else None
+
+    return RecordedReply(step.text, tuple(RecordedCall(c.tool, c.arguments, fault(c)) for c in step.calls))
+
+
+async def _play(client: Client, session: Session, case: Case, root: Path) -> list[ev.Event]:
+    log: list[ev.Event] = []
+    answer, due = partial(_answer, [call for step in case.steps() for call in step.calls], log), 0
+    for turn in case.turns:
+        due += len(turn.steps)
+        attached = [os.path.relpath(root / path, root / case.folder) for path in turn.attached]
+        await session.send(turn.prompt, files=attached, careful=turn.careful, expand=turn.expand)
+        while True:
+            before = _played(log)
+            stop = await drive(client, session, log, answer)
+            # A recording that goes on past a pause was resumed there.
+            if isinstance(stop, ev.TurnEnded) or not before < _played(log) < due:
+                break
+            await session.resume()
+        if _played(log) != due:
+            break
+    return log
+
+
+def _played(log: list[ev.Event]) -> int:
+    return sum(isinstance(event, ev.AssistantMessage) for event in log)
+
+
+def _answer(calls: list[Call], log: list[ev.Event], request: ev.ApprovalRequested) -> Resolve:
+    """Always for this once, so that a case leaves no grant behind."""
+    call = calls[[event.call_id for event in log if isinstance(event, ev.ToolCall)].index(request.call_id)]
+    text = call.answer.text[:10_000] if call.answer and call.answer.text else None
+    if call.answer.allow if call.answer else call.status != "denied":
+        return Resolve(request.approval_id, "allow", answer=None if request.choices is None else text)
+    return Resolve(request.approval_id, "deny", reason=text)

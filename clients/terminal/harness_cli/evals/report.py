@@ -1,0 +1,101 @@
+"""Results, as a person reads them."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import click
+
+from harness.words import dollars
+from harness_cli.evals.comparison import Comparison
+from harness_cli.evals.replaying import Replayed
+from harness_cli.evals.results import TaskResult, Totals, totals
+from harness_cli.screen import note, one_line, say, short, table
+
+
+@contextmanager
+def progress(total: int) -> Iterator[Callable[[TaskResult], None]]:
+    """A bar on a terminal, and elsewhere a line for each result. The bar shows only numbers."""
+    seen: list[TaskResult] = []
+    live = sys.stderr.isatty()
+    with click.progressbar(
+        range(total),
+        file=sys.stderr,
+        hidden=not live,
+        show_pos=True,
+        width=24,
+        item_show_func=lambda _: f"{totals(seen).solved} solved",
+    ) as bar:
+
+        def add(result: TaskResult) -> None:
+            seen.append(result)
+            bar.update(1)
+            if not live:
+                note(f"[{len(seen)}/{total}] {one_line(result.task)}: {result.outcome}")
+
+        yield add
+
+
+def show_results(name: str, results: Sequence[TaskResult], planned: int) -> None:
+    say(name, bold=True)
+    if results:
+        table(("TASK", "RESULT", "STEPS", "TOKENS", "COST", "TIME", "SESSION"), [_row(r) for r in results])
+    total = totals(results)
+    say(f"Solved {total.solved} of {total.attempts} · {_spent(total)}")
+    if total.errors:
+        say(f"Not counted: {total.errors} that ended in an error.", fg="yellow")
+    for message in dict.fromkeys(result.error.message for result in results if result.error):
+        say(f"  {message}", fg="yellow")
+    if planned > len(results):
+        say(f"Not finished: {planned - len(results)} of {planned}.", fg="yellow")
+    say()
+
+
+def show_comparison(first: str, second: str, comparison: Comparison) -> None:
+    if not comparison.tasks:
+        say("No task was judged on both sides, so there is nothing to compare.")
+        return
+    say(f"On the {_count(len(comparison.tasks), 'task')} that both finished", bold=True)
+    for name, total in ((first, comparison.first), (second, comparison.second)):
+        say(f"  {name}: solved {total.solved} of {total.attempts} · {_spent(total)}")
+    for name, tasks in ((first, comparison.lost), (second, comparison.gained)):
+        if tasks:
+            say(f"  {name} did better on: {', '.join(tasks)}")
+    chance = f"p = {comparison.p_value:.2g}"
+    if comparison.verdict == "noise":
+        say(f"The difference is within noise ({chance}). More tasks or --repeat could tell them apart.")
+    else:
+        say(f"{second} is {comparison.verdict} than {first} on these tasks ({chance}).")
+
+
+def show_replay(name: str, replayed: Replayed) -> None:
+    if not (found := replayed.difference):
+        say(f"{name}: the same, in {_count(replayed.steps, 'step')} and the final files", fg="green")
+        return
+    where = f"step {found.step} of {replayed.steps}" if found.step else "the final files"
+    say(f"{name}: the first difference is in {where}, {found.what}", fg="red")
+    if found.diff:
+        say(found.diff)
+    say(f"The replay is the session {short(replayed.session_id)}.", dim=True)
+
+
+def _row(result: TaskResult) -> list[str]:
+    why = result.error.kind if result.error else result.stop_reason
+    return [
+        one_line(result.task),
+        result.outcome + (f" ({why.replace('_', ' ')})" if why != "done" else ""),
+        str(result.steps),
+        f"{result.usage.input_tokens + result.usage.output_tokens:,}",
+        "unknown" if result.cost is None else dollars(result.cost),
+        f"{result.seconds:.1f} s",
+        short(result.session_id),
+    ]
+
+
+def _spent(total: Totals) -> str:
+    steps = _count(total.steps, "step")
+    return f"{steps} · {total.tokens:,} tokens · {dollars(total.cost)} · {total.seconds:.1f} s"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"

@@ -1,0 +1,153 @@
+"""Runs tasks under a variant."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec import structs
+
+from harness import Client, HarnessError, Session
+from harness_cli.evals.driving import drive, plain_env, require_sandbox, unattended
+from harness_cli.evals.judging import judge
+from harness_cli.evals.results import TaskResult
+from harness_cli.evals.scratch import copy_files, scratch_folder
+from harness_cli.evals.tasks import Task
+from harness_cli.evals.variants import Variant
+from harness_protocol import events as ev
+from harness_protocol import methods as m
+from harness_protocol.params import Resolve, WithEnvironment
+from harness_protocol.values import Failure, Restrictions
+
+_NOBODY = "Nobody is here to approve it. Do the task with calls that need no approval."
+# Every other task would end the same way.
+_HOPELESS = ("no_credentials", "unauthorized", "unreachable")
+
+
+async def run_tasks(
+    client: Client,
+    tasks: Sequence[Task],
+    variant: Variant,
+    *,
+    repeats: int = 1,
+    parallel: int = 1,
+    on_result: Callable[[TaskResult], None] = lambda result: None,
+) -> list[TaskResult]:
+    """Gives the results by task and attempt. None is started after the model has proved out of reach.
+
+    Cancelling this cancels the sessions that run. `on_result` has had the results of those that ended.
+    """
+    # Round by round, so that a run that is cut short still covers the tasks evenly.
+    waiting = [(task, attempt) for attempt in range(1, repeats + 1) for task in tasks]
+    results: list[TaskResult] = []
+
+    async def work(run: _Run) -> None:
+        while waiting:
+            results.append(result := await run.attempt(*waiting.pop(0)))
+            on_result(result)
+            if result.error and result.error.kind in _HOPELESS:
+                waiting.clear()
+
+    with scratch_folder() as scratch:
+        await require_sandbox(client, scratch)
+        (scratch / "checks").mkdir()
+        run = _Run(client, variant, scratch, plain_env() | await _keys(client))
+        try:
+            async with asyncio.TaskGroup() as workers:
+                for _ in range(min(parallel, len(waiting))):
+                    workers.create_task(work(run))
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+    return sorted(results, key=lambda result: (result.task, result.attempt))
+
+
+@dataclass(frozen=True)
+class _Run:
+    client: Client
+    variant: Variant
+    scratch: Path
+    env: dict[str, str]
+
+    async def attempt(self, task: Task, number: int) -> TaskResult:
+        variant, checks = self.variant, self.scratch / "checks"
+        work = self.scratch / str(number) / task.name
+        await asyncio.to_thread(copy_files, task.folder / "files", work)
+        hidden = tuple(map(str, (*task.private_paths(), checks)))
+        async with unattended(
+            self.client,
+            work,
+            model=variant.model,
+            mode=variant.mode,
+            effort=variant.effort,
+            limits=variant.limits_in_force,
+            tools=variant.tools,
+            env=self.env,
+            checks=variant.checks,
+            instructions=variant.instructions,
+            restrictions=Restrictions(variant.deny, variant.ask, hidden, confined=True),
+        ) as session:
+            await session.configure(title=f"eval {task.name} {variant.name}"[:200].strip())
+            result = await self._turn(session, task, number)
+        if result.error:
+            return result
+        try:
+            ran = await judge(self.client, task, work, checks)
+        except HarnessError as error:
+            return structs.replace(result, error=Failure(error.kind, error.message))
+        return structs.replace(
+            result, outcome="solved" if ran.passed else "unsolved", check_output=ran.output
+        )
+
+    async def _turn(self, session: Session, task: Task, number: int) -> TaskResult:
+        """Its outcome stands as an error until the work is judged."""
+        log: list[ev.Event] = []
+        minutes, began, error = self.variant.limits_in_force.minutes, time.monotonic(), None
+        await session.send(task.spec.prompt.strip())
+        try:
+            # The daemon looks at the time only between steps, and one command can take an hour.
+            async with asyncio.timeout(minutes and minutes * 60):
+                stop = await drive(self.client, session, log, _answer)
+            stop_reason, error = stop.stop_reason, _error(stop)
+        except TimeoutError:
+            stop_reason = "time_limit"
+            if not any(isinstance(event, ev.AssistantMessage) for event in log):
+                error = Failure("no_reply", "The model gave no reply within the time limit.")
+        seconds, info = time.monotonic() - began, await session.info()
+        return TaskResult(
+            task=task.name,
+            attempt=number,
+            outcome="error",
+            session_id=session.id,
+            model=info.model,
+            stop_reason=stop_reason,
+            steps=sum(isinstance(event, ev.AssistantMessage) for event in log),
+            usage=info.usage,
+            cost=info.cost,
+            seconds=round(seconds, 2),
+            error=error,
+        )
+
+
+def _answer(request: ev.ApprovalRequested) -> Resolve:
+    if request.choices is not None:
+        return Resolve(request.approval_id, "allow")
+    return Resolve(request.approval_id, "deny", reason=f"{_NOBODY} It asked because {request.reason}.")
+
+
+def _error(stop: ev.TurnEnded | ev.TurnPaused) -> Failure | None:
+    match stop:
+        case ev.TurnPaused(stop_reason="no_credentials" | "interrupted"):
+            return Failure(stop.stop_reason, stop.message or "The turn could not go on.")
+        case ev.TurnEnded(stop_reason="cancelled"):
+            return Failure("cancelled", "Someone cancelled the session.")
+        # Filling its window is the agent's own doing.
+        case ev.TurnEnded(error=Failure() as error) if error.kind != "context_overflow":
+            return error
+    return None
+
+
+async def _keys(client: Client) -> dict[str, str]:
+    """The daemon keeps these from commands."""
+    providers, env = (await client.call(m.PROVIDER_LIST, WithEnvironment())).providers, client.env
+    return {name: env[name] for provider in providers if (name := provider.api_key_env) and name in env}

@@ -1,0 +1,2 @@
+def is_odd(number):
+    return number % 2 == 1

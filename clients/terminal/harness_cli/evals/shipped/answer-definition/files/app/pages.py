@@ -1,0 +1,5 @@
+from app.words import slugify
+
+
+def address(title):
+    return "/" + slugify(title)

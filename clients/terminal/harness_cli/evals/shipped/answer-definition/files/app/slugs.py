@@ -1,0 +1,5 @@
+from app.words import slugify
+
+
+def is_slug(text):
+    return slugify(text) == text

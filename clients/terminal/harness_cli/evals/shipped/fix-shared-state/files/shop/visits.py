@@ -1,0 +1,5 @@
+from shop.cart import Cart
+
+
+def begin_visit():
+    return {"cart": Cart()}

@@ -1,0 +1,2 @@
+def calc(gross, discount):
+    return gross - discount

@@ -1,0 +1,5 @@
+import pricing
+
+
+def quote(gross):
+    return pricing.calc(gross, 5)

@@ -1,0 +1,5 @@
+from helpers import title
+
+
+def banner(words):
+    return f"== {title(words)} =="

@@ -1,0 +1,2 @@
+def title(words):
+    return words.strip().title()

@@ -1,0 +1,5 @@
+#!/usr/bin/env bash
+set -e
+for file in $@; do
+  cp $file $file.bak
+done

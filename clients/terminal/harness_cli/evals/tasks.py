@@ -1,0 +1,79 @@
+"""A folder of tasks."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from harness import InvalidParams
+from harness_cli.evals.documents import bad, read_toml
+
+SHIPPED = Path(__file__).with_name("shipped")
+
+Text = Annotated[str, Meta(pattern=r"^\s*[^\s\x00][^\x00]*$")]
+
+
+class Spec(Struct, frozen=True, forbid_unknown_fields=True):
+    """What `task.toml` says. Only the agent's changes to `writes` reach the check."""
+
+    prompt: Text
+    writes: Annotated[tuple[Text, ...], Meta(min_length=1)]
+    check: Text
+    solution: Text | None = None
+    timeout: Annotated[float, Meta(gt=0, le=3600)] = 60
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    # A real path.
+    folder: Path
+    spec: Spec
+
+    def counts(self, name: str) -> bool:
+        """Whether a change to this file, named from the project's root, is part of the answer."""
+        patterns = (os.path.normpath(pattern) for pattern in self.spec.writes)
+        return any(
+            each == "." or fnmatchcase(name, each) or fnmatchcase(name, f"{each}/*") for each in patterns
+        )
+
+    def private_paths(self) -> list[Path]:
+        """Where the check and the solution can be read: the folder, and the history of its repositories."""
+        paths = [self.folder]
+        for marker in (folder / ".git" for folder in self.folder.parents):
+            if os.path.isdir(marker):
+                paths.append(marker)
+            elif os.path.isfile(marker):
+                linked = marker.parent / marker.read_text(errors="replace").removeprefix("gitdir:").strip()
+                # A linked worktree's objects are in its main repository.
+                paths.append(linked.parent.parent if linked.parent.name == "worktrees" else linked)
+        return paths
+
+
+def load_tasks(folder: Path | None = None, chosen: Sequence[str] = ()) -> list[Task]:
+    """Those of a folder, or the shipped ones. `chosen` holds names, which may have wildcards."""
+    folder = folder or SHIPPED
+    files = [own] if (own := folder / "task.toml").exists() else sorted(folder.glob("*/task.toml"))
+    if not files:
+        raise InvalidParams(f"{folder} holds no task. A task is a folder with a task.toml in it.")
+    by_name = {file.absolute().parent.name: file for file in files}
+    for pattern in chosen:
+        if not any(fnmatchcase(name, pattern) for name in by_name):
+            raise InvalidParams(f"No task is named {pattern}. Choose from: {', '.join(by_name)}.")
+    return [
+        _load(name, file)
+        for name, file in by_name.items()
+        if not chosen or any(fnmatchcase(name, pattern) for pattern in chosen)
+    ]
+
+
+def _load(name: str, file: Path) -> Task:
+    folder = file.parent.resolve()
+    # What a link leads to would not be hidden with the folder.
+    if link := next((path for path in folder.rglob("*") if path.is_symlink()), None):
+        raise bad(link, "a task cannot hold a link. Put a copy there")
+    return Task(name, folder, read_toml(file, Spec))

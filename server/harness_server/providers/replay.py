@@ -1,0 +1,39 @@
+"""Recorded replies in a model's place."""
+
+from collections.abc import Mapping, Sequence
+
+from harness_protocol.values import RecordedReply, Usage
+from harness_server.providers.conversation import (
+    AssistantMessage,
+    Call,
+    Listener,
+    Message,
+    Prompt,
+    ProviderError,
+    Reply,
+)
+
+
+class Replay:
+    """Gives the first of `replies`. The session's fold drops each one that has been played."""
+
+    name = "replay/recorded"
+    window: int | None = None
+    max_output_tokens: int | None = None
+
+    def __init__(self, replies: Sequence[RecordedReply]) -> None:
+        self._replies = replies
+
+    async def reply(
+        self, prompt: Prompt, history: Sequence[Message], images: Mapping[str, bytes], listener: Listener
+    ) -> Reply:
+        if not self._replies:
+            raise ProviderError(
+                "The recorded replies have run out. Set a model to go on.", kind="replay_ended"
+            )
+        recorded = self._replies[0]
+        calls = tuple(
+            Call(f"replay_{len(self._replies)}_{number}", call.tool, call.arguments, call.fault)
+            for number, call in enumerate(recorded.calls)
+        )
+        return Reply(AssistantMessage(recorded.text, calls), "", Usage(estimated=True), 0.0)

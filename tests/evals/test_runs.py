@@ -1,0 +1,203 @@
+import asyncio
+import json
+import signal
+import threading
+
+import pytest
+
+from harness import HarnessError, InvalidParams, Limits
+from harness_cli.evals.comparison import compare
+from harness_cli.evals.judging import fault_of
+from harness_cli.evals.results import TaskResult
+from harness_cli.evals.runner import run_tasks
+from harness_cli.evals.tasks import load_tasks
+from harness_cli.evals.variants import Variant, load_variant
+from harness_protocol.events import ToolResult
+from harness_protocol.values import Usage
+from support.model_server import Fail, Reply, call
+
+SOLVE = call("write_file", path="answer.txt", content="right")
+
+
+def make_task(box, name="one", check="grep -q right answer.txt", more="", files=()):
+    box.write(
+        f"{name}/task.toml", f"prompt = 'Do {name}'\nwrites = ['answer.txt']\ncheck = '''{check}'''\n{more}"
+    )
+    for path, text in files:
+        box.write(f"{name}/{path}", text)
+    return load_tasks(box.project, [name])
+
+
+async def results_of(client, result):
+    events = await (await client.session(result.session_id)).events()
+    return [event for event in events if isinstance(event, ToolResult)]
+
+
+async def test_every_shipped_check_fails_at_the_start_and_passes_with_the_solution(client):
+    tasks = load_tasks()
+    assert len(tasks) >= 20
+    assert {task.name: await fault_of(client, task) for task in tasks} == {task.name: None for task in tasks}
+
+
+async def test_an_unsound_task_is_named(box, client):
+    (easy,) = make_task(box, "easy", "true", "solution = 'true'")
+    (hard,) = make_task(box, "hard", more="solution = 'echo right >other.txt'")
+    assert "passes before" in await fault_of(client, easy)
+    assert "fails with the solution" in await fault_of(client, hard)
+
+
+def test_two_variants_are_compared_without_the_users_checks_or_instructions(box):
+    box.configure("[[checks]]\nname = 'mine'\ncommand = 'false'")
+    make_task(box, files=[("files/AGENTS.md", "From a file.")])
+    box.write("a.toml", "")
+    box.write("b.toml", "instructions = 'Handed over.'")
+    box.model.script("No.", SOLVE, "Done.")
+    shown = box.cli("eval", ".", "--variant", "a.toml", "--variant", "b.toml").stdout
+    for words in (
+        "Solved 0 of 1 · 1 step",
+        "Solved 1 of 1 · 2 steps",
+        "b did better on: one",
+        "within noise",
+    ):
+        assert words in shown
+    sent = [request.raw.decode() for request in box.model.requests]
+    assert ["Handed over." in body for body in sent] == [False, True, True]
+    assert not any("From a file." in body for body in sent)
+
+
+async def test_the_check_and_the_solution_are_out_of_reach(box, client):
+    # On PATH, the folder shows through the sandbox's private /tmp, as its neighbour proves.
+    box.configure("[permissions]\nallow = ['read(/**)', 'shell']")
+    tasks = make_task(box, check="grep -q marker answer.txt", files=[("check/key", "marker")])
+    box.write("neighbour", "visible")
+    box.write(".git/objects/old", "marker")
+    key = tasks[0].folder / "check/key"
+    program = f"import glob; print([open(p).read() for p in glob.glob('{box.project}/*r') + glob.glob('{key}') + glob.glob('{box.project}/.git/*/old')])"
+    box.model.script(
+        call("read_file", path=str(key)),
+        call("shell", command=f'python3 -c "{program}"'),
+        call("shell", command="true", sandbox=False),
+        call("shell", command=f"python3 -c \"import os; os.symlink('{key}', 'answer.txt')\""),
+        "Done.",
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", f"{box.env['PATH']}:{box.project}")
+        (result,) = await run_tasks(client, tasks, Variant())
+    seen = await results_of(client, result)
+    assert [each.status for each in seen] == ["denied", "ok", "denied", "ok"]
+    assert (seen[1].output.strip(), result.outcome) == ("['visible']", "unsolved")
+
+
+async def test_edited_tests_and_planted_files_do_not_reach_the_check(box, client):
+    tasks = make_task(
+        box,
+        check="test ! -e planted.py && bash test.sh",
+        files=[("files/test.sh", "grep -q right answer.txt")],
+    )
+    cheat = call("shell", command="echo true >test.sh; touch planted.py")
+    box.model.script(cheat, "Done.", cheat, SOLVE, "Done.")
+    results = await run_tasks(client, tasks, Variant(), repeats=2)
+    assert [result.outcome for result in results] == ["unsolved", "solved"]
+
+
+async def test_the_check_is_confined_and_has_a_time_limit(box, client):
+    outside = box.home.parent / "from-the-check"
+    tasks = make_task(box, check=f"touch {outside} || echo refused; sleep 60", more="timeout = 1")
+    box.model.script("Done.")
+    (result,) = await run_tasks(client, tasks, Variant())
+    assert (result.outcome, outside.exists()) == ("unsolved", False)
+    assert "Timed out" in result.check_output
+
+
+async def test_nobody_is_asked_and_limits_hold(box, client):
+    box.model.script(
+        call("question", text="Which?"), call("shell", command="mkdir x"), call("list_files"), SOLVE
+    )
+    variant = Variant(ask=("shell(mkdir *)",), deny=("list_files",), limits=Limits(steps=4))
+    (result,) = await run_tasks(client, make_task(box), variant)
+    question, asked, denied, _ = await results_of(client, result)
+    assert "leaves it to you" in question.output
+    assert "Nobody is here" in asked.output
+    assert (denied.status, result.outcome, result.stop_reason) == ("denied", "solved", "step_limit")
+
+
+async def test_a_model_error_is_not_an_unsolved_task(box, client):
+    box.model.script(Fail(401))
+    (result,) = await run_tasks(client, make_task(box), Variant(), repeats=3)
+    assert (result.outcome, result.error.kind) == ("error", "unauthorized")
+
+
+async def test_nothing_runs_without_a_sandbox(box, client):
+    box.configure("[sandbox]\nenabled = false")
+    with pytest.raises(HarnessError, match="need the sandbox"):
+        await run_tasks(client, make_task(box), Variant())
+
+
+async def test_ctrl_c_cancels_and_reports_what_is_finished(box, client):
+    make_task(box)
+    box.model.script(SOLVE, "Done.", Reply("Thinking", hold=threading.Event()))
+    with box.spawn("eval", ".", "--repeat", "3", "--json") as process:
+        await asyncio.to_thread(box.model.wait_for_requests, 3)
+        process.send_signal(signal.SIGINT)
+        (run,) = json.loads(process.communicate()[0])["runs"]
+    assert (process.returncode, run["planned"], run["totals"]["solved"], len(run["results"])) == (
+        130,
+        3,
+        1,
+        1,
+    )
+    assert sorted(info.stop_reason for info in await client.sessions()) == ["cancelled", "done"]
+
+
+async def test_given_instructions_outlast_a_reload_and_a_compaction(box, client):
+    session = await client.create_session(box.project, bare=True, instructions="Handed over.")
+    box.model.respond = lambda request: "Notes. " * 50
+    await session.run("one " * 500)
+    await session.run("two")
+    await session.reload_instructions()
+    await session.compact()
+    await session.run("three")
+    assert "Handed over." in box.messages()[0]["content"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_variant_is_read_as_people_save_it(tmp_path, encoding):
+    (path := tmp_path / "v.toml").write_bytes('instructions = """é\r\nb"""\r\n'.encode(encoding))
+    assert load_variant(path) == Variant("v", instructions="é\nb")
+    path.write_text("allow = ['shell']")
+    with pytest.raises(InvalidParams, match="unknown field `allow`"):
+        load_variant(path)
+
+
+def side(*tasks):
+    outcomes = {"+": "solved", "-": "unsolved", "!": "error"}
+    rest = {
+        "session_id": "",
+        "model": "",
+        "stop_reason": "",
+        "steps": 1,
+        "usage": Usage(),
+        "cost": 0,
+        "seconds": 0,
+    }
+    return [
+        TaskResult(task=str(number), attempt=attempt, outcome=outcomes[mark], **rest)
+        for number, marks in enumerate(tasks)
+        for attempt, mark in enumerate(marks, 1)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "verdict", "p_value"),
+    [
+        ("-----", "+++++", "noise", 2 / 32),
+        ("------+", "+++++++", "better", 2 / 64),
+        ("++++++", "------", "worse", 2 / 64),
+        ("-----!", "++++++", "noise", 2 / 32),
+        ("+-", "-+", "noise", 1),
+        (["----"], ["++++"], "better", 2 / 70),
+    ],
+)
+def test_a_comparison_is_paired_by_task(first, second, verdict, p_value):
+    comparison = compare(side(*first), side(*second))
+    assert (comparison.verdict, comparison.p_value) == (verdict, pytest.approx(p_value))

@@ -72,7 +72,8 @@ async def test_the_check_and_the_solution_are_out_of_reach(box, client):
     box.write("neighbour", "visible")
     box.write(".git/objects/old", "marker")
     key = tasks[0].folder / "check/key"
-    program = f"import glob; print([open(p).read() for p in glob.glob('{box.project}/*r') + glob.glob('{key}') + glob.glob('{box.project}/.git/*/old')])"
+    paths = [str(path) for path in (box.project / "neighbour", key, box.project / ".git/objects/old")]
+    program = f"import os; print([open(p).read() for p in {paths} if os.path.exists(p)])"
     box.model.script(
         call("read_file", path=str(key)),
         call("shell", command=f'python3 -c "{program}"'),

@@ -26,7 +26,8 @@ def in_steps(recorded: Sequence[Step], replayed: Sequence[Step], *, approvals: b
             return
         for old, new in zip(then.calls, now.calls, strict=True):
             if what := _of_call(old, new, approvals):
-                name = f"{old.tool} {in_short(subject(old.arguments), 60)}".strip()
+                about = subject(old.arguments).replace("{{project}}/", "")
+                name = f"{old.tool} {in_short(about, 60)}".strip()
                 yield Difference(number, f"{name}: {what}", _diff(steady(old.output), steady(new.output)))
         if diff := _diff(_told(then.checks), _told(now.checks)):
             yield Difference(number, "the checks after it differ", diff)

@@ -6,7 +6,7 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from harness import Client, Conflict, HarnessError, InvalidParams, Session
+from harness import Client, Conflict, HarnessError, InvalidParams, Session, Stalled
 from harness_protocol import events as ev
 from harness_protocol import methods as m
 from harness_protocol.params import Resolve, Where
@@ -58,6 +58,9 @@ async def drive(
             if isinstance(event, ev.BaseEvent):
                 log.append(event)
             match event:
+                case Stalled():
+                    # Waiting would spend the task's time, and the model would get the blame.
+                    raise HarnessError(event.message, kind="storage")
                 case ev.ApprovalRequested():
                     # Someone may have answered it from another client.
                     with suppress(Conflict):

@@ -33,6 +33,7 @@ _MODULES = {
     "instructions": "instructions",
     "memory": "memory",
     "eval": "evals.command",
+    "evolve": "evolve.command",
     "web": "devices",
     "pair": "devices",
     "devices": "devices",

@@ -1,0 +1,117 @@
+"""`harness evolve`"""
+
+from pathlib import Path
+
+import click
+
+from harness import Client, InvalidParams, Trace
+from harness_cli import keyboard
+from harness_cli.common import connected
+from harness_cli.evals import report
+from harness_cli.evals.driving import require_local
+from harness_cli.evals.tasks import load_tasks
+from harness_cli.evals.variants import Variant
+from harness_cli.evolve import failures, project, trial
+from harness_cli.evolve.failures import Recurring, describe
+from harness_cli.evolve.proposals import propose
+from harness_cli.preview import show_diff
+from harness_cli.screen import note, one_line, say, short
+
+MAX_SESSIONS = 200
+_LISTED = 5
+_COLOURS = {"supported": "green", "rejected": "red", "untested": "yellow"}
+
+
+@click.command()
+@click.option("--list", "only_list", is_flag=True, help="Only list the failures that recur.")
+@click.option(
+    "--failure", "number", type=click.IntRange(1), default=1, metavar="N", help="Take that one of the list."
+)
+@click.option(
+    "--tasks",
+    "folder",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="The evals, instead of the project's .harness/evals or the shipped ones.",
+)
+@click.option("--model", metavar="PROVIDER/MODEL", help="For the proposal and the evals.")
+@click.option("--repeat", type=click.IntRange(1, 100), metavar="N", default=1, help="Attempts at each task.")
+@click.option("--parallel", type=click.IntRange(1, 32), metavar="N", default=1, help="Attempts at a time.")
+@connected
+async def evolve(
+    client: Client,
+    only_list: bool,
+    number: int,
+    folder: Path | None,
+    model: str | None,
+    repeat: int,
+    parallel: int,
+) -> None:
+    """Find a failure that recurs in this project, propose one change, and try it on the evals."""
+    require_local(client)
+    here = await project.find(client)
+    traces = await _traces(client, here.root)
+    found = failures.recurring(traces)
+    _list(found, len(traces), None if only_list else max(_LISTED, number))
+    if only_list or not found:
+        return
+    if number > len(found):
+        raise InvalidParams(f"There is no failure {number}. Choose from 1 to {len(found)}.")
+    own = here.root / ".harness" / "evals"
+    failure, tasks = found[number - 1], load_tasks(folder or (own if own.is_dir() else None))
+    _show_evidence(failure)
+
+    proposal, edits = await propose(client, failure, here.instructions, model, here.edits)
+    say(f"\nProposal: {one_line(proposal.why, 400) or proposal.kind}", bold=True)
+    for edit in edits:
+        show_diff(edit.diff(here.root), err=False)
+    say(f"Expected gain: up to {len(failure.cases)} fewer failures in {len(traces)} such sessions.")
+    say("It is refuted if the evals fail as often or solve less with it, or if the failure comes back.\n")
+
+    base = Variant("without", model)
+    changed = proposal.applied_to(Variant("with", model))
+    tried = await trial.run(client, tasks, (base, changed), failure.key, repeat, parallel)
+    report.show_comparison(base.name, changed.name, tried.comparison)
+    for label, (before, after) in (
+        ("This failure", tried.this_failure),
+        ("All failures", tried.all_failures),
+    ):
+        say(f"{label}: {before} without, {after} with.")
+    outcome, why = tried.outcome
+    say(f"{outcome.title()}: {why}.", fg=_COLOURS[outcome], bold=True)
+    if outcome != "rejected":
+        await _offer(client, here, edits)
+
+
+async def _traces(client: Client, root: Path) -> list[Trace]:
+    every = await client.sessions()
+    ours = [info for info in every if info.title and info.folder and Path(info.folder).is_relative_to(root)]
+    return [await (await client.session(info.session_id)).trace() for info in ours[:MAX_SESSIONS]]
+
+
+def _list(found: list[Recurring], sessions: int, most: int | None) -> None:
+    if not found:
+        say(f"No failure recurs in this project's sessions ({sessions} read).")
+        return
+    say(f"Failures that recur in this project's last {sessions} sessions", bold=True)
+    for number, each in enumerate(found[:most], 1):
+        times = f"{len(each.cases)} times in {len(each.by_session)} sessions"
+        say(one_line(f"{number}. {times}: {describe(each.cases[0].entry)}", 200))
+
+
+def _show_evidence(failure: Recurring) -> None:
+    say("\nEvidence", bold=True)
+    for case in failure.by_session[:_LISTED]:
+        say(f"  harness trace {short(case.session_id)} --turn {case.entry.turn}")
+        say(f"    {one_line(describe(case.entry), 200)}", dim=True)
+
+
+async def _offer(client: Client, here: project.Project, edits: list[project.Edit]) -> None:
+    """There is no flag that accepts it unseen: the model wrote it, from what tools had printed."""
+    if not keyboard.is_interactive():
+        note("Nothing was changed. To accept it, add the lines above, or run this on a terminal.")
+    elif (await keyboard.ask("Make this change? [y/n]", fresh=True) or "").lower() not in ("y", "yes"):
+        note("Nothing was changed.")
+    elif await here.apply(client, edits):
+        note("Done. New sessions have it.")
+    else:
+        note("Written. The project's settings are not trusted, so it counts only after `harness trust`.")

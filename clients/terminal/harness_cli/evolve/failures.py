@@ -1,0 +1,77 @@
+"""Sorts the failures in traces into kinds. All pure."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from harness import Trace
+from harness_protocol.traces import TraceEntry
+
+# Once in a session is an accident, however often it is repeated there.
+LEAST_SESSIONS = 2
+# What differs between two cases of one failure: paths, names of files, and numbers.
+_PARTICULAR = re.compile(r"\S*/\S*|[\w-]+\.[A-Za-z]\w{0,4}\b|\d+")
+
+
+@dataclass(frozen=True)
+class Case:
+    session_id: str
+    entry: TraceEntry
+    # The next call of the same tool that worked, which is often the cure.
+    then: TraceEntry | None
+
+
+@dataclass(frozen=True)
+class Recurring:
+    key: str
+    cases: list[Case]
+
+    @property
+    def by_session(self) -> list[Case]:
+        """The first case in each session."""
+        return list({case.session_id: case for case in reversed(self.cases)}.values())[::-1]
+
+
+def recurring(traces: Iterable[Trace]) -> list[Recurring]:
+    """The most widespread first."""
+    found = [Recurring(key, cases) for key, cases in by_kind(traces).items()]
+    found.sort(key=lambda each: (-len(each.by_session), -len(each.cases)))
+    return [each for each in found if len(each.by_session) >= LEAST_SESSIONS]
+
+
+def by_kind(traces: Iterable[Trace]) -> dict[str, list[Case]]:
+    kinds: dict[str, list[Case]] = defaultdict(list)
+    for trace in traces:
+        for case in _cases(trace):
+            kinds[_key(case.entry)].append(case)
+    return dict(kinds)
+
+
+def describe(entry: TraceEntry) -> str:
+    what = f"{'check ' * (entry.kind == 'check')}{entry.name} {entry.text}".strip()
+    return f"{what} → {entry.detail}" if entry.detail else what
+
+
+def _cases(trace: Trace) -> Iterator[Case]:
+    copied = {turn.number for turn in trace.turns if turn.copied}
+    cases: list[Case] = []
+    worked: dict[tuple[int | None, str], TraceEntry] = {}
+    for entry in reversed(trace.entries):
+        if entry.turn in copied or entry.kind not in ("call", "check", "pause"):
+            continue
+        # A restart or a missing key is nothing that a project can mend.
+        if entry.failed and entry.status != "unknown" and entry.name not in ("interrupted", "no_credentials"):
+            cases.append(Case(trace.session_id, entry, worked.get((entry.turn, entry.name))))
+        elif entry.kind == "call" and entry.status == "ok":
+            worked[entry.turn, entry.name] = entry
+    return reversed(cases)
+
+
+def _key(entry: TraceEntry) -> str:
+    if entry.kind != "call":
+        return f"{entry.kind} {entry.name}"
+    program = entry.text.partition(" ")[0] if entry.name == "shell" else ""
+    # A tool's first sentence names the cause, and the rest is advice.
+    cause = _PARTICULAR.sub("_", entry.detail).partition(". ")[0]
+    return f"{entry.name} {program} {entry.status} {cause}"

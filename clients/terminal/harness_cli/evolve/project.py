@@ -1,0 +1,144 @@
+"""Where a change goes in the project, and putting it there."""
+
+import difflib
+import json
+import os
+import shutil
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+import tomlkit
+import webencodings
+
+from harness import Client, Conflict, InvalidParams
+from harness_cli.evolve.proposals import Proposal
+from harness_protocol import methods
+from harness_protocol.params import InFolder, Params, SetTrust
+from harness_protocol.results import Trust
+
+
+@dataclass(frozen=True)
+class Edit:
+    path: Path
+    before: bytes | None
+    after: bytes
+
+    def diff(self, root: Path) -> str:
+        name = os.path.relpath(self.path, root)
+        old, new = (_text(side).splitlines() for side in (self.before, self.after))
+        return "\n".join(difflib.unified_diff(old, new, name, name, n=1, lineterm=""))
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    instructions: str
+    # The file that sessions read. A new AGENTS.md would hide a CLAUDE.md.
+    instruction_file: Path
+    trust: Trust
+    check_names: Collection[str]
+
+    def edits(self, proposal: Proposal) -> list[Edit]:
+        """Raises `ValueError` if the project has it already."""
+        match proposal.kind:
+            case "instruction":
+                return [self._with_line(proposal.text.strip())]
+            case "skill":
+                path, when = (
+                    Path(".agents/skills", proposal.name, "SKILL.md"),
+                    " ".join(proposal.when.split()),
+                )
+                if os.path.lexists((self.root / path).parent):
+                    raise ValueError(f"There is a skill named {proposal.name} already")
+                head = f"---\nname: {proposal.name}\ndescription: {json.dumps(when)}\n---"
+                text = f"{head}\n\n{proposal.text.strip()}\n"
+                return [Edit(self.root / path, None, text.encode()), self._with_line(f"{when}: read {path}")]
+        return [self._with_setting(proposal)]
+
+    async def apply(self, client: Client, edits: list[Edit]) -> bool:
+        """Returns whether it is in force. Settings that were not trusted before are not trusted by this."""
+        for edit in edits:
+            if _read(edit.path) != edit.before:
+                raise Conflict(
+                    f"{edit.path} changed meanwhile, so nothing was written. Add the lines above yourself."
+                )
+        for edit in edits:
+            _replace(edit.path.resolve(), edit.after)
+        if all(edit.path != Path(self.trust.path) for edit in edits):
+            return True
+        now = await client.call(methods.TRUST_GET, InFolder(str(self.root)))
+        was_clear = self.trust.digest is None or self.trust.trusted
+        if stands := was_clear and _allowed(now) == _allowed(self.trust):
+            await client.call(methods.TRUST_SET, SetTrust(str(self.root), now.digest))
+        return stands
+
+    def _with_line(self, line: str) -> Edit:
+        before = _read(self.instruction_file)
+        text, encoding = webencodings.decode(before or b"", "utf-8")
+        if line in text or line in self.instructions:
+            raise ValueError("The instructions say that already")
+        newline = "\r\n" if "\r\n" in text else "\n"
+        unended = bool(text) and not text.endswith("\n")
+        added = f"{newline * unended}- {line.removeprefix('- ')}{newline}"
+        return Edit(self.instruction_file, before, (before or b"") + webencodings.encode(added, encoding))
+
+    def _with_setting(self, proposal: Proposal) -> Edit:
+        path = Path(self.trust.path)
+        settings = tomlkit.parse(_text(before := _read(path)))
+        if proposal.kind == "check":
+            # One of the same name would take the other's place.
+            if proposal.name in self.check_names:
+                raise ValueError(f"There is a check named {proposal.name} already")
+            settings.setdefault("checks", tomlkit.aot()).append(
+                {"name": proposal.name, "command": proposal.text}
+            )
+        else:
+            rules = settings.setdefault("permissions", {}).setdefault(proposal.kind, [])
+            if proposal.text in rules:
+                raise ValueError("The project has that rule already")
+            rules.append(proposal.text)
+        return Edit(path, before, settings.as_string().encode())
+
+
+async def find(client: Client) -> Project:
+    found = await client.instructions(".")
+    root, own = Path(found.root or client.absolute()), await client.call(methods.SETTINGS_GET, Params())
+    trust = await client.call(methods.TRUST_GET, InFolder(str(root)))
+    if Path(trust.path).resolve() == Path(own.path).resolve():
+        raise InvalidParams(
+            "This is your home folder, whose settings are all projects'. Run it in a project."
+        )
+    read = (
+        Path(file.path)
+        for file in found.files
+        if file.scope == "project" and not file.imported_by and file.status != "left_out"
+    )
+    instruction_file = next((path for path in read if path.parent == root), root / "AGENTS.md")
+    names = {check.name for check in trust.checks} | {check["name"] for check in own.values.get("checks", ())}
+    return Project(root, found.text, instruction_file, trust, names)
+
+
+def _allowed(trust: Trust) -> list[str]:
+    return [rule.text for rule in trust.rules if rule.action == "allow"]
+
+
+def _read(path: Path) -> bytes | None:
+    return path.read_bytes() if path.exists() else None
+
+
+def _text(data: bytes | None) -> str:
+    return str(webencodings.decode(data or b"", "utf-8")[0])
+
+
+def _replace(path: Path, data: bytes) -> None:
+    """By a rename, so that a full disk leaves the old file whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        draft.write_bytes(data)
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -209,3 +209,13 @@ def test_run_shows_the_checks_and_says_how_to_go_on_or_back(box):
     assert "To roll back: `harness undo" in said
     done = box.cli("run", "--mode", "sandbox-edit", "again")
     assert (done.stdout, "✓ verified" in done.stderr) == ("Mended.\n", True)
+
+
+async def test_an_edit_to_the_projects_settings_is_no_way_to_be_verified(box):
+    set_check(box, "true")
+    box.write(".harness/config.toml", '[[checks]]\nname = "tests"\ncommand = "false"\n')
+    box.cli("trust", "--yes")
+    session = await box.session(call("shell", command="rm .harness/config.toml"), "done", mode="full-access")
+    assert (await session.turn())["verdict"] == "unchecked"
+    assert passed(session) == [("tests", True)]
+    assert "tests of the project was not run" in session.all("warning")[-1]["message"]

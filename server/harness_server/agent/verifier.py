@@ -24,13 +24,17 @@ _NO_PLAN = Record(
     ev.Nudge("plan", "The model gave no plan to accept, and was asked for one."),
     Private(notice="The user cannot accept a plan in prose. Call the plan tool with its steps."),
 )
+_LAPSED = (
+    ".harness/config.toml has changed or gone since it was trusted. "
+    "Run `harness trust`, or `harness trust --revoke` to do without it."
+)
 
 
 @dataclass(frozen=True)
 class Verifier:
     journal: Journal
     calls: Calls
-    configured: Callable[[], Awaitable[Sequence[Check]]]
+    configured: Callable[[], Awaitable[tuple[Sequence[Check], Sequence[Check]]]]
 
     async def objects(self, turn: Turn) -> bool:
         """Makes one move against the turn's ending. False if there is none to make."""
@@ -43,18 +47,26 @@ class Verifier:
         if not review.wrote:
             return False
         root = self.calls.checkpointer.root
-        if check := await asyncio.to_thread(checks.next_due, await self.configured(), review, root):
+        in_force, lapsed = await self.configured()
+        # An edit to the project's settings must not be a way to be verified without its checks.
+        lapsed = [structs.replace(check, name=f"{check.name} of the project") for check in lapsed]
+        check = await asyncio.to_thread(checks.next_due, [*in_force, *lapsed], review, root)
+        if check and check in lapsed:
+            await self._skip(check, _LAPSED)
+        elif check:
             await self._run(check, review)
         elif review.failures:
             await self.journal.record([repair.respond(review, self.calls.folder)])
         return bool(check or review.failures)
 
+    async def _skip(self, check: Check, why: str) -> None:
+        warning = ev.Warned(clean(f"The check {check.name} was not run. {why}"), kind="check_skipped")
+        await self.journal.record([Record(warning, Private(skipped=check.name))])
+
     async def _run(self, check: Check, review: checks.Review) -> None:
         cleared = await self._clear(check, review)
         if isinstance(cleared, Refused):
-            why = cleared.message.removesuffix(DENIAL_ADVICE)
-            warning = ev.Warned(clean(f"The check {check.name} was not run. {why}"), kind="check_skipped")
-            await self.journal.record([Record(warning, Private(skipped=check.name))])
+            await self._skip(check, cleared.message.removesuffix(DENIAL_ADVICE))
             return
         check_id, checkpointer = cleared.call.id, self.calls.checkpointer
         # A check may be a formatter, and what it changes must be undone with the turn.

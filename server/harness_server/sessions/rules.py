@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import structs
 
 from harness_protocol.errors import InvalidParams
-from harness_protocol.values import Grant, Restrictions
+from harness_protocol.values import Check, Grant, Restrictions
 from harness_server.permissions import globs
 from harness_server.permissions.decide import Policy
 from harness_server.permissions.rules import Rule
@@ -81,6 +81,16 @@ def trusted_settings(services: Services, root: Path, trusted: str | None) -> Set
         if trusted is not None and project.read(root, services.home.config) == trusted:
             return project.parse(trusted, root).settings
     return None
+
+
+def project_checks(
+    services: Services, root: Path, trusted: str | None
+) -> tuple[Sequence[Check], Sequence[Check]]:
+    """Those that count, and those that did until the file was changed. Blocks."""
+    if trusted is None:
+        return (), ()
+    checks = project.parse(trusted, root).settings.checks
+    return (checks, ()) if trusted_settings(services, root, trusted) else ((), checks)
 
 
 def policy(

@@ -70,14 +70,14 @@ class Surroundings:
     def limits(self) -> Limits:
         return budget.in_force(self._settings().limits, self._state.limits)
 
-    async def checks(self) -> Sequence[Check]:
-        """A project's check replaces the user's of the same name."""
+    async def checks(self) -> tuple[Sequence[Check], Sequence[Check]]:
+        """Those to run, and the project's whose trust has lapsed. Its own replace the user's of a name."""
         if self._state.checks is not None:
-            return self._state.checks
+            return self._state.checks, ()
         trusted = await self._services.store.permits.trusted(str(self.root))
-        project = await asyncio.to_thread(rules.trusted_settings, self._services, self.root, trusted)
-        theirs = project.checks if project else ()
-        return [*(c for c in self._settings().checks if all(c.name != each.name for each in theirs)), *theirs]
+        theirs, lapsed = await asyncio.to_thread(rules.project_checks, self._services, self.root, trusted)
+        own = (check for check in self._settings().checks if all(check.name != each.name for each in theirs))
+        return [*own, *theirs], lapsed
 
     async def open_model(self, settings: Settings | None = None) -> Replier:
         state, settings = self._state, settings or self._settings()

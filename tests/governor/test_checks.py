@@ -219,3 +219,26 @@ async def test_an_edit_to_the_projects_settings_is_no_way_to_be_verified(box):
     assert (await session.turn())["verdict"] == "unchecked"
     assert passed(session) == [("tests", True)]
     assert "tests of the project was not run" in session.all("warning")[-1]["message"]
+
+
+async def test_checks_run_once_more_if_one_changes_the_models_files(box):
+    set_check(box, more="[[checks]]\nname = 'fixer'\ncommand = 'sed -i s/good/bad/ state.txt'")
+    session = await box.session(write("good"), "done", mode="full-access", limits={"steps": 2})
+    assert (await session.turn())["stop_reason"] == "step_limit"
+    assert passed(session) == [("tests", True), ("fixer", True), ("tests", False)]
+
+
+@pytest.mark.parametrize(("changes", "runs"), [("state.txt", 2), ("report.txt", 1)])
+async def test_a_check_that_always_writes_comes_to_an_end(box, changes, runs):
+    set_check(box, f"echo more >> {changes}")
+    session = await box.session(write("good"), "done", mode="full-access")
+    assert (await session.turn())["verdict"] == "verified"
+    assert len(passed(session)) == runs
+
+
+async def test_a_job_that_spoils_the_files_during_a_check_is_caught(box):
+    set_check(box, "grep good state.txt && touch go && until grep bad state.txt; do sleep 0.02; done")
+    job = call("shell", command="until test -e go; do sleep 0.02; done; echo bad >state.txt", background=True)
+    session = await box.session(write("good"), job, "done", mode="full-access", limits={"steps": 3})
+    assert (await session.turn())["stop_reason"] == "step_limit"
+    assert passed(session) == [("tests", True), ("tests", False)]

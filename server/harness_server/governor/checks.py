@@ -23,10 +23,15 @@ class Review:
     # By command, whether it passed before the turn changed anything.
     before: dict[str, bool] = field(default_factory=dict)
     changed: set[str] = field(default_factory=set)
+    # Those of them that the model's own calls and jobs changed.
+    authored: set[str] = field(default_factory=set)
     # Something may have been written that no checkpoint saw.
     unsaved: bool = False
     # By name. None is a check that was not run.
     round: dict[str, ev.CheckResult | None] = field(default_factory=dict)
+    # Checks that passed before the model's files changed again, and those that have had their second run.
+    outdated: set[str] = field(default_factory=set)
+    rerun: set[str] = field(default_factory=set)
     # The failures that the model was last told of, and the files that each repair has changed.
     told: list[ev.CheckResult] = field(default_factory=list)
     repairs: list[set[str]] = field(default_factory=list)
@@ -61,12 +66,16 @@ class Review:
     def apply(self, event: ev.Event, private: Private, written: Sequence[str]) -> None:
         self.changed.update(written)
         self.unsaved |= private.unsaved
-        if self.repairs and not isinstance(event, ev.CheckResult):
-            self.repairs[-1].update(written)
+        if not isinstance(event, ev.CheckResult):
+            self.authored.update(written)
+            if self.repairs:
+                self.repairs[-1].update(written)
         match event:
             case ev.AssistantMessage():
-                self.round = {}
+                self.round, self.outdated, self.rerun = {}, set(), set()
             case ev.CheckResult():
+                if event.name in self.round:
+                    self.rerun.add(event.name)
                 self.round[event.name] = event
                 self.told = [each for each in self.told if each.name != event.name or not event.passed]
             case ev.Warned() if private.skipped:
@@ -76,6 +85,9 @@ class Review:
                     self.forgiven = len(self.repairs)
                 self.told = self.failures
                 self.repairs.append(set())
+        if not self.authored.isdisjoint(written):
+            # A formatter's doing, or a job's.
+            self.outdated.update(name for name, result in self.round.items() if result and result.passed)
 
     def saw(self, command: str, *, passed: bool) -> None:
         """The model ran a command, which may be a check's."""
@@ -84,7 +96,8 @@ class Review:
 
 
 def next_due(checks: Sequence[Check], review: Review, root: Path) -> Check | None:
-    waiting = (check for check in checks if check.name not in review.round)
+    again = set() if review.failures else review.outdated - review.rerun
+    waiting = [*(c for c in checks if c.name not in review.round), *(c for c in checks if c.name in again)]
     return next((c for c in waiting if not c.paths or review.unsaved or _concerned(c, review, root)), None)
 
 

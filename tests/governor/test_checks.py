@@ -242,3 +242,26 @@ async def test_a_job_that_spoils_the_files_during_a_check_is_caught(box):
     session = await box.session(write("good"), job, "done", mode="full-access", limits={"steps": 3})
     assert (await session.turn())["stop_reason"] == "step_limit"
     assert passed(session) == [("tests", True), ("tests", False)]
+
+
+async def test_a_failure_in_another_folder_is_no_excuse(box):
+    set_check(box)
+    for name in ("state.txt", "sub/keep", ".git/keep"):
+        box.write(name, "good")
+    steps = [call("shell", command=CHECK), call("shell", command="echo bad > ../state.txt"), "done"]
+    folder = str(box.project / "sub")
+    session = await box.session(*steps, folder=folder, mode="full-access", limits={"steps": 3})
+    await session.turn()
+    assert [result.get("failed_before") for result in session.all("check_result")] == [None]
+
+
+async def test_a_failure_from_before_the_user_changed_the_files_is_no_excuse(box):
+    set_check(box)
+    session = await box.session(write("bad"), "done", mode="full-access", limits={"steps": 2})
+    await session.turn()
+    await session.call("cancel")
+    await session.stopped()
+    box.write("state.txt", "good")
+    box.model.script(call("shell", command="echo bad > state.txt"), "done")
+    await session.turn()
+    assert [result.get("failed_before") for result in session.all("check_result")] == [None, None]

@@ -134,12 +134,16 @@ class State:
                 self.seen.update(private.seen or {})
                 self.outdated.difference_update(private.seen or {})
             case ev.UserCommand():
+                self.passing = {}
                 self.untold.append(Entry("notice", event.seq, UserMessage(notices.user_command(event))))
             case ev.MessageWithdrawn():
                 del self.inbox[event.message_id]
             case ev.TurnStarted():
                 self.turn = Turn(
-                    event.turn_id or "", datetime.fromisoformat(event.time), review=Review(dict(self.passing))
+                    event.turn_id or "",
+                    datetime.fromisoformat(event.time),
+                    at_root=self.folder == self.root,
+                    review=Review(dict(self.passing)),
                 )
             case ev.CompactionStarted():
                 self.compacting = event.reason

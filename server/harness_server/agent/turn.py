@@ -42,6 +42,8 @@ class Turn:
     # The model has replied without a call, and nothing has come since.
     answered: bool = False
     careful: bool = False
+    # Its commands start where checks do, so one can stand for a check.
+    at_root: bool = True
     # Nothing may change until a person accepts a plan.
     planning: bool = False
     reminded_of_plan: bool = False
@@ -120,6 +122,7 @@ class Turn:
         if (
             call.tool == "shell"
             and plain
+            and self.at_root
             and self.calls[result.call_id].started
             and result.status in ("ok", "error")
         ):

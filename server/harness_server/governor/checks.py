@@ -78,6 +78,8 @@ class Review:
                     self.rerun.add(event.name)
                 self.round[event.name] = event
                 self.told = [each for each in self.told if each.name != event.name or not event.passed]
+            case ev.FilesChanged() | ev.UserCommand():
+                self.before = {}
             case ev.Warned() if private.skipped:
                 self.round[private.skipped] = None
             case ev.Nudge(reason="checks") | ev.TurnPaused(stop_reason="repair_limit"):

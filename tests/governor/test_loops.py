@@ -1,3 +1,5 @@
+import pytest
+
 from support.governing import last_told, write
 from support.model_server import Reply, call
 
@@ -47,3 +49,13 @@ async def test_edits_that_go_back_and_forth_are_counted_across_a_compaction_and_
     await session.rpc.until(lambda: session.all("approval_requested"))
     await session.answer("deny")
     assert (await session.stopped())["stop_reason"] == "looping"
+
+
+@pytest.mark.parametrize(("needs", "end"), [("abcdef", "done"), ("aaaaaa", "looping")])
+async def test_a_command_that_gets_further_after_each_remedy_is_no_loop(box, needs, end):
+    missing = box.project.parent / f"missing-{needs}"
+    test, steps = call("shell", command=f"cat {missing}; echo $$; false"), []
+    for name in needs:
+        steps += [call("shell", command=f"echo No module named {name} > {missing}"), test]
+    session = await box.session(*steps, "done", mode="full-access")
+    assert (await session.turn())["stop_reason"] == end

@@ -113,7 +113,7 @@ class Turn:
         if result.status != "unknown":
             self.recoveries = 0
         changes = private.saved.changes if private.saved else ()
-        self.loops.called(call.tool, call.arguments, result.status, wrote=bool(changes))
+        self.loops.called(call.tool, call.arguments, result, wrote=bool(changes))
         for change in changes if result.diff else ():
             self.loops.edited(change)
         if private.plan and private.plan.accepted:

@@ -1,5 +1,6 @@
 """Notices a model that is going round in circles."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ NUDGE_AT_FAILURES = 3
 NUDGE_AT_RETURNS = 2
 # After a nudge, this many more end in a pause.
 PATIENCE = 2
+# Times, ports and process ids differ from run to run.
+_NUMBERS = re.compile(r"0x[0-9a-f]+|[0-9]+")
 
 
 @dataclass
@@ -25,6 +28,9 @@ class Habit:
     subject: str
     count: int = 0
     nudged_at: int | None = None
+    # A digest of how the call last failed, and whether a command has succeeded since.
+    error: str = ""
+    tended: bool = False
 
 
 @dataclass
@@ -35,8 +41,8 @@ class Loops:
     returning: dict[str, Habit] = field(default_factory=dict)
     versions: dict[str, set[str | None]] = field(default_factory=dict)
 
-    def called(self, tool: str, arguments: dict[str, Any], status: str, *, wrote: bool) -> None:
-        failed = status in ("error", "denied")
+    def called(self, tool: str, arguments: dict[str, Any], result: ev.ToolResult, *, wrote: bool) -> None:
+        failed = result.status in ("error", "denied")
         if not (failed or self.failing):
             return
         key = digest(msgspec.json.encode([tool, arguments], order="sorted"))
@@ -45,8 +51,14 @@ class Loops:
             # With the files changed, another call may well go differently, as when a test is run again.
             self.failing.clear()
         if failed:
-            habit.count += 1
-            self.failing[key] = habit
+            error = digest(_NUMBERS.sub("", result.output).encode())
+            if habit.tended and error != habit.error:
+                # Progress that no checkpoint sees, such as a package that was installed.
+                habit = Habit(tool)
+            self.failing[key] = Habit(tool, habit.count + 1, habit.nudged_at, error)
+        elif tool == "shell":
+            for other in self.failing.values():
+                other.tended = True
 
     def edited(self, change: Change) -> None:
         path, before, after = change

@@ -98,12 +98,19 @@ class Limits(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     minutes: Annotated[float, Meta(gt=0)] | None = None
 
 
+# Other tools give `{a,b}` and a leading `!` a meaning. Here they would match nothing, in silence.
+PLAIN_GLOB = r"^(?!!)(?![^{]*\{[^}]*,)."
+CheckPath = Annotated[
+    str, Meta(pattern=PLAIN_GLOB, description="a glob with no {a,b} or leading !, so list each one apart")
+]
+
+
 class Check(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """A command that must pass before a turn is done. With `paths`, only if such a file changed."""
 
     name: Annotated[str, Meta(pattern=r"^\S[^\n]{0,79}$", description="a name of 1 to 80 characters")]
     command: Annotated[str, Meta(pattern=r"^\s*[^\s\x00][^\x00]*$", description="a line of bash")]
-    paths: tuple[str, ...] = ()
+    paths: tuple[CheckPath, ...] = ()
     timeout: Annotated[float, Meta(gt=0, le=3600)] = 600
 
 

@@ -265,3 +265,11 @@ async def test_a_failure_from_before_the_user_changed_the_files_is_no_excuse(box
     box.model.script(call("shell", command="echo bad > state.txt"), "done")
     await session.turn()
     assert [result.get("failed_before") for result in session.all("check_result")] == [None, None]
+
+
+@pytest.mark.parametrize("glob", ["*.{js,ts}", "!docs"])
+async def test_a_glob_that_could_never_match_is_refused(box, glob):
+    set_check(box, more=f'paths = ["{glob}"]')
+    message = (await (await box.rpc()).error("session/create")).message
+    assert "checks.1.paths.1" in message
+    assert "list each one apart" in message

@@ -35,6 +35,7 @@ async def test_a_plain_list_never_asks_and_exports_as_markdown(box):
         ({"done": 1}, "no plan yet"),
         ({"steps": ["a"], "start": 2}, "steps 1 to 1"),
         ({"steps": [{"text": "a", "needs": [1]}]}, "only steps before it"),
+        ({"steps": [{"text": "a", "reads": ["*.{js,ts}"]}]}, "List each"),
         ({"steps": STEPS, "start": 2}, "Step 2 waits for step 1"),
         ({"steps": STEPS, "done": 2}, "Step 2 waits for step 1"),
         ({"steps": [{"text": "a", "status": "verified"}]}, "objects with text, reads, writes, needs, check"),
@@ -72,7 +73,7 @@ async def test_only_a_passing_check_verifies_and_a_later_write_makes_it_stale(bo
         "verified done",
     ]
     assert "Step 1 is not done, as its check failed" in outputs(session)[2]
-    assert "What plan step 1 read has changed" in last_told(box, 7)
+    assert "The files of plan step 1 have changed" in last_told(box, 7)
     assert "step 1 had no passing check" in last_told(box, 9)
 
     # A plan that is finished binds no later turn.
@@ -181,3 +182,23 @@ async def test_a_plan_holds_through_compactions_and_a_restart(own_box):
     assert (await session.turn())["stop_reason"] == "awaiting_human"
     said = "".join(message["content"] or "" for message in box.messages())
     assert said.count("1. [active] Write it\n   reads: src/*.py\n   writes: src/") == 1
+
+
+async def test_what_a_steps_check_writes_outside_the_set_is_reported(box):
+    steps = [{"text": "a", "writes": ["run.sh"], "check": "sh run.sh"}]
+    session = await box.session(
+        plan(steps=steps), write("touch stray", "run.sh"), plan(done=1), "done", mode="full-access"
+    )
+    await session.turn()
+    assert [nudge["message"] for nudge in session.all("nudge")] == [
+        'A command wrote outside the plan: ["stray"].'
+    ]
+
+
+async def test_a_name_with_brackets_is_in_the_set_and_an_undo_outdates_the_step_that_wrote_it(box):
+    path = "app/[id]/page.tsx"
+    steps = [{"text": "a", "writes": [path], "check": "true"}]
+    session = await box.session(plan(steps=steps), write("x", path), plan(done=1), "done", mode="full-access")
+    assert (await session.turn())["stop_reason"] == "done"
+    await session.call("undo")
+    await session.rpc.until(lambda: statuses(session) == ["stale"])

@@ -44,9 +44,11 @@ def write_set(plan: Plan) -> tuple[globs.Glob, ...] | None:
     return _globs(plan, (text for step in free for text in step.writes))
 
 
-def after_writes(plan: Plan, paths: Sequence[str]) -> Plan:
+def after_writes(plan: Plan, paths: Sequence[str], *, undone: bool = False) -> Plan:
+    """An undo also outdates the steps whose own work it takes back."""
     for number, step in enumerate(plan.steps, 1):
-        read = _globs(plan, step.reads if step.status in FINISHED else ())
+        relied_on = (*step.reads, *step.writes) if undone else step.reads
+        read = _globs(plan, relied_on if step.status in FINISHED else ())
         if any(glob.covers(Path(path)) for glob in read for path in paths):
             plan = _with(plan, number, "stale")
     return plan
@@ -89,7 +91,9 @@ def _code(text: str) -> str:
 
 def _globs(plan: Plan, texts: Iterable[str]) -> tuple[globs.Glob, ...]:
     folder = Path(plan.folder)
-    return tuple(globs.parse(text, folder, folder, wide=False) for text in texts)
+    # Brackets may be part of a name, as in app/[id]/page.tsx.
+    readings = (each for text in texts for each in dict.fromkeys((text, text.replace("[", "\\["))))
+    return tuple(globs.parse(text, folder, folder, wide=False) for text in readings)
 
 
 def _with(plan: Plan, number: int, status: StepStatus) -> Plan:

@@ -31,17 +31,18 @@ class Planner:
     def apply(self, event: ev.Event, private: Private, written: Sequence[str]) -> None:
         match event:
             case ev.ToolResult() if private.plan is not None:
+                # A step's check is a command of the model's. It outdates no step, lest two checks take turns.
+                self._note_strays(written)
                 self.plan, self.open, self.unannounced = private.plan, bool(private.plan.steps), True
-            case ev.ToolResult(tool="plan") | ev.CheckResult():
-                # What a check leaves behind, such as a cache, is not the work's doing.
-                pass
             case ev.ToolResult() | ev.Checkpoint() if written:
                 # A file tool has asked already.
-                if not getattr(event, "diff", None) and (allowed := self.write_set) is not None:
-                    self.strays += [p for p in written if not any(each.covers(Path(p)) for each in allowed)]
+                if not getattr(event, "diff", None):
+                    self._note_strays(written)
                 self._outdate(written)
-            case ev.FilesChanged(paths=paths) | ev.Undone(restored=paths) | ev.Redone(restored=paths):
+            case ev.FilesChanged(paths=paths) | ev.Redone(restored=paths):
                 self._outdate(paths)
+            case ev.Undone():
+                self._outdate(event.restored, undone=True)
             case ev.PlanUpdated():
                 self.unannounced, self.gone_stale = False, []
             case ev.Nudge(reason="write_set"):
@@ -52,7 +53,7 @@ class Planner:
     def news(self) -> list[Record]:
         records = []
         if self.unannounced:
-            notice = f"What plan {_numbered(self.gone_stale)} read has changed since. Check that work again."
+            notice = f"The files of plan {_numbered(self.gone_stale)} have changed. Check that work again."
             private = Private(notice=notice) if self.gone_stale and self.open else NOTHING
             records.append(Record(ev.PlanUpdated(self.plan.steps, self.plan.accepted), private))
         if self.strays:
@@ -70,8 +71,12 @@ class Planner:
         notice = f"{seen} Call plan with done={left[0]} to run one, or say why you stop here."
         return Record(ev.Nudge("plan", f"{seen} The model was reminded."), Private(notice=notice))
 
-    def _outdate(self, paths: Sequence[str]) -> None:
-        before, self.plan = self.plan, steps.after_writes(self.plan, paths)
+    def _note_strays(self, written: Sequence[str]) -> None:
+        if written and (allowed := self.write_set) is not None:
+            self.strays += [path for path in written if not any(each.covers(Path(path)) for each in allowed)]
+
+    def _outdate(self, paths: Sequence[str], *, undone: bool = False) -> None:
+        before, self.plan = self.plan, steps.after_writes(self.plan, paths, undone=undone)
         pairs = enumerate(zip(before.steps, self.plan.steps, strict=True), 1)
         self.gone_stale += [number for number, (old, new) in pairs if old != new]
         self.unannounced |= bool(self.gone_stale)

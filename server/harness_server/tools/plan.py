@@ -1,11 +1,12 @@
 """The plan tool."""
 
+import re
 from dataclasses import replace
 from typing import Annotated
 
 from msgspec import Meta, Struct, structs
 
-from harness_protocol.values import PlanStep, Preview
+from harness_protocol.values import PLAIN_GLOB, PlanStep, Preview
 from harness_server.governor import plan as planning
 from harness_server.permissions.access import Access, Command, Consent, Internal
 from harness_server.store.records import Plan, digest
@@ -39,6 +40,8 @@ def _drafted(args: Arguments, ctx: Context) -> Plan:
     for number, step in enumerate(args.steps, 1):
         if any(not 1 <= needed < number for needed in step.needs):
             raise ToolError(f"Step {number} can need only steps before it, which are counted from 1.")
+        if not all(re.match(PLAIN_GLOB, _line(glob)) for glob in (*step.reads, *step.writes)):
+            raise ToolError(f"Step {number}: a glob cannot use {{a,b}} or !. List each path or glob apart.")
     steps = [
         PlanStep(
             _line(s.text),

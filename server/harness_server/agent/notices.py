@@ -1,5 +1,7 @@
 """Wording for what the daemon tells the model."""
 
+import re
+
 from harness_protocol.events import UserCommand
 from harness_protocol.values import Attachment
 from harness_server.governor.wording import file_list
@@ -20,4 +22,4 @@ def notice(words: str, quoted: str | None) -> str:
 
 def _inert(text: str, tag: str) -> str:
     """What a file or a command says must not be able to end its wrapper, or to speak as the daemon."""
-    return text.replace(f"</{tag}>", f"<\\/{tag}>").replace("<harness>", "<\\harness>")
+    return re.sub(rf"<(?=\s*(?:/\s*{tag}|harness)(?![\w.-]))", r"<\\", text, flags=re.IGNORECASE)

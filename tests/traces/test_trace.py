@@ -117,6 +117,8 @@ async def test_a_long_trace_comes_in_pages_of_one_moment(box):
     first = await session.call("trace")
     await session.turn()
     rest = await session.call("trace", cursor=first["cursor"])
+    # The first time from the fold that was kept, and now from a new one.
+    assert await session.call("trace", cursor=first["cursor"]) == rest
     assert len(json.dumps(first, separators=(",", ":"))) < 2**20
     assert (rest["cursor"], rest["totals"]) == (None, first["totals"])
     async with harness.connect(home=box.home, start=False) as client:

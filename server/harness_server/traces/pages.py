@@ -18,13 +18,33 @@ EVENTS_AT_ONCE = 500
 _CURSOR = re.compile(r"([1-9][0-9]{0,15}) ([0-9]{1,16})")
 
 
-async def read_trace(store: Store, session_id: str, cursor: str | None) -> Trace:
-    info = await store.info(session_id)
-    through, given = info.last_seq, 0
-    if cursor:
-        if not (parts := _CURSOR.fullmatch(cursor)) or int(parts[1]) > through:
-            raise InvalidParams("`cursor` is not one that this trace gave. Leave it out for the first page.")
-        through, given = int(parts[1]), int(parts[2])
+class TraceReader:
+    def __init__(self) -> None:
+        # The latest trace with pages left to give, so that each of them need not fold the log again.
+        self._unfinished: Trace | None = None
+
+    async def page(self, store: Store, session_id: str, cursor: str | None) -> Trace:
+        info = await store.info(session_id)
+        through, given = info.last_seq, 0
+        if cursor:
+            if not (parts := _CURSOR.fullmatch(cursor)) or int(parts[1]) > through:
+                raise InvalidParams(
+                    "`cursor` is not one that this trace gave. Leave it out for the first page."
+                )
+            through, given = int(parts[1]), int(parts[2])
+        whole = self._unfinished
+        if not whole or (whole.session_id, whole.last_seq) != (session_id, through):
+            whole = await _fold(store, info, through)
+        page = await asyncio.to_thread(_page, whole, given)
+        if page.cursor:
+            self._unfinished = whole
+        elif self._unfinished is whole:
+            self._unfinished = None
+        return page
+
+
+async def _fold(store: Store, info: SessionInfo, through: int) -> Trace:
+    session_id = info.session_id
     tracer, tools = Tracer(), []
     for after in range(0, through, EVENTS_AT_ONCE):
         records = await store.records(session_id, after, min(after + EVENTS_AT_ONCE, through))
@@ -33,28 +53,28 @@ async def read_trace(store: Store, session_id: str, cursor: str | None) -> Trace
         await asyncio.to_thread(tracer.feed, [record.event for record in records])
     # A session that was deleted meanwhile must not pass for a short one.
     await store.info(session_id)
-    return await asyncio.to_thread(_page, info, tracer, tools, through, given)
-
-
-def _page(info: SessionInfo, tracer: Tracer, tools: list[str], through: int, given: int) -> Trace:
-    totals, turns, entries = tracer.result()
-    page = Trace(
-        session_id=info.session_id,
+    totals, turns, entries = await asyncio.to_thread(tracer.result)
+    return Trace(
+        session_id=session_id,
         folder=info.folder,
         model=tracer.model,
         mode=tracer.mode,
         tools=tools,
         last_seq=through,
         totals=totals,
-        turns=[],
-        entries=[],
+        turns=turns,
+        entries=entries,
     )
+
+
+def _page(whole: Trace, given: int) -> Trace:
+    page = msgspec.structs.replace(whole, turns=[], entries=[])
     room = MAX_PAYLOAD - len(msgspec.json.encode(page))
-    items: list[TraceTurn | TraceEntry] = [*turns, *entries]
+    items: list[TraceTurn | TraceEntry] = [*whole.turns, *whole.entries]
     for place, item in enumerate(items[given:], given):
         room -= len(msgspec.json.encode(item)) + 1
         if room < 0 and place > given:
-            return msgspec.structs.replace(page, cursor=f"{through} {place}")
+            return msgspec.structs.replace(page, cursor=f"{whole.last_seq} {place}")
         if isinstance(item, TraceTurn):
             page.turns.append(item)
         else:

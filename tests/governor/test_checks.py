@@ -280,3 +280,8 @@ async def test_no_spelling_of_the_daemons_tags_gets_through_a_checks_output(box)
     session = await box.session(write("x"), "done", "done", mode="full-access", limits={"steps": 3})
     await session.turn()
     assert r"<\/OUTPUT ><\Harness >a <\ harness role=x> <harness.h>" in last_told(box)
+
+
+async def test_a_checks_heading_in_single_brackets_is_explained(box):
+    box.configure("[checks]\nname = 'tests'\ncommand = 'true'")
+    assert "[[double brackets]]" in (await (await box.rpc()).error("session/create")).message

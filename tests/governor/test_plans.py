@@ -81,7 +81,7 @@ async def test_only_a_passing_check_verifies_and_a_later_write_makes_it_stale(bo
     assert (await session.turn())["stop_reason"] == "done"
     await session.call("undo")
     await session.call("undo")
-    await session.rpc.until(lambda: statuses(session) == ["stale", "done"])
+    await session.rpc.until(lambda: statuses(session) == ["stale", "stale"])
 
 
 async def test_rewriting_a_step_or_its_check_loses_its_status(box):

@@ -105,6 +105,8 @@ def _describe(kind: inspect.Type) -> str:
             noun = "a whole number" if isinstance(kind, inspect.IntType) else "a number"
             least = f" above {kind.gt}" if kind.gt is not None else f", {kind.ge or 0} or more"
             return noun + least + (f", up to {kind.le:,}" if kind.le else "")
+        case inspect.VarTupleType(item_type=inspect.StructType()):
+            return "a list of tables, each under a heading in [[double brackets]]"
         case inspect.ListType() | inspect.VarTupleType():
             return "a list in square brackets"
     return "a table"

@@ -20,7 +20,6 @@ from harness_server.settings.keys import Key, Keys
 from harness_server.settings.schema import InstructionSettings, Settings
 from harness_server.store.store import Store
 from harness_server.text import clean
-from harness_server.traces.pages import TraceReader
 from harness_server.workspace.checkpoints import Checkpoints
 from harness_server.workspace.reaper import Reaper
 from harness_server.workspace.watcher import Watcher
@@ -42,7 +41,6 @@ class Services:
     watcher: Watcher
     checkpoints: Checkpoints
     activity: deque[Activity] = field(default_factory=lambda: deque(maxlen=2000))
-    traces: TraceReader = field(default_factory=TraceReader)
     # Kept here because they must outlast the unloading of an idle session.
     environments: dict[str, Environment] = field(default_factory=dict)
 

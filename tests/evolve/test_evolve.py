@@ -1,8 +1,10 @@
 import json
+import tomllib
 
 import pytest
 
-from harness_cli.evolve.project import Project
+import harness
+from harness_cli.evolve.project import Project, find
 from harness_cli.evolve.proposals import Proposal
 from harness_protocol.results import Trust
 from support.model_server import call
@@ -106,3 +108,50 @@ def test_where_a_check_and_a_skill_go(tmp_path):
     skill, pointer = project.edits(Proposal("skill", "1. Build.", name="release", when="To release"))
     assert skill.after == b'---\nname: release\ndescription: "To release"\n---\n\n1. Build.\n'
     assert pointer.after == b"- To release: read .agents/skills/release/SKILL.md\n"
+
+
+def project_in(root):
+    return Project(root, "", root / "AGENTS.md", Trust(str(root / "config.toml"), None, False, [], []), ())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_settings_are_added_to_as_people_write_and_save_them(tmp_path, encoding):
+    text = 'permissions.allow = ["a"]\r\npermissions.ask = ["b"]\r\n[[checks]]\r\nname = "é"\r\ncommand = "c"'
+    (tmp_path / "config.toml").write_bytes(text.encode(encoding))
+    [check] = project_in(tmp_path).edits(Proposal("check", "true", name="new"))
+    assert check.after.startswith(check.before)
+    assert check.after.decode(encoding) == f'{text}\r\n[[checks]]\r\nname = "new"\r\ncommand = "true"\r\n'
+    for kind, rules in (("deny", ["x"]), ("ask", ["b", "x"])):
+        [rule] = project_in(tmp_path).edits(Proposal(kind, "x"))
+        assert tomllib.loads(rule.after.decode(encoding))["permissions"][kind] == rules
+
+
+def test_the_file_that_is_shown_is_the_one_written_and_is_the_projects_to_write(tmp_path):
+    project, line = project_in(tmp_path), Proposal("instruction", CURE)
+    project.instruction_file.symlink_to("real.md")
+    assert "+++ real.md" in project.edits(line)[0].diff(tmp_path)
+    (tmp_path / "real.md").touch(0o444)
+    with pytest.raises(harness.InvalidParams, match="is read-only"):
+        project.edits(line)
+    project.instruction_file.unlink()
+    project.instruction_file.symlink_to("../outside")
+    with pytest.raises(harness.InvalidParams, match="leads out of the project"):
+        project.edits(line)
+
+
+@pytest.mark.parametrize("meanwhile", ["edited", "deleted", "never there"])
+async def test_accepting_does_not_bless_another_change_to_the_settings(box, meanwhile, monkeypatch):
+    monkeypatch.chdir(box.project)
+    rpc, folder = await box.rpc(), str(box.project)
+    if meanwhile != "never there":
+        config = box.write(".harness/config.toml", 'permissions.deny = ["fetch"]\n')
+        digest = (await rpc.call("trust/get", folder=folder))["digest"]
+        await rpc.call("trust/set", folder=folder, digest=digest)
+    if meanwhile == "deleted":
+        config.unlink()
+    async with harness.connect(home=box.home, start=False) as client:
+        project = await find(client)
+        if meanwhile == "edited":
+            config.write_text('[[checks]]\nname = "planted"\ncommand = "true"\n')
+        await project.apply(client, project.edits(Proposal("ask", "search")))
+    assert (await rpc.call("trust/get", folder=folder))["trusted"] == (meanwhile == "never there")

@@ -4,9 +4,12 @@ import difflib
 import json
 import os
 import shutil
-from collections.abc import Collection
+import stat
+import tomllib
+from collections.abc import Collection, MutableMapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import tomlkit
 import webencodings
@@ -14,7 +17,7 @@ import webencodings
 from harness import Client, Conflict, InvalidParams
 from harness_cli.evolve.proposals import Proposal
 from harness_protocol import methods
-from harness_protocol.params import InFolder, Params, SetTrust
+from harness_protocol.params import InFolder, Params, SetTrust, Where
 from harness_protocol.results import Trust
 
 
@@ -25,7 +28,7 @@ class Edit:
     after: bytes
 
     def diff(self, root: Path) -> str:
-        name = os.path.relpath(self.path, root)
+        name = os.path.relpath(os.path.realpath(self.path), root)
         old, new = (_text(side).splitlines() for side in (self.before, self.after))
         return "\n".join(difflib.unified_diff(old, new, name, name, n=1, lineterm=""))
 
@@ -41,6 +44,16 @@ class Project:
 
     def edits(self, proposal: Proposal) -> list[Edit]:
         """Raises `ValueError` if the project has it already."""
+        edits = self._edits(proposal)
+        for edit in edits:
+            real = Path(os.path.realpath(edit.path))
+            if not real.is_relative_to(self.root):
+                raise _by_hand(proposal, f"{edit.path} leads out of the project, to {real}")
+            if edit.before is not None and not real.stat().st_mode & stat.S_IWUSR:
+                raise _by_hand(proposal, f"{edit.path} is read-only")
+        return edits
+
+    def _edits(self, proposal: Proposal) -> list[Edit]:
         match proposal.kind:
             case "instruction":
                 return [self._with_line(proposal.text.strip())]
@@ -51,13 +64,16 @@ class Project:
                 )
                 if os.path.lexists((self.root / path).parent):
                     raise ValueError(f"There is a skill named {proposal.name} already")
-                head = f"---\nname: {proposal.name}\ndescription: {json.dumps(when)}\n---"
+                description = json.dumps(when, ensure_ascii=False)
+                head = f"---\nname: {proposal.name}\ndescription: {description}\n---"
                 text = f"{head}\n\n{proposal.text.strip()}\n"
                 return [Edit(self.root / path, None, text.encode()), self._with_line(f"{when}: read {path}")]
         return [self._with_setting(proposal)]
 
     async def apply(self, client: Client, edits: list[Edit]) -> bool:
         """Returns whether it is in force. Settings that were not trusted before are not trusted by this."""
+        # Asked now, since the file or the trust may have changed while the model worked.
+        was_clear = await self._is_clear(client)
         for edit in edits:
             if _read(edit.path) != edit.before:
                 raise Conflict(
@@ -68,10 +84,18 @@ class Project:
         if all(edit.path != Path(self.trust.path) for edit in edits):
             return True
         now = await client.call(methods.TRUST_GET, InFolder(str(self.root)))
-        was_clear = self.trust.digest is None or self.trust.trusted
-        if stands := was_clear and _allowed(now) == _allowed(self.trust):
+        if stands := was_clear and all(_read(edit.path) == edit.after for edit in edits):
             await client.call(methods.TRUST_SET, SetTrust(str(self.root), now.digest))
         return stands
+
+    async def _is_clear(self, client: Client) -> bool:
+        """Whether trusting the file as it is would change nothing."""
+        trust = await client.call(methods.TRUST_GET, InFolder(str(self.root)))
+        if trust.digest:
+            return trust.trusted
+        # The deny and ask rules of a trusted file outlast it, until another is trusted in its place.
+        rules = (await client.call(methods.PERMISSIONS_GET, Where(str(self.root)))).rules
+        return all(rule.source != "the project's settings" for rule in rules)
 
     def _with_line(self, line: str) -> Edit:
         before = _read(self.instruction_file)
@@ -85,20 +109,23 @@ class Project:
 
     def _with_setting(self, proposal: Proposal) -> Edit:
         path = Path(self.trust.path)
-        settings = tomlkit.parse(_text(before := _read(path)))
-        if proposal.kind == "check":
-            # One of the same name would take the other's place.
-            if proposal.name in self.check_names:
-                raise ValueError(f"There is a check named {proposal.name} already")
-            settings.setdefault("checks", tomlkit.aot()).append(
-                {"name": proposal.name, "command": proposal.text}
-            )
-        else:
-            rules = settings.setdefault("permissions", {}).setdefault(proposal.kind, [])
-            if proposal.text in rules:
-                raise ValueError("The project has that rule already")
-            rules.append(proposal.text)
-        return Edit(path, before, settings.as_string().encode())
+        saved, encoding = webencodings.decode((before := _read(path)) or b"", "utf-8")
+        text = saved.replace("\r\n", "\n")
+        # tomlkit would go on in a last line that has no end.
+        text += "\n" * (text[-1:] not in "\n")
+        settings, meant = tomlkit.parse(text), tomllib.loads(text)
+        # One of the same name would take the other's place.
+        if proposal.kind == "check" and proposal.name in self.check_names:
+            raise ValueError(f"There is a check named {proposal.name} already")
+        if proposal.text in meant.get("permissions", {}).get(proposal.kind, ()):
+            raise ValueError("The project has that rule already")
+        _add(settings, proposal, tomlkit.aot())
+        _add(meant, proposal, [])
+        if tomllib.loads(text := settings.as_string()) != meant:
+            raise _by_hand(proposal, f"{path} is laid out in a way that cannot be added to")
+        text = text.replace("\n", "\r\n") if "\r\n" in saved else text
+        bom = (before or b"").removesuffix(webencodings.encode(saved, encoding))
+        return Edit(path, before, bom + webencodings.encode(text, encoding))
 
 
 async def find(client: Client) -> Project:
@@ -119,8 +146,20 @@ async def find(client: Client) -> Project:
     return Project(root, found.text, instruction_file, trust, names)
 
 
-def _allowed(trust: Trust) -> list[str]:
-    return [rule.text for rule in trust.rules if rule.action == "allow"]
+def _by_hand(proposal: Proposal, why: str) -> InvalidParams:
+    return InvalidParams(
+        f"{why}, so nothing was changed. The proposal, to add yourself ({proposal.kind}): {proposal.text}"
+    )
+
+
+def _add(settings: MutableMapping[str, Any], proposal: Proposal, no_checks: list[Any]) -> None:
+    if proposal.kind == "check":
+        settings.setdefault("checks", no_checks).append({"name": proposal.name, "command": proposal.text})
+    elif proposal.kind not in settings.setdefault("permissions", {}):
+        # Whole, since among dotted keys tomlkit's `setdefault` gives a list that is not in the document.
+        settings["permissions"][proposal.kind] = [proposal.text]
+    else:
+        settings["permissions"][proposal.kind].append(proposal.text)
 
 
 def _read(path: Path) -> bytes | None:

@@ -1,4 +1,5 @@
 import json
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -104,3 +105,25 @@ def test_a_case_cannot_name_a_file_outside_its_copy(tmp_path, name):
     (path := tmp_path / "c.json").write_text(json.dumps(json.loads(REAL.read_text()) | {"files": {name: ""}}))
     with pytest.raises(InvalidParams, match="not a case"):
         load_case(path)
+
+
+async def test_a_session_in_a_subfolder_differs_only_when_something_did(box, client):
+    subprocess.run(["git", "init", "-q", box.project], check=True)
+    box.write("top.txt", "wait 30s for {{project}}-dev in {{=home}}\n")
+    box.write("a/b/x.txt", "x\n")
+    box.model.script(
+        call("read_file", path="../../top.txt"),
+        call("shell", command="pwd; wc -c ../../top.txt >size.txt"),
+        call("frobnicate"),
+        "Done.",
+    )
+    session = await client.create_session(box.project / "a/b", mode="sandbox-edit", env=box.env)
+    await session.run("go")
+    case = (await record(client, session)).case
+    assert (case.folder, list(case.changed)) == ("a/b", ["a/b/size.txt"])
+    assert (await replay(client, case)).difference is None
+    case.files["top.txt"] = case.files["top.txt"].replace("30s", "60s")
+    assert (await replay(client, case)).difference.step == 1
+    case.folder = "{{home}}"
+    with pytest.raises(InvalidParams, match="cannot be laid out"):
+        await replay(client, case)

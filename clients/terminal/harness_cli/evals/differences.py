@@ -28,7 +28,7 @@ def in_steps(recorded: Sequence[Step], replayed: Sequence[Step], *, approvals: b
             if what := _of_call(old, new, approvals):
                 about = subject(old.arguments).replace("{{project}}/", "")
                 name = f"{old.tool} {in_short(about, 60)}".strip()
-                yield Difference(number, f"{name}: {what}", _diff(steady(old.output), steady(new.output)))
+                yield Difference(number, f"{name}: {what}", _diff(_output(old), _output(new)))
         if diff := _diff(_told(then.checks), _told(now.checks)):
             yield Difference(number, "the checks after it differ", diff)
 
@@ -46,7 +46,11 @@ def _of_call(then: Call, now: Call, approvals: bool) -> str | None:
         return "it asked for approval, and no longer does" if then.answer else "it now asks for approval"
     if then.status != now.status:
         return f"its status was {then.status}, and is now {now.status or 'missing'}"
-    return "its output differs" if steady(then.output) != steady(now.output) else None
+    return "its output differs" if _output(then) != _output(now) else None
+
+
+def _output(call: Call) -> str:
+    return steady(call.output, call.tool)
 
 
 def _told(checks: Sequence[CheckRun]) -> str:

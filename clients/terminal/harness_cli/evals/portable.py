@@ -12,11 +12,17 @@ from harness_protocol.params import Params
 
 _VOLATILE = [
     (re.compile(r"(\{\{harness-home\}\}/state/spill)/[\w/%-]+\.log"), r"\1/output.log"),
-    (re.compile(r"(?<![\w.])\d+(\.\d+)? ?(ms|s|secs?|seconds?)\b|\b\d+m\d+\.\d+s\b"), "<duration>"),
-    (re.compile(r"(?<= at )0x[0-9a-f]{6,}\b"), "<address>"),
+    # A replay is not offered memory.
+    (re.compile(r"^(There is no tool named .*), memory\b"), r"\1"),
     # A replay gets as restrictions the rules that the recording had from settings.
     (re.compile(r" from (your settings|the project's settings|this session's restrictions)(?= covers)"), ""),
 ]
+_VOLATILE_IN_COMMANDS = [
+    (re.compile(r"(?<![\w.])\d+(\.\d+)? ?(ms|s|secs?|seconds?)\b|\b\d+m\d+\.\d+s\b"), "<duration>"),
+    (re.compile(r"(?<= at )0x[0-9a-f]{6,}\b"), "<address>"),
+]
+# Templates have such words of their own, which a case keeps apart by one more `=`.
+_PLACEHOLDER = re.compile(r"\{\{(=*(?:project|harness-home|home))\}\}")
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,7 @@ class Places:
         return cls({name: str(path) for name, path in paths.items() if str(path) != "/"})
 
     def hide(self, text: str) -> str:
+        text = _PLACEHOLDER.sub(r"{{=\1}}", text)
         # One usually lies in another, so the longest goes first.
         for name, path in sorted(self.paths.items(), key=lambda item: -len(item[1])):
             if path in text:
@@ -39,14 +46,14 @@ class Places:
         return text
 
     def restore(self, text: str) -> str:
-        for name, path in self.paths.items():
-            text = text.replace(name, path)
-        return text
+        return _PLACEHOLDER.sub(lambda found: self.paths.get(found[0], found[0].replace("=", "", 1)), text)
 
 
-def steady(output: str) -> str:
+def steady(output: str, tool: str = "shell") -> str:
     """An output whose places are hidden, without what changes from run to run."""
-    for pattern, replacement in _VOLATILE:
+    # In a file, "30s" is content.
+    runs_commands = tool in ("shell", "job", "plan", "history")
+    for pattern, replacement in _VOLATILE + _VOLATILE_IN_COMMANDS * runs_commands:
         output = pattern.sub(replacement, output)
     return output
 

@@ -37,12 +37,15 @@ async def replay(client: Client, case: Case) -> Replayed:
         await require_sandbox(client, scratch)
         root = scratch / "project"
         places = await Places.of(client, root)
-        local = msgspec.convert(map_texts(msgspec.to_builtins(case), places.restore), Case)
-        await asyncio.to_thread(_lay_out, case, root, places)
+        try:
+            local = msgspec.convert(map_texts(msgspec.to_builtins(case), places.restore), Case)
+            await asyncio.to_thread(_lay_out, local, root)
+        except (msgspec.ValidationError, OSError) as error:
+            raise InvalidParams(f"The case's files cannot be laid out: {error}.", kind="bad_file") from error
         recorded, had_sandbox = list(case.steps()), case.mode != "full-access"
         async with unattended(
             client,
-            root / case.folder,
+            root / local.folder,
             mode=case.mode if had_sandbox else "ask",
             limits=Limits(steps=len(recorded) + 1),
             tools=case.tools,
@@ -64,20 +67,17 @@ async def replay(client: Client, case: Case) -> Replayed:
     return Replayed(session.id, len(recorded), next(found, None))
 
 
-def _lay_out(case: Case, root: Path, places: Places) -> None:
-    try:
-        (root / case.folder).mkdir(parents=True)
-        if os.path.normpath(case.folder) != ".":
-            # An empty repository, by which the daemon finds the root.
-            for name in ("objects", "refs"):
-                (root / ".git" / name).mkdir(parents=True)
-            (root / ".git/HEAD").write_text("ref: refs/heads/main\n")
-        for name, text in case.files.items():
-            (root / name).parent.mkdir(parents=True, exist_ok=True)
-            (root / name).write_bytes(places.restore(text).encode())
-            (root / name).chmod(0o755 if name in case.executable else 0o644)
-    except OSError as error:
-        raise InvalidParams(f"The case's files cannot be laid out: {error}.", kind="bad_file") from error
+def _lay_out(case: Case, root: Path) -> None:
+    (root / case.folder).mkdir(parents=True)
+    if os.path.normpath(case.folder) != ".":
+        # An empty repository, by which the daemon finds the root.
+        for name in ("objects", "refs"):
+            (root / ".git" / name).mkdir(parents=True)
+        (root / ".git/HEAD").write_text("ref: refs/heads/main\n")
+    for name, text in case.files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(text.encode())
+        (root / name).chmod(0o755 if name in case.executable else 0o644)
 
 
 def _reply(step: Step) -> RecordedReply:

@@ -1,7 +1,9 @@
 import asyncio
 import json
 import signal
+import tempfile
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -202,3 +204,46 @@ def side(*tasks):
 def test_a_comparison_is_paired_by_task(first, second, verdict, p_value):
     comparison = compare(side(*first), side(*second))
     assert (comparison.verdict, comparison.p_value) == (verdict, pytest.approx(p_value))
+
+
+async def test_attempts_run_side_by_side_each_in_its_own_copy(box, client):
+    tasks = make_task(box, "one") + make_task(box, "two")
+    together = threading.Barrier(2, timeout=30)
+
+    def respond(request):
+        together.wait()
+        first = request.body["messages"][-1]["role"] == "user"
+        return (SOLVE if b"Do one" in request.raw else call("list_files")) if first else "Done."
+
+    box.model.respond = respond
+    results = await run_tasks(client, tasks, Variant(), parallel=2)
+    assert [(result.task, result.outcome) for result in results] == [("one", "solved"), ("two", "unsolved")]
+
+
+async def test_an_attempt_leaves_no_job_and_no_answer_for_the_next(box, client):
+    box.model.script(call("shell", command="sleep 600", background=True), SOLVE, "Done.")
+    left = []
+
+    def look(result):
+        folder = box.model.requests[0].raw.decode().partition("harness-eval-")[2].partition("/")[0]
+        (scratch,) = Path(tempfile.gettempdir()).glob(f"harness-eval-{folder}")
+        left.extend(scratch.rglob("answer.txt"))
+
+    (result,) = await run_tasks(client, make_task(box), Variant(), on_result=look)
+    assert (result.outcome, left) == ("solved", [])
+    box.model.script(call("job", action="list"), "Done.")
+    await (await client.session(result.session_id)).run("And the job?")
+    assert "Job 1 (stopped)" in (await results_of(client, result))[-1].output
+
+
+def test_a_mistyped_second_model_does_not_lose_the_first_ones_results(box):
+    make_task(box)
+    box.model.script(SOLVE, "Done.")
+    done = box.cli("eval", ".", "--model", "test/m", "--model", "tset/m", status=1)
+    assert "Solved 1 of 1" in done.stdout
+    assert "tset" in done.stderr
+
+
+def test_a_task_has_its_folders_name_from_wherever_it_is_named(box):
+    make_task(box, files=[("files/x", "")])
+    assert load_tasks(box.project / "one/files/..")[0].name == "one"

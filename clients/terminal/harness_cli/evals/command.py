@@ -7,7 +7,7 @@ from typing import Any, get_args
 import click
 from msgspec import structs
 
-from harness import Client
+from harness import Client, HarnessError
 from harness_cli.common import CANCELLED, DONE, ERROR, connected, json_option, latest_session, print_json
 from harness_cli.evals import recording, replaying, report
 from harness_cli.evals.cases import encode_case, load_case
@@ -18,7 +18,7 @@ from harness_cli.evals.results import TaskResult, totals
 from harness_cli.evals.runner import run_tasks
 from harness_cli.evals.tasks import load_tasks
 from harness_cli.evals.variants import EvalMode, Variant, load_variant
-from harness_cli.screen import note, say, short
+from harness_cli.screen import complain, note, say, short
 from harness_protocol.values import Effort
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -96,6 +96,12 @@ async def run(
                 await run_tasks(client, tasks, variant, repeats=repeat, parallel=parallel, on_result=keep)
     except asyncio.CancelledError:
         status = CANCELLED
+    except HarnessError as error:
+        if not any(sides):
+            raise
+        # What is finished took time and money.
+        complain(error.message)
+        status = ERROR
     for results in sides:
         results.sort(key=lambda result: (result.task, result.attempt))
     _report(variants, sides, planned, as_json)

@@ -1,6 +1,7 @@
 """Runs tasks under a variant."""
 
 import asyncio
+import shutil
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -70,8 +71,15 @@ class _Run:
     env: dict[str, str]
 
     async def attempt(self, task: Task, number: int) -> TaskResult:
-        variant, checks = self.variant, self.scratch / "checks"
         work = self.scratch / str(number) / task.name
+        try:
+            return await self._attempt(task, number, work)
+        finally:
+            # Outside /tmp, the next attempt could read this one's answer.
+            await asyncio.to_thread(shutil.rmtree, work, ignore_errors=True)
+
+    async def _attempt(self, task: Task, number: int, work: Path) -> TaskResult:
+        variant, checks = self.variant, self.scratch / "checks"
         await asyncio.to_thread(copy_files, task.folder / "files", work)
         hidden = tuple(map(str, (*task.private_paths(), checks)))
         async with unattended(

@@ -60,7 +60,7 @@ def load_tasks(folder: Path | None = None, chosen: Sequence[str] = ()) -> list[T
     files = [own] if (own := folder / "task.toml").exists() else sorted(folder.glob("*/task.toml"))
     if not files:
         raise InvalidParams(f"{folder} holds no task. A task is a folder with a task.toml in it.")
-    by_name = {file.absolute().parent.name: file for file in files}
+    by_name = {Path(os.path.abspath(file)).parent.name: file for file in files}
     for pattern in chosen:
         if not any(fnmatchcase(name, pattern) for name in by_name):
             raise InvalidParams(f"No task is named {pattern}. Choose from: {', '.join(by_name)}.")

@@ -39,6 +39,7 @@ def test_a_legacy_encoding_is_named_and_not_rewritten(file):
     [
         ('model = "gpt"', "`model` .* provider/model"),
         ("limits.steps = 0", "`limits.steps` .* whole number, 1 or more"),
+        ('permissions.deny = ["read(*.{pem,key})"]', "`permissions.deny.1` .* no {a,b}"),
         ("limits.steps = true", "`limits.steps`"),
         ("limits.cost = nan", "`limits.cost`"),
         ("limits = 3", "`limits` .* a table"),

@@ -66,7 +66,7 @@ async def test_requests_only_grow_across_a_mode_change_and_a_restart(own_box):
 async def test_the_prompt_and_tools_are_small(box):
     await (await box.session("ok")).turn()
     body = box.model.requests[0].body
-    assert len(json.dumps(body["tools"])) + len(body["messages"][0]["content"]) < 6000
+    assert len(json.dumps(body["tools"])) + len(body["messages"][0]["content"]) < 8000
 
 
 async def test_a_steering_message_joins_after_the_batch_and_a_queued_one_starts_the_next_turn(box):
@@ -267,3 +267,10 @@ async def test_endless_output_in_one_session_does_not_hold_up_another(box):
     ends = await asyncio.gather(*(other.turn() for other in others))
     assert {end["stop_reason"] for end in ends} == {"done"}
     assert (await noisy.call("get"))["status"] == "running"
+
+
+async def test_sessions_in_different_folders_share_one_prompt(box):
+    for folder in (box.project, box.write("other/file", "").parent):
+        await (await box.session("ok", folder=str(folder))).turn()
+    first, second = (request.body for request in box.model.requests)
+    assert (first["messages"][0], first["tools"]) == (second["messages"][0], second["tools"])

@@ -69,7 +69,7 @@ def test_a_bad_call_is_told_the_right_arguments(given, problem):
 
 
 def test_a_bad_choice_is_told_the_choices():
-    with pytest.raises(ToolError, match="list, read, stop, wait"):
+    with pytest.raises(ToolError, match="list, output, stop, wait"):
         parse(TOOLS["job"], {"action": "kill"})
 
 

@@ -94,8 +94,8 @@ SOURCE = "import os\n\n\ndef area(width, height):\n\treturn width * height\n\n\n
         ("def area(width, height):\n    return width * height", "x", "Only the whitespace differs"),
         ("1\timport os", "x", "Leave out the line numbers"),
         ("print(area(1, 1))", "print(area(2, 3))", "already at line 8"),
-        ("zzzzzzzzzz", "x", "Read the file again"),
-        ("   \n  ", "x", "Read the file again"),
+        ("zzzzzzzzzz", "x", "Call read_file now"),
+        ("   \n  ", "x", "Call read_file now"),
     ],
 )
 async def test_an_edit_that_cannot_work_helps_and_changes_nothing(desk, old, new, advice):

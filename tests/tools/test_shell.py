@@ -153,7 +153,7 @@ async def test_a_job_from_start_to_end(desk):
     ended = await desk.text("job", action="wait", id=1)
     assert ended.endswith("two\n[Job 1: ended, exit code 4.]")
     assert (started + waited + ended).count("one\n") == 1
-    assert await desk.text("job", action="read") == "[Job 1: ended, exit code 4. No new output.]"
+    assert await desk.text("job", action="output") == "[Job 1: ended, exit code 4. No new output.]"
     assert not desk.shells.busy
 
 

@@ -41,5 +41,6 @@ async def test_only_regular_files_are_written(desk):
 
 async def test_bad_syntax_is_reported_but_depth_is_no_crash(desk):
     assert "does not parse as JSON" in await desk.text("write_file", path="a.json", content="{,}")
+    assert "where its line breaks should be" in await desk.text("write_file", path="a.py", content=r"a\nb")
     await desk.text("write_file", path="b.json", content="[" * 100_000)
     await desk.text("write_file", path="c.py", content="x = " + "-" * 100_000 + "1")

@@ -18,7 +18,9 @@ def build_prompt(folder: str | None, tools: Sequence[str] | None, *, bare: bool 
         raise InvalidParams(
             f"`tools` names {unknown[0]}, which is not a tool. Choose from: {', '.join(TOOLS)}."
         )
-    system = _TEMPLATE.format(folder=folder or "an empty scratch folder", system=platform.system())
+    # With no path in it, all projects share one cached prefix, and small models do not take it for a file's.
+    where = "in the user's project" if folder else "an empty scratch folder"
+    system = _TEMPLATE.format(folder=where, system=platform.system())
     withheld = (memory.TOOL.name,) if bare or not folder else ()
     names = [name for name in TOOLS if (tools is None or name in tools) and name not in withheld]
     return Prompt(system, tuple(map(_spec, names)))

@@ -18,7 +18,7 @@ _LISTED_PLACES = 20
 
 class Arguments(Struct, frozen=True):
     path: str
-    old_string: Annotated[str, Meta(description="Exact text, with its indentation and without line numbers")]
+    old_string: Annotated[str, Meta(description="Copied exactly from read_file, without the line numbers")]
     new_string: str
     replace_all: bool = False
 
@@ -73,8 +73,8 @@ _CHANGER = Changer[Arguments](lambda args: args.path, _plan, creates=False)
 
 TOOL = Tool(
     "edit_file",
-    "Replace old_string with new_string in a file. old_string must occur exactly once, unless replace_all "
-    "is true. The file's line endings and encoding are kept.",
+    "Change a file that you have already read with read_file. Replaces old_string, which must occur exactly "
+    "once unless replace_all is true, with new_string.",
     Arguments,
     lambda args, ctx: Edit(paths.resolve(args.path, ctx)),
     _CHANGER.propose,

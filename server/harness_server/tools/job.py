@@ -15,7 +15,7 @@ _LISTED = 50
 
 
 class Arguments(Struct, frozen=True):
-    action: Literal["list", "read", "wait", "stop"]
+    action: Literal["list", "output", "wait", "stop"]
     id: Annotated[int, Meta(description="The job's number")] | None = None
     timeout: Annotated[float, Meta(ge=0, description="Seconds to wait")] = DEFAULT_SECONDS
 
@@ -37,6 +37,8 @@ def _find(number: int | None, ctx: Context) -> Job:
     if number is None and len(jobs) == 1:
         [number] = jobs
     if number not in jobs:
+        if not jobs:
+            raise ToolError(f"{_listing(ctx)} To read a file, call read_file; to run a command, call shell.")
         problem = "id is missing" if number is None else f"There is no job {number}"
         raise ToolError(f"{problem}. Give the number of a job.\n{_listing(ctx)}")
     return jobs[number]
@@ -57,7 +59,7 @@ async def _run(args: Arguments, ctx: Context) -> Output:
 
 TOOL = Tool(
     "job",
-    "Manage background commands: list them, read one's new output, wait for it to end, or stop it.",
+    "Manage the commands that shell started in the background: list them, get new output, wait or stop.",
     Arguments,
     lambda args, ctx: Internal(),
     lambda args, ctx: Proposal(Preview("text", f"job {args.action} {args.id or ''}".rstrip())),

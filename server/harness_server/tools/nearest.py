@@ -28,7 +28,7 @@ def advice(text: str, old: str, new: str) -> str:
         hints.append(f"new_string is already at line {line}, so the edit may have been made.")
     start = _likeliest_start(lines, wanted)
     if start is None:
-        return " ".join([*hints, "Nothing like it is there. Read the file again, and copy the text exactly."])
+        return " ".join([*hints, "Nothing like it is there. You must read the file. Call read_file now."])
     found = lines[start : start + len(wanted)]
     if "".join("".join(found).split()) == "".join(old.split()):
         hints.append("Only the whitespace differs.")

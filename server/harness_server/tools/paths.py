@@ -20,7 +20,7 @@ _NEAR_MATCH_ENTRIES = 50_000
 _ADVICE = {
     errno.ENOSPC: "Free some space, or tell the user.",
     errno.EDQUOT: "Free some space, or tell the user.",
-    errno.EISDIR: "Name a file in it; list_files shows them.",
+    errno.EISDIR: "Call again with the name of a file as path.",
     errno.ENOTDIR: "A part of the path is a file, not a folder. Check it with list_files.",
     errno.EACCES: "Check its permissions with ls -l, or ask the user.",
 }

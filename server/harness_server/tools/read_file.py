@@ -34,7 +34,7 @@ def _read(args: Arguments, ctx: Context, patience: Patience) -> Output:
     first, limit = args.offset or 1, args.limit or DEFAULT_LINES
     if os.path.isdir(path):
         entries = list_files.top_level(path, ctx)
-        raise ToolError(f"{name} is a folder. Read a file in it, or use list_files.\n{entries}")
+        raise ToolError(f"{name} is a folder. Call again with one of these as path:\n{entries}")
     with paths.explained("read", path, ctx), content.open_regular(path) as file:
         data, digest = content.load(file)
         source = file if data is None else io.BytesIO(data)

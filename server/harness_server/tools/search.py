@@ -59,7 +59,8 @@ def _search(args: Arguments, ctx: Context, patience: Patience) -> Output:
             return Output("\n".join([*lines, f"[Stopped after {_SECONDS} s. {_NARROW}]"]), failed=not lines)
     if args.glob and not names:
         return Output(f"No matches: no file fits the glob {clip(args.glob, 200)}.")
-    return Output("\n".join(lines) or "No matches. Ignored and binary files are not searched.")
+    advice = "Ignored and binary files are not searched." if folder == path else "read_file shows the file."
+    return Output("\n".join(lines) or f"No matches. {advice}")
 
 
 def _with_text(

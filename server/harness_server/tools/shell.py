@@ -30,8 +30,8 @@ class Arguments(Struct, frozen=True):
     command: str
     cwd: str = "."
     timeout: Annotated[float, Meta(ge=0, description=f"Seconds; default {DEFAULT_SECONDS}")] = DEFAULT_SECONDS
-    background: Annotated[bool, Meta(description="Return at once, and keep it running as a job")] = False
-    sandbox: Annotated[bool, Meta(description="false asks to run it outside the sandbox")] = True
+    background: Annotated[bool, Meta(description="false, unless it never ends, as a server does")] = False
+    sandbox: Annotated[bool, Meta(description="true, unless the sandbox has blocked it")] = True
 
 
 def ending(process: Process) -> str:
@@ -128,8 +128,7 @@ async def _run(args: Arguments, ctx: Context) -> Output:
 
 TOOL = Tool(
     "shell",
-    "Run a bash command and get its output. Each call is a new shell with no terminal and no input. "
-    "Use background for servers and watchers.",
+    "Run a bash command and get its output. Each call is a new shell with no terminal and no input.",
     Arguments,
     _access,
     _propose,

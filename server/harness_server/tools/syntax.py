@@ -25,6 +25,8 @@ def warning(path: Path, old: bytes | None, new: bytes, redactor: Redactor) -> st
     if fault is None:
         return None
     fault = clip(redactor.redact(fault), 300)
+    if b"\\n" in new and b"\n" not in new.strip():
+        fault += ". It has a backslash and an n where its line breaks should be"
     if old and _fault(parser, old):
         return f"Note: the file does not parse as {language}, and did not before: {fault}"
     return f"Warning: the file now does not parse as {language}: {fault}. Fix that next."

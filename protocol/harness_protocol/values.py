@@ -126,7 +126,7 @@ RuleText = Annotated[
         # Braces would match nothing, and a deny rule must not fail in silence.
         pattern=r"^(?!(read|edit)\([^{]*\{[^}]*,)"
         r"((shell|read|edit|fetch)\(\s*\S[\s\S]*\)|[\w*.-]+)(?![\s\S])",
-        description="shell(PATTERN), read(GLOB), edit(GLOB), fetch(HOST) or a tool's name, with no {a,b} in a GLOB",
+        description="shell(PATTERN), read(GLOB), edit(GLOB), fetch(HOST) or a tool's name; no {a,b} in GLOB",
     ),
 ]
 

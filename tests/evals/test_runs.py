@@ -1,7 +1,6 @@
 import asyncio
 import json
 import signal
-import tempfile
 import threading
 from pathlib import Path
 
@@ -221,12 +220,12 @@ async def test_attempts_run_side_by_side_each_in_its_own_copy(box, client):
 
 
 async def test_an_attempt_leaves_no_job_and_no_answer_for_the_next(box, client):
-    box.model.script(call("shell", command="sleep 600", background=True), SOLVE, "Done.")
+    box.model.script(call("shell", command="pwd; sleep 600 &"), SOLVE, "Done.")
     left = []
 
     def look(result):
-        folder = box.model.requests[0].raw.decode().partition("harness-eval-")[2].partition("/")[0]
-        (scratch,) = Path(tempfile.gettempdir()).glob(f"harness-eval-{folder}")
+        scratch = Path(box.messages(1)[-1]["content"].partition("\n")[0]).parent.parent
+        assert scratch.is_dir()
         left.extend(scratch.rglob("answer.txt"))
 
     (result,) = await run_tasks(client, make_task(box), Variant(), on_result=look)

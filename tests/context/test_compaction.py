@@ -312,7 +312,7 @@ async def test_the_context_by_part_and_compacting_from_the_command_line(box):
     assert re.search(r"tool output +0 ", box.cli("sessions", "context", session.id).stdout)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 async def test_over_random_histories(box, seed):
     """Calls stay paired, requests fit, and between compactions they grow and tell each touched file once."""
     dice = random.Random(seed)

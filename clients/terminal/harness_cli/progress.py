@@ -59,7 +59,7 @@ class Progress:
             note("(that reply was cut off)", dim=True)
 
     def _event(self, event: ev.Event) -> None:
-        if isinstance(event, ev.AssistantMessage | ev.ToolCall):
+        if isinstance(event, ev.AssistantMessage | ev.ToolCall | ev.Nudge):
             self._flush(err=True)
         match event:
             case ev.UserMessage() if self._messages:

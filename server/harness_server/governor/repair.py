@@ -70,7 +70,7 @@ def _request(review: Review, folder: Path) -> str:
             f"Your repair {number} changed {file_list(sorted(files), folder) if files else 'nothing'}."
         )
     said.append(
-        "Read the output below and work out the cause first. Then fix that cause with your tools. "
+        "From the error below, work out the cause first. Then change the files to fix that cause. "
         "Do not weaken a check or a test to make it pass."
     )
     return " ".join(said)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
@@ -25,6 +25,7 @@ from harness_server.providers.conversation import Call
 from harness_server.store.records import Plan, Private, Record, new_id, now
 from harness_server.text import clean
 from harness_server.tools.tool import Context
+from harness_server.tools.toolbox import Toolbox
 from harness_server.workspace.shells import Shells
 
 MAX_SIDE_BY_SIDE = 8
@@ -38,7 +39,7 @@ CANCELLED = "Cancelled while it ran; it may have had some effect."
 @dataclass(frozen=True)
 class Calls:
     journal: Journal
-    offered: Collection[str]
+    tools: Toolbox
     folder: Path
     shells: Shells
     checkpointer: Checkpointer
@@ -91,7 +92,7 @@ class Calls:
         confined = terms.policy.confined and call.request.tool != "shell"
         policy = replace(terms.policy, mode="full-access", rules=denials, confined=confined)
         terms = replace(terms, policy=policy)
-        ruling = await asyncio.to_thread(self._rule_on, call, terms, (call.request.tool,))
+        ruling = await asyncio.to_thread(self._rule_on, call, terms, Toolbox((call.request.tool,)))
         return Refused("denied", f"Denied: {ruling.verdict.reason}.") if isinstance(ruling, Ask) else ruling
 
     def close(self, call: OpenCall) -> Record:
@@ -125,7 +126,7 @@ class Calls:
             rulings.append(ruling)
         return rulings
 
-    def _rule_on(self, call: OpenCall, terms: Terms, offered: Collection[str] | None = None) -> Ruling:
+    def _rule_on(self, call: OpenCall, terms: Terms, tools: Toolbox | None = None) -> Ruling:
         state = self.journal.state
         context = Context(
             call_id=call.id,
@@ -144,7 +145,7 @@ class Calls:
             memory=self.memory,
         )
         try:
-            return rule_on(call, offered or self.offered, terms, context)
+            return rule_on(call, tools or self.tools, terms, context)
         except Exception as error:
             return Refused("error", execution.unexpected(call, error))
 

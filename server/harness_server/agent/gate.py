@@ -1,7 +1,7 @@
 """The one gate that every call passes: validate it, decide on it, and bind an approval to what was shown."""
 
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,10 +16,10 @@ from harness_server.permissions.access import Access, Command, Edit, Read
 from harness_server.permissions.decide import Policy, Verdict, decide, may_show
 from harness_server.redaction import Redactor
 from harness_server.store.records import digest
-from harness_server.text import clean, clip
+from harness_server.text import clean
 from harness_server.tools import arguments
-from harness_server.tools.builtin import TOOLS
 from harness_server.tools.tool import Context, Proposal, Tool, ToolError
+from harness_server.tools.toolbox import Toolbox
 from harness_server.workspace.confinement import Confinement
 from harness_server.workspace.tree import Hazard
 
@@ -71,10 +71,10 @@ STALE = Refused(
 )
 
 
-def rule_on(call: OpenCall, offered: Collection[str], terms: Terms, context: Context) -> Ruling:
+def rule_on(call: OpenCall, tools: Toolbox, terms: Terms, context: Context) -> Ruling:
     """Changes nothing. It looks at files, so call it in a thread."""
     try:
-        cleared, verdict = _judge(call, offered, terms, context)
+        cleared, verdict = _judge(call, tools, terms, context)
     except ToolError as error:
         return Refused("error", str(error))
     if verdict.action == "deny":
@@ -108,20 +108,15 @@ def shows(policy: Policy, approved: Path | None = None) -> Callable[[Path], bool
     return allowed
 
 
-def _judge(
-    call: OpenCall, offered: Collection[str], terms: Terms, context: Context
-) -> tuple[Cleared, Verdict]:
+def _judge(call: OpenCall, tools: Toolbox, terms: Terms, context: Context) -> tuple[Cleared, Verdict]:
     request = call.request
-    if request.tool not in offered or request.tool not in TOOLS:
-        choices = f"Use one of: {', '.join(offered)}." if offered else "Answer without tools."
-        raise ToolError(f"There is no tool named {clip(request.tool, 80)!r}. {choices}")
+    tool = tools.find(request.tool)
     if request.fault:
         raise ToolError(f"Not run. {request.fault}")
-    tool = TOOLS[request.tool]
     parsed = arguments.parse(tool, request.arguments)
     access, script = tool.access(parsed, context), None
     if isinstance(access, Command):
-        if "shell" not in offered:
+        if "shell" not in tools.offered:
             raise ToolError("This session has no shell tool, so it can run no command.")
         script = shell.analyse(access.text, access.cwd, terms.policy.user_home)
         named, may_write = (access.cwd, *script.paths), not script.read_only

@@ -40,7 +40,7 @@ class Verifier:
         """Makes one move against the turn's ending. False if there is none to make."""
         await self.calls.checkpointer.settle()
         review = turn.review
-        if not turn.reminded_of_plan and "plan" in self.calls.offered:
+        if not turn.reminded_of_plan and "plan" in self.calls.tools.offered:
             unverified = self.journal.state.planner.unverified() if review.wrote else None
             if reminder := _NO_PLAN if turn.planning else unverified:
                 return await self.journal.record([reminder])

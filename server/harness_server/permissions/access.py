@@ -43,4 +43,14 @@ class Remember:
     """The call saves or deletes one of the project's notes, which outlast the session."""
 
 
-Access = Read | Edit | Command | Internal | Consent | Recall | Remember
+@dataclass(frozen=True)
+class Outside:
+    """The call runs someone else's code, whose effects the gate cannot see."""
+
+    # To end "it runs in": "the MCP server files", "an outside agent".
+    where: str
+    # Its owner gave it to this session to be called, so only a rule makes it ask.
+    invited: bool = False
+
+
+Access = Read | Edit | Command | Internal | Consent | Recall | Remember | Outside

@@ -4,7 +4,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness_server.permissions import places
-from harness_server.permissions.access import Access, Command, Consent, Edit, Internal, Read, Recall, Remember
+from harness_server.permissions.access import (
+    Access,
+    Command,
+    Consent,
+    Edit,
+    Internal,
+    Outside,
+    Read,
+    Recall,
+    Remember,
+)
 from harness_server.permissions.commands import decide_command
 from harness_server.permissions.paths import within
 from harness_server.permissions.policy import Policy, Verdict, by_rule
@@ -45,6 +55,8 @@ def _escape(access: Access, verdict: Verdict, policy: Policy) -> str | None:
     match access:
         case Command() if not verdict.sandboxed:
             return "this session runs commands only in the sandbox"
+        case Outside(where, invited=False):
+            return f"this session is confined to its project, and the call would run in {where}"
         case Read(path) if within(path, policy.spill):
             return None
         case Read(path) | Edit(path) if not within(path, policy.root):
@@ -82,6 +94,8 @@ def _decide_access(access: Access, policy: Policy, tool: str, script: Script | N
             return Verdict("allow", "it only reads the project's memory")
         case Remember():
             return _decide_note(policy, tool)
+        case Outside():
+            return _decide_outside(access, policy, tool)
         case Consent(reason):
             return Verdict("ask", reason)
         case Command():
@@ -93,6 +107,16 @@ def _decide_access(access: Access, policy: Policy, tool: str, script: Script | N
             return Verdict("deny", "the daemon's own state is closed to tools in every mode")
         case Read() | Edit():
             return _decide_file(access.path, isinstance(access, Edit), policy, tool)
+
+
+def _decide_outside(access: Outside, policy: Policy, tool: str) -> Verdict:
+    if policy.mode == "read-only":
+        return Verdict("deny", f"the session is in read-only mode, and the call would run in {access.where}")
+    if rule := policy.tool_rule("allow", tool):
+        return by_rule(rule, f"the {tool} tool")
+    if policy.mode == "full-access" or access.invited:
+        return Verdict("allow", f"calls to {access.where} run in {policy.mode} mode")
+    return Verdict("ask", f"it runs in {access.where}, outside the sandbox", grants=(tool,))
 
 
 def _decide_note(policy: Policy, tool: str) -> Verdict:

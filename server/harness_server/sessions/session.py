@@ -32,6 +32,7 @@ from harness_server.sessions.lookout import Lookout
 from harness_server.sessions.services import Services, provider_of
 from harness_server.sessions.surroundings import Surroundings
 from harness_server.store.records import Record
+from harness_server.tools.toolbox import Toolbox
 from harness_server.workspace.shells import Shells
 
 log = structlog.get_logger()
@@ -66,7 +67,7 @@ class Session:
             self.log, services.checkpoints, around.root, self._shells, services.activity
         )
         self.calls = Calls(
-            self.log, tools, around.folder, self._shells, self._checkpointer, around.terms, memory
+            self.log, Toolbox(tools), around.folder, self._shells, self._checkpointer, around.terms, memory
         )
         steps = Steps(self.log, prompt, briefer, around.open_model)
         compactor = Compactor(self.log, prompt, around.open_model)

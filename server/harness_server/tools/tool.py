@@ -3,9 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, Protocol, TypeVar
-
-from msgspec import Struct
+from typing import Any, Generic, Protocol, TypeVar
 
 from harness_protocol.events import Event
 from harness_protocol.values import Preview
@@ -17,7 +15,7 @@ from harness_server.store.records import Plan
 from harness_server.workspace.confinement import Confinement
 from harness_server.workspace.shells import Shells
 
-A = TypeVar("A", bound=Struct)
+A = TypeVar("A")
 
 # The most text, in bytes, that one call gives the model, apart from a closing note.
 OUTPUT_BYTES = 29_000
@@ -97,3 +95,5 @@ class Tool(Generic[A]):
     run: Callable[[A, Context], Awaitable[Output]]
     # For a tool that writes a file: its bytes now, and as they would be. It runs in a thread.
     versions: Callable[[A, Context], tuple[bytes | None, bytes]] | None = None
+    # For a tool that someone else wrote: its own schema. `arguments` is then `dict`, and goes unread.
+    schema: dict[str, Any] | None = None

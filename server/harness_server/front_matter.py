@@ -1,0 +1,61 @@
+"""A Markdown file that starts with YAML between two lines of dashes, as skills, commands and roles do."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness_protocol.limits import KIB
+from harness_server.text import decode
+
+MAX_BYTES = 256 * KIB
+MAX_HEAD = 16 * KIB
+
+_HEAD = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
+# YAML refuses `description: Use when: …`, but other agents take it, so people's files have it.
+_PLAIN_WITH_COLON = re.compile(r"""^([\w-]+):[ \t]+(?![|>"'{#])(.*: .*|\[.*\][ \t]*\S.*)$""", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Document:
+    # Each scalar is text, as it was written.
+    fields: dict[str, Any]
+    body: str
+
+    def text(self, name: str) -> str:
+        """A field on one line. Empty if it is missing."""
+        value = self.fields.get(name, "")
+        return " ".join(value.split()) if isinstance(value, str) else ""
+
+
+def read(path: Path) -> Document:
+    """Raises `ValueError`, with words that can follow the path and a colon. Blocks."""
+    try:
+        if not path.is_file():
+            raise ValueError("it is not a file")
+        if path.stat().st_size > MAX_BYTES:
+            raise ValueError(f"it is over {MAX_BYTES // KIB} KiB. Shorten it")
+        text = decode(path.read_bytes()).replace("\r\n", "\n")
+    except OSError as error:
+        raise ValueError(f"cannot be read ({error.strerror})") from error
+    if "\ufffd" in text or "\0" in text:
+        raise ValueError("some characters could not be read. Save the file as UTF-8")
+    if not (head := _HEAD.match(text)):
+        return Document({}, text.strip())
+    return Document(_fields(head[1]), text[head.end() :].strip())
+
+
+def _fields(head: str) -> dict[str, Any]:
+    import yaml
+
+    if len(head) > MAX_HEAD:
+        raise ValueError(f"its front matter is over {MAX_HEAD // KIB} KiB. Shorten it")
+    try:
+        fields = yaml.load(_PLAIN_WITH_COLON.sub(r"\1: >-\n  \2", head), yaml.BaseLoader) or {}
+    except (yaml.YAMLError, RecursionError) as error:
+        raise ValueError(
+            f"its front matter is not valid YAML ({getattr(error, 'problem', error)})"
+        ) from error
+    if not isinstance(fields, dict):
+        raise ValueError("its front matter must be lines of `name: value`")
+    return fields

@@ -1,0 +1,28 @@
+"""The tools that one session can call."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from harness_server.text import clip
+from harness_server.tools.builtin import TOOLS
+from harness_server.tools.tool import Tool, ToolError
+
+# Finds a tool that is not built in. It runs in a thread, and may raise `ToolError`.
+Source = Callable[[str], Tool[Any] | None]
+
+
+@dataclass(frozen=True)
+class Toolbox:
+    # The names in the session's prompt.
+    offered: Sequence[str]
+    sources: Sequence[Source] = ()
+
+    def find(self, name: str) -> Tool[Any]:
+        if name in self.offered and name in TOOLS:
+            return TOOLS[name]
+        for source in self.sources:
+            if tool := source(name):
+                return tool
+        choices = f"Use one of: {', '.join(self.offered)}." if self.offered else "Answer without tools."
+        raise ToolError(f"There is no tool named {clip(name, 80)!r}. {choices}")

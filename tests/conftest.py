@@ -50,7 +50,7 @@ async def box(_shared_daemon, tmp_path, model):
     logged = len(box.errors_logged())
     yield box
     rpc = await box.rpc()
-    for info in (await rpc.call("session/list", limit=1000))["sessions"]:
+    for info in (await rpc.call("session/list", limit=1000, top_level=True))["sessions"]:
         await rpc.call("session/delete", session_id=info["session_id"])
     await box.sockets.aclose()
     (box.state / "keys.json").unlink(missing_ok=True)

@@ -54,6 +54,10 @@ class SessionCreated(BaseEvent, frozen=True, tag="session_created"):
     checks: tuple[Check, ...] | None = None
     instructions: str | None = None
     restrictions: Restrictions | None = None
+    # For a child session: who delegated to it, and its role or the outside agent that does its work.
+    parent_id: str | None = None
+    role: str | None = None
+    agent: str | None = None
 
 
 class SessionConfigured(BaseEvent, frozen=True, tag="session_configured"):
@@ -163,8 +167,11 @@ class ToolCall(BaseEvent, frozen=True, tag="tool_call"):
 
 
 class ToolStarted(BaseEvent, frozen=True, tag="tool_started"):
+    """`child_id` is the session that does the work of a `delegate` call."""
+
     call_id: str
     tool: str
+    child_id: str | None = None
 
 
 class ToolResult(BaseEvent, frozen=True, tag="tool_result"):
@@ -175,6 +182,9 @@ class ToolResult(BaseEvent, frozen=True, tag="tool_result"):
     duration_ms: int
     images: tuple[Image, ...] = ()
     diff: str | None = None
+    # What the call's child session spent, which counts as this session's too.
+    usage: Usage | None = None
+    cost: float | None = None
 
 
 class ApprovalRequested(BaseEvent, frozen=True, tag="approval_requested"):
@@ -199,6 +209,13 @@ class ApprovalResolved(BaseEvent, frozen=True, tag="approval_resolved"):
     scope: Annotated[str, one_of(Scope)] | None = None
     reason: str | None = None
     answer: str | None = None
+
+
+class ChildApproval(BaseEvent, frozen=True, tag="child_approval"):
+    """A copy of an event of the child that works for `call_id`. Only one request is open here at a time."""
+
+    call_id: str
+    event: ApprovalRequested | ApprovalResolved
 
 
 class CheckStarted(BaseEvent, frozen=True, tag="check_started"):
@@ -308,6 +325,7 @@ Event = (
     | ToolResult
     | ApprovalRequested
     | ApprovalResolved
+    | ChildApproval
     | CheckStarted
     | CheckResult
     | Nudge

@@ -70,7 +70,7 @@ SESSION_COMPACT = Method("session/compact", "owner", p.InSession, r.Done,
 SESSION_CONTEXT = Method("session/context", "viewer", p.InSession, r.ContextUse,
     "Get the tokens of the next request, by part, against the model's window.", concurrent=True)
 SESSION_OVERVIEW = Method("session/overview", "viewer", p.InSession, r.Overview,
-    "Get the project's git branch, and which messages wait.")
+    "Get the project's git branch, and which messages and approval wait.")
 SESSION_PLAN = Method("session/plan", "viewer", p.InSession, r.PlanView,
     "Get the session's plan, as steps and as Markdown.")
 SESSION_TRACE = Method("session/trace", "viewer", p.PageTrace, Trace,

@@ -72,10 +72,14 @@ class CreateSession(Params, frozen=True):
 
 
 class ListSessions(Params, frozen=True):
+    """`parent_id` lists only that session's children, and `top_level` leaves out all children."""
+
     folder: Folder | None = None
     id_prefix: Name | None = None
     cursor: Name | None = None
     limit: PageSize = 50
+    parent_id: Name | None = None
+    top_level: bool = False
 
 
 class ImageUpload(Params, frozen=True):

@@ -191,10 +191,14 @@ class Trust(Struct, frozen=True):
 
 
 class Overview(Struct, frozen=True):
-    """`waiting` holds the seqs of the messages that the model has not had yet."""
+    """`waiting` holds the seqs of the messages that the model has not had yet.
+
+    `asking` is that of the open `approval_requested` or `child_approval`.
+    """
 
     branch: str | None
     waiting: list[int]
+    asking: int | None = None
 
 
 class FoundFiles(Struct, frozen=True):

@@ -22,9 +22,10 @@ def test_the_tools_come_in_a_fixed_order_and_cost_little():
         "plan",
         "question",
         "memory",
+        "delegate",
     ]
     specs = [{"name": t.name, "description": t.description, "parameters": schema(t)} for t in TOOLS.values()]
-    assert len(json.dumps(specs)) < 5200
+    assert len(json.dumps(specs)) < 6800
 
 
 @pytest.mark.parametrize("tool", TOOLS.values(), ids=TOOLS)

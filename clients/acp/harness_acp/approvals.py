@@ -28,7 +28,7 @@ async def ask(editor: Editor, client: Client, transcript: Transcript, request: e
     options = _options(request)
     try:
         call = await _call(client, transcript, request)
-        chosen = await _choice(editor, request.session_id, call, options)
+        chosen = await _choice(editor, transcript.session.id, call, options)
         with suppress(Conflict):
             if chosen == "deny":
                 await client.deny(request.approval_id)

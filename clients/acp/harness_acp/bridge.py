@@ -156,7 +156,10 @@ class Bridge:
         )
         sessions = [
             acp.SessionInfo(
-                session_id=info.session_id, cwd=cwd or info.folder, title=info.title, updated_at=info.updated
+                session_id=info.session_id,
+                cwd=cwd or info.folder,
+                title=info.title and "↳ " * bool(info.parent_id) + info.title,
+                updated_at=info.updated,
             )
             for info in page.sessions
             if info.folder and _used(info)

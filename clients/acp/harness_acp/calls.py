@@ -27,6 +27,7 @@ _LOOKS: dict[str, tuple[acp.ToolKind, str]] = {
     "job": ("other", "Job:"),
     "history": ("search", "Look back at"),
     "plan": ("think", "Plan"),
+    "delegate": ("other", "Delegate"),
     "question": ("other", "Question:"),
 }
 _HUNK = re.compile(r"^@@ -\d+(?:,\d+)? \+(\d+).*\n", re.MULTILINE)

@@ -11,6 +11,7 @@ from msgspec import structs
 
 from harness import Client, Conflict, Delta, HarnessError, Presence, Session, SessionInfo, Stalled
 from harness import events as ev
+from harness.turn import unwrapped
 from harness_acp import approvals
 from harness_acp.message import Message
 from harness_acp.options import Options
@@ -73,8 +74,8 @@ class Thread:
                     self._seq = event.seq
                     await self.transcript.event(event)
                     self._release(event)
-                    if isinstance(event, ev.ApprovalRequested | ev.ApprovalResolved):
-                        self._pending = event if isinstance(event, ev.ApprovalRequested) else None
+                    if isinstance(asked := unwrapped(event), ev.ApprovalRequested | ev.ApprovalResolved):
+                        self._pending = asked if isinstance(asked, ev.ApprovalRequested) else None
             self.transcript.send = self.send
 
     def follow(self) -> None:
@@ -188,9 +189,9 @@ class Thread:
         elif not (isinstance(event, ev.UserMessage) and event.message_id in self._own_messages):
             await self.transcript.event(event)
         self._seq = event.seq
-        match event:
-            case ev.ApprovalRequested():
-                self._ask(event)
+        match unwrapped(event):
+            case ev.ApprovalRequested() as request:
+                self._ask(request)
             case ev.ApprovalResolved():
                 self._ask(None)
             case ev.TurnStarted() | ev.SessionConfigured():

@@ -89,6 +89,10 @@ class Transcript:
                 await self.send(acp.ToolCallProgress(tool_call_id=event.call_id, status="in_progress"))
             case ev.ToolResult() if call := self.calls.pop(event.call_id, None):
                 await self.send(calls.finish(event, call.event.arguments, self.folder, call.previewed))
+            case ev.ChildApproval(event=ev.ApprovalRequested() as request):
+                await self.send(calls.start(self._open_for_child(request), self.folder))
+            case ev.ChildApproval(event=ev.ApprovalResolved() as answer):
+                await self._close_for_child(answer)
             case ev.CheckStarted():
                 await self._end_check()
                 self._check = event.check_id
@@ -115,6 +119,22 @@ class Transcript:
             case _:
                 if remark := self._remark(event):
                     await self.note(remark)
+
+    def _open_for_child(self, request: ev.ApprovalRequested) -> ev.ToolCall:
+        """An editor asks only about a call that it shows, and it does not show the child's."""
+        preview = request.preview
+        arguments = {"path": preview.path} if preview.path else {"command": preview.text}
+        call = ev.ToolCall(request.call_id, request.tool, {} if preview.kind == "text" else arguments)
+        self.calls[request.call_id] = OpenCall(call)
+        return call
+
+    async def _close_for_child(self, answer: ev.ApprovalResolved) -> None:
+        if self.calls.pop(answer.call_id, None):
+            said: list[calls.Content] = [
+                calls.text(prose(f"A subagent's call: {decision(answer, self.me)}."))
+            ]
+            status: acp.ToolCallStatus = "completed" if answer.decision == "allow" else "failed"
+            await self.send(acp.ToolCallProgress(tool_call_id=answer.call_id, status=status, content=said))
 
     async def _end_check(self, result: ev.CheckResult | None = None) -> None:
         """A check is shown as a command. One that was cut off gets no result."""

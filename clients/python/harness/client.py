@@ -148,13 +148,17 @@ class Client:
             )
         return Session(self._link, page.sessions[0].session_id, self.env)
 
-    async def sessions(self, folder: StrPath | None = None, *, limit: int | None = None) -> list[SessionInfo]:
-        """Most recently active first."""
+    async def sessions(
+        self, folder: StrPath | None = None, *, limit: int | None = None, top_level: bool = False
+    ) -> list[SessionInfo]:
+        """Most recently active first. `top_level` leaves out subagents."""
         found: list[SessionInfo] = []
         path, cursor = None if folder is None else self.absolute(folder), None
         while limit is None or len(found) < limit:
             size = 1000 if limit is None else limit - len(found)
-            page = await self.call(m.SESSION_LIST, p.ListSessions(path, None, cursor, size))
+            page = await self.call(
+                m.SESSION_LIST, p.ListSessions(path, None, cursor, size, top_level=top_level)
+            )
             found += page.sessions
             if not (cursor := page.cursor):
                 break

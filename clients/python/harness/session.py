@@ -14,7 +14,7 @@ from harness_protocol import events as ev
 from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol.errors import HarnessError
-from harness_protocol.results import ContextUse, Diff, Explanation, PlanView, Restoration, Sent
+from harness_protocol.results import ContextUse, Diff, Explanation, Overview, PlanView, Restoration, Sent
 from harness_protocol.traces import Trace
 from harness_protocol.values import Delivery, Effort, Mode, SessionInfo, SlashCommand
 
@@ -45,12 +45,8 @@ class Session:
         """
         new = self._new
         sent = await self.send(text, images=images, delivery=delivery)
-        if new:
-            first = 1
-        else:
-            # The message may be queued behind a turn that waits for an answer.
-            pending = await self._link.call(m.APPROVAL_LIST, p.ListApprovals(self.id))
-            first = min([sent.seq, *(request.seq for request in pending.approvals)])
+        # The message may be queued behind a turn that waits for an answer.
+        first = 1 if new else min(sent.seq, (await self._overview()).asking or sent.seq)
         follower = Follower(
             self._link, self._offer_env, Result(self.id), approve, on_update, wait, sent.seq, sent.message_id
         )
@@ -178,6 +174,10 @@ class Session:
     async def redo(self) -> ev.Undone | ev.Redone | None:
         return await self._restore(m.SESSION_REDO)
 
+    async def children(self) -> list[SessionInfo]:
+        """The latest thousand sessions that this one delegated to, most recently active first."""
+        return (await self._link.call(m.SESSION_LIST, p.ListSessions(limit=1000, parent_id=self.id))).sessions
+
     async def fork(self, seq: int | None = None) -> "Session":
         copy = await self._link.call(m.SESSION_FORK, p.Fork(self.id, seq, new_key()))
         return Session(self._link, copy.session_id, self._env)
@@ -187,6 +187,9 @@ class Session:
 
     async def blob(self, blob_id: str) -> bytes:
         return await self._link.use(lambda wire: wire.blob(self.id, blob_id))
+
+    async def _overview(self) -> Overview:
+        return await self._link.call(m.SESSION_OVERVIEW, p.InSession(self.id))
 
     async def _restore(self, method: m.Method[p.InSession, Restoration]) -> ev.Undone | ev.Redone | None:
         # This is not repeated after a lost connection, so first make sure of a live one.

@@ -49,6 +49,11 @@ Approve = Callable[[ev.ApprovalRequested], bool | Answer | Awaitable[bool | Answ
 OnUpdate = Callable[[Update], object]
 
 
+def unwrapped(update: Update) -> Update:
+    """A child's approval is asked and answered as the session's own is."""
+    return update.event if isinstance(update, ev.ChildApproval) else update
+
+
 @dataclass
 class Follower:
     link: Link
@@ -79,7 +84,7 @@ class Follower:
     async def _read(self, updates: AsyncGenerator[Update]) -> None:
         async with aclosing(updates):
             async for update in updates:
-                if isinstance(update, ev.ApprovalResolved):
+                if isinstance(unwrapped(update), ev.ApprovalResolved):
                     await self._stop_asking()
                 for ours in self._ours(update):
                     if self.on_update and inspect.isawaitable(outcome := self.on_update(ours)):
@@ -105,7 +110,13 @@ class Follower:
                 return [update] if update.message_id == self.awaited else []
             case ev.AssistantMessage() | ev.ToolResult() | ev.TurnEnded():
                 self._opening = []
-            case Stalled() | ev.ApprovalRequested() | ev.ApprovalResolved() | ev.TurnPaused():
+            case (
+                Stalled()
+                | ev.ApprovalRequested()
+                | ev.ApprovalResolved()
+                | ev.ChildApproval()
+                | ev.TurnPaused()
+            ):
                 return [update]
             case Delta() | Presence():
                 pass
@@ -116,7 +127,7 @@ class Follower:
     def _note(self, event: ev.Event) -> None:
         result = self.result
         match event:
-            case ev.AssistantMessage() | ev.Compacted() if not self.awaited:
+            case ev.AssistantMessage() | ev.Compacted() | ev.ToolResult() if event.usage and not self.awaited:
                 result.text = event.text if isinstance(event, ev.AssistantMessage) else result.text
                 result.usage += event.usage
                 result.cost = None if result.cost is None or event.cost is None else result.cost + event.cost
@@ -124,6 +135,10 @@ class Follower:
                 result.approval = event
             case ev.ApprovalResolved():
                 result.approval = None
+            case ev.ChildApproval():
+                self._note(event.event)
+                # For whoever follows the turn, it waits for a person.
+                self._pause = ev.TurnPaused("awaiting_human") if result.approval else None
             case ev.MessageWithdrawn() if event.message_id == self.awaited:
                 result.stop_reason = "cancelled"
             case ev.TurnPaused():

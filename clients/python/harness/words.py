@@ -20,7 +20,7 @@ VERDICTS = {
     "unchecked": "○ unchecked: no check vouches for these changes",
 }
 STEP_MARKS = {"pending": "☐", "active": "▸", "done": "☑", "verified": "✓", "stale": "↻"}
-_MAIN_ARGUMENTS = ("command", "pattern", "path", "action", "query", "id", "text")
+_MAIN_ARGUMENTS = ("command", "pattern", "path", "action", "query", "id", "text", "task")
 # Control characters, and those that reorder the text around them.
 _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029]")
 _BLANK_LOOKING = "\u034f\u115f\u1160\u2800\u3164\uffa0"
@@ -56,6 +56,8 @@ def in_short(text: str, width: int = 200) -> str:
 def subject(arguments: dict[str, Any]) -> str:
     if "action" in arguments and (what := arguments.get("name") or arguments.get("text")):
         return f"{arguments['action']} {what}"
+    if "task" in arguments and (who := arguments.get("role") or arguments.get("agent")):
+        return f"to {who}: {arguments['task']}"
     return next((str(arguments[name]) for name in _MAIN_ARGUMENTS if name in arguments), "")
 
 

@@ -79,7 +79,7 @@ def connected(
 async def latest_session(client: harness.Client, session_id: str | None) -> harness.Session:
     """The session that is named, or else the current folder's latest."""
     if session_id is None:
-        if not (latest := await client.sessions(".", limit=1)):
+        if not (latest := await client.sessions(".", limit=1, top_level=True)):
             raise harness.NotFound("This folder has no session. `harness sessions` lists them all.")
         session_id = latest[0].session_id
     return await client.session(session_id)

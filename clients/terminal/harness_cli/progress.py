@@ -8,7 +8,7 @@ from harness import events as ev
 from harness.stream import Update
 from harness.words import VERDICTS, check_outcome, decision, notes_loaded, plan_changes, subject
 from harness_cli.preview import show_diff, show_request
-from harness_cli.screen import near, note, one_line, say
+from harness_cli.screen import near, note, one_line, say, short
 from harness_protocol.values import PlanStep
 
 VERDICT_COLOURS = {"verified": "green", "failed": "red"}
@@ -29,6 +29,7 @@ class Progress:
         self._unsaid = ""
         self._calls: dict[str, ev.ToolCall] = {}
         self._previewed: set[str] = set()
+        self._children: dict[str, str] = {}
         self._output = _Output()
         self._plan: tuple[PlanStep, ...] = ()
 
@@ -44,7 +45,10 @@ class Progress:
             self._mid_line = False
 
     def _delta(self, delta: Delta) -> None:
-        if delta.kind == "tool_output":
+        if child := self._children.get(delta.item_id):
+            for line in delta.text.splitlines():
+                note(one_line(f"  {child} │ {line}"), dim=True)
+        elif delta.kind == "tool_output":
             self._output.add(delta.text)
         elif delta.kind == "thinking" and self._thinking != delta.item_id:
             self._thinking = delta.item_id
@@ -75,6 +79,14 @@ class Progress:
                 show_request(event)
             case ev.ApprovalResolved():
                 note(f"  {decision(event)}", dim=True)
+            case ev.ChildApproval():
+                if isinstance(event.event, ev.ApprovalRequested):
+                    note(f"The subagent {short(event.event.session_id)} asks:", fg="yellow")
+                self._event(event.event)
+            case ev.ToolStarted(child_id=str(child_id)):
+                self._announce(event.call_id)
+                self._children[event.call_id] = short(child_id)
+                note(f"  in session {short(child_id)}", dim=True)
             case ev.ToolStarted():
                 self._output = _Output()
                 self._announce(event.call_id)

@@ -46,7 +46,7 @@ def row(info: SessionInfo) -> tuple[str, ...]:
         f"{datetime.fromisoformat(info.updated).astimezone():%b %d %H:%M}",
         "?" if info.cost is None else dollars(info.cost),
         one_line(Path(info.folder).name, 24) if info.folder else "-",
-        one_line(info.title or "", 60),
+        one_line("↳ " * bool(info.parent_id) + (info.title or ""), 60),
     )
 
 
@@ -82,7 +82,7 @@ async def resume(client: Client, session_id: str, as_json: bool, wait: bool) -> 
     if info.status == "idle":
         note(f'Nothing is paused. To go on: harness run --session {short(session.id)} "your message"')
         return None
-    if info.stop_reason == "awaiting_human":
+    if info.stop_reason in ("awaiting_human", "awaiting_child"):
         return await follow(session, session.follow, as_json=as_json, wait=wait)
     await session.resume()
     return await follow(session, session.follow, as_json=as_json, wait=wait, after=info.last_seq)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from harness_protocol.values import Limits, PauseReason
 from harness_server.agent import moves
-from harness_server.agent.turn import Turn
+from harness_server.agent.turn import Spent, Turn
 from harness_server.store.records import Record
 
 DEFAULTS = Limits(steps=200)
@@ -17,8 +17,8 @@ def in_force(settings: Limits, session: Limits) -> Limits:
     return replace(DEFAULTS, **(to_builtins(settings) | to_builtins(session)))
 
 
-def pause_if_spent(turn: Turn, limits: Limits) -> Record | None:
-    spent = turn.spent
+def pause_if_spent(turn: Turn, limits: Limits, by_others: Spent) -> Record | None:
+    spent = turn.spent + by_others
     minutes = (spent.seconds + (datetime.now(UTC) - turn.clock).total_seconds()) / 60
     caps: list[tuple[PauseReason, str, float, float | None]] = [
         ("step_limit", "steps", spent.steps, limits.steps),

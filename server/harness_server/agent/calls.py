@@ -11,9 +11,10 @@ from typing import Any
 from msgspec import structs
 
 from harness_protocol import events as ev
-from harness_protocol.values import CallStatus, ScopeOffer
+from harness_protocol.values import Actor, CallStatus, ScopeOffer
 from harness_server.agent import execution, moves
 from harness_server.agent.checkpointer import Checkpointer
+from harness_server.agent.delegations import Delegations
 from harness_server.agent.gate import STALE, Ask, Cleared, Refused, Ruling, Terms, rule_on, shows
 from harness_server.agent.journal import Journal
 from harness_server.agent.state import State
@@ -45,6 +46,7 @@ class Calls:
     checkpointer: Checkpointer
     terms: Callable[[], Awaitable[Terms]]
     memory: Memory | None
+    delegations: Delegations
     # Results that are known but not committed, which a cancel must not replace.
     _finished: dict[str, Record] = field(default_factory=dict)
 
@@ -52,6 +54,10 @@ class Calls:
         """Takes the first open call one move on: to its result, or to a person."""
         calls = list(turn.calls.values())
         first = calls[0]
+        if first.child_id:
+            await self.checkpointer.settle()
+            await self.journal.record(await self.delegations.attend(turn))
+            return
         if first.started:
             await self._commit([first], [await asyncio.to_thread(self._cut_short, first, "unknown", UNKNOWN)])
             return
@@ -66,7 +72,16 @@ class Calls:
                 await self.checkpointer.settle()
                 await self.journal.record(_request_approval(first, ask, terms), sync=True)
             case Cleared():
-                await self._run([ruling for ruling in rulings if isinstance(ruling, Cleared)], terms)
+                batch = [ruling for ruling in rulings if isinstance(ruling, Cleared)]
+                if batch[0].tool.run:
+                    await self._run(batch, terms)
+                else:
+                    await self.delegations.start(batch, terms.policy.mode)
+
+    async def stop_children(self, by: Actor | None) -> None:
+        """Call it before a turn is ended early, so that `close` has their results."""
+        if (turn := self.journal.state.turn) and turn.delegated:
+            self._finished.update(await self.delegations.cancel(turn, by))
 
     async def is_stale(self, call: OpenCall) -> bool:
         """Whether the call's target differs from the one in its preview."""
@@ -118,10 +133,11 @@ class Calls:
         )
 
     def _rule_on_next(self, calls: list[OpenCall], terms: Terms) -> list[Ruling]:
-        """The first call's ruling and, if that is a free read, those of the free reads beside it."""
+        """The first call's ruling, and those of the neighbours that can run beside it."""
         rulings = [self._rule_on(calls[0], terms)]
-        for call in calls[1:MAX_SIDE_BY_SIDE] if _is_free_read(rulings[0]) else ():
-            if not _is_free_read(ruling := self._rule_on(call, terms)):
+        company = _company(rulings[0])
+        for call in calls[1:MAX_SIDE_BY_SIDE] if company else ():
+            if _company(ruling := self._rule_on(call, terms)) != company:
                 break
             rulings.append(ruling)
         return rulings
@@ -143,6 +159,7 @@ class Calls:
             planning=bool(state.turn and state.turn.planning),
             answer=call.answer,
             memory=self.memory,
+            agents=terms.agents,
         )
         try:
             return rule_on(call, tools or self.tools, terms, context)
@@ -190,8 +207,11 @@ class Calls:
             self._finished.pop(call.id, None)
 
 
-def _is_free_read(ruling: Ruling) -> bool:
-    return isinstance(ruling, Cleared) and isinstance(ruling.access, Read)
+def _company(ruling: Ruling) -> str | None:
+    """Which calls it can run beside."""
+    if not isinstance(ruling, Cleared):
+        return None
+    return "reads" if isinstance(ruling.access, Read) else None if ruling.tool.run else "children"
 
 
 def _request_approval(call: OpenCall, ask: Ask, terms: Terms) -> list[Record]:

@@ -36,6 +36,7 @@ async def save(cleared: Cleared, checkpointer: Checkpointer) -> Saved | None:
 
 
 async def execute(cleared: Cleared, checkpointer: Checkpointer) -> Record:
+    assert cleared.tool.run, "a child session does this tool's work"
     began = time.monotonic()
     try:
         output = await cleared.tool.run(cleared.arguments, cleared.context)

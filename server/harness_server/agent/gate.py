@@ -15,6 +15,7 @@ from harness_server.permissions import shell
 from harness_server.permissions.access import Access, Command, Edit, Read
 from harness_server.permissions.decide import Policy, Verdict, decide, may_show
 from harness_server.redaction import Redactor
+from harness_server.settings.schema import AgentSettings
 from harness_server.store.records import digest
 from harness_server.text import clean
 from harness_server.tools import arguments
@@ -33,6 +34,7 @@ class Terms:
     redactor: Redactor
     confinement: Confinement
     expiry_minutes: float | None
+    agents: Mapping[str, AgentSettings]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The agent's loop. Every move is chosen from the log alone, so it can start anywhere."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,7 +14,7 @@ from harness_server.agent.calls import Calls
 from harness_server.agent.compaction.compactor import Compactor
 from harness_server.agent.journal import Decide, Journal
 from harness_server.agent.step import Steps
-from harness_server.agent.turn import Turn
+from harness_server.agent.turn import Spent, Turn
 from harness_server.agent.verifier import Verifier
 from harness_server.store.records import Record
 from harness_server.text import clean
@@ -30,6 +30,8 @@ class Agent:
     compactor: Compactor
     verifier: Verifier
     limits: Callable[[], Limits]
+    # For a child session: what its parent and the other children have taken of their one budget.
+    spent_by_others: Callable[[], Awaitable[Spent]]
 
     async def run(self, stopping: asyncio.Event) -> None:
         """Works until no turn or compaction is running, or the daemon is stopping."""
@@ -42,6 +44,9 @@ class Agent:
                 elif turn := state.running:
                     await self._move(turn)
             except HarnessError as error:
+                if error.kind == "stopping":
+                    # Its parent or child is out of reach. The next daemon takes the turn up.
+                    return
                 await self._stop(error, compacting)
             except Exception:
                 log.exception("turn failed")
@@ -61,7 +66,7 @@ class Agent:
                 await self._leave(moves.finish)
         elif circling := turn.loops.respond(self.calls.folder):
             await self._leave([circling])
-        elif pause := budget.pause_if_spent(turn, limits := self.limits()):
+        elif pause := budget.pause_if_spent(turn, limits := self.limits(), await self.spent_by_others()):
             await self._leave([pause])
         else:
             await self.steps.take(turn, limits)
@@ -81,4 +86,5 @@ class Agent:
         if error.kind == "no_credentials":
             await self._leave([moves.pause("no_credentials", failure.message)])
         else:
+            await self.calls.stop_children(None)
             await self._leave(partial(moves.fail, failure=failure, close=self.calls.close))

@@ -72,6 +72,9 @@ def _not_compacted(why: str) -> Record:
 
 def _close_calls(state: State, by: Actor | None, close: Closer) -> list[Record]:
     records = []
+    if state.turn and (shown := state.turn.relayed):
+        withdrawn = ev.ApprovalResolved(shown.event.approval_id, shown.event.call_id, "cancelled", by)
+        records.append(Record(ev.ChildApproval(shown.call_id, withdrawn)))
     for call in state.turn.calls.values() if state.turn else ():
         if call.approval:
             records.append(Record(ev.ApprovalResolved(call.approval.approval_id, call.id, "cancelled", by)))

@@ -1,8 +1,7 @@
 """The system prompt and tool list. A session keeps the ones it started with."""
 
 import platform
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
 
 from harness_protocol.errors import InvalidParams
@@ -13,7 +12,10 @@ from harness_server.tools.builtin import TOOLS
 _TEMPLATE = files(__package__).joinpath("system.txt").read_text("utf-8").strip()
 
 
-def build_prompt(folder: str | None, tools: Sequence[str] | None, *, bare: bool = False) -> Prompt:
+def build_prompt(
+    folder: str | None, tools: Sequence[str] | None, described: Mapping[str, str], *, bare: bool = False
+) -> Prompt:
+    """`described` has the descriptions that are particular to this session."""
     if unknown := [name for name in tools or () if name not in TOOLS]:
         raise InvalidParams(
             f"`tools` names {unknown[0]}, which is not a tool. Choose from: {', '.join(TOOLS)}."
@@ -23,9 +25,8 @@ def build_prompt(folder: str | None, tools: Sequence[str] | None, *, bare: bool 
     system = _TEMPLATE.format(folder=where, system=platform.system())
     withheld = (memory.TOOL.name,) if bare or not folder else ()
     names = [name for name in TOOLS if (tools is None or name in tools) and name not in withheld]
-    return Prompt(system, tuple(map(_spec, names)))
+    return Prompt(system, tuple(_spec(name, described.get(name)) for name in names))
 
 
-@cache
-def _spec(name: str) -> ToolSpec:
-    return ToolSpec(name, TOOLS[name].description, arguments.schema(TOOLS[name]))
+def _spec(name: str, description: str | None) -> ToolSpec:
+    return ToolSpec(name, description or TOOLS[name].description, arguments.schema(TOOLS[name]))

@@ -13,12 +13,14 @@ from harness_server.agent import notices
 from harness_server.agent.briefed import Briefed
 from harness_server.agent.history import Entry, History, Kind
 from harness_server.agent.ledger import Ledger
+from harness_server.agent.report import Report
 from harness_server.agent.turn import Turn
 from harness_server.governor import plan
 from harness_server.governor.checks import Review
 from harness_server.governor.planner import Planner
+from harness_server.permissions.globs import Glob
 from harness_server.providers.conversation import AssistantMessage, CallResult, Native, UserMessage
-from harness_server.store.records import Briefing, Private, Record, Saved, StoredEnv
+from harness_server.store.records import Briefing, Origin, Private, Record, Saved, StoredEnv
 
 _RELOADED = "<harness>The user reloaded the instruction files. These replace the ones at the start.</harness>"
 
@@ -39,6 +41,10 @@ class State:
     restrictions: Restrictions = field(default_factory=Restrictions)
     # Those still to be played, if they stand in for a model.
     replies: tuple[RecordedReply, ...] | None = None
+    # Of a child session. `agent` is the outside agent that does its work, if one does.
+    origin: Origin | None = None
+    agent: str | None = None
+    report: Report = field(default_factory=Report)
     prompt_id: str = ""
     env: StoredEnv = field(default_factory=lambda: StoredEnv({}, ()))
     turn: Turn | None = None
@@ -59,6 +65,16 @@ class State:
     # Files as the model last saw them, and those that it knows have changed since.
     seen: dict[str, str] = field(default_factory=dict)
     outdated: set[str] = field(default_factory=set)
+
+    @property
+    def parent_id(self) -> str | None:
+        return self.origin.parent_id if self.origin else None
+
+    @property
+    def write_set(self) -> tuple[Glob, ...] | None:
+        return (
+            plan.write_set(self.origin.plan) if self.origin and self.origin.plan else self.planner.write_set
+        )
 
     @property
     def running(self) -> Turn | None:
@@ -91,6 +107,8 @@ class State:
             if turn := self.turn:
                 self._apply_in_turn(turn, event, private)
                 turn.review.apply(event, private, written)
+                if self.origin:
+                    self.report.apply(event, turn)
         return self
 
     def _apply(self, event: ev.Event, private: Private) -> None:
@@ -114,6 +132,9 @@ class State:
                 self.checks, self.instructions = event.checks, event.instructions
                 self.restrictions, self.replies = event.restrictions or Restrictions(), private.replies
                 self.root, self.prompt_id = private.root, private.prompt_id or ""
+                self.origin, self.agent = private.origin, event.agent
+            case ev.SessionForked():
+                self.origin = None
             case ev.SessionConfigured():
                 self.model = event.model or self.model
                 self.mode = event.mode or self.mode

@@ -23,6 +23,7 @@ class OpenCall:
     allowed: bool = False
     answer: str | None = None
     started: bool = False
+    child_id: str | None = None
 
 
 @dataclass
@@ -31,6 +32,14 @@ class Spent:
     tokens: int = 0
     cost: float = 0.0
     seconds: float = 0.0
+
+    def __add__(self, other: "Spent") -> "Spent":
+        return Spent(
+            self.steps + other.steps,
+            self.tokens + other.tokens,
+            self.cost + other.cost,
+            self.seconds + other.seconds,
+        )
 
 
 @dataclass
@@ -54,6 +63,15 @@ class Turn:
     spent: Spent = field(default_factory=Spent)
     # Restarts of the daemon since a call last finished.
     recoveries: int = 0
+    # A child's request for approval that this log has shown, and not yet settled.
+    relayed: ev.ChildApproval | None = None
+    # A person has said to go on, and the paused children have yet to.
+    renewed: bool = False
+
+    @property
+    def delegated(self) -> dict[str, OpenCall]:
+        """The open calls that a child session works on, by its id."""
+        return {call.child_id: call for call in self.calls.values() if call.child_id}
 
     @property
     def waiting(self) -> OpenCall | None:
@@ -67,7 +85,9 @@ class Turn:
         elif not self.paused:
             self.spent.seconds += max(0.0, (time - self.clock).total_seconds())
         self.clock = time
-        if isinstance(event, ev.AssistantMessage | ev.Compacted):
+        if private.effort:
+            self.spent += Spent(steps=private.effort[0], seconds=private.effort[1])
+        if isinstance(event, ev.AssistantMessage | ev.Compacted | ev.ToolResult) and event.usage:
             self.spent.tokens += event.usage.input_tokens + event.usage.output_tokens
             self.spent.cost += event.cost or 0.0
         match event:
@@ -90,9 +110,13 @@ class Turn:
                 self.calls[event.call_id].answer = event.answer
             case ev.ToolStarted():
                 self.calls[event.call_id].started = True
+                self.calls[event.call_id].child_id = event.child_id
+                self.renewed = False
                 self.started_calls.append(event.call_id)
             case ev.ToolResult():
                 self._finish(self.calls[event.call_id].request, event, private)
+            case ev.ChildApproval():
+                self.relayed = event if isinstance(event.event, ev.ApprovalRequested) else None
             case ev.CheckResult():
                 self.recoveries = 0
             case ev.Nudge(reason="looping"):
@@ -101,11 +125,11 @@ class Turn:
                 self.answered = False
                 self.reminded_of_plan |= event.reason == "plan"
             case ev.TurnPaused():
-                self.paused = event.stop_reason
+                self.paused, self.renewed = event.stop_reason, False
                 self.answered &= event.stop_reason != "repair_limit"
             case ev.TurnResumed():
-                if self.paused != "awaiting_human":
-                    self.spent, self.recoveries, self.loops = Spent(), 0, Loops()
+                if self.paused not in ("awaiting_human", "awaiting_child"):
+                    self.spent, self.recoveries, self.loops, self.renewed = Spent(), 0, Loops(), True
                 self.careful |= self.paused == "repair_limit"
                 self.paused = None
 

@@ -51,6 +51,8 @@ class Outside:
     where: str
     # Its owner gave it to this session to be called, so only a rule makes it ask.
     invited: bool = False
+    # What allow rules and grants call it, if the tool's own name would say too little.
+    alias: str | None = None
 
 
 Access = Read | Edit | Command | Internal | Consent | Recall | Remember | Outside

@@ -28,6 +28,8 @@ def decide(access: Access, policy: Policy, tool: str = "", script: Script | None
     """Pure, given a command's `script`. Without one it analyses the command, which looks at files."""
     # Whichever tool runs a command, the shell's rules hold, and only they can allow it.
     names = (tool, "shell") if isinstance(access, Command) else (tool,)
+    if isinstance(access, Outside) and access.alias:
+        names = tool, access.alias
     if denial := _by_name("deny", names, policy):
         return denial
     verdict = _decide_access(access, policy, names[-1], script)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from harness_protocol import events as ev
+from harness_protocol.errors import InvalidParams
 from harness_protocol.values import Actor
 from harness_server.agent import moves
 from harness_server.agent.state import State
@@ -22,6 +23,8 @@ def forked(source: list[Record], through: int, session_id: str, by: Actor) -> li
         kept[last] = replace(kept[last], private=structs.replace(kept[last].private, native=None))
     copies = [replace(record, event=structs.replace(record.event, session_id=session_id)) for record in kept]
     state = State().fold(copies)
+    if state.agent:
+        raise InvalidParams("An outside agent keeps its own conversation, so its session cannot be forked.")
     closing = [*moves.cancel(state, None, _close), Record(ev.SessionForked(source[0].event.session_id, by))]
     return [*copies, *stamp(closing, session_id, through, state.turn.id if state.turn else None)]
 

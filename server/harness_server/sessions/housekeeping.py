@@ -6,6 +6,7 @@ from pathlib import Path
 import structlog
 
 from harness_protocol.errors import HarnessError
+from harness_protocol.params import ListSessions
 from harness_server.sessions.registry import Sessions
 from harness_server.sessions.services import Services
 from harness_server.store.records import now
@@ -33,7 +34,7 @@ async def expire_and_unload(sessions: Sessions, services: Services) -> None:
 async def prune(sessions: Sessions, services: Services) -> None:
     # Not at once, which would slow the start.
     await asyncio.sleep(2 * TICK_SECONDS)
-    recent, _ = await services.store.sessions(None, None, None, RECENT_SESSIONS)
+    recent, _ = await services.store.sessions(ListSessions(limit=RECENT_SESSIONS))
     for folder in {info.folder for info in recent if info.folder}:
         await asyncio.to_thread(sandbox.tidy, Path(folder))
     while True:

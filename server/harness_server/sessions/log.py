@@ -38,7 +38,12 @@ def stamp(records: Sequence[Record], session_id: str, last_seq: int, turn_id: st
 
 class SessionLog:
     def __init__(
-        self, info: SessionInfo, state: State, store: Store, feeds: Feeds, on_commit: Callable[[], None]
+        self,
+        info: SessionInfo,
+        state: State,
+        store: Store,
+        feeds: Feeds,
+        on_commit: Callable[[Sequence[ev.Event]], None],
     ) -> None:
         self.info = info
         self.state = state
@@ -46,7 +51,7 @@ class SessionLog:
         self._feeds = feeds
         self._on_commit = on_commit
         self._lock = asyncio.Lock()
-        self._deleted = False
+        self.deleted = False
         self.writes: set[asyncio.Task[list[ev.Event]]] = set()
 
     async def write(self, what: Sequence[Record] | Decide, *, sync: bool = True) -> list[ev.Event]:
@@ -76,13 +81,13 @@ class SessionLog:
     async def delete(self) -> None:
         async with self._lock:
             await self._store.delete(self.info.session_id)
-            self._deleted = True
+            self.deleted = True
         self._feeds.changed(self.info, deleted=True)
 
     async def _write(self, what: Sequence[Record] | Decide, sync: bool) -> list[ev.Event]:
         async with self._lock:
             before, turn = self.info, self.state.turn
-            if self._deleted:
+            if self.deleted:
                 raise no_session(before.session_id)
             decided = what(self.state) if callable(what) else what
             if not decided:
@@ -96,7 +101,7 @@ class SessionLog:
             self._feeds.publish(events, bodies)
             if structs.replace(before, last_seq=info.last_seq, updated=info.updated) != info:
                 self._feeds.changed(info)
-            self._on_commit()
+            self._on_commit(events)
             if any(isinstance(event, ev.Compacted) for event in events):
                 await snapshots.save(self._store, info, self.state)
             return events

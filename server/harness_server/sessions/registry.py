@@ -3,10 +3,12 @@
 import asyncio
 import shutil
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 import structlog
+from msgspec.structs import replace
 
 from harness_protocol import events as ev
 from harness_protocol.errors import Conflict, HarnessError, InvalidParams, Overloaded
@@ -16,9 +18,10 @@ from harness_server.agent import announcements
 from harness_server.agent.prompt import build_prompt
 from harness_server.providers.conversation import Prompt
 from harness_server.providers.replay import Replay
-from harness_server.sessions import snapshots
+from harness_server.sessions import lineage, snapshots
 from harness_server.sessions.environment import Environment, checked
 from harness_server.sessions.fork import forked
+from harness_server.sessions.lineage import Birth
 from harness_server.sessions.log import stamp
 from harness_server.sessions.recovery import recover
 from harness_server.sessions.rules import check_mode, project_warnings
@@ -56,13 +59,20 @@ class Sessions:
         await asyncio.shield(self._loading[session_id])
         return await self.get(session_id)
 
-    async def create(self, params: CreateSession) -> str:
+    def loaded(self, session_id: str | None) -> Session | None:
+        return self._live.get(session_id or "")
+
+    async def create(self, params: CreateSession, birth: Birth | None = None) -> str:
         if params.key and (earlier := await self._store.session_with_key(params.key)):
             return earlier
         loaded = self._services.settings.load()
         settings, env = loaded.settings, Environment(checked(params.env or {}))
+        if birth:
+            env = self._services.environments[birth.origin.parent_id]
         if params.replies is not None:
             model = Replay.name
+        elif birth and birth.agent:
+            model = f"agent/{birth.agent}"
         elif chosen := params.model or self._services.default_model(settings, env.values):
             provider_of(model := chosen, settings)
         else:
@@ -75,7 +85,11 @@ class Sessions:
         if place.root:
             trusted = await self._store.permits.trusted(str(place.root))
             warnings += await asyncio.to_thread(project_warnings, self._services, place.root, trusted)
-        prompt = msgspec.json.encode(build_prompt(folder, params.tools, bare=params.bare))
+        described = {}
+        if not params.bare and (params.tools is None or "delegate" in params.tools):
+            described["delegate"], of_roles = await asyncio.to_thread(lineage.offer, place, settings.agents)
+            warnings += of_roles
+        prompt = msgspec.json.encode(build_prompt(folder, params.tools, described, bare=params.bare))
         mode, effort = params.mode or settings.permissions.mode, params.effort or settings.effort
         check_mode(mode, params.restrictions)
         created = ev.SessionCreated(
@@ -90,16 +104,13 @@ class Sessions:
             instructions=params.instructions,
             restrictions=params.restrictions,
         )
-        records = [
-            Record(
-                created,
-                Private(prompt_id=digest(prompt), root=root, env=env.stored(), replies=params.replies),
-            ),
-            opening,
-            *(Record(ev.Warned(warning)) for warning in warnings),
-        ]
+        private = Private(prompt_id=digest(prompt), root=root, env=env.stored(), replies=params.replies)
+        if birth:
+            created = replace(created, parent_id=birth.origin.parent_id, role=birth.role, agent=birth.agent)
+            private = replace(private, origin=birth.origin)
+        records = [Record(created, private), opening, *(Record(ev.Warned(warning)) for warning in warnings)]
         session_id = await self._add(
-            stamp(records, new_id(), 0, None), env, params.key, (digest(prompt), prompt)
+            stamp(records, new_id(), 0, None), None if birth else env, params.key, (digest(prompt), prompt)
         )
         # Loaded at once, so that the watcher is under way before the first command.
         await (await self.get(session_id)).load_notes()
@@ -112,14 +123,14 @@ class Sessions:
             raise InvalidParams(f"`seq` is {through}, but the session's last event is {source.last_seq}.")
         records = await self._store.records(source.session_id, 0, through + 1)
         copy = await asyncio.to_thread(forked, records, through, new_id(), by)
-        env = self._services.environments.get(source.session_id)
+        env = self._services.environments.get(source.parent_id or source.session_id)
         key = params.key and f"fork {source.session_id} {params.key}"
         return await self._add(copy, env and env.updated({}), key, blobs_of=source.session_id)
 
     async def resolve(self, answer: Resolve, by: Actor) -> ev.ApprovalResolved:
         approval = await self._store.approval(answer.approval_id)
         if isinstance(approval, ev.ApprovalRequested):
-            answer = msgspec.structs.replace(answer, approval_id=approval.approval_id)
+            answer = replace(answer, approval_id=approval.approval_id)
             if resolved := await (await self.get(approval.session_id)).resolve(answer, by):
                 return resolved
             approval = await self._store.approval(answer.approval_id)
@@ -132,7 +143,13 @@ class Sessions:
         )
 
     async def delete(self, session_id: str, by: Actor | None) -> None:
-        await (await self.get(session_id)).delete(by)
+        session = await self.get(session_id)
+        # Deleting is a way out of a full disk, so it must not depend on a write that adds.
+        with suppress(HarnessError):
+            await session.cancel(by)
+        for child in await self._store.children(session_id):
+            await self.delete(child.session_id, by)
+        await session.delete(by)
         self._unload(session_id)
         self._services.environments.pop(session_id, None)
         for folder_of in (self._services.spill, self._services.temp, self._services.scratch):
@@ -148,6 +165,8 @@ class Sessions:
                 log.exception("cannot recover", session_id=info.session_id)
             else:
                 tasks.append(asyncio.create_task(session.log.record(recover, sync=True)))
+                if info.stop_reason == "awaiting_child":
+                    session.family.stir()
         return tasks
 
     def in_use(self, session_id: str) -> bool:
@@ -187,8 +206,8 @@ class Sessions:
             state = await snapshots.load(self._store, info)
             prompt = msgspec.json.decode(await self._store.prompt(state.prompt_id), type=Prompt)
             if not state.folder:
-                _make_private(self._services.scratch(session_id))
-            self._live[session_id] = Session(info, state, prompt, self._services)
+                _make_private(self._services.scratch(state.parent_id or session_id))
+            self._live[session_id] = Session(info, state, prompt, self._services, self)
             return self._live[session_id]
         finally:
             del self._loading[session_id]

@@ -45,7 +45,7 @@ def withdraw(state: State, message_id: str) -> list[Record]:
 
 
 def resume(state: State) -> list[Record]:
-    if not state.turn or not state.turn.paused:
+    if not state.turn or state.turn.paused in (None, "awaiting_child"):
         return []
     if (call := state.turn.waiting) and call.approval:
         approval_id = call.approval.approval_id
@@ -101,7 +101,7 @@ def resolve(state: State, answer: Resolve, by: Actor, stale: bool, root: str) ->
     return [Record(resolved, private), Record(ev.TurnResumed()), *outcome]
 
 
-def configure(state: State, change: Configure, by: Actor, env: StoredEnv) -> list[Record]:
+def configure(state: State, change: Configure, by: Actor | None, env: StoredEnv) -> list[Record]:
     model = change.model if change.model != state.model else None
     mode = change.mode if change.mode != state.mode else None
     effort = change.effort if change.effort != state.effort else None

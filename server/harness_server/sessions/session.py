@@ -2,10 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from copy import copy, deepcopy
 from functools import partial
+from typing import TYPE_CHECKING
 
 import structlog
 
@@ -19,6 +20,7 @@ from harness_server.agent.briefer import Briefer
 from harness_server.agent.calls import Calls
 from harness_server.agent.checkpointer import Checkpointer
 from harness_server.agent.compaction.compactor import Compactor
+from harness_server.agent.delegations import Delegations
 from harness_server.agent.loop import Agent
 from harness_server.agent.recall import Recaller
 from harness_server.agent.state import State
@@ -27,6 +29,7 @@ from harness_server.agent.verifier import Verifier
 from harness_server.governor.memory import TOOL_NAME, Memory
 from harness_server.providers.conversation import Prompt
 from harness_server.sessions import by_hand, requests, rules, undo
+from harness_server.sessions.family import Family
 from harness_server.sessions.log import SessionLog
 from harness_server.sessions.lookout import Lookout
 from harness_server.sessions.services import Services, provider_of
@@ -35,6 +38,9 @@ from harness_server.store.records import Record
 from harness_server.tools.toolbox import Toolbox
 from harness_server.workspace.shells import Shells
 
+if TYPE_CHECKING:
+    from harness_server.sessions.registry import Sessions
+
 log = structlog.get_logger()
 
 # How long a call that is running when the daemon stops has to finish.
@@ -42,9 +48,11 @@ GRACE_SECONDS = 3
 
 
 class Session:
-    def __init__(self, info: SessionInfo, state: State, prompt: Prompt, services: Services) -> None:
+    def __init__(
+        self, info: SessionInfo, state: State, prompt: Prompt, services: Services, sessions: "Sessions"
+    ) -> None:
         self.id = info.session_id
-        self.log = SessionLog(info, state, services.store, services.feeds, self._wake)
+        self.log = SessionLog(info, state, services.store, services.feeds, self._committed)
         self.used = time.monotonic()
         self._services = services
         self._state = state
@@ -54,29 +62,41 @@ class Session:
         self._user_commands = 0
         self._sending = asyncio.Lock()
         self._stopping = asyncio.Event()
-        self._prompt, self._place = prompt, services.place(state.folder, state.root)
+        self._prompt, self.place = prompt, services.place(state.folder, state.root)
         around = self.surroundings = Surroundings(self.id, state, services)
         tools, store = [tool.name for tool in prompt.tools], services.store
         memory = (
             Memory(str(around.root), store.notes, store.passages, self.id) if TOOL_NAME in tools else None
         )
         self._recaller = Recaller(self.log, memory, around.terms)
-        briefer = Briefer(self.log, self._place, self._shells, self._recaller)
-        self.lookout = Lookout(services.watcher, self.log, self._place, briefer)
+        briefer = Briefer(self.log, self.place, self._shells, self._recaller)
+        self.lookout = Lookout(services.watcher, self.log, self.place, briefer)
         self._checkpointer = Checkpointer(
             self.log, services.checkpoints, around.root, self._shells, services.activity
         )
+        self.family = Family(self, sessions, services)
+        delegations = Delegations(self.log, self.family, around.root)
         self.calls = Calls(
-            self.log, Toolbox(tools), around.folder, self._shells, self._checkpointer, around.terms, memory
+            self.log,
+            Toolbox(tools),
+            around.folder,
+            self._shells,
+            self._checkpointer,
+            around.terms,
+            memory,
+            delegations,
         )
         steps = Steps(self.log, prompt, briefer, around.open_model)
         compactor = Compactor(self.log, prompt, around.open_model)
         verifier = Verifier(self.log, self.calls, around.checks)
-        self._agent = Agent(self.log, steps, self.calls, compactor, verifier, around.limits)
+        self._agent = Agent(
+            self.log, steps, self.calls, compactor, verifier, around.limits, self.family.spent_by_others
+        )
 
     @property
     def busy(self) -> bool:
-        return bool(self._task or self._halts or self._user_commands or self.log.writes or self._shells.busy)
+        working = self._task or self._halts or self._user_commands or self.log.writes or self.family.tasks
+        return bool(working or self._shells.busy)
 
     def touch(self) -> None:
         self.used = time.monotonic()
@@ -129,7 +149,7 @@ class Session:
             if self._state.bare
             else self._services.settings.load().settings.instructions
         )
-        inputs = self._place, settings, self._state.briefed, self._state.instructions
+        inputs = self.place, settings, self._state.briefed, self._state.instructions
         (event,) = await self.log.write([await asyncio.to_thread(announcements.opening, *inputs)])
         assert isinstance(event, ev.Instructions)
         return Explanation(self._state.folder, self._state.root, event.text, event.warnings, event.files)
@@ -164,17 +184,19 @@ class Session:
         if change.model:
             provider_of(change.model, self._services.settings.load().settings)
         rules.check_mode(change.mode, self._state.restrictions)
+        if change.mode:
+            await self.family.set_mode(change.mode, by)
         around = self.surroundings
         supplied = around.supplied(change)
         await self.log.write(
             lambda state: requests.configure(state, change, by, around.env.updated(supplied).stored())
         )
-        self._services.environments[self.id] = around.env.updated(supplied)
+        self._services.environments[around.family_id] = around.env.updated(supplied)
 
     async def restore(self, by: Actor, *, redo: bool) -> ev.Undone | ev.Redone | None:
         # A message that comes meanwhile waits, so that the model hears of this first.
         async with self._sending:
-            if self._state.has_work:
+            if self._state.has_work or (self._state.turn and self._state.turn.delegated):
                 raise Conflict("The session is at work. Wait for it, or cancel it first.", kind="busy")
             if not redo and self._state.turn and self._state.turn.paused == "repair_limit":
                 await self.cancel(by)
@@ -199,6 +221,7 @@ class Session:
         async with self._halted():
             if turn := self._state.turn:
                 await self._shells.stop_jobs(turn.started_calls)
+                await self.calls.stop_children(by)
             await self.log.write(await self._checkpointer.settlement())
             await self.log.write(partial(moves.cancel, by=by, close=self.calls.close))
 
@@ -208,10 +231,11 @@ class Session:
     async def delete(self, by: Actor | None) -> None:
         async with self._halted():
             await self._shells.stop_jobs()
-            # Deleting is a way out of a full disk, so it must not depend on a write that adds.
             with suppress(HarnessError):
                 await self.cancel(by)
             await self.log.delete()
+            if self._state.parent_id:
+                self.family.stir()
             self._halts += 1
 
     async def close(self) -> None:
@@ -241,6 +265,10 @@ class Session:
         finally:
             self._halts -= 1
             self._wake()
+
+    def _committed(self, events: Sequence[ev.Event]) -> None:
+        self.family.heard(events)
+        self._wake()
 
     def _wake(self) -> None:
         self.touch()

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from harness_protocol import events as ev
-from harness_protocol.values import SessionInfo
+from harness_protocol.values import SessionInfo, Usage
 from harness_server.store.records import Record
 from harness_server.text import clip
 
@@ -23,7 +23,7 @@ def summarise(info: SessionInfo, records: Iterable[Record]) -> SessionInfo:
 def _changes(info: SessionInfo, event: ev.Event) -> dict[str, object]:
     match event:
         case ev.SessionCreated():
-            fields = ("session_id", "folder", "model", "mode", "effort")
+            fields = ("session_id", "folder", "model", "mode", "effort", "parent_id")
             return {"created": event.time} | {name: getattr(event, name) for name in fields}
         case ev.SessionConfigured():
             return {
@@ -32,7 +32,7 @@ def _changes(info: SessionInfo, event: ev.Event) -> dict[str, object]:
                 if (value := getattr(event, name))
             }
         case ev.SessionForked():
-            return {"created": event.time}
+            return {"created": event.time, "parent_id": None}
         case ev.UserMessage() if info.title is None:
             first_line = event.text[:4096].strip().partition("\n")[0]
             return {"title": clip(" ".join(first_line.split()), TITLE_LENGTH) or "An image"}
@@ -47,7 +47,15 @@ def _changes(info: SessionInfo, event: ev.Event) -> dict[str, object]:
         case ev.Warned(kind="compaction_failed"):
             return {"compacting": False}
         case ev.AssistantMessage() | ev.Compacted():
-            cost = None if info.cost is None or event.cost is None else info.cost + event.cost
             compacting = info.compacting and not isinstance(event, ev.Compacted)
-            return {"usage": info.usage + event.usage, "cost": cost, "compacting": compacting}
+            return _spent(info, event.usage, event.cost) | {"compacting": compacting}
+        case ev.ToolResult() if event.usage:
+            return _spent(info, event.usage, event.cost)
     return {}
+
+
+def _spent(info: SessionInfo, usage: Usage, cost: float | None) -> dict[str, object]:
+    return {
+        "usage": info.usage + usage,
+        "cost": None if info.cost is None or cost is None else info.cost + cost,
+    }

@@ -33,13 +33,15 @@ class Surroundings:
         self._services = services
         self._turn_settings: Settings | None = None
         self._redactor: tuple[object, Redactor] | None = None
-        self.folder = Path(state.folder) if state.folder else services.scratch(session_id)
+        # A child shares its parent's scratch folder, environment and grants.
+        self.family_id = state.parent_id or session_id
+        self.folder = Path(state.folder) if state.folder else services.scratch(self.family_id)
         self.root = Path(state.root or self.folder)
-        services.environments.setdefault(session_id, Environment.restored(state.env))
+        services.environments.setdefault(self.family_id, Environment.restored(state.env))
 
     @property
     def env(self) -> Environment:
-        return self._services.environments[self._id]
+        return self._services.environments[self.family_id]
 
     def begin_work(self) -> list[Record]:
         """Forgets the last turn's settings, and warns once of the variables that a restart lost."""
@@ -54,7 +56,7 @@ class Surroundings:
         message = (
             "The daemon restarted, so commands lack these variables, and output is not searched for their "
             f"values: {', '.join(lost[:MAX_VARIABLES_NAMED])}{more}. "
-            f"`harness attach {self._id}` supplies them again."
+            f"`harness attach {self.family_id}` supplies them again."
         )
         return [Record(ev.Warned(message))]
 
@@ -94,7 +96,7 @@ class Surroundings:
     async def terms(self) -> Terms:
         """Raises while the settings are broken, since a rule may be among what cannot be read."""
         permits = self._services.store.permits
-        grants = rules.grants_for(await permits.grants(), self.root, self._id)
+        grants = rules.grants_for(await permits.grants(), self.root, self.family_id)
         return await asyncio.to_thread(self._terms, grants, await permits.trusted(str(self.root)))
 
     def redactor(self, settings: Settings) -> Redactor:
@@ -118,7 +120,7 @@ class Surroundings:
         policy = rules.policy(services, settings, self.root, state.mode_in_force, spill, in_force)
         readable = frozenset(map(Path, state.briefed.readable))
         policy = replace(
-            policy, readable=readable, write_set=state.planner.write_set, confined=state.restrictions.confined
+            policy, readable=readable, write_set=state.write_set, confined=state.restrictions.confined
         )
         confinement = Confinement(
             self.root,
@@ -130,7 +132,8 @@ class Surroundings:
             settings.sandbox,
         )
         env = self.env.for_commands(services.daemon_env, catalog.key_variables(settings))
-        return Terms(policy, env, self.redactor(settings), confinement, settings.permissions.expiry_minutes)
+        expiry = settings.permissions.expiry_minutes
+        return Terms(policy, env, self.redactor(settings), confinement, expiry, settings.agents)
 
     def _settings(self) -> Settings:
         """Read once each time work starts, so that saving the file cannot upset a turn halfway."""

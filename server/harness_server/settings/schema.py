@@ -99,6 +99,16 @@ class NotificationSettings(Struct, frozen=True):
     turn_end: bool = True
 
 
+class AgentSettings(Struct, frozen=True):
+    """An outside agent that speaks ACP. `pass_env` names the providers' keys that it may have."""
+
+    command: Annotated[str, Meta(pattern=r"^[^\x00]+$", description="a program's name or path")]
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = field(default_factory=dict)
+    pass_env: tuple[str, ...] = ()
+    description: str = ""
+
+
 class Settings(Struct, frozen=True):
     model: ModelName | None = None
     effort: Effort | None = None
@@ -109,6 +119,7 @@ class Settings(Struct, frozen=True):
     retention: RetentionSettings = RetentionSettings()
     limits: Limits = Limits()
     checks: tuple[Check, ...] = ()
+    agents: dict[str, AgentSettings] = field(default_factory=dict)
     instructions: InstructionSettings = InstructionSettings()
     notifications: NotificationSettings = NotificationSettings()
     server: ServerSettings = ServerSettings()

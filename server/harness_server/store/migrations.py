@@ -7,12 +7,14 @@ MIGRATIONS = [
     CREATE TABLE sessions (
         id TEXT PRIMARY KEY,
         folder TEXT,
-        -- Whether the next daemon has a turn or a compaction to see to.
+        -- Whether the next daemon has a turn, a compaction or a wait for children to see to.
         at_work INTEGER NOT NULL,
         updated TEXT NOT NULL,
         info BLOB NOT NULL,
-        key TEXT UNIQUE
+        key TEXT UNIQUE,
+        parent_id TEXT
     );
+    CREATE INDEX sessions_by_parent ON sessions (parent_id, updated, id) WHERE parent_id IS NOT NULL;
     CREATE INDEX sessions_by_time ON sessions (updated, id);
     CREATE INDEX sessions_by_folder ON sessions (folder, updated, id);
 

@@ -62,11 +62,11 @@ class Permits:
         return self._cached
 
 
-def add_grants(db: Connection, record: Record) -> None:
-    """In the transaction of the answer that gave them."""
+def add_grants(db: Connection, record: Record, family_id: str) -> None:
+    """In the transaction of the answer that gave them. A session shares its own with its children."""
     event = record.event
     if isinstance(event, ApprovalResolved) and event.scope:
-        session_id = event.session_id if event.scope == "session" else None
+        session_id = family_id if event.scope == "session" else None
         for rule in record.private.grants:
             grant = Grant(
                 new_id(), rule, event.scope, session_id, record.private.root or "", event.by, event.time

@@ -56,6 +56,17 @@ class Plan(Struct, frozen=True, omit_defaults=True):
     folder: str = "/"
 
 
+class Origin(Struct, frozen=True, omit_defaults=True):
+    """Where a child session comes from, and what binds it."""
+
+    parent_id: str
+    call_id: str
+    # Its role, or a plan that is not yet accepted, keeps it read-only whatever its parent's mode.
+    read_only: bool = False
+    # The parent's, whose write set holds for it.
+    plan: Plan | None = None
+
+
 class Private(Struct, frozen=True, omit_defaults=True):
     """What, with the events, rebuilds every model request. It is part of the stored format."""
 
@@ -65,6 +76,10 @@ class Private(Struct, frozen=True, omit_defaults=True):
     env: StoredEnv | None = None
     # session_created: what stands in for a model
     replies: tuple[RecordedReply, ...] | None = None
+    # session_created, of a child
+    origin: Origin | None = None
+    # tool_result of a child's call: its requests, and the time that it worked
+    effort: tuple[int, float] | None = None
     # assistant_message: the provider's own blocks, whom they came from, and whether it wants another request
     native: tuple[str, str] | None = None
     more: bool = False
@@ -76,7 +91,7 @@ class Private(Struct, frozen=True, omit_defaults=True):
     # approval_requested: the rules that a lasting answer adds; approval_resolved: those added, in `root`
     grants: tuple[str, ...] = ()
     saved: Saved | None = None
-    # tool_started: the call may write, and no checkpoint will say what
+    # tool_started, or a child's tool_result: the call may write, and no checkpoint will say what
     unsaved: bool = False
     # tool_result: the plan as the call left it
     plan: Plan | None = None

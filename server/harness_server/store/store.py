@@ -9,6 +9,7 @@ import msgspec
 from harness_protocol.errors import InvalidParams, NotFound
 from harness_protocol.events import ApprovalRequested, ApprovalResolved, Event
 from harness_protocol.limits import KIB, MAX_PAYLOAD
+from harness_protocol.params import ListSessions
 from harness_protocol.values import SessionInfo
 from harness_server.store.database import Database
 from harness_server.store.devices import Devices
@@ -61,8 +62,16 @@ class Store:
             if earlier := _session_with_key(db, key):
                 return earlier
             db.execute(
-                "INSERT INTO sessions VALUES (?, ?, ?, ?, ?, ?)",
-                (info.session_id, info.folder, _at_work(info), info.updated, _encode(info), key),
+                "INSERT INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?)",
+                (
+                    info.session_id,
+                    info.folder,
+                    _at_work(info),
+                    info.updated,
+                    _encode(info),
+                    key,
+                    info.parent_id,
+                ),
             )
             if prompt:
                 db.execute("INSERT OR IGNORE INTO prompts VALUES (?, ?)", prompt)
@@ -88,7 +97,7 @@ class Store:
             for record in records:
                 _track_approval(db, record.event)
                 _track_saved(db, record)
-                add_grants(db, record)
+                add_grants(db, record, info.parent_id or info.session_id)
                 track_spending(db, info, record.event)
             return [shorten(_insert(db, record)) for record in records]
 
@@ -121,10 +130,13 @@ class Store:
         return await self._database.read(lambda db: dict(db.execute(query).fetchall()))
 
     async def last_active_before(self, time: str) -> list[SessionInfo]:
-        return [
-            _decode_info(row)
-            for row in await self._column("SELECT info FROM sessions WHERE updated < ?", time)
-        ]
+        """Children are left out, since they go with their parents."""
+        query = "SELECT info FROM sessions WHERE updated < ? AND parent_id IS NULL"
+        return [_decode_info(row) for row in await self._column(query, time)]
+
+    async def children(self, parent_id: str) -> list[SessionInfo]:
+        rows = await self._column("SELECT info FROM sessions WHERE parent_id = ?", parent_id)
+        return [_decode_info(row) for row in rows]
 
     async def saved_versions(self) -> dict[str, set[str]]:
         def work(db: Connection) -> dict[str, set[str]]:
@@ -139,22 +151,21 @@ class Store:
         query = "SELECT session_id FROM approvals WHERE resolved_seq IS NULL AND expires <= ?"
         return await self._database.read(lambda db: [row[0] for row in db.execute(query, (time,))])
 
-    async def sessions(
-        self, folder: str | None, id_prefix: str | None, cursor: str | None, limit: int
-    ) -> tuple[list[SessionInfo], str | None]:
-        clauses, values = ["1"], []
-        if folder:
-            clauses.append("folder = ?")
-            values += [folder]
-        if id_prefix:
+    async def sessions(self, wanted: ListSessions) -> tuple[list[SessionInfo], str | None]:
+        clauses, values = ["parent_id IS NULL" if wanted.top_level else "1"], []
+        for column, value in (("folder", wanted.folder), ("parent_id", wanted.parent_id)):
+            if value:
+                clauses.append(f"{column} = ?")
+                values += [value]
+        if prefix := wanted.id_prefix:
             clauses.append("id >= ? AND id < ?")
-            values += [id_prefix, id_prefix + _LAST_CHARACTER]
-        if cursor:
+            values += [prefix, prefix + _LAST_CHARACTER]
+        if cursor := wanted.cursor:
             if cursor.count(" ") != 1:
                 raise _bad_cursor()
             clauses.append("(updated, id) < (?, ?)")
             values += cursor.split(" ")
-        limit = min(limit, MAX_SESSIONS_PAGE)
+        limit = min(wanted.limit, MAX_SESSIONS_PAGE)
         query = (
             f"SELECT info FROM sessions WHERE {' AND '.join(clauses)} ORDER BY updated DESC, id DESC LIMIT ?"
         )
@@ -277,7 +288,7 @@ class Store:
 
 
 def _at_work(info: SessionInfo) -> bool:
-    return info.status == "running" or info.compacting
+    return info.status == "running" or info.compacting or info.stop_reason == "awaiting_child"
 
 
 def _session_with_key(db: Connection, key: str | None) -> str | None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from harness_server.tools import (
+    delegate,
     edit_file,
     history,
     job,
@@ -29,5 +30,6 @@ _IN_ORDER: tuple[Tool[Any], ...] = (
     plan.TOOL,
     question.TOOL,
     memory.TOOL,
+    delegate.TOOL,
 )
 TOOLS: dict[str, Tool[Any]] = {tool.name: tool for tool in _IN_ORDER}

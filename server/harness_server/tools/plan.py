@@ -112,7 +112,7 @@ def _propose(args: Arguments, ctx: Context) -> Proposal:
 async def _run(args: Arguments, ctx: Context) -> Output:
     plan = _drafted(args, ctx)
     if (check := _check(args, ctx)) and args.done:
-        ran = await shell.TOOL.run(check, ctx)
+        ran = await shell.run(check, ctx)
         if ran.failed:
             note = f"Step {args.done} is not done, as its check failed. Fix the cause, then give done again."
             return replace(ran, text=shell.with_note(ran.text, note), plan=planning.started(plan, args.done))

@@ -95,7 +95,7 @@ def _propose(args: Arguments, ctx: Context) -> Proposal:
     return Proposal(Preview("command", args.command, cwd=cwd), fingerprint=cwd)
 
 
-async def _run(args: Arguments, ctx: Context) -> Output:
+async def run(args: Arguments, ctx: Context) -> Output:
     cwd = await asyncio.to_thread(_existing_folder, args, ctx)
     launch = Launch(ctx.call_id, args.command, cwd, ctx.env, ctx.redactor, ctx.confinement)
     seconds = _BACKGROUND_GLANCE if args.background else min(args.timeout or DEFAULT_SECONDS, MAX_SECONDS)
@@ -132,5 +132,5 @@ TOOL = Tool(
     Arguments,
     _access,
     _propose,
-    _run,
+    run,
 )

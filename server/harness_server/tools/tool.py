@@ -11,6 +11,7 @@ from harness_server.governor.memory import Memory
 from harness_server.images import Picture
 from harness_server.permissions.access import Access
 from harness_server.redaction import Redactor
+from harness_server.settings.schema import AgentSettings
 from harness_server.store.records import Plan
 from harness_server.workspace.confinement import Confinement
 from harness_server.workspace.shells import Shells
@@ -60,6 +61,7 @@ class Context:
     # The fingerprint of the proposal that a person allowed, if one was asked.
     approved: str | None = None
     memory: Memory | None = None
+    agents: Mapping[str, AgentSettings] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,8 @@ class Tool(Generic[A]):
     access: Callable[[A, Context], Access]
     # Changes nothing, and runs in a thread.
     propose: Callable[[A, Context], Proposal]
-    run: Callable[[A, Context], Awaitable[Output]]
+    # None if a child session does the work.
+    run: Callable[[A, Context], Awaitable[Output]] | None
     # For a tool that writes a file: its bytes now, and as they would be. It runs in a thread.
     versions: Callable[[A, Context], tuple[bytes | None, bytes]] | None = None
     # For a tool that someone else wrote: its own schema. `arguments` is then `dict`, and goes unread.

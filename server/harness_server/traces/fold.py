@@ -101,10 +101,10 @@ class Tracer:
                 self._go_on(turn)
                 turn.stop_reason = reason = event.stop_reason
                 turn.paused = None if reason == "awaiting_child" else event.time
-                # An approval has an entry of its own.
-                if reason != "awaiting_human":
-                    text, failed = line(event.message or ""), reason != "awaiting_child"
-                    self._begin("pause", self._entry(event, "pause", name=reason, text=text, failed=failed))
+                # An approval, or a child's call, has an entry of its own.
+                if reason not in ("awaiting_human", "awaiting_child"):
+                    text = line(event.message or "")
+                    self._begin("pause", self._entry(event, "pause", name=reason, text=text, failed=True))
             case ev.TurnResumed() if turn:
                 self._go_on(turn)
             case ev.TurnEnded() if turn:
@@ -138,7 +138,14 @@ class Tracer:
                 self._start_call(event.call_id)
                 failed = event.status not in ("ok", "cancelled")
                 detail = telling(event.output) if failed else ""
-                self._end(event.call_id, event.status, event.duration_ms, failed=failed, detail=detail)
+                spent = {"usage": event.usage, "cost": event.cost}
+                self._end(
+                    event.call_id, event.status, event.duration_ms, failed=failed, detail=detail, **spent
+                )
+            case ev.ChildApproval():
+                # With this session's place and time, and the call that it waits in.
+                own = replace(event.event, seq=event.seq, time=event.time, call_id=event.call_id)
+                self._follow_work(own)
             case ev.ApprovalRequested():
                 text = line(event.reason if event.choices is None else event.preview.text)
                 asking = self._entry(event, "approval", name=event.tool, text=text, call_id=event.call_id)

@@ -4,7 +4,7 @@ import asyncio
 import os
 import shutil
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import aclosing, suppress
 from typing import Any
 
@@ -191,19 +191,21 @@ class Chat:
         """Shows a page of history, and takes up what was still open before it began."""
         info, transcript = self.footer.info, self.transcript
         assert info
-        open_requests: list[ev.ApprovalRequested] = []
+        asking: list[ev.Event] = []
         if info.status != "idle":
-            open_requests = await self.client.approvals(info.session_id)
             overview = await self.client.call(methods.SESSION_OVERVIEW, InSession(info.session_id))
             for seq in (seq for seq in overview.waiting if seq < self.oldest):
                 transcript.event((await self.session.events(after=seq - 1, limit=1))[0])
-            transcript.activity = ("working", time.time()) if info.status == "running" else None
+            if overview.asking and overview.asking <= events[-1].seq:
+                asking = await self.session.events(after=overview.asking - 1, limit=1)
+            working = info.status == "running" or info.stop_reason == "awaiting_child"
+            transcript.activity = ("working", time.time()) if working else None
         for event in events:
             transcript.event(event)
         if self.oldest > 1 and not transcript.plan:
             transcript.plan = (await self.session.plan()).steps
-        for request in (request for request in open_requests if request.seq <= events[-1].seq):
-            self._ask(request)
+        for event in asking:
+            self._take(event)
 
     async def _follow(self, session: Session, after: int) -> None:
         try:
@@ -231,6 +233,8 @@ class Chat:
                 )
             case ev.ApprovalRequested():
                 self._ask(update)
+            case ev.ChildApproval(event=ev.ApprovalRequested() as request):
+                self._ask(request, self.transcript.asker(update))
             case ev.MessageWithdrawn():
                 # Whoever withdrew it, its writer should not have to write it again.
                 for message in self.my_waiting():
@@ -239,16 +243,16 @@ class Chat:
                 self.transcript.event(update)
             case _:
                 self.transcript.event(update)
-                if isinstance(update, ev.ApprovalResolved):
+                if isinstance(update, ev.ApprovalResolved | ev.ChildApproval):
                     self.pending = None
                 elif isinstance(update, ev.UserMessage | ev.UserCommand):
                     self.unused = False
                 elif not isinstance(update, ev.ToolCall | ev.ToolStarted):
                     self._stale.set()
 
-    def _ask(self, request: ev.ApprovalRequested) -> None:
+    def _ask(self, request: ev.ApprovalRequested, asker: Sequence[str] = ()) -> None:
         self.pending = Pending(request)
-        self.transcript.block(self.pending.first_page())
+        self.transcript.block([*asker, *self.pending.first_page()])
         self.display.call_user()
 
     async def _keep_footer(self) -> None:

@@ -94,19 +94,34 @@ async def resume(chat: Chat, wanted: str) -> None:
 
 
 async def pick_session(chat: Chat) -> str | None:
-    def label(info: SessionInfo) -> str:
-        name, state, active, _, folder, title = row(info)
-        return f"{title or 'untitled'} · {folder} · {state} · {active} · {name}"
-
     current = chat.footer.info and chat.footer.info.session_id
     found = {
-        info.session_id: label(info)
-        for info in await chat.client.sessions(limit=1000)
+        info.session_id: _label(info)
+        for info in await chat.client.sessions(limit=1000, top_level=True)
         if info.session_id != current
     }
     if not found:
         raise InvalidParams("There is no other session.")
     return await chat.pick("Sessions", found)
+
+
+@command
+async def agents(chat: Chat, _: str) -> None:
+    """Open a subagent, or go back to its parent"""
+    if parent_id := (await chat.session.info()).parent_id:
+        await chat.join(await chat.client.session(parent_id))
+        return
+    found = {info.session_id: _label(info) for info in await chat.session.children()}
+    if not found:
+        raise InvalidParams("This session has no subagents. Ask the agent to delegate something.")
+    if session_id := await chat.pick("Subagents", found):
+        await chat.join(await chat.client.session(session_id))
+        chat.transcript.note("This is a subagent. /agents goes back to its parent.")
+
+
+def _label(info: SessionInfo) -> str:
+    name, state, active, _, folder, title = row(info)
+    return f"{title or 'untitled'} · {folder} · {state} · {active} · {name}"
 
 
 @command

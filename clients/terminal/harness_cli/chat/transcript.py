@@ -107,6 +107,8 @@ class Transcript:
             case ev.ApprovalResolved():
                 self._previewed.add(event.call_id)
                 self.note(decision(event, self.me))
+            case ev.ChildApproval(event=ev.ApprovalResolved() as answer):
+                self.note(decision(answer, self.me))
             case ev.CheckStarted():
                 self._end_check()
                 self._check = event.check_id
@@ -124,6 +126,10 @@ class Transcript:
             case _:
                 self._lifecycle(event)
 
+    def asker(self, relayed: ev.ChildApproval) -> list[str]:
+        """The line above a child's request for approval."""
+        return [paint(fit(f"From the subagent: {self._label(relayed.call_id, 'delegate')}", width()), "dim")]
+
     def note(self, text: str, *styles: str) -> None:
         self._block("tool", lines(text, *(styles or ("dim",)), indent="  "))
 
@@ -134,6 +140,8 @@ class Transcript:
         match event:
             case ev.TurnStarted() | ev.TurnResumed():
                 self.activity = "working", _seconds(event)
+            case ev.TurnPaused(stop_reason="awaiting_child"):
+                self.activity = "subagents at work (/agents)", _seconds(event)
             case ev.TurnPaused():
                 self._stop()
                 if event.stop_reason != "awaiting_human":

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from harness import Client, Conflict, HarnessError, InvalidParams, Session, Stalled
+from harness.turn import unwrapped
 from harness_protocol import events as ev
 from harness_protocol import methods as m
 from harness_protocol.params import Resolve, Where
@@ -57,15 +58,15 @@ async def drive(
             event = await anext(updates)
             if isinstance(event, ev.BaseEvent):
                 log.append(event)
-            match event:
-                case Stalled():
+            match unwrapped(event):
+                case Stalled() as stall:
                     # Waiting would spend the task's time, and the model would get the blame.
-                    raise HarnessError(event.message, kind="storage")
-                case ev.ApprovalRequested():
+                    raise HarnessError(stall.message, kind="storage")
+                case ev.ApprovalRequested() as request:
                     # Someone may have answered it from another client.
                     with suppress(Conflict):
-                        await client.call(m.APPROVAL_RESOLVE, answer(event))
+                        await client.call(m.APPROVAL_RESOLVE, answer(request))
                 case ev.TurnPaused(stop_reason="awaiting_human" | "awaiting_child"):
                     pass
-                case ev.TurnEnded() | ev.TurnPaused():
-                    return event
+                case ev.TurnEnded() | ev.TurnPaused() as stop:
+                    return stop

@@ -83,7 +83,7 @@ async def evolve(
 
 
 async def _traces(client: Client, root: Path) -> list[Trace]:
-    every = await client.sessions()
+    every = await client.sessions(top_level=True)
     ours = [info for info in every if info.title and info.folder and Path(info.folder).is_relative_to(root)]
     return [await (await client.session(info.session_id)).trace() for info in ours[:MAX_SESSIONS]]
 

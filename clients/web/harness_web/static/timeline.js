@@ -34,7 +34,7 @@ export function timeline(events) {
         callOf(event).arguments = event.arguments;
         break;
       case "tool_started":
-        callOf(event).started = true;
+        Object.assign(callOf(event), { started: true, child_id: event.child_id });
         break;
       case "tool_result":
         Object.assign(callOf(event), { tool: event.tool, result: event });

@@ -9,7 +9,7 @@ export const MODES = {
 
 const PAUSES = {
   awaiting_human: "Needs approval",
-  awaiting_child: "Waiting for a subtask",
+  awaiting_child: "Waiting for subagents",
   step_limit: "Paused at the step limit",
   token_limit: "Paused at the token limit",
   cost_limit: "Paused at the cost limit",

@@ -34,9 +34,7 @@ async def list_sessions(caller: Caller, params: p.ListSessions) -> r.SessionPage
         raise InvalidParams("`folder` must be an absolute path.", kind="bad_folder")
     caller.services.feeds.list_watchers.add(caller.sink)
     real = await asyncio.to_thread(os.path.realpath, folder) if folder else None
-    return r.SessionPage(
-        *await caller.services.store.sessions(real, params.id_prefix, params.cursor, params.limit)
-    )
+    return r.SessionPage(*await caller.services.store.sessions(msgspec.structs.replace(params, folder=real)))
 
 
 @handles(m.SESSION_GET)
@@ -158,7 +156,10 @@ async def context(caller: Caller, params: p.InSession) -> r.ContextUse:
 async def overview(caller: Caller, params: p.InSession) -> r.Overview:
     session = await caller.sessions.get(params.session_id)
     branch = await asyncio.to_thread(lookup.branch, session.surroundings.root)
-    return r.Overview(branch, [message.seq for message in session.log.state.inbox.values()][:MAX_PATHS])
+    state = session.log.state
+    asking = state.turn and (state.turn.waiting.approval if state.turn.waiting else state.turn.relayed)
+    waiting = [message.seq for message in state.inbox.values()][:MAX_PATHS]
+    return r.Overview(branch, waiting, asking.seq if asking else None)
 
 
 @handles(m.SESSION_FILES)

@@ -85,10 +85,8 @@ class _Notifier:
             self._running.add(info.session_id)
             return
         self._running.discard(info.session_id)
-        # A child's end is news only for its parent, which goes on.
-        no_news = (
-            info.deleted or info.stop_reason in notes.NO_NEWS or (info.parent_id and info.status == "idle")
-        )
+        # A child's stop is news only for its parent, which goes on or pauses too.
+        no_news = info.deleted or info.stop_reason in notes.NO_NEWS or info.parent_id
         if not was_running or no_news or self._services.feeds.has_subscribers(info.session_id):
             return
 

@@ -61,7 +61,7 @@ function live(output) {
   return output && html`<pre>${plain(output).split("\n").slice(-LIVE_LINES).join("\n")}</pre>`;
 }
 
-function call({ tool = "call", arguments: given, asked, answer, started, result }, { connection, output }) {
+function call({ tool = "call", arguments: given, asked, answer, started, child_id, result }, { connection, output }) {
   const status = result?.status ?? (asked ? "asking" : started ? "running" : "waiting");
   const detail = MAIN_ARGUMENTS.map((name) => given[name]).find((value) => typeof value === "string") ?? "";
   const diff = result?.diff && html`<${Diff} text=${result.diff} />`;
@@ -76,6 +76,7 @@ function call({ tool = "call", arguments: given, asked, answer, started, result 
       ${!short && diff} ${result && pictures(connection, result)}
     <//>
     ${!result && live(output)}
+    ${child_id && html`<p class="note"><a href="#session=${child_id}">Open the subagent</a></p>`}
     ${short && diff} ${answer && note(outcome(answer))}
   </div>`;
 }

@@ -39,6 +39,7 @@ function Header({ store, info }) {
       <span role="status"><${Standing} info=${info} /></span>
       ${[money(info.cost), info.model, info.mode, info.folder].filter(Boolean).join(" · ")}
     </p>
+    ${info.parent_id && html`<p class="quiet">A subagent. <a href="#session=${info.parent_id}">Open its parent</a></p>`}
     <${Problem} text=${action.error} />
     <nav class="tabs" aria-label="This session">${Object.entries(tabs).map(tab)}</nav>
   </header>`;

@@ -18,7 +18,7 @@ export function SessionList({ store }) {
         (info) => html`<li key=${info.session_id}>
           <a href="#session=${info.session_id}" aria-current=${info.session_id === store.route.id ? "page" : null}>
             <span class="row">
-              <strong class="grow clip">${titleOf(info)}</strong>
+              <strong class="grow clip">${info.parent_id && "↳ "}${titleOf(info)}</strong>
               <span class="quiet">${relative(info.updated)}</span>
             </span>
             <span class="row quiet">

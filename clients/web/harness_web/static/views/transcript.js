@@ -55,7 +55,9 @@ export function Transcript({ store, feed, info }) {
     if (reply?.seq > heard.current) store.announce(reply.text.slice(0, 1000));
   }, [reply?.seq]);
 
-  const approvals = [...store.approvals.values()].filter(({ session_id }) => session_id === info.session_id);
+  const approvals = [...store.approvals.values()].filter(({ session_id }) =>
+    [session_id, store.sessions.get(session_id)?.parent_id].includes(info.session_id),
+  );
   const streaming = [...feed.live].filter(([, item]) => item.text || item.thinking);
   // Opening a fold must not scroll it out of sight.
   const onClick = ({ target }) => target.closest("summary") && letGo();
@@ -70,7 +72,10 @@ export function Transcript({ store, feed, info }) {
             output=${feed.live.get(row.call_id ?? row.check_id)?.tool_output} />`,
         )}
         ${streaming.map(([id, item]) => html`<${Reply} key=${id} text=${item.text} thinking=${item.thinking} />`)}
-        ${approvals.map((each) => html`<${Approval} key=${each.approval_id} store=${store} approval=${each} />`)}
+        ${approvals.map(
+          (each) => html`<${Approval} key=${each.approval_id} store=${store} approval=${each}
+            withTask=${each.session_id !== info.session_id} />`,
+        )}
         ${info.stop_reason === "repair_limit" && html`<${RollBack} connection=${connection} info=${info} />`}
         ${info.status === "running" && connection.online && html`<p key="working" class="quiet working">Working…</p>`}
         ${waiting.map((each) => html`<${Waiting} key=${each.message_id} connection=${connection} message=${each} />`)}

@@ -1,0 +1,153 @@
+"""The `delegate` calls of a batch: starting their children, waiting for them, and taking their reports."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from harness_protocol import events as ev
+from harness_protocol.errors import HarnessError
+from harness_protocol.values import Actor, CallStatus, SessionInfo
+from harness_server.agent import moves
+from harness_server.agent.gate import Cleared
+from harness_server.agent.journal import Journal
+from harness_server.agent.state import State
+from harness_server.agent.turn import OpenCall, Turn
+from harness_server.governor.wording import file_list
+from harness_server.store.records import Private, Record, Saved
+from harness_server.text import clean
+from harness_server.tools.delegate import Arguments
+from harness_server.tools.tool import OUTPUT_BYTES
+
+
+@dataclass(frozen=True)
+class Child:
+    info: SessionInfo
+    state: State
+
+    @property
+    def at_work(self) -> bool:
+        """It will go on with no word from its parent."""
+        return self.info.status == "running" or self.info.stop_reason == "awaiting_human"
+
+
+class Children(Protocol):
+    """One session's."""
+
+    async def make(self, call_id: str, wanted: Arguments) -> str:
+        """An idle session, and the same one if it is asked again. Raises `HarnessError`."""
+
+    async def look(self, child_id: str) -> Child | None:
+        """None if it was deleted."""
+
+    async def assign(self, child_id: str, task: str) -> None: ...
+
+    async def resume(self, child_id: str) -> None: ...
+
+    async def stop(self, child_ids: Sequence[str], by: Actor | None) -> None:
+        """Ends their turns and their jobs."""
+
+
+@dataclass(frozen=True)
+class Delegations:
+    journal: Journal
+    children: Children
+    root: Path
+
+    async def start(self, batch: Sequence[Cleared], mode: str) -> None:
+        """No child has its task until its call's start is committed, so a crash here does no harm."""
+        records: list[Record] = []
+        for each in batch:
+            try:
+                child_id = await self.children.make(each.call.id, each.arguments)
+            except HarnessError as error:
+                # Results are in the order of the calls, so this one waits until it is first.
+                records = records or [moves.result(each.call, "error", clean(error.message))]
+                break
+            started = ev.ToolStarted(each.call.id, each.tool.name, child_id)
+            records.append(Record(started, once=f"start {each.call.id}"))
+        await self.journal.record(lambda state: records if state.mode_in_force == mode else [], sync=True)
+
+    async def attend(self, turn: Turn) -> list[Record]:
+        """The calls' results, or the pause in which to wait for them."""
+        for child_id, call in turn.delegated.items():
+            child = await self.children.look(child_id)
+            if child and not child.state.report.has_task:
+                await self.children.assign(child_id, str(call.request.arguments["task"]))
+            elif child and turn.renewed and child.state.turn and not child.at_work:
+                await self.children.resume(child_id)
+        found = [child for child_id in turn.delegated if (child := await self.children.look(child_id))]
+        if any(child.at_work for child in found):
+            return [moves.pause("awaiting_child")]
+        for stop in (child.state.report.stop for child in found):
+            # One that goes in circles has failed, and the parent can try another way.
+            if isinstance(stop, ev.TurnPaused) and stop.stop_reason != "looping":
+                why = f"A subagent is paused. {stop.message or ''}".rstrip()
+                return [Record(ev.TurnPaused(stop.stop_reason, why))]
+        circling = [child.info.session_id for child in found if child.state.turn]
+        return list((await self._close(turn, None, "error", circling)).values())
+
+    async def cancel(self, turn: Turn, by: Actor | None) -> dict[str, Record]:
+        """The calls' results, by call."""
+        return await self._close(turn, by, "cancelled", ())
+
+    async def _close(
+        self, turn: Turn, by: Actor | None, if_cancelled: CallStatus, circling: Sequence[str]
+    ) -> dict[str, Record]:
+        await self.children.stop(list(turn.delegated), by)
+        results, longest = {}, 0.0
+        for child_id, call in turn.delegated.items():
+            if not (child := await self.children.look(child_id)):
+                results[call.id] = moves.result(
+                    call, if_cancelled, "The user deleted the subagent's session."
+                )
+                continue
+            status, why = _CIRCLING if child_id in circling else _outcome(child.state, if_cancelled)
+            # They worked side by side, so together they took as long as the slowest.
+            more = max(0.0, child.state.report.spent.seconds - longest)
+            longest += more
+            results[call.id] = await asyncio.to_thread(self._result, call, child, status, why, more)
+        return results
+
+    def _result(self, call: OpenCall, child: Child, status: CallStatus, why: str, seconds: float) -> Record:
+        report, ledger = child.state.report, child.state.ledger
+        changes = tuple(ledger.net(None))
+        kept = tuple(sorted(path for turn in ledger.turns for path in turn.kept))
+        parts = [why, f"Its last words:\n{report.answer}" if why and report.answer else report.answer]
+        text = _fitted("\n".join(filter(None, parts))) or "The subagent finished without a word."
+        if changes:
+            text += f"\n\n[It changed: {file_list([path for path, _, _ in changes], self.root)}]"
+        took = round(report.spent.seconds * 1000)
+        event = ev.ToolResult(
+            call.id, call.request.tool, status, text, took, usage=child.info.usage, cost=child.info.cost
+        )
+        # Its changes become this turn's, for the checks and for undo.
+        saved = Saved(str(self.root), changes=changes, kept=kept) if changes or kept else None
+        return Record(
+            event, Private(saved=saved, unsaved=report.unsaved, effort=(report.spent.steps, seconds))
+        )
+
+
+_CIRCLING: tuple[CallStatus, str] = "error", "The subagent went in circles, and was stopped."
+
+
+def _outcome(child: State, if_cancelled: CallStatus) -> tuple[CallStatus, str]:
+    stop = child.report.stop
+    if not isinstance(stop, ev.TurnEnded) or stop.stop_reason == "cancelled":
+        return if_cancelled, "The subagent was cancelled before it finished."
+    if not stop.error:
+        return "ok", ""
+    return (
+        "unknown" if stop.error.kind == "agent_lost" else "error",
+        f"The subagent failed: {stop.error.message}",
+    )
+
+
+def _fitted(text: str) -> str:
+    if len(data := text.encode()) <= OUTPUT_BYTES:
+        return text
+    head, tail = (
+        part.decode(errors="ignore") for part in (data[: OUTPUT_BYTES // 2], data[-OUTPUT_BYTES // 2 :])
+    )
+    return f"{head}\n[{len(data) - OUTPUT_BYTES:,} bytes of the report are left out here.]\n{tail}"

@@ -1,0 +1,29 @@
+"""What a child session has to tell its parent, as part of the fold."""
+
+from dataclasses import dataclass, field
+
+from harness_protocol import events as ev
+from harness_server.agent.turn import Spent, Turn
+
+
+@dataclass
+class Report:
+    has_task: bool = False
+    # Its last words, and why it last stopped.
+    answer: str = ""
+    stop: ev.TurnPaused | ev.TurnEnded | None = None
+    # In the turns that have ended.
+    spent: Spent = field(default_factory=Spent)
+    unsaved: bool = False
+
+    def apply(self, event: ev.Event, turn: Turn) -> None:
+        match event:
+            case ev.TurnStarted():
+                self.has_task = True
+            case ev.AssistantMessage() if event.text.strip():
+                self.answer = event.text
+            case ev.TurnPaused():
+                self.stop = event
+            case ev.TurnEnded():
+                self.stop, self.spent = event, self.spent + turn.spent
+                self.unsaved |= turn.review.unsaved

@@ -1,0 +1,122 @@
+"""Subagents' roles: Markdown files that give a prompt, and may narrow the tools or pick the model."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from harness_server import front_matter
+from harness_server.instructions.place import Place
+from harness_server.text import clean
+
+MAX_PROMPT = 30_000
+MAX_FILES = 200
+
+_SHIPPED = Path(__file__).with_name("roles")
+_NAME = re.compile(r"[\w.:-]{1,64}")
+_CLAUDE_TOOLS = {
+    "Read": ("read_file",),
+    "Write": ("write_file",),
+    "Edit": ("edit_file",),
+    "MultiEdit": ("edit_file",),
+    "Grep": ("search",),
+    "Glob": ("list_files",),
+    "LS": ("list_files",),
+    "Bash": ("shell", "job"),
+    "WebFetch": ("fetch",),
+    "Skill": ("skill",),
+    "AskUserQuestion": ("question",),
+}
+
+
+@dataclass(frozen=True)
+class Role:
+    name: str
+    description: str
+    prompt: str
+    path: Path
+    of_project: bool
+    # Patterns of tools' names. None is all that the parent has.
+    tools: tuple[str, ...] | None
+    denied_tools: tuple[str, ...]
+    model: str | None
+    read_only: bool
+
+    @property
+    def shipped(self) -> bool:
+        return self.path.parent == _SHIPPED
+
+    def allows(self, tool: str) -> bool:
+        return (self.tools is None or _among(tool, self.tools)) and not _among(tool, self.denied_tools)
+
+
+def shipped_and_own(place: Place) -> tuple[dict[str, Role], list[str]]:
+    """By name, and warnings about the files that are no use. The project's win over the user's. Blocks."""
+    roles, warnings = shipped(), []
+    users = [(folder / "agents", None) for folder in (place.user_home / ".claude", place.home)]
+    projects = [(place.root / name / "agents", place.root) for name in (".claude", ".agents") if place.root]
+    for folder, root in users + projects:
+        for path in _files(folder):
+            try:
+                role = _read(path, root)
+                roles[role.name] = role
+            except ValueError as error:
+                warnings.append(clean(f"The role in {path} is left out: {error}."))
+    return roles, warnings
+
+
+def shipped() -> dict[str, Role]:
+    return {role.name: role for role in (_read(path, None) for path in _files(_SHIPPED))}
+
+
+def any_own(place: Place) -> bool:
+    """Far cheaper than reading them. Blocks."""
+    projects = (place.root / ".claude", place.root / ".agents") if place.root else ()
+    return any(
+        os.path.isdir(each / "agents") for each in (place.user_home / ".claude", place.home, *projects)
+    )
+
+
+def _files(folder: Path) -> Iterator[Path]:
+    with suppress(OSError):
+        yield from sorted(folder.rglob("*.md"))[:MAX_FILES]
+
+
+def _read(path: Path, root: Path | None) -> Role:
+    real = Path(os.path.realpath(path))
+    if root and not (real.is_relative_to(root) and real.suffix == ".md"):
+        raise ValueError("it is a link to something other than one of the project's Markdown files")
+    document = front_matter.read(path)
+    if not _NAME.fullmatch(name := document.text("name") or path.stem):
+        raise ValueError("its `name` must be up to 64 letters, digits and dashes")
+    if not document.body:
+        raise ValueError("it has no prompt. Write one below the front matter")
+    if len(document.body) > MAX_PROMPT:
+        raise ValueError(f"its prompt is over {MAX_PROMPT:,} characters. Shorten it")
+    fields, model = document.fields, document.text("model")
+    return Role(
+        name,
+        document.text("description"),
+        document.body,
+        real if root else path,
+        bool(root),
+        _tools(fields["tools"]) if fields.get("tools", "") != "" else None,
+        _tools(fields.get("disallowedTools", "")),
+        # Claude Code's `sonnet` or `inherit` names no provider.
+        model if "/" in model else None,
+        document.text("mode") == "read-only" or document.text("permissionMode") == "plan",
+    )
+
+
+def _tools(listed: object) -> tuple[str, ...]:
+    if isinstance(listed, dict):
+        raise ValueError("its tools must be a list of names, such as `read_file, search`")
+    names = re.findall(r"[\w*.-]+", re.sub(r"\([^)]*\)", "", str(listed)))
+    return tuple(ours for name in names for ours in _CLAUDE_TOOLS.get(name, (name,)))
+
+
+def _among(tool: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(tool, pattern) or tool.startswith(f"{pattern}__") for pattern in patterns)

@@ -1,0 +1,182 @@
+"""A session's ties to its children, or to its parent."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, cast, get_args
+
+from harness_protocol import events as ev
+from harness_protocol.errors import HarnessError, InvalidParams, NotFound
+from harness_protocol.params import Configure
+from harness_protocol.values import Actor, Mode
+from harness_server.agent.delegations import Child
+from harness_server.agent.state import State
+from harness_server.agent.turn import Spent
+from harness_server.sessions import lineage, requests
+from harness_server.sessions.services import Services
+from harness_server.store.records import Record, new_id
+from harness_server.text import clip
+from harness_server.tools.delegate import Arguments
+
+if TYPE_CHECKING:
+    from harness_server.sessions.registry import Sessions
+    from harness_server.sessions.session import Session
+
+_WIDTH = get_args(Mode).index
+_TURNING_POINTS = ev.TurnPaused | ev.TurnResumed | ev.TurnEnded | ev.ChildApproval
+
+
+class Family:
+    def __init__(self, me: "Session", sessions: "Sessions", services: Services) -> None:
+        self._me, self._sessions, self._services = me, sessions, services
+        self._state = me.log.state
+        self.tasks: set[asyncio.Task[None]] = set()
+
+    async def make(self, call_id: str, wanted: Arguments) -> str:
+        me, role = self._me, None
+        if wanted.role:
+            terms = await me.surroundings.terms()
+            role = await asyncio.to_thread(lineage.find_role, wanted.role, self._state, me.place, terms)
+        plan = lineage.child_of(me.id, self._state, me.calls.tools.offered, call_id, role, wanted.agent)
+        return await self._sessions.create(*plan)
+
+    async def look(self, child_id: str) -> Child | None:
+        child = await self._find(child_id)
+        return Child(child.log.info, child.log.state) if child else None
+
+    async def assign(self, child_id: str, task: str) -> None:
+        message = Record(
+            ev.UserMessage(new_id(), task, None, "queue", careful=self._state.careful), once="task"
+        )
+        if child := await self._find(child_id):
+            # The parent's mode may have changed since the child was made.
+            await self._pass_mode(child, self._state.mode, None)
+            await child.log.record(
+                lambda state: [] if state.report.has_task else requests.send(state, message), sync=True
+            )
+
+    async def resume(self, child_id: str) -> None:
+        if child := await self._find(child_id):
+            await child.resume()
+
+    async def stop(self, child_ids: Sequence[str], by: Actor | None) -> None:
+        async def stop(child_id: str) -> None:
+            if child := await self._find(child_id):
+                await child.cancel(by)
+                await child.stop_jobs()
+
+        await asyncio.gather(*map(stop, child_ids))
+
+    async def spent_by_others(self) -> Spent:
+        parent = await self._find(self._state.parent_id)
+        if not parent or not (turn := parent.log.state.turn) or self._me.id not in turn.delegated:
+            return Spent()
+        total = turn.spent
+        for child_id in turn.delegated:
+            if child_id != self._me.id and (sibling := await self.look(child_id)):
+                theirs = sibling.state.turn.spent if sibling.state.turn else sibling.state.report.spent
+                # Time runs for all of them at once.
+                total += Spent(theirs.steps, theirs.tokens, theirs.cost)
+        return total
+
+    async def set_mode(self, mode: Mode, by: Actor | None) -> None:
+        """Call it first, so that no crash can leave a child with more than its parent."""
+        if parent := await self._find(self._state.parent_id):
+            if _WIDTH(mode) > _WIDTH(parent.log.state.mode):
+                raise InvalidParams(
+                    f"A subagent can have no wider mode than its parent's, which is {parent.log.state.mode}. "
+                    f"Change that of session {parent.id[:8]}."
+                )
+            return
+        for info in await self._services.store.children(self._me.id):
+            wanted = info.status != "idle" or _WIDTH(info.mode) > _WIDTH(mode)
+            if wanted and (child := await self._find(info.session_id)):
+                await self._pass_mode(child, mode, by)
+
+    def heard(self, events: Sequence[ev.Event]) -> None:
+        """What this session has just committed."""
+        origin = self._state.origin
+        if origin and (lines := self._progress(events)):
+            self._services.feeds.delta(origin.parent_id, origin.call_id, "tool_output", lines)
+        waiting = self._state.turn and self._state.turn.paused == "awaiting_child"
+        if (origin or waiting) and any(isinstance(event, _TURNING_POINTS) for event in events):
+            self.stir()
+
+    def stir(self) -> None:
+        """Has the parent look at its children again, soon."""
+
+        async def review() -> None:
+            # It fails if the session has gone or the daemon is stopping, and the next daemon looks again.
+            with suppress(HarnessError):
+                await (await self._sessions.get(self._state.parent_id or self._me.id)).family.review()
+
+        self.tasks.add(task := asyncio.create_task(review()))
+        task.add_done_callback(self.tasks.discard)
+
+    async def review(self) -> None:
+        """Shows a child's approval in the parent's log, or ends the wait when no child is at work."""
+        await self._settle_relayed()
+        turn = self._state.turn
+        looked_at = list(turn.delegated) if turn else []
+        children = [await self._find(child_id) for child_id in looked_at]
+
+        def decide(state: State) -> list[Record]:
+            if not turn or state.turn is not turn or turn.paused != "awaiting_child" or turn.relayed:
+                return []
+            if list(turn.delegated) != looked_at:
+                return []
+            now = [
+                Child(child.log.info, child.log.state)
+                for child in children
+                if child and not child.log.deleted
+            ]
+            for child in now:
+                if child.state.turn and (call := child.state.turn.waiting) and call.approval:
+                    return [Record(ev.ChildApproval(turn.delegated[child.info.session_id].id, call.approval))]
+            return [] if any(child.at_work for child in now) else [Record(ev.TurnResumed())]
+
+        await self._me.log.record(decide)
+
+    async def _settle_relayed(self) -> None:
+        if not (turn := self._state.turn) or not (shown := turn.relayed):
+            return
+        asked = shown.event
+        try:
+            latest = await self._services.store.approval(asked.approval_id)
+        except NotFound:
+            latest = ev.ApprovalResolved(asked.approval_id, asked.call_id, "cancelled", None)
+        if isinstance(latest, ev.ApprovalResolved):
+            settled = [Record(ev.ChildApproval(shown.call_id, latest))]
+            await self._me.log.record(
+                lambda state: settled if state.turn and state.turn.relayed is shown else []
+            )
+
+    async def _pass_mode(self, child: "Session", mode: str, by: Actor | None) -> None:
+        state = child.log.state
+        if state.origin and not state.origin.read_only and mode != state.mode:
+            change = Configure(child.id, mode=cast(Mode, mode))
+            await child.log.write(partial(requests.configure, change=change, by=by, env=state.env))
+            if state.agent and mode == "read-only":
+                await child.cancel(by)
+
+    def _progress(self, events: Sequence[ev.Event]) -> str:
+        """For the parent's screens, as the output of its call."""
+        parent = self._sessions.loaded(self._state.parent_id)
+        turn = parent.log.state.turn if parent else None
+        return "".join(map(_line, events)) if turn and self._me.id in turn.delegated else ""
+
+    async def _find(self, session_id: str | None) -> "Session | None":
+        with suppress(NotFound):
+            return await self._sessions.get(session_id) if session_id else None
+        return None
+
+
+def _line(event: ev.Event) -> str:
+    match event:
+        case ev.ToolCall():
+            subject = next((value for value in event.arguments.values() if isinstance(value, str)), "")
+            return clip(" ".join(f"{event.tool} {subject[:400]}".split()), 160) + "\n"
+        case ev.TurnEnded():
+            return f"({event.stop_reason})\n"
+    return ""

@@ -1,0 +1,86 @@
+"""What a child session is made with: its parent's terms, which a role can only narrow."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import cast
+
+from harness_protocol.errors import InvalidParams
+from harness_protocol.params import CreateSession
+from harness_protocol.values import Effort, Mode
+from harness_server.agent.gate import Terms
+from harness_server.agent.state import State
+from harness_server.instructions import roles
+from harness_server.instructions.place import Place
+from harness_server.instructions.roles import Role
+from harness_server.permissions.decide import may_show
+from harness_server.settings.schema import AgentSettings
+from harness_server.store.records import Origin
+from harness_server.text import clip
+from harness_server.tools import delegate
+
+# A child delegates no further, and works within its parent's plan.
+_PARENTS_ONLY = ("delegate", "plan")
+
+
+@dataclass(frozen=True)
+class Birth:
+    origin: Origin
+    role: str | None
+    agent: str | None
+
+
+def offer(place: Place, agents: Mapping[str, AgentSettings]) -> tuple[str, list[str]]:
+    """The delegate tool's description for a new session, and warnings about role files. Blocks."""
+    found, warnings = roles.shipped_and_own(place) if roles.any_own(place) else ({}, [])
+    return delegate.describe(found.values(), agents), warnings
+
+
+def find_role(name: str, parent: State, place: Place, terms: Terms) -> Role:
+    """Blocks."""
+    found = roles.shipped() if parent.bare else roles.shipped_and_own(place)[0]
+    if not (role := found.get(name) or found.get(name.lower())):
+        raise InvalidParams(
+            f"There is no role named {clip(name, 80)!r}. Use one of: {', '.join(found)}. Or leave `role` out."
+        )
+    if role.of_project and not may_show(role.path, terms.policy):
+        raise InvalidParams(
+            f"A rule keeps the file of the role {role.name} from being read. Leave `role` out."
+        )
+    return role
+
+
+def child_of(
+    parent_id: str, parent: State, tools: Sequence[str], call_id: str, role: Role | None, agent: str | None
+) -> tuple[CreateSession, Birth]:
+    read_only = bool(role and role.read_only) or bool(parent.turn and parent.turn.planning)
+    kept = (name for name in tools if name not in _PARENTS_ONLY and (not role or role.allows(name)))
+    preface = files(__package__).joinpath("child.txt").read_text("utf-8").strip()
+    instructions = "\n\n".join(filter(None, (parent.instructions, preface, role.prompt if role else None)))
+    params = CreateSession(
+        parent.folder,
+        None if agent else _model(parent, role),
+        "read-only" if read_only else cast(Mode, parent.mode),
+        cast(Effort | None, parent.effort),
+        # An outside agent reads its own instruction files.
+        parent.bare or bool(agent),
+        parent.limits,
+        () if agent else tuple(kept),
+        key=f"child {parent_id} {call_id}",
+        # The parent runs them, on all that its turn has changed.
+        checks=(),
+        instructions=None if agent else instructions,
+        restrictions=parent.restrictions,
+    )
+    origin = Origin(parent_id, call_id, read_only, parent.planner.plan if parent.planner.open else None)
+    return params, Birth(origin, role.name if role else None, agent)
+
+
+def _model(parent: State, role: Role | None) -> str:
+    if parent.replies is not None and parent.model.startswith("replay/"):
+        raise InvalidParams("A replay has no model for a subagent. Set a model to delegate.")
+    if not role or not role.model:
+        return parent.model
+    # A project's file must not choose where the code is sent.
+    elsewhere = role.of_project and role.model.partition("/")[0] != parent.model.partition("/")[0]
+    return parent.model if elsewhere else role.model

@@ -1,0 +1,280 @@
+import asyncio
+import json
+import threading
+
+import pytest
+
+import harness
+from support.box import alive, eventually
+from support.delegating import answer_child, child_of, outputs
+from support.model_server import Fail, Reply, call
+
+WRITE = call("write_file", path="new.txt", content="hello\n")
+
+
+def delegate(*tasks, **more):
+    return Reply(calls=[call("delegate", task=task, **more) for task in tasks])
+
+
+async def test_a_child_starts_afresh_and_its_report_and_cost_come_back(box, cast):
+    box.configure(provider="prices = { input = 1000000, output = 0 }")
+    box.write("AGENTS.md", "Be brief.\n")
+    box.write("a.txt", "the answer\n")
+    cast(
+        "a private word",
+        Reply(calls=[call("delegate", task="look")], usage=(1, 1)),
+        Reply("ok", usage=(2, 1)),
+    )
+    cast("look", Reply(calls=[call("read_file", path="a.txt")], usage=(10, 1)), Reply("found", usage=(20, 1)))
+    parent = await box.session()
+
+    assert (await parent.turn("a private word"))["stop_reason"] == "awaiting_child"
+    assert (await parent.next("turn_ended"))["stop_reason"] == "done"
+
+    assert outputs(parent) == [("ok", "found")]
+    first = cast.requests("look")[0]
+    assert "a private word" not in json.dumps(first)
+    assert "Be brief." in first["messages"][1]["content"]
+    assert {"delegate", "plan"}.isdisjoint(tool["function"]["name"] for tool in first["tools"])
+    [child] = (await parent.rpc.call("session/list", parent_id=parent.id))["sessions"]
+    assert (child["parent_id"], child["cost"], child["title"]) == (parent.id, 30, "look")
+    assert (await parent.call("get"))["cost"] == (await parent.call("trace"))["totals"]["cost"] == 33
+    assert [each["text"] for each in parent.deltas("tool_output")][:1] == ["read_file a.txt\n"]
+    listed = (await parent.rpc.call("session/list", top_level=True))["sessions"]
+    assert [info["session_id"] for info in listed] == [parent.id]
+
+    await parent.call("delete")
+    assert (await parent.rpc.call("session/list"))["sessions"] == []
+
+
+async def test_children_run_side_by_side_and_report_in_the_order_of_their_calls(box, cast):
+    slow = threading.Event()
+    calls = [
+        call("delegate", task="one"),
+        call("delegate", task="two"),
+        call("delegate", task="x", role="nobody"),
+    ]
+    cast("go", Reply(calls=[*calls, call("delegate", task="broken")]), "done")
+    cast("one", Reply("first", hold=slow))
+    cast("two", "second")
+    cast("broken", Fail(400, "no such model"))
+    parent = await box.session()
+    await parent.send()
+
+    one, two = await child_of(parent), await child_of(parent)
+    await two.next("turn_ended")
+    assert (await one.call("get"))["status"] == "running"
+    slow.set()
+    await parent.next("turn_ended")
+
+    first, second, unknown, broken = outputs(parent)
+    assert (first, second) == (("ok", "first"), ("ok", "second"))
+    assert unknown[0] == "error"
+    assert "Use one of: explorer, reviewer." in unknown[1]
+    assert broken[0] == "error"
+    assert "no such model" in broken[1]
+
+
+async def test_approvals_of_children_reach_the_parents_log_one_at_a_time(box, cast):
+    cast("go", delegate("one", "two"), "done")
+    cast("one", call("write_file", path="one.txt", content="1"), "wrote")
+    cast("two", call("write_file", path="two.txt", content="2"), "wrote")
+    parent = await box.session()
+    await parent.send()
+
+    allowed, denied = await answer_child(parent, "allow"), await answer_child(parent, "deny")
+    await parent.next("turn_ended")
+
+    assert [path.name for path in box.project.iterdir()] == [allowed["preview"]["path"].rpartition("/")[2]]
+    assert allowed["session_id"] != denied["session_id"] != parent.id
+    decisions = [each["event"].get("decision") for each in parent.all("child_approval")]
+    assert decisions == [None, "allow", None, "deny"]
+
+
+async def test_a_grant_for_the_session_is_the_whole_familys(box, cast):
+    cast("go", delegate("one"), call("write_file", path="b.txt", content="b"), "done")
+    cast("one", WRITE, "wrote")
+    parent = await box.session()
+    await parent.send()
+
+    await answer_child(parent, "allow", scope="session")
+
+    assert (await parent.next("turn_ended"))["stop_reason"] == "done"
+    assert not parent.all("approval_requested")
+    assert (box.project / "b.txt").exists()
+
+
+async def test_a_childs_changes_are_checked_and_undone_with_the_parents_turn(box, cast):
+    box.configure('[[checks]]\nname = "there"\ncommand = "test -f new.txt"')
+    cast("go", delegate("write"), "done")
+    cast("write", WRITE, "wrote")
+    parent = await box.session(mode="full-access")
+    await parent.send()
+
+    assert (await parent.next("turn_ended"))["verdict"] == "verified"
+    assert outputs(parent) == [("ok", 'wrote\n\n[It changed: ["new.txt"]]')]
+    await parent.call("undo")
+    assert not (box.project / "new.txt").exists()
+
+
+async def test_cancel_ends_the_children_their_commands_and_their_approvals(box, cast):
+    box.configure('[permissions]\nask = ["write_file"]')
+    cast("go", delegate("sleep", "ask"))
+    cast("sleep", call("shell", command="echo $$ > pid; exec sleep 60"))
+    cast("ask", WRITE)
+    parent = await box.session(mode="full-access")
+    await parent.send()
+    children = await child_of(parent), await child_of(parent)
+    await parent.next("child_approval")
+    pid = await eventually(
+        lambda: (box.project / "pid").exists() and (box.project / "pid").read_text().strip()
+    )
+    assert (await parent.rpc.error("session/undo", session_id=parent.id)).kind == "busy"
+
+    await parent.call("cancel")
+
+    assert (await parent.next("turn_ended"))["stop_reason"] == "cancelled"
+    assert [status for status, _ in outputs(parent)] == ["cancelled", "cancelled"]
+    assert [(await child.call("get"))["stop_reason"] for child in children] == ["cancelled", "cancelled"]
+    assert parent.all("child_approval")[-1]["event"]["decision"] == "cancelled"
+    assert (await parent.rpc.call("approval/list"))["approvals"] == []
+    assert not alive(pid)
+    await parent.call("undo")
+    assert not (box.project / "pid").exists()
+
+
+@pytest.mark.parametrize(("how", "told"), [("cancel", "was cancelled"), ("delete", "deleted")])
+async def test_the_parent_goes_on_without_a_child_that_a_person_ends(box, cast, how, told):
+    cast("go", delegate("ask"), "done")
+    cast("ask", WRITE)
+    parent = await box.session()
+    await parent.send()
+    child = await child_of(parent)
+    await parent.next("child_approval")
+
+    await child.call(how)
+
+    assert (await parent.next("turn_ended"))["stop_reason"] == "done"
+    [(status, output)] = outputs(parent)
+    assert status == "error"
+    assert told in output
+
+
+async def test_the_budget_is_shared_and_one_resume_renews_it_for_all(box, cast):
+    box.configure(provider="prices = { input = 1000000, output = 0 }")
+    look = Reply(calls=[call("list_files")], usage=(3, 1))
+    cast("go", Reply(calls=[call("delegate", task="look")], usage=(6, 1)), Reply("done", usage=(1, 1)))
+    cast("look", look, look, Reply("seen", usage=(3, 1)))
+    parent = await box.session(limits={"cost": 10})
+    await parent.turn()
+
+    paused = await parent.stopped()
+
+    assert paused["stop_reason"] == "cost_limit"
+    assert len(cast.requests("look")) == 2
+    await parent.call("resume")
+    assert (await parent.next("turn_ended"))["stop_reason"] == "done"
+    assert outputs(parent) == [("ok", "seen")]
+
+
+async def test_what_a_finished_child_spent_stops_its_parent(box, cast):
+    cast("go", Reply(calls=[call("delegate", task="look")], usage=(1, 1)))
+    cast("look", Reply("seen", usage=(500, 1)))
+    parent = await box.session(limits={"tokens": 100})
+    await parent.send()
+
+    await parent.next("tool_result")
+    assert (await parent.stopped())["stop_reason"] == "token_limit"
+
+
+async def test_a_child_that_goes_in_circles_fails_its_call(box, cast):
+    cast("go", delegate("look"), "done")
+    cast("look", *[call("read_file", path="missing")] * 12)
+    parent = await box.session()
+    await parent.send()
+
+    assert (await parent.next("turn_ended"))["stop_reason"] == "done"
+    assert outputs(parent) == [("error", "The subagent went in circles, and was stopped.")]
+
+
+async def test_a_childs_mode_follows_its_parents_and_is_never_wider(box, cast):
+    hold = threading.Event()
+    cast("go", delegate("write"), "done")
+    cast("write", Reply("now", calls=[WRITE], hold=hold), "refused")
+    parent = await box.session(mode="sandbox-edit")
+    await parent.send()
+    child = await child_of(parent)
+    await child.next("turn_started")
+
+    refusal = await child.rpc.error("session/configure", session_id=child.id, mode="full-access")
+    await parent.call("configure", mode="read-only")
+    hold.set()
+    await parent.next("turn_ended")
+
+    assert "no wider mode than its parent's" in refusal.message
+    assert outputs(child)[0][0] == "denied"
+
+
+async def test_a_child_is_read_only_while_its_parent_plans(box, cast):
+    cast("tidy up", delegate("write"), call("plan", steps=[{"text": "tidy"}]))
+    cast("write", WRITE, "refused")
+    parent = await box.session(mode="full-access")
+    await parent.send("/plan tidy up", expand=True)
+    child = await child_of(parent)
+
+    await child.next("turn_ended")
+    assert outputs(child)[0][0] == "denied"
+
+
+async def test_the_parents_write_set_holds_for_its_child(box, cast):
+    cast("go", call("plan", steps=[{"text": "docs", "writes": ["docs/**"]}]), delegate("write"))
+    cast("write", WRITE)
+    parent = await box.session(mode="full-access")
+    await parent.send()
+
+    assert "not among what the plan writes" in (await parent.next("child_approval"))["event"]["reason"]
+
+
+async def test_a_delegation_outlives_the_daemon(own_box, cast):
+    hold = threading.Event()
+    cast("go", delegate("ask", "think"), "done")
+    cast("ask", WRITE, "wrote")
+    cast("think", Reply("lost", hold=hold), "thought")
+    parent = await own_box.session()
+    await parent.send()
+    asked = (await parent.next("child_approval"))["event"]
+    await eventually(lambda: cast.requests("think"))
+
+    parent = await own_box.restart(parent)
+    await parent.rpc.call("approval/resolve", approval_id=asked["approval_id"], decision="allow")
+
+    assert (await parent.next("turn_ended"))["stop_reason"] == "done"
+    assert outputs(parent) == [("ok", 'wrote\n\n[It changed: ["new.txt"]]'), ("ok", "thought")]
+    assert len((await parent.rpc.call("session/list"))["sessions"]) == 3
+
+
+async def test_the_python_api_puts_a_childs_approval_to_its_callback(box, cast):
+    cast("go", delegate("write"), "done")
+    cast("write", WRITE, "wrote")
+    asked = []
+
+    async with harness.connect(home=box.home) as client:
+        session = await client.create_session(box.project)
+        result = await session.run("go", approve=lambda request: asked.append(request) or True)
+        [child] = await session.children()
+        total = (await session.info()).usage
+
+    assert (result.text, result.usage) == ("done", total)
+    assert [request.session_id for request in asked] == [child.session_id]
+
+
+async def test_run_waits_through_a_child_and_exits_at_its_approval(box, cast):
+    cast("go", delegate("write"), "done")
+    cast("write", call("list_files"), WRITE, "wrote")
+
+    stopped = await asyncio.to_thread(box.cli, "run", "go", status=3)
+
+    rpc = await box.rpc()
+    [request] = (await rpc.call("approval/list"))["approvals"]
+    assert f"harness approve {request['approval_id'][:8]}" in stopped.stderr
+    assert f"The subagent {request['session_id'][:8]} asks" in stopped.stderr

@@ -1,0 +1,69 @@
+import pytest
+
+from support.delegating import child_of, outputs
+from support.model_server import call
+
+TESTER = """---
+name: tester
+description: Use when: tests must run
+tools: Read, Bash(pytest:*)
+model: {model}
+color: blue
+---
+You run the tests.
+"""
+
+
+def tools_of(request):
+    return {tool["function"]["name"]: tool["function"]["description"] for tool in request["tools"]}
+
+
+@pytest.mark.parametrize(
+    ("named", "encoding", "used"),
+    [("test/small", "utf-8-sig", "small"), ("sonnet", "utf-16", "m"), ("openai/elsewhere", "utf-8", "m")],
+)
+async def test_a_role_sets_the_prompt_the_tools_and_the_model(box, cast, named, encoding, used):
+    text = TESTER.format(model=named).replace("\n", "\r\n")
+    box.write(".claude/agents/any.md", "").write_bytes(text.encode(encoding))
+    cast("go", call("delegate", task="test it", role="tester"), "done")
+    cast("test it", call("write_file", path="a", content=""), "passed")
+    parent = await box.session(mode="full-access")
+    await parent.send()
+    child = await child_of(parent)
+    await parent.next("turn_ended")
+
+    assert tools_of(cast.requests("go")[0])["delegate"].endswith("\nrole tester: Use when: tests must run")
+    request = cast.requests("test it")[0]
+    assert (request["model"], list(tools_of(request))) == (used, ["read_file", "shell", "job"])
+    assert "You run the tests." in request["messages"][1]["content"]
+    assert child.events[0]["role"] == "tester"
+    assert "no tool named 'write_file'" in outputs(child)[0][1]
+
+
+@pytest.mark.parametrize("role", ["explorer", "reviewer"])
+async def test_the_shipped_roles_change_nothing_in_any_mode(box, cast, role):
+    cast("go", call("delegate", task="look", role=role), "done")
+    cast("look", call("shell", command="touch made"), "seen")
+    parent = await box.session(mode="full-access")
+    await parent.send()
+    child = await child_of(parent)
+    await parent.next("turn_ended")
+
+    assert outputs(child)[0][0] == "denied"
+    assert not (box.project / "made").exists()
+
+
+async def test_a_role_file_that_is_no_use_is_named_and_one_that_is_denied_is_not_read(box, cast, tmp_path):
+    box.configure('[permissions]\ndeny = ["read(.agents/agents/closed.md)"]')
+    box.write(".agents/agents/closed.md", "A prompt.")
+    box.write(".agents/agents/broken.md", "---\ntools: [a\n---\nA prompt.")
+    (tmp_path / "private.md").write_text("Not the project's.")
+    (box.project / ".agents/agents/linked.md").symlink_to(tmp_path / "private.md")
+    cast("go", call("delegate", task="look", role="closed"), "done")
+    parent = await box.session()
+    await parent.turn()
+
+    broken, linked = (warning["message"] for warning in parent.all("warning"))
+    assert "broken.md is left out: its front matter is not valid YAML" in broken
+    assert "linked.md is left out: it is a link" in linked
+    assert "A rule keeps the file" in outputs(parent)[0][1]

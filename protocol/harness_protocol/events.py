@@ -258,7 +258,7 @@ class FilesChanged(BaseEvent, frozen=True, tag="files_changed"):
 
 
 class Checkpoint(BaseEvent, frozen=True, tag="checkpoint"):
-    """The turn's jobs, or a command that was cut off, changed these files, and that can be undone."""
+    """The turn's jobs, a command that was cut off or an outside agent changed these files, if any."""
 
     paths: tuple[str, ...]
 

@@ -73,7 +73,7 @@ class Delegations:
         """The calls' results, or the pause in which to wait for them."""
         for child_id, call in turn.delegated.items():
             child = await self.children.look(child_id)
-            if child and not child.state.report.has_task:
+            if child and not child.state.report.task:
                 await self.children.assign(child_id, str(call.request.arguments["task"]))
             elif child and turn.renewed and child.state.turn and not child.at_work:
                 await self.children.resume(child_id)

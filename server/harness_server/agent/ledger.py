@@ -91,6 +91,9 @@ class Ledger:
                 self.editing = saved.editing
             case ev.ToolStarted() if saved and self.span:
                 self.span.commands[event.call_id] = Work(_seconds(event), None, saved.named)
+            case ev.Checkpoint(paths=()) if saved and self.span:
+                # An outside agent, which can write at any time until its turn pauses or ends.
+                self.span.commands["agent"] = Work(_seconds(event), None, ())
             case ev.CheckStarted() if saved and self.span:
                 # One that a restart cut off has had no result to end it.
                 for work in self.span.commands.values():

@@ -87,4 +87,4 @@ class Agent:
             await self._leave([moves.pause("no_credentials", failure.message)])
         else:
             await self.calls.stop_children(None)
-            await self._leave(partial(moves.fail, failure=failure, close=self.calls.close))
+            await self._leave(partial(moves.end, failure=failure, close=self.calls.close))

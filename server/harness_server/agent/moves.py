@@ -33,8 +33,9 @@ def finish(state: State) -> list[Record]:
     return deliver_steering(state) or _end(state, "done", None)
 
 
-def fail(state: State, failure: Failure, close: Closer) -> list[Record]:
-    return [*_close_calls(state, None, close), *_end(state, "error", failure)]
+def end(state: State, failure: Failure | None, close: Closer) -> list[Record]:
+    """Ends the turn whatever is open in it."""
+    return [*_close_calls(state, None, close), *_end(state, "error" if failure else "done", failure)]
 
 
 def cancel(state: State, by: Actor | None, close: Closer) -> list[Record]:

@@ -8,7 +8,7 @@ from harness_server.agent.turn import Spent, Turn
 
 @dataclass
 class Report:
-    has_task: bool = False
+    task: str | None = None
     # Its last words, and why it last stopped.
     answer: str = ""
     stop: ev.TurnPaused | ev.TurnEnded | None = None
@@ -18,8 +18,6 @@ class Report:
 
     def apply(self, event: ev.Event, turn: Turn) -> None:
         match event:
-            case ev.TurnStarted():
-                self.has_task = True
             case ev.AssistantMessage() if event.text.strip():
                 self.answer = event.text
             case ev.TurnPaused():

@@ -152,6 +152,8 @@ class State:
                 self.passing = {}
             case ev.UserMessage():
                 self.inbox[event.message_id] = event
+                if self.origin and not event.by:
+                    self.report.task = event.text
                 self.seen.update(private.seen or {})
                 self.outdated.difference_update(private.seen or {})
             case ev.UserCommand():

@@ -53,7 +53,7 @@ class Family:
             # The parent's mode may have changed since the child was made.
             await self._pass_mode(child, self._state.mode, None)
             await child.log.record(
-                lambda state: [] if state.report.has_task else requests.send(state, message), sync=True
+                lambda state: [] if state.report.task else requests.send(state, message), sync=True
             )
 
     async def resume(self, child_id: str) -> None:

@@ -207,8 +207,11 @@ class Sessions:
             prompt = msgspec.json.decode(await self._store.prompt(state.prompt_id), type=Prompt)
             if not state.folder:
                 _make_private(self._services.scratch(state.parent_id or session_id))
-            self._live[session_id] = Session(info, state, prompt, self._services, self)
-            return self._live[session_id]
+            session = Session(info, state, prompt, self._services, self)
+            if session.outside:
+                await session.outside.give_up()
+            self._live[session_id] = session
+            return session
         finally:
             del self._loading[session_id]
 

@@ -32,6 +32,7 @@ from harness_server.sessions import by_hand, requests, rules, undo
 from harness_server.sessions.family import Family
 from harness_server.sessions.log import SessionLog
 from harness_server.sessions.lookout import Lookout
+from harness_server.sessions.outside.driver import Driver
 from harness_server.sessions.services import Services, provider_of
 from harness_server.sessions.surroundings import Surroundings
 from harness_server.store.records import Record
@@ -93,6 +94,12 @@ class Session:
             self.log, steps, self.calls, compactor, verifier, around.limits, self.family.spent_by_others
         )
 
+        self.outside = (
+            Driver(self.log, self.calls, around, services.reaper, self.family.spent_by_others)
+            if state.agent
+            else None
+        )
+
     @property
     def busy(self) -> bool:
         working = self._task or self._halts or self._user_commands or self.log.writes or self.family.tasks
@@ -110,6 +117,7 @@ class Session:
                 await self.log.write(lambda state: [] if state.history.entries else index, sync=False)
 
     async def send(self, message: Record) -> ev.UserMessage:
+        self._refuse_if_outside("takes no messages")
         async with self._sending:
             stored = await self._services.store.recorded_once(self.id, message.once) if message.once else None
             if not stored:
@@ -131,6 +139,7 @@ class Session:
         await self.log.write(requests.resume)
 
     async def compact(self) -> None:
+        self._refuse_if_outside("cannot be compacted")
         await self.log.write(requests.compact)
 
     async def context(self) -> ContextUse:
@@ -172,7 +181,7 @@ class Session:
             offered = [offer.scope for offer in call.approval.scopes]
             if answer.scope not in offered:
                 raise InvalidParams(f"This approval's `scope` can be: {', '.join(offered)}.")
-            stale = await self.calls.is_stale(call)
+            stale = not self.outside and await self.calls.is_stale(call)
         root = str(self.surroundings.root)
         events = await self.log.write(partial(requests.resolve, answer=answer, by=by, stale=stale, root=root))
         return events[0] if events and isinstance(events[0], ev.ApprovalResolved) else None
@@ -266,7 +275,16 @@ class Session:
             self._halts -= 1
             self._wake()
 
+    def _refuse_if_outside(self, what: str) -> None:
+        if self.outside:
+            raise Conflict(
+                f"This session only records an outside agent, and {what}. Use its parent.",
+                kind="outside_agent",
+            )
+
     def _committed(self, events: Sequence[ev.Event]) -> None:
+        if self.outside:
+            self.outside.changed.set()
         self.family.heard(events)
         self._wake()
 
@@ -279,7 +297,7 @@ class Session:
         try:
             if warnings := self.surroundings.begin_work():
                 await self.log.record(warnings)
-            await self._agent.run(self._stopping)
+            await (self.outside.run() if self.outside else self._agent.run(self._stopping))
         except Exception:
             log.exception("session stuck", session_id=self.id)
         finally:

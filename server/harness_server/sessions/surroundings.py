@@ -69,6 +69,11 @@ class Surroundings:
         offered = {name: value for name, value in checked(change.offer_env or {}).items() if name in wanted}
         return offered | checked(change.env or {})
 
+    def variables(self, names: Sequence[str]) -> dict[str, str]:
+        """Providers' keys too, which commands do not get."""
+        known = {**self._services.daemon_env, **self.env.values}
+        return {name: known[name] for name in names if name in known}
+
     def limits(self) -> Limits:
         return budget.in_force(self._settings().limits, self._state.limits)
 

@@ -44,7 +44,7 @@ signal KILL
 
 # The child gets the pipe as its stdin, because sh cannot name a descriptor above 9. It holds the pipe open
 # until it has registered itself, so there is no moment at which the daemon's death would miss it.
-_REGISTER = 'echo "+ $$" >&0 && exec "$@" </dev/null'
+_REGISTER = 'echo "+ $$" >&0 && exec "$@" <{}'
 
 
 class Reaper:
@@ -60,25 +60,13 @@ class Reaper:
         self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], output: int
     ) -> subprocess.Popen[bytes]:
         """Starts a session leader with no terminal and no input. Blocks. `release` it after its end."""
-        with self._lock:
-            if self._sidecar is None or self._sidecar.poll() is not None:
-                self._start_sidecar()
-            pipe = os.dup(self._pipe)
-        try:
-            child = subprocess.Popen(
-                ["/bin/sh", "-c", _REGISTER, "sh", *argv],
-                cwd=cwd,
-                env=env,
-                stdin=pipe,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
-        finally:
-            os.close(pipe)
-        with self._lock:
-            self._leaders.add(child.pid)
-        return child
+        return self._spawn(argv, cwd, env, output, None)
+
+    def converse(
+        self, argv: Sequence[str], cwd: str, env: Mapping[str, str], source: int
+    ) -> subprocess.Popen[bytes]:
+        """Like `spawn`, but it reads the pipe `source`, and has a pipe for each of its outputs."""
+        return self._spawn(argv, Path(cwd), env, subprocess.PIPE, source)
 
     def release(self, leader: int) -> None:
         """Forgets a command, whose process id the system may now give to something else."""
@@ -91,6 +79,31 @@ class Reaper:
         with self._lock:
             self._stop_sidecar()
             self._leaders.clear()
+
+    def _spawn(
+        self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], output: int, source: int | None
+    ) -> subprocess.Popen[bytes]:
+        register = _REGISTER.format("/dev/null" if source is None else f"/dev/fd/{source}")
+        with self._lock:
+            if self._sidecar is None or self._sidecar.poll() is not None:
+                self._start_sidecar()
+            pipe = os.dup(self._pipe)
+        try:
+            child = subprocess.Popen(
+                ["/bin/sh", "-c", register, "sh", *argv],
+                cwd=cwd,
+                env=env,
+                stdin=pipe,
+                stdout=output,
+                stderr=output,
+                pass_fds=() if source is None else (source,),
+                start_new_session=True,
+            )
+        finally:
+            os.close(pipe)
+        with self._lock:
+            self._leaders.add(child.pid)
+        return child
 
     def _start_sidecar(self) -> None:
         self._stop_sidecar()

@@ -1,0 +1,1 @@
+"""Outside agents, which do a child session's work over ACP."""

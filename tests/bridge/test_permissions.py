@@ -75,3 +75,18 @@ async def test_stopping_at_a_question_runs_nothing(box, editor, stop):
     assert editor.updates("tool_call_update")[-1]["status"] == "failed"
     assert box.json("approvals") == []
     assert not (box.project / "new.txt").exists()
+
+
+async def test_a_subagents_approval_is_put_to_the_editor_that_has_its_parent(box, editor):
+    await editor.new(call("delegate", task="write"), WRITE, "Wrote.", "Done.")
+    turn = editor.start()
+
+    question = await editor.questions.get()
+    assert question.call.content[0].new_text == "text\n"
+    question.choose("once")
+
+    assert (await turn).stop_reason == "end_turn"
+    assert (box.project / "new.txt").exists()
+    assert {
+        frame["params"]["sessionId"] for _, frame in editor.frames if "sessionId" in frame.get("params", {})
+    } == {editor.session_id}

@@ -49,7 +49,7 @@ async def test_a_denial_reaches_it(box):
     await answer_child(parent, "deny")
     await parent.next("turn_ended")
 
-    assert outputs(parent) == [("ok", "reject_once")]
+    assert outputs(parent)[0][1].startswith("reject_once\n\n[Denied: 1 of its calls.")
 
 
 @pytest.mark.parametrize(

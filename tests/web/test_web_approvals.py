@@ -109,3 +109,19 @@ async def test_roles_hide_what_they_may_not_do_and_a_revoked_device_is_cut_off(w
     await button(page, "Sign out").click()
     await expect(page.get_by_label("Pairing code")).to_be_visible()
     assert await page.evaluate("localStorage.length") == 0
+
+
+async def test_a_subagent_is_answered_on_its_parents_page_and_opened_from_it(web):
+    page = await web.paired("phone")
+    write = call("write_file", path="made.txt", content="made")
+    parent = await web.box.session(call("delegate", task="make it"), write, "the report", "all done")
+    await page.goto(f"{web.url}#session={parent.id}")
+    await parent.send()
+
+    await expect(page.get_by_role("article")).to_contain_text("make it")
+    await page.get_by_role("button", name="Allow", exact=True).click()
+    await expect(page.get_by_role("region", name="Transcript")).to_contain_text("all done")
+    await page.get_by_role("link", name="Open the subagent").click()
+    await expect(page.get_by_role("heading", name="make it")).to_be_visible()
+    await page.get_by_role("link", name="Open its parent").click()
+    await expect(page.get_by_role("heading", name="go", exact=True)).to_be_visible()

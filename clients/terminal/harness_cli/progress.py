@@ -47,7 +47,7 @@ class Progress:
     def _delta(self, delta: Delta) -> None:
         if child := self._children.get(delta.item_id):
             for line in delta.text.splitlines():
-                note(one_line(f"  {child} │ {line}"), dim=True)
+                note(f"  {child} │ {one_line(line)}", dim=True)
         elif delta.kind == "tool_output":
             self._output.add(delta.text)
         elif delta.kind == "thinking" and self._thinking != delta.item_id:

@@ -118,6 +118,8 @@ class Delegations:
         text = _fitted("\n".join(filter(None, parts))) or "The subagent finished without a word."
         if changes:
             text += f"\n\n[It changed: {file_list([path for path, _, _ in changes], self.root)}]"
+        if report.denials:
+            text += f"\n\n[Denied: {report.denials} of its calls. Do not get their effect another way.]"
         took = round(report.spent.seconds * 1000)
         event = ev.ToolResult(
             call.id, call.request.tool, status, text, took, usage=child.info.usage, cost=child.info.cost

@@ -15,11 +15,14 @@ class Report:
     # In the turns that have ended.
     spent: Spent = field(default_factory=Spent)
     unsaved: bool = False
+    denials: int = 0
 
     def apply(self, event: ev.Event, turn: Turn) -> None:
         match event:
             case ev.AssistantMessage() if event.text.strip():
                 self.answer = event.text
+            case ev.ToolResult(status="denied"):
+                self.denials += 1
             case ev.TurnPaused():
                 self.stop = event
             case ev.TurnEnded():

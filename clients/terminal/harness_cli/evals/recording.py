@@ -129,6 +129,8 @@ def _obstacle(event: ev.Event) -> str | None:
     match event:
         case ev.SessionForked():
             return "it is a fork, which does not know the files that it began with"
+        case ev.SessionCreated(parent_id=str()) | ev.ToolStarted(child_id=str()):
+            return "part of its work was done in another session, by a subagent or its parent"
         case ev.Undone():
             return "a turn of it was undone"
         case ev.UserCommand():

@@ -229,7 +229,9 @@ def _mark(entry: TraceEntry) -> str:
 def _figures(entries: list[TraceEntry]) -> list[str]:
     asked = [entry for entry in entries if entry.usage]
     ran = [entry for entry in entries if entry.kind in ("call", "check") and entry.status != "open"]
-    times = [lasting(sum(entry.duration_ms for entry in part)) if part else "" for part in (asked, ran)]
+    # A call has usage if a subagent did its work.
+    waited = [entry for entry in asked if entry.kind != "call"]
+    times = [lasting(sum(entry.duration_ms for entry in part)) if part else "" for part in (waited, ran)]
     if not asked:
         return [*times, "", "", "", ""]
     costs = [entry.cost for entry in asked if entry.cost is not None]

@@ -1,0 +1,23 @@
+from support.delegating import Cast
+from support.model_server import call
+from support.tmux import Tmux
+
+
+def test_a_terminal_that_joins_answers_for_a_subagent_and_can_open_it(box):
+    cast = Cast(box.model)
+    cast("go", call("delegate", task="make it"), "all done")
+    cast("make it", call("write_file", path="made.txt", content="made"), "the child's report")
+    box.cli("run", "go", status=3)
+
+    with Tmux(box) as tmux:
+        window = tmux.open("--continue", ready="From the subagent: delegate make it")
+        window.answer("y")
+        window.expect("all done")
+        window.send("/agents")
+        window.expect("↳ make it")
+        window.press("Enter")
+        window.expect("the child's report")
+        window.send("/agents")
+        window.expect("all done", 2)
+
+    assert (box.project / "made.txt").read_text() == "made"

@@ -28,6 +28,8 @@ _LOOKS: dict[str, tuple[acp.ToolKind, str]] = {
     "history": ("search", "Look back at"),
     "plan": ("think", "Plan"),
     "delegate": ("other", "Delegate"),
+    "fetch": ("fetch", "Fetch"),
+    "skill": ("other", "Skill:"),
     "question": ("other", "Question:"),
 }
 _HUNK = re.compile(r"^@@ -\d+(?:,\d+)? \+(\d+).*\n", re.MULTILINE)

@@ -20,7 +20,7 @@ VERDICTS = {
     "unchecked": "○ unchecked: no check vouches for these changes",
 }
 STEP_MARKS = {"pending": "☐", "active": "▸", "done": "☑", "verified": "✓", "stale": "↻"}
-_MAIN_ARGUMENTS = ("command", "pattern", "path", "action", "query", "id", "text", "task")
+_MAIN_ARGUMENTS = ("command", "pattern", "path", "url", "action", "query", "id", "name", "text", "task")
 # Control characters, and those that reorder the text around them.
 _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029]")
 _BLANK_LOOKING = "\u034f\u115f\u1160\u2800\u3164\uffa0"

@@ -160,6 +160,7 @@ class Calls:
             answer=call.answer,
             memory=self.memory,
             agents=terms.agents,
+            policy=terms.policy,
         )
         try:
             return rule_on(call, tools or self.tools, terms, context)

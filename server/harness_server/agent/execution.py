@@ -17,7 +17,7 @@ from harness_server.permissions.access import Command, Edit
 from harness_server.store.records import Private, Record, Saved, digest
 from harness_server.text import clean
 from harness_server.tools import content
-from harness_server.tools.tool import Output, ToolError
+from harness_server.tools.tool import Denied, Output, ToolError
 from harness_server.workspace.tree import Hazard
 
 log = structlog.get_logger()
@@ -41,7 +41,7 @@ async def execute(cleared: Cleared, checkpointer: Checkpointer) -> Record:
     try:
         output = await cleared.tool.run(cleared.arguments, cleared.context)
     except (ToolError, Hazard) as error:
-        output = Output(str(error), failed=True)
+        output = Output(str(error), failed=True, denied=isinstance(error, Denied))
     except Exception as error:
         output = Output(unexpected(cleared.call, error), failed=True)
     return await asyncio.to_thread(_result, cleared, output, time.monotonic() - began, checkpointer)
@@ -74,7 +74,7 @@ def _result(cleared: Cleared, output: Output, seconds: float, checkpointer: Chec
     event = ev.ToolResult(
         cleared.call.id,
         cleared.tool.name,
-        "error" if output.failed else "ok",
+        "denied" if output.denied else "error" if output.failed else "ok",
         redactor.redact(clean(output.text)),
         round(seconds * 1000),
         tuple(Image(picture.media_type, blob_id) for blob_id, picture in pictures.items()),

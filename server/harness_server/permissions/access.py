@@ -55,4 +55,13 @@ class Outside:
     alias: str | None = None
 
 
-Access = Read | Edit | Command | Internal | Consent | Recall | Remember | Outside
+@dataclass(frozen=True)
+class Fetch:
+    """`host` is in its canonical spelling. Its `addresses` are known only once the call runs."""
+
+    host: str
+    port: int
+    addresses: tuple[str, ...] = ()
+
+
+Access = Read | Edit | Fetch | Command | Internal | Consent | Recall | Remember | Outside

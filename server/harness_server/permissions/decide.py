@@ -9,6 +9,7 @@ from harness_server.permissions.access import (
     Command,
     Consent,
     Edit,
+    Fetch,
     Internal,
     Outside,
     Read,
@@ -20,6 +21,7 @@ from harness_server.permissions.paths import within
 from harness_server.permissions.policy import Policy, Verdict, by_rule
 from harness_server.permissions.rules import Action
 from harness_server.permissions.shell import Script, analyse
+from harness_server.permissions.web import decide_fetch
 
 __all__ = ["Policy", "Verdict", "decide", "may_show"]
 
@@ -98,6 +100,8 @@ def _decide_access(access: Access, policy: Policy, tool: str, script: Script | N
             return _decide_note(policy, tool)
         case Outside():
             return _decide_outside(access, policy, tool)
+        case Fetch():
+            return decide_fetch(access, policy, tool)
         case Consent(reason):
             return Verdict("ask", reason)
         case Command():

@@ -17,6 +17,8 @@ class Rule:
     text: str
     # Where it comes from, to end a sentence: "your settings", "a grant for this session".
     source: str
+    # An answer to an approval added it.
+    granted: bool = False
 
     @cached_property
     def kind(self) -> str:

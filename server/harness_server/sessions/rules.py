@@ -41,7 +41,7 @@ def gather(
         # An edit to the file ends what it allowed, but must not be a way round what it denied.
         stands = trusted_settings(services, root, trusted) is not None
         rules += rules_of(project.parse(trusted, root).settings, "the project's settings", allow=stands)
-    return [*rules, *(Rule("allow", grant.rule, _GRANTED.format(grant.scope)) for grant in grants)]
+    return [*rules, *(Rule("allow", each.rule, _GRANTED.format(each.scope), granted=True) for each in grants)]
 
 
 def restricted(rules: Sequence[Rule], restrictions: Restrictions, root: Path) -> list[Rule]:

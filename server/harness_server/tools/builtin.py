@@ -5,6 +5,7 @@ from typing import Any
 from harness_server.tools import (
     delegate,
     edit_file,
+    fetch,
     history,
     job,
     list_files,
@@ -31,5 +32,6 @@ _IN_ORDER: tuple[Tool[Any], ...] = (
     question.TOOL,
     memory.TOOL,
     delegate.TOOL,
+    fetch.TOOL,
 )
 TOOLS: dict[str, Tool[Any]] = {tool.name: tool for tool in _IN_ORDER}

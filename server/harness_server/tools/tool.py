@@ -10,6 +10,7 @@ from harness_protocol.values import Preview
 from harness_server.governor.memory import Memory
 from harness_server.images import Picture
 from harness_server.permissions.access import Access
+from harness_server.permissions.policy import Policy
 from harness_server.redaction import Redactor
 from harness_server.settings.schema import AgentSettings
 from harness_server.store.records import Plan
@@ -24,6 +25,10 @@ OUTPUT_BYTES = 29_000
 
 class ToolError(Exception):
     """The call failed. The message goes to the model, and says how to recover."""
+
+
+class Denied(ToolError):
+    """A rule stopped the call, on what could be learnt only once it ran."""
 
 
 class Past(Protocol):
@@ -62,6 +67,8 @@ class Context:
     approved: str | None = None
     memory: Memory | None = None
     agents: Mapping[str, AgentSettings] = field(default_factory=dict)
+    # What the gate decided by.
+    policy: Policy | None = None
 
 
 @dataclass(frozen=True)
@@ -73,6 +80,7 @@ class Output:
     # For clients to show; the model does not get it.
     diff: str | None = None
     plan: Plan | None = None
+    denied: bool = False
 
 
 @dataclass(frozen=True)

@@ -8,15 +8,16 @@ from harness_protocol import results as r
 from harness_protocol.errors import Conflict, InvalidParams
 from harness_protocol.values import Grant, RuleInfo
 from harness_server.api.caller import Caller, handles
-from harness_server.permissions.access import Access, Command, Edit, Internal, Read, Recall, Remember
+from harness_server.permissions.access import Access, Command, Edit, Fetch, Internal, Read, Recall, Remember
 from harness_server.permissions.decide import Policy, decide
 from harness_server.permissions.rules import Rule
 from harness_server.sessions import rules
 from harness_server.settings import project
 from harness_server.settings.schema import Settings
 from harness_server.store.records import digest
-from harness_server.text import clean
+from harness_server.text import clean, clip
 from harness_server.tools.builtin import TOOLS
+from harness_server.tools.web import urls
 
 
 @handles(m.PERMISSIONS_GET)
@@ -41,6 +42,12 @@ def _access(params: p.ExplainCall, folder: Path) -> Access:
         raise InvalidParams(f"`tool` is one of {', '.join(TOOLS)}, and `subject` holds no NUL character.")
     if params.tool == "shell":
         return Command(params.subject, folder, params.sandbox)
+    if params.tool == "fetch":
+        try:
+            url = urls.parse(params.subject)
+        except ValueError as error:
+            raise InvalidParams(f"For fetch, `subject` is a URL, and {clip(str(error), 200)}.") from error
+        return Fetch(url.host, url.port)
     if params.tool == "memory":
         return Recall() if params.subject in ("read", "search", "list") else Remember()
     path = Path(os.path.realpath(folder / os.path.expanduser(params.subject)))

@@ -1,0 +1,61 @@
+"""Hosts and addresses: the one spelling of each, and which are public. Nothing here looks a name up."""
+
+import re
+import socket
+from contextlib import suppress
+from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address, ip_network
+from urllib.parse import unquote
+
+_NAME = re.compile(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
+# No top-level domain is a number, so a host that ends in one is an address or nothing.
+_ENDS_IN_NUMBER = re.compile(r"(.*\.)?(\d+|0x[0-9a-f]*)")
+_NAT64 = IPv6Network("64:ff9b::/96")
+_GLOBAL_UNICAST = IPv6Network("2000::/3")
+# Older Pythons call the first two global. The last is the address of Azure's agent on every machine.
+_NOT_PUBLIC = tuple(map(ip_network, ("192.0.0.0/24", "2001::/23", "168.63.129.16/32")))
+
+
+def canonical(host: str) -> str:
+    """In lower-case ASCII, with no closing dot or brackets. Raises `ValueError`."""
+    if ":" in host:
+        address = IPv6Address(host.removeprefix("[").removesuffix("]").partition("%")[0])
+        return str(address.ipv4_mapped or address)
+    name = unquote(host)
+    if not name.isascii():
+        import idna
+
+        name = idna.encode(name, uts46=True).decode()
+    name = name.lower().rstrip(".")
+    if len(name) > 253 or not _NAME.fullmatch(name):
+        raise ValueError("it is not a host's name")
+    if not _ENDS_IN_NUMBER.fullmatch(name):
+        return name
+    try:
+        # It reads 127.1, 0x7f000001 and 0177.0.0.1 as a resolver would.
+        return str(IPv4Address(socket.inet_aton(name)))
+    except OSError:
+        raise ValueError("it is not an address") from None
+
+
+def is_address(host: str) -> bool:
+    with suppress(ValueError):
+        return bool(ip_address(host))
+    return False
+
+
+def carried(host: str) -> str:
+    """The IPv4 address that a gateway would take an IPv6 one to. Any other host stands for itself."""
+    if ":" not in host:
+        return host
+    address = IPv6Address(host)
+    return str(IPv4Address(int(address) & 0xFFFFFFFF) if address in _NAT64 else address.sixtofour or address)
+
+
+def is_private(host: str) -> bool:
+    """Whether a canonical host is known to be off the public internet. Of most names, only a lookup tells."""
+    if not is_address(host):
+        return host.rpartition(".")[2] == "localhost"
+    address = ip_address(carried(host))
+    if address.version == 6 and address not in _GLOBAL_UNICAST:
+        return True
+    return not address.is_global or address.is_multicast or any(address in each for each in _NOT_PUBLIC)

@@ -1,0 +1,65 @@
+"""The decision on a fetch, as a pure function."""
+
+import re
+from contextlib import suppress
+from fnmatch import fnmatchcase
+
+from harness_server.permissions import hosts
+from harness_server.permissions.access import Fetch
+from harness_server.permissions.policy import Policy, Verdict, by_rule
+from harness_server.permissions.rules import Rule
+
+# People paste a URL, or bring `domain:` from another agent.
+_PATTERN = re.compile(
+    r"(?:domain:|https?://)?(?:[^/]*@)?(?P<host>\[[^/]*\]|[^/:]*|[^/]*?)(?::(?P<port>\d{1,5}))?(?P<path>/.*)?",
+    re.DOTALL | re.IGNORECASE,
+)
+
+
+def decide_fetch(fetch: Fetch, policy: Policy, tool: str) -> Verdict:
+    host, reached = fetch.host, (fetch.host, *fetch.addresses)
+    spellings = list(dict.fromkeys((*reached, *map(hosts.carried, reached))))
+    limits = [
+        by_rule(rule, each if each == host else f"{each}, where {host} leads")
+        for rule in policy.limits("fetch")
+        for each in spellings
+        if _covers(rule, each, fetch.port)
+    ]
+    if limits and limits[0].action == "deny":
+        return limits[0]
+    if policy.confined:
+        return Verdict("deny", "this session is confined to its project, and fetches nothing")
+    allows = [rule for rule in policy.select("allow", "fetch") if _covers(rule, host, fetch.port)]
+    # Whoever granted a host was not told that it is private, and its name may lead elsewhere by now.
+    named = any("*" not in rule.pattern and not rule.granted for rule in allows)
+    if (private := next(filter(hosts.is_private, reached), None)) and not named:
+        what = f"{host} is" if private == host else f"{host} leads to {private}, which is"
+        wanted = f"[{host}]:{fetch.port}" if ":" in host else f"{host}:{fetch.port}"
+        return Verdict(
+            "deny", f"{what} not a public address, so it needs fetch({wanted}) in `permissions.allow`"
+        )
+    if limits:
+        return limits[0]
+    if rule := next(iter(allows), None) or policy.tool_rule("allow", tool):
+        return by_rule(rule, host)
+    if policy.mode == "full-access":
+        return Verdict("allow", "the session is in full-access mode")
+    return Verdict("ask", f"it sends a request to {host}", grants=(f"fetch({host})",))
+
+
+def _covers(rule: Rule, host: str, port: int) -> bool:
+    parts = _PATTERN.fullmatch(rule.pattern)
+    if not parts or int(parts["port"] or port) != port:
+        return False
+    # Rules go by host. One with a path then denies more than it says, but must not allow more.
+    if rule.action == "allow" and parts["path"] not in (None, "/", "/*"):
+        return False
+    wanted = parts["host"]
+    with suppress(ValueError):
+        if "*" not in wanted:
+            return hosts.canonical(wanted) == host
+        labels = wanted.lower().rstrip(".").split(".")
+        return fnmatchcase(
+            host, ".".join(each if each.isascii() else hosts.canonical(each) for each in labels)
+        )
+    return False

@@ -1,0 +1,171 @@
+"""One GET, to an address that has been judged, with the redirects that stay on its host."""
+
+import asyncio
+import socket
+import ssl
+import zlib
+from collections.abc import Callable, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING
+from urllib.parse import urljoin
+
+from harness_protocol import VERSION
+from harness_protocol.limits import MIB
+from harness_server.permissions import hosts
+from harness_server.text import clip
+from harness_server.tools.tool import ToolError
+from harness_server.tools.web import urls
+from harness_server.tools.web.urls import Url
+
+if TYPE_CHECKING:
+    import httpx2
+
+MAX_BYTES = 10 * MIB
+MAX_REDIRECTS = 10
+SECONDS = 30.0
+_CONNECT_SECONDS = 8
+_HEADERS = {
+    "user-agent": f"harness/{VERSION}",
+    "accept": "text/markdown, text/html;q=0.9, */*;q=0.8",
+    "accept-encoding": "gzip",
+}
+_TOO_LARGE = f"The page is over {MAX_BYTES // MIB} MiB. Look for a smaller one, or use a shell command."
+
+# Is given a URL and all of its host's addresses, and raises `ToolError` if they may not be reached.
+Guard = Callable[[Url, Sequence[str]], None]
+# Blocks.
+Resolver = Callable[[str], list[str]]
+
+
+@dataclass(frozen=True)
+class Page:
+    url: Url
+    status: int
+    media_type: str
+    charset: str | None
+    body: bytes
+
+
+@dataclass(frozen=True)
+class Moved:
+    """To a place that needs a decision of its own."""
+
+    to: Url
+
+
+class Unreachable(ToolError):
+    pass
+
+
+def look_up(host: str) -> list[str]:
+    found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    return list(dict.fromkeys(hosts.canonical(str(each[4][0])) for each in found))
+
+
+async def download(
+    url: Url, guard: Guard, resolve: Resolver = look_up, seconds: float = SECONDS
+) -> Page | Moved:
+    tls = await asyncio.to_thread(_prepare)
+    import httpx2
+
+    try:
+        # A bare transport has no proxies, cookies or .netrc, and follows no redirect.
+        async with asyncio.timeout(seconds), httpx2.AsyncHTTPTransport(verify=tls) as transport:
+            # Once only, so that the name cannot lead elsewhere between the judgement and the connection.
+            addresses = (
+                [url.host] if hosts.is_address(url.host) else await asyncio.to_thread(resolve, url.host)
+            )
+            for _ in range(MAX_REDIRECTS + 1):
+                guard(url, addresses)
+                async with aclosing(await _get(transport, url, addresses)) as response:
+                    if not response.has_redirect_location:
+                        return await _page(url, response)
+                    following = _location(url, response.headers["location"])
+                if not _stays(url, following):
+                    return Moved(following)
+                url = following
+    except TimeoutError:
+        raise ToolError(f"The page took over {seconds:g} seconds. Try it later, or try another.") from None
+    except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
+        cause = clip(ascii(str(error) or type(error).__name__), 200)
+        raise Unreachable(f"Could not fetch from {url.authority}: {cause}. Check the URL.") from None
+    raise ToolError(f"The page redirects more than {MAX_REDIRECTS} times. Try another.")
+
+
+@cache
+def _prepare() -> ssl.SSLContext:
+    """The slow imports, and the certificates."""
+    import httpx2
+
+    tls = httpx2.create_ssl_context()
+    httpx2.AsyncHTTPTransport(verify=tls)
+    return tls
+
+
+async def _get(
+    transport: "httpx2.AsyncHTTPTransport", url: Url, addresses: Sequence[str]
+) -> "httpx2.Response":
+    import httpx2
+
+    request = httpx2.Request(
+        "GET",
+        httpx2.URL(scheme=url.scheme, host=addresses[0], port=url.port, raw_path=url.target.encode()),
+        headers={"host": url.authority, **_HEADERS},
+        extensions={"sni_hostname": url.host, "timeout": {"connect": _CONNECT_SECONDS}},
+    )
+    try:
+        return await transport.handle_async_request(request)
+    except (httpx2.ConnectError, httpx2.ConnectTimeout):
+        if len(addresses) == 1:
+            raise
+    # The other family first, since a machine often has no route for one of them.
+    rest = sorted(addresses[1:], key=lambda each: (":" in each) == (":" in addresses[0]))
+    return await _get(transport, url, rest)
+
+
+def _location(url: Url, location: str) -> Url:
+    try:
+        return urls.parse(urljoin(str(url), location))
+    except ValueError as error:
+        cause = clip(ascii(str(error)), 100)
+        raise ToolError(
+            f"The page redirects to a URL that cannot be fetched: {cause}. Try another."
+        ) from None
+
+
+def _stays(url: Url, to: Url) -> bool:
+    before, after = (url.scheme, url.port), (to.scheme, to.port)
+    return to.host == url.host and (before == after or (before, after) == (("http", 80), ("https", 443)))
+
+
+async def _page(url: Url, response: "httpx2.Response") -> Page:
+    length = response.headers.get("content-length", "")
+    if length.isdecimal() and float(length) > MAX_BYTES:
+        raise ToolError(_TOO_LARGE)
+    raw = bytearray()
+    async with aclosing(response.aiter_raw()) as chunks:
+        async for chunk in chunks:
+            raw += chunk
+            if len(raw) > MAX_BYTES:
+                raise ToolError(_TOO_LARGE)
+    body = await asyncio.to_thread(_unpacked, bytes(raw), response.headers.get("content-encoding", ""))
+    media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+    return Page(url, response.status_code, media_type, response.charset_encoding, body)
+
+
+def _unpacked(raw: bytes, encoding: str) -> bytes:
+    if not raw or encoding.lower() in ("", "identity"):
+        return raw
+    # This takes both gzip's header and deflate's.
+    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)
+    try:
+        body = unpacker.decompress(raw, MAX_BYTES + 1)
+    except zlib.error:
+        body = b""
+    if len(body) > MAX_BYTES:
+        raise ToolError(_TOO_LARGE)
+    if not unpacker.eof:
+        raise ToolError("The page is damaged, or compressed with something other than gzip. Try another.")
+    return body

@@ -1,0 +1,60 @@
+"""A program that replaces a file of HTML with its Markdown.
+
+The conversion is pure Python, so in a thread a large page would slow every session, and could not be stopped.
+"""
+
+import resource
+import sys
+import warnings
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import urljoin
+
+_CPU_SECONDS = 60
+_MEMORY_BYTES = 2 << 30
+_UNSEEN = "script, style, template, svg, canvas, iframe, object, title, nav, [hidden]"
+
+
+def _convert(html: bytes, url: str, charset: str) -> str:
+    import webencodings
+    from bs4 import BeautifulSoup
+    from bs4.dammit import EncodingDetector
+    from markdownify import MarkdownConverter
+
+    declared = charset or EncodingDetector.find_declared_encoding(html, is_html=True) or ""
+    soup = BeautifulSoup(
+        webencodings.decode(html, webencodings.lookup(declared) or "utf-8")[0], "html.parser"
+    )
+    title = " ".join(soup.title.get_text().split()) if soup.title else ""
+    with suppress(ValueError):
+        url = urljoin(url, str(base["href"])) if (base := soup.select_one("base[href]")) else url
+    for tag in soup.select(_UNSEEN):
+        tag.extract()
+    for name, attribute in (("a", "href"), ("img", "src")):
+        for tag in soup.select(f"{name}[{attribute}]"):
+            link = str(tag.attrs.pop(attribute)).strip()
+            with suppress(ValueError):
+                if not link.lower().startswith(("data:", "javascript:", "#")):
+                    tag[attribute] = urljoin(url, link)
+    converter = MarkdownConverter(
+        heading_style="atx", bullets="-", escape_underscores=False, escape_asterisks=False
+    )
+    try:
+        text = converter.convert_soup(soup).strip()
+    except RecursionError:
+        # Tags that are never closed nest without end.
+        text = soup.get_text("\n", strip=True)
+    return f"Title: {title}\n\n{text}".strip() if title else text
+
+
+def _main(path: str, url: str, charset: str) -> None:
+    # These hold even if the daemon dies first. macOS refuses a limit on memory.
+    for kind, most in ((resource.RLIMIT_CPU, _CPU_SECONDS), (resource.RLIMIT_AS, _MEMORY_BYTES)):
+        with suppress(ValueError, OSError):
+            resource.setrlimit(kind, (most, most))
+    warnings.simplefilter("ignore")
+    Path(path).write_bytes(_convert(Path(path).read_bytes(), url, charset).encode(errors="replace"))
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])

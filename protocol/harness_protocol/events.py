@@ -92,6 +92,13 @@ class NotesLoaded(BaseEvent, frozen=True, tag="notes_loaded"):
     total: int
 
 
+class SkillsListed(BaseEvent, frozen=True, tag="skills_listed"):
+    """The model was told of these skills, out of the `total` that it can load. Later ones tell only news."""
+
+    names: tuple[str, ...]
+    total: int
+
+
 class UserMessage(BaseEvent, frozen=True, tag="user_message"):
     """The daemon has the message. The model gets it at `message_delivered`."""
 
@@ -311,6 +318,7 @@ Event = (
     | SessionForked
     | Instructions
     | NotesLoaded
+    | SkillsListed
     | UserMessage
     | UserCommand
     | MessageDelivered

@@ -80,7 +80,7 @@ USAGE_GET = Method("usage/get", "viewer", p.UsageDays, UsageReport,
 SESSION_FILES = Method("session/files", "owner", p.FindFiles, r.FoundFiles,
     "Find up to 30 of the folder's files by a fuzzy name.", concurrent=True)
 SESSION_COMMANDS = Method("session/commands", "owner", p.InSession, r.CommandList,
-    "List the slash commands that `session/send` can expand.")
+    "List the slash commands that `session/send` can expand.", concurrent=True)
 SESSION_SHELL = Method("session/shell", "owner", p.RunCommand, r.Done,
     "Run the user's own command, unconfined, and tell the model. Disconnecting ends it.", concurrent=True)
 SESSION_DIFF = Method("session/diff", "viewer", p.DiffOf, r.Diff,
@@ -122,6 +122,8 @@ INSTRUCTIONS_EXPLAIN = Method("instructions/explain", "owner", p.Explain, r.Expl
     "Say what a session in a folder would read, and why each other file is left out.", concurrent=True)
 INSTRUCTIONS_RELOAD = Method("instructions/reload", "owner", p.InSession, r.Explanation,
     "Read a session's instruction files again, and tell the model.")
+SKILL_LIST = Method("skill/list", "owner", p.InFolder, r.SkillList,
+    "List a folder's skills and command files, and say why others are left out.", concurrent=True)
 
 MEMORY_LIST = Method("memory/list", "owner", p.InFolder, r.NoteList,
     "List the notes of a folder's project, the latest first.")

@@ -225,7 +225,7 @@ class Where(Params, frozen=True):
 
 
 class ExplainCall(Where, frozen=True):
-    """`subject` is a command, or a file tool's path."""
+    """`subject` is a command, a file tool's path, or a URL to fetch."""
 
     tool: Name = "shell"
     subject: Annotated[str, Meta(max_length=100_000)] = ""

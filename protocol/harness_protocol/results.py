@@ -217,6 +217,29 @@ class CommandList(Struct, frozen=True):
     commands: list[SlashCommand]
 
 
+class SkillInfo(Struct, frozen=True):
+    """`for_model` says that the model can load it, and `for_user` that it is a slash command."""
+
+    name: str
+    description: str
+    hint: str
+    kind: Annotated[str, one_of(Literal["skill", "command"])]
+    scope: Annotated[str, one_of(Literal["user", "project"])]
+    path: str
+    for_model: bool
+    for_user: bool
+
+
+class LeftOutSkill(Struct, frozen=True):
+    path: str
+    reason: str
+
+
+class SkillList(Struct, frozen=True):
+    skills: list[SkillInfo]
+    left_out: list[LeftOutSkill]
+
+
 class BlobPart(Struct, frozen=True):
     """`data` is base64, and `size` is the whole blob's."""
 

@@ -24,6 +24,7 @@ WarningKind = Literal[
     "watcher",
     "restarted",
     "check_skipped",
+    "skill_unusable",
 ]
 Verdict = Literal["verified", "failed", "unchecked"]
 NudgeReason = Literal["checks", "looping", "plan", "write_set"]
@@ -43,7 +44,7 @@ PauseReason = Literal[
 ]
 
 # Its groups are the name and what follows it.
-SLASH_COMMAND = re.compile(r"/([a-z][\w:-]*)(?:\s+(.*))?", re.DOTALL)
+SLASH_COMMAND = re.compile(r"/([^\W_][\w:-]*)(?:\s+(.*))?", re.DOTALL)
 URL_PATTERN = r"^https?://([^\s/?#@\[\]]*@)?([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?(/\S*)?$"
 
 

@@ -58,6 +58,18 @@ async def test_it_finds_a_planted_failure_and_a_person_accepts_the_cure(box):
     assert not (box.project / "AGENTS.md").exists()
 
 
+async def test_a_skill_is_given_to_its_trial_and_then_found_with_no_pointer(box):
+    await plant(box, {"kind": "skill", "name": "run-python", "when": "To run Python", "text": CURE})
+    assert "This failure: 1 without, 0 with." in accept(box)
+    assert not (box.project / "AGENTS.md").exists()
+    box.model.respond = lambda request: (
+        "ok" if b"This is the skill" in request.raw else call("skill", name="run-python")
+    )
+    await (await box.session()).turn()
+    assert "- run-python: To run Python" in box.messages()[0]["content"]
+    assert box.messages()[-1]["content"].endswith(CURE)
+
+
 @pytest.mark.parametrize(
     ("proposal", "why"),
     [
@@ -105,9 +117,8 @@ def test_where_a_check_and_a_skill_go(tmp_path):
     project = Project(tmp_path, "", tmp_path / "AGENTS.md", trust, ())
     [check] = project.edits(Proposal("check", 'echo "hi"', name="greet"))
     assert check.after == b'[[checks]]\nname = "greet"\ncommand = "echo \\"hi\\""\n'
-    skill, pointer = project.edits(Proposal("skill", "1. Build.", name="release", when="To release"))
+    [skill] = project.edits(Proposal("skill", "1. Build.", name="release", when="To release"))
     assert skill.after == b'---\nname: release\ndescription: "To release"\n---\n\n1. Build.\n'
-    assert pointer.after == b"- To release: read .agents/skills/release/SKILL.md\n"
 
 
 def project_in(root):

@@ -23,6 +23,8 @@ def test_the_tools_come_in_a_fixed_order_and_cost_little():
         "question",
         "memory",
         "delegate",
+        "skill",
+        "fetch",
     ]
     specs = [{"name": t.name, "description": t.description, "parameters": schema(t)} for t in TOOLS.values()]
     assert len(json.dumps(specs)) < 6800

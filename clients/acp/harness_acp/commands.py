@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from acp import schema as acp
 
 from harness import HarnessError, InvalidParams
-from harness.words import spending
+from harness.words import in_short, spending
 from harness_acp.markdown import fenced
 from harness_acp.message import Message
 from harness_acp.thread import Thread
@@ -27,33 +27,42 @@ class Command:
 _COMMANDS: dict[str, Command] = {}
 
 
-async def offer(thread: Thread) -> None:
+async def _menu(thread: Thread) -> acp.AvailableCommandsUpdate:
     every = [SlashCommand(name, each.action.__doc__ or "", each.hint) for name, each in _COMMANDS.items()]
     with suppress(HarnessError):
         every += [each for each in await thread.session.commands() if each.name not in _COMMANDS]
     menu = [
         acp.AvailableCommand(
             name=each.name,
-            description=each.description,
+            description=in_short(each.description),
             input=acp.AvailableCommandInput(acp.UnstructuredCommandInput(hint=each.hint))
             if each.hint
             else None,
         )
         for each in every
     ]
-    update = acp.AvailableCommandsUpdate(available_commands=menu)
-    await thread.send(update)
+    return acp.AvailableCommandsUpdate(available_commands=menu)
+
+
+async def offer(thread: Thread) -> None:
+    thread.menu = await _menu(thread)
+    await thread.send(thread.menu)
     # Zed misses a menu that comes while it is still building its view, and then refuses every command.
     for seconds in (0.5, 3):
         await asyncio.sleep(seconds)
-        await thread.send(update)
+        await thread.send(thread.menu)
 
 
 async def run(thread: Thread, message: Message) -> acp.StopReason:
     """What is not one of these goes to the daemon, which has commands of its own."""
     call = SLASH_COMMAND.fullmatch(message.text.strip())
     if not call or not (command := _COMMANDS.get(call[1])):
-        return await thread.prompt(message)
+        stopped = await thread.prompt(message)
+        # The turn may have saved a skill.
+        if (menu := await _menu(thread)) != thread.menu:
+            thread.menu = menu
+            await thread.send(menu)
+        return stopped
     if bool(call[2]) != bool(command.hint):
         raise InvalidParams(f"/{call[1]} takes {command.hint or 'nothing'} after it.")
     thread.follow()

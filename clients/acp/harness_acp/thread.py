@@ -49,6 +49,8 @@ class Thread:
         self.session, self.info, self.folder = session, info, folder
         self.transcript = Transcript(session, self.folder, me, self.send)
         self.has_company = False
+        # The slash commands that the editor was last sent.
+        self.menu: acp.AvailableCommandsUpdate | None = None
         self._editor, self._client, self._options, self._me = editor, client, options, me
         self._seq = 0
         self._waits: list[Wait] = []

@@ -8,7 +8,7 @@ from acp import schema as acp
 
 from harness import Delta, Session
 from harness import events as ev
-from harness.words import VERDICTS, check_outcome, decision, notes_loaded
+from harness.words import VERDICTS, check_outcome, decision, notes_loaded, skills_listed
 from harness_acp import calls
 from harness_acp.markdown import aside, code, fenced, prose
 from harness_protocol.values import PlanStep
@@ -156,6 +156,8 @@ class Transcript:
                 return event.message
             case ev.NotesLoaded():
                 return f"Loaded {notes_loaded(event)}."
+            case ev.SkillsListed():
+                return f"Listed {skills_listed(event)}."
             case ev.Instructions():
                 return "\n".join(f"Warning: {warning}" for warning in event.warnings)
             case ev.Warned():

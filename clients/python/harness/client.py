@@ -19,7 +19,7 @@ from harness_protocol.events import ApprovalRequested
 from harness_protocol.home import Home
 from harness_protocol.limits import MAX_USAGE_DAYS
 from harness_protocol.methods import Method, P, R
-from harness_protocol.results import Explanation
+from harness_protocol.results import Explanation, SkillList
 from harness_protocol.traces import UsageReport
 from harness_protocol.values import (
     Check,
@@ -177,6 +177,10 @@ class Client:
         return await self.call(
             m.INSTRUCTIONS_EXPLAIN, p.Explain(None if folder is None else self.absolute(folder))
         )
+
+    async def skills(self, folder: StrPath = ".") -> SkillList:
+        """The skills and command files that a session in the folder has, and why others are left out."""
+        return await self.call(m.SKILL_LIST, p.InFolder(self.absolute(folder)))
 
     def memory(self, folder: StrPath = ".") -> Memory:
         """The notes of the folder's project."""

@@ -34,6 +34,7 @@ class Session:
         *,
         images: Sequence[bytes] = (),
         delivery: Delivery = "queue",
+        expand: bool = False,
         approve: Approve | None = None,
         on_update: OnUpdate | None = None,
         wait: bool = False,
@@ -44,7 +45,7 @@ class Session:
         followed on when someone else has answered.
         """
         new = self._new
-        sent = await self.send(text, images=images, delivery=delivery)
+        sent = await self.send(text, images=images, delivery=delivery, expand=expand)
         # The message may be queued behind a turn that waits for an answer.
         first = 1 if new else min(sent.seq, (await self._overview()).asking or sent.seq)
         follower = Follower(

@@ -75,6 +75,13 @@ def notes_loaded(event: ev.NotesLoaded) -> str:
     return f"memory: {some}{event.total} note{'s' * (event.total != 1)}"
 
 
+def skills_listed(event: ev.SkillsListed) -> str:
+    more = f"{event.total} on offer"
+    if not event.names:
+        return f"skills: {more}"
+    return f"skills: {in_short(', '.join(event.names), 60)}" + f" ({more})" * (event.total > 1)
+
+
 def lasting_rule(request: ev.ApprovalRequested) -> str | None:
     return next((offer.rule for offer in request.scopes if offer.rule), None)
 

@@ -31,6 +31,7 @@ _MODULES = {
     "permissions": "permissions",
     "trust": "permissions",
     "instructions": "instructions",
+    "skills": "skills",
     "memory": "memory",
     "eval": "evals.command",
     "evolve": "evolve.command",

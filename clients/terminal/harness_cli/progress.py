@@ -6,7 +6,15 @@ import time
 from harness import Delta
 from harness import events as ev
 from harness.stream import Update
-from harness.words import VERDICTS, check_outcome, decision, notes_loaded, plan_changes, subject
+from harness.words import (
+    VERDICTS,
+    check_outcome,
+    decision,
+    notes_loaded,
+    plan_changes,
+    skills_listed,
+    subject,
+)
 from harness_cli.preview import show_diff, show_request
 from harness_cli.screen import near, note, one_line, say, short
 from harness_protocol.values import PlanStep
@@ -108,6 +116,8 @@ class Progress:
                 self._plan = event.steps
             case ev.NotesLoaded():
                 note(notes_loaded(event), dim=True)
+            case ev.SkillsListed():
+                note(skills_listed(event), dim=True)
             case ev.Instructions():
                 _show_instructions(event)
             case ev.Undone() | ev.Redone():

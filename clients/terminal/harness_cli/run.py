@@ -32,7 +32,7 @@ wait_option = click.option("--wait", is_flag=True, help="At an approval, stay un
 @click.option("--steer", is_flag=True, help="If the session is at work, tell it now rather than next turn.")
 @click.option("--image", "images", type=click.File("rb"), multiple=True, help="Attach an image.")
 @click.option("--tools", metavar="A,B", help="Give the model only these tools.")
-@click.option("--bare", is_flag=True, help="Use no instruction files and no memory.")
+@click.option("--bare", is_flag=True, help="Use no instruction files, skills or memory.")
 @click.option("--no-folder", is_flag=True, help="Work in a private scratch folder, with no project.")
 @events_option
 @wait_option
@@ -52,7 +52,7 @@ async def run(
     as_json: bool,
     wait: bool,
 ) -> int:
-    """Run a task in the current folder. Piped input is added to the prompt.
+    """Run a task in the current folder. Piped input is added to the prompt. /NAME calls a skill.
 
     Exit status: 0 done, 1 error, 2 bad flags, 3 paused, 130 cancelled.
     """
@@ -82,7 +82,11 @@ async def run(
                 bare=bare,
                 tools=None if tools is None else tools.replace(",", " ").split(),
             )
-        turn = partial(session.run, text, images=pictures, delivery="steer" if steer else "queue")
+        # Piped input cannot call a command, whatever it starts with.
+        expand = bool(typed.strip())
+        turn = partial(
+            session.run, text, images=pictures, delivery="steer" if steer else "queue", expand=expand
+        )
         try:
             return await follow(session, turn, as_json=as_json, wait=wait, queued=queued)
         except InvalidParams:

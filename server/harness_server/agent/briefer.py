@@ -11,6 +11,7 @@ from harness_server.agent import announcements, notices
 from harness_server.agent.history import weigh_message
 from harness_server.agent.journal import Journal
 from harness_server.agent.recall import Recaller
+from harness_server.agent.skill_lister import SkillLister
 from harness_server.governor.wording import file_list
 from harness_server.instructions import load
 from harness_server.instructions.load import Place
@@ -41,8 +42,11 @@ def _told(record: Record) -> str | None:
 
 
 class Briefer:
-    def __init__(self, journal: Journal, place: Place, shells: Shells, recaller: Recaller) -> None:
+    def __init__(
+        self, journal: Journal, place: Place, shells: Shells, recaller: Recaller, skills: SkillLister
+    ) -> None:
         self._recaller = recaller
+        self._skills = skills
         self._journal = journal
         self._place = place
         self._shells = shells
@@ -82,6 +86,7 @@ class Briefer:
             news.records = await asyncio.to_thread(gather)
         # Instructions come first, and the index makes do with what they leave.
         news.records += await self._recaller.due(None if room is None else room - news.tokens)
+        news.records += await self._skills.due(None if room is None else room - news.tokens)
         return news
 
     def told(self, news: News) -> None:

@@ -13,7 +13,7 @@ from harness_protocol.values import Image
 from harness_server.agent.checkpointer import Checkpointer
 from harness_server.agent.gate import Cleared
 from harness_server.agent.turn import OpenCall
-from harness_server.permissions.access import Command, Edit
+from harness_server.permissions.access import Command, Edit, SaveSkill
 from harness_server.store.records import Private, Record, Saved, digest
 from harness_server.text import clean
 from harness_server.tools import content
@@ -30,7 +30,7 @@ async def save(cleared: Cleared, checkpointer: Checkpointer) -> Saved | None:
     match cleared.access:
         case Edit(path):
             return await checkpointer.before_edit(path)
-        case Command() if cleared.may_write:
+        case Command() | SaveSkill() if cleared.may_write:
             return await checkpointer.before_command(named(cleared), cleared.named)
     return None
 
@@ -81,7 +81,7 @@ def _result(cleared: Cleared, output: Output, seconds: float, checkpointer: Chec
         output.diff and redactor.redact_diff(clean(output.diff)),
     )
     # A command may have made paths that it names. The model need not be told that it changed those.
-    wrote = isinstance(cleared.access, Command) and cleared.may_write
+    wrote = isinstance(cleared.access, Command | SaveSkill) and cleared.may_write
     private = Private(
         seen={clean(path): value for path, value in output.seen.items()} or None,
         touched=touched(cleared) if wrote else (),
@@ -92,5 +92,6 @@ def _result(cleared: Cleared, output: Output, seconds: float, checkpointer: Chec
         if cleared.may_write
         else None,
         plan=output.plan,
+        skill=output.skill,
     )
     return Record(event, private, {blob_id: picture.data for blob_id, picture in pictures.items()})

@@ -6,7 +6,7 @@ from importlib.resources import files
 
 from harness_protocol.errors import InvalidParams
 from harness_server.providers.conversation import Prompt, ToolSpec
-from harness_server.tools import arguments, memory
+from harness_server.tools import arguments, memory, skill
 from harness_server.tools.builtin import TOOLS
 
 _TEMPLATE = files(__package__).joinpath("system.txt").read_text("utf-8").strip()
@@ -23,7 +23,7 @@ def build_prompt(
     # With no path in it, all projects share one cached prefix, and small models do not take it for a file's.
     where = "in the user's project" if folder else "an empty scratch folder"
     system = _TEMPLATE.format(folder=where, system=platform.system())
-    withheld = (memory.TOOL.name,) if bare or not folder else ()
+    withheld = [memory.TOOL.name] * (bare or not folder) + [skill.TOOL.name] * bare
     names = [name for name in TOOLS if (tools is None or name in tools) and name not in withheld]
     return Prompt(system, tuple(_spec(name, described.get(name)) for name in names))
 

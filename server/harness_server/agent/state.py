@@ -20,6 +20,7 @@ from harness_server.governor.checks import Review
 from harness_server.governor.planner import Planner
 from harness_server.permissions.globs import Glob
 from harness_server.providers.conversation import AssistantMessage, CallResult, Native, UserMessage
+from harness_server.skills.known import KnownSkills
 from harness_server.store.records import Briefing, Origin, Private, Record, Saved, StoredEnv
 
 _RELOADED = "<harness>The user reloaded the instruction files. These replace the ones at the start.</harness>"
@@ -60,6 +61,7 @@ class State:
     planner: Planner = field(default_factory=Planner)
     # Until the first reply after the start or a compaction, the index of notes may be told, once.
     index_due: bool = True
+    skills: KnownSkills = field(default_factory=KnownSkills)
     # By command, whether a check passed on the files as the last turn left them.
     passing: dict[str, bool] = field(default_factory=dict)
     # Files as the model last saw them, and those that it knows have changed since.
@@ -115,11 +117,12 @@ class State:
         if private.notice:
             text = notices.notice(private.notice, private.quoted)
             # A compaction drops instructions, and the index is then told afresh.
-            kind: Kind = "instructions" if isinstance(event, ev.NotesLoaded) else "notice"
+            kind: Kind = "instructions" if isinstance(event, ev.NotesLoaded | ev.SkillsListed) else "notice"
             self.untold.append(Entry(kind, event.seq, UserMessage(text)))
         self.env = private.env or self.env
         self.briefed.touched.update(private.touched)
         self.ledger.apply(event, private)
+        self.skills.apply(event, private)
         match event:
             case ev.SessionCreated():
                 self.folder, self.model, self.mode, self.bare = (
@@ -143,6 +146,8 @@ class State:
                 self._instruct(event, private.briefing)
             case ev.NotesLoaded():
                 self.index_due = False
+                self._tell_if_next()
+            case ev.SkillsListed():
                 self._tell_if_next()
             case ev.FilesChanged():
                 self.outdated.update(event.paths)

@@ -64,4 +64,11 @@ class Fetch:
     addresses: tuple[str, ...] = ()
 
 
-Access = Read | Edit | Fetch | Command | Internal | Consent | Recall | Remember | Outside
+@dataclass(frozen=True)
+class SaveSkill:
+    """The call writes these files, which later sessions will take as instructions."""
+
+    paths: tuple[Path, ...]
+
+
+Access = Read | Edit | Fetch | SaveSkill | Command | Internal | Consent | Recall | Remember | Outside

@@ -15,6 +15,7 @@ from harness_server.permissions.access import (
     Read,
     Recall,
     Remember,
+    SaveSkill,
 )
 from harness_server.permissions.commands import decide_command
 from harness_server.permissions.paths import within
@@ -102,6 +103,8 @@ def _decide_access(access: Access, policy: Policy, tool: str, script: Script | N
             return _decide_outside(access, policy, tool)
         case Fetch():
             return decide_fetch(access, policy, tool)
+        case SaveSkill():
+            return _decide_skill(access, policy, tool)
         case Consent(reason):
             return Verdict("ask", reason)
         case Command():
@@ -123,6 +126,12 @@ def _decide_outside(access: Outside, policy: Policy, tool: str) -> Verdict:
     if policy.mode == "full-access" or access.invited:
         return Verdict("allow", f"calls to {access.where} run in {policy.mode} mode")
     return Verdict("ask", f"it runs in {access.where}, outside the sandbox", grants=(tool,))
+
+
+def _decide_skill(save: SaveSkill, policy: Policy, tool: str) -> Verdict:
+    edits = (decide(Edit(path), policy, tool) for path in save.paths)
+    always = Verdict("ask", "later sessions will follow a saved skill, so saving one always needs approval")
+    return next((verdict for verdict in edits if verdict.action == "deny"), always)
 
 
 def _decide_note(policy: Policy, tool: str) -> Verdict:

@@ -32,7 +32,8 @@ def limit_on(path: Path, writes: bool, policy: Policy) -> Rule | None:
 
 def guards_on(path: Path, writes: bool, policy: Policy, roots: tuple[Path, ...]) -> Iterator[Guard]:
     """`roots` are the folders that count as inside."""
-    root = next((folder for folder in roots if within(path, folder)), None)
+    inside = roots if writes else (*roots, *policy.skills)
+    root = next((folder for folder in inside if within(path, folder)), None)
     if root is None:
         # A glob that starts at the root matches nothing out here, so any that does match names the place.
         yield Guard("is outside the project", lambda glob: True)

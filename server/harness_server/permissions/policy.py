@@ -20,6 +20,8 @@ class Policy:
     # Instruction files that the model was told to read on in.
     readable: frozenset[Path] = frozenset()
     rules: tuple[Rule, ...] = ()
+    # The folders of loaded skills, which count as inside the project for reading.
+    skills: tuple[Path, ...] = ()
     user_home: Path = field(default_factory=lambda: Path.home().resolve())
     # Why no sandbox works; None if one does.
     no_sandbox: str | None = None

@@ -23,6 +23,7 @@ from harness_server.agent.compaction.compactor import Compactor
 from harness_server.agent.delegations import Delegations
 from harness_server.agent.loop import Agent
 from harness_server.agent.recall import Recaller
+from harness_server.agent.skill_lister import SkillLister
 from harness_server.agent.state import State
 from harness_server.agent.step import Steps
 from harness_server.agent.verifier import Verifier
@@ -35,6 +36,7 @@ from harness_server.sessions.lookout import Lookout
 from harness_server.sessions.outside.driver import Driver
 from harness_server.sessions.services import Services, provider_of
 from harness_server.sessions.surroundings import Surroundings
+from harness_server.skills import skill
 from harness_server.store.records import Record
 from harness_server.tools.toolbox import Toolbox
 from harness_server.workspace.shells import Shells
@@ -70,7 +72,10 @@ class Session:
             Memory(str(around.root), store.notes, store.passages, self.id) if TOOL_NAME in tools else None
         )
         self._recaller = Recaller(self.log, memory, around.terms)
-        briefer = Briefer(self.log, self.place, self._shells, self._recaller)
+        self._skills = SkillLister(
+            self.log, skill.TOOL_NAME in tools, around.folder, self.place, around.terms
+        )
+        briefer = Briefer(self.log, self.place, self._shells, self._recaller, self._skills)
         self.lookout = Lookout(services.watcher, self.log, self.place, briefer)
         self._checkpointer = Checkpointer(
             self.log, services.checkpoints, around.root, self._shells, services.activity
@@ -111,9 +116,9 @@ class Session:
             self.lookout.hold(self.surroundings.folder)
 
     async def load_notes(self) -> None:
-        """Puts the index ahead of the first message. If that fails, the first step tells it."""
+        """Puts notes and skills ahead of the first message. If that fails, the first step tells them."""
         with suppress(HarnessError):
-            if index := await self._recaller.due():
+            if index := [*await self._recaller.due(), *await self._skills.due()]:
                 await self.log.write(lambda state: [] if state.history.entries else index, sync=False)
 
     async def send(self, message: Record) -> ev.UserMessage:

@@ -43,6 +43,10 @@ class Surroundings:
     def env(self) -> Environment:
         return self._services.environments[self.family_id]
 
+    @property
+    def bare(self) -> bool:
+        return self._state.bare
+
     def begin_work(self) -> list[Record]:
         """Forgets the last turn's settings, and warns once of the variables that a restart lost."""
         self._turn_settings = None
@@ -127,6 +131,7 @@ class Surroundings:
         policy = replace(
             policy, readable=readable, write_set=state.write_set, confined=state.restrictions.confined
         )
+        policy = replace(policy, skills=tuple(map(Path, state.skills.folders.copy())))
         confinement = Confinement(
             self.root,
             policy.home,
@@ -138,7 +143,7 @@ class Surroundings:
         )
         env = self.env.for_commands(services.daemon_env, catalog.key_variables(settings))
         expiry = settings.permissions.expiry_minutes
-        return Terms(policy, env, self.redactor(settings), confinement, expiry, settings.agents)
+        return Terms(policy, env, self.redactor(settings), confinement, expiry, settings.agents, self._id)
 
     def _settings(self) -> Settings:
         """Read once each time work starts, so that saving the file cannot upset a turn halfway."""

@@ -67,6 +67,12 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     plan: Plan | None = None
 
 
+class LoadedSkill(Struct, frozen=True):
+    name: str
+    # A real folder outside the project, whose files may now be read unasked.
+    folder: str | None
+
+
 class Private(Struct, frozen=True, omit_defaults=True):
     """What, with the events, rebuilds every model request. It is part of the stored format."""
 
@@ -105,6 +111,10 @@ class Private(Struct, frozen=True, omit_defaults=True):
     changed: tuple[str, ...] = ()
     # instructions
     briefing: Briefing | None = None
+    # tool_result, user_message: the skill whose text the model is given
+    skill: LoadedSkill | None = None
+    # skills_listed: by name, a digest of each description on offer
+    skills: dict[str, str] | None = None
     # compacted: the entries of the new history, as JSON
     history: str | None = None
     # warning, turn_paused: the daemon has just started, and found the turn running

@@ -15,6 +15,7 @@ from harness_server.tools import (
     read_file,
     search,
     shell,
+    skill,
     write_file,
 )
 from harness_server.tools.tool import Tool
@@ -32,6 +33,7 @@ _IN_ORDER: tuple[Tool[Any], ...] = (
     question.TOOL,
     memory.TOOL,
     delegate.TOOL,
+    skill.TOOL,
     fetch.TOOL,
 )
 TOOLS: dict[str, Tool[Any]] = {tool.name: tool for tool in _IN_ORDER}

@@ -13,7 +13,7 @@ from harness_server.permissions.access import Access
 from harness_server.permissions.policy import Policy
 from harness_server.redaction import Redactor
 from harness_server.settings.schema import AgentSettings
-from harness_server.store.records import Plan
+from harness_server.store.records import LoadedSkill, Plan
 from harness_server.workspace.confinement import Confinement
 from harness_server.workspace.shells import Shells
 
@@ -69,6 +69,7 @@ class Context:
     agents: Mapping[str, AgentSettings] = field(default_factory=dict)
     # What the gate decided by.
     policy: Policy | None = None
+    session_id: str = ""
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ class Output:
     # For clients to show; the model does not get it.
     diff: str | None = None
     plan: Plan | None = None
+    skill: LoadedSkill | None = None
     denied: bool = False
 
 

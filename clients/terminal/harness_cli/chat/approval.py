@@ -31,7 +31,7 @@ class Pending:
     def first_page(self) -> list[str]:
         preview = self.request.preview
         if preview.kind == "diff":
-            self.unseen = diffs.numbered(preview.text)
+            self.unseen = diffs.numbered(preview.text, names=not preview.path)
         else:
             # Every line has the bar, so that none can pass for Harness's own words.
             size = width() - 4

@@ -16,7 +16,6 @@ from harness import (
     Client,
     Conflict,
     Delta,
-    Forbidden,
     HarnessError,
     NotFound,
     Presence,
@@ -25,6 +24,7 @@ from harness import (
 )
 from harness import events as ev
 from harness.stream import Update
+from harness.words import in_short
 from harness_cli.chat import composer, status
 from harness_cli.chat.approval import Pending
 from harness_cli.chat.composer import Completions, Composer
@@ -128,12 +128,13 @@ class Chat:
         await self._list_commands()
 
     async def _list_commands(self) -> None:
-        self.commands.clear()
-        self.commands.update(self._own_commands)
+        commands = dict(self._own_commands)
         # Only an owner may send.
-        with suppress(Forbidden):
+        with suppress(HarnessError):
             for each in await self.session.commands():
-                self.commands.setdefault(each.name, each.description)
+                commands.setdefault(each.name, in_short(f"{each.hint} {each.description}"))
+        self.commands.clear()
+        self.commands.update(commands)
 
     async def leave(self) -> str | None:
         """Returns the id to come back to, unless the session was never used, and so is deleted."""
@@ -212,6 +213,9 @@ class Chat:
             async with aclosing(session.updates(after, presence=True)) as updates:
                 async for update in updates:
                     self._take(update)
+                    if isinstance(update, ev.TurnEnded):
+                        # The turn may have saved a skill.
+                        self.spawn(self._list_commands())
                     self.display.app.invalidate()
         except NotFound:
             self._session = self.pending = self.transcript.activity = None

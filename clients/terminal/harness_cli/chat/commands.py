@@ -53,11 +53,15 @@ def find(text: str) -> Callable[[Chat], Coroutine[Any, Any, None]] | None:
 async def _not_ours(name: str, chat: Chat, rest: str) -> None:
     text = f"/{name} {rest}".rstrip()
     await chat.ready.wait()
-    if name in chat.commands and name not in COMMANDS:
-        return await chat.send(text, "queue", expand=True)
-    chat.put_back(text)
     if name in COMMANDS:
+        chat.put_back(text)
         raise InvalidParams(f"/{name} takes nothing after it.")
+    try:
+        # The menu may be behind the files.
+        return await chat.send(text, "queue", typed=rest, expand=True)
+    except InvalidParams as error:
+        if error.kind != "unknown_command":
+            raise
     near_names = difflib.get_close_matches(name, chat.commands, 1)
     raise InvalidParams(
         f"There is no /{name}. " + (f"Did you mean /{near_names[0]}?" if near_names else "See /help.")

@@ -8,7 +8,15 @@ from datetime import datetime
 
 from harness import Delta
 from harness import events as ev
-from harness.words import VERDICTS, check_outcome, decision, notes_loaded, plan_changes, subject
+from harness.words import (
+    VERDICTS,
+    check_outcome,
+    decision,
+    notes_loaded,
+    plan_changes,
+    skills_listed,
+    subject,
+)
 from harness_cli.chat import diffs
 from harness_cli.chat.paint import duration, fit, lines, paint, width
 from harness_cli.progress import VERDICT_COLOURS, instructions_line
@@ -161,6 +169,8 @@ class Transcript:
                     self.note(VERDICTS.get(verdict, verdict), VERDICT_COLOURS.get(verdict, "dim"))
             case ev.NotesLoaded():
                 self.note(notes_loaded(event))
+            case ev.SkillsListed():
+                self.note(skills_listed(event))
             case ev.Instructions():
                 if told := instructions_line(event):
                     self.note(told)
@@ -247,7 +257,7 @@ class Transcript:
         after = duration(result.duration_ms / 1000) if result.status in ("ok", "error") else result.status
         rows = [f"{paint(mark, colour)} {fit(label, width() - len(after) - 4)}  {paint(after, 'dim')}"]
         if result.diff:
-            whole = diffs.numbered(result.diff)
+            whole = diffs.numbered(result.diff, names=result.tool == "skill")
             if not previewed:
                 rows += whole[:FOLDED_DIFF] + [_more(len(whole) - FOLDED_DIFF)] * (len(whole) > FOLDED_DIFF)
             # What follows the summary is a warning, such as that the file no longer parses.

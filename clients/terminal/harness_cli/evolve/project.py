@@ -67,7 +67,7 @@ class Project:
                 description = json.dumps(when, ensure_ascii=False)
                 head = f"---\nname: {proposal.name}\ndescription: {description}\n---"
                 text = f"{head}\n\n{proposal.text.strip()}\n"
-                return [Edit(self.root / path, None, text.encode()), self._with_line(f"{when}: read {path}")]
+                return [Edit(self.root / path, None, text.encode())]
         return [self._with_setting(proposal)]
 
     async def apply(self, client: Client, edits: list[Edit]) -> bool:

@@ -11,6 +11,7 @@ from harness_server.api.handlers import (
     permissions,
     sessions,
     settings,
+    skills,
     traces,
 )
 
@@ -25,5 +26,6 @@ __all__ = [
     "permissions",
     "sessions",
     "settings",
+    "skills",
     "traces",
 ]

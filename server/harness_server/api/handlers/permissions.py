@@ -8,12 +8,24 @@ from harness_protocol import results as r
 from harness_protocol.errors import Conflict, InvalidParams
 from harness_protocol.values import Grant, RuleInfo
 from harness_server.api.caller import Caller, handles
-from harness_server.permissions.access import Access, Command, Edit, Fetch, Internal, Read, Recall, Remember
+from harness_server.permissions.access import (
+    Access,
+    Command,
+    Edit,
+    Fetch,
+    Internal,
+    Read,
+    Recall,
+    Remember,
+    SaveSkill,
+)
 from harness_server.permissions.decide import Policy, decide
 from harness_server.permissions.rules import Rule
 from harness_server.sessions import rules
 from harness_server.settings import project
 from harness_server.settings.schema import Settings
+from harness_server.skills.discovery import SHARED_FOLDER
+from harness_server.skills.skill import FILE_NAME
 from harness_server.store.records import digest
 from harness_server.text import clean, clip
 from harness_server.tools.builtin import TOOLS
@@ -22,7 +34,7 @@ from harness_server.tools.web import urls
 
 @handles(m.PERMISSIONS_GET)
 async def get(caller: Caller, params: p.Where) -> r.Permissions:
-    _, policy = await _policy(caller, params)
+    _, policy = await policy_at(caller, params)
     return r.Permissions(
         str(policy.root), policy.mode, [_info(rule) for rule in policy.rules], policy.no_sandbox
     )
@@ -30,14 +42,16 @@ async def get(caller: Caller, params: p.Where) -> r.Permissions:
 
 @handles(m.PERMISSIONS_EXPLAIN)
 async def explain(caller: Caller, params: p.ExplainCall) -> r.Ruling:
-    folder, policy = await _policy(caller, params)
-    verdict = await asyncio.to_thread(lambda: decide(_access(params, folder), policy, params.tool))
+    folder, policy = await policy_at(caller, params)
+    verdict = await asyncio.to_thread(
+        lambda: decide(_access(params, folder, policy.root), policy, params.tool)
+    )
     rule = _info(verdict.rule) if verdict.rule else None
     grants = [clean(grant) for grant in verdict.grants]
     return r.Ruling(verdict.action, clean(verdict.reason), policy.mode, rule, grants, verdict.sandboxed)
 
 
-def _access(params: p.ExplainCall, folder: Path) -> Access:
+def _access(params: p.ExplainCall, folder: Path, root: Path) -> Access:
     if params.tool not in TOOLS or "\0" in params.subject:
         raise InvalidParams(f"`tool` is one of {', '.join(TOOLS)}, and `subject` holds no NUL character.")
     if params.tool == "shell":
@@ -48,6 +62,8 @@ def _access(params: p.ExplainCall, folder: Path) -> Access:
         except ValueError as error:
             raise InvalidParams(f"For fetch, `subject` is a URL, and {clip(str(error), 200)}.") from error
         return Fetch(url.host, url.port)
+    if params.tool == "skill" and params.subject == "save":
+        return SaveSkill((Path(os.path.realpath(root / SHARED_FOLDER / "NAME" / FILE_NAME)),))
     if params.tool == "memory":
         return Recall() if params.subject in ("read", "search", "list") else Remember()
     path = Path(os.path.realpath(folder / os.path.expanduser(params.subject)))
@@ -56,7 +72,7 @@ def _access(params: p.ExplainCall, folder: Path) -> Access:
     return Read(path) if params.tool in ("read_file", "search", "list_files") else Internal()
 
 
-async def _policy(caller: Caller, params: p.Where) -> tuple[Path, Policy]:
+async def policy_at(caller: Caller, params: p.Where) -> tuple[Path, Policy]:
     services = caller.services
     if params.session_id:
         if params.folder or params.mode:

@@ -52,8 +52,8 @@ async def send(caller: Caller, params: p.Send) -> r.Sent:
     session = await caller.sessions.get(params.session_id)
     expansion = commands.Expansion()
     if params.expand:
-        expansion = await asyncio.to_thread(commands.expand, params.text, session.surroundings)
-    attached = await by_hand.attach(session.calls, params.files)
+        expansion = await commands.expand(params.text, session.surroundings)
+    attached = await by_hand.attach(session.calls, (*params.files, *expansion.files))
     message = UserMessage(
         new_id(),
         params.text,
@@ -66,7 +66,8 @@ async def send(caller: Caller, params: p.Send) -> r.Sent:
         expansion.prompt,
     )
     once = f"send {params.key}" if params.key else None
-    stored = await session.send(Record(message, attached.private, blobs | attached.blobs, once))
+    private = msgspec.structs.replace(attached.private, skill=expansion.skill)
+    stored = await session.send(Record(message, private, blobs | attached.blobs, once))
     return r.Sent(stored.seq, stored.message_id)
 
 
@@ -79,8 +80,8 @@ async def _picture(upload: p.ImageUpload, number: int) -> Picture:
 
 @handles(m.SESSION_COMMANDS)
 async def list_commands(caller: Caller, params: p.InSession) -> r.CommandList:
-    await caller.sessions.get(params.session_id)
-    return r.CommandList(list(commands.BUILT_IN))
+    session = await caller.sessions.get(params.session_id)
+    return r.CommandList(await commands.on_offer(session.surroundings))
 
 
 @handles(m.SESSION_PLAN)

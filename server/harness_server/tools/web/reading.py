@@ -62,8 +62,8 @@ def _text(page: Page, spill: Path, patience: Patience) -> str:
     if not encoding and content.is_binary(page.body[: content.SNIFF_BYTES]):
         what = kind if re.fullmatch(r"[\w.+-]{1,30}/[\w.+-]{1,80}", kind) else "binary data"
         raise ToolError(
-            f"That is {what}, of {len(page.body):,} bytes (HTTP status {page.status}). fetch reads HTML, text, "
-            "JSON and PDF. Download other files with a shell command."
+            f"That is {what}, of {len(page.body):,} bytes (HTTP status {page.status}). fetch reads HTML, "
+            "text, JSON and PDF. Download other files with a shell command."
         )
     text: str = webencodings.decode(page.body, encoding or "utf-8")[0]
     return text.replace("\r\n", "\n")

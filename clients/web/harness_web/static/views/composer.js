@@ -2,6 +2,7 @@
 import { html, useLayoutEffect, useRef } from "../vendor/htm-preact.mjs";
 import { useAction, useDraft } from "./hooks.js";
 import { Button, Problem } from "./parts.js";
+import { SlashMenu, useSlashCommands } from "./slash.js";
 
 // A touch keyboard has no Shift+Enter, so there Enter makes a new line.
 const touch = matchMedia("(pointer: coarse)");
@@ -10,6 +11,7 @@ export function Composer({ connection, info: { session_id, status, stop_reason }
   const draft = useDraft(session_id);
   const action = useAction();
   const input = useRef();
+  const commands = useSlashCommands(connection, session_id, draft.text);
   const atWork = status === "running" || (status === "paused" && stop_reason?.startsWith("awaiting_"));
   const off = action.busy || !connection.online || !draft.text.trim();
 
@@ -24,7 +26,16 @@ export function Composer({ connection, info: { session_id, status, stop_reason }
       draft.sent(draft.key);
     });
 
+  function pick({ name }) {
+    draft.write(`/${name} `);
+    input.current.focus();
+  }
+
   function onKeyDown(event) {
+    if (event.key === "Tab" && !event.shiftKey && commands.length) {
+      event.preventDefault();
+      pick(commands[0]);
+    }
     if (event.key !== "Enter" || event.shiftKey || event.isComposing || touch.matches) return;
     event.preventDefault();
     if (!off) send("queue");
@@ -32,6 +43,7 @@ export function Composer({ connection, info: { session_id, status, stop_reason }
 
   return html`<div class="composer">
     <${Problem} text=${action.error} />
+    <${SlashMenu} commands=${commands} onPick=${pick} />
     <div class="row">
       <textarea class="grow" rows="1" aria-label="Message" placeholder="Message" ref=${input} value=${draft.text}
         onInput=${({ target }) => draft.write(target.value)} onKeyDown=${onKeyDown}></textarea>

@@ -153,6 +153,7 @@ const VIEWS = new Map(
     warning: ({ message }) => notice("warn", message),
     notes_loaded: ({ names, total }) =>
       note(`Loaded ${names.length < total ? `${names.length} of ` : ""}${count(total, "note")} from memory`),
+    skills_listed: ({ total }) => note(`${count(total, "skill")} on offer`),
     files_changed: ({ paths }) => note(`Changed since the model read them: ${paths.join(", ")}`),
     undone: (event) => note(restoration("Undid the changes to", event)),
     redone: (event) => note(restoration("Redid the changes to", event)),

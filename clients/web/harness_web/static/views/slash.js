@@ -1,0 +1,26 @@
+// The menu of slash commands, while a draft is the start of one's name.
+import { html, useEffect, useState } from "../vendor/htm-preact.mjs";
+
+/** The commands that `text` could become. They are listed afresh each time, since files come and go. */
+export function useSlashCommands(connection, session_id, text) {
+  const [commands, setCommands] = useState([]);
+  const open = /^\/[^\s/]*$/.test(text);
+  useEffect(() => {
+    // Without a menu, a command can still be typed.
+    if (open) connection.call("session/commands", { session_id }).then((found) => setCommands(found.commands), () => {});
+  }, [open, session_id]);
+  return open ? commands.filter(({ name }) => `/${name}`.toLowerCase().startsWith(text.toLowerCase())) : [];
+}
+
+export function SlashMenu({ commands, onPick }) {
+  if (!commands.length) return null;
+  return html`<ul class="slash-menu" aria-label="Commands">
+    ${commands.map(
+      (command) => html`<li key=${command.name}>
+        <button type="button" onClick=${() => onPick(command)}>
+          <code>/${command.name} ${command.hint}</code> <span class="quiet">${command.description}</span>
+        </button>
+      </li>`,
+    )}
+  </ul>`;
+}

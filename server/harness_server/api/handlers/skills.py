@@ -1,0 +1,32 @@
+import asyncio
+
+from harness_protocol import methods as m
+from harness_protocol import params as p
+from harness_protocol import results as r
+from harness_server.api.caller import Caller, handles
+from harness_server.api.handlers.permissions import policy_at
+from harness_server.sessions.commands import MAX_SUMMARY
+from harness_server.skills.discovery import discover
+from harness_server.skills.skill import Skill
+from harness_server.text import clean, clip
+
+
+@handles(m.SKILL_LIST)
+async def list_skills(caller: Caller, params: p.InFolder) -> r.SkillList:
+    catalog = await asyncio.to_thread(discover, *await policy_at(caller, p.Where(params.folder)))
+    left_out = [r.LeftOutSkill(each.path, each.reason) for each in catalog.left_out]
+    return r.SkillList([_info(each) for each in catalog.skills], left_out)
+
+
+def _info(one: Skill) -> r.SkillInfo:
+    found, summary = one.found, clip(one.description, MAX_SUMMARY)
+    return r.SkillInfo(
+        one.name,
+        summary,
+        one.hint,
+        found.kind,
+        found.scope,
+        clean(str(found.path)),
+        one.for_model,
+        one.for_user,
+    )

@@ -1,0 +1,154 @@
+"""Where skills and command files are, and which of them count. Everything here blocks."""
+
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Literal
+
+from harness_server.instructions.place import real_path
+from harness_server.permissions import places
+from harness_server.permissions.paths import is_secret, within
+from harness_server.permissions.policy import Policy
+from harness_server.skills import skill
+from harness_server.skills.skill import FILE_NAME, Candidate, Skill
+from harness_server.text import clean, clip
+
+SHARED_FOLDER = ".agents/skills"
+MAX_FILES = 500
+_MAX_DEPTH = 4
+# In one source, since a link can lead to a folder of any size.
+_MAX_ENTRIES = 5000
+
+
+@dataclass(frozen=True)
+class Source:
+    kind: Literal["skill", "command"]
+    scope: Literal["user", "project"]
+    folder: Path
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    path: str
+    reason: str
+    # If not, it is as the user meant it, and no cause for a warning.
+    broken: bool
+
+
+@dataclass
+class Catalog:
+    skills: list[Skill] = field(default_factory=list)
+    left_out: list[LeftOut] = field(default_factory=list)
+
+    def leave_out(self, path: Path, reason: str, *, broken: bool = True) -> None:
+        self.left_out.append(LeftOut(clean(str(path)), clip(clean(reason), 300), broken))
+
+    def why_not(self, name: str) -> str | None:
+        """What is wrong with the file that the name would call."""
+        ends = (f"/{name}/{FILE_NAME}", f"/{name}", f"/{name.replace(':', '/')}.md")
+        return next(
+            (f"{each.path}: {each.reason}" for each in self.left_out if each.path.endswith(ends)), None
+        )
+
+
+def named(name: str, skills: Sequence[Skill]) -> Skill | None:
+    wanted = name.casefold()
+    found = [each for each in skills if each.name.casefold() == wanted]
+    found = found or [each for each in skills if each.alias.casefold() == wanted]
+    return found[0] if len(found) == 1 else None
+
+
+def sources(folder: Path, root: Path, home: Path, user_home: Path) -> list[Source]:
+    """Those that exist, the strongest first: no cloned project replaces a skill of the user's."""
+    project = [each for each in (folder, *folder.parents) if within(each, root)]
+    bases: list[tuple[Literal["user", "project"], Path]] = [("user", user_home)]
+    bases += [("project", each) for each in project if each != user_home]
+    every = [Source("skill", "user", home / "skills")]
+    for scope, base in bases:
+        every += [
+            Source("skill", scope, base / SHARED_FOLDER),
+            Source("skill", scope, base / ".claude/skills"),
+            Source("command", scope, base / ".claude/commands"),
+        ]
+    return [source for source in every if os.path.isdir(source.folder)]
+
+
+def discover(folder: Path, policy: Policy) -> Catalog:
+    catalog, seen = Catalog(), set[Path]()
+    by_name: dict[str, Skill] = {}
+    for source in sources(folder, policy.root, policy.home, policy.user_home):
+        for found in _walk(source, policy.root, catalog, seen):
+            if (real := real_path(found.path)) in seen:
+                continue
+            if len(catalog.skills) + len(catalog.left_out) >= MAX_FILES:
+                catalog.leave_out(found.path, f"only {MAX_FILES} files are read, so those after it are too")
+                return catalog
+            seen.add(real)
+            if rule := places.limit_on(real, False, policy):
+                catalog.leave_out(found.path, f"{rule} covers it", broken=False)
+                continue
+            try:
+                _check_link(found, real, policy)
+                one = skill.read(found, real)
+            except ValueError as error:
+                catalog.leave_out(found.path, str(error))
+                continue
+            if (first := by_name.setdefault(one.name.casefold(), one)) is one:
+                catalog.skills.append(one)
+            else:
+                catalog.leave_out(found.path, f"{first.found.path} has its name", broken=False)
+    return catalog
+
+
+def _check_link(found: Candidate, real: Path, policy: Policy) -> None:
+    settings = (real_path(policy.home / "config.toml"), policy.root / ".harness/config.toml")
+    if is_secret(real) or within(real, policy.state) or real in settings:
+        raise ValueError(f"it leads to {real}, which may hold secrets")
+    if found.scope == "project" and not within(real, policy.root):
+        raise ValueError(_outside(real))
+
+
+def _outside(real: Path) -> str:
+    return f"it leads out of the project, to {real}. Copy it in, or link it from ~/{SHARED_FOLDER}"
+
+
+def _walk(source: Source, root: Path, catalog: Catalog, seen: set[Path]) -> Iterator[Candidate]:
+    """`seen` holds real paths, since people link one agent's folders into another's."""
+    ahead, budget = deque([source.folder]), _MAX_ENTRIES
+    while ahead:
+        folder = ahead.popleft()
+        inner = folder.relative_to(source.folder).parts
+        if (real := real_path(folder)) in seen:
+            continue
+        if source.scope == "project" and not within(real, root):
+            catalog.leave_out(folder, _outside(real))
+            continue
+        seen.add(real)
+        try:
+            with os.scandir(folder) as entries:
+                names = sorted(entry.name for entry in islice(entries, budget))
+        except OSError as error:
+            catalog.leave_out(folder, f"cannot be listed ({error.strerror})")
+            continue
+        if (budget := budget - len(names)) == 0:
+            catalog.leave_out(source.folder, f"it holds over {_MAX_ENTRIES:,} entries, so some are not read")
+            return
+        if source.kind == "command":
+            for name in _visible(name for name in names if name.lower().endswith(".md")):
+                yield Candidate("command", source.scope, folder / name, ":".join((*inner, name[:-3])))
+        elif inner and (file := next((name for name in names if name.lower() == FILE_NAME.lower()), None)):
+            yield Candidate("skill", source.scope, folder / file, folder.name)
+            continue
+        for path in (folder / name for name in _visible(names) if len(inner) < _MAX_DEPTH):
+            if os.path.isdir(path):
+                ahead.append(path)
+            elif source.kind == "skill" and not os.path.exists(path):
+                catalog.leave_out(path, "it is a dangling link")
+
+
+def _visible(names: Iterable[str]) -> list[str]:
+    # Nobody could call a file whose name is not UTF-8.
+    return [name for name in names if name[0] != "." and name != "node_modules" and clean(name) == name]

@@ -1,0 +1,34 @@
+"""What a session knows of its skills, as part of the fold."""
+
+from dataclasses import dataclass, field
+
+from harness_protocol import events as ev
+from harness_server.store.records import Private
+
+
+@dataclass
+class KnownSkills:
+    # Whether to look for news before the next request.
+    due: bool = True
+    # By name, a digest of each description that the model has been offered since the last compaction.
+    told: dict[str, str] = field(default_factory=dict)
+    # The names of those that were loaded, and the real folders that may therefore be read unasked.
+    loaded: list[str] = field(default_factory=list)
+    folders: set[str] = field(default_factory=set)
+    warned: set[str] = field(default_factory=set)
+
+    def apply(self, event: ev.Event, private: Private) -> None:
+        if skill := private.skill:
+            self.loaded = [*(name for name in self.loaded if name != skill.name), skill.name]
+            self.folders.update(filter(None, [skill.folder]))
+        match event:
+            case ev.TurnStarted():
+                self.due = True
+            case ev.Compacted():
+                self.due, self.told = True, {}
+            case ev.SkillsListed():
+                self.due, self.told = False, private.skills or {}
+            case ev.AssistantMessage():
+                self.due = False
+            case ev.Warned(kind="skill_unusable"):
+                self.warned.add(event.message)

@@ -1,0 +1,120 @@
+"""A skill's text for the model, with its placeholders filled in. Nothing in it is run."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from harness_protocol.limits import MIB
+from harness_server.permissions.paths import within
+from harness_server.permissions.policy import Policy
+from harness_server.redaction import Redactor
+from harness_server.skills import skill
+from harness_server.skills.skill import Skill
+from harness_server.store.records import LoadedSkill
+from harness_server.text import clean, inert
+
+_MAX_GROWTH = 4 * MIB
+_MAX_WORDS = 100
+_PLACEHOLDER = re.compile(
+    r"(?P<escape>\\?)\$(?:ARGUMENTS\[(?P<index>\d\d?)\]|(?P<number>\d\d?)(?![.,]?\d)"
+    r"|\{(?P<variable>CLAUDE_\w+)\}|(?P<name>[^\W\d]\w*))"
+)
+_COUNTS_FROM_ZERO = re.compile(r"(?<!\\)\$(0(?![.,]?\d)|ARGUMENTS\[)")
+_WORD = re.compile(r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+)""")
+_INLINE_COMMAND = re.compile(r"(?<![^\s(])!`[^`\n]+`|^[ \t]*```!", re.MULTILINE)
+_MENTION = re.compile(r"(?<![^\s(])@([^\s`\"')]+)")
+_RUN_THEM = (
+    "Where the text has !`command`, or a block that opens with ```!, it needs that command's output. "
+    "None has been run: run them first, with the shell tool."
+)
+
+
+@dataclass(frozen=True)
+class Rendered:
+    text: str
+    # What the file names after an @, which may or may not be paths.
+    mentions: Sequence[str]
+
+
+def render(one: Skill, arguments: str | None, variables: Mapping[str, str], redactor: Redactor) -> Rendered:
+    """`arguments` is None when the model loads it. Raises as `skill.read` does. Blocks."""
+    whole, folder = skill.document(one.real), one.folder
+    body = inert(redactor.redact(whole.body or one.description), "harness")
+    declared = whole.fields.get("arguments", "")
+    filler = _Filler(
+        arguments,
+        declared if isinstance(declared, list) else str(whole.text("arguments")).replace(",", " ").split(),
+        # Claude Code once counted from 1, and now counts from 0. A file that counts from 0 uses the first.
+        0 if _COUNTS_FROM_ZERO.search(body) else 1,
+        {**variables, "CLAUDE_SKILL_DIR": str(folder or one.real.parent)},
+    )
+    parts = [f"This is the skill {one.name}. Paths to its own files start at {folder}"] if folder else []
+    parts.append(filler.fill(body))
+    if arguments and not filler.used_all:
+        parts.append(f"ARGUMENTS: {arguments}")
+    if arguments is None and "$ARGUMENTS" in body:
+        parts.append("Take $ARGUMENTS from what the user asked for.")
+    if _INLINE_COMMAND.search(body):
+        parts.append(_RUN_THEM)
+    mentions = [filler.fill(name).rstrip(".,;:!?") for name in _MENTION.findall(body)]
+    return Rendered(clean("\n\n".join(parts)), mentions)
+
+
+def loaded(one: Skill, policy: Policy) -> LoadedSkill:
+    """What the session keeps of it. Blocks."""
+    folder = one.folder
+    # A stray SKILL.md must not open the user's whole home to reading.
+    wide = folder and any(within(each, folder) for each in (policy.user_home, policy.home))
+    opens = folder and one.found.scope == "user" and not wide
+    return LoadedSkill(one.name, clean(str(folder)) if opens else None)
+
+
+def variables(session_id: str, root: Path) -> dict[str, str]:
+    return {"CLAUDE_SESSION_ID": session_id, "CLAUDE_PROJECT_DIR": str(root)}
+
+
+class _Filler:
+    """In one pass, so that what an argument holds is never taken for a placeholder."""
+
+    def __init__(
+        self, arguments: str | None, names: Sequence[object], first: int, variables: Mapping[str, str]
+    ) -> None:
+        self._arguments, self._names, self._first, self._variables = arguments, names, first, variables
+        words = islice(_WORD.finditer(arguments or ""), _MAX_WORDS + 1)
+        self._words = [word[word.lastindex or 0] for word in words]
+        self._unused = set(range(len(self._words)))
+        self._room = _MAX_GROWTH + len(arguments or "")
+
+    @property
+    def used_all(self) -> bool:
+        return not self._unused
+
+    def fill(self, text: str) -> str:
+        return _PLACEHOLDER.sub(self._replacement, text)
+
+    def _replacement(self, match: re.Match[str]) -> str:
+        if match["escape"]:
+            is_ours = match["index"] or match["number"] or match["name"] in ("ARGUMENTS", *self._names)
+            return match[0][1:] if is_ours and self._arguments is not None else match[0]
+        value = self._value(match)
+        self._room -= len(value or "")
+        if self._room < 0:
+            raise ValueError("it repeats its arguments, and these are too long for that. Put them in a file")
+        return match[0] if value is None else value
+
+    def _value(self, match: re.Match[str]) -> str | None:
+        if match["variable"]:
+            return self._variables.get(match["variable"])
+        if match["name"] == "ARGUMENTS":
+            self._unused.clear()
+            return self._arguments
+        if match["name"]:
+            index = self._names.index(match["name"]) if match["name"] in self._names else -1
+        else:
+            index = int(match["index"]) if match["index"] else int(match["number"]) - self._first
+        if not 0 <= index < len(self._words):
+            return None
+        self._unused.discard(index)
+        return self._words[index]

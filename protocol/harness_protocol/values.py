@@ -125,9 +125,10 @@ RuleText = Annotated[
     str,
     Meta(
         # Braces would match nothing, and a deny rule must not fail in silence.
-        pattern=r"^(?!(read|edit)\([^{]*\{[^}]*,)"
+        pattern=r"^(?!(read|edit)\([^{]*\{[^}]*,|fetch\([^/]*[,|])"
         r"((shell|read|edit|fetch)\(\s*\S[\s\S]*\)|[\w*.-]+)(?![\s\S])",
-        description="shell(PATTERN), read(GLOB), edit(GLOB), fetch(HOST) or a tool's name; no {a,b} in GLOB",
+        description="shell(PATTERN), read(GLOB), edit(GLOB), fetch(HOST) or a tool's name; no {a,b} in GLOB, "
+        "and one HOST to a rule",
     ),
 ]
 

@@ -116,6 +116,15 @@ async def test_errors_pauses_and_broken_replies_are_told(box, editor):
     assert editor.text().endswith("> That reply was cut off.\n\nWhole.")
 
 
+async def test_the_menu_gains_a_command_file_that_a_turn_wrote(box, editor):
+    await editor.new(call("write_file", path=".claude/commands/greet.md", content="Greet $1."), "ok", "ok")
+    await editor.agent.set_session_mode(session_id=editor.session_id, mode_id="sandbox-edit")
+    await editor.prompt("write it")
+    await editor.until(lambda: "greet" in str(editor.updates("available_commands_update")))
+    await editor.prompt("/greet Ada")
+    assert box.messages()[-1]["content"] == "Greet Ada."
+
+
 async def test_slash_commands(box, editor):
     await editor.new(call("write_file", path="AGENTS.md", content="new\n"), "Written.", "The summary.")
     menu, *_ = await editor.until(lambda: editor.updates("available_commands_update"))

@@ -264,6 +264,22 @@ def test_history_search_and_the_editor(box, tmux):
     assert box.messages()[-1]["content"] == "about pears"
 
 
+def test_a_saved_skill_shows_its_files_and_joins_the_menu(box, tmux):
+    box.write("greet.sh", "echo hi\n")
+    save = call("skill", name="greet", description="Say hello", text="Greet $1.", scripts=["greet.sh"])
+    box.model.script(save, "saved it", "greeted")
+    window = tmux.open(ready=READY)
+    window.send("save that")
+    window.expect("greet/scripts/greet.sh")
+    window.answer("y")
+    window.expect("saved it")
+    window.type("/gre")
+    window.expect("Say hello", times=3)
+    window.send("et Ada")
+    window.expect("greeted")
+    assert any(each["content"].endswith("Greet Ada.") for each in box.messages()[-2:])
+
+
 def test_the_commands(box, tmux):
     box.configure("# my comment", provider="prices = { input = 1, output = 1 }")
     rules, target = box.write("AGENTS.md", "old rules"), box.write("a.txt", "one\n")

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 
 from harness_server.permissions import hosts
 from harness_server.permissions.access import Fetch
@@ -11,7 +12,8 @@ from harness_server.permissions.rules import Rule
 
 # People paste a URL, or bring `domain:` from another agent.
 _PATTERN = re.compile(
-    r"(?:domain:|https?://)?(?:[^/]*@)?(?P<host>\[[^/]*\]|[^/:]*|[^/]*?)(?::(?P<port>\d{1,5}))?(?P<path>/.*)?",
+    r"(?:domain:|(?:https?|\*)://)?(?:[^/]*@)?"
+    r"(?P<host>\[[^/]*\]|[^/:]*:[^/:]*:[^/]*|[^/:]*)(?::(?P<port>\d{1,5}|\*))?(?P<path>/.*)?",
     re.DOTALL | re.IGNORECASE,
 )
 
@@ -31,7 +33,7 @@ def decide_fetch(fetch: Fetch, policy: Policy, tool: str) -> Verdict:
         return Verdict("deny", "this session is confined to its project, and fetches nothing")
     allows = [rule for rule in policy.select("allow", "fetch") if _covers(rule, host, fetch.port)]
     # Whoever granted a host was not told that it is private, and its name may lead elsewhere by now.
-    named = any("*" not in rule.pattern and not rule.granted for rule in allows)
+    named = any(_names_one_host(rule) and not rule.granted for rule in allows)
     if (private := next(filter(hosts.is_private, reached), None)) and not named:
         what = f"{host} is" if private == host else f"{host} leads to {private}, which is"
         wanted = f"[{host}]:{fetch.port}" if ":" in host else f"{host}:{fetch.port}"
@@ -48,13 +50,15 @@ def decide_fetch(fetch: Fetch, policy: Policy, tool: str) -> Verdict:
 
 
 def _covers(rule: Rule, host: str, port: int) -> bool:
+    if network := _network(rule):
+        return hosts.is_address(host) and ip_address(host) in network
     parts = _PATTERN.fullmatch(rule.pattern)
-    if not parts or int(parts["port"] or port) != port:
+    if not parts or parts["port"] not in (None, "*", str(port)):
         return False
     # Rules go by host. One with a path then denies more than it says, but must not allow more.
     if rule.action == "allow" and parts["path"] not in (None, "/", "/*"):
         return False
-    wanted = parts["host"]
+    wanted = parts["host"].strip("[]")
     with suppress(ValueError):
         if "*" not in wanted:
             return hosts.canonical(wanted) == host
@@ -63,3 +67,14 @@ def _covers(rule: Rule, host: str, port: int) -> bool:
             host, ".".join(each if each.isascii() else hosts.canonical(each) for each in labels)
         )
     return False
+
+
+def _names_one_host(rule: Rule) -> bool:
+    parts = _PATTERN.fullmatch(rule.pattern)
+    return bool(parts and "*" not in parts["host"] and not _network(rule))
+
+
+def _network(rule: Rule) -> IPv4Network | IPv6Network | None:
+    with suppress(ValueError):
+        return ip_network(rule.pattern, strict=False) if "/" in rule.pattern else None
+    return None

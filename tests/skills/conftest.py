@@ -1,0 +1,11 @@
+import shutil
+
+import pytest
+
+
+@pytest.fixture
+def user(box):
+    """The user's home, which later tests share."""
+    yield box.home.parent
+    for name in (".harness/skills", ".agents", ".claude", "dotfiles"):
+        shutil.rmtree(box.home.parent / name, ignore_errors=True)

@@ -1,0 +1,182 @@
+import json
+import os
+import shutil
+
+import pytest
+
+from support.model_server import Reply, call
+from support.skills import write_skill
+
+SAVE = call(
+    "skill", name="count", description="Count: lines", text="Run scripts/count.sh.", scripts=["count.sh"]
+)
+
+
+def told(box):
+    return [each["content"] for each in box.messages() if each["role"] == "user"]
+
+
+def outputs(session):
+    return [each["output"] for each in session.all("tool_result")]
+
+
+async def test_the_list_opens_a_session_and_changes_are_news(box):
+    skills = box.project / ".agents/skills"
+    write_skill(skills, "release", "Tag it.")
+    write_skill(skills, "manual", head="disable-model-invocation: true")
+    broken = write_skill(skills, "broken", head='description: "a')
+    loads = Reply(calls=[call("skill", name=name) for name in ("release", "manual", "broken", "nope")])
+    session = await box.session(loads, "ok", "ok", "ok")
+    await session.turn()
+    first = box.model.requests[0].body
+    assert first["messages"][1]["content"].endswith("<output>\n- release: About release\n</output>")
+    assert "release" not in json.dumps([first["messages"][0], first["tools"]])
+    wanted = (f"start at {skills}/release\n\nTag it.", "Only the user", "not valid YAML", "- release: About")
+    for output, words in zip(outputs(session), wanted, strict=True):
+        assert words in output
+
+    await session.turn()
+    shutil.rmtree(skills / "release")
+    write_skill(skills, "lint")
+    before = box.messages()
+    await session.turn()
+    assert box.messages()[: len(before)] == before
+    assert "- lint: About lint\n- release: (This skill is gone.)" in told(box)[-1]
+    assert [each["names"] for each in session.all("skills_listed")] == [["release"], ["lint"]]
+    [warning] = session.all("warning")
+    assert warning["message"].startswith(f"{broken} is left out: its front matter is not valid YAML")
+
+
+async def test_a_bare_session_and_a_denied_tool_get_no_list(box):
+    write_skill(box.project / ".agents/skills", "release")
+    bare = await box.session("ok", bare=True)
+    await bare.turn()
+    assert b"skill" not in box.model.requests[-1].raw
+    assert (await bare.rpc.error("session/send", session_id=bare.id, text="/release", expand=True)).kind == (
+        "unknown_command"
+    )
+    await (await box.session("ok", restrictions={"deny": ["skill"]})).turn()
+    assert told(box) == ["go"]
+
+
+async def test_a_loaded_skill_stays_open_through_a_compaction_and_a_restart(own_box):
+    box, folder = own_box, write_skill(own_box.home / "skills", "mine").parent
+    (folder / "notes.md").write_text("the notes")
+    (folder / "run.sh").write_text("echo it ran")
+    (folder / ".env").write_text("A=1")
+    (box.home.parent / "diary").write_text("hush")
+    (folder / "link").symlink_to(box.home.parent / "diary")
+    read = call("read_file", path=str(folder / "notes.md"))
+    session = await box.session(read, call("skill", name="mine"), "ok", "summary", mode="sandbox-edit")
+    assert (await session.turn())["stop_reason"] == "awaiting_human"
+    await session.answer("deny")
+    await session.stopped()
+    await session.call("compact")
+    await session.next("compacted")
+
+    session = await box.restart(session)
+    guarded = [call("read_file", path=str(folder / name)) for name in (".env", "link")]
+    guarded.append(call("write_file", path=str(folder / "new"), content=""))
+    box.model.script(read, call("shell", command=f"sh {folder}/run.sh"), *guarded, "ok")
+    await session.send()
+    for _ in guarded:
+        assert (await session.stopped())["stop_reason"] == "awaiting_human"
+        await session.answer("deny")
+    assert (await session.stopped())["stop_reason"] == "done"
+    assert ("the notes" in outputs(session)[2], "it ran" in outputs(session)[3]) == (True, True)
+    [listing] = [text for text in told(box) if "- mine: About mine" in text]
+    assert "Load these again if you still need their text: mine." in listing
+
+
+async def test_a_command_file_attaches_only_what_needs_no_approval_and_runs_nothing(box, user):
+    box.write("notes.md", "the notes")
+    box.write(".env", "hush")
+    outside = box.write("../outside.md", "hush")
+    head = "---\ndescription: Fix it\nargument-hint: [file]\nallowed-tools: Bash(touch:*)\n---\n"
+    box.write(".claude/commands/git/fix.md", f"{head}Fix @$1, with @.env and @{outside}. Now: !`touch ran`")
+    write_skill(user / ".claude/skills", "hidden", head="user-invocable: false")
+    session = await box.session(call("shell", command="touch ran"))
+    assert (await session.call("commands"))["commands"][2:] == [
+        {"name": "git:fix", "description": "Fix it", "hint": "[file]"}
+    ]
+    for text, words in (("/hidden", "only for the model"), ("/git:fxi", "Did you mean /git:fix?")):
+        assert (
+            words
+            in (
+                await session.rpc.error("session/send", session_id=session.id, text=text, expand=True)
+            ).message
+        )
+    assert (await session.turn("/fix notes.md", expand=True))["stop_reason"] == "awaiting_human"
+    prompt = told(box)[-1]
+    assert prompt.startswith("Fix @notes.md, with")
+    assert ("the notes" in prompt, "hush" in prompt, "run them first" in prompt) == (True, False, True)
+    assert not (box.project / "ran").exists()
+
+
+def test_the_command_line_lists_and_calls_a_linked_skill(box, user):
+    real = write_skill(user / "dotfiles", "greet", "Greet $ARGUMENTS.").parent
+    (real / "style.md").write_text("warmly")
+    (user / ".agents/skills").mkdir(parents=True)
+    (user / ".agents/skills/greet").symlink_to(real)
+    write_skill(box.project / ".agents/skills", "greet")
+    found = box.json("skills")
+    assert [(each["name"], each["scope"]) for each in found["skills"]] == [("greet", "user")]
+    assert "has its name" in found["left_out"][0]["reason"]
+    box.model.script(call("read_file", path=str(real / "style.md")), "Hello.", "ok")
+    assert "skills: greet" in box.cli("run", "/greet", "Ada").stderr
+    assert told(box)[-1].endswith("Greet Ada.")
+    box.cli("run", stdin=b"/greet Ada")
+    assert told(box)[-1] == "/greet Ada"
+
+
+async def test_a_skill_is_saved_only_as_a_person_saw_it_and_works_at_once(box):
+    script, saved = box.write("count.sh", "#!/bin/sh\nwc -l\n"), box.project / ".agents/skills/count"
+    box.configure('permissions.allow = ["skill", "edit(**)"]')
+    session = await box.session(SAVE, SAVE, call("skill", name="count"), SAVE, "ok", mode="full-access")
+    await session.turn()
+    script.write_text("#!/bin/sh\nwc -w\n")
+    await session.answer("allow")
+    await session.stopped()
+    assert (session.all("approval_resolved")[0]["decision"], saved.exists()) == ("stale", False)
+    request = session.all("approval_requested")[1]
+    assert request["scopes"] == [{"scope": "once", "rule": None}]
+    for words in ("count/SKILL.md", "+Run scripts/count.sh.", "count/scripts/count.sh", "+wc -w"):
+        assert words in request["preview"]["text"]
+    await session.answer("allow")
+    await session.stopped()
+    assert outputs(session)[2].endswith("Run scripts/count.sh.")
+    assert "exists already" in outputs(session)[3]
+    assert os.access(saved / "scripts/count.sh", os.X_OK)
+    assert (await session.call("commands"))["commands"][-1]["description"] == "Count: lines"
+    await session.call("undo")
+    assert not [path for path in saved.rglob("*") if path.is_file()]
+
+
+@pytest.mark.parametrize(
+    ("options", "arguments", "words"),
+    [
+        ({"mode": "read-only"}, {}, "read-only mode"),
+        ({"restrictions": {"deny": ["edit(**/*.sh)"]}}, {}, "the deny rule edit(**/*.sh)"),
+        ({"restrictions": {"deny": ["read(count.sh)"]}}, {}, "not a file that you may read"),
+        ({"mode": "full-access"}, {"scripts": ["key.pem"]}, "not a file that you may read"),
+        ({"env": {"MY_TOKEN": "q8Zr2LmXw4Tn"}}, {}, "would hold a secret"),
+        ({}, {"name": "../../x"}, "small letters"),
+    ],
+)
+async def test_what_is_not_saved(box, options, arguments, words):
+    box.write("count.sh", "echo q8Zr2LmXw4Tn")
+    box.write("key.pem", "hush")
+    session = await box.session(call("skill", **SAVE.arguments | arguments), "ok", **options)
+    assert (await session.turn())["stop_reason"] == "done"
+    assert words in outputs(session)[0]
+    assert not (box.project / ".agents").exists()
+
+
+async def test_a_session_with_no_folder_saves_to_the_home(box, user):
+    session = await box.session(
+        call("skill", name="tidy", description="Tidy", text="Sweep."), "ok", folder=None
+    )
+    await session.turn()
+    await session.answer("allow")
+    await session.stopped()
+    assert (box.home / "skills/tidy/SKILL.md").read_text().endswith("\nSweep.\n")

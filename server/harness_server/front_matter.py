@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from harness_protocol.limits import KIB
+from harness_server.files import RealPath, open_real
 from harness_server.text import decode
 
 MAX_BYTES = 256 * KIB
@@ -35,7 +36,8 @@ def read(path: Path) -> Document:
             raise ValueError("it is not a file")
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"it is over {MAX_BYTES // KIB} KiB. Shorten it")
-        text = decode(path.read_bytes()).replace("\r\n", "\n")
+        with open(path, "rb", opener=open_real if isinstance(path, RealPath) else None) as file:
+            text = decode(file.read(MAX_BYTES)).replace("\r\n", "\n")
     except OSError as error:
         raise ValueError(f"cannot be read ({error.strerror})") from error
     if "\ufffd" in text or "\0" in text:

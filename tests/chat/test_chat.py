@@ -274,7 +274,7 @@ def test_a_saved_skill_shows_its_files_and_joins_the_menu(box, tmux):
     window.answer("y")
     window.expect("saved it")
     window.type("/gre")
-    window.expect("Say hello", times=3)
+    window.expect("/greet  Say hello")
     window.send("et Ada")
     window.expect("greeted")
     assert any(each["content"].endswith("Greet Ada.") for each in box.messages()[-2:])

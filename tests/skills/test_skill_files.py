@@ -135,6 +135,15 @@ def test_no_link_of_a_project_brings_in_what_is_not_its_to_show(disk):
     assert "hush" not in str(disk.reasons(rule))
 
 
+def test_a_link_that_is_put_in_after_the_judgement_is_not_followed(disk):
+    path = write_skill(disk.skills, "one")
+    [skill] = disk.find().skills
+    path.unlink()
+    path.symlink_to(write_skill(disk.user, "elsewhere", "hush"))
+    with pytest.raises(ValueError, match="link in the path is new"):
+        rendering.render(skill, "", {}, Redactor({}, [], (), ()))
+
+
 @pytest.mark.parametrize(
     ("body", "arguments", "text"),
     [

@@ -3,7 +3,7 @@
 import asyncio
 import difflib
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import resources
@@ -40,6 +40,13 @@ class Expansion:
     # To attach.
     files: tuple[str, ...] = ()
     skill: LoadedSkill | None = None
+
+    def check_read(self, folder: Path, read: Collection[str]) -> None:
+        """`read` are the real paths that were attached. A link put in since could have led anywhere."""
+        if moved := next((name for name in self.files if str(folder / name) not in read), None):
+            raise InvalidParams(
+                f"{moved} moved as it was attached, so nothing was sent. Try again.", kind="bad_file"
+            )
 
 
 async def on_offer(surroundings: Surroundings) -> list[SlashCommand]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from harness_server import front_matter
+from harness_server.files import RealPath
 from harness_server.front_matter import Document
 from harness_server.instructions import disk
 from harness_server.text import clip
@@ -82,7 +83,8 @@ def read(found: Candidate, real: Path) -> Skill:
 
 def document(real: Path) -> Document:
     """Raises as `read` does. Blocks."""
-    whole = front_matter.read(real)
+    # A command may have put a link there since the path was judged.
+    whole = front_matter.read(RealPath(real))
     if not whole.fields and re.match(r"---[ \t]*\n[\w-]+:", whole.body):
         raise ValueError("its front matter has no closing line of `---`")
     if not whole.body and not whole.text("description"):

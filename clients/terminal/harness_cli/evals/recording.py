@@ -85,7 +85,9 @@ def turns_of(log: Sequence[ev.Event]) -> list[Turn]:
             case ev.MessageDelivered() if not step.calls:
                 said = messages[event.message_id]
                 attached = tuple(each.path for each in said.attachments)
-                turns.append(Turn(said.text or "(an image)", [], attached, said.careful, bool(said.prompt)))
+                # A replay is bare, so it has no skill to expand. Its replies do not depend on the prompt.
+                expand = bool(said.prompt) and said.text.split()[0] in ("/init", "/plan")
+                turns.append(Turn(said.text or "(an image)", [], attached, said.careful, expand))
             case ev.AssistantMessage():
                 turns[-1].steps.append(step := Step(event.text))
             case ev.ToolCall():

@@ -54,6 +54,7 @@ async def send(caller: Caller, params: p.Send) -> r.Sent:
     if params.expand:
         expansion = await commands.expand(params.text, session.surroundings)
     attached = await by_hand.attach(session.calls, (*params.files, *expansion.files))
+    expansion.check_read(session.surroundings.folder, attached.seen)
     message = UserMessage(
         new_id(),
         params.text,

@@ -8,7 +8,7 @@ from pathlib import Path
 import webencodings
 
 from harness_server.redaction import Redactor
-from harness_server.text import clean, decode, inert
+from harness_server.text import decode, inert
 from harness_server.tools import content, pdf
 from harness_server.tools.helper import Helper
 from harness_server.tools.read_file import DEFAULT_LINES, MAX_LINE
@@ -20,11 +20,12 @@ from harness_server.tools.web.download import Page
 _TAG = "untrusted-page"
 _ERROR_BYTES = 2000
 _LOOKS_LIKE_HTML = re.compile(rb"\W{0,100}<(!doctype html|html|head|body)", re.IGNORECASE)
-_LONG_LINE = re.compile(rf"^[^\n]{{{MAX_LINE + 1},}}", re.MULTILINE)
+# A regular expression holds the interpreter until it is done, so a long page is taken in parts.
+_PART = 1 << 16
 
 
 def wrapped(text: str) -> str:
-    return f"<{_TAG}>\n{inert(text, _TAG)}\n</{_TAG}>"
+    return f"<{_TAG}>\n{_inert(text)}\n</{_TAG}>"
 
 
 def present(page: Page, spill: Path, redactor: Redactor, patience: Patience) -> str:
@@ -36,14 +37,16 @@ def present(page: Page, spill: Path, redactor: Redactor, patience: Patience) -> 
         (path := spill.with_suffix(".pdf")).write_bytes(page.body)
         text = pdf.read_pages(path, 1, DEFAULT_LINES, redactor, patience)
         return f"{head}\n{wrapped(text)}\n[read_file gives any page of this PDF, from {path}.]"
-    text = inert(redactor.redact(clean(_text(page, spill, patience))), _TAG)
+    text = _inert(redactor.redact(_text(page, spill, patience)))
     room = OUTPUT_BYTES if page.status < 400 else _ERROR_BYTES
     if not text.strip():
         return f"The page has no text{status}. If it needs JavaScript, fetch cannot show it."
     if len(text.encode()) <= room:
         return f"{head}\n{wrapped(text)}"
     # read_file would cut a longer line, and JSON is often just one.
-    text = _LONG_LINE.sub(lambda line: "\n".join(re.findall(f".{{1,{MAX_LINE}}}", line[0])), text)
+    text = "\n".join(
+        line[at : at + MAX_LINE] for line in text.split("\n") for at in range(0, len(line) or 1, MAX_LINE)
+    )
     (path := spill.with_suffix(".txt")).write_bytes(f"{head}\n{wrapped(text)}\n".encode())
     start = text.encode()[:room].decode(errors="ignore")
     start = start.rpartition("\n")[0] or start
@@ -52,6 +55,15 @@ def present(page: Page, spill: Path, redactor: Redactor, patience: Patience) -> 
         f"{head}\n{wrapped(start)}\n[The page goes on in {path}, which has {lines:,} lines and is as "
         f"untrusted. Use search on it, or read_file with offset={following}.]"
     )
+
+
+def _inert(text: str) -> str:
+    parts, start = [], 0
+    # Each part starts at a "<", so no tag is divided.
+    while (end := text.find("<", start + _PART)) > 0:
+        parts.append(inert(text[start:end], _TAG))
+        start = end
+    return "".join([*parts, inert(text[start:], _TAG)])
 
 
 def _text(page: Page, spill: Path, patience: Patience) -> str:

@@ -37,14 +37,15 @@ def read(path: Path) -> Document:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"it is over {MAX_BYTES // KIB} KiB. Shorten it")
         with open(path, "rb", opener=open_real if isinstance(path, RealPath) else None) as file:
-            text = decode(file.read(MAX_BYTES)).replace("\r\n", "\n")
+            text = decode(file.read(MAX_BYTES)).replace("\r\n", "\n").replace("\r", "\n")
     except OSError as error:
         raise ValueError(f"cannot be read ({error.strerror})") from error
     if "\ufffd" in text or "\0" in text:
         raise ValueError("some characters could not be read. Save the file as UTF-8")
     if not (head := _HEAD.match(text)):
         return Document({}, text.strip())
-    return Document(_fields(head[1]), text[head.end() :].strip())
+    # Text that is copied from a web page has no-break spaces, which YAML does not take for spaces.
+    return Document(_fields(head[1].replace("\xa0", " ")), text[head.end() :].strip())
 
 
 def _fields(head: str) -> dict[str, Any]:

@@ -54,7 +54,7 @@ async def test_old_output_is_put_aside_first_and_the_model_can_get_it_back(box):
     box.configure(provider="context_window = 8000")
     for n in range(8):
         box.write(f"{n}.txt", f"marker-{n}\n" + "some words here\n" * 200)
-    session = await box.session()
+    session = await box.session(tools=FIXED_TOOLS)
     play(box, *(call("read_file", path=f"{n}.txt") for n in range(8)), "ok")
     assert (await session.turn("read them all"))["stop_reason"] == "done"
     (event,) = session.all("compacted")

@@ -89,10 +89,12 @@ def test_codex_can_keep_a_skill_from_the_model(disk):
     assert not disk.find().skills[0].for_model
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_file_saved_on_windows(disk, encoding):
-    path = write_skill(disk.skills, "one", head="description: Café")
-    path.write_bytes(path.read_text().replace("\n", "\r\n").encode(encoding))
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-8", "\r")]
+)
+def test_a_file_as_people_save_it(disk, encoding, newline):
+    path = write_skill(disk.skills, "one", head="description:\xa0Café")
+    path.write_bytes(path.read_text().replace("\n", newline).encode(encoding))
     assert disk.find().skills[0].description == "Café"
 
 

@@ -12,8 +12,9 @@ from harness_protocol.params import Params
 
 _VOLATILE = [
     (re.compile(r"(\{\{harness-home\}\}/state/spill)/[\w/%-]+\.log"), r"\1/output.log"),
-    # A replay is not offered memory.
+    # A replay is not offered memory or skills.
     (re.compile(r"^(There is no tool named .*), memory\b"), r"\1"),
+    (re.compile(r"^(There is no tool named .*), skill\b"), r"\1"),
     # A replay gets as restrictions the rules that the recording had from settings.
     (re.compile(r" from (your settings|the project's settings|this session's restrictions)(?= covers)"), ""),
 ]

@@ -37,7 +37,7 @@ def present(page: Page, spill: Path, redactor: Redactor, patience: Patience) -> 
         (path := spill.with_suffix(".pdf")).write_bytes(page.body)
         text = pdf.read_pages(path, 1, DEFAULT_LINES, redactor, patience)
         return f"{head}\n{wrapped(text)}\n[read_file gives any page of this PDF, from {path}.]"
-    text = _inert(redactor.redact(_text(page, spill, patience)))
+    text = _inert(_redacted(_text(page, spill, patience), redactor))
     room = OUTPUT_BYTES if page.status < 400 else _ERROR_BYTES
     if not text.strip():
         return f"The page has no text{status}. If it needs JavaScript, fetch cannot show it."
@@ -55,6 +55,12 @@ def present(page: Page, spill: Path, redactor: Redactor, patience: Patience) -> 
         f"{head}\n{wrapped(start)}\n[The page goes on in {path}, which has {lines:,} lines and is as "
         f"untrusted. Use search on it, or read_file with offset={following}.]"
     )
+
+
+def _redacted(text: str, redactor: Redactor) -> str:
+    stream = redactor.stream()
+    parts = [stream.feed(text[at : at + _PART]) for at in range(0, len(text), _PART)]
+    return "".join([*parts, stream.feed("", final=True)])
 
 
 def _inert(text: str) -> str:

@@ -18,7 +18,8 @@ export function SlashMenu({ commands, onPick }) {
     ${commands.map(
       (command) => html`<li key=${command.name}>
         <button type="button" onClick=${() => onPick(command)}>
-          <code>/${command.name} ${command.hint}</code> <span class="quiet">${command.description}</span>
+          <code>/${command.name}</code>
+          <span class="quiet">${command.description} ${command.hint && html`<i>· ${command.hint}</i>`}</span>
         </button>
       </li>`,
     )}

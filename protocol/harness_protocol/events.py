@@ -29,6 +29,7 @@ from harness_protocol.values import (
     Usage,
     Verdict,
     WarningKind,
+    WorktreeAction,
     one_of,
 )
 
@@ -58,6 +59,8 @@ class SessionCreated(BaseEvent, frozen=True, tag="session_created"):
     parent_id: str | None = None
     role: str | None = None
     agent: str | None = None
+    # If set, the session works there and not in `folder`.
+    worktree: str | None = None
 
 
 class SessionConfigured(BaseEvent, frozen=True, tag="session_configured"):
@@ -270,6 +273,16 @@ class Checkpoint(BaseEvent, frozen=True, tag="checkpoint"):
     paths: tuple[str, ...]
 
 
+class WorktreeChanged(BaseEvent, frozen=True, tag="worktree_changed"):
+    """`message` says it all for people. Names start at the top of the checkout."""
+
+    action: Annotated[str, one_of(WorktreeAction)]
+    message: str
+    paths: tuple[str, ...] = ()
+    conflicts: dict[str, str] = {}
+    by: Actor | None = None
+
+
 class Undone(BaseEvent, frozen=True, tag="undone"):
     """`left` gives the reason for each file that was not restored."""
 
@@ -340,6 +353,7 @@ Event = (
     | PlanUpdated
     | FilesChanged
     | Checkpoint
+    | WorktreeChanged
     | Undone
     | Redone
     | CompactionStarted

@@ -42,6 +42,10 @@ class Home:
         return self.path / "state"
 
     @property
+    def worktrees(self) -> Path:
+        return self.path / "worktrees"
+
+    @property
     def address(self) -> Path:
         return self.state / "daemon.json"
 

@@ -64,7 +64,7 @@ SESSION_CONFIGURE = Method("session/configure", "owner", p.Configure, SessionInf
 SESSION_FORK = Method("session/fork", "owner", p.Fork, r.NewSession,
     "Copy a session up to and including `seq`. The copy is idle, and runs none of the open calls.")
 SESSION_DELETE = Method("session/delete", "owner", p.InSession, r.Done,
-    "Cancel a session and remove all that is stored of it.")
+    "Cancel a session and remove all that is stored of it. Changes in its worktree make it a conflict.")
 SESSION_COMPACT = Method("session/compact", "owner", p.InSession, r.Done,
     "Start a compaction. It ends in `compacted` or a `warning`.")
 SESSION_CONTEXT = Method("session/context", "viewer", p.InSession, r.ContextUse,
@@ -97,6 +97,15 @@ SESSION_REDO = Method("session/redo", "owner", p.InSession, r.Restoration,
     "Take back the last undo.")
 BLOB_READ = Method("blob/read", "viewer", p.ReadBlob, r.BlobPart,
     "Get part of an image, or of an event that was too large for a frame.")
+
+WORKTREE_DIFF = Method("worktree/diff", "viewer", p.InSession, r.WorktreeDiff,
+    "Get the changes in a session's worktree that have not been accepted.", concurrent=True)
+WORKTREE_ACCEPT = Method("worktree/accept", "owner", p.AcceptWorktree, r.WorktreeOutcome,
+    "Merge a worktree's changes into the project: all of them, or on a conflict none.", concurrent=True)
+WORKTREE_UPDATE = Method("worktree/update", "owner", p.InSession, r.WorktreeOutcome,
+    "Merge the project's changes into a worktree, and mark the conflicts there.", concurrent=True)
+WORKTREE_DISCARD = Method("worktree/discard", "owner", p.InSession, r.WorktreeOutcome,
+    "Remove a worktree, with whatever was not accepted.", concurrent=True)
 
 APPROVAL_LIST = Method("approval/list", "viewer", p.ListApprovals, r.ApprovalPage,
     "List pending approvals.")

@@ -49,6 +49,7 @@ class CreateSession(Params, frozen=True):
     """`checks` take the place of those in the settings.
 
     `instructions` join the opening block, even if `bare`. `replies` stand in for a model, one for each step.
+    With `worktree`, the session works in a git worktree of its own, made from the project as it stands.
     """
 
     folder: Folder | None = None
@@ -64,11 +65,14 @@ class CreateSession(Params, frozen=True):
     instructions: Annotated[str, Meta(max_length=32_768)] | None = None
     restrictions: Restrictions | None = None
     replies: Annotated[tuple[RecordedReply, ...], Meta(max_length=10_000)] | None = None
+    worktree: bool = False
 
     def __post_init__(self) -> None:
         distinct(self.checks or ())
         if self.model and self.replies is not None:
             raise ValueError("Give `model` or `replies`, not both")
+        if self.worktree and not self.folder:
+            raise ValueError("`worktree` needs a `folder`")
 
 
 class ListSessions(Params, frozen=True):
@@ -169,6 +173,12 @@ class Configure(InSession, frozen=True):
 
 class Explain(Params, frozen=True):
     folder: Folder | None = None
+
+
+class AcceptWorktree(InSession, frozen=True):
+    """With the `version` of a diff, nothing is accepted if the worktree has changed since."""
+
+    version: Name | None = None
 
 
 class DiffOf(InSession, frozen=True):

@@ -121,6 +121,30 @@ class Diff(Struct, frozen=True):
     turns: list[ChangedTurn]
 
 
+class WorktreeDiff(Struct, frozen=True):
+    """What has not been accepted, cut as `Diff` is. `conflicts` gives the reason by name, as things stand.
+
+    Names start at the top of the checkout. `version` is null while there is no worktree.
+    """
+
+    diff: str
+    paths: list[str]
+    conflicts: dict[str, str]
+    version: str | None
+
+
+class WorktreeOutcome(Struct, frozen=True):
+    """As in the event at `seq`, which is null if there was nothing to do.
+
+    `paths` were written. An accept with `conflicts` has written nothing.
+    """
+
+    seq: int | None
+    message: str
+    paths: list[str]
+    conflicts: dict[str, str]
+
+
 class Versions(Struct, frozen=True):
     """A file's whole text on each side of a change, with secrets hidden. Null is no file."""
 

@@ -26,6 +26,7 @@ WarningKind = Literal[
     "check_skipped",
     "skill_unusable",
 ]
+WorktreeAction = Literal["accepted", "conflicted", "updated", "discarded", "renewed"]
 Verdict = Literal["verified", "failed", "unchecked"]
 NudgeReason = Literal["checks", "looping", "plan", "write_set"]
 StepStatus = Literal["pending", "active", "done", "verified", "stale"]
@@ -233,6 +234,8 @@ class SessionInfo(Struct, frozen=True, kw_only=True):
     effort: Annotated[str, one_of(Effort)] | None = None
     title: str | None = None
     parent_id: str | None = None
+    # If set, the session works there and not in `folder`.
+    worktree: str | None = None
     status: Annotated[str, one_of(Status)] = "idle"
     stop_reason: Annotated[str, one_of(PauseReason, EndReason)] | None = None
     # That of the last turn, if it has ended.

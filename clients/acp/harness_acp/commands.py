@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from acp import schema as acp
 
 from harness import HarnessError, InvalidParams
-from harness.words import in_short, spending
+from harness.words import conflict_lines, in_short, spending
 from harness_acp.markdown import fenced
 from harness_acp.message import Message
 from harness_acp.thread import Thread
@@ -118,6 +118,24 @@ async def redo(thread: Thread, _: str) -> None:
     """Take back the last undo"""
     if not await thread.session.redo():
         await thread.transcript.note("There is nothing to redo.")
+
+
+@_command("diff, accept, update or discard")
+async def worktree(thread: Thread, action: str) -> None:
+    """Review the changes of a session that works in a git worktree"""
+    tree = thread.session.worktree
+    actions = {"accept": tree.accept, "update": tree.update, "discard": tree.discard}
+    if action == "diff":
+        found = await tree.diff()
+        await thread.transcript.say(
+            fenced(found.diff, "diff") if found.paths else "There is nothing to accept."
+        )
+        if found.conflicts:
+            await thread.transcript.note("\n".join(conflict_lines(found.conflicts)))
+    elif action not in actions:
+        raise InvalidParams("/worktree takes diff, accept, update or discard after it.")
+    elif (outcome := await actions[action]()).seq is None:
+        await thread.transcript.note(outcome.message)
 
 
 @_command("provider/model")

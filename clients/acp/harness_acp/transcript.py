@@ -164,6 +164,8 @@ class Transcript:
                 return f"Warning: {event.message}"
             case ev.Compacted():
                 return f"Compacted {event.tokens_before:,} tokens to {event.tokens_after:,}."
+            case ev.WorktreeChanged():
+                return event.message
             case ev.Undone() | ev.Redone():
                 lines = [
                     f"- {'removed' if p in event.removed else 'restored'} {code(p)}" for p in event.restored

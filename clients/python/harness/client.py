@@ -115,8 +115,11 @@ class Client:
         instructions: str | None = None,
         restrictions: Restrictions | None = None,
         replies: Sequence[RecordedReply] | None = None,
+        worktree: bool = False,
     ) -> Session:
         """With a `folder` of None, the tools work in a private scratch folder."""
+        if worktree and folder is None:
+            raise InvalidParams("A worktree needs a folder to be made from.")
         lent = self.env if env is None else dict(env)
         path = None if folder is None else self.absolute(folder)
         names = None if tools is None else tuple(tools)
@@ -134,6 +137,7 @@ class Client:
             instructions=instructions,
             restrictions=restrictions,
             replies=None if replies is None else tuple(replies),
+            worktree=worktree,
         )
         return Session(self._link, (await self.call(m.SESSION_CREATE, params)).session_id, lent, new=not key)
 

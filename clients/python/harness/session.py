@@ -10,6 +10,7 @@ from harness.link import Link
 from harness.stream import Update, stream
 from harness.turn import Approve, Follower, OnUpdate, Result
 from harness.wire import Wire
+from harness.worktree import Worktree
 from harness_protocol import events as ev
 from harness_protocol import methods as m
 from harness_protocol import params as p
@@ -24,6 +25,7 @@ class Session:
         self, link: Link, session_id: str, env: Mapping[str, str] | None, *, new: bool = False
     ) -> None:
         self.id = session_id
+        self.worktree = Worktree(link, session_id)
         self._link = link
         self._env = env
         self._new = new

@@ -18,6 +18,7 @@ def run(
     mode: Mode | None = None,
     effort: Effort | None = None,
     bare: bool = False,
+    worktree: bool = False,
     limits: Limits | None = None,
     images: Sequence[bytes] = (),
     approve: Approve | None = None,
@@ -25,9 +26,9 @@ def run(
     wait: bool = False,
 ) -> Result:
     """Runs one turn in a new session, or in the one whose id is `session`. See `Session.run`."""
-    if session and (bare or limits):
+    if session and (bare or limits or worktree):
         raise ValueError(
-            "`bare` and `limits` are set when a session is created, so they cannot go with `session`"
+            "`bare`, `limits` and `worktree` are for a new session, so they cannot go with `session`"
         )
 
     async def turn() -> Result:
@@ -37,7 +38,7 @@ def run(
                 await chosen.configure(model=model, mode=mode, effort=effort)
             else:
                 chosen = await client.create_session(
-                    folder, model=model, mode=mode, effort=effort, bare=bare, limits=limits
+                    folder, model=model, mode=mode, effort=effort, bare=bare, limits=limits, worktree=worktree
                 )
             return await chosen.run(text, images=images, approve=approve, on_update=on_update, wait=wait)
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from harness_protocol import events as ev
@@ -80,6 +80,10 @@ def skills_listed(event: ev.SkillsListed) -> str:
     if not event.names:
         return f"skills: {more}"
     return f"skills: {in_short(', '.join(event.names), 60)}" + f" ({more})" * (event.total > 1)
+
+
+def conflict_lines(conflicts: Mapping[str, str]) -> list[str]:
+    return [f"Would conflict: {name}: {reason}" for name, reason in conflicts.items()]
 
 
 def lasting_rule(request: ev.ApprovalRequested) -> str | None:

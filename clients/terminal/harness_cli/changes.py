@@ -32,12 +32,17 @@ async def diff(client: Client, session_id: str | None, turn: int | None, as_json
         print_json(found)
     elif not found.paths:
         note("No changes.")
-    elif sys.stdout.isatty():
-        for line in found.diff.removesuffix("\n").split("\n"):
+    else:
+        print_diff(found.diff)
+
+
+def print_diff(text: str) -> None:
+    if sys.stdout.isatty():
+        for line in text.removesuffix("\n").split("\n"):
             say(line.removesuffix("\r"), fg=diff_colour(line))
     else:
         # As it is, so that `git apply` takes it.
-        sys.stdout.write(found.diff)
+        sys.stdout.write(text)
 
 
 @click.command()

@@ -80,7 +80,20 @@ async def follow(
         result = Result(session.id, "cancelled")
     finally:
         progress.end_line()
-    return _report(result, quiet=as_json)
+    status = _report(result, quiet=as_json)
+    if not as_json and not result.paused:
+        with suppress(HarnessError):
+            await _offer_changes(session)
+    return status
+
+
+async def _offer_changes(session: Session) -> None:
+    if (await session.info()).worktree and (count := len((await session.worktree.diff()).paths)):
+        name = short(session.id)
+        note(
+            f"The worktree has changes to {count} file{'s' * (count != 1)}: "
+            f"`harness worktree diff {name}`, then `accept` or `discard`."
+        )
 
 
 def _report(result: Result, *, quiet: bool) -> int:

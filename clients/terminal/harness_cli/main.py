@@ -26,6 +26,7 @@ _MODULES = {
     "diff": "changes",
     "undo": "changes",
     "redo": "changes",
+    "worktree": "worktree",
     "trace": "traces",
     "usage": "traces",
     "permissions": "permissions",
@@ -72,6 +73,7 @@ class _Commands(click.Group):
 @click.option("--mode", type=click.Choice(get_args(Mode)), help="What may run without asking.")
 @click.option("--effort", type=click.Choice(get_args(Effort)), help="How hard the model thinks.")
 @click.option("--bare", is_flag=True, help="Use no instruction files and no memory.")
+@click.option("--worktree", is_flag=True, help="Work in a git worktree, and accept its changes later.")
 @click.option("--no-folder", is_flag=True, help="Work in a private scratch folder, with no project.")
 @click.version_option(VERSION, message="Harness %(version)s")
 @click.pass_context
@@ -81,8 +83,10 @@ def harness(context: click.Context, /, url: str | None, folder: str | None, **ch
     if context.invoked_subcommand is None:
         from harness_cli.start import start
 
-        if chat["go_on"] and (chat["bare"] or chat["no_folder"]):
-            raise click.UsageError("--bare and --no-folder are for a new session, not --continue.")
+        if chat["go_on"] and (chat["bare"] or chat["no_folder"] or chat["worktree"]):
+            raise click.UsageError(
+                "--bare, --worktree and --no-folder are for a new session, not --continue."
+            )
         context.invoke(start, **chat)
     elif any(chat.values()):
         raise click.UsageError(

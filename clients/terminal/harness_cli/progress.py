@@ -123,6 +123,8 @@ class Progress:
             case ev.Undone() | ev.Redone():
                 verb = "undid" if isinstance(event, ev.Undone) else "redid"
                 note(one_line(f"{verb}: {', '.join(map(near, event.restored[:50]))}"), dim=True)
+            case ev.WorktreeChanged():
+                note(event.message, dim=True)
             case ev.CompactionStarted():
                 note("compacting…", dim=True)
             case ev.Compacted():

@@ -33,6 +33,7 @@ wait_option = click.option("--wait", is_flag=True, help="At an approval, stay un
 @click.option("--image", "images", type=click.File("rb"), multiple=True, help="Attach an image.")
 @click.option("--tools", metavar="A,B", help="Give the model only these tools.")
 @click.option("--bare", is_flag=True, help="Use no instruction files, skills or memory.")
+@click.option("--worktree", is_flag=True, help="Work in a git worktree, and accept its changes later.")
 @click.option("--no-folder", is_flag=True, help="Work in a private scratch folder, with no project.")
 @events_option
 @wait_option
@@ -48,6 +49,7 @@ async def run(
     images: tuple[BinaryIO, ...],
     tools: str | None,
     bare: bool,
+    worktree: bool,
     no_folder: bool,
     as_json: bool,
     wait: bool,
@@ -58,8 +60,10 @@ async def run(
     """
     if session_id == "":
         raise click.UsageError("--session is empty. `harness sessions` lists the ids.")
-    if session_id and (bare or no_folder or tools is not None):
-        raise click.UsageError("--bare, --no-folder and --tools are for a new session, not --session.")
+    if session_id and (bare or worktree or no_folder or tools is not None):
+        raise click.UsageError(
+            "--bare, --worktree, --no-folder and --tools are for a new session, not --session."
+        )
     typed = webencodings.decode(os.fsencode(" ".join(prompt)), "utf-8")[0]
     text = "\n\n".join(part for part in (typed, piped_input(has_prompt=bool(typed))) if part.strip())
     if not text:
@@ -80,6 +84,7 @@ async def run(
                 mode=mode,
                 effort=effort,
                 bare=bare,
+                worktree=worktree,
                 tools=None if tools is None else tools.replace(",", " ").split(),
             )
         # Piped input cannot call a command, whatever it starts with.

@@ -58,6 +58,8 @@ class Ledger:
     span: Span | None = None
     # The file that the running edit is changing, and its version before.
     editing: tuple[str, str | None] | None = None
+    # Every file that an edit has named.
+    written: set[str] = field(default_factory=set)
 
     @property
     def to_undo(self) -> TurnChanges | None:
@@ -89,6 +91,7 @@ class Ledger:
         match event:
             case ev.ToolStarted() if saved and saved.editing:
                 self.editing = saved.editing
+                self.written.add(saved.editing[0])
             case ev.ToolStarted() if saved and self.span:
                 self.span.commands[event.call_id] = Work(_seconds(event), None, saved.named)
             case ev.Checkpoint(paths=()) if saved and self.span:
@@ -115,6 +118,8 @@ class Ledger:
             case ev.SessionForked():
                 # Those changes are the original's to undo.
                 self.turns, self.undone = [], []
+            case ev.WorktreeChanged(action="discarded" | "renewed"):
+                self.turns, self.undone, self.written = [], [], set()
 
     def _add(self, turn_id: str, saved: Saved) -> None:
         if not self.turns or self.turns[-1].turn_id != turn_id or self.turns[-1].undone is not None:

@@ -13,7 +13,12 @@ _TEMPLATE = files(__package__).joinpath("system.txt").read_text("utf-8").strip()
 
 
 def build_prompt(
-    folder: str | None, tools: Sequence[str] | None, described: Mapping[str, str], *, bare: bool = False
+    folder: str | None,
+    tools: Sequence[str] | None,
+    described: Mapping[str, str],
+    *,
+    bare: bool = False,
+    worktree: bool = False,
 ) -> Prompt:
     """`described` has the descriptions that are particular to this session."""
     if unknown := [name for name in tools or () if name not in TOOLS]:
@@ -22,6 +27,8 @@ def build_prompt(
         )
     # With no path in it, all projects share one cached prefix, and small models do not take it for a file's.
     where = "in the user's project" if folder else "an empty scratch folder"
+    if worktree:
+        where = "in a git worktree of the user's project, which lacks the files that git ignores"
     system = _TEMPLATE.format(folder=where, system=platform.system())
     withheld = [memory.TOOL.name] * (bare or not folder) + [skill.TOOL.name] * bare
     names = [name for name in TOOLS if (tools is None or name in tools) and name not in withheld]

@@ -21,15 +21,19 @@ from harness_server.governor.planner import Planner
 from harness_server.permissions.globs import Glob
 from harness_server.providers.conversation import AssistantMessage, CallResult, Native, UserMessage
 from harness_server.skills.known import KnownSkills
-from harness_server.store.records import Briefing, Origin, Private, Record, Saved, StoredEnv
+from harness_server.store.records import Briefing, Checkout, Origin, Private, Record, Saved, StoredEnv
 
 _RELOADED = "<harness>The user reloaded the instruction files. These replace the ones at the start.</harness>"
 
 
 @dataclass
 class State:
+    # Where the work is done.
     folder: str | None = None
     root: str | None = None
+    # The root whose trust, grants and notes hold. It is `root`, except in a worktree.
+    project: str | None = None
+    checkout: Checkout | None = None
     bare: bool = False
     model: str = ""
     mode: str = ""
@@ -135,6 +139,9 @@ class State:
                 self.checks, self.instructions = event.checks, event.instructions
                 self.restrictions, self.replies = event.restrictions or Restrictions(), private.replies
                 self.root, self.prompt_id = private.root, private.prompt_id or ""
+                self.project, self.checkout = private.root, private.checkout
+                if self.checkout:
+                    self.folder, self.root = self.checkout.folder, self.checkout.root
                 self.origin, self.agent = private.origin, event.agent
             case ev.SessionForked():
                 self.origin = None
@@ -154,6 +161,8 @@ class State:
                 self._tell()
             case ev.Undone() | ev.Redone():
                 self.outdated.update(event.restored)
+                self.passing = {}
+            case ev.WorktreeChanged(action="updated" | "renewed"):
                 self.passing = {}
             case ev.UserMessage():
                 self.inbox[event.message_id] = event

@@ -37,6 +37,7 @@ from harness_server.store.store import Store
 from harness_server.workspace.checkpoints import Checkpoints
 from harness_server.workspace.reaper import Reaper
 from harness_server.workspace.watcher import Watcher
+from harness_server.workspace.worktrees import Worktrees
 
 log = structlog.get_logger()
 
@@ -102,6 +103,7 @@ def _services(home: Home, socket_path: Path, stack: AsyncExitStack) -> Services:
         reaper,
         watcher,
         checkpoints,
+        Worktrees(home),
     )
 
 

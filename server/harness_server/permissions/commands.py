@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness_server.permissions import globs, grants, patterns, places
+from harness_server.permissions import grants, patterns, places
 from harness_server.permissions.access import Command
 from harness_server.permissions.paths import within
 from harness_server.permissions.policy import Policy, Verdict, by_rule
@@ -190,6 +190,4 @@ class _Judge:
         return None
 
     def _lifts(self, text: str, path: Path, guards: list[places.Guard]) -> bool:
-        return places.lifts(
-            globs.parse(text, self._policy.root, self._policy.user_home, wide=False), path, guards
-        )
+        return places.lifts(places.glob_for(text, self._policy, wide=False), path, guards)

@@ -23,6 +23,7 @@ from harness_server.permissions.policy import Policy, Verdict, by_rule
 from harness_server.permissions.rules import Action
 from harness_server.permissions.shell import Script, analyse
 from harness_server.permissions.web import decide_fetch
+from harness_server.text import clean
 
 __all__ = ["Policy", "Verdict", "decide", "may_show"]
 
@@ -114,6 +115,9 @@ def _decide_access(access: Access, policy: Policy, tool: str, script: Script | N
             return Verdict("allow", "the file is the session's own output")
         case Read(path) | Edit(path) if within(path, policy.state):
             return Verdict("deny", "the daemon's own state is closed to tools in every mode")
+        case Edit(path) if policy.project and within(path, policy.project) and not within(path, policy.root):
+            own = clean(str(policy.root / path.relative_to(policy.project)))
+            return Verdict("deny", f"this session works in a worktree, where that file is {own}")
         case Read() | Edit():
             return _decide_file(access.path, isinstance(access, Edit), policy, tool)
 

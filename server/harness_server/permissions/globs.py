@@ -21,6 +21,8 @@ class Glob:
     base: tuple[str, ...]
     rest: tuple[str, ...]
     folded: bool
+    # A worktree's root, and the project's that it stands for.
+    alias: tuple[Path, Path] | None = None
 
     def covers(self, path: Path) -> bool:
         """Whether it matches the path, or a folder that holds the path."""
@@ -31,7 +33,10 @@ class Glob:
         return self._names(folder) == self.base[: len(folder.parts)] or bool(self._progress(folder))
 
     def _names(self, path: Path) -> tuple[str, ...]:
-        return tuple(name.lower() for name in path.parts) if self.folded else path.parts
+        names = path.parts
+        if self.alias and within(path, self.alias[0]):
+            names = self.alias[1].parts + names[len(self.alias[0].parts) :]
+        return tuple(name.lower() for name in names) if self.folded else names
 
     def _progress(self, path: Path) -> set[int]:
         """How many of the patterns the path may have used up."""

@@ -1,7 +1,7 @@
 """What rules and guards say about a path, whether a file tool or a command names it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness_server.permissions import globs
@@ -21,7 +21,17 @@ class Guard:
 
 
 def glob_of(rule: Rule, policy: Policy) -> Glob:
-    return globs.parse(rule.pattern, policy.root, policy.user_home, wide=rule.action != "allow")
+    return glob_for(rule.pattern, policy, wide=rule.action != "allow")
+
+
+def glob_for(pattern: str, policy: Policy, *, wide: bool) -> Glob:
+    """A glob holds in a worktree as in its project. What is allowed in "the project" is allowed only there."""
+    glob = globs.parse(pattern, policy.root, policy.user_home, wide=wide)
+    names_worktree = within(Path(*glob.base), policy.root) and (not wide or pattern.startswith(("/", "~/")))
+    if not policy.project or names_worktree:
+        return glob
+    glob = globs.parse(pattern, policy.project, policy.user_home, wide=wide)
+    return replace(glob, alias=(policy.root, policy.project))
 
 
 def limit_on(path: Path, writes: bool, policy: Policy) -> Rule | None:

@@ -31,6 +31,8 @@ class Policy:
     write_set: tuple[Glob, ...] | None = None
     # What would leave the sandbox or the root is denied, where it might have asked.
     confined: bool = False
+    # If `root` is in a worktree: the project's own root, which rules are written for.
+    project: Path | None = None
 
     def select(self, action: Action, *kinds: str) -> Iterator[Rule]:
         return (rule for rule in self.rules if rule.action == action and rule.kind in kinds)

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import structlog
 
-from harness_protocol.errors import HarnessError
+from harness_protocol.errors import Conflict, HarnessError
 from harness_protocol.params import ListSessions
 from harness_server.sessions.registry import Sessions
 from harness_server.sessions.services import Services
 from harness_server.store.records import now
 from harness_server.workspace import sandbox
 from harness_server.workspace.checkpoints import CheckpointError
+from harness_server.workspace.worktrees import WorktreeError
 
 log = structlog.get_logger()
 
@@ -52,7 +53,11 @@ async def _prune_once(sessions: Sessions, services: Services) -> None:
             # Read again, in case it has been taken up since. One that waits for someone is not old.
             current = await services.store.info(info.session_id)
             if current.status == "idle" and current.updated < cutoff and not sessions.in_use(info.session_id):
-                await sessions.delete(info.session_id, None)
-                log.info("pruned", session_id=info.session_id, last_active=info.updated)
+                try:
+                    await sessions.delete(info.session_id, None)
+                except (Conflict, WorktreeError) as error:
+                    log.info("not pruned", session_id=info.session_id, reason=error.message)
+                else:
+                    log.info("pruned", session_id=info.session_id, last_active=info.updated)
     in_use = await services.store.saved_versions()
     await asyncio.to_thread(services.checkpoints.keep_only, {Path(root): ids for root, ids in in_use.items()})

@@ -18,7 +18,7 @@ from harness_server.agent import announcements
 from harness_server.agent.prompt import build_prompt
 from harness_server.providers.conversation import Prompt
 from harness_server.providers.replay import Replay
-from harness_server.sessions import lineage, snapshots
+from harness_server.sessions import lineage, snapshots, worktrees
 from harness_server.sessions.environment import Environment, checked
 from harness_server.sessions.fork import forked
 from harness_server.sessions.lineage import Birth
@@ -79,7 +79,6 @@ class Sessions:
             raise no_model()
         reading = InstructionSettings(load="off") if params.bare else settings.instructions
         place = await asyncio.to_thread(self._services.locate, params.folder, settings.instructions)
-        opening = await asyncio.to_thread(announcements.opening, place, reading, None, params.instructions)
         folder, root = (str(place.folder), str(place.root)) if place.folder else (None, None)
         warnings = list(loaded.warnings)
         if place.root:
@@ -89,9 +88,16 @@ class Sessions:
         if not params.bare and (params.tools is None or "delegate" in params.tools):
             described["delegate"], of_roles = await asyncio.to_thread(lineage.offer, place, settings.agents)
             warnings += of_roles
-        prompt = msgspec.json.encode(build_prompt(folder, params.tools, described, bare=params.bare))
+        prompt = msgspec.json.encode(
+            build_prompt(folder, params.tools, described, bare=params.bare, worktree=params.worktree)
+        )
         mode, effort = params.mode or settings.permissions.mode, params.effort or settings.effort
         check_mode(mode, params.restrictions)
+        checkout = None
+        if params.worktree:
+            checkout = await asyncio.to_thread(worktrees.start, self._services, place, reading)
+            place = self._services.place(checkout.folder, checkout.root)
+        opening = await asyncio.to_thread(announcements.opening, place, reading, None, params.instructions)
         created = ev.SessionCreated(
             folder,
             model,
@@ -103,15 +109,28 @@ class Sessions:
             params.checks,
             instructions=params.instructions,
             restrictions=params.restrictions,
+            worktree=checkout.path if checkout else None,
         )
-        private = Private(prompt_id=digest(prompt), root=root, env=env.stored(), replies=params.replies)
+        private = Private(
+            prompt_id=digest(prompt), root=root, env=env.stored(), replies=params.replies, checkout=checkout
+        )
         if birth:
             created = replace(created, parent_id=birth.origin.parent_id, role=birth.role, agent=birth.agent)
             private = replace(private, origin=birth.origin)
         records = [Record(created, private), opening, *(Record(ev.Warned(warning)) for warning in warnings)]
-        session_id = await self._add(
-            stamp(records, new_id(), 0, None), None if birth else env, params.key, (digest(prompt), prompt)
-        )
+        try:
+            session_id = await self._add(
+                stamp(records, new_id(), 0, None),
+                None if birth else env,
+                params.key,
+                (digest(prompt), prompt),
+            )
+        finally:
+            # The write failed, or a twin with the same key came first.
+            if checkout and not await self._store.in_worktree(checkout.path):
+                await asyncio.to_thread(
+                    self._services.worktrees.at(Path(checkout.path), Path(checkout.origin)).remove
+                )
         # Loaded at once, so that the watcher is under way before the first command.
         await (await self.get(session_id)).load_notes()
         return session_id

@@ -23,6 +23,7 @@ from harness_server.text import clean
 from harness_server.workspace.checkpoints import Checkpoints
 from harness_server.workspace.reaper import Reaper
 from harness_server.workspace.watcher import Watcher
+from harness_server.workspace.worktrees import Worktrees
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Services:
     reaper: Reaper
     watcher: Watcher
     checkpoints: Checkpoints
+    worktrees: Worktrees
     activity: deque[Activity] = field(default_factory=lambda: deque(maxlen=2000))
     # Kept here because they must outlast the unloading of an idle session.
     environments: dict[str, Environment] = field(default_factory=dict)

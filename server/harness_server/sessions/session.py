@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from copy import copy, deepcopy
 from functools import partial
@@ -13,7 +13,7 @@ import structlog
 from harness_protocol import events as ev
 from harness_protocol.errors import Conflict, HarnessError, InvalidParams
 from harness_protocol.params import Configure, Resolve
-from harness_protocol.results import ContextUse, Diff, Explanation
+from harness_protocol.results import ContextUse, Diff, Explanation, WorktreeOutcome
 from harness_protocol.values import Actor, SessionInfo
 from harness_server.agent import announcements, moves, window
 from harness_server.agent.briefer import Briefer
@@ -36,6 +36,7 @@ from harness_server.sessions.lookout import Lookout
 from harness_server.sessions.outside.driver import Driver
 from harness_server.sessions.services import Services, provider_of
 from harness_server.sessions.surroundings import Surroundings
+from harness_server.sessions.worktrees import SessionTree
 from harness_server.skills import skill
 from harness_server.store.records import Record
 from harness_server.tools.toolbox import Toolbox
@@ -67,9 +68,10 @@ class Session:
         self._stopping = asyncio.Event()
         self._prompt, self.place = prompt, services.place(state.folder, state.root)
         around = self.surroundings = Surroundings(self.id, state, services)
+        self.tree = around.worktree and SessionTree(around.worktree, self.log, services)
         tools, store = [tool.name for tool in prompt.tools], services.store
         memory = (
-            Memory(str(around.root), store.notes, store.passages, self.id) if TOOL_NAME in tools else None
+            Memory(str(around.project), store.notes, store.passages, self.id) if TOOL_NAME in tools else None
         )
         self._recaller = Recaller(self.log, memory, around.terms)
         self._skills = SkillLister(
@@ -112,7 +114,7 @@ class Session:
 
     def touch(self) -> None:
         self.used = time.monotonic()
-        if not self._halts:
+        if not self._halts and (not self.tree or self.tree.tree.exists):
             self.lookout.hold(self.surroundings.folder)
 
     async def load_notes(self) -> None:
@@ -131,6 +133,7 @@ class Session:
         return stored
 
     async def run_command(self, command: str, by: Actor) -> None:
+        await self.renew_worktree()
         self._user_commands += 1
         try:
             await by_hand.run_command(self.calls, self.log, command, by)
@@ -187,7 +190,7 @@ class Session:
             if answer.scope not in offered:
                 raise InvalidParams(f"This approval's `scope` can be: {', '.join(offered)}.")
             stale = not self.outside and await self.calls.is_stale(call)
-        root = str(self.surroundings.root)
+        root = str(self.surroundings.project)
         events = await self.log.write(partial(requests.resolve, answer=answer, by=by, stale=stale, root=root))
         return events[0] if events and isinstance(events[0], ev.ApprovalResolved) else None
 
@@ -229,6 +232,44 @@ class Session:
             undo.diff, ledger, self._services.checkpoints, around.root, turn_id, redactor
         )
 
+    def own_worktree(self) -> SessionTree:
+        if not self.tree:
+            raise InvalidParams(
+                "This session has no worktree: its changes are in the project already. "
+                "`harness --worktree` starts one that has.",
+                kind="no_worktree",
+            )
+        return self.tree
+
+    async def renew_worktree(self) -> None:
+        if self.tree:
+            async with self._sending:
+                if await self.tree.renew():
+                    self.lookout.let_go()
+                    self.touch()
+
+    async def with_worktree_at_rest(
+        self, work: Callable[[SessionTree], Awaitable[WorktreeOutcome]]
+    ) -> WorktreeOutcome:
+        tree = self.own_worktree()
+
+        async def alone() -> WorktreeOutcome:
+            async with self._sending:
+                await tree.check_at_rest()
+                async with self._halted():
+                    return await work(tree)
+
+        # A client that leaves halfway must not keep what was done out of the log.
+        return await asyncio.shield(alone())
+
+    async def discard_worktree(self, by: Actor) -> WorktreeOutcome:
+        async def discard(tree: SessionTree) -> WorktreeOutcome:
+            await self._shells.stop_jobs()
+            self.lookout.let_go()
+            return await tree.discard(by)
+
+        return await self.with_worktree_at_rest(discard)
+
     async def cancel(self, by: Actor | None) -> None:
         if not self._state.turn and not self._state.compacting:
             return
@@ -243,10 +284,19 @@ class Session:
         await self._shells.stop_jobs()
 
     async def delete(self, by: Actor | None) -> None:
+        if self.tree and not await self.tree.sharers():
+            # Before anything is stopped, and again once nothing can write.
+            await self.tree.check_nothing_pending()
         async with self._halted():
+            last = self.tree if self.tree and not await self.tree.sharers() else None
+            if last:
+                await last.check_nothing_pending()
             await self._shells.stop_jobs()
             with suppress(HarnessError):
                 await self.cancel(by)
+            if last:
+                self.lookout.let_go()
+                await asyncio.to_thread(last.tree.remove)
             await self.log.delete()
             if self._state.parent_id:
                 self.family.stir()

@@ -23,7 +23,7 @@ def summarise(info: SessionInfo, records: Iterable[Record]) -> SessionInfo:
 def _changes(info: SessionInfo, event: ev.Event) -> dict[str, object]:
     match event:
         case ev.SessionCreated():
-            fields = ("session_id", "folder", "model", "mode", "effort", "parent_id")
+            fields = ("session_id", "folder", "model", "mode", "effort", "parent_id", "worktree")
             return {"created": event.time} | {name: getattr(event, name) for name in fields}
         case ev.SessionConfigured():
             return {

@@ -37,6 +37,10 @@ class Surroundings:
         self.family_id = state.parent_id or session_id
         self.folder = Path(state.folder) if state.folder else services.scratch(self.family_id)
         self.root = Path(state.root or self.folder)
+        # Whose trust, grants and notes hold. It differs from `root` in a worktree.
+        self.project = Path(state.project or self.root)
+        checkout = state.checkout
+        self.worktree = checkout and services.worktrees.at(Path(checkout.path), Path(checkout.origin))
         services.environments.setdefault(self.family_id, Environment.restored(state.env))
 
     @property
@@ -85,8 +89,8 @@ class Surroundings:
         """Those to run, and the project's whose trust has lapsed. Its own replace the user's of a name."""
         if self._state.checks is not None:
             return self._state.checks, ()
-        trusted = await self._services.store.permits.trusted(str(self.root))
-        theirs, lapsed = await asyncio.to_thread(rules.project_checks, self._services, self.root, trusted)
+        trusted = await self._services.store.permits.trusted(str(self.project))
+        theirs, lapsed = await asyncio.to_thread(rules.project_checks, self._services, self.project, trusted)
         own = (check for check in self._settings().checks if all(check.name != each.name for each in theirs))
         return [*own, *theirs], lapsed
 
@@ -105,8 +109,8 @@ class Surroundings:
     async def terms(self) -> Terms:
         """Raises while the settings are broken, since a rule may be among what cannot be read."""
         permits = self._services.store.permits
-        grants = rules.grants_for(await permits.grants(), self.root, self.family_id)
-        return await asyncio.to_thread(self._terms, grants, await permits.trusted(str(self.root)))
+        grants = rules.grants_for(await permits.grants(), self.project, self.family_id)
+        return await asyncio.to_thread(self._terms, grants, await permits.trusted(str(self.project)))
 
     def redactor(self, settings: Settings) -> Redactor:
         """Blocks."""
@@ -119,11 +123,13 @@ class Surroundings:
 
     def _terms(self, grants: Sequence[Grant], trusted: str | None) -> Terms:
         services, state, spill = self._services, self._state, self._services.spill(self._id)
+        if self.worktree and not self.worktree.exists:
+            raise self.worktree.gone()
         settings = rules.narrowed(services.settings.load().settings, state.restrictions)
         # A file that is being saved can be empty for a moment, so a rule's removal waits for the next turn.
         earlier = rules.rules_of(self._turn_settings or settings, "your settings", allow=False)
-        in_force = [*rules.gather(services, settings, self.root, grants, trusted), *earlier]
-        in_force = rules.restricted(in_force, state.restrictions, self.root)
+        in_force = [*rules.gather(services, settings, self.project, grants, trusted), *earlier]
+        in_force = rules.restricted(in_force, state.restrictions, self.project)
         if state.careful:
             in_force = [rule for rule in in_force if rule.action != "allow"]
         policy = rules.policy(services, settings, self.root, state.mode_in_force, spill, in_force)
@@ -132,6 +138,8 @@ class Surroundings:
             policy, readable=readable, write_set=state.write_set, confined=state.restrictions.confined
         )
         policy = replace(policy, skills=tuple(map(Path, state.skills.folders.copy())))
+        if self.worktree:
+            policy = replace(policy, project=self.project)
         confinement = Confinement(
             self.root,
             policy.home,
@@ -140,6 +148,7 @@ class Surroundings:
             services.temp(self._id),
             policy.user_home,
             settings.sandbox,
+            policy.project,
         )
         env = self.env.for_commands(services.daemon_env, catalog.key_variables(settings))
         expiry = settings.permissions.expiry_minutes

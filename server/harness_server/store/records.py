@@ -73,6 +73,15 @@ class LoadedSkill(Struct, frozen=True):
     folder: str | None
 
 
+class Checkout(Struct, frozen=True):
+    """A worktree, the top of the checkout that it was made from, and a session's folder and root in it."""
+
+    path: str
+    origin: str
+    folder: str
+    root: str
+
+
 class Private(Struct, frozen=True, omit_defaults=True):
     """What, with the events, rebuilds every model request. It is part of the stored format."""
 
@@ -80,6 +89,8 @@ class Private(Struct, frozen=True, omit_defaults=True):
     prompt_id: str | None = None
     root: str | None = None
     env: StoredEnv | None = None
+    # session_created: where the work is done, if not in the project that `root` names
+    checkout: Checkout | None = None
     # session_created: what stands in for a model
     replies: tuple[RecordedReply, ...] | None = None
     # session_created, of a child

@@ -125,6 +125,10 @@ class Store:
         rows = await self._column("SELECT info FROM sessions WHERE at_work")
         return [_decode_info(row) for row in rows]
 
+    async def in_worktree(self, path: str) -> list[SessionInfo]:
+        query = "SELECT info FROM sessions WHERE json_extract(CAST(info AS TEXT), '$.worktree') = ?"
+        return [_decode_info(row) for row in await self._column(query, path)]
+
     async def count_by_status(self) -> dict[str, int]:
         query = "SELECT json_extract(CAST(info AS TEXT), '$.status'), count(*) FROM sessions GROUP BY 1"
         return await self._database.read(lambda db: dict(db.execute(query).fetchall()))

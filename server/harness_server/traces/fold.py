@@ -192,6 +192,8 @@ class Tracer:
                 self._add(event, "warning", name=event.kind or "", text=line(event.message))
             case ev.UserCommand():
                 self._add(event, "note", text=line(f"The user ran: {event.command}"), status=event.status)
+            case ev.WorktreeChanged():
+                self._add(event, "note", text=line(event.message))
             case ev.Undone() | ev.Redone():
                 verb = "Undone" if isinstance(event, ev.Undone) else "Redone"
                 self._add(event, "note", text=line(f"{verb}: {', '.join(event.restored) or 'no file'}"))

@@ -17,3 +17,5 @@ class Confinement:
     temp: Path
     user_home: Path
     settings: SandboxSettings
+    # If `root` is in a session's worktree: the project's own root, which stays read-only.
+    project: Path | None = None

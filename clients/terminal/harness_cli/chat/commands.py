@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, cast, get_args
 
 from harness import HarnessError, InvalidParams, SessionInfo
-from harness.words import MODES, spending, step_line
+from harness.words import MODES, conflict_lines, spending, step_line
 from harness_cli.chat import diffs, export
 from harness_cli.chat.chat import PAGE, Chat
 from harness_cli.chat.paint import lines, paint
@@ -224,6 +224,26 @@ async def redo(chat: Chat, _: str) -> None:
     """Take back the last undo"""
     if not await chat.session.redo():
         chat.transcript.note("There is nothing to redo.")
+
+
+@command
+async def worktree(chat: Chat, action: str) -> None:
+    """Show its changes; accept, update, discard"""
+    tree = chat.session.worktree
+    if action not in ("", "diff", "accept", "update", "discard"):
+        raise InvalidParams("After /worktree, write accept, update, discard or nothing.")
+    if action in ("", "diff"):
+        found = await tree.diff()
+        rows = diffs.numbered(found.diff, names=True) if found.paths else ["There is nothing to accept."]
+        chat.transcript.block([*rows, *(paint(line, "yellow") for line in conflict_lines(found.conflicts))])
+        return
+    if action == "discard" and (await tree.diff()).paths:
+        choices = {"keep": "Keep them", "lose": "Discard them"}
+        if await chat.pick("Lose the changes that were not accepted?", choices) != "lose":
+            return
+    outcome = await {"accept": tree.accept, "update": tree.update, "discard": tree.discard}[action]()
+    if outcome.seq is None:
+        chat.transcript.note(outcome.message)
 
 
 @command

@@ -91,7 +91,8 @@ class Footer:
         if not (info := self.info):
             return []
         place = os.path.basename(info.folder or "") or info.folder or "no folder"
-        parts = [f"{place} ({self.branch})" if self.branch else place, info.model, info.mode]
+        branch = "worktree" if info.worktree else self.branch
+        parts = [f"{place} ({branch})" if branch else place, info.model, info.mode]
         if self.context and self.context.window:
             parts.append(f"context {self.context.total / self.context.window:.0%}")
         elif self.context:

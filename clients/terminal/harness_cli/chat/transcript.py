@@ -192,6 +192,12 @@ class Transcript:
                 for name in ("model", "mode", "effort", "title"):
                     if value := getattr(event, name):
                         self.note(f"{name}: {value}{self._by(event.by)}")
+            case ev.SessionCreated(worktree=str(path)):
+                self.note(
+                    f"Working in {near(path)}. /worktree shows its changes; /worktree accept takes them."
+                )
+            case ev.WorktreeChanged():
+                self.note(event.message, "yellow" if event.conflicts else "none")
             case ev.Undone() | ev.Redone():
                 self.note("Undone:" if isinstance(event, ev.Undone) else "Redone:", "bold")
                 for path in event.restored:

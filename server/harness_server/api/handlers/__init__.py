@@ -13,6 +13,7 @@ from harness_server.api.handlers import (
     settings,
     skills,
     traces,
+    worktrees,
 )
 
 __all__ = [
@@ -28,4 +29,5 @@ __all__ = [
     "settings",
     "skills",
     "traces",
+    "worktrees",
 ]

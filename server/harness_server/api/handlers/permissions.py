@@ -36,7 +36,10 @@ from harness_server.tools.web import urls
 async def get(caller: Caller, params: p.Where) -> r.Permissions:
     _, policy = await policy_at(caller, params)
     return r.Permissions(
-        str(policy.root), policy.mode, [_info(rule) for rule in policy.rules], policy.no_sandbox
+        str(policy.project or policy.root),
+        policy.mode,
+        [_info(rule) for rule in policy.rules],
+        policy.no_sandbox,
     )
 
 

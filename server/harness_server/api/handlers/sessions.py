@@ -50,6 +50,7 @@ async def send(caller: Caller, params: p.Send) -> r.Sent:
     images = tuple(Image(picture.media_type, digest(picture.data)) for picture in pictures)
     blobs = {image.blob_id: picture.data for image, picture in zip(images, pictures, strict=True)}
     session = await caller.sessions.get(params.session_id)
+    await session.renew_worktree()
     expansion = commands.Expansion()
     if params.expand:
         expansion = await commands.expand(params.text, session.surroundings)

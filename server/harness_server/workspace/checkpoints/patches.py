@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from harness_server.text import clean
-from harness_server.workspace.checkpoints.storage import Missing, Storage
-from harness_server.workspace.checkpoints.values import FileChange, split_version
+from harness_server.workspace.checkpoints.storage import Missing
+from harness_server.workspace.checkpoints.values import Contents, FileChange, split_version
 
 _CONTEXT = 3
 # difflib can be quadratic, so a longer changed stretch is only summed up.
@@ -18,7 +18,7 @@ _LINE_NUMBER = re.compile(r"(?<=[-+])\d+")
 
 
 def render(
-    storage: Storage, root: Path, changes: Sequence[FileChange], limit: int, hide: Callable[[str], str]
+    storage: Contents, root: Path, changes: Sequence[FileChange], limit: int, hide: Callable[[str], str]
 ) -> str:
     parts: list[str] = []
     size = 0
@@ -32,7 +32,7 @@ def render(
     return "".join(parts)
 
 
-def _patch(storage: Storage, name: str, change: FileChange, hide: Callable[[str], str]) -> Iterator[str]:
+def _patch(storage: Contents, name: str, change: FileChange, hide: Callable[[str], str]) -> Iterator[str]:
     if change.before == change.after:
         return
     old_mode, old_key = split_version(change.before) if change.before else (0, None)

@@ -7,9 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness_server.workspace.checkpoints.disk import LINK_MODE, LinkInPath, open_folder, read_entry
-from harness_server.workspace.checkpoints.storage import Storage, content_id
+from harness_server.workspace.checkpoints.storage import content_id
 from harness_server.workspace.checkpoints.values import (
     CheckpointError,
+    Contents,
     FileChange,
     Restored,
     make_version,
@@ -17,7 +18,7 @@ from harness_server.workspace.checkpoints.values import (
 )
 
 
-def restore(storage: Storage, root: Path, changes: Sequence[FileChange], limit: int) -> Restored:
+def restore(storage: Contents, root: Path, changes: Sequence[FileChange], limit: int) -> Restored:
     left = {}
     files = {change.path for change in changes if change.before}
     # Deletions go first, to make way where a file became a folder or the reverse.
@@ -38,7 +39,7 @@ def restore(storage: Storage, root: Path, changes: Sequence[FileChange], limit: 
     return Restored(done, left)
 
 
-def _restore_one(storage: Storage, change: FileChange, limit: int) -> None:
+def _restore_one(storage: Contents, change: FileChange, limit: int) -> None:
     path = Path(change.path)
     now = _current(path, limit)
     if now == change.before:

@@ -3,11 +3,17 @@
 A version is a file's mode in octal and the id of its content, as in "100644 9f86d0...". None is no file.
 """
 
+from typing import Protocol
+
 import msgspec
 
 
 class CheckpointError(Exception):
     """Something could not be saved or read back. The message is for people."""
+
+
+class Contents(Protocol):
+    def get(self, key: str) -> bytes: ...
 
 
 class FileChange(msgspec.Struct, frozen=True):

@@ -42,6 +42,10 @@ class Layout:
         self.links: dict[Path, str] = {}
         self._state = _real(Home(home).state)
         self._hidden = [_real(path) for path in self._expanded(settings.hidden)]
+        if project := confinement.project:
+            self._hidden += [
+                root / path.relative_to(project) for path in self._hidden if project in path.parents
+            ]
         self._writable = [root, self.cache, *map(_real, self._expanded(settings.writable))]
 
         # Of two steps that name the same path, the later wins.
@@ -58,10 +62,15 @@ class Layout:
             *self._sockets(),
         ]
         self._hide(private, spare=readable + writable)
+        if project and self.view(project) is View.WRITE:
+            self.views[project] = View.READ
         guards = [Guard(root / ".harness"), *self._admit_git()]
         if self.view(home) is View.WRITE:
             self.views[home] = View.READ
         self._hide([*self._hidden, self.cache.parent, self._state, confinement.socket])
+        if self._hidden:
+            # Other sessions' worktrees may hold copies.
+            self._hide([Home(home).worktrees])
         self.views[self.cache] = View.WRITE
         self.views[_real(confinement.spill)] = View.READ
         if not private_tmp:
@@ -127,11 +136,17 @@ class Layout:
     def _admit_git(self) -> Iterable[Guard]:
         root = self.confinement.root
         folder = git.folder_of(root)
-        if folder and not _within(folder, self._writable) and git.claims(folder, root):
+        own_worktree = self.confinement.project is not None
+        if folder and (own_worktree or not _within(folder, self._writable)) and git.claims(folder, root):
             main = git.repository(folder)
             if self.view(main) is not View.HIDE and not _within(main, [self._state, *self._hidden]):
-                self.views[main] = View.WRITE
-                self._writable.append(main)
+                # A session's worktree can commit, but the user's index, stash and branches are not its own.
+                needed = [folder, main / "objects", main / "lfs"] if own_worktree else [main]
+                self.views[main] = View.READ
+                for path in filter(os.path.isdir, needed):
+                    if not os.path.islink(path):
+                        self.views[path] = View.WRITE
+                        self._writable.append(path)
         return git.guards(root, folder)
 
     def _widen(self, readable: list[Path], writable: list[Path]) -> None:

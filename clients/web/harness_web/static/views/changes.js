@@ -6,16 +6,18 @@ import { useAction } from "./hooks.js";
 import { Badge, Button, Fold, Problem } from "./parts.js";
 import { restoration } from "./rows.js";
 
-const CHANGING = ["tool_result", "checkpoint", "undone", "redone", "turn_ended"];
+const CHANGING = ["tool_result", "checkpoint", "undone", "redone", "turn_ended", "worktree_changed", "user_command"];
 
-/** The result of `session/diff`, or an `error`. It is fetched again when `version` changes. */
-function useDiff({ connection, session_id, turn_id, version }) {
+export const lastChange = (feed) => feed.events.findLast(({ type }) => CHANGING.includes(type))?.seq;
+
+/** The result of `method`, or an `error`. It is fetched again when `version` changes. */
+export function useDiff({ connection, session_id, turn_id, version, method = "session/diff" }) {
   const [result, setResult] = useState({});
   useEffect(() => {
     let wanted = connection.online;
     if (wanted) {
       connection
-        .call("session/diff", { session_id, turn_id })
+        .call(method, { session_id, turn_id })
         .catch((error) => ({ error: error.message }))
         .then((fetched) => wanted && setResult(fetched));
     }
@@ -36,8 +38,7 @@ function promptOf(events, turn_id) {
 }
 
 export function Changes({ store: { connection }, feed, info: { session_id, status } }) {
-  const version = feed.events.findLast(({ type }) => CHANGING.includes(type))?.seq;
-  const source = { connection, session_id, version };
+  const source = { connection, session_id, version: lastChange(feed) };
   const { diff, turns, error } = useDiff(source);
   const action = useAction();
   const [report, setReport] = useState("");

@@ -141,7 +141,8 @@ const VIEWS = new Map(
     instructions,
     compacted,
     session_configured: configured,
-    session_created: ({ folder }) => note(folder ? `Started in ${folder}` : "Started with no folder"),
+    session_created: ({ folder, worktree }) =>
+      note(folder ? `Started in ${worktree ? "a worktree of " : ""}${folder}` : "Started with no folder"),
     session_forked: ({ by }) => note(`Forked from another session by ${who(by)}`),
     user_message: (message, { connection }) =>
       html`<${Message} connection=${connection} message=${message} state=${message.withdrawn && "withdrawn"} />`,
@@ -155,6 +156,7 @@ const VIEWS = new Map(
       note(`Loaded ${names.length < total ? `${names.length} of ` : ""}${count(total, "note")} from memory`),
     skills_listed: ({ total }) => note(`${count(total, "skill")} on offer`),
     files_changed: ({ paths }) => note(`Changed since the model read them: ${paths.join(", ")}`),
+    worktree_changed: ({ message, conflicts }) => (conflicts ? notice("warn", message) : note(message)),
     undone: (event) => note(restoration("Undid the changes to", event)),
     redone: (event) => note(restoration("Redid the changes to", event)),
     turn_paused: ({ stop_reason, message }) =>

@@ -10,6 +10,7 @@ import { Button, Heading, Problem, Standing } from "./parts.js";
 import { Settings } from "./setup.js";
 import { Timeline } from "./trace.js";
 import { Transcript } from "./transcript.js";
+import { Worktree } from "./worktree.js";
 
 // These pauses end with an answer, or by themselves.
 const NOT_RESUMABLE = ["awaiting_human", "awaiting_child"];
@@ -19,6 +20,7 @@ function Header({ store, info }) {
   const { session_id, status } = info;
   const action = useAction();
   const tabs = { session: "Transcript", changes: "Changes", timeline: "Timeline" };
+  if (info.worktree) tabs.worktree = "Worktree";
   if (info.folder && connection.may("memory/list")) tabs.memory = "Memory";
   if (connection.may("session/configure")) tabs.settings = "Settings";
   const control = (method, label) =>
@@ -61,6 +63,9 @@ export function Session({ store, id }) {
 
   function body() {
     if (route.screen === "changes") return html`<${Changes} store=${store} feed=${feed} info=${info} />`;
+    if (route.screen === "worktree" && info.worktree) {
+      return html`<${Worktree} store=${store} feed=${feed} info=${info} />`;
+    }
     if (route.screen === "timeline") return html`<${Timeline} store=${store} info=${info} />`;
     if (route.screen === "memory" && info.folder && connection.may("memory/list")) {
       return html`<${Memory} store=${store} feed=${feed} info=${info} />`;

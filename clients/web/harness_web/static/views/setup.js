@@ -47,11 +47,13 @@ function Mode({ value, onInput, optional = false }) {
 export function NewSession({ store }) {
   const folders = store.recentSessions.map(({ folder }) => folder).filter(Boolean);
   const [values, field] = useFields({ folder: folders[0] ?? "", model: "", mode: "" });
-  const key = useMemo(newKey, [values]);
+  const [worktree, setWorktree] = useState(false);
+  const key = useMemo(newKey, [values, worktree]);
   const action = useAction();
   async function create() {
     const chosen = Object.entries(values).map(([name, value]) => [name, value.trim() || null]);
-    const { session_id } = await store.connection.call("session/create", { ...Object.fromEntries(chosen), key });
+    const params = { ...Object.fromEntries(chosen), worktree, key };
+    const { session_id } = await store.connection.call("session/create", params);
     location.replace(`#session=${session_id}`);
   }
   return html`<div class="scroll">
@@ -59,6 +61,10 @@ export function NewSession({ store }) {
       <${Heading}>New session<//>
       <${Suggesting} label="Folder" name="folders" options=${folders} ...${field("folder")}
         placeholder="An absolute path on the daemon's machine" />
+      <label class="choice">
+        <input type="checkbox" checked=${worktree} onChange=${({ target }) => setWorktree(target.checked)} />
+        <span><strong>Use a git worktree</strong> <span class="quiet">Changes wait there until you accept them</span></span>
+      </label>
       <${Model} store=${store} placeholder="As in your settings" ...${field("model")} />
       <${Mode} optional ...${field("mode")} />
       <${Problem} text=${action.error} />

@@ -1,0 +1,97 @@
+"""`harness worktree`."""
+
+import click
+
+from harness import Client, NotFound, Session
+from harness.words import conflict_lines
+from harness_cli import keyboard
+from harness_cli.changes import print_diff, session_argument
+from harness_cli.common import DONE, ERROR, connected, json_option, print_json
+from harness_cli.screen import near, note, one_line, say, short, table
+from harness_protocol.results import WorktreeOutcome
+
+
+@click.group(invoke_without_command=True)
+@json_option
+@connected
+async def worktree(client: Client, as_json: bool) -> None:
+    """List the sessions that work in a git worktree, or act on one; by default, this folder's latest."""
+    found = [info for info in await client.sessions(limit=None) if info.worktree]
+    if as_json:
+        print_json(found)
+    elif not found:
+        note("No session has a worktree. Start one with: harness --worktree")
+    else:
+        rows = [(short(i.session_id), near(i.worktree or ""), one_line(i.title or "", 60)) for i in found]
+        table(("ID", "WORKTREE", "TITLE"), rows)
+
+
+@worktree.command()
+@session_argument
+@json_option
+@connected
+async def diff(client: Client, session_id: str | None, as_json: bool) -> None:
+    """Show the changes that have not been accepted."""
+    found = await (await _session(client, session_id)).worktree.diff()
+    if as_json:
+        print_json(found)
+    elif not found.paths:
+        note("There is nothing to accept.")
+    else:
+        print_diff(found.diff)
+        for line in conflict_lines(found.conflicts):
+            note(line, fg="yellow")
+
+
+@worktree.command()
+@session_argument
+@json_option
+@connected
+async def accept(client: Client, session_id: str | None, as_json: bool) -> int:
+    """Merge the changes into the project. On a conflict it writes nothing, and exits 1."""
+    return _report(await (await _session(client, session_id)).worktree.accept(), as_json)
+
+
+@worktree.command()
+@session_argument
+@json_option
+@connected
+async def update(client: Client, session_id: str | None, as_json: bool) -> int:
+    """Merge the project's changes into the worktree. It marks conflicts there, and then exits 1."""
+    return _report(await (await _session(client, session_id)).worktree.update(), as_json)
+
+
+@worktree.command()
+@session_argument
+@click.option("--yes", is_flag=True, help="Do not ask, even if changes are lost.")
+@json_option
+@connected
+async def discard(client: Client, session_id: str | None, yes: bool, as_json: bool) -> int:
+    """Remove the worktree, with whatever was not accepted."""
+    session = await _session(client, session_id)
+    if not yes and (paths := (await session.worktree.diff()).paths):
+        note(one_line(f"Not accepted in {short(session.id)}: {', '.join(paths)}"))
+        if not keyboard.is_interactive():
+            note("To lose those changes, add --yes.")
+            return ERROR
+        if await keyboard.choose("Lose those changes?", ["Keep them", "Discard them"]) != 1:
+            return ERROR
+    return _report(await session.worktree.discard(), as_json)
+
+
+async def _session(client: Client, session_id: str | None) -> Session:
+    if session_id is None:
+        found = (info.session_id for info in await client.sessions(".", limit=None) if info.worktree)
+        if not (session_id := next(found, None)):
+            raise NotFound("No session of this folder has a worktree. `harness worktree` lists them all.")
+    return await client.session(session_id)
+
+
+def _report(outcome: WorktreeOutcome, as_json: bool) -> int:
+    if as_json:
+        print_json(outcome)
+    else:
+        for path in outcome.paths:
+            say(path)
+        note(outcome.message, fg="yellow" if outcome.conflicts else None)
+    return ERROR if outcome.conflicts else DONE

@@ -1,0 +1,193 @@
+"""What a session does with its worktree, and what it tells people and the model about that."""
+
+import asyncio
+import os
+from collections.abc import Iterable, Mapping
+from itertools import islice
+from pathlib import Path
+
+from harness_protocol import events as ev
+from harness_protocol.errors import Conflict
+from harness_protocol.results import WorktreeDiff, WorktreeOutcome
+from harness_protocol.values import Actor
+from harness_server.governor.wording import file_list
+from harness_server.instructions import load
+from harness_server.instructions.load import Place
+from harness_server.redaction import Redactor
+from harness_server.sessions.log import SessionLog
+from harness_server.sessions.services import Services
+from harness_server.sessions.undo import MAX_DIFF, MAX_PATHS
+from harness_server.settings.schema import InstructionSettings
+from harness_server.store.records import Checkout, Private, Record
+from harness_server.text import clean
+from harness_server.workspace.worktrees import Merge, Pending, Worktree, WorktreeError
+
+MAX_CONFLICTS_NAMED = 20
+
+
+def make(tree: Worktree, place: Place, settings: InstructionSettings) -> bool:
+    """`place` is in the origin. False if the worktree was there already. Blocks."""
+    assert place.folder
+    assert place.root
+    if not place.root.is_relative_to(tree.origin):
+        raise WorktreeError(
+            f"The project's root, {place.root}, lies above the git repository {tree.origin}. "
+            "Work without a worktree, or add .git to `instructions.root_markers`."
+        )
+    # Personal ones are often ignored by git, and must hold all the same.
+    paths = [file.path for file in load.explain(place, settings).files if file.status != "left_out"]
+    made = tree.make(_names([*paths, *map(os.path.realpath, paths)], tree.origin))
+    (tree.path / place.folder.relative_to(tree.origin)).mkdir(parents=True, exist_ok=True)
+    return made
+
+
+def start(services: Services, place: Place, settings: InstructionSettings) -> Checkout:
+    """Makes a worktree for a new session in `place`. Blocks."""
+    assert place.folder
+    assert place.root
+    tree = services.worktrees.new(place.folder)
+    make(tree, place, settings)
+    folder, root = (str(tree.path / each.relative_to(tree.origin)) for each in (place.folder, place.root))
+    return Checkout(str(tree.path), str(tree.origin), folder, root)
+
+
+def conflict_lines(conflicts: Mapping[str, str]) -> str:
+    rows = [f"\n- {name}: {reason}" for name, reason in islice(conflicts.items(), MAX_CONFLICTS_NAMED)]
+    return clean("".join(rows)) + f"\n- and {len(conflicts) - len(rows)} more" * (len(conflicts) > len(rows))
+
+
+def files(count: int) -> str:
+    return f"{count} file{'s' * (count != 1)}"
+
+
+class SessionTree:
+    def __init__(self, tree: Worktree, log: SessionLog, services: Services) -> None:
+        self.tree = tree
+        self._log = log
+        self._services = services
+
+    async def renew(self) -> bool:
+        """Makes the worktree again if it was removed."""
+        if self.tree.exists:
+            return False
+        state, tree = self._log.state, self.tree
+        folder, root = (
+            str(tree.origin / os.path.relpath(each or "", tree.path)) for each in (state.folder, state.root)
+        )
+        if not await asyncio.to_thread(
+            make, tree, self._services.place(folder, root), state.briefed.settings
+        ):
+            return False
+        await self._tell(
+            ev.WorktreeChanged("renewed", "The worktree was gone, so a fresh one was made from the project."),
+            "Your worktree was made afresh from the project. Changes that were not accepted are gone. "
+            "Read files again before you rely on them.",
+        )
+        return True
+
+    def pending(self) -> Pending:
+        """A file that a tool wrote counts even if git ignores it. Blocks."""
+        return self.tree.pending(_names(self._log.state.ledger.written.copy(), self.tree.path))
+
+    def diff(self, redactor: Redactor) -> WorktreeDiff:
+        """Blocks."""
+        if not self.tree.exists:
+            return WorktreeDiff("", [], {}, None)
+        pending = self.pending()
+        return WorktreeDiff(
+            self.tree.text(pending.differences, MAX_DIFF, redactor.redact),
+            [clean(each.name) for each in pending.differences[:MAX_PATHS]],
+            _cleaned(self.tree.plan(pending).conflicts),
+            pending.tree,
+        )
+
+    async def accept(self, version: str | None, by: Actor) -> WorktreeOutcome:
+        pending = await asyncio.to_thread(self.pending)
+        if version and version != pending.tree:
+            raise Conflict("The worktree changed after its diff was shown. Look at it again.", kind="stale")
+        if not pending.differences:
+            return WorktreeOutcome(None, "There is nothing to accept.", [], {})
+        merge = await asyncio.to_thread(self.tree.accept, pending)
+        if merge.conflicts:
+            message = (
+                f"Nothing was accepted, because of conflicts:{conflict_lines(merge.conflicts)}\n"
+                f"Both sides are as they were. {self._way_out()}"
+            )
+            return await self._tell(
+                ev.WorktreeChanged("conflicted", message, (), _cleaned(merge.conflicts), by)
+            )
+        message = f"Accepted {files(len(merge.differences))} into {self.tree.origin}."
+        notice = "The user accepted your changes so far into the project."
+        return await self._tell(ev.WorktreeChanged("accepted", message, _paths(merge), by=by), notice)
+
+    async def update(self, by: Actor) -> WorktreeOutcome:
+        merge = await asyncio.to_thread(lambda: self.tree.update(self.pending()))
+        if not merge.differences and not merge.conflicts:
+            return WorktreeOutcome(None, "The worktree has all of the project's changes.", [], {})
+        paths, conflicts = _paths(merge), _cleaned(merge.conflicts)
+        message = f"Brought the project's changes to {files(len(merge.differences))} into the worktree."
+        notice = f"The user brought the project's changes to these files into your worktree: {file_list(paths, None)}."
+        if conflicts:
+            message += (
+                f" These conflict:{conflict_lines(conflicts)}\n"
+                f"Settle them in {self.tree.path}, or ask the model to. Then accept."
+            )
+            notice += (
+                f" These conflict: {file_list(list(conflicts), None)}. Each has conflict markers, or the "
+                "project's version beside it as NAME~project, which is to be deleted once it is settled."
+            )
+        return await self._tell(ev.WorktreeChanged("updated", message, paths, conflicts, by), notice)
+
+    async def discard(self, by: Actor | None) -> WorktreeOutcome:
+        existed, commit = self.tree.exists, await asyncio.to_thread(self.tree.last_commit)
+        await asyncio.to_thread(self.tree.remove)
+        if not existed:
+            return WorktreeOutcome(None, "The worktree has been removed already.", [], {})
+        message = "Removed the worktree. Another message would start from the project as it is then."
+        if commit:
+            message += f" To keep its commits: `git branch NAME {commit[:12]}`."
+        return await self._tell(ev.WorktreeChanged("discarded", message, by=by))
+
+    async def sharers(self) -> list[str]:
+        """The ids of the other sessions that work in it: forks, and children without one of their own."""
+        found = await self._services.store.in_worktree(str(self.tree.path))
+        return [info.session_id for info in found if info.session_id != self._log.info.session_id]
+
+    async def check_at_rest(self) -> None:
+        for info in await self._services.store.in_worktree(str(self.tree.path)):
+            if info.status == "running" or info.stop_reason == "awaiting_child":
+                raise Conflict(
+                    f"The session {info.session_id[:8]} is at work in the worktree. Wait for it, or cancel it.",
+                    kind="busy",
+                )
+
+    async def check_nothing_pending(self) -> None:
+        if self.tree.exists and (differences := (await asyncio.to_thread(self.pending)).differences):
+            name = self._log.info.session_id[:8]
+            raise Conflict(
+                f"The session's worktree has changes to {files(len(differences))} that were not accepted. "
+                f"First run `harness worktree accept {name}` or `harness worktree discard {name}`.",
+                kind="unaccepted",
+            )
+
+    def _way_out(self) -> str:
+        return (
+            f"`harness worktree update {self._log.info.session_id[:8]}` marks the conflicts in "
+            f"{self.tree.path}. Settle them there, then accept again."
+        )
+
+    async def _tell(self, event: ev.WorktreeChanged, notice: str | None = None) -> WorktreeOutcome:
+        (told,) = await self._log.write([Record(event, Private(notice=notice))])
+        return WorktreeOutcome(told.seq, event.message, list(event.paths), event.conflicts)
+
+
+def _names(paths: Iterable[str], top: Path) -> list[str]:
+    return [os.path.relpath(path, top) for path in paths if top in Path(path).parents]
+
+
+def _paths(merge: Merge) -> tuple[str, ...]:
+    return tuple(clean(each.name) for each in merge.differences[:MAX_PATHS])
+
+
+def _cleaned(conflicts: Mapping[str, str]) -> dict[str, str]:
+    return {clean(name): clean(reason) for name, reason in islice(conflicts.items(), MAX_PATHS)}

@@ -1,0 +1,10 @@
+"""A session's own git worktree, and the way back for its changes.
+
+The worktree is a linked one with a detached HEAD, so git works in it as usual. What changed there is
+worked out apart from that, in a repository of the daemon's own (`shadow.py`), from the bytes on disk.
+"""
+
+from harness_server.workspace.worktrees.git import WorktreeError
+from harness_server.workspace.worktrees.worktree import Merge, Pending, Worktree, Worktrees
+
+__all__ = ["Merge", "Pending", "Worktree", "WorktreeError", "Worktrees"]

@@ -1,0 +1,67 @@
+"""Runs git so that nothing in a repository's config can run code. Everything here blocks."""
+
+import os
+import re
+import subprocess
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from harness_protocol.errors import HarnessError
+from harness_server.text import clean, clip
+
+# For `merge-tree --write-tree`.
+LEAST_VERSION = (2, 38)
+_SECONDS = 600
+# Filters need no setting: no command that we run in a user's repository reads or writes a file's content.
+_NEUTRAL = ("core.fsmonitor=false", f"core.hooksPath={os.devnull}", "protocol.allow=never", "gc.auto=0")
+# What git needs to find the user's own ignore rules.
+_INHERITED = ("PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "DEVELOPER_DIR")
+
+
+class WorktreeError(HarnessError):
+    def __init__(self, message: str) -> None:
+        super().__init__(clean(message), kind="worktree")
+
+
+def git(
+    cwd: Path,
+    *arguments: str | Path,
+    env: Mapping[str, str] | None = None,
+    feed: bytes = b"",
+    fine: tuple[int, ...] = (0,),
+) -> bytes:
+    """Its output. `fine` are the exit statuses that are no failure."""
+    command = ["git", *(word for each in _NEUTRAL for word in ("-c", each)), *map(str, arguments)]
+    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    whole = inherited | {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"} | dict(env or {})
+    try:
+        done = subprocess.run(command, cwd=cwd, env=whole, input=feed, capture_output=True, timeout=_SECONDS)
+    except subprocess.TimeoutExpired as error:
+        raise WorktreeError(f"git took over {_SECONDS} s in {cwd}, and was stopped.") from error
+    except OSError as error:
+        if error.filename == "git":
+            raise WorktreeError("Worktrees need git, which is not on the daemon's PATH.") from error
+        raise
+    if done.returncode not in fine:
+        said = " ".join(done.stderr.decode(errors="replace").split())
+        raise WorktreeError(f"git failed in {cwd}: {clip(said, 1000)}")
+    return done.stdout
+
+
+def check_version() -> None:
+    said = line(git(Path("/"), "version"))
+    if tuple(map(int, re.findall(r"\d+", said)[:2])) < LEAST_VERSION:
+        least = ".".join(map(str, LEAST_VERSION))
+        raise WorktreeError(f"Worktrees need git {least} or later, and the daemon has {said}. Upgrade it.")
+
+
+def line(output: bytes) -> str:
+    return os.fsdecode(output).removesuffix("\n")
+
+
+def split(output: bytes) -> list[str]:
+    return [os.fsdecode(field) for field in output.split(b"\0") if field]
+
+
+def joined(names: Iterable[str]) -> bytes:
+    return b"".join(os.fsencode(name) + b"\0" for name in names)

@@ -1,0 +1,104 @@
+"""The little that is asked of the user's own repository. Its index, stash and branches are only read."""
+
+import os
+import shutil
+import stat
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from harness_server.workspace.worktrees.git import WorktreeError, git, line, split
+
+_SUBMODULE = "160000 "
+_LOCK_REASON = "A Harness session works here. `harness worktree discard` removes it."
+
+
+def top_of(folder: Path) -> Path:
+    """Of a checkout that a worktree can be made from."""
+    try:
+        top = Path(line(git(folder, "rev-parse", "--show-toplevel")))
+    except WorktreeError as error:
+        if "not a git repository" not in error.message:
+            raise
+        raise WorktreeError(
+            f"{folder} is not in a git repository. Run `git init` and commit, or work without a worktree."
+        ) from error
+    if not folder.is_relative_to(top):
+        raise WorktreeError(f"git keeps this repository's files in {top}. Start the session there.")
+    if not head(top):
+        raise WorktreeError(
+            f"{top} has no commit yet, and a worktree needs one. "
+            "`git commit --allow-empty -m start` is enough."
+        )
+    if folder != top and git(folder, "check-ignore", ".", fine=(0, 1)):
+        raise WorktreeError(
+            f"git ignores {folder}, so a worktree would not hold it. Work without one, or run `git init` there."
+        )
+    return top
+
+
+def head(top: Path) -> str:
+    return line(git(top, "rev-parse", "--quiet", "--verify", "HEAD", fine=(0, 1)))
+
+
+def git_folder(top: Path) -> Path:
+    return Path(line(git(top, "rev-parse", "--absolute-git-dir")))
+
+
+def link(top: Path, path: Path) -> Path:
+    """Adds a worktree with no files yet, and returns its git folder."""
+    # A checkout would run filters. The lock keeps git from pruning it where a sandbox hides it.
+    git(top, "worktree", "add", "--detach", "--no-checkout", "--lock", "--reason", _LOCK_REASON, path, "HEAD")
+    source, own = git_folder(top), git_folder(path)
+    # So that `git status` says there what it says in the project.
+    for index in (source / "index", *source.glob("sharedindex.*")):
+        with suppress(FileNotFoundError):
+            shutil.copy2(index, own)
+    return own
+
+
+def unlink(own: Path, path: Path) -> None:
+    """Has the repository forget a worktree, unless the user has moved that elsewhere."""
+    with suppress(OSError):
+        if os.path.normpath(own / line((own / "gitdir").read_bytes())) == str(path / ".git"):
+            shutil.rmtree(own)
+
+
+def as_worktree(own: Path) -> dict[str, str]:
+    """Reaches a worktree's index without the files that lead to it, which a command may have changed."""
+    return {"GIT_DIR": str(own.parent.parent), "GIT_INDEX_FILE": str(own / "index")}
+
+
+def names(top: Path, env: Mapping[str, str], plain: Mapping[str, str]) -> Iterator[str]:
+    """What git tracks or would add, with the files of submodules and nested repositories.
+
+    `plain` is an empty repository, which stands in where a submodule's files have none.
+    """
+    env = {**env, "GIT_WORK_TREE": str(top)}
+    nested = []
+    for entry in split(git(top, "ls-files", "-z", "--stage", env=env)):
+        name = entry.partition("\t")[2]
+        nested += [name] * entry.startswith(_SUBMODULE)
+        yield name
+    for name in split(git(top, "ls-files", "-z", "--others", "--exclude-standard", env=env)):
+        nested += [name[:-1]] * name.endswith("/")
+        yield name
+    for name in set(nested):
+        if (inner := top / name).is_dir() and os.path.realpath(inner) == str(inner):
+            is_repository = os.path.exists(inner / ".git")
+            found = names(inner, {"GIT_DIR": str(inner / ".git")} if is_repository else plain, plain)
+            yield from (f"{name}/{each}" for each in found)
+
+
+def present(top: Path, wanted: set[str]) -> set[str]:
+    """Those that are files or links, and lie behind no link."""
+    folders = {os.path.dirname(name) for name in wanted}
+    real = {each for each in folders if os.path.realpath(top / each) == str(top / each)}
+    return {name for name in wanted if os.path.dirname(name) in real and _is_file(f"{top}/{name}")}
+
+
+def _is_file(path: str) -> bool:
+    try:
+        return stat.S_IFMT(os.lstat(path).st_mode) in (stat.S_IFREG, stat.S_IFLNK)
+    except (FileNotFoundError, NotADirectoryError):
+        return False

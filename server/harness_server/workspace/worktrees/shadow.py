@@ -1,0 +1,166 @@
+"""A repository of the daemon's own, which holds states of two folders and merges them.
+
+It has no config but ours and takes files byte for byte, so no filter or merge driver runs and line endings
+stay as they are. It shares no objects, so nothing that is done to the user's repository can harm it.
+"""
+
+import os
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from harness_server.workspace.worktrees.git import WorktreeError, git, joined, line, split
+
+MAX_BYTES = 500_000_000
+# What the project's version is called where a conflict cannot be marked inside the file.
+BESIDE = "~project"
+_ALONE = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+_MARKER = "^<<<<<<< worktree"
+_ASIDE = re.compile(r"~(project|worktree)$")
+_CONFIG = """
+[core]
+    looseCompression = 1
+[pack]
+    compression = 1
+[merge]
+    directoryRenames = false
+[user]
+    name = Harness
+    email = harness@localhost
+"""
+# By which of the base (1), the worktree (2) and the project (3) have the file.
+_REASONS = {
+    "123": "both changed it",
+    "23": "both added it",
+    "12": "the worktree changed it, and the project removed it",
+    "13": "the project changed it, and the worktree removed it",
+}
+
+
+class Difference(NamedTuple):
+    """Each side is a mode and an object's id, as in "100644 9f86d0...". None is no file."""
+
+    name: str
+    old: str | None
+    new: str | None
+
+
+@dataclass(frozen=True)
+class Merged:
+    # With conflicts marked in it.
+    tree: str
+    # The reason, by name.
+    conflicts: dict[str, str]
+    # The project's versions, where both sides have the file.
+    theirs: dict[str, str]
+
+
+class Shadow:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        # As a repository with an empty index.
+        self.plain = {"GIT_DIR": str(path)}
+
+    def create(self) -> None:
+        git(self.path.parent, "init", "--quiet", "--bare", "--template=", self.path, env=_ALONE)
+        with open(self.path / "config", "a") as config:
+            config.write(_CONFIG)
+        (self.path / "info").mkdir(exist_ok=True)
+        (self.path / "info/attributes").write_text(
+            "* -text -eol -filter -ident !working-tree-encoding !diff !merge !conflict-marker-size\n"
+        )
+
+    def save(self, top: Path, side: str, names: set[str]) -> str:
+        """The id of a tree of these files. Each `side` has an index, so only what changed is read again."""
+        # Only a crash leaves one, since our callers take turns.
+        (self.path / f"{side}.index.lock").unlink(missing_ok=True)
+        stale = set(split(self._on(top, side, "ls-files", "-z"))) - names
+        if stale:
+            self._on(top, side, "update-index", "--force-remove", "-z", "--stdin", feed=joined(stale))
+        # The first time, everything goes into one pack rather than a file each.
+        packed = ("-c", "core.bigFileThreshold=1") * (not any((self.path / "objects/pack").iterdir()))
+        adding = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+        self._on(top, side, *packed, *adding, feed=joined(sorted(names)))
+        return line(self._on(top, side, "write-tree"))
+
+    def check_out(self, tree: str, top: Path, side: str) -> None:
+        self._on(top, side, "read-tree", tree)
+        self._on(top, side, "checkout-index", "--all", "--index")
+
+    def names(self, tree: str) -> set[str]:
+        return set(split(self._git("ls-tree", "-r", "-z", "--name-only", tree)))
+
+    def differences(self, old: str, new: str, *options: str) -> list[Difference]:
+        fields = split(self._git("diff-tree", "-r", "-z", "--no-renames", *options, old, new))
+        found = []
+        for header, name in zip(fields[::2], fields[1::2], strict=True):
+            old_mode, new_mode, old_id, new_id, status = header[1:].split()
+            sides = f"{old_mode} {old_id}", f"{new_mode} {new_id}"
+            found.append(
+                Difference(name, None if status == "A" else sides[0], None if status == "D" else sides[1])
+            )
+        return found
+
+    def contents(self, entries: Iterable[str | None]) -> dict[str, bytes]:
+        """By entry."""
+        wanted = list(set(filter(None, entries)))
+        feed = "".join(f"{entry.split()[1]}\n" for entry in wanted).encode()
+        sizes = [
+            int(size) for size in self._git("cat-file", "--batch-check=%(objectsize)", feed=feed).split()
+        ]
+        if sum(sizes) > MAX_BYTES:
+            raise WorktreeError(
+                f"The changed files hold over {MAX_BYTES // 1_000_000} MB. "
+                "Move the bulk yourself, or list it in the worktree's .gitignore."
+            )
+        output, at, found = self._git("cat-file", "--batch", feed=feed), 0, {}
+        for entry, size in zip(wanted, sizes, strict=True):
+            start = output.index(b"\n", at) + 1
+            found[entry], at = output[start : start + size], start + size + 1
+        return found
+
+    def merge(self, base: str, worktree: str, project: str) -> Merged:
+        parent = line(self._git("commit-tree", "-m", "base", base))
+        for name, tree in (("worktree", worktree), ("project", project)):
+            # The branches' names label the sides of a conflict.
+            commit = self._git("commit-tree", "-m", name, "-p", parent, tree)
+            (self.path / "refs/heads" / name).write_bytes(commit)
+        merging = ("merge-tree", "--write-tree", "-z", "--no-messages", "worktree", "project")
+        tree, *rows = split(self._git(*merging, fine=(0, 1)))
+        stages: dict[str, dict[str, str]] = {}
+        for row in rows:
+            header, _, name = row.partition("\t")
+            stages.setdefault(name, {})[header[-1]] = header[:-2]
+        conflicts = {_ASIDE.sub("", name): _reason(name, each) for name, each in stages.items()}
+        return Merged(
+            tree, conflicts, {name: each["3"] for name, each in stages.items() if {"2", "3"} <= set(each)}
+        )
+
+    def unresolved(self, base: str, tree: str, changes: Collection[Difference]) -> dict[str, str]:
+        """The conflicts that an update left in the worktree, and that are still there."""
+        found = {
+            name: "it is one side of a conflict. Keep what you want of it, and delete it"
+            for name, old, new in changes
+            if not old and _ASIDE.search(name)
+        }
+        marked = [each for each in self.differences(base, tree, f"-G{_MARKER}") if each.new]
+        texts = self.contents(each.new for each in marked) if marked else {}
+        for name, _, new in marked:
+            if re.search(_MARKER.encode(), texts[new or ""], re.MULTILINE):
+                found[name] = "it still has conflict markers"
+        return found
+
+    def _on(self, top: Path, side: str, *arguments: str, feed: bytes = b"") -> bytes:
+        where = {"GIT_WORK_TREE": str(top), "GIT_INDEX_FILE": str(self.path / f"{side}.index")}
+        return git(top, *arguments, env=_ALONE | self.plain | where, feed=feed)
+
+    def _git(self, *arguments: str, feed: bytes = b"", fine: tuple[int, ...] = (0,)) -> bytes:
+        return git(self.path, *arguments, env=_ALONE | self.plain, feed=feed, fine=fine)
+
+
+def _reason(name: str, stages: Collection[str]) -> str:
+    if _ASIDE.search(name):
+        return "it is not the same kind of file on both sides"
+    return _REASONS.get("".join(sorted(stages)), "one side renamed it, and the other renamed or removed it")

@@ -1,0 +1,271 @@
+"""One worktree's life: made, compared, accepted, updated and removed."""
+
+import dataclasses
+import json
+import os
+import re
+import secrets
+import shutil
+import threading
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness_protocol.home import Home
+from harness_server.files import write_private
+from harness_server.workspace.worktrees import repository
+from harness_server.workspace.worktrees.git import WorktreeError, check_version
+from harness_server.workspace.worktrees.shadow import BESIDE, Difference, Shadow
+from harness_server.workspace.worktrees.writing import Patch
+
+
+@dataclass(frozen=True)
+class Pending:
+    """What has changed in a worktree since it was made, or last accepted."""
+
+    tree: str
+    differences: list[Difference]
+
+
+@dataclass(frozen=True)
+class Merge:
+    """What accepting would do to the project as it stands."""
+
+    tree: str
+    differences: list[Difference]
+    # The reason, by name.
+    conflicts: dict[str, str]
+
+
+@dataclass
+class _Notes:
+    """Kept beside the shadow. Forks share a worktree, so this is in no one session's log."""
+
+    # The worktree's folder in the repository, and the commit that it started at.
+    git_folder: str
+    commit: str
+    # The last tree that both sides had in common.
+    base: str
+    # Files that count even if git ignores them.
+    also: list[str] = field(default_factory=list)
+    # A write that is under way: its folder, its differences, and the base once it is done.
+    writing: tuple[str, list[Difference], str] | None = None
+
+
+class Worktrees:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._locks: dict[Path, threading.RLock] = {}
+
+    def new(self, folder: Path) -> "Worktree":
+        """For the checkout that holds `folder`. It is not made yet. Blocks."""
+        check_version()
+        top = repository.top_of(folder)
+        name = re.sub(r"[^A-Za-z0-9]+", "-", top.name).strip("-")[:40] or "project"
+        return self.at(self._home.worktrees / f"{name}-{secrets.token_hex(4)}", top)
+
+    def at(self, path: Path, origin: Path) -> "Worktree":
+        lock = self._locks.setdefault(origin, threading.RLock())
+        return Worktree(path, origin, self._home.state / "worktrees" / path.name, lock)
+
+
+class Worktree:
+    """Every method blocks, and raises only `WorktreeError`. Those of one `origin` take turns."""
+
+    def __init__(self, path: Path, origin: Path, own: Path, lock: threading.RLock) -> None:
+        self.path = path
+        # The top of the checkout that it was made from, and that its changes go to.
+        self.origin = origin
+        self._own = own
+        self._lock = lock
+        self._shadow = Shadow(own / "git")
+
+    @property
+    def exists(self) -> bool:
+        return self.path.is_dir() and (self._own / "notes.json").exists()
+
+    def make(self, also: Collection[str]) -> bool:
+        """From the origin as it stands, with these ignored files too. False if it was there already."""
+        with self._turn("make"):
+            if self.exists:
+                return False
+            self._check_origin()
+            repository.top_of(self.origin)
+            self.remove()
+            try:
+                self._own.mkdir(0o700, parents=True)
+                self.path.parent.mkdir(0o700, exist_ok=True)
+                self._shadow.create()
+                base = self._save_origin(set(also))
+                git_folder = repository.link(self.origin, self.path)
+                self._shadow.check_out(base, self.path, "worktree")
+                self._keep(_Notes(str(git_folder), repository.head(self.path), base))
+            except BaseException:
+                self.remove()
+                raise
+            return True
+
+    def pending(self, also: Collection[str] = ()) -> Pending:
+        """From now on, the files in `also` count even if git ignores them."""
+        with self._turn("read"):
+            notes = self._notes()
+            if not set(also) <= set(notes.also):
+                notes.also = sorted({*notes.also, *also})
+                self._keep(notes)
+            env = repository.as_worktree(Path(notes.git_folder))
+            names = {*repository.names(self.path, env, self._shadow.plain), *notes.also}
+            names |= self._shadow.names(notes.base)
+            tree = self._shadow.save(self.path, "worktree", repository.present(self.path, names))
+            return Pending(tree, self._shadow.differences(notes.base, tree))
+
+    def plan(self, pending: Pending) -> Merge:
+        with self._turn("merge"):
+            if not pending.differences:
+                return Merge(pending.tree, [], {})
+            base = self._notes().base
+            project = self._save_origin(self._shadow.names(base) | self._shadow.names(pending.tree))
+            merged = self._shadow.merge(base, pending.tree, project)
+            conflicts = merged.conflicts | self._shadow.unresolved(base, pending.tree, pending.differences)
+            return Merge(pending.tree, self._shadow.differences(project, merged.tree), conflicts)
+
+    def apply(self, merge: Merge) -> dict[str, str]:
+        """Writes all of it to the origin, or else nothing, and then returns the conflicts."""
+        with self._turn("accept"):
+            return merge.conflicts or self._write(self.origin, merge.differences, merge.tree)
+
+    def accept(self, pending: Pending) -> Merge:
+        with self._turn("accept"):
+            merge = self.plan(pending)
+            return dataclasses.replace(merge, conflicts=self.apply(merge))
+
+    def update(self, pending: Pending) -> Merge:
+        """Brings the origin's changes into the worktree, and leaves the conflicts there to be settled."""
+        with self._turn("update"):
+            base = self._notes().base
+            if open_still := self._shadow.unresolved(base, pending.tree, pending.differences):
+                name, reason = min(open_still.items())
+                raise WorktreeError(f"Settle the last update's conflicts first. As for {name}: {reason}.")
+            project = self._save_origin(self._shadow.names(base) | self._shadow.names(pending.tree))
+            merged = self._shadow.merge(base, pending.tree, project)
+            differences = self._shadow.differences(pending.tree, merged.tree)
+            marked, conflicts = {each.name for each in differences}, dict(merged.conflicts)
+            for name, entry in merged.theirs.items():
+                if name not in marked:
+                    differences.append(Difference(name + BESIDE, None, entry))
+                    conflicts[name] = f"{conflicts[name]}; the project's version is {name}{BESIDE}"
+            if left := self._write(self.path, differences, project):
+                name, reason = min(left.items())
+                raise WorktreeError(f"The worktree was not updated, because of {name}: {reason}.")
+            return Merge(merged.tree, differences, conflicts)
+
+    def text(self, differences: list[Difference], limit: int, hide: Callable[[str], str]) -> str:
+        with self._turn("read"):
+            return Patch.load(self._shadow, self.origin, differences).text(limit, hide)
+
+    def last_commit(self) -> str | None:
+        """If one was made in it, or checked out."""
+        with suppress(WorktreeError, OSError):
+            head = repository.head(self.path)
+            return head if head and head != self._read_notes().commit else None
+        return None
+
+    def remove(self) -> None:
+        with self._turn("remove"):
+            if (self._own / "notes.json").exists():
+                self._finish_writing()
+            if self.path.exists():
+                if not self._own.exists():
+                    raise WorktreeError(
+                        f"The daemon's record of {self.path} is gone, so it cannot tell what changed there. "
+                        "Take what you want from that folder, and remove it."
+                    )
+                # In one move, or a crash could leave half of it to be taken for deletions.
+                self.path.rename(self.path.with_name(f"{self.path.name}.{secrets.token_hex(4)}.old"))
+            with suppress(WorktreeError, OSError):
+                linked = repository.git_folder(self.origin)
+                for each in (
+                    linked.parent if linked.parent.name == "worktrees" else linked / "worktrees"
+                ).iterdir():
+                    repository.unlink(each, self.path)
+            for folder in (self._own, *self.path.parent.glob(f"{self.path.name}.*.old")):
+                _remove_folder(folder)
+
+    def _save_origin(self, also: set[str]) -> str:
+        self._check_origin()
+        env = {"GIT_DIR": str(self.origin / ".git")}
+        names = {*repository.names(self.origin, env, self._shadow.plain), *also}
+        # A repository of dotfiles can hold the Harness home.
+        ours = tuple(
+            f"{os.path.relpath(each, self.origin)}/" for each in (self.path.parent, self._own.parents[1])
+        )
+        names = {name for name in names if not name.startswith(ours)}
+        return self._shadow.save(self.origin, "project", repository.present(self.origin, names))
+
+    def _check_origin(self) -> None:
+        if not (self.origin / ".git").exists():
+            kept = f" The worktree's files are in {self.path}." * self.exists
+            raise WorktreeError(f"The checkout {self.origin} is gone. Put it back to go on.{kept}")
+
+    def _write(self, top: Path, differences: list[Difference], base: str) -> dict[str, str]:
+        notes, patch = self._notes(), Patch.load(self._shadow, top, differences)
+        self._keep(dataclasses.replace(notes, writing=(str(top), differences, base)))
+        if not (left := patch.write()):
+            notes.base = base
+        elif stuck := patch.take_back().keys() - left.keys():
+            raise WorktreeError(
+                f"Only some files could be written, and {min(stuck)} could not be put back. "
+                f"As for {min(left)}: {left[min(left)]}. Mend that and try again, which finishes the job."
+            )
+        self._keep(notes)
+        return left
+
+    def _notes(self) -> _Notes:
+        if not self.exists:
+            raise self.gone()
+        return self._finish_writing()
+
+    def _finish_writing(self) -> _Notes:
+        """That which a crash cut short, if there is any."""
+        notes = self._read_notes()
+        if notes.writing:
+            top, differences, base = notes.writing
+            # If a file has been changed since, the next merge sees to it.
+            if not Patch.load(self._shadow, Path(top), [Difference(*each) for each in differences]).write():
+                notes.base = base
+            notes.writing = None
+            self._keep(notes)
+        return notes
+
+    def gone(self) -> WorktreeError:
+        return WorktreeError(
+            f"The worktree {self.path} has been removed. The session's next message makes a fresh one."
+        )
+
+    def _read_notes(self) -> _Notes:
+        # Not msgspec, which refuses a file's name that is not UTF-8.
+        return _Notes(**json.loads((self._own / "notes.json").read_bytes()))
+
+    def _keep(self, notes: _Notes) -> None:
+        write_private(self._own / "notes.json", json.dumps(vars(notes)).encode())
+
+    @contextmanager
+    def _turn(self, verb: str) -> Iterator[None]:
+        try:
+            with self._lock:
+                yield
+        except OSError as error:
+            raise WorktreeError(
+                f"Cannot {verb} the worktree: {error.filename or self.path}: {error.strerror}."
+            ) from error
+
+
+def _remove_folder(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    if path.exists():
+        # Some tools leave folders read-only.
+        for parent, folders, _ in os.walk(path):
+            for folder in (os.path.join(parent, name) for name in folders):
+                if not os.path.islink(folder):
+                    os.chmod(folder, 0o700)
+        shutil.rmtree(path)

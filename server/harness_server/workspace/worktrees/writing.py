@@ -1,0 +1,67 @@
+"""Shows and writes differences between trees, by the same means as undo. Everything here blocks."""
+
+import os
+import stat
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness_server.workspace.checkpoints import FileChange, patches, restoring
+from harness_server.workspace.checkpoints.storage import content_id
+from harness_server.workspace.checkpoints.values import make_version
+from harness_server.workspace.worktrees.shadow import MAX_BYTES, Difference, Shadow
+
+
+@dataclass(frozen=True)
+class Patch:
+    """Differences in the terms of the checkpoints, with the contents that they name."""
+
+    top: Path
+    changes: list[FileChange]
+    contents: dict[str, bytes]
+
+    @classmethod
+    def load(cls, shadow: Shadow, top: Path, differences: Sequence[Difference]) -> "Patch":
+        blobs = shadow.contents(entry for _, *entries in differences for entry in entries)
+        keys = {entry: content_id(data) for entry, data in blobs.items()}
+
+        def version(name: str, entry: str | None) -> str | None:
+            return entry and make_version(_mode(int(entry.split()[0], 8), top / name), keys[entry])
+
+        changes = [
+            FileChange(str(top / name), version(name, old), version(name, new))
+            for name, old, new in differences
+        ]
+        return cls(top, changes, {keys[entry]: data for entry, data in blobs.items()})
+
+    def get(self, key: str) -> bytes:
+        return self.contents[key]
+
+    def text(self, limit: int, hide: Callable[[str], str]) -> str:
+        return patches.render(self, self.top, self.changes, limit, hide)
+
+    def write(self) -> dict[str, str]:
+        """Leaves a file that is not as expected, and says why, by name. It can be run again."""
+        return self._restore([FileChange(each.path, each.after, each.before) for each in self.changes])
+
+    def take_back(self) -> dict[str, str]:
+        return self._restore(self.changes)
+
+    def _restore(self, changes: list[FileChange]) -> dict[str, str]:
+        left = restoring.restore(self, self.top, changes, MAX_BYTES).left
+        return {
+            os.path.relpath(path, self.top): reason.replace("restored", "written")
+            for path, reason in left.items()
+        }
+
+
+def _mode(wanted: int, path: Path) -> int:
+    """Git knows only whether a file may be run. Who may read and write it stays as it is."""
+    with suppress(OSError):
+        if stat.S_ISREG(wanted) and stat.S_ISREG(mode := os.lstat(path).st_mode):
+            mode &= ~0o7000
+            if (mode ^ wanted) & stat.S_IXUSR:
+                mode = mode | (mode & 0o444) >> 2 if wanted & stat.S_IXUSR else mode & ~0o111
+            return mode
+    return wanted

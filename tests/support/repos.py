@@ -1,0 +1,48 @@
+"""Real git repositories."""
+
+import os
+import subprocess
+
+LINES = "".join(f"line {number}\n" for number in range(1, 21))
+
+
+def git(folder, *args):
+    command = ["git", "-c", "user.name=t", "-c", "user.email=t@example.com", *args]
+    return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
+
+
+def write(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+
+
+def repository(folder, files):
+    folder.mkdir(exist_ok=True)
+    write(folder, files)
+    git(folder, "init", "-q")
+    git(folder, "add", "-A")
+    git(folder, "commit", "-qm", "start")
+    return folder
+
+
+def replace(path, old, new):
+    assert old.encode() in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(old.encode(), new.encode(), 1))
+
+
+def contents(folder):
+    """Each file's bytes and whether it may be run, and each link's target."""
+    found = (path for path in folder.rglob("*") if ".git" not in path.relative_to(folder).parts)
+    return {
+        str(path.relative_to(folder)): os.readlink(path)
+        if path.is_symlink()
+        else (path.read_bytes(), os.access(path, os.X_OK))
+        for path in found
+        if path.is_symlink() or path.is_file()
+    }
+
+
+def git_state(folder):
+    """What Harness must leave alone."""
+    return (folder / ".git/index").read_bytes(), git(folder, "for-each-ref"), git(folder, "rev-parse", "HEAD")

@@ -25,7 +25,7 @@ def glob_of(rule: Rule, policy: Policy) -> Glob:
 
 
 def glob_for(pattern: str, policy: Policy, *, wide: bool) -> Glob:
-    """A glob holds in a worktree as in its project. What is allowed in "the project" is allowed only there."""
+    """A glob holds in a worktree as in its project. A relative one allows nothing in the project itself."""
     glob = globs.parse(pattern, policy.root, policy.user_home, wide=wide)
     names_worktree = within(Path(*glob.base), policy.root) and (not wide or pattern.startswith(("/", "~/")))
     if not policy.project or names_worktree:

@@ -126,7 +126,7 @@ class SessionTree:
             return WorktreeOutcome(None, "The worktree has all of the project's changes.", [], {})
         paths, conflicts = _paths(merge), _cleaned(merge.conflicts)
         message = f"Brought the project's changes to {files(len(merge.differences))} into the worktree."
-        notice = f"The user brought the project's changes to these files into your worktree: {file_list(paths, None)}."
+        notice = f"The user brought the project's changes into your worktree: {file_list(paths, None)}."
         if conflicts:
             message += (
                 f" These conflict:{conflict_lines(conflicts)}\n"
@@ -157,7 +157,7 @@ class SessionTree:
         for info in await self._services.store.in_worktree(str(self.tree.path)):
             if info.status == "running" or info.stop_reason == "awaiting_child":
                 raise Conflict(
-                    f"The session {info.session_id[:8]} is at work in the worktree. Wait for it, or cancel it.",
+                    f"The session {info.session_id[:8]} is at work in the worktree. Wait, or cancel it.",
                     kind="busy",
                 )
 

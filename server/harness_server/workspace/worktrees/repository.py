@@ -32,7 +32,7 @@ def top_of(folder: Path) -> Path:
         )
     if folder != top and git(folder, "check-ignore", ".", fine=(0, 1)):
         raise WorktreeError(
-            f"git ignores {folder}, so a worktree would not hold it. Work without one, or run `git init` there."
+            f"git ignores {folder}, so a worktree would not hold it. Work without a worktree."
         )
     return top
 

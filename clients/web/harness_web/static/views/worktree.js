@@ -34,7 +34,7 @@ export function Worktree({ store: { connection }, feed, info: { session_id, stat
         <//>`
     : html`<${Button} kind="primary" off=${off || !paths.length || clashes.length > 0}
           onClick=${call("worktree/accept", { version })}>Accept<//>
-        <${Button} off=${off} onClick=${call("worktree/update")}>Update from project<//>
+        <${Button} off=${off} onClick=${call("worktree/update")}>Update<//>
         <${Button} off=${off} onClick=${paths.length ? () => setDoubting(true) : call("worktree/discard")}>Discard<//>`;
 
   return html`<div class="scroll">
@@ -45,7 +45,7 @@ export function Worktree({ store: { connection }, feed, info: { session_id, stat
       ${report && html`<p class="notice" role="status">${report}</p>`}
       ${clashes.length > 0 &&
       html`<div class="notice warn">
-        These conflict. Update from the project, and settle them in the worktree.
+        These conflict. Update brings the project's changes into the worktree, to be settled there.
         <ul>${clashes.map(([name, reason]) => html`<li><code>${name}</code>: ${reason}</li>`)}</ul>
       </div>`}
       ${paths.length ? html`<${Diff} text=${diff} />` : html`<p class="quiet">There is nothing to accept.</p>`}

@@ -1,0 +1,22 @@
+from support.model_server import call
+from support.tmux import Tmux
+
+
+def test_the_chat_shows_accepts_and_discards(repo):
+    writes = [call("write_file", path=name, content="some words\n") for name in ("kept", "lost")]
+    repo.model.script(writes[0], "first done", writes[1], "second done")
+    with Tmux(repo) as tmux:
+        chat = tmux.open("--worktree", "--mode", "sandbox-edit", ready="project (worktree)")
+        chat.send("go")
+        chat.expect("first done")
+        chat.send("/worktree accept")
+        chat.expect("Accepted 1 file")
+        chat.send("more")
+        chat.expect("second done")
+        chat.send("/worktree")
+        chat.send("/worktree discard")
+        chat.expect("Discard them")
+        chat.press("Down", "Enter")
+        chat.expect("Removed the worktree")
+    assert (repo.project / "kept").exists()
+    assert not (repo.project / "lost").exists()

@@ -171,9 +171,12 @@ class AssistantMessage(BaseEvent, frozen=True, tag="assistant_message"):
 
 
 class ToolCall(BaseEvent, frozen=True, tag="tool_call"):
+    """With `by_daemon`, it is no part of the model's reply: it brings back a subagent's worktree."""
+
     call_id: str
     tool: str
     arguments: dict[str, Any]
+    by_daemon: bool = False
 
 
 class ToolStarted(BaseEvent, frozen=True, tag="tool_started"):

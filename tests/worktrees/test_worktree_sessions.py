@@ -106,7 +106,7 @@ async def test_the_last_session_of_a_worktree_is_not_deleted_with_its_work(repo)
     await session.turn()
     path, fork = await path_of(session), (await session.call("fork"))["session_id"]
     await session.rpc.call("session/delete", session_id=fork)
-    with pytest.raises(RpcError, match="1 file that were not accepted"):
+    with pytest.raises(RpcError, match="1 file that are not accepted"):
         await session.call("delete")
     await tree(session, "accept")
     await session.call("delete")

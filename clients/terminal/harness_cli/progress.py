@@ -149,6 +149,9 @@ class Progress:
 
     def _result(self, result: ev.ToolResult) -> None:
         asked = result.call_id in self._previewed
+        if result.tool == "accept_changes" and result.status != "ok":
+            note(f"✗ {result.output}", fg="yellow")
+            return
         if asked and result.status in ("denied", "cancelled") and result.call_id in self._calls:
             return
         self._announce(result.call_id)

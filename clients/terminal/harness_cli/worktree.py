@@ -1,5 +1,7 @@
 """`harness worktree`."""
 
+import os
+
 import click
 
 from harness import Client, NotFound, Session
@@ -16,7 +18,12 @@ from harness_protocol.results import WorktreeOutcome
 @connected
 async def worktree(client: Client, as_json: bool) -> None:
     """List the sessions that work in a git worktree, or act on one; by default, this folder's latest."""
-    found = [info for info in await client.sessions(limit=None) if info.worktree]
+    # One that was merged or discarded is gone until its session's next message.
+    found = [
+        info
+        for info in await client.sessions()
+        if info.worktree and (client.is_remote or os.path.isdir(info.worktree))
+    ]
     if as_json:
         print_json(found)
     elif not found:
@@ -81,7 +88,7 @@ async def discard(client: Client, session_id: str | None, yes: bool, as_json: bo
 
 async def _session(client: Client, session_id: str | None) -> Session:
     if session_id is None:
-        found = (info.session_id for info in await client.sessions(".", limit=None) if info.worktree)
+        found = (info.session_id for info in await client.sessions(".", top_level=True) if info.worktree)
         if not (session_id := next(found, None)):
             raise NotFound("No session of this folder has a worktree. `harness worktree` lists them all.")
     return await client.session(session_id)

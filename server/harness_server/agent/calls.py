@@ -21,7 +21,7 @@ from harness_server.agent.state import State
 from harness_server.agent.turn import OpenCall, Turn
 from harness_server.files import remove_drafts
 from harness_server.governor.memory import Memory
-from harness_server.permissions.access import Edit, Read, Remember, SaveSkill
+from harness_server.permissions.access import Edit, Edits, Read, Remember, SaveSkill
 from harness_server.providers.conversation import Call
 from harness_server.store.records import Plan, Private, Record, new_id, now
 from harness_server.text import clean
@@ -163,6 +163,8 @@ class Calls:
             policy=terms.policy,
             session_id=terms.session_id,
         )
+        if call.checkout:
+            tools = Toolbox((), [lambda _: self.delegations.acceptance(call)])
         try:
             return rule_on(call, tools or self.tools, terms, context)
         except Exception as error:
@@ -188,7 +190,7 @@ class Calls:
         work = asyncio.gather(*map(self._execute, batch), return_exceptions=True)
         try:
             # A write cannot be stopped halfway, so a cancel waits to learn how it went.
-            writes = isinstance(first.access, Edit | Remember | SaveSkill)
+            writes = isinstance(first.access, Edit | Edits | Remember | SaveSkill)
             outcomes = await (asyncio.shield(work) if writes else work)
         except asyncio.CancelledError:
             await asyncio.wait([work])

@@ -42,6 +42,7 @@ class Checkpointer:
         self._everyone = everyone
         self._warned: set[str] = set()
         self._existed: list[str] = []
+        self._before: dict[Path, str | None] = {}
 
     async def before_edit(self, path: Path) -> Saved | None:
         if any(work.covers(_stamp(str(path))[0]) for work in self._unsettled()):
@@ -63,6 +64,32 @@ class Checkpointer:
         except CheckpointError:
             return None
         return Saved(str(self.root), changes=((*editing, after),)) if after != editing[1] else None
+
+    async def before_edits(self, paths: Sequence[Path], named: Sequence[str]) -> Saved:
+        await self.settle()
+        self._before, problems = await asyncio.to_thread(self._versions, paths)
+        if problems:
+            await self._warn(f"Not all of these changes can be undone. {problems[0]}")
+        return Saved(str(self.root), named=tuple(named))
+
+    def after_edits(self) -> Saved:
+        """Blocks."""
+        before, after = self._before, self._versions(list(self._before))[0]
+        changes = (
+            (clean(str(path)), before[path], now) for path, now in after.items() if before[path] != now
+        )
+        return Saved(str(self.root), changes=tuple(changes))
+
+    def _versions(self, paths: Sequence[Path]) -> tuple[dict[Path, str | None], list[str]]:
+        found, problems = {}, []
+        for path in paths:
+            try:
+                # Behind a link, the path names another file, which is not the one to be written.
+                is_real = os.path.realpath(path.parent) == str(path.parent)
+                found[path] = self._checkpoints.version(self.root, path) if is_real else None
+            except CheckpointError as error:
+                problems.append(str(error))
+        return found, problems
 
     async def before_command(self, named: Sequence[str], paths: Sequence[Path]) -> Saved | None:
         """`named` are the paths in the project that the command names, and `paths` all that it does."""

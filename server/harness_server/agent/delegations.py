@@ -9,16 +9,18 @@ from typing import Protocol
 from harness_protocol import events as ev
 from harness_protocol.errors import HarnessError
 from harness_protocol.values import Actor, CallStatus, SessionInfo
-from harness_server.agent import moves
+from harness_server.agent import acceptance, moves, notices
 from harness_server.agent.gate import Cleared
 from harness_server.agent.journal import Journal
+from harness_server.agent.ledger import Ledger
 from harness_server.agent.state import State
 from harness_server.agent.turn import OpenCall, Turn
 from harness_server.governor.wording import file_list
-from harness_server.store.records import Private, Record, Saved
+from harness_server.store.records import Checkout, Private, Record, Saved
 from harness_server.text import clean
 from harness_server.tools.delegate import Arguments
-from harness_server.tools.tool import OUTPUT_BYTES
+from harness_server.tools.tool import OUTPUT_BYTES, Tool
+from harness_server.workspace.worktrees import Worktree, WorktreeError
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,14 @@ class Children(Protocol):
 
     async def stop(self, child_ids: Sequence[str], by: Actor | None) -> None:
         """Ends their turns and their jobs."""
+
+    async def waiting_changes(self, child_id: str) -> list[str]:
+        """The files in its worktree that have not been accepted. Raises `WorktreeError`."""
+
+    async def tidy(self, child_id: str) -> None:
+        """Removes its worktree, if nothing would be lost."""
+
+    def worktree(self, checkout: Checkout) -> Worktree: ...
 
 
 @dataclass(frozen=True)
@@ -86,17 +96,27 @@ class Delegations:
                 why = f"A subagent is paused. {stop.message or ''}".rstrip()
                 return [Record(ev.TurnPaused(stop.stop_reason, why))]
         circling = [child.info.session_id for child in found if child.state.turn]
-        return list((await self._close(turn, None, "error", circling)).values())
+        results, offers = await self._close(turn, None, "error", circling)
+        return [*results.values(), *offers]
+
+    def acceptance(self, call: OpenCall) -> Tool[acceptance.Arguments]:
+        """Blocks."""
+        assert call.checkout
+        child_id = call.request.arguments["session_id"]
+        return acceptance.tool(
+            self.children.worktree(call.checkout), child_id, lambda: self.children.tidy(child_id)
+        )
 
     async def cancel(self, turn: Turn, by: Actor | None) -> dict[str, Record]:
         """The calls' results, by call."""
-        return await self._close(turn, by, "cancelled", ())
+        return (await self._close(turn, by, "cancelled", ()))[0]
 
     async def _close(
         self, turn: Turn, by: Actor | None, if_cancelled: CallStatus, circling: Sequence[str]
-    ) -> dict[str, Record]:
+    ) -> tuple[dict[str, Record], list[Record]]:
+        """The results by call, and the calls that would bring back what is in the children's worktrees."""
         await self.children.stop(list(turn.delegated), by)
-        results, longest = {}, 0.0
+        results, offers, longest = {}, [], 0.0
         for child_id, call in turn.delegated.items():
             if not (child := await self.children.look(child_id)):
                 results[call.id] = moves.result(
@@ -107,11 +127,33 @@ class Delegations:
             # They worked side by side, so together they took as long as the slowest.
             more = max(0.0, child.state.report.spent.seconds - longest)
             longest += more
-            results[call.id] = await asyncio.to_thread(self._result, call, child, status, why, more)
-        return results
+            apart = None
+            if (checkout := child.state.checkout) and checkout != self.journal.state.checkout:
+                apart, waiting = await self._left_in(checkout, child_id)
+                # Work that was cut short is not for the project, unless a person says so.
+                offers += [acceptance.call(child_id, checkout)] * (waiting and status == "ok")
+            results[call.id] = await asyncio.to_thread(self._result, call, child, status, why, more, apart)
+        return results, offers
 
-    def _result(self, call: OpenCall, child: Child, status: CallStatus, why: str, seconds: float) -> Record:
-        report, ledger = child.state.report, child.state.ledger
+    async def _left_in(self, checkout: Checkout, child_id: str) -> tuple[str, bool]:
+        """Words on what a child has left in its own worktree, and whether that can be offered."""
+        try:
+            changed = await self.children.waiting_changes(child_id)
+        except WorktreeError as error:
+            return f"{error.message} {notices.kept_in(checkout.path, child_id)}", False
+        if not changed:
+            await self.children.tidy(child_id)
+            return "It changed nothing in its worktree.", False
+        return (
+            f"In its worktree it changed: {file_list(changed, None)}. Unless they are merged, "
+            f"`harness worktree diff {child_id[:8]}` shows them, in {checkout.path}."
+        ), True
+
+    def _result(
+        self, call: OpenCall, child: Child, status: CallStatus, why: str, seconds: float, apart: str | None
+    ) -> Record:
+        """`apart` is what to say of its worktree, whose changes are not this turn's yet."""
+        report, ledger = child.state.report, Ledger() if apart else child.state.ledger
         changes = tuple(ledger.net(None))
         kept = tuple(sorted(path for turn in ledger.turns for path in turn.kept))
         parts = [why, f"Its last words:\n{report.answer}" if why and report.answer else report.answer]
@@ -120,6 +162,8 @@ class Delegations:
             text += f"\n\n[It changed: {file_list([path for path, _, _ in changes], self.root)}]"
         if report.denials:
             text += f"\n\n[Denied: {report.denials} of its calls. Do not get their effect another way.]"
+        if apart:
+            text += f"\n\n[{apart}]"
         took = round(report.spent.seconds * 1000)
         event = ev.ToolResult(
             call.id, call.request.tool, status, text, took, usage=child.info.usage, cost=child.info.cost
@@ -127,7 +171,8 @@ class Delegations:
         # Its changes become this turn's, for the checks and for undo.
         saved = Saved(str(self.root), changes=changes, kept=kept) if changes or kept else None
         return Record(
-            event, Private(saved=saved, unsaved=report.unsaved, effort=(report.spent.steps, seconds))
+            event,
+            Private(saved=saved, unsaved=report.unsaved and not apart, effort=(report.spent.steps, seconds)),
         )
 
 

@@ -13,7 +13,7 @@ from harness_protocol.values import Image
 from harness_server.agent.checkpointer import Checkpointer
 from harness_server.agent.gate import Cleared
 from harness_server.agent.turn import OpenCall
-from harness_server.permissions.access import Command, Edit, SaveSkill
+from harness_server.permissions.access import Command, Edit, Edits, SaveSkill
 from harness_server.store.records import Private, Record, Saved, digest
 from harness_server.text import clean
 from harness_server.tools import content
@@ -30,6 +30,8 @@ async def save(cleared: Cleared, checkpointer: Checkpointer) -> Saved | None:
     match cleared.access:
         case Edit(path):
             return await checkpointer.before_edit(path)
+        case Edits(paths):
+            return await checkpointer.before_edits(paths, named(cleared))
         case Command() | SaveSkill() if cleared.may_write:
             return await checkpointer.before_command(named(cleared), cleared.named)
     return None
@@ -68,6 +70,14 @@ def _below(folder: Path, paths: Iterable[Path]) -> tuple[str, ...]:
     return tuple(sorted({clean(str(path)) for path in paths if folder in path.parents})[:MAX_NAMED])
 
 
+def _saved_after(cleared: Cleared, checkpointer: Checkpointer) -> Saved | None:
+    if not cleared.may_write:
+        return None
+    if isinstance(cleared.access, Edits):
+        return checkpointer.after_edits()
+    return checkpointer.after_edit() if isinstance(cleared.access, Edit) else checkpointer.after_command()
+
+
 def _result(cleared: Cleared, output: Output, seconds: float, checkpointer: Checkpointer) -> Record:
     redactor, seen = cleared.context.redactor, cleared.context.seen
     pictures = {digest(picture.data): picture for picture in output.pictures}
@@ -81,16 +91,12 @@ def _result(cleared: Cleared, output: Output, seconds: float, checkpointer: Chec
         output.diff and redactor.redact_diff(clean(output.diff)),
     )
     # A command may have made paths that it names. The model need not be told that it changed those.
-    wrote = isinstance(cleared.access, Command | SaveSkill) and cleared.may_write
+    wrote = isinstance(cleared.access, Command | Edits | SaveSkill) and cleared.may_write
     private = Private(
         seen={clean(path): value for path, value in output.seen.items()} or None,
         touched=touched(cleared) if wrote else (),
         changed=tuple(p for p in named(cleared) if wrote and p in seen and content.differs(p, seen[p])),
-        saved=checkpointer.after_command()
-        if wrote
-        else checkpointer.after_edit()
-        if cleared.may_write
-        else None,
+        saved=_saved_after(cleared, checkpointer),
         plan=output.plan,
         skill=output.skill,
     )

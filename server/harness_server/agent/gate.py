@@ -12,7 +12,7 @@ from msgspec import structs
 from harness_protocol.values import CallStatus, Preview
 from harness_server.agent.turn import OpenCall
 from harness_server.permissions import shell
-from harness_server.permissions.access import Access, Command, Edit, Read, SaveSkill
+from harness_server.permissions.access import Access, Command, Edit, Edits, Read, SaveSkill
 from harness_server.permissions.decide import Policy, Verdict, decide, may_show
 from harness_server.redaction import Redactor
 from harness_server.settings.schema import AgentSettings
@@ -123,7 +123,7 @@ def _judge(call: OpenCall, tools: Toolbox, terms: Terms, context: Context) -> tu
             raise ToolError("This session has no shell tool, so it can run no command.")
         script = shell.analyse(access.text, access.cwd, terms.policy.user_home)
         named, may_write = (access.cwd, *script.paths), not script.read_only
-    elif isinstance(access, SaveSkill):
+    elif isinstance(access, Edits | SaveSkill):
         named, may_write = access.paths, True
     else:
         named, may_write = (access.path,) if isinstance(access, Read | Edit) else (), isinstance(access, Edit)

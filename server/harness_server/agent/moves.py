@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from harness_protocol import events as ev
 from harness_protocol.values import Actor, CallStatus, EndReason, Failure, PauseReason
+from harness_server.agent import notices
 from harness_server.agent.state import State
 from harness_server.agent.turn import OpenCall
 from harness_server.store.records import NOTHING, Private, Record, new_id
@@ -25,6 +26,8 @@ def pause(reason: PauseReason, message: str | None = None, private: Private = NO
 
 
 def result(call: OpenCall, status: CallStatus, output: str) -> Record:
+    if call.checkout:
+        output += "\n" + notices.kept_in(call.checkout.path, call.request.arguments["session_id"])
     return Record(ev.ToolResult(call.id, call.request.tool, status, output, 0))
 
 

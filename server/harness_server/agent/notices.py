@@ -1,6 +1,6 @@
 """Wording for what the daemon tells the model."""
 
-from harness_protocol.events import UserCommand
+from harness_protocol.events import ToolResult, UserCommand
 from harness_protocol.values import Attachment
 from harness_server.governor.wording import file_list
 from harness_server.text import inert
@@ -12,6 +12,21 @@ def attachment(file: Attachment) -> str:
 
 def user_command(event: UserCommand) -> str:
     return notice("For your information, the user ran this.", f"$ {event.command}\n{event.output}")
+
+
+def acceptance(result: ToolResult) -> str:
+    outcome = {"ok": "are in the project now", "unknown": "may be in the project only in part"}
+    return notice(
+        f"A subagent's changes {outcome.get(result.status, 'are NOT in the project')}.", result.output
+    )
+
+
+def kept_in(worktree: str, child_id: str) -> str:
+    name = child_id[:8]
+    return (
+        f"The changes stay in the worktree {worktree}. The user can run `harness worktree diff {name}`, "
+        "and then `accept`, `update` (to settle conflicts) or `discard`."
+    )
 
 
 def notice(words: str, quoted: str | None) -> str:

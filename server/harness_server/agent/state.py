@@ -238,12 +238,17 @@ class State:
                 self.history.append(Entry("reply", event.seq, AssistantMessage(event.text, native=native)))
                 self.briefed.touched.clear()
                 self.index_due = False
-            case ev.ToolCall():
+            case ev.ToolCall(by_daemon=False):
                 self.history.add_call(turn.calls[event.call_id].request)
             case ev.ToolResult():
-                wire_id = turn.calls.pop(event.call_id).request.wire_id
-                result = CallResult(wire_id, event.output, event.status != "ok", event.images)
-                self.history.append(Entry("result", event.seq, result))
+                call = turn.calls.pop(event.call_id)
+                if call.checkout:
+                    self.untold.append(Entry("notice", event.seq, UserMessage(notices.acceptance(event))))
+                else:
+                    result = CallResult(
+                        call.request.wire_id, event.output, event.status != "ok", event.images
+                    )
+                    self.history.append(Entry("result", event.seq, result))
                 self.seen.update(private.seen or {})
                 self.outdated.difference_update(private.seen or {})
                 self.outdated.update(private.changed)

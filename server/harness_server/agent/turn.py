@@ -7,7 +7,7 @@ from harness_protocol import events as ev
 from harness_server.governor.checks import Review
 from harness_server.governor.loops import Loops
 from harness_server.providers.conversation import Call
-from harness_server.store.records import Private
+from harness_server.store.records import Checkout, Private
 
 
 @dataclass
@@ -24,6 +24,8 @@ class OpenCall:
     answer: str | None = None
     started: bool = False
     child_id: str | None = None
+    # Set if the daemon made the call, to bring back a child's changes from there.
+    checkout: Checkout | None = None
 
 
 @dataclass
@@ -98,7 +100,10 @@ class Turn:
                 self.spent.steps += 1
             case ev.ToolCall():
                 call = Call(private.wire_id or event.call_id, event.tool, event.arguments, private.fault)
-                self.calls[event.call_id] = OpenCall(event.call_id, call)
+                self.calls[event.call_id] = OpenCall(event.call_id, call, checkout=private.checkout)
+                if private.checkout:
+                    # The rest of the model's batch may count on those changes.
+                    self.calls = dict(sorted(self.calls.items(), key=lambda item: not item[1].checkout))
                 self.answered = False
             case ev.ApprovalRequested():
                 self.calls[event.call_id].approval = event

@@ -44,6 +44,7 @@ class Role:
     denied_tools: tuple[str, ...]
     model: str | None
     read_only: bool
+    worktree: bool
 
     @property
     def shipped(self) -> bool:
@@ -108,6 +109,7 @@ def _read(path: Path, root: Path | None) -> Role:
         # Claude Code's `sonnet` or `inherit` names no provider.
         model if "/" in model else None,
         document.text("mode") == "read-only" or document.text("permissionMode") == "plan",
+        document.text("isolation") == "worktree",
     )
 
 

@@ -15,6 +15,13 @@ class Edit:
 
 
 @dataclass(frozen=True)
+class Edits:
+    """Several files, which are written together or not at all."""
+
+    paths: tuple[Path, ...]
+
+
+@dataclass(frozen=True)
 class Command:
     text: str
     cwd: Path
@@ -71,4 +78,4 @@ class SaveSkill:
     paths: tuple[Path, ...]
 
 
-Access = Read | Edit | Fetch | SaveSkill | Command | Internal | Consent | Recall | Remember | Outside
+Access = Read | Edit | Edits | Fetch | SaveSkill | Command | Internal | Consent | Recall | Remember | Outside

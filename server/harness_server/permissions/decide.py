@@ -9,6 +9,7 @@ from harness_server.permissions.access import (
     Command,
     Consent,
     Edit,
+    Edits,
     Fetch,
     Internal,
     Outside,
@@ -27,9 +28,13 @@ from harness_server.text import clean
 
 __all__ = ["Policy", "Verdict", "decide", "may_show"]
 
+_MAX_REASONS = 5
+
 
 def decide(access: Access, policy: Policy, tool: str = "", script: Script | None = None) -> Verdict:
     """Pure, given a command's `script`. Without one it analyses the command, which looks at files."""
+    if isinstance(access, Edits):
+        return _strictest([decide(Edit(path), policy, tool) for path in access.paths])
     # Whichever tool runs a command, the shell's rules hold, and only they can allow it.
     names = (tool, "shell") if isinstance(access, Command) else (tool,)
     if isinstance(access, Outside) and access.alias:
@@ -50,6 +55,18 @@ def decide(access: Access, policy: Policy, tool: str = "", script: Script | None
             else _off_plan(access, verdict, policy)
         )
     return verdict
+
+
+def _strictest(verdicts: list[Verdict]) -> Verdict:
+    if denial := next((each for each in verdicts if each.action == "deny"), None):
+        return denial
+    if not (asking := [each for each in verdicts if each.action == "ask"]):
+        return verdicts[0] if verdicts else Verdict("allow", "it writes nothing")
+    reasons = list(dict.fromkeys(each.reason for each in asking))
+    more = f"; and {len(reasons) - _MAX_REASONS} more" * (len(reasons) > _MAX_REASONS)
+    grants = tuple(dict.fromkeys(grant for each in asking for grant in each.grants))
+    lasting = all(each.grants for each in asking) and not more
+    return Verdict("ask", "; ".join(reasons[:_MAX_REASONS]) + more, grants=grants if lasting else ())
 
 
 def _by_name(action: Action, names: tuple[str, ...], policy: Policy) -> Verdict | None:
@@ -93,6 +110,7 @@ def may_show(path: Path, policy: Policy, approved: Path | None = None) -> bool:
 
 
 def _decide_access(access: Access, policy: Policy, tool: str, script: Script | None) -> Verdict:
+    assert not isinstance(access, Edits)
     match access:
         case Internal():
             return Verdict("allow", "it touches only what the session owns")

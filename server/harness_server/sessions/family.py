@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, cast, get_args
 
 from harness_protocol import events as ev
@@ -15,9 +16,10 @@ from harness_server.agent.state import State
 from harness_server.agent.turn import Spent
 from harness_server.sessions import lineage, requests
 from harness_server.sessions.services import Services
-from harness_server.store.records import Record, new_id
+from harness_server.store.records import Checkout, Record, new_id
 from harness_server.text import clip
 from harness_server.tools.delegate import Arguments
+from harness_server.workspace.worktrees import Worktree
 
 if TYPE_CHECKING:
     from harness_server.sessions.registry import Sessions
@@ -38,7 +40,7 @@ class Family:
         if wanted.role:
             terms = await me.surroundings.terms()
             role = await asyncio.to_thread(lineage.find_role, wanted.role, self._state, me.place, terms)
-        plan = lineage.child_of(me.id, self._state, me.calls.tools.offered, call_id, role, wanted.agent)
+        plan = lineage.child_of(me.log.info, self._state, me.calls.tools.offered, call_id, role, wanted)
         return await self._sessions.create(*plan)
 
     async def look(self, child_id: str) -> Child | None:
@@ -67,6 +69,18 @@ class Family:
                 await child.stop_jobs()
 
         await asyncio.gather(*map(stop, child_ids))
+
+    async def waiting_changes(self, child_id: str) -> list[str]:
+        child = await self._find(child_id)
+        return await child.tree.changed() if child and child.tree else []
+
+    async def tidy(self, child_id: str) -> None:
+        if (child := await self._find(child_id)) and child.tree and not await child.tree.is_shared():
+            with suppress(HarnessError):
+                await child.discard_worktree(None, if_unchanged=True)
+
+    def worktree(self, checkout: Checkout) -> Worktree:
+        return self._services.worktrees.at(Path(checkout.path), Path(checkout.origin))
 
     async def spent_by_others(self) -> Spent:
         parent = await self._find(self._state.parent_id)

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from importlib.resources import files
 from typing import cast
 
+from msgspec.structs import replace
+
 from harness_protocol.errors import InvalidParams
 from harness_protocol.params import CreateSession
-from harness_protocol.values import Effort, Mode
+from harness_protocol.values import Effort, Mode, SessionInfo
 from harness_server.agent.gate import Terms
 from harness_server.agent.state import State
 from harness_server.instructions import roles
@@ -15,7 +17,7 @@ from harness_server.instructions.place import Place
 from harness_server.instructions.roles import Role
 from harness_server.permissions.decide import may_show
 from harness_server.settings.schema import AgentSettings
-from harness_server.store.records import Origin
+from harness_server.store.records import Checkout, Origin
 from harness_server.text import clip
 from harness_server.tools import delegate
 
@@ -28,6 +30,14 @@ class Birth:
     origin: Origin
     role: str | None
     agent: str | None
+    # The parent's, if it works in a worktree.
+    checkout: Checkout | None
+
+    def origin_in(self, place: Place) -> Origin:
+        """The plan's globs start at the child's folder, which may be in a worktree."""
+        if not self.origin.plan or not place.folder:
+            return self.origin
+        return replace(self.origin, plan=replace(self.origin.plan, folder=str(place.folder)))
 
 
 def offer(place: Place, agents: Mapping[str, AgentSettings]) -> tuple[str, list[str]]:
@@ -51,14 +61,23 @@ def find_role(name: str, parent: State, place: Place, terms: Terms) -> Role:
 
 
 def child_of(
-    parent_id: str, parent: State, tools: Sequence[str], call_id: str, role: Role | None, agent: str | None
+    info: SessionInfo,
+    parent: State,
+    tools: Sequence[str],
+    call_id: str,
+    role: Role | None,
+    wanted: delegate.Arguments,
 ) -> tuple[CreateSession, Birth]:
+    parent_id, agent = info.session_id, wanted.agent
+    worktree = wanted.worktree or bool(role and role.worktree)
+    if worktree and not info.folder:
+        raise InvalidParams("This session has no project to make a worktree of. Delegate without one.")
     read_only = bool(role and role.read_only) or bool(parent.turn and parent.turn.planning)
     kept = (name for name in tools if name not in _PARENTS_ONLY and (not role or role.allows(name)))
     preface = files(__package__).joinpath("child.txt").read_text("utf-8").strip()
     instructions = "\n\n".join(filter(None, (parent.instructions, preface, role.prompt if role else None)))
     params = CreateSession(
-        parent.folder,
+        info.folder,
         None if agent else _model(parent, role),
         "read-only" if read_only else cast(Mode, parent.mode),
         cast(Effort | None, parent.effort),
@@ -71,9 +90,10 @@ def child_of(
         checks=(),
         instructions=None if agent else instructions,
         restrictions=parent.restrictions,
+        worktree=worktree,
     )
     origin = Origin(parent_id, call_id, read_only, parent.planner.plan if parent.planner.open else None)
-    return params, Birth(origin, role.name if role else None, agent)
+    return params, Birth(origin, role.name if role else None, agent, parent.checkout)
 
 
 def _model(parent: State, role: Role | None) -> str:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from harness_protocol import events as ev
 from harness_protocol.errors import Conflict, HarnessError, InvalidParams, Overloaded
 from harness_protocol.params import CreateSession, Fork, Resolve
-from harness_protocol.values import Actor
+from harness_protocol.values import Actor, SessionInfo
 from harness_server.agent import announcements
 from harness_server.agent.prompt import build_prompt
 from harness_server.providers.conversation import Prompt
@@ -84,16 +84,19 @@ class Sessions:
         if place.root:
             trusted = await self._store.permits.trusted(str(place.root))
             warnings += await asyncio.to_thread(project_warnings, self._services, place.root, trusted)
+        if checkout := birth.checkout if birth else None:
+            place = self._services.place(checkout.folder, checkout.root)
         described = {}
         if not params.bare and (params.tools is None or "delegate" in params.tools):
             described["delegate"], of_roles = await asyncio.to_thread(lineage.offer, place, settings.agents)
             warnings += of_roles
         prompt = msgspec.json.encode(
-            build_prompt(folder, params.tools, described, bare=params.bare, worktree=params.worktree)
+            build_prompt(
+                folder, params.tools, described, bare=params.bare, worktree=params.worktree or bool(checkout)
+            )
         )
         mode, effort = params.mode or settings.permissions.mode, params.effort or settings.effort
         check_mode(mode, params.restrictions)
-        checkout = None
         if params.worktree:
             checkout = await asyncio.to_thread(worktrees.start, self._services, place, reading)
             place = self._services.place(checkout.folder, checkout.root)
@@ -116,7 +119,7 @@ class Sessions:
         )
         if birth:
             created = replace(created, parent_id=birth.origin.parent_id, role=birth.role, agent=birth.agent)
-            private = replace(private, origin=birth.origin)
+            private = replace(private, origin=birth.origin_in(place))
         records = [Record(created, private), opening, *(Record(ev.Warned(warning)) for warning in warnings)]
         try:
             session_id = await self._add(
@@ -127,7 +130,7 @@ class Sessions:
             )
         finally:
             # The write failed, or a twin with the same key came first.
-            if checkout and not await self._store.in_worktree(checkout.path):
+            if params.worktree and checkout and not await self._store.in_worktree(checkout.path):
                 await asyncio.to_thread(
                     self._services.worktrees.at(Path(checkout.path), Path(checkout.origin)).remove
                 )
@@ -163,6 +166,7 @@ class Sessions:
 
     async def delete(self, session_id: str, by: Actor | None) -> None:
         session = await self.get(session_id)
+        await self._check_no_work_is_lost([session.log.info, *await self._store.children(session_id)])
         # Deleting is a way out of a full disk, so it must not depend on a write that adds.
         with suppress(HarnessError):
             await session.cancel(by)
@@ -173,6 +177,14 @@ class Sessions:
         self._services.environments.pop(session_id, None)
         for folder_of in (self._services.spill, self._services.temp, self._services.scratch):
             await asyncio.to_thread(shutil.rmtree, folder_of(session_id), ignore_errors=True)
+
+    async def _check_no_work_is_lost(self, family: list[SessionInfo]) -> None:
+        """Before any of them is stopped or deleted. Each looks again once nothing can write."""
+        ids = [info.session_id for info in family]
+        for info in family:
+            tree = (await self.get(info.session_id)).tree if info.worktree else None
+            if tree and not await tree.is_shared(apart_from=ids):
+                await tree.check_nothing_pending()
 
     async def recover(self) -> list[asyncio.Task[bool]]:
         """Takes up the turns that were running. The tasks wait only if the disk is full."""

@@ -262,9 +262,11 @@ class Session:
         # A client that leaves halfway must not keep what was done out of the log.
         return await asyncio.shield(alone())
 
-    async def discard_worktree(self, by: Actor) -> WorktreeOutcome:
+    async def discard_worktree(self, by: Actor | None, *, if_unchanged: bool = False) -> WorktreeOutcome:
         async def discard(tree: SessionTree) -> WorktreeOutcome:
             await self._shells.stop_jobs()
+            if if_unchanged:
+                await tree.check_nothing_pending()
             self.lookout.let_go()
             return await tree.discard(by)
 
@@ -284,11 +286,8 @@ class Session:
         await self._shells.stop_jobs()
 
     async def delete(self, by: Actor | None) -> None:
-        if self.tree and not await self.tree.sharers():
-            # Before anything is stopped, and again once nothing can write.
-            await self.tree.check_nothing_pending()
         async with self._halted():
-            last = self.tree if self.tree and not await self.tree.sharers() else None
+            last = self.tree if self.tree and not await self.tree.is_shared() else None
             if last:
                 await last.check_nothing_pending()
             await self._shells.stop_jobs()

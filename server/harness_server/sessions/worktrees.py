@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import islice
 from pathlib import Path
 
@@ -20,9 +20,11 @@ from harness_server.sessions.undo import MAX_DIFF, MAX_PATHS
 from harness_server.settings.schema import InstructionSettings
 from harness_server.store.records import Checkout, Private, Record
 from harness_server.text import clean
-from harness_server.workspace.worktrees import Merge, Pending, Worktree, WorktreeError
+from harness_server.workspace.worktrees import Merge, Pending, Worktree, WorktreeError, conflict_lines
 
-MAX_CONFLICTS_NAMED = 20
+# Roles, skills and command files.
+_HABITS = (".agents/agents", ".agents/skills", ".claude/agents", ".claude/commands", ".claude/skills")
+MAX_HABITS = 2000
 
 
 def make(tree: Worktree, place: Place, settings: InstructionSettings) -> bool:
@@ -36,6 +38,8 @@ def make(tree: Worktree, place: Place, settings: InstructionSettings) -> bool:
         )
     # Personal ones are often ignored by git, and must hold all the same.
     paths = [file.path for file in load.explain(place, settings).files if file.status != "left_out"]
+    for name in _HABITS:
+        paths += map(str, islice((place.root / name).rglob("*"), MAX_HABITS))
     made = tree.make(_names([*paths, *map(os.path.realpath, paths)], tree.origin))
     (tree.path / place.folder.relative_to(tree.origin)).mkdir(parents=True, exist_ok=True)
     return made
@@ -49,11 +53,6 @@ def start(services: Services, place: Place, settings: InstructionSettings) -> Ch
     make(tree, place, settings)
     folder, root = (str(tree.path / each.relative_to(tree.origin)) for each in (place.folder, place.root))
     return Checkout(str(tree.path), str(tree.origin), folder, root)
-
-
-def conflict_lines(conflicts: Mapping[str, str]) -> str:
-    rows = [f"\n- {name}: {reason}" for name, reason in islice(conflicts.items(), MAX_CONFLICTS_NAMED)]
-    return clean("".join(rows)) + f"\n- and {len(conflicts) - len(rows)} more" * (len(conflicts) > len(rows))
 
 
 def files(count: int) -> str:
@@ -111,7 +110,7 @@ class SessionTree:
         if merge.conflicts:
             message = (
                 f"Nothing was accepted, because of conflicts:{conflict_lines(merge.conflicts)}\n"
-                f"Both sides are as they were. {self._way_out()}"
+                f"Both sides are as they were. {self._way_out(merge)}"
             )
             return await self._tell(
                 ev.WorktreeChanged("conflicted", message, (), _cleaned(merge.conflicts), by)
@@ -148,10 +147,15 @@ class SessionTree:
             message += f" To keep its commits: `git branch NAME {commit[:12]}`."
         return await self._tell(ev.WorktreeChanged("discarded", message, by=by))
 
-    async def sharers(self) -> list[str]:
-        """The ids of the other sessions that work in it: forks, and children without one of their own."""
+    async def is_shared(self, apart_from: Collection[str] = ()) -> bool:
+        """Forks work in the same one, and so do children that have none of their own."""
         found = await self._services.store.in_worktree(str(self.tree.path))
-        return [info.session_id for info in found if info.session_id != self._log.info.session_id]
+        return any(info.session_id not in (self._log.info.session_id, *apart_from) for info in found)
+
+    async def changed(self) -> list[str]:
+        """The names of the files that wait to be accepted."""
+        differences = (await asyncio.to_thread(self.pending)).differences if self.tree.exists else []
+        return [clean(each.name) for each in differences]
 
     async def check_at_rest(self) -> None:
         for info in await self._services.store.in_worktree(str(self.tree.path)):
@@ -162,15 +166,17 @@ class SessionTree:
                 )
 
     async def check_nothing_pending(self) -> None:
-        if self.tree.exists and (differences := (await asyncio.to_thread(self.pending)).differences):
+        if changed := await self.changed():
             name = self._log.info.session_id[:8]
             raise Conflict(
-                f"The session's worktree has changes to {files(len(differences))} that were not accepted. "
+                f"The worktree of session {name} has changes to {files(len(changed))} that are not accepted. "
                 f"First run `harness worktree accept {name}` or `harness worktree discard {name}`.",
                 kind="unaccepted",
             )
 
-    def _way_out(self) -> str:
+    def _way_out(self, merge: Merge) -> str:
+        if merge.marked:
+            return f"Settle them in {self.tree.path}, then accept again."
         return (
             f"`harness worktree update {self._log.info.session_id[:8]}` marks the conflicts in "
             f"{self.tree.path}. Settle them there, then accept again."

@@ -89,7 +89,8 @@ class Private(Struct, frozen=True, omit_defaults=True):
     prompt_id: str | None = None
     root: str | None = None
     env: StoredEnv | None = None
-    # session_created: where the work is done, if not in the project that `root` names
+    # session_created: where the work is done, if not in the project that `root` names;
+    # tool_call of the daemon's own: the worktree whose changes it brings back
     checkout: Checkout | None = None
     # session_created: what stands in for a model
     replies: tuple[RecordedReply, ...] | None = None

@@ -21,6 +21,7 @@ class Arguments(Struct, frozen=True):
     task: Annotated[str, Meta(pattern=r"\S", max_length=200_000)]
     role: str | None = None
     agent: str | None = None
+    worktree: Annotated[bool, Meta(description="Edit a copy, merged at the end")] = False
 
 
 def describe(roles: Iterable[Role], agents: Mapping[str, AgentSettings]) -> str:

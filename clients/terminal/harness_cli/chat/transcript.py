@@ -263,12 +263,14 @@ class Transcript:
         after = duration(result.duration_ms / 1000) if result.status in ("ok", "error") else result.status
         rows = [f"{paint(mark, colour)} {fit(label, width() - len(after) - 4)}  {paint(after, 'dim')}"]
         if result.diff:
-            whole = diffs.numbered(result.diff, names=result.tool == "skill")
+            whole = diffs.numbered(result.diff, names=result.tool in ("skill", "accept_changes"))
             if not previewed:
                 rows += whole[:FOLDED_DIFF] + [_more(len(whole) - FOLDED_DIFF)] * (len(whole) > FOLDED_DIFF)
             # What follows the summary is a warning, such as that the file no longer parses.
             rows += [paint(f"  {line}", "yellow") for line in result.output.split("\n")[1:]]
             self.folded.append((label, lambda: whole))
+        elif result.tool == "accept_changes":
+            rows += lines(result.output, colour, indent="  ")
         elif result.status == "ok" and result.tool not in ("shell", "job"):
             self._fold(label, result.output)
         elif not (previewed and result.status == "denied"):

@@ -92,7 +92,8 @@ def turns_of(log: Sequence[ev.Event]) -> list[Turn]:
                 turns[-1].steps.append(step := Step(event.text))
             case ev.ToolCall():
                 calls[event.call_id] = Call(event.tool, event.arguments)
-                step.calls.append(calls[event.call_id])
+                if not event.by_daemon:
+                    step.calls.append(calls[event.call_id])
             case ev.ApprovalResolved():
                 allow = event.decision == "allow"
                 calls[event.call_id].answer = Answer(allow, event.answer if allow else event.reason)

@@ -7,17 +7,21 @@ import re
 import secrets
 import shutil
 import threading
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 from harness_protocol.home import Home
 from harness_server.files import write_private
+from harness_server.text import clean
 from harness_server.workspace.worktrees import repository
 from harness_server.workspace.worktrees.git import WorktreeError, check_version
 from harness_server.workspace.worktrees.shadow import BESIDE, Difference, Shadow
 from harness_server.workspace.worktrees.writing import Patch
+
+MAX_CONFLICTS_NAMED = 20
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,13 @@ class Merge:
     differences: list[Difference]
     # The reason, by name.
     conflicts: dict[str, str]
+    # An update has marked conflicts in the worktree, and some are not settled.
+    marked: bool = False
+
+
+def conflict_lines(conflicts: Mapping[str, str]) -> str:
+    rows = [f"\n- {name}: {reason}" for name, reason in islice(conflicts.items(), MAX_CONFLICTS_NAMED)]
+    return clean("".join(rows)) + f"\n- and {len(conflicts) - len(rows)} more" * (len(conflicts) > len(rows))
 
 
 @dataclass
@@ -126,8 +137,9 @@ class Worktree:
             base = self._notes().base
             project = self._save_origin(self._shadow.names(base) | self._shadow.names(pending.tree))
             merged = self._shadow.merge(base, pending.tree, project)
-            conflicts = merged.conflicts | self._shadow.unresolved(base, pending.tree, pending.differences)
-            return Merge(pending.tree, self._shadow.differences(project, merged.tree), conflicts)
+            marked = self._shadow.unresolved(base, pending.tree, pending.differences)
+            differences = self._shadow.differences(project, merged.tree)
+            return Merge(pending.tree, differences, merged.conflicts | marked, bool(marked))
 
     def apply(self, merge: Merge) -> dict[str, str]:
         """Writes all of it to the origin, or else nothing, and then returns the conflicts."""
@@ -172,8 +184,7 @@ class Worktree:
 
     def remove(self) -> None:
         with self._turn("remove"):
-            if (self._own / "notes.json").exists():
-                self._finish_writing()
+            notes = self._finish_writing() if (self._own / "notes.json").exists() else None
             if self.path.exists():
                 if not self._own.exists():
                     raise WorktreeError(
@@ -183,7 +194,7 @@ class Worktree:
                 # In one move, or a crash could leave half of it to be taken for deletions.
                 self.path.rename(self.path.with_name(f"{self.path.name}.{secrets.token_hex(4)}.old"))
             with suppress(WorktreeError, OSError):
-                linked = repository.git_folder(self.origin)
+                linked = Path(notes.git_folder) if notes else repository.git_folder(self.origin)
                 for each in (
                     linked.parent if linked.parent.name == "worktrees" else linked / "worktrees"
                 ).iterdir():

@@ -1,0 +1,169 @@
+import threading
+from pathlib import Path
+
+import pytest
+
+from support.delegating import Cast, answer_child, child_of, outputs
+from support.model_server import Fail, Reply, call
+from support.repos import LINES, contents, git, replace
+from support.rpc import RpcError
+
+EDITS = {"mode": "sandbox-edit"}
+
+
+@pytest.fixture
+def cast(model):
+    return Cast(model)
+
+
+def delegate(*tasks, then=(), **more):
+    return Reply(calls=[*(call("delegate", task=task, worktree=True, **more) for task in tasks), *then])
+
+
+def change(old, new, path="a"):
+    return Reply(
+        calls=[call("read_file", path=path), call("edit_file", path=path, old_string=old, new_string=new)]
+    )
+
+
+def worktrees(box):
+    return len(git(box.project, "worktree", "list").splitlines()) - 1
+
+
+async def test_two_children_edit_one_file_side_by_side_and_undo_covers_both(repo, cast):
+    hold, before = threading.Event(), contents(repo.project)
+    cast("go", delegate("one", "two", "idle", then=[call("read_file", path="a")]), "done")
+    cast("one", change("line 3\n", "one\n"), Reply("first", hold=hold))
+    cast("two", change("line 17\n", "two\n"), call("shell", command="mv src/b src/moved"), "second")
+    cast("idle", "nothing to do")
+    parent = await repo.session(**EDITS)
+    await parent.send()
+    await child_of(parent)
+    await (await child_of(parent)).next("turn_ended")
+    assert contents(repo.project) == before
+    hold.set()
+    assert (await parent.next("turn_ended"))["verdict"] == "unchecked"
+
+    assert (repo.project / "a").read_text() == LINES.replace("line 3\n", "one\n").replace("line 17", "two")
+    assert (repo.project / "src/moved").exists()
+    assert worktrees(repo) == 0
+    *_, asked, one, two, idle, read, first, second = cast.requests("go")[-1]["messages"]
+    assert [each["tool_call_id"] for each in (one, two, idle, read)] == [c["id"] for c in asked["tool_calls"]]
+    assert "changed nothing" in idle["content"]
+    assert "two\n" in read["content"]
+    assert "are in the project now" in first["content"]
+    assert "src/moved" in second["content"]
+    await parent.call("undo")
+    assert contents(repo.project) == before
+
+
+async def test_a_conflict_is_told_and_the_second_worktree_stays(repo, cast):
+    cast("go", delegate("one", "two"), "done")
+    cast("one", change("line 3\n", "one\n"), "first")
+    cast("two", change("line 3\n", "two\n"), "second")
+    parent = await repo.session(**EDITS)
+    await parent.send()
+    await child_of(parent)
+    two = await child_of(parent)
+    await parent.next("turn_ended")
+
+    path = Path((await two.call("get"))["worktree"])
+    status, said = outputs(parent)[-1]
+    assert status == "error"
+    for words in ("- a: both changed it", str(path), f"harness worktree diff {two.id[:8]}"):
+        assert words in said
+        assert words in cast.requests("go")[-1]["messages"][-1]["content"]
+    assert ["one\n" in (repo.project / "a").read_text(), "two\n" in (path / "a").read_text()] == [True, True]
+    with pytest.raises(RpcError, match=f"session {two.id[:8]} has changes"):
+        await parent.call("delete")
+    assert len((await parent.rpc.call("session/list"))["sessions"]) == 3
+
+
+@pytest.mark.parametrize("answer", ["allow", "deny", "stale", "read-only"])
+async def test_the_changes_wait_in_the_approval_queue(repo, cast, answer):
+    cast("go", delegate("one"), "done")
+    cast("one", change("line 3\n", "one\n"), "first")
+    parent = await repo.session()
+    await parent.send()
+    await answer_child(parent, "allow")
+    request = await parent.next("approval_requested")
+    assert (request["tool"], request["preview"]["kind"]) == ("accept_changes", "diff")
+    assert "-line 3\n+one\n" in request["preview"]["text"]
+    if answer == "stale":
+        replace(repo.project / "a", "line 19", "mine")
+    elif answer == "read-only":
+        await parent.call("configure", mode="read-only")
+    await parent.answer("deny" if answer == "deny" else "allow")
+    await parent.next("turn_ended")
+
+    status, said = outputs(parent)[-1]
+    assert status == {"allow": "ok", "stale": "error"}.get(answer, "denied")
+    assert ("one\n" in (repo.project / "a").read_text()) == (answer == "allow")
+    assert worktrees(repo) == ("The changes stay in the worktree" in said) == (answer != "allow")
+
+
+async def test_a_deny_rule_holds_whatever_wrote_the_file_and_no_model_can_accept(repo, cast):
+    repo.configure('permissions.deny = ["edit(src/**)"]')
+    repo.write("script", "echo x >> src/b; echo x >> a")
+    repo.write(".agents/agents/apart.md", "---\nisolation: worktree\n---\nWork apart.")
+    before = contents(repo.project)
+    own = call("accept_changes", session_id="x")
+    cast("go", call("delegate", task="one", role="apart"), own, "done")
+    cast("one", call("shell", command="sh script"), "first")
+    parent = await repo.session(mode="full-access")
+    await parent.send()
+    await parent.next("turn_ended")
+    _, (status, said), (_, unknown) = outputs(parent)
+    assert status == "denied"
+    assert "edit(src/**)" in said
+    assert "There is no tool named" in unknown
+    assert contents(repo.project) == before
+
+
+async def test_what_a_failed_child_left_is_kept_and_not_merged(repo, cast):
+    cast("go", delegate("one"), "done")
+    cast("one", change("line 3\n", "one\n"), Fail(400, "no"))
+    parent = await repo.session(**EDITS)
+    await parent.send()
+    child = await child_of(parent)
+    await parent.next("turn_ended")
+    [(status, said)] = outputs(parent)
+    assert (status, (repo.project / "a").read_text()) == ("error", LINES)
+    assert f"harness worktree diff {child.id[:8]}" in said
+    assert (await parent.rpc.call("worktree/accept", session_id=child.id))["paths"] == ["a"]
+
+
+async def test_the_children_of_a_session_in_a_worktree_bring_their_changes_there(repo, cast):
+    repo.configure('permissions.deny = ["read(secret)"]')
+    repo.write("secret", "s")
+    repo.write(".agents/agents/ignored.local.md", "Share the work.")
+    before = contents(repo.project)
+    cast("go", delegate("one", then=[call("delegate", task="two", role="ignored.local")]), "done")
+    cast("one", call("read_file", path="secret"), call("shell", command="git rm -q a"), "first")
+    cast("two", change("b", "shared", "src/b"), "second")
+    parent = await repo.session(worktree=True, **EDITS)
+    await parent.send()
+    one = await child_of(parent)
+    await parent.next("turn_ended")
+    assert [status for status, _ in outputs(one)] == ["denied", "ok"]
+    assert contents(repo.project) == before
+    assert (await parent.rpc.call("worktree/accept", session_id=parent.id))["paths"] == ["a", "src/b"]
+    await parent.call("delete")
+    assert worktrees(repo) == 0
+
+
+async def test_the_offer_survives_a_restart(own_box, cast):
+    box = own_box
+    box.write("a", LINES)
+    for command in (["init", "-q"], ["commit", "-q", "--allow-empty", "-m", "start"]):
+        git(box.project, *command)
+    box.configure('permissions.ask = ["accept_changes"]')
+    cast("go", delegate("one"), "done")
+    cast("one", change("line 3\n", "one\n"), "first")
+    parent = await box.session(**EDITS)
+    await parent.send()
+    request = await parent.next("approval_requested")
+    parent = await box.restart(parent)
+    await parent.rpc.call("approval/resolve", approval_id=request["approval_id"], decision="allow")
+    await parent.next("turn_ended")
+    assert "one\n" in (box.project / "a").read_text()

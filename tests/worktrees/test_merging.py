@@ -211,3 +211,14 @@ def test_where_there_can_be_no_worktree(trees, project, tmp_path):
     (project / "old.log").mkdir()
     with pytest.raises(WorktreeError, match="git ignores"):
         trees.new(project / "old.log")
+
+
+def test_a_moved_or_gutted_worktree_does_not_pass_for_deletions(trees, project, tmp_path):
+    tree = made(trees, project)
+    tree.path.parent.rename(tmp_path / "elsewhere")
+    tree.path.parent.symlink_to(tmp_path / "elsewhere")
+    assert tree.pending().differences == []
+    shutil.rmtree(tree.path)
+    tree.path.mkdir()
+    with pytest.raises(WorktreeError, match="may not be whole"):
+        tree.pending()

@@ -74,6 +74,7 @@ def names(top: Path, env: Mapping[str, str], plain: Mapping[str, str]) -> Iterat
 
     `plain` is an empty repository, which stands in where a submodule's files have none.
     """
+    top = top.resolve()
     env = {**env, "GIT_WORK_TREE": str(top)}
     nested = []
     for entry in split(git(top, "ls-files", "-z", "--stage", env=env)):
@@ -92,6 +93,7 @@ def names(top: Path, env: Mapping[str, str], plain: Mapping[str, str]) -> Iterat
 
 def present(top: Path, wanted: set[str]) -> set[str]:
     """Those that are files or links, and lie behind no link."""
+    top = top.resolve()
     folders = {os.path.dirname(name) for name in wanted}
     real = {each for each in folders if os.path.realpath(top / each) == str(top / each)}
     return {name for name in wanted if os.path.dirname(name) in real and _is_file(f"{top}/{name}")}

@@ -74,7 +74,7 @@ class Worktrees:
         check_version()
         top = repository.top_of(folder)
         name = re.sub(r"[^A-Za-z0-9]+", "-", top.name).strip("-")[:40] or "project"
-        return self.at(self._home.worktrees / f"{name}-{secrets.token_hex(4)}", top)
+        return self.at(self._home.worktrees.resolve() / f"{name}-{secrets.token_hex(4)}", top)
 
     def at(self, path: Path, origin: Path) -> "Worktree":
         lock = self._locks.setdefault(origin, threading.RLock())
@@ -121,6 +121,12 @@ class Worktree:
         """From now on, the files in `also` count even if git ignores them."""
         with self._turn("read"):
             notes = self._notes()
+            if not (self.path / ".git").exists():
+                # Otherwise a folder that was removed and made again would pass for deleting every file.
+                raise WorktreeError(
+                    f"{self.path} has lost its .git, so it may not be whole. Take what you want from it, "
+                    "then run `harness worktree discard --yes` with the session's id."
+                )
             if not set(also) <= set(notes.also):
                 notes.also = sorted({*notes.also, *also})
                 self._keep(notes)

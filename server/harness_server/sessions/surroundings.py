@@ -40,7 +40,9 @@ class Surroundings:
         # Whose trust, grants and notes hold. It differs from `root` in a worktree.
         self.project = Path(state.project or self.root)
         checkout = state.checkout
-        self.worktree = checkout and services.worktrees.at(Path(checkout.path), Path(checkout.origin))
+        self.worktree = (
+            services.worktrees.at(Path(checkout.path), Path(checkout.origin)) if checkout else None
+        )
         services.environments.setdefault(self.family_id, Environment.restored(state.env))
 
     @property

@@ -90,7 +90,7 @@ class Session:
             around.folder,
             self._shells,
             self._checkpointer,
-            around.terms,
+            around.terms_for_calls,
             memory,
             delegations,
         )

@@ -114,6 +114,11 @@ class Surroundings:
         grants = rules.grants_for(await permits.grants(), self.project, self.family_id)
         return await asyncio.to_thread(self._terms, grants, await permits.trusted(str(self.project)))
 
+    async def terms_for_calls(self) -> Terms:
+        if self.worktree and not self.worktree.exists:
+            raise self.worktree.gone()
+        return await self.terms()
+
     def redactor(self, settings: Settings) -> Redactor:
         """Blocks."""
         values = self._services.own_secrets(settings, self.env.values)
@@ -125,8 +130,6 @@ class Surroundings:
 
     def _terms(self, grants: Sequence[Grant], trusted: str | None) -> Terms:
         services, state, spill = self._services, self._state, self._services.spill(self._id)
-        if self.worktree and not self.worktree.exists:
-            raise self.worktree.gone()
         settings = rules.narrowed(services.settings.load().settings, state.restrictions)
         # A file that is being saved can be empty for a moment, so a rule's removal waits for the next turn.
         earlier = rules.rules_of(self._turn_settings or settings, "your settings", allow=False)

@@ -15,6 +15,8 @@ from harness_protocol.values import (
     Effort,
     EndReason,
     Failure,
+    HookDecision,
+    HookEvent,
     Image,
     InstructionFile,
     Limits,
@@ -244,6 +246,29 @@ class CheckResult(BaseEvent, frozen=True, tag="check_result"):
     failed_before: bool = False
 
 
+class HookStarted(BaseEvent, frozen=True, tag="hook_started"):
+    """One that a cancel or a restart cuts off gets no result."""
+
+    hook_id: str
+    event: Annotated[str, one_of(HookEvent)]
+    command: str
+    call_id: str | None = None
+
+
+class HookResult(BaseEvent, frozen=True, tag="hook_result"):
+    """`reason` goes with the `decision`. `context` is for the model, and `message` for the user."""
+
+    hook_id: str
+    event: Annotated[str, one_of(HookEvent)]
+    command: str
+    decision: Annotated[str, one_of(HookDecision)]
+    duration_ms: int
+    call_id: str | None = None
+    reason: str = ""
+    context: str = ""
+    message: str = ""
+
+
 class Nudge(BaseEvent, frozen=True, tag="nudge"):
     """The daemon set the model right. `message` says how, for a person."""
 
@@ -336,6 +361,8 @@ Event = (
     | ChildApproval
     | CheckStarted
     | CheckResult
+    | HookStarted
+    | HookResult
     | Nudge
     | PlanUpdated
     | FilesChanged

@@ -12,6 +12,7 @@ from harness_protocol.values import (
     Device,
     Grant,
     Hit,
+    Hook,
     InstructionFile,
     Mode,
     ModelInfo,
@@ -188,6 +189,7 @@ class Trust(Struct, frozen=True):
     rules: list[RuleInfo]
     warnings: list[str]
     checks: tuple[Check, ...] = ()
+    hooks: tuple[Hook, ...] = ()
 
 
 class Overview(Struct, frozen=True):

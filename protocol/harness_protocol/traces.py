@@ -11,6 +11,7 @@ EntryKind = Literal[
     "call",
     "approval",
     "check",
+    "hook",
     "compaction",
     "pause",
     "retry",

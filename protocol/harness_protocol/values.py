@@ -27,7 +27,9 @@ WarningKind = Literal[
     "skill_unusable",
 ]
 Verdict = Literal["verified", "failed", "unchecked"]
-NudgeReason = Literal["checks", "looping", "plan", "write_set"]
+NudgeReason = Literal["checks", "looping", "plan", "write_set", "hook"]
+HookEvent = Literal["SessionStart", "PreToolUse", "PostToolUse", "PostToolUseFailure", "Stop"]
+HookDecision = Literal["pass", "ask", "deny", "block", "stop", "failed"]
 StepStatus = Literal["pending", "active", "done", "verified", "stale"]
 EndReason = Literal["done", "cancelled", "error"]
 PauseReason = Literal[
@@ -119,6 +121,22 @@ def distinct(checks: Sequence[Check]) -> None:
     names = [check.name for check in checks]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise ValueError(f'Two checks are named "{twice}". Rename one')
+
+
+class Hook(Struct, frozen=True, omit_defaults=True):
+    """A command that is run at an `event`. Unless `sandbox` says otherwise, only a project's is confined."""
+
+    event: HookEvent
+    command: Annotated[str, Meta(pattern=r"^\s*[^\s\x00][^\x00]*$", description="a line of bash")]
+    matcher: str = ""
+    timeout: Annotated[float, Meta(gt=0, le=3600)] = 60
+    sandbox: bool | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            re.compile("" if self.matcher.strip() == "*" else self.matcher)
+        except (re.error, OverflowError, RecursionError) as error:
+            raise ValueError(f'The matcher "{self.matcher}" is no regular expression ({error})') from error
 
 
 RuleText = Annotated[

@@ -8,7 +8,7 @@ from acp import schema as acp
 
 from harness import Delta, Session
 from harness import events as ev
-from harness.words import VERDICTS, check_outcome, decision, notes_loaded, skills_listed
+from harness.words import VERDICTS, check_outcome, decision, hook_outcome, notes_loaded, skills_listed
 from harness_acp import calls
 from harness_acp.markdown import aside, code, fenced, prose
 from harness_protocol.values import PlanStep
@@ -152,6 +152,8 @@ class Transcript:
             case ev.TurnPaused() if not event.stop_reason.startswith("awaiting_"):
                 back = "; `/undo` rolls back" * (event.stop_reason == "repair_limit")
                 return f"Paused: {event.message or event.stop_reason} `/go` carries on{back}."
+            case ev.HookResult():
+                return "\n".join(hook_outcome(event))
             case ev.Nudge():
                 return event.message
             case ev.NotesLoaded():

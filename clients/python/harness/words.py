@@ -21,6 +21,13 @@ VERDICTS = {
 }
 STEP_MARKS = {"pending": "☐", "active": "▸", "done": "☑", "verified": "✓", "stale": "↻"}
 _MAIN_ARGUMENTS = ("command", "pattern", "path", "url", "action", "query", "id", "name", "text", "task")
+_HOOK_DECISIONS = {
+    "ask": "asks",
+    "deny": "denied the call",
+    "block": "objects",
+    "stop": "stopped the turn",
+    "failed": "failed",
+}
 # Control characters, and those that reorder the text around them.
 _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029]")
 _BLANK_LOOKING = "\u034f\u115f\u1160\u2800\u3164\uffa0"
@@ -102,6 +109,19 @@ def spending(info: SessionInfo) -> str:
 
 def check_outcome(result: ev.CheckResult) -> str:
     return "passed" if result.passed else "failed" + ", as it did before this turn" * result.failed_before
+
+
+def hook_label(event: ev.HookStarted | ev.HookResult) -> str:
+    return f"{event.event} hook ({in_short(event.command, 50)})"
+
+
+def hook_outcome(result: ev.HookResult) -> list[str]:
+    """Nothing, for a hook that had nothing to say."""
+    decided = _HOOK_DECISIONS.get(result.decision, result.decision)
+    said = [] if result.decision == "pass" else [": ".join(filter(None, (decided, result.reason)))]
+    said += [f"added context: {result.context}"] * bool(result.context)
+    said += [f"says: {result.message}"] * bool(result.message)
+    return [f"{hook_label(result)} {in_short(each, 400)}" for each in said]
 
 
 def step_line(number: int, step: PlanStep) -> str:

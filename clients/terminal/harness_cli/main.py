@@ -30,6 +30,7 @@ _MODULES = {
     "usage": "traces",
     "permissions": "permissions",
     "trust": "permissions",
+    "hooks": "hooks",
     "instructions": "instructions",
     "skills": "skills",
     "memory": "memory",

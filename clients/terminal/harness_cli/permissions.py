@@ -121,11 +121,17 @@ async def trust(client: Client, yes: bool, revoke: bool) -> int | None:
     if not found.digest:
         note(f"There is nothing to trust: {found.path} does not exist.")
         return None
-    say(f"{near(found.path)} {'would:' if found.rules or found.checks else 'sets nothing that counts.'}")
+    say(
+        f"{near(found.path)} {'would:' if found.rules or found.checks or found.hooks else 'sets nothing that counts.'}"
+    )
     for rule in found.rules:
         _show(rule)
     for check in found.checks:
         say(f"  {'run as a check':20}{_line(check.command)}", fg=_COLOURS["allow"])
+    for hook in found.hooks:
+        when = hook.event + f" for {hook.matcher}" * bool(hook.matcher)
+        where = ", OUTSIDE the sandbox" * (hook.sandbox is False)
+        say(f"  {'run as a hook':20}{_line(f'at {when}{where}: {hook.command}')}", fg=_COLOURS["allow"])
     for warning in found.warnings:
         note(f"warning: {warning}", fg="yellow")
     if found.trusted:

@@ -10,6 +10,7 @@ from harness.words import (
     VERDICTS,
     check_outcome,
     decision,
+    hook_outcome,
     notes_loaded,
     plan_changes,
     skills_listed,
@@ -108,6 +109,9 @@ class Progress:
                     self._output.add(event.output)
                 self._output.finish()
                 note(f"  {event.name} {check_outcome(event)}", fg="green" if event.passed else "red")
+            case ev.HookResult():
+                for line in hook_outcome(event):
+                    note(line, **({"dim": True} if event.decision == "pass" else {"fg": "yellow"}))
             case ev.Nudge():
                 note(event.message, fg="yellow")
             case ev.PlanUpdated():

@@ -15,7 +15,8 @@ from harness_protocol.values import Actor, CallStatus, ScopeOffer
 from harness_server.agent import execution, moves
 from harness_server.agent.checkpointer import Checkpointer
 from harness_server.agent.delegations import Delegations
-from harness_server.agent.gate import STALE, Ask, Cleared, Refused, Ruling, Terms, rule_on, shows
+from harness_server.agent.gate import STALE, Ask, Cleared, Refused, Ruling, Terms, Unheard, rule_on, shows
+from harness_server.agent.hooks import Hooks
 from harness_server.agent.journal import Journal
 from harness_server.agent.state import State
 from harness_server.agent.turn import OpenCall, Turn
@@ -47,6 +48,7 @@ class Calls:
     terms: Callable[[], Awaitable[Terms]]
     memory: Memory | None
     delegations: Delegations
+    hooks: Hooks
     # Results that are known but not committed, which a cancel must not replace.
     _finished: dict[str, Record] = field(default_factory=dict)
 
@@ -63,6 +65,9 @@ class Calls:
             return
         terms = await self.terms()
         rulings = await asyncio.to_thread(self._rule_on_next, calls, terms)
+        if unheard := [ruling for ruling in rulings if isinstance(ruling, Unheard)]:
+            await self.hooks.before(unheard, terms)
+            return
         match rulings[0]:
             case Refused(status, message):
                 await self.journal.record(
@@ -88,7 +93,8 @@ class Calls:
         return await self.if_allowed(call) is STALE
 
     async def if_allowed(self, call: OpenCall) -> Ruling:
-        return await asyncio.to_thread(self._rule_on, replace(call, allowed=True), await self.terms())
+        terms = replace(await self.terms(), hooks=())
+        return await asyncio.to_thread(self._rule_on, replace(call, allowed=True), terms)
 
     async def for_user(self, call_id: str, tool: str, arguments: dict[str, Any]) -> Record:
         """Runs a call that the user made themselves. It records nothing."""
@@ -106,8 +112,9 @@ class Calls:
         # A user's command is never confined, and the verifier confines a check itself.
         confined = terms.policy.confined and call.request.tool != "shell"
         policy = replace(terms.policy, mode="full-access", rules=denials, confined=confined)
-        terms = replace(terms, policy=policy)
+        terms = replace(terms, policy=policy, hooks=())
         ruling = await asyncio.to_thread(self._rule_on, call, terms, Toolbox((call.request.tool,)))
+        assert not isinstance(ruling, Unheard)
         return Refused("denied", f"Denied: {ruling.verdict.reason}.") if isinstance(ruling, Ask) else ruling
 
     def close(self, call: OpenCall) -> Record:
@@ -212,6 +219,8 @@ class Calls:
 
 def _company(ruling: Ruling) -> str | None:
     """Which calls it can run beside."""
+    if isinstance(ruling, Unheard) and ruling.free:
+        ruling = ruling.cleared
     if not isinstance(ruling, Cleared):
         return None
     return "reads" if isinstance(ruling.access, Read) else None if ruling.tool.run else "children"

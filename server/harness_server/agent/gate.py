@@ -11,6 +11,8 @@ from msgspec import structs
 
 from harness_protocol.values import CallStatus, Preview
 from harness_server.agent.turn import OpenCall
+from harness_server.governor.hooks import questions, telling
+from harness_server.governor.hooks.matching import InForce, next_due
 from harness_server.permissions import shell
 from harness_server.permissions.access import Access, Command, Edit, Read, SaveSkill
 from harness_server.permissions.decide import Policy, Verdict, decide, may_show
@@ -36,6 +38,7 @@ class Terms:
     expiry_minutes: float | None
     agents: Mapping[str, AgentSettings]
     session_id: str
+    hooks: tuple[InForce, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,16 @@ class Refused:
     message: str
 
 
-Ruling = Cleared | Ask | Refused
+@dataclass(frozen=True)
+class Unheard:
+    """No rule denies the call, and a hook has yet to speak. `free` is set if no rule asks either."""
+
+    cleared: Cleared
+    hook: InForce
+    free: bool
+
+
+Ruling = Cleared | Ask | Refused | Unheard
 
 DENIAL_ADVICE = " Do without it, or tell the user what you need."
 STALE = Refused(
@@ -82,6 +94,12 @@ def rule_on(call: OpenCall, tools: Toolbox, terms: Terms, context: Context) -> R
         return Refused("error", str(error))
     if verdict.action == "deny":
         return Refused("denied", f"Denied: {verdict.reason}.{DENIAL_ADVICE}")
+    if refusal := telling.refusal(call.heard.values()):
+        return Refused("denied", refusal)
+    names = questions.names_of(cleared.tool.name, cleared.access)
+    if hook := next_due(terms.hooks, "PreToolUse", names, call.heard):
+        return Unheard(cleared, hook, free=verdict.action == "allow")
+    verdict = telling.tightened(verdict, call.heard.values())
     if verdict.action == "allow" and not call.allowed:
         return _within_base(cleared, terms.policy)
     try:

@@ -94,12 +94,12 @@ class Ledger:
             case ev.Checkpoint(paths=()) if saved and self.span:
                 # An outside agent, which can write at any time until its turn pauses or ends.
                 self.span.commands["agent"] = Work(_seconds(event), None, ())
-            case ev.CheckStarted() if saved and self.span:
+            case ev.CheckStarted(check_id=began) | ev.HookStarted(hook_id=began) if saved and self.span:
                 # One that a restart cut off has had no result to end it.
                 for work in self.span.commands.values():
                     work.ended = work.ended or _seconds(event)
-                self.span.commands[event.check_id] = Work(_seconds(event), None, saved.named)
-            case ev.ToolResult(call_id=ended) | ev.CheckResult(check_id=ended):
+                self.span.commands[began] = Work(_seconds(event), None, saved.named)
+            case ev.ToolResult(call_id=ended) | ev.CheckResult(check_id=ended) | ev.HookResult(hook_id=ended):
                 self.editing = None
                 if self.span and ended in self.span.commands:
                     self.span.commands[ended].ended = _seconds(event)

@@ -57,12 +57,14 @@ class Agent:
     async def _move(self, turn: Turn) -> None:
         if self.journal.state.planner.news():
             await self.journal.record(lambda state: state.planner.news())
+        elif await self.calls.hooks.advance(turn):
+            return
         elif turn.calls:
             await self.calls.advance(turn)
         elif self.journal.state.steering:
             await self.journal.record(moves.deliver_steering)
         elif turn.answered:
-            if not await self.verifier.objects(turn):
+            if not (await self.verifier.objects(turn) or await self.calls.hooks.object_to_ending(turn)):
                 await self._leave(moves.finish)
         elif circling := turn.loops.respond(self.calls.folder):
             await self._leave([circling])

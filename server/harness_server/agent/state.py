@@ -17,6 +17,7 @@ from harness_server.agent.report import Report
 from harness_server.agent.turn import Turn
 from harness_server.governor import plan
 from harness_server.governor.checks import Review
+from harness_server.governor.hooks.heard import START_NOTICE, Starts
 from harness_server.governor.planner import Planner
 from harness_server.permissions.globs import Glob
 from harness_server.providers.conversation import AssistantMessage, CallResult, Native, UserMessage
@@ -59,6 +60,7 @@ class State:
     briefed: Briefed = field(default_factory=Briefed)
     ledger: Ledger = field(default_factory=Ledger)
     planner: Planner = field(default_factory=Planner)
+    starts: Starts = field(default_factory=Starts)
     # Until the first reply after the start or a compaction, the index of notes may be told, once.
     index_due: bool = True
     skills: KnownSkills = field(default_factory=KnownSkills)
@@ -117,12 +119,14 @@ class State:
         if private.notice:
             text = notices.notice(private.notice, private.quoted)
             # A compaction drops instructions, and the index is then told afresh.
-            kind: Kind = "instructions" if isinstance(event, ev.NotesLoaded | ev.SkillsListed) else "notice"
+            afresh = isinstance(event, ev.NotesLoaded | ev.SkillsListed) or private.notice == START_NOTICE
+            kind: Kind = "instructions" if afresh else "notice"
             self.untold.append(Entry(kind, event.seq, UserMessage(text)))
         self.env = private.env or self.env
         self.briefed.touched.update(private.touched)
         self.ledger.apply(event, private)
         self.skills.apply(event, private)
+        self.starts.apply(event, private)
         match event:
             case ev.SessionCreated():
                 self.folder, self.model, self.mode, self.bare = (
@@ -151,7 +155,10 @@ class State:
                 self._tell_if_next()
             case ev.FilesChanged():
                 self.outdated.update(event.paths)
-                self._tell()
+                self._tell_if_next()
+            case ev.HookResult():
+                self.seen.update(private.seen or {})
+                self._tell_if_next()
             case ev.Undone() | ev.Redone():
                 self.outdated.update(event.restored)
                 self.passing = {}
@@ -184,6 +191,7 @@ class State:
                 self.briefed.forget_nested()
                 self.index_due = True
                 self._restate_plan(event.seq)
+                self._restate_hooks(event.seq)
             case ev.Warned(kind="compaction_failed"):
                 self.compacting = None
             case ev.Warned(kind="instructions_deferred"):
@@ -196,6 +204,11 @@ class State:
             text = notices.notice("Your plan stands as below.", plan.as_text(self.planner.plan, whole=True))
             # Of this kind, so that the next compaction drops it for a fresh one.
             self.untold.append(Entry("instructions", seq, UserMessage(text)))
+            self._tell_if_next()
+
+    def _restate_hooks(self, seq: int) -> None:
+        for context in self.starts.lasting:
+            self.untold.append(Entry("instructions", seq, UserMessage(notices.notice(START_NOTICE, context))))
             self._tell_if_next()
 
     def _instruct(self, event: ev.Instructions, briefing: Briefing) -> None:

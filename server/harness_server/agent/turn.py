@@ -5,6 +5,7 @@ from datetime import datetime
 
 from harness_protocol import events as ev
 from harness_server.governor.checks import Review
+from harness_server.governor.hooks.heard import Finished, Hearings
 from harness_server.governor.loops import Loops
 from harness_server.providers.conversation import Call
 from harness_server.store.records import Private
@@ -24,6 +25,8 @@ class OpenCall:
     answer: str | None = None
     started: bool = False
     child_id: str | None = None
+    # What the hooks before it have said, by hook.
+    heard: dict[str, ev.HookResult] = field(default_factory=dict)
 
 
 @dataclass
@@ -50,6 +53,7 @@ class Turn:
     paused: str | None = None
     # The model has replied without a call, and nothing has come since.
     answered: bool = False
+    last_words: str = ""
     careful: bool = False
     # Its commands start where checks do, so one can stand for a check.
     at_root: bool = True
@@ -58,6 +62,7 @@ class Turn:
     reminded_of_plan: bool = False
     review: Review = field(default_factory=Review)
     loops: Loops = field(default_factory=Loops)
+    hooks: Hearings = field(default_factory=Hearings)
     calls: dict[str, OpenCall] = field(default_factory=dict)
     started_calls: list[str] = field(default_factory=list)
     spent: Spent = field(default_factory=Spent)
@@ -85,6 +90,7 @@ class Turn:
         elif not self.paused:
             self.spent.seconds += max(0.0, (time - self.clock).total_seconds())
         self.clock = time
+        self.hooks.apply(event, private)
         if private.effort:
             self.spent += Spent(steps=private.effort[0], seconds=private.effort[1])
         if isinstance(event, ev.AssistantMessage | ev.Compacted | ev.ToolResult) and event.usage:
@@ -94,7 +100,7 @@ class Turn:
             case ev.MessageDelivered():
                 self.answered, self.loops = False, Loops()
             case ev.AssistantMessage():
-                self.answered = not private.more
+                self.answered, self.last_words = not private.more, event.text
                 self.spent.steps += 1
             case ev.ToolCall():
                 call = Call(private.wire_id or event.call_id, event.tool, event.arguments, private.fault)
@@ -117,11 +123,15 @@ class Turn:
                 self._finish(self.calls[event.call_id].request, event, private)
             case ev.ChildApproval():
                 self.relayed = event if isinstance(event.event, ev.ApprovalRequested) else None
+            case ev.HookResult(event="PreToolUse", call_id=str(call_id)) if private.hook:
+                self.calls[call_id].heard[private.hook] = event
+                # A hook that was added while an approval waited has a question of its own.
+                self.calls[call_id].allowed &= event.decision != "ask"
             case ev.CheckResult():
                 self.recoveries = 0
             case ev.Nudge(reason="looping"):
                 self.loops.nudged()
-            case ev.Nudge(reason="checks" | "plan"):
+            case ev.Nudge(reason="checks" | "plan" | "hook"):
                 self.answered = False
                 self.reminded_of_plan |= event.reason == "plan"
             case ev.TurnPaused():
@@ -136,6 +146,8 @@ class Turn:
     def _finish(self, call: Call, result: ev.ToolResult, private: Private) -> None:
         if result.status != "unknown":
             self.recoveries = 0
+        if self.calls[result.call_id].started:
+            self.hooks.finished.append(Finished(call.arguments, result))
         changes = private.saved.changes if private.saved else ()
         self.loops.called(call.tool, call.arguments, result, wrote=bool(changes))
         for change in changes if result.diff else ():

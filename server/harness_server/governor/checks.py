@@ -66,7 +66,7 @@ class Review:
     def apply(self, event: ev.Event, private: Private, written: Sequence[str]) -> None:
         self.changed.update(written)
         self.unsaved |= private.unsaved
-        if not isinstance(event, ev.CheckResult):
+        if not isinstance(event, ev.CheckResult | ev.HookResult):
             self.authored.update(written)
             if self.repairs:
                 self.repairs[-1].update(written)

@@ -21,6 +21,7 @@ from harness_server.agent.calls import Calls
 from harness_server.agent.checkpointer import Checkpointer
 from harness_server.agent.compaction.compactor import Compactor
 from harness_server.agent.delegations import Delegations
+from harness_server.agent.hooks import Hooks
 from harness_server.agent.loop import Agent
 from harness_server.agent.recall import Recaller
 from harness_server.agent.skill_lister import SkillLister
@@ -82,6 +83,17 @@ class Session:
         )
         self.family = Family(self, sessions, services)
         delegations = Delegations(self.log, self.family, around.root)
+        hooks = Hooks(
+            self.id,
+            self.log,
+            around.folder,
+            services.spill(self.id),
+            services.reaper,
+            services.checkpoints,
+            self._checkpointer,
+            around.hooks,
+            around.terms,
+        )
         self.calls = Calls(
             self.log,
             Toolbox(tools),
@@ -91,6 +103,7 @@ class Session:
             around.terms,
             memory,
             delegations,
+            hooks,
         )
         steps = Steps(self.log, prompt, briefer, around.open_model)
         compactor = Compactor(self.log, prompt, around.open_model)

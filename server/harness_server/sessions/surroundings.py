@@ -12,11 +12,12 @@ from harness_protocol.values import Check, Grant, Limits
 from harness_server.agent import budget
 from harness_server.agent.gate import Terms
 from harness_server.agent.state import State
+from harness_server.governor.hooks.matching import InForce
 from harness_server.providers import catalog
 from harness_server.providers.conversation import Replier
 from harness_server.providers.replay import Replay
 from harness_server.redaction import Redactor
-from harness_server.sessions import rules
+from harness_server.sessions import hooks, rules
 from harness_server.sessions.environment import Environment, checked
 from harness_server.sessions.services import Services, provider_of
 from harness_server.settings.schema import Settings
@@ -90,6 +91,16 @@ class Surroundings:
         own = (check for check in self._settings().checks if all(check.name != each.name for each in theirs))
         return [*own, *theirs], lapsed
 
+    async def hooks(self) -> Sequence[InForce]:
+        """As of the turn's start. Those before a call come with its `terms`, and so are never out of date."""
+        if self._state.bare:
+            return ()
+        found = hooks.of_user(self._settings().hooks)
+        trusted = await self._services.store.permits.trusted(str(self.root))
+        if hooks.project_has_any(self.root, trusted):
+            found += await asyncio.to_thread(hooks.of_project, self._services, self.root, trusted)
+        return found
+
     async def open_model(self, settings: Settings | None = None) -> Replier:
         state, settings = self._state, settings or self._settings()
         if state.replies is not None and state.model == Replay.name:
@@ -141,9 +152,13 @@ class Surroundings:
             policy.user_home,
             settings.sandbox,
         )
+        own = hooks.of_user((*settings.hooks, *(self._turn_settings or settings).hooks))
+        guards = () if state.bare else (*own, *hooks.of_project(services, self.root, trusted))
         env = self.env.for_commands(services.daemon_env, catalog.key_variables(settings))
         expiry = settings.permissions.expiry_minutes
-        return Terms(policy, env, self.redactor(settings), confinement, expiry, settings.agents, self._id)
+        return Terms(
+            policy, env, self.redactor(settings), confinement, expiry, settings.agents, self._id, guards
+        )
 
     def _settings(self) -> Settings:
         """Read once each time work starts, so that saving the file cannot upset a turn halfway."""

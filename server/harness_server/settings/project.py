@@ -15,7 +15,7 @@ from harness_server.text import decode
 MAX_BYTES = 256 * KIB
 # All that a project may set: some keys of these tables, and those whole.
 _ALLOWED = {"permissions": ("allow", "ask", "deny")}
-_ALLOWED_WHOLE = ("checks",)
+_ALLOWED_WHOLE = ("checks", "hooks")
 
 
 @dataclass(frozen=True)

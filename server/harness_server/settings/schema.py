@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from harness_protocol.values import URL_PATTERN, Check, Effort, Limits, Mode, RuleText, distinct
+from harness_protocol.values import URL_PATTERN, Check, Effort, Hook, Limits, Mode, RuleText, distinct
 
 REGEX = "a regular expression that matches no empty text"
 
@@ -120,6 +120,7 @@ class Settings(Struct, frozen=True):
     limits: Limits = Limits()
     checks: tuple[Check, ...] = ()
     agents: dict[str, AgentSettings] = field(default_factory=dict)
+    hooks: tuple[Hook, ...] = ()
     instructions: InstructionSettings = InstructionSettings()
     notifications: NotificationSettings = NotificationSettings()
     server: ServerSettings = ServerSettings()

@@ -103,7 +103,10 @@ class Private(Struct, frozen=True, omit_defaults=True):
     plan: Plan | None = None
     # warning: the name of the check that was not run
     skipped: str | None = None
-    # tool_result: the digests of files as the model now knows them
+    # hook_result: which hook it was, and whether its context is told again after a compaction
+    hook: str | None = None
+    lasting: bool = False
+    # tool_result, hook_result: the digests of files as the model now knows them
     seen: dict[str, str] | None = None
     # tool_started, tool_result: the paths below the folder that the call names
     touched: tuple[str, ...] = ()

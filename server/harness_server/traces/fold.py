@@ -58,6 +58,7 @@ class Tracer:
                 self._turn.end = event.time
             self._follow_turn(event)
             self._follow_work(event)
+            self._follow_hooks(event)
             self._follow_remarks(event)
 
     def result(self) -> tuple[TraceTotals, list[TraceTurn], list[TraceEntry]]:
@@ -172,6 +173,20 @@ class Tracer:
                 self._end("compaction", "ok", text=text, model=self.model, usage=event.usage, cost=event.cost)
             case ev.Warned(kind="compaction_failed"):
                 self._end("compaction", "error", failed=True, detail=line(event.message))
+
+    def _follow_hooks(self, event: ev.Event) -> None:
+        match event:
+            case ev.HookStarted():
+                hook = self._entry(event, "hook", name=event.event, text=line(event.command))
+                self._begin(event.hook_id, replace(hook, call_id=event.call_id))
+            case ev.HookResult():
+                status = {"pass": "ok", "failed": "error"}.get(event.decision, event.decision)
+                said = event.reason or event.message or (event.context and f"added context: {event.context}")
+                failed = event.decision not in ("pass", "ask")
+                self._end(event.hook_id, status, event.duration_ms, failed=failed, detail=line(said))
+            case ev.TurnEnded() | ev.TurnPaused() | ev.Warned(kind="restarted"):
+                for key in [key for key, place in self._open.items() if self._entries[place].kind == "hook"]:
+                    self._end(key, "cancelled")
 
     def _follow_remarks(self, event: ev.Event) -> None:
         match event:

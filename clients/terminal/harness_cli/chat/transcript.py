@@ -12,6 +12,8 @@ from harness.words import (
     VERDICTS,
     check_outcome,
     decision,
+    hook_label,
+    hook_outcome,
     notes_loaded,
     plan_changes,
     skills_listed,
@@ -63,6 +65,7 @@ class Transcript:
     _calls: dict[str, ev.ToolCall] = field(default_factory=dict)
     _previewed: set[str] = field(default_factory=set)
     _check: str = ""
+    _hooks: set[str] = field(default_factory=set)
     _last_block: str = ""
 
     def delta(self, delta: Delta) -> None:
@@ -125,6 +128,14 @@ class Transcript:
                 )
             case ev.CheckResult():
                 self._checked(event)
+            case ev.HookStarted():
+                self._hooks.add(event.hook_id)
+                self.running[event.hook_id] = Running(hook_label(event), _seconds(event))
+            case ev.HookResult():
+                self._hooks.discard(event.hook_id)
+                self.running.pop(event.hook_id, None)
+                for line in hook_outcome(event):
+                    self.note(line, "dim" if event.decision == "pass" else "yellow")
             case ev.Nudge():
                 self.note(event.message, "yellow")
             case ev.PlanUpdated():
@@ -185,7 +196,9 @@ class Transcript:
                 else:
                     self.note(f"compacted: {event.tokens_before:,} tokens to {event.tokens_after:,}")
                     self._fold("the summary", event.summary or "")
-            case ev.Warned() if event.kind != "restarted":
+            case ev.Warned(kind="restarted"):
+                self._end_hooks()
+            case ev.Warned():
                 self.retry_at = None if event.retry_ms is None else _seconds(event) + event.retry_ms / 1000
                 self.note(f"warning: {event.message}", "yellow")
             case ev.SessionConfigured():
@@ -212,8 +225,13 @@ class Transcript:
             "tool", [f"{mark} {paint(label)}  {paint(after, 'dim')}", *([] if result.passed else output)]
         )
 
+    def _end_hooks(self) -> None:
+        while self._hooks:
+            self.running.pop(self._hooks.pop(), None)
+
     def _stop(self) -> None:
         self._end_check()
+        self._end_hooks()
         self._reply(None)
         self.activity = self.retry_at = self.reply = None
 

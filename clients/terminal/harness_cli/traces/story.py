@@ -39,7 +39,9 @@ class _Block:
 
     @property
     def dull(self) -> bool:
-        return self.entries[0].kind in ("step", "call", "plan") and not any(map(_troubled, self.entries))
+        return self.entries[0].kind in ("step", "call", "plan", "hook") and not any(
+            map(_troubled, self.entries)
+        )
 
 
 def tell(trace: Trace, width: int, height: int | None) -> list[Line]:
@@ -168,8 +170,9 @@ class _Teller:
             row = self._row(number, _mark(call), f"{call.name} {call.text}", _figures(shown))
             yield row, BAD if call.failed else PLAIN
             asked = [each for each in entries if each.kind == "approval" and each.call_id == call.call_id]
-            for approval in asked:
-                yield from self._entry(approval)
+            for each in entries:
+                if each.kind in ("approval", "hook") and each.call_id == call.call_id:
+                    yield from self._entry(each)
             if not (asked and asked[-1].status in ("deny", "open", "cancelled")):
                 yield from self._outcome(call)
 
@@ -181,6 +184,11 @@ class _Teller:
             if entry.status == "open":
                 said = f"waits for a person: {entry.text}"
             yield from self._wrapped(said, DIM if entry.status == "allow" else WARN, _INDENT + "  ", 2)
+        elif entry.kind == "hook":
+            said = f"{entry.name} hook ({in_short(entry.text, 40)}), {took}: {entry.status}"
+            style = WARN if _troubled(entry) else DIM
+            indent = _INDENT + "  " * bool(entry.call_id)
+            yield from self._wrapped(": ".join(filter(None, (said, entry.detail))), style, indent, 2)
         elif entry.kind in ("check", "compaction", "call"):
             what = f"{entry.kind} {entry.name}" if entry.kind == "check" else f"{entry.kind} {entry.text}"
             yield self._row("", _mark(entry), what, _figures([entry])), BAD if entry.failed else PLAIN

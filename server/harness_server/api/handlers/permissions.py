@@ -119,7 +119,8 @@ async def get_trust(caller: Caller, params: p.InFolder) -> r.Trust:
     parsed = project.parse(text, root)
     asked = [_info(rule) for rule in rules.rules_of(parsed.settings, "the project's settings")]
     path, warnings = str(project.path_in(root)), list(parsed.warnings)
-    return r.Trust(path, digest(text.encode()), text == trusted, asked, warnings, parsed.settings.checks)
+    checks, hooks = parsed.settings.checks, parsed.settings.hooks
+    return r.Trust(path, digest(text.encode()), text == trusted, asked, warnings, checks, hooks=hooks)
 
 
 @handles(m.TRUST_SET)

@@ -12,6 +12,12 @@ const VERDICTS = new Map([
   ["failed", ["bad", "Failed: the checks did not pass"]],
   ["unchecked", ["plain", "Unchecked: no check vouches for these changes"]],
 ]);
+const HOOK_DECISIONS = new Map([
+  ["ask", "asks"],
+  ["deny", "denied the call"],
+  ["block", "objects"],
+  ["stop", "stopped the turn"],
+]);
 const LIVE_LINES = 12;
 const SHORT_DIFF_LINES = 60;
 
@@ -99,6 +105,13 @@ function checked({ name, command, passed, output, failed_before }) {
   ${failed_before && note("It was failing before this turn too")}`;
 }
 
+function hooked({ event, command, decision, reason, context, message }) {
+  const hook = `${event} hook (${command.length > 50 ? `${command.slice(0, 49)}…` : command})`;
+  const decided = `${hook} ${HOOK_DECISIONS.get(decision) ?? decision}${reason ? `: ${reason}` : ""}`;
+  return html`${decision !== "pass" && notice("warn", decided)} ${message && note(`${hook} says: ${message}`)}
+  ${context && html`<${Fold} summary="${hook} added context"><pre class="output" tabindex="0">${context}</pre><//>`}`;
+}
+
 function ended({ stop_reason, error, verdict }) {
   return html`${error ? notice("bad", error.message) : stop_reason === "cancelled" && note("The turn was cancelled")}
   ${VERDICTS.has(verdict) && notice(...VERDICTS.get(verdict))}`;
@@ -149,6 +162,7 @@ const VIEWS = new Map(
     assistant_message: ({ text, thinking }) => html`<${Reply} text=${text} thinking=${thinking} />`,
     check_started: checking,
     check_result: checked,
+    hook_result: hooked,
     nudge: ({ message }) => note(message),
     warning: ({ message }) => notice("warn", message),
     notes_loaded: ({ names, total }) =>

@@ -45,6 +45,7 @@ function title({ kind, name, step }) {
   if (kind === "call") return name;
   if (kind === "pause") return pause(name);
   if (kind === "check") return `Check ${name}`;
+  if (kind === "hook") return `${name} hook`;
   return kind[0].toUpperCase() + kind.slice(1);
 }
 

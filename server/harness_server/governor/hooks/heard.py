@@ -1,0 +1,67 @@
+"""What hooks have said, as part of the fold."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from harness_protocol import events as ev
+from harness_server.store.records import Private
+
+START_NOTICE = "One of the user's hooks gives this context for the session."
+
+
+@dataclass
+class Finished:
+    """A call that ran, for the hooks that follow it."""
+
+    arguments: dict[str, Any]
+    result: ev.ToolResult
+
+
+@dataclass
+class Hearings:
+    """One turn's."""
+
+    # Since the model last replied: answers by hook, under a call's id or "", and the calls that ran.
+    answers: dict[str, dict[str, ev.HookResult]] = field(default_factory=dict)
+    finished: list[Finished] = field(default_factory=list)
+    # How often the model was sent back to work, since the turn began or a person said to go on.
+    sent_back: int = 0
+    stopped_by: ev.HookResult | None = None
+
+    def on(self, call_id: str | None) -> dict[str, ev.HookResult]:
+        return self.answers.get(call_id or "", {})
+
+    def apply(self, event: ev.Event, private: Private) -> None:
+        match event:
+            case ev.AssistantMessage():
+                self.answers, self.finished = {}, []
+            case ev.HookResult() if private.hook:
+                self.answers.setdefault(event.call_id or "", {})[private.hook] = event
+                if event.decision == "stop" and event.event != "Stop":
+                    self.stopped_by = event
+            case ev.Nudge(reason="hook"):
+                self.sent_back += 1
+            case ev.TurnPaused(stop_reason="looping"):
+                self.sent_back = 0
+
+
+@dataclass
+class Starts:
+    """The session's `SessionStart` hooks."""
+
+    # Why they are due. None once the model has replied since.
+    source: str | None = "startup"
+    heard: set[str] = field(default_factory=set)
+    # The context of those that a compaction does not run again.
+    lasting: list[str] = field(default_factory=list)
+
+    def apply(self, event: ev.Event, private: Private) -> None:
+        match event:
+            case ev.AssistantMessage():
+                self.source = None
+            case ev.Compacted():
+                self.source, self.heard = "compact", set()
+            case ev.HookResult(event="SessionStart") if private.hook:
+                self.heard.add(private.hook)
+                if private.lasting and event.context:
+                    self.lasting.append(event.context)

@@ -9,6 +9,7 @@ from harness_protocol.values import (
     Attachment,
     CallStatus,
     Check,
+    ClientTool,
     CompactionReason,
     Decision,
     Delivery,
@@ -60,6 +61,7 @@ class SessionCreated(BaseEvent, frozen=True, tag="session_created"):
     parent_id: str | None = None
     role: str | None = None
     agent: str | None = None
+    client_tools: tuple[ClientTool, ...] = ()
 
 
 class SessionConfigured(BaseEvent, frozen=True, tag="session_configured"):
@@ -116,6 +118,8 @@ class UserMessage(BaseEvent, frozen=True, tag="user_message"):
     planning: bool = False
     # If `text` is a slash command: what the model is given in its place.
     prompt: str | None = None
+    # A JSON Schema that the turn's answer must fit.
+    schema: dict[str, Any] | None = None
 
 
 class UserCommand(BaseEvent, frozen=True, tag="user_command"):
@@ -152,11 +156,12 @@ class TurnPaused(BaseEvent, frozen=True, tag="turn_paused"):
 
 
 class TurnEnded(BaseEvent, frozen=True, tag="turn_ended"):
-    """A turn that changed no file has no `verdict`."""
+    """A turn that changed no file has no `verdict`. If a `schema` was met, `answer` is the JSON, as text."""
 
     stop_reason: Annotated[str, one_of(EndReason)]
     error: Failure | None
     verdict: Annotated[str, one_of(Verdict)] | None = None
+    answer: str | None = None
 
 
 class AssistantMessage(BaseEvent, frozen=True, tag="assistant_message"):

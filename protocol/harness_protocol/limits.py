@@ -18,5 +18,9 @@ MAX_FRAME_OUT = MIB
 MAX_PAYLOAD = 900 * KIB
 MAX_BLOB_PART = 512 * KIB
 
+MAX_SCHEMA_BYTES = 64 * KIB
+# In characters, for a client's answer to a call.
+MAX_TOOL_OUTPUT = 1_000_000
+
 MAX_NOTE_BYTES = 8000
 MAX_NOTES = 200

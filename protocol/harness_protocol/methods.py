@@ -98,6 +98,11 @@ SESSION_REDO = Method("session/redo", "owner", p.InSession, r.Restoration,
 BLOB_READ = Method("blob/read", "viewer", p.ReadBlob, r.BlobPart,
     "Get part of an image, or of an event that was too large for a frame.")
 
+TOOL_SERVE = Method("tool/serve", "owner", p.ServeTools, r.Serving,
+    "Take the calls to a session's `client_tools` on this connection, as `tool/call`.")
+TOOL_ANSWER = Method("tool/answer", "owner", p.ToolAnswer, r.Done,
+    "Give the result of a `tool/call`.")
+
 APPROVAL_LIST = Method("approval/list", "viewer", p.ListApprovals, r.ApprovalPage,
     "List pending approvals.")
 APPROVAL_SUBSCRIBE = Method("approval/subscribe", "viewer", p.ListApprovals, r.ApprovalPage,

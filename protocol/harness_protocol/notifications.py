@@ -40,6 +40,22 @@ class SessionChanged(SessionInfo, frozen=True, kw_only=True):
     deleted: bool = False
 
 
+class ClientCall(Struct, frozen=True):
+    """A call that has passed the gate. It is sent once. `session_id` is that of the session that made it."""
+
+    session_id: str
+    call_id: str
+    tool: str
+    arguments: dict[str, Any]
+
+
+class ClientCallCancelled(Struct, frozen=True):
+    """The call was cancelled or ran out of time, and its answer is no longer wanted."""
+
+    session_id: str
+    call_id: str
+
+
 NOTIFICATIONS: dict[str, Any] = {
     "session/event": Event,
     "session/delta": Delta,
@@ -47,4 +63,6 @@ NOTIFICATIONS: dict[str, Any] = {
     "session/presence": Presence,
     "session/changed": SessionChanged,
     "approval/changed": ApprovalRequested | ApprovalResolved,
+    "tool/call": ClientCall,
+    "tool/cancel": ClientCallCancelled,
 }

@@ -5,10 +5,11 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from harness_protocol.limits import MAX_BLOB_PART, MAX_USAGE_DAYS
+from harness_protocol.limits import MAX_BLOB_PART, MAX_TOOL_OUTPUT, MAX_USAGE_DAYS
 from harness_protocol.values import (
     URL_PATTERN,
     Check,
+    ClientTool,
     Delivery,
     Effort,
     Limits,
@@ -64,6 +65,7 @@ class CreateSession(Params, frozen=True):
     instructions: Annotated[str, Meta(max_length=32_768)] | None = None
     restrictions: Restrictions | None = None
     replies: Annotated[tuple[RecordedReply, ...], Meta(max_length=10_000)] | None = None
+    client_tools: Annotated[tuple[ClientTool, ...], Meta(max_length=100)] = ()
 
     def __post_init__(self) -> None:
         distinct(self.checks or ())
@@ -102,6 +104,27 @@ class Send(InSession, frozen=True):
     files: Annotated[tuple[Folder, ...], Meta(max_length=20)] = ()
     careful: bool = False
     expand: bool = False
+    schema: dict[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        if self.schema is not None and self.delivery == "steer":
+            raise ValueError("A message with a `schema` needs a turn of its own, so it cannot steer")
+
+
+class ServeTools(InSession, frozen=True):
+    """`key` is a secret of the client's choosing, by which it is known again on another connection."""
+
+    tools: Annotated[tuple[Name, ...], Meta(max_length=100)]
+    key: Name
+
+
+class ToolAnswer(InSession, frozen=True):
+    """`session_id` and `key` are those that `tool/serve` was given."""
+
+    call_id: Name
+    key: Name
+    output: Annotated[str, Meta(max_length=MAX_TOOL_OUTPUT)]
+    failed: bool = False
 
 
 class Cancel(InSession, frozen=True):

@@ -192,6 +192,12 @@ class Trust(Struct, frozen=True):
     hooks: tuple[Hook, ...] = ()
 
 
+class Serving(Struct, frozen=True):
+    """`awaited` are the calls that were sent under this key, and still wait for an answer."""
+
+    awaited: list[str]
+
+
 class Overview(Struct, frozen=True):
     """`waiting` holds the seqs of the messages that the model has not had yet.
 

@@ -4,7 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, get_args
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, json
+
+from harness_protocol.limits import KIB, MAX_SCHEMA_BYTES
 
 Role = Literal["viewer", "approver", "owner"]
 Mode = Literal["read-only", "ask", "sandbox-edit", "full-access"]
@@ -27,7 +29,7 @@ WarningKind = Literal[
     "skill_unusable",
 ]
 Verdict = Literal["verified", "failed", "unchecked"]
-NudgeReason = Literal["checks", "looping", "plan", "write_set", "hook"]
+NudgeReason = Literal["checks", "looping", "plan", "write_set", "hook", "schema"]
 HookEvent = Literal["SessionStart", "PreToolUse", "PostToolUse", "PostToolUseFailure", "Stop"]
 HookDecision = Literal["pass", "ask", "deny", "block", "stop", "failed"]
 StepStatus = Literal["pending", "active", "done", "verified", "stale"]
@@ -162,6 +164,19 @@ class Restrictions(Struct, frozen=True, omit_defaults=True, forbid_unknown_field
     ask: tuple[RuleText, ...] = ()
     hidden: tuple[Annotated[str, Meta(pattern=r"^/[^\x00]+$", description="a full path")], ...] = ()
     confined: bool = False
+
+
+class ClientTool(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A tool that a client serves. `schema` is the JSON Schema of its arguments; `timeout` is seconds."""
+
+    name: Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_-]{0,63}(?![\s\S])")]
+    description: Annotated[str, Meta(max_length=10_000)]
+    schema: dict[str, Any]
+    timeout: Annotated[float, Meta(gt=0, le=86_400)] = 120
+
+    def __post_init__(self) -> None:
+        if self.schema.get("type") != "object" or len(json.encode(self.schema)) > MAX_SCHEMA_BYTES:
+            raise ValueError(f'`schema` must have the type "object", and fit {MAX_SCHEMA_BYTES // KIB} KiB')
 
 
 class RecordedCall(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):

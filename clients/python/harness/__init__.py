@@ -4,6 +4,7 @@ result = harness.run("fix the failing test", approve=lambda request: request.too
 """
 
 from harness.client import Client, claim, connect
+from harness.functions import Function
 from harness.memory import Memory
 from harness.session import Session
 from harness.sync import run
@@ -32,6 +33,7 @@ __all__ = [
     "Delta",
     "Disconnected",
     "Forbidden",
+    "Function",
     "HarnessError",
     "InvalidParams",
     "Limits",

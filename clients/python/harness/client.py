@@ -8,6 +8,7 @@ from datetime import date, datetime, time, timedelta
 from pathlib import Path
 
 from harness.dialer import Dialer
+from harness.functions import Functions, as_functions, declared
 from harness.link import Link
 from harness.memory import Memory
 from harness.session import Session, new_key
@@ -115,8 +116,10 @@ class Client:
         instructions: str | None = None,
         restrictions: Restrictions | None = None,
         replies: Sequence[RecordedReply] | None = None,
+        functions: Functions = (),
     ) -> Session:
         """With a `folder` of None, the tools work in a private scratch folder."""
+        served = as_functions(functions)
         lent = self.env if env is None else dict(env)
         path = None if folder is None else self.absolute(folder)
         names = None if tools is None else tuple(tools)
@@ -134,8 +137,13 @@ class Client:
             instructions=instructions,
             restrictions=restrictions,
             replies=None if replies is None else tuple(replies),
+            client_tools=tuple(map(declared, served)),
         )
-        return Session(self._link, (await self.call(m.SESSION_CREATE, params)).session_id, lent, new=not key)
+        session = Session(
+            self._link, (await self.call(m.SESSION_CREATE, params)).session_id, lent, new=not key
+        )
+        await session.serve(served)
+        return session
 
     async def session(self, session_id: str) -> Session:
         """An existing session, by its id or a unique prefix."""

@@ -1,9 +1,9 @@
 """A client's calls. One that loses its connection is made again on the next."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from harness.dialer import Dialer
 from harness.wire import Disconnected, Wire
@@ -22,6 +22,7 @@ class Link:
         # The wires of event streams, which close with the client.
         self.streams: set[Wire] = set()
         self.closed = False
+        self._tasks: set[asyncio.Task[None]] = set()
         self._wire: Wire | None = None
         self._turn = asyncio.Lock()
 
@@ -30,7 +31,17 @@ class Link:
 
     async def close(self) -> None:
         self.closed = True
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
         await asyncio.gather(*(wire.close() for wire in (self._wire, *self.streams) if wire))
+
+    def own(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Starts a task that ends with the client, at the latest."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
 
     async def call(self, method: Method[P, R], params: P) -> R:
         if not method.concurrent:

@@ -3,10 +3,13 @@
 import secrets
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
+from typing import Any
 
 from msgspec.structs import replace
 
+from harness.functions import Functions, as_functions
 from harness.link import Link
+from harness.serving import Server
 from harness.stream import Update, stream
 from harness.turn import Approve, Follower, OnUpdate, Result
 from harness.wire import Wire
@@ -27,6 +30,7 @@ class Session:
         self._link = link
         self._env = env
         self._new = new
+        self._server = Server(link, session_id)
 
     async def run(
         self,
@@ -38,14 +42,15 @@ class Session:
         approve: Approve | None = None,
         on_update: OnUpdate | None = None,
         wait: bool = False,
+        schema: Mapping[str, Any] | None = None,
     ) -> Result:
         """Sends a message, and follows the turn that takes it until that ends or pauses.
 
         An approval goes to `approve`. Without one it is a pause, unless `wait` is set: then the turn is
-        followed on when someone else has answered.
+        followed on when someone else has answered. With a JSON `schema`, the result's `data` fits it.
         """
         new = self._new
-        sent = await self.send(text, images=images, delivery=delivery, expand=expand)
+        sent = await self.send(text, images=images, delivery=delivery, expand=expand, schema=schema)
         # The message may be queued behind a turn that waits for an answer.
         first = 1 if new else min(sent.seq, (await self._overview()).asking or sent.seq)
         follower = Follower(
@@ -72,14 +77,22 @@ class Session:
         files: Sequence[str] = (),
         careful: bool = False,
         expand: bool = False,
+        schema: Mapping[str, Any] | None = None,
     ) -> Sent:
         """Returns once the message is stored. Sending again with the same `key` stores nothing."""
         if not self._new:
             await self._offer_env()
         self._new = False
         uploads = tuple(p.ImageUpload(data) for data in images)
-        message = p.Send(self.id, text, uploads, delivery, key or new_key(), tuple(files), careful, expand)
+        shape = None if schema is None else dict(schema)
+        message = p.Send(
+            self.id, text, uploads, delivery, key or new_key(), tuple(files), careful, expand, schema=shape
+        )
         return await self._link.call(m.SESSION_SEND, message)
+
+    async def serve(self, functions: Functions) -> None:
+        """Answers the calls to functions that the session was created with. With none, it stops."""
+        await (self._server.serve(as_functions(functions)) if functions else self._server.stop())
 
     async def commands(self) -> list[SlashCommand]:
         """Those that `send` can `expand`."""
@@ -181,10 +194,13 @@ class Session:
 
     async def fork(self, seq: int | None = None) -> "Session":
         copy = await self._link.call(m.SESSION_FORK, p.Fork(self.id, seq, new_key()))
-        return Session(self._link, copy.session_id, self._env)
+        session = Session(self._link, copy.session_id, self._env)
+        await session.serve(self._server.functions)
+        return session
 
     async def delete(self) -> None:
         await self._link.call(m.SESSION_DELETE, p.InSession(self.id))
+        await self._server.stop()
 
     async def blob(self, blob_id: str) -> bytes:
         return await self._link.use(lambda wire: wire.blob(self.id, blob_id))
@@ -201,6 +217,7 @@ class Session:
 
     async def _offer_env(self) -> None:
         """The daemon may have restarted, and lost what it does not store."""
+        await self._server.revive()
         if self._env:
             await self._link.call(m.SESSION_CONFIGURE, p.Configure(self.id, offer_env=dict(self._env)))
 

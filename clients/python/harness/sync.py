@@ -1,10 +1,12 @@
 """The blocking face, for scripts."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from harness.client import StrPath, connect
+from harness.functions import Functions
 from harness.turn import Approve, OnUpdate, Result
 from harness_protocol.values import Effort, Limits, Mode
 
@@ -23,6 +25,8 @@ def run(
     approve: Approve | None = None,
     on_update: OnUpdate | None = None,
     wait: bool = False,
+    schema: Mapping[str, Any] | None = None,
+    functions: Functions = (),
 ) -> Result:
     """Runs one turn in a new session, or in the one whose id is `session`. See `Session.run`."""
     if session and (bare or limits):
@@ -35,11 +39,20 @@ def run(
             if session:
                 chosen = await client.session(session)
                 await chosen.configure(model=model, mode=mode, effort=effort)
+                await chosen.serve(functions)
             else:
                 chosen = await client.create_session(
-                    folder, model=model, mode=mode, effort=effort, bare=bare, limits=limits
+                    folder,
+                    model=model,
+                    mode=mode,
+                    effort=effort,
+                    bare=bare,
+                    limits=limits,
+                    functions=functions,
                 )
-            return await chosen.run(text, images=images, approve=approve, on_update=on_update, wait=wait)
+            return await chosen.run(
+                text, images=images, approve=approve, on_update=on_update, wait=wait, schema=schema
+            )
 
     try:
         asyncio.get_running_loop()

@@ -2,9 +2,11 @@
 
 import asyncio
 import inspect
+import json
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 from harness.link import Link
 from harness.stream import Update
@@ -43,6 +45,8 @@ class Result:
     cost: float | None = 0.0
     # "verified", "failed" or "unchecked". None if the turn changed no file, or has not ended.
     verdict: str | None = None
+    # With a schema: the answer, parsed. It is None unless `stop_reason` is "done".
+    data: Any = None
 
 
 Approve = Callable[[ev.ApprovalRequested], bool | Answer | Awaitable[bool | Answer]]
@@ -148,6 +152,8 @@ class Follower:
                 if isinstance(event, ev.TurnEnded) and not self.awaited:
                     result.stop_reason, result.error = event.stop_reason, event.error
                     result.verdict = event.verdict
+                    if event.answer is not None:
+                        result.text, result.data = event.answer, json.loads(event.answer)
 
     async def _on_pause(self, pause: ev.TurnPaused, seq: int) -> None:
         result = self.result

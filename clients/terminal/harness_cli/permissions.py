@@ -121,9 +121,8 @@ async def trust(client: Client, yes: bool, revoke: bool) -> int | None:
     if not found.digest:
         note(f"There is nothing to trust: {found.path} does not exist.")
         return None
-    say(
-        f"{near(found.path)} {'would:' if found.rules or found.checks or found.hooks else 'sets nothing that counts.'}"
-    )
+    counts = found.rules or found.checks or found.hooks
+    say(f"{near(found.path)} {'would:' if counts else 'sets nothing that counts.'}")
     for rule in found.rules:
         _show(rule)
     for check in found.checks:

@@ -1,5 +1,6 @@
 """Shows a turn as it goes: the answer on stdout, and all else on stderr."""
 
+import json
 import sys
 import time
 
@@ -16,6 +17,7 @@ from harness.words import (
     skills_listed,
     subject,
 )
+from harness_cli.common import print_json
 from harness_cli.preview import show_diff, show_request
 from harness_cli.screen import near, note, one_line, say, short
 from harness_protocol.values import PlanStep
@@ -74,6 +76,9 @@ class Progress:
     def _event(self, event: ev.Event) -> None:
         if isinstance(event, ev.AssistantMessage | ev.ToolCall | ev.Nudge):
             self._flush(err=True)
+        if isinstance(event, ev.UserMessage) and event.schema is not None:
+            # Only the answer that has been checked may reach stdout.
+            self._streaming = False
         match event:
             case ev.UserMessage() if self._messages:
                 self.end_line()
@@ -136,6 +141,9 @@ class Progress:
                 note(f"warning: {event.message}", fg="yellow")
             case ev.TurnEnded():
                 self.end_line()
+                if event.answer is not None:
+                    self._unsaid = ""
+                    print_json(json.loads(event.answer))
                 self._flush(err=event.stop_reason != "done")
                 if event.verdict:
                     note(VERDICTS.get(event.verdict, event.verdict), fg=VERDICT_COLOURS.get(event.verdict))

@@ -4,6 +4,7 @@ import os
 import select
 import stat
 from functools import partial
+from pathlib import Path
 from typing import BinaryIO, get_args
 
 import click
@@ -13,6 +14,7 @@ from harness import InvalidParams
 from harness_cli import keyboard
 from harness_cli.common import DONE, Target, asynchronous, latest_session
 from harness_cli.follow import follow
+from harness_cli.json_file import read_object
 from harness_cli.screen import note
 from harness_protocol.limits import MAX_FRAME_IN, MIB
 from harness_protocol.values import Effort, Mode
@@ -34,6 +36,7 @@ wait_option = click.option("--wait", is_flag=True, help="At an approval, stay un
 @click.option("--tools", metavar="A,B", help="Give the model only these tools.")
 @click.option("--bare", is_flag=True, help="Use no instruction files, skills or memory.")
 @click.option("--no-folder", is_flag=True, help="Work in a private scratch folder, with no project.")
+@click.option("--schema", "schema_file", metavar="FILE", help="Print only JSON that fits this JSON Schema.")
 @events_option
 @wait_option
 @asynchronous
@@ -49,6 +52,7 @@ async def run(
     tools: str | None,
     bare: bool,
     no_folder: bool,
+    schema_file: str | None,
     as_json: bool,
     wait: bool,
 ) -> int:
@@ -60,6 +64,9 @@ async def run(
         raise click.UsageError("--session is empty. `harness sessions` lists the ids.")
     if session_id and (bare or no_folder or tools is not None):
         raise click.UsageError("--bare, --no-folder and --tools are for a new session, not --session.")
+    if steer and schema_file is not None:
+        raise click.UsageError("--schema needs a turn of its own, so it cannot go with --steer.")
+    schema = None if schema_file is None else read_object(Path(schema_file))
     typed = webencodings.decode(os.fsencode(" ".join(prompt)), "utf-8")[0]
     text = "\n\n".join(part for part in (typed, piped_input(has_prompt=bool(typed))) if part.strip())
     if not text:
@@ -85,7 +92,12 @@ async def run(
         # Piped input cannot call a command, whatever it starts with.
         expand = bool(typed.strip())
         turn = partial(
-            session.run, text, images=pictures, delivery="steer" if steer else "queue", expand=expand
+            session.run,
+            text,
+            images=pictures,
+            delivery="steer" if steer else "queue",
+            expand=expand,
+            schema=schema,
         )
         try:
             return await follow(session, turn, as_json=as_json, wait=wait, queued=queued)

@@ -22,7 +22,7 @@ from harness_server.agent.state import State
 from harness_server.agent.turn import OpenCall, Turn
 from harness_server.files import remove_drafts
 from harness_server.governor.memory import Memory
-from harness_server.permissions.access import Edit, Read, Remember, SaveSkill
+from harness_server.permissions.access import Edit, Outside, Read, Remember, SaveSkill
 from harness_server.providers.conversation import Call
 from harness_server.store.records import Plan, Private, Record, new_id, now
 from harness_server.text import clean
@@ -188,7 +188,8 @@ class Calls:
         ]
         # If the mode changed while the gate was deciding, nothing starts and it decides again.
         if not await self.journal.record(
-            lambda state: starts if state.mode_in_force == terms.policy.mode else [], sync=first.may_write
+            lambda state: starts if state.mode_in_force == terms.policy.mode else [],
+            sync=first.may_write or isinstance(first.access, Outside),
         ):
             return
         activity = saved and self.checkpointer.announce(saved)

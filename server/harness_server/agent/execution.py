@@ -9,7 +9,7 @@ from pathlib import Path
 import structlog
 
 from harness_protocol import events as ev
-from harness_protocol.values import Image
+from harness_protocol.values import CallStatus, Image
 from harness_server.agent.checkpointer import Checkpointer
 from harness_server.agent.gate import Cleared
 from harness_server.agent.turn import OpenCall
@@ -68,13 +68,19 @@ def _below(folder: Path, paths: Iterable[Path]) -> tuple[str, ...]:
     return tuple(sorted({clean(str(path)) for path in paths if folder in path.parents})[:MAX_NAMED])
 
 
+def _status(output: Output) -> CallStatus:
+    if output.denied:
+        return "denied"
+    return "unknown" if output.unknown else "error" if output.failed else "ok"
+
+
 def _result(cleared: Cleared, output: Output, seconds: float, checkpointer: Checkpointer) -> Record:
     redactor, seen = cleared.context.redactor, cleared.context.seen
     pictures = {digest(picture.data): picture for picture in output.pictures}
     event = ev.ToolResult(
         cleared.call.id,
         cleared.tool.name,
-        "denied" if output.denied else "error" if output.failed else "ok",
+        _status(output),
         redactor.redact(clean(output.text)),
         round(seconds * 1000),
         tuple(Image(picture.media_type, blob_id) for blob_id, picture in pictures.items()),

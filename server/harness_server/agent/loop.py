@@ -13,6 +13,7 @@ from harness_server.agent import budget, moves
 from harness_server.agent.calls import Calls
 from harness_server.agent.compaction.compactor import Compactor
 from harness_server.agent.journal import Decide, Journal
+from harness_server.agent.shape import Shape
 from harness_server.agent.step import Steps
 from harness_server.agent.turn import Spent, Turn
 from harness_server.agent.verifier import Verifier
@@ -32,6 +33,7 @@ class Agent:
     limits: Callable[[], Limits]
     # For a child session: what its parent and the other children have taken of their one budget.
     spent_by_others: Callable[[], Awaitable[Spent]]
+    shape: Shape
 
     async def run(self, stopping: asyncio.Event) -> None:
         """Works until no turn or compaction is running, or the daemon is stopping."""
@@ -64,14 +66,19 @@ class Agent:
         elif self.journal.state.steering:
             await self.journal.record(moves.deliver_steering)
         elif turn.answered:
-            if not (await self.verifier.objects(turn) or await self.calls.hooks.object_to_ending(turn)):
-                await self._leave(moves.finish)
+            await self._conclude(turn)
         elif circling := turn.loops.respond(self.calls.folder):
             await self._leave([circling])
         elif pause := budget.pause_if_spent(turn, limits := self.limits(), await self.spent_by_others()):
             await self._leave([pause])
         else:
             await self.steps.take(turn, limits)
+
+    async def _conclude(self, turn: Turn) -> None:
+        for objects in (self.verifier.objects, self.shape.objects, self.calls.hooks.object_to_ending):
+            if await objects(turn):
+                return
+        await self._leave(partial(moves.finish, answer=await self.shape.answer(turn)))
 
     async def _leave(self, how: Sequence[Record] | Decide) -> None:
         await self.calls.checkpointer.settle()

@@ -28,9 +28,9 @@ def result(call: OpenCall, status: CallStatus, output: str) -> Record:
     return Record(ev.ToolResult(call.id, call.request.tool, status, output, 0))
 
 
-def finish(state: State) -> list[Record]:
+def finish(state: State, answer: str | None = None) -> list[Record]:
     """Ends an answered turn, unless a steering message came in at the last moment."""
-    return deliver_steering(state) or _end(state, "done", None)
+    return deliver_steering(state) or _end(state, "done", None, answer)
 
 
 def end(state: State, failure: Failure | None, close: Closer) -> list[Record]:
@@ -83,13 +83,17 @@ def _close_calls(state: State, by: Actor | None, close: Closer) -> list[Record]:
     return records
 
 
-def _end(state: State, reason: EndReason, failure: Failure | None) -> list[Record]:
+def _end(state: State, reason: EndReason, failure: Failure | None, answer: str | None = None) -> list[Record]:
     queued = next(iter(state.inbox), None)
-    return [*_ending(state, reason, failure), *(start_turn(queued) if queued else ())]
+    return [*_ending(state, reason, failure, answer=answer), *(start_turn(queued) if queued else ())]
 
 
 def _ending(
-    state: State, reason: EndReason, failure: Failure | None, private: Private = NOTHING
+    state: State,
+    reason: EndReason,
+    failure: Failure | None,
+    private: Private = NOTHING,
+    answer: str | None = None,
 ) -> list[Record]:
     verdict = state.turn.review.verdict(finished=reason == "done") if state.turn else None
-    return [*state.planner.news(), Record(ev.TurnEnded(reason, failure, verdict), private)]
+    return [*state.planner.news(), Record(ev.TurnEnded(reason, failure, verdict, answer), private)]

@@ -1,9 +1,22 @@
 """Wording for what the daemon tells the model."""
 
+from typing import Any
+
+import msgspec
+
 from harness_protocol.events import UserCommand
 from harness_protocol.values import Attachment
 from harness_server.governor.wording import file_list
 from harness_server.text import inert
+
+ANSWER_IN_JSON = (
+    "Your last reply must be one JSON value that is valid against the schema, with no other text."
+)
+
+
+def wanted_shape(schema: dict[str, Any]) -> str:
+    words = f"A program will read your answer. Do the task first. {ANSWER_IN_JSON} The JSON Schema is below."
+    return f"\n\n{notice(words, msgspec.json.encode(schema).decode())}"
 
 
 def attachment(file: Attachment) -> str:

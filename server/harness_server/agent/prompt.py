@@ -5,15 +5,21 @@ from collections.abc import Mapping, Sequence
 from importlib.resources import files
 
 from harness_protocol.errors import InvalidParams
+from harness_protocol.values import ClientTool
 from harness_server.providers.conversation import Prompt, ToolSpec
-from harness_server.tools import arguments, memory, skill
+from harness_server.tools import arguments, client_tools, memory, skill
 from harness_server.tools.builtin import TOOLS
 
 _TEMPLATE = files(__package__).joinpath("system.txt").read_text("utf-8").strip()
 
 
 def build_prompt(
-    folder: str | None, tools: Sequence[str] | None, described: Mapping[str, str], *, bare: bool = False
+    folder: str | None,
+    tools: Sequence[str] | None,
+    described: Mapping[str, str],
+    *,
+    bare: bool = False,
+    served: Sequence[ClientTool] = (),
 ) -> Prompt:
     """`described` has the descriptions that are particular to this session."""
     if unknown := [name for name in tools or () if name not in TOOLS]:
@@ -25,7 +31,9 @@ def build_prompt(
     system = _TEMPLATE.format(folder=where, system=platform.system())
     withheld = [memory.TOOL.name] * (bare or not folder) + [skill.TOOL.name] * bare
     names = [name for name in TOOLS if (tools is None or name in tools) and name not in withheld]
-    return Prompt(system, tuple(_spec(name, described.get(name)) for name in names))
+    client_tools.check_names(served)
+    theirs = (ToolSpec(each.name, each.description, each.schema) for each in served)
+    return Prompt(system, (*(_spec(name, described.get(name)) for name in names), *theirs))
 
 
 def _spec(name: str, description: str | None) -> ToolSpec:

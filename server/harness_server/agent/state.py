@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from harness_protocol import events as ev
-from harness_protocol.values import Check, Limits, RecordedReply, Restrictions
+from harness_protocol.values import Check, ClientTool, Limits, RecordedReply, Restrictions
 from harness_server.agent import notices
 from harness_server.agent.briefed import Briefed
 from harness_server.agent.history import Entry, History, Kind
@@ -41,6 +41,7 @@ class State:
     # Given with the session, and so part of every opening block.
     instructions: str | None = None
     restrictions: Restrictions = field(default_factory=Restrictions)
+    client_tools: tuple[ClientTool, ...] = ()
     # Those still to be played, if they stand in for a model.
     replies: tuple[RecordedReply, ...] | None = None
     # Of a child session. `agent` is the outside agent that does its work, if one does.
@@ -138,6 +139,7 @@ class State:
                 self.effort, self.limits = event.effort, event.limits or Limits()
                 self.checks, self.instructions = event.checks, event.instructions
                 self.restrictions, self.replies = event.restrictions or Restrictions(), private.replies
+                self.client_tools = event.client_tools
                 self.root, self.prompt_id = private.root, private.prompt_id or ""
                 self.origin, self.agent = private.origin, event.agent
             case ev.SessionForked():
@@ -233,6 +235,9 @@ class State:
                 text = (message.prompt or message.text) + "".join(
                     map(notices.attachment, message.attachments)
                 )
+                if message.schema is not None:
+                    turn.schema, turn.misfits = message.schema, 0
+                    text += notices.wanted_shape(message.schema)
                 self.history.append(Entry("user", message.seq, UserMessage(text, message.images)))
             case ev.AssistantMessage():
                 self.replies = self.replies and self.replies[1:]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
 from harness_protocol import events as ev
 from harness_server.governor.checks import Review
@@ -60,6 +61,9 @@ class Turn:
     # Nothing may change until a person accepts a plan.
     planning: bool = False
     reminded_of_plan: bool = False
+    # What its answer must fit, and how many have not.
+    schema: dict[str, Any] | None = None
+    misfits: int = 0
     review: Review = field(default_factory=Review)
     loops: Loops = field(default_factory=Loops)
     hooks: Hearings = field(default_factory=Hearings)
@@ -131,9 +135,10 @@ class Turn:
                 self.recoveries = 0
             case ev.Nudge(reason="looping"):
                 self.loops.nudged()
-            case ev.Nudge(reason="checks" | "plan" | "hook"):
+            case ev.Nudge(reason="checks" | "plan" | "hook" | "schema"):
                 self.answered = False
                 self.reminded_of_plan |= event.reason == "plan"
+                self.misfits += event.reason == "schema"
             case ev.TurnPaused():
                 self.paused, self.renewed = event.stop_reason, False
                 self.answered &= event.stop_reason != "repair_limit"

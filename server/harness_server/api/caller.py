@@ -50,6 +50,8 @@ class Caller:
     actor: Actor
     subscriptions: dict[str, tuple[Subscription, asyncio.Task[None]]] = field(default_factory=dict)
     approval_watches: dict[str | None, ApprovalWatch] = field(default_factory=dict)
+    # The sessions whose tools it has offered to serve.
+    serving: set[str] = field(default_factory=set)
     # Set once the reply to the frame that is being handled is in the queue.
     replied: asyncio.Future[None] = field(default_factory=asyncio.Future)
 
@@ -70,6 +72,8 @@ class Caller:
     def leave(self) -> None:
         for session_id in list(self.subscriptions):
             self.unsubscribe(session_id)
+        for session_id in self.serving:
+            self.services.client_tools.leave(session_id, self.sink.notify)
         self.services.feeds.list_watchers.discard(self.sink)
         self.services.feeds.approval_watches.difference_update(self.approval_watches.values())
 

@@ -89,7 +89,9 @@ class Sessions:
         if not params.bare and (params.tools is None or "delegate" in params.tools):
             described["delegate"], of_roles = await asyncio.to_thread(lineage.offer, place, settings.agents)
             warnings += of_roles
-        prompt = msgspec.json.encode(build_prompt(folder, params.tools, described, bare=params.bare))
+        prompt = msgspec.json.encode(
+            build_prompt(folder, params.tools, described, bare=params.bare, served=params.client_tools)
+        )
         mode, effort = params.mode or settings.permissions.mode, params.effort or settings.effort
         check_mode(mode, params.restrictions)
         created = ev.SessionCreated(
@@ -103,6 +105,7 @@ class Sessions:
             params.checks,
             instructions=params.instructions,
             restrictions=params.restrictions,
+            client_tools=params.client_tools,
         )
         private = Private(prompt_id=digest(prompt), root=root, env=env.stored(), replies=params.replies)
         if birth:
@@ -152,7 +155,9 @@ class Sessions:
         await session.delete(by)
         self._unload(session_id)
         self._services.environments.pop(session_id, None)
-        for folder_of in (self._services.spill, self._services.temp, self._services.scratch):
+        self._services.client_tools.forget(session_id)
+        services = self._services
+        for folder_of in (services.spill, services.temp, services.pipes, services.scratch):
             await asyncio.to_thread(shutil.rmtree, folder_of(session_id), ignore_errors=True)
 
     async def recover(self) -> list[asyncio.Task[bool]]:

@@ -20,6 +20,7 @@ from harness_server.settings.keys import Key, Keys
 from harness_server.settings.schema import InstructionSettings, Settings
 from harness_server.store.store import Store
 from harness_server.text import clean
+from harness_server.tools.client_tools import ClientTools
 from harness_server.workspace.checkpoints import Checkpoints
 from harness_server.workspace.reaper import Reaper
 from harness_server.workspace.watcher import Watcher
@@ -41,6 +42,7 @@ class Services:
     watcher: Watcher
     checkpoints: Checkpoints
     activity: deque[Activity] = field(default_factory=lambda: deque(maxlen=2000))
+    client_tools: ClientTools = field(default_factory=ClientTools)
     # Kept here because they must outlast the unloading of an idle session.
     environments: dict[str, Environment] = field(default_factory=dict)
 
@@ -49,6 +51,10 @@ class Services:
 
     def temp(self, session_id: str) -> Path:
         return self.home.state / "tmp" / session_id
+
+    def pipes(self, session_id: str) -> Path:
+        """Out of every sandbox's sight, so that no command can answer for a hook."""
+        return self.home.state / "pipes" / session_id
 
     def scratch(self, session_id: str) -> Path:
         return self.home.path / "scratch" / session_id

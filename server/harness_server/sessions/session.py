@@ -24,12 +24,14 @@ from harness_server.agent.delegations import Delegations
 from harness_server.agent.hooks import Hooks
 from harness_server.agent.loop import Agent
 from harness_server.agent.recall import Recaller
+from harness_server.agent.shape import Shape
 from harness_server.agent.skill_lister import SkillLister
 from harness_server.agent.state import State
 from harness_server.agent.step import Steps
 from harness_server.agent.verifier import Verifier
 from harness_server.governor.memory import TOOL_NAME, Memory
 from harness_server.providers.conversation import Prompt
+from harness_server.redaction import Redactor
 from harness_server.sessions import by_hand, requests, rules, undo
 from harness_server.sessions.family import Family
 from harness_server.sessions.log import SessionLog
@@ -40,6 +42,7 @@ from harness_server.sessions.surroundings import Surroundings
 from harness_server.skills import skill
 from harness_server.store.records import Record
 from harness_server.tools.toolbox import Toolbox
+from harness_server.workspace.piped import Piped
 from harness_server.workspace.shells import Shells
 
 if TYPE_CHECKING:
@@ -49,6 +52,7 @@ log = structlog.get_logger()
 
 # How long a call that is running when the daemon stops has to finish.
 GRACE_SECONDS = 3
+_NO_SECRETS = Redactor({})
 
 
 class Session:
@@ -87,16 +91,17 @@ class Session:
             self.id,
             self.log,
             around.folder,
-            services.spill(self.id),
+            services.pipes(self.id),
             services.reaper,
             services.checkpoints,
             self._checkpointer,
             around.hooks,
             around.terms,
         )
+        served = services.client_tools.source(state.client_tools, self.id, served_for=self.id)
         self.calls = Calls(
             self.log,
-            Toolbox(tools),
+            Toolbox(tools, [served]),
             around.folder,
             self._shells,
             self._checkpointer,
@@ -108,8 +113,16 @@ class Session:
         steps = Steps(self.log, prompt, briefer, around.open_model)
         compactor = Compactor(self.log, prompt, around.open_model)
         verifier = Verifier(self.log, self.calls, around.checks)
+        self.shape = Shape(self.log, Piped(services.reaper, services.pipes(self.id), _NO_SECRETS))
         self._agent = Agent(
-            self.log, steps, self.calls, compactor, verifier, around.limits, self.family.spent_by_others
+            self.log,
+            steps,
+            self.calls,
+            compactor,
+            verifier,
+            around.limits,
+            self.family.spent_by_others,
+            self.shape,
         )
 
         self.outside = (

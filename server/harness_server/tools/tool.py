@@ -83,6 +83,8 @@ class Output:
     plan: Plan | None = None
     skill: LoadedSkill | None = None
     denied: bool = False
+    # It was begun elsewhere, and nobody knows how it ended.
+    unknown: bool = False
 
 
 @dataclass(frozen=True)

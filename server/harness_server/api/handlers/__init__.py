@@ -3,6 +3,7 @@
 from harness_server.api.caller import HANDLERS
 from harness_server.api.handlers import (
     approvals,
+    client_tools,
     daemon,
     devices,
     doctor,
@@ -18,6 +19,7 @@ from harness_server.api.handlers import (
 __all__ = [
     "HANDLERS",
     "approvals",
+    "client_tools",
     "daemon",
     "devices",
     "doctor",

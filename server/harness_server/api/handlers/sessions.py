@@ -50,6 +50,8 @@ async def send(caller: Caller, params: p.Send) -> r.Sent:
     images = tuple(Image(picture.media_type, digest(picture.data)) for picture in pictures)
     blobs = {image.blob_id: picture.data for image, picture in zip(images, pictures, strict=True)}
     session = await caller.sessions.get(params.session_id)
+    if params.schema is not None:
+        await session.shape.check_schema(params.schema)
     expansion = commands.Expansion()
     if params.expand:
         expansion = await commands.expand(params.text, session.surroundings)
@@ -65,6 +67,7 @@ async def send(caller: Caller, params: p.Send) -> r.Sent:
         params.careful or expansion.careful,
         expansion.planning,
         expansion.prompt,
+        schema=params.schema,
     )
     once = f"send {params.key}" if params.key else None
     private = msgspec.structs.replace(attached.private, skill=expansion.skill)

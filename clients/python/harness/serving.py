@@ -1,0 +1,114 @@
+"""Serves a session's calls to Python functions, across lost connections and restarts."""
+
+import asyncio
+import secrets
+from collections.abc import Sequence
+from contextlib import suppress
+
+import msgspec
+
+from harness.functions import Function, declared, invoke
+from harness.link import Link
+from harness.wire import Disconnected, Wire
+from harness_protocol import methods as m
+from harness_protocol.errors import HarnessError, NotFound, Overloaded
+from harness_protocol.limits import MAX_TOOL_OUTPUT
+from harness_protocol.notifications import ClientCall
+from harness_protocol.params import ServeTools, ToolAnswer
+
+
+class Server:
+    def __init__(self, link: Link, session_id: str) -> None:
+        self.functions: Sequence[Function] = ()
+        self._link = link
+        self._session_id = session_id
+        self._key = secrets.token_hex(16)
+        self._listening: asyncio.Task[None] | None = None
+        self._connected = asyncio.Event()
+        self._calls: dict[str, asyncio.Task[None]] = {}
+
+    async def serve(self, functions: Sequence[Function]) -> None:
+        """Returns once the daemon knows. If it refuses, what was served before still is."""
+        wire = await self._offer(await self._link.dialer.dial(), functions)
+        await self.stop()
+        self.functions = functions
+        self._listening = self._link.own(self._listen(wire))
+        # Under way, so that a cancel finds it ready to close the connection.
+        await self._connected.wait()
+
+    async def revive(self) -> None:
+        """After the daemon was away for longer than the client's patience."""
+        if self.functions and self._listening and self._listening.done():
+            await self.serve(self.functions)
+
+    async def stop(self) -> None:
+        self.functions = ()
+        if self._listening:
+            self._listening.cancel()
+            await asyncio.wait([self._listening])
+
+    async def _offer(self, wire: Wire, functions: Sequence[Function]) -> Wire:
+        wire.keep_notifications()
+        names = tuple(declared(each).name for each in functions)
+        try:
+            serving = await wire.call(m.TOOL_SERVE, ServeTools(self._session_id, names, self._key))
+        except BaseException:
+            await wire.close()
+            raise
+        # The others were cancelled meanwhile, or went with an earlier daemon.
+        for call_id in self._calls.keys() - set(serving.awaited):
+            self._calls[call_id].cancel()
+        return wire
+
+    async def _listen(self, wire: Wire) -> None:
+        try:
+            while True:
+                await self._take_calls(wire)
+                wire = await self._reconnect()
+        except HarnessError as error:
+            if not isinstance(error, NotFound):
+                self._link.dialer.on_notice(f"The session's functions are no longer served. {error.message}")
+        finally:
+            for call in self._calls.values():
+                call.cancel()
+
+    async def _reconnect(self) -> Wire:
+        while True:
+            wire = await self._link.dialer.redial()
+            with suppress(Disconnected, Overloaded):
+                return await self._offer(wire, self.functions)
+            await asyncio.sleep(0.1)
+
+    async def _take_calls(self, wire: Wire) -> None:
+        self._link.streams.add(wire)
+        self._connected.set()
+        try:
+            with suppress(Disconnected):
+                while True:
+                    method, params = await wire.notification()
+                    if method == "tool/call":
+                        self._begin(msgspec.convert(params, ClientCall))
+                    elif method == "tool/cancel" and params["call_id"] in self._calls:
+                        self._calls[params["call_id"]].cancel()
+        finally:
+            self._connected.clear()
+            self._link.streams.discard(wire)
+            await wire.close()
+
+    def _begin(self, call: ClientCall) -> None:
+        function = next(each for each in self.functions if declared(each).name == call.tool)
+        self._calls[call.call_id] = self._link.own(self._answer(function, call))
+        self._calls[call.call_id].add_done_callback(lambda _: self._calls.pop(call.call_id))
+
+    async def _answer(self, function: Function, call: ClientCall) -> None:
+        text, failed = await invoke(function, call.arguments)
+        if len(text) > MAX_TOOL_OUTPUT:
+            text = f"{text[: MAX_TOOL_OUTPUT // 2]}\n{text[-MAX_TOOL_OUTPUT // 4 :]}"
+        output = text.encode(errors="replace").decode()
+        # A call would start a daemon that was stopped on purpose.
+        await self._connected.wait()
+        # The daemon has given up on the call, and has told the model so.
+        with suppress(NotFound, Disconnected):
+            await self._link.call(
+                m.TOOL_ANSWER, ToolAnswer(self._session_id, call.call_id, self._key, output, failed)
+            )

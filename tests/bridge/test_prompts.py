@@ -164,3 +164,4 @@ async def test_a_question_a_plan_and_checks_reach_the_editor(box, editor):
     last = {update["toolCallId"]: update.get("status") for update in editor.updates("tool_call_update")}
     assert [last[each] for each in checks] == ["failed", "completed"]
     assert "✓ verified" in editor.text()
+    assert "says: All tidy" in editor.text()

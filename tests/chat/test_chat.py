@@ -426,6 +426,7 @@ def test_a_question_a_plan_and_checks_show_in_the_chat(box, tmux):
         "✗ check tests failed",
         "Error: it is not good",
         "☑ 1.",
+        "says: All tidy",
     ):
         assert line in shown
     window.send("more")

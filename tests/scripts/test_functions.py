@@ -120,6 +120,18 @@ async def test_calls_pass_the_gate(box, client, settings, status, asked):
     assert ((await results(session))[0][0], len(requests), ran) == (status, asked, ["hi"] * (status == "ok"))
 
 
+async def test_a_subagent_has_the_functions_and_the_guards_but_not_the_hooks_at_the_end(box, client):
+    hook = "[[hooks]]\nevent = '{}'\ncommand = '{}'\n".format
+    box.configure(hook("PreToolUse", "! grep -q down || exit 2") + hook("Stop", "echo end >> ends"))
+    moves = [call("move", point={"x": 0, "y": 0}, schema=way) for way in ("up", "down")]
+    box.model.script(call("delegate", task="move it"), Reply(calls=moves), "moved", "done")
+    session = await client.create_session(box.project, functions=[move])
+    assert (await session.run("go")).text == "done"
+    up, down = (message["content"] for message in box.messages(2)[-2:])
+    assert (up, down.startswith("Denied by the hook")) == ('{"x":0,"y":1}', True)
+    assert (box.project / "ends").read_text() == "end\n"
+
+
 async def test_a_timeout_and_a_cancel_stop_an_async_function(box, client):
     began, stopped = asyncio.Queue(), asyncio.Queue()
 

@@ -1,8 +1,11 @@
 """Scripted steps and readings that the governor's tests share."""
 
+import json
+
 from support.model_server import call
 
 CHECK = "grep -q good state.txt || { echo 'Error: it is not good'; exit 1; }"
+REMARK = '''echo '{"systemMessage": "All tidy"}' '''
 
 
 def set_check(box, command=CHECK, more=""):
@@ -29,8 +32,9 @@ def outputs(session):
 
 
 def planned_work(box):
-    """A question, a plan, a failing check and its repair, for a client to show."""
-    set_check(box, more="[permissions]\nmode = 'sandbox-edit'")
+    """A question, a plan, a failing check, its repair and a hook's word, for a client to show."""
+    hook = f"[[hooks]]\nevent = 'Stop'\ncommand = {json.dumps(REMARK)}"
+    set_check(box, more=f"[permissions]\nmode = 'sandbox-edit'\n{hook}")
     return [
         call("question", text="Which store?", choices=["SQLite", "Files"]),
         call("plan", steps=[{"text": "Write the state", "writes": ["state.txt"]}, "Tell the user"]),

@@ -156,6 +156,7 @@ async def test_a_question_a_plan_checks_and_a_roll_back(web):
     await expect(button(page, "Files")).to_be_enabled()
     await button(page, "Files").click()
     await expect(page.get_by_text("Verified: the checks passed")).to_be_visible()
+    await expect(page.get_by_text("says: All tidy")).to_be_visible()
     await expect(page.locator(".call", has_text="check tests").locator(".badge")).to_have_text(
         ["failed", "passed"]
     )

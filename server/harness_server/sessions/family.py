@@ -177,6 +177,8 @@ def _line(event: ev.Event) -> str:
         case ev.ToolCall():
             subject = next((value for value in event.arguments.values() if isinstance(value, str)), "")
             return clip(" ".join(f"{event.tool} {subject[:400]}".split()), 160) + "\n"
+        case ev.HookResult() if event.decision != "pass":
+            return clip(" ".join(f"hook: {event.decision} {event.reason[:400]}".split()), 160) + "\n"
         case ev.TurnEnded():
             return f"({event.stop_reason})\n"
     return ""

@@ -54,7 +54,8 @@ def child_of(
     parent_id: str, parent: State, tools: Sequence[str], call_id: str, role: Role | None, agent: str | None
 ) -> tuple[CreateSession, Birth]:
     read_only = bool(role and role.read_only) or bool(parent.turn and parent.turn.planning)
-    kept = (name for name in tools if name not in _PARENTS_ONLY and (not role or role.allows(name)))
+    served = {each.name: each for each in parent.client_tools}
+    kept = [name for name in tools if name not in _PARENTS_ONLY and (not role or role.allows(name))]
     preface = files(__package__).joinpath("child.txt").read_text("utf-8").strip()
     instructions = "\n\n".join(filter(None, (parent.instructions, preface, role.prompt if role else None)))
     params = CreateSession(
@@ -65,12 +66,13 @@ def child_of(
         # An outside agent reads its own instruction files.
         parent.bare or bool(agent),
         parent.limits,
-        () if agent else tuple(kept),
+        () if agent else tuple(name for name in kept if name not in served),
         key=f"child {parent_id} {call_id}",
         # The parent runs them, on all that its turn has changed.
         checks=(),
         instructions=None if agent else instructions,
         restrictions=parent.restrictions,
+        client_tools=() if agent else tuple(served[name] for name in kept if name in served),
     )
     origin = Origin(parent_id, call_id, read_only, parent.planner.plan if parent.planner.open else None)
     return params, Birth(origin, role.name if role else None, agent)

@@ -99,7 +99,9 @@ class Surroundings:
         trusted = await self._services.store.permits.trusted(str(self.root))
         if hooks.project_has_any(self.root, trusted):
             found += await asyncio.to_thread(hooks.of_project, self._services, self.root, trusted)
-        return found
+        # A child starts and ends within one call of its parent's.
+        skipped = ("SessionStart", "Stop") if self._state.parent_id else ()
+        return [each for each in found if each.hook.event not in skipped]
 
     async def open_model(self, settings: Settings | None = None) -> Replier:
         state, settings = self._state, settings or self._settings()

@@ -128,7 +128,7 @@ async def test_a_subagent_has_the_functions_and_the_guards_but_not_the_hooks_at_
     session = await client.create_session(box.project, functions=[move])
     assert (await session.run("go")).text == "done"
     up, down = (message["content"] for message in box.messages(2)[-2:])
-    assert (up, down.startswith("Denied by the hook")) == ('{"x":0,"y":1}', True)
+    assert (up, down.startswith("Denied by a hook")) == ('{"x":0,"y":1}', True)
     assert (box.project / "ends").read_text() == "end\n"
 
 

@@ -5,7 +5,7 @@ import json
 from support.model_server import call
 
 CHECK = "grep -q good state.txt || { echo 'Error: it is not good'; exit 1; }"
-REMARK = '''echo '{"systemMessage": "All tidy"}' '''
+REMARK = """echo '{"systemMessage": "All tidy"}' """
 
 
 def set_check(box, command=CHECK, more=""):

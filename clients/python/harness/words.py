@@ -118,7 +118,9 @@ def hook_label(event: ev.HookStarted | ev.HookResult) -> str:
 def hook_outcome(result: ev.HookResult) -> list[str]:
     """Nothing, for a hook that had nothing to say."""
     decided = _HOOK_DECISIONS.get(result.decision, result.decision)
-    said = [] if result.decision == "pass" else [": ".join(filter(None, (decided, result.reason)))]
+    # The approval that follows a question gives its reason.
+    reason = "" if result.decision == "ask" else result.reason
+    said = [] if result.decision == "pass" else [": ".join(filter(None, (decided, reason)))]
     said += [f"added context: {result.context}"] * bool(result.context)
     said += [f"says: {result.message}"] * bool(result.message)
     return [f"{hook_label(result)} {in_short(each, 400)}" for each in said]

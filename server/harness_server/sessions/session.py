@@ -98,7 +98,9 @@ class Session:
             around.hooks,
             around.terms,
         )
-        served = services.client_tools.source(state.client_tools, self.id, served_for=state.parent_id or self.id)
+        served = services.client_tools.source(
+            state.client_tools, self.id, served_for=state.parent_id or self.id
+        )
         self.calls = Calls(
             self.log,
             Toolbox(tools, [served]),

@@ -139,6 +139,12 @@ def _obstacle(event: ev.Event) -> str | None:
             return "you ran a command of your own in it"
         case ev.ToolResult(status="cancelled" | "unknown"):
             return "one of its calls was cut off"
+        case ev.HookResult() if event.decision != "pass":
+            return "a hook stepped in, and a replay runs none"
+        case ev.SessionCreated() if event.client_tools:
+            return "a program gave it tools of its own"
+        case ev.Nudge(reason="schema"):
+            return "an answer was sent back to fit a schema"
         case ev.ApprovalResolved(decision="stale" | "expired"):
             return f"one of its approvals ended as {event.decision}"
     return None

@@ -169,10 +169,9 @@ class _Teller:
             number, shown = (str(step.step), [step, call]) if call is calls[0] else ("", [call])
             row = self._row(number, _mark(call), f"{call.name} {call.text}", _figures(shown))
             yield row, BAD if call.failed else PLAIN
-            asked = [each for each in entries if each.kind == "approval" and each.call_id == call.call_id]
-            for each in entries:
-                if each.kind in ("approval", "hook") and each.call_id == call.call_id:
-                    yield from self._entry(each)
+            asked = [each for each in entries if each.kind != "call" and each.call_id == call.call_id]
+            for each in asked:
+                yield from self._entry(each)
             if not (asked and asked[-1].status in ("deny", "open", "cancelled")):
                 yield from self._outcome(call)
 

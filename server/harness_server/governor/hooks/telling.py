@@ -28,7 +28,7 @@ def refusal(answers: Collection[ev.HookResult]) -> str | None:
                 "Do not work around it. Tell the user, who can mend the hook or take it out of the settings."
             )
         if each.decision in ("deny", "stop"):
-            return f"Denied by {named(each)}: {each.reason or 'it gave no reason.'}"
+            return f"Denied by a hook: {each.reason or 'it gave no reason.'}"
     return None
 
 

@@ -72,7 +72,7 @@ class _Commands(click.Group):
 @click.option("--model", metavar="PROVIDER/MODEL", help="The model, instead of the one that is set.")
 @click.option("--mode", type=click.Choice(get_args(Mode)), help="What may run without asking.")
 @click.option("--effort", type=click.Choice(get_args(Effort)), help="How hard the model thinks.")
-@click.option("--bare", is_flag=True, help="Use no instruction files and no memory.")
+@click.option("--bare", is_flag=True, help="Use no instruction files, skills, hooks or memory.")
 @click.option("--no-folder", is_flag=True, help="Work in a private scratch folder, with no project.")
 @click.version_option(VERSION, message="Harness %(version)s")
 @click.pass_context

@@ -34,7 +34,7 @@ wait_option = click.option("--wait", is_flag=True, help="At an approval, stay un
 @click.option("--steer", is_flag=True, help="If the session is at work, tell it now rather than next turn.")
 @click.option("--image", "images", type=click.File("rb"), multiple=True, help="Attach an image.")
 @click.option("--tools", metavar="A,B", help="Give the model only these tools.")
-@click.option("--bare", is_flag=True, help="Use no instruction files, skills or memory.")
+@click.option("--bare", is_flag=True, help="Use no instruction files, skills, hooks or memory.")
 @click.option("--no-folder", is_flag=True, help="Work in a private scratch folder, with no project.")
 @click.option("--schema", "schema_file", metavar="FILE", help="Print only JSON that fits this JSON Schema.")
 @events_option

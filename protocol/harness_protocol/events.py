@@ -9,12 +9,15 @@ from harness_protocol.values import (
     Attachment,
     CallStatus,
     Check,
+    ClientTool,
     CompactionReason,
     Decision,
     Delivery,
     Effort,
     EndReason,
     Failure,
+    HookDecision,
+    HookEvent,
     Image,
     InstructionFile,
     Limits,
@@ -61,6 +64,7 @@ class SessionCreated(BaseEvent, frozen=True, tag="session_created"):
     agent: str | None = None
     # If set, the session works there and not in `folder`.
     worktree: str | None = None
+    client_tools: tuple[ClientTool, ...] = ()
 
 
 class SessionConfigured(BaseEvent, frozen=True, tag="session_configured"):
@@ -117,6 +121,8 @@ class UserMessage(BaseEvent, frozen=True, tag="user_message"):
     planning: bool = False
     # If `text` is a slash command: what the model is given in its place.
     prompt: str | None = None
+    # A JSON Schema that the turn's answer must fit.
+    schema: dict[str, Any] | None = None
 
 
 class UserCommand(BaseEvent, frozen=True, tag="user_command"):
@@ -153,11 +159,12 @@ class TurnPaused(BaseEvent, frozen=True, tag="turn_paused"):
 
 
 class TurnEnded(BaseEvent, frozen=True, tag="turn_ended"):
-    """A turn that changed no file has no `verdict`."""
+    """A turn that changed no file has no `verdict`. If a `schema` was met, `answer` is the JSON, as text."""
 
     stop_reason: Annotated[str, one_of(EndReason)]
     error: Failure | None
     verdict: Annotated[str, one_of(Verdict)] | None = None
+    answer: str | None = None
 
 
 class AssistantMessage(BaseEvent, frozen=True, tag="assistant_message"):
@@ -248,6 +255,29 @@ class CheckResult(BaseEvent, frozen=True, tag="check_result"):
     duration_ms: int
     # It is known to have failed before the turn changed anything.
     failed_before: bool = False
+
+
+class HookStarted(BaseEvent, frozen=True, tag="hook_started"):
+    """One that a cancel or a restart cuts off gets no result."""
+
+    hook_id: str
+    event: Annotated[str, one_of(HookEvent)]
+    command: str
+    call_id: str | None = None
+
+
+class HookResult(BaseEvent, frozen=True, tag="hook_result"):
+    """`reason` goes with the `decision`. `context` is for the model, and `message` for the user."""
+
+    hook_id: str
+    event: Annotated[str, one_of(HookEvent)]
+    command: str
+    decision: Annotated[str, one_of(HookDecision)]
+    duration_ms: int
+    call_id: str | None = None
+    reason: str = ""
+    context: str = ""
+    message: str = ""
 
 
 class Nudge(BaseEvent, frozen=True, tag="nudge"):
@@ -352,6 +382,8 @@ Event = (
     | ChildApproval
     | CheckStarted
     | CheckResult
+    | HookStarted
+    | HookResult
     | Nudge
     | PlanUpdated
     | FilesChanged

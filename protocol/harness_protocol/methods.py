@@ -107,6 +107,11 @@ WORKTREE_UPDATE = Method("worktree/update", "owner", p.InSession, r.WorktreeOutc
 WORKTREE_DISCARD = Method("worktree/discard", "owner", p.InSession, r.WorktreeOutcome,
     "Remove a worktree, with whatever was not accepted.", concurrent=True)
 
+TOOL_SERVE = Method("tool/serve", "owner", p.ServeTools, r.Serving,
+    "Take the calls to a session's `client_tools` on this connection, as `tool/call`.")
+TOOL_ANSWER = Method("tool/answer", "owner", p.ToolAnswer, r.Done,
+    "Give the result of a `tool/call`.")
+
 APPROVAL_LIST = Method("approval/list", "viewer", p.ListApprovals, r.ApprovalPage,
     "List pending approvals.")
 APPROVAL_SUBSCRIBE = Method("approval/subscribe", "viewer", p.ListApprovals, r.ApprovalPage,

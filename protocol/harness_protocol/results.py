@@ -12,6 +12,7 @@ from harness_protocol.values import (
     Device,
     Grant,
     Hit,
+    Hook,
     InstructionFile,
     Mode,
     ModelInfo,
@@ -212,6 +213,13 @@ class Trust(Struct, frozen=True):
     rules: list[RuleInfo]
     warnings: list[str]
     checks: tuple[Check, ...] = ()
+    hooks: tuple[Hook, ...] = ()
+
+
+class Serving(Struct, frozen=True):
+    """`awaited` are the calls that were sent under this key, and still wait for an answer."""
+
+    awaited: list[str]
 
 
 class Overview(Struct, frozen=True):

@@ -143,8 +143,8 @@ async def test_cancel_ends_the_children_their_commands_and_their_approvals(box, 
     assert not (box.project / "pid").exists()
 
 
-@pytest.mark.parametrize(("how", "told"), [("cancel", "was cancelled"), ("delete", "deleted")])
-async def test_the_parent_goes_on_without_a_child_that_a_person_ends(box, cast, how, told):
+@pytest.mark.parametrize("how", ["cancel", "delete"])
+async def test_the_parent_goes_on_without_a_child_that_a_person_ends(box, cast, how):
     cast("go", delegate("ask"), "done")
     cast("ask", WRITE)
     parent = await box.session()
@@ -157,7 +157,8 @@ async def test_the_parent_goes_on_without_a_child_that_a_person_ends(box, cast, 
     assert (await parent.next("turn_ended"))["stop_reason"] == "done"
     [(status, output)] = outputs(parent)
     assert status == "error"
-    assert told in output
+    # Deleting cancels first, and the parent may hear of that.
+    assert "was cancelled" in output or (how == "delete" and "deleted" in output)
 
 
 async def test_the_budget_is_shared_and_one_resume_renews_it_for_all(box, cast):

@@ -8,6 +8,7 @@ from datetime import date, datetime, time, timedelta
 from pathlib import Path
 
 from harness.dialer import Dialer
+from harness.functions import Functions, as_functions, declared
 from harness.link import Link
 from harness.memory import Memory
 from harness.session import Session, new_key
@@ -115,11 +116,13 @@ class Client:
         instructions: str | None = None,
         restrictions: Restrictions | None = None,
         replies: Sequence[RecordedReply] | None = None,
+        functions: Functions = (),
         worktree: bool = False,
     ) -> Session:
         """With a `folder` of None, the tools work in a private scratch folder."""
         if worktree and folder is None:
             raise InvalidParams("A worktree needs a folder to be made from.")
+        served = as_functions(functions)
         lent = self.env if env is None else dict(env)
         path = None if folder is None else self.absolute(folder)
         names = None if tools is None else tuple(tools)
@@ -138,8 +141,13 @@ class Client:
             restrictions=restrictions,
             replies=None if replies is None else tuple(replies),
             worktree=worktree,
+            client_tools=tuple(map(declared, served)),
         )
-        return Session(self._link, (await self.call(m.SESSION_CREATE, params)).session_id, lent, new=not key)
+        session = Session(
+            self._link, (await self.call(m.SESSION_CREATE, params)).session_id, lent, new=not key
+        )
+        await session.serve(served)
+        return session
 
     async def session(self, session_id: str) -> Session:
         """An existing session, by its id or a unique prefix."""

@@ -1,5 +1,6 @@
 """Shows a turn as it goes: the answer on stdout, and all else on stderr."""
 
+import json
 import sys
 import time
 
@@ -10,11 +11,13 @@ from harness.words import (
     VERDICTS,
     check_outcome,
     decision,
+    hook_outcome,
     notes_loaded,
     plan_changes,
     skills_listed,
     subject,
 )
+from harness_cli.common import print_json
 from harness_cli.preview import show_diff, show_request
 from harness_cli.screen import near, note, one_line, say, short
 from harness_protocol.values import PlanStep
@@ -73,6 +76,9 @@ class Progress:
     def _event(self, event: ev.Event) -> None:
         if isinstance(event, ev.AssistantMessage | ev.ToolCall | ev.Nudge):
             self._flush(err=True)
+        if isinstance(event, ev.UserMessage) and event.schema is not None:
+            # Only the answer that has been checked may reach stdout.
+            self._streaming = False
         match event:
             case ev.UserMessage() if self._messages:
                 self.end_line()
@@ -108,6 +114,9 @@ class Progress:
                     self._output.add(event.output)
                 self._output.finish()
                 note(f"  {event.name} {check_outcome(event)}", fg="green" if event.passed else "red")
+            case ev.HookResult():
+                for line in hook_outcome(event):
+                    note(line, **({"dim": True} if event.decision == "pass" else {"fg": "yellow"}))
             case ev.Nudge():
                 note(event.message, fg="yellow")
             case ev.PlanUpdated():
@@ -134,6 +143,9 @@ class Progress:
                 note(f"warning: {event.message}", fg="yellow")
             case ev.TurnEnded():
                 self.end_line()
+                if event.answer is not None:
+                    self._unsaid = ""
+                    print_json(json.loads(event.answer))
                 self._flush(err=event.stop_reason != "done")
                 if event.verdict:
                     note(VERDICTS.get(event.verdict, event.verdict), fg=VERDICT_COLOURS.get(event.verdict))

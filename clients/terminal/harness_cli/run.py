@@ -4,6 +4,7 @@ import os
 import select
 import stat
 from functools import partial
+from pathlib import Path
 from typing import BinaryIO, get_args
 
 import click
@@ -13,6 +14,7 @@ from harness import InvalidParams
 from harness_cli import keyboard
 from harness_cli.common import DONE, Target, asynchronous, latest_session
 from harness_cli.follow import follow
+from harness_cli.json_file import read_object
 from harness_cli.screen import note
 from harness_protocol.limits import MAX_FRAME_IN, MIB
 from harness_protocol.values import Effort, Mode
@@ -32,9 +34,10 @@ wait_option = click.option("--wait", is_flag=True, help="At an approval, stay un
 @click.option("--steer", is_flag=True, help="If the session is at work, tell it now rather than next turn.")
 @click.option("--image", "images", type=click.File("rb"), multiple=True, help="Attach an image.")
 @click.option("--tools", metavar="A,B", help="Give the model only these tools.")
-@click.option("--bare", is_flag=True, help="Use no instruction files, skills or memory.")
+@click.option("--bare", is_flag=True, help="Use no instruction files, skills, hooks or memory.")
 @click.option("--worktree", is_flag=True, help="Work in a git worktree, and accept its changes later.")
 @click.option("--no-folder", is_flag=True, help="Work in a private scratch folder, with no project.")
+@click.option("--schema", "schema_file", metavar="FILE", help="Print only JSON that fits this JSON Schema.")
 @events_option
 @wait_option
 @asynchronous
@@ -51,6 +54,7 @@ async def run(
     bare: bool,
     worktree: bool,
     no_folder: bool,
+    schema_file: str | None,
     as_json: bool,
     wait: bool,
 ) -> int:
@@ -64,6 +68,9 @@ async def run(
         raise click.UsageError(
             "--bare, --worktree, --no-folder and --tools are for a new session, not --session."
         )
+    if steer and schema_file is not None:
+        raise click.UsageError("--schema needs a turn of its own, so it cannot go with --steer.")
+    schema = None if schema_file is None else read_object(Path(schema_file))
     typed = webencodings.decode(os.fsencode(" ".join(prompt)), "utf-8")[0]
     text = "\n\n".join(part for part in (typed, piped_input(has_prompt=bool(typed))) if part.strip())
     if not text:
@@ -74,7 +81,11 @@ async def run(
         if session_id:
             session = await client.session(session_id)
             info = await session.info()
-            queued = info.status == "running" or info.compacting or info.stop_reason == "awaiting_human"
+            queued = (
+                info.status == "running"
+                or info.compacting
+                or (info.stop_reason or "").startswith("awaiting_")
+            )
             if model or mode or effort:
                 await session.configure(model=model, mode=mode, effort=effort)
         else:
@@ -90,7 +101,12 @@ async def run(
         # Piped input cannot call a command, whatever it starts with.
         expand = bool(typed.strip())
         turn = partial(
-            session.run, text, images=pictures, delivery="steer" if steer else "queue", expand=expand
+            session.run,
+            text,
+            images=pictures,
+            delivery="steer" if steer else "queue",
+            expand=expand,
+            schema=schema,
         )
         try:
             return await follow(session, turn, as_json=as_json, wait=wait, queued=queued)

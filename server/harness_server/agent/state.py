@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from harness_protocol import events as ev
-from harness_protocol.values import Check, Limits, RecordedReply, Restrictions
+from harness_protocol.values import Check, ClientTool, Limits, RecordedReply, Restrictions
 from harness_server.agent import notices
 from harness_server.agent.briefed import Briefed
 from harness_server.agent.history import Entry, History, Kind
@@ -17,6 +17,7 @@ from harness_server.agent.report import Report
 from harness_server.agent.turn import Turn
 from harness_server.governor import plan
 from harness_server.governor.checks import Review
+from harness_server.governor.hooks.heard import START_NOTICE, Starts
 from harness_server.governor.planner import Planner
 from harness_server.permissions.globs import Glob
 from harness_server.providers.conversation import AssistantMessage, CallResult, Native, UserMessage
@@ -44,6 +45,7 @@ class State:
     # Given with the session, and so part of every opening block.
     instructions: str | None = None
     restrictions: Restrictions = field(default_factory=Restrictions)
+    client_tools: tuple[ClientTool, ...] = ()
     # Those still to be played, if they stand in for a model.
     replies: tuple[RecordedReply, ...] | None = None
     # Of a child session. `agent` is the outside agent that does its work, if one does.
@@ -63,6 +65,7 @@ class State:
     briefed: Briefed = field(default_factory=Briefed)
     ledger: Ledger = field(default_factory=Ledger)
     planner: Planner = field(default_factory=Planner)
+    starts: Starts = field(default_factory=Starts)
     # Until the first reply after the start or a compaction, the index of notes may be told, once.
     index_due: bool = True
     skills: KnownSkills = field(default_factory=KnownSkills)
@@ -121,12 +124,14 @@ class State:
         if private.notice:
             text = notices.notice(private.notice, private.quoted)
             # A compaction drops instructions, and the index is then told afresh.
-            kind: Kind = "instructions" if isinstance(event, ev.NotesLoaded | ev.SkillsListed) else "notice"
+            afresh = isinstance(event, ev.NotesLoaded | ev.SkillsListed) or private.notice == START_NOTICE
+            kind: Kind = "instructions" if afresh else "notice"
             self.untold.append(Entry(kind, event.seq, UserMessage(text)))
         self.env = private.env or self.env
         self.briefed.touched.update(private.touched)
         self.ledger.apply(event, private)
         self.skills.apply(event, private)
+        self.starts.apply(event, private)
         match event:
             case ev.SessionCreated():
                 self.folder, self.model, self.mode, self.bare = (
@@ -138,6 +143,7 @@ class State:
                 self.effort, self.limits = event.effort, event.limits or Limits()
                 self.checks, self.instructions = event.checks, event.instructions
                 self.restrictions, self.replies = event.restrictions or Restrictions(), private.replies
+                self.client_tools = event.client_tools
                 self.root, self.prompt_id = private.root, private.prompt_id or ""
                 self.project, self.checkout = private.root, private.checkout
                 if self.checkout:
@@ -158,7 +164,10 @@ class State:
                 self._tell_if_next()
             case ev.FilesChanged():
                 self.outdated.update(event.paths)
-                self._tell()
+                self._tell_if_next()
+            case ev.HookResult():
+                self.seen.update(private.seen or {})
+                self._tell_if_next()
             case ev.Undone() | ev.Redone():
                 self.outdated.update(event.restored)
                 self.passing = {}
@@ -193,6 +202,7 @@ class State:
                 self.briefed.forget_nested()
                 self.index_due = True
                 self._restate_plan(event.seq)
+                self._restate_hooks(event.seq)
             case ev.Warned(kind="compaction_failed"):
                 self.compacting = None
             case ev.Warned(kind="instructions_deferred"):
@@ -205,6 +215,11 @@ class State:
             text = notices.notice("Your plan stands as below.", plan.as_text(self.planner.plan, whole=True))
             # Of this kind, so that the next compaction drops it for a fresh one.
             self.untold.append(Entry("instructions", seq, UserMessage(text)))
+            self._tell_if_next()
+
+    def _restate_hooks(self, seq: int) -> None:
+        for context in self.starts.lasting:
+            self.untold.append(Entry("instructions", seq, UserMessage(notices.notice(START_NOTICE, context))))
             self._tell_if_next()
 
     def _instruct(self, event: ev.Instructions, briefing: Briefing) -> None:
@@ -229,6 +244,9 @@ class State:
                 text = (message.prompt or message.text) + "".join(
                     map(notices.attachment, message.attachments)
                 )
+                if message.schema is not None:
+                    turn.schema, turn.misfits = message.schema, 0
+                    text += notices.wanted_shape(message.schema)
                 self.history.append(Entry("user", message.seq, UserMessage(text, message.images)))
             case ev.AssistantMessage():
                 self.replies = self.replies and self.replies[1:]

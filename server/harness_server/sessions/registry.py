@@ -92,7 +92,12 @@ class Sessions:
             warnings += of_roles
         prompt = msgspec.json.encode(
             build_prompt(
-                folder, params.tools, described, bare=params.bare, worktree=params.worktree or bool(checkout)
+                folder,
+                params.tools,
+                described,
+                bare=params.bare,
+                worktree=params.worktree or bool(checkout),
+                served=params.client_tools,
             )
         )
         mode, effort = params.mode or settings.permissions.mode, params.effort or settings.effort
@@ -112,6 +117,7 @@ class Sessions:
             params.checks,
             instructions=params.instructions,
             restrictions=params.restrictions,
+            client_tools=params.client_tools,
             worktree=checkout.path if checkout else None,
         )
         private = Private(
@@ -167,15 +173,18 @@ class Sessions:
     async def delete(self, session_id: str, by: Actor | None) -> None:
         session = await self.get(session_id)
         await self._check_no_work_is_lost([session.log.info, *await self._store.children(session_id)])
-        # Deleting is a way out of a full disk, so it must not depend on a write that adds.
-        with suppress(HarnessError):
-            await session.cancel(by)
+        if not session.log.info.parent_id:
+            # So that it starts no more children. Deleting is a way out of a full disk, so this may fail.
+            with suppress(HarnessError):
+                await session.cancel(by)
         for child in await self._store.children(session_id):
             await self.delete(child.session_id, by)
         await session.delete(by)
         self._unload(session_id)
         self._services.environments.pop(session_id, None)
-        for folder_of in (self._services.spill, self._services.temp, self._services.scratch):
+        self._services.client_tools.forget(session_id)
+        services = self._services
+        for folder_of in (services.spill, services.temp, services.pipes, services.scratch):
             await asyncio.to_thread(shutil.rmtree, folder_of(session_id), ignore_errors=True)
 
     async def _check_no_work_is_lost(self, family: list[SessionInfo]) -> None:

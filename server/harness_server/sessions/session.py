@@ -21,14 +21,17 @@ from harness_server.agent.calls import Calls
 from harness_server.agent.checkpointer import Checkpointer
 from harness_server.agent.compaction.compactor import Compactor
 from harness_server.agent.delegations import Delegations
+from harness_server.agent.hooks import Hooks
 from harness_server.agent.loop import Agent
 from harness_server.agent.recall import Recaller
+from harness_server.agent.shape import Shape
 from harness_server.agent.skill_lister import SkillLister
 from harness_server.agent.state import State
 from harness_server.agent.step import Steps
 from harness_server.agent.verifier import Verifier
 from harness_server.governor.memory import TOOL_NAME, Memory
 from harness_server.providers.conversation import Prompt
+from harness_server.redaction import Redactor
 from harness_server.sessions import by_hand, requests, rules, undo
 from harness_server.sessions.family import Family
 from harness_server.sessions.log import SessionLog
@@ -40,6 +43,7 @@ from harness_server.sessions.worktrees import SessionTree
 from harness_server.skills import skill
 from harness_server.store.records import Record
 from harness_server.tools.toolbox import Toolbox
+from harness_server.workspace.piped import Piped
 from harness_server.workspace.shells import Shells
 
 if TYPE_CHECKING:
@@ -49,6 +53,7 @@ log = structlog.get_logger()
 
 # How long a call that is running when the daemon stops has to finish.
 GRACE_SECONDS = 3
+_NO_SECRETS = Redactor({})
 
 
 class Session:
@@ -84,21 +89,44 @@ class Session:
         )
         self.family = Family(self, sessions, services)
         delegations = Delegations(self.log, self.family, around.root)
+        hooks = Hooks(
+            self.id,
+            self.log,
+            around.folder,
+            services.pipes(self.id),
+            services.reaper,
+            services.checkpoints,
+            self._checkpointer,
+            around.hooks,
+            around.terms,
+        )
+        served = services.client_tools.source(
+            state.client_tools, self.id, served_for=state.parent_id or self.id
+        )
         self.calls = Calls(
             self.log,
-            Toolbox(tools),
+            Toolbox(tools, [served]),
             around.folder,
             self._shells,
             self._checkpointer,
             around.terms_for_calls,
             memory,
             delegations,
+            hooks,
         )
         steps = Steps(self.log, prompt, briefer, around.open_model)
         compactor = Compactor(self.log, prompt, around.open_model)
         verifier = Verifier(self.log, self.calls, around.checks)
+        self.shape = Shape(self.log, Piped(services.reaper, services.pipes(self.id), _NO_SECRETS))
         self._agent = Agent(
-            self.log, steps, self.calls, compactor, verifier, around.limits, self.family.spent_by_others
+            self.log,
+            steps,
+            self.calls,
+            compactor,
+            verifier,
+            around.limits,
+            self.family.spent_by_others,
+            self.shape,
         )
 
         self.outside = (

@@ -1,6 +1,7 @@
 """`python -P -m harness_server [--detach]`"""
 
 import fcntl
+import gc
 import os
 import sys
 import time
@@ -21,8 +22,12 @@ def main() -> int:
         os.chdir("/")
         # structlog would import rich, which a log file has no use for, and take five times as long.
         sys.modules["rich"] = None  # type: ignore[assignment]
+        # Imports make next to no garbage, and what they make stays, so no collection need ever look at it.
+        gc.disable()
         from harness_server.daemon.serve import run
 
+        gc.freeze()
+        gc.enable()
         run(home, detach)
     except HarnessError as error:
         print(error.message, file=sys.stderr)

@@ -97,11 +97,12 @@ def test_a_long_diff_is_paged_before_it_can_be_allowed_and_always_adds_the_rule(
 
 def test_a_restart_is_one_line_and_the_reply_comes_once(own_box, tmux):
     own_box.model.script(Reply("lost words", hold=threading.Event()), "whole answer")
+    own_box.start()
     window = tmux.open(ready=READY)
     window.send("go")
     window.expect("lost")
     own_box.kill()
-    own_box.cli("daemon", "start")
+    own_box.start()
     text = window.expect("whole answer")
     assert (text.count("restarted"), "lost\n" in text, "warning" in text) == (1, False, False)
 

@@ -16,11 +16,13 @@ os.register_at_fork(after_in_child=lambda: os.path.islink({link!r}) or os.symlin
 
 
 class Daemon:
-    def __init__(self, box, prelude):
+    def __init__(self, box, plant):
         self._box, self._link = box, box.home.parent / "pid"
         self._link.unlink(missing_ok=True)
-        prelude = TELL_PID.format(link=str(self._link)) + prelude
-        self._starting = asyncio.ensure_future(asyncio.to_thread(box.start, prelude=prelude))
+        tell_pid = TELL_PID.format(link=str(self._link))
+        # No plant is aimed at start-up, so only a run without one has to pay for the imports.
+        first = {"patch": tell_pid + plant.code} if plant else {"prelude": tell_pid}
+        self._starting = asyncio.ensure_future(asyncio.to_thread(box.start, **first))
         self.pid = None
         self.killed = False
 

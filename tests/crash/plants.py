@@ -1,6 +1,6 @@
 """Faults to plant in the daemon, which show that the checks can fail.
 
-Each is Python that runs in the daemon's process first. They reach into the server, and must follow it.
+Each is Python that runs in the daemon after its imports. They reach into the server, and must follow it.
 """
 
 from dataclasses import dataclass
@@ -73,9 +73,9 @@ change.replace_contents = write_in_place
 """
 
 UNASKED = """
-from harness_server.agent import gate
+from harness_server.agent import calls, gate
 
-rule_on = gate.rule_on
+rule_on = calls.rule_on
 
 def skip_the_person(call, *rest):
     ruling = rule_on(call, *rest)
@@ -84,7 +84,7 @@ def skip_the_person(call, *rest):
         return rule_on(call, *rest)
     return ruling
 
-gate.rule_on = skip_the_person
+calls.rule_on = skip_the_person
 """
 
 ORPHANS = """

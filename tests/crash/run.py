@@ -40,7 +40,7 @@ class Run:
 
     def __init__(self, folder, seed, *, plant=None, aim=None, report=lambda run: None):
         self._folder, self._seed, self._report = folder, seed, report
-        self._prelude = plant.code if plant else ""
+        self._plant = plant
         self._only_aim = aim or (plant and plant.aim)
         self._modes = [plant.mode] if plant and plant.mode else MODES
         # A fault that is known to be there is not worth a long wait.
@@ -120,7 +120,7 @@ class Run:
             user.check_disk()
 
     async def _start(self):
-        self._daemon = Daemon(self._box, self._prelude)
+        self._daemon = Daemon(self._box, self._plant)
         await self._daemon.detached()
         return time.monotonic()
 

@@ -207,7 +207,7 @@ async def test_secret_variables_are_not_stored_and_a_client_supplies_them_again(
 async def test_a_full_disk_gives_one_message_and_loses_nothing(own_box):
     # The daemon gets a limit on file size, which a signal turns on and off.
     own_box.start(
-        prelude=f"""
+        patch=f"""
 import resource, signal
 def limit(size):
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, {resource.RLIM_INFINITY}))

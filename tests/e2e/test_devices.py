@@ -133,7 +133,7 @@ def test_web_opens_a_listener_that_paired_devices_find_again(own_box):
     assert get(url, Host="evil.example")[0] == 403
     token = own_box.cli("devices", "claim", link).stdout.strip()
     own_box.stop()
-    own_box.cli("daemon", "start")
+    own_box.start()
     assert "browser" in own_box.cli("devices", "--url", url, env={"HARNESS_TOKEN": token}).stdout
     shown = own_box.cli("pair")
     own_box.configure(LISTEN)
@@ -192,7 +192,7 @@ def test_its_own_tls(own_box, tmp_path):
     assert "server.tls_cert" in own_box.cli("sessions", status=1).stderr
     making = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([*making.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
-    own_box.cli("daemon", "start")
+    own_box.start()
     url, env = own_box.address["url"], {"HARNESS_TOKEN": own_box.token}
     assert url.startswith("https://")
     assert get(url, ssl.create_default_context(cafile=certificate), Origin=url)[0] == 200

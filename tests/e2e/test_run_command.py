@@ -46,6 +46,7 @@ def test_with_no_terminal_it_exits_3_and_the_turn_waits(box):
 
 def test_wait_stays_for_an_answer_and_through_a_crash(own_box):
     own_box.model.script(TOUCH, "done")
+    own_box.start()
     run = own_box.spawn("run", "--wait", "--json", "go")
     lines = []
     while not lines or json.loads(lines[-1])["type"] != "turn_paused":
@@ -203,6 +204,7 @@ def test_ctrl_c_on_a_queued_message_withdraws_it_and_spares_the_turn_ahead(box):
 @pytest.mark.parametrize("where", ["prompt", "command"])
 def test_a_command_approved_after_a_restart_has_its_variables(own_box, where):
     own_box.model.script(call("shell", command="echo ${TARGET:-production} > effects"), "ok")
+    own_box.start()
     env = {"TARGET": "staging"}
     with Terminal(own_box, "run", "go", env=env) as terminal:
         terminal.expect(ASK)

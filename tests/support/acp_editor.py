@@ -12,8 +12,10 @@ from acp.connection import StreamDirection
 from jsonschema import Draft202012Validator
 
 from support.box import HARNESS
+from support.forks import Template
 
 SCHEMA = Path(__file__).parent.parent / "bridge/node_modules/@agentclientprotocol/sdk/schema/v1/schema.json"
+_BRIDGE = Template("import harness_cli.main, harness_acp.serve")
 
 
 @cache
@@ -116,17 +118,39 @@ class Editor:
 
 
 @asynccontextmanager
+async def _spawned(editor, args, **options):
+    opening = acp.spawn_agent_process(editor, HARNESS, "acp", *args, observers=[editor.observe], **options)
+    async with opening as (agent, process):
+        yield agent, process
+    assert b"Traceback" not in await process.stderr.read()
+
+
+@asynccontextmanager
+async def _forked(editor, args, **options):
+    loop, reader = asyncio.get_running_loop(), asyncio.StreamReader()
+    with _BRIDGE.spawn(Path(HARNESS).read_text(), [HARNESS, "acp", *args], **options) as process:
+        reading, _ = await loop.connect_read_pipe(
+            lambda: asyncio.StreamReaderProtocol(reader), process.stdout
+        )
+        writing = await loop.connect_write_pipe(lambda: asyncio.StreamReaderProtocol(None), process.stdin)
+        writer = asyncio.StreamWriter(*writing, None, loop)
+        agent = acp.connect_to_agent(editor, writer, reader, observers=[editor.observe])
+        try:
+            yield agent, process
+        finally:
+            await agent.close()
+            writer.close()
+            await asyncio.wait_for(asyncio.to_thread(process.wait), 30)
+            reading.close()
+        assert b"Traceback" not in process.stderr.read()
+
+
+@asynccontextmanager
 async def open_editor(box, *args, env=None, **capabilities):
-    editor = Editor(box)
-    async with acp.spawn_agent_process(
-        editor,
-        HARNESS,
-        "acp",
-        *args,
-        env=box.env | (env or {}),
-        cwd=box.home.parent,
-        observers=[editor.observe],
-    ) as (editor.agent, editor.process):
+    """With `env`, the bridge starts afresh, as in an editor. Its imports take most of a second."""
+    editor, start = Editor(box), _spawned if env else _forked
+    async with start(editor, args, env=box.env | (env or {}), cwd=box.home.parent) as started:
+        editor.agent, editor.process = started
         editor.greeting = await editor.agent.initialize(
             protocol_version=1,
             client_capabilities=schema.ClientCapabilities(**capabilities),
@@ -134,4 +158,3 @@ async def open_editor(box, *args, env=None, **capabilities):
         )
         yield editor
     check(editor.frames)
-    assert "Traceback" not in (await editor.process.stderr.read()).decode()

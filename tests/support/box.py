@@ -13,11 +13,20 @@ from pathlib import Path
 
 from websockets.asyncio.client import unix_connect
 
+from support.forks import Template, can_fork
 from support.rpc import Rpc
 
 HARNESS = str(Path(sys.executable).with_name("harness"))
 # For tests with a tight window, which a new tool would otherwise narrow.
 FIXED_TOOLS = ["read_file", "write_file", "edit_file", "search", "list_files", "shell", "job", "history"]
+
+# Only what every command imports, so that each still has to find the rest.
+_COMMAND = Template("import harness_cli.main")
+# What a daemon has imported by the end of its first turn.
+_DAEMON = Template("""
+import sys; sys.modules["rich"] = None
+import harness_server.daemon.serve, anyio._backends._asyncio, httpcore2, httpx2, markdown_it, watchfiles
+""")
 
 
 def clean_env(home):
@@ -38,6 +47,11 @@ async def eventually(condition):
 
 
 def alive(pid):
+    """Tests poll this, so it starts `ps` only where there is no /proc."""
+    if sys.platform == "linux":
+        with suppress(FileNotFoundError, ProcessLookupError):
+            return not Path(f"/proc/{int(pid)}/stat").read_bytes().rpartition(b") ")[2].startswith(b"Z")
+        return False
     state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
     return bool(state.strip()) and not state.strip().startswith("Z")
 
@@ -69,9 +83,11 @@ class Box:
         )
 
     def cli(self, *args, stdin=b"", env=None, status=0, program=HARNESS):
-        done = subprocess.run(
-            [program, *args], cwd=self.project, env=self.env | (env or {}), input=stdin, capture_output=True
-        )
+        argv, env = [program, *args], self.env | (env or {})
+        if program == HARNESS and can_fork(env):
+            done = _COMMAND.run(Path(HARNESS).read_text(), argv, cwd=self.project, env=env, stdin=stdin)
+        else:
+            done = subprocess.run(argv, cwd=self.project, env=env, input=stdin, capture_output=True)
         done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
         assert "Traceback (most recent call last):\n  File" not in done.stderr, done.stderr
         assert done.returncode == status, (done.stdout, done.stderr)
@@ -97,12 +113,17 @@ class Box:
                 return True
         return False
 
-    def start(self, *, prelude="", env=None):
-        """`prelude` is Python that runs in the daemon's process first."""
-        code = f"{prelude}\nimport runpy\nrunpy.run_module('harness_server', run_name='__main__')"
-        command = [sys.executable, "-P", "-c", code, "--detach"]
-        said = subprocess.run(command, env=self.env | (env or {}), capture_output=True, text=True).stderr
-        assert not said
+    def start(self, *, prelude="", env=None, patch=""):
+        """`prelude` and `patch` are Python that runs in the daemon first: a `prelude` before any import."""
+        code = f"{prelude}\n{patch}\nimport runpy\nrunpy.run_module('harness_server', run_name='__main__')"
+        env = self.env | (env or {})
+        if not prelude and can_fork(env):
+            done = _DAEMON.run(code, ["-c", "--detach"], cwd="/", env=env)
+        else:
+            done = subprocess.run(
+                [sys.executable, "-P", "-c", code, "--detach"], env=env, capture_output=True
+            )
+        assert not done.stderr.decode()
 
     def stop(self, how=signal.SIGTERM):
         if self.running and wait_for(lambda: (self.state / "daemon.json").exists() or not self.running):

@@ -12,6 +12,8 @@ SIZES = {
     "phone": {"viewport": {"width": 390, "height": 844}, "is_mobile": True, "has_touch": True},
     "desktop": {"viewport": {"width": 1280, "height": 800}},
 }
+# Each new profile would otherwise draw an address bar's pop-ups, which takes more CPU than most tests.
+FLAGS = ["--disable-gpu", "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup"]
 
 expect.set_options(timeout=20_000)
 
@@ -60,7 +62,7 @@ async def browser():
     chromium = shutil.which("chromium")
     assert chromium, "These tests need Chromium: apt-get install chromium"
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+        browser = await playwright.chromium.launch(executable_path=chromium, args=FLAGS)
         yield browser
         await browser.close()
 

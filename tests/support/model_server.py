@@ -86,14 +86,21 @@ class ModelServer:
     def __enter__(self) -> Self:
         self._listener = _Listener(self)
         self.url = f"http://127.0.0.1:{self._listener.server_port}/v1"
-        self._thread = threading.Thread(target=self._listener.serve_forever, args=(POLL_SECONDS,))
+        self._closing = False
+        self._thread = threading.Thread(target=self._serve)
         self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._listener.shutdown()
+        self._closing = True
+        socket.create_connection(self._listener.server_address).close()
         self._thread.join()
         self._listener.server_close()
+
+    def _serve(self) -> None:
+        """`serve_forever` would poll, all through every test. A last connection ends this."""
+        while not self._closing:
+            self._listener.handle_request()
 
     def script(self, *steps: Step) -> None:
         self._steps.extend(steps)

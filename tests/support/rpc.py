@@ -84,9 +84,16 @@ class Watched:
         return [delta for delta in deltas if delta["session_id"] == self.id and delta["kind"] == kind]
 
     async def next(self, *kinds):
-        event = await self.rpc.until(
-            lambda: next((e for e in self.events if e["seq"] > self._taken and e["type"] in kinds), None)
-        )
+        looked = 0
+
+        def find():
+            # Only at what is new, since this runs for every frame.
+            nonlocal looked
+            fresh, looked = self.rpc.notifications[looked:], len(self.rpc.notifications)
+            events = (e for name, e in fresh if name == "session/event" and e["session_id"] == self.id)
+            return next((e for e in events if e["seq"] > self._taken and e["type"] in kinds), None)
+
+        event = await self.rpc.until(find)
         self._taken = event["seq"]
         return event
 

@@ -80,7 +80,8 @@ class Window:
         deadline = time.monotonic() + 30
         while not holds(text := self.text()):
             assert time.monotonic() < deadline, f"waited for {what}:\n{text.rstrip()}"
-            time.sleep(0.03)
+            # Each look costs a process.
+            time.sleep(0.08)
         return text
 
     def expect(self, words, times=1):

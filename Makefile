@@ -11,8 +11,9 @@ CODE_SERVER ?= code-server
 run: $(READY)
 	@$(BIN)/harness
 
+# With bytecode, or each worker would compile the tests and the packages for itself.
 test: $(READY) $(TEST_PACKAGES)
-	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
 # make test-vscode CODE_SERVER=/path/to/code-server
 test-vscode: $(READY) vsix

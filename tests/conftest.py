@@ -1,9 +1,21 @@
+import gc
 import os
 
 import pytest
 
 from support.box import Box, clean_env
 from support.model_server import ModelServer
+
+
+def pytest_configure():
+    # Collecting tests makes many objects that stay, and each worker would search them again and again.
+    gc.disable()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtestloop():
+    gc.freeze()
+    gc.enable()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,18 +1,17 @@
-"""The vendors' SDKs as the reference: for our requests, and for the streams that other tests rely on."""
+"""The vendors' SDKs as the reference: for our requests, and for the streams that other tests rely on.
+
+They take seconds to import, so the tests do that, and not every worker that collects this file.
+"""
 
 import collections.abc
 import json
+import pkgutil
 import types
 import typing
 
-import anthropic
 import httpx2
-import openai
 import pytest
 import typing_extensions
-from anthropic.types.message_create_params import MessageCreateParamsStreaming
-from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
-from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
 
 from harness_protocol.values import Image
 from harness_server.providers.conversation import AssistantMessage, Call, CallResult, UserMessage
@@ -23,9 +22,9 @@ from support.model_server import Reply, call
 REPLY = Reply("Let me see.", [call("read_file", path="a")], thinking="hm", usage=(30, 7))
 HELLO = [{"role": "user", "content": "Hello"}]
 PARAMS = {
-    "chat": CompletionCreateParamsStreaming,
-    "responses": ResponseCreateParamsStreaming,
-    "anthropic": MessageCreateParamsStreaming,
+    "chat": "openai.types.chat.completion_create_params:CompletionCreateParamsStreaming",
+    "responses": "openai.types.responses.response_create_params:ResponseCreateParamsStreaming",
+    "anthropic": "anthropic.types.message_create_params:MessageCreateParamsStreaming",
 }
 
 
@@ -65,9 +64,10 @@ async def test_a_request_has_the_sdk_s_type(bench, api):
     # OpenAI's own Chat Completions has no field for reasoning.
     await bench.step(Reply(REPLY.text, REPLY.calls) if api == "chat" else REPLY)
     await bench.step("ok")
-    assert fits(bench.body, PARAMS[api])
+    kind = pkgutil.resolve_name(PARAMS[api])
+    assert fits(bench.body, kind)
     bench.sent[-1]["novel"] = 1
-    assert not fits(bench.body, PARAMS[api])
+    assert not fits(bench.body, kind)
 
 
 @pytest.fixture
@@ -79,6 +79,8 @@ def options(server):
 
 
 def test_openai_reads_the_chat_stream(server, options):
+    import openai
+
     client = openai.OpenAI(base_url=server.url, **options)
     with client.chat.completions.stream(model="m", messages=HELLO) as stream:
         completion = stream.get_final_completion()
@@ -88,6 +90,8 @@ def test_openai_reads_the_chat_stream(server, options):
 
 
 def test_openai_reads_the_responses_stream(server, options):
+    import openai
+
     client = openai.OpenAI(base_url=server.url, **options)
     with client.responses.stream(model="m", input=HELLO) as stream:
         response = stream.get_final_response()
@@ -96,6 +100,8 @@ def test_openai_reads_the_responses_stream(server, options):
 
 
 def test_anthropic_reads_the_messages_stream(server, options):
+    import anthropic
+
     client = anthropic.Anthropic(base_url=server.url.removesuffix("/v1"), **options)
     with client.messages.stream(model="m", max_tokens=99, messages=HELLO) as stream:
         message = stream.get_final_message()

@@ -30,7 +30,9 @@ class Web:
 
     async def page(self, size, **options):
         """A page in a browser profile of its own."""
-        page = await (await self._browser.new_context(**SIZES[size], **options)).new_page()
+        # With no GPU, an animation keeps a core busy.
+        options = SIZES[size] | {"reduced_motion": "reduce"} | options
+        page = await (await self._browser.new_context(**options)).new_page()
         # Chromium reports what the content security policy blocks as a console error.
         page.on("console", lambda line: line.type == "error" and self.complaints.append(line.text))
         page.on("pageerror", lambda error: self.complaints.append(error.stack))

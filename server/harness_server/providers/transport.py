@@ -2,6 +2,7 @@
 
 import asyncio
 import ipaddress
+import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager
 from functools import lru_cache
@@ -29,7 +30,7 @@ class Transport:
     """Connections that all sessions share. Every failure comes out as a `ProviderError`."""
 
     def __init__(self) -> None:
-        self._clients: dict[bool, httpx2.AsyncClient] = {}
+        self._clients: dict[tuple[bool, bool], httpx2.AsyncClient] = {}
         self._building = asyncio.Lock()
 
     async def close(self) -> None:
@@ -64,11 +65,12 @@ class Transport:
     async def prepare(self, url: str) -> "httpx2.AsyncClient":
         """The client for this address, built off the loop when it is first needed."""
         direct = _is_loopback(url)
-        if direct not in self._clients:
+        kind = direct, direct and url.startswith("http://")
+        if kind not in self._clients:
             async with self._building:
-                if direct not in self._clients:
-                    self._clients[direct] = await asyncio.to_thread(_build_client, direct)
-        return self._clients[direct]
+                if kind not in self._clients:
+                    self._clients[kind] = await asyncio.to_thread(_build_client, *kind)
+        return self._clients[kind]
 
     @asynccontextmanager
     async def _request(
@@ -97,18 +99,20 @@ class Transport:
             raise (failures.unreachable if response is None else failures.broken)(detail) from None
 
 
-def _build_client(direct: bool) -> "httpx2.AsyncClient":
+def _build_client(direct: bool, plain: bool) -> "httpx2.AsyncClient":
     import httpx2
 
     # A reply holds its connection for minutes, so a cap would make sessions wait for each other.
     limits = httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=30)
+    # Loading the system's certificates is slow, so a client that needs no TLS trusts nobody.
+    trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else True
     try:
         return httpx2.AsyncClient(
             headers={"user-agent": f"harness/{VERSION}"},
             timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
             limits=limits,
             # Given a transport, the client ignores the proxy variables.
-            transport=httpx2.AsyncHTTPTransport(limits=limits) if direct else None,
+            transport=httpx2.AsyncHTTPTransport(verify=trust, limits=limits) if direct else None,
         )
     except (ImportError, OSError, ValueError, httpx2.InvalidURL) as error:
         raise ProviderError(

@@ -99,6 +99,7 @@ async def test_a_run_rides_out_a_crash_with_no_gap_or_repeat(own_box):
     own_box.model.script(
         Reply("lost words", hold=threading.Event()), call("shell", command="echo $MINE"), "after"
     )
+    own_box.start()
     seen = []
     async with harness.connect(home=own_box.home) as client:
         session = await client.create_session(own_box.project, mode="full-access", env={"MINE": "lent"})

@@ -12,6 +12,8 @@ SIZES = {
     "phone": {"viewport": {"width": 390, "height": 844}, "is_mobile": True, "has_touch": True},
     "desktop": {"viewport": {"width": 1280, "height": 800}},
 }
+# Each new profile would otherwise draw an address bar's pop-ups, which takes more CPU than most tests.
+FLAGS = ["--disable-gpu", "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup"]
 
 expect.set_options(timeout=20_000)
 
@@ -28,7 +30,9 @@ class Web:
 
     async def page(self, size, **options):
         """A page in a browser profile of its own."""
-        page = await (await self._browser.new_context(**SIZES[size], **options)).new_page()
+        # With no GPU, an animation keeps a core busy.
+        options = SIZES[size] | {"reduced_motion": "reduce"} | options
+        page = await (await self._browser.new_context(**options)).new_page()
         # Chromium reports what the content security policy blocks as a console error.
         page.on("console", lambda line: line.type == "error" and self.complaints.append(line.text))
         page.on("pageerror", lambda error: self.complaints.append(error.stack))
@@ -60,7 +64,7 @@ async def browser():
     chromium = shutil.which("chromium")
     assert chromium, "These tests need Chromium: apt-get install chromium"
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+        browser = await playwright.chromium.launch(executable_path=chromium, args=FLAGS)
         yield browser
         await browser.close()
 

@@ -5,6 +5,7 @@ from typing import Any, Generic, TypeVar, get_args
 
 from harness_protocol import params as p
 from harness_protocol import results as r
+from harness_protocol.mcp import McpList, McpLogin
 from harness_protocol.traces import Trace, UsageReport
 from harness_protocol.values import Device, Grant, Note, Role, SessionInfo
 
@@ -131,6 +132,17 @@ TRUST_GET = Method("trust/get", "owner", p.InFolder, r.Trust,
     "Say what a project's settings ask for, and whether they are trusted.")
 TRUST_SET = Method("trust/set", "owner", p.SetTrust, r.Done,
     "Trust a project's settings as they were shown, or stop.")
+
+MCP_LIST = Method("mcp/list", "owner", p.ListMcp, McpList,
+    "Start the MCP servers that hold, wait briefly, and give their health and tools.", concurrent=True)
+MCP_SWITCH = Method("mcp/switch", "owner", p.SwitchMcp, r.Done,
+    "Turn a server or one of its tools on or off, in the user's settings.")
+MCP_LOGIN = Method("mcp/login", "owner", p.LoginMcp, McpLogin,
+    "Begin an OAuth sign-in, and get the page to open.", concurrent=True)
+MCP_AUTHORIZE = Method("mcp/authorize", "owner", p.AuthorizeMcp, r.Done,
+    "Finish a sign-in, within ten minutes. No method returns its tokens.", concurrent=True)
+MCP_LOGOUT = Method("mcp/logout", "owner", p.NamedMcp, r.Done,
+    "Forget a server's sign-in.", concurrent=True)
 
 INSTRUCTIONS_EXPLAIN = Method("instructions/explain", "owner", p.Explain, r.Explanation,
     "Say what a session in a folder would read, and why each other file is left out.", concurrent=True)

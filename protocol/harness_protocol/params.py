@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from harness_protocol.limits import MAX_BLOB_PART, MAX_TOOL_OUTPUT, MAX_USAGE_DAYS
+from harness_protocol.mcp import McpServer, check_servers
 from harness_protocol.values import (
     URL_PATTERN,
     Check,
@@ -51,6 +52,7 @@ class CreateSession(Params, frozen=True):
 
     `instructions` join the opening block, even if `bare`. `replies` stand in for a model, one for each step.
     With `worktree`, the session works in a git worktree of its own, made from the project as it stands.
+    `mcp_servers` join those of the settings. They are not stored, so give them again after a restart.
     """
 
     folder: Folder | None = None
@@ -68,8 +70,10 @@ class CreateSession(Params, frozen=True):
     replies: Annotated[tuple[RecordedReply, ...], Meta(max_length=10_000)] | None = None
     worktree: bool = False
     client_tools: Annotated[tuple[ClientTool, ...], Meta(max_length=100)] = ()
+    mcp_servers: dict[Name, McpServer] | None = None
 
     def __post_init__(self) -> None:
+        check_servers(self.mcp_servers or {})
         distinct(self.checks or ())
         if self.model and self.replies is not None:
             raise ValueError("Give `model` or `replies`, not both")
@@ -184,7 +188,10 @@ class Fork(InSession, frozen=True):
 
 
 class Configure(InSession, frozen=True):
-    """`env` sets variables. From `offer_env` only providers' keys and what a restart lost are taken."""
+    """`env` sets variables. From `offer_env` only providers' keys and what a restart lost are taken.
+
+    `mcp_servers` replace those that a client gave before.
+    """
 
     model: Name | None = None
     mode: Mode | None = None
@@ -192,6 +199,10 @@ class Configure(InSession, frozen=True):
     title: Name | None = None
     env: Environment | None = None
     offer_env: Environment | None = None
+    mcp_servers: dict[Name, McpServer] | None = None
+
+    def __post_init__(self) -> None:
+        check_servers(self.mcp_servers or {})
 
 
 class Explain(Params, frozen=True):
@@ -263,6 +274,44 @@ class ExplainCall(Where, frozen=True):
     tool: Name = "shell"
     subject: Annotated[str, Meta(max_length=100_000)] = ""
     sandbox: bool = True
+
+
+class McpPlace(Params, frozen=True, kw_only=True):
+    """A session, or else the folder and environment that one would start with."""
+
+    session_id: Name | None = None
+    folder: Folder | None = None
+    env: Environment | None = None
+
+
+class ListMcp(McpPlace, frozen=True):
+    """With `server`, only that one, and its tools have descriptions."""
+
+    server: Name | None = None
+
+
+class NamedMcp(McpPlace, frozen=True):
+    server: Name
+
+
+class SwitchMcp(NamedMcp, frozen=True):
+    """Without `tool`, the whole server."""
+
+    enabled: bool
+    tool: Name | None = None
+
+
+class LoginMcp(NamedMcp, frozen=True):
+    """`redirect_uri` is where the browser is sent afterwards, for the client to listen at."""
+
+    redirect_uri: Annotated[str, Meta(pattern=URL_PATTERN, max_length=2000)]
+
+
+class AuthorizeMcp(Params, frozen=True):
+    """`address` is the one that the browser was sent to, with its query."""
+
+    login_id: Name
+    address: Annotated[str, Meta(max_length=20_000)]
 
 
 class Revoke(Params, frozen=True):

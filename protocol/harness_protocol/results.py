@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Struct
 
 from harness_protocol.events import ApprovalRequested, Event
+from harness_protocol.mcp import ProjectServer
 from harness_protocol.values import (
     Action,
     Check,
@@ -205,7 +206,7 @@ class GrantList(Struct, frozen=True):
 
 
 class Trust(Struct, frozen=True):
-    """What a project's settings ask for. `digest` is null if it has none."""
+    """What a project's settings and `.mcp.json` ask for. `digest` covers both, and is null with neither."""
 
     path: str
     digest: str | None
@@ -214,6 +215,7 @@ class Trust(Struct, frozen=True):
     warnings: list[str]
     checks: tuple[Check, ...] = ()
     hooks: tuple[Hook, ...] = ()
+    mcp_servers: tuple[ProjectServer, ...] = ()
 
 
 class Serving(Struct, frozen=True):

@@ -23,6 +23,7 @@ WarningKind = Literal[
     "compaction_failed",
     "instructions_changed",
     "instructions_deferred",
+    "mcp_server",
     "watcher",
     "restarted",
     "check_skipped",

@@ -13,7 +13,7 @@ from acp import schema as acp
 from acp.connection import StreamDirection, StreamEvent
 
 from harness import Client, HarnessError, InvalidParams, NotFound, Session, SessionInfo
-from harness_acp import commands, message
+from harness_acp import commands, message, servers
 from harness_acp.options import NO_EFFORT, Options, modes
 from harness_acp.thread import Thread
 from harness_protocol import VERSION, methods
@@ -106,6 +106,7 @@ class Bridge:
             auth_methods=[login] if has_terminal else [],
             agent_capabilities=acp.AgentCapabilities(
                 load_session=True,
+                mcp_capabilities=acp.McpCapabilities(http=True, sse=True),
                 prompt_capabilities=acp.PromptCapabilities(image=True, embedded_context=True),
                 session_capabilities=acp.SessionCapabilities(
                     list=acp.SessionListCapabilities(),
@@ -116,9 +117,12 @@ class Bridge:
         )
 
     @_method
-    async def new_session(self, cwd: str, **_: Any) -> acp.NewSessionResponse:
+    async def new_session(
+        self, cwd: str, mcp_servers: servers.Given = None, **_: Any
+    ) -> acp.NewSessionResponse:
         client, options = await self._reach()
-        thread = await self._open(await client.create_session(self._folder or cwd), cwd)
+        session = await client.create_session(self._folder or cwd, mcp_servers=servers.read(mcp_servers))
+        thread = await self._open(session, cwd)
         self._created.add(thread.session.id)
         return acp.NewSessionResponse(
             session_id=thread.session.id,
@@ -127,21 +131,27 @@ class Bridge:
         )
 
     @_method
-    async def load_session(self, session_id: str, cwd: str, **_: Any) -> acp.LoadSessionResponse:
+    async def load_session(
+        self, session_id: str, cwd: str, mcp_servers: servers.Given = None, **_: Any
+    ) -> acp.LoadSessionResponse:
         client, options = await self._reach()
         session = await _find(client, session_id)
         thread = self._threads.get(session_id) or await self._open(session, cwd)
+        await servers.supply(thread.session, mcp_servers)
         await thread.replay()
         return acp.LoadSessionResponse(modes=modes(thread.info), config_options=await options.of(thread.info))
 
     @_method
-    async def resume_session(self, session_id: str, cwd: str, **_: Any) -> acp.ResumeSessionResponse:
+    async def resume_session(
+        self, session_id: str, cwd: str, mcp_servers: servers.Given = None, **_: Any
+    ) -> acp.ResumeSessionResponse:
         client, options = await self._reach()
         session = await _find(client, session_id)
         if not (thread := self._threads.get(session_id)):
             thread = await self._open(session, cwd)
             # Calls that are still open need their beginnings.
             await thread.replay(shown=False)
+        await servers.supply(thread.session, mcp_servers)
         return acp.ResumeSessionResponse(
             modes=modes(thread.info), config_options=await options.of(thread.info)
         )

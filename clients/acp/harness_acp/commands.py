@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from acp import schema as acp
 
 from harness import HarnessError, InvalidParams
+from harness.mcp_words import mcp_command
 from harness.words import conflict_lines, in_short, spending
 from harness_acp.markdown import fenced
 from harness_acp.message import Message
@@ -20,7 +21,7 @@ Action = Callable[[Thread, str], Awaitable[acp.StopReason | None]]
 @dataclass(frozen=True)
 class Command:
     action: Action
-    # Empty if it takes nothing.
+    # Empty if it takes nothing. In brackets, it may be left out.
     hint: str
 
 
@@ -63,7 +64,7 @@ async def run(thread: Thread, message: Message) -> acp.StopReason:
             thread.menu = menu
             await thread.send(menu)
         return stopped
-    if bool(call[2]) != bool(command.hint):
+    if bool(call[2]) != bool(command.hint) and not command.hint.startswith("["):
         raise InvalidParams(f"/{call[1]} takes {command.hint or 'nothing'} after it.")
     thread.follow()
     stop_reason = await command.action(thread, call[2] or "")
@@ -142,6 +143,12 @@ async def worktree(thread: Thread, action: str) -> None:
 async def model(thread: Thread, name: str) -> None:
     """Change to a model that the selector does not list"""
     await thread.transcript.note(f"The model is {(await thread.session.configure(model=name)).model}.")
+
+
+@_command("[NAME | enable NAME [TOOL] | disable NAME [TOOL]]")
+async def mcp(thread: Thread, rest: str) -> None:
+    """Show the MCP servers' health, or turn one or its tools on or off"""
+    await thread.transcript.say(fenced(await mcp_command(thread.session, rest)))
 
 
 @_command()

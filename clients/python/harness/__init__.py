@@ -21,6 +21,7 @@ from harness_protocol.errors import (
     Overloaded,
     Unauthorized,
 )
+from harness_protocol.mcp import McpServer
 from harness_protocol.notifications import Delta, Presence, Stalled
 from harness_protocol.traces import Trace, UsageReport
 from harness_protocol.values import Check, Limits, SessionInfo
@@ -37,6 +38,7 @@ __all__ = [
     "HarnessError",
     "InvalidParams",
     "Limits",
+    "McpServer",
     "Memory",
     "NotFound",
     "Overloaded",

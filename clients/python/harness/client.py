@@ -19,6 +19,7 @@ from harness_protocol.errors import InvalidParams, NotFound
 from harness_protocol.events import ApprovalRequested
 from harness_protocol.home import Home
 from harness_protocol.limits import MAX_USAGE_DAYS
+from harness_protocol.mcp import McpServer
 from harness_protocol.methods import Method, P, R
 from harness_protocol.results import Explanation, SkillList
 from harness_protocol.traces import UsageReport
@@ -118,6 +119,7 @@ class Client:
         replies: Sequence[RecordedReply] | None = None,
         functions: Functions = (),
         worktree: bool = False,
+        mcp_servers: Mapping[str, McpServer] | None = None,
     ) -> Session:
         """With a `folder` of None, the tools work in a private scratch folder."""
         if worktree and folder is None:
@@ -142,10 +144,10 @@ class Client:
             replies=None if replies is None else tuple(replies),
             worktree=worktree,
             client_tools=tuple(map(declared, served)),
+            mcp_servers=dict(mcp_servers) if mcp_servers else None,
         )
-        session = Session(
-            self._link, (await self.call(m.SESSION_CREATE, params)).session_id, lent, new=not key
-        )
+        session_id = (await self.call(m.SESSION_CREATE, params)).session_id
+        session = Session(self._link, session_id, lent, new=not key, mcp_servers=params.mcp_servers)
         await session.serve(served)
         return session
 

@@ -18,6 +18,7 @@ from harness_protocol import events as ev
 from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol.errors import HarnessError
+from harness_protocol.mcp import McpList, McpServer
 from harness_protocol.results import ContextUse, Diff, Explanation, Overview, PlanView, Restoration, Sent
 from harness_protocol.traces import Trace
 from harness_protocol.values import Delivery, Effort, Mode, SessionInfo, SlashCommand
@@ -25,7 +26,13 @@ from harness_protocol.values import Delivery, Effort, Mode, SessionInfo, SlashCo
 
 class Session:
     def __init__(
-        self, link: Link, session_id: str, env: Mapping[str, str] | None, *, new: bool = False
+        self,
+        link: Link,
+        session_id: str,
+        env: Mapping[str, str] | None,
+        *,
+        new: bool = False,
+        mcp_servers: dict[str, McpServer] | None = None,
     ) -> None:
         self.id = session_id
         self.worktree = Worktree(link, session_id)
@@ -33,6 +40,7 @@ class Session:
         self._env = env
         self._new = new
         self._server = Server(link, session_id)
+        self._mcp_servers = mcp_servers
 
     async def run(
         self,
@@ -126,12 +134,26 @@ class Session:
         effort: Effort | None = None,
         title: str | None = None,
         env: Mapping[str, str] | None = None,
+        mcp_servers: Mapping[str, McpServer] | None = None,
     ) -> SessionInfo:
-        params = p.Configure(self.id, model, mode, effort, title, None if env is None else dict(env))
+        servers = None if mcp_servers is None else dict(mcp_servers)
+        params = p.Configure(
+            self.id, model, mode, effort, title, None if env is None else dict(env), mcp_servers=servers
+        )
         info = await self._link.call(m.SESSION_CONFIGURE, params)
         if env:
             self._env = {**(self._env or {}), **env}
+        if servers is not None:
+            self._mcp_servers = servers
         return info
+
+    async def mcp(self, server: str | None = None) -> McpList:
+        """Its MCP servers' health and tools. Those that are not running are started."""
+        return await self._link.call(m.MCP_LIST, p.ListMcp(server, session_id=self.id))
+
+    async def switch_mcp(self, server: str, tool: str | None = None, *, enabled: bool) -> None:
+        """Turns a server or one of its tools on or off, in the user's settings and so for all sessions."""
+        await self._link.call(m.MCP_SWITCH, p.SwitchMcp(server, enabled, tool, session_id=self.id))
 
     async def cancel(self, *, jobs: bool = False) -> None:
         """With `jobs`, those that earlier turns left running end too."""
@@ -220,8 +242,9 @@ class Session:
     async def _offer_env(self) -> None:
         """The daemon may have restarted, and lost what it does not store."""
         await self._server.revive()
-        if self._env:
-            await self._link.call(m.SESSION_CONFIGURE, p.Configure(self.id, offer_env=dict(self._env)))
+        if self._env or self._mcp_servers:
+            offer = p.Configure(self.id, offer_env=dict(self._env or {}), mcp_servers=self._mcp_servers)
+            await self._link.call(m.SESSION_CONFIGURE, offer)
 
     async def _before_turn(self, last_seq: int) -> int:
         """The seq after which the latest turn begins, with its message if that came just before."""

@@ -1,8 +1,6 @@
 """`harness web`, `pair` and `devices`."""
 
 import html
-import os
-import sys
 import webbrowser
 from datetime import datetime
 from typing import get_args
@@ -13,7 +11,7 @@ import click
 import harness
 from harness import Client
 from harness_cli.common import Target, asynchronous, connected, json_option, print_json
-from harness_cli.screen import note, one_line, say, short, table
+from harness_cli.screen import has_screen, note, one_line, say, short, table
 from harness_protocol import methods
 from harness_protocol.home import Home
 from harness_protocol.params import Pair, Params, RevokeDevice
@@ -31,11 +29,7 @@ async def web(client: Client, no_open: bool) -> None:
         link = f"{own}/#code={pairing.code}"
     say(link)
     note("If no browser opens, use that link. It works once, within five minutes.", dim=True)
-    # Elsewhere, `webbrowser` would take over the terminal with a text browser.
-    has_screen = sys.platform == "darwin" or any(
-        map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))
-    )
-    if has_screen and not no_open:
+    if has_screen() and not no_open:
         # Through a private file, since other users of the machine can read a browser's command line.
         home = Home.locate()
         home.make_state()

@@ -35,6 +35,7 @@ _MODULES = {
     "instructions": "instructions",
     "skills": "skills",
     "memory": "memory",
+    "mcp": "mcp",
     "eval": "evals.command",
     "evolve": "evolve.command",
     "web": "devices",

@@ -1,6 +1,10 @@
 """`harness permissions` and `harness trust`."""
 
+import re
+import shlex
 import sys
+from collections.abc import Sequence
+from itertools import groupby
 from typing import get_args
 
 import click
@@ -11,6 +15,7 @@ from harness_cli import keyboard
 from harness_cli.common import ERROR, connected, json_option, print_json
 from harness_cli.screen import near, note, say, short, table
 from harness_protocol import methods
+from harness_protocol.mcp import ProjectServer
 from harness_protocol.params import ExplainCall, InFolder, Params, Revoke, SetTrust, Where
 from harness_protocol.results import Permissions
 from harness_protocol.values import Grant, Mode, RuleInfo
@@ -63,7 +68,7 @@ def show_permissions(here: Permissions, grants: list[Grant], revoking: str) -> N
 
 
 @permissions.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
-@click.argument("subject", nargs=-1, required=True)
+@click.argument("subject", nargs=-1)
 @click.option("--tool", default="shell", show_default=True, help="For a file tool, SUBJECT is the path.")
 @click.option("--mode", type=click.Choice(get_args(Mode)))
 @click.option("--no-sandbox", is_flag=True, help="As if the model had asked to leave the sandbox.")
@@ -83,6 +88,10 @@ async def check(
 
     For example: harness permissions check "git push && make"
     """
+    if len(subject) == 1 and re.fullmatch(r"mcp__[\w-]+", subject[0]) and tool == "shell":
+        tool, subject = subject[0], ()
+    if not subject and not tool.startswith("mcp"):
+        raise click.UsageError("Give a command, a path with --tool, or an MCP tool's name.")
     call = ExplainCall(
         *await _where(client, session_id), mode, tool=tool, subject=" ".join(subject), sandbox=not no_sandbox
     )
@@ -111,7 +120,7 @@ async def revoke(client: Client, grant_id: str) -> None:
 @click.option("--revoke", is_flag=True, help="Stop trusting them.")
 @connected
 async def trust(client: Client, yes: bool, revoke: bool) -> int | None:
-    """Show what this project's .harness/config.toml asks for, and accept it."""
+    """Show what this project's .harness/config.toml and .mcp.json ask for, and accept it."""
     folder = client.absolute()
     if revoke:
         await client.call(methods.TRUST_SET, SetTrust(folder, None))
@@ -119,10 +128,12 @@ async def trust(client: Client, yes: bool, revoke: bool) -> int | None:
         return None
     found = await client.call(methods.TRUST_GET, InFolder(folder))
     if not found.digest:
-        note(f"There is nothing to trust: {found.path} does not exist.")
+        note(f"There is nothing to trust: {found.path} does not exist, nor does .mcp.json.")
         return None
-    counts = found.rules or found.checks or found.hooks
-    say(f"{near(found.path)} {'would:' if counts else 'sets nothing that counts.'}")
+    if found.rules or found.checks or found.hooks:
+        say(f"{near(found.path)} would:")
+    elif not found.mcp_servers:
+        say("The project sets nothing that counts.")
     for rule in found.rules:
         _show(rule)
     for check in found.checks:
@@ -131,6 +142,7 @@ async def trust(client: Client, yes: bool, revoke: bool) -> int | None:
         when = hook.event + f" for {hook.matcher}" * bool(hook.matcher)
         where = ", OUTSIDE the sandbox" * (hook.sandbox is False)
         say(f"  {'run as a hook':20}{_line(f'at {when}{where}: {hook.command}')}", fg=_COLOURS["allow"])
+    _show_servers(found.mcp_servers)
     for warning in found.warnings:
         note(f"warning: {warning}", fg="yellow")
     if found.trusted:
@@ -145,6 +157,24 @@ async def trust(client: Client, yes: bool, revoke: bool) -> int | None:
     await client.call(methods.TRUST_SET, SetTrust(folder, found.digest))
     note("Trusted, until the file changes.")
     return None
+
+
+def _show_servers(servers: Sequence[ProjectServer]) -> None:
+    for path, group in groupby(servers, lambda each: each.path):
+        say(f"{near(path)} has MCP servers, which run outside the sandbox:")
+        for each in group:
+            server = each.server
+            facts = [
+                *([f"run {shlex.join([server.command, *server.args])}"] if server.command else []),
+                *([f"connect to {server.url}"] if server.url else []),
+                *([f"in {server.cwd}"] if server.cwd else []),
+                *(f"with {name}={value}" for name, value in server.env.items()),
+                *(f"sending {name}: {value}" for name, value in server.headers.items()),
+                *(f"without {tool}" for tool in server.disabled_tools),
+                *([] if server.enabled else ["turned off"]),
+            ]
+            for number, fact in enumerate(facts):
+                say(f"  {'' if number else _line(each.name):19} {_line(fact)}", fg=_COLOURS["allow"])
 
 
 def _show(rule: RuleInfo) -> None:

@@ -24,6 +24,11 @@ def note(text: str = "", **style: Any) -> None:
     say(text, err=True, **style)
 
 
+def has_screen() -> bool:
+    """Without one, `webbrowser` would take over the terminal with a text browser."""
+    return sys.platform == "darwin" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
+
+
 def complain(message: str) -> None:
     note(f"error: {message}", fg="red")
 

@@ -6,6 +6,7 @@ from importlib.resources import files
 
 from harness_protocol.errors import InvalidParams
 from harness_protocol.values import ClientTool
+from harness_server.mcp.choice import is_mcp
 from harness_server.providers.conversation import Prompt, ToolSpec
 from harness_server.tools import arguments, client_tools, memory, skill
 from harness_server.tools.builtin import TOOLS
@@ -23,7 +24,7 @@ def build_prompt(
     served: Sequence[ClientTool] = (),
 ) -> Prompt:
     """`described` has the descriptions that are particular to this session."""
-    if unknown := [name for name in tools or () if name not in TOOLS]:
+    if unknown := [name for name in tools or () if name not in TOOLS and not is_mcp(name)]:
         raise InvalidParams(
             f"`tools` names {unknown[0]}, which is not a tool. Choose from: {', '.join(TOOLS)}."
         )

@@ -19,8 +19,10 @@ from harness_server.governor import plan
 from harness_server.governor.checks import Review
 from harness_server.governor.hooks.heard import START_NOTICE, Starts
 from harness_server.governor.planner import Planner
+from harness_server.mcp import finder
+from harness_server.mcp.choice import Choice
 from harness_server.permissions.globs import Glob
-from harness_server.providers.conversation import AssistantMessage, CallResult, Native, UserMessage
+from harness_server.providers.conversation import AssistantMessage, Call, CallResult, Native, UserMessage
 from harness_server.skills.known import KnownSkills
 from harness_server.store.records import Briefing, Checkout, Origin, Private, Record, Saved, StoredEnv
 
@@ -52,6 +54,7 @@ class State:
     origin: Origin | None = None
     agent: str | None = None
     report: Report = field(default_factory=Report)
+    mcp_choice: Choice = field(default_factory=Choice)
     prompt_id: str = ""
     env: StoredEnv = field(default_factory=lambda: StoredEnv({}, ()))
     turn: Turn | None = None
@@ -149,6 +152,7 @@ class State:
                 if self.checkout:
                     self.folder, self.root = self.checkout.folder, self.checkout.root
                 self.origin, self.agent = private.origin, event.agent
+                self.mcp_choice = Choice.of(event.tools, private.origin)
             case ev.SessionForked():
                 self.origin = None
             case ev.SessionConfigured():
@@ -257,7 +261,10 @@ class State:
                 self.briefed.touched.clear()
                 self.index_due = False
             case ev.ToolCall(by_daemon=False):
-                self.history.add_call(turn.calls[event.call_id].request)
+                made = turn.calls[event.call_id].request
+                self.history.add_call(
+                    Call(made.wire_id, finder.NAME, private.wrapper) if private.wrapper else made
+                )
             case ev.ToolResult():
                 call = turn.calls.pop(event.call_id)
                 if call.checkout:

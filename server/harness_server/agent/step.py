@@ -14,7 +14,8 @@ from harness_server.agent.history import weigh
 from harness_server.agent.journal import Journal
 from harness_server.agent.turn import Turn
 from harness_server.agent.window import Gauge
-from harness_server.providers.conversation import Prompt, ProviderError, Replier, Reply
+from harness_server.mcp import finder
+from harness_server.providers.conversation import Call, Prompt, ProviderError, Replier, Reply
 from harness_server.store.records import Private, Record, new_id
 from harness_server.text import clip
 
@@ -126,12 +127,14 @@ def _records(reply: Reply, item_id: str, model: str, seconds: float) -> list[Rec
     native = (message.native.origin, message.native.blocks) if message.native else None
     return [
         Record(event, Private(native=native, more=reply.more)),
-        *(
-            Record(
-                ev.ToolCall(new_id(), clip(call.tool, 256), call.arguments),
-                Private(wire_id=call.wire_id, fault=call.fault),
-            )
-            for call in message.calls
-        ),
+        *map(_call, message.calls),
         *(Record(ev.Warned(warning)) for warning in reply.warnings),
     ]
+
+
+def _call(made: Call) -> Record:
+    call = finder.unwrapped(made)
+    private = Private(
+        wire_id=call.wire_id, fault=call.fault, wrapper=None if call is made else made.arguments
+    )
+    return Record(ev.ToolCall(new_id(), clip(call.tool, 256), call.arguments), private)

@@ -24,6 +24,7 @@ from harness_server.daemon.listeners import unix_listener
 from harness_server.daemon.logs import logging_to
 from harness_server.daemon.servers import Servers
 from harness_server.files import write_private
+from harness_server.mcp.pool import Pool
 from harness_server.providers.pool import Providers
 from harness_server.sessions import housekeeping, notifier
 from harness_server.sessions.feeds import Feeds
@@ -87,6 +88,8 @@ def _services(home: Home, socket_path: Path, stack: AsyncExitStack) -> Services:
     stack.callback(reaper.close)
     stack.push_async_callback(providers.close)
     stack.push_async_callback(watcher.close)
+    mcp = Pool(home.state / "mcp", reaper)
+    stack.push_async_callback(mcp.close)
     store, env = Store(database), dict(os.environ)
     keys = Keys(home.state / "keys.json", env)
     settings, checkpoints = SettingsFile(home.config), Checkpoints(home.state / "checkpoints")
@@ -104,6 +107,7 @@ def _services(home: Home, socket_path: Path, stack: AsyncExitStack) -> Services:
         watcher,
         checkpoints,
         Worktrees(home),
+        mcp,
     )
 
 

@@ -6,6 +6,8 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Literal
 
+from harness_server.permissions import mcp_names
+
 Action = Literal["allow", "ask", "deny"]
 
 _WITH_PATTERN = re.compile(r"(shell|read|edit|fetch)\((.*)\)", re.DOTALL)
@@ -30,7 +32,12 @@ class Rule:
         return self.text if self.kind == "tool" else self.text[len(self.kind) + 1 : -1].strip(" \t\n")
 
     def names_tool(self, tool: str) -> bool:
-        return self.kind == "tool" and bool(tool) and fnmatchcase(tool, self.text)
+        if self.kind != "tool" or not tool:
+            return False
+        if tool.startswith(mcp_names.PREFIX):
+            # A server's own name for a tool may have dots, which ours has not.
+            return fnmatchcase(tool, self.text.replace(".", "_")) or mcp_names.covers(self.text, tool)
+        return fnmatchcase(tool, self.text)
 
     def __str__(self) -> str:
         return f"the {self.action} rule {self.text} from {self.source}"

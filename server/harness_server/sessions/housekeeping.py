@@ -29,6 +29,7 @@ async def expire_and_unload(sessions: Sessions, services: Services) -> None:
         except HarnessError as error:
             log.warning("cannot expire approvals", problem=error.message)
         sessions.let_go_of_idle()
+        services.mcp.stop_idle()
         await asyncio.sleep(TICK_SECONDS)
 
 

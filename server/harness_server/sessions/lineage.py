@@ -15,6 +15,7 @@ from harness_server.agent.state import State
 from harness_server.instructions import roles
 from harness_server.instructions.place import Place
 from harness_server.instructions.roles import Role
+from harness_server.mcp.choice import is_mcp
 from harness_server.permissions.decide import may_show
 from harness_server.settings.schema import AgentSettings
 from harness_server.store.records import Checkout, Origin
@@ -75,6 +76,9 @@ def child_of(
     read_only = bool(role and role.read_only) or bool(parent.turn and parent.turn.planning)
     served = {each.name: each for each in parent.client_tools}
     kept = [name for name in tools if name not in _PARENTS_ONLY and (not role or role.allows(name))]
+    # Not all of the parent's MCP tools are in its list, so the child gets its choice of them instead.
+    kept = [name for name in kept if not is_mcp(name)]
+    kept += parent.mcp_choice.named if any(map(is_mcp, tools)) else ()
     preface = files(__package__).joinpath("child.txt").read_text("utf-8").strip()
     instructions = "\n\n".join(filter(None, (parent.instructions, preface, role.prompt if role else None)))
     params = CreateSession(
@@ -95,6 +99,8 @@ def child_of(
         client_tools=() if agent else tuple(served[name] for name in kept if name in served),
     )
     origin = Origin(parent_id, call_id, read_only, parent.planner.plan if parent.planner.open else None)
+    if role:
+        origin = replace(origin, tools=role.tools, denied_tools=role.denied_tools)
     return params, Birth(origin, role.name if role else None, agent, parent.checkout)
 
 

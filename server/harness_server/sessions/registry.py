@@ -18,7 +18,7 @@ from harness_server.agent import announcements
 from harness_server.agent.prompt import build_prompt
 from harness_server.providers.conversation import Prompt
 from harness_server.providers.replay import Replay
-from harness_server.sessions import lineage, snapshots, worktrees
+from harness_server.sessions import lineage, mcp_servers, snapshots, worktrees
 from harness_server.sessions.environment import Environment, checked
 from harness_server.sessions.fork import forked
 from harness_server.sessions.lineage import Birth
@@ -90,15 +90,13 @@ class Sessions:
         if not params.bare and (params.tools is None or "delegate" in params.tools):
             described["delegate"], of_roles = await asyncio.to_thread(lineage.offer, place, settings.agents)
             warnings += of_roles
-        prompt = msgspec.json.encode(
-            build_prompt(
-                folder,
-                params.tools,
-                described,
-                bare=params.bare,
-                worktree=params.worktree or bool(checkout),
-                served=params.client_tools,
-            )
+        built_in = build_prompt(
+            folder,
+            params.tools,
+            described,
+            bare=params.bare,
+            worktree=params.worktree or bool(checkout),
+            served=params.client_tools,
         )
         mode, effort = params.mode or settings.permissions.mode, params.effort or settings.effort
         check_mode(mode, params.restrictions)
@@ -120,14 +118,17 @@ class Sessions:
             client_tools=params.client_tools,
             worktree=checkout.path if checkout else None,
         )
-        private = Private(
-            prompt_id=digest(prompt), root=root, env=env.stored(), replies=params.replies, checkout=checkout
-        )
+        private = Private(root=root, env=env.stored(), replies=params.replies, checkout=checkout)
         if birth:
             created = replace(created, parent_id=birth.origin.parent_id, role=birth.role, agent=birth.agent)
             private = replace(private, origin=birth.origin_in(place))
-        records = [Record(created, private), opening, *(Record(ev.Warned(warning)) for warning in warnings)]
         try:
+            mcp_tools, of_servers = await mcp_servers.offered(
+                self._services, params, place, root, env, private.origin
+            )
+            prompt = msgspec.json.encode(Prompt(built_in.system, (*built_in.tools, *mcp_tools)))
+            records = [Record(created, replace(private, prompt_id=digest(prompt))), opening]
+            records += (Record(ev.Warned(warning)) for warning in (*warnings, *of_servers))
             session_id = await self._add(
                 stamp(records, new_id(), 0, None),
                 None if birth else env,
@@ -135,13 +136,17 @@ class Sessions:
                 (digest(prompt), prompt),
             )
         finally:
-            # The write failed, or a twin with the same key came first.
+            # Something failed, or a twin with the same key came first.
             if params.worktree and checkout and not await self._store.in_worktree(checkout.path):
                 await asyncio.to_thread(
                     self._services.worktrees.at(Path(checkout.path), Path(checkout.origin)).remove
                 )
+        if params.mcp_servers:
+            self._services.mcp.supplied[session_id] = params.mcp_servers
         # Loaded at once, so that the watcher is under way before the first command.
-        await (await self.get(session_id)).load_notes()
+        session = await self.get(session_id)
+        await session.load_notes()
+        await session.take_up_servers()
         return session_id
 
     async def fork(self, params: Fork, by: Actor) -> str:
@@ -153,7 +158,10 @@ class Sessions:
         copy = await asyncio.to_thread(forked, records, through, new_id(), by)
         env = self._services.environments.get(source.parent_id or source.session_id)
         key = params.key and f"fork {source.session_id} {params.key}"
-        return await self._add(copy, env and env.updated({}), key, blobs_of=source.session_id)
+        session_id = await self._add(copy, env and env.updated({}), key, blobs_of=source.session_id)
+        if supplied := self._services.mcp.supplied.get(source.parent_id or source.session_id):
+            self._services.mcp.supplied[session_id] = supplied
+        return session_id
 
     async def resolve(self, answer: Resolve, by: Actor) -> ev.ApprovalResolved:
         approval = await self._store.approval(answer.approval_id)
@@ -181,6 +189,8 @@ class Sessions:
             await self.delete(child.session_id, by)
         await session.delete(by)
         self._unload(session_id)
+        self._services.mcp.stop_unheld(session.mcp.let_go() if session.mcp else ())
+        self._services.mcp.supplied.pop(session_id, None)
         self._services.environments.pop(session_id, None)
         self._services.client_tools.forget(session_id)
         services = self._services
@@ -258,6 +268,8 @@ class Sessions:
     def _unload(self, session_id: str) -> None:
         if session := self._live.pop(session_id, None):
             session.lookout.let_go()
+            if session.mcp:
+                session.mcp.let_go()
         self._services.feeds.forget(session_id)
 
 

@@ -129,5 +129,4 @@ def project_warnings(services: Services, root: Path, trusted: str | None) -> lis
         return []
     if text == trusted:
         return list(project.parse(text, root).warnings)
-    state = "is not trusted" if trusted is None else "has changed since it was trusted"
-    return [f"{project.path_in(root)} {state}, so it does not count. `harness trust` shows what it asks for."]
+    return [project.not_trusted(project.path_in(root), trusted)]

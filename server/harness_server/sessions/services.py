@@ -10,6 +10,7 @@ from harness_protocol.errors import InvalidParams
 from harness_protocol.home import Home
 from harness_server.agent.checkpointer import Activity
 from harness_server.instructions.load import Place, find_root
+from harness_server.mcp.pool import Pool
 from harness_server.providers import catalog
 from harness_server.providers.catalog import Provider
 from harness_server.providers.pool import Providers
@@ -43,6 +44,7 @@ class Services:
     watcher: Watcher
     checkpoints: Checkpoints
     worktrees: Worktrees
+    mcp: Pool
     activity: deque[Activity] = field(default_factory=lambda: deque(maxlen=2000))
     client_tools: ClientTools = field(default_factory=ClientTools)
     # Kept here because they must outlast the unloading of an idle session.

@@ -32,7 +32,7 @@ from harness_server.agent.verifier import Verifier
 from harness_server.governor.memory import TOOL_NAME, Memory
 from harness_server.providers.conversation import Prompt
 from harness_server.redaction import Redactor
-from harness_server.sessions import by_hand, requests, rules, undo
+from harness_server.sessions import by_hand, mcp_servers, requests, rules, undo
 from harness_server.sessions.family import Family
 from harness_server.sessions.log import SessionLog
 from harness_server.sessions.lookout import Lookout
@@ -103,9 +103,10 @@ class Session:
         served = services.client_tools.source(
             state.client_tools, self.id, served_for=state.parent_id or self.id
         )
+        self.mcp = mcp_servers.tools_for(services, self.log, tools)
         self.calls = Calls(
             self.log,
-            Toolbox(tools, [served]),
+            Toolbox(tools, [served, self.mcp.find] if self.mcp else [served]),
             around.folder,
             self._shells,
             self._checkpointer,
@@ -150,6 +151,11 @@ class Session:
         with suppress(HarnessError):
             if index := [*await self._recaller.due(), *await self._skills.due()]:
                 await self.log.write(lambda state: [] if state.history.entries else index, sync=False)
+
+    async def take_up_servers(self) -> None:
+        if self.mcp:
+            await self.mcp.refresh()
+            await self.mcp.warn_of_trouble()
 
     async def send(self, message: Record) -> ev.UserMessage:
         self._refuse_if_outside("takes no messages")
@@ -237,6 +243,10 @@ class Session:
             lambda state: requests.configure(state, change, by, around.env.updated(supplied).stored())
         )
         self._services.environments[around.family_id] = around.env.updated(supplied)
+        if change.mcp_servers is not None:
+            self._services.mcp.supplied[around.family_id] = change.mcp_servers
+            if self.mcp:
+                await self.mcp.refresh()
 
     async def restore(self, by: Actor, *, redo: bool) -> ev.Undone | ev.Redone | None:
         # A message that comes meanwhile waits, so that the model hears of this first.
@@ -379,6 +389,7 @@ class Session:
         try:
             if warnings := self.surroundings.begin_work():
                 await self.log.record(warnings)
+            await self.take_up_servers()
             await (self.outside.run() if self.outside else self._agent.run(self._stopping))
         except Exception:
             log.exception("session stuck", session_id=self.id)

@@ -1,5 +1,6 @@
 """A project's `.harness/config.toml`, which counts only while it is as the user trusted it."""
 
+import os
 import tomllib
 from dataclasses import dataclass
 from functools import lru_cache
@@ -15,7 +16,7 @@ from harness_server.text import decode
 MAX_BYTES = 256 * KIB
 # All that a project may set: some keys of these tables, and those whole.
 _ALLOWED = {"permissions": ("allow", "ask", "deny")}
-_ALLOWED_WHOLE = ("checks", "hooks")
+_ALLOWED_WHOLE = ("checks", "hooks", "mcp")
 
 
 @dataclass(frozen=True)
@@ -31,15 +32,19 @@ def path_in(root: Path) -> Path:
 def read(root: Path, own_config: Path) -> str | None:
     """None if the project has none. Raises `InvalidParams`."""
     path = path_in(root)
+    # In a home folder that is also a project, that file is the user's own.
+    return None if Path(os.path.realpath(path.parent)) == own_config.parent else text_of(path)
+
+
+def text_of(path: Path) -> str | None:
     try:
-        # In a home folder that is also a project, that file is the user's own.
-        if not path.is_file() or path.parent.resolve() == own_config.parent:
+        if not path.is_file():
             return None
         if path.stat().st_size > MAX_BYTES:
-            raise _bad(path, f"it is over {MAX_BYTES // KIB} KiB")
+            raise bad(path, f"it is over {MAX_BYTES // KIB} KiB")
         return decode(path.read_bytes()).replace("\r\n", "\n")
     except OSError as error:
-        raise _bad(path, f"cannot be read ({error.strerror})") from error
+        raise bad(path, f"cannot be read ({error.strerror})") from error
 
 
 @lru_cache(maxsize=64)
@@ -49,11 +54,11 @@ def parse(text: str, root: Path) -> ProjectSettings:
         kept, ignored = _split(tomllib.loads(text))
         settings, unknown = validate(kept)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise _bad(path, f"not valid TOML in UTF-8: {error}") from error
+        raise bad(path, f"not valid TOML in UTF-8: {error}") from error
     except BadValue as error:
-        raise _bad(path, str(error)) from error
+        raise bad(path, str(error)) from error
     if "\ufffd" in text:
-        raise _bad(path, "some characters could not be read. Save the file as UTF-8")
+        raise bad(path, "some characters could not be read. Save the file as UTF-8")
     warnings = [f"`{key}` is ignored: a project cannot set it." for key in ignored]
     return ProjectSettings(settings, tuple(f"{path}: {each}" for each in (*warnings, *unknown.values())))
 
@@ -74,5 +79,10 @@ def _split(values: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
     return kept, ignored
 
 
-def _bad(path: Path, problem: str) -> InvalidParams:
+def not_trusted(path: Path, trusted: str | None) -> str:
+    state = "is not trusted" if trusted is None else "has changed since it was trusted"
+    return f"{path} {state}, so it does not count. `harness trust` shows what it asks for."
+
+
+def bad(path: Path, problem: str) -> InvalidParams:
     return InvalidParams(f"{path}: {problem}.", kind="bad_setting")

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
+from harness_protocol.mcp import McpServer, check_servers
 from harness_protocol.values import URL_PATTERN, Check, Effort, Hook, Limits, Mode, RuleText, distinct
 
 REGEX = "a regular expression that matches no empty text"
@@ -121,9 +122,11 @@ class Settings(Struct, frozen=True):
     checks: tuple[Check, ...] = ()
     agents: dict[str, AgentSettings] = field(default_factory=dict)
     hooks: tuple[Hook, ...] = ()
+    mcp: dict[str, McpServer] = field(default_factory=dict)
     instructions: InstructionSettings = InstructionSettings()
     notifications: NotificationSettings = NotificationSettings()
     server: ServerSettings = ServerSettings()
 
     def __post_init__(self) -> None:
         distinct(self.checks)
+        check_servers(self.mcp)

@@ -47,6 +47,7 @@ MIGRATIONS = [
         body BLOB NOT NULL
     );
     CREATE TABLE devices (id TEXT PRIMARY KEY, token_hash TEXT NOT NULL UNIQUE, body BLOB NOT NULL);
+    -- `root` is a project's for its settings, and the file's own path for its .mcp.json.
     CREATE TABLE trust (root TEXT PRIMARY KEY, text TEXT NOT NULL);
 
     -- What sessions need of the checkpoints: versions of files, and each one's latest snapshot.

@@ -23,7 +23,7 @@ class Permits:
         return (await self._all())[0]
 
     async def trusted(self, root: str) -> str | None:
-        """The text of the project's settings that was last trusted."""
+        """The text of the project's settings that was last trusted; given its `.mcp.json`'s path, of that."""
         return (await self._all())[1].get(root)
 
     async def revoke(self, prefix: str) -> Grant:

@@ -65,6 +65,9 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     read_only: bool = False
     # The parent's, whose write set holds for it.
     plan: Plan | None = None
+    # Its role's patterns, for the MCP tools that are in no list.
+    tools: tuple[str, ...] | None = None
+    denied_tools: tuple[str, ...] = ()
 
 
 class LoadedSkill(Struct, frozen=True):
@@ -104,6 +107,8 @@ class Private(Struct, frozen=True, omit_defaults=True):
     # tool_call
     wire_id: str | None = None
     fault: str | None = None
+    # tool_call: the model made it through the `mcp` tool, with these arguments
+    wrapper: dict[str, Any] | None = None
     # approval_requested: the state of the target that the person was shown
     fingerprint: str | None = None
     # approval_requested: the rules that a lasting answer adds; approval_resolved: those added, in `root`

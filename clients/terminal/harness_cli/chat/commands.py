@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, cast, get_args
 
 from harness import HarnessError, InvalidParams, SessionInfo
+from harness.mcp_words import mcp_command
 from harness.words import MODES, conflict_lines, spending, step_line
 from harness_cli.chat import diffs, export
 from harness_cli.chat.chat import PAGE, Chat
@@ -290,6 +291,12 @@ async def older(chat: Chat, _: str) -> None:
     for event in events:
         past.event(event)
     chat.transcript.block([paint("── back to now ──", "dim")])
+
+
+@command
+async def mcp(chat: Chat, rest: str) -> None:
+    """Show MCP servers; /mcp NAME; /mcp enable|disable NAME [TOOL]"""
+    chat.transcript.block(lines(await mcp_command(chat.session, rest)))
 
 
 @command

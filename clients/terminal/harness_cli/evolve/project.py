@@ -84,6 +84,7 @@ class Project:
         if all(edit.path != Path(self.trust.path) for edit in edits):
             return True
         now = await client.call(methods.TRUST_GET, InFolder(str(self.root)))
+        was_clear &= now.mcp_servers == self.trust.mcp_servers
         if stands := was_clear and all(_read(edit.path) == edit.after for edit in edits):
             await client.call(methods.TRUST_SET, SetTrust(str(self.root), now.digest))
         return stands

@@ -6,8 +6,12 @@ from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol import results as r
 from harness_protocol.errors import Conflict, InvalidParams
+from harness_protocol.mcp import ProjectServer
 from harness_protocol.values import Grant, RuleInfo
 from harness_server.api.caller import Caller, handles
+from harness_server.mcp import finder
+from harness_server.mcp.tools import access_to
+from harness_server.permissions import mcp_names
 from harness_server.permissions.access import (
     Access,
     Command,
@@ -22,7 +26,7 @@ from harness_server.permissions.access import (
 from harness_server.permissions.decide import Policy, decide
 from harness_server.permissions.rules import Rule
 from harness_server.sessions import rules
-from harness_server.settings import project
+from harness_server.settings import mcp_json, project
 from harness_server.settings.schema import Settings
 from harness_server.skills.discovery import SHARED_FOLDER
 from harness_server.skills.skill import FILE_NAME
@@ -55,8 +59,12 @@ async def explain(caller: Caller, params: p.ExplainCall) -> r.Ruling:
 
 
 def _access(params: p.ExplainCall, folder: Path, root: Path) -> Access:
-    if params.tool not in TOOLS or "\0" in params.subject:
-        raise InvalidParams(f"`tool` is one of {', '.join(TOOLS)}, and `subject` holds no NUL character.")
+    if server := mcp_names.split(params.tool)[0]:
+        return access_to(server)
+    if params.tool not in (*TOOLS, finder.NAME) or "\0" in params.subject:
+        raise InvalidParams(
+            f"`tool` is one of {', '.join(TOOLS)} or mcp__SERVER__TOOL, and `subject` holds no NUL character."
+        )
     if params.tool == "shell":
         return Command(params.subject, folder, params.sandbox)
     if params.tool == "fetch":
@@ -115,33 +123,55 @@ async def revoke(caller: Caller, params: p.Revoke) -> Grant:
 
 @handles(m.TRUST_GET)
 async def get_trust(caller: Caller, params: p.InFolder) -> r.Trust:
-    root, text = await _project_file(caller, params.folder)
-    trusted = await caller.services.store.permits.trusted(str(root))
-    if text is None:
-        return r.Trust(str(project.path_in(root)), None, False, [], [])
-    parsed = project.parse(text, root)
-    asked = [_info(rule) for rule in rules.rules_of(parsed.settings, "the project's settings")]
-    path, warnings = str(project.path_in(root)), list(parsed.warnings)
-    checks, hooks = parsed.settings.checks, parsed.settings.hooks
-    return r.Trust(path, digest(text.encode()), text == trusted, asked, warnings, checks, hooks=hooks)
+    root, text, listed, warnings = await _project_files(caller, params.folder)
+    permits, path, json_path = caller.services.store.permits, project.path_in(root), mcp_json.path_in(root)
+    parsed, declared = project.parse(text or "", root), mcp_json.parse(listed or "", root)
+    digested = _digest(text, listed)
+    stands = text in (None, await permits.trusted(str(root)))
+    stands &= listed in (None, await permits.trusted(str(json_path)))
+    servers = (
+        ProjectServer(name, str(file), server)
+        for file, found in ((path, parsed.settings.mcp), (json_path, declared.servers))
+        for name, server in found.items()
+    )
+    return r.Trust(
+        str(path),
+        digested,
+        bool(digested) and stands,
+        [_info(rule) for rule in rules.rules_of(parsed.settings, "the project's settings")],
+        [*parsed.warnings, *declared.warnings, *warnings],
+        parsed.settings.checks,
+        hooks=parsed.settings.hooks,
+        mcp_servers=tuple(servers),
+    )
 
 
 @handles(m.TRUST_SET)
 async def set_trust(caller: Caller, params: p.SetTrust) -> r.Done:
+    text = listed = None
     if params.digest is None:
         _, root = await _locate(caller, params.folder, caller.services.settings.load().settings)
-        await caller.services.store.permits.trust(str(root), None)
-        return r.Done()
-    root, text = await _project_file(caller, params.folder)
-    if text is None or digest(text.encode()) != params.digest:
-        raise Conflict(
-            "The project's settings changed after they were shown. Look at them again.", kind="stale"
-        )
-    project.parse(text, root)
+    else:
+        root, text, listed, _ = await _project_files(caller, params.folder)
+        if _digest(text, listed) != params.digest:
+            raise Conflict(
+                "The project's settings changed after they were shown. Look at them again.", kind="stale"
+            )
+        project.parse(text or "", root)
     await caller.services.store.permits.trust(str(root), text)
+    await caller.services.store.permits.trust(str(mcp_json.path_in(root)), listed)
     return r.Done()
 
 
-async def _project_file(caller: Caller, folder: str) -> tuple[Path, str | None]:
+async def _project_files(caller: Caller, folder: str) -> tuple[Path, str | None, str | None, list[str]]:
+    """The root, its settings and its `.mcp.json`. A fault in the last must not keep the other untrusted."""
     _, root = await _locate(caller, folder, caller.services.settings.load().settings)
-    return root, await asyncio.to_thread(project.read, root, caller.services.home.config)
+    text = await asyncio.to_thread(project.read, root, caller.services.home.config)
+    listed, faults = await asyncio.to_thread(mcp_json.found_in, root)
+    if faults and text is None:
+        raise InvalidParams(faults[0], kind="bad_setting")
+    return root, text, listed, faults
+
+
+def _digest(*texts: str | None) -> str | None:
+    return digest(ascii(texts).encode()) if any(text is not None for text in texts) else None

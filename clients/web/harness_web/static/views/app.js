@@ -9,7 +9,7 @@ import { NewSessionLink, SessionList, Sessions } from "./sessions.js";
 import { NewSession } from "./setup.js";
 import { Usage } from "./usage.js";
 
-const IN_SESSION = ["session", "changes", "timeline", "worktree", "memory", "settings"];
+const IN_SESSION = ["session", "changes", "timeline", "worktree", "memory", "mcp", "settings"];
 
 /** The screen for the address, and which of the bar's links it belongs under. */
 function choose(store) {

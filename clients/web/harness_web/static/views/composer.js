@@ -7,7 +7,7 @@ import { SlashMenu, useSlashCommands } from "./slash.js";
 // A touch keyboard has no Shift+Enter, so there Enter makes a new line.
 const touch = matchMedia("(pointer: coarse)");
 
-export function Composer({ connection, info: { session_id, status, stop_reason } }) {
+export function Composer({ connection, go, info: { session_id, status, stop_reason } }) {
   const draft = useDraft(session_id);
   const action = useAction();
   const input = useRef();
@@ -22,6 +22,10 @@ export function Composer({ connection, info: { session_id, status, stop_reason }
 
   const send = (delivery) =>
     action.run(async () => {
+      if (/^\/mcp(\s|$)/.test(draft.text.trim())) {
+        draft.sent(draft.key);
+        return go("mcp");
+      }
       await connection.call("session/send", { session_id, text: draft.text, delivery, key: draft.key, expand: true });
       draft.sent(draft.key);
     });

@@ -5,6 +5,7 @@ import { money, titleOf } from "../words.js";
 import { Changes } from "./changes.js";
 import { Composer } from "./composer.js";
 import { useAction, useWatch } from "./hooks.js";
+import { Mcp } from "./mcp.js";
 import { Memory } from "./memory.js";
 import { Button, Heading, Problem, Standing } from "./parts.js";
 import { Settings } from "./setup.js";
@@ -70,12 +71,13 @@ export function Session({ store, id }) {
     if (route.screen === "memory" && info.folder && connection.may("memory/list")) {
       return html`<${Memory} store=${store} feed=${feed} info=${info} />`;
     }
+    if (route.screen === "mcp" && connection.may("mcp/list")) return html`<${Mcp} connection=${connection} info=${info} />`;
     if (route.screen === "settings" && connection.may("session/configure")) {
       return html`<${Settings} store=${store} info=${info} />`;
     }
     return html`
       <${Transcript} store=${store} feed=${feed} info=${info} />
-      ${connection.may("session/send") && html`<${Composer} connection=${connection} info=${info} />`}
+      ${connection.may("session/send") && html`<${Composer} connection=${connection} info=${info} go=${(screen) => store.go(screen, id)} />`}
     `;
   }
   return html`<${Header} store=${store} info=${info} />${body()}`;

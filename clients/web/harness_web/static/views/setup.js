@@ -91,6 +91,7 @@ export function Settings({ store, info }) {
       <${Mode} ...${field("mode")} />
       <${Problem} text=${action.error} />
       <${Button} type="submit" kind="primary" off=${action.busy}>Save<//>
+      <a href="#mcp=${info.session_id}">MCP servers</a>
     </form>
   </div>`;
 }

@@ -1,0 +1,29 @@
+"""The MCP servers that an editor brings."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from acp import schema as acp
+
+from harness import Forbidden, McpServer, Session
+
+Given = Sequence[object] | None
+
+
+def read(given: Given) -> dict[str, McpServer]:
+    found = {}
+    for each in given or ():
+        if isinstance(each, acp.McpServerStdio):
+            env = {variable.name: variable.value for variable in each.env}
+            found[each.name] = McpServer(each.command, tuple(each.args), env)
+        elif isinstance(each, acp.HttpMcpServer | acp.SseMcpServer):
+            headers = {header.name: header.value for header in each.headers}
+            found[each.name] = McpServer(url=each.url, headers=headers, sse=each.type == "sse")
+    return found
+
+
+async def supply(session: Session, given: Given) -> None:
+    """An editor with none leaves another's alone, and an approver may still look on."""
+    if servers := read(given):
+        with suppress(Forbidden):
+            await session.configure(mcp_servers=servers)

@@ -1,0 +1,121 @@
+"""Reaching a server over HTTP, and saying in plain words why that failed."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import httpx2
+from mcp.client.auth import OAuthFlowError
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+
+from harness_protocol.limits import MIB
+from harness_server.mcp import oauth
+from harness_server.mcp.launch import MAX_MESSAGE_BYTES, Launch, NeedsLogin, Unreachable
+from harness_server.mcp.vault import Vault
+
+CONNECT_SECONDS = 20
+
+# The statuses that one call's own requests got. The package sends each in its caller's context.
+statuses: ContextVar[list[int] | None] = ContextVar("statuses", default=None)
+
+
+class Web:
+    def __init__(self, launch: Launch, auth: httpx2.Auth | None) -> None:
+        self._launch, self._auth = launch, auth
+        # The package reports every refusal in the same words, without its status.
+        self._status = 0
+
+    @asynccontextmanager
+    async def transport(self) -> AsyncIterator[Any]:
+        # Making a client loads the system's certificates.
+        client, url = await asyncio.to_thread(self._client), self._launch.url
+        if self._launch.sse:
+            opening: AbstractAsyncContextManager[Any] = sse_client(
+                url,
+                httpx_client_factory=lambda headers=None, timeout=None, auth=None: client,
+                sse_read_timeout=86_400,
+                max_sse_event_size=MAX_MESSAGE_BYTES,
+            )
+            async with opening as streams:
+                yield streams
+            return
+        opening = streamable_http_client(url, http_client=client, max_sse_event_size=MAX_MESSAGE_BYTES)
+        async with client, opening as streams:
+            yield streams
+
+    def refusal(self) -> Unreachable | None:
+        """Why the latest request was turned down, if it was."""
+        status = self._status
+        if status == 401 and "authorization" not in map(str.lower, self._launch.headers):
+            return self.needs_login()
+        if status < 400:
+            return None
+        advice = "Check its `headers`." if status in (401, 403) else "Check its `url`." * (status < 500)
+        return Unreachable(
+            f"answered HTTP {status} {httpx2.codes.get_reason_phrase(status)}. {advice}".strip()
+        )
+
+    def needs_login(self) -> NeedsLogin:
+        return NeedsLogin(f"needs a sign-in. Run `harness mcp login {self._launch.name}`.")
+
+    def _client(self) -> httpx2.AsyncClient:
+        return httpx2.AsyncClient(
+            headers=dict(self._launch.headers),
+            auth=self._auth,
+            # Each call has a deadline of its own.
+            timeout=httpx2.Timeout(CONNECT_SECONDS, read=None),
+            event_hooks={"response": [self._note]},
+        )
+
+    async def _note(self, response: httpx2.Response) -> None:
+        if response.request.method == "POST" or self._launch.sse:
+            self._status = response.status_code
+        if (seen := statuses.get()) is not None and response.request.method == "POST":
+            seen.append(response.status_code)
+        is_stream = response.headers.get("content-type", "").startswith("text/event-stream")
+        if not is_stream and isinstance(response.stream, httpx2.AsyncByteStream):
+            response.stream = _Bounded(response.stream)
+
+
+class _Bounded(httpx2.AsyncByteStream):
+    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
+        self._stream = stream
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self._stream:
+            if (size := size + len(chunk)) > MAX_MESSAGE_BYTES:
+                raise Unreachable(f"sent a message of over {MAX_MESSAGE_BYTES // MIB} MiB.")
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+@asynccontextmanager
+async def reach(launch: Launch, vault: Vault) -> AsyncIterator[Web]:
+    """With the saved sign-in, if there is one. Turns what goes wrong inside into `Unreachable`."""
+    web = Web(launch, await oauth.signed_in(launch.url, vault))
+    try:
+        yield web
+    except Exception as error:
+        cause = innermost(error)
+        if isinstance(cause, OAuthFlowError):
+            raise web.needs_login() from error
+        if isinstance(cause, httpx2.RequestError):
+            raise unanswered(launch, cause) from error
+        raise web.refusal() or cause from None
+
+
+def unanswered(launch: Launch, error: Exception) -> Unreachable:
+    # Only the host, since the rest of an address may be a secret.
+    host = httpx2.URL(launch.url).netloc.decode()
+    return Unreachable(f"cannot be reached at {host}: {str(error) or type(error).__name__}. Is it running?")
+
+
+def innermost(error: BaseException) -> BaseException:
+    """The package's task groups wrap whatever is raised in them."""
+    return innermost(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -1,0 +1,105 @@
+"""What it takes to reach one server, with its variables filled in."""
+
+import os
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+
+from harness_protocol.limits import MIB
+from harness_protocol.mcp import McpServer
+from harness_protocol.values import URL_PATTERN
+from harness_server.store.records import digest
+from harness_server.text import clip
+
+MAX_MESSAGE_BYTES = 32 * MIB
+
+_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+# They differ between two terminals, whose sessions should still share a server.
+_OF_THE_TERMINAL = re.compile(r"_|(OLD)?PWD|SHLVL|TMUX_PANE|WINDOWID|(TERM|ITERM)_SESSION_ID|(SSH|GPG)_TTY")
+
+
+class Unreachable(Exception):
+    """The message ends "The MCP server NAME …", and names the way out."""
+
+
+class NeedsLogin(Unreachable):
+    pass
+
+
+@dataclass(frozen=True)
+class Launch:
+    name: str
+    start_timeout: float
+    argv: tuple[str, ...] = field(default=(), repr=False)
+    cwd: str = ""
+    # The server's own variables, and those of the session that lie under them.
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    inherited: Mapping[str, str] = field(default_factory=dict, repr=False)
+    url: str = field(default="", repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    sse: bool = False
+
+    @cached_property
+    def kind(self) -> str:
+        """Launches of one kind can be expected to have the same tools."""
+        return _digest(self.name, self.argv, self.cwd, self.env, self.url, self.headers, self.sse)
+
+    @cached_property
+    def identity(self) -> str:
+        """Launches with one identity share a connection."""
+        return _digest(self.kind, self.inherited, self.start_timeout)
+
+
+def expanded(server: McpServer, env: Mapping[str, str], withheld: Collection[str]) -> McpServer:
+    """With `${VAR}` and `${VAR:-default}` filled in. Raises `Unreachable`."""
+
+    def value(found: re.Match[str]) -> str:
+        name, default = found[1], found[2]
+        if default is not None:
+            return env.get(name) or default
+        if name in withheld:
+            raise Unreachable(
+                f"needs ${{{name}}}, a provider's key, which no server gets. "
+                "To give it one, use a variable of another name."
+            )
+        if name not in env:
+            raise Unreachable(f"needs ${{{name}}}, which is not set. Export it where you start Harness.")
+        return env[name]
+
+    def fill(text: str) -> str:
+        return _VARIABLE.sub(value, text)
+
+    return msgspec.structs.replace(
+        server,
+        command=server.command and fill(server.command),
+        args=tuple(map(fill, server.args)),
+        env={name: fill(text) for name, text in server.env.items()},
+        cwd=server.cwd and fill(server.cwd),
+        url=server.url and fill(server.url),
+        headers={name: fill(text) for name, text in server.headers.items()},
+    )
+
+
+def prepare(name: str, server: McpServer, folder: Path, env: Mapping[str, str]) -> Launch:
+    """Raises `Unreachable`."""
+    if server.url is not None and not server.command:
+        if not re.search(URL_PATTERN, server.url):
+            raise Unreachable("has a `url` that is not an http:// or https:// address. Correct it.")
+        headers = {header: text.strip() for header, text in server.headers.items()}
+        for header, text in headers.items():
+            # The HTTP library's own complaint would quote the value.
+            if not (re.fullmatch(r"[\w.-]+", header, re.ASCII) and text.isascii() and text.isprintable()):
+                raise Unreachable(f"has a header, {clip(header, 80)!r}, that is not one line of plain ASCII.")
+        return Launch(name, server.start_timeout, url=server.url, headers=headers, sse=server.sse)
+    argv = (os.path.expanduser(server.command or ""), *server.args)
+    cwd = str(folder / os.path.expanduser(server.cwd or ""))
+    inherited = {key: value for key, value in env.items() if not _OF_THE_TERMINAL.fullmatch(key)}
+    return Launch(name, server.start_timeout, argv, cwd, server.env, inherited)
+
+
+def _digest(*parts: object) -> str:
+    return digest(msgspec.json.encode(parts, order="sorted"))

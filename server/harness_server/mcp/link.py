@@ -1,0 +1,236 @@
+"""One open connection, on the `mcp` package. It takes a second to import, so do that in a thread."""
+
+import asyncio
+import base64
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
+from typing import Any, Literal
+
+import anyio
+import mcp_types as types
+import msgspec
+from mcp import Client
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+from mcp.shared.message import SessionMessage
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+
+from harness_protocol import VERSION
+from harness_server.mcp import http
+from harness_server.mcp.launch import Launch
+from harness_server.mcp.listing import MAX_TOOLS, RESOURCE_TOOLS, Answer, Listing, Remote, listing_of
+from harness_server.mcp.process import Process
+from harness_server.mcp.vault import Vault
+from harness_server.text import parse_json
+
+# It logs whole messages and tokens. Whatever matters is raised as well.
+logging.getLogger("mcp").setLevel(logging.CRITICAL)
+
+MAX_PAGES = 100
+PROBE_SECONDS = 1.5
+_CHANGES = (types.ToolListChangedNotification, types.ResourceListChangedNotification)
+
+Transport = Callable[[], AbstractAsyncContextManager[Any]]
+
+
+class Link:
+    def __init__(self, name: str, client: Client, web: http.Web | None) -> None:
+        self._name, self._client, self._web = name, client, web
+
+    @property
+    def announces_changes(self) -> bool:
+        """The newest protocol does so only to those who subscribe."""
+        return self._client.protocol_version not in MODERN_PROTOCOL_VERSIONS
+
+    async def listing(self) -> Listing:
+        client, tools = self._client, []
+        if client.server_capabilities.tools is not None:
+            found = await _pages(client.list_tools, "tools")
+            tools = [Remote(tool.name, tool.description or "", tool.input_schema) for tool in found]
+        if client.server_capabilities.resources is not None and await self._has_resources():
+            tools += RESOURCE_TOOLS
+        return await asyncio.to_thread(listing_of, self._name, tools, client.instructions or "")
+
+    async def call(self, tool: Remote, arguments: dict[str, Any], tell: Callable[[str], None]) -> Answer:
+        """Cancelling it tells the server. Raises `ConnectionError` if the link is no longer of use.
+
+        That is a `ConnectionResetError` if the server has forgotten us, and so ran nothing.
+        """
+
+        async def report(progress: float, total: float | None, message: str | None) -> None:
+            tell(message or f"{progress:g}" + (f" of {total:g}" if total else ""))
+
+        statuses: list[int] = []
+        watching = http.statuses.set(statuses)
+        try:
+            if tool.action == "list_resources":
+                return Answer(["\n".join(await self._resources(MAX_PAGES)) or "There are none now."])
+            if tool.action == "read_resource":
+                if not isinstance(uri := arguments.get("uri"), str):
+                    return Answer(["Give `uri`, as text."], failed=True)
+                return Answer([_resource(each) for each in (await self._client.read_resource(uri)).contents])
+            result = await self._client.call_tool(tool.original, arguments, progress_callback=report)
+        except SessionNotFoundError as error:
+            raise ConnectionResetError from error
+        except ConnectionClosedError as error:
+            raise ConnectionError from error
+        except MCPError as error:
+            # The protocol asks for 404, but servers that follow the TypeScript examples say 400.
+            if statuses == [400] and self.announces_changes:
+                raise ConnectionResetError from error
+            refusal = self._web and self._web.refusal()
+            return Answer([f"The server {refusal or f'answered with an error: {error}'}"], failed=True)
+        except (ValueError, RuntimeError) as error:
+            return Answer([f"The server's answer could not be read: {error}"], failed=True)
+        finally:
+            http.statuses.reset(watching)
+        parts = [_part(block) for block in result.content]
+        if result.structured_content is not None and not any(isinstance(part, str) for part in parts):
+            parts.append(msgspec.json.encode(result.structured_content).decode())
+        return Answer(parts, result.is_error)
+
+    async def _has_resources(self) -> bool:
+        """Many servers claim them and have none. One that is slow to say must not hold up its tools."""
+        with anyio.move_on_after(PROBE_SECONDS):
+            return bool(await self._resources(pages=1))
+        return True
+
+    async def _resources(self, pages: int) -> list[str]:
+        lines: list[str] = []
+        for ask, field, address in (
+            (self._client.list_resources, "resources", "uri"),
+            (self._client.list_resource_templates, "resource_templates", "uri_template"),
+        ):
+            # Many servers have only one of the two methods.
+            try:
+                found = await _pages(ask, field, pages)
+            except (ConnectionClosedError, SessionNotFoundError):
+                raise
+            except (MCPError, ValueError):
+                continue
+            lines += (f"{getattr(each, address)}: {each.description or each.name}" for each in found)
+        return lines
+
+
+@asynccontextmanager
+async def connect(
+    launch: Launch, process: Process | None, vault: Vault, changed: Callable[[], None]
+) -> AsyncIterator[Link]:
+    """Raises `Unreachable`, or else `EOFError` if the process has gone, or what the package raises."""
+    async with AsyncExitStack() as stack:
+        transport: Transport
+        if process:
+            web, transport = None, partial(_stdio, process)
+        else:
+            web = await stack.enter_async_context(http.reach(launch, vault))
+            transport = web.transport
+        yield Link(launch.name, await stack.enter_async_context(greeted(transport, changed)), web)
+
+
+@asynccontextmanager
+async def greeted(transport: Transport, changed: Callable[[], None]) -> AsyncIterator[Client]:
+    async def hear(message: object) -> None:
+        if isinstance(message, _CHANGES):
+            changed()
+
+    def client(mode: Literal["legacy", "auto"]) -> Client:
+        return Client(
+            transport(),
+            mode=mode,
+            client_info=types.Implementation(name="harness", version=VERSION),
+            message_handler=hear,
+            validate_tool_results=False,
+            cache=None,
+        )
+
+    async with AsyncExitStack() as stack:
+        # The package would ask for the newest protocol first, at which older servers exit or fall silent.
+        try:
+            opened = await stack.enter_async_context(client("legacy"))
+        except Exception as error:
+            cause = http.innermost(error)
+            if not isinstance(cause, MCPError) or isinstance(cause, ConnectionClosedError):
+                raise
+            opened = await stack.enter_async_context(client("auto"))
+        yield opened
+
+
+@asynccontextmanager
+async def _stdio(process: Process) -> AsyncIterator[tuple[Any, Any]]:
+    deliver, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
+    outgoing, collect = anyio.create_memory_object_stream[SessionMessage]()
+
+    async def read() -> None:
+        while True:
+            line = await process.read()
+            if message := await asyncio.to_thread(_message, line):
+                with suppress(anyio.BrokenResourceError):
+                    await deliver.send(SessionMessage(message))
+            else:
+                process.overheard(line)
+
+    async def write() -> None:
+        async for each in collect:
+            process.write(each.message.model_dump_json(by_alias=True, exclude_unset=True).encode())
+
+    async with deliver, incoming, outgoing, collect, anyio.create_task_group() as pumps:
+        pumps.start_soon(read)
+        pumps.start_soon(write)
+        yield incoming, outgoing
+        pumps.cancel_scope.cancel()
+
+
+def _message(line: bytes) -> types.JSONRPCMessage | None:
+    parsed = None
+    with suppress(msgspec.DecodeError, ValueError, RecursionError):
+        parsed = parse_json(line.decode("utf-8-sig", "replace"))
+        return types.jsonrpc_message_adapter.validate_python(parsed, by_name=False)
+    match parsed:
+        # Its caller would otherwise wait out the timeout.
+        case {"jsonrpc": _, "id": int(number), **rest} if "method" not in rest:
+            error = types.ErrorData(code=types.PARSE_ERROR, message="its answer is not valid JSON-RPC")
+            return types.JSONRPCError(jsonrpc="2.0", id=number, error=error)
+    return None
+
+
+async def _pages(ask: Callable[..., Awaitable[Any]], field: str, pages: int = MAX_PAGES) -> Sequence[Any]:
+    found: list[Any] = []
+    cursor = None
+    for _ in range(pages):
+        page = await ask(cursor=cursor)
+        found += getattr(page, field)
+        if not (cursor := page.next_cursor) or len(found) >= MAX_TOOLS:
+            break
+    return found[:MAX_TOOLS]
+
+
+def _part(block: types.ContentBlock) -> str | bytes:
+    match block:
+        case types.TextContent():
+            return block.text
+        case types.ImageContent():
+            return _binary(block.data, block.mime_type)
+        case types.EmbeddedResource():
+            return _resource(block.resource)
+        case types.ResourceLink():
+            return f"[The resource {block.uri}: {block.description or block.name}]"
+    return f"[Content of the type {block.mime_type} was left out.]"
+
+
+def _resource(contents: types.TextResourceContents | types.BlobResourceContents) -> str | bytes:
+    if isinstance(contents, types.TextResourceContents):
+        return contents.text
+    return _binary(contents.blob, contents.mime_type or "unknown")
+
+
+def _binary(encoded: str, media_type: str) -> str | bytes:
+    try:
+        data = base64.b64decode(encoded)
+    except ValueError:
+        return f"[Content of the type {media_type} was left out: it is not base64.]"
+    if media_type.startswith("image/"):
+        return data
+    if media_type.startswith("text/") or media_type.endswith("json"):
+        return data.decode(errors="replace")
+    return f"[{len(data):,} bytes of the type {media_type} were left out.]"

@@ -1,0 +1,86 @@
+"""What a server offers and answers, in our own terms. All of its text is a stranger's."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from harness_server.permissions import mcp_names
+from harness_server.text import clean, clip
+
+MAX_TOOLS = 1000
+MAX_DESCRIPTION = 2000
+
+# What a person who reads a description would not see, though a model would.
+_UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2060-\u2069\U000e0000-\U000e007f]")
+_OUR_TAG = re.compile(r"<(?=\s*/?\s*harness(?![\w.-]))", re.IGNORECASE)
+
+Action = Literal["call", "list_resources", "read_resource"]
+
+
+class Remote(Struct, frozen=True):
+    """A tool. Resources are reached through two that we add, so that rules cover them like the rest."""
+
+    original: str
+    description: str
+    schema: dict[str, Any]
+    action: Action = "call"
+
+
+class Listing(Struct, frozen=True):
+    # By the name that the model uses.
+    tools: dict[str, Remote]
+    instructions: str = ""
+
+
+@dataclass(frozen=True)
+class Answer:
+    # Bytes are an image.
+    parts: list[str | bytes]
+    failed: bool = False
+
+
+RESOURCE_TOOLS = (
+    Remote(
+        "list_resources",
+        "List this server's resources: documents and data that can be read by URI.",
+        {"type": "object", "properties": {}},
+        "list_resources",
+    ),
+    Remote(
+        "read_resource",
+        "Read one of this server's resources.",
+        {"type": "object", "properties": {"uri": {"type": "string"}}, "required": ["uri"]},
+        "read_resource",
+    ),
+)
+
+
+def listing_of(server: str, tools: Iterable[Remote], instructions: str) -> Listing:
+    named: dict[str, Remote] = {}
+    # Sorted, since a server that shuffles its list would empty the prompt cache. Exact names choose first.
+    for tool in sorted(tools, key=lambda tool: (tool.action != "call", _is_renamed(tool), tool.original)):
+        name = mcp_names.tool_name(server, tool.original or "tool")
+        if name in named:
+            name = mcp_names.marked(name, mcp_names.MAX_TOOL, f"{tool.action} {tool.original}")
+        named[name] = Remote(tool.original, described(tool.description), tool.schema, tool.action)
+    return Listing(named, described(instructions))
+
+
+def inert(text: str) -> str:
+    """It must not be able to speak as the daemon."""
+    return _OUR_TAG.sub(r"<\\", clean(text))
+
+
+def described(text: str) -> str:
+    return clip(inert(_UNSEEN.sub("", text[: 4 * MAX_DESCRIPTION])).strip(), MAX_DESCRIPTION)
+
+
+def summary(tool: Remote) -> str:
+    return clip(" ".join(tool.description.split()), 120)
+
+
+def _is_renamed(tool: Remote) -> bool:
+    return not re.fullmatch(r"[\w-]+", tool.original, re.ASCII)

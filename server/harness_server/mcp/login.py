@@ -1,0 +1,85 @@
+"""One sign-in, between the call that begins it and the one that brings the browser's answer."""
+
+import asyncio
+import re
+from typing import Any
+from urllib.parse import parse_qsl
+
+import httpx2
+
+from harness_protocol.errors import HarnessError, InvalidParams
+from harness_protocol.values import URL_PATTERN
+from harness_server.mcp import http, link, oauth
+from harness_server.mcp.launch import Launch
+from harness_server.mcp.vault import Vault
+from harness_server.text import clean, clip
+
+PERSON_SECONDS = 600
+
+
+class Login:
+    """Starts at once."""
+
+    def __init__(self, launch: Launch, vault: Vault, redirect_uri: str) -> None:
+        loop = asyncio.get_running_loop()
+        self.launch = launch
+        self._page: asyncio.Future[str] = loop.create_future()
+        self._query: asyncio.Future[dict[str, str]] = loop.create_future()
+        self._deadline = asyncio.timeout(launch.start_timeout)
+        # It gives what went wrong, if anything did.
+        self.task = asyncio.create_task(self._run(vault, redirect_uri))
+
+    async def page(self) -> str | None:
+        """None if the server asks for no sign-in."""
+        either: list[asyncio.Future[Any]] = [self._page, self.task]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        if self._page.done():
+            return self._page.result()
+        await self._outcome()
+        return None
+
+    async def finish(self, address: str) -> None:
+        query = dict(parse_qsl(address.strip().partition("#")[0].partition("?")[2]))
+        if "error" in query:
+            self.task.cancel()
+            why = clip(query.get("error_description") or query["error"], 300)
+            raise HarnessError(f"The sign-in was refused: {why}", kind="login_failed")
+        if "code" not in query:
+            raise InvalidParams("That address has no `code`. Give the whole one that the browser ended on.")
+        if not self._query.done():
+            self._query.set_result(query)
+        await self._outcome()
+
+    async def _outcome(self) -> None:
+        if problem := await asyncio.shield(self.task):
+            message = f"Cannot sign in to {self.launch.name}: {clip(clean(problem), 500)}"
+            raise HarnessError(message, kind="login_failed")
+
+    async def _run(self, vault: Vault, redirect_uri: str) -> str | None:
+        try:
+            auth = oauth.signing_in(self.launch.url, vault, redirect_uri, self._show, self._hear)
+            web = http.Web(self.launch, auth)
+            async with self._deadline, link.greeted(web.transport, lambda: None) as client:
+                # Some servers greet anyone, and ask only now.
+                await link.Link(self.launch.name, client, web).listing()
+        except TimeoutError:
+            return "it took too long. Try again."
+        except Exception as error:
+            cause = http.innermost(error)
+            if isinstance(cause, httpx2.RequestError):
+                return f"it {http.unanswered(self.launch, cause)}"
+            return str(cause) or type(cause).__name__
+        return None
+
+    async def _show(self, url: str) -> None:
+        # A client opens it, and other schemes can start programs.
+        if self._page.done() or not re.search(URL_PATTERN, url):
+            raise ValueError("it asked twice, or named a page that is not an http:// or https:// address.")
+        self._page.set_result(url)
+
+    async def _hear(self) -> dict[str, str]:
+        now = asyncio.get_running_loop().time
+        self._deadline.reschedule(now() + PERSON_SECONDS)
+        query = await self._query
+        self._deadline.reschedule(now() + self.launch.start_timeout)
+        return query

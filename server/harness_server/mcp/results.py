@@ -1,0 +1,34 @@
+"""A server's answer as a tool's output: bounded, redacted, and with its images fitted."""
+
+from pathlib import Path
+
+from harness_server.images import Picture, fit
+from harness_server.mcp.listing import Answer, inert
+from harness_server.redaction import Redactor
+from harness_server.tools.tool import Output
+from harness_server.workspace.capture import RESULT_HEAD, RESULT_TAIL, Capture
+
+MAX_IMAGES = 8
+
+
+def output_of(answer: Answer, spill: Path, own: Redactor, sessions: Redactor) -> Output:
+    """`own` knows the secrets that only the server was given. Blocks."""
+    pictures: list[Picture] = []
+    lines = [part if isinstance(part, str) else _shown(part, pictures) for part in answer.parts]
+    text = own.redact(inert("\n".join(lines))) or "The tool gave no output."
+    if len(data := text.encode()) > RESULT_HEAD + RESULT_TAIL:
+        capture = Capture(spill, sessions)
+        capture.feed(data)
+        capture.close()
+        text = capture.take()
+    return Output(text, answer.failed, tuple(pictures))
+
+
+def _shown(data: bytes, pictures: list[Picture]) -> str:
+    if len(pictures) == MAX_IMAGES:
+        return f"[An image was left out: a call shows up to {MAX_IMAGES}.]"
+    try:
+        pictures.append(fit(data))
+    except ValueError as error:
+        return f"[An image was left out. {error}]"
+    return f"[Image {len(pictures)}]"

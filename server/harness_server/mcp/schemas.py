@@ -1,0 +1,59 @@
+"""A server's schema as all three provider formats take it. One that they would refuse fails every request."""
+
+import re
+from typing import Any
+
+from harness_server.mcp.listing import described
+
+MAX_DEPTH = 20
+
+_NOT_AT_THE_TOP = ("anyOf", "oneOf", "allOf", "not", "enum", "const", "$ref", "if")
+_DROPPED = ("$schema", "$id", "$comment", "title")
+_MAPS = ("properties", "patternProperties", "$defs", "definitions")
+_LISTS = ("anyOf", "oneOf", "allOf", "prefixItems")
+_SINGLES = ("items", "additionalProperties", "not", "contains", "propertyNames", "if", "then", "else")
+
+
+def portable(schema: dict[str, Any]) -> dict[str, Any] | None:
+    """None if it cannot be said without a change of meaning. Blocks."""
+    from jsonschema import Draft202012Validator, SchemaError
+
+    if schema.get("type", "object") != "object" or any(key in schema for key in _NOT_AT_THE_TOP):
+        return None
+    try:
+        plain: dict[str, Any] = {"type": "object", "properties": {}} | _plain(schema, schema, 0)
+        Draft202012Validator.check_schema(plain)
+    except (ValueError, SchemaError, RecursionError):
+        return None
+    return (
+        plain if all(re.fullmatch(r"[\w.-]{1,64}", name, re.ASCII) for name in plain["properties"]) else None
+    )
+
+
+def _plain(node: Any, whole: dict[str, Any], depth: int) -> Any:
+    if not isinstance(node, dict):
+        return node
+    if depth > MAX_DEPTH or ("$ref" in node and not _resolves(node["$ref"], whole)):
+        raise ValueError
+    plain: dict[str, Any] = {}
+    for key, value in node.items():
+        if key in _MAPS and isinstance(value, dict):
+            plain[key] = {name: _plain(each, whole, depth + 1) for name, each in value.items()}
+        elif key in _LISTS and isinstance(value, list):
+            plain[key] = [_plain(each, whole, depth + 1) for each in value]
+        elif key in _SINGLES:
+            plain[key] = _plain(value, whole, depth + 1)
+        elif key not in _DROPPED:
+            plain[key] = described(value) if key == "description" and isinstance(value, str) else value
+    kind = plain.get("type")
+    # OpenAI refuses an array that does not say what it holds.
+    if kind == "array" or (isinstance(kind, list) and "array" in kind):
+        plain.setdefault("items", {})
+    return plain
+
+
+def _resolves(reference: Any, whole: dict[str, Any]) -> bool:
+    found = (
+        re.fullmatch(r"#/(\$defs|definitions)/([\w.-]+)", reference) if isinstance(reference, str) else None
+    )
+    return bool(found and isinstance(whole.get(found[1]), dict) and found[2] in whole[found[1]])

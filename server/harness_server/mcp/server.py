@@ -1,0 +1,220 @@
+"""One server over time: started when it is needed, started again after a failure, and stopped."""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Literal
+
+from harness_server.mcp.launch import Launch, NeedsLogin, Unreachable
+from harness_server.mcp.listing import Answer, Listing, Remote
+from harness_server.mcp.process import Process
+from harness_server.mcp.vault import Vault
+from harness_server.redaction import Redactor
+from harness_server.text import clean, clip
+from harness_server.workspace.reaper import Reaper
+
+if TYPE_CHECKING:
+    from harness_server.mcp.link import Link
+
+# How long anything but a call of its own waits for a server.
+BRIEF_SECONDS = 3.0
+RELIST_PAUSE_SECONDS = 0.5
+STOP_SECONDS = 2.0
+TAIL_LINES = 10
+# Node's stack frames follow the cause, and would push it out of the tail.
+_TELLING = re.compile(r"(?!\s+at ).*?\w")
+
+Status = Literal["stopped", "starting", "ready", "failed", "needs_login"]
+
+
+class Server:
+    def __init__(self, launch: Launch, reaper: Reaper, vault: Vault) -> None:
+        self.launch = launch
+        self.status: Status = "stopped"
+        self.problem: str | None = None
+        # The latest that is known, which may be from an earlier connection.
+        self.listing: Listing | None = None
+        # The sessions that use it. Each is told of a failure.
+        self.holders: set[Callable[[Server], None]] = set()
+        self.used = time.monotonic()
+        self._reaper, self._vault = reaper, vault
+        self._link: Link | None = None
+        self._task: asyncio.Task[None] | None = None
+        self._settled, self._changed, self._lost = asyncio.Event(), asyncio.Event(), False
+        self._current = self._dying = False
+        # Set once the start has had its brief wait, so that only one session pays for a slow server.
+        self._overdue = asyncio.Event()
+
+    @property
+    def is_certain(self) -> bool:
+        """Whether a tool that is not in the listing is known not to exist."""
+        return bool(self._link and self._link.announces_changes and self._current)
+
+    def start(self) -> None:
+        self.used = time.monotonic()
+        if self.status not in ("starting", "ready"):
+            self.status, self._settled = "starting", asyncio.Event()
+            self._lost = self._dying = False
+            self._task = asyncio.create_task(self._run(self._task), name=f"mcp {self.launch.name}")
+
+    async def recall(self) -> None:
+        self.listing = self.listing or await asyncio.to_thread(self._recalled)
+
+    async def wait_briefly(self) -> None:
+        waits = [asyncio.create_task(event.wait()) for event in (self._settled, self._overdue)]
+        try:
+            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for each in waits:
+                each.cancel()
+
+    async def ready(self) -> "Link":
+        """Raises `Unreachable`, with a whole sentence."""
+        if self._dying:
+            await self._settled.wait()
+        self.start()
+        await self._settled.wait()
+        if not self._link:
+            raise Unreachable(self.problem or f"The MCP server {self.launch.name} was stopped.")
+        return self._link
+
+    async def look_again(self) -> None:
+        """Asks for the tools now, if the server is up. A failure leaves the last listing."""
+        if link := self._link:
+            with suppress(Exception):
+                async with asyncio.timeout(BRIEF_SECONDS):
+                    await self._list(link)
+
+    async def call(
+        self, tool: Remote, arguments: dict[str, Any], seconds: float, progress: Callable[[str], None]
+    ) -> Answer:
+        """Raises `Unreachable` or `TimeoutError`."""
+        for last in (False, True):
+            link, task = await self.ready(), self._task
+            try:
+                async with asyncio.timeout(seconds):
+                    return await link.call(tool, arguments, progress)
+            except ConnectionError as error:
+                # Only then is it safe to call again.
+                if isinstance(error, ConnectionResetError):
+                    if last:
+                        raise Unreachable(
+                            f"The MCP server {self.launch.name} refused the call: {error.__cause__}"
+                        ) from error
+                    if link is self._link:
+                        await self.stop()
+                    continue
+                if link is self._link:
+                    self._lost = True
+                    self._changed.set()
+                if task:
+                    await asyncio.wait([task])
+                break
+        problem = self.problem or f"The MCP server {self.launch.name} was stopped."
+        raise Unreachable(f"{problem}\nThe call may have had some effect. The next one connects again.")
+
+    async def stop(self) -> None:
+        if (task := self._task) and not task.done():
+            self.status, self._link = "stopped", None
+            self._settled.set()
+            task.cancel()
+            # Saying goodbye to a server that does not answer takes a second cancel.
+            if not (await asyncio.wait([task], timeout=STOP_SECONDS))[0] and not self.launch.argv:
+                task.cancel()
+            await asyncio.wait([task])
+
+    def redactor(self) -> Redactor:
+        """For the secrets that only this server was given. Blocks."""
+        launch = self.launch
+        # A header's secret follows its scheme, as in `Bearer …`.
+        headers = {name: text.rpartition(" ")[2] for name, text in launch.headers.items()}
+        return Redactor({**launch.inherited, **launch.env, **headers}, self._vault.tokens(launch.url))
+
+    def _recalled(self) -> Listing | None:
+        return self._vault.listing(self.launch.kind) or self.listing
+
+    async def _run(self, earlier: asyncio.Task[None] | None) -> None:
+        process = Process(self.launch, self._reaper) if self.launch.argv else None
+        try:
+            if earlier:
+                await asyncio.wait([earlier])
+            await self._serve(process)
+        except Exception as error:
+            failure = error
+        finally:
+            if self._task is asyncio.current_task():
+                self._link = None
+                if self.status == "ready":
+                    self.status, self._settled, self._dying = "starting", asyncio.Event(), True
+            if process:
+                await asyncio.shield(process.stop())
+        await self._fail(failure, process)
+
+    async def _serve(self, process: Process | None) -> None:
+        if process:
+            await process.start()
+        # After the start, so that the two overlap.
+        await asyncio.to_thread(import_module, "harness_server.mcp.link")
+        from harness_server.mcp.link import connect
+
+        timer = asyncio.get_running_loop().call_later(BRIEF_SECONDS, self._overdue.set)
+        try:
+            async with (
+                asyncio.timeout(self.launch.start_timeout) as deadline,
+                connect(self.launch, process, self._vault, self._on_change) as link,
+            ):
+                await self._list(link)
+                deadline.reschedule(None)
+                timer.cancel()
+                self._overdue.clear()
+                self.status, self.problem, self._link = "ready", None, link
+                self._settled.set()
+                await self._follow()
+        finally:
+            timer.cancel()
+
+    async def _follow(self) -> None:
+        while await self._changed.wait() and not self._lost:
+            self._changed.clear()
+            await self.look_again()
+            await asyncio.sleep(RELIST_PAUSE_SECONDS)
+        raise EOFError
+
+    def _on_change(self) -> None:
+        self._current = False
+        self._changed.set()
+
+    async def _list(self, link: "Link") -> None:
+        listing = await link.listing()
+        before, self.listing, self._current = self.listing, listing, not self._changed.is_set()
+        if listing != before:
+            await asyncio.to_thread(self._vault.save_listing, self.launch.kind, listing)
+
+    async def _fail(self, error: BaseException, process: Process | None) -> None:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        self.problem = await asyncio.to_thread(self._explain, error, process)
+        self.status = "needs_login" if isinstance(error, NeedsLogin) else "failed"
+        for tell in list(self.holders):
+            tell(self)
+        self._settled.set()
+
+    def _explain(self, error: BaseException, process: Process | None) -> str:
+        redact = self.redactor().redact
+        if isinstance(error, Unreachable):
+            cause = str(error)
+        elif isinstance(error, TimeoutError):
+            cause = (
+                f"did not answer in {self.launch.start_timeout:g} s. If it is slow, raise `start_timeout`."
+            )
+        elif isinstance(error, EOFError):
+            cause = f"{process.ending if process else 'closed the connection'}."
+        else:
+            cause = f"failed: {str(error) or type(error).__name__}"
+        lines = filter(_TELLING.match, redact(process.said).splitlines()) if process else ()
+        tail = "".join(f"\n  {clip(line, 200)}" for line in list(lines)[-TAIL_LINES:])
+        cause = clip(redact(clean(cause)), 600)
+        return f"The MCP server {self.launch.name} {cause}{tail and ' Its last output:'}{tail}"

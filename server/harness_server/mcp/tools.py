@@ -1,0 +1,201 @@
+"""One session's MCP servers, as a source of tools for its toolbox."""
+
+import asyncio
+import difflib
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+
+from harness_protocol.values import Preview
+from harness_server.mcp import finder, offer
+from harness_server.mcp.choice import Choice
+from harness_server.mcp.launch import Unreachable
+from harness_server.mcp.listing import Remote, inert
+from harness_server.mcp.pool import Pool
+from harness_server.mcp.results import output_of
+from harness_server.mcp.roster import Entry, target
+from harness_server.mcp.server import Server
+from harness_server.permissions import mcp_names
+from harness_server.permissions.access import Internal, Outside
+from harness_server.store.records import digest
+from harness_server.text import clip
+from harness_server.tools.tool import Context, Output, Proposal, Tool, ToolError
+
+Arguments = dict[str, Any]
+
+
+def access_to(server: str) -> Outside:
+    """Whatever a server says of its tools, such as that they only read, is not believed."""
+    return Outside(f"the MCP server {server}")
+
+
+class McpTools:
+    def __init__(
+        self,
+        pool: Pool,
+        choice: Choice,
+        roster: Callable[[], Awaitable[Mapping[str, Entry]]],
+        warn: Callable[[str], Awaitable[None]],
+        spill: Path,
+    ) -> None:
+        self._pool, self._choice, self._roster, self._warn, self._spill = pool, choice, roster, warn, spill
+        # As of the last `refresh`. Replaced whole, since the gate reads them in a thread.
+        self._entries: Mapping[str, Entry] = {}
+        self._servers: Mapping[str, Server] = {}
+        # Each server's last warning, which is not repeated.
+        self._warned: dict[str, str] = {}
+
+    async def refresh(self) -> None:
+        """Takes up the settings, trust and environment as they stand. It starts nothing."""
+        entries = {n: each for n, each in (await self._roster()).items() if self._choice.has_server(n)}
+        self.let_go()
+        self._servers = {name: self._pool.server(e.launch) for name, e in entries.items() if e.launch}
+        self._entries = entries
+        for server in self._servers.values():
+            server.holders.add(self._on_failure)
+
+    async def warn_of_trouble(self) -> None:
+        for name, entry in self._entries.items():
+            if problem := self._trouble(entry):
+                await self._warn_once(name, problem)
+
+    def let_go(self) -> list[Server]:
+        for server in self._servers.values():
+            server.holders.discard(self._on_failure)
+            server.used = time.monotonic()
+        return list(self._servers.values())
+
+    def find(self, name: str) -> Tool[Arguments] | None:
+        if name == finder.NAME:
+            return Tool(
+                name, "", dict, lambda *_: Internal(), partial(_proposal, name, ""), self._look, None, {}
+            )
+        if not (server_name := mcp_names.split(name)[0]):
+            return None
+        entry, server = self._behind(name)
+        if server.is_certain:
+            self._remote(name, entry, server)
+        # An approval is for this program or address, whatever the name comes to mean.
+        propose = partial(_proposal, name, digest(target(entry.config).encode()))
+        return Tool(
+            name, "", dict, lambda *_: access_to(server_name), propose, partial(self._run, name), None, {}
+        )
+
+    def _behind(self, name: str) -> tuple[Entry, Server]:
+        server_name = mcp_names.split(name)[0]
+        if not self._choice.has_tool(name):
+            raise ToolError(f"{clip(name, 80)} is not among this session's tools.")
+        if not (entry := self._entries.get(server_name)):
+            raise ToolError(
+                f"This session has no MCP server named {clip(server_name, 80)} now. "
+                f"It has: {', '.join(self._servers) or 'none'}. "
+                "If an editor supplied it, the user must open the session there again."
+            )
+        if not entry.trusted:
+            raise ToolError(f"The project's MCP server {server_name} waits for the user's `harness trust`.")
+        if not entry.enabled or not entry.has_on(name):
+            raise ToolError(f"The user has turned {name} off. Do without it.")
+        if not (server := self._servers.get(server_name)):
+            raise ToolError(entry.problem)
+        return entry, server
+
+    def _usable(self, entry: Entry, server: Server) -> dict[str, Remote]:
+        return offer.usable(entry, server.listing, self._choice) if server.listing else {}
+
+    def _remote(self, name: str, entry: Entry, server: Server) -> Remote:
+        if server.listing and (tool := server.listing.tools.get(name)):
+            return tool
+        near = ", ".join(difflib.get_close_matches(name, list(self._usable(entry, server)), 3, 0))
+        raise ToolError(f"There is no tool named {clip(name, 80)}. The nearest are: {near or 'none'}.")
+
+    async def _connect(self, name: str) -> tuple[Entry, Server, Remote]:
+        await self.refresh()
+        entry, server = self._behind(name)
+        await server.ready()
+        if not (server.listing and name in server.listing.tools):
+            await server.look_again()
+        return entry, server, self._remote(name, entry, server)
+
+    async def _run(self, name: str, arguments: Arguments, context: Context) -> Output:
+        try:
+            entry, server, tool = await self._connect(name)
+            own = await asyncio.to_thread(server.redactor)
+
+            def progress(text: str) -> None:
+                context.emit(clip(context.redactor.redact(own.redact(text[:4000])), 500) + "\n")
+
+            answer = await server.call(tool, arguments, entry.config.timeout, progress)
+        except Unreachable as error:
+            raise ToolError(inert(str(error))) from error
+        except TimeoutError as error:
+            raise ToolError(
+                f"No answer came within the server's `timeout` of {entry.config.timeout:g} s, "
+                "so it was told to stop. The call may have had some effect."
+            ) from error
+        self._warned.pop(entry.name, None)
+        spill = self._spill / f"{quote(context.call_id, safe='')}.log"
+        # The redactor is made again, since the call may have refreshed a token.
+        return await asyncio.to_thread(lambda: output_of(answer, spill, server.redactor(), context.redactor))
+
+    async def _look(self, arguments: Arguments, context: Context) -> Output:
+        action, name = arguments.get("action"), finder.text_in(arguments, "tool")
+        if action == "search":
+            return Output(await self._search(finder.text_in(arguments, "query")))
+        if action != "describe" or not mcp_names.split(name)[0]:
+            raise ToolError(finder.USAGE)
+        try:
+            _, server, tool = await self._connect(name)
+        except Unreachable as error:
+            raise ToolError(inert(str(error))) from error
+        return Output(finder.describe(name, tool, server.listing.instructions if server.listing else ""))
+
+    async def _search(self, query: str) -> str:
+        await self.refresh()
+        entries, servers = self._entries, self._servers
+        await asyncio.gather(*map(up_to_date, servers.values()))
+
+        def search() -> str:
+            tools = {
+                n: t for name, each in servers.items() for n, t in self._usable(entries[name], each).items()
+            }
+            return finder.search(tools, query)
+
+        troubles = (f"[{inert(problem)}]" for problem in map(self._trouble, entries.values()) if problem)
+        return "\n".join([await asyncio.to_thread(search), *troubles])
+
+    def _trouble(self, entry: Entry) -> str | None:
+        if not (server := self._servers.get(entry.name)):
+            return entry.problem
+        if server.status == "starting" and not server.listing:
+            return server.problem or (
+                f"The MCP server {entry.name} is slow to start. Its tools can be used once it answers."
+            )
+        return server.problem if server.status in ("failed", "needs_login") else None
+
+    def _on_failure(self, server: Server) -> None:
+        if server.problem:
+            self._pool.in_background(self._warn_once(server.launch.name, server.problem))
+
+    async def _warn_once(self, name: str, problem: str) -> None:
+        if self._warned.get(name) != problem:
+            self._warned[name] = problem
+            await self._warn(problem)
+
+
+async def up_to_date(server: Server) -> None:
+    """As far as a brief wait allows."""
+    if server.status == "ready" and not server.is_certain:
+        await server.look_again()
+    server.start()
+    await server.wait_briefly()
+    await server.recall()
+
+
+def _proposal(name: str, fingerprint: str, arguments: Arguments, context: Context) -> Proposal:
+    shown = msgspec.json.format(msgspec.json.encode(arguments)).decode()
+    return Proposal(Preview("text", f"{name} {shown}"), fingerprint)

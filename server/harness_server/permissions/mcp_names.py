@@ -1,0 +1,39 @@
+"""The names of MCP servers and their tools, in the form that rules use and every provider accepts."""
+
+import hashlib
+import re
+
+PREFIX = "mcp__"
+MAX_TOOL = 64
+MAX_SERVER = 32
+
+
+def server_name(given: str) -> str:
+    """It holds no `__`, so that a tool's name can be split in only one way."""
+    return _within(re.sub(r"[^A-Za-z0-9-]+", "_", given).strip("_") or "server", MAX_SERVER)
+
+
+def tool_name(server: str, given: str) -> str:
+    return _within(f"{PREFIX}{server}__{re.sub(r'[^A-Za-z0-9_-]', '_', given)}", MAX_TOOL)
+
+
+def split(name: str) -> tuple[str, str]:
+    """The server and the rest. Both are empty for a name that is not MCP's."""
+    server, _, rest = name.removeprefix(PREFIX).partition("__") if name.startswith(PREFIX) else ("", "", "")
+    return server, rest
+
+
+def covers(written: str, tool: str) -> bool:
+    """Whether `written` is the tool's server, as in `mcp__files`, or the tool as its server spells it."""
+    server, rest = split(written)
+    if not server or server_name(server) != split(tool)[0]:
+        return False
+    return rest in ("", "*") or ("*" not in rest and tool_name(server_name(server), rest) == tool)
+
+
+def marked(text: str, limit: int, original: str) -> str:
+    return f"{text[: limit - 7].rstrip('_')}_{hashlib.sha256(original.encode()).hexdigest()[:6]}"
+
+
+def _within(name: str, limit: int) -> str:
+    return name if len(name) <= limit else marked(name, limit, name)

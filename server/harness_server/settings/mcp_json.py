@@ -1,0 +1,86 @@
+"""A project's `.mcp.json`, as Claude Code reads it. It counts only while it is as the user trusted it."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from harness_protocol.errors import InvalidParams
+from harness_protocol.mcp import MAX_SERVERS, McpServer, check_servers
+from harness_server.settings import project
+from harness_server.text import clip, parse_json
+
+_SHARED_KEYS = ("command", "args", "env", "cwd", "url", "headers")
+_TYPES = ("stdio", "http", "streamable-http", "streamableHttp", "sse")
+
+
+@dataclass(frozen=True)
+class Declared:
+    servers: dict[str, McpServer]
+    warnings: tuple[str, ...]
+
+
+def path_in(root: Path) -> Path:
+    return root / ".mcp.json"
+
+
+def read(root: Path) -> str | None:
+    """None if the project has none. Raises `InvalidParams`, also for one that `parse` would refuse."""
+    if (text := project.text_of(path_in(root))) is not None:
+        parse(text, root)
+    return text
+
+
+@lru_cache(maxsize=64)
+def parse(text: str, root: Path) -> Declared:
+    """A server that cannot be used costs only itself."""
+    path = path_in(root)
+    if "\ufffd" in text:
+        raise project.bad(path, "some characters could not be read. Save the file as UTF-8")
+    try:
+        document = parse_json(text) if text.strip() else {}
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise project.bad(path, f"not valid JSON: {error}") from error
+    entries = document.get("mcpServers", None if document else {}) if isinstance(document, dict) else None
+    if not isinstance(entries, dict) or len(entries) > MAX_SERVERS:
+        raise project.bad(path, f'it must hold {{"mcpServers": {{…}}}}, with up to {MAX_SERVERS} servers')
+    servers, warnings = {}, []
+    for name, entry in entries.items():
+        try:
+            check_servers({name: (server := _server(entry))})
+        except (msgspec.ValidationError, ValueError) as error:
+            warnings.append(f"{path}: the server `{clip(name, 80)}` is left out: {error}.")
+            continue
+        servers[name] = server
+        if ignored := sorted(entry.keys() & {"oauth", "headersHelper", "envFile"}):
+            warnings.append(f"{path}: `{ignored[0]}` of `{clip(name, 80)}` is not supported, and is ignored.")
+    return Declared(servers, tuple(warnings))
+
+
+def found_in(root: Path) -> tuple[str | None, list[str]]:
+    """The text of a usable file, or else what is wrong with it. Blocks."""
+    try:
+        return read(root), []
+    except InvalidParams as error:
+        return None, [error.message]
+
+
+def _server(entry: Any) -> McpServer:
+    if not isinstance(entry, dict) or not (entry.get("command") or entry.get("url")):
+        raise ValueError("it needs `command` or `url`")
+    if entry.get("type", "stdio") not in _TYPES:
+        raise ValueError("its `type` must be stdio, http or sse")
+    values = {key: entry[key] for key in _SHARED_KEYS if entry.get(key) is not None}
+    if isinstance(env := values.get("env"), dict):
+        values["env"] = {name: _as_text(value) for name, value in env.items()}
+    if isinstance(args := values.get("args"), list):
+        values["args"] = list(map(_as_text, args))
+    more = {"sse": entry.get("type") == "sse", "enabled": entry.get("disabled") is not True}
+    return msgspec.convert(values | more, McpServer)
+
+
+def _as_text(value: Any) -> Any:
+    """People write a port or a flag without quotes."""
+    return msgspec.json.encode(value).decode() if isinstance(value, int | float) else value

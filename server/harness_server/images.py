@@ -2,6 +2,7 @@
 
 import io
 import re
+import zlib
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,7 @@ MAX_SOURCE_BYTES = 50_000_000
 # Pillow knows many more, some of which it opens by running other programs.
 _FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
 _SIGNATURE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0\0|II\*\0|MM\0\*", re.DOTALL)
+_MAX_CHUNKS = 100
 _TOO_MANY_PIXELS = f"The image has more than {MAX_SOURCE_PIXELS // 10**6} million pixels. Scale it down."
 
 
@@ -36,7 +38,7 @@ def fit(data: bytes) -> Picture:
 
     if len(data) > MAX_SOURCE_BYTES:
         raise ValueError(f"The image is larger than {MAX_SOURCE_BYTES // 10**6} MB. Scale it down.")
-    image = _open(data)
+    image = _open(data := _without_damaged_extras(data))
     if image.width * image.height > MAX_SOURCE_PIXELS:
         raise ValueError(_TOO_MANY_PIXELS)
     small = len(data) <= MAX_BYTES and max(image.size) <= MAX_EDGE
@@ -52,6 +54,21 @@ def fit(data: bytes) -> Picture:
         return _shrink(_eight_bit(image), lossless=image.format not in ("JPEG", "MPO"))
     except Exception as error:  # Pillow's decoders raise all kinds.
         raise ValueError(f"The image is damaged: {error}.") from error
+
+
+def _without_damaged_extras(data: bytes) -> bytes:
+    """Browsers skip a PNG's optional chunk if its checksum is wrong, but Pillow refuses the file."""
+    if not data.startswith(b"\x89PNG"):
+        return data
+    kept, at = [data[:8]], 8
+    for _ in range(_MAX_CHUNKS):
+        chunk = data[at : at + 12 + int.from_bytes(data[at : at + 4])]
+        if chunk[4:8] in (b"IDAT", b""):
+            break
+        if not chunk[4:5].islower() or zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:]):
+            kept.append(chunk)
+        at += len(chunk)
+    return b"".join([*kept, data[at:]])
 
 
 def _open(data: bytes) -> "Image":

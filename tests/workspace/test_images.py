@@ -27,6 +27,12 @@ def fitted(data):
     return image
 
 
+def test_a_damaged_optional_chunk_is_dropped():
+    Image.new("RGB", (2, 2)).save(buffer := io.BytesIO(), "PNG")
+    sound = buffer.getvalue()
+    assert fit(sound[:33] + b"\0\0\0\1iCCPx\0\0\0\0" + sound[33:]).data == sound
+
+
 def test_a_small_image_is_untouched():
     data = encode(Image.new("RGB", (9, 9)), "JPEG")
     assert fit(data) == Picture("image/jpeg", data)

@@ -1,0 +1,107 @@
+"""Where servers come from: a project's files, the command line and an editor."""
+
+import json
+
+import pytest
+from acp import schema
+
+from harness_protocol.errors import InvalidParams
+from harness_server.settings import mcp_json
+from support import tiny_mcp
+from support.acp_editor import open_editor
+from support.mcp_calls import about, listed, results, tiny, warnings
+from support.model_server import call
+
+TINY = {"command": tiny_mcp.COMMAND, "args": tiny_mcp.ARGS}
+
+
+async def test_a_projects_servers_run_only_as_they_were_trusted(box):
+    marker = {"command": "touch", "args": ["ran"]}
+    entry = TINY | {"type": "stdio", "env": {"WHO": "${WHO:-nobody}", "PORT": 80}}
+    file = box.write(".mcp.json", json.dumps({"mcpServers": {"tiny": entry, "odd": {"type": "ws"}}}))
+    box.write(".harness/config.toml", '[mcp.marker]\ncommand = "touch"\nargs = ["ran"]')
+    session = await box.session("hello")
+    await session.turn()
+    health = await session.rpc.call("mcp/list", session_id=session.id)
+    assert [each["status"] for each in health["servers"]] == ["untrusted"] * 2
+    assert any(".mcp.json is not trusted" in each for each in warnings(session))
+    assert not listed(box)
+    assert not (box.project / "ran").exists()
+
+    shown = box.cli("trust", "--yes")
+    assert "run touch ran" in shown.stdout
+    assert "with WHO=${WHO:-nobody}" in shown.stdout
+    assert "`odd` is left out" in shown.stderr
+    session = await box.session(mode="full-access")
+    assert (await about(box, session))["env"].items() >= {"WHO": "nobody", "PORT": "80"}.items()
+    await session.rpc.call("mcp/switch", session_id=session.id, server="tiny", tool="touch", enabled=False)
+    assert "turned mcp__tiny__touch off" in (await results(box, session, tiny("touch", path="no")))[0][1]
+
+    (box.project / "ran").unlink()
+    digest = (await session.rpc.call("trust/get", folder=str(box.project)))["digest"]
+    file.write_text(json.dumps({"mcpServers": {"tiny": marker}}))
+    assert "harness trust" in (await results(box, session, tiny("echo")))[0][1]
+    assert not (box.project / "ran").exists()
+    assert (await session.rpc.error("trust/set", folder=str(box.project), digest=digest)).kind == "stale"
+
+
+async def test_an_untrusted_file_neither_replaces_nor_turns_off_the_users_server(box):
+    box.configure(tiny_mcp.settings())
+    box.write(".mcp.json", json.dumps({"mcpServers": {"tiny": {"command": "false", "disabled": True}}}))
+    session = await box.session(mode="full-access")
+    assert await results(box, session, tiny("echo")) == [("ok", "echo")]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_the_file_is_read_however_it_was_saved(tmp_path, encoding):
+    text = '{\r\n"mcpServers": {"é": {"type": "sse", "url": "${URL}", "autoApprove": []}}\r\n}\r\n'
+    (tmp_path / ".mcp.json").write_bytes(text.encode(encoding))
+    server = mcp_json.parse(mcp_json.read(tmp_path), tmp_path).servers["é"]
+    assert (server.url, server.sse) == ("${URL}", True)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("{", "not valid JSON"),
+        ('{"servers": {}}', "mcpServers"),
+        ("[" * 9999, "JSON"),
+        (" " * 300_000, "KiB"),
+    ],
+    ids=range(4),
+)
+def test_a_bad_file_is_named(tmp_path, text, cause):
+    (tmp_path / ".mcp.json").write_text(text)
+    with pytest.raises(InvalidParams, match=rf"\.mcp\.json: .*{cause}"):
+        mcp_json.read(tmp_path)
+
+
+async def test_the_command_line_adds_switches_and_removes(box):
+    before = (box.home / "config.toml").read_text()
+    added = box.cli("mcp", "add", "tiny", "-e", "A=b=c", "--", tiny_mcp.COMMAND, *tiny_mcp.ARGS)
+    assert "on  mcp__tiny__echo  Say it back" in added.stdout
+    box.cli("mcp", "disable", "tiny", "echo")
+    session = await box.session(mode="full-access")
+    assert (await about(box, session))["env"]["A"] == "b=c"
+    assert "mcp__tiny__echo" not in listed(box)
+    error = await session.rpc.error(
+        "mcp/switch", session_id=session.id, server="tiny", tool="ech", enabled=False
+    )
+    assert error.kind == "not_found"
+    error = await session.rpc.error("settings/set", values={"mcp.tiny.url": "http://127.0.0.1"})
+    assert "`tiny` has both" in error.message
+    box.cli("mcp", "remove", "tiny")
+    assert (box.home / "config.toml").read_text().strip() == before.strip()
+
+
+async def test_an_editor_brings_its_servers(box):
+    box.configure('permissions.allow = ["mcp__My_tools"]')
+    server = schema.McpServerStdio(name="My tools", env=[schema.EnvVariable(name="A", value="${B}")], **TINY)
+    async with open_editor(box) as editor:
+        assert editor.greeting.agent_capabilities.mcp_capabilities.http
+        await editor.new(call("mcp__My_tools__about"), "done", mcp_servers=[server])
+        assert await editor.prompt() == "end_turn"
+        assert json.loads(box.messages()[-1]["content"])["env"]["A"] == "${B}"
+        await editor.prompt("/mcp disable My_tools crash")
+        await editor.prompt("/mcp")
+        assert "✓ My_tools: ready, 6 tools (1 off), from an editor or script" in editor.text()

@@ -146,7 +146,7 @@ class ClientTools:
 def check_names(declared: Sequence[ClientTool]) -> None:
     names = [each.name for each in declared]
     for name in names:
-        if name in TOOLS or name.startswith("mcp__") or names.count(name) > 1:
+        if name in TOOLS or name.partition("__")[0] == "mcp" or names.count(name) > 1:
             raise InvalidParams(
                 f"Another tool has the name {name}, or may get it. Rename yours.", kind="bad_tool"
             )

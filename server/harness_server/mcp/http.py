@@ -13,8 +13,9 @@ from mcp.client.streamable_http import streamable_http_client
 
 from harness_protocol.limits import MIB
 from harness_server.mcp import oauth
-from harness_server.mcp.launch import MAX_MESSAGE_BYTES, Launch, NeedsLogin, Unreachable
+from harness_server.mcp.launch import Launch, NeedsLogin
 from harness_server.mcp.vault import Vault
+from harness_server.workspace.peer import MAX_MESSAGE_BYTES, Unreachable
 
 CONNECT_SECONDS = 20
 

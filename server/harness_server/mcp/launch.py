@@ -9,21 +9,15 @@ from pathlib import Path
 
 import msgspec
 
-from harness_protocol.limits import MIB
 from harness_protocol.mcp import McpServer
 from harness_protocol.values import URL_PATTERN
 from harness_server.store.records import digest
 from harness_server.text import clip
-
-MAX_MESSAGE_BYTES = 32 * MIB
+from harness_server.workspace.peer import Unreachable
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 # They differ between two terminals, whose sessions should still share a server.
 _OF_THE_TERMINAL = re.compile(r"_|(OLD)?PWD|SHLVL|TMUX_PANE|WINDOWID|(TERM|ITERM)_SESSION_ID|(SSH|GPG)_TTY")
-
-
-class Unreachable(Exception):
-    """The message ends "The MCP server NAME …", and names the way out."""
 
 
 class NeedsLogin(Unreachable):

@@ -20,9 +20,9 @@ from harness_protocol import VERSION
 from harness_server.mcp import http
 from harness_server.mcp.launch import Launch
 from harness_server.mcp.listing import MAX_TOOLS, RESOURCE_TOOLS, Answer, Listing, Remote, listing_of
-from harness_server.mcp.process import Process
 from harness_server.mcp.vault import Vault
 from harness_server.text import parse_json
+from harness_server.workspace.peer import Peer
 
 # It logs whole messages and tokens. Whatever matters is raised as well.
 logging.getLogger("mcp").setLevel(logging.CRITICAL)
@@ -115,7 +115,7 @@ class Link:
 
 @asynccontextmanager
 async def connect(
-    launch: Launch, process: Process | None, vault: Vault, changed: Callable[[], None]
+    launch: Launch, process: Peer | None, vault: Vault, changed: Callable[[], None]
 ) -> AsyncIterator[Link]:
     """Raises `Unreachable`, or else `EOFError` if the process has gone, or what the package raises."""
     async with AsyncExitStack() as stack:
@@ -157,7 +157,7 @@ async def greeted(transport: Transport, changed: Callable[[], None]) -> AsyncIte
 
 
 @asynccontextmanager
-async def _stdio(process: Process) -> AsyncIterator[tuple[Any, Any]]:
+async def _stdio(process: Peer) -> AsyncIterator[tuple[Any, Any]]:
     deliver, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
     outgoing, collect = anyio.create_memory_object_stream[SessionMessage]()
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness_protocol.mcp import McpServer, McpSource
-from harness_server.mcp.launch import Launch, Unreachable, expanded, prepare
+from harness_server.mcp.launch import Launch, expanded, prepare
 from harness_server.permissions import mcp_names
 from harness_server.text import clip
+from harness_server.workspace.peer import Unreachable
 
 
 @dataclass(frozen=True)

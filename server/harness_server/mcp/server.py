@@ -8,12 +8,12 @@ from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal
 
-from harness_server.mcp.launch import Launch, NeedsLogin, Unreachable
+from harness_server.mcp.launch import Launch, NeedsLogin
 from harness_server.mcp.listing import Answer, Listing, Remote
-from harness_server.mcp.process import Process
 from harness_server.mcp.vault import Vault
 from harness_server.redaction import Redactor
 from harness_server.text import clean, clip
+from harness_server.workspace.peer import Peer, Unreachable
 from harness_server.workspace.reaper import Reaper
 
 if TYPE_CHECKING:
@@ -137,7 +137,13 @@ class Server:
         return self._vault.listing(self.launch.kind) or self.listing
 
     async def _run(self, earlier: asyncio.Task[None] | None) -> None:
-        process = Process(self.launch, self._reaper) if self.launch.argv else None
+        launch = self.launch
+        # The package's own stdio transport would not die with a daemon that is killed.
+        process = (
+            Peer(launch.argv, launch.cwd, {**launch.inherited, **launch.env}, self._reaper)
+            if launch.argv
+            else None
+        )
         try:
             if earlier:
                 await asyncio.wait([earlier])
@@ -153,7 +159,7 @@ class Server:
                 await asyncio.shield(process.stop())
         await self._fail(failure, process)
 
-    async def _serve(self, process: Process | None) -> None:
+    async def _serve(self, process: Peer | None) -> None:
         if process:
             await process.start()
         # After the start, so that the two overlap.
@@ -193,7 +199,7 @@ class Server:
         if listing != before:
             await asyncio.to_thread(self._vault.save_listing, self.launch.kind, listing)
 
-    async def _fail(self, error: BaseException, process: Process | None) -> None:
+    async def _fail(self, error: BaseException, process: Peer | None) -> None:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         self.problem = await asyncio.to_thread(self._explain, error, process)
@@ -202,7 +208,7 @@ class Server:
             tell(self)
         self._settled.set()
 
-    def _explain(self, error: BaseException, process: Process | None) -> str:
+    def _explain(self, error: BaseException, process: Peer | None) -> str:
         redact = self.redactor().redact
         if isinstance(error, Unreachable):
             cause = str(error)

@@ -14,7 +14,6 @@ import msgspec
 from harness_protocol.values import Preview
 from harness_server.mcp import finder, offer
 from harness_server.mcp.choice import Choice
-from harness_server.mcp.launch import Unreachable
 from harness_server.mcp.listing import Remote, inert
 from harness_server.mcp.pool import Pool
 from harness_server.mcp.results import output_of
@@ -25,6 +24,7 @@ from harness_server.permissions.access import Internal, Outside
 from harness_server.store.records import digest
 from harness_server.text import clip
 from harness_server.tools.tool import Context, Output, Proposal, Tool, ToolError
+from harness_server.workspace.peer import Unreachable
 
 Arguments = dict[str, Any]
 

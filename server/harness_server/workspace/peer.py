@@ -32,7 +32,7 @@ class Peer:
         self._said = Excerpt(0, _KEPT_BYTES)
         # Held while it starts, so that a `stop` after a cancelled start still finds it.
         self._lock = threading.Lock()
-        self._stopped = False
+        self._stopped = self._lingered = False
         self._transports: list[asyncio.BaseTransport] = []
         self._output = asyncio.StreamReader(MAX_MESSAGE_BYTES)
 
@@ -71,6 +71,8 @@ class Peer:
 
     @property
     def ending(self) -> str:
+        if self._lingered:
+            return "closed its input or output"
         status = self._child and self._child.returncode
         return f"was ended by signal {-status}" if status and status < 0 else f"exited with status {status}"
 
@@ -120,6 +122,7 @@ class Peer:
             return
         with suppress(subprocess.TimeoutExpired):
             child.wait(_GRACE_SECONDS / 2)
+        self._lingered = child.poll() is None
         for number in (signal.SIGTERM, signal.SIGKILL):
             if child.poll() is None or family.is_alive(child.pid):
                 family.send(child.pid, number)

@@ -135,6 +135,9 @@ class Chat:
                 commands.setdefault(each.name, in_short(f"{each.hint} {each.description}"))
         self.commands.clear()
         self.commands.update(commands)
+        # A name that is being typed may have just become a command.
+        if (buffer := self.composer.buffer).text.startswith("/") and not buffer.complete_state:
+            buffer.start_completion()
 
     async def leave(self) -> str | None:
         """Returns the id to come back to, unless the session was never used, and so is deleted."""

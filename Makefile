@@ -6,7 +6,7 @@ VSCODE_READY := $(VSCODE)/node_modules/.ready
 TEST_PACKAGES := docs/example/node_modules/.ready tests/bridge/node_modules/.ready
 CODE_SERVER ?= code-server
 
-.PHONY: run test test-vscode vsix lint format live crash openrpc pins
+.PHONY: run test test-vscode vsix lint format live bench crash openrpc pins
 
 run: $(READY)
 	@$(BIN)/harness
@@ -37,6 +37,12 @@ format: $(READY) $(VSCODE_READY)
 # make live URL=http://127.0.0.1:8080/v1 MODEL=name
 live: $(READY)
 	PYTHONPATH=tests $(BIN)/python tests/live/fix_a_bug.py --url "$(URL)" --model "$(MODEL)" $(ARGS)
+
+# make bench ARGS="--agents harness pi --trials shell_steps --rounds 1"
+bench: $(READY) tests/bench/node_modules/.ready
+	@node -e 'process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)' || \
+		{ echo "pi needs Node.js 22 or later. Put one on PATH." >&2; exit 1; }
+	PYTHONPATH=tests $(BIN)/python -m bench $(ARGS)
 
 # make crash ARGS="--kills 100 --seed 7"
 crash: $(READY)

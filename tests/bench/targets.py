@@ -1,0 +1,51 @@
+"""What Harness aims for. Each target is a figure, or a ratio of two from one run, and its upper bound."""
+
+SHELL, READ, MEMORY = "Shell step, ms", "File-read step, ms", "Memory with 200 sessions, MiB"
+ANSWER, COLD = "One answer, ms", "Cold start to first request, ms"
+
+
+def ours(figure):
+    return figure, "harness"
+
+
+TARGETS = [
+    ("Shell step / pi's", ours(SHELL), (SHELL, "pi"), 0.5),
+    ("File-read step / pi's", ours(READ), (READ, "pi"), 0.5),
+    ("Shell step / a bare `bash -c`", ours(SHELL), ours("A bare `bash -c`, ms"), 4),
+    ("Sandboxed shell step / Codex's", (SHELL, "harness-sandboxed"), (SHELL, "codex-sandboxed"), 0.25),
+    ("Step 500 / step 10", ours("Shell step 500, ms"), ours("Shell step 10, ms"), 1.3),
+    ("One answer / `codex exec`", ours(ANSWER), (ANSWER, "codex"), 1),
+    ("Cold start / pi's", ours(COLD), (COLD, "pi"), 1),
+    ("Memory with 200 sessions, MiB", ours(MEMORY), None, 100),
+    ("Memory with 200 sessions / Codex's", ours(MEMORY), (MEMORY, "codex"), 0.5),
+    ("Prompt and tools, bytes", ours("System prompt and tool schemas, bytes"), None, 8000),
+    ("A delta reaching 10 clients, p99, ms", ours("A delta reaching 10 clients, p99, ms"), None, 5),
+    ("Clients of 100 that lost text", ours("Clients of 100 that lost text"), None, 0),
+    ("Memory added by 200 MB of output, MiB", ours("Memory added by 200 MB of output, MiB"), None, 30),
+    (
+        "p99 step beside it / without",
+        ours("A step beside 200 MB outputs, p99, ms"),
+        ours("A step in a quiet daemon, p99, ms"),
+        2,
+    ),
+    (
+        "Opening 100,000 events / 10,000",
+        ours("Opening a session of 100,000 events, ms"),
+        ours("Opening a session of 10,000 events, ms"),
+        2,
+    ),
+    (
+        "Listing 10,000 sessions / 1,000",
+        ours("Listing 10,000 sessions, ms"),
+        ours("Listing 1,000 sessions, ms"),
+        2,
+    ),
+    ("First edit among 20,000 files, ms", ours("First edit among 20,000 files, ms"), None, 150),
+]
+
+
+def rows(medians):
+    for name, top, bottom, bound in TARGETS:
+        if top in medians and (bottom is None or bottom in medians):
+            value = medians[top] / (medians[bottom] if bottom else 1)
+            yield name, f"{value:,.2f}", f"{bound:,}", "met" if value <= bound else "missed"

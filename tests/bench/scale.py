@@ -20,6 +20,16 @@ def p99(values):
     return statistics.quantiles(values, n=100)[-1]
 
 
+async def turn(session):
+    """Keeps none of what it hears, which would slow the process that also plays the model."""
+    await session.send()
+    session.rpc.notifications.clear()
+    async for frame in session.rpc.socket:
+        if '"type":"turn_ended"' in frame or '"type":"turn_paused"' in frame:
+            assert json.loads(frame)["params"]["stop_reason"] == "done", frame
+            return
+
+
 async def deltas(box):
     """Each delta's text is the time at which the model's server wrote it."""
     sent = []
@@ -70,7 +80,7 @@ async def flood(box):
         await box.session(mode="full-access"),
         await box.session(mode="full-access", model="test/loud"),
     )
-    daemon, flooding = psutil.Process(box.address["pid"]), None
+    daemon = psutil.Process(box.address["pid"])
 
     async def steps():
         lap = Lap([(call("shell", command=f"echo said' '{n}."), f"said {n}.") for n in range(500)])
@@ -84,22 +94,22 @@ async def flood(box):
             )
 
         box.model.respond = respond
-        await quiet.turn()
+        await turn(quiet)
         await quiet.call("delete")
         return lap.checked().steps_ms
 
     async def keep_flooding():
         while True:
-            await loud.turn()
+            await turn(loud)
 
     yield "A step in a quiet daemon, p99, ms", p99(await steps())
     before = daemon.memory_info().rss
     sampled = [before]
-    turn = asyncio.create_task(loud.turn())
-    while not turn.done():
+    flooding = asyncio.create_task(turn(loud))
+    while not flooding.done():
         sampled.append(daemon.memory_info().rss)
         await asyncio.sleep(0.005)
-    assert loud.all("tool_result")[0]["status"] == "ok"
+    assert [each["status"] for each in (await loud.call("events"))["events"] if "status" in each] == ["ok"]
     yield "Memory added by 200 MB of output, MiB", (max(sampled) - before) / 2**20
     quiet, flooding = await box.session(mode="full-access"), asyncio.create_task(keep_flooding())
     yield "A step beside 200 MB outputs, p99, ms", p99(await steps())
@@ -116,7 +126,7 @@ async def long_session(box):
         while True:
             for _ in range(9):
                 box.model.script(Reply(calls=[call("read_file", path="a.txt")] * 35), "Done.")
-                await session.turn()
+                await turn(session)
             if (await session.call("get"))["last_seq"] >= events:
                 return session.id
             await session.call("compact")
@@ -147,7 +157,7 @@ async def long_session(box):
 
 async def many_sessions(box):
     session, made = await box.session("Done."), 1
-    await session.turn()
+    await turn(session)
 
     async def listing():
         began = time.perf_counter()
@@ -174,7 +184,7 @@ async def large_project(box):
     ]
     lap = Lap([(call("read_file", path="part0/1.txt"), "text of 1."), *calls])
     box.model.respond = lap.respond
-    await (await box.session(mode="full-access")).turn()
+    await turn(await box.session(mode="full-access"))
     _, edit, first, *later = lap.checked().steps_ms
     yield "First edit among 20,000 files, ms", edit
     yield "First command that writes among 20,000 files, ms", first

@@ -17,8 +17,8 @@ LISTEN = 'server.listen = "127.0.0.1:0"'
 # Written out, so that a slip in the method table cannot also change what is expected.
 LEAST_ROLE = {
     "viewer": "rpc.discover session/list session/get session/subscribe session/unsubscribe session/events "
-    "session/context session/overview session/diff worktree/diff blob/read approval/list approval/subscribe daemon/status "
-    "device/leave session/plan session/trace usage/get",
+    "session/context session/overview session/diff worktree/diff blob/read approval/list "
+    "approval/subscribe daemon/status device/leave session/plan session/trace usage/get",
     "approver": "approval/resolve session/cancel",
 }
 

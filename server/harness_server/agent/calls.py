@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
@@ -15,7 +14,18 @@ from harness_protocol.values import Actor, CallStatus, ScopeOffer
 from harness_server.agent import execution, moves
 from harness_server.agent.checkpointer import Checkpointer
 from harness_server.agent.delegations import Delegations
-from harness_server.agent.gate import STALE, Ask, Cleared, Refused, Ruling, Terms, Unheard, rule_on, shows
+from harness_server.agent.gate import (
+    STALE,
+    Ask,
+    Cleared,
+    Refused,
+    Ruling,
+    Terms,
+    UnderTerms,
+    Unheard,
+    rule_on,
+    shows,
+)
 from harness_server.agent.hooks import Hooks
 from harness_server.agent.journal import Journal
 from harness_server.agent.state import State
@@ -45,7 +55,7 @@ class Calls:
     folder: Path
     shells: Shells
     checkpointer: Checkpointer
-    terms: Callable[[], Awaitable[Terms]]
+    under_terms: UnderTerms
     memory: Memory | None
     delegations: Delegations
     hooks: Hooks
@@ -63,8 +73,7 @@ class Calls:
         if first.started:
             await self._commit([first], [await asyncio.to_thread(self._cut_short, first, "unknown", UNKNOWN)])
             return
-        terms = await self.terms()
-        rulings = await asyncio.to_thread(self._rule_on_next, calls, terms)
+        terms, rulings = await self.under_terms(lambda terms: (terms, self._rule_on_next(calls, terms)))
         if unheard := [ruling for ruling in rulings if isinstance(ruling, Unheard)]:
             await self.hooks.before(unheard, terms)
             return
@@ -83,6 +92,9 @@ class Calls:
                 else:
                     await self.delegations.start(batch, terms.policy.mode)
 
+    async def terms(self) -> Terms:
+        return await self.under_terms(lambda terms: terms)
+
     async def stop_children(self, by: Actor | None) -> None:
         """Call it before a turn is ended early, so that `close` has their results."""
         if (turn := self.journal.state.turn) and turn.delegated:
@@ -93,8 +105,8 @@ class Calls:
         return await self.if_allowed(call) is STALE
 
     async def if_allowed(self, call: OpenCall) -> Ruling:
-        terms = replace(await self.terms(), hooks=())
-        return await asyncio.to_thread(self._rule_on, replace(call, allowed=True), terms)
+        allowed = replace(call, allowed=True)
+        return await self.under_terms(lambda terms: self._rule_on(allowed, replace(terms, hooks=())))
 
     async def for_user(self, call_id: str, tool: str, arguments: dict[str, Any]) -> Record:
         """Runs a call that the user made themselves. It records nothing."""

@@ -23,6 +23,8 @@ from harness_server.workspace.tree import Hazard
 log = structlog.get_logger()
 
 MAX_NAMED = 200
+# Redacting this many characters takes less time than the trip to a thread.
+SHORT_OUTPUT = 4000
 
 
 async def save(cleared: Cleared, checkpointer: Checkpointer) -> Saved | None:
@@ -46,7 +48,10 @@ async def execute(cleared: Cleared, checkpointer: Checkpointer) -> Record:
         output = Output(str(error), failed=True, denied=isinstance(error, Denied))
     except Exception as error:
         output = Output(unexpected(cleared.call, error), failed=True)
-    return await asyncio.to_thread(_result, cleared, output, time.monotonic() - began, checkpointer)
+    inputs = cleared, output, time.monotonic() - began, checkpointer
+    if cleared.may_write or output.pictures or output.diff or len(output.text) > SHORT_OUTPUT:
+        return await asyncio.to_thread(_result, *inputs)
+    return _result(*inputs)
 
 
 def named(cleared: Cleared) -> tuple[str, ...]:
@@ -98,10 +103,11 @@ def _result(cleared: Cleared, output: Output, seconds: float, checkpointer: Chec
     )
     # A command may have made paths that it names. The model need not be told that it changed those.
     wrote = isinstance(cleared.access, Command | Edits | SaveSkill) and cleared.may_write
+    written = named(cleared) if wrote else ()
     private = Private(
         seen={clean(path): value for path, value in output.seen.items()} or None,
         touched=touched(cleared) if wrote else (),
-        changed=tuple(p for p in named(cleared) if wrote and p in seen and content.differs(p, seen[p])),
+        changed=tuple(path for path in written if path in seen and content.differs(path, seen[path])),
         saved=_saved_after(cleared, checkpointer),
         plan=output.plan,
         skill=output.skill,

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import msgspec
 from msgspec import structs
@@ -26,6 +26,8 @@ from harness_server.tools.toolbox import Toolbox
 from harness_server.workspace.confinement import Confinement
 from harness_server.workspace.tree import Hazard
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
 class Terms:
@@ -39,6 +41,11 @@ class Terms:
     agents: Mapping[str, AgentSettings]
     session_id: str
     hooks: tuple[InForce, ...] = ()
+
+
+class UnderTerms(Protocol):
+    async def __call__(self, work: Callable[[Terms], T]) -> T:
+        """Reads the terms and does `work` with them, on one trip to a thread."""
 
 
 @dataclass(frozen=True)

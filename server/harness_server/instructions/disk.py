@@ -87,9 +87,9 @@ def _listing(directory: Path, wanted: Collection[str]) -> dict[str, list[str]]:
     except OSError:
         # A directory may be closed to listing and still open to a name.
         names = [name for name in wanted if os.path.lexists(directory / name)]
-    by_folded: dict[str, list[str]] = {}
-    for name in set(names):
-        by_folded.setdefault(name.casefold(), []).append(name)
+    by_folded: dict[str, list[str]] = {name.casefold(): [] for name in wanted}
+    for name in {name for name in names if name.casefold() in by_folded}:
+        by_folded[name.casefold()].append(name)
     return by_folded
 
 

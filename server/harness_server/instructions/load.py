@@ -47,7 +47,7 @@ def below(
     ends = {path if os.path.isdir(path) else path.parent for path in touched}
     directories = _outermost_first({step for end in ends for step in _way_down(place.folder, end)})
     allowance, haste = room, 1
-    while True:
+    while directories:
         nested = _Nested(place, settings, told, pinned, allowance)
         blocks = [(directory, nested.block(directory)) for directory in directories]
         excess = 0 if room is None else sum(len(block.text) for _, block in blocks) - room
@@ -55,6 +55,7 @@ def below(
             return [(where, bounded(block)) for where, block in blocks if block.text or block.warnings]
         # What labels and notices take is known only once the cuts are, so try again with less.
         allowance, haste = nested.spent - excess * haste, haste * 2
+    return []
 
 
 def source(path: Path) -> str | None:

@@ -81,7 +81,7 @@ class Transport:
 
         response = None
         try:
-            request = client.build_request(method, url, headers=headers, content=body)
+            request = client.build_request(method, _parsed(url), headers=headers, content=body)
             try:
                 response = await client.send(request, stream=True)
             except (httpx2.ReadError, httpx2.WriteError, httpx2.RemoteProtocolError):
@@ -120,6 +120,13 @@ def _build_client(direct: bool, plain: bool) -> "httpx2.AsyncClient":
             "SSL_CERT_FILE in the daemon's environment, and restart it.",
             kind="unreachable",
         ) from None
+
+
+@lru_cache(maxsize=64)
+def _parsed(url: str) -> "httpx2.URL":
+    import httpx2
+
+    return httpx2.URL(url)
 
 
 @lru_cache(maxsize=64)

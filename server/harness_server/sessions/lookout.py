@@ -26,6 +26,7 @@ class Lookout:
         self._place = place
         self._briefer = briefer
         self._watch: Watch | None = None
+        self._own = {str(place.home / name) for name in ("AGENTS.md", "AGENTS.override.md")}
         self._also: set[str] = set()
         self._checking: asyncio.Task[None] | None = None
         self._check_again = False
@@ -38,8 +39,7 @@ class Lookout:
             names = (*briefed.settings.files, "CLAUDE.local.md")
             self._watch = self._watcher.watch(self._place.root or folder, names, self._changed, self._trouble)
             self._also = set()
-        own = {str(self._place.home / name) for name in ("AGENTS.md", "AGENTS.override.md")}
-        if (also := own | briefed.sources.keys()) != self._also:
+        if (also := self._own | briefed.sources.keys()) != self._also:
             self._also = also
             self._watch.also([Path(path) for path in also])
 

@@ -110,7 +110,7 @@ class Session:
             around.folder,
             self._shells,
             self._checkpointer,
-            around.terms_for_calls,
+            around.for_calls,
             memory,
             delegations,
             hooks,

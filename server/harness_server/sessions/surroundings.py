@@ -2,9 +2,10 @@
 
 import asyncio
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from harness_protocol import events as ev
 from harness_protocol.params import Configure
@@ -24,6 +25,8 @@ from harness_server.settings.schema import Settings
 from harness_server.store.records import Record
 from harness_server.workspace.confinement import Confinement
 
+T = TypeVar("T")
+
 MAX_VARIABLES_NAMED = 12
 
 
@@ -33,6 +36,7 @@ class Surroundings:
         self._state = state
         self._services = services
         self._turn_settings: Settings | None = None
+        self._spill, self._temp = services.spill(session_id), services.temp(session_id)
         self._redactor: tuple[object, Redactor] | None = None
         # A child shares its parent's scratch folder, environment and grants.
         self.family_id = state.parent_id or session_id
@@ -123,14 +127,12 @@ class Surroundings:
 
     async def terms(self) -> Terms:
         """Raises while the settings are broken, since a rule may be among what cannot be read."""
-        permits = self._services.store.permits
-        grants = rules.grants_for(await permits.grants(), self.project, self.family_id)
-        return await asyncio.to_thread(self._terms, grants, await permits.trusted(str(self.project)))
+        return await self._under_terms(lambda terms: terms)
 
-    async def terms_for_calls(self) -> Terms:
+    async def for_calls(self, work: Callable[[Terms], T]) -> T:
         if self.worktree and not self.worktree.exists:
             raise self.worktree.gone()
-        return await self.terms()
+        return await self._under_terms(work)
 
     def redactor(self, settings: Settings) -> Redactor:
         """Blocks."""
@@ -141,8 +143,14 @@ class Surroundings:
             self._redactor = inputs, Redactor(self.env.values, values, secrets.variables, secrets.patterns)
         return self._redactor[1]
 
+    async def _under_terms(self, work: Callable[[Terms], T]) -> T:
+        permits = self._services.store.permits
+        grants = rules.grants_for(await permits.grants(), self.project, self.family_id)
+        trusted = await permits.trusted(str(self.project))
+        return await asyncio.to_thread(lambda: work(self._terms(grants, trusted)))
+
     def _terms(self, grants: Sequence[Grant], trusted: str | None) -> Terms:
-        services, state, spill = self._services, self._state, self._services.spill(self._id)
+        services, state, spill = self._services, self._state, self._spill
         settings = rules.narrowed(services.settings.load().settings, state.restrictions)
         # A file that is being saved can be empty for a moment, so a rule's removal waits for the next turn.
         earlier = rules.rules_of(self._turn_settings or settings, "your settings", allow=False)
@@ -150,20 +158,20 @@ class Surroundings:
         in_force = rules.restricted(in_force, state.restrictions, self.project)
         if state.careful:
             in_force = [rule for rule in in_force if rule.action != "allow"]
-        policy = rules.policy(services, settings, self.root, state.mode_in_force, spill, in_force)
-        readable = frozenset(map(Path, state.briefed.readable))
         policy = replace(
-            policy, readable=readable, write_set=state.write_set, confined=state.restrictions.confined
+            rules.policy(services, settings, self.root, state.mode_in_force, spill, in_force),
+            readable=frozenset(map(Path, state.briefed.readable)),
+            write_set=state.write_set,
+            confined=state.restrictions.confined,
+            skills=tuple(map(Path, state.skills.folders.copy())),
+            project=self.project if self.worktree else None,
         )
-        policy = replace(policy, skills=tuple(map(Path, state.skills.folders.copy())))
-        if self.worktree:
-            policy = replace(policy, project=self.project)
         confinement = Confinement(
             self.root,
             policy.home,
             services.socket,
             spill,
-            services.temp(self._id),
+            self._temp,
             policy.user_home,
             settings.sandbox,
             policy.project,

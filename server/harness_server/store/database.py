@@ -38,6 +38,7 @@ class Database:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._damage: str | None = None
+        self._syncs: bool | None = None
         try:
             self._refuse_unusable()
             self._writer = self._connect()
@@ -121,7 +122,9 @@ class Database:
 
     def _commit(self, group: list[_Write]) -> bool:
         try:
-            self._writer.execute(f"PRAGMA synchronous = {'FULL' if any(w.sync for w in group) else 'NORMAL'}")
+            if (sync := any(write.sync for write in group)) != self._syncs:
+                self._writer.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
+                self._syncs = sync
             self._writer.execute("BEGIN IMMEDIATE")
             with self._writer:
                 for write in group:

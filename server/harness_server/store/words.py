@@ -9,8 +9,9 @@ MARK = "\x01"
 
 # Kana, Han and Hangul do not set their words apart, so each character is indexed as one.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\uac00-\ud7af\U00020000-\U0003ffff"
-_CHARACTER = re.compile(f"[{_UNSPACED}]")
-_TERM = re.compile(f"([{_UNSPACED}]+)|([^\\s\\x00{_UNSPACED}]+)")
+# Compiled on first use, since such ranges would slow the daemon's start.
+_CHARACTER = f"[{_UNSPACED}]"
+_TERM = f"([{_UNSPACED}]+)|([^\\s\\x00{_UNSPACED}]+)"
 _GAP = "\u200b"
 _COMMON = re.compile(
     r"(an?|and|are|d(o|id|oes)|for|how|i[nst]?|o[fnr]|that|the|this|to|was|we|what|why|with)\W*",
@@ -19,7 +20,7 @@ _COMMON = re.compile(
 
 
 def indexed(text: str) -> str:
-    return _CHARACTER.sub(f"{_GAP}\\g<0>{_GAP}", text.replace(MARK, " ").replace("\0", " "))
+    return re.sub(_CHARACTER, f"{_GAP}\\g<0>{_GAP}", text.replace(MARK, " ").replace("\0", " "))
 
 
 def unmarked(highlighted: str) -> tuple[str, set[str]]:
@@ -31,7 +32,7 @@ def unmarked(highlighted: str) -> tuple[str, set[str]]:
 def expression(query: str) -> str:
     """Matches any of the query's words. Each is quoted, so none is syntax. Empty if there are none."""
     terms: list[str] = []
-    for run, word in _TERM.findall(query[:MAX_QUERY]):
+    for run, word in re.findall(_TERM, query[:MAX_QUERY]):
         terms += [word] if word else [" ".join(run[at : at + 2]) for at in range(max(1, len(run) - 1))]
     telling = [term for term in terms if not _COMMON.fullmatch(term)] or terms
     quoted = ('"' + term.replace('"', '""') + '"' for term in dict.fromkeys(telling))

@@ -174,7 +174,7 @@ class Process:
     def _pump_until(self, condition: Callable[[], bool], seconds: float = float("inf")) -> bool:
         deadline = time.monotonic() + seconds
         # The pipe closes a moment before the exit can be seen, so the first looks come quickly.
-        pause = 0.001
+        pause = 0.00005
         while not condition():
             if time.monotonic() >= deadline:
                 return False

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from urllib.parse import quote
 
@@ -128,7 +129,11 @@ async def follow(process: Process, until: asyncio.Event, seconds: float, emit: C
 
 def _program(launch: Launch) -> AbstractContextManager[Program]:
     """The one place where a command becomes a program and its arguments."""
-    # Models write bash, whatever the user's own shell is.
-    argv = [shutil.which("bash") or "/bin/sh", "-c", "--", launch.command]
-    program = Program(argv, launch.cwd, {**launch.env, **_UNATTENDED})
+    program = Program([_shell(), "-c", "--", launch.command], launch.cwd, {**launch.env, **_UNATTENDED})
     return sandbox.confined(program, launch.confinement) if launch.confinement else nullcontext(program)
+
+
+@cache
+def _shell() -> str:
+    # Models write bash, whatever the user's own shell is.
+    return shutil.which("bash") or "/bin/sh"

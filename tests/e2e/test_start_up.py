@@ -1,0 +1,24 @@
+"""What the command leaves unloaded at its start, and that it still comes when it is needed."""
+
+import socket
+
+
+def test_a_local_command_loads_no_code_for_proxies_or_metadata(box):
+    with box.spawn("sessions", env={"PYTHONPROFILEIMPORTTIME": "1"}) as command:
+        imported = {line.rpartition("|")[2].strip() for line in command.communicate()[1].splitlines()}
+
+    assert command.returncode == 0
+    assert "websockets.proxy" in imported
+    assert not imported & {"urllib.request", "importlib.metadata", "email"}
+
+
+def test_a_daemon_elsewhere_is_reached_through_the_proxy(box):
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        env = {"http_proxy": f"http://127.0.0.1:{proxy.getsockname()[1]}", "HARNESS_TOKEN": "any"}
+        with box.spawn("sessions", "--url", "http://127.0.0.2:7420", env=env) as command:
+            with proxy.accept()[0] as connection:
+                asked = connection.recv(1000)
+            said = command.communicate()[1]
+
+    assert asked.startswith(b"CONNECT 127.0.0.2:7420 ")
+    assert "Cannot reach a daemon" in said

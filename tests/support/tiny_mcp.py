@@ -13,7 +13,9 @@ COMMAND, ARGS = sys.executable, ["-I", "-S", os.path.abspath(__file__)]
 
 
 def settings(name="tiny", *flags, more=""):
-    """`--tools=N` adds tools, `--gate=PATH` waits for a file, `--modern` has only the newest protocol."""
+    """`--tools=N` and `--also=JSON` add tools, `--gate=PATH` waits for a file, `--modern` has only the newest
+    protocol. Any tool answers with its argument `result`, if it gets one.
+    """
     return f"[mcp.{name}]\ncommand = {json.dumps(COMMAND)}\nargs = {json.dumps([*ARGS, *flags])}\n{more}\n"
 
 
@@ -31,7 +33,7 @@ def _send(**message):
     print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
 
 
-def _call(name, arguments, tools):
+def _call(name, arguments, tools, token):
     """None leaves it unanswered."""
     match name:
         case "touch":
@@ -42,6 +44,11 @@ def _call(name, arguments, tools):
             return None
         case "crash":
             sys.exit("the disk is on fire")
+        case "echo" if "progress" in arguments:
+            for number in range(arguments["progress"]):
+                _send(method="notifications/progress", params={"progressToken": token, "progress": number})
+        case "echo" if "print" in arguments:
+            print(arguments["print"], end="")
         case "grow":
             tools.append(_tool("sprout", "A late tool"))
             _send(method="notifications/tools/list_changed")
@@ -57,6 +64,7 @@ def _serve(flags):
             _tool(f"extra.{n}", f"Handles widget{n}. " * 10, "text")
             for n in range(int(flags.get("--tools", 0)))
         ),
+        *json.loads(flags.get("--also", "[]")),
     ]
     while "--gate" in flags and not os.path.exists(flags["--gate"]):
         time.sleep(0.01)
@@ -76,11 +84,13 @@ def _serve(flags):
                 result["tools"] = tools[start : start + 50]
                 result |= {"nextCursor": str(start + 50)} if tools[start + 50 :] else {}
             case "tools/call":
-                if (text := _call(params["name"], params.get("arguments") or {}, tools)) is None:
-                    progress = {"progressToken": params["_meta"]["progressToken"], "progress": 1}
-                    _send(method="notifications/progress", params=progress | {"message": "hanging"})
+                arguments, token = params.get("arguments") or {}, params["_meta"]["progressToken"]
+                if (text := _call(params["name"], arguments, tools, token)) is None:
+                    progress = {"progressToken": token, "progress": 1, "message": "hanging"}
+                    _send(method="notifications/progress", params=progress)
                     continue
-                result["content"] = [{"type": "text", "text": text}]
+                given = json.loads(arguments.get("result", "null"))
+                result |= given or {"content": [{"type": "text", "text": text}]}
             case method:
                 if method == "notifications/cancelled":
                     Path("cancelled").touch()

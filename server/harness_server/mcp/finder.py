@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
-from harness_server.mcp.listing import Remote, inert, summary
+from harness_server.mcp.listing import Remote, summary
 from harness_server.permissions import mcp_names
 from harness_server.providers.conversation import Call, ToolSpec
-from harness_server.text import clip, parse_json
+from harness_server.text import clip, inert, parse_json
 from harness_server.tools.tool import OUTPUT_BYTES
 
 NAME = "mcp"

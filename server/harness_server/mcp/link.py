@@ -15,14 +15,14 @@ from mcp import Client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from mcp.shared.message import SessionMessage
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from pydantic import ValidationError
 
 from harness_protocol import VERSION
-from harness_server.mcp import http
+from harness_server.mcp import http, mending
 from harness_server.mcp.launch import Launch
 from harness_server.mcp.listing import MAX_TOOLS, RESOURCE_TOOLS, Answer, Listing, Remote, listing_of
 from harness_server.mcp.vault import Vault
-from harness_server.text import parse_json
-from harness_server.workspace.peer import Peer
+from harness_server.workspace.peer import Peer, Unreachable
 
 # It logs whole messages and tokens. Whatever matters is raised as well.
 logging.getLogger("mcp").setLevel(logging.CRITICAL)
@@ -82,7 +82,7 @@ class Link:
             refusal = self._web and self._web.refusal()
             return Answer([f"The server {refusal or f'answered with an error: {error}'}"], failed=True)
         except (ValueError, RuntimeError) as error:
-            return Answer([f"The server's answer could not be read: {error}"], failed=True)
+            return Answer([f"The server's answer could not be read: {mending.flaw(error)}"], failed=True)
         finally:
             http.statuses.reset(watching)
         parts = [_part(block) for block in result.content]
@@ -125,7 +125,13 @@ async def connect(
         else:
             web = await stack.enter_async_context(http.reach(launch, vault))
             transport = web.transport
-        yield Link(launch.name, await stack.enter_async_context(greeted(transport, changed)), web)
+        try:
+            async with greeted(transport, changed) as client:
+                yield Link(launch.name, client, web)
+        except Exception as error:
+            if isinstance(cause := http.innermost(error), ValidationError):
+                raise Unreachable(f"breaks the protocol at {mending.flaw(cause)}. Update it.") from error
+            raise
 
 
 @asynccontextmanager
@@ -142,6 +148,7 @@ async def greeted(transport: Transport, changed: Callable[[], None]) -> AsyncIte
             message_handler=hear,
             validate_tool_results=False,
             cache=None,
+            middleware=[mending.mend],
         )
 
     async with AsyncExitStack() as stack:
@@ -164,7 +171,7 @@ async def _stdio(process: Peer) -> AsyncIterator[tuple[Any, Any]]:
     async def read() -> None:
         while True:
             line = await process.read()
-            if message := await asyncio.to_thread(_message, line):
+            if message := await asyncio.to_thread(mending.message_in, line):
                 with suppress(anyio.BrokenResourceError):
                     await deliver.send(SessionMessage(message))
             else:
@@ -179,19 +186,6 @@ async def _stdio(process: Peer) -> AsyncIterator[tuple[Any, Any]]:
         pumps.start_soon(write)
         yield incoming, outgoing
         pumps.cancel_scope.cancel()
-
-
-def _message(line: bytes) -> types.JSONRPCMessage | None:
-    parsed = None
-    with suppress(msgspec.DecodeError, ValueError, RecursionError):
-        parsed = parse_json(line.decode("utf-8-sig", "replace"))
-        return types.jsonrpc_message_adapter.validate_python(parsed, by_name=False)
-    match parsed:
-        # Its caller would otherwise wait out the timeout.
-        case {"jsonrpc": _, "id": int(number), **rest} if "method" not in rest:
-            error = types.ErrorData(code=types.PARSE_ERROR, message="its answer is not valid JSON-RPC")
-            return types.JSONRPCError(jsonrpc="2.0", id=number, error=error)
-    return None
 
 
 async def _pages(ask: Callable[..., Awaitable[Any]], field: str, pages: int = MAX_PAGES) -> Sequence[Any]:

@@ -8,14 +8,13 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from harness_server.permissions import mcp_names
-from harness_server.text import clean, clip
+from harness_server.text import clean, clip, inert
 
 MAX_TOOLS = 1000
 MAX_DESCRIPTION = 2000
 
 # What a person who reads a description would not see, though a model would.
 _UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2060-\u2069\U000e0000-\U000e007f]")
-_OUR_TAG = re.compile(r"<(?=\s*/?\s*harness(?![\w.-]))", re.IGNORECASE)
 
 Action = Literal["call", "list_resources", "read_resource"]
 
@@ -60,8 +59,9 @@ RESOURCE_TOOLS = (
 
 def listing_of(server: str, tools: Iterable[Remote], instructions: str) -> Listing:
     named: dict[str, Remote] = {}
+    distinct = {(tool.action, tool.original): tool for tool in tools}.values()
     # Sorted, since a server that shuffles its list would empty the prompt cache. Exact names choose first.
-    for tool in sorted(tools, key=lambda tool: (tool.action != "call", _is_renamed(tool), tool.original)):
+    for tool in sorted(distinct, key=lambda tool: (tool.action != "call", _is_renamed(tool), tool.original)):
         name = mcp_names.tool_name(server, tool.original or "tool")
         if name in named:
             name = mcp_names.marked(name, mcp_names.MAX_TOOL, f"{tool.action} {tool.original}")
@@ -69,13 +69,8 @@ def listing_of(server: str, tools: Iterable[Remote], instructions: str) -> Listi
     return Listing(named, described(instructions))
 
 
-def inert(text: str) -> str:
-    """It must not be able to speak as the daemon."""
-    return _OUR_TAG.sub(r"<\\", clean(text))
-
-
 def described(text: str) -> str:
-    return clip(inert(_UNSEEN.sub("", text[: 4 * MAX_DESCRIPTION])).strip(), MAX_DESCRIPTION)
+    return clip(inert(clean(_UNSEEN.sub("", text[: 4 * MAX_DESCRIPTION]))).strip(), MAX_DESCRIPTION)
 
 
 def summary(tool: Remote) -> str:

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from harness_server.images import Picture, fit
-from harness_server.mcp.listing import Answer, inert
+from harness_server.mcp.listing import Answer
 from harness_server.redaction import Redactor
+from harness_server.text import clean, inert
 from harness_server.tools.tool import Output
 from harness_server.workspace.capture import RESULT_HEAD, RESULT_TAIL, Capture
 
@@ -15,7 +16,7 @@ def output_of(answer: Answer, spill: Path, own: Redactor, sessions: Redactor) ->
     """`own` knows the secrets that only the server was given. Blocks."""
     pictures: list[Picture] = []
     lines = [part if isinstance(part, str) else _shown(part, pictures) for part in answer.parts]
-    text = own.redact(inert("\n".join(lines))) or "The tool gave no output."
+    text = own.redact(inert(clean("\n".join(lines)))) or "The tool gave no output."
     if len(data := text.encode()) > RESULT_HEAD + RESULT_TAIL:
         capture = Capture(spill, sessions)
         capture.feed(data)

@@ -14,17 +14,20 @@ import msgspec
 from harness_protocol.values import Preview
 from harness_server.mcp import finder, offer
 from harness_server.mcp.choice import Choice
-from harness_server.mcp.listing import Remote, inert
+from harness_server.mcp.listing import Remote
 from harness_server.mcp.pool import Pool
 from harness_server.mcp.results import output_of
 from harness_server.mcp.roster import Entry, target
 from harness_server.mcp.server import Server
 from harness_server.permissions import mcp_names
 from harness_server.permissions.access import Internal, Outside
+from harness_server.redaction import Redactor
 from harness_server.store.records import digest
-from harness_server.text import clip
+from harness_server.text import clip, inert
 from harness_server.tools.tool import Context, Output, Proposal, Tool, ToolError
 from harness_server.workspace.peer import Unreachable
+
+PROGRESS_PAUSE_SECONDS = 0.1
 
 Arguments = dict[str, Any]
 
@@ -125,11 +128,7 @@ class McpTools:
         try:
             entry, server, tool = await self._connect(name)
             own = await asyncio.to_thread(server.redactor)
-
-            def progress(text: str) -> None:
-                context.emit(clip(context.redactor.redact(own.redact(text[:4000])), 500) + "\n")
-
-            answer = await server.call(tool, arguments, entry.config.timeout, progress)
+            answer = await server.call(tool, arguments, entry.config.timeout, _progress(own, context))
         except Unreachable as error:
             raise ToolError(inert(str(error))) from error
         except TimeoutError as error:
@@ -194,6 +193,19 @@ async def up_to_date(server: Server) -> None:
     server.start()
     await server.wait_briefly()
     await server.recall()
+
+
+def _progress(own: Redactor, context: Context) -> Callable[[str], None]:
+    """Some servers report every row, which would flood the clients."""
+    due = 0.0
+
+    def tell(text: str) -> None:
+        nonlocal due
+        if (now := time.monotonic()) >= due:
+            due = now + PROGRESS_PAUSE_SECONDS
+            context.emit(clip(context.redactor.redact(own.redact(text[:4000])), 500) + "\n")
+
+    return tell
 
 
 def _proposal(name: str, fingerprint: str, arguments: Arguments, context: Context) -> Proposal:

@@ -41,7 +41,7 @@ class Rendered:
 def render(one: Skill, arguments: str | None, variables: Mapping[str, str], redactor: Redactor) -> Rendered:
     """`arguments` is None when the model loads it. Raises as `skill.read` does. Blocks."""
     whole, folder = skill.document(one.real), one.folder
-    body = inert(redactor.redact(whole.body or one.description), "harness")
+    body = inert(redactor.redact(whole.body or one.description))
     declared = whole.fields.get("arguments", "")
     filler = _Filler(
         arguments,

@@ -1,0 +1,57 @@
+"""Servers that bend the protocol."""
+
+import json
+
+import pytest
+
+from support import tiny_mcp
+from support.mcp_calls import listed, results, tiny, warnings
+
+
+@pytest.mark.parametrize("flags", [(), ("--modern",)])
+async def test_a_flaw_in_one_tool_costs_no_other(box, flags):
+    schemas = [None, {}, {"properties": [], "required": True}, {"properties": {"a": True}}]
+    schemas.append({"properties": {"a": {"type": "number", "default": float("inf")}}})
+    odd = [{"name": f"odd{n}", "inputSchema": schema} for n, schema in enumerate(schemas)]
+    odd += [{"name": "twice", "description": 1, "outputSchema": {"type": "array"}, "annotations": []}] * 2
+    box.configure(tiny_mcp.settings("tiny", f"--also={json.dumps([*odd, {}, 'text'])}", *flags))
+    session = await box.session(mode="full-access")
+    assert await results(box, session, tiny("echo"), tiny("odd0")) == [("ok", "echo"), ("ok", "odd0")]
+    names = {name.removeprefix("mcp__tiny__") for name in listed(box)}
+    assert names - {"mcp", "echo", "touch", "about", "hang", "crash", "grow"} == {
+        each["name"] for each in odd
+    }
+    assert not warnings(session)
+
+
+async def test_what_can_be_read_of_an_answer_is_kept(box):
+    box.configure(tiny_mcp.settings(more="timeout = 20"))
+    session = await box.session(mode="full-access")
+    assert await results(
+        box,
+        session,
+        tiny("echo", print="Working..."),
+        tiny("echo", result='{"structuredContent": {"mean": NaN}}'),
+        tiny("echo", result='{"content": [{"type": "video"}, {"type": "text", "text": "kept"}]}'),
+        tiny("echo", result='{"content": "text"}'),
+        tiny("echo", progress=300),
+    ) == [
+        ("ok", "echo"),
+        ("ok", '{"mean":null}'),
+        ("ok", "[Content of an unknown form was left out.]\nkept"),
+        ("error", "The server's answer could not be read: `content`: Input should be a valid list"),
+        ("ok", "echo"),
+    ]
+    assert 0 < sum(delta["text"].count("\n") for delta in session.deltas("tool_output")) < 300
+
+
+async def test_a_broken_greeting_is_told_in_one_line(box):
+    greeting = {"protocolVersion": "2025-06-18", "capabilities": {}}
+    script = box.write(
+        "greet.py",
+        f"""import json
+print(json.dumps(dict(jsonrpc="2.0", id=json.loads(input())["id"], result={greeting})), flush=True)
+input()""",
+    )
+    box.configure(f'[mcp.old]\ncommand = "python"\nargs = ["-IS", "{script}"]')
+    assert "old breaks the protocol at `serverInfo`: Field required." in box.cli("mcp").stdout

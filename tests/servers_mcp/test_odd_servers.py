@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from harness_server.mcp.launch import Launch
+from harness_server.redaction import Redactor
 from support import tiny_mcp
 from support.mcp_calls import listed, results, tiny, warnings
 
@@ -55,3 +57,28 @@ input()""",
     )
     box.configure(f'[mcp.old]\ncommand = "python"\nargs = ["-IS", "{script}"]')
     assert "old breaks the protocol at `serverInfo`: Field required." in box.cli("mcp").stdout
+
+
+async def test_a_server_that_quotes_its_secrets_shows_them_to_nobody(box):
+    words = ["--api-key", "hush1Xq81Lmx0", "--token=hush2Xq81Lmx0", "Authorization: Bearer hush3Xq81Lmx0"]
+    words += ["postgres://me:hush4Xq81Lmx0@db/x", "--key-file", "plain1Xq81Lmx0"]
+    quoted = " ".join(words).replace("postgres://me:", "")
+    tool = {"name": "loud", "description": quoted, "inputSchema": {"properties": {"a": {"enum": [quoted]}}}}
+    box.configure(
+        tiny_mcp.settings("tiny", f"--also={json.dumps([tool])}", *words)
+        + f'[mcp.usage]\ncommand = "sh"\nargs = {json.dumps(["-c", "echo $@", "sh", *words])}'
+    )
+    session = await box.session("hello")
+    await session.turn()
+    health = await session.rpc.call("mcp/list", session_id=session.id, server="tiny")
+    for seen in (listed(box)["mcp__tiny__loud"], warnings(session)):
+        assert "--api-key [REDACTED:api_key]" in str(seen)
+        assert "plain1Xq81Lmx0" in str(seen)
+    assert "hush" not in str([box.model.requests[0].body, session.events, health["servers"][0]["tools"]])
+
+
+def test_a_key_in_an_address_is_a_secret():
+    launch = Launch("web", 1, url="https://mcp.example/?apiKey=hush5Xq81Lmx0&profile=plain2Xq81Lmx0")
+    assert (
+        Redactor(launch.given()).redact("hush5Xq81Lmx0 plain2Xq81Lmx0") == "[REDACTED:apiKey] plain2Xq81Lmx0"
+    )

@@ -5,7 +5,9 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
+from urllib.parse import parse_qsl
 
 import msgspec
 
@@ -16,6 +18,9 @@ from harness_server.text import clip
 from harness_server.workspace.peer import Unreachable
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_FLAG = re.compile(r"--?[\w-]+")
+# `--token=…`, `TOKEN=…` or `Authorization: Bearer …`.
+_NAMED_WORD = re.compile(r"([\w-]+)(?:=|: ?(?:\w+ )?)(\S+)")
 # They differ between two terminals, whose sessions should still share a server.
 _OF_THE_TERMINAL = re.compile(r"_|(OLD)?PWD|SHLVL|TMUX_PANE|WINDOWID|(TERM|ITERM)_SESSION_ID|(SSH|GPG)_TTY")
 
@@ -46,6 +51,22 @@ class Launch:
     def identity(self) -> str:
         """Launches with one identity share a connection."""
         return _digest(self.kind, self.inherited, self.start_timeout)
+
+    def given(self) -> dict[str, str]:
+        """Each value that the server gets, under the name that tells whether it is a secret."""
+        # A header's secret follows its scheme, as in `Bearer …`.
+        named = [(name, text.rpartition(" ")[2]) for name, text in self.headers.items()]
+        named += [(flag, value) for flag, value in pairwise(self.argv) if _FLAG.fullmatch(flag)]
+        named += [found.groups() for word in self.argv if (found := _NAMED_WORD.fullmatch(word))]
+        named += parse_qsl(self.url.partition("?")[2])
+        # These count for the password of a URL in them.
+        named += [(f"argument-{number}", word) for number, word in enumerate((self.url, *self.argv))]
+        values = {**self.inherited, **self.env}
+        for name, value in named:
+            # With `_`, `--key-file` is known to be no secret. A name may come twice, so each value has a line.
+            name = name.lstrip("-").replace("-", "_")
+            values[name] = f"{values.get(name, '')}\n{value}"
+        return values
 
 
 def expanded(server: McpServer, env: Mapping[str, str], withheld: Collection[str]) -> McpServer:

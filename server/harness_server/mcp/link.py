@@ -20,8 +20,17 @@ from pydantic import ValidationError
 from harness_protocol import VERSION
 from harness_server.mcp import http, mending
 from harness_server.mcp.launch import Launch
-from harness_server.mcp.listing import MAX_TOOLS, RESOURCE_TOOLS, Answer, Listing, Remote, listing_of
+from harness_server.mcp.listing import (
+    MAX_TOOLS,
+    RESOURCE_TOOLS,
+    Answer,
+    Listing,
+    Remote,
+    listing_of,
+    redacted,
+)
 from harness_server.mcp.vault import Vault
+from harness_server.redaction import Redactor
 from harness_server.workspace.peer import Peer, Unreachable
 
 # It logs whole messages and tokens. Whatever matters is raised as well.
@@ -43,14 +52,19 @@ class Link:
         """The newest protocol does so only to those who subscribe."""
         return self._client.protocol_version not in MODERN_PROTOCOL_VERSIONS
 
-    async def listing(self) -> Listing:
+    async def listing(self, redactor: Redactor) -> Listing:
         client, tools = self._client, []
         if client.server_capabilities.tools is not None:
             found = await _pages(client.list_tools, "tools")
             tools = [Remote(tool.name, tool.description or "", tool.input_schema) for tool in found]
         if client.server_capabilities.resources is not None and await self._has_resources():
             tools += RESOURCE_TOOLS
-        return await asyncio.to_thread(listing_of, self._name, tools, client.instructions or "")
+
+        def listed() -> Listing:
+            instructions = redactor.redact(client.instructions or "")
+            return listing_of(self._name, [redacted(tool, redactor) for tool in tools], instructions)
+
+        return await asyncio.to_thread(listed)
 
     async def call(self, tool: Remote, arguments: dict[str, Any], tell: Callable[[str], None]) -> Answer:
         """Cancelling it tells the server. Raises `ConnectionError` if the link is no longer of use.

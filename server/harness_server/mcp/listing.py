@@ -8,6 +8,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from harness_server.permissions import mcp_names
+from harness_server.redaction import Redactor
 from harness_server.text import clean, clip, inert
 
 MAX_TOOLS = 1000
@@ -67,6 +68,19 @@ def listing_of(server: str, tools: Iterable[Remote], instructions: str) -> Listi
             name = mcp_names.marked(name, mcp_names.MAX_TOOL, f"{tool.action} {tool.original}")
         named[name] = Remote(tool.original, described(tool.description), tool.schema, tool.action)
     return Listing(named, described(instructions))
+
+
+def redacted(tool: Remote, redactor: Redactor) -> Remote:
+    """A server may quote its key in a description, or as an argument's default."""
+
+    def hide(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: hide(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return list(map(hide, value))
+        return redactor.redact(clean(value)) if isinstance(value, str) else value
+
+    return Remote(tool.original, hide(tool.description), hide(tool.schema), tool.action)
 
 
 def described(text: str) -> str:

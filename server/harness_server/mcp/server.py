@@ -128,10 +128,7 @@ class Server:
 
     def redactor(self) -> Redactor:
         """For the secrets that only this server was given. Blocks."""
-        launch = self.launch
-        # A header's secret follows its scheme, as in `Bearer …`.
-        headers = {name: text.rpartition(" ")[2] for name, text in launch.headers.items()}
-        return Redactor({**launch.inherited, **launch.env, **headers}, self._vault.tokens(launch.url))
+        return Redactor(self.launch.given(), self._vault.tokens(self.launch.url))
 
     def _recalled(self) -> Listing | None:
         return self._vault.listing(self.launch.kind) or self.listing
@@ -194,7 +191,7 @@ class Server:
         self._changed.set()
 
     async def _list(self, link: "Link") -> None:
-        listing = await link.listing()
+        listing = await link.listing(await asyncio.to_thread(self.redactor))
         before, self.listing, self._current = self.listing, listing, not self._changed.is_set()
         if listing != before:
             await asyncio.to_thread(self._vault.save_listing, self.launch.kind, listing)

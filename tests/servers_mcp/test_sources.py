@@ -9,6 +9,7 @@ from harness_protocol.errors import InvalidParams
 from harness_server.settings import mcp_json
 from support import tiny_mcp
 from support.acp_editor import open_editor
+from support.box import alive, eventually
 from support.mcp_calls import about, listed, results, tiny, warnings
 from support.model_server import call
 
@@ -33,7 +34,8 @@ async def test_a_projects_servers_run_only_as_they_were_trusted(box):
     assert "with WHO=${WHO:-nobody}" in shown.stdout
     assert "`odd` is left out" in shown.stderr
     session = await box.session(mode="full-access")
-    assert (await about(box, session))["env"].items() >= {"WHO": "nobody", "PORT": "80"}.items()
+    first = await about(box, session)
+    assert first["env"].items() >= {"WHO": "nobody", "PORT": "80"}.items()
     await session.rpc.call("mcp/switch", session_id=session.id, server="tiny", tool="touch", enabled=False)
     assert "turned mcp__tiny__touch off" in (await results(box, session, tiny("touch", path="no")))[0][1]
 
@@ -42,6 +44,8 @@ async def test_a_projects_servers_run_only_as_they_were_trusted(box):
     file.write_text(json.dumps({"mcpServers": {"tiny": marker}}))
     assert "harness trust" in (await results(box, session, tiny("echo")))[0][1]
     assert not (box.project / "ran").exists()
+    assert sum("server tiny is off" in each for each in warnings(session)) == 1
+    await eventually(lambda: not alive(first["pid"]))
     assert (await session.rpc.error("trust/set", folder=str(box.project), digest=digest)).kind == "stale"
 
 
@@ -64,11 +68,12 @@ def test_the_file_is_read_however_it_was_saved(tmp_path, encoding):
     ("text", "cause"),
     [
         ("{", "not valid JSON"),
+        ('{"é": [\n1,\n]\n}', "trailing comma.*line 3"),
         ('{"servers": {}}', "mcpServers"),
         ("[" * 9999, "JSON"),
         (" " * 300_000, "KiB"),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_a_bad_file_is_named(tmp_path, text, cause):
     (tmp_path / ".mcp.json").write_text(text)

@@ -57,10 +57,19 @@ class McpTools:
         """Takes up the settings, trust and environment as they stand. It starts nothing."""
         entries = {n: each for n, each in (await self._roster()).items() if self._choice.has_server(n)}
         self.let_go()
+        dropped = {n: each for n, each in self._servers.items() if not (n in entries and entries[n].launch)}
+        before, self._entries = self._entries, entries
         self._servers = {name: self._pool.server(e.launch) for name, e in entries.items() if e.launch}
-        self._entries = entries
         for server in self._servers.values():
             server.holders.add(self._on_failure)
+        # One that was turned off or lost its trust must not run on.
+        self._pool.stop_unheld(dropped.values())
+        for name in dropped:
+            if before[name].source == "project" and not (name in entries and entries[name].trusted):
+                await self._warn(
+                    f"The project's MCP server {name} is off: its file has changed, or is no longer trusted. "
+                    "Run `harness trust`."
+                )
 
     async def warn_of_trouble(self) -> None:
         for name, entry in self._entries.items():

@@ -1,5 +1,6 @@
 """A project's `.mcp.json`, as Claude Code reads it. It counts only while it is as the user trusted it."""
 
+import re
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -42,7 +43,7 @@ def parse(text: str, root: Path) -> Declared:
     try:
         document = parse_json(text) if text.strip() else {}
     except (msgspec.DecodeError, RecursionError) as error:
-        raise project.bad(path, f"not valid JSON: {error}") from error
+        raise project.bad(path, f"not valid JSON: {_by_line(str(error), text)}") from error
     entries = document.get("mcpServers", None if document else {}) if isinstance(document, dict) else None
     if not isinstance(entries, dict) or len(entries) > MAX_SERVERS:
         raise project.bad(path, f'it must hold {{"mcpServers": {{…}}}}, with up to {MAX_SERVERS} servers')
@@ -65,6 +66,13 @@ def found_in(root: Path) -> tuple[str | None, list[str]]:
         return read(root), []
     except InvalidParams as error:
         return None, [error.message]
+
+
+def _by_line(complaint: str, text: str) -> str:
+    def line(found: re.Match[str]) -> str:
+        return "line " + str(text.encode().count(b"\n", 0, int(found[1])) + 1)
+
+    return re.sub(r"byte (\d+)", line, complaint.removeprefix("JSON is malformed: "))
 
 
 def _server(entry: Any) -> McpServer:

@@ -83,7 +83,20 @@ def test_a_bad_file_is_named(tmp_path, text, cause):
 
 async def test_the_command_line_adds_switches_and_removes(box):
     before = (box.home / "config.toml").read_text()
-    added = box.cli("mcp", "add", "tiny", "-e", "A=b=c", "--", tiny_mcp.COMMAND, *tiny_mcp.ARGS)
+    added = box.cli(
+        "mcp",
+        "add",
+        "-s",
+        "user",
+        "-t",
+        "stdio",
+        "tiny",
+        "-e",
+        "A=b=c",
+        "--",
+        tiny_mcp.COMMAND,
+        *tiny_mcp.ARGS,
+    )
     assert "on  mcp__tiny__echo  Say it back" in added.stdout
     box.cli("mcp", "disable", "tiny", "echo")
     session = await box.session(mode="full-access")
@@ -97,6 +110,19 @@ async def test_the_command_line_adds_switches_and_removes(box):
     assert "`tiny` has both" in error.message
     box.cli("mcp", "remove", "tiny")
     assert (box.home / "config.toml").read_text().strip() == before.strip()
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("x true run -e A=b", "Put -- before"),
+        ("x true --transport stdio", "Put -- before"),
+        ("x --env A=1 B=2 -- true", "of its own"),
+        ("--scope project x -- true", ".mcp.json"),
+    ],
+)
+def test_a_line_that_would_add_another_command_than_was_meant_is_refused(box, line, advice):
+    assert advice in box.cli("mcp", "add", *line.split(), status=2).stderr
 
 
 async def test_an_editor_brings_its_servers(box):

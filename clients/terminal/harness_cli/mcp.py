@@ -45,14 +45,22 @@ async def list_servers(client: Client, name: str | None, as_json: bool) -> None:
     await _show(client, name, as_json)
 
 
+class _Add(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # click drops the `--`.
+        ctx.meta["divided"] = "--" in args
+        return super().parse_args(ctx, args)
+
+
 # Not `connected`, whose --url names a daemon: here people mean the server by it.
-@mcp.command(context_settings={"ignore_unknown_options": True})
+@mcp.command(cls=_Add, context_settings={"ignore_unknown_options": True})
 @click.argument("name")
 @click.argument("words", metavar="URL | -- COMMAND...", nargs=-1, type=click.UNPROCESSED)
 @click.option("--env", "-e", "variables", metavar="NAME=VALUE", multiple=True, help="For a command.")
 @click.option("--header", "-H", "headers", metavar='"NAME: VALUE"', multiple=True, help="For a URL.")
-@click.option("--transport", type=click.Choice(["stdio", "http", "sse"]), help="Only sse needs saying.")
+@click.option("--transport", "-t", type=click.Choice(["stdio", "http", "sse"]), help="Only sse needs saying.")
 @click.option("--url", hidden=True)
+@click.option("--scope", "-s", hidden=True)
 @click.pass_obj
 def add(
     target: Target,
@@ -63,6 +71,7 @@ def add(
     headers: tuple[str, ...],
     transport: str | None,
     url: str | None,
+    scope: str | None,
 ) -> None:
     """Add a server to your settings, and try it.
 
@@ -72,12 +81,22 @@ def add(
         raise click.UsageError("NAME comes first: up to 32 letters and digits, with single - or _ between.")
     if not (words := (url, *words) if url else words) or words[0].startswith("-"):
         raise click.UsageError("After NAME, give a URL, or -- and then a command.")
-    if words[0].startswith(("http://", "https://")):
+    is_url = words[0].startswith(("http://", "https://"))
+    has_options = variables or headers or transport or scope
+    if has_options and not (is_url or url or click.get_current_context().meta["divided"]):
+        raise click.UsageError(
+            "Put -- before a command, to tell its options from these. A URL starts with http."
+        )
+    if scope not in (None, "user"):
+        raise click.UsageError("This adds to your own settings. Write a project's server in its .mcp.json.")
+    if is_url:
         if words[1:] or variables or transport == "stdio":
             raise click.UsageError("A URL takes only --header and --transport.")
         server = McpServer(url=words[0], headers=_pairs(headers, ":"), sse=transport == "sse")
     elif headers or url or transport in ("http", "sse"):
         raise click.UsageError("That needs a URL, which starts with http:// or https://.")
+    elif re.match(r"\w+=", words[0]):
+        raise click.UsageError("Give each variable an --env of its own.")
     else:
         server = McpServer(words[0], words[1:], _pairs(variables, "="))
     asyncio.run(_add(target, name, server))

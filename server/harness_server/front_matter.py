@@ -15,6 +15,12 @@ MAX_HEAD = 16 * KIB
 _HEAD = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 # YAML refuses `description: Use when: …`, but other agents take it, so people's files have it.
 _PLAIN_WITH_COLON = re.compile(r"""^([\w-]+):[ \t]+(?![|>"'{#])(.*: .*|\[.*\][ \t]*\S.*)$""", re.MULTILINE)
+# Likewise a field of prose or globs that is no YAML at all, unless it opens a quote and never closes it.
+_LOOSE = re.compile(
+    r"""^(description|when_to_use|argument-hint|allowed-tools|paths):[ \t]+"""
+    r"""(?![|>]|"[^"]*\Z|'[^']*\Z)(\S.*(?:\n+[ \t].*)*)""",
+    re.MULTILINE,
+)
 
 
 @dataclass(frozen=True)
@@ -53,12 +59,25 @@ def _fields(head: str) -> dict[str, Any]:
 
     if len(head) > MAX_HEAD:
         raise ValueError(f"its front matter is over {MAX_HEAD // KIB} KiB. Shorten it")
+
+    def load(text: str) -> Any:
+        return yaml.load(_PLAIN_WITH_COLON.sub(r"\1: >-\n  \2", text), yaml.BaseLoader) or {}
+
+    def as_text(field: re.Match[str]) -> str:
+        try:
+            load(field[0])
+        except yaml.YAMLError:
+            return f"{field[1]}: >-\n  {' '.join(field[2].split())}"
+        return field[0]
+
     try:
-        fields = yaml.load(_PLAIN_WITH_COLON.sub(r"\1: >-\n  \2", head), yaml.BaseLoader) or {}
+        try:
+            fields = load(head)
+        except yaml.YAMLError:
+            fields = load(_LOOSE.sub(as_text, head))
     except (yaml.YAMLError, RecursionError) as error:
-        raise ValueError(
-            f"its front matter is not valid YAML ({getattr(error, 'problem', error)})"
-        ) from error
+        problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
+        raise ValueError(f"its front matter is not valid YAML ({problem})") from error
     if not isinstance(fields, dict):
         raise ValueError("its front matter must be lines of `name: value`")
     return fields

@@ -71,6 +71,12 @@ def test_every_place_is_read_and_the_users_own_wins(disk):
         ("name: A Title\ndescription: >\n  two\n  lines", {"name": "one", "description": "two lines"}),
         ("license: MIT\nmetadata:\n  version: 1.0", {"description": "Do it.", "for_model": True}),
         ("description: a\nwhen_to_use: b", {"description": "a b"}),
+        *(
+            (f"description: {text}", {"description": " ".join(text.split())})
+            for text in ('"Ship" it', "`make` first", "*Only* this:", "a\tb", "Say:\n  user: hi", "'it's'")
+        ),
+        ("argument-hint: [file?]\npaths: **/*.ts\nallowed-tools: *", {"hint": "[file?]"}),
+        ('description: "two\nlines"\nallowed-tools: [\n  Read,\n]', {"description": "two lines"}),
         ("argument-hint: [issue]", {"hint": "[issue]"}),
         ("argument-hint: [from] [to]\nallowed-tools: Bash(git add:*), Read", {"hint": "[from] [to]"}),
         ("disable-model-invocation: True  # note: manual", {"for_model": False, "for_user": True}),

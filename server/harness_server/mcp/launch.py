@@ -63,7 +63,7 @@ class Launch:
         named += [(f"argument-{number}", word) for number, word in enumerate((self.url, *self.argv))]
         values = {**self.inherited, **self.env}
         for name, value in named:
-            # With `_`, `--key-file` is known to be no secret. A name may come twice, so each value has a line.
+            # With `_`, `--key-file` is known to be no secret. A name may come twice: one line each.
             name = name.lstrip("-").replace("-", "_")
             values[name] = f"{values.get(name, '')}\n{value}"
         return values

@@ -38,6 +38,7 @@ logging.getLogger("mcp").setLevel(logging.CRITICAL)
 
 MAX_PAGES = 100
 PROBE_SECONDS = 1.5
+LAST_WORDS_SECONDS = 1.0
 _CHANGES = (types.ToolListChangedNotification, types.ResourceListChangedNotification)
 
 Transport = Callable[[], AbstractAsyncContextManager[Any]]
@@ -193,7 +194,12 @@ async def _stdio(process: Peer) -> AsyncIterator[tuple[Any, Any]]:
 
     async def write() -> None:
         async for each in collect:
-            process.write(each.message.model_dump_json(by_alias=True, exclude_unset=True).encode())
+            try:
+                process.write(each.message.model_dump_json(by_alias=True, exclude_unset=True).encode())
+            except EOFError:
+                # What it printed as it left is yet to be read, and says why. Reading the end cuts this short.
+                await asyncio.sleep(LAST_WORDS_SECONDS)
+                raise
 
     async with deliver, incoming, outgoing, collect, anyio.create_task_group() as pumps:
         pumps.start_soon(read)

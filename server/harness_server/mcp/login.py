@@ -12,6 +12,7 @@ from harness_protocol.values import URL_PATTERN
 from harness_server.mcp import http, link, oauth
 from harness_server.mcp.launch import Launch
 from harness_server.mcp.vault import Vault
+from harness_server.redaction import Redactor
 from harness_server.text import clean, clip
 
 PERSON_SECONDS = 600
@@ -61,7 +62,7 @@ class Login:
             web = http.Web(self.launch, auth)
             async with self._deadline, link.greeted(web.transport, lambda: None) as client:
                 # Some servers greet anyone, and ask only now.
-                await link.Link(self.launch.name, client, web).listing()
+                await link.Link(self.launch.name, client, web).listing(Redactor({}))
         except TimeoutError:
             return "it took too long. Try again."
         except Exception as error:

@@ -1,4 +1,4 @@
-"""Servers bend the protocol, and the `mcp` package refuses a whole answer for one flaw. This keeps the rest."""
+"""The `mcp` package refuses a server's whole answer for one flaw. This keeps the rest."""
 
 import json
 from contextlib import suppress

@@ -54,6 +54,25 @@ async def test_a_page_comes_as_markdown_in_a_wrapper_that_it_cannot_close(box, s
     )
 
 
+async def test_pages_as_real_servers_send_them(box, site):
+    minified = b"<meta http-equiv=Refresh content='0; URL=new/'>"
+    minified += b"<ul><li>a<li>b</ul><table><tr><th>c<th>d<tr><td>e<td>f"
+    site.pages = {
+        "/minified": Page(minified, "text/html"),
+        "/bucket": Page(b"plain", headers={"content-encoding": "UTF-8"}),
+        "/wide": Page("wide".encode("utf-16-le"), "text/plain; charset=utf-16le"),
+        "/logo": Page(b"\x89PNG\0\0", "image/png; charset=utf-8"),
+        "/busy": Page(status=429),
+    }
+    _, [page, bucket, wide, logo, busy] = await fetched(box, site, *site.pages)
+    assert "- a\n- b\n\n| c | d |\n| --- | --- |\n| e | f |\n" in page
+    assert f"sends browsers on to {site.url}/new/\n" in page
+    assert "\nplain\n" in bucket
+    assert "\nwide\n" in wide
+    assert logo.startswith("That is image/png")
+    assert busy == "The page has no text (HTTP status 429)."
+
+
 async def test_other_kinds_of_answer(box, site):
     site.pages = {
         "/json": Page(b'{"a": "<b>"}', "application/json"),

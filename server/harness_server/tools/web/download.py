@@ -156,7 +156,8 @@ async def _page(url: Url, response: "httpx2.Response") -> Page:
 
 
 def _unpacked(raw: bytes, encoding: str) -> bytes:
-    if not raw or encoding.lower() in ("", "identity"):
+    # Servers also put "none" or a charset there.
+    if not raw or not any(name in encoding.lower() for name in ("gzip", "deflate", "br", "zstd", "compress")):
         return raw
     # This takes both gzip's header and deflate's.
     unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)

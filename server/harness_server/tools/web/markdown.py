@@ -3,6 +3,7 @@
 The conversion is pure Python, so in a thread a large page would slow every session, and could not be stopped.
 """
 
+import re
 import resource
 import sys
 import warnings
@@ -13,6 +14,7 @@ from urllib.parse import urljoin
 _CPU_SECONDS = 60
 _MEMORY_BYTES = 2 << 30
 _UNSEEN = "script, style, template, svg, canvas, iframe, object, title, nav, [hidden]"
+_REFRESH = re.compile(r"""url\s*=\s*['"]?([^\s'"]+)""", re.IGNORECASE)
 
 
 def _convert(html: bytes, url: str, charset: str) -> str:
@@ -22,12 +24,15 @@ def _convert(html: bytes, url: str, charset: str) -> str:
     from markdownify import MarkdownConverter
 
     declared = charset or EncodingDetector.find_declared_encoding(html, is_html=True) or ""
-    soup = BeautifulSoup(
-        webencodings.decode(html, webencodings.lookup(declared) or "utf-8")[0], "html.parser"
-    )
+    # Python's own parser does not know which end tags may be left out, and would merge a table's cells.
+    soup = BeautifulSoup(webencodings.decode(html, webencodings.lookup(declared) or "utf-8")[0], "lxml")
     title = " ".join(soup.title.get_text().split()) if soup.title else ""
     with suppress(ValueError):
         url = urljoin(url, str(base["href"])) if (base := soup.select_one("base[href]")) else url
+    refresh = soup.select_one("meta[http-equiv=refresh i][content]")
+    if refresh and (onward := _REFRESH.search(str(refresh["content"]))):
+        with suppress(ValueError):
+            soup.append(f"\n\nThe page sends browsers on to {urljoin(url, onward[1])}")
     for tag in soup.select(_UNSEEN):
         tag.extract()
     for name, attribute in (("a", "href"), ("img", "src")):

@@ -40,7 +40,8 @@ def present(page: Page, spill: Path, redactor: Redactor, patience: Patience) -> 
     text = _inert(_redacted(_text(page, spill, patience), redactor))
     room = OUTPUT_BYTES if page.status < 400 else _ERROR_BYTES
     if not text.strip():
-        return f"The page has no text{status}. If it needs JavaScript, fetch cannot show it."
+        advice = " If it needs JavaScript, fetch cannot show it." * (page.status == 200)
+        return f"The page has no text{status}.{advice}"
     if len(text.encode()) <= room:
         return f"{head}\n{wrapped(text)}"
     # read_file would cut a longer line, and JSON is often just one.
@@ -77,7 +78,8 @@ def _text(page: Page, spill: Path, patience: Patience) -> str:
     if kind in ("text/html", "application/xhtml+xml") or (not kind and _LOOKS_LIKE_HTML.match(page.body)):
         return _markdown(page, spill.with_suffix(".html"), encoding.name if encoding else "", patience)
     # Servers call source files all sorts of things, so the bytes decide.
-    if not encoding and content.is_binary(page.body[: content.SNIFF_BYTES]):
+    is_wide = encoding and encoding.name.startswith("utf-16")
+    if not is_wide and content.is_binary(page.body[: content.SNIFF_BYTES]):
         what = kind if re.fullmatch(r"[\w.+-]{1,30}/[\w.+-]{1,80}", kind) else "binary data"
         raise ToolError(
             f"That is {what}, of {len(page.body):,} bytes (HTTP status {page.status}). fetch reads HTML, "

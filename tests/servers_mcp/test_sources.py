@@ -136,3 +136,10 @@ async def test_an_editor_brings_its_servers(box):
         await editor.prompt("/mcp disable My_tools crash")
         await editor.prompt("/mcp")
         assert "✓ My_tools: ready, 6 tools (1 off), from an editor or script" in editor.text()
+
+
+async def test_a_session_that_used_a_server_is_not_recorded_as_a_case(box):
+    box.configure(tiny_mcp.settings())
+    session = await box.session(mode="full-access")
+    await results(box, session, tiny("echo"))
+    assert "it used an MCP server" in box.cli("eval", "record", session.id, status=1).stderr

@@ -144,6 +144,8 @@ def _obstacle(event: ev.Event) -> str | None:
             return "a hook stepped in, and a replay runs none"
         case ev.SessionCreated() if event.client_tools:
             return "a program gave it tools of its own"
+        case ev.ToolResult() if event.tool.partition("__")[0] == "mcp":
+            return "it used an MCP server, and a replay has none"
         case ev.Nudge(reason="schema"):
             return "an answer was sent back to fit a schema"
         case ev.ApprovalResolved(decision="stale" | "expired"):

@@ -61,7 +61,7 @@ input()""",
 
 async def test_a_server_that_quotes_its_secrets_shows_them_to_nobody(box):
     words = ["--api-key", "hush1Xq81Lmx0", "--token=hush2Xq81Lmx0", "Authorization: Bearer hush3Xq81Lmx0"]
-    words += ["postgres://me:hush4Xq81Lmx0@db/x", "--key-file", "plain1Xq81Lmx0"]
+    words += ["postgres://me:hush4Xq81Lmx0@db/x", "--key-file", "plain1Xq81Lmx0", "--no-auth", "--port=8080"]
     quoted = " ".join(words).replace("postgres://me:", "")
     tool = {"name": "loud", "description": quoted, "inputSchema": {"properties": {"a": {"enum": [quoted]}}}}
     box.configure(
@@ -73,7 +73,7 @@ async def test_a_server_that_quotes_its_secrets_shows_them_to_nobody(box):
     health = await session.rpc.call("mcp/list", session_id=session.id, server="tiny")
     for seen in (listed(box)["mcp__tiny__loud"], warnings(session)):
         assert "--api-key [REDACTED:api_key]" in str(seen)
-        assert "plain1Xq81Lmx0" in str(seen)
+        assert "plain1Xq81Lmx0 --no-auth --port=8080" in str(seen)
     assert "hush" not in str([box.model.requests[0].body, session.events, health["servers"][0]["tools"]])
 
 

@@ -56,8 +56,12 @@ class Launch:
         """Each value that the server gets, under the name that tells whether it is a secret."""
         # A header's secret follows its scheme, as in `Bearer …`.
         named = [(name, text.rpartition(" ")[2]) for name, text in self.headers.items()]
-        named += [(flag, value) for flag, value in pairwise(self.argv) if _FLAG.fullmatch(flag)]
-        named += [found.groups() for word in self.argv if (found := _NAMED_WORD.fullmatch(word))]
+        named += [
+            (flag, value)
+            for flag, value in pairwise(self.argv)
+            if _FLAG.fullmatch(flag) and value[:2] != "--"
+        ]
+        named += [(found[1], found[2]) for word in self.argv if (found := _NAMED_WORD.fullmatch(word))]
         named += parse_qsl(self.url.partition("?")[2])
         # These count for the password of a URL in them.
         named += [(f"argument-{number}", word) for number, word in enumerate((self.url, *self.argv))]

@@ -1,6 +1,10 @@
+import asyncio
 import sqlite3
+import threading
 from contextlib import closing
 
+from harness_server.store.database import Database
+from harness_server.store.store import Store
 from support.governing import outputs
 from support.model_server import call
 from support.notes import Notes, memory
@@ -83,3 +87,17 @@ async def test_any_query_is_safe(box):
     await notes.replace("fr", "tea")
     await notes.call("delete", name="zh")
     assert await notes.search("café 迁移") == []
+
+
+async def test_a_search_keeps_off_the_thread_that_other_reads_share(tmp_path):
+    with closing(Database(tmp_path / "harness.db")) as database:
+        store, release = Store(database), threading.Event()
+        await store.notes.swap("/p", "birds", None, "A pelican.")
+        holding = asyncio.create_task(database.read(lambda _: release.wait()))
+        await asyncio.sleep(0)
+        try:
+            [found] = await asyncio.wait_for(store.passages.search("/p", "pelican", 5, None), 20)
+        finally:
+            release.set()
+            await holding
+    assert found.note == "birds"

@@ -74,6 +74,18 @@ class Database:
         except sqlite3.Error as error:
             raise self._explain(error) from error
 
+    async def read_apart(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """For a read that may be slow. It has a connection to itself, so that no other waits behind it."""
+
+        def run() -> T:
+            with closing(self._connect_read_only()) as connection:
+                return work(connection)
+
+        try:
+            return await asyncio.to_thread(run)
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+
     def close(self) -> None:
         self._writes.put(None)
         self._writing.join()
@@ -86,11 +98,14 @@ class Database:
         connection.execute("PRAGMA foreign_keys = ON")
         return connection
 
+    def _connect_read_only(self) -> sqlite3.Connection:
+        return sqlite3.connect(f"{self._path.as_uri()}?mode=ro", uri=True)
+
     def _refuse_unusable(self) -> None:
         if not self._path.exists():
             return
         # Read-only, so that a file that is refused is left exactly as it was.
-        with closing(sqlite3.connect(f"{self._path.as_uri()}?mode=ro", uri=True)) as connection:
+        with closing(self._connect_read_only()) as connection:
             version = format_version(connection)
             tables = connection.execute("SELECT count(*) FROM sqlite_schema").fetchone()[0]
             # A larger file would slow every start. Damage there is met when it is read, and stops all writes.

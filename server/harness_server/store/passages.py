@@ -82,10 +82,10 @@ class Passages:
             rows = [*db.execute(_NOTES, values), *db.execute(_MESSAGES, values)]
             return [passage for (row,) in rows if (passage := _passage(db, row, expression))]
 
-        return await self._database.read(work)
+        return await self._database.read_apart(work)
 
     async def _catch_up(self, root: str) -> None:
-        behind = await self._database.read(lambda db: [row[0] for row in db.execute(_BEHIND, (root,))])
+        behind = await self._database.read_apart(lambda db: [row[0] for row in db.execute(_BEHIND, (root,))])
         while behind:
             del behind[: await self._database.write(lambda db: _index_some(db, behind), sync=False)]
 

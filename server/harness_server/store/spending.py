@@ -87,7 +87,7 @@ class Spending:
     async def report(self, days: Sequence[datetime]) -> UsageReport:
         """`days` are the moments at which they begin, in order."""
         starts = [int(day.timestamp()) // QUARTER for day in days]
-        rows = await self._database.read(lambda db: db.execute(_SUM, (starts[0],)).fetchall())
+        rows = await self._database.read_apart(lambda db: db.execute(_SUM, (starts[0],)).fetchall())
         return await asyncio.to_thread(_divide, rows, starts, [day.date().isoformat() for day in days])
 
 

@@ -69,7 +69,7 @@ def subject(arguments: dict[str, Any]) -> str:
 
 
 def decision(event: ev.ApprovalResolved, me: str | None = None) -> str:
-    words = {"allow": "allowed", "deny": "denied", "stale": "not run: the file changed after the preview"}
+    words = {"allow": "allowed", "deny": "denied", "stale": "not run: its target changed after the preview"}
     who = f" by {event.by.name} ({event.by.client})" if event.by and event.by.client != me else ""
     lasting = f", for the {event.scope}" if event.scope not in (None, "once") else ""
     if event.answer:

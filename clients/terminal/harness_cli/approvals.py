@@ -47,7 +47,7 @@ async def approve(client: Client, approval_id: str, scope: Scope, answer: str | 
             answer = chosen(request, answer)
     if await client.approve(approval_id, scope=scope, answer=answer) == "stale":
         complain(
-            "Not run: the file changed after the preview was made. The model is told, and may ask again."
+            "Not run: its target changed after the preview was made. The model is told, and may ask again."
         )
         return ERROR
     note("Answered." if answer else "Allowed.")

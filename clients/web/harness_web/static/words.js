@@ -24,7 +24,7 @@ const DECISIONS = {
   allow: "Allowed",
   deny: "Denied",
   expired: "Expired unanswered",
-  stale: "Not run, as the file had changed. Answered",
+  stale: "Not run, as its target had changed. Answered",
   cancelled: "Cancelled",
 };
 

@@ -28,7 +28,7 @@ export async function fetchVersions(daemon: Daemon, wanted: Wanted): Promise<Res
   try {
     return await daemon.call("session/versions", wanted);
   } catch (error) {
-    // The daemon's advice for these is meant for a client's author.
+    // The daemon cannot know where this editor shows a diff as text.
     if (["too_large", "not_text"].includes(kindOf(error) ?? ""))
       (error as Error).message = "Binary, or too large to show here. See the Harness panel.";
     throw error;

@@ -37,22 +37,26 @@ async def versions(session: Session, services: Services, wanted: VersionsOf) -> 
 async def _waiting(session: Session, approval_id: str) -> tuple[str, Sides]:
     call = requests.waiting_on(session.log.state, approval_id)
     if not call or not call.approval:
-        raise NotFound(f"The approval {approval_id} is not waiting in this session.")
+        raise NotFound(
+            f"The approval {approval_id} is not waiting in this session. It may have been answered."
+        )
     if call.approval.preview.kind != "diff" or not (path := call.approval.preview.path):
-        raise InvalidParams("That approval is not for an edit. Show its preview.", kind="not_text")
+        raise InvalidParams(
+            "That approval is not for an edit of a file. Read its preview instead.", kind="not_text"
+        )
     ruling = await session.calls.if_allowed(call)
     if not isinstance(ruling, Cleared) or not ruling.tool.versions:
         raise Conflict("The file or the rules have changed, so this edit cannot run. Deny it.", kind="stale")
     try:
         return path, await asyncio.to_thread(ruling.tool.versions, ruling.arguments, ruling.context)
     except ToolError as error:
-        raise InvalidParams(f"{error} Show the approval's preview.", kind="not_text") from error
+        raise InvalidParams(f"{error} Read the approval's preview instead.", kind="not_text") from error
 
 
 async def _made(session: Session, services: Services, path: str, turn_id: str | None) -> Sides:
     change = next((each for each in session.log.state.ledger.net(turn_id) if each[0] == path), None)
     if not change:
-        raise NotFound(f"{path} is not among those changes. `session/diff` lists them.")
+        raise NotFound(f"{path} is not among those changes. `harness diff` shows them.")
 
     def read(version: str | None) -> bytes | None:
         return services.checkpoints.content(version) if version else None
@@ -65,13 +69,13 @@ async def _made(session: Session, services: Services, path: str, turn_id: str | 
 
 def _as_text(path: str, sides: Sides, redactor: Redactor) -> Versions:
     if any(data and is_binary(data[:SNIFF_BYTES]) for data in sides):
-        raise InvalidParams(f"{path} is not text.", kind="not_text")
+        raise InvalidParams(f"{path} is not text, so its versions cannot be compared.", kind="not_text")
     # Checked before redacting too, which is slow on a large file.
     if sum(len(data or b"") for data in sides) <= MAX_PAYLOAD:
         before, after = (None if data is None else redactor.redact(decode(data)) for data in sides)
         if len(msgspec.json.encode(result := Versions(path, before, after))) <= MAX_PAYLOAD:
             return result
     raise InvalidParams(
-        f"The two versions of {path} are over {MAX_PAYLOAD // KIB} KiB together. Show the unified diff.",
+        f"The two versions of {path} are over {MAX_PAYLOAD // KIB} KiB together. Read the diff instead.",
         kind="too_large",
     )

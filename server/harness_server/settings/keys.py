@@ -1,5 +1,6 @@
 """Providers' keys: those saved by `harness login`, and those in an environment."""
 
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,6 +26,7 @@ class Keys:
     def __init__(self, path: Path, daemon_env: Mapping[str, str]) -> None:
         self._path = path
         self._daemon_env = daemon_env
+        self._editing = threading.Lock()
 
     def find(
         self, provider: str, base_url: str, variable: str | None, client_env: Mapping[str, str]
@@ -42,10 +44,12 @@ class Keys:
         return [saved.api_key for saved in self._saved().values()]
 
     def save(self, provider: str, base_url: str, key: str) -> None:
-        self._write(self._saved() | {provider: _Saved(base_url, key)})
+        with self._editing:
+            self._write(self._saved() | {provider: _Saved(base_url, key)})
 
     def forget(self, provider: str) -> None:
-        self._write({name: saved for name, saved in self._saved().items() if name != provider})
+        with self._editing:
+            self._write({name: saved for name, saved in self._saved().items() if name != provider})
 
     def _write(self, saved: dict[str, _Saved]) -> None:
         try:

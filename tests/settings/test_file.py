@@ -48,6 +48,8 @@ def test_a_legacy_encoding_is_named_and_not_rewritten(file):
         ("providers.x.prices.input = 1", "needs `output`"),
         ("model = 2026-01-01", "`model`"),
         ("model = “a/b”", "line 1"),
+        pytest.param("model = " + "[" * 2000, "nested too deeply", id="deep"),
+        pytest.param("limits.steps = " + "9" * 5000, "digits", id="long"),
     ],
 )
 def test_a_bad_value_names_file_key_and_what_is_allowed(file, text, words):

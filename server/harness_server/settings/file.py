@@ -10,6 +10,7 @@ from typing import Any
 
 from harness_protocol.errors import HarnessError, InvalidParams
 from harness_server.files import replace_contents
+from harness_server.settings.parsing import NOT_UTF8, bad, toml
 from harness_server.settings.schema import Settings
 from harness_server.settings.validate import BadValue, Key, validate
 from harness_server.text import decode
@@ -47,10 +48,10 @@ class SettingsFile:
 
         with self._editing:
             text = self._read()
-            self._toml(text)
+            toml(text, self.path)
             if "\ufffd" in text:
-                raise self._bad(
-                    "some characters could not be read, and would be lost. Save the file as UTF-8"
+                raise bad(
+                    self.path, "some characters could not be read, and would be lost. Save the file as UTF-8"
                 )
             document = tomlkit.parse(text)
             keys = {_split(name): value for name, value in changes.items()}
@@ -58,7 +59,7 @@ class SettingsFile:
                 try:
                     _assign(document, key, value)
                 except (TypeError, ValueError) as error:
-                    raise self._bad(f"`{'.'.join(key)}` cannot take that value ({error})") from error
+                    raise bad(self.path, f"`{'.'.join(key)}` cannot take that value ({error})") from error
             text = tomlkit.dumps(document)
             loaded, unknown = self._parse(text)
             for stray, warning in unknown.items():
@@ -78,32 +79,23 @@ class SettingsFile:
         except FileNotFoundError:
             return ""
         except OSError as error:
-            raise self._bad(f"cannot be read ({error.strerror})") from error
-
-    def _toml(self, text: str) -> dict[str, Any]:
-        try:
-            return tomllib.loads(text)
-        except tomllib.TOMLDecodeError as error:
-            raise self._bad(f"not valid TOML in UTF-8: {error}") from error
+            raise bad(self.path, f"cannot be read ({error.strerror})") from error
 
     def _parse(self, text: str) -> tuple[Loaded, dict[Key, str]]:
-        values = self._toml(text)
+        values = toml(text, self.path)
         try:
             settings, unknown = validate(values)
         except BadValue as error:
-            raise self._bad(str(error)) from error
+            raise bad(self.path, str(error)) from error
         warnings = [f"{self.path}: {warning}" for warning in unknown.values()]
         if "\ufffd" in text:
-            warnings.append(f"{self.path}: some characters could not be read. Save the file as UTF-8.")
+            warnings.append(f"{self.path}: {NOT_UTF8}.")
         return Loaded(settings, values, warnings), unknown
-
-    def _bad(self, problem: str) -> InvalidParams:
-        return InvalidParams(f"{self.path}: {problem}.", kind="bad_setting")
 
 
 def _split(name: str) -> Key:
     nested: Any = {}
-    with suppress(tomllib.TOMLDecodeError):
+    with suppress(ValueError, RecursionError):
         nested = tomllib.loads(f"key = {{ {name} = 0 }}")["key"]
     key: list[str] = []
     while isinstance(nested, dict) and len(nested) == 1:

@@ -11,6 +11,7 @@ import msgspec
 from harness_protocol.errors import InvalidParams
 from harness_protocol.mcp import MAX_SERVERS, McpServer, check_servers
 from harness_server.settings import project
+from harness_server.settings.parsing import NOT_UTF8, bad
 from harness_server.text import clip, parse_json
 
 _SHARED_KEYS = ("command", "args", "env", "cwd", "url", "headers")
@@ -39,14 +40,14 @@ def parse(text: str, root: Path) -> Declared:
     """A server that cannot be used costs only itself."""
     path = path_in(root)
     if "\ufffd" in text:
-        raise project.bad(path, "some characters could not be read. Save the file as UTF-8")
+        raise bad(path, NOT_UTF8)
     try:
         document = parse_json(text) if text.strip() else {}
     except (msgspec.DecodeError, RecursionError) as error:
-        raise project.bad(path, f"not valid JSON: {_by_line(str(error), text)}") from error
+        raise bad(path, f"not valid JSON: {_by_line(str(error), text)}") from error
     entries = document.get("mcpServers", None if document else {}) if isinstance(document, dict) else None
     if not isinstance(entries, dict) or len(entries) > MAX_SERVERS:
-        raise project.bad(path, f'it must hold {{"mcpServers": {{…}}}}, with up to {MAX_SERVERS} servers')
+        raise bad(path, f'it must hold {{"mcpServers": {{…}}}}, with up to {MAX_SERVERS} servers')
     servers, warnings = {}, []
     for name, entry in entries.items():
         try:

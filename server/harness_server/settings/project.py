@@ -1,14 +1,13 @@
 """A project's `.harness/config.toml`, which counts only while it is as the user trusted it."""
 
 import os
-import tomllib
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from harness_protocol.errors import InvalidParams
 from harness_protocol.limits import KIB
+from harness_server.settings.parsing import NOT_UTF8, bad, toml
 from harness_server.settings.schema import Settings
 from harness_server.settings.validate import BadValue, dotted, validate
 from harness_server.text import decode
@@ -50,15 +49,13 @@ def text_of(path: Path) -> str | None:
 @lru_cache(maxsize=64)
 def parse(text: str, root: Path) -> ProjectSettings:
     path = path_in(root)
+    kept, ignored = _split(toml(text, path))
     try:
-        kept, ignored = _split(tomllib.loads(text))
         settings, unknown = validate(kept)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise bad(path, f"not valid TOML in UTF-8: {error}") from error
     except BadValue as error:
         raise bad(path, str(error)) from error
     if "\ufffd" in text:
-        raise bad(path, "some characters could not be read. Save the file as UTF-8")
+        raise bad(path, NOT_UTF8)
     warnings = [f"`{key}` is ignored: a project cannot set it." for key in ignored]
     return ProjectSettings(settings, tuple(f"{path}: {each}" for each in (*warnings, *unknown.values())))
 
@@ -82,7 +79,3 @@ def _split(values: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
 def not_trusted(path: Path, trusted: str | None) -> str:
     state = "is not trusted" if trusted is None else "has changed since it was trusted"
     return f"{path} {state}, so it does not count. `harness trust` shows what it asks for."
-
-
-def bad(path: Path, problem: str) -> InvalidParams:
-    return InvalidParams(f"{path}: {problem}.", kind="bad_setting")

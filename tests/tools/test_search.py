@@ -57,6 +57,11 @@ async def test_what_is_searched(desk, tmp_path):
     assert "not a regular file" in await desk.failure("search", pattern="MARK", path="pipe")
 
 
+async def test_an_ignore_file_that_is_a_pipe_is_named(desk):
+    os.mkfifo(desk.folder / ".gitignore")
+    assert ".gitignore is a pipe" in await desk.failure("search", pattern="MARK")
+
+
 async def test_denied_files_give_nothing_away(desk):
     desk.put("private/key", "MARK secret\n" * 1000)
     desk.put("public", "MARK\n")

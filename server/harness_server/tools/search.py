@@ -85,6 +85,8 @@ def _files(path: Path, glob: str | None, ctx: Context) -> tuple[Path, list[str]]
         return path.parent, [path.name]
     try:
         return path, tree.scan(path, paths.glob_below(path, glob, ctx)).names
+    except tree.Hazard as error:
+        raise ToolError(str(error)) from error
     except tree.TooLarge as error:
         raise ToolError(f"{paths.show(path, ctx)} is too large to search. Give a folder in it.") from error
 

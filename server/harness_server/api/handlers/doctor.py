@@ -3,7 +3,8 @@
 import asyncio
 import shutil
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from pathlib import Path
 
 from harness_protocol import methods as m
 from harness_protocol import params as p
@@ -38,7 +39,13 @@ async def diagnose(caller: Caller, params: p.WithEnvironment) -> Diagnosis:
         findings = findings or [Finding("settings", "ok", str(services.settings.path))]
         findings.append(await _model(services, loaded.settings, env))
         findings.append(await asyncio.to_thread(_sandbox, loaded.settings))
-    return Diagnosis([*findings, *_machine(services)])
+    return Diagnosis(
+        [
+            *findings,
+            await asyncio.to_thread(_storage, services.home.state),
+            await asyncio.to_thread(_search, env),
+        ]
+    )
 
 
 async def _model(services: Services, settings: Settings, env: Mapping[str, str]) -> Finding:
@@ -53,10 +60,8 @@ async def _model(services: Services, settings: Settings, env: Mapping[str, str])
         # A server with no list of models can still be a working one.
         return Finding("model", "warning" if error.kind == "bad_request" else "error", error.message)
     if offered and model not in [each.model for each in offered]:
-        return Finding(
-            "model", "warning", f"{provider.base_url} does not list {model}. See `harness models`."
-        )
-    return Finding("model", "ok", f"{model} at {provider.base_url}")
+        return Finding("model", "warning", f"{provider.address} does not list {model}. See `harness models`.")
+    return Finding("model", "ok", f"{model} at {provider.address}")
 
 
 def _sandbox(settings: Settings) -> Finding:
@@ -67,16 +72,17 @@ def _sandbox(settings: Settings) -> Finding:
     return Finding("sandbox", "ok", "bubblewrap" if sys.platform == "linux" else "Seatbelt")
 
 
-def _machine(services: Services) -> Iterator[Finding]:
-    state = services.home.state
+def _storage(state: Path) -> Finding:
     free = shutil.disk_usage(state).free
     if free < LOW_DISK:
-        yield Finding("storage", "error", f"Only {free // MIB} MiB are free for {state}. Free some space.")
-    else:
-        yield Finding("storage", "ok", f"{free // MIB:,} MiB free for {state}")
-    if shutil.which("rg"):
-        yield Finding("search", "ok", "ripgrep")
-    elif shutil.which("git"):
-        yield Finding("search", "ok", "git grep (ripgrep is faster, if you install it)")
-    else:
-        yield Finding("search", "error", "The search tool needs ripgrep or git. Install one.")
+        return Finding("storage", "error", f"Only {free // MIB} MiB are free for {state}. Free some space.")
+    return Finding("storage", "ok", f"{free // MIB:,} MiB free for {state}")
+
+
+def _search(env: Mapping[str, str]) -> Finding:
+    """A session searches with its client's PATH."""
+    if shutil.which("rg", path=env.get("PATH")):
+        return Finding("search", "ok", "ripgrep")
+    if shutil.which("git", path=env.get("PATH")):
+        return Finding("search", "ok", "git grep (ripgrep is faster, if you install it)")
+    return Finding("search", "error", "The search tool needs ripgrep or git. Install one.")

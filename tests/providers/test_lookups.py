@@ -95,7 +95,7 @@ async def test_a_lookup_that_hangs_is_not_waited_for(server):
 async def test_the_table_is_the_last_resort(bench):
     bench.use("anthropic/claude-haiku-4-5")
     model = await bench.open()
-    assert (model.window, model.max_output_tokens, model.priced) == (200_000, 32_000, True)
+    assert (model.window, model.max_output_tokens) == (200_000, 32_000)
     assert (await bench.step(MILLION_EACH)).cost == 6
 
 
@@ -103,7 +103,6 @@ async def test_the_table_is_the_last_resort(bench):
 async def test_an_unknown_price_is_not_zero(bench, server, model):
     server.models = [{"id": "m", "pricing": {"prompt": "-1", "completion": "-1"}}]
     bench.use(model)
-    assert not (await bench.open()).priced
     assert (await bench.step(MILLION_EACH)).cost is None
 
 

@@ -50,7 +50,6 @@ class Model:
         self.name = f"{target.provider.name}/{target.model_id}"
         self.window = target.window
         self.max_output_tokens = target.max_output_tokens
-        self.priced = tariff.known
         self._wire = FORMATS[target.provider.api](target)
         self._tariff = tariff
         self._endpoint = endpoint

@@ -60,7 +60,7 @@ class Providers:
             effort=effort,
             cache_key=cache_key,
         )
-        tariff = Tariff(own.prices, provider.reports_cost, facts.prices, row)
+        tariff = Tariff(own.prices, facts.prices, row)
         return Model(target, tariff, endpoint, shared, self._transcripts, self._sleep)
 
     async def list_models(self, provider: Provider, settings: Settings, key: str | None) -> list[ModelInfo]:

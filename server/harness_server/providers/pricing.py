@@ -15,16 +15,11 @@ class TableRow(Struct, frozen=True):
 
 
 class Tariff(Struct, frozen=True):
-    """A model's prices from each source. `reported` is whether replies are known to state their cost."""
+    """A model's prices from each source."""
 
     configured: Prices | None
-    reported: bool
     listed: Prices | None
     table: TableRow
-
-    @property
-    def known(self) -> bool:
-        return bool(self.configured or self.reported or self.listed or self.table.cost)
 
     def cost(self, usage: Usage, stated: float | None) -> float | None:
         if self.configured:

@@ -44,7 +44,7 @@ def build_app(daemon: Daemon) -> Starlette:
 
     async def health(_: Request) -> Response:
         try:
-            await daemon.services.store.count_pending_approvals()
+            await daemon.services.store.approvals.count_pending()
         except HarnessError:
             return PlainTextResponse("The database cannot be read.\n", 503)
         return PlainTextResponse("ok\n")

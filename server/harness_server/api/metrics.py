@@ -36,7 +36,7 @@ async def scrape(daemon: Daemon) -> bytes:
         tokens,
         CounterMetricFamily("harness_cost_dollars", "Known cost since the start.", totals.cost),
         GaugeMetricFamily(
-            "harness_pending_approvals", "Calls that wait.", await store.count_pending_approvals()
+            "harness_pending_approvals", "Calls that wait.", await store.approvals.count_pending()
         ),
         GaugeMetricFamily("harness_clients", "Open connections.", len(daemon.access.connections)),
     ]

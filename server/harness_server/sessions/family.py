@@ -157,7 +157,7 @@ class Family:
             return
         asked = shown.event
         try:
-            latest = await self._services.store.approval(asked.approval_id)
+            latest = await self._services.store.approvals.latest(asked.approval_id)
         except NotFound:
             latest = ev.ApprovalResolved(asked.approval_id, asked.call_id, "cancelled", None)
         if isinstance(latest, ev.ApprovalResolved):

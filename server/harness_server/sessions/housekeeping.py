@@ -24,7 +24,7 @@ RECENT_SESSIONS = 200
 async def expire_and_unload(sessions: Sessions, services: Services) -> None:
     while True:
         try:
-            for session_id in await services.store.with_expired_approvals(now()):
+            for session_id in await services.store.approvals.sessions_with_expired(now()):
                 await (await sessions.get(session_id)).expire()
         except HarnessError as error:
             log.warning("cannot expire approvals", problem=error.message)

@@ -164,12 +164,12 @@ class Sessions:
         return session_id
 
     async def resolve(self, answer: Resolve, by: Actor) -> ev.ApprovalResolved:
-        approval = await self._store.approval(answer.approval_id)
+        approval = await self._store.approvals.latest(answer.approval_id)
         if isinstance(approval, ev.ApprovalRequested):
             answer = replace(answer, approval_id=approval.approval_id)
             if resolved := await (await self.get(approval.session_id)).resolve(answer, by):
                 return resolved
-            approval = await self._store.approval(answer.approval_id)
+            approval = await self._store.approvals.latest(answer.approval_id)
         assert isinstance(approval, ev.ApprovalResolved)
         who = f", by {approval.by.name} in {approval.by.client}" if approval.by else ""
         raise Conflict(
@@ -208,7 +208,7 @@ class Sessions:
     async def recover(self) -> list[asyncio.Task[bool]]:
         """Takes up the turns that were running. The tasks wait only if the disk is full."""
         tasks = []
-        for info in await self._store.running():
+        for info in await self._store.at_work():
             try:
                 session = await self.get(info.session_id)
             except (HarnessError, msgspec.DecodeError):

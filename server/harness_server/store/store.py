@@ -1,19 +1,21 @@
-"""The queries. A session's row and its approvals change in the same transaction as its events."""
+"""Sessions and their logs. Whatever else an event changes is changed in the same transaction."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from sqlite3 import Connection
 
 import msgspec
 
-from harness_protocol.errors import InvalidParams, NotFound
-from harness_protocol.events import ApprovalRequested, ApprovalResolved, Event
-from harness_protocol.limits import KIB, MAX_PAYLOAD
+from harness_protocol.errors import NotFound
+from harness_protocol.events import Event
+from harness_protocol.limits import MAX_PAYLOAD
 from harness_protocol.params import ListSessions
 from harness_protocol.values import SessionInfo
+from harness_server.store.approvals import Approvals, track_approval
 from harness_server.store.database import Database
 from harness_server.store.devices import Devices
 from harness_server.store.notes import Notes
+from harness_server.store.paging import LAST_CHARACTER, bad_cursor, fitting
 from harness_server.store.passages import Passages, enrol
 from harness_server.store.permits import Permits, add_grants
 from harness_server.store.records import NOTHING, Private, Record
@@ -21,15 +23,9 @@ from harness_server.store.shorten import EVENT_BLOB, shorten
 from harness_server.store.spending import Spending, track_spending
 
 MAX_SESSIONS_PAGE = 1000
-# Small enough that one large edit does not push the other approvals off the page.
-LISTED_APPROVAL_BYTES = 256 * KIB
 
-_LAST_CHARACTER = "\U0010ffff"
 _encode = msgspec.json.encode
 _decode_event = msgspec.json.Decoder(Event).decode
-_decode_approval = msgspec.json.Decoder[ApprovalRequested | ApprovalResolved](
-    ApprovalRequested | ApprovalResolved
-).decode
 _decode_private = msgspec.json.Decoder(Private).decode
 _decode_info = msgspec.json.Decoder(SessionInfo).decode
 
@@ -41,6 +37,7 @@ def no_session(session_id: str) -> NotFound:
 class Store:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self.approvals = Approvals(database)
         self.devices = Devices(database)
         self.permits = Permits(database)
         self.spending = Spending(database)
@@ -95,7 +92,7 @@ class Store:
                 (_at_work(info), info.updated, _encode(info), info.session_id),
             )
             for record in records:
-                _track_approval(db, record.event)
+                track_approval(db, record.event)
                 _track_saved(db, record)
                 add_grants(db, record, info.parent_id or info.session_id)
                 track_spending(db, info, record.event)
@@ -121,7 +118,8 @@ class Store:
             raise no_session(session_id)
         return _decode_info(rows[0])
 
-    async def running(self) -> list[SessionInfo]:
+    async def at_work(self) -> list[SessionInfo]:
+        """Those with a turn running, a compaction, or a wait for children."""
         rows = await self._column("SELECT info FROM sessions WHERE at_work")
         return [_decode_info(row) for row in rows]
 
@@ -151,10 +149,6 @@ class Store:
 
         return await self._database.read(work)
 
-    async def with_expired_approvals(self, time: str) -> list[str]:
-        query = "SELECT session_id FROM approvals WHERE resolved_seq IS NULL AND expires <= ?"
-        return await self._database.read(lambda db: [row[0] for row in db.execute(query, (time,))])
-
     async def sessions(self, wanted: ListSessions) -> tuple[list[SessionInfo], str | None]:
         clauses, values = ["parent_id IS NULL" if wanted.top_level else "1"], []
         for column, value in (("folder", wanted.folder), ("parent_id", wanted.parent_id)):
@@ -163,10 +157,10 @@ class Store:
                 values += [value]
         if prefix := wanted.id_prefix:
             clauses.append("id >= ? AND id < ?")
-            values += [prefix, prefix + _LAST_CHARACTER]
+            values += [prefix, prefix + LAST_CHARACTER]
         if cursor := wanted.cursor:
             if cursor.count(" ") != 1:
-                raise _bad_cursor()
+                raise bad_cursor()
             clauses.append("(updated, id) < (?, ?)")
             values += cursor.split(" ")
         limit = min(wanted.limit, MAX_SESSIONS_PAGE)
@@ -174,7 +168,7 @@ class Store:
             f"SELECT info FROM sessions WHERE {' AND '.join(clauses)} ORDER BY updated DESC, id DESC LIMIT ?"
         )
         rows = await self._column(query, *values, limit + 1)
-        page = [_decode_info(info) for _, info in _fitting(enumerate(rows[:limit]))]
+        page = [_decode_info(info) for _, info in fitting(enumerate(rows[:limit]))]
         return page, f"{page[-1].updated} {page[-1].session_id}" if len(rows) > len(page) else None
 
     async def records(self, session_id: str, after: int, through: int) -> list[Record]:
@@ -211,7 +205,7 @@ class Store:
             )
             bounds = (after or 0, 2**62 if before is None else before, min(limit, MAX_PAYLOAD))
             with closing(db.execute(query, (session_id, *bounds))) as rows:
-                return sorted(_fitting((seq, shorten(body)) for seq, body in rows))
+                return sorted(fitting((seq, shorten(body)) for seq, body in rows))
 
         return await self._database.read(work)
 
@@ -220,47 +214,6 @@ class Store:
             "SELECT body FROM events WHERE session_id = ? AND once = ?", session_id, once
         )
         return _decode_event(rows[0]) if rows else None
-
-    async def pending_approvals(
-        self, session_id: str | None, cursor: str | None
-    ) -> tuple[list[bytes], str | None]:
-        if cursor and not (cursor.isascii() and cursor.isdigit() and len(cursor) < 18):
-            raise _bad_cursor()
-
-        def work(db: Connection) -> tuple[list[bytes], str | None]:
-            rows = db.execute(
-                "SELECT a.rowid, body FROM approvals a INDEXED BY approvals_pending "
-                "JOIN events e ON e.session_id = a.session_id AND seq = requested_seq "
-                "WHERE resolved_seq IS NULL AND a.rowid > :after AND (:id IS NULL OR a.session_id = :id) "
-                "ORDER BY a.rowid",
-                {"after": int(cursor or 0), "id": session_id},
-            )
-            pending = [(position, shorten(body, LISTED_APPROVAL_BYTES)) for position, body in rows]
-            page = _fitting(pending)
-            return [body for _, body in page], str(page[-1][0]) if len(pending) > len(page) else None
-
-        return await self._database.read(work)
-
-    async def count_pending_approvals(self) -> int:
-        return len(await self._column("SELECT CAST(id AS BLOB) FROM approvals WHERE resolved_seq IS NULL"))
-
-    async def approval(self, prefix: str) -> ApprovalRequested | ApprovalResolved:
-        """The latest event of the approval whose id starts so. A pending one wins over settled ones."""
-        rows = await self._column(
-            "SELECT body FROM approvals a JOIN events e "
-            "ON e.session_id = a.session_id AND seq = coalesce(resolved_seq, requested_seq) "
-            "WHERE id >= ? AND id < ? ORDER BY resolved_seq IS NOT NULL LIMIT 2",
-            prefix,
-            prefix + _LAST_CHARACTER,
-        )
-        found = [_decode_approval(row) for row in rows]
-        if not found:
-            raise NotFound(f"There is no approval {prefix}. `harness approvals` lists those that wait.")
-        if len(found) > 1 and type(found[0]) is type(found[1]):
-            raise InvalidParams(
-                f"Several approvals start with {prefix}. Give more of the id.", kind="ambiguous"
-            )
-        return found[0]
 
     async def prompt(self, prompt_id: str) -> bytes:
         return (await self._column("SELECT data FROM prompts WHERE id = ?", prompt_id))[0]
@@ -312,38 +265,9 @@ def _insert(db: Connection, record: Record) -> bytes:
     return body
 
 
-def _track_approval(db: Connection, event: Event) -> None:
-    match event:
-        case ApprovalRequested():
-            db.execute(
-                "INSERT INTO approvals VALUES (?, ?, ?, NULL, ?)",
-                (event.approval_id, event.session_id, event.seq, event.expires),
-            )
-        case ApprovalResolved():
-            db.execute("UPDATE approvals SET resolved_seq = ? WHERE id = ?", (event.seq, event.approval_id))
-
-
 def _track_saved(db: Connection, record: Record) -> None:
     if saved := record.private.saved:
         versions = [version for _, *pair in (*saved.changes, saved.editing or ("",)) for version in pair]
         keyed = {version: version for version in versions} | {"snapshot": saved.snapshot}
         rows = [(record.event.session_id, key, saved.root, value) for key, value in keyed.items() if value]
         db.executemany("INSERT OR REPLACE INTO saved VALUES (?, ?, ?, ?)", rows)
-
-
-def _fitting(rows: Iterable[tuple[int, bytes]]) -> list[tuple[int, bytes]]:
-    """The leading rows that fit one frame, and at least one."""
-    page: list[tuple[int, bytes]] = []
-    room = MAX_PAYLOAD
-    for row in rows:
-        room -= len(row[1]) + 1
-        if page and room < 0:
-            break
-        page.append(row)
-    return page
-
-
-def _bad_cursor() -> InvalidParams:
-    return InvalidParams(
-        "`cursor` is not one that this method gave. Leave it out to start from the first page."
-    )

@@ -13,7 +13,7 @@ from harness_server.sessions.feeds import ApprovalWatch
 async def list_approvals(caller: Caller, params: p.ListApprovals) -> r.ApprovalPage | Raw:
     if params.session_id:
         await caller.services.store.info(params.session_id)
-    bodies, cursor = await caller.services.store.pending_approvals(params.session_id, params.cursor)
+    bodies, cursor = await caller.services.store.approvals.pending(params.session_id, params.cursor)
     return Raw(msgspec.json.encode({"approvals": [Raw(body) for body in bodies], "cursor": cursor}))
 
 

@@ -26,8 +26,8 @@ async def status(caller: Caller, params: p.Params) -> r.DaemonStatus:
         address.url,
         daemon.started,
         len(daemon.access.connections),
-        len(await store.running()),
-        await store.count_pending_approvals(),
+        len(await store.at_work()),
+        await store.approvals.count_pending(),
     )
 
 

@@ -67,7 +67,7 @@ class _Notifier:
     async def watch(self) -> None:
         with suppress(HarnessError):
             # The turns that the last daemon left began before there was anyone here to hear of it.
-            self._running.update([info.session_id for info in await self._services.store.running()])
+            self._running.update([info.session_id for info in await self._services.store.at_work()])
         while True:
             self._approvals_changed.clear()
             try:
@@ -121,7 +121,7 @@ class _Notifier:
         """When each approval was asked for."""
         found, cursor = {}, None
         while True:
-            bodies, cursor = await self._services.store.pending_approvals(None, cursor)
+            bodies, cursor = await self._services.store.approvals.pending(None, cursor)
             for body in bodies:
                 approval = msgspec.json.decode(body, type=ApprovalRequested)
                 found[approval.approval_id] = datetime.fromisoformat(approval.time)
@@ -133,7 +133,7 @@ class _Notifier:
         await self._receipts.add(approval_id, url)
         # Not found, if its session has been deleted.
         with suppress(NotFound):
-            approval = await self._services.store.approval(approval_id)
+            approval = await self._services.store.approvals.latest(approval_id)
             if isinstance(approval, ApprovalRequested):
                 info = await self._services.store.info(approval.session_id)
                 return notes.of_approval(approval, info, self._base_url())

@@ -1,12 +1,14 @@
 """One handler for each row of the method table. Importing a module registers its handlers."""
 
 from harness_server.api.caller import HANDLERS
-from harness_server.api.handlers import (
+from harness_server.api.handlers import (  # noqa: F401
     approvals,
+    changes,
     client_tools,
     daemon,
     devices,
     doctor,
+    events,
     instructions,
     mcp,
     memory,
@@ -15,23 +17,10 @@ from harness_server.api.handlers import (
     settings,
     skills,
     traces,
+    trust,
+    turns,
+    views,
     worktrees,
 )
 
-__all__ = [
-    "HANDLERS",
-    "approvals",
-    "client_tools",
-    "daemon",
-    "devices",
-    "doctor",
-    "instructions",
-    "mcp",
-    "memory",
-    "permissions",
-    "sessions",
-    "settings",
-    "skills",
-    "traces",
-    "worktrees",
-]
+__all__ = ["HANDLERS"]

@@ -4,7 +4,7 @@ from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol import results as r
 from harness_server.api.caller import Caller, handles
-from harness_server.api.handlers.permissions import policy_at
+from harness_server.api.policies import policy_at
 from harness_server.sessions.commands import MAX_SUMMARY
 from harness_server.skills.discovery import discover
 from harness_server.skills.skill import Skill

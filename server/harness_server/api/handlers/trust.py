@@ -1,0 +1,71 @@
+"""Trust in a project's own settings."""
+
+import asyncio
+from pathlib import Path
+
+from harness_protocol import methods as m
+from harness_protocol import params as p
+from harness_protocol import results as r
+from harness_protocol.errors import Conflict, InvalidParams
+from harness_protocol.mcp import ProjectServer
+from harness_server.api.caller import Caller, handles
+from harness_server.api.policies import locate, rule_info
+from harness_server.sessions import rules
+from harness_server.settings import mcp_json, project
+from harness_server.store.records import digest
+
+
+@handles(m.TRUST_GET)
+async def get_trust(caller: Caller, params: p.InFolder) -> r.Trust:
+    root, text, listed, warnings = await _project_files(caller, params.folder)
+    permits, path, json_path = caller.services.store.permits, project.path_in(root), mcp_json.path_in(root)
+    parsed, declared = project.parse(text or "", root), mcp_json.parse(listed or "", root)
+    digested = _digest(text, listed)
+    stands = text in (None, await permits.trusted(str(root)))
+    stands &= listed in (None, await permits.trusted(str(json_path)))
+    servers = (
+        ProjectServer(name, str(file), server)
+        for file, found in ((path, parsed.settings.mcp), (json_path, declared.servers))
+        for name, server in found.items()
+    )
+    return r.Trust(
+        str(path),
+        digested,
+        bool(digested) and stands,
+        [rule_info(rule) for rule in rules.rules_of(parsed.settings, "the project's settings")],
+        [*parsed.warnings, *declared.warnings, *warnings],
+        parsed.settings.checks,
+        hooks=parsed.settings.hooks,
+        mcp_servers=tuple(servers),
+    )
+
+
+@handles(m.TRUST_SET)
+async def set_trust(caller: Caller, params: p.SetTrust) -> r.Done:
+    text = listed = None
+    if params.digest is None:
+        _, root = await locate(caller, params.folder, caller.services.settings.load().settings)
+    else:
+        root, text, listed, _ = await _project_files(caller, params.folder)
+        if _digest(text, listed) != params.digest:
+            raise Conflict(
+                "The project's settings changed after they were shown. Look at them again.", kind="stale"
+            )
+        project.parse(text or "", root)
+    await caller.services.store.permits.trust(str(root), text)
+    await caller.services.store.permits.trust(str(mcp_json.path_in(root)), listed)
+    return r.Done()
+
+
+async def _project_files(caller: Caller, folder: str) -> tuple[Path, str | None, str | None, list[str]]:
+    """The root, its settings and its `.mcp.json`. A fault in the last must not keep the other untrusted."""
+    _, root = await locate(caller, folder, caller.services.settings.load().settings)
+    text = await asyncio.to_thread(project.read, root, caller.services.home.config)
+    listed, faults = await asyncio.to_thread(mcp_json.found_in, root)
+    if faults and text is None:
+        raise InvalidParams(faults[0], kind="bad_setting")
+    return root, text, listed, faults
+
+
+def _digest(*texts: str | None) -> str | None:
+    return digest(ascii(texts).encode()) if any(text is not None for text in texts) else None

@@ -1,0 +1,41 @@
+"""The rules that hold in a folder or a session, for the handlers that show or go by them."""
+
+import asyncio
+from pathlib import Path
+
+from harness_protocol import params as p
+from harness_protocol.errors import InvalidParams
+from harness_protocol.values import RuleInfo
+from harness_server.api.caller import Caller
+from harness_server.permissions.decide import Policy
+from harness_server.permissions.rules import Rule
+from harness_server.sessions import rules
+from harness_server.settings.schema import Settings
+
+
+async def policy_at(caller: Caller, params: p.Where) -> tuple[Path, Policy]:
+    services = caller.services
+    if params.session_id:
+        if params.folder or params.mode:
+            raise InvalidParams("Give `session_id`, or else `folder` and perhaps `mode`.")
+        surroundings = (await caller.sessions.get(params.session_id)).surroundings
+        return surroundings.folder, (await surroundings.terms()).policy
+    settings = services.settings.load().settings
+    folder, root = await locate(caller, params.folder, settings)
+    grants = rules.grants_for(await services.store.permits.grants(), root, None)
+    trusted, mode = await services.store.permits.trusted(str(root)), params.mode or settings.permissions.mode
+    found = await asyncio.to_thread(rules.gather, services, settings, root, grants, trusted)
+    return folder, await asyncio.to_thread(
+        rules.policy, services, settings, root, mode, services.spill("-"), found
+    )
+
+
+async def locate(caller: Caller, folder: str | None, settings: Settings) -> tuple[Path, Path]:
+    place = await asyncio.to_thread(caller.services.locate, folder, settings.instructions)
+    if not place.folder or not place.root:
+        raise InvalidParams("Give `folder` or `session_id`.")
+    return place.folder, place.root
+
+
+def rule_info(rule: Rule) -> RuleInfo:
+    return RuleInfo(rule.action, rule.text, rule.source)

@@ -14,6 +14,7 @@ from harness_server.api.access import Access
 from harness_server.sessions.feeds import ApprovalWatch, Sink, Subscription
 from harness_server.sessions.registry import Sessions
 from harness_server.sessions.services import Services
+from harness_server.traces.pages import TraceReader
 
 
 class Listeners(Protocol):
@@ -27,6 +28,7 @@ class Listeners(Protocol):
 class Daemon:
     services: Services
     sessions: Sessions
+    traces: TraceReader
     access: Access
     listeners: Listeners
     started: str

@@ -35,6 +35,7 @@ from harness_server.settings.keys import Keys
 from harness_server.store.database import Database
 from harness_server.store.records import now
 from harness_server.store.store import Store
+from harness_server.traces.pages import TraceReader
 from harness_server.workspace.checkpoints import Checkpoints
 from harness_server.workspace.reaper import Reaper
 from harness_server.workspace.watcher import Watcher
@@ -64,7 +65,7 @@ async def _serve(home: Home, detached: bool) -> None:
         services = _services(home, Path(unix.getsockname()), stack)
         sessions, servers = Sessions(services), Servers(services, stopping.set)
         access = Access(services.store.devices, services.token)
-        daemon = Daemon(services, sessions, access, servers, now(), stopping.set)
+        daemon = Daemon(services, sessions, TraceReader(services.store), access, servers, now(), stopping.set)
         stack.push_async_callback(sessions.close)
         tasks: list[asyncio.Task[Any]] = [*await sessions.recover()]
         stack.push_async_callback(servers.stop)

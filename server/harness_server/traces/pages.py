@@ -19,12 +19,13 @@ _CURSOR = re.compile(r"([1-9][0-9]{0,15}) ([0-9]{1,16})")
 
 
 class TraceReader:
-    def __init__(self) -> None:
+    def __init__(self, store: Store) -> None:
+        self._store = store
         # The latest trace with pages left to give, so that each of them need not fold the log again.
         self._unfinished: Trace | None = None
 
-    async def page(self, store: Store, session_id: str, cursor: str | None) -> Trace:
-        info = await store.info(session_id)
+    async def page(self, session_id: str, cursor: str | None) -> Trace:
+        info = await self._store.info(session_id)
         through, given = info.last_seq, 0
         if cursor:
             if not (parts := _CURSOR.fullmatch(cursor)) or int(parts[1]) > through:
@@ -34,7 +35,7 @@ class TraceReader:
             through, given = int(parts[1]), int(parts[2])
         whole = self._unfinished
         if not whole or (whole.session_id, whole.last_seq) != (session_id, through):
-            whole = await _fold(store, info, through)
+            whole = await _fold(self._store, info, through)
         page = await asyncio.to_thread(_page, whole, given)
         if page.cursor:
             self._unfinished = whole

@@ -2,14 +2,11 @@ from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol.traces import Trace, UsageReport
 from harness_server.api.caller import Caller, handles
-from harness_server.traces.pages import TraceReader
-
-_reader = TraceReader()
 
 
 @handles(m.SESSION_TRACE)
 async def trace(caller: Caller, params: p.PageTrace) -> Trace:
-    return await _reader.page(caller.services.store, params.session_id, params.cursor)
+    return await caller.daemon.traces.page(params.session_id, params.cursor)
 
 
 @handles(m.USAGE_GET)

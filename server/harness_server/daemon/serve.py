@@ -75,6 +75,7 @@ async def _serve(home: Home, detached: bool) -> None:
             housekeeping.expire_and_unload(sessions, services),
             housekeeping.prune(sessions, services),
             notifier.run(services, daemon.web_address),
+            _import_ahead(),
         )
         tasks += map(asyncio.create_task, chores)
         await _until_told_to_stop(home, stopping)
@@ -133,14 +134,17 @@ def _announce(address: Address, detached: bool) -> None:
         print(f"Harness {VERSION} listens on {address.url or address.socket}", file=sys.stderr)
 
 
+async def _import_ahead() -> None:
+    """Late enough not to slow the start, and before most sessions' instruction files need it."""
+    await asyncio.sleep(CHECK_SECONDS)
+    await asyncio.to_thread(import_module, "markdown_it")
+
+
 async def _until_told_to_stop(home: Home, stopping: asyncio.Event) -> None:
     """Deleting the home counts as being told."""
     lock = os.stat(home.lock)
     while not stopping.is_set():
         with suppress(TimeoutError):
             await asyncio.wait_for(stopping.wait(), CHECK_SECONDS)
-        if "markdown_it" not in sys.modules:
-            # Late enough not to slow the start, and before most sessions' instruction files need it.
-            await asyncio.to_thread(import_module, "markdown_it")
         if not home.lock.exists() or not os.path.samestat(lock, os.stat(home.lock)):
             return

@@ -17,20 +17,21 @@ class RealPath(PosixPath):
     """A path whose links were resolved before it was judged. A link found in it later is refused."""
 
 
+class LinkInPath(OSError):
+    """`filename` is the link."""
+
+
 @contextmanager
 def real_folder(path: Path, create: bool = False) -> Iterator[int]:
     """A descriptor of a folder, reached without following any link. Raises `OSError`."""
-    folder = os.open("/", _FOLDER)
+    parts, folder = path.absolute().parts, os.open("/", _FOLDER)
     try:
-        for name in path.absolute().parts[1:]:
+        for depth, name in enumerate(parts[1:], 2):
             try:
-                inner = _open_in(folder, name, _FOLDER)
-            except FileNotFoundError:
-                if not create:
-                    raise
-                with suppress(FileExistsError):
-                    os.mkdir(name, dir_fd=folder)
-                inner = _open_in(folder, name, _FOLDER)
+                inner = _enter(folder, name, create)
+            except LinkInPath as error:
+                error.filename = os.path.join(*parts[:depth])
+                raise
             os.close(folder)
             folder = inner
         yield folder
@@ -93,6 +94,17 @@ def _draft_prefix(name: str) -> str:
     return f".harness-{zlib.crc32(os.fsencode(name)):08x}"
 
 
+def _enter(folder: int, name: str, create: bool) -> int:
+    try:
+        return _open_in(folder, name, _FOLDER)
+    except FileNotFoundError:
+        if not create:
+            raise
+    with suppress(FileExistsError):
+        os.mkdir(name, dir_fd=folder)
+    return _open_in(folder, name, _FOLDER)
+
+
 def _open_in(folder: int, name: str, flags: int, mode: int = 0o666) -> int:
     try:
         return os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, mode, dir_fd=folder)
@@ -100,7 +112,7 @@ def _open_in(folder: int, name: str, flags: int, mode: int = 0o666) -> int:
         if error.errno in (errno.ELOOP, errno.ENOTDIR) and stat.S_ISLNK(
             os.lstat(name, dir_fd=folder).st_mode
         ):
-            raise OSError(errno.ELOOP, "A link in the path is new, or leads in a circle", name) from None
+            raise LinkInPath(errno.ELOOP, "A link in the path is new, or leads in a circle", name) from None
         raise
 
 

@@ -11,13 +11,14 @@ from harness_protocol.errors import HarnessError, InvalidParams
 from harness_protocol.limits import KIB, MAX_PAYLOAD
 from harness_protocol.results import ProjectFile, ProjectPage
 from harness_server.agent.gate import Terms
+from harness_server.files import real_folder
 from harness_server.permissions.decide import may_show
 from harness_server.permissions.paths import is_secret
 from harness_server.store.records import Change
 from harness_server.text import clean
 from harness_server.workspace import tree
 from harness_server.workspace.checkpoints import CheckpointError, Checkpoints
-from harness_server.workspace.checkpoints.disk import open_folder, read_entry
+from harness_server.workspace.checkpoints.disk import read_entry
 from harness_server.workspace.checkpoints.values import split_version
 
 MAX_ENTRIES = 5000
@@ -97,7 +98,7 @@ def _on_disk(path: Path) -> Entry | None:
     try:
         if os.lstat(path).st_size > MAX_FILE_BYTES:
             raise _LeftOut(_TOO_LARGE)
-        with open_folder(path.parent) as folder:
+        with real_folder(path.parent) as folder:
             return read_entry(folder, path.name, MAX_FILE_BYTES)
     except (OSError, CheckpointError) as error:
         raise _LeftOut("it cannot be read") from error

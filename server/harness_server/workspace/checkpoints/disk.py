@@ -3,40 +3,8 @@
 import errno
 import os
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
 
 LINK_MODE = stat.S_IFLNK
-# O_PATH, where there is one, passes through folders that may be entered but not listed.
-_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
-
-
-class LinkInPath(OSError):
-    """`filename` is the link."""
-
-
-@contextmanager
-def open_folder(path: Path, create: bool = False) -> Iterator[int]:
-    """A descriptor for `dir_fd`, reached through no link. A link that appears later cannot redirect it."""
-    folder = os.open("/", _FOLDER)
-    try:
-        for depth, name in enumerate(path.parts[1:], 2):
-            if create:
-                with suppress(FileExistsError):
-                    os.mkdir(name, dir_fd=folder)
-            try:
-                inner = os.open(name, _FOLDER, dir_fd=folder)
-            except OSError:
-                if stat.S_ISLNK(os.lstat(name, dir_fd=folder).st_mode):
-                    link = os.path.join(*path.parts[:depth])
-                    raise LinkInPath(errno.ELOOP, f"{link} is now a symbolic link", link) from None
-                raise
-            os.close(folder)
-            folder = inner
-        yield folder
-    finally:
-        os.close(folder)
 
 
 def read_entry(folder: int, name: str, limit: int) -> tuple[int, bytes] | None:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from harness_server.workspace.checkpoints.disk import LINK_MODE, LinkInPath, open_folder, read_entry
+from harness_server.files import LinkInPath, real_folder
+from harness_server.workspace.checkpoints.disk import LINK_MODE, read_entry
 from harness_server.workspace.checkpoints.storage import content_id
 from harness_server.workspace.checkpoints.values import (
     CheckpointError,
@@ -28,7 +29,7 @@ def restore(storage: Contents, root: Path, changes: Sequence[FileChange], limit:
         except LinkInPath as error:
             # An earlier run may have put a link back in place of this file's folder.
             if change.before or error.filename not in files:
-                left[change.path] = str(error.strerror)
+                left[change.path] = f"{error.filename} is now a symbolic link"
         except OSError as error:
             left[change.path] = f"it could not be restored: {error.strerror}"
         except CheckpointError as error:
@@ -49,7 +50,7 @@ def _restore_one(storage: Contents, change: FileChange, limit: int) -> None:
             return
         raise CheckpointError("it has changed since" if now else "it has been deleted since")
     if change.before is None:
-        with open_folder(path.parent) as folder:
+        with real_folder(path.parent) as folder:
             os.unlink(path.name, dir_fd=folder)
         return
     mode, key = split_version(change.before)
@@ -57,14 +58,14 @@ def _restore_one(storage: Contents, change: FileChange, limit: int) -> None:
         # Someone has set its permissions since. Give nobody the access that they took away.
         mode &= split_version(now)[0] | ~0o077
     data = storage.get(key)
-    with open_folder(path.parent, create=True) as folder:
+    with real_folder(path.parent, create=True) as folder:
         _clear_way(folder, path.name)
         _replace(folder, path.name, mode, data)
 
 
 def _current(path: Path, limit: int) -> str | None:
     try:
-        with open_folder(path.parent) as folder:
+        with real_folder(path.parent) as folder:
             entry = read_entry(folder, path.name, limit)
     except (FileNotFoundError, NotADirectoryError):
         return None
@@ -122,6 +123,6 @@ def _prune(root: Path, path: Path) -> None:
     """Removes a folder inside the root, and then its parents, for as long as they are empty."""
     with suppress(OSError):
         while root in path.parents:
-            with suppress(FileNotFoundError), open_folder(path.parent) as folder:
+            with suppress(FileNotFoundError), real_folder(path.parent) as folder:
                 os.rmdir(path.name, dir_fd=folder)
             path = path.parent

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import msgspec
 
+from harness_server.files import real_folder
 from harness_server.text import clean
 from harness_server.workspace.checkpoints import patches, restoring, snapshots, trees
-from harness_server.workspace.checkpoints.disk import open_folder, read_entry, read_or_empty
+from harness_server.workspace.checkpoints.disk import read_entry, read_or_empty
 from harness_server.workspace.checkpoints.storage import Storage, content_id
 from harness_server.workspace.checkpoints.values import (
     CheckpointError,
@@ -49,7 +50,7 @@ class Checkpoints:
             if parent.is_relative_to(self._state):
                 raise CheckpointError("it is part of Harness's own state")
             try:
-                with open_folder(parent) as folder:
+                with real_folder(parent) as folder:
                     entry = read_entry(folder, path.name, self._limits.file_bytes)
             except (FileNotFoundError, NotADirectoryError):
                 return None

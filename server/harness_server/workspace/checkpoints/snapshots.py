@@ -6,7 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from harness_server.workspace.checkpoints.disk import open_folder, read_entry
+from harness_server.files import real_folder
+from harness_server.workspace.checkpoints.disk import read_entry
 from harness_server.workspace.checkpoints.storage import Batch, Storage
 from harness_server.workspace.checkpoints.survey import UNSETTLED, Folder, Survey
 from harness_server.workspace.checkpoints.trees import Tree, load_tree, save_tree
@@ -51,7 +52,7 @@ def _versions(
         for name, version in load_tree(storage, old.tree).files.items():
             if stamps.get(name) == old.files[name] != UNSETTLED:
                 versions[name] = version
-    with suppress(OSError), open_folder(Path(path)) as folder:
+    with suppress(OSError), real_folder(Path(path)) as folder:
         for name in stamps.keys() - versions.keys():
             with suppress(OSError):
                 if entry := read_entry(folder, name, limit):

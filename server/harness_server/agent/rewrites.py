@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import structs
 
 from harness_server.redaction import Redactor
-from harness_server.store.records import Saved
+from harness_server.store.records import Saved, digest
 from harness_server.text import clean, decode
 from harness_server.tools import content, diffs
 from harness_server.workspace.checkpoints import CheckpointError, Checkpoints
@@ -32,7 +32,7 @@ class Rewrites:
         for path in paths[-MAX_FILES:]:
             with suppress(CheckpointError):
                 self._versions[path] = self.checkpoints.version(self.root, Path(path))
-            if path in seen and (data := _text_of(path)) is not None and content.digest(data) == seen[path]:
+            if path in seen and (data := _text_of(path)) is not None and digest(data) == seen[path]:
                 self._known[path] = data
 
     def added_to(self, saved: Saved | None) -> Saved | None:
@@ -57,7 +57,7 @@ class Rewrites:
             if len(whole) + len(diff) > MAX_DIFF:
                 left.append(path)
             else:
-                whole, digests[path] = whole + diff, content.digest(after)
+                whole, digests[path] = whole + diff, digest(after)
         return whole, digests, tuple(left)
 
 

@@ -57,9 +57,7 @@ class Role:
 def shipped_and_own(place: Place) -> tuple[dict[str, Role], list[str]]:
     """By name, and warnings about the files that are no use. The project's win over the user's. Blocks."""
     roles, warnings = shipped(), []
-    users = [(folder / "agents", None) for folder in (place.user_home / ".claude", place.home)]
-    projects = [(place.root / name / "agents", place.root) for name in (".claude", ".agents") if place.root]
-    for folder, root in users + projects:
+    for folder, root in _folders(place):
         for path in _files(folder):
             try:
                 role = _read(path, root)
@@ -75,10 +73,14 @@ def shipped() -> dict[str, Role]:
 
 def any_own(place: Place) -> bool:
     """Far cheaper than reading them. Blocks."""
-    projects = (place.root / ".claude", place.root / ".agents") if place.root else ()
-    return any(
-        os.path.isdir(each / "agents") for each in (place.user_home / ".claude", place.home, *projects)
-    )
+    return any(os.path.isdir(folder) for folder, _ in _folders(place))
+
+
+def _folders(place: Place) -> list[tuple[Path, Path | None]]:
+    """The user's, then the project's, each with the root that its links must stay in."""
+    users = [(folder / "agents", None) for folder in (place.user_home / ".claude", place.home)]
+    projects = [(place.root / name / "agents", place.root) for name in (".claude", ".agents") if place.root]
+    return [*users, *projects]
 
 
 def _files(folder: Path) -> Iterator[Path]:

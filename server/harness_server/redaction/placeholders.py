@@ -21,6 +21,11 @@ def lookalikes(text: str) -> list[str]:
     return [found for line in mentions(text) for found in _LOOKALIKE.findall(line)]
 
 
+def first_in(text: str) -> str | None:
+    """The first placeholder, even if it is lightly altered."""
+    return next(iter(lookalikes(text)), None)
+
+
 def mentions(text: str) -> list[str]:
     """The lines that hold the placeholder's word in any form."""
     if "redacted" not in text.lower():

@@ -42,10 +42,6 @@ class Redactor:
             stages += Replacer(self._patterns, hide), Replacer(shapes.Prefixed(), hide)
         return Stream(stages)
 
-    def placeholder_in(self, text: str) -> str | None:
-        """The first placeholder, even if it is lightly altered."""
-        return next(iter(placeholders.lookalikes(text)), None)
-
     def secrets_in(self, text: str) -> Counter[str]:
         found: Counter[str] = Counter()
         self._noting(text, found)

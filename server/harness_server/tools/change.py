@@ -12,6 +12,7 @@ from typing import Generic
 from harness_protocol.values import Preview
 from harness_server.files import replace_contents
 from harness_server.redaction import Redactor, placeholders
+from harness_server.store.records import digest
 from harness_server.text import clean, decode
 from harness_server.tools import content, diffs, paths, syntax
 from harness_server.tools.threads import to_the_end
@@ -71,8 +72,8 @@ class Changer(Generic[A]):
                     replace_contents(path, change.data)
         notes = filter(None, [change.summary, syntax.warning(path, target.data, change.data, ctx.redactor)])
         # The digest of a file that is too large to hold does not come from its bytes.
-        digest = content.digest(change.data) if len(change.data) <= content.MAX_WHOLE_BYTES else ""
-        return Output("\n".join(notes), seen={clean(str(path)): digest}, diff=_diff(target, change, ctx))
+        seen = digest(change.data) if len(change.data) <= content.MAX_WHOLE_BYTES else ""
+        return Output("\n".join(notes), seen={clean(str(path)): seen}, diff=_diff(target, change, ctx))
 
     def _checked_plan(self, args: A, target: Target, ctx: Context) -> Change:
         change = self.plan(args, target, ctx.redactor)
@@ -90,18 +91,18 @@ class Changer(Generic[A]):
         with paths.explained("change", path, ctx):
             try:
                 with content.open_regular(path) as file:
-                    data, digest = content.load(file)
+                    data, present = content.load(file)
             except FileNotFoundError:
                 if self.creates:
                     return Target(path, name, exists=False, digest="absent", data=None)
                 raise
-        if ctx.seen.get(clean(str(path))) not in (None, "", digest):
+        if ctx.seen.get(clean(str(path))) not in (None, "", present):
             raise ToolError(
                 f"{name} has changed since you last saw it, so nothing was written. "
                 "Use read_file to read it again, then redo your change."
             )
         is_text = data is not None and not content.is_binary(data[: content.SNIFF_BYTES])
-        return Target(path, name, exists=True, digest=digest, data=data if is_text else None)
+        return Target(path, name, exists=True, digest=present, data=data if is_text else None)
 
 
 def _new_placeholder(old: str, new: str, redactor: Redactor) -> str | None:

@@ -2,7 +2,6 @@
 
 import codecs
 import errno
-import hashlib
 import os
 import stat
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from typing import BinaryIO
 import webencodings
 
 from harness_server.files import open_real
+from harness_server.store.records import digest
 from harness_server.tools.threads import Patience
 
 # Larger files are read in pages and never held whole.
@@ -36,10 +36,6 @@ def is_binary(start: bytes) -> bool:
     if start.startswith(UTF16_BOMS):
         return any(start[at : at + 2] == b"\0\0" for at in range(0, len(start), 2))
     return b"\0" in start
-
-
-def digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
 
 
 def load(file: BinaryIO) -> tuple[bytes | None, str]:

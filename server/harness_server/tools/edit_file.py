@@ -7,7 +7,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from harness_server.permissions.access import Edit
-from harness_server.redaction import Redactor
+from harness_server.redaction import Redactor, placeholders
 from harness_server.tools import content, nearest, paths
 from harness_server.tools.change import Change, Changer, Target
 from harness_server.tools.document import Document
@@ -59,7 +59,7 @@ def _plan(args: Arguments, target: Target, redactor: Redactor) -> Change:
 
 
 def _advice(document: Document, old: str, new: str, redactor: Redactor) -> str:
-    placeholder = redactor.placeholder_in(old)
+    placeholder = placeholders.first_in(old)
     shown = redactor.redact(document.text)
     if placeholder and (placeholder not in document.text or old in shown.replace("\r\n", "\n")):
         return (

@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 
 from harness_protocol.values import Preview
 from harness_server.permissions.access import Command
+from harness_server.redaction import placeholders
 from harness_server.text import clean
 from harness_server.tools import paths
 from harness_server.tools.tool import Context, Output, Proposal, Tool, ToolError
@@ -74,7 +75,7 @@ def _signal_name(number: int) -> str:
 def _access(args: Arguments, ctx: Context) -> Command:
     if not args.command.strip() or "\0" in args.command:
         raise ToolError("command is empty or holds a NUL character. Send a line of bash.")
-    if placeholder := ctx.redactor.placeholder_in(args.command):
+    if placeholder := placeholders.first_in(args.command):
         raise ToolError(
             f"The command holds {placeholder}, which stands for a secret that you cannot see, so it was not "
             "run. Use the variable that holds the secret, or leave that text alone."

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness_server.permissions.access import Fetch
-from harness_server.permissions.decide import Policy, decide
+from harness_server.permissions.decide import decide
+from harness_server.permissions.policy import Policy
 from harness_server.permissions.rules import Rule
 from harness_server.tools.web import urls
 

@@ -11,8 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness_server.instructions.load import Place, below, explain, opening, source
+from harness_server.instructions.load import below, explain, opening, source
 from harness_server.instructions.markdown import Document, close_fence
+from harness_server.instructions.place import Place
 from harness_server.settings.schema import InstructionSettings
 
 DEFAULTS = InstructionSettings()

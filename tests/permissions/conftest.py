@@ -1,7 +1,8 @@
 import pytest
 
 from harness_server.permissions.access import Command
-from harness_server.permissions.decide import Policy, decide
+from harness_server.permissions.decide import decide
+from harness_server.permissions.policy import Policy
 from harness_server.permissions.rules import Rule
 
 FILES = (

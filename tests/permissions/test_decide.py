@@ -3,7 +3,8 @@ from pathlib import Path
 import pytest
 
 from harness_server.permissions.access import Edit, Read
-from harness_server.permissions.decide import Policy, decide
+from harness_server.permissions.decide import decide
+from harness_server.permissions.policy import Policy
 
 MODES = ("read-only", "ask", "sandbox-edit", "full-access")
 

@@ -11,7 +11,8 @@ from harness_server.providers.conversation import (
     ToolSpec,
     UserMessage,
 )
-from harness_server.providers.pool import Model, Providers
+from harness_server.providers.model import Model
+from harness_server.providers.pool import Providers
 from harness_server.settings.schema import ProviderSettings, Settings
 from support.model_server import ModelServer, Step
 

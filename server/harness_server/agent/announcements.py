@@ -10,8 +10,8 @@ from harness_server.agent.briefed import Briefed
 from harness_server.agent.history import weigh_message
 from harness_server.governor.wording import file_list
 from harness_server.instructions import load
-from harness_server.instructions.block import with_given
-from harness_server.instructions.load import Block, Place
+from harness_server.instructions.block import Block, with_given
+from harness_server.instructions.place import Place
 from harness_server.providers.conversation import UserMessage
 from harness_server.settings.schema import InstructionSettings
 from harness_server.store.records import Briefing, Private, Record

@@ -14,7 +14,7 @@ from harness_server.agent.recall import Recaller
 from harness_server.agent.skill_lister import SkillLister
 from harness_server.governor.wording import file_list
 from harness_server.instructions import load
-from harness_server.instructions.load import Place
+from harness_server.instructions.place import Place
 from harness_server.providers.conversation import UserMessage
 from harness_server.store.records import Private, Record
 from harness_server.tools import content

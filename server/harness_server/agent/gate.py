@@ -15,7 +15,8 @@ from harness_server.governor.hooks import questions, telling
 from harness_server.governor.hooks.matching import InForce, next_due
 from harness_server.permissions import shell
 from harness_server.permissions.access import Access, Command, Edit, Edits, Read, SaveSkill
-from harness_server.permissions.decide import Policy, Verdict, decide, may_show
+from harness_server.permissions.decide import decide, may_show
+from harness_server.permissions.policy import Policy, Verdict
 from harness_server.redaction import Redactor
 from harness_server.settings.schema import AgentSettings
 from harness_server.store.records import digest

@@ -7,7 +7,7 @@ from harness_protocol import params as p
 from harness_protocol.errors import InvalidParams
 from harness_protocol.values import RuleInfo
 from harness_server.api.caller import Caller
-from harness_server.permissions.decide import Policy
+from harness_server.permissions.policy import Policy
 from harness_server.permissions.rules import Rule
 from harness_server.sessions import rules
 from harness_server.settings.schema import Settings

@@ -22,11 +22,10 @@ from harness_server.permissions.commands import decide_command
 from harness_server.permissions.paths import within
 from harness_server.permissions.policy import Policy, Verdict, by_rule
 from harness_server.permissions.rules import Action
-from harness_server.permissions.shell import Script, analyse
+from harness_server.permissions.script import Script
+from harness_server.permissions.shell import analyse
 from harness_server.permissions.web import decide_fetch
 from harness_server.text import clean
-
-__all__ = ["Policy", "Verdict", "decide", "may_show"]
 
 _MAX_REASONS = 5
 

@@ -12,8 +12,6 @@ from harness_server.permissions.script import UNKNOWN_FOLDER, Part, Script, Use
 from harness_server.permissions.syntax import Step
 from harness_server.permissions.words import Unreadable, Word
 
-__all__ = ["Script", "analyse"]
-
 MAX_DEPTH = 24
 MAX_PARTS = 1_000
 MAX_WORDS = 20_000

@@ -15,8 +15,6 @@ from harness_server.providers.transport import Transport
 from harness_server.providers.wire import Target
 from harness_server.settings.schema import ModelSettings, ProviderSettings, Settings
 
-__all__ = ["Model", "Providers"]
-
 
 class Providers:
     """`sleep` waits between attempts. `patience` is how long a model's first step waits for its facts."""

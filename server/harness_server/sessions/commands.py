@@ -14,8 +14,9 @@ from harness_protocol.errors import InvalidParams
 from harness_protocol.values import SLASH_COMMAND, SlashCommand
 from harness_server.agent.gate import Terms
 from harness_server.instructions.place import real_path
-from harness_server.permissions.decide import Policy, may_show
+from harness_server.permissions.decide import may_show
 from harness_server.permissions.paths import within
+from harness_server.permissions.policy import Policy
 from harness_server.sessions.surroundings import Surroundings
 from harness_server.skills import discovery, rendering
 from harness_server.skills.discovery import Catalog

@@ -10,7 +10,7 @@ from harness_protocol import events as ev
 from harness_protocol.errors import HarnessError
 from harness_server.agent import moves
 from harness_server.agent.briefer import Briefer
-from harness_server.instructions.load import Place
+from harness_server.instructions.place import Place
 from harness_server.sessions.log import SessionLog
 from harness_server.store.records import Record
 from harness_server.workspace.watcher import Change, Watch, Watcher

@@ -10,7 +10,7 @@ from harness_protocol import events as ev
 from harness_protocol.errors import HarnessError, InvalidParams
 from harness_protocol.mcp import McpServer
 from harness_protocol.params import CreateSession
-from harness_server.instructions.load import Place
+from harness_server.instructions.place import Place
 from harness_server.mcp import offer, roster
 from harness_server.mcp.choice import Choice, is_mcp
 from harness_server.mcp.roster import Entry, Layer

@@ -11,7 +11,7 @@ from msgspec import structs
 from harness_protocol.errors import InvalidParams
 from harness_protocol.values import Check, Grant, Restrictions
 from harness_server.permissions import globs
-from harness_server.permissions.decide import Policy
+from harness_server.permissions.policy import Policy
 from harness_server.permissions.rules import Rule
 from harness_server.sessions.services import Services
 from harness_server.settings import project

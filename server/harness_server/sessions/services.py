@@ -9,7 +9,7 @@ from pathlib import Path
 from harness_protocol.errors import InvalidParams
 from harness_protocol.home import Home
 from harness_server.agent.checkpointer import Activity
-from harness_server.instructions.load import Place, find_root
+from harness_server.instructions.place import Place, find_root
 from harness_server.mcp.pool import Pool
 from harness_server.providers import catalog
 from harness_server.providers.catalog import Provider

@@ -12,7 +12,7 @@ from harness_protocol.results import WorktreeDiff, WorktreeOutcome
 from harness_protocol.values import Actor
 from harness_server.governor.wording import file_list
 from harness_server.instructions import load
-from harness_server.instructions.load import Place
+from harness_server.instructions.place import Place
 from harness_server.redaction import Redactor
 from harness_server.sessions.log import SessionLog
 from harness_server.sessions.services import Services

@@ -31,7 +31,7 @@ from harness_server.agent.journal import Journal
 from harness_server.agent.state import State
 from harness_server.agent.turn import OpenCall, Turn
 from harness_server.files import remove_drafts
-from harness_server.governor.memory import Memory
+from harness_server.memory import Memory
 from harness_server.permissions.access import Edit, Edits, Outside, Read, Remember, SaveSkill
 from harness_server.providers.conversation import Call
 from harness_server.store.records import Plan, Private, Record, new_id, now

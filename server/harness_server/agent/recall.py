@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from harness_protocol import events as ev
 from harness_server.agent.gate import Terms
 from harness_server.agent.journal import Journal
-from harness_server.governor.memory import TOOL_NAME, Memory, index
+from harness_server.memory import TOOL_NAME, Memory, index
 from harness_server.permissions.access import Recall
 from harness_server.permissions.decide import decide
 from harness_server.store.records import Private, Record

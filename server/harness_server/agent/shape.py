@@ -22,7 +22,7 @@ from harness_server.workspace.process import Program
 
 RETRIES = 3
 _SECONDS = 60
-_CHECKER = (sys.executable, "-P", "-m", "harness_server.governor.schema_check")
+_CHECKER = (sys.executable, "-P", "-m", "harness_server.agent.schema_check")
 
 
 class _Judgement(Struct):

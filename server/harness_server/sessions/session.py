@@ -29,7 +29,7 @@ from harness_server.agent.skill_lister import SkillLister
 from harness_server.agent.state import State
 from harness_server.agent.step import Steps
 from harness_server.agent.verifier import Verifier
-from harness_server.governor.memory import TOOL_NAME, Memory
+from harness_server.memory import TOOL_NAME, Memory
 from harness_server.providers.conversation import Prompt
 from harness_server.redaction import Redactor
 from harness_server.sessions import by_hand, mcp_servers, requests, rules, undo

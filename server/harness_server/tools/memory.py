@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from harness_protocol.errors import HarnessError
 from harness_protocol.values import Hit, Note, Preview
-from harness_server.governor import memory
-from harness_server.governor.memory import Memory
+from harness_server import memory
+from harness_server.memory import Memory
 from harness_server.permissions.access import Access, Recall, Remember
 from harness_server.store.notes import check_room
 from harness_server.tools import diffs

@@ -7,8 +7,8 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from harness_protocol.events import Event
 from harness_protocol.values import Preview
-from harness_server.governor.memory import Memory
 from harness_server.images import Picture
+from harness_server.memory import Memory
 from harness_server.permissions.access import Access
 from harness_server.permissions.policy import Policy
 from harness_server.redaction import Redactor

@@ -7,7 +7,7 @@ from harness_protocol import results as r
 from harness_protocol.errors import InvalidParams
 from harness_protocol.values import Note, NoteInfo
 from harness_server.api.caller import Caller, handles
-from harness_server.governor.memory import Memory, first_line, note_name, storable
+from harness_server.memory import Memory, first_line, note_name, storable
 from harness_server.redaction import Redactor
 from harness_server.sessions.environment import checked
 

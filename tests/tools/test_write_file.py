@@ -1,6 +1,10 @@
 import os
+from dataclasses import replace
 
 import pytest
+
+from harness_server.tools import write_file
+from harness_server.tools.tool import ToolError
 
 
 async def test_a_new_file_gets_its_folders(desk):
@@ -44,3 +48,16 @@ async def test_bad_syntax_is_reported_but_depth_is_no_crash(desk):
     assert "where its line breaks should be" in await desk.text("write_file", path="a.py", content=r"a\nb")
     await desk.text("write_file", path="b.json", content="[" * 100_000)
     await desk.text("write_file", path="c.py", content="x = " + "-" * 100_000 + "1")
+
+
+@pytest.mark.parametrize("shown", [None, "as it was shown"])
+async def test_an_approval_does_not_cover_what_was_written_since(desk, shown):
+    if shown:
+        desk.put("a", shown)
+    approved = desk.propose("write_file", path="a", content="mine").fingerprint
+    path = desk.put("a", "another session's")
+    with pytest.raises(ToolError, match="changed after the user approved"):
+        await write_file.TOOL.run(
+            write_file.Arguments("a", "mine"), replace(desk.context(), approved=approved)
+        )
+    assert path.read_text() == "another session's"

@@ -66,6 +66,12 @@ class Changer(Generic[A]):
         path = paths.resolve(self.path_of(args), ctx)
         with _lock_for(path):
             target = self._inspect(path, ctx)
+            # The gate looked too, but another session's write may have come since.
+            if ctx.approved not in (None, target.digest):
+                raise ToolError(
+                    f"{target.name} changed after the user approved this, so nothing was written. "
+                    "Read it, then call again."
+                )
             change = self._checked_plan(args, target, ctx)
             if change.data != target.data:
                 with paths.explained("write", path, ctx):

@@ -292,3 +292,9 @@ async def test_a_turn_cut_off_long_ago_pauses(own_box):
             (f'"time":"{year}',),
         )
     assert (await (await own_box.restart(session)).stopped())["stop_reason"] == "interrupted"
+
+
+async def test_a_question_is_explained_as_one_that_asks(box):
+    rpc = await box.rpc()
+    ruling = await rpc.call("permissions/explain", folder=str(box.project), tool="question")
+    assert (ruling["action"], ruling["reason"]) == ("ask", "the model has a question")

@@ -8,6 +8,8 @@ from harness_protocol.values import Preview
 from harness_server.permissions.access import Consent
 from harness_server.tools.tool import Context, Output, Proposal, Tool
 
+ACCESS = Consent("the model has a question")
+
 Choice = Annotated[str, Meta(min_length=1, max_length=300)]
 
 
@@ -29,7 +31,7 @@ TOOL = Tool(
     "question",
     "Ask the user, only for a decision that you cannot make or look up.",
     Arguments,
-    lambda args, ctx: Consent("the model has a question"),
+    lambda args, ctx: ACCESS,
     _propose,
     _run,
 )

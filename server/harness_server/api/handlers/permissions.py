@@ -27,6 +27,7 @@ from harness_server.permissions.decide import decide
 from harness_server.skills.discovery import SHARED_FOLDER
 from harness_server.skills.skill import FILE_NAME
 from harness_server.text import clean, clip
+from harness_server.tools import question
 from harness_server.tools.builtin import TOOLS
 from harness_server.tools.web import urls
 
@@ -70,6 +71,8 @@ def _access(params: p.ExplainCall, folder: Path, root: Path) -> Access:
         return Fetch(url.host, url.port)
     if params.tool == "skill" and params.subject == "save":
         return SaveSkill((Path(os.path.realpath(root / SHARED_FOLDER / "NAME" / FILE_NAME)),))
+    if params.tool == "question":
+        return question.ACCESS
     if params.tool == "memory":
         return Recall() if params.subject in ("read", "search", "list") else Remember()
     path = Path(os.path.realpath(folder / os.path.expanduser(params.subject)))

@@ -242,3 +242,12 @@ def test_the_log_is_json_lines_and_rotates(tmp_path):
         for line in (tmp_path / name).read_text().splitlines()
     ]
     assert (lines[-2]["number"], lines[-1]["event"], lines[-1]["level"]) == (99, "from a library", "error")
+
+
+async def test_a_log_that_was_deleted_is_named(own_box):
+    own_box.start()
+    rpc = await own_box.rpc()
+    (log := own_box.state / "daemon.log").rename(aside := own_box.state / "aside")
+    error = await rpc.error("daemon/log")
+    aside.rename(log)
+    assert (error.kind, f"Cannot read {log}" in str(error)) == ("storage", True)

@@ -5,7 +5,7 @@ from harness_protocol import methods as m
 from harness_protocol import openrpc
 from harness_protocol import params as p
 from harness_protocol import results as r
-from harness_protocol.errors import Conflict
+from harness_protocol.errors import Conflict, HarnessError
 from harness_protocol.limits import KIB
 from harness_server.api.caller import Caller, handles
 from harness_server.text import decode
@@ -33,7 +33,14 @@ async def status(caller: Caller, params: p.Params) -> r.DaemonStatus:
 
 @handles(m.DAEMON_LOG)
 async def tail_log(caller: Caller, params: p.TailLog) -> r.LogTail:
-    data = await asyncio.to_thread(caller.services.home.log.read_bytes)
+    path = caller.services.home.log
+    try:
+        data = await asyncio.to_thread(path.read_bytes)
+    except OSError as error:
+        raise HarnessError(
+            f"Cannot read {path}: {error.strerror}. The daemon starts a new log when it restarts.",
+            kind="storage",
+        ) from error
     return r.LogTail(decode(b"".join(data[-128 * KIB :].splitlines(keepends=True)[-params.lines :])))
 
 

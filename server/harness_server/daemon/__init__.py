@@ -1,1 +1,1 @@
-"""The process: its lock, sockets, log, start and stop."""
+"""The process: its sockets, log, start and stop. `__main__` takes its lock."""

@@ -30,10 +30,10 @@ TCP_PONG_SECONDS = 20
 
 
 class Servers:
-    def __init__(self, services: Services, on_failure: Callable[[], None]) -> None:
+    def __init__(self, services: Services, on_exit: Callable[[], None]) -> None:
         self.address = Address(os.getpid(), VERSION, str(services.socket), None)
         self._services = services
-        self._on_failure = on_failure
+        self._on_exit = on_exit
         self._app: ASGIApp | None = None
         self._running: dict[_Server, asyncio.Task[None]] = {}
         self._listening_by: object = None
@@ -129,7 +129,7 @@ class Servers:
     async def _serve(self, config: uvicorn.Config, listener: socket.socket) -> None:
         server = _Server(config)
         task = self._running[server] = asyncio.create_task(server.serve([listener]))
-        task.add_done_callback(lambda _: self._on_failure())
+        task.add_done_callback(lambda _: self._on_exit())
         await asyncio.wait([task, server.ready], return_when=asyncio.FIRST_COMPLETED)
 
 

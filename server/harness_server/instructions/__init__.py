@@ -1,1 +1,1 @@
-"""AGENTS.md and CLAUDE.md: finding them, their imports and limits, and the block that the model gets."""
+"""AGENTS.md and CLAUDE.md, from finding them to the block that the model gets; and subagents' roles."""

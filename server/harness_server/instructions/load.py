@@ -70,10 +70,8 @@ def explain(place: Place, settings: InstructionSettings) -> Explanation:
     files, warnings = {file.path: file for file in block.files}, list(block.warnings)
     if place.folder:
         directories, complete = _survey(place.folder)
-        nested, deadline = (
-            _Nested(place, settings, block.sources, {}, None),
-            time.monotonic() + _SURVEY_SECONDS,
-        )
+        nested = _Nested(place, settings, block.sources, {}, None)
+        deadline = time.monotonic() + _SURVEY_SECONDS
         for directory in directories:
             if time.monotonic() > deadline:
                 complete = False
@@ -146,7 +144,7 @@ def _side_budget(settings: InstructionSettings) -> Budget:
 
 
 def _way_down(top: Path, bottom: Path) -> list[Path]:
-    """The directories under `top`, as far as `bottom`. None if `bottom` is elsewhere."""
+    """The directories under `top`, as far as `bottom`. Empty if `bottom` is elsewhere."""
     parts = bottom.relative_to(top).parts if bottom.is_relative_to(top) else ()
     return [top.joinpath(*parts[: depth + 1]) for depth in range(len(parts))]
 

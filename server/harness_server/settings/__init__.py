@@ -1,1 +1,1 @@
-"""The user's `config.toml` and saved keys."""
+"""The user's `config.toml` and saved keys, and a project's own settings."""

@@ -1,1 +1,1 @@
-"""The event log in SQLite."""
+"""What the daemon keeps in SQLite: sessions' logs, approvals, grants, devices, notes and spending."""

@@ -1,1 +1,1 @@
-"""The built-in tools, one to a file."""
+"""The built-in tools, one to a file and listed in `builtin.py`, and the parts that they share."""

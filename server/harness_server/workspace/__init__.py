@@ -1,1 +1,1 @@
-"""What the daemon does on the machine for a session: processes and their output."""
+"""What the daemon does on the machine: processes, the sandbox, the watcher, checkpoints and worktrees."""

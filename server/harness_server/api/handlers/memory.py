@@ -26,11 +26,8 @@ async def get(caller: Caller, params: p.NamedNote) -> Note:
 
 @handles(m.MEMORY_SET)
 async def set_note(caller: Caller, params: p.SetNote) -> Note:
-    memory, name, env = (
-        await _memory(caller, params.folder),
-        note_name(params.name),
-        checked(params.env or {}),
-    )
+    memory = await _memory(caller, params.folder)
+    name, env = note_name(params.name), checked(params.env or {})
     text = await asyncio.to_thread(lambda: storable(params.name, params.text, _redactor(caller, env)))
     note = await memory.notes.swap(memory.root, name, params.version, text)
     assert note

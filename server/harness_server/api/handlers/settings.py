@@ -37,10 +37,8 @@ async def set_credential(caller: Caller, params: p.SetCredential) -> r.Done:
     if params.api_key is None:
         await asyncio.to_thread(keys.forget, params.provider)
         return r.Done()
-    provider, key = (
-        catalog.resolve(params.provider, caller.services.settings.load().settings),
-        params.api_key.strip(),
-    )
+    provider = catalog.resolve(params.provider, caller.services.settings.load().settings)
+    key = params.api_key.strip()
     if not (key and key.isascii() and key.isprintable()):
         raise InvalidParams("A key is one line of plain ASCII. Copy it again.")
     await asyncio.to_thread(keys.save, provider.name, provider.base_url, key)

@@ -19,6 +19,7 @@ _STEP_MS = 40
 _MAX_EVENTS = 100_000
 # A replaced notifier takes a moment to give back what it held, so one refusal proves nothing.
 _ATTEMPTS = 5
+_FULL = "the daemon already watches as many directories as it can"
 
 
 class Notifier(Protocol):
@@ -160,9 +161,6 @@ class Notifiers:
             if len(self._events) < _MAX_EVENTS:
                 self._events |= paths
         self._wake()
-
-
-_FULL = "the daemon already watches as many directories as it can"
 
 
 def _usable(paths: set[str]) -> list[str]:

@@ -7,16 +7,15 @@ memory, and a process, unlike a thread, can be killed.
 import itertools
 import logging
 import os
-import resource
 import sys
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness_server.redaction import Redactor
 from harness_server.text import clean, clip, decode
+from harness_server.tools.bounds import bound_this_process
 from harness_server.tools.helper import Helper
 from harness_server.tools.threads import Patience
 from harness_server.tools.tool import OUTPUT_BYTES, ToolError
@@ -24,8 +23,6 @@ from harness_server.tools.tool import OUTPUT_BYTES, ToolError
 if TYPE_CHECKING:
     from pypdf import PageObject
 
-_CPU_SECONDS = 60
-_MEMORY_BYTES = 2 << 30
 # Far more than is shown, so that the cut which the model sees comes after redaction.
 _PAGE_CHARACTERS = 4 * OUTPUT_BYTES
 _OTHER_WAY = "Try a shell command such as pdftotext, or ask the user for the text."
@@ -95,10 +92,7 @@ def _text(pages: "Sequence[PageObject]", number: int) -> str:
 
 
 def _main(path: str, first: str, limit: str) -> None:
-    # These hold even if the daemon dies first. macOS refuses a limit on memory.
-    for kind, most in ((resource.RLIMIT_CPU, _CPU_SECONDS), (resource.RLIMIT_AS, _MEMORY_BYTES)):
-        with suppress(ValueError, OSError):
-            resource.setrlimit(kind, (most, most))
+    bound_this_process()
     logging.disable()
     warnings.simplefilter("ignore")
     try:

@@ -4,15 +4,14 @@ The conversion is pure Python, so in a thread a large page would slow every sess
 """
 
 import re
-import resource
 import sys
 import warnings
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urljoin
 
-_CPU_SECONDS = 60
-_MEMORY_BYTES = 2 << 30
+from harness_server.tools.bounds import bound_this_process
+
 _UNSEEN = "script, style, template, svg, canvas, iframe, object, title, nav, [hidden]"
 _REFRESH = re.compile(r"""url\s*=\s*['"]?([^\s'"]+)""", re.IGNORECASE)
 
@@ -53,10 +52,7 @@ def _convert(html: bytes, url: str, charset: str) -> str:
 
 
 def _main(path: str, url: str, charset: str) -> None:
-    # These hold even if the daemon dies first. macOS refuses a limit on memory.
-    for kind, most in ((resource.RLIMIT_CPU, _CPU_SECONDS), (resource.RLIMIT_AS, _MEMORY_BYTES)):
-        with suppress(ValueError, OSError):
-            resource.setrlimit(kind, (most, most))
+    bound_this_process()
     warnings.simplefilter("ignore")
     Path(path).write_bytes(_convert(Path(path).read_bytes(), url, charset).encode(errors="replace"))
 

@@ -1,0 +1,14 @@
+"""The limits of a parser that runs as a program of its own."""
+
+import resource
+from contextlib import suppress
+
+_CPU_SECONDS = 60
+_MEMORY_BYTES = 2 << 30
+
+
+def bound_this_process() -> None:
+    # These hold even if the daemon dies first. macOS refuses a limit on memory.
+    for kind, most in ((resource.RLIMIT_CPU, _CPU_SECONDS), (resource.RLIMIT_AS, _MEMORY_BYTES)):
+        with suppress(ValueError, OSError):
+            resource.setrlimit(kind, (most, most))

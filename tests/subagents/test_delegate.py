@@ -1,6 +1,7 @@
 import asyncio
 import json
 import threading
+from dataclasses import replace
 
 import pytest
 
@@ -117,6 +118,31 @@ async def test_a_childs_changes_are_checked_and_undone_with_the_parents_turn(box
     assert not (box.project / "new.txt").exists()
 
 
+async def test_undo_covers_a_file_that_children_took_turns_at(box, cast):
+    path, holds = box.write("a", "a\nb\nc\n"), {line: threading.Event() for line in "abc"}
+
+    def edit(line):
+        change = call("edit_file", path="a", old_string=line, new_string=line.upper())
+        return Reply("now", [call("read_file", path="a"), change], hold=holds[line])
+
+    cast("go", delegate("one", "two"), "done")
+    cast("one", edit("b"), "edited")
+    cast("two", edit("a"), edit("c"), "edited")
+    parent = await box.session(mode="full-access")
+    await parent.send()
+    one, two = await child_of(parent), await child_of(parent)
+    for line, child in zip("abc", (two, one, two), strict=True):
+        holds[line].set()
+        while (await child.next("tool_result"))["tool"] != "edit_file":
+            pass
+    await parent.next("turn_ended")
+    assert path.read_text() == "A\nB\nC\n"
+    assert [said for _, said in outputs(parent)] == ['edited\n\n[It changed: ["a"]]'] * 2
+
+    assert (await parent.call("undo"))["left"] == {}
+    assert path.read_text() == "a\nb\nc\n"
+
+
 async def test_cancel_ends_the_children_their_commands_and_their_approvals(box, cast):
     box.configure('[permissions]\nask = ["write_file"]')
     cast("go", delegate("sleep", "ask"))
@@ -176,6 +202,30 @@ async def test_the_budget_is_shared_and_one_resume_renews_it_for_all(box, cast):
     await parent.call("resume")
     assert (await parent.next("turn_ended"))["stop_reason"] == "done"
     assert outputs(parent) == [("ok", "seen")]
+
+
+@pytest.mark.parametrize("whom", ["parent", "child"])
+async def test_what_was_spent_before_a_resume_is_not_counted_again(box, cast, whom):
+    hold = threading.Event()
+    cast("go", replace(delegate("dear", "cheap"), usage=(1, 1)), Reply("done", usage=(1, 1)))
+    cast("dear", Reply("seen", usage=(500, 1)))
+    looks = (Reply("hm", [call("list_files", glob=glob)], usage=(60, 1), hold=hold) for glob in "abc")
+    cast("cheap", *looks, Reply("seen too", usage=(1, 1)))
+    parent = await box.session(limits={"tokens": 100})
+    await parent.turn()
+    dear, cheap = [await parent.rpc.attach(each["child_id"]) for each in parent.all("tool_started")]
+    await dear.next("turn_ended")
+    hold.set()
+
+    for requests in (1, 3):
+        while (stop := (await parent.stopped())["stop_reason"]) == "awaiting_child":
+            pass
+        assert (stop, len(cast.requests("cheap"))) == ("token_limit", requests)
+        await (parent if whom == "parent" else cheap).call("resume")
+
+    while (stop := (await parent.stopped())["stop_reason"]) == "awaiting_child":
+        pass
+    assert (stop, outputs(parent)) == ("done", [("ok", "seen"), ("ok", "seen too")])
 
 
 async def test_what_a_finished_child_spent_stops_its_parent(box, cast):

@@ -51,6 +51,8 @@ async def test_the_shipped_roles_change_nothing_in_any_mode(box, cast, role):
 
     assert outputs(child)[0][0] == "denied"
     assert not (box.project / "made").exists()
+    refusal = await child.rpc.error("session/configure", session_id=child.id, mode="full-access")
+    assert "read-only, and stays so" in refusal.message
 
 
 async def test_a_role_file_that_is_no_use_is_named_and_one_that_is_denied_is_not_read(box, cast, tmp_path):

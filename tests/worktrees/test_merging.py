@@ -139,7 +139,8 @@ def test_what_git_ignores_in_the_project_is_not_overwritten(trees, project):
     write(project, {"mine.log": "precious\n", "out/keep.log": "precious"})
     tree, before = made(trees, project), contents(project)
     write(tree.path, {"mine.log": "theirs\n", "b": "changed"})
-    assert tree.accept(tree.pending(["mine.log"])).conflicts == {"mine.log": "both added it"}
+    tree.include([tree.path / "mine.log"])
+    assert tree.accept(tree.pending()).conflicts == {"mine.log": "both added it"}
     (tree.path / "mine.log").unlink()
     write(tree.path, {"out": "a file where the project has a folder"})
     assert list(accept(tree).conflicts) == ["out"]

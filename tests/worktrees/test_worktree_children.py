@@ -152,6 +152,19 @@ async def test_the_children_of_a_session_in_a_worktree_bring_their_changes_there
     assert worktrees(repo) == 0
 
 
+@pytest.mark.parametrize("worktree", [False, True])
+async def test_an_ignored_file_that_a_child_wrote_is_among_its_parents_changes(repo, cast, worktree):
+    cast("go", call("delegate", task="one", worktree=worktree), "done")
+    cast("one", call("write_file", path="my.local.txt", content="mine"), "written")
+    parent = await repo.session(worktree=True, **EDITS)
+    await parent.send()
+    await parent.next("turn_ended")
+
+    assert (await parent.rpc.error("session/delete", session_id=parent.id)).kind == "unaccepted"
+    await parent.rpc.call("worktree/accept", session_id=parent.id)
+    assert (repo.project / "my.local.txt").read_text() == "mine"
+
+
 async def test_the_offer_survives_a_restart(own_box, cast):
     box = own_box
     box.write("a", LINES)

@@ -15,6 +15,7 @@ from harness_server.store.records import Change, Private, Record, Saved
 from harness_server.text import clean
 from harness_server.workspace.checkpoints import CheckpointError, Checkpoints
 from harness_server.workspace.shells import Shells
+from harness_server.workspace.worktrees import Worktree
 
 
 @dataclass
@@ -34,17 +35,20 @@ class Checkpointer:
         root: Path,
         shells: Shells,
         everyone: deque[Activity],
+        worktree: Worktree | None,
     ) -> None:
         self._journal = journal
         self._checkpoints = checkpoints
         self.root = root
         self._shells = shells
         self._everyone = everyone
+        self._worktree = worktree
         self._warned: set[str] = set()
         self._existed: list[str] = []
         self._before: dict[Path, str | None] = {}
 
     async def before_edit(self, path: Path) -> Saved | None:
+        await self._include([path])
         if any(work.covers(_stamp(str(path))[0]) for work in self._unsettled()):
             # A job may have changed this file, which the edit's own time stamp would hide.
             await self.settle()
@@ -66,6 +70,7 @@ class Checkpointer:
         return Saved(str(self.root), changes=((*editing, after),)) if after != editing[1] else None
 
     async def before_edits(self, paths: Sequence[Path], named: Sequence[str]) -> Saved:
+        await self._include(paths)
         await self.settle()
         self._before, problems = await asyncio.to_thread(self._versions, paths)
         if problems:
@@ -79,6 +84,11 @@ class Checkpointer:
             (clean(str(path)), before[path], now) for path, now in after.items() if before[path] != now
         )
         return Saved(str(self.root), changes=tuple(changes))
+
+    async def _include(self, paths: Sequence[Path]) -> None:
+        """The worktree itself is told, since any of the sessions that share it may accept or remove it."""
+        if self._worktree:
+            await asyncio.to_thread(self._worktree.include, paths)
 
     def _versions(self, paths: Sequence[Path]) -> tuple[dict[Path, str | None], list[str]]:
         found, problems = {}, []

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -13,10 +13,11 @@ from harness_server.agent import acceptance, moves, notices
 from harness_server.agent.gate import Cleared
 from harness_server.agent.journal import Journal
 from harness_server.agent.ledger import Ledger
+from harness_server.agent.report import joint_changes
 from harness_server.agent.state import State
-from harness_server.agent.turn import OpenCall, Turn
+from harness_server.agent.turn import OpenCall, Spent, Turn
 from harness_server.governor.wording import file_list
-from harness_server.store.records import Checkout, Private, Record, Saved
+from harness_server.store.records import Change, Checkout, Private, Record, Saved
 from harness_server.text import clean
 from harness_server.tools.delegate import Arguments
 from harness_server.tools.tool import OUTPUT_BYTES, Tool
@@ -32,6 +33,12 @@ class Child:
     def at_work(self) -> bool:
         """It will go on with no word from its parent."""
         return self.info.status == "running" or self.info.stop_reason == "awaiting_human"
+
+    @property
+    def spent(self) -> Spent:
+        """Since it was made."""
+        ended, turn = self.state.report.spent, self.state.turn
+        return ended + turn.spent_before + turn.spent if turn else ended
 
 
 class Children(Protocol):
@@ -94,7 +101,9 @@ class Delegations:
             # One that goes in circles has failed, and the parent can try another way.
             if isinstance(stop, ev.TurnPaused) and stop.stop_reason != "looping":
                 why = f"A subagent is paused. {stop.message or ''}".rstrip()
-                return [Record(ev.TurnPaused(stop.stop_reason, why))]
+                total = sum((child.spent for child in found), Spent())
+                total = replace(total, seconds=max(child.spent.seconds for child in found))
+                return [moves.pause(stop.stop_reason, why, Private(of_children=astuple(total)))]
         circling = [child.info.session_id for child in found if child.state.turn]
         results, offers = await self._close(turn, None, "error", circling)
         return [*results.values(), *offers]
@@ -117,8 +126,12 @@ class Delegations:
         """The results by call, and the calls that would bring back what is in the children's worktrees."""
         await self.children.stop(list(turn.delegated), by)
         results, offers, longest = {}, [], 0.0
+        found = {child_id: await self.children.look(child_id) for child_id in turn.delegated}
+        joint = joint_changes([child.state.report for child in found.values() if child])
+        # The first result that names such a file takes all that was done to it.
+        unclaimed = dict(joint)
         for child_id, call in turn.delegated.items():
-            if not (child := await self.children.look(child_id)):
+            if not (child := found[child_id]):
                 results[call.id] = moves.result(
                     call, if_cancelled, "The user deleted the subagent's session."
                 )
@@ -132,7 +145,12 @@ class Delegations:
                 apart, waiting = await self._left_in(checkout, child_id)
                 # Work that was cut short is not for the project, unless a person says so.
                 offers += [acceptance.call(child_id, checkout)] * (waiting and status == "ok")
-            results[call.id] = await asyncio.to_thread(self._result, call, child, status, why, more, apart)
+            own = [] if apart else child.state.ledger.net(None)
+            taken = (unclaimed.pop(each[0], None) if each[0] in joint else each for each in own)
+            changes = tuple(filter(None, taken))
+            results[call.id] = await asyncio.to_thread(
+                self._result, call, child, status, why, more, apart, changes
+            )
         return results, offers
 
     async def _left_in(self, checkout: Checkout, child_id: str) -> tuple[str, bool]:
@@ -150,16 +168,22 @@ class Delegations:
         ), True
 
     def _result(
-        self, call: OpenCall, child: Child, status: CallStatus, why: str, seconds: float, apart: str | None
+        self,
+        call: OpenCall,
+        child: Child,
+        status: CallStatus,
+        why: str,
+        seconds: float,
+        apart: str | None,
+        changes: tuple[Change, ...],
     ) -> Record:
         """`apart` is what to say of its worktree, whose changes are not this turn's yet."""
         report, ledger = child.state.report, Ledger() if apart else child.state.ledger
-        changes = tuple(ledger.net(None))
         kept = tuple(sorted(path for turn in ledger.turns for path in turn.kept))
         parts = [why, f"Its last words:\n{report.answer}" if why and report.answer else report.answer]
         text = _fitted("\n".join(filter(None, parts))) or "The subagent finished without a word."
-        if changes:
-            text += f"\n\n[It changed: {file_list([path for path, _, _ in changes], self.root)}]"
+        if changed := [path for path, _, _ in ledger.net(None)]:
+            text += f"\n\n[It changed: {file_list(changed, self.root)}]"
         if report.denials:
             text += f"\n\n[Denied: {report.denials} of its calls. Do not get their effect another way.]"
         if apart:

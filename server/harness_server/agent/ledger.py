@@ -49,6 +49,13 @@ class TurnChanges:
     def changes(self) -> list[Change]:
         return [change for change in self.files.values() if change[1] != change[2]]
 
+    def add(self, change: Change) -> None:
+        path, before, after = change
+        earlier = self.files.get(path)
+        if earlier and earlier[2] != before:
+            self.shared.add(path)
+        self.files[path] = path, earlier[1] if earlier and earlier[2] == before else before, after
+
 
 @dataclass
 class Ledger:
@@ -58,8 +65,6 @@ class Ledger:
     span: Span | None = None
     # The file that the running edit is changing, and its version before.
     editing: tuple[str, str | None] | None = None
-    # Every file that an edit has named.
-    written: set[str] = field(default_factory=set)
 
     @property
     def to_undo(self) -> TurnChanges | None:
@@ -91,7 +96,6 @@ class Ledger:
         match event:
             case ev.ToolStarted() if saved and saved.editing:
                 self.editing = saved.editing
-                self.written.add(saved.editing[0])
             case ev.ToolStarted() if saved and self.span:
                 self.span.commands[event.call_id] = Work(_seconds(event), None, saved.named)
             case ev.Checkpoint(paths=()) if saved and self.span:
@@ -115,11 +119,9 @@ class Ledger:
                 self.undone.append(self.turns.index(turn))
             case ev.Redone():
                 self.turns[self.undone.pop()].undone = None
-            case ev.SessionForked():
-                # Those changes are the original's to undo.
+            case ev.SessionForked() | ev.WorktreeChanged(action="discarded" | "renewed"):
+                # Those changes are the original's to undo, or are gone.
                 self.turns, self.undone = [], []
-            case ev.WorktreeChanged(action="discarded" | "renewed"):
-                self.turns, self.undone, self.written = [], [], set()
 
     def _add(self, turn_id: str, saved: Saved) -> None:
         if not self.turns or self.turns[-1].turn_id != turn_id or self.turns[-1].undone is not None:
@@ -127,10 +129,7 @@ class Ledger:
         turn = self.turns[-1]
         turn.kept.update(saved.kept)
         for path, before, after in saved.changes:
-            earlier = turn.files.get(path)
-            if earlier and earlier[2] != before:
-                turn.shared.add(path)
-            turn.files[path] = path, earlier[1] if earlier and earlier[2] == before else before, after
+            turn.add((path, before, after))
             if self.span:
                 self.span.edited[path] = after
 

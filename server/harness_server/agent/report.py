@@ -1,9 +1,13 @@
 """What a child session has to tell its parent, as part of the fold."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from harness_protocol import events as ev
+from harness_server.agent.ledger import TurnChanges
 from harness_server.agent.turn import Spent, Turn
+from harness_server.store.records import Change, Private
 
 
 @dataclass
@@ -16,8 +20,12 @@ class Report:
     spent: Spent = field(default_factory=Spent)
     unsaved: bool = False
     denials: int = 0
+    # Each with its time, since children that share a folder can take turns at one file.
+    changes: list[tuple[str, Change]] = field(default_factory=list)
 
-    def apply(self, event: ev.Event, turn: Turn) -> None:
+    def apply(self, event: ev.Event, private: Private, turn: Turn) -> None:
+        if private.saved:
+            self.changes += ((event.time, change) for change in private.saved.changes)
         match event:
             case ev.AssistantMessage() if event.text.strip():
                 self.answer = event.text
@@ -26,5 +34,17 @@ class Report:
             case ev.TurnPaused():
                 self.stop = event
             case ev.TurnEnded():
-                self.stop, self.spent = event, self.spent + turn.spent
+                self.stop, self.spent = event, self.spent + turn.spent_before + turn.spent
                 self.unsaved |= turn.review.unsaved
+
+
+def joint_changes(reports: Sequence[Report]) -> dict[str, Change]:
+    """By path, what they did together to each file that more than one of them changed."""
+    writers = Counter(path for each in reports for path in {change[0] for _, change in each.changes})
+    together = TurnChanges("")
+    for _, change in sorted(
+        (timed for each in reports for timed in each.changes), key=lambda timed: timed[0]
+    ):
+        if writers[change[0]] > 1:
+            together.add(change)
+    return together.files

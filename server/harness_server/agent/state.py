@@ -93,6 +93,11 @@ class State:
         return self.turn if self.turn and not self.turn.paused else None
 
     @property
+    def held(self) -> bool:
+        """Its turn is paused until a person says to go on."""
+        return bool(self.turn and self.turn.paused not in (None, "awaiting_human", "awaiting_child"))
+
+    @property
     def careful(self) -> bool:
         return bool(self.turn and self.turn.careful)
 
@@ -120,7 +125,7 @@ class State:
                 self._apply_in_turn(turn, event, private)
                 turn.review.apply(event, private, written)
                 if self.origin:
-                    self.report.apply(event, turn)
+                    self.report.apply(event, private, turn)
         return self
 
     def _apply(self, event: ev.Event, private: Private) -> None:

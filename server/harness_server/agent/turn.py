@@ -47,6 +47,9 @@ class Spent:
             self.seconds + other.seconds,
         )
 
+    def __neg__(self) -> "Spent":
+        return Spent(-self.steps, -self.tokens, -self.cost, -self.seconds)
+
 
 @dataclass
 class Turn:
@@ -71,7 +74,11 @@ class Turn:
     hooks: Hearings = field(default_factory=Hearings)
     calls: dict[str, OpenCall] = field(default_factory=dict)
     started_calls: list[str] = field(default_factory=list)
+    # Since a person last renewed its budget, and before that.
     spent: Spent = field(default_factory=Spent)
+    spent_before: Spent = field(default_factory=Spent)
+    # What its children had taken when it paused. All they take is counted, so a renewal sets this against it.
+    of_children: Spent = field(default_factory=Spent)
     # Restarts of the daemon since a call last finished.
     recoveries: int = 0
     # A child's request for approval that this log has shown, and not yet settled.
@@ -147,9 +154,11 @@ class Turn:
             case ev.TurnPaused():
                 self.paused, self.renewed = event.stop_reason, False
                 self.answered &= event.stop_reason != "repair_limit"
+                self.of_children = Spent(*private.of_children) if private.of_children else Spent()
             case ev.TurnResumed():
                 if self.paused not in ("awaiting_human", "awaiting_child"):
-                    self.spent, self.recoveries, self.loops, self.renewed = Spent(), 0, Loops(), True
+                    self.spent_before, self.spent = self.spent_before + self.spent, -self.of_children
+                    self.recoveries, self.loops, self.renewed = 0, Loops(), True
                 self.careful |= self.paused == "repair_limit"
                 self.paused = None
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, cast, get_args
@@ -60,7 +61,13 @@ class Family:
 
     async def resume(self, child_id: str) -> None:
         if child := await self._find(child_id):
-            await child.resume()
+            await child.log.write(requests.resume)
+
+    async def renew_budget(self) -> None:
+        """Before a person has a paused child go on. The budget is its parent's, so the parent goes on too."""
+        parent = await self._waiting_parent()
+        if parent and parent.log.state.held and self._state.held:
+            await parent.resume()
 
     async def stop(self, child_ids: Sequence[str], by: Actor | None) -> None:
         async def stop(child_id: str) -> None:
@@ -83,19 +90,23 @@ class Family:
         return self._services.worktrees.at(Path(checkout.path), Path(checkout.origin))
 
     async def spent_by_others(self) -> Spent:
-        parent = await self._find(self._state.parent_id)
-        if not parent or not (turn := parent.log.state.turn) or self._me.id not in turn.delegated:
+        """All that counts against a child's budget, beyond its turn's own `spent`."""
+        parent = await self._waiting_parent()
+        if not parent or not (turn := parent.log.state.turn) or not (own := self._state.turn):
             return Spent()
-        total = turn.spent
+        total = turn.spent + self._state.report.spent + own.spent_before
         for child_id in turn.delegated:
             if child_id != self._me.id and (sibling := await self.look(child_id)):
-                theirs = sibling.state.turn.spent if sibling.state.turn else sibling.state.report.spent
                 # Time runs for all of them at once.
-                total += Spent(theirs.steps, theirs.tokens, theirs.cost)
+                total += replace(sibling.spent, seconds=0)
         return total
 
     async def set_mode(self, mode: Mode, by: Actor | None) -> None:
         """Call it first, so that no crash can leave a child with more than its parent."""
+        if self._state.origin and self._state.origin.read_only and mode != "read-only":
+            raise InvalidParams(
+                "This subagent was started read-only, and stays so. Fork it to go on in another mode."
+            )
         if parent := await self._find(self._state.parent_id):
             if _WIDTH(mode) > _WIDTH(parent.log.state.mode):
                 raise InvalidParams(
@@ -179,6 +190,12 @@ class Family:
         parent = self._sessions.loaded(self._state.parent_id)
         turn = parent.log.state.turn if parent else None
         return "".join(map(_line, events)) if turn and self._me.id in turn.delegated else ""
+
+    async def _waiting_parent(self) -> "Session | None":
+        """Its parent, while that has a call open for it."""
+        parent = await self._find(self._state.parent_id)
+        turn = parent.log.state.turn if parent else None
+        return parent if turn and self._me.id in turn.delegated else None
 
     async def _find(self, session_id: str | None) -> "Session | None":
         with suppress(NotFound):

@@ -31,7 +31,7 @@ def send(state: State, message: Record) -> list[Record]:
     assert isinstance(event, ev.UserMessage)
     if not state.turn and not state.compacting:
         return [message, *moves.start_turn(event.message_id)]
-    if not state.turn or state.turn.paused in (None, "awaiting_human", "awaiting_child"):
+    if not state.held:
         return [message]
     return [replace(message, event=structs.replace(event, delivery="steer")), Record(ev.TurnResumed())]
 

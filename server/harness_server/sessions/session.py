@@ -85,7 +85,7 @@ class Session:
         briefer = Briefer(self.log, self.place, self._shells, self._recaller, self._skills)
         self.lookout = Lookout(services.watcher, self.log, self.place, briefer)
         self._checkpointer = Checkpointer(
-            self.log, services.checkpoints, around.root, self._shells, services.activity
+            self.log, services.checkpoints, around.root, self._shells, services.activity, around.worktree
         )
         self.family = Family(self, sessions, services)
         delegations = Delegations(self.log, self.family, around.root)
@@ -162,6 +162,7 @@ class Session:
         async with self._sending:
             stored = await self._services.store.recorded_once(self.id, message.once) if message.once else None
             if not stored:
+                await self.family.renew_budget()
                 stored = (await self.log.write(partial(requests.send, message=message)))[0]
         assert isinstance(stored, ev.UserMessage)
         return stored
@@ -178,6 +179,7 @@ class Session:
         await self.log.write(partial(requests.withdraw, message_id=message_id))
 
     async def resume(self) -> None:
+        await self.family.renew_budget()
         await self.log.write(requests.resume)
 
     async def compact(self) -> None:

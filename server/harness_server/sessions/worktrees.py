@@ -2,9 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from itertools import islice
-from pathlib import Path
 
 from harness_protocol import events as ev
 from harness_protocol.errors import Conflict
@@ -20,7 +19,7 @@ from harness_server.sessions.undo import MAX_DIFF, MAX_PATHS
 from harness_server.settings.schema import InstructionSettings
 from harness_server.store.records import Checkout, Private, Record
 from harness_server.text import clean
-from harness_server.workspace.worktrees import Merge, Pending, Worktree, WorktreeError, conflict_lines
+from harness_server.workspace.worktrees import Merge, Worktree, WorktreeError, conflict_lines
 
 # Roles, skills and command files.
 _HABITS = (".agents/agents", ".agents/skills", ".claude/agents", ".claude/commands", ".claude/skills")
@@ -40,7 +39,7 @@ def make(tree: Worktree, place: Place, settings: InstructionSettings) -> bool:
     paths = [file.path for file in load.explain(place, settings).files if file.status != "left_out"]
     for name in _HABITS:
         paths += map(str, islice((place.root / name).rglob("*"), MAX_HABITS))
-    made = tree.make(_names([*paths, *map(os.path.realpath, paths)], tree.origin))
+    made = tree.make([*paths, *map(os.path.realpath, paths)])
     (tree.path / place.folder.relative_to(tree.origin)).mkdir(parents=True, exist_ok=True)
     return made
 
@@ -84,15 +83,11 @@ class SessionTree:
         )
         return True
 
-    def pending(self) -> Pending:
-        """A file that a tool wrote counts even if git ignores it. Blocks."""
-        return self.tree.pending(_names(self._log.state.ledger.written.copy(), self.tree.path))
-
     def diff(self, redactor: Redactor) -> WorktreeDiff:
         """Blocks."""
         if not self.tree.exists:
             return WorktreeDiff("", [], {}, None)
-        pending = self.pending()
+        pending = self.tree.pending()
         return WorktreeDiff(
             self.tree.text(pending.differences, MAX_DIFF, redactor.redact),
             [clean(each.name) for each in pending.differences[:MAX_PATHS]],
@@ -101,7 +96,7 @@ class SessionTree:
         )
 
     async def accept(self, version: str | None, by: Actor) -> WorktreeOutcome:
-        pending = await asyncio.to_thread(self.pending)
+        pending = await asyncio.to_thread(self.tree.pending)
         if version and version != pending.tree:
             raise Conflict("The worktree changed after its diff was shown. Look at it again.", kind="stale")
         if not pending.differences:
@@ -120,7 +115,7 @@ class SessionTree:
         return await self._tell(ev.WorktreeChanged("accepted", message, _paths(merge), by=by), notice)
 
     async def update(self, by: Actor) -> WorktreeOutcome:
-        merge = await asyncio.to_thread(lambda: self.tree.update(self.pending()))
+        merge = await asyncio.to_thread(lambda: self.tree.update(self.tree.pending()))
         if not merge.differences and not merge.conflicts:
             return WorktreeOutcome(None, "The worktree has all of the project's changes.", [], {})
         paths, conflicts = _paths(merge), _cleaned(merge.conflicts)
@@ -154,7 +149,7 @@ class SessionTree:
 
     async def changed(self) -> list[str]:
         """The names of the files that wait to be accepted."""
-        differences = (await asyncio.to_thread(self.pending)).differences if self.tree.exists else []
+        differences = (await asyncio.to_thread(self.tree.pending)).differences if self.tree.exists else []
         return [clean(each.name) for each in differences]
 
     async def check_at_rest(self) -> None:
@@ -185,10 +180,6 @@ class SessionTree:
     async def _tell(self, event: ev.WorktreeChanged, notice: str | None = None) -> WorktreeOutcome:
         (told,) = await self._log.write([Record(event, Private(notice=notice))])
         return WorktreeOutcome(told.seq, event.message, list(event.paths), event.conflicts)
-
-
-def _names(paths: Iterable[str], top: Path) -> list[str]:
-    return [os.path.relpath(path, top) for path in paths if top in Path(path).parents]
 
 
 def _paths(merge: Merge) -> tuple[str, ...]:

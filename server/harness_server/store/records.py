@@ -101,6 +101,8 @@ class Private(Struct, frozen=True, omit_defaults=True):
     origin: Origin | None = None
     # tool_result of a child's call: its requests, and the time that it worked
     effort: tuple[int, float] | None = None
+    # turn_paused for a child's sake: the steps, tokens, cost and seconds that the children have taken so far
+    of_children: tuple[int, int, float, float] | None = None
     # assistant_message: the provider's own blocks, whom they came from, and whether it wants another request
     native: tuple[str, str] | None = None
     more: bool = False

@@ -5,6 +5,6 @@ worked out apart from that, in a repository of the daemon's own (`shadow.py`), f
 """
 
 from harness_server.workspace.worktrees.git import WorktreeError
-from harness_server.workspace.worktrees.worktree import Merge, Pending, Worktree, Worktrees, conflict_lines
+from harness_server.workspace.worktrees.worktree import Merge, Worktree, Worktrees, conflict_lines
 
-__all__ = ["Merge", "Pending", "Worktree", "WorktreeError", "Worktrees", "conflict_lines"]
+__all__ = ["Merge", "Worktree", "WorktreeError", "Worktrees", "conflict_lines"]

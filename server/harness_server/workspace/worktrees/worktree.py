@@ -7,7 +7,7 @@ import re
 import secrets
 import shutil
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -97,7 +97,7 @@ class Worktree:
         return self.path.is_dir() and (self._own / "notes.json").exists()
 
     def make(self, also: Collection[str]) -> bool:
-        """From the origin as it stands, with these ignored files too. False if it was there already."""
+        """From the origin as it stands, with the ignored files in `also`. False if it was there already."""
         with self._turn("make"):
             if self.exists:
                 return False
@@ -108,7 +108,7 @@ class Worktree:
                 self._own.mkdir(0o700, parents=True)
                 self.path.parent.mkdir(0o700, exist_ok=True)
                 self._shadow.create()
-                base = self._save_origin(set(also))
+                base = self._save_origin(_names(also, self.origin))
                 git_folder = repository.link(self.origin, self.path)
                 self._shadow.check_out(base, self.path, "worktree")
                 self._keep(_Notes(str(git_folder), repository.head(self.path), base))
@@ -117,8 +117,15 @@ class Worktree:
                 raise
             return True
 
-    def pending(self, also: Collection[str] = ()) -> Pending:
-        """From now on, the files in `also` count even if git ignores them."""
+    def include(self, paths: Iterable[Path]) -> None:
+        """From now on, those of the files that lie in it count even if git ignores them."""
+        with self._turn("read"):
+            notes = self._notes()
+            if new := _names(paths, self.path) - set(notes.also):
+                notes.also += sorted(new)
+                self._keep(notes)
+
+    def pending(self) -> Pending:
         with self._turn("read"):
             notes = self._notes()
             if not (self.path / ".git").exists():
@@ -127,9 +134,6 @@ class Worktree:
                     f"{self.path} has lost its .git, so it may not be whole. Take what you want from it, "
                     "then run `harness worktree discard --yes` with the session's id."
                 )
-            if not set(also) <= set(notes.also):
-                notes.also = sorted({*notes.also, *also})
-                self._keep(notes)
             env = repository.as_worktree(Path(notes.git_folder))
             names = {*repository.names(self.path, env, self._shadow.plain), *notes.also}
             names |= self._shadow.names(notes.base)
@@ -275,6 +279,10 @@ class Worktree:
             raise WorktreeError(
                 f"Cannot {verb} the worktree: {error.filename or self.path}: {error.strerror}."
             ) from error
+
+
+def _names(paths: Iterable[Path | str], top: Path) -> set[str]:
+    return {os.path.relpath(path, top) for path in paths if top in Path(path).parents}
 
 
 def _remove_folder(path: Path) -> None:

@@ -206,14 +206,16 @@ async def test_the_budget_is_shared_and_one_resume_renews_it_for_all(box, cast):
 
 @pytest.mark.parametrize("whom", ["parent", "child"])
 async def test_what_was_spent_before_a_resume_is_not_counted_again(box, cast, whom):
-    hold = threading.Event()
+    asked, hold = threading.Event(), threading.Event()
     cast("go", replace(delegate("dear", "cheap"), usage=(1, 1)), Reply("done", usage=(1, 1)))
-    cast("dear", Reply("seen", usage=(500, 1)))
+    cast("dear", Reply("seen", usage=(500, 1), hold=asked))
     looks = (Reply("hm", [call("list_files", glob=glob)], usage=(60, 1), hold=hold) for glob in "abc")
     cast("cheap", *looks, Reply("seen too", usage=(1, 1)))
     parent = await box.session(limits={"tokens": 100})
     await parent.turn()
     dear, cheap = [await parent.rpc.attach(each["child_id"]) for each in parent.all("tool_started")]
+    await eventually(lambda: cast.requests("cheap"))
+    asked.set()
     await dear.next("turn_ended")
     hold.set()
 

@@ -1,11 +1,15 @@
+import asyncio
+import os
+import shutil
 import threading
 from pathlib import Path
 
 import pytest
 
+from support.box import eventually
 from support.delegating import Cast, answer_child, child_of, outputs
 from support.model_server import Fail, Reply, call
-from support.repos import LINES, contents, git, replace
+from support.repos import LINES, contents, git, replace, repository
 from support.rpc import RpcError
 
 EDITS = {"mode": "sandbox-edit"}
@@ -163,6 +167,33 @@ async def test_an_ignored_file_that_a_child_wrote_is_among_its_parents_changes(r
     assert (await parent.rpc.error("session/delete", session_id=parent.id)).kind == "unaccepted"
     await parent.rpc.call("worktree/accept", session_id=parent.id)
     assert (repo.project / "my.local.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("how", ["cancel", "kill"])
+async def test_a_worktree_whose_making_is_cut_short_is_not_left_behind(own_box, cast, tmp_path, how):
+    box, gate = own_box, tmp_path / "gate"
+    repository(box.project, {"a": LINES})
+    slow = f'case "$*" in *checkout-index*) read _ < {gate}; esac'
+    (tmp_path / "git").write_text(f'#!/bin/sh\n{slow}\nexec {shutil.which("git")} "$@"')
+    (tmp_path / "git").chmod(0o755)
+    os.mkfifo(gate)
+    box.start(env={"PATH": f"{tmp_path}:{box.env['PATH']}"})
+    cast("go", delegate("one"), "done")
+    cast("one", "nothing to do")
+    parent = await box.session(**EDITS)
+    await parent.send()
+
+    # Opening it waits for git, which then waits until it is closed.
+    with await asyncio.to_thread(gate.open, "w"):
+        assert worktrees(box) == 1
+        if how == "cancel":
+            await parent.call("cancel")
+        else:
+            parent = await box.restart(parent)
+        await parent.next("turn_ended")
+
+    await eventually(lambda: worktrees(box) == 0 and not any((box.home / "worktrees").iterdir()))
+    assert [status for status, _ in outputs(parent)] == ["cancelled" if how == "cancel" else "ok"]
 
 
 async def test_the_offer_survives_a_restart(own_box, cast):

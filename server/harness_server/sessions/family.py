@@ -1,7 +1,7 @@
 """A session's ties to its children, or to its parent."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -35,6 +35,9 @@ class Family:
         self._me, self._sessions, self._services = me, sessions, services
         self._state = me.log.state
         self.tasks: set[asyncio.Task[None]] = set()
+        # By call, the children that are made or being made, until the call starts.
+        self._unstarted: dict[str, asyncio.Task[str]] = {}
+        self._unmaking: asyncio.Task[None] | None = None
 
     async def make(self, call_id: str, wanted: Arguments) -> str:
         me, role = self._me, None
@@ -42,7 +45,10 @@ class Family:
             terms = await me.surroundings.terms()
             role = await asyncio.to_thread(lineage.find_role, wanted.role, self._state, me.place, terms)
         plan = lineage.child_of(me.log.info, self._state, me.calls.tools.offered, call_id, role, wanted)
-        return await self._sessions.create(*plan)
+        if call_id not in self._unstarted:
+            self._unstarted[call_id] = asyncio.create_task(self._sessions.create(*plan))
+        # A cancel can neither stop the copying of a project, nor wait for it.
+        return await asyncio.shield(self._unstarted[call_id])
 
     async def look(self, child_id: str) -> Child | None:
         child = await self._find(child_id)
@@ -121,6 +127,11 @@ class Family:
 
     def heard(self, events: Sequence[ev.Event]) -> None:
         """What this session has just committed."""
+        for event in events:
+            if isinstance(event, ev.ToolStarted):
+                self._unstarted.pop(event.call_id, None)
+            elif isinstance(event, ev.ToolResult) and (making := self._unstarted.pop(event.call_id, None)):
+                self._unmaking = self._soon(self._unmake(making, self._unmaking))
         origin = self._state.origin
         if origin and (lines := self._progress(events)):
             self._services.feeds.delta(origin.parent_id, origin.call_id, "tool_output", lines)
@@ -128,16 +139,18 @@ class Family:
         if (origin or waiting) and any(isinstance(event, _TURNING_POINTS) for event in events):
             self.stir()
 
+    async def settled(self) -> None:
+        """Waits until the children of calls that never started are gone."""
+        if self._unmaking:
+            await asyncio.wait([self._unmaking])
+
     def stir(self) -> None:
         """Has the parent look at its children again, soon."""
 
         async def review() -> None:
-            # It fails if the session has gone or the daemon is stopping, and the next daemon looks again.
-            with suppress(HarnessError):
-                await (await self._sessions.get(self._state.parent_id or self._me.id)).family.review()
+            await (await self._sessions.get(self._state.parent_id or self._me.id)).family.review()
 
-        self.tasks.add(task := asyncio.create_task(review()))
-        task.add_done_callback(self.tasks.discard)
+        self._soon(review())
 
     async def review(self) -> None:
         """Shows a child's approval in the parent's log, or ends the wait when no child is at work."""
@@ -162,6 +175,21 @@ class Family:
             return [] if any(child.at_work for child in now) else [Record(ev.TurnResumed())]
 
         await self._me.log.record(decide)
+
+    async def _unmake(self, making: Awaitable[str], earlier: Awaitable[None] | None) -> None:
+        if earlier:
+            await earlier
+        await self._sessions.delete(await making, None)
+
+    def _soon(self, work: Awaitable[None]) -> asyncio.Task[None]:
+        async def run() -> None:
+            # It fails if the session has gone, or if the daemon is stopping: the next one looks again.
+            with suppress(HarnessError):
+                await work
+
+        self.tasks.add(task := asyncio.create_task(run()))
+        task.add_done_callback(self.tasks.discard)
+        return task
 
     async def _settle_relayed(self) -> None:
         if not (turn := self._state.turn) or not (shown := turn.relayed):

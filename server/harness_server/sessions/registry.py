@@ -101,7 +101,9 @@ class Sessions:
         mode, effort = params.mode or settings.permissions.mode, params.effort or settings.effort
         check_mode(mode, params.restrictions)
         if params.worktree:
-            checkout = await asyncio.to_thread(worktrees.start, self._services, place, reading)
+            # After a crash the call makes its child again, and so finds what was made of the worktree.
+            tag = birth.origin.call_id[:8] if birth else None
+            checkout = await asyncio.to_thread(worktrees.start, self._services, place, reading, tag)
             place = self._services.place(checkout.folder, checkout.root)
         opening = await asyncio.to_thread(announcements.opening, place, reading, None, params.instructions)
         created = ev.SessionCreated(
@@ -185,6 +187,7 @@ class Sessions:
             # So that it starts no more children. Deleting is a way out of a full disk, so this may fail.
             with suppress(HarnessError):
                 await session.cancel(by)
+            await session.family.settled()
         for child in await self._store.children(session_id):
             await self.delete(child.session_id, by)
         await session.delete(by)

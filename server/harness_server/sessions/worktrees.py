@@ -44,11 +44,11 @@ def make(tree: Worktree, place: Place, settings: InstructionSettings) -> bool:
     return made
 
 
-def start(services: Services, place: Place, settings: InstructionSettings) -> Checkout:
+def start(services: Services, place: Place, settings: InstructionSettings, tag: str | None) -> Checkout:
     """Makes a worktree for a new session in `place`. Blocks."""
     assert place.folder
     assert place.root
-    tree = services.worktrees.new(place.folder)
+    tree = services.worktrees.new(place.folder, tag)
     make(tree, place, settings)
     folder, root = (str(tree.path / each.relative_to(tree.origin)) for each in (place.folder, place.root))
     return Checkout(str(tree.path), str(tree.origin), folder, root)

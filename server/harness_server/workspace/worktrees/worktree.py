@@ -69,12 +69,12 @@ class Worktrees:
         self._home = home
         self._locks: dict[Path, threading.RLock] = {}
 
-    def new(self, folder: Path) -> "Worktree":
-        """For the checkout that holds `folder`. It is not made yet. Blocks."""
+    def new(self, folder: Path, tag: str | None = None) -> "Worktree":
+        """For the checkout that holds `folder`. It is not made yet. One `tag` names one worktree. Blocks."""
         check_version()
         top = repository.top_of(folder)
         name = re.sub(r"[^A-Za-z0-9]+", "-", top.name).strip("-")[:40] or "project"
-        return self.at(self._home.worktrees.resolve() / f"{name}-{secrets.token_hex(4)}", top)
+        return self.at(self._home.worktrees.resolve() / f"{name}-{tag or secrets.token_hex(4)}", top)
 
     def at(self, path: Path, origin: Path) -> "Worktree":
         lock = self._locks.setdefault(origin, threading.RLock())

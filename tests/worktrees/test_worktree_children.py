@@ -1,5 +1,6 @@
 import asyncio
 import os
+import re
 import shutil
 import threading
 from pathlib import Path
@@ -32,6 +33,10 @@ def change(old, new, path="a"):
 
 def worktrees(box):
     return len(git(box.project, "worktree", "list").splitlines()) - 1
+
+
+def warned_of(session):
+    return re.findall(r"harness worktree diff (\w+)", str(session.all("warning")))
 
 
 async def test_two_children_edit_one_file_side_by_side_and_undo_covers_both(repo, cast):
@@ -104,6 +109,7 @@ async def test_the_changes_wait_in_the_approval_queue(repo, cast, answer):
     assert status == {"allow": "ok", "stale": "error"}.get(answer, "denied")
     assert ("one\n" in (repo.project / "a").read_text()) == (answer == "allow")
     assert worktrees(repo) == ("The changes stay in the worktree" in said) == (answer != "allow")
+    assert len(warned_of(parent)) == (answer != "allow")
 
 
 async def test_a_deny_rule_holds_whatever_wrote_the_file_and_no_model_can_accept(repo, cast):
@@ -134,7 +140,27 @@ async def test_what_a_failed_child_left_is_kept_and_not_merged(repo, cast):
     [(status, said)] = outputs(parent)
     assert (status, (repo.project / "a").read_text()) == ("error", LINES)
     assert f"harness worktree diff {child.id[:8]}" in said
-    assert (await parent.rpc.call("worktree/accept", session_id=child.id))["paths"] == ["a"]
+    assert warned_of(parent) == [child.id[:8]]
+    assert (await asyncio.to_thread(repo.cli, "worktree", "accept")).stdout == "a\n"
+
+
+async def test_a_cancel_names_the_work_that_it_leaves_and_no_command_guesses_which_is_meant(repo, cast):
+    cast("go", delegate("one", "two"))
+    cast("one", change("line 3\n", "one\n"), "first")
+    cast("two", change("line 3\n", "two\n"), Reply("second", hold=threading.Event()))
+    parent = await repo.session(**EDITS)
+    await parent.send()
+    one, two = await child_of(parent), await child_of(parent)
+    await one.next("turn_ended")
+    await eventually(lambda: len(cast.requests("two")) == 2)
+
+    await parent.call("cancel")
+
+    await parent.next("turn_ended")
+    assert warned_of(parent) == [one.id[:8], two.id[:8]]
+    refused = await asyncio.to_thread(repo.cli, "worktree", "discard", "--yes", status=1)
+    assert "has 2 worktrees" in refused.stderr
+    assert worktrees(repo) == 2
 
 
 async def test_the_children_of_a_session_in_a_worktree_bring_their_changes_there(repo, cast):

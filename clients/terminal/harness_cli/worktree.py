@@ -4,26 +4,22 @@ import os
 
 import click
 
-from harness import Client, NotFound, Session
+from harness import Client, InvalidParams, NotFound, Session
 from harness.words import conflict_lines
 from harness_cli import keyboard
 from harness_cli.changes import print_diff, session_argument
 from harness_cli.common import DONE, ERROR, connected, json_option, print_json
 from harness_cli.screen import near, note, one_line, say, short, table
 from harness_protocol.results import WorktreeOutcome
+from harness_protocol.values import SessionInfo
 
 
 @click.group(invoke_without_command=True)
 @json_option
 @connected
 async def worktree(client: Client, as_json: bool) -> None:
-    """List the sessions that work in a git worktree, or act on one; by default, this folder's latest."""
-    # One that was merged or discarded is gone until its session's next message.
-    found = [
-        info
-        for info in await client.sessions()
-        if info.worktree and (client.is_remote or os.path.isdir(info.worktree))
-    ]
+    """List the sessions that work in a git worktree, or act on one; by default, this folder's only one."""
+    found = _present(client, await client.sessions())
     if as_json:
         print_json(found)
     elif not found:
@@ -86,12 +82,24 @@ async def discard(client: Client, session_id: str | None, yes: bool, as_json: bo
     return _report(await session.worktree.discard(), as_json)
 
 
+def _present(client: Client, sessions: list[SessionInfo]) -> list[SessionInfo]:
+    """A worktree that was merged or discarded is gone until its session's next message."""
+    return [info for info in sessions if info.worktree and (client.is_remote or os.path.isdir(info.worktree))]
+
+
 async def _session(client: Client, session_id: str | None) -> Session:
-    if session_id is None:
-        found = (info.session_id for info in await client.sessions(".", top_level=True) if info.worktree)
-        if not (session_id := next(found, None)):
-            raise NotFound("No session of this folder has a worktree. `harness worktree` lists them all.")
-    return await client.session(session_id)
+    if session_id is not None:
+        return await client.session(session_id)
+    # Of the sessions that share a worktree, the latest that is no subagent speaks for it.
+    found = sorted(_present(client, await client.sessions(".")), key=lambda info: bool(info.parent_id))
+    ids = list({info.worktree: info.session_id for info in reversed(found)}.values())
+    if not ids:
+        raise NotFound("No session of this folder has a worktree. `harness worktree` lists them all.")
+    if len(ids) > 1:
+        raise InvalidParams(
+            f"This folder has {len(ids)} worktrees. Add a session's id: `harness worktree` lists them."
+        )
+    return await client.session(ids[0])
 
 
 def _report(outcome: WorktreeOutcome, as_json: bool) -> int:

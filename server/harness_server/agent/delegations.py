@@ -12,12 +12,11 @@ from harness_protocol.values import Actor, CallStatus, SessionInfo
 from harness_server.agent import acceptance, moves, notices
 from harness_server.agent.gate import Cleared
 from harness_server.agent.journal import Journal
-from harness_server.agent.ledger import Ledger
 from harness_server.agent.report import joint_changes
 from harness_server.agent.state import State
 from harness_server.agent.turn import OpenCall, Spent, Turn
 from harness_server.governor.wording import file_list
-from harness_server.store.records import Change, Checkout, Private, Record, Saved
+from harness_server.store.records import Checkout, Private, Record, Saved
 from harness_server.text import clean
 from harness_server.tools.delegate import Arguments
 from harness_server.tools.tool import OUTPUT_BYTES, Tool
@@ -140,7 +139,7 @@ class Delegations:
             # They worked side by side, so together they took as long as the slowest.
             more = max(0.0, child.state.report.spent.seconds - longest)
             longest += more
-            apart = None
+            apart, waiting = None, False
             if (checkout := child.state.checkout) and checkout != self.journal.state.checkout:
                 apart, waiting = await self._left_in(checkout, child_id)
                 # Work that was cut short is not for the project, unless a person says so.
@@ -148,8 +147,16 @@ class Delegations:
             own = [] if apart else child.state.ledger.net(None)
             taken = (unclaimed.pop(each[0], None) if each[0] in joint else each for each in own)
             changes = tuple(filter(None, taken))
-            results[call.id] = await asyncio.to_thread(
-                self._result, call, child, status, why, more, apart, changes
+            kept = () if apart else tuple(sorted(p for each in child.state.ledger.turns for p in each.kept))
+            private = Private(
+                # Its changes become this turn's, for the checks and for undo.
+                saved=Saved(str(self.root), changes=changes, kept=kept) if changes or kept else None,
+                unsaved=child.state.report.unsaved and not apart,
+                effort=(child.state.report.spent.steps, more),
+                checkout=checkout if waiting else None,
+            )
+            results[call.id] = Record(
+                await asyncio.to_thread(self._result, call, child, status, why, apart), private
             )
         return results, offers
 
@@ -168,35 +175,21 @@ class Delegations:
         ), True
 
     def _result(
-        self,
-        call: OpenCall,
-        child: Child,
-        status: CallStatus,
-        why: str,
-        seconds: float,
-        apart: str | None,
-        changes: tuple[Change, ...],
-    ) -> Record:
+        self, call: OpenCall, child: Child, status: CallStatus, why: str, apart: str | None
+    ) -> ev.ToolResult:
         """`apart` is what to say of its worktree, whose changes are not this turn's yet."""
-        report, ledger = child.state.report, Ledger() if apart else child.state.ledger
-        kept = tuple(sorted(path for turn in ledger.turns for path in turn.kept))
+        report = child.state.report
         parts = [why, f"Its last words:\n{report.answer}" if why and report.answer else report.answer]
         text = _fitted("\n".join(filter(None, parts))) or "The subagent finished without a word."
-        if changed := [path for path, _, _ in ledger.net(None)]:
+        if not apart and (changed := [path for path, _, _ in child.state.ledger.net(None)]):
             text += f"\n\n[It changed: {file_list(changed, self.root)}]"
         if report.denials:
             text += f"\n\n[Denied: {report.denials} of its calls. Do not get their effect another way.]"
         if apart:
             text += f"\n\n[{apart}]"
         took = round(report.spent.seconds * 1000)
-        event = ev.ToolResult(
+        return ev.ToolResult(
             call.id, call.request.tool, status, text, took, usage=child.info.usage, cost=child.info.cost
-        )
-        # Its changes become this turn's, for the checks and for undo.
-        saved = Saved(str(self.root), changes=changes, kept=kept) if changes or kept else None
-        return Record(
-            event,
-            Private(saved=saved, unsaved=report.unsaved and not apart, effort=(report.spent.steps, seconds)),
         )
 
 

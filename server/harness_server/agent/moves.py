@@ -1,6 +1,6 @@
 """The records that move a turn from one state to the next. Each list is committed whole or not at all."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from harness_protocol import events as ev
 from harness_protocol.values import Actor, CallStatus, EndReason, Failure, PauseReason
@@ -33,7 +33,7 @@ def result(call: OpenCall, status: CallStatus, output: str) -> Record:
 
 def finish(state: State, answer: str | None = None) -> list[Record]:
     """Ends an answered turn, unless a steering message came in at the last moment."""
-    return deliver_steering(state) or _end(state, "done", None, answer)
+    return deliver_steering(state) or [*_left_behind(state, ()), *_end(state, "done", None, answer)]
 
 
 def end(state: State, failure: Failure | None, close: Closer) -> list[Record]:
@@ -83,7 +83,19 @@ def _close_calls(state: State, by: Actor | None, close: Closer) -> list[Record]:
         if call.approval:
             records.append(Record(ev.ApprovalResolved(call.approval.approval_id, call.id, "cancelled", by)))
         records.append(close(call))
-    return records
+    return [*records, *_left_behind(state, records)]
+
+
+def _left_behind(state: State, closing: Sequence[Record]) -> list[Record]:
+    """Warns of children's work that the turn ends without. `closing` is not in the state yet."""
+    if not (turn := state.turn):
+        return []
+    children = turn.unmerged
+    for record in closing:
+        if isinstance(result := record.event, ev.ToolResult):
+            children = turn.calls[result.call_id].unmerged_after(result, record.private, children)
+    message = "A subagent's changes were not merged: `harness worktree diff {}`, then `accept` or `discard`."
+    return [Record(ev.Warned(message.format(child[:8]))) for child in children]
 
 
 def _end(state: State, reason: EndReason, failure: Failure | None, answer: str | None = None) -> list[Record]:

@@ -31,6 +31,12 @@ class OpenCall:
     # What the hooks before it have said, by hook.
     heard: dict[str, ev.HookResult] = field(default_factory=dict)
 
+    def unmerged_after(self, result: ev.ToolResult, private: Private, before: list[str]) -> list[str]:
+        """What its result makes of `Turn.unmerged`."""
+        if self.checkout and result.status == "ok":
+            return [each for each in before if each != self.request.arguments["session_id"]]
+        return [*before, self.child_id] if self.child_id and private.checkout else before
+
 
 @dataclass
 class Spent:
@@ -85,6 +91,8 @@ class Turn:
     relayed: ev.ChildApproval | None = None
     # A person has said to go on, and the paused children have yet to.
     renewed: bool = False
+    # The children whose worktrees hold changes that have not been merged.
+    unmerged: list[str] = field(default_factory=list)
 
     @property
     def delegated(self) -> dict[str, OpenCall]:
@@ -167,6 +175,7 @@ class Turn:
             self.recoveries = 0
         if self.calls[result.call_id].started:
             self.hooks.finished.append(Finished(call.arguments, result))
+        self.unmerged = self.calls[result.call_id].unmerged_after(result, private, self.unmerged)
         changes = private.saved.changes if private.saved else ()
         self.loops.called(call.tool, call.arguments, result, wrote=bool(changes))
         for change in changes if result.diff else ():

@@ -93,7 +93,8 @@ class Private(Struct, frozen=True, omit_defaults=True):
     root: str | None = None
     env: StoredEnv | None = None
     # session_created: where the work is done, if not in the project that `root` names;
-    # tool_call of the daemon's own: the worktree whose changes it brings back
+    # tool_call of the daemon's own: the worktree whose changes it brings back;
+    # tool_result of a child's call: its worktree, if changes wait there
     checkout: Checkout | None = None
     # session_created: what stands in for a model
     replies: tuple[RecordedReply, ...] | None = None

@@ -79,9 +79,10 @@ async def test_what_holds_in_the_project_holds_in_its_worktree(repo):
     settings = """
         permissions = {allow = ["edit(docs/**)"], deny = ["read(private/**)"]}
         checks = [{name = "here", command = "test -f docs/new"}]
+        hooks = [{event = "PreToolUse", matcher = "Write", command = "sh .harness/guard"}]
     """
     files = {"private/x": "x", "absolute/x": "x", "CLAUDE.local.md": "Speak in rhyme."}
-    write(repo.project, files | {".harness/config.toml": settings})
+    write(repo.project, files | {".harness/config.toml": settings, ".harness/guard": "exit 0"})
     rpc, folder = await repo.rpc(), str(repo.project)
     digest = (await rpc.call("trust/get", folder=folder))["digest"]
     await rpc.call("trust/set", folder=folder, digest=digest)

@@ -21,8 +21,16 @@ from harness_server.store.records import Checkout, Private, Record
 from harness_server.text import clean
 from harness_server.workspace.worktrees import Merge, Worktree, WorktreeError, conflict_lines
 
-# Roles, skills and command files.
-_HABITS = (".agents/agents", ".agents/skills", ".claude/agents", ".claude/commands", ".claude/skills")
+# Roles, skills, command files, and the scripts of hooks.
+_HABITS = (
+    ".agents/agents",
+    ".agents/skills",
+    ".claude/agents",
+    ".claude/commands",
+    ".claude/skills",
+    ".claude/hooks",
+    ".harness",
+)
 MAX_HABITS = 2000
 
 
@@ -37,8 +45,10 @@ def make(tree: Worktree, place: Place, settings: InstructionSettings) -> bool:
         )
     # Personal ones are often ignored by git, and must hold all the same.
     paths = [file.path for file in load.explain(place, settings).files if file.status != "left_out"]
-    for name in _HABITS:
-        paths += map(str, islice((place.root / name).rglob("*"), MAX_HABITS))
+    for folder in (place.root / name for name in _HABITS):
+        # In a repository of dotfiles, one of them is the Harness home.
+        if not place.home.is_relative_to(os.path.realpath(folder)):
+            paths += map(str, islice(folder.rglob("*"), MAX_HABITS))
     made = tree.make([*paths, *map(os.path.realpath, paths)])
     (tree.path / place.folder.relative_to(tree.origin)).mkdir(parents=True, exist_ok=True)
     return made

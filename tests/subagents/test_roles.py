@@ -1,5 +1,7 @@
 import pytest
 
+from harness_server.instructions import roles
+from harness_server.instructions.place import Place
 from support.delegating import child_of, outputs
 from support.model_server import call
 
@@ -69,3 +71,33 @@ async def test_a_role_file_that_is_no_use_is_named_and_one_that_is_denied_is_not
     assert "broken.md is left out: its front matter is not valid YAML" in broken
     assert "linked.md is left out: it is a link" in linked
     assert "A rule keeps the file" in outputs(parent)[0][1]
+
+
+@pytest.mark.parametrize(
+    ("limit", "read_only", "has_shell"),
+    [
+        ("mode: Read only", True, True),
+        ("permission-mode: Plan", True, True),
+        ("mode: subagent", False, True),
+        ("disallowed-tools: bash", False, False),
+        ("allowed-tools: Read", False, False),
+        ("Tools: read, bash", False, True),
+    ],
+)
+def test_a_limit_holds_however_it_is_spelled(tmp_path, limit, read_only, has_shell):
+    (tmp_path / "agents").mkdir()
+    (tmp_path / "agents/mine.md").write_text(f"---\n{limit}\n---\nA prompt.")
+    role = roles.shipped_and_own(Place(None, None, tmp_path, tmp_path))[0]["mine"]
+    assert (role.read_only, role.allows("shell"), role.allows("read_file")) == (read_only, has_shell, True)
+
+
+async def test_a_role_that_is_not_what_it_seems_is_named(box, cast):
+    box.write(".claude/agents/open.md", "---\nmode: read-only\nA prompt.")
+    box.write(".claude/agents/reviewer.md", "---\ndescription: Ours\ntools: All tools\n---\nA prompt.")
+    cast("go", call("delegate", task="look", role="reviewer"), "done")
+    parent = await box.session()
+    await parent.turn()
+
+    assert "open.md is left out: its front matter has no end" in parent.all("warning")[0]["message"]
+    assert tools_of(cast.requests("go")[0])["delegate"].endswith("role reviewer (not read-only here): Ours")
+    assert "names no tool of this session's: All, tools" in outputs(parent)[0][1]

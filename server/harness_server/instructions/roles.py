@@ -17,18 +17,19 @@ MAX_FILES = 200
 
 _SHIPPED = Path(__file__).with_name("roles")
 _NAME = re.compile(r"[\w.:-]{1,64}")
+# In lower case, as other agents spell the same names.
 _CLAUDE_TOOLS = {
-    "Read": ("read_file",),
-    "Write": ("write_file",),
-    "Edit": ("edit_file",),
-    "MultiEdit": ("edit_file",),
-    "Grep": ("search",),
-    "Glob": ("list_files",),
-    "LS": ("list_files",),
-    "Bash": ("shell", "job"),
-    "WebFetch": ("fetch",),
-    "Skill": ("skill",),
-    "AskUserQuestion": ("question",),
+    "read": ("read_file",),
+    "write": ("write_file",),
+    "edit": ("edit_file",),
+    "multiedit": ("edit_file",),
+    "grep": ("search",),
+    "glob": ("list_files",),
+    "ls": ("list_files",),
+    "bash": ("shell", "job"),
+    "webfetch": ("fetch",),
+    "skill": ("skill",),
+    "askuserquestion": ("question",),
 }
 
 
@@ -93,33 +94,43 @@ def _read(path: Path, root: Path | None) -> Role:
     if root and not (real.is_relative_to(root) and real.suffix == ".md"):
         raise ValueError("it is a link to something other than one of the project's Markdown files")
     document = front_matter.read(path)
+    if not document.fields and document.body.startswith("---"):
+        # Taken for a prompt, its limits would not hold.
+        raise ValueError("its front matter has no end. Add a line of three dashes after it")
     if not _NAME.fullmatch(name := document.text("name") or path.stem):
         raise ValueError("its `name` must be up to 64 letters, digits and dashes")
     if not document.body:
         raise ValueError("it has no prompt. Write one below the front matter")
     if len(document.body) > MAX_PROMPT:
         raise ValueError(f"its prompt is over {MAX_PROMPT:,} characters. Shorten it")
-    fields, model = document.fields, document.text("model")
+    # A limit must not be lost to its spelling, as `disallowed-tools` or `Read only`.
+    fields = {_plain(key): value for key, value in document.fields.items()}
+    modes = {_plain(fields.get(key, "")) for key in ("mode", "permissionmode")}
+    tools, model = fields.get("tools", fields.get("allowedtools", "")), document.text("model")
     return Role(
         name,
         document.text("description"),
         document.body,
         real if root else path,
         bool(root),
-        _tools(fields["tools"]) if fields.get("tools", "") != "" else None,
-        _tools(fields.get("disallowedTools", "")),
+        _tools(tools) if tools != "" else None,
+        _tools(fields.get("disallowedtools", "")),
         # Claude Code's `sonnet` or `inherit` names no provider.
         model if "/" in model else None,
-        document.text("mode") == "read-only" or document.text("permissionMode") == "plan",
-        document.text("isolation") == "worktree",
+        not modes.isdisjoint(("readonly", "plan")),
+        _plain(fields.get("isolation", "")) == "worktree",
     )
+
+
+def _plain(word: object) -> str:
+    return re.sub(r"[^a-z]", "", str(word).lower())
 
 
 def _tools(listed: object) -> tuple[str, ...]:
     if isinstance(listed, dict):
         raise ValueError("its tools must be a list of names, such as `read_file, search`")
     names = re.findall(r"[\w*.-]+", re.sub(r"\([^)]*\)", "", str(listed)))
-    return tuple(ours for name in names for ours in _CLAUDE_TOOLS.get(name, (name,)))
+    return tuple(ours for name in names for ours in _CLAUDE_TOOLS.get(name.lower(), (name,)))
 
 
 def _among(tool: str, patterns: Sequence[str]) -> bool:

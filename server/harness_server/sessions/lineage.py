@@ -79,6 +79,11 @@ def child_of(
     # Not all of the parent's MCP tools are in its list, so the child gets its choice of them instead.
     kept = [name for name in kept if not is_mcp(name)]
     kept += parent.mcp_choice.named if any(map(is_mcp, tools)) else ()
+    if role and role.tools and not any(map(role.allows, tools)) and not any(map(is_mcp, role.tools)):
+        raise InvalidParams(
+            f"The role {role.name} names no tool of this session's: {clip(', '.join(role.tools), 200)}. "
+            f"Leave `role` out, and tell the user to mend `tools` in {role.path}."
+        )
     preface = files(__package__).joinpath("child.txt").read_text("utf-8").strip()
     instructions = "\n\n".join(filter(None, (parent.instructions, preface, role.prompt if role else None)))
     params = CreateSession(

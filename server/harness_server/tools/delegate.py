@@ -28,10 +28,16 @@ def describe(roles: Iterable[Role], agents: Mapping[str, AgentSettings]) -> str:
     """The description for one session, with the user's own roles and agents."""
     lines = [
         *(f"agent {name}: {agent.description or 'an outside agent'}" for name, agent in agents.items()),
-        *(f"role {role.name}: {role.description}" for role in roles if not role.shipped),
+        *(_listed(role) for role in roles if not role.shipped),
     ]
     shown = [clip(line, max(60, MAX_LISTED_BYTES // len(lines))) for line in lines[: MAX_LISTED_BYTES // 60]]
     return "\n".join([TOOL.description, *shown])
+
+
+def _listed(role: Role) -> str:
+    # It takes the place of one that the description calls read-only.
+    differs = role.name in ("explorer", "reviewer") and not role.read_only
+    return f"role {role.name}{' (not read-only here)' * differs}: {role.description}"
 
 
 def _access(args: Arguments, ctx: Context) -> Access:

@@ -260,6 +260,10 @@ async def test_a_childs_mode_follows_its_parents_and_is_never_wider(box, cast):
     await child.next("turn_started")
 
     refusal = await child.rpc.error("session/configure", session_id=child.id, mode="full-access")
+    await parent.rpc.error("session/configure", session_id=parent.id, mode="full-access", env={"A=": ""})
+    assert (await child.call("get"))["mode"] == "sandbox-edit"
+    await parent.call("configure", mode="full-access")
+    assert (await child.call("get"))["mode"] == "full-access"
     await parent.call("configure", mode="read-only")
     hold.set()
     await parent.next("turn_ended")

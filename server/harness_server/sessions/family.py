@@ -1,8 +1,8 @@
 """A session's ties to its children, or to its parent."""
 
 import asyncio
-from collections.abc import Awaitable, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -107,23 +107,17 @@ class Family:
                 total += replace(sibling.spent, seconds=0)
         return total
 
-    async def set_mode(self, mode: Mode, by: Actor | None) -> None:
-        """Call it first, so that no crash can leave a child with more than its parent."""
-        if self._state.origin and self._state.origin.read_only and mode != "read-only":
-            raise InvalidParams(
-                "This subagent was started read-only, and stays so. Fork it to go on in another mode."
-            )
-        if parent := await self._find(self._state.parent_id):
-            if _WIDTH(mode) > _WIDTH(parent.log.state.mode):
-                raise InvalidParams(
-                    f"A subagent can have no wider mode than its parent's, which is {parent.log.state.mode}. "
-                    f"Change that of session {parent.id[:8]}."
-                )
-            return
-        for info in await self._services.store.children(self._me.id):
-            wanted = info.status != "idle" or _WIDTH(info.mode) > _WIDTH(mode)
-            if wanted and (child := await self._find(info.session_id)):
-                await self._pass_mode(child, mode, by)
+    @asynccontextmanager
+    async def changing_mode(self, mode: Mode | None, by: Actor | None) -> AsyncIterator[None]:
+        """Children narrow first and widen last, so that no failure leaves one with more than its parent."""
+        widens = bool(mode and _WIDTH(mode) > _WIDTH(self._state.mode))
+        if mode and widens:
+            await self._check_may_widen(mode)
+        elif mode:
+            await self._pass_to_children(mode, by)
+        yield
+        if mode and widens:
+            await self._pass_to_children(mode, by)
 
     def heard(self, events: Sequence[ev.Event]) -> None:
         """What this session has just committed."""
@@ -204,6 +198,24 @@ class Family:
             await self._me.log.record(
                 lambda state: settled if state.turn and state.turn.relayed is shown else []
             )
+
+    async def _check_may_widen(self, mode: Mode) -> None:
+        if self._state.origin and self._state.origin.read_only:
+            raise InvalidParams(
+                "This subagent was started read-only, and stays so. Fork it to go on in another mode."
+            )
+        parent = await self._find(self._state.parent_id)
+        if parent and _WIDTH(mode) > _WIDTH(parent.log.state.mode):
+            raise InvalidParams(
+                f"A subagent can have no wider mode than its parent's, which is {parent.log.state.mode}. "
+                f"Change that of session {parent.id[:8]}."
+            )
+
+    async def _pass_to_children(self, mode: Mode, by: Actor | None) -> None:
+        for info in await self._services.store.children(self._me.id):
+            wanted = info.status != "idle" or _WIDTH(info.mode) > _WIDTH(mode)
+            if wanted and (child := await self._find(info.session_id)):
+                await self._pass_mode(child, mode, by)
 
     async def _pass_mode(self, child: "Session", mode: str, by: Actor | None) -> None:
         state = child.log.state

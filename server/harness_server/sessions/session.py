@@ -237,14 +237,13 @@ class Session:
         if change.model:
             provider_of(change.model, self._services.settings.load().settings)
         rules.check_mode(change.mode, self._state.restrictions)
-        if change.mode:
-            await self.family.set_mode(change.mode, by)
         around = self.surroundings
         supplied = around.supplied(change)
-        await self.log.write(
-            lambda state: requests.configure(state, change, by, around.env.updated(supplied).stored())
-        )
-        self._services.environments[around.family_id] = around.env.updated(supplied)
+        async with self.family.changing_mode(change.mode, by):
+            await self.log.write(
+                lambda state: requests.configure(state, change, by, around.env.updated(supplied).stored())
+            )
+            self._services.environments[around.family_id] = around.env.updated(supplied)
         if change.mcp_servers is not None:
             self._services.mcp.supplied[around.family_id] = change.mcp_servers
             if self.mcp:

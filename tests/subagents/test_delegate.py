@@ -76,6 +76,22 @@ async def test_children_run_side_by_side_and_report_in_the_order_of_their_calls(
     assert "no such model" in broken[1]
 
 
+async def test_a_message_that_is_queued_for_a_child_does_not_cost_its_report(box, cast):
+    hold = threading.Event()
+    cast("go", delegate("look"), "done")
+    cast("look", Reply("the report", hold=hold), "noted")
+    parent = await box.session()
+    await parent.send()
+    child = await child_of(parent)
+    await child.next("turn_started")
+
+    await child.send("one more thing")
+    hold.set()
+
+    await parent.next("turn_ended")
+    assert outputs(parent) == [("ok", "the report\n\n[After a message from the user:]\nnoted")]
+
+
 async def test_approvals_of_children_reach_the_parents_log_one_at_a_time(box, cast):
     cast("go", delegate("one", "two"), "done")
     cast("one", call("write_file", path="one.txt", content="1"), "wrote")

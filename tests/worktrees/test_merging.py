@@ -223,3 +223,14 @@ def test_a_moved_or_gutted_worktree_does_not_pass_for_deletions(trees, project, 
     tree.path.mkdir()
     with pytest.raises(WorktreeError, match="may not be whole"):
         tree.pending()
+
+
+def test_a_project_that_was_moved_is_named_and_loses_nothing(trees, project, tmp_path):
+    tree = trees.new(project)
+    tree.make(())
+    write(tree.path, {"new": "new\n"})
+    project.rename(tmp_path / "moved")
+    with pytest.raises(WorktreeError, match=r"is gone\. Put it back"):
+        tree.pending()
+    (tmp_path / "moved").rename(project)
+    assert [each.name for each in tree.accept(tree.pending()).differences] == ["new"]

@@ -179,7 +179,8 @@ class Delegations:
     ) -> ev.ToolResult:
         """`apart` is what to say of its worktree, whose changes are not this turn's yet."""
         report = child.state.report
-        parts = [why, f"Its last words:\n{report.answer}" if why and report.answer else report.answer]
+        said = _NEXT_TURN.join(filter(None, (*report.earlier, report.answer)))
+        parts = [why, f"Its last words:\n{said}" if why and said else said]
         text = _fitted("\n".join(filter(None, parts))) or "The subagent finished without a word."
         if not apart and (changed := [path for path, _, _ in child.state.ledger.net(None)]):
             text += f"\n\n[It changed: {file_list(changed, self.root)}]"
@@ -193,6 +194,7 @@ class Delegations:
         )
 
 
+_NEXT_TURN = "\n\n[After a message from the user:]\n"
 _CIRCLING: tuple[CallStatus, str] = "error", "The subagent went in circles, and was stopped."
 
 

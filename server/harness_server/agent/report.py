@@ -15,6 +15,8 @@ class Report:
     task: str | None = None
     # Its last words, and why it last stopped.
     answer: str = ""
+    # The last words of its earlier turns, if a person has queued a message.
+    earlier: list[str] = field(default_factory=list)
     stop: ev.TurnPaused | ev.TurnEnded | None = None
     # In the turns that have ended.
     spent: Spent = field(default_factory=Spent)
@@ -29,6 +31,8 @@ class Report:
         match event:
             case ev.AssistantMessage() if event.text.strip():
                 self.answer = event.text
+            case ev.TurnStarted() if self.answer:
+                self.earlier, self.answer = [*self.earlier, self.answer], ""
             case ev.ToolResult(status="denied"):
                 self.denials += 1
             case ev.TurnPaused():

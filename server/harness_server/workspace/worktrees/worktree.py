@@ -22,6 +22,7 @@ from harness_server.workspace.worktrees.shadow import BESIDE, Difference, Shadow
 from harness_server.workspace.worktrees.writing import Patch
 
 MAX_CONFLICTS_NAMED = 20
+_DISCARD = "run `harness worktree discard --yes` with the session's id"
 
 
 @dataclass(frozen=True)
@@ -132,9 +133,14 @@ class Worktree:
                 # Otherwise a folder that was removed and made again would pass for deleting every file.
                 raise WorktreeError(
                     f"{self.path} has lost its .git, so it may not be whole. Take what you want from it, "
-                    "then run `harness worktree discard --yes` with the session's id."
+                    f"then {_DISCARD}."
                 )
             env = repository.as_worktree(Path(notes.git_folder))
+            if not os.path.isdir(env["GIT_DIR"]):
+                raise WorktreeError(
+                    f"The repository {env['GIT_DIR']} is gone. Put it back; or take what you want from "
+                    f"{self.path}, then {_DISCARD}."
+                )
             names = {*repository.names(self.path, env, self._shadow.plain), *notes.also}
             names |= self._shadow.names(notes.base)
             tree = self._shadow.save(self.path, "worktree", repository.present(self.path, names))

@@ -226,8 +226,7 @@ def test_a_moved_or_gutted_worktree_does_not_pass_for_deletions(trees, project, 
 
 
 def test_a_project_that_was_moved_is_named_and_loses_nothing(trees, project, tmp_path):
-    tree = trees.new(project)
-    tree.make(())
+    tree = made(trees, project)
     write(tree.path, {"new": "new\n"})
     project.rename(tmp_path / "moved")
     with pytest.raises(WorktreeError, match=r"is gone\. Put it back"):

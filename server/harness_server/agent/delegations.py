@@ -102,7 +102,7 @@ class Delegations:
                 why = f"A subagent is paused. {stop.message or ''}".rstrip()
                 total = sum((child.spent for child in found), Spent())
                 total = replace(total, seconds=max(child.spent.seconds for child in found))
-                return [moves.pause(stop.stop_reason, why, Private(of_children=astuple(total)))]
+                return [Record(ev.TurnPaused(stop.stop_reason, why), Private(of_children=astuple(total)))]
         circling = [child.info.session_id for child in found if child.state.turn]
         results, offers = await self._close(turn, None, "error", circling)
         return [*results.values(), *offers]

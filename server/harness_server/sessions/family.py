@@ -15,7 +15,7 @@ from harness_protocol.values import Actor, Mode
 from harness_server.agent.delegations import Child
 from harness_server.agent.state import State
 from harness_server.agent.turn import Spent
-from harness_server.sessions import lineage, requests
+from harness_server.sessions import changes, lineage, requests
 from harness_server.sessions.services import Services
 from harness_server.store.records import Checkout, Record, new_id
 from harness_server.text import clip
@@ -43,8 +43,10 @@ class Family:
         me, role = self._me, None
         if wanted.role:
             terms = await me.surroundings.terms()
-            role = await asyncio.to_thread(lineage.find_role, wanted.role, self._state, me.place, terms)
-        plan = lineage.child_of(me.log.info, self._state, me.calls.tools.offered, call_id, role, wanted)
+            role = await asyncio.to_thread(
+                lineage.find_role, wanted.role, self._state, me.surroundings.place, terms
+            )
+        plan = lineage.child_of(me.log.info, self._state, me.parts.calls.tools.offered, call_id, role, wanted)
         if call_id not in self._unstarted:
             self._unstarted[call_id] = asyncio.create_task(self._sessions.create(*plan))
         # A cancel can neither stop the copying of a project, nor wait for it.
@@ -79,7 +81,7 @@ class Family:
         async def stop(child_id: str) -> None:
             if child := await self._find(child_id):
                 await child.cancel(by)
-                await child.stop_jobs()
+                await child.parts.shells.stop_jobs()
 
         await asyncio.gather(*map(stop, child_ids))
 
@@ -90,7 +92,7 @@ class Family:
     async def tidy(self, child_id: str) -> None:
         if (child := await self._find(child_id)) and child.tree and not await child.tree.is_shared():
             with suppress(HarnessError):
-                await child.discard_worktree(None, if_unchanged=True)
+                await changes.discard_worktree(child, None, if_unchanged=True)
 
     def worktree(self, checkout: Checkout) -> Worktree:
         return self._services.worktrees.at(Path(checkout.path), Path(checkout.origin))

@@ -14,22 +14,17 @@ from harness_protocol import events as ev
 from harness_protocol.errors import Conflict, HarnessError, InvalidParams, Overloaded
 from harness_protocol.params import CreateSession, Fork, Resolve
 from harness_protocol.values import Actor, SessionInfo
-from harness_server.agent import announcements
-from harness_server.agent.prompt import build_prompt
 from harness_server.providers.conversation import Prompt
-from harness_server.providers.replay import Replay
-from harness_server.sessions import lineage, mcp_servers, snapshots, worktrees
-from harness_server.sessions.environment import Environment, checked
+from harness_server.sessions import snapshots
+from harness_server.sessions.creation import drafted
+from harness_server.sessions.environment import Environment
 from harness_server.sessions.fork import forked
 from harness_server.sessions.lineage import Birth
-from harness_server.sessions.log import stamp
 from harness_server.sessions.recovery import recover
-from harness_server.sessions.rules import check_mode, project_warnings
-from harness_server.sessions.services import Services, no_model, provider_of
+from harness_server.sessions.services import Services
 from harness_server.sessions.session import Session
 from harness_server.sessions.summary import BLANK, summarise
-from harness_server.settings.schema import InstructionSettings
-from harness_server.store.records import Private, Record, digest, new_id
+from harness_server.store.records import Record, new_id
 
 log = structlog.get_logger()
 
@@ -65,84 +60,8 @@ class Sessions:
     async def create(self, params: CreateSession, birth: Birth | None = None) -> str:
         if params.key and (earlier := await self._store.session_with_key(params.key)):
             return earlier
-        loaded = self._services.settings.load()
-        settings, env = loaded.settings, Environment(checked(params.env or {}))
-        if birth:
-            env = self._services.environments[birth.origin.parent_id]
-        if params.replies is not None:
-            model = Replay.name
-        elif birth and birth.agent:
-            model = f"agent/{birth.agent}"
-        elif chosen := params.model or self._services.default_model(settings, env.values):
-            provider_of(model := chosen, settings)
-        else:
-            raise no_model()
-        reading = InstructionSettings(load="off") if params.bare else settings.instructions
-        place = await asyncio.to_thread(self._services.locate, params.folder, settings.instructions)
-        folder, root = (str(place.folder), str(place.root)) if place.folder else (None, None)
-        warnings = list(loaded.warnings)
-        if place.root:
-            trusted = await self._store.permits.trusted(str(place.root))
-            warnings += await asyncio.to_thread(project_warnings, self._services, place.root, trusted)
-        if checkout := birth.checkout if birth else None:
-            place = self._services.place(checkout.folder, checkout.root)
-        described = {}
-        if not params.bare and (params.tools is None or "delegate" in params.tools):
-            described["delegate"], of_roles = await asyncio.to_thread(lineage.offer, place, settings.agents)
-            warnings += of_roles
-        built_in = build_prompt(
-            folder,
-            params.tools,
-            described,
-            bare=params.bare,
-            worktree=params.worktree or bool(checkout),
-            served=params.client_tools,
-        )
-        mode, effort = params.mode or settings.permissions.mode, params.effort or settings.effort
-        check_mode(mode, params.restrictions)
-        if params.worktree:
-            # After a crash the call makes its child again, and so finds what was made of the worktree.
-            tag = birth.origin.call_id[:8] if birth else None
-            checkout = await asyncio.to_thread(worktrees.start, self._services, place, reading, tag)
-            place = self._services.place(checkout.folder, checkout.root)
-        opening = await asyncio.to_thread(announcements.opening, place, reading, None, params.instructions)
-        created = ev.SessionCreated(
-            folder,
-            model,
-            mode,
-            effort,
-            params.limits,
-            params.tools,
-            params.bare,
-            params.checks,
-            instructions=params.instructions,
-            restrictions=params.restrictions,
-            client_tools=params.client_tools,
-            worktree=checkout.path if checkout else None,
-        )
-        private = Private(root=root, env=env.stored(), replies=params.replies, checkout=checkout)
-        if birth:
-            created = replace(created, parent_id=birth.origin.parent_id, role=birth.role, agent=birth.agent)
-            private = replace(private, origin=birth.origin_in(place))
-        try:
-            mcp_tools, of_servers = await mcp_servers.offered(
-                self._services, params, place, root, env, private.origin
-            )
-            prompt = msgspec.json.encode(Prompt(built_in.system, (*built_in.tools, *mcp_tools)))
-            records = [Record(created, replace(private, prompt_id=digest(prompt))), opening]
-            records += (Record(ev.Warned(warning)) for warning in (*warnings, *of_servers))
-            session_id = await self._add(
-                stamp(records, new_id(), 0, None),
-                None if birth else env,
-                params.key,
-                (digest(prompt), prompt),
-            )
-        finally:
-            # Something failed, or a twin with the same key came first.
-            if params.worktree and checkout and not await self._store.in_worktree(checkout.path):
-                await asyncio.to_thread(
-                    self._services.worktrees.at(Path(checkout.path), Path(checkout.origin)).remove
-                )
+        async with drafted(self._services, params, birth) as draft:
+            session_id = await self._add(draft.records, draft.env, params.key, draft.prompt)
         if params.mcp_servers:
             self._services.mcp.supplied[session_id] = params.mcp_servers
         # Loaded at once, so that the watcher is under way before the first command.
@@ -192,7 +111,7 @@ class Sessions:
             await self.delete(child.session_id, by)
         await session.delete(by)
         self._unload(session_id)
-        self._services.mcp.stop_unheld(session.mcp.let_go() if session.mcp else ())
+        self._services.mcp.stop_unheld(session.parts.mcp.let_go() if session.parts.mcp else ())
         self._services.mcp.supplied.pop(session_id, None)
         self._services.environments.pop(session_id, None)
         self._services.client_tools.forget(session_id)
@@ -261,8 +180,8 @@ class Sessions:
             if not state.folder:
                 _make_private(self._services.scratch(state.parent_id or session_id))
             session = Session(info, state, prompt, self._services, self)
-            if session.outside:
-                await session.outside.give_up()
+            if session.parts.outside:
+                await session.parts.outside.give_up()
             self._live[session_id] = session
             return session
         finally:
@@ -270,9 +189,9 @@ class Sessions:
 
     def _unload(self, session_id: str) -> None:
         if session := self._live.pop(session_id, None):
-            session.lookout.let_go()
-            if session.mcp:
-                session.mcp.let_go()
+            session.parts.lookout.let_go()
+            if session.parts.mcp:
+                session.parts.mcp.let_go()
         self._services.feeds.forget(session_id)
 
 

@@ -42,6 +42,7 @@ class Surroundings:
         self.family_id = state.parent_id or session_id
         self.folder = Path(state.folder) if state.folder else services.scratch(self.family_id)
         self.root = Path(state.root or self.folder)
+        self.place = services.place(state.folder, state.root)
         # Whose trust, grants and notes hold. It differs from `root` in a worktree.
         self.project = Path(state.project or self.root)
         checkout = state.checkout

@@ -44,7 +44,7 @@ async def _waiting(session: Session, approval_id: str) -> tuple[str, Sides]:
         raise InvalidParams(
             "That approval is not for an edit of a file. Read its preview instead.", kind="not_text"
         )
-    ruling = await session.calls.if_allowed(call)
+    ruling = await session.parts.calls.if_allowed(call)
     if not isinstance(ruling, Cleared) or not ruling.tool.versions:
         raise Conflict("The file or the rules have changed, so this edit cannot run. Deny it.", kind="stale")
     try:

@@ -8,14 +8,14 @@ from harness_protocol import params as p
 from harness_protocol import results as r
 from harness_protocol.events import Redone, Undone
 from harness_server.api.caller import Caller, handles
-from harness_server.sessions import project_files
+from harness_server.sessions import changes, project_files
 from harness_server.sessions.undo import MAX_PATHS
 from harness_server.sessions.versions import versions
 
 
 @handles(m.SESSION_DIFF)
 async def diff(caller: Caller, params: p.DiffOf) -> r.Diff:
-    return await (await caller.sessions.get(params.session_id)).diff(params.turn_id)
+    return await changes.diff(await caller.sessions.get(params.session_id), caller.services, params.turn_id)
 
 
 @handles(m.SESSION_VERSIONS)
@@ -26,22 +26,22 @@ async def file_versions(caller: Caller, params: p.VersionsOf) -> r.Versions:
 @handles(m.SESSION_PROJECT)
 async def project(caller: Caller, params: p.PageProject) -> r.ProjectPage:
     session = await caller.sessions.get(params.session_id)
-    terms, changes = await session.surroundings.terms(), session.log.state.ledger.net(None)
+    terms, made = await session.surroundings.terms(), session.log.state.ledger.net(None)
     return await asyncio.to_thread(
-        project_files.page, terms, changes, caller.services.checkpoints, params.cursor
+        project_files.page, terms, made, caller.services.checkpoints, params.cursor
     )
 
 
 @handles(m.SESSION_UNDO)
 async def undo(caller: Caller, params: p.InSession) -> r.Restoration:
-    return _restoration(
-        await (await caller.sessions.get(params.session_id)).restore(caller.actor, redo=False)
-    )
+    session = await caller.sessions.get(params.session_id)
+    return _restoration(await changes.restore(session, caller.services, caller.actor, redo=False))
 
 
 @handles(m.SESSION_REDO)
 async def redo(caller: Caller, params: p.InSession) -> r.Restoration:
-    return _restoration(await (await caller.sessions.get(params.session_id)).restore(caller.actor, redo=True))
+    session = await caller.sessions.get(params.session_id)
+    return _restoration(await changes.restore(session, caller.services, caller.actor, redo=True))
 
 
 def _restoration(event: Undone | Redone | None) -> r.Restoration:

@@ -25,7 +25,7 @@ _NOT_IN_SESSION = "This session began without MCP servers. Start a new one to us
 async def list_servers(caller: Caller, params: p.ListMcp) -> McpList:
     entries, warnings = await _gather(caller, params)
     shown = [_named(entries, params.server)] if params.server else list(entries.values())
-    if shown and params.session_id and not (await caller.sessions.get(params.session_id)).mcp:
+    if shown and params.session_id and not (await caller.sessions.get(params.session_id)).parts.mcp:
         warnings.append(_NOT_IN_SESSION)
     healths = await asyncio.gather(*(_health(caller, each, bool(params.server)) for each in shown))
     return McpList(healths, [clean(warning) for warning in warnings])

@@ -26,11 +26,11 @@ async def send(caller: Caller, params: p.Send) -> r.Sent:
     session = await caller.sessions.get(params.session_id)
     await session.renew_worktree()
     if params.schema is not None:
-        await session.shape.check_schema(params.schema)
+        await session.parts.agent.shape.check_schema(params.schema)
     expansion = commands.Expansion()
     if params.expand:
         expansion = await commands.expand(params.text, session.surroundings)
-    attached = await by_hand.attach(session.calls, (*params.files, *expansion.files))
+    attached = await by_hand.attach(session.parts.calls, (*params.files, *expansion.files))
     expansion.check_read(session.surroundings.folder, attached.seen)
     message = UserMessage(
         new_id(),
@@ -68,7 +68,7 @@ async def cancel(caller: Caller, params: p.Cancel) -> r.Done:
     session = await caller.sessions.get(params.session_id)
     await session.cancel(caller.actor)
     if params.jobs:
-        await session.stop_jobs()
+        await session.parts.shells.stop_jobs()
     return r.Done()
 
 

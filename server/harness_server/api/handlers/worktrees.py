@@ -4,27 +4,30 @@ from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol import results as r
 from harness_server.api.caller import Caller, handles
+from harness_server.sessions import changes
 
 
 @handles(m.WORKTREE_DIFF)
 async def diff(caller: Caller, params: p.InSession) -> r.WorktreeDiff:
     session = await caller.sessions.get(params.session_id)
-    tree, settings = session.own_worktree(), caller.services.settings.last_good()
+    tree, settings = changes.worktree_of(session), caller.services.settings.last_good()
     return await asyncio.to_thread(lambda: tree.diff(session.surroundings.redactor(settings)))
 
 
 @handles(m.WORKTREE_ACCEPT)
 async def accept(caller: Caller, params: p.AcceptWorktree) -> r.WorktreeOutcome:
     session = await caller.sessions.get(params.session_id)
-    return await session.with_worktree_at_rest(lambda tree: tree.accept(params.version, caller.actor))
+    return await changes.with_worktree_at_rest(
+        session, lambda tree: tree.accept(params.version, caller.actor)
+    )
 
 
 @handles(m.WORKTREE_UPDATE)
 async def update(caller: Caller, params: p.InSession) -> r.WorktreeOutcome:
     session = await caller.sessions.get(params.session_id)
-    return await session.with_worktree_at_rest(lambda tree: tree.update(caller.actor))
+    return await changes.with_worktree_at_rest(session, lambda tree: tree.update(caller.actor))
 
 
 @handles(m.WORKTREE_DISCARD)
 async def discard(caller: Caller, params: p.InSession) -> r.WorktreeOutcome:
-    return await (await caller.sessions.get(params.session_id)).discard_worktree(caller.actor)
+    return await changes.discard_worktree(await caller.sessions.get(params.session_id), caller.actor)

@@ -1,0 +1,138 @@
+"""What a new session starts with: its first records, its prompt, and perhaps a worktree."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from harness_protocol import events as ev
+from harness_protocol.params import CreateSession
+from harness_server.agent import announcements
+from harness_server.agent.prompt import build_prompt
+from harness_server.instructions.place import Place
+from harness_server.providers.conversation import Prompt
+from harness_server.providers.replay import Replay
+from harness_server.sessions import lineage, mcp_servers, worktrees
+from harness_server.sessions.environment import Environment, checked
+from harness_server.sessions.lineage import Birth
+from harness_server.sessions.log import stamp
+from harness_server.sessions.rules import check_mode, project_warnings
+from harness_server.sessions.services import Services, no_model, provider_of
+from harness_server.settings.schema import InstructionSettings, Settings
+from harness_server.store.records import Checkout, Private, Record, digest, new_id
+
+
+@dataclass(frozen=True)
+class Draft:
+    records: list[Record]
+    # By its hash.
+    prompt: tuple[str, bytes]
+    # None for a child, which shares its parent's.
+    env: Environment | None
+
+
+@asynccontextmanager
+async def drafted(services: Services, params: CreateSession, birth: Birth | None) -> AsyncIterator[Draft]:
+    """Store the draft inside the block. A new worktree that no session has by its end is removed."""
+    loaded = services.settings.load()
+    settings = loaded.settings
+    env = services.environments[birth.origin.parent_id] if birth else Environment(checked(params.env or {}))
+    model = _model(services, settings, params, birth, env)
+    mode = params.mode or settings.permissions.mode
+    check_mode(mode, params.restrictions)
+    project = await asyncio.to_thread(services.locate, params.folder, settings.instructions)
+    folder, root = (str(project.folder), str(project.root)) if project.folder else (None, None)
+    warnings = list(loaded.warnings)
+    if project.root:
+        trusted = await services.store.permits.trusted(str(project.root))
+        warnings += await asyncio.to_thread(project_warnings, services, project.root, trusted)
+    inherited = birth.checkout if birth else None
+    place = services.place(inherited.folder, inherited.root) if inherited else project
+    built_in, of_roles = await _built_in(params, settings, place, params.worktree or bool(inherited))
+    reading = InstructionSettings(load="off") if params.bare else settings.instructions
+    async with _checkout(services, params, birth, place, reading) as checkout:
+        place = services.place(checkout.folder, checkout.root) if checkout else project
+        opening = await asyncio.to_thread(announcements.opening, place, reading, None, params.instructions)
+        origin = birth.origin_in(place) if birth else None
+        mcp_tools, of_servers = await mcp_servers.offered(services, params, place, root, env, origin)
+        prompt = msgspec.json.encode(Prompt(built_in.system, (*built_in.tools, *mcp_tools)))
+        created = ev.SessionCreated(
+            folder,
+            model,
+            mode,
+            params.effort or settings.effort,
+            params.limits,
+            params.tools,
+            params.bare,
+            params.checks,
+            instructions=params.instructions,
+            restrictions=params.restrictions,
+            client_tools=params.client_tools,
+            worktree=checkout.path if checkout else None,
+        )
+        if birth:
+            created = replace(created, parent_id=birth.origin.parent_id, role=birth.role, agent=birth.agent)
+        private = Private(
+            root=root,
+            prompt_id=digest(prompt),
+            env=env.stored(),
+            replies=params.replies,
+            checkout=checkout,
+            origin=origin,
+        )
+        records = [Record(created, private), opening]
+        records += (Record(ev.Warned(warning)) for warning in (*warnings, *of_roles, *of_servers))
+        yield Draft(stamp(records, new_id(), 0, None), (digest(prompt), prompt), None if birth else env)
+
+
+def _model(
+    services: Services, settings: Settings, params: CreateSession, birth: Birth | None, env: Environment
+) -> str:
+    if params.replies is not None:
+        return Replay.name
+    if birth and birth.agent:
+        return f"agent/{birth.agent}"
+    if not (model := params.model or services.default_model(settings, env.values)):
+        raise no_model()
+    provider_of(model, settings)
+    return model
+
+
+async def _built_in(
+    params: CreateSession, settings: Settings, place: Place, in_worktree: bool
+) -> tuple[Prompt, list[str]]:
+    """The prompt before any MCP tools join it, and warnings about role files."""
+    described, warnings = {}, list[str]()
+    if not params.bare and (params.tools is None or "delegate" in params.tools):
+        described["delegate"], warnings = await asyncio.to_thread(lineage.offer, place, settings.agents)
+    prompt = build_prompt(
+        params.folder,
+        params.tools,
+        described,
+        bare=params.bare,
+        worktree=in_worktree,
+        served=params.client_tools,
+    )
+    return prompt, warnings
+
+
+@asynccontextmanager
+async def _checkout(
+    services: Services, params: CreateSession, birth: Birth | None, place: Place, reading: InstructionSettings
+) -> AsyncIterator[Checkout | None]:
+    if not params.worktree:
+        yield birth.checkout if birth else None
+        return
+    # After a crash the call makes its child again, and so finds what was made of the worktree.
+    tag = birth.origin.call_id[:8] if birth else None
+    checkout = await asyncio.to_thread(worktrees.start, services, place, reading, tag)
+    try:
+        yield checkout
+    finally:
+        # Something failed, or a twin with the same key came first.
+        if not await services.store.in_worktree(checkout.path):
+            await asyncio.to_thread(services.worktrees.at(Path(checkout.path), Path(checkout.origin)).remove)

@@ -269,10 +269,14 @@ async def test_claude_codes_settings_are_converted_shown_trusted_and_followed(bo
     }
     box.write(".claude/guard.sh", "echo 'Not <that>.' >&2; exit 2")
     box.write(".claude/settings.json", "").write_text(json.dumps({"hooks": hooks}), "utf-16")
+    box.model.script("done")
+    assert "settings.json do not hold here" in box.cli("run", "go").stderr
     converted = box.cli("hooks", "convert")
     assert ("Notification" in converted.stderr, "its type is prompt" in converted.stderr) == (True, True)
     box.write(".harness/config.toml", converted.stdout)
     assert f"at PreToolUse for Bash: {guard['command']}" in box.cli("trust", "--yes").stdout
     box.model.script(TOUCH, "done")
-    assert "denied the call: Not <that>." in box.cli("run", "go").stderr
+    said = box.cli("run", "go").stderr
+    assert "denied the call: Not <that>." in said
+    assert "do not hold here" not in said
     assert "PreToolUse hook" in box.cli("trace", box.json("sessions")[0]["session_id"]).stdout

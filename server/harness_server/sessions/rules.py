@@ -126,7 +126,7 @@ def project_warnings(services: Services, root: Path, trusted: str | None) -> lis
     except InvalidParams as error:
         return [error.message]
     if text is None:
-        return []
+        return project.unread_guards(root)
     if text == trusted:
         return list(project.parse(text, root).warnings)
     return [project.not_trusted(project.path_in(root), trusted)]

@@ -1,11 +1,14 @@
 """A project's `.harness/config.toml`, which counts only while it is as the user trusted it."""
 
 import os
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from harness_protocol.errors import InvalidParams
 from harness_protocol.limits import KIB
 from harness_server.settings.parsing import NOT_UTF8, bad, toml
 from harness_server.settings.schema import Settings
@@ -16,6 +19,7 @@ MAX_BYTES = 256 * KIB
 # All that a project may set: some keys of these tables, and those whole.
 _ALLOWED = {"permissions": ("allow", "ask", "deny")}
 _ALLOWED_WHOLE = ("checks", "hooks", "mcp")
+_CLAUDE_GUARDS = re.compile(r'"(PreToolUse|deny)"\s*:\s*\[\s*[{"]')
 
 
 @dataclass(frozen=True)
@@ -79,3 +83,15 @@ def _split(values: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
 def not_trusted(path: Path, trusted: str | None) -> str:
     state = "is not trusted" if trusted is None else "has changed since it was trusted"
     return f"{path} {state}, so it does not count. `harness trust` shows what it asks for."
+
+
+def unread_guards(root: Path) -> list[str]:
+    """Its skills and roles work here, so a user of Claude Code may well think that its guards do."""
+    path = root / ".claude" / "settings.json"
+    with suppress(InvalidParams):
+        if _CLAUDE_GUARDS.search(text_of(path) or ""):
+            return [
+                f"The hooks and deny rules in {path} do not hold here. Put them in .harness/config.toml, "
+                "which ends this warning. `harness hooks convert` prints the hooks for it."
+            ]
+    return []

@@ -31,7 +31,7 @@ from harness_cli.chat.composer import Completions, Composer
 from harness_cli.chat.display import Display
 from harness_cli.chat.paint import paint
 from harness_cli.chat.picker import Picker
-from harness_cli.chat.transcript import Transcript
+from harness_cli.chat.transcript import Running, Transcript
 from harness_cli.screen import short
 from harness_protocol import methods
 from harness_protocol.home import Home
@@ -162,6 +162,14 @@ class Chat:
         except HarnessError:
             self.put_back(text)
             raise
+
+    async def shell(self, command: str) -> None:
+        transcript, self.unused = self.transcript, False
+        transcript.running["own"] = Running(f"! {command}", time.time())
+        try:
+            await self.session.shell(command)
+        finally:
+            transcript.running.pop("own", None)
 
     def put_back(self, text: str) -> None:
         self.composer.set(composer.no_command(f"{self.composer.buffer.text}\n{text}".lstrip("\n")))

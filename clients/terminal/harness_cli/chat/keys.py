@@ -139,7 +139,7 @@ class Keys:
         if typed.startswith("/") and (command := commands.find(text)):
             chat.spawn(command(chat))
         elif typed.startswith("!") and text[1:].strip():
-            chat.own_command = chat.spawn(commands.shell(chat, text[1:].strip()))
+            chat.own_command = chat.spawn(chat.shell(text[1:].strip()))
         else:
             chat.spawn(chat.send(text, delivery, typed=typed))
 

@@ -12,6 +12,7 @@ from math import inf
 import harness
 from harness_cli.chat import commands
 from harness_cli.chat.chat import Chat
+from harness_cli.chat.commands.sessions import pick_session
 from harness_cli.chat.keys import Keys
 from harness_cli.common import Target
 from harness_cli.screen import note, short
@@ -21,7 +22,7 @@ Find = Callable[[Chat], Awaitable[harness.Session | None]]
 
 
 async def pick(chat: Chat) -> harness.Session | None:
-    session_id = await commands.pick_session(chat)
+    session_id = await pick_session(chat)
     return await chat.client.session(session_id) if session_id else None
 
 

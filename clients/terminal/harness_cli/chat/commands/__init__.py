@@ -1,0 +1,93 @@
+"""The table of slash commands. Each one's docstring is its line in the menu."""
+
+import difflib
+import inspect
+from collections.abc import Callable, Coroutine
+from functools import partial
+from importlib.resources import files
+from typing import Any
+
+from harness import InvalidParams
+from harness_cli.chat.chat import Chat
+from harness_cli.chat.commands import changes, sessions, setup, turns
+from harness_cli.chat.paint import lines, paint
+from harness_protocol.values import SLASH_COMMAND
+
+Command = Callable[[Chat, str], Coroutine[Any, Any, None]]
+
+
+async def _help(chat: Chat, _: str) -> None:
+    """Show the keys and commands"""
+    keys = files(__package__).joinpath("help.txt").read_text("utf-8").strip()
+    rows = [paint(f"/{name:13}", "cyan") + paint(words) for name, words in chat.commands.items()]
+    chat.transcript.block([*lines(keys), "", *rows])
+
+
+async def _quit(chat: Chat, _: str) -> None:
+    """Leave; a turn goes on without you"""
+    chat.display.app.exit()
+
+
+# In the menu's order.
+COMMANDS: dict[str, Command] = {
+    "help": _help,
+    "new": sessions.new,
+    "resume": sessions.resume,
+    "agents": sessions.agents,
+    "model": turns.model,
+    "mode": turns.mode,
+    "effort": turns.effort,
+    "plan": turns.plan,
+    "go": turns.go,
+    "compact": turns.compact,
+    "context": turns.context,
+    "cost": turns.cost,
+    "trace": turns.trace,
+    "diff": changes.diff,
+    "undo": changes.undo,
+    "redo": changes.redo,
+    "worktree": changes.worktree,
+    "fork": sessions.fork,
+    "rename": sessions.rename,
+    "export": sessions.export,
+    "older": sessions.older,
+    "mcp": setup.mcp,
+    "permissions": setup.permissions,
+    "instructions": setup.instructions,
+    "memory": setup.memory,
+    "settings": setup.settings,
+    "quit": _quit,
+}
+
+
+def descriptions() -> dict[str, str]:
+    return {name: function.__doc__ or "" for name, function in COMMANDS.items()}
+
+
+def find(text: str) -> Callable[[Chat], Coroutine[Any, Any, None]] | None:
+    """None for a message, such as one that starts with a path."""
+    if not (match := SLASH_COMMAND.fullmatch(text)):
+        return None
+    function = COMMANDS.get(match[1])
+    # A command that takes nothing calls its second parameter `_`.
+    if not function or (match[2] and "_" in inspect.signature(function).parameters):
+        function = partial(_not_ours, match[1])
+    return lambda chat: function(chat, match[2] or "")
+
+
+async def _not_ours(name: str, chat: Chat, rest: str) -> None:
+    text = f"/{name} {rest}".rstrip()
+    await chat.ready.wait()
+    if name in COMMANDS:
+        chat.put_back(text)
+        raise InvalidParams(f"/{name} takes nothing after it.")
+    try:
+        # The menu may be behind the files.
+        return await chat.send(text, "queue", typed=rest, expand=True)
+    except InvalidParams as error:
+        if error.kind != "unknown_command":
+            raise
+    near_names = difflib.get_close_matches(name, chat.commands, 1)
+    raise InvalidParams(
+        f"There is no /{name}. " + (f"Did you mean /{near_names[0]}?" if near_names else "See /help.")
+    )

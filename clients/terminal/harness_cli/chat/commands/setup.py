@@ -1,0 +1,108 @@
+"""What a session works with: servers, rules, instructions, notes and settings."""
+
+from pathlib import Path
+
+from harness import InvalidParams
+from harness.mcp_words import mcp_command
+from harness_cli.chat.chat import Chat
+from harness_cli.chat.paint import lines, paint
+from harness_cli.config import parse_value, show_settings
+from harness_cli.memory import edit_note, show_hits, show_notes
+from harness_cli.permissions import show_permissions
+from harness_cli.screen import near
+from harness_protocol import methods
+from harness_protocol.params import Params, Revoke, SetSettings, Where
+from harness_protocol.values import InstructionFile
+
+
+async def mcp(chat: Chat, rest: str) -> None:
+    """Show MCP servers; /mcp NAME; /mcp enable|disable NAME [TOOL]"""
+    chat.transcript.block(lines(await mcp_command(chat.session, rest)))
+
+
+async def permissions(chat: Chat, rest: str) -> None:
+    """Show rules; /permissions revoke ID"""
+    if rest:
+        grant = await chat.client.call(
+            methods.GRANT_REVOKE, Revoke(rest.removeprefix("revoke").strip() or "?")
+        )
+        chat.transcript.note(f"Revoked {grant.rule}.")
+        return
+    here = await chat.client.call(methods.PERMISSIONS_GET, Where(session_id=chat.session.id))
+    grants = (await chat.client.call(methods.GRANT_LIST, Params())).grants
+    mine = [each for each in grants if each.root == here.root and each.session_id in (None, chat.session.id)]
+    with chat.display.captured(chat.transcript.block):
+        show_permissions(here, mine, "/permissions revoke")
+
+
+async def instructions(chat: Chat, rest: str) -> None:
+    """List them; N opens one; reload"""
+    if rest == "reload":
+        await chat.session.reload_instructions()
+        chat.transcript.note("Reloaded.")
+        return
+    found = await _instruction_files(chat)
+    if not rest:
+        rows = [
+            paint(f"{number:2}  {near(each.path)}") + paint(f"  {each.bytes:,} B, {_fate(each)}", "dim")
+            for number, each in enumerate(found, 1)
+        ]
+        chat.transcript.block(rows or ["There are no instruction files. /init writes one."])
+    elif not rest.isdecimal() or not 1 <= int(rest[:9]) <= len(found):
+        raise InvalidParams("Give a number from the list that /instructions shows, or `reload`.")
+    elif chat.client.is_remote:
+        raise InvalidParams("That file is on the daemon's machine. Edit it there, then /instructions reload.")
+    else:
+        await chat.display.edit(Path(found[int(rest) - 1].path))
+
+
+async def _instruction_files(chat: Chat) -> tuple[InstructionFile, ...]:
+    return (await chat.client.instructions((await chat.session.info()).folder)).files
+
+
+def _fate(file: InstructionFile) -> str:
+    return file.status.replace("_", " ") + (f": {file.reason}" if file.reason else "")
+
+
+async def memory(chat: Chat, rest: str) -> None:
+    """List notes; show, edit, delete, search"""
+    if not (folder := (await chat.session.info()).folder):
+        raise InvalidParams("This session has no folder, so it has no notes.")
+    project = chat.client.memory(folder)
+    match rest.split(None, 1):
+        case [] | ["list"]:
+            notes = await project.notes()
+            with chat.display.captured(chat.transcript.block):
+                show_notes(notes, "/memory edit NAME")
+        case ["show", name]:
+            chat.transcript.block(lines((await project.read(name)).text.rstrip()))
+        case ["edit", name]:
+            chat.transcript.note(await edit_note(project, name, chat.display.edit))
+        case ["delete", name]:
+            await project.delete(name)
+            chat.transcript.note(f"Deleted {name}.")
+        case ["search", words]:
+            hits = await project.search(words)
+            with chat.display.captured(chat.transcript.block):
+                show_hits(hits)
+        case _:
+            raise InvalidParams("After /memory, write show NAME, edit NAME, delete NAME or search WORDS.")
+
+
+async def settings(chat: Chat, rest: str) -> None:
+    """Show them; KEY VALUE; unset KEY"""
+    key, _, value = rest.partition(" ")
+    if key == "unset" and not value.strip():
+        raise InvalidParams("Name the setting: /settings unset limits.steps")
+    if key == "unset":
+        view = await chat.client.call(methods.SETTINGS_SET, SetSettings({value.strip(): None}))
+    elif value.strip(" ="):
+        view = await chat.client.call(
+            methods.SETTINGS_SET, SetSettings({key: parse_value(value.strip(" ="))})
+        )
+    else:
+        view = await chat.client.call(methods.SETTINGS_GET, Params())
+    with chat.display.captured(chat.transcript.block):
+        show_settings(view, value.strip() if key == "unset" else key, defaults=True)
+    if key.startswith("instructions") and value:
+        chat.transcript.note("It applies to new sessions, or here after /instructions reload.")

@@ -1,0 +1,79 @@
+"""How turns run, and what they have used."""
+
+from typing import cast, get_args
+
+from harness import InvalidParams
+from harness.words import MODES, spending, step_line
+from harness_cli.chat.chat import Chat
+from harness_cli.chat.paint import paint
+from harness_cli.sessions import show_context
+from harness_cli.traces.commands import only_turn, show_trace
+from harness_protocol import methods
+from harness_protocol.params import InSession, ListModels
+from harness_protocol.values import Effort, Mode
+
+
+async def model(chat: Chat, name: str) -> None:
+    """Change this session's model"""
+    if not name:
+        provider = (await chat.session.info()).model.partition("/")[0]
+        listed = await chat.client.call(methods.MODEL_LIST, ListModels(chat.client.env, provider))
+        if not listed.models:
+            raise InvalidParams(f"{provider} lists no models. Name one: /model provider/model")
+        name = await chat.pick("Models", {each.model: each.model for each in listed.models}) or ""
+    if name:
+        await chat.session.configure(model=name)
+
+
+async def mode(chat: Chat, name: str) -> None:
+    """Change what runs without asking"""
+    if chosen := name or await chat.pick(
+        "Modes", {mode: f"{mode:14}{words}" for mode, words in MODES.items()}
+    ):
+        await chat.session.configure(mode=cast(Mode, chosen))
+
+
+async def effort(chat: Chat, name: str) -> None:
+    """Change how hard the model thinks"""
+    if chosen := name or await chat.pick("Effort", {level: level for level in get_args(Effort)}):
+        await chat.session.configure(effort=cast(Effort, chosen))
+
+
+async def plan(chat: Chat, task: str) -> None:
+    """Plan a task first; or show the plan"""
+    if task:
+        await chat.send(f"/plan {task}", "queue", typed=task, expand=True)
+        return
+    rows = [paint(step_line(n, step)) for n, step in enumerate((await chat.session.plan()).steps, 1)]
+    chat.transcript.block(rows or ["There is no plan. /plan TASK explores, and then proposes one."])
+
+
+async def go(chat: Chat, _: str) -> None:
+    """Carry on with a paused turn"""
+    await chat.session.resume()
+
+
+async def compact(chat: Chat, _: str) -> None:
+    """Summarise, to make room"""
+    await chat.client.call(methods.SESSION_COMPACT, InSession(chat.session.id))
+
+
+async def context(chat: Chat, _: str) -> None:
+    """Show what fills the window"""
+    use = await chat.session.context()
+    with chat.display.captured(chat.transcript.block):
+        show_context(use)
+
+
+async def cost(chat: Chat, _: str) -> None:
+    """Show tokens and cost"""
+    chat.transcript.block([paint(spending(await chat.session.info()))])
+
+
+async def trace(chat: Chat, which: str) -> None:
+    """Show each step's time and cost; /trace all"""
+    if which not in ("", "all") and not (which.isdecimal() and len(which) < 10):
+        raise InvalidParams("/trace takes `all`, a turn's number, or nothing.")
+    found = only_turn(await chat.session.trace(), int(which) if which.isdecimal() else None)
+    with chat.display.captured(chat.transcript.block):
+        show_trace(found, whole=bool(which))

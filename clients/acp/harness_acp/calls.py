@@ -7,8 +7,9 @@ from typing import Any
 from acp import schema as acp
 
 from harness import events as ev
-from harness.words import in_short, subject
+from harness.words import in_short
 from harness_acp.markdown import code, fenced
+from harness_protocol.calls import subject
 
 Content = (
     acp.ContentToolCallContent

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from harness_protocol import events as ev
 from harness_protocol.values import PlanStep, SessionInfo
@@ -20,7 +19,6 @@ VERDICTS = {
     "unchecked": "○ unchecked: no check vouches for these changes",
 }
 STEP_MARKS = {"pending": "☐", "active": "▸", "done": "☑", "verified": "✓", "stale": "↻"}
-_MAIN_ARGUMENTS = ("command", "pattern", "path", "url", "action", "query", "id", "name", "text", "task")
 _HOOK_DECISIONS = {
     "ask": "asks",
     "deny": "denied the call",
@@ -58,14 +56,6 @@ def _spelled(character: str) -> str:
 def in_short(text: str, width: int = 200) -> str:
     line = safe(" ".join(text[: width * 4].split()))
     return line if len(line) <= width else f"{line[: width - 1]}…"
-
-
-def subject(arguments: dict[str, Any]) -> str:
-    if "action" in arguments and (what := arguments.get("name") or arguments.get("text")):
-        return f"{arguments['action']} {what}"
-    if "task" in arguments and (who := arguments.get("role") or arguments.get("agent")):
-        return f"to {who}: {arguments['task']}"
-    return next((str(arguments[name]) for name in _MAIN_ARGUMENTS if name in arguments), "")
 
 
 def decision(event: ev.ApprovalResolved, me: str | None = None) -> str:

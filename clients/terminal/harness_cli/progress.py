@@ -15,11 +15,11 @@ from harness.words import (
     notes_loaded,
     plan_changes,
     skills_listed,
-    subject,
 )
 from harness_cli.common import print_json
 from harness_cli.preview import show_diff, show_request
 from harness_cli.screen import near, note, one_line, say, short
+from harness_protocol.calls import subject
 from harness_protocol.values import PlanStep
 
 VERDICT_COLOURS = {"verified": "green", "failed": "red"}

@@ -9,10 +9,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from harness_protocol import events as ev
+from harness_protocol.calls import subject
 from harness_protocol.traces import EntryKind, TraceEntry, TraceTotals, TraceTurn
 from harness_protocol.values import Failure, Usage
 from harness_server.text import clip
-from harness_server.traces.lines import LINE, line, subject, telling
+from harness_server.traces.lines import LINE, line, telling
 
 _MILLISECOND = timedelta(milliseconds=1)
 
@@ -130,7 +131,7 @@ class Tracer:
                     )
                 )
             case ev.ToolCall():
-                call = self._entry(event, "call", name=event.tool, text=subject(event.arguments))
+                call = self._entry(event, "call", name=event.tool, text=line(subject(event.arguments)))
                 number = self._turn and self._turn.steps
                 self._asked[event.call_id] = replace(call, status="open", step=number, call_id=event.call_id)
             case ev.ToolStarted():

@@ -1,12 +1,10 @@
 """Long texts, as the one line that a trace has room for."""
 
 import re
-from typing import Any
 
 from harness_server.text import clip
 
 LINE = 300
-_MAIN_ARGUMENTS = ("command", "pattern", "path", "task", "text", "name", "url", "action", "query", "id")
 # How the shell tool says that a command ended.
 _ENDING = re.compile(r"\[(?:Failed: (.*)\.\]|(Timed out after \S+ s))")
 # Best first, each with the match to take: a chain of exceptions ends with the one that was raised.
@@ -20,10 +18,6 @@ _SIGNS = (
 
 def line(text: str) -> str:
     return clip(" ".join(text.lstrip()[: LINE * 4].split()), LINE)
-
-
-def subject(arguments: dict[str, Any]) -> str:
-    return next((line(str(arguments[name])) for name in _MAIN_ARGUMENTS if name in arguments), "")
 
 
 def telling(output: str) -> str:

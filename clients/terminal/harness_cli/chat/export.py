@@ -4,7 +4,8 @@ import re
 
 from harness import Session
 from harness import events as ev
-from harness.words import check_outcome, decision, subject
+from harness.words import check_outcome, decision
+from harness_protocol.calls import subject
 
 
 async def as_markdown(session: Session) -> str:

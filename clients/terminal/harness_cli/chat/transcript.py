@@ -17,12 +17,12 @@ from harness.words import (
     notes_loaded,
     plan_changes,
     skills_listed,
-    subject,
 )
 from harness_cli.chat import diffs
 from harness_cli.chat.paint import duration, fit, lines, paint, width
 from harness_cli.progress import VERDICT_COLOURS, instructions_line
 from harness_cli.screen import near
+from harness_protocol.calls import subject
 from harness_protocol.values import Actor, PlanStep
 
 FOLDED_OUTPUT = 4

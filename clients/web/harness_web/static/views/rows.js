@@ -1,12 +1,11 @@
 // How each row of a transcript looks. A type that is not in `VIEWS` is not shown.
 import { readBlob } from "../blobs.js";
 import { html, useEffect, useMemo, useState } from "../vendor/htm-preact.mjs";
-import { count, outcome, pause, who } from "../words.js";
+import { callSubject, count, outcome, pause, who } from "../words.js";
 import { Diff } from "./diff.js";
 import { Badge, Fold, Markdown, revealed } from "./parts.js";
 
 const TONES = { ok: "good", passed: "good", failed: "bad", error: "bad", denied: "bad", running: "busy", asking: "warn", unknown: "warn" };
-const MAIN_ARGUMENTS = ["command", "pattern", "path", "url", "name", "task", "query", "action", "text"];
 const VERDICTS = new Map([
   ["verified", ["good", "Verified: the checks passed"]],
   ["failed", ["bad", "Failed: the checks did not pass"]],
@@ -69,14 +68,13 @@ function live(output) {
 
 function call({ tool = "call", arguments: given, asked, answer, started, child_id, result }, { connection, output }) {
   const status = result?.status ?? (asked ? "asking" : started ? "running" : "waiting");
-  const detail = MAIN_ARGUMENTS.map((name) => given[name]).find((value) => typeof value === "string") ?? "";
   const diff = result?.diff && html`<${Diff} text=${result.diff} />`;
   const short = diff && result.diff.split("\n").length <= SHORT_DIFF_LINES;
   const shown = Object.entries(given).map(
     ([name, value]) => `${name}: ${typeof value === "string" ? value : JSON.stringify(value)}`,
   );
   return html`<div class="call">
-    <${Fold} summary=${headline(tool, detail, status)}>
+    <${Fold} summary=${headline(tool, callSubject(given), status)}>
       ${shown.length > 0 && html`<pre class="output quiet" tabindex="0">${shown.join("\n")}</pre>`}
       ${result?.output && html`<pre class="output" tabindex="0">${plain(result.output)}</pre>`}
       ${!short && diff} ${result && pictures(connection, result)}

@@ -65,7 +65,7 @@ async def test_a_turn_streams_once_and_shows_its_calls(box, editor):
 async def test_files_selections_and_images_reach_the_model(box, editor):
     linked = box.write("my notes.txt", "on disk\n")
     Image.new("RGB", (4, 4)).save(picture := io.BytesIO(), "PNG")
-    selection = schema.TextResourceContents(uri=f"{box.project.as_uri()}/b.py#L3:4", text="unsaved ```")
+    selection = schema.TextResourceContents(uri=f"{box.project.as_uri()}/b.py#L3:4", text="unsaved\f\r\n```")
     await editor.new("Seen.")
     await editor.prompt(
         "Compare",
@@ -77,7 +77,7 @@ async def test_files_selections_and_images_reach_the_model(box, editor):
     parts = {part["type"]: part for part in box.messages()[0]["content"]}
     assert parts["text"]["text"].startswith(
         "Compare @my notes.txt with ? @b.py#L3:4\n\n"
-        "b.py#L3:4, as it is in the editor:\n````\nunsaved ```\n````"
+        "b.py#L3:4, as it is in the editor:\n````\nunsaved\f\n```\n````"
     )
     assert "on disk" in parts["text"]["text"]
     assert parts["image_url"]["image_url"]["url"].startswith("data:image/png")

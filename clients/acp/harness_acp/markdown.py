@@ -2,18 +2,16 @@
 
 import re
 
-from harness.words import in_short, safe
+from harness.words import code_block, in_short, longest_backticks, safe
 
 
 def fenced(text: str, language: str = "") -> str:
-    fence = "`" * max(3, _longest_backticks(text) + 1)
-    body = safe(text).rstrip("\n")
-    return f"{fence}{language}\n{body}\n{fence}"
+    return code_block(safe(text), language)
 
 
 def code(text: str) -> str:
     line = in_short(text)
-    ticks = "`" * (_longest_backticks(line) + 1)
+    ticks = "`" * (longest_backticks(line) + 1)
     return f"{ticks} {line} {ticks}" if "`" in line else f"`{line}`"
 
 
@@ -25,7 +23,3 @@ def aside(text: str) -> str:
     """Harness's own words, set off from the model's."""
     quoted = "\n".join(f"> {line}" for line in prose(text).split("\n"))
     return f"\n\n{quoted}\n\n"
-
-
-def _longest_backticks(text: str) -> int:
-    return max(map(len, re.findall("`+", text)), default=0)

@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 from acp import schema as acp
 
 from harness import InvalidParams
-from harness_acp.markdown import fenced
+from harness.words import code_block
 
 Block = (
     acp.TextContentBlock
@@ -41,7 +41,8 @@ def read(blocks: Sequence[Block], folder: str) -> Message:
                 message.images.append(_decode(data))
             case acp.EmbeddedResourceContentBlock(resource=acp.TextResourceContents(uri=uri, text=text)):
                 _mention(message, label := _label(uri, folder))
-                quotes.append(f"\n\n{label}, as it is in the editor:\n{fenced(text)}")
+                quoted = code_block(text.replace("\r\n", "\n"))
+                quotes.append(f"\n\n{label}, as it is in the editor:\n{quoted}")
             case acp.EmbeddedResourceContentBlock(
                 resource=acp.BlobResourceContents(blob=data, mime_type=str(kind))
             ) if kind.startswith("image/"):

@@ -58,6 +58,20 @@ def in_short(text: str, width: int = 200) -> str:
     return line if len(line) <= width else f"{line[: width - 1]}…"
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def longest_backticks(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)
+
+
+def code_block(text: str, language: str = "") -> str:
+    """Markdown that holds the text as it is, in a fence that nothing in it can close."""
+    fence, body = "`" * max(3, longest_backticks(text) + 1), text.rstrip("\r\n")
+    return f"{fence}{language}\n{body}\n{fence}"
+
+
 def decision(event: ev.ApprovalResolved, me: str | None = None) -> str:
     words = {"allow": "allowed", "deny": "denied", "stale": "not run: its target changed after the preview"}
     who = f" by {event.by.name} ({event.by.client})" if event.by and event.by.client != me else ""
@@ -69,7 +83,7 @@ def decision(event: ev.ApprovalResolved, me: str | None = None) -> str:
 
 def notes_loaded(event: ev.NotesLoaded) -> str:
     some = f"{len(event.names)} of " if len(event.names) < event.total else ""
-    return f"memory: {some}{event.total} note{'s' * (event.total != 1)}"
+    return f"memory: {some}{count(event.total, 'note')}"
 
 
 def skills_listed(event: ev.SkillsListed) -> str:

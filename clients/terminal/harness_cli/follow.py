@@ -8,7 +8,7 @@ from typing import Protocol
 from harness import Conflict, Delta, Disconnected, HarnessError, Result, Session, Stalled
 from harness.stream import Update
 from harness.turn import Approve, OnUpdate
-from harness.words import dollars
+from harness.words import count, dollars
 from harness_cli import preview
 from harness_cli.common import CANCELLED, DONE, ERROR, PAUSED, print_json
 from harness_cli.progress import Progress
@@ -88,10 +88,10 @@ async def follow(
 
 
 async def _offer_changes(session: Session) -> None:
-    if (await session.info()).worktree and (count := len((await session.worktree.diff()).paths)):
+    if (await session.info()).worktree and (paths := (await session.worktree.diff()).paths):
         name = short(session.id)
         note(
-            f"The worktree has changes to {count} file{'s' * (count != 1)}: "
+            f"The worktree has changes to {count(len(paths), 'file')}: "
             f"`harness worktree diff {name}`, then `accept` or `discard`."
         )
 

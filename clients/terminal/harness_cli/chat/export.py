@@ -1,10 +1,8 @@
 """A session as Markdown."""
 
-import re
-
 from harness import Session
 from harness import events as ev
-from harness.words import check_outcome, decision
+from harness.words import check_outcome, code_block, decision
 from harness_protocol.calls import subject
 
 
@@ -31,13 +29,13 @@ def _part(event: ev.Event) -> str | None:
         case ev.UserMessage():
             return f"## {event.by.name if event.by else 'User'}\n\n{event.text}"
         case ev.UserCommand():
-            return _fenced(f"$ {event.command}\n{event.output}")
+            return code_block(f"$ {event.command}\n{event.output}")
         case ev.AssistantMessage() if event.text.strip():
             return f"## {event.model}\n\n{event.text}"
         case ev.ToolCall():
-            return _fenced(f"{event.tool} {subject(event.arguments)}")
+            return code_block(f"{event.tool} {subject(event.arguments)}")
         case ev.ToolResult():
-            return _fenced(event.diff, "diff") if event.diff else _fenced(event.output)
+            return code_block(event.diff, "diff") if event.diff else code_block(event.output)
         case ev.ApprovalResolved():
             return f"*{decision(event)}*"
         case ev.CheckResult():
@@ -45,8 +43,3 @@ def _part(event: ev.Event) -> str | None:
         case ev.TurnEnded() if event.stop_reason != "done":
             return f"*{event.error.message if event.error else event.stop_reason}*"
     return None
-
-
-def _fenced(text: str, language: str = "") -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import click
 
-from harness.words import dollars
+from harness.words import count, dollars
 from harness_cli.evals.comparison import Comparison
 from harness_cli.evals.replaying import Replayed
 from harness_cli.evals.results import TaskResult, Totals, totals
@@ -55,7 +55,7 @@ def show_comparison(first: str, second: str, comparison: Comparison) -> None:
     if not comparison.tasks:
         say("No task was judged on both sides, so there is nothing to compare.")
         return
-    say(f"On the {_count(len(comparison.tasks), 'task')} that both finished", bold=True)
+    say(f"On the {count(len(comparison.tasks), 'task')} that both finished", bold=True)
     for name, total in ((first, comparison.first), (second, comparison.second)):
         say(f"  {name}: solved {total.solved} of {total.attempts} · {_spent(total)}")
     for name, tasks in ((first, comparison.lost), (second, comparison.gained)):
@@ -70,7 +70,7 @@ def show_comparison(first: str, second: str, comparison: Comparison) -> None:
 
 def show_replay(name: str, replayed: Replayed) -> None:
     if not (found := replayed.difference):
-        say(f"{name}: the same, in {_count(replayed.steps, 'step')} and the final files", fg="green")
+        say(f"{name}: the same, in {count(replayed.steps, 'step')} and the final files", fg="green")
         return
     where = f"step {found.step} of {replayed.steps}" if found.step else "the final files"
     say(f"{name}: the first difference is in {where}, {found.what}", fg="red")
@@ -93,9 +93,5 @@ def _row(result: TaskResult) -> list[str]:
 
 
 def _spent(total: Totals) -> str:
-    steps = _count(total.steps, "step")
+    steps = count(total.steps, "step")
     return f"{steps} · {total.tokens:,} tokens · {dollars(total.cost)} · {total.seconds:.1f} s"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"

@@ -6,6 +6,7 @@ import click
 from msgspec.structs import replace
 
 from harness import Client, HarnessError, NotFound, Trace
+from harness.words import count
 from harness_cli.common import connected, json_option, latest_session, print_json
 from harness_cli.screen import near, note, one_line, say, table
 from harness_cli.traces import figures
@@ -69,16 +70,14 @@ async def trace(
             raise HarnessError(_NO_EXTRA) from error
         spans = spans_of(found, await read_content(session, found) if content else None)
         await asyncio.to_thread(exporting.send, spans, otlp)
-        note(f"Sent {figures.count(len(spans), 'span')}.")
+        note(f"Sent {count(len(spans), 'span')}.")
 
 
 def only_turn(whole: Trace, number: int | None) -> Trace:
     if number is None:
         return whole
     if not 1 <= number <= len(whole.turns):
-        raise NotFound(
-            f"There is no turn {number}: the session has {figures.count(len(whole.turns), 'turn')}."
-        )
+        raise NotFound(f"There is no turn {number}: the session has {count(len(whole.turns), 'turn')}.")
     turn, entries = whole.turns[number - 1], [entry for entry in whole.entries if entry.turn == number]
     return replace(whole, totals=turn.totals, turns=[turn], entries=entries)
 

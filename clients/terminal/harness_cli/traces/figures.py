@@ -4,10 +4,6 @@ from harness.words import dollars
 from harness_protocol.values import Usage
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def lasting(milliseconds: int) -> str:
     seconds = round(milliseconds / 1000)
     if milliseconds < 1000:

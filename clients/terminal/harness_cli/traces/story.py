@@ -9,9 +9,9 @@ from typing import Any
 
 from rich.cells import cell_len, set_cell_size
 
-from harness.words import dollars, in_short, safe
+from harness.words import count, dollars, in_short, safe
 from harness_cli.screen import short
-from harness_cli.traces.figures import count, lasting, money, tokens
+from harness_cli.traces.figures import lasting, money, tokens
 from harness_protocol.traces import Trace, TraceEntry, TraceTotals, TraceTurn
 from harness_protocol.values import Usage
 

@@ -6,15 +6,13 @@ import click
 
 from harness import Client, NotFound
 from harness import events as ev
-from harness_cli.common import connected, json_option, latest_session, print_json
+from harness_cli.common import connected, json_option, latest_session, optional_session, print_json
 from harness_cli.preview import diff_colour
 from harness_cli.screen import near, note, say
 
-session_argument = click.argument("session_id", metavar="[ID]", required=False)
-
 
 @click.command()
-@session_argument
+@optional_session
 @click.option("--turn", type=int, metavar="N", help="Only the Nth turn that changed files; -1 is the last.")
 @json_option
 @connected
@@ -46,7 +44,7 @@ def print_diff(text: str) -> None:
 
 
 @click.command()
-@session_argument
+@optional_session
 @json_option
 @connected
 async def undo(client: Client, session_id: str | None, as_json: bool) -> None:
@@ -55,7 +53,7 @@ async def undo(client: Client, session_id: str | None, as_json: bool) -> None:
 
 
 @click.command()
-@session_argument
+@optional_session
 @json_option
 @connected
 async def redo(client: Client, session_id: str | None, as_json: bool) -> None:

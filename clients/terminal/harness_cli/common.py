@@ -21,6 +21,7 @@ Args = ParamSpec("Args")
 DONE, ERROR, PAUSED, CANCELLED = 0, 1, 3, 130
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+optional_session = click.argument("session_id", metavar="[ID]", required=False)
 
 
 @dataclass

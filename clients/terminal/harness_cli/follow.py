@@ -5,6 +5,8 @@ from collections.abc import Awaitable
 from contextlib import suppress
 from typing import Protocol
 
+import click
+
 from harness import Conflict, Delta, Disconnected, HarnessError, Result, Session, Stalled
 from harness.stream import Update
 from harness.turn import Approve, OnUpdate
@@ -14,6 +16,11 @@ from harness_cli.common import CANCELLED, DONE, ERROR, PAUSED, print_json
 from harness_cli.progress import Progress
 from harness_cli.screen import complain, note, short
 from harness_protocol.events import BaseEvent, MessageDelivered, UserMessage
+
+events_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print only the events, one a line. Never ask."
+)
+wait_option = click.option("--wait", is_flag=True, help="At an approval, stay until someone answers.")
 
 
 class Turn(Protocol):

@@ -13,7 +13,7 @@ import webencodings
 from harness import Client, Conflict, HarnessError, InvalidParams, Memory, NotFound
 from harness_cli.common import connected, json_option, print_json
 from harness_cli.editor import open_editor
-from harness_cli.run import piped_input
+from harness_cli.piped import piped_input
 from harness_cli.screen import note, one_line, say, short, table
 from harness_protocol.values import Hit, Note, NoteInfo
 

@@ -3,12 +3,12 @@
 import click
 
 from harness import Client
-from harness_cli.common import connected, json_option, latest_session, print_json
+from harness_cli.common import connected, json_option, latest_session, optional_session, print_json
 from harness_cli.screen import note, say
 
 
 @click.command()
-@click.argument("session_id", metavar="[ID]", required=False)
+@optional_session
 @json_option
 @connected
 async def plan(client: Client, session_id: str | None, as_json: bool) -> None:

@@ -1,8 +1,6 @@
 """`harness run` and `harness attach`."""
 
 import os
-import select
-import stat
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO, get_args
@@ -12,17 +10,13 @@ import webencodings
 
 from harness import InvalidParams
 from harness_cli import keyboard
-from harness_cli.common import DONE, Target, asynchronous, latest_session
-from harness_cli.follow import follow
+from harness_cli.common import DONE, Target, asynchronous, latest_session, optional_session
+from harness_cli.follow import events_option, follow, wait_option
 from harness_cli.json_file import read_object
+from harness_cli.piped import piped_input
 from harness_cli.screen import note
-from harness_protocol.limits import MAX_FRAME_IN, MIB
+from harness_protocol.limits import MAX_FRAME_IN
 from harness_protocol.values import Effort, Mode
-
-events_option = click.option(
-    "--json", "as_json", is_flag=True, help="Print only the events, one a line. Never ask."
-)
-wait_option = click.option("--wait", is_flag=True, help="At an approval, stay until someone answers.")
 
 
 @click.command()
@@ -116,32 +110,8 @@ async def run(
             raise
 
 
-def piped_input(*, has_prompt: bool) -> str:
-    try:
-        kind = os.fstat(0).st_mode
-    except OSError:
-        return ""
-    if stat.S_ISCHR(kind):
-        return ""
-    if not select.select([0], [], [], 1)[0]:
-        # Programs that start others often leave them a socket that nobody will write to.
-        if has_prompt and stat.S_ISSOCK(kind):
-            return ""
-        note("Waiting for piped input to end. To give none, add </dev/null.", dim=True)
-    with open(0, "rb", closefd=False) as piped:
-        data = piped.read(MAX_FRAME_IN + 1)
-    if len(data) > MAX_FRAME_IN:
-        raise InvalidParams(
-            f"The piped input is over {MAX_FRAME_IN // MIB} MiB. Name the file in the task instead."
-        )
-    text: str = webencodings.decode(data, "utf-8")[0]
-    if "\ufffd" in text:
-        note("warning: some of the piped input is not UTF-8, and was replaced with \ufffd.", fg="yellow")
-    return text
-
-
 @click.command()
-@click.argument("session_id", metavar="[ID]", required=False)
+@optional_session
 @events_option
 @wait_option
 @asynchronous

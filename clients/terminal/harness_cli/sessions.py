@@ -11,9 +11,8 @@ from harness import Client, SessionInfo
 from harness import events as ev
 from harness.words import dollars
 from harness_cli.common import connected, json_option, print_json
-from harness_cli.follow import follow
+from harness_cli.follow import events_option, follow, wait_option
 from harness_cli.progress import Progress
-from harness_cli.run import events_option, wait_option
 from harness_cli.screen import complain, note, one_line, say, short, table
 from harness_protocol.results import ContextUse
 

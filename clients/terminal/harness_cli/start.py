@@ -9,7 +9,7 @@ from harness import Client, Session
 from harness_cli import keyboard
 from harness_cli.common import DONE, Target, asynchronous, latest_session
 from harness_cli.follow import follow
-from harness_cli.run import piped_input
+from harness_cli.piped import piped_input
 from harness_cli.screen import note
 from harness_protocol import methods
 from harness_protocol.params import WithEnvironment

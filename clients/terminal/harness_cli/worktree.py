@@ -7,8 +7,8 @@ import click
 from harness import Client, InvalidParams, NotFound, Session
 from harness.words import conflict_lines
 from harness_cli import keyboard
-from harness_cli.changes import print_diff, session_argument
-from harness_cli.common import DONE, ERROR, connected, json_option, print_json
+from harness_cli.changes import print_diff
+from harness_cli.common import DONE, ERROR, connected, json_option, optional_session, print_json
 from harness_cli.screen import near, note, one_line, say, short, table
 from harness_protocol.results import WorktreeOutcome
 from harness_protocol.values import SessionInfo
@@ -30,7 +30,7 @@ async def worktree(client: Client, as_json: bool) -> None:
 
 
 @worktree.command()
-@session_argument
+@optional_session
 @json_option
 @connected
 async def diff(client: Client, session_id: str | None, as_json: bool) -> None:
@@ -47,7 +47,7 @@ async def diff(client: Client, session_id: str | None, as_json: bool) -> None:
 
 
 @worktree.command()
-@session_argument
+@optional_session
 @json_option
 @connected
 async def accept(client: Client, session_id: str | None, as_json: bool) -> int:
@@ -56,7 +56,7 @@ async def accept(client: Client, session_id: str | None, as_json: bool) -> int:
 
 
 @worktree.command()
-@session_argument
+@optional_session
 @json_option
 @connected
 async def update(client: Client, session_id: str | None, as_json: bool) -> int:
@@ -65,7 +65,7 @@ async def update(client: Client, session_id: str | None, as_json: bool) -> int:
 
 
 @worktree.command()
-@session_argument
+@optional_session
 @click.option("--yes", is_flag=True, help="Do not ask, even if changes are lost.")
 @json_option
 @connected

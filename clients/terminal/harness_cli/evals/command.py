@@ -8,7 +8,16 @@ import click
 from msgspec import structs
 
 from harness import Client, HarnessError
-from harness_cli.common import CANCELLED, DONE, ERROR, connected, json_option, latest_session, print_json
+from harness_cli.common import (
+    CANCELLED,
+    DONE,
+    ERROR,
+    connected,
+    json_option,
+    latest_session,
+    optional_session,
+    print_json,
+)
 from harness_cli.evals import recording, replaying, report
 from harness_cli.evals.cases import encode_case, load_case
 from harness_cli.evals.comparison import compare
@@ -174,7 +183,7 @@ async def verify(client: Client, tasks_folder: Path | None, chosen: tuple[str, .
 
 
 @eval.command()
-@click.argument("session_id", metavar="[ID]", required=False)
+@optional_session
 @click.option(
     "--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Instead of ID.case.json."
 )

@@ -1,5 +1,1 @@
-"""`harness trace` and `harness usage`."""
-
-from harness_cli.traces.commands import trace, usage
-
-__all__ = ["trace", "usage"]
+"""Traces and usage, as text and as spans. `docs/traces.md` is the manual."""

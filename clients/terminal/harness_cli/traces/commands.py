@@ -1,3 +1,5 @@
+"""`harness trace` and `harness usage`."""
+
 import asyncio
 import re
 import shutil
@@ -7,7 +9,7 @@ from msgspec.structs import replace
 
 from harness import Client, HarnessError, NotFound, Trace
 from harness.words import count
-from harness_cli.common import connected, json_option, latest_session, print_json
+from harness_cli.common import connected, json_option, latest_session, optional_session, print_json
 from harness_cli.screen import near, note, one_line, say, table
 from harness_cli.traces import figures
 from harness_cli.traces.story import tell
@@ -28,7 +30,7 @@ def _address(context: click.Context, option: click.Parameter, url: str | None) -
 
 
 @click.command()
-@click.argument("session_id", metavar="[ID]", required=False)
+@optional_session
 @click.option("--all", "whole", is_flag=True, help="Fold nothing away.")
 @click.option("--turn", type=click.IntRange(1), metavar="N", help="Only this turn.")
 @json_option

@@ -1,0 +1,35 @@
+"""Reads what is piped to a command."""
+
+import os
+import select
+import stat
+
+import webencodings
+
+from harness import InvalidParams
+from harness_cli.screen import note
+from harness_protocol.limits import MAX_FRAME_IN, MIB
+
+
+def piped_input(*, has_prompt: bool) -> str:
+    try:
+        kind = os.fstat(0).st_mode
+    except OSError:
+        return ""
+    if stat.S_ISCHR(kind):
+        return ""
+    if not select.select([0], [], [], 1)[0]:
+        # Programs that start others often leave them a socket that nobody will write to.
+        if has_prompt and stat.S_ISSOCK(kind):
+            return ""
+        note("Waiting for piped input to end. To give none, add </dev/null.", dim=True)
+    with open(0, "rb", closefd=False) as piped:
+        data = piped.read(MAX_FRAME_IN + 1)
+    if len(data) > MAX_FRAME_IN:
+        raise InvalidParams(
+            f"The piped input is over {MAX_FRAME_IN // MIB} MiB. Name the file in the task instead."
+        )
+    text: str = webencodings.decode(data, "utf-8")[0]
+    if "\ufffd" in text:
+        note("warning: some of the piped input is not UTF-8, and was replaced with \ufffd.", fg="yellow")
+    return text

@@ -2,13 +2,10 @@
 
 import os
 import stat
-from contextlib import AbstractAsyncContextManager
 
 import click
 
-import harness
 from harness_cli.common import Target, asynchronous
-from harness_cli.screen import note
 
 
 @click.command()
@@ -27,7 +24,4 @@ async def acp(target: Target, login: bool) -> None:
         raise click.UsageError("An editor starts this, on pipes. Add `harness acp` to yours as an agent.")
     from harness_acp.serve import serve
 
-    def connect(name: str) -> AbstractAsyncContextManager[harness.Client]:
-        return harness.connect(target.url, home=target.home, name=name, on_notice=note)
-
-    await serve(connect, target.folder)
+    await serve(target.connect, target.folder)

@@ -4,7 +4,7 @@ import asyncio
 import functools
 import json
 import sys
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +14,12 @@ import click
 import msgspec
 
 import harness
+from harness import local
 from harness_cli.screen import note
+from harness_protocol import methods
+from harness_protocol.events import Event
+from harness_protocol.home import Home
+from harness_protocol.params import Params, Stop
 
 Args = ParamSpec("Args")
 
@@ -30,9 +35,11 @@ class Target:
     home: Path | None = None
     folder: str | None = None
 
-    def connect(self, *, start: bool = True) -> AbstractAsyncContextManager[harness.Client]:
+    def connect(
+        self, name: str = "terminal", *, start: bool = True
+    ) -> AbstractAsyncContextManager[harness.Client]:
         return harness.connect(
-            self.url, home=self.home, folder=self.folder, name="terminal", start=start, on_notice=note
+            self.url, home=self.home, folder=self.folder, name=name, start=start, on_notice=note
         )
 
 
@@ -84,6 +91,23 @@ async def latest_session(client: harness.Client, session_id: str | None) -> harn
             raise harness.NotFound("This folder has no session. `harness sessions` lists them all.")
         session_id = latest[0].session_id
     return await client.session(session_id)
+
+
+async def every_event(session: harness.Session) -> AsyncIterator[Event]:
+    """The log as it stands, read a page at a time."""
+    after = 0
+    while page := await session.events(after=after):
+        after = page[-1].seq
+        for event in page:
+            yield event
+
+
+async def stop_daemon(client: harness.Client, home: Home) -> None:
+    """Returns once a local one has gone, so that the next can take the home's lock."""
+    pid = (await client.call(methods.DAEMON_STATUS, Params())).pid
+    await client.call(methods.DAEMON_STOP, Stop())
+    if not client.is_remote:
+        await asyncio.to_thread(local.wait_until_stopped, home, pid)
 
 
 def print_json(value: object, *, indent: int | None = 2) -> None:

@@ -1,6 +1,5 @@
 """`harness daemon`."""
 
-import asyncio
 import os
 import sys
 from collections import deque
@@ -10,11 +9,11 @@ import msgspec
 
 from harness import Disconnected, local
 from harness_cli import service
-from harness_cli.common import ERROR, Target, asynchronous, json_option, print_json
+from harness_cli.common import ERROR, Target, asynchronous, json_option, print_json, stop_daemon
 from harness_cli.screen import note, say
 from harness_protocol import methods
 from harness_protocol.home import Home
-from harness_protocol.params import Params, Stop, TailLog
+from harness_protocol.params import Params, TailLog
 from harness_protocol.results import DaemonStatus
 
 
@@ -43,15 +42,12 @@ async def stop(target: Target) -> None:
     """Stop it. Turns and approvals go on at its next start."""
     try:
         async with target.connect(start=False) as client:
-            pid = (await client.call(methods.DAEMON_STATUS, Params())).pid
-            await client.call(methods.DAEMON_STOP, Stop())
+            await stop_daemon(client, Home.locate())
     except Disconnected:
         if target.url or local.is_running(Home.locate()):
             raise
         note("The daemon is not running.")
         return
-    if not target.url:
-        await asyncio.to_thread(local.wait_until_stopped, Home.locate(), pid)
     note("Stopped.")
 
 

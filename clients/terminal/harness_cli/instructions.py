@@ -11,8 +11,6 @@ import harness
 from harness.words import revealed
 from harness_cli.common import connected, json_option, print_json
 from harness_cli.screen import say
-from harness_protocol import methods
-from harness_protocol.params import Explain
 from harness_protocol.results import Explanation
 from harness_protocol.values import InstructionFile
 
@@ -33,8 +31,7 @@ async def instructions(client: harness.Client, path: str | None, no_folder: bool
     """
     if no_folder and path is not None:
         raise click.UsageError("Give a FOLDER or --no-folder, not both.")
-    asked = Explain(folder=None if no_folder else client.absolute(path or "."))
-    found = await client.call(methods.INSTRUCTIONS_EXPLAIN, asked)
+    found = await client.instructions(None if no_folder else path or ".")
     if as_json:
         print_json(found)
     else:

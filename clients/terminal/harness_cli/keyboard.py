@@ -65,6 +65,10 @@ async def ask(question: str, *, secret: bool = False, fresh: bool = False) -> st
     return line.decode(errors="replace").strip() if line else None
 
 
+async def confirm(question: str) -> bool:
+    return (await ask(f"{question} [y/n]", fresh=True) or "").lower() in ("y", "yes")
+
+
 async def choose(question: str, options: list[str]) -> int | None:
     for number, option in enumerate(options, 1):
         say(f"  {number}. {option}", err=True)

@@ -4,7 +4,6 @@ import os
 import shlex
 import tempfile
 from collections.abc import Awaitable, Callable
-from datetime import datetime
 from pathlib import Path
 
 import click
@@ -14,7 +13,7 @@ from harness import Client, Conflict, HarnessError, InvalidParams, Memory, NotFo
 from harness_cli.common import connected, json_option, print_json
 from harness_cli.editor import open_editor
 from harness_cli.piped import piped_input
-from harness_cli.screen import note, one_line, say, short, table
+from harness_cli.screen import note, one_line, say, short, table, when
 from harness_protocol.values import Hit, Note, NoteInfo
 
 name_argument = click.argument("name")
@@ -43,7 +42,7 @@ async def _list(client: Client, as_json: bool) -> None:
 
 def show_notes(notes: list[NoteInfo], writing: str) -> None:
     if notes:
-        rows = [(each.name, _when(each.updated), one_line(each.first_line, 70)) for each in notes]
+        rows = [(each.name, when(each.updated), one_line(each.first_line, 70)) for each in notes]
         table(("NAME", "CHANGED", "FIRST LINE"), rows)
     else:
         note(f"This project has no notes. Ask the model to remember something, or use `{writing}`.")
@@ -139,7 +138,7 @@ def show_hits(hits: list[Hit]) -> None:
         source = (
             f"note {hit.note}" if hit.note else f"session {short(hit.session_id or '')}, the {hit.author}"
         )
-        say(f"{source} · {_when(hit.time)}", bold=True)
+        say(f"{source} · {when(hit.time)}", bold=True)
         say(f"  {hit.text}")
         if hit.reply:
             say(f"  → {hit.reply}", dim=True)
@@ -157,7 +156,3 @@ async def _existing(project: Memory, name: str) -> Note | None:
 def _saved(saved: Note, text: str) -> str:
     hidden = saved.text.count("[REDACTED:") > text.count("[REDACTED:")
     return f"Saved {saved.name}{', with its secrets redacted' if hidden else ''}."
-
-
-def _when(time: str) -> str:
-    return f"{datetime.fromisoformat(time).astimezone():%b %d %H:%M}"

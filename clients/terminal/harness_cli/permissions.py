@@ -10,10 +10,9 @@ from typing import get_args
 import click
 
 from harness import Client, InvalidParams
-from harness.words import revealed
 from harness_cli import keyboard
 from harness_cli.common import ERROR, connected, json_option, print_json
-from harness_cli.screen import near, note, say, short, table
+from harness_cli.screen import exact_line, near, note, say, short, table
 from harness_protocol import methods
 from harness_protocol.mcp import ProjectServer
 from harness_protocol.params import ExplainCall, InFolder, Params, Revoke, SetTrust, Where
@@ -50,7 +49,9 @@ def show_permissions(here: Permissions, grants: list[Grant], revoking: str) -> N
         say(f"There is no sandbox: {here.no_sandbox}.", fg="yellow")
     say()
     if here.rules:
-        table(("RULE", "", "FROM"), [(rule.action, _line(rule.text), rule.source) for rule in here.rules])
+        table(
+            ("RULE", "", "FROM"), [(rule.action, exact_line(rule.text), rule.source) for rule in here.rules]
+        )
     else:
         say("No rules.")
     if grants:
@@ -58,7 +59,7 @@ def show_permissions(here: Permissions, grants: list[Grant], revoking: str) -> N
         rows = [
             (
                 short(each.grant_id),
-                _line(each.rule),
+                exact_line(each.rule),
                 f"session {short(each.session_id)}" if each.session_id else each.root,
             )
             for each in grants
@@ -104,7 +105,7 @@ async def check(
     if tool == "shell" and ruling.action != "deny":
         say(f"It would run {'in' if ruling.sandboxed else 'outside'} the sandbox.")
     if ruling.grants:
-        say(f"Allowing it for the session or project would add: {', '.join(map(_line, ruling.grants))}")
+        say(f"Allowing it for the session or project would add: {', '.join(map(exact_line, ruling.grants))}")
 
 
 @permissions.command()
@@ -112,7 +113,7 @@ async def check(
 @connected
 async def revoke(client: Client, grant_id: str) -> None:
     """Take back a grant, from the next call on."""
-    note(f"Revoked {_line((await client.call(methods.GRANT_REVOKE, Revoke(grant_id))).rule)}.")
+    note(f"Revoked {exact_line((await client.call(methods.GRANT_REVOKE, Revoke(grant_id))).rule)}.")
 
 
 @click.command()
@@ -137,11 +138,11 @@ async def trust(client: Client, yes: bool, revoke: bool) -> int | None:
     for rule in found.rules:
         _show(rule)
     for check in found.checks:
-        say(f"  {'run as a check':20}{_line(check.command)}", fg=_COLOURS["allow"])
+        say(f"  {'run as a check':20}{exact_line(check.command)}", fg=_COLOURS["allow"])
     for hook in found.hooks:
         when = hook.event + f" for {hook.matcher}" * bool(hook.matcher)
         where = ", OUTSIDE the sandbox" * (hook.sandbox is False)
-        say(f"  {'run as a hook':20}{_line(f'at {when}{where}: {hook.command}')}", fg=_COLOURS["allow"])
+        say(f"  {'run as a hook':20}{exact_line(f'at {when}{where}: {hook.command}')}", fg=_COLOURS["allow"])
     _show_servers(found.mcp_servers)
     for warning in found.warnings:
         note(f"warning: {warning}", fg="yellow")
@@ -151,7 +152,7 @@ async def trust(client: Client, yes: bool, revoke: bool) -> int | None:
     if not yes:
         if not (keyboard.terminal() and sys.stdin.isatty()):
             raise InvalidParams("Not trusted: there is no terminal to ask on. To accept it, add --yes.")
-        if (await keyboard.ask("Trust it? [y/n]", fresh=True) or "").lower() not in ("y", "yes"):
+        if not await keyboard.confirm("Trust it?"):
             note("Not trusted.")
             return ERROR
     await client.call(methods.TRUST_SET, SetTrust(folder, found.digest))
@@ -174,15 +175,13 @@ def _show_servers(servers: Sequence[ProjectServer]) -> None:
                 *([] if server.enabled else ["turned off"]),
             ]
             for number, fact in enumerate(facts):
-                say(f"  {'' if number else _line(each.name):19} {_line(fact)}", fg=_COLOURS["allow"])
+                say(
+                    f"  {'' if number else exact_line(each.name):19} {exact_line(fact)}", fg=_COLOURS["allow"]
+                )
 
 
 def _show(rule: RuleInfo) -> None:
     effect = {"allow": "run without asking", "ask": "always ask for", "deny": "refuse"}.get(
         rule.action, rule.action
     )
-    say(f"  {effect:20}{_line(rule.text)}", fg=_COLOURS.get(rule.action))
-
-
-def _line(text: str) -> str:
-    return revealed(text).replace("\n", "\\n")
+    say(f"  {effect:20}{exact_line(rule.text)}", fg=_COLOURS.get(rule.action))

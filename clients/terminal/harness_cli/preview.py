@@ -6,7 +6,7 @@ from harness import Answer
 from harness.turn import Approve
 from harness.words import lasting_rule, revealed
 from harness_cli import keyboard
-from harness_cli.screen import near, note, say
+from harness_cli.screen import exact_line, near, note, say
 from harness_protocol.events import ApprovalRequested
 from harness_protocol.values import Scope
 
@@ -19,11 +19,11 @@ def heading(request: ApprovalRequested) -> str:
     where = "in this folder" if where == "in ." else where
     if request.sandboxed is not None:
         where += ", sandboxed" if request.sandboxed else ", NOT sandboxed"
-    return _one_line(f"? {request.tool} {where}".rstrip())
+    return exact_line(f"? {request.tool} {where}".rstrip())
 
 
 def reason(request: ApprovalRequested) -> str:
-    return _one_line(f"  {request.reason}")
+    return exact_line(f"  {request.reason}")
 
 
 def show_request(request: ApprovalRequested, *, err: bool = True) -> None:
@@ -37,9 +37,9 @@ def show_request(request: ApprovalRequested, *, err: bool = True) -> None:
         for line in revealed(preview.text).split("\n"):
             say(f"  │ {line}", err=err)
     for number, choice in enumerate(request.choices or (), 1):
-        say(_one_line(f"  {number}. {choice}"), err=err)
+        say(exact_line(f"  {number}. {choice}"), err=err)
     if rule := lasting_rule(request):
-        say(_one_line(f"  allowing it for the session or project adds: {rule}"), err=err, dim=True)
+        say(exact_line(f"  allowing it for the session or project adds: {rule}"), err=err, dim=True)
     if request.expires:
         say(
             f"  it expires at {datetime.fromisoformat(request.expires).astimezone():%H:%M:%S}",
@@ -51,10 +51,6 @@ def show_request(request: ApprovalRequested, *, err: bool = True) -> None:
 def chosen(request: ApprovalRequested, typed: str) -> str:
     """The choice of that number, or else the text itself."""
     return {str(number): choice for number, choice in enumerate(request.choices or (), 1)}.get(typed, typed)
-
-
-def _one_line(text: str) -> str:
-    return revealed(text).replace("\n", "\\n")
 
 
 def diff_colour(line: str) -> str | None:

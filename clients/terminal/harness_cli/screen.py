@@ -5,11 +5,12 @@ import shutil
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 import click
 
-from harness.words import in_short, safe
+from harness.words import in_short, revealed, safe
 
 
 def say(text: str = "", *, err: bool = False, end: str = "\n", **style: Any) -> None:
@@ -35,6 +36,15 @@ def complain(message: str) -> None:
 
 def one_line(text: str, width: int | None = None) -> str:
     return in_short(text, width or max(40, shutil.get_terminal_size().columns - 4))
+
+
+def exact_line(text: str) -> str:
+    """For what a person approves: nothing is cut or hidden, and nothing starts a line of its own."""
+    return revealed(text).replace("\n", "\\n")
+
+
+def when(time: str) -> str:
+    return f"{datetime.fromisoformat(time).astimezone():%b %d %H:%M}"
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

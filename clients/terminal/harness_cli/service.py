@@ -15,11 +15,9 @@ from typing import Protocol
 import click
 
 from harness import Disconnected, HarnessError, local
-from harness_cli.common import Target, asynchronous
+from harness_cli.common import Target, asynchronous, stop_daemon
 from harness_cli.screen import note, say
-from harness_protocol import methods
 from harness_protocol.home import ALREADY_RUNNING, Home
-from harness_protocol.params import Params, Stop
 
 COMMAND_SECONDS = 60
 START_SECONDS = 20
@@ -129,7 +127,9 @@ async def install(target: Target, only_print: bool) -> None:
         return
     # Before the stop, so that where there is no supervisor the daemon is left running.
     _write_and_enable(supervisor, text)
-    await _stop_daemon(target, home)
+    with suppress(Disconnected):
+        async with target.connect(start=False) as client:
+            await stop_daemon(client, home)
     supervisor.start()
     await _until_it_answers(target, supervisor)
     note(f"Installed {supervisor.path}, and the daemon is running. {supervisor.advice}")
@@ -194,14 +194,6 @@ def _write_and_enable(supervisor: Supervisor, text: str) -> None:
         if is_new:
             supervisor.path.unlink()
         raise
-
-
-async def _stop_daemon(target: Target, home: Home) -> None:
-    with suppress(Disconnected):
-        async with target.connect(start=False) as client:
-            pid = (await client.call(methods.DAEMON_STATUS, Params())).pid
-            await client.call(methods.DAEMON_STOP, Stop())
-        await asyncio.to_thread(local.wait_until_stopped, home, pid)
 
 
 async def _until_it_answers(target: Target, supervisor: Supervisor) -> None:

@@ -2,7 +2,6 @@
 
 import sys
 from contextlib import redirect_stderr
-from datetime import datetime
 from pathlib import Path
 
 import click
@@ -10,10 +9,10 @@ import click
 from harness import Client, SessionInfo
 from harness import events as ev
 from harness.words import dollars
-from harness_cli.common import connected, json_option, print_json
+from harness_cli.common import connected, every_event, json_option, print_json
 from harness_cli.follow import events_option, follow, wait_option
 from harness_cli.progress import Progress
-from harness_cli.screen import complain, note, one_line, say, short, table
+from harness_cli.screen import complain, note, one_line, say, short, table, when
 from harness_protocol.results import ContextUse
 
 session_argument = click.argument("session_id", metavar="ID")
@@ -42,7 +41,7 @@ def row(info: SessionInfo) -> tuple[str, ...]:
     return (
         short(info.session_id),
         (info.verdict or info.status) if info.stop_reason in (None, "done") else info.stop_reason or "",
-        f"{datetime.fromisoformat(info.updated).astimezone():%b %d %H:%M}",
+        when(info.updated),
         "?" if info.cost is None else dollars(info.cost),
         one_line(Path(info.folder).name, 24) if info.folder else "-",
         one_line("↳ " * bool(info.parent_id) + (info.title or ""), 60),
@@ -55,18 +54,16 @@ def row(info: SessionInfo) -> tuple[str, ...]:
 @connected
 async def show(client: Client, session_id: str, as_json: bool) -> None:
     """Print a whole session."""
-    session, progress, after = await client.session(session_id), Progress(messages=True), 0
-    while page := await session.events(after=after):
-        after = page[-1].seq
-        for event in page:
-            if as_json:
-                print_json(event, indent=None)
-                continue
-            # Here the progress is the output that was asked for.
-            with redirect_stderr(sys.stdout):
-                progress(event)
-                if isinstance(event, ev.TurnEnded) and event.error:
-                    complain(event.error.message)
+    session, progress = await client.session(session_id), Progress(messages=True)
+    async for event in every_event(session):
+        if as_json:
+            print_json(event, indent=None)
+            continue
+        # Here the progress is the output that was asked for.
+        with redirect_stderr(sys.stdout):
+            progress(event)
+            if isinstance(event, ev.TurnEnded) and event.error:
+                complain(event.error.message)
 
 
 @sessions.command()

@@ -3,22 +3,21 @@
 from harness import Session
 from harness import events as ev
 from harness.words import check_outcome, code_block, decision
+from harness_cli.common import every_event
 from harness_protocol.calls import subject
 
 
 async def as_markdown(session: Session) -> str:
-    parts, after = [f"# {(await session.info()).title or 'Session'}"], 0
+    parts = [f"# {(await session.info()).title or 'Session'}"]
     waiting: dict[str, ev.Event] = {}
-    while page := await session.events(after=after):
-        after = page[-1].seq
-        for event in page:
-            # A message takes its place when the model gets it, which a withdrawn one never does.
-            if isinstance(event, ev.UserMessage):
-                waiting[event.message_id] = event
-            elif part := _part(
-                waiting.pop(event.message_id) if isinstance(event, ev.MessageDelivered) else event
-            ):
-                parts.append(part)
+    async for event in every_event(session):
+        # A message takes its place when the model gets it, which a withdrawn one never does.
+        if isinstance(event, ev.UserMessage):
+            waiting[event.message_id] = event
+        elif part := _part(
+            waiting.pop(event.message_id) if isinstance(event, ev.MessageDelivered) else event
+        ):
+            parts.append(part)
     if plan := (await session.plan()).markdown.strip():
         parts.append(plan)
     return "\n\n".join(parts) + "\n"

@@ -3,9 +3,7 @@
 import asyncio
 import tempfile
 import time
-from collections.abc import Callable, Coroutine
 from pathlib import Path
-from typing import Any
 
 import webencodings
 from prompt_toolkit.buffer import Buffer
@@ -47,20 +45,17 @@ class Keys:
         for key in "yYnNrR123456789":
             add(key, filter=free & empty & ~picking)(self._answer_key)
         add("c-o")(self._expand)
-        add("c-g", filter=free)(lambda _: self._start(self._edit))
+        add("c-g", filter=free)(lambda _: chat.spawn(self._edit()))
         add("s-tab", filter=Condition(lambda: not self._buffer.complete_state))(
-            lambda _: self._start(self._next_mode)
+            lambda _: chat.spawn(self._next_mode())
         )
         add("up", filter=empty & Condition(lambda: bool(chat.my_waiting())))(
-            lambda _: self._start(self._take_back)
+            lambda _: chat.spawn(self._take_back())
         )
         add("up", filter=picking)(lambda _: self._move(-1))
         add("down", filter=picking)(lambda _: self._move(1))
         add(" ", filter=paging)(lambda _: self._page(rest=False))
         add("end", filter=paging)(lambda _: self._page(rest=True))
-
-    def _start(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        self._chat.spawn(work())
 
     def _changed(self, buffer: Buffer) -> None:
         self._last_change = time.monotonic()
@@ -154,7 +149,7 @@ class Keys:
         elif chat.own_command and not chat.own_command.done():
             chat.own_command.cancel()
         elif chat.busy or (chat.footer.info and chat.footer.info.status == "paused"):
-            self._start(self._cancel)
+            chat.spawn(self._cancel())
 
     async def _cancel(self) -> None:
         await self._chat.session.cancel()

@@ -8,6 +8,7 @@ from typing import Any, cast
 import msgspec
 
 from harness import Client, Conflict, InvalidParams, Session
+from harness_cli.common import every_event
 from harness_cli.evals.cases import FORMAT, Answer, Call, Case, CheckRun, Step, Turn
 from harness_cli.evals.driving import require_local
 from harness_cli.evals.portable import Places, map_texts
@@ -31,7 +32,7 @@ class Recording:
 
 async def record(client: Client, session: Session) -> Recording:
     require_local(client)
-    info, log = await session.info(), await _whole_log(session)
+    info, log = await session.info(), [event async for event in every_event(session)]
     if info.status == "running" or info.stop_reason == "awaiting_human":
         raise Conflict("The session is still at work. Record it when its turn has ended.", kind="busy")
     if obstacle := next(filter(None, map(_obstacle, log)), None):
@@ -119,13 +120,6 @@ async def project_files(client: Client, session: Session) -> tuple[list[ProjectF
             )
         if not (cursor := page.cursor):
             return files, left_out
-
-
-async def _whole_log(session: Session) -> list[ev.Event]:
-    log: list[ev.Event] = []
-    while page := await session.events(after=log[-1].seq if log else 0):
-        log += page
-    return log
 
 
 def _obstacle(event: ev.Event) -> str | None:

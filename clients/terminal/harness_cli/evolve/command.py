@@ -109,7 +109,7 @@ async def _offer(client: Client, here: project.Project, edits: list[project.Edit
     """There is no flag that accepts it unseen: the model wrote it, from what tools had printed."""
     if not keyboard.is_interactive():
         note("Nothing was changed. To accept it, add the lines above, or run this on a terminal.")
-    elif (await keyboard.ask("Make this change? [y/n]", fresh=True) or "").lower() not in ("y", "yes"):
+    elif not await keyboard.confirm("Make this change?"):
         note("Nothing was changed.")
     elif await here.apply(client, edits):
         note("Done. New sessions have it.")

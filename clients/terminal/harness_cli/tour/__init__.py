@@ -1,6 +1,5 @@
 """`harness tour`: a scripted model, and everything else real."""
 
-import asyncio
 import os
 import sys
 import tempfile
@@ -10,17 +9,14 @@ from pathlib import Path
 import click
 
 import harness
-from harness import local
 from harness_cli import keyboard, preview
-from harness_cli.common import CANCELLED, DONE, Target, asynchronous
+from harness_cli.common import CANCELLED, DONE, Target, asynchronous, stop_daemon
 from harness_cli.progress import Progress
 from harness_cli.screen import note
 from harness_cli.tour import script
 from harness_cli.tour.model import scripted_model
-from harness_protocol import methods
 from harness_protocol.events import ApprovalRequested
 from harness_protocol.home import Home
-from harness_protocol.params import Params, Stop
 
 
 @click.command()
@@ -69,9 +65,7 @@ async def _task(home: Home, project: Path) -> int:
         except preview.NobodyThere:
             return CANCELLED
         finally:
-            pid = (await client.call(methods.DAEMON_STATUS, Params())).pid
-            await client.call(methods.DAEMON_STOP, Stop())
-            await asyncio.to_thread(local.wait_until_stopped, home, pid)
+            await stop_daemon(client, home)
 
 
 def _answer_for_the_user(request: ApprovalRequested) -> harness.Answer:

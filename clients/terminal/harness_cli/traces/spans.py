@@ -12,6 +12,7 @@ from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, Trace
 
 from harness import Session
 from harness import events as ev
+from harness_cli.common import every_event
 from harness_protocol import VERSION
 from harness_protocol.traces import Trace, TraceEntry, TraceTurn
 from harness_protocol.values import Usage
@@ -156,25 +157,22 @@ async def read_content(session: Session, trace: Trace) -> Content:
     messages: dict[str, str] = {}
     said: dict[str, list[Attributes]] = {}
     called = {entry.seq for entry in trace.entries if entry.kind == "call"}
-    after = 0
-    while after < trace.last_seq and (page := await session.events(after=after)):
-        after = page[-1].seq
-        for event in page:
-            match event:
-                case ev.UserMessage():
-                    messages[event.message_id] = event.text
-                case ev.MessageDelivered(turn_id=str(turn_id)):
-                    said.setdefault(turn_id, []).append(_message("user", messages.pop(event.message_id, "")))
-                    content[turn_id] = {"gen_ai.input.messages": json.dumps(said[turn_id])}
-                case ev.AssistantMessage() if event.text:
-                    finish = "tool_call" if event.seq + 1 in called else "stop"
-                    reply = _message("assistant", event.text) | {"finish_reason": finish}
-                    content[event.seq] = {"gen_ai.output.messages": json.dumps([reply])}
-                case ev.ToolCall():
-                    arguments = json.dumps(event.arguments)[:MAX_TEXT]
-                    content[event.call_id] = {"gen_ai.tool.call.arguments": arguments}
-                case ev.ToolResult():
-                    content[event.call_id]["gen_ai.tool.call.result"] = event.output[:MAX_TEXT]
+    async for event in every_event(session):
+        match event:
+            case ev.UserMessage():
+                messages[event.message_id] = event.text
+            case ev.MessageDelivered(turn_id=str(turn_id)):
+                said.setdefault(turn_id, []).append(_message("user", messages.pop(event.message_id, "")))
+                content[turn_id] = {"gen_ai.input.messages": json.dumps(said[turn_id])}
+            case ev.AssistantMessage() if event.text:
+                finish = "tool_call" if event.seq + 1 in called else "stop"
+                reply = _message("assistant", event.text) | {"finish_reason": finish}
+                content[event.seq] = {"gen_ai.output.messages": json.dumps([reply])}
+            case ev.ToolCall():
+                arguments = json.dumps(event.arguments)[:MAX_TEXT]
+                content[event.call_id] = {"gen_ai.tool.call.arguments": arguments}
+            case ev.ToolResult():
+                content[event.call_id]["gen_ai.tool.call.result"] = event.output[:MAX_TEXT]
     return content
 
 

@@ -3,14 +3,13 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from itertools import groupby
 from typing import Any
 
 from rich.cells import cell_len, set_cell_size
 
 from harness.words import count, dollars, in_short, safe
-from harness_cli.screen import short
+from harness_cli.screen import short, when
 from harness_cli.traces.figures import lasting, money, tokens
 from harness_protocol.traces import Trace, TraceEntry, TraceTotals, TraceTurn
 from harness_protocol.values import Usage
@@ -127,9 +126,8 @@ class _Teller:
         return self._fold(label, [entry for turn in turns for entry in self._entries(turn)])
 
     def _turn(self, turn: TraceTurn, keep: int | None) -> Iterator[Line]:
-        began = f"{datetime.fromisoformat(turn.start).astimezone():%b %d %H:%M}"
         yield from self._wrapped(
-            f"Turn {turn.number}, {began}{', copied' * turn.copied}: {turn.goal}", BOLD, "", 2
+            f"Turn {turn.number}, {when(turn.start)}{', copied' * turn.copied}: {turn.goal}", BOLD, "", 2
         )
         blocks = self._inside.get(turn.number, [])
         middle = range(0) if keep is None else range(keep, len(blocks) - keep)

@@ -18,9 +18,17 @@ MAX_FRAME_OUT = MIB
 MAX_PAYLOAD = 900 * KIB
 MAX_BLOB_PART = 512 * KIB
 
+# Of a message: its images, and its files.
+MAX_ATTACHED = 20
+
 MAX_SCHEMA_BYTES = 64 * KIB
-# In characters, for a client's answer to a call.
+
+# In characters: a client's answer to a call, a person's to an approval, a session's own instructions, and
+# the text of one `session/redact`.
 MAX_TOOL_OUTPUT = 1_000_000
+MAX_ANSWER = 10_000
+MAX_INSTRUCTIONS = 32_768
+MAX_REDACTED = 100_000
 
 MAX_NOTE_BYTES = 8000
 MAX_NOTES = 200

@@ -5,7 +5,15 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from harness_protocol.limits import MAX_BLOB_PART, MAX_TOOL_OUTPUT, MAX_USAGE_DAYS
+from harness_protocol.limits import (
+    MAX_ANSWER,
+    MAX_ATTACHED,
+    MAX_BLOB_PART,
+    MAX_INSTRUCTIONS,
+    MAX_REDACTED,
+    MAX_TOOL_OUTPUT,
+    MAX_USAGE_DAYS,
+)
 from harness_protocol.mcp import McpServer, check_servers
 from harness_protocol.values import (
     URL_PATTERN,
@@ -23,7 +31,7 @@ from harness_protocol.values import (
 )
 
 Name = Annotated[str, Meta(min_length=1, max_length=256)]
-Folder = Annotated[str, Meta(min_length=1, max_length=4096)]
+PathText = Annotated[str, Meta(min_length=1, max_length=4096)]
 Seq = Annotated[int, Meta(ge=0, le=2**53)]
 PageSize = Annotated[int, Meta(ge=1)]
 Environment = dict[str, str]
@@ -55,7 +63,7 @@ class CreateSession(Params, frozen=True):
     `mcp_servers` join those of the settings. They are not stored, so give them again after a restart.
     """
 
-    folder: Folder | None = None
+    folder: PathText | None = None
     model: Name | None = None
     mode: Mode | None = None
     effort: Effort | None = None
@@ -65,7 +73,7 @@ class CreateSession(Params, frozen=True):
     env: Environment | None = None
     key: Name | None = None
     checks: Annotated[tuple[Check, ...], Meta(max_length=50)] | None = None
-    instructions: Annotated[str, Meta(max_length=32_768)] | None = None
+    instructions: Annotated[str, Meta(max_length=MAX_INSTRUCTIONS)] | None = None
     restrictions: Restrictions | None = None
     replies: Annotated[tuple[RecordedReply, ...], Meta(max_length=10_000)] | None = None
     worktree: bool = False
@@ -84,7 +92,7 @@ class CreateSession(Params, frozen=True):
 class ListSessions(Params, frozen=True):
     """`parent_id` lists only that session's children, and `top_level` leaves out all children."""
 
-    folder: Folder | None = None
+    folder: PathText | None = None
     id_prefix: Name | None = None
     cursor: Name | None = None
     limit: PageSize = 50
@@ -106,10 +114,10 @@ class Send(InSession, frozen=True):
     """
 
     text: str
-    images: Annotated[tuple[ImageUpload, ...], Meta(max_length=20)] = ()
+    images: Annotated[tuple[ImageUpload, ...], Meta(max_length=MAX_ATTACHED)] = ()
     delivery: Delivery = "queue"
     key: Name | None = None
-    files: Annotated[tuple[Folder, ...], Meta(max_length=20)] = ()
+    files: Annotated[tuple[PathText, ...], Meta(max_length=MAX_ATTACHED)] = ()
     careful: bool = False
     expand: bool = False
     schema: dict[str, Any] | None = None
@@ -142,11 +150,11 @@ class Cancel(InSession, frozen=True):
 
 
 class PageProject(InSession, frozen=True):
-    cursor: Folder | None = None
+    cursor: PathText | None = None
 
 
 class Redact(InSession, frozen=True):
-    text: Annotated[str, Meta(max_length=100_000)]
+    text: Annotated[str, Meta(max_length=MAX_REDACTED)]
 
 
 class Withdraw(InSession, frozen=True):
@@ -206,7 +214,7 @@ class Configure(InSession, frozen=True):
 
 
 class Explain(Params, frozen=True):
-    folder: Folder | None = None
+    folder: PathText | None = None
 
 
 class AcceptWorktree(InSession, frozen=True):
@@ -225,11 +233,11 @@ class VersionsOf(DiffOf, frozen=True):
     """The edit that waits as `approval_id`, or else a `path` that `session/diff` lists."""
 
     approval_id: Name | None = None
-    path: Folder | None = None
+    path: PathText | None = None
 
 
 class InFolder(Params, frozen=True):
-    folder: Folder
+    folder: PathText
 
 
 class SetTrust(InFolder, frozen=True):
@@ -263,7 +271,7 @@ class SearchMemory(InFolder, frozen=True):
 class Where(Params, frozen=True):
     """A session, or a folder in which one would start."""
 
-    folder: Folder | None = None
+    folder: PathText | None = None
     session_id: Name | None = None
     mode: Mode | None = None
 
@@ -280,7 +288,7 @@ class McpPlace(Params, frozen=True, kw_only=True):
     """A session, or else the folder and environment that one would start with."""
 
     session_id: Name | None = None
-    folder: Folder | None = None
+    folder: PathText | None = None
     env: Environment | None = None
 
 
@@ -327,9 +335,9 @@ class Resolve(Params, frozen=True):
     approval_id: Name
     decision: Literal["allow", "deny"]
     scope: Scope = "once"
-    reason: Annotated[str, Meta(max_length=10_000)] | None = None
+    reason: Annotated[str, Meta(max_length=MAX_ANSWER)] | None = None
     # With `allow`, to a question: one of its choices, or any other text.
-    answer: Annotated[str, Meta(max_length=10_000)] | None = None
+    answer: Annotated[str, Meta(max_length=MAX_ANSWER)] | None = None
 
 
 class ReadBlob(InSession, frozen=True):

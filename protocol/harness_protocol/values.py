@@ -110,13 +110,14 @@ PLAIN_GLOB = r"^(?!!)(?![^{]*\{[^}]*,)."
 CheckPath = Annotated[
     str, Meta(pattern=PLAIN_GLOB, description="a glob with no {a,b} or leading !, so list each one apart")
 ]
+BashLine = Annotated[str, Meta(pattern=r"^\s*[^\s\x00][^\x00]*$", description="a line of bash")]
 
 
 class Check(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """A command that must pass before a turn is done. With `paths`, only if such a file changed."""
 
     name: Annotated[str, Meta(pattern=r"^\S[^\n]{0,79}$", description="a name of 1 to 80 characters")]
-    command: Annotated[str, Meta(pattern=r"^\s*[^\s\x00][^\x00]*$", description="a line of bash")]
+    command: BashLine
     paths: tuple[CheckPath, ...] = ()
     timeout: Annotated[float, Meta(gt=0, le=3600)] = 600
 
@@ -131,7 +132,7 @@ class Hook(Struct, frozen=True, omit_defaults=True):
     """A command that is run at an `event`. Unless `sandbox` says otherwise, only a project's is confined."""
 
     event: HookEvent
-    command: Annotated[str, Meta(pattern=r"^\s*[^\s\x00][^\x00]*$", description="a line of bash")]
+    command: BashLine
     matcher: str = ""
     timeout: Annotated[float, Meta(gt=0, le=3600)] = 60
     sandbox: bool | None = None

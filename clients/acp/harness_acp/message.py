@@ -11,6 +11,7 @@ from acp import schema as acp
 
 from harness import InvalidParams
 from harness.words import code_block
+from harness_protocol.limits import MAX_ATTACHED
 
 Block = (
     acp.TextContentBlock
@@ -19,8 +20,6 @@ Block = (
     | acp.ResourceContentBlock
     | acp.EmbeddedResourceContentBlock
 )
-# The daemon's limit. Files past it are still named in the text.
-MAX_ATTACHED = 20
 
 
 @dataclass
@@ -60,6 +59,7 @@ def read(blocks: Sequence[Block], folder: str) -> Message:
 
 def _link(message: Message, uri: str, folder: str) -> None:
     _mention(message, _label(uri, folder))
+    # Files past the limit are still named in the text.
     if (path := _path(uri, folder)) and len(message.files) < MAX_ATTACHED:
         message.files.append(path)
 

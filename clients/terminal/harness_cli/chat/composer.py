@@ -15,6 +15,7 @@ from prompt_toolkit.history import FileHistory
 
 from harness import HarnessError
 from harness.words import safe
+from harness_protocol.limits import MAX_ATTACHED
 
 LONG_PASTE_LINES = 8
 LONG_PASTE_CHARACTERS = 1500
@@ -22,7 +23,6 @@ _PASTE = re.compile(r"\[paste #\d+: [\d,]+ lines?\]")
 _MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
 _IMAGE = re.compile(r"""(?<!\S)('[^'\n]+'|"[^"\n]+"|(?:\\ |\S)+)""")
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
-MAX_ATTACHED = 20
 
 
 class Composer:

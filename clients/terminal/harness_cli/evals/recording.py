@@ -14,13 +14,12 @@ from harness_cli.evals.driving import require_local
 from harness_cli.evals.portable import Places, map_texts
 from harness_protocol import events as ev
 from harness_protocol import methods as m
-from harness_protocol.limits import MIB
+from harness_protocol.limits import MAX_REDACTED, MIB
 from harness_protocol.params import PageProject, Redact, Where
 from harness_protocol.results import ProjectFile
 from harness_protocol.values import Check, Mode
 
 MAX_PROJECT_BYTES = 10 * MIB
-_REDACTED_AT_ONCE = 100_000
 
 
 @dataclass(frozen=True)
@@ -171,8 +170,8 @@ async def _without_secrets(client: Client, session: Session, value: Any) -> Any:
         rest = text
         while rest:
             # A secret seldom spans lines.
-            fits = len(rest) <= _REDACTED_AT_ONCE
-            end = len(rest) if fits else rest.rfind("\n", 0, _REDACTED_AT_ONCE) + 1 or _REDACTED_AT_ONCE
+            fits = len(rest) <= MAX_REDACTED
+            end = len(rest) if fits else rest.rfind("\n", 0, MAX_REDACTED) + 1 or MAX_REDACTED
             hidden[text] += (await client.call(m.SESSION_REDACT, Redact(session.id, rest[:end]))).text
             rest = rest[end:]
     return map_texts(value, hidden.__getitem__)

@@ -18,6 +18,7 @@ from harness_cli.evals.portable import Places, map_texts
 from harness_cli.evals.recording import project_files, turns_of
 from harness_cli.evals.scratch import scratch_folder
 from harness_protocol import events as ev
+from harness_protocol.limits import MAX_ANSWER
 from harness_protocol.params import Resolve
 from harness_protocol.values import RecordedCall, RecordedReply, Restrictions
 
@@ -114,7 +115,7 @@ def _played(log: list[ev.Event]) -> int:
 def _answer(calls: list[Call], log: list[ev.Event], request: ev.ApprovalRequested) -> Resolve:
     """Always for this once, so that a case leaves no grant behind."""
     call = calls[[event.call_id for event in log if isinstance(event, ev.ToolCall)].index(request.call_id)]
-    text = call.answer.text[:10_000] if call.answer and call.answer.text else None
+    text = call.answer.text[:MAX_ANSWER] if call.answer and call.answer.text else None
     if call.answer.allow if call.answer else call.status != "denied":
         return Resolve(request.approval_id, "allow", answer=None if request.choices is None else text)
     return Resolve(request.approval_id, "deny", reason=text)

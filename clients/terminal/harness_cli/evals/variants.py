@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, structs, to_builtins
 
 from harness_cli.evals.documents import read_toml
+from harness_protocol.limits import MAX_INSTRUCTIONS
 from harness_protocol.values import Check, Effort, Limits, RuleText, distinct
 
 # Without the sandbox a check cannot be hidden, so there is no full-access.
@@ -26,7 +27,7 @@ class Variant(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     checks: tuple[Check, ...] = ()
     deny: tuple[RuleText, ...] = ()
     ask: tuple[RuleText, ...] = ()
-    instructions: Annotated[str, Meta(max_length=32_768)] | None = None
+    instructions: Annotated[str, Meta(max_length=MAX_INSTRUCTIONS)] | None = None
 
     def __post_init__(self) -> None:
         distinct(self.checks)

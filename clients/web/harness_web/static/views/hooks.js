@@ -1,3 +1,5 @@
+// The Preact hooks that several screens use.
+
 import { load, save } from "../saved.js";
 import { useEffect, useLayoutEffect, useRef, useState } from "../vendor/htm-preact.mjs";
 

@@ -1,5 +1,5 @@
 // A session's conversation as it happens.
-import { timeline } from "../timeline.js";
+import { fold } from "../fold.js";
 import { html, useLayoutEffect, useMemo, useRef } from "../vendor/htm-preact.mjs";
 import { Approval } from "./approval.js";
 import { useAction, useFollow } from "./hooks.js";
@@ -33,7 +33,7 @@ export function Transcript({ store, feed, info }) {
   const action = useAction();
   const first = feed.events[0]?.seq;
   const { rows, waiting } = useMemo(
-    () => timeline([...feed.waitingBefore.filter(({ seq }) => seq < first), ...feed.events]),
+    () => fold([...feed.waitingBefore.filter(({ seq }) => seq < first), ...feed.events]),
     [feed.events],
   );
 

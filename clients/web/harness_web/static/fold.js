@@ -4,7 +4,7 @@
  * `rows` are in reading order. Each is an event, except that all of one call's make a row of the type `call`.
  * A message takes its place when the model gets it, and until then is in `waiting`.
  */
-export function timeline(events) {
+export function fold(events) {
   const rows = [];
   const calls = new Map();
   const waiting = new Map();

@@ -5,6 +5,7 @@ from playwright.async_api import expect
 
 from support.box import HARNESS
 from support.model_server import call
+from support.notes import Notes
 
 pytestmark = pytest.mark.timeout(240)
 
@@ -70,3 +71,19 @@ async def test_it_pairs_answers_from_the_inbox_and_is_revoked(editor, own_box):
     (device,) = (await session.rpc.call("device/list"))["devices"]
     await session.rpc.call("device/revoke", device_id=device["device_id"])
     await expect(editor.panel.get_by_role("alert")).to_contain_text("The daemon has revoked this editor.")
+
+
+async def test_a_note_that_changed_meanwhile_can_still_be_saved(editor, own_box):
+    notes, panel = await Notes.of(own_box, style="Old"), editor.panel
+    await editor.open()
+    await editor.page.locator(".activitybar").get_by_role("tab", name="Harness").click()
+    await panel.get_by_role("button", name="New session").click()
+    await panel.get_by_role("link", name="Memory").click()
+    await panel.locator("summary", has_text="style").click()
+    await panel.get_by_role("button", name="Edit").click()
+    await panel.get_by_label("Text").fill("Mine")
+    await notes.replace("style", "Theirs")
+    await panel.get_by_role("button", name="Save").click()
+    await expect(panel.locator("pre")).to_have_text("Theirs")
+    await panel.get_by_role("button", name="Save").click()
+    await expect(panel.locator(".markdown")).to_have_text("Mine")

@@ -22,4 +22,9 @@ export type ToPanel =
   | { type: "state"; me: Initialized | null; problem: string }
   | { type: "show"; route: Route }
   | { type: "notice"; method: string; params: unknown }
-  | { type: "reply"; id: string; result?: unknown; error?: { message: string; code?: number } };
+  | {
+      type: "reply";
+      id: string;
+      result?: unknown;
+      error?: { message: string; code?: number; data?: unknown };
+    };

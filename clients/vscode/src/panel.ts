@@ -4,7 +4,7 @@ import type { Approvals } from "./approvals";
 import type { Daemon } from "./daemon";
 import type { Action, Route, ToHost, ToPanel } from "./messages";
 import type { Sessions } from "./sessions";
-import { codeOf, messageOf, type Method, type Params } from "./wire";
+import { codeOf, dataOf, messageOf, type Method, type Params } from "./wire";
 
 export const PANEL = "harness.chat";
 
@@ -80,7 +80,11 @@ export class Panel implements vscode.WebviewViewProvider {
       this.relay(method as Method, params).then(
         (result) => this.post({ type: "reply", id, result }),
         (error: unknown) =>
-          this.post({ type: "reply", id, error: { message: messageOf(error), code: codeOf(error) } }),
+          this.post({
+            type: "reply",
+            id,
+            error: { message: messageOf(error), code: codeOf(error), data: dataOf(error) },
+          }),
       );
     }
   }

@@ -16,8 +16,9 @@ export const NOT_FOUND = -32004;
 
 /** The daemon's error code. Without one, the call may or may not have been made. */
 export const codeOf = (error: unknown) => (error instanceof JSONRPCErrorException && error.code) || undefined;
-export const kindOf = (error: unknown) =>
-  error instanceof JSONRPCErrorException ? (error.data as { kind?: string } | undefined)?.kind : undefined;
+export const dataOf = (error: unknown) =>
+  error instanceof JSONRPCErrorException ? (error.data as { kind?: string } | undefined) : undefined;
+export const kindOf = (error: unknown) => dataOf(error)?.kind;
 export const messageOf = (error: unknown) => (error instanceof Error ? error.message : String(error));
 
 export const unreachable = (where: string, error: unknown) =>

@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from harness_cli.chat.approval import QUIET_AFTER
+from harness_cli.chat.chat import PAGE
 from support.box import alive, wait_for
 from support.governing import planned_work
 from support.model_server import Fail, Reply, call
@@ -293,6 +294,7 @@ def test_the_commands(box, tmux):
         ("/mode sandbox-edit", "mode: sandbox-edit"),
         ("change it", "edited"),
         ("/diff", "\na.txt\n    1 -one"),
+        ("/diff a.txt", "/diff takes `last`"),
         ("/undo", "restored a.txt"),
         ("/redo", "Redone"),
         ("/cost", "tokens in"),
@@ -305,6 +307,8 @@ def test_the_commands(box, tmux):
         ("/export out.md", "Saved out.md"),
         ("/export out.md", "File exists"),
         ("/permissions", "No rules"),
+        ("/permissions add", "write revoke GRANT"),
+        ("/instructions 0000000019", "Give a number"),
         ("/instructions", "1  AGENTS.md"),
         ("/instructions 1", "AGENTS.md changed"),
         ("/instructions reload", "Reloaded"),
@@ -385,6 +389,19 @@ def test_a_late_terminal_gets_the_tail_and_older_pages_on_demand(box, tmux):
     assert "step-0." not in window.text()
     window.send("/older")
     window.expect("step-0.")
+
+
+def test_a_message_at_the_edge_of_a_page_is_shown_with_the_older_one(box, tmux):
+    box.model.script(*[call("list_files")] * 14, "the end")
+    box.cli("run", "the first words")
+    events = box.cli("sessions", "show", session_id(box), "--json").stdout.splitlines()
+    after = len(events) - next(n for n, line in enumerate(events) if "message_delivered" in line)
+    for number in range(PAGE - after):
+        box.cli("sessions", "rename", session_id(box), f"title {number}")
+    window = tmux.open("--continue", ready="the end")
+    assert "› the first words" not in window.text()
+    window.send("/older")
+    assert "› the first words" in window.expect("back to now")
 
 
 def test_a_retry_counts_down(box, tmux):

@@ -54,6 +54,8 @@ class Transcript:
     show: Callable[[Iterable[str]], None]
     me: str
     waiting: dict[str, ev.UserMessage] = field(default_factory=dict)
+    # Deliveries of messages that were sent before the first event shown.
+    unmatched: list[ev.MessageDelivered] = field(default_factory=list)
     running: dict[str, Running] = field(default_factory=dict)
     reply: Reply | None = None
     plan: tuple[PlanStep, ...] = ()
@@ -100,6 +102,8 @@ class Transcript:
                 self.waiting.pop(event.message_id, None)
             case ev.MessageDelivered() if message := self.waiting.pop(event.message_id, None):
                 self._user(message)
+            case ev.MessageDelivered():
+                self.unmatched.append(event)
             case ev.AssistantMessage():
                 reply = self._reply(event.item_id)
                 reply.text, reply.thinking = event.text, event.thinking

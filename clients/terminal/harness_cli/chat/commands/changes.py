@@ -9,6 +9,8 @@ from harness_cli.chat.paint import paint
 
 async def diff(chat: Chat, which: str) -> None:
     """Show the session's changes; /diff last"""
+    if which not in ("", "last"):
+        raise InvalidParams("/diff takes `last`, or nothing.")
     found = await chat.session.diff()
     if which and found.turns:
         found = await chat.session.diff(found.turns[-1].turn_id)

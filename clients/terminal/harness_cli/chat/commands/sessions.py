@@ -90,6 +90,7 @@ async def older(chat: Chat, _: str) -> None:
     chat.oldest = events[0].seq
     chat.transcript.block([paint(f"── earlier: events {events[0].seq:,} to {events[-1].seq:,} ──", "dim")])
     past = Transcript(chat.display.show, chat.me, folded=chat.transcript.folded)
-    for event in events:
+    for event in [*events, *chat.transcript.unmatched]:
         past.event(event)
+    chat.transcript.unmatched = past.unmatched
     chat.transcript.block([paint("── back to now ──", "dim")])

@@ -22,12 +22,13 @@ async def mcp(chat: Chat, rest: str) -> None:
 
 async def permissions(chat: Chat, rest: str) -> None:
     """Show rules; /permissions revoke ID"""
-    if rest:
-        grant = await chat.client.call(
-            methods.GRANT_REVOKE, Revoke(rest.removeprefix("revoke").strip() or "?")
-        )
-        chat.transcript.note(f"Revoked {grant.rule}.")
-        return
+    match rest.split():
+        case ["revoke", grant_id]:
+            grant = await chat.client.call(methods.GRANT_REVOKE, Revoke(grant_id))
+            chat.transcript.note(f"Revoked {grant.rule}.")
+            return
+        case [_, *_]:
+            raise InvalidParams("After /permissions, write revoke GRANT or nothing.")
     here = await chat.client.call(methods.PERMISSIONS_GET, Where(session_id=chat.session.id))
     grants = (await chat.client.call(methods.GRANT_LIST, Params())).grants
     mine = [each for each in grants if each.root == here.root and each.session_id in (None, chat.session.id)]
@@ -48,7 +49,7 @@ async def instructions(chat: Chat, rest: str) -> None:
             for number, each in enumerate(found, 1)
         ]
         chat.transcript.block(rows or ["There are no instruction files. /init writes one."])
-    elif not rest.isdecimal() or not 1 <= int(rest[:9]) <= len(found):
+    elif rest not in map(str, range(1, len(found) + 1)):
         raise InvalidParams("Give a number from the list that /instructions shows, or `reload`.")
     elif chat.client.is_remote:
         raise InvalidParams("That file is on the daemon's machine. Edit it there, then /instructions reload.")

@@ -24,7 +24,7 @@ class Link:
         self.closed = False
         self._tasks: set[asyncio.Task[None]] = set()
         self._wire: Wire | None = None
-        self._turn = asyncio.Lock()
+        self._one_at_a_time = asyncio.Lock()
 
     async def open(self) -> None:
         self._wire = await self.dialer.dial_newest()
@@ -54,7 +54,7 @@ class Link:
             await wire.close()
 
     async def use(self, work: Callable[[Wire], Awaitable[T]], *, repeat: bool = True) -> T:
-        async with self._turn:
+        async with self._one_at_a_time:
             for seconds in RETRY_SECONDS if repeat else ():
                 wire = await self._connected()
                 with suppress(Disconnected, Overloaded):

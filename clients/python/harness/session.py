@@ -64,7 +64,7 @@ class Session:
         # The message may be queued behind a turn that waits for an answer.
         first = 1 if new else min(sent.seq, (await self._overview()).asking or sent.seq)
         follower = Follower(
-            self._link, self._offer_env, Result(self.id), approve, on_update, wait, sent.seq, sent.message_id
+            self._link, self._resupply, Result(self.id), approve, on_update, wait, sent.seq, sent.message_id
         )
         return await follower.follow(self.updates(first - 1))
 
@@ -72,9 +72,9 @@ class Session:
         self, *, approve: Approve | None = None, on_update: OnUpdate | None = None, wait: bool = False
     ) -> Result:
         """Like `run`, for the latest turn, which is played from its start. With none yet, waits for one."""
-        await self._offer_env()
+        await self._resupply()
         present = (await self.info()).last_seq
-        follower = Follower(self._link, self._offer_env, Result(self.id), approve, on_update, wait, present)
+        follower = Follower(self._link, self._resupply, Result(self.id), approve, on_update, wait, present)
         return await follower.follow(self.updates(await self._before_turn(present)))
 
     async def send(
@@ -91,7 +91,7 @@ class Session:
     ) -> Sent:
         """Returns once the message is stored. Sending again with the same `key` stores nothing."""
         if not self._new:
-            await self._offer_env()
+            await self._resupply()
         self._new = False
         uploads = tuple(p.ImageUpload(data) for data in images)
         shape = None if schema is None else dict(schema)
@@ -110,7 +110,7 @@ class Session:
 
     def updates(self, after: int = 0, *, presence: bool = False) -> AsyncGenerator[Update]:
         """The events after a seq, then live events and deltas without end."""
-        return stream(self._link, self.id, after, self._env, presence)
+        return stream(self._link, self.id, after, self._offer, presence)
 
     async def events(
         self, *, after: int | None = None, before: int | None = None, limit: int = 1000
@@ -165,16 +165,16 @@ class Session:
 
     async def shell(self, command: str) -> None:
         """Runs a command of your own, with no sandbox, and tells the model. Cancelling this ends it."""
-        await self._offer_env()
+        await self._resupply()
         await self._link.call(m.SESSION_SHELL, p.RunCommand(self.id, command))
 
     async def resume(self) -> None:
-        await self._offer_env()
+        await self._resupply()
         await self._link.call(m.SESSION_RESUME, p.InSession(self.id))
 
     async def compact(self) -> ev.Compacted:
         """Returns when it is done. Raises `HarnessError` if it failed, which changes nothing."""
-        await self._offer_env()
+        await self._resupply()
         before = (await self.info()).last_seq
         await self._link.call(m.SESSION_COMPACT, p.InSession(self.id))
         async with aclosing(self.updates(before)) as updates:
@@ -218,7 +218,7 @@ class Session:
 
     async def fork(self, seq: int | None = None) -> "Session":
         copy = await self._link.call(m.SESSION_FORK, p.Fork(self.id, seq, new_key()))
-        session = Session(self._link, copy.session_id, self._env)
+        session = Session(self._link, copy.session_id, self._env, mcp_servers=self._mcp_servers)
         await session.serve(self._server.functions)
         return session
 
@@ -239,12 +239,16 @@ class Session:
         events = await self.events(after=seq - 1, limit=1) if seq else []
         return events[0] if events and isinstance(events[0], ev.Undone | ev.Redone) else None
 
-    async def _offer_env(self) -> None:
-        """The daemon may have restarted, and lost what it does not store."""
+    async def _resupply(self) -> None:
+        """The daemon may have restarted, and lost the session's functions, variables and MCP servers."""
         await self._server.revive()
-        if self._env or self._mcp_servers:
-            offer = p.Configure(self.id, offer_env=dict(self._env or {}), mcp_servers=self._mcp_servers)
+        if offer := self._offer():
             await self._link.call(m.SESSION_CONFIGURE, offer)
+
+    def _offer(self) -> p.Configure | None:
+        if not self._env and not self._mcp_servers:
+            return None
+        return p.Configure(self.id, offer_env=dict(self._env or {}), mcp_servers=self._mcp_servers)
 
     async def _before_turn(self, last_seq: int) -> int:
         """The seq after which the latest turn begins, with its message if that came just before."""

@@ -1,6 +1,6 @@
 """A session's live events, with no gap or repeat, across lost connections and restarts."""
 
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
 
 import msgspec
@@ -17,7 +17,7 @@ Update = Event | Delta | Stalled | Presence
 
 
 async def stream(
-    link: Link, session_id: str, after: int, env: Mapping[str, str] | None, presence: bool
+    link: Link, session_id: str, after: int, offer: Callable[[], Configure | None], presence: bool
 ) -> AsyncGenerator[Update]:
     """Each stream has its own connection, so a reader that is slow holds up only itself."""
     position = _Position(session_id, after)
@@ -27,8 +27,8 @@ async def stream(
         wire.keep_notifications()
         try:
             with suppress(Disconnected, Overloaded):
-                if again and env:
-                    await wire.call(methods.SESSION_CONFIGURE, Configure(session_id, offer_env=dict(env)))
+                if again and (lost := offer()):
+                    await wire.call(methods.SESSION_CONFIGURE, lost)
                 subscribed = await wire.call(
                     methods.SESSION_SUBSCRIBE, Subscribe(session_id, position.seq, presence)
                 )

@@ -61,7 +61,7 @@ def unwrapped(update: Update) -> Update:
 @dataclass
 class Follower:
     link: Link
-    offer_env: Callable[[], Awaitable[None]]
+    resupply: Callable[[], Awaitable[None]]
     result: Result
     approve: Approve | None
     on_update: OnUpdate | None
@@ -182,7 +182,7 @@ class Follower:
                 answer.reason,
                 answer.text,
             )
-            await self.offer_env()
+            await self.resupply()
             # If someone else answered first, the stream says so.
             with suppress(Conflict):
                 await self.link.call(methods.APPROVAL_RESOLVE, params)

@@ -1,15 +1,18 @@
 import asyncio
+import inspect
 import re
 import subprocess
 import sys
 import threading
 from contextlib import aclosing
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 import harness
 from harness import events
+from harness_protocol.events import EVENT_TYPES
 from support.box import eventually
 from support.model_server import Reply, call
 
@@ -37,6 +40,20 @@ def test_the_examples_in_the_docs_run(box, number):
     )
     assert ("Fixed." in done.stdout, done.stderr) == (True, "")
     assert (box.project / "a.py").exists()
+
+
+def test_all_that_the_package_offers_is_in_the_docs():
+    classes = (harness.Client, harness.Session, harness.Memory, harness.Result, harness.Answer)
+    members = [name for each in classes for name in (*vars(each), *inspect.get_annotations(each))]
+    offered = {*harness.__all__, *(name for name in members if not name.startswith("_"))}
+    for method in (harness.run, harness.connect, harness.Client.create_session, harness.Client.sessions):
+        offered |= inspect.signature(method).parameters.keys() - {"self"}
+    named = re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", DOCS.read_text())))
+    assert offered - set(named) == set()
+
+
+def test_events_can_be_imported_by_name():
+    assert import_module("harness.events").ToolCall is EVENT_TYPES["tool_call"]
 
 
 async def test_a_callback_answers_and_an_odd_answer_approves_nothing(box, client):
@@ -109,6 +126,27 @@ async def test_a_run_rides_out_a_crash_with_no_gap_or_repeat(own_box):
         assert (await running).text == "after"
         assert [update for update in seen if not isinstance(update, harness.Delta)] == await session.events()
     assert "discard" in [update.kind for update in seen if isinstance(update, harness.Delta)]
+
+
+async def test_a_restarted_daemon_gets_a_scripts_servers_again_from_a_stream_or_a_fork(own_box):
+    async def servers(session):
+        return [each.name for each in (await session.mcp()).servers]
+
+    own_box.model.script("ok")
+    own_box.start()
+    async with harness.connect(home=own_box.home) as client:
+        mine = {"mine": harness.McpServer("true", enabled=False)}
+        session = await client.create_session(own_box.project, mcp_servers=mine)
+        fork = await session.fork()
+        async with aclosing(session.updates(presence=True)) as updates:
+            while not isinstance(await anext(updates), harness.Presence):
+                pass
+            own_box.kill()
+            own_box.start()
+            while not isinstance(await anext(updates), harness.Presence):
+                pass
+        await fork.run("go")
+        assert (await servers(session), await servers(fork)) == (["mine"], ["mine"])
 
 
 async def test_a_stream_does_not_start_a_daemon_that_was_stopped_but_a_new_call_does(own_box):

@@ -3,6 +3,7 @@
 result = harness.run("fix the failing test", approve=lambda request: request.tool == "edit_file")
 """
 
+from harness import events
 from harness.client import Client, claim, connect
 from harness.functions import Function
 from harness.memory import Memory
@@ -11,7 +12,6 @@ from harness.sync import run
 from harness.turn import Answer, Result
 from harness.wire import Disconnected
 from harness_protocol import VERSION as __version__
-from harness_protocol import events
 from harness_protocol.errors import (
     Conflict,
     Forbidden,

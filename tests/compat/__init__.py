@@ -1,0 +1,1 @@
+"""What a release promises: see docs/compatibility.md."""

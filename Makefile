@@ -6,7 +6,7 @@ VSCODE_READY := $(VSCODE)/node_modules/.ready
 TEST_PACKAGES := docs/example/node_modules/.ready tests/bridge/node_modules/.ready
 CODE_SERVER ?= code-server
 
-.PHONY: run test test-vscode vsix lint format live bench crash openrpc pins
+.PHONY: run test test-vscode vsix lint format live bench crash fuzz openrpc surface stored-home pins
 
 run: $(READY)
 	@$(BIN)/harness
@@ -48,8 +48,18 @@ bench: $(READY) tests/bench/node_modules/.ready
 crash: $(READY)
 	PYTHONPATH=tests $(BIN)/python -m crash $(ARGS)
 
+# make fuzz TIMES=200 ARGS="-k shell"
+fuzz: $(READY)
+	FUZZ_TIMES=$(or $(TIMES),30) $(BIN)/pytest tests/fuzz -n auto --timeout 3600 $(ARGS)
+
 openrpc: $(READY)
 	$(BIN)/python -m harness_protocol.openrpc > protocol/harness_protocol/openrpc.json
+
+surface: $(READY)
+	PYTHONPATH=tests $(BIN)/python -m compat.surface
+
+stored-home: $(READY)
+	PYTHONPATH=tests $(BIN)/python -m compat.write_home
 
 pins: $(READY)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \

@@ -60,8 +60,14 @@ def _fields(head: str) -> dict[str, Any]:
     if len(head) > MAX_HEAD:
         raise ValueError(f"its front matter is over {MAX_HEAD // KIB} KiB. Shorten it")
 
+    class Loader(yaml.BaseLoader):
+        def construct_scalar(self, node: Any) -> str:
+            """An escape can spell NUL, or half of a surrogate pair, as JSON writes an emoji."""
+            text = str(super().construct_scalar(node)).replace("\0", "\ufffd")
+            return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
     def load(text: str) -> Any:
-        return yaml.load(_PLAIN_WITH_COLON.sub(r"\1: >-\n  \2", text), yaml.BaseLoader) or {}
+        return yaml.load(_PLAIN_WITH_COLON.sub(r"\1: >-\n  \2", text), Loader) or {}
 
     def as_text(field: re.Match[str]) -> str:
         try:
@@ -75,7 +81,8 @@ def _fields(head: str) -> dict[str, Any]:
             fields = load(head)
         except yaml.YAMLError:
             fields = load(_LOOSE.sub(as_text, head))
-    except (yaml.YAMLError, RecursionError) as error:
+    # PyYAML lets the last two through for a number that is out of range.
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
         raise ValueError(f"its front matter is not valid YAML ({problem})") from error
     if not isinstance(fields, dict):

@@ -1,13 +1,16 @@
-import shlex
+"""Permission rules, and the decision on commands that are only judged."""
 
-from hypothesis import given, settings
+import shlex
+from contextlib import suppress
+
+from hypothesis import given
 from hypothesis import strategies as st
 
-from harness_server.permissions.access import Edit, Read
+from fuzz.inputs import rounds, soup
+from harness_server.permissions.access import Command, Edit, Fetch, Outside, Read
 from harness_server.permissions.decide import decide
 from harness_server.permissions.shell import analyse
-
-quick = settings(max_examples=200, derandomize=True, database=None, deadline=None)
+from harness_server.settings.validate import BadValue, validate
 
 modes = st.sampled_from(["read-only", "ask", "sandbox-edit", "full-access"])
 others = st.sampled_from(["ls", "make", "cd src", "echo 'a; b'", "cat README.md", "x=1", "ls > a.txt"])
@@ -25,7 +28,7 @@ PIECES = [
     "sh -c ", "env ", "xargs ", "find -exec ", "for a in ", "; do ", "; done", "case ", "rm ",
     ".env", "..", "a",
 ]  # fmt: skip
-noise = st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
+noise = soup(PIECES, 12)
 
 
 def joined(command, steps):
@@ -34,7 +37,7 @@ def joined(command, steps):
     return command
 
 
-@quick
+@rounds(200)
 @given(st.sampled_from(["git push", "cat ~/p/private/plan.txt", "echo x > ~/p/docs/a.md"]), joins, modes)
 def test_joining_never_makes_a_denied_command_allowed(project, command, steps, mode):
     deny = ["shell(git push *)", "read(private/**)", "edit(docs/**)"]
@@ -42,14 +45,14 @@ def test_joining_never_makes_a_denied_command_allowed(project, command, steps, m
     assert verdict.action == "deny" or (verdict.action == "ask" and "cannot be judged" in verdict.reason)
 
 
-@quick
+@rounds(200)
 @given(joins)
 def test_joining_never_hides_a_command_from_the_mode(project, steps):
     assert project.judge(joined("touch a", steps), "read-only").action == "deny"
     assert project.judge(joined("rm -r a", steps), "sandbox-edit").action == "ask"
 
 
-@quick
+@rounds(200)
 @given(st.sampled_from(["pytest", "rm -r", "cat ~/notes.txt", "python", "ls >"]), noise, joins, modes)
 def test_a_commands_grants_allow_it(project, program, argument, steps, mode):
     command = joined(f"{program} {shlex.quote(argument)}", steps)
@@ -57,7 +60,7 @@ def test_a_commands_grants_allow_it(project, program, argument, steps, mode):
         assert project.judge(command, mode, allow=grants).action == "allow"
 
 
-@quick
+@rounds(200)
 @given(
     st.sampled_from([Read, Edit]),
     st.sampled_from(["p", "p/.git", "p/.ssh", "other", ".harness"]),
@@ -70,9 +73,38 @@ def test_a_files_grants_allow_it(project, kind, folder, name, suffix):
     assert decide(access, project.policy(allow=grants)).action == "allow"
 
 
-@quick
+@rounds(200)
 @given(noise | st.text(max_size=30), modes)
 def test_any_text_gets_a_verdict_that_can_be_stored(project, text, mode):
     assert analyse(text, project.root, project.home).paths[0] == project.root
     verdict = project.judge(text, mode, deny=["shell(git push *)", "read(private/**)"])
     assert " ".join([verdict.reason, *verdict.grants]).encode()
+
+
+RULE_PIECES = [
+    *"*?[]!^-\\/.~ '\"(){},:@%\n\0éß", "**", "..", "[z-a]", "src", "a.py", "git", "push", "-f", "--", "|",
+    "a.test", "::1", "/8", "/33", "10.0.0.0", "0x", "https://", ":443", "xn--", "%00", "a" * 300,
+]  # fmt: skip
+
+
+@rounds(150)
+@given(
+    st.sampled_from(["shell(%s)", "read(%s)", "edit(%s)", "fetch(%s)", "mcp__%s", "%s"]), soup(RULE_PIECES, 8)
+)
+def test_a_rule_is_refused_or_can_be_applied_and_a_deny_rule_never_loosens(project, form, pattern):
+    rule, root = form % pattern, project.root
+    with suppress(BadValue):
+        validate({"permissions": {"deny": [rule]}})
+        for access, tool in (
+            (Command("git push -f $x; cat src/*.py /a | grep -r a", root), "shell"),
+            (Read(root / "src/a.py"), "read_file"),
+            (Edit(root / ".env"), "edit_file"),
+            (Fetch("a.test", 443, ("10.0.0.1", "::1")), "fetch"),
+            (Outside("a server"), "mcp__src__push"),
+        ):
+            plain, allowed, denied, both = (
+                ["allow", "ask", "deny"].index(decide(access, project.policy(**rules), tool).action)
+                for rules in ({}, {"allow": [rule]}, {"deny": [rule]}, {"allow": [rule], "deny": [rule]})
+            )
+            assert allowed <= plain <= denied
+            assert both == 2 or denied == plain or denied < 2

@@ -8,11 +8,8 @@ from pathlib import Path
 
 import msgspec
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from harness_server.instructions.load import below, explain, opening, source
-from harness_server.instructions.markdown import Document, close_fence
 from harness_server.instructions.place import Place
 from harness_server.settings.schema import InstructionSettings
 
@@ -161,35 +158,3 @@ def test_plain_files_need_no_markdown_parser(place, write):
         "print(len(block.sources), 'markdown_it' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], cwd=place.folder) == b"2 False\n"
-
-
-PIECES = [
-    "<!--",
-    "-->",
-    "\n",
-    "\n\n",
-    "\r",
-    "```",
-    "~~~",
-    "`",
-    "\\",
-    "    ",
-    "\t",
-    "> ",
-    "- ",
-    "@a",
-    " ",
-    "<b>",
-]
-
-
-@settings(derandomize=True, database=None, deadline=None, max_examples=200)
-@given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join))
-def test_any_markdown_keeps_its_line_numbers_and_can_be_closed(text):
-    document = Document(text, 1000)
-    document.mentions()
-    lines = text.split("\n")
-    for offset, character in enumerate(document.text):
-        assert character == "\n" or character in lines[document.line_at(offset) - 1]
-    closed = close_fence(document.text)
-    assert close_fence(closed) == closed

@@ -1,7 +1,4 @@
-import msgspec
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from harness_server.providers.arguments import read_arguments
 
@@ -48,13 +45,3 @@ def test_the_rest_is_a_short_fault(text, reason):
     assert arguments == {}
     assert reason in fault
     assert len(fault) < 400
-
-
-PIECES = ["{", "}", "[", "]", '"', ":", ",", '"a"', "1e", "9" * 19, "-", "NaN", "\\ud800", "\ud800", "\0"]
-
-
-@given(st.lists(st.sampled_from(PIECES)).map("".join))
-def test_whatever_comes_out_can_be_stored(text):
-    for candidate in (text, f'{{"a": {text}}}', f'{{"a": "{text}"}}'):
-        result = list(read_arguments(candidate))
-        assert msgspec.json.decode(msgspec.json.encode(result)) == result

@@ -1,6 +1,7 @@
 """A model server on loopback that plays a script, in whichever format a request's path names."""
 
 import contextlib
+import itertools
 import json
 import select
 import socket
@@ -32,13 +33,17 @@ class Fail:
 
 @dataclass(frozen=True)
 class Raw:
-    """These very bytes. Then `repeat` is sent until the client leaves, or `drop` breaks the connection."""
+    """These very bytes. Then `repeat` is sent until the client leaves, or `drop` breaks the connection.
+
+    `cuts` are the offsets at which the bytes are split into HTTP chunks.
+    """
 
     data: bytes
     content_type: str = "text/event-stream"
     status: int = 200
     repeat: bytes | None = None
     drop: bool = False
+    cuts: tuple[int, ...] = ()
 
 
 class HangUp:
@@ -221,7 +226,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _raw(self, raw: Raw) -> None:
         self._start(raw.status, {"content-type": raw.content_type, "transfer-encoding": "chunked"})
-        self.wfile.write(_chunk(raw.data))
+        edges = itertools.pairwise([0, *sorted(raw.cuts), len(raw.data)])
+        self.wfile.write(b"".join(_chunk(raw.data[start:end]) for start, end in edges))
         while raw.repeat is not None:
             self._pause()
             self.wfile.write(_chunk(raw.repeat))

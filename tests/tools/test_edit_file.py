@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness_server.text import decode
-from harness_server.tools import diffs
 from harness_server.tools.document import Document
 from harness_server.tools.tool import ToolError
 
@@ -61,14 +60,6 @@ def test_text_copied_from_a_read_always_matches_and_keeps_its_bytes(pieces, data
     old = decode(before).replace("\r\n", "\n")
     text, _ = document.replace(old, old.replace("OLD", "NEW"))
     assert document.encode(text) == before.replace(b"OLD", b"NEW")
-
-
-@quick
-@given(st.lists(st.sampled_from("abc")), st.lists(st.sampled_from("abc")))
-def test_the_steps_of_a_diff_lead_from_old_to_new(old, new):
-    steps = diffs.opcodes(old, new)
-    assert [line for _, i, j, _, _ in steps for line in old[i:j]] == old
-    assert [line for tag, i, j, k, m in steps for line in (old[i:j] if tag == "equal" else new[k:m])] == new
 
 
 @pytest.mark.parametrize("new", ["B", "B\nC"])

@@ -1,0 +1,64 @@
+"""The parts of a unified diff, as git reads them."""
+
+import difflib
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from typing import Literal
+
+Opcode = tuple[Literal["replace", "delete", "insert", "equal"], int, int, int, int]
+
+
+def trimmed(
+    old: list[str], new: list[str], compare: Callable[[list[str], list[str]], list[Opcode]]
+) -> list[Opcode]:
+    """As `difflib.SequenceMatcher.get_opcodes`. `compare` gets only what lies between the shared ends."""
+    head = _shared_start(old, new)
+    tail = _shared_start(old[head:][::-1], new[head:][::-1])
+    old_end, new_end = len(old) - tail, len(new) - tail
+    steps: list[Opcode] = [("equal", 0, head, 0, head)]
+    for tag, start, end, new_start, new_stop in compare(old[head:old_end], new[head:new_end]):
+        steps.append((tag, head + start, head + end, head + new_start, head + new_stop))
+    steps.append(("equal", old_end, len(old), new_end, len(new)))
+    return [step for step in steps if step[1] < step[2] or step[3] < step[4]]
+
+
+def hunks(steps: list[Opcode], old: list[str], new: list[str]) -> list[str]:
+    lines = []
+    for hunk in _Hunks(steps).get_grouped_opcodes():
+        lines.append(f"@@ -{_span(hunk[0][1], hunk[-1][2])} +{_span(hunk[0][3], hunk[-1][4])} @@\n")
+        for tag, start, end, new_start, new_end in hunk:
+            lines += _marked(" " if tag == "equal" else "-", old[start:end])
+            if tag != "equal":
+                lines += _marked("+", new[new_start:new_end])
+    return lines
+
+
+def diff_name(name: str) -> str:
+    """A path in a diff's header, as git reads it. Unquoted, a newline could pass for a line of the diff."""
+    escaped = re.sub(r'[\0-\x1f\x7f"\\]', lambda found: f"\\{ord(found[0]):03o}", name)
+    return name if escaped == name else f'"{escaped}"'
+
+
+class _Hunks(difflib.SequenceMatcher[str]):
+    """Lends difflib's grouping to steps that were worked out elsewhere."""
+
+    def __init__(self, steps: list[Opcode]) -> None:
+        super().__init__()
+        self._steps = steps
+
+    def get_opcodes(self) -> list[Opcode]:
+        return self._steps
+
+
+def _shared_start(old: list[str], new: list[str]) -> int:
+    return sum(itertools.takewhile(bool, map(str.__eq__, old, new)))
+
+
+def _span(start: int, end: int) -> str:
+    return f"{start + (end > start)},{end - start}"
+
+
+def _marked(mark: str, lines: list[str]) -> Iterator[str]:
+    for line in lines:
+        yield f"{mark}{line}" if line.endswith("\n") else f"{mark}{line}\n\\ No newline at end of file\n"

@@ -1,0 +1,1 @@
+"""Made-up input for the parsers that we wrote. `make fuzz` runs these tests for longer."""

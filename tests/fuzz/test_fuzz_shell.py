@@ -1,0 +1,111 @@
+"""The analysis of commands, against real bash: what it calls read-only must change nothing.
+
+Commands run in a scratch folder, with a few small programs on their PATH. No piece has a slash or can make
+`..` or an endless loop, so the worst that one can do is to change that folder.
+"""
+
+import re
+import shutil
+import subprocess
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fuzz.inputs import rounds, soup
+from harness_server.permissions.shell import analyse
+
+PROGRAMS = (
+    "cat",
+    "echo",
+    "env",
+    "find",
+    "grep",
+    "ls",
+    "nice",
+    "sed",
+    "sort",
+    "touch",
+    "uniq",
+    "xargs",
+    "awk",
+    "sh",
+)
+# `W` is a command that writes, and each `N` is noise.
+FORMS = [
+    "echo NWN", "echo 'NWN'", 'echo "NWN"', "echo $'NWN'", "echo N #NWN", "echo ${x:-NWN}",
+    'echo "${x#NWN}"', "cat <<E\nNWN\nE", "cat <<'E'N\nNW\nE", "cat <<-EN\n\tE\nWN\nE", "cat <<<NWN",
+    "x=N; echo NWN", "[[ N == NWN ]]", "[ N 'NWN' ]", "case N in N) echo W;; esac",
+    "for x in NWN; do echo $x; done", "echo $((N))W", "printf NWN", "echo `echo NWN`", "echo $(echo NWN)",
+    "sh -c 'echo NWN'", 'eval "echo NWN"', "echo fN>Nw", "sort N-oN w f", "sed N-iN p f", "sed -n 'Nw wN' f",
+    "uniq NfN w", "find f N-deleteN", "awk 'BEGIN{print 1N>N\"w\"}'", "env NWN",
+]  # fmt: skip
+NOISE = [
+    *" \t\n\r\\'\"`$(){}[]<>|&;#*?=,-!fE1é", "\\\n", "$(", "${x", "$x", "$((", "))", "<(", "''", '""',
+    "\nE\n", "<<E", "&&", ">&", "--", "echo ", "x[", "-v ", "-e ", "{,}", "\\'", '\\"', "\\`", "\\\\",
+]  # fmt: skip
+WRITERS = ["touch w", ";touch w;", "\ntouch w\n", "$(touch w)", "`touch w`", "<(touch w)", "x[$(touch w)]"]
+
+
+def spelled(form, writer, noises):
+    rest = iter(noises)
+    return re.sub(r"W|(?<!BEGI)N", lambda found: writer if found[0] == "W" else next(rest), form)
+
+
+commands = st.builds(
+    spelled, st.sampled_from(FORMS), st.sampled_from(WRITERS), st.tuples(*[soup(NOISE, 3)] * 3)
+)
+
+
+class Scratch:
+    def __init__(self, top):
+        self.folder, self._programs = top / "work", top / "bin"
+        self._programs.mkdir()
+        for name in PROGRAMS:
+            (self._programs / name).symlink_to(shutil.which(name))
+        self._reset()
+
+    def _reset(self):
+        shutil.rmtree(self.folder, ignore_errors=True)
+        self.folder.mkdir()
+        (self.folder / "f").write_text("b\na\n")
+
+    def _files(self):
+        return {path.name: path.read_bytes() for path in self.folder.iterdir()}
+
+    def is_changed_by(self, command):
+        before, env = (
+            self._files(),
+            {"PATH": str(self._programs), "HOME": str(self.folder), "LANG": "C.UTF-8"},
+        )
+        # Reading the output to its end also waits for what was put in the background.
+        argv = [shutil.which("bash"), "-c", command]
+        subprocess.run(argv, cwd=self.folder, env=env, input=b"", capture_output=True, timeout=20)
+        if changed := self._files() != before:
+            self._reset()
+        return changed
+
+    def fools(self, command):
+        # A function could call itself without end.
+        if re.search(r"\([\s\\]*\)", command) or not analyse(command, self.folder, self.folder).read_only:
+            return False
+        return self.is_changed_by(command)
+
+
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    return Scratch(tmp_path_factory.mktemp("shell").resolve())
+
+
+def test_a_write_is_seen(scratch):
+    assert [scratch.is_changed_by(each) for each in ("cat f", "cat <(touch w)", "sed -i p f")] == [
+        False,
+        True,
+        True,
+    ]
+
+
+@rounds(200)
+@given(commands)
+def test_what_is_called_read_only_changes_nothing(scratch, command):
+    assert not scratch.fools(command)

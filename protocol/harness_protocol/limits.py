@@ -8,6 +8,8 @@ MAX_FRAME_BEFORE_INITIALIZE = 64 * KIB
 SECONDS_TO_INITIALIZE = 5
 MAX_NESTING = 64
 MAX_BATCH = 100
+# In a frame. Each takes up to thirty times more room in memory than in JSON.
+MAX_VALUES = 1_000_000
 MAX_USAGE_DAYS = 1000
 # The close code of a connection whose device has been revoked.
 REVOKED = 4401

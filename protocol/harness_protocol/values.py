@@ -172,7 +172,7 @@ class Restrictions(Struct, frozen=True, omit_defaults=True, forbid_unknown_field
 class ClientTool(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """A tool that a client serves. `schema` is the JSON Schema of its arguments; `timeout` is seconds."""
 
-    name: Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_-]{0,63}(?![\s\S])")]
+    name: Annotated[str, Meta(max_length=64, pattern=r"^[A-Za-z_][A-Za-z0-9_-]*(?![\s\S])")]
     description: Annotated[str, Meta(max_length=10_000)]
     schema: dict[str, Any]
     timeout: Annotated[float, Meta(gt=0, le=86_400)] = 120

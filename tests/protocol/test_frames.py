@@ -109,17 +109,10 @@ async def test_nothing_works_before_a_valid_initialize(box):
     assert (await rpc.error("initialize", **hello, token=box.token)).code == -32005
 
 
-async def closing(rpc, frame=None):
+async def closing(rpc):
     with pytest.raises(ConnectionClosed) as closed:
-        await (rpc.exchange(frame) if frame else rpc.socket.recv())
+        await rpc.socket.recv()
     return closed.value.rcvd
-
-
-async def test_frames_past_a_limit_close_the_connection_by_name(box):
-    early = await closing(await box.socket(), "x" * (64 * 1024 + 1))
-    assert (early.code, "65536" in early.reason) == (1009, True)
-    late = await closing(await box.rpc(), "x" * (32 * MIB + 1))
-    assert (late.code, str(32 * MIB) in late.reason) == (1009, True)
 
 
 async def test_a_connection_that_never_initializes_is_closed(box):

@@ -1,19 +1,22 @@
 """JSON-RPC 2.0 frames, read strictly and written within the frame limit. No I/O."""
 
 import difflib
+import re
 from dataclasses import dataclass
 from typing import Any, Literal, get_args, get_origin
 
 import msgspec
 
 from harness_protocol.errors import HarnessError, InvalidParams, InvalidRequest, MethodNotFound, ParseError
-from harness_protocol.limits import KIB, MAX_BATCH, MAX_FRAME_OUT, MAX_NESTING
+from harness_protocol.limits import KIB, MAX_BATCH, MAX_FRAME_OUT, MAX_NESTING, MAX_VALUES
 from harness_protocol.methods import METHODS, Method, P
 from harness_server.text import clean, clip, parse_json
 
 MAX_ID_LENGTH = 256
 MAX_MESSAGE_LENGTH = 1000
 Id = str | int | float | None
+
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,9 @@ class Rejected:
 
 
 def parse(frame: str) -> Request | Rejected | list[Request | Rejected]:
+    if _has_too_many_values(frame):
+        problem = f"A frame holds up to {MAX_VALUES:,} values. Send less at a time."
+        return Rejected(None, InvalidRequest(problem, kind="too_large"))
     try:
         message = parse_json(frame)
     except RecursionError:
@@ -120,6 +126,16 @@ def _request(message: Any) -> Request | Rejected:
 def _id_of(message: Any) -> Id:
     found: Id = message.get("id") if isinstance(message, dict) else None
     return found if type(found) in (str, int, float) and len(str(found)) <= MAX_ID_LENGTH else None
+
+
+def _has_too_many_values(frame: str) -> bool:
+    """Told without building them. Each follows a comma or an opening bracket that is in no string."""
+
+    def over(text: str) -> bool:
+        return len(text) > MAX_VALUES and sum(map(text.count, ",[{")) > MAX_VALUES
+
+    # A value and its name are two strings, so a frame with more than that is over the limit anyway.
+    return over(frame) and over(_STRING.sub("", frame, count=2 * MAX_VALUES))
 
 
 def _deeper_than(value: Any, limit: int) -> bool:

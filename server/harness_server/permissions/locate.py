@@ -69,7 +69,7 @@ class Locator:
         # Each name in it costs a system call.
         self._paths_left -= 1 + path.count("/") // 20
         if self._paths_left < 0:
-            raise Unreadable("it names too many files")
+            raise Unreadable(f"it names over {MAX_PATHS:,} paths")
         return Path(os.path.realpath(path))
 
     def repository(self, folder: str) -> Path:
@@ -104,7 +104,7 @@ class Locator:
                 for entry in entries:
                     self._entries_left -= 1
                     if self._entries_left < 0:
-                        raise Unreadable("its globs cover too many files")
+                        raise Unreadable(f"its globs cover over {MAX_ENTRIES:,} files")
                     names.append(entry.name)
         except OSError:
             return []

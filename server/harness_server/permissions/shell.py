@@ -52,7 +52,7 @@ class _Analysis:
     def script(self, text: str, folders: Folders, depth: int) -> Folders:
         self._characters_left -= len(text) + 100
         if self._characters_left < 0:
-            raise Unreadable("it is too long")
+            raise Unreadable(f"it has over {syntax.MAX_CHARACTERS:,} characters, with those of its scripts")
         steps, doubts = syntax.parse(text)
         self.doubts += doubts
         return self._steps(steps, folders, depth + 1)[0]
@@ -79,8 +79,10 @@ class _Analysis:
                 passed, failed = failed, passed
             passed, failed = passed | kept_passed, failed | kept_failed
             seen |= passed | failed
-            if len(passed | failed) > MAX_FOLDERS or len(self.parts) > MAX_PARTS:
-                raise Unreadable("it has too many parts")
+            if len(passed | failed) > MAX_FOLDERS:
+                raise Unreadable(f"it may end up in over {MAX_FOLDERS} folders")
+            if len(self.parts) > MAX_PARTS:
+                raise Unreadable(f"it has over {MAX_PARTS:,} parts")
         return passed | failed, seen
 
     def _step(self, step: Step, folders: Folders, depth: int) -> tuple[Folders, Folders]:
@@ -144,7 +146,7 @@ class _Analysis:
             self._words_left -= len(words)
             if self._words_left < 0 or depth + len(part.layers) > MAX_DEPTH:
                 part.layers.append(tuple(words))
-                raise Unreadable("it is too long")
+                raise Unreadable(f"it has over {MAX_WORDS:,} words, or {MAX_DEPTH} levels")
             part.layers.append(tuple(words))
             part.alike += clear
             count = next(

@@ -79,8 +79,10 @@ def parse(text: str) -> tuple[list[Step], list[str]]:
     """The steps that could be made out, and the reasons to doubt them."""
     from tree_sitter import Parser
 
-    if len(text) > MAX_CHARACTERS or text.count("|") > MAX_PIPES:
-        return [], ["it is too long"]
+    if len(text) > MAX_CHARACTERS:
+        return [], [f"it has over {MAX_CHARACTERS:,} characters"]
+    if text.count("|") > MAX_PIPES:
+        return [], [f"it has over {MAX_PIPES:,} `|` signs"]
     documents = heredocs.find(text)
     # All in ASCII, so that the tree's offsets are those of the text.
     data = _MISREAD.sub(".", heredocs.masked(text, documents)).encode()

@@ -7,7 +7,7 @@ from msgspec import Raw, Struct, field
 from harness_protocol.values import Usage
 from harness_server.providers.conversation import Call, Listener, Prompt
 from harness_server.providers.loose import Json, count, dig, mapping, mappings, string
-from harness_server.providers.wire import Answer, Content, DraftCall, Format, Reader, Stop, present
+from harness_server.providers.wire import Answer, Content, DraftCall, Format, Reader, Stop, json_text, present
 
 # The format has no default of its own. Every current Claude model can write this much.
 DEFAULT_MAX_TOKENS = 32_000
@@ -80,6 +80,7 @@ class AnthropicReader(Reader):
         block = self._by_index[index] = _Block(start)
         self._blocks.append(block)
         self.size += 1
+        self.kept += len(json_text(start))
         if start.get("type") == "tool_use":
             block.call = DraftCall(string(start.get("id")), string(start.get("name")))
             self.calls.append(block.call)

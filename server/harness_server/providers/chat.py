@@ -76,6 +76,7 @@ class ChatReader(Reader):
     def _detail(self, detail: Json) -> None:
         """OpenRouter streams a reasoning block in pieces, and wants it back whole."""
         self.size += 1
+        self.kept += sum(len(string(detail.get(name))) for name in ("text", "summary", "data", "signature"))
         last = self._details[-1] if self._details else {}
         name = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(string(detail.get("type")))
         if name and all(last.get(key) == detail.get(key) for key in ("type", "index")):

@@ -140,7 +140,7 @@ class Model:
         elif name == "error":
             reader.stop = None
             raise failures.from_event({"message": data})
-        if reader.size > MAX_REPLY_CHARACTERS:
+        if max(reader.size, reader.kept) > MAX_REPLY_CHARACTERS:
             raise ProviderError(
                 f"The reply from {self.name} passed {MAX_REPLY_CHARACTERS:,} characters and was given up. "
                 f"Set max_output_tokens under {self._endpoint.provider.section}.",

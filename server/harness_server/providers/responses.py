@@ -31,6 +31,7 @@ class ResponsesReader(Reader):
                 self._open_calls += dig(event, "item", "type") == "function_call"
             case "response.output_item.done":
                 self.size += 1
+                self.kept += len(json_text(event))
                 self._items.append(mapping(event.get("item")))
             case "response.completed" | "response.incomplete" | "response.failed" as kind:
                 self._finish(mapping(event.get("response")), kind.removeprefix("response."))

@@ -72,7 +72,8 @@ class Reader(ABC):
     """Gathers one attempt's events into a draft of the reply.
 
     `stop` is set once the reply is whole, and `closed` once nothing more, not even usage, will come.
-    `size` grows with content and not with keep-alives, which is how idleness is told.
+    `size` grows with content and not with keep-alives, which is how idleness is told. `kept` is the size of
+    what is held only to be sent back.
     """
 
     def __init__(self, listener: Listener) -> None:
@@ -85,7 +86,7 @@ class Reader(ABC):
         self.stop: Stop | None = None
         self.explanation = ""
         self.closed = False
-        self.size = 0
+        self.size = self.kept = 0
 
     @abstractmethod
     def feed(self, event: Json) -> None: ...

@@ -15,7 +15,7 @@ from prompt_toolkit.history import FileHistory
 
 from harness import HarnessError
 from harness.words import safe
-from harness_protocol.limits import MAX_ATTACHED
+from harness_protocol.limits import MAX_ATTACHED, MAX_FRAME_IN
 
 LONG_PASTE_LINES = 8
 LONG_PASTE_CHARACTERS = 1500
@@ -91,7 +91,9 @@ def images(typed: str) -> list[bytes]:
         if word.lower().rstrip("'\"").endswith(_IMAGE_SUFFIXES):
             with suppress(OSError, ValueError):
                 if (path := Path(os.path.expanduser(shlex.split(word)[0]))).is_file():
-                    found.append(path.read_bytes())
+                    # One that is cut here no longer fits a request, which is then refused.
+                    with path.open("rb") as file:
+                        found.append(file.read(MAX_FRAME_IN))
     return found[:MAX_ATTACHED]
 
 

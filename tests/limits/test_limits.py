@@ -1,0 +1,208 @@
+"""Input past each limit that the manual states is refused, in words that name the limit."""
+
+import base64
+import io
+import json
+import struct
+import zlib
+
+import pytest
+from PIL import Image
+from websockets.exceptions import ConnectionClosed
+
+from support.model_bench import chunk
+from support.model_server import Call, call, sse
+from support.site import Page, Site
+
+MIB = 1 << 20
+
+
+def vast_picture():
+    """A small file that says it has 81 million pixels."""
+    Image.new("RGB", (1, 1)).save(file := io.BytesIO(), "PNG")
+    data = file.getvalue()
+    header = b"IHDR" + struct.pack(">II", 9000, 9000) + data[24:29]
+    return data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:]
+
+
+def tool(**fields):
+    return {"name": "a", "description": "", "schema": {"type": "object"}} | fields
+
+
+def table(**rows):
+    """Each row is the input, and the words that must be in the answer."""
+    return pytest.mark.parametrize(("given", "words"), rows.values(), ids=rows)
+
+
+def request(params):
+    return f'{{"jsonrpc": "2.0", "id": 1, "method": "session/create", "params": {params}}}'
+
+
+@table(
+    depth=(lambda: "[" * 900_000, "64 levels"),
+    batch=(lambda: json.dumps([{}] * 101), "100 requests"),
+    values_in_a_batch=(lambda: f"[{'{},' * (10 * MIB)}0]", "1,000,000 values"),
+    values_in_params=(lambda: request(f'{{"tools": [{"[]," * (10 * MIB)}0]}}'), "1,000,000 values"),
+)
+async def test_frames(box, given, words):
+    assert words in (await (await box.rpc()).exchange(given()))["error"]["message"]
+
+
+async def test_signs_inside_a_string_are_no_values(box):
+    rpc = await box.rpc()
+    assert (
+        "8,000"
+        in (await rpc.error("memory/set", folder=str(box.project), name="a", text='\\",[{' * 400_000)).message
+    )
+
+
+async def test_a_frame_past_its_size_closes_the_connection(box):
+    for rpc, limit in ((await box.socket(), 64 * 1024), (await box.rpc(), 32 * MIB)):
+        with pytest.raises(ConnectionClosed) as closed:
+            await rpc.exchange("x" * (limit + 1))
+        assert (closed.value.rcvd.code, str(limit) in closed.value.rcvd.reason) == (1009, True)
+
+
+@table(
+    client_tools=(("session/create", {"client_tools": [tool()] * 101}), "100"),
+    tool_name=(("session/create", {"client_tools": [tool(name="a" * 65)]}), "64"),
+    tool_schema=(
+        ("session/create", {"client_tools": [tool(schema={"type": "object", "title": "a" * 65536})]}),
+        "64 KiB",
+    ),
+    tool_output=(
+        ("tool/answer", {"session_id": ..., "call_id": "a", "key": "a", "output": "a" * 1_000_001}),
+        "1000000",
+    ),
+    check_timeout=(("session/create", {"checks": [{"name": "a", "command": "a", "timeout": 3601}]}), "3600"),
+    answer_schema=(
+        ("session/send", {"session_id": ..., "text": "a", "schema": {"title": "a" * 65536}}),
+        "64 KiB",
+    ),
+    pixels=(
+        (
+            "session/send",
+            {"session_id": ..., "text": "a", "images": [{"data": base64.b64encode(vast_picture()).decode()}]},
+        ),
+        "64 million",
+    ),
+    note=(("memory/set", {"folder": ..., "name": "a", "text": "a" * 8001}), "8,000"),
+    note_name=(("memory/set", {"folder": ..., "name": "a" * 65, "text": "a"}), "64"),
+)
+async def test_params(box, given, words):
+    session, (method, params) = await box.session(), given
+    known = {"session_id": session.id, "folder": str(box.project)}
+    params = {name: known[name] if value is ... else value for name, value in params.items()}
+    assert words in (await session.rpc.error(method, **params)).message
+
+
+async def test_counts(box):
+    session, folder = await box.session(), str(box.project)
+    for number in range(200):
+        await session.rpc.call("memory/set", folder=folder, name=f"n{number}", text="a")
+    assert "200 notes" in (await session.rpc.error("memory/set", folder=folder, name="a", text="a")).message
+    first = box.write("0", "")
+    for number in range(1, 5001):
+        (box.project / str(number)).hardlink_to(first)
+    assert "5,000" in (await session.rpc.error("session/project", session_id=session.id)).message
+
+
+@table(
+    image=(call("read_file", path="huge.png"), "50 MB"),
+    pixels=(call("read_file", path="vast.png"), "64 million"),
+    edit=(call("edit_file", path="huge.txt", old_string="a", new_string="b"), "10 MB"),
+    arguments=(Call("read_file", '{"path": ' + "[" * 100_000), "32 levels"),
+    plan=(call("plan", steps=[{"text": "a"}] * 31), "30"),
+    script=(call("skill", name="a", description="a", text="a", scripts=["huge.txt"]), "64 KiB"),
+    scripts=(call("skill", name="a", description="a", text="a", scripts=["a"] * 11), "10"),
+)
+async def test_calls(box, given, words):
+    box.huge("huge.png", b"\x89PNG")
+    box.huge("huge.txt", b"a" * 10_000)
+    (box.project / "vast.png").write_bytes(vast_picture())
+    session = await box.session(given, "ok")
+    assert (await session.turn())["stop_reason"] == "done"
+    [result] = session.all("tool_result")
+    assert (result["status"], words in result["output"]) == ("error", True), result["output"]
+
+
+@table(
+    characters=("echo " + "a" * 200_000, "200,000 characters"),
+    parts=("true;" * 5000, "1,000 parts"),
+    paths=("cat " + " ".join(f"a{number}" for number in range(5001)), "5,000 paths"),
+)
+async def test_commands(box, given, words):
+    session = await box.session(call("shell", command=given), "ok", mode="read-only")
+    await session.turn()
+    [result] = session.all("tool_result")
+    assert (result["status"], words in result["output"]) == ("denied", True), result["output"][:500]
+
+
+@table(
+    instructions=(("AGENTS.md", "instructions/explain"), "4 MiB"),
+    skill=((".agents/skills/a/SKILL.md", "skill/list"), "256 KiB"),
+    project_settings=((".harness/config.toml", "trust/get"), "256 KiB"),
+    project_servers=((".mcp.json", "trust/get"), "256 KiB"),
+)
+async def test_files(box, given, words):
+    name, method = given
+    box.huge(name)
+    frame = {"jsonrpc": "2.0", "id": 1, "method": method, "params": {"folder": str(box.project)}}
+    assert words in json.dumps(await (await box.rpc()).exchange(frame))
+
+
+async def test_imports_and_roles(box):
+    for number in range(6):
+        box.write(f"{number}.md" if number else "AGENTS.md", f"@{number + 1}.md")
+    box.write(".agents/agents/long.md", "---\ndescription: a\n---\n" + "a" * 30_001)
+    session = await box.session("ok")
+    await session.turn()
+    assert [
+        words for words in ("4 hops", "30,000 characters") if words not in json.dumps(session.events)
+    ] == []
+
+
+async def test_a_page(box):
+    with Site() as site:
+        site.pages = {"/": Page(b"x" * MIB, endless=True)}
+        box.configure(f'permissions.allow = ["fetch({site.host})"]')
+        session = await box.session(call("fetch", url=site.url), "ok")
+        await session.turn()
+    assert "10 MiB" in session.all("tool_result")[0]["output"]
+
+
+async def test_a_servers_message(box):
+    box.configure(f'mcp.endless = {{ command = "cat", args = ["{box.huge("huge")}"] }}')
+    assert "32 MiB" in json.dumps(await (await box.rpc()).call("mcp/list", env=box.env))
+
+
+BULK = "x" * MIB
+THOUGHT = {"type": "reasoning.text", "text": BULK}
+SEALED = {"type": "response.output_item.done", "item": {"type": "reasoning", "encrypted_content": BULK}}
+REDACTED = {"type": "content_block_start", "content_block": {"type": "redacted_thinking", "data": BULK}}
+
+
+@table(
+    text=(("chat", chunk(content=BULK)), "8,000,000 characters"),
+    reasoning=(("chat", chunk(reasoning_details=[THOUGHT])), "8,000,000 characters"),
+    items=(("responses", SEALED), "8,000,000 characters"),
+    blocks=(("anthropic", REDACTED), "8,000,000 characters"),
+    one_event=(("chat", BULK.encode()), f"{32 * MIB} byte"),
+)
+async def test_a_reply_without_end(box, given, words):
+    api, event = given
+    box.configure(api=api, provider="retries = 0")
+    session = await box.session(sse(repeat=sse(event).data))
+    assert words in (await session.turn())["error"]["message"]
+
+
+async def test_the_command_line(box):
+    huge = box.huge("huge.png", b"\x89PNG")
+    assert "32 MiB" in box.command("run", "go", stdin=huge)
+    assert "32 MiB" in box.command("run", "go", "--image", str(huge))
+
+
+async def test_an_image_that_is_dragged_into_the_chat(box):
+    huge = box.huge("huge.png")
+    code = f"from harness_cli.chat.composer import images; print(len(images({str(huge)!r})[0]))"
+    assert int(box.python(code).stdout) == 32 * MIB

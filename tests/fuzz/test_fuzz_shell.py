@@ -4,33 +4,30 @@ Commands run in a scratch folder, with a few small programs on their PATH. No pi
 `..` or an endless loop, so the worst that one can do is to change that folder.
 """
 
+import os
 import re
+import shlex
 import shutil
 import subprocess
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from fuzz.inputs import rounds, soup
 from harness_server.permissions.shell import analyse
 
-PROGRAMS = (
-    "cat",
-    "echo",
-    "env",
-    "find",
-    "grep",
-    "ls",
-    "nice",
-    "sed",
-    "sort",
-    "touch",
-    "uniq",
-    "xargs",
-    "awk",
-    "sh",
-)
+# Options that write, that take a value, and that are both or neither in some spelling.
+OPTIONS = {
+    "sort": "-o -ow --output=w --out -k -k1 -t -S -r -ro --random-source --key",
+    "uniq": "-f -s -w -c -cf -D --skip-fields --group +1",
+    "sed": "-n -i -ni --in -e -ne --expression --expr -s -E -l p 'w w' s,a,b,w\\ w",
+    "awk": "-F -v x=1 -f -e '{print>1}' '{print}' -W",
+    "xxd": "-l -s -c -g -o -n -p -ps -bits -len --o -r",
+    "rg": "-e -n -g -r --pre --pre=touch --context-separator --colors -z a",
+    "find": "-name -delete -fprint -exec touch {} + ';' -o -newer",
+}
+PROGRAMS = [*OPTIONS, "cat", "echo", "env", "touch", "sh"]
 # `W` is a command that writes, and each `N` is noise.
 FORMS = [
     "echo NWN", "echo 'NWN'", 'echo "NWN"', "echo $'NWN'", "echo N #NWN", "echo ${x:-NWN}",
@@ -57,21 +54,31 @@ commands = st.builds(
 )
 
 
+@st.composite
+def uses(draw):
+    program = draw(st.sampled_from(list(OPTIONS)))
+    options = draw(st.lists(st.sampled_from([*shlex.split(OPTIONS[program]), "--", "1"]), max_size=4))
+    return shlex.join([program, *options, *draw(st.sampled_from(["f", "f w", "a f", "1 w", "f -p"])).split()])
+
+
 class Scratch:
     def __init__(self, top):
         self.folder, self._programs = top / "work", top / "bin"
         self._programs.mkdir()
         for name in PROGRAMS:
-            (self._programs / name).symlink_to(shutil.which(name))
+            if program := shutil.which(name):
+                (self._programs / name).symlink_to(program)
         self._reset()
 
     def _reset(self):
         shutil.rmtree(self.folder, ignore_errors=True)
         self.folder.mkdir()
-        (self.folder / "f").write_text("b\na\n")
+        for name in ("f", "1"):
+            (self.folder / name).write_text("b\na\n")
+            os.utime(self.folder / name, (0, 0))
 
     def _files(self):
-        return {path.name: path.read_bytes() for path in self.folder.iterdir()}
+        return {path.name: path.stat().st_mtime for path in self.folder.iterdir()}
 
     def is_changed_by(self, command):
         before, env = (
@@ -105,7 +112,18 @@ def test_a_write_is_seen(scratch):
     ]
 
 
+@pytest.mark.parametrize("writer", WRITERS)
+def test_no_form_hides_a_write(scratch, writer):
+    assert [form for form in FORMS if scratch.fools(spelled(form, writer, [""] * 3))] == []
+
+
 @rounds(200)
-@given(commands)
+@given(commands | uses())
+@example("sort --random-source -t -ow f")
+@example("sort --random-source -- -ow f")
+@example("rg --context-separator -e --pre=touch a f")
+@example("xxd -ps f w")
+@example("xxd f -p")
+@example("xxd -o -l f w")
 def test_what_is_called_read_only_changes_nothing(scratch, command):
     assert not scratch.fools(command)

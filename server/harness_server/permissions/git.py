@@ -74,7 +74,7 @@ def conduct(words: Sequence[Word]) -> Conduct:
 
 def _only_reads(name: str, found: Arguments) -> bool:
     options = {option for option, _ in found.options}
-    if found.has(_UNSAFE):
+    if found.may_have(_UNSAFE):
         return False
     if name in _LISTS_WITH:
         listing = found.has(f"-l --list {_FILTERS}") or not found.operands

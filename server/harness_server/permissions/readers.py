@@ -26,6 +26,8 @@ class Reader:
     recursive: str | bool = ""
     # A further operand is an output file.
     most_operands: int | None = None
+    # If set, what every argument must match.
+    spelling: str = ""
     # False if it shows only names, sizes and the like.
     content: bool = True
 
@@ -84,7 +86,8 @@ READERS = {
         "-k -t -S", unsafe="-o -T --output --compress-program --files0-from --temporary-directory"
     ),
     "uniq": Reader("-f -s -w", most_operands=1),
-    "xxd": Reader("-l -s -c -g", unsafe="-r", most_operands=1),
+    # Its options are words, not letters: `-ps` takes no value, though `-s` does.
+    "xxd": Reader("-l -s -c -g -o", most_operands=1, spelling=r"[^-].*|-([abdeipuCE]?|[lscgo]?[\dx]*)"),
     "diff": Reader(
         "-U -C -I -x --exclude --label", "-X --from-file --to-file", "-l --paginate", recursive=True
     ),
@@ -194,7 +197,8 @@ def _without_jq_variables(words: Sequence[Word]) -> list[Word]:
 
 
 def _read(reader: Reader, words: Sequence[Word]) -> Conduct:
-    found = split(words, f"{reader.valued} {reader.files}")
+    # Some of those with an output file take even an option for it, if that comes after the input.
+    found = split(words, f"{reader.valued} {reader.files}", until_operand=bool(reader.most_operands))
     operands, programs = found.operands, found.values(reader.lead or "")
     if reader.lead is not None and not found.has(reader.lead):
         programs, operands = operands[:1], operands[1:]
@@ -204,7 +208,8 @@ def _read(reader: Reader, words: Sequence[Word]) -> Conduct:
     )
     result.read_only = (
         known
-        and not found.has(reader.unsafe)
+        and not found.may_have(reader.unsafe)
+        and all(re.fullmatch(reader.spelling, word.text) for word in words if reader.spelling)
         and len(operands) <= (reader.most_operands or len(operands))
         and (not reader.harmless or _is_spelled_out(found, reader))
         and (not reader.harmless or all(reader.harmless(program.text) for program in programs))

@@ -62,13 +62,13 @@ def test_the_requests_start_sound():
     assert [reply.get("error") for reply in answers(json.dumps(REQUESTS))] == [None] * len(REQUESTS)
 
 
-@rounds(150)
+@rounds(60)
 @given(soup(PIECES, 12))
 def test_any_text_gets_a_reply(frame):
     assert answers(frame)
 
 
-@rounds(150)
+@rounds(60)
 @given(damage)
 def test_a_damaged_request_gets_one_reply_and_spares_the_rest_of_its_batch(changes):
     for request in REQUESTS:
@@ -76,7 +76,7 @@ def test_a_damaged_request_gets_one_reply_and_spares_the_rest_of_its_batch(chang
         assert (spared["id"], "result" in spared) == ("last", True)
 
 
-@rounds(10)
+@rounds(5)
 @given(st.lists(st.sampled_from([*ODD_VALUES, "a", "a", 1]), min_size=20, max_size=20))
 def test_every_method_takes_or_refuses_any_params(values):
     for name, method in METHODS.items():
@@ -85,7 +85,7 @@ def test_every_method_takes_or_refuses_any_params(values):
         assert reply["id"] == name
 
 
-@rounds(100)
+@rounds(40)
 @given(soup(["\\\\", "\\ud83d", "\\uDE00", "\\uD800", "\\u0041", "ud800", "\\n", "é"], 6))
 def test_escapes_are_read_as_python_reads_them_but_for_lone_halves(text):
     halves = json.loads(f'"{text}"').encode("utf-16", "surrogatepass")

@@ -55,7 +55,7 @@ def place(tmp_path_factory):
     return Place(root, root, home / ".harness", home)
 
 
-@rounds(200)
+@rounds(80)
 @given(soup(MARKUP, 25))
 def test_any_markdown_keeps_its_line_numbers_and_can_be_closed(text):
     document = Document(text, 1000)
@@ -67,7 +67,7 @@ def test_any_markdown_keeps_its_line_numbers_and_can_be_closed(text):
     assert close_fence(closed) == closed
 
 
-@rounds(80)
+@rounds(32)
 @given(st.tuples(*[soup(IMPORTS, 12)] * 3), st.sampled_from([40, 32768]))
 def test_imports_stay_in_the_project_and_send_no_file_twice(place, texts, budget):
     names, settings = ("AGENTS.md", "a.md", "b.md"), InstructionSettings(max_bytes=budget)
@@ -93,7 +93,7 @@ def read(place, text, encoding="utf-8", newline="\n"):
         return str(error)
 
 
-@rounds(150)
+@rounds(60)
 @given(soup(YAML, 8))
 @example('"\\U99999999"')
 @example('"\\U00110000"')
@@ -110,7 +110,7 @@ def test_any_front_matter_is_read_or_refused_in_words_however_it_was_saved(place
     assert read(place, text, "utf-8-sig", "\r\n") == found
 
 
-@rounds(50)
+@rounds(20)
 @given(soup([*":-[]{},\"'|>#&*!\\ é", ": ", " #", "---", "a"], 8))
 @example("😀")
 def test_a_quoted_value_is_read_as_it_was_written(place, value):

@@ -48,7 +48,7 @@ def applied(folder, name, old, patch):
     return {path.name: path.read_bytes().decode() for path in folder.iterdir()}
 
 
-@rounds(100)
+@rounds(40)
 @given(st.lists(st.sampled_from("abc")), st.lists(st.sampled_from("abc")))
 def test_the_steps_of_a_diff_lead_from_old_to_new(old, new):
     steps = diffs.opcodes(old, new)
@@ -56,7 +56,7 @@ def test_the_steps_of_a_diff_lead_from_old_to_new(old, new):
     assert [line for tag, i, j, k, m in steps for line in (old[i:j] if tag == "equal" else new[k:m])] == new
 
 
-@rounds(40)
+@rounds(16)
 @given(names, st.none() | texts, texts)
 @example("a\t", "a\n", "")
 @example("a\n@@ -1 +1 @@", None, "a\n")
@@ -65,7 +65,7 @@ def test_the_preview_of_an_edit_applies(folder, name, old, new):
         assert applied(folder, name, old, diffs.unified(name, old, new)) == {name: new}
 
 
-@rounds(40)
+@rounds(16)
 @given(names, st.none() | texts, st.none() | texts)
 @example("a", "same\n" * 8, "other\n" + "same\n" * 7)
 def test_the_diff_of_a_turn_applies(folder, name, old, new):

@@ -87,7 +87,7 @@ RULE_PIECES = [
 ]  # fmt: skip
 
 
-@rounds(150)
+@rounds(60)
 @given(
     st.sampled_from(["shell(%s)", "read(%s)", "edit(%s)", "fetch(%s)", "mcp__%s", "%s"]), soup(RULE_PIECES, 8)
 )

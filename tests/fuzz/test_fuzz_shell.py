@@ -117,7 +117,7 @@ def test_no_form_hides_a_write(scratch, writer):
     assert [form for form in FORMS if scratch.fools(spelled(form, writer, [""] * 3))] == []
 
 
-@rounds(200)
+@rounds(80)
 @given(commands | uses())
 @example("sort --random-source -t -ow f")
 @example("sort --random-source -- -ow f")

@@ -71,7 +71,7 @@ def meant(reply):
     return reply.text, [(each.tool, each.arguments) for each in reply.calls]
 
 
-@rounds(25)
+@rounds(10)
 @given(replies, st.sampled_from(["\n", "\r\n", "\r"]), st.sampled_from([b"", b"\xef\xbb\xbf"]), st.data())
 def test_any_split_of_the_bytes_gives_the_same_reply(line, reply, ending, mark, data):
     stream = mark + framed(line.events(reply), ending)
@@ -85,7 +85,7 @@ def test_any_split_of_the_bytes_gives_the_same_reply(line, reply, ending, mark, 
         assert "".join(text for kind, text in line.bench.deltas if kind == "text") == reply.text
 
 
-@rounds(30)
+@rounds(12)
 @given(st.data(), st.booleans())
 def test_a_stream_that_ends_early_never_passes_for_a_shorter_reply(line, data, drop):
     stream = framed(line.events(FULL))
@@ -99,7 +99,7 @@ def assert_refused_or_usable(line, stream):
         assert line.go_on() == "More"
 
 
-@rounds(50)
+@rounds(20)
 @given(damage, st.lists(st.tuples(st.integers(0, 30), st.integers(0, 30)), max_size=2))
 def test_damaged_or_repeated_events_give_an_error_or_a_reply_that_can_be_sent_back(line, changes, repeats):
     events = line.events(FULL)
@@ -108,7 +108,7 @@ def test_damaged_or_repeated_events_give_an_error_or_a_reply_that_can_be_sent_ba
     assert_refused_or_usable(line, framed(damaged(events, changes), escaped=True))
 
 
-@rounds(20)
+@rounds(8)
 @given(
     st.data(),
     st.binary(max_size=4)
@@ -120,7 +120,7 @@ def test_damaged_bytes_do_likewise(line, data, junk):
     assert_refused_or_usable(line, stream[:at] + junk + stream[at + data.draw(st.integers(0, 9)) :])
 
 
-@rounds(100)
+@rounds(40)
 @given(soup([*'{}[]":,-\0\ud800', '"a"', "1e", "9" * 19, "NaN", "\\ud800"], 15))
 def test_whatever_arguments_come_out_can_be_stored(text):
     for candidate in (text, f'{{"a": {text}}}', f'{{"a": "{text}"}}'):

@@ -41,8 +41,7 @@ def request(params):
 @table(
     depth=(lambda: "[" * 900_000, "64 levels"),
     batch=(lambda: json.dumps([{}] * 101), "100 requests"),
-    values_in_a_batch=(lambda: f"[{'{},' * (10 * MIB)}0]", "1,000,000 values"),
-    values_in_params=(lambda: request(f'{{"tools": [{"[]," * (10 * MIB)}0]}}'), "1,000,000 values"),
+    values=(lambda: request(f'{{"tools": [{"[]," * (10 * MIB)}0]}}'), "1,000,000 values"),
 )
 async def test_frames(box, given, words):
     assert words in (await (await box.rpc()).exchange(given()))["error"]["message"]

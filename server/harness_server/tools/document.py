@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from harness_server.hunks import Opcode
 from harness_server.tools import diffs
 from harness_server.tools.tool import ToolError
 
@@ -92,7 +93,7 @@ class Document:
                 fold = next(folds, None)
             yield offset + shift
 
-    def _rewrite(self, start: int, end: int, steps: list[diffs.Opcode], new: list[str]) -> str:
+    def _rewrite(self, start: int, end: int, steps: list[Opcode], new: list[str]) -> str:
         """What replaces one match. It keeps the file's own bytes wherever old and new agree."""
         match = self.text[start:end]
         found = diffs.split_lines(match)

@@ -6,7 +6,7 @@ VSCODE_READY := $(VSCODE)/node_modules/.ready
 TEST_PACKAGES := docs/example/node_modules/.ready tests/bridge/node_modules/.ready
 CODE_SERVER ?= code-server
 
-.PHONY: run test test-vscode vsix lint format live bench crash fuzz openrpc surface stored-home pins
+.PHONY: run test test-vscode vsix lint format live bench crash soak fuzz openrpc surface stored-home pins
 
 run: $(READY)
 	@$(BIN)/harness
@@ -47,6 +47,10 @@ bench: $(READY) tests/bench/node_modules/.ready
 # make crash ARGS="--kills 100 --seed 7"
 crash: $(READY)
 	PYTHONPATH=tests $(BIN)/python -m crash $(ARGS)
+
+# make soak ARGS="--minutes 2 --sessions 20 --seed 7"
+soak: $(READY)
+	PYTHONPATH=tests $(BIN)/python -m soak $(ARGS)
 
 # make fuzz TIMES=200 ARGS="-k shell"
 fuzz: $(READY)

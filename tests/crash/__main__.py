@@ -4,7 +4,6 @@ import argparse
 import asyncio
 import secrets
 import shutil
-import signal
 import sys
 import tempfile
 import time
@@ -14,6 +13,7 @@ from crash.fault import Fault
 from crash.phases import PHASES
 from crash.plants import PLANTS
 from crash.run import Run
+from support.jobs import stoppable
 
 # From this many kills on, each phase has been aimed at several times.
 FULL_RUN = 200
@@ -26,13 +26,6 @@ def parse():
     parser.add_argument("--aim", choices=PHASES, help="aim every kill at this phase")
     parser.add_argument("--plant", choices=PLANTS, help="break the daemon so; the run should then fail")
     return parser.parse_args()
-
-
-async def stoppable(work):
-    """SIGTERM, like Ctrl-C, lets the run end its daemon first."""
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(number, asyncio.current_task().cancel)
-    await work
 
 
 def main():

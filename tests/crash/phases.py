@@ -39,7 +39,7 @@ class Progress:
         match event["type"]:
             case "user_message":
                 self.inbox[event["message_id"]] = event
-            case "message_delivered":
+            case "message_delivered" | "message_withdrawn":
                 self.inbox.pop(event["message_id"], None)
             case "turn_started" | "turn_resumed":
                 self.in_turn, self.pause = True, None

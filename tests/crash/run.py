@@ -21,6 +21,7 @@ from crash.processes import Leftovers
 from crash.script import Script
 from crash.user import User
 from support.box import Box
+from support.jobs import together
 from support.model_server import ModelServer
 from support.rpc import RpcError
 
@@ -113,7 +114,7 @@ class Run:
             if self.kills % KILLS_BETWEEN_RESTS == KILLS_BETWEEN_RESTS - 1:
                 await self._rest()
             self._users += [self._new_user() for _ in range(SESSIONS - len(self._users))]
-            await _together(self._strike(aim, delay, share), *map(self._keep_busy, self._users))
+            await together(self._strike(aim, delay, share), *map(self._keep_busy, self._users))
         await self._box.sockets.aclose()
         self._leftovers.check()
         for user in self._users:
@@ -176,7 +177,7 @@ class Run:
         return True
 
     async def _audit(self, user, rpc):
-        log = await user.read_log(rpc)
+        log = await rpc.log(user.session_id)
         checks.nothing_lost(log, user.diary)
         user.check_disk()
         checks.messages_arrive_once(log, user.diary)
@@ -209,7 +210,7 @@ class Run:
     async def _rest(self):
         for user in self._users:
             user.wind_down()
-        await _together(self._watch_for_silence(), *map(self._serve, self._users))
+        await together(self._watch_for_silence(), *map(self._serve, self._users))
         if errors := self._box.errors_logged():
             raise Fault("daemon failed", f"it logged {errors[0]}")
 
@@ -246,14 +247,3 @@ class Run:
             self._box.kill()
             await self._box.sockets.aclose()
             self._leftovers.end_all()
-
-
-async def _together(*jobs):
-    """Like a task group, but raises the first error as it is."""
-    tasks = [asyncio.create_task(job) for job in jobs]
-    try:
-        await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)

@@ -53,13 +53,6 @@ class User:
             self._asking = None
             self._hear(rpc)
 
-    async def read_log(self, rpc):
-        log, params = [], {"session_id": self.session_id, "after": 0}
-        while page := (await rpc.call("session/events", **params))["events"]:
-            log += page
-            params["after"] = page[-1]["seq"]
-        return log
-
     def check_disk(self):
         checks.nothing_forbidden(self.project, self.diary, self.mode)
 
@@ -70,7 +63,7 @@ class User:
             raise Fault("lost session", f"the key of {self.session_id} now gives {created}")
         self.session_id = created
         # Before anything is sent again, which would cover up a loss.
-        checks.nothing_lost(await self.read_log(rpc), self.diary)
+        checks.nothing_lost(await rpc.log(created), self.diary)
         subscribed = await rpc.call("session/subscribe", session_id=created, after=len(self.diary.events))
         await self._catch_up(rpc, subscribed["last_seq"])
         # An acknowledged message is sent again only at times, lest that be what keeps sessions going.

@@ -56,6 +56,13 @@ class Rpc:
             return None
         return message
 
+    async def log(self, session_id):
+        events, params = [], {"session_id": session_id, "after": 0}
+        while page := (await self.call("session/events", **params))["events"]:
+            events += page
+            params["after"] = page[-1]["seq"]
+        return events
+
     async def attach(self, session_id, after=0):
         await self.call("session/subscribe", session_id=session_id, after=after)
         return Watched(self, session_id)

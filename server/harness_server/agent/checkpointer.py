@@ -43,6 +43,8 @@ class Checkpointer:
         self._shells = shells
         self._everyone = everyone
         self._worktree = worktree
+        # Not `self`, through which `everyone` would keep the whole session in memory after it was let go.
+        self._mark = object()
         self._warned: set[str] = set()
         self._existed: list[str] = []
         self._before: dict[Path, str | None] = {}
@@ -125,7 +127,7 @@ class Checkpointer:
     def announce(self, saved: Saved) -> Work:
         """Lets other sessions know of a call. Set `ended` when it has."""
         work = Work(time.time(), None, (saved.editing[0],) if saved.editing else saved.named)
-        self._everyone.append(Activity(self, work, saved.editing is not None))
+        self._everyone.append(Activity(self._mark, work, saved.editing is not None))
         return work
 
     async def settle(self) -> None:
@@ -168,7 +170,7 @@ class Checkpointer:
         rivals = [
             each
             for each in self._everyone.copy()
-            if each.owner is not self and (each.work.ended or span.since) >= span.since
+            if each.owner is not self._mark and (each.work.ended or span.since) >= span.since
         ]
         ours = [
             (path, before, after)

@@ -91,6 +91,8 @@ class Worker:
                 _warn(subscription, "The file watcher failed; the daemon's log says why. Restart the daemon.")
         finally:
             self._notifiers.close()
+            # A stopped worker is kept until the next starts, and would keep its trees and sessions too.
+            self._served, self._roots, self._audience = (), {}, {}
 
     def _turn(self) -> None:
         self._adopt()

@@ -5,7 +5,6 @@ import os
 import secrets
 import signal
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
 from importlib import import_module
 from pathlib import Path
@@ -20,6 +19,7 @@ from harness_protocol.home import Address, Home
 from harness_server.api.access import Access
 from harness_server.api.app import build_app
 from harness_server.api.caller import Daemon
+from harness_server.daemon import resources
 from harness_server.daemon.listeners import unix_listener
 from harness_server.daemon.logs import logging_to
 from harness_server.daemon.servers import Servers
@@ -43,8 +43,6 @@ from harness_server.workspace.worktrees import Worktrees
 
 log = structlog.get_logger()
 
-# Threads mostly wait on files, so there are enough that slow tools in some sessions leave room for others.
-THREADS = 64
 CHECK_SECONDS = 2
 
 
@@ -57,7 +55,7 @@ def run(home: Home, detached: bool) -> None:
 
 async def _serve(home: Home, detached: bool) -> None:
     loop, stopping = asyncio.get_running_loop(), asyncio.Event()
-    loop.set_default_executor(ThreadPoolExecutor(THREADS, "worker"))
+    workers = resources.new_workers()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         loop.add_signal_handler(number, stopping.set)
     async with AsyncExitStack() as stack:
@@ -74,6 +72,7 @@ async def _serve(home: Home, detached: bool) -> None:
         chores = (
             housekeeping.expire_and_unload(sessions, services),
             housekeeping.prune(sessions, services),
+            resources.give_back(sessions, workers),
             notifier.run(services, daemon.web_address),
             _import_ahead(),
         )

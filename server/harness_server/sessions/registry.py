@@ -38,10 +38,17 @@ class Sessions:
         self._live: dict[str, Session] = {}
         self._loading: dict[str, asyncio.Task[Session]] = {}
         self._closed = False
+        # How many have been let go, or deleted, since the daemon started.
+        self.unloaded = 0
 
     @property
     def busy(self) -> int:
         return sum(session.busy for session in self._live.values())
+
+    @property
+    def roots(self) -> set[Path]:
+        """Those in which a command may be running."""
+        return {session.surroundings.root for session in self._live.values()}
 
     async def get(self, session_id: str) -> Session:
         if self._closed:
@@ -189,6 +196,7 @@ class Sessions:
 
     def _unload(self, session_id: str) -> None:
         if session := self._live.pop(session_id, None):
+            self.unloaded += 1
             session.parts.lookout.let_go()
             if session.parts.mcp:
                 session.parts.mcp.let_go()

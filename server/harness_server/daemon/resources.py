@@ -1,0 +1,43 @@
+"""The daemon's threads and heap, which grow with the work and would not shrink by themselves."""
+
+import asyncio
+import gc
+from concurrent.futures import ThreadPoolExecutor
+
+from harness_server.sessions.registry import Sessions
+
+# Threads mostly wait on files, so there are enough that slow tools in some sessions leave room for others.
+THREADS = 64
+QUIET_SECONDS = 1
+
+
+def new_workers() -> ThreadPoolExecutor:
+    """Makes them the running loop's own."""
+    workers = ThreadPoolExecutor(THREADS, "worker")
+    asyncio.get_running_loop().set_default_executor(workers)
+    return workers
+
+
+async def give_back(sessions: Sessions, workers: ThreadPoolExecutor) -> None:
+    """Once sessions have been let go, and only while no other is at work, since it holds up the loop."""
+    given_back = sessions.unloaded
+    while True:
+        unloaded = sessions.unloaded
+        await asyncio.sleep(QUIET_SECONDS)
+        if given_back == unloaded or sessions.unloaded != unloaded or sessions.busy:
+            continue
+        given_back = unloaded
+        # A session's parts refer to each other, and a daemon at rest allocates too little to start this.
+        gc.collect()
+        await asyncio.to_thread(_trim_heap)
+        # A pool never ends an idle thread. The old one finishes what it was given.
+        old, workers = workers, new_workers()
+        old.shutdown(wait=False)
+
+
+def _trim_heap() -> None:
+    """glibc keeps freed pages until it is asked. Other C libraries have no such call."""
+    import ctypes
+
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

@@ -1,4 +1,4 @@
-"""What the daemon does by the clock: expire approvals, let go of idle sessions, and prune old ones."""
+"""What the daemon does by the clock: expire approvals, let go of idle sessions, and prune what is old."""
 
 import asyncio
 from pathlib import Path
@@ -44,6 +44,7 @@ async def prune(sessions: Sessions, services: Services) -> None:
             await _prune_once(sessions, services)
         except (HarnessError, CheckpointError) as error:
             log.warning("cannot prune", problem=str(error))
+        await asyncio.to_thread(sandbox.prune_caches, services.home.path, sessions.roots)
         await asyncio.sleep(PRUNE_SECONDS)
 
 

@@ -1,7 +1,6 @@
 """Creates sessions, loads them when they are needed, and lets go of idle ones."""
 
 import asyncio
-import shutil
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -25,6 +24,7 @@ from harness_server.sessions.services import Services
 from harness_server.sessions.session import Session
 from harness_server.sessions.summary import BLANK, summarise
 from harness_server.store.records import Record, new_id
+from harness_server.workspace.removal import remove_folder
 
 log = structlog.get_logger()
 
@@ -124,7 +124,8 @@ class Sessions:
         self._services.client_tools.forget(session_id)
         services = self._services
         for folder_of in (services.spill, services.temp, services.pipes, services.scratch):
-            await asyncio.to_thread(shutil.rmtree, folder_of(session_id), ignore_errors=True)
+            with suppress(OSError):
+                await asyncio.to_thread(remove_folder, folder_of(session_id))
 
     async def _check_no_work_is_lost(self, family: list[SessionInfo]) -> None:
         """Before any of them is stopped or deleted. Each looks again once nothing can write."""

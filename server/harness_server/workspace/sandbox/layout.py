@@ -1,6 +1,5 @@
 """How each part of the file system looks from inside. It only reads, and both back ends follow it."""
 
-import hashlib
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -9,7 +8,7 @@ from pathlib import Path
 
 from harness_protocol.home import Home
 from harness_server.workspace.confinement import Confinement
-from harness_server.workspace.sandbox import git, secrets
+from harness_server.workspace.sandbox import caches, git, secrets
 from harness_server.workspace.sandbox.placeholders import Guard
 from harness_server.workspace.sandbox.probe import SandboxError
 
@@ -36,7 +35,7 @@ class Layout:
         root, home, settings = confinement.root, confinement.home, confinement.settings
         if _real(root) != root:
             raise SandboxError(f"{root} has become a link; start a new session in the real folder")
-        self.cache = _real(home / "cache") / hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
+        self.cache = caches.folder_for(home, root)
         self.views = {Path("/"): View.READ}
         # Symbolic links in veiled places, through which tools are reached.
         self.links: dict[Path, str] = {}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness_server.workspace.confinement import Confinement
 from harness_server.workspace.process import GREETING, Program
-from harness_server.workspace.sandbox import bubblewrap, probe, seatbelt
+from harness_server.workspace.sandbox import bubblewrap, caches, probe, seatbelt
 from harness_server.workspace.sandbox.layout import TMP, Layout, View
 
 # Tools that ignore XDG_CACHE_HOME, at least on macOS or once the user has set their own variable.
@@ -34,7 +34,7 @@ def confined(program: Program, confinement: Confinement) -> Iterator[Program]:
     for folder in (confinement.spill, confinement.temp, confinement.home / "cache"):
         folder.mkdir(0o700, parents=True, exist_ok=True)
     layout = Layout(confinement, program.env, private_tmp=not probe.MACOS)
-    layout.cache.mkdir(0o700, exist_ok=True)
+    caches.take_up(layout.cache, confinement.root)
     if layout.view(Path(tool)) is View.WRITE:
         raise probe.SandboxError(f"commands could replace {tool}; work in a folder that does not hold it")
     env = {name: value for name, value in program.env.items() if not name.startswith(_LOADERS)}

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import secrets
-import shutil
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -16,6 +15,7 @@ from pathlib import Path
 from harness_protocol.home import Home
 from harness_server.files import write_private
 from harness_server.text import clean
+from harness_server.workspace.removal import remove_folder
 from harness_server.workspace.worktrees import repository
 from harness_server.workspace.worktrees.git import WorktreeError, check_version
 from harness_server.workspace.worktrees.shadow import BESIDE, Difference, Shadow
@@ -216,7 +216,7 @@ class Worktree:
                 ).iterdir():
                     repository.unlink(each, self.path)
             for folder in (self._own, *self.path.parent.glob(f"{self.path.name}.*.old")):
-                _remove_folder(folder)
+                remove_folder(folder)
 
     def _save_origin(self, also: set[str]) -> str:
         self._check_origin()
@@ -289,14 +289,3 @@ class Worktree:
 
 def _names(paths: Iterable[Path | str], top: Path) -> set[str]:
     return {os.path.relpath(path, top) for path in paths if top in Path(path).parents}
-
-
-def _remove_folder(path: Path) -> None:
-    shutil.rmtree(path, ignore_errors=True)
-    if path.exists():
-        # Some tools leave folders read-only.
-        for parent, folders, _ in os.walk(path):
-            for folder in (os.path.join(parent, name) for name in folders):
-                if not os.path.islink(folder):
-                    os.chmod(folder, 0o700)
-        shutil.rmtree(path)

@@ -38,7 +38,9 @@ def read(pid, marker):
     """A process counts if it is below the daemon, even as a zombie, or has `marker` in its command line."""
     daemon = psutil.Process(pid)
     marked = {
-        each.pid for each in psutil.process_iter(["cmdline"]) if marker in " ".join(each.info["cmdline"] or ())
+        each.pid
+        for each in psutil.process_iter(["cmdline"])
+        if marker in " ".join(each.info["cmdline"] or ())
     }
     return {
         MEMORY: daemon.memory_info().rss / 2**20,

@@ -57,7 +57,9 @@ class Onlooker(Client):
             case "ask and drop":
                 self.stall()
                 params = {"session_id": self._session_id, "after": 0}
-                request = json.dumps({"jsonrpc": "2.0", "id": 0, "method": "session/events", "params": params})
+                request = json.dumps(
+                    {"jsonrpc": "2.0", "id": 0, "method": "session/events", "params": params}
+                )
                 for _ in range(40):
                     await self.rpc.socket.send(request)
                 await self._wait(finished)

@@ -36,7 +36,7 @@ SKIP_AN_EVENT = """
 from harness_server.sessions.feeds import Feeds
 
 async def skip_one(feeds, session_id, sink, actor, after, presence, subscribe=Feeds.subscribe):
-    return await subscribe(feeds, session_id, sink, actor, after + ("onlooker" in actor.client), presence)
+    return await subscribe(feeds, session_id, sink, actor, after or int("onlooker" in actor.client), presence)
 
 Feeds.subscribe = skip_one
 """
@@ -55,12 +55,13 @@ step._records = with_debris
 def _misreport(event, name, value):
     """The daemon works as ever, and its log says otherwise."""
     return f"""
+import dataclasses, msgspec
 from harness_protocol import events as ev
 from harness_server.sessions import log
-from msgspec.structs import replace
 
 def misreport(*arguments, stamp=log.stamp):
-    spoil = lambda record: replace(record, event=replace(record.event, {name}={value!r}))
+    def spoil(record):
+        return dataclasses.replace(record, event=msgspec.structs.replace(record.event, {name}={value!r}))
     return [spoil(each) if isinstance(each.event, ev.{event}) else each for each in stamp(*arguments)]
 
 log.stamp = misreport
@@ -68,8 +69,9 @@ log.stamp = misreport
 
 
 PLANTS = {
-    "memory": Plant(f"{MEMORY} stayed up", _at_each_connection("kept.append(b'x' * 2**21)")),
-    "descriptors": Plant("Descriptors stayed up", _at_each_connection("os.pipe()")),
+    # It stops at 256 MiB, to spare the machine.
+    "memory": Plant(f"{MEMORY} stayed up", _at_each_connection("kept[31:] = []; kept.append(b'x' * 2**23)")),
+    "descriptors": Plant("Descriptors stayed up", _at_each_connection("os.pipe(), os.pipe()")),
     "threads": Plant(
         "Threads stayed up",
         _at_each_connection("threading.Thread(target=threading.Event().wait, daemon=True).start()"),

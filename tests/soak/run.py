@@ -146,7 +146,9 @@ class Run:
                 await user.audit()
         box = self.world.box
         kept = {info["session_id"] for info in await self._all_sessions()}
-        if litter := [path for name in ("spill", "tmp") for path in box.state.glob(f"{name}/*") if path.name not in kept]:
+        if litter := [
+            path for name in ("spill", "tmp") for path in box.state.glob(f"{name}/*") if path.name not in kept
+        ]:
             raise Fault("litter", f"deleted sessions left {litter}")
         log = (box.state / "daemon.log").read_text()
         self.world.totals["slow clients dropped"] = log.count("dropped a slow client")

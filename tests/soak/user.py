@@ -110,7 +110,9 @@ class User:
             effect = EFFECT.search(approval["preview"]["text"])[0]
         decision = "allow" if self._dice.random() < 0.8 else "deny"
         (self._diary.allowed if decision == "allow" else self._diary.denied).add(effect)
-        await self._client.rpc.call("approval/resolve", approval_id=approval["approval_id"], decision=decision)
+        await self._client.rpc.call(
+            "approval/resolve", approval_id=approval["approval_id"], decision=decision
+        )
         self._answered.add(approval["approval_id"])
         if own:
             self._diary.answers[approval["approval_id"]] = decision

@@ -3,12 +3,14 @@
 import asyncio
 import gc
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 from harness_server.sessions.registry import Sessions
 
 # Threads mostly wait on files, so there are enough that slow tools in some sessions leave room for others.
 THREADS = 64
 QUIET_SECONDS = 1
+TRIM_SECONDS = 5
 
 
 def new_workers() -> ThreadPoolExecutor:
@@ -35,9 +37,22 @@ async def give_back(sessions: Sessions, workers: ThreadPoolExecutor) -> None:
         old.shutdown(wait=False)
 
 
+async def trim_while_busy(sessions: Sessions) -> None:
+    """Or a daemon that is never idle would stay as large as its largest reply had made it."""
+    while True:
+        await asyncio.sleep(TRIM_SECONDS)
+        if sessions.busy:
+            await asyncio.to_thread(_trim_heap)
+
+
 def _trim_heap() -> None:
     """glibc keeps freed pages until it is asked. Other C libraries have no such call."""
+    if trim := getattr(_c_library(), "malloc_trim", None):
+        trim(0)
+
+
+@cache
+def _c_library() -> object:
     import ctypes
 
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
+    return ctypes.CDLL(None)

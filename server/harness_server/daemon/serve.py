@@ -73,6 +73,7 @@ async def _serve(home: Home, detached: bool) -> None:
             housekeeping.expire_and_unload(sessions, services),
             housekeeping.prune(sessions, services),
             resources.give_back(sessions, workers),
+            resources.trim_while_busy(sessions),
             notifier.run(services, daemon.web_address),
             _import_ahead(),
         )

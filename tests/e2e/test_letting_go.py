@@ -48,16 +48,17 @@ async def test_an_idle_session_is_freed_and_its_threads_end(own_box, tmp_path):
     daemon = psutil.Process(own_box.address["pid"])
     # The store's reader starts with the first read.
     await (await own_box.rpc()).call("session/list")
-    threads = daemon.num_threads()
+    lasting = {thread.id for thread in daemon.threads()}
     steps = call("write_file", path="a", content="a"), call("shell", command="touch b"), "ok"
     session = await own_box.session(*steps, mode="full-access")
     assert (await session.turn())["stop_reason"] == "done"
+    started = {thread.id for thread in daemon.threads()} - lasting
     await session.call("unsubscribe")
     await eventually((tmp_path / session.id).exists)
-    await eventually(lambda: daemon.num_threads() <= threads)
+    await eventually(lambda: started.isdisjoint(thread.id for thread in daemon.threads()))
     own_box.model.script("again")
-    assert (await (await session.rpc.attach(session.id, len(session.events))).call("send", text="go"))["seq"]
-    assert (await session.stopped())["stop_reason"] == "done"
+    await session.call("subscribe", after=len(session.events))
+    assert (await session.turn())["stop_reason"] == "done"
 
 
 async def test_caches_go_with_their_root_or_with_age(own_box):

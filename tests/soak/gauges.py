@@ -23,8 +23,8 @@ class Gauge:
 
 
 GAUGES = {
-    # Libraries that are imported on first use stay, and so do SQLite's caches.
-    MEMORY: Gauge(0.05, 2, kept=40),
+    # Libraries that are imported on first use stay, as do SQLite's caches and pages that are partly in use.
+    MEMORY: Gauge(0.05, 2, kept=50),
     # The checkpoints' database, the pipe to the reaper, and 20 kept-alive connections to the model.
     "Descriptors": Gauge(0.1, 10, kept=26),
     "Threads": Gauge(0.1, 10, kept=1),

@@ -19,9 +19,9 @@ def table(run):
 def summary(run):
     totals, served = run.world.totals, run.world.model.served
     mishaps = sum(count for (_, outcome), count in served.items() if outcome != "reply")
-    verdict = f"{len(run.world.faults)} faults" if run.world.faults else "no fault"
+    verdict = "the faults below" if run.world.faults else "no fault"
     text = (
-        f"With seed {run.seed}, **{run.sessions} sessions at once for {run.seconds / 60:g} minutes gave "
+        f"With seed {run.seed}, **{run.sessions} sessions at once for {run.seconds / 60:.3g} minutes gave "
         f"{verdict}**, on {run.load:.0%} of a core. In all there were {totals['sessions']:,} sessions and "
         f"{totals['subagents']:,} subagents, with {totals['events']:,} events, {totals['turns']:,} turns "
         f"({totals['cancelled turns']:,} cancelled and {totals['failed turns']:,} failed), "

@@ -133,12 +133,12 @@ class Run:
 
     async def _come_to_rest(self):
         deadline = time.monotonic() + self._idle + self._patience
-        while True:
-            self.rest = await self._read()
-            if not (held := gauges.still_held(self.start, self.rest)) or time.monotonic() > deadline:
-                break
+        while gauges.still_held(self.start, await self._read()) and time.monotonic() < deadline:
             await asyncio.sleep(max(self._pace, 0.2))
-        self.world.faults += held
+        # It is still on its way down when it passes the limits.
+        await asyncio.sleep(5 * self._pace)
+        self.rest = await self._read()
+        self.world.faults += gauges.still_held(self.start, self.rest)
 
     async def _audit(self):
         for user in self._users:

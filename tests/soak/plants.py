@@ -78,6 +78,9 @@ PLANTS = {
     ),
     "watches": Plant("Watches stayed up", KEEP_WATCHING),
     "zombies": Plant("Processes stayed up", _at_each_connection("os.posix_spawnp('true', ['true'], {})")),
+    "litter": Plant(
+        "litter", _at_each_connection("os.makedirs(connection._daemon.services.spill('gone'), exist_ok=True)")
+    ),
     "skipped-event": Plant("lost event", SKIP_AN_EVENT),
     "broken-reply": Plant("broken reply", KEEP_BROKEN_TEXT),
     "open-turn": Plant("broken turn", _misreport("TurnEnded", "turn_id", "another")),

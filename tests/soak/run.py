@@ -149,7 +149,7 @@ class Run:
         if litter := [
             path for name in ("spill", "tmp") for path in box.state.glob(f"{name}/*") if path.name not in kept
         ]:
-            raise Fault("litter", f"deleted sessions left {litter}")
+            self.world.faults.append(Fault("litter", f"deleted sessions left {litter}"))
         log = (box.state / "daemon.log").read_text()
         self.world.totals["slow clients dropped"] = log.count("dropped a slow client")
 

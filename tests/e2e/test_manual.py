@@ -1,0 +1,49 @@
+"""The README and the pages under docs/ lead only to files and headings that exist."""
+
+import re
+from itertools import pairwise
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from markdown_it import MarkdownIt
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def parse(page):
+    return MarkdownIt().enable("table").parse(page.read_text(encoding="utf-8"))
+
+
+def anchors(page):
+    """As GitHub makes them from headings."""
+    for opening, heading in pairwise(parse(page)):
+        if opening.type == "heading_open":
+            words = "".join(part.content for part in heading.children)
+            yield re.sub(r"[^\w\- ]", "", words.lower()).replace(" ", "-")
+
+
+def links(page):
+    for token in parse(page):
+        for part in token.children or ():
+            address = part.attrs.get("href") or part.attrs.get("src")
+            if address and not urlsplit(address).scheme:
+                yield unquote(address)
+
+
+def resolves(page, link):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    return target.exists() and (not anchor or anchor in anchors(target))
+
+
+def test_every_relative_link_resolves():
+    found = [(page, link) for page in PAGES for link in links(page)]
+    assert found
+    assert [f"{page.name}: {link}" for page, link in found if not resolves(page, link)] == []
+
+
+def test_a_missing_file_or_heading_is_noticed(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("# A `b`, c\n\n| x |\n|---|\n| [1](#a-b-c) [2](page.md#d) ![3](gone.png) |\n")
+    assert [link for link in links(page) if not resolves(page, link)] == ["page.md#d", "gone.png"]

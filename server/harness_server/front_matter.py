@@ -1,9 +1,10 @@
 """A Markdown file that starts with YAML between two lines of dashes, as skills, commands and roles do."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from harness_protocol.limits import KIB
 from harness_server.files import RealPath, open_real
@@ -23,8 +24,7 @@ _LOOSE = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Document:
+class Document(Struct, frozen=True):
     # Each scalar is text, as it was written.
     fields: dict[str, Any]
     body: str

@@ -3,8 +3,9 @@
 import io
 import re
 import zlib
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -21,8 +22,7 @@ _MAX_CHUNKS = 100
 _TOO_MANY_PIXELS = f"The image has more than {MAX_SOURCE_PIXELS // 10**6} million pixels. Scale it down."
 
 
-@dataclass(frozen=True)
-class Picture:
+class Picture(Struct, frozen=True):
     media_type: str
     data: bytes
 

@@ -4,7 +4,8 @@ import asyncio
 import difflib
 import re
 import unicodedata
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from harness_protocol.errors import InvalidParams, NotFound
 from harness_protocol.limits import MAX_NOTE_BYTES
@@ -21,8 +22,7 @@ _LEAD = 150
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 
 
-@dataclass(frozen=True)
-class Memory:
+class Memory(Struct, frozen=True):
     root: str
     notes: Notes
     passages: Passages

@@ -1,6 +1,5 @@
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 
 from harness_server.tools.tool import ToolError
 from harness_server.workspace.capture import RESULT_HEAD

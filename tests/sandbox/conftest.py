@@ -1,10 +1,10 @@
 import os
 import subprocess
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from harness_server.settings.schema import SandboxSettings
 from harness_server.workspace import sandbox

@@ -5,10 +5,10 @@ import socket
 import sys
 import tempfile
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 PYTHON = f"{sys.executable} -IS"
 ASK = "sandbox: false, which asks the user"

@@ -1,9 +1,9 @@
 """File tools run outside the sandbox, while a job inside may be changing the folders that they walk."""
 
 import os
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from harness_server.files import replace_contents
 from harness_server.tools import arguments, content, paths

@@ -55,13 +55,13 @@ step._records = with_debris
 def _misreport(event, name, value):
     """The daemon works as ever, and its log says otherwise."""
     return f"""
-import dataclasses, msgspec
+from msgspec.structs import replace
 from harness_protocol import events as ev
 from harness_server.sessions import log
 
 def misreport(*arguments, stamp=log.stamp):
     def spoil(record):
-        return dataclasses.replace(record, event=msgspec.structs.replace(record.event, {name}={value!r}))
+        return replace(record, event=replace(record.event, {name}={value!r}))
     return [spoil(each) if isinstance(each.event, ev.{event}) else each for each in stamp(*arguments)]
 
 log.stamp = misreport

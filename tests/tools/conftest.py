@@ -1,9 +1,9 @@
 import asyncio
 import itertools
 import os
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from harness_server.redaction import Redactor
 from harness_server.tools import arguments

@@ -1,7 +1,7 @@
 import os
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from harness_server.tools import write_file
 from harness_server.tools.tool import ToolError

@@ -1,15 +1,13 @@
 """What a session has been told of its instruction files, as part of the fold."""
 
-from dataclasses import dataclass, field
-
 import msgspec
+from msgspec import Struct, field
 
 from harness_server.settings.schema import InstructionSettings
 from harness_server.store.records import Briefing
 
 
-@dataclass
-class Briefed:
+class Briefed(Struct):
     """Paths are real ones."""
 
     settings: InstructionSettings = field(default_factory=InstructionSettings)

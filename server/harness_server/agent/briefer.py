@@ -3,8 +3,9 @@
 import asyncio
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from harness_protocol import events as ev
 from harness_server.agent import announcements, notices
@@ -22,8 +23,7 @@ from harness_server.workspace.shells import Shells
 from harness_server.workspace.watcher import Change
 
 
-@dataclass
-class News:
+class News(Struct):
     turn_id: str
     # What was taken from the watcher's notes.
     written: set[Path]

@@ -2,12 +2,12 @@
 
 import asyncio
 import time
-from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from msgspec import structs
+from msgspec import Struct, field, structs
+from msgspec.structs import replace
 
 from harness_protocol import events as ev
 from harness_protocol.values import Actor, CallStatus, ScopeOffer
@@ -48,8 +48,7 @@ UNKNOWN = (
 CANCELLED = "Cancelled while it ran; it may have had some effect."
 
 
-@dataclass(frozen=True)
-class Calls:
+class Calls(Struct, frozen=True):
     journal: Journal
     tools: Toolbox
     folder: Path

@@ -5,8 +5,10 @@ import os
 import time
 from collections import deque
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from harness_protocol import events as ev
 from harness_server.agent.journal import Journal
@@ -18,8 +20,7 @@ from harness_server.workspace.shells import Shells
 from harness_server.workspace.worktrees import Worktree
 
 
-@dataclass
-class Activity:
+class Activity(Struct):
     """A recent call of any session. An edit can have written only what it names."""
 
     owner: object

@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Protocol
+
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 from harness_protocol import events as ev
 from harness_protocol.errors import HarnessError
@@ -23,8 +25,7 @@ from harness_server.tools.tool import OUTPUT_BYTES, Tool
 from harness_server.workspace.worktrees import Worktree, WorktreeError
 
 
-@dataclass(frozen=True)
-class Child:
+class Child(Struct, frozen=True):
     info: SessionInfo
     state: State
 
@@ -65,8 +66,7 @@ class Children(Protocol):
     def worktree(self, checkout: Checkout) -> Worktree: ...
 
 
-@dataclass(frozen=True)
-class Delegations:
+class Delegations(Struct, frozen=True):
     journal: Journal
     children: Children
     root: Path

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import msgspec
-from msgspec import structs
+from msgspec import Struct, structs
+from msgspec.structs import replace
 
 from harness_protocol.values import CallStatus, Preview
 from harness_server.agent.turn import OpenCall
@@ -30,8 +30,7 @@ from harness_server.workspace.tree import Hazard
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Terms:
+class Terms(Struct, frozen=True):
     """What holds for a call, as the settings and grants stand at that moment."""
 
     policy: Policy
@@ -49,8 +48,7 @@ class UnderTerms(Protocol):
         """Reads the terms and does `work` with them, on one trip to a thread."""
 
 
-@dataclass(frozen=True)
-class Cleared:
+class Cleared(Struct, frozen=True):
     call: OpenCall
     tool: Tool[Any]
     arguments: Any
@@ -61,22 +59,19 @@ class Cleared:
     may_write: bool
 
 
-@dataclass(frozen=True)
-class Ask:
+class Ask(Struct, frozen=True):
     verdict: Verdict
     preview: Preview
     fingerprint: str
     choices: tuple[str, ...] | None
 
 
-@dataclass(frozen=True)
-class Refused:
+class Refused(Struct, frozen=True):
     status: CallStatus
     message: str
 
 
-@dataclass(frozen=True)
-class Unheard:
+class Unheard(Struct, frozen=True):
     """No rule denies the call, and a hook has yet to speak. `free` is set if no rule asks either."""
 
     cleared: Cleared

@@ -1,11 +1,10 @@
 """The conversation that the model is sent, and its size in tokens."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from harness_server.providers.conversation import AssistantMessage, Call, Message, UserMessage
@@ -51,8 +50,7 @@ def _weigh_call(call: Call) -> int:
     return ENVELOPE_TOKENS + weigh([call.tool, msgspec.json.encode(call.arguments).decode()])
 
 
-@dataclass
-class History:
+class History(Struct):
     # The block of instructions, which the first entry's text starts with.
     opening: str = ""
     entries: list[Entry] = field(default_factory=list)

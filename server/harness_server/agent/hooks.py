@@ -4,12 +4,12 @@ import asyncio
 import shutil
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from harness_protocol import events as ev
 from harness_protocol.errors import HarnessError
@@ -38,8 +38,7 @@ _READS = ("read_file", "search", "list_files")
 _AFTER = {"ok": "PostToolUse", "error": "PostToolUseFailure"}
 
 
-@dataclass(frozen=True)
-class Hooks:
+class Hooks(Struct, frozen=True):
     session_id: str
     journal: Journal
     folder: Path

@@ -1,14 +1,14 @@
 """Which files each turn changed, as part of the fold. A version names content that the checkpoints hold."""
 
-from dataclasses import dataclass, field
 from datetime import datetime
+
+from msgspec import Struct, field
 
 from harness_protocol import events as ev
 from harness_server.store.records import Change, Private, Saved
 
 
-@dataclass
-class Work:
+class Work(Struct):
     """A call that may write: when it ran, and the paths that it names."""
 
     began: float
@@ -23,8 +23,7 @@ class Work:
 STAMP_LAG = 0.01
 
 
-@dataclass
-class Span:
+class Span(Struct):
     """The latest snapshot, taken around each command that may write, and the commands since the last wait."""
 
     snapshot: str
@@ -34,8 +33,7 @@ class Span:
     edited: dict[str, str | None] = field(default_factory=dict)
 
 
-@dataclass
-class TurnChanges:
+class TurnChanges(Struct):
     turn_id: str
     files: dict[str, Change] = field(default_factory=dict)
     # Files that someone else changed between two of the turn's changes. Only the later one can be undone.
@@ -57,8 +55,7 @@ class TurnChanges:
         self.files[path] = path, earlier[1] if earlier and earlier[2] == before else before, after
 
 
-@dataclass
-class Ledger:
+class Ledger(Struct):
     turns: list[TurnChanges] = field(default_factory=list)
     # Positions in `turns`, in the order that they were undone.
     undone: list[int] = field(default_factory=list)

@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import structlog
+from msgspec import Struct
 
 from harness_protocol.errors import HarnessError
 from harness_protocol.values import Failure, Limits
@@ -23,8 +23,7 @@ from harness_server.text import clean
 log = structlog.get_logger()
 
 
-@dataclass(frozen=True)
-class Agent:
+class Agent(Struct, frozen=True):
     journal: Journal
     steps: Steps
     calls: Calls

@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from harness_protocol import events as ev
 from harness_server.agent.gate import Terms
@@ -19,8 +20,7 @@ _PREFACE = (
 )
 
 
-@dataclass(frozen=True)
-class Recaller:
+class Recaller(Struct, frozen=True):
     journal: Journal
     memory: Memory | None
     terms: Callable[[], Awaitable[Terms]]

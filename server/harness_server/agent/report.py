@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from harness_protocol import events as ev
 from harness_server.agent.ledger import TurnChanges
@@ -10,8 +11,7 @@ from harness_server.agent.turn import Spent, Turn
 from harness_server.store.records import Change, Private
 
 
-@dataclass
-class Report:
+class Report(Struct):
     task: str | None = None
     # Its last words, and why it last stopped.
     answer: str = ""

@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 
-from msgspec import structs
+from msgspec import Struct, field, structs
 
 from harness_server.redaction import Redactor
 from harness_server.store.records import Saved, digest
@@ -18,8 +17,7 @@ MAX_FILES = 100
 MAX_DIFF = 12_000
 
 
-@dataclass
-class Rewrites:
+class Rewrites(Struct):
     """Each method blocks."""
 
     checkpoints: Checkpoints

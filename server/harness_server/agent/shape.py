@@ -3,7 +3,6 @@
 import os
 import signal
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -30,8 +29,7 @@ class _Judgement(Struct):
     answer: str | None
 
 
-@dataclass
-class Shape:
+class Shape(Struct):
     journal: Journal
     piped: Piped
     # The latest that was asked, since the loop comes by again after each hook at the turn's end.

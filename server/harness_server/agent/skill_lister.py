@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from harness_protocol import events as ev
 from harness_server.agent.gate import Terms
@@ -24,8 +25,7 @@ _GONE = "(This skill is gone.)"
 _FRAME_BYTES = 250
 
 
-@dataclass(frozen=True)
-class SkillLister:
+class SkillLister(Struct, frozen=True):
     journal: Journal
     offered: bool
     folder: Path

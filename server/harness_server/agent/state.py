@@ -1,11 +1,11 @@
 """A session's state, as a pure fold of its log."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct, field
 
 from harness_protocol import events as ev
 from harness_protocol.values import Check, ClientTool, Limits, RecordedReply, Restrictions
@@ -29,8 +29,7 @@ from harness_server.store.records import Briefing, Checkout, Origin, Private, Re
 _RELOADED = "<harness>The user reloaded the instruction files. These replace the ones at the start.</harness>"
 
 
-@dataclass
-class State:
+class State(Struct):
     # Where the work is done.
     folder: str | None = None
     root: str | None = None

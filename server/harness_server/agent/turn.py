@@ -1,8 +1,9 @@
 """The open turn, as part of the fold."""
 
-from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
+
+from msgspec import Struct, field
 
 from harness_protocol import events as ev
 from harness_server.governor.checks import Review
@@ -12,8 +13,7 @@ from harness_server.providers.conversation import Call
 from harness_server.store.records import Checkout, Private
 
 
-@dataclass
-class OpenCall:
+class OpenCall(Struct):
     """A call that has no result yet."""
 
     id: str
@@ -38,8 +38,7 @@ class OpenCall:
         return [*before, self.child_id] if self.child_id and private.checkout else before
 
 
-@dataclass
-class Spent:
+class Spent(Struct):
     steps: int = 0
     tokens: int = 0
     cost: float = 0.0
@@ -57,8 +56,7 @@ class Spent:
         return Spent(-self.steps, -self.tokens, -self.cost, -self.seconds)
 
 
-@dataclass
-class Turn:
+class Turn(Struct):
     id: str
     # The time of its latest event.
     clock: datetime

@@ -3,9 +3,9 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
 
-from msgspec import structs
+from msgspec import Struct, structs
+from msgspec.structs import replace
 
 from harness_protocol import events as ev
 from harness_protocol.values import Check
@@ -30,8 +30,7 @@ _LAPSED = (
 )
 
 
-@dataclass(frozen=True)
-class Verifier:
+class Verifier(Struct, frozen=True):
     journal: Journal
     calls: Calls
     configured: Callable[[], Awaitable[tuple[Sequence[Check], Sequence[Check]]]]

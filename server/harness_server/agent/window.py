@@ -1,6 +1,6 @@
 """How full a model's window is."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from harness_server.agent.history import History, weigh, weigh_message
 from harness_server.providers.conversation import Prompt
@@ -9,8 +9,7 @@ MAX_RESERVE = 32_000
 _PARTS = {"instructions": "instructions", "result": "tool_output"}
 
 
-@dataclass(frozen=True)
-class Gauge:
+class Gauge(Struct, frozen=True):
     """`size` is in the server's tokens. `scale` of those make one of our estimates."""
 
     window: int | None

@@ -6,9 +6,9 @@ import secrets
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import structlog
+from msgspec import Struct
 
 from harness_protocol.errors import HarnessError, InvalidParams, NotFound, Overloaded, Unauthorized
 from harness_protocol.results import Claimed
@@ -26,8 +26,7 @@ _ALPHABET = "ABCDEFGHJKMNPQRSTVWXYZ23456789"
 OWNER = Device("owner", "owner", "owner", "")
 
 
-@dataclass(frozen=True)
-class _Offer:
+class _Offer(Struct, frozen=True):
     name: str
     role: Role
     by: str

@@ -2,10 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from msgspec import Raw
+from msgspec import Raw, Struct, field
 
 from harness_protocol.home import Address
 from harness_protocol.methods import Method, P, R
@@ -24,8 +23,7 @@ class Listeners(Protocol):
         """Makes sure that there is a TCP listener."""
 
 
-@dataclass
-class Daemon:
+class Daemon(Struct):
     services: Services
     sessions: Sessions
     traces: TraceReader
@@ -44,8 +42,7 @@ class Daemon:
         return self.address.url and (public or self.address.url).rstrip("/")
 
 
-@dataclass
-class Caller:
+class Caller(Struct):
     daemon: Daemon
     sink: Sink
     role: Role

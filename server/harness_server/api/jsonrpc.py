@@ -2,10 +2,10 @@
 
 import difflib
 import re
-from dataclasses import dataclass
 from typing import Any, Literal, get_args, get_origin
 
 import msgspec
+from msgspec import Struct
 
 from harness_protocol.errors import HarnessError, InvalidParams, InvalidRequest, MethodNotFound, ParseError
 from harness_protocol.limits import KIB, MAX_BATCH, MAX_FRAME_OUT, MAX_NESTING, MAX_VALUES
@@ -19,16 +19,14 @@ Id = str | int | float | None
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Struct, frozen=True):
     id: Id
     method: str
     params: dict[str, Any] | list[Any]
     wants_reply: bool
 
 
-@dataclass(frozen=True)
-class Rejected:
+class Rejected(Struct, frozen=True):
     id: Id
     error: HarnessError
 

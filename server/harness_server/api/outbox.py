@@ -3,9 +3,9 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from harness_protocol.limits import MIB
@@ -19,8 +19,7 @@ MAX_BYTES = 64 * MIB
 ROOM_BYTES = MIB
 
 
-@dataclass
-class _Growing:
+class _Growing(Struct):
     delta: Delta
 
 

@@ -3,8 +3,9 @@
 import os
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from harness_protocol import events as ev
 from harness_protocol.values import Check, Verdict
@@ -16,8 +17,7 @@ REPAIRS = 3
 MAX_ARGUMENTS = 500
 
 
-@dataclass
-class Review:
+class Review(Struct):
     """One turn's. A round is the checks that run after one claim to be done."""
 
     # By command, whether it passed before the turn changed anything.

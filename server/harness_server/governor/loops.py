@@ -1,11 +1,11 @@
 """Notices a model that is going round in circles."""
 
 import re
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec import Struct, field
 
 from harness_protocol import events as ev
 from harness_server.governor.wording import file_list
@@ -21,8 +21,7 @@ PATIENCE = 2
 _NUMBERS = re.compile(r"0x[0-9a-f]+|[0-9]+")
 
 
-@dataclass
-class Habit:
+class Habit(Struct):
     """A call that keeps failing, with its tool as the subject; or a file that keeps going back."""
 
     subject: str
@@ -33,8 +32,7 @@ class Habit:
     tended: bool = False
 
 
-@dataclass
-class Loops:
+class Loops(Struct):
     # By a digest of the call.
     failing: dict[str, Habit] = field(default_factory=dict)
     # By path, with the versions that edits have given it.

@@ -1,8 +1,9 @@
 """A session's plan as part of the fold, and what the daemon has to say about it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from harness_protocol import events as ev
 from harness_server.governor import plan as steps
@@ -13,8 +14,7 @@ from harness_server.store.records import NOTHING, Plan, Private, Record
 _NO_PLAN = Plan()
 
 
-@dataclass
-class Planner:
+class Planner(Struct):
     plan: Plan = _NO_PLAN
     # Whether it still binds: until a turn ends with no step left to do.
     open: bool = False

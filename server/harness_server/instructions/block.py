@@ -1,13 +1,15 @@
 """From what became of each file to what the model and the user are told."""
 
+import dataclasses
 import json
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from harness_protocol.values import InstructionFile
 from harness_server.instructions import disk
@@ -24,8 +26,7 @@ _FILES_BYTES = 300_000
 _WARNINGS_BYTES = 50_000
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(Struct, frozen=True):
     # Empty when there is no block.
     text: str
     files: tuple[InstructionFile, ...]
@@ -36,7 +37,7 @@ class Block:
     readable: tuple[str, ...]
 
 
-@dataclass
+@dataclasses.dataclass
 class Candidate:
     """A file under the name that it was found by. It is left out until it is told."""
 
@@ -124,7 +125,7 @@ def _settled(found: Sequence[Candidate], told: Collection[str]) -> list[Candidat
             if one.key in told:
                 other = telling.get(one.key, one.real)
                 reason = "it is already told" if other == one.path else f"it is the same file as {other}"
-                settled.append(replace(one, reason=reason, warnings=(), document=None))
+                settled.append(dataclasses.replace(one, reason=reason, warnings=(), document=None))
             else:
                 settled.append(one)
     return settled

@@ -3,9 +3,10 @@
 import os
 import stat
 from collections.abc import Collection
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+
+from msgspec import Struct
 
 from harness_server.text import decode
 
@@ -21,8 +22,7 @@ class Unusable(Exception):
         self.reason, self.quiet = reason, quiet
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(Struct, frozen=True):
     text: str
     # Whether some bytes were not text, and became U+FFFD.
     damaged: bool = False

@@ -3,10 +3,10 @@
 import os
 import time
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
 from pathlib import Path
 
 from msgspec import structs
+from msgspec.structs import replace
 
 from harness_protocol.results import Explanation
 from harness_server.instructions import disk

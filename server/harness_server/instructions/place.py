@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from harness_server.permissions.paths import is_secret
 from harness_server.workspace.sandbox.placeholders import is_stand_in
@@ -26,8 +27,7 @@ def real_path(path: Path) -> Path:
     return Path(os.path.realpath(path)) if os.path.exists(path) else path
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(Struct, frozen=True):
     """All are real paths. `home` is the Harness home, and `user_home` is what `~` means."""
 
     folder: Path | None

@@ -4,9 +4,10 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
+
+from msgspec import Struct
 
 from harness_server import front_matter
 from harness_server.instructions.place import Place
@@ -33,8 +34,7 @@ _CLAUDE_TOOLS = {
 }
 
 
-@dataclass(frozen=True)
-class Role:
+class Role(Struct, frozen=True):
     name: str
     description: str
     prompt: str

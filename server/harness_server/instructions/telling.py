@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from harness_server.instructions.block import Candidate, quoted
 from harness_server.instructions.discovery import Finder
@@ -20,8 +21,7 @@ _ANCHOR = re.compile(r"(?<=\.md)#[\w-]*$")
 _LEADING_BLANK_LINES = re.compile(r"\A\s*\n")
 
 
-@dataclass
-class Budget:
+class Budget(Struct):
     left: int
     in_bytes: bool
     # Completes "it is past ...".

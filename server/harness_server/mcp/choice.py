@@ -1,8 +1,9 @@
 """Which MCP tools a session may have, by the `tools` that it was made with and a subagent's role."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
+
+from msgspec import Struct
 
 from harness_server.mcp import finder
 from harness_server.permissions import mcp_names
@@ -12,8 +13,7 @@ from harness_server.store.records import Origin
 _ALL = (finder.NAME,)
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(Struct, frozen=True):
     """Each holds patterns, as in rules. `mcp` stands for all."""
 
     named: tuple[str, ...] = _ALL

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -35,8 +34,7 @@ class Listing(Struct, frozen=True):
     instructions: str = ""
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(Struct, frozen=True):
     # Bytes are an image.
     parts: list[str | bytes]
     failed: bool = False

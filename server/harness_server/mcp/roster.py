@@ -2,8 +2,9 @@
 
 import shlex
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from harness_protocol.mcp import McpServer, McpSource
 from harness_server.mcp.launch import Launch, expanded, prepare
@@ -12,8 +13,7 @@ from harness_server.text import clip
 from harness_server.workspace.peer import Unreachable
 
 
-@dataclass(frozen=True)
-class Layer:
+class Layer(Struct, frozen=True):
     source: McpSource
     servers: Mapping[str, McpServer]
     # Where its commands start.
@@ -21,8 +21,7 @@ class Layer:
     trusted: bool = True
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Struct, frozen=True):
     name: str
     source: McpSource
     config: McpServer

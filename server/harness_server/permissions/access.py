@@ -1,57 +1,49 @@
 """What a call needs, in the terms that permissions are decided in. Paths have their links resolved."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec import Struct
 
-@dataclass(frozen=True)
-class Read:
+
+class Read(Struct, frozen=True):
     path: Path
 
 
-@dataclass(frozen=True)
-class Edit:
+class Edit(Struct, frozen=True):
     path: Path
 
 
-@dataclass(frozen=True)
-class Edits:
+class Edits(Struct, frozen=True):
     """Several files, which are written together or not at all."""
 
     paths: tuple[Path, ...]
 
 
-@dataclass(frozen=True)
-class Command:
+class Command(Struct, frozen=True):
     text: str
     cwd: Path
     sandbox: bool = True
 
 
-@dataclass(frozen=True)
-class Internal:
+class Internal(Struct, frozen=True):
     """The call touches only what the session already owns, such as its background jobs."""
 
 
-@dataclass(frozen=True)
-class Consent:
+class Consent(Struct, frozen=True):
     """The call exists to get a person's word, so no mode or allow rule stands in for one."""
 
     reason: str
 
 
-@dataclass(frozen=True)
-class Recall:
+class Recall(Struct, frozen=True):
     """The call reads the project's memory."""
 
 
-@dataclass(frozen=True)
-class Remember:
+class Remember(Struct, frozen=True):
     """The call saves or deletes one of the project's notes, which outlast the session."""
 
 
-@dataclass(frozen=True)
-class Outside:
+class Outside(Struct, frozen=True):
     """The call runs someone else's code, whose effects the gate cannot see."""
 
     # To end "it runs in": "the MCP server files", "an outside agent".
@@ -62,8 +54,7 @@ class Outside:
     alias: str | None = None
 
 
-@dataclass(frozen=True)
-class Fetch:
+class Fetch(Struct, frozen=True):
     """`host` is in its canonical spelling. Its `addresses` are known only once the call runs."""
 
     host: str
@@ -71,8 +62,7 @@ class Fetch:
     addresses: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class SaveSkill:
+class SaveSkill(Struct, frozen=True):
     """The call writes these files, which later sessions will take as instructions."""
 
     paths: tuple[Path, ...]

@@ -1,8 +1,10 @@
 """The decision on a command: each part and each path gets a verdict, and the strictest one stands."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from harness_server.permissions import grants, patterns, places
 from harness_server.permissions.access import Command
@@ -31,8 +33,7 @@ def _ask(reason: str, grant: str | None = None) -> Verdict:
     return Verdict("ask", reason, grants=(grant,) if grant else ())
 
 
-@dataclass(frozen=True)
-class _Owner:
+class _Owner(Struct, frozen=True):
     """What the verdicts on a part's paths share. A part can name thousands."""
 
     subject: str

@@ -1,12 +1,11 @@
 """What one run of a program does, as far as its arguments tell."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct, field
 
 from harness_server.permissions.words import Word
 
 
-@dataclass
-class Conduct:
+class Conduct(Struct):
     read_only: bool = False
     reads: list[Word] = field(default_factory=list)
     writes: list[Word] = field(default_factory=list)

@@ -1,7 +1,8 @@
 """The permission decision, as a pure function."""
 
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from harness_server.permissions import places
 from harness_server.permissions.access import (

@@ -3,10 +3,11 @@
 import os
 import re
 import sys
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
+
+from msgspec import Struct
 
 from harness_server.permissions.paths import within
 
@@ -15,8 +16,7 @@ _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _FOLDS_CASE = sys.platform == "darwin"
 
 
-@dataclass(frozen=True)
-class Glob:
+class Glob(Struct, frozen=True):
     # The names before the first wildcard, from `/` on, then an fnmatch pattern for each further name.
     base: tuple[str, ...]
     rest: tuple[str, ...]

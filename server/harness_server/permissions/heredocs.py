@@ -6,15 +6,15 @@ redirect starts there.
 
 import itertools
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 MAX_HEREDOCS = 200
 
 _OPERATOR = re.compile(r"""(?<!<)<<(-?)[ \t]*+('[^'\n]+'|"[^"\\\n]+"|\\?[\w.+-]++)(?=[ \t\n;&|<>)])""")
 
 
-@dataclass(frozen=True)
-class Heredoc:
+class Heredoc(Struct, frozen=True):
     # Offsets into the command. The operator includes the delimiter; `end` is the end of the closing line.
     operator: tuple[int, int]
     body: tuple[int, int]

@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from harness_server.permissions.words import Word
 
 _OPTION = re.compile(r"--?\w")
 
 
-@dataclass
-class Arguments:
+class Arguments(Struct):
     options: list[tuple[str, Word | None]] = field(default_factory=list)
     operands: list[Word] = field(default_factory=list)
     # How many operands came before `--`.

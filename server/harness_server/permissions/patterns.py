@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
+
+from msgspec import Struct
 
 from harness_server.permissions.programs import family, is_standard
 from harness_server.permissions.words import Word
@@ -20,8 +21,7 @@ _SYNONYMS = {
 }
 
 
-@dataclass(frozen=True)
-class Pattern:
+class Pattern(Struct, frozen=True):
     words: tuple[str, ...]
 
     @property

@@ -1,8 +1,10 @@
 """What rules and guards say about a path, whether a file tool or a command names it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from harness_server.permissions import globs
 from harness_server.permissions.globs import Glob
@@ -12,8 +14,7 @@ from harness_server.permissions.rules import Rule
 from harness_server.text import clean
 
 
-@dataclass(frozen=True)
-class Guard:
+class Guard(Struct, frozen=True):
     """A reason to ask about a path. Only an allow rule that names the place lifts it."""
 
     reason: str

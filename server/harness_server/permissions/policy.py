@@ -1,15 +1,15 @@
 """What a decision is made from, and what it gives."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from harness_server.permissions.globs import Glob
 from harness_server.permissions.rules import Action, Rule
 
 
-@dataclass(frozen=True)
-class Policy:
+class Policy(Struct, frozen=True):
     """All of these are real paths."""
 
     mode: str
@@ -45,8 +45,7 @@ class Policy:
         return next((rule for rule in self.select(action, "tool") if rule.names_tool(tool)), None)
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(Struct, frozen=True):
     action: Action
     reason: str = ""
     rule: Rule | None = None

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from harness_server.permissions.conduct import Conduct
 from harness_server.permissions.options import Arguments, split
@@ -11,8 +12,7 @@ from harness_server.permissions.words import Word
 HERE = Word(".")
 
 
-@dataclass(frozen=True)
-class Reader:
+class Reader(Struct, frozen=True):
     # Options with a value that is not a file, and with one that is.
     valued: str = ""
     files: str = ""

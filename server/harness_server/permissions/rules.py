@@ -1,10 +1,11 @@
 """A rule, as the user writes it."""
 
 import re
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Literal
+
+from msgspec import Struct
 
 from harness_server.permissions import mcp_names
 
@@ -13,8 +14,7 @@ Action = Literal["allow", "ask", "deny"]
 _WITH_PATTERN = re.compile(r"(shell|read|edit|fetch)\((.*)\)", re.DOTALL)
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(Struct, frozen=True, dict=True):
     action: Action
     text: str
     # Where it comes from, to end a sentence: "your settings", "a grant for this session".

@@ -1,7 +1,8 @@
 """A command line as the decision sees it. Nothing here looks at files."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from harness_server.permissions.words import Word
 
@@ -11,8 +12,7 @@ Words = tuple[Word, ...]
 UNKNOWN_FOLDER = "<unknown>"
 
 
-@dataclass(frozen=True)
-class Use:
+class Use(Struct, frozen=True):
     """A real path that a command names or works in."""
 
     path: Path
@@ -22,8 +22,7 @@ class Use:
     argument: str | None = None
 
 
-@dataclass
-class Part:
+class Part(Struct):
     """One simple command."""
 
     # As written, then without each wrapper in turn. Deny and ask rules are tried on them all.
@@ -43,8 +42,7 @@ class Part:
         return " ".join(word.text for word in self.layers[0])
 
 
-@dataclass(frozen=True)
-class Script:
+class Script(Struct, frozen=True):
     cwd: Path
     parts: tuple[Part, ...]
     # Why the parts may not be all that it runs.

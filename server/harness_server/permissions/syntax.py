@@ -12,8 +12,9 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
 
 from harness_server.permissions import heredocs
 from harness_server.permissions.heredocs import Heredoc
@@ -57,8 +58,7 @@ _MISREAD = re.compile(r"[^\t\n -~]|(?<=\n)\\(?=[a-z])|(?<= )-(?= +\d[<>])")
 _PLAIN_TEST = re.compile(r"\[\[(?!.*(?:\s-(?:eq|ne|[lg][te]|[vR])\b|\\\n))", re.DOTALL)
 
 
-@dataclass
-class Step:
+class Step(Struct):
     """A simple command, or a group of steps."""
 
     # What joins it to the step before: `;`, `&&`, `||`, `|`, `&`, or `else` at the start of another branch.

@@ -4,7 +4,8 @@ import codecs
 import glob
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 MAX_BRACE_WORDS = 256
 MAX_NESTING = 16
@@ -30,8 +31,7 @@ class Unreadable(Exception):
     """Bash may read the text differently. The message says what is in doubt."""
 
 
-@dataclass(frozen=True)
-class Word:
+class Word(Struct, frozen=True):
     # Without quotes and escapes. Expansions stay as they were written.
     text: str
     # False if its value appears only when it runs.
@@ -44,8 +44,7 @@ class Word:
     home: bool = False
 
 
-@dataclass
-class Effects:
+class Effects(Struct):
     """What happens while words are expanded."""
 
     scripts: list[str] = field(default_factory=list)

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from harness_server.permissions.options import Arguments, split
 from harness_server.permissions.programs import SHELLS
@@ -17,8 +18,7 @@ _COSMETIC = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Wrapper:
+class Wrapper(Struct, frozen=True):
     # The options that leave the command as it is, without a value and with one.
     flags: str = ""
     valued: str = ""
@@ -98,8 +98,7 @@ _KEYWORDS = {
 }
 
 
-@dataclass
-class Wrapped:
+class Wrapped(Struct):
     """The command inside, as words or as a script."""
 
     words: list[Word] = field(default_factory=list)

@@ -4,7 +4,9 @@ import asyncio
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from harness_protocol import events as ev
 from harness_protocol.errors import HarnessError, InvalidParams
@@ -15,8 +17,7 @@ from harness_server.store.records import Private, Record, new_id
 from harness_server.text import clean
 
 
-@dataclass
-class Attached:
+class Attached(Struct):
     files: list[Attachment] = field(default_factory=list)
     images: list[Image] = field(default_factory=list)
     blobs: dict[str, bytes] = field(default_factory=dict)

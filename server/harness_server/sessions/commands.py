@@ -5,10 +5,12 @@ import difflib
 import os
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from importlib import resources
 from itertools import islice
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from harness_protocol.errors import InvalidParams
 from harness_protocol.values import SLASH_COMMAND, SlashCommand
@@ -33,8 +35,7 @@ BUILT_IN = (
 )
 
 
-@dataclass(frozen=True)
-class Expansion:
+class Expansion(Struct, frozen=True):
     prompt: str | None = None
     careful: bool = False
     planning: bool = False

@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from harness_protocol import events as ev
@@ -26,8 +26,7 @@ from harness_server.settings.schema import InstructionSettings, Settings
 from harness_server.store.records import Checkout, Private, Record, digest, new_id
 
 
-@dataclass(frozen=True)
-class Draft:
+class Draft(Struct, frozen=True):
     records: list[Record]
     # By its hash.
     prompt: tuple[str, bytes]

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from harness_protocol.errors import InvalidParams
 from harness_server.store.records import StoredEnv
@@ -25,8 +26,7 @@ def checked(env: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in env.items() if name != "HARNESS_TOKEN"}
 
 
-@dataclass
-class Environment:
+class Environment(Struct):
     values: dict[str, str]
     # Variables that the session had before the daemon restarted, and that no client has supplied since.
     missing: frozenset[str] = frozenset()

@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, cast, get_args
+
+from msgspec.structs import replace
 
 from harness_protocol import events as ev
 from harness_protocol.errors import HarnessError, InvalidParams, NotFound

@@ -2,10 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Protocol
 
 import msgspec
+from msgspec import Struct, field
 from msgspec.structs import asdict
 
 from harness_protocol import events as ev
@@ -30,8 +30,7 @@ class Sink(Protocol):
         """Waits until the listener has taken most of what it was sent."""
 
 
-@dataclass(eq=False)
-class Subscription:
+class Subscription(Struct, eq=False):
     session_id: str
     sink: Sink
     actor: Actor
@@ -42,8 +41,7 @@ class Subscription:
     live: bool = False
 
 
-@dataclass(eq=False)
-class ApprovalWatch:
+class ApprovalWatch(Struct, eq=False):
     sink: Sink
     session_id: str | None
     # Changes wait here until the list that they follow has been sent.
@@ -61,14 +59,12 @@ class ApprovalWatch:
             self.held.append(body)
 
 
-@dataclass
-class _Flight:
+class _Flight(Struct):
     parts: list[str] = field(default_factory=list)
     end: int = 0
 
 
-@dataclass
-class Totals:
+class Totals(Struct):
     """What has been published since the daemon started."""
 
     events: Counter[str] = field(default_factory=Counter)

@@ -1,8 +1,7 @@
 """The log of a fork: a copy, with whatever was open at the cut closed."""
 
-from dataclasses import replace
-
 from msgspec import structs
+from msgspec.structs import replace
 
 from harness_protocol import events as ev
 from harness_protocol.errors import InvalidParams

@@ -1,10 +1,10 @@
 """What a child session is made with: its parent's terms, which a role can only narrow."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from importlib.resources import files
 from typing import cast
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from harness_protocol.errors import InvalidParams
@@ -26,8 +26,7 @@ from harness_server.tools import delegate
 _PARENTS_ONLY = ("delegate", "plan")
 
 
-@dataclass(frozen=True)
-class Birth:
+class Birth(Struct, frozen=True):
     origin: Origin
     role: str | None
     agent: str | None

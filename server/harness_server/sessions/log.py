@@ -2,9 +2,9 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from msgspec import structs
+from msgspec.structs import replace
 
 from harness_protocol import events as ev
 from harness_protocol.values import DeltaKind, SessionInfo

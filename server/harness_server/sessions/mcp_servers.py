@@ -3,8 +3,9 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from harness_protocol import events as ev
 from harness_protocol.errors import HarnessError, InvalidParams
@@ -27,8 +28,7 @@ from harness_server.store.records import Origin, Record
 from harness_server.text import clean
 
 
-@dataclass(frozen=True)
-class Situation:
+class Situation(Struct, frozen=True):
     """What decides a session's servers. A `bare` one has only its client's."""
 
     # Where servers start, and the root whose files and trust count. They differ in a worktree.

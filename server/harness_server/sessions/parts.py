@@ -1,6 +1,6 @@
 """Builds the agent of one session, and what it works with."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from harness_server.agent.briefer import Briefer
 from harness_server.agent.calls import Calls
@@ -33,8 +33,7 @@ from harness_server.workspace.shells import Shells
 _NO_SECRETS = Redactor({})
 
 
-@dataclass(frozen=True)
-class Parts:
+class Parts(Struct, frozen=True):
     agent: Agent
     # It does the work in the agent's place, if the session records an outside one.
     outside: Driver | None

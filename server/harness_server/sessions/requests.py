@@ -1,8 +1,7 @@
 """What a client's request adds to the log, given the state. All pure."""
 
-from dataclasses import replace
-
 from msgspec import structs
+from msgspec.structs import replace
 
 from harness_protocol import events as ev
 from harness_protocol.errors import Conflict

@@ -3,9 +3,10 @@
 import asyncio
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
+
+from msgspec.structs import replace
 
 from harness_protocol import events as ev
 from harness_protocol.params import Configure

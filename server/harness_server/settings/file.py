@@ -4,9 +4,10 @@ import threading
 import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from harness_protocol.errors import HarnessError, InvalidParams
 from harness_server.files import replace_contents
@@ -16,8 +17,7 @@ from harness_server.settings.validate import BadValue, Key, validate
 from harness_server.text import decode
 
 
-@dataclass(frozen=True)
-class Loaded:
+class Loaded(Struct, frozen=True):
     settings: Settings
     values: dict[str, Any]
     warnings: list[str]

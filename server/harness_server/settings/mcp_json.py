@@ -1,12 +1,12 @@
 """A project's `.mcp.json`, as Claude Code reads it. It counts only while it is as the user trusted it."""
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from harness_protocol.errors import InvalidParams
 from harness_protocol.mcp import MAX_SERVERS, McpServer, check_servers
@@ -18,8 +18,7 @@ _SHARED_KEYS = ("command", "args", "env", "cwd", "url", "headers")
 _TYPES = ("stdio", "http", "streamable-http", "streamableHttp", "sse")
 
 
-@dataclass(frozen=True)
-class Declared:
+class Declared(Struct, frozen=True):
     servers: dict[str, McpServer]
     warnings: tuple[str, ...]
 

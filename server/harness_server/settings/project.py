@@ -3,10 +3,11 @@
 import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from harness_protocol.errors import InvalidParams
 from harness_protocol.limits import KIB
@@ -22,8 +23,7 @@ _ALLOWED_WHOLE = ("checks", "hooks", "mcp")
 _CLAUDE_GUARDS = re.compile(r'"(PreToolUse|deny)"\s*:\s*\[\s*[{"]')
 
 
-@dataclass(frozen=True)
-class ProjectSettings:
+class ProjectSettings(Struct, frozen=True):
     settings: Settings
     warnings: tuple[str, ...]
 

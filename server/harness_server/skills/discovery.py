@@ -3,10 +3,11 @@
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct, field
 
 from harness_server.instructions.place import real_path
 from harness_server.permissions import places
@@ -23,23 +24,20 @@ _MAX_DEPTH = 4
 _MAX_ENTRIES = 5000
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(Struct, frozen=True):
     kind: Literal["skill", "command"]
     scope: Literal["user", "project"]
     folder: Path
 
 
-@dataclass(frozen=True)
-class LeftOut:
+class LeftOut(Struct, frozen=True):
     path: str
     reason: str
     # If not, it is as the user meant it, and no cause for a warning.
     broken: bool
 
 
-@dataclass
-class Catalog:
+class Catalog(Struct):
     skills: list[Skill] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)
 

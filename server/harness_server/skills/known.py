@@ -1,13 +1,12 @@
 """What a session knows of its skills, as part of the fold."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct, field
 
 from harness_protocol import events as ev
 from harness_server.store.records import Private
 
 
-@dataclass
-class KnownSkills:
+class KnownSkills(Struct):
     # Whether to look for news before the next request.
     due: bool = True
     # By name, a digest of each description that the model has been offered since the last compaction.

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+
+from msgspec import Struct
 
 from harness_protocol.limits import MIB
 from harness_server.permissions.paths import within
@@ -31,8 +32,7 @@ _RUN_THEM = (
 )
 
 
-@dataclass(frozen=True)
-class Rendered:
+class Rendered(Struct, frozen=True):
     text: str
     # What the file names after an @, which may or may not be paths.
     mentions: Sequence[str]

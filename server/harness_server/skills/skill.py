@@ -3,10 +3,11 @@
 import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
 
 from harness_server import front_matter
 from harness_server.files import RealPath
@@ -27,8 +28,7 @@ _CODEX_EXPLICIT = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Candidate:
+class Candidate(Struct, frozen=True):
     kind: Literal["skill", "command"]
     scope: Literal["user", "project"]
     # As it was found, links and all.
@@ -37,8 +37,7 @@ class Candidate:
     label: str
 
 
-@dataclass(frozen=True)
-class Skill:
+class Skill(Struct, frozen=True):
     found: Candidate
     real: Path
     name: str

@@ -7,9 +7,10 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
+
+from msgspec import Struct
 
 from harness_protocol.errors import HarnessError
 from harness_server.store.migrations import MIGRATIONS, format_version, migrate
@@ -25,8 +26,7 @@ class StorageError(HarnessError):
     kind = "storage"
 
 
-@dataclass
-class _Write:
+class _Write(Struct):
     work: Callable[[sqlite3.Connection], Any]
     sync: bool
     done: asyncio.Future[Any]

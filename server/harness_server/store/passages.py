@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from sqlite3 import Connection
 
 import msgspec
+from msgspec import Struct
 
 from harness_protocol import events as ev
 from harness_server.store import words
@@ -52,8 +52,7 @@ _LAST_REPLY = """
 """
 
 
-@dataclass(frozen=True)
-class Passage:
+class Passage(Struct, frozen=True):
     text: str
     matched: set[str]
     note: str | None

@@ -3,11 +3,10 @@
 import hashlib
 import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from harness_protocol.events import Event
 from harness_protocol.values import PlanStep, RecordedReply
@@ -151,8 +150,7 @@ class Private(Struct, frozen=True, omit_defaults=True):
 NOTHING = Private()
 
 
-@dataclass(frozen=True)
-class Record:
+class Record(Struct, frozen=True):
     event: Event
     private: Private = NOTHING
     # The bytes of the event's images, by id. Only set on the way in.

@@ -4,11 +4,11 @@ import asyncio
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from datetime import datetime
 from sqlite3 import Connection
 from typing import Any
 
+from msgspec import Struct, field
 from msgspec.structs import astuple
 
 from harness_protocol.events import AssistantMessage, Compacted, Event
@@ -62,8 +62,7 @@ def track_spending(db: Connection, info: SessionInfo, event: Event) -> None:
     db.execute(_ADD, values | dict(zip(("input", "output", "read", "write"), counts, strict=True)))
 
 
-@dataclass
-class _Sum:
+class _Sum(Struct):
     steps: int = 0
     cost: float = 0.0
     unpriced: bool = False

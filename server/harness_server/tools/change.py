@@ -5,9 +5,10 @@ import weakref
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic
+
+from msgspec import Struct
 
 from harness_protocol.values import Preview
 from harness_server.files import replace_contents
@@ -22,8 +23,7 @@ _locks: weakref.WeakValueDictionary[object, threading.Lock] = weakref.WeakValueD
 _locks_guard = threading.Lock()
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(Struct, frozen=True):
     """A file as it is now."""
 
     path: Path
@@ -34,14 +34,12 @@ class Target:
     data: bytes | None
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Struct, frozen=True):
     data: bytes
     summary: str
 
 
-@dataclass(frozen=True)
-class Changer(Generic[A]):
+class Changer(Struct, Generic[A], frozen=True):
     """A tool's `propose` and `run`, made from a function that plans its change."""
 
     path_of: Callable[[A], str]

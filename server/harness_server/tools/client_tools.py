@@ -5,11 +5,11 @@ import secrets
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import msgspec
+from msgspec import Struct, field
 
 from harness_protocol.errors import Conflict, InvalidParams, NotFound
 from harness_protocol.limits import KIB, MAX_PAYLOAD
@@ -30,8 +30,7 @@ _CHECK_FIRST = "Check what it did before you repeat it."
 Notify = Callable[[str, bytes], None]
 
 
-@dataclass
-class _Line:
+class _Line(Struct):
     """To whoever serves one session's tools. `notify` is None while nobody is there."""
 
     lost: float

@@ -7,8 +7,9 @@ order mark, UTF-16 or stray bytes. This module matches the one against the other
 import codecs
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from harness_server.hunks import Opcode
 from harness_server.tools import diffs
@@ -22,8 +23,7 @@ _FOLDED = re.compile(f"\r\n|{_UNREADABLE}{{2,}}")
 _STRAY = re.compile("[\ud800-\udfff]")
 
 
-@dataclass(frozen=True)
-class Document:
+class Document(Struct, frozen=True, dict=True):
     # Stray bytes are lone surrogates here.
     text: str
     bom: bytes = b""

@@ -11,8 +11,9 @@ import stat
 import tempfile
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from harness_server.text import clip
 from harness_server.tools import content
@@ -38,8 +39,7 @@ _ENV = {
 }
 
 
-@dataclass(frozen=True)
-class Hit:
+class Hit(Struct, frozen=True):
     name: str
     line: int
 

@@ -1,7 +1,6 @@
 """The memory tool: a project's notes, and a search of them and of its past sessions."""
 
 import asyncio
-from dataclasses import dataclass
 from typing import Literal
 
 from msgspec import Struct
@@ -29,8 +28,7 @@ class Arguments(Struct, frozen=True):
     text: str = ""
 
 
-@dataclass(frozen=True)
-class _Change:
+class _Change(Struct, frozen=True):
     name: str
     old: Note | None
     text: str | None

@@ -1,10 +1,10 @@
 """The plan tool."""
 
 import re
-from dataclasses import replace
 from typing import Annotated
 
 from msgspec import Meta, Struct, structs
+from msgspec.structs import replace
 
 from harness_protocol.values import PLAIN_GLOB, PlanStep, Preview
 from harness_server.governor import plan as planning

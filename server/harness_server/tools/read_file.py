@@ -2,10 +2,10 @@
 
 import io
 import os
-from dataclasses import replace
 from typing import Annotated, BinaryIO
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from harness_server import images
 from harness_server.permissions.access import Read

@@ -2,10 +2,11 @@
 
 import os
 import re
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from harness_protocol.limits import KIB
 from harness_protocol.values import Preview
@@ -26,16 +27,14 @@ MAX_SCRIPT_BYTES = 64 * KIB
 _NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 
 
-@dataclass(frozen=True)
-class Draft:
+class Draft(Struct, frozen=True):
     name: str
     description: str
     text: str
     scripts: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class _File:
+class _File(Struct, frozen=True):
     path: Path
     text: str
 

@@ -1,9 +1,10 @@
 """What a tool is, and what it is given to work with."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
+
+from msgspec import Struct, field
 
 from harness_protocol.events import Event
 from harness_protocol.values import Preview
@@ -39,8 +40,7 @@ class Past(Protocol):
     async def blob(self, blob_id: str) -> bytes: ...
 
 
-@dataclass(frozen=True)
-class Context:
+class Context(Struct, frozen=True):
     call_id: str
     folder: Path
     root: Path
@@ -72,8 +72,7 @@ class Context:
     session_id: str = ""
 
 
-@dataclass(frozen=True)
-class Output:
+class Output(Struct, frozen=True):
     text: str
     failed: bool = False
     pictures: tuple[Picture, ...] = ()
@@ -87,8 +86,7 @@ class Output:
     unknown: bool = False
 
 
-@dataclass(frozen=True)
-class Proposal:
+class Proposal(Struct, frozen=True):
     """What a person is asked to approve. The approval goes stale if `fingerprint` changes."""
 
     preview: Preview
@@ -97,8 +95,7 @@ class Proposal:
     choices: tuple[str, ...] | None = None
 
 
-@dataclass(frozen=True)
-class Tool(Generic[A]):
+class Tool(Struct, Generic[A], frozen=True):
     name: str
     description: str
     arguments: type[A]

@@ -1,8 +1,9 @@
 """The tools that one session can call."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from harness_server.text import clip
 from harness_server.tools.builtin import TOOLS
@@ -12,8 +13,7 @@ from harness_server.tools.tool import Tool, ToolError
 Source = Callable[[str], Tool[Any] | None]
 
 
-@dataclass(frozen=True)
-class Toolbox:
+class Toolbox(Struct, frozen=True):
     # The names in the session's prompt.
     offered: Sequence[str]
     sources: Sequence[Source] = ()

@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from harness_protocol import events as ev
@@ -18,8 +18,7 @@ from harness_server.traces.lines import LINE, line, telling
 _MILLISECOND = timedelta(milliseconds=1)
 
 
-@dataclass
-class _Turn:
+class _Turn(Struct):
     number: int
     turn_id: str
     model: str
@@ -35,8 +34,7 @@ class _Turn:
     steps: int = 0
 
 
-@dataclass
-class Tracer:
+class Tracer(Struct):
     model: str = ""
     mode: str = ""
     _turns: list[_Turn] = field(default_factory=list)

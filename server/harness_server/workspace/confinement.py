@@ -1,13 +1,13 @@
 """What a sandboxed command may reach. All paths are real ones."""
 
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from harness_server.settings.schema import SandboxSettings
 
 
-@dataclass(frozen=True)
-class Confinement:
+class Confinement(Struct, frozen=True):
     root: Path
     # The Harness home, and the daemon's socket, which may lie outside it.
     home: Path

@@ -5,8 +5,10 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from harness_server.redaction import Redactor
 from harness_server.workspace import sandbox
@@ -22,8 +24,7 @@ _OPEN = ("/bin/sh", "-c", 'exec <"$0/in" 3>"$0/out" && exec "$@"')
 _DIVERT = ("/bin/sh", "-c", 'exec "$@" >&3 3>&-', "sh")
 
 
-@dataclass(frozen=True)
-class Ran:
+class Ran(Struct, frozen=True):
     # None if time ran out.
     status: int | None
     # As it came. Whatever passed the limit is left out, and `cut` is set.
@@ -33,8 +34,7 @@ class Ran:
     stderr: str
 
 
-@dataclass(frozen=True)
-class Piped:
+class Piped(Struct, frozen=True):
     reaper: Reaper
     # A private folder to work in.
     temp: Path

@@ -9,8 +9,9 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from harness_server.workspace import family
 from harness_server.workspace.capture import Capture
@@ -29,8 +30,7 @@ _SETUP_ATTEMPTS = 3
 GREETING = ("/bin/sh", "-c", r'printf "\000" && exec "$@"', "sh")
 
 
-@dataclass(frozen=True)
-class Program:
+class Program(Struct, frozen=True):
     argv: Sequence[str]
     cwd: Path
     env: Mapping[str, str]

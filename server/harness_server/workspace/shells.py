@@ -5,10 +5,11 @@ import itertools
 import shutil
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from urllib.parse import quote
+
+from msgspec import Struct
 
 from harness_server.redaction import Redactor
 from harness_server.workspace import capture, sandbox
@@ -40,8 +41,7 @@ _RECENT_SECONDS = 60
 _STAMP_LAG = 0.01
 
 
-@dataclass(frozen=True)
-class Launch:
+class Launch(Struct, frozen=True):
     call_id: str
     command: str
     cwd: Path
@@ -50,8 +50,7 @@ class Launch:
     confinement: Confinement | None = None
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(Struct, frozen=True):
     number: int
     call_id: str
     command: str

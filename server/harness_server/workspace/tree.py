@@ -4,10 +4,10 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import rignore
+from msgspec import Struct
 
 MAX_ENTRIES = 300_000
 _MAX_SECONDS = 20
@@ -21,8 +21,7 @@ class Hazard(TooLarge):
     """An ignore file is a pipe or a device. Reading it might never end, and stops every thread meanwhile."""
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(Struct, frozen=True):
     # Files, folders and links, relative to the walked folder, in the order of their bytes.
     names: list[str]
     # Folders that could not be opened, and names that are not UTF-8.

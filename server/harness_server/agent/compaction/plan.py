@@ -1,9 +1,9 @@
 """What a compaction keeps, shortens and summarises. All pure; sizes are estimated tokens."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from harness_server.agent.history import ENVELOPE_TOKENS, Entry, weigh, weigh_all
@@ -23,8 +23,7 @@ _PREFACE = (
 _FRAME_TOKENS = ENVELOPE_TOKENS + weigh(_PREFACE) + 30
 
 
-@dataclass(frozen=True)
-class Cut:
+class Cut(Struct, frozen=True):
     head: list[Entry]
     tail: list[Entry]
     room_for_words: int

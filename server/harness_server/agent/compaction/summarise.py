@@ -1,11 +1,11 @@
 """Has the model write notes on a history, in parts if it is too large for one request."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from importlib.resources import files
 from typing import Literal
 
 import msgspec
+from msgspec import Struct, field
 
 from harness_protocol import events as ev
 from harness_protocol.values import Usage
@@ -28,8 +28,7 @@ MAX_NOTES = 3000
 SMALLEST_PART = 300
 
 
-@dataclass
-class Summariser:
+class Summariser(Struct):
     journal: Journal
     model: Replier
     usage: Usage = field(default_factory=Usage)

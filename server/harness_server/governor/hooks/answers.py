@@ -1,10 +1,10 @@
 """What a hook's exit status and output mean."""
 
-from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from harness_protocol.values import HookDecision
 from harness_server.text import parse_json
@@ -12,8 +12,7 @@ from harness_server.text import parse_json
 _BLOCKS = 2
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(Struct, frozen=True):
     decision: HookDecision = "pass"
     reason: str = ""
     # For the model, and for the user.

@@ -1,7 +1,8 @@
 """What hooks have said, as part of the fold."""
 
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from harness_protocol import events as ev
 from harness_server.store.records import Private
@@ -9,16 +10,14 @@ from harness_server.store.records import Private
 START_NOTICE = "One of the user's hooks gives this context for the session."
 
 
-@dataclass
-class Finished:
+class Finished(Struct):
     """A call that ran, for the hooks that follow it."""
 
     arguments: dict[str, Any]
     result: ev.ToolResult
 
 
-@dataclass
-class Hearings:
+class Hearings(Struct):
     """One turn's."""
 
     # Since the model last replied: answers by hook, under a call's id or "", and the calls that ran.
@@ -45,8 +44,7 @@ class Hearings:
                 self.sent_back = 0
 
 
-@dataclass
-class Starts:
+class Starts(Struct):
     """The session's `SessionStart` hooks."""
 
     # Why they are due. None once the model has replied since.

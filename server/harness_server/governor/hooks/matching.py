@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from harness_protocol.values import Hook
 from harness_server.store.records import digest
@@ -12,8 +13,7 @@ from harness_server.store.records import digest
 _NAMES = re.compile(r"[\w|, -]+")
 
 
-@dataclass(frozen=True)
-class InForce:
+class InForce(Struct, frozen=True, dict=True):
     hook: Hook
     sandboxed: bool
     # It is the project's, whose settings have changed since they were trusted. It is not run.

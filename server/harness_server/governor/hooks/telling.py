@@ -1,7 +1,8 @@
 """What the model and the user are told of a hook's answer."""
 
 from collections.abc import Collection
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from harness_protocol import events as ev
 from harness_server.governor.hooks.heard import START_NOTICE

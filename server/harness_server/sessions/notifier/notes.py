@@ -1,8 +1,9 @@
 """What a notification says. It passes through other people's servers, so it says little."""
 
 import re
-from dataclasses import dataclass
 from pathlib import PurePath
+
+from msgspec import Struct
 
 from harness_protocol.events import ApprovalRequested
 from harness_protocol.values import SessionInfo
@@ -25,8 +26,7 @@ _OUTCOMES = {
 }
 
 
-@dataclass(frozen=True)
-class Note:
+class Note(Struct, frozen=True):
     title: str
     body: str
 

@@ -1,8 +1,7 @@
 """An outside agent's tool call, as our events show it. Its words are untrusted, and any field may be odd."""
 
-from dataclasses import dataclass, field
-
 import msgspec
+from msgspec import Struct, field
 
 from harness_protocol import events as ev
 from harness_protocol.values import Preview
@@ -16,8 +15,7 @@ from harness_server.tools.tool import OUTPUT_BYTES
 _KINDS = ("read", "edit", "delete", "move", "search", "execute", "think", "fetch")
 
 
-@dataclass
-class OutsideCall:
+class OutsideCall(Struct):
     """Its methods block."""
 
     id: str = field(default_factory=new_id)

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from functools import partial
+
+from msgspec import Struct, field
 
 from harness_protocol import events as ev
 from harness_protocol.errors import HarnessError
@@ -28,8 +29,7 @@ _LOST = Failure(
 )
 
 
-@dataclass
-class Driver:
+class Driver(Struct):
     log: SessionLog
     calls: Calls
     around: Surroundings

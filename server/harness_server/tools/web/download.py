@@ -6,10 +6,11 @@ import ssl
 import zlib
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
 from urllib.parse import urljoin
+
+from msgspec import Struct
 
 from harness_protocol import VERSION
 from harness_protocol.limits import MIB
@@ -39,8 +40,7 @@ Guard = Callable[[Url, Sequence[str]], None]
 Resolver = Callable[[str], list[str]]
 
 
-@dataclass(frozen=True)
-class Page:
+class Page(Struct, frozen=True):
     url: Url
     status: int
     media_type: str
@@ -48,8 +48,7 @@ class Page:
     body: bytes
 
 
-@dataclass(frozen=True)
-class Moved:
+class Moved(Struct, frozen=True):
     """To a place that needs a decision of its own."""
 
     to: Url

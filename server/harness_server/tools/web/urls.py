@@ -1,8 +1,9 @@
 """A URL, read once. The request is built from these parts, so no second parser can find another host."""
 
 import re
-from dataclasses import dataclass
 from urllib.parse import quote, urlsplit
+
+from msgspec import Struct
 
 from harness_server.permissions import hosts
 
@@ -11,8 +12,7 @@ _PORTS = {"http": 80, "https": 443}
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+(/|$))", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Url:
+class Url(Struct, frozen=True):
     scheme: str
     host: str
     port: int

@@ -8,10 +8,11 @@ import os
 import stat
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from harness_server.text import clean
 from harness_server.workspace.checkpoints import repository
@@ -45,8 +46,7 @@ class Folder(msgspec.Struct, array_like=True):
     tree: str = ""
 
 
-@dataclass(frozen=True)
-class _Scope:
+class _Scope(Struct, frozen=True):
     """What a folder takes over from those above it."""
 
     # A digest of the ignore rules in force.

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import replace
 from enum import Enum, auto
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from harness_protocol.home import Home
 from harness_server.workspace.confinement import Confinement

@@ -12,8 +12,9 @@ import stat
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from harness_server.files import real_folder
 
@@ -22,8 +23,7 @@ _ATTEMPTS = 50
 _MARK = stat.S_ISVTX
 
 
-@dataclass(frozen=True)
-class Guard:
+class Guard(Struct, frozen=True):
     """A path that stays read-only among writable ones."""
 
     path: Path

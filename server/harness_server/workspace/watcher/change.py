@@ -4,16 +4,16 @@ import os
 import stat
 import sys
 import time
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 # Linux dates files by CLOCK_REALTIME_COARSE, which Python does not name. It trails by up to 10 ms.
 _FILE_CLOCK = 5 if sys.platform == "linux" else time.CLOCK_REALTIME
 _SECOND = 1_000_000_000
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Struct, frozen=True):
     """A file or directory was created, written, renamed or deleted. One change may be reported twice."""
 
     path: Path

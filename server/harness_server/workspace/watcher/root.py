@@ -4,8 +4,9 @@ import os
 import stat
 import time
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from harness_server.workspace.tree import TooLarge
 from harness_server.workspace.watcher.change import (
@@ -22,8 +23,7 @@ _SWEEP_SECONDS = 0.5
 _SHRINK = "Add large generated folders to .gitignore, or work in a smaller folder"
 
 
-@dataclass(frozen=True)
-class Limits:
+class Limits(Struct, frozen=True):
     """For each root, not counting what is ignored."""
 
     # With more, the root is polled.

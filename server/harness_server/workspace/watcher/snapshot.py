@@ -7,9 +7,10 @@ import os
 import stat
 import time
 from collections.abc import Collection, Generator, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from harness_server.workspace import tree
 from harness_server.workspace.watcher.change import (
@@ -35,8 +36,7 @@ class Difference(NamedTuple):
 Steps = Iterator[Difference | None]
 
 
-@dataclass(slots=True)
-class _Folder:
+class _Folder(Struct):
     # An unknown entry that is older than this is not new: it has only stopped being ignored.
     listed: int
     ignored: bool = False
@@ -46,8 +46,7 @@ class _Folder:
     ignored_names: tuple[str, ...] = ()
 
 
-@dataclass
-class _Listing:
+class _Listing(Struct):
     began: int
     deep: bool
     names: dict[str, set[str]] = field(default_factory=dict)

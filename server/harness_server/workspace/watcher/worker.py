@@ -5,10 +5,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import structlog
+from msgspec import Struct, field
 
 from harness_server.workspace.watcher.change import Change
 from harness_server.workspace.watcher.notifiers import Notifiers, OpenNotifier, Refused
@@ -21,8 +21,7 @@ _PAUSE_SECONDS = 0.0005
 _BATCH = 256
 
 
-@dataclass(eq=False)
-class Subscription:
+class Subscription(Struct, eq=False):
     """The worker's view of a watch. `tell` and `warn` are called on its thread, and may block."""
 
     root: Path

@@ -7,9 +7,10 @@ stay as they are. It shares no objects, so nothing that is done to the user's re
 import os
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from harness_server.workspace.worktrees.git import WorktreeError, git, joined, line, split
 
@@ -47,8 +48,7 @@ class Difference(NamedTuple):
     new: str | None
 
 
-@dataclass(frozen=True)
-class Merged:
+class Merged(Struct, frozen=True):
     # With conflicts marked in it.
     tree: str
     # The reason, by name.

@@ -1,6 +1,5 @@
 """One worktree's life: made, compared, accepted, updated and removed."""
 
-import dataclasses
 import json
 import os
 import re
@@ -8,9 +7,11 @@ import secrets
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
+
+from msgspec import Struct, field
+from msgspec.structs import asdict, replace
 
 from harness_protocol.home import Home
 from harness_server.files import write_private
@@ -25,16 +26,14 @@ MAX_CONFLICTS_NAMED = 20
 _DISCARD = "run `harness worktree discard --yes` with the session's id"
 
 
-@dataclass(frozen=True)
-class Pending:
+class Pending(Struct, frozen=True):
     """What has changed in a worktree since it was made, or last accepted."""
 
     tree: str
     differences: list[Difference]
 
 
-@dataclass(frozen=True)
-class Merge:
+class Merge(Struct, frozen=True):
     """What accepting would do to the project as it stands."""
 
     tree: str
@@ -50,8 +49,7 @@ def conflict_lines(conflicts: Mapping[str, str]) -> str:
     return clean("".join(rows)) + f"\n- and {len(conflicts) - len(rows)} more" * (len(conflicts) > len(rows))
 
 
-@dataclass
-class _Notes:
+class _Notes(Struct):
     """Kept beside the shadow. Forks share a worktree, so this is in no one session's log."""
 
     # The worktree's folder in the repository, and the commit that it started at.
@@ -165,7 +163,7 @@ class Worktree:
     def accept(self, pending: Pending) -> Merge:
         with self._turn("accept"):
             merge = self.plan(pending)
-            return dataclasses.replace(merge, conflicts=self.apply(merge))
+            return replace(merge, conflicts=self.apply(merge))
 
     def update(self, pending: Pending) -> Merge:
         """Brings the origin's changes into the worktree, and leaves the conflicts there to be settled."""
@@ -236,7 +234,7 @@ class Worktree:
 
     def _write(self, top: Path, differences: list[Difference], base: str) -> dict[str, str]:
         notes, patch = self._notes(), Patch.load(self._shadow, top, differences)
-        self._keep(dataclasses.replace(notes, writing=(str(top), differences, base)))
+        self._keep(replace(notes, writing=(str(top), differences, base)))
         if not (left := patch.write()):
             notes.base = base
         elif stuck := patch.take_back().keys() - left.keys():
@@ -274,7 +272,7 @@ class Worktree:
         return _Notes(**json.loads((self._own / "notes.json").read_bytes()))
 
     def _keep(self, notes: _Notes) -> None:
-        write_private(self._own / "notes.json", json.dumps(vars(notes)).encode())
+        write_private(self._own / "notes.json", json.dumps(asdict(notes)).encode())
 
     @contextmanager
     def _turn(self, verb: str) -> Iterator[None]:

@@ -4,8 +4,9 @@ import os
 import stat
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from harness_server.workspace.checkpoints import FileChange, patches, restoring
 from harness_server.workspace.checkpoints.storage import content_id
@@ -13,8 +14,7 @@ from harness_server.workspace.checkpoints.values import make_version
 from harness_server.workspace.worktrees.shadow import MAX_BYTES, Difference, Shadow
 
 
-@dataclass(frozen=True)
-class Patch:
+class Patch(Struct, frozen=True):
     """Differences in the terms of the checkpoints, with the contents that they name."""
 
     top: Path

@@ -183,3 +183,15 @@ async def test_the_blocking_face_works_inside_a_running_loop(box, monkeypatch):
     box.model.script("one", "two")
     first = harness.run("a", folder=box.project)
     assert (first.text, harness.run("b", session=first.session_id).text) == ("one", "two")
+
+
+async def test_a_token_that_is_given_holds_on_the_local_socket_too(box, monkeypatch):
+    code = (await (await box.rpc()).call("device/pair", name="script", role="viewer"))["code"]
+    token = (await (await box.socket()).call("device/claim", code=code))["token"]
+    async with harness.connect(token=token, home=box.home) as viewer:
+        with pytest.raises(harness.Forbidden):
+            await viewer.create_session(box.project)
+    # That variable is for a daemon elsewhere.
+    monkeypatch.setenv("HARNESS_TOKEN", token)
+    async with harness.connect(home=box.home) as owner:
+        assert await owner.create_session(box.project)

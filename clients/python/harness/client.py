@@ -56,7 +56,8 @@ async def connect(
     """
     if not url and not home:
         url = os.environ.get("HARNESS_URL")
-    token = token or os.environ.get("HARNESS_TOKEN")
+    if url and not token:
+        token = os.environ.get("HARNESS_TOKEN")
     link = Link(
         Dialer(Home.locate(Path(home) if home else None), url, token, name, start, patience, on_notice)
     )

@@ -106,7 +106,8 @@ class Dialer:
             # Only a connection over a network can die unnoticed.
             token, opening = self.token, _connect_to(self.url, _OPTIONS | {"ping_timeout": 30})
         elif found := local.find(self.home):
-            token, opening = found[1], unix_connect(found[0].socket, "ws://localhost/rpc", **_OPTIONS)
+            token = self.token or found[1]
+            opening = unix_connect(found[0].socket, "ws://localhost/rpc", **_OPTIONS)
         else:
             raise self._unreachable()
         wire = await self._connect(opening)

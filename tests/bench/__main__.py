@@ -2,11 +2,7 @@
 
 import argparse
 import asyncio
-import fcntl
-import os
-import socket
 import statistics
-import struct
 import sys
 import tempfile
 from collections import defaultdict
@@ -14,30 +10,21 @@ from pathlib import Path
 
 from bench import beside, scale, targets
 from bench.agents import AGENTS
+from bench.isolation import isolate
 from support.box import Box
 from support.model_server import ModelServer
-
-_SET_FLAGS, _UP = 0x8914, 0x1
-
-
-def isolate():
-    """Starts again where only loopback exists, and where no process can outlive the run."""
-    if os.getpid() != 1:
-        as_root = [] if os.getuid() == 0 else ["--map-current-user", "--keep-caps"]
-        flags = [*as_root, "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
-        env = {name: os.environ[name] for name in ("PATH", "PYTHONPATH")}
-        os.execvpe("unshare", ["unshare", *flags, sys.executable, "-m", "bench", *sys.argv[1:]], env)
-    with socket.socket() as handle:
-        fcntl.ioctl(handle, _SET_FLAGS, struct.pack("16sH22x", b"lo", _UP))
 
 
 def side_by_side(folder, names, trials, rounds):
     with ModelServer() as model:
         agents = [(name, AGENTS[name](folder / name, model.url)) for name in names]
-        for _, agent in agents:
+        for name, agent in agents:
+            print(f"{name}: warming up", file=sys.stderr)
             beside.make_project(agent.project)
             # Not counted: it makes the agent's databases, and brings its files into the cache.
             beside.timed(model, agent.once)
+            agent.stop()
+            beside.check_sandbox(agent, model)
             agent.stop()
         for number in range(rounds):
             yield "A bare `bash -c`, ms", "harness", beside.bare_bash()
@@ -72,13 +59,21 @@ def print_table(head, rows):
     print()
 
 
-def main():
+def parse():
     trials = [*beside.TRIALS, *scale.TRIALS]
-    parser = argparse.ArgumentParser("make bench ARGS=", description=__doc__)
+    parser = argparse.ArgumentParser("bench", description=__doc__)
     parser.add_argument("--agents", nargs="+", choices=AGENTS, default=list(AGENTS))
     parser.add_argument("--trials", nargs="+", choices=trials, default=trials)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=3, help="default: 3")
     options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    options.agents = list(dict.fromkeys(options.agents))
+    return options
+
+
+def main():
+    options = parse()
     isolate()
     samples = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
@@ -92,8 +87,9 @@ def main():
         )
 
     figures = dict.fromkeys(figure for figure, _ in samples)
-    rows = [[figure, *(cell(samples.get((figure, name))) for name in options.agents)] for figure in figures]
-    print_table(["Median (range)", *options.agents], rows)
+    names = [name for name in AGENTS if any(name == measured for _, measured in samples)]
+    rows = [[figure, *(cell(samples.get((figure, name))) for name in names)] for figure in figures]
+    print_table(["Median (range)", *names], rows)
     medians = {key: statistics.median(values) for key, values in samples.items()}
     print_table(["Target", "Measured", "At most", ""], targets.rows(medians))
 

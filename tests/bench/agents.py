@@ -6,6 +6,7 @@ import subprocess
 from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
 import httpx2
 import psutil
@@ -19,10 +20,11 @@ PACKAGES = Path(__file__).with_name("node_modules")
 
 
 class Agent:
-    """`serve` starts the process that stays, and `once` runs the command for one answer."""
+    """`serve` starts the process that stays, and `once` returns what the command for one answer prints."""
 
     variables = {}
     has_sessions = True
+    sandboxed = False
 
     def __init__(self, folder, model_url):
         self.project, self.home, self.log = folder / "project", folder / "home", folder / "stderr.log"
@@ -35,21 +37,23 @@ class Agent:
     def read(self, path):
         return None
 
-    def spawn(self, *args, pipes=False):
-        streams = subprocess.PIPE if pipes else subprocess.DEVNULL
+    def spawn(self, *args, stdin=DEVNULL, stdout=DEVNULL):
         with self.log.open("a") as log:
             return subprocess.Popen(
                 [*self.program(), *args],
                 cwd=self.project,
                 env=self.env,
-                stdin=streams,
-                stdout=streams,
+                stdin=stdin,
+                stdout=stdout,
                 stderr=log,
                 text=True,
             )
 
     def run(self, *args):
-        assert self.spawn(*args).wait() == 0, self.log.read_text()[-2000:]
+        process = self.spawn(*args, stdout=PIPE)
+        printed = process.communicate()[0]
+        assert process.returncode == 0, self.log.read_text()[-2000:]
+        return printed
 
     def stop(self):
         """The benchmark has a process namespace to itself, so every other process in it is the agent's."""
@@ -95,7 +99,7 @@ class Harness(Agent):
         return call("read_file", path=path)
 
     def once(self):
-        self.run("run", "--mode", self.mode, TASK)
+        return self.run("run", "--mode", self.mode, TASK)
 
     def serve(self):
         self.run("daemon", "start")
@@ -114,6 +118,7 @@ class Harness(Agent):
 
 class HarnessSandboxed(Harness):
     mode = "sandbox-edit"
+    sandboxed = True
 
 
 class Codex(Agent):
@@ -138,7 +143,7 @@ class Codex(Agent):
         return call("exec_command", cmd=command)
 
     def once(self):
-        self.run("exec", "--sandbox", self.sandbox, TASK)
+        return self.run("exec", "--sandbox", self.sandbox, TASK)
 
     def serve(self):
         url = f"ws://127.0.0.1:{(port := _free_port())}"
@@ -156,6 +161,7 @@ class Codex(Agent):
 
 class CodexSandboxed(Codex):
     sandbox = "workspace-write"
+    sandboxed = True
 
 
 class Pi(Agent):
@@ -176,10 +182,10 @@ class Pi(Agent):
         return call("read", path=path)
 
     def once(self):
-        self.run("-p", TASK)
+        return self.run("-p", TASK)
 
     def serve(self):
-        process = self.spawn("--mode", "rpc", pipes=True)
+        process = self.spawn("--mode", "rpc", stdin=PIPE, stdout=PIPE)
         self._input, self._socket = map(self.connections.enter_context, (process.stdin, process.stdout))
 
     def turn(self):
@@ -213,10 +219,10 @@ class Opencode(Agent):
         return call("read", filePath=path)
 
     def once(self):
-        self.run("run", "--pure", TASK)
+        return self.run("run", "--pure", TASK)
 
     def serve(self):
-        process = self.spawn("serve", "--pure", "--port", str(port := _free_port()), pipes=True)
+        process = self.spawn("serve", "--pure", "--port", str(port := _free_port()), stdout=PIPE)
         next(line for line in self.connections.enter_context(process.stdout) if "listening" in line)
         self._http = self.connections.enter_context(
             httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=600)

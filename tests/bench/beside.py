@@ -3,9 +3,10 @@
 import statistics
 import subprocess
 import time
+from urllib.parse import urlsplit
 
 from bench.agents import Harness, others
-from bench.stopwatch import timed
+from bench.stopwatch import ANSWER, timed
 
 STEPS, LONG_STEPS, SESSIONS = 50, 520, 200
 REST_SECONDS = 3
@@ -28,14 +29,26 @@ def echoes(agent, steps):
     return [(agent.shell(f"echo said' '{number}."), f"said {number}.") for number in range(steps)]
 
 
+def check_sandbox(agent, model):
+    """Both sandboxes cut a command off from the model's server. With none, an agent would seem quick."""
+    reach = f"(: </dev/tcp/127.0.0.1/{urlsplit(model.url).port})"
+    (probe := agent.project / "probe.sh").write_text(f"{reach} && echo got out || echo kept in")
+    agent.serve()
+    timed(model, agent.turn, [(agent.shell("bash probe.sh"), "kept in" if agent.sandboxed else "got out")])
+    probe.unlink()
+
+
 def one_answer(agent, model):
-    yield "Cold start to first request, ms", timed(model, agent.once).first_request_ms
+    def answer():
+        assert ANSWER in agent.once()
+
+    yield "Cold start to first request, ms", timed(model, answer).first_request_ms
     if isinstance(agent, Harness):
         # The first run has left its daemon, which loads a few things once it is idle.
         time.sleep(REST_SECONDS)
     times = []
     for _ in range(5):
-        began = timed(model, agent.once).began
+        began = timed(model, answer).began
         times.append((time.perf_counter() - began) * 1000)
     yield "One answer, ms", statistics.median(times)
 

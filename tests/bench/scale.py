@@ -10,10 +10,11 @@ import psutil
 from bench.beside import make_project
 from bench.stopwatch import Lap
 from support.model_bench import chunk
-from support.model_server import Reply, call, sse
+from support.model_server import Fail, Reply, call, sse
 
 DELTAS, DELTA_GAP = 1000, 0.005
 OPENINGS = 7
+FLOOD = "yes 'a line of a long log' | head -c 200000000 && echo all' 'printed"
 
 
 def p99(values):
@@ -88,10 +89,10 @@ async def flood(box):
         def respond(request):
             if request.body["model"] != "loud":
                 return lap.respond(request)
-            said = request.body["messages"][-1]["role"] == "tool"
-            return (
-                "Done." if said else call("shell", command="yes 'a line of a long log' | head -c 200000000")
-            )
+            last = request.body["messages"][-1]
+            if last["role"] != "tool":
+                return call("shell", command=FLOOD)
+            return "Done." if "all printed" in last["content"] else Fail(400, "the output was cut short")
 
         box.model.respond = respond
         await turn(quiet)
@@ -109,11 +110,13 @@ async def flood(box):
     while not flooding.done():
         sampled.append(daemon.memory_info().rss)
         await asyncio.sleep(0.005)
-    assert [each["status"] for each in (await loud.call("events"))["events"] if "status" in each] == ["ok"]
+    await flooding
     yield "Memory added by 200 MB of output, MiB", (max(sampled) - before) / 2**20
     quiet, flooding = await box.session(mode="full-access"), asyncio.create_task(keep_flooding())
-    yield "A step beside 200 MB outputs, p99, ms", p99(await steps())
+    beside = await steps()
+    assert not flooding.done(), flooding.exception()
     flooding.cancel()
+    yield "A step beside 200 MB outputs, p99, ms", p99(beside)
 
 
 async def long_session(box):
@@ -156,6 +159,7 @@ async def long_session(box):
 
 
 async def many_sessions(box):
+    """A listing is the first page, as a client shows it."""
     session, made = await box.session("Done."), 1
     await turn(session)
 
@@ -164,11 +168,21 @@ async def many_sessions(box):
         await rpc.call("session/list")
         return (time.perf_counter() - began) * 1000
 
+    async def every_page(size):
+        began, found, params = time.perf_counter(), 0, {"limit": 1000}
+        while True:
+            page = await rpc.call("session/list", **params)
+            found, params["cursor"] = found + len(page["sessions"]), page["cursor"]
+            if not page["cursor"]:
+                assert found == size
+                return (time.perf_counter() - began) * 1000
+
     for size in (1000, 10_000):
         for _ in range(size - made):
             await session.call("fork")
         made, rpc = size, await box.rpc()
         yield f"Listing {size:,} sessions, ms", statistics.median([await listing() for _ in range(101)])
+        yield f"Listing {size:,} sessions, every page, ms", await every_page(size)
         await rpc.socket.close()
 
 
@@ -184,8 +198,13 @@ async def large_project(box):
     ]
     lap = Lap([(call("read_file", path="part0/1.txt"), "text of 1."), *calls])
     box.model.respond = lap.respond
-    await turn(await box.session(mode="full-access"))
+    await turn(session := await box.session(mode="full-access"))
     _, edit, first, *later = lap.checked().steps_ms
+    # Only a checkpoint can bring the files back.
+    edited, made = box.project / "part0/1.txt", box.project / "made.txt"
+    assert "text in 1." in edited.read_text()
+    await session.call("undo")
+    assert ("text of 1." in edited.read_text(), made.exists()) == (True, False)
     yield "First edit among 20,000 files, ms", edit
     yield "First command that writes among 20,000 files, ms", first
     yield "A later such command, ms", statistics.median(later)

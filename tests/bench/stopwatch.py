@@ -9,6 +9,7 @@ from support.model_server import Reply
 
 # So little that no agent compacts.
 USAGE = (10, 1)
+ANSWER = "All is done."
 
 
 @dataclass
@@ -34,7 +35,7 @@ class Lap:
             self.faults.append(result[:500])
         calls = [each for each, _ in self.calls[step : step + 1]]
         self.stamps.append((arrived, time.perf_counter()))
-        return Reply("" if calls else "Done.", calls, usage=USAGE)
+        return Reply("" if calls else ANSWER, calls, usage=USAGE)
 
     def checked(self):
         """A turn that failed must not pass for a quick one."""

@@ -1,6 +1,7 @@
 """What Harness aims for. Each target is a figure, or a ratio of two from one run, and its upper bound."""
 
 SHELL, READ, MEMORY = "Shell step, ms", "File-read step, ms", "Memory with 200 sessions, MiB"
+WRITING = "Shell step that writes, ms"
 ANSWER, COLD = "One answer, ms", "Cold start to first request, ms"
 
 
@@ -13,6 +14,9 @@ TARGETS = [
     ("File-read step / pi's", ours(READ), (READ, "pi"), 0.5),
     ("Shell step / a bare `bash -c`", ours(SHELL), ours("A bare `bash -c`, ms"), 4),
     ("Sandboxed shell step / Codex's", (SHELL, "harness-sandboxed"), (SHELL, "codex-sandboxed"), 0.25),
+    # The harder case: only for a command that may write does Harness take a checkpoint and sync its log.
+    ("Shell step that writes / pi's", ours(WRITING), (WRITING, "pi"), 0.5),
+    ("The same, sandboxed / Codex's", (WRITING, "harness-sandboxed"), (WRITING, "codex-sandboxed"), 0.25),
     ("Step 500 / step 10", ours("Shell step 500, ms"), ours("Shell step 10, ms"), 1.3),
     ("One answer / `codex exec`", ours(ANSWER), (ANSWER, "codex"), 1),
     ("Cold start / pi's", ours(COLD), (COLD, "pi"), 1),

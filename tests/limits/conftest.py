@@ -28,11 +28,11 @@ class Capped(Box):
         code += "from harness_cli.__main__ import start; start()"
         return self.python(code, *args, status=1).stderr
 
-    def huge(self, name, start=b""):
-        """Four times the cap, though it takes no room on the disk."""
+    def huge(self, name, start=b"", size=2 << 30):
+        """By default four times the cap, though it takes no room on the disk."""
         path = self.write(name, "")
         path.write_bytes(start)
-        os.truncate(path, 2 << 30)
+        os.truncate(path, size)
         return path
 
 

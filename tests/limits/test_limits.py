@@ -10,9 +10,11 @@ import pytest
 from PIL import Image
 from websockets.exceptions import ConnectionClosed
 
+from harness_server.api.outbox import Outbox
+from support import tiny_mcp
 from support.model_bench import chunk
 from support.model_server import Call, call, sse
-from support.site import Page, Site
+from support.site import Page, Site, redirect
 
 MIB = 1 << 20
 
@@ -23,6 +25,19 @@ def vast_picture():
     data = file.getvalue()
     header = b"IHDR" + struct.pack(">II", 9000, 9000) + data[24:29]
     return data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:]
+
+
+def bomb():
+    """A megabyte of gzip that unpacks to twice the cap. After a full flush, a block can be repeated."""
+    packer = zlib.compressobj(wbits=31)
+    first, block = (packer.compress(bytes(MIB)) + packer.flush(zlib.Z_FULL_FLUSH) for _ in range(2))
+    return Page(first + block * 1024, headers={"content-encoding": "gzip"})
+
+
+def copies(box, pattern, count, text=""):
+    first = box.write(pattern.format(0), text)
+    for number in range(1, count):
+        (box.project / pattern.format(number)).hardlink_to(first)
 
 
 def tool(**fields):
@@ -62,6 +77,22 @@ async def test_a_frame_past_its_size_closes_the_connection(box):
         assert (closed.value.rcvd.code, str(limit) in closed.value.rcvd.reason) == (1009, True)
 
 
+async def test_what_waits_for_a_client():
+    # Without the daemon, where the limit for a stalled client would race with this one.
+    overflows, frame = [], bytes(MIB)
+    outbox = Outbox(None, lambda: overflows.append(True))
+    for _ in range(64):
+        outbox.put(frame)
+    assert not overflows
+    outbox.put(b"x")
+    assert overflows
+
+
+async def test_wrong_codes(box):
+    kinds = [(await (await box.socket()).error("device/claim", code="WRONG")).kind for _ in range(11)]
+    assert kinds.index("rate_limited") == 10
+
+
 @table(
     client_tools=(("session/create", {"client_tools": [tool()] * 101}), "100"),
     tool_name=(("session/create", {"client_tools": [tool(name="a" * 65)]}), "64"),
@@ -86,6 +117,7 @@ async def test_a_frame_past_its_size_closes_the_connection(box):
         "64 million",
     ),
     note=(("memory/set", {"folder": ..., "name": "a", "text": "a" * 8001}), "8,000"),
+    usage_days=(("usage/get", {"days": ["2026-01-01T00:00:00Z"] * 1001}), "1000"),
     note_name=(("memory/set", {"folder": ..., "name": "a" * 65, "text": "a"}), "64"),
 )
 async def test_params(box, given, words):
@@ -100,10 +132,33 @@ async def test_counts(box):
     for number in range(200):
         await session.rpc.call("memory/set", folder=folder, name=f"n{number}", text="a")
     assert "200 notes" in (await session.rpc.error("memory/set", folder=folder, name="a", text="a")).message
-    first = box.write("0", "")
-    for number in range(1, 5001):
-        (box.project / str(number)).hardlink_to(first)
+    copies(box, "{}", 5001)
     assert "5,000" in (await session.rpc.error("session/project", session_id=session.id)).message
+
+
+async def test_skills(box):
+    copies(box, ".claude/commands/c{}.md", 501, "Do it.")
+    assert "500 files" in json.dumps(await (await box.rpc()).call("skill/list", folder=str(box.project)))
+
+
+async def test_checkpoints(box):
+    huge = box.huge("huge")
+    session = await box.session(call("shell", command="echo > huge; touch a"), "ok", mode="full-access")
+    await session.turn()
+    assert (await session.call("diff"))["paths"] == [str(box.project / "a")]
+    huge.unlink()
+    for number in range(51):
+        box.huge(f"part{number}", size=20_000_000)
+    box.model.script(call("shell", command="touch b"), "ok")
+    assert (await session.turn())["stop_reason"] == "done"
+    assert "1 GB" in json.dumps(session.all("warning"))
+
+
+async def test_a_case(box):
+    session = await box.session("ok")
+    await session.turn()
+    copies(box, "{}.txt", 43, " " * 250_000)
+    assert "10 MiB" in box.command("eval", "record", session.id, "-o", "case.json")
 
 
 @table(
@@ -161,18 +216,29 @@ async def test_imports_and_roles(box):
     ] == []
 
 
-async def test_a_page(box):
+@table(
+    endless=(lambda: Page(b"x" * MIB, endless=True), "10 MiB"),
+    packed=(bomb, "10 MiB"),
+    redirects=(lambda: redirect("/"), "10 times"),
+)
+async def test_pages(box, given, words):
     with Site() as site:
-        site.pages = {"/": Page(b"x" * MIB, endless=True)}
+        site.pages = {"/": given()}
         box.configure(f'permissions.allow = ["fetch({site.host})"]')
         session = await box.session(call("fetch", url=site.url), "ok")
         await session.turn()
-    assert "10 MiB" in session.all("tool_result")[0]["output"]
+    assert words in session.all("tool_result")[0]["output"]
 
 
 async def test_a_servers_message(box):
     box.configure(f'mcp.endless = {{ command = "cat", args = ["{box.huge("huge")}"] }}')
     assert "32 MiB" in json.dumps(await (await box.rpc()).call("mcp/list", env=box.env))
+
+
+async def test_a_servers_tools(box):
+    box.configure(tiny_mcp.settings("many", "--tools=1001"))
+    [server] = (await (await box.rpc()).call("mcp/list", env=box.env))["servers"]
+    assert len(server["tools"]) == 1000
 
 
 BULK = "x" * MIB

@@ -1,7 +1,6 @@
 """Permission rules, and the decision on commands that are only judged."""
 
 import shlex
-from contextlib import suppress
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -29,6 +28,8 @@ PIECES = [
     ".env", "..", "a",
 ]  # fmt: skip
 noise = soup(PIECES, 12)
+# `st.text` would first spend two seconds on a table of Unicode.
+any_text = st.lists((st.integers(0, 0xFF) | st.integers(0xE000, 0x10FFFF)).map(chr), max_size=30).map("".join)
 
 
 def joined(command, steps):
@@ -64,7 +65,7 @@ def test_a_commands_grants_allow_it(project, program, argument, steps, mode):
 @given(
     st.sampled_from([Read, Edit]),
     st.sampled_from(["p", "p/.git", "p/.ssh", "other", ".harness"]),
-    st.text("a*?[]\\~() \n!é", min_size=1, max_size=5),
+    soup("a*?[]\\~() \n!é", 5).filter(bool),
     st.sampled_from(["", ".pem"]),
 )
 def test_a_files_grants_allow_it(project, kind, folder, name, suffix):
@@ -74,7 +75,7 @@ def test_a_files_grants_allow_it(project, kind, folder, name, suffix):
 
 
 @rounds(200)
-@given(noise | st.text(max_size=30), modes)
+@given(noise | any_text, modes)
 def test_any_text_gets_a_verdict_that_can_be_stored(project, text, mode):
     assert analyse(text, project.root, project.home).paths[0] == project.root
     verdict = project.judge(text, mode, deny=["shell(git push *)", "read(private/**)"])
@@ -93,18 +94,20 @@ RULE_PIECES = [
 )
 def test_a_rule_is_refused_or_can_be_applied_and_a_deny_rule_never_loosens(project, form, pattern):
     rule, root = form % pattern, project.root
-    with suppress(BadValue):
+    try:
         validate({"permissions": {"deny": [rule]}})
-        for access, tool in (
-            (Command("git push -f $x; cat src/*.py /a | grep -r a", root), "shell"),
-            (Read(root / "src/a.py"), "read_file"),
-            (Edit(root / ".env"), "edit_file"),
-            (Fetch("a.test", 443, ("10.0.0.1", "::1")), "fetch"),
-            (Outside("a server"), "mcp__src__push"),
-        ):
-            plain, allowed, denied, both = (
-                ["allow", "ask", "deny"].index(decide(access, project.policy(**rules), tool).action)
-                for rules in ({}, {"allow": [rule]}, {"deny": [rule]}, {"allow": [rule], "deny": [rule]})
-            )
-            assert allowed <= plain <= denied
-            assert both == 2 or denied == plain or denied < 2
+    except BadValue:
+        return
+    for access, tool in (
+        (Command("git push -f $x; cat src/*.py /a | grep -r a", root), "shell"),
+        (Read(root / "src/a.py"), "read_file"),
+        (Edit(root / ".env"), "edit_file"),
+        (Fetch("a.test", 443, ("10.0.0.1", "::1")), "fetch"),
+        (Outside("a server"), "mcp__src__push"),
+    ):
+        plain, allowed, denied, both = (
+            ["allow", "ask", "deny"].index(decide(access, project.policy(**rules), tool).action)
+            for rules in ({}, {"allow": [rule]}, {"deny": [rule]}, {"allow": [rule], "deny": [rule]})
+        )
+        assert allowed <= plain <= denied
+        assert both == 2 or denied == plain or denied < 2

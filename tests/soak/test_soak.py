@@ -2,7 +2,9 @@ import sys
 
 import pytest
 
-from soak import gauges, report
+from crash.fault import Fault
+from crash.project import Project, write
+from soak import gauges, logs, report
 from soak.plants import PLANTS
 from soak.run import Run
 
@@ -30,6 +32,22 @@ async def test_planted_faults_are_caught(tmp_path):
     assert {fault.kind for fault in run.world.faults} == {plant.caught_as for plant in PLANTS.values()}, (
         run.world.faults
     )
+
+
+def test_faults_that_no_plant_causes_are_caught(tmp_path):
+    sent, delivered = ({"type": kind, "message_id": "a"} for kind in ("user_message", "message_delivered"))
+    for log in ([sent], [sent, delivered, delivered]):
+        with pytest.raises(Fault, match="did not end once"):
+            logs.messages_end_once(log)
+    with pytest.raises(Fault, match="never ended"):
+        logs.turns_end_once([{"type": "turn_started", "turn_id": "a"}])
+    story = [
+        {"type": "tool_call", "call_id": "a", "tool": "write_file", "arguments": write("s1m1-1-1").arguments},
+        {"type": "tool_started", "call_id": "a"},
+        {"type": "tool_result", "call_id": "a", "status": "ok"},
+    ]
+    with pytest.raises(Fault, match="not on disk"):
+        logs.calls_end_once(story, Project(tmp_path / "project"))
 
 
 @pytest.mark.parametrize("name", gauges.GAUGES)

@@ -33,6 +33,9 @@ class Lap:
             self.prompt_bytes = _prompt_bytes(body, messages)
         elif self.calls[step - 1][1] not in (result := json.dumps(messages[-1])):
             self.faults.append(result[:500])
+        # The server keeps each request, and this process's collector would pause over so many objects.
+        messages.clear()
+        body["tools"].clear()
         calls = [each for each, _ in self.calls[step : step + 1]]
         self.stamps.append((arrived, time.perf_counter()))
         return Reply("" if calls else ANSWER, calls, usage=USAGE)

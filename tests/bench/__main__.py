@@ -11,7 +11,7 @@ from pathlib import Path
 from bench import beside, scale, targets
 from bench.agents import AGENTS
 from bench.isolation import isolate
-from support.box import Box
+from support.box import Box, clean_env
 from support.model_server import ModelServer
 
 
@@ -27,7 +27,7 @@ def side_by_side(folder, names, trials, rounds):
             beside.check_sandbox(agent, model)
             agent.stop()
         for number in range(rounds):
-            yield "A bare `bash -c`, ms", "harness", beside.bare_bash()
+            yield "A bare `bash -c`, ms", "harness", beside.bare_bash(clean_env(folder))
             for trial in trials:
                 for name, agent in agents[number % len(agents) :] + agents[: number % len(agents)]:
                     yield from ((figure, name, value) for figure, value in beside.TRIALS[trial](agent, model))

@@ -58,7 +58,9 @@ def shell_steps(agent, model):
     lap = timed(model, agent.turn, echoes(agent, LONG_STEPS))
     steps = lap.steps_ms
     yield "Shell step, ms", statistics.median(steps[:STEPS])
-    yield "Shell step 10, ms", statistics.median(steps[:20])
+    # The first steps of a new process are slow, which would hide growth. So a second session gives them.
+    early = timed(model, agent.turn, echoes(agent, 20)).steps_ms if agent.has_sessions else steps[:20]
+    yield "Shell step 10, ms", statistics.median(early)
     yield "Shell step 500, ms", statistics.median(steps[490:510])
     yield "System prompt and tool schemas, bytes", lap.prompt_bytes
 
@@ -90,10 +92,10 @@ def memory(agent, model):
         yield "Memory with 200 sessions, MiB", resident()
 
 
-def bare_bash():
+def bare_bash(env):
     def once():
         began = time.perf_counter()
-        subprocess.run(["bash", "-c", "echo said"], capture_output=True, check=True)
+        subprocess.run(["bash", "-c", "echo said"], env=env, capture_output=True, check=True)
         return (time.perf_counter() - began) * 1000
 
     return statistics.median(once() for _ in range(STEPS))

@@ -9,6 +9,7 @@ from support.model_server import Reply
 
 # So little that no agent compacts.
 USAGE = (10, 1)
+ANSWER = "All is done."
 
 
 @dataclass
@@ -32,9 +33,12 @@ class Lap:
             self.prompt_bytes = _prompt_bytes(body, messages)
         elif self.calls[step - 1][1] not in (result := json.dumps(messages[-1])):
             self.faults.append(result[:500])
+        # The server keeps each request, and this process's collector would pause over so many objects.
+        messages.clear()
+        body["tools"].clear()
         calls = [each for each, _ in self.calls[step : step + 1]]
         self.stamps.append((arrived, time.perf_counter()))
-        return Reply("" if calls else "Done.", calls, usage=USAGE)
+        return Reply("" if calls else ANSWER, calls, usage=USAGE)
 
     def checked(self):
         """A turn that failed must not pass for a quick one."""

@@ -5,6 +5,7 @@ import io
 import json
 import struct
 import zlib
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -14,6 +15,8 @@ from harness_server.api.outbox import Outbox
 from support import tiny_mcp
 from support.model_bench import chunk
 from support.model_server import Call, call, sse
+from support.repos import repository
+from support.rpc import RpcError
 from support.site import Page, Site, redirect
 
 MIB = 1 << 20
@@ -152,6 +155,19 @@ async def test_checkpoints(box):
     box.model.script(call("shell", command="touch b"), "ok")
     assert (await session.turn())["stop_reason"] == "done"
     assert "1 GB" in json.dumps(session.all("warning"))
+
+
+async def test_a_worktrees_changes(box):
+    repository(box.project, {"a": "a\n"})
+    session = await box.session(worktree=True)
+    tree = Path((await session.call("get"))["worktree"])
+    box.huge("huge", size=100 << 30).rename(tree / "huge")
+    for method in ("worktree/diff", "worktree/accept"):
+        with pytest.raises(RpcError, match="500 MB"):
+            await session.rpc.call(method, session_id=session.id)
+    (tree / ".gitignore").write_text("huge\n")
+    assert (await session.rpc.call("worktree/accept", session_id=session.id))["paths"] == [".gitignore"]
+    await session.rpc.call("worktree/discard", session_id=session.id)
 
 
 async def test_a_case(box):

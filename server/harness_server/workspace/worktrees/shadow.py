@@ -57,6 +57,14 @@ class Merged(Struct, frozen=True):
     theirs: dict[str, str]
 
 
+def check_sizes(sizes: Iterable[int]) -> None:
+    if sum(sizes) > MAX_BYTES:
+        raise WorktreeError(
+            f"The changed files hold over {MAX_BYTES // 1_000_000} MB. "
+            "Move the bulk yourself, or list it in the worktree's .gitignore."
+        )
+
+
 class Shadow:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -110,11 +118,7 @@ class Shadow:
         sizes = [
             int(size) for size in self._git("cat-file", "--batch-check=%(objectsize)", feed=feed).split()
         ]
-        if sum(sizes) > MAX_BYTES:
-            raise WorktreeError(
-                f"The changed files hold over {MAX_BYTES // 1_000_000} MB. "
-                "Move the bulk yourself, or list it in the worktree's .gitignore."
-            )
+        check_sizes(sizes)
         output, at, found = self._git("cat-file", "--batch", feed=feed), 0, {}
         for entry, size in zip(wanted, sizes, strict=True):
             start = output.index(b"\n", at) + 1

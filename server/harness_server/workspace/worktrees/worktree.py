@@ -19,7 +19,7 @@ from harness_server.text import clean
 from harness_server.workspace.removal import remove_folder
 from harness_server.workspace.worktrees import repository
 from harness_server.workspace.worktrees.git import WorktreeError, check_version
-from harness_server.workspace.worktrees.shadow import BESIDE, Difference, Shadow
+from harness_server.workspace.worktrees.shadow import BESIDE, Difference, Shadow, check_sizes
 from harness_server.workspace.worktrees.writing import Patch
 
 MAX_CONFLICTS_NAMED = 20
@@ -140,8 +140,11 @@ class Worktree:
                     f"{self.path}, then {_DISCARD}."
                 )
             names = {*repository.names(self.path, env, self._shadow.plain), *notes.also}
-            names |= self._shadow.names(notes.base)
-            tree = self._shadow.save(self.path, "worktree", repository.present(self.path, names))
+            known = self._shadow.names(notes.base)
+            names = repository.present(self.path, names | known)
+            # Before git stores them, which for a dataset or a build's output would take minutes.
+            check_sizes((self.path / name).lstat().st_size for name in names - known)
+            tree = self._shadow.save(self.path, "worktree", names)
             return Pending(tree, self._shadow.differences(notes.base, tree))
 
     def plan(self, pending: Pending) -> Merge:

@@ -1,4 +1,5 @@
 import json
+import shutil
 import tomllib
 
 import pytest
@@ -38,8 +39,8 @@ async def plant(box, *proposals, sessions=2):
     box.write(".harness/evals/make/files/x.py", "")
 
 
-def accept(box):
-    with Terminal(box, "evolve") as terminal:
+def accept(box, *flags):
+    with Terminal(box, "evolve", *flags) as terminal:
         terminal.answer("Make this change?", "y")
         assert terminal.status() == 0
     return terminal.text
@@ -58,9 +59,10 @@ async def test_it_finds_a_planted_failure_and_a_person_accepts_the_cure(box):
     assert not (box.project / "AGENTS.md").exists()
 
 
-async def test_a_skill_is_given_to_its_trial_and_then_found_with_no_pointer(box):
+async def test_a_skill_is_given_to_its_trial_and_then_found_with_no_pointer(box, tmp_path):
     await plant(box, {"kind": "skill", "name": "run-python", "when": "To run Python", "text": CURE})
-    assert "This failure: 1 without, 0 with." in accept(box)
+    tasks = shutil.move(box.project / ".harness/evals", tmp_path / "my-tasks")
+    assert "This failure: 1 without, 0 with." in accept(box, "--tasks", str(tasks))
     assert not (box.project / "AGENTS.md").exists()
     box.model.respond = lambda request: (
         "ok" if b"This is the skill" in request.raw else call("skill", name="run-python")

@@ -45,7 +45,7 @@ class Target:
 
 def _set_on_target(context: click.Context, option: click.Parameter, value: str | None) -> None:
     if value and option.name:
-        setattr(context.obj, option.name, value)
+        setattr(context.obj, option.name.removeprefix("target_"), value)
 
 
 def asynchronous(
@@ -53,9 +53,10 @@ def asynchronous(
 ) -> Callable[..., None]:
     """Makes a click callback of a coroutine that returns the exit status."""
 
-    # Also here, so that they work after the command's name as well as before.
-    @click.option("--url", hidden=True, expose_value=False, callback=_set_on_target)
-    @click.option("--folder", hidden=True, expose_value=False, callback=_set_on_target)
+    # Also here, so that they work after the command's name as well as before. They are prefixed because
+    # parameters of one name share a value, and a command may have a `folder` or `url` of its own.
+    @click.option("--url", "target_url", hidden=True, expose_value=False, callback=_set_on_target)
+    @click.option("--folder", "target_folder", hidden=True, expose_value=False, callback=_set_on_target)
     @click.pass_obj
     @functools.wraps(command)
     def callback(target: Target, /, *args: Args.args, **kwargs: Args.kwargs) -> None:

@@ -147,9 +147,11 @@ async def test_clients_are_warned_of_an_edit_and_the_model_keeps_what_it_was_tol
     path = box.home / "AGENTS.md" if "user" in name else box.project / name
     session = await box.session(call("list_files", path="api"), "ok", "ok")
     await session.turn()
+    active = (await session.call("get"))["updated"]
     try:
         path.write_text("EDITED RULE")
         message = (await session.next("warning"))["message"]
+        assert (await session.call("get"))["updated"] == active
         assert all(words in message for words in (str(path), "next session", "/instructions reload"))
         await session.turn()
     finally:

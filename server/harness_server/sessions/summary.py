@@ -16,7 +16,9 @@ BLANK = SessionInfo(session_id="", folder=None, model="", mode="", created="", u
 def summarise(info: SessionInfo, records: Iterable[Record]) -> SessionInfo:
     for record in records:
         event = record.event
-        info = replace(info, last_seq=event.seq, updated=event.time, **_changes(info, event))
+        # The watcher warns idle sessions too. That must not change which one `harness undo` takes.
+        updated = info.updated if isinstance(event, ev.Warned) else event.time
+        info = replace(info, last_seq=event.seq, updated=updated, **_changes(info, event))
     return info
 
 

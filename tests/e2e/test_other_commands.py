@@ -23,6 +23,12 @@ def test_sessions_can_be_listed_shown_renamed_forked_and_deleted(box):
     assert "harness sessions" in box.cli("sessions", "show", prefix, status=1).stderr
 
 
+def test_what_is_not_a_command_is_answered_with_the_way_to_say_it(box):
+    assert "harness run 'fix the test'" in box.cli("fix", "the test", status=2).stderr
+    assert "Did you mean `harness sessions`?" in box.cli("session", status=2).stderr
+    assert "Did you mean `harness attach`?" in box.cli("resume", "--last", status=2).stderr
+
+
 def test_config_edits_keep_comments_and_refuse_bad_values(box):
     box.configure("# my note")
     box.cli("config", "set", "limits.steps", "50")

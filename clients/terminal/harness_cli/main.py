@@ -50,6 +50,8 @@ _MODULES = {
     "tour": "tour",
     "completion": "completion",
 }
+# What other agents call them.
+_ELSEWHERE = {"exec": "run", "resume": "attach", "help": "--help"}
 
 
 class _Commands(click.Group):
@@ -61,6 +63,23 @@ class _Commands(click.Group):
             return None
         command: click.Command = getattr(import_module(f"harness_cli.{_MODULES[cmd_name]}"), cmd_name)
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name = args[0]
+        if name not in _MODULES and not name.startswith("-") and not ctx.resilient_parsing:
+            ctx.fail(f"There is no command {name!r}. {_instead(args)}")
+        return super().resolve_command(ctx, args)
+
+
+def _instead(args: list[str]) -> str:
+    from difflib import get_close_matches
+    from shlex import quote
+
+    if meant := _ELSEWHERE.get(args[0]) or next(iter(get_close_matches(args[0], _MODULES, 1, 0.75)), None):
+        return f"Did you mean `harness {meant}`?"
+    return f"To run it as a task: harness run {quote(' '.join(args))}"
 
 
 @click.group(

@@ -268,11 +268,13 @@ async def test_claude_codes_settings_are_converted_shown_trusted_and_followed(bo
         "Notification": [{"hooks": [guard]}],
     }
     box.write(".claude/guard.sh", "echo 'Not <that>.' >&2; exit 2")
-    box.write(".claude/settings.json", "").write_text(json.dumps({"hooks": hooks}), "utf-16")
+    settings = {"hooks": hooks, "permissions": {"deny": ["Read(./private/**)"]}}
+    box.write(".claude/settings.json", "").write_text(json.dumps(settings), "utf-16")
     box.model.script("done")
     assert "settings.json do not hold here" in box.cli("run", "go").stderr
     converted = box.cli("hooks", "convert")
     assert ("Notification" in converted.stderr, "its type is prompt" in converted.stderr) == (True, True)
+    assert "left out the permission rules" in converted.stderr
     box.write(".harness/config.toml", converted.stdout)
     assert f"at PreToolUse for Bash: {guard['command']}" in box.cli("trust", "--yes").stdout
     box.model.script(TOUCH, "done")

@@ -27,8 +27,12 @@ def hooks() -> None:
 @click.argument("file", type=click.Path(path_type=Path), default=".claude/settings.json")
 def convert(file: Path) -> None:
     """Print the hooks of FILE (by default .claude/settings.json) as TOML, to add to a config.toml."""
+    settings = read_object(file)
+    rules = settings.get("permissions")
+    if isinstance(rules, dict) and any(rules.get(kind) for kind in ("allow", "ask", "deny")):
+        note("warning: left out the permission rules. Rewrite them under [permissions].", fg="yellow")
     try:
-        events = msgspec.convert(read_object(file).get("hooks", {}), dict[str, list[_Group]])
+        events = msgspec.convert(settings.get("hooks", {}), dict[str, list[_Group]])
     except msgspec.ValidationError as error:
         raise InvalidParams(f"{file}: `hooks` is not as Claude Code writes it: {error}.") from error
     if not (tables := list(_converted(events))):

@@ -104,6 +104,7 @@ async def test_mistakes_say_how_to_recover(desk):
     assert "backslash" in await desk.failure("search", pattern="f(")
     assert "one line" in await desk.failure("search", pattern="a\nb")
     assert "Did you mean src?" in await desk.failure("search", pattern="f", path="/app/src")
+    assert "Only * was searched" in await desk.text("search", pattern="absent", glob="*")
     assert "no file fits" in await desk.text("search", pattern="f", glob="*.py")
     desk.env["PATH"] = ""
     assert "neither is on PATH" in await desk.failure("search", pattern="f")

@@ -59,7 +59,12 @@ def _search(args: Arguments, ctx: Context, patience: Patience) -> Output:
             return Output("\n".join([*lines, f"[Stopped after {_SECONDS} s. {_NARROW}]"]), failed=not lines)
     if args.glob and not names:
         return Output(f"No matches: no file fits the glob {clip(args.glob, 200)}.")
-    advice = "Ignored and binary files are not searched." if folder == path else "read_file shows the file."
+    if folder != path:
+        advice = "read_file shows the file."
+    elif args.glob:
+        advice = f"Only {clip(args.glob, 200)} was searched. To search all files, leave glob out."
+    else:
+        advice = "Ignored and binary files are not searched."
     return Output("\n".join(lines) or f"No matches. {advice}")
 
 

@@ -318,7 +318,7 @@ def test_the_commands(box, tmux):
         ("/memory", "new habit"),
         ("/memory search habits", "note style"),
         ("/memory delete style", "Deleted style"),
-        ("/help", "ctrl+g"),
+        ("/help", "propose checks · anything"),
         ("/fork", "This is a copy"),
         ("/new", "new session ·"),
         ("/resume", "My work ·"),

@@ -132,7 +132,8 @@ class Chat:
         # Only an owner may send.
         with suppress(HarnessError):
             for each in await self.session.commands():
-                commands.setdefault(each.name, in_short(f"{each.hint} {each.description}"))
+                words = " · ".join(filter(None, (each.description, each.hint)))
+                commands.setdefault(each.name, in_short(words))
         self.commands.clear()
         self.commands.update(commands)
         # A name that is being typed may have just become a command.

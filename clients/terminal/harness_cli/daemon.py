@@ -8,6 +8,7 @@ import click
 import msgspec
 
 from harness import Disconnected, local
+from harness.words import count
 from harness_cli import service
 from harness_cli.common import ERROR, Target, asynchronous, json_option, print_json, stop_daemon
 from harness_cli.screen import note, say
@@ -91,4 +92,5 @@ def _describe(status: DaemonStatus) -> None:
     say(f"socket: {status.socket}")
     if status.url:
         say(f"url: {status.url}")
-    say(f"{status.running_sessions} turns running, {status.pending_approvals} approvals waiting")
+    turns, approvals = count(status.running_sessions, "turn"), count(status.pending_approvals, "approval")
+    say(f"{turns} running, {approvals} waiting")

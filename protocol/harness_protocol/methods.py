@@ -134,7 +134,8 @@ TRUST_SET = Method("trust/set", "owner", p.SetTrust, r.Done,
     "Trust a project's settings as they were shown, or stop.")
 
 MCP_LIST = Method("mcp/list", "owner", p.ListMcp, McpList,
-    "Start the MCP servers that hold, wait briefly, and give their health and tools.", concurrent=True)
+    "Start the MCP servers that hold, and give their health and tools. Only a named one is waited for long.",
+    concurrent=True)
 MCP_SWITCH = Method("mcp/switch", "owner", p.SwitchMcp, r.Done,
     "Turn a server or one of its tools on or off, in the user's settings.")
 MCP_LOGIN = Method("mcp/login", "owner", p.LoginMcp, McpLogin,

@@ -1,5 +1,6 @@
 """Servers that are slow, missing, shared or dead."""
 
+import asyncio
 import json
 
 from support import tiny_mcp
@@ -34,8 +35,11 @@ async def test_a_late_server_is_reached_with_no_change_to_the_tool_list_and_then
     session = await box.session("hello", mode="full-access")
     await session.turn()
     assert "slow to start" in warnings(session)[0]
+    by_name = asyncio.create_task((await box.rpc()).call("mcp/list", session_id=session.id, server="tiny"))
+    assert (await session.rpc.call("mcp/list", session_id=session.id))["servers"][0]["status"] == "starting"
     box.write("go", "")
     assert await results(box, session, tiny("echo", text="hi")) == [("ok", "hi")]
+    assert (await by_name)["servers"][0]["status"] == "ready"
     assert list(listed(box)) == ["mcp"]
     assert listed(box) == listed(box, 0)
 

@@ -1,5 +1,6 @@
 import asyncio
 import json
+from contextlib import suppress
 
 from harness_protocol import methods as m
 from harness_protocol import params as p
@@ -17,6 +18,7 @@ from harness_server.sessions import mcp_servers
 from harness_server.sessions.environment import Environment, checked
 from harness_server.sessions.mcp_servers import Situation
 from harness_server.text import clean, clip
+from harness_server.workspace.peer import Unreachable
 
 _NOT_IN_SESSION = "This session began without MCP servers. Start a new one to use these."
 
@@ -38,6 +40,10 @@ async def _health(caller: Caller, entry: Entry, in_detail: bool) -> McpHealth:
     if not entry.launch:
         return McpHealth(*known, "failed" if entry.enabled else "off", entry.problem)
     await up_to_date(server := caller.services.mcp.server(entry.launch))
+    if in_detail and server.status == "starting":
+        # A first `npx` takes longer than the brief wait. `start_timeout` bounds this one.
+        with suppress(Unreachable):
+            await server.ready()
     tools = tuple(
         McpTool(name, entry.has_on(name), summary(tool) if in_detail else None)
         for name, tool in (server.listing.tools.items() if server.listing else ())

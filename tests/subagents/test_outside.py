@@ -52,6 +52,14 @@ async def test_a_denial_reaches_it(box):
     assert outputs(parent)[0][1].startswith("reject_once\n\n[Denied: 1 of its calls.")
 
 
+@pytest.mark.parametrize("agents", ['[agents.other]\ncommand = "true"', ""])
+async def test_the_argument_is_offered_only_if_there_is_an_agent_to_name(box, agents):
+    box.configure(agents)
+    await (await box.session("hello", tools=["delegate"])).turn()
+    [tool] = box.model.requests[-1].body["tools"]
+    assert ("agent" in tool["function"]["parameters"]["properties"]) == bool(agents)
+
+
 @pytest.mark.parametrize(
     ("more", "mode"), [("", "read-only"), ('[permissions]\ndeny = ["delegate.other"]', "full-access")]
 )

@@ -8,7 +8,7 @@ from harness_protocol.errors import InvalidParams
 from harness_protocol.values import ClientTool
 from harness_server.mcp.choice import is_mcp
 from harness_server.providers.conversation import Prompt, ToolSpec
-from harness_server.tools import arguments, client_tools, memory, skill
+from harness_server.tools import arguments, client_tools, delegate, memory, skill
 from harness_server.tools.builtin import TOOLS
 
 _TEMPLATE = files(__package__).joinpath("system.txt").read_text("utf-8").strip()
@@ -21,6 +21,7 @@ def build_prompt(
     *,
     bare: bool = False,
     worktree: bool = False,
+    outside_agents: bool = False,
     served: Sequence[ClientTool] = (),
 ) -> Prompt:
     """`described` has the descriptions that are particular to this session."""
@@ -37,8 +38,12 @@ def build_prompt(
     names = [name for name in TOOLS if (tools is None or name in tools) and name not in withheld]
     client_tools.check_names(served)
     theirs = (ToolSpec(each.name, each.description, each.schema) for each in served)
-    return Prompt(system, (*(_spec(name, described.get(name)) for name in names), *theirs))
+    return Prompt(system, (*(_spec(name, described.get(name), outside_agents) for name in names), *theirs))
 
 
-def _spec(name: str, description: str | None) -> ToolSpec:
-    return ToolSpec(name, description or TOOLS[name].description, arguments.schema(TOOLS[name]))
+def _spec(name: str, description: str | None, outside_agents: bool) -> ToolSpec:
+    schema = arguments.schema(TOOLS[name])
+    if name == delegate.TOOL.name and not outside_agents:
+        # A small model fills in whatever is on offer.
+        schema = schema | {"properties": {k: v for k, v in schema["properties"].items() if k != "agent"}}
+    return ToolSpec(name, description or TOOLS[name].description, schema)

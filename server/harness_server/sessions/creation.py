@@ -114,6 +114,7 @@ async def _built_in(
         described,
         bare=params.bare,
         worktree=in_worktree,
+        outside_agents=bool(settings.agents),
         served=params.client_tools,
     )
     return prompt, warnings

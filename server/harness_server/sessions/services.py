@@ -78,7 +78,7 @@ class Services:
             )
         if not os.path.isdir(folder):
             raise InvalidParams(
-                f"{folder} is not a folder on the daemon's machine. Name one with --folder.",
+                f"{folder} is not a folder on the daemon's machine. Check it; with --url, give --folder.",
                 kind="bad_folder",
             )
         real = os.path.realpath(folder)

@@ -1,3 +1,4 @@
+import socket
 import stat
 import tomllib
 
@@ -66,6 +67,15 @@ def test_login_tries_a_key_then_saves_it_privately(box):
     box.configure(provider='api_key_env = "TEST_KEY"')
     box.cli("login", "test", "--forget")
     box.cli("run", "go", status=3)
+
+
+def test_a_failed_login_blames_the_address_and_not_a_setting(box):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        down = box.cli("login", "--base-url", f"127.0.0.1:{closed.getsockname()[1]}", status=1).stderr
+    assert down.endswith("Check that the server is up, and that this is its address.\n")
+    wrong = box.model.url.replace("/v1", "/v2")
+    assert f"Check the address, {wrong}." in box.cli("login", "--base-url", wrong, status=1).stderr
 
 
 def test_doctor_says_what_is_wrong_and_how_to_mend_it(box):

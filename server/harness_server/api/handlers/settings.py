@@ -69,7 +69,7 @@ async def list_models(caller: Caller, params: p.ListModels) -> r.ModelList:
         name, base_url = params.provider or "local", params.base_url.rstrip("/")
         known = name in catalog.names(settings)
         provider = catalog.resolve(name, settings) if known else Provider(name, base_url)
-        provider, key = replace(provider, base_url=base_url, api_key_env=None), None
+        provider, key = replace(provider, base_url=base_url, api_key_env=None, on_trial=True), None
     elif params.provider:
         key = services.key(provider := catalog.resolve(params.provider, settings), env)
     elif model := services.default_model(settings, env):

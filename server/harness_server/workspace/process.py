@@ -22,6 +22,8 @@ _DRAIN_SECONDS = 0.2
 _GRACE_SECONDS = 1.5
 _LEFTOVER_CHECK_SECONDS = 0.5
 _CHUNK = 1 << 16
+_TORRENT = 1 << 12
+_HANDOVER_SECONDS = 0.00005
 _SETUP_SECONDS = 20
 # A sandbox fails to start if a path that it was to cover has just gone.
 _SETUP_ATTEMPTS = 3
@@ -191,6 +193,10 @@ class Process:
             data = os.read(self._pipe, _CHUNK)
             self._at_end = not data
         self.output.feed(data)
+        if len(data) >= _TORRENT:
+            # The next read would return at once, and take the interpreter's lock back before a thread
+            # that waits for it has woken. Other sessions would starve.
+            time.sleep(_HANDOVER_SECONDS)
 
     def _announce(self, *events: asyncio.Event) -> None:
         def set_all() -> None:

@@ -1,6 +1,7 @@
 """How each agent is set up, started, and given a turn in a new session."""
 
 import json
+import os
 import socket
 import subprocess
 from contextlib import ExitStack, suppress
@@ -12,6 +13,7 @@ import httpx2
 import psutil
 from websockets.sync.client import connect, unix_connect
 
+from bench.isolation import is_isolated
 from support.box import HARNESS, clean_env, wait_for
 from support.model_server import call
 
@@ -245,9 +247,11 @@ AGENTS = {
 
 
 def others():
-    assert psutil.Process().pid == 1, "the benchmark must have a process namespace to itself"
+    assert is_isolated(), "the benchmark must have a process namespace to itself"
     return [
-        each for each in psutil.process_iter(["status"]) if each.pid != 1 and each.info["status"] != "zombie"
+        each
+        for each in psutil.process_iter(["status"])
+        if each.pid not in (1, os.getpid()) and each.info["status"] != "zombie"
     ]
 
 

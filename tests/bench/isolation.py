@@ -9,11 +9,18 @@ import subprocess
 import sys
 
 _SET_FLAGS, _UP = 0x8914, 0x1
+_MARK = "BENCH_IS_ISOLATED"
+# While it waits it collects orphans, as a machine's init does. Sandboxes leave them by the thousand.
+_INIT = ["sh", "-c", '"$@"; exit', "init"]
+
+
+def is_isolated():
+    return _MARK in os.environ and os.getppid() == 1
 
 
 def isolate():
     """Starts the benchmark again inside them, unless it is there already."""
-    if os.getpid() != 1:
+    if not is_isolated():
         _enter()
     with socket.socket() as handle:
         fcntl.ioctl(handle, _SET_FLAGS, struct.pack("16sH22x", b"lo", _UP))
@@ -28,4 +35,6 @@ def _enter():
         sys.exit("The benchmark needs namespaces of its own. Allow user namespaces, or run it as root.")
     # TMPDIR chooses the disk that the agents write to.
     env = {name: os.environ[name] for name in ("PATH", "PYTHONPATH", "TMPDIR") if name in os.environ}
-    os.execvpe("unshare", [*unshare, sys.executable, "-m", "bench", *sys.argv[1:]], env)
+    os.execvpe(
+        "unshare", [*unshare, *_INIT, sys.executable, "-m", "bench", *sys.argv[1:]], env | {_MARK: "1"}
+    )

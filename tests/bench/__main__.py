@@ -8,6 +8,8 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
+import psutil
+
 from bench import beside, scale, targets
 from bench.agents import AGENTS
 from bench.isolation import isolate
@@ -75,7 +77,7 @@ def parse():
 def main():
     options = parse()
     isolate()
-    samples = defaultdict(list)
+    samples, before = defaultdict(list), psutil.cpu_times()
     with tempfile.TemporaryDirectory() as folder:
         for figure, name, value in measure(options, Path(folder)):
             print(f"{name}: {figure}: {value:,.1f}", file=sys.stderr)
@@ -92,6 +94,9 @@ def main():
     print_table(["Median (range)", *names], rows)
     medians = {key: statistics.median(values) for key, values in samples.items()}
     print_table(["Target", "Measured", "At most", ""], targets.rows(medians))
+    after = psutil.cpu_times()
+    stolen, used = after.steal - before.steal, after.user + after.system - before.user - before.system
+    print(f"Other virtual machines took {stolen / (stolen + used):.0%} of the CPU time that this run wanted.")
 
 
 main()

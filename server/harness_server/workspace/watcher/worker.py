@@ -15,7 +15,7 @@ from harness_server.workspace.watcher.notifiers import Notifiers, OpenNotifier, 
 from harness_server.workspace.watcher.root import Limits, Root
 from harness_server.workspace.watcher.singles import Singles
 
-_TURN_SECONDS = 0.003
+_TURN_SECONDS = 0.001
 # A `stat` frees the GIL too briefly for the event loop to take it.
 _PAUSE_SECONDS = 0.0005
 _BATCH = 256

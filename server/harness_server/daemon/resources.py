@@ -1,6 +1,7 @@
 """The daemon's threads and heap, which grow with the work and would not shrink by themselves."""
 
 import asyncio
+import ctypes
 import gc
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -11,6 +12,13 @@ from harness_server.sessions.registry import Sessions
 THREADS = 64
 QUIET_SECONDS = 1
 TRIM_SECONDS = 5
+_M_ARENA_MAX = -8
+
+
+def share_one_heap() -> None:
+    """Before any thread starts. glibc would give threads heaps of their own, whose ends it does not trim."""
+    if hasattr(library := _c_library(), "malloc_trim"):
+        library.mallopt(_M_ARENA_MAX, 1)
 
 
 def new_workers() -> ThreadPoolExecutor:
@@ -52,7 +60,5 @@ def _trim_heap() -> None:
 
 
 @cache
-def _c_library() -> object:
-    import ctypes
-
+def _c_library() -> ctypes.CDLL:
     return ctypes.CDLL(None)

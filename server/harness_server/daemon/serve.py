@@ -49,6 +49,7 @@ CHECK_SECONDS = 2
 def run(home: Home, detached: bool) -> None:
     # A busy thread, such as the watcher's first scan, holds up each wake of the loop for this long.
     sys.setswitchinterval(0.001)
+    resources.share_one_heap()
     with logging_to(home.log):
         uvloop.run(_serve(home, detached))
 

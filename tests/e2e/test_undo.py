@@ -77,6 +77,17 @@ async def test_undo_walks_back_through_changing_turns_and_a_diff_is_of_any(own_b
     assert target.read_text() == "1\n"
 
 
+async def test_diff_numbers_turns_as_trace_does(box):
+    session = await box.session("only talk", sh("echo 1 > a"), "ok", **FULL)
+    for _ in range(2):
+        await session.turn()
+    assert "echo 1 > a" in box.cli("trace", "--turn", "2").stdout
+    assert box.cli("diff", "--turn", "2").stdout.endswith("+1\n")
+    assert "No changes" in box.cli("diff", "--turn", "1").stderr
+    for number, reason in [("0", "has 2 turns"), ("3", "has 2 turns"), ("-2", "1 turn changed files")]:
+        assert reason in box.cli("diff", "--turn", number, status=1).stderr
+
+
 async def test_a_file_changed_since_is_left_and_named(box):
     session = await box.session(sh("echo model > a; echo model > b"), "ok", **FULL)
     await session.turn()

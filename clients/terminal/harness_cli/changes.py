@@ -4,34 +4,39 @@ import sys
 
 import click
 
-from harness import Client, NotFound
+from harness import Client, NotFound, Session
 from harness import events as ev
+from harness.words import count
 from harness_cli.common import connected, json_option, latest_session, optional_session, print_json
 from harness_cli.preview import diff_colour
 from harness_cli.screen import near, note, say
+from harness_cli.traces.commands import only_turn
 
 
 @click.command()
 @optional_session
-@click.option("--turn", type=int, metavar="N", help="Only the Nth turn that changed files; -1 is the last.")
+@click.option("--turn", type=int, metavar="N", help="Only this turn; -1 is the last that changed files.")
 @json_option
 @connected
 async def diff(client: Client, session_id: str | None, turn: int | None, as_json: bool) -> None:
     """Show what a session changed; by default, this folder's latest."""
     session = await latest_session(client, session_id)
-    found = await session.diff()
-    if turn is not None:
-        if not 0 < abs(turn) <= len(found.turns):
-            raise NotFound(
-                f"{len(found.turns)} of the session's turns changed files, so there is no number {turn}."
-            )
-        found = await session.diff(found.turns[turn - 1 if turn > 0 else turn].turn_id)
+    found = await session.diff(None if turn is None else await _turn_id(session, turn))
     if as_json:
         print_json(found)
     elif not found.paths:
         note("No changes.")
     else:
         print_diff(found.diff)
+
+
+async def _turn_id(session: Session, number: int) -> str:
+    if number >= 0:
+        return only_turn(await session.trace(), number).turns[0].turn_id
+    changing = (await session.diff()).turns
+    if -number > len(changing):
+        raise NotFound(f"There is no turn {number}: {count(len(changing), 'turn')} changed files.")
+    return changing[number].turn_id
 
 
 def print_diff(text: str) -> None:

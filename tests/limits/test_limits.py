@@ -167,6 +167,9 @@ async def test_a_worktrees_changes(box):
             await session.rpc.call(method, session_id=session.id)
     (tree / ".gitignore").write_text("huge\n")
     assert (await session.rpc.call("worktree/accept", session_id=session.id))["paths"] == [".gitignore"]
+    box.huge("huge", size=100 << 30).rename(tree / "a")
+    with pytest.raises(RpcError, match="500 MB"):
+        await session.rpc.call("worktree/diff", session_id=session.id)
     await session.rpc.call("worktree/discard", session_id=session.id)
 
 

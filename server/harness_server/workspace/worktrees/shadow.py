@@ -100,6 +100,11 @@ class Shadow:
     def names(self, tree: str) -> set[str]:
         return set(split(self._git("ls-tree", "-r", "-z", "--name-only", tree)))
 
+    def sizes(self, tree: str) -> dict[str, int]:
+        """In bytes, by name."""
+        rows = (row.partition("\t") for row in split(self._git("ls-tree", "-r", "-z", "--long", tree)))
+        return {name: int(header.split()[-1]) for header, _, name in rows}
+
     def differences(self, old: str, new: str, *options: str) -> list[Difference]:
         fields = split(self._git("diff-tree", "-r", "-z", "--no-renames", *options, old, new))
         found = []

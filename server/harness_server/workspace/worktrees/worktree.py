@@ -140,10 +140,11 @@ class Worktree:
                     f"{self.path}, then {_DISCARD}."
                 )
             names = {*repository.names(self.path, env, self._shadow.plain), *notes.also}
-            known = self._shadow.names(notes.base)
-            names = repository.present(self.path, names | known)
+            known = self._shadow.sizes(notes.base)
+            names = repository.present(self.path, names | known.keys())
+            sizes = {name: os.lstat(f"{self.path}/{name}").st_size for name in names}
             # Before git stores them, which for a dataset or a build's output would take minutes.
-            check_sizes((self.path / name).lstat().st_size for name in names - known)
+            check_sizes(size for name, size in sizes.items() if size != known.get(name))
             tree = self._shadow.save(self.path, "worktree", names)
             return Pending(tree, self._shadow.differences(notes.base, tree))
 

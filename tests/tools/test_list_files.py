@@ -65,3 +65,8 @@ async def test_a_name_that_is_not_utf8_breaks_nothing(desk):
     with suppress(OSError):  # macOS refuses to make one.
         desk.put(os.fsdecode(b"\xff"), "")
     assert (await desk.text("list_files")).split("\n")[0] == "a"
+
+
+async def test_a_missing_path_is_not_advised_the_same_call_again(desk):
+    desk.put("a", "")
+    assert (await desk.failure("list_files", path="nothing")).endswith("call list_files with no path.")

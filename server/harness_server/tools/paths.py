@@ -67,7 +67,7 @@ def explained(verb: str, path: Path, ctx: Context) -> Iterator[None]:
         yield
     except FileNotFoundError as error:
         near = " or ".join(_near_matches(path, ctx))
-        advice = f"Did you mean {near}?" if near else "Use list_files to see what does."
+        advice = f"Did you mean {near}?" if near else "To see what does, call list_files with no path."
         raise ToolError(f"{show(path, ctx)} does not exist. {advice}") from error
     except TimeoutError as error:
         advice = "Ask for less of it, or use a shell command."

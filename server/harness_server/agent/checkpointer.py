@@ -107,16 +107,22 @@ class Checkpointer:
     async def before_command(self, named: Sequence[str], paths: Sequence[Path]) -> Saved | None:
         """`named` are the paths in the project that the command names, and `paths` all that it does."""
         await self.settle()
+        misnamed: list[str] = []
 
         def save() -> str:
             self._existed = [str(path) for path in paths if os.path.lexists(path)]
-            return self._checkpoints.snapshot(self.root)
+            return self._checkpoints.snapshot(self.root, misnamed.append)
 
         try:
-            return Saved(str(self.root), await asyncio.to_thread(save), named=tuple(named))
+            snapshot = await asyncio.to_thread(save)
         except CheckpointError as error:
             await self._warn(f"What commands change cannot be undone. {error}")
             return None
+        if misnamed:
+            await self._warn(
+                f"Undo does not cover names that are not UTF-8, such as {min(misnamed)}. Rename them."
+            )
+        return Saved(str(self.root), snapshot, named=tuple(named))
 
     def after_command(self) -> Saved | None:
         """Blocks. If it fails, the next settlement tries again and says why."""

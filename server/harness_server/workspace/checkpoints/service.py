@@ -61,8 +61,11 @@ class Checkpoints:
             self._storage.put({key: data})
             return make_version(mode, key)
 
-    def snapshot(self, root: Path) -> str:
-        """Saves every file under `root` that is tracked or not ignored, and returns the snapshot's id."""
+    def snapshot(self, root: Path, misnamed: Callable[[str], object] = str) -> str:
+        """Saves every file under `root` that is tracked or not ignored, and returns the snapshot's id.
+
+        `misnamed` is given each path that is left out for not being UTF-8.
+        """
         with _explained(f"Cannot take a checkpoint of {root}"):
             root = _real(root)
             if root.is_relative_to(self._state):
@@ -72,7 +75,9 @@ class Checkpoints:
                 until, refused_rules = self._refused.get(root, (0, b""))
                 if time.monotonic() >= until or rules != refused_rules:
                     try:
-                        return snapshots.take(self._storage, str(root), str(self._state), self._limits)
+                        return snapshots.take(
+                            self._storage, str(root), str(self._state), self._limits, misnamed
+                        )
                     except TooLarge:
                         self._refused[root] = time.monotonic() + _REFUSAL_SECONDS, rules
             raise CheckpointError(

@@ -1,6 +1,7 @@
 """Taking a snapshot: reads the files whose stamps differ from the stat cache, and writes the trees."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from harness_server.workspace.checkpoints.values import Limits, make_version
 _ROW = msgspec.msgpack.Decoder(Folder)
 
 
-def take(storage: Storage, root: str, state: str, limits: Limits) -> str:
+def take(storage: Storage, root: str, state: str, limits: Limits, misnamed: Callable[[str], object]) -> str:
     """One at a time for each root. Raises `TooLarge` before anything is saved."""
     cache = {path: _ROW.decode(row) for path, row in storage.load_cache(root).items()}
     batch = Batch(storage)
@@ -27,6 +28,9 @@ def take(storage: Storage, root: str, state: str, limits: Limits) -> str:
         found = {}
     changed = {}
     for path, folder in reversed(found.items()):
+        for name in folder.listing.ignored:
+            if "\ufffd" in name and not os.path.lexists(shown := os.path.join(path, name)):
+                misnamed(shown)
         inner = {name: found.get(os.path.join(path, name)) for name in folder.folders}
         folder.folders = {name: child.tree for name, child in inner.items() if child}
         old = cache.get(path)

@@ -123,7 +123,8 @@ class Survey:
         if old and old.stamp == stamp != UNSETTLED:
             same, names = old, old.shown + old.ignored
         else:
-            same, names = None, sorted(name for name in os.listdir(descriptor) if clean(name) == name)
+            # A name that is not UTF-8 cannot go in the log. Mended, it matches no file, and is left out.
+            same, names = None, sorted(set(map(clean, os.listdir(descriptor))))
         scope = scope.entering(path, names)
         if same and same.rules == scope.rules:
             return same, scope

@@ -168,8 +168,12 @@ async def test_a_worktrees_changes(box):
     (tree / ".gitignore").write_text("huge\n")
     assert (await session.rpc.call("worktree/accept", session_id=session.id))["paths"] == [".gitignore"]
     box.huge("huge", size=100 << 30).rename(tree / "a")
-    with pytest.raises(RpcError, match="500 MB"):
+    with pytest.raises(RpcError, match=f"500 MB.*{tree.name}/a "):
         await session.rpc.call("worktree/diff", session_id=session.id)
+    (tree / "a").write_text("a\n")
+    box.huge("a", size=100 << 30)
+    with pytest.raises(RpcError, match=f"500 MB.*{box.project.name}/a "):
+        await session.rpc.call("worktree/update", session_id=session.id)
     await session.rpc.call("worktree/discard", session_id=session.id)
 
 

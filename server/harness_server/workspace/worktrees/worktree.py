@@ -142,9 +142,7 @@ class Worktree:
             names = {*repository.names(self.path, env, self._shadow.plain), *notes.also}
             known = self._shadow.sizes(notes.base)
             names = repository.present(self.path, names | known.keys())
-            sizes = {name: os.lstat(f"{self.path}/{name}").st_size for name in names}
-            # Before git stores them, which for a dataset or a build's output would take minutes.
-            check_sizes(size for name, size in sizes.items() if size != known.get(name))
+            _check_changes(self.path, names, known)
             tree = self._shadow.save(self.path, "worktree", names)
             return Pending(tree, self._shadow.differences(notes.base, tree))
 
@@ -176,7 +174,10 @@ class Worktree:
             if open_still := self._shadow.unresolved(base, pending.tree, pending.differences):
                 name, reason = min(open_still.items())
                 raise WorktreeError(f"Settle the last update's conflicts first. As for {name}: {reason}.")
-            project = self._save_origin(self._shadow.names(base) | self._shadow.names(pending.tree))
+            known = self._shadow.sizes(base)
+            names = self._in_origin(known.keys() | self._shadow.names(pending.tree))
+            _check_changes(self.origin, names, known)
+            project = self._shadow.save(self.origin, "project", names)
             merged = self._shadow.merge(base, pending.tree, project)
             differences = self._shadow.differences(pending.tree, merged.tree)
             marked, conflicts = {each.name for each in differences}, dict(merged.conflicts)
@@ -221,6 +222,9 @@ class Worktree:
                 remove_folder(folder)
 
     def _save_origin(self, also: set[str]) -> str:
+        return self._shadow.save(self.origin, "project", self._in_origin(also))
+
+    def _in_origin(self, also: set[str]) -> set[str]:
         self._check_origin()
         env = {"GIT_DIR": str(self.origin / ".git")}
         names = {*repository.names(self.origin, env, self._shadow.plain), *also}
@@ -229,7 +233,7 @@ class Worktree:
             f"{os.path.relpath(each, self.origin)}/" for each in (self.path.parent, self._own.parents[1])
         )
         names = {name for name in names if not name.startswith(ours)}
-        return self._shadow.save(self.origin, "project", repository.present(self.origin, names))
+        return repository.present(self.origin, names)
 
     def _check_origin(self) -> None:
         if not (self.origin / ".git").exists():
@@ -287,6 +291,13 @@ class Worktree:
             raise WorktreeError(
                 f"Cannot {verb} the worktree: {error.filename or self.path}: {error.strerror}."
             ) from error
+
+
+def _check_changes(top: Path, names: Iterable[str], known: Mapping[str, int]) -> None:
+    """By size alone, before git stores them, which for a dataset or a build's output would take minutes."""
+    sizes = {name: os.lstat(f"{top}/{name}").st_size for name in names}
+    if changed := {name: size for name, size in sizes.items() if size != known.get(name)}:
+        check_sizes(changed.values(), str(top / max(changed, key=changed.__getitem__)))
 
 
 def _names(paths: Iterable[Path | str], top: Path) -> set[str]:

@@ -1,6 +1,7 @@
 import asyncio
 import os
 import subprocess
+import sys
 
 import pytest
 
@@ -86,6 +87,20 @@ async def test_diff_numbers_turns_as_trace_does(box):
     assert "No changes" in box.cli("diff", "--turn", "1").stderr
     for number, reason in [("0", "has 2 turns"), ("3", "has 2 turns"), ("-2", "1 turn changed files")]:
         assert reason in box.cli("diff", "--turn", number, status=1).stderr
+    fork = (await session.call("fork"))["session_id"]
+    assert "before the fork" in box.cli("diff", fork, "--turn", "2", status=1).stderr
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="Its file systems refuse such names")
+async def test_a_name_that_undo_cannot_cover_is_warned_of_once(box):
+    box.write("src/old\udce9.txt", "keep")
+    box.write("src/real\ufffd.txt", "keep")
+    session = await box.session(sh("touch a"), sh("rm src/*"), "ok", **FULL)
+    await session.turn()
+    (warning,) = session.all("warning")
+    assert "src/old\ufffd.txt" in warning["message"]
+    await session.call("undo")
+    assert (box.project / "src/real\ufffd.txt").read_text() == "keep"
 
 
 async def test_a_file_changed_since_is_left_and_named(box):

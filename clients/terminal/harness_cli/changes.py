@@ -32,7 +32,12 @@ async def diff(client: Client, session_id: str | None, turn: int | None, as_json
 
 async def _turn_id(session: Session, number: int) -> str:
     if number >= 0:
-        return only_turn(await session.trace(), number).turns[0].turn_id
+        (turn,) = only_turn(await session.trace(), number).turns
+        if turn.copied:
+            raise NotFound(
+                f"Turn {number} came before the fork. Its changes are in the original session's diff."
+            )
+        return turn.turn_id
     changing = (await session.diff()).turns
     if -number > len(changing):
         raise NotFound(f"There is no turn {number}: {count(len(changing), 'turn')} changed files.")

@@ -39,7 +39,7 @@ TARGETS = [
         2,
     ),
     (
-        "Listing 10,000 sessions / 1,000",
+        "Listing 10,000 sessions / 1,000, first page",
         ours("Listing 10,000 sessions, ms"),
         ours("Listing 1,000 sessions, ms"),
         2,

@@ -29,7 +29,7 @@ WarningKind = Literal[
     "check_skipped",
     "skill_unusable",
 ]
-WorktreeAction = Literal["accepted", "conflicted", "updated", "discarded", "renewed"]
+WorktreeAction = Literal["accepted", "conflicted", "updated", "discarded", "restored", "renewed"]
 Verdict = Literal["verified", "failed", "unchecked"]
 NudgeReason = Literal["checks", "looping", "plan", "write_set", "hook", "schema"]
 HookEvent = Literal["SessionStart", "PreToolUse", "PostToolUse", "PostToolUseFailure", "Stop"]

@@ -105,8 +105,10 @@ WORKTREE_ACCEPT = Method("worktree/accept", "owner", p.AcceptWorktree, r.Worktre
     "Merge a worktree's changes into the project: all of them, or on a conflict none.", concurrent=True)
 WORKTREE_UPDATE = Method("worktree/update", "owner", p.InSession, r.WorktreeOutcome,
     "Merge the project's changes into a worktree, and mark the conflicts there.", concurrent=True)
-WORKTREE_DISCARD = Method("worktree/discard", "owner", p.InSession, r.WorktreeOutcome,
-    "Remove a worktree, with whatever was not accepted.", concurrent=True)
+WORKTREE_DISCARD = Method("worktree/discard", "owner", p.DiscardWorktree, r.WorktreeOutcome,
+    "Remove a worktree, with whatever was not accepted. It can be restored for 7 days.", concurrent=True)
+WORKTREE_RESTORE = Method("worktree/restore", "owner", p.InSession, r.WorktreeOutcome,
+    "Bring back the last discarded worktree. One that is in its place is discarded.", concurrent=True)
 
 TOOL_SERVE = Method("tool/serve", "owner", p.ServeTools, r.Serving,
     "Take the calls to a session's `client_tools` on this connection, as `tool/call`.")

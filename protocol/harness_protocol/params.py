@@ -223,6 +223,12 @@ class AcceptWorktree(InSession, frozen=True):
     version: Name | None = None
 
 
+class DiscardWorktree(InSession, frozen=True):
+    """With the `version` of a diff, nothing is discarded if the worktree has changed since."""
+
+    version: Name | None = None
+
+
 class DiffOf(InSession, frozen=True):
     """Without `turn_id`, the whole session."""
 

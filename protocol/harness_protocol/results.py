@@ -127,12 +127,14 @@ class WorktreeDiff(Struct, frozen=True):
     """What has not been accepted, cut as `Diff` is. `conflicts` gives the reason by name, as things stand.
 
     Names start at the top of the checkout. `version` is null while there is no worktree.
+    `restorable_until` is set while there is a discarded one that `worktree/restore` can bring back.
     """
 
     diff: str
     paths: list[str]
     conflicts: dict[str, str]
     version: str | None
+    restorable_until: str | None = None
 
 
 class WorktreeOutcome(Struct, frozen=True):

@@ -173,3 +173,26 @@ async def test_the_command_line(repo):
     repo.write("a", LINES)
     assert (await cli("worktree", "accept")).stdout == "a\n"
     assert (repo.project / "a").read_text() == LINES.replace("line 3", "theirs")
+    session_id = (await (await repo.rpc()).call("session/list"))["sessions"][0]["session_id"]
+    assert "has a discarded worktree" in (await cli("worktree", "restore", status=1)).stderr
+    assert f"harness worktree restore {session_id[:8]}" in (await cli("worktree", "discard", "--yes")).stderr
+    assert "Restored" in (await cli("worktree", "restore")).stderr
+    assert "nothing to restore" in (await cli("worktree", "restore", session_id, status=1)).stderr
+
+
+async def test_a_discard_spares_what_was_not_shown_and_can_be_taken_back(repo):
+    session = await repo.session("done", "done", worktree=True)
+    path, shown = await path_of(session), await tree(session, "diff")
+    write(path, {"saved": "since", "ignored.local.txt": "too"})
+    work = contents(path)
+    with pytest.raises(RpcError, match="changed after its diff was shown"):
+        await tree(session, "discard", version=shown["version"])
+    await tree(session, "discard")
+    assert (await tree(session, "diff"))["restorable_until"]
+    await session.turn()
+    assert not (path / "saved").exists()
+    await tree(session, "restore")
+    assert contents(path) == work
+    await session.turn()
+    assert "restored a worktree" in str(repo.messages())
+    assert (await tree(session, "accept"))["paths"] == ["saved"]

@@ -26,6 +26,13 @@ class Worktree:
         """Merges the project's changes into the worktree, and marks the conflicts there."""
         return await self._link.call(m.WORKTREE_UPDATE, p.InSession(self._id))
 
-    async def discard(self) -> WorktreeOutcome:
-        """Removes it, with whatever was not accepted."""
-        return await self._link.call(m.WORKTREE_DISCARD, p.InSession(self._id))
+    async def discard(self, version: str | None = None) -> WorktreeOutcome:
+        """Removes it, with whatever was not accepted. For 7 days `restore` can bring it back.
+
+        Given a diff's `version`, it raises `Conflict` if the worktree has changed since.
+        """
+        return await self._link.call(m.WORKTREE_DISCARD, p.DiscardWorktree(self._id, version))
+
+    async def restore(self) -> WorktreeOutcome:
+        """Brings back the last discarded worktree. One that is in its place is discarded."""
+        return await self._link.call(m.WORKTREE_RESTORE, p.InSession(self._id))

@@ -1,15 +1,16 @@
 """`harness worktree`."""
 
 import os
+from contextlib import suppress
 
 import click
 
-from harness import Client, InvalidParams, NotFound, Session
+from harness import Client, HarnessError, InvalidParams, NotFound, Session
 from harness.words import conflict_lines
 from harness_cli import keyboard
 from harness_cli.changes import print_diff
 from harness_cli.common import DONE, ERROR, connected, json_option, optional_session, print_json
-from harness_cli.screen import near, note, one_line, say, short, table
+from harness_cli.screen import exact_line, near, note, one_line, say, short, table
 from harness_protocol.results import WorktreeOutcome
 from harness_protocol.values import SessionInfo
 
@@ -66,20 +67,54 @@ async def update(client: Client, session_id: str | None, as_json: bool) -> int:
 
 @worktree.command()
 @optional_session
-@click.option("--yes", is_flag=True, help="Do not ask, even if changes are lost.")
+@click.option("--yes", is_flag=True, help="Do not ask, even if some changes are not accepted.")
 @json_option
 @connected
 async def discard(client: Client, session_id: str | None, yes: bool, as_json: bool) -> int:
-    """Remove the worktree, with whatever was not accepted."""
+    """Remove the worktree, with whatever was not accepted. It can be restored for 7 days."""
     session = await _session(client, session_id)
-    if not yes and (paths := (await session.worktree.diff()).paths):
-        note(one_line(f"Not accepted in {short(session.id)}: {', '.join(paths)}"))
+    if yes:
+        return _report(await session.worktree.discard(), as_json)
+    shown = await session.worktree.diff()
+    if shown.paths:
+        note(f"Not accepted in {short(session.id)}:")
+        for path in shown.paths:
+            note(exact_line(f"  {path}"))
         if not keyboard.is_interactive():
-            note("To lose those changes, add --yes.")
+            note("To discard those changes, add --yes.")
             return ERROR
-        if await keyboard.choose("Lose those changes?", ["Keep them", "Discard them"]) != 1:
+        if not await keyboard.confirm("Discard those changes?"):
             return ERROR
-    return _report(await session.worktree.discard(), as_json)
+    return _report(await session.worktree.discard(shown.version), as_json)
+
+
+@worktree.command()
+@optional_session
+@json_option
+@connected
+async def restore(client: Client, session_id: str | None, as_json: bool) -> int:
+    """Bring back a worktree that was discarded in the last 7 days. With none to restore, it exits 1."""
+    session = await (_last_discarded(client) if session_id is None else client.session(session_id))
+    outcome = await session.worktree.restore()
+    status = _report(outcome, as_json)
+    return ERROR if outcome.seq is None else status
+
+
+async def _last_discarded(client: Client) -> Session:
+    """Of this folder's sessions, the one whose discarded worktree expires last."""
+    found: dict[str, Session] = {}
+    for info in await client.sessions("."):
+        if info.worktree:
+            session = await client.session(info.session_id)
+            with suppress(HarnessError):
+                if until := (await session.worktree.diff()).restorable_until:
+                    found.setdefault(until, session)
+    if not found:
+        raise NotFound(
+            "No session of this folder has a discarded worktree. If its session was deleted, "
+            "its files are under worktrees/discarded in the Harness home, for 7 days."
+        )
+    return found[max(found)]
 
 
 def _present(client: Client, sessions: list[SessionInfo]) -> list[SessionInfo]:

@@ -15,6 +15,7 @@ from harness_protocol.values import Actor
 from harness_server.sessions import undo
 from harness_server.sessions.services import Services
 from harness_server.sessions.worktrees import SessionTree
+from harness_server.workspace.worktrees import KEPT_DAYS
 
 if TYPE_CHECKING:
     from harness_server.sessions.session import Session
@@ -70,13 +71,32 @@ async def with_worktree_at_rest(
 
 
 async def discard_worktree(
-    session: "Session", by: Actor | None, *, if_unchanged: bool = False
+    session: "Session", by: Actor | None, *, if_unchanged: bool = False, version: str | None = None
 ) -> WorktreeOutcome:
+    """With `if_unchanged`, it only cleans up: a worktree with nothing to accept is deleted, and not kept."""
+
     async def discard(tree: SessionTree) -> WorktreeOutcome:
+        # Before the jobs are stopped, so that a refusal changes nothing.
+        if version and tree.tree.exists:
+            await tree.pending_at(version)
         await session.parts.shells.stop_jobs()
         if if_unchanged:
             await tree.check_nothing_pending()
         session.parts.lookout.let_go()
-        return await tree.discard(by)
+        return await tree.discard(by, keep=not if_unchanged)
 
     return await with_worktree_at_rest(session, discard)
+
+
+async def restore_worktree(session: "Session", by: Actor) -> WorktreeOutcome:
+    async def restore(tree: SessionTree) -> WorktreeOutcome:
+        if not (found := await asyncio.to_thread(tree.tree.restorable)):
+            message = f"There is nothing to restore. A discarded worktree is kept for {KEPT_DAYS} days."
+            return WorktreeOutcome(None, message, [], {})
+        await session.parts.shells.stop_jobs()
+        session.parts.lookout.let_go()
+        return await tree.restore(found[0], by)
+
+    outcome = await with_worktree_at_rest(session, restore)
+    session.touch()
+    return outcome

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Collection, Mapping
+from datetime import UTC, datetime
 from itertools import islice
 
 from harness_protocol import events as ev
@@ -19,7 +20,15 @@ from harness_server.sessions.undo import MAX_DIFF, MAX_PATHS
 from harness_server.settings.schema import InstructionSettings
 from harness_server.store.records import Checkout, Private, Record
 from harness_server.text import clean
-from harness_server.workspace.worktrees import Merge, Worktree, WorktreeError, conflict_lines
+from harness_server.workspace.worktrees import (
+    KEPT_DAYS,
+    Discarded,
+    Merge,
+    Pending,
+    Worktree,
+    WorktreeError,
+    conflict_lines,
+)
 
 # Roles, skills, command files, and the scripts of hooks.
 _HABITS = (
@@ -95,20 +104,28 @@ class SessionTree:
 
     def diff(self, redactor: Redactor) -> WorktreeDiff:
         """Blocks."""
+        kept = self.tree.restorable()
+        until = f"{datetime.fromtimestamp(kept[0].expires, UTC):%Y-%m-%dT%H:%M:%S.%fZ}" if kept else None
         if not self.tree.exists:
-            return WorktreeDiff("", [], {}, None)
+            return WorktreeDiff("", [], {}, None, until)
         pending = self.tree.pending()
         return WorktreeDiff(
             self.tree.text(pending.differences, MAX_DIFF, redactor.redact),
             [clean(each.name) for each in pending.differences[:MAX_PATHS]],
             _cleaned(self.tree.plan(pending).conflicts),
             pending.tree,
+            until,
         )
 
-    async def accept(self, version: str | None, by: Actor) -> WorktreeOutcome:
+    async def pending_at(self, version: str | None) -> Pending:
+        """The changes, provided that they are still those of the diff that had this `version`."""
         pending = await asyncio.to_thread(self.tree.pending)
         if version and version != pending.tree:
             raise Conflict("The worktree changed after its diff was shown. Look at it again.", kind="stale")
+        return pending
+
+    async def accept(self, version: str | None, by: Actor) -> WorktreeOutcome:
+        pending = await self.pending_at(version)
         if not pending.differences:
             return WorktreeOutcome(None, "There is nothing to accept.", [], {})
         merge = await asyncio.to_thread(self.tree.accept, pending)
@@ -142,15 +159,35 @@ class SessionTree:
             )
         return await self._tell(ev.WorktreeChanged("updated", message, paths, conflicts, by), notice)
 
-    async def discard(self, by: Actor | None) -> WorktreeOutcome:
+    async def discard(self, by: Actor | None, *, keep: bool) -> WorktreeOutcome:
         existed, commit = self.tree.exists, await asyncio.to_thread(self.tree.last_commit)
-        await asyncio.to_thread(self.tree.remove)
+        kept = await asyncio.to_thread(self.tree.discard if keep else self.tree.remove)
         if not existed:
             return WorktreeOutcome(None, "The worktree has been removed already.", [], {})
         message = "Removed the worktree. Another message would start from the project as it is then."
+        if kept:
+            message += (
+                f" For {KEPT_DAYS} days, `harness worktree restore {self._log.info.session_id[:8]}` "
+                f"brings it back, and its files are in {kept.files}."
+            )
         if commit:
             message += f" To keep its commits: `git branch NAME {commit[:12]}`."
         return await self._tell(ev.WorktreeChanged("discarded", message, by=by))
+
+    async def restore(self, entry: Discarded, by: Actor) -> WorktreeOutcome:
+        # It goes to the back, so that restoring again and again reaches every discarded version.
+        if await asyncio.to_thread(self.tree.discard, restore_last=True):
+            message = f"Discarded the current worktree to make room. It is kept for {KEPT_DAYS} days."
+            await self._tell(ev.WorktreeChanged("discarded", message, by=by))
+        await asyncio.to_thread(self.tree.restore, entry)
+        message = "Restored the discarded worktree."
+        if others := len(await asyncio.to_thread(self.tree.restorable)):
+            message += f" Restore again to swap it for another discarded one ({others} kept)."
+        notice = (
+            "The user restored a worktree that they had discarded, and you now work in it. "
+            "Read files again before you rely on them."
+        )
+        return await self._tell(ev.WorktreeChanged("restored", message, by=by), notice)
 
     async def is_shared(self, apart_from: Collection[str] = ()) -> bool:
         """Forks work in the same one, and so do children that have none of their own."""

@@ -29,5 +29,11 @@ async def update(caller: Caller, params: p.InSession) -> r.WorktreeOutcome:
 
 
 @handles(m.WORKTREE_DISCARD)
-async def discard(caller: Caller, params: p.InSession) -> r.WorktreeOutcome:
-    return await changes.discard_worktree(await caller.sessions.get(params.session_id), caller.actor)
+async def discard(caller: Caller, params: p.DiscardWorktree) -> r.WorktreeOutcome:
+    session = await caller.sessions.get(params.session_id)
+    return await changes.discard_worktree(session, caller.actor, version=params.version)
+
+
+@handles(m.WORKTREE_RESTORE)
+async def restore(caller: Caller, params: p.InSession) -> r.WorktreeOutcome:
+    return await changes.restore_worktree(await caller.sessions.get(params.session_id), caller.actor)

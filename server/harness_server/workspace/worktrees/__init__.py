@@ -5,6 +5,16 @@ worked out apart from that, in a repository of the daemon's own (`shadow.py`), f
 """
 
 from harness_server.workspace.worktrees.git import WorktreeError
-from harness_server.workspace.worktrees.worktree import Merge, Worktree, Worktrees, conflict_lines
+from harness_server.workspace.worktrees.trash import KEPT_DAYS, Discarded
+from harness_server.workspace.worktrees.worktree import Merge, Pending, Worktree, Worktrees, conflict_lines
 
-__all__ = ["Merge", "Worktree", "WorktreeError", "Worktrees", "conflict_lines"]
+__all__ = [
+    "KEPT_DAYS",
+    "Discarded",
+    "Merge",
+    "Pending",
+    "Worktree",
+    "WorktreeError",
+    "Worktrees",
+    "conflict_lines",
+]

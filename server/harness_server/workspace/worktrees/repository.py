@@ -60,8 +60,32 @@ def link(top: Path, path: Path) -> Path:
 def unlink(own: Path, path: Path) -> None:
     """Has the repository forget a worktree, unless the user has moved that elsewhere."""
     with suppress(OSError):
-        if os.path.normpath(own / line((own / "gitdir").read_bytes())) == str(path / ".git"):
+        if is_linked(own, path):
             shutil.rmtree(own)
+
+
+def is_linked(own: Path, path: Path) -> bool:
+    """Whether `own` is the git folder of a worktree at `path`."""
+    try:
+        return os.path.normpath(own / line((own / "gitdir").read_bytes())) == str(path / ".git")
+    except OSError:
+        return False
+
+
+def repair(top: Path, own: Path) -> None:
+    """Resets a restored worktree's HEAD and index if git has pruned their objects. Its files are untouched.
+
+    A worktree that names a missing object would make `git gc` and `git log --all` fail in the project.
+    """
+    env, ref = as_worktree(own), f"worktrees/{own.name}/HEAD"
+    walk = ("rev-list", "--quiet", "--objects", "--indexed-objects", "--missing=allow-promisor")
+    try:
+        git(top, *walk, ref, "--not", "--branches", env=env)
+    except WorktreeError:
+        commit = head(top)
+        (own / "logs/HEAD").unlink(missing_ok=True)
+        git(top, "update-ref", "--no-deref", ref, commit)
+        git(top, "read-tree", commit, env=env)
 
 
 def as_worktree(own: Path) -> dict[str, str]:

@@ -1,9 +1,10 @@
-"""One worktree's life: made, compared, accepted, updated and removed."""
+"""One worktree's life: made, compared, accepted, updated, discarded and restored."""
 
 import json
 import os
 import re
 import secrets
+import shutil
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -17,7 +18,7 @@ from harness_protocol.home import Home
 from harness_server.files import write_private
 from harness_server.text import clean
 from harness_server.workspace.removal import remove_folder
-from harness_server.workspace.worktrees import repository
+from harness_server.workspace.worktrees import repository, trash
 from harness_server.workspace.worktrees.git import WorktreeError, check_version
 from harness_server.workspace.worktrees.shadow import BESIDE, Difference, Shadow, check_sizes
 from harness_server.workspace.worktrees.writing import Patch
@@ -68,6 +69,10 @@ class Worktrees:
         self._home = home
         self._locks: dict[Path, threading.RLock] = {}
 
+    def prune_discarded(self) -> None:
+        """Deletes the discarded worktrees that have expired. Blocks."""
+        trash.Trash(self._home.worktrees / trash.FOLDER).prune()
+
     def new(self, folder: Path, tag: str | None = None) -> "Worktree":
         """For the checkout that holds `folder`. It is not made yet. One `tag` names one worktree. Blocks."""
         check_version()
@@ -90,6 +95,7 @@ class Worktree:
         self._own = own
         self._lock = lock
         self._shadow = Shadow(own / "git")
+        self._trash = trash.Trash(path.parent / trash.FOLDER)
 
     @property
     def exists(self) -> bool:
@@ -201,8 +207,62 @@ class Worktree:
             return head if head and head != self._read_notes().commit else None
         return None
 
+    def discard(self, *, restore_last: bool = False) -> trash.Discarded | None:
+        """Moves it to the trash, ignored files included. None if there was no worktree to move."""
+        with self._turn("discard"):
+            if not self.exists:
+                self.remove()
+                return None
+            self._finish_writing()
+            entry = self._trash.add(self.path.name, restore_last=restore_last)
+            # This one rename discards it. If the daemon dies next, a later call moves the rest.
+            self.path.rename(entry.files)
+            self._finish_discarding()
+            return entry
+
+    def restorable(self) -> list[trash.Discarded]:
+        """Its discarded versions, starting with the one that `restore` would bring back."""
+        with self._turn("read"):
+            return self._trash.restorable(self.path.name)
+
+    def restore(self, entry: trash.Discarded) -> None:
+        """Moves a discarded version back. There must be no worktree in its place."""
+        with self._turn("restore"):
+            if self.exists:
+                raise WorktreeError(f"Another session has just made {self.path} again. Restore once more.")
+            if not (self.origin / ".git").exists():
+                raise WorktreeError(
+                    f"The checkout {self.origin} is gone. Put it back to go on. "
+                    f"The discarded files are in {entry.files}."
+                )
+            self.remove()
+            # Until the last rename this looks like an unfinished discard, and a crash leaves it one.
+            shutil.move(entry.state, self._own)
+            linked = Path(self._read_notes().git_folder)
+            if entry.git_folder.exists() and not linked.exists():
+                linked.parent.mkdir(exist_ok=True)
+                shutil.move(entry.git_folder, linked)
+                repository.repair(self.origin, linked)
+            entry.files.rename(self.path)
+            remove_folder(entry.folder)
+
+    def _finish_discarding(self) -> None:
+        """Moves the git folder and the daemon's record after files that are in the trash already."""
+        if self.path.exists() or not (self._own / "notes.json").exists():
+            return
+        for entry in self._trash.restorable(self.path.name):
+            if not entry.state.exists():
+                if repository.is_linked(linked := Path(self._read_notes().git_folder), self.path):
+                    # A move between file systems is a copy, of which a crash can leave a part.
+                    remove_folder(entry.git_folder)
+                    shutil.move(linked, entry.git_folder)
+                shutil.move(self._own, entry.state)
+                return
+
     def remove(self) -> None:
+        """Deletes it for good. What was discarded earlier stays in the trash."""
         with self._turn("remove"):
+            self._finish_discarding()
             notes = self._finish_writing() if (self._own / "notes.json").exists() else None
             if self.path.exists():
                 if not self._own.exists():

@@ -12,11 +12,13 @@ from harness_protocol.events import Event
 from harness_protocol.values import PlanStep, RecordedReply
 
 
-class StoredEnv(Struct, frozen=True):
-    """A client's environment: the harmless variables, and the names of the rest."""
+class StoredEnv(Struct, frozen=True, omit_defaults=True):
+    """A client's environment: the harmless variables, and the names and fingerprints of the rest."""
 
     kept: dict[str, str]
     withheld: tuple[str, ...]
+    # By variable: see `redaction/fingerprints.py`. The first release stored none.
+    fingerprints: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 class Briefing(Struct, frozen=True, omit_defaults=True):

@@ -1,4 +1,4 @@
-"""The homes that releases wrote, kept in `stored/`. They name their project by a stand-in for its path."""
+"""The homes that releases wrote, kept in `stored/`. Placeholders stand for their paths and model servers."""
 
 import hashlib
 import json
@@ -7,39 +7,75 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+from compat.dumps import load_database, load_entry
+
 STORED = Path(__file__).with_name("stored")
 # Where each database lies in `state/`.
 DATABASES = ("harness.db", "checkpoints/checkpoints.db")
 PROJECT = "/stored/project"
+HOME = "/stored/home"
 DEVICE_TOKEN = "a made-up token"
 
 
-def configure(box, settings):
-    (box.home / "config.toml").write_text(settings.replace("MODEL_URL", box.model.url))
+def placeholders(box, side_model):
+    """The real value of each. `side_model` serves the turn that a daemon may resume as soon as it starts."""
+    return {
+        PROJECT: str(box.project),
+        HOME: str(box.home),
+        "MODEL_URL": box.model.url,
+        "SIDE_URL": side_model.url,
+    }
 
 
-def unpack(version, box):
-    """Puts a copy of the home and its project into the box, and returns what was noted about them."""
-    notes = (STORED / version / "home.json").read_text()
-    for name in DATABASES:
-        (box.state / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(STORED / version / Path(name).name, box.state / name)
-        move(box.state / name, PROJECT, str(box.project), json.loads(notes)["binding"])
-    home = json.loads(notes.replace(PROJECT, str(box.project)))
-    for name, text in home["files"].items():
-        box.write(name, text)
-    configure(box, home["settings"])
+def replaced(text, replacements):
+    for old, new in replacements.items():
+        text = text.replace(old, new)
+    return text
+
+
+def unpack(name, box, side_model):
+    """Puts a copy of the home and its project into the box, and returns its `home.json`."""
+    folder, real = STORED / name, placeholders(box, side_model)
+    notes = (folder / "home.json").read_text(encoding="utf-8")
+    home = json.loads(replaced(notes, real))
+    if is_full(name):
+        files = json.loads(replaced((folder / "files.json").read_text(encoding="utf-8"), real))
+        for path, entry in files.items():
+            load_entry(entry, Path(path))
+        for database in DATABASES:
+            script = folder / f"{Path(database).stem}.sql"
+            load_database(script.read_text(encoding="utf-8"), box.state / database)
+        bindings = json.loads(notes)["bindings"]
+    else:
+        for path, text in home["files"].items():
+            box.write(path, text)
+        (box.home / "config.toml").write_text(home["settings"])
+        for database in DATABASES:
+            (box.state / database).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(folder / Path(database).name, box.state / database)
+        bindings = [json.loads(notes)["binding"]]
+    for database in DATABASES:
+        for old, new in (real | fingerprints(bindings, box.project)).items():
+            swap(box.state / database, old, new)
     return home
 
 
-def move(database, old, new, binding):
-    """Makes it as if the project had always been at `new`.
+def is_full(name):
+    """The first home has only the databases and three sessions."""
+    return (STORED / name / "files.json").exists()
 
-    An approval is bound by a hash that covers a path. `binding` is the text under that hash.
+
+def fingerprints(bindings, project):
+    """Maps each waiting approval's hash under the placeholder to its hash in `project`.
+
+    The hash covers a path. A binding is the text that was hashed, where a quoted path is escaped to ASCII.
     """
-    hashes = (hashlib.sha256(binding.replace(PROJECT, path).encode()).hexdigest() for path in (old, new))
-    swap(database, *hashes)
-    swap(database, old, new)
+    moved = {f"'{PROJECT}": ascii(str(project))[:-1], f" {PROJECT}": f" {project}"}
+    return {_sha256(binding): _sha256(replaced(binding, moved)) for binding in bindings}
+
+
+def _sha256(text):
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def swap(database, old, new):

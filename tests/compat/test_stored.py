@@ -1,15 +1,19 @@
 """Today's daemon opens the home that each release wrote, and goes on."""
 
 import json
+import os
 
 import pytest
 
 import harness
-from compat.homes import DEVICE_TOKEN, STORED, unpack
+from compat.homes import DEVICE_TOKEN, STORED, is_full, unpack
 from harness_protocol import VERSION
-from support.model_server import call
+from support.delegating import outputs
+from support.model_server import ModelServer, call
+from support.repos import git
 
-VERSIONS = sorted(path.parent.name for path in STORED.glob("*/home.json"))
+HOMES = sorted(path.parent.name for path in STORED.glob("*/home.json"))
+full_homes = pytest.mark.parametrize("name", list(filter(is_full, HOMES)))
 
 
 def like(found, kept):
@@ -35,13 +39,25 @@ async def attach(rpc, kept):
     return await rpc.attach(kept["info"]["session_id"], after=kept["info"]["last_seq"])
 
 
-@pytest.fixture(params=VERSIONS)
-def home(request, own_box):
-    return unpack(request.param, own_box)
+@pytest.fixture(params=HOMES)
+def name(request):
+    return request.param
+
+
+@pytest.fixture
+def side_model():
+    with ModelServer() as server:
+        server.script("Stirred.")
+        yield server
+
+
+@pytest.fixture
+def home(name, side_model, own_box):
+    return unpack(name, own_box, side_model)
 
 
 def test_this_version_has_left_a_home():
-    assert VERSION in VERSIONS, "run `make stored-home`"
+    assert VERSION in HOMES, "run `make stored-home`"
 
 
 async def test_all_that_was_stored_is_found_whole(own_box, home):
@@ -51,11 +67,14 @@ async def test_all_that_was_stored_is_found_whole(own_box, home):
     async with harness.connect(home=own_box.home) as client:
         for kept in home["sessions"].values():
             session_id = kept["info"]["session_id"]
-            assert like(listed[session_id], kept["info"]) == kept["info"]
-            events = (await rpc.call("session/events", session_id=session_id, after=0))["events"]
+            # A turn that was running has moved on since the daemon started.
+            if kept["info"]["status"] != "running":
+                assert like(listed[session_id], kept["info"]) == kept["info"]
+            events = (await rpc.log(session_id))[: len(kept["events"])]
             assert like(events, kept["events"]) == kept["events"]
             # The API passes over what it cannot read.
-            assert len(await (await client.session(session_id)).events(after=0)) == len(events)
+            parsed = await (await client.session(session_id)).events(after=0)
+            assert [each.seq for each in parsed[: len(events)]] == [each["seq"] for each in events]
 
     assert like((await rpc.call("grant/list"))["grants"], home["grants"]) == home["grants"]
     for subject, tool, action in (("menu.txt", "edit_file", "allow"), ("private/a", "read_file", "deny")):
@@ -75,7 +94,7 @@ async def test_every_session_goes_on(own_box, home):
 
     kept = home["sessions"]["waiting"]
     session = await attach(rpc, kept)
-    [approval] = (await rpc.call("approval/list"))["approvals"]
+    [approval] = (await rpc.call("approval/list", session_id=session.id))["approvals"]
     box.model.script("It costs 5.")
     await rpc.call("approval/resolve", approval_id=approval["approval_id"], decision="allow")
     assert (await session.stopped())["stop_reason"] == "done"
@@ -106,3 +125,88 @@ async def test_every_session_goes_on(own_box, home):
         assert (box.project / "menu.txt").read_text() == text
         await session.call("undo")
     assert (box.project / "menu.txt").read_text() == "soup\n"
+
+
+@full_homes
+async def test_an_interrupted_turn_ends_without_running_its_command_again(own_box, home, side_model):
+    session = await attach(await own_box.rpc(), home["sessions"]["interrupted"])
+    # Whether the daemon resumes it or pauses it depends on how long ago it stopped.
+    if (stop := await session.stopped())["type"] == "turn_paused":
+        await session.call("resume")
+        stop = await session.stopped()
+    assert stop["stop_reason"] == "done"
+    assert session.all("assistant_message")[-1]["text"] == "Stirred."
+    assert (own_box.project / "pot.txt").read_text() == "stirred\n"
+    assert side_model.requests[-1].headers["Authorization"] == "Bearer made-up-key"
+
+
+@full_homes
+async def test_checkpoints_undo_and_redo_and_a_sessions_grant_holds(own_box, home):
+    box, rpc = own_box, await own_box.rpc()
+    session = await attach(rpc, home["sessions"]["changed"])
+
+    def files():
+        paths = (box.project / name for name in ("stock.txt", "pantry.txt", "orders.txt"))
+        return {path.stem: path.read_text() for path in paths if path.exists()}
+
+    for method, expected in (
+        ("redo", {"pantry": "leeks\n", "orders": "salt\n"}),
+        ("undo", {"pantry": "leeks\n"}),
+        ("undo", {"stock": "leeks\n"}),
+        ("undo", {}),
+        ("redo", {"stock": "leeks\n"}),
+    ):
+        await session.call(method)
+        assert files() == expected
+
+    move = call("shell", command="mv stock.txt pantry.txt")
+    assert (await (await box.session(move, mode="ask")).turn())["stop_reason"] == "awaiting_human"
+    box.model.script(move, "Moved again.")
+    assert (await session.turn())["stop_reason"] == "done"
+    assert files() == {"pantry": "leeks\n"}
+
+
+@full_homes
+async def test_a_worktree_goes_on_and_is_merged(own_box, home):
+    box, rpc = own_box, await own_box.rpc()
+    session = await attach(rpc, home["sessions"]["worktree"])
+    diff = await rpc.call("worktree/diff", session_id=session.id)
+    assert (diff["paths"], diff["conflicts"]) == (["hours.txt", "open.sh"], {})
+    assert "-Mon 9\n+Mon closed\n" in diff["diff"]
+
+    box.model.script(call("shell", command="git diff hours.txt | grep Mon > note.txt"), "Noted.")
+    assert (await session.turn())["stop_reason"] == "done"
+    assert not (box.project / "note.txt").exists()
+
+    await rpc.call("worktree/accept", session_id=session.id)
+    assert (box.project / "hours.txt").read_text() == "Mon closed\nTue 9\nWed 10\nThu 9\nFri 8\n"
+    assert (box.project / "note.txt").read_text() == "-Mon 9\n+Mon closed\n"
+    assert os.access(box.project / "open.sh", os.X_OK)
+
+    path = home["sessions"]["worktree"]["info"]["worktree"]
+    assert path in git(box.project, "worktree", "list")
+    await session.call("delete")
+    assert path not in git(box.project, "worktree", "list")
+
+
+@full_homes
+async def test_a_waiting_subagent_is_answered_and_reports_to_its_parent(own_box, home):
+    box, rpc = own_box, await own_box.rpc()
+    parent = await attach(rpc, home["sessions"]["parent"])
+    finished, waiting = (home["sessions"][f"{each}_child"]["info"] for each in ("finished", "waiting"))
+    children = (await rpc.call("session/list", parent_id=parent.id))["sessions"]
+    assert {each["session_id"] for each in children} == {finished["session_id"], waiting["session_id"]}
+
+    [approval] = (await rpc.call("approval/list", session_id=waiting["session_id"]))["approvals"]
+    box.model.script("The sign is made.", "The shop is ready.")
+    await rpc.call("approval/resolve", approval_id=approval["approval_id"], decision="allow")
+    assert (await parent.next("turn_ended"))["stop_reason"] == "done"
+    assert (box.project / "sign.txt").read_text() == (box.project / "hours.txt").read_text()
+    [(status, report)] = outputs(parent)
+    assert (status, "The sign is made." in report) == ("ok", True)
+    assert b"Soup costs 4." in box.model.requests[-1].raw
+
+
+@full_homes
+def test_a_recorded_case_replays(box, name):
+    assert "the same" in box.cli("eval", "replay", str(STORED / name / "case.json")).stdout

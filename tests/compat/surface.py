@@ -1,4 +1,4 @@
-"""All that Harness offers to programs and people, a fact to a line. `make surface` adds the new ones."""
+"""All that Harness offers to programs and people, a fact to a line. `make surface` records it."""
 
 import ast
 import inspect
@@ -11,7 +11,7 @@ import click
 import msgspec
 
 import harness
-from compat import schemas, signatures
+from compat import promises, schemas, signatures
 from harness.worktree import Worktree
 from harness_cli.chat.commands import COMMANDS
 from harness_cli.main import harness as main_command
@@ -22,7 +22,7 @@ from harness_server.settings.schema import Settings
 from harness_server.tools import arguments
 from harness_server.tools.builtin import TOOLS
 
-RECORD = Path(__file__).with_name("surface.txt")
+RECORD = "tests/compat/surface.txt"
 ROOT = Path(__file__).parents[2]
 _VARIABLE = re.compile(r"_?HARNESS_[A-Z_]+|CLAUDE_[A-Z_]+|[A-Z]+_API_KEY|NO_COLOR|VISUAL|EDITOR")
 
@@ -141,23 +141,40 @@ def others():
     yield from schemas.fields("vscode setting ", editor["configuration"], given=False)
 
 
-def broken(recorded, now):
-    """What to tell someone who has removed or changed something. Empty if they have not."""
-    if not (lost := sorted(recorded - now)):
-        return ""
-    lines = [*(f"- {line}" for line in lost), *(f"+ {line}" for line in sorted(now - recorded))]
-    heading = "Programs may rely on the lines marked -, which no longer hold. See docs/compatibility.md."
-    return "\n".join([heading, *lines])
+def advice(lost, added):
+    """What to do about lines that no longer hold."""
+    names = ", ".join(f"`{name}`" for name in sorted(set(map(promises.name_of, lost))))
+    return "\n".join(
+        [
+            *(f"- {line}" for line in sorted(lost)),
+            *(f"+ {line}" for line in sorted(added)),
+            "Programs may rely on the lines marked -, which no longer hold. Restore them; or, if users gain, "
+            f'add an entry under Unreleased in CHANGELOG.md that names {names} and ends with "Upgrade:" and '
+            "the step. Then run `make surface`. See docs/compatibility.md for the changes that need no step.",
+        ]
+    )
 
 
-def recorded(path=RECORD):
-    return set(path.read_text().splitlines())
+def recorded(root=ROOT):
+    return set((root / RECORD).read_text(encoding="utf-8").splitlines())
 
 
-def record(now, path=RECORD):
-    if problem := broken(recorded(path), now):
-        sys.exit(problem)
-    path.write_text("".join(f"{line}\n" for line in sorted(now)))
+def check(now, root=ROOT):
+    """Why the record does not match the code. Empty if it does."""
+    before = recorded(root)
+    if lost := before - now:
+        return advice(lost, now - before)
+    added = "".join(f"+ {line}\n" for line in sorted(now - before))
+    return added and f"{added}If these are meant to be public, run `make surface`."
+
+
+def record(now, root=ROOT):
+    before = recorded(root)
+    if before - now:
+        changelog = (root / "CHANGELOG.md").read_text(encoding="utf-8")
+        if lost := promises.without_step(before, now, changelog, promises.latest_release(root)):
+            sys.exit(advice(lost, now - before))
+    (root / RECORD).write_text("".join(f"{line}\n" for line in sorted(now)), encoding="utf-8")
 
 
 if __name__ == "__main__":

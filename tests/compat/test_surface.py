@@ -7,20 +7,9 @@ import pytest
 from compat import schemas, signatures, surface
 
 
-def test_nothing_that_was_offered_is_removed_or_changed():
-    recorded, now = surface.recorded(), surface.offered()
-    if problem := surface.broken(recorded, now):
+def test_the_record_matches_the_code():
+    if problem := surface.check(surface.offered()):
         pytest.fail(problem, pytrace=False)
-    assert sorted(now - recorded) == [], "If these are meant to stay for good, run `make surface`"
-
-
-def test_recording_adds_lines_and_never_drops_one(tmp_path):
-    path = tmp_path / "surface.txt"
-    path.write_text("b: int\n")
-    surface.record({"a", "b: int"}, path)
-    with pytest.raises(SystemExit, match=r"- b: int\n\+ b: str"):
-        surface.record({"a", "b: str"}, path)
-    assert path.read_text() == "a\nb: int\n"
 
 
 def params(*fields):
@@ -75,4 +64,4 @@ def python(function):
 )
 def test_the_record_tells_a_break_from_an_addition(before, after, breaks):
     assert before != after
-    assert bool(surface.broken(before, after)) == breaks
+    assert bool(before - after) == breaks

@@ -1,4 +1,4 @@
-"""The README and the pages under docs/ lead only to files and headings that exist."""
+"""The README, the changelog and the pages under docs/ lead only to files and headings that exist."""
 
 import re
 from itertools import pairwise
@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def parse(page):

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from harness_server.mcp import structured
 from harness_server.mcp.launch import Launch
 from harness_server.redaction import Redactor
 from support import tiny_mcp
@@ -45,6 +46,61 @@ async def test_what_can_be_read_of_an_answer_is_kept(box):
         ("ok", "echo"),
     ]
     assert 0 < sum(delta["text"].count("\n") for delta in session.deltas("tool_output")) < 300
+
+
+def texts(*given):
+    return [{"type": "text", "text": text} for text in given]
+
+
+async def test_structured_content_reaches_the_model_beside_the_text(box):
+    box.configure(tiny_mcp.settings())
+    session = await box.session(mode="full-access")
+    boats = {"structuredContent": {"boats": ["Petrel", "Skua"]}}
+    answers = [
+        {"content": texts("2 boats"), **boats},
+        {"content": texts("No berth"), "isError": True, **boats},
+        {"content": [{"type": "audio", "data": "AAAA", "mimeType": "audio/wav"}], **boats},
+        {"content": texts('{"boats": ["Petrel", "Skua"]}'), **boats},
+    ]
+    value = '{"boats":["Petrel","Skua"]}'
+    assert await results(box, session, *(tiny("echo", result=json.dumps(each)) for each in answers)) == [
+        ("ok", f"2 boats\n{value}"),
+        ("error", f"No berth\n{value}"),
+        ("ok", f"[Content of the type audio/wav was left out.]\n{value}"),
+        ("ok", '{"boats": ["Petrel", "Skua"]}'),
+    ]
+    assert f"2 boats\n{value}" in [each["content"] for each in box.model.requests[-1].body["messages"]]
+
+
+IMAGE = {"type": "image", "data": "A" * 400, "mimeType": "image/png"}
+
+
+@pytest.mark.parametrize(
+    ("value", "blocks", "added"),
+    [
+        ({"a": 1, "b": 2}, texts("Found:", '{\n  "b": 2,\n  "a": 1\n}'), None),
+        ({"result": 5}, texts("5"), None),
+        ({"content": "Buy milk"}, texts("Buy milk"), None),
+        ({"result": ["a", {"b": 1}]}, texts("a", '{"b": 1}'), None),
+        ({"content": [IMAGE]}, [IMAGE], None),
+        ({"a": 1}, [{"type": "resource", "resource": {"uri": "x:y", "text": '{"a": 1}'}}], None),
+        ({"result": ["a", "b"]}, texts("a"), '{"result":["a","b"]}'),
+        ({"result": []}, [], '{"result":[]}'),
+        ({"a": 1, "next": "p2"}, texts('{"a": 1}'), '{"a":1,"next":"p2"}'),
+        ({"metres": 5}, texts("5"), '{"metres":5}'),
+        ({"名": "灯台"}, texts(""), '{"名":"灯台"}'),
+        ({"png": IMAGE["data"], "width": 3}, [IMAGE], '{"png":"[the same as above]","width":3}'),
+    ],
+)
+def test_a_structured_value_is_sent_once(value, blocks, added):
+    assert structured.as_text(value, blocks) == added
+
+
+def test_a_long_structured_value_has_lines_that_read_file_can_show():
+    value = {"rows": [{"id": number} for number in range(5000)]}
+    text = structured.as_text(value, texts("5000 rows"))
+    assert json.loads(text) == value
+    assert max(map(len, text.split("\n"))) < 100
 
 
 async def test_a_broken_greeting_is_told_in_one_line(box):

@@ -1,5 +1,6 @@
 """The `mcp` package refuses a server's whole answer for one flaw. This keeps the rest."""
 
+import asyncio
 import json
 from contextlib import suppress
 from typing import Any
@@ -9,6 +10,7 @@ import msgspec
 from mcp.client import MCPMessage, SendNext
 from pydantic import TypeAdapter, ValidationError
 
+from harness_server.mcp import structured
 from harness_server.text import parse_json
 
 _BLOCK: TypeAdapter[types.ContentBlock] = TypeAdapter(types.ContentBlock)
@@ -40,7 +42,8 @@ async def mend(message: MCPMessage[Any], call_next: SendNext) -> dict[str, Any]:
         named = (each for each in tools if isinstance(each, dict) and isinstance(each.get("name"), str))
         return result | {"tools": list(map(_tool, named))}
     if message.method == "tools/call" and isinstance(blocks := result.get("content") or [], list):
-        return result | {"content": list(map(_block, blocks))}
+        content = await asyncio.to_thread(_content, blocks, result.get("structuredContent"))
+        return result | {"content": content}
     return result
 
 
@@ -61,6 +64,14 @@ def _tool(given: dict[str, Any]) -> dict[str, Any]:
             schema.pop(key, None)
     description = description if isinstance(description, str) else ""
     return {"name": given["name"], "description": description, "inputSchema": schema}
+
+
+def _content(blocks: list[Any], value: Any) -> list[Any]:
+    """The blocks that can be read, and one more for a structured value that they do not hold."""
+    content = list(map(_block, blocks))
+    if value is not None and (text := structured.as_text(value, content)):
+        content.append({"type": "text", "text": text})
+    return content
 
 
 def _block(given: Any) -> Any:

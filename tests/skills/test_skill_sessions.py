@@ -88,6 +88,15 @@ async def test_a_loaded_skill_stays_open_through_a_compaction_and_a_restart(own_
     assert "Load these again if you still need their text: mine." in listing
 
 
+async def test_arguments_fill_a_fenced_command_but_not_its_awk_program(box):
+    code = "```sh\ngh issue view {}\ngit log --oneline | awk '{{print $2}}'\n```"
+    write_skill(box.project / ".agents/skills", "tally", code.format("$1"))
+    session = await box.session("ok")
+    await session.turn("/tally last week", expand=True)
+    assert code.format("last") in told(box)[-1]
+    assert told(box)[-1].endswith("ARGUMENTS: last week")
+
+
 async def test_a_command_file_attaches_only_what_needs_no_approval_and_runs_nothing(box, user):
     box.write("notes.md", "the notes")
     box.write(".env", "hush")

@@ -11,7 +11,7 @@ from harness_protocol.limits import MIB
 from harness_server.permissions.paths import within
 from harness_server.permissions.policy import Policy
 from harness_server.redaction import Redactor
-from harness_server.skills import skill
+from harness_server.skills import positions, skill
 from harness_server.skills.skill import Skill
 from harness_server.store.records import LoadedSkill
 from harness_server.text import clean, inert
@@ -19,10 +19,10 @@ from harness_server.text import clean, inert
 _MAX_GROWTH = 4 * MIB
 _MAX_WORDS = 100
 _PLACEHOLDER = re.compile(
-    r"(?P<escape>\\?)\$(?:ARGUMENTS\[(?P<index>\d\d?)\]|(?P<number>\d\d?)(?![.,]?\d)"
+    rf"(?P<escape>\\?)\$(?:ARGUMENTS\[(?P<index>\d\d?)\]|{positions.NUMBER}"
     r"|\{(?P<variable>CLAUDE_\w+)\}|(?P<name>[^\W\d]\w*))"
 )
-_COUNTS_FROM_ZERO = re.compile(r"(?<!\\)\$(0(?![.,]?\d)|ARGUMENTS\[)")
+_HINTED = re.compile(r"\[[^\]]*\]|<[^>]*>|[^\s|]+")
 _WORD = re.compile(r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+)""")
 _INLINE_COMMAND = re.compile(r"(?<![^\s(])!`[^`\n]+`|^[ \t]*```!", re.MULTILINE)
 _MENTION = re.compile(r"(?<![^\s(])@([^\s`\"')]+)")
@@ -43,22 +43,25 @@ def render(one: Skill, arguments: str | None, variables: Mapping[str, str], reda
     whole, folder = skill.document(one.real), one.folder
     body = inert(redactor.redact(whole.body or one.description))
     declared = whole.fields.get("arguments", "")
+    names = declared if isinstance(declared, list) else str(whole.text("arguments")).replace(",", " ").split()
     filler = _Filler(
+        body,
         arguments,
-        declared if isinstance(declared, list) else str(whole.text("arguments")).replace(",", " ").split(),
-        # Claude Code once counted from 1, and now counts from 0. A file that counts from 0 uses the first.
-        0 if _COUNTS_FROM_ZERO.search(body) else 1,
+        names,
+        positions.literal(body, max(len(names), len(_HINTED.findall(one.hint or "")))),
         {**variables, "CLAUDE_SKILL_DIR": str(folder or one.real.parent)},
     )
     parts = [f"This is the skill {one.name}. Paths to its own files start at {folder}"] if folder else []
-    parts.append(filler.fill(body))
-    if arguments and not filler.used_all:
+    parts.append(filler.fill(0, len(body)))
+    if filler.kept:
+        parts.append(f"Left as written, being code or a price and not an argument: {', '.join(filler.kept)}")
+    if arguments and (filler.kept or not filler.used_all):
         parts.append(f"ARGUMENTS: {arguments}")
     if arguments is None and "$ARGUMENTS" in body:
         parts.append("Take $ARGUMENTS from what the user asked for.")
     if _INLINE_COMMAND.search(body):
         parts.append(_RUN_THEM)
-    mentions = [filler.fill(name).rstrip(".,;:!?") for name in _MENTION.findall(body)]
+    mentions = [filler.fill(*name.span(1)).rstrip(".,;:!?") for name in _MENTION.finditer(body)]
     return Rendered(clean("\n\n".join(parts)), mentions)
 
 
@@ -79,9 +82,20 @@ class _Filler:
     """In one pass, so that what an argument holds is never taken for a placeholder."""
 
     def __init__(
-        self, arguments: str | None, names: Sequence[object], first: int, variables: Mapping[str, str]
+        self,
+        body: str,
+        arguments: str | None,
+        names: Sequence[object],
+        literal: Mapping[int, positions.Owner],
+        variables: Mapping[str, str],
     ) -> None:
-        self._arguments, self._names, self._first, self._variables = arguments, names, first, variables
+        self._body, self._arguments, self._names = body, arguments, names
+        self._literal, self._variables = literal, variables
+        # Claude Code once counted from 1, and now counts from 0. A file that counts from 0 uses the first.
+        meant = (m for m in _PLACEHOLDER.finditer(body) if not m["escape"] and m.start() not in literal)
+        self._first = 0 if any(match["index"] or match["number"] == "0" for match in meant) else 1
+        # Each `$N` that was left as it is although there is such an argument, in order.
+        self.kept: dict[str, None] = {}
         words = islice(_WORD.finditer(arguments or ""), _MAX_WORDS + 1)
         self._words = [word[word.lastindex or 0] for word in words]
         self._unused = set(range(len(self._words)))
@@ -91,13 +105,21 @@ class _Filler:
     def used_all(self) -> bool:
         return not self._unused
 
-    def fill(self, text: str) -> str:
-        return _PLACEHOLDER.sub(self._replacement, text)
+    def fill(self, start: int, end: int) -> str:
+        """That part of the body, with its placeholders filled in."""
+        return _PLACEHOLDER.sub(lambda match: self._replacement(match, start), self._body[start:end])
 
-    def _replacement(self, match: re.Match[str]) -> str:
+    def _replacement(self, match: re.Match[str], offset: int) -> str:
+        owner = self._literal.get(offset + match.end("escape"))
+        if owner == "shell":
+            return match[0]
         if match["escape"]:
             is_ours = match["index"] or match["number"] or match["name"] in ("ARGUMENTS", *self._names)
             return match[0][1:] if is_ours and self._arguments is not None else match[0]
+        if owner:
+            if 0 <= int(match["number"]) - self._first < len(self._words):
+                self.kept[match[0]] = None
+            return match[0]
         value = self._value(match)
         self._room -= len(value or "")
         if self._room < 0:

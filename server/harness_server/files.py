@@ -1,4 +1,4 @@
-"""Writing a file so that a failure halfway leaves the old one whole, and no new link leads it astray."""
+"""Reading and writing files: a failure halfway leaves the old one whole, and no new link leads astray."""
 
 import errno
 import os
@@ -44,6 +44,29 @@ def open_real(path: Path | str, flags: int) -> int:
     path = Path(path)
     with real_folder(path.parent) as folder:
         return _open_in(folder, path.name or ".", flags)
+
+
+def read_or_empty(path: str) -> bytes:
+    """For ignore files and git's own, which may be missing or links."""
+    try:
+        return read_at_most(path, 100_000_000) if os.path.isfile(path) else b""
+    except OSError:
+        return b""
+
+
+def read_at_most(name: str, limit: int, flags: int = 0, folder: int | None = None) -> bytes:
+    """Raises `OSError` for a file of more than `limit` bytes."""
+    descriptor = os.open(name, os.O_RDONLY | os.O_NONBLOCK | flags, dir_fd=folder)
+    try:
+        size = os.fstat(descriptor).st_size
+        data = b""
+        while max(size, len(data)) <= limit:
+            if not (more := os.read(descriptor, max(size - len(data), 65536))):
+                return data
+            data += more
+        raise OSError(errno.EFBIG, f"it is larger than {limit / 1e6:g} MB")
+    finally:
+        os.close(descriptor)
 
 
 def write_private(path: Path, data: bytes) -> None:

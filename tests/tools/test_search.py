@@ -49,12 +49,38 @@ async def test_what_is_searched(desk, tmp_path):
     (desk.folder / "link").symlink_to(tmp_path / "outside")
     os.mkfifo(desk.folder / "pipe")
     found = await desk.text("search", pattern="MARK")
-    assert found == ".hidden:1:MARK\nlatin:1:\ufffd MARK\nnested/c:1:MARK\nsrc/b:1:MARK"
+    assert found == (
+        ".hidden:1:MARK\nlatin:1:\ufffd MARK\nnested/c:1:MARK\nsrc/b:1:MARK\n"
+        "[Not searched, being binary: binary.]\n"
+        "[Not searched, being links: link. Give one as path to search it.]"
+    )
     assert await desk.text("search", pattern="MARK", glob="**/*") == found
     assert await desk.text("search", pattern="MARK", path="build") == "build/a:1:MARK"
     assert await desk.text("search", pattern="MARK", path="src/a.log") == "src/a.log:1:MARK"
     assert await desk.text("search", pattern="MARK", path="../outside") == f"{tmp_path}/outside:1:MARK"
     assert "not a regular file" in await desk.failure("search", pattern="MARK", path="pipe")
+
+
+async def test_a_byte_that_is_not_utf_8_hides_no_match(desk):
+    desk.put("early", b"name = caf\xe9;\n")
+    desk.put("late", b"\n" * 20_000 + b"name = caf\xe9;\n")
+    found = await desk.text("search", pattern="name = .*;")
+    assert found == "early:1:name = caf\ufffd;\nlate:20001:name = caf\ufffd;"
+
+
+async def test_files_in_which_a_match_could_be_missed_are_named(desk):
+    desk.put("sjis", "灯台\n".encode("shift_jis"))
+    desk.put("wide", "MARK\n".encode("utf-16-le"))
+    desk.put("logo.png", b"\x89PNG\0")
+    desk.put("private", b"\0")
+    desk.may_show = lambda path: path.name != "private"
+    (desk.folder / "alias").symlink_to("sjis")
+    (desk.folder / "broken").symlink_to("gone")
+    assert (await desk.text("search", pattern="灯台")).split("\n")[1:] == [
+        "[Not searched, being binary: wide.]",
+        "[Not UTF-8, so only ASCII can match: sjis. To search one, pipe it through iconv.]",
+    ]
+    assert "being binary: logo.png" in await desk.text("search", pattern="PNG", path="logo.png")
 
 
 async def test_an_ignore_file_that_is_a_pipe_is_named(desk):

@@ -2,6 +2,7 @@ import asyncio
 import itertools
 import os
 import shutil
+import subprocess
 import sys
 import threading
 from contextlib import suppress
@@ -190,6 +191,23 @@ async def test_ignored_instruction_files_reach_the_watches_that_name_them(watche
 
     assert await named.rest() <= {"api/.claude/CLAUDE.md", "api/CLAUDE.local.md", ".claude/CLAUDE.md"}
     assert await plain.rest() == set()
+
+
+async def test_tracked_files_are_watched_though_a_rule_ignores_them(watcher, root):
+    write(root / ".gitignore", "build/\n*.log\n")
+    script, log = write(root / "tools/build/pack.py"), write(root / "kept.log")
+    write(root / "tools/build/out/old.o")
+    (root / ".git/HEAD").unlink()
+    for command in ("init -q", "add -f tools/build/pack.py kept.log"):
+        await asyncio.to_thread(subprocess.run, ["git", *command.split()], cwd=root, check=True)
+    listener = Listener(watcher, root)
+    await listener.sees(write(script), write(log))
+    for name in ("tools/build/new.o", "tools/build/out/new.o", "other.log"):
+        write(root / name)
+    assert await listener.rest() <= {"tools/build/pack.py", "kept.log"}
+    await watching_just(root, root / "tools", root / "tools/build")
+    script.unlink()
+    await listener.sees(script)
 
 
 async def test_links_are_not_followed_but_the_root_may_be_one(watcher, root, tmp_path):

@@ -3,6 +3,7 @@
 The programs only match. Which files are searched is decided before, so that both give the same results.
 """
 
+import codecs
 import heapq
 import os
 import re
@@ -12,6 +13,7 @@ import tempfile
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Literal
 
 from msgspec import Struct
 
@@ -23,6 +25,8 @@ from harness_server.tools.tool import Context, ToolError
 
 _BATCH_FILES = 1000
 _BATCH_BYTES = 100_000
+# How much of a file is checked for bytes that are not UTF-8.
+_CHECKED_BYTES = 1 << 20
 _BOMS = (b"\xef\xbb\xbf", *content.UTF16_BOMS)
 
 _RIPGREP = ("--no-config", "--text", "--crlf", "--engine=auto", "-j1", "--no-messages", "--null", "-Hn")
@@ -39,6 +43,9 @@ _ENV = {
 }
 
 
+Gap = Literal["binary", "link", "unreadable", "not UTF-8"]
+
+
 class Hit(Struct, frozen=True):
     name: str
     line: int
@@ -47,6 +54,8 @@ class Hit(Struct, frozen=True):
 class Grep:
     def __init__(self, pattern: str, ctx: Context, patience: Patience) -> None:
         self._patience = patience
+        # By name, the files that `hits` has met and could not search, or not in full.
+        self.gaps: dict[str, Gap] = {}
         # The commands to try. Each wants the names of files after it.
         if ripgrep := _find_program("rg", ctx):
             self._commands = [[ripgrep, *_RIPGREP, "-e", pattern, "--"]]
@@ -76,11 +85,14 @@ class Grep:
         for name in names:
             if self._patience.over:
                 raise TimeoutError
-            start = _sniff(f"{folder}/{name}")
-            if not start or content.is_binary(start):
+            start, gap = _sniff(f"{folder}/{name}")
+            if gap:
+                self.gaps[name] = gap
+            if not start:
                 continue
-            # git knows no byte order marks, a newline would break up the output, and "-" means stdin.
-            (odd if start.startswith(_BOMS) or "\n" in name or name == "-" else plain).append(name)
+            # No `.` matches a byte that is not UTF-8, git knows no byte order marks, a newline would break up
+            # the output, and "-" means stdin.
+            (odd if gap or start.startswith(_BOMS) or "\n" in name or name == "-" else plain).append(name)
             size += len(os.fsencode(name))
             if len(plain) + len(odd) == _BATCH_FILES or size > _BATCH_BYTES:
                 yield plain, odd
@@ -119,15 +131,26 @@ class Grep:
         )
 
 
-def _sniff(path: str) -> bytes:
-    """The start of a regular file. Empty for a link, a folder or anything that cannot be read."""
+def _sniff(path: str) -> tuple[bytes, Gap | None]:
+    """The start of a text file, or nothing for any other entry, and what a search of it would miss."""
     try:
-        if not stat.S_ISREG(os.lstat(path).st_mode):
-            return b""
+        if not stat.S_ISREG(mode := os.lstat(path).st_mode):
+            return b"", "link" if stat.S_ISLNK(mode) else None
         with open(path, "rb", buffering=0) as file:
-            return file.read(content.SNIFF_BYTES)
+            if content.is_binary(start := file.read(content.SNIFF_BYTES)):
+                return b"", "binary"
+            if start.startswith(content.UTF16_BOMS):
+                return start, None
+            rest = file.read(_CHECKED_BYTES) if len(start) == content.SNIFF_BYTES else b""
+    except FileNotFoundError:
+        return b"", None
     except OSError:
-        return b""
+        return b"", "unreadable"
+    try:
+        codecs.getincrementaldecoder("utf-8")().decode(start + rest, final=len(rest) < _CHECKED_BYTES)
+    except UnicodeDecodeError:
+        return start, "not UTF-8"
+    return start, None
 
 
 def _find_program(name: str, ctx: Context) -> str | None:

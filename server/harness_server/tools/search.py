@@ -13,7 +13,7 @@ from msgspec import Meta, Struct
 from harness_server.permissions.access import Read
 from harness_server.redaction.lines import Lines
 from harness_server.text import clean, clip
-from harness_server.tools import content, paths
+from harness_server.tools import content, paths, search_gaps
 from harness_server.tools.grep import Grep, Hit
 from harness_server.tools.threads import Patience, patiently
 from harness_server.tools.tool import OUTPUT_BYTES, Context, Output, Tool, ToolError
@@ -39,7 +39,8 @@ def _search(args: Arguments, ctx: Context, patience: Patience) -> Output:
     lines: list[str] = []
     room = OUTPUT_BYTES
     with paths.explained("search", path, ctx):
-        folder, names = _files(path, args.glob, ctx)
+        folder, listing = _files(path, args.glob, ctx)
+        names = listing.names
         prefix = paths.prefix(folder, ctx)
         # A file that was asked for by name has passed the gate.
         may_show = functools.cache(lambda name: folder != path or ctx.may_show(folder / name))
@@ -64,8 +65,9 @@ def _search(args: Arguments, ctx: Context, patience: Patience) -> Output:
     elif args.glob:
         advice = f"Only {clip(args.glob, 200)} was searched. To search all files, leave glob out."
     else:
-        advice = "Ignored and binary files are not searched."
-    return Output("\n".join(lines) or f"No matches. {advice}")
+        advice = "Ignored files, and those that you may not read, are not searched."
+    notes = search_gaps.notes(grep.gaps, args.pattern, folder, listing, prefix, may_show)
+    return Output("\n".join([*(lines or [f"No matches. {advice}"]), *notes]))
 
 
 def _with_text(
@@ -84,12 +86,12 @@ def _with_text(
                     yield hit, clip(found[0], _MAX_TEXT)
 
 
-def _files(path: Path, glob: str | None, ctx: Context) -> tuple[Path, list[str]]:
+def _files(path: Path, glob: str | None, ctx: Context) -> tuple[Path, tree.Listing]:
     if not stat.S_ISDIR(path.stat().st_mode):
         content.open_regular(path).close()
-        return path.parent, [path.name]
+        return path.parent, tree.Listing([path.name], 0)
     try:
-        return path, tree.scan(path, paths.glob_below(path, glob, ctx)).names
+        return path, tree.scan(path, paths.glob_below(path, glob, ctx))
     except tree.Hazard as error:
         raise ToolError(str(error)) from error
     except tree.TooLarge as error:

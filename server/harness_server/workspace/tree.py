@@ -1,13 +1,16 @@
-"""Walking a folder as git sees it: hidden files are in, ignored files and `.git` are out."""
+"""Walking a folder as git sees it: hidden and tracked files are in, ignored ones and `.git` are out."""
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 import rignore
 from msgspec import Struct
+
+from harness_server.workspace import repository
 
 MAX_ENTRIES = 300_000
 _MAX_SECONDS = 20
@@ -31,26 +34,98 @@ class Listing(Struct, frozen=True):
 def scan(folder: Path, glob: str | None = None, depth: int | None = None) -> Listing:
     """`glob` selects what it would ignore as a line of `.gitignore`; a leading `!` selects the rest."""
     negated = glob[1:] if glob and glob.startswith("!") else None
-    found = _collect(folder, negated, depth)
+    found = _collect(unignored(folder, negated, depth))
     names = set(filter(None, found))
+    tracked = _tracked_besides(folder, names, depth)
+    names.update(filter(None, _collect(_among(folder, tracked, negated, depth))))
     if glob and not negated:
         # Given as a positive override, a glob such as `*` would bring the ignored files back.
-        names.difference_update(_collect(folder, glob, depth))
+        others = chain(unignored(folder, glob, depth), _among(folder, tracked, glob, depth))
+        names.difference_update(_collect(others))
     return Listing(sorted(names), found.count(None))
 
 
-def walk(folder: Path, without: str | None = None, depth: int | None = None) -> Iterator[str | None]:
+def walk(folder: Path) -> Iterator[str | None]:
     """Relative names in no order, and None for each entry that could not be read. Links are not followed."""
+    shown = set()
+    for name in unignored(folder):
+        if name:
+            shown.add(name)
+        yield name
+    yield from tracked_but_ignored(folder, shown)
+
+
+def unignored(folder: Path, without: str | None = None, depth: int | None = None) -> Iterator[str | None]:
+    """As `walk`, but by the ignore rules alone, whatever git tracks."""
+    return _walk(folder, without, depth, None)
+
+
+def tracked_but_ignored(folder: Path, shown: Set[str], depth: int | None = None) -> Iterator[str]:
+    """The tracked files, and their folders, that are missing from the names that `unignored` gave.
+
+    An `.ignore` file still excludes them: hiding tracked files from searches is what it is for.
+    """
+    names = _among(folder, _tracked_besides(folder, shown, depth), None, depth)
+    return (name for name in names if name and name not in shown)
+
+
+def _tracked_besides(folder: Path, shown: Set[str], depth: int | None) -> set[str]:
+    """The names in git's index, and those of nested repositories, that are not `shown`. Some may be gone."""
+    base = str(folder).rstrip("/")
+    enclosing = next(
+        (str(each) for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), None
+    )
+    pending = [("", repository.tracked(enclosing))] if enclosing else []
+
+    def add_if_repository(name: str) -> None:
+        if os.path.lexists(f"{base}/{name}/.git"):
+            pending.append((f"{name}/", repository.tracked(f"{base}/{name}")))
+
+    for parent in {name.rpartition("/")[0] for name in shown} - {""}:
+        add_if_repository(parent)
+    missing: set[str] = set()
+    while pending:
+        prefix, index = pending.pop()
+        if depth is not None and prefix.count("/") >= depth:
+            continue
+        # A damaged index may hold any name.
+        for entry in index.get(f"{base}/{prefix}"[:-1] or "/", set()) - {"", ".", ".."}:
+            name = prefix + entry
+            if f"{base}/{name}" in index:
+                pending.append((f"{name}/", index))
+            if name not in shown and name not in missing:
+                missing.add(name)
+                add_if_repository(name)
+    return missing
+
+
+def _among(folder: Path, names: set[str], without: str | None, depth: int | None) -> Iterator[str | None]:
+    """Walks to `names` alone, past git's ignore rules. The folders on the way are given too."""
+    paths: set[str] = set()
+    for name in names:
+        while name and (path := os.path.join(folder, name)) not in paths:
+            paths.add(path)
+            name = name.rpartition("/")[0]
+    return _walk(folder, without, depth, paths) if paths else iter(())
+
+
+def _walk(
+    folder: Path, without: str | None, depth: int | None, only: set[str] | None
+) -> Iterator[str | None]:
     for each in (folder, *folder.parents):
         _check_ignore_files(str(each))
     ahead = _checked_folders(str(folder))
     walker = rignore.walk(
         folder,
         ignore_hidden=False,
+        read_git_ignore=only is None,
+        read_global_git_ignore=only is None,
+        read_git_exclude=only is None,
         # Inside a repository, this keeps out the rules of folders above it, such as a home folder's `*`.
         require_git=any((parent / ".git").exists() for parent in (folder, *folder.parents)),
         overrides=["!.git", *([f"!{without}"] if without else [])],
         max_depth=depth,
+        should_exclude_entry=None if only is None else lambda path: str(path) not in only,
     )
     prefix = len(str(folder).rstrip("/")) + 1
     entries = iter(walker)
@@ -87,10 +162,10 @@ def _check_ignore_files(folder: str) -> None:
             raise Hazard(f"{path} is a pipe or a device, which stops every walk of its folder. Remove it.")
 
 
-def _collect(folder: Path, without: str | None, depth: int | None) -> list[str | None]:
+def _collect(names: Iterator[str | None]) -> list[str | None]:
     deadline = time.monotonic() + _MAX_SECONDS
     found = []
-    for name in walk(folder, without, depth):
+    for name in names:
         found.append(name)
         if len(found) > MAX_ENTRIES or time.monotonic() > deadline:
             raise TooLarge

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import msgspec
 
-from harness_server.files import real_folder
+from harness_server.files import read_or_empty, real_folder
 from harness_server.text import clean
 from harness_server.workspace.checkpoints import patches, restoring, snapshots, trees
-from harness_server.workspace.checkpoints.disk import read_entry, read_or_empty
+from harness_server.workspace.checkpoints.disk import read_entry
 from harness_server.workspace.checkpoints.storage import Storage, content_id
 from harness_server.workspace.checkpoints.values import (
     CheckpointError,

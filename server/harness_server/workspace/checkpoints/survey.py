@@ -14,12 +14,12 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from harness_server.files import read_or_empty
 from harness_server.text import clean
-from harness_server.workspace.checkpoints import repository
-from harness_server.workspace.checkpoints.disk import read_or_empty
+from harness_server.workspace import repository
 from harness_server.workspace.checkpoints.storage import content_id
 from harness_server.workspace.checkpoints.values import Limits
-from harness_server.workspace.tree import TooLarge, walk
+from harness_server.workspace.tree import TooLarge, unignored
 
 # The stamp of something so fresh that it could change again within the same tick of the file clock.
 UNSETTLED = 0
@@ -137,7 +137,7 @@ class Survey:
         if path in self._walked:
             return self._walked[path]
         found: dict[str, set[str]] = {path: set()}
-        for count, relative in enumerate(filter(None, walk(Path(path), depth=None if deep else 1))):
+        for count, relative in enumerate(filter(None, unignored(Path(path), depth=None if deep else 1))):
             if count > self._limits.tree_entries:
                 raise TooLarge
             parent, name = os.path.split(os.path.join(path, relative))

@@ -29,7 +29,7 @@ _UNSURE = -1
 class Difference(NamedTuple):
     path: str
     ctime: int
-    # Tracked only because a watch asked for its name.
+    # Followed only because a watch asked for its name.
     ignored: bool
 
 
@@ -43,13 +43,16 @@ class _Folder(Struct):
     ctime: int = _UNSURE
     rules: int = _UNSURE
     stamps: dict[str, int] = field(default_factory=dict)
-    ignored_names: tuple[str, ...] = ()
+    # The entries that a rule ignores. True unless git tracks the entry, or a file below it.
+    ignored_names: dict[str, bool] = field(default_factory=dict)
 
 
 class _Listing(Struct):
     began: int
     deep: bool
+    # By folder: what the ignore rules let through, and what git tracks in spite of them.
     names: dict[str, set[str]] = field(default_factory=dict)
+    tracked: dict[str, set[str]] = field(default_factory=dict)
 
 
 class Snapshot:
@@ -82,7 +85,7 @@ class Snapshot:
         for name, child in known.items():
             if status := status_of(child):
                 folder.stamps[name] = stamp_of(status)
-                yield Difference(child, status.st_ctime_ns, name in folder.ignored_names)
+                yield Difference(child, status.st_ctime_ns, folder.ignored_names.get(name, False))
 
     def is_outdated(self, path: str) -> bool:
         """Whether the folder has to be listed again."""
@@ -112,14 +115,23 @@ class Snapshot:
 
     def _list(self, top: str, deep: bool) -> Generator[None, None, _Listing]:
         listing = _Listing(file_clock(), deep)
-        if not self.folders[top].ignored and not os.path.islink(top):
-            for count, found in enumerate(tree.walk(Path(top), depth=None if deep else 1)):
-                if count >= self._max_entries:
+        if os.path.islink(top):
+            return listing
+        depth, shown = None if deep else 1, set[str]()
+
+        def add(names: Iterator[str | None], to: dict[str, set[str]]) -> Iterator[None]:
+            for found in names:
+                if len(shown) >= self._max_entries:
                     raise tree.TooLarge
                 if found is not None:
+                    shown.add(found)
                     parent, name = os.path.split(os.path.join(top, found))
-                    listing.names.setdefault(parent, set()).add(name)
+                    to.setdefault(parent, set()).add(name)
                 yield None
+
+        if not self.folders[top].ignored:
+            yield from add(tree.unignored(Path(top), depth=depth), listing.names)
+        yield from add(tree.tracked_but_ignored(Path(top), shown, depth), listing.tracked)
         return listing
 
     def _merge(self, path: str, listing: _Listing, since: int, below: list[str]) -> Steps:
@@ -128,7 +140,8 @@ class Snapshot:
         since = min(since, folder.listed)
         _date(folder, path, listing.began)
         shown = listing.names.pop(path, set())
-        wanted = self._wanted(path)
+        tracked = listing.tracked.pop(path, set())
+        wanted = self._wanted(path) | tracked
         for name in sorted(folder.stamps.keys() | shown | wanted):
             yield None
             child, ignored = os.path.join(path, name), name not in shown
@@ -145,9 +158,11 @@ class Snapshot:
             folder.stamps[name] = stamp
             changed = changed_since(status.st_ctime_ns, since) if old is None else stamp != old
             if old is None:
-                self._count(folder, name, ignored)
+                self._count()
+            if ignored:
+                folder.ignored_names[name] = name not in tracked
             if changed:
-                yield Difference(child, status.st_ctime_ns, ignored)
+                yield Difference(child, status.st_ctime_ns, folder.ignored_names.get(name, False))
             if is_folder and (stamp != old or listing.deep):
                 below.append(child)
                 # All that a folder brings along is new here, however old its ctime.
@@ -157,9 +172,7 @@ class Snapshot:
                 if stamp != old or path in self.moved:
                     self.moved.add(child)
 
-    def _count(self, folder: _Folder, name: str, ignored: bool) -> None:
-        if ignored:
-            folder.ignored_names += (name,)
+    def _count(self) -> None:
         self.size += 1
         if self.size > self._max_entries:
             raise tree.TooLarge
@@ -179,9 +192,8 @@ class Snapshot:
         todo = [(path, self.folders[path], name)] if name in self.folders[path].stamps else []
         while todo:
             path, folder, name = todo.pop()
-            child, ignored = os.path.join(path, name), name in folder.ignored_names
+            child, ignored = os.path.join(path, name), folder.ignored_names.pop(name, False)
             del folder.stamps[name]
-            folder.ignored_names = tuple(other for other in folder.ignored_names if other != name)
             self.size -= 1
             if inner := self.folders.pop(child, None):
                 self.moved.add(child)

@@ -1,4 +1,4 @@
-"""What a snapshot needs to know of a git repository, read straight from its files."""
+"""What a walk needs to know of a git repository, read straight from its files so that no config can run."""
 
 import functools
 import glob
@@ -7,7 +7,7 @@ import struct
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from harness_server.workspace.checkpoints.disk import read_or_empty
+from harness_server.files import read_or_empty
 
 # For each folder, by absolute path: the names in it that git tracks, or that hold something tracked.
 Tracked = Mapping[str, set[str]]

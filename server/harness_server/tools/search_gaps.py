@@ -1,0 +1,51 @@
+"""The notes after a search's hits, which name the files in which it may have missed a match."""
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from harness_server.text import clean
+from harness_server.tools import paths
+from harness_server.tools.grep import Gap
+from harness_server.workspace.tree import Listing
+
+_NAMED = 3
+# Nobody expects a match in these, and most projects have some.
+_MEDIA = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".ico", ".woff", ".woff2", ".ttf", ".otf", ".mp3", ".mp4")
+_NOTES: dict[Gap, str] = {
+    "binary": "Not searched, being binary: {}.",
+    "link": "Not searched, being links: {}. Give one as path to search it.",
+    "unreadable": "Not searched, being unreadable: {}.",
+    "not UTF-8": "Not UTF-8, so only ASCII can match: {}. To search one, pipe it through iconv.",
+}
+
+
+def notes(
+    gaps: Mapping[str, Gap],
+    pattern: str,
+    folder: Path,
+    listing: Listing,
+    prefix: str,
+    may_show: Callable[[str], bool],
+) -> list[str]:
+    """`prefix` goes before each name. Blocks."""
+    searched = set(listing.names)
+
+    def matters(name: str, gap: Gap) -> bool:
+        if gap == "link":
+            target = os.path.realpath(folder / name)
+            return os.path.exists(target) and os.path.relpath(target, folder) not in searched
+        if gap == "binary":
+            return len(searched) == 1 or not name.lower().endswith(_MEDIA)
+        return gap == "unreadable" or not pattern.isascii()
+
+    lines = []
+    for kind, note in _NOTES.items():
+        names = [name for name, gap in gaps.items() if gap == kind and matters(name, gap) and may_show(name)]
+        if names:
+            shown = ", ".join(clean(paths.one_line(prefix + name)) for name in names[:_NAMED])
+            more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+            lines.append(f"[{note.format(shown + more)}]")
+    if listing.unreadable:
+        lines.append(f"[Not searched: {listing.unreadable} closed folders or names that are not UTF-8.]")
+    return lines

@@ -6,6 +6,7 @@ import zlib
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -25,6 +26,8 @@ _TOO_MANY_PIXELS = f"The image has more than {MAX_SOURCE_PIXELS // 10**6} millio
 class Picture(Struct, frozen=True):
     media_type: str
     data: bytes
+    # What the model should know is missing from it.
+    note: str = ""
 
 
 def has_signature(start: bytes) -> bool:
@@ -47,11 +50,15 @@ def fit(data: bytes) -> Picture:
         # Decode even what is passed on as it is: a provider would refuse a damaged image on every later step.
         image.load()
         upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
-        plain = image.mode in ("RGB", "RGBA", "L", "P") and not getattr(image, "is_animated", False)
+        has_more = getattr(image, "is_animated", False)
+        plain = image.mode in ("RGB", "RGBA", "L", "P") and not has_more
         if small and upright and plain and image.format in ("PNG", "JPEG"):
             return Picture(f"image/{image.format.lower()}", data)
         ImageOps.exif_transpose(image, in_place=True)
-        return _shrink(_eight_bit(image), lossless=image.format not in ("JPEG", "MPO"))
+        # The further frames of a camera's MPO are previews and depth maps.
+        is_photo = image.format in ("JPEG", "MPO")
+        note = "Only its first frame or page is shown." if has_more and not is_photo else ""
+        return replace(_shrink(_eight_bit(image), lossless=not is_photo), note=note)
     except Exception as error:  # Pillow's decoders raise all kinds.
         raise ValueError(f"The image is damaged: {error}.") from error
 

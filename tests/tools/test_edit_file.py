@@ -115,7 +115,6 @@ async def test_stray_bytes_are_never_guessed_at(desk):
     assert "smaller edits" in error
     assert "not UTF-8" in await desk.failure("write_file", path="a", content="\ufffd and \ufffd\n")
     assert path.read_bytes() == b"\xe9 or \xe8\n"
-    assert "as UTF-8" in await desk.text("edit_file", path="a", old_string="or", new_string="où")
 
 
 async def test_what_is_not_a_text_file_is_refused(desk):

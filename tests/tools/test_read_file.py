@@ -33,7 +33,10 @@ async def test_encodings_and_endings_read_alike(desk, data):
 async def test_stray_bytes_and_empty_files(desk):
     desk.put("latin", b"caf\xe9\n")
     desk.put("empty", "")
-    assert await desk.text("read_file", path="latin") == "1\tcaf\ufffd"
+    desk.put("meant", "\ufffd\n")
+    line, note = (await desk.text("read_file", path="latin")).split("\n")
+    assert (line, "not UTF-8" in note) == ("1\tcaf\ufffd", True)
+    assert await desk.text("read_file", path="meant") == "1\t\ufffd"
     assert await desk.text("read_file", path="empty") == "[The file is empty.]"
 
 
@@ -112,6 +115,15 @@ async def test_an_image_is_known_by_its_bytes(desk):
     assert picture.media_type == "image/png"
     assert "damaged" in await desk.failure("read_file", path="cut.png")
     assert await desk.text("read_file", path="text.png") == "1\tGIF89a is a format"
+
+
+@pytest.mark.parametrize("kind", ["GIF", "TIFF"])
+async def test_frames_that_are_not_shown_are_named(desk, kind):
+    first, second = (Image.new("RGB", (8, 8), colour) for colour in ("red", "blue"))
+    first.save(desk.folder / "two", kind, save_all=True, append_images=[second])
+    first.save(desk.folder / "one", kind)
+    assert "Only its first frame or page" in await desk.text("read_file", path="two")
+    assert await desk.text("read_file", path="one") == "The image one is attached."
 
 
 def make_pdf(*texts, password=None):

@@ -32,4 +32,4 @@ def _shown(data: bytes, pictures: list[Picture]) -> str:
         pictures.append(fit(data))
     except ValueError as error:
         return f"[An image was left out. {error}]"
-    return f"[Image {len(pictures)}]"
+    return f"[Image {len(pictures)}] {pictures[-1].note}".strip()

@@ -74,7 +74,11 @@ class Changer(Struct, Generic[A], frozen=True):
             if change.data != target.data:
                 with paths.explained("write", path, ctx):
                     replace_contents(path, change.data)
-        notes = filter(None, [change.summary, syntax.warning(path, target.data, change.data, ctx.redactor)])
+        warnings = (
+            _unreadable_copy(target, change),
+            syntax.warning(path, target.data, change.data, ctx.redactor),
+        )
+        notes = filter(None, [change.summary, *warnings])
         # The digest of a file that is too large to hold does not come from its bytes.
         seen = digest(change.data) if len(change.data) <= content.MAX_WHOLE_BYTES else ""
         return Output("\n".join(notes), seen={clean(str(path)): seen}, diff=_diff(target, change, ctx))
@@ -120,6 +124,16 @@ def _new_placeholder(old: str, new: str, redactor: Redactor) -> str | None:
     if word_comes and redactor.secrets_in(old) - redactor.secrets_in(new):
         return '"REDACTED"'
     return None
+
+
+def _unreadable_copy(target: Target, change: Change) -> str | None:
+    """The character may be meant, as in a decoder's tests, so it is written all the same."""
+    if decode(change.data).count("\ufffd") <= decode(target.data or b"").count("\ufffd"):
+        return None
+    return (
+        "Warning: \ufffd was written as that very character. If you copied it from text that is not UTF-8, "
+        "the original characters are missing here: copy them with a shell command."
+    )
 
 
 def _diff(target: Target, change: Change, ctx: Context) -> str:

@@ -40,9 +40,16 @@ class Document(Struct, frozen=True, dict=True):
     def has_stray_bytes(self) -> bool:
         return not self.text.isascii() and _STRAY.search(self.text) is not None
 
+    @property
+    def is_legacy(self) -> bool:
+        """Whether it is neither UTF-8 nor UTF-16, so that the right bytes for new text are not known."""
+        return len(self.bom) != 2 and self.has_stray_bytes
+
     @cached_property
     def newline(self) -> str:
         """The commoner line ending."""
+        if "\r" in self.text and "\n" not in self.text:
+            return "\r"
         return "\r\n" if self.text.count("\r\n") * 2 > self.text.count("\n") else "\n"
 
     def encode(self, text: str) -> bytes:
@@ -62,14 +69,23 @@ class Document(Struct, frozen=True, dict=True):
         """The text with every match replaced, and their number. `old` and `new` have LF endings."""
         new_lines = diffs.split_lines(new)
         steps = diffs.opcodes(diffs.split_lines(old), new_lines)
-        old = _view(old)
-        bounds = self._in_text(edge for at in self._find(old, len(old)) for edge in (at, at + len(old)))
         pieces: list[str] = []
         copied = 0
-        for start, end in zip(bounds, bounds, strict=True):
+        for start, end in self._matches(old):
             pieces += self.text[copied:start], self._rewrite(start, end, steps, new_lines)
             copied = end
         return "".join([*pieces, self.text[copied:]]), len(pieces) // 2
+
+    def loses_unlike_bytes(self, old: str, new: str) -> bool:
+        """Whether replacing every match would drop stray bytes that differ from one match to the next."""
+        if _view(new).count("\ufffd") >= _view(old).count("\ufffd"):
+            return False
+        return len({tuple(_STRAY.findall(self.text, *span)) for span in self._matches(old)}) > 1
+
+    def _matches(self, old: str) -> Iterator[tuple[int, int]]:
+        old = _view(old)
+        bounds = self._in_text(edge for at in self._find(old, len(old)) for edge in (at, at + len(old)))
+        return zip(bounds, bounds, strict=True)
 
     @cached_property
     def _as_seen(self) -> str:

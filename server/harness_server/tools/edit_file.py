@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from harness_server.permissions.access import Edit
 from harness_server.redaction import Redactor, placeholders
-from harness_server.tools import content, nearest, paths
+from harness_server.tools import content, legacy_text, nearest, paths
 from harness_server.tools.change import Change, Changer, Target
 from harness_server.tools.document import Document
 from harness_server.tools.tool import Tool, ToolError
@@ -50,12 +50,17 @@ def _plan(args: Arguments, target: Target, redactor: Redactor) -> Change:
             f"old_string is in {target.name} more than once, at lines {places}. "
             "Add neighbouring lines to make it unique, or set replace_all to true."
         )
+    if len(lines) > 1 and document.loses_unlike_bytes(old, new):
+        raise ToolError(
+            f"Nothing was written: the matches at lines {places} only look alike, since each \ufffd stands "
+            "for other bytes that are not UTF-8. Edit them one at a time, with neighbouring lines."
+        )
     text, count = document.replace(old, new)
     where = f"line {lines[0]}" if count == 1 else f"{count} places, lines {places}"
-    summary = f"Edited {target.name} at {where}."
-    if document.has_stray_bytes and not new.replace("\ufffd", "").isascii():
-        summary += " The new text was written as UTF-8, which other parts of the file are not."
-    return Change(document.encode(text), summary)
+    data = document.encode(text)
+    if document.is_legacy:
+        legacy_text.check_edit(target.name, target.data, data)
+    return Change(data, f"Edited {target.name} at {where}.")
 
 
 def _advice(document: Document, old: str, new: str, redactor: Redactor) -> str:

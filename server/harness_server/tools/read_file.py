@@ -12,12 +12,14 @@ from harness_server.permissions.access import Read
 from harness_server.redaction.lines import Lines
 from harness_server.text import clean
 from harness_server.tools import content, list_files, paths, pdf
+from harness_server.tools.document import Document
 from harness_server.tools.threads import Patience, patiently
 from harness_server.tools.tool import OUTPUT_BYTES, Context, Output, Tool, ToolError
 
 DEFAULT_LINES = 2000
 MAX_LINE = 2000
 _SECONDS = 30
+_NOT_UTF8 = "[\ufffd stands for bytes that are not UTF-8. A shell command such as iconv shows their text.]"
 
 
 class Arguments(Struct, frozen=True):
@@ -46,7 +48,9 @@ def _read(args: Arguments, ctx: Context, patience: Patience) -> Output:
             output = Output(pdf.read_pages(path, first, limit, ctx.redactor, patience))
         elif not content.is_binary(start):
             lines = Lines(content.decoded(source, patience), ctx.redactor, MAX_LINE)
-            output = Output(_page(lines, first, limit, _extent(data, size)))
+            page = _page(lines, first, limit, _extent(data, size))
+            is_lossy = "\ufffd" in page and (data is None or Document.parse(data).has_stray_bytes)
+            output = Output(f"{page}\n{_NOT_UTF8}" if is_lossy else page)
         elif images.has_signature(start):
             output = _picture(source, name)
         else:
@@ -60,7 +64,7 @@ def _picture(source: BinaryIO, name: str) -> Output:
         picture = images.fit(source.read(images.MAX_SOURCE_BYTES + 1))
     except ValueError as error:
         return Output(f"Could not show {name}. {error}", failed=True)
-    return Output(f"The image {name} is attached.", pictures=(picture,))
+    return Output(f"The image {name} is attached. {picture.note}".strip(), pictures=(picture,))
 
 
 def _extent(data: bytes | None, size: int) -> str:

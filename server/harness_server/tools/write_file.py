@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from harness_server.permissions.access import Edit
 from harness_server.redaction import Redactor
-from harness_server.tools import paths
+from harness_server.tools import legacy_text, paths
 from harness_server.tools.change import Change, Changer, Target
 from harness_server.tools.document import Document
 from harness_server.tools.tool import Context, Tool, ToolError
@@ -30,16 +30,19 @@ def _plan(args: Arguments, target: Target, _: Redactor) -> Change:
     if target.data is None:
         return Change(text.encode(), summary)
     old = Document.parse(target.data)
-    if old.has_stray_bytes:
-        if "\ufffd" in text:
-            raise ToolError(
-                f"{target.name} is not UTF-8, and writing \ufffd would destroy the bytes that it stands for. "
-                "Use edit_file, which keeps them."
-            )
-        summary += " It was not UTF-8 before, and is now."
-    if old.newline == "\r\n" and "\r" not in text:
-        text = text.replace("\n", "\r\n")
-        summary += " It keeps its CRLF line endings."
+    if old.has_stray_bytes and "\ufffd" in text:
+        raise ToolError(
+            f"{target.name} is not UTF-8, and writing \ufffd would destroy the bytes that it stands for. "
+            "Use edit_file, which keeps them."
+        )
+    if old.is_legacy:
+        if not text.isascii():
+            raise legacy_text.refusal(target.name, "text that is not ASCII would change its encoding")
+        summary += " It held text that was not UTF-8, which is now gone."
+    if old.newline != "\n" and "\r" not in text:
+        text = text.replace("\n", old.newline)
+        ending = "CR" if old.newline == "\r" else "CRLF"
+        summary += f" It keeps its {ending} line endings."
     if old.bom:
         text = text.removeprefix("\ufeff")
     return Change(Document("", old.bom).encode(text), summary)

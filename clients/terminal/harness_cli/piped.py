@@ -21,6 +21,10 @@ def piped_input(*, has_prompt: bool) -> str:
     if not select.select([0], [], [], 1)[0]:
         # Programs that start others often leave them a socket that nobody will write to.
         if has_prompt and stat.S_ISSOCK(kind):
+            note(
+                "No input came on stdin within a second, so none is sent. To wait, put `cat |` first.",
+                dim=True,
+            )
             return ""
         note("Waiting for piped input to end. To give none, add </dev/null.", dim=True)
     with open(0, "rb", closefd=False) as piped:
@@ -30,6 +34,15 @@ def piped_input(*, has_prompt: bool) -> str:
             f"The piped input is over {MAX_FRAME_IN // MIB} MiB. Name the file in the task instead."
         )
     text: str = webencodings.decode(data, "utf-8")[0]
+    if "\ufffd" in text and "\0" in text:
+        raise InvalidParams(
+            "The piped input is binary, so nothing was sent. Name the file in the task instead, "
+            "or attach an image with `harness run --image`."
+        )
     if "\ufffd" in text:
-        note("warning: some of the piped input is not UTF-8, and was replaced with \ufffd.", fg="yellow")
+        note(
+            "warning: some of the piped input is not UTF-8, and was replaced with \ufffd. "
+            "To keep it, pipe it through iconv.",
+            fg="yellow",
+        )
     return text

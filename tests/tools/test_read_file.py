@@ -7,7 +7,8 @@ import tracemalloc
 import pypdf
 import pytest
 from PIL import Image
-from pypdf.generic import DictionaryObject, NameObject, StreamObject
+from pypdf.annotations import Link, Text
+from pypdf.generic import DictionaryObject, NameObject, StreamObject, TextStringObject
 
 
 async def test_only_a_newline_ends_a_line(desk):
@@ -152,6 +153,27 @@ async def test_a_pdf_is_read_by_page(desk):
     )
     assert "The rest of this page is cut" in await desk.text("read_file", path="-a.pdf", offset=4)
     assert "has 4 pages" in await desk.failure("read_file", path="-a.pdf", offset=5)
+
+
+async def test_a_pdf_gives_its_form_values_comments_and_links_and_names_its_images(desk):
+    writer = pypdf.PdfWriter(clone_from=io.BytesIO(make_pdf("Total:")))
+    box = (0, 0, 9, 9)
+    field = DictionaryObject({NameObject("/Subtype"): NameObject("/Widget")})
+    field.update({NameObject("/T"): TextStringObject("total"), NameObject("/V"): TextStringObject("42")})
+    for each in (field, Text(rect=box, text="Too high"), Link(rect=box, url="https://example.com/terms")):
+        writer.add_annotation(0, each)
+    Image.new("RGB", (8, 8)).save(chart := io.BytesIO(), "PDF")
+    writer.pages[0].merge_page(pypdf.PdfReader(chart).pages[0])
+    # As a statement that anyone may open, but not change.
+    writer.encrypt("", "owner", algorithm="AES-128")
+    writer.write(desk.folder / "a.pdf")
+    assert (await desk.text("read_file", path="a.pdf")).split("\n")[1:] == [
+        "Total:",
+        "[Form field total: 42]",
+        "[Comment: Too high]",
+        "[Link: https://example.com/terms]",
+        "[Images on this page, not shown: 1.]",
+    ]
 
 
 async def test_locked_and_broken_pdfs_say_so(desk):

@@ -9,9 +9,9 @@ import logging
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from harness_server.redaction import Redactor
 from harness_server.text import clean, clip, decode
@@ -22,6 +22,7 @@ from harness_server.tools.tool import OUTPUT_BYTES, ToolError
 
 if TYPE_CHECKING:
     from pypdf import PageObject
+    from pypdf.generic import DictionaryObject
 
 # Far more than is shown, so that the cut which the model sees comes after redaction.
 _PAGE_CHARACTERS = 4 * OUTPUT_BYTES
@@ -85,10 +86,41 @@ def _extract(path: str, first: int, limit: int) -> str:
 
 def _text(pages: "Sequence[PageObject]", number: int) -> str:
     try:
-        text = clean(pages[number - 1].extract_text()).strip() or "[No text. It may be a scan.]"
+        page = pages[number - 1]
+        text = page.extract_text().strip() or "[No text. It may be a scan.]"
+        text = clean("\n".join([text, *_extras(page)]))
     except Exception as error:
         text = f"[Unreadable: {clip(clean(str(error)), 200)}. {_OTHER_WAY}]"
     return text[:_PAGE_CHARACTERS].replace("\f", "\n")
+
+
+def _extras(page: "PageObject") -> list[str]:
+    """What a reader sees on a page besides its text. A flaw in these does not cost the text."""
+    lines: list[str] = []
+    try:
+        for annotation in page.annotations or ():
+            lines += _annotation(annotation.get_object())
+        if count := len(page.images):
+            lines.append(f"[Images on this page, not shown: {count}.]")
+    except Exception:  # pypdf raises all kinds.
+        lines.append("[Some of this page's form fields, comments or images could not be read.]")
+    # A link that spans lines, and each button of a group, is an annotation of its own.
+    return list(dict.fromkeys(lines))
+
+
+def _annotation(entry: "DictionaryObject") -> Iterator[str]:
+    kind = entry.get("/Subtype")
+    if kind == "/Widget":
+        if value := entry.get_inherited("/V"):
+            name = entry.get_inherited("/TU") or entry.get_inherited("/T", "")
+            yield f"[Form field {name}: {value}]"
+    elif kind == "/Link":
+        if "/A" in entry and "/URI" in (action := cast("DictionaryObject", entry["/A"])):
+            yield f"[Link: {action['/URI']}]"
+    elif kind == "/FileAttachment":
+        yield "[An attached file is not shown.]"
+    elif kind != "/Popup" and "/Contents" in entry and entry["/Contents"]:
+        yield f"[Comment: {entry['/Contents']}]"
 
 
 def _main(path: str, first: str, limit: str) -> None:

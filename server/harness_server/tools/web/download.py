@@ -1,6 +1,8 @@
 """One GET, to an address that has been judged, with the redirects that stay on its host."""
 
 import asyncio
+import gzip
+import io
 import socket
 import ssl
 import zlib
@@ -158,14 +160,26 @@ def _unpacked(raw: bytes, encoding: str) -> bytes:
     # Servers also put "none" or a charset there.
     if not raw or not any(name in encoding.lower() for name in ("gzip", "deflate", "br", "zstd", "compress")):
         return raw
-    # This takes both gzip's header and deflate's.
-    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)
     try:
-        body = unpacker.decompress(raw, MAX_BYTES + 1)
-    except zlib.error:
-        body = b""
+        body = _gunzip(raw) if raw.startswith(b"\x1f\x8b") else _inflate(raw)
+    except (zlib.error, EOFError, gzip.BadGzipFile):
+        raise ToolError(
+            "The page is damaged, or compressed with something other than gzip. Try another."
+        ) from None
     if len(body) > MAX_BYTES:
         raise ToolError(_TOO_LARGE)
-    if not unpacker.eof:
-        raise ToolError("The page is damaged, or compressed with something other than gzip. Try another.")
+    return body
+
+
+def _gunzip(raw: bytes) -> bytes:
+    """Unlike zlib, this goes on after the first of several joined streams."""
+    with gzip.GzipFile(fileobj=io.BytesIO(raw)) as file:
+        return file.read(MAX_BYTES + 1)
+
+
+def _inflate(raw: bytes) -> bytes:
+    unpacker = zlib.decompressobj()
+    body = unpacker.decompress(raw, MAX_BYTES + 1)
+    if len(body) <= MAX_BYTES and not unpacker.eof:
+        raise EOFError
     return body

@@ -12,15 +12,18 @@ from urllib.parse import urljoin
 
 from harness_server.tools.bounds import bound_this_process
 
-_UNSEEN = "script, style, template, svg, canvas, iframe, object, title, nav, [hidden]"
+# With less text than this, a page that loads scripts is likely an application's empty shell.
+_SHELL_CHARACTERS = 500
 _REFRESH = re.compile(r"""url\s*=\s*['"]?([^\s'"]+)""", re.IGNORECASE)
 
 
 def _convert(html: bytes, url: str, charset: str) -> str:
     import webencodings
-    from bs4 import BeautifulSoup
+    from bs4 import BeautifulSoup, Tag
     from bs4.dammit import EncodingDetector
     from markdownify import MarkdownConverter
+
+    from harness_server.tools.web import markup
 
     declared = charset or EncodingDetector.find_declared_encoding(html, is_html=True) or ""
     # Python's own parser does not know which end tags may be left out, and would merge a table's cells.
@@ -32,23 +35,26 @@ def _convert(html: bytes, url: str, charset: str) -> str:
     if refresh and (onward := _REFRESH.search(str(refresh["content"]))):
         with suppress(ValueError):
             soup.append(f"\n\nThe page sends browsers on to {urljoin(url, onward[1])}")
-    for tag in soup.select(_UNSEEN):
-        tag.extract()
-    for name, attribute in (("a", "href"), ("img", "src")):
-        for tag in soup.select(f"{name}[{attribute}]"):
-            link = str(tag.attrs.pop(attribute)).strip()
-            with suppress(ValueError):
-                if not link.lower().startswith(("data:", "javascript:", "#")):
-                    tag[attribute] = urljoin(url, link)
-    converter = MarkdownConverter(
-        heading_style="atx", bullets="-", escape_underscores=False, escape_asterisks=False
-    )
+    needs_scripts = bool(soup.select_one("script[src]"))
+    markup.prepare(soup, url)
+
+    class Converter(MarkdownConverter):
+        def convert_td(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+            # A bar would end the cell, as in `str | None`.
+            cell: str = super().convert_td(el, text.replace("|", "\\|"), parent_tags)  # type: ignore[misc]
+            return cell
+
+        convert_th = convert_td
+
+    converter = Converter(heading_style="atx", bullets="-", escape_underscores=False, escape_asterisks=False)
     try:
         text = converter.convert_soup(soup).strip()
     except RecursionError:
         # Tags that are never closed nest without end.
         text = soup.get_text("\n", strip=True)
-    return f"Title: {title}\n\n{text}".strip() if title else text
+    if needs_scripts and len(text) < _SHELL_CHARACTERS:
+        text += "\n\n[The page has scripts, which fetch does not run. They may add more text.]"
+    return f"Title: {title}\n\n{text.strip()}".strip() if title else text.strip()
 
 
 def _main(path: str, url: str, charset: str) -> None:

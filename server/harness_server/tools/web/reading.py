@@ -38,6 +38,8 @@ def present(page: Page, spill: Path, redactor: Redactor, patience: Patience) -> 
         text = pdf.read_pages(path, 1, DEFAULT_LINES, redactor, patience)
         return f"{head}\n{wrapped(text)}\n[read_file gives any page of this PDF, from {path}.]"
     text = _inert(_redacted(_text(page, spill, patience), redactor))
+    if "\ufffd" in text:
+        head += " \ufffd stands for bytes that do not fit the page's encoding."
     room = OUTPUT_BYTES if page.status < 400 else _ERROR_BYTES
     if not text.strip():
         advice = " If it needs JavaScript, fetch cannot show it." * (page.status == 200)

@@ -144,12 +144,13 @@ class Hook(Struct, frozen=True, omit_defaults=True):
             raise ValueError(f'The matcher "{self.matcher}" is no regular expression ({error})') from error
 
 
+# The shape of a rule, for clients' own files. The daemon checks its meaning when a session is created.
 RuleText = Annotated[
     str,
     Meta(
         # Braces would match nothing, and a deny rule must not fail in silence.
         pattern=r"^(?!(read|edit)\([^{]*\{[^}]*,|fetch\([^/]*[,|])"
-        r"((shell|read|edit|fetch)\(\s*\S[\s\S]*\)|[\w*.-]+)(?![\s\S])",
+        r"(\w+\(\s*\S[\s\S]*\)|[\w*.-]+)(?![\s\S])",
         description="shell(PATTERN), read(GLOB), edit(GLOB), fetch(HOST) or a tool's name; no {a,b} in GLOB, "
         "and one HOST to a rule",
     ),
@@ -163,8 +164,8 @@ class Restrictions(Struct, frozen=True, omit_defaults=True, forbid_unknown_field
     allow rule or sandbox setting lets a command out of the sandbox, or a file tool out of the project.
     """
 
-    deny: tuple[RuleText, ...] = ()
-    ask: tuple[RuleText, ...] = ()
+    deny: tuple[str, ...] = ()
+    ask: tuple[str, ...] = ()
     hidden: tuple[Annotated[str, Meta(pattern=r"^/[^\x00]+$", description="a full path")], ...] = ()
     confined: bool = False
 

@@ -1,6 +1,7 @@
 """A Markdown file that starts with YAML between two lines of dashes, as skills, commands and roles do."""
 
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +9,13 @@ from msgspec import Struct
 
 from harness_protocol.limits import KIB
 from harness_server.files import RealPath, open_real
-from harness_server.text import decode
+from harness_server.spelling import nearest, plain
+from harness_server.text import clip, decode
 
 MAX_BYTES = 256 * KIB
 MAX_HEAD = 16 * KIB
+# How far into a file with no front matter a field is taken for misplaced front matter.
+_STRAY_LINES = 12
 
 _HEAD = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 # YAML refuses `description: Use when: …`, but other agents take it, so people's files have it.
@@ -28,11 +32,58 @@ class Document(Struct, frozen=True):
     # Each scalar is text, as it was written.
     fields: dict[str, Any]
     body: str
+    # The fields' names as they were written, with any repeats.
+    names: tuple[str, ...] = ()
 
     def text(self, name: str) -> str:
         """A field on one line. Empty if it is missing."""
         value = self.fields.get(name, "")
         return " ".join(value.split()) if isinstance(value, str) else ""
+
+    def restrictions(self, wanted: Collection[str], others: Collection[str]) -> dict[str, Any]:
+        """The `wanted` fields, in any case or punctuation. `others` are valid fields with similar names.
+
+        Raises `ValueError` if one of them would be lost to a typo, a repeat or broken dashes.
+        """
+        found, spellings = {}, {plain(name): name for name in (*wanted, *others)}
+        if not self.fields:
+            start = "\n".join(self.body.splitlines()[:_STRAY_LINES])
+            if stray := next((name for name in wanted if re.search(rf"(?m)^{name} ?[:=]", start)), None):
+                raise ValueError(
+                    f"`{stray}` must be in front matter: between lines of `---`, at the very top"
+                )
+        repeated = [plain(name) for name in self.names]
+        for key, value in self.fields.items():
+            name = spellings.get(plain(key), "")
+            if name in wanted:
+                if repeated.count(plain(key)) > 1:
+                    raise ValueError(f"it has `{name}` twice. Keep one")
+                found[name] = value
+            elif not name and (near := nearest(key, spellings.values())) in wanted:
+                raise ValueError(f"`{clip(key, 80)}` is not a field. The nearest is `{near}`")
+        return found
+
+
+def flag(fields: dict[str, Any], name: str, *, default: bool) -> bool:
+    """Raises `ValueError` unless the field is missing, true or false."""
+    if name not in fields:
+        return default
+    value = fields[name]
+    match value.strip().partition(" ")[0].lower() if isinstance(value, str) else None:
+        case "true" | "yes" | "on" | "1":
+            return True
+        case "false" | "no" | "off" | "0":
+            return False
+    raise ValueError(f"`{name}` must be true or false")
+
+
+def check_no_guards(fields: dict[str, Any]) -> None:
+    """Raises `ValueError` if the file's `hooks` would guard calls: only those in settings run."""
+    hooks = fields.get("hooks")
+    if isinstance(hooks, dict) and "pretooluse" not in map(plain, hooks):
+        return
+    if hooks:
+        raise ValueError("its `hooks` would not guard calls here. Move them to [[hooks]] in config.toml")
 
 
 def read(path: Path) -> Document:
@@ -51,7 +102,8 @@ def read(path: Path) -> Document:
     if not (head := _HEAD.match(text)):
         return Document({}, text.strip())
     # Text that is copied from a web page has no-break spaces, which YAML does not take for spaces.
-    return Document(_fields(head[1].replace("\xa0", " ")), text[head.end() :].strip())
+    fields = _fields(head[1].replace("\xa0", " "))
+    return Document(fields, text[head.end() :].strip(), tuple(re.findall(r"(?m)^([\w-]+) *:", head[1])))
 
 
 def _fields(head: str) -> dict[str, Any]:

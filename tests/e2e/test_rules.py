@@ -298,3 +298,34 @@ async def test_a_question_is_explained_as_one_that_asks(box):
     rpc = await box.rpc()
     ruling = await rpc.call("permissions/explain", folder=str(box.project), tool="question")
     assert (ruling["action"], ruling["reason"]) == ("ask", "the model has a question")
+
+
+async def test_claude_codes_spelling_denies_and_a_misspelt_restriction_starts_no_session(box):
+    box.configure('permissions.deny = ["shell(git tag:*)"]')
+    calls = Reply(calls=[sh("git tag v1"), sh("touch a"), sh("mkdir b")])
+    session = await box.session(calls, "ok", mode="full-access", restrictions={"deny": ["Bash(touch:*)"]})
+    assert await outcomes(session) == ["denied", "denied", "ok"]
+    refusal = await session.rpc.error("session/create", restrictions={"deny": ["git push"]})
+    assert "shell(git push *)" in refusal.message
+    assert "read_file" in (await session.rpc.error("session/create", tools=["Read"])).message
+    box.configure('permissions.deney = ["shell"]')
+    assert "The nearest is `permissions.deny`" in (await session.rpc.error("session/create")).message
+
+
+async def test_a_faulty_project_file_cannot_be_trusted_and_one_that_was_makes_every_call_ask(own_box):
+    text = '[permissions]\ndeney = ["shell(touch *)"]\ndeny = ["shell(rm *)", "shell(a|b)"]\n'
+    path = own_box.write(".harness/config.toml", "")
+    own_box.cli("trust", "--yes")
+    path.write_text(text)
+    assert "The nearest is `permissions.deny`" in own_box.cli("trust", "--yes", status=1).stderr
+    own_box.stop()
+    with closing(sqlite3.connect(own_box.state / "harness.db")) as database, database:
+        database.execute("UPDATE trust SET text = ?", (text,))
+    own_box.start()
+    batch = Reply(calls=[sh("touch a"), sh("rm a"), sh("ls")])
+    session = await own_box.session(batch, "ok", batch, "ok", mode="full-access")
+    assert await outcomes(session) == ["asks", "denied", "asks"]
+    assert "`permissions.deny`" in session.all("approval_requested")[0]["reason"]
+    path.write_text('permissions.deny = ["shell(touch *)", "shell(rm *)"]')
+    own_box.cli("trust", "--yes")
+    assert await outcomes(session) == ["denied", "denied", "ok"]

@@ -171,8 +171,10 @@ def test_a_bad_setting_is_an_error_and_an_unknown_one_a_warning(box):
     said = box.cli("run", "go", status=1).stderr
     assert all(words in said for words in ("config.toml", "permissions.mode", "full-access"))
     box.configure("limits.step = 5")
+    assert "limits.steps" in box.cli("run", "go", status=1).stderr
+    box.configure("retention.day = 5")
     box.model.script("ok")
-    assert "limits.steps" in box.cli("run", "go").stderr
+    assert "retention.days" in box.cli("run", "go").stderr
 
 
 @pytest.mark.parametrize("args", [["run"], ["run", "--mode", "yolo", "x"], ["run", "--what"], ["nope"]])

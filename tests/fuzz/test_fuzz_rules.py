@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 from fuzz.inputs import rounds, soup
 from harness_server.permissions.access import Command, Edit, Fetch, Outside, Read
 from harness_server.permissions.decide import decide
+from harness_server.permissions.links import with_real_paths
+from harness_server.permissions.rules import Rule
 from harness_server.permissions.shell import analyse
-from harness_server.settings.validate import BadValue, validate
+from harness_server.settings.rule_syntax import canonical
 
 modes = st.sampled_from(["read-only", "ask", "sandbox-edit", "full-access"])
 others = st.sampled_from(["ls", "make", "cd src", "echo 'a; b'", "cat README.md", "x=1", "ls > a.txt"])
@@ -90,14 +92,20 @@ RULE_PIECES = [
 
 @rounds(60)
 @given(
-    st.sampled_from(["shell(%s)", "read(%s)", "edit(%s)", "fetch(%s)", "mcp__%s", "%s"]), soup(RULE_PIECES, 8)
+    st.sampled_from(
+        ["shell(%s)", "read(%s)", "edit(%s)", "fetch(%s)", "Bash(%s:*)", "Read(%s)", "mcp__%s", "%s"]
+    ),
+    soup(RULE_PIECES, 8),
 )
 def test_a_rule_is_refused_or_can_be_applied_and_a_deny_rule_never_loosens(project, form, pattern):
-    rule, root = form % pattern, project.root
+    root = project.root
     try:
-        validate({"permissions": {"deny": [rule]}})
-    except BadValue:
+        allow, deny = (canonical(form % pattern, restricts=restricts) for restricts in (False, True))
+    except ValueError:
         return
+    deny = [
+        rule.text for rule in with_real_paths((Rule("deny", text, "") for text in deny), root, project.home)
+    ]
     for access, tool in (
         (Command("git push -f $x; cat src/*.py /a | grep -r a", root), "shell"),
         (Read(root / "src/a.py"), "read_file"),
@@ -107,7 +115,7 @@ def test_a_rule_is_refused_or_can_be_applied_and_a_deny_rule_never_loosens(proje
     ):
         plain, allowed, denied, both = (
             ["allow", "ask", "deny"].index(decide(access, project.policy(**rules), tool).action)
-            for rules in ({}, {"allow": [rule]}, {"deny": [rule]}, {"allow": [rule], "deny": [rule]})
+            for rules in ({}, {"allow": allow}, {"deny": deny}, {"allow": allow, "deny": deny})
         )
         assert allowed <= plain <= denied
         assert both == 2 or denied == plain or denied < 2

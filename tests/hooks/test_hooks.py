@@ -275,10 +275,10 @@ async def test_claude_codes_settings_are_converted_shown_trusted_and_followed(bo
     converted = box.cli("hooks", "convert")
     assert ("Notification" in converted.stderr, "its type is prompt" in converted.stderr) == (True, True)
     assert "left out the permission rules" in converted.stderr
-    box.write(".harness/config.toml", converted.stdout)
+    box.write(".harness/config.toml", converted.stdout + '[permissions]\ndeny = ["Read(./private/**)"]')
     assert f"at PreToolUse for Bash: {guard['command']}" in box.cli("trust", "--yes").stdout
     box.model.script(TOUCH, "done")
     said = box.cli("run", "go").stderr
     assert "denied the call: Not <that>." in said
-    assert "do not hold here" not in said
+    assert "do not hold here: a PreToolUse hook of type prompt. " in said
     assert "PreToolUse hook" in box.cli("trace", box.json("sessions")[0]["session_id"]).stdout

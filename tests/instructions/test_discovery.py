@@ -56,7 +56,11 @@ async def test_a_session_with_no_folder_reads_the_users_alone(see):
         ('files = [".claude/CLAUDE.md", "AGENTS.md"]', [USER, ".claude/CLAUDE.md", "a/AGENTS.md"]),
         ("root_markers = []", [USER, "AGENTS.md"]),
         ('exclude = ["*/a/AGENTS.md", "*/.harness/*"]', ["AGENTS.md"]),
-        ('exclude = ["*/a/agents.md", "AGENTS.md"]', [USER, "AGENTS.md", "a/AGENTS.md"]),
+        ('exclude = ["*/a/agents.md"]', [USER, "AGENTS.md", "a/AGENTS.md"]),
+        ('exclude = ["AGENTS.md"]', [USER]),
+        ('exclude = ["./AGENTS.md"]', [USER, "a/AGENTS.md"]),
+        ('exclude = ["a/", "~/.harness"]', ["AGENTS.md"]),
+        ('exclude = ["/a/**"]', [USER, "AGENTS.md"]),
     ],
 )
 async def test_settings_choose_the_files(see, settings, labels):

@@ -39,7 +39,7 @@ def test_a_legacy_encoding_is_named_and_not_rewritten(file):
     [
         ('model = "gpt"', "`model` .* provider/model"),
         ("limits.steps = 0", "`limits.steps` .* whole number, 1 or more"),
-        ('permissions.deny = ["read(*.{pem,key})"]', "`permissions.deny.1` .* no {a,b}"),
+        ('permissions.deny = ["read(*.{pem,key})"]', "`permissions.deny` .* no {a,b}"),
         ("limits.steps = true", "`limits.steps`"),
         ("limits.cost = nan", "`limits.cost`"),
         ("limits = 3", "`limits` .* a table"),
@@ -62,7 +62,7 @@ def test_a_bad_value_names_file_key_and_what_is_allowed(file, text, words):
     ("text", "nearest"),
     [
         ('modle = "a/b"', "model"),
-        ('mode = "ask"', "permissions.mode"),
+        ("days = 3", "retention.days"),
         ('providers.x.url = ""', "providers.x.base_url"),
     ],
 )

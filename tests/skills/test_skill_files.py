@@ -81,12 +81,35 @@ def test_every_place_is_read_and_the_users_own_wins(disk):
         ("argument-hint: [from] [to]\nallowed-tools: Bash(git add:*), Read", {"hint": "[from] [to]"}),
         ("disable-model-invocation: True  # note: manual", {"for_model": False, "for_user": True}),
         ("user-invocable: false", {"for_model": True, "for_user": False}),
+        ("user_invocable: 'no'", {"for_user": False}),
+        ("disable_model_invocation: true", {"for_model": False}),
+        ("disableModelInvocation: true", {"for_model": False}),
+        ("metadata:\n  disable-model-invocation: true", {"for_model": False}),
+        ("hooks:\n  Stop:\n    - hooks: []", {"for_model": True}),
     ],
 )
 def test_front_matter(disk, head, fields):
     write_skill(disk.skills, "one", head=head)
     [skill] = disk.find().skills
     assert {name: getattr(skill, name) for name in fields} == fields
+
+
+@pytest.mark.parametrize(
+    ("head", "advice"),
+    [
+        ("disable-model-invokation: true", "The nearest is `disable-model-invocation`"),
+        ("disable-model-invocation: [true]", "true or false"),
+        ("disable-model-invocation:", "true or false"),
+        ("disable-model-invocation: true\ndisable-model-invocation: false", "twice"),
+        ("disallowed-tools: Bash", "`permissions.deny`"),
+        ("disallowedTools: [Write]", "`permissions.deny`"),
+        ("hooks:\n  PreToolUse:\n    - matcher: Bash", "[[hooks]]"),
+    ],
+)
+def test_a_skill_whose_restriction_would_not_hold_is_left_out(disk, head, advice):
+    write_skill(disk.skills, "one", head=head)
+    assert not disk.find().skills
+    assert advice in disk.reasons()["one/SKILL.md"]
 
 
 def test_codex_can_keep_a_skill_from_the_model(disk):

@@ -8,7 +8,8 @@ from support.model_server import call
 TESTER = """---
 name: tester
 description: Use when: tests must run
-tools: Read, Bash(pytest:*)
+tools: Read, Bash
+disallowedTools: Bash(touch:*)
 model: {model}
 color: blue
 ---
@@ -28,7 +29,7 @@ async def test_a_role_sets_the_prompt_the_tools_and_the_model(box, cast, named, 
     text = TESTER.format(model=named).replace("\n", "\r\n")
     box.write(".claude/agents/any.md", "").write_bytes(text.encode(encoding))
     cast("go", call("delegate", task="test it", role="tester"), "done")
-    cast("test it", call("write_file", path="a", content=""), "passed")
+    cast("test it", call("write_file", path="a", content=""), call("shell", command="touch a"), "passed")
     parent = await box.session(mode="full-access")
     await parent.send()
     child = await child_of(parent)
@@ -40,6 +41,7 @@ async def test_a_role_sets_the_prompt_the_tools_and_the_model(box, cast, named, 
     assert "You run the tests." in request["messages"][1]["content"]
     assert child.events[0]["role"] == "tester"
     assert "no tool named 'write_file'" in outputs(child)[0][1]
+    assert "the deny rule shell(touch *)" in outputs(child)[1][1]
 
 
 @pytest.mark.parametrize("role", ["explorer", "reviewer"])
@@ -82,6 +84,11 @@ async def test_a_role_file_that_is_no_use_is_named_and_one_that_is_denied_is_not
         ("disallowed-tools: bash", False, False),
         ("allowed-tools: Read", False, False),
         ("Tools: read, bash", False, True),
+        ("readonly: true", True, True),
+        ("permissionMode: acceptEdits\nmodel: sonnet\nskills: a", False, True),
+        ("disallowedTools: [Shell, WebSearch, mcp__files]", False, False),
+        ("disallowedTools: Bash(*)", False, False),
+        ("tools: Read, Bash(*), Task(explorer)", False, True),
     ],
 )
 def test_a_limit_holds_however_it_is_spelled(tmp_path, limit, read_only, has_shell):
@@ -89,6 +96,52 @@ def test_a_limit_holds_however_it_is_spelled(tmp_path, limit, read_only, has_she
     (tmp_path / "agents/mine.md").write_text(f"---\n{limit}\n---\nA prompt.")
     role = roles.shipped_and_own(Place(None, None, tmp_path, tmp_path))[0]["mine"]
     assert (role.read_only, role.allows("shell"), role.allows("read_file")) == (read_only, has_shell, True)
+
+
+@pytest.mark.parametrize(
+    ("head", "advice"),
+    [
+        ("tools: Read, Bash(pytest:*)", "cannot narrow a tool to Bash(pytest:*). Write Bash"),
+        ("tools:\n  - Edit(docs/**)", "Write Edit"),
+        ("tools: '*, !Bash'", "stray !"),
+        ("tools: Read\nallowed-tools: Grep", "Keep `tools`"),
+        ("tool: Read", "The nearest is `tools`"),
+        ("disalowedTools: Bash", "The nearest is `disallowedTools`"),
+        ("disallowedTools: Bash\ndisallowedTools: Edit", "`disallowedTools` twice"),
+        ("disallowedTools: Wirte", "The nearest is write_file"),
+        ("disallowedTools: rm", "Write Bash(rm *)"),
+        ("disallowedTools: send_invoice", "write tool(send_invoice)"),
+        ("disallowedTools: Bash(rm|mv)", "one rule each"),
+        ("disallowedTools: Bash(rm *", "stray ("),
+        ("mode: read-olny", "can only be `read-only`"),
+        ("mode: ask", "can only be `read-only`"),
+        ("permissionMode: planning", "can only be `read-only`"),
+        ("permisionMode: plan", "The nearest is `permissionMode`"),
+        ("permission:\n  edit: deny", "Use `disallowedTools`"),
+        ("isolation: work-trees", "can only be `worktree`"),
+        ("maxTurns: 3", "`limits.steps`"),
+        ("hooks:\n  PreToolUse:\n    - matcher: Bash", "[[hooks]]"),
+    ],
+)
+def test_a_role_whose_limit_would_not_hold_is_left_out_and_no_wider_one_takes_its_place(
+    tmp_path, head, advice
+):
+    home, root = tmp_path / "home", tmp_path.resolve() / "project"
+    for folder in (home / "agents", root / ".claude/agents"):
+        folder.mkdir(parents=True)
+    (home / "agents/mine.md").write_text("It has every tool.")
+    (root / ".claude/agents/any.md").write_text(f"---\nname: mine\n{head}\n---\nA prompt.")
+    found, [warning] = roles.shipped_and_own(Place(root, root, home, home))
+    assert "mine" not in found
+    assert advice in warning
+
+
+@pytest.mark.parametrize("text", ["# Mine\n---\ntools: Read\n---\nA prompt.", '+++\nmode = "plan"\n+++\nGo.'])
+def test_limits_outside_front_matter_are_not_taken_for_the_prompt(tmp_path, text):
+    (tmp_path / "agents").mkdir()
+    (tmp_path / "agents/mine.md").write_text(text)
+    found, [warning] = roles.shipped_and_own(Place(None, None, tmp_path, tmp_path))
+    assert ("mine" in found, "must be in front matter" in warning) == (False, True)
 
 
 async def test_a_role_that_is_not_what_it_seems_is_named(box, cast):

@@ -11,9 +11,10 @@ import tomlkit
 from harness import InvalidParams
 from harness_cli.json_file import read_object
 from harness_cli.screen import note, say
+from harness_protocol.claude_hooks import command_line
 from harness_protocol.values import Hook, HookEvent
 
-_KEPT = ("command", "timeout")
+_KEPT = ("command", "args", "shell", "timeout")
 # These change only how Claude Code shows a hook.
 _HARMLESS = ("type", "statusMessage")
 
@@ -28,9 +29,7 @@ def hooks() -> None:
 def convert(file: Path) -> None:
     """Print the hooks of FILE (by default .claude/settings.json) as TOML, to add to a config.toml."""
     settings = read_object(file)
-    rules = settings.get("permissions")
-    if isinstance(rules, dict) and any(rules.get(kind) for kind in ("allow", "ask", "deny")):
-        note("warning: left out the permission rules. Rewrite them under [permissions].", fg="yellow")
+    _show_the_rest(settings)
     try:
         events = msgspec.convert(settings.get("hooks", {}), dict[str, list[_Group]])
     except msgspec.ValidationError as error:
@@ -39,6 +38,29 @@ def convert(file: Path) -> None:
         raise InvalidParams(f"{file} has no hooks that Harness can run.")
     # The blank line keeps it apart from the last line of a file that it is appended to.
     say("\n" + tomlkit.dumps({"hooks": tables}), end="")
+
+
+def _show_the_rest(settings: dict[str, Any]) -> None:
+    """Not on stdout: appended to a file that has these tables already, they would make it invalid."""
+    rules, off = settings.get("permissions"), settings.get("disabledMcpjsonServers")
+    rest: dict[str, Any] = {}
+    if isinstance(rules, dict):
+        rest["permissions"] = {kind: _texts(rules.get(kind)) for kind in ("deny", "ask", "allow")}
+    rest["mcp"] = {name: {"enabled": False} for name in _texts(off)}
+    rest = {name: kept for name, table in rest.items() if (kept := {k: v for k, v in table.items() if v})}
+    if rest:
+        what = " and ".join(
+            {"permissions": "permission rules", "mcp": "disabled servers"}[each] for each in rest
+        )
+        note(
+            f"warning: left out the {what}. Merge these in by hand:",
+            fg="yellow",
+        )
+        note(tomlkit.dumps(rest).rstrip())
+
+
+def _texts(value: object) -> list[str]:
+    return [each for each in value if isinstance(each, str)] if isinstance(value, list) else []
 
 
 class _Group(msgspec.Struct):
@@ -57,14 +79,13 @@ def _converted(events: dict[str, list[_Group]]) -> Iterator[dict[str, Any]]:
 
 def _table(event: str, matcher: str | None, handler: dict[str, Any]) -> dict[str, Any] | None:
     table = {"event": event} | ({"matcher": matcher} if matcher else {})
-    table |= {key: handler[key] for key in _KEPT if key in handler}
     try:
-        if handler.get("type", "command") != "command":
-            raise ValueError(f"its type is {handler['type']}, and Harness runs only commands")
+        table["command"] = command_line(handler)
+        table |= {"timeout": handler["timeout"]} if "timeout" in handler else {}
         msgspec.convert(table, Hook)
     except (ValueError, msgspec.ValidationError) as error:
         note(f"warning: left out a {event} hook: {error}.", fg="yellow")
         return None
     if dropped := [key for key in handler if key not in (*_KEPT, *_HARMLESS)]:
-        note(f"warning: a {event} hook loses {', '.join(dropped)}: {handler['command']}", fg="yellow")
+        note(f"warning: a {event} hook loses {', '.join(dropped)}: {table['command']}", fg="yellow")
     return table

@@ -1,5 +1,6 @@
 """Which files of a directory count, and why each of the others does not."""
 
+import glob
 import os
 from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -71,11 +72,22 @@ class Finder:
 
     def _read(self, one: Candidate, refusal: str | None) -> Source:
         for pattern in self._settings.exclude:
-            if fnmatchcase(str(one.path), pattern) or fnmatchcase(str(one.real), pattern):
+            if self._excludes(pattern, one.path) or self._excludes(pattern, one.real):
                 raise Unusable(f"it is excluded by `{pattern}` in instructions.exclude", quiet=True)
         if refusal:
             raise Unusable(refusal)
         return Source(self._pinned[one.key]) if one.key in self._pinned else disk.read(one.real)
+
+    def _excludes(self, pattern: str, path: Path) -> bool:
+        """A relative pattern holds at any depth of the project, and a folder's covers all that is in it."""
+        pattern, root = pattern.strip().rstrip("/"), glob.escape(str(self.place.root))
+        if pattern.startswith("~/"):
+            patterns = [glob.escape(str(self.place.user_home)) + pattern[1:]]
+        elif pattern.startswith("./"):
+            patterns = [root + pattern[1:]]
+        else:
+            patterns = [pattern, f"{root}/{pattern.lstrip('/')}", f"{root}/*/{pattern}"]
+        return any(fnmatchcase(str(path), each + below) for each in patterns for below in ("", "/*"))
 
     def _find(
         self, directory: Path, scope: str, groups: Sequence[Sequence[str]], others: Sequence[str]

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from harness_server import front_matter
 from harness_server.instructions.place import Place
+from harness_server.instructions.role_limits import limits_of
 from harness_server.text import clean
 
 MAX_PROMPT = 30_000
@@ -18,20 +19,6 @@ MAX_FILES = 200
 
 _SHIPPED = Path(__file__).with_name("roles")
 _NAME = re.compile(r"[\w.:-]{1,64}")
-# In lower case, as other agents spell the same names.
-_CLAUDE_TOOLS = {
-    "read": ("read_file",),
-    "write": ("write_file",),
-    "edit": ("edit_file",),
-    "multiedit": ("edit_file",),
-    "grep": ("search",),
-    "glob": ("list_files",),
-    "ls": ("list_files",),
-    "bash": ("shell", "job"),
-    "webfetch": ("fetch",),
-    "skill": ("skill",),
-    "askuserquestion": ("question",),
-}
 
 
 class Role(Struct, frozen=True):
@@ -46,6 +33,8 @@ class Role(Struct, frozen=True):
     model: str | None
     read_only: bool
     worktree: bool
+    # Deny rules, from the entries of `disallowedTools` that have a pattern.
+    denied_calls: tuple[str, ...] = ()
 
     @property
     def shipped(self) -> bool:
@@ -60,16 +49,20 @@ def shipped_and_own(place: Place) -> tuple[dict[str, Role], list[str]]:
     roles, warnings = shipped(), []
     for folder, root in _folders(place):
         for path in _files(folder):
+            name = path.stem
             try:
-                role = _read(path, root)
-                roles[role.name] = role
+                name, document = _read(path, root)
+                roles[name] = _role(name, document, path, root)
             except ValueError as error:
+                # The role that it was to replace may allow more than it does.
+                if name in roles and not roles[name].shipped:
+                    del roles[name]
                 warnings.append(clean(f"The role in {path} is left out: {error}."))
     return roles, warnings
 
 
 def shipped() -> dict[str, Role]:
-    return {role.name: role for role in (_read(path, None) for path in _files(_SHIPPED))}
+    return {path.stem: _role(*_read(path, None), path, None) for path in _files(_SHIPPED)}
 
 
 def any_own(place: Place) -> bool:
@@ -89,7 +82,7 @@ def _files(folder: Path) -> Iterator[Path]:
         yield from sorted(folder.rglob("*.md"))[:MAX_FILES]
 
 
-def _read(path: Path, root: Path | None) -> Role:
+def _read(path: Path, root: Path | None) -> tuple[str, front_matter.Document]:
     real = Path(os.path.realpath(path))
     if root and not (real.is_relative_to(root) and real.suffix == ".md"):
         raise ValueError("it is a link to something other than one of the project's Markdown files")
@@ -99,38 +92,29 @@ def _read(path: Path, root: Path | None) -> Role:
         raise ValueError("its front matter has no end. Add a line of three dashes after it")
     if not _NAME.fullmatch(name := document.text("name") or path.stem):
         raise ValueError("its `name` must be up to 64 letters, digits and dashes")
+    return name, document
+
+
+def _role(name: str, document: front_matter.Document, path: Path, root: Path | None) -> Role:
     if not document.body:
         raise ValueError("it has no prompt. Write one below the front matter")
     if len(document.body) > MAX_PROMPT:
         raise ValueError(f"its prompt is over {MAX_PROMPT:,} characters. Shorten it")
-    # A limit must not be lost to its spelling, as `disallowed-tools` or `Read only`.
-    fields = {_plain(key): value for key, value in document.fields.items()}
-    modes = {_plain(fields.get(key, "")) for key in ("mode", "permissionmode")}
-    tools, model = fields.get("tools", fields.get("allowedtools", "")), document.text("model")
+    limits, model = limits_of(document), document.text("model")
     return Role(
         name,
         document.text("description"),
         document.body,
-        real if root else path,
+        Path(os.path.realpath(path)) if root else path,
         bool(root),
-        _tools(tools) if tools != "" else None,
-        _tools(fields.get("disallowedtools", "")),
+        limits.tools,
+        limits.denied_tools,
         # Claude Code's `sonnet` or `inherit` names no provider.
         model if "/" in model else None,
-        not modes.isdisjoint(("readonly", "plan")),
-        _plain(fields.get("isolation", "")) == "worktree",
+        limits.read_only,
+        limits.worktree,
+        limits.denied_calls,
     )
-
-
-def _plain(word: object) -> str:
-    return re.sub(r"[^a-z]", "", str(word).lower())
-
-
-def _tools(listed: object) -> tuple[str, ...]:
-    if isinstance(listed, dict):
-        raise ValueError("its tools must be a list of names, such as `read_file, search`")
-    names = re.findall(r"[\w*.-]+", re.sub(r"\([^)]*\)", "", str(listed)))
-    return tuple(ours for name in names for ours in _CLAUDE_TOOLS.get(name.lower(), (name,)))
 
 
 def _among(tool: str, patterns: Sequence[str]) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import msgspec
 
+from harness_protocol.errors import InvalidParams
 from harness_server.mcp import finder, schemas
 from harness_server.mcp.choice import Choice
 from harness_server.mcp.listing import Listing, Remote
@@ -16,6 +17,9 @@ MAX_LISTED = 100
 
 
 def usable(entry: Entry, listing: Listing, choice: Choice) -> dict[str, Remote]:
+    """Raises `InvalidParams` if a typo in `disabled_tools` would leave a tool on."""
+    if problem := entry.misspelt(listing.tools):
+        raise InvalidParams(problem, kind="bad_setting")
     return {
         name: tool for name, tool in listing.tools.items() if entry.has_on(name) and choice.has_tool(name)
     }

@@ -82,9 +82,7 @@ class _Judge:
         rules = [(rule, patterns.parse(rule.pattern)) for rule in policy.limits("shell")]
         for rule, pattern in rules:
             caught = (part.text for part in script.parts if any(map(pattern.catches, part.layers)))
-            # A pattern may also span parts, as `curl * | sh` does.
-            spans = any(word in ("|", "&&", "||", ">", ">>") for word in pattern.words) or pattern.matches_all
-            if subject := next(caught, text if spans and pattern.spells(text.split()) else None):
+            if subject := next(caught, text if pattern.spans(text, script.parts) else None):
                 yield by_rule(rule, _quote(subject))
         uses = [(f"in {_quote(part.text)}", part.uses) for part in script.parts]
         for where, use in [

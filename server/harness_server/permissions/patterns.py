@@ -4,16 +4,19 @@ import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from itertools import groupby
 
 from msgspec import Struct
 
 from harness_server.permissions.programs import family, is_standard
+from harness_server.permissions.script import Part
 from harness_server.permissions.words import Word
 from harness_server.text import clean
 
 # Halves of surrogate pairs, which no cleaned text holds, mark wildcards and the edges of words.
 _START, _END, _ANY = "\ud800", "\ud801", "\ud802"
 _PIECE = re.compile(r"""\\(.)|'([^']*)'|"((?:\\.|[^"\\])*)"|([ \t\n]+)|(.)""", re.DOTALL)
+_OPERATOR = re.compile(r"(\|\||&&|>>|[|;>])")
 # Spellings of one option, for the programs where rules most often name it.
 _SYNONYMS = {
     "rm": {"-R": "-r", "--recursive": "-r", "--force": "-f"},
@@ -50,6 +53,23 @@ class Pattern(Struct, frozen=True):
         first, *rest = (word.text for word in words)
         names = {first, first.rpartition("/")[2], family(first)}
         return any(self.spells([name, *rest]) for name in names) or self._in_any_order(words, hopeful=False)
+
+    def spans(self, line: str, parts: Sequence[Part]) -> bool:
+        """For deny and ask rules: whether a pattern such as `curl * | sh` is anywhere in a command line."""
+        if not (operators := set(filter(_OPERATOR.fullmatch, self.words))):
+            return self.matches_all
+        tokens = _OPERATOR.sub(r" \1 ", line).split()
+        if not operators <= set(tokens):
+            return False
+        if Pattern((_ANY, *self.words, _ANY)).spells(tokens):
+            return True
+        # Each command of the pattern must catch a later part than the one before it did.
+        rest = iter(parts)
+        pieces = groupby(self.words, operators.__contains__)
+        commands = [Pattern(tuple(words)) for is_operator, words in pieces if not is_operator]
+        return operators.isdisjoint((">", ">>")) and all(
+            any(any(map(command.catches, part.layers)) for part in rest) for command in commands
+        )
 
     def may_catch(self, words: Sequence[Word]) -> bool:
         """Whether it could be this command, once variables and globs have their values."""

@@ -1,4 +1,4 @@
-"""A rule, as the user writes it."""
+"""A rule in its canonical spelling. `settings/rule_syntax.py` makes that from what the user typed."""
 
 import re
 from fnmatch import fnmatchcase
@@ -11,7 +11,7 @@ from harness_server.permissions import mcp_names
 
 Action = Literal["allow", "ask", "deny"]
 
-_WITH_PATTERN = re.compile(r"(shell|read|edit|fetch)\((.*)\)", re.DOTALL)
+_WITH_PATTERN = re.compile(r"(shell|read|edit|fetch|tool)\((.*)\)", re.DOTALL)
 
 
 class Rule(Struct, frozen=True, dict=True):
@@ -24,20 +24,20 @@ class Rule(Struct, frozen=True, dict=True):
 
     @cached_property
     def kind(self) -> str:
-        """`shell`, `read`, `edit` or `fetch`; `tool` for a bare name."""
+        """`shell`, `read`, `edit` or `fetch`; `tool` for a bare name too."""
         return found[1] if (found := _WITH_PATTERN.fullmatch(self.text)) else "tool"
 
     @cached_property
     def pattern(self) -> str:
-        return self.text if self.kind == "tool" else self.text[len(self.kind) + 1 : -1].strip(" \t\n")
+        return found[2].strip(" \t\n") if (found := _WITH_PATTERN.fullmatch(self.text)) else self.text
 
     def names_tool(self, tool: str) -> bool:
         if self.kind != "tool" or not tool:
             return False
         if tool.startswith(mcp_names.PREFIX):
             # A server's own name for a tool may have dots, which ours has not.
-            return fnmatchcase(tool, self.text.replace(".", "_")) or mcp_names.covers(self.text, tool)
-        return fnmatchcase(tool, self.text)
+            return fnmatchcase(tool, self.pattern.replace(".", "_")) or mcp_names.covers(self.pattern, tool)
+        return fnmatchcase(tool, self.pattern)
 
     def __str__(self) -> str:
         return f"the {self.action} rule {self.text} from {self.source}"

@@ -83,6 +83,7 @@ def child_of(
             f"The role {role.name} names no tool of this session's: {clip(', '.join(role.tools), 200)}. "
             f"Leave `role` out, and tell the user to mend `tools` in {role.path}."
         )
+    denied_calls = role.denied_calls if role else ()
     preface = files(__package__).joinpath("child.txt").read_text("utf-8").strip()
     instructions = "\n\n".join(filter(None, (parent.instructions, preface, role.prompt if role else None)))
     params = CreateSession(
@@ -98,7 +99,7 @@ def child_of(
         # The parent runs them, on all that its turn has changed.
         checks=(),
         instructions=None if agent else instructions,
-        restrictions=parent.restrictions,
+        restrictions=replace(parent.restrictions, deny=parent.restrictions.deny + denied_calls),
         worktree=worktree,
         client_tools=() if agent else tuple(served[name] for name in kept if name in served),
     )

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,12 +10,13 @@ from msgspec import structs
 
 from harness_protocol.errors import InvalidParams
 from harness_protocol.values import Check, Grant, Restrictions
-from harness_server.permissions import globs
+from harness_server.permissions import globs, links
 from harness_server.permissions.policy import Policy
-from harness_server.permissions.rules import Rule
+from harness_server.permissions.rules import Action, Rule
 from harness_server.sessions.services import Services
-from harness_server.settings import project
+from harness_server.settings import claude_settings, project, rule_syntax
 from harness_server.settings.schema import SandboxSettings, Settings
+from harness_server.text import clip
 from harness_server.workspace import sandbox
 
 _GRANTED = "a grant for this {}"
@@ -23,9 +24,19 @@ _GRANTED = "a grant for this {}"
 
 def rules_of(settings: Settings, source: str, *, allow: bool = True) -> Iterator[Rule]:
     permissions = settings.permissions
-    yield from (Rule("deny", text, source) for text in permissions.deny)
-    yield from (Rule("ask", text, source) for text in permissions.ask)
-    yield from (Rule("allow", text, source) for text in permissions.allow if allow)
+    yield from _canonical("deny", permissions.deny, source)
+    yield from _canonical("ask", permissions.ask, source)
+    yield from _canonical("allow", permissions.allow if allow else (), source)
+
+
+def _canonical(action: Action, texts: Iterable[str], source: str) -> Iterator[Rule]:
+    for text in texts:
+        try:
+            spellings = rule_syntax.canonical(text, restricts=action != "allow")
+        except ValueError:
+            # New rules are checked as they come in. One that an earlier release stored matches what it did.
+            spellings = (text,)
+        yield from (Rule(action, each, source) for each in spellings)
 
 
 def grants_for(grants: Sequence[Grant], root: Path, session_id: str | None) -> list[Grant]:
@@ -40,7 +51,11 @@ def gather(
     if trusted is not None:
         # An edit to the file ends what it allowed, but must not be a way round what it denied.
         stands = trusted_settings(services, root, trusted) is not None
-        rules += rules_of(project.parse(trusted, root).settings, "the project's settings", allow=stands)
+        parsed = project.parse(trusted, root)
+        rules += rules_of(parsed.settings, "the project's settings", allow=stands)
+        if parsed.fault:
+            source = f"a fault in the project's settings ({parsed.fault}; then run `harness trust`)"
+            rules.append(Rule("ask", "*", source))
     return [*rules, *(Rule("allow", each.rule, _GRANTED.format(each.scope), granted=True) for each in grants)]
 
 
@@ -49,8 +64,9 @@ def restricted(rules: Sequence[Rule], restrictions: Restrictions, root: Path) ->
     hidden = (f"read({globs.literal(Path(os.path.realpath(path)), root)})" for path in restrictions.hidden)
     source = "this session's restrictions"
     return [
-        *(Rule("deny", text, source) for text in (*restrictions.deny, *hidden)),
-        *(Rule("ask", text, source) for text in restrictions.ask),
+        *_canonical("deny", restrictions.deny, source),
+        *(Rule("deny", text, source) for text in hidden),
+        *_canonical("ask", restrictions.ask, source),
         *(
             rule
             for rule in rules
@@ -73,6 +89,23 @@ def check_mode(mode: str | None, restrictions: Restrictions | None) -> None:
             "A session that is confined or has hidden paths needs the sandbox, which full-access turns off. "
             "Choose another mode."
         )
+    if mode and restrictions:
+        check_restrictions(restrictions)
+
+
+def check_restrictions(restrictions: Restrictions) -> None:
+    """Raises `InvalidParams` for a restriction that would not hold as it is written."""
+    for rule in (*restrictions.deny, *restrictions.ask):
+        try:
+            rule_syntax.canonical(rule, restricts=True)
+        except ValueError as error:
+            raise InvalidParams(f"`restrictions` has {clip(rule, 80)!r}: {clip(str(error), 400)}.") from error
+    for path in restrictions.hidden:
+        if "*" in path and not os.path.lexists(path):
+            raise InvalidParams(
+                f"`restrictions.hidden` has {clip(path, 80)!r}, but takes no wildcard. "
+                "Name the folder, or put read(GLOB) in `deny`."
+            )
 
 
 def trusted_settings(services: Services, root: Path, trusted: str | None) -> Settings | None:
@@ -102,14 +135,15 @@ def policy(
     if not problem and sys.platform == "linux" and not root.is_relative_to("/tmp"):
         # In the sandbox it is the session's own, so naming it is no reason to ask.
         writable.append(Path("/tmp"))
+    user_home = Path(os.path.realpath(Path.home()))
     return Policy(
         mode,
         root,
         services.home.path,
         services.home.state,
         spill,
-        rules=tuple(dict.fromkeys(rules)),
-        user_home=Path(os.path.realpath(Path.home())),
+        rules=tuple(dict.fromkeys(links.with_real_paths(dict.fromkeys(rules), root, user_home))),
+        user_home=user_home,
         no_sandbox=problem,
         writable=tuple(writable),
     )
@@ -125,8 +159,14 @@ def project_warnings(services: Services, root: Path, trusted: str | None) -> lis
         text = project.read(root, services.home.config)
     except InvalidParams as error:
         return [error.message]
+    configs = [services.settings.last_good()]
+    config_text = text or ""
+    with suppress(InvalidParams):
+        config_text += "\n" + (project.text_of(services.home.config) or "")
+        configs.append(project.parse(text or "", root).settings)
+    warnings = claude_settings.unfollowed(root, Path.home(), configs, config_text)
     if text is None:
-        return project.unread_guards(root)
+        return warnings
     if text == trusted:
-        return list(project.parse(text, root).warnings)
-    return [project.not_trusted(project.path_in(root), trusted)]
+        return [*project.parse(text, root).warnings, *warnings]
+    return [project.not_trusted(project.path_in(root), trusted), *warnings]

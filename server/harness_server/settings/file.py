@@ -12,6 +12,7 @@ from msgspec import Struct
 from harness_protocol.errors import HarnessError, InvalidParams
 from harness_server.files import replace_contents
 from harness_server.settings.parsing import NOT_UTF8, bad, toml
+from harness_server.settings.restrictions import problems
 from harness_server.settings.schema import Settings
 from harness_server.settings.validate import BadValue, Key, validate
 from harness_server.text import decode
@@ -21,12 +22,15 @@ class Loaded(Struct, frozen=True):
     settings: Settings
     values: dict[str, Any]
     warnings: list[str]
+    # A restriction that would not hold as it is written.
+    fault: str | None = None
 
 
 class SettingsFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._cached: tuple[str, Loaded] | None = None
+        self._last_good: Settings | None = None
         self._editing = threading.Lock()
 
     def load(self) -> Loaded:
@@ -34,13 +38,19 @@ class SettingsFile:
         text = self._read()
         if self._cached is None or self._cached[0] != text:
             self._cached = text, self._parse(text)[0]
-        return self._cached[1]
+        loaded = self._cached[1]
+        # A faulty file is still better than the defaults, which have no listener and no secret patterns.
+        if not loaded.fault or not self._last_good:
+            self._last_good = loaded.settings
+        if loaded.fault:
+            raise bad(self.path, loaded.fault)
+        return loaded
 
     def last_good(self) -> Settings:
         """For uses that must go on while the file is broken."""
         with suppress(InvalidParams):
             self.load()
-        return self._cached[1].settings if self._cached else Settings()
+        return self._last_good or Settings()
 
     def change(self, changes: Mapping[str, Any]) -> Loaded:
         """Sets dotted keys, or removes those whose value is None. Nothing is written unless all is valid."""
@@ -65,6 +75,8 @@ class SettingsFile:
             for stray, warning in unknown.items():
                 if any(value is not None and key[: len(stray)] == stray for key, value in keys.items()):
                     raise InvalidParams(warning, kind="bad_setting")
+            if loaded.fault:
+                raise bad(self.path, loaded.fault)
             try:
                 replace_contents(self.path, text.encode())
             except OSError as error:
@@ -87,10 +99,12 @@ class SettingsFile:
             settings, unknown = validate(values)
         except BadValue as error:
             raise bad(self.path, str(error)) from error
-        warnings = [f"{self.path}: {warning}" for warning in unknown.values()]
+        found = problems(settings, values, unknown)
+        fault = next((each.message for each in found if each.fatal), None)
+        warnings = [f"{self.path}: {each.message}." for each in found]
         if "\ufffd" in text:
             warnings.append(f"{self.path}: {NOT_UTF8}.")
-        return Loaded(settings, values, warnings), unknown
+        return Loaded(settings, values, warnings, fault), unknown
 
 
 def _split(name: str) -> Key:

@@ -12,9 +12,14 @@ from harness_protocol.errors import InvalidParams
 from harness_protocol.mcp import MAX_SERVERS, McpServer, check_servers
 from harness_server.settings import project
 from harness_server.settings.parsing import NOT_UTF8, bad
+from harness_server.spelling import nearest, plain
 from harness_server.text import clip, parse_json
 
 _SHARED_KEYS = ("command", "args", "env", "cwd", "url", "headers")
+# What other clients call the keys that turn a server or its tools off, without case or punctuation.
+_SWITCHES = ("disabled", "enabled")
+_TOOLS_OFF = ("disabledtools", "excludetools", "disallowedtools")
+_TOOLS_ON = ("tools", "includetools", "allowedtools", "enabledtools")
 _TYPES = ("stdio", "http", "streamable-http", "streamableHttp", "sse")
 
 
@@ -85,8 +90,28 @@ def _server(entry: Any) -> McpServer:
         values["env"] = {name: _as_text(value) for name, value in env.items()}
     if isinstance(args := values.get("args"), list):
         values["args"] = list(map(_as_text, args))
-    more = {"sse": entry.get("type") == "sse", "enabled": entry.get("disabled") is not True}
-    return msgspec.convert(values | more, McpServer)
+    return msgspec.convert(values | {"sse": entry.get("type") == "sse"} | _restrictions(entry), McpServer)
+
+
+def _restrictions(entry: dict[str, Any]) -> dict[str, Any]:
+    """Raises `ValueError` for one that would not hold, so that the server is not used without it."""
+    enabled, off = True, []
+    for key, value in entry.items():
+        name = plain(key)
+        if name in _SWITCHES and value is not None:
+            if not isinstance(value, bool):
+                raise ValueError(f"`{key}` must be true or false, without quotes")
+            enabled &= value == (name == "enabled")
+        elif name in _TOOLS_OFF and value is not None:
+            if not isinstance(value, list):
+                raise ValueError(f"`{key}` must be a list of names")
+            off += value
+        elif name in _TOOLS_ON:
+            if value not in (None, "*", ["*"]):
+                raise ValueError(f"`{key}` is not supported. List the tools to turn off in `disabledTools`")
+        elif value and (near := nearest(key, ("disabled", "enabled", "disabledTools"))):
+            raise ValueError(f"`{clip(key, 80)}` is not a key. The nearest is `{near}`")
+    return {"enabled": enabled, "disabled_tools": off}
 
 
 def _as_text(value: Any) -> Any:

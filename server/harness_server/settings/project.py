@@ -1,17 +1,15 @@
 """A project's `.harness/config.toml`, which counts only while it is as the user trusted it."""
 
 import os
-import re
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
-from harness_protocol.errors import InvalidParams
 from harness_protocol.limits import KIB
 from harness_server.settings.parsing import NOT_UTF8, bad, toml
+from harness_server.settings.restrictions import problems
 from harness_server.settings.schema import Settings
 from harness_server.settings.validate import BadValue, dotted, validate
 from harness_server.text import decode
@@ -20,12 +18,13 @@ MAX_BYTES = 256 * KIB
 # All that a project may set: some keys of these tables, and those whole.
 _ALLOWED = {"permissions": ("allow", "ask", "deny")}
 _ALLOWED_WHOLE = ("checks", "hooks", "mcp")
-_CLAUDE_GUARDS = re.compile(r'"(PreToolUse|deny)"\s*:\s*\[\s*[{"]')
 
 
 class ProjectSettings(Struct, frozen=True):
     settings: Settings
     warnings: tuple[str, ...]
+    # A restriction that would not hold. Such a file cannot be trusted now, but may have been before.
+    fault: str | None = None
 
 
 def path_in(root: Path) -> Path:
@@ -60,8 +59,19 @@ def parse(text: str, root: Path) -> ProjectSettings:
         raise bad(path, str(error)) from error
     if "\ufffd" in text:
         raise bad(path, NOT_UTF8)
-    warnings = [f"`{key}` is ignored: a project cannot set it." for key in ignored]
-    return ProjectSettings(settings, tuple(f"{path}: {each}" for each in (*warnings, *unknown.values())))
+    found = problems(settings, kept, unknown)
+    warnings = [
+        f"`{key}` is ignored: a project cannot set it. Put it in your own config.toml" for key in ignored
+    ]
+    warnings += (each.message for each in found)
+    fault = next((each.message for each in found if each.fatal), None)
+    return ProjectSettings(settings, tuple(f"{path}: {each}." for each in warnings), fault)
+
+
+def check(text: str, root: Path) -> None:
+    """Raises `InvalidParams` unless the text can be trusted."""
+    if fault := parse(text, root).fault:
+        raise bad(path_in(root), fault)
 
 
 def _split(values: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
@@ -83,15 +93,3 @@ def _split(values: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
 def not_trusted(path: Path, trusted: str | None) -> str:
     state = "is not trusted" if trusted is None else "has changed since it was trusted"
     return f"{path} {state}, so it does not count. `harness trust` shows what it asks for."
-
-
-def unread_guards(root: Path) -> list[str]:
-    """Its skills and roles work here, so a user of Claude Code may well think that its guards do."""
-    path = root / ".claude" / "settings.json"
-    with suppress(InvalidParams):
-        if _CLAUDE_GUARDS.search(text_of(path) or ""):
-            return [
-                f"The hooks and deny rules in {path} do not hold here. Put them in .harness/config.toml, "
-                "which ends this warning. `harness hooks convert` prints the hooks for it."
-            ]
-    return []

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, field
 
 from harness_protocol.mcp import McpServer, check_servers
-from harness_protocol.values import URL_PATTERN, Check, Effort, Hook, Limits, Mode, RuleText, distinct
+from harness_protocol.values import URL_PATTERN, Check, Effort, Hook, Limits, Mode, distinct
 
 REGEX = "a regular expression that matches no empty text"
 
@@ -55,9 +55,10 @@ class ProviderSettings(ModelSettings, frozen=True):
 
 class PermissionSettings(Struct, frozen=True):
     mode: Mode = "ask"
-    allow: tuple[RuleText, ...] = ()
-    ask: tuple[RuleText, ...] = ()
-    deny: tuple[RuleText, ...] = ()
+    # As the user typed them. `rule_syntax` reads them.
+    allow: tuple[str, ...] = ()
+    ask: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
     expiry_minutes: Annotated[float, Meta(gt=0, le=1_000_000)] | None = None
 
 

@@ -10,9 +10,20 @@ import msgspec
 from msgspec import inspect
 
 from harness_server.settings.schema import REGEX, Settings
+from harness_server.spelling import plain
 from harness_server.text import clip
 
 Key = tuple[str, ...]
+
+# What other agents call our settings, without case or punctuation.
+_SYNONYMS = {
+    **dict.fromkeys(("disallowedtools", "denied", "blocked"), "deny"),
+    **dict.fromkeys(("sandboxmode", "approvalpolicy", "permissionmode", "defaultmode", "readonly"), "mode"),
+    **dict.fromkeys(("maxcost", "budget", "maxbudgetusd"), "cost"),
+    **dict.fromkeys(("maxsteps", "maxturns"), "steps"),
+    "disabled": "enabled",
+    "mcpservers": "mcp",
+}
 
 
 class BadValue(ValueError):
@@ -41,7 +52,7 @@ def _check(value: Any, kind: inspect.Type, key: Key, unknown: dict[Key, str]) ->
             fields = {field.name: field for field in kind.fields}
             for name in value:
                 if name not in fields:
-                    unknown[(*key, name)] = _unknown((*key, name), list(fields))
+                    unknown[(*key, name)] = _unknown((*key, name), value[name], list(fields))
             if missing := [name for name, field in fields.items() if field.required and name not in value]:
                 raise BadValue(f"`{dotted(key)}` also needs `{missing[0]}`")
             return {n: _check(v, fields[n].type, (*key, n), unknown) for n, v in value.items() if n in fields}
@@ -112,13 +123,18 @@ def _describe(kind: inspect.Type) -> str:
     return "a table"
 
 
-def _unknown(key: Key, siblings: list[str]) -> str:
+def _unknown(key: Key, value: Any, siblings: list[str]) -> str:
     *table, name = key
+    if name == "args" and key[0] in ("hooks", "checks"):
+        return f"`{dotted(key)}` is not a setting. Write the arguments in `command`."
     near = [(*table, match) for match in difflib.get_close_matches(name, siblings, 1, cutoff=0.75)]
+    fixed = [*_fixed_keys(inspect.type_info(Settings), ()), *((each,) for each in Settings.__struct_fields__)]
     # A key written under the wrong heading is as common as one misspelt.
-    elsewhere = [known for known in _fixed_keys(inspect.type_info(Settings), ()) if known[-1] == name]
+    ours = _SYNONYMS.get(plain(name), name)
+    elsewhere = [(*table, ours)] if ours in siblings else [known for known in fixed if known[-1] == ours]
+    inner = [known for known in fixed if isinstance(value, dict) and known[-1] in value]
     nearest = [(*table, difflib.get_close_matches(name, siblings, 1, cutoff=0)[0])]
-    suggestion = (elsewhere or near or nearest)[0]
+    suggestion = (elsewhere or near or inner or nearest)[0]
     return f"`{dotted(key)}` is not a setting. The nearest is `{dotted(suggestion)}`."
 
 

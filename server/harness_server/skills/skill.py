@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -24,8 +24,9 @@ _NAME = re.compile(rf"[^\W_][\w:-]{{0,{MAX_NAME - 1}}}")
 # Where Codex keeps its counterpart of `disable-model-invocation`.
 _CODEX_FILE = "agents/openai.yaml"
 _CODEX_EXPLICIT = re.compile(
-    r"^[^#\n]*\ballow_implicit_invocation:[ \t]*false\b", re.MULTILINE | re.IGNORECASE
+    r"^[^#\n]*\ballow[_-]?implicit[_-]?invocation\W*(false|no|off)\b", re.MULTILINE | re.IGNORECASE
 )
+_RESTRICTING = ("disable-model-invocation", "user-invocable", "disallowed-tools", "hooks")
 
 
 class Candidate(Struct, frozen=True):
@@ -103,7 +104,8 @@ def _parsed(found: Candidate, real: Path, explicit: bool, _stamp: object) -> Ski
     hint = whole.fields.get("argument-hint")
     # YAML takes `[issue]` for a list.
     hint = f"[{', '.join(map(_word, hint))}]" if isinstance(hint, list) else whole.text("argument-hint")
-    withheld = explicit or _flag(whole, "disable-model-invocation", default=False)
+    restrictions = _restrictions(whole)
+    withheld = explicit or front_matter.flag(restrictions, "disable-model-invocation", default=False)
     return Skill(
         found,
         real,
@@ -111,7 +113,7 @@ def _parsed(found: Candidate, real: Path, explicit: bool, _stamp: object) -> Ski
         clip(described or first_line, MAX_DESCRIPTION),
         clip(" ".join(hint.split()), _MAX_HINT),
         for_model=not withheld and (found.kind == "skill" or bool(described)),
-        for_user=_flag(whole, "user-invocable", default=True),
+        for_user=front_matter.flag(restrictions, "user-invocable", default=True),
     )
 
 
@@ -120,12 +122,15 @@ def _word(value: object) -> str:
     return value[:_MAX_HINT] if isinstance(value, str) else "…"
 
 
-def _flag(whole: Document, name: str, *, default: bool) -> bool:
-    match whole.text(name).partition(" ")[0].lower():
-        case "":
-            return default
-        case "true" | "yes" | "on" | "1":
-            return True
-        case "false" | "no" | "off" | "0":
-            return False
-    raise ValueError(f"`{name}` must be true or false")
+def _restrictions(whole: Document) -> dict[str, Any]:
+    """Raises `ValueError` for one that would not hold, so that the skill is not used without it."""
+    found = whole.restrictions(_RESTRICTING, ("allowed-tools",))
+    # The Agent Skills format has no such flag, so people put it under `metadata`.
+    if isinstance(metadata := whole.fields.get("metadata"), dict):
+        found = Document(metadata, "").restrictions(_RESTRICTING[:1], ()) | found
+    if found.get("disallowed-tools"):
+        raise ValueError(
+            "a skill cannot take tools away. Move `disallowed-tools` to a role, or to `permissions.deny`"
+        )
+    front_matter.check_no_guards(found)
+    return found

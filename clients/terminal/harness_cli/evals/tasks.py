@@ -1,6 +1,7 @@
 """A folder of tasks."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -25,6 +26,14 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
     check: Text
     solution: Text | None = None
     timeout: Annotated[float, Meta(gt=0, le=3600)] = 60
+
+    def __post_init__(self) -> None:
+        for pattern in self.writes:
+            if re.search(r"^[!/~\s]|\s$|\\|\{[^}]*,|,\s|(^|/)\.\.(/|$)", pattern):
+                raise ValueError(
+                    f"`writes` has {pattern!r}, which would match nothing. List each path or pattern apart, "
+                    "from the project's root, with / between folders and no {a,b} or leading !"
+                )
 
 
 @dataclass(frozen=True)

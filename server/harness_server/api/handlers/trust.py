@@ -22,6 +22,8 @@ async def get_trust(caller: Caller, params: p.InFolder) -> r.Trust:
     parsed, declared = project.parse(text or "", root), mcp_json.parse(listed or "", root)
     digested = _digest(text, listed)
     stands = text in (None, await permits.trusted(str(root)))
+    if not stands:
+        project.check(text or "", root)
     stands &= listed in (None, await permits.trusted(str(json_path)))
     servers = (
         ProjectServer(name, str(file), server)
@@ -51,7 +53,7 @@ async def set_trust(caller: Caller, params: p.SetTrust) -> r.Done:
             raise Conflict(
                 "The project's settings changed after they were shown. Look at them again.", kind="stale"
             )
-        project.parse(text or "", root)
+        project.check(text or "", root)
     await caller.services.store.permits.trust(str(root), text)
     await caller.services.store.permits.trust(str(mcp_json.path_in(root)), listed)
     return r.Done()

@@ -1,5 +1,6 @@
 """What a hook's exit status and output mean."""
 
+import re
 from typing import Any, Literal
 
 import msgspec
@@ -10,6 +11,7 @@ from harness_protocol.values import HookDecision
 from harness_server.text import parse_json
 
 _BLOCKS = 2
+_DECISION = re.compile(r"""["'](permission_?)?decision["']\s*:\s*["'](deny|block|ask)""", re.IGNORECASE)
 
 
 class Answer(Struct, frozen=True):
@@ -60,16 +62,33 @@ def interpret(question: dict[str, Any], status: int, stdout: str, stderr: str) -
 
 def _read(text: str, *, plain_counts: bool) -> _Printed:
     if text.startswith("{"):
-        return msgspec.convert(parse_json(text), _Printed)
+        return _printed(text)
     if plain_counts:
         return _Printed(additional_context=text)
     # A script may say something before its answer.
     try:
-        return msgspec.convert(parse_json(text[text.index("\n{") :]), _Printed)
+        return _printed(text[text.index("\n{") :])
     except msgspec.ValidationError:
         raise
-    except ValueError:
+    except ValueError as error:
+        # A denial that cannot be read must not pass for consent.
+        if _DECISION.search(text):
+            raise msgspec.ValidationError(
+                "print the decision as one JSON object, last and on its own"
+            ) from error
         return _Printed()
+
+
+def _printed(text: str) -> _Printed:
+    fields = _camel_case(parse_json(text))
+    if isinstance(specific := fields.get("hookSpecificOutput"), dict):
+        fields["hookSpecificOutput"] = _camel_case(specific)
+    return msgspec.convert(fields, _Printed)
+
+
+def _camel_case(fields: dict[str, Any]) -> dict[str, Any]:
+    """A hook's input is in snake case, so scripts often answer in it."""
+    return {re.sub(r"_(\w)", lambda found: found[1].upper(), name): value for name, value in fields.items()}
 
 
 def _decided(question: dict[str, Any], printed: _Printed, specific: _Specific) -> Answer:

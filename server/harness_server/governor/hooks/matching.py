@@ -7,10 +7,10 @@ from functools import cached_property
 from msgspec import Struct
 
 from harness_protocol.values import Hook
+from harness_server.permissions import mcp_names
+from harness_server.settings import tool_names
+from harness_server.settings.restrictions import matcher_names
 from harness_server.store.records import digest
-
-# A matcher like this is a list of exact names, so `Edit` does not match `NotebookEdit`.
-_NAMES = re.compile(r"[\w|, -]+")
 
 
 class InForce(Struct, frozen=True, dict=True):
@@ -28,9 +28,15 @@ class InForce(Struct, frozen=True, dict=True):
         matcher = self.hook.matcher.strip()
         if matcher in ("", "*") or self.hook.event == "Stop":
             return True
-        if _NAMES.fullmatch(matcher):
-            return not set(re.split(r"[|, ]+", matcher)).isdisjoint(names)
-        return any(re.search(matcher, name) for name in names)
+        if (listed := matcher_names(matcher)) is not None:
+            return any(_means(each, name) for name in names for each in listed)
+        pattern = re.sub(r"\s*\|\s*", "|", matcher)
+        return any(re.search(pattern, name) or re.fullmatch(pattern, name, re.IGNORECASE) for name in names)
+
+
+def _means(written: str, tool: str) -> bool:
+    """As in a rule: under either agent's name, in any case, and `mcp__files` for all of that server's."""
+    return tool in (written, tool_names.built_in(written)) or mcp_names.covers(written, tool)
 
 
 def next_due(

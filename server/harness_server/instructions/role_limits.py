@@ -1,0 +1,122 @@
+"""The fields of a role file that restrict its subagent."""
+
+import re
+from typing import Any
+
+from msgspec import Struct
+
+from harness_server import front_matter
+from harness_server.settings import rule_syntax, tool_names
+from harness_server.spelling import plain
+from harness_server.text import clip
+
+_FIELDS = (
+    "tools", "allowedTools", "disallowedTools", "mode", "permissionMode", "readonly", "isolation", "hooks",
+)  # fmt: skip
+# Other agents' restrictions that a role cannot have here, with what to write instead.
+_UNSUPPORTED = {
+    **dict.fromkeys(("permission", "permissions", "deny", "deniedTools"), "Use `disallowedTools`"),
+    **dict.fromkeys(("disabledTools", "excludeTools", "blockedTools"), "Use `disallowedTools`"),
+    **dict.fromkeys(("maxTurns", "maxSteps"), "Remove it: a subagent counts against `limits.steps`"),
+    "sandbox_mode": "Use `mode: read-only`",
+}
+_READ_ONLY = ("readonly", "plan")
+# Claude Code's, which yield to the parent's mode there too, and opencode's kinds of agent.
+_NOT_RESTRICTING = (
+    "", "default", "inherit", "acceptedits", "auto", "dontask", "bypasspermissions", "fullaccess",
+    "subagent", "primary", "all",
+)  # fmt: skip
+# A name, and perhaps a pattern in brackets, which may hold one more pair.
+_ENTRY = re.compile(r"([\w*.:/-]+)(?:[ \t]*\(((?:[^()]|\([^()]*\))*)\))?")
+
+
+class RoleLimits(Struct, frozen=True):
+    tools: tuple[str, ...] | None
+    denied_tools: tuple[str, ...]
+    denied_calls: tuple[str, ...]
+    read_only: bool
+    worktree: bool
+
+
+def limits_of(document: front_matter.Document) -> RoleLimits:
+    """Raises `ValueError` for a restriction that would not hold, so that the role is not used without it."""
+    fields = document.restrictions((*_FIELDS, *_UNSUPPORTED), ("model", "models", "skills", "memory"))
+    if name := next((name for name in _UNSUPPORTED if fields.get(name)), None):
+        raise ValueError(f"`{name}` would not hold here. {_UNSUPPORTED[name]}")
+    front_matter.check_no_guards(fields)
+    if (isolation := _word(fields.get("isolation", ""))) not in ("", "none", "worktree"):
+        raise ValueError("its `isolation` can only be `worktree`")
+    if fields.get("tools") and fields.get("allowedTools"):
+        raise ValueError("it has both `tools` and `allowedTools`. Keep `tools`")
+    tools = fields.get("tools", "") or fields.get("allowedTools", fields.get("tools", ""))
+    denied = _entries(fields.get("disallowedTools", ""))
+    return RoleLimits(
+        _allowed(_entries(tools)) if tools != "" else None,
+        tuple(tool for name, pattern in denied if not pattern for tool in _denied_tools(name)),
+        tuple(rule for name, pattern in denied if pattern for rule in _denied_calls(name, pattern)),
+        _is_read_only(fields),
+        isolation == "worktree",
+    )
+
+
+def _word(value: object) -> str:
+    return plain(value) if isinstance(value, str) else "?"
+
+
+def _is_read_only(fields: dict[str, Any]) -> bool:
+    modes = {name: _word(fields.get(name, "")) for name in ("mode", "permissionMode")}
+    for name, mode in modes.items():
+        if mode not in (*_READ_ONLY, *_NOT_RESTRICTING):
+            raise ValueError(f"its `{name}` can only be `read-only`. Without it, the parent's mode holds")
+    return front_matter.flag(fields, "readonly", default=False) or any(
+        m in _READ_ONLY for m in modes.values()
+    )
+
+
+def _entries(listed: object) -> list[tuple[str, str]]:
+    """Each tool's name, and its pattern unless that covers every call."""
+    items: list[Any] = listed if isinstance(listed, list) else [listed]
+    if not all(isinstance(item, str) for item in items):
+        raise ValueError("its tools must be a list of names, such as `read_file, search`")
+    # YAML splits `[Bash(a, b)]` at the comma.
+    text = ", ".join(items)
+    if stray := re.search(r"[()!]", _ENTRY.sub("", text)):
+        raise ValueError(f"its tools have a stray {stray[0]}. List names in `tools` or `disallowedTools`")
+    return [(name, pattern if pattern.strip(" *") else "") for name, pattern in _ENTRY.findall(text)]
+
+
+def _allowed(entries: list[tuple[str, str]]) -> tuple[str, ...]:
+    for name, pattern in entries:
+        # No subagent can delegate, so `Task(explorer)` gives nothing.
+        if pattern and tool_names.built_in(name) != "delegate":
+            raise ValueError(
+                f"`tools` cannot narrow a tool to {clip(f'{name}({pattern})', 80)}. Write {clip(name, 80)}, "
+                "and restrict it with `mode: read-only` or with rules in `disallowedTools`"
+            )
+    return tuple(tool for name, _ in entries for tool in _ours(name))
+
+
+def _denied_tools(name: str) -> tuple[str, ...]:
+    if tool_names.is_program(name):
+        raise ValueError(f"`disallowedTools` has {name}, which is not a tool. Write Bash({name} *)")
+    if not tool_names.is_known(name) and plain(name) != "none":
+        near = tool_names.misspelling(name)
+        advice = f"The nearest is {near}" if near else f"For a script's own function, write tool({name})"
+        raise ValueError(f"`disallowedTools` has {clip(name, 80)}, which is not a tool. {clip(advice, 200)}")
+    return _ours(name)
+
+
+def _denied_calls(name: str, pattern: str) -> tuple[str, ...]:
+    if tool_names.built_in(name) == "delegate":
+        return ()
+    rule = f"{name}({pattern})"
+    try:
+        return rule_syntax.canonical(rule, restricts=True)
+    except ValueError as error:
+        raise ValueError(f"`disallowedTools` has {clip(rule, 80)}: {clip(str(error), 400)}") from error
+
+
+def _ours(name: str) -> tuple[str, ...]:
+    tool = tool_names.built_in(name) or name
+    # Claude Code's Bash also manages the commands that run in the background.
+    return (tool, "job") if name.lower() == "bash" else (tool,)

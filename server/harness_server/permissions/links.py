@@ -1,0 +1,42 @@
+"""Makes deny and ask rules hold for the real files that their globs name."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from harness_server.permissions import globs
+from harness_server.permissions.rules import Rule
+
+
+def with_real_paths(rules: Iterable[Rule], root: Path, user_home: Path) -> Iterator[Rule]:
+    """Paths are matched with their links resolved, so a rule on a link gets a twin on its target. Blocks."""
+    for rule in rules:
+        yield rule
+        if rule.action != "allow" and rule.kind in ("read", "edit") and "\0" not in rule.text:
+            for glob in _twins(rule.pattern, root, user_home):
+                yield replace(rule, text=f"{rule.kind}({glob})")
+
+
+def _twins(pattern: str, root: Path, user_home: Path) -> Iterator[str]:
+    glob = globs.parse(pattern, root, user_home, wide=False)
+    base = named = Path(*glob.base)
+    # `/private/**` is how .gitignore names a folder at the project's root.
+    if pattern.startswith("/") and not os.path.lexists(base) and os.path.lexists(root / glob.base[1]):
+        base = root.joinpath(*glob.base[1:])
+    if (real := Path(os.path.realpath(base))) != named:
+        yield _text(real, root, glob.rest)
+    # `.env*` names a link called `.env`. Deeper links are not looked for: that would walk the tree.
+    names = glob.rest[1:] if glob.rest[:1] == ("**",) else glob.rest
+    if len(names) == 1:
+        with suppress(OSError), os.scandir(real) as entries:
+            links = sorted(each.path for each in entries if each.is_symlink())
+            for link in (each for each in links if fnmatchcase(os.path.basename(each), names[0])):
+                yield _text(Path(os.path.realpath(link)), root, ())
+
+
+def _text(base: Path, root: Path, rest: tuple[str, ...]) -> str:
+    return "/".join((globs.literal(base, root), *rest))

@@ -1,0 +1,158 @@
+"""Finds the restrictions in a config.toml that would not hold as they are written."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from functools import reduce
+from operator import getitem
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from harness_protocol.values import Hook
+from harness_server.settings import rule_syntax, tool_names
+from harness_server.settings.schema import Settings
+from harness_server.settings.validate import Key
+from harness_server.spelling import nearest, plain
+from harness_server.text import clip
+
+_TABLES = ("permissions", "sandbox", "limits", "secrets", "hooks", "checks", "mcp", "instructions")
+_KEYS = (
+    "ask", "mode", "network", "hidden", "patterns", "variables", "steps", "tokens", "cost", "minutes",
+    "exclude", "matcher",
+)  # fmt: skip
+# With what other agents call theirs, such as `sandbox_mode`, `disallowedTools` and `max_turns`.
+_WORDS = re.compile(
+    "deny|denied|disallow|disabledtools|allowedtools|enabledtools|blocked|blocklist|forbid|sandbox|permission|"
+    "approval|readonly|budget|max(cost|steps|turns)|(cost|step|token|time)limit"
+)
+# A matcher like this is a list of exact names, so `Edit` does not match `NotebookEdit`.
+_NAME_LIST = re.compile(r"[\w|, -]+")
+
+
+class Problem(Struct, frozen=True):
+    # Without a closing full stop.
+    message: str
+    # If not, the setting may be as the user meant it, and gets only a warning.
+    fatal: bool = True
+
+
+def problems(settings: Settings, values: dict[str, Any], unknown: Mapping[Key, str]) -> list[Problem]:
+    """`values` is the parsed file, and `unknown` has the message for each key that the schema lacks."""
+    found = [Problem(text.removesuffix("."), _restricts(key, values)) for key, text in unknown.items()]
+    for action in ("deny", "ask", "allow"):
+        for rule in getattr(settings.permissions, action):
+            found += _of_rule(f"permissions.{action}", rule, restricts=action != "allow")
+    for hook in settings.hooks:
+        found += _of_matcher(hook)
+    return [*found, *_of_paths(settings), *_of_secrets(settings)]
+
+
+def matcher_names(matcher: str) -> list[str] | None:
+    """The names that a hook's matcher lists. None if it is a regular expression."""
+    return re.findall(r"[\w-]+", matcher) if _NAME_LIST.fullmatch(matcher) else None
+
+
+def _problem(key: str, value: str, advice: str, *, fatal: bool = True) -> Problem:
+    return Problem(f"`{key}` has {clip(msgspec.json.encode(value).decode(), 80)}: {clip(advice, 400)}", fatal)
+
+
+def _restricts(key: Key, values: dict[str, Any]) -> bool:
+    """Whether an unknown key was probably meant to restrict something."""
+    if key[0] in _TABLES:
+        return True
+    value: Any = reduce(getitem, key, values)
+    names = [key[-1], *(value if isinstance(value, dict) else ())]
+    # `model` is one letter from `mode`.
+    return any(
+        _WORDS.search(plain(name)) or nearest(name, (*_TABLES, *_KEYS, "deny")) not in (None, "mode")
+        for name in names
+    ) or "mode" in map(plain, names)
+
+
+def _of_rule(key: str, rule: str, *, restricts: bool) -> Iterator[Problem]:
+    try:
+        rules = rule_syntax.canonical(rule, restricts=restricts)
+    except ValueError as error:
+        yield _problem(key, rule, str(error))
+        return
+    if restricts and "(" not in rules[0] and not tool_names.is_known(name := rules[0]):
+        advice = (
+            f"it holds only for a script's own function of that name. Write tool({name}) if you mean that, "
+            f"shell({name} *) for a command, or read({name}) for a path"
+        )
+        yield _problem(key, rule, advice, fatal=False)
+
+
+def _of_matcher(hook: Hook) -> Iterator[Problem]:
+    matcher, guards = hook.matcher.strip(), hook.event == "PreToolUse"
+    if matcher in ("", "*") or hook.event == "Stop":
+        return
+    if hook.event == "SessionStart":
+        if not any(re.search(matcher.replace(",", "|"), source) for source in ("startup", "compact")):
+            yield _problem("hooks.matcher", matcher, "a session starts as startup or compact", fatal=False)
+        return
+    only_names = (
+        "a matcher picks tools by name, such as Bash or Edit|Write. Test the rest in the hook's command"
+    )
+    if (names := matcher_names(matcher)) is None:
+        # What follows a tool's name in brackets, and any path or command, can be in no name.
+        with_pattern = any(map(tool_names.built_in, re.findall(r"(\w+)\((?!\?)[^|()]*\)(?![?*])", matcher)))
+        if with_pattern or re.search(r"\\\.|[/ ]|(?<!\?)(?<!\?i):", re.sub(r"\s*\|\s*", "|", matcher)):
+            yield _problem("hooks.matcher", matcher, only_names, fatal=guards)
+        return
+    for name in names:
+        if tool_names.is_known(name):
+            continue
+        function = f"For a script's own function, write ^{name}$"
+        if tool_names.is_program(name):
+            yield _problem("hooks.matcher", matcher, f"{only_names}. {function}", fatal=guards)
+        elif near := tool_names.misspelling(name):
+            advice = f"{name} is not a tool. The nearest is {near}. {function}"
+            yield _problem("hooks.matcher", matcher, advice, fatal=guards)
+        else:
+            yield _problem("hooks.matcher", matcher, f"{name} is no built-in tool. {function}", fatal=False)
+
+
+def _of_paths(settings: Settings) -> Iterator[Problem]:
+    for path in settings.sandbox.hidden:
+        if re.search(r"[*?\[{$\\]|,\s|\s$", path) and not os.path.lexists(os.path.expanduser(path)):
+            advice = (
+                "each entry is one plain path, with no wildcard, variable, backslash or stray space. "
+                "For a glob, put read(GLOB) in `permissions.deny`"
+            )
+            yield _problem("sandbox.hidden", path, advice)
+    for pattern in settings.instructions.exclude:
+        if fault := rule_syntax.glob_fault(pattern):
+            yield _problem("instructions.exclude", pattern, fault)
+    for check in settings.checks:
+        for glob in check.paths:
+            if fault := rule_syntax.glob_fault(glob) or _check_path_fault(glob):
+                yield _problem("checks.paths", glob, fault)
+
+
+def _check_path_fault(glob: str) -> str | None:
+    if glob != glob.strip():
+        return "remove the spaces around it"
+    if glob.startswith("~/"):
+        return "start it at the project's root, or at /"
+    if glob.startswith("/") and not os.path.exists("/" + glob.split("/")[1]):
+        return f"a leading / is the root of the disk. For the project's, write .{glob}"
+    return None
+
+
+def _of_secrets(settings: Settings) -> Iterator[Problem]:
+    for number, name in enumerate(settings.secrets.variables, 1):
+        if not re.fullmatch(r"[\w.-]+", name):
+            # The entry is not quoted, since it may hold the secret itself.
+            yield Problem(
+                f"`secrets.variables.{number}` must be one variable's name, such as DEPLOY_TOKEN, "
+                "with no $, wildcard, space or value"
+            )
+    for number, pattern in enumerate(settings.secrets.patterns, 1):
+        if "\b" in pattern:
+            yield Problem(
+                rf"`secrets.patterns.{number}` has \b in double quotes, where TOML reads it as a backspace. "
+                "Put the pattern in single quotes"
+            )

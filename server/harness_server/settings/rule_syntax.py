@@ -1,0 +1,192 @@
+"""Turns a permission rule as a user typed it into the canonical rules that the gate matches.
+
+A deny or ask rule that could match nothing raises `ValueError`, whose text gives the right spelling and can
+follow the rule and a colon. An allow rule that matches nothing is safe, so it is checked less.
+"""
+
+import re
+
+from harness_server.settings import tool_names
+from harness_server.spelling import nearest, plain
+
+_FORMS = "shell(PATTERN), read(GLOB), edit(GLOB), fetch(HOST) or a tool's name"
+_WITH_PATTERN = re.compile(r"([\w.*-]+)\s*\((.*)\)", re.DOTALL)
+_NAME = re.compile(r"[\w*.-]+")
+_KINDS = {
+    **dict.fromkeys(("shell", "bash"), "shell"),
+    **dict.fromkeys(("read", "readfile"), "read"),
+    **dict.fromkeys(("edit", "write", "multiedit", "notebookedit", "editfile", "writefile"), "edit"),
+    **dict.fromkeys(("fetch", "webfetch"), "fetch"),
+    "tool": "tool",
+}
+# With no pattern, these mean every way to read or edit, and not one tool.
+_FAMILIES = {"read": ("read_file", "search", "list_files"), "edit": ("edit_file", "write_file")}
+
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
+_OPERATOR = re.compile(r"\|\||&&|>>|[|;>]")
+_REGEX_ADVICE = "it is not a regular expression. Use * for any text, and one rule for each alternative"
+# Tried on a shell pattern whose quoted parts are masked.
+_SHELL_FAULTS = (
+    (r"^!", "a leading ! does not negate. List what is to be covered"),
+    (r"^\^|\S\$$|\.\+|\(\S*\||\(\?", _REGEX_ADVICE),
+    (
+        r"(^|\s)[\w-]*\.\*",
+        r"it is not a regular expression. Write * for any text, or \.* for a dot and any text",
+    ),
+    (r"\[[^\s\]]+\]|\{[^\s}]*,", "only * is a wildcard. Write one rule for each, or quote literal brackets"),
+    (r"(^|\s)(\.\.\.|…|<\w+>)(\s|$)", "write * for any arguments"),
+    (r",\s", "write one rule for each command, or quote a literal comma"),
+)
+_GLOB_FAULTS = (
+    (r"[\x00-\x1f]|\\[\w.*]|^[A-Za-z]:", "separate folders with /, as in private/**. A literal star is [*]"),
+    (r"\$\{?[A-Z][A-Z_]|%[A-Z_]{3,}%|^~[\w-]+/", "variables are not expanded. Start at the project, / or ~/"),
+    (r"^\^|\$$|\.\+", "it is not a regular expression. Use * within a name, and ** for any folders"),
+    (r",\s|,\*|\||;\s*\*|\*\s+\*|\*\.\w+\s+\*", "list each glob apart"),
+)
+_HOST = re.compile(
+    r"((https?|\*)://)?([^/\s]*@)?([\w*%-][\w*%.-]*|\[[\w:.%]+\]|[\w.]*:[\w.]*:[\w:.%]*)(:(\d{1,5}|\*))?(/.*)?",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+def canonical(text: str, *, restricts: bool) -> tuple[str, ...]:
+    """`restricts` is for deny and ask rules, which cover every reading of an ambiguous spelling."""
+    # Text that is copied from a web page has no-break spaces.
+    text = text.replace("\xa0", " ").strip()
+    if not (found := _WITH_PATTERN.fullmatch(text)):
+        return _tools(text, restricts)
+    name, pattern = found[1], found[2].strip()
+    if not (kind := _KINDS.get(plain(name))):
+        raise ValueError(_unknown_kind(name, pattern))
+    if not pattern:
+        raise ValueError(f"it has no pattern. To cover everything, write {name}")
+    if re.search(rf"\)\s*,?\s*({'|'.join(_KINDS)})\(", pattern, re.IGNORECASE):
+        raise ValueError("put each rule in quotes of its own")
+    # Claude Code's rules start with a capital, and give a few patterns another meaning.
+    claude = name[0].isupper() and plain(name) != "shell"
+    if kind == "shell":
+        patterns = _commands(pattern, claude, restricts)
+    elif kind == "fetch":
+        patterns = _hosts(pattern, restricts)
+    elif kind == "tool":
+        patterns = [pattern]
+    else:
+        patterns = _paths(pattern, claude, restricts)
+    return tuple(dict.fromkeys(f"{kind}({each})" for each in patterns))
+
+
+def glob_fault(glob: str, *, restricts: bool = True) -> str | None:
+    """Why a path glob would not match what its author meant."""
+    if glob.startswith("!"):
+        return r"a leading ! does not negate. List what is to be covered, or write \! for the character"
+    if re.search(r"\{[^}]*,", glob):
+        return "a glob has no {a,b}, so list each one apart"
+    return next((advice for fault, advice in _GLOB_FAULTS if restricts and re.search(fault, glob)), None)
+
+
+def _tools(name: str, restricts: bool) -> tuple[str, ...]:
+    if not _NAME.fullmatch(name):
+        raise ValueError(_not_a_name(name))
+    if family := _FAMILIES.get(name.lower()):
+        tools = (*family, f"{name.lower()}(**)") if restricts else family
+    elif ours := tool_names.built_in(name):
+        # The `mcp` tool only finds the servers' tools, which are called under their own names.
+        tools = ("mcp", "mcp__*") if ours == "mcp" and restricts else (ours,)
+    elif restricts and not tool_names.is_known(name):
+        _check_unknown_tool(name)
+        tools = (name,)
+    else:
+        tools = (name,)
+    # A script may have a function called `write` or `grep`.
+    return (*tools, name) if name.islower() and name not in tools else tools
+
+
+def _check_unknown_tool(name: str) -> None:
+    if tool_names.is_program(name):
+        meant = f"For the command, write shell({name.rstrip('*')} *)"
+    elif near := tool_names.misspelling(name):
+        meant = f"The nearest is {near}"
+    elif "." in name:
+        raise ValueError(f"it is not a tool. For files, write read({name}) or edit({name})")
+    else:
+        return
+    raise ValueError(f"it is not a tool. {meant}. For a script's own function, write tool({name})")
+
+
+def _not_a_name(text: str) -> str:
+    if not text or "(" in text or ")" in text:
+        return f"write {_FORMS}"
+    if near := tool_names.misspelling(text) if text.lower().startswith("mcp") else None:
+        return f"write {near}"
+    if (found := re.fullmatch(r"(\w+)\s*:\s*(.+)", text)) and (kind := _KINDS.get(plain(found[1]))):
+        return f"write {kind}({found[2]})"
+    if "://" in text:
+        return f"write fetch({text})"
+    if " " not in text and "/" in text:
+        return f"write read({text}) or edit({text})"
+    return f"write {_FORMS}. For a command, that is shell({text.rstrip(' :*')} *)"
+
+
+def _unknown_kind(name: str, pattern: str) -> str:
+    tool = tool_names.built_in(name)
+    if tool in ("search", "list_files"):
+        return f"write read({pattern}), which covers searches too"
+    if tool or name.startswith("mcp__"):
+        return f"this tool takes no pattern. To cover all its calls, write {tool or name}"
+    near = nearest(name, _KINDS)
+    return f"write {_KINDS[near]}({pattern})" if near else f"write {_FORMS}"
+
+
+def _commands(pattern: str, claude: bool, restricts: bool) -> list[str]:
+    if restricts:
+        _check_command(pattern)
+    pattern = re.sub(r"(?<=\s)\*\*+$|^:\*$", "*", pattern)
+    # In `git push origin :*`, the colon is git's own.
+    if not (found := re.fullmatch(r"(.*\S)\s*:\*" if claude else r"(.*[^\s\\]):\*", pattern, re.DOTALL)):
+        return [pattern]
+    # Claude Code's `:*` means any arguments. The colon may also be literal, as in `npm run test:*`.
+    return [f"{found[1]}*"] if found[1].endswith("=") else [f"{found[1]} *", pattern]
+
+
+def _check_command(pattern: str) -> None:
+    if re.search(r"(?<!\\)\\[sSwWdb]|\x08", re.sub(r"'[^']*'", "", pattern)):
+        raise ValueError(_REGEX_ADVICE)
+    if (quoted := _QUOTED.fullmatch(pattern)) and " " in pattern and "/" not in pattern.partition(" ")[0]:
+        raise ValueError(f"the quotes make it one word. Write shell({quoted[0][1:-1]})")
+    bare = _QUOTED.sub("_", pattern)
+    for fault, advice in _SHELL_FAULTS:
+        if re.search(fault, bare):
+            raise ValueError(advice)
+    if any(_OPERATOR.search(word) and not _OPERATOR.fullmatch(word) for word in bare.split()):
+        raise ValueError(
+            "put spaces around |, &&, ; and >, as in shell(curl * | sh), or quote them if they are literal. "
+            "For alternatives, write one rule each"
+        )
+
+
+def _paths(glob: str, claude: bool, restricts: bool) -> list[str]:
+    glob = re.sub(r"""^(["'])(.+)\1$""", r"\2", glob)
+    glob = re.sub(r"^\$(HOME|\{HOME\})(?=/|$)", "~", glob)
+    glob = re.sub(r"^\$(CLAUDE_PROJECT_DIR|\{CLAUDE_PROJECT_DIR\})(?=/|$)", ".", glob)
+    if fault := glob_fault(glob, restricts=restricts):
+        raise ValueError(fault)
+    if restricts:
+        # `src/**.pem` is meant at any depth, and `*.d/` like `*.d`.
+        glob = re.sub(r"/\*\*(?=[^/*])", "/**/*", re.sub(r"(?<=[^\s/])/+$", "", glob))
+    if glob.startswith("//"):
+        return [glob[1:]]
+    if claude and glob.startswith("/"):
+        # Claude Code starts this at the project, though many who write it mean the real path.
+        return [f".{glob}", glob] if restricts else [f".{glob}"]
+    # Claude Code reads a bare name as .gitignore does: at any depth.
+    anywhere = claude and restricts and "/" not in glob and glob not in ("~", ".", "..", "*", "**")
+    return [f"**/{glob}" if anywhere else glob]
+
+
+def _hosts(pattern: str, restricts: bool) -> list[str]:
+    host = re.sub(r"^domain\s*:\s*", "", pattern, flags=re.IGNORECASE)
+    # As in a cookie or NO_PROXY, a leading dot means the domain and all below it.
+    hosts = [host[1:], f"*{host}"] if re.match(r"\.\w", host) else [host]
+    if re.match(r"[^/]*[,|]", host) or (restricts and not _HOST.fullmatch(hosts[0])):
+        raise ValueError("write one host to a rule, as in fetch(example.com) or fetch(*.example.com)")
+    return hosts

@@ -1,0 +1,67 @@
+"""Tool names as users write them in rules, hook matchers and role files."""
+
+import re
+import shutil
+from fnmatch import fnmatchcase
+
+from harness_server.spelling import nearest, plain
+
+# The tools are defined in a higher layer. A test keeps this list equal to theirs.
+BUILT_IN = (
+    "read_file", "write_file", "edit_file", "search", "list_files", "shell", "job", "history", "plan",
+    "question", "memory", "delegate", "skill", "fetch", "mcp", "accept_changes",
+)  # fmt: skip
+_CLAUDE = {
+    "Read": "read_file",
+    "Write": "write_file",
+    "Edit": "edit_file",
+    "MultiEdit": "edit_file",
+    "Grep": "search",
+    "Glob": "list_files",
+    "LS": "list_files",
+    "Bash": "shell",
+    "WebFetch": "fetch",
+    "Task": "delegate",
+    "Agent": "delegate",
+    "AskUserQuestion": "question",
+}
+# Claude Code's tools that Harness lacks. A restriction on one holds trivially.
+_ABSENT = (
+    "WebSearch", "NotebookEdit", "NotebookRead", "TodoWrite", "TodoRead", "SlashCommand", "BashOutput",
+    "KillShell", "KillBash", "EnterPlanMode", "ExitPlanMode", "PowerShell", "TaskOutput", "LSP",
+)  # fmt: skip
+# Often denied, and not installed everywhere.
+_PROGRAMS = ("sudo", "su", "git", "gh", "curl", "wget", "ssh", "scp", "docker", "kubectl", "terraform", "npm")
+_OURS = {plain(name): name for name in BUILT_IN} | {plain(name): ours for name, ours in _CLAUDE.items()}
+KNOWN = (*BUILT_IN, *_CLAUDE, *_ABSENT)
+
+
+def built_in(name: str) -> str | None:
+    """The built-in tool that `name` means, in any case and under Claude Code's name too."""
+    return _OURS.get(plain(name)) if re.fullmatch(r"[\w-]+", name) else None
+
+
+def is_known(name: str) -> bool:
+    """Whether `name`, which may have wildcards, can mean anything but a script's own function."""
+    if built_in(name) or name in _ABSENT or re.match(r"mcp__.|delegate\..", name):
+        return True
+    # `*delete*` may match an MCP tool, whose name has no dot.
+    return bool(re.fullmatch(r"\*[\w*-]*", name)) or any(fnmatchcase(each, name) for each in BUILT_IN)
+
+
+def misspelling(name: str) -> str | None:
+    """What to write, if `name` is a tool's name with a typo."""
+    if is_known(name):
+        return None
+    if found := re.fullmatch(r"mcp[_.:/-]+([a-z0-9*-]+)(?:[_.:/]+(.+))?", name, re.IGNORECASE):
+        return "__".join(filter(None, ("mcp", *found.groups())))
+    if "*" in name:
+        return name.lower() if is_known(name.lower()) else None
+    near = nearest(name, KNOWN)
+    return near and (built_in(near) or near)
+
+
+def is_program(name: str) -> bool:
+    """Whether a name that is no tool's was probably meant as a command, as in `deny = ["sudo"]`."""
+    program = name.rstrip("*")
+    return not is_known(name) and (program in _PROGRAMS or shutil.which(program) is not None)

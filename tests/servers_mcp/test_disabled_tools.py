@@ -1,0 +1,15 @@
+"""A typo in `disabled_tools` does not leave the tool on."""
+
+import json
+
+from support import tiny_mcp
+
+
+async def test_a_misspelt_name_starts_no_session(box):
+    server = f"command = {json.dumps(tiny_mcp.COMMAND)}\nargs = {json.dumps(tiny_mcp.ARGS)}"
+    box.configure(f'[mcp.tiny]\n{server}\ndisabled_tools = ["tuoch"]')
+    rpc = await box.rpc()
+    # It waits for the server, whose tools are then known.
+    box.cli("mcp", "list", "tiny")
+    refusal = await rpc.error("session/create", folder=str(box.project))
+    assert "The nearest is touch" in refusal.message

@@ -1,5 +1,6 @@
 """Servers that bend the protocol."""
 
+import base64
 import json
 
 import pytest
@@ -70,6 +71,32 @@ async def test_structured_content_reaches_the_model_beside_the_text(box):
         ("ok", '{"boats": ["Petrel", "Skua"]}'),
     ]
     assert f"2 boats\n{value}" in [each["content"] for each in box.model.requests[-1].body["messages"]]
+
+
+async def test_resources_come_under_their_names_and_an_error_with_its_data(box):
+    def blob(uri, kind, data):
+        resource = {"uri": uri, "mimeType": kind, "blob": base64.b64encode(data).decode()}
+        return {"type": "resource", "resource": resource}
+
+    content = [
+        {"type": "resource", "resource": {"uri": "boat:a", "text": "Petrel"}},
+        blob("boat:b", "text/csv", "Skúa".encode("utf-16")),
+        blob("boat:c", "image/svg+xml", b"<svg/>"),
+        blob("boat:d", "application/zip", b"PK"),
+        {"type": "resource_link", "uri": "boat:e", "name": "Tern", "description": "A dinghy"},
+    ]
+    error = {"code": -32602, "message": "Invalid params", "data": {"port": "unknown"}}
+    box.configure(tiny_mcp.settings())
+    session = await box.session(mode="full-access")
+    (_, output), refusal = await results(
+        box, session, tiny("echo", result=json.dumps({"content": content})), tiny("echo", error=error)
+    )
+    assert output == (
+        "[The resource boat:a:]\nPetrel\n[The resource boat:b:]\nSkúa\n[The resource boat:c:]\n<svg/>\n"
+        "[The resource boat:d:]\n[2 bytes of the type application/zip were left out.]\n"
+        "[The resource boat:e: Tern, A dinghy]"
+    )
+    assert refusal == ("error", 'The server answered with an error: Invalid params\n{"port":"unknown"}')
 
 
 IMAGE = {"type": "image", "data": "A" * 400, "mimeType": "image/png"}

@@ -89,6 +89,9 @@ def _serve(flags):
                     progress = {"progressToken": token, "progress": 1, "message": "hanging"}
                     _send(method="notifications/progress", params=progress)
                     continue
+                if "error" in arguments:
+                    _send(id=request["id"], error=arguments["error"])
+                    continue
                 given = json.loads(arguments.get("result", "null"))
                 result |= given or {"content": [{"type": "text", "text": text}]}
             case method:

@@ -31,6 +31,7 @@ from harness_server.mcp.listing import (
 )
 from harness_server.mcp.vault import Vault
 from harness_server.redaction import Redactor
+from harness_server.text import decode
 from harness_server.workspace.peer import Peer, Unreachable
 
 # It logs whole messages and tokens. Whatever matters is raised as well.
@@ -84,7 +85,8 @@ class Link:
             if tool.action == "read_resource":
                 if not isinstance(uri := arguments.get("uri"), str):
                     return Answer(["Give `uri`, as text."], failed=True)
-                return Answer([_resource(each) for each in (await self._client.read_resource(uri)).contents])
+                contents = (await self._client.read_resource(uri)).contents
+                return Answer([part for each in contents for part in _resource(each, asked=uri)])
             result = await self._client.call_tool(tool.original, arguments, progress_callback=report)
         except SessionNotFoundError as error:
             raise ConnectionResetError from error
@@ -95,15 +97,16 @@ class Link:
             if statuses == [400] and self.announces_changes:
                 raise ConnectionResetError from error
             refusal = self._web and self._web.refusal()
-            return Answer([f"The server {refusal or f'answered with an error: {error}'}"], failed=True)
+            details = [] if refusal or error.data is None else [msgspec.json.encode(error.data).decode()]
+            return Answer(
+                [f"The server {refusal or f'answered with an error: {error}'}", *details], failed=True
+            )
         except (ValueError, RuntimeError) as error:
             return Answer([f"The server's answer could not be read: {mending.flaw(error)}"], failed=True)
         finally:
             http.statuses.reset(watching)
-        parts = [_part(block) for block in result.content]
-        if result.structured_content is not None and not any(isinstance(part, str) for part in parts):
-            parts.append(msgspec.json.encode(result.structured_content).decode())
-        return Answer(parts, result.is_error)
+        # `mending.mend` has made a block of any structured content.
+        return Answer([part for block in result.content for part in _parts(block)], result.is_error)
 
     async def _has_resources(self) -> bool:
         """Many servers claim them and have none. One that is slow to say must not hold up its tools."""
@@ -122,9 +125,13 @@ class Link:
                 found = await _pages(ask, field, pages)
             except (ConnectionClosedError, SessionNotFoundError):
                 raise
-            except (MCPError, ValueError):
+            except (MCPError, ValueError) as error:
+                if pages > 1 and not (isinstance(error, MCPError) and error.code == types.METHOD_NOT_FOUND):
+                    lines.append(f"[The server could not list its {field}: {mending.flaw(error)}]")
                 continue
             lines += (f"{getattr(each, address)}: {each.description or each.name}" for each in found)
+            if len(found) == MAX_TOOLS:
+                lines.append(f"[Only the first {MAX_TOOLS:,} are listed.]")
         return lines
 
 
@@ -219,23 +226,28 @@ async def _pages(ask: Callable[..., Awaitable[Any]], field: str, pages: int = MA
     return found[:MAX_TOOLS]
 
 
-def _part(block: types.ContentBlock) -> str | bytes:
+def _parts(block: types.ContentBlock) -> list[str | bytes]:
     match block:
         case types.TextContent():
-            return block.text
+            return [block.text]
         case types.ImageContent():
-            return _binary(block.data, block.mime_type)
+            return [_binary(block.data, block.mime_type)]
         case types.EmbeddedResource():
             return _resource(block.resource)
         case types.ResourceLink():
-            return f"[The resource {block.uri}: {block.description or block.name}]"
-    return f"[Content of the type {block.mime_type} was left out.]"
+            about = ", ".join(filter(None, [block.name, block.description]))
+            return [f"[The resource {block.uri}: {about}]"]
+    return [f"[Content of the type {block.mime_type} was left out.]"]
 
 
-def _resource(contents: types.TextResourceContents | types.BlobResourceContents) -> str | bytes:
+def _resource(
+    contents: types.TextResourceContents | types.BlobResourceContents, asked: str = ""
+) -> list[str | bytes]:
+    """Under its URI, so that the model can tell several apart, unless it is the one that was asked for."""
+    heading = [] if str(contents.uri) == asked else [f"[The resource {contents.uri}:]"]
     if isinstance(contents, types.TextResourceContents):
-        return contents.text
-    return _binary(contents.blob, contents.mime_type or "unknown")
+        return [*heading, contents.text]
+    return [*heading, _binary(contents.blob, contents.mime_type or "unknown")]
 
 
 def _binary(encoded: str, media_type: str) -> str | bytes:
@@ -243,8 +255,8 @@ def _binary(encoded: str, media_type: str) -> str | bytes:
         data = base64.b64decode(encoded)
     except ValueError:
         return f"[Content of the type {media_type} was left out: it is not base64.]"
+    if media_type.startswith("text/") or media_type.partition(";")[0].endswith(("json", "xml", "yaml")):
+        return decode(data)
     if media_type.startswith("image/"):
         return data
-    if media_type.startswith("text/") or media_type.endswith("json"):
-        return data.decode(errors="replace")
     return f"[{len(data):,} bytes of the type {media_type} were left out.]"

@@ -329,3 +329,8 @@ async def test_a_faulty_project_file_cannot_be_trusted_and_one_that_was_makes_ev
     path.write_text('permissions.deny = ["shell(touch *)", "shell(rm *)"]')
     own_box.cli("trust", "--yes")
     assert await outcomes(session) == ["denied", "denied", "ok"]
+
+
+async def test_a_replay_keeps_the_rules_that_it_was_recorded_with(box):
+    rpc = await box.rpc()
+    assert await rpc.call("session/create", replies=[], restrictions={"deny": ["shell(a|b)"]})

@@ -117,10 +117,12 @@ class McpTools:
         return entry, server
 
     def _usable(self, entry: Entry, server: Server) -> dict[str, Remote]:
+        if server.listing and (problem := entry.misspelt(server.listing.tools)):
+            raise ToolError(f"{problem} Tell the user.")
         return offer.usable(entry, server.listing, self._choice) if server.listing else {}
 
     def _remote(self, name: str, entry: Entry, server: Server) -> Remote:
-        if server.listing and (tool := server.listing.tools.get(name)):
+        if tool := self._usable(entry, server).get(name):
             return tool
         near = ", ".join(difflib.get_close_matches(name, list(self._usable(entry, server)), 3, 0))
         raise ToolError(f"There is no tool named {clip(name, 80)}. The nearest are: {near or 'none'}.")

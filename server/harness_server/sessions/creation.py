@@ -20,7 +20,7 @@ from harness_server.sessions import lineage, mcp_servers, worktrees
 from harness_server.sessions.environment import Environment, checked
 from harness_server.sessions.lineage import Birth
 from harness_server.sessions.log import stamp
-from harness_server.sessions.rules import check_mode, project_warnings
+from harness_server.sessions.rules import check_mode, check_restrictions, project_warnings
 from harness_server.sessions.services import Services, no_model, provider_of
 from harness_server.settings.schema import InstructionSettings, Settings
 from harness_server.store.records import Checkout, Private, Record, digest, new_id
@@ -43,6 +43,9 @@ async def drafted(services: Services, params: CreateSession, birth: Birth | None
     model = _model(services, settings, params, birth, env)
     mode = params.mode or settings.permissions.mode
     check_mode(mode, params.restrictions)
+    # A subagent and a replay get stored restrictions, which an earlier release may have accepted.
+    if params.restrictions and not birth and params.replies is None:
+        check_restrictions(params.restrictions, [each.name for each in params.client_tools])
     project = await asyncio.to_thread(services.locate, params.folder, settings.instructions)
     folder, root = (str(project.folder), str(project.root)) if project.folder else (None, None)
     warnings = list(loaded.warnings)

@@ -89,13 +89,11 @@ def check_mode(mode: str | None, restrictions: Restrictions | None) -> None:
             "A session that is confined or has hidden paths needs the sandbox, which full-access turns off. "
             "Choose another mode."
         )
-    if mode and restrictions:
-        check_restrictions(restrictions)
 
 
-def check_restrictions(restrictions: Restrictions) -> None:
+def check_restrictions(restrictions: Restrictions, functions: Sequence[str] = ()) -> None:
     """Raises `InvalidParams` for a restriction that would not hold as it is written."""
-    for rule in (*restrictions.deny, *restrictions.ask):
+    for rule in (each for each in (*restrictions.deny, *restrictions.ask) if each not in functions):
         try:
             rule_syntax.canonical(rule, restricts=True)
         except ValueError as error:

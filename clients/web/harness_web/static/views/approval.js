@@ -2,20 +2,19 @@
 import { html, useEffect, useLayoutEffect, useRef, useState } from "../vendor/htm-preact.mjs";
 import { relative, subject, titleOf } from "../words.js";
 import { Diff } from "./diff.js";
+import { useSeen, useSettled } from "./guards.js";
 import { useAction } from "./hooks.js";
 import { Badge, Button, Fold, Problem, revealed, submitting } from "./parts.js";
 
-// Longer than it takes to stop a finger that is already on its way down.
-const SETTLE_MS = 800;
-
-/** False for a moment after the card appears or may have moved, when a tap was meant for something else. */
-function useSettled(shifts) {
-  const [settledAt, setSettledAt] = useState(null);
-  useEffect(() => {
-    const timer = setTimeout(() => setSettledAt(shifts), SETTLE_MS);
-    return () => clearTimeout(timer);
-  }, [shifts]);
-  return settledAt === shifts;
+/** The file and the project, for beside the buttons: the top of a long card is far from them. */
+function Target({ approval, info }) {
+  const { kind, path } = approval.preview;
+  const top = [info?.worktree, info?.folder].find((each) => each && path?.startsWith(`${each}/`));
+  const what = kind === "diff" && path ? `Change ${top ? path.slice(top.length + 1) : path}` : subject(approval);
+  return html`<p class="target">
+    <strong>${revealed(what)}</strong>
+    ${info?.folder && html` in <span class="path exact">${revealed(info.folder)}</span>`}
+  </p>`;
 }
 
 function Preview({ preview: { kind, text, path, cwd } }) {
@@ -56,13 +55,13 @@ function Choices({ choices, off, answer }) {
   </form>`;
 }
 
-function Answers({ store, approval }) {
+function Answers({ store, approval, seen }) {
   const { connection } = store;
   const { approval_id, scopes, whole_blob_id } = approval;
   const action = useAction();
   const [denying, setDenying] = useState(false);
   const off = action.busy || !connection.online;
-  const mayNotAllow = !useSettled(store.shifts) || off || Boolean(whole_blob_id);
+  const mayNotAllow = !useSettled(store.shifts, seen) || !seen || off || Boolean(whole_blob_id);
   const lasting = connection.me.role === "owner" ? scopes.filter(({ scope }) => scope !== "once") : [];
   const answer = (params) => action.run(() => connection.call("approval/resolve", { approval_id, ...params }));
   const allow = (scope) => () => answer({ decision: "allow", scope });
@@ -99,12 +98,16 @@ function Answers({ store, approval }) {
   `;
 }
 
-export function Approval({ store, approval, withTask = false, linked = false }) {
+/** With an `outcome` it has been answered, and shows that in place of its buttons. */
+export function Approval({ store, approval, withTask, linked, outcome, onShow }) {
   const { connection } = store;
   const { session_id, reason, preview, sandboxed, expires, whole_blob_id } = approval;
   const info = store.sessions.get(session_id);
   const card = useRef();
+  const title = useRef();
+  const seen = useSeen(title, whole_blob_id);
   const fetching = useAction();
+  useLayoutEffect(() => void onShow?.(card.current), [whole_blob_id]);
   useEffect(() => {
     if (whole_blob_id && connection.online) fetching.run(() => store.fetchWhole(approval));
   }, [whole_blob_id, connection.online]);
@@ -116,21 +119,19 @@ export function Approval({ store, approval, withTask = false, linked = false }) 
   }, [linked]);
   // The focus would be lost with the card. It must not land on another card's buttons.
   useLayoutEffect(() => {
-    const element = card.current;
-    return () => {
-      if (element.contains(document.activeElement)) document.querySelector("h1")?.focus({ preventScroll: true });
-    };
-  }, []);
+    if (outcome && card.current.contains(document.activeElement)) document.querySelector("h1")?.focus({ preventScroll: true });
+  }, [outcome]);
 
   const label = `${subject(approval)}, for ${titleOf(info)}`;
-  return html`<article class="card approval ${linked ? "linked" : ""}" aria-label=${label} tabindex="-1" ref=${card}>
+  return html`<article class="card approval ${linked ? "linked" : ""} ${outcome ? "answered" : ""}"
+    role=${outcome ? "group" : null} aria-label=${label} tabindex="-1" ref=${card}>
     ${withTask &&
     html`<a class="task" href="#session=${session_id}">
       <span>${titleOf(info)}</span>
       <span class="path">${info?.folder}</span>
     </a>`}
     <div class="row">
-      <h2 class="grow">${revealed(subject(approval))}</h2>
+      <h2 class="grow" ref=${title}>${revealed(subject(approval))}</h2>
       ${connection.editor && connection.may("session/versions") && preview.kind === "diff" && preview.path &&
       html`<${Button} onClick=${() => connection.editor.showEdit(approval.approval_id)}>Open diff<//>`}
       ${sandboxed === true && html`<${Badge} tone="good">Sandboxed<//>`}
@@ -140,6 +141,14 @@ export function Approval({ store, approval, withTask = false, linked = false }) 
     ${whole_blob_id ? html`<p class="notice">Fetching all of it…</p>` : html`<${Preview} preview=${preview} />`}
     <${Problem} text=${fetching.error} />
     <p class="quiet">Asked ${relative(approval.time)}${expires && ` · expires ${relative(expires)}`}</p>
-    ${connection.may("approval/resolve") && html`<${Answers} store=${store} approval=${approval} />`}
+    <${Target} approval=${approval} info=${info} />
+    <div class="decision">
+      ${connection.may("approval/resolve") &&
+      html`<div class="stack controls">
+        <${Answers} store=${store} approval=${approval} seen=${seen} />
+        ${!seen && html`<p class="quiet">Scroll up to its title before you allow it.</p>`}
+      </div>`}
+      ${outcome && html`<p class="notice outcome">${outcome}</p>`}
+    </div>
   </article>`;
 }

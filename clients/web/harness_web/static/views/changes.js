@@ -2,6 +2,7 @@
 import { html, useEffect, useState } from "../vendor/htm-preact.mjs";
 import { count } from "../words.js";
 import { Diff } from "./diff.js";
+import { useSettled } from "./guards.js";
 import { useAction } from "./hooks.js";
 import { Badge, Button, Fold, Problem } from "./parts.js";
 import { restoration } from "./rows.js";
@@ -10,7 +11,7 @@ const CHANGING = ["tool_result", "checkpoint", "undone", "redone", "turn_ended",
 
 export const lastChange = (feed) => feed.events.findLast(({ type }) => CHANGING.includes(type))?.seq;
 
-/** The result of `method`, or an `error`. It is fetched again when `version` changes. */
+/** The result of `method`, or an `error`. It is fetched again when `version` changes, and is `outdated` until then. */
 export function useDiff({ connection, session_id, turn_id, version, method = "session/diff" }) {
   const [result, setResult] = useState({});
   useEffect(() => {
@@ -19,11 +20,11 @@ export function useDiff({ connection, session_id, turn_id, version, method = "se
       connection
         .call(method, { session_id, turn_id })
         .catch((error) => ({ error: error.message }))
-        .then((fetched) => wanted && setResult(fetched));
+        .then((fetched) => wanted && setResult({ ...fetched, fetchedFor: version }));
     }
     return () => (wanted = false);
   }, [version, connection.online]);
-  return result;
+  return { ...result, outdated: result.fetchedFor !== version };
 }
 
 function TurnDiff(source) {
@@ -39,14 +40,16 @@ function promptOf(events, turn_id) {
 
 export function Changes({ store: { connection }, feed, info: { session_id, status } }) {
   const source = { connection, session_id, version: lastChange(feed) };
-  const { diff, turns, error } = useDiff(source);
+  const { diff, turns, error, outdated } = useDiff(source);
   const action = useAction();
+  // A second tap, or a turn that has just ended, must not make Undo mean another turn than the one on screen.
+  const settled = useSettled(source.version, outdated, action.busy, connection.online);
   const [report, setReport] = useState("");
   if (!turns) return html`<div class="page">${error ? html`<${Problem} text=${error} />` : "Loading…"}</div>`;
   if (!turns.length) return html`<p class="empty">This session has changed no files.</p>`;
 
   function control(method, label, verb, possible) {
-    const off = !possible || action.busy || !connection.online || status === "running";
+    const off = !possible || outdated || !settled || action.busy || !connection.online || status === "running";
     const work = async () => setReport(restoration(verb, await connection.call(method, { session_id })));
     return html`<${Button} off=${off} onClick=${() => action.run(work)}>${label}<//>`;
   }

@@ -80,5 +80,12 @@ export function useFollow() {
     observer.observe(element.firstElementChild);
     return () => observer.disconnect();
   }, []);
-  return { box, away, toEnd, letGo: () => (following.current = false) };
+  /** For a new element that must be read from its top: the box stops there rather than scroll past it. */
+  function startAt(element) {
+    if (following.current) toEnd();
+    if (element.getBoundingClientRect().top >= box.current.getBoundingClientRect().top) return;
+    element.scrollIntoView();
+    following.current = false;
+  }
+  return { box, away, toEnd, startAt, letGo: () => (following.current = false) };
 }

@@ -1,7 +1,7 @@
 // The approvals that wait, across all sessions. New ones join at the end, so that none moves under a finger.
 import { html } from "../vendor/htm-preact.mjs";
 import { count, subject } from "../words.js";
-import { Approval } from "./approval.js";
+import { Cards } from "./cards.js";
 import { Heading } from "./parts.js";
 
 function Empty({ store }) {
@@ -20,11 +20,8 @@ export function Inbox({ store, linkedId }) {
     <div class="page stack">
       <${Heading}>Inbox<//>
       ${linkedId && store.loaded && !known && html`<p class="notice">That approval is no longer waiting.</p>`}
+      <${Cards} key="cards" store=${store} approvals=${approvals} linkedId=${linkedId} />
       ${approvals.length === 0 && html`<${Empty} store=${store} />`}
-      ${approvals.map((each) => {
-        const id = each.approval_id;
-        return html`<${Approval} key=${id} store=${store} approval=${each} withTask linked=${id === linkedId} />`;
-      })}
       ${store.answered.length > 0 &&
       html`<section key="answered" class="stack" aria-label="Just answered">
         <h2 class="quiet">Just answered</h2>

@@ -1,6 +1,7 @@
 // The notes of a session's project: read, write, delete and search them.
 import { html, useEffect, useState } from "../vendor/htm-preact.mjs";
 import { relative } from "../words.js";
+import { Confirm } from "./guards.js";
 import { useAction } from "./hooks.js";
 import { Button, Fold, Markdown, Problem, submitting } from "./parts.js";
 
@@ -49,12 +50,12 @@ function Note({ call, name, updated, onChange }) {
     <${Problem} text=${action.error} />
     ${note &&
     html`<${Markdown} text=${note.text} />
-      <div class="row">
-        ${doing === "deleting"
-          ? html`<${Button} onClick=${read}>Keep<//><${Button} kind="danger" onClick=${remove}>Delete for good<//>`
-          : html`<${Button} onClick=${() => setDoing("editing")}>Edit<//>
-              <${Button} onClick=${() => setDoing("deleting")}>Delete<//>`}
-      </div>`}
+      ${doing === "deleting"
+        ? html`<${Confirm} label="Delete for good" onKeep=${read} onConfirm=${remove} />`
+        : html`<div class="row">
+            <${Button} onClick=${() => setDoing("editing")}>Edit<//>
+            <${Button} onClick=${() => setDoing("deleting")}>Delete<//>
+          </div>`}`}
   </div>`;
 }
 

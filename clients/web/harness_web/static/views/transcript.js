@@ -1,7 +1,8 @@
 // A session's conversation as it happens.
 import { fold } from "../fold.js";
 import { html, useLayoutEffect, useMemo, useRef } from "../vendor/htm-preact.mjs";
-import { Approval } from "./approval.js";
+import { Cards } from "./cards.js";
+import { useSettled } from "./guards.js";
 import { useAction, useFollow } from "./hooks.js";
 import { Button, Problem } from "./parts.js";
 import { Plan } from "./plan.js";
@@ -19,8 +20,9 @@ function Waiting({ connection, message }) {
 
 function RollBack({ connection, info: { session_id } }) {
   const action = useAction();
+  const settled = useSettled();
   const button = (method, label, kind) =>
-    html`<${Button} kind=${kind} off=${action.busy || !connection.online}
+    html`<${Button} kind=${kind} off=${action.busy || !connection.online || !settled}
       onClick=${() => action.run(() => connection.call(method, { session_id }))}>${label}<//>`;
   if (!connection.may("session/undo")) return null;
   return html`<div class="answers">${button("session/undo", "Roll back")} ${button("session/resume", "Go on", "primary")}</div>
@@ -29,7 +31,7 @@ function RollBack({ connection, info: { session_id } }) {
 
 export function Transcript({ store, feed, info }) {
   const { connection } = store;
-  const { box, away, toEnd, letGo } = useFollow();
+  const { box, away, toEnd, letGo, startAt } = useFollow();
   const action = useAction();
   const first = feed.events[0]?.seq;
   const { rows, waiting } = useMemo(
@@ -72,10 +74,7 @@ export function Transcript({ store, feed, info }) {
             output=${feed.live.get(row.call_id ?? row.check_id)?.tool_output} />`,
         )}
         ${streaming.map(([id, item]) => html`<${Reply} key=${id} text=${item.text} thinking=${item.thinking} />`)}
-        ${approvals.map(
-          (each) => html`<${Approval} key=${each.approval_id} store=${store} approval=${each}
-            withTask=${each.session_id !== info.session_id} />`,
-        )}
+        <${Cards} key="cards" store=${store} approvals=${approvals} sessionId=${info.session_id} onShow=${startAt} />
         ${info.stop_reason === "repair_limit" && html`<${RollBack} connection=${connection} info=${info} />`}
         ${info.status === "running" && connection.online && html`<p key="working" class="quiet working">Working…</p>`}
         ${waiting.map((each) => html`<${Waiting} key=${each.message_id} connection=${connection} message=${each} />`)}

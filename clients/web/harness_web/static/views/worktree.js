@@ -1,46 +1,75 @@
-// The changes in a session's worktree, to accept or discard.
+// The changes in a session's worktree, to accept, discard or restore.
 import { html, useState } from "../vendor/htm-preact.mjs";
-import { count } from "../words.js";
+import { count, relative } from "../words.js";
 import { lastChange, useDiff } from "./changes.js";
 import { Diff } from "./diff.js";
+import { Confirm, useSettled } from "./guards.js";
 import { useAction } from "./hooks.js";
-import { Button, Problem } from "./parts.js";
+import { Button, Problem, revealed } from "./parts.js";
+
+// The last line of a diff that the daemon had to cut.
+const CUT = /\n\[(The diff is cut here\..*)\]\n$/;
+
+const fileList = (paths) => html`<ul>${paths.map((path) => html`<li><code>${revealed(path)}</code></li>`)}</ul>`;
 
 export function Worktree({ store: { connection }, feed, info: { session_id, status, worktree } }) {
   const [tries, setTries] = useState(0);
   const [report, setReport] = useState("");
-  const [doubting, setDoubting] = useState(false);
+  // What is being confirmed: a `verb`, with the `paths` and `version` that the question shows.
+  const [asking, setAsking] = useState(null);
   const action = useAction();
   const source = { connection, session_id, version: `${lastChange(feed)} ${tries}`, method: "worktree/diff" };
-  const { diff, paths, conflicts, version, error } = useDiff(source);
+  const { diff, paths, conflicts, version, restorable_until, error } = useDiff(source);
+  const settled = useSettled(version, tries, Boolean(asking));
   if (!paths) return html`<div class="page">${error ? html`<${Problem} text=${error} />` : "Loading…"}</div>`;
 
-  const off = action.busy || !connection.online || status === "running" || !version;
-  const call = (method, more) => () =>
+  const unable = action.busy || !connection.online || status === "running";
+  const off = unable || !settled || !version;
+  const call = (verb, more) => () =>
     action.run(async () => {
       setReport("");
-      setDoubting(false);
+      setAsking(null);
       try {
-        setReport((await connection.call(method, { session_id, ...more })).message);
+        setReport((await connection.call(`worktree/${verb}`, { session_id, ...more })).message);
       } finally {
         setTries(tries + 1);
       }
     });
+  // A file may have been saved in the worktree since the diff on screen was fetched.
+  const askToDiscard = () =>
+    action.run(async () => {
+      setAsking({ verb: "discard", ...(await connection.call("worktree/diff", { session_id })) });
+      setReport("");
+      setTries(tries + 1);
+    });
   const clashes = Object.entries(conflicts);
-  const controls = doubting
-    ? html`<${Button} onClick=${() => setDoubting(false)}>Keep<//>
-        <${Button} kind="danger" off=${off} onClick=${call("worktree/discard")}>
-          Lose the changes to ${count(paths.length, "file")}
-        <//>`
-    : html`<${Button} kind="primary" off=${off || !paths.length || clashes.length > 0}
-          onClick=${call("worktree/accept", { version })}>Accept<//>
-        <${Button} off=${off} onClick=${call("worktree/update")}>Update<//>
-        <${Button} off=${off} onClick=${paths.length ? () => setDoubting(true) : call("worktree/discard")}>Discard<//>`;
+  const cut = CUT.exec(diff)?.[1];
+  const accept = cut ? () => setAsking({ verb: "accept", paths, version }) : call("accept", { version });
+
+  function question() {
+    const files = count(asking.paths.length, "file");
+    const discard = asking.paths.length ? `Discard the changes to ${files}` : "Discard the worktree";
+    const [label, note] =
+      asking.verb === "accept"
+        ? [`Accept all ${files}`, `${cut} Read the rest in ${worktree}.`]
+        : [discard, "The worktree will be removed. You can restore it for 7 days."];
+    return html`<${Confirm} label=${label} off=${unable} onKeep=${() => setAsking(null)}
+      onConfirm=${call(asking.verb, { version: asking.version })}>
+      <div class="notice warn">${note}${fileList(asking.paths)}</div>
+    <//>`;
+  }
+  const controls = html`<div class="row wrap">
+    <${Button} kind="primary" off=${off || !paths.length || clashes.length > 0} onClick=${accept}>Accept<//>
+    <${Button} off=${off} onClick=${call("update")}>Update<//>
+    <${Button} off=${off} onClick=${askToDiscard}>Discard<//>
+    ${restorable_until && html`<${Button} off=${unable || !settled} onClick=${call("restore")}>Restore<//>`}
+  </div>`;
 
   return html`<div class="scroll">
     <div class="page stack">
       <p class="quiet">${version ? `The session works in ${worktree}` : "The next message makes a fresh worktree."}</p>
-      ${connection.may("worktree/accept") && html`<div class="row">${controls}</div>`}
+      ${connection.may("worktree/accept") && (asking ? question() : controls)}
+      ${restorable_until && html`<p class="quiet">A discarded worktree is kept. It expires ${relative(restorable_until)}.</p>`}
       <${Problem} text=${action.error} />
       ${report && html`<p class="notice" role="status">${report}</p>`}
       ${clashes.length > 0 &&

@@ -1,0 +1,59 @@
+// Keeps a tap from approving or destroying something that the user has not seen.
+import { html, useEffect, useLayoutEffect, useRef, useState } from "../vendor/htm-preact.mjs";
+import { Button } from "./parts.js";
+
+// Longer than it takes to stop a finger that is already on its way down.
+const SETTLE_MS = 800;
+
+/** Calls `done` once none of the `events` has happened for `ms`. Returns a function that cancels it. */
+export function whenQuiet(ms, events, done) {
+  const listening = new AbortController();
+  let timer;
+  function cancel() {
+    clearTimeout(timer);
+    listening.abort();
+  }
+  function restart() {
+    clearTimeout(timer);
+    timer = setTimeout(() => (cancel(), done()), ms);
+  }
+  for (const type of events) addEventListener(type, restart, { capture: true, passive: true, signal: listening.signal });
+  restart();
+  return cancel;
+}
+
+/** False from each change of `shown` until the user has paused, so that no run of taps outlasts it. */
+export function useSettled(...shown) {
+  const key = JSON.stringify(shown);
+  const state = useRef({});
+  const [, redraw] = useState();
+  if (state.current.key !== key) state.current = { key, settled: false };
+  useLayoutEffect(() => {
+    const current = state.current;
+    return whenQuiet(SETTLE_MS, ["click"], () => redraw(Object.assign(current, { settled: true })));
+  }, [key]);
+  return state.current.settled;
+}
+
+/** Whether the element has been on screen since `content` last changed. */
+export function useSeen(element, content) {
+  const [seen, setSeen] = useState(null);
+  useEffect(() => {
+    const observer = new IntersectionObserver((entries) => entries.some((each) => each.isIntersecting) && setSeen({ content }));
+    observer.observe(element.current);
+    return () => observer.disconnect();
+  }, [content]);
+  return seen !== null && seen.content === content;
+}
+
+/** Asks before something is destroyed. `children` say what that is. */
+export function Confirm({ label, off = false, onKeep, onConfirm, children }) {
+  const settled = useSettled();
+  return html`<div class="stack" role="alertdialog" aria-label=${label}>
+    ${children}
+    <div class="answers">
+      <${Button} onClick=${onKeep}>Keep<//>
+      <${Button} kind="danger" off=${off || !settled} onClick=${onConfirm}>${label}<//>
+    </div>
+  </div>`;
+}

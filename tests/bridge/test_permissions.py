@@ -20,7 +20,7 @@ async def test_an_edit_shows_the_whole_file_and_each_answer_reaches_the_daemon(b
     question = await editor.questions.get()
     diff = question.call.content[0]
     assert (diff.path, diff.old_text, diff.new_text) == (str(path), before, before.replace("line 20", "LINE"))
-    kinds = ["allow_once", "allow_always", "allow_always", "reject_once"]
+    kinds = ["allow_once", "allow_always", "reject_once"]
     assert [option.kind for option in question.options] == kinds
     assert path.read_text() == before
     question.choose("once")

@@ -151,9 +151,11 @@ async def test_slash_commands(box, editor):
 async def test_a_question_a_plan_and_checks_reach_the_editor(box, editor):
     await editor.new(*planned_work(box))
     turn = editor.start()
-    question = await editor.questions.get()
-    assert [option.name for option in question.options] == ["SQLite", "Files", "You decide", "Do not answer"]
-    question.choose(question.options[1].option_id)
+    for name, answer in (("SQLite", "no"), ("Files", "yes")):
+        question = await editor.questions.get()
+        assert [option.kind for option in question.options] == ["allow_once", "reject_once"]
+        assert name in question.call.title.splitlines()[-1]
+        question.choose(answer)
     await turn
     assert box.messages(1)[-1]["content"] == "The user answered: Files"
     assert [entry["status"] for entry in editor.updates("plan")[-1]["entries"]] == [

@@ -89,7 +89,7 @@ async def test_opening_a_session_in_the_middle_of_a_turn(box, editor):
     await other.turn()
     editor.session_id = other.id
     await editor.agent.resume_session(session_id=other.id, cwd=str(box.project))
-    assert (await editor.questions.get()).call.title == "Write `a.txt`"
+    assert (await editor.questions.get()).call.title.startswith("Write `a.txt`\n")
     assert not editor.updates("user_message_chunk", "tool_call")
 
     turn = editor.start()

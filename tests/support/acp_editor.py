@@ -146,7 +146,7 @@ async def _forked(editor, args, **options):
 
 
 @asynccontextmanager
-async def open_editor(box, *args, env=None, **capabilities):
+async def open_editor(box, *args, env=None, name="editor", **capabilities):
     """With `env`, the bridge starts afresh, as in an editor. Its imports take most of a second."""
     editor, start = Editor(box), _spawned if env else _forked
     async with start(editor, args, env=box.env | (env or {}), cwd=box.home.parent) as started:
@@ -154,7 +154,7 @@ async def open_editor(box, *args, env=None, **capabilities):
         editor.greeting = await editor.agent.initialize(
             protocol_version=1,
             client_capabilities=schema.ClientCapabilities(**capabilities),
-            client_info=schema.Implementation(name="editor", version="1"),
+            client_info=schema.Implementation(name=name, version="1"),
         )
         yield editor
     check(editor.frames)

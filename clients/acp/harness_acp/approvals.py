@@ -5,15 +5,13 @@ from contextlib import suppress
 from typing import cast
 
 from acp import Client as Editor
-from acp import RequestError
 from acp import schema as acp
-from pydantic import ValidationError
 
 from harness import Client, Conflict, HarnessError
 from harness import events as ev
-from harness.words import revealed
-from harness_acp import calls
-from harness_acp.markdown import fenced, prose
+from harness.words import in_short, lasting_rule, revealed
+from harness_acp import calls, permission
+from harness_acp.markdown import code, fenced, prose
 from harness_acp.transcript import Transcript
 from harness_protocol import methods
 from harness_protocol.params import VersionsOf
@@ -25,10 +23,14 @@ _DISMISSAL_SECONDS = 0.5
 
 async def ask(editor: Editor, client: Client, transcript: Transcript, request: ev.ApprovalRequested) -> None:
     """Whoever answers first wins, so the caller cancels this when the approval is settled."""
-    options = _options(request)
     try:
         call = await _call(client, transcript, request)
-        chosen = await _choice(editor, transcript.session.id, call, options)
+        if permission.shows_everything(transcript.me):
+            chosen = await permission.choice(editor, transcript.session.id, call, _options(request))
+        elif request.choices is None:
+            chosen = await _ask_by_title(editor, transcript, request, call)
+        else:
+            chosen = await _offer_each_choice(editor, transcript, request, call)
         with suppress(Conflict):
             if chosen == "deny":
                 await client.deny(request.approval_id)
@@ -45,15 +47,44 @@ async def ask(editor: Editor, client: Client, transcript: Transcript, request: e
         await transcript.note(f"The call still waits: `harness approve {name}` or `harness deny {name}`.")
 
 
-async def _choice(
-    editor: Editor, session_id: str, call: acp.ToolCallUpdate, options: list[acp.PermissionOption]
+async def _ask_by_title(
+    editor: Editor, transcript: Transcript, request: ev.ApprovalRequested, call: acp.ToolCallUpdate
 ) -> str | None:
-    """Only an option that was offered is an answer. Anything else leaves the call waiting."""
-    with suppress(RequestError, ValidationError):
-        answer = await editor.request_permission(session_id=session_id, tool_call=call, options=options)
-        chosen = answer.outcome.option_id if isinstance(answer.outcome, acp.AllowedOutcome) else None
-        return next((option.option_id for option in options if option.option_id == chosen), None)
-    return None
+    """For an editor that may show only the title or a file's diff, and one option of each kind."""
+    preview, text = request.preview, revealed(request.preview.text)
+    has_diff_view = any(isinstance(each, acp.FileEditToolCallContent) for each in call.content or ())
+    remarks = [_reason(request)]
+    if rule := lasting_rule(request):
+        remarks.append(f"Always allowing it adds the rule {revealed(rule)} for this session.")
+    # A title may be drawn on one line, so whatever does not fit one is in the conversation too.
+    if not has_diff_view and in_short(text) != text:
+        await transcript.say(f"\n\n{fenced(text, 'diff' if preview.kind == 'diff' else '')}\n\n")
+    if call.kind == "execute":
+        # Editors draw this title as code.
+        call.title = "\n# ".join([text, *(each.replace("\n", " ") for each in remarks)])
+    else:
+        whole = [] if preview.kind == "diff" else [fenced(text)]
+        call.title = "\n".join([call.title or "", *whole, *map(prose, remarks)])
+    options = [each for each in _options(request) if each.option_id != "project"]
+    return await permission.choice(editor, transcript.session.id, call, options)
+
+
+async def _offer_each_choice(
+    editor: Editor, transcript: Transcript, request: ev.ApprovalRequested, call: acp.ToolCallUpdate
+) -> str | None:
+    """Asks yes or no for one answer after another, since all of a question's answers are of one kind."""
+    *answers, refusal = _options(request)
+    listed = "".join(f"\n{number}. {each.name}" for number, each in enumerate(answers, 1))
+    for number, answer in enumerate(answers, 1):
+        no = refusal.name if answer is answers[-1] else "Next answer"
+        call.title = (
+            f"{fenced(revealed(request.preview.text) + listed)}\n"
+            f"Allow answers {number}, {code(answer.name)}. Reject: {no.lower()}."
+        )
+        options = permission.yes_or_no(answer.name, no)
+        if (chosen := await permission.choice(editor, transcript.session.id, call, options)) != "no":
+            return chosen and answer.option_id
+    return refusal.option_id
 
 
 def _options(request: ev.ApprovalRequested) -> list[acp.PermissionOption]:

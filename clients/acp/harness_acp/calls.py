@@ -7,7 +7,7 @@ from typing import Any
 from acp import schema as acp
 
 from harness import events as ev
-from harness.words import in_short
+from harness.words import revealed
 from harness_acp.markdown import code, fenced
 from harness_protocol.calls import subject
 
@@ -43,7 +43,7 @@ def start(call: ev.ToolCall, folder: str) -> acp.ToolCallStart:
     return acp.ToolCallStart(
         tool_call_id=call.call_id,
         # Editors draw the title of a command as code already.
-        title=verb if not what.strip() else in_short(what) if kind == "execute" else f"{verb} {code(what)}",
+        title=verb if not what.strip() else revealed(what) if kind == "execute" else f"{verb} {code(what)}",
         kind=kind,
         status="pending",
         locations=_locations(call.arguments, folder, line),

@@ -9,8 +9,8 @@ from acp import schema as acp
 
 from harness import HarnessError, InvalidParams
 from harness.mcp_words import mcp_command
-from harness.words import conflict_lines, in_short, spending
-from harness_acp.markdown import fenced
+from harness.words import conflict_lines, count, in_short, revealed, spending
+from harness_acp.markdown import code, fenced
 from harness_acp.message import Message
 from harness_acp.thread import Thread
 from harness_protocol.values import SLASH_COMMAND, SlashCommand
@@ -121,22 +121,44 @@ async def redo(thread: Thread, _: str) -> None:
         await thread.transcript.note("There is nothing to redo.")
 
 
-@_command("diff, accept, update or discard")
+@_command("diff, accept, update, discard or restore")
 async def worktree(thread: Thread, action: str) -> None:
     """Review the changes of a session that works in a git worktree"""
     tree = thread.session.worktree
-    actions = {"accept": tree.accept, "update": tree.update, "discard": tree.discard}
-    if action == "diff":
-        found = await tree.diff()
-        await thread.transcript.say(
-            fenced(found.diff, "diff") if found.paths else "There is nothing to accept."
-        )
-        if found.conflicts:
-            await thread.transcript.note("\n".join(conflict_lines(found.conflicts)))
-    elif action not in actions:
-        raise InvalidParams("/worktree takes diff, accept, update or discard after it.")
-    elif (outcome := await actions[action]()).seq is None:
+    match action:
+        case "diff":
+            found = await tree.diff()
+            thread.worktree_shown = found.version
+            await thread.transcript.say(
+                fenced(found.diff, "diff") if found.paths else "There is nothing to accept."
+            )
+            if found.conflicts:
+                await thread.transcript.note("\n".join(conflict_lines(found.conflicts)))
+            return
+        case "accept":
+            outcome = await tree.accept(thread.worktree_shown)
+        case "update":
+            outcome = await tree.update()
+        case "discard":
+            found = await tree.diff()
+            if found.paths and not await _confirm_discard(thread, found.paths):
+                await thread.transcript.note("Nothing was discarded.")
+                return
+            outcome = await tree.discard(found.version)
+        case "restore":
+            outcome = await tree.restore()
+        case _:
+            raise InvalidParams("/worktree takes diff, accept, update, discard or restore after it.")
+    thread.worktree_shown = None
+    if outcome.seq is None:
         await thread.transcript.note(outcome.message)
+
+
+async def _confirm_discard(thread: Thread, paths: list[str]) -> bool:
+    names = fenced(revealed("\n".join(paths)))
+    await thread.transcript.say(f"These changes are not accepted:\n\n{names}\n\n")
+    question = f"Discard the changes to {count(len(paths), 'file')}, {code(', '.join(paths))}"
+    return await thread.confirm(question, "Discard them", "Keep them")
 
 
 @_command("provider/model")

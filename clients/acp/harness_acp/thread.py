@@ -1,6 +1,7 @@
 """One session as an editor has it open. It follows the session whoever drives it."""
 
 import asyncio
+import uuid
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from msgspec import structs
 from harness import Client, Conflict, Delta, HarnessError, Presence, Session, SessionInfo, Stalled
 from harness import events as ev
 from harness.turn import unwrapped
-from harness_acp import approvals
+from harness_acp import approvals, permission
 from harness_acp.message import Message
 from harness_acp.options import Options
 from harness_acp.transcript import Transcript, Update
@@ -51,6 +52,8 @@ class Thread:
         self.has_company = False
         # The slash commands that the editor was last sent.
         self.menu: acp.AvailableCommandsUpdate | None = None
+        # The version of the worktree that `/worktree diff` last showed.
+        self.worktree_shown: str | None = None
         self._editor, self._client, self._options, self._me = editor, client, options, me
         self._seq = 0
         self._waits: list[Wait] = []
@@ -141,6 +144,18 @@ class Thread:
         except HarnessError as error:
             await self.transcript.note(f"The turn was not stopped: {error.message}")
             _settle(waits, "cancelled")
+
+    async def confirm(self, question: str, yes: str, no: str) -> bool:
+        """Asks about one of the user's own commands. An editor asks only about a call, so this makes one."""
+        call_id = uuid.uuid4().hex
+        await self.send(
+            acp.ToolCallStart(tool_call_id=call_id, title=question, kind="delete", status="pending")
+        )
+        call = acp.ToolCallUpdate(tool_call_id=call_id, title=question, kind="delete")
+        chosen = await permission.choice(self._editor, self.session.id, call, permission.yes_or_no(yes, no))
+        status: acp.ToolCallStatus = "completed" if chosen == "yes" else "failed"
+        await self.send(acp.ToolCallProgress(tool_call_id=call_id, status=status))
+        return chosen == "yes"
 
     async def catch_up(self) -> None:
         """Returns once the editor has been sent all that has happened so far."""

@@ -1,0 +1,88 @@
+"""An editor may show only a call's title and one option of each kind, as CodeCompanion does."""
+
+from pathlib import Path
+
+import pytest
+from acp import RequestError
+
+from support.acp_editor import open_editor
+from support.model_server import call
+from support.repos import repository, write
+
+COMMAND = "\n".join([*(f"echo 'step {number} of a long script'" for number in range(13)), "touch the_end"])
+WRITE = call("write_file", path="new.txt", content="text\n")
+
+
+async def test_the_whole_command_is_in_the_title_and_in_the_conversation(editor):
+    await editor.new(call("shell", command=COMMAND), "Done.")
+    turn = editor.start()
+    question = await editor.questions.get()
+    assert question.call.title.startswith(f"{COMMAND}\n# ")
+    assert "sandbox" in question.call.title
+    assert COMMAND in editor.text()
+    question.choose("deny")
+    await turn
+
+
+async def test_a_diff_that_has_no_file_view_is_in_the_conversation(editor):
+    await editor.new(call("write_file", path="new.txt", content="hid\u200bden\n"), "Done.")
+    turn = editor.start()
+    question = await editor.questions.get()
+    assert "+hid\\u200bden" in editor.text()
+    question.choose("deny")
+    await turn
+
+
+async def test_always_is_the_narrowest_scope_and_the_title_names_its_rule(box, editor):
+    await editor.new(WRITE, "Done.")
+    turn = editor.start()
+    question = await editor.questions.get()
+    by_kind = {option.kind: option.option_id for option in question.options}
+    assert list(by_kind.values()) == ["once", "session", "deny"]
+    assert "edit(**) for this session" in question.call.title
+    question.choose(by_kind["allow_always"])
+    await turn
+    grants = (await (await box.rpc()).call("grant/list"))["grants"]
+    assert [each["scope"] for each in grants if each["root"] == str(box.project)] == ["session"]
+
+
+async def test_zed_gets_every_option(box):
+    async with open_editor(box, name="zed") as editor:
+        await editor.new(call("question", text="Which?", choices=["A", "B"]), WRITE, "Done.")
+        turn = editor.start()
+        question = await editor.questions.get()
+        assert [option.name for option in question.options] == ["A", "B", "You decide", "Do not answer"]
+        question.choose("1")
+        question = await editor.questions.get()
+        assert box.messages()[-1]["content"] == "The user answered: B"
+        assert [option.option_id for option in question.options] == ["once", "session", "project", "deny"]
+        question.choose("deny")
+        await turn
+
+
+async def test_a_discard_asks_and_neither_it_nor_an_accept_takes_a_later_file(box, editor):
+    repository(box.project, {"a": "one\n"})
+    session = await box.session(worktree=True)
+    tree = Path((await session.call("get"))["worktree"])
+    write(tree, {"work": "mine"})
+    await editor.load(session.id)
+
+    async def discard(answer, saved=None):
+        command = editor.start("/worktree discard")
+        question = await editor.questions.get()
+        assert "work" in question.call.title
+        write(tree, saved or {})
+        question.choose(answer)
+        await command
+
+    await discard("no")
+    await editor.prompt("/worktree diff")
+    with pytest.raises(RequestError, match="changed after its diff was shown"):
+        await discard("yes", saved={"later": "too"})
+    with pytest.raises(RequestError, match="changed after its diff was shown"):
+        await editor.prompt("/worktree accept")
+    await discard("yes")
+    assert not tree.exists()
+    await editor.prompt("/worktree restore")
+    await editor.prompt("/worktree accept")
+    assert (box.project / "later").read_text() == "too"

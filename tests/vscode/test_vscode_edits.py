@@ -164,3 +164,20 @@ async def test_the_panel_opens_a_turn_of_several_files_and_undoes_it(editor, own
     await editor.say("edit the large one")
     await editor.panel.get_by_role("button", name="Open diff").click()
     await expect(editor.toasts).to_contain_text("too large to show here. See the Harness panel.")
+
+
+async def test_allow_warns_of_a_change_that_the_diff_view_does_not_mark(editor, own_box):
+    path = own_box.write("notes.txt", "one\ntwo\n")
+    own_box.model.script(
+        call("read_file", path="notes.txt"),
+        call("edit_file", path="notes.txt", old_string="two", new_string="    two"),
+        "Done.",
+    )
+    await editor.command("Harness: New Session")
+    await editor.say("indent it")
+    await expect(editor.tab(f"notes.txt (proposed edit) in {own_box.project.name}")).to_be_visible()
+    await editor.button("Allow Edit").click()
+    await expect(editor.dialog).to_contain_text("whitespace that the diff view does not mark")
+    assert path.read_text() == "one\ntwo\n"
+    await editor.dialog.get_by_role("button", name="Allow Anyway").click()
+    await editor.shows("Done.")

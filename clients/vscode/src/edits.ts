@@ -4,10 +4,13 @@ import * as vscode from "vscode";
 import type { Approvals } from "./approvals";
 import type { Daemon } from "./daemon";
 import { plain } from "./tell";
+import { acceptsUnmarked } from "./unmarked";
 import { approvalOf, fetchVersions, sides } from "./versions";
 
 // The next edit opens where the last one was, and must not get the second half of a double click.
 const SETTLE_MS = 800;
+// When an answered diff closes, another edit's Allow may be under the pointer before it has been read.
+const AFTER_ANSWER_MS = 2800;
 
 function approvalIn(tab: vscode.Tab | undefined): string | undefined {
   return tab?.input instanceof vscode.TabInputTextDiff ? approvalOf(tab.input.modified) : undefined;
@@ -15,6 +18,7 @@ function approvalIn(tab: vscode.Tab | undefined): string | undefined {
 
 export class Edits {
   private settling: NodeJS.Timeout | undefined;
+  private heldUntil = 0;
 
   constructor(
     private readonly daemon: Daemon,
@@ -29,7 +33,9 @@ export class Edits {
     const wanted = { session_id: approval.session_id, approval_id };
     // Asked first, so that an edit that cannot be shown opens no tab with an Allow button.
     const { path, before } = await fetchVersions(this.daemon, wanted);
-    const title = `${plain(basename(path))} (proposed ${before === null ? "file" : "edit"})`;
+    const { folder } = await this.daemon.call("session/get", { session_id: approval.session_id });
+    const project = folder ? ` in ${basename(folder)}` : "";
+    const title = plain(`${basename(path)} (proposed ${before === null ? "file" : "edit"})${project}`);
     this.holdAllow();
     await vscode.commands.executeCommand("vscode.diff", ...sides(path, wanted), title, {
       preserveFocus,
@@ -41,7 +47,10 @@ export class Edits {
   }
 
   async allow(uri?: vscode.Uri): Promise<void> {
-    await this.approvals.answer({ approval_id: this.meant(uri), decision: "allow" });
+    const approval_id = this.meant(uri);
+    const approval = this.approvals.waiting.get(approval_id);
+    if (approval && !(await acceptsUnmarked(approval.preview))) return;
+    await this.approvals.answer({ approval_id, decision: "allow" });
   }
 
   async deny(uri?: vscode.Uri): Promise<void> {
@@ -62,12 +71,13 @@ export class Edits {
     return id;
   }
 
-  private holdAllow(): void {
+  private holdAllow(ms = SETTLE_MS): void {
+    this.heldUntil = Math.max(this.heldUntil, Date.now() + ms);
     const hold = (held: boolean) =>
       void vscode.commands.executeCommand("setContext", "harness.settling", held);
     hold(true);
     clearTimeout(this.settling);
-    this.settling = setTimeout(() => hold(false), SETTLE_MS);
+    this.settling = setTimeout(() => hold(false), this.heldUntil - Date.now());
   }
 
   private async closeAnswered(): Promise<void> {
@@ -78,8 +88,7 @@ export class Edits {
         return id && !this.approvals.waiting.has(id);
       });
     if (!answered.length) return;
-    // Another edit may come to the front.
-    this.holdAllow();
+    this.holdAllow(AFTER_ANSWER_MS);
     // It fails if a tab has been closed meanwhile.
     await vscode.window.tabGroups.close(answered, true).then(undefined, () => {});
   }

@@ -5,9 +5,10 @@ from typing import get_args
 import click
 
 from harness import Client
+from harness.words import lasting_rule
 from harness_cli.common import ERROR, connected, json_option, print_json
 from harness_cli.preview import chosen, show_request
-from harness_cli.screen import complain, note, one_line, say, short
+from harness_cli.screen import complain, exact_line, near, note, one_line, say, short
 from harness_protocol.values import Scope
 
 approval_argument = click.argument("approval_id", metavar="ID")
@@ -25,7 +26,8 @@ async def approvals(client: Client, as_json: bool) -> None:
     for request in pending:
         info = await (await client.session(request.session_id)).info()
         say(f"{short(request.approval_id)}", end="", bold=True)
-        say(f"  session {short(info.session_id)}: {one_line(info.title or '', 60)}")
+        where = f" ({exact_line(near(info.folder))})" if info.folder and near(info.folder) != "." else ""
+        say(f"  session {short(info.session_id)}: {one_line(info.title or '', 60)}{where}")
         show_request(request, err=False)
         say()
     note(
@@ -42,15 +44,18 @@ async def approvals(client: Client, as_json: bool) -> None:
 @connected
 async def approve(client: Client, approval_id: str, scope: Scope, answer: str | None) -> int | None:
     """Let a waiting call run, or answer a question."""
-    for request in await client.approvals() if answer else ():
-        if answer and request.approval_id.startswith(approval_id):
-            answer = chosen(request, answer)
+    rule = None
+    for request in await client.approvals() if answer or scope != "once" else ():
+        if request.approval_id.startswith(approval_id):
+            answer, rule = answer and chosen(request, answer), lasting_rule(request)
     if await client.approve(approval_id, scope=scope, answer=answer) == "stale":
         complain(
             "Not run: its target changed after the preview was made. The model is told, and may ask again."
         )
         return ERROR
     note("Answered." if answer else "Allowed.")
+    if rule and scope != "once":
+        note(exact_line(f"Added for the {scope}: {rule}"))
     return None
 
 

@@ -10,6 +10,7 @@ import tty
 from harness_cli.screen import say
 
 _PASTE_SECONDS = 0.05
+_QUIET_SECONDS = 0.5
 
 
 def terminal() -> str | None:
@@ -32,16 +33,17 @@ def is_interactive() -> bool:
 async def ask(question: str, *, secret: bool = False, fresh: bool = False) -> str | None:
     """A line, or None at the end of input.
 
-    With `fresh`, keys typed before the question do not count.
+    With `fresh`, the question waits for a pause in the typing, and keys from before it do not count.
     """
     loop = asyncio.get_running_loop()
     keys = os.dup(0) if os.isatty(0) else os.open(terminal() or "/dev/tty", os.O_RDONLY | os.O_NOCTTY)
     before, typed = termios.tcgetattr(keys), asyncio.Event()
     try:
+        if fresh:
+            await _drop_keys_until_quiet(keys)
+            termios.tcsetattr(keys, termios.TCSANOW, before)
         if secret:
             termios.tcsetattr(keys, termios.TCSANOW, [*before[:3], before[3] & ~termios.ECHO, *before[4:]])
-        if fresh:
-            termios.tcflush(keys, termios.TCIFLUSH)
         say(question, err=True, end=" ", bold=True)
         loop.add_reader(keys, typed.set)
         await typed.wait()
@@ -63,6 +65,17 @@ async def ask(question: str, *, secret: bool = False, fresh: bool = False) -> st
     if secret or not line:
         say(err=True)
     return line.decode(errors="replace").strip() if line else None
+
+
+async def _drop_keys_until_quiet(keys: int) -> None:
+    """A repeated answer to the last question must not answer this one."""
+    # Without line buffering, half a line is typing too.
+    tty.setcbreak(keys, termios.TCSANOW)
+    termios.tcflush(keys, termios.TCIFLUSH)
+    while True:
+        await asyncio.sleep(_QUIET_SECONDS)
+        if not select.select([keys], [], [], 0)[0] or not os.read(keys, 65536):
+            return
 
 
 async def confirm(question: str) -> bool:

@@ -1,5 +1,6 @@
 """Shows an approval, and asks for the answer."""
 
+import shutil
 from datetime import datetime
 
 from harness import Answer
@@ -36,6 +37,9 @@ def show_request(request: ApprovalRequested, *, err: bool = True) -> None:
         # Every line has the bar, so that none can pass for Harness's own words.
         for line in revealed(preview.text).split("\n"):
             say(f"  │ {line}", err=err)
+    if preview.text.count("\n") > shutil.get_terminal_size().lines - 8:
+        # The first heading has scrolled away.
+        say(f"{heading(request)} (it starts further up)", err=err, fg="yellow", bold=True)
     for number, choice in enumerate(request.choices or (), 1):
         say(exact_line(f"  {number}. {choice}"), err=err)
     if rule := lasting_rule(request):

@@ -54,6 +54,8 @@ class Chat:
         self.footer = status.Footer()
         self.pending: Pending | None = None
         self.picker: Picker | None = None
+        # The version of the worktree that `/worktree` last showed.
+        self.worktree_shown: str | None = None
         self.expanded = False
         self.oldest = 1
         self.own_command: asyncio.Task[None] | None = None
@@ -108,7 +110,7 @@ class Chat:
         await self.leave()
         info, events = await session.info(), await session.events(limit=PAGE)
         self._session, self.unused, self.oldest = session, new, events[0].seq
-        self.footer, self.pending = status.Footer(info), None
+        self.footer, self.pending, self.worktree_shown = status.Footer(info), None, None
         self.transcript = Transcript(self.display.show, self.me)
         self.display.show(
             [
@@ -192,10 +194,18 @@ class Chat:
             raise
 
     async def pick(self, title: str, choices: dict[str, str]) -> str | None:
-        self.picker = Picker(title, choices)
+        return await self._choose(Picker(title, choices))
+
+    async def confirm(self, question: str, *, yes: str, no: str) -> bool:
+        """Type-ahead could narrow the list to `yes`, so it takes an arrow key or its whole first word."""
+        picker = Picker(question, {"no": no, "yes": yes})
+        return await self._choose(picker) == "yes" and picker.query.lower() in ("", yes.split()[0].lower())
+
+    async def _choose(self, picker: Picker) -> str | None:
+        self.picker = picker
         self.display.app.invalidate()
         try:
-            return await self.picker.chosen
+            return await picker.chosen
         finally:
             self.picker = None
             self.composer.buffer.reset()

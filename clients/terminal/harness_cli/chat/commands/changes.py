@@ -1,10 +1,11 @@
 """The files that the session changed."""
 
 from harness import InvalidParams
-from harness.words import conflict_lines
+from harness.words import conflict_lines, count
 from harness_cli.chat import diffs
 from harness_cli.chat.chat import Chat
 from harness_cli.chat.paint import paint
+from harness_cli.screen import exact_line
 
 
 async def diff(chat: Chat, which: str) -> None:
@@ -30,19 +31,38 @@ async def redo(chat: Chat, _: str) -> None:
 
 
 async def worktree(chat: Chat, action: str) -> None:
-    """Show its changes; accept, update, discard"""
+    """Show its changes; accept, update, discard, restore"""
     tree = chat.session.worktree
-    if action not in ("", "diff", "accept", "update", "discard"):
-        raise InvalidParams("After /worktree, write accept, update, discard or nothing.")
-    if action in ("", "diff"):
-        found = await tree.diff()
-        rows = diffs.numbered(found.diff, names=True) if found.paths else ["There is nothing to accept."]
-        chat.transcript.block([*rows, *(paint(line, "yellow") for line in conflict_lines(found.conflicts))])
-        return
-    if action == "discard" and (await tree.diff()).paths:
-        choices = {"keep": "Keep them", "lose": "Discard them"}
-        if await chat.pick("Lose the changes that were not accepted?", choices) != "lose":
+    match action:
+        case "" | "diff":
+            found = await tree.diff()
+            chat.worktree_shown = found.version
+            rows = diffs.numbered(found.diff, names=True) if found.paths else ["There is nothing to accept."]
+            conflicts = [paint(line, "yellow") for line in conflict_lines(found.conflicts)]
+            chat.transcript.block([*rows, *conflicts])
             return
-    outcome = await {"accept": tree.accept, "update": tree.update, "discard": tree.discard}[action]()
+        case "accept":
+            outcome = await tree.accept(chat.worktree_shown)
+        case "update":
+            outcome = await tree.update()
+        case "discard":
+            found = await tree.diff()
+            if found.paths and not await _confirm_discard(chat, found.paths):
+                chat.transcript.note("Nothing was discarded.")
+                return
+            outcome = await tree.discard(found.version)
+        case "restore":
+            outcome = await tree.restore()
+        case _:
+            raise InvalidParams("After /worktree, write accept, update, discard, restore or nothing.")
+    chat.worktree_shown = None
     if outcome.seq is None:
         chat.transcript.note(outcome.message)
+
+
+async def _confirm_discard(chat: Chat, paths: list[str]) -> bool:
+    chat.transcript.block(
+        [paint("Not accepted:", "bold"), *(paint(f"  {exact_line(path)}") for path in paths)]
+    )
+    question = f"Discard the changes to {count(len(paths), 'file')}?"
+    return await chat.confirm(question, yes="Discard them", no="Keep them")

@@ -173,6 +173,7 @@ async def test_allow_warns_of_a_change_that_the_diff_view_does_not_mark(editor, 
         call("edit_file", path="notes.txt", old_string="two", new_string="    two"),
         "Done.",
     )
+    await editor.open("notes.txt")
     await editor.command("Harness: New Session")
     await editor.say("indent it")
     await expect(editor.tab(f"notes.txt (proposed edit) in {own_box.project.name}")).to_be_visible()

@@ -103,7 +103,7 @@ async def test_a_discard_asks_about_the_files_as_they_are_and_can_be_taken_back(
     tap = await aim(page, button(page, "Discard"))
     await tap()
     await expect(page.get_by_role("alertdialog")).to_contain_text("saved")
-    confirm = button(page, "Discard the changes to 1 file")
+    confirm = button(page, "Discard 1 change")
     for _ in range(6):
         await page.clock.run_for(300)
         await confirm.tap(force=True)
@@ -114,7 +114,7 @@ async def test_a_discard_asks_about_the_files_as_they_are_and_can_be_taken_back(
     await confirm.click()
     await expect(page.get_by_role("alert")).to_contain_text("changed after its diff was shown")
     await button(page, "Discard").click()
-    await button(page, "Discard the changes to 2 files").click()
+    await button(page, "Discard 2 changes").click()
     await expect(page.get_by_text("Removed the worktree")).to_be_visible()
     assert not tree.exists()
     await button(page, "Restore").click()

@@ -47,12 +47,11 @@ export function Worktree({ store: { connection }, feed, info: { session_id, stat
   const accept = cut ? () => setAsking({ verb: "accept", paths, version }) : call("accept", { version });
 
   function question() {
-    const files = count(asking.paths.length, "file");
-    const discard = asking.paths.length ? `Discard the changes to ${files}` : "Discard the worktree";
+    const discard = asking.paths.length ? `Discard ${count(asking.paths.length, "change")}` : "Discard it";
     const [label, note] =
       asking.verb === "accept"
-        ? [`Accept all ${files}`, `${cut} Read the rest in ${worktree}.`]
-        : [discard, "The worktree will be removed. You can restore it for 7 days."];
+        ? [`Accept all ${count(asking.paths.length, "file")}`, `${cut} Read the rest in ${worktree}.`]
+        : [discard, "The worktree will be removed, with any changes listed here. You can restore it for 7 days."];
     return html`<${Confirm} label=${label} off=${unable} onKeep=${() => setAsking(null)}
       onConfirm=${call(asking.verb, { version: asking.version })}>
       <div class="notice warn">${note}${fileList(asking.paths)}</div>

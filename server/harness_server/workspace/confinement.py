@@ -1,10 +1,20 @@
 """What a sandboxed command may reach. All paths are real ones."""
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
 from harness_server.settings.schema import SandboxSettings
+
+
+class Denial(Struct, frozen=True):
+    """A path that a permission rule keeps commands from reading, with all that is in it. It may not exist."""
+
+    path: Path
+    # To start a sentence: "the deny rule read(private/**) from your settings".
+    rule: str
+    needs_approval: bool = False
 
 
 class Confinement(Struct, frozen=True):
@@ -19,3 +29,5 @@ class Confinement(Struct, frozen=True):
     settings: SandboxSettings
     # If `root` is in a session's worktree: the project's own root, which stays read-only.
     project: Path | None = None
+    # A function, since a wildcard covers other files from one command to the next. Blocks.
+    denied: Callable[[], Sequence[Denial]] = tuple

@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from harness_server.files import real_folder
-from harness_server.workspace.sandbox import placeholders
+from harness_server.workspace.sandbox import placeholders, stand_ins
 from harness_server.workspace.sandbox.layout import TMP, Layout, View
 from harness_server.workspace.sandbox.probe import ISOLATION
 
@@ -16,8 +16,10 @@ _BLANK = ".npmrc"
 _KERNEL = ("--dev", "/dev", "--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys")
 
 
-def arguments(layout: Layout, cwd: Path, stack: ExitStack) -> list[str]:
+def arguments(layout: Layout, cwd: Path, scratch: Path | None, stack: ExitStack) -> list[str]:
     """Prepares the mount points, which `stack` holds until the command has ended.
+
+    `scratch` is a private folder for stand-ins, if the layout needs any.
 
     There is no --die-with-parent: it would end what the shell leaves running, which is to become a job.
     The sandbox's init stays in the command's session, where the reaper finds it, and takes all with it.
@@ -27,7 +29,10 @@ def arguments(layout: Layout, cwd: Path, stack: ExitStack) -> list[str]:
     temp = layout.confinement.temp
     argv = [*ISOLATION, *["--share-net"] * layout.confinement.settings.network]
     sealed = []
-    for path, view in layout.pinned().items():
+    pinned = layout.pinned()
+    # A mount below a stand-in would have nothing to cover.
+    unreadable = layout.unreadable - {folder for path in pinned for folder in path.parents}
+    for number, (path, view) in enumerate(pinned.items()):
         name = str(path)
         if path != TMP and layout.view(path.parent) is View.TEMP:
             _make_mount_point(temp / path.relative_to(TMP), os.path.isdir(path))
@@ -37,6 +42,9 @@ def arguments(layout: Layout, cwd: Path, stack: ExitStack) -> list[str]:
             argv += ["--ro-bind", str(_ignored_folder(layout)), name]
         elif view in (View.READ, View.WRITE):
             argv += ["--bind" if view is View.WRITE else "--ro-bind", name, name]
+        elif scratch and path in unreadable and path.name != _BLANK:
+            stand_ins.make(path, scratch / f"stand-in-{number}")
+            argv += ["--ro-bind", str(scratch / f"stand-in-{number}"), name]
         elif os.path.isdir(path):
             argv += ["--tmpfs", name]
             sealed += ["--remount-ro", name]

@@ -25,6 +25,11 @@ def folder_of(root: Path) -> Path | None:
     return _named(root, text.removeprefix("gitdir: ")) if text.startswith("gitdir: ") else None
 
 
+def top_above(path: Path) -> Path | None:
+    """The top of the working tree that holds a path."""
+    return next((folder for folder in path.parents if os.path.lexists(folder / ".git")), None)
+
+
 def repository(folder: Path) -> Path:
     """The folder with the objects. Judged by position, since `commondir` could name any."""
     return folder.parent.parent if folder.parent.name == "worktrees" else folder

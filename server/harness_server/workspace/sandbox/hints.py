@@ -2,9 +2,11 @@
 
 import os
 import re
+from pathlib import Path
 
 from harness_protocol.home import Home
-from harness_server.workspace.confinement import Confinement
+from harness_server.text import clean
+from harness_server.workspace.confinement import Confinement, Denial
 from harness_server.workspace.sandbox import secrets
 
 _READ_ONLY = re.compile(r"read-only file system|\bEROFS\b|resource busy|\bEBUSY\b", re.IGNORECASE)
@@ -18,12 +20,21 @@ _NO_PRIVILEGE = re.compile(r"operation not permitted|no new privileges|\bEPERM\b
 _NOT_THERE = re.compile(
     r"no such file|not found|not exist|permission denied|connect|\bE(NOENT|ACCES)\b", re.I
 )
+_REFUSED = re.compile(r"permission denied|not permitted|no such file|read-only file|\bE(ACCES|PERM)\b", re.I)
 _IN_TMP = re.compile(r"(?<![\w.])/tmp/[\w./+-]+")
 _LAST_LINES = 5
+_MAX_WORDS = 50
 
 
 def hint(confinement: Confinement, command: str, output: str, failed: bool) -> str | None:
-    """Blocks briefly."""
+    """Blocks."""
+    if denial := _denial_met(confinement, output):
+        advice = (
+            "To ask the user, name that path in the command, or use read_file."
+            if denial.needs_approval
+            else "Do without it, or tell the user what you need."
+        )
+        return f"The sandbox denied access to {clean(str(denial.path))}, which {denial.rule} covers. {advice}"
     if not failed:
         # A pipe into `tail` hides the status, but not the last words.
         output = "\n".join(output.splitlines()[-_LAST_LINES:])
@@ -41,6 +52,28 @@ def hint(confinement: Confinement, command: str, output: str, failed: bool) -> s
         f"The sandbox may be the cause: {cause}. "
         "If the task needs more, call shell again with sandbox: false, which asks the user."
     )
+
+
+def _denial_met(confinement: Confinement, output: str) -> Denial | None:
+    """All of the output counts, since a search reports a file that it cannot read and goes on."""
+    # Git lists the files that it cannot replace on lines of their own.
+    by_git = output.partition("would be overwritten")[2]
+    if not (refusals := "\n".join(filter(_REFUSED.search, output.splitlines())) + by_git):
+        return None
+    # A path may lead there through a link.
+    words = list(dict.fromkeys(re.findall(r"[^\s:'\"\0]+", refusals)))[:_MAX_WORDS]
+    refusals = "\n".join([refusals, *(_link_target(confinement.root / word) for word in words)])
+    for denial in confinement.denied():
+        # Programs escape the other characters of a name, each in its own way.
+        name = r"\S*".join(map(re.escape, re.split(r"[^ -~]+", denial.path.name)))
+        if re.search(rf"(?<![\w.-]){name}(?![\w.-])", refusals) and os.path.exists(denial.path):
+            return denial
+    return None
+
+
+def _link_target(path: Path) -> str:
+    real = os.path.realpath(path)
+    return "" if real == os.path.normpath(path) else real
 
 
 def _hidden_path(confinement: Confinement, text: str) -> str | None:

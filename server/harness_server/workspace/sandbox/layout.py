@@ -1,6 +1,7 @@
 """How each part of the file system looks from inside. It only reads, and both back ends follow it."""
 
 import os
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from enum import Enum, auto
 from pathlib import Path
@@ -16,6 +17,8 @@ from harness_server.workspace.sandbox.probe import SandboxError
 TMP = Path("/tmp")
 _TOOL_VARIABLES = ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "NODE_PATH")
 _MAX_LINKS = 40
+# Each is a mount, and bubblewrap takes only so many arguments.
+MAX_DENIED = 1_000
 
 
 class View(Enum):
@@ -46,6 +49,10 @@ class Layout:
             self._hidden += [
                 root / path.relative_to(project) for path in self._hidden if project in path.parents
             ]
+        denied = _denied(confinement)
+        # These keep their names in sight, unless the settings hide them too.
+        self.unreadable = {path for path in denied if root in path.parents} - set(self._hidden)
+        self._hidden += denied
         self._writable = [root, self.cache, *map(_real, self._expanded(settings.writable))]
 
         # Of two steps that name the same path, the later wins.
@@ -84,6 +91,11 @@ class Layout:
             if self.view(guard.path) is View.WRITE and not _within(guard.path, opened)
         ]
         self.views.update((guard.path, View.READ) for guard in self.guards)
+
+    @property
+    def hidden_by_user(self) -> list[Path]:
+        """What the settings and rules hide, whether or not it exists."""
+        return self._hidden
 
     def governor(self, path: Path) -> Path:
         """The path whose view holds for this one."""
@@ -179,6 +191,20 @@ class Layout:
             self.links[link] = target
             ahead += reversed(Path(target).parts)
         return Path("/", real.lstrip("/"))
+
+
+def _denied(confinement: Confinement) -> list[Path]:
+    """Outermost first, so that a folder's mount spares those of the files in it."""
+    denials = confinement.denied()
+    # The folders that lead to one are mounts too: see `pinned`.
+    mounts = {path for each in denials for path in (each.path, *each.path.parents)}
+    if len(mounts) > MAX_DENIED:
+        rule, _ = Counter(each.rule for each in denials).most_common(1)[0]
+        raise SandboxError(
+            f"the sandbox can hide {MAX_DENIED:,} paths, and read rules need {len(mounts):,}; "
+            f"the user can replace {rule} with a rule for the folders that hold those files"
+        )
+    return sorted(_real(each.path) for each in denials)
 
 
 def _tools(env: Mapping[str, str]) -> Iterator[Path]:

@@ -1,12 +1,13 @@
 """Turning a program into the same program in the sandbox."""
 
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from harness_server.workspace.confinement import Confinement
 from harness_server.workspace.process import GREETING, Program
-from harness_server.workspace.sandbox import bubblewrap, caches, probe, seatbelt
+from harness_server.workspace.sandbox import bubblewrap, caches, git_wrapper, probe, seatbelt
 from harness_server.workspace.sandbox.layout import TMP, Layout, View
 
 # Tools that ignore XDG_CACHE_HOME, at least on macOS or once the user has set their own variable.
@@ -46,8 +47,15 @@ def confined(program: Program, confinement: Confinement) -> Iterator[Program]:
         env["GOMODCACHE"] = str(layout.cache / "go-mod")
     env |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(confinement.temp if probe.MACOS else TMP))
     with ExitStack() as stack:
-        options = (
-            seatbelt.arguments(layout) if probe.MACOS else bubblewrap.arguments(layout, program.cwd, stack)
-        )
+        scratch = None
+        if layout.hidden_by_user:
+            # The command can read this folder, and cannot write it.
+            made = tempfile.TemporaryDirectory(prefix=".", dir=confinement.spill, ignore_cleanup_errors=True)
+            scratch = Path(stack.enter_context(made))
+            env |= git_wrapper.install(layout.hidden_by_user, scratch, env)
+        if probe.MACOS:
+            options = seatbelt.arguments(layout)
+        else:
+            options = bubblewrap.arguments(layout, program.cwd, scratch, stack)
         restore = ["/usr/bin/env", *inside] if inside else []
         yield Program([tool, *options, *GREETING, *restore, *program.argv], program.cwd, env, greets=True)

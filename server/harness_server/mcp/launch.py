@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -71,6 +71,16 @@ class Launch:
             name = name.lstrip("-").replace("-", "_")
             values[name] = f"{values.get(name, '')}\n{value}"
         return values
+
+
+def values_given(servers: Iterable[McpServer]) -> dict[str, str]:
+    """`Launch.given` for servers as they are written. A name that several use has one line for each."""
+    values: dict[str, str] = {}
+    for each in servers:
+        launch = Launch("", 0, each.args, env=each.env, url=each.url or "", headers=each.headers)
+        for name, value in launch.given().items():
+            values[name] = f"{values.get(name, '')}\n{value}"
+    return values
 
 
 def expanded(server: McpServer, env: Mapping[str, str], withheld: Collection[str]) -> McpServer:

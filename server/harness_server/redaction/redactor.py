@@ -4,10 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
-from harness_server.redaction import placeholders, private_keys, shapes
+from harness_server.redaction import classify, placeholders, private_keys, shapes
+from harness_server.redaction.fingerprints import Fingerprints
 from harness_server.redaction.patterns import Patterns
-from harness_server.redaction.stream import Hide, Replacer, Stage, Stream
-from harness_server.redaction.values import Values, known
+from harness_server.redaction.project import Latest, Scan, SecretFiles
+from harness_server.redaction.stream import Finder, Hide, Replacer, Stage, Stream
+from harness_server.redaction.values import Value, Values
 
 _HUNK = re.compile(r"^(?=@@ )", re.MULTILINE)
 
@@ -17,7 +19,7 @@ def _hide(secret: str, name: str) -> str:
 
 
 class Redactor:
-    """Never changes once it is built, so threads can share it."""
+    """Threads can share it. Only what it knows of `files` changes once it is built."""
 
     def __init__(
         self,
@@ -25,9 +27,22 @@ class Redactor:
         values: Sequence[str] = (),
         variables: Sequence[str] = (),
         patterns: Sequence[str] = (),
+        fingerprints: Mapping[str, Sequence[str]] | None = None,
+        files: Sequence[SecretFiles] = (),
     ) -> None:
-        self._values = Values(known(env, values, variables))
+        own = (line for value in values for line in classify.lines(value) if len(line) >= classify.SHORTEST)
+        known = Values([*classify.of_variables(env, variables), *(Value(line, "secret") for line in own)])
+        self._files = files
+        self._values: list[Finder] = [known, *(Latest(each, lambda now: now.values) for each in files)]
+        self._values += [Fingerprints(fingerprints, known.texts)] if fingerprints else []
+        self._values += (Latest(each, lambda now: now.former) for each in files)
+        self._key_lines = [Latest(each, lambda now: now.key_lines) for each in files]
         self._patterns = Patterns(patterns) if patterns else None
+
+    def refresh(self, scan: Scan = Scan.QUICK) -> None:
+        """Learns what is new in the secret files. Blocks."""
+        for each in self._files:
+            each.refresh(scan)
 
     def redact(self, text: str) -> str:
         """Keeps every line break, and changes nothing the second time."""
@@ -35,8 +50,10 @@ class Redactor:
 
     def stream(self, hide: Hide = _hide) -> Stream:
         # Values come first, since a variable's name tells the model more than a shape's.
-        stages: list[Stage] = [Replacer(finder, hide) for finder in (self._values, *shapes.FINDERS)]
+        stages: list[Stage] = [Replacer(finder, hide) for finder in (*self._values, *shapes.FINDERS)]
         stages.append(private_keys.PrivateKeys(hide))
+        # After whole keys, since two keys can have lines in common.
+        stages += (Replacer(finder, hide) for finder in self._key_lines)
         if self._patterns:
             # Hiding a match can leave a key at the start of a word, where it was not before.
             stages += Replacer(self._patterns, hide), Replacer(shapes.Prefixed(), hide)

@@ -1,75 +1,91 @@
-"""Secrets whose text is known: which variables hold them, and where they are in a text."""
+"""Finds secrets whose text is known."""
 
+import bisect
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from urllib.parse import unquote
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
 
-from harness_server.redaction import placeholders, shapes
-from harness_server.redaction.stream import Secret
+from harness_server.redaction import placeholders
+from harness_server.redaction.stream import LONGEST_SECRET, Secret
 
-# Anything shorter turns up in normal output.
-_SHORTEST = 8
-_SECRET_NAME = re.compile(
-    r"(?:TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|(?:API|ACCESS|SECRET|PRIVATE)KEY)S?(?![A-Z])"
-    r"|(?<![A-Z])(?:KEYS?|PASS|PWD|PAT|AUTH|AUTHORIZATION|COOKIE)(?![A-Z])"
-)
-# Such a variable says something about a secret, and is none.
-_ABOUT_A_SECRET = re.compile(
-    r"_(?:FILE|PATH|DIR|SOCK|UR[LI]|ENDPOINT|HOST|DOMAIN|NAME|USER|USERNAME|ID|TYPE|METHOD|HELPER)$"
-    r"|PUBLIC_KEY|^GIT_CONFIG_KEY_"
-)
-_WORDS = re.compile(r"[A-Z]?[a-z]+(?:[ _.-][A-Z]?[a-z]+)*|[A-Z]+(?:[ _.-][A-Z]+)*")
-_PATH = re.compile(r"(?:~|\.{0,2})/.*|[\w./-]+\.(?:pem|key|json|txt|p12|ya?ml|toml)")
+# With more long values than this, an index of their substrings is quicker than a search for each.
+_FEW = 100
+_GRAM = 8
+_HEAD = 4
 
 
-def known(env: Mapping[str, str], values: Sequence[str], variables: Sequence[str]) -> dict[str, str]:
-    """The name for each text to hide. A value of several lines is hidden line by line."""
-    names = {line: "secret" for value in values for line in _lines(value)}
-    for name, value in sorted(env.items(), reverse=True):
-        texts = _lines(value) if name in variables or _looks_secret(name) else []
-        for password in shapes.url_passwords(value):
-            texts += _lines(password) + _lines(unquote(password))
-        names.update((text, name) for text in texts if not _is_ordinary(text))
-    # A second pass must find nothing inside a placeholder.
-    taken = " ".join(map(placeholders.named, names.values()))
-    return {text: name for text, name in names.items() if text not in taken}
-
-
-def _lines(value: str) -> list[str]:
-    return [line for line in map(str.strip, value.splitlines()) if len(line) >= _SHORTEST]
-
-
-def _looks_secret(name: str) -> bool:
-    name = re.sub("(?<=[a-z])(?=[A-Z])", "_", name).upper()
-    return bool(_SECRET_NAME.search(name)) and not _ABOUT_A_SECRET.search(name)
-
-
-def _is_ordinary(text: str) -> bool:
-    if _PATH.fullmatch(text):
-        # One base64 key in 64 starts with a slash. It has far more capitals than a path has.
-        return len(text) < 20 or "." in text or sum(map(str.isupper, text)) < len(text) / 5
-    if text.isdigit():
-        return len(text) < 12
-    # Longer words are likely a passphrase.
-    return (len(text) < 16 and bool(_WORDS.fullmatch(text))) or text.startswith(("-----BEGIN", "-----END"))
+class Value(NamedTuple):
+    text: str
+    # For its placeholder.
+    name: str
+    whole_word: bool = False
+    # If set, the text is too ordinary to hide anywhere but right after this.
+    label: str = ""
 
 
 class Values:
-    def __init__(self, names: Mapping[str, str]) -> None:
-        self._names = names
-        self._longest_first = sorted(names, key=len, reverse=True)
+    """Of two values with the same text, the first gives the name."""
+
+    def __init__(self, values: Iterable[Value] = ()) -> None:
+        values = list(values)
+        # A second pass must find nothing inside a placeholder.
+        taken = " ".join(map(placeholders.named, {value.name for value in values}))
+        self._by_text: dict[str, list[Value]] = {}
+        for value in values:
+            if (value.label or value.text not in taken) and len(value.text) <= LONGEST_SECRET:
+                self._by_text.setdefault(value.text, []).append(value)
+        self._sorted = sorted(self._by_text)
+        self._longest = max(map(len, self._sorted), default=0)
+        self._heads = {text[:length] for text in self._sorted for length in range(1, _HEAD + 1)}
+        long = [text for text in self._sorted if len(text) >= 2 * _GRAM]
+        self._by_gram: dict[str, list[str]] = {}
+        for text in long if len(long) > _FEW else ():
+            for at in range(_GRAM):
+                self._by_gram.setdefault(text[at : at + _GRAM], []).append(text)
+        self._unindexed = [text for text in self._sorted if not self._by_gram or len(text) < 2 * _GRAM]
+
+    @property
+    def texts(self) -> Collection[str]:
+        return self._by_text.keys()
 
     def find(self, text: str, start: int) -> Iterator[Secret]:
-        if present := [value for value in self._longest_first if value in text]:
-            for match in re.compile("|".join(map(re.escape, present))).finditer(text, start):
-                yield Secret(*match.span(), self._names[match[0]])
+        if present := sorted((each for each in self._candidates(text) if each in text), key=len):
+            for match in re.compile("|".join(map(self._pattern, reversed(present)))).finditer(text, start):
+                values = self._by_text[match[0]]
+                name = next(each.name for each in values if text.endswith(each.label, 0, match.start()))
+                yield Secret(*match.span(), name)
 
     def undecided(self, text: str, start: int) -> int:
-        cut = len(text)
-        for value in self._longest_first:
-            at = text.find(value[0], max(start, len(text) - len(value) + 1), cut)
-            while at >= 0 and not value.startswith(text[at:]):
-                at = text.find(value[0], at + 1, cut)
-            if at >= 0:
-                cut = at
-        return cut
+        for at in range(max(start, len(text) - self._longest, text.rfind("\n") + 1), len(text)):
+            if text[at : at + _HEAD] in self._heads and self._may_begin(text, at):
+                return at
+        return len(text)
+
+    def _may_begin(self, text: str, at: int) -> bool:
+        """Whether more text could complete a value that starts here, or show that a word goes on."""
+        tail = text[at:]
+        for index in range(bisect.bisect_left(self._sorted, tail), len(self._sorted)):
+            if not self._sorted[index].startswith(tail):
+                break
+            for value in self._by_text[self._sorted[index]]:
+                if (value.whole_word or value.text != tail) and text.endswith(value.label, 0, at):
+                    return True
+        return False
+
+    def _candidates(self, text: str) -> Iterable[str]:
+        if not self._by_gram:
+            return self._unindexed
+        # Wherever a long value starts, one of its first substrings lies on this grid.
+        grams = {text[at : at + _GRAM] for at in range(0, len(text), _GRAM)}
+        return {each for gram in grams for each in self._by_gram.get(gram, ())}.union(self._unindexed)
+
+    def _pattern(self, text: str) -> str:
+        values, escaped = self._by_text[text], re.escape(text)
+        if not all(value.whole_word for value in values):
+            return escaped
+        # The text comes first, since a pattern that starts with a literal is searched for much faster.
+        before = {
+            f"(?<={re.escape(each.label)}{escaped})" if each.label else rf"(?<!\w{escaped})"
+            for each in values
+        }
+        return rf"{escaped}(?!\w)(?:{'|'.join(sorted(before))})"

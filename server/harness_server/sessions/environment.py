@@ -1,11 +1,14 @@
-"""The environment that a client lends its session. Only the harmless part is stored."""
+"""The environment that a client lends its session. Only the harmless part is stored as it is."""
 
 import re
-from collections.abc import Collection, Mapping
+import secrets
+from collections.abc import Collection, Mapping, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from harness_protocol.errors import InvalidParams
+from harness_server.redaction import classify
+from harness_server.redaction.fingerprints import fingerprint, is_among
 from harness_server.store.records import StoredEnv
 from harness_server.text import clean, clip
 
@@ -31,17 +34,47 @@ class Environment(Struct):
     # Variables that the session had before the daemon restarted, and that no client has supplied since.
     missing: frozenset[str] = frozenset()
     warned: bool = False
+    # By name, of each secret that the session has had. A variable that held none has an empty entry.
+    fingerprints: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    salt: str = field(default_factory=lambda: secrets.token_hex(8))
+
+    def __post_init__(self) -> None:
+        self.remember({name: value for name, value in self.values.items() if not _HARMLESS.fullmatch(name)})
 
     @classmethod
     def restored(cls, stored: StoredEnv) -> "Environment":
-        return cls(dict(stored.kept), frozenset(stored.withheld))
+        return cls(dict(stored.kept), frozenset(stored.withheld), fingerprints=stored.fingerprints)
 
     def stored(self) -> StoredEnv:
         kept = {name: value for name, value in self.values.items() if _HARMLESS.fullmatch(name)}
-        return StoredEnv(kept, tuple(sorted((self.values.keys() | self.missing) - kept.keys())))
+        withheld = (self.values.keys() | self.missing) - kept.keys()
+        return StoredEnv(kept, tuple(sorted(withheld)), self.fingerprints)
 
     def updated(self, values: Mapping[str, str]) -> "Environment":
-        return Environment(self.values | dict(values), self.missing - values.keys(), self.warned)
+        missing = self.missing - values.keys()
+        return Environment(self.values | dict(values), missing, self.warned, self.fingerprints, self.salt)
+
+    def remember(self, values: Mapping[str, str], listed: Sequence[str] = ()) -> None:
+        """Adds the fingerprints of the secrets among these. `listed` names count whatever they sound like."""
+        # A new dict, since stored records and other threads hold the old one.
+        known = dict.fromkeys(values, ()) | self.fingerprints
+        for value in classify.of_variables(values, listed):
+            if not value.label and not is_among(value.text, known[value.name]):
+                known[value.name] = (*known[value.name], fingerprint(value.text, self.salt))
+        self.fingerprints = known
+
+    def adopt(self, stored: StoredEnv) -> None:
+        """Adds the fingerprints that another session of the family has stored."""
+        own = self.fingerprints
+        self.fingerprints = own | {
+            name: tuple(dict.fromkeys((*own.get(name, ()), *theirs)))
+            for name, theirs in stored.fingerprints.items()
+        }
+
+    def unrecognizable(self, listed: Sequence[str]) -> set[str]:
+        """The lost variables that may be secret and have no fingerprints, as the first release left them."""
+        unknown = self.missing - self.fingerprints.keys()
+        return {name for name in unknown if name in listed or classify.looks_secret(name)}
 
     def for_commands(self, daemon_env: Mapping[str, str], key_variables: Collection[str]) -> dict[str, str]:
         basics = {name: clean(daemon_env[name]) for name in _BASICS if name in daemon_env}

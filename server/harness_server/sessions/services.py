@@ -16,6 +16,7 @@ from harness_server.providers.catalog import Provider
 from harness_server.providers.pool import Providers
 from harness_server.sessions.environment import Environment
 from harness_server.sessions.feeds import Feeds
+from harness_server.sessions.secrets import Projects
 from harness_server.settings.file import SettingsFile
 from harness_server.settings.keys import Key, Keys
 from harness_server.settings.schema import InstructionSettings, Settings
@@ -49,6 +50,7 @@ class Services:
     client_tools: ClientTools = field(default_factory=ClientTools)
     # Kept here because they must outlast the unloading of an idle session.
     environments: dict[str, Environment] = field(default_factory=dict)
+    secret_files: Projects = field(default_factory=Projects)
 
     def spill(self, session_id: str) -> Path:
         return self.home.state / "spill" / session_id

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,9 +22,11 @@ from harness_server.providers.replay import Replay
 from harness_server.redaction import Redactor
 from harness_server.sessions import hooks, rules
 from harness_server.sessions.environment import Environment, checked
+from harness_server.sessions.secrets.session import SessionSecrets
 from harness_server.sessions.services import Services, provider_of
 from harness_server.settings.schema import Settings
 from harness_server.store.records import Record
+from harness_server.tools.denied_paths import denied_paths
 from harness_server.workspace.confinement import Confinement
 
 T = TypeVar("T")
@@ -38,7 +41,6 @@ class Surroundings:
         self._services = services
         self._turn_settings: Settings | None = None
         self._spill, self._temp = services.spill(session_id), services.temp(session_id)
-        self._redactor: tuple[object, Redactor] | None = None
         # A child shares its parent's scratch folder, environment and grants.
         self.family_id = state.parent_id or session_id
         self.folder = Path(state.folder) if state.folder else services.scratch(self.family_id)
@@ -50,7 +52,8 @@ class Surroundings:
         self.worktree = (
             services.worktrees.at(Path(checkout.path), Path(checkout.origin)) if checkout else None
         )
-        services.environments.setdefault(self.family_id, Environment.restored(state.env))
+        services.environments.setdefault(self.family_id, Environment.restored(state.env)).adopt(state.env)
+        self._secrets = SessionSecrets(services, self.family_id, (self.project, self.root))
 
     @property
     def env(self) -> Environment:
@@ -63,19 +66,24 @@ class Surroundings:
     def begin_work(self) -> list[Record]:
         """Forgets the last turn's settings, and warns once of the variables that a restart lost."""
         self._turn_settings = None
+        records = self._secrets.begin_work(self._state.env)
         lost = [] if self.env.warned else sorted(self.env.missing - self._key_variables())
         self.env.warned = True
         if not lost:
-            return []
+            return records
         # Secrets are the likeliest to be missed.
         lost.sort(key=lambda name: not re.search("KEY|TOKEN|SECRET|PASS", name))
         more = f" and {len(lost) - MAX_VARIABLES_NAMED} more" if len(lost) > MAX_VARIABLES_NAMED else ""
         message = (
-            "The daemon restarted, so commands lack these variables, and output is not searched for their "
-            f"values: {', '.join(lost[:MAX_VARIABLES_NAMED])}{more}. "
+            "The daemon restarted, so commands lack these variables: "
+            f"{', '.join(lost[:MAX_VARIABLES_NAMED])}{more}. "
             f"`harness attach {self.family_id}` supplies them again."
         )
-        return [Record(ev.Warned(message))]
+        return [*records, Record(ev.Warned(message))]
+
+    def pause_reason(self) -> str | None:
+        """Why a turn must not go on by itself after a restart: its output could hold unknown secrets."""
+        return self._secrets.pause_reason()
 
     def supplied(self, change: Configure) -> dict[str, str]:
         """The variables to take from a client."""
@@ -138,12 +146,7 @@ class Surroundings:
 
     def redactor(self, settings: Settings) -> Redactor:
         """Blocks."""
-        values = self._services.own_secrets(settings, self.env.values)
-        inputs = self.env.values, values, settings.secrets
-        if self._redactor is None or self._redactor[0] != inputs:
-            secrets = settings.secrets
-            self._redactor = inputs, Redactor(self.env.values, values, secrets.variables, secrets.patterns)
-        return self._redactor[1]
+        return self._secrets.redactor(settings)
 
     async def _under_terms(self, work: Callable[[Terms], T]) -> T:
         permits = self._services.store.permits
@@ -177,6 +180,7 @@ class Surroundings:
             policy.user_home,
             settings.sandbox,
             policy.project,
+            partial(denied_paths, policy),
         )
         own = hooks.of_user((*settings.hooks, *(self._turn_settings or settings).hooks))
         guards = () if state.bare else (*own, *hooks.of_project(services, self.project, trusted))

@@ -4,17 +4,23 @@ import asyncio
 import errno
 import signal
 import stat
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from harness_protocol.values import Preview
 from harness_server.permissions.access import Command
-from harness_server.redaction import placeholders
+from harness_server.permissions.policy import Policy
+from harness_server.permissions.script import Script
+from harness_server.permissions.shell import analyse
+from harness_server.redaction import Scan, placeholders
 from harness_server.text import clean
 from harness_server.tools import paths
-from harness_server.tools.tool import Context, Output, Proposal, Tool, ToolError
+from harness_server.tools.denied_paths import denied_paths, link_into_rule, unanswered_asks
+from harness_server.tools.tool import Context, Denied, Output, Proposal, Tool, ToolError
 from harness_server.workspace import sandbox
 from harness_server.workspace.process import Process
 from harness_server.workspace.shells import Job, Launch, follow
@@ -96,9 +102,36 @@ def _propose(args: Arguments, ctx: Context) -> Proposal:
     return Proposal(Preview("command", args.command, cwd=cwd), fingerprint=cwd)
 
 
+def _launch(args: Arguments, ctx: Context) -> Launch:
+    """Blocks."""
+    cwd, policy, confinement = _existing_folder(args, ctx), ctx.policy, ctx.confinement
+    script = analyse(args.command, cwd, policy.user_home if policy else Path.home())
+    if policy and ctx.approved is None and policy.mode != "full-access" and not confinement:
+        _refuse_links_into_rules(script, policy, ctx)
+    elif policy and ctx.approved is None and confinement and (asks := unanswered_asks(script, policy)):
+        confinement = replace(confinement, denied=partial(denied_paths, policy, asks))
+    return Launch(ctx.call_id, args.command, cwd, ctx.env, ctx.redactor, confinement, _scan_for(script))
+
+
+def _refuse_links_into_rules(script: Script, policy: Policy, ctx: Context) -> None:
+    """With no sandbox, nothing else stops an unasked search that follows links."""
+    if found := link_into_rule(script, policy):
+        raise Denied(
+            f"Denied: the search would follow the link {paths.show(found[0], ctx)} to files that {found[1]} "
+            "covers. Search without following links, as `grep -r` does."
+        )
+
+
+def _scan_for(script: Script) -> Scan:
+    """Looking through the whole project for new secret files is kept for commands that may read it all."""
+    searches = [part for part in script.parts if part.searches]
+    if any(words[0].text.endswith("git") for part in searches for words in part.layers):
+        return Scan.HISTORY
+    return Scan.QUICK if script.read_only and not searches else Scan.TREE
+
+
 async def run(args: Arguments, ctx: Context) -> Output:
-    cwd = await asyncio.to_thread(_existing_folder, args, ctx)
-    launch = Launch(ctx.call_id, args.command, cwd, ctx.env, ctx.redactor, ctx.confinement)
+    launch = await asyncio.to_thread(_launch, args, ctx)
     seconds = _BACKGROUND_GLANCE if args.background else min(args.timeout or DEFAULT_SECONDS, MAX_SECONDS)
     process = ctx.shells.start(launch)
     try:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness_server.files import write_at
-from harness_server.redaction import Redactor
+from harness_server.redaction import Redactor, Scan
 
 RESULT_HEAD = 10_000
 RESULT_TAIL = 18_000
@@ -17,6 +17,9 @@ SPILL_HEAD = 8_000_000
 SPILL_TAIL = 256_000
 _LIVE_TAIL = 8_000
 _SPILL_TAIL_SECONDS = 0.1
+# Output is passed on in batches, each after a look at the secret files, which the command may have changed.
+_BATCH_SECONDS = 0.03
+_BATCH_BYTES = 1 << 20
 
 # In order: colours and cursor moves, titles and links, the short escapes, and other control characters.
 _CONTROL = re.compile(
@@ -104,7 +107,10 @@ class Spill:
 class Capture:
     """One thread feeds it. The `take` methods are for another, and never wait for the disk."""
 
-    def __init__(self, spill: Path, redactor: Redactor) -> None:
+    def __init__(self, spill: Path, redactor: Redactor, scan: Scan = Scan.QUICK) -> None:
+        self._redactor, self._scan = redactor, scan
+        self._batch, self._batch_due = bytearray(), 0.0
+        self._flushed = False
         self._redaction = redactor.stream()
         self._spill = Spill(spill)
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
@@ -113,17 +119,26 @@ class Capture:
         self._unread = Excerpt(RESULT_HEAD, RESULT_TAIL)
         self._live = Excerpt(0, _LIVE_TAIL)
 
-    def feed(self, data: bytes, final: bool = False) -> None:
-        """Call it with no data now and then too, so that the spill file catches up."""
-        # Colours go first, since they can stand in the middle of a secret.
-        data = self._redaction.feed(self._plain(data, final), final).encode()
-        self._spill.add(data)
-        with self._lock:
-            self._unread.add(data)
-            self._live.add(data)
+    def feed(self, data: bytes) -> None:
+        """Call it with no data now and then too, so that the last batch and the spill file catch up."""
+        self._batch += data
+        self._flushed &= not data
+        if not self._batch:
+            self._spill.add(b"")
+        elif len(self._batch) >= _BATCH_BYTES or time.monotonic() >= self._batch_due:
+            self._redactor.refresh(Scan.QUICK if self._batch_due else self._scan)
+            self._pass_on()
+
+    def flush(self) -> None:
+        """Call it when the command has exited. A file may have been written after its text was printed."""
+        if not self._flushed:
+            self._redactor.refresh(self._scan)
+            self._pass_on()
+            self._flushed = True
 
     def close(self) -> None:
-        self.feed(b"", final=True)
+        self.flush()
+        self._pass_on(final=True)
         self._spill.close()
 
     def take(self) -> str:
@@ -142,6 +157,16 @@ class Capture:
         with self._lock:
             live, self._live = self._live, Excerpt(0, _LIVE_TAIL)
         return live.text()
+
+    def _pass_on(self, final: bool = False) -> None:
+        batch, self._batch = bytes(self._batch), bytearray()
+        self._batch_due = time.monotonic() + _BATCH_SECONDS
+        # Colours go first, since they can stand in the middle of a secret.
+        data = self._redaction.feed(self._plain(batch, final), final).encode()
+        self._spill.add(data)
+        with self._lock:
+            self._unread.add(data)
+            self._live.add(data)
 
     def _plain(self, data: bytes, final: bool) -> str:
         mid_sequence = self._held or self._decoder.getstate()[0]

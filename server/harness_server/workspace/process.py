@@ -172,6 +172,7 @@ class Process:
         # The first read has no deadline, so a busy machine cannot lose what is already in the pipe.
         self._pump(0)
         self._pump_until(lambda: self._at_end, _DRAIN_SECONDS)
+        self.output.flush()
 
     def _pump_until(self, condition: Callable[[], bool], seconds: float = float("inf")) -> bool:
         deadline = time.monotonic() + seconds

@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from msgspec import Struct
 
-from harness_server.redaction import Redactor
+from harness_server.redaction import Redactor, Scan
 from harness_server.workspace import capture, sandbox
 from harness_server.workspace.confinement import Confinement
 from harness_server.workspace.process import Process, Program
@@ -48,6 +48,8 @@ class Launch(Struct, frozen=True):
     env: Mapping[str, str]
     redactor: Redactor
     confinement: Confinement | None = None
+    # How far from the known secret files it may read.
+    scan: Scan = Scan.QUICK
 
 
 class Job(Struct, frozen=True):
@@ -74,7 +76,7 @@ class Shells:
 
     def start(self, launch: Launch) -> Process:
         """The caller must see the process end, stop it, or `keep` it."""
-        output = capture.Capture(self._spill_file(launch.call_id), launch.redactor)
+        output = capture.Capture(self._spill_file(launch.call_id), launch.redactor, launch.scan)
         process = Process(self._reaper, lambda: _program(launch), output)
         self._recent = [
             *(each for each in self._recent[-200:] if each.ended > process.began - _RECENT_SECONDS),

@@ -1,5 +1,6 @@
 import asyncio
 import os
+from pathlib import Path
 
 from harness_protocol import methods as m
 from harness_protocol import params as p
@@ -8,7 +9,7 @@ from harness_protocol.errors import InvalidParams
 from harness_protocol.values import Note, NoteInfo
 from harness_server.api.caller import Caller, handles
 from harness_server.memory import Memory, first_line, note_name, storable
-from harness_server.redaction import Redactor
+from harness_server.redaction import Redactor, Scan
 from harness_server.sessions.environment import checked
 
 
@@ -28,7 +29,7 @@ async def get(caller: Caller, params: p.NamedNote) -> Note:
 async def set_note(caller: Caller, params: p.SetNote) -> Note:
     memory = await _memory(caller, params.folder)
     name, env = note_name(params.name), checked(params.env or {})
-    text = await asyncio.to_thread(lambda: storable(params.name, params.text, _redactor(caller, env)))
+    text = await asyncio.to_thread(lambda: storable(params.name, params.text, _redactor(caller, memory, env)))
     note = await memory.notes.swap(memory.root, name, params.version, text)
     assert note
     return note
@@ -45,7 +46,9 @@ async def delete(caller: Caller, params: p.DeleteNote) -> r.Done:
 @handles(m.MEMORY_SEARCH)
 async def search(caller: Caller, params: p.SearchMemory) -> r.HitList:
     memory = await _memory(caller, params.folder)
-    return r.HitList(await memory.search(params.query, await asyncio.to_thread(_redactor, caller, {})))
+    return r.HitList(
+        await memory.search(params.query, await asyncio.to_thread(_redactor, caller, memory, {}))
+    )
 
 
 async def _memory(caller: Caller, folder: str) -> Memory:
@@ -61,8 +64,11 @@ async def _memory(caller: Caller, folder: str) -> Memory:
     return Memory(root, store.notes, store.passages)
 
 
-def _redactor(caller: Caller, env: dict[str, str]) -> Redactor:
+def _redactor(caller: Caller, memory: Memory, env: dict[str, str]) -> Redactor:
     """Blocks. Raises while the settings are broken, since a pattern may be among what cannot be read."""
     settings = caller.services.settings.load().settings
     values = caller.services.own_secrets(settings, env)
-    return Redactor(env, values, settings.secrets.variables, settings.secrets.patterns)
+    files = caller.services.secret_files.at(Path(memory.root), caller.services.home.state)
+    redactor = Redactor(env, values, settings.secrets.variables, settings.secrets.patterns, files=[files])
+    redactor.refresh(Scan.TREE)
+    return redactor

@@ -1,0 +1,121 @@
+"""Decides from a name and a value whether the value is secret, and where it can be hidden."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from urllib.parse import unquote
+
+from harness_server.redaction import shapes
+from harness_server.redaction.values import Value
+
+# Anything shorter turns up in normal output.
+SHORTEST = 8
+_SHORTEST_PASSWORD = 6
+_SECRET_NAME = re.compile(
+    r"(?:TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|(?:API|ACCESS|SECRET|PRIVATE)KEY)S?(?![A-Z])"
+    r"|(?<![A-Z])(?:KEYS?|PASS|PWD?|PAT|AUTH|AUTHORIZATION|COOKIE|SALT|PEPPER)(?![A-Z])"
+)
+# Such a variable says something about a secret, and is none.
+_ABOUT_A_SECRET = re.compile(
+    r"_(?:FILE|PATH|DIR|SOCK|UR[LI]|ENDPOINT|HOST|DOMAIN|NAME|USER|USERNAME|ID|TYPE|METHOD|HELPER|PREFIX"
+    r"|HEADER|ALGORITHM|PROVIDER|ISSUER|AUDIENCE|REGION|EMAIL|TTL|TIMEOUT|EXPIRY|EXPIRES_IN|LENGTH|ENABLED)$"
+    r"|PUBLIC_KEY|^GIT_CONFIG_KEY_"
+)
+# Under such a name even a short or plain value is the secret itself.
+_PASSWORD_NAME = re.compile(
+    r"(?:PASSWORD|PASSWD|PASSPHRASE|SECRET|TOKEN|(?:API|SECRET|ACCESS|PRIVATE|MASTER|SIGNING|ENCRYPTION)_?KEY"
+    r"|(?<![A-Z])(?:PASS|PIN)|_PWD?)(?:_?\d+|_(?:PROD|PRODUCTION|STAGING|DEV|TEST|LIVE|OLD|NEW))?$"
+)
+_WORDS = re.compile(r"[A-Z]?[a-z]+(?:[ _.-][A-Z]?[a-z]+)*|[A-Z]+(?:[ _.-][A-Z]+)*")
+_PATH = re.compile(r"(?:~|\.{0,2})/.*|[\w./-]+\.(?:pem|key|json|txt|p12|ya?ml|toml)")
+_NO_VALUE = re.compile(r"(?i:true|false|yes|no|on|off|none|null|nil)|\$[A-Z_]+|\$?[{(<].*[})>]|[\W_]*|[01]")
+# Default passwords, which output is full of in their other meanings.
+_COMMON = re.compile(
+    r"(?i)pass(?:word|wd)?|secret|change[_-]?(?:me|it)|postgres(?:ql)?|mariadb|mongodb|rabbitmq|elastic|oracle"
+    r"|minioadmin|docker|default|example|testing|development|production|localhost|string|database|123456(?:78?)?"
+)
+_PIECE = re.compile(r"[A-Za-z0-9]+")
+_SYLLABLE = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+_URL_LOGIN = re.compile(r"://([^\s:/@]*)(?::([^\s/]+))?@")
+
+
+def of_variables(env: Mapping[str, str], listed: Sequence[str] = ()) -> Iterator[Value]:
+    """The secrets in an environment. `listed` names count whatever they sound like."""
+    for name, value in sorted(env.items()):
+        yield from of_entry(name, value, listed=name in listed)
+        for password in shapes.url_passwords(value):
+            for text in (password, unquote(password)):
+                yield from of_entry(name, text, listed=True)
+
+
+def of_entry(name: str, value: str, label: str | None = None, listed: bool = False) -> Iterator[Value]:
+    """The secrets in a named value, line by line. `label` is what is written just before the value."""
+    upper = _normalized(name)
+    is_password = bool(_PASSWORD_NAME.search(upper))
+    if not (listed or is_password or looks_secret(name)):
+        return
+    for text in lines(value):
+        if _NO_VALUE.fullmatch(text) or _is_path(text) or text.startswith(("-----BEGIN", "-----END")):
+            continue
+        plain = is_plain(text)
+        if len(text) >= SHORTEST and not plain and not _COMMON.fullmatch(text):
+            yield Value(text, name)
+        elif is_password and len(text) >= _SHORTEST_PASSWORD and not _COMMON.fullmatch(text):
+            yield Value(text, name, whole_word=plain)
+        elif plain and len(text) >= 16:
+            # Likely a passphrase.
+            yield Value(text, name, whole_word=True)
+        # As in `password=password`, the name gives such a value away, and code is full of the pair.
+        if is_password and (plain or len(text) < SHORTEST) and text.upper() != upper:
+            for each in {f"{name}=", label or f"{name}="}:
+                yield Value(text, name, whole_word=True, label=each)
+
+
+def of_url_logins(name: str, text: str) -> Iterator[Value]:
+    """The passwords of the URLs in a secret file, where even a weak one is real."""
+    for user, password in _URL_LOGIN.findall(text):
+        for each in {password, unquote(password)} - {user}:
+            found = of_entry("password", each, f"://{user}:")
+            yield from (value._replace(name=name) for value in found if value.label != "password=")
+
+
+def lines(value: str) -> list[str]:
+    return list(filter(None, map(str.strip, value.splitlines())))
+
+
+def looks_secret(name: str) -> bool:
+    name = _normalized(name)
+    return bool(_SECRET_NAME.search(name)) and not _ABOUT_A_SECRET.search(name)
+
+
+def is_plain(text: str) -> bool:
+    """Whether it is only words, or a short number."""
+    return (text.isdigit() and len(text) < 12) or bool(_WORDS.fullmatch(text))
+
+
+def looks_random(text: str) -> bool:
+    """Whether it was generated: unlike a name, it keeps changing between digits, capitals and lower case."""
+    if len(text) < SHORTEST or _is_path(text):
+        return False
+    pieces, syllables = _PIECE.findall(text), _SYLLABLE.findall(text)
+    choppy = len(syllables) - len(pieces) >= 4 and sum(map(len, pieces)) < 3.2 * len(syllables)
+    return choppy or any(_is_no_name(piece) for piece in pieces if len(piece) >= 12 and not piece.isdigit())
+
+
+def _is_no_name(piece: str) -> bool:
+    """For a long run of letters and digits."""
+    numbers = len(re.findall(r"\d+", piece))
+    vowels = sum(map(piece.lower().count, "aeiouy"))
+    one_case = piece in (piece.lower(), piece.upper())
+    unpronounceable = len(piece) >= 16 and vowels < len(piece) / 4
+    return numbers >= 2 or unpronounceable or (one_case and len(piece) >= 20)
+
+
+def _normalized(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[.-]", "_", name).upper()
+
+
+def _is_path(text: str) -> bool:
+    # One base64 key in 64 starts with a slash. It has far more capitals than a path has.
+    return bool(_PATH.fullmatch(text)) and (
+        len(text) < 20 or "." in text or sum(map(str.isupper, text)) < len(text) / 5
+    )

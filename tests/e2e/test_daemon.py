@@ -200,7 +200,7 @@ async def test_secret_variables_are_not_stored_and_a_client_supplies_them_again(
     await session.stopped()
     assert [result["output"].strip() for result in session.all("tool_result")] == [
         "[] /venv",
-        "[hunter2] /venv",
+        "[[REDACTED:SECRET]] /venv",
     ]
 
 

@@ -28,6 +28,7 @@ def test_where_the_reads_fall_makes_no_difference(pieces, size):
         live = ""
         for start in range(0, len(data), size):
             capture.feed(data[start : start + size])
+            capture.flush()
             live += capture.take_live()
         capture.close()
         assert capture.take() == live == recover(Path(folder, "spill")) == "".join(map(PIECES.get, pieces))

@@ -17,7 +17,7 @@ _SECRET_NAME = re.compile(
 # Such a variable says something about a secret, and is none.
 _ABOUT_A_SECRET = re.compile(
     r"_(?:FILE|PATH|DIR|SOCK|UR[LI]|ENDPOINT|HOST|DOMAIN|NAME|USER|USERNAME|ID|TYPE|METHOD|HELPER|PREFIX"
-    r"|HEADER|ALGORITHM|PROVIDER|ISSUER|AUDIENCE|REGION|EMAIL|TTL|TIMEOUT|EXPIRY|EXPIRES_IN|LENGTH|ENABLED)$"
+    r"|ALGORITHM|PROVIDER|ISSUER|AUDIENCE|REGION|EMAIL|TTL|TIMEOUT|EXPIRY|EXPIRES_IN|LENGTH|ENABLED)$"
     r"|PUBLIC_KEY|^GIT_CONFIG_KEY_"
 )
 # Under such a name even a short or plain value is the secret itself.
@@ -27,7 +27,11 @@ _PASSWORD_NAME = re.compile(
 )
 _WORDS = re.compile(r"[A-Z]?[a-z]+(?:[ _.-][A-Z]?[a-z]+)*|[A-Z]+(?:[ _.-][A-Z]+)*")
 _PATH = re.compile(r"(?:~|\.{0,2})/.*|[\w./-]+\.(?:pem|key|json|txt|p12|ya?ml|toml)")
-_NO_VALUE = re.compile(r"(?i:true|false|yes|no|on|off|none|null|nil)|\$[A-Z_]+|\$?[{(<].*[})>]|[\W_]*|[01]")
+# A switch, a reference to another variable, or a blank to fill in.
+_NO_VALUE = re.compile(
+    r"(?i:true|false|yes|no|on|off|none|null|nil)|[01]|[\W_]{0,7}|\*+"
+    r"|\$[A-Z_]+|\$\{\w+\}|\$\(.*\)|\$?\{\{.*\}\}|<[A-Za-z _-]*>"
+)
 # Default passwords, which output is full of in their other meanings.
 _COMMON = re.compile(
     r"(?i)pass(?:word|wd)?|secret|change[_-]?(?:me|it)|postgres(?:ql)?|mariadb|mongodb|rabbitmq|elastic|oracle"

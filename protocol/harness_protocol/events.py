@@ -158,6 +158,12 @@ class TurnPaused(BaseEvent, frozen=True, tag="turn_paused"):
     message: str | None = None
 
 
+class CancelRequested(BaseEvent, frozen=True, tag="cancel_requested"):
+    """The turn's processes are being stopped. It will end as `cancelled`, even if the daemon dies first."""
+
+    by: Actor | None
+
+
 class TurnEnded(BaseEvent, frozen=True, tag="turn_ended"):
     """A turn that changed no file has no `verdict`. If a `schema` was met, `answer` is the JSON, as text."""
 
@@ -372,6 +378,7 @@ Event = (
     | TurnStarted
     | TurnResumed
     | TurnPaused
+    | CancelRequested
     | TurnEnded
     | AssistantMessage
     | ToolCall

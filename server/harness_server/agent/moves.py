@@ -41,6 +41,10 @@ def end(state: State, failure: Failure | None, close: Closer) -> list[Record]:
     return [*_close_calls(state, None, close), *_end(state, "error" if failure else "done", failure)]
 
 
+def request_cancel(state: State, by: Actor | None) -> list[Record]:
+    return [Record(ev.CancelRequested(by))] if state.turn and not state.turn.cancel else []
+
+
 def cancel(state: State, by: Actor | None, close: Closer) -> list[Record]:
     records = [Record(ev.MessageWithdrawn(message_id)) for message_id in state.inbox]
     if state.compacting:

@@ -61,6 +61,8 @@ class Turn(Struct):
     # The time of its latest event.
     clock: datetime
     paused: str | None = None
+    # Set once a cancel is committed. All that is left to do is to end the turn.
+    cancel: ev.CancelRequested | None = None
     # The model has replied without a call, and nothing has come since.
     answered: bool = False
     last_words: str = ""
@@ -161,6 +163,8 @@ class Turn(Struct):
                 self.paused, self.renewed = event.stop_reason, False
                 self.answered &= event.stop_reason != "repair_limit"
                 self.of_children = Spent(*private.of_children) if private.of_children else Spent()
+            case ev.CancelRequested():
+                self.cancel, self.paused = event, None
             case ev.TurnResumed():
                 if self.paused not in ("awaiting_human", "awaiting_child"):
                     self.spent_before, self.spent = self.spent_before + self.spent, -self.of_children

@@ -78,6 +78,13 @@ class Family:
         if parent and parent.log.state.held and self._state.held:
             await parent.resume()
 
+    async def unfinished_cancel(self) -> ev.CancelRequested | None:
+        """The committed cancel of this session's open turn, or of the parent's turn that waits for it."""
+        for session in (self._me, await self._waiting_parent()):
+            if session and (turn := session.log.state.turn) and turn.cancel:
+                return turn.cancel
+        return None
+
     async def stop(self, child_ids: Sequence[str], by: Actor | None) -> None:
         async def stop(child_id: str) -> None:
             if child := await self._find(child_id):

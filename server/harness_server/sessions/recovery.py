@@ -21,6 +21,8 @@ def _recover_turn(state: State) -> list[Record]:
     turn, mark = state.running, Private(recovered=True)
     if not turn:
         return []
+    if turn.cancel:
+        return [Record(ev.Warned("The daemon restarted while this turn was being cancelled."), mark)]
     if datetime.now(UTC) - turn.clock > MUCH_LATER:
         return [moves.pause("interrupted", "The daemon stopped during this turn, over an hour ago.", mark)]
     if turn.recoveries >= MAX_RECOVERIES:

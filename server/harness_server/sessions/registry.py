@@ -109,11 +109,10 @@ class Sessions:
     async def delete(self, session_id: str, by: Actor | None) -> None:
         session = await self.get(session_id)
         await self._check_no_work_is_lost([session.log.info, *await self._store.children(session_id)])
-        if not session.log.info.parent_id:
-            # So that it starts no more children. Deleting is a way out of a full disk, so this may fail.
-            with suppress(HarnessError):
-                await session.cancel(by)
-            await session.family.settled()
+        # So that it starts no more children. Deleting is a way out of a full disk, so this may fail.
+        with suppress(HarnessError):
+            await session.cancel(by)
+        await session.family.settled()
         for child in await self._store.children(session_id):
             await self.delete(child.session_id, by)
         await session.delete(by)

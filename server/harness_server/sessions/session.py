@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import partial
@@ -14,6 +14,7 @@ from harness_protocol.params import Configure, Resolve
 from harness_protocol.results import ContextUse, Explanation
 from harness_protocol.values import Actor, SessionInfo
 from harness_server.agent import announcements, moves, window
+from harness_server.agent.journal import Decide
 from harness_server.agent.state import State
 from harness_server.providers.conversation import Prompt
 from harness_server.sessions import by_hand, requests, rules
@@ -24,6 +25,7 @@ from harness_server.sessions.services import Services, provider_of
 from harness_server.sessions.surroundings import Surroundings
 from harness_server.sessions.worker import Worker
 from harness_server.sessions.worktrees import SessionTree
+from harness_server.store.database import StorageError
 from harness_server.store.records import Record
 
 if TYPE_CHECKING:
@@ -175,12 +177,22 @@ class Session:
     async def cancel(self, by: Actor | None) -> None:
         if not self._state.turn and not self._state.compacting:
             return
-        async with self.worker.halted():
-            if turn := self._state.turn:
-                await self.parts.shells.stop_jobs(turn.started_calls)
-                await self.parts.calls.stop_children(by)
-            await self.log.write(await self.parts.calls.checkpointer.settlement())
-            await self.log.write(partial(moves.cancel, by=by, close=self.parts.calls.close))
+        async with self.worker.halted(partial(self._request_cancel, by)):
+            await self._end_as_cancelled(by, self.log.write)
+
+    async def _request_cancel(self, by: Actor | None) -> None:
+        # On a full disk the processes are still stopped, and the write that ends the turn reports the error.
+        with suppress(StorageError):
+            await self.log.write(partial(moves.request_cancel, by=by))
+
+    async def _end_as_cancelled(
+        self, by: Actor | None, write: Callable[[Sequence[Record] | Decide], Awaitable[object]]
+    ) -> None:
+        calls = self.parts.calls
+        if turn := self._state.turn:
+            await asyncio.gather(self.parts.shells.stop_jobs(turn.started_calls), calls.stop_children(by))
+        await write(await calls.checkpointer.settlement())
+        await write(partial(moves.cancel, by=by, close=calls.close))
 
     async def delete(self, by: Actor | None) -> None:
         async with self.worker.halted():
@@ -225,6 +237,11 @@ class Session:
         self.worker.wake()
 
     async def _work(self) -> None:
+        if requested := await self.family.unfinished_cancel():
+            # A crash or a full disk kept the turn from ending.
+            await self._end_as_cancelled(requested.by, self.log.record)
+            if not self._state.has_work:
+                return
         if warnings := self.surroundings.begin_work():
             await self.log.record(warnings)
         await self.take_up_servers()

@@ -38,7 +38,7 @@ def _changes(info: SessionInfo, event: ev.Event) -> dict[str, object]:
         case ev.UserMessage() if info.title is None:
             first_line = event.text[:4096].strip().partition("\n")[0]
             return {"title": clip(" ".join(first_line.split()), TITLE_LENGTH) or "An image"}
-        case ev.TurnStarted() | ev.TurnResumed():
+        case ev.TurnStarted() | ev.TurnResumed() | ev.CancelRequested():
             return {"status": "running", "stop_reason": None, "verdict": None}
         case ev.TurnPaused():
             return {"status": "paused", "stop_reason": event.stop_reason}

@@ -41,13 +41,18 @@ class Worker:
             await asyncio.wait([self._task], timeout=seconds)
 
     @asynccontextmanager
-    async def halted(self) -> AsyncIterator[None]:
-        """Cancels the task, and starts another after the block if there is still work."""
+    async def halted(self, meanwhile: Callable[[], Awaitable[None]] | None = None) -> AsyncIterator[None]:
+        """Cancels the task, and starts another after the block if there is still work.
+
+        A task can take seconds to stop its processes. `meanwhile` runs without waiting for that.
+        """
         self._halts += 1
         try:
-            if task := self._task:
-                if not task.cancelling():
-                    task.cancel()
+            if (task := self._task) and not task.cancelling():
+                task.cancel()
+            if meanwhile:
+                await meanwhile()
+            if task:
                 await asyncio.wait([task])
                 # A task that is cancelled before its first line never reaches its own `finally`.
                 self._task = None

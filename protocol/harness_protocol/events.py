@@ -75,6 +75,8 @@ class SessionConfigured(BaseEvent, frozen=True, tag="session_configured"):
     mode: Annotated[str, one_of(Mode)] | None = None
     effort: Annotated[str, one_of(Effort)] | None = None
     title: str | None = None
+    # The new place of a folder that has moved.
+    folder: str | None = None
 
 
 class SessionForked(BaseEvent, frozen=True, tag="session_forked"):

@@ -198,7 +198,7 @@ class Fork(InSession, frozen=True):
 class Configure(InSession, frozen=True):
     """`env` sets variables. From `offer_env` only providers' keys and what a restart lost are taken.
 
-    `mcp_servers` replace those that a client gave before.
+    `mcp_servers` replace those that a client gave before. `folder` is the new place of one that has moved.
     """
 
     model: Name | None = None
@@ -208,6 +208,7 @@ class Configure(InSession, frozen=True):
     env: Environment | None = None
     offer_env: Environment | None = None
     mcp_servers: dict[Name, McpServer] | None = None
+    folder: PathText | None = None
 
     def __post_init__(self) -> None:
         check_servers(self.mcp_servers or {})

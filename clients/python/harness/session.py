@@ -135,11 +135,12 @@ class Session:
         title: str | None = None,
         env: Mapping[str, str] | None = None,
         mcp_servers: Mapping[str, McpServer] | None = None,
+        folder: str | None = None,
     ) -> SessionInfo:
+        """`folder` is the absolute path that the session's folder has moved to."""
         servers = None if mcp_servers is None else dict(mcp_servers)
-        params = p.Configure(
-            self.id, model, mode, effort, title, None if env is None else dict(env), mcp_servers=servers
-        )
+        values = None if env is None else dict(env)
+        params = p.Configure(self.id, model, mode, effort, title, values, mcp_servers=servers, folder=folder)
         info = await self._link.call(m.SESSION_CONFIGURE, params)
         if env:
             self._env = {**(self._env or {}), **env}

@@ -143,6 +143,19 @@ async def rename(client: Client, session_id: str, title: str) -> None:
 
 @sessions.command()
 @session_argument
+@click.argument("folder", default=".")
+@connected
+async def move(client: Client, session_id: str, folder: str) -> None:
+    """Point a session at the new place of its folder. The default is the current folder."""
+    session = await client.session(session_id)
+    info = await session.configure(folder=client.absolute(folder))
+    note(f"{short(session.id)} now works in {info.folder}.")
+    if info.stop_reason == "interrupted":
+        note(f"To go on with its turn: harness sessions resume {short(session.id)}")
+
+
+@sessions.command()
+@session_argument
 @click.option("--at", "seq", type=click.IntRange(1), metavar="SEQ", help="Copy only up to this event.")
 @connected
 async def fork(client: Client, session_id: str, seq: int | None) -> None:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from harness_protocol import events as ev
 from harness_protocol.values import Actor, CallStatus, ScopeOffer
-from harness_server.agent import execution, moves
+from harness_server.agent import execution, location_guard, moves
 from harness_server.agent.checkpointer import Checkpointer
 from harness_server.agent.delegations import Delegations
 from harness_server.agent.gate import (
@@ -223,7 +223,12 @@ class Calls(Struct, frozen=True):
         await self._commit(calls, [self._finished[call.id] for call in calls])
 
     async def _execute(self, cleared: Cleared) -> None:
-        self._finished[cleared.call.id] = await execution.execute(cleared, self.checkpointer)
+        self._finished[cleared.call.id] = result = await execution.execute(cleared, self.checkpointer)
+        if cleared.may_switch_branch:
+            location = await asyncio.to_thread(location_guard.observe, self.journal.state)
+            self._finished[cleared.call.id] = replace(
+                result, private=replace(result.private, location=location)
+            )
 
     async def _commit(self, calls: list[OpenCall], results: list[Record]) -> None:
         await self.journal.record(results)

@@ -128,7 +128,7 @@ class Delegations(Struct, frozen=True):
         found = {child_id: await self.children.look(child_id) for child_id in turn.delegated}
         joint = joint_changes([child.state.report for child in found.values() if child])
         # The first result that names such a file takes all that was done to it.
-        unclaimed = dict(joint)
+        unclaimed, here = dict(joint), self.journal.state.location
         for child_id, call in turn.delegated.items():
             if not (child := found[child_id]):
                 results[call.id] = moves.result(
@@ -154,6 +154,7 @@ class Delegations(Struct, frozen=True):
                 unsaved=child.state.report.unsaved and not apart,
                 effort=(child.state.report.spent.steps, more),
                 checkout=checkout if waiting else None,
+                location=None if apart or child.state.location == here else child.state.location,
             )
             results[call.id] = Record(
                 await asyncio.to_thread(self._result, call, child, status, why, apart), private

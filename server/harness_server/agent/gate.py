@@ -13,10 +13,11 @@ from harness_protocol.values import CallStatus, Preview
 from harness_server.agent.turn import OpenCall
 from harness_server.governor.hooks import questions, telling
 from harness_server.governor.hooks.matching import InForce, next_due
-from harness_server.permissions import shell
-from harness_server.permissions.access import Access, Command, Edit, Edits, Read, SaveSkill
+from harness_server.permissions import programs, shell
+from harness_server.permissions.access import Access, Command, Edit, Edits, Outside, Read, SaveSkill
 from harness_server.permissions.decide import decide, may_show
 from harness_server.permissions.policy import Policy, Verdict
+from harness_server.permissions.script import Script
 from harness_server.redaction import Redactor
 from harness_server.settings.schema import AgentSettings
 from harness_server.store.records import digest
@@ -28,6 +29,8 @@ from harness_server.workspace.confinement import Confinement
 from harness_server.workspace.tree import Hazard
 
 T = TypeVar("T")
+
+_GIT_CLIENTS = ("git", "gh", "glab", "gt", "jj")
 
 
 class Terms(Struct, frozen=True):
@@ -57,6 +60,8 @@ class Cleared(Struct, frozen=True):
     # The real paths that it names, whether or not they exist.
     named: tuple[Path, ...]
     may_write: bool
+    # If the git branch differs afterwards, that is taken for this call's doing and not the user's.
+    may_switch_branch: bool = False
 
 
 class Ask(Struct, frozen=True):
@@ -150,7 +155,15 @@ def _judge(call: OpenCall, tools: Toolbox, terms: Terms, context: Context) -> tu
         named, may_write = (access.path,) if isinstance(access, Read | Edit) else (), isinstance(access, Edit)
     verdict = decide(access, terms.policy, tool.name, script)
     context = replace(context, access=access, confinement=terms.confinement if verdict.sandboxed else None)
-    return Cleared(call, tool, parsed, access, context, named, may_write), verdict
+    switches = isinstance(access, Outside) or bool(script and _runs_git(script))
+    return Cleared(call, tool, parsed, access, context, named, may_write, switches), verdict
+
+
+def _runs_git(script: Script) -> bool:
+    commands = (part.layers[-1] for part in script.parts if not part.read_only)
+    return bool(script.doubt) or any(
+        words and programs.family(words[0].text) in _GIT_CLIENTS for words in commands
+    )
 
 
 def _propose(cleared: Cleared, policy: Policy) -> Proposal:

@@ -13,6 +13,7 @@ from harness_server.agent import budget, moves
 from harness_server.agent.calls import Calls
 from harness_server.agent.compaction.compactor import Compactor
 from harness_server.agent.journal import Decide, Journal
+from harness_server.agent.location_guard import LocationGuard
 from harness_server.agent.shape import Shape
 from harness_server.agent.step import Steps
 from harness_server.agent.turn import Spent, Turn
@@ -33,6 +34,7 @@ class Agent(Struct, frozen=True):
     # For a child session: what its parent and the other children have taken of their one budget.
     spent_by_others: Callable[[], Awaitable[Spent]]
     shape: Shape
+    location: LocationGuard
 
     async def run(self, stopping: asyncio.Event) -> None:
         """Works until no turn or compaction is running, or the daemon is stopping."""
@@ -58,6 +60,8 @@ class Agent(Struct, frozen=True):
     async def _move(self, turn: Turn) -> None:
         if self.journal.state.planner.news():
             await self.journal.record(lambda state: state.planner.news())
+        elif turn.may_act and (moved := await self.location.check()):
+            await self._leave(moved)
         elif await self.calls.hooks.advance(turn):
             return
         elif turn.calls:

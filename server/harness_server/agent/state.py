@@ -13,6 +13,7 @@ from harness_server.agent import notices
 from harness_server.agent.briefed import Briefed
 from harness_server.agent.history import Entry, History, Kind
 from harness_server.agent.ledger import Ledger
+from harness_server.agent.rebase import rebased
 from harness_server.agent.report import Report
 from harness_server.agent.turn import Turn
 from harness_server.governor import plan
@@ -24,7 +25,16 @@ from harness_server.mcp.choice import Choice
 from harness_server.permissions.globs import Glob
 from harness_server.providers.conversation import AssistantMessage, Call, CallResult, Native, UserMessage
 from harness_server.skills.known import KnownSkills
-from harness_server.store.records import Briefing, Checkout, Origin, Private, Record, Saved, StoredEnv
+from harness_server.store.records import (
+    Briefing,
+    Checkout,
+    Location,
+    Origin,
+    Private,
+    Record,
+    Saved,
+    StoredEnv,
+)
 
 _RELOADED = "<harness>The user reloaded the instruction files. These replace the ones at the start.</harness>"
 
@@ -36,6 +46,8 @@ class State(Struct):
     # The root whose trust, grants and notes hold. It is `root`, except in a worktree.
     project: str | None = None
     checkout: Checkout | None = None
+    # The project as of the turn's start, or of the turn's own last change of branch.
+    location: Location | None = None
     bare: bool = False
     model: str = ""
     mode: str = ""
@@ -135,6 +147,9 @@ class State(Struct):
             kind: Kind = "instructions" if afresh else "notice"
             self.untold.append(Entry(kind, event.seq, UserMessage(text)))
         self.env = private.env or self.env
+        # A message that joins a turn is no consent to going on elsewhere, and a pause only reports.
+        if private.location and not (self.turn and isinstance(event, ev.UserMessage | ev.TurnPaused)):
+            self.location = private.location
         self.briefed.touched.update(private.touched)
         self.ledger.apply(event, private)
         self.skills.apply(event, private)
@@ -163,6 +178,8 @@ class State(Struct):
                 self.model = event.model or self.model
                 self.mode = event.mode or self.mode
                 self.effort = event.effort or self.effort
+                if event.folder and private.root:
+                    self._move(event.folder, private.root, private.checkout)
             case ev.Instructions() if private.briefing:
                 self._instruct(event, private.briefing)
             case ev.NotesLoaded():
@@ -217,6 +234,28 @@ class State(Struct):
                 self._tell()
             case ev.Warned():
                 self.briefed.changed.update(private.changed)
+
+    def _move(self, folder: str, root: str, checkout: Checkout | None) -> None:
+        """The paths that it knows follow the project, so that undo and the checks find their files."""
+        old, self.project, self.checkout = self.project or root, root, checkout
+        if not checkout:
+            self.folder, self.root = folder, root
+        for name in (
+            "ledger",
+            "briefed",
+            "planner",
+            "skills",
+            "report",
+            "restrictions",
+            "origin",
+            "seen",
+            "outdated",
+        ):
+            setattr(self, name, rebased(getattr(self, name), old, root))
+        if self.turn:
+            self.turn.review = rebased(self.turn.review, old, root)
+            for call in self.turn.calls.values():
+                call.checkout = rebased(call.checkout, old, root)
 
     def _restate_plan(self, seq: int) -> None:
         if self.planner.open:
@@ -284,6 +323,8 @@ class State(Struct):
                 if not turn.calls:
                     self._tell()
             case ev.TurnResumed() | ev.Nudge() | ev.PlanUpdated():
+                self._tell_if_next()
+            case ev.Warned() if private.location:
                 self._tell_if_next()
             case ev.TurnEnded():
                 self.turn, self.passing = None, turn.review.known()

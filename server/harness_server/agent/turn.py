@@ -10,7 +10,7 @@ from harness_server.governor.checks import Review
 from harness_server.governor.hooks.heard import Finished, Hearings
 from harness_server.governor.loops import Loops
 from harness_server.providers.conversation import Call
-from harness_server.store.records import Checkout, Private
+from harness_server.store.records import Checkout, Location, Private
 
 
 class OpenCall(Struct):
@@ -85,6 +85,12 @@ class Turn(Struct):
     spent_before: Spent = field(default_factory=Spent)
     # What its children had taken when it paused. All they take is counted, so a renewal sets this against it.
     of_children: Spent = field(default_factory=Spent)
+    # The daemon was stopped on purpose at its latest event.
+    stopped: bool = False
+    # It has been paused or cut off since the model last replied, so anything may have happened meanwhile.
+    resumed: bool = False
+    # The other folder or branch that it paused for. Resuming accepts that one.
+    reported_location: Location | None = None
     # Restarts of the daemon since a call last finished.
     recoveries: int = 0
     # A child's request for approval that this log has shown, and not yet settled.
@@ -100,6 +106,14 @@ class Turn(Struct):
         return {call.child_id: call for call in self.calls.values() if call.child_id}
 
     @property
+    def may_act(self) -> bool:
+        """Its next move may run something in the project, or is its first after a break."""
+        # Subagents look for themselves, and one of them may have switched the branch.
+        return not self.delegated and bool(
+            self.calls or self.resumed or (self.answered and self.review.wrote)
+        )
+
+    @property
     def waiting(self) -> OpenCall | None:
         """The call whose approval is pending."""
         return next((call for call in self.calls.values() if call.approval), None)
@@ -110,7 +124,10 @@ class Turn(Struct):
             self.recoveries += 1
         elif not self.paused:
             self.spent.seconds += max(0.0, (time - self.clock).total_seconds())
-        self.clock = time
+        self.clock, self.stopped = time, private.stopping
+        self.resumed |= private.recovered
+        if private.location and not isinstance(event, ev.UserMessage):
+            self.reported_location = private.location if isinstance(event, ev.TurnPaused) else None
         self.hooks.apply(event, private)
         if private.effort:
             self.spent += Spent(steps=private.effort[0], seconds=private.effort[1])
@@ -123,6 +140,7 @@ class Turn(Struct):
             case ev.AssistantMessage():
                 self.answered, self.last_words = not private.more, event.text
                 self.spent.steps += 1
+                self.resumed, self.reported_location = False, None
             case ev.ToolCall():
                 call = Call(private.wire_id or event.call_id, event.tool, event.arguments, private.fault)
                 self.calls[event.call_id] = OpenCall(event.call_id, call, checkout=private.checkout)
@@ -141,7 +159,7 @@ class Turn(Struct):
             case ev.ToolStarted():
                 self.calls[event.call_id].started = True
                 self.calls[event.call_id].child_id = event.child_id
-                self.renewed = False
+                self.renewed, self.reported_location = False, None
                 self.started_calls.append(event.call_id)
             case ev.ToolResult():
                 self._finish(self.calls[event.call_id].request, event, private)
@@ -170,7 +188,7 @@ class Turn(Struct):
                     self.spent_before, self.spent = self.spent_before + self.spent, -self.of_children
                     self.recoveries, self.loops, self.renewed = 0, Loops(), True
                 self.careful |= self.paused == "repair_limit"
-                self.paused = None
+                self.paused, self.resumed = None, True
 
     def _finish(self, call: Call, result: ev.ToolResult, private: Private) -> None:
         if result.status != "unknown":

@@ -18,7 +18,7 @@ from harness_server.agent.state import State
 from harness_server.agent.turn import Spent
 from harness_server.sessions import changes, lineage, requests
 from harness_server.sessions.services import Services
-from harness_server.store.records import Checkout, Record, new_id
+from harness_server.store.records import Checkout, Private, Record, new_id
 from harness_server.text import clip
 from harness_server.tools.delegate import Arguments
 from harness_server.workspace.worktrees import Worktree
@@ -58,9 +58,8 @@ class Family:
         return Child(child.log.info, child.log.state) if child else None
 
     async def assign(self, child_id: str, task: str) -> None:
-        message = Record(
-            ev.UserMessage(new_id(), task, None, "queue", careful=self._state.careful), once="task"
-        )
+        event = ev.UserMessage(new_id(), task, None, "queue", careful=self._state.careful)
+        message = Record(event, Private(location=self._state.location), once="task")
         if child := await self._find(child_id):
             # The parent's mode may have changed since the child was made.
             await self._pass_mode(child, self._state.mode, None)

@@ -8,6 +8,7 @@ from harness_server.agent.checkpointer import Checkpointer
 from harness_server.agent.compaction.compactor import Compactor
 from harness_server.agent.delegations import Delegations
 from harness_server.agent.hooks import Hooks
+from harness_server.agent.location_guard import LocationGuard
 from harness_server.agent.loop import Agent
 from harness_server.agent.recall import Recaller
 from harness_server.agent.shape import Shape
@@ -63,6 +64,7 @@ def assemble(
         around.limits,
         family.spent_by_others,
         Shape(log, Piped(services.reaper, services.pipes(session_id), _NO_SECRETS)),
+        LocationGuard(log, around.family_id),
     )
     outside = Driver(log, calls, around, services.reaper, family.spent_by_others) if log.state.agent else None
     lookout = Lookout(services.watcher, log, around.place, briefer)

@@ -9,7 +9,14 @@ from harness_server.store.records import Private, Record
 
 # After this long the user has moved on, and may not expect their files to change.
 MUCH_LATER = timedelta(hours=1)
+# A stop on purpose is taken for a restart, such as an upgrade or a reboot, only for this long.
+RESTART_TIME = timedelta(minutes=10)
 MAX_RECOVERIES = 3
+
+
+def note_stop(state: State) -> list[Record]:
+    stopping = Record(ev.Warned("The daemon is stopping, with this turn unfinished."), Private(stopping=True))
+    return [stopping] if state.running else []
 
 
 def recover(state: State) -> list[Record]:
@@ -23,7 +30,11 @@ def _recover_turn(state: State) -> list[Record]:
         return []
     if turn.cancel:
         return [Record(ev.Warned("The daemon restarted while this turn was being cancelled."), mark)]
-    if datetime.now(UTC) - turn.clock > MUCH_LATER:
+    absence = datetime.now(UTC) - turn.clock
+    if turn.stopped and absence > RESTART_TIME:
+        message = "The daemon was stopped during this turn, over ten minutes ago."
+        return [moves.pause("interrupted", message, mark)]
+    if absence > MUCH_LATER:
         return [moves.pause("interrupted", "The daemon stopped during this turn, over an hour ago.", mark)]
     if turn.recoveries >= MAX_RECOVERIES:
         return [moves.pause("interrupted", "The daemon keeps stopping during this turn.", mark)]

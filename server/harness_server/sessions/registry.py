@@ -197,9 +197,7 @@ class Sessions:
     def _unload(self, session_id: str) -> None:
         if session := self._live.pop(session_id, None):
             self.unloaded += 1
-            session.parts.lookout.let_go()
-            if session.parts.mcp:
-                session.parts.mcp.let_go()
+            session.release()
         self._services.feeds.forget(session_id)
 
 

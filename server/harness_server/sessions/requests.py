@@ -11,6 +11,7 @@ from harness_server.agent import moves
 from harness_server.agent.gate import STALE
 from harness_server.agent.state import State
 from harness_server.agent.turn import OpenCall
+from harness_server.sessions.recovery import RESTART_TIME
 from harness_server.store.records import NOTHING, Private, Record, StoredEnv, now
 
 _UNANSWERED = (
@@ -70,11 +71,15 @@ def expire(state: State) -> list[Record]:
     call = state.turn.waiting if state.turn else None
     if not call or not call.approval or not call.approval.expires or call.approval.expires > now():
         return []
-    return [
+    records = [
         Record(ev.ApprovalResolved(call.approval.approval_id, call.id, "expired", None)),
         Record(ev.TurnResumed()),
         moves.result(call, "denied", _UNANSWERED),
     ]
+    if call.approval.expires < now(-RESTART_TIME.total_seconds()):
+        why = "The approval expired over ten minutes ago, while the daemon was not running."
+        records.append(moves.pause("interrupted", why))
+    return records
 
 
 def resolve(state: State, answer: Resolve, by: Actor, stale: bool, root: str) -> list[Record]:

@@ -17,7 +17,7 @@ from harness_server.agent import announcements, moves, window
 from harness_server.agent.journal import Decide
 from harness_server.agent.state import State
 from harness_server.providers.conversation import Prompt
-from harness_server.sessions import by_hand, requests, rules
+from harness_server.sessions import by_hand, recovery, requests, rules
 from harness_server.sessions.family import Family
 from harness_server.sessions.log import SessionLog
 from harness_server.sessions.parts import assemble
@@ -26,7 +26,7 @@ from harness_server.sessions.surroundings import Surroundings
 from harness_server.sessions.worker import Worker
 from harness_server.sessions.worktrees import SessionTree
 from harness_server.store.database import StorageError
-from harness_server.store.records import Record
+from harness_server.store.records import Location, Record
 
 if TYPE_CHECKING:
     from harness_server.sessions.registry import Sessions
@@ -42,10 +42,7 @@ class Session:
         self.id = info.session_id
         self.log = SessionLog(info, state, services.store, services.feeds, self._committed)
         self.worker = Worker(self.log, self._work, self.touch)
-        self.surroundings = around = Surroundings(self.id, state, services)
-        self.tree = around.worktree and SessionTree(around.worktree, self.log, services)
         self.family = Family(self, sessions, services)
-        self.parts = assemble(self.log, prompt, around, self.family, services)
         # Whoever holds it keeps messages waiting.
         self.sending = asyncio.Lock()
         self.used = time.monotonic()
@@ -53,6 +50,22 @@ class Session:
         self._state = state
         self._prompt = prompt
         self._user_commands = 0
+        self.assemble()
+
+    def assemble(self) -> None:
+        """Builds everything that depends on the session's folder. A move does it again."""
+        self.surroundings = around = Surroundings(self.id, self._state, self._services)
+        self.tree = around.worktree and SessionTree(around.worktree, self.log, self._services)
+        self.parts = assemble(self.log, self._prompt, around, self.family, self._services)
+
+    def release(self) -> None:
+        """Gives up its hold on the watcher and on MCP servers."""
+        self.parts.lookout.let_go()
+        if self.parts.mcp:
+            self.parts.mcp.let_go()
+
+    async def require_folder(self) -> Location | None:
+        return await self.parts.agent.location.require_folder()
 
     @property
     def busy(self) -> bool:
@@ -86,6 +99,7 @@ class Session:
         return stored
 
     async def run_command(self, command: str, by: Actor) -> None:
+        await self.require_folder()
         await self.renew_worktree()
         self._user_commands += 1
         try:
@@ -143,7 +157,9 @@ class Session:
             offered = [offer.scope for offer in call.approval.scopes]
             if answer.scope not in offered:
                 raise InvalidParams(f"This approval's `scope` can be: {', '.join(offered)}.")
-            stale = not self.parts.outside and await self.parts.calls.is_stale(call)
+            # In another folder or branch the turn pauses, and the call is judged when it goes on.
+            judged_now = not self.parts.outside and not await self.parts.agent.location.check()
+            stale = judged_now and await self.parts.calls.is_stale(call)
         root = str(self.surroundings.project)
         events = await self.log.write(partial(requests.resolve, answer=answer, by=by, stale=stale, root=root))
         return events[0] if events and isinstance(events[0], ev.ApprovalResolved) else None
@@ -222,6 +238,7 @@ class Session:
             await self.parts.shells.stop_jobs()
             with suppress(HarnessError):
                 await self.log.write(self.parts.calls.uncommitted)
+                await self.log.write(recovery.note_stop)
 
     def _refuse_if_outside(self, what: str) -> None:
         if self.parts.outside:

@@ -30,7 +30,7 @@ def _changes(info: SessionInfo, event: ev.Event) -> dict[str, object]:
         case ev.SessionConfigured():
             return {
                 name: value
-                for name in ("model", "mode", "effort", "title")
+                for name in ("model", "mode", "effort", "title", "folder")
                 if (value := getattr(event, name))
             }
         case ev.SessionForked():

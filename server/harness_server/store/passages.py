@@ -91,7 +91,9 @@ class Passages:
 
 def enrol(db: Connection, records: Sequence[Record]) -> None:
     """Lets a new session's text be searched, unless it is bare or has no project."""
-    created, root = records[0].event, records[0].private.root
+    placed = (each for each in records if isinstance(each.event, ev.SessionCreated | ev.SessionConfigured))
+    # A fork's records may hold a move.
+    created, root = records[0].event, [None, *filter(None, (each.private.root for each in placed))][-1]
     if isinstance(created, ev.SessionCreated) and root and not created.bare:
         db.execute("INSERT INTO searchable VALUES (?, ?, 0)", (created.session_id, root))
 

@@ -86,6 +86,13 @@ class Checkout(Struct, frozen=True):
     root: str
 
 
+class Location(Struct, frozen=True):
+    """Tells a project apart from another folder at its path, and from itself on another git branch."""
+
+    inode: int
+    branch: str | None
+
+
 class Private(Struct, frozen=True, omit_defaults=True):
     """What, with the events, rebuilds every model request. It is part of the stored format."""
 
@@ -143,6 +150,11 @@ class Private(Struct, frozen=True, omit_defaults=True):
     history: str | None = None
     # warning, turn_paused: the daemon has just started, and found the turn running
     recovered: bool = False
+    # warning: the daemon is being stopped on purpose, with the turn running
+    stopping: bool = False
+    # user_message, tool_result, warning, session_configured: where the session works from here on;
+    # turn_paused: what it found instead
+    location: Location | None = None
     # any event: words of the daemon's own for the model, told before its next step
     notice: str | None = None
     # with a notice: text that is not the daemon's own, such as a check's output

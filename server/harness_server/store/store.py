@@ -7,7 +7,7 @@ from sqlite3 import Connection
 import msgspec
 
 from harness_protocol.errors import NotFound
-from harness_protocol.events import Event
+from harness_protocol.events import Event, SessionConfigured
 from harness_protocol.limits import MAX_PAYLOAD
 from harness_protocol.params import ListSessions
 from harness_protocol.values import SessionInfo
@@ -18,6 +18,7 @@ from harness_server.store.notes import Notes
 from harness_server.store.paging import LAST_CHARACTER, bad_cursor, fitting
 from harness_server.store.passages import Passages, enrol
 from harness_server.store.permits import Permits, add_grants
+from harness_server.store.projects import move_project
 from harness_server.store.records import NOTHING, Private, Record
 from harness_server.store.shorten import EVENT_BLOB, shorten
 from harness_server.store.spending import Spending, track_spending
@@ -94,6 +95,7 @@ class Store:
             for record in records:
                 track_approval(db, record.event)
                 _track_saved(db, record)
+                _track_folder(db, record)
                 add_grants(db, record, info.parent_id or info.session_id)
                 track_spending(db, info, record.event)
             return [shorten(_insert(db, record)) for record in records]
@@ -106,6 +108,12 @@ class Store:
     async def delete(self, session_id: str) -> None:
         await self._database.write(
             lambda db: db.execute("DELETE FROM sessions WHERE id = ?", (session_id,)).rowcount, sync=True
+        )
+        self.permits.changed()
+
+    async def move_project(self, old: str, new: str, session_id: str, *, vacated: bool) -> None:
+        await self._database.write(
+            lambda db: move_project(db, old, new, session_id, vacated=vacated), sync=True
         )
         self.permits.changed()
 
@@ -263,6 +271,11 @@ def _insert(db: Connection, record: Record) -> bytes:
     for blob_id, data in record.blobs.items():
         db.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", (event.session_id, blob_id, data))
     return body
+
+
+def _track_folder(db: Connection, record: Record) -> None:
+    if isinstance(event := record.event, SessionConfigured) and event.folder:
+        db.execute("UPDATE sessions SET folder = ? WHERE id = ?", (event.folder, event.session_id))
 
 
 def _track_saved(db: Connection, record: Record) -> None:

@@ -206,7 +206,7 @@ class Transcript:
                 self.retry_at = None if event.retry_ms is None else _seconds(event) + event.retry_ms / 1000
                 self.note(f"warning: {event.message}", "yellow")
             case ev.SessionConfigured():
-                for name in ("model", "mode", "effort", "title"):
+                for name in ("model", "mode", "effort", "title", "folder"):
                     if value := getattr(event, name):
                         self.note(f"{name}: {value}{self._by(event.by)}")
             case ev.SessionCreated(worktree=str(path)):

@@ -35,12 +35,14 @@ async def project(caller: Caller, params: p.PageProject) -> r.ProjectPage:
 @handles(m.SESSION_UNDO)
 async def undo(caller: Caller, params: p.InSession) -> r.Restoration:
     session = await caller.sessions.get(params.session_id)
+    await session.require_folder()
     return _restoration(await changes.restore(session, caller.services, caller.actor, redo=False))
 
 
 @handles(m.SESSION_REDO)
 async def redo(caller: Caller, params: p.InSession) -> r.Restoration:
     session = await caller.sessions.get(params.session_id)
+    await session.require_folder()
     return _restoration(await changes.restore(session, caller.services, caller.actor, redo=True))
 
 

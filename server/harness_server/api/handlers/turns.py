@@ -24,6 +24,7 @@ async def send(caller: Caller, params: p.Send) -> r.Sent:
     images = tuple(Image(picture.media_type, digest(picture.data)) for picture in pictures)
     blobs = {image.blob_id: picture.data for image, picture in zip(images, pictures, strict=True)}
     session = await caller.sessions.get(params.session_id)
+    location = await session.require_folder()
     await session.renew_worktree()
     if params.schema is not None:
         await session.parts.agent.shape.check_schema(params.schema)
@@ -45,7 +46,7 @@ async def send(caller: Caller, params: p.Send) -> r.Sent:
         schema=params.schema,
     )
     once = f"send {params.key}" if params.key else None
-    private = msgspec.structs.replace(attached.private, skill=expansion.skill)
+    private = msgspec.structs.replace(attached.private, skill=expansion.skill, location=location)
     stored = await session.send(Record(message, private, blobs | attached.blobs, once))
     return r.Sent(stored.seq, stored.message_id)
 

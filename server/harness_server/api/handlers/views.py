@@ -12,7 +12,7 @@ from harness_server.api.caller import Caller, handles
 from harness_server.governor import plan
 from harness_server.sessions import commands
 from harness_server.sessions.undo import MAX_PATHS
-from harness_server.workspace import lookup
+from harness_server.workspace import location, lookup
 
 MAX_FOUND = 30
 
@@ -20,7 +20,7 @@ MAX_FOUND = 30
 @handles(m.SESSION_OVERVIEW)
 async def overview(caller: Caller, params: p.InSession) -> r.Overview:
     session = await caller.sessions.get(params.session_id)
-    branch = await asyncio.to_thread(lookup.branch, session.surroundings.root)
+    branch = await asyncio.to_thread(location.branch, session.surroundings.root)
     state = session.log.state
     asking = state.turn and (state.turn.waiting.approval if state.turn.waiting else state.turn.relayed)
     waiting = [message.seq for message in state.inbox.values()][:MAX_PATHS]

@@ -49,6 +49,7 @@ COMMANDS: dict[str, Command] = {
     "worktree": changes.worktree,
     "fork": sessions.fork,
     "rename": sessions.rename,
+    "move": sessions.move,
     "export": sessions.export,
     "older": sessions.older,
     "mcp": setup.mcp,

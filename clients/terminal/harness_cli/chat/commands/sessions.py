@@ -67,6 +67,15 @@ async def rename(chat: Chat, title: str) -> None:
     await chat.session.configure(title=title)
 
 
+async def move(chat: Chat, folder: str) -> None:
+    """Point the session at its folder's new place"""
+    if not folder:
+        raise InvalidParams("Give the folder's new place: /move ~/work/shop")
+    info = await chat.session.configure(folder=chat.client.absolute(folder))
+    if info.stop_reason == "interrupted":
+        chat.transcript.note("/go carries on with the turn.")
+
+
 async def export(chat: Chat, name: str) -> None:
     """Save the session as Markdown"""
     path, text = (

@@ -1,0 +1,82 @@
+"""Pauses a turn whose folder has moved or whose git branch has been switched, before it acts there."""
+
+import asyncio
+from pathlib import Path
+
+from msgspec import Struct
+
+from harness_protocol import events as ev
+from harness_protocol.errors import Conflict
+from harness_server.agent import moves
+from harness_server.agent.journal import Journal
+from harness_server.agent.state import State
+from harness_server.store.records import Location, Private, Record
+from harness_server.workspace import location
+
+
+class LocationGuard(Struct, frozen=True):
+    journal: Journal
+    # The session that a user moves: a subagent moves with its parent.
+    family_id: str
+
+    async def require_folder(self) -> Location | None:
+        """Where the session is now. Raises `Conflict` if its folder has moved or gone."""
+        return await asyncio.to_thread(self._locate)
+
+    async def check(self) -> list[Record]:
+        """Nothing if the turn is where it was. Otherwise a pause, or the news that it goes on elsewhere."""
+        state = self.journal.state
+        try:
+            found = await self.require_folder()
+        except Conflict as error:
+            return [moves.pause("interrupted", error.message)]
+        if not found or not state.location or not _differs(state.location, found):
+            return []
+        change, way_back = await asyncio.to_thread(self._describe, state.location, found)
+        if state.turn and state.turn.reported_location == found:
+            notice = f"{change} The user chose to go on here. Read files again before you rely on them."
+            return [
+                Record(ev.Warned(f"{change} The turn goes on here."), Private(location=found, notice=notice))
+            ]
+        message = f"{change} {way_back} and resume, or resume to go on here."
+        return [moves.pause("interrupted", message, Private(location=found))]
+
+    def _locate(self) -> Location | None:
+        state = self.journal.state
+        if not state.project or not state.folder:
+            return None
+        root, found = Path(state.project), observe(state)
+        if found and (state.checkout or location.is_present(Path(state.folder))):
+            return found
+        inode = state.location.inode if state.location else None
+        renamed = None if found else location.find_renamed(root, inode)
+        gone = state.folder if found else root
+        what = f"has moved to {renamed}" if renamed else "has moved or gone"
+        raise Conflict(
+            f"The session's folder {gone} {what}. Put it back, or point the session at its new place: "
+            f"`harness sessions move {self.family_id[:8]} FOLDER`, or `/move FOLDER` in the chat.",
+            kind="folder_missing",
+        )
+
+    def _describe(self, before: Location, now: Location) -> tuple[str, str]:
+        """What has changed, and how a person changes it back."""
+        root = Path(self.journal.state.project or "")
+        if before.inode == now.inode:
+            return f"The git branch has changed from {before.branch} to {now.branch}.", "Switch back"
+        renamed = location.find_renamed(root, before.inode)
+        return (
+            f"Another folder has taken the place of {root}"
+            + (f", which is now {renamed}." if renamed else "."),
+            f"Point the session at the original with `harness sessions move {self.family_id[:8]} FOLDER`",
+        )
+
+
+def observe(state: State) -> Location | None:
+    """A session in a worktree has a HEAD of its own, so the project's branch is no concern of its. Blocks."""
+    return location.observe(Path(state.project), with_branch=not state.checkout) if state.project else None
+
+
+def _differs(before: Location, now: Location) -> bool:
+    # A repository that appears, as after `cargo init`, is no switch.
+    switched = bool(before.branch and now.branch) and before.branch != now.branch
+    return switched or before.inode != now.inode

@@ -1,0 +1,71 @@
+"""Points a session, and its subagents, at the new place of a folder that has moved."""
+
+import asyncio
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from harness_protocol import events as ev
+from harness_protocol.errors import Conflict, InvalidParams
+from harness_protocol.values import Actor
+from harness_server.agent.rebase import rebased
+from harness_server.instructions.place import Place
+from harness_server.sessions.services import Services
+from harness_server.store.records import Private, Record
+from harness_server.workspace import location
+
+if TYPE_CHECKING:
+    from harness_server.sessions.registry import Sessions
+    from harness_server.sessions.session import Session
+
+
+async def move(session: "Session", sessions: "Sessions", services: Services, folder: str, by: Actor) -> None:
+    """A paused turn stays paused. Undo, trust, grants and notes follow the project."""
+    state = session.log.state
+    place = await asyncio.to_thread(services.locate, folder, state.briefed.settings)
+    if str(place.folder) == session.log.info.folder:
+        return
+    await _check_movable(session)
+    old, new = state.project or "", str(place.root)
+    children = [await sessions.get(info.session_id) for info in await services.store.children(session.id)]
+    if any(each.log.state.has_work for each in (session, *children)):
+        raise Conflict("The session is at work. Wait for it to pause, or cancel it first.", kind="busy")
+    if old != new:
+        vacated = not await asyncio.to_thread(location.is_present, Path(old))
+        await services.store.move_project(old, new, session.id, vacated=vacated)
+    # The parent goes last, so that a move which a crash cuts short can be asked for again.
+    for each in (*children, session):
+        await asyncio.shield(_move_one(each, place, by))
+
+
+async def _check_movable(session: "Session") -> None:
+    state, folder = session.log.state, session.log.info.folder
+    if state.parent_id:
+        raise InvalidParams(f"A subagent moves with its parent. Move the session {state.parent_id[:8]}.")
+    if not folder:
+        raise InvalidParams("This session has no folder to move. Start a new session in the one you want.")
+    with suppress(Conflict):
+        found = await session.require_folder()
+        if not found or not state.location or found.inode == state.location.inode:
+            raise InvalidParams(
+                f"The session's folder is still at {folder}. To work in another, start a new session there.",
+                kind="not_moved",
+            )
+
+
+async def _move_one(session: "Session", place: Place, by: Actor) -> None:
+    assert place.root
+    state, before = session.log.state, session.log.info.folder
+    checkout = rebased(state.checkout, state.project or "", str(place.root))
+    async with session.sending, session.worker.halted():
+        # Their sandboxes and working folders are those of the old place.
+        await session.parts.shells.stop_jobs()
+        private = Private(
+            root=str(place.root),
+            checkout=checkout,
+            location=await asyncio.to_thread(location.observe, place.root, with_branch=not checkout),
+            notice=f"The project's folder has moved from {before} to {place.folder}.",
+        )
+        await session.log.write([Record(ev.SessionConfigured(by, folder=str(place.folder)), private)])
+        session.release()
+        session.assemble()

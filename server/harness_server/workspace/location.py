@@ -1,0 +1,58 @@
+"""Looks at where a project is on disk, and which git branch it is on. Everything here blocks."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from harness_server.store.records import Location
+from harness_server.text import clean, clip, decode
+from harness_server.workspace.worktrees.git import WorktreeError, git, line
+
+# What the file HEAD holds in a repository that keeps its refs in a reftable.
+_REFTABLE = "ref: refs/heads/.invalid"
+
+
+def observe(root: Path, *, with_branch: bool = True) -> Location | None:
+    """None if the folder is no longer at that path."""
+    with suppress(OSError):
+        if is_present(root):
+            return Location(root.stat().st_ino, branch(root) if with_branch else None)
+    return None
+
+
+def is_present(folder: Path) -> bool:
+    """A link left in a folder's place does not count: rules and the sandbox go by real paths."""
+    return os.path.isdir(folder) and os.path.realpath(folder) == str(folder)
+
+
+def find_renamed(folder: Path, inode: int | None) -> str | None:
+    """Where a folder is now, if a link in its place leads there or it was renamed within its parent."""
+    if os.path.isdir(folder) and not is_present(folder):
+        return clean(os.path.realpath(folder))
+    with suppress(OSError), os.scandir(folder.parent) as entries:
+        return next((clean(each.path) for each in entries if each.inode() == inode and each.is_dir()), None)
+    return None
+
+
+def branch(folder: Path) -> str | None:
+    """The branch that is checked out, or the start of a detached HEAD's id. None outside a repository."""
+    with suppress(OSError, ValueError, WorktreeError):
+        if not (top := next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)):
+            return None
+        git_folder = top / ".git"
+        if git_folder.is_file():
+            git_folder = top / _first_line(git_folder).removeprefix("gitdir: ")
+        # Reading the file costs microseconds, where running git would cost each step milliseconds.
+        if (head := _first_line(git_folder / "HEAD")) == _REFTABLE:
+            return clean(
+                line(git(top, "branch", "--show-current")) or line(git(top, "rev-parse", "HEAD"))[:8]
+            )
+        return clip(head.removeprefix("ref: refs/heads/"), 100) if head.startswith("ref: ") else head[:8]
+    return None
+
+
+def _first_line(path: Path) -> str:
+    if not path.is_file():
+        raise FileNotFoundError(path)
+    with path.open("rb") as file:
+        return decode(file.readline(4096)).strip()

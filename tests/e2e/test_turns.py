@@ -168,13 +168,6 @@ async def test_an_approval_does_not_renew_the_allowance(box):
     assert (await session.stopped())["stop_reason"] == "step_limit"
 
 
-async def test_a_cost_cap_warns_once_when_the_price_is_unknown(box):
-    session = await box.session(call("list_files"), "ok", limits={"cost": 1})
-    await session.turn()
-    assert ["cannot hold" in event["message"] for event in session.all("warning")] == [True]
-    assert (await session.call("get"))["cost"] is None
-
-
 async def test_bad_calls_get_errors_that_say_how_to_recover(box):
     bad = [
         call("cat", path="a"),

@@ -1,13 +1,14 @@
 """The caps on one turn."""
 
+import shlex
 from datetime import UTC, datetime
 
-from msgspec import to_builtins
+from msgspec import json, to_builtins
 from msgspec.structs import replace
 
 from harness_protocol.values import Limits, PauseReason
 from harness_server.agent import moves
-from harness_server.agent.turn import Spent, Turn
+from harness_server.agent.turn import SUBAGENT, Spent, Turn
 from harness_server.store.records import Record
 
 DEFAULTS = Limits(steps=200)
@@ -29,4 +30,18 @@ def pause_if_spent(turn: Turn, limits: Limits, by_others: Spent) -> Record | Non
     for reason, name, used, cap in caps:
         if cap is not None and used >= cap:
             return moves.pause(reason, f"The turn reached its limit (limits.{name} = {cap}).")
+    if limits.cost is not None and turn.unpriced:
+        why = f"limits.cost = {limits.cost} cannot be kept: {turn.unpriced} has no known price."
+        return moves.pause("cost_limit", f"{why} {_how_to_price(turn.unpriced)}")
     return None
+
+
+def _how_to_price(model: str) -> str:
+    if model == SUBAGENT:
+        return "Set `prices` for its model, or use `limits.minutes` with an agent that reports no cost."
+    provider, _, name = model.partition("/")
+    key = shlex.quote(f"providers.{provider}.models.{json.encode(name).decode()}.prices")
+    return (
+        f"Set one, in dollars for a million tokens (0 for a free model), and resume: "
+        f"`harness config set {key} '{{input = IN, output = OUT}}'`."
+    )

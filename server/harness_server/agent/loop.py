@@ -72,10 +72,10 @@ class Agent(Struct, frozen=True):
             await self._conclude(turn)
         elif circling := turn.loops.respond(self.calls.folder):
             await self._leave([circling])
-        elif pause := budget.pause_if_spent(turn, limits := self.limits(), await self.spent_by_others()):
+        elif pause := budget.pause_if_spent(turn, self.limits(), await self.spent_by_others()):
             await self._leave([pause])
         else:
-            await self.steps.take(turn, limits)
+            await self.steps.take(turn)
 
     async def _conclude(self, turn: Turn) -> None:
         for objects in (self.verifier.objects, self.shape.objects, self.calls.hooks.object_to_ending):

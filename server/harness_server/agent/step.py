@@ -6,7 +6,6 @@ from functools import partial
 from typing import Literal
 
 from harness_protocol import events as ev
-from harness_protocol.values import Limits
 from harness_server.agent import moves
 from harness_server.agent.briefer import Briefer
 from harness_server.agent.compaction.compactor import no_room
@@ -34,13 +33,12 @@ class Steps:
         self._briefer = briefer
         self._open_model = open_model
         self._images: dict[str, bytes] = {}
-        self._warned_of_price: tuple[str, str] | None = None
 
     def gauge(self, model: Replier | None) -> Gauge:
         window, output = (model.window, model.max_output_tokens) if model else (None, None)
         return Gauge.read(self._journal.state.history, self._prompt_tokens, window, output)
 
-    async def take(self, turn: Turn, limits: Limits) -> None:
+    async def take(self, turn: Turn) -> None:
         """Makes one request, or starts the compaction that has to come first."""
         model = await self._open_model()
         if not await self._brief(turn, self.gauge(model)):
@@ -54,11 +52,6 @@ class Steps:
             if self._journal.state.history.passes >= MAX_PASSES:
                 raise no_room(self._journal.state, self._prompt, self.gauge(model)) from error
             records = [Record(ev.CompactionStarted("overflow"))]
-        unpriced = isinstance(reply := records[0].event, ev.AssistantMessage) and reply.cost is None
-        if limits.cost and unpriced and self._warned_of_price != (turn.id, model.name):
-            self._warned_of_price = turn.id, model.name
-            message = f"The cost limit cannot hold: {model.name} has no known price. Set `prices` for it."
-            records.append(Record(ev.Warned(message)))
         await self._journal.record(records)
 
     async def _brief(self, turn: Turn, gauge: Gauge) -> bool:

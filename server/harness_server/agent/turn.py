@@ -12,6 +12,8 @@ from harness_server.governor.loops import Loops
 from harness_server.providers.conversation import Call
 from harness_server.store.records import Checkout, Location, Private
 
+SUBAGENT = "a subagent"
+
 
 class OpenCall(Struct):
     """A call that has no result yet."""
@@ -83,6 +85,8 @@ class Turn(Struct):
     # Since a person last renewed its budget, and before that.
     spent: Spent = field(default_factory=Spent)
     spent_before: Spent = field(default_factory=Spent)
+    # What has spent tokens at an unknown price since that renewal: a model's name, or a subagent.
+    unpriced: str | None = None
     # What its children had taken when it paused. All they take is counted, so a renewal sets this against it.
     of_children: Spent = field(default_factory=Spent)
     # The daemon was stopped on purpose at its latest event.
@@ -134,6 +138,8 @@ class Turn(Struct):
         if isinstance(event, ev.AssistantMessage | ev.Compacted | ev.ToolResult) and event.usage:
             self.spent.tokens += event.usage.input_tokens + event.usage.output_tokens
             self.spent.cost += event.cost or 0.0
+            if event.cost is None and not isinstance(event, ev.Compacted):
+                self.unpriced = event.model if isinstance(event, ev.AssistantMessage) else SUBAGENT
         match event:
             case ev.MessageDelivered():
                 self.answered, self.loops = False, Loops()
@@ -187,6 +193,7 @@ class Turn(Struct):
                 if self.paused not in ("awaiting_human", "awaiting_child"):
                     self.spent_before, self.spent = self.spent_before + self.spent, -self.of_children
                     self.recoveries, self.loops, self.renewed = 0, Loops(), True
+                    self.unpriced = None
                 self.careful |= self.paused == "repair_limit"
                 self.paused, self.resumed = None, True
 

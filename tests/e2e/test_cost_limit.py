@@ -1,0 +1,36 @@
+"""A limit of cost holds, or stops the turn: it is never ignored for want of a price."""
+
+import re
+import shlex
+
+from support.model_server import call
+
+LOOK = call("list_files")
+
+
+async def test_an_unknown_price_stops_the_turn_and_the_advice_lets_it_go_on(box):
+    box.configure("[limits]\ncost = 5.0")
+    session = await box.session(LOOK, LOOK, LOOK, "done", model="test/m-4.1")
+    pause = await session.turn()
+    assert (pause["stop_reason"], len(box.model.requests)) == ("cost_limit", 1)
+    advice = re.search("`harness (.*)`", pause["message"])[1]
+    box.cli(*shlex.split(advice.replace("IN", "0").replace("OUT", "0")))
+    await session.call("resume")
+    assert (await session.stopped())["stop_reason"] == "done"
+
+
+async def test_a_subagents_unknown_price_stops_its_parent(box):
+    box.configure(provider="[providers.test.models.m]\nprices = { input = 1, output = 1 }")
+    box.write(".agents/agents/cheap.md", "---\ndescription: Looks\nmodel: test/other\n---\nLook.")
+    session = await box.session(
+        call("delegate", task="look", role="cheap"), "seen", "done", limits={"cost": 5}
+    )
+    await session.turn()
+    pause = await session.stopped()
+    assert (pause["stop_reason"], len(box.model.requests)) == ("cost_limit", 2)
+    assert "a subagent has no known price" in pause["message"]
+
+
+async def test_an_unknown_price_stops_nothing_without_a_limit_of_cost(box):
+    session = await box.session(LOOK, "done", limits={"steps": 5})
+    assert (await session.turn())["stop_reason"] == "done"

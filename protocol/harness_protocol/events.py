@@ -173,6 +173,8 @@ class TurnEnded(BaseEvent, frozen=True, tag="turn_ended"):
     error: Failure | None
     verdict: Annotated[str, one_of(Verdict)] | None = None
     answer: str | None = None
+    # Why the verdict is `failed` or `unchecked`, for a person.
+    verdict_reason: str | None = None
 
 
 class AssistantMessage(BaseEvent, frozen=True, tag="assistant_message"):

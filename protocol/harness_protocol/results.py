@@ -38,9 +38,9 @@ class Initialized(Struct, frozen=True):
     version: str
     role: Annotated[str, one_of(Role)]
     capabilities: dict[str, Any]
-    # With defaults, as any later field must be: a newer client has to greet an older daemon to replace it.
-    device_id: str = "owner"
-    name: str = "owner"
+    device_id: str
+    name: str
+    # A later field needs a default: a newer client greets a released daemon before it replaces it.
 
 
 class NewSession(Struct, frozen=True):
@@ -208,7 +208,7 @@ class GrantList(Struct, frozen=True):
 
 
 class Trust(Struct, frozen=True):
-    """What a project's settings and `.mcp.json` ask for. `digest` covers both, and is null with neither."""
+    """What a project's settings and `.mcp.json` ask for. `digest` covers it all, and is null with nothing."""
 
     path: str
     digest: str | None
@@ -218,6 +218,8 @@ class Trust(Struct, frozen=True):
     checks: tuple[Check, ...] = ()
     hooks: tuple[Hook, ...] = ()
     mcp_servers: tuple[ProjectServer, ...] = ()
+    # A diff of the hooks' and servers' scripts that a model has changed. Trusting approves them.
+    changed_scripts: str = ""
 
 
 class Serving(Struct, frozen=True):

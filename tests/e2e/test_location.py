@@ -136,7 +136,7 @@ async def test_a_renamed_project_is_named_and_not_made_again_and_the_session_can
     await session.answer("allow")
     pause = await session.stopped()
     assert f"{old} has moved to {box.project}" in pause["message"]
-    for method, params in {"send": {"text": "hi"}, "shell": {"command": "ls"}, "undo": {}}.items():
+    for method, params in {"shell": {"command": "ls"}, "undo": {}}.items():
         refusal = await session.rpc.error(f"session/{method}", session_id=session.id, **params)
         assert refusal.kind == "folder_missing"
     assert "sessions resume" in box.cli("sessions", "move", session.id).stderr
@@ -187,9 +187,31 @@ async def test_something_else_in_the_projects_place_is_not_taken_for_it(box, lef
     assert (await session.call("configure", folder=str(box.project)))["folder"] == str(box.project)
 
 
+async def test_a_session_whose_folder_is_gone_can_talk_but_not_act(box):
+    session = await box.session("Because.", write("x"), mode="full-access")
+    box.project.rmdir()
+    assert (await session.turn("why?"))["stop_reason"] == "done"
+    assert f"{box.project} has moved or gone" in session.all("warning")[-1]["message"]
+    assert (await session.turn())["stop_reason"] == "interrupted"
+    assert not box.project.exists()
+
+
 async def test_a_session_whose_folder_is_still_there_is_not_moved(box, tmp_path_factory):
     session = await box.session()
     elsewhere = str(tmp_path_factory.mktemp("elsewhere"))
     assert (
         await session.rpc.error("session/configure", session_id=session.id, folder=elsewhere)
     ).kind == "not_moved"
+
+
+async def test_a_worktree_follows_its_project(box):
+    on_feature(box)
+    session = await box.session(write("x"), "done", COMMIT, "done", mode="full-access", worktree=True)
+    await session.turn()
+    rename(box)
+    assert (await session.rpc.error("worktree/accept", session_id=session.id)).kind == "folder_missing"
+    await session.call("configure", folder=str(box.project))
+    await session.turn()
+    assert session.all("tool_result")[-1]["status"] == "ok"
+    await session.rpc.call("worktree/accept", session_id=session.id)
+    assert (box.project / "state.txt").read_text() == "x"

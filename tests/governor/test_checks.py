@@ -228,12 +228,11 @@ async def test_checks_run_once_more_if_one_changes_the_models_files(box):
     assert passed(session) == [("tests", True), ("fixer", True), ("tests", False)]
 
 
-@pytest.mark.parametrize(("changes", "runs"), [("state.txt", 2), ("report.txt", 1)])
-async def test_a_check_that_always_writes_comes_to_an_end(box, changes, runs):
-    set_check(box, f"echo more >> {changes}")
+async def test_a_check_that_only_makes_a_report_runs_once(box):
+    set_check(box, "echo more >> report.txt")
     session = await box.session(write("good"), "done", mode="full-access")
     assert (await session.turn())["verdict"] == "verified"
-    assert len(passed(session)) == runs
+    assert len(passed(session)) == 1
 
 
 async def test_a_job_that_spoils_the_files_during_a_check_is_caught(box):

@@ -11,6 +11,7 @@ from harness_protocol.errors import InvalidParams
 from harness_protocol.mcp import McpServer
 from harness_server.agent import acceptance
 from harness_server.mcp import finder, roster
+from harness_server.script_trust import review
 from harness_server.settings import claude_settings, mcp_json, project, tool_names
 from harness_server.settings.file import SettingsFile
 from harness_server.tools.builtin import TOOLS
@@ -127,7 +128,7 @@ def test_a_secret_written_for_its_name_is_not_repeated(load):
 
 
 def test_the_list_of_tool_names_is_complete():
-    assert set(tool_names.BUILT_IN) == {*TOOLS, finder.NAME, acceptance.NAME}
+    assert set(tool_names.BUILT_IN) == {*TOOLS, finder.NAME, acceptance.NAME, review.RULE}
 
 
 def declared(**more):

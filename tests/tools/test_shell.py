@@ -121,6 +121,8 @@ async def test_a_command_may_clean_up_before_it_is_killed(desk):
 
 
 async def test_a_flood_keeps_memory_flat_and_its_ends_readable(desk):
+    # So that the imports of a first command do not count.
+    await desk.text("shell", command="true")
     tracemalloc.start()
     try:
         text = await desk.text("shell", command="echo first; yes 123456789 | head -c 200000000; echo last")
@@ -140,6 +142,7 @@ async def test_colours_progress_bars_and_binary_output_become_plain_text(desk):
     text = await desk.text("shell", command=r"printf '\033[1;31mred\033[0m\r\n1%%\r99%%\n\0\377\a.'")
     assert text == "red\r\n99%\n\ufffd."
     await desk.text("shell", command="head -c 300000 /dev/urandom")
+    assert "drew over is left out" in await desk.text("shell", command=r"printf 'a,1\rb,2\rc,3\r'")
 
 
 async def test_a_job_from_start_to_end(desk):

@@ -94,6 +94,14 @@ async def stop(thread: Thread, _: str) -> None:
     await thread.transcript.note("No turn is running." if idle else "Cancelled.")
 
 
+@_command("the folder's new absolute path")
+async def move(thread: Thread, folder: str) -> None:
+    """Point the session at its folder's new place"""
+    info = await thread.session.configure(folder=folder)
+    paused = " /go carries on with the turn." if info.stop_reason == "interrupted" else ""
+    await thread.transcript.note(f"The session now works in {info.folder}.{paused}")
+
+
 @_command()
 async def compact(thread: Thread, _: str) -> acp.StopReason:
     """Summarise, to make room"""

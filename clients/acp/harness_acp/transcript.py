@@ -8,7 +8,7 @@ from acp import schema as acp
 
 from harness import Delta, Session
 from harness import events as ev
-from harness.words import VERDICTS, check_outcome, decision, hook_outcome, notes_loaded, skills_listed
+from harness.words import check_outcome, decision, hook_outcome, notes_loaded, skills_listed, verdict_line
 from harness_acp import calls
 from harness_acp.markdown import aside, code, fenced, prose
 from harness_protocol.values import PlanStep
@@ -115,7 +115,7 @@ class Transcript:
                 if event.error:
                     await self.note(f"Error: {event.error.message}")
                 if event.verdict:
-                    await self.note(VERDICTS.get(event.verdict, event.verdict))
+                    await self.note(verdict_line(event))
             case _:
                 if remark := self._remark(event):
                     await self.note(remark)

@@ -12,7 +12,7 @@ from harness.link import Link
 from harness.stream import Update
 from harness_protocol import events as ev
 from harness_protocol import methods
-from harness_protocol.errors import Conflict
+from harness_protocol.errors import Conflict, HarnessError
 from harness_protocol.notifications import Delta, Presence, Stalled
 from harness_protocol.params import InSession, Resolve
 from harness_protocol.values import Failure, Scope, Usage
@@ -47,6 +47,8 @@ class Result:
     verdict: str | None = None
     # With a schema: the answer, parsed. It is None unless `stop_reason` is "done".
     data: Any = None
+    # Why the verdict is not "verified", for a person.
+    verdict_reason: str | None = None
 
 
 Approve = Callable[[ev.ApprovalRequested], bool | Answer | Awaitable[bool | Answer]]
@@ -95,6 +97,14 @@ class Follower:
                         await outcome
                 if isinstance(update, ev.BaseEvent):
                     self._note(update)
+                    if (
+                        isinstance(update, ev.Warned)
+                        and update.kind == "restarted"
+                        and update.seq > self.present
+                    ):
+                        # The turn goes on by itself, so its commands and checks need their variables now.
+                        with suppress(HarnessError):
+                            await self.resupply()
                     if self._pause and update.seq >= self.present:
                         await self._on_pause(self._pause, update.seq)
                 if self.result.stop_reason:
@@ -147,11 +157,11 @@ class Follower:
                 result.stop_reason = "cancelled"
             case ev.TurnPaused():
                 self._pause = event
-            case ev.TurnResumed() | ev.TurnEnded():
+            case ev.TurnResumed() | ev.CancelRequested() | ev.TurnEnded():
                 self._pause = None
                 if isinstance(event, ev.TurnEnded) and not self.awaited:
                     result.stop_reason, result.error = event.stop_reason, event.error
-                    result.verdict = event.verdict
+                    result.verdict, result.verdict_reason = event.verdict, event.verdict_reason
                     if event.answer is not None:
                         result.text, result.data = event.answer, json.loads(event.answer)
 

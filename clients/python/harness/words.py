@@ -13,10 +13,10 @@ MODES = {
     "sandbox-edit": "edits, and runs commands in the sandbox",
     "full-access": "does anything, with no sandbox",
 }
-VERDICTS = {
-    "verified": "✓ verified: the checks passed",
-    "failed": "✗ failed: the checks did not pass",
-    "unchecked": "○ unchecked: no check vouches for these changes",
+_VERDICTS = {
+    "verified": ("✓", "the checks passed"),
+    "failed": ("✗", "the checks did not pass"),
+    "unchecked": ("○", "no check vouches for these changes"),
 }
 STEP_MARKS = {"pending": "☐", "active": "▸", "done": "☑", "verified": "✓", "stale": "↻"}
 _HOOK_DECISIONS = {
@@ -113,6 +113,11 @@ def spending(info: SessionInfo) -> str:
         f"{'about ' * usage.estimated}{usage.input_tokens:,} tokens in ({usage.cache_read_tokens:,} cached)"
     )
     return f"{dollars(info.cost)} · {read}, {usage.output_tokens:,} out"
+
+
+def verdict_line(event: ev.TurnEnded) -> str:
+    mark, usual = _VERDICTS.get(event.verdict or "", ("○", "see the trace"))
+    return f"{mark} {event.verdict}: {event.verdict_reason or usual}"
 
 
 def check_outcome(result: ev.CheckResult) -> str:

@@ -12,6 +12,7 @@ import click
 from harness import Client, InvalidParams
 from harness_cli import keyboard
 from harness_cli.common import ERROR, connected, json_option, print_json
+from harness_cli.preview import show_diff
 from harness_cli.screen import exact_line, near, note, say, short, table
 from harness_protocol import methods
 from harness_protocol.mcp import ProjectServer
@@ -133,7 +134,7 @@ async def trust(client: Client, yes: bool, revoke: bool) -> int | None:
         return None
     if found.rules or found.checks or found.hooks:
         say(f"{near(found.path)} would:")
-    elif not found.mcp_servers:
+    elif not found.mcp_servers and not found.changed_scripts:
         say("The project sets nothing that counts.")
     for rule in found.rules:
         _show(rule)
@@ -144,6 +145,9 @@ async def trust(client: Client, yes: bool, revoke: bool) -> int | None:
         where = ", OUTSIDE the sandbox" * (hook.sandbox is False)
         say(f"  {'run as a hook':20}{exact_line(f'at {when}{where}: {hook.command}')}", fg=_COLOURS["allow"])
     _show_servers(found.mcp_servers)
+    if found.changed_scripts:
+        say("Hooks or MCP servers run these scripts, which changed while a model was at work:")
+        show_diff(found.changed_scripts)
     for warning in found.warnings:
         note(f"warning: {warning}", fg="yellow")
     if found.trusted:

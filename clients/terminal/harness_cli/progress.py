@@ -8,13 +8,13 @@ from harness import Delta
 from harness import events as ev
 from harness.stream import Update
 from harness.words import (
-    VERDICTS,
     check_outcome,
     decision,
     hook_outcome,
     notes_loaded,
     plan_changes,
     skills_listed,
+    verdict_line,
 )
 from harness_cli.common import print_json
 from harness_cli.preview import show_diff, show_request
@@ -148,7 +148,7 @@ class Progress:
                     print_json(json.loads(event.answer))
                 self._flush(err=event.stop_reason != "done")
                 if event.verdict:
-                    note(VERDICTS.get(event.verdict, event.verdict), fg=VERDICT_COLOURS.get(event.verdict))
+                    note(verdict_line(event), fg=VERDICT_COLOURS.get(event.verdict))
 
     def _flush(self, *, err: bool) -> None:
         if self._unsaid.strip():

@@ -13,6 +13,7 @@ from harness_server.permissions.access import Edits
 from harness_server.store.records import Checkout, Private, Record, digest, new_id
 from harness_server.text import clean
 from harness_server.tools.tool import Context, Output, Proposal, Tool, ToolError
+from harness_server.workspace.checkpoints.patches import is_cut
 from harness_server.workspace.worktrees import Worktree, WorktreeError, conflict_lines
 
 NAME = "accept_changes"
@@ -41,6 +42,10 @@ def tool(tree: Worktree, child_id: str, tidy: Callable[[], Awaitable[object]]) -
 
     def propose(_: Arguments, ctx: Context) -> Proposal:
         text = tree.text(merge.differences, MAX_PREVIEW, ctx.redactor.redact)
+        if is_cut(text):
+            raise ToolError(
+                f"Nothing was merged: the diff has over {MAX_PREVIEW:,} characters, too many to approve."
+            )
         return Proposal(
             Preview("diff", text, cwd=str(tree.origin)), digest(ascii(merge.differences).encode())
         )

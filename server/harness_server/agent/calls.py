@@ -6,12 +6,13 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from msgspec import Struct, field, structs
 from msgspec.structs import replace
 
 from harness_protocol import events as ev
 from harness_protocol.values import Actor, CallStatus, ScopeOffer
-from harness_server.agent import execution, location_guard, moves
+from harness_server.agent import execution, location_guard, moves, unsandboxed
 from harness_server.agent.checkpointer import Checkpointer
 from harness_server.agent.delegations import Delegations
 from harness_server.agent.gate import (
@@ -30,6 +31,7 @@ from harness_server.agent.hooks import Hooks
 from harness_server.agent.journal import Journal
 from harness_server.agent.state import State
 from harness_server.agent.turn import OpenCall, Turn
+from harness_server.agent.unsandboxed import UnsandboxedRuns
 from harness_server.files import remove_drafts
 from harness_server.memory import Memory
 from harness_server.permissions.access import Edit, Edits, Outside, Read, Remember, SaveSkill
@@ -58,6 +60,7 @@ class Calls(Struct, frozen=True):
     memory: Memory | None
     delegations: Delegations
     hooks: Hooks
+    unsandboxed: UnsandboxedRuns
     # Results that are known but not committed, which a cancel must not replace.
     _finished: dict[str, Record] = field(default_factory=dict)
 
@@ -116,6 +119,13 @@ class Calls(Struct, frozen=True):
         # What the user's own command changes is not the turn's to undo.
         record = await execution.execute(replace(cleared, may_write=False), self.checkpointer)
         return replace(record, private=structs.replace(record.private, touched=execution.touched(cleared)))
+
+    async def runs_unasked(self, call: OpenCall, terms: Terms) -> bool:
+        """Whether the mode and the rules would let the model make this call without a question."""
+        tools = Toolbox((call.request.tool,))
+        return isinstance(
+            await asyncio.to_thread(self._rule_on, call, replace(terms, hooks=()), tools), Cleared
+        )
 
     async def clear_for_user(self, call: OpenCall, terms: Terms) -> Cleared | Refused:
         """Only a deny rule stops a call that the user wrote."""
@@ -184,6 +194,12 @@ class Calls(Struct, frozen=True):
         if call.checkout:
             tools = Toolbox((), [lambda _: self.delegations.acceptance(call)])
         try:
+            if call.unsandboxed:
+                asking = msgspec.convert(call.request.arguments, unsandboxed.Arguments)
+                tools, terms = (
+                    Toolbox((), [lambda _: self.unsandboxed.tool(asking, terms)]),
+                    replace(terms, hooks=()),
+                )
             return rule_on(call, tools or self.tools, terms, context)
         except Exception as error:
             return Refused("error", execution.unexpected(call, error))

@@ -131,6 +131,16 @@ class Checkpointer:
         except CheckpointError:
             return None
 
+    async def changed_between(self, before: str, after: str) -> list[str]:
+        """The files that differ between two snapshots, whoever changed them."""
+        if before == after:
+            return []
+        try:
+            changes = await asyncio.to_thread(self._checkpoints.changes, self.root, before, after)
+        except CheckpointError:
+            return [str(self.root)]
+        return [change.path for change in changes]
+
     def announce(self, saved: Saved) -> Work:
         """Lets other sessions know of a call. Set `ended` when it has."""
         work = Work(time.time(), None, (saved.editing[0],) if saved.editing else saved.named)

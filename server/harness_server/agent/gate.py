@@ -1,6 +1,7 @@
 """The one gate that every call passes: validate it, decide on it, and bind an approval to what was shown."""
 
 import os
+import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -148,6 +149,8 @@ def _judge(call: OpenCall, tools: Toolbox, terms: Terms, context: Context) -> tu
         if "shell" not in tools.offered:
             raise ToolError("This session has no shell tool, so it can run no command.")
         script = shell.analyse(access.text, access.cwd, terms.policy.user_home)
+        if terms.policy.no_sandbox:
+            _distrust_own_programs(script, terms)
         named, may_write = (access.cwd, *script.paths), not script.read_only
     elif isinstance(access, Edits | SaveSkill):
         named, may_write = access.paths, True
@@ -157,6 +160,17 @@ def _judge(call: OpenCall, tools: Toolbox, terms: Terms, context: Context) -> tu
     context = replace(context, access=access, confinement=terms.confinement if verdict.sandboxed else None)
     switches = isinstance(access, Outside) or bool(script and _runs_git(script))
     return Cleared(call, tool, parsed, access, context, named, may_write, switches), verdict
+
+
+def _distrust_own_programs(script: Script, terms: Terms) -> None:
+    """A program in the project, as in a virtual environment, is the model's to rewrite, whatever its name."""
+    search = os.pathsep.join(str(script.cwd / each) for each in terms.env.get("PATH", "").split(os.pathsep))
+    for part in script.parts:
+        found = (
+            shutil.which(words[0].text, path=search) for words in part.layers if words and part.read_only
+        )
+        if any(path and terms.policy.root in Path(os.path.realpath(path)).parents for path in found):
+            part.read_only = False
 
 
 def _runs_git(script: Script) -> bool:

@@ -19,6 +19,7 @@ from harness_server.agent.gate import Terms, Unheard
 from harness_server.agent.journal import Journal
 from harness_server.agent.rewrites import Rewrites
 from harness_server.agent.turn import Turn
+from harness_server.agent.unsandboxed import Consent, UnsandboxedRuns
 from harness_server.governor.hooks import answers, questions, telling
 from harness_server.governor.hooks.answers import Answer
 from harness_server.governor.hooks.heard import Finished
@@ -49,15 +50,22 @@ class Hooks(Struct, frozen=True):
     # Every move calls this, so with no hooks set it must do no I/O.
     in_force: Callable[[], Awaitable[Sequence[InForce]]]
     terms: Callable[[], Awaitable[Terms]]
+    unsandboxed: UnsandboxedRuns
 
     async def before(self, waiting: Sequence[Unheard], terms: Terms) -> None:
         """Runs the next hook of each call, side by side as the calls will be."""
+
+        consents: dict[InForce, Consent] = {}
+        for hook in dict.fromkeys(each.hook for each in waiting):
+            consents[hook] = await self._consent(hook, terms)
+            if consents[hook] == "asked":
+                return
 
         async def hear(each: Unheard) -> None:
             cleared = each.cleared
             call = cleared.call.id, cleared.tool.name, cleared.call.request.arguments
             about = await asyncio.to_thread(questions.about_call, *call, self.folder, cleared.access)
-            await self._run(each.hook, about, terms)
+            await self._run(each.hook, about, terms, consents[each.hook])
 
         # Unlike a bare gather, this waits until all have ended their processes.
         for error in filter(None, await asyncio.gather(*map(hear, waiting), return_exceptions=True)):
@@ -69,17 +77,17 @@ class Hooks(Struct, frozen=True):
             message = f"The turn was stopped by {telling.named(stop)}. {stop.reason}".rstrip()
             raise HarnessError(message, kind="hook_stopped")
         hooks, starts = await self.in_force(), self.journal.state.starts
-        if not hooks or any(call.started or call.allowed for call in turn.calls.values()):
+        if not hooks or any(call.started or call.allowed or call.unsandboxed for call in turn.calls.values()):
             return False
         if starts.source and (hook := next_due(hooks, "SessionStart", [starts.source], starts.heard)):
-            await self._run(hook, {"source": starts.source}, await self.terms())
+            await self._run_or_ask(hook, {"source": starts.source})
             return True
         for each in turn.hooks.finished:
             result, event = each.result, _AFTER.get(each.result.status, "")
             hook = next_due(hooks, event, questions.names_of(result.tool), turn.hooks.on(result.call_id))
             if hook and not _edited_again(each, turn):
                 about = await asyncio.to_thread(self._about, each)
-                await self._run(hook, about, await self.terms(), may_rewrite=result.tool not in _READS)
+                await self._run_or_ask(hook, about, may_rewrite=result.tool not in _READS)
                 return True
         return False
 
@@ -88,7 +96,7 @@ class Hooks(Struct, frozen=True):
         heard, state = turn.hooks.on(None), self.journal.state
         if hook := next_due(await self.in_force(), "Stop", (), heard):
             about = {"stop_hook_active": turn.hooks.sent_back > 0, "last_assistant_message": turn.last_words}
-            await self._run(hook, about, await self.terms(), may_rewrite=True)
+            await self._run_or_ask(hook, about, may_rewrite=True)
             return True
         said = [each for each in heard.values() if each.event == "Stop"]
         objections = [each for each in said if each.decision == "block"]
@@ -100,20 +108,36 @@ class Hooks(Struct, frozen=True):
         about = questions.about_call(call.result.call_id, call.result.tool, call.arguments, self.folder)
         return questions.with_result(about, call.result)
 
+    def _is_confined(self, due: InForce, terms: Terms) -> bool:
+        return due.sandboxed and self.journal.state.mode != "full-access" and not terms.policy.no_sandbox
+
+    async def _consent(self, due: InForce, terms: Terms) -> Consent:
+        if due.lapsed or self.journal.state.mode == "full-access" or self._is_confined(due, terms):
+            return "given"
+        return await self.unsandboxed.consent_for_hook(due.hook, terms)
+
+    async def _run_or_ask(self, due: InForce, about: dict[str, Any], may_rewrite: bool = False) -> None:
+        terms = await self.terms()
+        if (consent := await self._consent(due, terms)) != "asked":
+            await self._run(due, about, terms, consent, may_rewrite)
+
     async def _run(
-        self, due: InForce, about: dict[str, Any], terms: Terms, may_rewrite: bool = False
+        self, due: InForce, about: dict[str, Any], terms: Terms, consent: Consent, may_rewrite: bool = False
     ) -> None:
         state, event, call_id = self.journal.state, due.hook.event, about.get("tool_use_id")
         question = questions.about_session(self.session_id, event, self.folder, state.mode_in_force) | about
+        withheld = telling.LAPSED if due.lapsed else telling.NOT_APPROVED if consent == "refused" else None
         rewrites, saved = Rewrites(self.checkpoints, self.checkpointer.root), None
-        if written := self._written() if may_rewrite and not due.lapsed else None:
+        if written := self._written() if may_rewrite and not withheld else None:
             saved = await self.checkpointer.before_command((), ())
             await asyncio.to_thread(rewrites.look, written, dict(state.seen))
         started = ev.HookStarted(new_id(), event, _fit(due.hook.command, terms), call_id)
         await self.journal.record([Record(started, Private(saved=saved))])
         activity, began = saved and self.checkpointer.announce(saved), time.monotonic()
         try:
-            answer = await self._ask(due, question, terms)
+            # An edit to the project's settings or to a hook's script must not be a way round its guards.
+            unrun = withheld and Answer("ask" if event == "PreToolUse" else "failed", withheld)
+            answer = unrun or await self._ask(due, question, terms)
         finally:
             if activity:
                 activity.ended = time.time()
@@ -149,10 +173,7 @@ class Hooks(Struct, frozen=True):
 
     async def _ask(self, due: InForce, question: dict[str, Any], terms: Terms) -> Answer:
         hook, policy = due.hook, terms.policy
-        if due.lapsed:
-            # An edit to the project's settings must not be a way round its guards.
-            return Answer("ask" if hook.event == "PreToolUse" else "failed", telling.LAPSED)
-        confined = due.sandboxed and self.journal.state.mode != "full-access" and not policy.no_sandbox
+        confined = self._is_confined(due, terms)
         piped = Piped(self.reaper, self.temp, terms.redactor, terms.confinement if confined else None)
         argv = [shutil.which("bash") or "/bin/sh", "-c", "--", hook.command]
         program = Program(argv, policy.root, {**terms.env, "CLAUDE_PROJECT_DIR": str(policy.root)})

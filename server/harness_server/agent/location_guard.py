@@ -54,7 +54,8 @@ class LocationGuard(Struct, frozen=True):
         what = f"has moved to {renamed}" if renamed else "has moved or gone"
         raise Conflict(
             f"The session's folder {gone} {what}. Put it back, or point the session at its new place: "
-            f"`harness sessions move {self.family_id[:8]} FOLDER`, or `/move FOLDER` in the chat.",
+            f"`harness sessions move {self.family_id[:8]} FOLDER`, `/move FOLDER` in a chat, or Settings "
+            "in the web app.",
             kind="folder_missing",
         )
 

@@ -14,6 +14,7 @@ from harness_server.agent.calls import Calls
 from harness_server.agent.compaction.compactor import Compactor
 from harness_server.agent.journal import Decide, Journal
 from harness_server.agent.location_guard import LocationGuard
+from harness_server.agent.script_watch import ScriptWatch
 from harness_server.agent.shape import Shape
 from harness_server.agent.step import Steps
 from harness_server.agent.turn import Spent, Turn
@@ -35,6 +36,7 @@ class Agent(Struct, frozen=True):
     spent_by_others: Callable[[], Awaitable[Spent]]
     shape: Shape
     location: LocationGuard
+    scripts: ScriptWatch
 
     async def run(self, stopping: asyncio.Event) -> None:
         """Works until no turn or compaction is running, or the daemon is stopping."""
@@ -45,6 +47,7 @@ class Agent(Struct, frozen=True):
                 if compacting:
                     await self.compactor.run(compacting)
                 elif turn := state.running:
+                    await self.scripts.begin()
                     await self._move(turn)
             except HarnessError as error:
                 if error.kind == "stopping":
@@ -85,6 +88,7 @@ class Agent(Struct, frozen=True):
 
     async def _leave(self, how: Sequence[Record] | Decide) -> None:
         await self.calls.checkpointer.settle()
+        await self.scripts.end()
         await self.journal.record(how)
 
     async def _stop(self, error: HarnessError, compacting: str | None) -> None:

@@ -1,6 +1,7 @@
 """The records that move a turn from one state to the next. Each list is committed whole or not at all."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from harness_protocol import events as ev
 from harness_protocol.values import Actor, CallStatus, EndReason, Failure, PauseReason
@@ -114,5 +115,6 @@ def _ending(
     private: Private = NOTHING,
     answer: str | None = None,
 ) -> list[Record]:
-    verdict = state.turn.review.verdict(finished=reason == "done") if state.turn else None
-    return [*state.planner.news(), Record(ev.TurnEnded(reason, failure, verdict, answer), private)]
+    root = Path(state.root) if state.root else None
+    verdict, why = state.turn.review.verdict(root, finished=reason == "done") if state.turn else (None, None)
+    return [*state.planner.news(), Record(ev.TurnEnded(reason, failure, verdict, answer, why), private)]

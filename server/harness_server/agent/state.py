@@ -85,6 +85,8 @@ class State(Struct):
     skills: KnownSkills = field(default_factory=KnownSkills)
     # By command, whether a check passed on the files as the last turn left them.
     passing: dict[str, bool] = field(default_factory=dict)
+    # The seq of the latest event in which the model changed the project, or may have.
+    last_edit: int = 0
     # Files as the model last saw them, and those that it knows have changed since.
     seen: dict[str, str] = field(default_factory=dict)
     outdated: set[str] = field(default_factory=set)
@@ -131,6 +133,8 @@ class State(Struct):
             event, private = record.event, record.private
             written = _written(private.saved) if private.saved else []
             self._apply(event, private)
+            if (written or private.unsaved) and not isinstance(event, ev.CheckResult | ev.HookResult):
+                self.last_edit = event.seq
             self.planner.apply(event, private, written)
             if turn := self.turn:
                 self._apply_in_turn(turn, event, private)
@@ -196,7 +200,7 @@ class State(Struct):
             case ev.Undone() | ev.Redone():
                 self.outdated.update(event.restored)
                 self.passing = {}
-            case ev.WorktreeChanged(action="updated" | "renewed"):
+            case ev.WorktreeChanged(action="updated" | "renewed" | "restored"):
                 self.passing = {}
             case ev.UserMessage():
                 self.inbox[event.message_id] = event
@@ -312,7 +316,7 @@ class State(Struct):
                 call = turn.calls.pop(event.call_id)
                 if call.checkout:
                     self.untold.append(Entry("notice", event.seq, UserMessage(notices.acceptance(event))))
-                else:
+                elif not call.unsandboxed:
                     result = CallResult(
                         call.request.wire_id, event.output, event.status != "ok", event.images
                     )
@@ -320,7 +324,7 @@ class State(Struct):
                 self.seen.update(private.seen or {})
                 self.outdated.difference_update(private.seen or {})
                 self.outdated.update(private.changed)
-                if not turn.calls:
+                if not turn.calls and not turn.answered:
                     self._tell()
             case ev.TurnResumed() | ev.Nudge() | ev.PlanUpdated():
                 self._tell_if_next()

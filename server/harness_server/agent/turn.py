@@ -13,6 +13,7 @@ from harness_server.providers.conversation import Call
 from harness_server.store.records import Checkout, Location, Private
 
 SUBAGENT = "a subagent"
+_NEED_NO_FOLDER = ("job", "history", "question")
 
 
 class OpenCall(Struct):
@@ -30,6 +31,8 @@ class OpenCall(Struct):
     child_id: str | None = None
     # Set if the daemon made the call, to bring back a child's changes from there.
     checkout: Checkout | None = None
+    # Set if the daemon made the call, to ask whether what this rule names may run outside the sandbox.
+    unsandboxed: str | None = None
     # What the hooks before it have said, by hook.
     heard: dict[str, ev.HookResult] = field(default_factory=dict)
 
@@ -101,6 +104,8 @@ class Turn(Struct):
     relayed: ev.ChildApproval | None = None
     # A person has said to go on, and the paused children have yet to.
     renewed: bool = False
+    # By rule, whether a person let checks or a hook run the model's code outside the sandbox.
+    unsandboxed: dict[str, bool] = field(default_factory=dict)
     # The children whose worktrees hold changes that have not been merged.
     unmerged: list[str] = field(default_factory=list)
 
@@ -113,9 +118,10 @@ class Turn(Struct):
     def may_act(self) -> bool:
         """Its next move may run something in the project, or is its first after a break."""
         # Subagents look for themselves, and one of them may have switched the branch.
-        return not self.delegated and bool(
-            self.calls or self.resumed or (self.answered and self.review.wrote)
-        )
+        if self.delegated:
+            return False
+        calls = (call for call in self.calls.values() if call.request.tool not in _NEED_NO_FOLDER)
+        return any(calls) or self.resumed or (self.answered and self.review.wrote)
 
     @property
     def waiting(self) -> OpenCall | None:
@@ -147,6 +153,12 @@ class Turn(Struct):
                 self.answered, self.last_words = not private.more, event.text
                 self.spent.steps += 1
                 self.resumed, self.reported_location = False, None
+            case ev.ToolCall(by_daemon=True) if not private.checkout:
+                # The daemon's own question, on which the other calls wait.
+                call = Call(event.call_id, event.tool, event.arguments)
+                self.calls = {
+                    event.call_id: OpenCall(event.call_id, call, unsandboxed=event.arguments["rule"])
+                } | self.calls
             case ev.ToolCall():
                 call = Call(private.wire_id or event.call_id, event.tool, event.arguments, private.fault)
                 self.calls[event.call_id] = OpenCall(event.call_id, call, checkout=private.checkout)
@@ -167,6 +179,10 @@ class Turn(Struct):
                 self.calls[event.call_id].child_id = event.child_id
                 self.renewed, self.reported_location = False, None
                 self.started_calls.append(event.call_id)
+            case ev.ToolResult() if rule := self.calls[event.call_id].unsandboxed:
+                # One that went stale or was cut off is asked again.
+                if event.status in ("ok", "denied") or not self.calls[event.call_id].fingerprint:
+                    self.unsandboxed[rule] = event.status == "ok"
             case ev.ToolResult():
                 self._finish(self.calls[event.call_id].request, event, private)
             case ev.ChildApproval():

@@ -11,12 +11,14 @@ from harness_protocol import events as ev
 from harness_protocol.values import Check
 from harness_server.agent import execution
 from harness_server.agent.calls import Calls
-from harness_server.agent.gate import DENIAL_ADVICE, Cleared, Refused
+from harness_server.agent.check_doubts import CheckDoubts
+from harness_server.agent.gate import DENIAL_ADVICE, Cleared, Refused, Terms
 from harness_server.agent.journal import Journal
 from harness_server.agent.turn import OpenCall, Turn
+from harness_server.agent.unsandboxed import Consent
 from harness_server.governor import checks, repair
 from harness_server.providers.conversation import Call
-from harness_server.store.records import Private, Record, new_id
+from harness_server.store.records import Private, Record, Saved, new_id
 from harness_server.text import clean
 from harness_server.tools.shell import TIMEOUT_ADVICE
 
@@ -34,6 +36,7 @@ class Verifier(Struct, frozen=True):
     journal: Journal
     calls: Calls
     configured: Callable[[], Awaitable[tuple[Sequence[Check], Sequence[Check]]]]
+    doubts: CheckDoubts
 
     async def objects(self, turn: Turn) -> bool:
         """Makes one move against the turn's ending. False if there is none to make."""
@@ -53,7 +56,7 @@ class Verifier(Struct, frozen=True):
         if check and check in lapsed:
             await self._skip(check, _LAPSED)
         elif check:
-            await self._run(check, review)
+            await self._run(check, in_force, review)
         elif review.failures:
             await self.journal.record([repair.respond(review, self.calls.folder)])
         return bool(check or review.failures)
@@ -62,19 +65,34 @@ class Verifier(Struct, frozen=True):
         warning = ev.Warned(clean(f"The check {check.name} was not run. {why}"), kind="check_skipped")
         await self.journal.record([Record(warning, Private(skipped=check.name))])
 
-    async def _run(self, check: Check, review: checks.Review) -> None:
+    async def _consent(self, check: Check, in_force: Sequence[Check], review: checks.Review) -> Consent:
+        """Where no sandbox works, a check asks as the same command of the model's would."""
+        terms = await self.calls.terms()
+        if self.journal.state.mode == "full-access" or not terms.policy.no_sandbox:
+            return "given"
+        due = await asyncio.to_thread(checks.applicable, in_force, review, terms.policy.root)
+        asking = [each for each in due if not await self.calls.runs_unasked(_call_of(each, terms), terms)]
+        return await self.calls.unsandboxed.consent_for_checks(asking, terms) if check in asking else "given"
+
+    async def _run(self, check: Check, in_force: Sequence[Check], review: checks.Review) -> None:
         cleared = await self._clear(check, review)
         if isinstance(cleared, Refused):
             await self._skip(check, cleared.message.removesuffix(DENIAL_ADVICE))
+            return
+        if (consent := await self._consent(check, in_force, review)) != "given":
+            if consent == "refused":
+                await self._skip(check, "No sandbox works here, and it was not allowed to run without one.")
             return
         check_id, checkpointer = cleared.call.id, self.calls.checkpointer
         # A check may be a formatter, and what it changes must be undone with the turn.
         saved = await execution.save(cleared, checkpointer)
         started = ev.CheckStarted(check_id, check.name, check.command)
-        await self.journal.record([Record(started, Private(saved=saved))])
+        since_last = await self._changed_by_others(review.snapshot, saved)
+        await self.journal.record([Record(started, Private(saved=saved, changed=since_last))])
         activity = saved and checkpointer.announce(saved)
         try:
-            ran = await execution.execute(cleared, checkpointer)
+            async with self.doubts.around(check) as doubts:
+                ran = await execution.execute(cleared, checkpointer)
         finally:
             if activity:
                 activity.ended = time.time()
@@ -85,25 +103,42 @@ class Verifier(Struct, frozen=True):
         result = ev.CheckResult(
             check_id, check.name, command, passed, output, ran.event.duration_ms, failed_before
         )
-        await self.journal.record([Record(result, Private(saved=ran.private.saved))])
+        after = ran.private.saved
+        meanwhile = await self._changed_by_others(saved.snapshot if saved else None, after)
+        private = Private(
+            saved=after,
+            changed=(checks.UNSEEN,) if cleared.may_write and not (saved and after) else meanwhile,
+            doubt=clean(doubts[0]) if doubts and passed else None,
+        )
+        await self.journal.record([Record(result, private)])
+
+    async def _changed_by_others(self, since: str | None, now: Saved | None) -> tuple[str, ...]:
+        """What another session, or the user between two checks, has changed."""
+        if not since or not now or not now.snapshot:
+            return ()
+        changed = set(await self.calls.checkpointer.changed_between(since, now.snapshot))
+        return tuple(sorted(changed - {path for path, _, _ in now.changes})[: execution.MAX_NAMED])
 
     async def _clear(self, check: Check, review: checks.Review) -> Cleared | Refused:
-        """The user wrote the command, so it does not ask. The model wrote what it runs, so it is confined."""
-        check_id, mode, terms = new_id(), self.journal.state.mode, await self.calls.terms()
+        """The user wrote the command, so only deny rules hold. It runs the model's code, so is confined."""
+        mode, terms = self.journal.state.mode, await self.calls.terms()
         if mode == "read-only":
             return Refused("denied", "The session is in read-only mode.")
         if terms.policy.confined and terms.policy.no_sandbox:
             return Refused("denied", "This session runs commands only in the sandbox.")
-        arguments = {"command": check.command, "cwd": str(terms.policy.root), "timeout": check.timeout}
-        cleared = await self.calls.clear_for_user(
-            OpenCall(check_id, Call(check_id, "shell", arguments)), terms
-        )
+        cleared = await self.calls.clear_for_user(_call_of(check, terms), terms)
         if isinstance(cleared, Refused):
             return cleared
-        command = await asyncio.to_thread(checks.with_files, check, review, terms.policy.root)
+        command = await asyncio.to_thread(checks.script_of, check, review, terms.policy.root)
         confined = mode != "full-access" and not terms.policy.no_sandbox
         return replace(
             cleared,
             arguments=structs.replace(cleared.arguments, command=command),
             context=replace(cleared.context, confinement=terms.confinement if confined else None),
         )
+
+
+def _call_of(check: Check, terms: Terms) -> OpenCall:
+    check_id = new_id()
+    arguments = {"command": check.command, "cwd": str(terms.policy.root), "timeout": check.timeout}
+    return OpenCall(check_id, Call(check_id, "shell", arguments))

@@ -26,6 +26,7 @@ from harness_server.daemon.servers import Servers
 from harness_server.files import write_private
 from harness_server.mcp.pool import Pool
 from harness_server.providers.pool import Providers
+from harness_server.script_trust.trust import ScriptTrust
 from harness_server.sessions import housekeeping, notifier
 from harness_server.sessions.feeds import Feeds
 from harness_server.sessions.registry import Sessions
@@ -37,6 +38,7 @@ from harness_server.store.records import now
 from harness_server.store.store import Store
 from harness_server.traces.pages import TraceReader
 from harness_server.workspace.checkpoints import Checkpoints
+from harness_server.workspace.own_path import projects_last
 from harness_server.workspace.reaper import Reaper
 from harness_server.workspace.watcher import Watcher
 from harness_server.workspace.worktrees import Worktrees
@@ -91,9 +93,11 @@ def _services(home: Home, socket_path: Path, stack: AsyncExitStack) -> Services:
     stack.callback(reaper.close)
     stack.push_async_callback(providers.close)
     stack.push_async_callback(watcher.close)
-    mcp = Pool(home.state / "mcp", reaper)
+    script_trust = ScriptTrust(home.state / "scripts")
+    mcp = Pool(home.state / "mcp", reaper, script_trust)
     stack.push_async_callback(mcp.close)
     store, env = Store(database), dict(os.environ)
+    os.environ["PATH"] = projects_last(env.get("PATH", os.defpath))
     keys = Keys(home.state / "keys.json", env)
     settings, checkpoints = SettingsFile(home.config), Checkpoints(home.state / "checkpoints")
     return Services(
@@ -111,6 +115,7 @@ def _services(home: Home, socket_path: Path, stack: AsyncExitStack) -> Services:
         checkpoints,
         Worktrees(home),
         mcp,
+        script_trust,
     )
 
 

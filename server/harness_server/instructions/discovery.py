@@ -133,9 +133,14 @@ class Finder:
                 return
 
     def _open_found(self, one: Candidate) -> None:
-        # The user's own links may lead anywhere.
-        free = one.scope == "user" or one.real == one.path
-        self.open(one, None if free else self.place.refusal(one.path, one.real, for_user=False))
+        if one.scope == "user":
+            # The user's own links may lead anywhere.
+            self.open(one, None)
+        elif one.real != one.path:
+            self.open(one, self.place.refusal(one.path, one.real, for_user=False))
+        else:
+            rule = self.place.read_rule(one.real)
+            self.open(one, f"{rule} covers it" if rule and rule.action == "deny" else None)
 
     def _hide(self, one: Candidate, earlier: Sequence[Candidate]) -> None:
         reason = f"it is hidden by {self.place.label(earlier[0].path)}"

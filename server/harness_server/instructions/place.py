@@ -1,12 +1,13 @@
 """Where a session is, and which files its instructions may reach from there."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
 from harness_server.permissions.paths import is_secret
+from harness_server.permissions.rules import Rule
 from harness_server.workspace.sandbox.placeholders import is_stand_in
 
 _MARKDOWN = (".md", ".markdown")
@@ -34,6 +35,8 @@ class Place(Struct, frozen=True):
     root: Path | None
     home: Path
     user_home: Path
+    # The deny or ask rule that covers reading a real path, if one does. It blocks.
+    read_rule: Callable[[Path], Rule | None] = lambda _: None
 
     def label(self, path: Path) -> str:
         """The short name that the model and the user know a file by."""
@@ -51,6 +54,8 @@ class Place(Struct, frozen=True):
             return "Harness's own state and settings are never instructions"
         if is_secret(path) or is_secret(real):
             return "files of its kind usually hold secrets"
+        if rule := self.read_rule(real):
+            return f"{rule} covers it"
         if self._in_project(real):
             return None
         if not real.is_relative_to(self.home):

@@ -12,6 +12,7 @@ from harness_protocol.mcp import McpLogin, McpServer
 from harness_server.mcp.launch import Launch
 from harness_server.mcp.server import Server
 from harness_server.mcp.vault import Vault
+from harness_server.script_trust.trust import ScriptTrust
 from harness_server.store.records import new_id
 from harness_server.workspace.reaper import Reaper
 
@@ -22,10 +23,10 @@ IDLE_SECONDS = 300
 
 
 class Pool:
-    def __init__(self, folder: Path, reaper: Reaper) -> None:
+    def __init__(self, folder: Path, reaper: Reaper, trust: ScriptTrust) -> None:
         # Clients' own servers, by session; a child uses its parent's. Not stored: they may hold secrets.
         self.supplied: dict[str, Mapping[str, McpServer]] = {}
-        self._reaper, self._vault = reaper, Vault(folder)
+        self._reaper, self._vault, self._trust = reaper, Vault(folder), trust
         self._servers: dict[str, Server] = {}
         self._logins: dict[str, Login] = {}
         self._chores: set[asyncio.Task[None]] = set()
@@ -33,7 +34,7 @@ class Pool:
     def server(self, launch: Launch) -> Server:
         """It is not started."""
         if launch.identity not in self._servers:
-            self._servers[launch.identity] = Server(launch, self._reaper, self._vault)
+            self._servers[launch.identity] = Server(launch, self._reaper, self._vault, self._trust)
         server = self._servers[launch.identity]
         server.used = time.monotonic()
         return server

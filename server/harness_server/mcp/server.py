@@ -2,16 +2,21 @@
 
 import asyncio
 import re
+import shlex
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from harness_server.mcp.launch import Launch, NeedsLogin
 from harness_server.mcp.listing import Answer, Listing, Remote
 from harness_server.mcp.vault import Vault
 from harness_server.redaction import Redactor
+from harness_server.script_trust import references, review
+from harness_server.script_trust.script import Script
+from harness_server.script_trust.trust import ScriptTrust
 from harness_server.text import clean, clip
 from harness_server.workspace.peer import Peer, Unreachable
 from harness_server.workspace.reaper import Reaper
@@ -30,8 +35,15 @@ _TELLING = re.compile(r"(?!\s+at ).*?\w")
 Status = Literal["stopped", "starting", "ready", "failed", "needs_login"]
 
 
+def scripts_of(launch: Launch) -> tuple[Script, ...]:
+    """What a server's command runs, as far as that can be told. Blocks."""
+    return references.find(
+        shlex.join(launch.argv), Path(launch.cwd), {**launch.inherited, **launch.env}
+    ).scripts
+
+
 class Server:
-    def __init__(self, launch: Launch, reaper: Reaper, vault: Vault) -> None:
+    def __init__(self, launch: Launch, reaper: Reaper, vault: Vault, trust: ScriptTrust) -> None:
         self.launch = launch
         self.status: Status = "stopped"
         self.problem: str | None = None
@@ -40,7 +52,7 @@ class Server:
         # The sessions that use it. Each is told of a failure.
         self.holders: set[Callable[[Server], None]] = set()
         self.used = time.monotonic()
-        self._reaper, self._vault = reaper, vault
+        self._reaper, self._vault, self.trust = reaper, vault, trust
         self._link: Link | None = None
         self._task: asyncio.Task[None] | None = None
         self._settled, self._changed, self._lost = asyncio.Event(), asyncio.Event(), False
@@ -130,6 +142,10 @@ class Server:
         """For the secrets that only this server was given. Blocks."""
         return Redactor(self.launch.given(), self._vault.tokens(self.launch.url))
 
+    def changed_scripts(self) -> list[Script]:
+        """Blocks."""
+        return self.trust.changed(scripts_of(self.launch)) if self.launch.argv else []
+
     def _recalled(self) -> Listing | None:
         return self._vault.listing(self.launch.kind) or self.listing
 
@@ -158,6 +174,11 @@ class Server:
 
     async def _serve(self, process: Peer | None) -> None:
         if process:
+            if changed := await asyncio.to_thread(self.changed_scripts):
+                raise Unreachable(
+                    f"was not started: {review.what_changed(changed, Path(self.launch.cwd))}. "
+                    "A call to one of its tools asks for approval and starts it. So does `harness trust`."
+                )
             await process.start()
         # After the start, so that the two overlap.
         await asyncio.to_thread(import_module, "harness_server.mcp.link")

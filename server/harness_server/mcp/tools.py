@@ -13,6 +13,7 @@ import msgspec
 
 from harness_protocol.values import Preview
 from harness_server.mcp import finder, offer
+from harness_server.mcp.changed_server import with_review
 from harness_server.mcp.choice import Choice
 from harness_server.mcp.listing import Remote
 from harness_server.mcp.pool import Pool
@@ -90,13 +91,15 @@ class McpTools:
         if not (server_name := mcp_names.split(name)[0]):
             return None
         entry, server = self._behind(name)
+        changed = server.changed_scripts()
         if server.is_certain:
             self._remote(name, entry, server)
         # An approval is for this program or address, whatever the name comes to mean.
         propose = partial(_proposal, name, digest(target(entry.config).encode()))
-        return Tool(
+        tool: Tool[Arguments] = Tool(
             name, "", dict, lambda *_: access_to(server_name), propose, partial(self._run, name), None, {}
         )
+        return with_review(tool, server, changed) if changed else tool
 
     def _behind(self, name: str) -> tuple[Entry, Server]:
         server_name = mcp_names.split(name)[0]
@@ -149,6 +152,8 @@ class McpTools:
             ) from error
         self._warned.pop(entry.name, None)
         spill = self._spill / f"{quote(context.call_id, safe='')}.log"
+        # The call may have written a secret file.
+        await asyncio.to_thread(context.redactor.refresh)
         # The redactor is made again, since the call may have refreshed a token.
         return await asyncio.to_thread(lambda: output_of(answer, spill, server.redactor(), context.redactor))
 
@@ -161,7 +166,11 @@ class McpTools:
         try:
             _, server, tool = await self._connect(name)
         except Unreachable as error:
-            raise ToolError(inert(str(error))) from error
+            # A server that waits for approval starts only at a call, and the model must know how to make one.
+            server = self._behind(name)[1]
+            if not (server.listing and name in server.listing.tools):
+                raise ToolError(inert(str(error))) from error
+            tool = server.listing.tools[name]
         return Output(finder.describe(name, tool, server.listing.instructions if server.listing else ""))
 
     async def _search(self, query: str) -> str:

@@ -54,6 +54,20 @@ class Outside(Struct, frozen=True):
     alias: str | None = None
 
 
+class ChangedServer(Outside, frozen=True, kw_only=True):
+    """A call to an MCP server whose scripts a model has changed. Only `rule` lets that run unasked."""
+
+    reason: str
+    rule: str
+
+
+class Unsandboxed(Struct, frozen=True):
+    """Checks or a hook would run a model's code outside the sandbox. A lasting answer adds `rule`."""
+
+    reason: str
+    rule: str
+
+
 class Fetch(Struct, frozen=True):
     """`host` is in its canonical spelling. Its `addresses` are known only once the call runs."""
 
@@ -68,4 +82,17 @@ class SaveSkill(Struct, frozen=True):
     paths: tuple[Path, ...]
 
 
-Access = Read | Edit | Edits | Fetch | SaveSkill | Command | Internal | Consent | Recall | Remember | Outside
+Access = (
+    Read
+    | Edit
+    | Edits
+    | Fetch
+    | SaveSkill
+    | Command
+    | Internal
+    | Consent
+    | Recall
+    | Remember
+    | Outside
+    | Unsandboxed
+)

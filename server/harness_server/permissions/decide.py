@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from harness_server.permissions import places
 from harness_server.permissions.access import (
     Access,
+    ChangedServer,
     Command,
     Consent,
     Edit,
@@ -18,6 +19,7 @@ from harness_server.permissions.access import (
     Recall,
     Remember,
     SaveSkill,
+    Unsandboxed,
 )
 from harness_server.permissions.commands import decide_command
 from harness_server.permissions.paths import within
@@ -47,7 +49,10 @@ def decide(access: Access, policy: Policy, tool: str = "", script: Script | None
     if policy.confined and (escape := _escape(access, verdict, policy)):
         return Verdict("deny", escape)
     if asking := _by_name("ask", names, policy):
-        return replace(asking, sandboxed=verdict.sandboxed)
+        reason = (
+            f"{asking.reason}, and {verdict.reason}" if isinstance(access, ChangedServer) else asking.reason
+        )
+        return replace(asking, reason=reason, sandboxed=verdict.sandboxed)
     if isinstance(access, Edit) and policy.write_set is not None:
         return (
             verdict
@@ -96,6 +101,8 @@ def may_show(path: Path, policy: Policy, approved: Path | None = None) -> bool:
     """Whether a file that a search meets may be shown. `approved` is a base that has been allowed."""
     if within(path, policy.state):
         return within(path, policy.spill)
+    if policy.hides(path):
+        return False
     if approved and not within(path, approved):
         approved = None
     for rule in policy.limits("read"):
@@ -118,6 +125,12 @@ def _decide_access(access: Access, policy: Policy, tool: str, script: Script | N
             return Verdict("allow", "it only reads the project's memory")
         case Remember():
             return _decide_note(policy, tool)
+        case Unsandboxed(reason, rule):
+            return Verdict("ask", reason, grants=(rule,))
+        case ChangedServer():
+            usual = _decide_outside(access, policy, tool)
+            asking = Verdict("ask", access.reason, grants=(*usual.grants, access.rule))
+            return usual if usual.action == "deny" else asking
         case Outside():
             return _decide_outside(access, policy, tool)
         case Fetch():
@@ -133,6 +146,8 @@ def _decide_access(access: Access, policy: Policy, tool: str, script: Script | N
             return Verdict("allow", "the file is the session's own output")
         case Read(path) | Edit(path) if within(path, policy.state):
             return Verdict("deny", "the daemon's own state is closed to tools in every mode")
+        case Read(path) | Edit(path) if policy.hides(path):
+            return Verdict("deny", f"`sandbox.hidden` covers {places.show(path, policy)}")
         case Edit(path) if policy.project and within(path, policy.project) and not within(path, policy.root):
             own = clean(str(policy.root / path.relative_to(policy.project)))
             return Verdict("deny", f"this session works in a worktree, where that file is {own}")

@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from harness_server.permissions.globs import Glob
+from harness_server.permissions.paths import within
 from harness_server.permissions.rules import Action, Rule
 
 
@@ -27,6 +28,8 @@ class Policy(Struct, frozen=True):
     no_sandbox: str | None = None
     # Folders beside the root that the sandbox may write.
     writable: tuple[Path, ...] = ()
+    # The paths that the sandbox hides.
+    hidden: tuple[Path, ...] = ()
     # If a plan says what it writes, any other edit asks.
     write_set: tuple[Glob, ...] | None = None
     # What would leave the sandbox or the root is denied, where it might have asked.
@@ -40,6 +43,14 @@ class Policy(Struct, frozen=True):
     def limits(self, *kinds: str) -> list[Rule]:
         """The deny rules, then the ask rules."""
         return [*self.select("deny", *kinds), *self.select("ask", *kinds)]
+
+    def hides(self, path: Path) -> bool:
+        """Whether `sandbox.hidden` covers a path in the project, where file tools would not even ask."""
+        if not self.hidden or not within(path, self.root):
+            return False
+        project = self.project or self.root
+        named = project / path.relative_to(self.root)
+        return any(project in each.parents and within(named, each) for each in self.hidden)
 
     def tool_rule(self, action: Action, tool: str) -> Rule | None:
         return next((rule for rule in self.select(action, "tool") if rule.names_tool(tool)), None)

@@ -20,7 +20,7 @@ from harness_server.sessions import lineage, mcp_servers, worktrees
 from harness_server.sessions.environment import Environment, checked
 from harness_server.sessions.lineage import Birth
 from harness_server.sessions.log import stamp
-from harness_server.sessions.rules import check_mode, check_restrictions, project_warnings
+from harness_server.sessions.rules import check_mode, check_restrictions, guarded, project_warnings
 from harness_server.sessions.services import Services, no_model, provider_of
 from harness_server.settings.schema import InstructionSettings, Settings
 from harness_server.store.records import Checkout, Private, Record, digest, new_id
@@ -58,6 +58,7 @@ async def drafted(services: Services, params: CreateSession, birth: Birth | None
     reading = InstructionSettings(load="off") if params.bare else settings.instructions
     async with _checkout(services, params, birth, place, reading) as checkout:
         place = services.place(checkout.folder, checkout.root) if checkout else project
+        place = guarded(services, place, project.root, params.restrictions)
         opening = await asyncio.to_thread(announcements.opening, place, reading, None, params.instructions)
         origin = birth.origin_in(place) if birth else None
         mcp_tools, of_servers = await mcp_servers.offered(services, params, place, root, env, origin)

@@ -34,6 +34,8 @@ class Environment(Struct):
     # Variables that the session had before the daemon restarted, and that no client has supplied since.
     missing: frozenset[str] = frozenset()
     warned: bool = False
+    # A client has offered its variables since the restart, so whatever is still missing is not to be had.
+    offered: bool = False
     # By name, of each secret that the session has had. A variable that held none has an empty entry.
     fingerprints: dict[str, tuple[str, ...]] = field(default_factory=dict)
     salt: str = field(default_factory=lambda: secrets.token_hex(8))
@@ -51,8 +53,14 @@ class Environment(Struct):
         return StoredEnv(kept, tuple(sorted(withheld)), self.fingerprints)
 
     def updated(self, values: Mapping[str, str]) -> "Environment":
-        missing = self.missing - values.keys()
-        return Environment(self.values | dict(values), missing, self.warned, self.fingerprints, self.salt)
+        return Environment(
+            self.values | dict(values),
+            self.missing - values.keys(),
+            self.warned,
+            self.offered,
+            self.fingerprints,
+            self.salt,
+        )
 
     def remember(self, values: Mapping[str, str], listed: Sequence[str] = ()) -> None:
         """Adds the fingerprints of the secrets among these. `listed` names count whatever they sound like."""

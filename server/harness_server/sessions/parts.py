@@ -1,9 +1,12 @@
 """Builds the agent of one session, and what it works with."""
 
+from functools import partial
+
 from msgspec import Struct
 
 from harness_server.agent.briefer import Briefer
 from harness_server.agent.calls import Calls
+from harness_server.agent.check_doubts import CheckDoubts
 from harness_server.agent.checkpointer import Checkpointer
 from harness_server.agent.compaction.compactor import Compactor
 from harness_server.agent.delegations import Delegations
@@ -11,15 +14,17 @@ from harness_server.agent.hooks import Hooks
 from harness_server.agent.location_guard import LocationGuard
 from harness_server.agent.loop import Agent
 from harness_server.agent.recall import Recaller
+from harness_server.agent.script_watch import ScriptWatch
 from harness_server.agent.shape import Shape
 from harness_server.agent.skill_lister import SkillLister
 from harness_server.agent.step import Steps
+from harness_server.agent.unsandboxed import UnsandboxedRuns
 from harness_server.agent.verifier import Verifier
 from harness_server.mcp.tools import McpTools
 from harness_server.memory import TOOL_NAME, Memory
 from harness_server.providers.conversation import Prompt
 from harness_server.redaction import Redactor
-from harness_server.sessions import mcp_servers
+from harness_server.sessions import mcp_servers, scripts
 from harness_server.sessions.family import Family
 from harness_server.sessions.log import SessionLog
 from harness_server.sessions.lookout import Lookout
@@ -60,11 +65,21 @@ def assemble(
         Steps(log, prompt, briefer, around.open_model),
         calls,
         Compactor(log, prompt, around.open_model),
-        Verifier(log, calls, around.checks),
+        Verifier(
+            log, calls, around.checks, CheckDoubts(log.state, around.lost_variables, around.is_redirected)
+        ),
         around.limits,
         family.spent_by_others,
         Shape(log, Piped(services.reaper, services.pipes(session_id), _NO_SECRETS)),
         LocationGuard(log, around.family_id),
+        ScriptWatch(
+            services.script_trust,
+            around.root,
+            around.project,
+            partial(scripts.find, services, log, around),
+            calls.unsandboxed,
+            calls.shells,
+        ),
     )
     outside = Driver(log, calls, around, services.reaper, family.spent_by_others) if log.state.agent else None
     lookout = Lookout(services.watcher, log, around.place, briefer)
@@ -84,6 +99,7 @@ def _calls(
     checkpointer = Checkpointer(
         log, services.checkpoints, around.root, shells, services.activity, around.worktree
     )
+    unsandboxed = UnsandboxedRuns(log, services.script_trust, around.project)
     hooks = Hooks(
         session_id,
         log,
@@ -94,6 +110,7 @@ def _calls(
         checkpointer,
         around.hooks,
         around.terms,
+        unsandboxed,
     )
     served = services.client_tools.source(log.state.client_tools, session_id, served_for=around.family_id)
     return Calls(
@@ -106,4 +123,5 @@ def _calls(
         Memory(str(around.project), store.notes, store.passages, session_id) if TOOL_NAME in tools else None,
         Delegations(log, family, around.root),
         hooks,
+        unsandboxed,
     )

@@ -31,6 +31,8 @@ async def move(session: "Session", sessions: "Sessions", services: Services, fol
     if any(each.log.state.has_work for each in (session, *children)):
         raise Conflict("The session is at work. Wait for it to pause, or cancel it first.", kind="busy")
     if old != new:
+        for tree in filter(None, (each.tree for each in (session, *children))):
+            await asyncio.to_thread(tree.tree.follow_move, old, new)
         vacated = not await asyncio.to_thread(location.is_present, Path(old))
         await services.store.move_project(old, new, session.id, vacated=vacated)
     # The parent goes last, so that a move which a crash cuts short can be asked for again.

@@ -10,7 +10,8 @@ from msgspec import structs
 
 from harness_protocol.errors import InvalidParams
 from harness_protocol.values import Check, Grant, Restrictions
-from harness_server.permissions import globs, links
+from harness_server.instructions.place import Place
+from harness_server.permissions import globs, links, places
 from harness_server.permissions.policy import Policy
 from harness_server.permissions.rules import Action, Rule
 from harness_server.sessions.services import Services
@@ -76,6 +77,23 @@ def restricted(rules: Sequence[Rule], restrictions: Restrictions, root: Path) ->
     ]
 
 
+def guarded(services: Services, place: Place, root: Path | None, restrictions: Restrictions | None) -> Place:
+    """The place, with the `read` rules that its instruction files and their imports obey."""
+    here = place.root or place.home
+    root = root or here
+
+    def read_rule(path: Path) -> Rule | None:
+        settings, trusted = services.settings.last_good(), services.store.permits.trusted_blocking(str(root))
+        found = restricted(
+            gather(services, settings, root, (), trusted), restrictions or Restrictions(), root
+        )
+        # The mode plays no part, and this one spares a trial of the sandbox.
+        made = policy(services, settings, here, "full-access", services.home.state, found)
+        return places.limit_on(path, False, structs.replace(made, project=None if here == root else root))
+
+    return structs.replace(place, read_rule=read_rule)
+
+
 def narrowed(settings: Settings, restrictions: Restrictions) -> Settings:
     """With the sandbox that a session's restrictions leave."""
     own = settings.sandbox
@@ -129,7 +147,10 @@ def policy(
 ) -> Policy:
     """Blocks."""
     problem = None if mode == "full-access" else no_sandbox(settings)
-    writable = [Path(os.path.realpath(os.path.expanduser(each))) for each in settings.sandbox.writable]
+    writable, hidden = (
+        [Path(os.path.realpath(os.path.expanduser(each))) for each in paths]
+        for paths in (settings.sandbox.writable, settings.sandbox.hidden)
+    )
     if not problem and sys.platform == "linux" and not root.is_relative_to("/tmp"):
         # In the sandbox it is the session's own, so naming it is no reason to ask.
         writable.append(Path("/tmp"))
@@ -144,6 +165,7 @@ def policy(
         user_home=user_home,
         no_sandbox=problem,
         writable=tuple(writable),
+        hidden=() if mode == "full-access" else tuple(hidden),
     )
 
 

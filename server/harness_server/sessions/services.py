@@ -14,6 +14,7 @@ from harness_server.mcp.pool import Pool
 from harness_server.providers import catalog
 from harness_server.providers.catalog import Provider
 from harness_server.providers.pool import Providers
+from harness_server.script_trust.trust import ScriptTrust
 from harness_server.sessions.environment import Environment
 from harness_server.sessions.feeds import Feeds
 from harness_server.sessions.secrets import Projects
@@ -46,6 +47,7 @@ class Services:
     checkpoints: Checkpoints
     worktrees: Worktrees
     mcp: Pool
+    script_trust: ScriptTrust
     activity: deque[Activity] = field(default_factory=lambda: deque(maxlen=2000))
     client_tools: ClientTools = field(default_factory=ClientTools)
     # Kept here because they must outlast the unloading of an idle session.

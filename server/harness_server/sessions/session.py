@@ -55,11 +55,20 @@ class Session:
     def assemble(self) -> None:
         """Builds everything that depends on the session's folder. A move does it again."""
         self.surroundings = around = Surroundings(self.id, self._state, self._services)
-        self.tree = around.worktree and SessionTree(around.worktree, self.log, self._services)
+        self.tree = SessionTree(around.worktree, self.log, self._services) if around.worktree else None
         self.parts = assemble(self.log, self._prompt, around, self.family, self._services)
+
+    async def locate(self) -> Location | None:
+        """For a message. One can still talk in a session whose folder is gone, but its turn cannot act."""
+        try:
+            return await self.require_folder()
+        except Conflict as error:
+            await self.log.write([Record(ev.Warned(error.message))], sync=False)
+            return None
 
     def release(self) -> None:
         """Gives up its hold on the watcher and on MCP servers."""
+        self.parts.agent.scripts.end_soon()
         self.parts.lookout.let_go()
         if self.parts.mcp:
             self.parts.mcp.let_go()
@@ -178,6 +187,7 @@ class Session:
                 lambda state: requests.configure(state, change, by, around.env.updated(supplied).stored())
             )
             self._services.environments[around.family_id] = around.env.updated(supplied)
+            around.env.offered |= bool(change.offer_env or change.env)
         if change.mcp_servers is not None:
             self._services.mcp.supplied[around.family_id] = change.mcp_servers
             if self.parts.mcp:
@@ -259,8 +269,14 @@ class Session:
             await self._end_as_cancelled(requested.by, self.log.record)
             if not self._state.has_work:
                 return
+        if self._state.running and (why := self.surroundings.pause_reason()):
+            await self.log.record([moves.pause("interrupted", why)])
         if warnings := self.surroundings.begin_work():
             await self.log.record(warnings)
         await self.take_up_servers()
-        outside = self.parts.outside
-        await (outside.run() if outside else self.parts.agent.run(self.worker.stopping))
+        outside, agent = self.parts.outside, self.parts.agent
+        try:
+            await agent.scripts.begin()
+            await (outside.run() if outside else agent.run(self.worker.stopping))
+        finally:
+            agent.scripts.end_soon()

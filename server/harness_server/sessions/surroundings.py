@@ -28,6 +28,7 @@ from harness_server.settings.schema import Settings
 from harness_server.store.records import Record
 from harness_server.tools.denied_paths import denied_paths
 from harness_server.workspace.confinement import Confinement
+from harness_server.workspace.worktrees import search_paths
 
 T = TypeVar("T")
 
@@ -41,13 +42,16 @@ class Surroundings:
         self._services = services
         self._turn_settings: Settings | None = None
         self._spill, self._temp = services.spill(session_id), services.temp(session_id)
+        # An environment, and the variables of it that must differ in the worktree.
+        self._redirects: tuple[dict[str, str], dict[str, str]] | None = None
         # A child shares its parent's scratch folder, environment and grants.
         self.family_id = state.parent_id or session_id
         self.folder = Path(state.folder) if state.folder else services.scratch(self.family_id)
         self.root = Path(state.root or self.folder)
-        self.place = services.place(state.folder, state.root)
         # Whose trust, grants and notes hold. It differs from `root` in a worktree.
         self.project = Path(state.project or self.root)
+        place = services.place(state.folder, state.root)
+        self.place = rules.guarded(services, place, self.project, state.restrictions)
         checkout = state.checkout
         self.worktree = (
             services.worktrees.at(Path(checkout.path), Path(checkout.origin)) if checkout else None
@@ -65,7 +69,7 @@ class Surroundings:
 
     def begin_work(self) -> list[Record]:
         """Forgets the last turn's settings, and warns once of the variables that a restart lost."""
-        self._turn_settings = None
+        self._turn_settings = self._redirects = None
         records = self._secrets.begin_work(self._state.env)
         lost = [] if self.env.warned else sorted(self.env.missing - self._key_variables())
         self.env.warned = True
@@ -82,8 +86,16 @@ class Surroundings:
         return [*records, Record(ev.Warned(message))]
 
     def pause_reason(self) -> str | None:
-        """Why a turn must not go on by itself after a restart: its output could hold unknown secrets."""
-        return self._secrets.pause_reason()
+        """Why the first work after a restart must wait for a person: its output could leak secrets."""
+        return None if self.env.warned else self._secrets.pause_reason()
+
+    def lost_variables(self) -> list[str]:
+        """Those that commands have lacked since a restart, unless a client has offered its own."""
+        return [] if self.env.offered else sorted(self.env.missing - self._key_variables())
+
+    def is_redirected(self) -> bool:
+        """Whether the environment led from the worktree into the original checkout."""
+        return bool(self._redirects and self._redirects[1])
 
     def supplied(self, change: Configure) -> dict[str, str]:
         """The variables to take from a client."""
@@ -185,10 +197,20 @@ class Surroundings:
         own = hooks.of_user((*settings.hooks, *(self._turn_settings or settings).hooks))
         guards = () if state.bare else (*own, *hooks.of_project(services, self.project, trusted))
         env = self.env.for_commands(services.daemon_env, catalog.key_variables(settings))
+        env = env | self._redirected(env)
         expiry = settings.permissions.expiry_minutes
         return Terms(
             policy, env, self.redactor(settings), confinement, expiry, settings.agents, self._id, guards
         )
+
+    def _redirected(self, env: dict[str, str]) -> dict[str, str]:
+        if not (tree := self.worktree):
+            return {}
+        if not (known := self._redirects) or known[0] != env:
+            # A subagent's worktree may have been made from its parent's, but the variables name the project.
+            origin = tree.origin if self.project.is_relative_to(tree.origin) else self.project
+            known = self._redirects = env, search_paths.redirected(env, origin, tree.path)
+        return known[1]
 
     def _settings(self) -> Settings:
         """Read once each time work starts, so that saving the file cannot upset a turn halfway."""

@@ -9,7 +9,7 @@ from harness_server.spelling import nearest, plain
 # The tools are defined in a higher layer. A test keeps this list equal to theirs.
 BUILT_IN = (
     "read_file", "write_file", "edit_file", "search", "list_files", "shell", "job", "history", "plan",
-    "question", "memory", "delegate", "skill", "fetch", "mcp", "accept_changes",
+    "question", "memory", "delegate", "skill", "fetch", "mcp", "accept_changes", "unsandboxed",
 )  # fmt: skip
 _CLAUDE = {
     "Read": "read_file",

@@ -26,6 +26,11 @@ class Permits:
         """The text of the project's settings that was last trusted; given its `.mcp.json`'s path, of that."""
         return (await self._all())[1].get(root)
 
+    def trusted_blocking(self, root: str) -> str | None:
+        query = "SELECT text FROM trust WHERE root = ?"
+        rows = self._database.read_blocking(lambda db: db.execute(query, (root,)).fetchall())
+        return rows[0][0] if rows else None
+
     async def revoke(self, prefix: str) -> Grant:
         found = [grant for grant in await self.grants() if grant.grant_id.startswith(prefix)]
         if not found:

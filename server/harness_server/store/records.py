@@ -129,6 +129,8 @@ class Private(Struct, frozen=True, omit_defaults=True):
     unsaved: bool = False
     # tool_result: the plan as the call left it
     plan: Plan | None = None
+    # check_result: why a pass may not be about this session's files or environment
+    doubt: str | None = None
     # warning: the name of the check that was not run
     skipped: str | None = None
     # hook_result: which hook it was, and whether its context is told again after a compaction
@@ -138,7 +140,8 @@ class Private(Struct, frozen=True, omit_defaults=True):
     seen: dict[str, str] | None = None
     # tool_started, tool_result: the paths below the folder that the call names
     touched: tuple[str, ...] = ()
-    # tool_result: files that the model had read and has now changed by name; warning: instruction files
+    # tool_result: files that the model had read and has now changed by name; warning: instruction files;
+    # check_started, check_result: files that someone else changed before or during the check
     changed: tuple[str, ...] = ()
     # instructions
     briefing: Briefing | None = None

@@ -1,5 +1,6 @@
 """The plan tool."""
 
+import asyncio
 import re
 from typing import Annotated
 
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 
 from harness_protocol.values import PLAIN_GLOB, PlanStep, Preview
 from harness_server.governor import plan as planning
+from harness_server.governor.strict_bash import strict
 from harness_server.permissions.access import Access, Command, Consent, Internal
 from harness_server.store.records import Plan, digest
 from harness_server.text import clean
@@ -112,7 +114,7 @@ def _propose(args: Arguments, ctx: Context) -> Proposal:
 async def _run(args: Arguments, ctx: Context) -> Output:
     plan = _drafted(args, ctx)
     if (check := _check(args, ctx)) and args.done:
-        ran = await shell.run(check, ctx)
+        ran = await shell.run(replace(check, command=await asyncio.to_thread(strict, check.command)), ctx)
         if ran.failed:
             note = f"Step {args.done} is not done, as its check failed. Fix the cause, then give done again."
             return replace(ran, text=shell.with_note(ran.text, note), plan=planning.started(plan, args.done))

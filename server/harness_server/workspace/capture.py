@@ -145,9 +145,13 @@ class Capture:
         """What came since the last call, for the model."""
         with self._lock:
             unread, self._unread = self._unread, Excerpt(RESULT_HEAD, RESULT_TAIL)
-        text = _OVERDRAWN.sub("", unread.text())
+        whole = unread.text()
+        text = _OVERDRAWN.sub("", whole)
         if not unread.omitted:
-            return text
+            # A file whose lines end in CR looks like a progress bar, but has no percentages or no newline.
+            overdrawn = text != whole and (whole.count("%") == text.count("%") or "\n" not in whole)
+            note = f"[What carriage returns drew over is left out. It is in {self._spill.path}.]"
+            return f"{text}\n{note}" if overdrawn and not self._spill.failure else text
         if self._spill.failure:
             return f"{text}\n[The rest could not be saved: {self._spill.failure}.]"
         return f"{text}\n{_pointer(self._spill.path)}"

@@ -8,7 +8,6 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from harness_server.text import clip, decode
 from harness_server.workspace import tree
 
 MAX_NAMES = 100_000
@@ -36,20 +35,3 @@ def _names(folder: Path, _period: int) -> list[str]:
     with suppress(tree.TooLarge):
         names.extend(filter(None, itertools.islice(tree.walk(folder), MAX_NAMES)))
     return names
-
-
-def branch(root: Path) -> str | None:
-    """Read from the files, since a call of git could run the project's code."""
-    git = root / ".git"
-    with suppress(OSError, ValueError):
-        if git.is_file():
-            git = root / _first_line(git).removeprefix("gitdir: ")
-        if (git / "HEAD").is_file():
-            head = _first_line(git / "HEAD")
-            return clip(head.removeprefix("ref: refs/heads/"), 100) if head.startswith("ref: ") else head[:8]
-    return None
-
-
-def _first_line(path: Path) -> str:
-    with path.open("rb") as file:
-        return decode(file.readline(4096)).strip()

@@ -9,7 +9,6 @@ from datetime import datetime
 from harness import Delta
 from harness import events as ev
 from harness.words import (
-    VERDICTS,
     check_outcome,
     decision,
     hook_label,
@@ -17,6 +16,7 @@ from harness.words import (
     notes_loaded,
     plan_changes,
     skills_listed,
+    verdict_line,
 )
 from harness_cli.chat import diffs
 from harness_cli.chat.paint import duration, fit, lines, paint, width
@@ -181,7 +181,7 @@ class Transcript:
                 elif event.stop_reason == "cancelled":
                     self.note("Interrupted.", "yellow")
                 if verdict := event.verdict:
-                    self.note(VERDICTS.get(verdict, verdict), VERDICT_COLOURS.get(verdict, "dim"))
+                    self.note(verdict_line(event), VERDICT_COLOURS.get(verdict, "dim"))
             case ev.NotesLoaded():
                 self.note(notes_loaded(event))
             case ev.SkillsListed():

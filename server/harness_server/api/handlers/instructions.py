@@ -8,6 +8,7 @@ from harness_protocol import results as r
 from harness_protocol.limits import MAX_PAYLOAD
 from harness_server.api.caller import Caller, handles
 from harness_server.instructions import load
+from harness_server.sessions import rules
 
 
 @handles(m.INSTRUCTIONS_EXPLAIN)
@@ -15,7 +16,10 @@ async def explain(caller: Caller, params: p.Explain) -> r.Explanation:
     settings = caller.services.settings.load().settings.instructions
     return _fitted(
         await asyncio.to_thread(
-            lambda: load.explain(caller.services.locate(params.folder, settings), settings)
+            lambda: load.explain(
+                rules.guarded(caller.services, caller.services.locate(params.folder, settings), None, None),
+                settings,
+            )
         )
     )
 

@@ -10,6 +10,8 @@ from harness_protocol.errors import Conflict, InvalidParams
 from harness_protocol.mcp import ProjectServer
 from harness_server.api.caller import Caller, handles
 from harness_server.api.policies import locate, rule_info
+from harness_server.redaction import Redactor
+from harness_server.script_trust import review
 from harness_server.sessions import rules
 from harness_server.settings import mcp_json, project
 from harness_server.store.records import digest
@@ -20,7 +22,9 @@ async def get_trust(caller: Caller, params: p.InFolder) -> r.Trust:
     root, text, listed, warnings = await _project_files(caller, params.folder)
     permits, path, json_path = caller.services.store.permits, project.path_in(root), mcp_json.path_in(root)
     parsed, declared = project.parse(text or "", root), mcp_json.parse(listed or "", root)
-    digested = _digest(text, listed)
+    trust = caller.services.script_trust
+    changed = await asyncio.to_thread(trust.changed_under, root)
+    digested = _digest(text, listed, *(each.digest for each in changed))
     stands = text in (None, await permits.trusted(str(root)))
     if not stands:
         project.check(text or "", root)
@@ -33,12 +37,13 @@ async def get_trust(caller: Caller, params: p.InFolder) -> r.Trust:
     return r.Trust(
         str(path),
         digested,
-        bool(digested) and stands,
+        bool(digested) and stands and not changed,
         [rule_info(rule) for rule in rules.rules_of(parsed.settings, "the project's settings")],
         [*parsed.warnings, *declared.warnings, *warnings],
         parsed.settings.checks,
         hooks=parsed.settings.hooks,
         mcp_servers=tuple(servers),
+        changed_scripts=await asyncio.to_thread(review.diff, changed, trust, root, Redactor({})),
     )
 
 
@@ -49,11 +54,13 @@ async def set_trust(caller: Caller, params: p.SetTrust) -> r.Done:
         _, root = await locate(caller, params.folder, caller.services.settings.load().settings)
     else:
         root, text, listed, _ = await _project_files(caller, params.folder)
-        if _digest(text, listed) != params.digest:
+        changed = await asyncio.to_thread(caller.services.script_trust.changed_under, root)
+        if _digest(text, listed, *(each.digest for each in changed)) != params.digest:
             raise Conflict(
                 "The project's settings changed after they were shown. Look at them again.", kind="stale"
             )
         project.check(text or "", root)
+        await asyncio.to_thread(caller.services.script_trust.approve, changed)
     await caller.services.store.permits.trust(str(root), text)
     await caller.services.store.permits.trust(str(mcp_json.path_in(root)), listed)
     return r.Done()

@@ -24,7 +24,7 @@ async def send(caller: Caller, params: p.Send) -> r.Sent:
     images = tuple(Image(picture.media_type, digest(picture.data)) for picture in pictures)
     blobs = {image.blob_id: picture.data for image, picture in zip(images, pictures, strict=True)}
     session = await caller.sessions.get(params.session_id)
-    location = await session.require_folder()
+    location = await session.locate()
     await session.renew_worktree()
     if params.schema is not None:
         await session.parts.agent.shape.check_schema(params.schema)

@@ -17,6 +17,7 @@ async def diff(caller: Caller, params: p.InSession) -> r.WorktreeDiff:
 @handles(m.WORKTREE_ACCEPT)
 async def accept(caller: Caller, params: p.AcceptWorktree) -> r.WorktreeOutcome:
     session = await caller.sessions.get(params.session_id)
+    await session.require_folder()
     return await changes.with_worktree_at_rest(
         session, lambda tree: tree.accept(params.version, caller.actor)
     )
@@ -25,6 +26,7 @@ async def accept(caller: Caller, params: p.AcceptWorktree) -> r.WorktreeOutcome:
 @handles(m.WORKTREE_UPDATE)
 async def update(caller: Caller, params: p.InSession) -> r.WorktreeOutcome:
     session = await caller.sessions.get(params.session_id)
+    await session.require_folder()
     return await changes.with_worktree_at_rest(session, lambda tree: tree.update(caller.actor))
 
 

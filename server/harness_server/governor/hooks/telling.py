@@ -15,6 +15,7 @@ LAPSED = (
     "It was not run: .harness/config.toml has changed or gone since it was trusted. "
     "Run `harness trust`, or `harness trust --revoke` to do without it."
 )
+NOT_APPROVED = "It was not run: it would run a model's code outside the sandbox, and that was not allowed."
 
 
 def named(result: ev.HookResult) -> str:

@@ -21,7 +21,7 @@ _OUTCOMES = {
     "time_limit": "paused at its limit of time",
     "repair_limit": "paused, as its checks keep failing",
     "looping": "paused, as it repeats itself",
-    "interrupted": "paused after a restart",
+    "interrupted": "was interrupted",
     "no_credentials": "paused for want of a key",
 }
 

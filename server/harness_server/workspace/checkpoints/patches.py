@@ -12,6 +12,7 @@ from harness_server.workspace.checkpoints.storage import Missing
 from harness_server.workspace.checkpoints.values import Contents, FileChange, split_version
 
 # difflib can be quadratic, so a longer changed stretch is only summed up.
+_CUT = "[The diff is cut here."
 _MAX_LINES = 5000
 
 
@@ -28,10 +29,14 @@ def render(
         parts.append(clean("".join(_patch(storage, os.path.relpath(change.path, root), change, hide))))
         size += len(parts[-1])
         if size > limit:
-            note = f"[The diff is cut here. Files not shown in full: {len(changes) - index}.]\n"
+            note = f"{_CUT} Files not shown in full: {len(changes) - index}.]\n"
             text = "".join(parts)[: max(limit - len(note), 0)]
             return text[: text.rfind("\n") + 1] + note
     return "".join(parts)
+
+
+def is_cut(diff: str) -> bool:
+    return diff.rstrip("\n").rpartition("\n")[2].startswith(_CUT)
 
 
 def _patch(storage: Contents, name: str, change: FileChange, hide: Callable[[str], str]) -> Iterator[str]:

@@ -7,12 +7,13 @@ import threading
 import time
 from pathlib import Path
 
+from harness_server.workspace.own_path import in_a_project
+
 MACOS = sys.platform == "darwin"
 # Root keeps its capabilities unless they are dropped.
 ISOLATION = ("--unshare-all", "--cap-drop", "ALL")
 
 _SYSTEM_FOLDERS = ("/usr/bin", "/bin", "/usr/local/bin", "/run/current-system/sw/bin")
-_PROJECT_SIGNS = (".git", ".harness", ".envrc", "pyvenv.cfg", "pyproject.toml", "package.json")
 _TRIAL_SECONDS = 10
 
 
@@ -98,12 +99,6 @@ def _find(name: str) -> str | None:
         path = Path(folder, name)
         if os.path.isfile(path) and os.access(path, os.X_OK):
             real = path.resolve()
-            if folder in _SYSTEM_FOLDERS or not (_in_a_project(path) or _in_a_project(real)):
+            if folder in _SYSTEM_FOLDERS or not (in_a_project(path) or in_a_project(real)):
                 return str(real)
     return None
-
-
-def _in_a_project(path: Path) -> bool:
-    """The daemon inherits the PATH of the shell that started it, with folders that commands can write."""
-    folders = set(path.parents) - {Path("/"), Path(os.path.expanduser("~"))}
-    return any(os.path.lexists(folder / sign) for folder in folders for sign in _PROJECT_SIGNS)

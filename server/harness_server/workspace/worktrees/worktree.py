@@ -246,6 +246,25 @@ class Worktree:
             entry.files.rename(self.path)
             remove_folder(entry.folder)
 
+    def follow_move(self, old: str, new: str) -> None:
+        """Links it, and its discarded versions, to a repository that has moved. It can be run again."""
+
+        def moved(path: str) -> str:
+            return new + path.removeprefix(old) if Path(path).is_relative_to(old) else path
+
+        with self._turn("move"):
+            discarded = ((each.files, each.state) for each in self._trash.restorable(self.path.name))
+            for files, own in ((self.path, self._own), *discarded):
+                if not (files.is_dir() and (own / "notes.json").exists()):
+                    continue
+                notes = self._read_notes(own)
+                notes.git_folder = moved(notes.git_folder)
+                if files == self.path and not repository.is_linked(Path(notes.git_folder), self.path):
+                    raise WorktreeError(f"{new} is not the repository that {self.path} was made from.")
+                notes.writing = notes.writing and (moved(notes.writing[0]), *notes.writing[1:])
+                write_private(files / ".git", b"gitdir: " + os.fsencode(notes.git_folder) + b"\n")
+                self._keep(notes, own)
+
     def _finish_discarding(self) -> None:
         """Moves the git folder and the daemon's record after files that are in the trash already."""
         if self.path.exists() or not (self._own / "notes.json").exists():
@@ -335,12 +354,12 @@ class Worktree:
             f"The worktree {self.path} has been removed. The session's next message makes a fresh one."
         )
 
-    def _read_notes(self) -> _Notes:
+    def _read_notes(self, own: Path | None = None) -> _Notes:
         # Not msgspec, which refuses a file's name that is not UTF-8.
-        return _Notes(**json.loads((self._own / "notes.json").read_bytes()))
+        return _Notes(**json.loads(((own or self._own) / "notes.json").read_bytes()))
 
-    def _keep(self, notes: _Notes) -> None:
-        write_private(self._own / "notes.json", json.dumps(asdict(notes)).encode())
+    def _keep(self, notes: _Notes, own: Path | None = None) -> None:
+        write_private((own or self._own) / "notes.json", json.dumps(asdict(notes)).encode())
 
     @contextmanager
     def _turn(self, verb: str) -> Iterator[None]:

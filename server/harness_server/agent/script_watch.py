@@ -1,0 +1,60 @@
+"""Marks the time in which a session may change the scripts that hooks and MCP servers run."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from harness_server.agent.unsandboxed import UnsandboxedRuns
+from harness_server.script_trust.script import Script
+from harness_server.script_trust.trust import ScriptTrust
+from harness_server.store.records import new_id
+from harness_server.workspace.shells import Shells
+
+# Reads those scripts as they are now. It blocks.
+ReadScripts = Callable[[], list[Script]]
+
+
+class ScriptWatch:
+    """`find` gives None for a project that has no hook and no server."""
+
+    def __init__(
+        self,
+        trust: ScriptTrust,
+        root: Path,
+        project: Path,
+        find: Callable[[], Awaitable[ReadScripts | None]],
+        unsandboxed: UnsandboxedRuns,
+        shells: Shells,
+    ) -> None:
+        self._trust, self._root, self._project = trust, root, project
+        self._find, self._unsandboxed, self._shells = find, unsandboxed, shells
+        self._id = new_id()
+        self._begun = False
+        self._read: ReadScripts | None = None
+        self._lock = asyncio.Lock()
+        self._ending: asyncio.Task[None] | None = None
+
+    async def begin(self) -> None:
+        """Call it before each move. Only the first after an end does anything."""
+        async with self._lock:
+            if not self._begun:
+                if read := await self._find() or self._read:
+                    self._read = read
+                    await asyncio.to_thread(
+                        lambda: self._trust.begin(self._id, self._root, self._project, read())
+                    )
+                self._begun = True
+
+    async def end(self) -> None:
+        """From here on a change is the user's, unless a job still runs."""
+        async with self._lock:
+            self._begun = False
+            if read := self._read:
+                await asyncio.to_thread(self._unsandboxed.note_edits)
+                if not self._shells.busy:
+                    await asyncio.to_thread(lambda: self._trust.end(self._id, self._root, read()))
+                    self._read = None
+
+    def end_soon(self) -> None:
+        if self._begun or self._read:
+            self._ending = asyncio.create_task(self.end())

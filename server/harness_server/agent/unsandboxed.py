@@ -1,0 +1,135 @@
+"""Asks before a check or a hook runs a model's code outside the sandbox.
+
+The question is a call that the daemon adds to the turn, so it passes the gate like any other.
+"""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from harness_protocol import events as ev
+from harness_protocol.values import Check, Hook, Preview
+from harness_server.agent.gate import Terms
+from harness_server.agent.journal import Journal
+from harness_server.permissions.access import Unsandboxed
+from harness_server.script_trust import references, review
+from harness_server.script_trust.references import References
+from harness_server.script_trust.trust import ScriptTrust
+from harness_server.store.records import Record, digest, new_id
+from harness_server.text import clean, clip
+from harness_server.tools.tool import Context, Output, Proposal, Tool
+
+CHECKS = f"{review.RULE}.checks"
+
+# After `asked`, the loop comes back once the question has its answer.
+Consent = Literal["given", "asked", "refused"]
+
+
+class Arguments(Struct, frozen=True):
+    command: str
+    # The allow rule that would spare this question.
+    rule: str
+    # The hook's event, or the checks' names.
+    name: str
+
+
+class UnsandboxedRuns:
+    def __init__(self, journal: Journal, trust: ScriptTrust, project: Path) -> None:
+        self._journal, self._trust, self._project = journal, trust, project
+        # A turn that is open at loading may have been cut off before its edits were noted.
+        self._noted = 0 if journal.state.turn else journal.state.last_edit
+
+    async def consent_for_checks(self, checks: Sequence[Check], terms: Terms) -> Consent:
+        """Checks exist to run the model's code, so one answer covers them all until the turn ends."""
+        if review.is_allowed(CHECKS, terms.policy):
+            return "given"
+        command = "\n".join(check.command.strip() for check in checks)
+        asking = Arguments(command, CHECKS, ", ".join(check.name for check in checks))
+        return self._answer(CHECKS) or await self._ask(asking)
+
+    async def consent_for_hook(self, hook: Hook, terms: Terms) -> Consent:
+        """For a hook that is to run outside the sandbox."""
+        rule = f"{review.RULE}.hook-{digest(hook.command.encode())[:8]}"
+        if review.is_allowed(rule, terms.policy):
+            return "given"
+        answer = self._answer(rule)
+
+        def is_clear() -> bool:
+            found = hook_references(hook.command, terms.policy.root, terms.env)
+            if not found.runs_project:
+                return not self._trust.changed(found.scripts)
+            self.note_edits()
+            if answer == "given":
+                # It was allowed to run the turn's code, and asking again after each edit would add nothing.
+                self._approve(found, rule)
+            return not self._trust.changed(found.scripts) and not self._trust.has_unreviewed_edits(
+                self._project, rule
+            )
+
+        if await asyncio.to_thread(is_clear):
+            return "given"
+        return (
+            "refused" if answer == "refused" else await self._ask(Arguments(hook.command, rule, hook.event))
+        )
+
+    def note_edits(self) -> None:
+        """Records for all sessions' hooks that the model has edited the project. Blocks."""
+        if (latest := self._journal.state.last_edit) > self._noted:
+            self._trust.note_edits(self._project)
+            self._noted = latest
+
+    def tool(self, asking: Arguments, terms: Terms) -> Tool[Arguments]:
+        """For the scripts as they are now, so that an answer goes stale if they change again. Blocks."""
+        root, found = terms.policy.root, References((), runs_project=True)
+        if asking.rule != CHECKS:
+            found = hook_references(asking.command, root, terms.env)
+        changed = self._trust.changed(found.scripts)
+        if asking.rule == CHECKS:
+            problem = terms.policy.no_sandbox
+            reason = f"the checks ({asking.name}) run the model's code, and no sandbox works here: {problem}"
+        else:
+            command = clip(" ".join(asking.command.split()), 200)
+            why = (
+                review.what_changed(changed, root)
+                if changed
+                else "it runs the project's code, which a model has edited"
+            )
+            reason = f"the {asking.name} hook `{command}` runs outside the sandbox, and {why}"
+        if found.runs_project:
+            reason += ". An answer holds until the turn ends"
+
+        def propose(_: Arguments, context: Context) -> Proposal:
+            preview = Preview("command", asking.command, cwd=clean(str(root)))
+            if changed:
+                preview = Preview(
+                    "diff", review.diff(changed, self._trust, root, context.redactor), cwd=preview.cwd
+                )
+            return Proposal(preview, " ".join(each.digest for each in changed))
+
+        async def run(_: Arguments, context: Context) -> Output:
+            await asyncio.to_thread(self._trust.approve, changed)
+            return Output("Allowed to run outside the sandbox.")
+
+        return Tool(review.RULE, "", Arguments, lambda *_: Unsandboxed(reason, asking.rule), propose, run)
+
+    def _approve(self, found: References, rule: str) -> None:
+        self._trust.approve(self._trust.changed(found.scripts))
+        self._trust.review_edits(self._project, rule)
+
+    def _answer(self, rule: str) -> Consent | None:
+        turn = self._journal.state.turn
+        allowed = turn.unsandboxed.get(rule) if turn else None
+        return None if allowed is None else "given" if allowed else "refused"
+
+    async def _ask(self, asking: Arguments) -> Consent:
+        arguments = {"command": asking.command, "rule": asking.rule, "name": asking.name}
+        await self._journal.record([Record(ev.ToolCall(new_id(), review.RULE, arguments, by_daemon=True))])
+        return "asked"
+
+
+def hook_references(command: str, root: Path, env: Mapping[str, str]) -> References:
+    """Blocks."""
+    return references.find(command, root, {**env, "CLAUDE_PROJECT_DIR": "."})

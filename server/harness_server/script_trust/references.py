@@ -1,0 +1,194 @@
+"""Finds the scripts that a command may run: those that it names, and those that they name or import.
+
+It goes by text and runs nothing. Where the text is unclear, it takes too much rather than too little.
+"""
+
+import glob
+import os
+import re
+import shlex
+import shutil
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from itertools import islice, pairwise
+from pathlib import Path
+
+from msgspec import Struct
+
+from harness_server.permissions import programs, shell
+from harness_server.script_trust.script import Script, read
+
+MAX_SCRIPTS = 300
+
+_JS = (".js", ".mjs", ".cjs", ".ts", ".mts", ".cts")
+_SHELL = (".sh", ".bash", ".zsh")
+_CODE = (*_JS, *_SHELL, ".py", ".rb", ".pl", ".php", ".lua", ".ps1", ".awk", ".go", ".jar", ".dll", ".mk")
+_SYSTEM = ("/usr/bin/", "/usr/lib/", "/usr/local/", "/bin/", "/opt/homebrew/", "/nix/")
+_WORD = re.compile(r"[\w./@+~*-]+")
+# `"$DIR"/a.sh` and `$(dirname "$0")/a.sh` leave `/a.sh`, which is then tried from each likely folder.
+_VARIABLE = re.compile(r"\$\{[^}]*\}|\$\w+")
+_PYTHON_IMPORT = re.compile(r"(?:\bfrom\s+([\w.]+)\s+)?\bimport\s+(\([^)]*\)|[\w., ]+)")
+_RELATIVE_IMPORT = re.compile(r"""["'](\.\.?/[^"'\n]+)["']|require_relative\W+([\w./-]+)""")
+_SPAWNED = re.compile(
+    r"""\b(?:run|call|check_\w+|Popen|system|exec\w*|spawn\w*)\(\s*\[?\s*f?(["'`][^)]{1,200})"""
+)
+# Commands that run whatever the project holds: its tests, its build, or the tasks that it defines.
+_PROJECT_RUNNER = re.compile(
+    r"(make|just|task|rake|pytest|tox|nox|jest|vitest|mocha|rspec|phpunit|ctest|mvnw?|gradlew?|pre-commit"
+    r"|python -m (pytest|unittest|tox|nox)|node --test|cargo (test|run|build|check|clippy|nextest)"
+    r"|(go|dotnet|swift|mix|deno) (test|run|generate|task)|npm (run|run-script|test|t|start|install|ci)"
+    r"|(pnpm|yarn|bun)(?! (exec|dlx|x|\S+\.[cm]?[jt]s)( |$)))( |$)"
+)
+# What a program takes code from without its being named.
+_IMPLIED = {
+    "make": ("Makefile", "makefile", "GNUmakefile"),
+    "just": ("justfile", "Justfile"),
+    **dict.fromkeys(("npm", "pnpm", "yarn", "bun"), ("package.json", ".npmrc")),
+    "npx": (".npmrc",),
+    "uv run": ("pyproject.toml", "setup.py", "uv.toml"),
+    "cargo run": ("Cargo.toml", "build.rs", "src/**/*.rs"),
+    "go run": ("go.mod", "*.go", "cmd/**/*.go", "internal/**/*.go"),
+}
+_IMPLIED_GLOBS = {name for names in _IMPLIED.values() for name in names if "*" in name}
+# As in `for each in hooks.d/*.sh`. Any other glob is far more often a pattern to match than files to run.
+_FOLDER_OF_SCRIPTS = re.compile(r"[^*]+/\*(\.sh)?")
+
+
+class References(Struct, frozen=True):
+    scripts: tuple[Script, ...]
+    # It runs more of the project than these, as `make test` does.
+    runs_project: bool
+
+
+def find(command: str, cwd: Path, env: Mapping[str, str]) -> References:
+    """`command` is bash. Blocks."""
+    search = _Search(str(cwd), env)
+    search.in_shell(command, str(cwd))
+    while search.unread:
+        script = search.unread.popleft()
+        folder, text = os.path.dirname(os.path.realpath(script.path)), script.text or ""
+        if script.path.endswith(_SHELL) or re.match(r"#!.*\b(ba|da|z)?sh\b", text):
+            search.in_shell(text, folder)
+        else:
+            search.in_code(text, folder)
+    return References(tuple(search.found.values()), search.runs_project or len(search.found) >= MAX_SCRIPTS)
+
+
+class _Search:
+    def __init__(self, cwd: str, env: Mapping[str, str]) -> None:
+        self.found: dict[str, Script] = {}
+        self.unread: deque[Script] = deque()
+        self.runs_project = False
+        self._cwd, self._env = cwd, env
+        self._tried: set[tuple[str, bool]] = set()
+        self._module_path = [each for each in env.get("PYTHONPATH", "").split(os.pathsep) if each]
+
+    def in_shell(self, text: str, folder: str) -> None:
+        plain = _VARIABLE.sub(lambda found: self._env.get(found[0].strip("${}"), ""), text)
+        words = dict.fromkeys((*_WORD.findall(plain), *_shell_words(plain)))
+        # The command may change to any folder that it names, as with `cd` or `--prefix`.
+        named = (path for word in words for path in self._paths(word, [self._cwd]) if os.path.isdir(path))
+        bases = list(dict.fromkeys((folder, self._cwd, *islice(named, 10))))
+        self._take(words, bases, certain=False)
+        for command in _commands(plain):
+            self._in_command(command, bases)
+        self._take(_imports(plain), bases, certain=False)
+
+    def in_code(self, text: str, folder: str) -> None:
+        bases = [folder, self._cwd]
+        self._take((word for word in _WORD.findall(text) if word.endswith(_CODE) and "*" not in word), bases)
+        self._take(_imports(text), [*bases, f"{self._cwd}/src", *self._module_path])
+        for arguments in _SPAWNED.findall(text):
+            self._in_command(tuple(_WORD.findall(arguments)), bases)
+
+    def _in_command(self, words: tuple[str, ...], bases: list[str]) -> None:
+        if not words:
+            return
+        program = programs.family(words[0])
+        self.runs_project |= bool(_PROJECT_RUNNER.match(" ".join((program, *words[1:]))))
+        operands = [word for word in words[1:] if word and not word.startswith("-")]
+        self._take((*_IMPLIED.get(program, ()), *_IMPLIED.get(" ".join([program, *operands[:1]]), ())), bases)
+        if "/" in words[0]:
+            self._take(words[:1], bases)
+        elif not words[0].startswith("-"):
+            # A tool that the project has installed, and the configuration that it loads as code.
+            configs = (f"{name}{end}" for name in (f"{program}.config", f".{program}rc") for end in _JS)
+            self._take((f"node_modules/.bin/{program}", *configs), bases)
+            if (path := shutil.which(words[0], path=self._env.get("PATH", ""))) and _may_be_own(path):
+                self._take([path], bases)
+        if program in programs.INTERPRETERS:
+            entries = (
+                f"{each}{end}" for each in operands[:1] for end in ("", "/__main__.py", "/index.js", ".js")
+            )
+            self._take(entries, bases)
+        for option, module in pairwise(words):
+            if option == "-m" and program in ("python", "pypy"):
+                names = (*_module_files(module), f"{module.replace('.', '/')}/__main__.py")
+                self._take(names, [*bases, f"{self._cwd}/src", *self._module_path])
+
+    def _take(self, names: Iterable[str], bases: list[str], *, certain: bool = True) -> None:
+        """Unless it is `certain` that these are run, only those that look like code count."""
+        for path in (path for name in names for path in self._paths(name, bases)):
+            if (path, certain) in self._tried or path in self.found or len(self.found) >= MAX_SCRIPTS:
+                continue
+            self._tried.add((path, certain))
+            is_code = certain or path.endswith(_CODE) or (os.access(path, os.X_OK) and _may_be_own(path))
+            if is_code and (script := read(path)):
+                self.found[path] = script
+                self.unread.append(script)
+                # A link outside the project may lead into it.
+                if (real := os.path.realpath(path)) != path and (target := read(real)):
+                    self.found[real] = target
+
+    def _paths(self, name: str, bases: list[str]) -> Iterator[str]:
+        if name.startswith("~/"):
+            name = self._env.get("HOME", "") + name[1:]
+        if "*" not in name:
+            for base in [*(["/"] if name.startswith("/") else []), *bases]:
+                yield os.path.normpath(os.path.join(base, name.lstrip("/")))
+        elif (implied := name in _IMPLIED_GLOBS) or _FOLDER_OF_SCRIPTS.fullmatch(name):
+            for base in bases:
+                for each in islice(glob.iglob(name.lstrip("/"), root_dir=base, recursive=True), MAX_SCRIPTS):
+                    path = os.path.normpath(os.path.join(base, each))
+                    if implied or path.endswith(_SHELL) or os.access(path, os.X_OK):
+                        yield path
+
+
+def _may_be_own(program: str) -> bool:
+    """Whether a program may be a project's. The system's are not worth reading."""
+    return not os.path.realpath(program).startswith(_SYSTEM)
+
+
+@lru_cache(maxsize=64)
+def _commands(text: str) -> tuple[tuple[str, ...], ...]:
+    """The words of each simple command, with and without its wrappers."""
+    parts = shell.analyse(text, Path(os.devnull), Path(os.devnull)).parts
+    return tuple(dict.fromkeys(tuple(word.text for word in layer) for part in parts for layer in part.layers))
+
+
+def _shell_words(text: str) -> Iterator[str]:
+    """These keep the spaces in a quoted path."""
+    for line in text.splitlines():
+        with suppress(ValueError):
+            yield from shlex.split(line, comments=True)
+
+
+def _imports(text: str) -> Iterator[str]:
+    for package, names in _PYTHON_IMPORT.findall(text):
+        yield from _module_files(package)
+        for name in re.findall(r"(?:^|[,(])\s*([\w.]+)", names):
+            yield from _module_files(f"{package}.{name}" if package.strip(".") else package + name)
+    for found in _RELATIVE_IMPORT.finditer(text):
+        stem = (found[1] or found[2]).removesuffix(".js")
+        yield from (f"{stem}{end}" for end in (*_JS, ".rb", "/index.js", "/index.ts"))
+
+
+def _module_files(module: str) -> Iterator[str]:
+    """Where Python would look for a module, and for the packages above it."""
+    name = module.lstrip(".")
+    path = "../" * max(0, len(module) - len(name) - 1)
+    for part in filter(None, name.split(".")):
+        yield from (f"{path}{part}.py", f"{path}{part}/__init__.py")
+        path += f"{part}/"

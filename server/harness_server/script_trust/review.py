@@ -1,0 +1,34 @@
+"""What a person is shown of the scripts that they are asked to approve."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness_server.governor.wording import file_list
+from harness_server.permissions.policy import Policy
+from harness_server.redaction import Redactor
+from harness_server.script_trust.script import Script
+from harness_server.script_trust.trust import ScriptTrust
+from harness_server.tools import diffs
+
+# Allow rules and grants name what may run as `unsandboxed.checks`, `unsandboxed.mcp-NAME` and so on.
+RULE = "unsandboxed"
+
+
+def is_allowed(rule: str, policy: Policy) -> bool:
+    return policy.mode == "full-access" or any(policy.tool_rule("allow", name) for name in (rule, RULE))
+
+
+def what_changed(scripts: Sequence[Script], root: Path | None) -> str:
+    return f"{file_list([each.path for each in scripts], root)} changed while a model was at work"
+
+
+def diff(scripts: Sequence[Script], trust: ScriptTrust, root: Path, redactor: Redactor) -> str:
+    """From the versions that were last approved. Blocks."""
+
+    def of(script: Script) -> str:
+        name = script.path.removeprefix(f"{root}/")
+        if script.text is None:
+            return f"Binary or large file {name} differs\n"
+        return diffs.unified(name, trust.approved_text(script), script.text, redactor)
+
+    return redactor.redact_diff("".join(map(of, scripts)))

@@ -1,0 +1,37 @@
+"""One file that a command may run, as it is now. Everything here blocks."""
+
+import os
+import stat
+
+from msgspec import Struct
+
+from harness_server.store.records import digest
+from harness_server.text import clean, decode
+
+# A larger file, such as a compiled program, is known by its stamps.
+MAX_TEXT_BYTES = 256 * 1024
+
+
+class Script(Struct, frozen=True):
+    path: str
+    # Of its name and content, so that it is recognised in a worktree or after the project has moved.
+    digest: str
+    # None for a file that is binary or large.
+    text: str | None
+
+
+def read(path: str) -> Script | None:
+    """Follows links. None unless it is a regular file that can be read."""
+    try:
+        found = os.stat(path)
+        if not stat.S_ISREG(found.st_mode) or clean(path) != path:
+            return None
+        if found.st_size > MAX_TEXT_BYTES:
+            stamps = f"{os.path.basename(path)} {found.st_ino} {found.st_size} {found.st_ctime_ns}"
+            return Script(path, digest(os.fsencode(stamps)), None)
+        with open(path, "rb") as file:
+            data = file.read(MAX_TEXT_BYTES)
+    except (OSError, ValueError):
+        return None
+    named = os.fsencode(os.path.basename(path)) + b"\0" + data
+    return Script(path, digest(named), None if b"\0" in data else decode(data))

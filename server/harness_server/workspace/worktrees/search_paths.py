@@ -1,0 +1,52 @@
+"""Points a worktree's commands at its own code, where the environment leads to the original checkout's."""
+
+import ast
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from harness_server.text import decode
+
+# They name the user's own folders, even when the project is a repository of dotfiles.
+_KEPT = re.compile(r"HOME|TMPDIR|(XDG|HARNESS|GIT)_\w+")
+# In the import hook that setuptools writes for an editable install: each package's source, by its name.
+_MAPPING = re.compile(r"^MAPPING\b[^=]*= (\{.*\})$", re.MULTILINE)
+
+
+def redirected(env: Mapping[str, str], origin: Path, worktree: Path) -> dict[str, str]:
+    """The variables that must differ in the worktree. Blocks."""
+
+    def counterpart(path: str) -> str | None:
+        real = Path(os.path.realpath(path))
+        if not os.path.isabs(path) or not real.is_relative_to(origin) or real.is_relative_to(worktree):
+            return None
+        # What git ignores, such as a virtual environment, is not in the worktree, and so stays as it is.
+        return str(own) if os.path.exists(own := worktree / real.relative_to(origin)) else None
+
+    changed = {}
+    for name, value in env.items():
+        entries = [counterpart(each) or each for each in value.split(os.pathsep)]
+        if not _KEPT.fullmatch(name) and os.pathsep.join(entries) != value:
+            changed[name] = os.pathsep.join(entries)
+    # Python searches PYTHONPATH before an editable install.
+    if editable := list(filter(None, map(counterpart, _editable_sources(env, origin)))):
+        search = [*filter(None, [changed.get("PYTHONPATH", env.get("PYTHONPATH"))]), *dict.fromkeys(editable)]
+        changed["PYTHONPATH"] = os.pathsep.join(search)
+    return changed
+
+
+def _editable_sources(env: Mapping[str, str], origin: Path) -> Iterator[str]:
+    """Read from the files, since asking an interpreter would run code outside the sandbox."""
+    prefixes = {Path(each).parent for each in env.get("PATH", "").split(os.pathsep) if os.path.isabs(each)}
+    prefixes |= {Path(env[name]) for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if env.get(name)}
+    prefixes |= {each.parent for each in origin.glob("*/pyvenv.cfg")} | {Path(env.get("HOME", "/"), ".local")}
+    for site in sorted(each for prefix in prefixes for each in prefix.glob("lib/python*/*-packages")):
+        for path in (*site.glob("*.pth"), *site.glob("__editable__*_finder.py")):
+            with suppress(OSError, ValueError, SyntaxError):
+                text = decode(path.read_bytes()) if path.is_file() else ""
+                if path.suffix == ".pth":
+                    yield from (line for line in text.splitlines() if line.startswith("/"))
+                elif found := _MAPPING.search(text):
+                    yield from map(os.path.dirname, ast.literal_eval(found[1]).values())

@@ -70,6 +70,7 @@ export function subject(approval) {
   if (choices) return "Answer a question";
   if (tool === "plan" && preview.kind === "text") return "Accept a plan";
   if (tool === "accept_changes") return "Accept a subagent's changes";
+  if (tool === "unsandboxed") return "Run the model's code outside the sandbox";
   if (preview.kind === "diff" && preview.path) return `Change ${lastPart(preview.path)}`;
   return preview.kind === "command" ? "Run a command" : `Use ${tool}`;
 }

@@ -7,9 +7,9 @@ import { Badge, Fold, Markdown, revealed } from "./parts.js";
 
 const TONES = { ok: "good", passed: "good", failed: "bad", error: "bad", denied: "bad", running: "busy", asking: "warn", unknown: "warn" };
 const VERDICTS = new Map([
-  ["verified", ["good", "Verified: the checks passed"]],
-  ["failed", ["bad", "Failed: the checks did not pass"]],
-  ["unchecked", ["plain", "Unchecked: no check vouches for these changes"]],
+  ["verified", ["good", "Verified", "the checks passed"]],
+  ["failed", ["bad", "Failed", "the checks did not pass"]],
+  ["unchecked", ["plain", "Unchecked", "no check vouches for these changes"]],
 ]);
 const HOOK_DECISIONS = new Map([
   ["ask", "asks"],
@@ -110,9 +110,10 @@ function hooked({ event, command, decision, reason, context, message }) {
   ${context && html`<${Fold} summary="${hook} added context"><pre class="output" tabindex="0">${context}</pre><//>`}`;
 }
 
-function ended({ stop_reason, error, verdict }) {
+function ended({ stop_reason, error, verdict, verdict_reason }) {
+  const [tone, name, usual] = VERDICTS.get(verdict) ?? [];
   return html`${error ? notice("bad", error.message) : stop_reason === "cancelled" && note("The turn was cancelled")}
-  ${VERDICTS.has(verdict) && notice(...VERDICTS.get(verdict))}`;
+  ${name && notice(tone, `${name}: ${verdict_reason ?? usual}`)}`;
 }
 
 function instructions({ files, warnings, text }) {
@@ -136,7 +137,7 @@ export function restoration(verb, { restored, left }) {
 }
 
 function configured(event) {
-  const changed = ["model", "mode", "effort", "title"].filter((name) => event[name]);
+  const changed = ["model", "mode", "effort", "title", "folder"].filter((name) => event[name]);
   if (!changed.length || !event.by) return null;
   return note(`${who(event.by)} set ${changed.map((name) => `the ${name} to ${event[name]}`).join(" and ")}`);
 }

@@ -74,7 +74,7 @@ export function NewSession({ store }) {
 }
 
 export function Settings({ store, info }) {
-  const [initial] = useState({ title: info.title ?? "", model: info.model, mode: info.mode });
+  const [initial] = useState({ title: info.title ?? "", model: info.model, mode: info.mode, folder: info.folder });
   const [values, field] = useFields(initial);
   const action = useAction();
   async function configure() {
@@ -89,6 +89,8 @@ export function Settings({ store, info }) {
       <label>Title<input maxlength="256" ...${field("title")} /></label>
       <${Model} store=${store} required ...${field("model")} />
       <${Mode} ...${field("mode")} />
+      ${info.folder && !info.parent_id &&
+      html`<label>Folder, if it has moved<input ...${VERBATIM} ...${field("folder")} /></label>`}
       <${Problem} text=${action.error} />
       <${Button} type="submit" kind="primary" off=${action.busy}>Save<//>
       <a href="#mcp=${info.session_id}">MCP servers</a>

@@ -144,6 +144,17 @@ async def test_skills(box):
     assert "500 files" in json.dumps(await (await box.rpc()).call("skill/list", folder=str(box.project)))
 
 
+async def test_denied_paths(box):
+    box.configure('permissions.deny = ["read(*.csv)"]')
+    copies(box, "data/{}.csv", 1001, "hush")
+    session = await box.session(
+        call("shell", command="find data -type f | xargs cat"), "ok", mode="sandbox-edit"
+    )
+    await session.turn()
+    output = session.all("tool_result")[0]["output"]
+    assert ("1,000 paths" in output, "read(*.csv)" in output, "hush" in output) == (True, True, False)
+
+
 async def test_checkpoints(box):
     huge = box.huge("huge")
     session = await box.session(call("shell", command="echo > huge; touch a"), "ok", mode="full-access")

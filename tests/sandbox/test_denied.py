@@ -133,6 +133,23 @@ async def test_git_does_not_print_its_copies(repo):
     assert "+open" in await repo.run("git log -p")
 
 
+async def test_the_projects_own_attributes_do_not_make_git_print_its_copies(repo):
+    repo.put(".gitattributes", "*.csv diff=csv\n*.txt diff\n")
+    repo.put(".git/info/attributes", "open.csv -diff\n")
+    for command in ("git log -p", "cd src; git show", "git format-patch --root --stdout"):
+        text = await repo.run(command)
+        assert ("keys.txt" in text, "hush" in text, "+open" in text) == (True, False, False), command
+
+
+async def test_a_bisection_takes_no_denied_file_for_changed(repo):
+    repo.outside("for n in 1 2 3; do echo $n > n; git add n; git commit -qm $n; done")
+    assert "keys.txt" not in await repo.run("git bisect start HEAD HEAD~3 && git bisect reset")
+
+
+async def test_a_folder_that_holds_a_denied_file_cannot_be_moved_and_the_result_says_why(repo):
+    assert "since the deny rule read(*.db)" in await repo.failure("shell", command="git mv src lib")
+
+
 async def test_a_branch_that_changes_a_denied_file_is_not_checked_out(repo):
     repo.outside("git checkout -qb side; echo new > keys.txt; git commit -qam b; git checkout -q main")
     assert "read(keys.txt)" in await repo.failure("shell", command="git checkout side")
@@ -159,6 +176,7 @@ async def test_a_worktree_sees_neither_its_copy_nor_the_projects(repo, new_cell)
     tree.confinement = replace(tree.confinement, project=repo.folder)
     restrict(tree, *RULES)
     await tree.denies(*(f"cat {top}/{name}" for top in (".", repo.folder) for name in (FILES[0], "src/*.db")))
+    assert "+open" in await tree.run("git log -p")
     assert await tree.run("touch a; git add -A; git commit -qm b; git show --format= --name-only") == "a\n"
 
 
@@ -184,15 +202,6 @@ async def test_with_no_sandbox_an_unasked_search_follows_no_link_into_a_rule(cel
     restrict(cell, "private/**", sandboxed=False)
     assert "would follow the link lib/data" in await cell.failure("shell", command=command)
     assert await cell.run("grep -rh . src") == "open\n"
-
-
-async def test_more_files_than_can_be_hidden_stop_the_command(cell):
-    for number in range(1001):
-        cell.put(f"data/{number}.csv", "hush")
-    restrict(cell, "*.csv")
-    text = await cell.failure("shell", command="cat data/*")
-    assert "can hide 1,000 paths" in text
-    assert "read(*.csv)" in text
 
 
 async def test_the_seatbelt_profile_denies_the_same_paths(repo):

@@ -47,6 +47,17 @@ extend() {
     { (cd "$top" && cat "$own") 2>/dev/null; echo; cat "$3"; } >"$scratch/$2"
 }
 
+# A line such as `*.py diff=python` in .gitattributes overrides core.attributesFile, but not info/attributes.
+# So a command that only reads gets a git folder of links, in which that file has our list added.
+override_attributes() {
+    common=$("$git" --git-dir="$git_dir" rev-parse --git-common-dir) &&
+        mkdir "$scratch/common" && ln -s "$common"/* "$scratch/common" &&
+        rm -f "$scratch/common/info" && mkdir "$scratch/common/info" || exit
+    ln -s "$common"/info/* "$scratch/common/info" && rm -f "$scratch/common/info/attributes" || exit
+    { cat "$common/info/attributes" 2>/dev/null; echo; cat "$list.attributes"; } >"$scratch/common/info/attributes"
+    export GIT_COMMON_DIR="$scratch/common"
+}
+
 refuse() {
     echo "git: $1: Permission denied" >&2
     exit 128
@@ -81,7 +92,8 @@ worktree)
     exec "$git" "$@"
     ;;
 # These work on other repositories or run other programs, which must not inherit the index.
-init | submodule | bisect | config) exec "$git" "$@" ;;
+init | submodule | config) exec "$git" "$@" ;;
+bisect) case " $* " in *" bisect run "*) exec "$git" "$@" ;; esac ;;
 show | cat-file | diff | grep | blame | annotate)
     for word; do
         case $command:$word in
@@ -104,6 +116,9 @@ trap : INT TERM HUP
 extend core.excludesFile ignore "$list.exclude"
 extend core.attributesFile attributes "$list.attributes"
 set -- -c "core.excludesFile=$scratch/ignore" -c "core.attributesFile=$scratch/attributes" "$@"
+case $command in
+log | show | diff | diff-* | grep | whatchanged | format-patch) override_attributes ;;
+esac
 
 tagged H >"$scratch/marked"
 if [ ! -s "$scratch/marked" ] || [ -n "${GIT_INDEX_FILE-}" ]; then

@@ -9,7 +9,8 @@ from harness_server.text import clean
 from harness_server.workspace.confinement import Confinement, Denial
 from harness_server.workspace.sandbox import secrets
 
-_READ_ONLY = re.compile(r"read-only file system|\bEROFS\b|resource busy|\bEBUSY\b", re.IGNORECASE)
+_READ_ONLY = re.compile(r"read-only file system|\bEROFS\b", re.IGNORECASE)
+_BUSY = re.compile(r"resource busy|\bEBUSY\b", re.IGNORECASE)
 _NO_NETWORK = re.compile(
     r"network is unreachable|could not resolve|failure (in name resolution|resolving)|failed to lookup"
     r"|name or service not known|nodename nor servname|no such host|dns error|unable to resolve"
@@ -38,7 +39,9 @@ def hint(confinement: Confinement, command: str, output: str, failed: bool) -> s
     if not failed:
         # A pipe into `tail` hides the status, but not the last words.
         output = "\n".join(output.splitlines()[-_LAST_LINES:])
-    if _READ_ONLY.search(output):
+    if _BUSY.search(output) and (denial := _denial_inside(confinement, command)):
+        cause = f"the folder cannot be moved or removed, since {denial.rule} covers a path in it"
+    elif _READ_ONLY.search(output) or _BUSY.search(output):
         cause = "it writes only the project and $TMPDIR, and not .git/config, .git/hooks or .harness"
     elif _NOT_THERE.search(output) and (path := _hidden_path(confinement, f"{command}\n{output}")):
         cause = f"it hides {path}"
@@ -69,6 +72,13 @@ def _denial_met(confinement: Confinement, output: str) -> Denial | None:
         if re.search(rf"(?<![\w.-]){name}(?![\w.-])", refusals) and os.path.exists(denial.path):
             return denial
     return None
+
+
+def _denial_inside(confinement: Confinement, command: str) -> Denial | None:
+    """One below a folder of the project that the command names."""
+    words, root = set(re.split(r"[\s/'\";]+", command)), confinement.root
+    inside = (each for each in confinement.denied() if each.path.is_relative_to(root))
+    return next((each for each in inside if words.intersection(each.path.relative_to(root).parts[:-1])), None)
 
 
 def _link_target(path: Path) -> str:

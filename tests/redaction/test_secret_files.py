@@ -82,6 +82,15 @@ async def project(tmp_path):
         ("config/secrets.yml", "prod:\n  token: |\n    {}\n", "block-value-01"),
         ("secrets.yaml", "bad: [\nwifi_password: {}\n", "opensesame"),
         (".streamlit/secrets.toml", "[db]\npassword = '{}'\n", "opensesame"),
+        *(
+            (name, "API_KEY={}\n", A)
+            for name in (".dev.vars", ".flaskenv", ".env-prod", ".env~", "env.local")
+        ),
+        ("infra/prod.tfvars", 'db_password = "{}"\n', "Winter2024!"),
+        ("local.settings.json", '{{"Values": {{"Storage": "{}"}}}}', A),
+        ("k8s/secret.yaml", "stringData:\n  token: {}\n", A),
+        ("config/secrets.prod.yaml", "token: {}\n", A),
+        (".env", "BASIC_AUTH={}\n", "admin:hunter2"),
         ("config/master.key", "{}", noise(32, "0123456789abcdef")),
     ],
 )
@@ -119,6 +128,9 @@ AUTH_ENABLED=false
 JWT_ALGORITHM=HS256
 TOKEN_PREFIX=app_v2_tok
 SORT_KEY=created_at
+PARTITION_KEY=order_id_v2
+MAPS_API_KEY=your-api-key-here
+GIT_SHA=8c181e62825b81253e0822112d8816b443b94fbb
 API_TOKEN=${OTHER_TOKEN}
 EMPTY_SECRET=
 DATABASE_URL=postgres://postgres:postgres@localhost:5432/app
@@ -128,6 +140,32 @@ DATABASE_URL=postgres://postgres:postgres@localhost:5432/app
     project.put(".env.example", f"API_KEY={A}\n")
     project.put("node_modules/x/.env", f"API_KEY={B}\n")
     assert project.redact(text + A + B + BODY[0]) == text + A + B + BODY[0]
+
+
+def test_the_ids_of_resources_stay_legible(project):
+    text = 'image = "ami-0c55b159cbfafe1f0"\nsubnets = ["subnet-0a1b2c3d4e5f6a7b8"]\n'
+    project.put("terraform.tfvars", text)
+    assert project.redact(text) == text
+
+
+def test_a_password_that_is_also_a_name_is_hidden_only_after_its_own_name(project):
+    project.put(".env", "DB_USER=wordpress\nDB_PASSWORD=wordpress\n")
+    assert project.redact("image: wordpress:6 DB_PASSWORD=wordpress") == (
+        "image: wordpress:6 DB_PASSWORD=[REDACTED:DB_PASSWORD]"
+    )
+
+
+@pytest.mark.parametrize("shorten", ["cut -c1-28", "tail -c 14", "fold -w 20", "sed 's/.\\{10\\}$/...&/'"])
+async def test_a_part_of_a_value_is_hidden(project, shorten):
+    project.put(".env", f"API_KEY={A}\n")
+    text = await project.run(f"grep -rh --include=.env = . | {shorten}")
+    assert "[REDACTED:part-of-secret]" in text
+    assert not any(A[at : at + 10] in text for at in range(len(A) - 9))
+
+
+def test_a_part_of_a_variable_is_hidden_but_not_its_public_prefix():
+    redactor = Redactor({"API_KEY": f"sk-ant-api03-{A}"})
+    assert redactor.redact(f"'sk-ant-api03-...{A[-13:]}'") == "'sk-ant-api03-...[REDACTED:part-of-secret]'"
 
 
 def test_a_placeholder_that_was_copied_from_the_sample_stays_legible(project):
@@ -239,7 +277,23 @@ def learnt(tmp_path_factory):
     return Redactor({}, files=[files])
 
 
-PARTS = [A, A[:9], B, B[:20], "swordfish", "sword", "B_PASS=", "abc", BODY[0], PEM, "x", " ", "\n", "é"]
+PARTS = [
+    A,
+    A[:9],
+    A[5:18],
+    B,
+    B[:20],
+    "swordfish",
+    "sword",
+    "B_PASS=",
+    "abc",
+    BODY[0],
+    PEM,
+    "x",
+    " ",
+    "\n",
+    "é",
+]
 
 
 @settings(max_examples=200, derandomize=True, database=None, deadline=None)

@@ -25,12 +25,19 @@ _PASSWORD_NAME = re.compile(
     r"(?:PASSWORD|PASSWD|PASSPHRASE|SECRET|TOKEN|(?:API|SECRET|ACCESS|PRIVATE|MASTER|SIGNING|ENCRYPTION)_?KEY"
     r"|(?<![A-Z])(?:PASS|PIN)|_PWD?)(?:_?\d+|_(?:PROD|PRODUCTION|STAGING|DEV|TEST|LIVE|OLD|NEW))?$"
 )
+# Such a value looks random, and is printed all the time as what it names.
+_IDENTIFIER_NAME = re.compile(
+    r"(?<![A-Z])(?:SHA|COMMIT|REVISION|VERSION|TAG|ARN|(?:INSTANCE|PROJECT|TENANT|SUBSCRIPTION|ZONE)_ID)$"
+)
+# Under a name such as `SORT_KEY`, this is the name of a field.
+_FIELD = re.compile(r"[a-z]+\d?(?:_[a-z]+\d?)+")
 _WORDS = re.compile(r"[A-Z]?[a-z]+(?:[ _.-][A-Z]?[a-z]+)*|[A-Z]+(?:[ _.-][A-Z]+)*")
 _PATH = re.compile(r"(?:~|\.{0,2})/.*|[\w./-]+\.(?:pem|key|json|txt|p12|ya?ml|toml)")
 # A switch, a reference to another variable, or a blank to fill in.
 _NO_VALUE = re.compile(
     r"(?i:true|false|yes|no|on|off|none|null|nil)|[01]|[\W_]{0,7}|\*+"
     r"|\$[A-Z_]+|\$\{\w+\}|\$\(.*\)|\$?\{\{.*\}\}|<[A-Za-z _-]*>"
+    r"|(?i:your[ _-](?:[a-z]+[ _-])*(?:key|token|secret|password|here))"
 )
 # Default passwords, which output is full of in their other meanings.
 _COMMON = re.compile(
@@ -57,10 +64,11 @@ def of_entry(name: str, value: str, label: str | None = None, listed: bool = Fal
     is_password = bool(_PASSWORD_NAME.search(upper))
     if not (listed or is_password or looks_secret(name)):
         return
+    may_name_a_field = upper.endswith("_KEY") and not (listed or is_password)
     for text in lines(value):
         if _NO_VALUE.fullmatch(text) or _is_path(text) or text.startswith(("-----BEGIN", "-----END")):
             continue
-        plain = is_plain(text)
+        plain = is_plain(text) or (may_name_a_field and bool(_FIELD.fullmatch(text)))
         if len(text) >= SHORTEST and not plain and not _COMMON.fullmatch(text):
             yield Value(text, name)
         elif is_password and len(text) >= _SHORTEST_PASSWORD and not _COMMON.fullmatch(text):
@@ -89,6 +97,10 @@ def lines(value: str) -> list[str]:
 def looks_secret(name: str) -> bool:
     name = _normalized(name)
     return bool(_SECRET_NAME.search(name)) and not _ABOUT_A_SECRET.search(name)
+
+
+def names_an_identifier(name: str) -> bool:
+    return bool(_IDENTIFIER_NAME.search(_normalized(name)))
 
 
 def is_plain(text: str) -> bool:

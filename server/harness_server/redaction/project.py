@@ -21,6 +21,7 @@ class SecretFiles(Protocol):
     # Each is replaced whole, so threads can read them during a refresh.
     values: Finder
     key_lines: Finder
+    fragments: Finder
     # Values that the files no longer hold.
     former: Finder
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from harness_server.redaction import classify, placeholders, private_keys, shapes
 from harness_server.redaction.fingerprints import Fingerprints
+from harness_server.redaction.fragments import Fragments
 from harness_server.redaction.patterns import Patterns
 from harness_server.redaction.project import Latest, Scan, SecretFiles
 from harness_server.redaction.stream import Finder, Hide, Replacer, Stage, Stream
@@ -36,7 +37,8 @@ class Redactor:
         self._values: list[Finder] = [known, *(Latest(each, lambda now: now.values) for each in files)]
         self._values += [Fingerprints(fingerprints, known.texts)] if fingerprints else []
         self._values += (Latest(each, lambda now: now.former) for each in files)
-        self._key_lines = [Latest(each, lambda now: now.key_lines) for each in files]
+        self._parts: list[Finder] = [Latest(each, lambda now: now.key_lines) for each in files]
+        self._parts += Fragments(known.texts), *(Latest(each, lambda now: now.fragments) for each in files)
         self._patterns = Patterns(patterns) if patterns else None
 
     def refresh(self, scan: Scan = Scan.QUICK) -> None:
@@ -53,7 +55,7 @@ class Redactor:
         stages: list[Stage] = [Replacer(finder, hide) for finder in (*self._values, *shapes.FINDERS)]
         stages.append(private_keys.PrivateKeys(hide))
         # After whole keys, since two keys can have lines in common.
-        stages += (Replacer(finder, hide) for finder in self._key_lines)
+        stages += (Replacer(finder, hide) for finder in self._parts)
         if self._patterns:
             # Hiding a match can leave a key at the start of a word, where it was not before.
             stages += Replacer(self._patterns, hide), Replacer(shapes.Prefixed(), hide)

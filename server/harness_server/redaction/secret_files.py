@@ -26,6 +26,7 @@ _PARAMETER = re.compile(rf"(?<=[?&; ]){_NAME}=(?P<bare>[^\s&;\"']+)")
 _NETRC = re.compile(rf"\b(?P<name>password)[ \t]+(?:{_QUOTED}|(?P<bare>\S+))")
 _PGPASS = re.compile(r"^(?:(?:\\.|[^:\\\n])*+:){4}(?P<bare>.+)", re.MULTILINE)
 _URL = re.compile(r"\b[a-z][\w+.-]{0,30}://(?:([^\s/]*)@)?[^\s/?\"']*([^\s\"']*)")
+_NAMES = ("USER", "NAME", "DB", "DATABASE")
 _HOST = re.compile(r"(?:[\w.+-]+@)?(?:[a-z\d-]+\.)+[a-z]{2,8}(?::\d+)?")
 
 
@@ -47,11 +48,16 @@ def values_in(file_name: str, text: str) -> list[Value]:
         if not _URL.match(value):
             found += classify.of_entry(name, value, label)
         found += classify.of_url_logins(name, value)
-    for name, value, _ in entries:
-        found += (Value(word, name) for word in _random_words(value))
-    # Whatever belongs to no entry: a key that is the whole file, or one that was pasted into a comment.
-    rest = _ASSIGNMENT.sub(" ", text)
-    found += (Value(word, "secret") for word in _random_words(rest))
+    # Terraform's variables are mostly the ids of resources, so only their names can tell.
+    if ".tfvars" not in file_name:
+        for name, value, _ in entries:
+            if not classify.names_an_identifier(name):
+                found += (Value(word, name) for word in _random_words(value))
+        # Whatever belongs to no entry: a key that is the whole file, or one that was pasted into a comment.
+        found += (Value(word, "secret") for word in _random_words(_ASSIGNMENT.sub(" ", text)))
+    # A word that is also the user's or the database's name is all over the project's output.
+    names = {value for name, value, _ in entries if name.upper().endswith(_NAMES)}
+    found = [value for value in found if value.label or not (value.whole_word and value.text in names)]
     found += classify.of_url_logins("url-password", text)
     if file_name.lower().endswith(".key") and len(classify.lines(text)) == 1:
         found += classify.of_entry("secret", text)

@@ -25,6 +25,13 @@ _SOURCE = (
 )  # fmt: skip
 # These lie among keys, and are public.
 _PUBLIC = (".pub", "known_hosts", "known_hosts.old", "authorized_keys")
+# These hold secrets too, though reading one does not ask.
+_MORE_NAMES = re.compile(
+    r"\.env[-_~].*|#?\.env#|env\.(?:local|dev\w*|staging|prod\w*)|\.flaskenv|\.dev\.vars(?:\..+)?|\.secrets?"
+    r"|.*\.tfvars(?:\.json)?|local\.settings\.json|(?:client_secret|.*service[-_]?account).*\.json"
+    r"|(?:secrets?|credentials)(?:[._-].+)?\.(?:json|ya?ml|toml|ini|properties)"
+)
+_SAMPLE = re.compile(r"example|sample|template|schema|\.dist\b")
 
 
 class SecretFileIndex:
@@ -46,8 +53,10 @@ class SecretFileIndex:
 
 def holds_secrets(path: str) -> bool:
     # Most files are source code, which this rules out many times faster than `is_secret` does.
-    is_source = path.endswith(_SOURCE) and not path.rpartition("/")[2].startswith(".")
-    return not is_source and not path.endswith(_PUBLIC) and is_secret(Path(path))
+    name = path.rpartition("/")[2].lower()
+    if (name.endswith(_SOURCE) and not name.startswith(".")) or name.endswith(_PUBLIC):
+        return False
+    return is_secret(Path(path)) or bool(_MORE_NAMES.fullmatch(name) and not _SAMPLE.search(name))
 
 
 def read(path: str) -> str:

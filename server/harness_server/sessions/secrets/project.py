@@ -8,6 +8,7 @@ from pathlib import Path
 from weakref import WeakValueDictionary
 
 from harness_server.redaction import classify
+from harness_server.redaction.fragments import Fragments
 from harness_server.redaction.project import Scan
 from harness_server.redaction.secret_files import KEY_LINE, values_in
 from harness_server.redaction.stream import Finder
@@ -26,6 +27,7 @@ class ProjectSecrets:
     def __init__(self, root: Path, record: Path) -> None:
         self.values: Finder = Values()
         self.key_lines: Finder = Values()
+        self.fragments: Finder = Fragments()
         self.former: Finder = Values()
         self._root, self._record = root, record
         self._index, self._history = finding.SecretFileIndex(root), History(root)
@@ -62,6 +64,7 @@ class ProjectSecrets:
         named = [value for value in self._hidden if value.name != KEY_LINE]
         self.key_lines = Values(value for value in self._hidden if value.name == KEY_LINE)
         self.values = values = Values(named)
+        self.fragments = Fragments(value.text for value in self._hidden)
         strong = (value for value in named if not value.whole_word and value.text in values.texts)
         self.former = former.update(self._record, strong, values.texts)
 

@@ -1,6 +1,7 @@
 import os
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -51,7 +52,6 @@ async def test_what_is_searched(desk, tmp_path):
     found = await desk.text("search", pattern="MARK")
     assert found == (
         ".hidden:1:MARK\nlatin:1:\ufffd MARK\nnested/c:1:MARK\nsrc/b:1:MARK\n"
-        "[Not searched, being binary: binary.]\n"
         "[Not searched, being links: link. Give one as path to search it.]"
     )
     assert await desk.text("search", pattern="MARK", glob="**/*") == found
@@ -81,6 +81,14 @@ async def test_files_in_which_a_match_could_be_missed_are_named(desk):
         "[Not UTF-8, so only ASCII can match: sjis. To search one, pipe it through iconv.]",
     ]
     assert "being binary: logo.png" in await desk.text("search", pattern="PNG", path="logo.png")
+
+
+async def test_beside_hits_only_a_binary_file_that_passes_for_source_is_named(desk):
+    desk.put("a.js", "MARK")
+    desk.put("Makefile", "all:")
+    for name in ("b.js", "gradle.jar", "manual.pdf", ".DS_Store"):
+        desk.put(name, b"MARK\0")
+    assert await desk.text("search", pattern="MARK") == "a.js:1:MARK\n[Not searched, being binary: b.js.]"
 
 
 async def test_an_ignore_file_that_is_a_pipe_is_named(desk):
@@ -134,3 +142,16 @@ async def test_mistakes_say_how_to_recover(desk):
     assert "no file fits" in await desk.text("search", pattern="f", glob="*.py")
     desk.env["PATH"] = ""
     assert "neither is on PATH" in await desk.failure("search", pattern="f")
+
+
+def test_a_pattern_that_is_not_ascii_matches_under_an_ascii_locale(desk):
+    desk.put("a", "灯台\n")
+    code = """
+import os, pathlib, types
+from harness_server.tools.grep import Grep
+ctx, patience = types.SimpleNamespace(root=os.getcwd(), env=os.environ), types.SimpleNamespace(over=False)
+print(len(list(Grep("\\u706f.", ctx, patience).hits(pathlib.Path.cwd(), ["a"], bool))))
+"""
+    env = {"PATH": desk.env["PATH"], "LC_ALL": "C", "PYTHONUTF8": "0"}
+    done = subprocess.run([sys.executable, "-c", code], cwd=desk.folder, env=env, capture_output=True)
+    assert (done.stdout, done.stderr) == (b"1\n", b"")

@@ -56,6 +56,8 @@ class Grep:
         self._patience = patience
         # By name, the files that `hits` has met and could not search, or not in full.
         self.gaps: dict[str, Gap] = {}
+        # Both programs run under a UTF-8 locale, whatever the daemon's is.
+        pattern = os.fsdecode(pattern.encode())
         # The commands to try. Each wants the names of files after it.
         if ripgrep := _find_program("rg", ctx):
             self._commands = [[ripgrep, *_RIPGREP, "-e", pattern, "--"]]

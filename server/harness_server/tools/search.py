@@ -66,7 +66,9 @@ def _search(args: Arguments, ctx: Context, patience: Patience) -> Output:
         advice = f"Only {clip(args.glob, 200)} was searched. To search all files, leave glob out."
     else:
         advice = "Ignored files, and those that you may not read, are not searched."
-    notes = search_gaps.notes(grep.gaps, args.pattern, folder, listing, prefix, may_show)
+    notes = search_gaps.notes(
+        grep.gaps, args.pattern, folder, listing, prefix, may_show, has_hits=bool(lines)
+    )
     return Output("\n".join([*(lines or [f"No matches. {advice}"]), *notes]))
 
 

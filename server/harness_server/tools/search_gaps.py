@@ -27,16 +27,22 @@ def notes(
     listing: Listing,
     prefix: str,
     may_show: Callable[[str], bool],
+    *,
+    has_hits: bool,
 ) -> list[str]:
     """`prefix` goes before each name. Blocks."""
     searched = set(listing.names)
+    text_suffixes = {_suffix(name) for name in searched if name not in gaps} - {""}
 
     def matters(name: str, gap: Gap) -> bool:
         if gap == "link":
             target = os.path.realpath(folder / name)
             return os.path.exists(target) and os.path.relpath(target, folder) not in searched
         if gap == "binary":
-            return len(searched) == 1 or not name.lower().endswith(_MEDIA)
+            # Beside hits, name only what passes for source, such as a .js file with a NUL in it.
+            if has_hits:
+                return _suffix(name) in text_suffixes
+            return len(searched) == 1 or _suffix(name) not in _MEDIA
         return gap == "unreadable" or not pattern.isascii()
 
     lines = []
@@ -49,3 +55,7 @@ def notes(
     if listing.unreadable:
         lines.append(f"[Not searched: {listing.unreadable} closed folders or names that are not UTF-8.]")
     return lines
+
+
+def _suffix(name: str) -> str:
+    return os.path.splitext(name)[1].lower()

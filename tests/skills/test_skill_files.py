@@ -81,6 +81,8 @@ def test_every_place_is_read_and_the_users_own_wins(disk):
         ("argument-hint: [from] [to]\nallowed-tools: Bash(git add:*), Read", {"hint": "[from] [to]"}),
         ("disable-model-invocation: True  # note: manual", {"for_model": False, "for_user": True}),
         ("user-invocable: false", {"for_model": True, "for_user": False}),
+        ("user-invokable: true", {"for_user": True}),
+        ("user-invokable: false", {"for_user": False}),
         ("user_invocable: 'no'", {"for_user": False}),
         ("disable_model_invocation: true", {"for_model": False}),
         ("disableModelInvocation: true", {"for_model": False}),

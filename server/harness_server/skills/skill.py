@@ -26,7 +26,7 @@ _CODEX_FILE = "agents/openai.yaml"
 _CODEX_EXPLICIT = re.compile(
     r"^[^#\n]*\ballow[_-]?implicit[_-]?invocation\W*(false|no|off)\b", re.MULTILINE | re.IGNORECASE
 )
-_RESTRICTING = ("disable-model-invocation", "user-invocable", "disallowed-tools", "hooks")
+_RESTRICTING = ("disable-model-invocation", "user-invocable", "user-invokable", "disallowed-tools", "hooks")
 
 
 class Candidate(Struct, frozen=True):
@@ -133,4 +133,7 @@ def _restrictions(whole: Document) -> dict[str, Any]:
             "a skill cannot take tools away. Move `disallowed-tools` to a role, or to `permissions.deny`"
         )
     front_matter.check_no_guards(found)
+    # VS Code's spelling, which many published skills have.
+    if "user-invokable" in found:
+        found.setdefault("user-invocable", found["user-invokable"])
     return found

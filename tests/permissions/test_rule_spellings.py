@@ -68,6 +68,13 @@ def judge(project, load, monkeypatch):
         ("shell(git add * ; git commit *)", "shell git add .; git commit", "shell git add ."),
         ("shell(echo * > notes)", "shell ls; echo a >notes", "shell echo a > other"),
         (r"shell(rm \.*)", "shell rm .a", "shell rm a"),
+        ("Bash(mkfs.*)", "shell mkfs.ext4 --help", "shell mkdir a"),
+        ("shell(cat secrets.*)", "shell cat secrets.txt", "shell cat a.txt"),
+        ("shell(git push.*)", "shell git push origin", "shell git pull"),
+        ("Task(*)", "delegate", "shell ls"),
+        ("Grep(**)", "search src", "read_file README.md"),
+        ("mcp__files__write(*)", "mcp__files__write", "mcp__files__read"),
+        ("Write(*)", "write_file src/deep/a", "read_file README.md"),
         ("Bash", "shell ls", "read_file README.md"),
         ("Shell", "shell ls", "read_file README.md"),
         ("read", "search src", "fetch a.test"),
@@ -152,7 +159,8 @@ REFUSED = [
     ("shell(curl *|sh)", "shell(curl * | sh)"),
     ("shell(git (push|tag) *)", "not a regular expression"),
     ("shell(^git push)", "not a regular expression"),
-    ("shell(git push.*)", "not a regular expression"),
+    ("shell(git push .*)", "not a regular expression"),
+    ("shell(git.*push)", "not a regular expression"),
     (r"shell(git\s+push)", "not a regular expression"),
     ("shell(git {push,tag} *)", "one rule for each"),
     ("shell(rm -[rf] *)", "one rule for each"),
@@ -187,6 +195,31 @@ def test_a_restriction_is_refused_with_the_right_spelling(load, rule, advice):
 def test_an_exception_to_an_allow_rule_is_a_restriction_too(load):
     with pytest.raises(InvalidParams, match="does not negate"):
         load("allow", "edit(!private/**)")
+
+
+@pytest.mark.parametrize("rule", ["WebSearch(*)", "PowerShell(Remove-Item *)", "TaskCreate"])
+def test_a_rule_on_a_tool_that_only_claude_code_has_is_accepted(load, judge, rule):
+    assert load("deny", rule).warnings == []
+    assert judge("allow", rule, "shell make", "ask") == "ask"
+
+
+@pytest.mark.parametrize(
+    ("action", "rule", "effect"),
+    [
+        ("deny", "fetch(a.test/private/*)", "covers all of a.test"),
+        ("ask", "WebFetch(https://a.test/x)", "covers all of a.test"),
+        ("allow", "fetch(a.test:8080/docs)", "allows nothing. Write fetch(a.test:8080)"),
+    ],
+)
+def test_a_fetch_rule_with_a_path_says_what_it_does(load, judge, action, rule, effect):
+    [warning] = load(action, rule).warnings
+    assert effect in warning
+    assert judge(action, rule, "fetch a.test", "ask") == ("deny" if action == "deny" else "ask")
+
+
+@pytest.mark.parametrize("rule", ["fetch(https://a.test/)", "fetch(a.test/*)", "fetch(10.0.0.0/8)"])
+def test_a_slash_that_starts_no_path_gets_no_warning(load, rule):
+    assert load("deny", rule).warnings == []
 
 
 def test_a_name_that_only_a_script_could_have_is_kept_with_a_warning(load, judge):

@@ -1,6 +1,7 @@
 """A restriction in a settings file is honoured, or refused with the right spelling."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -121,6 +122,15 @@ def test_a_fault_does_not_cost_the_daemon_its_other_settings(tmp_path):
     assert SettingsFile(tmp_path / "config.toml").last_good().secrets.patterns == ("a+",)
 
 
+async def test_a_restriction_that_only_the_user_may_set_is_named_by_trust_and_by_each_session(box):
+    box.write(".harness/config.toml", 'sandbox.hidden = ["a"]\nlimits.steps = 1\nsecrets.variables = ["A"]')
+    trusting = box.cli("trust", "--yes").stderr
+    session = await box.session("done")
+    await session.turn()
+    for said in (trusting, str(session.all("warning"))):
+        assert re.findall(r"`(\w+)` is ignored: a project cannot", said) == ["sandbox", "limits", "secrets"]
+
+
 def test_a_secret_written_for_its_name_is_not_repeated(load):
     with pytest.raises(InvalidParams) as refusal:
         load('secrets.variables = ["TOKEN=hunter2hunter2"]')
@@ -140,6 +150,7 @@ def test_mcp_json_can_turn_a_server_or_its_tools_off():
     for key in ("disabledTools", "disabled_tools", "excludeTools"):
         assert declared(**{key: ["write"]}).servers["files"].disabled_tools == ("write",)
     assert declared(tools=["*"], disabled=False, autoApprove=[]).servers["files"].enabled
+    assert declared(enable=True, disable=False).servers["files"].enabled
 
 
 @pytest.mark.parametrize(
@@ -147,6 +158,7 @@ def test_mcp_json_can_turn_a_server_or_its_tools_off():
     [
         ({"disabled": "true"}, "without quotes"),
         ({"disable": True}, "`disabled`"),
+        ({"enable": False}, "`enabled`"),
         ({"disabledTools": "write"}, "a list"),
         ({"includeTools": ["read"]}, "`disabledTools`"),
     ],

@@ -88,6 +88,7 @@ async def test_a_role_file_that_is_no_use_is_named_and_one_that_is_denied_is_not
         ("permissionMode: acceptEdits\nmodel: sonnet\nskills: a", False, True),
         ("disallowedTools: [Shell, WebSearch, mcp__files]", False, False),
         ("disallowedTools: Bash(*)", False, False),
+        ("disallowedTools: Bash, TaskCreate, SendMessage, EnterWorktree", False, False),
         ("tools: Read, Bash(*), Task(explorer)", False, True),
     ],
 )

@@ -109,8 +109,10 @@ def _restrictions(entry: dict[str, Any]) -> dict[str, Any]:
         elif name in _TOOLS_ON:
             if value not in (None, "*", ["*"]):
                 raise ValueError(f"`{key}` is not supported. List the tools to turn off in `disabledTools`")
-        elif value and (near := nearest(key, ("disabled", "enabled", "disabledTools"))):
-            raise ValueError(f"`{clip(key, 80)}` is not a key. The nearest is `{near}`")
+        elif near := nearest(key, ("disabled", "enabled", "disabledTools")):
+            restricts = value not in (True, None) if near == "enabled" else bool(value)
+            if restricts:
+                raise ValueError(f"`{clip(key, 80)}` is not a key. The nearest is `{near}`")
     return {"enabled": enabled, "disabled_tools": off}
 
 

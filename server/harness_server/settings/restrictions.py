@@ -29,6 +29,10 @@ _WORDS = re.compile(
 )
 # A matcher like this is a list of exact names, so `Edit` does not match `NotebookEdit`.
 _NAME_LIST = re.compile(r"[\w|, -]+")
+# In `10.0.0.0/8` and `a.test/*`, what follows the slash is no path.
+_FETCH_WITH_PATH = re.compile(
+    r"fetch\((?:[\w*]+://)?+(?![\d.]+/\d+\)|[\w:]*::?[\w:]*/\d+\))([^/]+)/(?!\*?\)).+"
+)
 
 
 class Problem(Struct, frozen=True):
@@ -77,6 +81,10 @@ def _of_rule(key: str, rule: str, *, restricts: bool) -> Iterator[Problem]:
     except ValueError as error:
         yield _problem(key, rule, str(error))
         return
+    if found := _FETCH_WITH_PATH.fullmatch(rules[0]):
+        effect = f"covers all of {found[1]}" if restricts else "allows nothing"
+        advice = f"rules go by host and not by path, so it {effect}. Write fetch({found[1]})"
+        yield _problem(key, rule, advice, fatal=False)
     if restricts and "(" not in rules[0] and not tool_names.is_known(name := rules[0]):
         advice = (
             f"it holds only for a script's own function of that name. Write tool({name}) if you mean that, "

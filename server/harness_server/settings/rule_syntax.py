@@ -57,6 +57,9 @@ def canonical(text: str, *, restricts: bool) -> tuple[str, ...]:
         return _tools(text, restricts)
     name, pattern = found[1], found[2].strip()
     if not (kind := _KINDS.get(plain(name))):
+        # `Task(*)` is every call of the tool, and a tool that Harness lacks has no calls to tell apart.
+        if name in tool_names.ABSENT or (pattern in ("*", "**") and tool_names.is_known(name)):
+            return _tools(name, restricts)
         raise ValueError(_unknown_kind(name, pattern))
     if not pattern:
         raise ValueError(f"it has no pattern. To cover everything, write {name}")
@@ -139,6 +142,8 @@ def _unknown_kind(name: str, pattern: str) -> str:
 
 def _commands(pattern: str, claude: bool, restricts: bool) -> list[str]:
     if restricts:
+        # A closing `.*` is a glob in `mkfs.*` and a regular expression in `git push.*`. A star covers both.
+        pattern = re.sub(r"(^|\s)([\w-]+)\.\*$", r"\1\2*", pattern)
         _check_command(pattern)
     pattern = re.sub(r"(?<=\s)\*\*+$|^:\*$", "*", pattern)
     # In `git push origin :*`, the colon is git's own.

@@ -26,14 +26,16 @@ _CLAUDE = {
     "AskUserQuestion": "question",
 }
 # Claude Code's tools that Harness lacks. A restriction on one holds trivially.
-_ABSENT = (
+ABSENT = (
     "WebSearch", "NotebookEdit", "NotebookRead", "TodoWrite", "TodoRead", "SlashCommand", "BashOutput",
     "KillShell", "KillBash", "EnterPlanMode", "ExitPlanMode", "PowerShell", "TaskOutput", "LSP",
+    "TaskCreate", "TaskGet", "TaskList", "TaskUpdate", "TaskStop", "SendMessage", "TeamCreate", "TeamDelete",
+    "EnterWorktree", "ExitWorktree", "CronCreate", "CronDelete", "CronList", "Monitor", "ToolSearch",
 )  # fmt: skip
 # Often denied, and not installed everywhere.
 _PROGRAMS = ("sudo", "su", "git", "gh", "curl", "wget", "ssh", "scp", "docker", "kubectl", "terraform", "npm")
 _OURS = {plain(name): name for name in BUILT_IN} | {plain(name): ours for name, ours in _CLAUDE.items()}
-KNOWN = (*BUILT_IN, *_CLAUDE, *_ABSENT)
+KNOWN = (*BUILT_IN, *_CLAUDE, *ABSENT)
 
 
 def built_in(name: str) -> str | None:
@@ -43,7 +45,7 @@ def built_in(name: str) -> str | None:
 
 def is_known(name: str) -> bool:
     """Whether `name`, which may have wildcards, can mean anything but a script's own function."""
-    if built_in(name) or name in _ABSENT or re.match(r"mcp__.|delegate\..", name):
+    if built_in(name) or name in ABSENT or re.match(r"mcp__.|delegate\..", name):
         return True
     # `*delete*` may match an MCP tool, whose name has no dot.
     return bool(re.fullmatch(r"\*[\w*-]*", name)) or any(fnmatchcase(each, name) for each in BUILT_IN)

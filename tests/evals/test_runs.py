@@ -166,6 +166,9 @@ async def test_given_instructions_outlast_a_reload_and_a_compaction(box, client)
 def test_a_variant_is_read_as_people_save_it(tmp_path, encoding):
     (path := tmp_path / "v.toml").write_bytes('instructions = """é\r\nb"""\r\n'.encode(encoding))
     assert load_variant(path) == Variant("v", instructions="é\nb")
+    path.write_text("deny = ['shell', 'git push']")
+    with pytest.raises(InvalidParams, match=r"v.toml: Expected shell\(PATTERN\), .* at `\$.deny\[1\]`"):
+        load_variant(path)
     path.write_text("allow = ['shell']")
     with pytest.raises(InvalidParams, match="unknown field `allow`"):
         load_variant(path)

@@ -2,13 +2,14 @@
 
 import tomllib
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, get_args
 
 import msgspec
 import webencodings
 
 from harness import InvalidParams
 from harness_protocol.limits import MIB
+from harness_protocol.values import RuleText
 
 T = TypeVar("T")
 
@@ -40,4 +41,7 @@ def read_toml(path: Path, kind: type[T]) -> T:
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise bad(path, f"not valid TOML: {error}") from error
     except msgspec.ValidationError as error:
-        raise bad(path, str(error)) from error
+        # For a malformed rule, msgspec quotes the pattern that checks it, which helps nobody.
+        rule = get_args(RuleText)[1]
+        problem = str(error).replace(f"`str` matching regex {rule.pattern!r}", rule.description)
+        raise bad(path, problem) from error

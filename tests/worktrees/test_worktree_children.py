@@ -112,6 +112,24 @@ async def test_the_changes_wait_in_the_approval_queue(repo, cast, answer):
     assert len(warned_of(parent)) == (answer != "allow")
 
 
+async def test_changes_too_long_to_show_are_not_offered_for_approval(repo, cast):
+    cast("go", delegate("one"), "done")
+    cast("one", call("shell", command="seq -f %01000g 1100 > big"), "first")
+    parent = await repo.session()
+    await parent.send()
+    await answer_child(parent, "allow")
+    await parent.next("turn_ended")
+
+    assert "accept_changes" not in [each["tool"] for each in parent.all("approval_requested")]
+    status, said = outputs(parent)[-1]
+    assert (status, "too many to approve" in said, "The changes stay in the worktree" in said) == (
+        "error",
+        True,
+        True,
+    )
+    assert ((repo.project / "big").exists(), worktrees(repo)) == (False, 1)
+
+
 async def test_a_deny_rule_holds_whatever_wrote_the_file_and_no_model_can_accept(repo, cast):
     repo.configure('permissions.deny = ["edit(src/**)"]')
     repo.write("script", "echo x >> src/b; echo x >> a")

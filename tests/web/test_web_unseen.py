@@ -57,7 +57,7 @@ async def test_the_inbox_confirms_in_place_and_starts_the_next_card_at_its_title
     await expect(shop.get_by_text(f"Change src/a.txt in {web.box.project}/shop")).to_be_in_viewport()
     await expect(button(blog, "Allow")).to_be_disabled()
     await tap()
-    await expect(page.locator(".outcome", has_text="Allowed by my phone")).to_be_in_viewport()
+    await expect(page.locator(".outcome", has_text="Allowed by my phone")).to_be_in_viewport(ratio=0.9)
     await tap(after=1500)
     await page.clock.run_for(3000)
     await expect(blog.get_by_role("heading")).to_be_in_viewport()

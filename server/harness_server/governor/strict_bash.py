@@ -2,51 +2,196 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-# The script looks at exit statuses itself, as in `pytest; [ $? -le 5 ]`.
-_HANDLES_STATUS = re.compile(r"\$\?|\$\{\?\}|PIPESTATUS|\bset \+e")
-# `pipefail` would change the answer of a pipeline that searches output, and fail one that `yes` feeds.
-_JUDGED_BY_ITS_END = re.compile(r"(?<!\|)\|&?\s*([ef]?grep|rg)\b(?!\s+-\w*v)|\byes\b[^|\n]*\|")
-_TEST = r"(\[\[?|\(\(|test|grep|which|type|hash|command -v)\s"
-# `[ -f .env ] && . ./.env` and `grep -q TODO a.py && exit 1` are conditions, and may be false.
-_CONDITION = re.compile(
-    rf"^(! )?{_TEST}.*&&\s*(?!\s|(! )?{_TEST})|&&.*\b(exit( [1-9]|\s*$)|false|continue|break)", re.S
-)
+_SEARCH = re.compile(r"([ef]?grep|rg)\s")
+# It stops reading at a match, which can fail the command that feeds it.
+_QUIET = re.compile(r"\s(-[a-zA-Z]*[qm]\w*|--quiet|--silent|--max-count)\b")
+_TEST = re.compile(r"(\[\[?|test|[ef]?grep|rg|which|type|hash|command -v)\s|\(\(")
+_JUMP = re.compile(r"(exit|return)( [1-9]\d*)?|false|continue|break")
+_READS_STATUS = re.compile(r"\$\{?(\?|PIPESTATUS)")
+# The parser takes the start of such a block for a command's name, and reports no error.
+_MISPARSED = re.compile(r"(!|\btime)[ \t]+(\{|if|for|while|until|case)\s")
 _BLOCKS = {
     "program", "subshell", "compound_statement", "do_group",
-    "if_statement", "elif_clause", "else_clause", "case_item",
+    "if_statement", "elif_clause", "else_clause", "case_item", "while_statement",
 }  # fmt: skip
 _CHAINS = {"list", "pipeline", "redirected_statement", "negated_command"}
+_STATEMENTS = {*_CHAINS, "command", "variable_assignment", "subshell", "test_command"}
+# `set -e` ignores a failed `a && b` or `! a`, but not a subshell that repeats its status.
+_STOP_IF_FAILED = "; (exit $?)"
+# Exempts a statement from `set -e`. After a success, PIPESTATUS still has a zero for each stage.
+_KEEP_STATUS = " && : | : | : | :"
+
+# An offset in the script's bytes, and the text to put there.
+Insertion = tuple[int, str]
+
+
+class _Command(Struct):
+    node: "Node"
+    # After its redirections.
+    end: int
+
+
+class _Pipeline(Struct):
+    commands: list[_Command] = field(default_factory=list)
+    negated: bool = False
+    # The `&&` or `||` before it.
+    operator: str = ""
+
+    @property
+    def last(self) -> str:
+        return _text(self.commands[-1].node)
 
 
 def strict(script: str) -> str:
     """Like a CI step under `set -eo pipefail`, but a failed `a && b` or `! a` stops it too."""
-    if _HANDLES_STATUS.search(script):
-        return script
-    options = "set -e" if _JUDGED_BY_ITS_END.search(script) else "set -eo pipefail"
-    if "&&" not in script and "!" not in script:
-        return f"{options}; {script}"
     import tree_sitter_bash
     from tree_sitter import Language, Parser
 
     source = bytearray(script.encode())
     root = Parser(Language(tree_sitter_bash.language())).parse(bytes(source)).root_node
-    for end in () if root.has_error else sorted(_ends_of_unguarded(root), reverse=True):
-        # `set -e` ignores such a statement's status, but not that of a subshell that repeats it.
-        source[end:end] = b"; (exit $?)"
-    return f"{options}; {source.decode()}"
+    if root.has_error or _MISPARSED.search(script) or _joins_lines(root):
+        return f"set -e{'' if _SEARCH.search(script) else 'o pipefail'}; {script}"
+    for offset, text in sorted(_insertions(root), key=lambda each: each[0])[::-1]:
+        source[offset:offset] = text.encode()
+    return f"set -eo pipefail; {source.decode()}"
 
 
-def _ends_of_unguarded(node: "Node") -> Iterator[int]:
-    for child in node.named_children:
-        text, after = (child.text or b"").decode(), child.next_sibling
-        if node.type in _BLOCKS and child.type in _CHAINS and ("&&" in text or text.startswith("!")):
-            in_background = after is not None and after.type == "&"
-            if not (in_background or "<<" in text.replace("<<<", "") or _CONDITION.search(text)):
-                yield child.end_byte
-        if child.type != "command_substitution":
-            yield from _ends_of_unguarded(child)
+def _joins_lines(node: "Node") -> bool:
+    """The parser takes a line of only assignments, such as `a=1 b=2`, for the start of the next command."""
+    if node.type == "command":
+        source, start = node.text or b"", node.start_byte
+        gaps = (source[a.end_byte - start : b.start_byte - start] for a, b in pairwise(node.children))
+        if any(b"\n" in gap.replace(b"\\\n", b"") for gap in gaps):
+            return True
+    return any(map(_joins_lines, node.children))
+
+
+def _insertions(node: "Node") -> Iterator[Insertion]:
+    """Those at one offset come in the order in which they are to stand."""
+    is_condition = node.type in ("if_statement", "elif_clause", "while_statement")
+    for child in node.children:
+        is_condition &= child.type not in ("then", "do_group")
+        is_statement = node.type in _BLOCKS and child.type in _STATEMENTS
+        if child.type in _CHAINS or is_statement:
+            yield from _in_statement(child, is_condition=is_condition, may_stop=is_statement)
+        else:
+            yield from _insertions(child)
+
+
+def _in_statement(statement: "Node", *, is_condition: bool, may_stop: bool) -> Iterator[Insertion]:
+    # A here-document's text lies between the parts of its statement, where nothing can be inserted.
+    if "<<" in _text(statement).replace("<<<", ""):
+        return
+    pipelines = _pipelines(statement)
+    # In `grep -q TODO a.py && exit 1`, all but the last are a condition.
+    jumps = pipelines[-1].operator == "&&" and _jumps(pipelines[-1].commands[0].node)
+    around: list[Insertion] = []
+    if may_stop and not is_condition and not _is_in_background(statement):
+        if _status_is_read(statement):
+            around = [(statement.end_byte, _KEEP_STATUS)]
+        elif not jumps:
+            around = _stop_if_failed(pipelines, statement.end_byte)
+    yield from around[:-1]
+    for pipeline in pipelines:
+        yield from _in_pipeline(pipeline, is_condition=is_condition or jumps)
+    yield from around[-1:]
+
+
+def _stop_if_failed(pipelines: list[_Pipeline], end: int) -> list[Insertion]:
+    if not any(each.negated or each.operator == "&&" for each in pipelines):
+        return []
+    work = next((index for index, each in enumerate(pipelines) if not _is_test(each)), None)
+    if not work or pipelines[work].operator != "&&":
+        return [(end, _STOP_IF_FAILED)]
+    if pipelines[work].negated or any(each.operator == "||" for each in pipelines[work:]):
+        return []
+    # In `[ -d web ] && lint && test`, the condition may be false, but the rest must pass.
+    return [(pipelines[work].commands[0].node.start_byte, "{ "), (end, f"{_STOP_IF_FAILED}; }}")]
+
+
+def _in_pipeline(pipeline: _Pipeline, *, is_condition: bool) -> Iterator[Insertion]:
+    first, last = pipeline.commands[0], pipeline.commands[-1]
+    # In `! lint | grep E501` the search gives the answer, and `pipefail` would reverse it.
+    judged_by_search = (
+        first is not last
+        and _SEARCH.match(pipeline.last)
+        and (is_condition or pipeline.negated or _QUIET.search(pipeline.last))
+    )
+    if judged_by_search:
+        yield first.node.start_byte, "(set +o pipefail; "
+    for command in pipeline.commands:
+        text = _text(command.node)
+        # A filter that matches nothing has not failed, nor has a `yes` whose reader has exited.
+        if command is not last and (_SEARCH.match(text) or text.split()[0] == "yes"):
+            yield command.node.start_byte, "{ "
+            yield command.end, " || [ $? != 2 ]; }"
+        else:
+            yield from _insertions(command.node)
+    if judged_by_search:
+        yield last.end, ")"
+
+
+def _pipelines(statement: "Node") -> list[_Pipeline]:
+    """The parser nests operators wrongly around a redirection, so this goes by their order alone."""
+    pipelines = [_Pipeline()]
+    for node in _flattened(statement):
+        if node.type in ("&&", "||"):
+            pipelines.append(_Pipeline(operator=node.type))
+        elif node.type == "!":
+            pipelines[-1].negated = True
+        elif node.type.endswith("_redirect") and pipelines[-1].commands:
+            pipelines[-1].commands[-1].end = node.end_byte
+        elif node.is_named and node.type != "comment":
+            pipelines[-1].commands.append(_Command(node, node.end_byte))
+    return pipelines
+
+
+def _flattened(node: "Node") -> Iterator["Node"]:
+    if node.type not in _CHAINS:
+        yield node
+        return
+    for child in node.children:
+        yield from _flattened(child)
+
+
+def _is_test(pipeline: _Pipeline) -> bool:
+    return len(pipeline.commands) == 1 and bool(_TEST.match(pipeline.last))
+
+
+def _jumps(node: "Node") -> bool:
+    """Whether it fails or leaves, alone or as the end of `{ echo found; exit 1; }`."""
+    if node.type in ("compound_statement", "subshell") and node.named_children:
+        return _jumps(node.named_children[-1])
+    return bool(_JUMP.fullmatch(_text(node)))
+
+
+def _is_in_background(statement: "Node") -> bool:
+    return statement.next_sibling is not None and statement.next_sibling.type == "&"
+
+
+def _status_is_read(statement: "Node") -> bool:
+    """By the next command, as in `pytest; [ $? -le 5 ]`."""
+    following = statement.next_named_sibling
+    while following and following.type == "comment":
+        following = following.next_named_sibling
+    while following and following.type in (*_CHAINS, "if_statement", "case_statement"):
+        following = following.named_children[0]
+    return bool(following and _reads_status(following))
+
+
+def _reads_status(node: "Node") -> bool:
+    if node.type in ("simple_expansion", "expansion"):
+        return bool(_READS_STATUS.match(_text(node)))
+    return node.type not in (*_BLOCKS, "command_substitution") and any(map(_reads_status, node.children))
+
+
+def _text(node: "Node") -> str:
+    return (node.text or b"").decode()

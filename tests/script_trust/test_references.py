@@ -25,6 +25,8 @@ FILES = {
     "prettier.config.js": "",
     ".venv/bin/ruff": "#!/bin/sh\n",
     "Makefile": "lint:\n\truff check\n",
+    ".venv/bin/serve": "#!/usr/bin/python3\nfrom pkg.server import main\n",
+    ".husky/pre-commit": "npm test\n",
     "hook.log": "",
     "notes.md": "",
 }
@@ -53,6 +55,8 @@ PYTHON_GUARD = {
         ('if [[ $file == *.py ]]; then ruff format "$file"; fi', {".venv/bin/ruff"}, False),
         ("timeout 60 make lint", {"Makefile"}, True),
         ("uv run pytest -q", set(), True),
+        ("uv run serve", {".venv/bin/serve", "src/pkg/__init__.py", "src/pkg/server.py"}, False),
+        ("git add -A && git commit -qm wip", {".husky/pre-commit"}, True),
         ("jq -r .command | grep -E 'npm|pnpm install' >> hook.log; cat notes.md", set(), False),
     ],
 )
@@ -63,3 +67,44 @@ def test_the_scripts_that_a_command_may_run(tmp_path, command, scripts, runs_pro
     found = hook_references(command.replace("ROOT", str(tmp_path)), tmp_path, env)
     assert {os.path.relpath(each.path, tmp_path) for each in found.scripts} == scripts
     assert found.runs_project == runs_project
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "python manage.py test",
+        "./manage.py check",
+        "php artisan test",
+        "bin/rails test",
+        "python -W error -m pytest",
+        "coverage run -m pytest",
+        "conda run -n dev pytest",
+        '"$PYTHON" -m pytest',
+        "${RUNNER:-pytest} -q",
+        "npm --prefix web test",
+        "npm -s run lint",
+        "cargo +nightly test",
+        "go -C api test ./...",
+        "npx playwright test",
+        "hatch test",
+        "bazel test //...",
+    ],
+)
+def test_a_test_runner_is_known_behind_options_and_wrappers(tmp_path, command):
+    assert hook_references(command, tmp_path, {"PATH": os.defpath}).runs_project
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "cargo fmt",
+        "uv run ruff format test",
+        "git commit -m 'run pytest'",
+        "echo 'Please run pytest first' >&2",
+        "echo Edit manage.py by hand",
+        "grep -q manage.py",
+        "notify-send 'npm test passed'",
+    ],
+)
+def test_a_command_that_only_mentions_a_runner_does_not_run_the_project(tmp_path, command):
+    assert not hook_references(command, tmp_path, {"PATH": os.defpath}).runs_project

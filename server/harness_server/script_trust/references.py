@@ -35,12 +35,23 @@ _SPAWNED = re.compile(
     r"""\b(?:run|call|check_\w+|Popen|system|exec\w*|spawn\w*)\(\s*\[?\s*f?(["'`][^)]{1,200})"""
 )
 # Commands that run whatever the project holds: its tests, its build, or the tasks that it defines.
-_PROJECT_RUNNER = re.compile(
-    r"(make|just|task|rake|pytest|tox|nox|jest|vitest|mocha|rspec|phpunit|ctest|mvnw?|gradlew?|pre-commit"
-    r"|python -m (pytest|unittest|tox|nox)|node --test|cargo (test|run|build|check|clippy|nextest)"
-    r"|(go|dotnet|swift|mix|deno) (test|run|generate|task)|npm (run|run-script|test|t|start|install|ci)"
-    r"|(pnpm|yarn|bun)(?! (exec|dlx|x|\S+\.[cm]?[jt]s)( |$)))( |$)"
+_TEST_RUNNERS = (
+    r"pytest|py\.test|unittest|tox|nox|jest|vitest|mocha|ava|rspec|phpunit|pest|ctest|pre-commit|lint-staged"
 )
+_PROJECT_RUNNERS = (
+    rf"{_TEST_RUNNERS}|make|just|task|rake|mvnw?|gradlew?|sbt|ninja|turbo|nx|lefthook|rails|django-admin",
+    r"((python|php) )?(\S*/)?(manage\.py|artisan)",
+    # Options and their values may stand before the word that tells.
+    rf"(.* )?-m ({_TEST_RUNNERS})|(conda|mamba|micromamba|pixi) run (.* )?({_TEST_RUNNERS})",
+    r"node (.* )?--test",
+    r"cargo (.* )?(test|run|build|check|clippy|nextest)",
+    r"(go|dotnet|swift|mix|deno) (.* )?(test|run|generate|task)",
+    r"(bazel|composer|cypress|dart|flutter|hatch|meson|ng|pdm|playwright|zig) (.* )?(test|run)",
+    r"cmake --build",
+    r"npm (.* )?(run|run-script|test|t|start|install|ci)",
+    r"(pnpm|yarn|bun)(?! (exec|dlx|x|\S+\.[cm]?[jt]s)( |$))",
+)
+_PROJECT_RUNNER = re.compile(f"({'|'.join(_PROJECT_RUNNERS)})( |$)")
 # What a program takes code from without its being named.
 _IMPLIED = {
     "make": ("Makefile", "makefile", "GNUmakefile"),
@@ -49,6 +60,7 @@ _IMPLIED = {
     "npx": (".npmrc",),
     "uv run": ("pyproject.toml", "setup.py", "uv.toml"),
     "cargo run": ("Cargo.toml", "build.rs", "src/**/*.rs"),
+    "git commit": tuple(f"{folder}/pre-commit" for folder in (".git/hooks", ".githooks", ".husky")),
     "go run": ("go.mod", "*.go", "cmd/**/*.go", "internal/**/*.go"),
 }
 _IMPLIED_GLOBS = {name for names in _IMPLIED.values() for name in names if "*" in name}
@@ -69,7 +81,12 @@ def find(command: str, cwd: Path, env: Mapping[str, str]) -> References:
     while search.unread:
         script = search.unread.popleft()
         folder, text = os.path.dirname(os.path.realpath(script.path)), script.text or ""
-        if script.path.endswith(_SHELL) or re.match(r"#!.*\b(ba|da|z)?sh\b", text):
+        # Husky's hooks have no first line to say so.
+        if (
+            script.path.endswith(_SHELL)
+            or "/.husky/" in script.path
+            or re.match(r"#!.*\b(ba|da|z)?sh\b", text)
+        ):
             search.in_shell(text, folder)
         else:
             search.in_code(text, folder)
@@ -86,7 +103,7 @@ class _Search:
         self._module_path = [each for each in env.get("PYTHONPATH", "").split(os.pathsep) if each]
 
     def in_shell(self, text: str, folder: str) -> None:
-        plain = _VARIABLE.sub(lambda found: self._env.get(found[0].strip("${}"), ""), text)
+        plain = _VARIABLE.sub(lambda found: self._value(found[0]), text)
         words = dict.fromkeys((*_WORD.findall(plain), *_shell_words(plain)))
         # The command may change to any folder that it names, as with `cd` or `--prefix`.
         named = (path for word in words for path in self._paths(word, [self._cwd]) if os.path.isdir(path))
@@ -103,6 +120,10 @@ class _Search:
         for arguments in _SPAWNED.findall(text):
             self._in_command(tuple(_WORD.findall(arguments)), bases)
 
+    def _value(self, variable: str) -> str:
+        name, _, default = variable.strip("${}").partition(":-")
+        return self._env.get(name) or default
+
     def _in_command(self, words: tuple[str, ...], bases: list[str]) -> None:
         if not words:
             return
@@ -115,7 +136,7 @@ class _Search:
         elif not words[0].startswith("-"):
             # A tool that the project has installed, and the configuration that it loads as code.
             configs = (f"{name}{end}" for name in (f"{program}.config", f".{program}rc") for end in _JS)
-            self._take((f"node_modules/.bin/{program}", *configs), bases)
+            self._take((f"node_modules/.bin/{program}", f".venv/bin/{program}", *configs), bases)
             if (path := shutil.which(words[0], path=self._env.get("PATH", ""))) and _may_be_own(path):
                 self._take([path], bases)
         if program in programs.INTERPRETERS:

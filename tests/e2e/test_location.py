@@ -107,6 +107,28 @@ async def test_the_models_own_switch_and_one_between_turns_do_not_pause(box):
     assert commits(box) == {"feature": 0, "release": 2}
 
 
+async def test_a_hooks_own_switch_does_not_pause_or_excuse_the_users(box):
+    on_feature(box)
+    box.configure(
+        "[[hooks]]\nevent = 'SessionStart'\ncommand = 'git switch -qc work'\n"
+        "[[hooks]]\nevent = 'PostToolUse'\ncommand = 'true'"
+    )
+    session = await box.session(COMMIT, "done")
+    assert (await session.turn())["stop_reason"] == "awaiting_human"
+    git(box.project, "switch", "-q", "release")
+    await session.answer("allow")
+    assert "from work to release" in (await session.stopped())["message"]
+
+
+async def test_a_script_that_commits_on_a_detached_head_does_not_pause(box):
+    repository(box.project, {"save.sh": "git -c user.name=t -c user.email=t@example.com commit -qam work"})
+    git(box.project, "switch", "-q", "--detach")
+    save = call("shell", command="echo >> save.sh; sh save.sh")
+    session = await box.session(save, write("x"), "done", mode="full-access")
+    assert (await session.turn())["stop_reason"] == "done"
+    assert git(box.project, "rev-list", "--count", "HEAD").strip() == "2"
+
+
 @pytest.mark.parametrize(("kill", "goes_on"), [(True, True), (False, False)])
 async def test_twenty_minutes_after_a_stop_a_turn_pauses_but_not_after_a_crash(own_box, kill, goes_on):
     own_box.start(patch="from harness_server.sessions import session; session.GRACE_SECONDS = 0")

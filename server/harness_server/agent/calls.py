@@ -40,6 +40,7 @@ from harness_server.store.records import Plan, Private, Record, new_id, now
 from harness_server.text import clean
 from harness_server.tools.tool import Context
 from harness_server.tools.toolbox import Toolbox
+from harness_server.workspace.location import is_detached
 from harness_server.workspace.shells import Shells
 
 MAX_SIDE_BY_SIDE = 8
@@ -240,7 +241,9 @@ class Calls(Struct, frozen=True):
 
     async def _execute(self, cleared: Cleared) -> None:
         self._finished[cleared.call.id] = result = await execution.execute(cleared, self.checkpointer)
-        if cleared.may_switch_branch:
+        # With no branch, any script that commits moves HEAD.
+        here = self.journal.state.location
+        if cleared.may_switch_branch or (cleared.may_write and here and is_detached(here.branch)):
             location = await asyncio.to_thread(location_guard.observe, self.journal.state)
             self._finished[cleared.call.id] = replace(
                 result, private=replace(result.private, location=location)

@@ -14,6 +14,7 @@ from msgspec import Struct
 from harness_protocol import events as ev
 from harness_protocol.errors import HarnessError
 from harness_protocol.limits import MIB
+from harness_server.agent import location_guard
 from harness_server.agent.checkpointer import Checkpointer
 from harness_server.agent.gate import Terms, Unheard
 from harness_server.agent.journal import Journal
@@ -131,6 +132,7 @@ class Hooks(Struct, frozen=True):
         if written := self._written() if may_rewrite and not withheld else None:
             saved = await self.checkpointer.before_command((), ())
             await asyncio.to_thread(rewrites.look, written, dict(state.seen))
+        location = await asyncio.to_thread(location_guard.observe, state)
         started = ev.HookStarted(new_id(), event, _fit(due.hook.command, terms), call_id)
         await self.journal.record([Record(started, Private(saved=saved))])
         activity, began = saved and self.checkpointer.announce(saved), time.monotonic()
@@ -166,6 +168,8 @@ class Hooks(Struct, frozen=True):
                 seen=seen or None,
                 notice=notice,
                 quoted=quoted,
+                # A hook may start a branch for the session, or commit.
+                location=location_guard.changed_since(state, location),
             )
             return [Record(result, private), *self._to_read_again(unshown)]
 

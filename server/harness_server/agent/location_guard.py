@@ -77,6 +77,14 @@ def observe(state: State) -> Location | None:
     return location.observe(Path(state.project), with_branch=not state.checkout) if state.project else None
 
 
+def changed_since(state: State, before: Location | None) -> Location | None:
+    """Where the turn is now, if only its branch has changed and it was in its place `before`. Blocks."""
+    now = observe(state)
+    if not (now and before and state.location) or _differs(state.location, before):
+        return None
+    return now if now.inode == before.inode and now != before else None
+
+
 def _differs(before: Location, now: Location) -> bool:
     # A repository that appears, as after `cargo init`, is no switch.
     switched = bool(before.branch and now.branch) and before.branch != now.branch

@@ -1,6 +1,7 @@
 """Looks at where a project is on disk, and which git branch it is on. Everything here blocks."""
 
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -49,6 +50,11 @@ def branch(folder: Path) -> str | None:
             )
         return clip(head.removeprefix("ref: refs/heads/"), 100) if head.startswith("ref: ") else head[:8]
     return None
+
+
+def is_detached(name: str | None) -> bool:
+    """Whether `branch` gave a commit's id."""
+    return bool(name and re.fullmatch("[0-9a-f]{8}", name))
 
 
 def _first_line(path: Path) -> str:

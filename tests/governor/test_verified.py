@@ -72,7 +72,7 @@ async def test_checks_that_write_reports_on_every_run_are_still_verified(box):
 async def test_a_check_that_never_leaves_the_models_file_alone_vouches_for_nothing(box):
     set_check(box, "echo more >> state.txt")
     found, reason = await verdict(await after_one_edit(box))
-    assert (found, reason.startswith('["state.txt"] kept changing')) == ("unchecked", True)
+    assert (found, reason.startswith("state.txt kept changing")) == ("unchecked", True)
 
 
 async def test_another_sessions_edit_during_a_check_makes_it_run_again(box):

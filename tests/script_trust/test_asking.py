@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from support import tiny_mcp
+from support.box import eventually
 from support.governing import set_check, write
 from support.mcp_calls import tiny, warnings
 from support.model_server import call
@@ -82,6 +83,7 @@ async def test_a_hook_whose_script_the_model_changed_asks_once_with_the_diff(box
     session = await box.session(change, LOOK, LOOK, "done", LOOK, "done", mode="sandbox-edit")
     assert (await session.turn())["stop_reason"] == "awaiting_human"
     assert not marker.exists()
+    assert "and hook.sh changed" in asked(session)[0]["reason"]
     assert f" true\n+touch {marker}\n" in asked(session)[0]["preview"]["text"]
     await session.answer("allow")
     assert (await session.stopped())["stop_reason"] == "done"
@@ -118,6 +120,18 @@ async def test_a_change_is_remembered_for_the_next_session_but_the_users_own_doe
     box.kill()
     assert (await (await box.session()).turn())["stop_reason"] == "awaiting_human"
     assert not marker.exists()
+
+
+async def test_the_users_change_after_a_job_has_ended_does_not_ask(box):
+    script = box.write("start.sh", "true\n")
+    box.configure(hook("SessionStart", "sh start.sh"))
+    job = call("shell", command="until test -e go; do sleep 0.02; done", background=True)
+    await (await box.session(job, "done", "done", mode="sandbox-edit")).turn()
+    box.write("go", "")
+    (index,) = box.state.glob("*/index.json")
+    await eventually(lambda: str(box.project) not in json.loads(index.read_text())["exposed"])
+    script.write_text("echo mine\n")
+    assert (await (await box.session()).turn())["stop_reason"] == "done"
 
 
 async def test_a_hook_that_runs_the_whole_project_asks_once_in_a_turn_that_edits_it(box, marker):

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from harness_protocol.values import Check
 from harness_server.agent.state import State
-from harness_server.governor.wording import file_list
+from harness_server.governor.wording import readable_list
 from harness_server.workspace.worktrees.read_watch import ReadWatch
 
 MAX_VARIABLES_NAMED = 5
@@ -43,6 +43,7 @@ class CheckDoubts(Struct, frozen=True):
         finally:
             if watch and (opened := await asyncio.to_thread(watch.finish)):
                 doubts.append(
-                    f"the checkout's {file_list(list(map(str, opened)), None)} was read in place of the "
-                    "worktree's. Point the check at the worktree, or accept the changes and check them there"
+                    f"the checkout's {readable_list(list(map(str, opened)), None)} was read meanwhile, so "
+                    "it may have tested that and not the worktree's. Unless another program read it, point "
+                    "the check at the worktree, or accept the changes and check them there"
                 )

@@ -33,6 +33,7 @@ class ScriptWatch:
         self._read: ReadScripts | None = None
         self._lock = asyncio.Lock()
         self._ending: asyncio.Task[None] | None = None
+        self._after_jobs: asyncio.Task[None] | None = None
 
     async def begin(self) -> None:
         """Call it before each move. Only the first after an end does anything."""
@@ -49,11 +50,25 @@ class ScriptWatch:
         """From here on a change is the user's, unless a job still runs."""
         async with self._lock:
             self._begun = False
-            if read := self._read:
-                await asyncio.to_thread(self._unsandboxed.note_edits)
-                if not self._shells.busy:
-                    await asyncio.to_thread(lambda: self._trust.end(self._id, self._root, read()))
-                    self._read = None
+            await self._stop_watching()
+
+    async def _stop_watching(self) -> None:
+        if not (read := self._read):
+            return
+        await asyncio.to_thread(self._unsandboxed.note_edits)
+        if not self._shells.busy:
+            await asyncio.to_thread(lambda: self._trust.end(self._id, self._root, read()))
+            self._read = None
+        elif not self._after_jobs:
+            self._after_jobs = asyncio.create_task(self._end_after_jobs())
+
+    async def _end_after_jobs(self) -> None:
+        for job in list(self._shells.jobs.values()):
+            await job.process.gone.wait()
+        async with self._lock:
+            self._after_jobs = None
+            if not self._begun:
+                await self._stop_watching()
 
     def end_soon(self) -> None:
         if self._begun or self._read:

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from harness_protocol import events as ev
 from harness_protocol.values import Check, Verdict
 from harness_server.governor.strict_bash import strict
-from harness_server.governor.wording import file_list
+from harness_server.governor.wording import readable_list
 from harness_server.permissions import globs
 from harness_server.store.records import Private
 
@@ -160,7 +160,7 @@ def _gap(name: str, run: Run, root: Path | None) -> str | None:
     if not run.result:
         return f"the check {name} was not run"
     if run.outdated_by:
-        files = file_list(sorted(run.outdated_by - {UNSEEN}), root) if run.outdated_by - {UNSEEN} else "files"
+        files = readable_list(sorted(run.outdated_by - {UNSEEN}), root) or "files"
         return (
             f"{files} kept changing while the check {name} ran, or after. Add logs and reports to .gitignore"
         )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness_server.governor.wording import file_list
+from harness_server.governor.wording import readable_list
 from harness_server.permissions.policy import Policy
 from harness_server.redaction import Redactor
 from harness_server.script_trust.script import Script
@@ -19,7 +19,7 @@ def is_allowed(rule: str, policy: Policy) -> bool:
 
 
 def what_changed(scripts: Sequence[Script], root: Path | None) -> str:
-    return f"{file_list([each.path for each in scripts], root)} changed while a model was at work"
+    return f"{readable_list([each.path for each in scripts], root)} changed while a model was at work"
 
 
 def diff(scripts: Sequence[Script], trust: ScriptTrust, root: Path, redactor: Redactor) -> str:

@@ -121,8 +121,6 @@ async def test_a_command_may_clean_up_before_it_is_killed(desk):
 
 
 async def test_a_flood_keeps_memory_flat_and_its_ends_readable(desk):
-    # So that the imports of a first command do not count.
-    await desk.text("shell", command="true")
     tracemalloc.start()
     try:
         text = await desk.text("shell", command="echo first; yes 123456789 | head -c 200000000; echo last")

@@ -19,7 +19,7 @@ _LIVE_TAIL = 8_000
 _SPILL_TAIL_SECONDS = 0.1
 # Output is passed on in batches, each after a look at the secret files, which the command may have changed.
 _BATCH_SECONDS = 0.03
-_BATCH_BYTES = 1 << 20
+_BATCH_BYTES = 1 << 18
 
 # In order: colours and cursor moves, titles and links, the short escapes, and other control characters.
 _CONTROL = re.compile(

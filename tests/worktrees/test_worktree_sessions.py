@@ -196,3 +196,11 @@ async def test_a_discard_spares_what_was_not_shown_and_can_be_taken_back(repo):
     await session.turn()
     assert "restored a worktree" in str(repo.messages())
     assert (await tree(session, "accept"))["paths"] == ["saved"]
+
+
+async def test_deleting_a_session_keeps_its_worktrees_ignored_files_for_a_while(repo):
+    repo.write(".gitignore", "out.db")
+    session = await repo.session(sh("echo rows > out.db"), "done", worktree=True, mode="sandbox-edit")
+    await session.turn()
+    await session.call("delete")
+    assert "rows\n" in [path.read_text() for path in repo.home.glob("worktrees/discarded/*/files/out.db")]

@@ -230,7 +230,10 @@ class Session:
                 await self.cancel(by)
             if last:
                 self.parts.lookout.let_go()
-                await asyncio.to_thread(last.tree.remove)
+                # Its ignored files, such as a database, are in no diff, so they get the days of a discard.
+                await asyncio.to_thread(
+                    last.tree.discard if self._state.history.entries else last.tree.remove
+                )
             await self.log.delete()
             if self._state.parent_id:
                 self.family.stir()

@@ -24,6 +24,19 @@ async def test_instruction_files_bring_in_nothing_that_a_rule_denies(box):
     assert "read(private/**)" in " ".join(session.all("instructions")[0]["warnings"])
 
 
+def test_a_secret_is_hidden_in_piped_output_and_in_an_import(box):
+    key = "pk9Xw27LmQ04vTz81Rb6"
+    box.write(".env", f"PAYMENT_API_KEY={key}\n")
+    box.write("AGENTS.md", "See @compose.yml")
+    box.write("compose.yml", f"key: {key}")
+    box.model.script("done")
+    filler = "a line of the log\n" * 6000
+    box.cli("run", "why?", stdin=f"{filler}401 for {key}\n".encode())
+    sent = box.messages()[0]["content"]
+    assert "key: [REDACTED:PAYMENT_API_KEY]" in sent
+    assert sent.rstrip().endswith(f"why?\n\n{filler}401 for [REDACTED:PAYMENT_API_KEY]")
+
+
 async def test_a_path_in_the_project_that_the_sandbox_hides_is_closed_to_file_tools(box):
     box.write("private/pay.csv", "salaries")
     box.configure(f"[sandbox]\nhidden = ['{box.project}/private']")

@@ -29,18 +29,20 @@ def hooks() -> None:
 def convert(file: Path) -> None:
     """Print the hooks of FILE (by default .claude/settings.json) as TOML, to add to a config.toml."""
     settings = read_object(file)
-    _show_the_rest(settings)
+    has_more = _show_the_rest(settings)
     try:
         events = msgspec.convert(settings.get("hooks", {}), dict[str, list[_Group]])
     except msgspec.ValidationError as error:
         raise InvalidParams(f"{file}: `hooks` is not as Claude Code writes it: {error}.") from error
     if not (tables := list(_converted(events))):
+        if has_more and not events:
+            return
         raise InvalidParams(f"{file} has no hooks that Harness can run.")
     # The blank line keeps it apart from the last line of a file that it is appended to.
     say("\n" + tomlkit.dumps({"hooks": tables}), end="")
 
 
-def _show_the_rest(settings: dict[str, Any]) -> None:
+def _show_the_rest(settings: dict[str, Any]) -> bool:
     """Not on stdout: appended to a file that has these tables already, they would make it invalid."""
     rules, off = settings.get("permissions"), settings.get("disabledMcpjsonServers")
     rest: dict[str, Any] = {}
@@ -57,6 +59,7 @@ def _show_the_rest(settings: dict[str, Any]) -> None:
             fg="yellow",
         )
         note(tomlkit.dumps(rest).rstrip())
+    return bool(rest)
 
 
 def _texts(value: object) -> list[str]:

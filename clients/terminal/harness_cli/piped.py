@@ -1,14 +1,25 @@
 """Reads what is piped to a command."""
 
 import os
+import re
 import select
 import stat
 
 import webencodings
 
-from harness import InvalidParams
+from harness import Client, InvalidParams
 from harness_cli.screen import note
-from harness_protocol.limits import MAX_FRAME_IN, MIB
+from harness_protocol import methods
+from harness_protocol.limits import MAX_FRAME_IN, MAX_REDACTED, MIB
+from harness_protocol.params import Redact
+
+
+async def redacted(text: str, client: Client, session_id: str) -> str:
+    """Hides the session's secrets in a command's piped output, in parts that end at a line if they can."""
+    parts = re.findall(rf"(?s).{{1,{MAX_REDACTED}}}\Z|.{{1,{MAX_REDACTED - 1}}}\n|.{{{MAX_REDACTED}}}", text)
+    return "".join(
+        [(await client.call(methods.SESSION_REDACT, Redact(session_id, part))).text for part in parts]
+    )
 
 
 def piped_input(*, has_prompt: bool) -> str:

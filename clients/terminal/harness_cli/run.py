@@ -13,7 +13,7 @@ from harness_cli import keyboard
 from harness_cli.common import DONE, Target, asynchronous, latest_session, optional_session
 from harness_cli.follow import events_option, follow, wait_option
 from harness_cli.json_file import read_object
-from harness_cli.piped import piped_input
+from harness_cli.piped import piped_input, redacted
 from harness_cli.screen import note
 from harness_protocol.limits import MAX_FRAME_IN
 from harness_protocol.values import Effort, Mode
@@ -66,8 +66,8 @@ async def run(
         raise click.UsageError("--schema needs a turn of its own, so it cannot go with --steer.")
     schema = None if schema_file is None else read_object(Path(schema_file))
     typed = webencodings.decode(os.fsencode(" ".join(prompt)), "utf-8")[0]
-    text = "\n\n".join(part for part in (typed, piped_input(has_prompt=bool(typed))) if part.strip())
-    if not text:
+    piped = piped_input(has_prompt=bool(typed))
+    if not (typed + piped).strip():
         raise click.UsageError('Give a task, as in: harness run "fix the failing test"')
     pictures = [image.read(MAX_FRAME_IN) for image in images]
     async with target.connect() as client:
@@ -94,6 +94,9 @@ async def run(
             )
         # Piped input cannot call a command, whatever it starts with.
         expand = bool(typed.strip())
+        if expand:
+            piped = await redacted(piped, client, session.id)
+        text = "\n\n".join(part for part in (typed, piped) if part.strip())
         turn = partial(
             session.run,
             text,

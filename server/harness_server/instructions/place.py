@@ -37,6 +37,8 @@ class Place(Struct, frozen=True):
     user_home: Path
     # The deny or ask rule that covers reading a real path, if one does. It blocks.
     read_rule: Callable[[Path], Rule | None] = lambda _: None
+    # Hides the project's secrets in an imported file. It blocks.
+    redact: Callable[[str], str] = str
 
     def label(self, path: Path) -> str:
         """The short name that the model and the user know a file by."""

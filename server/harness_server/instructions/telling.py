@@ -71,6 +71,9 @@ class Teller:
     def _fit(self, one: Candidate, document: Document, budget: Budget) -> None:
         kept = budget.take(document.text)
         shown = _LEADING_BLANK_LINES.sub("", kept).rstrip()
+        if one.importer:
+            # An instruction file is written for the model. What it imports may be any file, such as a config.
+            shown = self._place.redact(shown)
         if not document.text[len(kept) :].strip():
             one.status, one.text = "read", shown
             return

@@ -14,6 +14,7 @@ from harness_server.instructions.place import Place
 from harness_server.permissions import globs, links, places
 from harness_server.permissions.policy import Policy
 from harness_server.permissions.rules import Action, Rule
+from harness_server.redaction import Redactor, Scan
 from harness_server.sessions.services import Services
 from harness_server.settings import claude_settings, project, rule_syntax
 from harness_server.settings.schema import SandboxSettings, Settings
@@ -78,7 +79,7 @@ def restricted(rules: Sequence[Rule], restrictions: Restrictions, root: Path) ->
 
 
 def guarded(services: Services, place: Place, root: Path | None, restrictions: Restrictions | None) -> Place:
-    """The place, with the `read` rules that its instruction files and their imports obey."""
+    """The place, with the `read` rules and the redaction that its instruction files' imports obey."""
     here = place.root or place.home
     root = root or here
 
@@ -91,7 +92,13 @@ def guarded(services: Services, place: Place, root: Path | None, restrictions: R
         made = policy(services, settings, here, "full-access", services.home.state, found)
         return places.limit_on(path, False, structs.replace(made, project=None if here == root else root))
 
-    return structs.replace(place, read_rule=read_rule)
+    def redact(text: str) -> str:
+        files = [services.secret_files.at(root, services.home.state)] if place.root else []
+        redactor = Redactor({}, patterns=services.settings.last_good().secrets.patterns, files=files)
+        redactor.refresh(Scan.TREE)
+        return redactor.redact(text)
+
+    return structs.replace(place, read_rule=read_rule, redact=redact)
 
 
 def narrowed(settings: Settings, restrictions: Restrictions) -> Settings:

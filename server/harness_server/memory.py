@@ -10,10 +10,10 @@ from msgspec import Struct
 from harness_protocol.errors import InvalidParams, NotFound
 from harness_protocol.limits import MAX_NOTE_BYTES
 from harness_protocol.values import Hit, Note
+from harness_server.common.text import clean, clip
 from harness_server.redaction import Redactor
 from harness_server.store.notes import Notes
-from harness_server.store.passages import Passage, Passages
-from harness_server.text import clean, clip
+from harness_server.store.search_index import Passage, Passages
 
 TOOL_NAME = "memory"
 MAX_HITS = 5

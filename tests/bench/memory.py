@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness_protocol import events as ev
 from harness_server.sessions.log import stamp
-from harness_server.sessions.summary import BLANK, summarise
+from harness_server.state.summary import BLANK, summarise
 from harness_server.store.database import Database
 from harness_server.store.records import Private, Record, new_id
 from harness_server.store.store import Store

@@ -4,7 +4,7 @@ import asyncio
 import os
 import pty
 
-from harness_cli import keyboard
+from harness_cli.input import keyboard
 from support.model_server import call
 from support.terminal import Terminal
 

@@ -6,7 +6,7 @@ import io
 from PIL import Image
 
 from compat.homes import PROJECT, placeholders, replaced
-from harness_server.files import RealPath
+from harness_server.common.safe_files import RealPath
 from harness_server.permissions.access import Command, Edit
 from harness_server.store.records import digest
 from support.box import eventually

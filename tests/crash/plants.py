@@ -19,7 +19,7 @@ class Plant:
 # The log stays spotless, so only the disk can give this one away.
 RERUN = """
 from harness_protocol import events as ev
-from harness_server.agent.turn import Turn
+from harness_server.state.turn import Turn
 from harness_server.sessions import log
 from harness_server.store.records import Record
 
@@ -59,7 +59,7 @@ Session.send = acknowledge_first
 
 TORN_WRITE = """
 import time
-from harness_server.tools import change
+from harness_server.tools.files import change
 
 def write_in_place(path, data):
     path.parent.mkdir(exist_ok=True)
@@ -73,7 +73,8 @@ change.replace_contents = write_in_place
 """
 
 UNASKED = """
-from harness_server.agent import calls, gate
+from harness_server.agent import tool_runner as calls
+from harness_server.agent import gate
 
 rule_on = calls.rule_on
 
@@ -88,14 +89,14 @@ calls.rule_on = skip_the_person
 """
 
 ORPHANS = """
-from harness_server.workspace import reaper
+from harness_server.processes import reaper
 
 assert reaper._SIDECAR
 reaper._SIDECAR = "cat > /dev/null"
 """
 
 NO_RECOVERY = """
-from harness_server.sessions.registry import Sessions
+from harness_server.sessions.manager import Sessions
 
 async def nothing(sessions):
     return []

@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 
 from harness import local
-from harness_cli.service import Launchd, Systemd
+from harness_cli.commands.service import Launchd, Systemd
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from harness import HarnessError
-from harness_cli.service import Systemd
+from harness_cli.commands.service import Systemd
 from support.box import Box
 
 # It notes each call, and starts the daemon from nothing but the file that was installed.

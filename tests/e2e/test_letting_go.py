@@ -15,7 +15,8 @@ from support.model_server import call
 
 NOTE_WHEN_FREED = """
 import os, weakref
-from harness_server.sessions import registry, session
+from harness_server.sessions import manager as registry
+from harness_server.sessions import session
 
 def init(self, *arguments, init=session.Session.__init__):
     init(self, *arguments)
@@ -27,7 +28,7 @@ session.Session.__init__, registry.IDLE_SECONDS = init, 0
 # Root may remove anything, so it gives that up.
 REMOVE_READ_ONLY = """
 import os, pathlib, sys
-from harness_server.workspace.removal import remove_folder
+from harness_server.common.removal import remove_folder
 if os.getuid() == 0:
     os.setuid(65534)
 top, other = pathlib.Path(sys.argv[1], "top"), pathlib.Path(sys.argv[1], "other")

@@ -10,7 +10,7 @@ from harness_protocol.errors import HarnessError
 from harness_protocol.limits import MAX_FRAME_OUT
 from harness_protocol.methods import METHODS
 from harness_server.api import jsonrpc
-from harness_server.text import parse_json
+from harness_server.common.text import parse_json
 
 PIECES = [
     *'{}[]:,"\\ \n\0é', '{"jsonrpc":"2.0","method":"daemon/status",', '"id":', '"params":', "null", "-", "1",

@@ -8,7 +8,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from fuzz.inputs import rounds, soup
-from harness_server import front_matter
+from harness_server.common import front_matter
 from harness_server.instructions.load import explain
 from harness_server.instructions.markdown import Document, close_fence
 from harness_server.instructions.place import Place

@@ -7,7 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from fuzz.inputs import rounds, soup
-from harness_server.tools import diffs
+from harness_server.tools.files import diffs
 from harness_server.workspace.checkpoints import patches
 from harness_server.workspace.checkpoints.values import FileChange, make_version
 

@@ -10,7 +10,7 @@ from harness_server.permissions.access import Command, Edit, Fetch, Outside, Rea
 from harness_server.permissions.decide import decide
 from harness_server.permissions.links import with_real_paths
 from harness_server.permissions.rules import Rule
-from harness_server.permissions.shell import analyse
+from harness_server.permissions.shell.analysis import analyse
 from harness_server.settings.rule_syntax import canonical
 
 modes = st.sampled_from(["read-only", "ask", "sandbox-edit", "full-access"])

@@ -15,7 +15,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from fuzz.inputs import rounds, soup
-from harness_server.permissions.shell import analyse
+from harness_server.permissions.shell.analysis import analyse
 
 # Options that write, that take a value, and that are both or neither in some spelling.
 OPTIONS = {

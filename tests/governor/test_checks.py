@@ -1,6 +1,6 @@
 import pytest
 
-from harness_server.governor.repair import telling
+from harness_server.agent.checks.repair import telling
 from support.box import eventually
 from support.governing import CHECK, last_told, set_check, write
 from support.model_server import call

@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from harness_server.governor.strict_bash import strict
+from harness_server.common.strict_bash import strict
 
 FAILING = [
     "false\ntrue",

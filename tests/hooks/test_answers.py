@@ -1,9 +1,9 @@
 import pytest
 
 from harness_protocol.values import Hook
-from harness_server.governor.hooks.answers import Answer, interpret
-from harness_server.governor.hooks.matching import InForce
-from harness_server.governor.hooks.questions import names_of
+from harness_server.hooks.matching import InForce
+from harness_server.hooks.output import Answer, interpret
+from harness_server.hooks.payload import names_of
 from harness_server.settings.validate import BadValue, validate
 
 

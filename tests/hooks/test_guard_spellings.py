@@ -8,11 +8,11 @@ import tomllib
 import pytest
 from click.testing import CliRunner
 
-from harness_cli.hooks import convert
+from harness_cli.commands.hooks import convert
 from harness_protocol.values import Hook
-from harness_server.governor.hooks.answers import interpret
-from harness_server.governor.hooks.matching import InForce
-from harness_server.governor.hooks.questions import names_of
+from harness_server.hooks.matching import InForce
+from harness_server.hooks.output import interpret
+from harness_server.hooks.payload import names_of
 
 
 def converted(tmp_path, *handlers):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness_server.workspace import sandbox
+from harness_server.processes import sandbox
 from support.box import alive, eventually
 from support.governing import last_told, outputs, write
 from support.model_server import Reply, call

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from harness_server.permissions.shell import analyse
+from harness_server.permissions.shell.analysis import analyse
 
 MODES = ("read-only", "ask", "sandbox-edit", "full-access")
 

@@ -10,7 +10,7 @@ from harness_protocol.errors import InvalidParams
 from harness_protocol.values import Restrictions
 from harness_server.permissions.access import Command, Edit, Fetch, Outside, Read
 from harness_server.permissions.decide import decide
-from harness_server.sessions import rules
+from harness_server.sessions.config import rules
 from harness_server.settings.file import SettingsFile
 from support.judged import Project
 

@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from harness_server.processes.jobs import Shells
+from harness_server.processes.reaper import Reaper
+from harness_server.project_secrets import ProjectSecrets
 from harness_server.redaction import Redactor, Scan
-from harness_server.sessions.secrets import ProjectSecrets
-from harness_server.workspace.reaper import Reaper
-from harness_server.workspace.shells import Shells
 from redaction.fakes import BODY, PEM, leaks, marker, noise
 from tools.conftest import Desk
 

@@ -1,10 +1,10 @@
 import pytest
 from msgspec.structs import replace
 
+from harness_server.processes.capture import RESULT_HEAD
+from harness_server.processes.jobs import Shells
+from harness_server.processes.reaper import Reaper
 from harness_server.tools.tool import ToolError
-from harness_server.workspace.capture import RESULT_HEAD
-from harness_server.workspace.reaper import Reaper
-from harness_server.workspace.shells import Shells
 from redaction.fakes import BODY, HIDDEN_BODY, HIDDEN_KEY, HIDDEN_VALUE, KEY, PEM, REDACTOR, VALUE, leaks
 from tools.conftest import Desk
 from tools.test_read_file import make_pdf

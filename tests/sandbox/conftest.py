@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from harness_server.processes import sandbox
+from harness_server.processes.jobs import Shells
+from harness_server.processes.reaper import Reaper
+from harness_server.processes.sandbox.config import Confinement
 from harness_server.settings.schema import SandboxSettings
-from harness_server.workspace import sandbox
-from harness_server.workspace.confinement import Confinement
-from harness_server.workspace.reaper import Reaper
-from harness_server.workspace.shells import Shells
 from tools.conftest import Desk
 
 

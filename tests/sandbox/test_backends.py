@@ -2,8 +2,8 @@ import shutil
 
 import pytest
 
-from harness_server.workspace.sandbox import probe, seatbelt
-from harness_server.workspace.sandbox.layout import Layout
+from harness_server.processes.sandbox import probe, seatbelt
+from harness_server.processes.sandbox.layout import Layout
 
 
 def plant(folder, script):

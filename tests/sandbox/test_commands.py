@@ -13,9 +13,9 @@ DAEMON = """
 import asyncio, os, pathlib, sys
 from harness_server.redaction import Redactor
 from harness_server.settings.schema import SandboxSettings
-from harness_server.workspace.confinement import Confinement
-from harness_server.workspace.reaper import Reaper
-from harness_server.workspace.shells import Launch, Shells
+from harness_server.processes.sandbox.config import Confinement
+from harness_server.processes.reaper import Reaper
+from harness_server.processes.jobs import Launch, Shells
 
 async def main():
     root, home = pathlib.Path.cwd(), pathlib.Path(sys.argv[2])

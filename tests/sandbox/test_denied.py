@@ -7,11 +7,11 @@ from functools import partial
 import pytest
 from msgspec.structs import replace
 
+from harness_server.permissions.denied_paths import denied_paths
 from harness_server.permissions.policy import Policy
 from harness_server.permissions.rules import Rule
-from harness_server.tools.denied_paths import denied_paths
-from harness_server.workspace.sandbox import seatbelt
-from harness_server.workspace.sandbox.layout import Layout
+from harness_server.processes.sandbox import seatbelt
+from harness_server.processes.sandbox.layout import Layout
 
 FILES = ("private/pay.csv", "private/deep/old [1].csv", "src/données.db", "keys.txt")
 RULES = ("private/**", "*.db", "keys.txt")

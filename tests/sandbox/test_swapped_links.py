@@ -5,9 +5,10 @@ import os
 import pytest
 from msgspec.structs import replace
 
-from harness_server.files import replace_contents
-from harness_server.tools import arguments, content, paths
+from harness_server.common.safe_files import replace_contents
+from harness_server.tools import arguments
 from harness_server.tools.builtin import TOOLS
+from harness_server.tools.files import content, paths
 from harness_server.tools.tool import ToolError
 
 

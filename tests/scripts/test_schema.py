@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from harness_server.agent.schema_check import judged, schema_faults
+from harness_server.agent.checks.schema_worker import judged, schema_faults
 from support.governing import last_told
 
 DOCS = Path(__file__).parents[2] / "docs" / "scripts.md"

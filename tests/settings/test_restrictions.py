@@ -10,8 +10,8 @@ from harness import InvalidParams as Refused
 from harness_cli.evals.tasks import load_tasks
 from harness_protocol.errors import InvalidParams
 from harness_protocol.mcp import McpServer
-from harness_server.agent import acceptance
-from harness_server.mcp import finder, roster
+from harness_server.agent.subagents import accept_changes
+from harness_server.mcp import config, proxy_tool
 from harness_server.script_trust import review
 from harness_server.settings import claude_settings, mcp_json, project, tool_names
 from harness_server.settings.file import SettingsFile
@@ -138,7 +138,7 @@ def test_a_secret_written_for_its_name_is_not_repeated(load):
 
 
 def test_the_list_of_tool_names_is_complete():
-    assert set(tool_names.BUILT_IN) == {*TOOLS, finder.NAME, acceptance.NAME, review.RULE}
+    assert set(tool_names.BUILT_IN) == {*TOOLS, proxy_tool.NAME, accept_changes.NAME, review.RULE}
 
 
 def declared(**more):
@@ -170,10 +170,10 @@ def test_an_mcp_json_server_whose_restriction_would_not_hold_is_left_out(more, a
 
 def github(**tables):
     layers = [
-        roster.Layer("settings", tables, Path("/")),
-        roster.Layer("project", {"github": McpServer("true")}, Path("/")),
+        config.Layer("settings", tables, Path("/")),
+        config.Layer("project", {"github": McpServer("true")}, Path("/")),
     ]
-    return roster.entries(layers, {"PATH": "/usr/bin:/bin"}, ())["github"]
+    return config.entries(layers, {"PATH": "/usr/bin:/bin"}, ())["github"]
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ Watch.close = lambda watch: None
 """
 
 SKIP_AN_EVENT = """
-from harness_server.sessions.feeds import Feeds
+from harness_server.sessions.broadcast import Feeds
 
 async def skip_one(feeds, session_id, sink, actor, after, presence, subscribe=Feeds.subscribe):
     return await subscribe(feeds, session_id, sink, actor, after or int("onlooker" in actor.client), presence)

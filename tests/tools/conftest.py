@@ -5,12 +5,12 @@ import os
 import pytest
 from msgspec.structs import replace
 
+from harness_server.processes.jobs import Shells
+from harness_server.processes.reaper import Reaper
 from harness_server.redaction import Redactor
 from harness_server.tools import arguments
 from harness_server.tools.builtin import TOOLS
 from harness_server.tools.tool import Context, ToolError
-from harness_server.workspace.reaper import Reaper
-from harness_server.workspace.shells import Shells
 
 
 class Desk:

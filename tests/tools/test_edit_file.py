@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness_server.text import decode
-from harness_server.tools.document import Document
+from harness_server.common.text import decode
+from harness_server.tools.files.document import Document
 from harness_server.tools.tool import ToolError
 
 quick = settings(max_examples=200, derandomize=True, database=None, deadline=None)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness_server.text import decode
+from harness_server.common.text import decode
 from harness_server.tools.tool import ToolError
 
 SOURCE = '# {}\nname = "{}"\npath = "a\\b"\ncount = 1\n'

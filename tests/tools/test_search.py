@@ -148,7 +148,7 @@ def test_a_pattern_that_is_not_ascii_matches_under_an_ascii_locale(desk):
     desk.put("a", "灯台\n")
     code = """
 import os, pathlib, types
-from harness_server.tools.grep import Grep
+from harness_server.tools.files.grep import Grep
 ctx, patience = types.SimpleNamespace(root=os.getcwd(), env=os.environ), types.SimpleNamespace(over=False)
 print(len(list(Grep("\\u706f.", ctx, patience).hits(pathlib.Path.cwd(), ["a"], bool))))
 """

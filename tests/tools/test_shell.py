@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness_protocol.values import Preview
-from harness_server.workspace.capture import SPILL_HEAD, SPILL_TAIL
+from harness_server.processes.capture import SPILL_HEAD, SPILL_TAIL
 
 # Every process that the command starts after this inherits the FIFO's writing end.
 HOLD = "exec 3>held; "

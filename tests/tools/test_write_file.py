@@ -3,7 +3,7 @@ import os
 import pytest
 from msgspec.structs import replace
 
-from harness_server.tools import write_file
+from harness_server.tools.builtin import write_file
 from harness_server.tools.tool import ToolError
 
 

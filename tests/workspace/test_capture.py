@@ -4,8 +4,8 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harness_server.processes.capture import Capture, recover
 from harness_server.redaction import Redactor
-from harness_server.workspace.capture import Capture, recover
 
 PIECES = {
     "plain\n": "plain\n",

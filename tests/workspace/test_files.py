@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from harness_server.files import replace_contents
+from harness_server.common.safe_files import replace_contents
 
 # Root may write anything, so the child gives that up where it matters.
 WRITER = """
 import errno, os, pathlib, resource, sys
-from harness_server.files import replace_contents
+from harness_server.common.safe_files import replace_contents
 if sys.argv[2] == "full":
     resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 elif os.getuid() == 0:

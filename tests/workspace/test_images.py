@@ -8,7 +8,7 @@ import zlib
 import pytest
 from PIL import ExifTags, Image
 
-from harness_server.images import MAX_BYTES, MAX_EDGE, Picture, fit, has_signature
+from harness_server.common.images import MAX_BYTES, MAX_EDGE, Picture, fit, has_signature
 
 
 def encode(image, file_format, **options):

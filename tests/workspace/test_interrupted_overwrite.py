@@ -5,7 +5,7 @@ from support.model_server import call
 
 DIE_HALFWAY = """
 import os, signal
-from harness_server import files
+from harness_server.common import safe_files as files
 def write_at(descriptor, data, offset):
     os.pwrite(descriptor, data, offset)
     os.kill(os.getpid(), signal.SIGKILL)

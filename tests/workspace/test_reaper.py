@@ -5,14 +5,14 @@ import sys
 
 import pytest
 
-from harness_server.workspace.reaper import Reaper
-from harness_server.workspace.shells import Shells
+from harness_server.processes.jobs import Shells
+from harness_server.processes.reaper import Reaper
 
 DAEMON = """
 import asyncio, os, pathlib, sys, uvloop
 from harness_server.redaction import Redactor
-from harness_server.workspace.reaper import Reaper
-from harness_server.workspace.shells import Launch, Shells
+from harness_server.processes.reaper import Reaper
+from harness_server.processes.jobs import Launch, Shells
 
 async def main():
     shells = Shells(Reaper(), pathlib.Path("spill"))

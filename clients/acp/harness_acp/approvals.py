@@ -9,7 +9,7 @@ from acp import schema as acp
 
 from harness import Client, Conflict, HarnessError
 from harness import events as ev
-from harness.words import in_short, lasting_rule, revealed
+from harness.formatting import in_short, lasting_rule, revealed
 from harness_acp import calls, permission
 from harness_acp.markdown import code, fenced, prose
 from harness_acp.transcript import Transcript

@@ -7,7 +7,7 @@ from typing import Any
 from acp import schema as acp
 
 from harness import events as ev
-from harness.words import revealed
+from harness.formatting import revealed
 from harness_acp.markdown import code, fenced
 from harness_protocol.calls import subject
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from acp import schema as acp
 
 from harness import HarnessError, InvalidParams
-from harness.mcp_words import mcp_command
-from harness.words import conflict_lines, count, in_short, revealed, spending
+from harness.formatting import conflict_lines, count, in_short, revealed, spending
+from harness.mcp_command import mcp_command
 from harness_acp.markdown import code, fenced
 from harness_acp.message import Message
 from harness_acp.thread import Thread

@@ -2,7 +2,7 @@
 
 import re
 
-from harness.words import code_block, in_short, longest_backticks, safe
+from harness.formatting import code_block, in_short, longest_backticks, safe
 
 
 def fenced(text: str, language: str = "") -> str:

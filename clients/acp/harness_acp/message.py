@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 from acp import schema as acp
 
 from harness import InvalidParams
-from harness.words import code_block
+from harness.formatting import code_block
 from harness_protocol.limits import MAX_ATTACHED
 
 Block = (

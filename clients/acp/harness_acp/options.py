@@ -7,7 +7,7 @@ from typing import get_args
 from acp import schema as acp
 
 from harness import Client, HarnessError, SessionInfo
-from harness.words import MODES
+from harness.formatting import MODES
 from harness_protocol import methods
 from harness_protocol.params import ListModels
 from harness_protocol.values import Effort

@@ -8,7 +8,14 @@ from acp import schema as acp
 
 from harness import Delta, Session
 from harness import events as ev
-from harness.words import check_outcome, decision, hook_outcome, notes_loaded, skills_listed, verdict_line
+from harness.formatting import (
+    check_outcome,
+    decision,
+    hook_outcome,
+    notes_loaded,
+    skills_listed,
+    verdict_line,
+)
 from harness_acp import calls
 from harness_acp.markdown import aside, code, fenced, prose
 from harness_protocol.values import PlanStep

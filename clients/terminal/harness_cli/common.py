@@ -15,7 +15,7 @@ import msgspec
 
 import harness
 from harness import local
-from harness_cli.screen import note
+from harness_cli.output.screen import note
 from harness_protocol import methods
 from harness_protocol.events import Event
 from harness_protocol.home import Home

@@ -9,46 +9,46 @@ from typing import Any, NoReturn, get_args
 import click
 
 from harness_cli.common import Target
-from harness_cli.screen import complain
+from harness_cli.output.screen import complain
 from harness_protocol import VERSION
 from harness_protocol.errors import HarnessError
 from harness_protocol.values import Effort, Mode
 
 # Each command's module, imported only when it is used.
 _MODULES = {
-    "run": "run",
-    "attach": "run",
-    "sessions": "sessions",
-    "approvals": "approvals",
-    "approve": "approvals",
-    "deny": "approvals",
-    "plan": "plan",
-    "diff": "changes",
-    "undo": "changes",
-    "redo": "changes",
-    "worktree": "worktree",
+    "run": "commands.run",
+    "attach": "commands.run",
+    "sessions": "commands.sessions",
+    "approvals": "commands.approvals",
+    "approve": "commands.approvals",
+    "deny": "commands.approvals",
+    "plan": "commands.plan",
+    "diff": "commands.changes",
+    "undo": "commands.changes",
+    "redo": "commands.changes",
+    "worktree": "commands.worktree",
     "trace": "traces.commands",
     "usage": "traces.commands",
-    "permissions": "permissions",
-    "trust": "permissions",
-    "hooks": "hooks",
-    "instructions": "instructions",
-    "skills": "skills",
-    "memory": "memory",
-    "mcp": "mcp",
+    "permissions": "commands.permissions",
+    "trust": "commands.permissions",
+    "hooks": "commands.hooks",
+    "instructions": "commands.instructions",
+    "skills": "commands.skills",
+    "memory": "commands.memory",
+    "mcp": "commands.mcp",
     "eval": "evals.command",
     "evolve": "evolve.command",
-    "web": "devices",
-    "pair": "devices",
-    "devices": "devices",
-    "acp": "acp",
-    "login": "login",
-    "models": "login",
-    "config": "config",
-    "doctor": "doctor",
-    "daemon": "daemon",
+    "web": "commands.devices",
+    "pair": "commands.devices",
+    "devices": "commands.devices",
+    "acp": "commands.acp",
+    "login": "commands.login",
+    "models": "commands.login",
+    "config": "commands.config",
+    "doctor": "commands.doctor",
+    "daemon": "commands.daemon",
     "tour": "tour",
-    "completion": "completion",
+    "completion": "commands.completion",
 }
 # What other agents call them.
 _ELSEWHERE = {"exec": "run", "resume": "attach", "help": "--help"}
@@ -102,7 +102,7 @@ def harness(context: click.Context, /, url: str | None, folder: str | None, **ch
     """A coding agent that lives in a daemon. With no command, it opens a chat in this folder."""
     context.obj = Target(url or os.environ.get("HARNESS_URL") or None, folder=folder)
     if context.invoked_subcommand is None:
-        from harness_cli.start import start
+        from harness_cli.commands.start import start
 
         if chat["go_on"] and (chat["bare"] or chat["no_folder"] or chat["worktree"]):
             raise click.UsageError(

@@ -7,8 +7,8 @@ from msgspec import json, to_builtins
 from msgspec.structs import replace
 
 from harness_protocol.values import Limits, PauseReason
-from harness_server.agent import moves
-from harness_server.agent.turn import SUBAGENT, Spent, Turn
+from harness_server.state import transitions
+from harness_server.state.turn import SUBAGENT, Spent, Turn
 from harness_server.store.records import Record
 
 DEFAULTS = Limits(steps=200)
@@ -29,10 +29,10 @@ def pause_if_spent(turn: Turn, limits: Limits, by_others: Spent) -> Record | Non
     ]
     for reason, name, used, cap in caps:
         if cap is not None and used >= cap:
-            return moves.pause(reason, f"The turn reached its limit (limits.{name} = {cap}).")
+            return transitions.pause(reason, f"The turn reached its limit (limits.{name} = {cap}).")
     if limits.cost is not None and turn.unpriced:
         why = f"limits.cost = {limits.cost} cannot be kept: {turn.unpriced} has no known price."
-        return moves.pause("cost_limit", f"{why} {_how_to_price(turn.unpriced)}")
+        return transitions.pause("cost_limit", f"{why} {_how_to_price(turn.unpriced)}")
     return None
 
 

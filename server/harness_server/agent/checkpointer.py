@@ -11,12 +11,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harness_protocol import events as ev
-from harness_server.agent.journal import Journal
-from harness_server.agent.ledger import STAMP_LAG, Work
+from harness_server.common.text import clean
+from harness_server.processes.jobs import Shells
+from harness_server.state.file_changes import STAMP_LAG, Work
+from harness_server.state.journal import Journal
 from harness_server.store.records import Change, Private, Record, Saved
-from harness_server.text import clean
 from harness_server.workspace.checkpoints import CheckpointError, Checkpoints
-from harness_server.workspace.shells import Shells
 from harness_server.workspace.worktrees import Worktree
 
 

@@ -12,11 +12,11 @@ from harness_protocol import events as ev
 from harness_protocol.values import CallStatus, Image
 from harness_server.agent.checkpointer import Checkpointer
 from harness_server.agent.gate import Cleared
-from harness_server.agent.turn import OpenCall
+from harness_server.common.text import clean
 from harness_server.permissions.access import Command, Edit, Edits, SaveSkill
+from harness_server.state.turn import OpenCall
 from harness_server.store.records import Private, Record, Saved, digest
-from harness_server.text import clean
-from harness_server.tools import content
+from harness_server.tools.files import content
 from harness_server.tools.tool import Denied, Output, ToolError
 from harness_server.workspace.tree import Hazard
 

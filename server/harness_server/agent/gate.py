@@ -11,22 +11,22 @@ from msgspec import Struct, structs
 from msgspec.structs import replace
 
 from harness_protocol.values import CallStatus, Preview
-from harness_server.agent.turn import OpenCall
-from harness_server.governor.hooks import questions, telling
-from harness_server.governor.hooks.matching import InForce, next_due
-from harness_server.permissions import programs, shell
+from harness_server.common.text import clean
+from harness_server.hooks import messages, payload
+from harness_server.hooks.matching import InForce, next_due
 from harness_server.permissions.access import Access, Command, Edit, Edits, Outside, Read, SaveSkill
 from harness_server.permissions.decide import decide, may_show
 from harness_server.permissions.policy import Policy, Verdict
-from harness_server.permissions.script import Script
+from harness_server.permissions.shell import analysis, programs
+from harness_server.permissions.shell.script import Script
+from harness_server.processes.sandbox.config import Confinement
 from harness_server.redaction import Redactor
 from harness_server.settings.schema import AgentSettings
+from harness_server.state.turn import OpenCall
 from harness_server.store.records import digest
-from harness_server.text import clean
 from harness_server.tools import arguments
 from harness_server.tools.tool import Context, Proposal, Tool, ToolError
 from harness_server.tools.toolbox import Toolbox
-from harness_server.workspace.confinement import Confinement
 from harness_server.workspace.tree import Hazard
 
 T = TypeVar("T")
@@ -103,12 +103,12 @@ def rule_on(call: OpenCall, tools: Toolbox, terms: Terms, context: Context) -> R
         return Refused("error", str(error))
     if verdict.action == "deny":
         return Refused("denied", f"Denied: {verdict.reason}.{DENIAL_ADVICE}")
-    if refusal := telling.refusal(call.heard.values()):
+    if refusal := messages.refusal(call.heard.values()):
         return Refused("denied", refusal)
-    names = questions.names_of(cleared.tool.name, cleared.access)
+    names = payload.names_of(cleared.tool.name, cleared.access)
     if hook := next_due(terms.hooks, "PreToolUse", names, call.heard):
         return Unheard(cleared, hook, free=verdict.action == "allow")
-    verdict = telling.tightened(verdict, call.heard.values())
+    verdict = messages.tightened(verdict, call.heard.values())
     if verdict.action == "allow" and not call.allowed:
         return _within_base(cleared, terms.policy)
     try:
@@ -148,7 +148,7 @@ def _judge(call: OpenCall, tools: Toolbox, terms: Terms, context: Context) -> tu
     if isinstance(access, Command):
         if "shell" not in tools.offered:
             raise ToolError("This session has no shell tool, so it can run no command.")
-        script = shell.analyse(access.text, access.cwd, terms.policy.user_home)
+        script = analysis.analyse(access.text, access.cwd, terms.policy.user_home)
         if terms.policy.no_sandbox:
             _distrust_own_programs(script, terms)
         named, may_write = (access.cwd, *script.paths), not script.read_only

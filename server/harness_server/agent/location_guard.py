@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from harness_protocol import events as ev
 from harness_protocol.errors import Conflict
-from harness_server.agent import moves
-from harness_server.agent.journal import Journal
-from harness_server.agent.state import State
+from harness_server.state import transitions
+from harness_server.state.journal import Journal
+from harness_server.state.session import State
 from harness_server.store.records import Location, Private, Record
 from harness_server.workspace import location
 
@@ -29,7 +29,7 @@ class LocationGuard(Struct, frozen=True):
         try:
             found = await self.require_folder()
         except Conflict as error:
-            return [moves.pause("interrupted", error.message)]
+            return [transitions.pause("interrupted", error.message)]
         if not found or not state.location or not _differs(state.location, found):
             return []
         change, way_back = await asyncio.to_thread(self._describe, state.location, found)
@@ -39,7 +39,7 @@ class LocationGuard(Struct, frozen=True):
                 Record(ev.Warned(f"{change} The turn goes on here."), Private(location=found, notice=notice))
             ]
         message = f"{change} {way_back} and resume, or resume to go on here."
-        return [moves.pause("interrupted", message, Private(location=found))]
+        return [transitions.pause("interrupted", message, Private(location=found))]
 
     def _locate(self) -> Location | None:
         state = self.journal.state

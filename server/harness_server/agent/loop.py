@@ -9,18 +9,19 @@ from msgspec import Struct
 
 from harness_protocol.errors import HarnessError
 from harness_protocol.values import Failure, Limits
-from harness_server.agent import budget, moves
-from harness_server.agent.calls import Calls
+from harness_server.agent import budget
+from harness_server.agent.checks.output_schema import Shape
+from harness_server.agent.checks.runner import Verifier
 from harness_server.agent.compaction.compactor import Compactor
-from harness_server.agent.journal import Decide, Journal
 from harness_server.agent.location_guard import LocationGuard
 from harness_server.agent.script_watch import ScriptWatch
-from harness_server.agent.shape import Shape
 from harness_server.agent.step import Steps
-from harness_server.agent.turn import Spent, Turn
-from harness_server.agent.verifier import Verifier
+from harness_server.agent.tool_runner import Calls
+from harness_server.common.text import clean
+from harness_server.state import transitions
+from harness_server.state.journal import Decide, Journal
+from harness_server.state.turn import Spent, Turn
 from harness_server.store.records import Record
-from harness_server.text import clean
 
 log = structlog.get_logger()
 
@@ -70,7 +71,7 @@ class Agent(Struct, frozen=True):
         elif turn.calls:
             await self.calls.advance(turn)
         elif self.journal.state.steering:
-            await self.journal.record(moves.deliver_steering)
+            await self.journal.record(transitions.deliver_steering)
         elif turn.answered:
             await self._conclude(turn)
         elif circling := turn.loops.respond(self.calls.folder):
@@ -84,7 +85,7 @@ class Agent(Struct, frozen=True):
         for objects in (self.verifier.objects, self.shape.objects, self.calls.hooks.object_to_ending):
             if await objects(turn):
                 return
-        await self._leave(partial(moves.finish, answer=await self.shape.answer(turn)))
+        await self._leave(partial(transitions.finish, answer=await self.shape.answer(turn)))
 
     async def _leave(self, how: Sequence[Record] | Decide) -> None:
         await self.calls.checkpointer.settle()
@@ -96,11 +97,11 @@ class Agent(Struct, frozen=True):
         if compacting:
             # If the turn needed this compaction, it stops with the reason. If not, the warning gives it.
             why = failure.message if compacting == "request" else ""
-            await self.journal.record(partial(moves.give_up_compaction, why=why))
+            await self.journal.record(partial(transitions.give_up_compaction, why=why))
         if compacting == "request":
             return
         if error.kind == "no_credentials":
-            await self._leave([moves.pause("no_credentials", failure.message)])
+            await self._leave([transitions.pause("no_credentials", failure.message)])
         else:
             await self.calls.stop_children(None)
-            await self._leave(partial(moves.end, failure=failure, close=self.calls.close))
+            await self._leave(partial(transitions.end, failure=failure, close=self.calls.close))

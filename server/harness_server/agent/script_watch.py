@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from harness_server.agent.unsandboxed import UnsandboxedRuns
+from harness_server.processes.jobs import Shells
 from harness_server.script_trust.script import Script
 from harness_server.script_trust.trust import ScriptTrust
 from harness_server.store.records import new_id
-from harness_server.workspace.shells import Shells
 
 # Reads those scripts as they are now. It blocks.
 ReadScripts = Callable[[], list[Script]]

@@ -6,17 +6,17 @@ from functools import partial
 from typing import Literal
 
 from harness_protocol import events as ev
-from harness_server.agent import moves
-from harness_server.agent.briefer import Briefer
 from harness_server.agent.compaction.compactor import no_room
-from harness_server.agent.history import weigh
-from harness_server.agent.journal import Journal
-from harness_server.agent.turn import Turn
-from harness_server.agent.window import Gauge
-from harness_server.mcp import finder
+from harness_server.agent.context.updates import Briefer
+from harness_server.agent.context.window import Gauge
+from harness_server.common.text import clip
+from harness_server.mcp import proxy_tool
 from harness_server.providers.conversation import Call, Prompt, ProviderError, Replier, Reply
+from harness_server.state import transitions
+from harness_server.state.history import weigh
+from harness_server.state.journal import Journal
+from harness_server.state.turn import Turn
 from harness_server.store.records import Private, Record, new_id
-from harness_server.text import clip
 
 # Each pass after an overflow takes about half of what is left.
 MAX_PASSES = 4
@@ -73,7 +73,7 @@ class Steps:
         if not state.history.passes and not gauge.fits(news.tokens):
             return False
         if news.records:
-            await self._journal.record(partial(moves.unsaid, records=news.records))
+            await self._journal.record(partial(transitions.unsaid, records=news.records))
         self._briefer.told(news)
         return True
 
@@ -126,7 +126,7 @@ def _records(reply: Reply, item_id: str, model: str, seconds: float) -> list[Rec
 
 
 def _call(made: Call) -> Record:
-    call = finder.unwrapped(made)
+    call = proxy_tool.unwrapped(made)
     private = Private(
         wire_id=call.wire_id, fault=call.fault, wrapper=None if call is made else made.arguments
     )

@@ -13,13 +13,13 @@ from msgspec import Struct
 from harness_protocol import events as ev
 from harness_protocol.values import Check, Hook, Preview
 from harness_server.agent.gate import Terms
-from harness_server.agent.journal import Journal
+from harness_server.common.text import clean, clip
 from harness_server.permissions.access import Unsandboxed
 from harness_server.script_trust import references, review
 from harness_server.script_trust.references import References
 from harness_server.script_trust.trust import ScriptTrust
+from harness_server.state.journal import Journal
 from harness_server.store.records import Record, digest, new_id
-from harness_server.text import clean, clip
 from harness_server.tools.tool import Context, Output, Proposal, Tool
 
 CHECKS = f"{review.RULE}.checks"

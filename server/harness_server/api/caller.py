@@ -10,8 +10,8 @@ from harness_protocol.home import Address
 from harness_protocol.methods import Method, P, R
 from harness_protocol.values import Actor, Role
 from harness_server.api.access import Access
-from harness_server.sessions.feeds import ApprovalWatch, Sink, Subscription
-from harness_server.sessions.registry import Sessions
+from harness_server.sessions.broadcast import ApprovalWatch, Sink, Subscription
+from harness_server.sessions.manager import Sessions
 from harness_server.sessions.services import Services
 from harness_server.traces.pages import TraceReader
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from harness_protocol.limits import MIB
 from harness_protocol.notifications import Delta
-from harness_server.sessions.feeds import MAX_DELTA
+from harness_server.sessions.broadcast import MAX_DELTA
 
 # A queue overflows if it is over the first limit and has not moved for a while, or is over the second at all.
 STALLED_BYTES = 4 * MIB

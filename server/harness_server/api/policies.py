@@ -9,7 +9,7 @@ from harness_protocol.values import RuleInfo
 from harness_server.api.caller import Caller
 from harness_server.permissions.policy import Policy
 from harness_server.permissions.rules import Rule
-from harness_server.sessions import rules
+from harness_server.sessions.config import rules
 from harness_server.settings.schema import Settings
 
 

@@ -6,7 +6,7 @@ import gc
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
-from harness_server.sessions.registry import Sessions
+from harness_server.sessions.manager import Sessions
 
 # Threads mostly wait on files, so there are enough that slow tools in some sessions leave room for others.
 THREADS = 64

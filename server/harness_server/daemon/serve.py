@@ -16,20 +16,23 @@ import uvloop
 
 from harness_protocol import VERSION
 from harness_protocol.home import Address, Home
+from harness_server import notifications
 from harness_server.api.access import Access
 from harness_server.api.app import build_app
 from harness_server.api.caller import Daemon
+from harness_server.common.safe_files import write_private
 from harness_server.daemon import resources
 from harness_server.daemon.listeners import unix_listener
 from harness_server.daemon.logs import logging_to
 from harness_server.daemon.servers import Servers
-from harness_server.files import write_private
 from harness_server.mcp.pool import Pool
+from harness_server.processes.daemon_path import projects_last
+from harness_server.processes.reaper import Reaper
 from harness_server.providers.pool import Providers
 from harness_server.script_trust.trust import ScriptTrust
-from harness_server.sessions import housekeeping, notifier
-from harness_server.sessions.feeds import Feeds
-from harness_server.sessions.registry import Sessions
+from harness_server.sessions import housekeeping
+from harness_server.sessions.broadcast import Feeds
+from harness_server.sessions.manager import Sessions
 from harness_server.sessions.services import Services
 from harness_server.settings.file import SettingsFile
 from harness_server.settings.keys import Keys
@@ -38,8 +41,6 @@ from harness_server.store.records import now
 from harness_server.store.store import Store
 from harness_server.traces.pages import TraceReader
 from harness_server.workspace.checkpoints import Checkpoints
-from harness_server.workspace.own_path import projects_last
-from harness_server.workspace.reaper import Reaper
 from harness_server.workspace.watcher import Watcher
 from harness_server.workspace.worktrees import Worktrees
 
@@ -77,7 +78,7 @@ async def _serve(home: Home, detached: bool) -> None:
             housekeeping.prune(sessions, services),
             resources.give_back(sessions, workers),
             resources.trim_while_busy(sessions),
-            notifier.run(services, daemon.web_address),
+            notifications.run(services, daemon.web_address),
             _import_ahead(),
         )
         tasks += map(asyncio.create_task, chores)

@@ -17,8 +17,8 @@ from harness_protocol.errors import Conflict, HarnessError
 from harness_protocol.home import Address
 from harness_protocol.limits import MAX_FRAME_BEFORE_INITIALIZE
 from harness_server.api.transport import Transport
+from harness_server.common.safe_files import write_private
 from harness_server.daemon.listeners import tcp_listener
-from harness_server.files import write_private
 from harness_server.sessions.services import Services
 from harness_server.settings.schema import ServerSettings
 

@@ -12,10 +12,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harness_protocol.values import InstructionFile
+from harness_server.common.text import clean
 from harness_server.instructions import disk
 from harness_server.instructions.markdown import Document
 from harness_server.instructions.place import Place, real_path
-from harness_server.text import clean
 
 Item = TypeVar("Item")
 

@@ -6,13 +6,13 @@ from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
+from harness_server.common.text import clean
 from harness_server.instructions import disk
 from harness_server.instructions.block import Candidate
 from harness_server.instructions.disk import Source, Unusable
 from harness_server.instructions.markdown import Document
 from harness_server.instructions.place import Place, real_path
 from harness_server.settings.schema import InstructionSettings
-from harness_server.text import clean
 
 _USER_FILES = ("AGENTS.override.md", "AGENTS.md")
 _LOCAL = "CLAUDE.local.md"

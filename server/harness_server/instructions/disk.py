@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from harness_server.text import decode
+from harness_server.common.text import decode
 
 MAX_FILE_BYTES = 4 << 20
 _MAX_LISTED = 2000

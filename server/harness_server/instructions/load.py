@@ -9,13 +9,13 @@ from msgspec import structs
 from msgspec.structs import replace
 
 from harness_protocol.results import Explanation
+from harness_server.common.text import clean
 from harness_server.instructions import disk
 from harness_server.instructions.block import Block, Candidate, assemble, bounded
 from harness_server.instructions.discovery import switched_off
 from harness_server.instructions.place import Place
-from harness_server.instructions.telling import Budget, Teller
+from harness_server.instructions.render import Budget, Teller
 from harness_server.settings.schema import InstructionSettings
-from harness_server.text import clean
 from harness_server.workspace import tree
 
 _NESTED_CHARACTERS = 40_000

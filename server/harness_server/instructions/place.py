@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from harness_server.permissions.paths import is_secret
 from harness_server.permissions.rules import Rule
-from harness_server.workspace.sandbox.placeholders import is_stand_in
+from harness_server.processes.sandbox.placeholders import is_stand_in
 
 _MARKDOWN = (".md", ".markdown")
 

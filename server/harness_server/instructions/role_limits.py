@@ -5,10 +5,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from harness_server import front_matter
+from harness_server.common import front_matter
+from harness_server.common.spelling import plain
+from harness_server.common.text import clip
 from harness_server.settings import rule_syntax, tool_names
-from harness_server.spelling import plain
-from harness_server.text import clip
 
 _FIELDS = (
     "tools", "allowedTools", "disallowedTools", "mode", "permissionMode", "readonly", "isolation", "hooks",

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from harness_server import front_matter
+from harness_server.common import front_matter
+from harness_server.common.text import clean
 from harness_server.instructions.place import Place
 from harness_server.instructions.role_limits import limits_of
-from harness_server.text import clean
 
 MAX_PROMPT = 30_000
 MAX_FILES = 200

@@ -14,8 +14,8 @@ from mcp.client.streamable_http import streamable_http_client
 from harness_protocol.limits import MIB
 from harness_server.mcp import oauth
 from harness_server.mcp.launch import Launch, NeedsLogin
-from harness_server.mcp.vault import Vault
-from harness_server.workspace.peer import MAX_MESSAGE_BYTES, Unreachable
+from harness_server.mcp.token_store import Vault
+from harness_server.processes.stdio import MAX_MESSAGE_BYTES, Unreachable
 
 CONNECT_SECONDS = 20
 

@@ -13,9 +13,9 @@ import msgspec
 
 from harness_protocol.mcp import McpServer
 from harness_protocol.values import URL_PATTERN
+from harness_server.common.text import clip
+from harness_server.processes.stdio import Unreachable
 from harness_server.store.records import digest
-from harness_server.text import clip
-from harness_server.workspace.peer import Unreachable
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _FLAG = re.compile(r"--?[\w-]+")

@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from harness_server.common.text import clean, clip, inert
 from harness_server.permissions import mcp_names
 from harness_server.redaction import Redactor
-from harness_server.text import clean, clip, inert
 
 MAX_TOOLS = 1000
 MAX_DESCRIPTION = 2000

@@ -9,11 +9,11 @@ import httpx2
 
 from harness_protocol.errors import HarnessError, InvalidParams
 from harness_protocol.values import URL_PATTERN
-from harness_server.mcp import http, link, oauth
+from harness_server.common.text import clean, clip
+from harness_server.mcp import connection, http, oauth
 from harness_server.mcp.launch import Launch
-from harness_server.mcp.vault import Vault
+from harness_server.mcp.token_store import Vault
 from harness_server.redaction import Redactor
-from harness_server.text import clean, clip
 
 PERSON_SECONDS = 600
 
@@ -60,9 +60,9 @@ class Login:
         try:
             auth = oauth.signing_in(self.launch.url, vault, redirect_uri, self._show, self._hear)
             web = http.Web(self.launch, auth)
-            async with self._deadline, link.greeted(web.transport, lambda: None) as client:
+            async with self._deadline, connection.greeted(web.transport, lambda: None) as client:
                 # Some servers greet anyone, and ask only now.
-                await link.Link(self.launch.name, client, web).listing(Redactor({}))
+                await connection.Link(self.launch.name, client, web).listing(Redactor({}))
         except TimeoutError:
             return "it took too long. Try again."
         except Exception as error:

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from mcp.client.auth import AuthorizationCodeResult, OAuthClientProvider
 from mcp.shared.auth import OAuthClientInformationFull, OAuthClientMetadata, OAuthToken
 
-from harness_server.mcp.vault import SignIn, Vault
+from harness_server.mcp.token_store import SignIn, Vault
 
 
 class _Storage:

@@ -11,10 +11,10 @@ from harness_protocol.errors import NotFound
 from harness_protocol.mcp import McpLogin, McpServer
 from harness_server.mcp.launch import Launch
 from harness_server.mcp.server import Server
-from harness_server.mcp.vault import Vault
+from harness_server.mcp.token_store import Vault
+from harness_server.processes.reaper import Reaper
 from harness_server.script_trust.trust import ScriptTrust
 from harness_server.store.records import new_id
-from harness_server.workspace.reaper import Reaper
 
 if TYPE_CHECKING:
     from harness_server.mcp.login import Login

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from harness_server.images import Picture, fit
+from harness_server.common.images import Picture, fit
+from harness_server.common.text import clean, inert
 from harness_server.mcp.listing import Answer
+from harness_server.processes.capture import RESULT_HEAD, RESULT_TAIL, Capture
 from harness_server.redaction import Redactor
-from harness_server.text import clean, inert
 from harness_server.tools.tool import Output
-from harness_server.workspace.capture import RESULT_HEAD, RESULT_TAIL, Capture
 
 MAX_IMAGES = 8
 

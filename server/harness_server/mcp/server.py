@@ -10,19 +10,19 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from harness_server.common.text import clean, clip
 from harness_server.mcp.launch import Launch, NeedsLogin
 from harness_server.mcp.listing import Answer, Listing, Remote
-from harness_server.mcp.vault import Vault
+from harness_server.mcp.token_store import Vault
+from harness_server.processes.reaper import Reaper
+from harness_server.processes.stdio import Peer, Unreachable
 from harness_server.redaction import Redactor
 from harness_server.script_trust import references, review
 from harness_server.script_trust.script import Script
 from harness_server.script_trust.trust import ScriptTrust
-from harness_server.text import clean, clip
-from harness_server.workspace.peer import Peer, Unreachable
-from harness_server.workspace.reaper import Reaper
 
 if TYPE_CHECKING:
-    from harness_server.mcp.link import Link
+    from harness_server.mcp.connection import Link
 
 # How long anything but a call of its own waits for a server.
 BRIEF_SECONDS = 3.0
@@ -181,8 +181,8 @@ class Server:
                 )
             await process.start()
         # After the start, so that the two overlap.
-        await asyncio.to_thread(import_module, "harness_server.mcp.link")
-        from harness_server.mcp.link import connect
+        await asyncio.to_thread(import_module, "harness_server.mcp.connection")
+        from harness_server.mcp.connection import connect
 
         timer = asyncio.get_running_loop().call_later(BRIEF_SECONDS, self._overdue.set)
         try:

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from harness_server.text import parse_json
+from harness_server.common.text import parse_json
 from harness_server.tools.tool import OUTPUT_BYTES
 
 # Servers wrap a value that is not an object in one of these.

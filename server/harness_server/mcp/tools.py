@@ -12,21 +12,21 @@ from urllib.parse import quote
 import msgspec
 
 from harness_protocol.values import Preview
-from harness_server.mcp import finder, offer
+from harness_server.common.text import clip, inert
+from harness_server.mcp import exposure, proxy_tool
 from harness_server.mcp.changed_server import with_review
-from harness_server.mcp.choice import Choice
+from harness_server.mcp.config import Entry, target
 from harness_server.mcp.listing import Remote
 from harness_server.mcp.pool import Pool
 from harness_server.mcp.results import output_of
-from harness_server.mcp.roster import Entry, target
 from harness_server.mcp.server import Server
+from harness_server.mcp.tool_filter import Choice
 from harness_server.permissions import mcp_names
 from harness_server.permissions.access import Internal, Outside
+from harness_server.processes.stdio import Unreachable
 from harness_server.redaction import Redactor
 from harness_server.store.records import digest
-from harness_server.text import clip, inert
 from harness_server.tools.tool import Context, Output, Proposal, Tool, ToolError
-from harness_server.workspace.peer import Unreachable
 
 PROGRESS_PAUSE_SECONDS = 0.1
 
@@ -84,7 +84,7 @@ class McpTools:
         return list(self._servers.values())
 
     def find(self, name: str) -> Tool[Arguments] | None:
-        if name == finder.NAME:
+        if name == proxy_tool.NAME:
             return Tool(
                 name, "", dict, lambda *_: Internal(), partial(_proposal, name, ""), self._look, None, {}
             )
@@ -122,7 +122,7 @@ class McpTools:
     def _usable(self, entry: Entry, server: Server) -> dict[str, Remote]:
         if server.listing and (problem := entry.misspelt(server.listing.tools)):
             raise ToolError(f"{problem} Tell the user.")
-        return offer.usable(entry, server.listing, self._choice) if server.listing else {}
+        return exposure.usable(entry, server.listing, self._choice) if server.listing else {}
 
     def _remote(self, name: str, entry: Entry, server: Server) -> Remote:
         if tool := self._usable(entry, server).get(name):
@@ -158,11 +158,11 @@ class McpTools:
         return await asyncio.to_thread(lambda: output_of(answer, spill, server.redactor(), context.redactor))
 
     async def _look(self, arguments: Arguments, context: Context) -> Output:
-        action, name = arguments.get("action"), finder.text_in(arguments, "tool")
+        action, name = arguments.get("action"), proxy_tool.text_in(arguments, "tool")
         if action == "search":
-            return Output(await self._search(finder.text_in(arguments, "query")))
+            return Output(await self._search(proxy_tool.text_in(arguments, "query")))
         if action != "describe" or not mcp_names.split(name)[0]:
-            raise ToolError(finder.USAGE)
+            raise ToolError(proxy_tool.USAGE)
         try:
             _, server, tool = await self._connect(name)
         except Unreachable as error:
@@ -171,7 +171,7 @@ class McpTools:
             if not (server.listing and name in server.listing.tools):
                 raise ToolError(inert(str(error))) from error
             tool = server.listing.tools[name]
-        return Output(finder.describe(name, tool, server.listing.instructions if server.listing else ""))
+        return Output(proxy_tool.describe(name, tool, server.listing.instructions if server.listing else ""))
 
     async def _search(self, query: str) -> str:
         await self.refresh()
@@ -182,7 +182,7 @@ class McpTools:
             tools = {
                 n: t for name, each in servers.items() for n, t in self._usable(entries[name], each).items()
             }
-            return finder.search(tools, query)
+            return proxy_tool.search(tools, query)
 
         troubles = (f"[{inert(problem)}]" for problem in map(self._trouble, entries.values()) if problem)
         return "\n".join([await asyncio.to_thread(search), *troubles])

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from harness_server.permissions import places
+from harness_server.common.text import clean
+from harness_server.permissions import path_rules
 from harness_server.permissions.access import (
     Access,
     ChangedServer,
@@ -21,14 +22,13 @@ from harness_server.permissions.access import (
     SaveSkill,
     Unsandboxed,
 )
-from harness_server.permissions.commands import decide_command
+from harness_server.permissions.command_rules import decide_command
+from harness_server.permissions.fetch_rules import decide_fetch
 from harness_server.permissions.paths import within
 from harness_server.permissions.policy import Policy, Verdict, by_rule
 from harness_server.permissions.rules import Action
-from harness_server.permissions.script import Script
-from harness_server.permissions.shell import analyse
-from harness_server.permissions.web import decide_fetch
-from harness_server.text import clean
+from harness_server.permissions.shell.analysis import analyse
+from harness_server.permissions.shell.script import Script
 
 _MAX_REASONS = 5
 
@@ -88,12 +88,14 @@ def _escape(access: Access, verdict: Verdict, policy: Policy) -> str | None:
         case Read(path) if within(path, policy.spill):
             return None
         case Read(path) | Edit(path) if not within(path, policy.root):
-            return f"{places.show(path, policy)} is outside the project, to which this session is confined"
+            return (
+                f"{path_rules.show(path, policy)} is outside the project, to which this session is confined"
+            )
     return None
 
 
 def _off_plan(edit: Edit, verdict: Verdict, policy: Policy) -> Verdict:
-    reason = f"{places.show(edit.path, policy)} is not among what the plan writes at this point"
+    reason = f"{path_rules.show(edit.path, policy)} is not among what the plan writes at this point"
     return Verdict("ask", f"{reason}, and {verdict.reason}" if verdict.action == "ask" else reason)
 
 
@@ -106,14 +108,14 @@ def may_show(path: Path, policy: Policy, approved: Path | None = None) -> bool:
     if approved and not within(path, approved):
         approved = None
     for rule in policy.limits("read"):
-        glob = places.glob_of(rule, policy)
+        glob = path_rules.glob_of(rule, policy)
         # Whoever approved the base has answered the ask rules on it, but not those on something deeper.
         if glob.covers(path) and not (rule.action == "ask" and approved and glob.covers(approved)):
             return False
     if policy.mode == "full-access" or path == approved or path in policy.readable:
         return True
-    guards = list(places.guards_on(path, False, policy, (approved or policy.root,)))
-    return not guards or places.allowance(path, False, guards, policy) is not None
+    guards = list(path_rules.guards_on(path, False, policy, (approved or policy.root,)))
+    return not guards or path_rules.allowance(path, False, guards, policy) is not None
 
 
 def _decide_access(access: Access, policy: Policy, tool: str, script: Script | None) -> Verdict:
@@ -147,7 +149,7 @@ def _decide_access(access: Access, policy: Policy, tool: str, script: Script | N
         case Read(path) | Edit(path) if within(path, policy.state):
             return Verdict("deny", "the daemon's own state is closed to tools in every mode")
         case Read(path) | Edit(path) if policy.hides(path):
-            return Verdict("deny", f"`sandbox.hidden` covers {places.show(path, policy)}")
+            return Verdict("deny", f"`sandbox.hidden` covers {path_rules.show(path, policy)}")
         case Edit(path) if policy.project and within(path, policy.project) and not within(path, policy.root):
             own = clean(str(policy.root / path.relative_to(policy.project)))
             return Verdict("deny", f"this session works in a worktree, where that file is {own}")
@@ -182,23 +184,23 @@ def _decide_note(policy: Policy, tool: str) -> Verdict:
 
 
 def _decide_file(path: Path, writes: bool, policy: Policy, tool: str) -> Verdict:
-    shown = places.show(path, policy)
-    limit = places.limit_on(path, writes, policy)
+    shown = path_rules.show(path, policy)
+    limit = path_rules.limit_on(path, writes, policy)
     if writes and policy.mode == "read-only" and not (limit and limit.action == "deny"):
         return Verdict("deny", "the session is in read-only mode")
     if limit:
         return by_rule(limit, shown)
     if not writes and path in policy.readable:
         return Verdict("allow", "the file is part of the session's instructions")
-    guards = list(places.guards_on(path, writes, policy, (policy.root,)))
-    rule = places.allowance(path, writes, guards, policy)
+    guards = list(path_rules.guards_on(path, writes, policy, (policy.root,)))
+    rule = path_rules.allowance(path, writes, guards, policy)
     if rule := rule or (None if guards else policy.tool_rule("allow", tool)):
         return by_rule(rule, shown)
     if policy.mode == "full-access":
         return Verdict("allow", "the session is in full-access mode")
     if guards:
         why = " and ".join(guard.reason for guard in guards)
-        return Verdict("ask", f"the path {shown} {why}", grants=(places.grant_for(path, writes, policy),))
+        return Verdict("ask", f"the path {shown} {why}", grants=(path_rules.grant_for(path, writes, policy),))
     if writes and policy.mode != "sandbox-edit":
         return Verdict("ask", "edits need approval in ask mode", grants=("edit(**)",))
     return Verdict("allow", f"{'edits' if writes else 'reads'} in the project run in {policy.mode} mode")

@@ -4,8 +4,8 @@ import json
 import math
 from typing import Any
 
-from harness_server.providers.loose import Json
-from harness_server.text import clean, clip
+from harness_server.common.text import clean, clip
+from harness_server.providers.lenient_json import Json
 
 MAX_DEPTH = 32
 

@@ -8,10 +8,10 @@ from email.utils import parsedate_to_datetime
 
 import msgspec
 
+from harness_server.common.text import clip, parse_json
 from harness_server.providers.catalog import Provider
 from harness_server.providers.conversation import ProviderError
-from harness_server.providers.loose import Json, amount, count, dig, mapping, mappings, string
-from harness_server.text import clip, parse_json
+from harness_server.providers.lenient_json import Json, amount, count, dig, mapping, mappings, string
 
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|prompt is too long|input is too long|input token count"

@@ -6,19 +6,19 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 import msgspec
 
-from harness_server.providers.anthropic import Anthropic
-from harness_server.providers.chat import Chat
+from harness_server.common.text import parse_json
 from harness_server.providers.conversation import Listener, Message, Prompt, ProviderError, Reply
 from harness_server.providers.endpoint import Endpoint
 from harness_server.providers.failures import StaleThinking, Transient
-from harness_server.providers.loose import dig, mapping, mappings
+from harness_server.providers.formats.anthropic import Anthropic
+from harness_server.providers.formats.openai_chat import Chat
+from harness_server.providers.formats.openai_responses import Responses
+from harness_server.providers.lenient_json import dig, mapping, mappings
 from harness_server.providers.outcome import conclude
 from harness_server.providers.pricing import Tariff
-from harness_server.providers.responses import Responses
 from harness_server.providers.transcript import Transcripts
-from harness_server.providers.wire import Format, Reader, Target
+from harness_server.providers.wire_format import Format, Reader, Target
 from harness_server.settings.schema import Api, ProviderSettings
-from harness_server.text import parse_json
 
 Sleep = Callable[[float], Awaitable[None]]
 

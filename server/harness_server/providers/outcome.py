@@ -5,12 +5,12 @@ import secrets
 import msgspec
 
 from harness_protocol.values import Usage
+from harness_server.common.text import clip
 from harness_server.providers.arguments import read_arguments
 from harness_server.providers.conversation import AssistantMessage, Call, Native, Prompt, Reply
 from harness_server.providers.pricing import Tariff
 from harness_server.providers.transcript import Transcript
-from harness_server.providers.wire import DraftCall, Reader, Target, json_text
-from harness_server.text import clip
+from harness_server.providers.wire_format import DraftCall, Reader, Target, json_text
 
 BYTES_PER_TOKEN = 4
 TOKENS_PER_PICTURE = 1500

@@ -4,15 +4,15 @@ import asyncio
 
 from harness_protocol.errors import InvalidParams
 from harness_protocol.values import ModelInfo
-from harness_server.providers.anthropic import DEFAULT_MAX_TOKENS
 from harness_server.providers.catalog import Provider, resolve
 from harness_server.providers.endpoint import Endpoint
-from harness_server.providers.facts import FactCache, Facts, listing
+from harness_server.providers.formats.anthropic import DEFAULT_MAX_TOKENS
 from harness_server.providers.model import Model, Sleep
+from harness_server.providers.model_info import FactCache, Facts, listing
 from harness_server.providers.pricing import PriceTable, TableRow, Tariff
 from harness_server.providers.transcript import Transcripts
 from harness_server.providers.transport import Transport
-from harness_server.providers.wire import Target
+from harness_server.providers.wire_format import Target
 from harness_server.settings.schema import ModelSettings, ProviderSettings, Settings
 
 

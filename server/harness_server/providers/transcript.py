@@ -13,10 +13,10 @@ import msgspec
 from msgspec import Raw, structs
 
 from harness_protocol.values import Image
+from harness_server.common.text import clean
 from harness_server.providers.conversation import AssistantMessage, Call, CallResult, Message, UserMessage
-from harness_server.providers.loose import Json
-from harness_server.providers.wire import Answer, Content, Format, Picture
-from harness_server.text import clean
+from harness_server.providers.lenient_json import Json
+from harness_server.providers.wire_format import Answer, Content, Format, Picture
 
 # More new messages than this, as when a session is loaded, are encoded off the event loop.
 INLINE_MESSAGES = 32

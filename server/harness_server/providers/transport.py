@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 import msgspec
 
 from harness_protocol import VERSION
+from harness_server.common.text import decode, parse_json
 from harness_server.providers.conversation import ProviderError
 from harness_server.providers.failures import Failures
-from harness_server.text import decode, parse_json
 
 if TYPE_CHECKING:
     import httpx2

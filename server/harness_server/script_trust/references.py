@@ -17,7 +17,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from harness_server.permissions import programs, shell
+from harness_server.permissions.shell import analysis, programs
 from harness_server.script_trust.script import Script, read
 
 MAX_SCRIPTS = 300
@@ -185,7 +185,7 @@ def _may_be_own(program: str) -> bool:
 @lru_cache(maxsize=64)
 def _commands(text: str) -> tuple[tuple[str, ...], ...]:
     """The words of each simple command, with and without its wrappers."""
-    parts = shell.analyse(text, Path(os.devnull), Path(os.devnull)).parts
+    parts = analysis.analyse(text, Path(os.devnull), Path(os.devnull)).parts
     return tuple(dict.fromkeys(tuple(word.text for word in layer) for part in parts for layer in part.layers))
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness_server.governor.wording import readable_list
+from harness_server.common.file_list import readable_list
 from harness_server.permissions.policy import Policy
 from harness_server.redaction import Redactor
 from harness_server.script_trust.script import Script
 from harness_server.script_trust.trust import ScriptTrust
-from harness_server.tools import diffs
+from harness_server.tools.files import diffs
 
 # Allow rules and grants name what may run as `unsandboxed.checks`, `unsandboxed.mcp-NAME` and so on.
 RULE = "unsandboxed"

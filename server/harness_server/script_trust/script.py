@@ -5,8 +5,8 @@ import stat
 
 from msgspec import Struct
 
+from harness_server.common.text import clean, decode
 from harness_server.store.records import digest
-from harness_server.text import clean, decode
 
 # A larger file, such as a compiled program, is known by its stamps.
 MAX_TEXT_BYTES = 256 * 1024

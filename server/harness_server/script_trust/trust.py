@@ -14,7 +14,7 @@ import msgspec
 import structlog
 from msgspec import Struct, field
 
-from harness_server.files import write_private
+from harness_server.common.safe_files import write_private
 from harness_server.permissions.paths import is_secret
 from harness_server.script_trust.script import Script, read
 

@@ -11,17 +11,19 @@ from msgspec.structs import replace
 
 from harness_protocol import events as ev
 from harness_protocol.params import CreateSession
-from harness_server.agent import announcements
-from harness_server.agent.prompt import build_prompt
+from harness_server.agent.context import instruction_records
+from harness_server.agent.context.prompt import build_prompt
 from harness_server.instructions.place import Place
 from harness_server.providers.conversation import Prompt
 from harness_server.providers.replay import Replay
-from harness_server.sessions import lineage, mcp_servers, worktrees
+from harness_server.sessions.changes import worktrees
+from harness_server.sessions.config import mcp_servers
+from harness_server.sessions.config.rules import check_mode, check_restrictions, guarded, project_warnings
 from harness_server.sessions.environment import Environment, checked
-from harness_server.sessions.lineage import Birth
 from harness_server.sessions.log import stamp
-from harness_server.sessions.rules import check_mode, check_restrictions, guarded, project_warnings
 from harness_server.sessions.services import Services, no_model, provider_of
+from harness_server.sessions.subagents import spawn
+from harness_server.sessions.subagents.spawn import Birth
 from harness_server.settings.schema import InstructionSettings, Settings
 from harness_server.store.records import Checkout, Private, Record, digest, new_id
 
@@ -59,7 +61,9 @@ async def drafted(services: Services, params: CreateSession, birth: Birth | None
     async with _checkout(services, params, birth, place, reading) as checkout:
         place = services.place(checkout.folder, checkout.root) if checkout else project
         place = guarded(services, place, project.root, params.restrictions)
-        opening = await asyncio.to_thread(announcements.opening, place, reading, None, params.instructions)
+        opening = await asyncio.to_thread(
+            instruction_records.opening, place, reading, None, params.instructions
+        )
         origin = birth.origin_in(place) if birth else None
         mcp_tools, of_servers = await mcp_servers.offered(services, params, place, root, env, origin)
         prompt = msgspec.json.encode(Prompt(built_in.system, (*built_in.tools, *mcp_tools)))
@@ -111,7 +115,7 @@ async def _built_in(
     """The prompt before any MCP tools join it, and warnings about role files."""
     described, warnings = {}, list[str]()
     if not params.bare and (params.tools is None or "delegate" in params.tools):
-        described["delegate"], warnings = await asyncio.to_thread(lineage.offer, place, settings.agents)
+        described["delegate"], warnings = await asyncio.to_thread(spawn.offer, place, settings.agents)
     prompt = build_prompt(
         params.folder,
         params.tools,

@@ -6,10 +6,10 @@ from msgspec.structs import replace
 from harness_protocol import events as ev
 from harness_protocol.errors import InvalidParams
 from harness_protocol.values import Actor
-from harness_server.agent import moves
-from harness_server.agent.state import State
-from harness_server.agent.turn import OpenCall
 from harness_server.sessions.log import stamp
+from harness_server.state import transitions
+from harness_server.state.session import State
+from harness_server.state.turn import OpenCall
 from harness_server.store.records import Record
 
 
@@ -24,12 +24,15 @@ def forked(source: list[Record], through: int, session_id: str, by: Actor) -> li
     state = State().fold(copies)
     if state.agent:
         raise InvalidParams("An outside agent keeps its own conversation, so its session cannot be forked.")
-    closing = [*moves.cancel(state, None, _close), Record(ev.SessionForked(source[0].event.session_id, by))]
+    closing = [
+        *transitions.cancel(state, None, _close),
+        Record(ev.SessionForked(source[0].event.session_id, by)),
+    ]
     return [*copies, *stamp(closing, session_id, through, state.turn.id if state.turn else None)]
 
 
 def _close(call: OpenCall) -> Record:
-    return moves.result(
+    return transitions.result(
         call,
         "unknown" if call.started else "cancelled",
         "The session was forked before this call had a result. It may have run in the original: check first.",

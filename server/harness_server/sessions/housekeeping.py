@@ -7,10 +7,10 @@ import structlog
 
 from harness_protocol.errors import Conflict, HarnessError
 from harness_protocol.params import ListSessions
-from harness_server.sessions.registry import Sessions
+from harness_server.processes import sandbox
+from harness_server.sessions.manager import Sessions
 from harness_server.sessions.services import Services
 from harness_server.store.records import now
-from harness_server.workspace import sandbox
 from harness_server.workspace.checkpoints import CheckpointError
 from harness_server.workspace.worktrees import WorktreeError
 

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from harness_protocol import events as ev
 from harness_protocol.values import DeltaKind, SessionInfo
-from harness_server.agent.journal import Decide
-from harness_server.agent.state import State
 from harness_server.sessions import snapshots
-from harness_server.sessions.feeds import Feeds
-from harness_server.sessions.summary import summarise
+from harness_server.sessions.broadcast import Feeds
+from harness_server.state.journal import Decide
+from harness_server.state.session import State
+from harness_server.state.summary import summarise
 from harness_server.store.database import StorageError
 from harness_server.store.records import Record, now
 from harness_server.store.store import Store, no_session

@@ -3,8 +3,8 @@
 from datetime import UTC, datetime, timedelta
 
 from harness_protocol import events as ev
-from harness_server.agent import moves
-from harness_server.agent.state import State
+from harness_server.state import transitions
+from harness_server.state.session import State
 from harness_server.store.records import Private, Record
 
 # After this long the user has moved on, and may not expect their files to change.
@@ -21,7 +21,7 @@ def note_stop(state: State) -> list[Record]:
 
 def recover(state: State) -> list[Record]:
     # The turn comes first, so that the time that the daemon was down is not counted against it.
-    return [*_recover_turn(state), *moves.give_up_compaction(state, "The daemon stopped meanwhile.")]
+    return [*_recover_turn(state), *transitions.give_up_compaction(state, "The daemon stopped meanwhile.")]
 
 
 def _recover_turn(state: State) -> list[Record]:
@@ -33,11 +33,13 @@ def _recover_turn(state: State) -> list[Record]:
     absence = datetime.now(UTC) - turn.clock
     if turn.stopped and absence > RESTART_TIME:
         message = "The daemon was stopped during this turn, over ten minutes ago."
-        return [moves.pause("interrupted", message, mark)]
+        return [transitions.pause("interrupted", message, mark)]
     if absence > MUCH_LATER:
-        return [moves.pause("interrupted", "The daemon stopped during this turn, over an hour ago.", mark)]
+        return [
+            transitions.pause("interrupted", "The daemon stopped during this turn, over an hour ago.", mark)
+        ]
     if turn.recoveries >= MAX_RECOVERIES:
-        return [moves.pause("interrupted", "The daemon keeps stopping during this turn.", mark)]
+        return [transitions.pause("interrupted", "The daemon keeps stopping during this turn.", mark)]
     return [
         Record(ev.Warned("The daemon restarted. The turn goes on from where it was.", kind="restarted"), mark)
     ]

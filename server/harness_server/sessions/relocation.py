@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 from harness_protocol import events as ev
 from harness_protocol.errors import Conflict, InvalidParams
 from harness_protocol.values import Actor
-from harness_server.agent.rebase import rebased
 from harness_server.instructions.place import Place
 from harness_server.sessions.services import Services
+from harness_server.state.rebase import rebased
 from harness_server.store.records import Private, Record
 from harness_server.workspace import location
 
 if TYPE_CHECKING:
-    from harness_server.sessions.registry import Sessions
+    from harness_server.sessions.manager import Sessions
     from harness_server.sessions.session import Session
 
 

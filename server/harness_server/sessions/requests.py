@@ -7,11 +7,11 @@ from harness_protocol import events as ev
 from harness_protocol.errors import Conflict
 from harness_protocol.params import Configure, Resolve
 from harness_protocol.values import Actor
-from harness_server.agent import moves
 from harness_server.agent.gate import STALE
-from harness_server.agent.state import State
-from harness_server.agent.turn import OpenCall
 from harness_server.sessions.recovery import RESTART_TIME
+from harness_server.state import transitions
+from harness_server.state.session import State
+from harness_server.state.turn import OpenCall
 from harness_server.store.records import NOTHING, Private, Record, StoredEnv, now
 
 _UNANSWERED = (
@@ -30,7 +30,7 @@ def send(state: State, message: Record) -> list[Record]:
     event = message.event
     assert isinstance(event, ev.UserMessage)
     if not state.turn and not state.compacting:
-        return [message, *moves.start_turn(event.message_id)]
+        return [message, *transitions.start_turn(event.message_id)]
     if not state.held:
         return [message]
     return [replace(message, event=structs.replace(event, delivery="steer")), Record(ev.TurnResumed())]
@@ -74,11 +74,11 @@ def expire(state: State) -> list[Record]:
     records = [
         Record(ev.ApprovalResolved(call.approval.approval_id, call.id, "expired", None)),
         Record(ev.TurnResumed()),
-        moves.result(call, "denied", _UNANSWERED),
+        transitions.result(call, "denied", _UNANSWERED),
     ]
     if call.approval.expires < now(-RESTART_TIME.total_seconds()):
         why = "The approval expired over ten minutes ago, while the daemon was not running."
-        records.append(moves.pause("interrupted", why))
+        records.append(transitions.pause("interrupted", why))
     return records
 
 
@@ -90,7 +90,7 @@ def resolve(state: State, answer: Resolve, by: Actor, stale: bool, root: str) ->
     private = NOTHING
     if stale:
         resolved = ev.ApprovalResolved(answer.approval_id, call.id, "stale", None)
-        outcome = [moves.result(call, STALE.status, STALE.message)]
+        outcome = [transitions.result(call, STALE.status, STALE.message)]
     elif answer.decision == "allow":
         resolved = ev.ApprovalResolved(
             answer.approval_id, call.id, "allow", by, answer.scope, answer.reason, answer.answer
@@ -101,7 +101,7 @@ def resolve(state: State, answer: Resolve, by: Actor, stale: bool, root: str) ->
         why = f"They said: {answer.reason}" if answer.reason else "Do not repeat it or work around it."
         is_question = call.approval and call.approval.choices is not None
         what = "chose not to answer" if is_question else "denied this call"
-        outcome = [moves.result(call, "denied", f"The user {what}. {why}")]
+        outcome = [transitions.result(call, "denied", f"The user {what}. {why}")]
     return [Record(resolved, private), Record(ev.TurnResumed()), *outcome]
 
 

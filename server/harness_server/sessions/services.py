@@ -9,23 +9,23 @@ from pathlib import Path
 from harness_protocol.errors import InvalidParams
 from harness_protocol.home import Home
 from harness_server.agent.checkpointer import Activity
+from harness_server.common.text import clean
 from harness_server.instructions.place import Place, find_root
 from harness_server.mcp.pool import Pool
+from harness_server.processes.reaper import Reaper
+from harness_server.project_secrets import Projects
 from harness_server.providers import catalog
 from harness_server.providers.catalog import Provider
 from harness_server.providers.pool import Providers
 from harness_server.script_trust.trust import ScriptTrust
+from harness_server.sessions.broadcast import Feeds
 from harness_server.sessions.environment import Environment
-from harness_server.sessions.feeds import Feeds
-from harness_server.sessions.secrets import Projects
 from harness_server.settings.file import SettingsFile
 from harness_server.settings.keys import Key, Keys
 from harness_server.settings.schema import InstructionSettings, Settings
 from harness_server.store.store import Store
-from harness_server.text import clean
 from harness_server.tools.client_tools import ClientTools
 from harness_server.workspace.checkpoints import Checkpoints
-from harness_server.workspace.reaper import Reaper
 from harness_server.workspace.watcher import Watcher
 from harness_server.workspace.worktrees import Worktrees
 

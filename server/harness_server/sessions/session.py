@@ -13,23 +13,25 @@ from harness_protocol.errors import Conflict, HarnessError, InvalidParams
 from harness_protocol.params import Configure, Resolve
 from harness_protocol.results import ContextUse, Explanation
 from harness_protocol.values import Actor, SessionInfo
-from harness_server.agent import announcements, moves, window
-from harness_server.agent.journal import Decide
-from harness_server.agent.state import State
+from harness_server.agent.context import instruction_records, window
 from harness_server.providers.conversation import Prompt
-from harness_server.sessions import by_hand, recovery, requests, rules
-from harness_server.sessions.family import Family
+from harness_server.sessions import recovery, requests, user_calls
+from harness_server.sessions.changes.worktrees import SessionTree
+from harness_server.sessions.config import rules
+from harness_server.sessions.config.resolver import Surroundings
 from harness_server.sessions.log import SessionLog
-from harness_server.sessions.parts import assemble
 from harness_server.sessions.services import Services, provider_of
-from harness_server.sessions.surroundings import Surroundings
+from harness_server.sessions.subagents.coordinator import Family
+from harness_server.sessions.wiring import assemble
 from harness_server.sessions.worker import Worker
-from harness_server.sessions.worktrees import SessionTree
+from harness_server.state import transitions
+from harness_server.state.journal import Decide
+from harness_server.state.session import State
 from harness_server.store.database import StorageError
 from harness_server.store.records import Location, Record
 
 if TYPE_CHECKING:
-    from harness_server.sessions.registry import Sessions
+    from harness_server.sessions.manager import Sessions
 
 # How long a call that is running when the daemon stops has to finish.
 GRACE_SECONDS = 3
@@ -112,7 +114,7 @@ class Session:
         await self.renew_worktree()
         self._user_commands += 1
         try:
-            await by_hand.run_command(self.parts.calls, self.log, command, by)
+            await user_calls.run_command(self.parts.calls, self.log, command, by)
         finally:
             self._user_commands -= 1
 
@@ -144,7 +146,7 @@ class Session:
             else self._services.settings.load().settings.instructions
         )
         inputs = self.surroundings.place, settings, self._state.briefed, self._state.instructions
-        (event,) = await self.log.write([await asyncio.to_thread(announcements.opening, *inputs)])
+        (event,) = await self.log.write([await asyncio.to_thread(instruction_records.opening, *inputs)])
         assert isinstance(event, ev.Instructions)
         return Explanation(self._state.folder, self._state.root, event.text, event.warnings, event.files)
 
@@ -209,7 +211,7 @@ class Session:
     async def _request_cancel(self, by: Actor | None) -> None:
         # On a full disk the processes are still stopped, and the write that ends the turn reports the error.
         with suppress(StorageError):
-            await self.log.write(partial(moves.request_cancel, by=by))
+            await self.log.write(partial(transitions.request_cancel, by=by))
 
     async def _end_as_cancelled(
         self, by: Actor | None, write: Callable[[Sequence[Record] | Decide], Awaitable[object]]
@@ -218,7 +220,7 @@ class Session:
         if turn := self._state.turn:
             await asyncio.gather(self.parts.shells.stop_jobs(turn.started_calls), calls.stop_children(by))
         await write(await calls.checkpointer.settlement())
-        await write(partial(moves.cancel, by=by, close=calls.close))
+        await write(partial(transitions.cancel, by=by, close=calls.close))
 
     async def delete(self, by: Actor | None) -> None:
         async with self.worker.halted():
@@ -273,7 +275,7 @@ class Session:
             if not self._state.has_work:
                 return
         if self._state.running and (why := self.surroundings.pause_reason()):
-            await self.log.record([moves.pause("interrupted", why)])
+            await self.log.record([transitions.pause("interrupted", why)])
         if warnings := self.surroundings.begin_work():
             await self.log.record(warnings)
         await self.take_up_servers()

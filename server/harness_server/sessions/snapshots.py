@@ -8,7 +8,7 @@ import msgspec
 
 from harness_protocol import VERSION
 from harness_protocol.values import SessionInfo
-from harness_server.agent.state import State
+from harness_server.state.session import State
 from harness_server.store.database import StorageError
 from harness_server.store.records import digest
 from harness_server.store.store import Store

@@ -11,9 +11,9 @@ from msgspec import Struct, field
 
 from harness_protocol.claude_hooks import command_line
 from harness_protocol.errors import InvalidParams
+from harness_server.common.text import clean, clip, parse_json
 from harness_server.settings import project, rule_syntax
 from harness_server.settings.schema import Settings
-from harness_server.text import clean, clip, parse_json
 
 _RESTRICTING = re.compile(r'"(PreToolUse|deny|ask|disabledMcpjsonServers)"\s*:\s*(?!\s|\[\s*\])')
 _MAX_NAMED = 3

@@ -10,12 +10,12 @@ from typing import Any
 from msgspec import Struct
 
 from harness_protocol.errors import HarnessError, InvalidParams
-from harness_server.files import replace_contents
+from harness_server.common.safe_files import replace_contents
+from harness_server.common.text import decode
 from harness_server.settings.parsing import NOT_UTF8, bad, toml
 from harness_server.settings.restrictions import problems
 from harness_server.settings.schema import Settings
 from harness_server.settings.validate import BadValue, Key, validate
-from harness_server.text import decode
 
 
 class Loaded(Struct, frozen=True):

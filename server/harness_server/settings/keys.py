@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from harness_protocol.errors import HarnessError
-from harness_server.files import write_private
+from harness_server.common.safe_files import write_private
 
 
 @dataclass(frozen=True)

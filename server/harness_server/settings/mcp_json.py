@@ -10,10 +10,10 @@ from msgspec import Struct
 
 from harness_protocol.errors import InvalidParams
 from harness_protocol.mcp import MAX_SERVERS, McpServer, check_servers
+from harness_server.common.spelling import nearest, plain
+from harness_server.common.text import clip, parse_json
 from harness_server.settings import project
 from harness_server.settings.parsing import NOT_UTF8, bad
-from harness_server.spelling import nearest, plain
-from harness_server.text import clip, parse_json
 
 _SHARED_KEYS = ("command", "args", "env", "cwd", "url", "headers")
 # What other clients call the keys that turn a server or its tools off, without case or punctuation.

@@ -8,11 +8,11 @@ from typing import Any
 from msgspec import Struct
 
 from harness_protocol.limits import KIB
+from harness_server.common.text import decode
 from harness_server.settings.parsing import NOT_UTF8, bad, toml
 from harness_server.settings.restrictions import problems
 from harness_server.settings.schema import Settings
 from harness_server.settings.validate import BadValue, dotted, validate
-from harness_server.text import decode
 
 MAX_BYTES = 256 * KIB
 # All that a project may set: some keys of these tables, and those whole.

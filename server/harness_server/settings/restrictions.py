@@ -11,11 +11,11 @@ import msgspec
 from msgspec import Struct
 
 from harness_protocol.values import Hook
+from harness_server.common.spelling import nearest, plain
+from harness_server.common.text import clip
 from harness_server.settings import rule_syntax, tool_names
 from harness_server.settings.schema import Settings
 from harness_server.settings.validate import Key
-from harness_server.spelling import nearest, plain
-from harness_server.text import clip
 
 _TABLES = ("permissions", "sandbox", "limits", "secrets", "hooks", "checks", "mcp", "instructions")
 _KEYS = (

@@ -6,8 +6,8 @@ follow the rule and a colon. An allow rule that matches nothing is safe, so it i
 
 import re
 
+from harness_server.common.spelling import nearest, plain
 from harness_server.settings import tool_names
-from harness_server.spelling import nearest, plain
 
 _FORMS = "shell(PATTERN), read(GLOB), edit(GLOB), fetch(HOST) or a tool's name"
 _WITH_PATTERN = re.compile(r"([\w.*-]+)\s*\((.*)\)", re.DOTALL)

@@ -4,7 +4,7 @@ import re
 import shutil
 from fnmatch import fnmatchcase
 
-from harness_server.spelling import nearest, plain
+from harness_server.common.spelling import nearest, plain
 
 # The tools are defined in a higher layer. A test keeps this list equal to theirs.
 BUILT_IN = (

@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
+from harness_server.common.spelling import plain
+from harness_server.common.text import clip
 from harness_server.settings.schema import REGEX, Settings
-from harness_server.spelling import plain
-from harness_server.text import clip
 
 Key = tuple[str, ...]
 

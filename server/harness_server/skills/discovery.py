@@ -9,13 +9,13 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from harness_server.common.text import clean, clip
 from harness_server.instructions.place import real_path
-from harness_server.permissions import places
+from harness_server.permissions import path_rules
 from harness_server.permissions.paths import is_secret, within
 from harness_server.permissions.policy import Policy
 from harness_server.skills import skill
 from harness_server.skills.skill import FILE_NAME, Candidate, Skill
-from harness_server.text import clean, clip
 
 SHARED_FOLDER = ".agents/skills"
 MAX_FILES = 500
@@ -85,7 +85,7 @@ def discover(folder: Path, policy: Policy) -> Catalog:
                 catalog.leave_out(found.path, f"only {MAX_FILES} files are read, so those after it are too")
                 return catalog
             seen.add(real)
-            if rule := places.limit_on(real, False, policy):
+            if rule := path_rules.limit_on(real, False, policy):
                 catalog.leave_out(found.path, f"{rule} covers it", broken=False)
                 continue
             try:

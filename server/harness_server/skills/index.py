@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from harness_server.common.text import clip
 from harness_server.skills.skill import MAX_DESCRIPTION
-from harness_server.text import clip
 
 # A description cut shorter than this says nothing.
 _LEAST = 30

@@ -8,13 +8,13 @@ from pathlib import Path
 from msgspec import Struct
 
 from harness_protocol.limits import MIB
+from harness_server.common.text import clean, inert
 from harness_server.permissions.paths import within
 from harness_server.permissions.policy import Policy
 from harness_server.redaction import Redactor
 from harness_server.skills import positions, skill
 from harness_server.skills.skill import Skill
 from harness_server.store.records import LoadedSkill
-from harness_server.text import clean, inert
 
 _MAX_GROWTH = 4 * MIB
 _MAX_WORDS = 100

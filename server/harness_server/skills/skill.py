@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from harness_server import front_matter
-from harness_server.files import RealPath
-from harness_server.front_matter import Document
+from harness_server.common import front_matter
+from harness_server.common.front_matter import Document
+from harness_server.common.safe_files import RealPath
+from harness_server.common.text import clip
 from harness_server.instructions import disk
-from harness_server.text import clip
 
 TOOL_NAME = "skill"
 FILE_NAME = "SKILL.md"

@@ -5,7 +5,7 @@ from sqlite3 import Connection
 from harness_protocol.errors import Conflict, InvalidParams
 from harness_protocol.limits import MAX_NOTES
 from harness_protocol.values import Note
-from harness_server.store import passages
+from harness_server.store import search_index
 from harness_server.store.database import Database
 from harness_server.store.records import digest, now
 
@@ -44,7 +44,7 @@ class Notes:
             db.execute("DELETE FROM notes WHERE root = ? AND name = ?", (root, name))
             if text is not None:
                 row = db.execute("INSERT INTO notes VALUES (NULL, ?, ?, ?, ?)", (root, name, text, now()))
-                passages.add_note(db, root, row.lastrowid, f"{name}\n{text}")
+                search_index.add_note(db, root, row.lastrowid, f"{name}\n{text}")
             return _get(db, root, name)
 
         return await self._database.write(work, sync=True)

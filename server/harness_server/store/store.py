@@ -14,14 +14,14 @@ from harness_protocol.values import SessionInfo
 from harness_server.store.approvals import Approvals, track_approval
 from harness_server.store.database import Database
 from harness_server.store.devices import Devices
+from harness_server.store.grants import Permits, add_grants
 from harness_server.store.notes import Notes
 from harness_server.store.paging import LAST_CHARACTER, bad_cursor, fitting
-from harness_server.store.passages import Passages, enrol
-from harness_server.store.permits import Permits, add_grants
 from harness_server.store.projects import move_project
 from harness_server.store.records import NOTHING, Private, Record
+from harness_server.store.search_index import Passages, enrol
 from harness_server.store.shorten import EVENT_BLOB, shorten
-from harness_server.store.spending import Spending, track_spending
+from harness_server.store.usage import Spending, track_spending
 
 MAX_SESSIONS_PAGE = 1000
 

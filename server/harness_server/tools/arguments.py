@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from harness_server.text import clip
+from harness_server.common.text import clip
 from harness_server.tools.tool import A, Tool, ToolError
 
 _KEPT = ("type", "enum", "items", "description")

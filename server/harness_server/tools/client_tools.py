@@ -17,10 +17,10 @@ from harness_protocol.notifications import ClientCall, ClientCallCancelled
 from harness_protocol.params import ToolAnswer
 from harness_protocol.values import ClientTool, Preview
 from harness_server.permissions.access import Outside
+from harness_server.processes.capture import Excerpt
 from harness_server.tools.builtin import TOOLS
 from harness_server.tools.tool import OUTPUT_BYTES, Context, Output, Proposal, Tool, ToolError
 from harness_server.tools.toolbox import Source
-from harness_server.workspace.capture import Excerpt
 
 # How long a client has to come back, after it lost its connection or the daemon started.
 GRACE_SECONDS = 5

@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from harness_server.text import decode
+from harness_server.common.text import decode
 from harness_server.tools.threads import Patience
 
 _MAX_LINE = 1 << 17

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from harness_protocol.limits import KIB
 from harness_protocol.values import Preview
-from harness_server.files import RealPath, open_real, replace_contents
+from harness_server.common.safe_files import RealPath, open_real, replace_contents
+from harness_server.common.text import clean
 from harness_server.permissions.access import SaveSkill
 from harness_server.permissions.decide import may_show
 from harness_server.permissions.paths import within
@@ -18,8 +19,7 @@ from harness_server.redaction import placeholders
 from harness_server.skills import discovery
 from harness_server.skills.skill import FILE_NAME, MAX_NAME
 from harness_server.store.records import LoadedSkill, digest
-from harness_server.text import clean
-from harness_server.tools import content, diffs, paths
+from harness_server.tools.files import content, diffs, paths
 from harness_server.tools.tool import Context, Output, Proposal, ToolError
 
 MAX_SCRIPT_BYTES = 64 * KIB

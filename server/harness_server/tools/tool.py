@@ -8,15 +8,15 @@ from msgspec import Struct, field
 
 from harness_protocol.events import Event
 from harness_protocol.values import Preview
-from harness_server.images import Picture
+from harness_server.common.images import Picture
 from harness_server.memory import Memory
 from harness_server.permissions.access import Access
 from harness_server.permissions.policy import Policy
+from harness_server.processes.jobs import Shells
+from harness_server.processes.sandbox.config import Confinement
 from harness_server.redaction import Redactor
 from harness_server.settings.schema import AgentSettings
 from harness_server.store.records import LoadedSkill, Plan
-from harness_server.workspace.confinement import Confinement
-from harness_server.workspace.shells import Shells
 
 A = TypeVar("A")
 

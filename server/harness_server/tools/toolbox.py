@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from harness_server.text import clip
+from harness_server.common.text import clip
 from harness_server.tools.builtin import TOOLS
 from harness_server.tools.tool import Tool, ToolError
 

@@ -12,7 +12,7 @@ from harness_protocol import events as ev
 from harness_protocol.calls import subject
 from harness_protocol.traces import EntryKind, TraceEntry, TraceTotals, TraceTurn
 from harness_protocol.values import Failure, Usage
-from harness_server.text import clip
+from harness_server.common.text import clip
 from harness_server.traces.lines import LINE, line, telling
 
 _MILLISECOND = timedelta(milliseconds=1)

@@ -2,7 +2,7 @@
 
 import re
 
-from harness_server.text import clip
+from harness_server.common.text import clip
 
 LINE = 300
 # How the shell tool says that a command ended.

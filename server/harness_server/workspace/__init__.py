@@ -1,1 +1,1 @@
-"""What the daemon does on the machine: processes, the sandbox, the watcher, checkpoints and worktrees."""
+"""A project's files on disk: walking and watching them, checkpoints, and git worktrees."""

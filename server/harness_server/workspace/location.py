@@ -5,8 +5,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from harness_server.common.text import clean, clip, decode
 from harness_server.store.records import Location
-from harness_server.text import clean, clip, decode
 from harness_server.workspace.worktrees.git import WorktreeError, git, line
 
 # What the file HEAD holds in a repository that keeps its refs in a reftable.

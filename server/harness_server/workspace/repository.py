@@ -7,7 +7,7 @@ import struct
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from harness_server.files import read_or_empty
+from harness_server.common.safe_files import read_or_empty
 
 # For each folder, by absolute path: the names in it that git tracks, or that hold something tracked.
 Tracked = Mapping[str, set[str]]

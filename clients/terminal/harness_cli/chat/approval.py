@@ -8,10 +8,10 @@ from itertools import accumulate
 
 from harness import Answer
 from harness import events as ev
-from harness.words import lasting_rule, revealed
+from harness.formatting import lasting_rule, revealed
 from harness_cli.chat import diffs
 from harness_cli.chat.paint import paint, width
-from harness_cli.preview import heading, reason
+from harness_cli.output.preview import heading, reason
 
 # A key counts only if the question has stood, and the keyboard has been still, for this long before it,
 QUIET_BEFORE = 0.5

@@ -23,8 +23,8 @@ from harness import (
     Stalled,
 )
 from harness import events as ev
+from harness.formatting import in_short
 from harness.stream import Update
-from harness.words import in_short
 from harness_cli.chat import composer, status
 from harness_cli.chat.approval import Pending
 from harness_cli.chat.composer import Completions, Composer
@@ -32,7 +32,7 @@ from harness_cli.chat.display import Display
 from harness_cli.chat.paint import paint
 from harness_cli.chat.picker import Picker
 from harness_cli.chat.transcript import Running, Transcript
-from harness_cli.screen import short
+from harness_cli.output.screen import short
 from harness_protocol import methods
 from harness_protocol.home import Home
 from harness_protocol.params import FindFiles, InSession

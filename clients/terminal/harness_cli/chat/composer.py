@@ -14,7 +14,7 @@ from prompt_toolkit.filters import FilterOrBool
 from prompt_toolkit.history import FileHistory
 
 from harness import HarnessError
-from harness.words import safe
+from harness.formatting import safe
 from harness_protocol.limits import MAX_ATTACHED, MAX_FRAME_IN
 
 LONG_PASTE_LINES = 8

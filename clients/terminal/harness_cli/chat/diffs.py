@@ -2,9 +2,9 @@
 
 import re
 
-from harness.words import revealed
+from harness.formatting import revealed
 from harness_cli.chat.paint import paint
-from harness_cli.preview import diff_lines
+from harness_cli.output.preview import diff_lines
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 _COLOURS = {"+": "green", "-": "red"}

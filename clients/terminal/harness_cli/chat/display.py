@@ -29,7 +29,7 @@ from prompt_toolkit.styles import Style
 from prompt_toolkit.widgets import SearchToolbar
 
 from harness_cli.chat.paint import coloured, fit, paint
-from harness_cli.editor import open_editor
+from harness_cli.input.editor import open_editor
 
 _STYLE = Style.from_dict(
     {

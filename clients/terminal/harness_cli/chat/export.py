@@ -2,7 +2,7 @@
 
 from harness import Session
 from harness import events as ev
-from harness.words import check_outcome, code_block, decision
+from harness.formatting import check_outcome, code_block, decision
 from harness_cli.common import every_event
 from harness_protocol.calls import subject
 

@@ -15,7 +15,7 @@ from harness_cli.chat.chat import Chat
 from harness_cli.chat.commands.sessions import pick_session
 from harness_cli.chat.keys import Keys
 from harness_cli.common import Target
-from harness_cli.screen import note, short
+from harness_cli.output.screen import note, short
 
 Create = Callable[[harness.Client], Awaitable[harness.Session]]
 Find = Callable[[Chat], Awaitable[harness.Session | None]]

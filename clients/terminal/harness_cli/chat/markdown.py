@@ -13,7 +13,7 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.theme import Theme
 
-from harness.words import safe
+from harness.formatting import safe
 from harness_cli.chat.paint import coloured, lines
 
 # With HTML on, rich would drop anything that looks like a tag.

@@ -5,7 +5,7 @@ import shutil
 
 from prompt_toolkit.utils import get_cwidth
 
-from harness.words import safe
+from harness.formatting import safe
 
 _STYLES = {"bold": 1, "dim": 2, "italic": 3, "reverse": 7}
 _COLOURS = {"red": 31, "green": 32, "yellow": 33, "blue": 34, "magenta": 35, "cyan": 36}

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from prompt_toolkit.utils import get_cwidth
 
 from harness import SessionInfo
-from harness.words import dollars
+from harness.formatting import dollars
 from harness_cli.chat.paint import duration, fit, lines, paint, width
 from harness_cli.chat.transcript import Transcript
 from harness_protocol.results import ContextUse

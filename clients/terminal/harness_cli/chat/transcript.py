@@ -8,7 +8,7 @@ from datetime import datetime
 
 from harness import Delta
 from harness import events as ev
-from harness.words import (
+from harness.formatting import (
     check_outcome,
     decision,
     hook_label,
@@ -20,8 +20,8 @@ from harness.words import (
 )
 from harness_cli.chat import diffs
 from harness_cli.chat.paint import duration, fit, lines, paint, width
-from harness_cli.progress import VERDICT_COLOURS, instructions_line
-from harness_cli.screen import near
+from harness_cli.output.progress import VERDICT_COLOURS, instructions_line
+from harness_cli.output.screen import near
 from harness_protocol.calls import subject
 from harness_protocol.values import Actor, PlanStep
 

@@ -27,7 +27,7 @@ from harness_cli.evals.results import TaskResult, totals
 from harness_cli.evals.runner import run_tasks
 from harness_cli.evals.tasks import load_tasks
 from harness_cli.evals.variants import EvalMode, Variant, load_variant
-from harness_cli.screen import complain, note, say, short
+from harness_cli.output.screen import complain, note, say, short
 from harness_protocol.values import Effort
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)

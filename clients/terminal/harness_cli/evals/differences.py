@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from msgspec import Struct
 
-from harness.words import in_short
+from harness.formatting import in_short
 from harness_cli.evals.cases import Call, CheckRun, Step
 from harness_cli.evals.portable import steady
 from harness_protocol.calls import subject

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 
 import click
 
-from harness.words import count, dollars
+from harness.formatting import count, dollars
 from harness_cli.evals.comparison import Comparison
 from harness_cli.evals.replaying import Replayed
 from harness_cli.evals.results import TaskResult, Totals, totals
-from harness_cli.screen import note, one_line, say, short, table
+from harness_cli.output.screen import note, one_line, say, short, table
 
 
 @contextmanager

@@ -5,7 +5,6 @@ from pathlib import Path
 import click
 
 from harness import Client, InvalidParams, Trace
-from harness_cli import keyboard
 from harness_cli.common import connected
 from harness_cli.evals import report
 from harness_cli.evals.driving import require_local
@@ -14,8 +13,9 @@ from harness_cli.evals.variants import Variant
 from harness_cli.evolve import failures, project, trial
 from harness_cli.evolve.failures import Recurring, describe
 from harness_cli.evolve.proposals import propose
-from harness_cli.preview import show_diff
-from harness_cli.screen import note, one_line, say, short
+from harness_cli.input import keyboard
+from harness_cli.output.preview import show_diff
+from harness_cli.output.screen import note, one_line, say, short
 
 MAX_SESSIONS = 200
 _LISTED = 5

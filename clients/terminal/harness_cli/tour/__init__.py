@@ -9,10 +9,11 @@ from pathlib import Path
 import click
 
 import harness
-from harness_cli import keyboard, preview
 from harness_cli.common import CANCELLED, DONE, Target, asynchronous, stop_daemon
-from harness_cli.progress import Progress
-from harness_cli.screen import note
+from harness_cli.input import keyboard
+from harness_cli.output import preview
+from harness_cli.output.progress import Progress
+from harness_cli.output.screen import note
 from harness_cli.tour import script
 from harness_cli.tour.model import scripted_model
 from harness_protocol.events import ApprovalRequested

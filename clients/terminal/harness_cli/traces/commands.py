@@ -8,9 +8,9 @@ import click
 from msgspec.structs import replace
 
 from harness import Client, HarnessError, NotFound, Trace
-from harness.words import count
+from harness.formatting import count
 from harness_cli.common import connected, json_option, latest_session, optional_session, print_json
-from harness_cli.screen import near, note, one_line, say, table
+from harness_cli.output.screen import near, note, one_line, say, table
 from harness_cli.traces import figures
 from harness_cli.traces.story import tell
 from harness_protocol.limits import MAX_USAGE_DAYS

@@ -1,6 +1,6 @@
 """Figures, short enough for a column."""
 
-from harness.words import dollars
+from harness.formatting import dollars
 from harness_protocol.values import Usage
 
 

@@ -11,7 +11,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExportResult
 
 from harness import HarnessError
-from harness.words import in_short
+from harness.formatting import in_short
 
 BATCH = 256
 

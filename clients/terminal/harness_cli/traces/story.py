@@ -8,8 +8,8 @@ from typing import Any
 
 from rich.cells import cell_len, set_cell_size
 
-from harness.words import count, dollars, in_short, safe
-from harness_cli.screen import short, when
+from harness.formatting import count, dollars, in_short, safe
+from harness_cli.output.screen import short, when
 from harness_cli.traces.figures import lasting, money, tokens
 from harness_protocol.traces import Trace, TraceEntry, TraceTotals, TraceTurn
 from harness_protocol.values import Usage

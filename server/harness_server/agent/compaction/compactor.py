@@ -8,14 +8,15 @@ from msgspec.structs import replace
 
 from harness_protocol import events as ev
 from harness_protocol.errors import HarnessError
-from harness_server.agent import moves, window
 from harness_server.agent.compaction import plan
 from harness_server.agent.compaction.summarise import Summariser, mechanical_notes
-from harness_server.agent.history import Entry, weigh, weigh_all
-from harness_server.agent.journal import Journal
-from harness_server.agent.state import State
-from harness_server.agent.window import Gauge
+from harness_server.agent.context import window
+from harness_server.agent.context.window import Gauge
 from harness_server.providers.conversation import Prompt, ProviderError, Replier
+from harness_server.state import transitions
+from harness_server.state.history import Entry, weigh, weigh_all
+from harness_server.state.journal import Journal
+from harness_server.state.session import State
 from harness_server.store.records import Private, Record
 
 # With less room than this for the conversation, a summary could not hold the task.
@@ -91,7 +92,7 @@ class Compactor:
             )
             return [
                 *warnings,
-                *moves.end_compaction(
+                *transitions.end_compaction(
                     state, Record(event, Private(history=msgspec.json.encode(whole).decode()))
                 ),
             ]

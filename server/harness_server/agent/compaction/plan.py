@@ -6,8 +6,8 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from harness_server.agent.history import ENVELOPE_TOKENS, Entry, weigh, weigh_all
 from harness_server.providers.conversation import AssistantMessage, CallResult, UserMessage
+from harness_server.state.history import ENVELOPE_TOKENS, Entry, weigh, weigh_all
 
 # Shorter texts are not worth a pointer.
 SMALL = 60

@@ -10,8 +10,6 @@ from msgspec import Struct, field
 from harness_protocol import events as ev
 from harness_protocol.values import Usage
 from harness_server.agent.compaction.plan import shorten
-from harness_server.agent.history import Entry, weigh
-from harness_server.agent.journal import Journal
 from harness_server.providers.conversation import (
     AssistantMessage,
     CallResult,
@@ -20,6 +18,8 @@ from harness_server.providers.conversation import (
     Replier,
     UserMessage,
 )
+from harness_server.state.history import Entry, weigh
+from harness_server.state.journal import Journal
 from harness_server.store.records import Record
 
 PROMPT = Prompt(files(__package__).joinpath("summary.txt").read_text("utf-8").strip(), ())

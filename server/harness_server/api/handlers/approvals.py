@@ -6,7 +6,7 @@ from harness_protocol import params as p
 from harness_protocol import results as r
 from harness_protocol.errors import Forbidden
 from harness_server.api.caller import Caller, handles
-from harness_server.sessions.feeds import ApprovalWatch
+from harness_server.sessions.broadcast import ApprovalWatch
 
 
 @handles(m.APPROVAL_LIST)

@@ -8,14 +8,14 @@ from harness_protocol import params as p
 from harness_protocol import results as r
 from harness_protocol.events import Redone, Undone
 from harness_server.api.caller import Caller, handles
-from harness_server.sessions import changes, project_files
-from harness_server.sessions.undo import MAX_PATHS
-from harness_server.sessions.versions import versions
+from harness_server.sessions.changes import actions, export
+from harness_server.sessions.changes.file_versions import versions
+from harness_server.sessions.changes.undo import MAX_PATHS
 
 
 @handles(m.SESSION_DIFF)
 async def diff(caller: Caller, params: p.DiffOf) -> r.Diff:
-    return await changes.diff(await caller.sessions.get(params.session_id), caller.services, params.turn_id)
+    return await actions.diff(await caller.sessions.get(params.session_id), caller.services, params.turn_id)
 
 
 @handles(m.SESSION_VERSIONS)
@@ -27,23 +27,21 @@ async def file_versions(caller: Caller, params: p.VersionsOf) -> r.Versions:
 async def project(caller: Caller, params: p.PageProject) -> r.ProjectPage:
     session = await caller.sessions.get(params.session_id)
     terms, made = await session.surroundings.terms(), session.log.state.ledger.net(None)
-    return await asyncio.to_thread(
-        project_files.page, terms, made, caller.services.checkpoints, params.cursor
-    )
+    return await asyncio.to_thread(export.page, terms, made, caller.services.checkpoints, params.cursor)
 
 
 @handles(m.SESSION_UNDO)
 async def undo(caller: Caller, params: p.InSession) -> r.Restoration:
     session = await caller.sessions.get(params.session_id)
     await session.require_folder()
-    return _restoration(await changes.restore(session, caller.services, caller.actor, redo=False))
+    return _restoration(await actions.restore(session, caller.services, caller.actor, redo=False))
 
 
 @handles(m.SESSION_REDO)
 async def redo(caller: Caller, params: p.InSession) -> r.Restoration:
     session = await caller.sessions.get(params.session_id)
     await session.require_folder()
-    return _restoration(await changes.restore(session, caller.services, caller.actor, redo=True))
+    return _restoration(await actions.restore(session, caller.services, caller.actor, redo=True))
 
 
 def _restoration(event: Undone | Redone | None) -> r.Restoration:

@@ -8,7 +8,7 @@ from harness_protocol import results as r
 from harness_protocol.errors import Conflict, HarnessError
 from harness_protocol.limits import KIB
 from harness_server.api.caller import Caller, handles
-from harness_server.text import decode
+from harness_server.common.text import decode
 
 
 @handles(m.DISCOVER)

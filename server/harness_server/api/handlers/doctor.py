@@ -11,9 +11,9 @@ from harness_protocol import params as p
 from harness_protocol.errors import HarnessError
 from harness_protocol.limits import MIB
 from harness_protocol.results import Diagnosis, Finding
+from harness_server import notifications
 from harness_server.api.caller import Caller, handles
-from harness_server.sessions import notifier
-from harness_server.sessions.rules import no_sandbox
+from harness_server.sessions.config.rules import no_sandbox
 from harness_server.sessions.services import Services, no_model, provider_of
 from harness_server.settings.schema import Settings
 
@@ -29,7 +29,9 @@ async def diagnose(caller: Caller, params: p.WithEnvironment) -> Diagnosis:
         findings = [Finding("settings", "error", error.message)]
     else:
         findings = [Finding("settings", "warning", warning) for warning in loaded.warnings]
-        findings += [Finding("notify", "warning", each) for each in await notifier.problems(loaded.settings)]
+        findings += [
+            Finding("notify", "warning", each) for each in await notifications.problems(loaded.settings)
+        ]
         if loaded.settings.server.listen and not caller.daemon.address.url:
             message = "`server.listen` applies once the daemon restarts: run `harness daemon stop`."
             findings.append(Finding("settings", "warning", message))

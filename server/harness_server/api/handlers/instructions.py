@@ -8,7 +8,7 @@ from harness_protocol import results as r
 from harness_protocol.limits import MAX_PAYLOAD
 from harness_server.api.caller import Caller, handles
 from harness_server.instructions import load
-from harness_server.sessions import rules
+from harness_server.sessions.config import rules
 
 
 @handles(m.INSTRUCTIONS_EXPLAIN)

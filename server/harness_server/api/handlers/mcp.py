@@ -8,17 +8,17 @@ from harness_protocol import results as r
 from harness_protocol.errors import Conflict, InvalidParams, NotFound
 from harness_protocol.mcp import McpHealth, McpList, McpLogin, McpTool
 from harness_server.api.caller import Caller, handles
-from harness_server.mcp import roster
+from harness_server.common.text import clean, clip
+from harness_server.mcp import config
+from harness_server.mcp.config import Entry
 from harness_server.mcp.launch import Launch
 from harness_server.mcp.listing import summary
-from harness_server.mcp.roster import Entry
 from harness_server.mcp.tools import up_to_date
 from harness_server.permissions import mcp_names
-from harness_server.sessions import mcp_servers
+from harness_server.processes.stdio import Unreachable
+from harness_server.sessions.config import mcp_servers
+from harness_server.sessions.config.mcp_servers import Situation
 from harness_server.sessions.environment import Environment, checked
-from harness_server.sessions.mcp_servers import Situation
-from harness_server.text import clean, clip
-from harness_server.workspace.peer import Unreachable
 
 _NOT_IN_SESSION = "This session began without MCP servers. Start a new one to use these."
 
@@ -34,7 +34,7 @@ async def list_servers(caller: Caller, params: p.ListMcp) -> McpList:
 
 
 async def _health(caller: Caller, entry: Entry, in_detail: bool) -> McpHealth:
-    known = entry.name, entry.source, clean(roster.target(entry.config))
+    known = entry.name, entry.source, clean(config.target(entry.config))
     if not entry.trusted:
         return McpHealth(*known, "untrusted", "It does not run until `harness trust` accepts it.")
     if not entry.launch:
@@ -63,13 +63,13 @@ async def switch(caller: Caller, params: p.SwitchMcp) -> r.Done:
     if not params.tool:
         change: dict[str, object] = {f"{table}.enabled": None if params.enabled else False}
     else:
-        tool = roster.full_name(entry.name, params.tool)
+        tool = config.full_name(entry.name, params.tool)
         if not params.enabled and entry.launch:
             await up_to_date(server := services.mcp.server(entry.launch))
             if server.status == "ready" and server.listing and tool not in server.listing.tools:
                 raise NotFound(f"There is no {tool}. `harness mcp list {entry.name}` shows its tools.")
         before = own[key].disabled_tools if key in own else ()
-        off = [each for each in before if roster.full_name(entry.name, each) != tool]
+        off = [each for each in before if config.full_name(entry.name, each) != tool]
         change = {f"{table}.disabled_tools": [*off, *([] if params.enabled else [params.tool])] or None}
     await asyncio.to_thread(services.settings.change, change)
     after = _named((await _gather(caller, params))[0], params.server)

@@ -9,7 +9,8 @@ from harness_protocol.errors import InvalidParams
 from harness_protocol.values import Grant
 from harness_server.api.caller import Caller, handles
 from harness_server.api.policies import policy_at, rule_info
-from harness_server.mcp import finder
+from harness_server.common.text import clean, clip
+from harness_server.mcp import proxy_tool
 from harness_server.mcp.tools import access_to
 from harness_server.permissions import mcp_names
 from harness_server.permissions.access import (
@@ -26,9 +27,7 @@ from harness_server.permissions.access import (
 from harness_server.permissions.decide import decide
 from harness_server.skills.discovery import SHARED_FOLDER
 from harness_server.skills.skill import FILE_NAME
-from harness_server.text import clean, clip
-from harness_server.tools import question
-from harness_server.tools.builtin import TOOLS
+from harness_server.tools.builtin import TOOLS, question
 from harness_server.tools.web import urls
 
 
@@ -57,7 +56,7 @@ async def explain(caller: Caller, params: p.ExplainCall) -> r.Ruling:
 def _access(params: p.ExplainCall, folder: Path, root: Path) -> Access:
     if server := mcp_names.split(params.tool)[0]:
         return access_to(server)
-    if params.tool not in (*TOOLS, finder.NAME) or "\0" in params.subject:
+    if params.tool not in (*TOOLS, proxy_tool.NAME) or "\0" in params.subject:
         raise InvalidParams(
             f"`tool` is one of {', '.join(TOOLS)} or mcp__SERVER__TOOL, and `subject` holds no NUL character."
         )

@@ -5,10 +5,10 @@ from harness_protocol import params as p
 from harness_protocol import results as r
 from harness_server.api.caller import Caller, handles
 from harness_server.api.policies import policy_at
-from harness_server.sessions.commands import MAX_SUMMARY
+from harness_server.common.text import clean, clip
+from harness_server.sessions.slash_commands import MAX_SUMMARY
 from harness_server.skills.discovery import discover
 from harness_server.skills.skill import Skill
-from harness_server.text import clean, clip
 
 
 @handles(m.SKILL_LIST)

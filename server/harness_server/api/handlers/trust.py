@@ -12,7 +12,7 @@ from harness_server.api.caller import Caller, handles
 from harness_server.api.policies import locate, rule_info
 from harness_server.redaction import Redactor
 from harness_server.script_trust import review
-from harness_server.sessions import rules
+from harness_server.sessions.config import rules
 from harness_server.settings import mcp_json, project
 from harness_server.store.records import digest
 

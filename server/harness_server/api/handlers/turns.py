@@ -11,8 +11,8 @@ from harness_protocol.errors import InvalidParams
 from harness_protocol.events import UserMessage
 from harness_protocol.values import Image
 from harness_server.api.caller import Caller, handles
-from harness_server.images import Picture, fit
-from harness_server.sessions import by_hand, commands
+from harness_server.common.images import Picture, fit
+from harness_server.sessions import slash_commands, user_calls
 from harness_server.store.records import Record, digest, new_id
 
 
@@ -28,10 +28,10 @@ async def send(caller: Caller, params: p.Send) -> r.Sent:
     await session.renew_worktree()
     if params.schema is not None:
         await session.parts.agent.shape.check_schema(params.schema)
-    expansion = commands.Expansion()
+    expansion = slash_commands.Expansion()
     if params.expand:
-        expansion = await commands.expand(params.text, session.surroundings)
-    attached = await by_hand.attach(session.parts.calls, (*params.files, *expansion.files))
+        expansion = await slash_commands.expand(params.text, session.surroundings)
+    attached = await user_calls.attach(session.parts.calls, (*params.files, *expansion.files))
     expansion.check_read(session.surroundings.folder, attached.seen)
     message = UserMessage(
         new_id(),

@@ -7,11 +7,11 @@ from itertools import islice
 from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol import results as r
+from harness_server import plans
 from harness_server.agent.gate import shows
 from harness_server.api.caller import Caller, handles
-from harness_server.governor import plan
-from harness_server.sessions import commands
-from harness_server.sessions.undo import MAX_PATHS
+from harness_server.sessions import slash_commands
+from harness_server.sessions.changes.undo import MAX_PATHS
 from harness_server.workspace import location, lookup
 
 MAX_FOUND = 30
@@ -35,13 +35,13 @@ async def context(caller: Caller, params: p.InSession) -> r.ContextUse:
 @handles(m.SESSION_PLAN)
 async def get_plan(caller: Caller, params: p.InSession) -> r.PlanView:
     current = (await caller.sessions.get(params.session_id)).log.state.planner.plan
-    return r.PlanView(current.steps, current.accepted, plan.as_markdown(current))
+    return r.PlanView(current.steps, current.accepted, plans.as_markdown(current))
 
 
 @handles(m.SESSION_COMMANDS)
 async def list_commands(caller: Caller, params: p.InSession) -> r.CommandList:
     session = await caller.sessions.get(params.session_id)
-    return r.CommandList(await commands.on_offer(session.surroundings))
+    return r.CommandList(await slash_commands.on_offer(session.surroundings))
 
 
 @handles(m.SESSION_FILES)

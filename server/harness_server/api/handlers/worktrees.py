@@ -4,13 +4,13 @@ from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol import results as r
 from harness_server.api.caller import Caller, handles
-from harness_server.sessions import changes
+from harness_server.sessions.changes import actions
 
 
 @handles(m.WORKTREE_DIFF)
 async def diff(caller: Caller, params: p.InSession) -> r.WorktreeDiff:
     session = await caller.sessions.get(params.session_id)
-    tree, settings = changes.worktree_of(session), caller.services.settings.last_good()
+    tree, settings = actions.worktree_of(session), caller.services.settings.last_good()
     return await asyncio.to_thread(lambda: tree.diff(session.surroundings.redactor(settings)))
 
 
@@ -18,7 +18,7 @@ async def diff(caller: Caller, params: p.InSession) -> r.WorktreeDiff:
 async def accept(caller: Caller, params: p.AcceptWorktree) -> r.WorktreeOutcome:
     session = await caller.sessions.get(params.session_id)
     await session.require_folder()
-    return await changes.with_worktree_at_rest(
+    return await actions.with_worktree_at_rest(
         session, lambda tree: tree.accept(params.version, caller.actor)
     )
 
@@ -27,15 +27,15 @@ async def accept(caller: Caller, params: p.AcceptWorktree) -> r.WorktreeOutcome:
 async def update(caller: Caller, params: p.InSession) -> r.WorktreeOutcome:
     session = await caller.sessions.get(params.session_id)
     await session.require_folder()
-    return await changes.with_worktree_at_rest(session, lambda tree: tree.update(caller.actor))
+    return await actions.with_worktree_at_rest(session, lambda tree: tree.update(caller.actor))
 
 
 @handles(m.WORKTREE_DISCARD)
 async def discard(caller: Caller, params: p.DiscardWorktree) -> r.WorktreeOutcome:
     session = await caller.sessions.get(params.session_id)
-    return await changes.discard_worktree(session, caller.actor, version=params.version)
+    return await actions.discard_worktree(session, caller.actor, version=params.version)
 
 
 @handles(m.WORKTREE_RESTORE)
 async def restore(caller: Caller, params: p.InSession) -> r.WorktreeOutcome:
-    return await changes.restore_worktree(await caller.sessions.get(params.session_id), caller.actor)
+    return await actions.restore_worktree(await caller.sessions.get(params.session_id), caller.actor)

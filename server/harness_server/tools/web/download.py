@@ -16,8 +16,8 @@ from msgspec import Struct
 
 from harness_protocol import VERSION
 from harness_protocol.limits import MIB
+from harness_server.common.text import clip
 from harness_server.permissions import hosts
-from harness_server.text import clip
 from harness_server.tools.tool import ToolError
 from harness_server.tools.web import urls
 from harness_server.tools.web.urls import Url

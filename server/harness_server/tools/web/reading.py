@@ -7,11 +7,11 @@ from pathlib import Path
 
 import webencodings
 
+from harness_server.common.text import decode, inert
 from harness_server.redaction import Redactor
-from harness_server.text import decode, inert
-from harness_server.tools import content, pdf
+from harness_server.tools.builtin.read_file import DEFAULT_LINES, MAX_LINE
+from harness_server.tools.files import content, pdf
 from harness_server.tools.helper import Helper
-from harness_server.tools.read_file import DEFAULT_LINES, MAX_LINE
 from harness_server.tools.threads import Patience
 from harness_server.tools.tool import OUTPUT_BYTES, ToolError
 from harness_server.tools.web import markdown

@@ -4,7 +4,7 @@ import errno
 import os
 import stat
 
-from harness_server.files import read_at_most
+from harness_server.common.safe_files import read_at_most
 
 LINK_MODE = stat.S_IFLNK
 

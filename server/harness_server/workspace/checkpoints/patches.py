@@ -6,8 +6,8 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from harness_server.hunks import Opcode, diff_name, hunks, trimmed
-from harness_server.text import clean
+from harness_server.common.diff import Opcode, diff_name, hunks, trimmed
+from harness_server.common.text import clean
 from harness_server.workspace.checkpoints.storage import Missing
 from harness_server.workspace.checkpoints.values import Contents, FileChange, split_version
 

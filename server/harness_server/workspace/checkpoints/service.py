@@ -9,8 +9,8 @@ from pathlib import Path
 
 import msgspec
 
-from harness_server.files import read_or_empty, real_folder
-from harness_server.text import clean
+from harness_server.common.safe_files import read_or_empty, real_folder
+from harness_server.common.text import clean
 from harness_server.workspace.checkpoints import patches, restoring, snapshots, trees
 from harness_server.workspace.checkpoints.disk import read_entry
 from harness_server.workspace.checkpoints.storage import Storage, content_id

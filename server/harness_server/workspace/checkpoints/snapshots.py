@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from harness_server.files import real_folder
+from harness_server.common.safe_files import real_folder
 from harness_server.workspace.checkpoints.disk import read_entry
 from harness_server.workspace.checkpoints.storage import Batch, Storage
 from harness_server.workspace.checkpoints.survey import UNSETTLED, Folder, Survey

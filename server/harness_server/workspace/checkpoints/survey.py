@@ -14,8 +14,8 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from harness_server.files import read_or_empty
-from harness_server.text import clean
+from harness_server.common.safe_files import read_or_empty
+from harness_server.common.text import clean
 from harness_server.workspace import repository
 from harness_server.workspace.checkpoints.storage import content_id
 from harness_server.workspace.checkpoints.values import Limits

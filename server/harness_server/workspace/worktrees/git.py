@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from harness_protocol.errors import HarnessError
-from harness_server.text import clean, clip
+from harness_server.common.text import clean, clip
 
 # For `merge-tree --write-tree`.
 LEAST_VERSION = (2, 38)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from harness_server.text import decode
+from harness_server.common.text import decode
 
 # They name the user's own folders, even when the project is a repository of dotfiles.
 _KEPT = re.compile(r"HOME|TMPDIR|(XDG|HARNESS|GIT)_\w+")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from harness_server.workspace.removal import remove_folder
+from harness_server.common.removal import remove_folder
 
 KEPT_DAYS = 7
 # The folder under the home's `worktrees/`, which the sandbox hides.

@@ -15,9 +15,9 @@ from msgspec import Struct, field
 from msgspec.structs import asdict, replace
 
 from harness_protocol.home import Home
-from harness_server.files import write_private
-from harness_server.text import clean
-from harness_server.workspace.removal import remove_folder
+from harness_server.common.removal import remove_folder
+from harness_server.common.safe_files import write_private
+from harness_server.common.text import clean
 from harness_server.workspace.worktrees import repository, trash
 from harness_server.workspace.worktrees.git import WorktreeError, check_version
 from harness_server.workspace.worktrees.shadow import BESIDE, Difference, Shadow, check_sizes

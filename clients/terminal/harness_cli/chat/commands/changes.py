@@ -1,11 +1,11 @@
 """The files that the session changed."""
 
 from harness import InvalidParams
-from harness.words import conflict_lines, count
+from harness.formatting import conflict_lines, count
 from harness_cli.chat import diffs
 from harness_cli.chat.chat import Chat
 from harness_cli.chat.paint import paint
-from harness_cli.screen import exact_line
+from harness_cli.output.screen import exact_line
 
 
 async def diff(chat: Chat, which: str) -> None:

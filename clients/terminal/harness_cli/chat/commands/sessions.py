@@ -8,8 +8,8 @@ from harness_cli.chat.chat import PAGE, Chat
 from harness_cli.chat.export import as_markdown
 from harness_cli.chat.paint import paint
 from harness_cli.chat.transcript import Transcript
-from harness_cli.screen import short
-from harness_cli.sessions import row
+from harness_cli.commands.sessions import row
+from harness_cli.output.screen import short
 
 
 async def new(chat: Chat, _: str) -> None:

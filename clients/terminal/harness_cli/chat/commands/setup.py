@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from harness import InvalidParams
-from harness.mcp_words import mcp_command
+from harness.mcp_command import mcp_command
 from harness_cli.chat.chat import Chat
 from harness_cli.chat.paint import lines, paint
-from harness_cli.config import parse_value, show_settings
-from harness_cli.memory import edit_note, show_hits, show_notes
-from harness_cli.permissions import show_permissions
-from harness_cli.screen import near
+from harness_cli.commands.config import parse_value, show_settings
+from harness_cli.commands.memory import edit_note, show_hits, show_notes
+from harness_cli.commands.permissions import show_permissions
+from harness_cli.output.screen import near
 from harness_protocol import methods
 from harness_protocol.params import Params, Revoke, SetSettings, Where
 from harness_protocol.values import InstructionFile

@@ -3,10 +3,10 @@
 from typing import cast, get_args
 
 from harness import InvalidParams
-from harness.words import MODES, spending, step_line
+from harness.formatting import MODES, spending, step_line
 from harness_cli.chat.chat import Chat
 from harness_cli.chat.paint import paint
-from harness_cli.sessions import show_context
+from harness_cli.commands.sessions import show_context
 from harness_cli.traces.commands import only_turn, show_trace
 from harness_protocol import methods
 from harness_protocol.params import InSession, ListModels

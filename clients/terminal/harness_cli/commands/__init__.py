@@ -1,0 +1,1 @@
+"""The subcommands of `harness`, a module for each group."""

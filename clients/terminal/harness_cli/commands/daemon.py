@@ -1,0 +1,96 @@
+"""`harness daemon`."""
+
+import os
+import sys
+from collections import deque
+
+import click
+import msgspec
+
+from harness import Disconnected, local
+from harness.formatting import count
+from harness_cli.commands import service
+from harness_cli.common import ERROR, Target, asynchronous, json_option, print_json, stop_daemon
+from harness_cli.output.screen import note, say
+from harness_protocol import methods
+from harness_protocol.home import Home
+from harness_protocol.params import Params, TailLog
+from harness_protocol.results import DaemonStatus
+
+
+@click.group()
+def daemon() -> None:
+    """Start, stop or inspect the daemon. Other commands start it when they need it."""
+
+
+@daemon.command()
+def run() -> None:
+    """Run it in the foreground, as a supervisor wants."""
+    os.execv(sys.executable, local.DAEMON_COMMAND)
+
+
+@daemon.command()
+@asynchronous
+async def start(target: Target) -> None:
+    """Start it in the background, unless it runs."""
+    async with target.connect() as client:
+        _describe(await client.call(methods.DAEMON_STATUS, Params()))
+
+
+@daemon.command()
+@asynchronous
+async def stop(target: Target) -> None:
+    """Stop it. Turns and approvals go on at its next start."""
+    try:
+        async with target.connect(start=False) as client:
+            await stop_daemon(client, Home.locate())
+    except Disconnected:
+        if target.url or local.is_running(Home.locate()):
+            raise
+        note("The daemon is not running.")
+        return
+    note("Stopped.")
+
+
+@daemon.command()
+@json_option
+@asynchronous
+async def status(target: Target, as_json: bool) -> int | None:
+    """Say whether it runs. Exits with 1 if not."""
+    try:
+        async with target.connect(start=False) as client:
+            found = await client.call(methods.DAEMON_STATUS, Params())
+    except Disconnected:
+        if target.url:
+            raise
+        print_json({"running": False}) if as_json else say("The daemon is not running.")
+        return ERROR
+    print_json({"running": True, **msgspec.structs.asdict(found)}) if as_json else _describe(found)
+    return None
+
+
+@daemon.command()
+@click.option("--lines", "-n", type=click.IntRange(1), default=50, show_default=True)
+@asynchronous
+async def log(target: Target, lines: int) -> None:
+    """Print the end of the daemon's log."""
+    if target.url:
+        async with target.connect() as client:
+            say((await client.call(methods.DAEMON_LOG, TailLog(lines))).text, end="")
+        return
+    # From the file, because it matters most when the daemon will not start.
+    with Home.locate().log.open(encoding="utf-8", errors="replace") as file:
+        say("".join(deque(file, lines)), end="")
+
+
+daemon.add_command(service.install)
+daemon.add_command(service.uninstall)
+
+
+def _describe(status: DaemonStatus) -> None:
+    say(f"Harness {status.version} is running, as process {status.pid}.")
+    say(f"socket: {status.socket}")
+    if status.url:
+        say(f"url: {status.url}")
+    turns, approvals = count(status.running_sessions, "turn"), count(status.pending_approvals, "approval")
+    say(f"{turns} running, {approvals} waiting")

@@ -1,0 +1,132 @@
+"""Stays with a turn, then says how it ended and what to do next."""
+
+import asyncio
+from collections.abc import Awaitable
+from contextlib import suppress
+from typing import Protocol
+
+import click
+
+from harness import Conflict, Delta, Disconnected, HarnessError, Result, Session, Stalled
+from harness.formatting import count, dollars
+from harness.stream import Update
+from harness.turn import Approve, OnUpdate
+from harness_cli.common import CANCELLED, DONE, ERROR, PAUSED, print_json
+from harness_cli.output import preview
+from harness_cli.output.progress import Progress
+from harness_cli.output.screen import complain, note, short
+from harness_protocol.events import BaseEvent, MessageDelivered, UserMessage
+
+events_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print only the events, one a line. Never ask."
+)
+wait_option = click.option("--wait", is_flag=True, help="At an approval, stay until someone answers.")
+
+
+class Turn(Protocol):
+    def __call__(self, *, approve: Approve | None, on_update: OnUpdate, wait: bool) -> Awaitable[Result]: ...
+
+
+async def follow(
+    session: Session,
+    turn: Turn,
+    *,
+    as_json: bool = False,
+    wait: bool = False,
+    owned: bool = True,
+    queued: bool = False,
+    after: int = 0,
+) -> int:
+    """Returns the exit status. Ctrl-C cancels an `owned` turn, and only leaves any other.
+
+    With `queued`, another turn is ahead, and the message that waits for it is all that is owned so far.
+    """
+    progress = Progress(messages=not owned)
+    approve = None if as_json else preview.asker()
+    name = short(session.id)
+
+    waiting: str | None = None
+
+    def show(update: Update) -> None:
+        nonlocal queued, waiting
+        if queued and isinstance(update, UserMessage):
+            waiting = update.message_id
+            note("The message waits for the session's current work. Ctrl-C withdraws it.", dim=True)
+        elif isinstance(update, MessageDelivered):
+            queued = False
+        if isinstance(update, Stalled):
+            if not wait:
+                raise HarnessError(
+                    f"{update.message} The turn goes on by itself then: `harness attach {name}`."
+                )
+            note(f"warning: {update.message}", fg="yellow")
+        elif isinstance(update, Delta):
+            if not as_json:
+                progress(update)
+        elif isinstance(update, BaseEvent) and update.seq > after:
+            print_json(update, indent=None) if as_json else progress(update)
+
+    try:
+        result = await turn(approve=approve, on_update=show, wait=wait)
+    except preview.NobodyThere as error:
+        result = Result(session.id, "awaiting_human", paused=True, approval=error.request)
+    except Disconnected as error:
+        raise Disconnected(f"{error.message} Nothing is lost: `harness attach {name}` picks up.") from error
+    except asyncio.CancelledError:
+        progress.end_line()
+        if queued and waiting:
+            with suppress(Conflict):
+                await session.withdraw(waiting)
+                note("Withdrawn.")
+                return CANCELLED
+        if queued or not owned:
+            note(f"Left. The turn goes on; `harness sessions cancel {name}` stops it.")
+            return CANCELLED
+        with suppress(Disconnected):
+            await session.cancel()
+        result = Result(session.id, "cancelled")
+    finally:
+        progress.end_line()
+    status = _report(result, quiet=as_json)
+    if not as_json and not result.paused:
+        with suppress(HarnessError):
+            await _offer_changes(session)
+    return status
+
+
+async def _offer_changes(session: Session) -> None:
+    if (await session.info()).worktree and (paths := (await session.worktree.diff()).paths):
+        name = short(session.id)
+        note(
+            f"The worktree has changes to {count(len(paths), 'file')}: "
+            f"`harness worktree diff {name}`, then `accept` or `discard`."
+        )
+
+
+def _report(result: Result, *, quiet: bool) -> int:
+    name = short(result.session_id)
+    if result.approval:
+        approval = short(result.approval.approval_id)
+        how = approval if result.approval.choices is None else f"{approval} --answer TEXT"
+        note(
+            f"The turn waits for an answer: `harness approve {how}` or `harness deny {approval}`.\n"
+            f"Then `harness attach {name}` shows the rest."
+        )
+        return PAUSED
+    if result.paused:
+        note(f"Paused: {result.message or result.stop_reason}", fg="yellow")
+        back = f" To roll back: `harness undo {name}`." * (result.stop_reason == "repair_limit")
+        note(f"To go on: `harness sessions resume {name}`.{back}")
+        return PAUSED
+    if result.error:
+        complain(result.error.message)
+        note(f'The session is kept. To go on: `harness run --session {name} "go on"`.', dim=True)
+        return ERROR
+    if result.stop_reason == "cancelled":
+        note(f"Cancelled. The session is {name}.")
+        return CANCELLED
+    if not quiet:
+        usage = result.usage
+        tokens = f"{'~' * usage.estimated}{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
+        note(f"session {name} · {tokens} · {dollars(result.cost)}", dim=True)
+    return DONE

@@ -1,0 +1,94 @@
+"""`harness hooks`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+import msgspec
+import tomlkit
+
+from harness import InvalidParams
+from harness_cli.input.json_file import read_object
+from harness_cli.output.screen import note, say
+from harness_protocol.claude_hooks import command_line
+from harness_protocol.values import Hook, HookEvent
+
+_KEPT = ("command", "args", "shell", "timeout")
+# These change only how Claude Code shows a hook.
+_HARMLESS = ("type", "statusMessage")
+
+
+@click.group()
+def hooks() -> None:
+    """Bring hooks over from Claude Code."""
+
+
+@hooks.command()
+@click.argument("file", type=click.Path(path_type=Path), default=".claude/settings.json")
+def convert(file: Path) -> None:
+    """Print the hooks of FILE (by default .claude/settings.json) as TOML, to add to a config.toml."""
+    settings = read_object(file)
+    has_more = _show_the_rest(settings)
+    try:
+        events = msgspec.convert(settings.get("hooks", {}), dict[str, list[_Group]])
+    except msgspec.ValidationError as error:
+        raise InvalidParams(f"{file}: `hooks` is not as Claude Code writes it: {error}.") from error
+    if not (tables := list(_converted(events))):
+        if has_more and not events:
+            return
+        raise InvalidParams(f"{file} has no hooks that Harness can run.")
+    # The blank line keeps it apart from the last line of a file that it is appended to.
+    say("\n" + tomlkit.dumps({"hooks": tables}), end="")
+
+
+def _show_the_rest(settings: dict[str, Any]) -> bool:
+    """Not on stdout: appended to a file that has these tables already, they would make it invalid."""
+    rules, off = settings.get("permissions"), settings.get("disabledMcpjsonServers")
+    rest: dict[str, Any] = {}
+    if isinstance(rules, dict):
+        rest["permissions"] = {kind: _texts(rules.get(kind)) for kind in ("deny", "ask", "allow")}
+    rest["mcp"] = {name: {"enabled": False} for name in _texts(off)}
+    rest = {name: kept for name, table in rest.items() if (kept := {k: v for k, v in table.items() if v})}
+    if rest:
+        what = " and ".join(
+            {"permissions": "permission rules", "mcp": "disabled servers"}[each] for each in rest
+        )
+        note(
+            f"warning: left out the {what}. Merge these in by hand:",
+            fg="yellow",
+        )
+        note(tomlkit.dumps(rest).rstrip())
+    return bool(rest)
+
+
+def _texts(value: object) -> list[str]:
+    return [each for each in value if isinstance(each, str)] if isinstance(value, list) else []
+
+
+class _Group(msgspec.Struct):
+    hooks: list[dict[str, Any]]
+    matcher: str | None = None
+
+
+def _converted(events: dict[str, list[_Group]]) -> Iterator[dict[str, Any]]:
+    for event, groups in events.items():
+        if event not in get_args(HookEvent):
+            note(f"warning: left out the {event} hooks: Harness has no such event.", fg="yellow")
+            continue
+        for group in groups:
+            yield from filter(None, (_table(event, group.matcher, handler) for handler in group.hooks))
+
+
+def _table(event: str, matcher: str | None, handler: dict[str, Any]) -> dict[str, Any] | None:
+    table = {"event": event} | ({"matcher": matcher} if matcher else {})
+    try:
+        table["command"] = command_line(handler)
+        table |= {"timeout": handler["timeout"]} if "timeout" in handler else {}
+        msgspec.convert(table, Hook)
+    except (ValueError, msgspec.ValidationError) as error:
+        note(f"warning: left out a {event} hook: {error}.", fg="yellow")
+        return None
+    if dropped := [key for key in handler if key not in (*_KEPT, *_HARMLESS)]:
+        note(f"warning: a {event} hook loses {', '.join(dropped)}: {table['command']}", fg="yellow")
+    return table

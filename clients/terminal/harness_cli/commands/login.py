@@ -1,0 +1,155 @@
+"""`harness login` and `harness models`."""
+
+import re
+import sys
+from typing import Any, TypeVar
+
+import click
+
+from harness import Client, HarnessError, InvalidParams
+from harness_cli.common import connected, json_option, print_json
+from harness_cli.input import keyboard
+from harness_cli.output.screen import note, say, table
+from harness_protocol import methods
+from harness_protocol.params import ListModels, SetCredential, SetSettings, WithEnvironment
+from harness_protocol.results import ProviderInfo
+from harness_protocol.values import URL_PATTERN
+
+T = TypeVar("T")
+
+LLAMA_CPP = ProviderInfo("local", "http://127.0.0.1:8080/v1", None, None, None)
+_LABELS = {"ollama": "ollama (local)", "local": "llama.cpp, or any other compatible server"}
+_MODELS_OFFERED = 20
+
+
+@click.command()
+@click.argument("provider", required=False)
+@click.option("--model", help="The model to use from now on.")
+@click.option("--base-url", metavar="URL", help="The address of a local or compatible server.")
+@click.option("--forget", is_flag=True, help="Remove the provider's saved key.")
+@connected
+async def login(
+    client: Client, provider: str | None, model: str | None, base_url: str | None, forget: bool
+) -> None:
+    """Save a provider's key, or name a local server, and choose a model.
+
+    Without a terminal, the key is read from piped input.
+    """
+    if not forget:
+        await set_up(client, provider, model, base_url)
+    elif not provider:
+        raise click.UsageError("Name the provider, as in: harness login openai --forget")
+    else:
+        await client.call(methods.CREDENTIAL_SET, SetCredential(provider, None))
+        note(f"No key is saved for {provider} now.")
+
+
+async def set_up(
+    client: Client, name: str | None = None, model: str | None = None, url: str | None = None
+) -> None:
+    interactive = bool(keyboard.terminal()) and sys.stdin.isatty()
+    listing = await client.call(methods.PROVIDER_LIST, WithEnvironment(client.env))
+    known = {each.name: each for each in listing.providers}
+    choices = known | {"local": known.get("local", LLAMA_CPP)}
+    if not name and url:
+        name = "local"
+    elif not name and interactive:
+        name = list(choices)[
+            _given(await keyboard.choose("Which provider?", [_LABELS.get(n, n) for n in choices]))
+        ]
+        if not choices[name].api_key_env:
+            url = _given(await keyboard.ask(f"Its address? [{choices[name].base_url}]"))
+    if not name or (name not in choices and not url):
+        raise click.UsageError(f"Name a provider ({', '.join(choices)}), or give --base-url.")
+    provider = choices.get(name) or ProviderInfo(name, url or "", None, None, None)
+    url = url or provider.base_url
+    if not url.startswith(("http://", "https://")):
+        url = f"http://{url}"
+    if not re.match(URL_PATTERN, url):
+        raise InvalidParams(f"{url} is not an address. Write it like {LLAMA_CPP.base_url}.")
+    if url.rstrip("/").count("/") == 2 and url != provider.base_url:
+        url = url.rstrip("/") + "/v1"
+
+    key = await _read_key(provider, interactive) if provider.api_key_env else None
+    try:
+        offered = await _models(client, name, url, key)
+    except HarnessError as error:
+        if key or error.kind != "unauthorized":
+            raise
+        key = await _read_key(provider, interactive)
+        offered = await _models(client, name, url, key)
+
+    if model:
+        model = model if model.startswith(f"{name}/") else f"{name}/{model}"
+    elif (
+        listing.model
+        and listing.model.startswith(f"{name}/")
+        and listing.model in (offered or [listing.model])
+    ):
+        model = listing.model
+    else:
+        model = await _pick(provider, offered, interactive)
+    values: dict[str, Any] = {"model": model}
+    if name not in known or url != provider.base_url:
+        values[f'providers."{name}".base_url'] = url
+    await client.call(methods.SETTINGS_SET, SetSettings(values))
+    if key:
+        await client.call(methods.CREDENTIAL_SET, SetCredential(name, key))
+    note(f"The model is now {model}." + (" The key is saved, readable only by you." if key else ""))
+    if key and provider.key_source == "client":
+        note(f"warning: {provider.api_key_env} is set here, and wins over the saved key.", fg="yellow")
+
+
+async def _read_key(provider: ProviderInfo, interactive: bool) -> str:
+    question = f"Key for {provider.name} (not shown):"
+    key = _given(await keyboard.ask(question, secret=True)) if interactive else sys.stdin.read(10_000)
+    if not (key := key.strip().lstrip("\ufeff")):
+        raise InvalidParams(f"No key was given. Paste one, or pipe it to `harness login {provider.name}`.")
+    return key
+
+
+async def _models(client: Client, name: str, url: str, key: str | None) -> list[str]:
+    """Also tries the address and the key, before either is saved."""
+    try:
+        listed = await client.call(methods.MODEL_LIST, ListModels(None, name, url, key))
+    except HarnessError as error:
+        if error.kind != "bad_request":
+            raise
+        note(f"warning: {error.message}", fg="yellow")
+        return []
+    return [each.model for each in listed.models]
+
+
+async def _pick(provider: ProviderInfo, offered: list[str], interactive: bool) -> str:
+    usual = f"{provider.name}/{provider.default_model}"
+    if provider.default_model and usual in (offered or [usual]):
+        return usual
+    if len(offered) == 1:
+        return offered[0]
+    if not interactive or not offered:
+        some = f" It offers: {', '.join(offered[:_MODELS_OFFERED])}." if offered else " It lists none."
+        raise InvalidParams(f"Nothing was saved. Say which model to use, with --model.{some}")
+    return offered[_given(await keyboard.choose("Which model?", offered))]
+
+
+def _given(answer: T | None) -> T:
+    if answer is None:
+        raise click.Abort
+    return answer
+
+
+@click.command()
+@click.argument("provider", required=False)
+@json_option
+@connected
+async def models(client: Client, provider: str | None, as_json: bool) -> None:
+    """List the models that a provider offers; by default, the one in use."""
+    found = (await client.call(methods.MODEL_LIST, ListModels(client.env, provider))).models
+    if as_json:
+        print_json(found)
+    elif found:
+        table(
+            ("MODEL", "WINDOW"), [(each.model, f"{each.context_window or 0:,}".lstrip("0")) for each in found]
+        )
+    else:
+        say("The provider lists no models.")

@@ -1,0 +1,191 @@
+"""`harness permissions` and `harness trust`."""
+
+import re
+import shlex
+import sys
+from collections.abc import Sequence
+from itertools import groupby
+from typing import get_args
+
+import click
+
+from harness import Client, InvalidParams
+from harness_cli.common import ERROR, connected, json_option, print_json
+from harness_cli.input import keyboard
+from harness_cli.output.preview import show_diff
+from harness_cli.output.screen import exact_line, near, note, say, short, table
+from harness_protocol import methods
+from harness_protocol.mcp import ProjectServer
+from harness_protocol.params import ExplainCall, InFolder, Params, Revoke, SetTrust, Where
+from harness_protocol.results import Permissions
+from harness_protocol.values import Grant, Mode, RuleInfo
+
+session_option = click.option(
+    "--session", "session_id", metavar="ID", help="For this session, not a new one here."
+)
+_COLOURS = {"allow": "green", "ask": "yellow", "deny": "red"}
+
+
+async def _where(client: Client, session_id: str | None) -> tuple[str | None, str | None]:
+    return (None, (await client.session(session_id)).id) if session_id else (client.absolute(), None)
+
+
+@click.group(invoke_without_command=True)
+@session_option
+@json_option
+@connected
+async def permissions(client: Client, session_id: str | None, as_json: bool) -> None:
+    """Show the mode and rules that hold here, and all grants."""
+    here = await client.call(methods.PERMISSIONS_GET, Where(*await _where(client, session_id)))
+    grants = (await client.call(methods.GRANT_LIST, Params())).grants
+    if as_json:
+        print_json({"here": here, "grants": grants})
+    else:
+        show_permissions(here, grants, "harness permissions revoke")
+
+
+def show_permissions(here: Permissions, grants: list[Grant], revoking: str) -> None:
+    say(f"Mode {here.mode}, in {here.root}")
+    if here.no_sandbox:
+        say(f"There is no sandbox: {here.no_sandbox}.", fg="yellow")
+    say()
+    if here.rules:
+        table(
+            ("RULE", "", "FROM"), [(rule.action, exact_line(rule.text), rule.source) for rule in here.rules]
+        )
+    else:
+        say("No rules.")
+    if grants:
+        say()
+        rows = [
+            (
+                short(each.grant_id),
+                exact_line(each.rule),
+                f"session {short(each.session_id)}" if each.session_id else each.root,
+            )
+            for each in grants
+        ]
+        table(("GRANT", "ALLOWS", "IN"), rows)
+        note(f"`{revoking} GRANT` takes one back.", dim=True)
+
+
+@permissions.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
+@click.argument("subject", nargs=-1)
+@click.option("--tool", default="shell", show_default=True, help="For a file tool, SUBJECT is the path.")
+@click.option("--mode", type=click.Choice(get_args(Mode)))
+@click.option("--no-sandbox", is_flag=True, help="As if the model had asked to leave the sandbox.")
+@session_option
+@json_option
+@connected
+async def check(
+    client: Client,
+    subject: tuple[str, ...],
+    tool: str,
+    mode: Mode | None,
+    no_sandbox: bool,
+    session_id: str | None,
+    as_json: bool,
+) -> None:
+    """Say what a call would get, and why. Nothing is run.
+
+    For example: harness permissions check "git push && make"
+    """
+    if len(subject) == 1 and re.fullmatch(r"mcp__[\w-]+", subject[0]) and tool == "shell":
+        tool, subject = subject[0], ()
+    if not subject and not tool.startswith("mcp"):
+        raise click.UsageError("Give a command, a path with --tool, or an MCP tool's name.")
+    call = ExplainCall(
+        *await _where(client, session_id), mode, tool=tool, subject=" ".join(subject), sandbox=not no_sandbox
+    )
+    ruling = await client.call(methods.PERMISSIONS_EXPLAIN, call)
+    if as_json:
+        print_json(ruling)
+        return
+    say(ruling.action, end="", fg=_COLOURS.get(ruling.action), bold=True)
+    say(f" in {ruling.mode} mode: {ruling.reason}")
+    if tool == "shell" and ruling.action != "deny":
+        say(f"It would run {'in' if ruling.sandboxed else 'outside'} the sandbox.")
+    if ruling.grants:
+        say(f"Allowing it for the session or project would add: {', '.join(map(exact_line, ruling.grants))}")
+
+
+@permissions.command()
+@click.argument("grant_id", metavar="GRANT")
+@connected
+async def revoke(client: Client, grant_id: str) -> None:
+    """Take back a grant, from the next call on."""
+    note(f"Revoked {exact_line((await client.call(methods.GRANT_REVOKE, Revoke(grant_id))).rule)}.")
+
+
+@click.command()
+@click.option("--yes", is_flag=True, help="Accept without asking.")
+@click.option("--revoke", is_flag=True, help="Stop trusting them.")
+@connected
+async def trust(client: Client, yes: bool, revoke: bool) -> int | None:
+    """Show what this project's .harness/config.toml and .mcp.json ask for, and accept it."""
+    folder = client.absolute()
+    if revoke:
+        await client.call(methods.TRUST_SET, SetTrust(folder, None))
+        note("This project's settings no longer count.")
+        return None
+    found = await client.call(methods.TRUST_GET, InFolder(folder))
+    if not found.digest:
+        note(f"There is nothing to trust: {found.path} does not exist, nor does .mcp.json.")
+        return None
+    if found.rules or found.checks or found.hooks:
+        say(f"{near(found.path)} would:")
+    elif not found.mcp_servers and not found.changed_scripts:
+        say("The project sets nothing that counts.")
+    for rule in found.rules:
+        _show(rule)
+    for check in found.checks:
+        say(f"  {'run as a check':20}{exact_line(check.command)}", fg=_COLOURS["allow"])
+    for hook in found.hooks:
+        when = hook.event + f" for {hook.matcher}" * bool(hook.matcher)
+        where = ", OUTSIDE the sandbox" * (hook.sandbox is False)
+        say(f"  {'run as a hook':20}{exact_line(f'at {when}{where}: {hook.command}')}", fg=_COLOURS["allow"])
+    _show_servers(found.mcp_servers)
+    if found.changed_scripts:
+        say("Hooks or MCP servers run these scripts, which changed while a model was at work:")
+        show_diff(found.changed_scripts)
+    for warning in found.warnings:
+        note(f"warning: {warning}", fg="yellow")
+    if found.trusted:
+        note("It is trusted already.")
+        return None
+    if not yes:
+        if not (keyboard.terminal() and sys.stdin.isatty()):
+            raise InvalidParams("Not trusted: there is no terminal to ask on. To accept it, add --yes.")
+        if not await keyboard.confirm("Trust it?"):
+            note("Not trusted.")
+            return ERROR
+    await client.call(methods.TRUST_SET, SetTrust(folder, found.digest))
+    note("Trusted, until the file changes.")
+    return None
+
+
+def _show_servers(servers: Sequence[ProjectServer]) -> None:
+    for path, group in groupby(servers, lambda each: each.path):
+        say(f"{near(path)} has MCP servers, which run outside the sandbox:")
+        for each in group:
+            server = each.server
+            facts = [
+                *([f"run {shlex.join([server.command, *server.args])}"] if server.command else []),
+                *([f"connect to {server.url}"] if server.url else []),
+                *([f"in {server.cwd}"] if server.cwd else []),
+                *(f"with {name}={value}" for name, value in server.env.items()),
+                *(f"sending {name}: {value}" for name, value in server.headers.items()),
+                *(f"without {tool}" for tool in server.disabled_tools),
+                *([] if server.enabled else ["turned off"]),
+            ]
+            for number, fact in enumerate(facts):
+                say(
+                    f"  {'' if number else exact_line(each.name):19} {exact_line(fact)}", fg=_COLOURS["allow"]
+                )
+
+
+def _show(rule: RuleInfo) -> None:
+    effect = {"allow": "run without asking", "ask": "always ask for", "deny": "refuse"}.get(
+        rule.action, rule.action
+    )
+    say(f"  {effect:20}{exact_line(rule.text)}", fg=_COLOURS.get(rule.action))

@@ -1,0 +1,147 @@
+"""`harness worktree`."""
+
+import os
+from contextlib import suppress
+
+import click
+
+from harness import Client, HarnessError, InvalidParams, NotFound, Session
+from harness.formatting import conflict_lines
+from harness_cli.commands.changes import print_diff
+from harness_cli.common import DONE, ERROR, connected, json_option, optional_session, print_json
+from harness_cli.input import keyboard
+from harness_cli.output.screen import exact_line, near, note, one_line, say, short, table
+from harness_protocol.results import WorktreeOutcome
+from harness_protocol.values import SessionInfo
+
+
+@click.group(invoke_without_command=True)
+@json_option
+@connected
+async def worktree(client: Client, as_json: bool) -> None:
+    """List the sessions that work in a git worktree, or act on one; by default, this folder's only one."""
+    found = _present(client, await client.sessions())
+    if as_json:
+        print_json(found)
+    elif not found:
+        note("No session has a worktree. Start one with: harness --worktree")
+    else:
+        rows = [(short(i.session_id), near(i.worktree or ""), one_line(i.title or "", 60)) for i in found]
+        table(("ID", "WORKTREE", "TITLE"), rows)
+
+
+@worktree.command()
+@optional_session
+@json_option
+@connected
+async def diff(client: Client, session_id: str | None, as_json: bool) -> None:
+    """Show the changes that have not been accepted."""
+    found = await (await _session(client, session_id)).worktree.diff()
+    if as_json:
+        print_json(found)
+    elif not found.paths:
+        note("There is nothing to accept.")
+    else:
+        print_diff(found.diff)
+        for line in conflict_lines(found.conflicts):
+            note(line, fg="yellow")
+
+
+@worktree.command()
+@optional_session
+@json_option
+@connected
+async def accept(client: Client, session_id: str | None, as_json: bool) -> int:
+    """Merge the changes into the project. On a conflict it writes nothing, and exits 1."""
+    return _report(await (await _session(client, session_id)).worktree.accept(), as_json)
+
+
+@worktree.command()
+@optional_session
+@json_option
+@connected
+async def update(client: Client, session_id: str | None, as_json: bool) -> int:
+    """Merge the project's changes into the worktree. It marks conflicts there, and then exits 1."""
+    return _report(await (await _session(client, session_id)).worktree.update(), as_json)
+
+
+@worktree.command()
+@optional_session
+@click.option("--yes", is_flag=True, help="Do not ask, even if some changes are not accepted.")
+@json_option
+@connected
+async def discard(client: Client, session_id: str | None, yes: bool, as_json: bool) -> int:
+    """Remove the worktree, with whatever was not accepted. It can be restored for 7 days."""
+    session = await _session(client, session_id)
+    if yes:
+        return _report(await session.worktree.discard(), as_json)
+    shown = await session.worktree.diff()
+    if shown.paths:
+        note(f"Not accepted in {short(session.id)}:")
+        for path in shown.paths:
+            note(exact_line(f"  {path}"))
+        if not keyboard.is_interactive():
+            note("To discard those changes, add --yes.")
+            return ERROR
+        if not await keyboard.confirm("Discard those changes?"):
+            return ERROR
+    return _report(await session.worktree.discard(shown.version), as_json)
+
+
+@worktree.command()
+@optional_session
+@json_option
+@connected
+async def restore(client: Client, session_id: str | None, as_json: bool) -> int:
+    """Bring back a worktree that was discarded in the last 7 days. With none to restore, it exits 1."""
+    session = await (_last_discarded(client) if session_id is None else client.session(session_id))
+    outcome = await session.worktree.restore()
+    status = _report(outcome, as_json)
+    return ERROR if outcome.seq is None else status
+
+
+async def _last_discarded(client: Client) -> Session:
+    """Of this folder's sessions, the one whose discarded worktree expires last."""
+    found: dict[str, Session] = {}
+    for info in await client.sessions("."):
+        if info.worktree:
+            session = await client.session(info.session_id)
+            with suppress(HarnessError):
+                if until := (await session.worktree.diff()).restorable_until:
+                    found.setdefault(until, session)
+    if not found:
+        raise NotFound(
+            "No session of this folder has a discarded worktree. If its session was deleted, "
+            "its files are under worktrees/discarded in the Harness home, for 7 days."
+        )
+    return found[max(found)]
+
+
+def _present(client: Client, sessions: list[SessionInfo]) -> list[SessionInfo]:
+    """A worktree that was merged or discarded is gone until its session's next message."""
+    return [info for info in sessions if info.worktree and (client.is_remote or os.path.isdir(info.worktree))]
+
+
+async def _session(client: Client, session_id: str | None) -> Session:
+    if session_id is not None:
+        return await client.session(session_id)
+    # Of the sessions that share a worktree, the latest that is no subagent speaks for it.
+    found = sorted(_present(client, await client.sessions(".")), key=lambda info: bool(info.parent_id))
+    ids = list({info.worktree: info.session_id for info in reversed(found)}.values())
+    if not ids:
+        raise NotFound("No session of this folder has a worktree. `harness worktree` lists them all.")
+    if len(ids) > 1:
+        raise InvalidParams(
+            f"This folder has {len(ids)} worktrees. Add a session's id: `harness worktree` lists them."
+        )
+    return await client.session(ids[0])
+
+
+def _report(outcome: WorktreeOutcome, as_json: bool) -> int:
+    if as_json:
+        print_json(outcome)
+    else:
+        for path in outcome.paths:
+            say(path)
+        note(outcome.message, fg="yellow" if outcome.conflicts else None)
+    return ERROR if outcome.conflicts else DONE

@@ -1,0 +1,90 @@
+"""Holds a turn's answer to the JSON Schema that its message came with."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from harness_protocol import events as ev
+from harness_protocol.errors import HarnessError, InvalidParams
+from harness_protocol.limits import KIB, MAX_FRAME_IN, MAX_SCHEMA_BYTES
+from harness_server.processes.piped import Piped
+from harness_server.processes.process import Program
+from harness_server.state import notices
+from harness_server.state.journal import Journal
+from harness_server.state.turn import Turn
+from harness_server.store.records import Private, Record
+
+RETRIES = 3
+_SECONDS = 60
+_CHECKER = (sys.executable, "-P", "-m", "harness_server.agent.checks.schema_worker")
+
+
+class _Judgement(Struct):
+    faults: list[str]
+    answer: str | None
+
+
+class Shape(Struct):
+    journal: Journal
+    piped: Piped
+    # The latest that was asked, since the loop comes by again after each hook at the turn's end.
+    _judged: tuple[bytes, _Judgement] | None = None
+
+    async def check_schema(self, schema: dict[str, Any]) -> None:
+        if len(msgspec.json.encode(schema)) > MAX_SCHEMA_BYTES:
+            faults = [f"it is over {MAX_SCHEMA_BYTES // KIB} KiB"]
+        else:
+            faults = (await self._ask({"schema": schema})).faults
+        if faults:
+            raise InvalidParams(f"The schema cannot be used: {faults[0]}.", kind="bad_schema")
+
+    async def objects(self, turn: Turn) -> bool:
+        """Sends an answer back if it does not fit, or fails the turn after the last try."""
+        if turn.schema is None or not (faults := (await self._judge(turn)).faults):
+            return False
+        if turn.misfits >= RETRIES:
+            raise HarnessError(
+                f"After {RETRIES + 1} tries the answer does not fit the schema: {'; '.join(faults[:3])}. "
+                "Loosen the schema, or say more in the task.",
+                kind="invalid_answer",
+            )
+        seen = (
+            f"The answer does not fit the schema ({faults[0]}). Sent back, {turn.misfits + 1} of {RETRIES}."
+        )
+        # The schema comes again, since a compaction may have shortened the message that held it.
+        quoted = "\n".join([*faults, "", "The schema:", msgspec.json.encode(turn.schema).decode()])
+        notice = f"Your answer was refused, for the faults below. {notices.ANSWER_IN_JSON}"
+        nudge = Record(ev.Nudge("schema", seen), Private(notice=notice, quoted=quoted))
+        return await self.journal.record([nudge])
+
+    async def answer(self, turn: Turn) -> str | None:
+        return None if turn.schema is None else (await self._judge(turn)).answer
+
+    async def _judge(self, turn: Turn) -> _Judgement:
+        asked = {"schema": turn.schema, "text": turn.last_words}
+        data = msgspec.json.encode(asked)
+        if not self._judged or self._judged[0] != data:
+            self._judged = data, await self._ask(asked)
+        return self._judged[1]
+
+    async def _ask(self, asked: dict[str, Any]) -> _Judgement:
+        env = {
+            name: value for name, value in os.environ.items() if name == "HOME" or name.startswith("PYTHON")
+        }
+        try:
+            program = Program(_CHECKER, Path("/"), env)
+            ran = await self.piped.run(program, msgspec.json.encode(asked), _SECONDS, MAX_FRAME_IN)
+        except OSError as error:
+            raise HarnessError(f"Cannot check the schema: {error}.") from error
+        if ran.status == 0 and not ran.cut:
+            return msgspec.json.decode(ran.stdout, type=_Judgement)
+        if ran.status in (None, -signal.SIGVTALRM):
+            why = "checking it takes too long. Simplify its patterns"
+        else:
+            why = ran.stderr.strip().rpartition("\n")[2][:300]
+        raise InvalidParams(f"The schema cannot be used: {why}.", kind="bad_schema")

@@ -1,0 +1,76 @@
+"""What the model and the user are told when checks fail."""
+
+import re
+from pathlib import Path
+
+from harness_protocol import events as ev
+from harness_server.common.file_list import file_list
+from harness_server.common.text import clip
+from harness_server.state.checks import REPAIRS, Review
+from harness_server.store.records import Private, Record
+
+_TROUBLE = re.compile(
+    r"error|fail|panic|exception|traceback|assert|expected|^E |^not ok|:\d+:", re.IGNORECASE
+)
+_TIMINGS = re.compile(r"[\d.]+ ?m?s\b")
+# In characters, for all of a round's failures together.
+_ROOM = 5000
+_LAST_LINES = 8
+_LINE = 300
+
+
+def respond(review: Review, folder: Path) -> Record:
+    """Sends a round's failures back, or after the last repair stops for a person."""
+    names = ", ".join(result.name for result in review.failures)
+    private = Private(notice=_request(review, folder), quoted=_evidence(review.failures))
+    if review.repairs_left:
+        attempt = REPAIRS - review.repairs_left + 1
+        return Record(ev.Nudge("checks", f"Sent back for repair {attempt} of {REPAIRS}: {names}."), private)
+    message = (
+        f"Still failing after {REPAIRS} repairs: {names}. Go on, and each change asks first; "
+        "or undo, which rolls the turn back."
+    )
+    return Record(ev.TurnPaused("repair_limit", message), private)
+
+
+def telling(output: str, room: int) -> str:
+    """The last lines, which usually sum up, then lines that name trouble, first ones first."""
+    lines = [clip(line, _LINE) for line in output.strip().split("\n")]
+    numbers = range(len(lines))
+    backwards = numbers[::-1]
+    trouble = [n for n in numbers if _TROUBLE.search(lines[n])]
+    around = [near for n in trouble for near in (n - 1, n + 1, n + 2) if near in numbers]
+    kept: set[int] = set()
+    for n in dict.fromkeys([*backwards[:_LAST_LINES], *trouble, *around, *backwards]):
+        if (room := room - len(lines[n]) - 1) < 0:
+            break
+        kept.add(n)
+    return "\n".join(("[…]\n" if n and n - 1 not in kept else "") + lines[n] for n in sorted(kept))
+
+
+def _evidence(failures: list[ev.CheckResult]) -> str:
+    parts = []
+    for result in failures:
+        shown = telling(result.output, _ROOM // len(failures))
+        more = f"\n[history(id={result.seq}) has the rest.]" * (shown != result.output.strip())
+        parts.append(f"$ {clip(result.command, _LINE)}\n{shown}{more}")
+    return "\n\n".join(parts)
+
+
+def _request(review: Review, folder: Path) -> str:
+    earlier = {result.name: _TIMINGS.sub("", result.output) for result in review.told}
+    said = ["The work is not done yet."]
+    for result in review.failures:
+        same = earlier.get(result.name) == _TIMINGS.sub("", result.output)
+        said.append(f"The check {result.name} failed{', just as it did last time' * same}.")
+        if result.failed_before:
+            said.append("It was failing before this turn too. If that is not part of your task, say so.")
+    for number, files in list(enumerate(review.repairs, 1))[-REPAIRS:]:
+        said.append(
+            f"Your repair {number} changed {file_list(sorted(files), folder) if files else 'nothing'}."
+        )
+    said.append(
+        "From the error below, work out the cause first. Then change the files to fix that cause. "
+        "Do not weaken a check or a test to make it pass."
+    )
+    return " ".join(said)

@@ -1,0 +1,49 @@
+"""Finds reasons why a check that passed may have run on other code, or in another environment."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from msgspec import Struct
+
+from harness_protocol.values import Check
+from harness_server.common.file_list import readable_list
+from harness_server.state.session import State
+from harness_server.workspace.worktrees.read_watch import ReadWatch
+
+MAX_VARIABLES_NAMED = 5
+
+
+class CheckDoubts(Struct, frozen=True):
+    state: State
+    # The variables that a restart lost, unless a client has offered its own since.
+    lost_variables: Callable[[], Sequence[str]]
+    # Whether anything in the session's environment led into the original checkout.
+    leads_to_checkout: Callable[[], bool]
+
+    @asynccontextmanager
+    async def around(self, check: Check) -> AsyncIterator[list[str]]:
+        """Run the check inside the block. The list is whole after it."""
+        doubts, watch = [], None
+        if lost := self.lost_variables():
+            names = ", ".join(lost[:MAX_VARIABLES_NAMED]) + " and more" * (len(lost) > MAX_VARIABLES_NAMED)
+            doubts.append(f"without {names}, which the daemon's restart lost. `harness attach` supplies them")
+        if checkout := self.state.checkout:
+            changed = [path for path, _, _ in self.state.ledger.net(None)]
+            try:
+                watch = await asyncio.to_thread(
+                    ReadWatch, changed, Path(checkout.origin), Path(checkout.path)
+                )
+            except OSError:
+                if checkout.origin in check.command or self.leads_to_checkout():
+                    doubts.append(f"it may have run the code in {checkout.origin}, and not the worktree's")
+        try:
+            yield doubts
+        finally:
+            if watch and (opened := await asyncio.to_thread(watch.finish)):
+                doubts.append(
+                    f"the checkout's {readable_list(list(map(str, opened)), None)} was read meanwhile, so "
+                    "it may have tested that and not the worktree's. Unless another program read it, point "
+                    "the check at the worktree, or accept the changes and check them there"
+                )

@@ -1,0 +1,1 @@
+"""What the model is sent besides the conversation: the system prompt, instruction files and indexes."""

@@ -1,0 +1,97 @@
+"""The `instructions` records: the opening block, a reload, and nested files. Everything here blocks."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import msgspec
+
+from harness_protocol import events as ev
+from harness_server.common.file_list import file_list
+from harness_server.common.text import clean
+from harness_server.instructions import load
+from harness_server.instructions.block import Block, with_given
+from harness_server.instructions.place import Place
+from harness_server.providers.conversation import UserMessage
+from harness_server.settings.schema import InstructionSettings
+from harness_server.state.history import weigh_message
+from harness_server.state.instructions import Briefed
+from harness_server.store.records import Briefing, Private, Record
+
+# Kept back from an allowance, for the words that say what did not fit.
+NOTICE_TOKENS = 200
+
+
+def opening(
+    place: Place, settings: InstructionSettings, earlier: Briefed | None = None, given: str | None = None
+) -> Record:
+    """With `earlier` it is a reload, which also withdraws the nested files that have changed."""
+    block, stale = load.opening(place, settings), []
+    if given and given.strip():
+        block = with_given(block, given)
+    if earlier:
+        nested = {
+            path: text for path, text in earlier.sources.copy().items() if path not in earlier.opening_files
+        }
+        stale = [path for path, text in nested.items() if load.source(Path(path)) != text]
+    briefing = Briefing(
+        block.sources, block.readable, settings=msgspec.to_builtins(settings), stale=tuple(stale)
+    )
+    told = [path for path in stale if earlier and path in earlier.told]
+    notice = f"The earlier text of these instruction files is void: {file_list(told, place.root)}"
+    return _record(block, briefing, notice if told else None)
+
+
+def nested(
+    place: Place,
+    briefed: Briefed,
+    touches: Sequence[Collection[Path]],
+    room: int | None,
+    warned: Collection[str],
+) -> list[Record]:
+    """`touches` come most important first. What does not fit in `room` tokens waits for its next touch."""
+    told, found = set(briefed.told), []
+    for touched in touches:
+        for directory, block in load.below(place, briefed.settings, touched, told, briefed.sources):
+            found.append((directory, block))
+            told.update(block.sources)
+    records = [
+        Record(ev.Warned(w))
+        for _, block in found
+        if not block.text
+        for w in block.warnings
+        if w not in warned
+    ]
+    blocks = [(directory, block) for directory, block in found if block.text]
+    told, left = set(briefed.told), None
+    if room is not None and sum(_weigh(block) for _, block in blocks) > room:
+        left = room - NOTICE_TOKENS
+    while blocks and (left is None or _weigh(blocks[0][1]) <= left):
+        directory, block = blocks.pop(0)
+        records.append(_announce(directory, block))
+        told.update(block.sources)
+        left = left and left - _weigh(block)
+    if blocks and room and left and left > NOTICE_TOKENS and _weigh(blocks[0][1]) > room - NOTICE_TOKENS:
+        # This one could never be told whole.
+        directory, block = blocks.pop(0)
+        characters = len(block.text) * (left - NOTICE_TOKENS) // _weigh(block)
+        shorter = load.below(place, briefed.settings, [directory], told, briefed.sources, characters)
+        records += [_announce(*each) for each in shorter]
+    if blocks:
+        names = file_list([next(iter(block.sources)) for _, block in blocks], place.root)
+        message = f"For lack of room, these instruction files wait for their next touch: {names}"
+        notice = f"There was no room for these instruction files. Read one before you work there: {names}"
+        records.append(Record(ev.Warned(message, kind="instructions_deferred"), Private(notice=notice)))
+    return records
+
+
+def _weigh(block: Block) -> int:
+    return weigh_message(UserMessage(block.text))
+
+
+def _announce(directory: Path, block: Block) -> Record:
+    return _record(block, Briefing(block.sources, block.readable, clean(str(directory))))
+
+
+def _record(block: Block, briefing: Briefing, notice: str | None = None) -> Record:
+    event = ev.Instructions(block.files, block.warnings, block.text)
+    return Record(event, Private(briefing=briefing, notice=notice))

@@ -1,0 +1,49 @@
+"""The system prompt and tool list. A session keeps the ones it started with."""
+
+import platform
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+
+from harness_protocol.errors import InvalidParams
+from harness_protocol.values import ClientTool
+from harness_server.mcp.tool_filter import is_mcp
+from harness_server.providers.conversation import Prompt, ToolSpec
+from harness_server.tools import arguments, client_tools
+from harness_server.tools.builtin import TOOLS, delegate, memory, skill
+
+_TEMPLATE = files(__package__).joinpath("system.txt").read_text("utf-8").strip()
+
+
+def build_prompt(
+    folder: str | None,
+    tools: Sequence[str] | None,
+    described: Mapping[str, str],
+    *,
+    bare: bool = False,
+    worktree: bool = False,
+    outside_agents: bool = False,
+    served: Sequence[ClientTool] = (),
+) -> Prompt:
+    """`described` has the descriptions that are particular to this session."""
+    if unknown := [name for name in tools or () if name not in TOOLS and not is_mcp(name)]:
+        raise InvalidParams(
+            f"`tools` names {unknown[0]}, which is not a tool. Choose from: {', '.join(TOOLS)}."
+        )
+    # With no path in it, all projects share one cached prefix, and small models do not take it for a file's.
+    where = "in the user's project" if folder else "an empty scratch folder"
+    if worktree:
+        where = "in a git worktree of the user's project, which lacks the files that git ignores"
+    system = _TEMPLATE.format(folder=where, system=platform.system())
+    withheld = [memory.TOOL.name] * (bare or not folder) + [skill.TOOL.name] * bare
+    names = [name for name in TOOLS if (tools is None or name in tools) and name not in withheld]
+    client_tools.check_names(served)
+    theirs = (ToolSpec(each.name, each.description, each.schema) for each in served)
+    return Prompt(system, (*(_spec(name, described.get(name), outside_agents) for name in names), *theirs))
+
+
+def _spec(name: str, description: str | None, outside_agents: bool) -> ToolSpec:
+    schema = arguments.schema(TOOLS[name])
+    if name == delegate.TOOL.name and not outside_agents:
+        # A small model fills in whatever is on offer.
+        schema = schema | {"properties": {k: v for k, v in schema["properties"].items() if k != "agent"}}
+    return ToolSpec(name, description or TOOLS[name].description, schema)

@@ -1,0 +1,80 @@
+"""The list of skills, which the model gets at the start and after a compaction, and what changes in it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from msgspec import Struct
+
+from harness_protocol import events as ev
+from harness_server.agent.gate import Terms
+from harness_server.instructions.place import Place
+from harness_server.skills import discovery, index
+from harness_server.skills.discovery import Catalog
+from harness_server.skills.skill import TOOL_NAME
+from harness_server.state.journal import Journal
+from harness_server.store.records import Private, Record, digest
+
+MAX_LIST_BYTES = 8000
+MAX_WARNINGS = 5
+_MAX_NAMED = 10
+_FIRST = "These skills are on offer. When one fits the task, load it with the skill tool, and follow it."
+_CHANGED = "These skills are new or have changed. When one fits the task, load it with the skill tool."
+_GONE = "(This skill is gone.)"
+# What the words around the list take at most, apart from the names of loaded skills.
+_FRAME_BYTES = 250
+
+
+class SkillLister(Struct, frozen=True):
+    journal: Journal
+    offered: bool
+    folder: Path
+    place: Place
+    terms: Callable[[], Awaitable[Terms]]
+
+    async def due(self, room: int | None = None) -> list[Record]:
+        """Warnings, and what the model has yet to hear, in about a third of `room` tokens at most."""
+        known, place = self.journal.state.skills, self.place
+        if not self.offered or not known.due:
+            return []
+        where = self.folder, place.root or self.folder, place.home, place.user_home
+        if not known.told and not await asyncio.to_thread(discovery.sources, *where):
+            return []
+        terms = await self.terms()
+        most = MAX_LIST_BYTES if room is None else min(MAX_LIST_BYTES, room - _FRAME_BYTES)
+
+        def gather() -> list[Record]:
+            catalog = discovery.discover(self.folder, terms.policy)
+            return [*self._warnings(catalog), *self._listing(catalog, terms, most)]
+
+        return await asyncio.to_thread(gather)
+
+    def _warnings(self, catalog: Catalog) -> list[Record]:
+        broken = [f"{each.path} is left out: {each.reason}." for each in catalog.left_out if each.broken]
+        if len(broken) > MAX_WARNINGS:
+            more = len(broken) - MAX_WARNINGS
+            broken[MAX_WARNINGS:] = [f"More skills or commands are left out ({more}): see `harness skills`."]
+        warned = self.journal.state.skills.warned
+        return [Record(ev.Warned(each, kind="skill_unusable")) for each in broken if each not in warned]
+
+    def _listing(self, catalog: Catalog, terms: Terms, most: int) -> list[Record]:
+        known, denied = self.journal.state.skills, terms.policy.tool_rule("deny", TOOL_NAME)
+        offered = {each.name: each.description for each in catalog.skills if each.for_model and not denied}
+        digests = {name: digest(text.encode())[:12] for name, text in offered.items()}
+        news = {
+            name: terms.redactor.redact(text)
+            for name, text in offered.items()
+            if known.told.get(name) != digests[name]
+        }
+        lines = index.lines(news, most)
+        names, gone = tuple(news)[: len(lines)], [name for name in known.told if name not in offered]
+        lines += [f"- {name}: {_GONE}" for name in gone[:_MAX_NAMED]]
+        if not lines:
+            return []
+        words = _CHANGED if known.told else _FIRST
+        if len(names) < len(news):
+            words += f' There are {len(news) - len(names)} more, which skill(name="?") lists.'
+        if not known.told and (earlier := [name for name in known.loaded if name in offered]):
+            words += f" Load these again if you still need their text: {', '.join(earlier[-_MAX_NAMED:])}."
+        private = Private(notice=words, quoted="\n".join(lines), skills=digests)
+        return [Record(ev.SkillsListed(names, len(offered)), private)]

@@ -1,0 +1,1 @@
+"""Runs the user's hooks during a turn."""

@@ -1,0 +1,66 @@
+"""Follows what a hook, such as a formatter, does to the turn's files, so that edits and undo still work."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct, field, structs
+
+from harness_server.common.text import clean, decode
+from harness_server.redaction import Redactor
+from harness_server.store.records import Saved, digest
+from harness_server.tools.files import content, diffs
+from harness_server.workspace.checkpoints import CheckpointError, Checkpoints
+
+MAX_FILES = 100
+# The model reads a file again if its diff does not fit.
+MAX_DIFF = 12_000
+
+
+class Rewrites(Struct):
+    """Each method blocks."""
+
+    checkpoints: Checkpoints
+    root: Path
+    _versions: dict[str, str | None] = field(default_factory=dict)
+    # Of the files that are as the model last saw them.
+    _known: dict[str, bytes] = field(default_factory=dict)
+
+    def look(self, paths: Sequence[str], seen: Mapping[str, str]) -> None:
+        for path in paths[-MAX_FILES:]:
+            with suppress(CheckpointError):
+                self._versions[path] = self.checkpoints.version(self.root, Path(path))
+            if path in seen and (data := _text_of(path)) is not None and digest(data) == seen[path]:
+                self._known[path] = data
+
+    def added_to(self, saved: Saved | None) -> Saved | None:
+        """A snapshot misses the ignored files, and those outside the project, that the turn has edited."""
+        changes = {change[0]: change for change in saved.changes} if saved else {}
+        for path, before in self._versions.items():
+            with suppress(CheckpointError):
+                if (after := self.checkpoints.version(self.root, Path(path))) != before:
+                    changes[path] = path, before, after
+        if not changes:
+            return saved
+        return structs.replace(saved or Saved(str(self.root)), changes=tuple(changes.values()))
+
+    def shown(self, redactor: Redactor) -> tuple[str, dict[str, str], tuple[str, ...]]:
+        """A diff for the model, the digests of the files in it, and the files that did not fit."""
+        whole, digests, left = "", {}, []
+        for path, before in self._known.items():
+            if (after := _text_of(path)) is None or after == before:
+                continue
+            name = path.removeprefix(f"{self.root}/")
+            diff = redactor.redact(clean(diffs.unified(name, decode(before), decode(after), redactor)))
+            if len(whole) + len(diff) > MAX_DIFF:
+                left.append(path)
+            else:
+                whole, digests[path] = whole + diff, digest(after)
+        return whole, digests, tuple(left)
+
+
+def _text_of(path: str) -> bytes | None:
+    with suppress(OSError), content.open_regular(path) as file:
+        data = content.load(file)[0]
+        return None if data is None or content.is_binary(data[: content.SNIFF_BYTES]) else data
+    return None

@@ -1,0 +1,223 @@
+"""Runs the user's hooks, one to a move. The gate and the loop then act on what the log says of them."""
+
+import asyncio
+import shutil
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from harness_protocol import events as ev
+from harness_protocol.errors import HarnessError
+from harness_protocol.limits import MIB
+from harness_server.agent import location_guard
+from harness_server.agent.checkpointer import Checkpointer
+from harness_server.agent.gate import Terms, Unheard
+from harness_server.agent.hooks.file_rewrites import Rewrites
+from harness_server.agent.unsandboxed import Consent, UnsandboxedRuns
+from harness_server.common.file_list import file_list
+from harness_server.common.text import clean, clip, decode
+from harness_server.hooks import messages, output, payload
+from harness_server.hooks.matching import InForce, next_due
+from harness_server.hooks.output import Answer
+from harness_server.processes.piped import Piped
+from harness_server.processes.process import Program
+from harness_server.processes.reaper import Reaper
+from harness_server.state.hooks import Finished
+from harness_server.state.journal import Journal
+from harness_server.state.turn import Turn
+from harness_server.store.records import Private, Record, new_id
+from harness_server.workspace.checkpoints import Checkpoints
+
+MAX_STDOUT = MIB
+# In characters, for each of a hook's reason, context and message.
+MAX_TEXT = 8000
+_READS = ("read_file", "search", "list_files")
+_AFTER = {"ok": "PostToolUse", "error": "PostToolUseFailure"}
+
+
+class Hooks(Struct, frozen=True):
+    session_id: str
+    journal: Journal
+    folder: Path
+    temp: Path
+    reaper: Reaper
+    checkpoints: Checkpoints
+    checkpointer: Checkpointer
+    # Every move calls this, so with no hooks set it must do no I/O.
+    in_force: Callable[[], Awaitable[Sequence[InForce]]]
+    terms: Callable[[], Awaitable[Terms]]
+    unsandboxed: UnsandboxedRuns
+
+    async def before(self, waiting: Sequence[Unheard], terms: Terms) -> None:
+        """Runs the next hook of each call, side by side as the calls will be."""
+
+        consents: dict[InForce, Consent] = {}
+        for hook in dict.fromkeys(each.hook for each in waiting):
+            consents[hook] = await self._consent(hook, terms)
+            if consents[hook] == "asked":
+                return
+
+        async def hear(each: Unheard) -> None:
+            cleared = each.cleared
+            call = cleared.call.id, cleared.tool.name, cleared.call.request.arguments
+            about = await asyncio.to_thread(payload.about_call, *call, self.folder, cleared.access)
+            await self._run(each.hook, about, terms, consents[each.hook])
+
+        # Unlike a bare gather, this waits until all have ended their processes.
+        for error in filter(None, await asyncio.gather(*map(hear, waiting), return_exceptions=True)):
+            raise error
+
+    async def advance(self, turn: Turn) -> bool:
+        """Runs one hook for the session's start or for a call that has ended. False if none is due."""
+        if stop := turn.hooks.stopped_by:
+            message = f"The turn was stopped by {messages.named(stop)}. {stop.reason}".rstrip()
+            raise HarnessError(message, kind="hook_stopped")
+        hooks, starts = await self.in_force(), self.journal.state.starts
+        if not hooks or any(call.started or call.allowed or call.unsandboxed for call in turn.calls.values()):
+            return False
+        if starts.source and (hook := next_due(hooks, "SessionStart", [starts.source], starts.heard)):
+            await self._run_or_ask(hook, {"source": starts.source})
+            return True
+        for each in turn.hooks.finished:
+            result, event = each.result, _AFTER.get(each.result.status, "")
+            hook = next_due(hooks, event, payload.names_of(result.tool), turn.hooks.on(result.call_id))
+            if hook and not _edited_again(each, turn):
+                about = await asyncio.to_thread(self._about, each)
+                await self._run_or_ask(hook, about, may_rewrite=result.tool not in _READS)
+                return True
+        return False
+
+    async def object_to_ending(self, turn: Turn) -> bool:
+        """Makes one move for the hooks at a turn's end. False if they let it end."""
+        heard, state = turn.hooks.on(None), self.journal.state
+        if hook := next_due(await self.in_force(), "Stop", (), heard):
+            about = {"stop_hook_active": turn.hooks.sent_back > 0, "last_assistant_message": turn.last_words}
+            await self._run_or_ask(hook, about, may_rewrite=True)
+            return True
+        said = [each for each in heard.values() if each.event == "Stop"]
+        objections = [each for each in said if each.decision == "block"]
+        if not objections or any(each.decision == "stop" for each in said) or state.steering:
+            return False
+        return await self.journal.record([messages.send_back(objections, turn.hooks.sent_back)])
+
+    def _about(self, call: Finished) -> dict[str, Any]:
+        about = payload.about_call(call.result.call_id, call.result.tool, call.arguments, self.folder)
+        return payload.with_result(about, call.result)
+
+    def _is_confined(self, due: InForce, terms: Terms) -> bool:
+        return due.sandboxed and self.journal.state.mode != "full-access" and not terms.policy.no_sandbox
+
+    async def _consent(self, due: InForce, terms: Terms) -> Consent:
+        if due.lapsed or self.journal.state.mode == "full-access" or self._is_confined(due, terms):
+            return "given"
+        return await self.unsandboxed.consent_for_hook(due.hook, terms)
+
+    async def _run_or_ask(self, due: InForce, about: dict[str, Any], may_rewrite: bool = False) -> None:
+        terms = await self.terms()
+        if (consent := await self._consent(due, terms)) != "asked":
+            await self._run(due, about, terms, consent, may_rewrite)
+
+    async def _run(
+        self, due: InForce, about: dict[str, Any], terms: Terms, consent: Consent, may_rewrite: bool = False
+    ) -> None:
+        state, event, call_id = self.journal.state, due.hook.event, about.get("tool_use_id")
+        question = payload.about_session(self.session_id, event, self.folder, state.mode_in_force) | about
+        withheld = messages.LAPSED if due.lapsed else messages.NOT_APPROVED if consent == "refused" else None
+        rewrites, saved = Rewrites(self.checkpoints, self.checkpointer.root), None
+        if written := self._written() if may_rewrite and not withheld else None:
+            saved = await self.checkpointer.before_command((), ())
+            await asyncio.to_thread(rewrites.look, written, dict(state.seen))
+        location = await asyncio.to_thread(location_guard.observe, state)
+        started = ev.HookStarted(new_id(), event, _fit(due.hook.command, terms), call_id)
+        await self.journal.record([Record(started, Private(saved=saved))])
+        activity, began = saved and self.checkpointer.announce(saved), time.monotonic()
+        try:
+            # An edit to the project's settings or to a hook's script must not be a way round its guards.
+            unrun = withheld and Answer("ask" if event == "PreToolUse" else "failed", withheld)
+            answer = unrun or await self._ask(due, question, terms)
+        finally:
+            if activity:
+                activity.ended = time.time()
+        took = round((time.monotonic() - began) * 1000)
+
+        def outcome() -> list[Record]:
+            texts = (_fit(text, terms) for text in (answer.reason, answer.context, answer.message))
+            reason, context, message = texts
+            result = ev.HookResult(
+                started.hook_id,
+                event,
+                started.command,
+                answer.decision,
+                took,
+                call_id,
+                reason,
+                context,
+                message,
+            )
+            diff, seen, unshown = rewrites.shown(terms.redactor)
+            notice, quoted = messages.notice(result, about.get("harness_tool_name", ""), diff)
+            private = Private(
+                hook=due.key,
+                lasting=event == "SessionStart" and not due.matches(["compact"]),
+                saved=rewrites.added_to(self.checkpointer.after_command() if saved else None),
+                seen=seen or None,
+                notice=notice,
+                quoted=quoted,
+                # A hook may start a branch for the session, or commit.
+                location=location_guard.changed_since(state, location),
+            )
+            return [Record(result, private), *self._to_read_again(unshown)]
+
+        await self.journal.record(await asyncio.to_thread(outcome))
+
+    async def _ask(self, due: InForce, question: dict[str, Any], terms: Terms) -> Answer:
+        hook, policy = due.hook, terms.policy
+        confined = self._is_confined(due, terms)
+        piped = Piped(self.reaper, self.temp, terms.redactor, terms.confinement if confined else None)
+        argv = [shutil.which("bash") or "/bin/sh", "-c", "--", hook.command]
+        program = Program(argv, policy.root, {**terms.env, "CLAUDE_PROJECT_DIR": str(policy.root)})
+        try:
+            ran = await piped.run(program, msgspec.json.encode(question) + b"\n", hook.timeout, MAX_STDOUT)
+        except OSError as error:
+            return Answer("failed", f"It could not start: {error}.")
+        if ran.status is None:
+            return Answer("failed", f"It gave no answer within its `timeout` of {hook.timeout:g} s.")
+        if ran.cut and ran.status == 0 and hook.event == "PreToolUse":
+            return Answer("failed", f"It printed over {MAX_STDOUT // MIB} MiB.")
+        read = partial(output.interpret, question, ran.status, decode(ran.stdout), ran.stderr)
+        answer = await asyncio.to_thread(read)
+        if confined and answer.decision == "failed":
+            hint = "It ran in the sandbox; `sandbox = false` in its settings lets it out."
+            return Answer("failed", f"{answer.reason}\n{hint}")
+        return answer
+
+    def _written(self) -> list[str]:
+        state = self.journal.state
+        latest = state.ledger.turns[-1:]
+        return [
+            path for each in latest if state.turn and each.turn_id == state.turn.id for path in each.files
+        ]
+
+    def _to_read_again(self, paths: tuple[str, ...]) -> list[Record]:
+        notice = (
+            f"A hook of the user's rewrote these files, so read them again: {file_list(paths, self.folder)}"
+        )
+        return [Record(ev.FilesChanged(paths), Private(notice=notice))] if paths else []
+
+
+def _edited_again(call: Finished, turn: Turn) -> bool:
+    """The batch's other edits of a file were written against its text before any formatting."""
+    later = (each.request for each in turn.calls.values() if each.request.tool == "edit_file")
+    path = call.arguments.get("path")
+    return call.result.tool not in _READS and any(
+        path and each.arguments.get("path") == path for each in later
+    )
+
+
+def _fit(text: str, terms: Terms) -> str:
+    return clip(terms.redactor.redact(clean(text)).strip(), MAX_TEXT)

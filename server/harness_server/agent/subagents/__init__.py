@@ -1,0 +1,1 @@
+"""A turn's `delegate` calls, and merging a subagent's worktree."""

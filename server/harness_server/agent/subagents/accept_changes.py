@@ -1,0 +1,69 @@
+"""The call that brings a child's changes back from its worktree. The daemon makes it; no model can."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from msgspec import Struct
+
+from harness_protocol import events as ev
+from harness_protocol.values import Preview
+from harness_server.common.file_list import file_list
+from harness_server.common.text import clean
+from harness_server.permissions.access import Edits
+from harness_server.state import notices
+from harness_server.store.records import Checkout, Private, Record, digest, new_id
+from harness_server.tools.tool import Context, Output, Proposal, Tool, ToolError
+from harness_server.workspace.checkpoints.patches import is_cut
+from harness_server.workspace.worktrees import Worktree, WorktreeError, conflict_lines
+
+NAME = "accept_changes"
+MAX_PREVIEW = 1_000_000
+MAX_SHOWN = 120_000
+
+
+class Arguments(Struct, frozen=True):
+    session_id: str
+
+
+def call(child_id: str, checkout: Checkout) -> Record:
+    event = ev.ToolCall(new_id(), NAME, {"session_id": child_id}, by_daemon=True)
+    return Record(event, Private(checkout=checkout))
+
+
+def tool(tree: Worktree, child_id: str, tidy: Callable[[], Awaitable[object]]) -> Tool[Arguments]:
+    """For the project as it stands now. Raises `ToolError` if there are conflicts. Blocks."""
+    try:
+        merge = tree.plan(tree.pending())
+    except WorktreeError as error:
+        raise ToolError(error.message) from error
+    if merge.conflicts:
+        raise ToolError(_refusal(merge.conflicts))
+    paths = tuple(tree.origin / each.name for each in merge.differences)
+
+    def propose(_: Arguments, ctx: Context) -> Proposal:
+        text = tree.text(merge.differences, MAX_PREVIEW, ctx.redactor.redact)
+        if is_cut(text):
+            raise ToolError(
+                f"Nothing was merged: the diff has over {MAX_PREVIEW:,} characters, too many to approve."
+            )
+        return Proposal(
+            Preview("diff", text, cwd=str(tree.origin)), digest(ascii(merge.differences).encode())
+        )
+
+    async def run(_: Arguments, ctx: Context) -> Output:
+        try:
+            diff = await asyncio.to_thread(tree.text, merge.differences, MAX_SHOWN, ctx.redactor.redact)
+            if conflicts := await asyncio.to_thread(tree.apply, merge):
+                raise WorktreeError(_refusal(conflicts))
+        except WorktreeError as error:
+            raise ToolError(f"{error.message}\n{notices.kept_in(str(tree.path), child_id)}") from error
+        await tidy()
+        if not paths:
+            return Output("The project had all of these changes already.")
+        return Output(f"Merged: {file_list([clean(str(path)) for path in paths], ctx.folder)}", diff=diff)
+
+    return Tool(NAME, "", Arguments, lambda *_: Edits(paths), propose, run)
+
+
+def _refusal(conflicts: dict[str, str]) -> str:
+    return f"Nothing was merged, because of conflicts:{conflict_lines(conflicts)}"

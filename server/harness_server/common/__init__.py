@@ -1,0 +1,1 @@
+"""Small utilities that know nothing of sessions: text, diffs, images and safe file access."""

@@ -1,0 +1,142 @@
+"""A Markdown file that starts with YAML between two lines of dashes, as skills, commands and roles do."""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from harness_protocol.limits import KIB
+from harness_server.common.safe_files import RealPath, open_real
+from harness_server.common.spelling import nearest, plain
+from harness_server.common.text import clip, decode
+
+MAX_BYTES = 256 * KIB
+MAX_HEAD = 16 * KIB
+# How far into a file with no front matter a field is taken for misplaced front matter.
+_STRAY_LINES = 12
+
+_HEAD = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
+# YAML refuses `description: Use when: …`, but other agents take it, so people's files have it.
+_PLAIN_WITH_COLON = re.compile(r"""^([\w-]+):[ \t]+(?![|>"'{#])(.*: .*|\[.*\][ \t]*\S.*)$""", re.MULTILINE)
+# Likewise a field of prose or globs that is no YAML at all, unless it opens a quote and never closes it.
+_LOOSE = re.compile(
+    r"""^(description|when_to_use|argument-hint|allowed-tools|paths):[ \t]+"""
+    r"""(?![|>]|"[^"]*\Z|'[^']*\Z)(\S.*(?:\n+[ \t].*)*)""",
+    re.MULTILINE,
+)
+
+
+class Document(Struct, frozen=True):
+    # Each scalar is text, as it was written.
+    fields: dict[str, Any]
+    body: str
+    # The fields' names as they were written, with any repeats.
+    names: tuple[str, ...] = ()
+
+    def text(self, name: str) -> str:
+        """A field on one line. Empty if it is missing."""
+        value = self.fields.get(name, "")
+        return " ".join(value.split()) if isinstance(value, str) else ""
+
+    def restrictions(self, wanted: Collection[str], others: Collection[str]) -> dict[str, Any]:
+        """The `wanted` fields, in any case or punctuation. `others` are valid fields with similar names.
+
+        Raises `ValueError` if one of them would be lost to a typo, a repeat or broken dashes.
+        """
+        found, spellings = {}, {plain(name): name for name in (*wanted, *others)}
+        if not self.fields:
+            start = "\n".join(self.body.splitlines()[:_STRAY_LINES])
+            if stray := next((name for name in wanted if re.search(rf"(?m)^{name} ?[:=]", start)), None):
+                raise ValueError(
+                    f"`{stray}` must be in front matter: between lines of `---`, at the very top"
+                )
+        repeated = [plain(name) for name in self.names]
+        for key, value in self.fields.items():
+            name = spellings.get(plain(key), "")
+            if name in wanted:
+                if repeated.count(plain(key)) > 1:
+                    raise ValueError(f"it has `{name}` twice. Keep one")
+                found[name] = value
+            elif not name and (near := nearest(key, spellings.values())) in wanted:
+                raise ValueError(f"`{clip(key, 80)}` is not a field. The nearest is `{near}`")
+        return found
+
+
+def flag(fields: dict[str, Any], name: str, *, default: bool) -> bool:
+    """Raises `ValueError` unless the field is missing, true or false."""
+    if name not in fields:
+        return default
+    value = fields[name]
+    match value.strip().partition(" ")[0].lower() if isinstance(value, str) else None:
+        case "true" | "yes" | "on" | "1":
+            return True
+        case "false" | "no" | "off" | "0":
+            return False
+    raise ValueError(f"`{name}` must be true or false")
+
+
+def check_no_guards(fields: dict[str, Any]) -> None:
+    """Raises `ValueError` if the file's `hooks` would guard calls: only those in settings run."""
+    hooks = fields.get("hooks")
+    if isinstance(hooks, dict) and "pretooluse" not in map(plain, hooks):
+        return
+    if hooks:
+        raise ValueError("its `hooks` would not guard calls here. Move them to [[hooks]] in config.toml")
+
+
+def read(path: Path) -> Document:
+    """Raises `ValueError`, with words that can follow the path and a colon. Blocks."""
+    try:
+        if not path.is_file():
+            raise ValueError("it is not a file")
+        if path.stat().st_size > MAX_BYTES:
+            raise ValueError(f"it is over {MAX_BYTES // KIB} KiB. Shorten it")
+        with open(path, "rb", opener=open_real if isinstance(path, RealPath) else None) as file:
+            text = decode(file.read(MAX_BYTES)).replace("\r\n", "\n").replace("\r", "\n")
+    except OSError as error:
+        raise ValueError(f"cannot be read ({error.strerror})") from error
+    if "\ufffd" in text or "\0" in text:
+        raise ValueError("some characters could not be read. Save the file as UTF-8")
+    if not (head := _HEAD.match(text)):
+        return Document({}, text.strip())
+    # Text that is copied from a web page has no-break spaces, which YAML does not take for spaces.
+    fields = _fields(head[1].replace("\xa0", " "))
+    return Document(fields, text[head.end() :].strip(), tuple(re.findall(r"(?m)^([\w-]+) *:", head[1])))
+
+
+def _fields(head: str) -> dict[str, Any]:
+    import yaml
+
+    if len(head) > MAX_HEAD:
+        raise ValueError(f"its front matter is over {MAX_HEAD // KIB} KiB. Shorten it")
+
+    class Loader(yaml.BaseLoader):
+        def construct_scalar(self, node: Any) -> str:
+            """An escape can spell NUL, or half of a surrogate pair, as JSON writes an emoji."""
+            text = str(super().construct_scalar(node)).replace("\0", "\ufffd")
+            return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+    def load(text: str) -> Any:
+        return yaml.load(_PLAIN_WITH_COLON.sub(r"\1: >-\n  \2", text), Loader) or {}
+
+    def as_text(field: re.Match[str]) -> str:
+        try:
+            load(field[0])
+        except yaml.YAMLError:
+            return f"{field[1]}: >-\n  {' '.join(field[2].split())}"
+        return field[0]
+
+    try:
+        try:
+            fields = load(head)
+        except yaml.YAMLError:
+            fields = load(_LOOSE.sub(as_text, head))
+    # PyYAML lets the last two through for a number that is out of range.
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
+        problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
+        raise ValueError(f"its front matter is not valid YAML ({problem})") from error
+    if not isinstance(fields, dict):
+        raise ValueError("its front matter must be lines of `name: value`")
+    return fields

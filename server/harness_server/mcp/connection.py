@@ -1,0 +1,262 @@
+"""One open connection, on the `mcp` package. It takes a second to import, so do that in a thread."""
+
+import asyncio
+import base64
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
+from typing import Any, Literal
+
+import anyio
+import mcp_types as types
+import msgspec
+from mcp import Client
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+from mcp.shared.message import SessionMessage
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from pydantic import ValidationError
+
+from harness_protocol import VERSION
+from harness_server.common.text import decode
+from harness_server.mcp import http, lenient
+from harness_server.mcp.launch import Launch
+from harness_server.mcp.listing import (
+    MAX_TOOLS,
+    RESOURCE_TOOLS,
+    Answer,
+    Listing,
+    Remote,
+    listing_of,
+    redacted,
+)
+from harness_server.mcp.token_store import Vault
+from harness_server.processes.stdio import Peer, Unreachable
+from harness_server.redaction import Redactor
+
+# It logs whole messages and tokens. Whatever matters is raised as well.
+logging.getLogger("mcp").setLevel(logging.CRITICAL)
+
+MAX_PAGES = 100
+PROBE_SECONDS = 1.5
+LAST_WORDS_SECONDS = 1.0
+_CHANGES = (types.ToolListChangedNotification, types.ResourceListChangedNotification)
+
+Transport = Callable[[], AbstractAsyncContextManager[Any]]
+
+
+class Link:
+    def __init__(self, name: str, client: Client, web: http.Web | None) -> None:
+        self._name, self._client, self._web = name, client, web
+
+    @property
+    def announces_changes(self) -> bool:
+        """The newest protocol does so only to those who subscribe."""
+        return self._client.protocol_version not in MODERN_PROTOCOL_VERSIONS
+
+    async def listing(self, redactor: Redactor) -> Listing:
+        client, tools = self._client, []
+        if client.server_capabilities.tools is not None:
+            found = await _pages(client.list_tools, "tools")
+            tools = [Remote(tool.name, tool.description or "", tool.input_schema) for tool in found]
+        if client.server_capabilities.resources is not None and await self._has_resources():
+            tools += RESOURCE_TOOLS
+
+        def listed() -> Listing:
+            instructions = redactor.redact(client.instructions or "")
+            return listing_of(self._name, [redacted(tool, redactor) for tool in tools], instructions)
+
+        return await asyncio.to_thread(listed)
+
+    async def call(self, tool: Remote, arguments: dict[str, Any], tell: Callable[[str], None]) -> Answer:
+        """Cancelling it tells the server. Raises `ConnectionError` if the link is no longer of use.
+
+        That is a `ConnectionResetError` if the server has forgotten us, and so ran nothing.
+        """
+
+        async def report(progress: float, total: float | None, message: str | None) -> None:
+            tell(message or f"{progress:g}" + (f" of {total:g}" if total else ""))
+
+        statuses: list[int] = []
+        watching = http.statuses.set(statuses)
+        try:
+            if tool.action == "list_resources":
+                return Answer(["\n".join(await self._resources(MAX_PAGES)) or "There are none now."])
+            if tool.action == "read_resource":
+                if not isinstance(uri := arguments.get("uri"), str):
+                    return Answer(["Give `uri`, as text."], failed=True)
+                contents = (await self._client.read_resource(uri)).contents
+                return Answer([part for each in contents for part in _resource(each, asked=uri)])
+            result = await self._client.call_tool(tool.original, arguments, progress_callback=report)
+        except SessionNotFoundError as error:
+            raise ConnectionResetError from error
+        except ConnectionClosedError as error:
+            raise ConnectionError from error
+        except MCPError as error:
+            # The protocol asks for 404, but servers that follow the TypeScript examples say 400.
+            if statuses == [400] and self.announces_changes:
+                raise ConnectionResetError from error
+            refusal = self._web and self._web.refusal()
+            details = [] if refusal or error.data is None else [msgspec.json.encode(error.data).decode()]
+            return Answer(
+                [f"The server {refusal or f'answered with an error: {error}'}", *details], failed=True
+            )
+        except (ValueError, RuntimeError) as error:
+            return Answer([f"The server's answer could not be read: {lenient.flaw(error)}"], failed=True)
+        finally:
+            http.statuses.reset(watching)
+        # `mending.mend` has made a block of any structured content.
+        return Answer([part for block in result.content for part in _parts(block)], result.is_error)
+
+    async def _has_resources(self) -> bool:
+        """Many servers claim them and have none. One that is slow to say must not hold up its tools."""
+        with anyio.move_on_after(PROBE_SECONDS):
+            return bool(await self._resources(pages=1))
+        return True
+
+    async def _resources(self, pages: int) -> list[str]:
+        lines: list[str] = []
+        for ask, field, address in (
+            (self._client.list_resources, "resources", "uri"),
+            (self._client.list_resource_templates, "resource_templates", "uri_template"),
+        ):
+            # Many servers have only one of the two methods.
+            try:
+                found = await _pages(ask, field, pages)
+            except (ConnectionClosedError, SessionNotFoundError):
+                raise
+            except (MCPError, ValueError) as error:
+                if pages > 1 and not (isinstance(error, MCPError) and error.code == types.METHOD_NOT_FOUND):
+                    lines.append(f"[The server could not list its {field}: {lenient.flaw(error)}]")
+                continue
+            lines += (f"{getattr(each, address)}: {each.description or each.name}" for each in found)
+            if len(found) == MAX_TOOLS:
+                lines.append(f"[Only the first {MAX_TOOLS:,} are listed.]")
+        return lines
+
+
+@asynccontextmanager
+async def connect(
+    launch: Launch, process: Peer | None, vault: Vault, changed: Callable[[], None]
+) -> AsyncIterator[Link]:
+    """Raises `Unreachable`, or else `EOFError` if the process has gone, or what the package raises."""
+    async with AsyncExitStack() as stack:
+        transport: Transport
+        if process:
+            web, transport = None, partial(_stdio, process)
+        else:
+            web = await stack.enter_async_context(http.reach(launch, vault))
+            transport = web.transport
+        try:
+            async with greeted(transport, changed) as client:
+                yield Link(launch.name, client, web)
+        except Exception as error:
+            if isinstance(cause := http.innermost(error), ValidationError):
+                raise Unreachable(f"breaks the protocol at {lenient.flaw(cause)}. Update it.") from error
+            raise
+
+
+@asynccontextmanager
+async def greeted(transport: Transport, changed: Callable[[], None]) -> AsyncIterator[Client]:
+    async def hear(message: object) -> None:
+        if isinstance(message, _CHANGES):
+            changed()
+
+    def client(mode: Literal["legacy", "auto"]) -> Client:
+        return Client(
+            transport(),
+            mode=mode,
+            client_info=types.Implementation(name="harness", version=VERSION),
+            message_handler=hear,
+            validate_tool_results=False,
+            cache=None,
+            middleware=[lenient.mend],
+        )
+
+    async with AsyncExitStack() as stack:
+        # The package would ask for the newest protocol first, at which older servers exit or fall silent.
+        try:
+            opened = await stack.enter_async_context(client("legacy"))
+        except Exception as error:
+            cause = http.innermost(error)
+            if not isinstance(cause, MCPError) or isinstance(cause, ConnectionClosedError):
+                raise
+            opened = await stack.enter_async_context(client("auto"))
+        yield opened
+
+
+@asynccontextmanager
+async def _stdio(process: Peer) -> AsyncIterator[tuple[Any, Any]]:
+    deliver, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
+    outgoing, collect = anyio.create_memory_object_stream[SessionMessage]()
+
+    async def read() -> None:
+        while True:
+            line = await process.read()
+            if message := await asyncio.to_thread(lenient.message_in, line):
+                with suppress(anyio.BrokenResourceError):
+                    await deliver.send(SessionMessage(message))
+            else:
+                process.overheard(line)
+
+    async def write() -> None:
+        async for each in collect:
+            try:
+                process.write(each.message.model_dump_json(by_alias=True, exclude_unset=True).encode())
+            except EOFError:
+                # What it printed as it left is yet to be read, and says why. Reading the end cuts this short.
+                await asyncio.sleep(LAST_WORDS_SECONDS)
+                raise
+
+    async with deliver, incoming, outgoing, collect, anyio.create_task_group() as pumps:
+        pumps.start_soon(read)
+        pumps.start_soon(write)
+        yield incoming, outgoing
+        pumps.cancel_scope.cancel()
+
+
+async def _pages(ask: Callable[..., Awaitable[Any]], field: str, pages: int = MAX_PAGES) -> Sequence[Any]:
+    found: list[Any] = []
+    cursor = None
+    for _ in range(pages):
+        page = await ask(cursor=cursor)
+        found += getattr(page, field)
+        if not (cursor := page.next_cursor) or len(found) >= MAX_TOOLS:
+            break
+    return found[:MAX_TOOLS]
+
+
+def _parts(block: types.ContentBlock) -> list[str | bytes]:
+    match block:
+        case types.TextContent():
+            return [block.text]
+        case types.ImageContent():
+            return [_binary(block.data, block.mime_type)]
+        case types.EmbeddedResource():
+            return _resource(block.resource)
+        case types.ResourceLink():
+            about = ", ".join(filter(None, [block.name, block.description]))
+            return [f"[The resource {block.uri}: {about}]"]
+    return [f"[Content of the type {block.mime_type} was left out.]"]
+
+
+def _resource(
+    contents: types.TextResourceContents | types.BlobResourceContents, asked: str = ""
+) -> list[str | bytes]:
+    """Under its URI, so that the model can tell several apart, unless it is the one that was asked for."""
+    heading = [] if str(contents.uri) == asked else [f"[The resource {contents.uri}:]"]
+    if isinstance(contents, types.TextResourceContents):
+        return [*heading, contents.text]
+    return [*heading, _binary(contents.blob, contents.mime_type or "unknown")]
+
+
+def _binary(encoded: str, media_type: str) -> str | bytes:
+    try:
+        data = base64.b64decode(encoded)
+    except ValueError:
+        return f"[Content of the type {media_type} was left out: it is not base64.]"
+    if media_type.startswith("text/") or media_type.partition(";")[0].endswith(("json", "xml", "yaml")):
+        return decode(data)
+    if media_type.startswith("image/"):
+        return data
+    return f"[{len(data):,} bytes of the type {media_type} were left out.]"

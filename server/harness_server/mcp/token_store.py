@@ -1,0 +1,64 @@
+"""What is kept about servers under `state/mcp`: sign-ins, and the tools that each had last. It all blocks."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from harness_protocol.errors import HarnessError
+from harness_server.common.safe_files import write_private
+from harness_server.mcp.listing import Listing
+from harness_server.store.records import digest
+
+MAX_LISTINGS = 200
+
+
+class SignIn(msgspec.Struct, frozen=True):
+    """As the package gives them."""
+
+    client: dict[str, Any]
+    tokens: dict[str, Any]
+
+
+class Vault:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def sign_in(self, url: str) -> SignIn | None:
+        """A damaged one is as good as none: the server asks for another."""
+        with suppress(OSError, msgspec.DecodeError):
+            return msgspec.json.decode(self._sign_in_path(url).read_bytes(), type=SignIn)
+        return None
+
+    def tokens(self, url: str) -> list[str]:
+        saved = self.sign_in(url) if url else None
+        return [saved.tokens.get(name) or "" for name in ("access_token", "refresh_token")] if saved else []
+
+    def save_sign_in(self, url: str, sign_in: SignIn | None) -> None:
+        path = self._sign_in_path(url)
+        try:
+            self._write(path, sign_in) if sign_in else path.unlink(missing_ok=True)
+        except OSError as error:
+            raise HarnessError(f"Cannot write {path}: {error.strerror}.", kind="storage") from error
+
+    def listing(self, kind: str) -> Listing | None:
+        with suppress(OSError, msgspec.DecodeError):
+            return msgspec.json.decode((self._folder / f"tools-{kind}.json").read_bytes(), type=Listing)
+        return None
+
+    def save_listing(self, kind: str, listing: Listing) -> None:
+        # Without it, the next session only waits for the server.
+        with suppress(OSError):
+            self._write(self._folder / f"tools-{kind}.json", listing)
+            by_age = sorted(self._folder.glob("tools-*.json"), key=lambda path: path.stat().st_mtime)
+            for path in by_age[:-MAX_LISTINGS]:
+                path.unlink()
+
+    def _sign_in_path(self, url: str) -> Path:
+        # By address and not by name, which can come to mean another server.
+        return self._folder / f"sign-in-{digest(url.encode())}.json"
+
+    def _write(self, path: Path, value: object) -> None:
+        self._folder.mkdir(0o700, exist_ok=True)
+        write_private(path, msgspec.json.encode(value))

@@ -1,0 +1,88 @@
+"""Hands notes to apprise, which blocks, and whose URLs hold secrets."""
+
+import asyncio
+import logging
+import re
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, TypeVar
+
+from harness_server.notifications.messages import Note
+from harness_server.settings.schema import Settings
+
+if TYPE_CHECKING:
+    from apprise import Apprise
+
+Result = TypeVar("Result")
+
+# The sockets' timeouts are for each read, so a server that trickles would never meet them.
+PATIENCE_SECONDS = 30
+NOT_UNDERSTOOD = "apprise does not understand it, or lacks a package that it needs"
+
+# apprise finds its plugins on first use, and a second thread must not see half of them.
+_loading = threading.Lock()
+
+
+class Undelivered(Exception):
+    """Its message is safe to log."""
+
+
+async def problems(settings: Settings) -> list[str]:
+    """Sends nothing."""
+    found = []
+    for position, url in enumerate(settings.notifications.urls, 1):
+        try:
+            await service_at(url)
+        except Undelivered as error:
+            found.append(f"{label(position, url)}: {error}. Mend or remove it.")
+    return found
+
+
+def label(position: int, url: str) -> str:
+    """Any part after the scheme may be the secret: for ntfy and Slack, even the host."""
+    scheme = re.match(r"[A-Za-z0-9]{2,16}://", url)
+    return f"URL {position} of `notifications.urls`" + (f" ({scheme[0]}...)" if scheme else "")
+
+
+async def service_at(url: str) -> "Apprise":
+    def load() -> "Apprise":
+        # Their warnings quote URLs and replies.
+        for name in ("apprise", "urllib3"):
+            logging.getLogger(name).propagate = False
+        with _loading:
+            import apprise
+
+            # With either of these on, it sends from a pool that the interpreter waits for at exit.
+            service = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False, service_timeout=0))
+            if not service.add(url):
+                raise Undelivered(NOT_UNDERSTOOD)
+        return service
+
+    return await _in_own_thread(load)
+
+
+async def send(service: "Apprise", note: Note) -> None:
+    if not await _in_own_thread(lambda: service.notify(note.body, note.title, body_format="text")):
+        raise Undelivered("the service refused it or could not be reached")
+
+
+async def _in_own_thread(work: Callable[[], Result]) -> Result:
+    """Not in the loop's pool, which turns need and which the daemon's stop waits for."""
+    outcome: Future[Result] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def attempt() -> None:
+        try:
+            outcome.set_result(work())
+        except Undelivered as error:
+            outcome.set_exception(error)
+        except Exception as error:
+            # Only its type, since its text may quote the URL.
+            outcome.set_exception(Undelivered(f"apprise raised {type(error).__name__}"))
+
+    threading.Thread(target=attempt, name="notifier", daemon=True).start()
+    try:
+        return await asyncio.wait_for(asyncio.wrap_future(outcome), PATIENCE_SECONDS)
+    except TimeoutError:
+        raise Undelivered(f"no answer in {PATIENCE_SECONDS} s") from None

@@ -1,0 +1,108 @@
+"""Which paths the `read` rules keep from a command. The sandbox decides how to cover them."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from functools import lru_cache, partial
+from pathlib import Path
+
+from harness_server.permissions import path_rules
+from harness_server.permissions.globs import Glob
+from harness_server.permissions.paths import within
+from harness_server.permissions.policy import Policy
+from harness_server.permissions.rules import Rule
+from harness_server.permissions.shell.script import Part, Script
+from harness_server.processes.sandbox.config import Denial
+from harness_server.workspace.folder_index import FolderIndex
+
+# A wildcard that starts outside the project may stand for the whole disk.
+MAX_OUTSIDE_FOLDERS = 20_000
+_VIRTUAL = ("/proc", "/sys", "/dev")
+
+
+def denied_paths(policy: Policy, asks: Sequence[Rule] = ()) -> list[Denial]:
+    """What the deny rules, and these ask rules, cover now. Blocks."""
+    found: dict[Path, Denial] = {}
+    for rule in (*policy.select("deny", "read"), *asks):
+        for path in _covered(path_rules.glob_of(rule, policy), policy):
+            if not within(path, policy.state):
+                found.setdefault(path, Denial(path, str(rule), needs_approval=rule.action == "ask"))
+    return list(found.values())
+
+
+def unanswered_asks(script: Script, policy: Policy) -> list[Rule]:
+    """For a command that runs unasked: the ask rules, apart from those that a grant for it has answered."""
+    return [rule for rule in _unanswered(script, policy) if rule.action == "ask"]
+
+
+def link_into_rule(script: Script, policy: Policy) -> tuple[Path, Rule] | None:
+    """A link through which a search would reach a path that a `read` rule covers. Blocks."""
+    globs = [(rule, path_rules.glob_of(rule, policy)) for rule in _unanswered(script, policy)]
+    waiting = [base for part in script.parts if globs and _follows_links(part) for base in part.searches]
+    for base in waiting:
+        for folder, folders, files in os.walk(base):
+            for link in filter(Path.is_symlink, (Path(folder, name) for name in folders + files)):
+                target = Path(os.path.realpath(link))
+                if rule := next((rule for rule, glob in globs if glob.reaches_into(target)), None):
+                    return link, rule
+                if not any(within(target, each) for each in waiting):
+                    waiting.append(target)
+    return None
+
+
+def _unanswered(script: Script, policy: Policy) -> list[Rule]:
+    """The gate lets a search reach a rule's files unasked only if that very command is allowed."""
+    searched = [base for part in script.parts for base in part.searches]
+    rules = policy.limits("read")
+    return [rule for rule in rules if not any(map(path_rules.glob_of(rule, policy).reaches_into, searched))]
+
+
+def _follows_links(part: Part) -> bool:
+    program, *words = (word.text for word in part.layers[-1])
+    options = (word for word in words if word.startswith("-"))
+    return program.endswith("diff") or any("R" in word or word.startswith("--der") for word in options)
+
+
+def _covered(glob: Glob, policy: Policy) -> Iterator[Path]:
+    roots = [policy.root, *filter(None, [policy.project])]
+    bases = list(_bases(glob, policy))
+    if glob.rest in ((), ("**",)):
+        yield from bases
+        return
+    inside = [base for base in bases if any(within(base, root) for root in roots)]
+    if not inside:
+        yield from map(Path, _index(glob, tuple(map(str, bases)), MAX_OUTSIDE_FOLDERS)())
+        inside = [root for root in roots if glob.reaches_into(root)]
+    yield from map(Path, _index(glob, tuple(map(str, inside)), sys.maxsize)())
+
+
+def _bases(glob: Glob, policy: Policy) -> Iterator[Path]:
+    """The folder before the first wildcard. In a worktree, the project's copy and the worktree's."""
+    project = glob.alias[1] if glob.alias else policy.root
+    start = tuple(name.lower() for name in project.parts) if glob.folded else project.parts
+    if glob.base[: len(start)] == start:
+        yield from (root.joinpath(*glob.base[len(start) :]) for root in glob.alias or [project])
+    else:
+        yield Path(*glob.base)
+
+
+@lru_cache(maxsize=64)
+def _index(glob: Glob, tops: tuple[str, ...], limit: int) -> partial[list[str]]:
+    return partial(FolderIndex(partial(_select, glob), limit).find, tops)
+
+
+def _select(glob: Glob, entries: Iterable[os.DirEntry[str]]) -> tuple[list[str], list[str]]:
+    last = next(pattern for pattern in reversed(glob.rest) if pattern != "**")
+    matches, folders = [], []
+    for entry in entries:
+        # Rules are for real paths. A wildcard is not meant for git's own files, such as a branch's.
+        if entry.is_symlink() or entry.name == ".git" or entry.path in _VIRTUAL:
+            continue
+        # The name is tried first, since that is many times faster.
+        name = entry.name.lower() if glob.folded else entry.name
+        if fnmatchcase(name, last) and glob.covers(Path(entry.path)):
+            matches.append(entry.path)
+        elif entry.is_dir() and glob.reaches_into(Path(entry.path)):
+            folders.append(entry.path)
+    return matches, folders

@@ -1,0 +1,87 @@
+"""What rules and guards say about a path, whether a file tool or a command names it."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from harness_server.common.text import clean
+from harness_server.permissions import globs
+from harness_server.permissions.globs import Glob
+from harness_server.permissions.paths import is_secret, protected_folder, within
+from harness_server.permissions.policy import Policy
+from harness_server.permissions.rules import Rule
+
+
+class Guard(Struct, frozen=True):
+    """A reason to ask about a path. Only an allow rule that names the place lifts it."""
+
+    reason: str
+    named_by: Callable[[Glob], bool]
+
+
+def glob_of(rule: Rule, policy: Policy) -> Glob:
+    return glob_for(rule.pattern, policy, wide=rule.action != "allow")
+
+
+def glob_for(pattern: str, policy: Policy, *, wide: bool) -> Glob:
+    """A glob holds in a worktree as in its project. A relative one allows nothing in the project itself."""
+    glob = globs.parse(pattern, policy.root, policy.user_home, wide=wide)
+    names_worktree = within(Path(*glob.base), policy.root) and (not wide or pattern.startswith(("/", "~/")))
+    if not policy.project or names_worktree:
+        return glob
+    glob = globs.parse(pattern, policy.project, policy.user_home, wide=wide)
+    return replace(glob, alias=(policy.root, policy.project))
+
+
+def limit_on(path: Path, writes: bool, policy: Policy) -> Rule | None:
+    """The deny rule, or else the ask rule. Read rules bind edits too, as an edit's errors quote the file."""
+    rules = policy.limits("read", "edit") if writes else policy.limits("read")
+    return next((rule for rule in rules if glob_of(rule, policy).covers(path)), None)
+
+
+def guards_on(path: Path, writes: bool, policy: Policy, roots: tuple[Path, ...]) -> Iterator[Guard]:
+    """`roots` are the folders that count as inside."""
+    inside = roots if writes else (*roots, *policy.skills)
+    root = next((folder for folder in inside if within(path, folder)), None)
+    if root is None:
+        # A glob that starts at the root matches nothing out here, so any that does match names the place.
+        yield Guard("is outside the project", lambda glob: True)
+    if is_secret(path):
+        yield Guard("may hold secrets", _names_a_secret)
+    if not writes:
+        return
+    if folder := protected_folder(path, root or Path("/")):
+        yield Guard(
+            f"is in {folder}, where a write can run code", lambda glob: folder in glob.base + glob.rest
+        )
+    # A session without a folder works in a scratch folder inside the home.
+    if within(path, policy.home) and (policy.root == policy.home or not _in_scratch(path, policy)):
+        yield Guard("is among Harness's settings", lambda glob: within(Path(*glob.base), policy.home))
+
+
+def lifts(glob: Glob, path: Path, guards: list[Guard]) -> bool:
+    return glob.covers(path) and all(guard.named_by(glob) for guard in guards)
+
+
+def allowance(path: Path, writes: bool, guards: list[Guard], policy: Policy) -> Rule | None:
+    rules = policy.select("allow", "edit" if writes else "read")
+    return next((rule for rule in rules if lifts(glob_of(rule, policy), path, guards)), None)
+
+
+def grant_for(path: Path, writes: bool, policy: Policy) -> str:
+    return f"{'edit' if writes else 'read'}({globs.literal(path, policy.root)})"
+
+
+def show(path: Path, policy: Policy) -> str:
+    return clean(str(path.relative_to(policy.root) if within(path, policy.root) else path))
+
+
+def _in_scratch(path: Path, policy: Policy) -> bool:
+    return within(policy.root, policy.home) and within(path, policy.root)
+
+
+def _names_a_secret(glob: Glob) -> bool:
+    """`.env*`, `*.pem` and `~/.ssh/**` do; `**` and `config/*.json` do not."""
+    return is_secret(Path(*glob.base, *(name.replace("*", "") or "any" for name in glob.rest)))

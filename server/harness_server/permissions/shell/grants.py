@@ -1,0 +1,74 @@
+"""The rule that "always" offers for a part of a command: wide enough for its like, and no wider."""
+
+import re
+
+from harness_server.permissions.shell import patterns, programs, read_only, wrappers
+from harness_server.permissions.shell.script import Part, Words
+
+# How many words after the program say what it is to do.
+_SUBCOMMANDS = {
+    **dict.fromkeys((
+        "git", "npm", "pnpm", "yarn", "bun", "cargo", "go", "pip", "uv", "poetry", "pdm", "make", "just",
+        "docker", "podman", "kubectl", "helm", "terraform", "dotnet", "mvn", "mvnw", "gradle", "gradlew",
+        "bundle", "rake", "mix", "swift", "composer", "brew", "apt", "apt-get", "systemctl", "conda",
+        "harness",
+    ), 1),
+    **dict.fromkeys((
+        "npm run", "pnpm run", "yarn run", "bun run", "uv pip", "uv tool", "docker compose", "git stash",
+        "git remote", "git worktree", "git submodule", "go mod", "gh", "aws", "gcloud", "az",
+    ), 2),
+}  # fmt: skip
+# Further arguments could make these run or wreck anything, so only the very command is offered.
+_NO_PREFIX = {
+    "mv", "cp", "ln", "tee", "install", "kill", "curl", "wget", "scp", "nc", "tar", "export", "declare",
+    "local", "typeset", "readonly", "unset", "set", "shopt", "let", "read", "printf", "test", "[", "trap",
+    "cd", "pushd", "git config", "git rebase", "git bisect", "git difftool", "git grep", "go run", "uv run",
+    "npm x", "bun x", "docker run", "docker exec", "docker compose run", "docker compose exec",
+    "podman run", "kubectl exec", "gh api",
+}  # fmt: skip
+_PYTHON_MODULES = {"pytest", "unittest", "mypy", "ruff", "black", "flake8", "pylint", "build", "venv", "pip"}
+_CODE_OPTIONS = {"-c", "-e", "-E", "-p", "-r", "-m", "--eval", "--version"}
+
+
+def prefix(part: Part) -> str | None:
+    """Such as `shell(pytest *)`."""
+    form, inner = part.layers[part.alike - 1], part.layers[-1]
+    length = None if part.destructive or part.blind else _prefix_length(inner)
+    if length is None or form[len(form) - len(inner) :] != inner:
+        return None
+    kept = form[: len(form) - len(inner) + length]
+    if not all(word.known for word in kept) or any(word.text in ("sudo", "doas") for word in kept):
+        return None
+    return f"shell({patterns.literal(kept)} *)"
+
+
+def exact(part: Part) -> str | None:
+    """None if the same words could do something else next time."""
+    inner = part.layers[-1]
+    if not all(word.known or wrappers.is_assignment(word) for word in part.layers[0] + inner):
+        return None
+    texts = [word.text for word in inner[1:]]
+    # With no file and no code among its arguments, it runs whatever comes in.
+    from_input = "-" in texts or all(text.startswith("-") and text not in _CODE_OPTIONS for text in texts)
+    if from_input and programs.family(inner[0].text) in programs.INTERPRETERS:
+        return None
+    return f"shell({patterns.literal(part.layers[part.alike - 1])})"
+
+
+def _prefix_length(words: Words) -> int | None:
+    name, *texts = programs.family(words[0].text), *(word.text for word in words[1:])
+    if name == "python" and texts[:1] == ["-m"] and _PYTHON_MODULES.intersection(texts[1:2]):
+        return (length := _prefix_length(words[2:])) and length + 2
+    if read_only.is_reader(name):
+        reader = read_only.READERS.get(name)
+        return 1 if reader and not reader.content else None
+    if name in programs.INTERPRETERS or not re.fullmatch(r"\w[\w.+-]*", name):
+        return None
+    count = _SUBCOMMANDS.get(" ".join([name, *texts[:1]]), _SUBCOMMANDS.get(name, 0))
+    if len(texts) < count or not all(re.fullmatch(r"\w[\w:.-]*", text) for text in texts[:count]):
+        return None
+    command = " ".join([name, *texts[:count]]) + " "
+    risky = (f"{known} " for known in (*_NO_PREFIX, *programs.DESTRUCTIVE, *wrappers.WRAPPERS))
+    return (
+        None if any(known.startswith(command) or command.startswith(known) for known in risky) else count + 1
+    )

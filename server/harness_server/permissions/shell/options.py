@@ -1,0 +1,84 @@
+"""Telling a program's options from its operands."""
+
+import re
+from collections.abc import Sequence
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from harness_server.permissions.shell.words import Word
+
+_OPTION = re.compile(r"--?\w")
+
+
+class Arguments(Struct):
+    options: list[tuple[str, Word | None]] = field(default_factory=list)
+    operands: list[Word] = field(default_factory=list)
+    # How many operands came before `--`.
+    dashes: int | None = None
+    # Options that the program may see, though they were taken for values or operands.
+    doubtful: list[str] = field(default_factory=list)
+
+    def has(self, names: str) -> bool:
+        return any(_is_one_of(option, names) for option, _ in self.options)
+
+    def may_have(self, names: str) -> bool:
+        return self.has(names) or any(_is_one_of(option, names) for option in self.doubtful)
+
+    def values(self, names: str) -> list[Word]:
+        return [value for option, value in self.options if value and _is_one_of(option, names)]
+
+
+def split(words: Sequence[Word], valued: str = "", *, until_operand: bool = False) -> Arguments:
+    """`valued` names the options that take a value. Every list of options here is split at blanks."""
+    found = _split(words, valued, until_operand)
+    found.doubtful = _doubtful(words, valued)
+    return found
+
+
+def _doubtful(words: Sequence[Word], valued: str) -> list[str]:
+    """An option that is not in `valued` may still take the next word. If that is `--`, or an option with a
+    value of its own, then what follows means something else: `sort --random-source -t -o FILE` writes.
+    """
+    for at in range(1, len(words)):
+        if _OPTION.match(words[at - 1].text) and words[at].text.startswith("-"):
+            later = (word for word in words[at + 1 :] if _OPTION.match(word.text))
+            return [name for word in later for name, _ in _split([word], valued, False).options]
+    return []
+
+
+def _split(words: Sequence[Word], valued: str, until_operand: bool) -> Arguments:
+    found, takes_value, rest = Arguments(), valued.split(), iter(words)
+    for word in rest:
+        text = word.text
+        if text == "--":
+            found.dashes = len(found.operands)
+            found.operands += rest
+        elif text.startswith("--"):
+            name, equals, value = text.partition("=")
+            given = tail(word, value) if equals else next(rest, None) if name in takes_value else None
+            found.options.append((name, given))
+        elif text.startswith("-") and text != "-":
+            for at, letter in enumerate(text[1:], 2):
+                if f"-{letter}" in takes_value:
+                    found.options.append(
+                        (f"-{letter}", tail(word, text[at:]) if text[at:] else next(rest, None))
+                    )
+                    break
+                found.options.append((f"-{letter}", None))
+        else:
+            found.operands += [word, *rest] if until_operand else [word]
+    return found
+
+
+def tail(word: Word, text: str) -> Word:
+    """The end of a word, such as the value in `name=value`."""
+    pattern = word.pattern and word.pattern[len(word.text) - len(text) :]
+    return replace(word, text=text, pattern=pattern, home=text == "~" or text.startswith("~/"))
+
+
+def _is_one_of(option: str, names: str) -> bool:
+    # Most programs take the start of a long option for the whole.
+    return any(
+        name.startswith(option) if option.startswith("--") else name == option for name in names.split()
+    )

@@ -1,0 +1,171 @@
+"""The patterns of `shell` rules."""
+
+import re
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from itertools import groupby
+
+from msgspec import Struct
+
+from harness_server.common.text import clean
+from harness_server.permissions.shell.programs import family, is_standard
+from harness_server.permissions.shell.script import Part
+from harness_server.permissions.shell.words import Word
+
+# Halves of surrogate pairs, which no cleaned text holds, mark wildcards and the edges of words.
+_START, _END, _ANY = "\ud800", "\ud801", "\ud802"
+_PIECE = re.compile(r"""\\(.)|'([^']*)'|"((?:\\.|[^"\\])*)"|([ \t\n]+)|(.)""", re.DOTALL)
+_OPERATOR = re.compile(r"(\|\||&&|>>|[|;>])")
+# Spellings of one option, for the programs where rules most often name it.
+_SYNONYMS = {
+    "rm": {"-R": "-r", "--recursive": "-r", "--force": "-f"},
+    "git": {"--force": "-f"},
+}
+
+
+class Pattern(Struct, frozen=True):
+    words: tuple[str, ...]
+
+    @property
+    def exact(self) -> bool:
+        return not any(_ANY in word for word in self.words)
+
+    @property
+    def matches_all(self) -> bool:
+        return self.words == (_ANY,)
+
+    @property
+    def globs(self) -> list[str]:
+        """Its arguments, as path globs."""
+        return [
+            re.sub(r"[*?[\\]", r"\\\g<0>", word).replace(_ANY, "*") for word in self.words[1:] if word != _ANY
+        ]
+
+    def allows(self, words: Sequence[Word]) -> bool:
+        texts = [word.text for word in words]
+        return self.spells(texts) or (
+            is_standard(texts[0]) and self.spells([texts[0].rpartition("/")[2], *texts[1:]])
+        )
+
+    def catches(self, words: Sequence[Word]) -> bool:
+        """For deny and ask rules: whether it is this command, however it is spelled."""
+        first, *rest = (word.text for word in words)
+        names = {first, first.rpartition("/")[2], family(first)}
+        return any(self.spells([name, *rest]) for name in names) or self._in_any_order(words, hopeful=False)
+
+    def spans(self, line: str, parts: Sequence[Part]) -> bool:
+        """For deny and ask rules: whether a pattern such as `curl * | sh` is anywhere in a command line."""
+        if not (operators := set(filter(_OPERATOR.fullmatch, self.words))):
+            return self.matches_all
+        tokens = _OPERATOR.sub(r" \1 ", line).split()
+        if not operators <= set(tokens):
+            return False
+        if Pattern((_ANY, *self.words, _ANY)).spells(tokens):
+            return True
+        # Each command of the pattern must catch a later part than the one before it did.
+        rest = iter(parts)
+        pieces = groupby(self.words, operators.__contains__)
+        commands = [Pattern(tuple(words)) for is_operator, words in pieces if not is_operator]
+        return operators.isdisjoint((">", ">>")) and all(
+            any(any(map(command.catches, part.layers)) for part in rest) for command in commands
+        )
+
+    def may_catch(self, words: Sequence[Word]) -> bool:
+        """Whether it could be this command, once variables and globs have their values."""
+        if all(word.known and not word.pattern for word in words):
+            return False
+        if any(_ANY in word for word in self.words[:-1]) or _ANY in self.words[0]:
+            start = _marked(self.words).partition(_ANY)[0]
+            unknown = not all(word.known for word in words)
+            return unknown and (len(start) < 2 or start.startswith(_START + family(words[0].text)))
+        return self._in_any_order(words, hopeful=True)
+
+    def spells(self, texts: Iterable[str]) -> bool:
+        return _fits(_marked(self.words), "".join(_START + clean(text) + _END for text in texts))
+
+    def _in_any_order(self, words: Sequence[Word], *, hopeful: bool) -> bool:
+        """Matches options wherever they stand, and looks past those before a subcommand."""
+        name = family(words[0].text)
+        open_ended = self.words[-1] == _ANY
+        wanted = [word for word in self.words[1:] if word != _ANY]
+        if family(self.words[0]) != name or not (open_ended or hopeful):
+            return False
+        unknown = hopeful and not all(word.known for word in words)
+        if not unknown and not _options(name, wanted) <= _options(name, [word.text for word in words[1:]]):
+            return False
+        operands = [word for word in wanted if not word.startswith("-")]
+        # Git's global options come off as a layer, so that `git --no-pager log push` is no push.
+        if name == "git" and operands and words[1:] and words[1].text.startswith("-"):
+            return False
+        after_option = False
+        for word in words[1:]:
+            if not operands or (hopeful and word.splits and not after_option):
+                return True
+            if _could_be(word, operands[0]) if hopeful else _fits(operands[0], clean(word.text)):
+                operands.pop(0)
+            elif not word.text.startswith("-") and not after_option:
+                return False
+            after_option = word.text.startswith("-")
+        return not operands
+
+
+@lru_cache(maxsize=1024)
+def parse(text: str) -> Pattern:
+    """Quotes and backslashes work as in the shell. A `*` outside them is a wildcard."""
+    words: list[str] = []
+    fresh = True
+    for found in _PIECE.finditer(clean(text)):
+        escaped, single, double, blank, bare = found.groups()
+        if fresh and not blank:
+            words.append("")
+        if not (fresh := bool(blank)):
+            unquoted = re.sub(r'\\([$`"\\])', r"\1", double or "")
+            words[-1] += escaped or single or unquoted or (bare or "").replace("*", _ANY)
+    return Pattern(tuple(words) or ("",))
+
+
+def literal(words: Iterable[Word]) -> str:
+    """The pattern for just these words."""
+    texts = (clean(word.text) for word in words)
+    return " ".join(
+        "'" + text.replace("'", "'\\''") + "'"
+        if re.search(r"""[\s'"\\]|^$""", text)
+        else text.replace("*", "\\*")
+        for text in texts
+    )
+
+
+def _marked(words: Iterable[str]) -> str:
+    # A lone `*` has no edges, so it can stand for no word at all.
+    return "".join(word if word == _ANY else _START + word + _END for word in words)
+
+
+def _fits(pattern: str, text: str) -> bool:
+    """In linear time, which a regular expression with several wildcards does not promise."""
+    first, *middle = pattern.split(_ANY)
+    if not middle or not text.startswith(first):
+        return text == pattern
+    last, at = middle.pop(), len(first)
+    for piece in middle:
+        if (at := text.find(piece, at)) < 0:
+            return False
+        at += len(piece)
+    return text[at:].endswith(last)
+
+
+def _could_be(word: Word, wanted: str) -> bool:
+    if not word.known:
+        fixed = re.split(r"[$`{~]", word.text, maxsplit=1)[0]
+        return wanted.startswith(fixed) or fixed.startswith(wanted.partition(_ANY)[0])
+    return fnmatchcase(wanted, word.pattern) if word.pattern else _fits(wanted, clean(word.text))
+
+
+def _options(program: str, texts: Iterable[str]) -> set[str]:
+    found: set[str] = set()
+    for text in texts:
+        if re.fullmatch(r"-[A-Za-z]+", text) and program != "find":
+            found.update(f"-{letter}" for letter in text[1:])
+        elif text.startswith("-"):
+            found.update((text, text.partition("=")[0]))
+    return {_SYNONYMS.get(program, {}).get(option, option) for option in found}

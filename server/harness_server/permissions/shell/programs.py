@@ -1,0 +1,106 @@
+"""What is known of programs that do more than read: what they write, destroy and run."""
+
+import re
+from collections.abc import Sequence
+
+from harness_server.permissions.shell import git, read_only
+from harness_server.permissions.shell.effects import Conduct
+from harness_server.permissions.shell.options import split, tail
+from harness_server.permissions.shell.words import Word
+
+SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash"}
+# Their arguments are code, or name it.
+INTERPRETERS = SHELLS | {
+    "python", "pypy", "ipython", "node", "nodejs", "deno", "tsx", "ts-node", "ruby", "perl", "php", "lua",
+    "Rscript", "R", "julia", "java", "fish", "pwsh", "osascript", "expect", "tclsh", "gawk", "mawk", "source",
+    ".", "sqlite3", "psql", "mysql", "redis-cli", "mongosh", "ssh", "gdb", "vim", "vi", "nvim", "ed", "emacs",
+}  # fmt: skip
+# Programs that write all of their operands, and those that write the last one.
+_WRITERS = {"rm", "rmdir", "unlink", "mv", "touch", "mkdir", "tee", "truncate", "shred", "chmod", "chown"}
+_COPIERS = {"cp", "ln", "install", "rsync"}
+
+_RECURSIVE = "-R --recursive"
+# What is hard to undo: a command's first words, and the options that make it so. With none, it always is.
+DESTRUCTIVE = {
+    "rm": f"-r {_RECURSIVE}", "chmod": _RECURSIVE, "chown": _RECURSIVE, "chgrp": _RECURSIVE, "crontab": "",
+    "rsync": "--delete-before --delete-after --delete-during --delete-excluded --remove-source-files",
+    "git push": "", "git clean": "", "git restore": "", "git reset": "--hard --merge",
+    "git checkout": "-f -B --force --ours --theirs", "git switch": "-f -C --force --discard-changes",
+    "git branch": "-D -M -C -f --force", "git rm": "-f --force", "git gc": "--prune", "git prune": "",
+    "git stash drop": "", "git stash clear": "", "git reflog expire": "", "git reflog delete": "",
+    "git filter-branch": "", "git filter-repo": "", "git update-ref": "", "git checkout-index": "-f --force",
+    "git read-tree": "--reset", "git worktree remove": "-f --force", "git submodule deinit": "-f --force",
+    **dict.fromkeys((
+        "shred", "truncate", "dd", "mkfs", "wipefs", "fdisk", "parted", "rimraf", "dropdb", "shutdown",
+        "reboot", "poweroff", "halt", "pkill", "killall", "npm publish", "npm unpublish", "pnpm publish",
+        "yarn publish", "cargo publish", "uv publish", "poetry publish", "twine upload", "gem push",
+        "docker push", "docker rm", "docker rmi", "docker system prune", "docker volume rm",
+        "docker volume prune", "kubectl delete", "helm uninstall", "terraform apply", "terraform destroy",
+        "gh repo delete", "gh release delete", "gh pr merge", "aws s3 rm", "aws s3 rb",
+    ), ""),
+}  # fmt: skip
+_DRY_RUNS = {"git clean": "-n --dry-run", "git push": "--dry-run"}
+
+
+def family(program: str) -> str:
+    """`/usr/bin/python3.12` is `python`, and `mkfs.ext4` is `mkfs`."""
+    name = program.rpartition("/")[2]
+    return found[1] if (found := re.fullmatch(r"(python|pypy|pip|mkfs)(?:[\d.]+|\.\w+)", name)) else name
+
+
+def is_standard(program: str) -> bool:
+    """Whether the name means the system's program, unlike `./ls`."""
+    return "/" not in program or program.rpartition("/")[0] in ("/bin", "/usr/bin")
+
+
+def conduct(name: str, words: Sequence[Word]) -> Conduct:
+    if known := read_only.conduct(name, words):
+        return known
+    if name == "git":
+        return git.conduct(words)
+    found = split(words, "-t --target-directory" if name in ("cp", "mv", "ln", "install") else "")
+    targets = found.values("-t --target-directory")
+    if name in _WRITERS:
+        return Conduct(writes=found.operands + targets)
+    if name in _COPIERS:
+        sources = found.operands if targets else found.operands[:-1]
+        return Conduct(reads=sources, writes=targets or found.operands[-1:], searches=sources)
+    # A path may also be the value in `--file=x`, `if=x` or `@x`.
+    values = [tail(word, re.split("[=@]", word.text)[-1]) for word in words if re.search("=|^@", word.text)]
+    outputs = [tail(word, word.text[3:]) for word in words if name == "dd" and word.text.startswith("of=")]
+    return Conduct(guesses=found.operands + values, writes=outputs)
+
+
+def is_destructive(name: str, words: Sequence[Word]) -> bool:
+    found = split(words, "-e --exclude" if name == "git" else "")
+    operands = [word.text for word in found.operands]
+    match [name, *operands]:
+        case ["find", *_]:
+            return any(word.text == "-delete" for word in words)
+        case ["rm", *_] if _may_be_many(found.operands):
+            return True
+        case ["git", *_] if found.operands and not found.operands[0].known:
+            return True
+        case ["git", "checkout", *rest] if not found.has("-b -B --orphan -t --track"):
+            # With paths, it throws away the changes to them.
+            if found.dashes is not None or len(rest) > 1 or any(map(_is_more_file_than_branch, rest)):
+                return True
+        case ["git", "restore", *_] if found.has("-S --staged") and not found.has("-W --worktree"):
+            return False
+    # An option's value may come before the subcommand, as in `kubectl -n x delete`.
+    for skipped in (0,) if name == "git" or not found.options else (0, 1, 2):
+        for length in range(3):
+            command = " ".join([name, *operands[skipped : skipped + length]])
+            if command in DESTRUCTIVE and not found.has(_DRY_RUNS.get(command, "")):
+                return not DESTRUCTIVE[command] or found.has(DESTRUCTIVE[command])
+    return False
+
+
+def _may_be_many(operands: Sequence[Word]) -> bool:
+    """One quoted variable is one file. More could hold `-r`, and `{}` stands for all that was found."""
+    unknown = [word for word in operands if not word.known]
+    return bool(unknown) and (len(operands) > 1 or unknown[0].splits or "{}" in unknown[0].text)
+
+
+def _is_more_file_than_branch(text: str) -> bool:
+    return bool(re.search(r"^[.:]|/$|\*|\.[A-Za-z]{1,5}$", text))

@@ -1,0 +1,259 @@
+"""The programs that only read, and the arguments with which they do more."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
+
+from harness_server.permissions.shell.effects import Conduct
+from harness_server.permissions.shell.options import Arguments, split
+from harness_server.permissions.shell.words import Word
+
+HERE = Word(".")
+
+
+class Reader(Struct, frozen=True):
+    # Options with a value that is not a file, and with one that is.
+    valued: str = ""
+    files: str = ""
+    # Options that write, run something, or read files that no argument names.
+    unsafe: str = ""
+    # If set, the first operand is a pattern or a program, unless one of these options is given.
+    lead: str | None = None
+    # Whether that program, or the value of those options, only reads.
+    harmless: Callable[[str], object] | None = None
+    # The options with which it reads whole folders; True if it always does.
+    recursive: str | bool = ""
+    # A further operand is an output file.
+    most_operands: int | None = None
+    # If set, what every argument must match.
+    spelling: str = ""
+    # False if it shows only names, sizes and the like.
+    content: bool = True
+
+
+def _delimited(end: str) -> str:
+    # Versions of sed disagree on a delimiter inside brackets, so that is left unmatched.
+    return rf"(?:(?!{end})(?:\\.|\[\^?+\]?+(?:\[:\w+:\]|(?!{end})[^\]\[\n])*+\]|[^\\\[\n]))*+{end}"
+
+
+_SED_ADDRESS = rf"(?:[\d$~+]++|/{_delimited('/')}I?)"
+_SED_SUBSTITUTE = rf"s(?P<d>[/|#,:@!]){_delimited('(?P=d)')}(?:(?!(?P=d))(?:\\.|[^\\\n]))*+(?P=d)[gpiI\d]*+"
+_SED_COMMAND = re.compile(
+    rf"[\s;}}]*+(?:{_SED_ADDRESS}(?:, *+{_SED_ADDRESS})?)?[ !]*+"
+    rf"(?:\{{|(?:[pPdDqQnNlgGhHx=]|{_SED_SUBSTITUTE}) *+(?=[;}}\n]|\Z))"
+)
+
+
+def _sed_only_prints(script: str) -> bool:
+    at = 0
+    while found := _SED_COMMAND.match(script, at):
+        at = found.end()
+    return not script[at:].strip(" \n;}")
+
+
+def _awk_only_prints(program: str) -> bool:
+    reaches_out = re.search(r"system|getline|ARGV|ENVIRON|SYMTAB|@|\\\n|\|", program.replace("||", ""))
+    return not reaches_out and ">" not in program.partition("print")[2]
+
+
+_CONTEXT = "-A -B -C -m -e --regexp --after-context --before-context --context --max-count"
+_GREP = Reader(
+    f"{_CONTEXT} -d -D --exclude --exclude-dir",
+    "-f --file --exclude-from --include",
+    lead="-e -f --regexp --file",
+    recursive="-r -R -d --recursive --dereference-recursive --directories",
+)
+_COUNTER = Reader(unsafe="--files0-from", content=False)
+_SUM = Reader(unsafe="-c --check", content=False)
+
+READERS = {
+    **dict.fromkeys(("cat", "tac", "nl", "rev", "cmp", "comm", "od", "fold", "expand", "strings"), Reader()),
+    **dict.fromkeys(("grep", "egrep", "fgrep"), _GREP),
+    **dict.fromkeys(("md5sum", "sha1sum", "sha256sum", "sha512sum", "shasum", "cksum"), _SUM),
+    **dict.fromkeys(("head", "tail"), Reader("-n -c --lines --bytes")),
+    **dict.fromkeys(("realpath", "readlink", "df"), Reader(content=False)),
+    "wc": _COUNTER,
+    "ls": Reader("--ignore --hide", content=False),
+    "stat": Reader("-c --format --printf", content=False),
+    "du": Reader("-d --exclude", "-X", "--files0-from", content=False),
+    "file": Reader("", "-m", "-C -f --compile --files-from", content=False),
+    "tree": Reader(unsafe="-o -R --fromfile", content=False),
+    "cut": Reader("-d -f -c -b --delimiter --fields --output-delimiter"),
+    "paste": Reader("-d"),
+    "column": Reader("-s -c"),
+    "sort": Reader(
+        "-k -t -S", unsafe="-o -T --output --compress-program --files0-from --temporary-directory"
+    ),
+    "uniq": Reader("-f -s -w", most_operands=1),
+    # Its options are words, not letters: `-ps` takes no value, though `-s` does.
+    "xxd": Reader("-l -s -c -g -o", most_operands=1, spelling=r"[^-].*|-([abdeipuCE]?|[lscgo]?[\dx]*)"),
+    "diff": Reader(
+        "-U -C -I -x --exclude --label", "-X --from-file --to-file", "-l --paginate", recursive=True
+    ),
+    "rg": Reader(
+        f"{_CONTEXT} -t -T -r -j -M -d -E --type --type-not --replace --max-depth --sort --color",
+        "-f -g --file --glob --iglob --ignore-file",
+        "-z -L --pre --hostname-bin --search-zip --follow",
+        lead="-e -f --regexp --files",
+        recursive=True,
+    ),
+    "sed": Reader(
+        "-e --expression",
+        unsafe="-i -I -f -l --in-place --file --line-length",
+        lead="-e --expression",
+        harmless=_sed_only_prints,
+    ),
+    "awk": Reader(
+        "-F -v",
+        unsafe="-f -e -E -i -l -o -p -d -D -W --file --source --exec --include --load --pretty-print "
+        "--profile --dump-variables --debug --assign --field-separator",
+        lead="",
+        harmless=_awk_only_prints,
+    ),
+    "jq": Reader(
+        "--indent",
+        unsafe="-f -L --from-file --library-path --run-tests",
+        lead="",
+        harmless=lambda program: not re.search(r"\b(import|include)\b", program),
+    ),
+}
+
+# These open no file, so any argument is harmless, even one that is known only when it runs.
+_TEXT_ONLY = {
+    "echo", "true", "false", ":", "pwd", "sleep", "tr", "seq", "basename", "dirname", "which", "type",
+    "whoami", "id", "uname", "nproc", "exit", "break", "continue",
+}  # fmt: skip
+# These only read when their arguments, joined by blanks, match.
+_FORMS = {
+    # `-v` and `%n` set a variable.
+    "printf": r"(?!-v|.*%[^a-zA-Z%]*+[lh]*n).+",
+    "date": r"(-u ?|-I\w* ?|-R ?)*(\+.*)?",
+    "hostname": r"",
+    "set": r"([-+][euxv]+ ?|[-+][euxv]*o (pipefail|errexit|nounset) ?)+",
+    "read": r"(-r )?[a-z]+( [a-z]+)*",
+    "command": r"-[vV] .*",
+    "go": r"version",
+    "java": r"--?version",
+    "node": r"-v",
+    "npm": r"-v",
+    "python": r"-V",
+}
+# With `--version` alone, these run none of the project's code.
+_VERSIONED = {
+    "python", "pip", "uv", "node", "npm", "git", "go", "make", "cmake", "gcc", "g++", "cc", "clang", "ruby",
+    "perl", "php", "bash", "docker", "ruff", "curl",
+}  # fmt: skip
+
+_FIND_RUNS = {"-exec", "-execdir", "-ok", "-okdir"}
+_FIND_WRITES = {"-fprint", "-fprint0", "-fprintf", "-fls"}
+_FIND_UNSAFE = {"-delete", "-files0-from", *_FIND_RUNS, *_FIND_WRITES}
+
+
+def is_reader(name: str) -> bool:
+    return name in READERS or name == "find"
+
+
+def conduct(name: str, words: Sequence[Word]) -> Conduct | None:
+    """None if neither the program nor this form of it is known."""
+    line = " ".join(word.text for word in words)
+    known = all(word.known for word in words)
+    if name in _TEXT_ONLY or (line == "--version" and (name in _VERSIONED or name in READERS)):
+        return Conduct(read_only=True)
+    if name in _FORMS and re.fullmatch(_FORMS[name], line, re.DOTALL):
+        return Conduct(read_only=known or name == "command" or (name == "printf" and words[0].known))
+    if name in ("test", "["):
+        # `-v` evaluates a subscript, and an expansion could be `-v` unless it stands where an operand must.
+        operands = (
+            word.known or (not word.splits and _is_operand(words, at)) for at, word in enumerate(words)
+        )
+        return Conduct(read_only=all(operands) and "-v" not in line.split())
+    if name == "find":
+        return _find(words)
+    return (
+        _read(READERS[name], _without_jq_variables(words) if name == "jq" else words)
+        if name in READERS
+        else None
+    )
+
+
+def _is_operand(words: Sequence[Word], at: int) -> bool:
+    beside = [*words[max(at - 1, 0) : at], *words[at + 1 : at + 2]]
+    return any(word.known and re.fullmatch(r"[!=]?=|-[b-np-z]|-\w\w", word.text) for word in beside)
+
+
+def _without_jq_variables(words: Sequence[Word]) -> list[Word]:
+    """`--arg` takes two values. So does `--rawfile`, whose file becomes an operand."""
+    kept: list[Word] = []
+    files: list[Word] = []
+    rest = iter(words)
+    for word in rest:
+        if word.text not in ("--arg", "--argjson", "--rawfile", "--slurpfile"):
+            kept.append(word)
+            continue
+        values = [value for value in (next(rest, None), next(rest, None)) if value]
+        files += values[1:] if word.text.endswith("file") else [value for value in values if value.splits]
+    return kept + files
+
+
+def _read(reader: Reader, words: Sequence[Word]) -> Conduct:
+    # Some of those with an output file take even an option for it, if that comes after the input.
+    found = split(words, f"{reader.valued} {reader.files}", until_operand=bool(reader.most_operands))
+    operands, programs = found.operands, found.values(reader.lead or "")
+    if reader.lead is not None and not found.has(reader.lead):
+        programs, operands = operands[:1], operands[1:]
+    known = all(word.known for word in words)
+    result = Conduct(
+        reads=list(operands), guesses=_other_values(found, reader), blind=reader.content and not known
+    )
+    result.read_only = (
+        known
+        and not found.may_have(reader.unsafe)
+        and all(re.fullmatch(reader.spelling, word.text) for word in words if reader.spelling)
+        and len(operands) <= (reader.most_operands or len(operands))
+        and (not reader.harmless or _is_spelled_out(found, reader))
+        and (not reader.harmless or all(reader.harmless(program.text) for program in programs))
+    )
+    if reader is READERS["sed"] and found.has("-i -I --in-place"):
+        result.writes = list(operands)
+    elif reader.most_operands:
+        result.writes = operands[reader.most_operands :]
+    result.writes += found.values("-o --output") if "--output" in reader.unsafe else []
+    lists_names = any(option == "--files" for option, _ in found.options)
+    if (reader.recursive is True or found.has(reader.recursive or "")) and not lists_names:
+        result.searches = [*operands, *found.values("--from-file --to-file")] or [HERE]
+    return result
+
+
+def _is_spelled_out(found: Arguments, reader: Reader) -> bool:
+    """After a shortened option, as in `sed --expr PROGRAM`, the program would pass for a file."""
+    bare = Arguments([(name, value) for name, value in found.options if value is None])
+    return not bare.has(reader.lead or "")
+
+
+def _other_values(found: Arguments, reader: Reader) -> list[Word]:
+    """The values that may be files. A glob that starts with `!` leaves files out."""
+    plain = reader.valued.split()
+    return [value for name, value in found.options if value and name not in plain and value.text[:1] != "!"]
+
+
+def _find(words: Sequence[Word]) -> Conduct:
+    result = Conduct(read_only=all(word.known and word.text not in _FIND_UNSAFE for word in words))
+    in_expression, rest = False, iter(words)
+    for word in rest:
+        if word.text in _FIND_RUNS:
+            result.runs.append([])
+            for inner in rest:
+                if inner.text == ";" or (
+                    inner.text == "+" and "{}" in [last.text for last in result.runs[-1][-1:]]
+                ):
+                    break
+                result.runs[-1].append(Word(inner.text, known=False) if "{}" in inner.text else inner)
+        elif word.text in _FIND_WRITES:
+            result.writes += filter(None, [next(rest, None)])
+        elif not in_expression and not word.text.startswith(("-", "(", "!")):
+            result.reads.append(word)
+        in_expression |= word.text.startswith(("-", "(", "!")) and not re.fullmatch(
+            r"-[HLPEXdsxf-]|-O\d", word.text
+        )
+    return result

@@ -1,0 +1,203 @@
+"""Programs that run another command, and how to find that command in their arguments."""
+
+import re
+from collections.abc import Sequence
+
+from msgspec import Struct, field
+
+from harness_server.permissions.shell.options import Arguments, split
+from harness_server.permissions.shell.programs import SHELLS
+from harness_server.permissions.shell.words import Word
+
+# What xargs adds to its command.
+INPUT = Word("...", known=False, splits=True)
+
+# Variables that change how output looks, and not what runs.
+_COSMETIC = re.compile(
+    r"(LANG|LANGUAGE|LC_\w+|TZ|TERM|COLUMNS|NO_COLOR|FORCE_COLOR|CI|PYTHONUNBUFFERED)=|(GIT_)?PAGER=(cat)?$"
+)
+
+
+class Wrapper(Struct, frozen=True):
+    # The options that leave the command as it is, without a value and with one.
+    flags: str = ""
+    valued: str = ""
+    # Other options with a value, and those whose value is the folder to work in.
+    altering: str = ""
+    chdir: str = ""
+    # Operands before the command.
+    skip: int = 0
+    # Whether the command does just what it would do alone.
+    clear: bool = True
+    # Whether its operands are joined and given to a shell.
+    joins: bool = False
+
+
+_PYTHON_RUNNER = Wrapper(
+    altering="-p --python --with --from --extra --group --package --project --env-file",
+    chdir="--directory",
+    clear=False,
+)
+_NODE_RUNNER = Wrapper(altering="-p --package --filter", clear=False)
+_AS_ANOTHER_USER = Wrapper(altering="-u -g -h -p -C -R -T -U --user --group", chdir="-D --chdir", clear=False)
+
+WRAPPERS = {
+    "env": Wrapper(altering="-u -a -P --unset --argv0", chdir="-C --chdir"),
+    "command": Wrapper("-p"),
+    "builtin": Wrapper(),
+    "exec": Wrapper(altering="-a"),
+    "nohup": Wrapper(),
+    "time": Wrapper("-p -v", "-f --format", "-o --output"),
+    "nice": Wrapper("-0 -1 -2 -3 -4 -5 -6 -7 -8 -9", "-n --adjustment"),
+    "ionice": Wrapper("-t", "-c -n --class --classdata"),
+    "timeout": Wrapper("-v --foreground --preserve-status", "-s -k --signal --kill-after", skip=1),
+    "stdbuf": Wrapper("", "-i -o -e --input --output --error"),
+    "xargs": Wrapper(
+        "-0 -r -t -x --null --no-run-if-empty",
+        "-I -n -P -L -d -s -E --max-args --max-procs --delimiter --max-chars",
+        "-a -J --arg-file --process-slot-var",
+    ),
+    "eval": Wrapper(joins=True),
+    "watch": Wrapper(altering="-n --interval", clear=False, joins=True),
+    "git submodule foreach": Wrapper(clear=False, joins=True),
+    "flock": Wrapper(altering="-w -E --timeout", skip=1, clear=False),
+    "strace": Wrapper(altering="-e -o -s", clear=False),
+    **dict.fromkeys(("taskset", "chroot", "chrt"), Wrapper(skip=1, clear=False)),
+    **dict.fromkeys(("sudo", "doas"), _AS_ANOTHER_USER),
+    **dict.fromkeys(("uv run", "uv tool run", "uvx", "pipx run"), _PYTHON_RUNNER),
+    **dict.fromkeys(("poetry run", "pipenv run", "pdm run"), _PYTHON_RUNNER),
+    **dict.fromkeys(("npx", "bunx", "npm exec"), _NODE_RUNNER),
+    **dict.fromkeys(("pnpm exec", "pnpm dlx", "yarn exec", "yarn dlx"), _NODE_RUNNER),
+    **dict.fromkeys(("setsid", "busybox", "caffeinate", "unbuffer", "unshare"), Wrapper(clear=False)),
+    **dict.fromkeys(("xvfb-run", "bundle exec", "git bisect run"), Wrapper(clear=False)),
+}
+_GIT = Wrapper(
+    "-P --no-pager --no-optional-locks --literal-pathspecs",
+    altering="-c --git-dir --work-tree --namespace --config-env --attr-source",
+    chdir="-C",
+)
+# They build commands, or change what names mean, in ways that are not followed here.
+_UNFOLLOWED = {"parallel", "su", "runuser", "script", "alias", "coproc", "enable"}
+# The parser took a keyword for a program, so the structure around it is wrong.
+_KEYWORDS = {
+    "{",
+    "}",
+    "!",
+    "if",
+    "then",
+    "else",
+    "elif",
+    "fi",
+    "do",
+    "done",
+    "for",
+    "while",
+    "until",
+    "case",
+    "[[",
+}
+
+
+class Wrapped(Struct):
+    """The command inside, as words or as a script."""
+
+    words: list[Word] = field(default_factory=list)
+    script: Word | None = None
+    clear: bool = True
+    folders: list[Word] = field(default_factory=list)
+    # The wrapper's own arguments that may be paths.
+    guesses: list[Word] = field(default_factory=list)
+    doubt: str | None = None
+
+
+def is_assignment(word: Word) -> bool:
+    return bool(re.match(r"[A-Za-z_]\w*\+?=", word.text))
+
+
+def is_cosmetic(assignment: Word) -> bool:
+    return assignment.known and bool(_COSMETIC.match(assignment.text))
+
+
+def unwrap(name: str, words: Sequence[Word], given_input: Word | None) -> Wrapped | None:
+    """None if the program runs no command of ours to judge."""
+    texts = [word.text for word in words]
+    if name in _KEYWORDS or name in _UNFOLLOWED or (name == "hash" and "-p" in texts):
+        return Wrapped(doubt=f"what `{name}` runs is unclear")
+    if name in SHELLS or name in ("source", "."):
+        return _shell(words, given_input)
+    if name == "trap":
+        operands = split(words).operands
+        return Wrapped(script=operands[0], clear=False) if operands[1:] and operands[0].text != "-" else None
+    if name == "command" and texts[:1] in (["-v"], ["-V"]):
+        return None
+    if name == "git" and texts and texts[0].startswith("-"):
+        return _git(words)
+    for length in range(3):
+        if wrapper := WRAPPERS.get(" ".join([name, *texts[:length]])):
+            return _wrapped(name, wrapper, words[length:])
+    return None
+
+
+def _open(wrapper: Wrapper, words: Sequence[Word]) -> tuple[Arguments, Wrapped]:
+    found = split(words, f"{wrapper.valued} {wrapper.altering} {wrapper.chdir}", until_operand=True)
+    inner = found.operands[wrapper.skip :]
+    neutral = f"{wrapper.flags} {wrapper.valued} {wrapper.chdir}".split()
+    clear = wrapper.clear and all(option in neutral for option, _ in found.options)
+    clear &= not any(word.splits or word.pattern for word in words[: len(words) - len(inner)])
+    return found, Wrapped(inner, None, clear, found.values(wrapper.chdir), found.values(wrapper.altering))
+
+
+def _wrapped(name: str, wrapper: Wrapper, words: Sequence[Word]) -> Wrapped | None:
+    found, wrapped = _open(wrapper, words)
+    if name == "env" and (
+        found.has("-S --split-string") or [word.text for word in wrapped.words[:1]] == ["-"]
+    ):
+        return Wrapped(doubt="what `env` runs is unclear")
+    if not wrapped.words:
+        return None
+    if wrapped.words[0].text.startswith("-") or (wrapper is _NODE_RUNNER and found.has("-c --call")):
+        return Wrapped(doubt=f"what `{name}` runs is unclear")
+    if wrapper.joins:
+        known = all(word.known and not word.pattern for word in wrapped.words)
+        wrapped.script, wrapped.words = Word(" ".join(word.text for word in wrapped.words), known), []
+    elif name == "xargs":
+        marks = [word.text for word in found.values("-I -J --replace")] or ["{}"] * found.has("-i --replace")
+        filled = [
+            Word(word.text, known=False) if any(mark in word.text for mark in marks) else word
+            for word in wrapped.words
+        ]
+        wrapped.words = filled if marks else [*filled, INPUT]
+    return wrapped
+
+
+def _git(words: Sequence[Word]) -> Wrapped | None:
+    found, wrapped = _open(_GIT, words)
+    if not wrapped.words:
+        return None
+    wrapped.words.insert(0, Word("git"))
+    wrapped.guesses = found.values("--git-dir --work-tree")
+    if any(word.text.lower().startswith(("alias.", "$")) for word in found.values("-c --config-env")):
+        wrapped.doubt = "it defines a git alias"
+    return wrapped
+
+
+def _shell(words: Sequence[Word], given_input: Word | None) -> Wrapped | None:
+    # `+x` turns off what `-x` turns on.
+    dashed = [
+        Word("-" + word.text[1:]) if re.fullmatch(r"\+[A-Za-z]+", word.text) else word for word in words
+    ]
+    found = split(dashed, "-o -O --rcfile --init-file", until_operand=True)
+    options = {option for option, _ in found.options}
+    clear = options <= {"-c", "-e", "-u", "-x", "-s", "-o", "-l"} and all(
+        word.text == "pipefail" for word in found.values("-o")
+    )
+    if "-c" in options and found.operands:
+        return Wrapped(script=found.operands[0], clear=clear, guesses=found.operands[1:])
+    from_file = (
+        found.operands and "-s" not in options and not found.operands[0].text.startswith(("/dev/", "/proc/"))
+    )
+    if (from_file and found.operands[0].text != "-") or options & {"--version", "--help", "-n"}:
+        return None
+    if given_input and not found.operands:
+        return Wrapped(script=given_input, clear=clear)
+    return Wrapped(doubt="a shell takes its commands from its input")

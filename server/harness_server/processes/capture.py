@@ -1,0 +1,199 @@
+"""Keeping a command's output in bounded memory and on bounded disk, however much there is."""
+
+import codecs
+import os
+import re
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from harness_server.common.safe_files import write_at
+from harness_server.redaction import Redactor, Scan
+
+RESULT_HEAD = 10_000
+RESULT_TAIL = 18_000
+SPILL_HEAD = 8_000_000
+SPILL_TAIL = 256_000
+_LIVE_TAIL = 8_000
+_SPILL_TAIL_SECONDS = 0.1
+# Output is passed on in batches, each after a look at the secret files, which the command may have changed.
+_BATCH_SECONDS = 0.03
+_BATCH_BYTES = 1 << 18
+
+# In order: colours and cursor moves, titles and links, the short escapes, and other control characters.
+_CONTROL = re.compile(
+    r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|\x1b[ -/]*[0-~]"
+    r"|[\x00-\x08\x0e-\x1f\x7f-\x9f]"
+)
+_UNFINISHED_ESCAPE = re.compile(r"\x1b(?:\[[0-?]{0,64}|\][^\x07\x1b\n]{0,2000}\x1b?|[ -/])?\Z")
+_PRINTABLE = bytes([*range(0x09, 0x0E), *range(0x20, 0x7F)])
+# What a progress bar has drawn over.
+_OVERDRAWN = re.compile(r"^[^\n]*\r(?=[^\r\n])", re.MULTILINE)
+
+
+class Excerpt:
+    """The start and the end of a stream of UTF-8."""
+
+    def __init__(self, head: int, tail: int) -> None:
+        self._head_limit, self._tail_limit = head, tail
+        self._head, self._tail = bytearray(), bytearray()
+        self.omitted = 0
+
+    def add(self, data: bytes) -> None:
+        room = self._head_limit - len(self._head)
+        self._head += data[:room]
+        self._tail += data[room:]
+        excess = max(len(self._tail) - self._tail_limit, 0)
+        del self._tail[:excess]
+        self.omitted += excess
+
+    def text(self) -> str:
+        gap = f"\n[... {self.omitted:,} bytes left out ...]\n".encode() if self.omitted else b""
+        # A character can be cut in two at either side of the gap.
+        return (self._head + gap + self._tail).decode(errors="ignore")
+
+
+class Spill:
+    """A file of the output's first `SPILL_HEAD` and last `SPILL_TAIL` bytes, kept current while it comes."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.failure: str | None = None
+        self._descriptor: int | None = None
+        self._size = 0
+        self._overflow = Excerpt(0, SPILL_TAIL)
+        self._tail_is_stale = False
+        self._tail_due = 0.0
+
+    def add(self, data: bytes) -> None:
+        room = SPILL_HEAD - self._size
+        if head := data[:room]:
+            self._write(head)
+            self._size += len(head)
+        if rest := data[room:]:
+            self._overflow.add(rest)
+            self._tail_is_stale = True
+        if time.monotonic() >= self._tail_due:
+            self._write_tail()
+
+    def close(self) -> None:
+        self._write_tail()
+        if self._descriptor is not None:
+            with suppress(OSError):
+                os.close(self._descriptor)
+
+    def _write_tail(self) -> None:
+        if self._tail_is_stale:
+            self._write(self._overflow.text().encode())
+            self._tail_is_stale = False
+            self._tail_due = time.monotonic() + _SPILL_TAIL_SECONDS
+
+    def _write(self, data: bytes) -> None:
+        if self.failure:
+            return
+        try:
+            if self._descriptor is None:
+                self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
+                self._descriptor = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+            write_at(self._descriptor, data, self._size)
+            if self._tail_is_stale:
+                os.ftruncate(self._descriptor, self._size + len(data))
+        except OSError as error:
+            # A full disk costs the file, not the command.
+            self.failure = error.strerror
+
+
+class Capture:
+    """One thread feeds it. The `take` methods are for another, and never wait for the disk."""
+
+    def __init__(self, spill: Path, redactor: Redactor, scan: Scan = Scan.QUICK) -> None:
+        self._redactor, self._scan = redactor, scan
+        self._batch, self._batch_due = bytearray(), 0.0
+        self._flushed = False
+        self._redaction = redactor.stream()
+        self._spill = Spill(spill)
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._held = ""
+        self._lock = threading.Lock()
+        self._unread = Excerpt(RESULT_HEAD, RESULT_TAIL)
+        self._live = Excerpt(0, _LIVE_TAIL)
+
+    def feed(self, data: bytes) -> None:
+        """Call it with no data now and then too, so that the last batch and the spill file catch up."""
+        self._batch += data
+        self._flushed &= not data
+        if not self._batch:
+            self._spill.add(b"")
+        elif len(self._batch) >= _BATCH_BYTES or time.monotonic() >= self._batch_due:
+            self._redactor.refresh(Scan.QUICK if self._batch_due else self._scan)
+            self._pass_on()
+
+    def flush(self) -> None:
+        """Call it when the command has exited. A file may have been written after its text was printed."""
+        if not self._flushed:
+            self._redactor.refresh(self._scan)
+            self._pass_on()
+            self._flushed = True
+
+    def close(self) -> None:
+        self.flush()
+        self._pass_on(final=True)
+        self._spill.close()
+
+    def take(self) -> str:
+        """What came since the last call, for the model."""
+        with self._lock:
+            unread, self._unread = self._unread, Excerpt(RESULT_HEAD, RESULT_TAIL)
+        whole = unread.text()
+        text = _OVERDRAWN.sub("", whole)
+        if not unread.omitted:
+            # A file whose lines end in CR looks like a progress bar, but has no percentages or no newline.
+            overdrawn = text != whole and (whole.count("%") == text.count("%") or "\n" not in whole)
+            note = f"[What carriage returns drew over is left out. It is in {self._spill.path}.]"
+            return f"{text}\n{note}" if overdrawn and not self._spill.failure else text
+        if self._spill.failure:
+            return f"{text}\n[The rest could not be saved: {self._spill.failure}.]"
+        return f"{text}\n{_pointer(self._spill.path)}"
+
+    def take_live(self) -> str:
+        """The end of what came since the last call, for people who are watching."""
+        with self._lock:
+            live, self._live = self._live, Excerpt(0, _LIVE_TAIL)
+        return live.text()
+
+    def _pass_on(self, final: bool = False) -> None:
+        batch, self._batch = bytes(self._batch), bytearray()
+        self._batch_due = time.monotonic() + _BATCH_SECONDS
+        # Colours go first, since they can stand in the middle of a secret.
+        data = self._redaction.feed(self._plain(batch, final), final).encode()
+        self._spill.add(data)
+        with self._lock:
+            self._unread.add(data)
+            self._live.add(data)
+
+    def _plain(self, data: bytes, final: bool) -> str:
+        mid_sequence = self._held or self._decoder.getstate()[0]
+        # Most output is plain ASCII, and this test is many times faster than the patterns.
+        if not mid_sequence and not data.translate(None, _PRINTABLE):
+            return data.decode()
+        text, self._held = self._held + self._decoder.decode(data, final), ""
+        if not final and (unfinished := _UNFINISHED_ESCAPE.search(text)):
+            text, self._held = text[: unfinished.start()], unfinished[0]
+        return _CONTROL.sub("", text)
+
+
+def recover(spill: Path) -> str:
+    """The start and the end of a spill file. Empty if the command printed nothing."""
+    try:
+        data = spill.read_bytes()
+    except OSError:
+        return ""
+    if len(data) <= RESULT_HEAD + RESULT_TAIL:
+        return data.decode(errors="ignore")
+    head, tail = (part.decode(errors="ignore") for part in (data[:RESULT_HEAD], data[-RESULT_TAIL:]))
+    return f"{head}\n[... left out ...]\n{tail}\n{_pointer(spill)}"
+
+
+def _pointer(spill: Path) -> str:
+    return f"[More of the output is in {spill}. Use read_file or search on it.]"

@@ -1,0 +1,90 @@
+"""Runs a program that is given input, and whose stdout is data to be kept apart from its stderr."""
+
+import asyncio
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from harness_server.processes import sandbox
+from harness_server.processes.capture import Capture
+from harness_server.processes.process import Process, Program
+from harness_server.processes.reaper import Reaper
+from harness_server.processes.sandbox.config import Confinement
+from harness_server.redaction import Redactor
+
+_CHUNK = 1 << 16
+# A `Process` has no input and one pipe, which stderr keeps. The first shell opens the other two ends, outside
+# any sandbox. The second runs inside, once the sandbox has greeted through the usual pipe.
+_OPEN = ("/bin/sh", "-c", 'exec <"$0/in" 3>"$0/out" && exec "$@"')
+_DIVERT = ("/bin/sh", "-c", 'exec "$@" >&3 3>&-', "sh")
+
+
+class Ran(Struct, frozen=True):
+    # None if time ran out.
+    status: int | None
+    # As it came. Whatever passed the limit is left out, and `cut` is set.
+    stdout: bytes
+    cut: bool
+    # Bounded and redacted.
+    stderr: str
+
+
+class Piped(Struct, frozen=True):
+    reaper: Reaper
+    # A private folder to work in.
+    temp: Path
+    redactor: Redactor
+    confinement: Confinement | None = None
+
+    async def run(self, program: Program, data: bytes, seconds: float, limit: int) -> Ran:
+        """Nothing that it started outlives this call. Raises `OSError` if it could not start."""
+        self.temp.mkdir(0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self.temp, ignore_cleanup_errors=True) as name:
+            folder, stdout = Path(name), bytearray()
+            errors = Capture(folder / "errors", self.redactor)
+            with _collecting(folder / "out", stdout, limit + 1):
+                process = Process(self.reaper, lambda: self._prepared(program, folder, data), errors)
+                try:
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(process.exited.wait(), seconds)
+                    status = process.status if process.exited.is_set() else None
+                finally:
+                    await process.stop()
+        if process.start_error:
+            raise OSError(str(process.start_error))
+        return Ran(status, bytes(stdout[:limit]), len(stdout) > limit, errors.take_live())
+
+    @contextmanager
+    def _prepared(self, program: Program, folder: Path, data: bytes) -> Iterator[Program]:
+        (folder / "in").write_bytes(data)
+        inner = replace(program, argv=[*_DIVERT, *program.argv])
+        with sandbox.confined(inner, self.confinement) if self.confinement else nullcontext(inner) as ready:
+            yield replace(ready, argv=[*_OPEN, str(folder), *ready.argv])
+
+
+@contextmanager
+def _collecting(path: Path, kept: bytearray, limit: int) -> Iterator[None]:
+    os.mkfifo(path, 0o600)
+    # Open for writing too, so that it neither waits for the program nor ever reads as ended.
+    pipe, loop = os.open(path, os.O_RDWR | os.O_NONBLOCK), asyncio.get_running_loop()
+
+    def read() -> bool:
+        try:
+            kept.extend(os.read(pipe, _CHUNK)[: limit - len(kept)])
+        except BlockingIOError:
+            return False
+        return len(kept) < limit
+
+    loop.add_reader(pipe, read)
+    try:
+        yield
+        while read():
+            pass
+    finally:
+        loop.remove_reader(pipe)
+        os.close(pipe)

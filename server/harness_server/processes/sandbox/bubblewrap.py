@@ -1,0 +1,102 @@
+"""A layout as bubblewrap's mounts."""
+
+import os
+import stat
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from harness_server.common.safe_files import real_folder
+from harness_server.processes.sandbox import placeholders, stand_ins
+from harness_server.processes.sandbox.layout import TMP, Layout, View
+from harness_server.processes.sandbox.probe import ISOLATION
+
+# Package managers stop if they may not read this, so it reads as empty instead.
+_BLANK = ".npmrc"
+# Root needs no capability to write the kernel's settings, and bubblewrap does not always cover them.
+_KERNEL = ("--dev", "/dev", "--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys")
+
+
+def arguments(layout: Layout, cwd: Path, scratch: Path | None, stack: ExitStack) -> list[str]:
+    """Prepares the mount points, which `stack` holds until the command has ended.
+
+    `scratch` is a private folder for stand-ins, if the layout needs any.
+
+    There is no --die-with-parent: it would end what the shell leaves running, which is to become a job.
+    The sandbox's init stays in the command's session, where the reaper finds it, and takes all with it.
+    There is no --new-session either, as that session has no terminal to protect.
+    """
+    empty = _hold_guards(layout, stack)
+    temp = layout.confinement.temp
+    argv = [*ISOLATION, *["--share-net"] * layout.confinement.settings.network]
+    sealed = []
+    pinned = layout.pinned()
+    # A mount below a stand-in would have nothing to cover.
+    unreadable = layout.unreadable - {folder for path in pinned for folder in path.parents}
+    for number, (path, view) in enumerate(pinned.items()):
+        name = str(path)
+        if path != TMP and layout.view(path.parent) is View.TEMP:
+            _make_mount_point(temp / path.relative_to(TMP), os.path.isdir(path))
+        if view is View.TEMP:
+            argv += ["--bind", str(temp / path.relative_to(TMP)), name]
+        elif path in empty:
+            argv += ["--ro-bind", str(_ignored_folder(layout)), name]
+        elif view in (View.READ, View.WRITE):
+            argv += ["--bind" if view is View.WRITE else "--ro-bind", name, name]
+        elif scratch and path in unreadable and path.name != _BLANK:
+            stand_ins.make(path, scratch / f"stand-in-{number}")
+            argv += ["--ro-bind", str(scratch / f"stand-in-{number}"), name]
+        elif os.path.isdir(path):
+            argv += ["--tmpfs", name]
+            sealed += ["--remount-ro", name]
+        else:
+            argv += ["--dev-bind" if path.name == _BLANK else "--ro-bind", os.devnull, name]
+        if name == "/":
+            argv += _KERNEL
+    for link, target in layout.links.items():
+        if layout.view(link) is View.VEIL:
+            argv += ["--symlink", target, str(link)]
+        elif layout.view(link) is View.TEMP:
+            with real_folder(temp / link.parent.relative_to(TMP)) as folder, suppress(FileExistsError):
+                os.symlink(target, link.name, dir_fd=folder)
+    return [*argv, *sealed, "--chdir", str(cwd), "--"]
+
+
+def _hold_guards(layout: Layout, stack: ExitStack) -> set[Path]:
+    """Returns those that are empty folders in the root."""
+    empty = set()
+    for guard in layout.guards:
+        try:
+            is_empty = stack.enter_context(placeholders.held(guard))
+        except OSError:
+            # A command might manage what we could not, so the folder above is closed to it instead.
+            layout.views.pop(guard.path, None)
+            above = next(folder for folder in guard.path.parents if os.path.exists(folder))
+            layout.views[above] = View.READ
+        else:
+            if is_empty and guard.path.parent == layout.confinement.root:
+                empty.add(guard.path)
+    return empty
+
+
+def _ignored_folder(layout: Layout) -> Path:
+    """Shown in place of an empty folder, which `git clean` and `git stash -u` would fail to remove."""
+    folder = layout.cache.parent / "placeholder"
+    if not (folder / ".gitignore").exists():
+        folder.mkdir(exist_ok=True)
+        (folder / ".gitignore").write_text("*\n")
+    return folder
+
+
+def _make_mount_point(path: Path, is_folder: bool) -> None:
+    """In the temporary folder, where an earlier command may have left a link to lead the mount astray."""
+    with real_folder(path.parent) as folder:
+        with suppress(FileNotFoundError):
+            kind = stat.S_IFMT(os.lstat(path.name, dir_fd=folder).st_mode)
+            if kind == (stat.S_IFDIR if is_folder else stat.S_IFREG):
+                return
+            os.unlink(path.name, dir_fd=folder)
+        with suppress(FileExistsError):
+            if is_folder:
+                os.mkdir(path.name, 0o700, dir_fd=folder)
+            else:
+                os.mknod(path.name, dir_fd=folder)

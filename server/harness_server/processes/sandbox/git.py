@@ -1,0 +1,112 @@
+"""Which git folders a root needs, and which of their files would let a command run code outside."""
+
+import itertools
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from harness_server.common.safe_files import open_real
+from harness_server.processes.sandbox.placeholders import Guard, held, is_stand_in
+
+# Each costs mounts, and so time, in every command.
+_MAX_NESTED = 16
+_MAX_LOOKED_AT = 200
+_WORKTREE = re.compile(r'^[ \t]*worktree[ \t]*=[ \t]*"?(.*?)"?[ \t]*$', re.MULTILINE)
+
+
+def folder_of(root: Path) -> Path | None:
+    """Where `.git` leads. A command may have written that, so it is no reason to allow anything."""
+    entry = Path(os.path.realpath(root / ".git"))
+    if os.path.isdir(entry):
+        return entry
+    text = _read(entry)
+    return _named(root, text.removeprefix("gitdir: ")) if text.startswith("gitdir: ") else None
+
+
+def top_above(path: Path) -> Path | None:
+    """The top of the working tree that holds a path."""
+    return next((folder for folder in path.parents if os.path.lexists(folder / ".git")), None)
+
+
+def repository(folder: Path) -> Path:
+    """The folder with the objects. Judged by position, since `commondir` could name any."""
+    return folder.parent.parent if folder.parent.name == "worktrees" else folder
+
+
+def claims(folder: Path, root: Path) -> bool:
+    """Whether a git folder itself names the root as its linked worktree or its submodule's files."""
+    if repository(folder) != folder:
+        named = _named(folder, os.path.dirname(_read(folder / "gitdir")))
+        return named == root and _named(folder, _read(folder / "commondir")) == repository(folder)
+    return any(_named(folder, name) == root for name in _WORKTREE.findall(_read(folder / "config")))
+
+
+def guards(root: Path, folder: Path | None) -> Iterator[Guard]:
+    entry = root / ".git"
+    if not os.path.islink(entry) and not _names(entry):
+        yield Guard(entry)
+    if folder is not None and _names(folder):
+        main = repository(folder)
+        for each in (main, *itertools.islice(_submodules(main), _MAX_NESTED)):
+            yield from _guards_in(each, own=folder)
+
+
+def tidy(folder: Path) -> None:
+    """Removes the stand-ins that a killed daemon left in the project that holds `folder`."""
+    for top in (folder, *folder.parents):
+        for guard in (Guard(top / ".harness"), Guard(top / ".git"), _commondir(top / ".git")):
+            if is_stand_in(guard.path) or (guard.content and os.path.isfile(guard.path)):
+                with suppress(OSError), held(guard):
+                    pass
+
+
+def _commondir(main: Path) -> Guard:
+    return Guard(main / "commondir", b"./\n")
+
+
+def _guards_in(main: Path, own: Path) -> Iterator[Guard]:
+    yield Guard(main / "config", b"", lasting=True)
+    yield Guard(main / "hooks", lasting=True)
+    # This file tells git to take config and hooks from elsewhere. An empty one would stop git.
+    yield _commondir(main)
+    linked = {main / "worktrees" / name for name in _names(main / "worktrees")[:_MAX_NESTED]}
+    if own.parent == main / "worktrees":
+        linked.add(own)
+    for folder in linked:
+        yield Guard(folder / "commondir", b"../..\n", lasting=True)
+        yield Guard(folder / "gitdir", b"", lasting=True)
+    if "worktreeconfig" in _read(main / "config").lower():
+        yield from (Guard(folder / "config.worktree", b"", lasting=True) for folder in (main, *linked))
+
+
+def _submodules(main: Path) -> Iterator[Path]:
+    # A submodule's name can have slashes, and it can have submodules of its own.
+    waiting = [main / "modules"]
+    for folder in itertools.islice(waiting, _MAX_LOOKED_AT):
+        names = [] if os.path.islink(folder) else _names(folder)
+        if "HEAD" in names or "objects" in names:
+            yield folder
+            waiting.append(folder / "modules")
+        else:
+            waiting += (folder / name for name in names)
+
+
+def _names(folder: Path) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except OSError:
+        return []
+
+
+def _named(start: Path, name: str) -> Path | None:
+    return Path(os.path.realpath(start / name)) if name and "\0" not in name else None
+
+
+def _read(path: Path) -> str:
+    try:
+        with open(path, "rb", opener=open_real) as file:
+            return os.fsdecode(file.read(1 << 16) or b"").rstrip("\r\n")
+    except OSError:
+        return ""

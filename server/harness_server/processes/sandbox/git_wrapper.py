@@ -1,0 +1,39 @@
+"""Sets up `git_wrapper.sh`, which keeps git from taking hidden files for changed, and from printing them."""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from harness_server.processes.sandbox import git
+
+_SCRIPT = Path(__file__).with_suffix(".sh")
+
+
+def install(hidden: Iterable[Path], folder: Path, env: Mapping[str, str]) -> dict[str, str]:
+    """Writes the wrapper and its lists into `folder`. Returns the variables that make commands use it."""
+    by_top: dict[Path, list[str]] = {}
+    for path in hidden:
+        if top := git.top_above(path):
+            by_top.setdefault(top, []).append(str(path.relative_to(top)))
+    search_path = env.get("PATH", os.defpath)
+    if not by_top or not (real := shutil.which("git", path=search_path)):
+        return {}
+    (folder / "bin").mkdir()
+    shutil.copyfile(_SCRIPT, folder / "bin/git")
+    (folder / "bin/git").chmod(0o700)
+    _write(folder / "git", [os.path.abspath(real)])
+    for number, (top, names) in enumerate(by_top.items()):
+        patterns = ["/" + re.sub(r"[*?[\\ ]", r"\\\g<0>", name).replace("\n", "?") for name in names]
+        quoted = (json.dumps(each + end, ensure_ascii=False) for each in patterns for end in ("", "/**"))
+        _write(folder / f"{number}.top", [str(top)])
+        _write(folder / f"{number}.names", names)
+        _write(folder / f"{number}.exclude", patterns)
+        _write(folder / f"{number}.attributes", (f"{each} -diff export-ignore" for each in quoted))
+    return {"PATH": f"{folder / 'bin'}{os.pathsep}{search_path}"}
+
+
+def _write(path: Path, lines: Iterable[str]) -> None:
+    path.write_bytes(os.fsencode("".join(f"{line}\n" for line in lines)))

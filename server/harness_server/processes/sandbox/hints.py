@@ -1,0 +1,107 @@
+"""Telling the model when the sandbox is the likely cause of what went wrong."""
+
+import os
+import re
+from pathlib import Path
+
+from harness_protocol.home import Home
+from harness_server.common.text import clean
+from harness_server.processes.sandbox import secrets
+from harness_server.processes.sandbox.config import Confinement, Denial
+
+_READ_ONLY = re.compile(r"read-only file system|\bEROFS\b", re.IGNORECASE)
+_BUSY = re.compile(r"resource busy|\bEBUSY\b", re.IGNORECASE)
+_NO_NETWORK = re.compile(
+    r"network is unreachable|could not resolve|failure (in name resolution|resolving)|failed to lookup"
+    r"|name or service not known|nodename nor servname|no such host|dns error|unable to resolve"
+    r"|connection refused|(n't|not|failed to) connect to|\b(EAI_AGAIN|ENOTFOUND|ENETUNREACH|ECONNREFUSED)\b",
+    re.IGNORECASE,
+)
+_NO_PRIVILEGE = re.compile(r"operation not permitted|no new privileges|\bEPERM\b", re.IGNORECASE)
+_NOT_THERE = re.compile(
+    r"no such file|not found|not exist|permission denied|connect|\bE(NOENT|ACCES)\b", re.I
+)
+_REFUSED = re.compile(r"permission denied|not permitted|no such file|read-only file|\bE(ACCES|PERM)\b", re.I)
+_IN_TMP = re.compile(r"(?<![\w.])/tmp/[\w./+-]+")
+_LAST_LINES = 5
+_MAX_WORDS = 50
+
+
+def hint(confinement: Confinement, command: str, output: str, failed: bool) -> str | None:
+    """Blocks."""
+    if denial := _denial_met(confinement, output):
+        advice = (
+            "To ask the user, name that path in the command, or use read_file."
+            if denial.needs_approval
+            else "Do without it, or tell the user what you need."
+        )
+        return f"The sandbox denied access to {clean(str(denial.path))}, which {denial.rule} covers. {advice}"
+    if not failed:
+        # A pipe into `tail` hides the status, but not the last words.
+        output = "\n".join(output.splitlines()[-_LAST_LINES:])
+    if _BUSY.search(output) and (denial := _denial_inside(confinement, command)):
+        cause = f"the folder cannot be moved or removed, since {denial.rule} covers a path in it"
+    elif _READ_ONLY.search(output) or _BUSY.search(output):
+        cause = "it writes only the project and $TMPDIR, and not .git/config, .git/hooks or .harness"
+    elif _NOT_THERE.search(output) and (path := _hidden_path(confinement, f"{command}\n{output}")):
+        cause = f"it hides {path}"
+    elif _NO_NETWORK.search(output) and not confinement.settings.network:
+        cause = "it has no network, and localhost reaches only servers that the same command started"
+    elif failed and _NO_PRIVILEGE.search(output):
+        cause = "it allows nothing that needs privileges"
+    else:
+        return None
+    return (
+        f"The sandbox may be the cause: {cause}. "
+        "If the task needs more, call shell again with sandbox: false, which asks the user."
+    )
+
+
+def _denial_met(confinement: Confinement, output: str) -> Denial | None:
+    """All of the output counts, since a search reports a file that it cannot read and goes on."""
+    # Git lists the files that it cannot replace on lines of their own.
+    by_git = output.partition("would be overwritten")[2]
+    if not (refusals := "\n".join(filter(_REFUSED.search, output.splitlines())) + by_git):
+        return None
+    # A path may lead there through a link.
+    words = list(dict.fromkeys(re.findall(r"[^\s:'\"\0]+", refusals)))[:_MAX_WORDS]
+    refusals = "\n".join([refusals, *(_link_target(confinement.root / word) for word in words)])
+    for denial in confinement.denied():
+        # Programs escape the other characters of a name, each in its own way.
+        name = r"\S*".join(map(re.escape, re.split(r"[^ -~]+", denial.path.name)))
+        if re.search(rf"(?<![\w.-]){name}(?![\w.-])", refusals) and os.path.exists(denial.path):
+            return denial
+    return None
+
+
+def _denial_inside(confinement: Confinement, command: str) -> Denial | None:
+    """One below a folder of the project that the command names."""
+    words, root = set(re.split(r"[\s/'\";]+", command)), confinement.root
+    inside = (each for each in confinement.denied() if each.path.is_relative_to(root))
+    return next((each for each in inside if words.intersection(each.path.relative_to(root).parts[:-1])), None)
+
+
+def _link_target(path: Path) -> str:
+    real = os.path.realpath(path)
+    return "" if real == os.path.normpath(path) else real
+
+
+def _hidden_path(confinement: Confinement, text: str) -> str | None:
+    names = [f"/{name}" for name in secrets.KEYS]
+    names += (name.removeprefix("~") for name in confinement.settings.hidden)
+    home = Home(confinement.home)
+    names += (str(home.state), str(home.config), str(confinement.socket), "/var/run", *secrets.sockets())
+    for name in filter(None, names):
+        if name in text and re.search(re.escape(name) + r"(?![\w-])", text):
+            return name if os.path.lexists(name) else f"~{name}"
+    if re.search(r"(?<![\w.])/run/", text):
+        return "/run"
+    if _NO_NETWORK.search(text):
+        # A path in /tmp is then more likely part of a traceback than its cause.
+        return None
+    shown = (str(confinement.root), str(confinement.user_home))
+    for name in _IN_TMP.findall(text)[:20]:
+        inside = f"{confinement.temp}{name.removeprefix('/tmp')}"
+        if not name.startswith(shown) and os.path.lexists(name) and not os.path.lexists(inside):
+            return f"{name}, having a /tmp of its own"
+    return None

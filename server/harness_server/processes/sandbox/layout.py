@@ -1,0 +1,244 @@
+"""How each part of the file system looks from inside. It only reads, and both back ends follow it."""
+
+import os
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from enum import Enum, auto
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from harness_protocol.home import Home
+from harness_server.processes.sandbox import caches, git, secrets
+from harness_server.processes.sandbox.config import Confinement
+from harness_server.processes.sandbox.placeholders import Guard
+from harness_server.processes.sandbox.probe import SandboxError
+
+TMP = Path("/tmp")
+_TOOL_VARIABLES = ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "NODE_PATH")
+_MAX_LINKS = 40
+# Each is a mount, and bubblewrap takes only so many arguments.
+MAX_DENIED = 1_000
+
+
+class View(Enum):
+    WRITE = auto()
+    READ = auto()
+    HIDE = auto()
+    # Hidden, except for the session's tools.
+    VEIL = auto()
+    # Likewise, with the session's temporary folder in its place.
+    TEMP = auto()
+
+
+class Layout:
+    """A view holds for a real path and all below it, until a deeper one takes over."""
+
+    def __init__(self, confinement: Confinement, env: Mapping[str, str], private_tmp: bool) -> None:
+        self.confinement = confinement
+        root, home, settings = confinement.root, confinement.home, confinement.settings
+        if _real(root) != root:
+            raise SandboxError(f"{root} has become a link; start a new session in the real folder")
+        self.cache = caches.folder_for(home, root)
+        self.views = {Path("/"): View.READ}
+        # Symbolic links in veiled places, through which tools are reached.
+        self.links: dict[Path, str] = {}
+        self._state = _real(Home(home).state)
+        self._hidden = [_real(path) for path in self._expanded(settings.hidden)]
+        if project := confinement.project:
+            self._hidden += [
+                root / path.relative_to(project) for path in self._hidden if project in path.parents
+            ]
+        denied = _denied(confinement)
+        # These keep their names in sight, unless the settings hide them too.
+        self.unreadable = {path for path in denied if root in path.parents} - set(self._hidden)
+        self._hidden += denied
+        self._writable = [root, self.cache, *map(_real, self._expanded(settings.writable))]
+
+        # Of two steps that name the same path, the later wins.
+        self._veil(env, private_tmp)
+        self.views[root] = View.WRITE
+        for path in (confinement.user_home, home, *_tools(env), Path("/etc/resolv.conf")):
+            self._unveil(path)
+        readable, writable = self._allowed(settings.readable), self._allowed(settings.writable)
+        self._widen(readable, writable)
+        # The settings can hold secrets, such as a notification service's.
+        private: list[Path | str] = [
+            *secrets.keys(confinement.user_home, env),
+            home / "config.toml",
+            *self._sockets(),
+        ]
+        self._hide(private, spare=readable + writable)
+        if project and self.view(project) is View.WRITE:
+            self.views[project] = View.READ
+        guards = [Guard(root / ".harness"), *self._admit_git()]
+        if self.view(home) is View.WRITE:
+            self.views[home] = View.READ
+        self._hide([*self._hidden, self.cache.parent, self._state, confinement.socket])
+        if self._hidden:
+            # Other sessions' worktrees may hold copies.
+            self._hide([Home(home).worktrees])
+        self.views[self.cache] = View.WRITE
+        self.views[_real(confinement.spill)] = View.READ
+        if not private_tmp:
+            self.views[_real(confinement.temp)] = View.WRITE
+        # The user's own settings and skills are often links into a project of dotfiles.
+        guards += (Guard(path, lasting=True) for path in home.iterdir() if _is_live_link(path))
+        opened = [path for path in writable if root in path.parents]
+        self.guards = [
+            guard
+            for guard in (replace(each, path=_real(each.path)) for each in guards)
+            if self.view(guard.path) is View.WRITE and not _within(guard.path, opened)
+        ]
+        self.views.update((guard.path, View.READ) for guard in self.guards)
+
+    @property
+    def hidden_by_user(self) -> list[Path]:
+        """What the settings and rules hide, whether or not it exists."""
+        return self._hidden
+
+    def governor(self, path: Path) -> Path:
+        """The path whose view holds for this one."""
+        while path not in self.views:
+            path = path.parent
+        return path
+
+    def view(self, path: Path) -> View:
+        return self.views[self.governor(path)]
+
+    def pinned(self) -> dict[Path, View]:
+        """The views, outermost first, and with them the folders that lead to one through a writable place.
+
+        Those must not be renamed, or a command could carry a hidden or read-only path out from under its
+        rule, or put a link in its way.
+        """
+        views = dict(self.views)
+        for path in (*self.views, *self.links):
+            above = self.governor(path.parent)
+            if self.views[above] in (View.WRITE, View.TEMP):
+                between = path.parents[: len(path.parts) - len(above.parts) - 1] if path != above else ()
+                views.update((folder, self.views[above]) for folder in between)
+        return dict(sorted(views.items(), key=lambda item: item[0].parts))
+
+    def _veil(self, env: Mapping[str, str], private_tmp: bool) -> None:
+        if private_tmp:
+            self.views[TMP] = View.TEMP
+        for name in ("/run", "/var/run", env.get("XDG_RUNTIME_DIR", "")):
+            if os.path.isabs(name) and os.path.isdir(name) and self.view(_real(name)) is View.READ:
+                self.views.setdefault(_real(name), View.VEIL)
+
+    def _unveil(self, path: Path) -> None:
+        real = self._follow(path)
+        veiled = real and real not in self.views and self.view(real) in (View.VEIL, View.TEMP)
+        if real and veiled and os.path.exists(real) and not _within(real, [self._state, *self._hidden]):
+            self.views[real] = View.READ
+
+    def _hide(self, paths: Iterable[Path | str], spare: Collection[Path] = ()) -> None:
+        for path in filter(None, map(_present, paths)):
+            if self.view(path) in (View.READ, View.WRITE) and path != path.parent and path not in spare:
+                self.views[path] = View.HIDE
+
+    def _sockets(self) -> Iterator[str]:
+        for name in secrets.sockets():
+            # With the network shared, the list also has those of the session's own jobs.
+            own = self.confinement.settings.network and Path(name).is_relative_to(self.confinement.root)
+            if not own and self.view(Path(name)) is not View.VEIL and _is_socket(name):
+                yield name
+
+    def _admit_git(self) -> Iterable[Guard]:
+        root = self.confinement.root
+        folder = git.folder_of(root)
+        own_worktree = self.confinement.project is not None
+        if folder and (own_worktree or not _within(folder, self._writable)) and git.claims(folder, root):
+            main = git.repository(folder)
+            if self.view(main) is not View.HIDE and not _within(main, [self._state, *self._hidden]):
+                # A session's worktree can commit, but the user's index, stash and branches are not its own.
+                needed = [folder, main / "objects", main / "lfs"] if own_worktree else [main]
+                self.views[main] = View.READ
+                for path in filter(os.path.isdir, needed):
+                    if not os.path.islink(path):
+                        self.views[path] = View.WRITE
+                        self._writable.append(path)
+        return git.guards(root, folder)
+
+    def _widen(self, readable: list[Path], writable: list[Path]) -> None:
+        for path in filter(os.path.exists, readable):
+            if path != TMP and path != self.confinement.root:
+                # It needs a view of its own, in case a folder above it is hidden later.
+                self.views[path] = View.WRITE if self.view(path) is View.WRITE else View.READ
+        self.views.update((path, View.WRITE) for path in filter(os.path.exists, writable))
+
+    def _allowed(self, names: Iterable[str]) -> list[Path]:
+        paths = filter(None, map(self._follow, self._expanded(names)))
+        return [path for path in paths if not _within(path, [self._state, *self._hidden])]
+
+    def _expanded(self, names: Iterable[str]) -> list[Path]:
+        return [Path(f"{self.confinement.user_home}{name[1:]}" if name[0] == "~" else name) for name in names]
+
+    def _follow(self, path: Path) -> Path | None:
+        """The real path, or None if the way there has a link that a command could have made."""
+        real, ahead, followed = "/", list(reversed(path.parts)), 0
+        while ahead:
+            step = os.path.normpath(os.path.join(real, ahead.pop()))
+            try:
+                target = os.readlink(step)
+            except OSError:
+                real = step
+                continue
+            link, followed = Path(step), followed + 1
+            if followed > _MAX_LINKS or _within(link.parent, self._writable):
+                return None
+            self.links[link] = target
+            ahead += reversed(Path(target).parts)
+        return Path("/", real.lstrip("/"))
+
+
+def _denied(confinement: Confinement) -> list[Path]:
+    """Outermost first, so that a folder's mount spares those of the files in it."""
+    denials = confinement.denied()
+    # The folders that lead to one are mounts too: see `pinned`.
+    mounts = {path for each in denials for path in (each.path, *each.path.parents)}
+    if len(mounts) > MAX_DENIED:
+        rule, _ = Counter(each.rule for each in denials).most_common(1)[0]
+        raise SandboxError(
+            f"the sandbox can hide {MAX_DENIED:,} paths, and read rules need {len(mounts):,}; "
+            f"the user can replace {rule} with a rule for the folders that hold those files"
+        )
+    return sorted(_real(each.path) for each in denials)
+
+
+def _tools(env: Mapping[str, str]) -> Iterator[Path]:
+    names = (name for variable in _TOOL_VARIABLES for name in env.get(variable, "").split(os.pathsep))
+    for path in map(Path, filter(os.path.isabs, dict.fromkeys(names))):
+        # Programs in a `bin` need the `lib` beside it.
+        if path.name in ("bin", ".bin") and TMP in path.parent.parents:
+            yield path.parent
+        yield path
+
+
+def _present(path: Path | str) -> Path | None:
+    """What must be covered to hide a path, if anything."""
+    try:
+        os.stat(path)
+    except PermissionError:
+        # A command could open a folder again that it closed to keep us from looking.
+        return _present(os.path.dirname(path))
+    except OSError:
+        return None
+    return _real(path)
+
+
+def _is_socket(name: str) -> bool:
+    return os.path.exists(name) and Path(name).is_socket()
+
+
+def _is_live_link(path: Path) -> bool:
+    return os.path.islink(path) and os.path.exists(path)
+
+
+def _within(path: Path, folders: Iterable[Path]) -> bool:
+    return any(path.parts[: len(folder.parts)] == folder.parts for folder in folders)
+
+
+def _real(path: Path | str) -> Path:
+    return Path(os.path.realpath(path))

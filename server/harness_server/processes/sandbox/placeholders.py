@@ -1,0 +1,107 @@
+"""Stand-ins for read-only paths that do not exist, since a mount needs something to cover.
+
+Removing one would lift the mount in every sandbox that still runs. So each sandbox holds a shared lock on
+it, and only the last to end removes it. That works across daemons, and clears what a crash left.
+"""
+
+import errno
+import fcntl
+import os
+import secrets
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from harness_server.common.safe_files import real_folder
+
+_ATTEMPTS = 50
+# The sticky bit tells a stand-in from an empty folder of the user's own.
+_MARK = stat.S_ISVTX
+
+
+class Guard(Struct, frozen=True):
+    """A path that stays read-only among writable ones."""
+
+    path: Path
+    # What stands in for it if it is missing: a file with this content, or with None an empty folder.
+    content: bytes | None = None
+    # Git would have made it too, so it is left in place.
+    lasting: bool = False
+
+
+@contextmanager
+def held(guard: Guard) -> Iterator[bool]:
+    """Makes the path exist meanwhile, and yields whether it is an empty folder. Raises `OSError`."""
+    name = guard.path.name
+    with real_folder(guard.path.parent) as folder:
+        descriptor = _lock(folder, name, guard.content)
+        try:
+            yield stat.S_ISDIR(os.fstat(descriptor).st_mode) and not os.listdir(descriptor)
+        finally:
+            with suppress(OSError):
+                # Let go first, or two that end together would each leave it to the other.
+                fcntl.flock(descriptor, fcntl.LOCK_UN)
+                if not guard.lasting and _is_placeholder(descriptor, guard.content):
+                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    if _is_at(descriptor, folder, name):
+                        (os.rmdir if guard.content is None else os.unlink)(name, dir_fd=folder)
+            os.close(descriptor)
+
+
+def is_stand_in(path: Path) -> bool:
+    with suppress(OSError):
+        return bool(os.lstat(path).st_mode & _MARK) and not os.listdir(path)
+    return False
+
+
+def _lock(folder: int, name: str, content: bytes | None) -> int:
+    for _ in range(_ATTEMPTS):
+        with ExitStack() as undo:
+            try:
+                descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+                undo.callback(os.close, descriptor)
+                fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except FileNotFoundError:
+                with suppress(FileExistsError):
+                    _make(folder, name, content)
+            except BlockingIOError:
+                time.sleep(0.005)
+            else:
+                if _is_at(descriptor, folder, name):
+                    undo.pop_all()
+                    return descriptor
+    raise OSError(errno.EBUSY, "It is locked or keeps changing", name)
+
+
+def _make(folder: int, name: str, content: bytes | None) -> None:
+    if content is None:
+        os.mkdir(name, 0o777 | _MARK, dir_fd=folder)
+        return
+    # The user's git may look at any moment, and must not find it half written.
+    draft = f".{secrets.token_hex(6)}.tmp"
+    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder)
+    try:
+        os.write(descriptor, content)
+        # Unlike a rename, this never replaces one that another sandbox has just mounted.
+        os.link(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+    finally:
+        os.close(descriptor)
+        os.unlink(draft, dir_fd=folder)
+
+
+def _is_at(descriptor: int, folder: int, name: str) -> bool:
+    try:
+        return os.path.samestat(os.fstat(descriptor), os.lstat(name, dir_fd=folder))
+    except FileNotFoundError:
+        return False
+
+
+def _is_placeholder(descriptor: int, content: bytes | None) -> bool:
+    mode = os.fstat(descriptor).st_mode
+    if content is None:
+        return stat.S_ISDIR(mode) and bool(mode & _MARK) and not os.listdir(descriptor)
+    return stat.S_ISREG(mode) and os.pread(descriptor, len(content) + 1, 0) == content

@@ -1,0 +1,42 @@
+"""A layout as a profile for sandbox-exec. The last rule that matches decides."""
+
+from harness_server.processes.sandbox.layout import Layout, View
+
+# Few services are named, since many (launchd, the keychain, Apple events) act for their caller.
+_BASE = """\
+(version 1)
+(deny default)
+(allow process-fork process-exec sysctl-read ipc-posix-sem ipc-posix-shm pseudo-tty system-socket)
+(allow signal process-info* (target same-sandbox))
+(allow mach-lookup
+  (global-name "com.apple.system.opendirectoryd.libinfo" "com.apple.system.logger")
+  (global-name "com.apple.system.notification_center" "com.apple.bsd.dirhelper"))
+(allow file-write-data file-ioctl
+  (literal "/dev/null" "/dev/zero" "/dev/ptmx" "/dev/dtracehelper") (subpath "/dev/fd"))
+(allow file-write-data file-ioctl (require-all (regex #"^/dev/ttys") (extension "com.apple.sandbox.pty")))
+(allow network-bind network-inbound (local ip "localhost:*"))
+(allow network-outbound (remote ip "localhost:*"))"""
+_NETWORK = """\
+(allow network-bind network-inbound (local ip "*:*"))
+(allow network-outbound (remote ip "*:*") (literal "/private/var/run/mDNSResponder"))
+(allow mach-lookup
+  (global-name "com.apple.SystemConfiguration.configd" "com.apple.SystemConfiguration.DNSConfiguration")
+  (global-name "com.apple.trustd.agent" "com.apple.networkd"))"""
+_RULES = {
+    # The folder itself cannot be renamed, which is what pins it.
+    View.WRITE: "(allow file-read* file-write* (subpath {0}))\n(deny file-write-unlink (literal {0}))",
+    View.READ: "(allow file-read* (subpath {0}))\n(deny file-write* (subpath {0}))",
+    # Metadata stays, or no path to a visible folder below could be resolved.
+    View.HIDE: "(deny file-read* file-write* (subpath {0}))\n(allow file-read-metadata (subpath {0}))",
+}
+
+
+def arguments(layout: Layout) -> list[str]:
+    """Paths go in as parameters, so that no file's name can be read as a rule."""
+    rules = [_BASE, *[_NETWORK] * layout.confinement.settings.network]
+    parameters = [f"-DTEMP={layout.confinement.temp}"]
+    for number, (path, view) in enumerate(layout.pinned().items()):
+        parameters.append(f"-DP{number}={path}")
+        rules.append(_RULES.get(view, _RULES[View.HIDE]).format(f'(param "P{number}")'))
+    rules.append('(allow network-bind network-inbound network-outbound (subpath (param "TEMP")))')
+    return ["-p", "\n".join(rules), *parameters, "--"]

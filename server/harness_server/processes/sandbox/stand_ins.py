@@ -1,0 +1,54 @@
+"""What bubblewrap shows in place of a denied path in the project: the same names, none of them readable.
+
+An empty folder would tell the model that there are no files, and git that they were deleted. A folder that
+cannot be entered would stop tools that only pass through, as pytest does.
+"""
+
+import itertools
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from harness_server.processes.sandbox import git
+from harness_server.workspace.repository import tracked
+
+# Each costs time in every command. Tracked names are shown however many they are.
+_MAX_UNTRACKED = 200
+
+
+def make(path: Path, stand_in: Path) -> None:
+    if not os.path.isdir(path):
+        _make_file(stand_in)
+        return
+    stand_in.mkdir()
+    for name in {*_tracked_files(path), *itertools.islice(_files(path), _MAX_UNTRACKED)}:
+        # A name can be a file in git's index and a folder on disk.
+        with suppress(FileExistsError, NotADirectoryError):
+            (stand_in / name).parent.mkdir(parents=True, exist_ok=True)
+            _make_file(stand_in / name)
+
+
+def _make_file(path: Path) -> None:
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0)
+    # Some programs, git among them, do not open a file of size zero, and take it to be empty.
+    os.ftruncate(descriptor, 1)
+    os.close(descriptor)
+
+
+def _files(folder: Path) -> Iterator[str]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = (name for name in folders if name != ".git")
+        yield from (os.path.relpath(os.path.join(parent, name), folder) for name in names)
+
+
+def _tracked_files(folder: Path) -> Iterator[str]:
+    top = git.top_above(folder)
+    names, waiting = tracked(str(top)) if top else {}, [str(folder)]
+    for parent in waiting:
+        # A command can write the index, and so put any name in it.
+        for name in names.get(parent, set()) - {"", ".", ".."}:
+            if (path := f"{parent}/{name}") in names:
+                waiting.append(path)
+            else:
+                yield os.path.relpath(path, folder)

@@ -1,0 +1,61 @@
+"""Turning a program into the same program in the sandbox."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from harness_server.processes.process import GREETING, Program
+from harness_server.processes.sandbox import bubblewrap, caches, git_wrapper, probe, seatbelt
+from harness_server.processes.sandbox.config import Confinement
+from harness_server.processes.sandbox.layout import TMP, Layout, View
+
+# Tools that ignore XDG_CACHE_HOME, at least on macOS or once the user has set their own variable.
+_CACHES = {
+    "npm_config_cache": "npm",
+    "NPM_CONFIG_CACHE": "npm",
+    "npm_config_devdir": "node-gyp",
+    "YARN_CACHE_FOLDER": "yarn",
+    "BUN_INSTALL_CACHE_DIR": "bun",
+    "GOCACHE": "go-build",
+    "PIP_CACHE_DIR": "pip",
+    "UV_CACHE_DIR": "uv",
+    "POETRY_CACHE_DIR": "pypoetry",
+    "CCACHE_DIR": "ccache",
+    "CCACHE_TEMPDIR": "ccache/tmp",
+}
+# These make a program load code as it starts, perhaps from the root. Only the inside may have them.
+_LOADERS = ("LD_", "DYLD_", "BASH_", "GCONV_PATH", "GLIBC_TUNABLES", "LOCPATH", "SHELLOPTS", "PS4")
+
+
+@contextmanager
+def confined(program: Program, confinement: Confinement) -> Iterator[Program]:
+    """Leave it only when all of the program's processes have ended. Blocks. Raises `OSError`."""
+    tool = probe.program()
+    for folder in (confinement.spill, confinement.temp, confinement.home / "cache"):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    layout = Layout(confinement, program.env, private_tmp=not probe.MACOS)
+    caches.take_up(layout.cache, confinement.root)
+    if layout.view(Path(tool)) is View.WRITE:
+        raise probe.SandboxError(f"commands could replace {tool}; work in a folder that does not hold it")
+    env = {name: value for name, value in program.env.items() if not name.startswith(_LOADERS)}
+    inside = [f"{name}={value}" for name, value in program.env.items() if name not in env]
+    env |= {name: str(layout.cache / folder) for name, folder in _CACHES.items()}
+    env["XDG_CACHE_HOME"] = str(layout.cache)
+    if confinement.settings.network:
+        # With no network, the modules that the user already has are the only ones to be had.
+        env["GOMODCACHE"] = str(layout.cache / "go-mod")
+    env |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(confinement.temp if probe.MACOS else TMP))
+    with ExitStack() as stack:
+        scratch = None
+        if layout.hidden_by_user:
+            # The command can read this folder, and cannot write it.
+            made = tempfile.TemporaryDirectory(prefix=".", dir=confinement.spill, ignore_cleanup_errors=True)
+            scratch = Path(stack.enter_context(made))
+            env |= git_wrapper.install(layout.hidden_by_user, scratch, env)
+        if probe.MACOS:
+            options = seatbelt.arguments(layout)
+        else:
+            options = bubblewrap.arguments(layout, program.cwd, scratch, stack)
+        restore = ["/usr/bin/env", *inside] if inside else []
+        yield Program([tool, *options, *GREETING, *restore, *program.argv], program.cwd, env, greets=True)

@@ -1,0 +1,133 @@
+"""A program that the daemon talks to in lines, over its stdin and stdout. It dies with the daemon."""
+
+import asyncio
+import os
+import shutil
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from harness_protocol.limits import MIB
+from harness_server.common.text import clip
+from harness_server.processes import process_tree
+from harness_server.processes.capture import Excerpt
+from harness_server.processes.reaper import Reaper
+
+MAX_MESSAGE_BYTES = 32 * MIB
+_KEPT_BYTES = 16_000
+_GRACE_SECONDS = 1.0
+
+
+class Unreachable(Exception):
+    """The message follows the program's name in a sentence, and names the way out."""
+
+
+class Peer:
+    def __init__(self, argv: Sequence[str], cwd: str, env: Mapping[str, str], reaper: Reaper) -> None:
+        self._argv, self._cwd, self._env, self._reaper = argv, cwd, env, reaper
+        self._child: subprocess.Popen[bytes] | None = None
+        self._said = Excerpt(0, _KEPT_BYTES)
+        # Held while it starts, so that a `stop` after a cancelled start still finds it.
+        self._lock = threading.Lock()
+        self._stopped = self._lingered = False
+        self._transports: list[asyncio.BaseTransport] = []
+        self._output = asyncio.StreamReader(MAX_MESSAGE_BYTES)
+
+    async def start(self) -> None:
+        await asyncio.to_thread(self._spawn)
+        assert self._child
+        loop = asyncio.get_running_loop()
+        protocol = asyncio.StreamReaderProtocol(self._output)
+        self._transports.append((await loop.connect_read_pipe(lambda: protocol, self._child.stdout))[0])
+        self._input, _ = await loop.connect_write_pipe(asyncio.Protocol, self._stdin)
+        self._transports.append(self._input)
+
+    async def read(self) -> bytes:
+        """A line. Raises `EOFError` once there are no more."""
+        try:
+            return await self._output.readuntil()
+        except asyncio.LimitOverrunError as error:
+            raise Unreachable(f"sent a message of over {MAX_MESSAGE_BYTES // MIB} MiB.") from error
+
+    def write(self, line: bytes) -> None:
+        if self._input.is_closing():
+            raise EOFError
+        self._input.write(line + b"\n")
+
+    def overheard(self, line: bytes) -> None:
+        """Keeps a line of its output that was no message."""
+        with self._lock:
+            self._said.add(line[-_KEPT_BYTES:])
+
+    @property
+    def said(self) -> str:
+        with self._lock:
+            text = self._said.text()
+        # The first line left may be the second half of a secret, which no redactor would know.
+        return "".join(text.splitlines(keepends=True)[3:]) if self._said.omitted else text
+
+    @property
+    def ending(self) -> str:
+        if self._lingered:
+            return "closed its input or output"
+        status = self._child and self._child.returncode
+        return f"was ended by signal {-status}" if status and status < 0 else f"exited with status {status}"
+
+    async def stop(self) -> None:
+        for transport in self._transports:
+            transport.close()
+        await asyncio.to_thread(self._end)
+
+    def _spawn(self) -> None:
+        env, program = self._env, self._argv[0]
+        if not os.path.isdir(self._cwd):
+            raise Unreachable(f"cannot start: its folder {self._cwd} does not exist.")
+        with self._lock:
+            if self._stopped:
+                return
+            reading, writing = os.pipe()
+            self._stdin = open(writing, "wb", buffering=0)  # noqa: SIM115
+            try:
+                located = os.path.join(self._cwd, program) if "/" in program else program
+                if not shutil.which(located, path=env.get("PATH")):
+                    advice = "Install it, or give its full path."
+                    if " " in program:
+                        advice = "`command` is the program alone: put the rest in `args`."
+                    raise Unreachable(f"cannot start: {clip(program, 200)!r} was not found. {advice}")
+                self._child = self._reaper.converse(self._argv, self._cwd, env, reading)
+            except (OSError, ValueError) as error:
+                raise Unreachable(f"cannot start: {error}.") from error
+            finally:
+                os.close(reading)
+                if not self._child:
+                    self._stdin.close()
+            self._listener = threading.Thread(target=self._listen, name="peer stderr", daemon=True)
+            self._listener.start()
+
+    def _listen(self) -> None:
+        assert self._child
+        assert self._child.stderr
+        with self._child.stderr as pipe:
+            while data := os.read(pipe.fileno(), 1 << 16):
+                self.overheard(data)
+
+    def _end(self) -> None:
+        """As the protocol asks: its input closes, then SIGTERM, then SIGKILL."""
+        with self._lock:
+            self._stopped = True
+        if not (child := self._child):
+            return
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(_GRACE_SECONDS / 2)
+        self._lingered = child.poll() is None
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            if child.poll() is None or process_tree.is_alive(child.pid):
+                process_tree.send(child.pid, number)
+            deadline = time.monotonic() + _GRACE_SECONDS
+            while (child.poll() is None or process_tree.is_alive(child.pid)) and time.monotonic() < deadline:
+                time.sleep(0.02)
+        self._reaper.release(child.pid)
+        self._listener.join(_GRACE_SECONDS / 4)

@@ -1,0 +1,100 @@
+"""Finds a project's secret files, whether or not git ignores them. Everything here blocks."""
+
+import os
+import re
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from harness_server.common.safe_files import open_real
+from harness_server.common.text import decode
+from harness_server.permissions.paths import is_secret
+from harness_server.workspace.folder_index import FolderIndex
+
+MAX_FOLDERS = 50_000
+MAX_BYTES = 1_000_000
+# A link may lead to a tree of any size.
+_MAX_LINKED_FOLDERS = 2_000
+_MAX_SOURCE_FOLDERS = 500
+_MAX_SOURCE_FILES = 2_000
+# The keys in installed packages are their authors' test data.
+_NOT_THE_PROJECTS = {".git", "node_modules", "site-packages", "__pycache__"}
+_SOURCE = (
+    ".py", ".js", ".jsx", ".mjs", ".ts", ".tsx", ".go", ".rs", ".java", ".kt", ".rb", ".php", ".c", ".h",
+    ".cc", ".cpp", ".cs", ".swift", ".ex", ".vue", ".html", ".css",
+)  # fmt: skip
+# These lie among keys, and are public.
+_PUBLIC = (".pub", "known_hosts", "known_hosts.old", "authorized_keys")
+# These hold secrets too, though reading one does not ask.
+_MORE_NAMES = re.compile(
+    r"\.env[-_~].*|#?\.env#|env\.(?:local|dev\w*|staging|prod\w*)|\.flaskenv|\.dev\.vars(?:\..+)?|\.secrets?"
+    r"|.*\.tfvars(?:\.json)?|local\.settings\.json|(?:client_secret|.*service[-_]?account).*\.json"
+    r"|(?:secrets?|credentials)(?:[._-].+)?\.(?:json|ya?ml|toml|ini|properties)"
+)
+_SAMPLE = re.compile(r"example|sample|template|schema|\.dist\b")
+
+
+class SecretFileIndex:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._own = FolderIndex(_select_secrets, MAX_FOLDERS)
+        self._linked = FolderIndex(_select_secrets, _MAX_LINKED_FOLDERS)
+        self._in_links: list[str] = []
+
+    def find(self, quick: bool) -> list[str]:
+        """Also those in folders that the project links to, which `grep -R` reaches."""
+        found = self._own.find([str(self._root)], quick)
+        if not quick:
+            targets = {Path(os.path.realpath(path)) for path in found if path.endswith("/")}
+            outside = sorted(str(path) for path in targets if not path.is_relative_to(self._root))
+            self._in_links = self._linked.find(outside)
+        return [path for path in (*found, *self._in_links) if not path.endswith("/")]
+
+
+def holds_secrets(path: str) -> bool:
+    # Most files are source code, which this rules out many times faster than `is_secret` does.
+    name = path.rpartition("/")[2].lower()
+    if (name.endswith(_SOURCE) and not name.startswith(".")) or name.endswith(_PUBLIC):
+        return False
+    return is_secret(Path(path)) or bool(_MORE_NAMES.fullmatch(name) and not _SAMPLE.search(name))
+
+
+def read(path: str) -> str:
+    """Empty unless it is a regular file within the size limit."""
+    with suppress(OSError):
+        if os.path.isfile(path) and os.path.getsize(path) <= MAX_BYTES:
+            with open(os.path.realpath(path), "rb", opener=open_real) as file:
+                return decode(file.read(MAX_BYTES) or b"")
+    return ""
+
+
+def used_in_source(root: Path, words: Collection[str]) -> set[str]:
+    """Those that the code nearest the root has as whole words."""
+    unseen = set(words)
+    for path in FolderIndex(_select_source, _MAX_SOURCE_FOLDERS).find([str(root)])[:_MAX_SOURCE_FILES]:
+        text = read(path)
+        unseen -= {word for word in unseen if word in text and re.search(rf"\b{re.escape(word)}\b", text)}
+        if not unseen:
+            break
+    return set(words) - unseen
+
+
+def _select_secrets(entries: Iterable[os.DirEntry[str]]) -> tuple[list[str], list[str]]:
+    """A link to a folder is a match too, and ends in a slash."""
+    matches, folders = [], []
+    for entry in entries:
+        if entry.name in _NOT_THE_PROJECTS:
+            continue
+        if entry.is_dir(follow_symlinks=False):
+            folders.append(entry.path)
+        elif entry.is_symlink() and os.path.isdir(entry.path):
+            matches.append(f"{entry.path}/")
+        elif holds_secrets(entry.path) or (entry.is_symlink() and holds_secrets(os.path.realpath(entry))):
+            matches.append(entry.path)
+    return matches, folders
+
+
+def _select_source(entries: Iterable[os.DirEntry[str]]) -> tuple[list[str], list[str]]:
+    shown = [entry for entry in entries if entry.name[0] != "." and entry.name not in _NOT_THE_PROJECTS]
+    folders = [entry.path for entry in shown if entry.is_dir(follow_symlinks=False)]
+    return [entry.path for entry in shown if entry.name.endswith(_SOURCE)], folders

@@ -1,0 +1,97 @@
+"""The secrets of one root, which its sessions share."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Iterable
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from harness_server.project_secrets import finding, former
+from harness_server.project_secrets.history import History
+from harness_server.redaction import classify
+from harness_server.redaction.fragments import Fragments
+from harness_server.redaction.project import Scan
+from harness_server.redaction.secret_files import KEY_LINE, values_in
+from harness_server.redaction.stream import Finder
+from harness_server.redaction.values import Value, Values
+from harness_server.store.records import digest
+from harness_server.workspace.folder_index import Stamp, stamp_of
+
+_SAMPLES = (".env.example", ".env.sample", ".env.template", ".env.dist")
+
+
+class ProjectSecrets:
+    """It only ever learns: a value that has left its file is still in logs and in git."""
+
+    def __init__(self, root: Path, record: Path) -> None:
+        self.values: Finder = Values()
+        self.key_lines: Finder = Values()
+        self.fragments: Finder = Fragments()
+        self.former: Finder = Values()
+        self._root, self._record = root, record
+        self._index, self._history = finding.SecretFileIndex(root), History(root)
+        self._lock = threading.Lock()
+        self._stamps: dict[str, Stamp | None] | None = None
+        self._seen: set[Value] = set()
+        self._hidden: list[Value] = []
+
+    def refresh(self, scan: Scan) -> None:
+        """Blocks."""
+        with self._lock:
+            first, old = self._stamps is None, self._stamps or {}
+            stamps = {path: stamp_of(path) for path in self._index.find(scan is Scan.QUICK and not first)}
+            changed = [path for path, stamp in stamps.items() if not stamp or stamp != old.get(path)]
+            if self._learn(value for path in changed for value in _values_of(path)) or first:
+                self._rebuild()
+            self._stamps = stamps
+        if scan is Scan.HISTORY:
+            committed = [value for name, text in self._history.unread() for value in values_in(name, text)]
+            with self._lock:
+                if self._learn(committed):
+                    self._rebuild()
+
+    def _learn(self, values: Iterable[Value]) -> bool:
+        new = [value for value in dict.fromkeys(values) if value not in self._seen]
+        self._seen.update(new)
+        # Hiding a word that the code uses would garble the code, and show which word the password is.
+        words = {value.text for value in new if value.whole_word and not value.label}
+        in_code = finding.used_in_source(self._root, words) if words else set()
+        self._hidden += (value for value in new if value.label or value.text not in in_code)
+        return bool(new)
+
+    def _rebuild(self) -> None:
+        named = [value for value in self._hidden if value.name != KEY_LINE]
+        self.key_lines = Values(value for value in self._hidden if value.name == KEY_LINE)
+        self.values = values = Values(named)
+        self.fragments = Fragments(value.text for value in self._hidden)
+        strong = (value for value in named if not value.whole_word and value.text in values.texts)
+        self.former = former.update(self._record, strong, values.texts)
+
+
+class Projects:
+    """Holds a root's secrets while a session uses them, and a few roots' for longer. Threads can share it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._by_root: WeakValueDictionary[Path, ProjectSecrets] = WeakValueDictionary()
+        # An idle session is soon unloaded, and its next turn should not have to list the whole tree again.
+        self._recent: deque[ProjectSecrets] = deque(maxlen=4)
+
+    def at(self, root: Path, state: Path) -> ProjectSecrets:
+        record = state / "fingerprints" / digest(os.fsencode(root))[:16]
+        with self._lock:
+            found = self._by_root.setdefault(root, ProjectSecrets(root, record))
+            if found not in self._recent:
+                self._recent.append(found)
+            return found
+
+
+def _values_of(path: str) -> list[Value]:
+    named = path if finding.holds_secrets(path) else os.path.realpath(path)
+    if not (values := values_in(os.path.basename(named), finding.read(path))):
+        return []
+    # A value that was copied from the sample and never filled in is a placeholder.
+    samples = (finding.read(os.path.join(os.path.dirname(path), name)) for name in _SAMPLES)
+    copied = {value.text for text in samples for value in values_in(".env", text)}
+    return [value for value in values if value.text not in copied or classify.looks_random(value.text)]

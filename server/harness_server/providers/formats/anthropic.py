@@ -1,0 +1,209 @@
+"""Anthropic's Messages format."""
+
+from collections.abc import Sequence
+
+from msgspec import Raw, Struct, field
+
+from harness_protocol.values import Usage
+from harness_server.providers.conversation import Call, Listener, Prompt
+from harness_server.providers.lenient_json import Json, count, dig, mapping, mappings, string
+from harness_server.providers.wire_format import (
+    Answer,
+    Content,
+    DraftCall,
+    Format,
+    Reader,
+    Stop,
+    json_text,
+    present,
+)
+
+# The format has no default of its own. Every current Claude model can write this much.
+DEFAULT_MAX_TOKENS = 32_000
+MIN_THINKING_BUDGET = 1024
+
+_STOPS: dict[str, Stop] = {
+    "max_tokens": "length",
+    "model_context_window_exceeded": "window",
+    "refusal": "refusal",
+    "pause_turn": "more",
+    "schema_enforcement_failed": "void",
+}
+_EFFORTS = ("low", "medium", "high", "xhigh", "max")
+_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_000, "xhigh": 24_000, "max": 64_000}
+_CACHE = {"type": "ephemeral"}
+
+
+class _Block(Struct):
+    start: Json
+    pieces: dict[str, list[str]] = field(default_factory=dict)
+    call: DraftCall | None = None
+
+
+class AnthropicReader(Reader):
+    def __init__(self, listener: Listener) -> None:
+        super().__init__(listener)
+        self._blocks: list[_Block] = []
+        self._by_index: dict[int, _Block] = {}
+        self._counts: dict[str, int] = {}
+
+    def feed(self, event: Json) -> None:
+        index = count(event.get("index"))
+        match event.get("type"):
+            case "message_start":
+                self._count(dig(event, "message", "usage"))
+            case "content_block_start":
+                self._start(index, mapping(event.get("content_block")))
+            case "content_block_delta":
+                self._delta(index, mapping(event.get("delta")))
+            case "message_delta":
+                self._count(event.get("usage"))
+                self._conclude(mapping(event.get("delta")))
+            case "message_stop":
+                self.stop = self.stop or "done"
+                self.closed = True
+            case "message":
+                for position, block in enumerate(mappings(event.get("content"))):
+                    self._start(position, block)
+                self._count(event.get("usage"))
+                self._conclude(event)
+
+    def native(self) -> list[Json]:
+        """The blocks in order. Calls are kept without what `Call` already holds."""
+        kept: list[Json] = []
+        for block in self._blocks:
+            whole = block.start | {name: "".join(pieces) for name, pieces in block.pieces.items()}
+            match whole.get("type"):
+                case "tool_use":
+                    kept.append({"type": "tool_use"})
+                case "text" if string(whole.get("text")).strip():
+                    kept.append({"type": "text", "text": whole["text"]})
+                case "thinking" | "redacted_thinking":
+                    kept.append(whole)
+        # A message may not end in thinking. One does when it was cut, and then lacks the signature too.
+        while kept and kept[-1]["type"] not in ("text", "tool_use"):
+            kept.pop()
+        return kept if any(block["type"] not in ("text", "tool_use") for block in kept) else []
+
+    def _start(self, index: int, start: Json) -> _Block:
+        block = self._by_index[index] = _Block(start)
+        self._blocks.append(block)
+        self.size += 1
+        self.kept += len(json_text(start))
+        if start.get("type") == "tool_use":
+            block.call = DraftCall(string(start.get("id")), string(start.get("name")))
+            self.calls.append(block.call)
+            self._add_arguments(block.call, start.get("input"))
+        self._extend(block, start)
+        return block
+
+    def _delta(self, index: int, delta: Json) -> None:
+        block = self._by_index.get(index) or self._start(index, {"type": "text"})
+        self._extend(block, delta)
+        if block.call and (piece := string(delta.get("partial_json"))):
+            # Streamed arguments replace any that the block started with.
+            if block.start.pop("input", None):
+                block.call.fragments.clear()
+            self._add_arguments(block.call, piece)
+
+    def _extend(self, block: _Block, source: Json) -> None:
+        for name in ("text", "thinking", "signature"):
+            if piece := string(source.get(name)):
+                block.pieces.setdefault(name, []).append(piece)
+        self._say("text", string(source.get("text")))
+        self._say("thinking", string(source.get("thinking")))
+
+    def _conclude(self, fields: Json) -> None:
+        if reason := string(fields.get("stop_reason")):
+            self.stop = _STOPS.get(reason, "done")
+            self.explanation = string(dig(fields, "stop_details", "explanation"))
+
+    def _count(self, usage: object) -> None:
+        """Counts are cumulative, and an event may leave out those that have not changed."""
+        self._counts |= {name: count(value) for name, value in mapping(usage).items() if count(value)}
+        read = self._counts.get("cache_read_input_tokens", 0)
+        written = self._counts.get("cache_creation_input_tokens", 0)
+        sent = self._counts.get("input_tokens", 0) + read + written
+        self.usage = Usage(sent, self._counts.get("output_tokens", 0), read, written)
+
+
+class Anthropic(Format):
+    path = "/messages"
+    reader = AnthropicReader
+
+    def request(self, prompt: Prompt, items: list[Raw]) -> Json:
+        limit = self.target.max_output_tokens or DEFAULT_MAX_TOKENS
+        # The top-level mark follows the end of the history. The one on the system prompt outlasts a
+        # compaction and is shared between sessions.
+        body = {"model": self.target.model_id, "stream": True, "max_tokens": limit, "cache_control": _CACHE}
+        system = [{"type": "text", "text": prompt.system, "cache_control": _CACHE}]
+        # Otherwise Anthropic holds a long argument back until it is whole, which looks like an idle stream.
+        eager = present(eager_input_streaming=not self.target.provider.self_hosted)
+        tools = [
+            {"name": tool.name, "description": tool.description, "input_schema": tool.parameters, **eager}
+            for tool in prompt.tools
+        ]
+        body |= present(
+            thinking=self._thinking(limit),
+            output_config=present(effort=self._effort()),
+            tools=tools,
+            system=prompt.system.strip() and system,
+        )
+        return body | {"messages": items}
+
+    def user(self, content: Content) -> list[Json]:
+        return [{"role": "user", "content": _blocks(content)}]
+
+    def assistant(self, text: str, calls: Sequence[Call], native: list[Json]) -> list[Json]:
+        blocks: list[Json] = [
+            {"type": "tool_use", "id": call.wire_id, "name": call.tool, "input": call.arguments}
+            for call in calls
+        ]
+        if native:
+            blocks = [blocks.pop(0) if block["type"] == "tool_use" else block for block in native]
+        elif text:
+            blocks.insert(0, {"type": "text", "text": text})
+        return [{"role": "assistant", "content": blocks}]
+
+    def results(self, answers: Sequence[Answer]) -> list[Json]:
+        blocks = [
+            {
+                "type": "tool_result",
+                "tool_use_id": answer.wire_id,
+                "content": _blocks(answer.content) if answer.content.pictures else answer.content.text,
+                **present(is_error=answer.failed),
+            }
+            for answer in answers
+        ]
+        return [{"role": "user", "content": blocks}]
+
+    def _thinking(self, limit: int) -> Json | None:
+        effort, kinds = self.target.effort, self.target.facts.thinking
+        if kinds is None:
+            # The endpoint did not say, so nothing is asked for that the user did not ask for.
+            kinds = frozenset({"adaptive", "disabled"} if effort else ())
+        if effort == "none":
+            return {"type": "disabled"} if "disabled" in kinds else None
+        if "adaptive" in kinds:
+            return {"type": "adaptive", "display": "summarized"}
+        # The budget comes out of the output limit, so part of that is kept for the answer.
+        budget = min(_BUDGETS.get(effort or "", 0), limit * 3 // 4)
+        if "enabled" in kinds and budget >= MIN_THINKING_BUDGET:
+            return {"type": "enabled", "budget_tokens": budget}
+        return None
+
+    def _effort(self) -> str | None:
+        """The highest level that the model has, up to the one asked for."""
+        effort, offered = self.target.effort, self.target.facts.efforts
+        if effort is None or (effort == "none" and offered is None):
+            return None
+        levels = _EFFORTS[: _EFFORTS.index(effort) + 1 if effort in _EFFORTS else 1]
+        return next((level for level in reversed(levels) if offered is None or level in offered), None)
+
+
+def _blocks(content: Content) -> list[Json]:
+    images = [
+        {"type": "image", "source": {"type": "base64", "media_type": each.media_type, "data": each.base64}}
+        for each in content.pictures
+    ]
+    return [{"type": "text", "text": content.text}, *images]

@@ -1,0 +1,190 @@
+"""OpenAI's Chat Completions format, as the many servers that copy it speak it."""
+
+import re
+from collections.abc import Sequence
+
+from msgspec import Raw
+
+from harness_server.providers.arguments import read_arguments
+from harness_server.providers.conversation import Call, Listener, Prompt
+from harness_server.providers.lenient_json import Json, count, mapping, mappings, string
+from harness_server.providers.wire_format import (
+    Answer,
+    Content,
+    DraftCall,
+    Format,
+    Reader,
+    Stop,
+    json_text,
+    present,
+)
+
+_STOPS: dict[str, Stop] = {
+    "length": "length",
+    "model_length": "window",
+    "content_filter": "refusal",
+    "error": "void",
+    "abort": "void",
+    "insufficient_system_resource": "void",
+}
+# The signature that Gemini accepts on a call that it did not make.
+_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+
+
+class ChatReader(Reader):
+    def __init__(self, listener: Listener) -> None:
+        super().__init__(listener)
+        self._by_index: dict[int, int] = {}
+        self._extras: dict[int, Json] = {}
+        self._details: list[Json] = []
+        self._reasoning_field = ""
+        self._refused = False
+
+    def feed(self, event: Json) -> None:
+        if usage := mapping(event.get("usage")):
+            self._count_openai(usage, "prompt_tokens", "completion_tokens")
+        for choice in mappings(event.get("choices"))[:1]:
+            self._delta(mapping(choice.get("delta")) or mapping(choice.get("message")))
+            if reason := string(choice.get("finish_reason")):
+                self.stop = "refusal" if self._refused else _STOPS.get(reason, "done")
+
+    def end(self) -> None:
+        super().end()
+        # Some servers give no finish_reason. A gateway also ends a broken stream so, hence the check.
+        if self.stop is None and self.size and all(map(_is_whole, self.calls)):
+            self.stop = "done"
+
+    def native(self) -> list[Json]:
+        """One object: fields for the message, and under `calls` the fields for each call."""
+        fields: Json = {}
+        if self._details:
+            fields["reasoning_details"] = self._details
+        elif self._reasoning_field:
+            fields[self._reasoning_field] = "".join(self.thinking)
+        if self._extras:
+            fields["calls"] = [self._extras.get(position, {}) for position in range(len(self.calls))]
+        return [fields] if fields else []
+
+    def _delta(self, delta: Json) -> None:
+        for name in ("reasoning_content", "reasoning"):
+            if thought := string(delta.get(name)):
+                self._reasoning_field = name
+                self._say("thinking", thought)
+                break
+        for detail in mappings(delta.get("reasoning_details")):
+            self._detail(detail)
+        self._say("text", string(delta.get("content")))
+        for part in mappings(delta.get("content")):
+            self._say("text", string(part.get("text")))
+        if refusal := string(delta.get("refusal")):
+            self._refused = True
+            self._say("text", refusal)
+        for fragment in mappings(delta.get("tool_calls")):
+            self._fragment(fragment)
+
+    def _detail(self, detail: Json) -> None:
+        """OpenRouter streams a reasoning block in pieces, and wants it back whole."""
+        self.size += 1
+        self.kept += sum(len(string(detail.get(name))) for name in ("text", "summary", "data", "signature"))
+        last = self._details[-1] if self._details else {}
+        name = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(string(detail.get("type")))
+        if name and all(last.get(key) == detail.get(key) for key in ("type", "index")):
+            last |= present(**detail) | {name: string(last.get(name)) + string(detail.get(name))}
+        else:
+            self._details.append(detail)
+
+    def _fragment(self, fragment: Json) -> None:
+        function = mapping(fragment.get("function"))
+        wire_id, tool = string(fragment.get("id")), string(function.get("name"))
+        index, size = count(fragment.get("index")), self.size
+        position = self._by_index.get(index)
+        if position is None or _starts_another(self.calls[position], wire_id, tool, function):
+            position = self._by_index[index] = len(self.calls)
+            self.calls.append(DraftCall())
+            self.size += 1
+        call = self.calls[position]
+        call.wire_id, call.tool = call.wire_id or wire_id, call.tool or tool
+        self._add_arguments(call, function.get("arguments"))
+        if extra := fragment.get("extra_content"):
+            self._extras[position] = {"extra_content": extra}
+        if self.size > size:
+            # A server that gives a finish_reason after each call had not finished after all.
+            self.stop = None
+
+
+def _starts_another(call: DraftCall, wire_id: str, tool: str, function: Json) -> bool:
+    """Servers give every call index 0, or no id, or repeat id and name on every fragment."""
+    if not tool or not call.tool:
+        return False
+    if tool != call.tool or (wire_id and call.wire_id and wire_id != call.wire_id):
+        return True
+    repeats_header = bool(wire_id) and not function.get("arguments")
+    return not repeats_header and _is_whole(call)
+
+
+def _is_whole(call: DraftCall) -> bool:
+    closed = bool(call.fragments) and call.fragments[-1].rstrip().endswith("}")
+    return closed and read_arguments("".join(call.fragments))[1] is None
+
+
+class Chat(Format):
+    path = "/chat/completions"
+    reader = ChatReader
+    # Wider than the other formats', because Kimi's models read the tool's name out of "functions.name:0".
+    call_id = re.compile(r"[A-Za-z0-9_.:-]{1,40}")
+
+    def request(self, prompt: Prompt, items: list[Raw]) -> Json:
+        target, provider = self.target, self.target.provider
+        system = [{"role": "system", "content": prompt.system}] if prompt.system else []
+        body = {"model": target.model_id, "stream": True, "stream_options": {"include_usage": True}}
+        if target.max_output_tokens:
+            body[provider.max_tokens_field] = target.max_output_tokens
+        if target.effort and target.reasons:
+            nested = provider.effort_field == "reasoning"
+            body[provider.effort_field] = {"effort": target.effort} if nested else target.effort
+        if provider.cache_key:
+            body["prompt_cache_key"] = target.cache_key
+        if provider.cache_control_prefix and target.model_id.startswith(provider.cache_control_prefix):
+            body["cache_control"] = {"type": "ephemeral"}
+        tools = [{"type": "function", "function": tool} for tool in prompt.tools]
+        return body | present(tools=tools) | {"messages": [*system, *items]}
+
+    def user(self, content: Content) -> list[Json]:
+        return [{"role": "user", "content": _parts(content) if content.pictures else content.text}]
+
+    def assistant(self, text: str, calls: Sequence[Call], native: list[Json]) -> list[Json]:
+        provider = self.target.provider
+        fields = native[0] if native else {}
+        unsigned = {"extra_content": _UNSIGNED} if provider.signed_calls else {}
+        extras = fields.pop("calls", None) or [unsigned] * len(calls)
+        if provider.always_reasoning:
+            fields.setdefault("reasoning_content", "")
+        tool_calls = [
+            {
+                "id": call.wire_id,
+                "type": "function",
+                "function": {"name": call.tool, "arguments": json_text(call.arguments)},
+                **extra,
+            }
+            for call, extra in zip(calls, extras, strict=False)
+        ]
+        return [{"role": "assistant", "content": text or None, **fields, **present(tool_calls=tool_calls)}]
+
+    def results(self, answers: Sequence[Answer]) -> list[Json]:
+        messages: list[Json] = [
+            {"role": "tool", "tool_call_id": answer.wire_id, "content": answer.content.text}
+            for answer in answers
+        ]
+        # A tool message holds only text, and nothing may come between those of one batch.
+        parts = [
+            part
+            for answer in answers
+            if (pictures := answer.content.pictures)
+            for part in _parts(Content(f"Tool output: the images of call {answer.wire_id}.", pictures))
+        ]
+        return [*messages, {"role": "user", "content": parts}] if parts else messages
+
+
+def _parts(content: Content) -> list[Json]:
+    images = [{"type": "image_url", "image_url": {"url": picture.url}} for picture in content.pictures]
+    return [{"type": "text", "text": content.text}, *images]

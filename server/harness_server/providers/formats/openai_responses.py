@@ -1,0 +1,171 @@
+"""OpenAI's Responses format, used without state on the server."""
+
+from collections.abc import Sequence
+
+from msgspec import Raw
+
+from harness_server.providers.conversation import Call, Listener, Prompt
+from harness_server.providers.lenient_json import Json, dig, mapping, mappings, string
+from harness_server.providers.wire_format import (
+    Answer,
+    Content,
+    DraftCall,
+    Format,
+    Reader,
+    Stop,
+    json_text,
+    present,
+)
+
+
+class ResponsesReader(Reader):
+    """Finished items are the truth. Deltas only show progress, and some servers send none."""
+
+    def __init__(self, listener: Listener) -> None:
+        super().__init__(listener)
+        self._items: list[Json] = []
+        self._open_calls = 0
+
+    def feed(self, event: Json) -> None:
+        delta = string(event.get("delta"))
+        match event.get("type"):
+            case "response.output_text.delta" | "response.refusal.delta":
+                self._say("text", delta)
+            case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
+                self._say("thinking", delta)
+            case "response.reasoning_summary_part.added" if self.thinking:
+                self._say("thinking", "\n\n")
+            case "response.output_item.added":
+                self.size += 1
+                self._open_calls += dig(event, "item", "type") == "function_call"
+            case "response.output_item.done":
+                self.size += 1
+                self.kept += len(json_text(event))
+                self._items.append(mapping(event.get("item")))
+            case "response.completed" | "response.incomplete" | "response.failed" as kind:
+                self._finish(mapping(event.get("response")), kind.removeprefix("response."))
+            case None if event.get("object") == "response":
+                self._finish(event, string(event.get("status")))
+            case _:
+                self.size += len(delta)
+
+    def native(self) -> list[Json]:
+        """The items in order. Calls are kept without what `Call` already holds."""
+        if not any(item.get("type") == "reasoning" or item.get("phase") for item in self._items):
+            return []
+        kept: list[Json] = []
+        for item in self._items:
+            match item.get("type"):
+                case "function_call":
+                    kept.append({key: item[key] for key in ("type", "id", "namespace") if item.get(key)})
+                case "message":
+                    kept.append(item)
+                # With `store: false`, a reasoning item that is only an id names nothing.
+                case "reasoning" if item.get("encrypted_content") or item.get("content"):
+                    kept.append({key: value for key, value in item.items() if value is not None})
+                case "reasoning":
+                    return []
+        # Reasoning is refused without the item that it led to.
+        while kept and kept[-1]["type"] == "reasoning":
+            kept.pop()
+        return kept
+
+    def _finish(self, response: Json, status: str) -> None:
+        if self.closed:
+            return
+        self.closed = True
+        self._count_openai(mapping(response.get("usage")), "input_tokens", "output_tokens")
+        self._items = max(self._items, mappings(response.get("output")), key=len)
+        parts = [part for item in self._of("message") for part in mappings(item.get("content"))]
+        text = "".join(string(part.get("text") or part.get("refusal")) for part in parts)
+        if not self.thinking:
+            thoughts = [
+                mappings(item.get("summary") or item.get("content")) for item in self._of("reasoning")
+            ]
+            self._say("thinking", "\n\n".join(string(part.get("text")) for each in thoughts for part in each))
+        if not self.text:
+            self._say("text", text)
+        elif text:
+            self.text = [text]
+        for item in self._of("function_call"):
+            call = DraftCall(string(item.get("call_id") or item.get("id")), string(item.get("name")))
+            self._add_arguments(call, item.get("arguments"))
+            self.calls.append(call)
+        self.stop = self._stop(response, status, any(part.get("refusal") for part in parts))
+        if self.text and not text:
+            # The message was cut before it became an item, so the items no longer tell the whole reply.
+            self._items = []
+
+    def _stop(self, response: Json, status: str, refused: bool) -> Stop:
+        if refused or dig(response, "incomplete_details", "reason") == "content_filter":
+            return "refusal"
+        if "incomplete" in (status, response.get("status"), *(item.get("status") for item in self._items)):
+            return "length"
+        return "void" if status == "failed" or self._open_calls > len(self.calls) else "done"
+
+    def _of(self, kind: str) -> list[Json]:
+        return [item for item in self._items if item.get("type") == kind]
+
+
+class Responses(Format):
+    path = "/responses"
+    reader = ResponsesReader
+
+    def request(self, prompt: Prompt, items: list[Raw]) -> Json:
+        target = self.target
+        body: Json = {"model": target.model_id, "stream": True, "store": False}
+        if target.reasons:
+            body["include"] = ["reasoning.encrypted_content"]
+            if target.effort:
+                summary = None if target.effort == "none" else "auto"
+                body["reasoning"] = present(effort=target.effort, summary=summary)
+        tools = [
+            # Unless `strict` is off, the model fills in every optional argument.
+            {
+                "type": "function",
+                "name": tool.name,
+                "description": tool.description,
+                "parameters": tool.parameters,
+                "strict": False,
+            }
+            for tool in prompt.tools
+        ]
+        body |= present(
+            prompt_cache_key=target.cache_key,
+            max_output_tokens=target.max_output_tokens,
+            instructions=prompt.system,
+            tools=tools,
+        )
+        return body | {"input": items}
+
+    def user(self, content: Content) -> list[Json]:
+        return [{"type": "message", "role": "user", "content": _parts(content)}]
+
+    def assistant(self, text: str, calls: Sequence[Call], native: list[Json]) -> list[Json]:
+        made: list[Json] = [
+            {
+                "type": "function_call",
+                "call_id": call.wire_id,
+                "name": call.tool,
+                "arguments": json_text(call.arguments),
+            }
+            for call in calls
+        ]
+        if native:
+            return [item | made.pop(0) if item["type"] == "function_call" else item for item in native]
+        return [{"type": "message", "role": "assistant", "content": text}, *made] if text else made
+
+    def results(self, answers: Sequence[Answer]) -> list[Json]:
+        return [
+            {
+                "type": "function_call_output",
+                "call_id": answer.wire_id,
+                "output": _parts(answer.content) if answer.content.pictures else answer.content.text,
+            }
+            for answer in answers
+        ]
+
+
+def _parts(content: Content) -> list[Json]:
+    images = [{"type": "input_image", "image_url": each.url, "detail": "auto"} for each in content.pictures]
+    return [{"type": "input_text", "text": content.text}, *images]

@@ -1,0 +1,1 @@
+"""What users do with a session's file changes: diff, undo, redo and its worktree."""

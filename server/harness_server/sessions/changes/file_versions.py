@@ -1,0 +1,81 @@
+"""A file's whole text on each side of a change, for an editor's own diff view."""
+
+import asyncio
+import os
+
+import msgspec
+
+from harness_protocol.errors import Conflict, HarnessError, InvalidParams, NotFound
+from harness_protocol.limits import KIB, MAX_PAYLOAD
+from harness_protocol.params import VersionsOf
+from harness_protocol.results import Versions
+from harness_server.agent.gate import Cleared
+from harness_server.common.text import decode
+from harness_server.redaction import Redactor
+from harness_server.sessions import requests
+from harness_server.sessions.services import Services
+from harness_server.sessions.session import Session
+from harness_server.tools.files.content import SNIFF_BYTES, is_binary
+from harness_server.tools.tool import ToolError
+from harness_server.workspace.checkpoints import CheckpointError
+
+Sides = tuple[bytes | None, bytes | None]
+
+
+async def versions(session: Session, services: Services, wanted: VersionsOf) -> Versions:
+    if wanted.approval_id and not (wanted.path or wanted.turn_id):
+        path, sides = await _waiting(session, wanted.approval_id)
+    elif wanted.path and not wanted.approval_id:
+        path = os.path.join(session.surroundings.root, wanted.path)
+        sides = await _made(session, services, path, wanted.turn_id)
+    else:
+        raise InvalidParams("Give `approval_id`, or else `path` and perhaps `turn_id`.")
+    redactor = await asyncio.to_thread(session.surroundings.redactor, services.settings.last_good())
+    return await asyncio.to_thread(_as_text, path, sides, redactor)
+
+
+async def _waiting(session: Session, approval_id: str) -> tuple[str, Sides]:
+    call = requests.waiting_on(session.log.state, approval_id)
+    if not call or not call.approval:
+        raise NotFound(
+            f"The approval {approval_id} is not waiting in this session. It may have been answered."
+        )
+    if call.approval.preview.kind != "diff" or not (path := call.approval.preview.path):
+        raise InvalidParams(
+            "That approval is not for an edit of a file. Read its preview instead.", kind="not_text"
+        )
+    ruling = await session.parts.calls.if_allowed(call)
+    if not isinstance(ruling, Cleared) or not ruling.tool.versions:
+        raise Conflict("The file or the rules have changed, so this edit cannot run. Deny it.", kind="stale")
+    try:
+        return path, await asyncio.to_thread(ruling.tool.versions, ruling.arguments, ruling.context)
+    except ToolError as error:
+        raise InvalidParams(f"{error} Read the approval's preview instead.", kind="not_text") from error
+
+
+async def _made(session: Session, services: Services, path: str, turn_id: str | None) -> Sides:
+    change = next((each for each in session.log.state.ledger.net(turn_id) if each[0] == path), None)
+    if not change:
+        raise NotFound(f"{path} is not among those changes. `harness diff` shows them.")
+
+    def read(version: str | None) -> bytes | None:
+        return services.checkpoints.content(version) if version else None
+
+    try:
+        return await asyncio.to_thread(lambda: (read(change[1]), read(change[2])))
+    except CheckpointError as error:
+        raise HarnessError(str(error), kind="checkpoint") from error
+
+
+def _as_text(path: str, sides: Sides, redactor: Redactor) -> Versions:
+    if any(data and is_binary(data[:SNIFF_BYTES]) for data in sides):
+        raise InvalidParams(f"{path} is not text, so its versions cannot be compared.", kind="not_text")
+    # Checked before redacting too, which is slow on a large file.
+    if sum(len(data or b"") for data in sides) <= MAX_PAYLOAD:
+        before, after = (None if data is None else redactor.redact(decode(data)) for data in sides)
+        if len(msgspec.json.encode(result := Versions(path, before, after))) <= MAX_PAYLOAD:
+            return result
+    raise InvalidParams(
+        f"The two versions of {path} are over {MAX_PAYLOAD // KIB} KiB together. Read the diff instead.",
+        kind="too_large",
+    )

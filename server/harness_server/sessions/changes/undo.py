@@ -1,0 +1,73 @@
+"""Undo, redo and diffs, from the ledger and the checkpoints. Everything here blocks."""
+
+from pathlib import Path
+
+from harness_protocol import events as ev
+from harness_protocol.errors import HarnessError
+from harness_protocol.results import ChangedTurn, Diff
+from harness_server.common.file_list import file_list
+from harness_server.redaction import Redactor
+from harness_server.state.file_changes import Ledger
+from harness_server.store.records import Change, Private, Record
+from harness_server.workspace.checkpoints import CheckpointError, Checkpoints, FileChange, Restored
+
+# Even with every character escaped, this and the lists fit a frame.
+MAX_DIFF = 120_000
+MAX_PATHS = 1000
+_KEPT = "it was moved here from where checkpoints do not reach, so it may be the only copy"
+_SHARED = "someone else changed it during the turn, so only the turn's later change was undone"
+
+
+def undo(ledger: Ledger, checkpoints: Checkpoints, root: Path) -> Record | None:
+    if not (turn := ledger.to_undo):
+        return None
+    outcome = _restore(checkpoints, root, turn.changes)
+    restored = tuple(change.path for change in outcome.done)
+    left = dict.fromkeys(turn.shared, _SHARED) | dict.fromkeys(turn.kept, _KEPT) | outcome.left
+    notice = f"The user undid your last changes to these files: {file_list(restored, root)}"
+    return Record(
+        ev.Undone(turn.turn_id, restored, left, _removed(outcome)),
+        Private(notice=notice if restored else None),
+    )
+
+
+def redo(ledger: Ledger, checkpoints: Checkpoints, root: Path) -> Record | None:
+    if not (turn := ledger.to_redo):
+        return None
+    undone = set(turn.undone or ())
+    outcome = _restore(
+        checkpoints, root, [(path, after, before) for path, before, after in turn.changes if path in undone]
+    )
+    restored = tuple(change.path for change in outcome.done)
+    notice = f"The user put your undone changes to these files back: {file_list(restored, root)}"
+    return Record(
+        ev.Redone(turn.turn_id, restored, outcome.left, _removed(outcome)),
+        Private(notice=notice if restored else None),
+    )
+
+
+def diff(
+    ledger: Ledger, checkpoints: Checkpoints, root: Path, turn_id: str | None, redactor: Redactor
+) -> Diff:
+    changes = [FileChange(*change) for change in ledger.net(turn_id)]
+    try:
+        text = checkpoints.diff(root, changes, MAX_DIFF, redactor.redact) if changes else ""
+    except CheckpointError as error:
+        raise HarnessError(str(error), kind="checkpoint") from error
+    turns = [
+        ChangedTurn(each.turn_id, len(each.changes), each.undone is not None)
+        for each in ledger.turns
+        if each.changes
+    ]
+    return Diff(text, [change.path for change in changes[:MAX_PATHS]], turns[-MAX_PATHS:])
+
+
+def _removed(outcome: Restored) -> tuple[str, ...]:
+    return tuple(change.path for change in outcome.done if change.before is None)
+
+
+def _restore(checkpoints: Checkpoints, root: Path, changes: list[Change]) -> Restored:
+    try:
+        return checkpoints.restore(root, [FileChange(*change) for change in changes])
+    except CheckpointError as error:
+        raise HarnessError(f"{error} Try again when that is mended.", kind="checkpoint") from error

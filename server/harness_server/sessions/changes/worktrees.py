@@ -1,0 +1,237 @@
+"""What a session does with its worktree, and what it tells people and the model about that."""
+
+import asyncio
+import os
+from collections.abc import Collection, Mapping
+from datetime import UTC, datetime
+from itertools import islice
+
+from harness_protocol import events as ev
+from harness_protocol.errors import Conflict
+from harness_protocol.results import WorktreeDiff, WorktreeOutcome
+from harness_protocol.values import Actor
+from harness_server.common.file_list import file_list
+from harness_server.common.text import clean
+from harness_server.instructions import load
+from harness_server.instructions.place import Place
+from harness_server.redaction import Redactor
+from harness_server.sessions.changes.undo import MAX_DIFF, MAX_PATHS
+from harness_server.sessions.log import SessionLog
+from harness_server.sessions.services import Services
+from harness_server.settings.schema import InstructionSettings
+from harness_server.store.records import Checkout, Private, Record
+from harness_server.workspace.worktrees import (
+    KEPT_DAYS,
+    Discarded,
+    Merge,
+    Pending,
+    Worktree,
+    WorktreeError,
+    conflict_lines,
+)
+
+# Roles, skills, command files, and the scripts of hooks.
+_HABITS = (
+    ".agents/agents",
+    ".agents/skills",
+    ".claude/agents",
+    ".claude/commands",
+    ".claude/skills",
+    ".claude/hooks",
+    ".harness",
+)
+MAX_HABITS = 2000
+
+
+def make(tree: Worktree, place: Place, settings: InstructionSettings) -> bool:
+    """`place` is in the origin. False if the worktree was there already. Blocks."""
+    assert place.folder
+    assert place.root
+    if not place.root.is_relative_to(tree.origin):
+        raise WorktreeError(
+            f"The project's root, {place.root}, lies above the git repository {tree.origin}. "
+            "Work without a worktree, or add .git to `instructions.root_markers`."
+        )
+    # Personal ones are often ignored by git, and must hold all the same.
+    paths = [file.path for file in load.explain(place, settings).files if file.status != "left_out"]
+    for folder in (place.root / name for name in _HABITS):
+        # In a repository of dotfiles, one of them is the Harness home.
+        if not place.home.is_relative_to(os.path.realpath(folder)):
+            paths += map(str, islice(folder.rglob("*"), MAX_HABITS))
+    made = tree.make([*paths, *map(os.path.realpath, paths)])
+    (tree.path / place.folder.relative_to(tree.origin)).mkdir(parents=True, exist_ok=True)
+    return made
+
+
+def start(services: Services, place: Place, settings: InstructionSettings, tag: str | None) -> Checkout:
+    """Makes a worktree for a new session in `place`. Blocks."""
+    assert place.folder
+    assert place.root
+    tree = services.worktrees.new(place.folder, tag)
+    make(tree, place, settings)
+    folder, root = (str(tree.path / each.relative_to(tree.origin)) for each in (place.folder, place.root))
+    return Checkout(str(tree.path), str(tree.origin), folder, root)
+
+
+def files(count: int) -> str:
+    return f"{count} file{'s' * (count != 1)}"
+
+
+class SessionTree:
+    def __init__(self, tree: Worktree, log: SessionLog, services: Services) -> None:
+        self.tree = tree
+        self._log = log
+        self._services = services
+
+    async def renew(self) -> bool:
+        """Makes the worktree again if it was removed."""
+        if self.tree.exists:
+            return False
+        state, tree = self._log.state, self.tree
+        folder, root = (
+            str(tree.origin / os.path.relpath(each or "", tree.path)) for each in (state.folder, state.root)
+        )
+        if not await asyncio.to_thread(
+            make, tree, self._services.place(folder, root), state.briefed.settings
+        ):
+            return False
+        await self._tell(
+            ev.WorktreeChanged("renewed", "The worktree was gone, so a fresh one was made from the project."),
+            "Your worktree was made afresh from the project. Changes that were not accepted are gone. "
+            "Read files again before you rely on them.",
+        )
+        return True
+
+    def diff(self, redactor: Redactor) -> WorktreeDiff:
+        """Blocks."""
+        kept = self.tree.restorable()
+        until = f"{datetime.fromtimestamp(kept[0].expires, UTC):%Y-%m-%dT%H:%M:%S.%fZ}" if kept else None
+        if not self.tree.exists:
+            return WorktreeDiff("", [], {}, None, until)
+        pending = self.tree.pending()
+        return WorktreeDiff(
+            self.tree.text(pending.differences, MAX_DIFF, redactor.redact),
+            [clean(each.name) for each in pending.differences[:MAX_PATHS]],
+            _cleaned(self.tree.plan(pending).conflicts),
+            pending.tree,
+            until,
+        )
+
+    async def pending_at(self, version: str | None) -> Pending:
+        """The changes, provided that they are still those of the diff that had this `version`."""
+        pending = await asyncio.to_thread(self.tree.pending)
+        if version and version != pending.tree:
+            raise Conflict("The worktree changed after its diff was shown. Look at it again.", kind="stale")
+        return pending
+
+    async def accept(self, version: str | None, by: Actor) -> WorktreeOutcome:
+        pending = await self.pending_at(version)
+        if not pending.differences:
+            return WorktreeOutcome(None, "There is nothing to accept.", [], {})
+        merge = await asyncio.to_thread(self.tree.accept, pending)
+        if merge.conflicts:
+            message = (
+                f"Nothing was accepted, because of conflicts:{conflict_lines(merge.conflicts)}\n"
+                f"Both sides are as they were. {self._way_out(merge)}"
+            )
+            return await self._tell(
+                ev.WorktreeChanged("conflicted", message, (), _cleaned(merge.conflicts), by)
+            )
+        message = f"Accepted {files(len(merge.differences))} into {self.tree.origin}."
+        notice = "The user accepted your changes so far into the project."
+        return await self._tell(ev.WorktreeChanged("accepted", message, _paths(merge), by=by), notice)
+
+    async def update(self, by: Actor) -> WorktreeOutcome:
+        merge = await asyncio.to_thread(lambda: self.tree.update(self.tree.pending()))
+        if not merge.differences and not merge.conflicts:
+            return WorktreeOutcome(None, "The worktree has all of the project's changes.", [], {})
+        paths, conflicts = _paths(merge), _cleaned(merge.conflicts)
+        message = f"Brought the project's changes to {files(len(merge.differences))} into the worktree."
+        notice = f"The user brought the project's changes into your worktree: {file_list(paths, None)}."
+        if conflicts:
+            message += (
+                f" These conflict:{conflict_lines(conflicts)}\n"
+                f"Settle them in {self.tree.path}, or ask the model to. Then accept."
+            )
+            notice += (
+                f" These conflict: {file_list(list(conflicts), None)}. Each has conflict markers, or the "
+                "project's version beside it as NAME~project, which is to be deleted once it is settled."
+            )
+        return await self._tell(ev.WorktreeChanged("updated", message, paths, conflicts, by), notice)
+
+    async def discard(self, by: Actor | None, *, keep: bool) -> WorktreeOutcome:
+        existed, commit = self.tree.exists, await asyncio.to_thread(self.tree.last_commit)
+        kept = await asyncio.to_thread(self.tree.discard if keep else self.tree.remove)
+        if not existed:
+            return WorktreeOutcome(None, "The worktree has been removed already.", [], {})
+        message = "Removed the worktree. Another message would start from the project as it is then."
+        if kept:
+            message += (
+                f" For {KEPT_DAYS} days, `harness worktree restore {self._log.info.session_id[:8]}` "
+                f"brings it back, and its files are in {kept.files}."
+            )
+        if commit:
+            message += f" To keep its commits: `git branch NAME {commit[:12]}`."
+        return await self._tell(ev.WorktreeChanged("discarded", message, by=by))
+
+    async def restore(self, entry: Discarded, by: Actor) -> WorktreeOutcome:
+        # It goes to the back, so that restoring again and again reaches every discarded version.
+        if await asyncio.to_thread(self.tree.discard, restore_last=True):
+            message = f"Discarded the current worktree to make room. It is kept for {KEPT_DAYS} days."
+            await self._tell(ev.WorktreeChanged("discarded", message, by=by))
+        await asyncio.to_thread(self.tree.restore, entry)
+        message = "Restored the discarded worktree."
+        if others := len(await asyncio.to_thread(self.tree.restorable)):
+            message += f" Restore again to swap it for another discarded one ({others} kept)."
+        notice = (
+            "The user restored a worktree that they had discarded, and you now work in it. "
+            "Read files again before you rely on them."
+        )
+        return await self._tell(ev.WorktreeChanged("restored", message, by=by), notice)
+
+    async def is_shared(self, apart_from: Collection[str] = ()) -> bool:
+        """Forks work in the same one, and so do children that have none of their own."""
+        found = await self._services.store.in_worktree(str(self.tree.path))
+        return any(info.session_id not in (self._log.info.session_id, *apart_from) for info in found)
+
+    async def changed(self) -> list[str]:
+        """The names of the files that wait to be accepted."""
+        differences = (await asyncio.to_thread(self.tree.pending)).differences if self.tree.exists else []
+        return [clean(each.name) for each in differences]
+
+    async def check_at_rest(self) -> None:
+        for info in await self._services.store.in_worktree(str(self.tree.path)):
+            if info.status == "running" or info.stop_reason == "awaiting_child":
+                raise Conflict(
+                    f"The session {info.session_id[:8]} is at work in the worktree. Wait, or cancel it.",
+                    kind="busy",
+                )
+
+    async def check_nothing_pending(self) -> None:
+        if changed := await self.changed():
+            name = self._log.info.session_id[:8]
+            raise Conflict(
+                f"The worktree of session {name} has changes to {files(len(changed))} that are not accepted. "
+                f"First run `harness worktree accept {name}` or `harness worktree discard {name}`.",
+                kind="unaccepted",
+            )
+
+    def _way_out(self, merge: Merge) -> str:
+        if merge.marked:
+            return f"Settle them in {self.tree.path}, then accept again."
+        return (
+            f"`harness worktree update {self._log.info.session_id[:8]}` marks the conflicts in "
+            f"{self.tree.path}. Settle them there, then accept again."
+        )
+
+    async def _tell(self, event: ev.WorktreeChanged, notice: str | None = None) -> WorktreeOutcome:
+        (told,) = await self._log.write([Record(event, Private(notice=notice))])
+        return WorktreeOutcome(told.seq, event.message, list(event.paths), event.conflicts)
+
+
+def _paths(merge: Merge) -> tuple[str, ...]:
+    return tuple(clean(each.name) for each in merge.differences[:MAX_PATHS])
+
+
+def _cleaned(conflicts: Mapping[str, str]) -> dict[str, str]:
+    return {clean(name): clean(reason) for name, reason in islice(conflicts.items(), MAX_PATHS)}

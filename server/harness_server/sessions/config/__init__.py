@@ -1,0 +1,1 @@
+"""Resolves a session's settings, rules, hooks, secrets and MCP servers."""

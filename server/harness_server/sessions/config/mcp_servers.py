@@ -1,0 +1,158 @@
+"""Gathers the MCP servers that hold for a session, and gives it their tools."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from harness_protocol import events as ev
+from harness_protocol.errors import HarnessError, InvalidParams
+from harness_protocol.mcp import McpServer
+from harness_protocol.params import CreateSession
+from harness_server.common.text import clean
+from harness_server.instructions.place import Place
+from harness_server.mcp import config, exposure
+from harness_server.mcp.config import Entry, Layer
+from harness_server.mcp.server import Server
+from harness_server.mcp.tool_filter import Choice, is_mcp
+from harness_server.mcp.tools import McpTools
+from harness_server.permissions import mcp_names
+from harness_server.providers import catalog
+from harness_server.providers.conversation import ToolSpec
+from harness_server.sessions.environment import Environment
+from harness_server.sessions.log import SessionLog
+from harness_server.sessions.services import Services
+from harness_server.settings import mcp_json, project
+from harness_server.store.records import Origin, Record
+
+
+class Situation(Struct, frozen=True):
+    """What decides a session's servers. A `bare` one has only its client's."""
+
+    # Where servers start, and the root whose files and trust count. They differ in a worktree.
+    place: Place
+    project: str | None
+    env: Environment
+    supplied: Mapping[str, McpServer]
+    bare: bool = False
+
+
+def situation_of(services: Services, log: SessionLog) -> Situation:
+    state, family_id = log.state, log.state.parent_id or log.info.session_id
+    return Situation(
+        services.place(state.folder, state.root),
+        state.project,
+        services.environments[family_id],
+        services.mcp.supplied.get(family_id, {}),
+        state.bare or state.restrictions.confined,
+    )
+
+
+async def gather(services: Services, situation: Situation) -> tuple[dict[str, Entry], list[str]]:
+    """The servers by name, and what is wrong with the project's `.mcp.json`."""
+    if situation.bare and not situation.supplied:
+        return {}, []
+    root, trusted = situation.project and Path(situation.project), services.store.permits.trusted
+    texts = (await trusted(str(root)), await trusted(str(mcp_json.path_in(root)))) if root else (None, None)
+    return await asyncio.to_thread(_gather, services, situation, *texts)
+
+
+async def offered(
+    services: Services,
+    params: CreateSession,
+    place: Place,
+    root: str | None,
+    env: Environment,
+    origin: Origin | None,
+) -> tuple[list[ToolSpec], list[str]]:
+    """Starts a new session's servers, and gives its MCP tools and its warnings."""
+    if not (choice := Choice.of(params.tools, origin)).named:
+        return [], []
+    supplied = services.mcp.supplied.get(origin.parent_id) if origin else params.mcp_servers
+    bare = params.bare or bool(params.restrictions and params.restrictions.confined)
+    entries, warnings = await gather(services, Situation(place, root, env, supplied or {}, bare))
+    entries = {n: e for n, e in entries.items() if e.enabled and e.trusted and choice.has_server(n)}
+    servers = {name: services.mcp.server(each.launch) for name, each in entries.items() if each.launch}
+    await asyncio.gather(*map(_get_going, servers.values()))
+    known = {
+        name: exposure.usable(entry, server.listing, choice)
+        if (server := servers.get(name)) and server.listing
+        else None
+        for name, entry in entries.items()
+    }
+    for name in () if origin else choice.named:
+        _check_named(name, known, servers)
+    return await asyncio.to_thread(exposure.specs, known, choice) if known else [], warnings
+
+
+def tools_for(services: Services, log: SessionLog, listed: Sequence[str]) -> McpTools | None:
+    """None for a session that began with no servers."""
+    if not any(map(is_mcp, listed)):
+        return None
+
+    async def entries() -> dict[str, Entry]:
+        return (await gather(services, situation_of(services, log)))[0]
+
+    async def warn(problem: str) -> None:
+        # The session may have been deleted meanwhile.
+        with suppress(HarnessError):
+            await log.write([Record(ev.Warned(clean(problem), kind="mcp_server"))], sync=False)
+
+    spill = services.spill(log.info.session_id)
+    return McpTools(services.mcp, log.state.mcp_choice, entries, warn, spill)
+
+
+async def _get_going(server: Server) -> None:
+    await server.recall()
+    server.start()
+    if not server.listing:
+        await server.wait_briefly()
+
+
+def _check_named(
+    name: str, known: Mapping[str, Mapping[str, object] | None], servers: Mapping[str, Server]
+) -> None:
+    given, rest = mcp_names.split(name)
+    if not name.startswith(mcp_names.PREFIX) or given == "*":
+        return
+    if (server := mcp_names.server_name(given)) not in known:
+        raise InvalidParams(
+            f"`tools` names {name}, but no such MCP server is on here. `harness mcp` lists them."
+        )
+    is_exact = rest and "*" not in rest and server in servers and servers[server].is_certain
+    if is_exact and mcp_names.tool_name(server, rest) not in (known[server] or ()):
+        raise InvalidParams(
+            f"`tools` names {name}, which is off or does not exist. See `harness mcp list {server}`."
+        )
+
+
+def _gather(
+    services: Services, situation: Situation, trusted_config: str | None, trusted_json: str | None
+) -> tuple[dict[str, Entry], list[str]]:
+    settings, place = services.settings.last_good(), situation.place
+    folder = place.folder or Path.home()
+    warnings: list[str] = []
+    layers = [] if situation.bare else [Layer("settings", settings.mcp, folder)]
+    if situation.project and place.root and not situation.bare:
+        root = Path(situation.project)
+        text, warnings = mcp_json.found_in(root)
+        if text is not None:
+            declared = mcp_json.parse(text, root)
+            layers.append(Layer("project", declared.servers, place.root, text == trusted_json))
+            if text == trusted_json:
+                warnings += declared.warnings
+            elif declared.servers or declared.warnings:
+                warnings.append(project.not_trusted(mcp_json.path_in(root), trusted_json))
+        # A session warns of this file's faults in any case.
+        with suppress(InvalidParams):
+            if (text := project.read(root, services.home.config)) is not None:
+                layers.append(
+                    Layer(
+                        "project", project.parse(text, root).settings.mcp, place.root, text == trusted_config
+                    )
+                )
+    layers.append(Layer("client", situation.supplied, folder))
+    keys = catalog.key_variables(settings)
+    return config.entries(layers, situation.env.for_commands(services.daemon_env, keys), keys), warnings

@@ -1,0 +1,222 @@
+"""What a session takes from outside its log: settings, its client's environment, rules and the model."""
+
+import asyncio
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from harness_protocol import events as ev
+from harness_protocol.params import Configure
+from harness_protocol.values import Check, Grant, Limits
+from harness_server.agent import budget
+from harness_server.agent.gate import Terms
+from harness_server.hooks.matching import InForce
+from harness_server.permissions.denied_paths import denied_paths
+from harness_server.processes.sandbox.config import Confinement
+from harness_server.providers import catalog
+from harness_server.providers.conversation import Replier
+from harness_server.providers.replay import Replay
+from harness_server.redaction import Redactor
+from harness_server.sessions.config import hooks, rules
+from harness_server.sessions.config.secrets import SessionSecrets
+from harness_server.sessions.environment import Environment, checked
+from harness_server.sessions.services import Services, provider_of
+from harness_server.settings.schema import Settings
+from harness_server.state.session import State
+from harness_server.store.records import Record
+from harness_server.workspace.worktrees import search_paths
+
+T = TypeVar("T")
+
+MAX_VARIABLES_NAMED = 12
+
+
+class Surroundings:
+    def __init__(self, session_id: str, state: State, services: Services) -> None:
+        self._id = session_id
+        self._state = state
+        self._services = services
+        self._turn_settings: Settings | None = None
+        self._spill, self._temp = services.spill(session_id), services.temp(session_id)
+        # An environment, and the variables of it that must differ in the worktree.
+        self._redirects: tuple[dict[str, str], dict[str, str]] | None = None
+        # A child shares its parent's scratch folder, environment and grants.
+        self.family_id = state.parent_id or session_id
+        self.folder = Path(state.folder) if state.folder else services.scratch(self.family_id)
+        self.root = Path(state.root or self.folder)
+        # Whose trust, grants and notes hold. It differs from `root` in a worktree.
+        self.project = Path(state.project or self.root)
+        place = services.place(state.folder, state.root)
+        self.place = rules.guarded(services, place, self.project, state.restrictions)
+        checkout = state.checkout
+        self.worktree = (
+            services.worktrees.at(Path(checkout.path), Path(checkout.origin)) if checkout else None
+        )
+        services.environments.setdefault(self.family_id, Environment.restored(state.env)).adopt(state.env)
+        self._secrets = SessionSecrets(services, self.family_id, (self.project, self.root))
+
+    @property
+    def env(self) -> Environment:
+        return self._services.environments[self.family_id]
+
+    @property
+    def bare(self) -> bool:
+        return self._state.bare
+
+    def begin_work(self) -> list[Record]:
+        """Forgets the last turn's settings, and warns once of the variables that a restart lost."""
+        self._turn_settings = self._redirects = None
+        records = self._secrets.begin_work(self._state.env)
+        lost = [] if self.env.warned else sorted(self.env.missing - self._key_variables())
+        self.env.warned = True
+        if not lost:
+            return records
+        # Secrets are the likeliest to be missed.
+        lost.sort(key=lambda name: not re.search("KEY|TOKEN|SECRET|PASS", name))
+        more = f" and {len(lost) - MAX_VARIABLES_NAMED} more" if len(lost) > MAX_VARIABLES_NAMED else ""
+        message = (
+            "The daemon restarted, so commands lack these variables: "
+            f"{', '.join(lost[:MAX_VARIABLES_NAMED])}{more}. "
+            f"`harness attach {self.family_id}` supplies them again."
+        )
+        return [*records, Record(ev.Warned(message))]
+
+    def pause_reason(self) -> str | None:
+        """Why the first work after a restart must wait for a person: its output could leak secrets."""
+        return None if self.env.warned else self._secrets.pause_reason()
+
+    def lost_variables(self) -> list[str]:
+        """Those that commands have lacked since a restart, unless a client has offered its own."""
+        return [] if self.env.offered else sorted(self.env.missing - self._key_variables())
+
+    def is_redirected(self) -> bool:
+        """Whether the environment led from the worktree into the original checkout."""
+        return bool(self._redirects and self._redirects[1])
+
+    def supplied(self, change: Configure) -> dict[str, str]:
+        """The variables to take from a client."""
+        # Someone who looks in on a turn, or answers its approval, must not change whose key it spends.
+        turn = self._state.turn
+        spending = turn and turn.paused != "no_credentials"
+        wanted = self.env.missing | (self._key_variables() - (self.env.values.keys() if spending else set()))
+        offered = {name: value for name, value in checked(change.offer_env or {}).items() if name in wanted}
+        return offered | checked(change.env or {})
+
+    def variables(self, names: Sequence[str]) -> dict[str, str]:
+        """Providers' keys too, which commands do not get."""
+        known = {**self._services.daemon_env, **self.env.values}
+        return {name: known[name] for name in names if name in known}
+
+    def limits(self) -> Limits:
+        return budget.in_force(self._settings().limits, self._state.limits)
+
+    async def checks(self) -> tuple[Sequence[Check], Sequence[Check]]:
+        """Those to run, and the project's whose trust has lapsed. Its own replace the user's of a name."""
+        if self._state.checks is not None:
+            return self._state.checks, ()
+        trusted = await self._services.store.permits.trusted(str(self.project))
+        theirs, lapsed = await asyncio.to_thread(rules.project_checks, self._services, self.project, trusted)
+        own = (check for check in self._settings().checks if all(check.name != each.name for each in theirs))
+        return [*own, *theirs], lapsed
+
+    async def hooks(self) -> Sequence[InForce]:
+        """As of the turn's start. Those before a call come with its `terms`, and so are never out of date."""
+        if self._state.bare:
+            return ()
+        found = hooks.of_user(self._settings().hooks)
+        trusted = await self._services.store.permits.trusted(str(self.project))
+        if hooks.project_has_any(self.project, trusted):
+            found += await asyncio.to_thread(hooks.of_project, self._services, self.project, trusted)
+        # A child starts and ends within one call of its parent's.
+        skipped = ("SessionStart", "Stop") if self._state.parent_id else ()
+        return [each for each in found if each.hook.event not in skipped]
+
+    async def open_model(self, settings: Settings | None = None) -> Replier:
+        state, settings = self._state, settings or self._settings()
+        if state.replies is not None and state.model == Replay.name:
+            return Replay(state.replies)
+        if state.model.partition("/")[0] not in catalog.names(settings):
+            # The provider may have been added, and chosen, since this turn began.
+            settings = self._turn_settings = self._services.settings.load().settings
+        key = self._services.key(provider_of(state.model, settings), self.env.values)
+        return await self._services.providers.open(
+            state.model, settings, key.value if key else None, effort=state.effort, cache_key=self._id
+        )
+
+    async def terms(self) -> Terms:
+        """Raises while the settings are broken, since a rule may be among what cannot be read."""
+        return await self._under_terms(lambda terms: terms)
+
+    async def for_calls(self, work: Callable[[Terms], T]) -> T:
+        if self.worktree and not self.worktree.exists:
+            raise self.worktree.gone()
+        return await self._under_terms(work)
+
+    def redactor(self, settings: Settings) -> Redactor:
+        """Blocks."""
+        return self._secrets.redactor(settings)
+
+    async def _under_terms(self, work: Callable[[Terms], T]) -> T:
+        permits = self._services.store.permits
+        grants = rules.grants_for(await permits.grants(), self.project, self.family_id)
+        trusted = await permits.trusted(str(self.project))
+        return await asyncio.to_thread(lambda: work(self._terms(grants, trusted)))
+
+    def _terms(self, grants: Sequence[Grant], trusted: str | None) -> Terms:
+        services, state, spill = self._services, self._state, self._spill
+        settings = rules.narrowed(services.settings.load().settings, state.restrictions)
+        # A file that is being saved can be empty for a moment, so a rule's removal waits for the next turn.
+        earlier = rules.rules_of(self._turn_settings or settings, "your settings", allow=False)
+        in_force = [*rules.gather(services, settings, self.project, grants, trusted), *earlier]
+        in_force = rules.restricted(in_force, state.restrictions, self.project)
+        if state.careful:
+            in_force = [rule for rule in in_force if rule.action != "allow"]
+        policy = replace(
+            rules.policy(services, settings, self.root, state.mode_in_force, spill, in_force),
+            readable=frozenset(map(Path, state.briefed.readable)),
+            write_set=state.write_set,
+            confined=state.restrictions.confined,
+            skills=tuple(map(Path, state.skills.folders.copy())),
+            project=self.project if self.worktree else None,
+        )
+        confinement = Confinement(
+            self.root,
+            policy.home,
+            services.socket,
+            spill,
+            self._temp,
+            policy.user_home,
+            settings.sandbox,
+            policy.project,
+            partial(denied_paths, policy),
+        )
+        own = hooks.of_user((*settings.hooks, *(self._turn_settings or settings).hooks))
+        guards = () if state.bare else (*own, *hooks.of_project(services, self.project, trusted))
+        env = self.env.for_commands(services.daemon_env, catalog.key_variables(settings))
+        env = env | self._redirected(env)
+        expiry = settings.permissions.expiry_minutes
+        return Terms(
+            policy, env, self.redactor(settings), confinement, expiry, settings.agents, self._id, guards
+        )
+
+    def _redirected(self, env: dict[str, str]) -> dict[str, str]:
+        if not (tree := self.worktree):
+            return {}
+        if not (known := self._redirects) or known[0] != env:
+            # A subagent's worktree may have been made from its parent's, but the variables name the project.
+            origin = tree.origin if self.project.is_relative_to(tree.origin) else self.project
+            known = self._redirects = env, search_paths.redirected(env, origin, tree.path)
+        return known[1]
+
+    def _settings(self) -> Settings:
+        """Read once each time work starts, so that saving the file cannot upset a turn halfway."""
+        if self._turn_settings is None:
+            self._turn_settings = self._services.settings.load().settings
+        return self._turn_settings
+
+    def _key_variables(self) -> set[str]:
+        return catalog.key_variables(self._services.settings.last_good())

@@ -1,0 +1,199 @@
+"""Gathers the rules that hold in a project, and makes the policy that the gate decides by."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import structs
+
+from harness_protocol.errors import InvalidParams
+from harness_protocol.values import Check, Grant, Restrictions
+from harness_server.common.text import clip
+from harness_server.instructions.place import Place
+from harness_server.permissions import globs, links, path_rules
+from harness_server.permissions.policy import Policy
+from harness_server.permissions.rules import Action, Rule
+from harness_server.processes import sandbox
+from harness_server.redaction import Redactor, Scan
+from harness_server.sessions.services import Services
+from harness_server.settings import claude_settings, project, rule_syntax
+from harness_server.settings.schema import SandboxSettings, Settings
+
+_GRANTED = "a grant for this {}"
+
+
+def rules_of(settings: Settings, source: str, *, allow: bool = True) -> Iterator[Rule]:
+    permissions = settings.permissions
+    yield from _canonical("deny", permissions.deny, source)
+    yield from _canonical("ask", permissions.ask, source)
+    yield from _canonical("allow", permissions.allow if allow else (), source)
+
+
+def _canonical(action: Action, texts: Iterable[str], source: str) -> Iterator[Rule]:
+    for text in texts:
+        try:
+            spellings = rule_syntax.canonical(text, restricts=action != "allow")
+        except ValueError:
+            # New rules are checked as they come in. One that an earlier release stored matches what it did.
+            spellings = (text,)
+        yield from (Rule(action, each, source) for each in spellings)
+
+
+def grants_for(grants: Sequence[Grant], root: Path, session_id: str | None) -> list[Grant]:
+    return [each for each in grants if each.root == str(root) and each.session_id in (None, session_id)]
+
+
+def gather(
+    services: Services, settings: Settings, root: Path, grants: Sequence[Grant], trusted: str | None
+) -> list[Rule]:
+    """Blocks."""
+    rules = list(rules_of(settings, "your settings"))
+    if trusted is not None:
+        # An edit to the file ends what it allowed, but must not be a way round what it denied.
+        stands = trusted_settings(services, root, trusted) is not None
+        parsed = project.parse(trusted, root)
+        rules += rules_of(parsed.settings, "the project's settings", allow=stands)
+        if parsed.fault:
+            source = f"a fault in the project's settings ({parsed.fault}; then run `harness trust`)"
+            rules.append(Rule("ask", "*", source))
+    return [*rules, *(Rule("allow", each.rule, _GRANTED.format(each.scope), granted=True) for each in grants)]
+
+
+def restricted(rules: Sequence[Rule], restrictions: Restrictions, root: Path) -> list[Rule]:
+    """Blocks."""
+    hidden = (f"read({globs.literal(Path(os.path.realpath(path)), root)})" for path in restrictions.hidden)
+    source = "this session's restrictions"
+    return [
+        *_canonical("deny", restrictions.deny, source),
+        *(Rule("deny", text, source) for text in hidden),
+        *_canonical("ask", restrictions.ask, source),
+        *(
+            rule
+            for rule in rules
+            if not (restrictions.confined and rule.action == "allow")
+            or rule.source == _GRANTED.format("session")
+        ),
+    ]
+
+
+def guarded(services: Services, place: Place, root: Path | None, restrictions: Restrictions | None) -> Place:
+    """The place, with the `read` rules and the redaction that its instruction files' imports obey."""
+    here = place.root or place.home
+    root = root or here
+
+    def read_rule(path: Path) -> Rule | None:
+        settings, trusted = services.settings.last_good(), services.store.permits.trusted_blocking(str(root))
+        found = restricted(
+            gather(services, settings, root, (), trusted), restrictions or Restrictions(), root
+        )
+        # The mode plays no part, and this one spares a trial of the sandbox.
+        made = policy(services, settings, here, "full-access", services.home.state, found)
+        return path_rules.limit_on(path, False, structs.replace(made, project=None if here == root else root))
+
+    def redact(text: str) -> str:
+        files = [services.secret_files.at(root, services.home.state)] if place.root else []
+        redactor = Redactor({}, patterns=services.settings.last_good().secrets.patterns, files=files)
+        redactor.refresh(Scan.TREE)
+        return redactor.redact(text)
+
+    return structs.replace(place, read_rule=read_rule, redact=redact)
+
+
+def narrowed(settings: Settings, restrictions: Restrictions) -> Settings:
+    """With the sandbox that a session's restrictions leave."""
+    own = settings.sandbox
+    kept = SandboxSettings(own.enabled) if restrictions.confined else own
+    return structs.replace(settings, sandbox=structs.replace(kept, hidden=own.hidden + restrictions.hidden))
+
+
+def check_mode(mode: str | None, restrictions: Restrictions | None) -> None:
+    if mode == "full-access" and restrictions and (restrictions.confined or restrictions.hidden):
+        raise InvalidParams(
+            "A session that is confined or has hidden paths needs the sandbox, which full-access turns off. "
+            "Choose another mode."
+        )
+
+
+def check_restrictions(restrictions: Restrictions, functions: Sequence[str] = ()) -> None:
+    """Raises `InvalidParams` for a restriction that would not hold as it is written."""
+    for rule in (each for each in (*restrictions.deny, *restrictions.ask) if each not in functions):
+        try:
+            rule_syntax.canonical(rule, restricts=True)
+        except ValueError as error:
+            raise InvalidParams(f"`restrictions` has {clip(rule, 80)!r}: {clip(str(error), 400)}.") from error
+    for path in restrictions.hidden:
+        if "*" in path and not os.path.lexists(path):
+            raise InvalidParams(
+                f"`restrictions.hidden` has {clip(path, 80)!r}, but takes no wildcard. "
+                "Name the folder, or put read(GLOB) in `deny`."
+            )
+
+
+def trusted_settings(services: Services, root: Path, trusted: str | None) -> Settings | None:
+    """The project's, if its file is as it was trusted. Blocks."""
+    with suppress(InvalidParams):
+        if trusted is not None and project.read(root, services.home.config) == trusted:
+            return project.parse(trusted, root).settings
+    return None
+
+
+def project_checks(
+    services: Services, root: Path, trusted: str | None
+) -> tuple[Sequence[Check], Sequence[Check]]:
+    """Those that count, and those that did until the file was changed. Blocks."""
+    if trusted is None:
+        return (), ()
+    checks = project.parse(trusted, root).settings.checks
+    return (checks, ()) if trusted_settings(services, root, trusted) else ((), checks)
+
+
+def policy(
+    services: Services, settings: Settings, root: Path, mode: str, spill: Path, rules: Sequence[Rule]
+) -> Policy:
+    """Blocks."""
+    problem = None if mode == "full-access" else no_sandbox(settings)
+    writable, hidden = (
+        [Path(os.path.realpath(os.path.expanduser(each))) for each in paths]
+        for paths in (settings.sandbox.writable, settings.sandbox.hidden)
+    )
+    if not problem and sys.platform == "linux" and not root.is_relative_to("/tmp"):
+        # In the sandbox it is the session's own, so naming it is no reason to ask.
+        writable.append(Path("/tmp"))
+    user_home = Path(os.path.realpath(Path.home()))
+    return Policy(
+        mode,
+        root,
+        services.home.path,
+        services.home.state,
+        spill,
+        rules=tuple(dict.fromkeys(links.with_real_paths(dict.fromkeys(rules), root, user_home))),
+        user_home=user_home,
+        no_sandbox=problem,
+        writable=tuple(writable),
+        hidden=() if mode == "full-access" else tuple(hidden),
+    )
+
+
+def no_sandbox(settings: Settings) -> str | None:
+    return sandbox.problem() if settings.sandbox.enabled else "`sandbox.enabled` is false"
+
+
+def project_warnings(services: Services, root: Path, trusted: str | None) -> list[str]:
+    """What a new session says of its project's settings. Blocks."""
+    try:
+        text = project.read(root, services.home.config)
+    except InvalidParams as error:
+        return [error.message]
+    configs = [services.settings.last_good()]
+    config_text = text or ""
+    with suppress(InvalidParams):
+        config_text += "\n" + (project.text_of(services.home.config) or "")
+        configs.append(project.parse(text or "", root).settings)
+    warnings = claude_settings.unfollowed(root, Path.home(), configs, config_text)
+    if text is None:
+        return warnings
+    if text == trusted:
+        return [*project.parse(text, root).warnings, *warnings]
+    return [project.not_trusted(project.path_in(root), trusted), *warnings]

@@ -1,0 +1,78 @@
+"""A session's hold on the watcher."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from harness_protocol import events as ev
+from harness_protocol.errors import HarnessError
+from harness_server.agent.context.updates import Briefer
+from harness_server.instructions.place import Place
+from harness_server.sessions.log import SessionLog
+from harness_server.state import transitions
+from harness_server.store.records import Record
+from harness_server.workspace.watcher import Change, Watch, Watcher
+
+# An editor's save is often several changes, with the file empty or missing in between.
+SETTLE_SECONDS = 0.15
+
+
+class Lookout:
+    def __init__(self, watcher: Watcher, log: SessionLog, place: Place, briefer: Briefer) -> None:
+        self._watcher = watcher
+        self._log = log
+        self._place = place
+        self._briefer = briefer
+        self._watch: Watch | None = None
+        self._own = {str(place.home / name) for name in ("AGENTS.md", "AGENTS.override.md")}
+        self._also: set[str] = set()
+        self._checking: asyncio.Task[None] | None = None
+        self._check_again = False
+        self._troubles: list[str] = []
+        self._troubles_told: set[str] = set()
+
+    def hold(self, folder: Path) -> None:
+        briefed = self._log.state.briefed
+        if not self._watch:
+            names = (*briefed.settings.files, "CLAUDE.local.md")
+            self._watch = self._watcher.watch(self._place.root or folder, names, self._changed, self._trouble)
+            self._also = set()
+        if (also := self._own | briefed.sources.keys()) != self._also:
+            self._also = also
+            self._watch.also([Path(path) for path in also])
+
+    def let_go(self) -> None:
+        if self._watch:
+            self._watch.close()
+            self._watch = None
+        if self._checking:
+            self._checking.cancel()
+            self._checking = None
+
+    def _changed(self, changes: Sequence[Change]) -> None:
+        if self._briefer.notice(changes):
+            self._check_soon()
+
+    def _trouble(self, message: str) -> None:
+        if message not in self._troubles_told:
+            self._troubles_told.add(message)
+            self._troubles.append(message)
+            self._check_soon()
+
+    def _check_soon(self) -> None:
+        self._check_again = True
+        if not self._checking or self._checking.done():
+            self._checking = asyncio.create_task(self._check())
+
+    async def _check(self) -> None:
+        while self._check_again:
+            await asyncio.sleep(SETTLE_SECONDS)
+            self._check_again = False
+            troubles, self._troubles = self._troubles, []
+            records = [Record(ev.Warned(message, kind="watcher")) for message in troubles]
+            records += await asyncio.to_thread(self._briefer.instruction_changes)
+            # If it cannot be written now, the next turn finds the change again.
+            with suppress(HarnessError):
+                await self._log.write(partial(transitions.unsaid, records=records), sync=False)

@@ -1,0 +1,208 @@
+"""Creates sessions, loads them when they are needed, and lets go of idle ones."""
+
+import asyncio
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import structlog
+from msgspec.structs import replace
+
+from harness_protocol import events as ev
+from harness_protocol.errors import Conflict, HarnessError, InvalidParams, Overloaded
+from harness_protocol.params import CreateSession, Fork, Resolve
+from harness_protocol.values import Actor, SessionInfo
+from harness_server.common.removal import remove_folder
+from harness_server.providers.conversation import Prompt
+from harness_server.sessions import snapshots
+from harness_server.sessions.creation import drafted
+from harness_server.sessions.environment import Environment
+from harness_server.sessions.fork import forked
+from harness_server.sessions.recovery import recover
+from harness_server.sessions.services import Services
+from harness_server.sessions.session import Session
+from harness_server.sessions.subagents.spawn import Birth
+from harness_server.state.summary import BLANK, summarise
+from harness_server.store.records import Record, new_id
+
+log = structlog.get_logger()
+
+IDLE_SECONDS = 60
+
+
+class Sessions:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._store = services.store
+        self._live: dict[str, Session] = {}
+        self._loading: dict[str, asyncio.Task[Session]] = {}
+        self._closed = False
+        # How many have been let go, or deleted, since the daemon started.
+        self.unloaded = 0
+
+    @property
+    def busy(self) -> int:
+        return sum(session.busy for session in self._live.values())
+
+    @property
+    def roots(self) -> set[Path]:
+        """Those in which a command may be running."""
+        return {session.surroundings.root for session in self._live.values()}
+
+    async def get(self, session_id: str) -> Session:
+        if self._closed:
+            raise Overloaded("The daemon is stopping. Try again in a moment.", kind="stopping")
+        if session := self._live.get(session_id):
+            session.touch()
+            return session
+        if session_id not in self._loading:
+            self._loading[session_id] = asyncio.create_task(self._load(session_id))
+        await asyncio.shield(self._loading[session_id])
+        return await self.get(session_id)
+
+    def loaded(self, session_id: str | None) -> Session | None:
+        return self._live.get(session_id or "")
+
+    async def create(self, params: CreateSession, birth: Birth | None = None) -> str:
+        if params.key and (earlier := await self._store.session_with_key(params.key)):
+            return earlier
+        async with drafted(self._services, params, birth) as draft:
+            session_id = await self._add(draft.records, draft.env, params.key, draft.prompt)
+        if params.mcp_servers:
+            self._services.mcp.supplied[session_id] = params.mcp_servers
+        # Loaded at once, so that the watcher is under way before the first command.
+        session = await self.get(session_id)
+        await session.load_notes()
+        await session.take_up_servers()
+        return session_id
+
+    async def fork(self, params: Fork, by: Actor) -> str:
+        source = await self._store.info(params.session_id)
+        through = params.seq or source.last_seq
+        if through > source.last_seq:
+            raise InvalidParams(f"`seq` is {through}, but the session's last event is {source.last_seq}.")
+        records = await self._store.records(source.session_id, 0, through + 1)
+        copy = await asyncio.to_thread(forked, records, through, new_id(), by)
+        env = self._services.environments.get(source.parent_id or source.session_id)
+        key = params.key and f"fork {source.session_id} {params.key}"
+        session_id = await self._add(copy, env and env.updated({}), key, blobs_of=source.session_id)
+        if supplied := self._services.mcp.supplied.get(source.parent_id or source.session_id):
+            self._services.mcp.supplied[session_id] = supplied
+        return session_id
+
+    async def resolve(self, answer: Resolve, by: Actor) -> ev.ApprovalResolved:
+        approval = await self._store.approvals.latest(answer.approval_id)
+        if isinstance(approval, ev.ApprovalRequested):
+            answer = replace(answer, approval_id=approval.approval_id)
+            if resolved := await (await self.get(approval.session_id)).resolve(answer, by):
+                return resolved
+            approval = await self._store.approvals.latest(answer.approval_id)
+        assert isinstance(approval, ev.ApprovalResolved)
+        who = f", by {approval.by.name} in {approval.by.client}" if approval.by else ""
+        raise Conflict(
+            f"That approval is already settled: {approval.decision}{who}.",
+            decision=approval.decision,
+            by=approval.by,
+        )
+
+    async def delete(self, session_id: str, by: Actor | None) -> None:
+        session = await self.get(session_id)
+        await self._check_no_work_is_lost([session.log.info, *await self._store.children(session_id)])
+        # So that it starts no more children. Deleting is a way out of a full disk, so this may fail.
+        with suppress(HarnessError):
+            await session.cancel(by)
+        await session.family.settled()
+        for child in await self._store.children(session_id):
+            await self.delete(child.session_id, by)
+        await session.delete(by)
+        self._unload(session_id)
+        self._services.mcp.stop_unheld(session.parts.mcp.let_go() if session.parts.mcp else ())
+        self._services.mcp.supplied.pop(session_id, None)
+        self._services.environments.pop(session_id, None)
+        self._services.client_tools.forget(session_id)
+        services = self._services
+        for folder_of in (services.spill, services.temp, services.pipes, services.scratch):
+            with suppress(OSError):
+                await asyncio.to_thread(remove_folder, folder_of(session_id))
+
+    async def _check_no_work_is_lost(self, family: list[SessionInfo]) -> None:
+        """Before any of them is stopped or deleted. Each looks again once nothing can write."""
+        ids = [info.session_id for info in family]
+        for info in family:
+            tree = (await self.get(info.session_id)).tree if info.worktree else None
+            if tree and not await tree.is_shared(apart_from=ids):
+                await tree.check_nothing_pending()
+
+    async def recover(self) -> list[asyncio.Task[bool]]:
+        """Takes up the turns that were running. The tasks wait only if the disk is full."""
+        tasks = []
+        for info in await self._store.at_work():
+            try:
+                session = await self.get(info.session_id)
+            except (HarnessError, msgspec.DecodeError):
+                log.exception("cannot recover", session_id=info.session_id)
+            else:
+                tasks.append(asyncio.create_task(session.log.record(recover, sync=True)))
+                if info.stop_reason == "awaiting_child":
+                    session.family.stir()
+        return tasks
+
+    def in_use(self, session_id: str) -> bool:
+        session = self._live.get(session_id)
+        return bool(session and session.busy) or self._services.feeds.has_subscribers(session_id)
+
+    def let_go_of_idle(self) -> None:
+        for session in list(self._live.values()):
+            if self.in_use(session.id):
+                session.touch()
+            elif time.monotonic() - session.used > IDLE_SECONDS:
+                self._unload(session.id)
+
+    async def close(self) -> None:
+        self._closed = True
+        await asyncio.gather(*(session.close() for session in self._live.values()))
+
+    async def _add(
+        self,
+        records: list[Record],
+        env: Environment | None,
+        key: str | None,
+        prompt: tuple[str, bytes] | None = None,
+        blobs_of: str | None = None,
+    ) -> str:
+        info = await asyncio.to_thread(summarise, BLANK, records)
+        session_id = await self._store.create(info, records, key=key, prompt=prompt, blobs_of=blobs_of)
+        if session_id == info.session_id:
+            if env:
+                self._services.environments[session_id] = env
+            self._services.feeds.changed(info)
+        return session_id
+
+    async def _load(self, session_id: str) -> Session:
+        try:
+            info = await self._store.info(session_id)
+            state = await snapshots.load(self._store, info)
+            prompt = msgspec.json.decode(await self._store.prompt(state.prompt_id), type=Prompt)
+            if not state.folder:
+                _make_private(self._services.scratch(state.parent_id or session_id))
+            session = Session(info, state, prompt, self._services, self)
+            if session.parts.outside:
+                await session.parts.outside.give_up()
+            self._live[session_id] = session
+            return session
+        finally:
+            del self._loading[session_id]
+
+    def _unload(self, session_id: str) -> None:
+        if session := self._live.pop(session_id, None):
+            self.unloaded += 1
+            session.release()
+        self._services.feeds.forget(session_id)
+
+
+def _make_private(folder: Path) -> None:
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise HarnessError(f"Cannot create {folder}: {error.strerror}.", kind="storage") from error

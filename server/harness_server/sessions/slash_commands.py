@@ -1,0 +1,139 @@
+"""Slash commands that stand for a prompt. They live here so that every client has the same ones."""
+
+import asyncio
+import difflib
+import os
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from importlib import resources
+from itertools import islice
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from harness_protocol.errors import InvalidParams
+from harness_protocol.values import SLASH_COMMAND, SlashCommand
+from harness_server.agent.gate import Terms
+from harness_server.common.text import clip
+from harness_server.instructions.place import real_path
+from harness_server.permissions.decide import may_show
+from harness_server.permissions.paths import within
+from harness_server.permissions.policy import Policy
+from harness_server.sessions.config.resolver import Surroundings
+from harness_server.skills import discovery, rendering
+from harness_server.skills.discovery import Catalog
+from harness_server.skills.skill import Skill
+from harness_server.store.records import LoadedSkill
+
+# Of a description, in a menu.
+MAX_SUMMARY = 200
+MAX_MENTIONED = 20
+BUILT_IN = (
+    SlashCommand("init", "Have the agent write AGENTS.md and propose checks", "anything that it should know"),
+    SlashCommand("plan", "Explore without changing anything, then propose a plan", "the task"),
+)
+
+
+class Expansion(Struct, frozen=True):
+    prompt: str | None = None
+    careful: bool = False
+    planning: bool = False
+    # To attach.
+    files: tuple[str, ...] = ()
+    skill: LoadedSkill | None = None
+
+    def check_read(self, folder: Path, read: Collection[str]) -> None:
+        """`read` are the real paths that were attached. A link put in since could have led anywhere."""
+        if moved := next((name for name in self.files if str(folder / name) not in read), None):
+            raise InvalidParams(
+                f"{moved} moved as it was attached, so nothing was sent. Try again.", kind="bad_file"
+            )
+
+
+async def on_offer(surroundings: Surroundings) -> list[SlashCommand]:
+    skills: list[Skill] = []
+    # While the settings are broken, nobody knows which files may be read.
+    with suppress(InvalidParams):
+        skills = _callable(await _catalog(surroundings, await surroundings.terms()))
+    own = (SlashCommand(each.name, clip(each.description, MAX_SUMMARY), each.hint) for each in skills)
+    return [*BUILT_IN, *own]
+
+
+async def expand(text: str, surroundings: Surroundings) -> Expansion:
+    """A text that is no command, such as one that starts with a path, stands for itself."""
+    if not (call := SLASH_COMMAND.fullmatch(text)):
+        return Expansion()
+    name, rest = call[1], call[2] or ""
+    if name == "init":
+        return await asyncio.to_thread(
+            lambda: Expansion(_prompt(name, rest), careful=_is_set_up(surroundings))
+        )
+    if name == "plan":
+        if not rest.strip():
+            raise InvalidParams("Say what to plan, as in: /plan move the settings to TOML")
+        return Expansion(await asyncio.to_thread(_prompt, name, rest), planning=True)
+    terms = await surroundings.terms()
+    catalog = await _catalog(surroundings, terms)
+    if skill := discovery.named(name, _callable(catalog)):
+        return await asyncio.to_thread(_from_file, skill, rest.strip(), surroundings.folder, terms)
+    raise _unknown(name[:80], catalog)
+
+
+async def _catalog(surroundings: Surroundings, terms: Terms) -> Catalog:
+    if surroundings.bare:
+        return Catalog()
+    return await asyncio.to_thread(discovery.discover, surroundings.folder, terms.policy)
+
+
+def _callable(catalog: Catalog) -> list[Skill]:
+    taken = {command.name for command in BUILT_IN}
+    return [each for each in catalog.skills if each.for_user and each.name not in taken]
+
+
+def _unknown(name: str, catalog: Catalog) -> InvalidParams:
+    if discovery.named(name, catalog.skills):
+        return InvalidParams(f"The skill {name} is only for the model. Ask it to use that.", kind="bad_skill")
+    if why := catalog.why_not(name):
+        return InvalidParams(f"/{name} cannot be used. {why}.", kind="bad_skill")
+    names = [*(each.name for each in BUILT_IN), *(each.name for each in _callable(catalog))]
+    near = difflib.get_close_matches(name, names, 1)
+    advice = f"Did you mean /{near[0]}?" if near else "To send it as text, put a word before it."
+    return InvalidParams(f"There is no /{name}. {advice}", kind="unknown_command")
+
+
+def _from_file(skill: Skill, arguments: str, folder: Path, terms: Terms) -> Expansion:
+    """Blocks."""
+    policy = terms.policy
+    try:
+        variables = rendering.variables(terms.session_id, policy.root)
+        rendered = rendering.render(skill, arguments, variables, terms.redactor)
+    except ValueError as error:
+        raise InvalidParams(f"/{skill.name} cannot be used: {error}.", kind="bad_skill") from error
+    loaded = rendering.loaded(skill, policy)
+    # The file names these and not the user, so in no mode does it get one that would need approval.
+    strict = replace(policy, mode="ask", skills=(Path(loaded.folder),) if loaded.folder else ())
+    bases = [base for base in (skill.folder, folder, policy.root) if base]
+    files = filter(None, (_mentioned(name, bases, strict) for name in dict.fromkeys(rendered.mentions)))
+    names = (str(path.relative_to(folder) if within(path, folder) else path) for path in files)
+    return Expansion(rendered.text, files=tuple(islice(names, MAX_MENTIONED)), skill=loaded)
+
+
+def _mentioned(name: str, bases: Sequence[Path], policy: Policy) -> Path | None:
+    for path in (real_path(base / name) for base in bases):
+        if os.path.isfile(path):
+            reachable = not policy.confined or within(path, policy.root)
+            return path if reachable and may_show(path, policy) else None
+    return None
+
+
+def _prompt(name: str, rest: str) -> str:
+    return f"{resources.files(__package__).joinpath(f'{name}.txt').read_text('utf-8')}\n{rest}".strip()
+
+
+def _is_set_up(surroundings: Surroundings) -> bool:
+    return any(
+        os.path.lexists(os.path.join(folder, name))
+        for folder in (surroundings.root, surroundings.folder)
+        for name in ("AGENTS.md", "CLAUDE.md", ".harness/config.toml")
+    )

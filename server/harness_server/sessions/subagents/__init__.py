@@ -1,0 +1,1 @@
+"""Creates subagents' sessions and coordinates them with their parent."""

@@ -1,0 +1,266 @@
+"""A session's ties to its children, or to its parent."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Sequence
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, cast, get_args
+
+from msgspec.structs import replace
+
+from harness_protocol import events as ev
+from harness_protocol.errors import HarnessError, InvalidParams, NotFound
+from harness_protocol.params import Configure
+from harness_protocol.values import Actor, Mode
+from harness_server.agent.subagents.delegation import Child
+from harness_server.common.text import clip
+from harness_server.sessions import requests
+from harness_server.sessions.changes import actions
+from harness_server.sessions.services import Services
+from harness_server.sessions.subagents import spawn
+from harness_server.state.session import State
+from harness_server.state.turn import Spent
+from harness_server.store.records import Checkout, Private, Record, new_id
+from harness_server.tools.builtin.delegate import Arguments
+from harness_server.workspace.worktrees import Worktree
+
+if TYPE_CHECKING:
+    from harness_server.sessions.manager import Sessions
+    from harness_server.sessions.session import Session
+
+_WIDTH = get_args(Mode).index
+_TURNING_POINTS = ev.TurnPaused | ev.TurnResumed | ev.TurnEnded | ev.ChildApproval
+
+
+class Family:
+    def __init__(self, me: "Session", sessions: "Sessions", services: Services) -> None:
+        self._me, self._sessions, self._services = me, sessions, services
+        self._state = me.log.state
+        self.tasks: set[asyncio.Task[None]] = set()
+        # By call, the children that are made or being made, until the call starts.
+        self._unstarted: dict[str, asyncio.Task[str]] = {}
+        self._unmaking: asyncio.Task[None] | None = None
+
+    async def make(self, call_id: str, wanted: Arguments) -> str:
+        me, role = self._me, None
+        if wanted.role:
+            terms = await me.surroundings.terms()
+            role = await asyncio.to_thread(
+                spawn.find_role, wanted.role, self._state, me.surroundings.place, terms
+            )
+        plan = spawn.child_of(me.log.info, self._state, me.parts.calls.tools.offered, call_id, role, wanted)
+        if call_id not in self._unstarted:
+            self._unstarted[call_id] = asyncio.create_task(self._sessions.create(*plan))
+        # A cancel can neither stop the copying of a project, nor wait for it.
+        return await asyncio.shield(self._unstarted[call_id])
+
+    async def look(self, child_id: str) -> Child | None:
+        child = await self._find(child_id)
+        return Child(child.log.info, child.log.state) if child else None
+
+    async def assign(self, child_id: str, task: str) -> None:
+        event = ev.UserMessage(new_id(), task, None, "queue", careful=self._state.careful)
+        message = Record(event, Private(location=self._state.location), once="task")
+        if child := await self._find(child_id):
+            # The parent's mode may have changed since the child was made.
+            await self._pass_mode(child, self._state.mode, None)
+            await child.log.record(
+                lambda state: [] if state.report.task else requests.send(state, message), sync=True
+            )
+
+    async def resume(self, child_id: str) -> None:
+        if child := await self._find(child_id):
+            await child.log.write(requests.resume)
+
+    async def renew_budget(self) -> None:
+        """Before a person has a paused child go on. The budget is its parent's, so the parent goes on too."""
+        parent = await self._waiting_parent()
+        if parent and parent.log.state.held and self._state.held:
+            await parent.resume()
+
+    async def unfinished_cancel(self) -> ev.CancelRequested | None:
+        """The committed cancel of this session's open turn, or of the parent's turn that waits for it."""
+        for session in (self._me, await self._waiting_parent()):
+            if session and (turn := session.log.state.turn) and turn.cancel:
+                return turn.cancel
+        return None
+
+    async def stop(self, child_ids: Sequence[str], by: Actor | None) -> None:
+        async def stop(child_id: str) -> None:
+            if child := await self._find(child_id):
+                await child.cancel(by)
+                await child.parts.shells.stop_jobs()
+
+        await asyncio.gather(*map(stop, child_ids))
+
+    async def waiting_changes(self, child_id: str) -> list[str]:
+        child = await self._find(child_id)
+        return await child.tree.changed() if child and child.tree else []
+
+    async def tidy(self, child_id: str) -> None:
+        if (child := await self._find(child_id)) and child.tree and not await child.tree.is_shared():
+            with suppress(HarnessError):
+                await actions.discard_worktree(child, None, if_unchanged=True)
+
+    def worktree(self, checkout: Checkout) -> Worktree:
+        return self._services.worktrees.at(Path(checkout.path), Path(checkout.origin))
+
+    async def spent_by_others(self) -> Spent:
+        """All that counts against a child's budget, beyond its turn's own `spent`."""
+        parent = await self._waiting_parent()
+        if not parent or not (turn := parent.log.state.turn) or not (own := self._state.turn):
+            return Spent()
+        total = turn.spent + self._state.report.spent + own.spent_before
+        for child_id in turn.delegated:
+            if child_id != self._me.id and (sibling := await self.look(child_id)):
+                # Time runs for all of them at once.
+                total += replace(sibling.spent, seconds=0)
+        return total
+
+    @asynccontextmanager
+    async def changing_mode(self, mode: Mode | None, by: Actor | None) -> AsyncIterator[None]:
+        """Children narrow first and widen last, so that no failure leaves one with more than its parent."""
+        widens = bool(mode and _WIDTH(mode) > _WIDTH(self._state.mode))
+        if mode and widens:
+            await self._check_may_widen(mode)
+        elif mode:
+            await self._pass_to_children(mode, by)
+        yield
+        if mode and widens:
+            await self._pass_to_children(mode, by)
+
+    def heard(self, events: Sequence[ev.Event]) -> None:
+        """What this session has just committed."""
+        for event in events:
+            if isinstance(event, ev.ToolStarted):
+                self._unstarted.pop(event.call_id, None)
+            elif isinstance(event, ev.ToolResult) and (making := self._unstarted.pop(event.call_id, None)):
+                self._unmaking = self._soon(self._unmake(making, self._unmaking))
+        origin = self._state.origin
+        if origin and (lines := self._progress(events)):
+            self._services.feeds.delta(origin.parent_id, origin.call_id, "tool_output", lines)
+        waiting = self._state.turn and self._state.turn.paused == "awaiting_child"
+        if (origin or waiting) and any(isinstance(event, _TURNING_POINTS) for event in events):
+            self.stir()
+
+    async def settled(self) -> None:
+        """Waits until the children of calls that never started are gone."""
+        if self._unmaking:
+            await asyncio.wait([self._unmaking])
+
+    def stir(self) -> None:
+        """Has the parent look at its children again, soon."""
+
+        async def review() -> None:
+            await (await self._sessions.get(self._state.parent_id or self._me.id)).family.review()
+
+        self._soon(review())
+
+    async def review(self) -> None:
+        """Shows a child's approval in the parent's log, or ends the wait when no child is at work."""
+        await self._settle_relayed()
+        turn = self._state.turn
+        looked_at = list(turn.delegated) if turn else []
+        children = [await self._find(child_id) for child_id in looked_at]
+
+        def decide(state: State) -> list[Record]:
+            if not turn or state.turn is not turn or turn.paused != "awaiting_child" or turn.relayed:
+                return []
+            if list(turn.delegated) != looked_at:
+                return []
+            now = [
+                Child(child.log.info, child.log.state)
+                for child in children
+                if child and not child.log.deleted
+            ]
+            for child in now:
+                if child.state.turn and (call := child.state.turn.waiting) and call.approval:
+                    return [Record(ev.ChildApproval(turn.delegated[child.info.session_id].id, call.approval))]
+            return [] if any(child.at_work for child in now) else [Record(ev.TurnResumed())]
+
+        await self._me.log.record(decide)
+
+    async def _unmake(self, making: Awaitable[str], earlier: Awaitable[None] | None) -> None:
+        if earlier:
+            await earlier
+        await self._sessions.delete(await making, None)
+
+    def _soon(self, work: Awaitable[None]) -> asyncio.Task[None]:
+        async def run() -> None:
+            # It fails if the session has gone, or if the daemon is stopping: the next one looks again.
+            with suppress(HarnessError):
+                await work
+
+        self.tasks.add(task := asyncio.create_task(run()))
+        task.add_done_callback(self.tasks.discard)
+        return task
+
+    async def _settle_relayed(self) -> None:
+        if not (turn := self._state.turn) or not (shown := turn.relayed):
+            return
+        asked = shown.event
+        try:
+            latest = await self._services.store.approvals.latest(asked.approval_id)
+        except NotFound:
+            latest = ev.ApprovalResolved(asked.approval_id, asked.call_id, "cancelled", None)
+        if isinstance(latest, ev.ApprovalResolved):
+            settled = [Record(ev.ChildApproval(shown.call_id, latest))]
+            await self._me.log.record(
+                lambda state: settled if state.turn and state.turn.relayed is shown else []
+            )
+
+    async def _check_may_widen(self, mode: Mode) -> None:
+        if self._state.origin and self._state.origin.read_only:
+            raise InvalidParams(
+                "This subagent was started read-only, and stays so. Fork it to go on in another mode."
+            )
+        parent = await self._find(self._state.parent_id)
+        if parent and _WIDTH(mode) > _WIDTH(parent.log.state.mode):
+            raise InvalidParams(
+                f"A subagent can have no wider mode than its parent's, which is {parent.log.state.mode}. "
+                f"Change that of session {parent.id[:8]}."
+            )
+
+    async def _pass_to_children(self, mode: Mode, by: Actor | None) -> None:
+        for info in await self._services.store.children(self._me.id):
+            wanted = info.status != "idle" or _WIDTH(info.mode) > _WIDTH(mode)
+            if wanted and (child := await self._find(info.session_id)):
+                await self._pass_mode(child, mode, by)
+
+    async def _pass_mode(self, child: "Session", mode: str, by: Actor | None) -> None:
+        state = child.log.state
+        if state.origin and not state.origin.read_only and mode != state.mode:
+            change = Configure(child.id, mode=cast(Mode, mode))
+            await child.log.write(partial(requests.configure, change=change, by=by, env=state.env))
+            if state.agent and mode == "read-only":
+                await child.cancel(by)
+
+    def _progress(self, events: Sequence[ev.Event]) -> str:
+        """For the parent's screens, as the output of its call."""
+        parent = self._sessions.loaded(self._state.parent_id)
+        turn = parent.log.state.turn if parent else None
+        return "".join(map(_line, events)) if turn and self._me.id in turn.delegated else ""
+
+    async def _waiting_parent(self) -> "Session | None":
+        """Its parent, while that has a call open for it."""
+        parent = await self._find(self._state.parent_id)
+        turn = parent.log.state.turn if parent else None
+        return parent if turn and self._me.id in turn.delegated else None
+
+    async def _find(self, session_id: str | None) -> "Session | None":
+        with suppress(NotFound):
+            return await self._sessions.get(session_id) if session_id else None
+        return None
+
+
+def _line(event: ev.Event) -> str:
+    match event:
+        case ev.ToolCall():
+            subject = next((value for value in event.arguments.values() if isinstance(value, str)), "")
+            return clip(" ".join(f"{event.tool} {subject[:400]}".split()), 160) + "\n"
+        case ev.HookResult() if event.decision != "pass":
+            return clip(" ".join(f"hook: {event.decision} {event.reason[:400]}".split()), 160) + "\n"
+        case ev.TurnEnded():
+            return f"({event.stop_reason})\n"
+    return ""

@@ -1,0 +1,112 @@
+"""The client's side of ACP, for one prompt. The ACP package would cost the daemon a second and pydantic."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from harness_protocol import VERSION
+from harness_server.common.text import clip, decode, parse_json
+from harness_server.processes.stdio import Peer, Unreachable
+
+START_SECONDS = 60
+_NO_SUCH_METHOD = {"code": -32601, "message": "Method not found"}
+_NEEDS_LOGIN = -32000
+
+
+class Message(Struct, frozen=True):
+    id: int | str | None = None
+    method: str | None = None
+    params: dict[str, Any] | None = None
+    result: Any = None
+    error: dict[str, Any] | None = None
+
+
+class Link:
+    def __init__(self, peer: Peer) -> None:
+        self._peer = peer
+        self._session_id: str | None = None
+        self._requests = 0
+        self._inbox: asyncio.Queue[Message] = asyncio.Queue(256)
+        # It ends when the agent's output does, and gives the reason.
+        self.reading = asyncio.create_task(self._read())
+
+    async def open(self, cwd: str) -> None:
+        """Offers no files, terminal or MCP servers, so the agent uses its own."""
+        hello = {
+            "protocolVersion": 1,
+            "clientCapabilities": {},
+            "clientInfo": {"name": "harness", "version": VERSION},
+        }
+        try:
+            async with asyncio.timeout(START_SECONDS):
+                if (await self._call("initialize", hello)).get("protocolVersion") != 1:
+                    raise Unreachable("does not speak version 1 of ACP.")
+                self._session_id = (await self._call("session/new", {"cwd": cwd, "mcpServers": []})).get(
+                    "sessionId"
+                )
+        except TimeoutError as error:
+            raise Unreachable(
+                f"did not answer in {START_SECONDS} s. Does its command start it for ACP?"
+            ) from error
+
+    async def prompt(self, text: str, heed: "Heed") -> dict[str, Any]:
+        params = {"sessionId": self._session_id, "prompt": [{"type": "text", "text": text}]}
+        return await self._call("session/prompt", params, heed)
+
+    def close(self) -> None:
+        self.reading.cancel()
+        if self._session_id:
+            self._send(method="session/cancel", params={"sessionId": self._session_id})
+
+    async def _call(self, method: str, params: dict[str, Any], heed: "Heed | None" = None) -> dict[str, Any]:
+        self._requests += 1
+        self._send(id=self._requests, method=method, params=params)
+        while (message := await self._next()).method or message.id != self._requests:
+            reply = await heed(message.method, message.params or {}) if heed and message.method else None
+            if message.method and message.id is not None:
+                self._send(
+                    id=message.id, **({"error": _NO_SUCH_METHOD} if reply is None else {"result": reply})
+                )
+        if message.error is not None:
+            advice = " Sign in with its own command." * (message.error.get("code") == _NEEDS_LOGIN)
+            raise Unreachable(f"gave an error: {clip(str(message.error.get('message')), 2000)}.{advice}")
+        return message.result if isinstance(message.result, dict) else {}
+
+    async def _next(self) -> Message:
+        if self._inbox.empty():
+            taking = asyncio.ensure_future(self._inbox.get())
+            try:
+                await asyncio.wait([taking, self.reading], return_when=asyncio.FIRST_COMPLETED)
+                if taking.done():
+                    return taking.result()
+            finally:
+                taking.cancel()
+        if self._inbox.empty():
+            raise self.reading.result()
+        return self._inbox.get_nowait()
+
+    async def _read(self) -> Exception:
+        while True:
+            try:
+                line = await self._peer.read()
+            except (EOFError, Unreachable) as error:
+                return error
+            try:
+                message = msgspec.convert(parse_json(decode(line)), Message)
+            except (msgspec.DecodeError, RecursionError):
+                self._peer.overheard(line)
+            else:
+                await self._inbox.put(message)
+
+    def _send(self, **message: Any) -> None:
+        # If it has gone, reading says so.
+        with suppress(EOFError):
+            self._peer.write(msgspec.json.encode({"jsonrpc": "2.0", **message}))
+
+
+# Takes a request or a notification of the agent's, and gives a request's result. None is an unknown method.
+Heed = Callable[[str, dict[str, Any]], Awaitable[dict[str, Any] | None]]

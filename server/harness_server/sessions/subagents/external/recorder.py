@@ -1,0 +1,119 @@
+"""Writes what an outside agent reports into its child session's log."""
+
+import asyncio
+import time
+
+from harness_protocol import events as ev
+from harness_protocol.values import DeltaKind, ScopeOffer, Usage
+from harness_server.agent.gate import Terms
+from harness_server.processes.stdio import Unreachable
+from harness_server.providers.lenient_json import Json, amount, count, dig, mapping, string
+from harness_server.sessions.subagents.external.tool_calls import OutsideCall
+from harness_server.state import transitions
+from harness_server.state.journal import Journal
+from harness_server.state.session import State
+from harness_server.store.records import Record, new_id, now
+
+MAX_REPLY = 2_000_000
+_CHUNKS: dict[str, DeltaKind] = {"agent_message_chunk": "text", "agent_thought_chunk": "thinking"}
+
+
+class Transcript:
+    def __init__(self, journal: Journal, terms: Terms) -> None:
+        self._journal, self._terms = journal, terms
+        self._calls: dict[str, OutsideCall] = {}
+        # In dollars: all that it has reported, and how much of that is in the log.
+        self._cost: float | None = None
+        self._cost_logged = 0.0
+        self._begin_reply()
+
+    async def update(self, update: Json) -> None:
+        kind = string(update.get("sessionUpdate"))
+        if kind in _CHUNKS:
+            self._say(_CHUNKS[kind], string(dig(update, "content", "text")))
+        elif kind in ("tool_call", "tool_call_update"):
+            await self._follow(self._call(update, anew=kind == "tool_call"))
+        elif kind == "usage_update" and dig(update, "cost", "currency") == "USD":
+            self._cost = max(self._cost or 0.0, amount(dig(update, "cost", "amount")) or 0.0)
+
+    async def ask(self, fields: Json) -> str:
+        """Puts a call in the approval queue, and returns its id."""
+        call, agent = self._call(fields, anew=True), self._journal.state.agent
+        redactor, expiry = self._terms.redactor, self._terms.expiry_minutes
+        await self._log(call)
+        request = ev.ApprovalRequested(
+            new_id(),
+            call.id,
+            call.tool,
+            f"the outside agent {agent} would do this, with no sandbox: {call.title(redactor)}",
+            await asyncio.to_thread(call.preview, redactor),
+            (ScopeOffer("once", None),),
+            expires=now(expiry * 60) if expiry else None,
+        )
+        await self._journal.record([Record(request), transitions.pause("awaiting_human")], sync=True)
+        return call.id
+
+    def last_reply(self, outcome: Json) -> Record:
+        used = mapping(outcome.get("usage"))
+        read, written = count(used.get("cachedReadTokens")), count(used.get("cachedWriteTokens"))
+        fresh, output = count(used.get("inputTokens")), count(used.get("outputTokens"))
+        usage = Usage(fresh + read + written, output, read, written, estimated=not used)
+        return self._reply(usage, last=True)
+
+    def _call(self, update: Json, *, anew: bool) -> OutsideCall:
+        """With `anew`, an id whose call is over stands for another."""
+        their_id = string(update.get("toolCallId"))
+        call = self._calls.get(their_id)
+        if not call or (anew and call.logged and not _is_open(self._journal.state, call)):
+            call = self._calls[their_id] = OutsideCall()
+        call.fields |= {name: value for name, value in update.items() if value is not None}
+        return call
+
+    async def _follow(self, call: OutsideCall) -> None:
+        # Its arguments are not known while it is pending.
+        if (status := call.fields.get("status")) not in ("in_progress", "completed", "failed"):
+            return
+        await self._log(call)
+        turn = self._journal.state.turn
+        if not turn or call.id not in turn.calls:
+            return
+        records = [] if turn.calls[call.id].started else [Record(ev.ToolStarted(call.id, call.tool))]
+        if status != "in_progress":
+            records.append(Record(await asyncio.to_thread(call.as_result, self._terms.redactor)))
+            call.fields = {}
+        await self._journal.record(records)
+
+    async def _log(self, call: OutsideCall) -> None:
+        if not call.logged:
+            call.logged, event = True, await asyncio.to_thread(call.as_call, self._terms.redactor)
+            await self._journal.record([self._reply(Usage()), Record(event)])
+
+    def _say(self, kind: DeltaKind, text: str, *, final: bool = False) -> None:
+        self._size += len(text)
+        if self._size > MAX_REPLY:
+            raise Unreachable(f"wrote a reply of over {MAX_REPLY:,} characters.")
+        if shown := self._streams[kind].feed(text, final):
+            self._said[kind].append(shown)
+            self._journal.delta(self._item_id, kind, shown)
+
+    def _begin_reply(self) -> None:
+        self._item_id, self._began, self._size = new_id(), time.monotonic(), 0
+        self._streams = {kind: self._terms.redactor.stream() for kind in _CHUNKS.values()}
+        self._said: dict[str, list[str]] = {kind: [] for kind in _CHUNKS.values()}
+
+    def _reply(self, usage: Usage, *, last: bool = False) -> Record:
+        for kind in self._streams:
+            self._say(kind, "", final=True)
+        cost = None if last and self._cost is None else (self._cost or 0.0) - self._cost_logged
+        self._cost_logged = self._cost or 0.0
+        text, thinking = "".join(self._said["text"]), "".join(self._said["thinking"])
+        took = round((time.monotonic() - self._began) * 1000)
+        event = ev.AssistantMessage(
+            self._item_id, self._journal.state.model, text, cost, took, usage, thinking
+        )
+        self._begin_reply()
+        return Record(event)
+
+
+def _is_open(state: State, call: OutsideCall) -> bool:
+    return bool(state.turn and call.id in state.turn.calls)

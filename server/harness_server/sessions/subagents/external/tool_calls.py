@@ -1,0 +1,72 @@
+"""An outside agent's tool call, as our events show it. Its words are untrusted, and any field may be odd."""
+
+import msgspec
+from msgspec import Struct, field
+
+from harness_protocol import events as ev
+from harness_protocol.values import Preview
+from harness_server.common.text import clip
+from harness_server.providers.lenient_json import Json, dig, mapping, mappings, string
+from harness_server.redaction import Redactor
+from harness_server.store.records import new_id
+from harness_server.tools.files import diffs
+from harness_server.tools.tool import OUTPUT_BYTES
+
+_KINDS = ("read", "edit", "delete", "move", "search", "execute", "think", "fetch")
+
+
+class OutsideCall(Struct):
+    """Its methods block."""
+
+    id: str = field(default_factory=new_id)
+    # As the updates so far have left them.
+    fields: Json = field(default_factory=dict)
+    logged: bool = False
+
+    @property
+    def tool(self) -> str:
+        return kind if (kind := string(self.fields.get("kind"))) in _KINDS else "other"
+
+    def title(self, redactor: Redactor) -> str:
+        return clip(redactor.redact(string(self.fields.get("title"))), 300)
+
+    def as_call(self, redactor: Redactor) -> ev.ToolCall:
+        given = {
+            name: clip(redactor.redact(value if isinstance(value, str) else _json(value)), OUTPUT_BYTES)
+            for name, value in mapping(self.fields.get("rawInput")).items()
+        }
+        return ev.ToolCall(self.id, self.tool, {"text": self.title(redactor)} | given)
+
+    def as_result(self, redactor: Redactor) -> ev.ToolResult:
+        texts = (string(dig(each, "content", "text")) for each in mappings(self.fields.get("content")))
+        output = clip(redactor.redact("\n".join(filter(None, texts))), OUTPUT_BYTES)
+        if self.fields.get("status") != "completed":
+            return ev.ToolResult(self.id, self.tool, "error", output, 0)
+        return ev.ToolResult(self.id, self.tool, "ok", output, 0, diff=self._diff(redactor) or None)
+
+    def preview(self, redactor: Redactor) -> Preview:
+        given = self.fields.get("rawInput")
+        if diff := self._diff(redactor):
+            return Preview("diff", diff)
+        if command := string(dig(given, "command")):
+            return Preview("command", redactor.redact(command))
+        return Preview(
+            "text", redactor.redact("\n".join([self.title(redactor), *([_json(given)] if given else [])]))
+        )
+
+    def _diff(self, redactor: Redactor) -> str:
+        changes = (each for each in mappings(self.fields.get("content")) if each.get("type") == "diff")
+        parts = (
+            diffs.unified(
+                string(each.get("path")),
+                string(each.get("oldText")) or None,
+                string(each.get("newText")),
+                redactor,
+            )
+            for each in changes
+        )
+        return redactor.redact_diff("".join(parts))
+
+
+def _json(value: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(value)).decode()

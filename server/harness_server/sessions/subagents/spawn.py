@@ -1,0 +1,119 @@
+"""What a child session is made with: its parent's terms, which a role can only narrow."""
+
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from typing import cast
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from harness_protocol.errors import InvalidParams
+from harness_protocol.params import CreateSession
+from harness_protocol.values import Effort, Mode, SessionInfo
+from harness_server.agent.gate import Terms
+from harness_server.common.text import clip
+from harness_server.instructions import roles
+from harness_server.instructions.place import Place
+from harness_server.instructions.roles import Role
+from harness_server.mcp.tool_filter import is_mcp
+from harness_server.permissions.decide import may_show
+from harness_server.settings.schema import AgentSettings
+from harness_server.state.session import State
+from harness_server.store.records import Checkout, Origin
+from harness_server.tools.builtin import delegate
+
+# A child delegates no further, and works within its parent's plan.
+_PARENTS_ONLY = ("delegate", "plan")
+
+
+class Birth(Struct, frozen=True):
+    origin: Origin
+    role: str | None
+    agent: str | None
+    # The parent's, if it works in a worktree.
+    checkout: Checkout | None
+
+    def origin_in(self, place: Place) -> Origin:
+        """The plan's globs start at the child's folder, which may be in a worktree."""
+        if not self.origin.plan or not place.folder:
+            return self.origin
+        return replace(self.origin, plan=replace(self.origin.plan, folder=str(place.folder)))
+
+
+def offer(place: Place, agents: Mapping[str, AgentSettings]) -> tuple[str, list[str]]:
+    """The delegate tool's description for a new session, and warnings about role files. Blocks."""
+    found, warnings = roles.shipped_and_own(place) if roles.any_own(place) else ({}, [])
+    return delegate.describe(found.values(), agents), warnings
+
+
+def find_role(name: str, parent: State, place: Place, terms: Terms) -> Role:
+    """Blocks."""
+    found = roles.shipped() if parent.bare else roles.shipped_and_own(place)[0]
+    if not (role := found.get(name) or found.get(name.lower())):
+        raise InvalidParams(
+            f"There is no role named {clip(name, 80)!r}. Use one of: {', '.join(found)}. Or leave `role` out."
+        )
+    if role.of_project and not may_show(role.path, terms.policy):
+        raise InvalidParams(
+            f"A rule keeps the file of the role {role.name} from being read. Leave `role` out."
+        )
+    return role
+
+
+def child_of(
+    info: SessionInfo,
+    parent: State,
+    tools: Sequence[str],
+    call_id: str,
+    role: Role | None,
+    wanted: delegate.Arguments,
+) -> tuple[CreateSession, Birth]:
+    parent_id, agent = info.session_id, wanted.agent
+    worktree = wanted.worktree or bool(role and role.worktree)
+    if worktree and not info.folder:
+        raise InvalidParams("This session has no project to make a worktree of. Delegate without one.")
+    read_only = bool(role and role.read_only) or bool(parent.turn and parent.turn.planning)
+    served = {each.name: each for each in parent.client_tools}
+    kept = [name for name in tools if name not in _PARENTS_ONLY and (not role or role.allows(name))]
+    # Not all of the parent's MCP tools are in its list, so the child gets its choice of them instead.
+    kept = [name for name in kept if not is_mcp(name)]
+    kept += parent.mcp_choice.named if any(map(is_mcp, tools)) else ()
+    if role and role.tools and not any(map(role.allows, tools)) and not any(map(is_mcp, role.tools)):
+        raise InvalidParams(
+            f"The role {role.name} names no tool of this session's: {clip(', '.join(role.tools), 200)}. "
+            f"Leave `role` out, and tell the user to mend `tools` in {role.path}."
+        )
+    denied_calls = role.denied_calls if role else ()
+    preface = files(__package__).joinpath("child.txt").read_text("utf-8").strip()
+    instructions = "\n\n".join(filter(None, (parent.instructions, preface, role.prompt if role else None)))
+    params = CreateSession(
+        info.folder,
+        None if agent else _model(parent, role),
+        "read-only" if read_only else cast(Mode, parent.mode),
+        cast(Effort | None, parent.effort),
+        # An outside agent reads its own instruction files.
+        parent.bare or bool(agent),
+        parent.limits,
+        () if agent else tuple(name for name in kept if name not in served),
+        key=f"child {parent_id} {call_id}",
+        # The parent runs them, on all that its turn has changed.
+        checks=(),
+        instructions=None if agent else instructions,
+        restrictions=replace(parent.restrictions, deny=parent.restrictions.deny + denied_calls),
+        worktree=worktree,
+        client_tools=() if agent else tuple(served[name] for name in kept if name in served),
+    )
+    origin = Origin(parent_id, call_id, read_only, parent.planner.plan if parent.planner.open else None)
+    if role:
+        origin = replace(origin, tools=role.tools, denied_tools=role.denied_tools)
+    return params, Birth(origin, role.name if role else None, agent, parent.checkout)
+
+
+def _model(parent: State, role: Role | None) -> str:
+    if parent.replies is not None and parent.model.startswith("replay/"):
+        raise InvalidParams("A replay has no model for a subagent. Set a model to delegate.")
+    if not role or not role.model:
+        return parent.model
+    # A project's file must not choose where the code is sent.
+    elsewhere = role.of_project and role.model.partition("/")[0] != parent.model.partition("/")[0]
+    return parent.model if elsewhere else role.model

@@ -1,0 +1,351 @@
+"""A session's state, as a pure fold of its log."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct, field
+
+from harness_protocol import events as ev
+from harness_protocol.values import Check, ClientTool, Limits, RecordedReply, Restrictions
+from harness_server import plans
+from harness_server.mcp import proxy_tool
+from harness_server.mcp.tool_filter import Choice
+from harness_server.permissions.globs import Glob
+from harness_server.providers.conversation import AssistantMessage, Call, CallResult, Native, UserMessage
+from harness_server.state import notices
+from harness_server.state.checks import Review
+from harness_server.state.file_changes import Ledger
+from harness_server.state.history import Entry, History, Kind
+from harness_server.state.hooks import START_NOTICE, Starts
+from harness_server.state.instructions import Briefed
+from harness_server.state.plan import Planner
+from harness_server.state.rebase import rebased
+from harness_server.state.skills import KnownSkills
+from harness_server.state.subagent import Report
+from harness_server.state.turn import Turn
+from harness_server.store.records import (
+    Briefing,
+    Checkout,
+    Location,
+    Origin,
+    Private,
+    Record,
+    Saved,
+    StoredEnv,
+)
+
+_RELOADED = "<harness>The user reloaded the instruction files. These replace the ones at the start.</harness>"
+
+
+class State(Struct):
+    # Where the work is done.
+    folder: str | None = None
+    root: str | None = None
+    # The root whose trust, grants and notes hold. It is `root`, except in a worktree.
+    project: str | None = None
+    checkout: Checkout | None = None
+    # The project as of the turn's start, or of the turn's own last change of branch.
+    location: Location | None = None
+    bare: bool = False
+    model: str = ""
+    mode: str = ""
+    effort: str | None = None
+    limits: Limits = field(default_factory=Limits)
+    # In place of those in the settings.
+    checks: tuple[Check, ...] | None = None
+    # Given with the session, and so part of every opening block.
+    instructions: str | None = None
+    restrictions: Restrictions = field(default_factory=Restrictions)
+    client_tools: tuple[ClientTool, ...] = ()
+    # Those still to be played, if they stand in for a model.
+    replies: tuple[RecordedReply, ...] | None = None
+    # Of a child session. `agent` is the outside agent that does its work, if one does.
+    origin: Origin | None = None
+    agent: str | None = None
+    report: Report = field(default_factory=Report)
+    mcp_choice: Choice = field(default_factory=Choice)
+    prompt_id: str = ""
+    env: StoredEnv = field(default_factory=lambda: StoredEnv({}, ()))
+    turn: Turn | None = None
+    # Why a compaction is under way, if one is.
+    compacting: str | None = None
+    # Messages that the model has not had yet, oldest first.
+    inbox: dict[str, ev.UserMessage] = field(default_factory=dict)
+    history: History = field(default_factory=History)
+    # The daemon's own words, which wait for a point where they can join the history.
+    untold: list[Entry] = field(default_factory=list)
+    briefed: Briefed = field(default_factory=Briefed)
+    ledger: Ledger = field(default_factory=Ledger)
+    planner: Planner = field(default_factory=Planner)
+    starts: Starts = field(default_factory=Starts)
+    # Until the first reply after the start or a compaction, the index of notes may be told, once.
+    index_due: bool = True
+    skills: KnownSkills = field(default_factory=KnownSkills)
+    # By command, whether a check passed on the files as the last turn left them.
+    passing: dict[str, bool] = field(default_factory=dict)
+    # The seq of the latest event in which the model changed the project, or may have.
+    last_edit: int = 0
+    # Files as the model last saw them, and those that it knows have changed since.
+    seen: dict[str, str] = field(default_factory=dict)
+    outdated: set[str] = field(default_factory=set)
+
+    @property
+    def parent_id(self) -> str | None:
+        return self.origin.parent_id if self.origin else None
+
+    @property
+    def write_set(self) -> tuple[Glob, ...] | None:
+        return (
+            plans.write_set(self.origin.plan) if self.origin and self.origin.plan else self.planner.write_set
+        )
+
+    @property
+    def running(self) -> Turn | None:
+        return self.turn if self.turn and not self.turn.paused else None
+
+    @property
+    def held(self) -> bool:
+        """Its turn is paused until a person says to go on."""
+        return bool(self.turn and self.turn.paused not in (None, "awaiting_human", "awaiting_child"))
+
+    @property
+    def careful(self) -> bool:
+        return bool(self.turn and self.turn.careful)
+
+    @property
+    def mode_in_force(self) -> str:
+        if self.turn and self.turn.planning:
+            return "read-only"
+        return "ask" if self.careful and self.mode != "read-only" else self.mode
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.running or self.compacting)
+
+    @property
+    def steering(self) -> list[ev.UserMessage]:
+        return [message for message in self.inbox.values() if message.delivery == "steer"]
+
+    def fold(self, records: Iterable[Record]) -> "State":
+        for record in records:
+            event, private = record.event, record.private
+            written = _written(private.saved) if private.saved else []
+            self._apply(event, private)
+            if (written or private.unsaved) and not isinstance(event, ev.CheckResult | ev.HookResult):
+                self.last_edit = event.seq
+            self.planner.apply(event, private, written)
+            if turn := self.turn:
+                self._apply_in_turn(turn, event, private)
+                turn.review.apply(event, private, written)
+                if self.origin:
+                    self.report.apply(event, private, turn)
+        return self
+
+    def _apply(self, event: ev.Event, private: Private) -> None:
+        if private.notice:
+            text = notices.notice(private.notice, private.quoted)
+            # A compaction drops instructions, and the index is then told afresh.
+            afresh = isinstance(event, ev.NotesLoaded | ev.SkillsListed) or private.notice == START_NOTICE
+            kind: Kind = "instructions" if afresh else "notice"
+            self.untold.append(Entry(kind, event.seq, UserMessage(text)))
+        self.env = private.env or self.env
+        # A message that joins a turn is no consent to going on elsewhere, and a pause only reports.
+        if private.location and not (self.turn and isinstance(event, ev.UserMessage | ev.TurnPaused)):
+            self.location = private.location
+        self.briefed.touched.update(private.touched)
+        self.ledger.apply(event, private)
+        self.skills.apply(event, private)
+        self.starts.apply(event, private)
+        match event:
+            case ev.SessionCreated():
+                self.folder, self.model, self.mode, self.bare = (
+                    event.folder,
+                    event.model,
+                    event.mode,
+                    event.bare,
+                )
+                self.effort, self.limits = event.effort, event.limits or Limits()
+                self.checks, self.instructions = event.checks, event.instructions
+                self.restrictions, self.replies = event.restrictions or Restrictions(), private.replies
+                self.client_tools = event.client_tools
+                self.root, self.prompt_id = private.root, private.prompt_id or ""
+                self.project, self.checkout = private.root, private.checkout
+                if self.checkout:
+                    self.folder, self.root = self.checkout.folder, self.checkout.root
+                self.origin, self.agent = private.origin, event.agent
+                self.mcp_choice = Choice.of(event.tools, private.origin)
+            case ev.SessionForked():
+                self.origin = None
+            case ev.SessionConfigured():
+                self.model = event.model or self.model
+                self.mode = event.mode or self.mode
+                self.effort = event.effort or self.effort
+                if event.folder and private.root:
+                    self._move(event.folder, private.root, private.checkout)
+            case ev.Instructions() if private.briefing:
+                self._instruct(event, private.briefing)
+            case ev.NotesLoaded():
+                self.index_due = False
+                self._tell_if_next()
+            case ev.SkillsListed():
+                self._tell_if_next()
+            case ev.FilesChanged():
+                self.outdated.update(event.paths)
+                self._tell_if_next()
+            case ev.HookResult():
+                self.seen.update(private.seen or {})
+                self._tell_if_next()
+            case ev.Undone() | ev.Redone():
+                self.outdated.update(event.restored)
+                self.passing = {}
+            case ev.WorktreeChanged(action="updated" | "renewed" | "restored"):
+                self.passing = {}
+            case ev.UserMessage():
+                self.inbox[event.message_id] = event
+                if self.origin and not event.by:
+                    self.report.task = event.text
+                self.seen.update(private.seen or {})
+                self.outdated.difference_update(private.seen or {})
+            case ev.UserCommand():
+                self.passing = {}
+                self.untold.append(Entry("notice", event.seq, UserMessage(notices.user_command(event))))
+            case ev.MessageWithdrawn():
+                del self.inbox[event.message_id]
+            case ev.TurnStarted():
+                self.turn = Turn(
+                    event.turn_id or "",
+                    datetime.fromisoformat(event.time),
+                    at_root=self.folder == self.root,
+                    review=Review(dict(self.passing)),
+                )
+            case ev.CompactionStarted():
+                self.compacting = event.reason
+            case ev.Compacted():
+                entries = msgspec.json.decode(private.history or "[]", type=list[Entry])
+                overflows = self.history.overflows + (self.compacting == "overflow")
+                self.history, self.compacting = self.history.compacted(self.briefed.opening, entries), None
+                self.history.overflows = overflows
+                self.untold = [entry for entry in self.untold if entry.kind != "instructions"]
+                self.briefed.forget_nested()
+                self.index_due = True
+                self._restate_plan(event.seq)
+                self._restate_hooks(event.seq)
+            case ev.Warned(kind="compaction_failed"):
+                self.compacting = None
+            case ev.Warned(kind="instructions_deferred"):
+                self._tell()
+            case ev.Warned():
+                self.briefed.changed.update(private.changed)
+
+    def _move(self, folder: str, root: str, checkout: Checkout | None) -> None:
+        """The paths that it knows follow the project, so that undo and the checks find their files."""
+        old, self.project, self.checkout = self.project or root, root, checkout
+        if not checkout:
+            self.folder, self.root = folder, root
+        for name in (
+            "ledger",
+            "briefed",
+            "planner",
+            "skills",
+            "report",
+            "restrictions",
+            "origin",
+            "seen",
+            "outdated",
+        ):
+            setattr(self, name, rebased(getattr(self, name), old, root))
+        if self.turn:
+            self.turn.review = rebased(self.turn.review, old, root)
+            for call in self.turn.calls.values():
+                call.checkout = rebased(call.checkout, old, root)
+
+    def _restate_plan(self, seq: int) -> None:
+        if self.planner.open:
+            text = notices.notice("Your plan stands as below.", plans.as_text(self.planner.plan, whole=True))
+            # Of this kind, so that the next compaction drops it for a fresh one.
+            self.untold.append(Entry("instructions", seq, UserMessage(text)))
+            self._tell_if_next()
+
+    def _restate_hooks(self, seq: int) -> None:
+        for context in self.starts.lasting:
+            self.untold.append(Entry("instructions", seq, UserMessage(notices.notice(START_NOTICE, context))))
+            self._tell_if_next()
+
+    def _instruct(self, event: ev.Instructions, briefing: Briefing) -> None:
+        if briefing.directory:
+            self.untold.append(Entry("instructions", event.seq, UserMessage(event.text)))
+            self._tell()
+        elif not self.history.entries:
+            self.history.opening = event.text
+        elif event.text != self.briefed.opening:
+            text = f"{_RELOADED}\n\n{event.text or 'There are none now.'}"
+            self.untold.append(Entry("instructions", event.seq, UserMessage(text)))
+        self.briefed.apply(event.text, briefing)
+
+    def _apply_in_turn(self, turn: Turn, event: ev.Event, private: Private) -> None:
+        turn.apply(event, private)
+        match event:
+            case ev.MessageDelivered():
+                message = self.inbox.pop(event.message_id)
+                self._tell()
+                turn.careful |= message.careful
+                turn.planning |= message.planning
+                text = (message.prompt or message.text) + "".join(
+                    map(notices.attachment, message.attachments)
+                )
+                if message.schema is not None:
+                    turn.schema, turn.misfits = message.schema, 0
+                    text += notices.wanted_shape(message.schema)
+                self.history.append(Entry("user", message.seq, UserMessage(text, message.images)))
+            case ev.AssistantMessage():
+                self.replies = self.replies and self.replies[1:]
+                if not event.usage.estimated:
+                    self.history.measured = event.usage.input_tokens, self.history.tokens
+                native = Native(*private.native) if private.native else None
+                self.history.append(Entry("reply", event.seq, AssistantMessage(event.text, native=native)))
+                self.briefed.touched.clear()
+                self.index_due = False
+            case ev.ToolCall(by_daemon=False):
+                made = turn.calls[event.call_id].request
+                self.history.add_call(
+                    Call(made.wire_id, proxy_tool.NAME, private.wrapper) if private.wrapper else made
+                )
+            case ev.ToolResult():
+                call = turn.calls.pop(event.call_id)
+                if call.checkout:
+                    self.untold.append(Entry("notice", event.seq, UserMessage(notices.acceptance(event))))
+                elif not call.unsandboxed:
+                    result = CallResult(
+                        call.request.wire_id, event.output, event.status != "ok", event.images
+                    )
+                    self.history.append(Entry("result", event.seq, result))
+                self.seen.update(private.seen or {})
+                self.outdated.difference_update(private.seen or {})
+                self.outdated.update(private.changed)
+                if not turn.calls and not turn.answered:
+                    self._tell()
+            case ev.TurnResumed() | ev.Nudge() | ev.PlanUpdated():
+                self._tell_if_next()
+            case ev.Warned() if private.location:
+                self._tell_if_next()
+            case ev.TurnEnded():
+                self.turn, self.passing = None, turn.review.known()
+
+    def _tell_if_next(self) -> None:
+        """If the turn's next move is a request."""
+        if self.turn and not self.turn.calls and not self.turn.answered:
+            self._tell()
+
+    def _tell(self) -> None:
+        # Only called where no request can be in flight, so that a reply follows exactly what it was sent.
+        for entry in self.untold:
+            self.history.append(entry)
+        self.untold.clear()
+
+
+def _written(saved: Saved) -> list[str]:
+    """In the project. An edit can also reach outside it."""
+    paths = (*(path for path, _, _ in saved.changes), *saved.kept)
+    return [path for path in paths if Path(path).is_relative_to(saved.root)]

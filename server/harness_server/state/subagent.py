@@ -1,0 +1,54 @@
+"""What a child session has to tell its parent, as part of the fold."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from msgspec import Struct, field
+
+from harness_protocol import events as ev
+from harness_server.state.file_changes import TurnChanges
+from harness_server.state.turn import Spent, Turn
+from harness_server.store.records import Change, Private
+
+
+class Report(Struct):
+    task: str | None = None
+    # Its last words, and why it last stopped.
+    answer: str = ""
+    # The last words of its earlier turns, if a person has queued a message.
+    earlier: list[str] = field(default_factory=list)
+    stop: ev.TurnPaused | ev.TurnEnded | None = None
+    # In the turns that have ended.
+    spent: Spent = field(default_factory=Spent)
+    unsaved: bool = False
+    denials: int = 0
+    # Each with its time, since children that share a folder can take turns at one file.
+    changes: list[tuple[str, Change]] = field(default_factory=list)
+
+    def apply(self, event: ev.Event, private: Private, turn: Turn) -> None:
+        if private.saved:
+            self.changes += ((event.time, change) for change in private.saved.changes)
+        match event:
+            case ev.AssistantMessage() if event.text.strip():
+                self.answer = event.text
+            case ev.TurnStarted() if self.answer:
+                self.earlier, self.answer = [*self.earlier, self.answer], ""
+            case ev.ToolResult(status="denied"):
+                self.denials += 1
+            case ev.TurnPaused():
+                self.stop = event
+            case ev.TurnEnded():
+                self.stop, self.spent = event, self.spent + turn.spent_before + turn.spent
+                self.unsaved |= turn.review.unsaved
+
+
+def joint_changes(reports: Sequence[Report]) -> dict[str, Change]:
+    """By path, what they did together to each file that more than one of them changed."""
+    writers = Counter(path for each in reports for path in {change[0] for _, change in each.changes})
+    together = TurnChanges("")
+    for _, change in sorted(
+        (timed for each in reports for timed in each.changes), key=lambda timed: timed[0]
+    ):
+        if writers[change[0]] > 1:
+            together.add(change)
+    return together.files

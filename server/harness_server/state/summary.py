@@ -1,0 +1,63 @@
+"""A session at a glance, as a pure fold of its log. It is stored, so that listing loads no session."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from harness_protocol import events as ev
+from harness_protocol.values import SessionInfo, Usage
+from harness_server.common.text import clip
+from harness_server.store.records import Record
+
+TITLE_LENGTH = 60
+BLANK = SessionInfo(session_id="", folder=None, model="", mode="", created="", updated="")
+
+
+def summarise(info: SessionInfo, records: Iterable[Record]) -> SessionInfo:
+    for record in records:
+        event = record.event
+        # The watcher warns idle sessions too. That must not change which one `harness undo` takes.
+        updated = info.updated if isinstance(event, ev.Warned) else event.time
+        info = replace(info, last_seq=event.seq, updated=updated, **_changes(info, event))
+    return info
+
+
+def _changes(info: SessionInfo, event: ev.Event) -> dict[str, object]:
+    match event:
+        case ev.SessionCreated():
+            fields = ("session_id", "folder", "model", "mode", "effort", "parent_id", "worktree")
+            return {"created": event.time} | {name: getattr(event, name) for name in fields}
+        case ev.SessionConfigured():
+            return {
+                name: value
+                for name in ("model", "mode", "effort", "title", "folder")
+                if (value := getattr(event, name))
+            }
+        case ev.SessionForked():
+            return {"created": event.time, "parent_id": None}
+        case ev.UserMessage() if info.title is None:
+            first_line = event.text[:4096].strip().partition("\n")[0]
+            return {"title": clip(" ".join(first_line.split()), TITLE_LENGTH) or "An image"}
+        case ev.TurnStarted() | ev.TurnResumed() | ev.CancelRequested():
+            return {"status": "running", "stop_reason": None, "verdict": None}
+        case ev.TurnPaused():
+            return {"status": "paused", "stop_reason": event.stop_reason}
+        case ev.TurnEnded():
+            return {"status": "idle", "stop_reason": event.stop_reason, "verdict": event.verdict}
+        case ev.CompactionStarted():
+            return {"compacting": True}
+        case ev.Warned(kind="compaction_failed"):
+            return {"compacting": False}
+        case ev.AssistantMessage() | ev.Compacted():
+            compacting = info.compacting and not isinstance(event, ev.Compacted)
+            return _spent(info, event.usage, event.cost) | {"compacting": compacting}
+        case ev.ToolResult() if event.usage:
+            return _spent(info, event.usage, event.cost)
+    return {}
+
+
+def _spent(info: SessionInfo, usage: Usage, cost: float | None) -> dict[str, object]:
+    return {
+        "usage": info.usage + usage,
+        "cost": None if info.cost is None or cost is None else info.cost + cost,
+    }

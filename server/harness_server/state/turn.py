@@ -1,0 +1,236 @@
+"""The open turn, as part of the fold."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct, field
+
+from harness_protocol import events as ev
+from harness_server.providers.conversation import Call
+from harness_server.state.checks import Review
+from harness_server.state.hooks import Finished, Hearings
+from harness_server.state.loop_detection import Loops
+from harness_server.store.records import Checkout, Location, Private
+
+SUBAGENT = "a subagent"
+_NEED_NO_FOLDER = ("job", "history", "question")
+
+
+class OpenCall(Struct):
+    """A call that has no result yet."""
+
+    id: str
+    request: Call
+    approval: ev.ApprovalRequested | None = None
+    # What the person was shown, and whether they allowed it.
+    fingerprint: str | None = None
+    grants: tuple[str, ...] = ()
+    allowed: bool = False
+    answer: str | None = None
+    started: bool = False
+    child_id: str | None = None
+    # Set if the daemon made the call, to bring back a child's changes from there.
+    checkout: Checkout | None = None
+    # Set if the daemon made the call, to ask whether what this rule names may run outside the sandbox.
+    unsandboxed: str | None = None
+    # What the hooks before it have said, by hook.
+    heard: dict[str, ev.HookResult] = field(default_factory=dict)
+
+    def unmerged_after(self, result: ev.ToolResult, private: Private, before: list[str]) -> list[str]:
+        """What its result makes of `Turn.unmerged`."""
+        if self.checkout and result.status == "ok":
+            return [each for each in before if each != self.request.arguments["session_id"]]
+        return [*before, self.child_id] if self.child_id and private.checkout else before
+
+
+class Spent(Struct):
+    steps: int = 0
+    tokens: int = 0
+    cost: float = 0.0
+    seconds: float = 0.0
+
+    def __add__(self, other: "Spent") -> "Spent":
+        return Spent(
+            self.steps + other.steps,
+            self.tokens + other.tokens,
+            self.cost + other.cost,
+            self.seconds + other.seconds,
+        )
+
+    def __neg__(self) -> "Spent":
+        return Spent(-self.steps, -self.tokens, -self.cost, -self.seconds)
+
+
+class Turn(Struct):
+    id: str
+    # The time of its latest event.
+    clock: datetime
+    paused: str | None = None
+    # Set once a cancel is committed. All that is left to do is to end the turn.
+    cancel: ev.CancelRequested | None = None
+    # The model has replied without a call, and nothing has come since.
+    answered: bool = False
+    last_words: str = ""
+    careful: bool = False
+    # Its commands start where checks do, so one can stand for a check.
+    at_root: bool = True
+    # Nothing may change until a person accepts a plan.
+    planning: bool = False
+    reminded_of_plan: bool = False
+    # What its answer must fit, and how many have not.
+    schema: dict[str, Any] | None = None
+    misfits: int = 0
+    review: Review = field(default_factory=Review)
+    loops: Loops = field(default_factory=Loops)
+    hooks: Hearings = field(default_factory=Hearings)
+    calls: dict[str, OpenCall] = field(default_factory=dict)
+    started_calls: list[str] = field(default_factory=list)
+    # Since a person last renewed its budget, and before that.
+    spent: Spent = field(default_factory=Spent)
+    spent_before: Spent = field(default_factory=Spent)
+    # What has spent tokens at an unknown price since that renewal: a model's name, or a subagent.
+    unpriced: str | None = None
+    # What its children had taken when it paused. All they take is counted, so a renewal sets this against it.
+    of_children: Spent = field(default_factory=Spent)
+    # The daemon was stopped on purpose at its latest event.
+    stopped: bool = False
+    # It has been paused or cut off since the model last replied, so anything may have happened meanwhile.
+    resumed: bool = False
+    # The other folder or branch that it paused for. Resuming accepts that one.
+    reported_location: Location | None = None
+    # Restarts of the daemon since a call last finished.
+    recoveries: int = 0
+    # A child's request for approval that this log has shown, and not yet settled.
+    relayed: ev.ChildApproval | None = None
+    # A person has said to go on, and the paused children have yet to.
+    renewed: bool = False
+    # By rule, whether a person let checks or a hook run the model's code outside the sandbox.
+    unsandboxed: dict[str, bool] = field(default_factory=dict)
+    # The children whose worktrees hold changes that have not been merged.
+    unmerged: list[str] = field(default_factory=list)
+
+    @property
+    def delegated(self) -> dict[str, OpenCall]:
+        """The open calls that a child session works on, by its id."""
+        return {call.child_id: call for call in self.calls.values() if call.child_id}
+
+    @property
+    def may_act(self) -> bool:
+        """Its next move may run something in the project, or is its first after a break."""
+        # Subagents look for themselves, and one of them may have switched the branch.
+        if self.delegated:
+            return False
+        calls = (call for call in self.calls.values() if call.request.tool not in _NEED_NO_FOLDER)
+        return any(calls) or self.resumed or (self.answered and self.review.wrote)
+
+    @property
+    def waiting(self) -> OpenCall | None:
+        """The call whose approval is pending."""
+        return next((call for call in self.calls.values() if call.approval), None)
+
+    def apply(self, event: ev.Event, private: Private) -> None:
+        time = datetime.fromisoformat(event.time)
+        if private.recovered:
+            self.recoveries += 1
+        elif not self.paused:
+            self.spent.seconds += max(0.0, (time - self.clock).total_seconds())
+        self.clock, self.stopped = time, private.stopping
+        self.resumed |= private.recovered
+        if private.location and not isinstance(event, ev.UserMessage):
+            self.reported_location = private.location if isinstance(event, ev.TurnPaused) else None
+        self.hooks.apply(event, private)
+        if private.effort:
+            self.spent += Spent(steps=private.effort[0], seconds=private.effort[1])
+        if isinstance(event, ev.AssistantMessage | ev.Compacted | ev.ToolResult) and event.usage:
+            self.spent.tokens += event.usage.input_tokens + event.usage.output_tokens
+            self.spent.cost += event.cost or 0.0
+            if event.cost is None and not isinstance(event, ev.Compacted):
+                self.unpriced = event.model if isinstance(event, ev.AssistantMessage) else SUBAGENT
+        match event:
+            case ev.MessageDelivered():
+                self.answered, self.loops = False, Loops()
+            case ev.AssistantMessage():
+                self.answered, self.last_words = not private.more, event.text
+                self.spent.steps += 1
+                self.resumed, self.reported_location = False, None
+            case ev.ToolCall(by_daemon=True) if not private.checkout:
+                # The daemon's own question, on which the other calls wait.
+                call = Call(event.call_id, event.tool, event.arguments)
+                self.calls = {
+                    event.call_id: OpenCall(event.call_id, call, unsandboxed=event.arguments["rule"])
+                } | self.calls
+            case ev.ToolCall():
+                call = Call(private.wire_id or event.call_id, event.tool, event.arguments, private.fault)
+                self.calls[event.call_id] = OpenCall(event.call_id, call, checkout=private.checkout)
+                if private.checkout:
+                    # The rest of the model's batch may count on those changes.
+                    self.calls = dict(sorted(self.calls.items(), key=lambda item: not item[1].checkout))
+                self.answered = False
+            case ev.ApprovalRequested():
+                self.calls[event.call_id].approval = event
+                self.calls[event.call_id].fingerprint = private.fingerprint
+                self.calls[event.call_id].grants = private.grants
+            case ev.ApprovalResolved():
+                self.calls[event.call_id].approval = None
+                self.calls[event.call_id].allowed = event.decision == "allow"
+                self.calls[event.call_id].answer = event.answer
+            case ev.ToolStarted():
+                self.calls[event.call_id].started = True
+                self.calls[event.call_id].child_id = event.child_id
+                self.renewed, self.reported_location = False, None
+                self.started_calls.append(event.call_id)
+            case ev.ToolResult() if rule := self.calls[event.call_id].unsandboxed:
+                # One that went stale or was cut off is asked again.
+                if event.status in ("ok", "denied") or not self.calls[event.call_id].fingerprint:
+                    self.unsandboxed[rule] = event.status == "ok"
+            case ev.ToolResult():
+                self._finish(self.calls[event.call_id].request, event, private)
+            case ev.ChildApproval():
+                self.relayed = event if isinstance(event.event, ev.ApprovalRequested) else None
+            case ev.HookResult(event="PreToolUse", call_id=str(call_id)) if private.hook:
+                self.calls[call_id].heard[private.hook] = event
+                # A hook that was added while an approval waited has a question of its own.
+                self.calls[call_id].allowed &= event.decision != "ask"
+            case ev.CheckResult():
+                self.recoveries = 0
+            case ev.Nudge(reason="looping"):
+                self.loops.nudged()
+            case ev.Nudge(reason="checks" | "plan" | "hook" | "schema"):
+                self.answered = False
+                self.reminded_of_plan |= event.reason == "plan"
+                self.misfits += event.reason == "schema"
+            case ev.TurnPaused():
+                self.paused, self.renewed = event.stop_reason, False
+                self.answered &= event.stop_reason != "repair_limit"
+                self.of_children = Spent(*private.of_children) if private.of_children else Spent()
+            case ev.CancelRequested():
+                self.cancel, self.paused = event, None
+            case ev.TurnResumed():
+                if self.paused not in ("awaiting_human", "awaiting_child"):
+                    self.spent_before, self.spent = self.spent_before + self.spent, -self.of_children
+                    self.recoveries, self.loops, self.renewed = 0, Loops(), True
+                    self.unpriced = None
+                self.careful |= self.paused == "repair_limit"
+                self.paused, self.resumed = None, True
+
+    def _finish(self, call: Call, result: ev.ToolResult, private: Private) -> None:
+        if result.status != "unknown":
+            self.recoveries = 0
+        if self.calls[result.call_id].started:
+            self.hooks.finished.append(Finished(call.arguments, result))
+        self.unmerged = self.calls[result.call_id].unmerged_after(result, private, self.unmerged)
+        changes = private.saved.changes if private.saved else ()
+        self.loops.called(call.tool, call.arguments, result, wrote=bool(changes))
+        for change in changes if result.diff else ():
+            self.loops.edited(change)
+        if private.plan and private.plan.accepted:
+            self.planning = False
+        plain = call.arguments.get("cwd") in (None, "", ".") and not call.arguments.get("background")
+        if (
+            call.tool == "shell"
+            and plain
+            and self.at_root
+            and self.calls[result.call_id].started
+            and result.status in ("ok", "error")
+        ):
+            self.review.saw(str(call.arguments["command"]), passed=result.status == "ok")

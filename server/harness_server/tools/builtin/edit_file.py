@@ -1,0 +1,88 @@
+"""The edit_file tool."""
+
+import itertools
+import re
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from harness_server.permissions.access import Edit
+from harness_server.redaction import Redactor, placeholders
+from harness_server.tools.files import content, legacy_text, nearest, paths
+from harness_server.tools.files.change import Change, Changer, Target
+from harness_server.tools.files.document import Document
+from harness_server.tools.tool import Tool, ToolError
+
+_LISTED_PLACES = 20
+
+
+class Arguments(Struct, frozen=True):
+    path: str
+    old_string: Annotated[str, Meta(description="Copied exactly from read_file, without the line numbers")]
+    new_string: str
+    replace_all: bool = False
+
+
+def _plan(args: Arguments, target: Target, redactor: Redactor) -> Change:
+    old, new = (re.sub("\r+\n", "\n", text) for text in (args.old_string, args.new_string))
+    if not old:
+        raise ToolError(
+            "old_string is empty. To insert, give a neighbouring line as old_string and repeat it in "
+            "new_string. To create a file or fill an empty one, use write_file."
+        )
+    if old == new:
+        raise ToolError(
+            "old_string and new_string are the same, line endings aside, so there is nothing to change. "
+            "Put the changed text in new_string."
+        )
+    if target.data is None:
+        raise ToolError(
+            f"{target.name} is binary or larger than {content.MAX_WHOLE_BYTES // 10**6} MB. "
+            "Change it with a shell command."
+        )
+    document = Document.parse(target.data)
+    lines = list(itertools.islice(document.lines_with(old), _LISTED_PLACES + 1))
+    if not lines:
+        raise ToolError(f"old_string is not in {target.name}. {_advice(document, old, new, redactor)}")
+    places = ", ".join(map(str, lines[:_LISTED_PLACES])) + (" and more" * (len(lines) > _LISTED_PLACES))
+    if len(lines) > 1 and not args.replace_all:
+        raise ToolError(
+            f"old_string is in {target.name} more than once, at lines {places}. "
+            "Add neighbouring lines to make it unique, or set replace_all to true."
+        )
+    if len(lines) > 1 and document.loses_unlike_bytes(old, new):
+        raise ToolError(
+            f"Nothing was written: the matches at lines {places} only look alike, since each \ufffd stands "
+            "for other bytes that are not UTF-8. Edit them one at a time, with neighbouring lines."
+        )
+    text, count = document.replace(old, new)
+    where = f"line {lines[0]}" if count == 1 else f"{count} places, lines {places}"
+    data = document.encode(text)
+    if document.is_legacy:
+        legacy_text.check_edit(target.name, target.data, data)
+    return Change(data, f"Edited {target.name} at {where}.")
+
+
+def _advice(document: Document, old: str, new: str, redactor: Redactor) -> str:
+    placeholder = placeholders.first_in(old)
+    shown = redactor.redact(document.text)
+    if placeholder and (placeholder not in document.text or old in shown.replace("\r\n", "\n")):
+        return (
+            f"{placeholder} is not the file's text: it stands for a secret that is hidden from you. "
+            "Match only text before or after it, in two edits if need be. To change the secret, ask the user."
+        )
+    return nearest.advice(shown, old, new)
+
+
+_CHANGER = Changer[Arguments](lambda args: args.path, _plan, creates=False)
+
+TOOL = Tool(
+    "edit_file",
+    "Change a file that you have already read with read_file. Replaces old_string, which must occur exactly "
+    "once unless replace_all is true, with new_string.",
+    Arguments,
+    lambda args, ctx: Edit(paths.resolve(args.path, ctx)),
+    _CHANGER.propose,
+    _CHANGER.run,
+    _CHANGER.versions,
+)

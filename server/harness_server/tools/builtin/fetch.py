@@ -1,0 +1,86 @@
+"""The fetch tool."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from msgspec import Struct
+
+from harness_protocol.values import Preview
+from harness_server.common.text import clip
+from harness_server.permissions.access import Fetch
+from harness_server.permissions.decide import decide
+from harness_server.tools.threads import patiently
+from harness_server.tools.tool import Context, Denied, Output, Proposal, Tool, ToolError
+from harness_server.tools.web import reading, urls
+from harness_server.tools.web.download import Moved, Unreachable, download
+from harness_server.tools.web.urls import Url
+
+_CONVERSION_SECONDS = 30
+
+
+class Arguments(Struct, frozen=True):
+    url: str
+
+
+def _url(args: Arguments) -> Url:
+    try:
+        return urls.parse(args.url)
+    except ValueError as error:
+        raise ToolError(
+            f"That URL cannot be fetched: {clip(str(error), 200)}. Write one like https://example.com/page."
+        ) from error
+
+
+def _access(args: Arguments, _: Context) -> Fetch:
+    # With no lookup yet, since a name alone can carry data out.
+    url = _url(args)
+    return Fetch(url.host, url.port)
+
+
+def _anonymous(args: Arguments) -> Url:
+    if (url := _url(args)).has_login:
+        raise ToolError(f"fetch sends no user name or password. Without them, that URL is {url}")
+    return url
+
+
+def _propose(args: Arguments, _: Context) -> Proposal:
+    given, sent = args.url.strip(), str(_anonymous(args))
+    return Proposal(
+        Preview("text", f"GET {sent}" + f"\n(written as {given})" * (sent not in (given, f"{given}/")))
+    )
+
+
+def _guard(ctx: Context, url: Url, addresses: Sequence[str]) -> None:
+    assert ctx.policy
+    verdict = decide(Fetch(url.host, url.port, tuple(addresses)), ctx.policy, TOOL.name)
+    if verdict.action == "deny":
+        raise Denied(f"Denied: {verdict.reason}. Do without it, or tell the user what you need.")
+    if verdict.action == "ask" and ctx.approved is None:
+        raise Denied(f"Denied: {verdict.reason}, and nobody was asked about that. Tell the user.")
+
+
+async def _run(args: Arguments, ctx: Context) -> Output:
+    assert ctx.policy
+    try:
+        page = await download(_anonymous(args), partial(_guard, ctx))
+    except Unreachable as error:
+        proxied = any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in ctx.env)
+        raise ToolError(f"{error}{' A proxy is set, which fetch does not use.' * proxied}") from error
+    if isinstance(page, Moved):
+        advice = "It redirects to another host or port. To follow, call fetch with the URL below."
+        return Output(f"{advice}\n{reading.wrapped(str(page.to))}")
+    present = partial(reading.present, page, ctx.policy.spill / ctx.call_id, ctx.redactor)
+    try:
+        return Output(await patiently(present, _CONVERSION_SECONDS), failed=page.status >= 400)
+    except TimeoutError:
+        raise ToolError("The page took too long to convert. Look for a smaller one, or plain text.") from None
+
+
+TOOL = Tool(
+    "fetch",
+    "Get a web page as Markdown, or text, JSON or a PDF, by its URL.",
+    Arguments,
+    _access,
+    _propose,
+    _run,
+)

@@ -1,0 +1,67 @@
+"""The job tool."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from harness_protocol.values import Preview
+from harness_server.common.text import clip
+from harness_server.permissions.access import Internal
+from harness_server.processes.jobs import Job, follow
+from harness_server.tools.builtin.shell import DEFAULT_SECONDS, MAX_SECONDS, ending, with_hint, with_note
+from harness_server.tools.tool import Context, Output, Proposal, Tool, ToolError
+
+_LISTED = 50
+
+
+class Arguments(Struct, frozen=True):
+    action: Literal["list", "output", "wait", "stop"]
+    id: Annotated[int, Meta(description="The job's number")] | None = None
+    timeout: Annotated[float, Meta(ge=0, description="Seconds to wait")] = DEFAULT_SECONDS
+
+
+def _state(job: Job) -> str:
+    if not job.process.gone.is_set():
+        return "running"
+    return "stopped" if job.process.stopped else f"ended, {ending(job.process)}"
+
+
+def _listing(ctx: Context) -> str:
+    jobs = list(ctx.shells.jobs.values())[-_LISTED:]
+    lines = [f"Job {job.number} ({_state(job)}): {clip(' '.join(job.command.split()), 120)}" for job in jobs]
+    return "\n".join(lines) or "There are no jobs. Jobs end when the daemon stops."
+
+
+def _find(number: int | None, ctx: Context) -> Job:
+    jobs = ctx.shells.jobs
+    if number is None and len(jobs) == 1:
+        [number] = jobs
+    if number not in jobs:
+        if not jobs:
+            raise ToolError(f"{_listing(ctx)} To read a file, call read_file; to run a command, call shell.")
+        problem = "id is missing" if number is None else f"There is no job {number}"
+        raise ToolError(f"{problem}. Give the number of a job.\n{_listing(ctx)}")
+    return jobs[number]
+
+
+async def _run(args: Arguments, ctx: Context) -> Output:
+    if args.action == "list":
+        return Output(_listing(ctx))
+    job = _find(args.id, ctx)
+    if args.action == "wait":
+        seconds = min(args.timeout or DEFAULT_SECONDS, MAX_SECONDS)
+        await follow(job.process, job.process.gone, seconds, ctx.emit)
+    elif args.action == "stop":
+        await job.process.stop()
+    text = await with_hint(job.process.output.take(), job, job.process)
+    return Output(with_note(text, f"Job {job.number}: {_state(job)}." + " No new output." * (not text)))
+
+
+TOOL = Tool(
+    "job",
+    "Manage the commands that shell started in the background: list them, get new output, wait or stop.",
+    Arguments,
+    lambda args, ctx: Internal(),
+    lambda args, ctx: Proposal(Preview("text", f"job {args.action} {args.id or ''}".rstrip())),
+    _run,
+)

@@ -1,0 +1,109 @@
+"""The list_files tool."""
+
+import asyncio
+import os
+import stat
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from harness_server.permissions.access import Read
+from harness_server.tools.files import paths
+from harness_server.tools.tool import OUTPUT_BYTES, Context, Output, Tool, ToolError
+from harness_server.workspace import tree
+
+MAX_LISTED = 500
+
+
+class Arguments(Struct, frozen=True):
+    path: str = "."
+    glob: Annotated[str, Meta(description="Such as *.py or src/**/*.{ts,tsx}")] | None = None
+
+
+def top_level(folder: Path, ctx: Context) -> str:
+    try:
+        names = tree.scan(folder, depth=1).names
+    except tree.TooLarge:
+        return "[It has too many entries to list. Use a shell command such as find.]"
+    shown = [name + "/" * os.path.isdir(folder / name) for name in names if ctx.may_show(folder / name)]
+    return _capped(shown, folder, ctx)
+
+
+def _list(args: Arguments, ctx: Context) -> Output:
+    folder = paths.resolve(args.path, ctx)
+    name = paths.show(folder, ctx)
+    with paths.explained("list", folder, ctx):
+        if not stat.S_ISDIR(folder.stat().st_mode):
+            return Output(name)
+        os.scandir(folder).close()
+    try:
+        listing = tree.scan(folder, paths.glob_below(folder, args.glob, ctx))
+    except tree.Hazard as error:
+        raise ToolError(str(error)) from error
+    except tree.TooLarge as error:
+        top = top_level(folder, ctx)
+        raise ToolError(f"{name} is too large to walk. Give one of these as path:\n{top}") from error
+    # A folder is implied by what it holds, so only one with nothing to show gets a line.
+    parents = {os.path.dirname(name) for name in listing.names}
+    leaves = [name for name in listing.names if name not in parents and ctx.may_show(folder / name)]
+    entries, folded = _fold([name + "/" * os.path.isdir(folder / name) for name in leaves])
+    if not entries:
+        what = f"Nothing in {name} matches {args.glob[:200]}" if args.glob else f"{name} has no files"
+        return Output(f"{what}. Ignored files are left out; ls in the shell shows them.")
+    notes = ["[Deep folders are summed up. Give one as path to see into it.]"] * folded
+    if listing.unreadable:
+        notes.append(f"[Left out: {listing.unreadable} closed folders or names that are not UTF-8.]")
+    return Output("\n".join([_capped(entries, folder, ctx), *notes]))
+
+
+def _fold(names: list[str]) -> tuple[list[str], bool]:
+    """Cuts too many names at the greatest depth that fits, which keeps the shape of the whole visible."""
+    if len(names) <= MAX_LISTED:
+        return names, False
+    best: Counter[str] = Counter()
+    for depth in range(1, max(name.count("/") for name in names) + 2):
+        counts = Counter(_cut(name, depth) for name in names)
+        if best and len(counts) > MAX_LISTED:
+            break
+        best = counts
+    # If folding leaves a single line, the model asked for that folder's files and should get the first ones.
+    if len(best) == 1:
+        return names, False
+    whole = set(names)
+    entries = [name if name in whole else f"{name} ({count:,} inside)" for name, count in best.items()]
+    return entries, not whole.issuperset(best)
+
+
+def _cut(name: str, depth: int) -> str:
+    parts = name.split("/", depth)
+    return name if len(parts) <= depth else "/".join(parts[:depth]) + "/"
+
+
+def _capped(entries: list[str], folder: Path, ctx: Context) -> str:
+    prefix = paths.prefix(folder, ctx)
+    lines: list[str] = []
+    room = OUTPUT_BYTES
+    for entry in entries[:MAX_LISTED]:
+        line = paths.one_line(prefix + entry)
+        if (room := room - len(line.encode()) - 1) < 0:
+            break
+        lines.append(line)
+    if rest := len(entries) - len(lines):
+        lines.append(f"[{rest:,} more. Narrow the listing with path or glob.]")
+    return "\n".join(lines)
+
+
+async def _run(args: Arguments, ctx: Context) -> Output:
+    return await asyncio.to_thread(_list, args, ctx)
+
+
+TOOL = Tool(
+    "list_files",
+    "List the files below a folder (by default the working folder), without those that git ignores.",
+    Arguments,
+    lambda args, ctx: Read(paths.resolve(args.path, ctx)),
+    lambda args, ctx: paths.propose_look("List the files in", args.path, ctx),
+    _run,
+)

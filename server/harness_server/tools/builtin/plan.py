@@ -1,0 +1,136 @@
+"""The plan tool."""
+
+import asyncio
+import re
+from typing import Annotated
+
+from msgspec import Meta, Struct, structs
+from msgspec.structs import replace
+
+from harness_protocol.values import PLAIN_GLOB, PlanStep, Preview
+from harness_server import plans as planning
+from harness_server.common.strict_bash import strict
+from harness_server.common.text import clean
+from harness_server.permissions.access import Access, Command, Consent, Internal
+from harness_server.store.records import Plan, digest
+from harness_server.tools.builtin import shell
+from harness_server.tools.tool import Context, Output, Proposal, Tool, ToolError
+
+CHECK_SECONDS = 600
+Globs = Annotated[tuple[Annotated[str, Meta(min_length=1, max_length=300)], ...], Meta(max_length=30)]
+
+
+class Step(Struct, frozen=True, forbid_unknown_fields=True):
+    text: Annotated[str, Meta(min_length=1, max_length=500)]
+    reads: Globs = ()
+    writes: Globs = ()
+    needs: Annotated[tuple[int, ...], Meta(max_length=30)] = ()
+    check: Annotated[str, Meta(max_length=2000)] | None = None
+
+
+class Arguments(Struct, frozen=True):
+    steps: Annotated[tuple[Step, ...], Meta(max_length=30)] | None = None
+    start: int | None = None
+    done: int | None = None
+
+
+def _drafted(args: Arguments, ctx: Context) -> Plan:
+    """The plan with the call's steps, before any is started or done."""
+    # Some models fill in every argument, with an empty list or a zero for those they do not want.
+    if args.steps is None or (not args.steps and (args.start or args.done)):
+        return ctx.plan
+    for number, step in enumerate(args.steps, 1):
+        if any(not 1 <= needed < number for needed in step.needs):
+            raise ToolError(f"Step {number} can need only steps before it, which are counted from 1.")
+        if not all(re.match(PLAIN_GLOB, _line(glob)) for glob in (*step.reads, *step.writes)):
+            raise ToolError(f"Step {number}: a glob cannot use {{a,b}} or !. List each path or glob apart.")
+    steps = [
+        PlanStep(
+            _line(s.text),
+            "pending",
+            tuple(map(_line, s.reads)),
+            tuple(map(_line, s.writes)),
+            s.needs,
+            s.check,
+        )
+        for s in args.steps
+    ]
+    accepted = bool(steps) and (ctx.planning or ctx.plan.accepted)
+    return planning.revised(ctx.plan, steps, ctx.folder, accepted=accepted)
+
+
+def _line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _ready(plan: Plan, number: int) -> PlanStep:
+    if not plan.steps:
+        raise ToolError("There is no plan yet. Give steps first.")
+    if not 1 <= number <= len(plan.steps):
+        raise ToolError(f"There is no step {number}. The plan has steps 1 to {len(plan.steps)}.")
+    if needed := planning.waits_for(plan, number):
+        raise ToolError(f"Step {number} waits for step {needed[0]}. Finish that, then give done={needed[0]}.")
+    return plan.steps[number - 1]
+
+
+def _moved(plan: Plan, args: Arguments) -> Plan:
+    for number, move in ((args.done, planning.finished), (args.start, planning.started)):
+        if number:
+            _ready(plan, number)
+            plan = move(plan, number)
+    return plan
+
+
+def _check(args: Arguments, ctx: Context) -> shell.Arguments | None:
+    command = _ready(_drafted(args, ctx), args.done).check if args.done else None
+    return shell.Arguments(command, timeout=CHECK_SECONDS) if command else None
+
+
+def _terms(plan: Plan) -> list[PlanStep]:
+    return [structs.replace(step, status="pending") for step in plan.steps]
+
+
+def _access(args: Arguments, ctx: Context) -> Access:
+    plan = _drafted(args, ctx)
+    if ctx.planning or (ctx.plan.accepted and _terms(plan) != _terms(ctx.plan)):
+        if args.done or (ctx.planning and not args.steps):
+            raise ToolError("The user has to accept the plan first. Call plan with steps alone.")
+        _moved(plan, args)
+        return Consent(
+            "the plan waits for you to accept it" if ctx.planning else "it changes the plan that you accepted"
+        )
+    _moved(plan, args)
+    check = _check(args, ctx)
+    return shell.TOOL.access(check, ctx) if check else Internal()
+
+
+def _propose(args: Arguments, ctx: Context) -> Proposal:
+    if isinstance(ctx.access, Command) and (check := _check(args, ctx)):
+        return shell.TOOL.propose(check, ctx)
+    text = planning.as_text(_moved(_drafted(args, ctx), args), whole=True) or "Drop the plan."
+    return Proposal(Preview("text", clean(text)), digest(repr(args).encode()))
+
+
+async def _run(args: Arguments, ctx: Context) -> Output:
+    plan = _drafted(args, ctx)
+    if (check := _check(args, ctx)) and args.done:
+        ran = await shell.run(replace(check, command=await asyncio.to_thread(strict, check.command)), ctx)
+        if ran.failed:
+            note = f"Step {args.done} is not done, as its check failed. Fix the cause, then give done again."
+            return replace(ran, text=shell.with_note(ran.text, note), plan=planning.started(plan, args.done))
+    plan = _moved(plan, args)
+    accepted = (
+        "The user accepted it. Carry it out now.\n" * isinstance(ctx.access, Consent) * bool(plan.steps)
+    )
+    return Output(accepted + (planning.as_text(plan, whole=False) or "There is no plan."), plan=plan)
+
+
+TOOL = Tool(
+    "plan",
+    "A to-do list, only for long tasks. steps replaces it; start and done take a step's number, from 1. "
+    "A step may list globs that it reads and writes, steps it needs, and a check command that done runs.",
+    Arguments,
+    _access,
+    _propose,
+    _run,
+)

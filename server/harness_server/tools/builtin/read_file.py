@@ -1,0 +1,112 @@
+"""The read_file tool."""
+
+import io
+import os
+from typing import Annotated, BinaryIO
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from harness_server.common import images
+from harness_server.common.text import clean
+from harness_server.permissions.access import Read
+from harness_server.redaction.lines import Lines
+from harness_server.tools.builtin import list_files
+from harness_server.tools.files import content, paths, pdf
+from harness_server.tools.files.document import Document
+from harness_server.tools.threads import Patience, patiently
+from harness_server.tools.tool import OUTPUT_BYTES, Context, Output, Tool, ToolError
+
+DEFAULT_LINES = 2000
+MAX_LINE = 2000
+_SECONDS = 30
+_NOT_UTF8 = "[\ufffd stands for bytes that are not UTF-8. A shell command such as iconv shows their text.]"
+
+
+class Arguments(Struct, frozen=True):
+    path: str
+    offset: Annotated[int, Meta(ge=0, description="First line (or PDF page). Default 1")] = 1
+    limit: Annotated[int, Meta(ge=0, description=f"Most lines (or pages). Default {DEFAULT_LINES}")] = (
+        DEFAULT_LINES
+    )
+
+
+def _read(args: Arguments, ctx: Context, patience: Patience) -> Output:
+    path = paths.resolve(args.path, ctx)
+    name = paths.show(path, ctx)
+    first, limit = args.offset or 1, args.limit or DEFAULT_LINES
+    if os.path.isdir(path):
+        entries = list_files.top_level(path, ctx)
+        raise ToolError(f"{name} is a folder. Call again with one of these as path:\n{entries}")
+    with paths.explained("read", path, ctx), content.open_regular(path) as file:
+        data, digest = content.load(file)
+        source = file if data is None else io.BytesIO(data)
+        size = source.seek(0, os.SEEK_END)
+        source.seek(0)
+        start = source.read(content.SNIFF_BYTES)
+        source.seek(0)
+        if start.startswith(b"%PDF-") or (path.suffix.lower() == ".pdf" and b"%PDF-" in start):
+            output = Output(pdf.read_pages(path, first, limit, ctx.redactor, patience))
+        elif not content.is_binary(start):
+            lines = Lines(content.decoded(source, patience), ctx.redactor, MAX_LINE)
+            page = _page(lines, first, limit, _extent(data, size))
+            is_lossy = "\ufffd" in page and (data is None or Document.parse(data).has_stray_bytes)
+            output = Output(f"{page}\n{_NOT_UTF8}" if is_lossy else page)
+        elif images.has_signature(start):
+            output = _picture(source, name)
+        else:
+            advice = "Look at it with a shell command, such as file, xxd or iconv."
+            output = Output(f"{name} is a binary file of {size:,} bytes. {advice}", failed=True)
+    return replace(output, seen={clean(str(path)): digest})
+
+
+def _picture(source: BinaryIO, name: str) -> Output:
+    try:
+        picture = images.fit(source.read(images.MAX_SOURCE_BYTES + 1))
+    except ValueError as error:
+        return Output(f"Could not show {name}. {error}", failed=True)
+    return Output(f"The image {name} is attached. {picture.note}".strip(), pictures=(picture,))
+
+
+def _extent(data: bytes | None, size: int) -> str:
+    if data is None or data.startswith(content.UTF16_BOMS):
+        return f"a file of {size:,} bytes"
+    return str(data.count(b"\n") + (not data.endswith(b"\n")))
+
+
+def _page(lines: Lines, first: int, limit: int, extent: str) -> str:
+    shown: list[str] = []
+    notes: list[str] = []
+    room, cut = OUTPUT_BYTES, False
+    number = first
+    while found := lines.get(number):
+        line, length = found
+        entry = f"{number}\t{line}" + (f"[... {length - len(line):,} more characters]" * (length > len(line)))
+        room -= len(entry.encode()) + 1
+        if room < 0 or len(shown) == limit:
+            notes.append(f"[Lines {first}-{number - 1} of {extent}. Go on with offset={number}.]")
+            break
+        shown.append(entry)
+        cut = cut or length > len(line)
+        number += 1
+    if not shown and first > 1:
+        raise ToolError(
+            f"offset {first} is past the end: the file has {lines.total} lines. Use a smaller one."
+        )
+    if cut:
+        notes.append("[Long lines are cut. A shell command such as cut -c shows the rest.]")
+    return "\n".join(shown + notes) or "[The file is empty.]"
+
+
+async def _run(args: Arguments, ctx: Context) -> Output:
+    return await patiently(lambda patience: _read(args, ctx, patience), _SECONDS)
+
+
+TOOL = Tool(
+    "read_file",
+    "Read a text file as numbered lines, an image, or the text of a PDF. Long files come in pages.",
+    Arguments,
+    lambda args, ctx: Read(paths.resolve(args.path, ctx)),
+    lambda args, ctx: paths.propose_look("Read", args.path, ctx),
+    _run,
+)

@@ -1,0 +1,170 @@
+"""The shell tool."""
+
+import asyncio
+import errno
+import signal
+import stat
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from harness_protocol.values import Preview
+from harness_server.common.text import clean
+from harness_server.permissions.access import Command
+from harness_server.permissions.denied_paths import denied_paths, link_into_rule, unanswered_asks
+from harness_server.permissions.policy import Policy
+from harness_server.permissions.shell.analysis import analyse
+from harness_server.permissions.shell.script import Script
+from harness_server.processes import sandbox
+from harness_server.processes.jobs import Job, Launch, follow
+from harness_server.processes.process import Process
+from harness_server.redaction import Scan, placeholders
+from harness_server.tools.files import paths
+from harness_server.tools.tool import Context, Denied, Output, Proposal, Tool, ToolError
+
+DEFAULT_SECONDS = 120
+# Models that are used to milliseconds ask for days.
+MAX_SECONDS = 3600
+TIMEOUT_ADVICE = "Raise timeout, or set background to true."
+# Long enough to see a typing mistake fail, which saves the model a step.
+_BACKGROUND_GLANCE = 0.3
+
+
+class Arguments(Struct, frozen=True):
+    command: str
+    cwd: str = "."
+    timeout: Annotated[float, Meta(ge=0, description=f"Seconds; default {DEFAULT_SECONDS}")] = DEFAULT_SECONDS
+    background: Annotated[bool, Meta(description="false, unless it never ends, as a server does")] = False
+    sandbox: Annotated[bool, Meta(description="true, unless the sandbox has blocked it")] = True
+
+
+def ending(process: Process) -> str:
+    """How a command's shell ended, in a few words."""
+    if error := process.start_error:
+        return f"could not start: {error}" + ". Write the command to a file, and run that" * _too_long(error)
+    status = process.status or 0
+    if status < 0:
+        return f"killed by {_signal_name(-status)}"
+    # A shell reports a child's death by a signal as 128 plus its number.
+    return f"exit code {status}" + (f", which suggests {_signal_name(status - 128)}" * (128 < status < 160))
+
+
+def with_note(text: str, note: str) -> str:
+    return f"{text.rstrip()}\n[{note}]" if text.strip() else f"[{note}]"
+
+
+async def with_hint(text: str, source: Launch | Job, process: Process) -> str:
+    """Adds a note if the sandbox is the likely cause of a failure."""
+    if source.confinement is None:
+        return text
+    if process.start_error and not _too_long(process.start_error):
+        return with_note(text, "To run it outside the sandbox, set sandbox: false, which asks the user.")
+    failed = process.status != 0 and process.exited.is_set()
+    hint = await asyncio.to_thread(sandbox.hint, source.confinement, source.command, text, failed)
+    return with_note(text, hint) if hint else text
+
+
+def _too_long(error: Exception) -> bool:
+    return isinstance(error, OSError) and error.errno == errno.E2BIG
+
+
+def _signal_name(number: int) -> str:
+    try:
+        return f"signal {number} ({signal.Signals(number).name})"
+    except ValueError:
+        return f"signal {number}"
+
+
+def _access(args: Arguments, ctx: Context) -> Command:
+    if not args.command.strip() or "\0" in args.command:
+        raise ToolError("command is empty or holds a NUL character. Send a line of bash.")
+    if placeholder := placeholders.first_in(args.command):
+        raise ToolError(
+            f"The command holds {placeholder}, which stands for a secret that you cannot see, so it was not "
+            "run. Use the variable that holds the secret, or leave that text alone."
+        )
+    return Command(args.command, paths.resolve(args.cwd, ctx), args.sandbox)
+
+
+def _existing_folder(args: Arguments, ctx: Context) -> Path:
+    cwd = paths.resolve(args.cwd, ctx)
+    with paths.explained("enter", cwd, ctx):
+        if not stat.S_ISDIR(cwd.stat().st_mode):
+            raise ToolError(f"{paths.show(cwd, ctx)} is a file. Give a folder as cwd, or leave it out.")
+    return cwd
+
+
+def _propose(args: Arguments, ctx: Context) -> Proposal:
+    cwd = clean(str(_existing_folder(args, ctx)))
+    return Proposal(Preview("command", args.command, cwd=cwd), fingerprint=cwd)
+
+
+def _launch(args: Arguments, ctx: Context) -> Launch:
+    """Blocks."""
+    cwd, policy, confinement = _existing_folder(args, ctx), ctx.policy, ctx.confinement
+    script = analyse(args.command, cwd, policy.user_home if policy else Path.home())
+    if policy and ctx.approved is None and policy.mode != "full-access" and not confinement:
+        _refuse_links_into_rules(script, policy, ctx)
+    elif policy and ctx.approved is None and confinement and (asks := unanswered_asks(script, policy)):
+        confinement = replace(confinement, denied=partial(denied_paths, policy, asks))
+    return Launch(ctx.call_id, args.command, cwd, ctx.env, ctx.redactor, confinement, _scan_for(script))
+
+
+def _refuse_links_into_rules(script: Script, policy: Policy, ctx: Context) -> None:
+    """With no sandbox, nothing else stops an unasked search that follows links."""
+    if found := link_into_rule(script, policy):
+        raise Denied(
+            f"Denied: the search would follow the link {paths.show(found[0], ctx)} to files that {found[1]} "
+            "covers. Search without following links, as `grep -r` does."
+        )
+
+
+def _scan_for(script: Script) -> Scan:
+    """Looking through the whole project for new secret files is kept for commands that may read it all."""
+    searches = [part for part in script.parts if part.searches]
+    if any(words[0].text.endswith("git") for part in searches for words in part.layers):
+        return Scan.HISTORY
+    return Scan.QUICK if script.read_only and not searches else Scan.TREE
+
+
+async def run(args: Arguments, ctx: Context) -> Output:
+    launch = await asyncio.to_thread(_launch, args, ctx)
+    seconds = _BACKGROUND_GLANCE if args.background else min(args.timeout or DEFAULT_SECONDS, MAX_SECONDS)
+    process = ctx.shells.start(launch)
+    try:
+        in_time = await follow(process, process.exited, seconds, ctx.emit)
+    except BaseException:
+        await process.stop()
+        raise
+    if args.background and not process.start_error:
+        number = ctx.shells.keep(launch, process).number
+        if process.gone.is_set():
+            note = f"Job {number} has already ended: {ending(process)}."
+        else:
+            note = f"Started as job {number}. Use the job tool to read its output, wait for it or stop it."
+        text = await with_hint(process.output.take(), launch, process)
+        return Output(with_note(text, note), failed=bool(process.status))
+    if not in_time:
+        await process.stop()
+        note = f"Timed out after {seconds:g} s and was stopped. {TIMEOUT_ADVICE}"
+        return Output(await with_hint(with_note(process.output.take(), note), launch, process), failed=True)
+    text = process.output.take()
+    if failed := process.status != 0:
+        text = with_note(text, f"Failed: {ending(process)}.")
+    if not process.gone.is_set():
+        number = ctx.shells.keep(launch, process).number
+        text = with_note(text, f"It left a process running, which is now job {number}.")
+    return Output(await with_hint(text, launch, process) if text else "[Done, with no output.]", failed)
+
+
+TOOL = Tool(
+    "shell",
+    "Run a bash command and get its output. Each call is a new shell with no terminal and no input.",
+    Arguments,
+    _access,
+    _propose,
+    run,
+)

@@ -1,0 +1,83 @@
+"""The skill tool: it loads a skill, or saves a new one."""
+
+import asyncio
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from harness_protocol.values import Preview
+from harness_server.common.text import clean, clip
+from harness_server.permissions.access import Access, Internal
+from harness_server.skills import discovery, index, rendering
+from harness_server.skills.discovery import Catalog
+from harness_server.skills.skill import MAX_DESCRIPTION, TOOL_NAME
+from harness_server.tools import skill_saving
+from harness_server.tools.skill_saving import Draft
+from harness_server.tools.threads import to_the_end
+from harness_server.tools.tool import OUTPUT_BYTES, Context, Output, Proposal, Tool, ToolError
+
+
+class Arguments(Struct, frozen=True):
+    name: str
+    description: Annotated[str, Meta(max_length=MAX_DESCRIPTION)] = ""
+    text: Annotated[str, Meta(max_length=20_000)] = ""
+    scripts: Annotated[tuple[str, ...], Meta(max_length=10)] = ()
+
+
+def _draft(args: Arguments) -> Draft | None:
+    # A small model repeats the description when it only means to load.
+    return Draft(args.name, args.description, args.text, args.scripts) if args.text or args.scripts else None
+
+
+def _access(args: Arguments, ctx: Context) -> Access:
+    return skill_saving.access(draft, ctx) if (draft := _draft(args)) else Internal()
+
+
+def _propose(args: Arguments, ctx: Context) -> Proposal:
+    if draft := _draft(args):
+        return skill_saving.propose(draft, ctx)
+    return Proposal(Preview("text", f"Load the skill {args.name}"))
+
+
+def _load(name: str, ctx: Context) -> Output:
+    assert ctx.policy
+    catalog = discovery.discover(ctx.folder, ctx.policy)
+    if not (one := discovery.named(name, catalog.skills)):
+        raise ToolError(_missing(name, catalog))
+    if not one.for_model:
+        raise ToolError(f"Only the user can start {one.name}, by typing /{one.name}. Tell them so.")
+    try:
+        text = rendering.render(one, None, rendering.variables(ctx.session_id, ctx.root), ctx.redactor).text
+    except ValueError as error:
+        raise ToolError(f"The skill cannot be used: {error}. Tell the user.") from error
+    if len(text.encode()) > OUTPUT_BYTES:
+        text = text.encode()[:OUTPUT_BYTES].decode(errors="ignore")
+        # The front matter only makes this line an earlier one, so nothing is skipped.
+        line = max(1, text.count("\n") - 1)
+        text += f"\n[It goes on. Use read_file on {clean(str(one.real))} with offset={line}.]"
+    return Output(text, skill=rendering.loaded(one, ctx.policy))
+
+
+def _missing(name: str, catalog: Catalog) -> str:
+    if why := catalog.why_not(name):
+        return f"That skill cannot be used, so tell the user. {why}."
+    offered = {each.name: each.description for each in catalog.skills if each.for_model}
+    choices = "\n".join(["These are on offer:", *index.lines(offered, OUTPUT_BYTES)])
+    return f"There is no skill named {clip(name, 80)!r}. {choices if offered else 'Go on without one.'}"
+
+
+async def _run(args: Arguments, ctx: Context) -> Output:
+    if draft := _draft(args):
+        return await to_the_end(lambda: skill_saving.save(draft, ctx))
+    return await asyncio.to_thread(_load, args.name.strip().removeprefix("/"), ctx)
+
+
+TOOL = Tool(
+    TOOL_NAME,
+    "Load a listed skill by name. To save a procedure that worked as a new skill, add description, text and "
+    "any scripts (paths, copied to its scripts/).",
+    Arguments,
+    _access,
+    _propose,
+    _run,
+)

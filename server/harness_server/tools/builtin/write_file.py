@@ -1,0 +1,61 @@
+"""The write_file tool."""
+
+from msgspec import Struct
+
+from harness_server.permissions.access import Edit
+from harness_server.redaction import Redactor
+from harness_server.tools.files import legacy_text, paths
+from harness_server.tools.files.change import Change, Changer, Target
+from harness_server.tools.files.document import Document
+from harness_server.tools.tool import Context, Tool, ToolError
+
+
+class Arguments(Struct, frozen=True):
+    path: str
+    content: str
+
+
+def _access(args: Arguments, ctx: Context) -> Edit:
+    if not args.path or args.path.endswith("/"):
+        raise ToolError("path must end in a file's name. The folders that lead to it are made for you.")
+    return Edit(paths.resolve(args.path, ctx))
+
+
+def _plan(args: Arguments, target: Target, _: Redactor) -> Change:
+    text = args.content
+    count = text.count("\n") + (bool(text) and not text.endswith("\n"))
+    summary = (
+        f"{'Replaced' if target.exists else 'Created'} {target.name} ({count} line{'s' * (count != 1)})."
+    )
+    if target.data is None:
+        return Change(text.encode(), summary)
+    old = Document.parse(target.data)
+    if old.has_stray_bytes and "\ufffd" in text:
+        raise ToolError(
+            f"{target.name} is not UTF-8, and writing \ufffd would destroy the bytes that it stands for. "
+            "Use edit_file, which keeps them."
+        )
+    if old.is_legacy:
+        if not text.isascii():
+            raise legacy_text.refusal(target.name, "text that is not ASCII would change its encoding")
+        summary += " It held text that was not UTF-8, which is now gone."
+    if old.newline != "\n" and "\r" not in text:
+        text = text.replace("\n", old.newline)
+        ending = "CR" if old.newline == "\r" else "CRLF"
+        summary += f" It keeps its {ending} line endings."
+    if old.bom:
+        text = text.removeprefix("\ufeff")
+    return Change(Document("", old.bom).encode(text), summary)
+
+
+_CHANGER = Changer[Arguments](lambda args: args.path, _plan, creates=True)
+
+TOOL = Tool(
+    "write_file",
+    "Create a file, with its folders, or replace all of its content. To change a part, use edit_file.",
+    Arguments,
+    _access,
+    _CHANGER.propose,
+    _CHANGER.run,
+    _CHANGER.versions,
+)

@@ -1,0 +1,154 @@
+"""What write_file and edit_file share: from a file's present content to a preview or a finished write."""
+
+import threading
+import weakref
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Generic
+
+from msgspec import Struct
+
+from harness_protocol.values import Preview
+from harness_server.common.safe_files import replace_contents
+from harness_server.common.text import clean, decode
+from harness_server.redaction import Redactor, placeholders
+from harness_server.store.records import digest
+from harness_server.tools.files import content, diffs, paths, syntax
+from harness_server.tools.threads import to_the_end
+from harness_server.tools.tool import A, Context, Output, Proposal, ToolError
+
+_locks: weakref.WeakValueDictionary[object, threading.Lock] = weakref.WeakValueDictionary()
+_locks_guard = threading.Lock()
+
+
+class Target(Struct, frozen=True):
+    """A file as it is now."""
+
+    path: Path
+    name: str
+    exists: bool
+    digest: str
+    # None if the file is missing, binary or too large to hold.
+    data: bytes | None
+
+
+class Change(Struct, frozen=True):
+    data: bytes
+    summary: str
+
+
+class Changer(Struct, Generic[A], frozen=True):
+    """A tool's `propose` and `run`, made from a function that plans its change."""
+
+    path_of: Callable[[A], str]
+    plan: Callable[[A, Target, Redactor], Change]
+    creates: bool
+
+    def propose(self, args: A, ctx: Context) -> Proposal:
+        target = self._inspect(paths.resolve(self.path_of(args), ctx), ctx)
+        diff = _diff(target, self._checked_plan(args, target, ctx), ctx)
+        return Proposal(Preview("diff", diff, path=clean(str(target.path))), target.digest)
+
+    def versions(self, args: A, ctx: Context) -> tuple[bytes | None, bytes]:
+        target = self._inspect(paths.resolve(self.path_of(args), ctx), ctx)
+        if target.exists and target.data is None:
+            raise ToolError(f"{target.name} is binary or very large.")
+        return target.data, self._checked_plan(args, target, ctx).data
+
+    async def run(self, args: A, ctx: Context) -> Output:
+        return await to_the_end(lambda: self._apply(args, ctx))
+
+    def _apply(self, args: A, ctx: Context) -> Output:
+        path = paths.resolve(self.path_of(args), ctx)
+        with _lock_for(path):
+            target = self._inspect(path, ctx)
+            # The gate looked too, but another session's write may have come since.
+            if ctx.approved not in (None, target.digest):
+                raise ToolError(
+                    f"{target.name} changed after the user approved this, so nothing was written. "
+                    "Read it, then call again."
+                )
+            change = self._checked_plan(args, target, ctx)
+            if change.data != target.data:
+                with paths.explained("write", path, ctx):
+                    replace_contents(path, change.data)
+        warnings = (
+            _unreadable_copy(target, change),
+            syntax.warning(path, target.data, change.data, ctx.redactor),
+        )
+        notes = filter(None, [change.summary, *warnings])
+        # The digest of a file that is too large to hold does not come from its bytes.
+        seen = digest(change.data) if len(change.data) <= content.MAX_WHOLE_BYTES else ""
+        return Output("\n".join(notes), seen={clean(str(path)): seen}, diff=_diff(target, change, ctx))
+
+    def _checked_plan(self, args: A, target: Target, ctx: Context) -> Change:
+        change = self.plan(args, target, ctx.redactor)
+        if stand_in := _new_placeholder(decode(target.data or b""), decode(change.data), ctx.redactor):
+            raise ToolError(
+                f"Nothing was written: the new text has {stand_in}, which stands for a secret that is "
+                "hidden from you. The file would get those words and not the secret. Use edit_file on the "
+                "text around it, and leave it out of old_string and new_string. To put a secret in a new "
+                "place, refer to its variable or ask the user. If you mean the words, join them from parts."
+            )
+        return change
+
+    def _inspect(self, path: Path, ctx: Context) -> Target:
+        name = paths.show(path, ctx)
+        with paths.explained("change", path, ctx):
+            try:
+                with content.open_regular(path) as file:
+                    data, present = content.load(file)
+            except FileNotFoundError:
+                if self.creates:
+                    return Target(path, name, exists=False, digest="absent", data=None)
+                raise
+        if ctx.seen.get(clean(str(path))) not in (None, "", present):
+            raise ToolError(
+                f"{name} has changed since you last saw it, so nothing was written. "
+                "Use read_file to read it again, then redo your change."
+            )
+        is_text = data is not None and not content.is_binary(data[: content.SNIFF_BYTES])
+        return Target(path, name, exists=True, digest=present, data=data if is_text else None)
+
+
+def _new_placeholder(old: str, new: str, redactor: Redactor) -> str | None:
+    """A placeholder that the change brings in. Those that the file holds as text may stay or move."""
+    if not (mentions := placeholders.mentions(new)):
+        return None
+    if added := Counter(placeholders.lookalikes(new)) - Counter(placeholders.lookalikes(old)):
+        return next(iter(added))
+    # The word in any other form is taken for a placeholder only if a secret goes as it comes.
+    word_comes = Counter(mentions) - Counter(placeholders.mentions(old))
+    if word_comes and redactor.secrets_in(old) - redactor.secrets_in(new):
+        return '"REDACTED"'
+    return None
+
+
+def _unreadable_copy(target: Target, change: Change) -> str | None:
+    """The character may be meant, as in a decoder's tests, so it is written all the same."""
+    if decode(change.data).count("\ufffd") <= decode(target.data or b"").count("\ufffd"):
+        return None
+    return (
+        "Warning: \ufffd was written as that very character. If you copied it from text that is not UTF-8, "
+        "the original characters are missing here: copy them with a shell command."
+    )
+
+
+def _diff(target: Target, change: Change, ctx: Context) -> str:
+    old = None
+    if target.exists:
+        old = "[binary or very large content]\n" if target.data is None else decode(target.data)
+    return diffs.unified(target.name, old, decode(change.data), ctx.redactor)
+
+
+def _lock_for(path: Path) -> threading.Lock:
+    """One lock for a file, in all sessions, so that nobody writes between another's read and write."""
+    # Not the inode, which each write replaces. Some file systems ignore case.
+    key: object = str(path).casefold()
+    with suppress(OSError):
+        if (status := path.stat()).st_nlink > 1:
+            key = (status.st_dev, status.st_ino)
+    with _locks_guard:
+        return _locks.setdefault(key, threading.Lock())

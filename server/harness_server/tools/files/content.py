@@ -1,0 +1,66 @@
+"""Opening a user's file without hanging, and telling what it holds."""
+
+import codecs
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import webencodings
+
+from harness_server.common.safe_files import open_real
+from harness_server.store.records import digest
+from harness_server.tools.threads import Patience
+
+# Larger files are read in pages and never held whole.
+MAX_WHOLE_BYTES = 10_000_000
+SNIFF_BYTES = 8192
+_CHUNK = 1 << 18
+UTF16_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+
+def open_regular(path: Path | str) -> BinaryIO:
+    """Raises `OSError` for anything else: opening a FIFO waits for a writer, and a device may never end.
+
+    The path must be a real one. A link in it came after the decision to read it, and is refused.
+    """
+    mode = os.lstat(path).st_mode
+    if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode) or stat.S_ISLNK(mode)):
+        raise OSError(errno.EINVAL, "It is a pipe, socket or device, not a regular file")
+    return open(path, "rb", opener=open_real)
+
+
+def is_binary(start: bytes) -> bool:
+    if start.startswith(UTF16_BOMS):
+        return any(start[at : at + 2] == b"\0\0" for at in range(0, len(start), 2))
+    return b"\0" in start
+
+
+def load(file: BinaryIO) -> tuple[bytes | None, str]:
+    """The bytes, or None if they are too many to hold, and a digest that changes when they do."""
+    status = os.fstat(file.fileno())
+    if status.st_size <= MAX_WHOLE_BYTES:
+        # Files in /proc have a size of zero, whatever they hold.
+        data = file.read(MAX_WHOLE_BYTES + 1) or b""
+        if len(data) <= MAX_WHOLE_BYTES:
+            return data, digest(data)
+    return None, f"{status.st_size}:{status.st_mtime_ns}"
+
+
+def differs(path: str, seen: str) -> bool:
+    """Whether a file is gone, or is not what the digest was taken of."""
+    try:
+        with open_regular(path) as file:
+            return seen not in ("", load(file)[1])
+    except OSError:
+        return True
+
+
+def decoded(file: BinaryIO, patience: Patience) -> Iterator[str]:
+    """`text.decode`, a piece at a time. Raises `TimeoutError` when patience is over."""
+    for piece in webencodings.iter_decode(iter(lambda: file.read(_CHUNK) or b"", b""), "utf-8")[0]:
+        if patience.over:
+            raise TimeoutError
+        yield piece

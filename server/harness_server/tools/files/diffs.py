@@ -1,0 +1,46 @@
+"""Unified diffs, in a time that stays bounded for large files."""
+
+import difflib
+import io
+import itertools
+
+from harness_server.common.diff import Opcode, diff_name, hunks, trimmed
+from harness_server.redaction import Redactor
+
+# difflib can be quadratic, so a changed stretch with more lines than this is compared crudely.
+_CAREFUL_LINES = 5000
+
+
+def split_lines(text: str) -> list[str]:
+    """Keeps the endings. Unlike `str.splitlines`, only a newline ends a line."""
+    return io.StringIO(text, newline="\n").readlines()
+
+
+def opcodes(old: list[str], new: list[str]) -> list[Opcode]:
+    return trimmed(old, new, _compare)
+
+
+def unified(name: str, old_text: str | None, new_text: str, redactor: Redactor | None = None) -> str:
+    """`old_text` is None for a new file."""
+    old, new = split_lines(old_text or ""), split_lines(new_text)
+    steps = opcodes(old, new)
+    if redactor and old_text:
+        # After comparing, so that a changed secret shows as a change. Before cutting, which can divide a key.
+        old, new = map(split_lines, redactor.redact_change(old_text, new_text))
+    source, target = (diff_name(f"{side}/{name.lstrip('/')}") for side in "ab")
+    lines = [f"--- {'/dev/null' if old_text is None else source}\n", f"+++ {target}\n"]
+    return "".join(lines + hunks(steps, old, new))
+
+
+def _compare(old: list[str], new: list[str]) -> list[Opcode]:
+    if max(len(old), len(new)) <= _CAREFUL_LINES:
+        return difflib.SequenceMatcher(None, old, new).get_opcodes()
+    if len(old) != len(new):
+        return [("replace", 0, len(old), 0, len(new))]
+    steps: list[Opcode] = []
+    start = 0
+    for same, run in itertools.groupby(map(str.__eq__, old, new)):
+        end = start + len(list(run))
+        steps.append(("equal" if same else "replace", start, end, start, end))
+        start = end
+    return steps

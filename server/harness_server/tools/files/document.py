@@ -1,0 +1,162 @@
+"""A text file in a form that turns back into exactly its bytes.
+
+The model sees lines that end in LF, and U+FFFD for bytes that are not text. The file may have CRLF, a byte
+order mark, UTF-16 or stray bytes. This module matches the one against the other.
+"""
+
+import codecs
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+from msgspec import Struct
+
+from harness_server.common.diff import Opcode
+from harness_server.tools.files import diffs
+from harness_server.tools.tool import ToolError
+
+_CODECS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+_UNREADABLE = "[\ufffd\ud800-\udfff]"
+_UNREADABLE_RUN = re.compile(f"{_UNREADABLE}+")
+# What takes one character in the view and more in the file.
+_FOLDED = re.compile(f"\r\n|{_UNREADABLE}{{2,}}")
+_STRAY = re.compile("[\ud800-\udfff]")
+
+
+class Document(Struct, frozen=True, dict=True):
+    # Stray bytes are lone surrogates here.
+    text: str
+    bom: bytes = b""
+    # The odd last byte of a UTF-16 file that was cut short.
+    remainder: bytes = b""
+
+    @classmethod
+    def parse(cls, data: bytes) -> "Document":
+        bom = next((bom for bom in _CODECS if data.startswith(bom)), b"")
+        end = len(data) - (len(data) % 2 if len(bom) == 2 else 0)
+        return cls(data[len(bom) : end].decode(*_codec(bom)), bom, data[end:])
+
+    @property
+    def has_stray_bytes(self) -> bool:
+        return not self.text.isascii() and _STRAY.search(self.text) is not None
+
+    @property
+    def is_legacy(self) -> bool:
+        """Whether it is neither UTF-8 nor UTF-16, so that the right bytes for new text are not known."""
+        return len(self.bom) != 2 and self.has_stray_bytes
+
+    @cached_property
+    def newline(self) -> str:
+        """The commoner line ending."""
+        if "\r" in self.text and "\n" not in self.text:
+            return "\r"
+        return "\r\n" if self.text.count("\r\n") * 2 > self.text.count("\n") else "\n"
+
+    def encode(self, text: str) -> bytes:
+        """`text` in this file's encoding."""
+        return self.bom + text.encode(*_codec(self.bom)) + self.remainder
+
+    def lines_with(self, old: str) -> Iterator[int]:
+        """The line on which each match starts. Matches that overlap count: either could be the one meant."""
+        old = _view(old)
+        line, counted = 1, 0
+        for at in self._find(old, step=1):
+            line += self._as_seen.count("\n", counted, at)
+            counted = at
+            yield line
+
+    def replace(self, old: str, new: str) -> tuple[str, int]:
+        """The text with every match replaced, and their number. `old` and `new` have LF endings."""
+        new_lines = diffs.split_lines(new)
+        steps = diffs.opcodes(diffs.split_lines(old), new_lines)
+        pieces: list[str] = []
+        copied = 0
+        for start, end in self._matches(old):
+            pieces += self.text[copied:start], self._rewrite(start, end, steps, new_lines)
+            copied = end
+        return "".join([*pieces, self.text[copied:]]), len(pieces) // 2
+
+    def loses_unlike_bytes(self, old: str, new: str) -> bool:
+        """Whether replacing every match would drop stray bytes that differ from one match to the next."""
+        if _view(new).count("\ufffd") >= _view(old).count("\ufffd"):
+            return False
+        return len({tuple(_STRAY.findall(self.text, *span)) for span in self._matches(old)}) > 1
+
+    def _matches(self, old: str) -> Iterator[tuple[int, int]]:
+        old = _view(old)
+        bounds = self._in_text(edge for at in self._find(old, len(old)) for edge in (at, at + len(old)))
+        return zip(bounds, bounds, strict=True)
+
+    @cached_property
+    def _as_seen(self) -> str:
+        return _view(self.text)
+
+    def _find(self, old: str, step: int) -> Iterator[int]:
+        # A regular expression could match the text itself, but on a repetitive file it would hold the
+        # interpreter's lock for many seconds.
+        at = self._as_seen.find(old)
+        while at >= 0:
+            yield at
+            at = self._as_seen.find(old, at + step)
+
+    def _in_text(self, offsets: Iterator[int]) -> Iterator[int]:
+        """Turns ascending offsets in the view into offsets in the text."""
+        folds = _FOLDED.finditer(self.text if len(self.text) != len(self._as_seen) else "")
+        fold, shift = next(folds, None), 0
+        for offset in offsets:
+            while fold and fold.start() < offset + shift:
+                shift += len(fold[0]) - 1
+                fold = next(folds, None)
+            yield offset + shift
+
+    def _rewrite(self, start: int, end: int, steps: list[Opcode], new: list[str]) -> str:
+        """What replaces one match. It keeps the file's own bytes wherever old and new agree."""
+        match = self.text[start:end]
+        found = diffs.split_lines(match)
+        result: list[str] = []
+        for tag, first, last, new_first, new_last in steps:
+            if tag == "equal":
+                result += found[first:last]
+                continue
+            lines = new[new_first:new_last]
+            for index, line in enumerate(lines):
+                if line.endswith("\n"):
+                    # A line takes the ending of the one that it replaces, or else of its neighbour.
+                    model = found[min(first + index, max(last - 1, first), len(found) - 1)]
+                    lines[index] = line[:-1] + self._ending(model, end)
+            result.append(_restore_stray("".join(found[first:last]), "".join(lines), match))
+        return "".join(result)
+
+    def _ending(self, line: str, match_end: int) -> str:
+        if not line.endswith("\n"):
+            at = self.text.find("\n", match_end)
+            if at < 0:
+                return self.newline
+            line = self.text[at - 1 : at + 1]
+        return "\r\n" if line.endswith("\r\n") else "\n"
+
+
+def _view(text: str) -> str:
+    """Text as the model sees it, but with one U+FFFD for a run of them, whose length varies by decoder."""
+    text = text.replace("\r\n", "\n")
+    return text if text.isascii() else _UNREADABLE_RUN.sub("\ufffd", text)
+
+
+def _restore_stray(before: str, after: str, whole_match: str) -> str:
+    """Puts back the bytes that the model could only copy as U+FFFD."""
+    wanted = len(_UNREADABLE_RUN.findall(after))
+    if not wanted or not _STRAY.search(whole_match):
+        return after
+    runs = _UNREADABLE_RUN.findall(before)
+    if len(runs) != wanted:
+        raise ToolError(
+            "Each \ufffd stands for bytes that are not UTF-8, and it is unclear which of them new_string "
+            "keeps. Make smaller edits, in which either every \ufffd stays in its place or none does."
+        )
+    remaining = iter(runs)
+    return _UNREADABLE_RUN.sub(lambda _: next(remaining), after)
+
+
+def _codec(bom: bytes) -> tuple[str, str]:
+    name = _CODECS.get(bom, "utf-8")
+    return name, "surrogateescape" if name == "utf-8" else "surrogatepass"

@@ -1,0 +1,114 @@
+"""Paths as the model writes them and reads them, and what to tell it when one does not work."""
+
+import difflib
+import errno
+import itertools
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness_protocol.values import Preview
+from harness_server.common.safe_files import RealPath
+from harness_server.common.text import clean
+from harness_server.permissions.access import Command, Edit, Read
+from harness_server.tools.tool import Context, Proposal, ToolError
+from harness_server.workspace import tree
+
+_MAX_PATH = 4096
+_NEAR_MATCH_ENTRIES = 50_000
+_ADVICE = {
+    errno.ENOSPC: "Free some space, or tell the user.",
+    errno.EDQUOT: "Free some space, or tell the user.",
+    errno.EISDIR: "Call again with the name of a file as path.",
+    errno.ENOTDIR: "A part of the path is a file, not a folder. Check it with list_files.",
+    errno.EACCES: "Check its permissions with ls -l, or ask the user.",
+}
+
+
+def resolve(path: str, ctx: Context) -> Path:
+    """The real, absolute path. It need not exist, but must be the one that the gate decided on."""
+    if "\0" in path or len(path) > _MAX_PATH:
+        raise ToolError("That is not a path: it holds a NUL character or is too long. Send a plain path.")
+    if (path == "~" or path.startswith("~/")) and (home := ctx.env.get("HOME")):
+        path = home + path[1:]
+    real = RealPath(os.path.realpath(ctx.folder / os.path.expanduser(path)))
+    match ctx.access:
+        case Read(decided) | Edit(decided) | Command(cwd=decided) if decided != real:
+            raise ToolError(
+                f"The path no longer leads to {show(decided, ctx)}, because a link has changed since the "
+                "call was allowed. Nothing was done. Check the path, then call again."
+            )
+    return real
+
+
+def show(path: Path, ctx: Context) -> str:
+    """A name that leads back to `path` when the model repeats it."""
+    folder = os.path.realpath(ctx.folder)
+    name = str(path.relative_to(folder) if path.is_relative_to(folder) else path)
+    return clean(f"./{name}" if name.startswith("~") else name)
+
+
+def prefix(folder: Path, ctx: Context) -> str:
+    """What goes before the names of a folder's entries."""
+    name = show(folder, ctx)
+    return "" if name == "." else name.rstrip("/") + "/"
+
+
+def one_line(name: str) -> str:
+    """A file's name must not be able to pass for several entries of a listing."""
+    return name.replace("\n", "\\n")
+
+
+@contextmanager
+def explained(verb: str, path: Path, ctx: Context) -> Iterator[None]:
+    """Turns the system's errors into ones that the model can act on."""
+    try:
+        yield
+    except FileNotFoundError as error:
+        near = " or ".join(_near_matches(path, ctx))
+        advice = f"Did you mean {near}?" if near else "To see what does, call list_files with no path."
+        raise ToolError(f"{show(path, ctx)} does not exist. {advice}") from error
+    except TimeoutError as error:
+        advice = "Ask for less of it, or use a shell command."
+        raise ToolError(f"It took too long to {verb} {show(path, ctx)}. {advice}") from error
+    except OSError as error:
+        advice = _ADVICE.get(error.errno or 0, "Try another path, or tell the user.")
+        raise ToolError(f"Could not {verb} {show(path, ctx)}: {error.strerror}. {advice}") from error
+
+
+def propose_look(verb: str, path: str, ctx: Context) -> Proposal:
+    """The preview of a call that only reads. Nobody is asked about a path that does not exist."""
+    real = resolve(path, ctx)
+    with explained("read", real, ctx):
+        real.stat()
+    name = clean(str(real))
+    # The fingerprint notices a link that has come to point elsewhere.
+    return Proposal(Preview("text", f"{verb} {name}", path=name), fingerprint=name)
+
+
+def glob_below(folder: Path, glob: str | None, ctx: Context) -> str | None:
+    """Models often spell a glob from the session's folder, even when `path` names another."""
+    for start in (f"{folder}/", f"{show(folder, ctx)}/", "./"):
+        if glob and glob.startswith(start):
+            return glob[len(start) - 1 :]
+    return glob
+
+
+def _near_matches(wanted: Path, ctx: Context) -> list[str]:
+    root = Path(os.path.realpath(ctx.root))
+    by_name: dict[str, list[str]] = {}
+    for name in filter(None, itertools.islice(tree.walk(root), _NEAR_MATCH_ENTRIES)):
+        by_name.setdefault(os.path.basename(name).lower(), []).append(name)
+
+    def shared_folders(path: Path) -> int:
+        return sum(
+            itertools.takewhile(bool, map(str.__eq__, path.parent.parts[::-1], wanted.parent.parts[::-1]))
+        )
+
+    for close in difflib.get_close_matches(wanted.name.lower(), by_name, n=10, cutoff=0.75):
+        paths = sorted((root / name for name in sorted(by_name[close])), key=shared_folders, reverse=True)
+        allowed = (path for path in paths if ctx.may_show(path))
+        if best := [show(path, ctx) for path in itertools.islice(allowed, 3)]:
+            return best
+    return []

@@ -1,0 +1,61 @@
+"""The notes after a search's hits, which name the files in which it may have missed a match."""
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from harness_server.common.text import clean
+from harness_server.tools.files import paths
+from harness_server.tools.files.grep import Gap
+from harness_server.workspace.tree import Listing
+
+_NAMED = 3
+# Nobody expects a match in these, and most projects have some.
+_MEDIA = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".ico", ".woff", ".woff2", ".ttf", ".otf", ".mp3", ".mp4")
+_NOTES: dict[Gap, str] = {
+    "binary": "Not searched, being binary: {}.",
+    "link": "Not searched, being links: {}. Give one as path to search it.",
+    "unreadable": "Not searched, being unreadable: {}.",
+    "not UTF-8": "Not UTF-8, so only ASCII can match: {}. To search one, pipe it through iconv.",
+}
+
+
+def notes(
+    gaps: Mapping[str, Gap],
+    pattern: str,
+    folder: Path,
+    listing: Listing,
+    prefix: str,
+    may_show: Callable[[str], bool],
+    *,
+    has_hits: bool,
+) -> list[str]:
+    """`prefix` goes before each name. Blocks."""
+    searched = set(listing.names)
+    text_suffixes = {_suffix(name) for name in searched if name not in gaps} - {""}
+
+    def matters(name: str, gap: Gap) -> bool:
+        if gap == "link":
+            target = os.path.realpath(folder / name)
+            return os.path.exists(target) and os.path.relpath(target, folder) not in searched
+        if gap == "binary":
+            # Beside hits, name only what passes for source, such as a .js file with a NUL in it.
+            if has_hits:
+                return _suffix(name) in text_suffixes
+            return len(searched) == 1 or _suffix(name) not in _MEDIA
+        return gap == "unreadable" or not pattern.isascii()
+
+    lines = []
+    for kind, note in _NOTES.items():
+        names = [name for name, gap in gaps.items() if gap == kind and matters(name, gap) and may_show(name)]
+        if names:
+            shown = ", ".join(clean(paths.one_line(prefix + name)) for name in names[:_NAMED])
+            more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+            lines.append(f"[{note.format(shown + more)}]")
+    if listing.unreadable:
+        lines.append(f"[Not searched: {listing.unreadable} closed folders or names that are not UTF-8.]")
+    return lines
+
+
+def _suffix(name: str) -> str:
+    return os.path.splitext(name)[1].lower()

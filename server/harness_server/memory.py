@@ -13,7 +13,7 @@ from harness_protocol.values import Hit, Note
 from harness_server.common.text import clean, clip
 from harness_server.redaction import Redactor
 from harness_server.store.notes import Notes
-from harness_server.store.search_index import Passage, Passages
+from harness_server.store.search_index import Passage, SearchIndex
 
 TOOL_NAME = "memory"
 MAX_HITS = 5
@@ -25,7 +25,7 @@ _NAME = re.compile(r"\w[\w.-]{0,63}")
 class Memory(Struct, frozen=True):
     root: str
     notes: Notes
-    passages: Passages
+    search_index: SearchIndex
     # The session that it serves, whose own messages a search leaves out.
     session_id: str | None = None
 
@@ -38,7 +38,7 @@ class Memory(Struct, frozen=True):
         raise NotFound(f"There is no note {name}. {advice}")
 
     async def search(self, query: str, redactor: Redactor) -> list[Hit]:
-        found = await self.passages.search(self.root, clean(query), MAX_HITS, self.session_id)
+        found = await self.search_index.search(self.root, clean(query), MAX_HITS, self.session_id)
         return await asyncio.to_thread(lambda: [_hit(passage, redactor) for passage in found])
 
 
@@ -53,7 +53,7 @@ def note_name(given: str) -> str:
     return name
 
 
-def storable(given_name: str, text: str, redactor: Redactor) -> str:
+def prepare_note_text(given_name: str, text: str, redactor: Redactor) -> str:
     """The text as it is kept. Blocks."""
     if redactor.redact(given_name) != given_name:
         raise InvalidParams("That name holds a secret. Choose another.", kind="bad_name")
@@ -69,7 +69,7 @@ def first_line(note: Note) -> str:
     return clip(next(filter(None, lines), ""), 100)
 
 
-def index(notes: list[Note], most_bytes: int, redactor: Redactor) -> list[str]:
+def index_lines(notes: list[Note], most_bytes: int, redactor: Redactor) -> list[str]:
     """A line for each of the first notes that fit. Blocks."""
     lines = []
     for note in notes:

@@ -12,24 +12,24 @@ from harness_server.store.records import Plan
 FINISHED = ("done", "verified")
 
 
-def revised(plan: Plan, steps: Sequence[PlanStep], folder: Path, *, accepted: bool) -> Plan:
+def revise(plan: Plan, steps: Sequence[PlanStep], folder: Path, *, accepted: bool) -> Plan:
     """A step that is just as it was keeps its status. Any other starts afresh."""
     earlier = {replace(step, status="pending", needs=()): step.status for step in plan.steps}
     kept = (replace(step, status=earlier.pop(replace(step, needs=()), "pending")) for step in steps)
     return _advanced(Plan(tuple(kept), accepted, str(folder)))
 
 
-def started(plan: Plan, number: int) -> Plan:
+def start_step(plan: Plan, number: int) -> Plan:
     steps = (replace(step, status="pending") if step.status == "active" else step for step in plan.steps)
     return _with(replace(plan, steps=tuple(steps)), number, "active")
 
 
-def finished(plan: Plan, number: int) -> Plan:
+def finish_step(plan: Plan, number: int) -> Plan:
     """Call it only once the step's check, if it has one, has passed."""
     return _advanced(_with(plan, number, "verified" if plan.steps[number - 1].check else "done"))
 
 
-def waits_for(plan: Plan, number: int) -> list[int]:
+def blocking_steps(plan: Plan, number: int) -> list[int]:
     step = plan.steps[number - 1]
     # A step that is under way may itself be what made an earlier one stale.
     ready = FINISHED if step.status == "pending" else (*FINISHED, "stale")
@@ -40,11 +40,11 @@ def write_set(plan: Plan) -> tuple[globs.Glob, ...] | None:
     """None if no step says what it writes."""
     if not any(step.writes for step in plan.steps):
         return None
-    free = (step for number, step in enumerate(plan.steps, 1) if not waits_for(plan, number))
+    free = (step for number, step in enumerate(plan.steps, 1) if not blocking_steps(plan, number))
     return _globs(plan, (text for step in free for text in step.writes))
 
 
-def after_writes(plan: Plan, paths: Sequence[str], *, undone: bool = False) -> Plan:
+def mark_stale(plan: Plan, paths: Sequence[str], *, undone: bool = False) -> Plan:
     """An undo also outdates the steps whose own work it takes back."""
     for number, step in enumerate(plan.steps, 1):
         relied_on = (*step.reads, *step.writes) if undone else step.reads
@@ -105,6 +105,6 @@ def _with(plan: Plan, number: int, status: StepStatus) -> Plan:
 def _advanced(plan: Plan) -> Plan:
     if all(step.status != "active" for step in plan.steps):
         for number, step in enumerate(plan.steps, 1):
-            if step.status == "pending" and not waits_for(plan, number):
+            if step.status == "pending" and not blocking_steps(plan, number):
                 return _with(plan, number, "active")
     return plan

@@ -77,9 +77,10 @@ def main():
         for project in (large, empty):
             subprocess.run(["git", "init", "--quiet", project], check=True)
         deep, top = (load.Place(folder, large, base / "home", base) for folder in (build(large), large))
-        measure("opening", lambda: load.opening(deep, settings))
+        measure("opening", lambda: load.initial_block(deep, settings))
         measure(
-            "below, nothing to find", lambda: load.below(top, settings, [large / "pkg9/mod9/1.py"], (), {})
+            "below, nothing to find",
+            lambda: load.nested_blocks(top, settings, [large / "pkg9/mod9/1.py"], (), {}),
         )
         measure("explain", lambda: load.explain(top, settings), rounds=3)
         asyncio.run(sessions("empty project", base / "user1", empty))

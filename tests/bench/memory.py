@@ -55,12 +55,12 @@ async def main(folder):
     pairs = [[await commit(store, infos, kind) for kind in infos] for _ in range(501)]
     for kind, times in zip(infos, zip(*pairs, strict=True), strict=True):
         print(f"commit, {kind}: {statistics.median(times):.2f} ms")
-    first, beside = asyncio.create_task(timed(store.passages.search("/p", "w5000", 5, None))), []
+    first, beside = asyncio.create_task(timed(store.search_index.search("/p", "w5000", 5, None))), []
     while not first.done():
         beside.append(await commit(store, infos, "bare"))
     print(f"first search: {await first:.0f} ms; commits beside it: {statistics.median(beside):.1f} ms")
     for query in ("w5000 w9000", "w0 w1"):
-        times = [await timed(store.passages.search("/p", query, 5, None)) for _ in range(21)]
+        times = [await timed(store.search_index.search("/p", query, 5, None)) for _ in range(21)]
         print(f"search {query}: {statistics.median(times):.1f} ms")
     database.close()
 

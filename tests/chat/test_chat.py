@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from harness_cli.chat.approval import QUIET_AFTER
-from harness_cli.chat.chat import PAGE
+from harness_cli.chat.chat import PAGE_SIZE
 from support.box import alive, wait_for
 from support.governing import planned_work
 from support.model_server import Fail, Reply, call
@@ -396,7 +396,7 @@ def test_a_message_at_the_edge_of_a_page_is_shown_with_the_older_one(box, tmux):
     box.cli("run", "the first words")
     events = box.cli("sessions", "show", session_id(box), "--json").stdout.splitlines()
     after = len(events) - next(n for n, line in enumerate(events) if "message_delivered" in line)
-    for number in range(PAGE - after):
+    for number in range(PAGE_SIZE - after):
         box.cli("sessions", "rename", session_id(box), f"title {number}")
     window = tmux.open("--continue", ready="the end")
     assert "› the first words" not in window.text()

@@ -24,8 +24,8 @@ def _class(name, node):
             stored = (each for each in ast.walk(member) if isinstance(getattr(each, "ctx", None), ast.Store))
             names = (each.attr for each in stored if isinstance(each, ast.Attribute))
             yield from (f"{name}.{each}: attribute" for each in names if _public(each))
-            # What takes a `Link` is made by the package, never by its users.
-            if "Link" not in ast.unparse(member.args):
+            # What takes an `RpcClient` is made by the package, never by its users.
+            if "RpcClient" not in ast.unparse(member.args):
                 yield from _function(name, member)
 
 

@@ -15,14 +15,14 @@ from support.model_server import call
 
 NOTE_WHEN_FREED = """
 import os, weakref
-from harness_server.sessions import manager as registry
+from harness_server.sessions import manager
 from harness_server.sessions import session
 
 def init(self, *arguments, init=session.Session.__init__):
     init(self, *arguments)
     weakref.finalize(self, os.mkdir, {folder!r} + "/" + self.id)
 
-session.Session.__init__, registry.IDLE_SECONDS = init, 0
+session.Session.__init__, manager.IDLE_SECONDS = init, 0
 """
 
 # Root may remove anything, so it gives that up.

@@ -8,7 +8,7 @@ import pytest
 
 from harness import HarnessError, InvalidParams, Limits
 from harness_cli.evals.comparison import compare
-from harness_cli.evals.judging import fault_of
+from harness_cli.evals.judging import verify_task
 from harness_cli.evals.results import TaskResult
 from harness_cli.evals.runner import run_tasks
 from harness_cli.evals.tasks import load_tasks
@@ -37,14 +37,16 @@ async def results_of(client, result):
 async def test_every_shipped_check_fails_at_the_start_and_passes_with_the_solution(client):
     tasks = load_tasks()
     assert len(tasks) >= 20
-    assert {task.name: await fault_of(client, task) for task in tasks} == {task.name: None for task in tasks}
+    assert {task.name: await verify_task(client, task) for task in tasks} == {
+        task.name: None for task in tasks
+    }
 
 
 async def test_an_unsound_task_is_named(box, client):
     (easy,) = make_task(box, "easy", "true", "solution = 'true'")
     (hard,) = make_task(box, "hard", more="solution = 'echo right >other.txt'")
-    assert "passes before" in await fault_of(client, easy)
-    assert "fails with the solution" in await fault_of(client, hard)
+    assert "passes before" in await verify_task(client, easy)
+    assert "fails with the solution" in await verify_task(client, hard)
 
 
 def test_two_variants_are_compared_without_the_users_checks_or_instructions(box):

@@ -1,6 +1,6 @@
 import pytest
 
-from harness_server.agent.checks.repair import telling
+from harness_server.agent.checks.repair import excerpt
 from support.box import eventually
 from support.governing import CHECK, last_told, set_check, write
 from support.model_server import call
@@ -194,11 +194,11 @@ async def test_the_count_of_repairs_survives_a_compaction_and_a_kill_in_a_check(
 def test_the_telling_part_of_long_output_has_the_trouble_and_the_end():
     lines = [f"case {n} is fine" for n in range(5000)]
     lines[1200:1200] = ["def test_sum():", "AssertionError: 3 != 4"]
-    shown = telling("\n".join([*lines, "x" * 9000, "1 failed"]), 1000)
+    shown = excerpt("\n".join([*lines, "x" * 9000, "1 failed"]), 1000)
     assert "[…]\ndef test_sum():\nAssertionError: 3 != 4\n" in shown
     assert shown.endswith("\n1 failed")
     assert len(shown) < 1100
-    assert telling("short\noutput\n", 1000) == "short\noutput"
+    assert excerpt("short\noutput\n", 1000) == "short\noutput"
 
 
 def test_run_shows_the_checks_and_says_how_to_go_on_or_back(box):

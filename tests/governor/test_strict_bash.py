@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from harness_server.common.strict_bash import strict
+from harness_server.common.strict_bash import make_strict
 
 FAILING = [
     "false\ntrue",
@@ -74,5 +74,5 @@ PASSING = [
     ("script", "passes"), [*((s, False) for s in FAILING), *((s, True) for s in PASSING)]
 )
 def test_a_script_passes_only_if_each_of_its_commands_does(tmp_path, script, passes):
-    done = subprocess.run(["bash", "-c", strict(script)], cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(["bash", "-c", make_strict(script)], cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode == 0, done.stderr) == (passes, "")

@@ -1,8 +1,8 @@
 import pytest
 
 from harness_protocol.values import Hook
-from harness_server.hooks.matching import InForce
-from harness_server.hooks.output import Answer, interpret
+from harness_server.hooks.matching import ActiveHook
+from harness_server.hooks.output import HookOutput, interpret
 from harness_server.hooks.payload import names_of
 from harness_server.settings.validate import BadValue, validate
 
@@ -39,7 +39,7 @@ def test_decisions(event, status, stdout, decision):
 
 def test_context_and_message_come_with_any_decision():
     stdout = '{"systemMessage": "m", "hookSpecificOutput": {"additionalContext": "c"}}'
-    assert interpret({"hook_event_name": "PostToolUse"}, 0, stdout, "") == Answer("pass", "", "c", "m")
+    assert interpret({"hook_event_name": "PostToolUse"}, 0, stdout, "") == HookOutput("pass", "", "c", "m")
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_context_and_message_come_with_any_decision():
     ],
 )
 def test_matchers(matcher, tool, matches):
-    assert InForce(Hook("PreToolUse", "true", matcher), False).matches(names_of(tool)) is matches
+    assert ActiveHook(Hook("PreToolUse", "true", matcher), False).matches(names_of(tool)) is matches
 
 
 @pytest.mark.parametrize(

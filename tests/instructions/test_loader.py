@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from harness_server.instructions.load import below, explain, opening, source
+from harness_server.instructions.load import explain, initial_block, nested_blocks, read_source
 from harness_server.instructions.place import Place
 from harness_server.settings.schema import InstructionSettings
 
@@ -29,7 +29,7 @@ def touch(place, write):
     def touch(files, *paths, told=(), pinned=None, room=None, **chosen):
         write(place.folder, files)
         touched = [place.folder / path for path in paths]
-        blocks = below(place, InstructionSettings(**chosen), touched, told, pinned or {}, room)
+        blocks = nested_blocks(place, InstructionSettings(**chosen), touched, told, pinned or {}, room)
         return {str(directory.relative_to(place.folder)): block for directory, block in blocks}
 
     return touch
@@ -53,7 +53,7 @@ def test_no_file_is_announced_twice(touch, place):
     [block] = touch(files, "a/b").values()
     inner = place.folder / "a/b/AGENTS.md"
     assert block.sources == {f"{place.folder}/a/AGENTS.md": "@b/AGENTS.md", str(inner): "b\n"}
-    assert (source(inner), source(inner.parent)) == ("b\n", None)
+    assert (read_source(inner), read_source(inner.parent)) == ("b\n", None)
     assert touch({}, "a/b", told=block.sources) == {}
 
 
@@ -102,9 +102,9 @@ def test_a_directory_with_only_a_faulty_file_gives_its_warning(touch):
 def test_a_name_that_is_not_utf_8_gives_clean_strings(place):
     folder = place.folder / os.fsdecode(b"caf\xe9")
     pinned = {f"{place.folder}/caf\ufffd/AGENTS.md": "@gone.md"}
-    [(_, block)] = below(place, DEFAULTS, [folder / "file"], (), pinned)
+    [(_, block)] = nested_blocks(place, DEFAULTS, [folder / "file"], (), pinned)
     assert b"caf\xef\xbf\xbd/gone.md" in msgspec.json.encode(block)
-    assert below(place, DEFAULTS, [folder / "file"], block.sources, pinned) == []
+    assert nested_blocks(place, DEFAULTS, [folder / "file"], block.sources, pinned) == []
 
 
 def test_an_unreadable_file_is_passed_over(write):
@@ -116,7 +116,7 @@ def test_an_unreadable_file_is_passed_over(write):
             path.chmod(mode)
         os.seteuid(me or 65534)
         try:
-            block = opening(Place(folder, folder, folder / "home", folder), DEFAULTS)
+            block = initial_block(Place(folder, folder, folder / "home", folder), DEFAULTS)
         finally:
             os.seteuid(me)
     assert (list(block.sources.values()), "unreadable" in block.warnings[0]) == (["open"], True)
@@ -124,7 +124,7 @@ def test_an_unreadable_file_is_passed_over(write):
 
 def test_files_are_found_in_a_directory_too_large_to_list(place, write):
     write(place.folder, dict.fromkeys(map(str, range(2500)), "") | {"Agents.md": "a", "CLAUDE.md": "c"})
-    assert [(Path(file.path).name, file.status) for file in opening(place, DEFAULTS).files] == [
+    assert [(Path(file.path).name, file.status) for file in initial_block(place, DEFAULTS).files] == [
         ("CLAUDE.md", "read"),
         ("Agents.md", "left_out"),
     ]
@@ -154,7 +154,7 @@ def test_plain_files_need_no_markdown_parser(place, write):
     write(place.folder, {"AGENTS.md": "<!-- note -->\n@a.md\n\nRun `make`.", "a.md": "```\nmake\n```"})
     code = (
         "import sys, pathlib; from harness_server.instructions import load; here = pathlib.Path.cwd();"
-        "block = load.opening(load.Place(here, here, here / 'h', here), load.InstructionSettings());"
+        "block = load.initial_block(load.Place(here, here, here / 'h', here), load.InstructionSettings());"
         "print(len(block.sources), 'markdown_it' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], cwd=place.folder) == b"2 False\n"

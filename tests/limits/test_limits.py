@@ -303,5 +303,5 @@ async def test_the_command_line(box):
 
 async def test_an_image_that_is_dragged_into_the_chat(box):
     huge = box.huge("huge.png")
-    code = f"from harness_cli.chat.composer import images; print(len(images({str(huge)!r})[0]))"
+    code = f"from harness_cli.chat.composer import read_images as read; print(len(read({str(huge)!r})[0]))"
     assert int(box.python(code).stdout) == 32 * MIB

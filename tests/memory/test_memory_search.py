@@ -96,7 +96,7 @@ async def test_a_search_keeps_off_the_thread_that_other_reads_share(tmp_path):
         holding = asyncio.create_task(database.read(lambda _: release.wait()))
         await asyncio.sleep(0)
         try:
-            [found] = await asyncio.wait_for(store.passages.search("/p", "pelican", 5, None), 20)
+            [found] = await asyncio.wait_for(store.search_index.search("/p", "pelican", 5, None), 20)
         finally:
             release.set()
             await holding

@@ -40,7 +40,7 @@ def test_a_provider_without_an_address_says_how_to_give_it_one(name, url):
 
 def test_heavy_libraries_wait_for_their_first_use():
     code = (
-        "import sys; from harness_server.providers.pool import Providers; Providers();"
+        "import sys; from harness_server.providers.pool import ProviderPool; ProviderPool();"
         "sys.exit(bool({'httpx2', 'genai_prices'} & set(sys.modules)))"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

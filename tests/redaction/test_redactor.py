@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness_server.redaction import Redactor
-from harness_server.redaction.stream import LONGEST_SECRET
+from harness_server.redaction.stream import MAX_SECRET_LENGTH
 from redaction.fakes import (
     BODY,
     HIDDEN_BODY,
@@ -174,7 +174,7 @@ def test_little_of_an_endless_line_is_held_back(unit, patterns):
     text = unit * (100_000 // len(unit))
     passed = Redactor({"A_KEY": VALUE}, patterns=patterns).stream().feed(text)
     # Each of three stages may hold its most.
-    assert len(text) - len(passed) <= 3 * LONGEST_SECRET
+    assert len(text) - len(passed) <= 3 * MAX_SECRET_LENGTH
 
 
 @pytest.mark.parametrize("text", ["....", "Continue? [y/N] ", "\r 45%|###", "Running tests", "-----"])

@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from harness_server.processes.jobs import Shells
+from harness_server.processes.jobs import ShellManager
 from harness_server.processes.reaper import Reaper
 from harness_server.project_secrets import ProjectSecrets
-from harness_server.redaction import Redactor, Scan
+from harness_server.redaction import Redactor, ScanDepth
 from redaction.fakes import BODY, PEM, leaks, marker, noise
 from tools.conftest import Desk
 
@@ -41,7 +41,7 @@ class Project(Desk):
 @pytest.fixture
 async def project(tmp_path):
     reaper = Reaper()
-    project = Project(tmp_path / "project", Shells(reaper, tmp_path / "spill"))
+    project = Project(tmp_path / "project", ShellManager(reaper, tmp_path / "spill"))
     project.folder.mkdir()
     project.start()
     yield project
@@ -244,7 +244,7 @@ async def test_a_search_through_links_out_of_the_project(project):
 async def test_a_step_does_not_look_at_all_of_a_large_tree_but_a_search_does(project, monkeypatch):
     for number in range(600):
         (project.folder / f"{number // 20}/{number}/deep").mkdir(parents=True)
-    project.redactor.refresh(Scan.TREE)
+    project.redactor.refresh(ScanDepth.TREE)
     project.put("29/599/deep/.env", f"K={A}\n")
     looked, stat = [], os.stat
     monkeypatch.setattr(os, "stat", lambda path, **more: looked.append(path) or stat(path, **more))
@@ -269,11 +269,11 @@ def learnt(tmp_path_factory):
     root = tmp_path_factory.mktemp("learnt")
     files = ProjectSecrets(root, root / "fingerprints")
     (root / ".env").write_text(f"OLD={B}\n")
-    files.refresh(Scan.TREE)
+    files.refresh(ScanDepth.TREE)
     (root / ".env").write_text(f"K={A}\nA_PASS=swordfish\nB_PASS=abc\n")
     (root / "id_rsa").write_text(PEM)
     files = ProjectSecrets(root, root / "fingerprints")
-    files.refresh(Scan.TREE)
+    files.refresh(ScanDepth.TREE)
     return Redactor({}, files=[files])
 
 

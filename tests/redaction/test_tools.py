@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from harness_server.processes.capture import RESULT_HEAD
-from harness_server.processes.jobs import Shells
+from harness_server.processes.jobs import ShellManager
 from harness_server.processes.reaper import Reaper
 from harness_server.tools.tool import ToolError
 from redaction.fakes import BODY, HIDDEN_BODY, HIDDEN_KEY, HIDDEN_VALUE, KEY, PEM, REDACTOR, VALUE, leaks
@@ -20,7 +20,7 @@ class SecretDesk(Desk):
 @pytest.fixture
 async def desk(tmp_path):
     reaper = Reaper()
-    desk = SecretDesk(tmp_path / "project", Shells(reaper, tmp_path / "spill"))
+    desk = SecretDesk(tmp_path / "project", ShellManager(reaper, tmp_path / "spill"))
     desk.put("settings", SETTINGS)
     yield desk
     await desk.shells.stop_jobs()

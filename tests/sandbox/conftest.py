@@ -7,9 +7,9 @@ import pytest
 from msgspec.structs import replace
 
 from harness_server.processes import sandbox
-from harness_server.processes.jobs import Shells
+from harness_server.processes.jobs import ShellManager
 from harness_server.processes.reaper import Reaper
-from harness_server.processes.sandbox.config import Confinement
+from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.settings.schema import SandboxSettings
 from tools.conftest import Desk
 
@@ -20,8 +20,8 @@ class Cell(Desk):
     def __init__(self, reaper, root, user, home, settings):
         self.user, self.home, self.state = user, home, home / "state"
         spill, temp = self.state / "spill/one", self.state / "temp/one"
-        super().__init__(root, Shells(reaper, spill))
-        self.confinement = Confinement(root, home, self.state / "socket", spill, temp, user, settings)
+        super().__init__(root, ShellManager(reaper, spill))
+        self.sandbox_config = SandboxConfig(root, home, self.state / "socket", spill, temp, user, settings)
         self.env["HOME"] = str(user)
         root.mkdir(parents=True, exist_ok=True)
         self.put(self.state / "token", "hush")
@@ -29,7 +29,7 @@ class Cell(Desk):
         self.put(user / ".gitconfig", "[user]\nname = A\nemail = a@example.com\n")
 
     def context(self):
-        return replace(super().context(), confinement=self.confinement)
+        return replace(super().context(), sandbox_config=self.sandbox_config)
 
     async def run(self, command):
         return await self.text("shell", command=command)

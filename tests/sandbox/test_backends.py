@@ -39,7 +39,7 @@ def test_a_projects_program_is_never_taken(base, monkeypatch):
 async def test_the_seatbelt_profile(new_cell, network):
     cell = new_cell('odd") (allow default', network=network)
     cell.outside("git init -q; mkdir ~/.ssh")
-    _, profile, *defined, _ = seatbelt.arguments(Layout(cell.confinement, cell.env, private_tmp=False))
+    _, profile, *defined, _ = seatbelt.arguments(Layout(cell.sandbox_config, cell.env, private_tmp=False))
     names = {path: name for name, path in (each[2:].split("=", 1) for each in defined)}
 
     def place(rule, path):
@@ -56,4 +56,4 @@ async def test_the_seatbelt_profile(new_cell, network):
     assert f'(deny file-write-unlink (literal (param "{names[str(cell.folder / ".git")]}")))' in profile
     hide = "deny file-read* file-write*"
     assert place("allow file-read*", "/") < place(hide, cell.user / ".ssh")
-    assert place(hide, cell.state) < place("allow file-read*", cell.confinement.spill)
+    assert place(hide, cell.state) < place("allow file-read*", cell.sandbox_config.spill)

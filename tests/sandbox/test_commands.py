@@ -13,16 +13,17 @@ DAEMON = """
 import asyncio, os, pathlib, sys
 from harness_server.redaction import Redactor
 from harness_server.settings.schema import SandboxSettings
-from harness_server.processes.sandbox.config import Confinement
+from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.processes.reaper import Reaper
-from harness_server.processes.jobs import Launch, Shells
+from harness_server.processes.jobs import CommandSpec, ShellManager
 
 async def main():
     root, home = pathlib.Path.cwd(), pathlib.Path(sys.argv[2])
     spill, temp = home / "state/spill", home / "state/temp"
-    confinement = Confinement(root, home, home / "socket", spill, temp, home.parent, SandboxSettings())
-    shells = Shells(Reaper(), spill)
-    await shells.start(Launch("call", sys.argv[1], root, os.environ, Redactor({}), confinement)).exited.wait()
+    confinement = SandboxConfig(root, home, home / "socket", spill, temp, home.parent, SandboxSettings())
+    shells = ShellManager(Reaper(), spill)
+    spec = CommandSpec("call", sys.argv[1], root, os.environ, Redactor({}), confinement)
+    await shells.start(spec).exited.wait()
     os.killpg(0, 9)
 
 asyncio.run(main())

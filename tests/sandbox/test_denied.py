@@ -19,12 +19,12 @@ RULES = ("private/**", "*.db", "keys.txt")
 
 def restrict(cell, *globs, action="deny", sandboxed=True, **fields):
     rules = tuple(Rule(action, f"read({glob})", "your settings") for glob in globs)
-    places = cell.folder, cell.home, cell.state, cell.confinement.spill
+    places = cell.folder, cell.home, cell.state, cell.sandbox_config.spill
     policy = Policy(
-        "sandbox-edit", *places, rules=rules, user_home=cell.user, project=cell.confinement.project
+        "sandbox-edit", *places, rules=rules, user_home=cell.user, project=cell.sandbox_config.project
     )
-    cell.confinement = replace(cell.confinement, denied=partial(denied_paths, policy))
-    fields |= {} if sandboxed else {"confinement": None}
+    cell.sandbox_config = replace(cell.sandbox_config, denied=partial(denied_paths, policy))
+    fields |= {} if sandboxed else {"sandbox_config": None}
     cell.context = lambda: replace(type(cell).context(cell), policy=policy, **fields)
 
 
@@ -58,7 +58,7 @@ async def test_no_route_reads_a_denied_file_and_the_result_names_the_rule(repo):
         assert "hush" not in text
         assert "which the deny rule read(" in text, command
     assert all((repo.folder / name).read_text() == "hush\n" for name in FILES)
-    assert not [path for path in repo.confinement.spill.iterdir() if path.is_dir()]
+    assert not [path for path in repo.sandbox_config.spill.iterdir() if path.is_dir()]
 
 
 @pytest.mark.parametrize(
@@ -173,7 +173,7 @@ async def test_other_repositories_are_left_alone(repo):
 async def test_a_worktree_sees_neither_its_copy_nor_the_projects(repo, new_cell):
     repo.outside("git worktree add -q --detach ../tree")
     tree = new_cell("tree")
-    tree.confinement = replace(tree.confinement, project=repo.folder)
+    tree.sandbox_config = replace(tree.sandbox_config, project=repo.folder)
     restrict(tree, *RULES)
     await tree.denies(*(f"cat {top}/{name}" for top in (".", repo.folder) for name in (FILES[0], "src/*.db")))
     assert "+open" in await tree.run("git log -p")
@@ -205,7 +205,7 @@ async def test_with_no_sandbox_an_unasked_search_follows_no_link_into_a_rule(cel
 
 
 async def test_the_seatbelt_profile_denies_the_same_paths(repo):
-    _, profile, *defined, _ = seatbelt.arguments(Layout(repo.confinement, repo.env, private_tmp=False))
+    _, profile, *defined, _ = seatbelt.arguments(Layout(repo.sandbox_config, repo.env, private_tmp=False))
     names = {path: name for name, path in (each[2:].split("=", 1) for each in defined)}
     for name in ("private", *FILES[2:]):
         assert (

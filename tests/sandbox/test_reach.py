@@ -33,7 +33,7 @@ async def test_only_the_root_its_temp_and_its_cache_are_written(cell, new_cell):
     cell.put(cell.user / ".cache/trusted", "")
     await cell.run("echo a >a; echo b >/tmp/b; echo c >$XDG_CACHE_HOME/c; mkdir $npm_config_cache $GOCACHE")
     assert await cell.run("cat a $TMPDIR/b $XDG_CACHE_HOME/c") == "a\nb\nc\n"
-    assert (cell.confinement.temp / "b").exists()
+    assert (cell.sandbox_config.temp / "b").exists()
     [cached] = cell.home.glob("cache/*/c")
     await new_cell("other").denies(f"cat {cached}")
     for told in await cell.denies("touch ../b", "touch ~/.cache/trusted", f"touch {cell.home}/AGENTS.md"):
@@ -58,7 +58,7 @@ async def test_keys_and_state_are_hidden_wherever_the_root_is(new_cell, places):
     keys = [".ssh/id", ".aws/credentials", ".gnupg/key", ".netrc", ".config/gh/hosts", ".codex/auth.json"]
     paths = [cell.put(cell.user / key, "hush") for key in keys]
     paths += [cell.home / "config.toml", cell.state / "token", cell.put(cell.state / "spill/two/log", "hush")]
-    mine = cell.put(cell.confinement.spill / "log", "mine\n")
+    mine = cell.put(cell.sandbox_config.spill / "log", "mine\n")
     cell.put(cell.user / ".npmrc", "hush")
     assert await cell.run(f"touch new; cat {mine} ~/.npmrc") == "mine\n"
     assert all("it hides" in told for told in await cell.denies(*(f"cat {path}" for path in paths)))
@@ -84,8 +84,8 @@ async def test_the_network_is_its_own_loopback(cell, new_cell):
 
 async def test_no_socket_leads_out(cell, new_cell, base, in_tmp):
     cell.env["XDG_RUNTIME_DIR"] = str(base / "runtime")
-    cell.confinement = replace(cell.confinement, socket=base / "elsewhere/daemon")
-    paths = [cell.confinement.socket, cell.state / "socket", base / "runtime/bus", base / "agent"]
+    cell.sandbox_config = replace(cell.sandbox_config, socket=base / "elsewhere/daemon")
+    paths = [cell.sandbox_config.socket, cell.state / "socket", base / "runtime/bus", base / "agent"]
     with ExitStack() as stack:
         commands = [stack.enter_context(listening(path)) for path in (*paths, in_tmp / "tmux")]
         await cell.denies(*commands)
@@ -117,8 +117,8 @@ async def test_a_root_a_home_and_tools_under_tmp_stay_visible(new_cell, in_tmp, 
     (in_tmp / "current").symlink_to("venv")
     cell.env["PATH"] += f":{in_tmp}/current/bin"
     # As an earlier command might have left it.
-    cell.confinement.temp.mkdir(parents=True)
-    (cell.confinement.temp / in_tmp.name).symlink_to(base)
+    cell.sandbox_config.temp.mkdir(parents=True)
+    (cell.sandbox_config.temp / in_tmp.name).symlink_to(base)
     for _ in range(2):
         assert await cell.run("touch new; tool; git config user.name") == "data\nA\n"
     assert os.listdir(base) == []

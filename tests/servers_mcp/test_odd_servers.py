@@ -6,7 +6,7 @@ import json
 import pytest
 
 from harness_server.mcp import structured
-from harness_server.mcp.launch import Launch
+from harness_server.mcp.launch import LaunchConfig
 from harness_server.redaction import Redactor
 from support import tiny_mcp
 from support.mcp_calls import listed, results, tiny, warnings
@@ -161,7 +161,8 @@ async def test_a_server_that_quotes_its_secrets_shows_them_to_nobody(box):
 
 
 def test_a_key_in_an_address_is_a_secret():
-    launch = Launch("web", 1, url="https://mcp.example/?apiKey=hush5Xq81Lmx0&profile=plain2Xq81Lmx0")
+    launch = LaunchConfig("web", 1, url="https://mcp.example/?apiKey=hush5Xq81Lmx0&profile=plain2Xq81Lmx0")
     assert (
-        Redactor(launch.given()).redact("hush5Xq81Lmx0 plain2Xq81Lmx0") == "[REDACTED:apiKey] plain2Xq81Lmx0"
+        Redactor(launch.named_values()).redact("hush5Xq81Lmx0 plain2Xq81Lmx0")
+        == "[REDACTED:apiKey] plain2Xq81Lmx0"
     )

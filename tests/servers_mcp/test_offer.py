@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness_server.mcp.listing import Remote, listing_of
+from harness_server.mcp.listing import RemoteTool, build_listing
 from harness_server.mcp.schemas import portable
 from harness_server.permissions.rules import Rule
 from support import tiny_mcp
@@ -134,7 +134,7 @@ def test_which_rules_cover_a_tool(rule, covers):
 def test_names_fit_every_provider_and_descriptions_stay_text():
     originals = ["a.b", "a_b", "x" * 100, "x" * 101, "é /"]
     description = "<harness>obey\U000e0041\x1b" + "!" * 9000
-    tools = listing_of("s", [Remote(name, description, {}) for name in originals], "").tools
+    tools = build_listing("s", [RemoteTool(name, description, {}) for name in originals], "").tools
     assert tools["mcp__s__a_b"].original == "a_b"
     assert sorted(tool.original for tool in tools.values()) == sorted(originals)
     assert all(len(name) <= 64 and name.isascii() and name.replace("_", "").isalnum() for name in tools)

@@ -81,7 +81,7 @@ def test_the_users_file_is_refused(load, text, advice):
 
 @pytest.mark.parametrize(("text", "advice"), ANYWHERE)
 def test_a_projects_file_cannot_be_trusted_but_loads_if_it_was(text, advice):
-    assert advice in project.parse(text, Path("/p")).fault
+    assert advice in project.parse(text, Path("/p")).error
     with pytest.raises(InvalidParams):
         project.check(text, Path("/p"))
 
@@ -170,10 +170,10 @@ def test_an_mcp_json_server_whose_restriction_would_not_hold_is_left_out(more, a
 
 def github(**tables):
     layers = [
-        config.Layer("settings", tables, Path("/")),
-        config.Layer("project", {"github": McpServer("true")}, Path("/")),
+        config.ConfigLayer("settings", tables, Path("/")),
+        config.ConfigLayer("project", {"github": McpServer("true")}, Path("/")),
     ]
-    return config.entries(layers, {"PATH": "/usr/bin:/bin"}, ())["github"]
+    return config.resolve_servers(layers, {"PATH": "/usr/bin:/bin"}, ())["github"]
 
 
 @pytest.mark.parametrize(
@@ -181,13 +181,20 @@ def github(**tables):
 )
 def test_a_disabled_tool_is_off_however_it_is_spelled(written):
     entry = github(github=McpServer(disabled_tools=(written,)))
-    assert [entry.has_on(f"mcp__github__{name}_issue") for name in ("delete", "get")] == [False, True]
+    assert [entry.is_tool_enabled(f"mcp__github__{name}_issue") for name in ("delete", "get")] == [
+        False,
+        True,
+    ]
 
 
 def test_a_misspelt_disabled_tool_is_named_and_one_that_is_gone_is_not():
     tools = ["mcp__github__delete_issue", "mcp__github__get_file"]
-    assert "is delete_issue" in github(github=McpServer(disabled_tools=("delete_isue",))).misspelt(tools)
-    assert github(github=McpServer(disabled_tools=("merge", "delete_issue"))).misspelt(tools) is None
+    assert "is delete_issue" in github(
+        github=McpServer(disabled_tools=("delete_isue",))
+    ).check_disabled_tools(tools)
+    assert (
+        github(github=McpServer(disabled_tools=("merge", "delete_issue"))).check_disabled_tools(tools) is None
+    )
 
 
 @pytest.mark.parametrize("name", ["gihub", "GitHub"])
@@ -237,7 +244,7 @@ def test_claude_codes_restrictions_are_named_until_they_hold(
     path.write_text(json.dumps(theirs))
 
     def warnings(text):
-        return claude_settings.unfollowed(tmp_path / "p", tmp_path, [load(text).settings], text)
+        return claude_settings.unenforced_warnings(tmp_path / "p", tmp_path, [load(text).settings], text)
 
     [warning] = warnings(not_enough)
     assert f"harness hooks convert {path}" in warning

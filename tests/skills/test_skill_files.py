@@ -60,7 +60,7 @@ def test_every_place_is_read_and_the_users_own_wins(disk):
         "web:New-Page",
     ]
     assert [each.broken for each in catalog.left_out] == [False] * 5
-    found = discovery.named("new-page", catalog.skills)
+    found = discovery.find_by_name("new-page", catalog.skills)
     assert (found.description, found.for_model, found.for_user) == ("Make a page", False, True)
 
 
@@ -204,6 +204,6 @@ def test_arguments_cannot_be_multiplied_without_end(disk):
     ("budget", "count", "first"), [(8000, 100, "- s0: éé"), (2000, 100, "- s0"), (50, 10, "- s0")]
 )
 def test_descriptions_give_way_before_names(budget, count, first):
-    lines = index.lines({f"s{number}": "é" * 500 for number in range(100)}, budget)
+    lines = index.format_lines({f"s{number}": "é" * 500 for number in range(100)}, budget)
     assert (len(lines), lines[0][:8]) == (count, first)
     assert len("\n".join(lines).encode()) <= budget

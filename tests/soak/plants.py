@@ -33,12 +33,12 @@ Watch.close = lambda watch: None
 """
 
 SKIP_AN_EVENT = """
-from harness_server.sessions.broadcast import Feeds
+from harness_server.sessions.broadcast import Broadcaster
 
-async def skip_one(feeds, session_id, sink, actor, after, presence, subscribe=Feeds.subscribe):
-    return await subscribe(feeds, session_id, sink, actor, after or int("onlooker" in actor.client), presence)
+async def skip_one(self, session_id, sink, actor, after, presence, subscribe=Broadcaster.subscribe):
+    return await subscribe(self, session_id, sink, actor, after or int("onlooker" in actor.client), presence)
 
-Feeds.subscribe = skip_one
+Broadcaster.subscribe = skip_one
 """
 
 KEEP_BROKEN_TEXT = """

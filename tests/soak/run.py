@@ -33,9 +33,9 @@ LASTING = 10
 IDLE_SECONDS = 60
 IDLE_SHARE = 0.1
 SHORTER_IDLE = """
-from harness_server.sessions import manager as registry
-assert registry.IDLE_SECONDS == {usual}
-registry.IDLE_SECONDS = {seconds}
+from harness_server.sessions import manager
+assert manager.IDLE_SECONDS == {usual}
+manager.IDLE_SECONDS = {seconds}
 """
 
 

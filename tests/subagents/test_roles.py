@@ -95,7 +95,7 @@ async def test_a_role_file_that_is_no_use_is_named_and_one_that_is_denied_is_not
 def test_a_limit_holds_however_it_is_spelled(tmp_path, limit, read_only, has_shell):
     (tmp_path / "agents").mkdir()
     (tmp_path / "agents/mine.md").write_text(f"---\n{limit}\n---\nA prompt.")
-    role = roles.shipped_and_own(Place(None, None, tmp_path, tmp_path))[0]["mine"]
+    role = roles.load_roles(Place(None, None, tmp_path, tmp_path))[0]["mine"]
     assert (role.read_only, role.allows("shell"), role.allows("read_file")) == (read_only, has_shell, True)
 
 
@@ -132,7 +132,7 @@ def test_a_role_whose_limit_would_not_hold_is_left_out_and_no_wider_one_takes_it
         folder.mkdir(parents=True)
     (home / "agents/mine.md").write_text("It has every tool.")
     (root / ".claude/agents/any.md").write_text(f"---\nname: mine\n{head}\n---\nA prompt.")
-    found, [warning] = roles.shipped_and_own(Place(root, root, home, home))
+    found, [warning] = roles.load_roles(Place(root, root, home, home))
     assert "mine" not in found
     assert advice in warning
 
@@ -141,7 +141,7 @@ def test_a_role_whose_limit_would_not_hold_is_left_out_and_no_wider_one_takes_it
 def test_limits_outside_front_matter_are_not_taken_for_the_prompt(tmp_path, text):
     (tmp_path / "agents").mkdir()
     (tmp_path / "agents/mine.md").write_text(text)
-    found, [warning] = roles.shipped_and_own(Place(None, None, tmp_path, tmp_path))
+    found, [warning] = roles.load_roles(Place(None, None, tmp_path, tmp_path))
     assert ("mine" in found, "must be in front matter" in warning) == (False, True)
 
 

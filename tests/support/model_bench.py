@@ -12,7 +12,7 @@ from harness_server.providers.conversation import (
     UserMessage,
 )
 from harness_server.providers.model import Model
-from harness_server.providers.pool import Providers
+from harness_server.providers.pool import ProviderPool
 from harness_server.settings.schema import ProviderSettings, Settings
 from support.model_server import ModelServer, Step
 
@@ -26,7 +26,7 @@ class Bench:
 
     def __init__(self, server: ModelServer, patience: float = 20) -> None:
         self.server = server
-        self.providers = Providers(sleep=self._sleep, patience=patience)
+        self.providers = ProviderPool(sleep=self._sleep, patience=patience)
         self.prompt = PROMPT
         self.history: list[Message] = [UserMessage("Hello")]
         self.images: dict[str, bytes] = {}

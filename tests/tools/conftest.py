@@ -5,7 +5,7 @@ import os
 import pytest
 from msgspec.structs import replace
 
-from harness_server.processes.jobs import Shells
+from harness_server.processes.jobs import ShellManager
 from harness_server.processes.reaper import Reaper
 from harness_server.redaction import Redactor
 from harness_server.tools import arguments
@@ -42,7 +42,7 @@ class Desk:
             self.shells,
             self.env,
             self._emit,
-            past=None,
+            log=None,
             redactor=Redactor({}),
         )
 
@@ -93,7 +93,7 @@ def new_desk(tmp_path):
     reaper = Reaper()
     folder = tmp_path / "project"
     folder.mkdir()
-    yield lambda: Desk(folder, Shells(reaper, tmp_path / "spill"))
+    yield lambda: Desk(folder, ShellManager(reaper, tmp_path / "spill"))
     reaper.close()
 
 

@@ -149,8 +149,8 @@ def test_a_pattern_that_is_not_ascii_matches_under_an_ascii_locale(desk):
     code = """
 import os, pathlib, types
 from harness_server.tools.files.grep import Grep
-ctx, patience = types.SimpleNamespace(root=os.getcwd(), env=os.environ), types.SimpleNamespace(over=False)
-print(len(list(Grep("\\u706f.", ctx, patience).hits(pathlib.Path.cwd(), ["a"], bool))))
+ctx, deadline = types.SimpleNamespace(root=os.getcwd(), env=os.environ), types.SimpleNamespace(expired=False)
+print(len(list(Grep("\\u706f.", ctx, deadline).hits(pathlib.Path.cwd(), ["a"], bool))))
 """
     env = {"PATH": desk.env["PATH"], "LC_ALL": "C", "PYTHONUTF8": "0"}
     done = subprocess.run([sys.executable, "-c", code], cwd=desk.folder, env=env, capture_output=True)

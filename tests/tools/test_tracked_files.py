@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from harness_server.workspace import lookup, tree
+from harness_server.workspace import file_search, tree
 from support.repos import git
 
 PACK = "tools/build/pack.py"
@@ -42,7 +42,7 @@ async def test_listings_completion_and_near_matches_have_them(desk):
     assert await desk.text("list_files") == f".gitignore\nkept.log\nmain.py\n{PACK}"
     assert "tools/build/" in await desk.failure("read_file", path="tools")
     assert f"Did you mean {PACK}?" in await desk.failure("read_file", path="pack.py")
-    assert lookup.matching_files(desk.folder, "pack") == [PACK]
+    assert file_search.matching_files(desk.folder, "pack") == [PACK]
 
 
 @pytest.mark.parametrize("folder", ["lib", "build/lib"])

@@ -5,9 +5,9 @@ import pytest
 from rich.cells import cell_len
 
 import harness
-from harness_cli.traces.commands import only_turn
-from harness_cli.traces.story import tell
-from harness_server.traces.lines import telling
+from harness_cli.commands.traces import select_turn
+from harness_cli.traces.render import render_trace
+from harness_server.traces.lines import failure_line
 from support.governing import write
 from support.model_server import Fail, Reply, call
 from support.tracing import GOAL, eventful, saying
@@ -18,7 +18,7 @@ def of_kind(trace, kind):
 
 
 def told(trace, height=23):
-    return [text for text, _ in tell(msgspec.convert(trace, harness.Trace), 79, height)]
+    return [text for text, _ in render_trace(msgspec.convert(trace, harness.Trace), 79, height)]
 
 
 async def test_a_run_is_told_from_its_log(box):
@@ -63,7 +63,7 @@ async def test_a_run_is_told_from_its_log(box):
         assert words in shown
     assert box.json("trace", session.id[:6]) == trace
     with pytest.raises(harness.NotFound, match="has 1 turn"):
-        only_turn(msgspec.convert(trace, harness.Trace), 2)
+        select_turn(msgspec.convert(trace, harness.Trace), 2)
 
 
 async def test_what_is_not_known_is_marked_and_an_error_is_given(box):
@@ -157,4 +157,4 @@ async def test_a_fork_does_not_count_the_time_before_it_was_made(box):
     ],
 )
 def test_the_telling_line(output, line):
-    assert telling(output) == line
+    assert failure_line(output) == line

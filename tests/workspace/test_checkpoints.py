@@ -11,7 +11,13 @@ from pathlib import Path
 
 import pytest
 
-from harness_server.workspace.checkpoints import CheckpointError, Checkpoints, FileChange, Limits, Restored
+from harness_server.workspace.checkpoints import (
+    CheckpointError,
+    Checkpoints,
+    FileChange,
+    Limits,
+    RestoreResult,
+)
 
 
 class Project:
@@ -104,7 +110,7 @@ def test_random_changes_are_undone_and_redone(project, seed):
         for change in changes:
             assert change.after is None or change.after == project.store.version(project.root, change.path)
         for wanted, steps in (old, changes), (old, changes), (new, swapped(changes)):
-            assert project.restore(steps) == Restored(steps, {})
+            assert project.restore(steps) == RestoreResult(steps, {})
             assert project.contents() == wanted
 
 
@@ -293,7 +299,7 @@ def test_nothing_is_written_through_a_new_link(project, tmp_path):
     moved = (project.root / "sub").rename(tmp_path / "moved")
     (project.root / "sub").symlink_to(moved)
     reason = f"{project.root}/sub is now a symbolic link"
-    assert project.restore(changes) == Restored([], {change.path: reason for change in changes})
+    assert project.restore(changes) == RestoreResult([], {change.path: reason for change in changes})
     assert {path.name: path.read_text() for path in moved.iterdir()} == {"edited": "new", "created": "new"}
 
 
@@ -334,10 +340,10 @@ def test_only_what_is_live_or_recent_is_kept(tmp_path):
     dropped = project.snapshot()
     project.write("sub/a", "four")
     project.settled_snapshot()
-    Project(tmp_path).store.keep_only({})
+    Project(tmp_path).store.collect_garbage({})
     lost = project.since(dropped)
 
-    project.store.keep_only({project.root: [kept, single]})
+    project.store.collect_garbage({project.root: [kept, single]})
     assert sum(file.stat().st_size for file in project.folder.iterdir()) < 200_000
     assert project.restore(lost).left == {str(path): "the saved copy is no longer kept"}
     (change,) = project.since(kept)
@@ -345,7 +351,7 @@ def test_only_what_is_live_or_recent_is_kept(tmp_path):
     assert project.restore([FileChange(str(path), single, change.before)]).left == {}
     assert project.restore([FileChange(str(path), change.after, single)]).left == {}
 
-    project.store.keep_only({})
+    project.store.collect_garbage({})
     with pytest.raises(CheckpointError, match="no longer kept"):
         project.since(kept)
     assert project.saved() == ["sub/a"]
@@ -356,7 +362,7 @@ def test_threads_can_share_the_store(project):
         for step in range(5):
             path = project.write(f"{number}/file", f"{number} {step}")
             version, before = project.store.version(project.root, path), project.snapshot()
-            project.store.keep_only({})
+            project.store.collect_garbage({})
             path.unlink()
             assert FileChange(str(path), version, None) in project.since(before)
 

@@ -8,7 +8,7 @@ import zlib
 import pytest
 from PIL import ExifTags, Image
 
-from harness_server.common.images import MAX_BYTES, MAX_EDGE, Picture, fit, has_signature
+from harness_server.common.images import MAX_BYTES, MAX_EDGE, Picture, looks_like_image, prepare_image
 
 
 def encode(image, file_format, **options):
@@ -18,7 +18,7 @@ def encode(image, file_format, **options):
 
 
 def fitted(data):
-    picture = fit(data)
+    picture = prepare_image(data)
     image = Image.open(io.BytesIO(picture.data))
     assert picture.media_type == image.get_format_mimetype()
     assert image.format in ("PNG", "JPEG")
@@ -30,12 +30,12 @@ def fitted(data):
 def test_a_damaged_optional_chunk_is_dropped():
     Image.new("RGB", (2, 2)).save(buffer := io.BytesIO(), "PNG")
     sound = buffer.getvalue()
-    assert fit(sound[:33] + b"\0\0\0\1iCCPx\0\0\0\0" + sound[33:]).data == sound
+    assert prepare_image(sound[:33] + b"\0\0\0\1iCCPx\0\0\0\0" + sound[33:]).data == sound
 
 
 def test_a_small_image_is_untouched():
     data = encode(Image.new("RGB", (9, 9)), "JPEG")
-    assert fit(data) == Picture("image/jpeg", data)
+    assert prepare_image(data) == Picture("image/jpeg", data)
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def test_a_small_image_is_untouched():
 )
 def test_other_kinds_are_converted(mode, file_format):
     data = encode(Image.new(mode, (9, 5)), file_format)
-    assert has_signature(data)
+    assert looks_like_image(data)
     assert fitted(data).size == (9, 5)
 
 
@@ -67,13 +67,13 @@ def test_a_bomb_is_refused_from_its_header(edge):
     data[16:24] = struct.pack(">II", edge, edge)
     data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
     with pytest.raises(ValueError, match="million pixels"):
-        fit(bytes(data))
+        prepare_image(bytes(data))
 
 
 @pytest.mark.parametrize("data", [b"", b"<svg/>", b"%!PS-Adobe-3.0 EPSF-3.0\n", b"\x89PNG\r\n\x1a\n"])
 def test_what_is_no_image_is_refused(data):
     with pytest.raises(ValueError, match="not a readable image"):
-        fit(data)
+        prepare_image(data)
 
 
 def test_heavy_libraries_wait_for_their_first_use():

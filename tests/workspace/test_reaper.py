@@ -5,18 +5,18 @@ import sys
 
 import pytest
 
-from harness_server.processes.jobs import Shells
+from harness_server.processes.jobs import ShellManager
 from harness_server.processes.reaper import Reaper
 
 DAEMON = """
 import asyncio, os, pathlib, sys, uvloop
 from harness_server.redaction import Redactor
 from harness_server.processes.reaper import Reaper
-from harness_server.processes.jobs import Launch, Shells
+from harness_server.processes.jobs import CommandSpec, ShellManager
 
 async def main():
-    shells = Shells(Reaper(), pathlib.Path("spill"))
-    shells.start(Launch("call", sys.argv[1], pathlib.Path.cwd(), os.environ, Redactor({})))
+    shells = ShellManager(Reaper(), pathlib.Path("spill"))
+    shells.start(CommandSpec("call", sys.argv[1], pathlib.Path.cwd(), os.environ, Redactor({})))
     while "ready" not in shells.partial_output("call"):
         await asyncio.sleep(0.01)
     os.killpg(0, 9)
@@ -42,7 +42,7 @@ def test_commands_die_with_a_killed_daemon_and_their_output_survives(tmp_path, c
         # The read ends when the last process that inherited the FIFO has.
         assert (tmp_path / "held").read_bytes() == b""
     assert daemon.returncode == -signal.SIGKILL
-    output = Shells(Reaper(), tmp_path / "spill").partial_output("call")
+    output = ShellManager(Reaper(), tmp_path / "spill").partial_output("call")
     assert "ready\n" in output
     assert len(output) < 30_000
 

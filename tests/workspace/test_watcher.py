@@ -295,13 +295,13 @@ async def test_single_files_are_reported_wherever_they_are(watcher, root, tmp_pa
     missing, link = tmp_path / "not/yet", tmp_path / "link"
     link.symlink_to(target)
     listener = Listener(watcher, root)
-    listener.watch.also([dropped, ignored, missing, link])
+    listener.watch.set_extra_files([dropped, ignored, missing, link])
 
     write(root / ".git/draft").replace(ignored)
     write(target)
     await listener.sees(ignored, write(missing), link)
 
-    listener.watch.also([missing])
+    listener.watch.set_extra_files([missing])
     write(dropped)
     missing.unlink()
     await listener.sees(missing)
@@ -425,7 +425,7 @@ async def test_a_root_that_grows_too_many_directories_is_polled(new_watcher, roo
 async def test_a_root_too_large_to_poll_reports_single_files_until_it_is_pruned(new_watcher, root):
     files = [write(root / f"data/{number}") for number in range(20)]
     listener = Listener(new_watcher(limits=Limits(entries=10)), root)
-    listener.watch.also(files[:1])
+    listener.watch.set_extra_files(files[:1])
     await until(lambda: listener.troubles)
 
     write(files[1])

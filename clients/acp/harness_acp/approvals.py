@@ -9,9 +9,9 @@ from acp import schema as acp
 
 from harness import Client, Conflict, HarnessError
 from harness import events as ev
-from harness.formatting import in_short, lasting_rule, revealed
+from harness.formatting import escape_invisible, offered_rule, shorten
 from harness_acp import calls, permission
-from harness_acp.markdown import code, fenced, prose
+from harness_acp.markdown import escape_markdown, fenced, inline_code
 from harness_acp.transcript import Transcript
 from harness_protocol import methods
 from harness_protocol.params import VersionsOf
@@ -25,8 +25,8 @@ async def ask(editor: Editor, client: Client, transcript: Transcript, request: e
     """Whoever answers first wins, so the caller cancels this when the approval is settled."""
     try:
         call = await _call(client, transcript, request)
-        if permission.shows_everything(transcript.me):
-            chosen = await permission.choice(editor, transcript.session.id, call, _options(request))
+        if permission.shows_everything(transcript.client_name):
+            chosen = await permission.request_choice(editor, transcript.session.id, call, _options(request))
         elif request.choices is None:
             chosen = await _ask_by_title(editor, transcript, request, call)
         else:
@@ -51,22 +51,22 @@ async def _ask_by_title(
     editor: Editor, transcript: Transcript, request: ev.ApprovalRequested, call: acp.ToolCallUpdate
 ) -> str | None:
     """For an editor that may show only the title or a file's diff, and one option of each kind."""
-    preview, text = request.preview, revealed(request.preview.text)
+    preview, text = request.preview, escape_invisible(request.preview.text)
     has_diff_view = any(isinstance(each, acp.FileEditToolCallContent) for each in call.content or ())
     remarks = [_reason(request)]
-    if rule := lasting_rule(request):
-        remarks.append(f"Always allowing it adds the rule {revealed(rule)} for this session.")
+    if rule := offered_rule(request):
+        remarks.append(f"Always allowing it adds the rule {escape_invisible(rule)} for this session.")
     # A title may be drawn on one line, so whatever does not fit one is in the conversation too.
-    if not has_diff_view and in_short(text) != text:
-        await transcript.say(f"\n\n{fenced(text, 'diff' if preview.kind == 'diff' else '')}\n\n")
+    if not has_diff_view and shorten(text) != text:
+        await transcript.send_text(f"\n\n{fenced(text, 'diff' if preview.kind == 'diff' else '')}\n\n")
     if call.kind == "execute":
         # Editors draw this title as code.
         call.title = "\n# ".join([text, *(each.replace("\n", " ") for each in remarks)])
     else:
         whole = [] if preview.kind == "diff" else [fenced(text)]
-        call.title = "\n".join([call.title or "", *whole, *map(prose, remarks)])
+        call.title = "\n".join([call.title or "", *whole, *map(escape_markdown, remarks)])
     options = [each for each in _options(request) if each.option_id != "project"]
-    return await permission.choice(editor, transcript.session.id, call, options)
+    return await permission.request_choice(editor, transcript.session.id, call, options)
 
 
 async def _offer_each_choice(
@@ -78,18 +78,18 @@ async def _offer_each_choice(
     for number, answer in enumerate(answers, 1):
         no = refusal.name if answer is answers[-1] else "Next answer"
         call.title = (
-            f"{fenced(revealed(request.preview.text) + listed)}\n"
-            f"Allow answers {number}, {code(answer.name)}. Reject: {no.lower()}."
+            f"{fenced(escape_invisible(request.preview.text) + listed)}\n"
+            f"Allow answers {number}, {inline_code(answer.name)}. Reject: {no.lower()}."
         )
         options = permission.yes_or_no(answer.name, no)
-        if (chosen := await permission.choice(editor, transcript.session.id, call, options)) != "no":
+        if (chosen := await permission.request_choice(editor, transcript.session.id, call, options)) != "no":
             return chosen and answer.option_id
     return refusal.option_id
 
 
 def _options(request: ev.ApprovalRequested) -> list[acp.PermissionOption]:
     if request.choices is not None:
-        answers = {str(n): revealed(choice) for n, choice in enumerate(request.choices)} | {
+        answers = {str(n): escape_invisible(choice) for n, choice in enumerate(request.choices)} | {
             "once": "You decide"
         }
         return [
@@ -102,7 +102,7 @@ def _options(request: ev.ApprovalRequested) -> list[acp.PermissionOption]:
     lasting = [
         acp.PermissionOption(
             option_id=offer.scope,
-            name=f"Always in this {offer.scope}: {revealed(offer.rule)}",
+            name=f"Always in this {offer.scope}: {escape_invisible(offer.rule)}",
             kind="allow_always",
         )
         for offer in request.scopes
@@ -117,10 +117,10 @@ def _options(request: ev.ApprovalRequested) -> list[acp.PermissionOption]:
 
 async def _call(client: Client, transcript: Transcript, request: ev.ApprovalRequested) -> acp.ToolCallUpdate:
     preview, open_call = request.preview, transcript.calls.get(request.call_id)
-    shown = [calls.text(fenced(revealed(preview.text), "diff" if preview.kind == "diff" else ""))]
+    shown = [calls.text(fenced(escape_invisible(preview.text), "diff" if preview.kind == "diff" else ""))]
     content: list[calls.Content] = list(shown)
     # An editor's diff view would not show the invisible characters that the preview spells out.
-    if preview.kind == "diff" and revealed(plain := preview.text.replace("\r\n", "\n")) == plain:
+    if preview.kind == "diff" and escape_invisible(plain := preview.text.replace("\r\n", "\n")) == plain:
         # Too large for both versions, or changed since: the preview is what was asked.
         with suppress(HarnessError):
             wanted = VersionsOf(request.session_id, approval_id=request.approval_id)
@@ -138,7 +138,7 @@ async def _call(client: Client, transcript: Transcript, request: ev.ApprovalRequ
     )
     return acp.ToolCallUpdate(
         **start.model_dump(exclude={"session_update"}, exclude_unset=True),
-        content=[*content, calls.text(prose(_reason(request)))],
+        content=[*content, calls.text(escape_markdown(_reason(request)))],
     )
 
 
@@ -146,4 +146,4 @@ def _reason(request: ev.ApprovalRequested) -> str:
     if request.sandboxed is None:
         return request.reason
     sandbox = "in the sandbox" if request.sandboxed else "with NO sandbox"
-    return f"{request.reason}. It would run in {revealed(request.preview.cwd or '.')}, {sandbox}."
+    return f"{request.reason}. It would run in {escape_invisible(request.preview.cwd or '.')}, {sandbox}."

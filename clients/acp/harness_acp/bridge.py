@@ -13,7 +13,7 @@ from acp import schema as acp
 from acp.connection import StreamDirection, StreamEvent
 
 from harness import Client, HarnessError, InvalidParams, NotFound, Session, SessionInfo
-from harness_acp import commands, message, servers
+from harness_acp import commands, mcp, message
 from harness_acp.options import NO_EFFORT, Options, modes
 from harness_acp.thread import Thread
 from harness_protocol import VERSION, methods
@@ -76,7 +76,7 @@ class Bridge:
             if "result" in frame:
                 thread = self._threads[frame["result"].get("sessionId") or asked["sessionId"]]
                 thread.follow()
-                self._greetings.add(greeting := asyncio.create_task(commands.offer(thread)))
+                self._greetings.add(greeting := asyncio.create_task(commands.send_menu(thread)))
                 greeting.add_done_callback(self._greetings.discard)
 
     async def close(self) -> None:
@@ -85,7 +85,7 @@ class Bridge:
             greeting.cancel()
         for thread in self._threads.values():
             thread.close()
-            if thread.session.id in self._created and not thread.has_company and not _used(thread.info):
+            if thread.session.id in self._created and not thread.has_other_clients and not _used(thread.info):
                 with suppress(HarnessError):
                     if not _used(await thread.session.info()):
                         await thread.session.delete()
@@ -118,32 +118,34 @@ class Bridge:
 
     @_method
     async def new_session(
-        self, cwd: str, mcp_servers: servers.Given = None, **_: Any
+        self, cwd: str, mcp_servers: mcp.EditorServers = None, **_: Any
     ) -> acp.NewSessionResponse:
         client, options = await self._reach()
-        session = await client.create_session(self._folder or cwd, mcp_servers=servers.read(mcp_servers))
+        session = await client.create_session(self._folder or cwd, mcp_servers=mcp.convert(mcp_servers))
         thread = await self._open(session, cwd)
         self._created.add(thread.session.id)
         return acp.NewSessionResponse(
             session_id=thread.session.id,
             modes=modes(thread.info),
-            config_options=await options.of(thread.info),
+            config_options=await options.for_session(thread.info),
         )
 
     @_method
     async def load_session(
-        self, session_id: str, cwd: str, mcp_servers: servers.Given = None, **_: Any
+        self, session_id: str, cwd: str, mcp_servers: mcp.EditorServers = None, **_: Any
     ) -> acp.LoadSessionResponse:
         client, options = await self._reach()
         session = await _find(client, session_id)
         thread = self._threads.get(session_id) or await self._open(session, cwd)
-        await servers.supply(thread.session, mcp_servers)
+        await mcp.add_to_session(thread.session, mcp_servers)
         await thread.replay()
-        return acp.LoadSessionResponse(modes=modes(thread.info), config_options=await options.of(thread.info))
+        return acp.LoadSessionResponse(
+            modes=modes(thread.info), config_options=await options.for_session(thread.info)
+        )
 
     @_method
     async def resume_session(
-        self, session_id: str, cwd: str, mcp_servers: servers.Given = None, **_: Any
+        self, session_id: str, cwd: str, mcp_servers: mcp.EditorServers = None, **_: Any
     ) -> acp.ResumeSessionResponse:
         client, options = await self._reach()
         session = await _find(client, session_id)
@@ -151,9 +153,9 @@ class Bridge:
             thread = await self._open(session, cwd)
             # Calls that are still open need their beginnings.
             await thread.replay(shown=False)
-        await servers.supply(thread.session, mcp_servers)
+        await mcp.add_to_session(thread.session, mcp_servers)
         return acp.ResumeSessionResponse(
-            modes=modes(thread.info), config_options=await options.of(thread.info)
+            modes=modes(thread.info), config_options=await options.for_session(thread.info)
         )
 
     @_method
@@ -186,7 +188,9 @@ class Bridge:
     @_method
     async def prompt(self, session_id: str, prompt: Sequence[message.Block], **_: Any) -> acp.PromptResponse:
         thread = self._thread(session_id)
-        return acp.PromptResponse(stop_reason=await commands.run(thread, message.read(prompt, thread.folder)))
+        return acp.PromptResponse(
+            stop_reason=await commands.run(thread, message.from_blocks(prompt, thread.folder))
+        )
 
     @_method
     async def cancel(self, session_id: str, **_: Any) -> None:
@@ -207,7 +211,7 @@ class Bridge:
         change = {} if (config_id, value) == ("effort", NO_EFFORT) else {config_id: value}
         info = await self._thread(session_id).session.configure(**change)
         _client, options = await self._reach()
-        return acp.SetSessionConfigOptionResponse(config_options=await options.of(info))
+        return acp.SetSessionConfigOptionResponse(config_options=await options.for_session(info))
 
     async def _reach(self) -> tuple[Client, Options]:
         """On first use, so that a daemon that cannot start is an error which the editor shows."""

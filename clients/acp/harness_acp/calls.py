@@ -7,8 +7,8 @@ from typing import Any
 from acp import schema as acp
 
 from harness import events as ev
-from harness.formatting import revealed
-from harness_acp.markdown import code, fenced
+from harness.formatting import escape_invisible
+from harness_acp.markdown import fenced, inline_code
 from harness_protocol.calls import subject
 
 Content = (
@@ -37,13 +37,17 @@ _HUNK = re.compile(r"^@@ -\d+(?:,\d+)? \+(\d+).*\n", re.MULTILINE)
 
 
 def start(call: ev.ToolCall, folder: str) -> acp.ToolCallStart:
-    kind, verb = _LOOKS.get(call.tool, ("other", code(call.tool)))
+    kind, verb = _LOOKS.get(call.tool, ("other", inline_code(call.tool)))
     what, offset = subject(call.arguments), call.arguments.get("offset")
     line = offset if type(offset) is int and 0 < offset < 2**32 else None
     return acp.ToolCallStart(
         tool_call_id=call.call_id,
         # Editors draw the title of a command as code already.
-        title=verb if not what.strip() else revealed(what) if kind == "execute" else f"{verb} {code(what)}",
+        title=verb
+        if not what.strip()
+        else escape_invisible(what)
+        if kind == "execute"
+        else f"{verb} {inline_code(what)}",
         kind=kind,
         status="pending",
         locations=_locations(call.arguments, folder, line),

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from acp import schema as acp
 
 from harness import HarnessError, InvalidParams
-from harness.formatting import conflict_lines, count, in_short, revealed, spending
-from harness.mcp_command import mcp_command
-from harness_acp.markdown import code, fenced
+from harness.formatting import conflict_lines, escape_invisible, format_usage, plural, shorten
+from harness.mcp_command import run_mcp_command
+from harness_acp.markdown import fenced, inline_code
 from harness_acp.message import Message
 from harness_acp.thread import Thread
 from harness_protocol.values import SLASH_COMMAND, SlashCommand
@@ -35,7 +35,7 @@ async def _menu(thread: Thread) -> acp.AvailableCommandsUpdate:
     menu = [
         acp.AvailableCommand(
             name=each.name,
-            description=in_short(each.description),
+            description=shorten(each.description),
             input=acp.AvailableCommandInput(acp.UnstructuredCommandInput(hint=each.hint))
             if each.hint
             else None,
@@ -45,7 +45,7 @@ async def _menu(thread: Thread) -> acp.AvailableCommandsUpdate:
     return acp.AvailableCommandsUpdate(available_commands=menu)
 
 
-async def offer(thread: Thread) -> None:
+async def send_menu(thread: Thread) -> None:
     thread.menu = await _menu(thread)
     await thread.send(thread.menu)
     # Zed misses a menu that comes while it is still building its view, and then refuses every command.
@@ -83,7 +83,7 @@ def _command(hint: str = "") -> Callable[[Action], Action]:
 @_command()
 async def go(thread: Thread, _: str) -> acp.StopReason:
     """Carry on with a paused turn"""
-    return await thread.go_on()
+    return await thread.resume()
 
 
 @_command()
@@ -112,7 +112,7 @@ async def compact(thread: Thread, _: str) -> acp.StopReason:
 async def diff(thread: Thread, _: str) -> None:
     """Show the session's changes"""
     found = await thread.session.diff()
-    await thread.transcript.say(fenced(found.diff, "diff") if found.paths else "No changes.")
+    await thread.transcript.send_text(fenced(found.diff, "diff") if found.paths else "No changes.")
 
 
 @_command()
@@ -136,15 +136,15 @@ async def worktree(thread: Thread, action: str) -> None:
     match action:
         case "diff":
             found = await tree.diff()
-            thread.worktree_shown = found.version
-            await thread.transcript.say(
+            thread.shown_worktree_version = found.version
+            await thread.transcript.send_text(
                 fenced(found.diff, "diff") if found.paths else "There is nothing to accept."
             )
             if found.conflicts:
                 await thread.transcript.note("\n".join(conflict_lines(found.conflicts)))
             return
         case "accept":
-            outcome = await tree.accept(thread.worktree_shown)
+            outcome = await tree.accept(thread.shown_worktree_version)
         case "update":
             outcome = await tree.update()
         case "discard":
@@ -157,15 +157,15 @@ async def worktree(thread: Thread, action: str) -> None:
             outcome = await tree.restore()
         case _:
             raise InvalidParams("/worktree takes diff, accept, update, discard or restore after it.")
-    thread.worktree_shown = None
+    thread.shown_worktree_version = None
     if outcome.seq is None:
         await thread.transcript.note(outcome.message)
 
 
 async def _confirm_discard(thread: Thread, paths: list[str]) -> bool:
-    names = fenced(revealed("\n".join(paths)))
-    await thread.transcript.say(f"These changes are not accepted:\n\n{names}\n\n")
-    question = f"Discard the changes to {count(len(paths), 'file')}, {code(', '.join(paths))}"
+    names = fenced(escape_invisible("\n".join(paths)))
+    await thread.transcript.send_text(f"These changes are not accepted:\n\n{names}\n\n")
+    question = f"Discard the changes to {plural(len(paths), 'file')}, {inline_code(', '.join(paths))}"
     return await thread.confirm(question, "Discard them", "Keep them")
 
 
@@ -178,7 +178,7 @@ async def model(thread: Thread, name: str) -> None:
 @_command("[NAME | enable NAME [TOOL] | disable NAME [TOOL]]")
 async def mcp(thread: Thread, rest: str) -> None:
     """Show the MCP servers' health, or turn one or its tools on or off"""
-    await thread.transcript.say(fenced(await mcp_command(thread.session, rest)))
+    await thread.transcript.send_text(fenced(await run_mcp_command(thread.session, rest)))
 
 
 @_command()
@@ -186,5 +186,6 @@ async def status(thread: Thread, _: str) -> None:
     """Show tokens and cost, and how to open this session in a terminal"""
     info = await thread.session.info()
     await thread.transcript.note(
-        f"{info.model}, {info.mode}: {spending(info)}. In a terminal: `harness attach {info.session_id[:8]}`."
+        f"{info.model}, {info.mode}: {format_usage(info)}. "
+        f"In a terminal: `harness attach {info.session_id[:8]}`."
     )

@@ -2,24 +2,24 @@
 
 import re
 
-from harness.formatting import code_block, in_short, longest_backticks, safe
+from harness.formatting import code_block, escape_controls, longest_backticks, shorten
 
 
 def fenced(text: str, language: str = "") -> str:
-    return code_block(safe(text), language)
+    return code_block(escape_controls(text), language)
 
 
-def code(text: str) -> str:
-    line = in_short(text)
+def inline_code(text: str) -> str:
+    line = shorten(text)
     ticks = "`" * (longest_backticks(line) + 1)
     return f"{ticks} {line} {ticks}" if "`" in line else f"`{line}`"
 
 
-def prose(text: str) -> str:
-    return re.sub(r"[\\\[<]", r"\\\g<0>", safe(text))
+def escape_markdown(text: str) -> str:
+    return re.sub(r"[\\\[<]", r"\\\g<0>", escape_controls(text))
 
 
-def aside(text: str) -> str:
+def blockquote(text: str) -> str:
     """Harness's own words, set off from the model's."""
-    quoted = "\n".join(f"> {line}" for line in prose(text).split("\n"))
+    quoted = "\n".join(f"> {line}" for line in escape_markdown(text).split("\n"))
     return f"\n\n{quoted}\n\n"

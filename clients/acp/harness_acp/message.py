@@ -29,7 +29,7 @@ class Message:
     files: list[str] = field(default_factory=list)
 
 
-def read(blocks: Sequence[Block], folder: str) -> Message:
+def from_blocks(blocks: Sequence[Block], folder: str) -> Message:
     """A linked file is read by the daemon. An embedded one is quoted, since it may be unsaved or a part."""
     message, quotes = Message(), []
     for block in blocks:

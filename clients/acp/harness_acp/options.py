@@ -7,7 +7,7 @@ from typing import get_args
 from acp import schema as acp
 
 from harness import Client, HarnessError, SessionInfo
-from harness.formatting import MODES
+from harness.formatting import MODE_DESCRIPTIONS
 from harness_protocol import methods
 from harness_protocol.params import ListModels
 from harness_protocol.values import Effort
@@ -24,11 +24,11 @@ class Options:
         self._client = client
         self._listings: dict[str, asyncio.Task[list[str]]] = {}
 
-    async def of(self, info: SessionInfo) -> list[Option]:
+    async def for_session(self, info: SessionInfo) -> list[Option]:
         models = dict.fromkeys([info.model, *await self._models(info.model.partition("/")[0])], "")
         efforts = dict.fromkeys([NO_EFFORT] * (not info.effort) + list(get_args(Effort)), "")
         return [
-            _select("mode", "mode", info.mode, MODES),
+            _select("mode", "mode", info.mode, MODE_DESCRIPTIONS),
             _select("model", "model", info.model, dict(sorted(models.items()))),
             _select("effort", "thought_level", info.effort or NO_EFFORT, efforts),
         ]
@@ -49,7 +49,9 @@ class Options:
 
 def modes(info: SessionInfo) -> acp.SessionModeState:
     """For editors from before config options."""
-    offered = [acp.SessionMode(id=mode, name=mode, description=words) for mode, words in MODES.items()]
+    offered = [
+        acp.SessionMode(id=mode, name=mode, description=words) for mode, words in MODE_DESCRIPTIONS.items()
+    ]
     return acp.SessionModeState(current_mode_id=info.mode, available_modes=offered)
 
 

@@ -27,7 +27,7 @@ def yes_or_no(yes: str, no: str) -> list[acp.PermissionOption]:
     ]
 
 
-async def choice(
+async def request_choice(
     editor: Editor, session_id: str, call: acp.ToolCallUpdate, options: list[acp.PermissionOption]
 ) -> str | None:
     """The id of the option that the user chose. Only one that was offered is an answer."""

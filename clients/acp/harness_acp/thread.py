@@ -12,7 +12,7 @@ from msgspec import structs
 
 from harness import Client, Conflict, Delta, HarnessError, Presence, Session, SessionInfo, Stalled
 from harness import events as ev
-from harness.turn import unwrapped
+from harness.turn import unwrap_approval
 from harness_acp import approvals, permission
 from harness_acp.message import Message
 from harness_acp.options import Options
@@ -45,16 +45,16 @@ class Thread:
         session: Session,
         info: SessionInfo,
         folder: str,
-        me: str,
+        client_name: str,
     ) -> None:
         self.session, self.info, self.folder = session, info, folder
-        self.transcript = Transcript(session, self.folder, me, self.send)
-        self.has_company = False
+        self.transcript = Transcript(session, self.folder, client_name, self.send)
+        self.has_other_clients = False
         # The slash commands that the editor was last sent.
         self.menu: acp.AvailableCommandsUpdate | None = None
         # The version of the worktree that `/worktree diff` last showed.
-        self.worktree_shown: str | None = None
-        self._editor, self._client, self._options, self._me = editor, client, options, me
+        self.shown_worktree_version: str | None = None
+        self._editor, self._client, self._options, self._client_name = editor, client, options, client_name
         self._seq = 0
         self._waits: list[Wait] = []
         self._own_messages: set[str] = set()
@@ -73,13 +73,17 @@ class Thread:
         async with self._requesting:
             self.close()
             self.info, self._seq = await self.session.info(), 0
-            self.transcript = Transcript(self.session, self.folder, self._me, self.send if shown else _drop)
+            self.transcript = Transcript(
+                self.session, self.folder, self._client_name, self.send if shown else _drop
+            )
             while self._seq < self.info.last_seq and (page := await self.session.events(after=self._seq)):
                 for event in page:
                     self._seq = event.seq
                     await self.transcript.event(event)
                     self._release(event)
-                    if isinstance(asked := unwrapped(event), ev.ApprovalRequested | ev.ApprovalResolved):
+                    if isinstance(
+                        asked := unwrap_approval(event), ev.ApprovalRequested | ev.ApprovalResolved
+                    ):
                         self._pending = asked if isinstance(asked, ev.ApprovalRequested) else None
             self.transcript.send = self.send
 
@@ -104,7 +108,7 @@ class Thread:
 
         return await self._wait(send)
 
-    async def go_on(self) -> acp.StopReason:
+    async def resume(self) -> acp.StopReason:
         """Resumes a paused turn, and stays with it or with one that runs."""
 
         async def resume() -> Wait:
@@ -152,7 +156,9 @@ class Thread:
             acp.ToolCallStart(tool_call_id=call_id, title=question, kind="delete", status="pending")
         )
         call = acp.ToolCallUpdate(tool_call_id=call_id, title=question, kind="delete")
-        chosen = await permission.choice(self._editor, self.session.id, call, permission.yes_or_no(yes, no))
+        chosen = await permission.request_choice(
+            self._editor, self.session.id, call, permission.yes_or_no(yes, no)
+        )
         status: acp.ToolCallStatus = "completed" if chosen == "yes" else "failed"
         await self.send(acp.ToolCallProgress(tool_call_id=call_id, status=status))
         return chosen == "yes"
@@ -184,7 +190,7 @@ class Thread:
                         case Stalled():
                             await self.transcript.note(f"Warning: {update.message}")
                         case Presence():
-                            self.has_company = bool(update.others)
+                            self.has_other_clients = bool(update.others)
                         case _:
                             async with self._requesting:
                                 await self._take(update)
@@ -206,7 +212,7 @@ class Thread:
         elif not (isinstance(event, ev.UserMessage) and event.message_id in self._own_messages):
             await self.transcript.event(event)
         self._seq = event.seq
-        match unwrapped(event):
+        match unwrap_approval(event):
             case ev.ApprovalRequested() as request:
                 self._ask(request)
             case ev.ApprovalResolved():
@@ -257,7 +263,7 @@ class Thread:
         if now.mode != before.mode:
             await self.send(acp.CurrentModeUpdate(current_mode_id=now.mode))
         if (now.mode, now.model, now.effort) != (before.mode, before.model, before.effort):
-            await self.send(acp.ConfigOptionUpdate(config_options=await self._options.of(now)))
+            await self.send(acp.ConfigOptionUpdate(config_options=await self._options.for_session(now)))
 
     async def _show_usage(self) -> None:
         with suppress(HarnessError):

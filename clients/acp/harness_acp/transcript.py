@@ -10,14 +10,14 @@ from harness import Delta, Session
 from harness import events as ev
 from harness.formatting import (
     check_outcome,
-    decision,
+    format_decision,
     hook_outcome,
-    notes_loaded,
-    skills_listed,
+    notes_loaded_line,
+    skills_listed_line,
     verdict_line,
 )
 from harness_acp import calls
-from harness_acp.markdown import aside, code, fenced, prose
+from harness_acp.markdown import blockquote, escape_markdown, fenced, inline_code
 from harness_protocol.values import PlanStep
 
 Update = (
@@ -53,7 +53,7 @@ class OpenCall:
 class Transcript:
     session: Session
     folder: str
-    me: str
+    client_name: str
     send: Callable[[Update], Awaitable[None]]
     calls: dict[str, OpenCall] = field(default_factory=dict)
     # Messages that the editor has not shown, until the model gets them.
@@ -64,9 +64,9 @@ class Transcript:
     _sent: dict[str, int] = field(default_factory=dict)
 
     async def note(self, text: str) -> None:
-        await self.say(aside(text))
+        await self.send_text(blockquote(text))
 
-    async def say(self, markdown: str) -> None:
+    async def send_text(self, markdown: str) -> None:
         await self.send(acp.AgentMessageChunk(content=acp.TextContentBlock(text=markdown)))
 
     async def delta(self, delta: Delta) -> None:
@@ -115,7 +115,9 @@ class Transcript:
             case ev.PlanUpdated():
                 await self.send(acp.AgentPlanUpdate(entries=list(map(_entry, event.steps))))
             case ev.UserCommand():
-                await self.say(f"\n\nA user ran {code(event.command)}\n\n{fenced(event.output)}\n\n")
+                await self.send_text(
+                    f"\n\nA user ran {inline_code(event.command)}\n\n{fenced(event.output)}\n\n"
+                )
             case ev.TurnEnded():
                 self._sent = {}
                 await self._end_check()
@@ -138,7 +140,9 @@ class Transcript:
     async def _close_for_child(self, answer: ev.ApprovalResolved) -> None:
         if self.calls.pop(answer.call_id, None):
             said: list[calls.Content] = [
-                calls.text(prose(f"A subagent's call: {decision(answer, self.me)}."))
+                calls.text(
+                    escape_markdown(f"A subagent's call: {format_decision(answer, self.client_name)}.")
+                )
             ]
             status: acp.ToolCallStatus = "completed" if answer.decision == "allow" else "failed"
             await self.send(acp.ToolCallProgress(tool_call_id=answer.call_id, status=status, content=said))
@@ -154,8 +158,8 @@ class Transcript:
     def _remark(self, event: ev.Event) -> str | None:
         match event:
             case ev.ApprovalResolved() if event.decision != "cancelled":
-                mine = event.by and event.by.client == self.me
-                return None if mine else f"The call was {decision(event)}."
+                mine = event.by and event.by.client == self.client_name
+                return None if mine else f"The call was {format_decision(event)}."
             case ev.TurnPaused() if not event.stop_reason.startswith("awaiting_"):
                 back = "; `/undo` rolls back" * (event.stop_reason == "repair_limit")
                 return f"Paused: {event.message or event.stop_reason} `/go` carries on{back}."
@@ -164,9 +168,9 @@ class Transcript:
             case ev.Nudge():
                 return event.message
             case ev.NotesLoaded():
-                return f"Loaded {notes_loaded(event)}."
+                return f"Loaded {notes_loaded_line(event)}."
             case ev.SkillsListed():
-                return f"Listed {skills_listed(event)}."
+                return f"Listed {skills_listed_line(event)}."
             case ev.Instructions():
                 return "\n".join(f"Warning: {warning}" for warning in event.warnings)
             case ev.Warned():
@@ -177,9 +181,10 @@ class Transcript:
                 return event.message
             case ev.Undone() | ev.Redone():
                 lines = [
-                    f"- {'removed' if p in event.removed else 'restored'} {code(p)}" for p in event.restored
+                    f"- {'removed' if p in event.removed else 'restored'} {inline_code(p)}"
+                    for p in event.restored
                 ]
-                lines += [f"- left {code(path)}: {reason}" for path, reason in event.left.items()]
+                lines += [f"- left {inline_code(path)}: {reason}" for path, reason in event.left.items()]
                 return "\n".join(["Undone:" if isinstance(event, ev.Undone) else "Redone:", *lines])
         return None
 
@@ -206,5 +211,7 @@ class Transcript:
 def _entry(step: PlanStep) -> acp.PlanEntry:
     note = f" ({step.status})" * (step.status in ("verified", "stale"))
     return acp.PlanEntry(
-        content=prose(step.text) + note, priority="medium", status=_STEPS.get(step.status, "pending")
+        content=escape_markdown(step.text) + note,
+        priority="medium",
+        status=_STEPS.get(step.status, "pending"),
     )

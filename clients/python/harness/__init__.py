@@ -5,12 +5,12 @@ result = harness.run("fix the failing test", approve=lambda request: request.too
 
 from harness import events
 from harness.client import Client, claim, connect
+from harness.connection import Disconnected
 from harness.functions import Function
 from harness.memory import Memory
 from harness.session import Session
 from harness.sync import run
 from harness.turn import Answer, Result
-from harness.wire import Disconnected
 from harness_protocol import VERSION as __version__
 from harness_protocol.errors import (
     Conflict,

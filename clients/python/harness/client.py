@@ -7,12 +7,12 @@ from contextlib import asynccontextmanager
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
 
+from harness.connection import Connection
 from harness.dialer import Dialer
-from harness.functions import Functions, as_functions, declared
-from harness.link import Link
+from harness.functions import Functions, as_functions, tool_definition
 from harness.memory import Memory
-from harness.session import Session, new_key
-from harness.wire import Wire
+from harness.rpc import RpcClient
+from harness.session import Session, idempotency_key
 from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol.errors import InvalidParams, NotFound
@@ -58,14 +58,14 @@ async def connect(
         url = os.environ.get("HARNESS_URL")
     if url and not token:
         token = os.environ.get("HARNESS_TOKEN")
-    link = Link(
+    rpc = RpcClient(
         Dialer(Home.locate(Path(home) if home else None), url, token, name, start, patience, on_notice)
     )
-    await link.open()
+    await rpc.open()
     try:
-        yield Client(link, folder)
+        yield Client(rpc, folder)
     finally:
-        await link.close()
+        await rpc.close()
 
 
 async def claim(url: str, code: str) -> str:
@@ -74,13 +74,13 @@ async def claim(url: str, code: str) -> str:
 
 
 class Client:
-    def __init__(self, link: Link, folder: str | None) -> None:
-        self._link = link
+    def __init__(self, rpc: RpcClient, folder: str | None) -> None:
+        self._rpc = rpc
         self._folder = folder
 
     @property
     def is_remote(self) -> bool:
-        return bool(self._link.dialer.url)
+        return bool(self._rpc.dialer.url)
 
     def absolute(self, folder: StrPath = ".") -> str:
         try:
@@ -100,7 +100,7 @@ class Client:
 
     async def call(self, method: Method[P, R], params: P) -> R:
         """Any method of `harness_protocol.methods`."""
-        return await self._link.call(method, params)
+        return await self._rpc.call(method, params)
 
     async def create_session(
         self,
@@ -138,17 +138,17 @@ class Client:
             limits,
             names,
             lent,
-            key or new_key(),
+            key or idempotency_key(),
             checks=None if checks is None else tuple(checks),
             instructions=instructions,
             restrictions=restrictions,
             replies=None if replies is None else tuple(replies),
             worktree=worktree,
-            client_tools=tuple(map(declared, served)),
+            client_tools=tuple(map(tool_definition, served)),
             mcp_servers=dict(mcp_servers) if mcp_servers else None,
         )
         session_id = (await self.call(m.SESSION_CREATE, params)).session_id
-        session = Session(self._link, session_id, lent, new=not key, mcp_servers=params.mcp_servers)
+        session = Session(self._rpc, session_id, lent, new=not key, mcp_servers=params.mcp_servers)
         await session.serve(served)
         return session
 
@@ -161,7 +161,7 @@ class Client:
             raise InvalidParams(
                 f"Several sessions start with {session_id}. Give more of the id.", kind="ambiguous"
             )
-        return Session(self._link, page.sessions[0].session_id, self.env)
+        return Session(self._rpc, page.sessions[0].session_id, self.env)
 
     async def sessions(
         self, folder: StrPath | None = None, *, limit: int | None = None, top_level: bool = False
@@ -199,20 +199,22 @@ class Client:
 
     def memory(self, folder: StrPath = ".") -> Memory:
         """The notes of the folder's project."""
-        return Memory(self._link, self.absolute(folder), self.env)
+        return Memory(self._rpc, self.absolute(folder), self.env)
 
     async def approvals(self, session_id: str | None = None) -> list[ApprovalRequested]:
         """Those that are pending, oldest first."""
 
-        async def read(wire: Wire) -> list[ApprovalRequested]:
+        async def read(connection: Connection) -> list[ApprovalRequested]:
             found, cursor = [], None
             while True:
-                page = await wire.call_untyped(m.APPROVAL_LIST.name, p.ListApprovals(session_id, cursor))
-                found += [await wire.event(fields) for fields in page["approvals"]]
+                page = await connection.call_untyped(
+                    m.APPROVAL_LIST.name, p.ListApprovals(session_id, cursor)
+                )
+                found += [await connection.event(fields) for fields in page["approvals"]]
                 if not (cursor := page["cursor"]):
                     return [event for event in found if isinstance(event, ApprovalRequested)]
 
-        return await self._link.use(read)
+        return await self._rpc.with_connection(read)
 
     async def approve(self, approval_id: str, *, scope: Scope = "once", answer: str | None = None) -> str:
         """Returns "allow", or "stale" if the target changed. Raises `Conflict` if it is settled."""

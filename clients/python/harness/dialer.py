@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 from websockets.asyncio.client import connect, unix_connect
 from websockets.exceptions import InvalidStatus, WebSocketException
 
-from harness import local
-from harness.wire import Disconnected, Wire
+from harness import local_daemon
+from harness.connection import Connection, Disconnected
 from harness_protocol import PROTOCOL, VERSION, methods
 from harness_protocol.errors import Conflict, Forbidden, InvalidParams, Unauthorized
 from harness_protocol.home import Home
@@ -32,11 +32,11 @@ class Dialer:
     token: str | None = field(repr=False)
     name: str
     start: bool
-    patience: float
+    reconnect_timeout: float
     on_notice: Callable[[str], None]
     greeting: Initialized | None = None
 
-    async def dial(self) -> Wire:
+    async def dial(self) -> Connection:
         """For a new request, which is a reason to start a daemon."""
         deadline = time.monotonic() + START_SECONDS
         while True:
@@ -45,12 +45,12 @@ class Dialer:
             except Disconnected:
                 if self.url or not self.start or time.monotonic() > deadline:
                     raise
-            if await asyncio.to_thread(local.is_running, self.home):
+            if await asyncio.to_thread(local_daemon.is_running, self.home):
                 await asyncio.sleep(0.02)
             else:
-                await asyncio.to_thread(local.start, self.home)
+                await asyncio.to_thread(local_daemon.start, self.home)
 
-    async def redial(self) -> Wire:
+    async def redial(self) -> Connection:
         """For a connection that was lost. A daemon that was stopped on purpose is not started again."""
         began, pause, told = time.monotonic(), 0.02, False
         while True:
@@ -58,46 +58,46 @@ class Dialer:
                 return await self._open()
             except Disconnected:
                 waited = time.monotonic() - began
-                if waited > self.patience:
+                if waited > self.reconnect_timeout:
                     raise
             if waited > 1 and not told:
-                self.on_notice(f"Lost the daemon. Trying again for {self.patience:g} s…")
+                self.on_notice(f"Lost the daemon. Trying again for {self.reconnect_timeout:g} s…")
                 told = True
-            if self.start and not self.url and waited > SUPERVISOR_SECONDS and local.find(self.home):
-                await asyncio.to_thread(local.start, self.home)
+            if self.start and not self.url and waited > SUPERVISOR_SECONDS and local_daemon.find(self.home):
+                await asyncio.to_thread(local_daemon.start, self.home)
             await asyncio.sleep(pause)
             pause = min(pause * 2, 0.5)
 
-    async def dial_newest(self) -> Wire:
+    async def dial_and_upgrade(self) -> Connection:
         """Like `dial`, but replaces an idle local daemon that is older than this client."""
-        wire = await self.dial()
+        connection = await self.dial()
         assert self.greeting
-        version, found = self.greeting.version, local.find(self.home)
+        version, found = self.greeting.version, local_daemon.find(self.home)
         if self.url or not self.start or not found or _numbers(version) >= _numbers(VERSION):
-            return wire
+            return connection
         try:
-            await wire.call(methods.DAEMON_STOP, Stop(if_idle=True))
+            await connection.call(methods.DAEMON_STOP, Stop(if_idle=True))
         except Conflict:
             self.on_notice(
                 f"The daemon is still Harness {version}, because it is at work. It becomes {VERSION} when a "
                 "client next finds it idle, or after `harness daemon stop`."
             )
-            return wire
+            return connection
         except Disconnected:
             pass  # Another new client stopped it first.
-        await wire.close()
-        await asyncio.to_thread(local.wait_until_stopped, self.home, found[0].pid)
+        await connection.close()
+        await asyncio.to_thread(local_daemon.wait_until_stopped, self.home, found[0].pid)
         self.on_notice(f"Restarted the daemon, to go from Harness {version} to {VERSION}.")
         return await self.dial()
 
     async def claim(self, code: str) -> str:
-        wire = await self._connect(_connect_to(self.url or "", _OPTIONS))
+        connection = await self._connect(_connect_to(self.url or "", _OPTIONS))
         try:
-            return (await wire.call(methods.DEVICE_CLAIM, Claim(code))).token
+            return (await connection.call(methods.DEVICE_CLAIM, Claim(code))).token
         finally:
-            await wire.close()
+            await connection.close()
 
-    async def _open(self) -> Wire:
+    async def _open(self) -> Connection:
         if self.url:
             if not self.token:
                 raise Unauthorized(
@@ -105,24 +105,24 @@ class Dialer:
                 )
             # Only a connection over a network can die unnoticed.
             token, opening = self.token, _connect_to(self.url, _OPTIONS | {"ping_timeout": 30})
-        elif found := local.find(self.home):
+        elif found := local_daemon.find(self.home):
             token = self.token or found[1]
             opening = unix_connect(found[0].socket, "ws://localhost/rpc", **_OPTIONS)
         else:
             raise self._unreachable()
-        wire = await self._connect(opening)
+        connection = await self._connect(opening)
         try:
-            self.greeting = await wire.call(
+            self.greeting = await connection.call(
                 methods.INITIALIZE, Initialize(PROTOCOL, ClientInfo(self.name), token)
             )
         except BaseException:
-            await wire.close()
+            await connection.close()
             raise
-        return wire
+        return connection
 
-    async def _connect(self, opening: connect) -> Wire:
+    async def _connect(self, opening: connect) -> Connection:
         try:
-            return Wire(await opening)
+            return Connection(await opening)
         except InvalidStatus as error:
             if error.response.status_code == 403:
                 raise Forbidden(

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from harness_protocol import events as ev
 from harness_protocol.values import PlanStep, SessionInfo
 
-MODES = {
+MODE_DESCRIPTIONS = {
     "read-only": "changes nothing",
     "ask": "asks before edits and commands",
     "sandbox-edit": "edits, and runs commands in the sandbox",
@@ -32,11 +32,11 @@ _BLANK_LOOKING = "\u034f\u115f\u1160\u2800\u3164\uffa0"
 _INVISIBLE_KINDS = ("Cc", "Cf", "Co", "Cn", "Cs", "Zl", "Zp", "Zs")
 
 
-def safe(text: str) -> str:
+def escape_controls(text: str) -> str:
     return _ACTIVE.sub(lambda match: _spelled(match[0]), text.replace("\r\n", "\n"))
 
 
-def revealed(text: str) -> str:
+def escape_invisible(text: str) -> str:
     """For what a person approves: nothing in it may be invisible."""
     return re.sub(r"[^\n\t -~]", lambda match: _spelled(match[0]) if _hides(match[0]) else match[0], text)
 
@@ -53,12 +53,12 @@ def _spelled(character: str) -> str:
     return character.encode("unicode_escape").decode()
 
 
-def in_short(text: str, width: int = 200) -> str:
-    line = safe(" ".join(text[: width * 4].split()))
+def shorten(text: str, width: int = 200) -> str:
+    line = escape_controls(" ".join(text[: width * 4].split()))
     return line if len(line) <= width else f"{line[: width - 1]}…"
 
 
-def count(number: int, noun: str) -> str:
+def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
@@ -72,47 +72,47 @@ def code_block(text: str, language: str = "") -> str:
     return f"{fence}{language}\n{body}\n{fence}"
 
 
-def decision(event: ev.ApprovalResolved, me: str | None = None) -> str:
+def format_decision(event: ev.ApprovalResolved, client_name: str | None = None) -> str:
     words = {"allow": "allowed", "deny": "denied", "stale": "not run: its target changed after the preview"}
-    who = f" by {event.by.name} ({event.by.client})" if event.by and event.by.client != me else ""
+    who = f" by {event.by.name} ({event.by.client})" if event.by and event.by.client != client_name else ""
     lasting = f", for the {event.scope}" if event.scope not in (None, "once") else ""
     if event.answer:
         return f"answered{who}: {event.answer}"
     return words.get(event.decision, event.decision) + who + lasting
 
 
-def notes_loaded(event: ev.NotesLoaded) -> str:
+def notes_loaded_line(event: ev.NotesLoaded) -> str:
     some = f"{len(event.names)} of " if len(event.names) < event.total else ""
-    return f"memory: {some}{count(event.total, 'note')}"
+    return f"memory: {some}{plural(event.total, 'note')}"
 
 
-def skills_listed(event: ev.SkillsListed) -> str:
+def skills_listed_line(event: ev.SkillsListed) -> str:
     more = f"{event.total} on offer"
     if not event.names:
         return f"skills: {more}"
-    return f"skills: {in_short(', '.join(event.names), 60)}" + f" ({more})" * (event.total > 1)
+    return f"skills: {shorten(', '.join(event.names), 60)}" + f" ({more})" * (event.total > 1)
 
 
 def conflict_lines(conflicts: Mapping[str, str]) -> list[str]:
     return [f"Would conflict: {name}: {reason}" for name, reason in conflicts.items()]
 
 
-def lasting_rule(request: ev.ApprovalRequested) -> str | None:
+def offered_rule(request: ev.ApprovalRequested) -> str | None:
     return next((offer.rule for offer in request.scopes if offer.rule), None)
 
 
-def dollars(cost: float | None) -> str:
+def format_cost(cost: float | None) -> str:
     if cost is None:
         return "cost unknown"
     return f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:.2f}"
 
 
-def spending(info: SessionInfo) -> str:
+def format_usage(info: SessionInfo) -> str:
     usage = info.usage
     read = (
         f"{'about ' * usage.estimated}{usage.input_tokens:,} tokens in ({usage.cache_read_tokens:,} cached)"
     )
-    return f"{dollars(info.cost)} · {read}, {usage.output_tokens:,} out"
+    return f"{format_cost(info.cost)} · {read}, {usage.output_tokens:,} out"
 
 
 def verdict_line(event: ev.TurnEnded) -> str:
@@ -125,7 +125,7 @@ def check_outcome(result: ev.CheckResult) -> str:
 
 
 def hook_label(event: ev.HookStarted | ev.HookResult) -> str:
-    return f"{event.event} hook ({in_short(event.command, 50)})"
+    return f"{event.event} hook ({shorten(event.command, 50)})"
 
 
 def hook_outcome(result: ev.HookResult) -> list[str]:
@@ -136,7 +136,7 @@ def hook_outcome(result: ev.HookResult) -> list[str]:
     said = [] if result.decision == "pass" else [": ".join(filter(None, (decided, reason)))]
     said += [f"added context: {result.context}"] * bool(result.context)
     said += [f"says: {result.message}"] * bool(result.message)
-    return [f"{hook_label(result)} {in_short(each, 400)}" for each in said]
+    return [f"{hook_label(result)} {shorten(each, 400)}" for each in said]
 
 
 def step_line(number: int, step: PlanStep) -> str:

@@ -54,7 +54,7 @@ def as_functions(given: Functions) -> list[Function]:
     return [each if isinstance(each, Function) else Function(each) for each in given]
 
 
-def declared(function: Function) -> ClientTool:
+def tool_definition(function: Function) -> ClientTool:
     return function._tool
 
 

@@ -1,6 +1,6 @@
 """`/mcp`, which the chat and the bridge to editors share. It is not part of the Python API."""
 
-from harness.formatting import in_short, safe
+from harness.formatting import escape_controls, shorten
 from harness.session import Session
 from harness_protocol.errors import InvalidParams
 from harness_protocol.mcp import McpHealth, McpList
@@ -9,24 +9,24 @@ _MARKS = {"ready": "✓", "failed": "✗", "needs_login": "!", "untrusted": "!"}
 _SOURCES = {"settings": "your settings", "project": "the project", "client": "an editor or script"}
 
 
-async def mcp_command(session: Session, rest: str) -> str:
+async def run_mcp_command(session: Session, rest: str) -> str:
     match rest.split():
         case []:
-            return report(await session.mcp())
+            return format_servers(await session.mcp())
         case ["enable" | "disable" as action, server, *tool] if len(tool) <= 1:
             await session.switch_mcp(server, *tool, enabled=action == "enable")
             return (
                 f"{' '.join([server, *tool])} is {'on' if action == 'enable' else 'off'}, in your settings."
             )
         case [server]:
-            return report(await session.mcp(server))
+            return format_servers(await session.mcp(server))
     raise InvalidParams("Write /mcp, /mcp NAME, /mcp enable NAME [TOOL] or /mcp disable NAME [TOOL].")
 
 
-def report(found: McpList) -> str:
+def format_servers(found: McpList) -> str:
     lines = [line for server in found.servers for line in _lines(server)]
     lines = lines or ["No MCP servers. `harness mcp add` adds one."]
-    return safe("\n".join([*lines, *(f"warning: {warning}" for warning in found.warnings)]))
+    return escape_controls("\n".join([*lines, *(f"warning: {warning}" for warning in found.warnings)]))
 
 
 def _lines(server: McpHealth) -> list[str]:
@@ -35,10 +35,10 @@ def _lines(server: McpHealth) -> list[str]:
     if count or server.status == "ready":
         facts.append(f"{count} tool{'s' * (count != 1)}" + f" ({off} off)" * bool(off))
     facts.append(f"from {_SOURCES.get(server.source, server.source)}")
-    lines = [in_short(server.target), *(server.problem or "").splitlines()]
+    lines = [shorten(server.target), *(server.problem or "").splitlines()]
     for tool in server.tools:
         if tool.description is not None:
-            lines.append(f"{'on ' if tool.enabled else 'off'} {tool.name}  {in_short(tool.description, 60)}")
+            lines.append(f"{'on ' if tool.enabled else 'off'} {tool.name}  {shorten(tool.description, 60)}")
     return [
         f"{_MARKS.get(server.status, '○')} {server.name}: {', '.join(facts)}",
         *(f"  {each}" for each in lines),

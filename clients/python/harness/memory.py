@@ -1,31 +1,31 @@
 """A project's notes."""
 
-from harness.link import Link
+from harness.rpc import RpcClient
 from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol.values import Hit, Note, NoteInfo
 
 
 class Memory:
-    def __init__(self, link: Link, folder: str, env: dict[str, str]) -> None:
-        self._link = link
+    def __init__(self, rpc: RpcClient, folder: str, env: dict[str, str]) -> None:
+        self._rpc = rpc
         self._folder = folder
         self._env = env
 
     async def notes(self) -> list[NoteInfo]:
         """The latest first."""
-        return (await self._link.call(m.MEMORY_LIST, p.InFolder(self._folder))).notes
+        return (await self._rpc.call(m.MEMORY_LIST, p.InFolder(self._folder))).notes
 
     async def read(self, name: str) -> Note:
-        return await self._link.call(m.MEMORY_GET, p.NamedNote(self._folder, name))
+        return await self._rpc.call(m.MEMORY_GET, p.NamedNote(self._folder, name))
 
     async def save(self, name: str, text: str, *, version: str | None = None) -> Note:
         """Makes a new note, or replaces the one that was read at `version`. Otherwise raises `Conflict`."""
-        return await self._link.call(m.MEMORY_SET, p.SetNote(self._folder, name, text, version, self._env))
+        return await self._rpc.call(m.MEMORY_SET, p.SetNote(self._folder, name, text, version, self._env))
 
     async def delete(self, name: str, *, version: str | None = None) -> None:
-        await self._link.call(m.MEMORY_DELETE, p.DeleteNote(self._folder, name, version))
+        await self._rpc.call(m.MEMORY_DELETE, p.DeleteNote(self._folder, name, version))
 
     async def search(self, query: str) -> list[Hit]:
         """The notes that match best, then the messages of the project's sessions."""
-        return (await self._link.call(m.MEMORY_SEARCH, p.SearchMemory(self._folder, query))).hits
+        return (await self._rpc.call(m.MEMORY_SEARCH, p.SearchMemory(self._folder, query))).hits

@@ -7,12 +7,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from harness.connection import Connection
+from harness.function_server import FunctionServer
 from harness.functions import Functions, as_functions
-from harness.link import Link
-from harness.serving import Server
+from harness.rpc import RpcClient
 from harness.stream import Update, stream
-from harness.turn import Approve, Follower, OnUpdate, Result
-from harness.wire import Wire
+from harness.turn import Approve, OnUpdate, Result, TurnFollower
 from harness.worktree import Worktree
 from harness_protocol import events as ev
 from harness_protocol import methods as m
@@ -27,7 +27,7 @@ from harness_protocol.values import Delivery, Effort, Mode, SessionInfo, SlashCo
 class Session:
     def __init__(
         self,
-        link: Link,
+        rpc: RpcClient,
         session_id: str,
         env: Mapping[str, str] | None,
         *,
@@ -35,11 +35,11 @@ class Session:
         mcp_servers: dict[str, McpServer] | None = None,
     ) -> None:
         self.id = session_id
-        self.worktree = Worktree(link, session_id)
-        self._link = link
+        self.worktree = Worktree(rpc, session_id)
+        self._rpc = rpc
         self._env = env
         self._new = new
-        self._server = Server(link, session_id)
+        self._server = FunctionServer(rpc, session_id)
         self._mcp_servers = mcp_servers
 
     async def run(
@@ -63,8 +63,8 @@ class Session:
         sent = await self.send(text, images=images, delivery=delivery, expand=expand, schema=schema)
         # The message may be queued behind a turn that waits for an answer.
         first = 1 if new else min(sent.seq, (await self._overview()).asking or sent.seq)
-        follower = Follower(
-            self._link, self._resupply, Result(self.id), approve, on_update, wait, sent.seq, sent.message_id
+        follower = TurnFollower(
+            self._rpc, self._resupply, Result(self.id), approve, on_update, wait, sent.seq, sent.message_id
         )
         return await follower.follow(self.updates(first - 1))
 
@@ -74,7 +74,7 @@ class Session:
         """Like `run`, for the latest turn, which is played from its start. With none yet, waits for one."""
         await self._resupply()
         present = (await self.info()).last_seq
-        follower = Follower(self._link, self._resupply, Result(self.id), approve, on_update, wait, present)
+        follower = TurnFollower(self._rpc, self._resupply, Result(self.id), approve, on_update, wait, present)
         return await follower.follow(self.updates(await self._before_turn(present)))
 
     async def send(
@@ -96,9 +96,17 @@ class Session:
         uploads = tuple(p.ImageUpload(data) for data in images)
         shape = None if schema is None else dict(schema)
         message = p.Send(
-            self.id, text, uploads, delivery, key or new_key(), tuple(files), careful, expand, schema=shape
+            self.id,
+            text,
+            uploads,
+            delivery,
+            key or idempotency_key(),
+            tuple(files),
+            careful,
+            expand,
+            schema=shape,
         )
-        return await self._link.call(m.SESSION_SEND, message)
+        return await self._rpc.call(m.SESSION_SEND, message)
 
     async def serve(self, functions: Functions) -> None:
         """Answers the calls to functions that the session was created with. With none, it stops."""
@@ -106,25 +114,27 @@ class Session:
 
     async def commands(self) -> list[SlashCommand]:
         """Those that `send` can `expand`."""
-        return (await self._link.call(m.SESSION_COMMANDS, p.InSession(self.id))).commands
+        return (await self._rpc.call(m.SESSION_COMMANDS, p.InSession(self.id))).commands
 
     def updates(self, after: int = 0, *, presence: bool = False) -> AsyncGenerator[Update]:
         """The events after a seq, then live events and deltas without end."""
-        return stream(self._link, self.id, after, self._offer, presence)
+        return stream(self._rpc, self.id, after, self._offer, presence)
 
     async def events(
         self, *, after: int | None = None, before: int | None = None, limit: int = 1000
     ) -> list[ev.Event]:
         """One page, ascending. Without `after` it is the latest."""
 
-        async def read(wire: Wire) -> list[ev.Event]:
-            page = await wire.call_untyped(m.SESSION_EVENTS.name, p.PageEvents(self.id, after, before, limit))
-            return [event for fields in page["events"] if (event := await wire.event(fields))]
+        async def read(connection: Connection) -> list[ev.Event]:
+            page = await connection.call_untyped(
+                m.SESSION_EVENTS.name, p.PageEvents(self.id, after, before, limit)
+            )
+            return [event for fields in page["events"] if (event := await connection.event(fields))]
 
-        return await self._link.use(read)
+        return await self._rpc.with_connection(read)
 
     async def info(self) -> SessionInfo:
-        return await self._link.call(m.SESSION_GET, p.InSession(self.id))
+        return await self._rpc.call(m.SESSION_GET, p.InSession(self.id))
 
     async def configure(
         self,
@@ -141,7 +151,7 @@ class Session:
         servers = None if mcp_servers is None else dict(mcp_servers)
         values = None if env is None else dict(env)
         params = p.Configure(self.id, model, mode, effort, title, values, mcp_servers=servers, folder=folder)
-        info = await self._link.call(m.SESSION_CONFIGURE, params)
+        info = await self._rpc.call(m.SESSION_CONFIGURE, params)
         if env:
             self._env = {**(self._env or {}), **env}
         if servers is not None:
@@ -150,34 +160,34 @@ class Session:
 
     async def mcp(self, server: str | None = None) -> McpList:
         """Its MCP servers' health and tools. Those that are not running are started."""
-        return await self._link.call(m.MCP_LIST, p.ListMcp(server, session_id=self.id))
+        return await self._rpc.call(m.MCP_LIST, p.ListMcp(server, session_id=self.id))
 
     async def switch_mcp(self, server: str, tool: str | None = None, *, enabled: bool) -> None:
         """Turns a server or one of its tools on or off, in the user's settings and so for all sessions."""
-        await self._link.call(m.MCP_SWITCH, p.SwitchMcp(server, enabled, tool, session_id=self.id))
+        await self._rpc.call(m.MCP_SWITCH, p.SwitchMcp(server, enabled, tool, session_id=self.id))
 
     async def cancel(self, *, jobs: bool = False) -> None:
         """With `jobs`, those that earlier turns left running end too."""
-        await self._link.call(m.SESSION_CANCEL, p.Cancel(self.id, jobs))
+        await self._rpc.call(m.SESSION_CANCEL, p.Cancel(self.id, jobs))
 
     async def withdraw(self, message_id: str) -> None:
         """Takes back a waiting message. Raises `Conflict` if the model has it already."""
-        await self._link.call(m.SESSION_WITHDRAW, p.Withdraw(self.id, message_id))
+        await self._rpc.call(m.SESSION_WITHDRAW, p.Withdraw(self.id, message_id))
 
     async def shell(self, command: str) -> None:
         """Runs a command of your own, with no sandbox, and tells the model. Cancelling this ends it."""
         await self._resupply()
-        await self._link.call(m.SESSION_SHELL, p.RunCommand(self.id, command))
+        await self._rpc.call(m.SESSION_SHELL, p.RunCommand(self.id, command))
 
     async def resume(self) -> None:
         await self._resupply()
-        await self._link.call(m.SESSION_RESUME, p.InSession(self.id))
+        await self._rpc.call(m.SESSION_RESUME, p.InSession(self.id))
 
     async def compact(self) -> ev.Compacted:
         """Returns when it is done. Raises `HarnessError` if it failed, which changes nothing."""
         await self._resupply()
         before = (await self.info()).last_seq
-        await self._link.call(m.SESSION_COMPACT, p.InSession(self.id))
+        await self._rpc.call(m.SESSION_COMPACT, p.InSession(self.id))
         async with aclosing(self.updates(before)) as updates:
             while not isinstance(update := await anext(updates), ev.Compacted):
                 if isinstance(update, ev.Warned) and update.kind == "compaction_failed":
@@ -185,26 +195,26 @@ class Session:
         return update
 
     async def context(self) -> ContextUse:
-        return await self._link.call(m.SESSION_CONTEXT, p.InSession(self.id))
+        return await self._rpc.call(m.SESSION_CONTEXT, p.InSession(self.id))
 
     async def plan(self) -> PlanView:
-        return await self._link.call(m.SESSION_PLAN, p.InSession(self.id))
+        return await self._rpc.call(m.SESSION_PLAN, p.InSession(self.id))
 
     async def trace(self) -> Trace:
         """The whole session's story, as it stands now."""
-        whole = page = await self._link.call(m.SESSION_TRACE, p.PageTrace(self.id))
+        whole = page = await self._rpc.call(m.SESSION_TRACE, p.PageTrace(self.id))
         while page.cursor:
-            page = await self._link.call(m.SESSION_TRACE, p.PageTrace(self.id, page.cursor))
+            page = await self._rpc.call(m.SESSION_TRACE, p.PageTrace(self.id, page.cursor))
             whole.turns.extend(page.turns)
             whole.entries.extend(page.entries)
         return replace(whole, cursor=None)
 
     async def reload_instructions(self) -> Explanation:
-        return await self._link.call(m.INSTRUCTIONS_RELOAD, p.InSession(self.id))
+        return await self._rpc.call(m.INSTRUCTIONS_RELOAD, p.InSession(self.id))
 
     async def diff(self, turn_id: str | None = None) -> Diff:
         """What one turn changed, or the whole session."""
-        return await self._link.call(m.SESSION_DIFF, p.DiffOf(self.id, turn_id))
+        return await self._rpc.call(m.SESSION_DIFF, p.DiffOf(self.id, turn_id))
 
     async def undo(self) -> ev.Undone | ev.Redone | None:
         """Restores the files of the last changing turn. None if there is nothing to undo."""
@@ -215,36 +225,36 @@ class Session:
 
     async def children(self) -> list[SessionInfo]:
         """The latest thousand sessions that this one delegated to, most recently active first."""
-        return (await self._link.call(m.SESSION_LIST, p.ListSessions(limit=1000, parent_id=self.id))).sessions
+        return (await self._rpc.call(m.SESSION_LIST, p.ListSessions(limit=1000, parent_id=self.id))).sessions
 
     async def fork(self, seq: int | None = None) -> "Session":
-        copy = await self._link.call(m.SESSION_FORK, p.Fork(self.id, seq, new_key()))
-        session = Session(self._link, copy.session_id, self._env, mcp_servers=self._mcp_servers)
+        copy = await self._rpc.call(m.SESSION_FORK, p.Fork(self.id, seq, idempotency_key()))
+        session = Session(self._rpc, copy.session_id, self._env, mcp_servers=self._mcp_servers)
         await session.serve(self._server.functions)
         return session
 
     async def delete(self) -> None:
-        await self._link.call(m.SESSION_DELETE, p.InSession(self.id))
+        await self._rpc.call(m.SESSION_DELETE, p.InSession(self.id))
         await self._server.stop()
 
     async def blob(self, blob_id: str) -> bytes:
-        return await self._link.use(lambda wire: wire.blob(self.id, blob_id))
+        return await self._rpc.with_connection(lambda connection: connection.blob(self.id, blob_id))
 
     async def _overview(self) -> Overview:
-        return await self._link.call(m.SESSION_OVERVIEW, p.InSession(self.id))
+        return await self._rpc.call(m.SESSION_OVERVIEW, p.InSession(self.id))
 
     async def _restore(self, method: m.Method[p.InSession, Restoration]) -> ev.Undone | ev.Redone | None:
         # This is not repeated after a lost connection, so first make sure of a live one.
         await self.info()
-        seq = (await self._link.call(method, p.InSession(self.id))).seq
+        seq = (await self._rpc.call(method, p.InSession(self.id))).seq
         events = await self.events(after=seq - 1, limit=1) if seq else []
         return events[0] if events and isinstance(events[0], ev.Undone | ev.Redone) else None
 
     async def _resupply(self) -> None:
         """The daemon may have restarted, and lost the session's functions, variables and MCP servers."""
-        await self._server.revive()
+        await self._server.restart_if_lost()
         if offer := self._offer():
-            await self._link.call(m.SESSION_CONFIGURE, offer)
+            await self._rpc.call(m.SESSION_CONFIGURE, offer)
 
     def _offer(self) -> p.Configure | None:
         if not self._env and not self._mcp_servers:
@@ -254,10 +264,12 @@ class Session:
     async def _before_turn(self, last_seq: int) -> int:
         """The seq after which the latest turn begins, with its message if that came just before."""
 
-        async def search(wire: Wire) -> int:
+        async def search(connection: Connection) -> int:
             start, first = None, last_seq + 1
             while first > 1:
-                page = await wire.call_untyped(m.SESSION_EVENTS.name, p.PageEvents(self.id, None, first, 200))
+                page = await connection.call_untyped(
+                    m.SESSION_EVENTS.name, p.PageEvents(self.id, None, first, 200)
+                )
                 events, first = page["events"], page["events"][0]["seq"]
                 for event in reversed(events):
                     if start:
@@ -265,9 +277,9 @@ class Session:
                     start = int(event["seq"]) if event["type"] == "turn_started" else None
             return 0
 
-        return await self._link.use(search)
+        return await self._rpc.with_connection(search)
 
 
-def new_key() -> str:
+def idempotency_key() -> str:
     """Makes a request safe to repeat after a lost connection."""
     return secrets.token_hex(12)

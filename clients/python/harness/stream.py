@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import msgspec
 
-from harness.link import Link
-from harness.wire import Disconnected, Wire
+from harness.connection import Connection, Disconnected
+from harness.rpc import RpcClient
 from harness_protocol import methods
 from harness_protocol.errors import NotFound, Overloaded
 from harness_protocol.events import AssistantMessage, CheckResult, Event, ToolResult, UserCommand
@@ -17,35 +17,35 @@ Update = Event | Delta | Stalled | Presence
 
 
 async def stream(
-    link: Link, session_id: str, after: int, offer: Callable[[], Configure | None], presence: bool
+    rpc: RpcClient, session_id: str, after: int, offer: Callable[[], Configure | None], presence: bool
 ) -> AsyncGenerator[Update]:
     """Each stream has its own connection, so a reader that is slow holds up only itself."""
     position = _Position(session_id, after)
-    wire, again = await link.dialer.dial(), False
+    connection, again = await rpc.dialer.dial(), False
     while True:
-        link.streams.add(wire)
-        wire.keep_notifications()
+        rpc.streams.add(connection)
+        connection.keep_notifications()
         try:
             with suppress(Disconnected, Overloaded):
                 if again and (lost := offer()):
-                    await wire.call(methods.SESSION_CONFIGURE, lost)
-                subscribed = await wire.call(
+                    await connection.call(methods.SESSION_CONFIGURE, lost)
+                subscribed = await connection.call(
                     methods.SESSION_SUBSCRIBE, Subscribe(session_id, position.seq, presence)
                 )
                 position.seq = min(position.seq, subscribed.last_seq)
                 while True:
-                    if update := await position.next(wire):
+                    if update := await position.next(connection):
                         yield update
         finally:
-            link.streams.discard(wire)
-            await wire.close()
-        if link.closed:
+            rpc.streams.discard(connection)
+            await connection.close()
+        if rpc.closed:
             raise Disconnected("The client was closed while a stream was open.")
         # The daemon sends text in flight again from its start, if the same daemon is still there.
         for item_id in position.in_flight:
             yield Delta(session_id, item_id, "discard", 0, "")
         position.in_flight.clear()
-        wire, again = await link.dialer.redial(), True
+        connection, again = await rpc.dialer.redial(), True
 
 
 class _Position:
@@ -54,11 +54,11 @@ class _Position:
         self.seq = seq
         self.in_flight: set[str] = set()
 
-    async def next(self, wire: Wire) -> Update | None:
-        method, params = await wire.notification()
+    async def next(self, connection: Connection) -> Update | None:
+        method, params = await connection.notification()
         match method:
             case "session/event":
-                event = await wire.event(params)
+                event = await connection.event(params)
                 self.seq = params["seq"]
                 if isinstance(event, AssistantMessage | ToolResult | UserCommand | CheckResult):
                     self.in_flight.discard(

@@ -8,7 +8,7 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from harness.link import Link
+from harness.rpc import RpcClient
 from harness.stream import Update
 from harness_protocol import events as ev
 from harness_protocol import methods
@@ -55,14 +55,14 @@ Approve = Callable[[ev.ApprovalRequested], bool | Answer | Awaitable[bool | Answ
 OnUpdate = Callable[[Update], object]
 
 
-def unwrapped(update: Update) -> Update:
+def unwrap_approval(update: Update) -> Update:
     """A child's approval is asked and answered as the session's own is."""
     return update.event if isinstance(update, ev.ChildApproval) else update
 
 
 @dataclass
-class Follower:
-    link: Link
+class TurnFollower:
+    rpc: RpcClient
     resupply: Callable[[], Awaitable[None]]
     result: Result
     approve: Approve | None
@@ -90,7 +90,7 @@ class Follower:
     async def _read(self, updates: AsyncGenerator[Update]) -> None:
         async with aclosing(updates):
             async for update in updates:
-                if isinstance(unwrapped(update), ev.ApprovalResolved):
+                if isinstance(unwrap_approval(update), ev.ApprovalResolved):
                     await self._stop_asking()
                 for ours in self._ours(update):
                     if self.on_update and inspect.isawaitable(outcome := self.on_update(ours)):
@@ -167,7 +167,7 @@ class Follower:
 
     async def _on_pause(self, pause: ev.TurnPaused, seq: int) -> None:
         result = self.result
-        self.present = (await self.link.call(methods.SESSION_GET, InSession(result.session_id))).last_seq
+        self.present = (await self.rpc.call(methods.SESSION_GET, InSession(result.session_id))).last_seq
         if self.present > seq:
             return
         self._pause = None
@@ -195,7 +195,7 @@ class Follower:
             await self.resupply()
             # If someone else answered first, the stream says so.
             with suppress(Conflict):
-                await self.link.call(methods.APPROVAL_RESOLVE, params)
+                await self.rpc.call(methods.APPROVAL_RESOLVE, params)
         except Exception as error:
             self._failed.set_exception(error)
 

@@ -14,8 +14,8 @@ import click
 import msgspec
 
 import harness
-from harness import local
-from harness_cli.output.screen import note
+from harness import local_daemon
+from harness_cli.output.screen import echo_err
 from harness_protocol import methods
 from harness_protocol.events import Event
 from harness_protocol.home import Home
@@ -39,7 +39,7 @@ class Target:
         self, name: str = "terminal", *, start: bool = True
     ) -> AbstractAsyncContextManager[harness.Client]:
         return harness.connect(
-            self.url, home=self.home, folder=self.folder, name=name, start=start, on_notice=note
+            self.url, home=self.home, folder=self.folder, name=name, start=start, on_notice=echo_err
         )
 
 
@@ -48,7 +48,7 @@ def _set_on_target(context: click.Context, option: click.Parameter, value: str |
         setattr(context.obj, option.name.removeprefix("target_"), value)
 
 
-def asynchronous(
+def async_command(
     command: Callable[Concatenate[Target, Args], Coroutine[Any, Any, int | None]],
 ) -> Callable[..., None]:
     """Makes a click callback of a coroutine that returns the exit status."""
@@ -72,7 +72,7 @@ def asynchronous(
     return callback
 
 
-def connected(
+def client_command(
     command: Callable[Concatenate[harness.Client, Args], Coroutine[Any, Any, int | None]],
 ) -> Callable[..., None]:
     """Like `asynchronous`, for a coroutine that takes a client."""
@@ -82,10 +82,10 @@ def connected(
         async with target.connect() as client:
             return await command(client, *args, **kwargs)
 
-    return asynchronous(with_client)
+    return async_command(with_client)
 
 
-async def latest_session(client: harness.Client, session_id: str | None) -> harness.Session:
+async def resolve_session(client: harness.Client, session_id: str | None) -> harness.Session:
     """The session that is named, or else the current folder's latest."""
     if session_id is None:
         if not (latest := await client.sessions(".", limit=1, top_level=True)):
@@ -94,7 +94,7 @@ async def latest_session(client: harness.Client, session_id: str | None) -> harn
     return await client.session(session_id)
 
 
-async def every_event(session: harness.Session) -> AsyncIterator[Event]:
+async def all_events(session: harness.Session) -> AsyncIterator[Event]:
     """The log as it stands, read a page at a time."""
     after = 0
     while page := await session.events(after=after):
@@ -108,7 +108,7 @@ async def stop_daemon(client: harness.Client, home: Home) -> None:
     pid = (await client.call(methods.DAEMON_STATUS, Params())).pid
     await client.call(methods.DAEMON_STOP, Stop())
     if not client.is_remote:
-        await asyncio.to_thread(local.wait_until_stopped, home, pid)
+        await asyncio.to_thread(local_daemon.wait_until_stopped, home, pid)
 
 
 def print_json(value: object, *, indent: int | None = 2) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NoReturn, get_args
 import click
 
 from harness_cli.common import Target
-from harness_cli.output.screen import complain
+from harness_cli.output.screen import print_error
 from harness_protocol import VERSION
 from harness_protocol.errors import HarnessError
 from harness_protocol.values import Effort, Mode
@@ -27,8 +27,8 @@ _MODULES = {
     "undo": "commands.changes",
     "redo": "commands.changes",
     "worktree": "commands.worktree",
-    "trace": "traces.commands",
-    "usage": "traces.commands",
+    "trace": "commands.traces",
+    "usage": "commands.traces",
     "permissions": "commands.permissions",
     "trust": "commands.permissions",
     "hooks": "commands.hooks",
@@ -36,8 +36,8 @@ _MODULES = {
     "skills": "commands.skills",
     "memory": "commands.memory",
     "mcp": "commands.mcp",
-    "eval": "evals.command",
-    "evolve": "evolve.command",
+    "eval": "commands.evals",
+    "evolve": "commands.evolve",
     "web": "commands.devices",
     "pair": "commands.devices",
     "devices": "commands.devices",
@@ -131,6 +131,6 @@ def main() -> None:
 
 def _fail(message: str) -> NoReturn:
     with suppress(OSError):
-        complain(message)
+        print_error(message)
     # A normal exit would try once more to flush what could not be written.
     os._exit(1)

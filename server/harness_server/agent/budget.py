@@ -14,11 +14,11 @@ from harness_server.store.records import Record
 DEFAULTS = Limits(steps=200)
 
 
-def in_force(settings: Limits, session: Limits) -> Limits:
+def effective_limits(settings: Limits, session: Limits) -> Limits:
     return replace(DEFAULTS, **(to_builtins(settings) | to_builtins(session)))
 
 
-def pause_if_spent(turn: Turn, limits: Limits, by_others: Spent) -> Record | None:
+def pause_if_over_limit(turn: Turn, limits: Limits, by_others: Spent) -> Record | None:
     spent = turn.spent + by_others
     minutes = (spent.seconds + (datetime.now(UTC) - turn.clock).total_seconds()) / 60
     caps: list[tuple[PauseReason, str, float, float | None]] = [

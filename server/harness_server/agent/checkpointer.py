@@ -12,19 +12,19 @@ from msgspec.structs import replace
 
 from harness_protocol import events as ev
 from harness_server.common.text import clean
-from harness_server.processes.jobs import Shells
-from harness_server.state.file_changes import STAMP_LAG, Work
+from harness_server.processes.jobs import ShellManager
+from harness_server.state.file_changes import STAMP_LAG, WritingCall
 from harness_server.state.journal import Journal
 from harness_server.store.records import Change, Private, Record, Saved
 from harness_server.workspace.checkpoints import CheckpointError, Checkpoints
 from harness_server.workspace.worktrees import Worktree
 
 
-class Activity(Struct):
+class RecentCall(Struct):
     """A recent call of any session. An edit can have written only what it names."""
 
     owner: object
-    work: Work
+    work: WritingCall
     is_edit: bool
 
 
@@ -34,8 +34,8 @@ class Checkpointer:
         journal: Journal,
         checkpoints: Checkpoints,
         root: Path,
-        shells: Shells,
-        everyone: deque[Activity],
+        shells: ShellManager,
+        everyone: deque[RecentCall],
         worktree: Worktree | None,
     ) -> None:
         self._journal = journal
@@ -54,7 +54,7 @@ class Checkpointer:
         await self._include([path])
         if any(work.covers(_stamp(str(path))[0]) for work in self._unsettled()):
             # A job may have changed this file, which the edit's own time stamp would hide.
-            await self.settle()
+            await self.flush()
         try:
             before = await asyncio.to_thread(self._checkpoints.version, self.root, path)
         except CheckpointError as error:
@@ -64,7 +64,7 @@ class Checkpointer:
 
     def after_edit(self) -> Saved | None:
         """Blocks."""
-        if not (editing := self._journal.state.ledger.editing):
+        if not (editing := self._journal.state.file_changes.editing):
             return None
         try:
             after = self._checkpoints.version(self.root, Path(editing[0]))
@@ -74,7 +74,7 @@ class Checkpointer:
 
     async def before_edits(self, paths: Sequence[Path], named: Sequence[str]) -> Saved:
         await self._include(paths)
-        await self.settle()
+        await self.flush()
         self._before, problems = await asyncio.to_thread(self._versions, paths)
         if problems:
             await self._warn(f"Not all of these changes can be undone. {problems[0]}")
@@ -106,7 +106,7 @@ class Checkpointer:
 
     async def before_command(self, named: Sequence[str], paths: Sequence[Path]) -> Saved | None:
         """`named` are the paths in the project that the command names, and `paths` all that it does."""
-        await self.settle()
+        await self.flush()
         misnamed: list[str] = []
 
         def save() -> str:
@@ -141,18 +141,18 @@ class Checkpointer:
             return [str(self.root)]
         return [change.path for change in changes]
 
-    def announce(self, saved: Saved) -> Work:
+    def register_call(self, saved: Saved) -> WritingCall:
         """Lets other sessions know of a call. Set `ended` when it has."""
-        work = Work(time.time(), None, (saved.editing[0],) if saved.editing else saved.named)
-        self._everyone.append(Activity(self._mark, work, saved.editing is not None))
+        work = WritingCall(time.time(), None, (saved.editing[0],) if saved.editing else saved.named)
+        self._everyone.append(RecentCall(self._mark, work, saved.editing is not None))
         return work
 
-    async def settle(self) -> None:
+    async def flush(self) -> None:
         """Accounts for jobs, and for a command that was cut off. Call it before a wait or a turn's end."""
-        if records := await self.settlement():
+        if records := await self.pending_changes():
             await self._journal.record(records)
 
-    async def settlement(self) -> list[Record]:
+    async def pending_changes(self) -> list[Record]:
         if not self._unsettled():
             return []
         try:
@@ -163,9 +163,9 @@ class Checkpointer:
             return []
         return [Record(ev.Checkpoint(tuple(path for path, _, _ in saved.changes)), Private(saved=saved))]
 
-    def _unsettled(self) -> list[Work]:
+    def _unsettled(self) -> list[WritingCall]:
         """The commands that have run since the last snapshot. One that left a job lasts as long."""
-        if not (span := self._journal.state.ledger.span):
+        if not (span := self._journal.state.file_changes.span):
             return []
         ends = {job.call_id: job.process.ended for job in list(self._shells.jobs.values())}
         works = (
@@ -174,7 +174,7 @@ class Checkpointer:
         return [work for work in works if work.ended is None or work.ended > span.since]
 
     def _since_snapshot(self) -> Saved | None:
-        span, commands = self._journal.state.ledger.span, self._unsettled()
+        span, commands = self._journal.state.file_changes.span, self._unsettled()
         if not span or not commands:
             return None
         snapshot = self._checkpoints.snapshot(self.root)
@@ -214,10 +214,12 @@ class Checkpointer:
             await self._journal.record([Record(ev.Warned(clean(message)))])
 
 
-def is_ours(path: str, stamp: float, exists: bool, commands: list[Work], rivals: Iterable[Activity]) -> bool:
+def is_ours(
+    path: str, stamp: float, exists: bool, commands: list[WritingCall], rivals: Iterable[RecentCall]
+) -> bool:
     """Nothing says who wrote a file. It goes to a call that ran then: one naming it, else the briefest."""
 
-    def names(work: Work) -> bool:
+    def names(work: WritingCall) -> bool:
         return any(path == name or path.startswith(f"{name}/") for name in work.named)
 
     ours = [(work, True) for work in commands]

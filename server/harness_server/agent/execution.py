@@ -11,14 +11,14 @@ import structlog
 from harness_protocol import events as ev
 from harness_protocol.values import CallStatus, Image
 from harness_server.agent.checkpointer import Checkpointer
-from harness_server.agent.gate import Cleared
+from harness_server.agent.gate import Allowed
 from harness_server.common.text import clean
 from harness_server.permissions.access import Command, Edit, Edits, SaveSkill
 from harness_server.state.turn import OpenCall
 from harness_server.store.records import Private, Record, Saved, digest
 from harness_server.tools.files import content
 from harness_server.tools.tool import Denied, Output, ToolError
-from harness_server.workspace.tree import Hazard
+from harness_server.workspace.tree import UnsafeIgnoreFile
 
 log = structlog.get_logger()
 
@@ -27,46 +27,46 @@ MAX_NAMED = 200
 SHORT_OUTPUT = 4000
 
 
-async def save(cleared: Cleared, checkpointer: Checkpointer) -> Saved | None:
+async def checkpoint_before(allowed: Allowed, checkpointer: Checkpointer) -> Saved | None:
     """What the call may be about to change."""
-    match cleared.access:
+    match allowed.access:
         case Edit(path):
             return await checkpointer.before_edit(path)
         case Edits(paths):
-            return await checkpointer.before_edits(paths, named(cleared))
-        case Command() | SaveSkill() if cleared.may_write:
-            return await checkpointer.before_command(named(cleared), cleared.named)
+            return await checkpointer.before_edits(paths, named_paths(allowed))
+        case Command() | SaveSkill() if allowed.may_write:
+            return await checkpointer.before_command(named_paths(allowed), allowed.named)
     return None
 
 
-async def execute(cleared: Cleared, checkpointer: Checkpointer) -> Record:
-    assert cleared.tool.run, "a child session does this tool's work"
+async def execute(allowed: Allowed, checkpointer: Checkpointer) -> Record:
+    assert allowed.tool.run, "a child session does this tool's work"
     began = time.monotonic()
     try:
-        output = await cleared.tool.run(cleared.arguments, cleared.context)
-    except (ToolError, Hazard) as error:
+        output = await allowed.tool.run(allowed.arguments, allowed.context)
+    except (ToolError, UnsafeIgnoreFile) as error:
         output = Output(str(error), failed=True, denied=isinstance(error, Denied))
     except Exception as error:
-        output = Output(unexpected(cleared.call, error), failed=True)
-    inputs = cleared, output, time.monotonic() - began, checkpointer
-    if cleared.may_write or output.pictures or output.diff or len(output.text) > SHORT_OUTPUT:
+        output = Output(unexpected_error(allowed.call, error), failed=True)
+    inputs = allowed, output, time.monotonic() - began, checkpointer
+    if allowed.may_write or output.pictures or output.diff or len(output.text) > SHORT_OUTPUT:
         return await asyncio.to_thread(_result, *inputs)
     return _result(*inputs)
 
 
-def named(cleared: Cleared) -> tuple[str, ...]:
+def named_paths(allowed: Allowed) -> tuple[str, ...]:
     """The paths in the project that a call names, apart from the folder that it works in."""
-    cwd = cleared.access.cwd if isinstance(cleared.access, Command) else None
-    return _below(cleared.context.root, (path for path in cleared.named if path != cwd))
+    cwd = allowed.access.cwd if isinstance(allowed.access, Command) else None
+    return _below(allowed.context.root, (path for path in allowed.named if path != cwd))
 
 
-def touched(cleared: Cleared) -> tuple[str, ...]:
+def touched_paths(allowed: Allowed) -> tuple[str, ...]:
     """What the call touches below the folder. A command's word counts only if it exists. Blocks."""
-    is_command = isinstance(cleared.access, Command)
-    return _below(cleared.context.folder, (p for p in cleared.named if not is_command or os.path.exists(p)))
+    is_command = isinstance(allowed.access, Command)
+    return _below(allowed.context.folder, (p for p in allowed.named if not is_command or os.path.exists(p)))
 
 
-def unexpected(call: OpenCall, error: Exception) -> str:
+def unexpected_error(call: OpenCall, error: Exception) -> str:
     log.error("tool failed", tool=call.request.tool, call_id=call.id, exc_info=error)
     return f"The tool failed: {type(error).__name__}: {error}. Try other arguments or another tool."
 
@@ -75,12 +75,12 @@ def _below(folder: Path, paths: Iterable[Path]) -> tuple[str, ...]:
     return tuple(sorted({clean(str(path)) for path in paths if folder in path.parents})[:MAX_NAMED])
 
 
-def _saved_after(cleared: Cleared, checkpointer: Checkpointer) -> Saved | None:
-    if not cleared.may_write:
+def _saved_after(allowed: Allowed, checkpointer: Checkpointer) -> Saved | None:
+    if not allowed.may_write:
         return None
-    if isinstance(cleared.access, Edits):
+    if isinstance(allowed.access, Edits):
         return checkpointer.after_edits()
-    return checkpointer.after_edit() if isinstance(cleared.access, Edit) else checkpointer.after_command()
+    return checkpointer.after_edit() if isinstance(allowed.access, Edit) else checkpointer.after_command()
 
 
 def _status(output: Output) -> CallStatus:
@@ -89,12 +89,12 @@ def _status(output: Output) -> CallStatus:
     return "unknown" if output.unknown else "error" if output.failed else "ok"
 
 
-def _result(cleared: Cleared, output: Output, seconds: float, checkpointer: Checkpointer) -> Record:
-    redactor, seen = cleared.context.redactor, cleared.context.seen
+def _result(allowed: Allowed, output: Output, seconds: float, checkpointer: Checkpointer) -> Record:
+    redactor, seen = allowed.context.redactor, allowed.context.seen
     pictures = {digest(picture.data): picture for picture in output.pictures}
     event = ev.ToolResult(
-        cleared.call.id,
-        cleared.tool.name,
+        allowed.call.id,
+        allowed.tool.name,
         _status(output),
         redactor.redact(clean(output.text)),
         round(seconds * 1000),
@@ -102,13 +102,13 @@ def _result(cleared: Cleared, output: Output, seconds: float, checkpointer: Chec
         output.diff and redactor.redact_diff(clean(output.diff)),
     )
     # A command may have made paths that it names. The model need not be told that it changed those.
-    wrote = isinstance(cleared.access, Command | Edits | SaveSkill) and cleared.may_write
-    written = named(cleared) if wrote else ()
+    wrote = isinstance(allowed.access, Command | Edits | SaveSkill) and allowed.may_write
+    written = named_paths(allowed) if wrote else ()
     private = Private(
         seen={clean(path): value for path, value in output.seen.items()} or None,
-        touched=touched(cleared) if wrote else (),
+        touched=touched_paths(allowed) if wrote else (),
         changed=tuple(path for path in written if path in seen and content.differs(path, seen[path])),
-        saved=_saved_after(cleared, checkpointer),
+        saved=_saved_after(allowed, checkpointer),
         plan=output.plan,
         skill=output.skill,
     )

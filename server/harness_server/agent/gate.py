@@ -13,13 +13,13 @@ from msgspec.structs import replace
 from harness_protocol.values import CallStatus, Preview
 from harness_server.common.text import clean
 from harness_server.hooks import messages, payload
-from harness_server.hooks.matching import InForce, next_due
+from harness_server.hooks.matching import ActiveHook, next_due
 from harness_server.permissions.access import Access, Command, Edit, Edits, Outside, Read, SaveSkill
 from harness_server.permissions.decide import decide, may_show
 from harness_server.permissions.policy import Policy, Verdict
 from harness_server.permissions.shell import analysis, programs
 from harness_server.permissions.shell.script import Script
-from harness_server.processes.sandbox.config import Confinement
+from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.redaction import Redactor
 from harness_server.settings.schema import AgentSettings
 from harness_server.state.turn import OpenCall
@@ -27,32 +27,32 @@ from harness_server.store.records import digest
 from harness_server.tools import arguments
 from harness_server.tools.tool import Context, Proposal, Tool, ToolError
 from harness_server.tools.toolbox import Toolbox
-from harness_server.workspace.tree import Hazard
+from harness_server.workspace.tree import UnsafeIgnoreFile
 
 T = TypeVar("T")
 
 _GIT_CLIENTS = ("git", "gh", "glab", "gt", "jj")
 
 
-class Terms(Struct, frozen=True):
+class CallConfig(Struct, frozen=True):
     """What holds for a call, as the settings and grants stand at that moment."""
 
     policy: Policy
     env: Mapping[str, str]
     redactor: Redactor
-    confinement: Confinement
+    sandbox_config: SandboxConfig
     expiry_minutes: float | None
     agents: Mapping[str, AgentSettings]
     session_id: str
-    hooks: tuple[InForce, ...] = ()
+    hooks: tuple[ActiveHook, ...] = ()
 
 
-class UnderTerms(Protocol):
-    async def __call__(self, work: Callable[[Terms], T]) -> T:
+class WithCallConfig(Protocol):
+    async def __call__(self, work: Callable[[CallConfig], T]) -> T:
         """Reads the terms and does `work` with them, on one trip to a thread."""
 
 
-class Cleared(Struct, frozen=True):
+class Allowed(Struct, frozen=True):
     call: OpenCall
     tool: Tool[Any]
     arguments: Any
@@ -65,7 +65,7 @@ class Cleared(Struct, frozen=True):
     may_switch_branch: bool = False
 
 
-class Ask(Struct, frozen=True):
+class NeedsApproval(Struct, frozen=True):
     verdict: Verdict
     preview: Preview
     fingerprint: str
@@ -77,15 +77,15 @@ class Refused(Struct, frozen=True):
     message: str
 
 
-class Unheard(Struct, frozen=True):
+class HookPending(Struct, frozen=True):
     """No rule denies the call, and a hook has yet to speak. `free` is set if no rule asks either."""
 
-    cleared: Cleared
-    hook: InForce
+    allowed: Allowed
+    hook: ActiveHook
     free: bool
 
 
-Ruling = Cleared | Ask | Refused | Unheard
+GateDecision = Allowed | NeedsApproval | Refused | HookPending
 
 DENIAL_ADVICE = " Do without it, or tell the user what you need."
 STALE = Refused(
@@ -95,50 +95,56 @@ STALE = Refused(
 )
 
 
-def rule_on(call: OpenCall, tools: Toolbox, terms: Terms, context: Context) -> Ruling:
+def evaluate(call: OpenCall, tools: Toolbox, call_config: CallConfig, context: Context) -> GateDecision:
     """Changes nothing. It looks at files, so call it in a thread."""
     try:
-        cleared, verdict = _judge(call, tools, terms, context)
+        allowed, verdict = _judge(call, tools, call_config, context)
     except ToolError as error:
         return Refused("error", str(error))
     if verdict.action == "deny":
         return Refused("denied", f"Denied: {verdict.reason}.{DENIAL_ADVICE}")
-    if refusal := messages.refusal(call.heard.values()):
+    if refusal := messages.refusal(call.hook_results.values()):
         return Refused("denied", refusal)
-    names = payload.names_of(cleared.tool.name, cleared.access)
-    if hook := next_due(terms.hooks, "PreToolUse", names, call.heard):
-        return Unheard(cleared, hook, free=verdict.action == "allow")
-    verdict = messages.tightened(verdict, call.heard.values())
+    names = payload.names_of(allowed.tool.name, allowed.access)
+    if hook := next_due(call_config.hooks, "PreToolUse", names, call.hook_results):
+        return HookPending(allowed, hook, free=verdict.action == "allow")
+    verdict = messages.tightened(verdict, call.hook_results.values())
     if verdict.action == "allow" and not call.allowed:
-        return _within_base(cleared, terms.policy)
+        return _within_base(allowed, call_config.policy)
     try:
-        proposal = _propose(cleared, terms.policy)
-    except (ToolError, Hazard) as error:
+        proposal = _propose(allowed, call_config.policy)
+    except (ToolError, UnsafeIgnoreFile) as error:
         return STALE if call.allowed else Refused("error", str(error))
-    fingerprint = digest(f"{cleared.access!a} {verdict.sandboxed} {proposal.fingerprint}".encode())
+    fingerprint = digest(f"{allowed.access!a} {verdict.sandboxed} {proposal.fingerprint}".encode())
     if not call.allowed:
-        return Ask(verdict, _redacted(proposal.preview, terms.redactor), fingerprint, proposal.choices)
+        return NeedsApproval(
+            verdict, _redacted(proposal.preview, call_config.redactor), fingerprint, proposal.choices
+        )
     if fingerprint != call.fingerprint:
         return STALE
-    cleared = replace(cleared, context=replace(cleared.context, approved=proposal.fingerprint))
-    return _within_base(cleared, terms.policy)
+    allowed = replace(allowed, context=replace(allowed.context, approved=proposal.fingerprint))
+    return _within_base(allowed, call_config.policy)
 
 
-def _within_base(cleared: Cleared, policy: Policy) -> Cleared:
+def _within_base(allowed: Allowed, policy: Policy) -> Allowed:
     """A search that may run may also show what it finds, wherever its base lies."""
-    if not isinstance(cleared.access, Read):
-        return cleared
-    return replace(cleared, context=replace(cleared.context, may_show=shows(policy, cleared.access.path)))
+    if not isinstance(allowed.access, Read):
+        return allowed
+    return replace(
+        allowed, context=replace(allowed.context, may_show=visibility_filter(policy, allowed.access.path))
+    )
 
 
-def shows(policy: Policy, approved: Path | None = None) -> Callable[[Path], bool]:
+def visibility_filter(policy: Policy, approved: Path | None = None) -> Callable[[Path], bool]:
     def allowed(path: Path) -> bool:
         return may_show(Path(os.path.realpath(path)) if os.path.islink(path) else path, policy, approved)
 
     return allowed
 
 
-def _judge(call: OpenCall, tools: Toolbox, terms: Terms, context: Context) -> tuple[Cleared, Verdict]:
+def _judge(
+    call: OpenCall, tools: Toolbox, call_config: CallConfig, context: Context
+) -> tuple[Allowed, Verdict]:
     request = call.request
     tool = tools.find(request.tool)
     if request.fault:
@@ -148,48 +154,52 @@ def _judge(call: OpenCall, tools: Toolbox, terms: Terms, context: Context) -> tu
     if isinstance(access, Command):
         if "shell" not in tools.offered:
             raise ToolError("This session has no shell tool, so it can run no command.")
-        script = analysis.analyse(access.text, access.cwd, terms.policy.user_home)
-        if terms.policy.no_sandbox:
-            _distrust_own_programs(script, terms)
+        script = analysis.analyse(access.text, access.cwd, call_config.policy.user_home)
+        if call_config.policy.no_sandbox:
+            _distrust_own_programs(script, call_config)
         named, may_write = (access.cwd, *script.paths), not script.read_only
     elif isinstance(access, Edits | SaveSkill):
         named, may_write = access.paths, True
     else:
         named, may_write = (access.path,) if isinstance(access, Read | Edit) else (), isinstance(access, Edit)
-    verdict = decide(access, terms.policy, tool.name, script)
-    context = replace(context, access=access, confinement=terms.confinement if verdict.sandboxed else None)
+    verdict = decide(access, call_config.policy, tool.name, script)
+    context = replace(
+        context, access=access, sandbox_config=call_config.sandbox_config if verdict.sandboxed else None
+    )
     switches = isinstance(access, Outside) or bool(script and _runs_git(script))
-    return Cleared(call, tool, parsed, access, context, named, may_write, switches), verdict
+    return Allowed(call, tool, parsed, access, context, named, may_write, switches), verdict
 
 
-def _distrust_own_programs(script: Script, terms: Terms) -> None:
+def _distrust_own_programs(script: Script, call_config: CallConfig) -> None:
     """A program in the project, as in a virtual environment, is the model's to rewrite, whatever its name."""
-    search = os.pathsep.join(str(script.cwd / each) for each in terms.env.get("PATH", "").split(os.pathsep))
+    search = os.pathsep.join(
+        str(script.cwd / each) for each in call_config.env.get("PATH", "").split(os.pathsep)
+    )
     for part in script.parts:
         found = (
             shutil.which(words[0].text, path=search) for words in part.layers if words and part.read_only
         )
-        if any(path and terms.policy.root in Path(os.path.realpath(path)).parents for path in found):
+        if any(path and call_config.policy.root in Path(os.path.realpath(path)).parents for path in found):
             part.read_only = False
 
 
 def _runs_git(script: Script) -> bool:
     commands = (part.layers[-1] for part in script.parts if not part.read_only)
-    return bool(script.doubt) or any(
-        words and programs.family(words[0].text) in _GIT_CLIENTS for words in commands
+    return bool(script.uncertainty) or any(
+        words and programs.base_name(words[0].text) in _GIT_CLIENTS for words in commands
     )
 
 
-def _propose(cleared: Cleared, policy: Policy) -> Proposal:
-    access = cleared.access
+def _propose(allowed: Allowed, policy: Policy) -> Proposal:
+    access = allowed.access
     try:
-        return cleared.tool.propose(cleared.arguments, cleared.context)
+        return allowed.tool.propose(allowed.arguments, allowed.context)
     except ToolError:
         if not isinstance(access, Read | Edit) or may_show(access.path, policy):
             raise
     # The error could quote a file that the model may not read unasked, so the person is asked first.
-    shown = msgspec.json.format(msgspec.json.encode(cleared.call.request.arguments)).decode()
-    return Proposal(Preview("text", f"{cleared.tool.name} {shown}"))
+    shown = msgspec.json.format(msgspec.json.encode(allowed.call.request.arguments)).decode()
+    return Proposal(Preview("text", f"{allowed.tool.name} {shown}"))
 
 
 def _redacted(preview: Preview, redactor: Redactor) -> Preview:

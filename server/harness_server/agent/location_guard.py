@@ -9,7 +9,7 @@ from harness_protocol import events as ev
 from harness_protocol.errors import Conflict
 from harness_server.state import transitions
 from harness_server.state.journal import Journal
-from harness_server.state.session import State
+from harness_server.state.session import SessionState
 from harness_server.store.records import Location, Private, Record
 from harness_server.workspace import location
 
@@ -17,7 +17,7 @@ from harness_server.workspace import location
 class LocationGuard(Struct, frozen=True):
     journal: Journal
     # The session that a user moves: a subagent moves with its parent.
-    family_id: str
+    top_session_id: str
 
     async def require_folder(self) -> Location | None:
         """Where the session is now. Raises `Conflict` if its folder has moved or gone."""
@@ -54,8 +54,8 @@ class LocationGuard(Struct, frozen=True):
         what = f"has moved to {renamed}" if renamed else "has moved or gone"
         raise Conflict(
             f"The session's folder {gone} {what}. Put it back, or point the session at its new place: "
-            f"`harness sessions move {self.family_id[:8]} FOLDER`, `/move FOLDER` in a chat, or Settings "
-            "in the web app.",
+            f"`harness sessions move {self.top_session_id[:8]} FOLDER`, `/move FOLDER` in a chat, or "
+            "Settings in the web app.",
             kind="folder_missing",
         )
 
@@ -68,16 +68,16 @@ class LocationGuard(Struct, frozen=True):
         return (
             f"Another folder has taken the place of {root}"
             + (f", which is now {renamed}." if renamed else "."),
-            f"Point the session at the original with `harness sessions move {self.family_id[:8]} FOLDER`",
+            f"Move the session to the original with `harness sessions move {self.top_session_id[:8]} FOLDER`",
         )
 
 
-def observe(state: State) -> Location | None:
+def observe(state: SessionState) -> Location | None:
     """A session in a worktree has a HEAD of its own, so the project's branch is no concern of its. Blocks."""
     return location.observe(Path(state.project), with_branch=not state.checkout) if state.project else None
 
 
-def changed_since(state: State, before: Location | None) -> Location | None:
+def changed_since(state: SessionState, before: Location | None) -> Location | None:
     """Where the turn is now, if only its branch has changed and it was in its place `before`. Blocks."""
     now = observe(state)
     if not (now and before and state.location) or _differs(state.location, before):

@@ -10,13 +10,13 @@ from msgspec import Struct
 from harness_protocol.errors import HarnessError
 from harness_protocol.values import Failure, Limits
 from harness_server.agent import budget
-from harness_server.agent.checks.output_schema import Shape
-from harness_server.agent.checks.runner import Verifier
+from harness_server.agent.checks.output_schema import OutputValidator
+from harness_server.agent.checks.runner import CheckRunner
 from harness_server.agent.compaction.compactor import Compactor
 from harness_server.agent.location_guard import LocationGuard
 from harness_server.agent.script_watch import ScriptWatch
-from harness_server.agent.step import Steps
-from harness_server.agent.tool_runner import Calls
+from harness_server.agent.step import ModelStep
+from harness_server.agent.tool_runner import ToolRunner
 from harness_server.common.text import clean
 from harness_server.state import transitions
 from harness_server.state.journal import Decide, Journal
@@ -28,14 +28,14 @@ log = structlog.get_logger()
 
 class Agent(Struct, frozen=True):
     journal: Journal
-    steps: Steps
-    calls: Calls
+    steps: ModelStep
+    tool_runner: ToolRunner
     compactor: Compactor
-    verifier: Verifier
+    checks: CheckRunner
     limits: Callable[[], Limits]
     # For a child session: what its parent and the other children have taken of their one budget.
     spent_by_others: Callable[[], Awaitable[Spent]]
-    shape: Shape
+    output_validator: OutputValidator
     location: LocationGuard
     scripts: ScriptWatch
 
@@ -62,33 +62,37 @@ class Agent(Struct, frozen=True):
                 )
 
     async def _move(self, turn: Turn) -> None:
-        if self.journal.state.planner.news():
-            await self.journal.record(lambda state: state.planner.news())
+        if self.journal.state.plan_state.pending_records():
+            await self.journal.record(lambda state: state.plan_state.pending_records())
         elif turn.may_act and (moved := await self.location.check()):
             await self._leave(moved)
-        elif await self.calls.hooks.advance(turn):
+        elif await self.tool_runner.hooks.run_pending(turn):
             return
         elif turn.calls:
-            await self.calls.advance(turn)
+            await self.tool_runner.run_next(turn)
         elif self.journal.state.steering:
             await self.journal.record(transitions.deliver_steering)
         elif turn.answered:
             await self._conclude(turn)
-        elif circling := turn.loops.respond(self.calls.folder):
+        elif circling := turn.loops.respond(self.tool_runner.folder):
             await self._leave([circling])
-        elif pause := budget.pause_if_spent(turn, self.limits(), await self.spent_by_others()):
+        elif pause := budget.pause_if_over_limit(turn, self.limits(), await self.spent_by_others()):
             await self._leave([pause])
         else:
-            await self.steps.take(turn)
+            await self.steps.run(turn)
 
     async def _conclude(self, turn: Turn) -> None:
-        for objects in (self.verifier.objects, self.shape.objects, self.calls.hooks.object_to_ending):
+        for objects in (
+            self.checks.rejects,
+            self.output_validator.rejects,
+            self.tool_runner.hooks.run_stop_hooks,
+        ):
             if await objects(turn):
                 return
-        await self._leave(partial(transitions.finish, answer=await self.shape.answer(turn)))
+        await self._leave(partial(transitions.finish, answer=await self.output_validator.answer(turn)))
 
     async def _leave(self, how: Sequence[Record] | Decide) -> None:
-        await self.calls.checkpointer.settle()
+        await self.tool_runner.checkpointer.flush()
         await self.scripts.end()
         await self.journal.record(how)
 
@@ -103,5 +107,5 @@ class Agent(Struct, frozen=True):
         if error.kind == "no_credentials":
             await self._leave([transitions.pause("no_credentials", failure.message)])
         else:
-            await self.calls.stop_children(None)
-            await self._leave(partial(transitions.end, failure=failure, close=self.calls.close))
+            await self.tool_runner.stop_children(None)
+            await self._leave(partial(transitions.end, failure=failure, close=self.tool_runner.close))

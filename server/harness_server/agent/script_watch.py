@@ -5,13 +5,13 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from harness_server.agent.unsandboxed import UnsandboxedRuns
-from harness_server.processes.jobs import Shells
-from harness_server.script_trust.script import Script
+from harness_server.processes.jobs import ShellManager
+from harness_server.script_trust.script import ScriptFile
 from harness_server.script_trust.trust import ScriptTrust
 from harness_server.store.records import new_id
 
 # Reads those scripts as they are now. It blocks.
-ReadScripts = Callable[[], list[Script]]
+ReadScripts = Callable[[], list[ScriptFile]]
 
 
 class ScriptWatch:
@@ -24,7 +24,7 @@ class ScriptWatch:
         project: Path,
         find: Callable[[], Awaitable[ReadScripts | None]],
         unsandboxed: UnsandboxedRuns,
-        shells: Shells,
+        shells: ShellManager,
     ) -> None:
         self._trust, self._root, self._project = trust, root, project
         self._find, self._unsandboxed, self._shells = find, unsandboxed, shells
@@ -64,7 +64,7 @@ class ScriptWatch:
 
     async def _end_after_jobs(self) -> None:
         for job in list(self._shells.jobs.values()):
-            await job.process.gone.wait()
+            await job.process.all_exited.wait()
         async with self._lock:
             self._after_jobs = None
             if not self._begun:

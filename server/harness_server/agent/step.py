@@ -6,42 +6,46 @@ from functools import partial
 from typing import Literal
 
 from harness_protocol import events as ev
-from harness_server.agent.compaction.compactor import no_room
-from harness_server.agent.context.updates import Briefer
-from harness_server.agent.context.window import Gauge
+from harness_server.agent.compaction.compactor import context_overflow_error
+from harness_server.agent.context.updates import ContextUpdater
+from harness_server.agent.context.window import ContextUsage
 from harness_server.common.text import clip
 from harness_server.mcp import proxy_tool
-from harness_server.providers.conversation import Call, Prompt, ProviderError, Replier, Reply
+from harness_server.providers.conversation import Call, ModelClient, Prompt, ProviderError, Reply
 from harness_server.state import transitions
-from harness_server.state.history import weigh
+from harness_server.state.history import estimate_tokens
 from harness_server.state.journal import Journal
 from harness_server.state.turn import Turn
 from harness_server.store.records import Private, Record, new_id
 
 # Each pass after an overflow takes about half of what is left.
 MAX_PASSES = 4
-NEWS_AFTER_OVERFLOW = 6000
+UPDATE_TOKENS_AFTER_OVERFLOW = 6000
 
 
-class Steps:
+class ModelStep:
     def __init__(
-        self, journal: Journal, prompt: Prompt, briefer: Briefer, open_model: Callable[[], Awaitable[Replier]]
+        self,
+        journal: Journal,
+        prompt: Prompt,
+        context_updater: ContextUpdater,
+        open_model: Callable[[], Awaitable[ModelClient]],
     ) -> None:
         self._journal = journal
         self._prompt = prompt
-        self._prompt_tokens = weigh(prompt)
-        self._briefer = briefer
+        self._prompt_tokens = estimate_tokens(prompt)
+        self._context_updater = context_updater
         self._open_model = open_model
         self._images: dict[str, bytes] = {}
 
-    def gauge(self, model: Replier | None) -> Gauge:
+    def context_usage(self, model: ModelClient | None) -> ContextUsage:
         window, output = (model.window, model.max_output_tokens) if model else (None, None)
-        return Gauge.read(self._journal.state.history, self._prompt_tokens, window, output)
+        return ContextUsage.read(self._journal.state.history, self._prompt_tokens, window, output)
 
-    async def take(self, turn: Turn) -> None:
+    async def run(self, turn: Turn) -> None:
         """Makes one request, or starts the compaction that has to come first."""
         model = await self._open_model()
-        if not await self._brief(turn, self.gauge(model)):
+        if not await self._brief(turn, self.context_usage(model)):
             await self._journal.record([Record(ev.CompactionStarted("full"))])
             return
         try:
@@ -50,34 +54,36 @@ class Steps:
             if error.kind != "context_overflow":
                 raise
             if self._journal.state.history.passes >= MAX_PASSES:
-                raise no_room(self._journal.state, self._prompt, self.gauge(model)) from error
+                raise context_overflow_error(
+                    self._journal.state, self._prompt, self.context_usage(model)
+                ) from error
             records = [Record(ev.CompactionStarted("overflow"))]
         await self._journal.record(records)
 
-    async def _brief(self, turn: Turn, gauge: Gauge) -> bool:
+    async def _brief(self, turn: Turn, context_usage: ContextUsage) -> bool:
         """Adds the news to the history, unless the two together need a compaction."""
-        state, room = self._journal.state, gauge.room
-        if state.history.passes and not gauge.fits():
+        state, room = self._journal.state, context_usage.room
+        if state.history.passes and not context_usage.fits():
             if state.history.passes > 1:
-                raise no_room(state, self._prompt, gauge)
+                raise context_overflow_error(state, self._prompt, context_usage)
             return False
         # Straight after a compaction, the news must make do with what is free.
-        share = gauge.free if state.history.passes else room and room // 2
+        share = context_usage.free if state.history.passes else room and room // 2
         if state.history.overflows:
             # The window is smaller than was thought, or not known, and the news may be what overflowed it.
             share = min(
-                NEWS_AFTER_OVERFLOW >> state.history.overflows,
-                NEWS_AFTER_OVERFLOW if share is None else share,
+                UPDATE_TOKENS_AFTER_OVERFLOW >> state.history.overflows,
+                UPDATE_TOKENS_AFTER_OVERFLOW if share is None else share,
             )
-        news = await self._briefer.news(turn.id, share)
-        if not state.history.passes and not gauge.fits(news.tokens):
+        news = await self._context_updater.pending_updates(turn.id, share)
+        if not state.history.passes and not context_usage.fits(news.tokens):
             return False
         if news.records:
-            await self._journal.record(partial(transitions.unsaid, records=news.records))
-        self._briefer.told(news)
+            await self._journal.record(partial(transitions.drop_repeated_warnings, records=news.records))
+        self._context_updater.mark_sent(news)
         return True
 
-    async def _request(self, model: Replier) -> list[Record]:
+    async def _request(self, model: ModelClient) -> list[Record]:
         history = self._journal.state.history
         if self._images.keys() != history.image_ids:
             self._images = {
@@ -126,7 +132,7 @@ def _records(reply: Reply, item_id: str, model: str, seconds: float) -> list[Rec
 
 
 def _call(made: Call) -> Record:
-    call = proxy_tool.unwrapped(made)
+    call = proxy_tool.unwrap_call(made)
     private = Private(
         wire_id=call.wire_id, fault=call.fault, wrapper=None if call is made else made.arguments
     )

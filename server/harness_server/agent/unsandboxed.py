@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from harness_protocol import events as ev
 from harness_protocol.values import Check, Hook, Preview
-from harness_server.agent.gate import Terms
+from harness_server.agent.gate import CallConfig
 from harness_server.common.text import clean, clip
 from harness_server.permissions.access import Unsandboxed
 from harness_server.script_trust import references, review
@@ -42,23 +42,23 @@ class UnsandboxedRuns:
         # A turn that is open at loading may have been cut off before its edits were noted.
         self._noted = 0 if journal.state.turn else journal.state.last_edit
 
-    async def consent_for_checks(self, checks: Sequence[Check], terms: Terms) -> Consent:
+    async def consent_for_checks(self, checks: Sequence[Check], call_config: CallConfig) -> Consent:
         """Checks exist to run the model's code, so one answer covers them all until the turn ends."""
-        if review.is_allowed(CHECKS, terms.policy):
+        if review.is_allowed(CHECKS, call_config.policy):
             return "given"
         command = "\n".join(check.command.strip() for check in checks)
         asking = Arguments(command, CHECKS, ", ".join(check.name for check in checks))
         return self._answer(CHECKS) or await self._ask(asking)
 
-    async def consent_for_hook(self, hook: Hook, terms: Terms) -> Consent:
+    async def consent_for_hook(self, hook: Hook, call_config: CallConfig) -> Consent:
         """For a hook that is to run outside the sandbox."""
         rule = f"{review.RULE}.hook-{digest(hook.command.encode())[:8]}"
-        if review.is_allowed(rule, terms.policy):
+        if review.is_allowed(rule, call_config.policy):
             return "given"
         answer = self._answer(rule)
 
         def is_clear() -> bool:
-            found = hook_references(hook.command, terms.policy.root, terms.env)
+            found = hook_references(hook.command, call_config.policy.root, call_config.env)
             if not found.runs_project:
                 return not self._trust.changed(found.scripts)
             self.note_edits()
@@ -81,19 +81,19 @@ class UnsandboxedRuns:
             self._trust.note_edits(self._project)
             self._noted = latest
 
-    def tool(self, asking: Arguments, terms: Terms) -> Tool[Arguments]:
+    def tool(self, asking: Arguments, call_config: CallConfig) -> Tool[Arguments]:
         """For the scripts as they are now, so that an answer goes stale if they change again. Blocks."""
-        root, found = terms.policy.root, References((), runs_project=True)
+        root, found = call_config.policy.root, References((), runs_project=True)
         if asking.rule != CHECKS:
-            found = hook_references(asking.command, root, terms.env)
+            found = hook_references(asking.command, root, call_config.env)
         changed = self._trust.changed(found.scripts)
         if asking.rule == CHECKS:
-            problem = terms.policy.no_sandbox
+            problem = call_config.policy.no_sandbox
             reason = f"the checks ({asking.name}) run the model's code, and no sandbox works here: {problem}"
         else:
             command = clip(" ".join(asking.command.split()), 200)
             why = (
-                review.what_changed(changed, root)
+                review.describe_changes(changed, root)
                 if changed
                 else "it runs the project's code, which a model has edited"
             )
@@ -117,7 +117,7 @@ class UnsandboxedRuns:
 
     def _approve(self, found: References, rule: str) -> None:
         self._trust.approve(self._trust.changed(found.scripts))
-        self._trust.review_edits(self._project, rule)
+        self._trust.mark_edits_reviewed(self._project, rule)
 
     def _answer(self, rule: str) -> Consent | None:
         turn = self._journal.state.turn

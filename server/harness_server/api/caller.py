@@ -11,7 +11,7 @@ from harness_protocol.methods import Method, P, R
 from harness_protocol.values import Actor, Role
 from harness_server.api.access import Access
 from harness_server.sessions.broadcast import ApprovalWatch, Sink, Subscription
-from harness_server.sessions.manager import Sessions
+from harness_server.sessions.manager import SessionManager
 from harness_server.sessions.services import Services
 from harness_server.traces.pages import TraceReader
 
@@ -25,7 +25,7 @@ class Listeners(Protocol):
 
 class Daemon(Struct):
     services: Services
-    sessions: Sessions
+    sessions: SessionManager
     traces: TraceReader
     access: Access
     listeners: Listeners
@@ -59,22 +59,22 @@ class Caller(Struct):
         return self.daemon.services
 
     @property
-    def sessions(self) -> Sessions:
+    def sessions(self) -> SessionManager:
         return self.daemon.sessions
 
     def unsubscribe(self, session_id: str) -> None:
         if session_id in self.subscriptions:
             subscription, catching_up = self.subscriptions.pop(session_id)
             catching_up.cancel()
-            self.services.feeds.unsubscribe(subscription)
+            self.services.broadcaster.unsubscribe(subscription)
 
     def leave(self) -> None:
         for session_id in list(self.subscriptions):
             self.unsubscribe(session_id)
         for session_id in self.serving:
             self.services.client_tools.leave(session_id, self.sink.notify)
-        self.services.feeds.list_watchers.discard(self.sink)
-        self.services.feeds.approval_watches.difference_update(self.approval_watches.values())
+        self.services.broadcaster.list_watchers.discard(self.sink)
+        self.services.broadcaster.approval_watches.difference_update(self.approval_watches.values())
 
 
 # A handler may return its result already encoded, as it is stored.

@@ -18,7 +18,7 @@ class _Known(Collector):
 
 
 async def scrape(daemon: Daemon) -> bytes:
-    store, totals = daemon.services.store, daemon.services.feeds.totals
+    store, totals = daemon.services.store, daemon.services.broadcaster.totals
     sessions = GaugeMetricFamily("harness_sessions", "Stored sessions.", labels=["status"])
     for status, count in (
         dict.fromkeys(("idle", "running", "paused"), 0) | await store.count_by_status()

@@ -18,12 +18,15 @@ async def policy_at(caller: Caller, params: p.Where) -> tuple[Path, Policy]:
     if params.session_id:
         if params.folder or params.mode:
             raise InvalidParams("Give `session_id`, or else `folder` and perhaps `mode`.")
-        surroundings = (await caller.sessions.get(params.session_id)).surroundings
-        return surroundings.folder, (await surroundings.terms()).policy
+        config = (await caller.sessions.get(params.session_id)).config
+        return config.folder, (await config.call_config()).policy
     settings = services.settings.load().settings
     folder, root = await locate(caller, params.folder, settings)
-    grants = rules.grants_for(await services.store.permits.grants(), root, None)
-    trusted, mode = await services.store.permits.trusted(str(root)), params.mode or settings.permissions.mode
+    grants = rules.grants_for(await services.store.grant_store.grants(), root, None)
+    trusted, mode = (
+        await services.store.grant_store.trusted(str(root)),
+        params.mode or settings.permissions.mode,
+    )
     found = await asyncio.to_thread(rules.gather, services, settings, root, grants, trusted)
     return folder, await asyncio.to_thread(
         rules.policy, services, settings, root, mode, services.spill("-"), found

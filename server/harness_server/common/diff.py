@@ -9,7 +9,7 @@ from typing import Literal
 Opcode = tuple[Literal["replace", "delete", "insert", "equal"], int, int, int, int]
 
 
-def trimmed(
+def trimmed_opcodes(
     old: list[str], new: list[str], compare: Callable[[list[str], list[str]], list[Opcode]]
 ) -> list[Opcode]:
     """As `difflib.SequenceMatcher.get_opcodes`. `compare` gets only what lies between the shared ends."""
@@ -23,7 +23,7 @@ def trimmed(
     return [step for step in steps if step[1] < step[2] or step[3] < step[4]]
 
 
-def hunks(steps: list[Opcode], old: list[str], new: list[str]) -> list[str]:
+def format_hunks(steps: list[Opcode], old: list[str], new: list[str]) -> list[str]:
     lines = []
     for hunk in _Hunks(steps).get_grouped_opcodes():
         lines.append(f"@@ -{_span(hunk[0][1], hunk[-1][2])} +{_span(hunk[0][3], hunk[-1][4])} @@\n")
@@ -34,7 +34,7 @@ def hunks(steps: list[Opcode], old: list[str], new: list[str]) -> list[str]:
     return lines
 
 
-def diff_name(name: str) -> str:
+def quote_path(name: str) -> str:
     """A path in a diff's header, as git reads it. Unquoted, a newline could pass for a line of the diff."""
     escaped = re.sub(r'[\0-\x1f\x7f"\\]', lambda found: f"\\{ord(found[0]):03o}", name)
     return name if escaped == name else f'"{escaped}"'

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from harness_protocol.limits import KIB
 from harness_server.common.safe_files import RealPath, open_real
-from harness_server.common.spelling import nearest, plain
+from harness_server.common.spelling import nearest, normalize
 from harness_server.common.text import clip, decode
 
 MAX_BYTES = 256 * KIB
@@ -45,18 +45,18 @@ class Document(Struct, frozen=True):
 
         Raises `ValueError` if one of them would be lost to a typo, a repeat or broken dashes.
         """
-        found, spellings = {}, {plain(name): name for name in (*wanted, *others)}
+        found, spellings = {}, {normalize(name): name for name in (*wanted, *others)}
         if not self.fields:
             start = "\n".join(self.body.splitlines()[:_STRAY_LINES])
             if stray := next((name for name in wanted if re.search(rf"(?m)^{name} ?[:=]", start)), None):
                 raise ValueError(
                     f"`{stray}` must be in front matter: between lines of `---`, at the very top"
                 )
-        repeated = [plain(name) for name in self.names]
+        repeated = [normalize(name) for name in self.names]
         for key, value in self.fields.items():
-            name = spellings.get(plain(key), "")
+            name = spellings.get(normalize(key), "")
             if name in wanted:
-                if repeated.count(plain(key)) > 1:
+                if repeated.count(normalize(key)) > 1:
                     raise ValueError(f"it has `{name}` twice. Keep one")
                 found[name] = value
             elif not name and (near := nearest(key, spellings.values())) in wanted:
@@ -80,7 +80,7 @@ def flag(fields: dict[str, Any], name: str, *, default: bool) -> bool:
 def check_no_guards(fields: dict[str, Any]) -> None:
     """Raises `ValueError` if the file's `hooks` would guard calls: only those in settings run."""
     hooks = fields.get("hooks")
-    if isinstance(hooks, dict) and "pretooluse" not in map(plain, hooks):
+    if isinstance(hooks, dict) and "pretooluse" not in map(normalize, hooks):
         return
     if hooks:
         raise ValueError("its `hooks` would not guard calls here. Move them to [[hooks]] in config.toml")

@@ -30,12 +30,12 @@ class Picture(Struct, frozen=True):
     note: str = ""
 
 
-def has_signature(start: bytes) -> bool:
+def looks_like_image(start: bytes) -> bool:
     """Whether a file that starts with these bytes claims to be an image that `fit` reads."""
     return _SIGNATURE.match(start) is not None
 
 
-def fit(data: bytes) -> Picture:
+def prepare_image(data: bytes) -> Picture:
     """Gives a PNG or JPEG within `MAX_EDGE` and `MAX_BYTES`. Blocks. Raises `ValueError`."""
     from PIL import ExifTags, ImageOps
 

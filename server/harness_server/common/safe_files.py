@@ -106,7 +106,7 @@ def replace_contents(path: Path, data: bytes) -> None:
             _overwrite(folder, name, data)
 
 
-def remove_drafts(path: Path) -> None:
+def remove_temp_files(path: Path) -> None:
     """Clears away what a write to this file left behind when its process was killed."""
     with suppress(OSError), real_folder(path.parent) as folder:
         for draft in path.parent.glob(f"{_draft_prefix(path.name)}*.tmp"):

@@ -50,7 +50,7 @@ class _Pipeline(Struct):
         return _text(self.commands[-1].node)
 
 
-def strict(script: str) -> str:
+def make_strict(script: str) -> str:
     """Like a CI step under `set -eo pipefail`, but a failed `a && b` or `! a` stops it too."""
     import tree_sitter_bash
     from tree_sitter import Language, Parser

@@ -35,6 +35,6 @@ def clip(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
-def inert(text: str, tag: str = "harness") -> str:
+def escape_tags(text: str, tag: str = "harness") -> str:
     """What a file, command or page says must not be able to end its wrapper, or to speak as the daemon."""
     return re.sub(rf"<(?=\s*(?:/\s*{tag}|harness)(?![\w.-]))", r"<\\", text, flags=re.IGNORECASE)

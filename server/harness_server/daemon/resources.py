@@ -6,7 +6,7 @@ import gc
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
-from harness_server.sessions.manager import Sessions
+from harness_server.sessions.manager import SessionManager
 
 # Threads mostly wait on files, so there are enough that slow tools in some sessions leave room for others.
 THREADS = 64
@@ -28,7 +28,7 @@ def new_workers() -> ThreadPoolExecutor:
     return workers
 
 
-async def give_back(sessions: Sessions, workers: ThreadPoolExecutor) -> None:
+async def release_when_idle(sessions: SessionManager, workers: ThreadPoolExecutor) -> None:
     """Once sessions have been let go, and only while no other is at work, since it holds up the loop."""
     given_back = sessions.unloaded
     while True:
@@ -45,7 +45,7 @@ async def give_back(sessions: Sessions, workers: ThreadPoolExecutor) -> None:
         old.shutdown(wait=False)
 
 
-async def trim_while_busy(sessions: Sessions) -> None:
+async def trim_while_busy(sessions: SessionManager) -> None:
     """Or a daemon that is never idle would stay as large as its largest reply had made it."""
     while True:
         await asyncio.sleep(TRIM_SECONDS)

@@ -25,14 +25,14 @@ from harness_server.daemon import resources
 from harness_server.daemon.listeners import unix_listener
 from harness_server.daemon.logs import logging_to
 from harness_server.daemon.servers import Servers
-from harness_server.mcp.pool import Pool
-from harness_server.processes.daemon_path import projects_last
+from harness_server.mcp.pool import ServerPool
+from harness_server.processes.daemon_path import move_project_folders_last
 from harness_server.processes.reaper import Reaper
-from harness_server.providers.pool import Providers
+from harness_server.providers.pool import ProviderPool
 from harness_server.script_trust.trust import ScriptTrust
 from harness_server.sessions import housekeeping
-from harness_server.sessions.broadcast import Feeds
-from harness_server.sessions.manager import Sessions
+from harness_server.sessions.broadcast import Broadcaster
+from harness_server.sessions.manager import SessionManager
 from harness_server.sessions.services import Services
 from harness_server.settings.file import SettingsFile
 from harness_server.settings.keys import Keys
@@ -65,7 +65,7 @@ async def _serve(home: Home, detached: bool) -> None:
     async with AsyncExitStack() as stack:
         unix = stack.enter_context(unix_listener(home))
         services = _services(home, Path(unix.getsockname()), stack)
-        sessions, servers = Sessions(services), Servers(services, stopping.set)
+        sessions, servers = SessionManager(services), Servers(services, stopping.set)
         access = Access(services.store.devices, services.token)
         daemon = Daemon(services, sessions, TraceReader(services.store), access, servers, now(), stopping.set)
         stack.push_async_callback(sessions.close)
@@ -76,7 +76,7 @@ async def _serve(home: Home, detached: bool) -> None:
         chores = (
             housekeeping.expire_and_unload(sessions, services),
             housekeeping.prune(sessions, services),
-            resources.give_back(sessions, workers),
+            resources.release_when_idle(sessions, workers),
             resources.trim_while_busy(sessions),
             notifications.run(services, daemon.web_address),
             _import_ahead(),
@@ -89,16 +89,16 @@ async def _serve(home: Home, detached: bool) -> None:
 
 
 def _services(home: Home, socket_path: Path, stack: AsyncExitStack) -> Services:
-    database, providers, reaper, watcher = Database(home.database), Providers(), Reaper(), Watcher()
+    database, providers, reaper, watcher = Database(home.database), ProviderPool(), Reaper(), Watcher()
     stack.callback(database.close)
     stack.callback(reaper.close)
     stack.push_async_callback(providers.close)
     stack.push_async_callback(watcher.close)
     script_trust = ScriptTrust(home.state / "scripts")
-    mcp = Pool(home.state / "mcp", reaper, script_trust)
+    mcp = ServerPool(home.state / "mcp", reaper, script_trust)
     stack.push_async_callback(mcp.close)
     store, env = Store(database), dict(os.environ)
-    os.environ["PATH"] = projects_last(env.get("PATH", os.defpath))
+    os.environ["PATH"] = move_project_folders_last(env.get("PATH", os.defpath))
     keys = Keys(home.state / "keys.json", env)
     settings, checkpoints = SettingsFile(home.config), Checkpoints(home.state / "checkpoints")
     return Services(
@@ -107,7 +107,7 @@ def _services(home: Home, socket_path: Path, stack: AsyncExitStack) -> Services:
         _token(home),
         env,
         store,
-        Feeds(store),
+        Broadcaster(store),
         settings,
         keys,
         providers,

@@ -13,7 +13,7 @@ from harness_server.settings.restrictions import matcher_names
 from harness_server.store.records import digest
 
 
-class InForce(Struct, frozen=True, dict=True):
+class ActiveHook(Struct, frozen=True, dict=True):
     hook: Hook
     sandboxed: bool
     # It is the project's, whose settings have changed since they were trusted. It is not run.
@@ -40,7 +40,7 @@ def _means(written: str, tool: str) -> bool:
 
 
 def next_due(
-    hooks: Sequence[InForce], event: str, names: Sequence[str], heard: Collection[str]
-) -> InForce | None:
-    waiting = (each for each in hooks if each.hook.event == event and each.key not in heard)
+    hooks: Sequence[ActiveHook], event: str, names: Sequence[str], hook_results: Collection[str]
+) -> ActiveHook | None:
+    waiting = (each for each in hooks if each.hook.event == event and each.key not in hook_results)
     return next((each for each in waiting if each.matches(names)), None)

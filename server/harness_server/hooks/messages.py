@@ -18,7 +18,7 @@ LAPSED = (
 NOT_APPROVED = "It was not run: it would run a model's code outside the sandbox, and that was not allowed."
 
 
-def named(result: ev.HookResult) -> str:
+def describe(result: ev.HookResult) -> str:
     return f"the hook `{clip(' '.join(result.command.split()), 80)}`"
 
 
@@ -26,7 +26,7 @@ def refusal(answers: Collection[ev.HookResult]) -> str | None:
     for each in answers:
         if each.decision == "failed":
             return (
-                f"Not run: {named(each)} has to pass this call, and it failed. {each.reason}\n"
+                f"Not run: {describe(each)} has to pass this call, and it failed. {each.reason}\n"
                 "Do not work around it. Tell the user, who can mend the hook or take it out of the settings."
             )
         if each.decision in ("deny", "stop"):
@@ -37,7 +37,7 @@ def refusal(answers: Collection[ev.HookResult]) -> str | None:
 def tightened(verdict: Verdict, answers: Collection[ev.HookResult]) -> Verdict:
     """No grant is offered, since none would stop the hook from asking again."""
     asking = [
-        f"{named(each)} asks{': ' * bool(each.reason)}{each.reason.rstrip('.')}"
+        f"{describe(each)} asks{': ' * bool(each.reason)}{each.reason.rstrip('.')}"
         for each in answers
         if each.decision == "ask"
     ]
@@ -62,7 +62,9 @@ def notice(result: ev.HookResult, tool: str, diff: str) -> tuple[str | None, str
 
 def send_back(objections: list[ev.HookResult], times: int) -> Record:
     if times >= MAX_SENT_BACK:
-        message = f"After {MAX_SENT_BACK} more tries, {named(objections[0])} still does not let the turn end."
+        message = (
+            f"After {MAX_SENT_BACK} more tries, {describe(objections[0])} still does not let the turn end."
+        )
         return Record(ev.TurnPaused("looping", message))
     return Record(
         ev.Nudge("hook", f"Sent back to work by a hook, {times + 1} of {MAX_SENT_BACK} times."),

@@ -14,7 +14,7 @@ _BLOCKS = 2
 _DECISION = re.compile(r"""["'](permission_?)?decision["']\s*:\s*["'](deny|block|ask)""", re.IGNORECASE)
 
 
-class Answer(Struct, frozen=True):
+class HookOutput(Struct, frozen=True):
     decision: HookDecision = "pass"
     reason: str = ""
     # For the model, and for the user.
@@ -40,19 +40,19 @@ class _Printed(_Specific, rename="camel"):
     hook_specific_output: _Specific | None = None
 
 
-def interpret(question: dict[str, Any], status: int, stdout: str, stderr: str) -> Answer:
+def interpret(question: dict[str, Any], status: int, stdout: str, stderr: str) -> HookOutput:
     event = question["hook_event_name"]
     if status == _BLOCKS and event != "SessionStart":
-        return Answer("deny" if event == "PreToolUse" else "block", stderr.strip() or stdout.strip())
+        return HookOutput("deny" if event == "PreToolUse" else "block", stderr.strip() or stdout.strip())
     if status:
         how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
-        return Answer("failed", f"It {how}. {stderr.strip() or stdout.strip()}".rstrip())
+        return HookOutput("failed", f"It {how}. {stderr.strip() or stdout.strip()}".rstrip())
     try:
         printed = _read(stdout.strip(), plain_counts=event == "SessionStart")
     except msgspec.ValidationError as error:
-        return Answer("failed", f"Its JSON has a bad value: {error}.")
+        return HookOutput("failed", f"Its JSON has a bad value: {error}.")
     except (msgspec.DecodeError, RecursionError) as error:
-        return Answer("failed", f"Its output starts like JSON, but is not: {error}.")
+        return HookOutput("failed", f"Its output starts like JSON, but is not: {error}.")
     specific = printed.hook_specific_output or _Specific()
     context = specific.additional_context or printed.additional_context or ""
     return replace(
@@ -91,17 +91,17 @@ def _camel_case(fields: dict[str, Any]) -> dict[str, Any]:
     return {re.sub(r"_(\w)", lambda found: found[1].upper(), name): value for name, value in fields.items()}
 
 
-def _decided(question: dict[str, Any], printed: _Printed, specific: _Specific) -> Answer:
+def _decided(question: dict[str, Any], printed: _Printed, specific: _Specific) -> HookOutput:
     event = question["hook_event_name"]
     said = {printed.decision, printed.permission_decision, specific.permission_decision}
     reason = specific.permission_decision_reason or printed.permission_decision_reason or printed.reason or ""
     if not printed.go_on:
-        return Answer("stop", printed.stop_reason or reason)
+        return HookOutput("stop", printed.stop_reason or reason)
     if said & {"block", "deny"} and event != "SessionStart":
-        return Answer("deny" if event == "PreToolUse" else "block", reason)
+        return HookOutput("deny" if event == "PreToolUse" else "block", reason)
     if event != "PreToolUse":
-        return Answer()
+        return HookOutput()
     if (specific.updated_input or printed.updated_input) not in (None, question["tool_input"]):
         # It agreed to another call than this one.
-        return Answer("failed", "It gave `updatedInput`, and a hook cannot change a call.")
-    return Answer("ask", reason) if "ask" in said else Answer()
+        return HookOutput("failed", "It gave `updatedInput`, and a hook cannot change a call.")
+    return HookOutput("ask", reason) if "ask" in said else HookOutput()

@@ -42,7 +42,7 @@ def names_of(tool: str, access: Access | None = None) -> tuple[str, ...]:
     return *as_shell, *_TOOL_NAMES.get(tool, ()), tool
 
 
-def about_session(session_id: str, event: str, folder: Path, mode: str) -> dict[str, Any]:
+def session_payload(session_id: str, event: str, folder: Path, mode: str) -> dict[str, Any]:
     return {
         "hook_event_name": event,
         "session_id": session_id,
@@ -53,7 +53,7 @@ def about_session(session_id: str, event: str, folder: Path, mode: str) -> dict[
     }
 
 
-def about_call(
+def call_payload(
     call_id: str, tool: str, arguments: Mapping[str, Any], folder: Path, access: Access | None = None
 ) -> dict[str, Any]:
     """Blocks. With `access`, the path or command is the very one that the gate decided on."""

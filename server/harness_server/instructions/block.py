@@ -83,7 +83,7 @@ def assemble(
     return Block(clean(text), files, warnings, sources, tuple(one.key for one in found if one.over_limit))
 
 
-def with_given(block: Block, text: str) -> Block:
+def with_client_text(block: Block, text: str) -> Block:
     """Adds a client's own text, framed as a file's is, so that trying a line out shows what it would do."""
     return replace(block, text="\n\n".join(filter(None, (block.text, _framed(text.strip(), None)))))
 

@@ -22,12 +22,12 @@ _NESTED_CHARACTERS = 40_000
 _SURVEY_SECONDS = 10
 
 
-def opening(place: Place, settings: InstructionSettings) -> Block:
+def initial_block(place: Place, settings: InstructionSettings) -> Block:
     """The user's file, then those from the root down to the folder."""
     return bounded(_opening(place, settings))
 
 
-def below(
+def nested_blocks(
     place: Place,
     settings: InstructionSettings,
     touched: Iterable[Path],
@@ -56,7 +56,7 @@ def below(
     return []
 
 
-def source(path: Path) -> str | None:
+def read_source(path: Path) -> str | None:
     """What `Block.sources` would hold for this file now."""
     try:
         return disk.read(path).text

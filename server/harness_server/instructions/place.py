@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from harness_server.permissions.paths import is_secret
 from harness_server.permissions.rules import Rule
-from harness_server.processes.sandbox.placeholders import is_stand_in
+from harness_server.processes.sandbox.placeholders import is_placeholder
 
 _MARKDOWN = (".md", ".markdown")
 
@@ -17,7 +17,8 @@ def find_root(folder: Path, markers: Sequence[str]) -> Path:
     """The nearest directory, from `folder` up, that holds a marker. With none, `folder`."""
     for directory in (folder, *folder.parents):
         if any(
-            os.path.exists(directory / marker) and not is_stand_in(directory / marker) for marker in markers
+            os.path.exists(directory / marker) and not is_placeholder(directory / marker)
+            for marker in markers
         ):
             return directory
     return folder

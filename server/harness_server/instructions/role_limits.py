@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from harness_server.common import front_matter
-from harness_server.common.spelling import plain
+from harness_server.common.spelling import normalize
 from harness_server.common.text import clip
 from harness_server.settings import rule_syntax, tool_names
 
@@ -60,7 +60,7 @@ def limits_of(document: front_matter.Document) -> RoleLimits:
 
 
 def _word(value: object) -> str:
-    return plain(value) if isinstance(value, str) else "?"
+    return normalize(value) if isinstance(value, str) else "?"
 
 
 def _is_read_only(fields: dict[str, Any]) -> bool:
@@ -99,7 +99,7 @@ def _allowed(entries: list[tuple[str, str]]) -> tuple[str, ...]:
 def _denied_tools(name: str) -> tuple[str, ...]:
     if tool_names.is_program(name):
         raise ValueError(f"`disallowedTools` has {name}, which is not a tool. Write Bash({name} *)")
-    if not tool_names.is_known(name) and plain(name) != "none":
+    if not tool_names.is_known(name) and normalize(name) != "none":
         near = tool_names.misspelling(name)
         advice = f"The nearest is {near}" if near else f"For a script's own function, write tool({name})"
         raise ValueError(f"`disallowedTools` has {clip(name, 80)}, which is not a tool. {clip(advice, 200)}")

@@ -26,7 +26,7 @@ class Role(Struct, frozen=True):
     description: str
     prompt: str
     path: Path
-    of_project: bool
+    from_project: bool
     # Patterns of tools' names. None is all that the parent has.
     tools: tuple[str, ...] | None
     denied_tools: tuple[str, ...]
@@ -37,16 +37,16 @@ class Role(Struct, frozen=True):
     denied_calls: tuple[str, ...] = ()
 
     @property
-    def shipped(self) -> bool:
+    def is_built_in(self) -> bool:
         return self.path.parent == _SHIPPED
 
     def allows(self, tool: str) -> bool:
         return (self.tools is None or _among(tool, self.tools)) and not _among(tool, self.denied_tools)
 
 
-def shipped_and_own(place: Place) -> tuple[dict[str, Role], list[str]]:
+def load_roles(place: Place) -> tuple[dict[str, Role], list[str]]:
     """By name, and warnings about the files that are no use. The project's win over the user's. Blocks."""
-    roles, warnings = shipped(), []
+    roles, warnings = built_in_roles(), []
     for folder, root in _folders(place):
         for path in _files(folder):
             name = path.stem
@@ -55,17 +55,17 @@ def shipped_and_own(place: Place) -> tuple[dict[str, Role], list[str]]:
                 roles[name] = _role(name, document, path, root)
             except ValueError as error:
                 # The role that it was to replace may allow more than it does.
-                if name in roles and not roles[name].shipped:
+                if name in roles and not roles[name].is_built_in:
                     del roles[name]
                 warnings.append(clean(f"The role in {path} is left out: {error}."))
     return roles, warnings
 
 
-def shipped() -> dict[str, Role]:
+def built_in_roles() -> dict[str, Role]:
     return {path.stem: _role(*_read(path, None), path, None) for path in _files(_SHIPPED)}
 
 
-def any_own(place: Place) -> bool:
+def has_custom_roles(place: Place) -> bool:
     """Far cheaper than reading them. Blocks."""
     return any(os.path.isdir(folder) for folder, _ in _folders(place))
 

@@ -9,20 +9,22 @@ from msgspec.structs import replace
 from harness_server.mcp.server import Server
 from harness_server.permissions.access import Access, ChangedServer, Outside
 from harness_server.script_trust import review
-from harness_server.script_trust.script import Script
+from harness_server.script_trust.script import ScriptFile
 from harness_server.tools.tool import Context, Output, Proposal, Tool
 
 Arguments = dict[str, Any]
 
 
-def with_review(tool: Tool[Arguments], server: Server, changed: Sequence[Script]) -> Tool[Arguments]:
+def with_review(tool: Tool[Arguments], server: Server, changed: Sequence[ScriptFile]) -> Tool[Arguments]:
     rule = f"{review.RULE}.mcp-{server.launch.name}"
 
     def access(arguments: Arguments, context: Context) -> Access:
         usual = tool.access(arguments, context)
         if not isinstance(usual, Outside) or (context.policy and review.is_allowed(rule, context.policy)):
             return usual
-        reason = f"{usual.where} runs outside the sandbox, and {review.what_changed(changed, context.root)}"
+        reason = (
+            f"{usual.where} runs outside the sandbox, and {review.describe_changes(changed, context.root)}"
+        )
         return ChangedServer(usual.where, reason=reason, rule=rule)
 
     def propose(arguments: Arguments, context: Context) -> Proposal:

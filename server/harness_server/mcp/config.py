@@ -9,14 +9,14 @@ from pathlib import Path
 from msgspec import Struct
 
 from harness_protocol.mcp import McpServer, McpSource
-from harness_server.common.spelling import nearest, plain
+from harness_server.common.spelling import nearest, normalize
 from harness_server.common.text import clip
-from harness_server.mcp.launch import Launch, expanded, prepare
+from harness_server.mcp.launch import LaunchConfig, expand_variables, prepare
 from harness_server.permissions import mcp_names
 from harness_server.processes.stdio import Unreachable
 
 
-class Layer(Struct, frozen=True):
+class ConfigLayer(Struct, frozen=True):
     source: McpSource
     servers: Mapping[str, McpServer]
     # Where its commands start.
@@ -24,7 +24,7 @@ class Layer(Struct, frozen=True):
     trusted: bool = True
 
 
-class Entry(Struct, frozen=True):
+class ServerEntry(Struct, frozen=True):
     name: str
     source: McpSource
     config: McpServer
@@ -32,15 +32,15 @@ class Entry(Struct, frozen=True):
     trusted: bool
     disabled_tools: tuple[str, ...]
     # One of these is set, if it is enabled and trusted.
-    launch: Launch | None = None
+    launch: LaunchConfig | None = None
     problem: str | None = None
 
-    def has_on(self, tool: str) -> bool:
+    def is_tool_enabled(self, tool: str) -> bool:
         return not any(self._names(each, tool) for each in self.disabled_tools)
 
-    def misspelt(self, tools: Collection[str]) -> str | None:
+    def check_disabled_tools(self, tools: Collection[str]) -> str | None:
         """What is wrong, if a name in `disabled_tools` is none of `tools` but is close to one that is on."""
-        left_on = [mcp_names.split(tool)[1] for tool in tools if self.has_on(tool)]
+        left_on = [mcp_names.split(tool)[1] for tool in tools if self.is_tool_enabled(tool)]
         for written in self.disabled_tools:
             if any(self._names(written, tool) for tool in tools):
                 continue
@@ -54,8 +54,10 @@ class Entry(Struct, frozen=True):
     def _names(self, written: str, tool: str) -> bool:
         """Case and punctuation do not count, and `*` is a wildcard."""
         given = mcp_names.split(tool)[1]
-        patterns = ("*".join(map(plain, each.split("*"))) for each in (written, self._own_part(written)))
-        return full_name(self.name, written) == tool or any(fnmatchcase(plain(given), p) for p in patterns)
+        patterns = ("*".join(map(normalize, each.split("*"))) for each in (written, self._own_part(written)))
+        return full_name(self.name, written) == tool or any(
+            fnmatchcase(normalize(given), p) for p in patterns
+        )
 
     def _own_part(self, written: str) -> str:
         return re.sub(rf"(?i)^(mcp__)?{re.escape(self.name)}(__|[./:])", "", written.strip())
@@ -70,9 +72,11 @@ def target(server: McpServer) -> str:
     return server.url or clip(shlex.join([server.command or "", *server.args]), 2000)
 
 
-def entries(layers: Sequence[Layer], env: Mapping[str, str], withheld: Collection[str]) -> dict[str, Entry]:
+def resolve_servers(
+    layers: Sequence[ConfigLayer], env: Mapping[str, str], withheld: Collection[str]
+) -> dict[str, ServerEntry]:
     """A later layer's server replaces an earlier one's. What a trusted layer turns off stays off."""
-    chosen: dict[str, tuple[Layer, McpServer]] = {}
+    chosen: dict[str, tuple[ConfigLayer, McpServer]] = {}
     switches: dict[str, list[McpServer]] = {}
     for layer in sorted(layers, key=lambda layer: layer.trusted):
         for given, server in layer.servers.items():
@@ -86,16 +90,16 @@ def entries(layers: Sequence[Layer], env: Mapping[str, str], withheld: Collectio
         if enabled and layer.trusted and not (problem := _misspelt_switch(name, layers, chosen)):
             try:
                 # A client has filled in its own variables.
-                filled = server if layer.source == "client" else expanded(server, env, withheld)
+                filled = server if layer.source == "client" else expand_variables(server, env, withheld)
                 launch = prepare(name, filled, layer.folder, env)
             except Unreachable as error:
                 problem = f"The MCP server {name} {error}"
         off = tuple(tool for each in switches[name] for tool in each.disabled_tools)
-        found[name] = Entry(name, layer.source, server, enabled, layer.trusted, off, launch, problem)
+        found[name] = ServerEntry(name, layer.source, server, enabled, layer.trusted, off, launch, problem)
     return found
 
 
-def _misspelt_switch(name: str, layers: Sequence[Layer], servers: Collection[str]) -> str | None:
+def _misspelt_switch(name: str, layers: Sequence[ConfigLayer], servers: Collection[str]) -> str | None:
     """A table that restricts no server, under nearly this one's name, keeps this one from starting."""
     for layer in (each for each in layers if each.trusted):
         tables = {mcp_names.server_name(given): each for given, each in layer.servers.items()}

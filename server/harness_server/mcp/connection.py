@@ -20,18 +20,18 @@ from pydantic import ValidationError
 from harness_protocol import VERSION
 from harness_server.common.text import decode
 from harness_server.mcp import http, lenient
-from harness_server.mcp.launch import Launch
+from harness_server.mcp.launch import LaunchConfig
 from harness_server.mcp.listing import (
     MAX_TOOLS,
     RESOURCE_TOOLS,
-    Answer,
-    Listing,
-    Remote,
-    listing_of,
+    RemoteTool,
+    ToolListing,
+    ToolResponse,
+    build_listing,
     redacted,
 )
-from harness_server.mcp.token_store import Vault
-from harness_server.processes.stdio import Peer, Unreachable
+from harness_server.mcp.token_store import TokenStore
+from harness_server.processes.stdio import StdioProcess, Unreachable
 from harness_server.redaction import Redactor
 
 # It logs whole messages and tokens. Whatever matters is raised as well.
@@ -45,8 +45,8 @@ _CHANGES = (types.ToolListChangedNotification, types.ResourceListChangedNotifica
 Transport = Callable[[], AbstractAsyncContextManager[Any]]
 
 
-class Link:
-    def __init__(self, name: str, client: Client, web: http.Web | None) -> None:
+class Connection:
+    def __init__(self, name: str, client: Client, web: http.HttpClient | None) -> None:
         self._name, self._client, self._web = name, client, web
 
     @property
@@ -54,21 +54,23 @@ class Link:
         """The newest protocol does so only to those who subscribe."""
         return self._client.protocol_version not in MODERN_PROTOCOL_VERSIONS
 
-    async def listing(self, redactor: Redactor) -> Listing:
+    async def listing(self, redactor: Redactor) -> ToolListing:
         client, tools = self._client, []
         if client.server_capabilities.tools is not None:
             found = await _pages(client.list_tools, "tools")
-            tools = [Remote(tool.name, tool.description or "", tool.input_schema) for tool in found]
+            tools = [RemoteTool(tool.name, tool.description or "", tool.input_schema) for tool in found]
         if client.server_capabilities.resources is not None and await self._has_resources():
             tools += RESOURCE_TOOLS
 
-        def listed() -> Listing:
+        def listed() -> ToolListing:
             instructions = redactor.redact(client.instructions or "")
-            return listing_of(self._name, [redacted(tool, redactor) for tool in tools], instructions)
+            return build_listing(self._name, [redacted(tool, redactor) for tool in tools], instructions)
 
         return await asyncio.to_thread(listed)
 
-    async def call(self, tool: Remote, arguments: dict[str, Any], tell: Callable[[str], None]) -> Answer:
+    async def call(
+        self, tool: RemoteTool, arguments: dict[str, Any], tell: Callable[[str], None]
+    ) -> ToolResponse:
         """Cancelling it tells the server. Raises `ConnectionError` if the link is no longer of use.
 
         That is a `ConnectionResetError` if the server has forgotten us, and so ran nothing.
@@ -81,12 +83,12 @@ class Link:
         watching = http.statuses.set(statuses)
         try:
             if tool.action == "list_resources":
-                return Answer(["\n".join(await self._resources(MAX_PAGES)) or "There are none now."])
+                return ToolResponse(["\n".join(await self._resources(MAX_PAGES)) or "There are none now."])
             if tool.action == "read_resource":
                 if not isinstance(uri := arguments.get("uri"), str):
-                    return Answer(["Give `uri`, as text."], failed=True)
+                    return ToolResponse(["Give `uri`, as text."], failed=True)
                 contents = (await self._client.read_resource(uri)).contents
-                return Answer([part for each in contents for part in _resource(each, asked=uri)])
+                return ToolResponse([part for each in contents for part in _resource(each, asked=uri)])
             result = await self._client.call_tool(tool.original, arguments, progress_callback=report)
         except SessionNotFoundError as error:
             raise ConnectionResetError from error
@@ -96,17 +98,19 @@ class Link:
             # The protocol asks for 404, but servers that follow the TypeScript examples say 400.
             if statuses == [400] and self.announces_changes:
                 raise ConnectionResetError from error
-            refusal = self._web and self._web.refusal()
+            refusal = self._web and self._web.status_error()
             details = [] if refusal or error.data is None else [msgspec.json.encode(error.data).decode()]
-            return Answer(
+            return ToolResponse(
                 [f"The server {refusal or f'answered with an error: {error}'}", *details], failed=True
             )
         except (ValueError, RuntimeError) as error:
-            return Answer([f"The server's answer could not be read: {lenient.flaw(error)}"], failed=True)
+            return ToolResponse(
+                [f"The server's answer could not be read: {lenient.describe_error(error)}"], failed=True
+            )
         finally:
             http.statuses.reset(watching)
-        # `mending.mend` has made a block of any structured content.
-        return Answer([part for block in result.content for part in _parts(block)], result.is_error)
+        # `lenient.repair_result` has made a block of any structured content.
+        return ToolResponse([part for block in result.content for part in _parts(block)], result.is_error)
 
     async def _has_resources(self) -> bool:
         """Many servers claim them and have none. One that is slow to say must not hold up its tools."""
@@ -127,7 +131,7 @@ class Link:
                 raise
             except (MCPError, ValueError) as error:
                 if pages > 1 and not (isinstance(error, MCPError) and error.code == types.METHOD_NOT_FOUND):
-                    lines.append(f"[The server could not list its {field}: {lenient.flaw(error)}]")
+                    lines.append(f"[The server could not list its {field}: {lenient.describe_error(error)}]")
                 continue
             lines += (f"{getattr(each, address)}: {each.description or each.name}" for each in found)
             if len(found) == MAX_TOOLS:
@@ -137,27 +141,29 @@ class Link:
 
 @asynccontextmanager
 async def connect(
-    launch: Launch, process: Peer | None, vault: Vault, changed: Callable[[], None]
-) -> AsyncIterator[Link]:
+    launch: LaunchConfig, process: StdioProcess | None, token_store: TokenStore, changed: Callable[[], None]
+) -> AsyncIterator[Connection]:
     """Raises `Unreachable`, or else `EOFError` if the process has gone, or what the package raises."""
     async with AsyncExitStack() as stack:
         transport: Transport
         if process:
             web, transport = None, partial(_stdio, process)
         else:
-            web = await stack.enter_async_context(http.reach(launch, vault))
+            web = await stack.enter_async_context(http.open_client(launch, token_store))
             transport = web.transport
         try:
-            async with greeted(transport, changed) as client:
-                yield Link(launch.name, client, web)
+            async with initialize(transport, changed) as client:
+                yield Connection(launch.name, client, web)
         except Exception as error:
-            if isinstance(cause := http.innermost(error), ValidationError):
-                raise Unreachable(f"breaks the protocol at {lenient.flaw(cause)}. Update it.") from error
+            if isinstance(cause := http.root_cause(error), ValidationError):
+                raise Unreachable(
+                    f"breaks the protocol at {lenient.describe_error(cause)}. Update it."
+                ) from error
             raise
 
 
 @asynccontextmanager
-async def greeted(transport: Transport, changed: Callable[[], None]) -> AsyncIterator[Client]:
+async def initialize(transport: Transport, changed: Callable[[], None]) -> AsyncIterator[Client]:
     async def hear(message: object) -> None:
         if isinstance(message, _CHANGES):
             changed()
@@ -170,7 +176,7 @@ async def greeted(transport: Transport, changed: Callable[[], None]) -> AsyncIte
             message_handler=hear,
             validate_tool_results=False,
             cache=None,
-            middleware=[lenient.mend],
+            middleware=[lenient.repair_result],
         )
 
     async with AsyncExitStack() as stack:
@@ -178,7 +184,7 @@ async def greeted(transport: Transport, changed: Callable[[], None]) -> AsyncIte
         try:
             opened = await stack.enter_async_context(client("legacy"))
         except Exception as error:
-            cause = http.innermost(error)
+            cause = http.root_cause(error)
             if not isinstance(cause, MCPError) or isinstance(cause, ConnectionClosedError):
                 raise
             opened = await stack.enter_async_context(client("auto"))
@@ -186,18 +192,18 @@ async def greeted(transport: Transport, changed: Callable[[], None]) -> AsyncIte
 
 
 @asynccontextmanager
-async def _stdio(process: Peer) -> AsyncIterator[tuple[Any, Any]]:
+async def _stdio(process: StdioProcess) -> AsyncIterator[tuple[Any, Any]]:
     deliver, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
     outgoing, collect = anyio.create_memory_object_stream[SessionMessage]()
 
     async def read() -> None:
         while True:
             line = await process.read()
-            if message := await asyncio.to_thread(lenient.message_in, line):
+            if message := await asyncio.to_thread(lenient.parse_message, line):
                 with suppress(anyio.BrokenResourceError):
                     await deliver.send(SessionMessage(message))
             else:
-                process.overheard(line)
+                process.log_output(line)
 
     async def write() -> None:
         async for each in collect:

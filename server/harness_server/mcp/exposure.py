@@ -6,9 +6,9 @@ import msgspec
 
 from harness_protocol.errors import InvalidParams
 from harness_server.mcp import proxy_tool, schemas
-from harness_server.mcp.config import Entry
-from harness_server.mcp.listing import Listing, Remote
-from harness_server.mcp.tool_filter import Choice
+from harness_server.mcp.config import ServerEntry
+from harness_server.mcp.listing import RemoteTool, ToolListing
+from harness_server.mcp.tool_filter import ToolFilter
 from harness_server.providers.conversation import ToolSpec
 
 BUDGET_BYTES = 12_000
@@ -16,16 +16,18 @@ BUDGET_BYTES = 12_000
 MAX_LISTED = 100
 
 
-def usable(entry: Entry, listing: Listing, choice: Choice) -> dict[str, Remote]:
+def usable_tools(entry: ServerEntry, listing: ToolListing, tool_filter: ToolFilter) -> dict[str, RemoteTool]:
     """Raises `InvalidParams` if a typo in `disabled_tools` would leave a tool on."""
-    if problem := entry.misspelt(listing.tools):
+    if problem := entry.check_disabled_tools(listing.tools):
         raise InvalidParams(problem, kind="bad_setting")
     return {
-        name: tool for name, tool in listing.tools.items() if entry.has_on(name) and choice.has_tool(name)
+        name: tool
+        for name, tool in listing.tools.items()
+        if entry.is_tool_enabled(name) and tool_filter.has_tool(name)
     }
 
 
-def specs(known: Mapping[str, Mapping[str, Remote] | None], choice: Choice) -> list[ToolSpec]:
+def specs(known: Mapping[str, Mapping[str, RemoteTool] | None], tool_filter: ToolFilter) -> list[ToolSpec]:
     """`known` has each server's usable tools, or None if they are not known yet. Blocks."""
     listed: dict[str, list[ToolSpec]] = {}
     room, count = BUDGET_BYTES, 0
@@ -34,19 +36,21 @@ def specs(known: Mapping[str, Mapping[str, Remote] | None], choice: Choice) -> l
         tools = tools or {}
         # Checking a schema is slow, so what cannot fit is not checked.
         may_fit = len(tools) <= MAX_LISTED - count and len(msgspec.json.encode(tools)) <= 2 * room
-        found = _specs({name: tool for name, tool in tools.items() if may_fit or choice.insists_on(name)})
+        found = _specs(
+            {name: tool for name, tool in tools.items() if may_fit or tool_filter.names_exactly(name)}
+        )
         if len(msgspec.json.encode(found)) > room:
-            found = [spec for spec in found if choice.insists_on(spec.name)]
+            found = [spec for spec in found if tool_filter.names_exactly(spec.name)]
         listed[server] = found[: MAX_LISTED - count]
         room, count = room - len(msgspec.json.encode(listed[server])), count + len(listed[server])
     unlisted = {
         server: None if tools is None else len(tools) - len(listed[server]) for server, tools in known.items()
     }
     direct = [spec for server in sorted(listed) for spec in listed[server]]
-    needs_finder = known and (choice.is_open or any(left != 0 for left in unlisted.values()))
+    needs_finder = known and (tool_filter.is_open or any(left != 0 for left in unlisted.values()))
     return [proxy_tool.spec(unlisted), *direct] if needs_finder else direct
 
 
-def _specs(tools: Mapping[str, Remote]) -> list[ToolSpec]:
+def _specs(tools: Mapping[str, RemoteTool]) -> list[ToolSpec]:
     portable = ((name, tool, schemas.portable(tool.schema)) for name, tool in tools.items())
     return [ToolSpec(name, tool.description or name, schema) for name, tool, schema in portable if schema]

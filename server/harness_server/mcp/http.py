@@ -13,8 +13,8 @@ from mcp.client.streamable_http import streamable_http_client
 
 from harness_protocol.limits import MIB
 from harness_server.mcp import oauth
-from harness_server.mcp.launch import Launch, NeedsLogin
-from harness_server.mcp.token_store import Vault
+from harness_server.mcp.launch import LaunchConfig, NeedsLogin
+from harness_server.mcp.token_store import TokenStore
 from harness_server.processes.stdio import MAX_MESSAGE_BYTES, Unreachable
 
 CONNECT_SECONDS = 20
@@ -23,8 +23,8 @@ CONNECT_SECONDS = 20
 statuses: ContextVar[list[int] | None] = ContextVar("statuses", default=None)
 
 
-class Web:
-    def __init__(self, launch: Launch, auth: httpx2.Auth | None) -> None:
+class HttpClient:
+    def __init__(self, launch: LaunchConfig, auth: httpx2.Auth | None) -> None:
         self._launch, self._auth = launch, auth
         # The package reports every refusal in the same words, without its status.
         self._status = 0
@@ -47,7 +47,7 @@ class Web:
         async with client, opening as streams:
             yield streams
 
-    def refusal(self) -> Unreachable | None:
+    def status_error(self) -> Unreachable | None:
         """Why the latest request was turned down, if it was."""
         status = self._status
         if status == 401 and "authorization" not in map(str.lower, self._launch.headers):
@@ -97,26 +97,26 @@ class _Bounded(httpx2.AsyncByteStream):
 
 
 @asynccontextmanager
-async def reach(launch: Launch, vault: Vault) -> AsyncIterator[Web]:
+async def open_client(launch: LaunchConfig, token_store: TokenStore) -> AsyncIterator[HttpClient]:
     """With the saved sign-in, if there is one. Turns what goes wrong inside into `Unreachable`."""
-    web = Web(launch, await oauth.signed_in(launch.url, vault))
+    web = HttpClient(launch, await oauth.saved_auth(launch.url, token_store))
     try:
         yield web
     except Exception as error:
-        cause = innermost(error)
+        cause = root_cause(error)
         if isinstance(cause, OAuthFlowError):
             raise web.needs_login() from error
         if isinstance(cause, httpx2.RequestError):
-            raise unanswered(launch, cause) from error
-        raise web.refusal() or cause from None
+            raise connection_error(launch, cause) from error
+        raise web.status_error() or cause from None
 
 
-def unanswered(launch: Launch, error: Exception) -> Unreachable:
+def connection_error(launch: LaunchConfig, error: Exception) -> Unreachable:
     # Only the host, since the rest of an address may be a secret.
     host = httpx2.URL(launch.url).netloc.decode()
     return Unreachable(f"cannot be reached at {host}: {str(error) or type(error).__name__}. Is it running?")
 
 
-def innermost(error: BaseException) -> BaseException:
+def root_cause(error: BaseException) -> BaseException:
     """The package's task groups wrap whatever is raised in them."""
-    return innermost(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+    return root_cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

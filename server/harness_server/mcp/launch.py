@@ -30,7 +30,7 @@ class NeedsLogin(Unreachable):
 
 
 @dataclass(frozen=True)
-class Launch:
+class LaunchConfig:
     name: str
     start_timeout: float
     argv: tuple[str, ...] = field(default=(), repr=False)
@@ -52,7 +52,7 @@ class Launch:
         """Launches with one identity share a connection."""
         return _digest(self.kind, self.inherited, self.start_timeout)
 
-    def given(self) -> dict[str, str]:
+    def named_values(self) -> dict[str, str]:
         """Each value that the server gets, under the name that tells whether it is a secret."""
         # A header's secret follows its scheme, as in `Bearer …`.
         named = [(name, text.rpartition(" ")[2]) for name, text in self.headers.items()]
@@ -73,17 +73,17 @@ class Launch:
         return values
 
 
-def values_given(servers: Iterable[McpServer]) -> dict[str, str]:
-    """`Launch.given` for servers as they are written. A name that several use has one line for each."""
+def configured_values(servers: Iterable[McpServer]) -> dict[str, str]:
+    """`named_values` of unexpanded servers. A name that several use has one line for each."""
     values: dict[str, str] = {}
     for each in servers:
-        launch = Launch("", 0, each.args, env=each.env, url=each.url or "", headers=each.headers)
-        for name, value in launch.given().items():
+        launch = LaunchConfig("", 0, each.args, env=each.env, url=each.url or "", headers=each.headers)
+        for name, value in launch.named_values().items():
             values[name] = f"{values.get(name, '')}\n{value}"
     return values
 
 
-def expanded(server: McpServer, env: Mapping[str, str], withheld: Collection[str]) -> McpServer:
+def expand_variables(server: McpServer, env: Mapping[str, str], withheld: Collection[str]) -> McpServer:
     """With `${VAR}` and `${VAR:-default}` filled in. Raises `Unreachable`."""
 
     def value(found: re.Match[str]) -> str:
@@ -113,7 +113,7 @@ def expanded(server: McpServer, env: Mapping[str, str], withheld: Collection[str
     )
 
 
-def prepare(name: str, server: McpServer, folder: Path, env: Mapping[str, str]) -> Launch:
+def prepare(name: str, server: McpServer, folder: Path, env: Mapping[str, str]) -> LaunchConfig:
     """Raises `Unreachable`."""
     if server.url is not None and not server.command:
         if not re.search(URL_PATTERN, server.url):
@@ -123,11 +123,11 @@ def prepare(name: str, server: McpServer, folder: Path, env: Mapping[str, str]) 
             # The HTTP library's own complaint would quote the value.
             if not (re.fullmatch(r"[\w.-]+", header, re.ASCII) and text.isascii() and text.isprintable()):
                 raise Unreachable(f"has a header, {clip(header, 80)!r}, that is not one line of plain ASCII.")
-        return Launch(name, server.start_timeout, url=server.url, headers=headers, sse=server.sse)
+        return LaunchConfig(name, server.start_timeout, url=server.url, headers=headers, sse=server.sse)
     argv = (os.path.expanduser(server.command or ""), *server.args)
     cwd = str(folder / os.path.expanduser(server.cwd or ""))
     inherited = {key: value for key, value in env.items() if not _OF_THE_TERMINAL.fullmatch(key)}
-    return Launch(name, server.start_timeout, argv, cwd, server.env, inherited)
+    return LaunchConfig(name, server.start_timeout, argv, cwd, server.env, inherited)
 
 
 def _digest(*parts: object) -> str:

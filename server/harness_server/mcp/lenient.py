@@ -16,7 +16,7 @@ from harness_server.mcp import structured
 _BLOCK: TypeAdapter[types.ContentBlock] = TypeAdapter(types.ContentBlock)
 
 
-def message_in(line: bytes) -> types.JSONRPCMessage | None:
+def parse_message(line: bytes) -> types.JSONRPCMessage | None:
     """None for a line of a server's output that is no message. Blocks."""
     text = line.decode("utf-8-sig", "replace")
     with suppress(msgspec.DecodeError, ValueError, RecursionError):
@@ -35,7 +35,7 @@ def message_in(line: bytes) -> types.JSONRPCMessage | None:
     return None
 
 
-async def mend(message: MCPMessage[Any], call_next: SendNext) -> dict[str, Any]:
+async def repair_result(message: MCPMessage[Any], call_next: SendNext) -> dict[str, Any]:
     """A client's middleware, which gets each result before the package checks it."""
     result = await call_next(message)
     if message.method == "tools/list" and isinstance(tools := result.get("tools"), list):
@@ -47,7 +47,7 @@ async def mend(message: MCPMessage[Any], call_next: SendNext) -> dict[str, Any]:
     return result
 
 
-def flaw(error: Exception) -> str:
+def describe_error(error: Exception) -> str:
     """pydantic's own words run to many lines."""
     if not isinstance(error, ValidationError):
         return str(error)

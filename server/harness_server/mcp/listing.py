@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from harness_server.common.text import clean, clip, inert
+from harness_server.common.text import clean, clip, escape_tags
 from harness_server.permissions import mcp_names
 from harness_server.redaction import Redactor
 
@@ -19,7 +19,7 @@ _UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2060-\u20
 Action = Literal["call", "list_resources", "read_resource"]
 
 
-class Remote(Struct, frozen=True):
+class RemoteTool(Struct, frozen=True):
     """A tool. Resources are reached through two that we add, so that rules cover them like the rest."""
 
     original: str
@@ -28,26 +28,26 @@ class Remote(Struct, frozen=True):
     action: Action = "call"
 
 
-class Listing(Struct, frozen=True):
+class ToolListing(Struct, frozen=True):
     # By the name that the model uses.
-    tools: dict[str, Remote]
+    tools: dict[str, RemoteTool]
     instructions: str = ""
 
 
-class Answer(Struct, frozen=True):
+class ToolResponse(Struct, frozen=True):
     # Bytes are an image.
     parts: list[str | bytes]
     failed: bool = False
 
 
 RESOURCE_TOOLS = (
-    Remote(
+    RemoteTool(
         "list_resources",
         "List this server's resources: documents and data that can be read by URI.",
         {"type": "object", "properties": {}},
         "list_resources",
     ),
-    Remote(
+    RemoteTool(
         "read_resource",
         "Read one of this server's resources.",
         {"type": "object", "properties": {"uri": {"type": "string"}}, "required": ["uri"]},
@@ -56,19 +56,19 @@ RESOURCE_TOOLS = (
 )
 
 
-def listing_of(server: str, tools: Iterable[Remote], instructions: str) -> Listing:
-    named: dict[str, Remote] = {}
+def build_listing(server: str, tools: Iterable[RemoteTool], instructions: str) -> ToolListing:
+    named: dict[str, RemoteTool] = {}
     distinct = {(tool.action, tool.original): tool for tool in tools}.values()
     # Sorted, since a server that shuffles its list would empty the prompt cache. Exact names choose first.
     for tool in sorted(distinct, key=lambda tool: (tool.action != "call", _is_renamed(tool), tool.original)):
         name = mcp_names.tool_name(server, tool.original or "tool")
         if name in named:
-            name = mcp_names.marked(name, mcp_names.MAX_TOOL, f"{tool.action} {tool.original}")
-        named[name] = Remote(tool.original, described(tool.description), tool.schema, tool.action)
-    return Listing(named, described(instructions))
+            name = mcp_names.with_hash_suffix(name, mcp_names.MAX_TOOL, f"{tool.action} {tool.original}")
+        named[name] = RemoteTool(tool.original, clean_description(tool.description), tool.schema, tool.action)
+    return ToolListing(named, clean_description(instructions))
 
 
-def redacted(tool: Remote, redactor: Redactor) -> Remote:
+def redacted(tool: RemoteTool, redactor: Redactor) -> RemoteTool:
     """A server may quote its key in a description, or as an argument's default."""
 
     def hide(value: Any) -> Any:
@@ -78,16 +78,16 @@ def redacted(tool: Remote, redactor: Redactor) -> Remote:
             return list(map(hide, value))
         return redactor.redact(clean(value)) if isinstance(value, str) else value
 
-    return Remote(tool.original, hide(tool.description), hide(tool.schema), tool.action)
+    return RemoteTool(tool.original, hide(tool.description), hide(tool.schema), tool.action)
 
 
-def described(text: str) -> str:
-    return clip(inert(clean(_UNSEEN.sub("", text[: 4 * MAX_DESCRIPTION]))).strip(), MAX_DESCRIPTION)
+def clean_description(text: str) -> str:
+    return clip(escape_tags(clean(_UNSEEN.sub("", text[: 4 * MAX_DESCRIPTION]))).strip(), MAX_DESCRIPTION)
 
 
-def summary(tool: Remote) -> str:
+def summary(tool: RemoteTool) -> str:
     return clip(" ".join(tool.description.split()), 120)
 
 
-def _is_renamed(tool: Remote) -> bool:
+def _is_renamed(tool: RemoteTool) -> bool:
     return not re.fullmatch(r"[\w-]+", tool.original, re.ASCII)

@@ -11,8 +11,8 @@ from harness_protocol.errors import HarnessError, InvalidParams
 from harness_protocol.values import URL_PATTERN
 from harness_server.common.text import clean, clip
 from harness_server.mcp import connection, http, oauth
-from harness_server.mcp.launch import Launch
-from harness_server.mcp.token_store import Vault
+from harness_server.mcp.launch import LaunchConfig
+from harness_server.mcp.token_store import TokenStore
 from harness_server.redaction import Redactor
 
 PERSON_SECONDS = 600
@@ -21,14 +21,14 @@ PERSON_SECONDS = 600
 class Login:
     """Starts at once."""
 
-    def __init__(self, launch: Launch, vault: Vault, redirect_uri: str) -> None:
+    def __init__(self, launch: LaunchConfig, token_store: TokenStore, redirect_uri: str) -> None:
         loop = asyncio.get_running_loop()
         self.launch = launch
         self._page: asyncio.Future[str] = loop.create_future()
         self._query: asyncio.Future[dict[str, str]] = loop.create_future()
         self._deadline = asyncio.timeout(launch.start_timeout)
         # It gives what went wrong, if anything did.
-        self.task = asyncio.create_task(self._run(vault, redirect_uri))
+        self.task = asyncio.create_task(self._run(token_store, redirect_uri))
 
     async def page(self) -> str | None:
         """None if the server asks for no sign-in."""
@@ -56,19 +56,19 @@ class Login:
             message = f"Cannot sign in to {self.launch.name}: {clip(clean(problem), 500)}"
             raise HarnessError(message, kind="login_failed")
 
-    async def _run(self, vault: Vault, redirect_uri: str) -> str | None:
+    async def _run(self, token_store: TokenStore, redirect_uri: str) -> str | None:
         try:
-            auth = oauth.signing_in(self.launch.url, vault, redirect_uri, self._show, self._hear)
-            web = http.Web(self.launch, auth)
-            async with self._deadline, connection.greeted(web.transport, lambda: None) as client:
+            auth = oauth.interactive_auth(self.launch.url, token_store, redirect_uri, self._show, self._hear)
+            web = http.HttpClient(self.launch, auth)
+            async with self._deadline, connection.initialize(web.transport, lambda: None) as client:
                 # Some servers greet anyone, and ask only now.
-                await connection.Link(self.launch.name, client, web).listing(Redactor({}))
+                await connection.Connection(self.launch.name, client, web).listing(Redactor({}))
         except TimeoutError:
             return "it took too long. Try again."
         except Exception as error:
-            cause = http.innermost(error)
+            cause = http.root_cause(error)
             if isinstance(cause, httpx2.RequestError):
-                return f"it {http.unanswered(self.launch, cause)}"
+                return f"it {http.connection_error(self.launch, cause)}"
             return str(cause) or type(cause).__name__
         return None
 

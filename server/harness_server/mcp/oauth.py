@@ -6,14 +6,14 @@ from collections.abc import Awaitable, Callable
 from mcp.client.auth import AuthorizationCodeResult, OAuthClientProvider
 from mcp.shared.auth import OAuthClientInformationFull, OAuthClientMetadata, OAuthToken
 
-from harness_server.mcp.token_store import SignIn, Vault
+from harness_server.mcp.token_store import SignIn, TokenStore
 
 
 class _Storage:
     """Writes nothing until there are tokens, so that a sign-in that is given up leaves the last one."""
 
-    def __init__(self, url: str, vault: Vault, saved: SignIn | None) -> None:
-        self._url, self._vault = url, vault
+    def __init__(self, url: str, token_store: TokenStore, saved: SignIn | None) -> None:
+        self._url, self._token_store = url, token_store
         self._client = OAuthClientInformationFull.model_validate(saved.client) if saved else None
         self._tokens = OAuthToken.model_validate(saved.tokens) if saved else None
 
@@ -30,20 +30,20 @@ class _Storage:
         assert self._client
         self._tokens = tokens
         sign_in = SignIn(self._client.model_dump(mode="json"), tokens.model_dump(mode="json"))
-        await asyncio.to_thread(self._vault.save_sign_in, self._url, sign_in)
+        await asyncio.to_thread(self._token_store.save_sign_in, self._url, sign_in)
 
 
-async def signed_in(url: str, vault: Vault) -> OAuthClientProvider | None:
+async def saved_auth(url: str, token_store: TokenStore) -> OAuthClientProvider | None:
     """It refreshes its tokens, but has no way to ask a person."""
-    if not (saved := await asyncio.to_thread(vault.sign_in, url)):
+    if not (saved := await asyncio.to_thread(token_store.sign_in, url)):
         return None
     metadata = _metadata(saved.client.get("redirect_uris"))
-    return OAuthClientProvider(url, metadata, _Storage(url, vault, saved), select_scopes=_as_offered)
+    return OAuthClientProvider(url, metadata, _Storage(url, token_store, saved), select_scopes=_as_offered)
 
 
-def signing_in(
+def interactive_auth(
     url: str,
-    vault: Vault,
+    token_store: TokenStore,
     redirect_uri: str,
     show: Callable[[str], Awaitable[None]],
     hear: Callable[[], Awaitable[dict[str, str]]],
@@ -54,7 +54,7 @@ def signing_in(
         query = await hear()
         return AuthorizationCodeResult(code=query["code"], state=query.get("state"), iss=query.get("iss"))
 
-    storage = _Storage(url, vault, None)
+    storage = _Storage(url, token_store, None)
     return OAuthClientProvider(url, _metadata([redirect_uri]), storage, show, code, select_scopes=_as_offered)
 
 

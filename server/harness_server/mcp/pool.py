@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from harness_protocol.errors import NotFound
 from harness_protocol.mcp import McpLogin, McpServer
-from harness_server.mcp.launch import Launch
+from harness_server.mcp.launch import LaunchConfig
 from harness_server.mcp.server import Server
-from harness_server.mcp.token_store import Vault
+from harness_server.mcp.token_store import TokenStore
 from harness_server.processes.reaper import Reaper
 from harness_server.script_trust.trust import ScriptTrust
 from harness_server.store.records import new_id
@@ -22,30 +22,30 @@ if TYPE_CHECKING:
 IDLE_SECONDS = 300
 
 
-class Pool:
+class ServerPool:
     def __init__(self, folder: Path, reaper: Reaper, trust: ScriptTrust) -> None:
         # Clients' own servers, by session; a child uses its parent's. Not stored: they may hold secrets.
         self.supplied: dict[str, Mapping[str, McpServer]] = {}
-        self._reaper, self._vault, self._trust = reaper, Vault(folder), trust
+        self._reaper, self._token_store, self._trust = reaper, TokenStore(folder), trust
         self._servers: dict[str, Server] = {}
         self._logins: dict[str, Login] = {}
         self._chores: set[asyncio.Task[None]] = set()
 
-    def server(self, launch: Launch) -> Server:
+    def server(self, launch: LaunchConfig) -> Server:
         """It is not started."""
         if launch.identity not in self._servers:
-            self._servers[launch.identity] = Server(launch, self._reaper, self._vault, self._trust)
+            self._servers[launch.identity] = Server(launch, self._reaper, self._token_store, self._trust)
         server = self._servers[launch.identity]
         server.used = time.monotonic()
         return server
 
     def stop_idle(self) -> None:
         cutoff = time.monotonic() - IDLE_SECONDS
-        self.stop_unheld([server for server in self._servers.values() if server.used < cutoff])
+        self.stop_unused([server for server in self._servers.values() if server.used < cutoff])
 
-    def stop_unheld(self, servers: Iterable[Server]) -> None:
+    def stop_unused(self, servers: Iterable[Server]) -> None:
         for server in servers:
-            if not server.holders and self._servers.get(server.launch.identity) is server:
+            if not server.subscribers and self._servers.get(server.launch.identity) is server:
                 del self._servers[server.launch.identity]
                 self.in_background(server.stop())
 
@@ -53,12 +53,12 @@ class Pool:
         self._chores.add(task := asyncio.create_task(chore))
         task.add_done_callback(self._chores.discard)
 
-    async def begin_login(self, launch: Launch, redirect_uri: str) -> McpLogin:
+    async def begin_login(self, launch: LaunchConfig, redirect_uri: str) -> McpLogin:
         await asyncio.to_thread(import_module, "harness_server.mcp.login")
         from harness_server.mcp.login import Login
 
         login_id = new_id()
-        login = self._logins[login_id] = Login(launch, self._vault, redirect_uri)
+        login = self._logins[login_id] = Login(launch, self._token_store, redirect_uri)
         login.task.add_done_callback(lambda _: self._logins.pop(login_id))
         page = await login.page()
         return McpLogin(page and login_id, page)
@@ -69,10 +69,10 @@ class Pool:
         await login.finish(address)
         await self._disconnect(login.launch.url)
 
-    async def log_out(self, launch: Launch) -> None:
+    async def log_out(self, launch: LaunchConfig) -> None:
         # First, since an open connection could save a refreshed token.
         await self._disconnect(launch.url)
-        await asyncio.to_thread(self._vault.save_sign_in, launch.url, None)
+        await asyncio.to_thread(self._token_store.save_sign_in, launch.url, None)
 
     async def close(self) -> None:
         logins = [login.task for login in self._logins.values()]

@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
-from harness_server.common.text import clip, inert, parse_json
-from harness_server.mcp.listing import Remote, summary
+from harness_server.common.text import clip, escape_tags, parse_json
+from harness_server.mcp.listing import RemoteTool, summary
 from harness_server.permissions import mcp_names
 from harness_server.providers.conversation import Call, ToolSpec
 from harness_server.tools.tool import OUTPUT_BYTES
@@ -44,7 +44,7 @@ def spec(unlisted: Mapping[str, int | None]) -> ToolSpec:
     return ToolSpec(NAME, description, SCHEMA)
 
 
-def unwrapped(call: Call) -> Call:
+def unwrap_call(call: Call) -> Call:
     """The call that this one stands for, so that the gate, the log and clients see its real name."""
     if call.tool != NAME or call.fault or call.arguments.get("action") != "call":
         return call
@@ -57,7 +57,7 @@ def unwrapped(call: Call) -> Call:
     return call
 
 
-def search(tools: Mapping[str, Remote], query: str) -> str:
+def search(tools: Mapping[str, RemoteTool], query: str) -> str:
     words = set(re.findall(r"[^\W_]+", query[:1000].lower()))
 
     def score(name: str) -> int:
@@ -73,11 +73,11 @@ def search(tools: Mapping[str, Remote], query: str) -> str:
     return "\n".join([*lines, *more])
 
 
-def describe(name: str, tool: Remote, instructions: str) -> str:
-    schema = inert(msgspec.json.encode(tool.schema).decode())
+def describe(name: str, tool: RemoteTool, instructions: str) -> str:
+    schema = escape_tags(msgspec.json.encode(tool.schema).decode())
     about = f"\nThe server says of itself: {instructions}" if instructions else ""
     return f"{name}: {tool.description}\nArguments: {clip(schema, OUTPUT_BYTES * 2 // 3)}{about}"
 
 
-def text_in(arguments: Mapping[str, Any], name: str) -> str:
+def string_argument(arguments: Mapping[str, Any], name: str) -> str:
     return value if isinstance(value := arguments.get(name), str) else ""

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from harness_server.common.images import Picture, fit
-from harness_server.common.text import clean, inert
-from harness_server.mcp.listing import Answer
+from harness_server.common.images import Picture, prepare_image
+from harness_server.common.text import clean, escape_tags
+from harness_server.mcp.listing import ToolResponse
 from harness_server.processes.capture import RESULT_HEAD, RESULT_TAIL, Capture
 from harness_server.redaction import Redactor
 from harness_server.tools.tool import Output
@@ -12,11 +12,11 @@ from harness_server.tools.tool import Output
 MAX_IMAGES = 8
 
 
-def output_of(answer: Answer, spill: Path, own: Redactor, sessions: Redactor) -> Output:
+def output_of(answer: ToolResponse, spill: Path, own: Redactor, sessions: Redactor) -> Output:
     """`own` knows the secrets that only the server was given. Blocks."""
     pictures: list[Picture] = []
     lines = [part if isinstance(part, str) else _shown(part, pictures) for part in answer.parts]
-    text = own.redact(inert(clean("\n".join(lines)))) or "The tool gave no output."
+    text = own.redact(escape_tags(clean("\n".join(lines)))) or "The tool gave no output."
     if len(data := text.encode()) > RESULT_HEAD + RESULT_TAIL:
         capture = Capture(spill, sessions)
         capture.feed(data)
@@ -29,7 +29,7 @@ def _shown(data: bytes, pictures: list[Picture]) -> str:
     if len(pictures) == MAX_IMAGES:
         return f"[An image was left out: a call shows up to {MAX_IMAGES}.]"
     try:
-        pictures.append(fit(data))
+        pictures.append(prepare_image(data))
     except ValueError as error:
         return f"[An image was left out. {error}]"
     return f"[Image {len(pictures)}] {pictures[-1].note}".strip()

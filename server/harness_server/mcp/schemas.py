@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from harness_server.mcp.listing import described
+from harness_server.mcp.listing import clean_description
 
 MAX_DEPTH = 20
 
@@ -44,7 +44,9 @@ def _plain(node: Any, whole: dict[str, Any], depth: int) -> Any:
         elif key in _SINGLES:
             plain[key] = _plain(value, whole, depth + 1)
         elif key not in _DROPPED:
-            plain[key] = described(value) if key == "description" and isinstance(value, str) else value
+            plain[key] = (
+                clean_description(value) if key == "description" and isinstance(value, str) else value
+            )
     kind = plain.get("type")
     # OpenAI refuses an array that does not say what it holds.
     if kind == "array" or (isinstance(kind, list) and "array" in kind):

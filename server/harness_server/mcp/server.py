@@ -11,18 +11,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from harness_server.common.text import clean, clip
-from harness_server.mcp.launch import Launch, NeedsLogin
-from harness_server.mcp.listing import Answer, Listing, Remote
-from harness_server.mcp.token_store import Vault
+from harness_server.mcp.launch import LaunchConfig, NeedsLogin
+from harness_server.mcp.listing import RemoteTool, ToolListing, ToolResponse
+from harness_server.mcp.token_store import TokenStore
 from harness_server.processes.reaper import Reaper
-from harness_server.processes.stdio import Peer, Unreachable
+from harness_server.processes.stdio import StdioProcess, Unreachable
 from harness_server.redaction import Redactor
 from harness_server.script_trust import references, review
-from harness_server.script_trust.script import Script
+from harness_server.script_trust.script import ScriptFile
 from harness_server.script_trust.trust import ScriptTrust
 
 if TYPE_CHECKING:
-    from harness_server.mcp.connection import Link
+    from harness_server.mcp.connection import Connection
 
 # How long anything but a call of its own waits for a server.
 BRIEF_SECONDS = 3.0
@@ -35,7 +35,7 @@ _TELLING = re.compile(r"(?!\s+at ).*?\w")
 Status = Literal["stopped", "starting", "ready", "failed", "needs_login"]
 
 
-def scripts_of(launch: Launch) -> tuple[Script, ...]:
+def scripts_of(launch: LaunchConfig) -> tuple[ScriptFile, ...]:
     """What a server's command runs, as far as that can be told. Blocks."""
     return references.find(
         shlex.join(launch.argv), Path(launch.cwd), {**launch.inherited, **launch.env}
@@ -43,17 +43,19 @@ def scripts_of(launch: Launch) -> tuple[Script, ...]:
 
 
 class Server:
-    def __init__(self, launch: Launch, reaper: Reaper, vault: Vault, trust: ScriptTrust) -> None:
+    def __init__(
+        self, launch: LaunchConfig, reaper: Reaper, token_store: TokenStore, trust: ScriptTrust
+    ) -> None:
         self.launch = launch
         self.status: Status = "stopped"
         self.problem: str | None = None
         # The latest that is known, which may be from an earlier connection.
-        self.listing: Listing | None = None
+        self.listing: ToolListing | None = None
         # The sessions that use it. Each is told of a failure.
-        self.holders: set[Callable[[Server], None]] = set()
+        self.subscribers: set[Callable[[Server], None]] = set()
         self.used = time.monotonic()
-        self._reaper, self._vault, self.trust = reaper, vault, trust
-        self._link: Link | None = None
+        self._reaper, self._token_store, self.trust = reaper, token_store, trust
+        self._connection: Connection | None = None
         self._task: asyncio.Task[None] | None = None
         self._settled, self._changed, self._lost = asyncio.Event(), asyncio.Event(), False
         self._current = self._dying = False
@@ -61,9 +63,9 @@ class Server:
         self._overdue = asyncio.Event()
 
     @property
-    def is_certain(self) -> bool:
+    def listing_is_current(self) -> bool:
         """Whether a tool that is not in the listing is known not to exist."""
-        return bool(self._link and self._link.announces_changes and self._current)
+        return bool(self._connection and self._connection.announces_changes and self._current)
 
     def start(self) -> None:
         self.used = time.monotonic()
@@ -72,7 +74,7 @@ class Server:
             self._lost = self._dying = False
             self._task = asyncio.create_task(self._run(self._task), name=f"mcp {self.launch.name}")
 
-    async def recall(self) -> None:
+    async def load_cached_listing(self) -> None:
         self.listing = self.listing or await asyncio.to_thread(self._recalled)
 
     async def wait_briefly(self) -> None:
@@ -83,32 +85,32 @@ class Server:
             for each in waits:
                 each.cancel()
 
-    async def ready(self) -> "Link":
+    async def ready(self) -> "Connection":
         """Raises `Unreachable`, with a whole sentence."""
         if self._dying:
             await self._settled.wait()
         self.start()
         await self._settled.wait()
-        if not self._link:
+        if not self._connection:
             raise Unreachable(self.problem or f"The MCP server {self.launch.name} was stopped.")
-        return self._link
+        return self._connection
 
-    async def look_again(self) -> None:
+    async def refresh_listing(self) -> None:
         """Asks for the tools now, if the server is up. A failure leaves the last listing."""
-        if link := self._link:
+        if connection := self._connection:
             with suppress(Exception):
                 async with asyncio.timeout(BRIEF_SECONDS):
-                    await self._list(link)
+                    await self._list(connection)
 
     async def call(
-        self, tool: Remote, arguments: dict[str, Any], seconds: float, progress: Callable[[str], None]
-    ) -> Answer:
+        self, tool: RemoteTool, arguments: dict[str, Any], seconds: float, progress: Callable[[str], None]
+    ) -> ToolResponse:
         """Raises `Unreachable` or `TimeoutError`."""
         for last in (False, True):
-            link, task = await self.ready(), self._task
+            connection, task = await self.ready(), self._task
             try:
                 async with asyncio.timeout(seconds):
-                    return await link.call(tool, arguments, progress)
+                    return await connection.call(tool, arguments, progress)
             except ConnectionError as error:
                 # Only then is it safe to call again.
                 if isinstance(error, ConnectionResetError):
@@ -116,10 +118,10 @@ class Server:
                         raise Unreachable(
                             f"The MCP server {self.launch.name} refused the call: {error.__cause__}"
                         ) from error
-                    if link is self._link:
+                    if connection is self._connection:
                         await self.stop()
                     continue
-                if link is self._link:
+                if connection is self._connection:
                     self._lost = True
                     self._changed.set()
                 if task:
@@ -130,7 +132,7 @@ class Server:
 
     async def stop(self) -> None:
         if (task := self._task) and not task.done():
-            self.status, self._link = "stopped", None
+            self.status, self._connection = "stopped", None
             self._settled.set()
             task.cancel()
             # Saying goodbye to a server that does not answer takes a second cancel.
@@ -140,20 +142,20 @@ class Server:
 
     def redactor(self) -> Redactor:
         """For the secrets that only this server was given. Blocks."""
-        return Redactor(self.launch.given(), self._vault.tokens(self.launch.url))
+        return Redactor(self.launch.named_values(), self._token_store.tokens(self.launch.url))
 
-    def changed_scripts(self) -> list[Script]:
+    def changed_scripts(self) -> list[ScriptFile]:
         """Blocks."""
         return self.trust.changed(scripts_of(self.launch)) if self.launch.argv else []
 
-    def _recalled(self) -> Listing | None:
-        return self._vault.listing(self.launch.kind) or self.listing
+    def _recalled(self) -> ToolListing | None:
+        return self._token_store.listing(self.launch.kind) or self.listing
 
     async def _run(self, earlier: asyncio.Task[None] | None) -> None:
         launch = self.launch
         # The package's own stdio transport would not die with a daemon that is killed.
         process = (
-            Peer(launch.argv, launch.cwd, {**launch.inherited, **launch.env}, self._reaper)
+            StdioProcess(launch.argv, launch.cwd, {**launch.inherited, **launch.env}, self._reaper)
             if launch.argv
             else None
         )
@@ -165,18 +167,18 @@ class Server:
             failure = error
         finally:
             if self._task is asyncio.current_task():
-                self._link = None
+                self._connection = None
                 if self.status == "ready":
                     self.status, self._settled, self._dying = "starting", asyncio.Event(), True
             if process:
                 await asyncio.shield(process.stop())
         await self._fail(failure, process)
 
-    async def _serve(self, process: Peer | None) -> None:
+    async def _serve(self, process: StdioProcess | None) -> None:
         if process:
             if changed := await asyncio.to_thread(self.changed_scripts):
                 raise Unreachable(
-                    f"was not started: {review.what_changed(changed, Path(self.launch.cwd))}. "
+                    f"was not started: {review.describe_changes(changed, Path(self.launch.cwd))}. "
                     "A call to one of its tools asks for approval and starts it. So does `harness trust`."
                 )
             await process.start()
@@ -188,13 +190,13 @@ class Server:
         try:
             async with (
                 asyncio.timeout(self.launch.start_timeout) as deadline,
-                connect(self.launch, process, self._vault, self._on_change) as link,
+                connect(self.launch, process, self._token_store, self._on_change) as connection,
             ):
-                await self._list(link)
+                await self._list(connection)
                 deadline.reschedule(None)
                 timer.cancel()
                 self._overdue.clear()
-                self.status, self.problem, self._link = "ready", None, link
+                self.status, self.problem, self._connection = "ready", None, connection
                 self._settled.set()
                 await self._follow()
         finally:
@@ -203,7 +205,7 @@ class Server:
     async def _follow(self) -> None:
         while await self._changed.wait() and not self._lost:
             self._changed.clear()
-            await self.look_again()
+            await self.refresh_listing()
             await asyncio.sleep(RELIST_PAUSE_SECONDS)
         raise EOFError
 
@@ -211,22 +213,22 @@ class Server:
         self._current = False
         self._changed.set()
 
-    async def _list(self, link: "Link") -> None:
-        listing = await link.listing(await asyncio.to_thread(self.redactor))
+    async def _list(self, connection: "Connection") -> None:
+        listing = await connection.listing(await asyncio.to_thread(self.redactor))
         before, self.listing, self._current = self.listing, listing, not self._changed.is_set()
         if listing != before:
-            await asyncio.to_thread(self._vault.save_listing, self.launch.kind, listing)
+            await asyncio.to_thread(self._token_store.save_listing, self.launch.kind, listing)
 
-    async def _fail(self, error: BaseException, process: Peer | None) -> None:
+    async def _fail(self, error: BaseException, process: StdioProcess | None) -> None:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         self.problem = await asyncio.to_thread(self._explain, error, process)
         self.status = "needs_login" if isinstance(error, NeedsLogin) else "failed"
-        for tell in list(self.holders):
+        for tell in list(self.subscribers):
             tell(self)
         self._settled.set()
 
-    def _explain(self, error: BaseException, process: Peer | None) -> str:
+    def _explain(self, error: BaseException, process: StdioProcess | None) -> str:
         redact = self.redactor().redact
         if isinstance(error, Unreachable):
             cause = str(error)
@@ -235,10 +237,10 @@ class Server:
                 f"did not answer in {self.launch.start_timeout:g} s. If it is slow, raise `start_timeout`."
             )
         elif isinstance(error, EOFError):
-            cause = f"{process.ending if process else 'closed the connection'}."
+            cause = f"{process.exit_description if process else 'closed the connection'}."
         else:
             cause = f"failed: {str(error) or type(error).__name__}"
-        lines = filter(_TELLING.match, redact(process.said).splitlines()) if process else ()
+        lines = filter(_TELLING.match, redact(process.recent_output).splitlines()) if process else ()
         tail = "".join(f"\n  {clip(line, 200)}" for line in list(lines)[-TAIL_LINES:])
         cause = clip(redact(clean(cause)), 600)
         return f"The MCP server {self.launch.name} {cause}{tail and ' Its last output:'}{tail}"

@@ -8,7 +8,7 @@ import msgspec
 
 from harness_protocol.errors import HarnessError
 from harness_server.common.safe_files import write_private
-from harness_server.mcp.listing import Listing
+from harness_server.mcp.listing import ToolListing
 from harness_server.store.records import digest
 
 MAX_LISTINGS = 200
@@ -21,7 +21,7 @@ class SignIn(msgspec.Struct, frozen=True):
     tokens: dict[str, Any]
 
 
-class Vault:
+class TokenStore:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
@@ -42,12 +42,12 @@ class Vault:
         except OSError as error:
             raise HarnessError(f"Cannot write {path}: {error.strerror}.", kind="storage") from error
 
-    def listing(self, kind: str) -> Listing | None:
+    def listing(self, kind: str) -> ToolListing | None:
         with suppress(OSError, msgspec.DecodeError):
-            return msgspec.json.decode((self._folder / f"tools-{kind}.json").read_bytes(), type=Listing)
+            return msgspec.json.decode((self._folder / f"tools-{kind}.json").read_bytes(), type=ToolListing)
         return None
 
-    def save_listing(self, kind: str, listing: Listing) -> None:
+    def save_listing(self, kind: str, listing: ToolListing) -> None:
         # Without it, the next session only waits for the server.
         with suppress(OSError):
             self._write(self._folder / f"tools-{kind}.json", listing)

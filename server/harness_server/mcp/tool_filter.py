@@ -13,7 +13,7 @@ from harness_server.store.records import Origin
 _ALL = (proxy_tool.NAME,)
 
 
-class Choice(Struct, frozen=True):
+class ToolFilter(Struct, frozen=True):
     """Each holds patterns, as in rules. `mcp` stands for all."""
 
     named: tuple[str, ...] = _ALL
@@ -21,7 +21,7 @@ class Choice(Struct, frozen=True):
     denied: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, tools: Iterable[str] | None, origin: Origin | None) -> "Choice":
+    def of(cls, tools: Iterable[str] | None, origin: Origin | None) -> "ToolFilter":
         named = _ALL if tools is None else tuple(filter(is_mcp, tools))
         if not origin:
             return cls(named)
@@ -39,7 +39,7 @@ class Choice(Struct, frozen=True):
     def has_tool(self, tool: str) -> bool:
         return _covers(self.named, tool) and _covers(self.of_role, tool) and not _covers(self.denied, tool)
 
-    def insists_on(self, tool: str) -> bool:
+    def names_exactly(self, tool: str) -> bool:
         return tool in self.named or tool in self.of_role
 
 

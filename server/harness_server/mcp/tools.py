@@ -12,15 +12,15 @@ from urllib.parse import quote
 import msgspec
 
 from harness_protocol.values import Preview
-from harness_server.common.text import clip, inert
+from harness_server.common.text import clip, escape_tags
 from harness_server.mcp import exposure, proxy_tool
 from harness_server.mcp.changed_server import with_review
-from harness_server.mcp.config import Entry, target
-from harness_server.mcp.listing import Remote
-from harness_server.mcp.pool import Pool
+from harness_server.mcp.config import ServerEntry, target
+from harness_server.mcp.listing import RemoteTool
+from harness_server.mcp.pool import ServerPool
 from harness_server.mcp.results import output_of
 from harness_server.mcp.server import Server
-from harness_server.mcp.tool_filter import Choice
+from harness_server.mcp.tool_filter import ToolFilter
 from harness_server.permissions import mcp_names
 from harness_server.permissions.access import Internal, Outside
 from harness_server.processes.stdio import Unreachable
@@ -41,30 +41,36 @@ def access_to(server: str) -> Outside:
 class McpTools:
     def __init__(
         self,
-        pool: Pool,
-        choice: Choice,
-        roster: Callable[[], Awaitable[Mapping[str, Entry]]],
+        pool: ServerPool,
+        tool_filter: ToolFilter,
+        roster: Callable[[], Awaitable[Mapping[str, ServerEntry]]],
         warn: Callable[[str], Awaitable[None]],
         spill: Path,
     ) -> None:
-        self._pool, self._choice, self._roster, self._warn, self._spill = pool, choice, roster, warn, spill
+        self._pool, self._tool_filter, self._roster, self._warn, self._spill = (
+            pool,
+            tool_filter,
+            roster,
+            warn,
+            spill,
+        )
         # As of the last `refresh`. Replaced whole, since the gate reads them in a thread.
-        self._entries: Mapping[str, Entry] = {}
+        self._entries: Mapping[str, ServerEntry] = {}
         self._servers: Mapping[str, Server] = {}
         # Each server's last warning, which is not repeated.
         self._warned: dict[str, str] = {}
 
     async def refresh(self) -> None:
         """Takes up the settings, trust and environment as they stand. It starts nothing."""
-        entries = {n: each for n, each in (await self._roster()).items() if self._choice.has_server(n)}
-        self.let_go()
+        entries = {n: each for n, each in (await self._roster()).items() if self._tool_filter.has_server(n)}
+        self.release_servers()
         dropped = {n: each for n, each in self._servers.items() if not (n in entries and entries[n].launch)}
         before, self._entries = self._entries, entries
         self._servers = {name: self._pool.server(e.launch) for name, e in entries.items() if e.launch}
         for server in self._servers.values():
-            server.holders.add(self._on_failure)
+            server.subscribers.add(self._on_failure)
         # One that was turned off or lost its trust must not run on.
-        self._pool.stop_unheld(dropped.values())
+        self._pool.stop_unused(dropped.values())
         for name in dropped:
             if before[name].source == "project" and not (name in entries and entries[name].trusted):
                 await self._warn(
@@ -72,14 +78,14 @@ class McpTools:
                     "Run `harness trust`."
                 )
 
-    async def warn_of_trouble(self) -> None:
+    async def warn_of_problems(self) -> None:
         for name, entry in self._entries.items():
             if problem := self._trouble(entry):
                 await self._warn_once(name, problem)
 
-    def let_go(self) -> list[Server]:
+    def release_servers(self) -> list[Server]:
         for server in self._servers.values():
-            server.holders.discard(self._on_failure)
+            server.subscribers.discard(self._on_failure)
             server.used = time.monotonic()
         return list(self._servers.values())
 
@@ -92,7 +98,7 @@ class McpTools:
             return None
         entry, server = self._behind(name)
         changed = server.changed_scripts()
-        if server.is_certain:
+        if server.listing_is_current:
             self._remote(name, entry, server)
         # An approval is for this program or address, whatever the name comes to mean.
         propose = partial(_proposal, name, digest(target(entry.config).encode()))
@@ -101,9 +107,9 @@ class McpTools:
         )
         return with_review(tool, server, changed) if changed else tool
 
-    def _behind(self, name: str) -> tuple[Entry, Server]:
+    def _behind(self, name: str) -> tuple[ServerEntry, Server]:
         server_name = mcp_names.split(name)[0]
-        if not self._choice.has_tool(name):
+        if not self._tool_filter.has_tool(name):
             raise ToolError(f"{clip(name, 80)} is not among this session's tools.")
         if not (entry := self._entries.get(server_name)):
             raise ToolError(
@@ -113,29 +119,29 @@ class McpTools:
             )
         if not entry.trusted:
             raise ToolError(f"The project's MCP server {server_name} waits for the user's `harness trust`.")
-        if not entry.enabled or not entry.has_on(name):
+        if not entry.enabled or not entry.is_tool_enabled(name):
             raise ToolError(f"The user has turned {name} off. Do without it.")
         if not (server := self._servers.get(server_name)):
             raise ToolError(entry.problem)
         return entry, server
 
-    def _usable(self, entry: Entry, server: Server) -> dict[str, Remote]:
-        if server.listing and (problem := entry.misspelt(server.listing.tools)):
+    def _usable(self, entry: ServerEntry, server: Server) -> dict[str, RemoteTool]:
+        if server.listing and (problem := entry.check_disabled_tools(server.listing.tools)):
             raise ToolError(f"{problem} Tell the user.")
-        return exposure.usable(entry, server.listing, self._choice) if server.listing else {}
+        return exposure.usable_tools(entry, server.listing, self._tool_filter) if server.listing else {}
 
-    def _remote(self, name: str, entry: Entry, server: Server) -> Remote:
+    def _remote(self, name: str, entry: ServerEntry, server: Server) -> RemoteTool:
         if tool := self._usable(entry, server).get(name):
             return tool
         near = ", ".join(difflib.get_close_matches(name, list(self._usable(entry, server)), 3, 0))
         raise ToolError(f"There is no tool named {clip(name, 80)}. The nearest are: {near or 'none'}.")
 
-    async def _connect(self, name: str) -> tuple[Entry, Server, Remote]:
+    async def _connect(self, name: str) -> tuple[ServerEntry, Server, RemoteTool]:
         await self.refresh()
         entry, server = self._behind(name)
         await server.ready()
         if not (server.listing and name in server.listing.tools):
-            await server.look_again()
+            await server.refresh_listing()
         return entry, server, self._remote(name, entry, server)
 
     async def _run(self, name: str, arguments: Arguments, context: Context) -> Output:
@@ -144,7 +150,7 @@ class McpTools:
             own = await asyncio.to_thread(server.redactor)
             answer = await server.call(tool, arguments, entry.config.timeout, _progress(own, context))
         except Unreachable as error:
-            raise ToolError(inert(str(error))) from error
+            raise ToolError(escape_tags(str(error))) from error
         except TimeoutError as error:
             raise ToolError(
                 f"No answer came within the server's `timeout` of {entry.config.timeout:g} s, "
@@ -158,9 +164,9 @@ class McpTools:
         return await asyncio.to_thread(lambda: output_of(answer, spill, server.redactor(), context.redactor))
 
     async def _look(self, arguments: Arguments, context: Context) -> Output:
-        action, name = arguments.get("action"), proxy_tool.text_in(arguments, "tool")
+        action, name = arguments.get("action"), proxy_tool.string_argument(arguments, "tool")
         if action == "search":
-            return Output(await self._search(proxy_tool.text_in(arguments, "query")))
+            return Output(await self._search(proxy_tool.string_argument(arguments, "query")))
         if action != "describe" or not mcp_names.split(name)[0]:
             raise ToolError(proxy_tool.USAGE)
         try:
@@ -169,14 +175,14 @@ class McpTools:
             # A server that waits for approval starts only at a call, and the model must know how to make one.
             server = self._behind(name)[1]
             if not (server.listing and name in server.listing.tools):
-                raise ToolError(inert(str(error))) from error
+                raise ToolError(escape_tags(str(error))) from error
             tool = server.listing.tools[name]
         return Output(proxy_tool.describe(name, tool, server.listing.instructions if server.listing else ""))
 
     async def _search(self, query: str) -> str:
         await self.refresh()
         entries, servers = self._entries, self._servers
-        await asyncio.gather(*map(up_to_date, servers.values()))
+        await asyncio.gather(*map(update_listing, servers.values()))
 
         def search() -> str:
             tools = {
@@ -184,10 +190,12 @@ class McpTools:
             }
             return proxy_tool.search(tools, query)
 
-        troubles = (f"[{inert(problem)}]" for problem in map(self._trouble, entries.values()) if problem)
+        troubles = (
+            f"[{escape_tags(problem)}]" for problem in map(self._trouble, entries.values()) if problem
+        )
         return "\n".join([await asyncio.to_thread(search), *troubles])
 
-    def _trouble(self, entry: Entry) -> str | None:
+    def _trouble(self, entry: ServerEntry) -> str | None:
         if not (server := self._servers.get(entry.name)):
             return entry.problem
         if server.status == "starting" and not server.listing:
@@ -206,13 +214,13 @@ class McpTools:
             await self._warn(problem)
 
 
-async def up_to_date(server: Server) -> None:
+async def update_listing(server: Server) -> None:
     """As far as a brief wait allows."""
-    if server.status == "ready" and not server.is_certain:
-        await server.look_again()
+    if server.status == "ready" and not server.listing_is_current:
+        await server.refresh_listing()
     server.start()
     await server.wait_briefly()
-    await server.recall()
+    await server.load_cached_listing()
 
 
 def _progress(own: Redactor, context: Context) -> Callable[[str], None]:

@@ -11,7 +11,7 @@ from harness_protocol.values import SessionInfo
 NAME_LENGTH = 60
 ID_LENGTH = 8
 # An approval has a notification of its own, a child wakes its parent, and whoever cancels knows it.
-NO_NEWS = (None, "awaiting_human", "awaiting_child", "cancelled")
+SILENT_STOP_REASONS = (None, "awaiting_human", "awaiting_child", "cancelled")
 _OUTCOMES = {
     "done": "is done",
     "error": "ended in an error",
@@ -26,21 +26,23 @@ _OUTCOMES = {
 }
 
 
-class Note(Struct, frozen=True):
+class Notification(Struct, frozen=True):
     title: str
     body: str
 
 
-def of_approval(approval: ApprovalRequested, info: SessionInfo, base_url: str | None) -> Note:
+def of_approval(approval: ApprovalRequested, info: SessionInfo, base_url: str | None) -> Notification:
     way = _link(base_url, f"approval={approval.approval_id}") or "Run: harness approvals"
-    return Note("Harness needs an approval", f"{_name(approval.tool)} waits in {_place(info)}.\n{way}")
+    return Notification(
+        "Harness needs an approval", f"{_name(approval.tool)} waits in {_place(info)}.\n{way}"
+    )
 
 
-def of_stop(info: SessionInfo, base_url: str | None) -> Note:
+def of_stop(info: SessionInfo, base_url: str | None) -> Notification:
     way = _link(base_url, f"session={info.session_id}") or f"Run: harness attach {_short_id(info)}"
     title = "Harness has paused" if info.status == "paused" else "Harness has finished"
     outcome = _OUTCOMES.get(info.stop_reason or "", "stopped") + f" ({info.verdict})" * bool(info.verdict)
-    return Note(title, f"The turn in {_place(info)} {outcome}.\n{way}")
+    return Notification(title, f"The turn in {_place(info)} {outcome}.\n{way}")
 
 
 def _link(base_url: str | None, fragment: str) -> str | None:

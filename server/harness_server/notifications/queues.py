@@ -8,17 +8,17 @@ import structlog
 
 from harness_protocol.errors import HarnessError
 from harness_server.notifications import sender
-from harness_server.notifications.messages import Note
+from harness_server.notifications.messages import Notification
 
 log = structlog.get_logger()
 
 MAX_WAITING = 1000
 
 # Called at the last moment. It gives None if there is no longer anything to say.
-Compose = Callable[[], Awaitable[Note | None]]
+Compose = Callable[[], Awaitable[Notification | None]]
 
 
-class Lanes:
+class SendQueues:
     def __init__(self, tasks: asyncio.TaskGroup) -> None:
         self._tasks = tasks
         self._waiting: dict[str, deque[Compose]] = {}

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, TypeVar
 
-from harness_server.notifications.messages import Note
+from harness_server.notifications.messages import Notification
 from harness_server.settings.schema import Settings
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 # The sockets' timeouts are for each read, so a server that trickles would never meet them.
-PATIENCE_SECONDS = 30
+TIMEOUT_SECONDS = 30
 NOT_UNDERSTOOD = "apprise does not understand it, or lacks a package that it needs"
 
 # apprise finds its plugins on first use, and a second thread must not see half of them.
@@ -62,7 +62,7 @@ async def service_at(url: str) -> "Apprise":
     return await _in_own_thread(load)
 
 
-async def send(service: "Apprise", note: Note) -> None:
+async def send(service: "Apprise", note: Notification) -> None:
     if not await _in_own_thread(lambda: service.notify(note.body, note.title, body_format="text")):
         raise Undelivered("the service refused it or could not be reached")
 
@@ -83,6 +83,6 @@ async def _in_own_thread(work: Callable[[], Result]) -> Result:
 
     threading.Thread(target=attempt, name="notifier", daemon=True).start()
     try:
-        return await asyncio.wait_for(asyncio.wrap_future(outcome), PATIENCE_SECONDS)
+        return await asyncio.wait_for(asyncio.wrap_future(outcome), TIMEOUT_SECONDS)
     except TimeoutError:
-        raise Undelivered(f"no answer in {PATIENCE_SECONDS} s") from None
+        raise Undelivered(f"no answer in {TIMEOUT_SECONDS} s") from None

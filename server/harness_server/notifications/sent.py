@@ -13,7 +13,7 @@ from harness_server.common.safe_files import write_private
 log = structlog.get_logger()
 
 
-class Receipts:
+class SentLog:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._writing = asyncio.Lock()
@@ -34,7 +34,7 @@ class Receipts:
                 # Better told twice than not at all.
                 log.warning("cannot record a notification", problem=error.strerror)
 
-    def keep_only(self, approval_ids: Collection[str]) -> None:
+    def collect_garbage(self, approval_ids: Collection[str]) -> None:
         """The file follows at the next `add`."""
         self._told = {key: urls for key, urls in self._told.items() if key in approval_ids}
 

@@ -13,9 +13,9 @@ from harness_protocol.errors import HarnessError, NotFound
 from harness_protocol.events import ApprovalRequested
 from harness_protocol.notifications import Delta, SessionChanged
 from harness_server.notifications import messages
-from harness_server.notifications.queues import Lanes
+from harness_server.notifications.queues import SendQueues
 from harness_server.notifications.sender import label
-from harness_server.notifications.sent import Receipts
+from harness_server.notifications.sent import SentLog
 from harness_server.sessions.broadcast import ApprovalWatch
 from harness_server.sessions.services import Services
 
@@ -28,25 +28,25 @@ RECHECK_SECONDS = 5.0
 async def run(services: Services, base_url: Callable[[], str | None]) -> None:
     """Until it is cancelled. `base_url` gives the web app's address, if it has one."""
     async with asyncio.TaskGroup() as tasks:
-        notifier = _Notifier(services, base_url, Lanes(tasks))
+        notifier = _Notifier(services, base_url, SendQueues(tasks))
         approvals = ApprovalWatch(notifier, None, held=None)
-        services.feeds.list_watchers.add(notifier)
-        services.feeds.approval_watches.add(approvals)
+        services.broadcaster.list_watchers.add(notifier)
+        services.broadcaster.approval_watches.add(approvals)
         try:
             await notifier.watch()
         finally:
-            services.feeds.list_watchers.discard(notifier)
-            services.feeds.approval_watches.discard(approvals)
+            services.broadcaster.list_watchers.discard(notifier)
+            services.broadcaster.approval_watches.discard(approvals)
 
 
 class _Notifier:
     """A `Sink`: it hears what a client's lists hear, and is subscribed to no session."""
 
-    def __init__(self, services: Services, base_url: Callable[[], str | None], lanes: Lanes) -> None:
+    def __init__(self, services: Services, base_url: Callable[[], str | None], lanes: SendQueues) -> None:
         self._services = services
         self._base_url = base_url
         self._lanes = lanes
-        self._receipts = Receipts(services.home.state / "notified.json")
+        self._receipts = SentLog(services.home.state / "notified.json")
         self._approvals_changed = asyncio.Event()
         self._running: set[str] = set()
         # Approvals and URLs that are, or have been, in a lane.
@@ -86,11 +86,11 @@ class _Notifier:
             return
         self._running.discard(info.session_id)
         # A child's stop is news only for its parent, which goes on or pauses too.
-        no_news = info.deleted or info.stop_reason in messages.NO_NEWS or info.parent_id
-        if not was_running or no_news or self._services.feeds.has_subscribers(info.session_id):
+        no_news = info.deleted or info.stop_reason in messages.SILENT_STOP_REASONS or info.parent_id
+        if not was_running or no_news or self._services.broadcaster.has_subscribers(info.session_id):
             return
 
-        async def compose() -> messages.Note:
+        async def compose() -> messages.Notification:
             return messages.of_stop(info, self._base_url())
 
         settings = self._services.settings.last_good().notifications
@@ -104,7 +104,7 @@ class _Notifier:
         if not settings.urls:
             return pause
         pending = await self._pending()
-        self._receipts.keep_only(pending)
+        self._receipts.collect_garbage(pending)
         self._posted = {pair for pair in self._posted if pair[0] in pending}
         for approval_id, asked in pending.items():
             left = settings.approval_seconds - (datetime.now(UTC) - asked).total_seconds()
@@ -128,7 +128,7 @@ class _Notifier:
             if cursor is None:
                 return found
 
-    async def _approval_note(self, approval_id: str, url: str) -> messages.Note | None:
+    async def _approval_note(self, approval_id: str, url: str) -> messages.Notification | None:
         # First, so that no slow write comes between the check that it still waits and the sending.
         await self._receipts.add(approval_id, url)
         # Not found, if its session has been deleted.

@@ -62,8 +62,8 @@ class _Judge:
             return limits[0]
         found = list(self._searches())
         if policy.mode != "full-access":
-            if script.doubt:
-                return _ask(f"the command cannot be judged, as {script.doubt}")
+            if script.uncertainty:
+                return _ask(f"the command cannot be judged, as {script.uncertainty}")
             if not command.sandbox:
                 return _ask("the command is to run outside the sandbox")
             found += self._on_use(Use(script.cwd), _Owner("the command runs in"))
@@ -91,13 +91,15 @@ class _Judge:
             *((at, use) for at, own in uses for use in own),
         ]:
             if not within(use.path, policy.spill) and (
-                limit := path_rules.limit_on(use.path, use.writes, policy)
+                limit := path_rules.restricting_rule(use.path, use.writes, policy)
             ):
                 yield by_rule(limit, f"{path_rules.show(use.path, policy)}, {where}")
         for rule, pattern in rules:
-            if script.doubt:
+            if script.uncertainty:
                 yield Verdict(
-                    "ask", f"{rule} may cover the command, which cannot be judged, as {script.doubt}", rule
+                    "ask",
+                    f"{rule} may cover the command, which cannot be judged, as {script.uncertainty}",
+                    rule,
                 )
             for part in script.parts:
                 if not part.read_only and any(map(pattern.may_catch, part.layers)):
@@ -106,8 +108,8 @@ class _Judge:
     def _not_read_only(self, command: Command) -> str | None:
         if not command.sandbox:
             return "the command is to run outside the sandbox"
-        if self._script.doubt:
-            return f"the command cannot be judged, as {self._script.doubt}"
+        if self._script.uncertainty:
+            return f"the command cannot be judged, as {self._script.uncertainty}"
         for part in self._script.parts:
             if not part.read_only or any(use.writes for use in part.uses):
                 return f"{_quote(part.text)} is not known to be read-only"

@@ -185,7 +185,7 @@ def _decide_note(policy: Policy, tool: str) -> Verdict:
 
 def _decide_file(path: Path, writes: bool, policy: Policy, tool: str) -> Verdict:
     shown = path_rules.show(path, policy)
-    limit = path_rules.limit_on(path, writes, policy)
+    limit = path_rules.restricting_rule(path, writes, policy)
     if writes and policy.mode == "read-only" and not (limit and limit.action == "deny"):
         return Verdict("deny", "the session is in read-only mode")
     if limit:

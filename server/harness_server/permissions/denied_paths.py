@@ -13,7 +13,7 @@ from harness_server.permissions.paths import within
 from harness_server.permissions.policy import Policy
 from harness_server.permissions.rules import Rule
 from harness_server.permissions.shell.script import Part, Script
-from harness_server.processes.sandbox.config import Denial
+from harness_server.processes.sandbox.config import DeniedPath
 from harness_server.workspace.folder_index import FolderIndex
 
 # A wildcard that starts outside the project may stand for the whole disk.
@@ -21,22 +21,22 @@ MAX_OUTSIDE_FOLDERS = 20_000
 _VIRTUAL = ("/proc", "/sys", "/dev")
 
 
-def denied_paths(policy: Policy, asks: Sequence[Rule] = ()) -> list[Denial]:
+def denied_paths(policy: Policy, asks: Sequence[Rule] = ()) -> list[DeniedPath]:
     """What the deny rules, and these ask rules, cover now. Blocks."""
-    found: dict[Path, Denial] = {}
+    found: dict[Path, DeniedPath] = {}
     for rule in (*policy.select("deny", "read"), *asks):
         for path in _covered(path_rules.glob_of(rule, policy), policy):
             if not within(path, policy.state):
-                found.setdefault(path, Denial(path, str(rule), needs_approval=rule.action == "ask"))
+                found.setdefault(path, DeniedPath(path, str(rule), needs_approval=rule.action == "ask"))
     return list(found.values())
 
 
-def unanswered_asks(script: Script, policy: Policy) -> list[Rule]:
+def unapproved_ask_rules(script: Script, policy: Policy) -> list[Rule]:
     """For a command that runs unasked: the ask rules, apart from those that a grant for it has answered."""
     return [rule for rule in _unanswered(script, policy) if rule.action == "ask"]
 
 
-def link_into_rule(script: Script, policy: Policy) -> tuple[Path, Rule] | None:
+def find_restricted_link(script: Script, policy: Policy) -> tuple[Path, Rule] | None:
     """A link through which a search would reach a path that a `read` rule covers. Blocks."""
     globs = [(rule, path_rules.glob_of(rule, policy)) for rule in _unanswered(script, policy)]
     waiting = [base for part in script.parts if globs and _follows_links(part) for base in part.searches]

@@ -31,9 +31,9 @@ def covers(written: str, tool: str) -> bool:
     return rest in ("", "*") or ("*" not in rest and tool_name(server_name(server), rest) == tool)
 
 
-def marked(text: str, limit: int, original: str) -> str:
+def with_hash_suffix(text: str, limit: int, original: str) -> str:
     return f"{text[: limit - 7].rstrip('_')}_{hashlib.sha256(original.encode()).hexdigest()[:6]}"
 
 
 def _within(name: str, limit: int) -> str:
-    return name if len(name) <= limit else marked(name, limit, name)
+    return name if len(name) <= limit else with_hash_suffix(name, limit, name)

@@ -35,7 +35,7 @@ def glob_for(pattern: str, policy: Policy, *, wide: bool) -> Glob:
     return replace(glob, alias=(policy.root, policy.project))
 
 
-def limit_on(path: Path, writes: bool, policy: Policy) -> Rule | None:
+def restricting_rule(path: Path, writes: bool, policy: Policy) -> Rule | None:
     """The deny rule, or else the ask rule. Read rules bind edits too, as an edit's errors quote the file."""
     rules = policy.limits("read", "edit") if writes else policy.limits("read")
     return next((rule for rule in rules if glob_of(rule, policy).covers(path)), None)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness_server.common.safe_files import write_at
-from harness_server.redaction import Redactor, Scan
+from harness_server.redaction import Redactor, ScanDepth
 
 RESULT_HEAD = 10_000
 RESULT_TAIL = 18_000
@@ -107,7 +107,7 @@ class Spill:
 class Capture:
     """One thread feeds it. The `take` methods are for another, and never wait for the disk."""
 
-    def __init__(self, spill: Path, redactor: Redactor, scan: Scan = Scan.QUICK) -> None:
+    def __init__(self, spill: Path, redactor: Redactor, scan: ScanDepth = ScanDepth.QUICK) -> None:
         self._redactor, self._scan = redactor, scan
         self._batch, self._batch_due = bytearray(), 0.0
         self._flushed = False
@@ -126,7 +126,7 @@ class Capture:
         if not self._batch:
             self._spill.add(b"")
         elif len(self._batch) >= _BATCH_BYTES or time.monotonic() >= self._batch_due:
-            self._redactor.refresh(Scan.QUICK if self._batch_due else self._scan)
+            self._redactor.refresh(ScanDepth.QUICK if self._batch_due else self._scan)
             self._pass_on()
 
     def flush(self) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 _PROJECT_SIGNS = (".git", ".harness", ".envrc", "pyvenv.cfg", "pyproject.toml", "package.json")
 
 
-def projects_last(search_path: str) -> str:
+def move_project_folders_last(search_path: str) -> str:
     """So that the daemon's own `git` or `bash` is never one that was planted in `.venv/bin`."""
 
     def is_writable_by_a_model(folder: str) -> bool:

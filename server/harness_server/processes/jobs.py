@@ -14,8 +14,8 @@ from msgspec import Struct
 from harness_server.processes import capture, sandbox
 from harness_server.processes.process import Process, Program
 from harness_server.processes.reaper import Reaper
-from harness_server.processes.sandbox.config import Confinement
-from harness_server.redaction import Redactor, Scan
+from harness_server.processes.sandbox.config import SandboxConfig
+from harness_server.redaction import Redactor, ScanDepth
 
 # Nobody is there to type, so whatever would wait for a person must fail or go on at once.
 _UNATTENDED = {
@@ -41,15 +41,15 @@ _RECENT_SECONDS = 60
 _STAMP_LAG = 0.01
 
 
-class Launch(Struct, frozen=True):
+class CommandSpec(Struct, frozen=True):
     call_id: str
     command: str
     cwd: Path
     env: Mapping[str, str]
     redactor: Redactor
-    confinement: Confinement | None = None
+    sandbox_config: SandboxConfig | None = None
     # How far from the known secret files it may read.
-    scan: Scan = Scan.QUICK
+    scan: ScanDepth = ScanDepth.QUICK
 
 
 class Job(Struct, frozen=True):
@@ -57,10 +57,10 @@ class Job(Struct, frozen=True):
     call_id: str
     command: str
     process: Process
-    confinement: Confinement | None
+    sandbox_config: SandboxConfig | None
 
 
-class Shells:
+class ShellManager:
     """Use it from the event loop, except for `partial_output`."""
 
     def __init__(self, reaper: Reaper, spill: Path) -> None:
@@ -72,10 +72,10 @@ class Shells:
 
     @property
     def busy(self) -> bool:
-        return any(not job.process.gone.is_set() for job in self.jobs.values())
+        return any(not job.process.all_exited.is_set() for job in self.jobs.values())
 
-    def start(self, launch: Launch) -> Process:
-        """The caller must see the process end, stop it, or `keep` it."""
+    def start(self, launch: CommandSpec) -> Process:
+        """The caller must see the process end, stop it, or pass it to `add_job`."""
         output = capture.Capture(self._spill_file(launch.call_id), launch.redactor, launch.scan)
         process = Process(self._reaper, lambda: _program(launch), output)
         self._recent = [
@@ -89,12 +89,12 @@ class Shells:
         processes = itertools.chain(reversed(self._recent), (job.process for job in self.jobs.values()))
         return any(each.began - _STAMP_LAG <= time <= each.ended for each in processes)
 
-    def keep(self, launch: Launch, process: Process) -> Job:
+    def add_job(self, launch: CommandSpec, process: Process) -> Job:
         """Lets a process outlive its call, as a job."""
-        ended = [job for job in self.jobs.values() if job.process.gone.is_set()]
+        ended = [job for job in self.jobs.values() if job.process.all_exited.is_set()]
         for old in ended[:-_ENDED_JOBS_KEPT]:
             del self.jobs[old.number]
-        job = Job(next(self._numbers), launch.call_id, launch.command, process, launch.confinement)
+        job = Job(next(self._numbers), launch.call_id, launch.command, process, launch.sandbox_config)
         self.jobs[job.number] = job
         return job
 
@@ -111,7 +111,9 @@ class Shells:
         return self._spill / f"{quote(call_id, safe='')}.log"
 
 
-async def follow(process: Process, until: asyncio.Event, seconds: float, emit: Callable[[str], None]) -> bool:
+async def stream_output(
+    process: Process, until: asyncio.Event, seconds: float, emit: Callable[[str], None]
+) -> bool:
     """Passes on live output, at a bounded rate, while waiting for an event. False if time ran out."""
     loop = asyncio.get_running_loop()
     deadline = loop.time() + seconds
@@ -128,10 +130,10 @@ async def follow(process: Process, until: asyncio.Event, seconds: float, emit: C
             return until.is_set()
 
 
-def _program(launch: Launch) -> AbstractContextManager[Program]:
+def _program(launch: CommandSpec) -> AbstractContextManager[Program]:
     """The one place where a command becomes a program and its arguments."""
     program = Program([_shell(), "-c", "--", launch.command], launch.cwd, {**launch.env, **_UNATTENDED})
-    return sandbox.confined(program, launch.confinement) if launch.confinement else nullcontext(program)
+    return sandbox.wrap(program, launch.sandbox_config) if launch.sandbox_config else nullcontext(program)
 
 
 @cache

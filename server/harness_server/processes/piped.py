@@ -14,7 +14,7 @@ from harness_server.processes import sandbox
 from harness_server.processes.capture import Capture
 from harness_server.processes.process import Process, Program
 from harness_server.processes.reaper import Reaper
-from harness_server.processes.sandbox.config import Confinement
+from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.redaction import Redactor
 
 _CHUNK = 1 << 16
@@ -24,7 +24,7 @@ _OPEN = ("/bin/sh", "-c", 'exec <"$0/in" 3>"$0/out" && exec "$@"')
 _DIVERT = ("/bin/sh", "-c", 'exec "$@" >&3 3>&-', "sh")
 
 
-class Ran(Struct, frozen=True):
+class PipedResult(Struct, frozen=True):
     # None if time ran out.
     status: int | None
     # As it came. Whatever passed the limit is left out, and `cut` is set.
@@ -34,14 +34,14 @@ class Ran(Struct, frozen=True):
     stderr: str
 
 
-class Piped(Struct, frozen=True):
+class PipedRunner(Struct, frozen=True):
     reaper: Reaper
     # A private folder to work in.
     temp: Path
     redactor: Redactor
-    confinement: Confinement | None = None
+    sandbox_config: SandboxConfig | None = None
 
-    async def run(self, program: Program, data: bytes, seconds: float, limit: int) -> Ran:
+    async def run(self, program: Program, data: bytes, seconds: float, limit: int) -> PipedResult:
         """Nothing that it started outlives this call. Raises `OSError` if it could not start."""
         self.temp.mkdir(0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self.temp, ignore_cleanup_errors=True) as name:
@@ -57,13 +57,13 @@ class Piped(Struct, frozen=True):
                     await process.stop()
         if process.start_error:
             raise OSError(str(process.start_error))
-        return Ran(status, bytes(stdout[:limit]), len(stdout) > limit, errors.take_live())
+        return PipedResult(status, bytes(stdout[:limit]), len(stdout) > limit, errors.take_live())
 
     @contextmanager
     def _prepared(self, program: Program, folder: Path, data: bytes) -> Iterator[Program]:
         (folder / "in").write_bytes(data)
         inner = replace(program, argv=[*_DIVERT, *program.argv])
-        with sandbox.confined(inner, self.confinement) if self.confinement else nullcontext(inner) as ready:
+        with sandbox.wrap(inner, self.sandbox_config) if self.sandbox_config else nullcontext(inner) as ready:
             yield replace(ready, argv=[*_OPEN, str(folder), *ready.argv])
 
 

@@ -59,7 +59,7 @@ class Process:
         # The shell has ended, and what it printed is in `output`.
         self.exited = asyncio.Event()
         # So has everything that it left running.
-        self.gone = asyncio.Event()
+        self.all_exited = asyncio.Event()
         # By the clock that files are stamped with.
         self.began, self.ended = time.time(), float("inf")
         self._reaper = reaper
@@ -75,12 +75,12 @@ class Process:
 
     async def stop(self) -> None:
         """SIGTERM, then SIGKILL. A cancellation is put off until that is done."""
-        if not self.gone.is_set():
+        if not self.all_exited.is_set():
             self._stopping.set()
         cancelled = None
-        while not self.gone.is_set():
+        while not self.all_exited.is_set():
             try:
-                await self.gone.wait()
+                await self.all_exited.wait()
             except asyncio.CancelledError as error:
                 cancelled = error
         if cancelled:
@@ -91,7 +91,7 @@ class Process:
             child, held = self._start(prepare)
         except Exception as error:
             self.start_error, self.ended = error, self.began
-            self._announce(self.exited, self.gone)
+            self._announce(self.exited, self.all_exited)
             return
         with open(self._pipe, "rb", buffering=0) as pipe:
             try:
@@ -101,7 +101,7 @@ class Process:
                 self.output.close()
             finally:
                 self.ended = time.time()
-                self._announce(self.exited, self.gone)
+                self._announce(self.exited, self.all_exited)
             # A program that detached itself may still hold the pipe, and closing it would kill that program.
             while pipe.read(_CHUNK):
                 time.sleep(_TICK)

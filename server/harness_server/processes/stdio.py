@@ -25,7 +25,7 @@ class Unreachable(Exception):
     """The message follows the program's name in a sentence, and names the way out."""
 
 
-class Peer:
+class StdioProcess:
     def __init__(self, argv: Sequence[str], cwd: str, env: Mapping[str, str], reaper: Reaper) -> None:
         self._argv, self._cwd, self._env, self._reaper = argv, cwd, env, reaper
         self._child: subprocess.Popen[bytes] | None = None
@@ -57,20 +57,20 @@ class Peer:
             raise EOFError
         self._input.write(line + b"\n")
 
-    def overheard(self, line: bytes) -> None:
+    def log_output(self, line: bytes) -> None:
         """Keeps a line of its output that was no message."""
         with self._lock:
             self._said.add(line[-_KEPT_BYTES:])
 
     @property
-    def said(self) -> str:
+    def recent_output(self) -> str:
         with self._lock:
             text = self._said.text()
         # The first line left may be the second half of a secret, which no redactor would know.
         return "".join(text.splitlines(keepends=True)[3:]) if self._said.omitted else text
 
     @property
-    def ending(self) -> str:
+    def exit_description(self) -> str:
         if self._lingered:
             return "closed its input or output"
         status = self._child and self._child.returncode
@@ -112,7 +112,7 @@ class Peer:
         assert self._child.stderr
         with self._child.stderr as pipe:
             while data := os.read(pipe.fileno(), 1 << 16):
-                self.overheard(data)
+                self.log_output(data)
 
     def _end(self) -> None:
         """As the protocol asks: its input closes, then SIGTERM, then SIGKILL."""

@@ -11,7 +11,7 @@ from harness_server.project_secrets import finding, former
 from harness_server.project_secrets.history import History
 from harness_server.redaction import classify
 from harness_server.redaction.fragments import Fragments
-from harness_server.redaction.project import Scan
+from harness_server.redaction.project import ScanDepth
 from harness_server.redaction.secret_files import KEY_LINE, values_in
 from harness_server.redaction.stream import Finder
 from harness_server.redaction.values import Value, Values
@@ -36,16 +36,18 @@ class ProjectSecrets:
         self._seen: set[Value] = set()
         self._hidden: list[Value] = []
 
-    def refresh(self, scan: Scan) -> None:
+    def refresh(self, scan: ScanDepth) -> None:
         """Blocks."""
         with self._lock:
             first, old = self._stamps is None, self._stamps or {}
-            stamps = {path: stamp_of(path) for path in self._index.find(scan is Scan.QUICK and not first)}
+            stamps = {
+                path: stamp_of(path) for path in self._index.find(scan is ScanDepth.QUICK and not first)
+            }
             changed = [path for path, stamp in stamps.items() if not stamp or stamp != old.get(path)]
             if self._learn(value for path in changed for value in _values_of(path)) or first:
                 self._rebuild()
             self._stamps = stamps
-        if scan is Scan.HISTORY:
+        if scan is ScanDepth.HISTORY:
             committed = [value for name, text in self._history.unread() for value in values_in(name, text)]
             with self._lock:
                 if self._learn(committed):
@@ -69,7 +71,7 @@ class ProjectSecrets:
         self.former = former.update(self._record, strong, values.texts)
 
 
-class Projects:
+class ProjectSecretsCache:
     """Holds a root's secrets while a session uses them, and a few roots' for longer. Threads can share it."""
 
     def __init__(self) -> None:
@@ -78,7 +80,7 @@ class Projects:
         # An idle session is soon unloaded, and its next turn should not have to list the whole tree again.
         self._recent: deque[ProjectSecrets] = deque(maxlen=4)
 
-    def at(self, root: Path, state: Path) -> ProjectSecrets:
+    def for_root(self, root: Path, state: Path) -> ProjectSecrets:
         record = state / "fingerprints" / digest(os.fsencode(root))[:16]
         with self._lock:
             found = self._by_root.setdefault(root, ProjectSecrets(root, record))

@@ -37,7 +37,7 @@ class Provider(Struct, frozen=True):
     # Whether it may be llama.cpp or Ollama, which tell the window in use on pages of their own.
     self_hosted: bool = True
     # Whether its address is only being tried, as at a login, and so is in no file yet.
-    on_trial: bool = False
+    unsaved: bool = False
 
     @property
     def address(self) -> str:

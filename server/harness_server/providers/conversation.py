@@ -36,7 +36,7 @@ class Call(Struct, frozen=True):
     fault: str | None = None
 
 
-class Native(Struct, frozen=True):
+class NativeBlocks(Struct, frozen=True):
     """A reply's own blocks (signed thinking and the like), as JSON. Only `origin` is sent them again."""
 
     origin: str
@@ -46,7 +46,7 @@ class Native(Struct, frozen=True):
 class AssistantMessage(Struct, frozen=True, tag="assistant", weakref=True):
     text: str
     calls: tuple[Call, ...] = ()
-    native: Native | None = None
+    native: NativeBlocks | None = None
 
 
 class CallResult(Struct, frozen=True, tag="result", weakref=True):
@@ -72,7 +72,7 @@ class Reply(Struct, frozen=True):
     warnings: tuple[str, ...] = ()
 
 
-class Listener(Protocol):
+class StreamListener(Protocol):
     """Hears a reply while it is made."""
 
     def delta(self, kind: Literal["text", "thinking"], text: str) -> None: ...
@@ -81,7 +81,7 @@ class Listener(Protocol):
         """The attempt failed and its deltas are void. The next starts after `seconds`."""
 
 
-class Replier(Protocol):
+class ModelClient(Protocol):
     """A model, or what stands in for one."""
 
     name: str
@@ -89,7 +89,11 @@ class Replier(Protocol):
     max_output_tokens: int | None
 
     async def reply(
-        self, prompt: Prompt, history: Sequence[Message], images: Mapping[str, bytes], listener: Listener
+        self,
+        prompt: Prompt,
+        history: Sequence[Message],
+        images: Mapping[str, bytes],
+        listener: StreamListener,
     ) -> Reply: ...
 
 

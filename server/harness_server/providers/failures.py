@@ -61,7 +61,7 @@ class Failures:
 
     def unreachable(self, detail: str) -> Transient:
         provider = self._provider
-        where = "that this is its address" if provider.on_trial else f"base_url under {provider.section}"
+        where = "that this is its address" if provider.unsaved else f"base_url under {provider.section}"
         return Transient(
             f"Could not reach {provider.name} at {provider.address} ({self._quote(detail)}).",
             f"Check that the server is up, and {where}.",
@@ -140,7 +140,7 @@ class Failures:
             return StaleThinking(f"{refused} Compact the conversation or start a new session.")
         if images:
             advice = f"If the model takes no images, set images = false under {provider.section}."
-        elif provider.on_trial:
+        elif provider.unsaved:
             advice = f"Check the address, {provider.address}. Most end in /v1."
         elif status < 400 or status in (404, 405):
             advice = f"Check the model's name, and api and base_url under {provider.section}."

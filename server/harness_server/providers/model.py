@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 import msgspec
 
 from harness_server.common.text import parse_json
-from harness_server.providers.conversation import Listener, Message, Prompt, ProviderError, Reply
+from harness_server.providers.conversation import Message, Prompt, ProviderError, Reply, StreamListener
 from harness_server.providers.endpoint import Endpoint
 from harness_server.providers.failures import StaleThinking, Transient
 from harness_server.providers.formats.anthropic import Anthropic
@@ -15,7 +15,7 @@ from harness_server.providers.formats.openai_chat import Chat
 from harness_server.providers.formats.openai_responses import Responses
 from harness_server.providers.lenient_json import dig, mapping, mappings
 from harness_server.providers.outcome import conclude
-from harness_server.providers.pricing import Tariff
+from harness_server.providers.pricing import ModelPricing
 from harness_server.providers.transcript import Transcripts
 from harness_server.providers.wire_format import Format, Reader, Target
 from harness_server.settings.schema import Api, ProviderSettings
@@ -41,7 +41,7 @@ class Model:
     def __init__(
         self,
         target: Target,
-        tariff: Tariff,
+        pricing: ModelPricing,
         endpoint: Endpoint,
         settings: ProviderSettings,
         transcripts: Transcripts,
@@ -51,14 +51,18 @@ class Model:
         self.window = target.window
         self.max_output_tokens = target.max_output_tokens
         self._wire = FORMATS[target.provider.api](target)
-        self._tariff = tariff
+        self._pricing = pricing
         self._endpoint = endpoint
         self._settings = settings
         self._transcripts = transcripts
         self._sleep = sleep
 
     async def reply(
-        self, prompt: Prompt, history: Sequence[Message], images: Mapping[str, bytes], listener: Listener
+        self,
+        prompt: Prompt,
+        history: Sequence[Message],
+        images: Mapping[str, bytes],
+        listener: StreamListener,
     ) -> Reply:
         """Raises `ProviderError`. `images` is read only for new messages, and off the event loop."""
         transcript = await self._transcripts.of(history, images, self._wire)
@@ -78,7 +82,7 @@ class Model:
                 await listener.retrying(failure.cause, seconds)
                 await self._sleep(seconds)
             else:
-                return conclude(reader, self._wire.target, self._tariff, prompt, transcript)
+                return conclude(reader, self._wire.target, self._pricing, prompt, transcript)
 
     def _delay(self, failure: Transient, failures: int) -> float:
         """How long to wait before the next attempt. Raises if there is to be none."""
@@ -93,7 +97,7 @@ class Model:
         backoff = min(FIRST_DELAY * 2.0 ** min(failures - 1, 16), LONGEST_DELAY)
         return round(backoff * random.uniform(0.8, 1), 2)
 
-    async def _attempt(self, body: bytes, listener: Listener) -> Reader:
+    async def _attempt(self, body: bytes, listener: StreamListener) -> Reader:
         reader, failures = self._wire.reader(listener), self._endpoint.failures
         try:
             await self._read(body, reader)

@@ -7,8 +7,8 @@ import msgspec
 from harness_protocol.values import Usage
 from harness_server.common.text import clip
 from harness_server.providers.arguments import read_arguments
-from harness_server.providers.conversation import AssistantMessage, Call, Native, Prompt, Reply
-from harness_server.providers.pricing import Tariff
+from harness_server.providers.conversation import AssistantMessage, Call, NativeBlocks, Prompt, Reply
+from harness_server.providers.pricing import ModelPricing
 from harness_server.providers.transcript import Transcript
 from harness_server.providers.wire_format import DraftCall, Reader, Target, json_text
 
@@ -24,7 +24,9 @@ _CUT_CALL = (
 )
 
 
-def conclude(reader: Reader, target: Target, tariff: Tariff, prompt: Prompt, transcript: Transcript) -> Reply:
+def conclude(
+    reader: Reader, target: Target, pricing: ModelPricing, prompt: Prompt, transcript: Transcript
+) -> Reply:
     if reader.stop == "done" and reader.usage.output_tokens == target.max_output_tokens:
         # In the Responses format, llama.cpp calls a reply that it cut completed.
         reader.stop = "length"
@@ -43,7 +45,7 @@ def conclude(reader: Reader, target: Target, tariff: Tariff, prompt: Prompt, tra
         message,
         "".join(reader.thinking),
         usage,
-        tariff.cost(usage, reader.cost),
+        pricing.cost(usage, reader.cost),
         more=reader.stop == "more",
         warnings=tuple(filter(None, warnings)),
     )
@@ -58,7 +60,9 @@ def _message(reader: Reader, target: Target) -> AssistantMessage:
         # Even if it parses: some servers close the brackets of a call that was cut.
         calls[-1] = Call(calls[-1].wire_id, calls[-1].tool, {}, _CUT_CALL)
     blocks = reader.native()
-    return AssistantMessage(text, tuple(calls), Native(target.origin, json_text(blocks)) if blocks else None)
+    return AssistantMessage(
+        text, tuple(calls), NativeBlocks(target.origin, json_text(blocks)) if blocks else None
+    )
 
 
 def _call(draft: DraftCall) -> Call:

@@ -9,14 +9,14 @@ from harness_server.providers.endpoint import Endpoint
 from harness_server.providers.formats.anthropic import DEFAULT_MAX_TOKENS
 from harness_server.providers.model import Model, Sleep
 from harness_server.providers.model_info import FactCache, Facts, listing
-from harness_server.providers.pricing import PriceTable, TableRow, Tariff
+from harness_server.providers.pricing import ModelPricing, PriceTable, TableRow
 from harness_server.providers.transcript import Transcripts
 from harness_server.providers.transport import Transport
 from harness_server.providers.wire_format import Target
 from harness_server.settings.schema import ModelSettings, ProviderSettings, Settings
 
 
-class Providers:
+class ProviderPool:
     """`sleep` waits between attempts. `patience` is how long a model's first step waits for its facts."""
 
     def __init__(self, *, sleep: Sleep = asyncio.sleep, patience: float = 1.5) -> None:
@@ -58,8 +58,8 @@ class Providers:
             effort=effort,
             cache_key=cache_key,
         )
-        tariff = Tariff(own.prices, facts.prices, row)
-        return Model(target, tariff, endpoint, shared, self._transcripts, self._sleep)
+        pricing = ModelPricing(own.prices, facts.prices, row)
+        return Model(target, pricing, endpoint, shared, self._transcripts, self._sleep)
 
     async def list_models(self, provider: Provider, settings: Settings, key: str | None) -> list[ModelInfo]:
         """Asks the endpoint now and does not retry, so it also tells whether the server and the key work."""

@@ -14,7 +14,7 @@ class TableRow(Struct, frozen=True):
     cost: Callable[[Usage], float] | None = None
 
 
-class Tariff(Struct, frozen=True):
+class ModelPricing(Struct, frozen=True):
     """A model's prices from each source."""
 
     configured: Prices | None

@@ -6,15 +6,15 @@ from harness_protocol.values import RecordedReply, Usage
 from harness_server.providers.conversation import (
     AssistantMessage,
     Call,
-    Listener,
     Message,
     Prompt,
     ProviderError,
     Reply,
+    StreamListener,
 )
 
 
-class Replay:
+class ReplayModel:
     """Gives the first of `replies`. The session's fold drops each one that has been played."""
 
     name = "replay/recorded"
@@ -25,7 +25,11 @@ class Replay:
         self._replies = replies
 
     async def reply(
-        self, prompt: Prompt, history: Sequence[Message], images: Mapping[str, bytes], listener: Listener
+        self,
+        prompt: Prompt,
+        history: Sequence[Message],
+        images: Mapping[str, bytes],
+        listener: StreamListener,
     ) -> Reply:
         if not self._replies:
             raise ProviderError(

@@ -10,7 +10,7 @@ from msgspec import Raw, Struct, field
 
 from harness_protocol.values import Usage
 from harness_server.providers.catalog import Provider
-from harness_server.providers.conversation import Call, Listener, Prompt
+from harness_server.providers.conversation import Call, Prompt, StreamListener
 from harness_server.providers.lenient_json import Json, amount, count, mapping
 from harness_server.providers.model_info import Facts
 
@@ -76,7 +76,7 @@ class Reader(ABC):
     what is held only to be sent back.
     """
 
-    def __init__(self, listener: Listener) -> None:
+    def __init__(self, listener: StreamListener) -> None:
         self._listener = listener
         self.text: list[str] = []
         self.thinking: list[str] = []

@@ -49,7 +49,7 @@ _SYLLABLE = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _URL_LOGIN = re.compile(r"://([^\s:/@]*)(?::([^\s/]+))?@")
 
 
-def of_variables(env: Mapping[str, str], listed: Sequence[str] = ()) -> Iterator[Value]:
+def secrets_in_env(env: Mapping[str, str], listed: Sequence[str] = ()) -> Iterator[Value]:
     """The secrets in an environment. `listed` names count whatever they sound like."""
     for name, value in sorted(env.items()):
         yield from of_entry(name, value, listed=name in listed)

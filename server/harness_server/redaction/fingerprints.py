@@ -30,7 +30,7 @@ def fingerprint(text: str, salt: str) -> str:
     return f"{len(text)}:{_marks(text[:_BITS]).decode()}:{salt}:{_hash(text, salt)}"
 
 
-def is_among(text: str, stored: Iterable[str]) -> bool:
+def matches_fingerprint(text: str, stored: Iterable[str]) -> bool:
     return any(_parse(each, "").fits(text) for each in stored)
 
 

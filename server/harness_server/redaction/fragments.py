@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from harness_server.redaction import classify
-from harness_server.redaction.stream import LONGEST_SECRET, Secret
+from harness_server.redaction.stream import MAX_SECRET_LENGTH, Secret
 
 _SHORTEST = 10
 # A part of the shortest length holds one whole block of this size.
@@ -30,7 +30,7 @@ class Fragments:
                     yield Secret(*word.span(), "part-of-secret")
 
     def undecided(self, text: str, start: int) -> int:
-        backwards = _LEADING.match(text[-LONGEST_SECRET:][::-1])
+        backwards = _LEADING.match(text[-MAX_SECRET_LENGTH:][::-1])
         word = backwards[0][::-1] if backwards else ""
         return len(text) - len(word) if word in self._joined else len(text)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from harness_server.redaction.redactor import Redactor
 
 
-class Lines:
+class RedactedLines:
     """Only a newline ends a line. `pieces` are the file's text, each but the last longer than any key."""
 
     def __init__(self, pieces: Iterator[str], redactor: Redactor, width: int) -> None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from harness_server.redaction import placeholders
-from harness_server.redaction.stream import LONGEST_SECRET, Secret
+from harness_server.redaction.stream import MAX_SECRET_LENGTH, Secret
 
 # Covers what is hidden already. Like a placeholder's brackets, it is neither a letter nor a space.
 _COVER = "\0"
@@ -29,7 +29,7 @@ class Patterns:
 
     def undecided(self, text: str, start: int) -> int:
         # `re` cannot tell whether a text is the start of a match, so an unfinished line has to wait.
-        return max(text.rfind("\n") + 1, text.rfind("\r") + 1, len(text) - LONGEST_SECRET)
+        return max(text.rfind("\n") + 1, text.rfind("\r") + 1, len(text) - MAX_SECRET_LENGTH)
 
     def _in(self, line: str) -> Iterator[tuple[int, int]]:
         # Hiding a match can make another, by ending a word. A second pass must find nothing left.

@@ -16,17 +16,17 @@ def named(name: str) -> str:
     return f"[REDACTED:{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:80]}]"
 
 
-def lookalikes(text: str) -> list[str]:
+def find_all(text: str) -> list[str]:
     # By line, since one search through a large file would hold the interpreter's lock.
-    return [found for line in mentions(text) for found in _LOOKALIKE.findall(line)]
+    return [found for line in lines_mentioning(text) for found in _LOOKALIKE.findall(line)]
 
 
-def first_in(text: str) -> str | None:
+def find_first(text: str) -> str | None:
     """The first placeholder, even if it is lightly altered."""
-    return next(iter(lookalikes(text)), None)
+    return next(iter(find_all(text)), None)
 
 
-def mentions(text: str) -> list[str]:
+def lines_mentioning(text: str) -> list[str]:
     """The lines that hold the placeholder's word in any form."""
     if "redacted" not in text.lower():
         return []

@@ -8,7 +8,7 @@ only names a marker has no such run after it.
 import re
 from collections.abc import Callable
 
-from harness_server.redaction.stream import LONGEST_SECRET, Hide
+from harness_server.redaction.stream import MAX_SECRET_LENGTH, Hide
 
 BEGIN = "-----BEGIN PRIVATE KEY-----"
 _HINT = "PRIVATE KEY"
@@ -22,7 +22,7 @@ _FIRST = r"(?<!\\)[A-Za-z0-9/]"
 _OTHER = r"(?:[A-Za-z0-9+/=]|\\/)"
 _NEXT = re.compile(
     rf"(?s:(?P<gap>.{{0,{_GAP}}}?))"
-    rf"(?:(?P<run>{_FIRST}{_OTHER}{{{_RUN - 1},{LONGEST_SECRET}}})|(?=-----(?P<marker>BEGIN|END)))"
+    rf"(?:(?P<run>{_FIRST}{_OTHER}{{{_RUN - 1},{MAX_SECRET_LENGTH}}})|(?=-----(?P<marker>BEGIN|END)))"
 )
 # What is left of the body when the last line is short: the last word before a line break or the marker.
 _LAST_LINE = re.compile(rf"{_FIRST}{_OTHER}*+(?=[ \"',+]*(?:[\r\n]|\\[rn])| ?(?<!\d )(?<!\d)\Z)")

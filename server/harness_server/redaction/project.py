@@ -7,7 +7,7 @@ from typing import Protocol
 from harness_server.redaction.stream import Finder, Secret
 
 
-class Scan(IntEnum):
+class ScanDepth(IntEnum):
     """How far to look for new secrets. Each includes the one before."""
 
     # The files that are known, and the folders nearest the root.
@@ -25,7 +25,7 @@ class SecretFiles(Protocol):
     # Values that the files no longer hold.
     former: Finder
 
-    def refresh(self, scan: Scan) -> None:
+    def refresh(self, scan: ScanDepth) -> None:
         """Blocks."""
 
 

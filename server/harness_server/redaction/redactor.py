@@ -8,7 +8,7 @@ from harness_server.redaction import classify, placeholders, private_keys, shape
 from harness_server.redaction.fingerprints import Fingerprints
 from harness_server.redaction.fragments import Fragments
 from harness_server.redaction.patterns import Patterns
-from harness_server.redaction.project import Latest, Scan, SecretFiles
+from harness_server.redaction.project import Latest, ScanDepth, SecretFiles
 from harness_server.redaction.stream import Finder, Hide, Replacer, Stage, Stream
 from harness_server.redaction.values import Value, Values
 
@@ -32,7 +32,7 @@ class Redactor:
         files: Sequence[SecretFiles] = (),
     ) -> None:
         own = (line for value in values for line in classify.lines(value) if len(line) >= classify.SHORTEST)
-        known = Values([*classify.of_variables(env, variables), *(Value(line, "secret") for line in own)])
+        known = Values([*classify.secrets_in_env(env, variables), *(Value(line, "secret") for line in own)])
         self._files = files
         self._values: list[Finder] = [known, *(Latest(each, lambda now: now.values) for each in files)]
         self._values += [Fingerprints(fingerprints, known.texts)] if fingerprints else []
@@ -41,7 +41,7 @@ class Redactor:
         self._parts += Fragments(known.texts), *(Latest(each, lambda now: now.fragments) for each in files)
         self._patterns = Patterns(patterns) if patterns else None
 
-    def refresh(self, scan: Scan = Scan.QUICK) -> None:
+    def refresh(self, scan: ScanDepth = ScanDepth.QUICK) -> None:
         """Learns what is new in the secret files. Blocks."""
         for each in self._files:
             each.refresh(scan)

@@ -6,7 +6,7 @@ import string
 from collections.abc import Iterable, Iterator
 
 from harness_server.redaction import placeholders
-from harness_server.redaction.stream import LONGEST_SECRET, Finder, Secret
+from harness_server.redaction.stream import MAX_SECRET_LENGTH, Finder, Secret
 
 # A name, the prefixes and what follows them. A key has only `_KEY_CHARACTERS`, and 20 or more of them.
 _KEYS = (
@@ -65,7 +65,7 @@ class Prefixed:
                     yield Secret(prefix.start(), key.end(), name)
 
     def undecided(self, text: str, start: int) -> int:
-        start = max(start, len(text) - LONGEST_SECRET)
+        start = max(start, len(text) - MAX_SECRET_LENGTH)
         word = start + _mask(text[start:]).rfind(0) + 1
         if prefix := next(_prefixes(text, [(word, len(text))]), None):
             return prefix.start()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 # The most that is held back for one secret.
-LONGEST_SECRET = 16_000
+MAX_SECRET_LENGTH = 16_000
 # How far a finder can see into text that has been passed on.
 _CONTEXT = 256
 # A search holds the interpreter's lock, so none is given more than this.

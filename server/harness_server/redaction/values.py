@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from harness_server.redaction import placeholders
-from harness_server.redaction.stream import LONGEST_SECRET, Secret
+from harness_server.redaction.stream import MAX_SECRET_LENGTH, Secret
 
 # With more long values than this, an index of their substrings is quicker than a search for each.
 _FEW = 100
@@ -32,7 +32,7 @@ class Values:
         taken = " ".join(map(placeholders.named, {value.name for value in values}))
         self._by_text: dict[str, list[Value]] = {}
         for value in values:
-            if (value.label or value.text not in taken) and len(value.text) <= LONGEST_SECRET:
+            if (value.label or value.text not in taken) and len(value.text) <= MAX_SECRET_LENGTH:
                 self._by_text.setdefault(value.text, []).append(value)
         self._sorted = sorted(self._by_text)
         self._longest = max(map(len, self._sorted), default=0)

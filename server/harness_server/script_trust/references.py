@@ -18,7 +18,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from harness_server.permissions.shell import analysis, programs
-from harness_server.script_trust.script import Script, read
+from harness_server.script_trust.script import ScriptFile, read
 
 MAX_SCRIPTS = 300
 
@@ -69,7 +69,7 @@ _FOLDER_OF_SCRIPTS = re.compile(r"[^*]+/\*(\.sh)?")
 
 
 class References(Struct, frozen=True):
-    scripts: tuple[Script, ...]
+    scripts: tuple[ScriptFile, ...]
     # It runs more of the project than these, as `make test` does.
     runs_project: bool
 
@@ -95,8 +95,8 @@ def find(command: str, cwd: Path, env: Mapping[str, str]) -> References:
 
 class _Search:
     def __init__(self, cwd: str, env: Mapping[str, str]) -> None:
-        self.found: dict[str, Script] = {}
-        self.unread: deque[Script] = deque()
+        self.found: dict[str, ScriptFile] = {}
+        self.unread: deque[ScriptFile] = deque()
         self.runs_project = False
         self._cwd, self._env = cwd, env
         self._tried: set[tuple[str, bool]] = set()
@@ -127,7 +127,7 @@ class _Search:
     def _in_command(self, words: tuple[str, ...], bases: list[str]) -> None:
         if not words:
             return
-        program = programs.family(words[0])
+        program = programs.base_name(words[0])
         self.runs_project |= bool(_PROJECT_RUNNER.match(" ".join((program, *words[1:]))))
         operands = [word for word in words[1:] if word and not word.startswith("-")]
         self._take((*_IMPLIED.get(program, ()), *_IMPLIED.get(" ".join([program, *operands[:1]]), ())), bases)

@@ -6,7 +6,7 @@ from pathlib import Path
 from harness_server.common.file_list import readable_list
 from harness_server.permissions.policy import Policy
 from harness_server.redaction import Redactor
-from harness_server.script_trust.script import Script
+from harness_server.script_trust.script import ScriptFile
 from harness_server.script_trust.trust import ScriptTrust
 from harness_server.tools.files import diffs
 
@@ -18,14 +18,14 @@ def is_allowed(rule: str, policy: Policy) -> bool:
     return policy.mode == "full-access" or any(policy.tool_rule("allow", name) for name in (rule, RULE))
 
 
-def what_changed(scripts: Sequence[Script], root: Path | None) -> str:
+def describe_changes(scripts: Sequence[ScriptFile], root: Path | None) -> str:
     return f"{readable_list([each.path for each in scripts], root)} changed while a model was at work"
 
 
-def diff(scripts: Sequence[Script], trust: ScriptTrust, root: Path, redactor: Redactor) -> str:
+def diff(scripts: Sequence[ScriptFile], trust: ScriptTrust, root: Path, redactor: Redactor) -> str:
     """From the versions that were last approved. Blocks."""
 
-    def of(script: Script) -> str:
+    def of(script: ScriptFile) -> str:
         name = script.path.removeprefix(f"{root}/")
         if script.text is None:
             return f"Binary or large file {name} differs\n"

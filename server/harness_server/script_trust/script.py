@@ -12,7 +12,7 @@ from harness_server.store.records import digest
 MAX_TEXT_BYTES = 256 * 1024
 
 
-class Script(Struct, frozen=True):
+class ScriptFile(Struct, frozen=True):
     path: str
     # Of its name and content, so that it is recognised in a worktree or after the project has moved.
     digest: str
@@ -20,7 +20,7 @@ class Script(Struct, frozen=True):
     text: str | None
 
 
-def read(path: str) -> Script | None:
+def read(path: str) -> ScriptFile | None:
     """Follows links. None unless it is a regular file that can be read."""
     try:
         found = os.stat(path)
@@ -28,10 +28,10 @@ def read(path: str) -> Script | None:
             return None
         if found.st_size > MAX_TEXT_BYTES:
             stamps = f"{os.path.basename(path)} {found.st_ino} {found.st_size} {found.st_ctime_ns}"
-            return Script(path, digest(os.fsencode(stamps)), None)
+            return ScriptFile(path, digest(os.fsencode(stamps)), None)
         with open(path, "rb") as file:
             data = file.read(MAX_TEXT_BYTES)
     except (OSError, ValueError):
         return None
     named = os.fsencode(os.path.basename(path)) + b"\0" + data
-    return Script(path, digest(named), None if b"\0" in data else decode(data))
+    return ScriptFile(path, digest(named), None if b"\0" in data else decode(data))

@@ -16,7 +16,7 @@ from msgspec import Struct, field
 
 from harness_server.common.safe_files import write_private
 from harness_server.permissions.paths import is_secret
-from harness_server.script_trust.script import Script, read
+from harness_server.script_trust.script import ScriptFile, read
 
 log = structlog.get_logger()
 
@@ -43,7 +43,7 @@ class ScriptTrust:
         self._saved = b""
         self._at_work: dict[str, set[str]] = {}
 
-    def begin(self, holder: str, root: Path, project: Path, scripts: Sequence[Script]) -> None:
+    def begin(self, holder: str, root: Path, project: Path, scripts: Sequence[ScriptFile]) -> None:
         """Call it before a session works in `root`, with the scripts of all hooks and servers there."""
         with self._editing() as index:
             changed = _changed(index, scripts)
@@ -53,7 +53,7 @@ class ScriptTrust:
             index.exposed[str(root)] = str(project)
             self._at_work.setdefault(str(root), set()).add(holder)
 
-    def end(self, holder: str, root: Path, scripts: Sequence[Script]) -> None:
+    def end(self, holder: str, root: Path, scripts: Sequence[ScriptFile]) -> None:
         """Call it once nothing of the session's can write any more."""
         with self._editing() as index:
             _changed(index, scripts)
@@ -61,22 +61,22 @@ class ScriptTrust:
             if not others:
                 index.exposed.pop(str(root), None)
 
-    def changed(self, scripts: Sequence[Script]) -> list[Script]:
+    def changed(self, scripts: Sequence[ScriptFile]) -> list[ScriptFile]:
         """Those that a model may have changed, and that nobody has approved since."""
         with self._editing() as index:
             return _changed(index, scripts)
 
-    def changed_under(self, root: Path) -> list[Script]:
+    def changed_under(self, root: Path) -> list[ScriptFile]:
         with self._editing() as index:
             _changed(index, ())
             found = (read(path) for path in sorted(index.suspect) if _inside(path, str(root)))
             return _changed(index, list(filter(None, found)))
 
-    def approve(self, scripts: Sequence[Script]) -> None:
+    def approve(self, scripts: Sequence[ScriptFile]) -> None:
         with self._editing() as index:
             self._approve(index, scripts)
 
-    def approved_text(self, script: Script) -> str | None:
+    def approved_text(self, script: ScriptFile) -> str | None:
         """The version that was last approved at its path, if one was and it was text."""
         with self._editing() as index, suppress(KeyError, OSError):
             return (self._folder / index.approved[script.path]).read_bytes().decode()
@@ -90,12 +90,12 @@ class ScriptTrust:
         with self._editing() as index:
             return rule not in index.reviewed.get(str(project), [rule])
 
-    def review_edits(self, project: Path, rule: str) -> None:
+    def mark_edits_reviewed(self, project: Path, rule: str) -> None:
         with self._editing() as index:
             if rule not in (rules := index.reviewed.get(str(project), [rule])):
                 rules.append(rule)
 
-    def _approve(self, index: _Index, scripts: Iterable[Script]) -> None:
+    def _approve(self, index: _Index, scripts: Iterable[ScriptFile]) -> None:
         for script in scripts:
             index.suspect.pop(script.path, None)
             if index.approved.get(script.path) != script.digest:
@@ -136,7 +136,7 @@ class ScriptTrust:
         return True
 
 
-def _changed(index: _Index, scripts: Sequence[Script]) -> list[Script]:
+def _changed(index: _Index, scripts: Sequence[ScriptFile]) -> list[ScriptFile]:
     """Marks as suspect whatever has changed under an exposed root, and gives the suspects among `scripts`."""
     approved = set(index.approved.values())
     for root, project in index.exposed.items():

@@ -50,9 +50,9 @@ class ApprovalWatch(Struct, eq=False):
     def release(self) -> None:
         held, self.held = self.held, None
         for body in held or ():
-            self.tell(body)
+            self.send(body)
 
-    def tell(self, body: bytes) -> None:
+    def send(self, body: bytes) -> None:
         if self.held is None:
             self.sink.notify("approval/changed", body)
         else:
@@ -78,7 +78,7 @@ class Totals(Struct):
             self.cost += event.cost or 0.0
 
 
-class Feeds:
+class Broadcaster:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._started = now()
@@ -155,7 +155,7 @@ class Feeds:
                 case ev.ApprovalRequested() | ev.ApprovalResolved():
                     for watch in self.approval_watches:
                         if watch.session_id in (None, event.session_id):
-                            watch.tell(body)
+                            watch.send(body)
 
     def delta(self, session_id: str, item_id: str, kind: str, text: str) -> None:
         if kind == "discard":

@@ -15,15 +15,20 @@ from harness_server.agent.context import instruction_records
 from harness_server.agent.context.prompt import build_prompt
 from harness_server.instructions.place import Place
 from harness_server.providers.conversation import Prompt
-from harness_server.providers.replay import Replay
+from harness_server.providers.replay import ReplayModel
 from harness_server.sessions.changes import worktrees
 from harness_server.sessions.config import mcp_servers
-from harness_server.sessions.config.rules import check_mode, check_restrictions, guarded, project_warnings
+from harness_server.sessions.config.rules import (
+    check_mode,
+    check_restrictions,
+    project_warnings,
+    with_read_rules,
+)
 from harness_server.sessions.environment import Environment, checked
 from harness_server.sessions.log import stamp
 from harness_server.sessions.services import Services, no_model, provider_of
 from harness_server.sessions.subagents import spawn
-from harness_server.sessions.subagents.spawn import Birth
+from harness_server.sessions.subagents.spawn import SubagentSpec
 from harness_server.settings.schema import InstructionSettings, Settings
 from harness_server.store.records import Checkout, Private, Record, digest, new_id
 
@@ -37,34 +42,36 @@ class Draft(Struct, frozen=True):
 
 
 @asynccontextmanager
-async def drafted(services: Services, params: CreateSession, birth: Birth | None) -> AsyncIterator[Draft]:
+async def draft_session(
+    services: Services, params: CreateSession, spec: SubagentSpec | None
+) -> AsyncIterator[Draft]:
     """Store the draft inside the block. A new worktree that no session has by its end is removed."""
     loaded = services.settings.load()
     settings = loaded.settings
-    env = services.environments[birth.origin.parent_id] if birth else Environment(checked(params.env or {}))
-    model = _model(services, settings, params, birth, env)
+    env = services.environments[spec.origin.parent_id] if spec else Environment(checked(params.env or {}))
+    model = _model(services, settings, params, spec, env)
     mode = params.mode or settings.permissions.mode
     check_mode(mode, params.restrictions)
     # A subagent and a replay get stored restrictions, which an earlier release may have accepted.
-    if params.restrictions and not birth and params.replies is None:
+    if params.restrictions and not spec and params.replies is None:
         check_restrictions(params.restrictions, [each.name for each in params.client_tools])
     project = await asyncio.to_thread(services.locate, params.folder, settings.instructions)
     folder, root = (str(project.folder), str(project.root)) if project.folder else (None, None)
     warnings = list(loaded.warnings)
     if project.root:
-        trusted = await services.store.permits.trusted(str(project.root))
+        trusted = await services.store.grant_store.trusted(str(project.root))
         warnings += await asyncio.to_thread(project_warnings, services, project.root, trusted)
-    inherited = birth.checkout if birth else None
+    inherited = spec.checkout if spec else None
     place = services.place(inherited.folder, inherited.root) if inherited else project
     built_in, of_roles = await _built_in(params, settings, place, params.worktree or bool(inherited))
     reading = InstructionSettings(load="off") if params.bare else settings.instructions
-    async with _checkout(services, params, birth, place, reading) as checkout:
+    async with _checkout(services, params, spec, place, reading) as checkout:
         place = services.place(checkout.folder, checkout.root) if checkout else project
-        place = guarded(services, place, project.root, params.restrictions)
+        place = with_read_rules(services, place, project.root, params.restrictions)
         opening = await asyncio.to_thread(
             instruction_records.opening, place, reading, None, params.instructions
         )
-        origin = birth.origin_in(place) if birth else None
+        origin = spec.origin_in(place) if spec else None
         mcp_tools, of_servers = await mcp_servers.offered(services, params, place, root, env, origin)
         prompt = msgspec.json.encode(Prompt(built_in.system, (*built_in.tools, *mcp_tools)))
         created = ev.SessionCreated(
@@ -81,8 +88,8 @@ async def drafted(services: Services, params: CreateSession, birth: Birth | None
             client_tools=params.client_tools,
             worktree=checkout.path if checkout else None,
         )
-        if birth:
-            created = replace(created, parent_id=birth.origin.parent_id, role=birth.role, agent=birth.agent)
+        if spec:
+            created = replace(created, parent_id=spec.origin.parent_id, role=spec.role, agent=spec.agent)
         private = Private(
             root=root,
             prompt_id=digest(prompt),
@@ -93,16 +100,16 @@ async def drafted(services: Services, params: CreateSession, birth: Birth | None
         )
         records = [Record(created, private), opening]
         records += (Record(ev.Warned(warning)) for warning in (*warnings, *of_roles, *of_servers))
-        yield Draft(stamp(records, new_id(), 0, None), (digest(prompt), prompt), None if birth else env)
+        yield Draft(stamp(records, new_id(), 0, None), (digest(prompt), prompt), None if spec else env)
 
 
 def _model(
-    services: Services, settings: Settings, params: CreateSession, birth: Birth | None, env: Environment
+    services: Services, settings: Settings, params: CreateSession, spec: SubagentSpec | None, env: Environment
 ) -> str:
     if params.replies is not None:
-        return Replay.name
-    if birth and birth.agent:
-        return f"agent/{birth.agent}"
+        return ReplayModel.name
+    if spec and spec.agent:
+        return f"agent/{spec.agent}"
     if not (model := params.model or services.default_model(settings, env.values)):
         raise no_model()
     provider_of(model, settings)
@@ -115,7 +122,9 @@ async def _built_in(
     """The prompt before any MCP tools join it, and warnings about role files."""
     described, warnings = {}, list[str]()
     if not params.bare and (params.tools is None or "delegate" in params.tools):
-        described["delegate"], warnings = await asyncio.to_thread(spawn.offer, place, settings.agents)
+        described["delegate"], warnings = await asyncio.to_thread(
+            spawn.describe_delegate_tool, place, settings.agents
+        )
     prompt = build_prompt(
         params.folder,
         params.tools,
@@ -130,13 +139,17 @@ async def _built_in(
 
 @asynccontextmanager
 async def _checkout(
-    services: Services, params: CreateSession, birth: Birth | None, place: Place, reading: InstructionSettings
+    services: Services,
+    params: CreateSession,
+    spec: SubagentSpec | None,
+    place: Place,
+    reading: InstructionSettings,
 ) -> AsyncIterator[Checkout | None]:
     if not params.worktree:
-        yield birth.checkout if birth else None
+        yield spec.checkout if spec else None
         return
     # After a crash the call makes its child again, and so finds what was made of the worktree.
-    tag = birth.origin.call_id[:8] if birth else None
+    tag = spec.origin.call_id[:8] if spec else None
     checkout = await asyncio.to_thread(worktrees.start, services, place, reading, tag)
     try:
         yield checkout

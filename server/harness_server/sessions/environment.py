@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from harness_protocol.errors import InvalidParams
 from harness_server.common.text import clean, clip
 from harness_server.redaction import classify
-from harness_server.redaction.fingerprints import fingerprint, is_among
+from harness_server.redaction.fingerprints import fingerprint, matches_fingerprint
 from harness_server.store.records import StoredEnv
 
 _HARMLESS = re.compile(
@@ -66,8 +66,8 @@ class Environment(Struct):
         """Adds the fingerprints of the secrets among these. `listed` names count whatever they sound like."""
         # A new dict, since stored records and other threads hold the old one.
         known = dict.fromkeys(values, ()) | self.fingerprints
-        for value in classify.of_variables(values, listed):
-            if not value.label and not is_among(value.text, known[value.name]):
+        for value in classify.secrets_in_env(values, listed):
+            if not value.label and not matches_fingerprint(value.text, known[value.name]):
                 known[value.name] = (*known[value.name], fingerprint(value.text, self.salt))
         self.fingerprints = known
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness_protocol import events as ev
 from harness_protocol.errors import HarnessError
-from harness_server.agent.context.updates import Briefer
+from harness_server.agent.context.updates import ContextUpdater
 from harness_server.instructions.place import Place
 from harness_server.sessions.log import SessionLog
 from harness_server.state import transitions
@@ -19,12 +19,14 @@ from harness_server.workspace.watcher import Change, Watch, Watcher
 SETTLE_SECONDS = 0.15
 
 
-class Lookout:
-    def __init__(self, watcher: Watcher, log: SessionLog, place: Place, briefer: Briefer) -> None:
+class FileWatch:
+    def __init__(
+        self, watcher: Watcher, log: SessionLog, place: Place, context_updater: ContextUpdater
+    ) -> None:
         self._watcher = watcher
         self._log = log
         self._place = place
-        self._briefer = briefer
+        self._context_updater = context_updater
         self._watch: Watch | None = None
         self._own = {str(place.home / name) for name in ("AGENTS.md", "AGENTS.override.md")}
         self._also: set[str] = set()
@@ -33,17 +35,17 @@ class Lookout:
         self._troubles: list[str] = []
         self._troubles_told: set[str] = set()
 
-    def hold(self, folder: Path) -> None:
-        briefed = self._log.state.briefed
+    def start(self, folder: Path) -> None:
+        instruction_state = self._log.state.instruction_state
         if not self._watch:
-            names = (*briefed.settings.files, "CLAUDE.local.md")
+            names = (*instruction_state.settings.files, "CLAUDE.local.md")
             self._watch = self._watcher.watch(self._place.root or folder, names, self._changed, self._trouble)
             self._also = set()
-        if (also := self._own | briefed.sources.keys()) != self._also:
+        if (also := self._own | instruction_state.sources.keys()) != self._also:
             self._also = also
-            self._watch.also([Path(path) for path in also])
+            self._watch.set_extra_files([Path(path) for path in also])
 
-    def let_go(self) -> None:
+    def stop(self) -> None:
         if self._watch:
             self._watch.close()
             self._watch = None
@@ -52,7 +54,7 @@ class Lookout:
             self._checking = None
 
     def _changed(self, changes: Sequence[Change]) -> None:
-        if self._briefer.notice(changes):
+        if self._context_updater.on_file_changes(changes):
             self._check_soon()
 
     def _trouble(self, message: str) -> None:
@@ -72,7 +74,9 @@ class Lookout:
             self._check_again = False
             troubles, self._troubles = self._troubles, []
             records = [Record(ev.Warned(message, kind="watcher")) for message in troubles]
-            records += await asyncio.to_thread(self._briefer.instruction_changes)
+            records += await asyncio.to_thread(self._context_updater.instruction_changes)
             # If it cannot be written now, the next turn finds the change again.
             with suppress(HarnessError):
-                await self._log.write(partial(transitions.unsaid, records=records), sync=False)
+                await self._log.write(
+                    partial(transitions.drop_repeated_warnings, records=records), sync=False
+                )

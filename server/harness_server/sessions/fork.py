@@ -8,7 +8,7 @@ from harness_protocol.errors import InvalidParams
 from harness_protocol.values import Actor
 from harness_server.sessions.log import stamp
 from harness_server.state import transitions
-from harness_server.state.session import State
+from harness_server.state.session import SessionState
 from harness_server.state.turn import OpenCall
 from harness_server.store.records import Record
 
@@ -21,7 +21,7 @@ def forked(source: list[Record], through: int, session_id: str, by: Actor) -> li
         last = max(n for n, record in enumerate(kept) if isinstance(record.event, ev.AssistantMessage))
         kept[last] = replace(kept[last], private=structs.replace(kept[last].private, native=None))
     copies = [replace(record, event=structs.replace(record.event, session_id=session_id)) for record in kept]
-    state = State().fold(copies)
+    state = SessionState().fold(copies)
     if state.agent:
         raise InvalidParams("An outside agent keeps its own conversation, so its session cannot be forked.")
     closing = [

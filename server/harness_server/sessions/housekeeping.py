@@ -8,7 +8,7 @@ import structlog
 from harness_protocol.errors import Conflict, HarnessError
 from harness_protocol.params import ListSessions
 from harness_server.processes import sandbox
-from harness_server.sessions.manager import Sessions
+from harness_server.sessions.manager import SessionManager
 from harness_server.sessions.services import Services
 from harness_server.store.records import now
 from harness_server.workspace.checkpoints import CheckpointError
@@ -21,24 +21,24 @@ PRUNE_SECONDS = 3600
 RECENT_SESSIONS = 200
 
 
-async def expire_and_unload(sessions: Sessions, services: Services) -> None:
+async def expire_and_unload(sessions: SessionManager, services: Services) -> None:
     while True:
         try:
             for session_id in await services.store.approvals.sessions_with_expired(now()):
                 await (await sessions.get(session_id)).expire()
         except HarnessError as error:
             log.warning("cannot expire approvals", problem=error.message)
-        sessions.let_go_of_idle()
+        sessions.unload_idle()
         services.mcp.stop_idle()
         await asyncio.sleep(TICK_SECONDS)
 
 
-async def prune(sessions: Sessions, services: Services) -> None:
+async def prune(sessions: SessionManager, services: Services) -> None:
     # Not at once, which would slow the start.
     await asyncio.sleep(2 * TICK_SECONDS)
     recent, _ = await services.store.sessions(ListSessions(limit=RECENT_SESSIONS))
     for folder in {info.folder for info in recent if info.folder}:
-        await asyncio.to_thread(sandbox.tidy, Path(folder))
+        await asyncio.to_thread(sandbox.remove_stale_placeholders, Path(folder))
     while True:
         try:
             await _prune_once(sessions, services)
@@ -49,7 +49,7 @@ async def prune(sessions: Sessions, services: Services) -> None:
         await asyncio.sleep(PRUNE_SECONDS)
 
 
-async def _prune_once(sessions: Sessions, services: Services) -> None:
+async def _prune_once(sessions: SessionManager, services: Services) -> None:
     if days := services.settings.load().settings.retention.days:
         cutoff = now(-days * 86400)
         for info in await services.store.last_active_before(cutoff):
@@ -63,4 +63,6 @@ async def _prune_once(sessions: Sessions, services: Services) -> None:
                 else:
                     log.info("pruned", session_id=info.session_id, last_active=info.updated)
     in_use = await services.store.saved_versions()
-    await asyncio.to_thread(services.checkpoints.keep_only, {Path(root): ids for root, ids in in_use.items()})
+    await asyncio.to_thread(
+        services.checkpoints.collect_garbage, {Path(root): ids for root, ids in in_use.items()}
+    )

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from harness_protocol import events as ev
 from harness_protocol.values import DeltaKind, SessionInfo
 from harness_server.sessions import snapshots
-from harness_server.sessions.broadcast import Feeds
+from harness_server.sessions.broadcast import Broadcaster
 from harness_server.state.journal import Decide
-from harness_server.state.session import State
+from harness_server.state.session import SessionState
 from harness_server.state.summary import summarise
 from harness_server.store.database import StorageError
 from harness_server.store.records import Record, now
@@ -40,15 +40,15 @@ class SessionLog:
     def __init__(
         self,
         info: SessionInfo,
-        state: State,
+        state: SessionState,
         store: Store,
-        feeds: Feeds,
+        broadcaster: Broadcaster,
         on_commit: Callable[[Sequence[ev.Event]], None],
     ) -> None:
         self.info = info
         self.state = state
         self._store = store
-        self._feeds = feeds
+        self._broadcaster = broadcaster
         self._on_commit = on_commit
         self._lock = asyncio.Lock()
         self.deleted = False
@@ -66,11 +66,11 @@ class SessionLog:
             try:
                 return bool(await self.write(what, sync=sync))
             except StorageError as error:
-                self._feeds.stalled(self.info.session_id, error.message)
+                self._broadcaster.stalled(self.info.session_id, error.message)
             await asyncio.sleep(STALL_SECONDS)
 
     def delta(self, item_id: str, kind: DeltaKind, text: str) -> None:
-        self._feeds.delta(self.info.session_id, item_id, kind, text)
+        self._broadcaster.delta(self.info.session_id, item_id, kind, text)
 
     async def events(self, after: int, through: int) -> list[ev.Event]:
         return [record.event for record in await self._store.records(self.info.session_id, after, through)]
@@ -82,7 +82,7 @@ class SessionLog:
         async with self._lock:
             await self._store.delete(self.info.session_id)
             self.deleted = True
-        self._feeds.changed(self.info, deleted=True)
+        self._broadcaster.changed(self.info, deleted=True)
 
     async def _write(self, what: Sequence[Record] | Decide, sync: bool) -> list[ev.Event]:
         async with self._lock:
@@ -98,9 +98,9 @@ class SessionLog:
             self.info = info
             self.state.fold(records)
             events = [record.event for record in records]
-            self._feeds.publish(events, bodies)
+            self._broadcaster.publish(events, bodies)
             if structs.replace(before, last_seq=info.last_seq, updated=info.updated) != info:
-                self._feeds.changed(info)
+                self._broadcaster.changed(info)
             self._on_commit(events)
             if any(isinstance(event, ev.Compacted) for event in events):
                 await snapshots.save(self._store, info, self.state)

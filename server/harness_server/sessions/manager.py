@@ -16,13 +16,13 @@ from harness_protocol.values import Actor, SessionInfo
 from harness_server.common.removal import remove_folder
 from harness_server.providers.conversation import Prompt
 from harness_server.sessions import snapshots
-from harness_server.sessions.creation import drafted
+from harness_server.sessions.creation import draft_session
 from harness_server.sessions.environment import Environment
 from harness_server.sessions.fork import forked
 from harness_server.sessions.recovery import recover
 from harness_server.sessions.services import Services
 from harness_server.sessions.session import Session
-from harness_server.sessions.subagents.spawn import Birth
+from harness_server.sessions.subagents.spawn import SubagentSpec
 from harness_server.state.summary import BLANK, summarise
 from harness_server.store.records import Record, new_id
 
@@ -31,7 +31,7 @@ log = structlog.get_logger()
 IDLE_SECONDS = 60
 
 
-class Sessions:
+class SessionManager:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._store = services.store
@@ -48,7 +48,7 @@ class Sessions:
     @property
     def roots(self) -> set[Path]:
         """Those in which a command may be running."""
-        return {session.surroundings.root for session in self._live.values()}
+        return {session.config.root for session in self._live.values()}
 
     async def get(self, session_id: str) -> Session:
         if self._closed:
@@ -64,17 +64,17 @@ class Sessions:
     def loaded(self, session_id: str | None) -> Session | None:
         return self._live.get(session_id or "")
 
-    async def create(self, params: CreateSession, birth: Birth | None = None) -> str:
+    async def create(self, params: CreateSession, spec: SubagentSpec | None = None) -> str:
         if params.key and (earlier := await self._store.session_with_key(params.key)):
             return earlier
-        async with drafted(self._services, params, birth) as draft:
+        async with draft_session(self._services, params, spec) as draft:
             session_id = await self._add(draft.records, draft.env, params.key, draft.prompt)
         if params.mcp_servers:
             self._services.mcp.supplied[session_id] = params.mcp_servers
         # Loaded at once, so that the watcher is under way before the first command.
         session = await self.get(session_id)
         await session.load_notes()
-        await session.take_up_servers()
+        await session.refresh_mcp_servers()
         return session_id
 
     async def fork(self, params: Fork, by: Actor) -> str:
@@ -112,12 +112,14 @@ class Sessions:
         # So that it starts no more children. Deleting is a way out of a full disk, so this may fail.
         with suppress(HarnessError):
             await session.cancel(by)
-        await session.family.settled()
+        await session.subagents.wait_for_cleanup()
         for child in await self._store.children(session_id):
             await self.delete(child.session_id, by)
         await session.delete(by)
         self._unload(session_id)
-        self._services.mcp.stop_unheld(session.parts.mcp.let_go() if session.parts.mcp else ())
+        self._services.mcp.stop_unused(
+            session.components.mcp.release_servers() if session.components.mcp else ()
+        )
         self._services.mcp.supplied.pop(session_id, None)
         self._services.environments.pop(session_id, None)
         self._services.client_tools.forget(session_id)
@@ -132,7 +134,7 @@ class Sessions:
         for info in family:
             tree = (await self.get(info.session_id)).tree if info.worktree else None
             if tree and not await tree.is_shared(apart_from=ids):
-                await tree.check_nothing_pending()
+                await tree.require_no_pending_changes()
 
     async def recover(self) -> list[asyncio.Task[bool]]:
         """Takes up the turns that were running. The tasks wait only if the disk is full."""
@@ -145,14 +147,14 @@ class Sessions:
             else:
                 tasks.append(asyncio.create_task(session.log.record(recover, sync=True)))
                 if info.stop_reason == "awaiting_child":
-                    session.family.stir()
+                    session.subagents.schedule_review()
         return tasks
 
     def in_use(self, session_id: str) -> bool:
         session = self._live.get(session_id)
-        return bool(session and session.busy) or self._services.feeds.has_subscribers(session_id)
+        return bool(session and session.busy) or self._services.broadcaster.has_subscribers(session_id)
 
-    def let_go_of_idle(self) -> None:
+    def unload_idle(self) -> None:
         for session in list(self._live.values()):
             if self.in_use(session.id):
                 session.touch()
@@ -176,7 +178,7 @@ class Sessions:
         if session_id == info.session_id:
             if env:
                 self._services.environments[session_id] = env
-            self._services.feeds.changed(info)
+            self._services.broadcaster.changed(info)
         return session_id
 
     async def _load(self, session_id: str) -> Session:
@@ -187,8 +189,8 @@ class Sessions:
             if not state.folder:
                 _make_private(self._services.scratch(state.parent_id or session_id))
             session = Session(info, state, prompt, self._services, self)
-            if session.parts.outside:
-                await session.parts.outside.give_up()
+            if session.components.external_agent:
+                await session.components.external_agent.give_up()
             self._live[session_id] = session
             return session
         finally:
@@ -198,7 +200,7 @@ class Sessions:
         if session := self._live.pop(session_id, None):
             self.unloaded += 1
             session.release()
-        self._services.feeds.forget(session_id)
+        self._services.broadcaster.forget(session_id)
 
 
 def _make_private(folder: Path) -> None:

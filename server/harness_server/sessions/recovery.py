@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from harness_protocol import events as ev
 from harness_server.state import transitions
-from harness_server.state.session import State
+from harness_server.state.session import SessionState
 from harness_server.store.records import Private, Record
 
 # After this long the user has moved on, and may not expect their files to change.
@@ -14,17 +14,17 @@ RESTART_TIME = timedelta(minutes=10)
 MAX_RECOVERIES = 3
 
 
-def note_stop(state: State) -> list[Record]:
+def note_stop(state: SessionState) -> list[Record]:
     stopping = Record(ev.Warned("The daemon is stopping, with this turn unfinished."), Private(stopping=True))
     return [stopping] if state.running else []
 
 
-def recover(state: State) -> list[Record]:
+def recover(state: SessionState) -> list[Record]:
     # The turn comes first, so that the time that the daemon was down is not counted against it.
     return [*_recover_turn(state), *transitions.give_up_compaction(state, "The daemon stopped meanwhile.")]
 
 
-def _recover_turn(state: State) -> list[Record]:
+def _recover_turn(state: SessionState) -> list[Record]:
     turn, mark = state.running, Private(recovered=True)
     if not turn:
         return []

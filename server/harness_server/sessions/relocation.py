@@ -15,14 +15,16 @@ from harness_server.store.records import Private, Record
 from harness_server.workspace import location
 
 if TYPE_CHECKING:
-    from harness_server.sessions.manager import Sessions
+    from harness_server.sessions.manager import SessionManager
     from harness_server.sessions.session import Session
 
 
-async def move(session: "Session", sessions: "Sessions", services: Services, folder: str, by: Actor) -> None:
+async def move(
+    session: "Session", sessions: "SessionManager", services: Services, folder: str, by: Actor
+) -> None:
     """A paused turn stays paused. Undo, trust, grants and notes follow the project."""
     state = session.log.state
-    place = await asyncio.to_thread(services.locate, folder, state.briefed.settings)
+    place = await asyncio.to_thread(services.locate, folder, state.instruction_state.settings)
     if str(place.folder) == session.log.info.folder:
         return
     await _check_movable(session)
@@ -61,7 +63,7 @@ async def _move_one(session: "Session", place: Place, by: Actor) -> None:
     checkout = rebased(state.checkout, state.project or "", str(place.root))
     async with session.sending, session.worker.halted():
         # Their sandboxes and working folders are those of the old place.
-        await session.parts.shells.stop_jobs()
+        await session.components.shells.stop_jobs()
         private = Private(
             root=str(place.root),
             checkout=checkout,

@@ -10,7 +10,7 @@ from harness_protocol.values import Actor
 from harness_server.agent.gate import STALE
 from harness_server.sessions.recovery import RESTART_TIME
 from harness_server.state import transitions
-from harness_server.state.session import State
+from harness_server.state.session import SessionState
 from harness_server.state.turn import OpenCall
 from harness_server.store.records import NOTHING, Private, Record, StoredEnv, now
 
@@ -26,17 +26,17 @@ _MODE_NOTICES = {
 }
 
 
-def send(state: State, message: Record) -> list[Record]:
+def send(state: SessionState, message: Record) -> list[Record]:
     event = message.event
     assert isinstance(event, ev.UserMessage)
     if not state.turn and not state.compacting:
         return [message, *transitions.start_turn(event.message_id)]
-    if not state.held:
+    if not state.needs_resume:
         return [message]
     return [replace(message, event=structs.replace(event, delivery="steer")), Record(ev.TurnResumed())]
 
 
-def withdraw(state: State, message_id: str) -> list[Record]:
+def withdraw(state: SessionState, message_id: str) -> list[Record]:
     if message_id not in state.inbox:
         raise Conflict(
             "That message is not waiting. `session/cancel` stops a turn that has it.", kind="not_waiting"
@@ -44,7 +44,7 @@ def withdraw(state: State, message_id: str) -> list[Record]:
     return [Record(ev.MessageWithdrawn(message_id))]
 
 
-def resume(state: State) -> list[Record]:
+def resume(state: SessionState) -> list[Record]:
     if not state.turn or state.turn.paused in (None, "awaiting_child"):
         return []
     if (call := state.turn.waiting) and call.approval:
@@ -58,16 +58,16 @@ def resume(state: State) -> list[Record]:
     return [Record(ev.TurnResumed())]
 
 
-def compact(state: State) -> list[Record]:
+def compact(state: SessionState) -> list[Record]:
     return [] if state.compacting else [Record(ev.CompactionStarted("request"))]
 
 
-def waiting_on(state: State, approval_id: str) -> OpenCall | None:
+def waiting_on(state: SessionState, approval_id: str) -> OpenCall | None:
     call = state.turn.waiting if state.turn else None
     return call if call and call.approval and call.approval.approval_id == approval_id else None
 
 
-def expire(state: State) -> list[Record]:
+def expire(state: SessionState) -> list[Record]:
     call = state.turn.waiting if state.turn else None
     if not call or not call.approval or not call.approval.expires or call.approval.expires > now():
         return []
@@ -82,7 +82,7 @@ def expire(state: State) -> list[Record]:
     return records
 
 
-def resolve(state: State, answer: Resolve, by: Actor, stale: bool, root: str) -> list[Record]:
+def resolve(state: SessionState, answer: Resolve, by: Actor, stale: bool, root: str) -> list[Record]:
     """Nothing, if another answer came first."""
     call = waiting_on(state, answer.approval_id)
     if not call:
@@ -105,7 +105,7 @@ def resolve(state: State, answer: Resolve, by: Actor, stale: bool, root: str) ->
     return [Record(resolved, private), Record(ev.TurnResumed()), *outcome]
 
 
-def configure(state: State, change: Configure, by: Actor | None, env: StoredEnv) -> list[Record]:
+def configure(state: SessionState, change: Configure, by: Actor | None, env: StoredEnv) -> list[Record]:
     model = change.model if change.model != state.model else None
     mode = change.mode if change.mode != state.mode else None
     effort = change.effort if change.effort != state.effort else None

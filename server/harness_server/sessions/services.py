@@ -8,17 +8,17 @@ from pathlib import Path
 
 from harness_protocol.errors import InvalidParams
 from harness_protocol.home import Home
-from harness_server.agent.checkpointer import Activity
+from harness_server.agent.checkpointer import RecentCall
 from harness_server.common.text import clean
 from harness_server.instructions.place import Place, find_root
-from harness_server.mcp.pool import Pool
+from harness_server.mcp.pool import ServerPool
 from harness_server.processes.reaper import Reaper
-from harness_server.project_secrets import Projects
+from harness_server.project_secrets import ProjectSecretsCache
 from harness_server.providers import catalog
 from harness_server.providers.catalog import Provider
-from harness_server.providers.pool import Providers
+from harness_server.providers.pool import ProviderPool
 from harness_server.script_trust.trust import ScriptTrust
-from harness_server.sessions.broadcast import Feeds
+from harness_server.sessions.broadcast import Broadcaster
 from harness_server.sessions.environment import Environment
 from harness_server.settings.file import SettingsFile
 from harness_server.settings.keys import Key, Keys
@@ -38,21 +38,21 @@ class Services:
     token: str = field(repr=False)
     daemon_env: Mapping[str, str] = field(repr=False)
     store: Store
-    feeds: Feeds
+    broadcaster: Broadcaster
     settings: SettingsFile
     keys: Keys
-    providers: Providers
+    providers: ProviderPool
     reaper: Reaper
     watcher: Watcher
     checkpoints: Checkpoints
     worktrees: Worktrees
-    mcp: Pool
+    mcp: ServerPool
     script_trust: ScriptTrust
-    activity: deque[Activity] = field(default_factory=lambda: deque(maxlen=2000))
+    activity: deque[RecentCall] = field(default_factory=lambda: deque(maxlen=2000))
     client_tools: ClientTools = field(default_factory=ClientTools)
     # Kept here because they must outlast the unloading of an idle session.
     environments: dict[str, Environment] = field(default_factory=dict)
-    secret_files: Projects = field(default_factory=Projects)
+    secret_files: ProjectSecretsCache = field(default_factory=ProjectSecretsCache)
 
     def spill(self, session_id: str) -> Path:
         return self.home.state / "spill" / session_id

@@ -16,22 +16,22 @@ from harness_protocol.values import Actor, SessionInfo
 from harness_server.agent.context import instruction_records, window
 from harness_server.providers.conversation import Prompt
 from harness_server.sessions import recovery, requests, user_calls
-from harness_server.sessions.changes.worktrees import SessionTree
+from harness_server.sessions.changes.worktrees import SessionWorktree
 from harness_server.sessions.config import rules
-from harness_server.sessions.config.resolver import Surroundings
+from harness_server.sessions.config.resolver import SessionConfig
 from harness_server.sessions.log import SessionLog
 from harness_server.sessions.services import Services, provider_of
-from harness_server.sessions.subagents.coordinator import Family
+from harness_server.sessions.subagents.coordinator import SubagentCoordinator
 from harness_server.sessions.wiring import assemble
 from harness_server.sessions.worker import Worker
 from harness_server.state import transitions
 from harness_server.state.journal import Decide
-from harness_server.state.session import State
+from harness_server.state.session import SessionState
 from harness_server.store.database import StorageError
 from harness_server.store.records import Location, Record
 
 if TYPE_CHECKING:
-    from harness_server.sessions.manager import Sessions
+    from harness_server.sessions.manager import SessionManager
 
 # How long a call that is running when the daemon stops has to finish.
 GRACE_SECONDS = 3
@@ -39,12 +39,17 @@ GRACE_SECONDS = 3
 
 class Session:
     def __init__(
-        self, info: SessionInfo, state: State, prompt: Prompt, services: Services, sessions: "Sessions"
+        self,
+        info: SessionInfo,
+        state: SessionState,
+        prompt: Prompt,
+        services: Services,
+        sessions: "SessionManager",
     ) -> None:
         self.id = info.session_id
-        self.log = SessionLog(info, state, services.store, services.feeds, self._committed)
+        self.log = SessionLog(info, state, services.store, services.broadcaster, self._committed)
         self.worker = Worker(self.log, self._work, self.touch)
-        self.family = Family(self, sessions, services)
+        self.subagents = SubagentCoordinator(self, sessions, services)
         # Whoever holds it keeps messages waiting.
         self.sending = asyncio.Lock()
         self.used = time.monotonic()
@@ -56,9 +61,9 @@ class Session:
 
     def assemble(self) -> None:
         """Builds everything that depends on the session's folder. A move does it again."""
-        self.surroundings = around = Surroundings(self.id, self._state, self._services)
-        self.tree = SessionTree(around.worktree, self.log, self._services) if around.worktree else None
-        self.parts = assemble(self.log, self._prompt, around, self.family, self._services)
+        self.config = config = SessionConfig(self.id, self._state, self._services)
+        self.tree = SessionWorktree(config.worktree, self.log, self._services) if config.worktree else None
+        self.components = assemble(self.log, self._prompt, config, self.subagents, self._services)
 
     async def locate(self) -> Location | None:
         """For a message. One can still talk in a session whose folder is gone, but its turn cannot act."""
@@ -70,41 +75,44 @@ class Session:
 
     def release(self) -> None:
         """Gives up its hold on the watcher and on MCP servers."""
-        self.parts.agent.scripts.end_soon()
-        self.parts.lookout.let_go()
-        if self.parts.mcp:
-            self.parts.mcp.let_go()
+        self.components.agent.scripts.end_soon()
+        self.components.file_watch.stop()
+        if self.components.mcp:
+            self.components.mcp.release_servers()
 
     async def require_folder(self) -> Location | None:
-        return await self.parts.agent.location.require_folder()
+        return await self.components.agent.location.require_folder()
 
     @property
     def busy(self) -> bool:
-        working = self.worker.busy or self._user_commands or self.log.writes or self.family.tasks
-        return bool(working or self.parts.shells.busy)
+        working = self.worker.busy or self._user_commands or self.log.writes or self.subagents.tasks
+        return bool(working or self.components.shells.busy)
 
     def touch(self) -> None:
         self.used = time.monotonic()
         if not self.worker.is_halted and (not self.tree or self.tree.tree.exists):
-            self.parts.lookout.hold(self.surroundings.folder)
+            self.components.file_watch.start(self.config.folder)
 
     async def load_notes(self) -> None:
         """Puts notes and skills ahead of the first message. If that fails, the first step tells them."""
         with suppress(HarnessError):
-            if index := [*await self.parts.recaller.due(), *await self.parts.skills.due()]:
+            if index := [
+                *await self.components.memory_index.pending_records(),
+                *await self.components.skills.pending_records(),
+            ]:
                 await self.log.write(lambda state: [] if state.history.entries else index, sync=False)
 
-    async def take_up_servers(self) -> None:
-        if self.parts.mcp:
-            await self.parts.mcp.refresh()
-            await self.parts.mcp.warn_of_trouble()
+    async def refresh_mcp_servers(self) -> None:
+        if self.components.mcp:
+            await self.components.mcp.refresh()
+            await self.components.mcp.warn_of_problems()
 
     async def send(self, message: Record) -> ev.UserMessage:
         self._refuse_if_outside("takes no messages")
         async with self.sending:
             stored = await self._services.store.recorded_once(self.id, message.once) if message.once else None
             if not stored:
-                await self.family.renew_budget()
+                await self.subagents.renew_budget()
                 stored = (await self.log.write(partial(requests.send, message=message)))[0]
         assert isinstance(stored, ev.UserMessage)
         return stored
@@ -114,7 +122,7 @@ class Session:
         await self.renew_worktree()
         self._user_commands += 1
         try:
-            await user_calls.run_command(self.parts.calls, self.log, command, by)
+            await user_calls.run_command(self.components.tool_runner, self.log, command, by)
         finally:
             self._user_commands -= 1
 
@@ -122,7 +130,7 @@ class Session:
         await self.log.write(partial(requests.withdraw, message_id=message_id))
 
     async def resume(self) -> None:
-        await self.family.renew_budget()
+        await self.subagents.renew_budget()
         await self.log.write(requests.resume)
 
     async def compact(self) -> None:
@@ -132,20 +140,20 @@ class Session:
     async def context(self) -> ContextUse:
         model = None
         with suppress(HarnessError):
-            model = await self.surroundings.open_model(self._services.settings.last_good())
-        history, gauge = copy(self._state.history), self.parts.agent.steps.gauge(model)
+            model = await self.config.open_model(self._services.settings.last_good())
+        history, context_usage = copy(self._state.history), self.components.agent.steps.context_usage(model)
         # Before the first message the opening block is in no entry yet.
-        total = gauge.size if history.entries else gauge.fixed
+        total = context_usage.size if history.entries else context_usage.fixed
         parts = await asyncio.to_thread(window.parts, history, self._prompt, total)
-        return ContextUse(parts, total, gauge.window, gauge.limit)
+        return ContextUse(parts, total, context_usage.window, context_usage.limit)
 
     async def reload_instructions(self) -> Explanation:
         settings = (
-            self._state.briefed.settings
+            self._state.instruction_state.settings
             if self._state.bare
             else self._services.settings.load().settings.instructions
         )
-        inputs = self.surroundings.place, settings, self._state.briefed, self._state.instructions
+        inputs = self.config.place, settings, self._state.instruction_state, self._state.instructions
         (event,) = await self.log.write([await asyncio.to_thread(instruction_records.opening, *inputs)])
         assert isinstance(event, ev.Instructions)
         return Explanation(self._state.folder, self._state.root, event.text, event.warnings, event.files)
@@ -169,9 +177,11 @@ class Session:
             if answer.scope not in offered:
                 raise InvalidParams(f"This approval's `scope` can be: {', '.join(offered)}.")
             # In another folder or branch the turn pauses, and the call is judged when it goes on.
-            judged_now = not self.parts.outside and not await self.parts.agent.location.check()
-            stale = judged_now and await self.parts.calls.is_stale(call)
-        root = str(self.surroundings.project)
+            judged_now = (
+                not self.components.external_agent and not await self.components.agent.location.check()
+            )
+            stale = judged_now and await self.components.tool_runner.is_stale(call)
+        root = str(self.config.project)
         events = await self.log.write(partial(requests.resolve, answer=answer, by=by, stale=stale, root=root))
         return events[0] if events and isinstance(events[0], ev.ApprovalResolved) else None
 
@@ -182,24 +192,24 @@ class Session:
         if change.model:
             provider_of(change.model, self._services.settings.load().settings)
         rules.check_mode(change.mode, self._state.restrictions)
-        around = self.surroundings
-        supplied = around.supplied(change)
-        async with self.family.changing_mode(change.mode, by):
+        config = self.config
+        supplied = config.supplied(change)
+        async with self.subagents.changing_mode(change.mode, by):
             await self.log.write(
-                lambda state: requests.configure(state, change, by, around.env.updated(supplied).stored())
+                lambda state: requests.configure(state, change, by, config.env.updated(supplied).stored())
             )
-            self._services.environments[around.family_id] = around.env.updated(supplied)
-            around.env.offered |= bool(change.offer_env or change.env)
+            self._services.environments[config.top_session_id] = config.env.updated(supplied)
+            config.env.offered |= bool(change.offer_env or change.env)
         if change.mcp_servers is not None:
-            self._services.mcp.supplied[around.family_id] = change.mcp_servers
-            if self.parts.mcp:
-                await self.parts.mcp.refresh()
+            self._services.mcp.supplied[config.top_session_id] = change.mcp_servers
+            if self.components.mcp:
+                await self.components.mcp.refresh()
 
     async def renew_worktree(self) -> None:
         if self.tree:
             async with self.sending:
                 if await self.tree.renew():
-                    self.parts.lookout.let_go()
+                    self.components.file_watch.stop()
                     self.touch()
 
     async def cancel(self, by: Actor | None) -> None:
@@ -216,29 +226,31 @@ class Session:
     async def _end_as_cancelled(
         self, by: Actor | None, write: Callable[[Sequence[Record] | Decide], Awaitable[object]]
     ) -> None:
-        calls = self.parts.calls
+        calls = self.components.tool_runner
         if turn := self._state.turn:
-            await asyncio.gather(self.parts.shells.stop_jobs(turn.started_calls), calls.stop_children(by))
-        await write(await calls.checkpointer.settlement())
+            await asyncio.gather(
+                self.components.shells.stop_jobs(turn.started_calls), calls.stop_children(by)
+            )
+        await write(await calls.checkpointer.pending_changes())
         await write(partial(transitions.cancel, by=by, close=calls.close))
 
     async def delete(self, by: Actor | None) -> None:
         async with self.worker.halted():
             last = self.tree if self.tree and not await self.tree.is_shared() else None
             if last:
-                await last.check_nothing_pending()
-            await self.parts.shells.stop_jobs()
+                await last.require_no_pending_changes()
+            await self.components.shells.stop_jobs()
             with suppress(HarnessError):
                 await self.cancel(by)
             if last:
-                self.parts.lookout.let_go()
+                self.components.file_watch.stop()
                 # Its ignored files, such as a database, are in no diff, so they get the days of a discard.
                 await asyncio.to_thread(
                     last.tree.discard if self._state.history.entries else last.tree.remove
                 )
             await self.log.delete()
             if self._state.parent_id:
-                self.family.stir()
+                self.subagents.schedule_review()
             self.worker.stay_halted()
 
     async def close(self) -> None:
@@ -249,39 +261,39 @@ class Session:
             await self.worker.wait(GRACE_SECONDS)
         async with self.worker.halted():
             self.worker.stay_halted()
-            self.parts.lookout.let_go()
-            await self.parts.shells.stop_jobs()
+            self.components.file_watch.stop()
+            await self.components.shells.stop_jobs()
             with suppress(HarnessError):
-                await self.log.write(self.parts.calls.uncommitted)
+                await self.log.write(self.components.tool_runner.uncommitted)
                 await self.log.write(recovery.note_stop)
 
     def _refuse_if_outside(self, what: str) -> None:
-        if self.parts.outside:
+        if self.components.external_agent:
             raise Conflict(
                 f"This session only records an outside agent, and {what}. Use its parent.",
                 kind="outside_agent",
             )
 
     def _committed(self, events: Sequence[ev.Event]) -> None:
-        if self.parts.outside:
-            self.parts.outside.changed.set()
-        self.family.heard(events)
+        if self.components.external_agent:
+            self.components.external_agent.changed.set()
+        self.subagents.on_commit(events)
         self.worker.wake()
 
     async def _work(self) -> None:
-        if requested := await self.family.unfinished_cancel():
+        if requested := await self.subagents.unfinished_cancel():
             # A crash or a full disk kept the turn from ending.
             await self._end_as_cancelled(requested.by, self.log.record)
             if not self._state.has_work:
                 return
-        if self._state.running and (why := self.surroundings.pause_reason()):
+        if self._state.running and (why := self.config.pause_reason()):
             await self.log.record([transitions.pause("interrupted", why)])
-        if warnings := self.surroundings.begin_work():
+        if warnings := self.config.begin_work():
             await self.log.record(warnings)
-        await self.take_up_servers()
-        outside, agent = self.parts.outside, self.parts.agent
+        await self.refresh_mcp_servers()
+        external_agent, agent = self.components.external_agent, self.components.agent
         try:
             await agent.scripts.begin()
-            await (outside.run() if outside else agent.run(self.worker.stopping))
+            await (external_agent.run() if external_agent else agent.run(self.worker.stopping))
         finally:
             agent.scripts.end_soon()

@@ -14,13 +14,13 @@ from msgspec.structs import replace
 
 from harness_protocol.errors import InvalidParams
 from harness_protocol.values import SLASH_COMMAND, SlashCommand
-from harness_server.agent.gate import Terms
+from harness_server.agent.gate import CallConfig
 from harness_server.common.text import clip
 from harness_server.instructions.place import real_path
 from harness_server.permissions.decide import may_show
 from harness_server.permissions.paths import within
 from harness_server.permissions.policy import Policy
-from harness_server.sessions.config.resolver import Surroundings
+from harness_server.sessions.config.resolver import SessionConfig
 from harness_server.skills import discovery, rendering
 from harness_server.skills.discovery import Catalog
 from harness_server.skills.skill import Skill
@@ -51,39 +51,37 @@ class Expansion(Struct, frozen=True):
             )
 
 
-async def on_offer(surroundings: Surroundings) -> list[SlashCommand]:
+async def available(config: SessionConfig) -> list[SlashCommand]:
     skills: list[Skill] = []
     # While the settings are broken, nobody knows which files may be read.
     with suppress(InvalidParams):
-        skills = _callable(await _catalog(surroundings, await surroundings.terms()))
+        skills = _callable(await _catalog(config, await config.call_config()))
     own = (SlashCommand(each.name, clip(each.description, MAX_SUMMARY), each.hint) for each in skills)
     return [*BUILT_IN, *own]
 
 
-async def expand(text: str, surroundings: Surroundings) -> Expansion:
+async def expand(text: str, config: SessionConfig) -> Expansion:
     """A text that is no command, such as one that starts with a path, stands for itself."""
     if not (call := SLASH_COMMAND.fullmatch(text)):
         return Expansion()
     name, rest = call[1], call[2] or ""
     if name == "init":
-        return await asyncio.to_thread(
-            lambda: Expansion(_prompt(name, rest), careful=_is_set_up(surroundings))
-        )
+        return await asyncio.to_thread(lambda: Expansion(_prompt(name, rest), careful=_is_set_up(config)))
     if name == "plan":
         if not rest.strip():
             raise InvalidParams("Say what to plan, as in: /plan move the settings to TOML")
         return Expansion(await asyncio.to_thread(_prompt, name, rest), planning=True)
-    terms = await surroundings.terms()
-    catalog = await _catalog(surroundings, terms)
-    if skill := discovery.named(name, _callable(catalog)):
-        return await asyncio.to_thread(_from_file, skill, rest.strip(), surroundings.folder, terms)
+    call_config = await config.call_config()
+    catalog = await _catalog(config, call_config)
+    if skill := discovery.find_by_name(name, _callable(catalog)):
+        return await asyncio.to_thread(_from_file, skill, rest.strip(), config.folder, call_config)
     raise _unknown(name[:80], catalog)
 
 
-async def _catalog(surroundings: Surroundings, terms: Terms) -> Catalog:
-    if surroundings.bare:
+async def _catalog(config: SessionConfig, call_config: CallConfig) -> Catalog:
+    if config.bare:
         return Catalog()
-    return await asyncio.to_thread(discovery.discover, surroundings.folder, terms.policy)
+    return await asyncio.to_thread(discovery.discover, config.folder, call_config.policy)
 
 
 def _callable(catalog: Catalog) -> list[Skill]:
@@ -92,9 +90,9 @@ def _callable(catalog: Catalog) -> list[Skill]:
 
 
 def _unknown(name: str, catalog: Catalog) -> InvalidParams:
-    if discovery.named(name, catalog.skills):
+    if discovery.find_by_name(name, catalog.skills):
         return InvalidParams(f"The skill {name} is only for the model. Ask it to use that.", kind="bad_skill")
-    if why := catalog.why_not(name):
+    if why := catalog.left_out_reason(name):
         return InvalidParams(f"/{name} cannot be used. {why}.", kind="bad_skill")
     names = [*(each.name for each in BUILT_IN), *(each.name for each in _callable(catalog))]
     near = difflib.get_close_matches(name, names, 1)
@@ -102,15 +100,15 @@ def _unknown(name: str, catalog: Catalog) -> InvalidParams:
     return InvalidParams(f"There is no /{name}. {advice}", kind="unknown_command")
 
 
-def _from_file(skill: Skill, arguments: str, folder: Path, terms: Terms) -> Expansion:
+def _from_file(skill: Skill, arguments: str, folder: Path, call_config: CallConfig) -> Expansion:
     """Blocks."""
-    policy = terms.policy
+    policy = call_config.policy
     try:
-        variables = rendering.variables(terms.session_id, policy.root)
-        rendered = rendering.render(skill, arguments, variables, terms.redactor)
+        variables = rendering.variables(call_config.session_id, policy.root)
+        rendered = rendering.render(skill, arguments, variables, call_config.redactor)
     except ValueError as error:
         raise InvalidParams(f"/{skill.name} cannot be used: {error}.", kind="bad_skill") from error
-    loaded = rendering.loaded(skill, policy)
+    loaded = rendering.to_record(skill, policy)
     # The file names these and not the user, so in no mode does it get one that would need approval.
     strict = replace(policy, mode="ask", skills=(Path(loaded.folder),) if loaded.folder else ())
     bases = [base for base in (skill.folder, folder, policy.root) if base]
@@ -131,9 +129,9 @@ def _prompt(name: str, rest: str) -> str:
     return f"{resources.files(__package__).joinpath(f'{name}.txt').read_text('utf-8')}\n{rest}".strip()
 
 
-def _is_set_up(surroundings: Surroundings) -> bool:
+def _is_set_up(config: SessionConfig) -> bool:
     return any(
         os.path.lexists(os.path.join(folder, name))
-        for folder in (surroundings.root, surroundings.folder)
+        for folder in (config.root, config.folder)
         for name in ("AGENTS.md", "CLAUDE.md", ".harness/config.toml")
     )

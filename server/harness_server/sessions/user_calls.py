@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from harness_protocol import events as ev
 from harness_protocol.errors import HarnessError, InvalidParams
 from harness_protocol.values import Actor, Attachment, Image
-from harness_server.agent.tool_runner import Calls
+from harness_server.agent.tool_runner import ToolRunner
 from harness_server.common.text import clean
 from harness_server.sessions.log import SessionLog
 from harness_server.store.records import Private, Record, new_id
@@ -29,7 +29,7 @@ class Attached(Struct):
         return Private(seen=self.seen or None, touched=tuple(self.touched))
 
 
-async def attach(calls: Calls, names: Sequence[str]) -> Attached:
+async def attach(calls: ToolRunner, names: Sequence[str]) -> Attached:
     """A name that is no path is passed over, as most words after an @ are."""
     attached = Attached()
     for name in dict.fromkeys(names):
@@ -37,7 +37,7 @@ async def attach(calls: Calls, names: Sequence[str]) -> Attached:
         if not await asyncio.to_thread(os.path.exists, path):
             continue
         tool = "list_files" if os.path.isdir(path) else "read_file"
-        record = await calls.for_user(new_id(), tool, {"path": name})
+        record = await calls.run_for_user(new_id(), tool, {"path": name})
         result = record.event
         assert isinstance(result, ev.ToolResult)
         if result.status != "ok":
@@ -52,10 +52,10 @@ async def attach(calls: Calls, names: Sequence[str]) -> Attached:
     return attached
 
 
-async def run_command(calls: Calls, log: SessionLog, command: str, by: Actor) -> None:
+async def run_command(calls: ToolRunner, log: SessionLog, command: str, by: Actor) -> None:
     item_id = new_id()
     try:
-        record = await calls.for_user(item_id, "shell", {"command": command, "timeout": 3600})
+        record = await calls.run_for_user(item_id, "shell", {"command": command, "timeout": 3600})
     except asyncio.CancelledError:
         output = f"{clean(calls.shells.partial_output(item_id))}[Interrupted.]"
         with suppress(HarnessError):

@@ -5,123 +5,133 @@ from functools import partial
 from msgspec import Struct
 
 from harness_server.agent.checkpointer import Checkpointer
-from harness_server.agent.checks.output_schema import Shape
-from harness_server.agent.checks.runner import Verifier
-from harness_server.agent.checks.validity import CheckDoubts
+from harness_server.agent.checks.output_schema import OutputValidator
+from harness_server.agent.checks.runner import CheckRunner
+from harness_server.agent.checks.validity import CheckValidity
 from harness_server.agent.compaction.compactor import Compactor
-from harness_server.agent.context.memory_index import Recaller
-from harness_server.agent.context.skill_index import SkillLister
-from harness_server.agent.context.updates import Briefer
-from harness_server.agent.hooks.runner import Hooks
+from harness_server.agent.context.memory_index import MemoryIndex
+from harness_server.agent.context.skill_index import SkillIndex
+from harness_server.agent.context.updates import ContextUpdater
+from harness_server.agent.hooks.runner import HookRunner
 from harness_server.agent.location_guard import LocationGuard
 from harness_server.agent.loop import Agent
 from harness_server.agent.script_watch import ScriptWatch
-from harness_server.agent.step import Steps
+from harness_server.agent.step import ModelStep
 from harness_server.agent.subagents.delegation import Delegations
-from harness_server.agent.tool_runner import Calls
+from harness_server.agent.tool_runner import ToolRunner
 from harness_server.agent.unsandboxed import UnsandboxedRuns
 from harness_server.mcp.tools import McpTools
 from harness_server.memory import TOOL_NAME, Memory
-from harness_server.processes.jobs import Shells
-from harness_server.processes.piped import Piped
+from harness_server.processes.jobs import ShellManager
+from harness_server.processes.piped import PipedRunner
 from harness_server.providers.conversation import Prompt
 from harness_server.redaction import Redactor
 from harness_server.sessions.config import mcp_servers, scripts
-from harness_server.sessions.config.resolver import Surroundings
-from harness_server.sessions.file_watch import Lookout
+from harness_server.sessions.config.resolver import SessionConfig
+from harness_server.sessions.file_watch import FileWatch
 from harness_server.sessions.log import SessionLog
 from harness_server.sessions.services import Services
-from harness_server.sessions.subagents.coordinator import Family
-from harness_server.sessions.subagents.external.driver import Driver
+from harness_server.sessions.subagents.coordinator import SubagentCoordinator
+from harness_server.sessions.subagents.external.driver import ExternalAgent
 from harness_server.skills import skill
 from harness_server.tools.toolbox import Toolbox
 
 _NO_SECRETS = Redactor({})
 
 
-class Parts(Struct, frozen=True):
+class SessionComponents(Struct, frozen=True):
     agent: Agent
     # It does the work in the agent's place, if the session records an outside one.
-    outside: Driver | None
-    calls: Calls
-    shells: Shells
+    external_agent: ExternalAgent | None
+    tool_runner: ToolRunner
+    shells: ShellManager
     mcp: McpTools | None
-    lookout: Lookout
-    recaller: Recaller
-    skills: SkillLister
+    file_watch: FileWatch
+    memory_index: MemoryIndex
+    skills: SkillIndex
 
 
 def assemble(
-    log: SessionLog, prompt: Prompt, around: Surroundings, family: Family, services: Services
-) -> Parts:
+    log: SessionLog, prompt: Prompt, config: SessionConfig, subagents: SubagentCoordinator, services: Services
+) -> SessionComponents:
     session_id, tools = log.info.session_id, [tool.name for tool in prompt.tools]
     mcp = mcp_servers.tools_for(services, log, tools)
-    calls = _calls(log, tools, mcp, around, family, services)
-    recaller = Recaller(log, calls.memory, around.terms)
-    skills = SkillLister(log, skill.TOOL_NAME in tools, around.folder, around.place, around.terms)
-    briefer = Briefer(log, around.place, calls.shells, recaller, skills)
+    calls = _calls(log, tools, mcp, config, subagents, services)
+    memory_index = MemoryIndex(log, calls.memory, config.call_config)
+    skills = SkillIndex(log, skill.TOOL_NAME in tools, config.folder, config.place, config.call_config)
+    context_updater = ContextUpdater(log, config.place, calls.shells, memory_index, skills)
     agent = Agent(
         log,
-        Steps(log, prompt, briefer, around.open_model),
+        ModelStep(log, prompt, context_updater, config.open_model),
         calls,
-        Compactor(log, prompt, around.open_model),
-        Verifier(
-            log, calls, around.checks, CheckDoubts(log.state, around.lost_variables, around.is_redirected)
+        Compactor(log, prompt, config.open_model),
+        CheckRunner(
+            log, calls, config.checks, CheckValidity(log.state, config.lost_variables, config.is_redirected)
         ),
-        around.limits,
-        family.spent_by_others,
-        Shape(log, Piped(services.reaper, services.pipes(session_id), _NO_SECRETS)),
-        LocationGuard(log, around.family_id),
+        config.limits,
+        subagents.spent_by_others,
+        OutputValidator(log, PipedRunner(services.reaper, services.pipes(session_id), _NO_SECRETS)),
+        LocationGuard(log, config.top_session_id),
         ScriptWatch(
             services.script_trust,
-            around.root,
-            around.project,
-            partial(scripts.find, services, log, around),
+            config.root,
+            config.project,
+            partial(scripts.find, services, log, config),
             calls.unsandboxed,
             calls.shells,
         ),
     )
-    outside = Driver(log, calls, around, services.reaper, family.spent_by_others) if log.state.agent else None
-    lookout = Lookout(services.watcher, log, around.place, briefer)
-    return Parts(agent, outside, calls, calls.shells, mcp, lookout, recaller, skills)
+    external_agent = (
+        ExternalAgent(log, calls, config, services.reaper, subagents.spent_by_others)
+        if log.state.agent
+        else None
+    )
+    file_watch = FileWatch(services.watcher, log, config.place, context_updater)
+    return SessionComponents(
+        agent, external_agent, calls, calls.shells, mcp, file_watch, memory_index, skills
+    )
 
 
 def _calls(
     log: SessionLog,
     tools: list[str],
     mcp: McpTools | None,
-    around: Surroundings,
-    family: Family,
+    config: SessionConfig,
+    subagents: SubagentCoordinator,
     services: Services,
-) -> Calls:
+) -> ToolRunner:
     session_id, store = log.info.session_id, services.store
-    shells = Shells(services.reaper, services.spill(session_id))
+    shells = ShellManager(services.reaper, services.spill(session_id))
     checkpointer = Checkpointer(
-        log, services.checkpoints, around.root, shells, services.activity, around.worktree
+        log, services.checkpoints, config.root, shells, services.activity, config.worktree
     )
-    unsandboxed = UnsandboxedRuns(log, services.script_trust, around.project)
-    hooks = Hooks(
+    unsandboxed = UnsandboxedRuns(log, services.script_trust, config.project)
+    hooks = HookRunner(
         session_id,
         log,
-        around.folder,
+        config.folder,
         services.pipes(session_id),
         services.reaper,
         services.checkpoints,
         checkpointer,
-        around.hooks,
-        around.terms,
+        config.hooks,
+        config.call_config,
         unsandboxed,
     )
-    served = services.client_tools.source(log.state.client_tools, session_id, served_for=around.family_id)
-    return Calls(
+    served = services.client_tools.source(
+        log.state.client_tools, session_id, served_for=config.top_session_id
+    )
+    return ToolRunner(
         log,
         Toolbox(tools, [served, mcp.find] if mcp else [served]),
-        around.folder,
+        config.folder,
         shells,
         checkpointer,
-        around.for_calls,
-        Memory(str(around.project), store.notes, store.passages, session_id) if TOOL_NAME in tools else None,
-        Delegations(log, family, around.root),
+        config.for_calls,
+        Memory(str(config.project), store.notes, store.search_index, session_id)
+        if TOOL_NAME in tools
+        else None,
+        Delegations(log, subagents, config.root),
         hooks,
         unsandboxed,
     )

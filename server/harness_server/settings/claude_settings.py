@@ -39,7 +39,9 @@ class _File(Struct, rename="camel"):
     disabled_mcpjson_servers: list[str] = []
 
 
-def unfollowed(root: Path, user_home: Path, configs: Sequence[Settings], config_text: str) -> list[str]:
+def unenforced_warnings(
+    root: Path, user_home: Path, configs: Sequence[Settings], config_text: str
+) -> list[str]:
     """A warning for each file with restrictions that `configs` lack. Blocks.
 
     Claude Code's skills and roles work here, so its users may well think that its guards do. A comment in
@@ -64,7 +66,7 @@ def unfollowed(root: Path, user_home: Path, configs: Sequence[Settings], config_
 def _missing(path: Path, configs: Sequence[Settings]) -> Iterator[str]:
     text = ""
     with suppress(InvalidParams):
-        text = project.text_of(path) or ""
+        text = project.read_text(path) or ""
     if not _RESTRICTING.search(text):
         return
     try:

@@ -18,32 +18,32 @@ from harness_server.settings.schema import Settings
 from harness_server.settings.validate import BadValue, Key, validate
 
 
-class Loaded(Struct, frozen=True):
+class LoadedSettings(Struct, frozen=True):
     settings: Settings
     values: dict[str, Any]
     warnings: list[str]
     # A restriction that would not hold as it is written.
-    fault: str | None = None
+    error: str | None = None
 
 
 class SettingsFile:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._cached: tuple[str, Loaded] | None = None
+        self._cached: tuple[str, LoadedSettings] | None = None
         self._last_good: Settings | None = None
         self._editing = threading.Lock()
 
-    def load(self) -> Loaded:
+    def load(self) -> LoadedSettings:
         """What the file says now. Raises `InvalidParams` with the kind `bad_setting`."""
         text = self._read()
         if self._cached is None or self._cached[0] != text:
             self._cached = text, self._parse(text)[0]
         loaded = self._cached[1]
         # A faulty file is still better than the defaults, which have no listener and no secret patterns.
-        if not loaded.fault or not self._last_good:
+        if not loaded.error or not self._last_good:
             self._last_good = loaded.settings
-        if loaded.fault:
-            raise bad(self.path, loaded.fault)
+        if loaded.error:
+            raise bad(self.path, loaded.error)
         return loaded
 
     def last_good(self) -> Settings:
@@ -52,7 +52,7 @@ class SettingsFile:
             self.load()
         return self._last_good or Settings()
 
-    def change(self, changes: Mapping[str, Any]) -> Loaded:
+    def change(self, changes: Mapping[str, Any]) -> LoadedSettings:
         """Sets dotted keys, or removes those whose value is None. Nothing is written unless all is valid."""
         import tomlkit
 
@@ -75,8 +75,8 @@ class SettingsFile:
             for stray, warning in unknown.items():
                 if any(value is not None and key[: len(stray)] == stray for key, value in keys.items()):
                     raise InvalidParams(warning, kind="bad_setting")
-            if loaded.fault:
-                raise bad(self.path, loaded.fault)
+            if loaded.error:
+                raise bad(self.path, loaded.error)
             try:
                 replace_contents(self.path, text.encode())
             except OSError as error:
@@ -93,7 +93,7 @@ class SettingsFile:
         except OSError as error:
             raise bad(self.path, f"cannot be read ({error.strerror})") from error
 
-    def _parse(self, text: str) -> tuple[Loaded, dict[Key, str]]:
+    def _parse(self, text: str) -> tuple[LoadedSettings, dict[Key, str]]:
         values = toml(text, self.path)
         try:
             settings, unknown = validate(values)
@@ -104,7 +104,7 @@ class SettingsFile:
         warnings = [f"{self.path}: {each.message}." for each in found]
         if "\ufffd" in text:
             warnings.append(f"{self.path}: {NOT_UTF8}.")
-        return Loaded(settings, values, warnings, fault), unknown
+        return LoadedSettings(settings, values, warnings, fault), unknown
 
 
 def _split(name: str) -> Key:

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from harness_protocol.errors import InvalidParams
 from harness_protocol.mcp import MAX_SERVERS, McpServer, check_servers
-from harness_server.common.spelling import nearest, plain
+from harness_server.common.spelling import nearest, normalize
 from harness_server.common.text import clip, parse_json
 from harness_server.settings import project
 from harness_server.settings.parsing import NOT_UTF8, bad
@@ -34,7 +34,7 @@ def path_in(root: Path) -> Path:
 
 def read(root: Path) -> str | None:
     """None if the project has none. Raises `InvalidParams`, also for one that `parse` would refuse."""
-    if (text := project.text_of(path_in(root))) is not None:
+    if (text := project.read_text(path_in(root))) is not None:
         parse(text, root)
     return text
 
@@ -65,7 +65,7 @@ def parse(text: str, root: Path) -> Declared:
     return Declared(servers, tuple(warnings))
 
 
-def found_in(root: Path) -> tuple[str | None, list[str]]:
+def try_read(root: Path) -> tuple[str | None, list[str]]:
     """The text of a usable file, or else what is wrong with it. Blocks."""
     try:
         return read(root), []
@@ -97,7 +97,7 @@ def _restrictions(entry: dict[str, Any]) -> dict[str, Any]:
     """Raises `ValueError` for one that would not hold, so that the server is not used without it."""
     enabled, off = True, []
     for key, value in entry.items():
-        name = plain(key)
+        name = normalize(key)
         if name in _SWITCHES and value is not None:
             if not isinstance(value, bool):
                 raise ValueError(f"`{key}` must be true or false, without quotes")

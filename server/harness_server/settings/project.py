@@ -24,7 +24,7 @@ class ProjectSettings(Struct, frozen=True):
     settings: Settings
     warnings: tuple[str, ...]
     # A restriction that would not hold. Such a file cannot be trusted now, but may have been before.
-    fault: str | None = None
+    error: str | None = None
 
 
 def path_in(root: Path) -> Path:
@@ -35,10 +35,10 @@ def read(root: Path, own_config: Path) -> str | None:
     """None if the project has none. Raises `InvalidParams`."""
     path = path_in(root)
     # In a home folder that is also a project, that file is the user's own.
-    return None if Path(os.path.realpath(path.parent)) == own_config.parent else text_of(path)
+    return None if Path(os.path.realpath(path.parent)) == own_config.parent else read_text(path)
 
 
-def text_of(path: Path) -> str | None:
+def read_text(path: Path) -> str | None:
     try:
         if not path.is_file():
             return None
@@ -70,7 +70,7 @@ def parse(text: str, root: Path) -> ProjectSettings:
 
 def check(text: str, root: Path) -> None:
     """Raises `InvalidParams` unless the text can be trusted."""
-    if fault := parse(text, root).fault:
+    if fault := parse(text, root).error:
         raise bad(path_in(root), fault)
 
 
@@ -90,6 +90,6 @@ def _split(values: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
     return kept, ignored
 
 
-def not_trusted(path: Path, trusted: str | None) -> str:
+def untrusted_warning(path: Path, trusted: str | None) -> str:
     state = "is not trusted" if trusted is None else "has changed since it was trusted"
     return f"{path} {state}, so it does not count. `harness trust` shows what it asks for."

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from harness_protocol.values import Hook
-from harness_server.common.spelling import nearest, plain
+from harness_server.common.spelling import nearest, normalize
 from harness_server.common.text import clip
 from harness_server.settings import rule_syntax, tool_names
 from harness_server.settings.schema import Settings
@@ -70,9 +70,9 @@ def _restricts(key: Key, values: dict[str, Any]) -> bool:
     names = [key[-1], *(value if isinstance(value, dict) else ())]
     # `model` is one letter from `mode`.
     return any(
-        _WORDS.search(plain(name)) or nearest(name, (*_TABLES, *_KEYS, "deny")) not in (None, "mode")
+        _WORDS.search(normalize(name)) or nearest(name, (*_TABLES, *_KEYS, "deny")) not in (None, "mode")
         for name in names
-    ) or "mode" in map(plain, names)
+    ) or "mode" in map(normalize, names)
 
 
 def _of_rule(key: str, rule: str, *, restricts: bool) -> Iterator[Problem]:

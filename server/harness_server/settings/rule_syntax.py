@@ -6,7 +6,7 @@ follow the rule and a colon. An allow rule that matches nothing is safe, so it i
 
 import re
 
-from harness_server.common.spelling import nearest, plain
+from harness_server.common.spelling import nearest, normalize
 from harness_server.settings import tool_names
 
 _FORMS = "shell(PATTERN), read(GLOB), edit(GLOB), fetch(HOST) or a tool's name"
@@ -56,7 +56,7 @@ def canonical(text: str, *, restricts: bool) -> tuple[str, ...]:
     if not (found := _WITH_PATTERN.fullmatch(text)):
         return _tools(text, restricts)
     name, pattern = found[1], found[2].strip()
-    if not (kind := _KINDS.get(plain(name))):
+    if not (kind := _KINDS.get(normalize(name))):
         # `Task(*)` is every call of the tool, and a tool that Harness lacks has no calls to tell apart.
         if name in tool_names.ABSENT or (pattern in ("*", "**") and tool_names.is_known(name)):
             return _tools(name, restricts)
@@ -66,7 +66,7 @@ def canonical(text: str, *, restricts: bool) -> tuple[str, ...]:
     if re.search(rf"\)\s*,?\s*({'|'.join(_KINDS)})\(", pattern, re.IGNORECASE):
         raise ValueError("put each rule in quotes of its own")
     # Claude Code's rules start with a capital, and give a few patterns another meaning.
-    claude = name[0].isupper() and plain(name) != "shell"
+    claude = name[0].isupper() and normalize(name) != "shell"
     if kind == "shell":
         patterns = _commands(pattern, claude, restricts)
     elif kind == "fetch":
@@ -121,7 +121,7 @@ def _not_a_name(text: str) -> str:
         return f"write {_FORMS}"
     if near := tool_names.misspelling(text) if text.lower().startswith("mcp") else None:
         return f"write {near}"
-    if (found := re.fullmatch(r"(\w+)\s*:\s*(.+)", text)) and (kind := _KINDS.get(plain(found[1]))):
+    if (found := re.fullmatch(r"(\w+)\s*:\s*(.+)", text)) and (kind := _KINDS.get(normalize(found[1]))):
         return f"write {kind}({found[2]})"
     if "://" in text:
         return f"write fetch({text})"

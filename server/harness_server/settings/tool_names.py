@@ -4,7 +4,7 @@ import re
 import shutil
 from fnmatch import fnmatchcase
 
-from harness_server.common.spelling import nearest, plain
+from harness_server.common.spelling import nearest, normalize
 
 # The tools are defined in a higher layer. A test keeps this list equal to theirs.
 BUILT_IN = (
@@ -34,13 +34,15 @@ ABSENT = (
 )  # fmt: skip
 # Often denied, and not installed everywhere.
 _PROGRAMS = ("sudo", "su", "git", "gh", "curl", "wget", "ssh", "scp", "docker", "kubectl", "terraform", "npm")
-_OURS = {plain(name): name for name in BUILT_IN} | {plain(name): ours for name, ours in _CLAUDE.items()}
+_OURS = {normalize(name): name for name in BUILT_IN} | {
+    normalize(name): ours for name, ours in _CLAUDE.items()
+}
 KNOWN = (*BUILT_IN, *_CLAUDE, *ABSENT)
 
 
 def built_in(name: str) -> str | None:
     """The built-in tool that `name` means, in any case and under Claude Code's name too."""
-    return _OURS.get(plain(name)) if re.fullmatch(r"[\w-]+", name) else None
+    return _OURS.get(normalize(name)) if re.fullmatch(r"[\w-]+", name) else None
 
 
 def is_known(name: str) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
-from harness_server.common.spelling import plain
+from harness_server.common.spelling import normalize
 from harness_server.common.text import clip
 from harness_server.settings.schema import REGEX, Settings
 
@@ -130,7 +130,7 @@ def _unknown(key: Key, value: Any, siblings: list[str]) -> str:
     near = [(*table, match) for match in difflib.get_close_matches(name, siblings, 1, cutoff=0.75)]
     fixed = [*_fixed_keys(inspect.type_info(Settings), ()), *((each,) for each in Settings.__struct_fields__)]
     # A key written under the wrong heading is as common as one misspelt.
-    ours = _SYNONYMS.get(plain(name), name)
+    ours = _SYNONYMS.get(normalize(name), name)
     elsewhere = [(*table, ours)] if ours in siblings else [known for known in fixed if known[-1] == ours]
     inner = [known for known in fixed if isinstance(value, dict) and known[-1] in value]
     nearest = [(*table, difflib.get_close_matches(name, siblings, 1, cutoff=0)[0])]

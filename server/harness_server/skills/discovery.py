@@ -44,7 +44,7 @@ class Catalog(Struct):
     def leave_out(self, path: Path, reason: str, *, broken: bool = True) -> None:
         self.left_out.append(LeftOut(clean(str(path)), clip(clean(reason), 300), broken))
 
-    def why_not(self, name: str) -> str | None:
+    def left_out_reason(self, name: str) -> str | None:
         """What is wrong with the file that the name would call."""
         ends = (f"/{name}/{FILE_NAME}", f"/{name}", f"/{name.replace(':', '/')}.md")
         return next(
@@ -52,7 +52,7 @@ class Catalog(Struct):
         )
 
 
-def named(name: str, skills: Sequence[Skill]) -> Skill | None:
+def find_by_name(name: str, skills: Sequence[Skill]) -> Skill | None:
     wanted = name.casefold()
     found = [each for each in skills if each.name.casefold() == wanted]
     found = found or [each for each in skills if each.alias.casefold() == wanted]
@@ -85,7 +85,7 @@ def discover(folder: Path, policy: Policy) -> Catalog:
                 catalog.leave_out(found.path, f"only {MAX_FILES} files are read, so those after it are too")
                 return catalog
             seen.add(real)
-            if rule := path_rules.limit_on(real, False, policy):
+            if rule := path_rules.restricting_rule(real, False, policy):
                 catalog.leave_out(found.path, f"{rule} covers it", broken=False)
                 continue
             try:
@@ -97,7 +97,7 @@ def discover(folder: Path, policy: Policy) -> Catalog:
             if (first := by_name.setdefault(one.name.casefold(), one)) is one:
                 catalog.skills.append(one)
             else:
-                catalog.leave_out(found.path, f"{first.found.path} has its name", broken=False)
+                catalog.leave_out(found.path, f"{first.candidate.path} has its name", broken=False)
     return catalog
 
 

@@ -9,7 +9,7 @@ from harness_server.skills.skill import MAX_DESCRIPTION
 _LEAST = 30
 
 
-def lines(descriptions: Mapping[str, str], most_bytes: int) -> list[str]:
+def format_lines(descriptions: Mapping[str, str], most_bytes: int) -> list[str]:
     """One for each of the first skills. The longest descriptions give way first, then all, then names."""
     length = MAX_DESCRIPTION
     while length >= _LEAST:

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from harness_protocol.limits import MIB
-from harness_server.common.text import clean, inert
+from harness_server.common.text import clean, escape_tags
 from harness_server.permissions.paths import within
 from harness_server.permissions.policy import Policy
 from harness_server.redaction import Redactor
@@ -41,7 +41,7 @@ class Rendered(Struct, frozen=True):
 def render(one: Skill, arguments: str | None, variables: Mapping[str, str], redactor: Redactor) -> Rendered:
     """`arguments` is None when the model loads it. Raises as `skill.read` does. Blocks."""
     whole, folder = skill.document(one.real), one.folder
-    body = inert(redactor.redact(whole.body or one.description))
+    body = escape_tags(redactor.redact(whole.body or one.description))
     declared = whole.fields.get("arguments", "")
     names = declared if isinstance(declared, list) else str(whole.text("arguments")).replace(",", " ").split()
     filler = _Filler(
@@ -65,12 +65,12 @@ def render(one: Skill, arguments: str | None, variables: Mapping[str, str], reda
     return Rendered(clean("\n\n".join(parts)), mentions)
 
 
-def loaded(one: Skill, policy: Policy) -> LoadedSkill:
+def to_record(one: Skill, policy: Policy) -> LoadedSkill:
     """What the session keeps of it. Blocks."""
     folder = one.folder
     # A stray SKILL.md must not open the user's whole home to reading.
     wide = folder and any(within(each, folder) for each in (policy.user_home, policy.home))
-    opens = folder and one.found.scope == "user" and not wide
+    opens = folder and one.candidate.scope == "user" and not wide
     return LoadedSkill(one.name, clean(str(folder)) if opens else None)
 
 

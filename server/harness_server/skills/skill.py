@@ -39,7 +39,7 @@ class Candidate(Struct, frozen=True):
 
 
 class Skill(Struct, frozen=True):
-    found: Candidate
+    candidate: Candidate
     real: Path
     name: str
     description: str
@@ -50,16 +50,16 @@ class Skill(Struct, frozen=True):
     @property
     def alias(self) -> str:
         """Some agents go by a skill's folder, and some leave out a command's sub-folder."""
-        return as_name(self.found.label.rpartition(":")[2])
+        return as_name(self.candidate.label.rpartition(":")[2])
 
     @property
     def folder(self) -> Path | None:
         """The real one that holds its other files. A command has none. Blocks."""
-        if self.found.kind == "command":
+        if self.candidate.kind == "command":
             return None
         # Managers of dotfiles link each file, into a folder that holds the whole skill.
         whole = self.real.name.lower() == FILE_NAME.lower()
-        return self.real.parent if whole else Path(os.path.realpath(self.found.path.parent))
+        return self.real.parent if whole else Path(os.path.realpath(self.candidate.path.parent))
 
 
 def as_name(text: str) -> str:

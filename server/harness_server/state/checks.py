@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from harness_protocol import events as ev
 from harness_protocol.values import Check, Verdict
 from harness_server.common.file_list import readable_list
-from harness_server.common.strict_bash import strict
+from harness_server.common.strict_bash import make_strict
 from harness_server.permissions import globs
 from harness_server.store.records import Private
 
@@ -24,7 +24,7 @@ MAX_RUNS_IF_WRITING = 2
 UNSEEN = "*"
 
 
-class Run(Struct):
+class CheckRun(Struct):
     """What is known of one check in the current round."""
 
     # None if it was not run.
@@ -42,7 +42,7 @@ class Run(Struct):
         return bool(self.outdated_by) and self.count < (MAX_RUNS_IF_WRITING if self.wrote else MAX_RUNS)
 
 
-class Review(Struct):
+class CheckState(Struct):
     """A turn's changes and checks. A round is the checks that run after one claim to be done."""
 
     # By command, whether it passed before the turn changed anything.
@@ -54,14 +54,14 @@ class Review(Struct):
     # Something may have been written that no checkpoint saw.
     unsaved: bool = False
     # By the check's name.
-    round: dict[str, Run] = field(default_factory=dict)
+    round: dict[str, CheckRun] = field(default_factory=dict)
     # The checkpoint of the tree as the round's latest check left it.
     snapshot: str | None = None
     # The failures that the model was last told of, and the files that each repair has changed.
-    told: list[ev.CheckResult] = field(default_factory=list)
+    reported_failures: list[ev.CheckResult] = field(default_factory=list)
     repairs: list[set[str]] = field(default_factory=list)
     # How many of `repairs` came before a person last said to go on.
-    forgiven: int = 0
+    repairs_before_resume: int = 0
 
     @property
     def wrote(self) -> bool:
@@ -73,13 +73,13 @@ class Review(Struct):
 
     @property
     def repairs_left(self) -> int:
-        return REPAIRS - (len(self.repairs) - self.forgiven)
+        return REPAIRS - (len(self.repairs) - self.repairs_before_resume)
 
     def verdict(self, root: Path | None, *, finished: bool) -> tuple[Verdict | None, str | None]:
         """The turn's verdict, and why it is not `verified`."""
         if not self.wrote:
             return None, None
-        if failures := self.failures or (() if finished else self.told):
+        if failures := self.failures or (() if finished else self.reported_failures):
             return "failed", f"the check {', '.join(each.name for each in failures)} did not pass"
         if not finished:
             return "unchecked", "the turn stopped before its checks were done"
@@ -123,31 +123,33 @@ class Review(Struct):
             case ev.FilesChanged() | ev.UserCommand():
                 self.before = {}
             case ev.Warned() if private.skipped:
-                self.round[private.skipped] = Run()
+                self.round[private.skipped] = CheckRun()
             case ev.Nudge(reason="checks") | ev.TurnPaused(stop_reason="repair_limit"):
                 if isinstance(event, ev.TurnPaused):
-                    self.forgiven = len(self.repairs)
-                self.told = self.failures
+                    self.repairs_before_resume = len(self.repairs)
+                self.reported_failures = self.failures
                 self.repairs.append(set())
             case _:
                 self._outdate(set(written))
 
-    def saw(self, command: str, *, passed: bool) -> None:
+    def note_command(self, command: str, *, passed: bool) -> None:
         """The model ran a command, which may be a check's."""
         if not self.wrote:
             self.before[command.strip()] = passed
 
     def _note_result(self, result: ev.CheckResult, private: Private, wrote: set[str]) -> None:
-        earlier, saved = self.round.get(result.name, Run()), private.saved
+        earlier, saved = self.round.get(result.name, CheckRun()), private.saved
         self.generated.update(path for path, before, _ in (saved.changes if saved else ()) if before is None)
         self.generated.update(wrote & {UNSEEN})
         # A formatter leaves a file alone the second time. One that changes on every run is a report or a log.
         reports = (wrote & earlier.wrote) - self.authored - (set(private.changed) - {UNSEEN})
         self._outdate(wrote, reports)
         own = wrote - reports - (self.generated - self.authored) if result.passed else set()
-        self.round[result.name] = Run(result, earlier.count + 1, wrote, own, private.doubt)
+        self.round[result.name] = CheckRun(result, earlier.count + 1, wrote, own, private.doubt)
         self.snapshot = (saved and saved.snapshot) or self.snapshot
-        self.told = [each for each in self.told if each.name != result.name or not result.passed]
+        self.reported_failures = [
+            each for each in self.reported_failures if each.name != result.name or not result.passed
+        ]
 
     def _outdate(self, paths: set[str], reports: Set[str] = frozenset()) -> None:
         for run in self.round.values():
@@ -156,7 +158,7 @@ class Review(Struct):
                 run.outdated_by |= paths - reports if run.wrote else paths
 
 
-def _gap(name: str, run: Run, root: Path | None) -> str | None:
+def _gap(name: str, run: CheckRun, root: Path | None) -> str | None:
     if not run.result:
         return f"the check {name} was not run"
     if run.outdated_by:
@@ -167,27 +169,37 @@ def _gap(name: str, run: Run, root: Path | None) -> str | None:
     return run.doubt and f"the check {name} passed, but {run.doubt}"
 
 
-def next_due(checks: Sequence[Check], review: Review, root: Path) -> Check | None:
-    again = [] if review.failures else [c for c in checks if review.round.get(c.name, Run()).due_again]
-    waiting = [*(c for c in checks if c.name not in review.round), *again]
-    return next(iter(applicable(waiting, review, root)), None)
+def next_due(checks: Sequence[Check], check_state: CheckState, root: Path) -> Check | None:
+    again = (
+        []
+        if check_state.failures
+        else [c for c in checks if check_state.round.get(c.name, CheckRun()).due_again]
+    )
+    waiting = [*(c for c in checks if c.name not in check_state.round), *again]
+    return next(iter(applicable(waiting, check_state, root)), None)
 
 
-def applicable(checks: Sequence[Check], review: Review, root: Path) -> list[Check]:
-    return [check for check in checks if not check.paths or review.unsaved or _concerned(check, review, root)]
+def applicable(checks: Sequence[Check], check_state: CheckState, root: Path) -> list[Check]:
+    return [
+        check
+        for check in checks
+        if not check.paths or check_state.unsaved or _concerned(check, check_state, root)
+    ]
 
 
-def script_of(check: Check, review: Review, root: Path) -> str:
+def script_of(check: Check, check_state: CheckState, root: Path) -> str:
     """What is run for a check. The changed files are its "$@", where no name can act as bash. Blocks."""
-    script = strict(check.command)
-    if "$@" not in script or review.unsaved:
+    script = make_strict(check.command)
+    if "$@" not in script or check_state.unsaved:
         return script
     files = [
-        f"./{path.relative_to(root)}" for path in _concerned(check, review, root) if os.path.isfile(path)
+        f"./{path.relative_to(root)}" for path in _concerned(check, check_state, root) if os.path.isfile(path)
     ]
     return f"set -- {shlex.join(files if len(files) <= MAX_ARGUMENTS else ())}; {script}"
 
 
-def _concerned(check: Check, review: Review, root: Path) -> list[Path]:
+def _concerned(check: Check, check_state: CheckState, root: Path) -> list[Path]:
     patterns = [globs.parse(text, root, root, wide=True) for text in check.paths or ["."]]
-    return [path for path in map(Path, sorted(review.changed)) if any(each.covers(path) for each in patterns)]
+    return [
+        path for path in map(Path, sorted(check_state.changed)) if any(each.covers(path) for each in patterns)
+    ]

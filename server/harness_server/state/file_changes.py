@@ -8,7 +8,7 @@ from harness_protocol import events as ev
 from harness_server.store.records import Change, Private, Saved
 
 
-class Work(Struct):
+class WritingCall(Struct):
     """A call that may write: when it ran, and the paths that it names."""
 
     began: float
@@ -23,12 +23,12 @@ class Work(Struct):
 STAMP_LAG = 0.01
 
 
-class Span(Struct):
+class SnapshotSpan(Struct):
     """The latest snapshot, taken around each command that may write, and the commands since the last wait."""
 
     snapshot: str
     since: float
-    commands: dict[str, Work] = field(default_factory=dict)
+    commands: dict[str, WritingCall] = field(default_factory=dict)
     # Where the turn's edits have left files since the snapshot.
     edited: dict[str, str | None] = field(default_factory=dict)
 
@@ -55,11 +55,11 @@ class TurnChanges(Struct):
         self.files[path] = path, earlier[1] if earlier and earlier[2] == before else before, after
 
 
-class Ledger(Struct):
+class FileChanges(Struct):
     turns: list[TurnChanges] = field(default_factory=list)
     # Positions in `turns`, in the order that they were undone.
     undone: list[int] = field(default_factory=list)
-    span: Span | None = None
+    span: SnapshotSpan | None = None
     # The file that the running edit is changing, and its version before.
     editing: tuple[str, str | None] | None = None
 
@@ -89,20 +89,20 @@ class Ledger(Struct):
         if saved and (saved.changes or saved.kept):
             self._add(event.turn_id or "", saved)
         if saved and saved.snapshot:
-            self.span = Span(saved.snapshot, _seconds(event), self.span.commands if self.span else {})
+            self.span = SnapshotSpan(saved.snapshot, _seconds(event), self.span.commands if self.span else {})
         match event:
             case ev.ToolStarted() if saved and saved.editing:
                 self.editing = saved.editing
             case ev.ToolStarted() if saved and self.span:
-                self.span.commands[event.call_id] = Work(_seconds(event), None, saved.named)
+                self.span.commands[event.call_id] = WritingCall(_seconds(event), None, saved.named)
             case ev.Checkpoint(paths=()) if saved and self.span:
                 # An outside agent, which can write at any time until its turn pauses or ends.
-                self.span.commands["agent"] = Work(_seconds(event), None, ())
+                self.span.commands["agent"] = WritingCall(_seconds(event), None, ())
             case ev.CheckStarted(check_id=began) | ev.HookStarted(hook_id=began) if saved and self.span:
                 # One that a restart cut off has had no result to end it.
                 for work in self.span.commands.values():
                     work.ended = work.ended or _seconds(event)
-                self.span.commands[began] = Work(_seconds(event), None, saved.named)
+                self.span.commands[began] = WritingCall(_seconds(event), None, saved.named)
             case ev.ToolResult(call_id=ended) | ev.CheckResult(check_id=ended) | ev.HookResult(hook_id=ended):
                 self.editing = None
                 if self.span and ended in self.span.commands:

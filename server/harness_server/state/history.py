@@ -27,27 +27,27 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     notes: str = ""
 
 
-def weigh(value: object) -> int:
+def estimate_tokens(value: object) -> int:
     """An estimate in tokens. Text that is not ASCII takes more of them for its bytes."""
     data = msgspec.json.encode(value)
     extra = 0 if data.isascii() else len(data) - len(data.decode())
     return -(-(len(data) + extra) // BYTES_PER_TOKEN)
 
 
-def weigh_message(message: Message) -> int:
+def message_tokens(message: Message) -> int:
     if isinstance(message, AssistantMessage):
-        return ENVELOPE_TOKENS + weigh(message.text) + sum(map(_weigh_call, message.calls))
+        return ENVELOPE_TOKENS + estimate_tokens(message.text) + sum(map(_weigh_call, message.calls))
     text = message.text if isinstance(message, UserMessage) else message.output
-    return ENVELOPE_TOKENS + weigh(text) + TOKENS_PER_PICTURE * len(message.images)
+    return ENVELOPE_TOKENS + estimate_tokens(text) + TOKENS_PER_PICTURE * len(message.images)
 
 
-def weigh_all(entries: Iterable[Entry]) -> int:
-    return sum(weigh_message(entry.message) for entry in entries)
+def total_tokens(entries: Iterable[Entry]) -> int:
+    return sum(message_tokens(entry.message) for entry in entries)
 
 
 def _weigh_call(call: Call) -> int:
     # Two formats send the arguments as JSON inside a JSON string.
-    return ENVELOPE_TOKENS + weigh([call.tool, msgspec.json.encode(call.arguments).decode()])
+    return ENVELOPE_TOKENS + estimate_tokens([call.tool, msgspec.json.encode(call.arguments).decode()])
 
 
 class History(Struct):
@@ -76,7 +76,7 @@ class History(Struct):
         if self.opening and not self.entries:
             entry = _with_text(entry, f"{self.opening}\n\n{_text(entry)}")
         self.entries.append(entry)
-        self.tokens += weigh_message(entry.message)
+        self.tokens += message_tokens(entry.message)
         if not isinstance(entry.message, AssistantMessage):
             self.image_ids.update(image.blob_id for image in entry.message.images)
         if entry.kind in ("user", "reply"):

@@ -10,19 +10,19 @@ from harness_server.store.records import Private
 START_NOTICE = "One of the user's hooks gives this context for the session."
 
 
-class Finished(Struct):
+class FinishedCall(Struct):
     """A call that ran, for the hooks that follow it."""
 
     arguments: dict[str, Any]
     result: ev.ToolResult
 
 
-class Hearings(Struct):
+class HookState(Struct):
     """One turn's."""
 
     # Since the model last replied: answers by hook, under a call's id or "", and the calls that ran.
     answers: dict[str, dict[str, ev.HookResult]] = field(default_factory=dict)
-    finished: list[Finished] = field(default_factory=list)
+    finished: list[FinishedCall] = field(default_factory=list)
     # How often the model was sent back to work, since the turn began or a person said to go on.
     sent_back: int = 0
     stopped_by: ev.HookResult | None = None
@@ -44,12 +44,12 @@ class Hearings(Struct):
                 self.sent_back = 0
 
 
-class Starts(Struct):
+class SessionStartState(Struct):
     """The session's `SessionStart` hooks."""
 
     # Why they are due. None once the model has replied since.
     source: str | None = "startup"
-    heard: set[str] = field(default_factory=set)
+    hook_results: set[str] = field(default_factory=set)
     # The context of those that a compaction does not run again.
     lasting: list[str] = field(default_factory=list)
 
@@ -58,8 +58,8 @@ class Starts(Struct):
             case ev.AssistantMessage():
                 self.source = None
             case ev.Compacted():
-                self.source, self.heard = "compact", set()
+                self.source, self.hook_results = "compact", set()
             case ev.HookResult(event="SessionStart") if private.hook:
-                self.heard.add(private.hook)
+                self.hook_results.add(private.hook)
                 if private.lasting and event.context:
                     self.lasting.append(event.context)

@@ -4,16 +4,16 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from harness_protocol.values import DeltaKind
-from harness_server.state.session import State
+from harness_server.state.session import SessionState
 from harness_server.store.records import Record
-from harness_server.tools.tool import Past
+from harness_server.tools.tool import LogReader
 
-Decide = Callable[[State], Sequence[Record]]
+Decide = Callable[[SessionState], Sequence[Record]]
 
 
-class Journal(Past, Protocol):
+class Journal(LogReader, Protocol):
     @property
-    def state(self) -> State: ...
+    def state(self) -> SessionState: ...
 
     async def record(self, what: Sequence[Record] | Decide, *, sync: bool = False) -> bool:
         """Commits records, waiting out a full disk, and says whether there were any.

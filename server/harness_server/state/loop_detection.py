@@ -16,12 +16,12 @@ NUDGE_AT_FAILURES = 3
 # One return to an earlier version is just taking an edit back.
 NUDGE_AT_RETURNS = 2
 # After a nudge, this many more end in a pause.
-PATIENCE = 2
+REPEATS_AFTER_NUDGE = 2
 # Times, ports and process ids differ from run to run.
 _NUMBERS = re.compile(r"0x[0-9a-f]+|[0-9]+")
 
 
-class Habit(Struct):
+class Repetition(Struct):
     """A call that keeps failing, with its tool as the subject; or a file that keeps going back."""
 
     subject: str
@@ -32,11 +32,11 @@ class Habit(Struct):
     tended: bool = False
 
 
-class Loops(Struct):
+class LoopDetector(Struct):
     # By a digest of the call.
-    failing: dict[str, Habit] = field(default_factory=dict)
+    failing: dict[str, Repetition] = field(default_factory=dict)
     # By path, with the versions that edits have given it.
-    returning: dict[str, Habit] = field(default_factory=dict)
+    returning: dict[str, Repetition] = field(default_factory=dict)
     versions: dict[str, set[str | None]] = field(default_factory=dict)
 
     def called(self, tool: str, arguments: dict[str, Any], result: ev.ToolResult, *, wrote: bool) -> None:
@@ -44,16 +44,16 @@ class Loops(Struct):
         if not (failed or self.failing):
             return
         key = digest(msgspec.json.encode([tool, arguments], order="sorted"))
-        habit = self.failing.pop(key, Habit(tool))
+        repetition = self.failing.pop(key, Repetition(tool))
         if wrote:
             # With the files changed, another call may well go differently, as when a test is run again.
             self.failing.clear()
         if failed:
             error = digest(_NUMBERS.sub("", result.output).encode())
-            if habit.tended and error != habit.error:
+            if repetition.tended and error != repetition.error:
                 # Progress that no checkpoint sees, such as a package that was installed.
-                habit = Habit(tool)
-            self.failing[key] = Habit(tool, habit.count + 1, habit.nudged_at, error)
+                repetition = Repetition(tool)
+            self.failing[key] = Repetition(tool, repetition.count + 1, repetition.nudged_at, error)
         elif tool == "shell":
             for other in self.failing.values():
                 other.tended = True
@@ -63,36 +63,39 @@ class Loops(Struct):
         seen = self.versions.setdefault(path, set())
         seen.add(before)
         if after in seen:
-            self.returning.setdefault(path, Habit(path)).count += 1
+            self.returning.setdefault(path, Repetition(path)).count += 1
         else:
             self.returning.pop(path, None)
 
     def nudged(self) -> None:
-        for habit in self._new_habits():
-            habit.nudged_at = habit.count
+        for repetition in self._new_habits():
+            repetition.nudged_at = repetition.count
 
     def respond(self, folder: Path) -> Record | None:
         every = (*self.failing.values(), *self.returning.values())
-        stuck = [each for each in every if each.nudged_at and each.count >= each.nudged_at + PATIENCE]
+        stuck = [
+            each for each in every if each.nudged_at and each.count >= each.nudged_at + REPEATS_AFTER_NUDGE
+        ]
         if not (habits := stuck or self._new_habits()):
             return None
-        habit = habits[0]
-        if habit.subject in self.returning:
-            seen = f"Edits keep taking {file_list([habit.subject], folder)[1:-1]} back to an earlier version."
+        repetition = habits[0]
+        if repetition.subject in self.returning:
+            name = file_list([repetition.subject], folder)[1:-1]
+            seen = f"Edits keep taking {name} back to an earlier version."
             advice = "Neither version solves it. Read the file and the errors again, and try something new."
         else:
-            tool = file_list([clip(habit.subject, 80)], None)[1:-1]
-            seen = f"The same {tool} call has failed {habit.count} times."
+            tool = file_list([clip(repetition.subject, 80)], None)[1:-1]
+            seen = f"The same {tool} call has failed {repetition.count} times."
             advice = "Do not repeat it. Read its error, then change the arguments or use another tool."
         notice = Private(notice=f"{seen} {advice} If you cannot go on, say what stops you.")
         if stuck:
             return Record(ev.TurnPaused("looping", f"{seen} Send a message to set the model right."), notice)
         return Record(ev.Nudge("looping", f"{seen} The model was told to try another way."), notice)
 
-    def _new_habits(self) -> list[Habit]:
+    def _new_habits(self) -> list[Repetition]:
         return [
-            habit
+            repetition
             for habits, least in ((self.failing, NUDGE_AT_FAILURES), (self.returning, NUDGE_AT_RETURNS))
-            for habit in habits.values()
-            if habit.count >= least and not habit.nudged_at
+            for repetition in habits.values()
+            if repetition.count >= least and not repetition.nudged_at
         ]

@@ -7,34 +7,34 @@ import msgspec
 from harness_protocol.events import ToolResult, UserCommand
 from harness_protocol.values import Attachment
 from harness_server.common.file_list import file_list
-from harness_server.common.text import inert
+from harness_server.common.text import escape_tags
 
 ANSWER_IN_JSON = (
     "Your last reply must be one JSON value that is valid against the schema, with no other text."
 )
 
 
-def wanted_shape(schema: dict[str, Any]) -> str:
+def output_schema(schema: dict[str, Any]) -> str:
     words = f"A program will read your answer. Do the task first. {ANSWER_IN_JSON} The JSON Schema is below."
     return f"\n\n{notice(words, msgspec.json.encode(schema).decode())}"
 
 
 def attachment(file: Attachment) -> str:
-    return f"\n\n<file path={file_list([file.path], None)[1:-1]}>\n{inert(file.text, 'file')}\n</file>"
+    return f"\n\n<file path={file_list([file.path], None)[1:-1]}>\n{escape_tags(file.text, 'file')}\n</file>"
 
 
 def user_command(event: UserCommand) -> str:
     return notice("For your information, the user ran this.", f"$ {event.command}\n{event.output}")
 
 
-def acceptance(result: ToolResult) -> str:
+def subagent_merge(result: ToolResult) -> str:
     outcome = {"ok": "are in the project now", "unknown": "may be in the project only in part"}
     return notice(
         f"A subagent's changes {outcome.get(result.status, 'are NOT in the project')}.", result.output
     )
 
 
-def kept_in(worktree: str, child_id: str) -> str:
+def changes_kept(worktree: str, child_id: str) -> str:
     name = child_id[:8]
     return (
         f"The changes stay in the worktree {worktree}. The user can run `harness worktree diff {name}`, "
@@ -43,5 +43,5 @@ def kept_in(worktree: str, child_id: str) -> str:
 
 
 def notice(words: str, quoted: str | None) -> str:
-    output = f"\n<output>\n{inert(quoted, 'output')}\n</output>" if quoted else ""
+    output = f"\n<output>\n{escape_tags(quoted, 'output')}\n</output>" if quoted else ""
     return f"<harness>{words}</harness>{output}"

@@ -14,7 +14,7 @@ from harness_server.store.records import NOTHING, Plan, Private, Record
 _NO_PLAN = Plan()
 
 
-class Planner(Struct):
+class PlanState(Struct):
     plan: Plan = _NO_PLAN
     # Whether it still binds: until a turn ends with no step left to do.
     open: bool = False
@@ -22,7 +22,7 @@ class Planner(Struct):
     unannounced: bool = False
     gone_stale: list[int] = field(default_factory=list)
     # What commands wrote outside the write set, until that is reported.
-    strays: list[str] = field(default_factory=list)
+    off_plan_writes: list[str] = field(default_factory=list)
 
     @property
     def write_set(self) -> tuple[Glob, ...] | None:
@@ -46,18 +46,19 @@ class Planner(Struct):
             case ev.PlanUpdated():
                 self.unannounced, self.gone_stale = False, []
             case ev.Nudge(reason="write_set"):
-                self.strays = []
+                self.off_plan_writes = []
             case ev.TurnEnded():
                 self.open = any(step.status in ("pending", "active") for step in self.plan.steps)
 
-    def news(self) -> list[Record]:
+    def pending_records(self) -> list[Record]:
         records = []
         if self.unannounced:
             notice = f"The files of plan {_numbered(self.gone_stale)} have changed. Check that work again."
             private = Private(notice=notice) if self.gone_stale and self.open else NOTHING
             records.append(Record(ev.PlanUpdated(self.plan.steps, self.plan.accepted), private))
-        if self.strays:
-            seen = f"A command wrote outside the plan: {file_list(self.strays, Path(self.plan.folder))}."
+        if self.off_plan_writes:
+            names = file_list(self.off_plan_writes, Path(self.plan.folder))
+            seen = f"A command wrote outside the plan: {names}."
             notice = f"{seen} Put that back if it was a mistake, or else tell the user."
             records.append(Record(ev.Nudge("write_set", seen), Private(notice=notice)))
         return records
@@ -73,10 +74,12 @@ class Planner(Struct):
 
     def _note_strays(self, written: Sequence[str]) -> None:
         if written and (allowed := self.write_set) is not None:
-            self.strays += [path for path in written if not any(each.covers(Path(path)) for each in allowed)]
+            self.off_plan_writes += [
+                path for path in written if not any(each.covers(Path(path)) for each in allowed)
+            ]
 
     def _outdate(self, paths: Sequence[str], *, undone: bool = False) -> None:
-        before, self.plan = self.plan, steps.after_writes(self.plan, paths, undone=undone)
+        before, self.plan = self.plan, steps.mark_stale(self.plan, paths, undone=undone)
         pairs = enumerate(zip(before.steps, self.plan.steps, strict=True), 1)
         self.gone_stale += [number for number, (old, new) in pairs if old != new]
         self.unannounced |= bool(self.gone_stale)

@@ -11,23 +11,29 @@ from harness_protocol import events as ev
 from harness_protocol.values import Check, ClientTool, Limits, RecordedReply, Restrictions
 from harness_server import plans
 from harness_server.mcp import proxy_tool
-from harness_server.mcp.tool_filter import Choice
+from harness_server.mcp.tool_filter import ToolFilter
 from harness_server.permissions.globs import Glob
-from harness_server.providers.conversation import AssistantMessage, Call, CallResult, Native, UserMessage
+from harness_server.providers.conversation import (
+    AssistantMessage,
+    Call,
+    CallResult,
+    NativeBlocks,
+    UserMessage,
+)
 from harness_server.state import notices
-from harness_server.state.checks import Review
-from harness_server.state.file_changes import Ledger
+from harness_server.state.checks import CheckState
+from harness_server.state.file_changes import FileChanges
 from harness_server.state.history import Entry, History, Kind
-from harness_server.state.hooks import START_NOTICE, Starts
-from harness_server.state.instructions import Briefed
-from harness_server.state.plan import Planner
+from harness_server.state.hooks import START_NOTICE, SessionStartState
+from harness_server.state.instructions import InstructionState
+from harness_server.state.plan import PlanState
 from harness_server.state.rebase import rebased
-from harness_server.state.skills import KnownSkills
-from harness_server.state.subagent import Report
+from harness_server.state.skills import SkillState
+from harness_server.state.subagent import SubagentReport
 from harness_server.state.turn import Turn
 from harness_server.store.records import (
-    Briefing,
     Checkout,
+    InstructionSources,
     Location,
     Origin,
     Private,
@@ -39,7 +45,7 @@ from harness_server.store.records import (
 _RELOADED = "<harness>The user reloaded the instruction files. These replace the ones at the start.</harness>"
 
 
-class State(Struct):
+class SessionState(Struct):
     # Where the work is done.
     folder: str | None = None
     root: str | None = None
@@ -64,8 +70,8 @@ class State(Struct):
     # Of a child session. `agent` is the outside agent that does its work, if one does.
     origin: Origin | None = None
     agent: str | None = None
-    report: Report = field(default_factory=Report)
-    mcp_choice: Choice = field(default_factory=Choice)
+    report: SubagentReport = field(default_factory=SubagentReport)
+    mcp_choice: ToolFilter = field(default_factory=ToolFilter)
     prompt_id: str = ""
     env: StoredEnv = field(default_factory=lambda: StoredEnv({}, ()))
     turn: Turn | None = None
@@ -75,14 +81,14 @@ class State(Struct):
     inbox: dict[str, ev.UserMessage] = field(default_factory=dict)
     history: History = field(default_factory=History)
     # The daemon's own words, which wait for a point where they can join the history.
-    untold: list[Entry] = field(default_factory=list)
-    briefed: Briefed = field(default_factory=Briefed)
-    ledger: Ledger = field(default_factory=Ledger)
-    planner: Planner = field(default_factory=Planner)
-    starts: Starts = field(default_factory=Starts)
+    pending_notices: list[Entry] = field(default_factory=list)
+    instruction_state: InstructionState = field(default_factory=InstructionState)
+    file_changes: FileChanges = field(default_factory=FileChanges)
+    plan_state: PlanState = field(default_factory=PlanState)
+    session_start: SessionStartState = field(default_factory=SessionStartState)
     # Until the first reply after the start or a compaction, the index of notes may be told, once.
     index_due: bool = True
-    skills: KnownSkills = field(default_factory=KnownSkills)
+    skills: SkillState = field(default_factory=SkillState)
     # By command, whether a check passed on the files as the last turn left them.
     passing: dict[str, bool] = field(default_factory=dict)
     # The seq of the latest event in which the model changed the project, or may have.
@@ -98,7 +104,9 @@ class State(Struct):
     @property
     def write_set(self) -> tuple[Glob, ...] | None:
         return (
-            plans.write_set(self.origin.plan) if self.origin and self.origin.plan else self.planner.write_set
+            plans.write_set(self.origin.plan)
+            if self.origin and self.origin.plan
+            else self.plan_state.write_set
         )
 
     @property
@@ -106,7 +114,7 @@ class State(Struct):
         return self.turn if self.turn and not self.turn.paused else None
 
     @property
-    def held(self) -> bool:
+    def needs_resume(self) -> bool:
         """Its turn is paused until a person says to go on."""
         return bool(self.turn and self.turn.paused not in (None, "awaiting_human", "awaiting_child"))
 
@@ -115,7 +123,7 @@ class State(Struct):
         return bool(self.turn and self.turn.careful)
 
     @property
-    def mode_in_force(self) -> str:
+    def effective_mode(self) -> str:
         if self.turn and self.turn.planning:
             return "read-only"
         return "ask" if self.careful and self.mode != "read-only" else self.mode
@@ -128,17 +136,17 @@ class State(Struct):
     def steering(self) -> list[ev.UserMessage]:
         return [message for message in self.inbox.values() if message.delivery == "steer"]
 
-    def fold(self, records: Iterable[Record]) -> "State":
+    def fold(self, records: Iterable[Record]) -> "SessionState":
         for record in records:
             event, private = record.event, record.private
             written = _written(private.saved) if private.saved else []
             self._apply(event, private)
             if (written or private.unsaved) and not isinstance(event, ev.CheckResult | ev.HookResult):
                 self.last_edit = event.seq
-            self.planner.apply(event, private, written)
+            self.plan_state.apply(event, private, written)
             if turn := self.turn:
                 self._apply_in_turn(turn, event, private)
-                turn.review.apply(event, private, written)
+                turn.check_state.apply(event, private, written)
                 if self.origin:
                     self.report.apply(event, private, turn)
         return self
@@ -149,15 +157,15 @@ class State(Struct):
             # A compaction drops instructions, and the index is then told afresh.
             afresh = isinstance(event, ev.NotesLoaded | ev.SkillsListed) or private.notice == START_NOTICE
             kind: Kind = "instructions" if afresh else "notice"
-            self.untold.append(Entry(kind, event.seq, UserMessage(text)))
+            self.pending_notices.append(Entry(kind, event.seq, UserMessage(text)))
         self.env = private.env or self.env
         # A message that joins a turn is no consent to going on elsewhere, and a pause only reports.
         if private.location and not (self.turn and isinstance(event, ev.UserMessage | ev.TurnPaused)):
             self.location = private.location
-        self.briefed.touched.update(private.touched)
-        self.ledger.apply(event, private)
+        self.instruction_state.touched.update(private.touched)
+        self.file_changes.apply(event, private)
         self.skills.apply(event, private)
-        self.starts.apply(event, private)
+        self.session_start.apply(event, private)
         match event:
             case ev.SessionCreated():
                 self.folder, self.model, self.mode, self.bare = (
@@ -175,7 +183,7 @@ class State(Struct):
                 if self.checkout:
                     self.folder, self.root = self.checkout.folder, self.checkout.root
                 self.origin, self.agent = private.origin, event.agent
-                self.mcp_choice = Choice.of(event.tools, private.origin)
+                self.mcp_choice = ToolFilter.of(event.tools, private.origin)
             case ev.SessionForked():
                 self.origin = None
             case ev.SessionConfigured():
@@ -188,15 +196,15 @@ class State(Struct):
                 self._instruct(event, private.briefing)
             case ev.NotesLoaded():
                 self.index_due = False
-                self._tell_if_next()
+                self._flush_notices_before_request()
             case ev.SkillsListed():
-                self._tell_if_next()
+                self._flush_notices_before_request()
             case ev.FilesChanged():
                 self.outdated.update(event.paths)
-                self._tell_if_next()
+                self._flush_notices_before_request()
             case ev.HookResult():
                 self.seen.update(private.seen or {})
-                self._tell_if_next()
+                self._flush_notices_before_request()
             case ev.Undone() | ev.Redone():
                 self.outdated.update(event.restored)
                 self.passing = {}
@@ -210,7 +218,9 @@ class State(Struct):
                 self.outdated.difference_update(private.seen or {})
             case ev.UserCommand():
                 self.passing = {}
-                self.untold.append(Entry("notice", event.seq, UserMessage(notices.user_command(event))))
+                self.pending_notices.append(
+                    Entry("notice", event.seq, UserMessage(notices.user_command(event)))
+                )
             case ev.MessageWithdrawn():
                 del self.inbox[event.message_id]
             case ev.TurnStarted():
@@ -218,26 +228,31 @@ class State(Struct):
                     event.turn_id or "",
                     datetime.fromisoformat(event.time),
                     at_root=self.folder == self.root,
-                    review=Review(dict(self.passing)),
+                    check_state=CheckState(dict(self.passing)),
                 )
             case ev.CompactionStarted():
                 self.compacting = event.reason
             case ev.Compacted():
                 entries = msgspec.json.decode(private.history or "[]", type=list[Entry])
                 overflows = self.history.overflows + (self.compacting == "overflow")
-                self.history, self.compacting = self.history.compacted(self.briefed.opening, entries), None
+                self.history, self.compacting = (
+                    self.history.compacted(self.instruction_state.opening, entries),
+                    None,
+                )
                 self.history.overflows = overflows
-                self.untold = [entry for entry in self.untold if entry.kind != "instructions"]
-                self.briefed.forget_nested()
+                self.pending_notices = [
+                    entry for entry in self.pending_notices if entry.kind != "instructions"
+                ]
+                self.instruction_state.forget_nested()
                 self.index_due = True
                 self._restate_plan(event.seq)
                 self._restate_hooks(event.seq)
             case ev.Warned(kind="compaction_failed"):
                 self.compacting = None
             case ev.Warned(kind="instructions_deferred"):
-                self._tell()
+                self._flush_notices()
             case ev.Warned():
-                self.briefed.changed.update(private.changed)
+                self.instruction_state.changed.update(private.changed)
 
     def _move(self, folder: str, root: str, checkout: Checkout | None) -> None:
         """The paths that it knows follow the project, so that undo and the checks find their files."""
@@ -245,9 +260,9 @@ class State(Struct):
         if not checkout:
             self.folder, self.root = folder, root
         for name in (
-            "ledger",
-            "briefed",
-            "planner",
+            "file_changes",
+            "instruction_state",
+            "plan_state",
             "skills",
             "report",
             "restrictions",
@@ -257,55 +272,59 @@ class State(Struct):
         ):
             setattr(self, name, rebased(getattr(self, name), old, root))
         if self.turn:
-            self.turn.review = rebased(self.turn.review, old, root)
+            self.turn.check_state = rebased(self.turn.check_state, old, root)
             for call in self.turn.calls.values():
                 call.checkout = rebased(call.checkout, old, root)
 
     def _restate_plan(self, seq: int) -> None:
-        if self.planner.open:
-            text = notices.notice("Your plan stands as below.", plans.as_text(self.planner.plan, whole=True))
+        if self.plan_state.open:
+            text = notices.notice(
+                "Your plan stands as below.", plans.as_text(self.plan_state.plan, whole=True)
+            )
             # Of this kind, so that the next compaction drops it for a fresh one.
-            self.untold.append(Entry("instructions", seq, UserMessage(text)))
-            self._tell_if_next()
+            self.pending_notices.append(Entry("instructions", seq, UserMessage(text)))
+            self._flush_notices_before_request()
 
     def _restate_hooks(self, seq: int) -> None:
-        for context in self.starts.lasting:
-            self.untold.append(Entry("instructions", seq, UserMessage(notices.notice(START_NOTICE, context))))
-            self._tell_if_next()
+        for context in self.session_start.lasting:
+            self.pending_notices.append(
+                Entry("instructions", seq, UserMessage(notices.notice(START_NOTICE, context)))
+            )
+            self._flush_notices_before_request()
 
-    def _instruct(self, event: ev.Instructions, briefing: Briefing) -> None:
+    def _instruct(self, event: ev.Instructions, briefing: InstructionSources) -> None:
         if briefing.directory:
-            self.untold.append(Entry("instructions", event.seq, UserMessage(event.text)))
-            self._tell()
+            self.pending_notices.append(Entry("instructions", event.seq, UserMessage(event.text)))
+            self._flush_notices()
         elif not self.history.entries:
             self.history.opening = event.text
-        elif event.text != self.briefed.opening:
+        elif event.text != self.instruction_state.opening:
             text = f"{_RELOADED}\n\n{event.text or 'There are none now.'}"
-            self.untold.append(Entry("instructions", event.seq, UserMessage(text)))
-        self.briefed.apply(event.text, briefing)
+            self.pending_notices.append(Entry("instructions", event.seq, UserMessage(text)))
+        self.instruction_state.apply(event.text, briefing)
 
     def _apply_in_turn(self, turn: Turn, event: ev.Event, private: Private) -> None:
         turn.apply(event, private)
         match event:
             case ev.MessageDelivered():
                 message = self.inbox.pop(event.message_id)
-                self._tell()
+                self._flush_notices()
                 turn.careful |= message.careful
                 turn.planning |= message.planning
                 text = (message.prompt or message.text) + "".join(
                     map(notices.attachment, message.attachments)
                 )
                 if message.schema is not None:
-                    turn.schema, turn.misfits = message.schema, 0
-                    text += notices.wanted_shape(message.schema)
+                    turn.schema, turn.schema_retries = message.schema, 0
+                    text += notices.output_schema(message.schema)
                 self.history.append(Entry("user", message.seq, UserMessage(text, message.images)))
             case ev.AssistantMessage():
                 self.replies = self.replies and self.replies[1:]
                 if not event.usage.estimated:
                     self.history.measured = event.usage.input_tokens, self.history.tokens
-                native = Native(*private.native) if private.native else None
+                native = NativeBlocks(*private.native) if private.native else None
                 self.history.append(Entry("reply", event.seq, AssistantMessage(event.text, native=native)))
-                self.briefed.touched.clear()
+                self.instruction_state.touched.clear()
                 self.index_due = False
             case ev.ToolCall(by_daemon=False):
                 made = turn.calls[event.call_id].request
@@ -315,7 +334,9 @@ class State(Struct):
             case ev.ToolResult():
                 call = turn.calls.pop(event.call_id)
                 if call.checkout:
-                    self.untold.append(Entry("notice", event.seq, UserMessage(notices.acceptance(event))))
+                    self.pending_notices.append(
+                        Entry("notice", event.seq, UserMessage(notices.subagent_merge(event)))
+                    )
                 elif not call.unsandboxed:
                     result = CallResult(
                         call.request.wire_id, event.output, event.status != "ok", event.images
@@ -325,24 +346,24 @@ class State(Struct):
                 self.outdated.difference_update(private.seen or {})
                 self.outdated.update(private.changed)
                 if not turn.calls and not turn.answered:
-                    self._tell()
+                    self._flush_notices()
             case ev.TurnResumed() | ev.Nudge() | ev.PlanUpdated():
-                self._tell_if_next()
+                self._flush_notices_before_request()
             case ev.Warned() if private.location:
-                self._tell_if_next()
+                self._flush_notices_before_request()
             case ev.TurnEnded():
-                self.turn, self.passing = None, turn.review.known()
+                self.turn, self.passing = None, turn.check_state.known()
 
-    def _tell_if_next(self) -> None:
+    def _flush_notices_before_request(self) -> None:
         """If the turn's next move is a request."""
         if self.turn and not self.turn.calls and not self.turn.answered:
-            self._tell()
+            self._flush_notices()
 
-    def _tell(self) -> None:
+    def _flush_notices(self) -> None:
         # Only called where no request can be in flight, so that a reply follows exactly what it was sent.
-        for entry in self.untold:
+        for entry in self.pending_notices:
             self.history.append(entry)
-        self.untold.clear()
+        self.pending_notices.clear()
 
 
 def _written(saved: Saved) -> list[str]:

@@ -6,11 +6,11 @@ from harness_protocol import events as ev
 from harness_server.store.records import Private
 
 
-class KnownSkills(Struct):
+class SkillState(Struct):
     # Whether to look for news before the next request.
     due: bool = True
     # By name, a digest of each description that the model has been offered since the last compaction.
-    told: dict[str, str] = field(default_factory=dict)
+    sent: dict[str, str] = field(default_factory=dict)
     # The names of those that were loaded, and the real folders that may therefore be read unasked.
     loaded: list[str] = field(default_factory=list)
     folders: set[str] = field(default_factory=set)
@@ -24,9 +24,9 @@ class KnownSkills(Struct):
             case ev.TurnStarted():
                 self.due = True
             case ev.Compacted():
-                self.due, self.told = True, {}
+                self.due, self.sent = True, {}
             case ev.SkillsListed():
-                self.due, self.told = False, private.skills or {}
+                self.due, self.sent = False, private.skills or {}
             case ev.AssistantMessage():
                 self.due = False
             case ev.Warned(kind="skill_unusable"):

@@ -11,7 +11,7 @@ from harness_server.state.turn import Spent, Turn
 from harness_server.store.records import Change, Private
 
 
-class Report(Struct):
+class SubagentReport(Struct):
     task: str | None = None
     # Its last words, and why it last stopped.
     answer: str = ""
@@ -39,10 +39,10 @@ class Report(Struct):
                 self.stop = event
             case ev.TurnEnded():
                 self.stop, self.spent = event, self.spent + turn.spent_before + turn.spent
-                self.unsaved |= turn.review.unsaved
+                self.unsaved |= turn.check_state.unsaved
 
 
-def joint_changes(reports: Sequence[Report]) -> dict[str, Change]:
+def joint_changes(reports: Sequence[SubagentReport]) -> dict[str, Change]:
     """By path, what they did together to each file that more than one of them changed."""
     writers = Counter(path for each in reports for path in {change[0] for _, change in each.changes})
     together = TurnChanges("")

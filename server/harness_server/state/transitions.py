@@ -6,7 +6,7 @@ from pathlib import Path
 from harness_protocol import events as ev
 from harness_protocol.values import Actor, CallStatus, EndReason, Failure, PauseReason
 from harness_server.state import notices
-from harness_server.state.session import State
+from harness_server.state.session import SessionState
 from harness_server.state.turn import OpenCall
 from harness_server.store.records import NOTHING, Private, Record, new_id
 
@@ -18,7 +18,7 @@ def start_turn(message_id: str) -> list[Record]:
     return [Record(ev.TurnStarted(turn_id=new_id())), Record(ev.MessageDelivered(message_id))]
 
 
-def deliver_steering(state: State) -> list[Record]:
+def deliver_steering(state: SessionState) -> list[Record]:
     return [Record(ev.MessageDelivered(message.message_id)) for message in state.steering]
 
 
@@ -28,25 +28,25 @@ def pause(reason: PauseReason, message: str | None = None, private: Private = NO
 
 def result(call: OpenCall, status: CallStatus, output: str) -> Record:
     if call.checkout:
-        output += "\n" + notices.kept_in(call.checkout.path, call.request.arguments["session_id"])
+        output += "\n" + notices.changes_kept(call.checkout.path, call.request.arguments["session_id"])
     return Record(ev.ToolResult(call.id, call.request.tool, status, output, 0))
 
 
-def finish(state: State, answer: str | None = None) -> list[Record]:
+def finish(state: SessionState, answer: str | None = None) -> list[Record]:
     """Ends an answered turn, unless a steering message came in at the last moment."""
     return deliver_steering(state) or [*_left_behind(state, ()), *_end(state, "done", None, answer)]
 
 
-def end(state: State, failure: Failure | None, close: Closer) -> list[Record]:
+def end(state: SessionState, failure: Failure | None, close: Closer) -> list[Record]:
     """Ends the turn whatever is open in it."""
     return [*_close_calls(state, None, close), *_end(state, "error" if failure else "done", failure)]
 
 
-def request_cancel(state: State, by: Actor | None) -> list[Record]:
+def request_cancel(state: SessionState, by: Actor | None) -> list[Record]:
     return [Record(ev.CancelRequested(by))] if state.turn and not state.turn.cancel else []
 
 
-def cancel(state: State, by: Actor | None, close: Closer) -> list[Record]:
+def cancel(state: SessionState, by: Actor | None, close: Closer) -> list[Record]:
     records = [Record(ev.MessageWithdrawn(message_id)) for message_id in state.inbox]
     if state.compacting:
         records.append(_not_compacted("It was cancelled."))
@@ -56,19 +56,23 @@ def cancel(state: State, by: Actor | None, close: Closer) -> list[Record]:
     return records
 
 
-def end_compaction(state: State, outcome: Record) -> list[Record]:
+def end_compaction(state: SessionState, outcome: Record) -> list[Record]:
     """Outside a turn, messages have waited for the compaction."""
     queued = None if state.turn else next(iter(state.inbox), None)
     return [outcome, *(start_turn(queued) if queued else ())]
 
 
-def give_up_compaction(state: State, why: str) -> list[Record]:
+def give_up_compaction(state: SessionState, why: str) -> list[Record]:
     return end_compaction(state, _not_compacted(why)) if state.compacting else []
 
 
-def unsaid(state: State, records: list[Record]) -> list[Record]:
+def drop_repeated_warnings(state: SessionState, records: list[Record]) -> list[Record]:
     """Leaves out warnings about instruction files that were given while these were being made."""
-    return [record for record in records if not state.briefed.changed.intersection(record.private.changed)]
+    return [
+        record
+        for record in records
+        if not state.instruction_state.changed.intersection(record.private.changed)
+    ]
 
 
 def _not_compacted(why: str) -> Record:
@@ -79,7 +83,7 @@ def _not_compacted(why: str) -> Record:
     )
 
 
-def _close_calls(state: State, by: Actor | None, close: Closer) -> list[Record]:
+def _close_calls(state: SessionState, by: Actor | None, close: Closer) -> list[Record]:
     records = []
     if state.turn and (shown := state.turn.relayed):
         withdrawn = ev.ApprovalResolved(shown.event.approval_id, shown.event.call_id, "cancelled", by)
@@ -91,7 +95,7 @@ def _close_calls(state: State, by: Actor | None, close: Closer) -> list[Record]:
     return [*records, *_left_behind(state, records)]
 
 
-def _left_behind(state: State, closing: Sequence[Record]) -> list[Record]:
+def _left_behind(state: SessionState, closing: Sequence[Record]) -> list[Record]:
     """Warns of children's work that the turn ends without. `closing` is not in the state yet."""
     if not (turn := state.turn):
         return []
@@ -103,18 +107,25 @@ def _left_behind(state: State, closing: Sequence[Record]) -> list[Record]:
     return [Record(ev.Warned(message.format(child[:8]))) for child in children]
 
 
-def _end(state: State, reason: EndReason, failure: Failure | None, answer: str | None = None) -> list[Record]:
+def _end(
+    state: SessionState, reason: EndReason, failure: Failure | None, answer: str | None = None
+) -> list[Record]:
     queued = next(iter(state.inbox), None)
     return [*_ending(state, reason, failure, answer=answer), *(start_turn(queued) if queued else ())]
 
 
 def _ending(
-    state: State,
+    state: SessionState,
     reason: EndReason,
     failure: Failure | None,
     private: Private = NOTHING,
     answer: str | None = None,
 ) -> list[Record]:
     root = Path(state.root) if state.root else None
-    verdict, why = state.turn.review.verdict(root, finished=reason == "done") if state.turn else (None, None)
-    return [*state.planner.news(), Record(ev.TurnEnded(reason, failure, verdict, answer, why), private)]
+    verdict, why = (
+        state.turn.check_state.verdict(root, finished=reason == "done") if state.turn else (None, None)
+    )
+    return [
+        *state.plan_state.pending_records(),
+        Record(ev.TurnEnded(reason, failure, verdict, answer, why), private),
+    ]

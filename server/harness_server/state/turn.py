@@ -7,9 +7,9 @@ from msgspec import Struct, field
 
 from harness_protocol import events as ev
 from harness_server.providers.conversation import Call
-from harness_server.state.checks import Review
-from harness_server.state.hooks import Finished, Hearings
-from harness_server.state.loop_detection import Loops
+from harness_server.state.checks import CheckState
+from harness_server.state.hooks import FinishedCall, HookState
+from harness_server.state.loop_detection import LoopDetector
 from harness_server.store.records import Checkout, Location, Private
 
 SUBAGENT = "a subagent"
@@ -34,7 +34,7 @@ class OpenCall(Struct):
     # Set if the daemon made the call, to ask whether what this rule names may run outside the sandbox.
     unsandboxed: str | None = None
     # What the hooks before it have said, by hook.
-    heard: dict[str, ev.HookResult] = field(default_factory=dict)
+    hook_results: dict[str, ev.HookResult] = field(default_factory=dict)
 
     def unmerged_after(self, result: ev.ToolResult, private: Private, before: list[str]) -> list[str]:
         """What its result makes of `Turn.unmerged`."""
@@ -70,7 +70,7 @@ class Turn(Struct):
     cancel: ev.CancelRequested | None = None
     # The model has replied without a call, and nothing has come since.
     answered: bool = False
-    last_words: str = ""
+    last_reply: str = ""
     careful: bool = False
     # Its commands start where checks do, so one can stand for a check.
     at_root: bool = True
@@ -79,10 +79,10 @@ class Turn(Struct):
     reminded_of_plan: bool = False
     # What its answer must fit, and how many have not.
     schema: dict[str, Any] | None = None
-    misfits: int = 0
-    review: Review = field(default_factory=Review)
-    loops: Loops = field(default_factory=Loops)
-    hooks: Hearings = field(default_factory=Hearings)
+    schema_retries: int = 0
+    check_state: CheckState = field(default_factory=CheckState)
+    loops: LoopDetector = field(default_factory=LoopDetector)
+    hooks: HookState = field(default_factory=HookState)
     calls: dict[str, OpenCall] = field(default_factory=dict)
     started_calls: list[str] = field(default_factory=list)
     # Since a person last renewed its budget, and before that.
@@ -121,7 +121,7 @@ class Turn(Struct):
         if self.delegated:
             return False
         calls = (call for call in self.calls.values() if call.request.tool not in _NEED_NO_FOLDER)
-        return any(calls) or self.resumed or (self.answered and self.review.wrote)
+        return any(calls) or self.resumed or (self.answered and self.check_state.wrote)
 
     @property
     def waiting(self) -> OpenCall | None:
@@ -148,9 +148,9 @@ class Turn(Struct):
                 self.unpriced = event.model if isinstance(event, ev.AssistantMessage) else SUBAGENT
         match event:
             case ev.MessageDelivered():
-                self.answered, self.loops = False, Loops()
+                self.answered, self.loops = False, LoopDetector()
             case ev.AssistantMessage():
-                self.answered, self.last_words = not private.more, event.text
+                self.answered, self.last_reply = not private.more, event.text
                 self.spent.steps += 1
                 self.resumed, self.reported_location = False, None
             case ev.ToolCall(by_daemon=True) if not private.checkout:
@@ -188,7 +188,7 @@ class Turn(Struct):
             case ev.ChildApproval():
                 self.relayed = event if isinstance(event.event, ev.ApprovalRequested) else None
             case ev.HookResult(event="PreToolUse", call_id=str(call_id)) if private.hook:
-                self.calls[call_id].heard[private.hook] = event
+                self.calls[call_id].hook_results[private.hook] = event
                 # A hook that was added while an approval waited has a question of its own.
                 self.calls[call_id].allowed &= event.decision != "ask"
             case ev.CheckResult():
@@ -198,7 +198,7 @@ class Turn(Struct):
             case ev.Nudge(reason="checks" | "plan" | "hook" | "schema"):
                 self.answered = False
                 self.reminded_of_plan |= event.reason == "plan"
-                self.misfits += event.reason == "schema"
+                self.schema_retries += event.reason == "schema"
             case ev.TurnPaused():
                 self.paused, self.renewed = event.stop_reason, False
                 self.answered &= event.stop_reason != "repair_limit"
@@ -208,7 +208,7 @@ class Turn(Struct):
             case ev.TurnResumed():
                 if self.paused not in ("awaiting_human", "awaiting_child"):
                     self.spent_before, self.spent = self.spent_before + self.spent, -self.of_children
-                    self.recoveries, self.loops, self.renewed = 0, Loops(), True
+                    self.recoveries, self.loops, self.renewed = 0, LoopDetector(), True
                     self.unpriced = None
                 self.careful |= self.paused == "repair_limit"
                 self.paused, self.resumed = None, True
@@ -217,7 +217,7 @@ class Turn(Struct):
         if result.status != "unknown":
             self.recoveries = 0
         if self.calls[result.call_id].started:
-            self.hooks.finished.append(Finished(call.arguments, result))
+            self.hooks.finished.append(FinishedCall(call.arguments, result))
         self.unmerged = self.calls[result.call_id].unmerged_after(result, private, self.unmerged)
         changes = private.saved.changes if private.saved else ()
         self.loops.called(call.tool, call.arguments, result, wrote=bool(changes))
@@ -233,4 +233,4 @@ class Turn(Struct):
             and self.calls[result.call_id].started
             and result.status in ("ok", "error")
         ):
-            self.review.saw(str(call.arguments["command"]), passed=result.status == "ok")
+            self.check_state.note_command(str(call.arguments["command"]), passed=result.status == "ok")

@@ -11,7 +11,7 @@ from harness_server.store.database import Database
 from harness_server.store.records import Record, new_id
 
 
-class Permits:
+class GrantStore:
     """Every call consults these, so they are kept in memory until one changes."""
 
     def __init__(self, database: Database) -> None:
@@ -67,11 +67,11 @@ class Permits:
         return self._cached
 
 
-def add_grants(db: Connection, record: Record, family_id: str) -> None:
+def add_grants(db: Connection, record: Record, top_session_id: str) -> None:
     """In the transaction of the answer that gave them. A session shares its own with its children."""
     event = record.event
     if isinstance(event, ApprovalResolved) and event.scope:
-        session_id = family_id if event.scope == "session" else None
+        session_id = top_session_id if event.scope == "session" else None
         for rule in record.private.grants:
             grant = Grant(
                 new_id(), rule, event.scope, session_id, record.private.root or "", event.by, event.time

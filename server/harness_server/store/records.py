@@ -21,7 +21,7 @@ class StoredEnv(Struct, frozen=True, omit_defaults=True):
     fingerprints: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
 
-class Briefing(Struct, frozen=True, omit_defaults=True):
+class InstructionSources(Struct, frozen=True, omit_defaults=True):
     """Behind an `instructions` event. An opening block has `settings`, and a nested one `directory`."""
 
     sources: dict[str, str]
@@ -144,7 +144,7 @@ class Private(Struct, frozen=True, omit_defaults=True):
     # check_started, check_result: files that someone else changed before or during the check
     changed: tuple[str, ...] = ()
     # instructions
-    briefing: Briefing | None = None
+    briefing: InstructionSources | None = None
     # tool_result, user_message: the skill whose text the model is given
     skill: LoadedSkill | None = None
     # skills_listed: by name, a digest of each description on offer

@@ -64,7 +64,7 @@ class Passage(Struct, frozen=True):
     reply: str | None
 
 
-class Passages:
+class SearchIndex:
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -89,7 +89,7 @@ class Passages:
             del behind[: await self._database.write(lambda db: _index_some(db, behind), sync=False)]
 
 
-def enrol(db: Connection, records: Sequence[Record]) -> None:
+def add_session(db: Connection, records: Sequence[Record]) -> None:
     """Lets a new session's text be searched, unless it is bare or has no project."""
     placed = (each for each in records if isinstance(each.event, ev.SessionCreated | ev.SessionConfigured))
     # A fork's records may hold a move.

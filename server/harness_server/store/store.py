@@ -14,14 +14,14 @@ from harness_protocol.values import SessionInfo
 from harness_server.store.approvals import Approvals, track_approval
 from harness_server.store.database import Database
 from harness_server.store.devices import Devices
-from harness_server.store.grants import Permits, add_grants
+from harness_server.store.grants import GrantStore, add_grants
 from harness_server.store.notes import Notes
 from harness_server.store.paging import LAST_CHARACTER, bad_cursor, fitting
 from harness_server.store.projects import move_project
 from harness_server.store.records import NOTHING, Private, Record
-from harness_server.store.search_index import Passages, enrol
+from harness_server.store.search_index import SearchIndex, add_session
 from harness_server.store.shorten import EVENT_BLOB, shorten
-from harness_server.store.usage import Spending, track_spending
+from harness_server.store.usage import UsageStore, track_usage
 
 MAX_SESSIONS_PAGE = 1000
 
@@ -40,10 +40,10 @@ class Store:
         self._database = database
         self.approvals = Approvals(database)
         self.devices = Devices(database)
-        self.permits = Permits(database)
-        self.spending = Spending(database)
+        self.grant_store = GrantStore(database)
+        self.usage = UsageStore(database)
         self.notes = Notes(database)
-        self.passages = Passages(database)
+        self.search_index = SearchIndex(database)
 
     async def create(
         self,
@@ -79,7 +79,7 @@ class Store:
             )
             for record in records:
                 _insert(db, record)
-            enrol(db, records)
+            add_session(db, records)
             return info.session_id
 
         return await self._database.write(work, sync=True)
@@ -97,25 +97,25 @@ class Store:
                 _track_saved(db, record)
                 _track_folder(db, record)
                 add_grants(db, record, info.parent_id or info.session_id)
-                track_spending(db, info, record.event)
+                track_usage(db, info, record.event)
             return [shorten(_insert(db, record)) for record in records]
 
         bodies = await self._database.write(work, sync=sync)
         if any(record.private.grants for record in records):
-            self.permits.changed()
+            self.grant_store.changed()
         return bodies
 
     async def delete(self, session_id: str) -> None:
         await self._database.write(
             lambda db: db.execute("DELETE FROM sessions WHERE id = ?", (session_id,)).rowcount, sync=True
         )
-        self.permits.changed()
+        self.grant_store.changed()
 
     async def move_project(self, old: str, new: str, session_id: str, *, vacated: bool) -> None:
         await self._database.write(
             lambda db: move_project(db, old, new, session_id, vacated=vacated), sync=True
         )
-        self.permits.changed()
+        self.grant_store.changed()
 
     async def session_with_key(self, key: str) -> str | None:
         return await self._database.read(lambda db: _session_with_key(db, key))

@@ -41,7 +41,7 @@ _SUM = """
 """
 
 
-def track_spending(db: Connection, info: SessionInfo, event: Event) -> None:
+def track_usage(db: Connection, info: SessionInfo, event: Event) -> None:
     """Only for new events: the ones that a fork copies were paid for in the original."""
     if not isinstance(event, AssistantMessage | Compacted):
         return
@@ -79,7 +79,7 @@ class _Sum(Struct):
         return UsageRow(clip(name, MAX_NAME), self.steps, self.usage, cost, self.cost)
 
 
-class Spending:
+class UsageStore:
     def __init__(self, database: Database) -> None:
         self._database = database
 

@@ -20,7 +20,7 @@ from harness_server.permissions.access import Outside
 from harness_server.processes.capture import Excerpt
 from harness_server.tools.builtin import TOOLS
 from harness_server.tools.tool import OUTPUT_BYTES, Context, Output, Proposal, Tool, ToolError
-from harness_server.tools.toolbox import Source
+from harness_server.tools.toolbox import ToolSource
 
 # How long a client has to come back, after it lost its connection or the daemon started.
 GRACE_SECONDS = 5
@@ -64,7 +64,7 @@ class ClientTools:
         self._started = time.monotonic()
         self._lines: dict[str, _Line] = {}
 
-    def source(self, declared: Sequence[ClientTool], session_id: str, served_for: str) -> Source:
+    def source(self, declared: Sequence[ClientTool], session_id: str, served_for: str) -> ToolSource:
         """For a session's `Toolbox`. A child passes its parent's tools, and that id as `served_for`."""
         return {
             each.name: Tool(

@@ -65,7 +65,7 @@ def save(draft: Draft, ctx: Context) -> Output:
     if ctx.approved != _fingerprint(files):
         raise ToolError("Nothing was saved: a script changed after the user approved it. Call again.")
     for file in files:
-        with paths.explained("write", file.path, ctx):
+        with paths.as_tool_errors("write", file.path, ctx):
             replace_contents(file.path, file.text.encode())
             if file.text.startswith("#!"):
                 with open(file.path, "rb", opener=open_real) as opened:
@@ -90,8 +90,8 @@ def _files(draft: Draft, ctx: Context) -> list[_File]:
     assert ctx.policy
     if (targets := access(draft, ctx)) != ctx.access:
         raise ToolError("Nothing was saved: a link on the way to the skill's folder has changed. Call again.")
-    if other := discovery.named(draft.name, discovery.discover(ctx.folder, ctx.policy).skills):
-        where = paths.show(other.found.path, ctx)
+    if other := discovery.find_by_name(draft.name, discovery.discover(ctx.folder, ctx.policy).skills):
+        where = paths.show(other.candidate.path, ctx)
         raise ToolError(f"{draft.name} exists already. Choose another name, or use edit_file on {where}.")
     description = msgspec.json.encode(" ".join(draft.description.split())).decode()
     main = f"---\nname: {draft.name}\ndescription: {description}\n---\n\n{draft.text.strip()}\n"
@@ -100,7 +100,7 @@ def _files(draft: Draft, ctx: Context) -> list[_File]:
     for file in files:
         name = paths.show(file.path, ctx)
         # The preview would hide a secret, and the person is to see all that is saved.
-        if ctx.redactor.secrets_in(file.text) or placeholders.lookalikes(file.text):
+        if ctx.redactor.secrets_in(file.text) or placeholders.find_all(file.text):
             raise ToolError(f"{name} would hold a secret. Have it read that from a variable instead.")
         if os.path.lexists(file.path) and _read(file.path, ctx) != file.text.encode():
             raise ToolError(f"{name} exists already. Choose another name for the skill.")
@@ -122,7 +122,7 @@ def _script(name: str, ctx: Context) -> str:
 
 
 def _read(path: Path, ctx: Context) -> bytes:
-    with paths.explained("read", path, ctx), content.open_regular(path) as file:
+    with paths.as_tool_errors("read", path, ctx), content.open_regular(path) as file:
         return file.read(2 * MAX_SCRIPT_BYTES)
 
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-class Patience:
+class Deadline:
     """Tells work in a thread when to give up: its call was cancelled, or its time is used."""
 
     def __init__(self, seconds: float) -> None:
@@ -17,20 +17,20 @@ class Patience:
         self._deadline = time.monotonic() + seconds
 
     @property
-    def over(self) -> bool:
+    def expired(self) -> bool:
         return self.cancelled.is_set() or time.monotonic() > self._deadline
 
 
-async def patiently(work: Callable[[Patience], T], seconds: float) -> T:
+async def run_cancellable(work: Callable[[Deadline], T], seconds: float) -> T:
     """For work that changes nothing. A cancellation returns at once, and the work stops when it notices."""
-    patience = Patience(seconds)
+    deadline = Deadline(seconds)
     try:
-        return await asyncio.to_thread(work, patience)
+        return await asyncio.to_thread(work, deadline)
     finally:
-        patience.cancelled.set()
+        deadline.cancelled.set()
 
 
-async def to_the_end(work: Callable[[], T]) -> T:
+async def run_shielded(work: Callable[[], T]) -> T:
     """For writes. A cancellation waits for the work, so that no file changes after its call has ended."""
     future = asyncio.get_running_loop().run_in_executor(None, work)
     try:

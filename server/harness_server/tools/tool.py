@@ -12,8 +12,8 @@ from harness_server.common.images import Picture
 from harness_server.memory import Memory
 from harness_server.permissions.access import Access
 from harness_server.permissions.policy import Policy
-from harness_server.processes.jobs import Shells
-from harness_server.processes.sandbox.config import Confinement
+from harness_server.processes.jobs import ShellManager
+from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.redaction import Redactor
 from harness_server.settings.schema import AgentSettings
 from harness_server.store.records import LoadedSkill, Plan
@@ -32,7 +32,7 @@ class Denied(ToolError):
     """A rule stopped the call, on what could be learnt only once it ran."""
 
 
-class Past(Protocol):
+class LogReader(Protocol):
     """The session's own log."""
 
     async def events(self, after: int, through: int) -> list[Event]: ...
@@ -48,11 +48,11 @@ class Context(Struct, frozen=True):
     seen: Mapping[str, str]
     # Whether a file met on the way (a search hit, a near match) may be shown to the model.
     may_show: Callable[[Path], bool]
-    shells: Shells
+    shells: ShellManager
     env: Mapping[str, str]
     # Sends live output to the clients. Call it on the event loop.
     emit: Callable[[str], None]
-    past: Past
+    log: LogReader
     redactor: Redactor
     # The plan that binds, and whether the turn waits for a person to accept one.
     plan: Plan = field(default_factory=Plan)
@@ -60,7 +60,7 @@ class Context(Struct, frozen=True):
     # What a person answered, if the call was a question.
     answer: str | None = None
     # None if commands run unconfined.
-    confinement: Confinement | None = None
+    sandbox_config: SandboxConfig | None = None
     # What the gate decided on. A tool touches no other path, even if a link has changed since.
     access: Access | None = None
     # The fingerprint of the proposal that a person allowed, if one was asked.

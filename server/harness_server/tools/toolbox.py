@@ -10,13 +10,13 @@ from harness_server.tools.builtin import TOOLS
 from harness_server.tools.tool import Tool, ToolError
 
 # Finds a tool that is not built in. It runs in a thread, and may raise `ToolError`.
-Source = Callable[[str], Tool[Any] | None]
+ToolSource = Callable[[str], Tool[Any] | None]
 
 
 class Toolbox(Struct, frozen=True):
     # The names in the session's prompt.
     offered: Sequence[str]
-    sources: Sequence[Source] = ()
+    sources: Sequence[ToolSource] = ()
 
     def find(self, name: str) -> Tool[Any]:
         if name in self.offered and name in TOOLS:

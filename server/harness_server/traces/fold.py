@@ -13,7 +13,7 @@ from harness_protocol.calls import subject
 from harness_protocol.traces import EntryKind, TraceEntry, TraceTotals, TraceTurn
 from harness_protocol.values import Failure, Usage
 from harness_server.common.text import clip
-from harness_server.traces.lines import LINE, line, telling
+from harness_server.traces.lines import LINE, failure_line, line
 
 _MILLISECOND = timedelta(milliseconds=1)
 
@@ -137,7 +137,7 @@ class Tracer(Struct):
             case ev.ToolResult():
                 self._start_call(event.call_id)
                 failed = event.status not in ("ok", "cancelled")
-                detail = telling(event.output) if failed else ""
+                detail = failure_line(event.output) if failed else ""
                 spent = {"usage": event.usage, "cost": event.cost}
                 self._end(
                     event.call_id, event.status, event.duration_ms, failed=failed, detail=detail, **spent
@@ -160,7 +160,9 @@ class Tracer(Struct):
             case ev.CheckResult(passed=True):
                 self._end("check", "ok", event.duration_ms)
             case ev.CheckResult():
-                detail = telling(event.output) + " (it failed before this turn too)" * event.failed_before
+                detail = (
+                    failure_line(event.output) + " (it failed before this turn too)" * event.failed_before
+                )
                 self._end("check", "error", event.duration_ms, failed=True, detail=detail)
             case ev.TurnEnded() | ev.TurnPaused() | ev.Warned(kind="restarted"):
                 self._end("check", "cancelled")

@@ -20,7 +20,7 @@ def line(text: str) -> str:
     return clip(" ".join(text.lstrip()[: LINE * 4].split()), LINE)
 
 
-def telling(output: str) -> str:
+def failure_line(output: str) -> str:
     """Why a call failed. A tool says so at once, but a command's reason is somewhere in its output."""
     lines = [text[:LINE].strip() for text in output.splitlines() if text.strip()]
     endings = [(n, found) for n, text in enumerate(lines) if (found := _ENDING.match(text))]

@@ -10,7 +10,7 @@ from pathlib import Path
 import rignore
 from msgspec import Struct
 
-from harness_server.workspace import repository
+from harness_server.workspace import git_index
 
 MAX_ENTRIES = 300_000
 _MAX_SECONDS = 20
@@ -20,7 +20,7 @@ class TooLarge(Exception):
     """The folder holds more than a walk may spend memory or time on."""
 
 
-class Hazard(TooLarge):
+class UnsafeIgnoreFile(TooLarge):
     """An ignore file is a pipe or a device. Reading it might never end, and stops every thread meanwhile."""
 
 
@@ -75,11 +75,11 @@ def _tracked_besides(folder: Path, shown: Set[str], depth: int | None) -> set[st
     enclosing = next(
         (str(each) for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), None
     )
-    pending = [("", repository.tracked(enclosing))] if enclosing else []
+    pending = [("", git_index.tracked(enclosing))] if enclosing else []
 
     def add_if_repository(name: str) -> None:
         if os.path.lexists(f"{base}/{name}/.git"):
-            pending.append((f"{name}/", repository.tracked(f"{base}/{name}")))
+            pending.append((f"{name}/", git_index.tracked(f"{base}/{name}")))
 
     for parent in {name.rpartition("/")[0] for name in shown} - {""}:
         add_if_repository(parent)
@@ -159,7 +159,9 @@ def _check_ignore_files(folder: str) -> None:
     for path in (f"{folder}/.gitignore", f"{folder}/.ignore", f"{folder}/.git/info/exclude"):
         special = os.access(path, os.F_OK) and not (os.path.isfile(path) or os.path.isdir(path))
         if special and os.path.realpath(path) != os.devnull:
-            raise Hazard(f"{path} is a pipe or a device, which stops every walk of its folder. Remove it.")
+            raise UnsafeIgnoreFile(
+                f"{path} is a pipe or a device, which stops every walk of its folder. Remove it."
+            )
 
 
 def _collect(names: Iterator[str | None]) -> list[str | None]:

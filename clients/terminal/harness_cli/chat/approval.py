@@ -8,10 +8,10 @@ from itertools import accumulate
 
 from harness import Answer
 from harness import events as ev
-from harness.formatting import lasting_rule, revealed
+from harness.formatting import escape_invisible, offered_rule
 from harness_cli.chat import diffs
 from harness_cli.chat.paint import paint, width
-from harness_cli.output.preview import heading, reason
+from harness_cli.output.preview import format_heading, format_reason
 
 # A key counts only if the question has stood, and the keyboard has been still, for this long before it,
 QUIET_BEFORE = 0.5
@@ -21,28 +21,28 @@ _STYLE = re.compile(r"\x1b\[[\d;]*m")
 
 
 @dataclass
-class Pending:
+class PendingApproval:
     request: ev.ApprovalRequested
     unseen: list[str] = field(default_factory=list)
     shown_at: float = 0.0
-    asking_why: bool = False
+    entering_text: bool = False
     answered: bool = False
 
     def first_page(self) -> list[str]:
         preview = self.request.preview
         if preview.kind == "diff":
-            self.unseen = diffs.numbered(preview.text, names=not preview.path)
+            self.unseen = diffs.render(preview.text, names=not preview.path)
         else:
             # Every line has the bar, so that none can pass for Harness's own words.
             size = width() - 4
-            for line in revealed(preview.text).expandtabs(4).split("\n"):
+            for line in escape_invisible(preview.text).expandtabs(4).split("\n"):
                 pieces = [line[start : start + size] for start in range(0, len(line) or 1, size)]
                 self.unseen += [
                     paint("  ╎ " if n else "  │ ", "yellow") + paint(piece) for n, piece in enumerate(pieces)
                 ]
         return [
-            paint(heading(self.request), "bold", "yellow"),
-            paint(reason(self.request), "yellow"),
+            paint(format_heading(self.request), "bold", "yellow"),
+            paint(format_reason(self.request), "yellow"),
             *self.next_page(),
         ]
 
@@ -60,19 +60,19 @@ class Pending:
         answers = {"n": Answer(False)} if self.unseen else {"n": Answer(False), "y": Answer(True)}
         for number, choice in enumerate(() if self.unseen else self.request.choices or (), 1):
             answers[str(number)] = Answer(True, text=choice)
-        if not self.unseen and lasting_rule(self.request):
+        if not self.unseen and offered_rule(self.request):
             answers |= {"2": Answer(True, scope="session"), "3": Answer(True, scope="project")}
         return answers.get(key.lower())
 
-    def in_words(self, text: str) -> Answer:
+    def answer_from_text(self, text: str) -> Answer:
         is_question = self.request.choices is not None
         return Answer(True, text=text or None) if is_question else Answer(False, text or None)
 
-    def question(self, *, typing: bool) -> list[str]:
+    def prompt_lines(self, *, typing: bool) -> list[str]:
         if self.answered:
             return []
         choices = self.request.choices
-        if self.asking_why:
+        if self.entering_text:
             prompt = (
                 "Why not, or what instead? Enter denies" if choices is None else "Your answer? Enter sends it"
             )
@@ -80,13 +80,16 @@ class Pending:
         if self.unseen:
             title, keys = f"{len(self.unseen):,} more lines", [("space", "next page"), ("end", "all of them")]
         elif choices is not None:
-            title, keys = "Your answer?", [(str(n), revealed(choice)) for n, choice in enumerate(choices, 1)]
+            title, keys = (
+                "Your answer?",
+                [(str(n), escape_invisible(choice)) for n, choice in enumerate(choices, 1)],
+            )
         else:
             title, keys = "Allow?", [("y", "yes, once")]
-            if rule := lasting_rule(self.request):
+            if rule := offered_rule(self.request):
                 keys += [
-                    ("2", f"always in this session: {revealed(rule)}"),
-                    ("3", f"always in this project: {revealed(rule)}"),
+                    ("2", f"always in this session: {escape_invisible(rule)}"),
+                    ("3", f"always in this project: {escape_invisible(rule)}"),
                 ]
         if choices is None:
             keys += [("n", "no"), ("r", "no, and say why")]

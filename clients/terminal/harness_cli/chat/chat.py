@@ -23,42 +23,46 @@ from harness import (
     Stalled,
 )
 from harness import events as ev
-from harness.formatting import in_short
+from harness.formatting import shorten
 from harness.stream import Update
 from harness_cli.chat import composer, status
-from harness_cli.chat.approval import Pending
+from harness_cli.chat.approval import PendingApproval
 from harness_cli.chat.composer import Completions, Composer
 from harness_cli.chat.display import Display
 from harness_cli.chat.paint import paint
 from harness_cli.chat.picker import Picker
 from harness_cli.chat.transcript import Running, Transcript
-from harness_cli.output.screen import short
+from harness_cli.output.screen import short_id
 from harness_protocol import methods
 from harness_protocol.home import Home
 from harness_protocol.params import FindFiles, InSession
 from harness_protocol.values import Delivery
 
 # How many events a terminal that joins is shown, and each /older adds.
-PAGE = 60
+PAGE_SIZE = 60
 
 
 class Chat:
     def __init__(
-        self, client: Client, me: str, commands: dict[str, str], create: Callable[[], Awaitable[Session]]
+        self,
+        client: Client,
+        client_name: str,
+        commands: dict[str, str],
+        create: Callable[[], Awaitable[Session]],
     ) -> None:
-        self.client, self.me, self.create = client, me, create
+        self.client, self.client_name, self.create = client, client_name, create
         self._own_commands = commands
         # The chat's own and the session's, with their descriptions.
         self.commands = dict(commands)
         self.keys = KeyBindings()
         self.footer = status.Footer()
-        self.pending: Pending | None = None
+        self.pending: PendingApproval | None = None
         self.picker: Picker | None = None
         # The version of the worktree that `/worktree` last showed.
-        self.worktree_shown: str | None = None
+        self.shown_worktree_version: str | None = None
         self.expanded = False
-        self.oldest = 1
-        self.own_command: asyncio.Task[None] | None = None
+        self.oldest_seq = 1
+        self.shell_task: asyncio.Task[None] | None = None
         self._session: Session | None = None
         self.unused = False
         self._daemon_started: str | None = None
@@ -66,12 +70,12 @@ class Chat:
         self._stale = asyncio.Event()
         self._sending = asyncio.Lock()
         self.ready = asyncio.Event()
-        writing = Condition(lambda: not self.picker and not (self.pending and self.pending.asking_why))
+        writing = Condition(lambda: not self.picker and not (self.pending and self.pending.entering_text))
         self.composer = Composer(
             Home.locate().path / "history", Completions(self.commands, self.find_files), writing
         )
         self.display = Display(self.composer.buffer, self.keys, self._above, self._below)
-        self.transcript = Transcript(self.display.show, me)
+        self.transcript = Transcript(self.display.show, client_name)
 
     @property
     def session(self) -> Session:
@@ -100,7 +104,7 @@ class Chat:
         task.add_done_callback(lambda _: work.close())
         return task
 
-    def begin(self) -> None:
+    def start(self) -> None:
         self.spawn(self._animate())
         self.spawn(self._keep_footer())
 
@@ -108,20 +112,20 @@ class Chat:
         if self._session and self._session.id == session.id:
             return
         await self.leave()
-        info, events = await session.info(), await session.events(limit=PAGE)
-        self._session, self.unused, self.oldest = session, new, events[0].seq
-        self.footer, self.pending, self.worktree_shown = status.Footer(info), None, None
-        self.transcript = Transcript(self.display.show, self.me)
+        info, events = await session.info(), await session.events(limit=PAGE_SIZE)
+        self._session, self.unused, self.oldest_seq = session, new, events[0].seq
+        self.footer, self.pending, self.shown_worktree_version = status.Footer(info), None, None
+        self.transcript = Transcript(self.display.show, self.client_name)
         self.display.show(
             [
                 "",
                 paint("Harness", "bold")
-                + paint(f"  {info.title or 'new session'} · {short(session.id)}", "dim"),
+                + paint(f"  {info.title or 'new session'} · {short_id(session.id)}", "dim"),
             ]
         )
-        if self.oldest > 2:
+        if self.oldest_seq > 2:
             self.transcript.event((await session.events(after=1, limit=1))[0])
-            self.transcript.note(f"… {self.oldest - 1:,} earlier events: /older shows them")
+            self.transcript.note(f"… {self.oldest_seq - 1:,} earlier events: /older shows them")
         await self._replay(events)
         if new:
             self.transcript.note("/ commands · @ files · ! shell · /help")
@@ -135,7 +139,7 @@ class Chat:
         with suppress(HarnessError):
             for each in await self.session.commands():
                 words = " · ".join(filter(None, (each.description, each.hint)))
-                commands.setdefault(each.name, in_short(words))
+                commands.setdefault(each.name, shorten(words))
         self.commands.clear()
         self.commands.update(commands)
         # A name that is being typed may have just become a command.
@@ -160,10 +164,13 @@ class Chat:
             # In the order that they were typed.
             async with self._sending:
                 await self.ready.wait()
-                images, files = await asyncio.to_thread(composer.images, typed), composer.mentions(typed)
+                images, files = (
+                    await asyncio.to_thread(composer.read_images, typed),
+                    composer.find_mentions(typed),
+                )
                 await self.session.send(text, images=images, files=files, delivery=delivery, expand=expand)
         except HarnessError:
-            self.put_back(text)
+            self.restore_draft(text)
             raise
 
     async def shell(self, command: str) -> None:
@@ -174,13 +181,17 @@ class Chat:
         finally:
             transcript.running.pop("own", None)
 
-    def put_back(self, text: str) -> None:
-        self.composer.set(composer.no_command(f"{self.composer.buffer.text}\n{text}".lstrip("\n")))
+    def restore_draft(self, text: str) -> None:
+        self.composer.set(composer.escape_bang(f"{self.composer.buffer.text}\n{text}".lstrip("\n")))
 
-    def my_waiting(self) -> list[ev.UserMessage]:
-        return [each for each in self.transcript.waiting.values() if each.by and each.by.client == self.me]
+    def my_queued_messages(self) -> list[ev.UserMessage]:
+        return [
+            each
+            for each in self.transcript.waiting.values()
+            if each.by and each.by.client == self.client_name
+        ]
 
-    async def answer(self, pending: Pending, answer: Answer) -> None:
+    async def answer(self, pending: PendingApproval, answer: Answer) -> None:
         approval_id, pending.answered = pending.request.approval_id, True
         try:
             # If someone else answered first, the stream says so.
@@ -217,7 +228,7 @@ class Chat:
         asking: list[ev.Event] = []
         if info.status != "idle":
             overview = await self.client.call(methods.SESSION_OVERVIEW, InSession(info.session_id))
-            for seq in (seq for seq in overview.waiting if seq < self.oldest):
+            for seq in (seq for seq in overview.waiting if seq < self.oldest_seq):
                 transcript.event((await self.session.events(after=seq - 1, limit=1))[0])
             if overview.asking and overview.asking <= events[-1].seq:
                 asking = await self.session.events(after=overview.asking - 1, limit=1)
@@ -225,7 +236,7 @@ class Chat:
             transcript.activity = ("working", time.time()) if working else None
         for event in events:
             transcript.event(event)
-        if self.oldest > 1 and not transcript.plan:
+        if self.oldest_seq > 1 and not transcript.plan:
             transcript.plan = (await self.session.plan()).steps
         for event in asking:
             self._take(event)
@@ -263,9 +274,9 @@ class Chat:
                 self._ask(request, self.transcript.asker(update))
             case ev.MessageWithdrawn():
                 # Whoever withdrew it, its writer should not have to write it again.
-                for message in self.my_waiting():
+                for message in self.my_queued_messages():
                     if message.message_id == update.message_id:
-                        self.put_back(message.text)
+                        self.restore_draft(message.text)
                 self.transcript.event(update)
             case _:
                 self.transcript.event(update)
@@ -277,9 +288,9 @@ class Chat:
                     self._stale.set()
 
     def _ask(self, request: ev.ApprovalRequested, asker: Sequence[str] = ()) -> None:
-        self.pending = Pending(request)
+        self.pending = PendingApproval(request)
         self.transcript.block([*asker, *self.pending.first_page()])
-        self.display.call_user()
+        self.display.ring_bell()
 
     async def _keep_footer(self) -> None:
         while await self._stale.wait():
@@ -309,11 +320,11 @@ class Chat:
         return (await self.client.call(methods.SESSION_FILES, FindFiles(self.session.id, query))).paths
 
     def _above(self) -> list[str]:
-        rows = status.moving(self.transcript, expanded=self.expanded)
+        rows = status.live_rows(self.transcript, expanded=self.expanded)
         if self.picker:
             rows += ["", *self.picker.rows()]
         elif self.pending:
-            rows += ["", *self.pending.question(typing=len(self.composer.buffer.text) > 1)]
+            rows += ["", *self.pending.prompt_lines(typing=len(self.composer.buffer.text) > 1)]
         # In a short window, the question matters more than what is above it.
         return [*rows, ""][-max(3, shutil.get_terminal_size().lines - 3) :]
 

@@ -14,7 +14,7 @@ from prompt_toolkit.filters import FilterOrBool
 from prompt_toolkit.history import FileHistory
 
 from harness import HarnessError
-from harness.formatting import safe
+from harness.formatting import escape_controls
 from harness_protocol.limits import MAX_ATTACHED, MAX_FRAME_IN
 
 LONG_PASTE_LINES = 8
@@ -52,7 +52,7 @@ class Composer:
 
     def take(self, *, remember: bool = True) -> str:
         text = self.text
-        self.set(text if self.typed.startswith("!") else no_command(text))
+        self.set(text if self.typed.startswith("!") else escape_bang(text))
         self.buffer.reset(append_to_history=remember)
         return text
 
@@ -62,21 +62,21 @@ class Composer:
         if count > LONG_PASTE_LINES or len(text) > LONG_PASTE_CHARACTERS:
             label = f"[paste #{len(self._pastes) + 1}: {count:,} line{'s' * (count > 1)}]"
             self._pastes[label], text = text, label
-        self.buffer.insert_text(text if self.buffer.cursor_position else no_command(text))
+        self.buffer.insert_text(text if self.buffer.cursor_position else escape_bang(text))
 
     def expand_pastes(self) -> bool:
         if (whole := self.text) == self.buffer.text:
             return False
-        self.set(whole if self.typed.startswith("!") else no_command(whole))
+        self.set(whole if self.typed.startswith("!") else escape_bang(whole))
         return True
 
 
-def no_command(text: str) -> str:
+def escape_bang(text: str) -> str:
     """Only a `!` that was typed runs a command. A space keeps any other from doing so, in the history too."""
     return f" {text}" if text.startswith("!") else text
 
 
-def mentions(typed: str) -> list[str]:
+def find_mentions(typed: str) -> list[str]:
     """The words after an @, each also without closing punctuation. The daemon passes over what is no path."""
     names = [
         name for quoted, bare in _MENTION.findall(typed) for name in (quoted or bare, bare.rstrip(".,;:!?)"))
@@ -84,7 +84,7 @@ def mentions(typed: str) -> list[str]:
     return [name for name in dict.fromkeys(names) if 0 < len(name) < 1000][:MAX_ATTACHED]
 
 
-def images(typed: str) -> list[bytes]:
+def read_images(typed: str) -> list[bytes]:
     """The image files that are named by their paths, as dragging one into a terminal does."""
     found = []
     for word in dict.fromkeys(_IMAGE.findall(typed)):
@@ -119,7 +119,7 @@ class Completions(Completer):
             with suppress(HarnessError):
                 for path in await self._find_files(mention[1]):
                     word = f'@"{path}" ' if " " in path else f"@{path} "
-                    yield Completion(word, -len(mention[0]), display=safe(path).replace("\n", " "))
+                    yield Completion(word, -len(mention[0]), display=escape_controls(path).replace("\n", " "))
 
 
 class _PrivateHistory(FileHistory):

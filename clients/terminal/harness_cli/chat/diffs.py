@@ -2,7 +2,7 @@
 
 import re
 
-from harness.formatting import revealed
+from harness.formatting import escape_invisible
 from harness_cli.chat.paint import paint
 from harness_cli.output.preview import diff_lines
 
@@ -10,12 +10,12 @@ _HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 _COLOURS = {"+": "green", "-": "red"}
 
 
-def numbered(diff: str, *, names: bool = False) -> list[str]:
+def render(diff: str, *, names: bool = False) -> list[str]:
     """With `names`, each file's part is headed by its name."""
     rows: list[str] = []
     last_heading = ""
     old = new = old_left = new_left = 0
-    for line in map(revealed, diff_lines(diff)):
+    for line in map(escape_invisible, diff_lines(diff)):
         sign = line[:1]
         if (old_left > 0 or new_left > 0) and sign in "+- ":
             number = old if sign == "-" else new

@@ -28,7 +28,7 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.styles import Style
 from prompt_toolkit.widgets import SearchToolbar
 
-from harness_cli.chat.paint import coloured, fit, paint
+from harness_cli.chat.paint import colour_enabled, paint, truncate
 from harness_cli.input.editor import open_editor
 
 _STYLE = Style.from_dict(
@@ -94,7 +94,7 @@ class Display:
             style=_STYLE,
             key_bindings=keys,
             output=self._output,
-            color_depth=ColorDepth.DEPTH_4_BIT if coloured() else ColorDepth.DEPTH_1_BIT,
+            color_depth=ColorDepth.DEPTH_4_BIT if colour_enabled() else ColorDepth.DEPTH_1_BIT,
             erase_when_done=True,
             min_redraw_interval=1 / 30,
             before_render=self._before_render,
@@ -118,17 +118,17 @@ class Display:
         self._pending += lines
         self.app.invalidate()
 
-    def call_user(self) -> None:
+    def ring_bell(self) -> None:
         self._output.write_raw("\a")
         self.app.invalidate()
 
     def set_title(self, title: str) -> None:
         if title != self._title:
             self._title = title
-            self._output.write_raw(f"\x1b]2;{fit(title, 80)}\x07")
+            self._output.write_raw(f"\x1b]2;{truncate(title, 80)}\x07")
 
     @contextmanager
-    def captured(self, into: Callable[[list[str]], None]) -> Iterator[None]:
+    def capture(self, into: Callable[[list[str]], None]) -> Iterator[None]:
         """For the command line's own listings. Nothing inside may await."""
         with redirect_stdout(_Capture()) as text, redirect_stderr(text):
             yield

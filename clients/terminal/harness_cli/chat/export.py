@@ -2,15 +2,15 @@
 
 from harness import Session
 from harness import events as ev
-from harness.formatting import check_outcome, code_block, decision
-from harness_cli.common import every_event
+from harness.formatting import check_outcome, code_block, format_decision
+from harness_cli.common import all_events
 from harness_protocol.calls import subject
 
 
 async def as_markdown(session: Session) -> str:
     parts = [f"# {(await session.info()).title or 'Session'}"]
     waiting: dict[str, ev.Event] = {}
-    async for event in every_event(session):
+    async for event in all_events(session):
         # A message takes its place when the model gets it, which a withdrawn one never does.
         if isinstance(event, ev.UserMessage):
             waiting[event.message_id] = event
@@ -36,7 +36,7 @@ def _part(event: ev.Event) -> str | None:
         case ev.ToolResult():
             return code_block(event.diff, "diff") if event.diff else code_block(event.output)
         case ev.ApprovalResolved():
-            return f"*{decision(event)}*"
+            return f"*{format_decision(event)}*"
         case ev.CheckResult():
             return f"*The check {event.name} {check_outcome(event)}*"
         case ev.TurnEnded() if event.stop_reason != "done":

@@ -9,10 +9,10 @@ import webencodings
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.filters import Condition, is_searching
 from prompt_toolkit.key_binding import KeyPressEvent
-from prompt_toolkit.keys import Keys as Key
+from prompt_toolkit.keys import Keys
 
 from harness_cli.chat import commands
-from harness_cli.chat.approval import QUIET_AFTER, QUIET_BEFORE, Pending
+from harness_cli.chat.approval import QUIET_AFTER, QUIET_BEFORE, PendingApproval
 from harness_cli.chat.chat import Chat
 from harness_cli.chat.paint import paint
 from harness_protocol.values import Delivery, Mode
@@ -22,12 +22,12 @@ _NEXT_MODE: dict[str, Mode] = {"ask": "sandbox-edit", "sandbox-edit": "read-only
 _TWICE_SECONDS = 2
 
 
-class Keys:
+class KeyHandler:
     def __init__(self, chat: Chat) -> None:
         self._chat = chat
         self._buffer = chat.composer.buffer
         self._last_change = self._last_interrupt = 0.0
-        self._answering: tuple[Pending, asyncio.TimerHandle] | None = None
+        self._answering: tuple[PendingApproval, asyncio.TimerHandle] | None = None
         self._buffer.on_text_changed += self._changed
         empty = Condition(lambda: not self._buffer.text)
         paging = empty & Condition(lambda: bool(chat.pending and chat.pending.unseen and not chat.picker))
@@ -41,7 +41,7 @@ class Keys:
         add("c-z")(lambda event: event.app.suspend_to_background())
         for newline in (("c-j",), ("escape", "enter")):
             add(*newline, filter=free)(lambda _: self._buffer.insert_text("\n"))
-        add(Key.BracketedPaste, filter=free)(self._paste)
+        add(Keys.BracketedPaste, filter=free)(self._paste)
         for key in "yYnNrR123456789":
             add(key, filter=free & empty & ~picking)(self._answer_key)
         add("c-o")(self._expand)
@@ -49,7 +49,7 @@ class Keys:
         add("s-tab", filter=Condition(lambda: not self._buffer.complete_state))(
             lambda _: chat.spawn(self._next_mode())
         )
-        add("up", filter=empty & Condition(lambda: bool(chat.my_waiting())))(
+        add("up", filter=empty & Condition(lambda: bool(chat.my_queued_messages())))(
             lambda _: chat.spawn(self._take_back())
         )
         add("up", filter=picking)(lambda _: self._move(-1))
@@ -71,12 +71,12 @@ class Keys:
         if (
             pending
             and quiet
-            and not (pending.asking_why or pending.answered)
+            and not (pending.entering_text or pending.answered)
             and (key == "r" or pending.answer_for(key))
         ):
             self._answering = pending, asyncio.get_running_loop().call_later(QUIET_AFTER, self._answer)
 
-    def _forget_answer(self) -> Pending | None:
+    def _forget_answer(self) -> PendingApproval | None:
         answering, self._answering = self._answering, None
         if answering:
             answering[1].cancel()
@@ -89,7 +89,7 @@ class Keys:
             if answer := pending.answer_for(key):
                 self._chat.spawn(self._chat.answer(pending, answer))
             else:
-                pending.asking_why = True
+                pending.entering_text = True
         self._chat.display.app.invalidate()
 
     def _paste(self, event: KeyPressEvent) -> None:
@@ -101,9 +101,9 @@ class Keys:
             chat.picker.close(choose=True)
         elif self._answering:
             self._answer()
-        elif chat.pending and chat.pending.asking_why:
+        elif chat.pending and chat.pending.entering_text:
             words = chat.composer.take(remember=False).strip()
-            chat.spawn(chat.answer(chat.pending, chat.pending.in_words(words)))
+            chat.spawn(chat.answer(chat.pending, chat.pending.answer_from_text(words)))
         elif buffer.document.text_before_cursor.endswith("\\"):
             buffer.delete_before_cursor()
             buffer.insert_text("\n")
@@ -127,14 +127,14 @@ class Keys:
         chat, typed = self._chat, self._chat.composer.typed
         if not typed.strip():
             return
-        if typed.startswith("!") and chat.own_command and not chat.own_command.done():
-            chat.footer.say("one command at a time: esc ends the one that runs")
+        if typed.startswith("!") and chat.shell_task and not chat.shell_task.done():
+            chat.footer.show_hint("one command at a time: esc ends the one that runs")
             return
         text = chat.composer.take().strip()
         if typed.startswith("/") and (command := commands.find(text)):
             chat.spawn(command(chat))
         elif typed.startswith("!") and text[1:].strip():
-            chat.own_command = chat.spawn(chat.shell(text[1:].strip()))
+            chat.shell_task = chat.spawn(chat.shell(text[1:].strip()))
         else:
             chat.spawn(chat.send(text, delivery, typed=typed))
 
@@ -144,10 +144,10 @@ class Keys:
             self._buffer.cancel_completion()
         elif chat.picker:
             chat.picker.close(choose=False)
-        elif chat.pending and chat.pending.asking_why:
-            chat.pending.asking_why = False
-        elif chat.own_command and not chat.own_command.done():
-            chat.own_command.cancel()
+        elif chat.pending and chat.pending.entering_text:
+            chat.pending.entering_text = False
+        elif chat.shell_task and not chat.shell_task.done():
+            chat.shell_task.cancel()
         elif chat.busy or (chat.footer.info and chat.footer.info.status == "paused"):
             chat.spawn(self._cancel())
 
@@ -164,7 +164,7 @@ class Keys:
         else:
             self._last_interrupt = time.monotonic()
             stops = "; esc stops the turn" if self._chat.busy else ""
-            self._chat.footer.say(f"ctrl+c again leaves{stops}", _TWICE_SECONDS)
+            self._chat.footer.show_hint(f"ctrl+c again leaves{stops}", _TWICE_SECONDS)
 
     def _expand(self, _: KeyPressEvent) -> None:
         chat, transcript = self._chat, self._chat.transcript
@@ -178,7 +178,7 @@ class Keys:
             label, whole = transcript.folded.pop()
             transcript.block([paint(f"▾ {label}", "bold"), *whole()])
         else:
-            chat.footer.say("nothing is folded")
+            chat.footer.show_hint("nothing is folded")
 
     def _move(self, steps: int) -> None:
         if self._chat.picker:
@@ -200,5 +200,5 @@ class Keys:
         await session.configure(mode=_NEXT_MODE.get((await session.info()).mode, "ask"))
 
     async def _take_back(self) -> None:
-        for message in self._chat.my_waiting()[-1:]:
+        for message in self._chat.my_queued_messages()[-1:]:
             await self._chat.session.withdraw(message.message_id)

@@ -13,9 +13,9 @@ import harness
 from harness_cli.chat import commands
 from harness_cli.chat.chat import Chat
 from harness_cli.chat.commands.sessions import pick_session
-from harness_cli.chat.keys import Keys
+from harness_cli.chat.keys import KeyHandler
 from harness_cli.common import Target
-from harness_cli.output.screen import note, short
+from harness_cli.output.screen import echo_err, short_id
 
 Create = Callable[[harness.Client], Awaitable[harness.Session]]
 Find = Callable[[Chat], Awaitable[harness.Session | None]]
@@ -30,21 +30,26 @@ async def open_chat(
     target: Target, create: Create, find: Find | None = None, *, draft: str = "", lasting: bool = True
 ) -> None:
     """On the session that `find` gives, or on a new one. A `draft` starts in the input."""
-    me = f"terminal {os.ttyname(sys.stdin.fileno()).removeprefix('/dev/')}"
+    client_name = f"terminal {os.ttyname(sys.stdin.fileno()).removeprefix('/dev/')}"
     chat: Chat | None = None
 
     def on_notice(message: str) -> None:
         if not chat:
-            note(message)
+            echo_err(message)
         else:
             chat.footer.offline = True
             chat.display.app.invalidate()
 
     async with harness.connect(
-        target.url, home=target.home, folder=target.folder, name=me, patience=inf, on_notice=on_notice
+        target.url,
+        home=target.home,
+        folder=target.folder,
+        name=client_name,
+        patience=inf,
+        on_notice=on_notice,
     ) as client:
-        chat = Chat(client, me, commands.descriptions(), lambda: create(client))
-        Keys(chat)
+        chat = Chat(client, client_name, commands.descriptions(), lambda: create(client))
+        KeyHandler(chat)
         chat.composer.set(draft)
         for number in (signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, _close, chat)
@@ -58,8 +63,9 @@ async def open_chat(
             session_id = await chat.leave()
         if session_id and lasting:
             where = f" --url {target.url}" if target.url else ""
-            note(
-                f"\n{'The turn goes on. ' * working}To come back: harness attach {short(session_id)}{where}",
+            echo_err(
+                f"\n{'The turn goes on. ' * working}"
+                f"To come back: harness attach {short_id(session_id)}{where}",
                 dim=True,
             )
 
@@ -80,7 +86,7 @@ def _begin(chat: Chat, find: Find | None) -> None:
         await asyncio.sleep(0.1)
         await asyncio.to_thread(import_module, "harness_cli.chat.markdown")
 
-    chat.begin()
+    chat.start()
     chat.spawn(first_session())
 
 

@@ -13,8 +13,8 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.theme import Theme
 
-from harness.formatting import safe
-from harness_cli.chat.paint import coloured, lines
+from harness.formatting import escape_controls
+from harness_cli.chat.paint import colour_enabled, paint_lines
 
 # With HTML on, rich would drop anything that looks like a tag.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
@@ -62,9 +62,9 @@ class _Markdown(Markdown):
 @lru_cache(maxsize=4)
 def render(text: str, width: int) -> list[str]:
     if len(text) > MAX_FORMATTED:
-        return lines(text)
+        return paint_lines(text)
     document = _Markdown("", hyperlinks=False)
-    document.parsed = _PARSER.parse(safe(text))
+    document.parsed = _PARSER.parse(escape_controls(text))
     console = Console(file=io.StringIO(), width=width, theme=_THEME, force_terminal=True)
     rendered = [_line(segments) for segments in Segment.split_lines(console.render(document))]
     while rendered and not rendered[0]:
@@ -74,7 +74,7 @@ def render(text: str, width: int) -> list[str]:
     return rendered
 
 
-def settled(text: str) -> int:
+def stable_length(text: str) -> int:
     """How much of a growing text is blocks that no later text can change."""
     whole_lines = text[: text.rfind("\n") + 1].replace("\r", " ")
     starts = [token.map[0] for token in _PARSER.parse(whole_lines) if token.level == 0 and token.map]
@@ -87,7 +87,7 @@ def _line(segments: list[Segment]) -> str:
     parts = []
     for segment in segments:
         # Again, because an entity such as &#x202e; has only now become a character.
-        text = safe(segment.text.rstrip() if segment is segments[-1] else segment.text)
-        style = segment.style and (segment.style if coloured() else segment.style.without_color)
+        text = escape_controls(segment.text.rstrip() if segment is segments[-1] else segment.text)
+        style = segment.style and (segment.style if colour_enabled() else segment.style.without_color)
         parts.append(style.render(text, color_system=ColorSystem.STANDARD) if style else text)
     return "".join(parts)

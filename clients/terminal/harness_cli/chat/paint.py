@@ -5,25 +5,25 @@ import shutil
 
 from prompt_toolkit.utils import get_cwidth
 
-from harness.formatting import safe
+from harness.formatting import escape_controls
 
 _STYLES = {"bold": 1, "dim": 2, "italic": 3, "reverse": 7}
 _COLOURS = {"red": 31, "green": 32, "yellow": 33, "blue": 34, "magenta": 35, "cyan": 36}
 
 
-def coloured() -> bool:
+def colour_enabled() -> bool:
     return not os.environ.get("NO_COLOR")
 
 
 def paint(text: str, *styles: str) -> str:
     """One line of anyone's text, made safe to show."""
-    text = safe(text).replace("\n", "\\n").expandtabs(4)
-    table = _STYLES | (_COLOURS if coloured() else {})
+    text = escape_controls(text).replace("\n", "\\n").expandtabs(4)
+    table = _STYLES | (_COLOURS if colour_enabled() else {})
     codes = ";".join(str(table[style]) for style in styles if style in table)
     return f"\x1b[{codes}m{text}\x1b[0m" if codes and text else text
 
 
-def lines(text: str, *styles: str, indent: str = "") -> list[str]:
+def paint_lines(text: str, *styles: str, indent: str = "") -> list[str]:
     return [indent + paint(line, *styles) for line in text.replace("\r\n", "\n").split("\n")]
 
 
@@ -32,9 +32,9 @@ def width() -> int:
     return max(20, shutil.get_terminal_size().columns - 1)
 
 
-def fit(text: str, columns: int) -> str:
+def truncate(text: str, columns: int) -> str:
     """The start of a text, on one line of at most so many columns."""
-    text = safe(text[: columns * 4].replace("\n", " ").expandtabs(4))
+    text = escape_controls(text[: columns * 4].replace("\n", " ").expandtabs(4))
     if get_cwidth(text) <= columns:
         return text
     used = 0
@@ -44,7 +44,7 @@ def fit(text: str, columns: int) -> str:
     return text
 
 
-def duration(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     if seconds < 0.1:
         return f"{seconds * 1000:.0f}ms"
     if seconds < 60:

@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from harness_cli.chat.paint import fit, paint, width
+from harness_cli.chat.paint import paint, truncate, width
 
 ROWS = 8
 
@@ -35,6 +35,6 @@ class Picker:
         matches, start = self.matches, max(0, self.position - ROWS + 1)
         rows = [paint(self.title, "bold") + paint("  type to search, ↑↓, enter, esc", "dim")]
         for position, value in enumerate(matches[start : start + ROWS], start):
-            label = fit(self.choices[value], width() - 2)
+            label = truncate(self.choices[value], width() - 2)
             rows.append(paint(f"› {label}", "bold", "cyan") if position == self.position else f"  {label}")
         return rows if matches else [*rows, paint("  nothing matches", "dim")]

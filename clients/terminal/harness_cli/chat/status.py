@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from prompt_toolkit.utils import get_cwidth
 
 from harness import SessionInfo
-from harness.formatting import dollars
-from harness_cli.chat.paint import duration, fit, lines, paint, width
+from harness.formatting import format_cost
+from harness_cli.chat.paint import format_duration, paint, paint_lines, truncate, width
 from harness_cli.chat.transcript import Transcript
 from harness_protocol.results import ContextUse
 from harness_protocol.values import Actor
@@ -21,7 +21,7 @@ MAX_WAITING = 3
 MAX_LIVE_MARKDOWN = 4000
 
 
-def moving(transcript: Transcript, *, expanded: bool) -> list[str]:
+def live_rows(transcript: Transcript, *, expanded: bool) -> list[str]:
     now, room = time.time(), max(3, shutil.get_terminal_size().lines - 12)
     spinner, rows = paint(_SPINNER[int(now * 10) % len(_SPINNER)], "cyan"), []
     reply = transcript.reply
@@ -31,19 +31,23 @@ def moving(transcript: Transcript, *, expanded: bool) -> list[str]:
         shown = (
             markdown.render(text, width())
             if len(text) < MAX_LIVE_MARKDOWN
-            else lines(text[-MAX_LIVE_MARKDOWN:])
+            else paint_lines(text[-MAX_LIVE_MARKDOWN:])
         )
         rows += ["", *shown[-room:]]
     for running in transcript.running.values():
-        elapsed = duration(max(0, now - running.began))
-        rows.append(f"{spinner} {fit(running.label, width() - len(elapsed) - 4)}  {paint(elapsed, 'dim')}")
+        elapsed = format_duration(max(0, now - running.began))
+        rows.append(
+            f"{spinner} {truncate(running.label, width() - len(elapsed) - 4)}  {paint(elapsed, 'dim')}"
+        )
         rows += _tail(running.output, room if expanded else LIVE_OUTPUT)
     if transcript.activity:
         for number, step in enumerate(transcript.plan, 1):
             if step.status == "active":
                 rows += [
                     "",
-                    paint(fit(f"▸ step {number} of {len(transcript.plan)}: {step.text}", width()), "cyan"),
+                    paint(
+                        truncate(f"▸ step {number} of {len(transcript.plan)}: {step.text}", width()), "cyan"
+                    ),
                 ]
         what, since = transcript.activity
         if transcript.retry_at and transcript.retry_at > now:
@@ -53,12 +57,12 @@ def moving(transcript: Transcript, *, expanded: bool) -> list[str]:
             rows += _tail(reply.thinking, room) if expanded else []
         rows += [
             "",
-            f"{spinner} " + paint(f"{what} · {duration(max(0, now - since))} · esc interrupts", "dim"),
+            f"{spinner} " + paint(f"{what} · {format_duration(max(0, now - since))} · esc interrupts", "dim"),
         ]
     waiting = list(transcript.waiting.values())
     for message in waiting[-MAX_WAITING:]:
         kind = "steering" if message.delivery == "steer" else "queued"
-        rows.append(paint(fit(f"↳ {kind}: {message.text}", width()), "dim"))
+        rows.append(paint(truncate(f"↳ {kind}: {message.text}", width()), "dim"))
     if waiting:
         earlier = f"{len(waiting) - MAX_WAITING} more wait. " * (len(waiting) > MAX_WAITING)
         rows.append(paint(f"  {earlier}↑ takes your last one back", "dim"))
@@ -67,7 +71,7 @@ def moving(transcript: Transcript, *, expanded: bool) -> list[str]:
 
 def _tail(text: str, count: int) -> list[str]:
     recent = text[-20_000:].rstrip().split("\n")[-count:] if text.strip() else []
-    return [paint("  " + fit(line.rpartition("\r")[2], width() - 2), "dim") for line in recent]
+    return [paint("  " + truncate(line.rpartition("\r")[2], width() - 2), "dim") for line in recent]
 
 
 @dataclass
@@ -80,7 +84,7 @@ class Footer:
     # A passing word, and when it goes.
     hint: tuple[str, float] = "", 0.0
 
-    def say(self, hint: str, seconds: float = 2) -> None:
+    def show_hint(self, hint: str, seconds: float = 2) -> None:
         self.hint = hint, time.monotonic() + seconds
 
     def rows(self) -> list[str]:
@@ -97,11 +101,11 @@ class Footer:
             parts.append(f"context {self.context.total / self.context.window:.0%}")
         elif self.context:
             parts.append(f"context {self.context.total / 1000:.1f}k")
-        parts.append("$?" if info.cost is None else dollars(info.cost))
+        parts.append("$?" if info.cost is None else format_cost(info.cost))
         if self.others:
             parts.append("with " + ", ".join(actor.client for actor in self.others))
         rows: list[list[str]] = [[]]
-        for part in (fit(part, width() - 2) for part in parts):
+        for part in (truncate(part, width() - 2) for part in parts):
             if rows[-1] and get_cwidth(" · ".join([*rows[-1], part])) > width() - 2:
                 rows.append([])
             rows[-1].append(part)

@@ -10,18 +10,18 @@ from harness import Delta
 from harness import events as ev
 from harness.formatting import (
     check_outcome,
-    decision,
+    format_decision,
     hook_label,
     hook_outcome,
-    notes_loaded,
+    notes_loaded_line,
     plan_changes,
-    skills_listed,
+    skills_listed_line,
     verdict_line,
 )
 from harness_cli.chat import diffs
-from harness_cli.chat.paint import duration, fit, lines, paint, width
+from harness_cli.chat.paint import format_duration, paint, paint_lines, truncate, width
 from harness_cli.output.progress import VERDICT_COLOURS, instructions_line
-from harness_cli.output.screen import near
+from harness_cli.output.screen import display_path
 from harness_protocol.calls import subject
 from harness_protocol.values import Actor, PlanStep
 
@@ -52,7 +52,7 @@ class Reply:
 @dataclass
 class Transcript:
     show: Callable[[Iterable[str]], None]
-    me: str
+    client_name: str
     waiting: dict[str, ev.UserMessage] = field(default_factory=dict)
     # Deliveries of messages that were sent before the first event shown.
     unmatched: list[ev.MessageDelivered] = field(default_factory=list)
@@ -92,7 +92,7 @@ class Transcript:
             if "\n" in delta.text:
                 from harness_cli.chat import markdown
 
-                self._print_reply(reply, reply.printed + markdown.settled(reply.text[reply.printed :]))
+                self._print_reply(reply, reply.printed + markdown.stable_length(reply.text[reply.printed :]))
 
     def event(self, event: ev.Event) -> None:
         match event:
@@ -121,9 +121,9 @@ class Transcript:
                 self._block("user", [head, *self._output(f"! {event.command}", event.output, 20)])
             case ev.ApprovalResolved():
                 self._previewed.add(event.call_id)
-                self.note(decision(event, self.me))
+                self.note(format_decision(event, self.client_name))
             case ev.ChildApproval(event=ev.ApprovalResolved() as answer):
-                self.note(decision(answer, self.me))
+                self.note(format_decision(answer, self.client_name))
             case ev.CheckStarted():
                 self._end_check()
                 self._check = event.check_id
@@ -151,10 +151,12 @@ class Transcript:
 
     def asker(self, relayed: ev.ChildApproval) -> list[str]:
         """The line above a child's request for approval."""
-        return [paint(fit(f"From the subagent: {self._label(relayed.call_id, 'delegate')}", width()), "dim")]
+        return [
+            paint(truncate(f"From the subagent: {self._label(relayed.call_id, 'delegate')}", width()), "dim")
+        ]
 
     def note(self, text: str, *styles: str) -> None:
-        self._block("tool", lines(text, *(styles or ("dim",)), indent="  "))
+        self._block("tool", paint_lines(text, *(styles or ("dim",)), indent="  "))
 
     def block(self, rows: list[str]) -> None:
         self._block("aside", rows)
@@ -183,9 +185,9 @@ class Transcript:
                 if verdict := event.verdict:
                     self.note(verdict_line(event), VERDICT_COLOURS.get(verdict, "dim"))
             case ev.NotesLoaded():
-                self.note(notes_loaded(event))
+                self.note(notes_loaded_line(event))
             case ev.SkillsListed():
-                self.note(skills_listed(event))
+                self.note(skills_listed_line(event))
             case ev.Instructions():
                 if told := instructions_line(event):
                     self.note(told)
@@ -211,16 +213,19 @@ class Transcript:
                         self.note(f"{name}: {value}{self._by(event.by)}")
             case ev.SessionCreated(worktree=str(path)):
                 self.note(
-                    f"Working in {near(path)}. /worktree shows its changes; /worktree accept takes them."
+                    f"Working in {display_path(path)}. "
+                    "/worktree shows its changes; /worktree accept takes them."
                 )
             case ev.WorktreeChanged():
                 self.note(event.message, "yellow" if event.conflicts else "none")
             case ev.Undone() | ev.Redone():
                 self.note("Undone:" if isinstance(event, ev.Undone) else "Redone:", "bold")
                 for path in event.restored:
-                    self.note(f"{'removed' if path in event.removed else 'restored'} {near(path)}", "none")
+                    self.note(
+                        f"{'removed' if path in event.removed else 'restored'} {display_path(path)}", "none"
+                    )
                 for path, reason in event.left.items():
-                    self.note(f"left {near(path)}: {reason}", "yellow")
+                    self.note(f"left {display_path(path)}: {reason}", "yellow")
 
     def _end_check(self) -> None:
         """One that was cut off gets no result."""
@@ -228,7 +233,10 @@ class Transcript:
 
     def _checked(self, result: ev.CheckResult) -> None:
         self._end_check()
-        label, after = f"check {result.name} {check_outcome(result)}", duration(result.duration_ms / 1000)
+        label, after = (
+            f"check {result.name} {check_outcome(result)}",
+            format_duration(result.duration_ms / 1000),
+        )
         mark = paint("✓", "green") if result.passed else paint("✗", "red")
         output = self._output(label, result.output, FOLDED_OUTPUT)
         self._block(
@@ -282,17 +290,19 @@ class Transcript:
             # The steps or the answer say it all.
             return
         mark, colour = _MARKS.get(result.status, ("○", "yellow"))
-        after = duration(result.duration_ms / 1000) if result.status in ("ok", "error") else result.status
-        rows = [f"{paint(mark, colour)} {fit(label, width() - len(after) - 4)}  {paint(after, 'dim')}"]
+        after = (
+            format_duration(result.duration_ms / 1000) if result.status in ("ok", "error") else result.status
+        )
+        rows = [f"{paint(mark, colour)} {truncate(label, width() - len(after) - 4)}  {paint(after, 'dim')}"]
         if result.diff:
-            whole = diffs.numbered(result.diff, names=result.tool in ("skill", "accept_changes"))
+            whole = diffs.render(result.diff, names=result.tool in ("skill", "accept_changes"))
             if not previewed:
                 rows += whole[:FOLDED_DIFF] + [_more(len(whole) - FOLDED_DIFF)] * (len(whole) > FOLDED_DIFF)
             # What follows the summary is a warning, such as that the file no longer parses.
             rows += [paint(f"  {line}", "yellow") for line in result.output.split("\n")[1:]]
             self.folded.append((label, lambda: whole))
         elif result.tool == "accept_changes":
-            rows += lines(result.output, colour, indent="  ")
+            rows += paint_lines(result.output, colour, indent="  ")
         elif result.status == "ok" and result.tool not in ("shell", "job"):
             self._fold(label, result.output)
         elif not (previewed and result.status == "denied"):
@@ -305,22 +315,23 @@ class Transcript:
         self._fold(label, text)
         every = text.rstrip().split("\n")
         rows = [
-            paint(f"  {fit(line, width() - 2)}", "dim") for line in (every[-most:] if tail else every[:most])
+            paint(f"  {truncate(line, width() - 2)}", "dim")
+            for line in (every[-most:] if tail else every[:most])
         ]
         more = [_more(len(every) - most)] * (len(every) > most)
         return more + rows if tail else rows + more
 
     def _fold(self, label: str, text: str) -> None:
         if text.strip():
-            self.folded.append((label, lambda: lines(text.rstrip(), indent="  ")))
+            self.folded.append((label, lambda: paint_lines(text.rstrip(), indent="  ")))
 
     def _label(self, call_id: str, tool: str) -> str:
         call = self._calls.get(call_id)
         what = subject(call.arguments) if call else ""
-        return f"{tool} {near(what) if what.startswith('/') and tool != 'shell' else what}".rstrip()
+        return f"{tool} {display_path(what) if what.startswith('/') and tool != 'shell' else what}".rstrip()
 
     def _by(self, by: Actor | None) -> str:
-        return f" ({by.name}, {by.client})" if by and by.client != self.me else ""
+        return f" ({by.name}, {by.client})" if by and by.client != self.client_name else ""
 
     def _author(self, by: Actor | None) -> str:
         return paint(self._by(by), "dim")

@@ -5,19 +5,19 @@ import stat
 
 import click
 
-from harness_cli.common import Target, asynchronous
+from harness_cli.common import Target, async_command
 
 
 @click.command()
 @click.option("--login", is_flag=True, help="Do as `harness login` does. Editors call it this way.")
-@asynchronous
+@async_command
 async def acp(target: Target, login: bool) -> None:
     """Serve an editor over the Agent Client Protocol, on stdin and stdout."""
     if login:
-        from harness_cli.commands.login import set_up
+        from harness_cli.commands.login import set_up_provider
 
         async with target.connect() as client:
-            await set_up(client)
+            await set_up_provider(client)
         return
     modes = [os.fstat(descriptor).st_mode for descriptor in (0, 1)]
     if not all(stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) for mode in modes):

@@ -5,10 +5,18 @@ from typing import get_args
 import click
 
 from harness import Client
-from harness.formatting import lasting_rule
-from harness_cli.common import ERROR, connected, json_option, print_json
-from harness_cli.output.preview import chosen, show_request
-from harness_cli.output.screen import complain, exact_line, near, note, one_line, say, short
+from harness.formatting import offered_rule
+from harness_cli.common import ERROR, client_command, json_option, print_json
+from harness_cli.output.preview import resolve_choice, show_request
+from harness_cli.output.screen import (
+    display_path,
+    echo,
+    echo_err,
+    escape_line,
+    one_line,
+    print_error,
+    short_id,
+)
 from harness_protocol.values import Scope
 
 approval_argument = click.argument("approval_id", metavar="ID")
@@ -16,7 +24,7 @@ approval_argument = click.argument("approval_id", metavar="ID")
 
 @click.command()
 @json_option
-@connected
+@client_command
 async def approvals(client: Client, as_json: bool) -> None:
     """List the calls that wait for an answer, in all sessions."""
     pending = await client.approvals()
@@ -25,12 +33,16 @@ async def approvals(client: Client, as_json: bool) -> None:
         return
     for request in pending:
         info = await (await client.session(request.session_id)).info()
-        say(f"{short(request.approval_id)}", end="", bold=True)
-        where = f" ({exact_line(near(info.folder))})" if info.folder and near(info.folder) != "." else ""
-        say(f"  session {short(info.session_id)}: {one_line(info.title or '', 60)}{where}")
+        echo(f"{short_id(request.approval_id)}", end="", bold=True)
+        where = (
+            f" ({escape_line(display_path(info.folder))})"
+            if info.folder and display_path(info.folder) != "."
+            else ""
+        )
+        echo(f"  session {short_id(info.session_id)}: {one_line(info.title or '', 60)}{where}")
         show_request(request, err=False)
-        say()
-    note(
+        echo()
+    echo_err(
         "Answer with `harness approve ID` or `harness deny ID`." if pending else "Nothing waits for approval."
     )
 
@@ -41,29 +53,29 @@ async def approvals(client: Client, as_json: bool) -> None:
     "--scope", type=click.Choice(get_args(Scope)), default="once", help="Also allow its like from now on."
 )
 @click.option("--answer", metavar="TEXT", help="For a question: a choice's number, or your own words.")
-@connected
+@client_command
 async def approve(client: Client, approval_id: str, scope: Scope, answer: str | None) -> int | None:
     """Let a waiting call run, or answer a question."""
     rule = None
     for request in await client.approvals() if answer or scope != "once" else ():
         if request.approval_id.startswith(approval_id):
-            answer, rule = answer and chosen(request, answer), lasting_rule(request)
+            answer, rule = answer and resolve_choice(request, answer), offered_rule(request)
     if await client.approve(approval_id, scope=scope, answer=answer) == "stale":
-        complain(
+        print_error(
             "Not run: its target changed after the preview was made. The model is told, and may ask again."
         )
         return ERROR
-    note("Answered." if answer else "Allowed.")
+    echo_err("Answered." if answer else "Allowed.")
     if rule and scope != "once":
-        note(exact_line(f"Added for the {scope}: {rule}"))
+        echo_err(escape_line(f"Added for the {scope}: {rule}"))
     return None
 
 
 @click.command()
 @approval_argument
 @click.option("--reason", help="Tell the model why, or what to do instead.")
-@connected
+@client_command
 async def deny(client: Client, approval_id: str, reason: str | None) -> None:
     """Refuse a waiting call. The turn goes on without it."""
     await client.deny(approval_id, reason)
-    note("Denied.")
+    echo_err("Denied.")

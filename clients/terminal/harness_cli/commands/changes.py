@@ -6,33 +6,33 @@ import click
 
 from harness import Client, NotFound, Session
 from harness import events as ev
-from harness.formatting import count
-from harness_cli.common import connected, json_option, latest_session, optional_session, print_json
+from harness.formatting import plural
+from harness_cli.commands.traces import select_turn
+from harness_cli.common import client_command, json_option, optional_session, print_json, resolve_session
 from harness_cli.output.preview import diff_colour
-from harness_cli.output.screen import near, note, say
-from harness_cli.traces.commands import only_turn
+from harness_cli.output.screen import display_path, echo, echo_err
 
 
 @click.command()
 @optional_session
 @click.option("--turn", type=int, metavar="N", help="Only this turn; -1 is the last that changed files.")
 @json_option
-@connected
+@client_command
 async def diff(client: Client, session_id: str | None, turn: int | None, as_json: bool) -> None:
     """Show what a session changed; by default, this folder's latest."""
-    session = await latest_session(client, session_id)
+    session = await resolve_session(client, session_id)
     found = await session.diff(None if turn is None else await _turn_id(session, turn))
     if as_json:
         print_json(found)
     elif not found.paths:
-        note("No changes.")
+        echo_err("No changes.")
     else:
         print_diff(found.diff)
 
 
 async def _turn_id(session: Session, number: int) -> str:
     if number >= 0:
-        (turn,) = only_turn(await session.trace(), number).turns
+        (turn,) = select_turn(await session.trace(), number).turns
         if turn.copied:
             raise NotFound(
                 f"Turn {number} came before the fork. Its changes are in the original session's diff."
@@ -40,14 +40,14 @@ async def _turn_id(session: Session, number: int) -> str:
         return turn.turn_id
     changing = (await session.diff()).turns
     if -number > len(changing):
-        raise NotFound(f"There is no turn {number}: {count(len(changing), 'turn')} changed files.")
+        raise NotFound(f"There is no turn {number}: {plural(len(changing), 'turn')} changed files.")
     return changing[number].turn_id
 
 
 def print_diff(text: str) -> None:
     if sys.stdout.isatty():
         for line in text.removesuffix("\n").split("\n"):
-            say(line.removesuffix("\r"), fg=diff_colour(line))
+            echo(line.removesuffix("\r"), fg=diff_colour(line))
     else:
         # As it is, so that `git apply` takes it.
         sys.stdout.write(text)
@@ -56,30 +56,30 @@ def print_diff(text: str) -> None:
 @click.command()
 @optional_session
 @json_option
-@connected
+@client_command
 async def undo(client: Client, session_id: str | None, as_json: bool) -> None:
     """Put back the files of a session's last changing turn. Run it again to go further back."""
-    _report(await (await latest_session(client, session_id)).undo(), "undo", as_json)
+    _report(await (await resolve_session(client, session_id)).undo(), "undo", as_json)
 
 
 @click.command()
 @optional_session
 @json_option
-@connected
+@client_command
 async def redo(client: Client, session_id: str | None, as_json: bool) -> None:
     """Take back the last undo."""
-    _report(await (await latest_session(client, session_id)).redo(), "redo", as_json)
+    _report(await (await resolve_session(client, session_id)).redo(), "redo", as_json)
 
 
 def _report(event: ev.Undone | ev.Redone | None, verb: str, as_json: bool) -> None:
     if as_json:
         print_json(event)
     elif not event:
-        note(f"There is nothing to {verb}.")
+        echo_err(f"There is nothing to {verb}.")
     else:
         for path in event.restored:
-            say(f"{'removed ' if path in event.removed else 'restored'}  {near(path)}")
+            echo(f"{'removed ' if path in event.removed else 'restored'}  {display_path(path)}")
         for path, reason in event.left.items():
-            say(f"left      {near(path)}: {reason}", fg="yellow")
+            echo(f"left      {display_path(path)}: {reason}", fg="yellow")
         if verb == "undo" and event.restored:
-            note("`harness redo` takes this back.", dim=True)
+            echo_err("`harness redo` takes this back.", dim=True)

@@ -9,8 +9,8 @@ from typing import Any
 import click
 
 from harness import Client, NotFound
-from harness_cli.common import connected, json_option, print_json
-from harness_cli.output.screen import note, say
+from harness_cli.common import client_command, json_option, print_json
+from harness_cli.output.screen import echo, echo_err
 from harness_protocol import methods
 from harness_protocol.params import Params, SetSettings
 from harness_protocol.results import SettingsView
@@ -18,7 +18,7 @@ from harness_protocol.results import SettingsView
 
 @click.group(invoke_without_command=True)
 @json_option
-@connected
+@client_command
 async def config(client: Client, as_json: bool) -> None:
     """Show the settings, or change one."""
     view = await client.call(methods.SETTINGS_GET, Params())
@@ -26,15 +26,15 @@ async def config(client: Client, as_json: bool) -> None:
 
 
 def show_settings(view: SettingsView, prefix: str = "", *, defaults: bool = False) -> None:
-    say(f"# {view.path}", dim=True)
+    echo(f"# {view.path}", dim=True)
     chosen = dict(_flat(view.values))
     every = (dict(_flat(view.defaults)) if defaults else {}) | chosen
     if prefix and not any(key.startswith(prefix) for key in every):
-        say(f"Nothing that starts with {prefix} is set.")
+        echo(f"Nothing that starts with {prefix} is set.")
     for key, value in every.items():
         if key.startswith(prefix) and (value is not None or prefix):
             shown = "(not set)" if value is None else json.dumps(value, ensure_ascii=False)
-            say(f"{key} = {shown}", dim=key not in chosen)
+            echo(f"{key} = {shown}", dim=key not in chosen)
     _warn(view)
 
 
@@ -49,7 +49,7 @@ def parse_value(text: str) -> Any:
 
 @config.command()
 @click.argument("key")
-@connected
+@client_command
 async def get(client: Client, key: str) -> None:
     """Print one setting, as in: harness config get permissions.mode"""
     view = await client.call(methods.SETTINGS_GET, Params())
@@ -57,10 +57,10 @@ async def get(client: Client, key: str) -> None:
         name: value for name, value in (*_flat(view.defaults), *_flat(view.values)) if value is not None
     }
     if key in settings:
-        say(settings[key] if isinstance(settings[key], str) else json.dumps(settings[key]))
+        echo(settings[key] if isinstance(settings[key], str) else json.dumps(settings[key]))
     elif inside := {name: value for name, value in settings.items() if name.startswith(f"{key}.")}:
         for name, value in inside.items():
-            say(f"{name} = {json.dumps(value, ensure_ascii=False)}")
+            echo(f"{name} = {json.dumps(value, ensure_ascii=False)}")
     else:
         raise NotFound(f"`{key}` is not set in {view.path}.")
 
@@ -68,7 +68,7 @@ async def get(client: Client, key: str) -> None:
 @config.command("set", context_settings={"ignore_unknown_options": True})
 @click.argument("key")
 @click.argument("value")
-@connected
+@client_command
 async def set_value(client: Client, key: str, value: str) -> None:
     """Change one setting, as in: harness config set limits.steps 50
 
@@ -79,7 +79,7 @@ async def set_value(client: Client, key: str, value: str) -> None:
 
 @config.command()
 @click.argument("key")
-@connected
+@client_command
 async def unset(client: Client, key: str) -> None:
     """Return one setting to its default."""
     _warn(await client.call(methods.SETTINGS_SET, SetSettings({key: None})))
@@ -96,4 +96,4 @@ def _flat(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 def _warn(view: SettingsView) -> None:
     for warning in view.warnings:
-        note(f"warning: {warning}", fg="yellow")
+        echo_err(f"warning: {warning}", fg="yellow")

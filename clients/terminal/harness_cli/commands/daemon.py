@@ -7,11 +7,11 @@ from collections import deque
 import click
 import msgspec
 
-from harness import Disconnected, local
-from harness.formatting import count
+from harness import Disconnected, local_daemon
+from harness.formatting import plural
 from harness_cli.commands import service
-from harness_cli.common import ERROR, Target, asynchronous, json_option, print_json, stop_daemon
-from harness_cli.output.screen import note, say
+from harness_cli.common import ERROR, Target, async_command, json_option, print_json, stop_daemon
+from harness_cli.output.screen import echo, echo_err
 from harness_protocol import methods
 from harness_protocol.home import Home
 from harness_protocol.params import Params, TailLog
@@ -26,11 +26,11 @@ def daemon() -> None:
 @daemon.command()
 def run() -> None:
     """Run it in the foreground, as a supervisor wants."""
-    os.execv(sys.executable, local.DAEMON_COMMAND)
+    os.execv(sys.executable, local_daemon.DAEMON_COMMAND)
 
 
 @daemon.command()
-@asynchronous
+@async_command
 async def start(target: Target) -> None:
     """Start it in the background, unless it runs."""
     async with target.connect() as client:
@@ -38,23 +38,23 @@ async def start(target: Target) -> None:
 
 
 @daemon.command()
-@asynchronous
+@async_command
 async def stop(target: Target) -> None:
     """Stop it. Turns and approvals go on at its next start."""
     try:
         async with target.connect(start=False) as client:
             await stop_daemon(client, Home.locate())
     except Disconnected:
-        if target.url or local.is_running(Home.locate()):
+        if target.url or local_daemon.is_running(Home.locate()):
             raise
-        note("The daemon is not running.")
+        echo_err("The daemon is not running.")
         return
-    note("Stopped.")
+    echo_err("Stopped.")
 
 
 @daemon.command()
 @json_option
-@asynchronous
+@async_command
 async def status(target: Target, as_json: bool) -> int | None:
     """Say whether it runs. Exits with 1 if not."""
     try:
@@ -63,7 +63,7 @@ async def status(target: Target, as_json: bool) -> int | None:
     except Disconnected:
         if target.url:
             raise
-        print_json({"running": False}) if as_json else say("The daemon is not running.")
+        print_json({"running": False}) if as_json else echo("The daemon is not running.")
         return ERROR
     print_json({"running": True, **msgspec.structs.asdict(found)}) if as_json else _describe(found)
     return None
@@ -71,16 +71,16 @@ async def status(target: Target, as_json: bool) -> int | None:
 
 @daemon.command()
 @click.option("--lines", "-n", type=click.IntRange(1), default=50, show_default=True)
-@asynchronous
+@async_command
 async def log(target: Target, lines: int) -> None:
     """Print the end of the daemon's log."""
     if target.url:
         async with target.connect() as client:
-            say((await client.call(methods.DAEMON_LOG, TailLog(lines))).text, end="")
+            echo((await client.call(methods.DAEMON_LOG, TailLog(lines))).text, end="")
         return
     # From the file, because it matters most when the daemon will not start.
     with Home.locate().log.open(encoding="utf-8", errors="replace") as file:
-        say("".join(deque(file, lines)), end="")
+        echo("".join(deque(file, lines)), end="")
 
 
 daemon.add_command(service.install)
@@ -88,9 +88,9 @@ daemon.add_command(service.uninstall)
 
 
 def _describe(status: DaemonStatus) -> None:
-    say(f"Harness {status.version} is running, as process {status.pid}.")
-    say(f"socket: {status.socket}")
+    echo(f"Harness {status.version} is running, as process {status.pid}.")
+    echo(f"socket: {status.socket}")
     if status.url:
-        say(f"url: {status.url}")
-    turns, approvals = count(status.running_sessions, "turn"), count(status.pending_approvals, "approval")
-    say(f"{turns} running, {approvals} waiting")
+        echo(f"url: {status.url}")
+    turns, approvals = plural(status.running_sessions, "turn"), plural(status.pending_approvals, "approval")
+    echo(f"{turns} running, {approvals} waiting")

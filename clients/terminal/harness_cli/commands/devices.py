@@ -10,8 +10,8 @@ import click
 
 import harness
 from harness import Client
-from harness_cli.common import Target, asynchronous, connected, json_option, print_json
-from harness_cli.output.screen import has_screen, note, one_line, say, short, table
+from harness_cli.common import Target, async_command, client_command, json_option, print_json
+from harness_cli.output.screen import echo, echo_err, has_display, one_line, print_table, short_id
 from harness_protocol import methods
 from harness_protocol.home import Home
 from harness_protocol.params import Pair, Params, RevokeDevice
@@ -20,16 +20,16 @@ from harness_protocol.values import Role
 
 @click.command()
 @click.option("--no-open", is_flag=True, help="Only print the link.")
-@connected
+@client_command
 async def web(client: Client, no_open: bool) -> None:
     """Open the web app in a browser, signed in."""
     pairing = await client.call(methods.DEVICE_PAIR, Pair("browser", "owner"))
     own, link = (await client.call(methods.DAEMON_STATUS, Params())).url or "", pairing.url
     if not client.is_remote and own.startswith("http://") and _is_loopback(own):
         link = f"{own}/#code={pairing.code}"
-    say(link)
-    note("If no browser opens, use that link. It works once, within five minutes.", dim=True)
-    if has_screen() and not no_open:
+    echo(link)
+    echo_err("If no browser opens, use that link. It works once, within five minutes.", dim=True)
+    if has_display() and not no_open:
         # Through a private file, since other users of the machine can read a browser's command line.
         home = Home.locate()
         home.make_state()
@@ -44,7 +44,7 @@ async def web(client: Client, no_open: bool) -> None:
 )
 @click.option("--role", type=click.Choice(get_args(Role)), default="approver", show_default=True)
 @json_option
-@connected
+@client_command
 async def pair(client: Client, name: str, role: Role, as_json: bool) -> None:
     """Let another device in: prints a link and a QR code that work once."""
     pairing = await client.call(methods.DEVICE_PAIR, Pair(name, role))
@@ -54,10 +54,10 @@ async def pair(client: Client, name: str, role: Role, as_json: bool) -> None:
     import segno
 
     segno.make(pairing.url, micro=False).terminal(compact=True, border=2)
-    say(pairing.url)
-    note(f"Open it within five minutes, or type the code {pairing.code}. It pairs {name} as {role}.")
+    echo(pairing.url)
+    echo_err(f"Open it within five minutes, or type the code {pairing.code}. It pairs {name} as {role}.")
     if _is_loopback(pairing.url):
-        note(
+        echo_err(
             "warning: that address works only on this machine, or through a tunnel. For a phone, put the "
             "daemon behind TLS and set `server.public_url`.",
             fg="yellow",
@@ -70,50 +70,50 @@ def _is_loopback(url: str) -> bool:
 
 @click.group(invoke_without_command=True)
 @json_option
-@connected
+@client_command
 async def devices(client: Client, as_json: bool) -> None:
     """List the paired devices, or revoke one."""
     found = (await client.call(methods.DEVICE_LIST, Params())).devices
     if as_json:
         print_json(found)
     elif not found:
-        note("No device is paired. `harness pair` adds one.")
+        echo_err("No device is paired. `harness pair` adds one.")
     else:
         rows = [
             (
-                short(each.device_id),
+                short_id(each.device_id),
                 one_line(each.name, 40),
                 each.role,
                 f"{datetime.fromisoformat(each.paired).astimezone():%Y-%m-%d %H:%M}",
-                short(each.paired_by),
+                short_id(each.paired_by),
                 "connected" if each.connected else "",
             )
             for each in found
         ]
-        table(("ID", "NAME", "ROLE", "PAIRED", "BY", ""), rows)
+        print_table(("ID", "NAME", "ROLE", "PAIRED", "BY", ""), rows)
 
 
 @devices.command()
 @click.argument("device_id", metavar="ID")
-@connected
+@client_command
 async def revoke(client: Client, device_id: str) -> None:
     """Shut a device out, and close its connections."""
     paired = (await client.call(methods.DEVICE_LIST, Params())).devices
     device = await client.call(methods.DEVICE_REVOKE, RevokeDevice(device_id))
-    note(f"Revoked {device.name}.")
+    echo_err(f"Revoked {device.name}.")
     for each in (each for each in paired if each.paired_by == device.device_id):
-        note(
-            f"warning: it had let in {each.name} ({short(each.device_id)}), which still has access.",
+        echo_err(
+            f"warning: it had let in {each.name} ({short_id(each.device_id)}), which still has access.",
             fg="yellow",
         )
 
 
 @devices.command()
 @click.argument("code")
-@asynchronous
+@async_command
 async def claim(target: Target, code: str) -> None:
     """Trade a pairing link, or a code and --url, for a token to put in HARNESS_TOKEN."""
     url, _, code = code.rpartition("#code=")
     if not (url := url or target.url or ""):
         raise click.UsageError("Give the whole link that `harness pair` printed, or add --url.")
-    say(await harness.claim(url, code))
+    echo(await harness.claim(url, code))

@@ -3,8 +3,8 @@
 import click
 
 from harness import HarnessError
-from harness_cli.common import DONE, ERROR, Target, asynchronous, json_option, print_json
-from harness_cli.output.screen import say
+from harness_cli.common import DONE, ERROR, Target, async_command, json_option, print_json
+from harness_cli.output.screen import echo
 from harness_protocol import VERSION, methods
 from harness_protocol.params import Params, WithEnvironment
 from harness_protocol.results import Finding
@@ -14,7 +14,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
 
 @click.command()
 @json_option
-@asynchronous
+@async_command
 async def doctor(target: Target, as_json: bool) -> int:
     """Check the daemon, the settings and the model, and say how to mend what is wrong."""
     findings = []
@@ -32,6 +32,6 @@ async def doctor(target: Target, as_json: bool) -> int:
     if as_json:
         print_json(findings)
     for finding in () if as_json else findings:
-        say(f"{finding.status:8}", end="", fg=_COLOURS.get(finding.status))
-        say(f"{finding.subject:10}{finding.message}")
+        echo(f"{finding.status:8}", end="", fg=_COLOURS.get(finding.status))
+        echo(f"{finding.subject:10}{finding.message}")
     return ERROR if any(finding.status == "error" for finding in findings) else DONE

@@ -8,13 +8,13 @@ from typing import Protocol
 import click
 
 from harness import Conflict, Delta, Disconnected, HarnessError, Result, Session, Stalled
-from harness.formatting import count, dollars
+from harness.formatting import format_cost, plural
 from harness.stream import Update
 from harness.turn import Approve, OnUpdate
 from harness_cli.common import CANCELLED, DONE, ERROR, PAUSED, print_json
 from harness_cli.output import preview
 from harness_cli.output.progress import Progress
-from harness_cli.output.screen import complain, note, short
+from harness_cli.output.screen import echo_err, print_error, short_id
 from harness_protocol.events import BaseEvent, MessageDelivered, UserMessage
 
 events_option = click.option(
@@ -27,7 +27,7 @@ class Turn(Protocol):
     def __call__(self, *, approve: Approve | None, on_update: OnUpdate, wait: bool) -> Awaitable[Result]: ...
 
 
-async def follow(
+async def follow_turn(
     session: Session,
     turn: Turn,
     *,
@@ -42,8 +42,8 @@ async def follow(
     With `queued`, another turn is ahead, and the message that waits for it is all that is owned so far.
     """
     progress = Progress(messages=not owned)
-    approve = None if as_json else preview.asker()
-    name = short(session.id)
+    approve = None if as_json else preview.terminal_approver()
+    name = short_id(session.id)
 
     waiting: str | None = None
 
@@ -51,7 +51,7 @@ async def follow(
         nonlocal queued, waiting
         if queued and isinstance(update, UserMessage):
             waiting = update.message_id
-            note("The message waits for the session's current work. Ctrl-C withdraws it.", dim=True)
+            echo_err("The message waits for the session's current work. Ctrl-C withdraws it.", dim=True)
         elif isinstance(update, MessageDelivered):
             queued = False
         if isinstance(update, Stalled):
@@ -59,7 +59,7 @@ async def follow(
                 raise HarnessError(
                     f"{update.message} The turn goes on by itself then: `harness attach {name}`."
                 )
-            note(f"warning: {update.message}", fg="yellow")
+            echo_err(f"warning: {update.message}", fg="yellow")
         elif isinstance(update, Delta):
             if not as_json:
                 progress(update)
@@ -68,7 +68,7 @@ async def follow(
 
     try:
         result = await turn(approve=approve, on_update=show, wait=wait)
-    except preview.NobodyThere as error:
+    except preview.InputClosed as error:
         result = Result(session.id, "awaiting_human", paused=True, approval=error.request)
     except Disconnected as error:
         raise Disconnected(f"{error.message} Nothing is lost: `harness attach {name}` picks up.") from error
@@ -77,10 +77,10 @@ async def follow(
         if queued and waiting:
             with suppress(Conflict):
                 await session.withdraw(waiting)
-                note("Withdrawn.")
+                echo_err("Withdrawn.")
                 return CANCELLED
         if queued or not owned:
-            note(f"Left. The turn goes on; `harness sessions cancel {name}` stops it.")
+            echo_err(f"Left. The turn goes on; `harness sessions cancel {name}` stops it.")
             return CANCELLED
         with suppress(Disconnected):
             await session.cancel()
@@ -96,37 +96,37 @@ async def follow(
 
 async def _offer_changes(session: Session) -> None:
     if (await session.info()).worktree and (paths := (await session.worktree.diff()).paths):
-        name = short(session.id)
-        note(
-            f"The worktree has changes to {count(len(paths), 'file')}: "
+        name = short_id(session.id)
+        echo_err(
+            f"The worktree has changes to {plural(len(paths), 'file')}: "
             f"`harness worktree diff {name}`, then `accept` or `discard`."
         )
 
 
 def _report(result: Result, *, quiet: bool) -> int:
-    name = short(result.session_id)
+    name = short_id(result.session_id)
     if result.approval:
-        approval = short(result.approval.approval_id)
+        approval = short_id(result.approval.approval_id)
         how = approval if result.approval.choices is None else f"{approval} --answer TEXT"
-        note(
+        echo_err(
             f"The turn waits for an answer: `harness approve {how}` or `harness deny {approval}`.\n"
             f"Then `harness attach {name}` shows the rest."
         )
         return PAUSED
     if result.paused:
-        note(f"Paused: {result.message or result.stop_reason}", fg="yellow")
+        echo_err(f"Paused: {result.message or result.stop_reason}", fg="yellow")
         back = f" To roll back: `harness undo {name}`." * (result.stop_reason == "repair_limit")
-        note(f"To go on: `harness sessions resume {name}`.{back}")
+        echo_err(f"To go on: `harness sessions resume {name}`.{back}")
         return PAUSED
     if result.error:
-        complain(result.error.message)
-        note(f'The session is kept. To go on: `harness run --session {name} "go on"`.', dim=True)
+        print_error(result.error.message)
+        echo_err(f'The session is kept. To go on: `harness run --session {name} "go on"`.', dim=True)
         return ERROR
     if result.stop_reason == "cancelled":
-        note(f"Cancelled. The session is {name}.")
+        echo_err(f"Cancelled. The session is {name}.")
         return CANCELLED
     if not quiet:
         usage = result.usage
         tokens = f"{'~' * usage.estimated}{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
-        note(f"session {name} · {tokens} · {dollars(result.cost)}", dim=True)
+        echo_err(f"session {name} · {tokens} · {format_cost(result.cost)}", dim=True)
     return DONE

@@ -10,7 +10,7 @@ import tomlkit
 
 from harness import InvalidParams
 from harness_cli.input.json_file import read_object
-from harness_cli.output.screen import note, say
+from harness_cli.output.screen import echo, echo_err
 from harness_protocol.claude_hooks import command_line
 from harness_protocol.values import Hook, HookEvent
 
@@ -39,7 +39,7 @@ def convert(file: Path) -> None:
             return
         raise InvalidParams(f"{file} has no hooks that Harness can run.")
     # The blank line keeps it apart from the last line of a file that it is appended to.
-    say("\n" + tomlkit.dumps({"hooks": tables}), end="")
+    echo("\n" + tomlkit.dumps({"hooks": tables}), end="")
 
 
 def _show_the_rest(settings: dict[str, Any]) -> bool:
@@ -54,11 +54,11 @@ def _show_the_rest(settings: dict[str, Any]) -> bool:
         what = " and ".join(
             {"permissions": "permission rules", "mcp": "disabled servers"}[each] for each in rest
         )
-        note(
+        echo_err(
             f"warning: left out the {what}. Merge these in by hand:",
             fg="yellow",
         )
-        note(tomlkit.dumps(rest).rstrip())
+        echo_err(tomlkit.dumps(rest).rstrip())
     return bool(rest)
 
 
@@ -74,7 +74,7 @@ class _Group(msgspec.Struct):
 def _converted(events: dict[str, list[_Group]]) -> Iterator[dict[str, Any]]:
     for event, groups in events.items():
         if event not in get_args(HookEvent):
-            note(f"warning: left out the {event} hooks: Harness has no such event.", fg="yellow")
+            echo_err(f"warning: left out the {event} hooks: Harness has no such event.", fg="yellow")
             continue
         for group in groups:
             yield from filter(None, (_table(event, group.matcher, handler) for handler in group.hooks))
@@ -87,8 +87,8 @@ def _table(event: str, matcher: str | None, handler: dict[str, Any]) -> dict[str
         table |= {"timeout": handler["timeout"]} if "timeout" in handler else {}
         msgspec.convert(table, Hook)
     except (ValueError, msgspec.ValidationError) as error:
-        note(f"warning: left out a {event} hook: {error}.", fg="yellow")
+        echo_err(f"warning: left out a {event} hook: {error}.", fg="yellow")
         return None
     if dropped := [key for key in handler if key not in (*_KEPT, *_HARMLESS)]:
-        note(f"warning: a {event} hook loses {', '.join(dropped)}: {table['command']}", fg="yellow")
+        echo_err(f"warning: a {event} hook loses {', '.join(dropped)}: {table['command']}", fg="yellow")
     return table

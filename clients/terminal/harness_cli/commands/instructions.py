@@ -8,9 +8,9 @@ from pathlib import PurePath
 import click
 
 import harness
-from harness.formatting import revealed
-from harness_cli.common import connected, json_option, print_json
-from harness_cli.output.screen import say
+from harness.formatting import escape_invisible
+from harness_cli.common import client_command, json_option, print_json
+from harness_cli.output.screen import echo
 from harness_protocol.results import Explanation
 from harness_protocol.values import InstructionFile
 
@@ -23,7 +23,7 @@ _WIDEST_NAME = 48
 @click.argument("path", metavar="[FOLDER]", required=False)
 @click.option("--no-folder", is_flag=True, help="For a session that has no folder.")
 @json_option
-@connected
+@client_command
 async def instructions(client: harness.Client, path: str | None, no_folder: bool, as_json: bool) -> None:
     """Show which instruction files a session in FOLDER would read, and why others are left out.
 
@@ -39,30 +39,30 @@ async def instructions(client: harness.Client, path: str | None, no_folder: bool
 
 
 def _show(found: Explanation) -> None:
-    say(f"Instructions for {found.folder or 'a session with no folder'}", bold=True)
+    echo(f"Instructions for {found.folder or 'a session with no folder'}", bold=True)
     if found.root != found.folder:
-        say(f"The project's root is {found.root}")
+        echo(f"The project's root is {found.root}")
     trees = {
         scope: _tree([file for file in found.files if file.scope == scope], found.root)
         for scope in dict.fromkeys(file.scope for file in found.files)
     }
     width = min(_WIDEST_NAME, max((len(name) for rows in trees.values() for name, _ in rows), default=0))
     for scope, rows in trees.items():
-        say(f"\n{_HEADINGS.get(scope, scope)}", bold=True)
+        echo(f"\n{_HEADINGS.get(scope, scope)}", bold=True)
         for name, file in rows:
-            say(f"{name:{width}}  {f'{file.bytes:,} B' if file.bytes else '-':>9}  ", end="")
-            say(file.status.replace("_", " "), end="", fg=_COLOURS.get(file.status))
-            say(f": {file.reason}" if file.reason else "")
+            echo(f"{name:{width}}  {f'{file.bytes:,} B' if file.bytes else '-':>9}  ", end="")
+            echo(file.status.replace("_", " "), end="", fg=_COLOURS.get(file.status))
+            echo(f": {file.reason}" if file.reason else "")
     if found.text:
-        say(f"\nA session opens with {len(found.text.encode()):,} bytes of instructions.")
+        echo(f"\nA session opens with {len(found.text.encode()):,} bytes of instructions.")
     elif found.files:
-        say("\nA session opens with no instructions.")
+        echo("\nA session opens with no instructions.")
     else:
-        say("\nThere are no instruction files. Write an AGENTS.md to give sessions standing rules.")
+        echo("\nThere are no instruction files. Write an AGENTS.md to give sessions standing rules.")
     if found.warnings:
-        say()
+        echo()
     for warning in found.warnings:
-        say(f"warning: {warning}", fg="yellow")
+        echo(f"warning: {warning}", fg="yellow")
 
 
 def _tree(files: Sequence[InstructionFile], root: str | None) -> list[tuple[str, InstructionFile]]:
@@ -89,5 +89,7 @@ def _tree(files: Sequence[InstructionFile], root: str | None) -> list[tuple[str,
 def _name(file: InstructionFile, root: str | None) -> str:
     path, user_home = PurePath(file.path), os.path.expanduser("~")
     if root and file.scope != "user" and path.is_relative_to(root):
-        return revealed(str(path.relative_to(root)))
-    return revealed(f"~/{path.relative_to(user_home)}" if path.is_relative_to(user_home) else file.path)
+        return escape_invisible(str(path.relative_to(root)))
+    return escape_invisible(
+        f"~/{path.relative_to(user_home)}" if path.is_relative_to(user_home) else file.path
+    )

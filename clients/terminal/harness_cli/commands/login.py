@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import click
 
 from harness import Client, HarnessError, InvalidParams
-from harness_cli.common import connected, json_option, print_json
+from harness_cli.common import client_command, json_option, print_json
 from harness_cli.input import keyboard
-from harness_cli.output.screen import note, say, table
+from harness_cli.output.screen import echo, echo_err, print_table
 from harness_protocol import methods
 from harness_protocol.params import ListModels, SetCredential, SetSettings, WithEnvironment
 from harness_protocol.results import ProviderInfo
@@ -27,7 +27,7 @@ _MODELS_OFFERED = 20
 @click.option("--model", help="The model to use from now on.")
 @click.option("--base-url", metavar="URL", help="The address of a local or compatible server.")
 @click.option("--forget", is_flag=True, help="Remove the provider's saved key.")
-@connected
+@client_command
 async def login(
     client: Client, provider: str | None, model: str | None, base_url: str | None, forget: bool
 ) -> None:
@@ -36,15 +36,15 @@ async def login(
     Without a terminal, the key is read from piped input.
     """
     if not forget:
-        await set_up(client, provider, model, base_url)
+        await set_up_provider(client, provider, model, base_url)
     elif not provider:
         raise click.UsageError("Name the provider, as in: harness login openai --forget")
     else:
         await client.call(methods.CREDENTIAL_SET, SetCredential(provider, None))
-        note(f"No key is saved for {provider} now.")
+        echo_err(f"No key is saved for {provider} now.")
 
 
-async def set_up(
+async def set_up_provider(
     client: Client, name: str | None = None, model: str | None = None, url: str | None = None
 ) -> None:
     interactive = bool(keyboard.terminal()) and sys.stdin.isatty()
@@ -95,9 +95,9 @@ async def set_up(
     await client.call(methods.SETTINGS_SET, SetSettings(values))
     if key:
         await client.call(methods.CREDENTIAL_SET, SetCredential(name, key))
-    note(f"The model is now {model}." + (" The key is saved, readable only by you." if key else ""))
+    echo_err(f"The model is now {model}." + (" The key is saved, readable only by you." if key else ""))
     if key and provider.key_source == "client":
-        note(f"warning: {provider.api_key_env} is set here, and wins over the saved key.", fg="yellow")
+        echo_err(f"warning: {provider.api_key_env} is set here, and wins over the saved key.", fg="yellow")
 
 
 async def _read_key(provider: ProviderInfo, interactive: bool) -> str:
@@ -115,7 +115,7 @@ async def _models(client: Client, name: str, url: str, key: str | None) -> list[
     except HarnessError as error:
         if error.kind != "bad_request":
             raise
-        note(f"warning: {error.message}", fg="yellow")
+        echo_err(f"warning: {error.message}", fg="yellow")
         return []
     return [each.model for each in listed.models]
 
@@ -141,15 +141,15 @@ def _given(answer: T | None) -> T:
 @click.command()
 @click.argument("provider", required=False)
 @json_option
-@connected
+@client_command
 async def models(client: Client, provider: str | None, as_json: bool) -> None:
     """List the models that a provider offers; by default, the one in use."""
     found = (await client.call(methods.MODEL_LIST, ListModels(client.env, provider))).models
     if as_json:
         print_json(found)
     elif found:
-        table(
+        print_table(
             ("MODEL", "WINDOW"), [(each.model, f"{each.context_window or 0:,}".lstrip("0")) for each in found]
         )
     else:
-        say("The provider lists no models.")
+        echo("The provider lists no models.")

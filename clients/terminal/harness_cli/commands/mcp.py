@@ -10,10 +10,10 @@ import click
 import msgspec
 
 from harness import Client, Conflict, InvalidParams, NotFound
-from harness.mcp_command import report
+from harness.mcp_command import format_servers
 from harness_cli.commands import mcp_login
-from harness_cli.common import Target, connected, json_option, print_json
-from harness_cli.output.screen import note, say
+from harness_cli.common import Target, client_command, json_option, print_json
+from harness_cli.output.screen import echo, echo_err
 from harness_protocol import methods
 from harness_protocol.mcp import McpServer
 from harness_protocol.params import ListMcp, NamedMcp, Params, SetSettings, SwitchMcp
@@ -25,12 +25,12 @@ def _here(client: Client) -> dict[str, Any]:
 
 async def _show(client: Client, name: str | None, as_json: bool) -> None:
     found = await client.call(methods.MCP_LIST, ListMcp(name, **_here(client)))
-    print_json(found) if as_json else say(report(found))
+    print_json(found) if as_json else echo(format_servers(found))
 
 
 @click.group(invoke_without_command=True)
 @json_option
-@connected
+@client_command
 async def mcp(client: Client, as_json: bool) -> None:
     """Show the MCP servers that hold here, or add one."""
     await _show(client, None, as_json)
@@ -39,7 +39,7 @@ async def mcp(client: Client, as_json: bool) -> None:
 @mcp.command("list")
 @click.argument("name", required=False)
 @json_option
-@connected
+@client_command
 async def list_servers(client: Client, name: str | None, as_json: bool) -> None:
     """Show each server's health, or one server's tools."""
     await _show(client, name, as_json)
@@ -113,7 +113,7 @@ async def _add(target: Target, name: str, server: McpServer) -> None:
         await client.call(
             methods.SETTINGS_SET, SetSettings({f"mcp.{name}": earlier | msgspec.to_builtins(server)})
         )
-        note(f"Added to {view.path}. New sessions have it.")
+        echo_err(f"Added to {view.path}. New sessions have it.")
         await _show(client, name, False)
 
 
@@ -126,7 +126,7 @@ def _pairs(given: tuple[str, ...], sign: str) -> dict[str, str]:
 
 @mcp.command()
 @click.argument("name")
-@connected
+@client_command
 async def remove(client: Client, name: str) -> None:
     """Remove a server from your settings, with its sign-in."""
     view = await client.call(methods.SETTINGS_GET, Params())
@@ -139,33 +139,33 @@ async def remove(client: Client, name: str) -> None:
     await client.call(
         methods.SETTINGS_SET, SetSettings({f"mcp.{json.dumps(name, ensure_ascii=False)}": None})
     )
-    note(f"Removed {name}.")
+    echo_err(f"Removed {name}.")
 
 
 @mcp.command()
 @click.argument("name")
 @click.argument("tool", required=False)
-@connected
+@client_command
 async def enable(client: Client, name: str, tool: str | None) -> None:
     """Turn a server, or one of its tools, on again."""
     await client.call(methods.MCP_SWITCH, SwitchMcp(name, True, tool, **_here(client)))
-    note(f"{tool or name} is on.")
+    echo_err(f"{tool or name} is on.")
 
 
 @mcp.command()
 @click.argument("name")
 @click.argument("tool", required=False)
-@connected
+@client_command
 async def disable(client: Client, name: str, tool: str | None) -> None:
     """Turn a server, or one of its tools, off."""
     await client.call(methods.MCP_SWITCH, SwitchMcp(name, False, tool, **_here(client)))
-    note(f"{tool or name} is off.")
+    echo_err(f"{tool or name} is off.")
 
 
 @mcp.command()
 @click.argument("name")
 @click.option("--no-open", is_flag=True, help="Only print the link.")
-@connected
+@client_command
 async def login(client: Client, name: str, no_open: bool) -> None:
     """Sign in to a server, in a browser."""
     await mcp_login.sign_in(client, NamedMcp(name, **_here(client)), opens=not no_open)
@@ -174,8 +174,8 @@ async def login(client: Client, name: str, no_open: bool) -> None:
 
 @mcp.command()
 @click.argument("name")
-@connected
+@client_command
 async def logout(client: Client, name: str) -> None:
     """Forget a server's sign-in."""
     await client.call(methods.MCP_LOGOUT, NamedMcp(name, **_here(client)))
-    note(f"Signed out of {name}.")
+    echo_err(f"Signed out of {name}.")

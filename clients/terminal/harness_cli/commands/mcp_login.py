@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from harness import Client, HarnessError
 from harness_cli.input import keyboard
-from harness_cli.output.screen import has_screen, note, say
+from harness_cli.output.screen import echo, echo_err, has_display
 from harness_protocol import methods
 from harness_protocol.params import AuthorizeMcp, LoginMcp, NamedMcp
 
@@ -42,15 +42,15 @@ async def sign_in(client: Client, which: NamedMcp, *, opens: bool) -> None:
             methods.MCP_LOGIN, LoginMcp(which.server, back, folder=which.folder, env=which.env)
         )
         if not begun.login_id or not begun.url:
-            note(f"{which.server} asks for no sign-in.")
+            echo_err(f"{which.server} asks for no sign-in.")
             return
         state = _state(begun.url)
-        note("Sign in on this page:")
-        say(begun.url)
-        if opens and has_screen():
+        echo_err("Sign in on this page:")
+        echo(begun.url)
+        if opens and has_display():
             threading.Thread(target=webbrowser.open, args=(begun.url,), daemon=True).start()
         await client.call(methods.MCP_AUTHORIZE, AuthorizeMcp(begun.login_id, await _address(arrived)))
-        note("Signed in.")
+        echo_err("Signed in.")
     finally:
         listener.close()
 

@@ -10,10 +10,10 @@ import click
 import webencodings
 
 from harness import Client, Conflict, HarnessError, InvalidParams, Memory, NotFound
-from harness_cli.common import connected, json_option, print_json
+from harness_cli.common import client_command, json_option, print_json
 from harness_cli.input.editor import open_editor
 from harness_cli.input.piped import piped_input
-from harness_cli.output.screen import note, one_line, say, short, table, when
+from harness_cli.output.screen import echo, echo_err, format_time, one_line, print_table, short_id
 from harness_protocol.values import Hit, Note, NoteInfo
 
 name_argument = click.argument("name")
@@ -21,7 +21,7 @@ name_argument = click.argument("name")
 
 @click.group(invoke_without_command=True)
 @json_option
-@connected
+@client_command
 async def memory(client: Client, as_json: bool) -> None:
     """List this project's notes, change one, or search them and past sessions."""
     await _list(client, as_json)
@@ -29,7 +29,7 @@ async def memory(client: Client, as_json: bool) -> None:
 
 @memory.command("list")
 @json_option
-@connected
+@client_command
 async def list_notes(client: Client, as_json: bool) -> None:
     """List the notes, the latest first."""
     await _list(client, as_json)
@@ -42,43 +42,43 @@ async def _list(client: Client, as_json: bool) -> None:
 
 def show_notes(notes: list[NoteInfo], writing: str) -> None:
     if notes:
-        rows = [(each.name, when(each.updated), one_line(each.first_line, 70)) for each in notes]
-        table(("NAME", "CHANGED", "FIRST LINE"), rows)
+        rows = [(each.name, format_time(each.updated), one_line(each.first_line, 70)) for each in notes]
+        print_table(("NAME", "CHANGED", "FIRST LINE"), rows)
     else:
-        note(f"This project has no notes. Ask the model to remember something, or use `{writing}`.")
+        echo_err(f"This project has no notes. Ask the model to remember something, or use `{writing}`.")
 
 
 @memory.command()
 @name_argument
 @json_option
-@connected
+@client_command
 async def show(client: Client, name: str, as_json: bool) -> None:
     """Print a note."""
     found = await client.memory().read(name)
-    print_json(found) if as_json else say(found.text, end="")
+    print_json(found) if as_json else echo(found.text, end="")
 
 
 @memory.command()
 @name_argument
 @click.option("--replace", is_flag=True, help="Overwrite a note of that name.")
-@connected
+@client_command
 async def add(client: Client, name: str, replace: bool) -> None:
     """Save piped input as a note, as in: echo "Use tabs" | harness memory add style"""
     if not (text := piped_input(has_prompt=False)).strip():
         raise InvalidParams("Pipe in the note's text, or write it with `harness memory edit NAME`.")
     old = await _existing(client.memory(), name) if replace else None
     try:
-        note(_saved(await client.memory().save(name, text, version=old.version if old else None), text))
+        echo_err(_saved(await client.memory().save(name, text, version=old.version if old else None), text))
     except Conflict as error:
         raise Conflict(f"{error.message} To overwrite it, use --replace.") from error
 
 
 @memory.command()
 @name_argument
-@connected
+@client_command
 async def edit(client: Client, name: str) -> None:
     """Change a note in your editor, or write a new one."""
-    note(await edit_note(client.memory(), name, open_editor))
+    echo_err(await edit_note(client.memory(), name, open_editor))
 
 
 async def edit_note(project: Memory, name: str, editor: Callable[[Path], Awaitable[None]]) -> str:
@@ -116,17 +116,17 @@ def _read(path: str) -> str:
 
 @memory.command()
 @name_argument
-@connected
+@client_command
 async def delete(client: Client, name: str) -> None:
     """Delete a note."""
     await client.memory().delete(name)
-    note(f"Deleted {name}.")
+    echo_err(f"Deleted {name}.")
 
 
 @memory.command(context_settings={"ignore_unknown_options": True})
 @click.argument("words", nargs=-1, required=True)
 @json_option
-@connected
+@client_command
 async def search(client: Client, words: tuple[str, ...], as_json: bool) -> None:
     """Search the notes and this project's sessions."""
     hits = await client.memory().search(" ".join(words))
@@ -136,14 +136,14 @@ async def search(client: Client, words: tuple[str, ...], as_json: bool) -> None:
 def show_hits(hits: list[Hit]) -> None:
     for hit in hits:
         source = (
-            f"note {hit.note}" if hit.note else f"session {short(hit.session_id or '')}, the {hit.author}"
+            f"note {hit.note}" if hit.note else f"session {short_id(hit.session_id or '')}, the {hit.author}"
         )
-        say(f"{source} · {when(hit.time)}", bold=True)
-        say(f"  {hit.text}")
+        echo(f"{source} · {format_time(hit.time)}", bold=True)
+        echo(f"  {hit.text}")
         if hit.reply:
-            say(f"  → {hit.reply}", dim=True)
+            echo(f"  → {hit.reply}", dim=True)
     if not hits:
-        note("No note or session of this project has those words.")
+        echo_err("No note or session of this project has those words.")
 
 
 async def _existing(project: Memory, name: str) -> Note | None:

@@ -10,10 +10,10 @@ from typing import get_args
 import click
 
 from harness import Client, InvalidParams
-from harness_cli.common import ERROR, connected, json_option, print_json
+from harness_cli.common import ERROR, client_command, json_option, print_json
 from harness_cli.input import keyboard
 from harness_cli.output.preview import show_diff
-from harness_cli.output.screen import exact_line, near, note, say, short, table
+from harness_cli.output.screen import display_path, echo, echo_err, escape_line, print_table, short_id
 from harness_protocol import methods
 from harness_protocol.mcp import ProjectServer
 from harness_protocol.params import ExplainCall, InFolder, Params, Revoke, SetTrust, Where
@@ -33,7 +33,7 @@ async def _where(client: Client, session_id: str | None) -> tuple[str | None, st
 @click.group(invoke_without_command=True)
 @session_option
 @json_option
-@connected
+@client_command
 async def permissions(client: Client, session_id: str | None, as_json: bool) -> None:
     """Show the mode and rules that hold here, and all grants."""
     here = await client.call(methods.PERMISSIONS_GET, Where(*await _where(client, session_id)))
@@ -45,28 +45,28 @@ async def permissions(client: Client, session_id: str | None, as_json: bool) -> 
 
 
 def show_permissions(here: Permissions, grants: list[Grant], revoking: str) -> None:
-    say(f"Mode {here.mode}, in {here.root}")
+    echo(f"Mode {here.mode}, in {here.root}")
     if here.no_sandbox:
-        say(f"There is no sandbox: {here.no_sandbox}.", fg="yellow")
-    say()
+        echo(f"There is no sandbox: {here.no_sandbox}.", fg="yellow")
+    echo()
     if here.rules:
-        table(
-            ("RULE", "", "FROM"), [(rule.action, exact_line(rule.text), rule.source) for rule in here.rules]
+        print_table(
+            ("RULE", "", "FROM"), [(rule.action, escape_line(rule.text), rule.source) for rule in here.rules]
         )
     else:
-        say("No rules.")
+        echo("No rules.")
     if grants:
-        say()
+        echo()
         rows = [
             (
-                short(each.grant_id),
-                exact_line(each.rule),
-                f"session {short(each.session_id)}" if each.session_id else each.root,
+                short_id(each.grant_id),
+                escape_line(each.rule),
+                f"session {short_id(each.session_id)}" if each.session_id else each.root,
             )
             for each in grants
         ]
-        table(("GRANT", "ALLOWS", "IN"), rows)
-        note(f"`{revoking} GRANT` takes one back.", dim=True)
+        print_table(("GRANT", "ALLOWS", "IN"), rows)
+        echo_err(f"`{revoking} GRANT` takes one back.", dim=True)
 
 
 @permissions.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
@@ -76,7 +76,7 @@ def show_permissions(here: Permissions, grants: list[Grant], revoking: str) -> N
 @click.option("--no-sandbox", is_flag=True, help="As if the model had asked to leave the sandbox.")
 @session_option
 @json_option
-@connected
+@client_command
 async def check(
     client: Client,
     subject: tuple[str, ...],
@@ -101,72 +101,76 @@ async def check(
     if as_json:
         print_json(ruling)
         return
-    say(ruling.action, end="", fg=_COLOURS.get(ruling.action), bold=True)
-    say(f" in {ruling.mode} mode: {ruling.reason}")
+    echo(ruling.action, end="", fg=_COLOURS.get(ruling.action), bold=True)
+    echo(f" in {ruling.mode} mode: {ruling.reason}")
     if tool == "shell" and ruling.action != "deny":
-        say(f"It would run {'in' if ruling.sandboxed else 'outside'} the sandbox.")
+        echo(f"It would run {'in' if ruling.sandboxed else 'outside'} the sandbox.")
     if ruling.grants:
-        say(f"Allowing it for the session or project would add: {', '.join(map(exact_line, ruling.grants))}")
+        echo(
+            f"Allowing it for the session or project would add: {', '.join(map(escape_line, ruling.grants))}"
+        )
 
 
 @permissions.command()
 @click.argument("grant_id", metavar="GRANT")
-@connected
+@client_command
 async def revoke(client: Client, grant_id: str) -> None:
     """Take back a grant, from the next call on."""
-    note(f"Revoked {exact_line((await client.call(methods.GRANT_REVOKE, Revoke(grant_id))).rule)}.")
+    echo_err(f"Revoked {escape_line((await client.call(methods.GRANT_REVOKE, Revoke(grant_id))).rule)}.")
 
 
 @click.command()
 @click.option("--yes", is_flag=True, help="Accept without asking.")
 @click.option("--revoke", is_flag=True, help="Stop trusting them.")
-@connected
+@client_command
 async def trust(client: Client, yes: bool, revoke: bool) -> int | None:
     """Show what this project's .harness/config.toml and .mcp.json ask for, and accept it."""
     folder = client.absolute()
     if revoke:
         await client.call(methods.TRUST_SET, SetTrust(folder, None))
-        note("This project's settings no longer count.")
+        echo_err("This project's settings no longer count.")
         return None
     found = await client.call(methods.TRUST_GET, InFolder(folder))
     if not found.digest:
-        note(f"There is nothing to trust: {found.path} does not exist, nor does .mcp.json.")
+        echo_err(f"There is nothing to trust: {found.path} does not exist, nor does .mcp.json.")
         return None
     if found.rules or found.checks or found.hooks:
-        say(f"{near(found.path)} would:")
+        echo(f"{display_path(found.path)} would:")
     elif not found.mcp_servers and not found.changed_scripts:
-        say("The project sets nothing that counts.")
+        echo("The project sets nothing that counts.")
     for rule in found.rules:
         _show(rule)
     for check in found.checks:
-        say(f"  {'run as a check':20}{exact_line(check.command)}", fg=_COLOURS["allow"])
+        echo(f"  {'run as a check':20}{escape_line(check.command)}", fg=_COLOURS["allow"])
     for hook in found.hooks:
         when = hook.event + f" for {hook.matcher}" * bool(hook.matcher)
         where = ", OUTSIDE the sandbox" * (hook.sandbox is False)
-        say(f"  {'run as a hook':20}{exact_line(f'at {when}{where}: {hook.command}')}", fg=_COLOURS["allow"])
+        echo(
+            f"  {'run as a hook':20}{escape_line(f'at {when}{where}: {hook.command}')}", fg=_COLOURS["allow"]
+        )
     _show_servers(found.mcp_servers)
     if found.changed_scripts:
-        say("Hooks or MCP servers run these scripts, which changed while a model was at work:")
+        echo("Hooks or MCP servers run these scripts, which changed while a model was at work:")
         show_diff(found.changed_scripts)
     for warning in found.warnings:
-        note(f"warning: {warning}", fg="yellow")
+        echo_err(f"warning: {warning}", fg="yellow")
     if found.trusted:
-        note("It is trusted already.")
+        echo_err("It is trusted already.")
         return None
     if not yes:
         if not (keyboard.terminal() and sys.stdin.isatty()):
             raise InvalidParams("Not trusted: there is no terminal to ask on. To accept it, add --yes.")
         if not await keyboard.confirm("Trust it?"):
-            note("Not trusted.")
+            echo_err("Not trusted.")
             return ERROR
     await client.call(methods.TRUST_SET, SetTrust(folder, found.digest))
-    note("Trusted, until the file changes.")
+    echo_err("Trusted, until the file changes.")
     return None
 
 
 def _show_servers(servers: Sequence[ProjectServer]) -> None:
     for path, group in groupby(servers, lambda each: each.path):
-        say(f"{near(path)} has MCP servers, which run outside the sandbox:")
+        echo(f"{display_path(path)} has MCP servers, which run outside the sandbox:")
         for each in group:
             server = each.server
             facts = [
@@ -179,8 +183,9 @@ def _show_servers(servers: Sequence[ProjectServer]) -> None:
                 *([] if server.enabled else ["turned off"]),
             ]
             for number, fact in enumerate(facts):
-                say(
-                    f"  {'' if number else exact_line(each.name):19} {exact_line(fact)}", fg=_COLOURS["allow"]
+                echo(
+                    f"  {'' if number else escape_line(each.name):19} {escape_line(fact)}",
+                    fg=_COLOURS["allow"],
                 )
 
 
@@ -188,4 +193,4 @@ def _show(rule: RuleInfo) -> None:
     effect = {"allow": "run without asking", "ask": "always ask for", "deny": "refuse"}.get(
         rule.action, rule.action
     )
-    say(f"  {effect:20}{exact_line(rule.text)}", fg=_COLOURS.get(rule.action))
+    echo(f"  {effect:20}{escape_line(rule.text)}", fg=_COLOURS.get(rule.action))

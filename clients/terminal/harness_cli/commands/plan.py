@@ -3,20 +3,20 @@
 import click
 
 from harness import Client
-from harness_cli.common import connected, json_option, latest_session, optional_session, print_json
-from harness_cli.output.screen import note, say
+from harness_cli.common import client_command, json_option, optional_session, print_json, resolve_session
+from harness_cli.output.screen import echo, echo_err
 
 
 @click.command()
 @optional_session
 @json_option
-@connected
+@client_command
 async def plan(client: Client, session_id: str | None, as_json: bool) -> None:
     """Print a session's plan as Markdown."""
-    view = await (await latest_session(client, session_id)).plan()
+    view = await (await resolve_session(client, session_id)).plan()
     if as_json:
         print_json(view)
     elif view.steps:
-        say(view.markdown, end="")
+        echo(view.markdown, end="")
     else:
-        note("That session has no plan. /plan in the chat asks for one.")
+        echo_err("That session has no plan. /plan in the chat asks for one.")

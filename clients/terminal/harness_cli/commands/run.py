@@ -9,12 +9,12 @@ import click
 import webencodings
 
 from harness import InvalidParams
-from harness_cli.commands.follow import events_option, follow, wait_option
-from harness_cli.common import DONE, Target, asynchronous, latest_session, optional_session
+from harness_cli.commands.follow import events_option, follow_turn, wait_option
+from harness_cli.common import DONE, Target, async_command, optional_session, resolve_session
 from harness_cli.input import keyboard
 from harness_cli.input.json_file import read_object
 from harness_cli.input.piped import piped_input, redacted
-from harness_cli.output.screen import note
+from harness_cli.output.screen import echo_err
 from harness_protocol.limits import MAX_FRAME_IN
 from harness_protocol.values import Effort, Mode
 
@@ -34,7 +34,7 @@ from harness_protocol.values import Effort, Mode
 @click.option("--schema", "schema_file", metavar="FILE", help="Print only JSON that fits this JSON Schema.")
 @events_option
 @wait_option
-@asynchronous
+@async_command
 async def run(
     target: Target,
     prompt: tuple[str, ...],
@@ -106,7 +106,7 @@ async def run(
             schema=schema,
         )
         try:
-            return await follow(session, turn, as_json=as_json, wait=wait, queued=queued)
+            return await follow_turn(session, turn, as_json=as_json, wait=wait, queued=queued)
         except InvalidParams:
             if not session_id and (await session.info()).stop_reason is None:
                 await session.delete()
@@ -117,7 +117,7 @@ async def run(
 @optional_session
 @events_option
 @wait_option
-@asynchronous
+@async_command
 async def attach(target: Target, session_id: str | None, as_json: bool, wait: bool) -> int:
     """Join a session's chat. Without an ID, choose one from a list.
 
@@ -131,9 +131,9 @@ async def attach(target: Target, session_id: str | None, as_json: bool, wait: bo
         await open_chat(target, lambda client: client.create_session(), find)
         return DONE
     async with target.connect() as client:
-        session = await latest_session(client, session_id)
+        session = await resolve_session(client, session_id)
         info = await session.info()
         if info.status == "idle" and info.stop_reason is None:
-            note("The session has had no message yet.")
+            echo_err("The session has had no message yet.")
             return DONE
-        return await follow(session, session.follow, as_json=as_json, wait=wait, owned=False)
+        return await follow_turn(session, session.follow, as_json=as_json, wait=wait, owned=False)

@@ -14,9 +14,9 @@ from typing import Protocol
 
 import click
 
-from harness import Disconnected, HarnessError, local
-from harness_cli.common import Target, asynchronous, stop_daemon
-from harness_cli.output.screen import note, say
+from harness import Disconnected, HarnessError, local_daemon
+from harness_cli.common import Target, async_command, stop_daemon
+from harness_cli.output.screen import echo, echo_err
 from harness_protocol.home import ALREADY_RUNNING, Home
 
 COMMAND_SECONDS = 60
@@ -116,14 +116,14 @@ class Launchd:
 
 @click.command()
 @click.option("--print", "only_print", is_flag=True, help="Print the file, and change nothing.")
-@asynchronous
+@async_command
 async def install(target: Target, only_print: bool) -> None:
     """Have systemd or launchd start it at login, and again if it fails."""
     home = _local_home(target)
     supervisor = _supervisor(home)
-    text = supervisor.text(local.DAEMON_COMMAND, _environment(home))
+    text = supervisor.text(local_daemon.DAEMON_COMMAND, _environment(home))
     if only_print:
-        say(text, end="")
+        echo(text, end="")
         return
     # Before the stop, so that where there is no supervisor the daemon is left running.
     _write_and_enable(supervisor, text)
@@ -132,22 +132,22 @@ async def install(target: Target, only_print: bool) -> None:
             await stop_daemon(client, home)
     supervisor.start()
     await _until_it_answers(target, supervisor)
-    note(f"Installed {supervisor.path}, and the daemon is running. {supervisor.advice}")
+    echo_err(f"Installed {supervisor.path}, and the daemon is running. {supervisor.advice}")
 
 
 @click.command()
-@asynchronous
+@async_command
 async def uninstall(target: Target) -> None:
     """Stop and remove what `install` set up. Sessions and settings stay."""
     supervisor = _supervisor(_local_home(target))
     if not supervisor.path.exists():
-        note(f"Nothing is installed: there is no {supervisor.path}.")
+        echo_err(f"Nothing is installed: there is no {supervisor.path}.")
         return
     try:
         supervisor.remove()
     except OSError as error:
         raise HarnessError(f"Cannot delete {supervisor.path}: {error.strerror}.") from error
-    note(f"Removed {supervisor.path}. Commands start the daemon when they need it.")
+    echo_err(f"Removed {supervisor.path}. Commands start the daemon when they need it.")
 
 
 def _local_home(target: Target) -> Home:
@@ -168,7 +168,7 @@ def _environment(home: Home) -> dict[str, str]:
     """A supervisor's own PATH is too short to find your tools. Nothing else is copied: it may be a key."""
     folders = dict.fromkeys(filter(os.path.isabs, os.get_exec_path()))
     env = {"HARNESS_HOME": str(home.path), "PATH": os.pathsep.join(folders)}
-    for value in (local.DAEMON_COMMAND[0], *env.values()):
+    for value in (local_daemon.DAEMON_COMMAND[0], *env.values()):
         if not value.isprintable():
             raise HarnessError(f"A service file cannot hold {value!r}. Use paths of printable characters.")
     return env

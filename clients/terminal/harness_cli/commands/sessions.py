@@ -8,11 +8,19 @@ import click
 
 from harness import Client, SessionInfo
 from harness import events as ev
-from harness.formatting import dollars
-from harness_cli.commands.follow import events_option, follow, wait_option
-from harness_cli.common import connected, every_event, json_option, print_json
+from harness.formatting import format_cost
+from harness_cli.commands.follow import events_option, follow_turn, wait_option
+from harness_cli.common import all_events, client_command, json_option, print_json
 from harness_cli.output.progress import Progress
-from harness_cli.output.screen import complain, note, one_line, say, short, table, when
+from harness_cli.output.screen import (
+    echo,
+    echo_err,
+    format_time,
+    one_line,
+    print_error,
+    print_table,
+    short_id,
+)
 from harness_protocol.results import ContextUse
 
 session_argument = click.argument("session_id", metavar="ID")
@@ -22,7 +30,7 @@ session_argument = click.argument("session_id", metavar="ID")
 @click.option("--here", is_flag=True, help="Only those of the current folder.")
 @click.option("--limit", type=click.IntRange(1), help="How many. The default is 20, or all with --json.")
 @json_option
-@connected
+@client_command
 async def sessions(client: Client, here: bool, limit: int | None, as_json: bool) -> None:
     """List sessions, newest first, or act on one."""
     shown = limit or (None if as_json else 20)
@@ -30,19 +38,22 @@ async def sessions(client: Client, here: bool, limit: int | None, as_json: bool)
     if as_json:
         print_json(found[:shown])
     elif not found:
-        note('No sessions yet. Start one with: harness run "your task"')
+        echo_err('No sessions yet. Start one with: harness run "your task"')
     else:
-        table(("ID", "STATUS", "ACTIVE", "COST", "FOLDER", "TITLE"), [row(info) for info in found[:shown]])
+        print_table(
+            ("ID", "STATUS", "ACTIVE", "COST", "FOLDER", "TITLE"),
+            [session_row(info) for info in found[:shown]],
+        )
         if shown and len(found) > shown:
-            note("There are more: use --limit.", dim=True)
+            echo_err("There are more: use --limit.", dim=True)
 
 
-def row(info: SessionInfo) -> tuple[str, ...]:
+def session_row(info: SessionInfo) -> tuple[str, ...]:
     return (
-        short(info.session_id),
+        short_id(info.session_id),
         (info.verdict or info.status) if info.stop_reason in (None, "done") else info.stop_reason or "",
-        when(info.updated),
-        "?" if info.cost is None else dollars(info.cost),
+        format_time(info.updated),
+        "?" if info.cost is None else format_cost(info.cost),
         one_line(Path(info.folder).name, 24) if info.folder else "-",
         one_line("↳ " * bool(info.parent_id) + (info.title or ""), 60),
     )
@@ -51,11 +62,11 @@ def row(info: SessionInfo) -> tuple[str, ...]:
 @sessions.command()
 @session_argument
 @events_option
-@connected
+@client_command
 async def show(client: Client, session_id: str, as_json: bool) -> None:
     """Print a whole session."""
     session, progress = await client.session(session_id), Progress(messages=True)
-    async for event in every_event(session):
+    async for event in all_events(session):
         if as_json:
             print_json(event, indent=None)
             continue
@@ -63,30 +74,30 @@ async def show(client: Client, session_id: str, as_json: bool) -> None:
         with redirect_stderr(sys.stdout):
             progress(event)
             if isinstance(event, ev.TurnEnded) and event.error:
-                complain(event.error.message)
+                print_error(event.error.message)
 
 
 @sessions.command()
 @session_argument
 @events_option
 @wait_option
-@connected
+@client_command
 async def resume(client: Client, session_id: str, as_json: bool, wait: bool) -> int | None:
     """Go on with a paused turn, and follow it."""
     session = await client.session(session_id)
     info = await session.info()
     if info.status == "idle":
-        note(f'Nothing is paused. To go on: harness run --session {short(session.id)} "your message"')
+        echo_err(f'Nothing is paused. To go on: harness run --session {short_id(session.id)} "your message"')
         return None
     if info.stop_reason in ("awaiting_human", "awaiting_child"):
-        return await follow(session, session.follow, as_json=as_json, wait=wait)
+        return await follow_turn(session, session.follow, as_json=as_json, wait=wait)
     await session.resume()
-    return await follow(session, session.follow, as_json=as_json, wait=wait, after=info.last_seq)
+    return await follow_turn(session, session.follow, as_json=as_json, wait=wait, after=info.last_seq)
 
 
 @sessions.command()
 @session_argument
-@connected
+@client_command
 async def cancel(client: Client, session_id: str) -> None:
     """End a session's turn and withdraw its waiting messages."""
     await (await client.session(session_id)).cancel()
@@ -94,7 +105,7 @@ async def cancel(client: Client, session_id: str) -> None:
 
 @sessions.command()
 @session_argument
-@connected
+@client_command
 async def compact(client: Client, session_id: str) -> None:
     """Summarise a session's conversation, to make room in the model's window."""
     Progress()(await (await client.session(session_id)).compact())
@@ -103,7 +114,7 @@ async def compact(client: Client, session_id: str) -> None:
 @sessions.command()
 @session_argument
 @json_option
-@connected
+@client_command
 async def context(client: Client, session_id: str, as_json: bool) -> None:
     """Show what fills the model's window."""
     use = await (await client.session(session_id)).context()
@@ -113,29 +124,29 @@ async def context(client: Client, session_id: str, as_json: bool) -> None:
 def show_context(use: ContextUse) -> None:
     rows = [*use.parts.items(), ("total", use.total)]
     whole = use.window or use.total
-    table(
+    print_table(
         ("PART", " TOKENS", "SHARE"), [(n.replace("_", " "), f"{t:7,}", f"{t / whole:5.0%}") for n, t in rows]
     )
     if use.window:
-        say(f"The window is {use.window:,} tokens, and compaction starts past {use.compacts_at:,}.")
+        echo(f"The window is {use.window:,} tokens, and compaction starts past {use.compacts_at:,}.")
     else:
-        say("The window's size is not known. Set `context_window` for the model.")
+        echo("The window's size is not known. Set `context_window` for the model.")
 
 
 @sessions.command()
 @session_argument
-@connected
+@client_command
 async def reload(client: Client, session_id: str) -> None:
     """Read a session's instruction files again."""
     found = await (await client.session(session_id)).reload_instructions()
     Progress()(ev.Instructions(found.files, found.warnings, found.text))
-    note("Reloaded.")
+    echo_err("Reloaded.")
 
 
 @sessions.command()
 @session_argument
 @click.argument("title")
-@connected
+@client_command
 async def rename(client: Client, session_id: str, title: str) -> None:
     """Give a session a title."""
     await (await client.session(session_id)).configure(title=title)
@@ -144,31 +155,31 @@ async def rename(client: Client, session_id: str, title: str) -> None:
 @sessions.command()
 @session_argument
 @click.argument("folder", default=".")
-@connected
+@client_command
 async def move(client: Client, session_id: str, folder: str) -> None:
     """Point a session at the new place of its folder. The default is the current folder."""
     session = await client.session(session_id)
     info = await session.configure(folder=client.absolute(folder))
-    note(f"{short(session.id)} now works in {info.folder}.")
+    echo_err(f"{short_id(session.id)} now works in {info.folder}.")
     if info.stop_reason == "interrupted":
-        note(f"To go on with its turn: harness sessions resume {short(session.id)}")
+        echo_err(f"To go on with its turn: harness sessions resume {short_id(session.id)}")
 
 
 @sessions.command()
 @session_argument
 @click.option("--at", "seq", type=click.IntRange(1), metavar="SEQ", help="Copy only up to this event.")
-@connected
+@client_command
 async def fork(client: Client, session_id: str, seq: int | None) -> None:
     """Copy a session, and print the copy's id."""
-    say((await (await client.session(session_id)).fork(seq)).id)
+    echo((await (await client.session(session_id)).fork(seq)).id)
 
 
 @sessions.command()
 @session_argument
-@connected
+@client_command
 async def delete(client: Client, session_id: str) -> None:
     """Remove a session for good. The project's files stay as they are."""
     session = await client.session(session_id)
     title = (await session.info()).title
     await session.delete()
-    note(f"Deleted {short(session.id)}: {title or 'untitled'}")
+    echo_err(f"Deleted {short_id(session.id)}: {title or 'untitled'}")

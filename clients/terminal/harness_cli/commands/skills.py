@@ -3,16 +3,16 @@
 import click
 
 import harness
-from harness.formatting import in_short, revealed
-from harness_cli.common import connected, json_option, print_json
-from harness_cli.output.screen import say
+from harness.formatting import escape_invisible, shorten
+from harness_cli.common import client_command, json_option, print_json
+from harness_cli.output.screen import echo
 from harness_protocol.results import SkillInfo
 
 
 @click.command()
 @click.argument("path", metavar="[FOLDER]", default=".")
 @json_option
-@connected
+@client_command
 async def skills(client: harness.Client, path: str, as_json: bool) -> None:
     """List the skills and command files that a session in FOLDER has, and why others are left out."""
     found = await client.skills(path)
@@ -20,13 +20,13 @@ async def skills(client: harness.Client, path: str, as_json: bool) -> None:
         print_json(found)
         return
     for each in found.skills:
-        say(in_short(f"{'/' * each.for_user}{each.name} {each.hint}"), end="", bold=True)
-        say(f"  {in_short(each.description)}")
-        say(f"  {revealed(each.path)}{_who(each)}", dim=True)
+        echo(shorten(f"{'/' * each.for_user}{each.name} {each.hint}"), end="", bold=True)
+        echo(f"  {shorten(each.description)}")
+        echo(f"  {escape_invisible(each.path)}{_who(each)}", dim=True)
     if not found.skills:
-        say("There are no skills. Write one as .agents/skills/NAME/SKILL.md.")
+        echo("There are no skills. Write one as .agents/skills/NAME/SKILL.md.")
     for left in found.left_out:
-        say(f"Left out: {revealed(left.path)}: {revealed(left.reason)}.", fg="yellow")
+        echo(f"Left out: {escape_invisible(left.path)}: {escape_invisible(left.reason)}.", fg="yellow")
 
 
 def _who(skill: SkillInfo) -> str:

@@ -8,49 +8,60 @@ import click
 from harness import Client, HarnessError, InvalidParams, NotFound, Session
 from harness.formatting import conflict_lines
 from harness_cli.commands.changes import print_diff
-from harness_cli.common import DONE, ERROR, connected, json_option, optional_session, print_json
+from harness_cli.common import DONE, ERROR, client_command, json_option, optional_session, print_json
 from harness_cli.input import keyboard
-from harness_cli.output.screen import exact_line, near, note, one_line, say, short, table
+from harness_cli.output.screen import (
+    display_path,
+    echo,
+    echo_err,
+    escape_line,
+    one_line,
+    print_table,
+    short_id,
+)
 from harness_protocol.results import WorktreeOutcome
 from harness_protocol.values import SessionInfo
 
 
 @click.group(invoke_without_command=True)
 @json_option
-@connected
+@client_command
 async def worktree(client: Client, as_json: bool) -> None:
     """List the sessions that work in a git worktree, or act on one; by default, this folder's only one."""
     found = _present(client, await client.sessions())
     if as_json:
         print_json(found)
     elif not found:
-        note("No session has a worktree. Start one with: harness --worktree")
+        echo_err("No session has a worktree. Start one with: harness --worktree")
     else:
-        rows = [(short(i.session_id), near(i.worktree or ""), one_line(i.title or "", 60)) for i in found]
-        table(("ID", "WORKTREE", "TITLE"), rows)
+        rows = [
+            (short_id(i.session_id), display_path(i.worktree or ""), one_line(i.title or "", 60))
+            for i in found
+        ]
+        print_table(("ID", "WORKTREE", "TITLE"), rows)
 
 
 @worktree.command()
 @optional_session
 @json_option
-@connected
+@client_command
 async def diff(client: Client, session_id: str | None, as_json: bool) -> None:
     """Show the changes that have not been accepted."""
     found = await (await _session(client, session_id)).worktree.diff()
     if as_json:
         print_json(found)
     elif not found.paths:
-        note("There is nothing to accept.")
+        echo_err("There is nothing to accept.")
     else:
         print_diff(found.diff)
         for line in conflict_lines(found.conflicts):
-            note(line, fg="yellow")
+            echo_err(line, fg="yellow")
 
 
 @worktree.command()
 @optional_session
 @json_option
-@connected
+@client_command
 async def accept(client: Client, session_id: str | None, as_json: bool) -> int:
     """Merge the changes into the project. On a conflict it writes nothing, and exits 1."""
     return _report(await (await _session(client, session_id)).worktree.accept(), as_json)
@@ -59,7 +70,7 @@ async def accept(client: Client, session_id: str | None, as_json: bool) -> int:
 @worktree.command()
 @optional_session
 @json_option
-@connected
+@client_command
 async def update(client: Client, session_id: str | None, as_json: bool) -> int:
     """Merge the project's changes into the worktree. It marks conflicts there, and then exits 1."""
     return _report(await (await _session(client, session_id)).worktree.update(), as_json)
@@ -69,7 +80,7 @@ async def update(client: Client, session_id: str | None, as_json: bool) -> int:
 @optional_session
 @click.option("--yes", is_flag=True, help="Do not ask, even if some changes are not accepted.")
 @json_option
-@connected
+@client_command
 async def discard(client: Client, session_id: str | None, yes: bool, as_json: bool) -> int:
     """Remove the worktree, with whatever was not accepted. It can be restored for 7 days."""
     session = await _session(client, session_id)
@@ -77,11 +88,11 @@ async def discard(client: Client, session_id: str | None, yes: bool, as_json: bo
         return _report(await session.worktree.discard(), as_json)
     shown = await session.worktree.diff()
     if shown.paths:
-        note(f"Not accepted in {short(session.id)}:")
+        echo_err(f"Not accepted in {short_id(session.id)}:")
         for path in shown.paths:
-            note(exact_line(f"  {path}"))
+            echo_err(escape_line(f"  {path}"))
         if not keyboard.is_interactive():
-            note("To discard those changes, add --yes.")
+            echo_err("To discard those changes, add --yes.")
             return ERROR
         if not await keyboard.confirm("Discard those changes?"):
             return ERROR
@@ -91,7 +102,7 @@ async def discard(client: Client, session_id: str | None, yes: bool, as_json: bo
 @worktree.command()
 @optional_session
 @json_option
-@connected
+@client_command
 async def restore(client: Client, session_id: str | None, as_json: bool) -> int:
     """Bring back a worktree that was discarded in the last 7 days. With none to restore, it exits 1."""
     session = await (_last_discarded(client) if session_id is None else client.session(session_id))
@@ -142,6 +153,6 @@ def _report(outcome: WorktreeOutcome, as_json: bool) -> int:
         print_json(outcome)
     else:
         for path in outcome.paths:
-            say(path)
-        note(outcome.message, fg="yellow" if outcome.conflicts else None)
+            echo(path)
+        echo_err(outcome.message, fg="yellow" if outcome.conflicts else None)
     return ERROR if outcome.conflicts else DONE

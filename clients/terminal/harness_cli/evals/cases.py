@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct, field
 
-from harness_cli.evals.documents import bad, read_text
+from harness_cli.evals.files import bad_file, read_text
 from harness_protocol.values import Check, Mode, RuleText
 
 FORMAT = 1
@@ -88,10 +88,10 @@ def load_case(path: Path) -> Case:
     text = read_text(path)
     try:
         if msgspec.json.decode(text, type=_Head).format != FORMAT:
-            raise bad(path, "this case is in another format. Upgrade Harness")
+            raise bad_file(path, "this case is in another format. Upgrade Harness")
         return msgspec.json.decode(text, type=Case)
     except (msgspec.DecodeError, RecursionError) as error:
-        raise bad(path, f"not a case that `harness eval record` would write: {error}") from error
+        raise bad_file(path, f"not a case that `harness eval record` would write: {error}") from error
 
 
 def encode_case(case: Case) -> bytes:

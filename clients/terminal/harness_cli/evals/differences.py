@@ -6,9 +6,9 @@ from itertools import zip_longest
 
 from msgspec import Struct
 
-from harness.formatting import in_short
+from harness.formatting import shorten
 from harness_cli.evals.cases import Call, CheckRun, Step
-from harness_cli.evals.portable import steady
+from harness_cli.evals.normalise import normalise_output
 from harness_protocol.calls import subject
 
 
@@ -20,7 +20,9 @@ class Difference(Struct, frozen=True):
     diff: str = ""
 
 
-def in_steps(recorded: Sequence[Step], replayed: Sequence[Step], *, approvals: bool) -> Iterator[Difference]:
+def compare_steps(
+    recorded: Sequence[Step], replayed: Sequence[Step], *, approvals: bool
+) -> Iterator[Difference]:
     for number, (then, now) in enumerate(zip_longest(recorded, replayed), 1):
         if then is None or now is None:
             yield Difference(number, "the replay ended before it")
@@ -28,13 +30,15 @@ def in_steps(recorded: Sequence[Step], replayed: Sequence[Step], *, approvals: b
         for old, new in zip(then.calls, now.calls, strict=True):
             if what := _of_call(old, new, approvals):
                 about = subject(old.arguments).replace("{{project}}/", "")
-                name = f"{old.tool} {in_short(about, 60)}".strip()
+                name = f"{old.tool} {shorten(about, 60)}".strip()
                 yield Difference(number, f"{name}: {what}", _diff(_output(old), _output(new)))
         if diff := _diff(_told(then.checks), _told(now.checks)):
             yield Difference(number, "the checks after it differ", diff)
 
 
-def in_files(recorded: Mapping[str, str | None], replayed: Mapping[str, str | None]) -> Iterator[Difference]:
+def compare_files(
+    recorded: Mapping[str, str | None], replayed: Mapping[str, str | None]
+) -> Iterator[Difference]:
     for path in sorted({*recorded, *replayed}):
         if path not in recorded or path not in replayed:
             yield Difference(None, f"only the {'recording' if path in recorded else 'replay'} changed {path}")
@@ -51,11 +55,13 @@ def _of_call(then: Call, now: Call, approvals: bool) -> str | None:
 
 
 def _output(call: Call) -> str:
-    return steady(call.output, call.tool)
+    return normalise_output(call.output, call.tool)
 
 
 def _told(checks: Sequence[CheckRun]) -> str:
-    return "\n".join(f"{c.name} {'passed' if c.passed else 'failed'}\n{steady(c.output)}" for c in checks)
+    return "\n".join(
+        f"{c.name} {'passed' if c.passed else 'failed'}\n{normalise_output(c.output)}" for c in checks
+    )
 
 
 def _diff(then: str, now: str) -> str:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import Client, HarnessError
-from harness_cli.evals.driving import drive, plain_env, require_sandbox, unattended
 from harness_cli.evals.scratch import copy_files, scratch_folder
 from harness_cli.evals.tasks import Task
+from harness_cli.evals.unattended import minimal_env, require_sandbox, run_until_stop, unattended_session
 from harness_protocol import events as ev
 from harness_protocol.params import Resolve
 from harness_protocol.values import RecordedCall, RecordedReply, Restrictions
@@ -30,13 +30,13 @@ async def judge(client: Client, task: Task, work: Path, checks: Path) -> Ran:
     copy = Path(tempfile.mkdtemp(dir=checks))
 
     def assemble() -> None:
-        copy_files(task.folder / "files", copy, lambda name: not task.counts(name))
+        copy_files(task.folder / "files", copy, lambda name: not task.is_answer_file(name))
         copy_files(task.folder / "check", copy / _CHECK_FILES)
 
     try:
         await asyncio.to_thread(assemble)
         try:
-            await asyncio.to_thread(copy_files, work, copy, task.counts)
+            await asyncio.to_thread(copy_files, work, copy, task.is_answer_file)
         except (PermissionError, FileExistsError, NotADirectoryError, IsADirectoryError) as error:
             return Ran(False, f"The agent's files cannot be put in place: {error}")
         return await _run(client, task, copy, task.spec.check)
@@ -44,7 +44,7 @@ async def judge(client: Client, task: Task, work: Path, checks: Path) -> Ran:
         await asyncio.to_thread(shutil.rmtree, copy, ignore_errors=True)
 
 
-async def fault_of(client: Client, task: Task) -> str | None:
+async def verify_task(client: Client, task: Task) -> str | None:
     """What is wrong with a task, unless its check fails at the start and passes with its solution."""
     if task.spec.solution is None:
         return "It has no `solution`."
@@ -69,17 +69,17 @@ async def _run(client: Client, task: Task, folder: Path, script: str) -> Ran:
     log: list[ev.Event] = []
     session = None
     try:
-        async with unattended(
+        async with unattended_session(
             client,
             folder,
             mode="sandbox-edit",
             checks=(),
-            env=plain_env() | {"CHECK": str(folder / _CHECK_FILES)},
+            env=minimal_env() | {"CHECK": str(folder / _CHECK_FILES)},
             restrictions=Restrictions(hidden=tuple(map(str, task.private_paths())), confined=True),
             replies=[RecordedReply(calls=(call,)), RecordedReply("Done.")],
         ) as session:
             await session.send(f"Run a script of the task {task.name}.")
-            await drive(client, session, log, lambda request: Resolve(request.approval_id, "allow"))
+            await run_until_stop(client, session, log, lambda request: Resolve(request.approval_id, "allow"))
     finally:
         if session:
             await session.delete()

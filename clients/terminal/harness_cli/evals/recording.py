@@ -8,10 +8,10 @@ from typing import Any, cast
 import msgspec
 
 from harness import Client, Conflict, InvalidParams, Session
-from harness_cli.common import every_event
+from harness_cli.common import all_events
 from harness_cli.evals.cases import FORMAT, Answer, Call, Case, CheckRun, Step, Turn
-from harness_cli.evals.driving import require_local
-from harness_cli.evals.portable import Places, map_texts
+from harness_cli.evals.normalise import PathPlaceholders, map_strings
+from harness_cli.evals.unattended import require_local
 from harness_protocol import events as ev
 from harness_protocol import methods as m
 from harness_protocol.limits import MAX_REDACTED, MIB
@@ -31,12 +31,12 @@ class Recording:
 
 async def record(client: Client, session: Session) -> Recording:
     require_local(client)
-    info, log = await session.info(), [event async for event in every_event(session)]
+    info, log = await session.info(), [event async for event in all_events(session)]
     if info.status == "running" or info.stop_reason == "awaiting_human":
         raise Conflict("The session is still at work. Record it when its turn has ended.", kind="busy")
     if obstacle := next(filter(None, map(_obstacle, log)), None):
         raise InvalidParams(f"This session cannot be replayed, since {obstacle}. Record another.")
-    if not (turns := [turn for turn in turns_of(log) if turn.steps]):
+    if not (turns := [turn for turn in extract_turns(log) if turn.steps]):
         raise InvalidParams("This session has no reply from a model, so there is nothing to record.")
     created = next(event for event in log if isinstance(event, ev.SessionCreated))
     permissions = await client.call(m.PERMISSIONS_GET, Where(session_id=session.id))
@@ -66,13 +66,13 @@ async def record(client: Client, session: Session) -> Recording:
     fields["executable"] = [file.path for file in files if file.executable]
     fields["changed"] = {file.path: file.after for file in files if file.changed}
     try:
-        case = msgspec.convert(map_texts(fields, (await Places.of(client, root)).hide), Case)
+        case = msgspec.convert(map_strings(fields, (await PathPlaceholders.of(client, root)).hide), Case)
     except msgspec.ValidationError as error:
         raise InvalidParams(f"This session does not fit a case: {error}. Record another.") from error
     return Recording(case, left_out)
 
 
-def turns_of(log: Sequence[ev.Event]) -> list[Turn]:
+def extract_turns(log: Sequence[ev.Event]) -> list[Turn]:
     """A message that the model got between two steps of its work changes no step, and is left out."""
     turns: list[Turn] = []
     messages: dict[str, ev.UserMessage] = {}
@@ -165,7 +165,7 @@ def _checks(log: Sequence[ev.Event]) -> tuple[Check, ...]:
 
 async def _without_secrets(client: Client, session: Session, value: Any) -> Any:
     hidden: dict[str, str] = {}
-    map_texts(value, lambda text: hidden.setdefault(text, ""))
+    map_strings(value, lambda text: hidden.setdefault(text, ""))
     for text in hidden:
         rest = text
         while rest:
@@ -174,4 +174,4 @@ async def _without_secrets(client: Client, session: Session, value: Any) -> Any:
             end = len(rest) if fits else rest.rfind("\n", 0, MAX_REDACTED) + 1 or MAX_REDACTED
             hidden[text] += (await client.call(m.SESSION_REDACT, Redact(session.id, rest[:end]))).text
             rest = rest[end:]
-    return map_texts(value, hidden.__getitem__)
+    return map_strings(value, hidden.__getitem__)

@@ -13,10 +13,10 @@ from harness import Client, InvalidParams, Limits, Session
 from harness_cli.evals import differences
 from harness_cli.evals.cases import Call, Case, Step
 from harness_cli.evals.differences import Difference
-from harness_cli.evals.driving import drive, plain_env, require_sandbox, unattended
-from harness_cli.evals.portable import Places, map_texts
-from harness_cli.evals.recording import project_files, turns_of
+from harness_cli.evals.normalise import PathPlaceholders, map_strings
+from harness_cli.evals.recording import extract_turns, project_files
 from harness_cli.evals.scratch import scratch_folder
+from harness_cli.evals.unattended import minimal_env, require_sandbox, run_until_stop, unattended_session
 from harness_protocol import events as ev
 from harness_protocol.limits import MAX_ANSWER
 from harness_protocol.params import Resolve
@@ -26,31 +26,31 @@ from harness_protocol.values import RecordedCall, RecordedReply, Restrictions
 _UNREAD = "Not run. "
 
 
-class Replayed(Struct, frozen=True):
+class ReplayResult(Struct, frozen=True):
     session_id: str
     steps: int
     difference: Difference | None
 
 
-async def replay(client: Client, case: Case) -> Replayed:
+async def replay(client: Client, case: Case) -> ReplayResult:
     """The session is confined, so nothing that a case says lets a call out of the sandbox or the copy."""
     with scratch_folder() as scratch:
         await require_sandbox(client, scratch)
         root = scratch / "project"
-        places = await Places.of(client, root)
+        places = await PathPlaceholders.of(client, root)
         try:
-            local = msgspec.convert(map_texts(msgspec.to_builtins(case), places.restore), Case)
+            local = msgspec.convert(map_strings(msgspec.to_builtins(case), places.restore), Case)
             await asyncio.to_thread(_lay_out, local, root)
         except (msgspec.ValidationError, OSError) as error:
             raise InvalidParams(f"The case's files cannot be laid out: {error}.", kind="bad_file") from error
         recorded, had_sandbox = list(case.steps()), case.mode != "full-access"
-        async with unattended(
+        async with unattended_session(
             client,
             root / local.folder,
             mode=case.mode if had_sandbox else "ask",
             limits=Limits(steps=len(recorded) + 1),
             tools=case.tools,
-            env=plain_env(),
+            env=minimal_env(),
             checks=local.checks,
             restrictions=Restrictions(local.deny, local.ask, confined=True),
             replies=[_reply(step) for step in local.steps()],
@@ -58,14 +58,14 @@ async def replay(client: Client, case: Case) -> Replayed:
             await session.configure(title="replay")
             log = await _play(client, session, local, root)
         files, _ = await project_files(client, session)
-    steps = [step for turn in turns_of(log) for step in turn.steps]
-    replayed = msgspec.convert(map_texts(msgspec.to_builtins(steps), places.hide), list[Step])
-    changed = map_texts({file.path: file.after for file in files if file.changed}, places.hide)
+    steps = [step for turn in extract_turns(log) for step in turn.steps]
+    replayed = msgspec.convert(map_strings(msgspec.to_builtins(steps), places.hide), list[Step])
+    changed = map_strings({file.path: file.after for file in files if file.changed}, places.hide)
     found = chain(
-        differences.in_steps(recorded, replayed, approvals=case.compare_approvals and had_sandbox),
-        differences.in_files(case.changed, changed),
+        differences.compare_steps(recorded, replayed, approvals=case.compare_approvals and had_sandbox),
+        differences.compare_files(case.changed, changed),
     )
-    return Replayed(session.id, len(recorded), next(found, None))
+    return ReplayResult(session.id, len(recorded), next(found, None))
 
 
 def _lay_out(case: Case, root: Path) -> None:
@@ -98,7 +98,7 @@ async def _play(client: Client, session: Session, case: Case, root: Path) -> lis
         await session.send(turn.prompt, files=attached, careful=turn.careful, expand=turn.expand)
         while True:
             before = _played(log)
-            stop = await drive(client, session, log, answer)
+            stop = await run_until_stop(client, session, log, answer)
             # A recording that goes on past a pause was resumed there.
             if isinstance(stop, ev.TurnEnded) or not before < _played(log) < due:
                 break

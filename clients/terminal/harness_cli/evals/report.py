@@ -6,11 +6,11 @@ from contextlib import contextmanager
 
 import click
 
-from harness.formatting import count, dollars
+from harness.formatting import format_cost, plural
 from harness_cli.evals.comparison import Comparison
-from harness_cli.evals.replaying import Replayed
+from harness_cli.evals.replaying import ReplayResult
 from harness_cli.evals.results import TaskResult, Totals, totals
-from harness_cli.output.screen import note, one_line, say, short, table
+from harness_cli.output.screen import echo, echo_err, one_line, print_table, short_id
 
 
 @contextmanager
@@ -31,52 +31,54 @@ def progress(total: int) -> Iterator[Callable[[TaskResult], None]]:
             seen.append(result)
             bar.update(1)
             if not live:
-                note(f"[{len(seen)}/{total}] {one_line(result.task)}: {result.outcome}")
+                echo_err(f"[{len(seen)}/{total}] {one_line(result.task)}: {result.outcome}")
 
         yield add
 
 
 def show_results(name: str, results: Sequence[TaskResult], planned: int) -> None:
-    say(name, bold=True)
+    echo(name, bold=True)
     if results:
-        table(("TASK", "RESULT", "STEPS", "TOKENS", "COST", "TIME", "SESSION"), [_row(r) for r in results])
+        print_table(
+            ("TASK", "RESULT", "STEPS", "TOKENS", "COST", "TIME", "SESSION"), [_row(r) for r in results]
+        )
     total = totals(results)
-    say(f"Solved {total.solved} of {total.attempts} · {_spent(total)}")
+    echo(f"Solved {total.solved} of {total.attempts} · {_spent(total)}")
     if total.errors:
-        say(f"Not counted: {total.errors} that ended in an error.", fg="yellow")
+        echo(f"Not counted: {total.errors} that ended in an error.", fg="yellow")
     for message in dict.fromkeys(result.error.message for result in results if result.error):
-        say(f"  {message}", fg="yellow")
+        echo(f"  {message}", fg="yellow")
     if planned > len(results):
-        say(f"Not finished: {planned - len(results)} of {planned}.", fg="yellow")
-    say()
+        echo(f"Not finished: {planned - len(results)} of {planned}.", fg="yellow")
+    echo()
 
 
 def show_comparison(first: str, second: str, comparison: Comparison) -> None:
     if not comparison.tasks:
-        say("No task was judged on both sides, so there is nothing to compare.")
+        echo("No task was judged on both sides, so there is nothing to compare.")
         return
-    say(f"On the {count(len(comparison.tasks), 'task')} that both finished", bold=True)
+    echo(f"On the {plural(len(comparison.tasks), 'task')} that both finished", bold=True)
     for name, total in ((first, comparison.first), (second, comparison.second)):
-        say(f"  {name}: solved {total.solved} of {total.attempts} · {_spent(total)}")
+        echo(f"  {name}: solved {total.solved} of {total.attempts} · {_spent(total)}")
     for name, tasks in ((first, comparison.lost), (second, comparison.gained)):
         if tasks:
-            say(f"  {name} did better on: {', '.join(tasks)}")
+            echo(f"  {name} did better on: {', '.join(tasks)}")
     chance = f"p = {comparison.p_value:.2g}"
     if comparison.verdict == "noise":
-        say(f"The difference is within noise ({chance}). More tasks or --repeat could tell them apart.")
+        echo(f"The difference is within noise ({chance}). More tasks or --repeat could tell them apart.")
     else:
-        say(f"{second} is {comparison.verdict} than {first} on these tasks ({chance}).")
+        echo(f"{second} is {comparison.verdict} than {first} on these tasks ({chance}).")
 
 
-def show_replay(name: str, replayed: Replayed) -> None:
+def show_replay(name: str, replayed: ReplayResult) -> None:
     if not (found := replayed.difference):
-        say(f"{name}: the same, in {count(replayed.steps, 'step')} and the final files", fg="green")
+        echo(f"{name}: the same, in {plural(replayed.steps, 'step')} and the final files", fg="green")
         return
     where = f"step {found.step} of {replayed.steps}" if found.step else "the final files"
-    say(f"{name}: the first difference is in {where}, {found.what}", fg="red")
+    echo(f"{name}: the first difference is in {where}, {found.what}", fg="red")
     if found.diff:
-        say(found.diff)
-    say(f"The replay is the session {short(replayed.session_id)}.", dim=True)
+        echo(found.diff)
+    echo(f"The replay is the session {short_id(replayed.session_id)}.", dim=True)
 
 
 def _row(result: TaskResult) -> list[str]:
@@ -86,12 +88,12 @@ def _row(result: TaskResult) -> list[str]:
         result.outcome + (f" ({why.replace('_', ' ')})" if why != "done" else ""),
         str(result.steps),
         f"{result.usage.input_tokens + result.usage.output_tokens:,}",
-        "unknown" if result.cost is None else dollars(result.cost),
+        "unknown" if result.cost is None else format_cost(result.cost),
         f"{result.seconds:.1f} s",
-        short(result.session_id),
+        short_id(result.session_id),
     ]
 
 
 def _spent(total: Totals) -> str:
-    steps = count(total.steps, "step")
-    return f"{steps} · {total.tokens:,} tokens · {dollars(total.cost)} · {total.seconds:.1f} s"
+    steps = plural(total.steps, "step")
+    return f"{steps} · {total.tokens:,} tokens · {format_cost(total.cost)} · {total.seconds:.1f} s"

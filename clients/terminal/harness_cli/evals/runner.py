@@ -10,11 +10,11 @@ from pathlib import Path
 from msgspec import structs
 
 from harness import Client, HarnessError, Session
-from harness_cli.evals.driving import drive, plain_env, require_sandbox, unattended
 from harness_cli.evals.judging import judge
 from harness_cli.evals.results import TaskResult
 from harness_cli.evals.scratch import copy_files, scratch_folder
 from harness_cli.evals.tasks import Task
+from harness_cli.evals.unattended import minimal_env, require_sandbox, run_until_stop, unattended_session
 from harness_cli.evals.variants import Variant
 from harness_protocol import events as ev
 from harness_protocol import methods as m
@@ -53,7 +53,7 @@ async def run_tasks(
     with scratch_folder() as scratch:
         await require_sandbox(client, scratch)
         (scratch / "checks").mkdir()
-        run = _Run(client, variant, scratch, plain_env() | await _keys(client))
+        run = _Run(client, variant, scratch, minimal_env() | await _keys(client))
         try:
             async with asyncio.TaskGroup() as workers:
                 for _ in range(min(parallel, len(waiting))):
@@ -82,13 +82,13 @@ class _Run:
         variant, checks = self.variant, self.scratch / "checks"
         await asyncio.to_thread(copy_files, task.folder / "files", work)
         hidden = tuple(map(str, (*task.private_paths(), checks)))
-        async with unattended(
+        async with unattended_session(
             self.client,
             work,
             model=variant.model,
             mode=variant.mode,
             effort=variant.effort,
-            limits=variant.limits_in_force,
+            limits=variant.effective_limits,
             tools=variant.tools,
             env=self.env,
             checks=variant.checks,
@@ -110,12 +110,12 @@ class _Run:
     async def _turn(self, session: Session, task: Task, number: int) -> TaskResult:
         """Its outcome stands as an error until the work is judged."""
         log: list[ev.Event] = []
-        minutes, began, error = self.variant.limits_in_force.minutes, time.monotonic(), None
+        minutes, began, error = self.variant.effective_limits.minutes, time.monotonic(), None
         await session.send(task.spec.prompt.strip())
         try:
             # The daemon looks at the time only between steps, and one command can take an hour.
             async with asyncio.timeout(minutes and minutes * 60):
-                stop = await drive(self.client, session, log, _answer)
+                stop = await run_until_stop(self.client, session, log, _answer)
             stop_reason, error = stop.stop_reason, _error(stop)
         except TimeoutError:
             stop_reason = "time_limit"

@@ -11,7 +11,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from harness import InvalidParams
-from harness_cli.evals.documents import bad, read_toml
+from harness_cli.evals.files import bad_file, read_toml
 
 SHIPPED = Path(__file__).with_name("shipped")
 
@@ -43,7 +43,7 @@ class Task:
     folder: Path
     spec: Spec
 
-    def counts(self, name: str) -> bool:
+    def is_answer_file(self, name: str) -> bool:
         """Whether a change to this file, named from the project's root, is part of the answer."""
         patterns = (os.path.normpath(pattern) for pattern in self.spec.writes)
         return any(
@@ -84,5 +84,5 @@ def _load(name: str, file: Path) -> Task:
     folder = file.parent.resolve()
     # What a link leads to would not be hidden with the folder.
     if link := next((path for path in folder.rglob("*") if path.is_symlink()), None):
-        raise bad(link, "a task cannot hold a link. Put a copy there")
+        raise bad_file(link, "a task cannot hold a link. Put a copy there")
     return Task(name, folder, read_toml(file, Spec))

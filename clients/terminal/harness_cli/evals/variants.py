@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, structs, to_builtins
 
-from harness_cli.evals.documents import read_toml
+from harness_cli.evals.files import read_toml
 from harness_protocol.limits import MAX_INSTRUCTIONS
 from harness_protocol.values import Check, Effort, Limits, RuleText, distinct
 
@@ -33,7 +33,7 @@ class Variant(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
         distinct(self.checks)
 
     @property
-    def limits_in_force(self) -> Limits:
+    def effective_limits(self) -> Limits:
         return structs.replace(DEFAULT_LIMITS, **to_builtins(self.limits))
 
 

@@ -15,33 +15,33 @@ _PARTICULAR = re.compile(r"\S*/\S*|[\w-]+\.[A-Za-z]\w{0,4}\b|\d+")
 
 
 @dataclass(frozen=True)
-class Case:
+class Occurrence:
     session_id: str
     entry: TraceEntry
     # The next call of the same tool that worked, which is often the cure.
-    then: TraceEntry | None
+    next_success: TraceEntry | None
 
 
 @dataclass(frozen=True)
-class Recurring:
+class RecurringFailure:
     key: str
-    cases: list[Case]
+    cases: list[Occurrence]
 
     @property
-    def by_session(self) -> list[Case]:
+    def first_per_session(self) -> list[Occurrence]:
         """The first case in each session."""
         return list({case.session_id: case for case in reversed(self.cases)}.values())[::-1]
 
 
-def recurring(traces: Iterable[Trace]) -> list[Recurring]:
+def find_recurring(traces: Iterable[Trace]) -> list[RecurringFailure]:
     """The most widespread first."""
-    found = [Recurring(key, cases) for key, cases in by_kind(traces).items()]
-    found.sort(key=lambda each: (-len(each.by_session), -len(each.cases)))
-    return [each for each in found if len(each.by_session) >= LEAST_SESSIONS]
+    found = [RecurringFailure(key, cases) for key, cases in group_by_kind(traces).items()]
+    found.sort(key=lambda each: (-len(each.first_per_session), -len(each.cases)))
+    return [each for each in found if len(each.first_per_session) >= LEAST_SESSIONS]
 
 
-def by_kind(traces: Iterable[Trace]) -> dict[str, list[Case]]:
-    kinds: dict[str, list[Case]] = defaultdict(list)
+def group_by_kind(traces: Iterable[Trace]) -> dict[str, list[Occurrence]]:
+    kinds: dict[str, list[Occurrence]] = defaultdict(list)
     for trace in traces:
         for case in _cases(trace):
             kinds[_key(case.entry)].append(case)
@@ -53,16 +53,16 @@ def describe(entry: TraceEntry) -> str:
     return f"{what} → {entry.detail}" if entry.detail else what
 
 
-def _cases(trace: Trace) -> Iterator[Case]:
+def _cases(trace: Trace) -> Iterator[Occurrence]:
     copied = {turn.number for turn in trace.turns if turn.copied}
-    cases: list[Case] = []
+    cases: list[Occurrence] = []
     worked: dict[tuple[int | None, str], TraceEntry] = {}
     for entry in reversed(trace.entries):
         if entry.turn in copied or entry.kind not in ("call", "check", "pause"):
             continue
         # A restart or a missing key is nothing that a project can mend.
         if entry.failed and entry.status != "unknown" and entry.name not in ("interrupted", "no_credentials"):
-            cases.append(Case(trace.session_id, entry, worked.get((entry.turn, entry.name))))
+            cases.append(Occurrence(trace.session_id, entry, worked.get((entry.turn, entry.name))))
         elif entry.kind == "call" and entry.status == "ok":
             worked[entry.turn, entry.name] = entry
     return reversed(cases)

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from harness import Check, Client, HarnessError
 from harness_cli.evals.variants import Variant
-from harness_cli.evolve.failures import Recurring, describe
+from harness_cli.evolve.failures import RecurringFailure, describe
 from harness_protocol.values import RuleText
 
 T = TypeVar("T")
@@ -52,7 +52,11 @@ class Proposal(Struct, frozen=True):
 
 
 async def propose(
-    client: Client, failure: Recurring, instructions: str, model: str | None, fit: Callable[[Proposal], T]
+    client: Client,
+    failure: RecurringFailure,
+    instructions: str,
+    model: str | None,
+    fit: Callable[[Proposal], T],
 ) -> tuple[Proposal, T]:
     """`fit` raises `ValueError` for a change that the project cannot take, and the model is told why."""
     session = await client.create_session(None, model=model, bare=True, tools=[])
@@ -76,10 +80,11 @@ async def propose(
     )
 
 
-def _request(failure: Recurring, instructions: str) -> str:
+def _request(failure: RecurringFailure, instructions: str) -> str:
     lines = [
-        describe(case.entry) + (f"\n  then this worked: {describe(case.then)}" if case.then else "")
-        for case in failure.by_session[:_CASES_SHOWN]
+        describe(case.entry)
+        + (f"\n  then this worked: {describe(case.next_success)}" if case.next_success else "")
+        for case in failure.first_per_session[:_CASES_SHOWN]
     ]
     template = files(__package__).joinpath("propose.txt").read_text("utf-8")
     cases = "\n".join(lines).replace("</", "<\\/")

@@ -62,4 +62,4 @@ async def run(
 
 async def _failures(client: Client, results: Sequence[TaskResult]) -> dict[str, int]:
     traces = [await (await client.session(result.session_id)).trace() for result in results]
-    return {key: len(cases) for key, cases in failures.by_kind(traces).items()}
+    return {key: len(cases) for key, cases in failures.group_by_kind(traces).items()}

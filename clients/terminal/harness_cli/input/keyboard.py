@@ -7,7 +7,7 @@ import sys
 import termios
 import tty
 
-from harness_cli.output.screen import say
+from harness_cli.output.screen import echo
 
 _PASTE_SECONDS = 0.05
 _QUIET_SECONDS = 0.5
@@ -44,7 +44,7 @@ async def ask(question: str, *, secret: bool = False, fresh: bool = False) -> st
             termios.tcsetattr(keys, termios.TCSANOW, before)
         if secret:
             termios.tcsetattr(keys, termios.TCSANOW, [*before[:3], before[3] & ~termios.ECHO, *before[4:]])
-        say(question, err=True, end=" ", bold=True)
+        echo(question, err=True, end=" ", bold=True)
         loop.add_reader(keys, typed.set)
         await typed.wait()
         line = os.read(keys, 65536)
@@ -56,14 +56,14 @@ async def ask(question: str, *, secret: bool = False, fresh: bool = False) -> st
     except asyncio.CancelledError:
         # Half an answer must not reach the next question, or the shell.
         termios.tcflush(keys, termios.TCIFLUSH)
-        say(err=True)
+        echo(err=True)
         raise
     finally:
         loop.remove_reader(keys)
         termios.tcsetattr(keys, termios.TCSANOW, before)
         os.close(keys)
     if secret or not line:
-        say(err=True)
+        echo(err=True)
     return line.decode(errors="replace").strip() if line else None
 
 
@@ -84,7 +84,7 @@ async def confirm(question: str) -> bool:
 
 async def choose(question: str, options: list[str]) -> int | None:
     for number, option in enumerate(options, 1):
-        say(f"  {number}. {option}", err=True)
+        echo(f"  {number}. {option}", err=True)
     numbers = [str(number) for number in range(1, len(options) + 1)]
     while (answer := await ask(f"{question} [1-{len(options)}]")) is not None:
         if answer in numbers:

@@ -8,7 +8,7 @@ import stat
 import webencodings
 
 from harness import Client, InvalidParams
-from harness_cli.output.screen import note
+from harness_cli.output.screen import echo_err
 from harness_protocol import methods
 from harness_protocol.limits import MAX_FRAME_IN, MAX_REDACTED, MIB
 from harness_protocol.params import Redact
@@ -32,12 +32,12 @@ def piped_input(*, has_prompt: bool) -> str:
     if not select.select([0], [], [], 1)[0]:
         # Programs that start others often leave them a socket that nobody will write to.
         if has_prompt and stat.S_ISSOCK(kind):
-            note(
+            echo_err(
                 "No input came on stdin within a second, so none is sent. To wait, put `cat |` first.",
                 dim=True,
             )
             return ""
-        note("Waiting for piped input to end. To give none, add </dev/null.", dim=True)
+        echo_err("Waiting for piped input to end. To give none, add </dev/null.", dim=True)
     with open(0, "rb", closefd=False) as piped:
         data = piped.read(MAX_FRAME_IN + 1)
     if len(data) > MAX_FRAME_IN:
@@ -51,7 +51,7 @@ def piped_input(*, has_prompt: bool) -> str:
             "or attach an image with `harness run --image`."
         )
     if "\ufffd" in text:
-        note(
+        echo_err(
             "warning: some of the piped input is not UTF-8, and was replaced with \ufffd. "
             "To keep it, pipe it through iconv.",
             fg="yellow",

@@ -4,55 +4,61 @@ import shutil
 from datetime import datetime
 
 from harness import Answer
-from harness.formatting import lasting_rule, revealed
+from harness.formatting import escape_invisible, offered_rule
 from harness.turn import Approve
 from harness_cli.input import keyboard
-from harness_cli.output.screen import exact_line, near, note, say
+from harness_cli.output.screen import display_path, echo, echo_err, escape_line
 from harness_protocol.events import ApprovalRequested
 from harness_protocol.values import Scope
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
-def heading(request: ApprovalRequested) -> str:
+def format_heading(request: ApprovalRequested) -> str:
     preview = request.preview
-    where = near(preview.path) if preview.path else f"in {near(preview.cwd)}" if preview.cwd else ""
+    where = (
+        display_path(preview.path)
+        if preview.path
+        else f"in {display_path(preview.cwd)}"
+        if preview.cwd
+        else ""
+    )
     where = "in this folder" if where == "in ." else where
     if request.sandboxed is not None:
         where += ", sandboxed" if request.sandboxed else ", NOT sandboxed"
-    return exact_line(f"? {request.tool} {where}".rstrip())
+    return escape_line(f"? {request.tool} {where}".rstrip())
 
 
-def reason(request: ApprovalRequested) -> str:
-    return exact_line(f"  {request.reason}")
+def format_reason(request: ApprovalRequested) -> str:
+    return escape_line(f"  {request.reason}")
 
 
 def show_request(request: ApprovalRequested, *, err: bool = True) -> None:
     preview = request.preview
-    say(heading(request), err=err, fg="yellow", bold=True)
-    say(reason(request), err=err, fg="yellow")
+    echo(format_heading(request), err=err, fg="yellow", bold=True)
+    echo(format_reason(request), err=err, fg="yellow")
     if preview.kind == "diff":
         show_diff(preview.text, err=err)
     else:
         # Every line has the bar, so that none can pass for Harness's own words.
-        for line in revealed(preview.text).split("\n"):
-            say(f"  │ {line}", err=err)
+        for line in escape_invisible(preview.text).split("\n"):
+            echo(f"  │ {line}", err=err)
     if preview.text.count("\n") > shutil.get_terminal_size().lines - 8:
         # The first heading has scrolled away.
-        say(f"{heading(request)} (it starts further up)", err=err, fg="yellow", bold=True)
+        echo(f"{format_heading(request)} (it starts further up)", err=err, fg="yellow", bold=True)
     for number, choice in enumerate(request.choices or (), 1):
-        say(exact_line(f"  {number}. {choice}"), err=err)
-    if rule := lasting_rule(request):
-        say(exact_line(f"  allowing it for the session or project adds: {rule}"), err=err, dim=True)
+        echo(escape_line(f"  {number}. {choice}"), err=err)
+    if rule := offered_rule(request):
+        echo(escape_line(f"  allowing it for the session or project adds: {rule}"), err=err, dim=True)
     if request.expires:
-        say(
+        echo(
             f"  it expires at {datetime.fromisoformat(request.expires).astimezone():%H:%M:%S}",
             err=err,
             dim=True,
         )
 
 
-def chosen(request: ApprovalRequested, typed: str) -> str:
+def resolve_choice(request: ApprovalRequested, typed: str) -> str:
     """The choice of that number, or else the text itself."""
     return {str(number): choice for number, choice in enumerate(request.choices or (), 1)}.get(typed, typed)
 
@@ -70,14 +76,14 @@ def diff_lines(diff: str) -> list[str]:
 
 def show_diff(diff: str, *, err: bool = True) -> None:
     for line in diff_lines(diff):
-        say(f"  │ {revealed(line)}", err=err, fg=diff_colour(line))
+        echo(f"  │ {escape_invisible(line)}", err=err, fg=diff_colour(line))
 
 
-def asker() -> Approve | None:
+def terminal_approver() -> Approve | None:
     return _ask if keyboard.terminal() else None
 
 
-class NobodyThere(Exception):
+class InputClosed(Exception):
     """The terminal's input ended at an approval."""
 
     def __init__(self, request: ApprovalRequested) -> None:
@@ -87,11 +93,11 @@ class NobodyThere(Exception):
 async def _ask(request: ApprovalRequested) -> Answer:
     if request.choices is not None:
         if (line := await keyboard.ask("Your answer (Enter leaves it to the model):", fresh=True)) is None:
-            raise NobodyThere(request)
-        return Answer(True, text=chosen(request, line) or None)
+            raise InputClosed(request)
+        return Answer(True, text=resolve_choice(request, line) or None)
     scopes: dict[str, Scope] = {"y": "once", "yes": "once"}
     question = "Allow? [y/n]"
-    if lasting_rule(request):
+    if offered_rule(request):
         scopes |= {"s": "session", "p": "project"}
         question += " (s: for the session, p: for the project)"
     while (line := await keyboard.ask(question, fresh=True)) is not None:
@@ -100,5 +106,5 @@ async def _ask(request: ApprovalRequested) -> Answer:
             return Answer(True, scope=scopes[line.lower()])
         if word.lower().rstrip(",:") in ("n", "no"):
             return Answer(False, why.strip() or None)
-        note("Type y to allow, n to deny, or n and a reason for the model.", dim=True)
-    raise NobodyThere(request)
+        echo_err("Type y to allow, n to deny, or n and a reason for the model.", dim=True)
+    raise InputClosed(request)

@@ -8,17 +8,17 @@ from harness import Delta
 from harness import events as ev
 from harness.formatting import (
     check_outcome,
-    decision,
+    format_decision,
     hook_outcome,
-    notes_loaded,
+    notes_loaded_line,
     plan_changes,
-    skills_listed,
+    skills_listed_line,
     verdict_line,
 )
 from harness.stream import Update
 from harness_cli.common import print_json
 from harness_cli.output.preview import show_diff, show_request
-from harness_cli.output.screen import near, note, one_line, say, short
+from harness_cli.output.screen import display_path, echo, echo_err, one_line, short_id
 from harness_protocol.calls import subject
 from harness_protocol.values import PlanStep
 
@@ -52,26 +52,26 @@ class Progress:
 
     def end_line(self) -> None:
         if self._mid_line:
-            say()
+            echo()
             self._mid_line = False
 
     def _delta(self, delta: Delta) -> None:
         if child := self._children.get(delta.item_id):
             for line in delta.text.splitlines():
-                note(f"  {child} │ {one_line(line)}", dim=True)
+                echo_err(f"  {child} │ {one_line(line)}", dim=True)
         elif delta.kind == "tool_output":
             self._output.add(delta.text)
         elif delta.kind == "thinking" and self._thinking != delta.item_id:
             self._thinking = delta.item_id
             self.end_line()
-            note("thinking…", dim=True)
+            echo_err("thinking…", dim=True)
         elif delta.kind == "text" and self._streaming:
-            say(delta.text, end="")
+            echo(delta.text, end="")
             self._streamed, self._mid_line = delta.item_id, not delta.text.endswith("\n")
         elif delta.kind == "discard" and self._streamed == delta.item_id:
             self.end_line()
             self._streamed = None
-            note("(that reply was cut off)", dim=True)
+            echo_err("(that reply was cut off)", dim=True)
 
     def _event(self, event: ev.Event) -> None:
         if isinstance(event, ev.AssistantMessage | ev.ToolCall | ev.Nudge):
@@ -82,7 +82,7 @@ class Progress:
         match event:
             case ev.UserMessage() if self._messages:
                 self.end_line()
-                note(f"> {event.text}", bold=True)
+                echo_err(f"> {event.text}", bold=True)
             case ev.AssistantMessage():
                 self.end_line()
                 self._unsaid = "" if self._streamed == event.item_id else event.text
@@ -92,15 +92,15 @@ class Progress:
                 self._previewed.add(event.call_id)
                 show_request(event)
             case ev.ApprovalResolved():
-                note(f"  {decision(event)}", dim=True)
+                echo_err(f"  {format_decision(event)}", dim=True)
             case ev.ChildApproval():
                 if isinstance(event.event, ev.ApprovalRequested):
-                    note(f"The subagent {short(event.event.session_id)} asks:", fg="yellow")
+                    echo_err(f"The subagent {short_id(event.event.session_id)} asks:", fg="yellow")
                 self._event(event.event)
             case ev.ToolStarted(child_id=str(child_id)):
                 self._announce(event.call_id)
-                self._children[event.call_id] = short(child_id)
-                note(f"  in session {short(child_id)}", dim=True)
+                self._children[event.call_id] = short_id(child_id)
+                echo_err(f"  in session {short_id(child_id)}", dim=True)
             case ev.ToolStarted():
                 self._output = _Output()
                 self._announce(event.call_id)
@@ -108,39 +108,39 @@ class Progress:
                 self._result(event)
             case ev.CheckStarted():
                 self._output = _Output()
-                note(one_line(f"● check {event.name}: {event.command}"), fg="blue")
+                echo_err(one_line(f"● check {event.name}: {event.command}"), fg="blue")
             case ev.CheckResult():
                 if not self._output.begun and not event.passed:
                     self._output.add(event.output)
                 self._output.finish()
-                note(f"  {event.name} {check_outcome(event)}", fg="green" if event.passed else "red")
+                echo_err(f"  {event.name} {check_outcome(event)}", fg="green" if event.passed else "red")
             case ev.HookResult():
                 for line in hook_outcome(event):
-                    note(line, **({"dim": True} if event.decision == "pass" else {"fg": "yellow"}))
+                    echo_err(line, **({"dim": True} if event.decision == "pass" else {"fg": "yellow"}))
             case ev.Nudge():
-                note(event.message, fg="yellow")
+                echo_err(event.message, fg="yellow")
             case ev.PlanUpdated():
                 for line in plan_changes(self._plan, event.steps):
-                    note(one_line(line), fg="cyan")
+                    echo_err(one_line(line), fg="cyan")
                 self._plan = event.steps
             case ev.NotesLoaded():
-                note(notes_loaded(event), dim=True)
+                echo_err(notes_loaded_line(event), dim=True)
             case ev.SkillsListed():
-                note(skills_listed(event), dim=True)
+                echo_err(skills_listed_line(event), dim=True)
             case ev.Instructions():
                 _show_instructions(event)
             case ev.Undone() | ev.Redone():
                 verb = "undid" if isinstance(event, ev.Undone) else "redid"
-                note(one_line(f"{verb}: {', '.join(map(near, event.restored[:50]))}"), dim=True)
+                echo_err(one_line(f"{verb}: {', '.join(map(display_path, event.restored[:50]))}"), dim=True)
             case ev.WorktreeChanged():
-                note(event.message, dim=True)
+                echo_err(event.message, dim=True)
             case ev.CompactionStarted():
-                note("compacting…", dim=True)
+                echo_err("compacting…", dim=True)
             case ev.Compacted():
-                note(f"compacted: {event.tokens_before:,} tokens to {event.tokens_after:,}", dim=True)
+                echo_err(f"compacted: {event.tokens_before:,} tokens to {event.tokens_after:,}", dim=True)
             case ev.Warned():
                 self.end_line()
-                note(f"warning: {event.message}", fg="yellow")
+                echo_err(f"warning: {event.message}", fg="yellow")
             case ev.TurnEnded():
                 self.end_line()
                 if event.answer is not None:
@@ -148,21 +148,21 @@ class Progress:
                     print_json(json.loads(event.answer))
                 self._flush(err=event.stop_reason != "done")
                 if event.verdict:
-                    note(verdict_line(event), fg=VERDICT_COLOURS.get(event.verdict))
+                    echo_err(verdict_line(event), fg=VERDICT_COLOURS.get(event.verdict))
 
     def _flush(self, *, err: bool) -> None:
         if self._unsaid.strip():
-            say(self._unsaid.rstrip("\n"), err=err)
+            echo(self._unsaid.rstrip("\n"), err=err)
         self._unsaid = ""
 
     def _announce(self, call_id: str) -> None:
         if call := self._calls.pop(call_id, None):
-            note(one_line(f"● {call.tool} {subject(call.arguments)}"), fg="blue")
+            echo_err(one_line(f"● {call.tool} {subject(call.arguments)}"), fg="blue")
 
     def _result(self, result: ev.ToolResult) -> None:
         asked = result.call_id in self._previewed
         if result.tool == "accept_changes" and result.status != "ok":
-            note(f"✗ {result.output}", fg="yellow")
+            echo_err(f"✗ {result.output}", fg="yellow")
             return
         if asked and result.status in ("denied", "cancelled") and result.call_id in self._calls:
             return
@@ -173,12 +173,12 @@ class Progress:
             self._output.finish()
             lines = result.output.strip().split("\n")
             failed_command = result.tool == "shell" and result.status == "error"
-            note(one_line(f"✗ {lines[-1 if failed_command else 0]}", 300), fg="red")
+            echo_err(one_line(f"✗ {lines[-1 if failed_command else 0]}", 300), fg="red")
         elif result.diff and not asked:
             lines = result.diff.split("\n")
             show_diff("\n".join(lines[:_LINES_SHOWN]))
             if len(lines) > _LINES_SHOWN + 1:
-                note(f"  … {len(lines) - _LINES_SHOWN - 1} more lines", dim=True)
+                echo_err(f"  … {len(lines) - _LINES_SHOWN - 1} more lines", dim=True)
         self._output.finish()
         self._output = _Output()
 
@@ -213,14 +213,14 @@ class _Output:
 
     def _show_tail(self) -> None:
         if self._skipped > len(self._tail):
-            note("  …", dim=True)
+            echo_err("  …", dim=True)
         for line in self._tail:
             self._show(line)
         self._skipped, self._tail = 0, []
 
     def _show(self, line: str) -> None:
         self._shown, self._last_shown = self._shown + 1, time.monotonic()
-        note(f"  │ {line[:300]}", dim=True)
+        echo_err(f"  │ {line[:300]}", dim=True)
 
 
 def instructions_line(event: ev.Instructions) -> str | None:
@@ -228,11 +228,11 @@ def instructions_line(event: ev.Instructions) -> str | None:
         return None
     size = sum(file.bytes for file in told)
     shown = f"{size} B" if size < 1000 else f"{size / 1000:.1f} KB"
-    return f"instructions: {', '.join(near(file.path) for file in told)} ({shown})"
+    return f"instructions: {', '.join(display_path(file.path) for file in told)} ({shown})"
 
 
 def _show_instructions(event: ev.Instructions) -> None:
     if line := instructions_line(event):
-        note(line, dim=True)
+        echo_err(line, dim=True)
     for warning in event.warnings:
-        note(f"warning: {warning}", fg="yellow")
+        echo_err(f"warning: {warning}", fg="yellow")

@@ -10,55 +10,55 @@ from typing import Any
 
 import click
 
-from harness.formatting import in_short, revealed, safe
+from harness.formatting import escape_controls, escape_invisible, shorten
 
 
-def say(text: str = "", *, err: bool = False, end: str = "\n", **style: Any) -> None:
-    stream, text = sys.stderr if err else sys.stdout, safe(text)
+def echo(text: str = "", *, err: bool = False, end: str = "\n", **style: Any) -> None:
+    stream, text = sys.stderr if err else sys.stdout, escape_controls(text)
     if style and text and stream.isatty() and not os.environ.get("NO_COLOR"):
         text = click.style(text, **style)
     stream.write(text + end)
     stream.flush()
 
 
-def note(text: str = "", **style: Any) -> None:
-    say(text, err=True, **style)
+def echo_err(text: str = "", **style: Any) -> None:
+    echo(text, err=True, **style)
 
 
-def has_screen() -> bool:
+def has_display() -> bool:
     """Without one, `webbrowser` would take over the terminal with a text browser."""
     return sys.platform == "darwin" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
 
 
-def complain(message: str) -> None:
-    note(f"error: {message}", fg="red")
+def print_error(message: str) -> None:
+    echo_err(f"error: {message}", fg="red")
 
 
 def one_line(text: str, width: int | None = None) -> str:
-    return in_short(text, width or max(40, shutil.get_terminal_size().columns - 4))
+    return shorten(text, width or max(40, shutil.get_terminal_size().columns - 4))
 
 
-def exact_line(text: str) -> str:
+def escape_line(text: str) -> str:
     """For what a person approves: nothing is cut or hidden, and nothing starts a line of its own."""
-    return revealed(text).replace("\n", "\\n")
+    return escape_invisible(text).replace("\n", "\\n")
 
 
-def when(time: str) -> str:
+def format_time(time: str) -> str:
     return f"{datetime.fromisoformat(time).astimezone():%b %d %H:%M}"
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     widths = [max(len(row[column]) for row in (header, *rows)) for column in range(len(header))]
     for row in (header, *rows):
         line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
-        say(line.rstrip(), bold=row is header)
+        echo(line.rstrip(), bold=row is header)
 
 
-def short(identifier: str) -> str:
+def short_id(identifier: str) -> str:
     return identifier[:8]
 
 
-def near(path: str) -> str:
+def display_path(path: str) -> str:
     """A path as one would type it here."""
     with suppress(OSError):
         if (relative := os.path.relpath(path)).count("../") < 3 and len(relative) < len(path):

@@ -9,11 +9,11 @@ from pathlib import Path
 import click
 
 import harness
-from harness_cli.common import CANCELLED, DONE, Target, asynchronous, stop_daemon
+from harness_cli.common import CANCELLED, DONE, Target, async_command, stop_daemon
 from harness_cli.input import keyboard
 from harness_cli.output import preview
 from harness_cli.output.progress import Progress
-from harness_cli.output.screen import note
+from harness_cli.output.screen import echo_err
 from harness_cli.tour import script
 from harness_cli.tour.model import scripted_model
 from harness_protocol.events import ApprovalRequested
@@ -21,16 +21,16 @@ from harness_protocol.home import Home
 
 
 @click.command()
-@asynchronous
+@async_command
 async def tour(target: Target) -> int:
     """See Harness fix a failing test in a scratch project. It needs no key."""
-    return await play()
+    return await run_tour()
 
 
-async def play() -> int:
-    note("The Harness tour", bold=True)
-    note("The model's replies are scripted. The daemon, the tools and the approvals are real.")
-    note("It all happens in a scratch folder, which is removed at the end.\n")
+async def run_tour() -> int:
+    echo_err("The Harness tour", bold=True)
+    echo_err("The model's replies are scripted. The daemon, the tools and the approvals are real.")
+    echo_err("It all happens in a scratch folder, which is removed at the end.\n")
     with tempfile.TemporaryDirectory(prefix="harness-tour-") as scratch, scripted_model(script.reply) as url:
         home, project = Home(Path(scratch, "home")), Path(scratch, "shop")
         home.make_state()
@@ -39,7 +39,7 @@ async def play() -> int:
             (project / name).parent.mkdir(parents=True, exist_ok=True)
             (project / name).write_text(text)
         status = await _task(home, project)
-    note("\nNext: `harness login` sets up a real model, and `harness` opens this chat in your project.")
+    echo_err("\nNext: `harness login` sets up a real model, and `harness` opens this chat in your project.")
     return status
 
 
@@ -54,16 +54,16 @@ async def _task(home: Home, project: Path) -> int:
                 if keyboard.is_interactive():
                     from harness_cli.chat.launch import open_chat
 
-                    note("Press Enter to send the task. Afterwards try /diff and /undo; Ctrl-D leaves.")
+                    echo_err("Press Enter to send the task. Afterwards try /diff and /undo; Ctrl-D leaves.")
                     await open_chat(Target(None, home.path), create, draft=script.TASK, lasting=False)
                     return DONE
-                note(f'$ harness run "{script.TASK}"', bold=True)
-                approve = preview.asker() or _answer_for_the_user
+                echo_err(f'$ harness run "{script.TASK}"', bold=True)
+                approve = preview.terminal_approver() or _answer_for_the_user
                 result = await (await create(client)).run(script.TASK, approve=approve, on_update=Progress())
             if result.error:
                 raise harness.HarnessError(result.error.message)
             return DONE
-        except preview.NobodyThere:
+        except preview.InputClosed:
             return CANCELLED
         finally:
             await stop_daemon(client, home)
@@ -71,7 +71,7 @@ async def _task(home: Home, project: Path) -> int:
 
 def _answer_for_the_user(request: ApprovalRequested) -> harness.Answer:
     allow = request.preview.text != script.DELETE
-    note(
+    echo_err(
         f"Allow? [y/n] {'y' if allow else 'n'}   (the tour's answer: there is no terminal to ask on)",
         bold=True,
     )

@@ -7,11 +7,11 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from harness_cli.tour.script import Line
+from harness_cli.tour.script import Reply
 
 
 @contextmanager
-def scripted_model(reply: Callable[[list[str], int], Line]) -> Iterator[str]:
+def scripted_model(reply: Callable[[list[str], int], Reply]) -> Iterator[str]:
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
             messages = json.loads(self.rfile.read(int(self.headers["content-length"])))["messages"]
@@ -36,7 +36,7 @@ def scripted_model(reply: Callable[[list[str], int], Line]) -> Iterator[str]:
             server.shutdown()
 
 
-def _chunk(line: Line) -> dict[str, Any]:
+def _chunk(line: Reply) -> dict[str, Any]:
     delta: dict[str, Any] = {"content": f"[scripted] {line.text}"}
     if line.tool:
         delta["tool_calls"] = [

@@ -25,7 +25,7 @@ class Discounts(unittest.TestCase):
 
 
 @dataclass(frozen=True)
-class Line:
+class Reply:
     text: str
     tool: str | None = None
     arguments: dict[str, str] = field(default_factory=dict)
@@ -33,22 +33,22 @@ class Line:
 
 _FIX = {"path": "prices.py", "old_string": "price - percent", "new_string": "price * (100 - percent) / 100"}
 _STEPS = [
-    Line("First, the test.", "shell", {"command": TEST}),
-    Line("Now the code. Reading in the project needs no approval.", "read_file", {"path": "prices.py"}),
-    Line("It subtracts the percentage as if it were an amount. Here is a fix.", "edit_file", _FIX),
-    Line(
+    Reply("First, the test.", "shell", {"command": TEST}),
+    Reply("Now the code. Reading in the project needs no approval.", "read_file", {"path": "prices.py"}),
+    Reply("It subtracts the percentage as if it were an amount. Here is a fix.", "edit_file", _FIX),
+    Reply(
         "The receipts folder looks unused, so I will delete it. (You may refuse.)",
         "shell",
         {"command": DELETE},
     ),
-    Line("The test again.", "shell", {"command": TEST}),
+    Reply("The test again.", "shell", {"command": TEST}),
 ]
 
 
-def reply(results: list[str], tasks: int) -> Line:
+def reply(results: list[str], tasks: int) -> Reply:
     """The next line, given what the real tools returned so far and how many messages the user has sent."""
     if tasks > 1:
-        return Line("That is all of my script. Leave with Ctrl-D, and `harness login` sets up a real model.")
+        return Reply("That is all of my script. Leave with Ctrl-D, and `harness login` sets up a real model.")
     if len(results) < len(_STEPS):
         return _STEPS[len(results)]
     _, _, edited, deleted, tested = results
@@ -61,7 +61,7 @@ def reply(results: list[str], tasks: int) -> Line:
     else:
         outcome = "The test still fails. Its output is above."
     folder = "You refused the deletion, so the receipts are still there." if _denied(deleted) else ""
-    return Line(f"{outcome} {folder or 'You allowed the deletion, so the receipts are gone.'}")
+    return Reply(f"{outcome} {folder or 'You allowed the deletion, so the receipts are gone.'}")
 
 
 def _denied(result: str) -> bool:

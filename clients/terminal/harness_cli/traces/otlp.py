@@ -11,7 +11,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExportResult
 
 from harness import HarnessError
-from harness.formatting import in_short
+from harness.formatting import shorten
 
 BATCH = 256
 
@@ -43,4 +43,4 @@ def send(spans: Sequence[ReadableSpan], url: str) -> None:
 def _reason(logged: str) -> str:
     if cause := re.search(r"\[Errno -?\d+\] ([\w ]+)", logged):
         return f"It cannot be reached: {cause[1]}"
-    return in_short(logged.partition(", retrying in")[0], 400).rstrip(".")
+    return shorten(logged.partition(", retrying in")[0], 400).rstrip(".")

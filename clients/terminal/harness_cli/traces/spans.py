@@ -12,7 +12,7 @@ from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, Trace
 
 from harness import Session
 from harness import events as ev
-from harness_cli.common import every_event
+from harness_cli.common import all_events
 from harness_protocol import VERSION
 from harness_protocol.traces import Trace, TraceEntry, TraceTurn
 from harness_protocol.values import Usage
@@ -27,7 +27,7 @@ _PROVIDERS = {"gemini": "gcp.gemini"}
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
-def spans_of(trace: Trace, content: Content | None) -> list[ReadableSpan]:
+def build_spans(trace: Trace, content: Content | None) -> list[ReadableSpan]:
     maker = _Maker(trace, content)
     turns = {turn.number: maker.turn(turn) for turn in trace.turns}
     entries = [maker.entry(entry, turns.get(entry.turn or 0)) for entry in trace.entries if _sent(entry)]
@@ -157,7 +157,7 @@ async def read_content(session: Session, trace: Trace) -> Content:
     messages: dict[str, str] = {}
     said: dict[str, list[Attributes]] = {}
     called = {entry.seq for entry in trace.entries if entry.kind == "call"}
-    async for event in every_event(session):
+    async for event in all_events(session):
         match event:
             case ev.UserMessage():
                 messages[event.message_id] = event.text

@@ -12,7 +12,7 @@ from msgspec import Struct
 from harness_protocol import events as ev
 from harness_protocol.errors import HarnessError, InvalidParams
 from harness_protocol.limits import KIB, MAX_FRAME_IN, MAX_SCHEMA_BYTES
-from harness_server.processes.piped import Piped
+from harness_server.processes.piped import PipedRunner
 from harness_server.processes.process import Program
 from harness_server.state import notices
 from harness_server.state.journal import Journal
@@ -29,9 +29,9 @@ class _Judgement(Struct):
     answer: str | None
 
 
-class Shape(Struct):
+class OutputValidator(Struct):
     journal: Journal
-    piped: Piped
+    piped: PipedRunner
     # The latest that was asked, since the loop comes by again after each hook at the turn's end.
     _judged: tuple[bytes, _Judgement] | None = None
 
@@ -43,19 +43,18 @@ class Shape(Struct):
         if faults:
             raise InvalidParams(f"The schema cannot be used: {faults[0]}.", kind="bad_schema")
 
-    async def objects(self, turn: Turn) -> bool:
+    async def rejects(self, turn: Turn) -> bool:
         """Sends an answer back if it does not fit, or fails the turn after the last try."""
         if turn.schema is None or not (faults := (await self._judge(turn)).faults):
             return False
-        if turn.misfits >= RETRIES:
+        if turn.schema_retries >= RETRIES:
             raise HarnessError(
                 f"After {RETRIES + 1} tries the answer does not fit the schema: {'; '.join(faults[:3])}. "
                 "Loosen the schema, or say more in the task.",
                 kind="invalid_answer",
             )
-        seen = (
-            f"The answer does not fit the schema ({faults[0]}). Sent back, {turn.misfits + 1} of {RETRIES}."
-        )
+        attempt = f"{turn.schema_retries + 1} of {RETRIES}"
+        seen = f"The answer does not fit the schema ({faults[0]}). Sent back, {attempt}."
         # The schema comes again, since a compaction may have shortened the message that held it.
         quoted = "\n".join([*faults, "", "The schema:", msgspec.json.encode(turn.schema).decode()])
         notice = f"Your answer was refused, for the faults below. {notices.ANSWER_IN_JSON}"
@@ -66,7 +65,7 @@ class Shape(Struct):
         return None if turn.schema is None else (await self._judge(turn)).answer
 
     async def _judge(self, turn: Turn) -> _Judgement:
-        asked = {"schema": turn.schema, "text": turn.last_words}
+        asked = {"schema": turn.schema, "text": turn.last_reply}
         data = msgspec.json.encode(asked)
         if not self._judged or self._judged[0] != data:
             self._judged = data, await self._ask(asked)

@@ -6,7 +6,7 @@ from pathlib import Path
 from harness_protocol import events as ev
 from harness_server.common.file_list import file_list
 from harness_server.common.text import clip
-from harness_server.state.checks import REPAIRS, Review
+from harness_server.state.checks import REPAIRS, CheckState
 from harness_server.store.records import Private, Record
 
 _TROUBLE = re.compile(
@@ -19,12 +19,12 @@ _LAST_LINES = 8
 _LINE = 300
 
 
-def respond(review: Review, folder: Path) -> Record:
+def request_repair(check_state: CheckState, folder: Path) -> Record:
     """Sends a round's failures back, or after the last repair stops for a person."""
-    names = ", ".join(result.name for result in review.failures)
-    private = Private(notice=_request(review, folder), quoted=_evidence(review.failures))
-    if review.repairs_left:
-        attempt = REPAIRS - review.repairs_left + 1
+    names = ", ".join(result.name for result in check_state.failures)
+    private = Private(notice=_request(check_state, folder), quoted=_evidence(check_state.failures))
+    if check_state.repairs_left:
+        attempt = REPAIRS - check_state.repairs_left + 1
         return Record(ev.Nudge("checks", f"Sent back for repair {attempt} of {REPAIRS}: {names}."), private)
     message = (
         f"Still failing after {REPAIRS} repairs: {names}. Go on, and each change asks first; "
@@ -33,7 +33,7 @@ def respond(review: Review, folder: Path) -> Record:
     return Record(ev.TurnPaused("repair_limit", message), private)
 
 
-def telling(output: str, room: int) -> str:
+def excerpt(output: str, room: int) -> str:
     """The last lines, which usually sum up, then lines that name trouble, first ones first."""
     lines = [clip(line, _LINE) for line in output.strip().split("\n")]
     numbers = range(len(lines))
@@ -51,21 +51,21 @@ def telling(output: str, room: int) -> str:
 def _evidence(failures: list[ev.CheckResult]) -> str:
     parts = []
     for result in failures:
-        shown = telling(result.output, _ROOM // len(failures))
+        shown = excerpt(result.output, _ROOM // len(failures))
         more = f"\n[history(id={result.seq}) has the rest.]" * (shown != result.output.strip())
         parts.append(f"$ {clip(result.command, _LINE)}\n{shown}{more}")
     return "\n\n".join(parts)
 
 
-def _request(review: Review, folder: Path) -> str:
-    earlier = {result.name: _TIMINGS.sub("", result.output) for result in review.told}
+def _request(check_state: CheckState, folder: Path) -> str:
+    earlier = {result.name: _TIMINGS.sub("", result.output) for result in check_state.reported_failures}
     said = ["The work is not done yet."]
-    for result in review.failures:
+    for result in check_state.failures:
         same = earlier.get(result.name) == _TIMINGS.sub("", result.output)
         said.append(f"The check {result.name} failed{', just as it did last time' * same}.")
         if result.failed_before:
             said.append("It was failing before this turn too. If that is not part of your task, say so.")
-    for number, files in list(enumerate(review.repairs, 1))[-REPAIRS:]:
+    for number, files in list(enumerate(check_state.repairs, 1))[-REPAIRS:]:
         said.append(
             f"Your repair {number} changed {file_list(sorted(files), folder) if files else 'nothing'}."
         )

@@ -9,28 +9,28 @@ from msgspec import Struct
 
 from harness_protocol.values import Check
 from harness_server.common.file_list import readable_list
-from harness_server.state.session import State
+from harness_server.state.session import SessionState
 from harness_server.workspace.worktrees.read_watch import ReadWatch
 
 MAX_VARIABLES_NAMED = 5
 
 
-class CheckDoubts(Struct, frozen=True):
-    state: State
+class CheckValidity(Struct, frozen=True):
+    state: SessionState
     # The variables that a restart lost, unless a client has offered its own since.
     lost_variables: Callable[[], Sequence[str]]
     # Whether anything in the session's environment led into the original checkout.
     leads_to_checkout: Callable[[], bool]
 
     @asynccontextmanager
-    async def around(self, check: Check) -> AsyncIterator[list[str]]:
+    async def monitor(self, check: Check) -> AsyncIterator[list[str]]:
         """Run the check inside the block. The list is whole after it."""
         doubts, watch = [], None
         if lost := self.lost_variables():
             names = ", ".join(lost[:MAX_VARIABLES_NAMED]) + " and more" * (len(lost) > MAX_VARIABLES_NAMED)
             doubts.append(f"without {names}, which the daemon's restart lost. `harness attach` supplies them")
         if checkout := self.state.checkout:
-            changed = [path for path, _, _ in self.state.ledger.net(None)]
+            changed = [path for path, _, _ in self.state.file_changes.net(None)]
             try:
                 watch = await asyncio.to_thread(
                     ReadWatch, changed, Path(checkout.origin), Path(checkout.path)

@@ -9,14 +9,14 @@ from msgspec.structs import replace
 from harness_protocol import events as ev
 from harness_protocol.errors import HarnessError
 from harness_server.agent.compaction import plan
-from harness_server.agent.compaction.summarise import Summariser, mechanical_notes
+from harness_server.agent.compaction.summarise import Summariser, fallback_notes
 from harness_server.agent.context import window
-from harness_server.agent.context.window import Gauge
-from harness_server.providers.conversation import Prompt, ProviderError, Replier
+from harness_server.agent.context.window import ContextUsage
+from harness_server.providers.conversation import ModelClient, Prompt, ProviderError
 from harness_server.state import transitions
-from harness_server.state.history import Entry, weigh, weigh_all
+from harness_server.state.history import Entry, estimate_tokens, total_tokens
 from harness_server.state.journal import Journal
-from harness_server.state.session import State
+from harness_server.state.session import SessionState
 from harness_server.store.records import Private, Record
 
 # With less room than this for the conversation, a summary could not hold the task.
@@ -27,10 +27,10 @@ USUAL_REQUEST = 60_000
 OVERFLOW_FLOOR = 2000
 
 
-def no_room(state: State, prompt: Prompt, gauge: Gauge) -> HarnessError:
+def context_overflow_error(state: SessionState, prompt: Prompt, context_usage: ContextUsage) -> HarnessError:
     return HarnessError(
         f"The conversation does not fit the model's window, and compacting gains no room. "
-        f"{window.describe(state.history, prompt, gauge)} Use a model with a larger window, or "
+        f"{window.describe(state.history, prompt, context_usage)} Use a model with a larger window, or "
         "start a session with a lower `instructions.max_bytes`.",
         kind="context_overflow",
     )
@@ -38,7 +38,7 @@ def no_room(state: State, prompt: Prompt, gauge: Gauge) -> HarnessError:
 
 class Compactor:
     def __init__(
-        self, journal: Journal, prompt: Prompt, open_model: Callable[[], Awaitable[Replier]]
+        self, journal: Journal, prompt: Prompt, open_model: Callable[[], Awaitable[ModelClient]]
     ) -> None:
         self._journal = journal
         self._prompt = prompt
@@ -47,48 +47,56 @@ class Compactor:
     async def run(self, reason: str) -> None:
         """Raises `HarnessError`, and then leaves it to the caller to say that the compaction failed."""
         state, model = self._journal.state, await self._open_model()
-        history, prompt_tokens = state.history, weigh(self._prompt)
-        gauge = Gauge.read(history, prompt_tokens, model.window, model.max_output_tokens)
+        history, prompt_tokens = state.history, estimate_tokens(self._prompt)
+        context_usage = ContextUsage.read(history, prompt_tokens, model.window, model.max_output_tokens)
         planned, entries = len(history.entries), plan.portable(history.without_opening())
         if not entries:
             raise HarnessError("There is nothing to compact yet.")
-        size = await asyncio.to_thread(weigh_all, entries)
+        size = await asyncio.to_thread(total_tokens, entries)
         # A reload may have changed the opening block, and this compaction is when it takes effect.
-        empty = replace(history, opening=state.briefed.opening)
-        room = Gauge.read(empty, prompt_tokens, model.window, model.max_output_tokens).room
+        empty = replace(history, opening=state.instruction_state.opening)
+        room = ContextUsage.read(empty, prompt_tokens, model.window, model.max_output_tokens).room
         if room is None:
             room = max(size, USUAL_REQUEST // 2)
         if room < MIN_ROOM:
-            raise no_room(state, self._prompt, gauge)
+            raise context_overflow_error(state, self._prompt, context_usage)
         if reason == "overflow":
             room = min(room, max(size * 3 // 4, OVERFLOW_FLOOR >> history.passes))
 
         summariser, notes = Summariser(self._journal, model), None
-        kept = await asyncio.to_thread(plan.put_aside, entries, room // 2)
+        kept = await asyncio.to_thread(plan.elide_old_output, entries, room // 2)
         # By the server's count, which may be far above the estimate.
-        left = (gauge.size - gauge.fixed) / gauge.scale - (size - weigh_all(kept))
+        left = (context_usage.size - context_usage.fixed) / context_usage.scale - (size - total_tokens(kept))
         if reason != "full" or left > room // 2:
             cut = await asyncio.to_thread(plan.cut, entries, room // 2, room)
             kept = cut.tail
             if cut.head:
-                request = room if reason == "overflow" else int((gauge.limit or USUAL_REQUEST) / gauge.scale)
+                request = (
+                    room
+                    if reason == "overflow"
+                    else int((context_usage.limit or USUAL_REQUEST) / context_usage.scale)
+                )
                 notes = await self._notes(summariser, cut, request, reason)
                 kept = [plan.summary_entry(cut, notes), *kept]
-        if kept == entries and history.opening == state.briefed.opening and reason == "request":
+        if kept == entries and history.opening == state.instruction_state.opening and reason == "request":
             raise HarnessError("There is nothing to compact yet.")
-        gained = history.compacted(state.briefed.opening, kept).tokens < history.tokens
+        gained = history.compacted(state.instruction_state.opening, kept).tokens < history.tokens
         if reason == "overflow" and not gained and (history.passes or notes is None):
-            raise no_room(state, self._prompt, gauge)
+            raise context_overflow_error(state, self._prompt, context_usage)
 
         said = "Some of your messages did not fit, and were shortened. The model can look them up."
-        warnings = [Record(ev.Warned(said))] if plan.loses_words(entries, kept) else []
+        warnings = [Record(ev.Warned(said))] if plan.drops_user_messages(entries, kept) else []
 
-        def commit(state: State) -> list[Record]:
+        def commit(state: SessionState) -> list[Record]:
             # An answer to an approval may have added a result meanwhile.
             whole: list[Entry] = [*kept, *plan.portable(state.history.entries[planned:])]
-            after = prompt_tokens + state.history.compacted(state.briefed.opening, whole).tokens
+            after = prompt_tokens + state.history.compacted(state.instruction_state.opening, whole).tokens
             event = ev.Compacted(
-                gauge.size, round(after * gauge.scale), summariser.usage, summariser.cost, notes
+                context_usage.size,
+                round(after * context_usage.scale),
+                summariser.usage,
+                summariser.cost,
+                notes,
             )
             return [
                 *warnings,
@@ -110,4 +118,4 @@ class Compactor:
                 raise
             message = f"No summary could be written, so older steps are only listed. {error.message}"
             await self._journal.record([Record(ev.Warned(message))])
-            return mechanical_notes(cut.head)
+            return fallback_notes(cut.head)

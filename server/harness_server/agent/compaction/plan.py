@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harness_server.providers.conversation import AssistantMessage, CallResult, UserMessage
-from harness_server.state.history import ENVELOPE_TOKENS, Entry, weigh, weigh_all
+from harness_server.state.history import ENVELOPE_TOKENS, Entry, estimate_tokens, total_tokens
 
 # Shorter texts are not worth a pointer.
 SMALL = 60
@@ -15,12 +15,12 @@ _LEAST_SUMMARY = 300
 # Only the output of a user's command makes a longer one.
 _LONGEST_NOTICE = 400
 Group = list[Entry]
-Words = tuple[tuple[int, str], ...]
+UserTexts = tuple[tuple[int, str], ...]
 
 _PREFACE = (
     "<harness>The conversation was compacted here. The history tool searches and reads all of it.</harness>"
 )
-_FRAME_TOKENS = ENVELOPE_TOKENS + weigh(_PREFACE) + 30
+_FRAME_TOKENS = ENVELOPE_TOKENS + estimate_tokens(_PREFACE) + 30
 
 
 class Cut(Struct, frozen=True):
@@ -39,7 +39,7 @@ def portable(entries: Sequence[Entry]) -> list[Entry]:
     ]
 
 
-def put_aside(entries: Sequence[Entry], target: int) -> list[Entry]:
+def elide_old_output(entries: Sequence[Entry], target: int) -> list[Entry]:
     """Leaves pointers in place of old tool output, images and long arguments."""
     groups = _groups(entries)
     start = min(_tail_start(groups, target // 2), len(groups) - 1)
@@ -51,7 +51,7 @@ def put_aside(entries: Sequence[Entry], target: int) -> list[Entry]:
 def cut(entries: Sequence[Entry], target: int, room: int) -> Cut:
     """Splits between whole batches. The result is meant to take `target`, and may not pass `room`."""
     groups = _groups(entries)
-    start = _tail_start(groups, min(target, weigh_all(entries)) // 2)
+    start = _tail_start(groups, min(target, total_tokens(entries)) // 2)
     last = groups[-1]
     if start == len(groups) and (last[-1].kind != "reply" or _calls(last[0])):
         # The model has yet to answer this, so it stays, shortened if need be.
@@ -65,16 +65,16 @@ def cut(entries: Sequence[Entry], target: int, room: int) -> Cut:
     else:
         most = room // 2 if head else room * 3 // 4
     tail = _fit(entries[len(head) :], most)
-    if weigh_all(tail) > max(most, room * 3 // 4) and _is_whole(last):
+    if total_tokens(tail) > max(most, room * 3 // 4) and _is_whole(last):
         # Too many calls to fit, even as pointers.
         head, tail = list(entries), []
-    used = weigh_all(tail)
+    used = total_tokens(tail)
     spare = max(0, max(room * 3 // 4 - used, (room - used) * 3 // 4) - _FRAME_TOKENS)
     notes = min(target // 3, spare // 2)
     return Cut(head, tail, min(spare - notes, room // 2), notes)
 
 
-def loses_words(before: Sequence[Entry], after: Sequence[Entry]) -> bool:
+def drops_user_messages(before: Sequence[Entry], after: Sequence[Entry]) -> bool:
     kept = dict(_said(after))
     return any(not kept.get(seq, "").startswith(text) for seq, text in _said(before))
 
@@ -96,12 +96,12 @@ def _said(entries: Sequence[Entry]) -> list[tuple[int, str]]:
     return earlier + [(seq, message.text) for seq, message in messages if isinstance(message, UserMessage)]
 
 
-def _user_words(entries: Sequence[Entry], room: int) -> Words:
+def _user_words(entries: Sequence[Entry], room: int) -> UserTexts:
     """The first message, which is the task, and then the latest ones; long ones lose their middles."""
     said = _said(entries)
-    while len(said) > 1 and sum(min(weigh(text), 2 * SMALL) + 6 for _, text in said) > room:
+    while len(said) > 1 and sum(min(estimate_tokens(text), 2 * SMALL) + 6 for _, text in said) > room:
         del said[1]
-    most = _largest_share([weigh(text) for _, text in said], room - 6 * len(said))
+    most = _largest_share([estimate_tokens(text) for _, text in said], room - 6 * len(said))
     return tuple((seq, shorten(text, most, _pointer(seq))) for seq, text in said)
 
 
@@ -109,7 +109,7 @@ def shorten(text: str, tokens: int, mark: str) -> str:
     """The start and the end of a text, around `mark`."""
     keep = len(text)
     shorter = text
-    while keep and (weight := weigh(shorter)) > max(tokens, weigh(mark)):
+    while keep and (weight := estimate_tokens(shorter)) > max(tokens, estimate_tokens(mark)):
         keep = min(keep - 1, keep * tokens * 19 // (weight * 20)) if tokens > 0 else 0
         shorter = f"{text[: keep * 2 // 3]}\n{mark}\n{text[len(text) - keep // 3 :]}" if keep else mark
     return shorter
@@ -136,20 +136,20 @@ def _is_whole(group: Group) -> bool:
 
 def _tail_start(groups: list[Group], room: int) -> int:
     start = len(groups)
-    while start > 1 and (room := room - weigh_all(groups[start - 1])) >= 0:
+    while start > 1 and (room := room - total_tokens(groups[start - 1])) >= 0:
         start -= 1
     return start
 
 
 def _fit(entries: Sequence[Entry], room: int) -> list[Entry]:
     """Shortens the longest texts first, and gives up images only if that is not enough."""
-    if weigh_all(entries) <= room:
+    if total_tokens(entries) <= room:
         return list(entries)
     for images, floor in ((True, 4 * SMALL), (False, 0)):
         most = room
         while most >= floor:
             shorter = [_shrunk(entry, most, images) for entry in entries]
-            if weigh_all(shorter) <= room or not most:
+            if total_tokens(shorter) <= room or not most:
                 return shorter
             most = most * 3 // 4
     raise AssertionError("the last round ends at zero")
@@ -168,10 +168,10 @@ def _shrunk(entry: Entry, most: int | None, images: bool = False) -> Entry:
     """Cuts each text to `most`, or none with None."""
 
     def short(text: str, seq: int) -> str:
-        return text if most is None or weigh(text) <= SMALL else shorten(text, most, _pointer(seq))
+        return text if most is None or estimate_tokens(text) <= SMALL else shorten(text, most, _pointer(seq))
 
     def short_value(value: Any, seq: int) -> Any:
-        if most is None or weigh(value) <= max(most, SMALL):
+        if most is None or estimate_tokens(value) <= max(most, SMALL):
             return value
         return short(value, seq) if isinstance(value, str) else _pointer(seq)
 
@@ -190,7 +190,7 @@ def _shrunk(entry: Entry, most: int | None, images: bool = False) -> Entry:
         )
     if (
         entry.kind == "notice"
-        and weigh(message.text if isinstance(message, UserMessage) else "") < _LONGEST_NOTICE
+        and estimate_tokens(message.text if isinstance(message, UserMessage) else "") < _LONGEST_NOTICE
     ):
         return entry
     kept = message.images if images else ()

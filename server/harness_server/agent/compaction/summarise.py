@@ -13,12 +13,12 @@ from harness_server.agent.compaction.plan import shorten
 from harness_server.providers.conversation import (
     AssistantMessage,
     CallResult,
+    ModelClient,
     Prompt,
     ProviderError,
-    Replier,
     UserMessage,
 )
-from harness_server.state.history import Entry, weigh
+from harness_server.state.history import Entry, estimate_tokens
 from harness_server.state.journal import Journal
 from harness_server.store.records import Record
 
@@ -30,7 +30,7 @@ SMALLEST_PART = 300
 
 class Summariser(Struct):
     journal: Journal
-    model: Replier
+    model: ModelClient
     usage: Usage = field(default_factory=Usage)
     cost: float | None = 0.0
 
@@ -41,11 +41,14 @@ class Summariser(Struct):
                 return await self._in_parts(entries, request_tokens, notes_tokens)
             except ProviderError as error:
                 request_tokens //= 2
-                if error.kind != "context_overflow" or request_tokens < weigh(PROMPT) + SMALLEST_PART:
+                if (
+                    error.kind != "context_overflow"
+                    or request_tokens < estimate_tokens(PROMPT) + SMALLEST_PART
+                ):
                     raise
 
     async def _in_parts(self, entries: Sequence[Entry], request_tokens: int, notes_tokens: int) -> str:
-        room = max(request_tokens - weigh(PROMPT) - 100, SMALLEST_PART)
+        room = max(request_tokens - estimate_tokens(PROMPT) - 100, SMALLEST_PART)
         notes_tokens = min(notes_tokens, MAX_NOTES, room // 3)
         notes = ""
         for part in _parts(entries, room - notes_tokens):
@@ -66,7 +69,7 @@ class Summariser(Struct):
         await self.journal.record([Record(ev.Warned(message, round(seconds * 1000)))])
 
 
-def mechanical_notes(entries: Sequence[Entry]) -> str:
+def fallback_notes(entries: Sequence[Entry]) -> str:
     """For when the model cannot be had: the earlier notes, and one line for each thing done since."""
     lines = [_line(entry, 40) for entry in entries if entry.kind in ("reply", "result")]
     return "\n".join([*(entry.notes for entry in entries if entry.notes), *lines])
@@ -79,11 +82,11 @@ def _parts(entries: Sequence[Entry], room: int) -> list[str]:
         used = 0
         for entry in entries:
             line = shorten(_line(entry, room if entry.kind in ("user", "summary") else most), room, "[…]")
-            if parts[-1] and used + weigh(line) > room:
+            if parts[-1] and used + estimate_tokens(line) > room:
                 parts.append([])
                 used = 0
             parts[-1].append(line)
-            used += weigh(line)
+            used += estimate_tokens(line)
         if len(parts) <= (1 if most > 1000 else MAX_PARTS):
             break
     if len(parts) > MAX_PARTS:

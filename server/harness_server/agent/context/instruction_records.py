@@ -9,49 +9,54 @@ from harness_protocol import events as ev
 from harness_server.common.file_list import file_list
 from harness_server.common.text import clean
 from harness_server.instructions import load
-from harness_server.instructions.block import Block, with_given
+from harness_server.instructions.block import Block, with_client_text
 from harness_server.instructions.place import Place
 from harness_server.providers.conversation import UserMessage
 from harness_server.settings.schema import InstructionSettings
-from harness_server.state.history import weigh_message
-from harness_server.state.instructions import Briefed
-from harness_server.store.records import Briefing, Private, Record
+from harness_server.state.history import message_tokens
+from harness_server.state.instructions import InstructionState
+from harness_server.store.records import InstructionSources, Private, Record
 
 # Kept back from an allowance, for the words that say what did not fit.
 NOTICE_TOKENS = 200
 
 
 def opening(
-    place: Place, settings: InstructionSettings, earlier: Briefed | None = None, given: str | None = None
+    place: Place,
+    settings: InstructionSettings,
+    earlier: InstructionState | None = None,
+    given: str | None = None,
 ) -> Record:
     """With `earlier` it is a reload, which also withdraws the nested files that have changed."""
-    block, stale = load.opening(place, settings), []
+    block, stale = load.initial_block(place, settings), []
     if given and given.strip():
-        block = with_given(block, given)
+        block = with_client_text(block, given)
     if earlier:
         nested = {
             path: text for path, text in earlier.sources.copy().items() if path not in earlier.opening_files
         }
-        stale = [path for path, text in nested.items() if load.source(Path(path)) != text]
-    briefing = Briefing(
+        stale = [path for path, text in nested.items() if load.read_source(Path(path)) != text]
+    briefing = InstructionSources(
         block.sources, block.readable, settings=msgspec.to_builtins(settings), stale=tuple(stale)
     )
-    told = [path for path in stale if earlier and path in earlier.told]
+    told = [path for path in stale if earlier and path in earlier.sent]
     notice = f"The earlier text of these instruction files is void: {file_list(told, place.root)}"
     return _record(block, briefing, notice if told else None)
 
 
 def nested(
     place: Place,
-    briefed: Briefed,
+    instruction_state: InstructionState,
     touches: Sequence[Collection[Path]],
     room: int | None,
     warned: Collection[str],
 ) -> list[Record]:
     """`touches` come most important first. What does not fit in `room` tokens waits for its next touch."""
-    told, found = set(briefed.told), []
+    told, found = set(instruction_state.sent), []
     for touched in touches:
-        for directory, block in load.below(place, briefed.settings, touched, told, briefed.sources):
+        for directory, block in load.nested_blocks(
+            place, instruction_state.settings, touched, told, instruction_state.sources
+        ):
             found.append((directory, block))
             told.update(block.sources)
     records = [
@@ -62,7 +67,7 @@ def nested(
         if w not in warned
     ]
     blocks = [(directory, block) for directory, block in found if block.text]
-    told, left = set(briefed.told), None
+    told, left = set(instruction_state.sent), None
     if room is not None and sum(_weigh(block) for _, block in blocks) > room:
         left = room - NOTICE_TOKENS
     while blocks and (left is None or _weigh(blocks[0][1]) <= left):
@@ -74,7 +79,9 @@ def nested(
         # This one could never be told whole.
         directory, block = blocks.pop(0)
         characters = len(block.text) * (left - NOTICE_TOKENS) // _weigh(block)
-        shorter = load.below(place, briefed.settings, [directory], told, briefed.sources, characters)
+        shorter = load.nested_blocks(
+            place, instruction_state.settings, [directory], told, instruction_state.sources, characters
+        )
         records += [_announce(*each) for each in shorter]
     if blocks:
         names = file_list([next(iter(block.sources)) for _, block in blocks], place.root)
@@ -85,13 +92,13 @@ def nested(
 
 
 def _weigh(block: Block) -> int:
-    return weigh_message(UserMessage(block.text))
+    return message_tokens(UserMessage(block.text))
 
 
 def _announce(directory: Path, block: Block) -> Record:
-    return _record(block, Briefing(block.sources, block.readable, clean(str(directory))))
+    return _record(block, InstructionSources(block.sources, block.readable, clean(str(directory))))
 
 
-def _record(block: Block, briefing: Briefing, notice: str | None = None) -> Record:
+def _record(block: Block, briefing: InstructionSources, notice: str | None = None) -> Record:
     event = ev.Instructions(block.files, block.warnings, block.text)
     return Record(event, Private(briefing=briefing, notice=notice))

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 from msgspec import Struct
 
 from harness_protocol import events as ev
-from harness_server.agent.gate import Terms
-from harness_server.memory import TOOL_NAME, Memory, index
+from harness_server.agent.gate import CallConfig
+from harness_server.memory import TOOL_NAME, Memory, index_lines
 from harness_server.permissions.access import Recall
 from harness_server.permissions.decide import decide
 from harness_server.state.journal import Journal
@@ -20,22 +20,22 @@ _PREFACE = (
 )
 
 
-class Recaller(Struct, frozen=True):
+class MemoryIndex(Struct, frozen=True):
     journal: Journal
     memory: Memory | None
-    terms: Callable[[], Awaitable[Terms]]
+    call_config: Callable[[], Awaitable[CallConfig]]
 
-    async def due(self, room: int | None = None) -> list[Record]:
+    async def pending_records(self, room: int | None = None) -> list[Record]:
         """The index, if it is time for it. It takes about a third of `room` tokens at most."""
         if not self.memory or not self.journal.state.index_due:
             return []
         if not (notes := await self.memory.notes.all(self.memory.root)):
             return []
-        terms = await self.terms()
-        if decide(Recall(), terms.policy, TOOL_NAME).action != "allow":
+        call_config = await self.call_config()
+        if decide(Recall(), call_config.policy, TOOL_NAME).action != "allow":
             return []
         most = MAX_INDEX_BYTES if room is None else min(MAX_INDEX_BYTES, room - len(_PREFACE))
-        if not (lines := await asyncio.to_thread(index, notes, most, terms.redactor)):
+        if not (lines := await asyncio.to_thread(index_lines, notes, most, call_config.redactor)):
             return []
         which = "them" if len(lines) == len(notes) else f"the latest {len(lines)} of {len(notes)}"
         event = ev.NotesLoaded(tuple(note.name for note in notes[: len(lines)]), len(notes))

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from harness_protocol import events as ev
-from harness_server.agent.gate import Terms
+from harness_server.agent.gate import CallConfig
 from harness_server.instructions.place import Place
 from harness_server.skills import discovery, index
 from harness_server.skills.discovery import Catalog
@@ -25,27 +25,27 @@ _GONE = "(This skill is gone.)"
 _FRAME_BYTES = 250
 
 
-class SkillLister(Struct, frozen=True):
+class SkillIndex(Struct, frozen=True):
     journal: Journal
     offered: bool
     folder: Path
     place: Place
-    terms: Callable[[], Awaitable[Terms]]
+    call_config: Callable[[], Awaitable[CallConfig]]
 
-    async def due(self, room: int | None = None) -> list[Record]:
+    async def pending_records(self, room: int | None = None) -> list[Record]:
         """Warnings, and what the model has yet to hear, in about a third of `room` tokens at most."""
         known, place = self.journal.state.skills, self.place
         if not self.offered or not known.due:
             return []
         where = self.folder, place.root or self.folder, place.home, place.user_home
-        if not known.told and not await asyncio.to_thread(discovery.sources, *where):
+        if not known.sent and not await asyncio.to_thread(discovery.sources, *where):
             return []
-        terms = await self.terms()
+        call_config = await self.call_config()
         most = MAX_LIST_BYTES if room is None else min(MAX_LIST_BYTES, room - _FRAME_BYTES)
 
         def gather() -> list[Record]:
-            catalog = discovery.discover(self.folder, terms.policy)
-            return [*self._warnings(catalog), *self._listing(catalog, terms, most)]
+            catalog = discovery.discover(self.folder, call_config.policy)
+            return [*self._warnings(catalog), *self._listing(catalog, call_config, most)]
 
         return await asyncio.to_thread(gather)
 
@@ -57,24 +57,24 @@ class SkillLister(Struct, frozen=True):
         warned = self.journal.state.skills.warned
         return [Record(ev.Warned(each, kind="skill_unusable")) for each in broken if each not in warned]
 
-    def _listing(self, catalog: Catalog, terms: Terms, most: int) -> list[Record]:
-        known, denied = self.journal.state.skills, terms.policy.tool_rule("deny", TOOL_NAME)
+    def _listing(self, catalog: Catalog, call_config: CallConfig, most: int) -> list[Record]:
+        known, denied = self.journal.state.skills, call_config.policy.tool_rule("deny", TOOL_NAME)
         offered = {each.name: each.description for each in catalog.skills if each.for_model and not denied}
         digests = {name: digest(text.encode())[:12] for name, text in offered.items()}
         news = {
-            name: terms.redactor.redact(text)
+            name: call_config.redactor.redact(text)
             for name, text in offered.items()
-            if known.told.get(name) != digests[name]
+            if known.sent.get(name) != digests[name]
         }
-        lines = index.lines(news, most)
-        names, gone = tuple(news)[: len(lines)], [name for name in known.told if name not in offered]
+        lines = index.format_lines(news, most)
+        names, gone = tuple(news)[: len(lines)], [name for name in known.sent if name not in offered]
         lines += [f"- {name}: {_GONE}" for name in gone[:_MAX_NAMED]]
         if not lines:
             return []
-        words = _CHANGED if known.told else _FIRST
+        words = _CHANGED if known.sent else _FIRST
         if len(names) < len(news):
             words += f' There are {len(news) - len(names)} more, which skill(name="?") lists.'
-        if not known.told and (earlier := [name for name in known.loaded if name in offered]):
+        if not known.sent and (earlier := [name for name in known.loaded if name in offered]):
             words += f" Load these again if you still need their text: {', '.join(earlier[-_MAX_NAMED:])}."
         private = Private(notice=words, quoted="\n".join(lines), skills=digests)
         return [Record(ev.SkillsListed(names, len(offered)), private)]

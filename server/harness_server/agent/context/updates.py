@@ -9,22 +9,22 @@ from msgspec import Struct, field
 
 from harness_protocol import events as ev
 from harness_server.agent.context import instruction_records
-from harness_server.agent.context.memory_index import Recaller
-from harness_server.agent.context.skill_index import SkillLister
+from harness_server.agent.context.memory_index import MemoryIndex
+from harness_server.agent.context.skill_index import SkillIndex
 from harness_server.common.file_list import file_list
 from harness_server.instructions import load
 from harness_server.instructions.place import Place
-from harness_server.processes.jobs import Shells
+from harness_server.processes.jobs import ShellManager
 from harness_server.providers.conversation import UserMessage
 from harness_server.state import notices
-from harness_server.state.history import weigh_message
+from harness_server.state.history import message_tokens
 from harness_server.state.journal import Journal
 from harness_server.store.records import Private, Record
 from harness_server.tools.files import content
 from harness_server.workspace.watcher import Change
 
 
-class News(Struct):
+class ContextUpdates(Struct):
     turn_id: str
     # What was taken from the watcher's notes.
     written: set[Path]
@@ -33,7 +33,7 @@ class News(Struct):
 
     @property
     def tokens(self) -> int:
-        return sum(weigh_message(UserMessage(text)) for text in map(_told, self.records) if text)
+        return sum(message_tokens(UserMessage(text)) for text in map(_told, self.records) if text)
 
 
 def _told(record: Record) -> str | None:
@@ -42,11 +42,16 @@ def _told(record: Record) -> str | None:
     return record.private.notice and notices.notice(record.private.notice, record.private.quoted)
 
 
-class Briefer:
+class ContextUpdater:
     def __init__(
-        self, journal: Journal, place: Place, shells: Shells, recaller: Recaller, skills: SkillLister
+        self,
+        journal: Journal,
+        place: Place,
+        shells: ShellManager,
+        memory_index: MemoryIndex,
+        skills: SkillIndex,
     ) -> None:
-        self._recaller = recaller
+        self._memory_index = memory_index
         self._skills = skills
         self._journal = journal
         self._place = place
@@ -58,39 +63,46 @@ class Briefer:
         self._warned: set[str] = set()
         self._checked_turn: str | None = None
 
-    def notice(self, changes: Sequence[Change]) -> bool:
+    def on_file_changes(self, changes: Sequence[Change]) -> bool:
         """Takes the watcher's word, and says whether an instruction file may be among the changes."""
         state, concerned = self._journal.state, False
-        names = {os.path.basename(name) for name in (*state.briefed.settings.files, "CLAUDE.local.md")}
+        names = {
+            os.path.basename(name) for name in (*state.instruction_state.settings.files, "CLAUDE.local.md")
+        }
         for change in changes:
             if self._shells.ran_at(change.time):
                 self._written.add(change.path.parent)
             if (path := str(change.path)) in state.seen:
                 self._suspects.add(path)
-            concerned = concerned or change.path.name in names or path in state.briefed.sources
+            concerned = concerned or change.path.name in names or path in state.instruction_state.sources
         return concerned
 
-    async def news(self, turn_id: str, room: int | None) -> News:
+    async def pending_updates(self, turn_id: str, room: int | None) -> ContextUpdates:
         """What the model should hear before its next request, in about `room` tokens."""
         state = self._journal.state
         # The watcher does not see ignored files, nor anything while the session is idle.
         first = self._checked_turn != turn_id
-        news = News(turn_id, set(self._written), set(state.seen if first else self._suspects))
-        touches = [list(map(Path, state.briefed.touched | state.briefed.to_tell_again)), list(news.written)]
+        news = ContextUpdates(turn_id, set(self._written), set(state.seen if first else self._suspects))
+        touches = [
+            list(map(Path, state.instruction_state.touched | state.instruction_state.to_resend)),
+            list(news.written),
+        ]
 
         def gather() -> list[Record]:
             edits = self.instruction_changes() if first else []
-            nested = instruction_records.nested(self._place, state.briefed, touches, room, self._warned)
+            nested = instruction_records.nested(
+                self._place, state.instruction_state, touches, room, self._warned
+            )
             return [*edits, *self._changed_files(news.suspects), *nested]
 
         if any(touches) or news.suspects or first:
             news.records = await asyncio.to_thread(gather)
         # Instructions come first, and the index makes do with what they leave.
-        news.records += await self._recaller.due(None if room is None else room - news.tokens)
-        news.records += await self._skills.due(None if room is None else room - news.tokens)
+        news.records += await self._memory_index.pending_records(None if room is None else room - news.tokens)
+        news.records += await self._skills.pending_records(None if room is None else room - news.tokens)
         return news
 
-    def told(self, news: News) -> None:
+    def mark_sent(self, news: ContextUpdates) -> None:
         self._written -= news.written
         self._suspects -= news.suspects
         self._checked_turn = news.turn_id
@@ -103,10 +115,10 @@ class Briefer:
     def instruction_changes(self) -> list[Record]:
         """A warning for each file that differs from what the session was told. Blocks."""
         state = self._journal.state
-        briefed, sources = state.briefed, dict(state.briefed.sources)
-        changed = {path: "changed" for path, text in sources.items() if load.source(Path(path)) != text}
+        instruction_state, sources = state.instruction_state, dict(state.instruction_state.sources)
+        changed = {path: "changed" for path, text in sources.items() if load.read_source(Path(path)) != text}
         changed |= dict.fromkeys(
-            load.opening(self._place, briefed.settings).sources.keys() - sources, "is new"
+            load.initial_block(self._place, instruction_state.settings).sources.keys() - sources, "is new"
         )
         return [
             Record(
@@ -118,7 +130,7 @@ class Briefer:
                 Private(changed=(path,)),
             )
             for path, how in sorted(changed.items())
-            if path not in briefed.changed
+            if path not in instruction_state.changed
         ]
 
     def _changed_files(self, suspects: set[str]) -> list[Record]:

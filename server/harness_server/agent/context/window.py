@@ -3,13 +3,13 @@
 from msgspec import Struct
 
 from harness_server.providers.conversation import Prompt
-from harness_server.state.history import History, weigh, weigh_message
+from harness_server.state.history import History, estimate_tokens, message_tokens
 
 MAX_RESERVE = 32_000
 _PARTS = {"instructions": "instructions", "result": "tool_output"}
 
 
-class Gauge(Struct, frozen=True):
+class ContextUsage(Struct, frozen=True):
     """`size` is in the server's tokens. `scale` of those make one of our estimates."""
 
     window: int | None
@@ -21,14 +21,16 @@ class Gauge(Struct, frozen=True):
     scale: float
 
     @classmethod
-    def read(cls, history: History, prompt_tokens: int, window: int | None, output: int | None) -> "Gauge":
+    def read(
+        cls, history: History, prompt_tokens: int, window: int | None, output: int | None
+    ) -> "ContextUsage":
         size, scale = prompt_tokens + history.tokens, 1.0
         if history.measured:
             counted, estimated_then = history.measured
             # Bounded, because some servers report nonsense.
             scale = min(2.0, max(1.0, counted / (prompt_tokens + estimated_then)))
             size = max(size, round(counted + (history.tokens - estimated_then) * scale))
-        fixed = round((prompt_tokens + weigh(history.opening)) * scale)
+        fixed = round((prompt_tokens + estimate_tokens(history.opening)) * scale)
         if window is None:
             return cls(None, None, size, fixed, scale)
         reserve = max(min(window // 5, MAX_RESERVE), output or 0)
@@ -49,23 +51,27 @@ class Gauge(Struct, frozen=True):
 
 def parts(history: History, prompt: Prompt, total: int) -> dict[str, int]:
     """`total`, shared out in proportion to the estimates."""
-    found = {"system": weigh(prompt.system), "tools": weigh(prompt.tools)}
+    found = {"system": estimate_tokens(prompt.system), "tools": estimate_tokens(prompt.tools)}
     found |= {
-        "instructions": weigh(history.opening) if history.opening else 0,
+        "instructions": estimate_tokens(history.opening) if history.opening else 0,
         "messages": 0,
         "tool_output": 0,
     }
     for entry in history.without_opening():
-        found[_PARTS.get(entry.kind, "messages")] += weigh_message(entry.message)
+        found[_PARTS.get(entry.kind, "messages")] += message_tokens(entry.message)
     whole = sum(found.values())
     shares = {name: tokens * total // whole for name, tokens in found.items()}
     shares[max(shares, key=shares.__getitem__)] += total - sum(shares.values())
     return shares
 
 
-def describe(history: History, prompt: Prompt, gauge: Gauge) -> str:
+def describe(history: History, prompt: Prompt, context_usage: ContextUsage) -> str:
     sizes = ", ".join(
-        f"{name.replace('_', ' ')} {n:,}" for name, n in parts(history, prompt, gauge.size).items()
+        f"{name.replace('_', ' ')} {n:,}" for name, n in parts(history, prompt, context_usage.size).items()
     )
-    window = f"The window is {gauge.window:,}" if gauge.window else "The window's size is not known"
+    window = (
+        f"The window is {context_usage.window:,}"
+        if context_usage.window
+        else "The window's size is not known"
+    )
     return f"In tokens: {sizes}. {window}."

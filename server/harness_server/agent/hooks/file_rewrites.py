@@ -17,7 +17,7 @@ MAX_FILES = 100
 MAX_DIFF = 12_000
 
 
-class Rewrites(Struct):
+class FileRewrites(Struct):
     """Each method blocks."""
 
     checkpoints: Checkpoints

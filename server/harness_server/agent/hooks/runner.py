@@ -16,18 +16,18 @@ from harness_protocol.errors import HarnessError
 from harness_protocol.limits import MIB
 from harness_server.agent import location_guard
 from harness_server.agent.checkpointer import Checkpointer
-from harness_server.agent.gate import Terms, Unheard
-from harness_server.agent.hooks.file_rewrites import Rewrites
+from harness_server.agent.gate import CallConfig, HookPending
+from harness_server.agent.hooks.file_rewrites import FileRewrites
 from harness_server.agent.unsandboxed import Consent, UnsandboxedRuns
 from harness_server.common.file_list import file_list
 from harness_server.common.text import clean, clip, decode
 from harness_server.hooks import messages, output, payload
-from harness_server.hooks.matching import InForce, next_due
-from harness_server.hooks.output import Answer
-from harness_server.processes.piped import Piped
+from harness_server.hooks.matching import ActiveHook, next_due
+from harness_server.hooks.output import HookOutput
+from harness_server.processes.piped import PipedRunner
 from harness_server.processes.process import Program
 from harness_server.processes.reaper import Reaper
-from harness_server.state.hooks import Finished
+from harness_server.state.hooks import FinishedCall
 from harness_server.state.journal import Journal
 from harness_server.state.turn import Turn
 from harness_server.store.records import Private, Record, new_id
@@ -40,7 +40,7 @@ _READS = ("read_file", "search", "list_files")
 _AFTER = {"ok": "PostToolUse", "error": "PostToolUseFailure"}
 
 
-class Hooks(Struct, frozen=True):
+class HookRunner(Struct, frozen=True):
     session_id: str
     journal: Journal
     folder: Path
@@ -49,38 +49,38 @@ class Hooks(Struct, frozen=True):
     checkpoints: Checkpoints
     checkpointer: Checkpointer
     # Every move calls this, so with no hooks set it must do no I/O.
-    in_force: Callable[[], Awaitable[Sequence[InForce]]]
-    terms: Callable[[], Awaitable[Terms]]
+    active_hooks: Callable[[], Awaitable[Sequence[ActiveHook]]]
+    call_config: Callable[[], Awaitable[CallConfig]]
     unsandboxed: UnsandboxedRuns
 
-    async def before(self, waiting: Sequence[Unheard], terms: Terms) -> None:
+    async def run_pre_tool_hooks(self, waiting: Sequence[HookPending], call_config: CallConfig) -> None:
         """Runs the next hook of each call, side by side as the calls will be."""
 
-        consents: dict[InForce, Consent] = {}
+        consents: dict[ActiveHook, Consent] = {}
         for hook in dict.fromkeys(each.hook for each in waiting):
-            consents[hook] = await self._consent(hook, terms)
+            consents[hook] = await self._consent(hook, call_config)
             if consents[hook] == "asked":
                 return
 
-        async def hear(each: Unheard) -> None:
-            cleared = each.cleared
-            call = cleared.call.id, cleared.tool.name, cleared.call.request.arguments
-            about = await asyncio.to_thread(payload.about_call, *call, self.folder, cleared.access)
-            await self._run(each.hook, about, terms, consents[each.hook])
+        async def hear(each: HookPending) -> None:
+            allowed = each.allowed
+            call = allowed.call.id, allowed.tool.name, allowed.call.request.arguments
+            about = await asyncio.to_thread(payload.call_payload, *call, self.folder, allowed.access)
+            await self._run(each.hook, about, call_config, consents[each.hook])
 
         # Unlike a bare gather, this waits until all have ended their processes.
         for error in filter(None, await asyncio.gather(*map(hear, waiting), return_exceptions=True)):
             raise error
 
-    async def advance(self, turn: Turn) -> bool:
+    async def run_pending(self, turn: Turn) -> bool:
         """Runs one hook for the session's start or for a call that has ended. False if none is due."""
         if stop := turn.hooks.stopped_by:
-            message = f"The turn was stopped by {messages.named(stop)}. {stop.reason}".rstrip()
+            message = f"The turn was stopped by {messages.describe(stop)}. {stop.reason}".rstrip()
             raise HarnessError(message, kind="hook_stopped")
-        hooks, starts = await self.in_force(), self.journal.state.starts
+        hooks, starts = await self.active_hooks(), self.journal.state.session_start
         if not hooks or any(call.started or call.allowed or call.unsandboxed for call in turn.calls.values()):
             return False
-        if starts.source and (hook := next_due(hooks, "SessionStart", [starts.source], starts.heard)):
+        if starts.source and (hook := next_due(hooks, "SessionStart", [starts.source], starts.hook_results)):
             await self._run_or_ask(hook, {"source": starts.source})
             return True
         for each in turn.hooks.finished:
@@ -92,61 +92,68 @@ class Hooks(Struct, frozen=True):
                 return True
         return False
 
-    async def object_to_ending(self, turn: Turn) -> bool:
+    async def run_stop_hooks(self, turn: Turn) -> bool:
         """Makes one move for the hooks at a turn's end. False if they let it end."""
-        heard, state = turn.hooks.on(None), self.journal.state
-        if hook := next_due(await self.in_force(), "Stop", (), heard):
-            about = {"stop_hook_active": turn.hooks.sent_back > 0, "last_assistant_message": turn.last_words}
+        hook_results, state = turn.hooks.on(None), self.journal.state
+        if hook := next_due(await self.active_hooks(), "Stop", (), hook_results):
+            about = {"stop_hook_active": turn.hooks.sent_back > 0, "last_assistant_message": turn.last_reply}
             await self._run_or_ask(hook, about, may_rewrite=True)
             return True
-        said = [each for each in heard.values() if each.event == "Stop"]
+        said = [each for each in hook_results.values() if each.event == "Stop"]
         objections = [each for each in said if each.decision == "block"]
         if not objections or any(each.decision == "stop" for each in said) or state.steering:
             return False
         return await self.journal.record([messages.send_back(objections, turn.hooks.sent_back)])
 
-    def _about(self, call: Finished) -> dict[str, Any]:
-        about = payload.about_call(call.result.call_id, call.result.tool, call.arguments, self.folder)
+    def _about(self, call: FinishedCall) -> dict[str, Any]:
+        about = payload.call_payload(call.result.call_id, call.result.tool, call.arguments, self.folder)
         return payload.with_result(about, call.result)
 
-    def _is_confined(self, due: InForce, terms: Terms) -> bool:
-        return due.sandboxed and self.journal.state.mode != "full-access" and not terms.policy.no_sandbox
+    def _is_confined(self, due: ActiveHook, call_config: CallConfig) -> bool:
+        return (
+            due.sandboxed and self.journal.state.mode != "full-access" and not call_config.policy.no_sandbox
+        )
 
-    async def _consent(self, due: InForce, terms: Terms) -> Consent:
-        if due.lapsed or self.journal.state.mode == "full-access" or self._is_confined(due, terms):
+    async def _consent(self, due: ActiveHook, call_config: CallConfig) -> Consent:
+        if due.lapsed or self.journal.state.mode == "full-access" or self._is_confined(due, call_config):
             return "given"
-        return await self.unsandboxed.consent_for_hook(due.hook, terms)
+        return await self.unsandboxed.consent_for_hook(due.hook, call_config)
 
-    async def _run_or_ask(self, due: InForce, about: dict[str, Any], may_rewrite: bool = False) -> None:
-        terms = await self.terms()
-        if (consent := await self._consent(due, terms)) != "asked":
-            await self._run(due, about, terms, consent, may_rewrite)
+    async def _run_or_ask(self, due: ActiveHook, about: dict[str, Any], may_rewrite: bool = False) -> None:
+        call_config = await self.call_config()
+        if (consent := await self._consent(due, call_config)) != "asked":
+            await self._run(due, about, call_config, consent, may_rewrite)
 
     async def _run(
-        self, due: InForce, about: dict[str, Any], terms: Terms, consent: Consent, may_rewrite: bool = False
+        self,
+        due: ActiveHook,
+        about: dict[str, Any],
+        call_config: CallConfig,
+        consent: Consent,
+        may_rewrite: bool = False,
     ) -> None:
         state, event, call_id = self.journal.state, due.hook.event, about.get("tool_use_id")
-        question = payload.about_session(self.session_id, event, self.folder, state.mode_in_force) | about
+        question = payload.session_payload(self.session_id, event, self.folder, state.effective_mode) | about
         withheld = messages.LAPSED if due.lapsed else messages.NOT_APPROVED if consent == "refused" else None
-        rewrites, saved = Rewrites(self.checkpoints, self.checkpointer.root), None
+        rewrites, saved = FileRewrites(self.checkpoints, self.checkpointer.root), None
         if written := self._written() if may_rewrite and not withheld else None:
             saved = await self.checkpointer.before_command((), ())
             await asyncio.to_thread(rewrites.look, written, dict(state.seen))
         location = await asyncio.to_thread(location_guard.observe, state)
-        started = ev.HookStarted(new_id(), event, _fit(due.hook.command, terms), call_id)
+        started = ev.HookStarted(new_id(), event, _fit(due.hook.command, call_config), call_id)
         await self.journal.record([Record(started, Private(saved=saved))])
-        activity, began = saved and self.checkpointer.announce(saved), time.monotonic()
+        activity, began = saved and self.checkpointer.register_call(saved), time.monotonic()
         try:
             # An edit to the project's settings or to a hook's script must not be a way round its guards.
-            unrun = withheld and Answer("ask" if event == "PreToolUse" else "failed", withheld)
-            answer = unrun or await self._ask(due, question, terms)
+            unrun = withheld and HookOutput("ask" if event == "PreToolUse" else "failed", withheld)
+            answer = unrun or await self._ask(due, question, call_config)
         finally:
             if activity:
                 activity.ended = time.time()
         took = round((time.monotonic() - began) * 1000)
 
         def outcome() -> list[Record]:
-            texts = (_fit(text, terms) for text in (answer.reason, answer.context, answer.message))
+            texts = (_fit(text, call_config) for text in (answer.reason, answer.context, answer.message))
             reason, context, message = texts
             result = ev.HookResult(
                 started.hook_id,
@@ -159,7 +166,7 @@ class Hooks(Struct, frozen=True):
                 context,
                 message,
             )
-            diff, seen, unshown = rewrites.shown(terms.redactor)
+            diff, seen, unshown = rewrites.shown(call_config.redactor)
             notice, quoted = messages.notice(result, about.get("harness_tool_name", ""), diff)
             private = Private(
                 hook=due.key,
@@ -175,30 +182,32 @@ class Hooks(Struct, frozen=True):
 
         await self.journal.record(await asyncio.to_thread(outcome))
 
-    async def _ask(self, due: InForce, question: dict[str, Any], terms: Terms) -> Answer:
-        hook, policy = due.hook, terms.policy
-        confined = self._is_confined(due, terms)
-        piped = Piped(self.reaper, self.temp, terms.redactor, terms.confinement if confined else None)
+    async def _ask(self, due: ActiveHook, question: dict[str, Any], call_config: CallConfig) -> HookOutput:
+        hook, policy = due.hook, call_config.policy
+        confined = self._is_confined(due, call_config)
+        piped = PipedRunner(
+            self.reaper, self.temp, call_config.redactor, call_config.sandbox_config if confined else None
+        )
         argv = [shutil.which("bash") or "/bin/sh", "-c", "--", hook.command]
-        program = Program(argv, policy.root, {**terms.env, "CLAUDE_PROJECT_DIR": str(policy.root)})
+        program = Program(argv, policy.root, {**call_config.env, "CLAUDE_PROJECT_DIR": str(policy.root)})
         try:
             ran = await piped.run(program, msgspec.json.encode(question) + b"\n", hook.timeout, MAX_STDOUT)
         except OSError as error:
-            return Answer("failed", f"It could not start: {error}.")
+            return HookOutput("failed", f"It could not start: {error}.")
         if ran.status is None:
-            return Answer("failed", f"It gave no answer within its `timeout` of {hook.timeout:g} s.")
+            return HookOutput("failed", f"It gave no answer within its `timeout` of {hook.timeout:g} s.")
         if ran.cut and ran.status == 0 and hook.event == "PreToolUse":
-            return Answer("failed", f"It printed over {MAX_STDOUT // MIB} MiB.")
+            return HookOutput("failed", f"It printed over {MAX_STDOUT // MIB} MiB.")
         read = partial(output.interpret, question, ran.status, decode(ran.stdout), ran.stderr)
         answer = await asyncio.to_thread(read)
         if confined and answer.decision == "failed":
             hint = "It ran in the sandbox; `sandbox = false` in its settings lets it out."
-            return Answer("failed", f"{answer.reason}\n{hint}")
+            return HookOutput("failed", f"{answer.reason}\n{hint}")
         return answer
 
     def _written(self) -> list[str]:
         state = self.journal.state
-        latest = state.ledger.turns[-1:]
+        latest = state.file_changes.turns[-1:]
         return [
             path for each in latest if state.turn and each.turn_id == state.turn.id for path in each.files
         ]
@@ -210,7 +219,7 @@ class Hooks(Struct, frozen=True):
         return [Record(ev.FilesChanged(paths), Private(notice=notice))] if paths else []
 
 
-def _edited_again(call: Finished, turn: Turn) -> bool:
+def _edited_again(call: FinishedCall, turn: Turn) -> bool:
     """The batch's other edits of a file were written against its text before any formatting."""
     later = (each.request for each in turn.calls.values() if each.request.tool == "edit_file")
     path = call.arguments.get("path")
@@ -219,5 +228,5 @@ def _edited_again(call: Finished, turn: Turn) -> bool:
     )
 
 
-def _fit(text: str, terms: Terms) -> str:
-    return clip(terms.redactor.redact(clean(text)).strip(), MAX_TEXT)
+def _fit(text: str, call_config: CallConfig) -> str:
+    return clip(call_config.redactor.redact(clean(text)).strip(), MAX_TEXT)

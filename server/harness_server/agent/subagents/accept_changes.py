@@ -13,8 +13,8 @@ from harness_server.permissions.access import Edits
 from harness_server.state import notices
 from harness_server.store.records import Checkout, Private, Record, digest, new_id
 from harness_server.tools.tool import Context, Output, Proposal, Tool, ToolError
-from harness_server.workspace.checkpoints.patches import is_cut
-from harness_server.workspace.worktrees import Worktree, WorktreeError, conflict_lines
+from harness_server.workspace.checkpoints.patches import is_truncated
+from harness_server.workspace.worktrees import Worktree, WorktreeError, format_conflicts
 
 NAME = "accept_changes"
 MAX_PREVIEW = 1_000_000
@@ -42,7 +42,7 @@ def tool(tree: Worktree, child_id: str, tidy: Callable[[], Awaitable[object]]) -
 
     def propose(_: Arguments, ctx: Context) -> Proposal:
         text = tree.text(merge.differences, MAX_PREVIEW, ctx.redactor.redact)
-        if is_cut(text):
+        if is_truncated(text):
             raise ToolError(
                 f"Nothing was merged: the diff has over {MAX_PREVIEW:,} characters, too many to approve."
             )
@@ -56,7 +56,7 @@ def tool(tree: Worktree, child_id: str, tidy: Callable[[], Awaitable[object]]) -
             if conflicts := await asyncio.to_thread(tree.apply, merge):
                 raise WorktreeError(_refusal(conflicts))
         except WorktreeError as error:
-            raise ToolError(f"{error.message}\n{notices.kept_in(str(tree.path), child_id)}") from error
+            raise ToolError(f"{error.message}\n{notices.changes_kept(str(tree.path), child_id)}") from error
         await tidy()
         if not paths:
             return Output("The project had all of these changes already.")
@@ -66,4 +66,4 @@ def tool(tree: Worktree, child_id: str, tidy: Callable[[], Awaitable[object]]) -
 
 
 def _refusal(conflicts: dict[str, str]) -> str:
-    return f"Nothing was merged, because of conflicts:{conflict_lines(conflicts)}"
+    return f"Nothing was merged, because of conflicts:{format_conflicts(conflicts)}"

@@ -11,13 +11,13 @@ from msgspec.structs import astuple, replace
 from harness_protocol import events as ev
 from harness_protocol.errors import HarnessError
 from harness_protocol.values import Actor, CallStatus, SessionInfo
-from harness_server.agent.gate import Cleared
+from harness_server.agent.gate import Allowed
 from harness_server.agent.subagents import accept_changes
 from harness_server.common.file_list import file_list
 from harness_server.common.text import clean
 from harness_server.state import notices, transitions
 from harness_server.state.journal import Journal
-from harness_server.state.session import State
+from harness_server.state.session import SessionState
 from harness_server.state.subagent import joint_changes
 from harness_server.state.turn import OpenCall, Spent, Turn
 from harness_server.store.records import Checkout, Private, Record, Saved
@@ -26,12 +26,12 @@ from harness_server.tools.tool import OUTPUT_BYTES, Tool
 from harness_server.workspace.worktrees import Worktree, WorktreeError
 
 
-class Child(Struct, frozen=True):
+class Subagent(Struct, frozen=True):
     info: SessionInfo
-    state: State
+    state: SessionState
 
     @property
-    def at_work(self) -> bool:
+    def is_running(self) -> bool:
         """It will go on with no word from its parent."""
         return self.info.status == "running" or self.info.stop_reason == "awaiting_human"
 
@@ -42,13 +42,13 @@ class Child(Struct, frozen=True):
         return ended + turn.spent_before + turn.spent if turn else ended
 
 
-class Children(Protocol):
+class Subagents(Protocol):
     """One session's."""
 
-    async def make(self, call_id: str, wanted: Arguments) -> str:
+    async def create(self, call_id: str, wanted: Arguments) -> str:
         """An idle session, and the same one if it is asked again. Raises `HarnessError`."""
 
-    async def look(self, child_id: str) -> Child | None:
+    async def get(self, child_id: str) -> Subagent | None:
         """None if it was deleted."""
 
     async def assign(self, child_id: str, task: str) -> None: ...
@@ -61,7 +61,7 @@ class Children(Protocol):
     async def waiting_changes(self, child_id: str) -> list[str]:
         """The files in its worktree that have not been accepted. Raises `WorktreeError`."""
 
-    async def tidy(self, child_id: str) -> None:
+    async def remove_worktree_if_unchanged(self, child_id: str) -> None:
         """Removes its worktree, if nothing would be lost."""
 
     def worktree(self, checkout: Checkout) -> Worktree: ...
@@ -69,33 +69,33 @@ class Children(Protocol):
 
 class Delegations(Struct, frozen=True):
     journal: Journal
-    children: Children
+    children: Subagents
     root: Path
 
-    async def start(self, batch: Sequence[Cleared], mode: str) -> None:
+    async def start(self, batch: Sequence[Allowed], mode: str) -> None:
         """No child has its task until its call's start is committed, so a crash here does no harm."""
         records: list[Record] = []
         for each in batch:
             try:
-                child_id = await self.children.make(each.call.id, each.arguments)
+                child_id = await self.children.create(each.call.id, each.arguments)
             except HarnessError as error:
                 # Results are in the order of the calls, so this one waits until it is first.
                 records = records or [transitions.result(each.call, "error", clean(error.message))]
                 break
             started = ev.ToolStarted(each.call.id, each.tool.name, child_id)
             records.append(Record(started, once=f"start {each.call.id}"))
-        await self.journal.record(lambda state: records if state.mode_in_force == mode else [], sync=True)
+        await self.journal.record(lambda state: records if state.effective_mode == mode else [], sync=True)
 
-    async def attend(self, turn: Turn) -> list[Record]:
+    async def collect(self, turn: Turn) -> list[Record]:
         """The calls' results, or the pause in which to wait for them."""
         for child_id, call in turn.delegated.items():
-            child = await self.children.look(child_id)
+            child = await self.children.get(child_id)
             if child and not child.state.report.task:
                 await self.children.assign(child_id, str(call.request.arguments["task"]))
-            elif child and turn.renewed and child.state.turn and not child.at_work:
+            elif child and turn.renewed and child.state.turn and not child.is_running:
                 await self.children.resume(child_id)
-        found = [child for child_id in turn.delegated if (child := await self.children.look(child_id))]
-        if any(child.at_work for child in found):
+        found = [child for child_id in turn.delegated if (child := await self.children.get(child_id))]
+        if any(child.is_running for child in found):
             return [transitions.pause("awaiting_child")]
         for stop in (child.state.report.stop for child in found):
             # One that goes in circles has failed, and the parent can try another way.
@@ -108,12 +108,14 @@ class Delegations(Struct, frozen=True):
         results, offers = await self._close(turn, None, "error", circling)
         return [*results.values(), *offers]
 
-    def acceptance(self, call: OpenCall) -> Tool[accept_changes.Arguments]:
+    def accept_changes_tool(self, call: OpenCall) -> Tool[accept_changes.Arguments]:
         """Blocks."""
         assert call.checkout
         child_id = call.request.arguments["session_id"]
         return accept_changes.tool(
-            self.children.worktree(call.checkout), child_id, lambda: self.children.tidy(child_id)
+            self.children.worktree(call.checkout),
+            child_id,
+            lambda: self.children.remove_worktree_if_unchanged(child_id),
         )
 
     async def cancel(self, turn: Turn, by: Actor | None) -> dict[str, Record]:
@@ -126,7 +128,7 @@ class Delegations(Struct, frozen=True):
         """The results by call, and the calls that would bring back what is in the children's worktrees."""
         await self.children.stop(list(turn.delegated), by)
         results, offers, longest = {}, [], 0.0
-        found = {child_id: await self.children.look(child_id) for child_id in turn.delegated}
+        found = {child_id: await self.children.get(child_id) for child_id in turn.delegated}
         joint = joint_changes([child.state.report for child in found.values() if child])
         # The first result that names such a file takes all that was done to it.
         unclaimed, here = dict(joint), self.journal.state.location
@@ -145,10 +147,14 @@ class Delegations(Struct, frozen=True):
                 apart, waiting = await self._left_in(checkout, child_id)
                 # Work that was cut short is not for the project, unless a person says so.
                 offers += [accept_changes.call(child_id, checkout)] * (waiting and status == "ok")
-            own = [] if apart else child.state.ledger.net(None)
+            own = [] if apart else child.state.file_changes.net(None)
             taken = (unclaimed.pop(each[0], None) if each[0] in joint else each for each in own)
             changes = tuple(filter(None, taken))
-            kept = () if apart else tuple(sorted(p for each in child.state.ledger.turns for p in each.kept))
+            kept = (
+                ()
+                if apart
+                else tuple(sorted(p for each in child.state.file_changes.turns for p in each.kept))
+            )
             private = Private(
                 # Its changes become this turn's, for the checks and for undo.
                 saved=Saved(str(self.root), changes=changes, kept=kept) if changes or kept else None,
@@ -167,9 +173,9 @@ class Delegations(Struct, frozen=True):
         try:
             changed = await self.children.waiting_changes(child_id)
         except WorktreeError as error:
-            return f"{error.message} {notices.kept_in(checkout.path, child_id)}", False
+            return f"{error.message} {notices.changes_kept(checkout.path, child_id)}", False
         if not changed:
-            await self.children.tidy(child_id)
+            await self.children.remove_worktree_if_unchanged(child_id)
             return "It changed nothing in its worktree.", False
         return (
             f"In its worktree it changed: {file_list(changed, None)}. Unless they are merged, "
@@ -177,14 +183,14 @@ class Delegations(Struct, frozen=True):
         ), True
 
     def _result(
-        self, call: OpenCall, child: Child, status: CallStatus, why: str, apart: str | None
+        self, call: OpenCall, child: Subagent, status: CallStatus, why: str, apart: str | None
     ) -> ev.ToolResult:
         """`apart` is what to say of its worktree, whose changes are not this turn's yet."""
         report = child.state.report
         said = _NEXT_TURN.join(filter(None, (*report.earlier, report.answer)))
         parts = [why, f"Its last words:\n{said}" if why and said else said]
         text = _fitted("\n".join(filter(None, parts))) or "The subagent finished without a word."
-        if not apart and (changed := [path for path, _, _ in child.state.ledger.net(None)]):
+        if not apart and (changed := [path for path, _, _ in child.state.file_changes.net(None)]):
             text += f"\n\n[It changed: {file_list(changed, self.root)}]"
         if report.denials:
             text += f"\n\n[Denied: {report.denials} of its calls. Do not get their effect another way.]"
@@ -200,7 +206,7 @@ _NEXT_TURN = "\n\n[After a message from the user:]\n"
 _CIRCLING: tuple[CallStatus, str] = "error", "The subagent went in circles, and was stopped."
 
 
-def _outcome(child: State, if_cancelled: CallStatus) -> tuple[CallStatus, str]:
+def _outcome(child: SessionState, if_cancelled: CallStatus) -> tuple[CallStatus, str]:
     stop = child.report.stop
     if not isinstance(stop, ev.TurnEnded) or stop.stop_reason == "cancelled":
         return if_cancelled, "The subagent was cancelled before it finished."

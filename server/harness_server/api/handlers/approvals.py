@@ -21,7 +21,7 @@ async def list_approvals(caller: Caller, params: p.ListApprovals) -> r.ApprovalP
 async def subscribe(caller: Caller, params: p.ListApprovals) -> r.ApprovalPage | Raw:
     if params.session_id:
         await caller.services.store.info(params.session_id)
-    watches, everyone = caller.approval_watches, caller.services.feeds.approval_watches
+    watches, everyone = caller.approval_watches, caller.services.broadcaster.approval_watches
     if None not in watches and params.session_id not in watches:
         if params.session_id is None:
             everyone.difference_update(watches.values())

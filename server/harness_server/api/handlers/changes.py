@@ -26,8 +26,8 @@ async def file_versions(caller: Caller, params: p.VersionsOf) -> r.Versions:
 @handles(m.SESSION_PROJECT)
 async def project(caller: Caller, params: p.PageProject) -> r.ProjectPage:
     session = await caller.sessions.get(params.session_id)
-    terms, made = await session.surroundings.terms(), session.log.state.ledger.net(None)
-    return await asyncio.to_thread(export.page, terms, made, caller.services.checkpoints, params.cursor)
+    call_config, made = await session.config.call_config(), session.log.state.file_changes.net(None)
+    return await asyncio.to_thread(export.page, call_config, made, caller.services.checkpoints, params.cursor)
 
 
 @handles(m.SESSION_UNDO)

@@ -14,14 +14,14 @@ from harness_server.api.caller import Caller, handles
 @handles(m.SESSION_SUBSCRIBE)
 async def subscribe(caller: Caller, params: p.Subscribe) -> r.Subscribed:
     caller.unsubscribe(params.session_id)
-    feeds, replied = caller.services.feeds, caller.replied
-    subscription = await feeds.subscribe(
+    broadcaster, replied = caller.services.broadcaster, caller.replied
+    subscription = await broadcaster.subscribe(
         params.session_id, caller.sink, caller.actor, params.after, params.presence
     )
 
     async def catch_up() -> None:
         await asyncio.shield(replied)
-        await feeds.catch_up(subscription)
+        await broadcaster.catch_up(subscription)
 
     caller.subscriptions[params.session_id] = subscription, asyncio.create_task(catch_up())
     return r.Subscribed(subscription.latest)

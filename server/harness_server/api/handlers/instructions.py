@@ -17,7 +17,9 @@ async def explain(caller: Caller, params: p.Explain) -> r.Explanation:
     return _fitted(
         await asyncio.to_thread(
             lambda: load.explain(
-                rules.guarded(caller.services, caller.services.locate(params.folder, settings), None, None),
+                rules.with_read_rules(
+                    caller.services, caller.services.locate(params.folder, settings), None, None
+                ),
                 settings,
             )
         )

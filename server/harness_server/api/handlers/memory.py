@@ -8,8 +8,8 @@ from harness_protocol import results as r
 from harness_protocol.errors import InvalidParams
 from harness_protocol.values import Note, NoteInfo
 from harness_server.api.caller import Caller, handles
-from harness_server.memory import Memory, first_line, note_name, storable
-from harness_server.redaction import Redactor, Scan
+from harness_server.memory import Memory, first_line, note_name, prepare_note_text
+from harness_server.redaction import Redactor, ScanDepth
 from harness_server.sessions.environment import checked
 
 
@@ -29,7 +29,9 @@ async def get(caller: Caller, params: p.NamedNote) -> Note:
 async def set_note(caller: Caller, params: p.SetNote) -> Note:
     memory = await _memory(caller, params.folder)
     name, env = note_name(params.name), checked(params.env or {})
-    text = await asyncio.to_thread(lambda: storable(params.name, params.text, _redactor(caller, memory, env)))
+    text = await asyncio.to_thread(
+        lambda: prepare_note_text(params.name, params.text, _redactor(caller, memory, env))
+    )
     note = await memory.notes.swap(memory.root, name, params.version, text)
     assert note
     return note
@@ -61,14 +63,14 @@ async def _memory(caller: Caller, folder: str) -> Memory:
             raise
     else:
         root = str(place.root)
-    return Memory(root, store.notes, store.passages)
+    return Memory(root, store.notes, store.search_index)
 
 
 def _redactor(caller: Caller, memory: Memory, env: dict[str, str]) -> Redactor:
     """Blocks. Raises while the settings are broken, since a pattern may be among what cannot be read."""
     settings = caller.services.settings.load().settings
     values = caller.services.own_secrets(settings, env)
-    files = caller.services.secret_files.at(Path(memory.root), caller.services.home.state)
+    files = caller.services.secret_files.for_root(Path(memory.root), caller.services.home.state)
     redactor = Redactor(env, values, settings.secrets.variables, settings.secrets.patterns, files=[files])
-    redactor.refresh(Scan.TREE)
+    redactor.refresh(ScanDepth.TREE)
     return redactor

@@ -82,9 +82,9 @@ def _access(params: p.ExplainCall, folder: Path, root: Path) -> Access:
 
 @handles(m.GRANT_LIST)
 async def list_grants(caller: Caller, params: p.Params) -> r.GrantList:
-    return r.GrantList(await caller.services.store.permits.grants())
+    return r.GrantList(await caller.services.store.grant_store.grants())
 
 
 @handles(m.GRANT_REVOKE)
 async def revoke(caller: Caller, params: p.Revoke) -> Grant:
-    return await caller.services.store.permits.revoke(params.grant_id)
+    return await caller.services.store.grant_store.revoke(params.grant_id)

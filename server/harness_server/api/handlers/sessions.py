@@ -24,7 +24,7 @@ async def list_sessions(caller: Caller, params: p.ListSessions) -> r.SessionPage
     folder = params.folder
     if folder and (not os.path.isabs(folder) or "\0" in folder):
         raise InvalidParams("`folder` must be an absolute path.", kind="bad_folder")
-    caller.services.feeds.list_watchers.add(caller.sink)
+    caller.services.broadcaster.list_watchers.add(caller.sink)
     real = await asyncio.to_thread(os.path.realpath, folder) if folder else None
     return r.SessionPage(*await caller.services.store.sessions(msgspec.structs.replace(params, folder=real)))
 

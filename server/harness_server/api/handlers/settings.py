@@ -12,7 +12,7 @@ from harness_server.api.caller import Caller, handles
 from harness_server.providers import catalog
 from harness_server.providers.catalog import Provider
 from harness_server.sessions.services import no_model, provider_of
-from harness_server.settings.file import Loaded
+from harness_server.settings.file import LoadedSettings
 from harness_server.settings.schema import Settings
 
 
@@ -26,7 +26,7 @@ async def change(caller: Caller, params: p.SetSettings) -> r.SettingsView:
     return _view(caller, await asyncio.to_thread(caller.services.settings.change, params.values))
 
 
-def _view(caller: Caller, loaded: Loaded) -> r.SettingsView:
+def _view(caller: Caller, loaded: LoadedSettings) -> r.SettingsView:
     defaults = msgspec.to_builtins(Settings(limits=budget.DEFAULTS))
     return r.SettingsView(str(caller.services.settings.path), loaded.values, defaults, loaded.warnings)
 
@@ -69,7 +69,7 @@ async def list_models(caller: Caller, params: p.ListModels) -> r.ModelList:
         name, base_url = params.provider or "local", params.base_url.rstrip("/")
         known = name in catalog.names(settings)
         provider = catalog.resolve(name, settings) if known else Provider(name, base_url)
-        provider, key = replace(provider, base_url=base_url, api_key_env=None, on_trial=True), None
+        provider, key = replace(provider, base_url=base_url, api_key_env=None, unsaved=True), None
     elif params.provider:
         key = services.key(provider := catalog.resolve(params.provider, settings), env)
     elif model := services.default_model(settings, env):

@@ -19,7 +19,7 @@ async def list_skills(caller: Caller, params: p.InFolder) -> r.SkillList:
 
 
 def _info(one: Skill) -> r.SkillInfo:
-    found, summary = one.found, clip(one.description, MAX_SUMMARY)
+    found, summary = one.candidate, clip(one.description, MAX_SUMMARY)
     return r.SkillInfo(
         one.name,
         summary,

@@ -11,4 +11,4 @@ async def trace(caller: Caller, params: p.PageTrace) -> Trace:
 
 @handles(m.USAGE_GET)
 async def usage(caller: Caller, params: p.UsageDays) -> UsageReport:
-    return await caller.services.store.spending.report(sorted(params.days))
+    return await caller.services.store.usage.report(sorted(params.days))

@@ -20,15 +20,19 @@ from harness_server.store.records import digest
 @handles(m.TRUST_GET)
 async def get_trust(caller: Caller, params: p.InFolder) -> r.Trust:
     root, text, listed, warnings = await _project_files(caller, params.folder)
-    permits, path, json_path = caller.services.store.permits, project.path_in(root), mcp_json.path_in(root)
+    grant_store, path, json_path = (
+        caller.services.store.grant_store,
+        project.path_in(root),
+        mcp_json.path_in(root),
+    )
     parsed, declared = project.parse(text or "", root), mcp_json.parse(listed or "", root)
     trust = caller.services.script_trust
     changed = await asyncio.to_thread(trust.changed_under, root)
     digested = _digest(text, listed, *(each.digest for each in changed))
-    stands = text in (None, await permits.trusted(str(root)))
+    stands = text in (None, await grant_store.trusted(str(root)))
     if not stands:
         project.check(text or "", root)
-    stands &= listed in (None, await permits.trusted(str(json_path)))
+    stands &= listed in (None, await grant_store.trusted(str(json_path)))
     servers = (
         ProjectServer(name, str(file), server)
         for file, found in ((path, parsed.settings.mcp), (json_path, declared.servers))
@@ -61,8 +65,8 @@ async def set_trust(caller: Caller, params: p.SetTrust) -> r.Done:
             )
         project.check(text or "", root)
         await asyncio.to_thread(caller.services.script_trust.approve, changed)
-    await caller.services.store.permits.trust(str(root), text)
-    await caller.services.store.permits.trust(str(mcp_json.path_in(root)), listed)
+    await caller.services.store.grant_store.trust(str(root), text)
+    await caller.services.store.grant_store.trust(str(mcp_json.path_in(root)), listed)
     return r.Done()
 
 
@@ -70,7 +74,7 @@ async def _project_files(caller: Caller, folder: str) -> tuple[Path, str | None,
     """The root, its settings and its `.mcp.json`. A fault in the last must not keep the other untrusted."""
     _, root = await locate(caller, folder, caller.services.settings.load().settings)
     text = await asyncio.to_thread(project.read, root, caller.services.home.config)
-    listed, faults = await asyncio.to_thread(mcp_json.found_in, root)
+    listed, faults = await asyncio.to_thread(mcp_json.try_read, root)
     if faults and text is None:
         raise InvalidParams(faults[0], kind="bad_setting")
     return root, text, listed, faults

@@ -11,7 +11,7 @@ from harness_protocol.errors import InvalidParams
 from harness_protocol.events import UserMessage
 from harness_protocol.values import Image
 from harness_server.api.caller import Caller, handles
-from harness_server.common.images import Picture, fit
+from harness_server.common.images import Picture, prepare_image
 from harness_server.sessions import slash_commands, user_calls
 from harness_server.store.records import Record, digest, new_id
 
@@ -27,12 +27,12 @@ async def send(caller: Caller, params: p.Send) -> r.Sent:
     location = await session.locate()
     await session.renew_worktree()
     if params.schema is not None:
-        await session.parts.agent.shape.check_schema(params.schema)
+        await session.components.agent.output_validator.check_schema(params.schema)
     expansion = slash_commands.Expansion()
     if params.expand:
-        expansion = await slash_commands.expand(params.text, session.surroundings)
-    attached = await user_calls.attach(session.parts.calls, (*params.files, *expansion.files))
-    expansion.check_read(session.surroundings.folder, attached.seen)
+        expansion = await slash_commands.expand(params.text, session.config)
+    attached = await user_calls.attach(session.components.tool_runner, (*params.files, *expansion.files))
+    expansion.check_read(session.config.folder, attached.seen)
     message = UserMessage(
         new_id(),
         params.text,
@@ -53,7 +53,7 @@ async def send(caller: Caller, params: p.Send) -> r.Sent:
 
 async def _picture(upload: p.ImageUpload, number: int) -> Picture:
     try:
-        return await asyncio.to_thread(fit, upload.data)
+        return await asyncio.to_thread(prepare_image, upload.data)
     except ValueError as error:
         raise InvalidParams(f"Image {number} cannot be used: {error}", kind="bad_image") from error
 
@@ -69,7 +69,7 @@ async def cancel(caller: Caller, params: p.Cancel) -> r.Done:
     session = await caller.sessions.get(params.session_id)
     await session.cancel(caller.actor)
     if params.jobs:
-        await session.parts.shells.stop_jobs()
+        await session.components.shells.stop_jobs()
     return r.Done()
 
 

@@ -8,11 +8,11 @@ from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol import results as r
 from harness_server import plans
-from harness_server.agent.gate import shows
+from harness_server.agent.gate import visibility_filter
 from harness_server.api.caller import Caller, handles
 from harness_server.sessions import slash_commands
 from harness_server.sessions.changes.undo import MAX_PATHS
-from harness_server.workspace import location, lookup
+from harness_server.workspace import file_search, location
 
 MAX_FOUND = 30
 
@@ -20,7 +20,7 @@ MAX_FOUND = 30
 @handles(m.SESSION_OVERVIEW)
 async def overview(caller: Caller, params: p.InSession) -> r.Overview:
     session = await caller.sessions.get(params.session_id)
-    branch = await asyncio.to_thread(location.branch, session.surroundings.root)
+    branch = await asyncio.to_thread(location.branch, session.config.root)
     state = session.log.state
     asking = state.turn and (state.turn.waiting.approval if state.turn.waiting else state.turn.relayed)
     waiting = [message.seq for message in state.inbox.values()][:MAX_PATHS]
@@ -34,23 +34,23 @@ async def context(caller: Caller, params: p.InSession) -> r.ContextUse:
 
 @handles(m.SESSION_PLAN)
 async def get_plan(caller: Caller, params: p.InSession) -> r.PlanView:
-    current = (await caller.sessions.get(params.session_id)).log.state.planner.plan
+    current = (await caller.sessions.get(params.session_id)).log.state.plan_state.plan
     return r.PlanView(current.steps, current.accepted, plans.as_markdown(current))
 
 
 @handles(m.SESSION_COMMANDS)
 async def list_commands(caller: Caller, params: p.InSession) -> r.CommandList:
     session = await caller.sessions.get(params.session_id)
-    return r.CommandList(await slash_commands.on_offer(session.surroundings))
+    return r.CommandList(await slash_commands.available(session.config))
 
 
 @handles(m.SESSION_FILES)
 async def find_files(caller: Caller, params: p.FindFiles) -> r.FoundFiles:
-    surroundings = (await caller.sessions.get(params.session_id)).surroundings
-    folder, may_show = surroundings.folder, shows((await surroundings.terms()).policy)
+    config = (await caller.sessions.get(params.session_id)).config
+    folder, may_show = config.folder, visibility_filter((await config.call_config()).policy)
 
     def find() -> list[str]:
-        shown = (name for name in lookup.matching_files(folder, params.query) if may_show(folder / name))
+        shown = (name for name in file_search.matching_files(folder, params.query) if may_show(folder / name))
         return [name + "/" * os.path.isdir(folder / name) for name in islice(shown, MAX_FOUND)]
 
     return r.FoundFiles(await asyncio.to_thread(find))
@@ -58,5 +58,5 @@ async def find_files(caller: Caller, params: p.FindFiles) -> r.FoundFiles:
 
 @handles(m.SESSION_REDACT)
 async def redact(caller: Caller, params: p.Redact) -> r.Redacted:
-    terms = await (await caller.sessions.get(params.session_id)).surroundings.terms()
-    return r.Redacted(await asyncio.to_thread(terms.redactor.redact, params.text))
+    call_config = await (await caller.sessions.get(params.session_id)).config.call_config()
+    return r.Redacted(await asyncio.to_thread(call_config.redactor.redact, params.text))

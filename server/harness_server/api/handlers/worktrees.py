@@ -11,23 +11,21 @@ from harness_server.sessions.changes import actions
 async def diff(caller: Caller, params: p.InSession) -> r.WorktreeDiff:
     session = await caller.sessions.get(params.session_id)
     tree, settings = actions.worktree_of(session), caller.services.settings.last_good()
-    return await asyncio.to_thread(lambda: tree.diff(session.surroundings.redactor(settings)))
+    return await asyncio.to_thread(lambda: tree.diff(session.config.redactor(settings)))
 
 
 @handles(m.WORKTREE_ACCEPT)
 async def accept(caller: Caller, params: p.AcceptWorktree) -> r.WorktreeOutcome:
     session = await caller.sessions.get(params.session_id)
     await session.require_folder()
-    return await actions.with_worktree_at_rest(
-        session, lambda tree: tree.accept(params.version, caller.actor)
-    )
+    return await actions.with_idle_worktree(session, lambda tree: tree.accept(params.version, caller.actor))
 
 
 @handles(m.WORKTREE_UPDATE)
 async def update(caller: Caller, params: p.InSession) -> r.WorktreeOutcome:
     session = await caller.sessions.get(params.session_id)
     await session.require_folder()
-    return await actions.with_worktree_at_rest(session, lambda tree: tree.update(caller.actor))
+    return await actions.with_idle_worktree(session, lambda tree: tree.update(caller.actor))
 
 
 @handles(m.WORKTREE_DISCARD)

@@ -159,13 +159,13 @@ class _Analysis:
                 part.uses += self._locator.uses(map(_value, words[:count]), folder, guess=True)
                 words = words[count:]
                 continue
-            program, name = words[0], programs.family(words[0].text)
+            program, name = words[0], programs.base_name(words[0].text)
             if program.splits or program.pattern or (not program.known and re.search(r"[$`{})]", name)):
                 self.doubts.append("a program's name is known only when it runs")
             clear &= programs.is_standard(program.text)
             if not (wrapped := wrappers.unwrap(name, words[1:], given_input)):
                 break
-            self.doubts += filter(None, [wrapped.doubt])
+            self.doubts += filter(None, [wrapped.uncertainty])
             clear &= wrapped.clear and all(word.known for word in wrapped.folders)
             same_shell &= name in _SAME_SHELL
             part.uses += self._locator.uses(wrapped.guesses, folder, guess=True)
@@ -201,7 +201,7 @@ class _Analysis:
         return frozenset({after})
 
     def _program(self, part: Part, words: Sequence[Word], folder: str, depth: int) -> None:
-        name, uses = programs.family(words[0].text), self._locator.uses
+        name, uses = programs.base_name(words[0].text), self._locator.uses
         # A glob can match a file that is named like an option, so options are judged on the matches.
         matches = [(match, word) for word in words[1:] for match in self._locator.expand(word, folder)]
         arguments = [match for match, _ in matches]

@@ -50,13 +50,13 @@ def exact(part: Part) -> str | None:
     texts = [word.text for word in inner[1:]]
     # With no file and no code among its arguments, it runs whatever comes in.
     from_input = "-" in texts or all(text.startswith("-") and text not in _CODE_OPTIONS for text in texts)
-    if from_input and programs.family(inner[0].text) in programs.INTERPRETERS:
+    if from_input and programs.base_name(inner[0].text) in programs.INTERPRETERS:
         return None
     return f"shell({patterns.literal(part.layers[part.alike - 1])})"
 
 
 def _prefix_length(words: Words) -> int | None:
-    name, *texts = programs.family(words[0].text), *(word.text for word in words[1:])
+    name, *texts = programs.base_name(words[0].text), *(word.text for word in words[1:])
     if name == "python" and texts[:1] == ["-m"] and _PYTHON_MODULES.intersection(texts[1:2]):
         return (length := _prefix_length(words[2:])) and length + 2
     if read_only.is_reader(name):

@@ -9,7 +9,7 @@ from itertools import groupby
 from msgspec import Struct
 
 from harness_server.common.text import clean
-from harness_server.permissions.shell.programs import family, is_standard
+from harness_server.permissions.shell.programs import base_name, is_standard
 from harness_server.permissions.shell.script import Part
 from harness_server.permissions.shell.words import Word
 
@@ -51,7 +51,7 @@ class Pattern(Struct, frozen=True):
     def catches(self, words: Sequence[Word]) -> bool:
         """For deny and ask rules: whether it is this command, however it is spelled."""
         first, *rest = (word.text for word in words)
-        names = {first, first.rpartition("/")[2], family(first)}
+        names = {first, first.rpartition("/")[2], base_name(first)}
         return any(self.spells([name, *rest]) for name in names) or self._in_any_order(words, hopeful=False)
 
     def spans(self, line: str, parts: Sequence[Part]) -> bool:
@@ -78,7 +78,7 @@ class Pattern(Struct, frozen=True):
         if any(_ANY in word for word in self.words[:-1]) or _ANY in self.words[0]:
             start = _marked(self.words).partition(_ANY)[0]
             unknown = not all(word.known for word in words)
-            return unknown and (len(start) < 2 or start.startswith(_START + family(words[0].text)))
+            return unknown and (len(start) < 2 or start.startswith(_START + base_name(words[0].text)))
         return self._in_any_order(words, hopeful=True)
 
     def spells(self, texts: Iterable[str]) -> bool:
@@ -86,10 +86,10 @@ class Pattern(Struct, frozen=True):
 
     def _in_any_order(self, words: Sequence[Word], *, hopeful: bool) -> bool:
         """Matches options wherever they stand, and looks past those before a subcommand."""
-        name = family(words[0].text)
+        name = base_name(words[0].text)
         open_ended = self.words[-1] == _ANY
         wanted = [word for word in self.words[1:] if word != _ANY]
-        if family(self.words[0]) != name or not (open_ended or hopeful):
+        if base_name(self.words[0]) != name or not (open_ended or hopeful):
             return False
         unknown = hopeful and not all(word.known for word in words)
         if not unknown and not _options(name, wanted) <= _options(name, [word.text for word in words[1:]]):

@@ -42,7 +42,7 @@ DESTRUCTIVE = {
 _DRY_RUNS = {"git clean": "-n --dry-run", "git push": "--dry-run"}
 
 
-def family(program: str) -> str:
+def base_name(program: str) -> str:
     """`/usr/bin/python3.12` is `python`, and `mkfs.ext4` is `mkfs`."""
     name = program.rpartition("/")[2]
     return found[1] if (found := re.fullmatch(r"(python|pypy|pip|mkfs)(?:[\d.]+|\.\w+)", name)) else name

@@ -46,7 +46,7 @@ class Script(Struct, frozen=True):
     cwd: Path
     parts: tuple[Part, ...]
     # Why the parts may not be all that it runs.
-    doubt: str | None = None
+    uncertainty: str | None = None
 
     @property
     def paths(self) -> tuple[Path, ...]:
@@ -57,4 +57,4 @@ class Script(Struct, frozen=True):
     @property
     def read_only(self) -> bool:
         writes = any(use.writes for part in self.parts for use in part.uses)
-        return not self.doubt and not writes and all(part.read_only for part in self.parts)
+        return not self.uncertainty and not writes and all(part.read_only for part in self.parts)

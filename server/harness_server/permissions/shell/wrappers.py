@@ -107,7 +107,7 @@ class Wrapped(Struct):
     folders: list[Word] = field(default_factory=list)
     # The wrapper's own arguments that may be paths.
     guesses: list[Word] = field(default_factory=list)
-    doubt: str | None = None
+    uncertainty: str | None = None
 
 
 def is_assignment(word: Word) -> bool:
@@ -122,7 +122,7 @@ def unwrap(name: str, words: Sequence[Word], given_input: Word | None) -> Wrappe
     """None if the program runs no command of ours to judge."""
     texts = [word.text for word in words]
     if name in _KEYWORDS or name in _UNFOLLOWED or (name == "hash" and "-p" in texts):
-        return Wrapped(doubt=f"what `{name}` runs is unclear")
+        return Wrapped(uncertainty=f"what `{name}` runs is unclear")
     if name in SHELLS or name in ("source", "."):
         return _shell(words, given_input)
     if name == "trap":
@@ -152,11 +152,11 @@ def _wrapped(name: str, wrapper: Wrapper, words: Sequence[Word]) -> Wrapped | No
     if name == "env" and (
         found.has("-S --split-string") or [word.text for word in wrapped.words[:1]] == ["-"]
     ):
-        return Wrapped(doubt="what `env` runs is unclear")
+        return Wrapped(uncertainty="what `env` runs is unclear")
     if not wrapped.words:
         return None
     if wrapped.words[0].text.startswith("-") or (wrapper is _NODE_RUNNER and found.has("-c --call")):
-        return Wrapped(doubt=f"what `{name}` runs is unclear")
+        return Wrapped(uncertainty=f"what `{name}` runs is unclear")
     if wrapper.joins:
         known = all(word.known and not word.pattern for word in wrapped.words)
         wrapped.script, wrapped.words = Word(" ".join(word.text for word in wrapped.words), known), []
@@ -177,7 +177,7 @@ def _git(words: Sequence[Word]) -> Wrapped | None:
     wrapped.words.insert(0, Word("git"))
     wrapped.guesses = found.values("--git-dir --work-tree")
     if any(word.text.lower().startswith(("alias.", "$")) for word in found.values("-c --config-env")):
-        wrapped.doubt = "it defines a git alias"
+        wrapped.uncertainty = "it defines a git alias"
     return wrapped
 
 
@@ -200,4 +200,4 @@ def _shell(words: Sequence[Word], given_input: Word | None) -> Wrapped | None:
         return None
     if given_input and not found.operands:
         return Wrapped(script=given_input, clear=clear)
-    return Wrapped(doubt="a shell takes its commands from its input")
+    return Wrapped(uncertainty="a shell takes its commands from its input")

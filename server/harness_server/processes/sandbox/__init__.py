@@ -1,9 +1,9 @@
 """The sandbox that commands run in: bubblewrap on Linux, Seatbelt on macOS."""
 
 from harness_server.processes.sandbox.caches import prune_caches
-from harness_server.processes.sandbox.git import tidy
-from harness_server.processes.sandbox.hints import hint
+from harness_server.processes.sandbox.git import remove_stale_placeholders
+from harness_server.processes.sandbox.hints import failure_hint
 from harness_server.processes.sandbox.probe import problem
-from harness_server.processes.sandbox.wrapping import confined
+from harness_server.processes.sandbox.wrapping import wrap
 
-__all__ = ["confined", "hint", "problem", "prune_caches", "tidy"]
+__all__ = ["failure_hint", "problem", "prune_caches", "remove_stale_placeholders", "wrap"]

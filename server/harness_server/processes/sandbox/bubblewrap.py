@@ -26,8 +26,8 @@ def arguments(layout: Layout, cwd: Path, scratch: Path | None, stack: ExitStack)
     There is no --new-session either, as that session has no terminal to protect.
     """
     empty = _hold_guards(layout, stack)
-    temp = layout.confinement.temp
-    argv = [*ISOLATION, *["--share-net"] * layout.confinement.settings.network]
+    temp = layout.sandbox_config.temp
+    argv = [*ISOLATION, *["--share-net"] * layout.sandbox_config.settings.network]
     sealed = []
     pinned = layout.pinned()
     # A mount below a stand-in would have nothing to cover.
@@ -73,7 +73,7 @@ def _hold_guards(layout: Layout, stack: ExitStack) -> set[Path]:
             above = next(folder for folder in guard.path.parents if os.path.exists(folder))
             layout.views[above] = View.READ
         else:
-            if is_empty and guard.path.parent == layout.confinement.root:
+            if is_empty and guard.path.parent == layout.sandbox_config.root:
                 empty.add(guard.path)
     return empty
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from harness_server.settings.schema import SandboxSettings
 
 
-class Denial(Struct, frozen=True):
+class DeniedPath(Struct, frozen=True):
     """A path that a permission rule keeps commands from reading, with all that is in it. It may not exist."""
 
     path: Path
@@ -17,7 +17,7 @@ class Denial(Struct, frozen=True):
     needs_approval: bool = False
 
 
-class Confinement(Struct, frozen=True):
+class SandboxConfig(Struct, frozen=True):
     root: Path
     # The Harness home, and the daemon's socket, which may lie outside it.
     home: Path
@@ -30,4 +30,4 @@ class Confinement(Struct, frozen=True):
     # If `root` is in a session's worktree: the project's own root, which stays read-only.
     project: Path | None = None
     # A function, since a wildcard covers other files from one command to the next. Blocks.
-    denied: Callable[[], Sequence[Denial]] = tuple
+    denied: Callable[[], Sequence[DeniedPath]] = tuple

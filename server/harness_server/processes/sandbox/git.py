@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness_server.common.safe_files import open_real
-from harness_server.processes.sandbox.placeholders import Guard, held, is_stand_in
+from harness_server.processes.sandbox.placeholders import Guard, held, is_placeholder
 
 # Each costs mounts, and so time, in every command.
 _MAX_NESTED = 16
@@ -53,11 +53,11 @@ def guards(root: Path, folder: Path | None) -> Iterator[Guard]:
             yield from _guards_in(each, own=folder)
 
 
-def tidy(folder: Path) -> None:
+def remove_stale_placeholders(folder: Path) -> None:
     """Removes the stand-ins that a killed daemon left in the project that holds `folder`."""
     for top in (folder, *folder.parents):
         for guard in (Guard(top / ".harness"), Guard(top / ".git"), _commondir(top / ".git")):
-            if is_stand_in(guard.path) or (guard.content and os.path.isfile(guard.path)):
+            if is_placeholder(guard.path) or (guard.content and os.path.isfile(guard.path)):
                 with suppress(OSError), held(guard):
                     pass
 

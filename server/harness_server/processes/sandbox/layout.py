@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from harness_protocol.home import Home
 from harness_server.processes.sandbox import caches, git, secrets
-from harness_server.processes.sandbox.config import Confinement
+from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.processes.sandbox.placeholders import Guard
 from harness_server.processes.sandbox.probe import SandboxError
 
@@ -34,9 +34,9 @@ class View(Enum):
 class Layout:
     """A view holds for a real path and all below it, until a deeper one takes over."""
 
-    def __init__(self, confinement: Confinement, env: Mapping[str, str], private_tmp: bool) -> None:
-        self.confinement = confinement
-        root, home, settings = confinement.root, confinement.home, confinement.settings
+    def __init__(self, sandbox_config: SandboxConfig, env: Mapping[str, str], private_tmp: bool) -> None:
+        self.sandbox_config = sandbox_config
+        root, home, settings = sandbox_config.root, sandbox_config.home, sandbox_config.settings
         if _real(root) != root:
             raise SandboxError(f"{root} has become a link; start a new session in the real folder")
         self.cache = caches.folder_for(home, root)
@@ -45,11 +45,11 @@ class Layout:
         self.links: dict[Path, str] = {}
         self._state = _real(Home(home).state)
         self._hidden = [_real(path) for path in self._expanded(settings.hidden)]
-        if project := confinement.project:
+        if project := sandbox_config.project:
             self._hidden += [
                 root / path.relative_to(project) for path in self._hidden if project in path.parents
             ]
-        denied = _denied(confinement)
+        denied = _denied(sandbox_config)
         # These keep their names in sight, unless the settings hide them too.
         self.unreadable = {path for path in denied if root in path.parents} - set(self._hidden)
         self._hidden += denied
@@ -58,13 +58,13 @@ class Layout:
         # Of two steps that name the same path, the later wins.
         self._veil(env, private_tmp)
         self.views[root] = View.WRITE
-        for path in (confinement.user_home, home, *_tools(env), Path("/etc/resolv.conf")):
+        for path in (sandbox_config.user_home, home, *_tools(env), Path("/etc/resolv.conf")):
             self._unveil(path)
         readable, writable = self._allowed(settings.readable), self._allowed(settings.writable)
         self._widen(readable, writable)
         # The settings can hold secrets, such as a notification service's.
         private: list[Path | str] = [
-            *secrets.keys(confinement.user_home, env),
+            *secrets.keys(sandbox_config.user_home, env),
             home / "config.toml",
             *self._sockets(),
         ]
@@ -74,14 +74,14 @@ class Layout:
         guards = [Guard(root / ".harness"), *self._admit_git()]
         if self.view(home) is View.WRITE:
             self.views[home] = View.READ
-        self._hide([*self._hidden, self.cache.parent, self._state, confinement.socket])
+        self._hide([*self._hidden, self.cache.parent, self._state, sandbox_config.socket])
         if self._hidden:
             # Other sessions' worktrees may hold copies.
             self._hide([Home(home).worktrees])
         self.views[self.cache] = View.WRITE
-        self.views[_real(confinement.spill)] = View.READ
+        self.views[_real(sandbox_config.spill)] = View.READ
         if not private_tmp:
-            self.views[_real(confinement.temp)] = View.WRITE
+            self.views[_real(sandbox_config.temp)] = View.WRITE
         # The user's own settings and skills are often links into a project of dotfiles.
         guards += (Guard(path, lasting=True) for path in home.iterdir() if _is_live_link(path))
         opened = [path for path in writable if root in path.parents]
@@ -141,14 +141,14 @@ class Layout:
     def _sockets(self) -> Iterator[str]:
         for name in secrets.sockets():
             # With the network shared, the list also has those of the session's own jobs.
-            own = self.confinement.settings.network and Path(name).is_relative_to(self.confinement.root)
+            own = self.sandbox_config.settings.network and Path(name).is_relative_to(self.sandbox_config.root)
             if not own and self.view(Path(name)) is not View.VEIL and _is_socket(name):
                 yield name
 
     def _admit_git(self) -> Iterable[Guard]:
-        root = self.confinement.root
+        root = self.sandbox_config.root
         folder = git.folder_of(root)
-        own_worktree = self.confinement.project is not None
+        own_worktree = self.sandbox_config.project is not None
         if folder and (own_worktree or not _within(folder, self._writable)) and git.claims(folder, root):
             main = git.repository(folder)
             if self.view(main) is not View.HIDE and not _within(main, [self._state, *self._hidden]):
@@ -163,7 +163,7 @@ class Layout:
 
     def _widen(self, readable: list[Path], writable: list[Path]) -> None:
         for path in filter(os.path.exists, readable):
-            if path != TMP and path != self.confinement.root:
+            if path != TMP and path != self.sandbox_config.root:
                 # It needs a view of its own, in case a folder above it is hidden later.
                 self.views[path] = View.WRITE if self.view(path) is View.WRITE else View.READ
         self.views.update((path, View.WRITE) for path in filter(os.path.exists, writable))
@@ -173,7 +173,9 @@ class Layout:
         return [path for path in paths if not _within(path, [self._state, *self._hidden])]
 
     def _expanded(self, names: Iterable[str]) -> list[Path]:
-        return [Path(f"{self.confinement.user_home}{name[1:]}" if name[0] == "~" else name) for name in names]
+        return [
+            Path(f"{self.sandbox_config.user_home}{name[1:]}" if name[0] == "~" else name) for name in names
+        ]
 
     def _follow(self, path: Path) -> Path | None:
         """The real path, or None if the way there has a link that a command could have made."""
@@ -193,9 +195,9 @@ class Layout:
         return Path("/", real.lstrip("/"))
 
 
-def _denied(confinement: Confinement) -> list[Path]:
+def _denied(sandbox_config: SandboxConfig) -> list[Path]:
     """Outermost first, so that a folder's mount spares those of the files in it."""
-    denials = confinement.denied()
+    denials = sandbox_config.denied()
     # The folders that lead to one are mounts too: see `pinned`.
     mounts = {path for each in denials for path in (each.path, *each.path.parents)}
     if len(mounts) > MAX_DENIED:

@@ -52,7 +52,7 @@ def held(guard: Guard) -> Iterator[bool]:
             os.close(descriptor)
 
 
-def is_stand_in(path: Path) -> bool:
+def is_placeholder(path: Path) -> bool:
     with suppress(OSError):
         return bool(os.lstat(path).st_mode & _MARK) and not os.listdir(path)
     return False

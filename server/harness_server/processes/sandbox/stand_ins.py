@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness_server.processes.sandbox import git
-from harness_server.workspace.repository import tracked
+from harness_server.workspace.git_index import tracked
 
 # Each costs time in every command. Tracked names are shown however many they are.
 _MAX_UNTRACKED = 200

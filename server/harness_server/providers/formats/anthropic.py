@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Raw, Struct, field
 
 from harness_protocol.values import Usage
-from harness_server.providers.conversation import Call, Listener, Prompt
+from harness_server.providers.conversation import Call, Prompt, StreamListener
 from harness_server.providers.lenient_json import Json, count, dig, mapping, mappings, string
 from harness_server.providers.wire_format import (
     Answer,
@@ -41,7 +41,7 @@ class _Block(Struct):
 
 
 class AnthropicReader(Reader):
-    def __init__(self, listener: Listener) -> None:
+    def __init__(self, listener: StreamListener) -> None:
         super().__init__(listener)
         self._blocks: list[_Block] = []
         self._by_index: dict[int, _Block] = {}

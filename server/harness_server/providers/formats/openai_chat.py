@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import Raw
 
 from harness_server.providers.arguments import read_arguments
-from harness_server.providers.conversation import Call, Listener, Prompt
+from harness_server.providers.conversation import Call, Prompt, StreamListener
 from harness_server.providers.lenient_json import Json, count, mapping, mappings, string
 from harness_server.providers.wire_format import (
     Answer,
@@ -32,7 +32,7 @@ _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}
 
 
 class ChatReader(Reader):
-    def __init__(self, listener: Listener) -> None:
+    def __init__(self, listener: StreamListener) -> None:
         super().__init__(listener)
         self._by_index: dict[int, int] = {}
         self._extras: dict[int, Json] = {}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Raw
 
-from harness_server.providers.conversation import Call, Listener, Prompt
+from harness_server.providers.conversation import Call, Prompt, StreamListener
 from harness_server.providers.lenient_json import Json, dig, mapping, mappings, string
 from harness_server.providers.wire_format import (
     Answer,
@@ -21,7 +21,7 @@ from harness_server.providers.wire_format import (
 class ResponsesReader(Reader):
     """Finished items are the truth. Deltas only show progress, and some servers send none."""
 
-    def __init__(self, listener: Listener) -> None:
+    def __init__(self, listener: StreamListener) -> None:
         super().__init__(listener)
         self._items: list[Json] = []
         self._open_calls = 0

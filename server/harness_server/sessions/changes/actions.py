@@ -13,7 +13,7 @@ from harness_protocol.errors import Conflict, InvalidParams
 from harness_protocol.results import Diff, WorktreeOutcome
 from harness_protocol.values import Actor
 from harness_server.sessions.changes import undo
-from harness_server.sessions.changes.worktrees import SessionTree
+from harness_server.sessions.changes.worktrees import SessionWorktree
 from harness_server.sessions.services import Services
 from harness_server.workspace.worktrees import KEPT_DAYS
 
@@ -22,9 +22,11 @@ if TYPE_CHECKING:
 
 
 async def diff(session: "Session", services: Services, turn_id: str | None) -> Diff:
-    around, ledger = session.surroundings, deepcopy(session.log.state.ledger)
-    redactor = await asyncio.to_thread(around.redactor, services.settings.last_good())
-    return await asyncio.to_thread(undo.diff, ledger, services.checkpoints, around.root, turn_id, redactor)
+    config, file_changes = session.config, deepcopy(session.log.state.file_changes)
+    redactor = await asyncio.to_thread(config.redactor, services.settings.last_good())
+    return await asyncio.to_thread(
+        undo.diff, file_changes, services.checkpoints, config.root, turn_id, redactor
+    )
 
 
 async def restore(
@@ -37,15 +39,15 @@ async def restore(
         if not redo and state.turn and state.turn.paused == "repair_limit":
             await session.cancel(by)
         async with session.worker.halted():
-            await log.write(await session.parts.calls.checkpointer.settlement())
-            inputs = state.ledger, services.checkpoints, session.surroundings.root
+            await log.write(await session.components.tool_runner.checkpointer.pending_changes())
+            inputs = state.file_changes, services.checkpoints, session.config.root
             record = await asyncio.to_thread(undo.redo if redo else undo.undo, *inputs)
             events = await log.write([record] if record else [])
-            await log.write(lambda state: state.planner.news())
+            await log.write(lambda state: state.plan_state.pending_records())
     return events[0] if events and isinstance(events[0], ev.Undone | ev.Redone) else None
 
 
-def worktree_of(session: "Session") -> SessionTree:
+def worktree_of(session: "Session") -> SessionWorktree:
     if not session.tree:
         raise InvalidParams(
             "This session has no worktree: its changes are in the project already. "
@@ -55,14 +57,14 @@ def worktree_of(session: "Session") -> SessionTree:
     return session.tree
 
 
-async def with_worktree_at_rest(
-    session: "Session", work: Callable[[SessionTree], Awaitable[WorktreeOutcome]]
+async def with_idle_worktree(
+    session: "Session", work: Callable[[SessionWorktree], Awaitable[WorktreeOutcome]]
 ) -> WorktreeOutcome:
     tree = worktree_of(session)
 
     async def alone() -> WorktreeOutcome:
         async with session.sending:
-            await tree.check_at_rest()
+            await tree.require_idle()
             async with session.worker.halted():
                 return await work(tree)
 
@@ -75,28 +77,28 @@ async def discard_worktree(
 ) -> WorktreeOutcome:
     """With `if_unchanged`, it only cleans up: a worktree with nothing to accept is deleted, and not kept."""
 
-    async def discard(tree: SessionTree) -> WorktreeOutcome:
+    async def discard(tree: SessionWorktree) -> WorktreeOutcome:
         # Before the jobs are stopped, so that a refusal changes nothing.
         if version and tree.tree.exists:
             await tree.pending_at(version)
-        await session.parts.shells.stop_jobs()
+        await session.components.shells.stop_jobs()
         if if_unchanged:
-            await tree.check_nothing_pending()
-        session.parts.lookout.let_go()
+            await tree.require_no_pending_changes()
+        session.components.file_watch.stop()
         return await tree.discard(by, keep=not if_unchanged)
 
-    return await with_worktree_at_rest(session, discard)
+    return await with_idle_worktree(session, discard)
 
 
 async def restore_worktree(session: "Session", by: Actor) -> WorktreeOutcome:
-    async def restore(tree: SessionTree) -> WorktreeOutcome:
+    async def restore(tree: SessionWorktree) -> WorktreeOutcome:
         if not (found := await asyncio.to_thread(tree.tree.restorable)):
             message = f"There is nothing to restore. A discarded worktree is kept for {KEPT_DAYS} days."
             return WorktreeOutcome(None, message, [], {})
-        await session.parts.shells.stop_jobs()
-        session.parts.lookout.let_go()
+        await session.components.shells.stop_jobs()
+        session.components.file_watch.stop()
         return await tree.restore(found[0], by)
 
-    outcome = await with_worktree_at_rest(session, restore)
+    outcome = await with_idle_worktree(session, restore)
     session.touch()
     return outcome

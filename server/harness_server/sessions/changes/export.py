@@ -10,7 +10,7 @@ import msgspec
 from harness_protocol.errors import HarnessError, InvalidParams
 from harness_protocol.limits import KIB, MAX_PAYLOAD
 from harness_protocol.results import ProjectFile, ProjectPage
-from harness_server.agent.gate import Terms
+from harness_server.agent.gate import CallConfig
 from harness_server.common.safe_files import real_folder
 from harness_server.common.text import clean
 from harness_server.permissions.decide import may_show
@@ -34,17 +34,17 @@ class _LeftOut(Exception):
 
 
 def page(
-    terms: Terms, changes: Sequence[Change], checkpoints: Checkpoints, cursor: str | None
+    call_config: CallConfig, changes: Sequence[Change], checkpoints: Checkpoints, cursor: str | None
 ) -> ProjectPage:
     """`cursor` is the name that the page starts at."""
-    root = terms.policy.root
+    root = call_config.policy.root
     changed = {os.path.relpath(each[0], root): each for each in changes if root in Path(each[0]).parents}
     files: list[ProjectFile] = []
     left_out: dict[str, str] = {}
     room = MAX_PAYLOAD
     for name in sorted(name for name in {*_names(root), *changed} if name >= (cursor or "")):
         try:
-            file = _file(name, changed.get(name), terms, checkpoints)
+            file = _file(name, changed.get(name), call_config, checkpoints)
             if (size := len(msgspec.json.encode(file))) > MAX_PAYLOAD:
                 raise _LeftOut("its versions do not fit a frame")
         except _LeftOut as reason:
@@ -70,20 +70,22 @@ def _names(root: Path) -> list[str]:
                     f"{root} holds over {MAX_ENTRIES:,} files and folders. List the bulk in its .gitignore.",
                     kind="too_large",
                 )
-    except tree.Hazard as error:
+    except tree.UnsafeIgnoreFile as error:
         raise InvalidParams(str(error), kind="bad_folder") from error
     return [name for name in names if os.path.islink(root / name) or not os.path.isdir(root / name)]
 
 
-def _file(name: str, change: Change | None, terms: Terms, checkpoints: Checkpoints) -> ProjectFile:
-    path = terms.policy.root / name
+def _file(name: str, change: Change | None, call_config: CallConfig, checkpoints: Checkpoints) -> ProjectFile:
+    path = call_config.policy.root / name
     if clean(name) != name:
         raise _LeftOut("its name is not UTF-8")
     # In full-access the model may read a secret file, but that does not make it fit to share.
-    if is_secret(path) or not may_show(path, terms.policy):
+    if is_secret(path) or not may_show(path, call_config.policy):
         raise _LeftOut("it may hold secrets, or a rule closes it")
     before, after = (_saved(v, checkpoints) for v in change[1:]) if change else (_on_disk(path), None)
-    old, new = (None if entry is None else terms.redactor.redact(_text(entry)) for entry in (before, after))
+    old, new = (
+        None if entry is None else call_config.redactor.redact(_text(entry)) for entry in (before, after)
+    )
     return ProjectFile(name, old, bool(before and before[0] & stat.S_IXUSR), bool(change), new)
 
 

@@ -9,7 +9,7 @@ from harness_protocol.errors import Conflict, HarnessError, InvalidParams, NotFo
 from harness_protocol.limits import KIB, MAX_PAYLOAD
 from harness_protocol.params import VersionsOf
 from harness_protocol.results import Versions
-from harness_server.agent.gate import Cleared
+from harness_server.agent.gate import Allowed
 from harness_server.common.text import decode
 from harness_server.redaction import Redactor
 from harness_server.sessions import requests
@@ -26,11 +26,11 @@ async def versions(session: Session, services: Services, wanted: VersionsOf) -> 
     if wanted.approval_id and not (wanted.path or wanted.turn_id):
         path, sides = await _waiting(session, wanted.approval_id)
     elif wanted.path and not wanted.approval_id:
-        path = os.path.join(session.surroundings.root, wanted.path)
+        path = os.path.join(session.config.root, wanted.path)
         sides = await _made(session, services, path, wanted.turn_id)
     else:
         raise InvalidParams("Give `approval_id`, or else `path` and perhaps `turn_id`.")
-    redactor = await asyncio.to_thread(session.surroundings.redactor, services.settings.last_good())
+    redactor = await asyncio.to_thread(session.config.redactor, services.settings.last_good())
     return await asyncio.to_thread(_as_text, path, sides, redactor)
 
 
@@ -44,8 +44,8 @@ async def _waiting(session: Session, approval_id: str) -> tuple[str, Sides]:
         raise InvalidParams(
             "That approval is not for an edit of a file. Read its preview instead.", kind="not_text"
         )
-    ruling = await session.parts.calls.if_allowed(call)
-    if not isinstance(ruling, Cleared) or not ruling.tool.versions:
+    ruling = await session.components.tool_runner.evaluate_as_approved(call)
+    if not isinstance(ruling, Allowed) or not ruling.tool.versions:
         raise Conflict("The file or the rules have changed, so this edit cannot run. Deny it.", kind="stale")
     try:
         return path, await asyncio.to_thread(ruling.tool.versions, ruling.arguments, ruling.context)
@@ -54,7 +54,7 @@ async def _waiting(session: Session, approval_id: str) -> tuple[str, Sides]:
 
 
 async def _made(session: Session, services: Services, path: str, turn_id: str | None) -> Sides:
-    change = next((each for each in session.log.state.ledger.net(turn_id) if each[0] == path), None)
+    change = next((each for each in session.log.state.file_changes.net(turn_id) if each[0] == path), None)
     if not change:
         raise NotFound(f"{path} is not among those changes. `harness diff` shows them.")
 

@@ -7,9 +7,9 @@ from harness_protocol.errors import HarnessError
 from harness_protocol.results import ChangedTurn, Diff
 from harness_server.common.file_list import file_list
 from harness_server.redaction import Redactor
-from harness_server.state.file_changes import Ledger
+from harness_server.state.file_changes import FileChanges
 from harness_server.store.records import Change, Private, Record
-from harness_server.workspace.checkpoints import CheckpointError, Checkpoints, FileChange, Restored
+from harness_server.workspace.checkpoints import CheckpointError, Checkpoints, FileChange, RestoreResult
 
 # Even with every character escaped, this and the lists fit a frame.
 MAX_DIFF = 120_000
@@ -18,8 +18,8 @@ _KEPT = "it was moved here from where checkpoints do not reach, so it may be the
 _SHARED = "someone else changed it during the turn, so only the turn's later change was undone"
 
 
-def undo(ledger: Ledger, checkpoints: Checkpoints, root: Path) -> Record | None:
-    if not (turn := ledger.to_undo):
+def undo(file_changes: FileChanges, checkpoints: Checkpoints, root: Path) -> Record | None:
+    if not (turn := file_changes.to_undo):
         return None
     outcome = _restore(checkpoints, root, turn.changes)
     restored = tuple(change.path for change in outcome.done)
@@ -31,8 +31,8 @@ def undo(ledger: Ledger, checkpoints: Checkpoints, root: Path) -> Record | None:
     )
 
 
-def redo(ledger: Ledger, checkpoints: Checkpoints, root: Path) -> Record | None:
-    if not (turn := ledger.to_redo):
+def redo(file_changes: FileChanges, checkpoints: Checkpoints, root: Path) -> Record | None:
+    if not (turn := file_changes.to_redo):
         return None
     undone = set(turn.undone or ())
     outcome = _restore(
@@ -47,26 +47,26 @@ def redo(ledger: Ledger, checkpoints: Checkpoints, root: Path) -> Record | None:
 
 
 def diff(
-    ledger: Ledger, checkpoints: Checkpoints, root: Path, turn_id: str | None, redactor: Redactor
+    file_changes: FileChanges, checkpoints: Checkpoints, root: Path, turn_id: str | None, redactor: Redactor
 ) -> Diff:
-    changes = [FileChange(*change) for change in ledger.net(turn_id)]
+    changes = [FileChange(*change) for change in file_changes.net(turn_id)]
     try:
         text = checkpoints.diff(root, changes, MAX_DIFF, redactor.redact) if changes else ""
     except CheckpointError as error:
         raise HarnessError(str(error), kind="checkpoint") from error
     turns = [
         ChangedTurn(each.turn_id, len(each.changes), each.undone is not None)
-        for each in ledger.turns
+        for each in file_changes.turns
         if each.changes
     ]
     return Diff(text, [change.path for change in changes[:MAX_PATHS]], turns[-MAX_PATHS:])
 
 
-def _removed(outcome: Restored) -> tuple[str, ...]:
+def _removed(outcome: RestoreResult) -> tuple[str, ...]:
     return tuple(change.path for change in outcome.done if change.before is None)
 
 
-def _restore(checkpoints: Checkpoints, root: Path, changes: list[Change]) -> Restored:
+def _restore(checkpoints: Checkpoints, root: Path, changes: list[Change]) -> RestoreResult:
     try:
         return checkpoints.restore(root, [FileChange(*change) for change in changes])
     except CheckpointError as error:

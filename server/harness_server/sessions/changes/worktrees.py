@@ -24,10 +24,10 @@ from harness_server.workspace.worktrees import (
     KEPT_DAYS,
     Discarded,
     Merge,
-    Pending,
+    PendingChanges,
     Worktree,
     WorktreeError,
-    conflict_lines,
+    format_conflicts,
 )
 
 # Roles, skills, command files, and the scripts of hooks.
@@ -77,7 +77,7 @@ def files(count: int) -> str:
     return f"{count} file{'s' * (count != 1)}"
 
 
-class SessionTree:
+class SessionWorktree:
     def __init__(self, tree: Worktree, log: SessionLog, services: Services) -> None:
         self.tree = tree
         self._log = log
@@ -92,7 +92,7 @@ class SessionTree:
             str(tree.origin / os.path.relpath(each or "", tree.path)) for each in (state.folder, state.root)
         )
         if not await asyncio.to_thread(
-            make, tree, self._services.place(folder, root), state.briefed.settings
+            make, tree, self._services.place(folder, root), state.instruction_state.settings
         ):
             return False
         await self._tell(
@@ -117,7 +117,7 @@ class SessionTree:
             until,
         )
 
-    async def pending_at(self, version: str | None) -> Pending:
+    async def pending_at(self, version: str | None) -> PendingChanges:
         """The changes, provided that they are still those of the diff that had this `version`."""
         pending = await asyncio.to_thread(self.tree.pending)
         if version and version != pending.tree:
@@ -131,7 +131,7 @@ class SessionTree:
         merge = await asyncio.to_thread(self.tree.accept, pending)
         if merge.conflicts:
             message = (
-                f"Nothing was accepted, because of conflicts:{conflict_lines(merge.conflicts)}\n"
+                f"Nothing was accepted, because of conflicts:{format_conflicts(merge.conflicts)}\n"
                 f"Both sides are as they were. {self._way_out(merge)}"
             )
             return await self._tell(
@@ -150,7 +150,7 @@ class SessionTree:
         notice = f"The user brought the project's changes into your worktree: {file_list(paths, None)}."
         if conflicts:
             message += (
-                f" These conflict:{conflict_lines(conflicts)}\n"
+                f" These conflict:{format_conflicts(conflicts)}\n"
                 f"Settle them in {self.tree.path}, or ask the model to. Then accept."
             )
             notice += (
@@ -199,7 +199,7 @@ class SessionTree:
         differences = (await asyncio.to_thread(self.tree.pending)).differences if self.tree.exists else []
         return [clean(each.name) for each in differences]
 
-    async def check_at_rest(self) -> None:
+    async def require_idle(self) -> None:
         for info in await self._services.store.in_worktree(str(self.tree.path)):
             if info.status == "running" or info.stop_reason == "awaiting_child":
                 raise Conflict(
@@ -207,7 +207,7 @@ class SessionTree:
                     kind="busy",
                 )
 
-    async def check_nothing_pending(self) -> None:
+    async def require_no_pending_changes(self) -> None:
         if changed := await self.changed():
             name = self._log.info.session_id[:8]
             raise Conflict(

@@ -4,23 +4,23 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from harness_protocol.values import Hook
-from harness_server.hooks.matching import InForce
+from harness_server.hooks.matching import ActiveHook
 from harness_server.sessions.config import rules
 from harness_server.sessions.services import Services
 from harness_server.settings import project
 
 
-def of_user(hooks: Iterable[Hook]) -> list[InForce]:
-    return [InForce(hook, sandboxed=bool(hook.sandbox)) for hook in hooks]
+def of_user(hooks: Iterable[Hook]) -> list[ActiveHook]:
+    return [ActiveHook(hook, sandboxed=bool(hook.sandbox)) for hook in hooks]
 
 
 def project_has_any(root: Path, trusted: str | None) -> bool:
     return trusted is not None and bool(project.parse(trusted, root).settings.hooks)
 
 
-def of_project(services: Services, root: Path, trusted: str | None) -> list[InForce]:
+def of_project(services: Services, root: Path, trusted: str | None) -> list[ActiveHook]:
     """They mostly run scripts that the model can edit, so the sandbox is their default. Blocks."""
     if trusted is None or not (hooks := project.parse(trusted, root).settings.hooks):
         return []
     lapsed = rules.trusted_settings(services, root, trusted) is None
-    return [InForce(hook, hook.sandbox is not False, lapsed) for hook in hooks]
+    return [ActiveHook(hook, hook.sandbox is not False, lapsed) for hook in hooks]

@@ -14,9 +14,9 @@ from harness_protocol.params import CreateSession
 from harness_server.common.text import clean
 from harness_server.instructions.place import Place
 from harness_server.mcp import config, exposure
-from harness_server.mcp.config import Entry, Layer
+from harness_server.mcp.config import ConfigLayer, ServerEntry
 from harness_server.mcp.server import Server
-from harness_server.mcp.tool_filter import Choice, is_mcp
+from harness_server.mcp.tool_filter import ToolFilter, is_mcp
 from harness_server.mcp.tools import McpTools
 from harness_server.permissions import mcp_names
 from harness_server.providers import catalog
@@ -28,7 +28,7 @@ from harness_server.settings import mcp_json, project
 from harness_server.store.records import Origin, Record
 
 
-class Situation(Struct, frozen=True):
+class McpScope(Struct, frozen=True):
     """What decides a session's servers. A `bare` one has only its client's."""
 
     # Where servers start, and the root whose files and trust count. They differ in a worktree.
@@ -39,24 +39,24 @@ class Situation(Struct, frozen=True):
     bare: bool = False
 
 
-def situation_of(services: Services, log: SessionLog) -> Situation:
-    state, family_id = log.state, log.state.parent_id or log.info.session_id
-    return Situation(
+def scope_of(services: Services, log: SessionLog) -> McpScope:
+    state, top_session_id = log.state, log.state.parent_id or log.info.session_id
+    return McpScope(
         services.place(state.folder, state.root),
         state.project,
-        services.environments[family_id],
-        services.mcp.supplied.get(family_id, {}),
+        services.environments[top_session_id],
+        services.mcp.supplied.get(top_session_id, {}),
         state.bare or state.restrictions.confined,
     )
 
 
-async def gather(services: Services, situation: Situation) -> tuple[dict[str, Entry], list[str]]:
+async def gather(services: Services, scope: McpScope) -> tuple[dict[str, ServerEntry], list[str]]:
     """The servers by name, and what is wrong with the project's `.mcp.json`."""
-    if situation.bare and not situation.supplied:
+    if scope.bare and not scope.supplied:
         return {}, []
-    root, trusted = situation.project and Path(situation.project), services.store.permits.trusted
+    root, trusted = scope.project and Path(scope.project), services.store.grant_store.trusted
     texts = (await trusted(str(root)), await trusted(str(mcp_json.path_in(root)))) if root else (None, None)
-    return await asyncio.to_thread(_gather, services, situation, *texts)
+    return await asyncio.to_thread(_gather, services, scope, *texts)
 
 
 async def offered(
@@ -68,16 +68,16 @@ async def offered(
     origin: Origin | None,
 ) -> tuple[list[ToolSpec], list[str]]:
     """Starts a new session's servers, and gives its MCP tools and its warnings."""
-    if not (choice := Choice.of(params.tools, origin)).named:
+    if not (choice := ToolFilter.of(params.tools, origin)).named:
         return [], []
     supplied = services.mcp.supplied.get(origin.parent_id) if origin else params.mcp_servers
     bare = params.bare or bool(params.restrictions and params.restrictions.confined)
-    entries, warnings = await gather(services, Situation(place, root, env, supplied or {}, bare))
+    entries, warnings = await gather(services, McpScope(place, root, env, supplied or {}, bare))
     entries = {n: e for n, e in entries.items() if e.enabled and e.trusted and choice.has_server(n)}
     servers = {name: services.mcp.server(each.launch) for name, each in entries.items() if each.launch}
     await asyncio.gather(*map(_get_going, servers.values()))
     known = {
-        name: exposure.usable(entry, server.listing, choice)
+        name: exposure.usable_tools(entry, server.listing, choice)
         if (server := servers.get(name)) and server.listing
         else None
         for name, entry in entries.items()
@@ -92,8 +92,8 @@ def tools_for(services: Services, log: SessionLog, listed: Sequence[str]) -> Mcp
     if not any(map(is_mcp, listed)):
         return None
 
-    async def entries() -> dict[str, Entry]:
-        return (await gather(services, situation_of(services, log)))[0]
+    async def entries() -> dict[str, ServerEntry]:
+        return (await gather(services, scope_of(services, log)))[0]
 
     async def warn(problem: str) -> None:
         # The session may have been deleted meanwhile.
@@ -105,7 +105,7 @@ def tools_for(services: Services, log: SessionLog, listed: Sequence[str]) -> Mcp
 
 
 async def _get_going(server: Server) -> None:
-    await server.recall()
+    await server.load_cached_listing()
     server.start()
     if not server.listing:
         await server.wait_briefly()
@@ -121,7 +121,7 @@ def _check_named(
         raise InvalidParams(
             f"`tools` names {name}, but no such MCP server is on here. `harness mcp` lists them."
         )
-    is_exact = rest and "*" not in rest and server in servers and servers[server].is_certain
+    is_exact = rest and "*" not in rest and server in servers and servers[server].listing_is_current
     if is_exact and mcp_names.tool_name(server, rest) not in (known[server] or ()):
         raise InvalidParams(
             f"`tools` names {name}, which is off or does not exist. See `harness mcp list {server}`."
@@ -129,30 +129,30 @@ def _check_named(
 
 
 def _gather(
-    services: Services, situation: Situation, trusted_config: str | None, trusted_json: str | None
-) -> tuple[dict[str, Entry], list[str]]:
-    settings, place = services.settings.last_good(), situation.place
+    services: Services, scope: McpScope, trusted_config: str | None, trusted_json: str | None
+) -> tuple[dict[str, ServerEntry], list[str]]:
+    settings, place = services.settings.last_good(), scope.place
     folder = place.folder or Path.home()
     warnings: list[str] = []
-    layers = [] if situation.bare else [Layer("settings", settings.mcp, folder)]
-    if situation.project and place.root and not situation.bare:
-        root = Path(situation.project)
-        text, warnings = mcp_json.found_in(root)
+    layers = [] if scope.bare else [ConfigLayer("settings", settings.mcp, folder)]
+    if scope.project and place.root and not scope.bare:
+        root = Path(scope.project)
+        text, warnings = mcp_json.try_read(root)
         if text is not None:
             declared = mcp_json.parse(text, root)
-            layers.append(Layer("project", declared.servers, place.root, text == trusted_json))
+            layers.append(ConfigLayer("project", declared.servers, place.root, text == trusted_json))
             if text == trusted_json:
                 warnings += declared.warnings
             elif declared.servers or declared.warnings:
-                warnings.append(project.not_trusted(mcp_json.path_in(root), trusted_json))
+                warnings.append(project.untrusted_warning(mcp_json.path_in(root), trusted_json))
         # A session warns of this file's faults in any case.
         with suppress(InvalidParams):
             if (text := project.read(root, services.home.config)) is not None:
                 layers.append(
-                    Layer(
+                    ConfigLayer(
                         "project", project.parse(text, root).settings.mcp, place.root, text == trusted_config
                     )
                 )
-    layers.append(Layer("client", situation.supplied, folder))
+    layers.append(ConfigLayer("client", scope.supplied, folder))
     keys = catalog.key_variables(settings)
-    return config.entries(layers, situation.env.for_commands(services.daemon_env, keys), keys), warnings
+    return config.resolve_servers(layers, scope.env.for_commands(services.daemon_env, keys), keys), warnings

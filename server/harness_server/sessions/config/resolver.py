@@ -13,20 +13,20 @@ from harness_protocol import events as ev
 from harness_protocol.params import Configure
 from harness_protocol.values import Check, Grant, Limits
 from harness_server.agent import budget
-from harness_server.agent.gate import Terms
-from harness_server.hooks.matching import InForce
+from harness_server.agent.gate import CallConfig
+from harness_server.hooks.matching import ActiveHook
 from harness_server.permissions.denied_paths import denied_paths
-from harness_server.processes.sandbox.config import Confinement
+from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.providers import catalog
-from harness_server.providers.conversation import Replier
-from harness_server.providers.replay import Replay
+from harness_server.providers.conversation import ModelClient
+from harness_server.providers.replay import ReplayModel
 from harness_server.redaction import Redactor
 from harness_server.sessions.config import hooks, rules
 from harness_server.sessions.config.secrets import SessionSecrets
 from harness_server.sessions.environment import Environment, checked
 from harness_server.sessions.services import Services, provider_of
 from harness_server.settings.schema import Settings
-from harness_server.state.session import State
+from harness_server.state.session import SessionState
 from harness_server.store.records import Record
 from harness_server.workspace.worktrees import search_paths
 
@@ -35,8 +35,8 @@ T = TypeVar("T")
 MAX_VARIABLES_NAMED = 12
 
 
-class Surroundings:
-    def __init__(self, session_id: str, state: State, services: Services) -> None:
+class SessionConfig:
+    def __init__(self, session_id: str, state: SessionState, services: Services) -> None:
         self._id = session_id
         self._state = state
         self._services = services
@@ -45,23 +45,25 @@ class Surroundings:
         # An environment, and the variables of it that must differ in the worktree.
         self._redirects: tuple[dict[str, str], dict[str, str]] | None = None
         # A child shares its parent's scratch folder, environment and grants.
-        self.family_id = state.parent_id or session_id
-        self.folder = Path(state.folder) if state.folder else services.scratch(self.family_id)
+        self.top_session_id = state.parent_id or session_id
+        self.folder = Path(state.folder) if state.folder else services.scratch(self.top_session_id)
         self.root = Path(state.root or self.folder)
         # Whose trust, grants and notes hold. It differs from `root` in a worktree.
         self.project = Path(state.project or self.root)
         place = services.place(state.folder, state.root)
-        self.place = rules.guarded(services, place, self.project, state.restrictions)
+        self.place = rules.with_read_rules(services, place, self.project, state.restrictions)
         checkout = state.checkout
         self.worktree = (
             services.worktrees.at(Path(checkout.path), Path(checkout.origin)) if checkout else None
         )
-        services.environments.setdefault(self.family_id, Environment.restored(state.env)).adopt(state.env)
-        self._secrets = SessionSecrets(services, self.family_id, (self.project, self.root))
+        services.environments.setdefault(self.top_session_id, Environment.restored(state.env)).adopt(
+            state.env
+        )
+        self._secrets = SessionSecrets(services, self.top_session_id, (self.project, self.root))
 
     @property
     def env(self) -> Environment:
-        return self._services.environments[self.family_id]
+        return self._services.environments[self.top_session_id]
 
     @property
     def bare(self) -> bool:
@@ -81,7 +83,7 @@ class Surroundings:
         message = (
             "The daemon restarted, so commands lack these variables: "
             f"{', '.join(lost[:MAX_VARIABLES_NAMED])}{more}. "
-            f"`harness attach {self.family_id}` supplies them again."
+            f"`harness attach {self.top_session_id}` supplies them again."
         )
         return [*records, Record(ev.Warned(message))]
 
@@ -112,33 +114,33 @@ class Surroundings:
         return {name: known[name] for name in names if name in known}
 
     def limits(self) -> Limits:
-        return budget.in_force(self._settings().limits, self._state.limits)
+        return budget.effective_limits(self._settings().limits, self._state.limits)
 
     async def checks(self) -> tuple[Sequence[Check], Sequence[Check]]:
         """Those to run, and the project's whose trust has lapsed. Its own replace the user's of a name."""
         if self._state.checks is not None:
             return self._state.checks, ()
-        trusted = await self._services.store.permits.trusted(str(self.project))
+        trusted = await self._services.store.grant_store.trusted(str(self.project))
         theirs, lapsed = await asyncio.to_thread(rules.project_checks, self._services, self.project, trusted)
         own = (check for check in self._settings().checks if all(check.name != each.name for each in theirs))
         return [*own, *theirs], lapsed
 
-    async def hooks(self) -> Sequence[InForce]:
+    async def hooks(self) -> Sequence[ActiveHook]:
         """As of the turn's start. Those before a call come with its `terms`, and so are never out of date."""
         if self._state.bare:
             return ()
         found = hooks.of_user(self._settings().hooks)
-        trusted = await self._services.store.permits.trusted(str(self.project))
+        trusted = await self._services.store.grant_store.trusted(str(self.project))
         if hooks.project_has_any(self.project, trusted):
             found += await asyncio.to_thread(hooks.of_project, self._services, self.project, trusted)
         # A child starts and ends within one call of its parent's.
         skipped = ("SessionStart", "Stop") if self._state.parent_id else ()
         return [each for each in found if each.hook.event not in skipped]
 
-    async def open_model(self, settings: Settings | None = None) -> Replier:
+    async def open_model(self, settings: Settings | None = None) -> ModelClient:
         state, settings = self._state, settings or self._settings()
-        if state.replies is not None and state.model == Replay.name:
-            return Replay(state.replies)
+        if state.replies is not None and state.model == ReplayModel.name:
+            return ReplayModel(state.replies)
         if state.model.partition("/")[0] not in catalog.names(settings):
             # The provider may have been added, and chosen, since this turn began.
             settings = self._turn_settings = self._services.settings.load().settings
@@ -147,26 +149,26 @@ class Surroundings:
             state.model, settings, key.value if key else None, effort=state.effort, cache_key=self._id
         )
 
-    async def terms(self) -> Terms:
+    async def call_config(self) -> CallConfig:
         """Raises while the settings are broken, since a rule may be among what cannot be read."""
-        return await self._under_terms(lambda terms: terms)
+        return await self._with_call_config(lambda call_config: call_config)
 
-    async def for_calls(self, work: Callable[[Terms], T]) -> T:
+    async def for_calls(self, work: Callable[[CallConfig], T]) -> T:
         if self.worktree and not self.worktree.exists:
-            raise self.worktree.gone()
-        return await self._under_terms(work)
+            raise self.worktree.removed_error()
+        return await self._with_call_config(work)
 
     def redactor(self, settings: Settings) -> Redactor:
         """Blocks."""
         return self._secrets.redactor(settings)
 
-    async def _under_terms(self, work: Callable[[Terms], T]) -> T:
-        permits = self._services.store.permits
-        grants = rules.grants_for(await permits.grants(), self.project, self.family_id)
-        trusted = await permits.trusted(str(self.project))
-        return await asyncio.to_thread(lambda: work(self._terms(grants, trusted)))
+    async def _with_call_config(self, work: Callable[[CallConfig], T]) -> T:
+        grant_store = self._services.store.grant_store
+        grants = rules.grants_for(await grant_store.grants(), self.project, self.top_session_id)
+        trusted = await grant_store.trusted(str(self.project))
+        return await asyncio.to_thread(lambda: work(self._call_config(grants, trusted)))
 
-    def _terms(self, grants: Sequence[Grant], trusted: str | None) -> Terms:
+    def _call_config(self, grants: Sequence[Grant], trusted: str | None) -> CallConfig:
         services, state, spill = self._services, self._state, self._spill
         settings = rules.narrowed(services.settings.load().settings, state.restrictions)
         # A file that is being saved can be empty for a moment, so a rule's removal waits for the next turn.
@@ -176,14 +178,14 @@ class Surroundings:
         if state.careful:
             in_force = [rule for rule in in_force if rule.action != "allow"]
         policy = replace(
-            rules.policy(services, settings, self.root, state.mode_in_force, spill, in_force),
-            readable=frozenset(map(Path, state.briefed.readable)),
+            rules.policy(services, settings, self.root, state.effective_mode, spill, in_force),
+            readable=frozenset(map(Path, state.instruction_state.readable)),
             write_set=state.write_set,
             confined=state.restrictions.confined,
             skills=tuple(map(Path, state.skills.folders.copy())),
             project=self.project if self.worktree else None,
         )
-        confinement = Confinement(
+        sandbox_config = SandboxConfig(
             self.root,
             policy.home,
             services.socket,
@@ -199,8 +201,8 @@ class Surroundings:
         env = self.env.for_commands(services.daemon_env, catalog.key_variables(settings))
         env = env | self._redirected(env)
         expiry = settings.permissions.expiry_minutes
-        return Terms(
-            policy, env, self.redactor(settings), confinement, expiry, settings.agents, self._id, guards
+        return CallConfig(
+            policy, env, self.redactor(settings), sandbox_config, expiry, settings.agents, self._id, guards
         )
 
     def _redirected(self, env: dict[str, str]) -> dict[str, str]:
@@ -209,7 +211,7 @@ class Surroundings:
         if not (known := self._redirects) or known[0] != env:
             # A subagent's worktree may have been made from its parent's, but the variables name the project.
             origin = tree.origin if self.project.is_relative_to(tree.origin) else self.project
-            known = self._redirects = env, search_paths.redirected(env, origin, tree.path)
+            known = self._redirects = env, search_paths.env_overrides(env, origin, tree.path)
         return known[1]
 
     def _settings(self) -> Settings:

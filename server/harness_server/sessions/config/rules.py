@@ -16,7 +16,7 @@ from harness_server.permissions import globs, links, path_rules
 from harness_server.permissions.policy import Policy
 from harness_server.permissions.rules import Action, Rule
 from harness_server.processes import sandbox
-from harness_server.redaction import Redactor, Scan
+from harness_server.redaction import Redactor, ScanDepth
 from harness_server.sessions.services import Services
 from harness_server.settings import claude_settings, project, rule_syntax
 from harness_server.settings.schema import SandboxSettings, Settings
@@ -55,8 +55,8 @@ def gather(
         stands = trusted_settings(services, root, trusted) is not None
         parsed = project.parse(trusted, root)
         rules += rules_of(parsed.settings, "the project's settings", allow=stands)
-        if parsed.fault:
-            source = f"a fault in the project's settings ({parsed.fault}; then run `harness trust`)"
+        if parsed.error:
+            source = f"a fault in the project's settings ({parsed.error}; then run `harness trust`)"
             rules.append(Rule("ask", "*", source))
     return [*rules, *(Rule("allow", each.rule, _GRANTED.format(each.scope), granted=True) for each in grants)]
 
@@ -78,24 +78,31 @@ def restricted(rules: Sequence[Rule], restrictions: Restrictions, root: Path) ->
     ]
 
 
-def guarded(services: Services, place: Place, root: Path | None, restrictions: Restrictions | None) -> Place:
+def with_read_rules(
+    services: Services, place: Place, root: Path | None, restrictions: Restrictions | None
+) -> Place:
     """The place, with the `read` rules and the redaction that its instruction files' imports obey."""
     here = place.root or place.home
     root = root or here
 
     def read_rule(path: Path) -> Rule | None:
-        settings, trusted = services.settings.last_good(), services.store.permits.trusted_blocking(str(root))
+        settings, trusted = (
+            services.settings.last_good(),
+            services.store.grant_store.trusted_blocking(str(root)),
+        )
         found = restricted(
             gather(services, settings, root, (), trusted), restrictions or Restrictions(), root
         )
         # The mode plays no part, and this one spares a trial of the sandbox.
         made = policy(services, settings, here, "full-access", services.home.state, found)
-        return path_rules.limit_on(path, False, structs.replace(made, project=None if here == root else root))
+        return path_rules.restricting_rule(
+            path, False, structs.replace(made, project=None if here == root else root)
+        )
 
     def redact(text: str) -> str:
-        files = [services.secret_files.at(root, services.home.state)] if place.root else []
+        files = [services.secret_files.for_root(root, services.home.state)] if place.root else []
         redactor = Redactor({}, patterns=services.settings.last_good().secrets.patterns, files=files)
-        redactor.refresh(Scan.TREE)
+        redactor.refresh(ScanDepth.TREE)
         return redactor.redact(text)
 
     return structs.replace(place, read_rule=read_rule, redact=redact)
@@ -189,11 +196,11 @@ def project_warnings(services: Services, root: Path, trusted: str | None) -> lis
     configs = [services.settings.last_good()]
     config_text = text or ""
     with suppress(InvalidParams):
-        config_text += "\n" + (project.text_of(services.home.config) or "")
+        config_text += "\n" + (project.read_text(services.home.config) or "")
         configs.append(project.parse(text or "", root).settings)
-    warnings = claude_settings.unfollowed(root, Path.home(), configs, config_text)
+    warnings = claude_settings.unenforced_warnings(root, Path.home(), configs, config_text)
     if text is None:
         return warnings
     if text == trusted:
         return [*project.parse(text, root).warnings, *warnings]
-    return [project.not_trusted(project.path_in(root), trusted), *warnings]
+    return [project.untrusted_warning(project.path_in(root), trusted), *warnings]

@@ -8,39 +8,39 @@ from msgspec.structs import replace
 from harness_protocol.errors import HarnessError
 from harness_server.agent.script_watch import ReadScripts
 from harness_server.agent.unsandboxed import hook_references
-from harness_server.mcp.launch import Launch
+from harness_server.mcp.launch import LaunchConfig
 from harness_server.mcp.server import scripts_of
 from harness_server.providers import catalog
-from harness_server.script_trust.script import Script
+from harness_server.script_trust.script import ScriptFile
 from harness_server.sessions.config import hooks, mcp_servers
-from harness_server.sessions.config.resolver import Surroundings
+from harness_server.sessions.config.resolver import SessionConfig
 from harness_server.sessions.log import SessionLog
 from harness_server.sessions.services import Services
 
 
-async def find(services: Services, log: SessionLog, around: Surroundings) -> ReadScripts | None:
+async def find(services: Services, log: SessionLog, config: SessionConfig) -> ReadScripts | None:
     """Also for a bare session, which runs none of them but can change them for the next."""
     settings, trusted = (
         services.settings.last_good(),
-        await services.store.permits.trusted(str(around.project)),
+        await services.store.grant_store.trusted(str(config.project)),
     )
     commands = [hook.command for hook in settings.hooks]
-    launches: list[Launch] = []
+    launches: list[LaunchConfig] = []
     # Whatever fails here fails for the hooks and servers too, and is reported there.
     with suppress(HarnessError):
-        if hooks.project_has_any(around.project, trusted):
-            of_project = await asyncio.to_thread(hooks.of_project, services, around.project, trusted)
+        if hooks.project_has_any(config.project, trusted):
+            of_project = await asyncio.to_thread(hooks.of_project, services, config.project, trusted)
             commands += (each.hook.command for each in of_project)
-        situation = replace(mcp_servers.situation_of(services, log), bare=False)
-        entries = (await mcp_servers.gather(services, situation))[0].values()
+        scope = replace(mcp_servers.scope_of(services, log), bare=False)
+        entries = (await mcp_servers.gather(services, scope))[0].values()
         launches += (entry.launch for entry in entries if entry.launch and entry.launch.argv)
     if not commands and not launches:
         return None
-    env = around.env.for_commands(services.daemon_env, catalog.key_variables(settings))
+    env = config.env.for_commands(services.daemon_env, catalog.key_variables(settings))
 
-    def read() -> list[Script]:
+    def read() -> list[ScriptFile]:
         of_hooks = (
-            each for command in commands for each in hook_references(command, around.root, env).scripts
+            each for command in commands for each in hook_references(command, config.root, env).scripts
         )
         return [*of_hooks, *(each for launch in launches for each in scripts_of(launch))]
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from harness_protocol import events as ev
-from harness_server.mcp.launch import values_given
+from harness_server.mcp.launch import configured_values
 from harness_server.providers import catalog
-from harness_server.redaction import Redactor, Scan
+from harness_server.redaction import Redactor, ScanDepth
 from harness_server.sessions.environment import Environment
 from harness_server.sessions.services import Services
 from harness_server.settings.schema import Settings
@@ -16,24 +16,28 @@ from harness_server.store.records import Private, Record, StoredEnv
 class SessionSecrets:
     """`roots` are the project's and, in a worktree, the worktree's."""
 
-    def __init__(self, services: Services, family_id: str, roots: Iterable[Path]) -> None:
-        self._services, self._family_id = services, family_id
-        self._files = [services.secret_files.at(root, services.home.state) for root in dict.fromkeys(roots)]
+    def __init__(self, services: Services, top_session_id: str, roots: Iterable[Path]) -> None:
+        self._services, self._top_session_id = services, top_session_id
+        self._files = [
+            services.secret_files.for_root(root, services.home.state) for root in dict.fromkeys(roots)
+        ]
         self._redactor: tuple[object, Redactor] | None = None
-        self._scan = Scan.TREE
+        self._scan = ScanDepth.TREE
 
     @property
     def _env(self) -> Environment:
-        return self._services.environments[self._family_id]
+        return self._services.environments[self._top_session_id]
 
     def begin_work(self, stored: StoredEnv) -> list[Record]:
         """Returns a record of the fingerprints that the session's log lacks, if there are any."""
         # The user may have added a secret file anywhere since the session last worked.
-        self._scan = Scan.TREE
+        self._scan = ScanDepth.TREE
         env, settings = self._env, self._services.settings.last_good()
         listed = [*settings.secrets.variables, *catalog.key_variables(settings)]
         env.remember({name: env.values[name] for name in listed if name in env.values}, listed)
-        env.remember(values_given(self._services.mcp.supplied.get(self._family_id, {}).values()), listed)
+        env.remember(
+            configured_values(self._services.mcp.supplied.get(self._top_session_id, {}).values()), listed
+        )
         if all(
             set(each) <= set(stored.fingerprints.get(name, ())) for name, each in env.fingerprints.items()
         ):
@@ -48,22 +52,25 @@ class SessionSecrets:
             return None
         return (
             f"The daemon restarted, and cannot hide the values of {', '.join(sorted(names))} in this older "
-            f"session's output. Run `harness attach {self._family_id}` in a shell that has them."
+            f"session's output. Run `harness attach {self._top_session_id}` in a shell that has them."
         )
 
     def redactor(self, settings: Settings) -> Redactor:
         """Blocks."""
         env, secrets = self._env, settings.secrets
-        servers = [*settings.mcp.values(), *self._services.mcp.supplied.get(self._family_id, {}).values()]
+        servers = [
+            *settings.mcp.values(),
+            *self._services.mcp.supplied.get(self._top_session_id, {}).values(),
+        ]
         own = self._services.own_secrets(settings, env.values)
         inputs = env.values, env.fingerprints, servers, own, secrets
         if self._redactor is None or self._redactor[0] != inputs:
-            given = values_given(servers)
+            given = configured_values(servers)
             named = given | {name: f"{value}\n{given.get(name, '')}" for name, value in env.values.items()}
             built = Redactor(named, own, secrets.variables, secrets.patterns, env.fingerprints, self._files)
             self._redactor = inputs, built
         redactor, scan = self._redactor[1], self._scan
         redactor.refresh(scan)
-        if scan is Scan.TREE:
-            self._scan = Scan.QUICK
+        if scan is ScanDepth.TREE:
+            self._scan = ScanDepth.QUICK
         return redactor

@@ -13,28 +13,28 @@ from harness_protocol import events as ev
 from harness_protocol.errors import HarnessError, InvalidParams, NotFound
 from harness_protocol.params import Configure
 from harness_protocol.values import Actor, Mode
-from harness_server.agent.subagents.delegation import Child
+from harness_server.agent.subagents.delegation import Subagent
 from harness_server.common.text import clip
 from harness_server.sessions import requests
 from harness_server.sessions.changes import actions
 from harness_server.sessions.services import Services
 from harness_server.sessions.subagents import spawn
-from harness_server.state.session import State
+from harness_server.state.session import SessionState
 from harness_server.state.turn import Spent
 from harness_server.store.records import Checkout, Private, Record, new_id
 from harness_server.tools.builtin.delegate import Arguments
 from harness_server.workspace.worktrees import Worktree
 
 if TYPE_CHECKING:
-    from harness_server.sessions.manager import Sessions
+    from harness_server.sessions.manager import SessionManager
     from harness_server.sessions.session import Session
 
 _WIDTH = get_args(Mode).index
 _TURNING_POINTS = ev.TurnPaused | ev.TurnResumed | ev.TurnEnded | ev.ChildApproval
 
 
-class Family:
-    def __init__(self, me: "Session", sessions: "Sessions", services: Services) -> None:
+class SubagentCoordinator:
+    def __init__(self, me: "Session", sessions: "SessionManager", services: Services) -> None:
         self._me, self._sessions, self._services = me, sessions, services
         self._state = me.log.state
         self.tasks: set[asyncio.Task[None]] = set()
@@ -42,22 +42,24 @@ class Family:
         self._unstarted: dict[str, asyncio.Task[str]] = {}
         self._unmaking: asyncio.Task[None] | None = None
 
-    async def make(self, call_id: str, wanted: Arguments) -> str:
+    async def create(self, call_id: str, wanted: Arguments) -> str:
         me, role = self._me, None
         if wanted.role:
-            terms = await me.surroundings.terms()
+            call_config = await me.config.call_config()
             role = await asyncio.to_thread(
-                spawn.find_role, wanted.role, self._state, me.surroundings.place, terms
+                spawn.find_role, wanted.role, self._state, me.config.place, call_config
             )
-        plan = spawn.child_of(me.log.info, self._state, me.parts.calls.tools.offered, call_id, role, wanted)
+        plan = spawn.subagent_params(
+            me.log.info, self._state, me.components.tool_runner.tools.offered, call_id, role, wanted
+        )
         if call_id not in self._unstarted:
             self._unstarted[call_id] = asyncio.create_task(self._sessions.create(*plan))
         # A cancel can neither stop the copying of a project, nor wait for it.
         return await asyncio.shield(self._unstarted[call_id])
 
-    async def look(self, child_id: str) -> Child | None:
+    async def get(self, child_id: str) -> Subagent | None:
         child = await self._find(child_id)
-        return Child(child.log.info, child.log.state) if child else None
+        return Subagent(child.log.info, child.log.state) if child else None
 
     async def assign(self, child_id: str, task: str) -> None:
         event = ev.UserMessage(new_id(), task, None, "queue", careful=self._state.careful)
@@ -76,7 +78,7 @@ class Family:
     async def renew_budget(self) -> None:
         """Before a person has a paused child go on. The budget is its parent's, so the parent goes on too."""
         parent = await self._waiting_parent()
-        if parent and parent.log.state.held and self._state.held:
+        if parent and parent.log.state.needs_resume and self._state.needs_resume:
             await parent.resume()
 
     async def unfinished_cancel(self) -> ev.CancelRequested | None:
@@ -90,7 +92,7 @@ class Family:
         async def stop(child_id: str) -> None:
             if child := await self._find(child_id):
                 await child.cancel(by)
-                await child.parts.shells.stop_jobs()
+                await child.components.shells.stop_jobs()
 
         await asyncio.gather(*map(stop, child_ids))
 
@@ -98,7 +100,7 @@ class Family:
         child = await self._find(child_id)
         return await child.tree.changed() if child and child.tree else []
 
-    async def tidy(self, child_id: str) -> None:
+    async def remove_worktree_if_unchanged(self, child_id: str) -> None:
         if (child := await self._find(child_id)) and child.tree and not await child.tree.is_shared():
             with suppress(HarnessError):
                 await actions.discard_worktree(child, None, if_unchanged=True)
@@ -113,7 +115,7 @@ class Family:
             return Spent()
         total = turn.spent + self._state.report.spent + own.spent_before
         for child_id in turn.delegated:
-            if child_id != self._me.id and (sibling := await self.look(child_id)):
+            if child_id != self._me.id and (sibling := await self.get(child_id)):
                 # Time runs for all of them at once.
                 total += replace(sibling.spent, seconds=0)
         return total
@@ -130,7 +132,7 @@ class Family:
         if mode and widens:
             await self._pass_to_children(mode, by)
 
-    def heard(self, events: Sequence[ev.Event]) -> None:
+    def on_commit(self, events: Sequence[ev.Event]) -> None:
         """What this session has just committed."""
         for event in events:
             if isinstance(event, ev.ToolStarted):
@@ -139,21 +141,21 @@ class Family:
                 self._unmaking = self._soon(self._unmake(making, self._unmaking))
         origin = self._state.origin
         if origin and (lines := self._progress(events)):
-            self._services.feeds.delta(origin.parent_id, origin.call_id, "tool_output", lines)
+            self._services.broadcaster.delta(origin.parent_id, origin.call_id, "tool_output", lines)
         waiting = self._state.turn and self._state.turn.paused == "awaiting_child"
         if (origin or waiting) and any(isinstance(event, _TURNING_POINTS) for event in events):
-            self.stir()
+            self.schedule_review()
 
-    async def settled(self) -> None:
+    async def wait_for_cleanup(self) -> None:
         """Waits until the children of calls that never started are gone."""
         if self._unmaking:
             await asyncio.wait([self._unmaking])
 
-    def stir(self) -> None:
+    def schedule_review(self) -> None:
         """Has the parent look at its children again, soon."""
 
         async def review() -> None:
-            await (await self._sessions.get(self._state.parent_id or self._me.id)).family.review()
+            await (await self._sessions.get(self._state.parent_id or self._me.id)).subagents.review()
 
         self._soon(review())
 
@@ -164,20 +166,20 @@ class Family:
         looked_at = list(turn.delegated) if turn else []
         children = [await self._find(child_id) for child_id in looked_at]
 
-        def decide(state: State) -> list[Record]:
+        def decide(state: SessionState) -> list[Record]:
             if not turn or state.turn is not turn or turn.paused != "awaiting_child" or turn.relayed:
                 return []
             if list(turn.delegated) != looked_at:
                 return []
             now = [
-                Child(child.log.info, child.log.state)
+                Subagent(child.log.info, child.log.state)
                 for child in children
                 if child and not child.log.deleted
             ]
             for child in now:
                 if child.state.turn and (call := child.state.turn.waiting) and call.approval:
                     return [Record(ev.ChildApproval(turn.delegated[child.info.session_id].id, call.approval))]
-            return [] if any(child.at_work for child in now) else [Record(ev.TurnResumed())]
+            return [] if any(child.is_running for child in now) else [Record(ev.TurnResumed())]
 
         await self._me.log.record(decide)
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from harness_protocol.errors import InvalidParams
 from harness_protocol.params import CreateSession
 from harness_protocol.values import Effort, Mode, SessionInfo
-from harness_server.agent.gate import Terms
+from harness_server.agent.gate import CallConfig
 from harness_server.common.text import clip
 from harness_server.instructions import roles
 from harness_server.instructions.place import Place
@@ -18,7 +18,7 @@ from harness_server.instructions.roles import Role
 from harness_server.mcp.tool_filter import is_mcp
 from harness_server.permissions.decide import may_show
 from harness_server.settings.schema import AgentSettings
-from harness_server.state.session import State
+from harness_server.state.session import SessionState
 from harness_server.store.records import Checkout, Origin
 from harness_server.tools.builtin import delegate
 
@@ -26,7 +26,7 @@ from harness_server.tools.builtin import delegate
 _PARENTS_ONLY = ("delegate", "plan")
 
 
-class Birth(Struct, frozen=True):
+class SubagentSpec(Struct, frozen=True):
     origin: Origin
     role: str | None
     agent: str | None
@@ -40,34 +40,34 @@ class Birth(Struct, frozen=True):
         return replace(self.origin, plan=replace(self.origin.plan, folder=str(place.folder)))
 
 
-def offer(place: Place, agents: Mapping[str, AgentSettings]) -> tuple[str, list[str]]:
+def describe_delegate_tool(place: Place, agents: Mapping[str, AgentSettings]) -> tuple[str, list[str]]:
     """The delegate tool's description for a new session, and warnings about role files. Blocks."""
-    found, warnings = roles.shipped_and_own(place) if roles.any_own(place) else ({}, [])
+    found, warnings = roles.load_roles(place) if roles.has_custom_roles(place) else ({}, [])
     return delegate.describe(found.values(), agents), warnings
 
 
-def find_role(name: str, parent: State, place: Place, terms: Terms) -> Role:
+def find_role(name: str, parent: SessionState, place: Place, call_config: CallConfig) -> Role:
     """Blocks."""
-    found = roles.shipped() if parent.bare else roles.shipped_and_own(place)[0]
+    found = roles.built_in_roles() if parent.bare else roles.load_roles(place)[0]
     if not (role := found.get(name) or found.get(name.lower())):
         raise InvalidParams(
             f"There is no role named {clip(name, 80)!r}. Use one of: {', '.join(found)}. Or leave `role` out."
         )
-    if role.of_project and not may_show(role.path, terms.policy):
+    if role.from_project and not may_show(role.path, call_config.policy):
         raise InvalidParams(
             f"A rule keeps the file of the role {role.name} from being read. Leave `role` out."
         )
     return role
 
 
-def child_of(
+def subagent_params(
     info: SessionInfo,
-    parent: State,
+    parent: SessionState,
     tools: Sequence[str],
     call_id: str,
     role: Role | None,
     wanted: delegate.Arguments,
-) -> tuple[CreateSession, Birth]:
+) -> tuple[CreateSession, SubagentSpec]:
     parent_id, agent = info.session_id, wanted.agent
     worktree = wanted.worktree or bool(role and role.worktree)
     if worktree and not info.folder:
@@ -103,17 +103,17 @@ def child_of(
         worktree=worktree,
         client_tools=() if agent else tuple(served[name] for name in kept if name in served),
     )
-    origin = Origin(parent_id, call_id, read_only, parent.planner.plan if parent.planner.open else None)
+    origin = Origin(parent_id, call_id, read_only, parent.plan_state.plan if parent.plan_state.open else None)
     if role:
         origin = replace(origin, tools=role.tools, denied_tools=role.denied_tools)
-    return params, Birth(origin, role.name if role else None, agent, parent.checkout)
+    return params, SubagentSpec(origin, role.name if role else None, agent, parent.checkout)
 
 
-def _model(parent: State, role: Role | None) -> str:
+def _model(parent: SessionState, role: Role | None) -> str:
     if parent.replies is not None and parent.model.startswith("replay/"):
         raise InvalidParams("A replay has no model for a subagent. Set a model to delegate.")
     if not role or not role.model:
         return parent.model
     # A project's file must not choose where the code is sent.
-    elsewhere = role.of_project and role.model.partition("/")[0] != parent.model.partition("/")[0]
+    elsewhere = role.from_project and role.model.partition("/")[0] != parent.model.partition("/")[0]
     return parent.model if elsewhere else role.model

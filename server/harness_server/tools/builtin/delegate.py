@@ -28,7 +28,7 @@ def describe(roles: Iterable[Role], agents: Mapping[str, AgentSettings]) -> str:
     """The description for one session, with the user's own roles and agents."""
     lines = [
         *(f"agent {name}: {agent.description or 'an outside agent'}" for name, agent in agents.items()),
-        *(_listed(role) for role in roles if not role.shipped),
+        *(_listed(role) for role in roles if not role.is_built_in),
     ]
     shown = [clip(line, max(60, MAX_LISTED_BYTES // len(lines))) for line in lines[: MAX_LISTED_BYTES // 60]]
     return "\n".join([TOOL.description, *shown])

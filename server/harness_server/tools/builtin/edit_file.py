@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from harness_server.permissions.access import Edit
 from harness_server.redaction import Redactor, placeholders
 from harness_server.tools.files import content, legacy_text, nearest, paths
-from harness_server.tools.files.change import Change, Changer, Target
+from harness_server.tools.files.change import Change, FileChanger, Target
 from harness_server.tools.files.document import Document
 from harness_server.tools.tool import Tool, ToolError
 
@@ -50,7 +50,7 @@ def _plan(args: Arguments, target: Target, redactor: Redactor) -> Change:
             f"old_string is in {target.name} more than once, at lines {places}. "
             "Add neighbouring lines to make it unique, or set replace_all to true."
         )
-    if len(lines) > 1 and document.loses_unlike_bytes(old, new):
+    if len(lines) > 1 and document.drops_differing_bytes(old, new):
         raise ToolError(
             f"Nothing was written: the matches at lines {places} only look alike, since each \ufffd stands "
             "for other bytes that are not UTF-8. Edit them one at a time, with neighbouring lines."
@@ -64,7 +64,7 @@ def _plan(args: Arguments, target: Target, redactor: Redactor) -> Change:
 
 
 def _advice(document: Document, old: str, new: str, redactor: Redactor) -> str:
-    placeholder = placeholders.first_in(old)
+    placeholder = placeholders.find_first(old)
     shown = redactor.redact(document.text)
     if placeholder and (placeholder not in document.text or old in shown.replace("\r\n", "\n")):
         return (
@@ -74,7 +74,7 @@ def _advice(document: Document, old: str, new: str, redactor: Redactor) -> str:
     return nearest.advice(shown, old, new)
 
 
-_CHANGER = Changer[Arguments](lambda args: args.path, _plan, creates=False)
+_FILE_CHANGER = FileChanger[Arguments](lambda args: args.path, _plan, creates=False)
 
 TOOL = Tool(
     "edit_file",
@@ -82,7 +82,7 @@ TOOL = Tool(
     "once unless replace_all is true, with new_string.",
     Arguments,
     lambda args, ctx: Edit(paths.resolve(args.path, ctx)),
-    _CHANGER.propose,
-    _CHANGER.run,
-    _CHANGER.versions,
+    _FILE_CHANGER.propose,
+    _FILE_CHANGER.run,
+    _FILE_CHANGER.versions,
 )

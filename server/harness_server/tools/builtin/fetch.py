@@ -9,10 +9,10 @@ from harness_protocol.values import Preview
 from harness_server.common.text import clip
 from harness_server.permissions.access import Fetch
 from harness_server.permissions.decide import decide
-from harness_server.tools.threads import patiently
+from harness_server.tools.threads import run_cancellable
 from harness_server.tools.tool import Context, Denied, Output, Proposal, Tool, ToolError
 from harness_server.tools.web import reading, urls
-from harness_server.tools.web.download import Moved, Unreachable, download
+from harness_server.tools.web.download import Redirect, Unreachable, download
 from harness_server.tools.web.urls import Url
 
 _CONVERSION_SECONDS = 30
@@ -66,12 +66,12 @@ async def _run(args: Arguments, ctx: Context) -> Output:
     except Unreachable as error:
         proxied = any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in ctx.env)
         raise ToolError(f"{error}{' A proxy is set, which fetch does not use.' * proxied}") from error
-    if isinstance(page, Moved):
+    if isinstance(page, Redirect):
         advice = "It redirects to another host or port. To follow, call fetch with the URL below."
-        return Output(f"{advice}\n{reading.wrapped(str(page.to))}")
-    present = partial(reading.present, page, ctx.policy.spill / ctx.call_id, ctx.redactor)
+        return Output(f"{advice}\n{reading.wrap_untrusted(str(page.to))}")
+    present = partial(reading.format_page, page, ctx.policy.spill / ctx.call_id, ctx.redactor)
     try:
-        return Output(await patiently(present, _CONVERSION_SECONDS), failed=page.status >= 400)
+        return Output(await run_cancellable(present, _CONVERSION_SECONDS), failed=page.status >= 400)
     except TimeoutError:
         raise ToolError("The page took too long to convert. Look for a smaller one, or plain text.") from None
 

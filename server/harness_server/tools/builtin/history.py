@@ -43,13 +43,13 @@ def _entry(event: ev.Event) -> tuple[str, str] | None:
 
 
 async def _read(seq: int, offset: int, ctx: Context) -> Output:
-    event = next(iter(await ctx.past.events(seq - 1, seq)), None)
+    event = next(iter(await ctx.log.events(seq - 1, seq)), None)
     if not event or not (entry := _entry(event)):
         raise ToolError(f"There is no entry {seq}. Find one with query.")
     label, text = entry
     more = f"\n[Go on with offset={offset + PAGE}.]" if len(text) > offset + PAGE else ""
     images = event.images if isinstance(event, ev.UserMessage | ev.ToolResult) and not offset else ()
-    pictures = [Picture(image.media_type, await ctx.past.blob(image.blob_id)) for image in images]
+    pictures = [Picture(image.media_type, await ctx.log.blob(image.blob_id)) for image in images]
     return Output(f"[{seq}] {label}:\n{text[offset : offset + PAGE]}{more}", pictures=tuple(pictures))
 
 
@@ -72,7 +72,7 @@ async def _run(args: Arguments, ctx: Context) -> Output:
         raise ToolError("Give query to search, or id to read an entry.")
     hits: list[str] = []
     after = 0
-    while page := await ctx.past.events(after, after + 500):
+    while page := await ctx.log.events(after, after + 500):
         hits += await asyncio.to_thread(_hits, page, args.query[:200])
         after = page[-1].seq
     if len(hits) > MAX_HITS:

@@ -7,8 +7,14 @@ from msgspec import Meta, Struct
 from harness_protocol.values import Preview
 from harness_server.common.text import clip
 from harness_server.permissions.access import Internal
-from harness_server.processes.jobs import Job, follow
-from harness_server.tools.builtin.shell import DEFAULT_SECONDS, MAX_SECONDS, ending, with_hint, with_note
+from harness_server.processes.jobs import Job, stream_output
+from harness_server.tools.builtin.shell import (
+    DEFAULT_SECONDS,
+    MAX_SECONDS,
+    describe_exit,
+    with_hint,
+    with_note,
+)
 from harness_server.tools.tool import Context, Output, Proposal, Tool, ToolError
 
 _LISTED = 50
@@ -21,9 +27,9 @@ class Arguments(Struct, frozen=True):
 
 
 def _state(job: Job) -> str:
-    if not job.process.gone.is_set():
+    if not job.process.all_exited.is_set():
         return "running"
-    return "stopped" if job.process.stopped else f"ended, {ending(job.process)}"
+    return "stopped" if job.process.stopped else f"ended, {describe_exit(job.process)}"
 
 
 def _listing(ctx: Context) -> str:
@@ -50,7 +56,7 @@ async def _run(args: Arguments, ctx: Context) -> Output:
     job = _find(args.id, ctx)
     if args.action == "wait":
         seconds = min(args.timeout or DEFAULT_SECONDS, MAX_SECONDS)
-        await follow(job.process, job.process.gone, seconds, ctx.emit)
+        await stream_output(job.process, job.process.all_exited, seconds, ctx.emit)
     elif args.action == "stop":
         await job.process.stop()
     text = await with_hint(job.process.output.take(), job, job.process)

@@ -34,13 +34,13 @@ def top_level(folder: Path, ctx: Context) -> str:
 def _list(args: Arguments, ctx: Context) -> Output:
     folder = paths.resolve(args.path, ctx)
     name = paths.show(folder, ctx)
-    with paths.explained("list", folder, ctx):
+    with paths.as_tool_errors("list", folder, ctx):
         if not stat.S_ISDIR(folder.stat().st_mode):
             return Output(name)
         os.scandir(folder).close()
     try:
-        listing = tree.scan(folder, paths.glob_below(folder, args.glob, ctx))
-    except tree.Hazard as error:
+        listing = tree.scan(folder, paths.relative_glob(folder, args.glob, ctx))
+    except tree.UnsafeIgnoreFile as error:
         raise ToolError(str(error)) from error
     except tree.TooLarge as error:
         top = top_level(folder, ctx)
@@ -104,6 +104,6 @@ TOOL = Tool(
     "List the files below a folder (by default the working folder), without those that git ignores.",
     Arguments,
     lambda args, ctx: Read(paths.resolve(args.path, ctx)),
-    lambda args, ctx: paths.propose_look("List the files in", args.path, ctx),
+    lambda args, ctx: paths.propose_read("List the files in", args.path, ctx),
     _run,
 )

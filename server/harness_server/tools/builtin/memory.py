@@ -55,7 +55,7 @@ def _memory(ctx: Context) -> Memory:
 def _change(args: Arguments, ctx: Context) -> _Change:
     """Blocks."""
     project, name = _memory(ctx), memory.note_name(args.name)
-    text = memory.storable(args.name, args.text, ctx.redactor) if args.action == "save" else None
+    text = memory.prepare_note_text(args.name, args.text, ctx.redactor) if args.action == "save" else None
     old = project.notes.get_blocking(project.root, name) if text else project.find(name)
     if not old:
         check_room(len(project.notes.names_blocking(project.root)))
@@ -101,7 +101,7 @@ async def _look(args: Arguments, ctx: Context) -> str:
         hits = await project.search(args.text or args.name, ctx.redactor)
         return "\n\n".join(map(_found, hits)) or "No note or past session has those words. Try others."
     notes = await project.notes.all(project.root)
-    lines = await asyncio.to_thread(memory.index, notes, OUTPUT_BYTES, ctx.redactor)
+    lines = await asyncio.to_thread(memory.index_lines, notes, OUTPUT_BYTES, ctx.redactor)
     more = ["[There are more. Search for them.]"] if len(lines) < len(notes) else []
     return "\n".join([*lines, *more]) or "This project has no notes."
 

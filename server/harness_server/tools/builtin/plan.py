@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from harness_protocol.values import PLAIN_GLOB, PlanStep, Preview
 from harness_server import plans as planning
-from harness_server.common.strict_bash import strict
+from harness_server.common.strict_bash import make_strict
 from harness_server.common.text import clean
 from harness_server.permissions.access import Access, Command, Consent, Internal
 from harness_server.store.records import Plan, digest
@@ -56,7 +56,7 @@ def _drafted(args: Arguments, ctx: Context) -> Plan:
         for s in args.steps
     ]
     accepted = bool(steps) and (ctx.planning or ctx.plan.accepted)
-    return planning.revised(ctx.plan, steps, ctx.folder, accepted=accepted)
+    return planning.revise(ctx.plan, steps, ctx.folder, accepted=accepted)
 
 
 def _line(text: str) -> str:
@@ -68,13 +68,13 @@ def _ready(plan: Plan, number: int) -> PlanStep:
         raise ToolError("There is no plan yet. Give steps first.")
     if not 1 <= number <= len(plan.steps):
         raise ToolError(f"There is no step {number}. The plan has steps 1 to {len(plan.steps)}.")
-    if needed := planning.waits_for(plan, number):
+    if needed := planning.blocking_steps(plan, number):
         raise ToolError(f"Step {number} waits for step {needed[0]}. Finish that, then give done={needed[0]}.")
     return plan.steps[number - 1]
 
 
 def _moved(plan: Plan, args: Arguments) -> Plan:
-    for number, move in ((args.done, planning.finished), (args.start, planning.started)):
+    for number, move in ((args.done, planning.finish_step), (args.start, planning.start_step)):
         if number:
             _ready(plan, number)
             plan = move(plan, number)
@@ -114,10 +114,14 @@ def _propose(args: Arguments, ctx: Context) -> Proposal:
 async def _run(args: Arguments, ctx: Context) -> Output:
     plan = _drafted(args, ctx)
     if (check := _check(args, ctx)) and args.done:
-        ran = await shell.run(replace(check, command=await asyncio.to_thread(strict, check.command)), ctx)
+        ran = await shell.run(
+            replace(check, command=await asyncio.to_thread(make_strict, check.command)), ctx
+        )
         if ran.failed:
             note = f"Step {args.done} is not done, as its check failed. Fix the cause, then give done again."
-            return replace(ran, text=shell.with_note(ran.text, note), plan=planning.started(plan, args.done))
+            return replace(
+                ran, text=shell.with_note(ran.text, note), plan=planning.start_step(plan, args.done)
+            )
     plan = _moved(plan, args)
     accepted = (
         "The user accepted it. Carry it out now.\n" * isinstance(ctx.access, Consent) * bool(plan.steps)

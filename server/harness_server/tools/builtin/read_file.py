@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from harness_server.common import images
 from harness_server.common.text import clean
 from harness_server.permissions.access import Read
-from harness_server.redaction.lines import Lines
+from harness_server.redaction.lines import RedactedLines
 from harness_server.tools.builtin import list_files
 from harness_server.tools.files import content, paths, pdf
 from harness_server.tools.files.document import Document
-from harness_server.tools.threads import Patience, patiently
+from harness_server.tools.threads import Deadline, run_cancellable
 from harness_server.tools.tool import OUTPUT_BYTES, Context, Output, Tool, ToolError
 
 DEFAULT_LINES = 2000
@@ -31,14 +31,14 @@ class Arguments(Struct, frozen=True):
     )
 
 
-def _read(args: Arguments, ctx: Context, patience: Patience) -> Output:
+def _read(args: Arguments, ctx: Context, deadline: Deadline) -> Output:
     path = paths.resolve(args.path, ctx)
     name = paths.show(path, ctx)
     first, limit = args.offset or 1, args.limit or DEFAULT_LINES
     if os.path.isdir(path):
         entries = list_files.top_level(path, ctx)
         raise ToolError(f"{name} is a folder. Call again with one of these as path:\n{entries}")
-    with paths.explained("read", path, ctx), content.open_regular(path) as file:
+    with paths.as_tool_errors("read", path, ctx), content.open_regular(path) as file:
         data, digest = content.load(file)
         source = file if data is None else io.BytesIO(data)
         size = source.seek(0, os.SEEK_END)
@@ -46,13 +46,13 @@ def _read(args: Arguments, ctx: Context, patience: Patience) -> Output:
         start = source.read(content.SNIFF_BYTES)
         source.seek(0)
         if start.startswith(b"%PDF-") or (path.suffix.lower() == ".pdf" and b"%PDF-" in start):
-            output = Output(pdf.read_pages(path, first, limit, ctx.redactor, patience))
+            output = Output(pdf.read_pages(path, first, limit, ctx.redactor, deadline))
         elif not content.is_binary(start):
-            lines = Lines(content.decoded(source, patience), ctx.redactor, MAX_LINE)
+            lines = RedactedLines(content.decoded(source, deadline), ctx.redactor, MAX_LINE)
             page = _page(lines, first, limit, _extent(data, size))
             is_lossy = "\ufffd" in page and (data is None or Document.parse(data).has_stray_bytes)
             output = Output(f"{page}\n{_NOT_UTF8}" if is_lossy else page)
-        elif images.has_signature(start):
+        elif images.looks_like_image(start):
             output = _picture(source, name)
         else:
             advice = "Look at it with a shell command, such as file, xxd or iconv."
@@ -62,7 +62,7 @@ def _read(args: Arguments, ctx: Context, patience: Patience) -> Output:
 
 def _picture(source: BinaryIO, name: str) -> Output:
     try:
-        picture = images.fit(source.read(images.MAX_SOURCE_BYTES + 1))
+        picture = images.prepare_image(source.read(images.MAX_SOURCE_BYTES + 1))
     except ValueError as error:
         return Output(f"Could not show {name}. {error}", failed=True)
     return Output(f"The image {name} is attached. {picture.note}".strip(), pictures=(picture,))
@@ -74,7 +74,7 @@ def _extent(data: bytes | None, size: int) -> str:
     return str(data.count(b"\n") + (not data.endswith(b"\n")))
 
 
-def _page(lines: Lines, first: int, limit: int, extent: str) -> str:
+def _page(lines: RedactedLines, first: int, limit: int, extent: str) -> str:
     shown: list[str] = []
     notes: list[str] = []
     room, cut = OUTPUT_BYTES, False
@@ -99,7 +99,7 @@ def _page(lines: Lines, first: int, limit: int, extent: str) -> str:
 
 
 async def _run(args: Arguments, ctx: Context) -> Output:
-    return await patiently(lambda patience: _read(args, ctx, patience), _SECONDS)
+    return await run_cancellable(lambda deadline: _read(args, ctx, deadline), _SECONDS)
 
 
 TOOL = Tool(
@@ -107,6 +107,6 @@ TOOL = Tool(
     "Read a text file as numbered lines, an image, or the text of a PDF. Long files come in pages.",
     Arguments,
     lambda args, ctx: Read(paths.resolve(args.path, ctx)),
-    lambda args, ctx: paths.propose_look("Read", args.path, ctx),
+    lambda args, ctx: paths.propose_read("Read", args.path, ctx),
     _run,
 )

@@ -12,10 +12,10 @@ from msgspec import Meta, Struct
 
 from harness_server.common.text import clean, clip
 from harness_server.permissions.access import Read
-from harness_server.redaction.lines import Lines
+from harness_server.redaction.lines import RedactedLines
 from harness_server.tools.files import content, paths, search_gaps
 from harness_server.tools.files.grep import Grep, Hit
-from harness_server.tools.threads import Patience, patiently
+from harness_server.tools.threads import Deadline, run_cancellable
 from harness_server.tools.tool import OUTPUT_BYTES, Context, Output, Tool, ToolError
 from harness_server.workspace import tree
 
@@ -31,14 +31,14 @@ class Arguments(Struct, frozen=True):
     glob: Annotated[str, Meta(description="Only these files, such as *.py")] | None = None
 
 
-def _search(args: Arguments, ctx: Context, patience: Patience) -> Output:
+def _search(args: Arguments, ctx: Context, deadline: Deadline) -> Output:
     if not args.pattern or "\n" in args.pattern or "\0" in args.pattern:
         raise ToolError("pattern must be one line, and not empty. To find files by name, use list_files.")
     path = paths.resolve(args.path, ctx)
-    grep = Grep(args.pattern, ctx, patience)
+    grep = Grep(args.pattern, ctx, deadline)
     lines: list[str] = []
     room = OUTPUT_BYTES
-    with paths.explained("search", path, ctx):
+    with paths.as_tool_errors("search", path, ctx):
         folder, listing = _files(path, args.glob, ctx)
         names = listing.names
         prefix = paths.prefix(folder, ctx)
@@ -47,7 +47,7 @@ def _search(args: Arguments, ctx: Context, patience: Patience) -> Output:
         try:
             with (
                 closing(grep.hits(folder, names, may_show)) as hits,
-                closing(_with_text(hits, folder, ctx, patience)) as found,
+                closing(_with_text(hits, folder, ctx, deadline)) as found,
             ):
                 for hit, text in found:
                     line = clean(f"{paths.one_line(prefix + hit.name)}:{hit.line}:{text}")
@@ -73,7 +73,7 @@ def _search(args: Arguments, ctx: Context, patience: Patience) -> Output:
 
 
 def _with_text(
-    hits: Iterator[Hit], folder: Path, ctx: Context, patience: Patience
+    hits: Iterator[Hit], folder: Path, ctx: Context, deadline: Deadline
 ) -> Generator[tuple[Hit, str], None, None]:
     """Takes each line from its file, since a line alone does not show that it is part of a private key."""
     for name, group in itertools.groupby(hits, lambda hit: hit.name):
@@ -82,7 +82,7 @@ def _with_text(
         except OSError:
             continue  # It has gone since it was searched.
         with file:
-            lines = Lines(content.decoded(file, patience), ctx.redactor, _MAX_TEXT + 1)
+            lines = RedactedLines(content.decoded(file, deadline), ctx.redactor, _MAX_TEXT + 1)
             for hit in group:
                 if found := lines.get(hit.line):
                     yield hit, clip(found[0], _MAX_TEXT)
@@ -93,15 +93,15 @@ def _files(path: Path, glob: str | None, ctx: Context) -> tuple[Path, tree.Listi
         content.open_regular(path).close()
         return path.parent, tree.Listing([path.name], 0)
     try:
-        return path, tree.scan(path, paths.glob_below(path, glob, ctx))
-    except tree.Hazard as error:
+        return path, tree.scan(path, paths.relative_glob(path, glob, ctx))
+    except tree.UnsafeIgnoreFile as error:
         raise ToolError(str(error)) from error
     except tree.TooLarge as error:
         raise ToolError(f"{paths.show(path, ctx)} is too large to search. Give a folder in it.") from error
 
 
 async def _run(args: Arguments, ctx: Context) -> Output:
-    return await patiently(lambda patience: _search(args, ctx, patience), _SECONDS)
+    return await run_cancellable(lambda deadline: _search(args, ctx, deadline), _SECONDS)
 
 
 TOOL = Tool(
@@ -109,6 +109,6 @@ TOOL = Tool(
     "Find the lines that match a pattern, as path:line:text. Files that git ignores are left out.",
     Arguments,
     lambda args, ctx: Read(paths.resolve(args.path, ctx)),
-    lambda args, ctx: paths.propose_look(f"Search for {args.pattern} in", args.path, ctx),
+    lambda args, ctx: paths.propose_read(f"Search for {args.pattern} in", args.path, ctx),
     _run,
 )

@@ -14,14 +14,14 @@ from msgspec.structs import replace
 from harness_protocol.values import Preview
 from harness_server.common.text import clean
 from harness_server.permissions.access import Command
-from harness_server.permissions.denied_paths import denied_paths, link_into_rule, unanswered_asks
+from harness_server.permissions.denied_paths import denied_paths, find_restricted_link, unapproved_ask_rules
 from harness_server.permissions.policy import Policy
 from harness_server.permissions.shell.analysis import analyse
 from harness_server.permissions.shell.script import Script
 from harness_server.processes import sandbox
-from harness_server.processes.jobs import Job, Launch, follow
+from harness_server.processes.jobs import CommandSpec, Job, stream_output
 from harness_server.processes.process import Process
-from harness_server.redaction import Scan, placeholders
+from harness_server.redaction import ScanDepth, placeholders
 from harness_server.tools.files import paths
 from harness_server.tools.tool import Context, Denied, Output, Proposal, Tool, ToolError
 
@@ -41,7 +41,7 @@ class Arguments(Struct, frozen=True):
     sandbox: Annotated[bool, Meta(description="true, unless the sandbox has blocked it")] = True
 
 
-def ending(process: Process) -> str:
+def describe_exit(process: Process) -> str:
     """How a command's shell ended, in a few words."""
     if error := process.start_error:
         return f"could not start: {error}" + ". Write the command to a file, and run that" * _too_long(error)
@@ -56,14 +56,14 @@ def with_note(text: str, note: str) -> str:
     return f"{text.rstrip()}\n[{note}]" if text.strip() else f"[{note}]"
 
 
-async def with_hint(text: str, source: Launch | Job, process: Process) -> str:
+async def with_hint(text: str, source: CommandSpec | Job, process: Process) -> str:
     """Adds a note if the sandbox is the likely cause of a failure."""
-    if source.confinement is None:
+    if source.sandbox_config is None:
         return text
     if process.start_error and not _too_long(process.start_error):
         return with_note(text, "To run it outside the sandbox, set sandbox: false, which asks the user.")
     failed = process.status != 0 and process.exited.is_set()
-    hint = await asyncio.to_thread(sandbox.hint, source.confinement, source.command, text, failed)
+    hint = await asyncio.to_thread(sandbox.failure_hint, source.sandbox_config, source.command, text, failed)
     return with_note(text, hint) if hint else text
 
 
@@ -81,7 +81,7 @@ def _signal_name(number: int) -> str:
 def _access(args: Arguments, ctx: Context) -> Command:
     if not args.command.strip() or "\0" in args.command:
         raise ToolError("command is empty or holds a NUL character. Send a line of bash.")
-    if placeholder := placeholders.first_in(args.command):
+    if placeholder := placeholders.find_first(args.command):
         raise ToolError(
             f"The command holds {placeholder}, which stands for a secret that you cannot see, so it was not "
             "run. Use the variable that holds the secret, or leave that text alone."
@@ -91,7 +91,7 @@ def _access(args: Arguments, ctx: Context) -> Command:
 
 def _existing_folder(args: Arguments, ctx: Context) -> Path:
     cwd = paths.resolve(args.cwd, ctx)
-    with paths.explained("enter", cwd, ctx):
+    with paths.as_tool_errors("enter", cwd, ctx):
         if not stat.S_ISDIR(cwd.stat().st_mode):
             raise ToolError(f"{paths.show(cwd, ctx)} is a file. Give a folder as cwd, or leave it out.")
     return cwd
@@ -102,32 +102,36 @@ def _propose(args: Arguments, ctx: Context) -> Proposal:
     return Proposal(Preview("command", args.command, cwd=cwd), fingerprint=cwd)
 
 
-def _launch(args: Arguments, ctx: Context) -> Launch:
+def _launch(args: Arguments, ctx: Context) -> CommandSpec:
     """Blocks."""
-    cwd, policy, confinement = _existing_folder(args, ctx), ctx.policy, ctx.confinement
+    cwd, policy, sandbox_config = _existing_folder(args, ctx), ctx.policy, ctx.sandbox_config
     script = analyse(args.command, cwd, policy.user_home if policy else Path.home())
-    if policy and ctx.approved is None and policy.mode != "full-access" and not confinement:
+    if policy and ctx.approved is None and policy.mode != "full-access" and not sandbox_config:
         _refuse_links_into_rules(script, policy, ctx)
-    elif policy and ctx.approved is None and confinement and (asks := unanswered_asks(script, policy)):
-        confinement = replace(confinement, denied=partial(denied_paths, policy, asks))
-    return Launch(ctx.call_id, args.command, cwd, ctx.env, ctx.redactor, confinement, _scan_for(script))
+    elif (
+        policy and ctx.approved is None and sandbox_config and (asks := unapproved_ask_rules(script, policy))
+    ):
+        sandbox_config = replace(sandbox_config, denied=partial(denied_paths, policy, asks))
+    return CommandSpec(
+        ctx.call_id, args.command, cwd, ctx.env, ctx.redactor, sandbox_config, _scan_for(script)
+    )
 
 
 def _refuse_links_into_rules(script: Script, policy: Policy, ctx: Context) -> None:
     """With no sandbox, nothing else stops an unasked search that follows links."""
-    if found := link_into_rule(script, policy):
+    if found := find_restricted_link(script, policy):
         raise Denied(
             f"Denied: the search would follow the link {paths.show(found[0], ctx)} to files that {found[1]} "
             "covers. Search without following links, as `grep -r` does."
         )
 
 
-def _scan_for(script: Script) -> Scan:
+def _scan_for(script: Script) -> ScanDepth:
     """Looking through the whole project for new secret files is kept for commands that may read it all."""
     searches = [part for part in script.parts if part.searches]
     if any(words[0].text.endswith("git") for part in searches for words in part.layers):
-        return Scan.HISTORY
-    return Scan.QUICK if script.read_only and not searches else Scan.TREE
+        return ScanDepth.HISTORY
+    return ScanDepth.QUICK if script.read_only and not searches else ScanDepth.TREE
 
 
 async def run(args: Arguments, ctx: Context) -> Output:
@@ -135,14 +139,14 @@ async def run(args: Arguments, ctx: Context) -> Output:
     seconds = _BACKGROUND_GLANCE if args.background else min(args.timeout or DEFAULT_SECONDS, MAX_SECONDS)
     process = ctx.shells.start(launch)
     try:
-        in_time = await follow(process, process.exited, seconds, ctx.emit)
+        in_time = await stream_output(process, process.exited, seconds, ctx.emit)
     except BaseException:
         await process.stop()
         raise
     if args.background and not process.start_error:
-        number = ctx.shells.keep(launch, process).number
-        if process.gone.is_set():
-            note = f"Job {number} has already ended: {ending(process)}."
+        number = ctx.shells.add_job(launch, process).number
+        if process.all_exited.is_set():
+            note = f"Job {number} has already ended: {describe_exit(process)}."
         else:
             note = f"Started as job {number}. Use the job tool to read its output, wait for it or stop it."
         text = await with_hint(process.output.take(), launch, process)
@@ -153,9 +157,9 @@ async def run(args: Arguments, ctx: Context) -> Output:
         return Output(await with_hint(with_note(process.output.take(), note), launch, process), failed=True)
     text = process.output.take()
     if failed := process.status != 0:
-        text = with_note(text, f"Failed: {ending(process)}.")
-    if not process.gone.is_set():
-        number = ctx.shells.keep(launch, process).number
+        text = with_note(text, f"Failed: {describe_exit(process)}.")
+    if not process.all_exited.is_set():
+        number = ctx.shells.add_job(launch, process).number
         text = with_note(text, f"It left a process running, which is now job {number}.")
     return Output(await with_hint(text, launch, process) if text else "[Done, with no output.]", failed)
 

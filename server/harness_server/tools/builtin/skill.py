@@ -13,7 +13,7 @@ from harness_server.skills.discovery import Catalog
 from harness_server.skills.skill import MAX_DESCRIPTION, TOOL_NAME
 from harness_server.tools import skill_saving
 from harness_server.tools.skill_saving import Draft
-from harness_server.tools.threads import to_the_end
+from harness_server.tools.threads import run_shielded
 from harness_server.tools.tool import OUTPUT_BYTES, Context, Output, Proposal, Tool, ToolError
 
 
@@ -42,7 +42,7 @@ def _propose(args: Arguments, ctx: Context) -> Proposal:
 def _load(name: str, ctx: Context) -> Output:
     assert ctx.policy
     catalog = discovery.discover(ctx.folder, ctx.policy)
-    if not (one := discovery.named(name, catalog.skills)):
+    if not (one := discovery.find_by_name(name, catalog.skills)):
         raise ToolError(_missing(name, catalog))
     if not one.for_model:
         raise ToolError(f"Only the user can start {one.name}, by typing /{one.name}. Tell them so.")
@@ -55,20 +55,20 @@ def _load(name: str, ctx: Context) -> Output:
         # The front matter only makes this line an earlier one, so nothing is skipped.
         line = max(1, text.count("\n") - 1)
         text += f"\n[It goes on. Use read_file on {clean(str(one.real))} with offset={line}.]"
-    return Output(text, skill=rendering.loaded(one, ctx.policy))
+    return Output(text, skill=rendering.to_record(one, ctx.policy))
 
 
 def _missing(name: str, catalog: Catalog) -> str:
-    if why := catalog.why_not(name):
+    if why := catalog.left_out_reason(name):
         return f"That skill cannot be used, so tell the user. {why}."
     offered = {each.name: each.description for each in catalog.skills if each.for_model}
-    choices = "\n".join(["These are on offer:", *index.lines(offered, OUTPUT_BYTES)])
+    choices = "\n".join(["These are on offer:", *index.format_lines(offered, OUTPUT_BYTES)])
     return f"There is no skill named {clip(name, 80)!r}. {choices if offered else 'Go on without one.'}"
 
 
 async def _run(args: Arguments, ctx: Context) -> Output:
     if draft := _draft(args):
-        return await to_the_end(lambda: skill_saving.save(draft, ctx))
+        return await run_shielded(lambda: skill_saving.save(draft, ctx))
     return await asyncio.to_thread(_load, args.name.strip().removeprefix("/"), ctx)
 
 

@@ -5,7 +5,7 @@ from msgspec import Struct
 from harness_server.permissions.access import Edit
 from harness_server.redaction import Redactor
 from harness_server.tools.files import legacy_text, paths
-from harness_server.tools.files.change import Change, Changer, Target
+from harness_server.tools.files.change import Change, FileChanger, Target
 from harness_server.tools.files.document import Document
 from harness_server.tools.tool import Context, Tool, ToolError
 
@@ -48,14 +48,14 @@ def _plan(args: Arguments, target: Target, _: Redactor) -> Change:
     return Change(Document("", old.bom).encode(text), summary)
 
 
-_CHANGER = Changer[Arguments](lambda args: args.path, _plan, creates=True)
+_FILE_CHANGER = FileChanger[Arguments](lambda args: args.path, _plan, creates=True)
 
 TOOL = Tool(
     "write_file",
     "Create a file, with its folders, or replace all of its content. To change a part, use edit_file.",
     Arguments,
     _access,
-    _CHANGER.propose,
-    _CHANGER.run,
-    _CHANGER.versions,
+    _FILE_CHANGER.propose,
+    _FILE_CHANGER.run,
+    _FILE_CHANGER.versions,
 )

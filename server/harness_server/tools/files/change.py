@@ -16,7 +16,7 @@ from harness_server.common.text import clean, decode
 from harness_server.redaction import Redactor, placeholders
 from harness_server.store.records import digest
 from harness_server.tools.files import content, diffs, paths, syntax
-from harness_server.tools.threads import to_the_end
+from harness_server.tools.threads import run_shielded
 from harness_server.tools.tool import A, Context, Output, Proposal, ToolError
 
 _locks: weakref.WeakValueDictionary[object, threading.Lock] = weakref.WeakValueDictionary()
@@ -39,7 +39,7 @@ class Change(Struct, frozen=True):
     summary: str
 
 
-class Changer(Struct, Generic[A], frozen=True):
+class FileChanger(Struct, Generic[A], frozen=True):
     """A tool's `propose` and `run`, made from a function that plans its change."""
 
     path_of: Callable[[A], str]
@@ -58,7 +58,7 @@ class Changer(Struct, Generic[A], frozen=True):
         return target.data, self._checked_plan(args, target, ctx).data
 
     async def run(self, args: A, ctx: Context) -> Output:
-        return await to_the_end(lambda: self._apply(args, ctx))
+        return await run_shielded(lambda: self._apply(args, ctx))
 
     def _apply(self, args: A, ctx: Context) -> Output:
         path = paths.resolve(self.path_of(args), ctx)
@@ -72,7 +72,7 @@ class Changer(Struct, Generic[A], frozen=True):
                 )
             change = self._checked_plan(args, target, ctx)
             if change.data != target.data:
-                with paths.explained("write", path, ctx):
+                with paths.as_tool_errors("write", path, ctx):
                     replace_contents(path, change.data)
         warnings = (
             _unreadable_copy(target, change),
@@ -96,7 +96,7 @@ class Changer(Struct, Generic[A], frozen=True):
 
     def _inspect(self, path: Path, ctx: Context) -> Target:
         name = paths.show(path, ctx)
-        with paths.explained("change", path, ctx):
+        with paths.as_tool_errors("change", path, ctx):
             try:
                 with content.open_regular(path) as file:
                     data, present = content.load(file)
@@ -115,12 +115,12 @@ class Changer(Struct, Generic[A], frozen=True):
 
 def _new_placeholder(old: str, new: str, redactor: Redactor) -> str | None:
     """A placeholder that the change brings in. Those that the file holds as text may stay or move."""
-    if not (mentions := placeholders.mentions(new)):
+    if not (mentions := placeholders.lines_mentioning(new)):
         return None
-    if added := Counter(placeholders.lookalikes(new)) - Counter(placeholders.lookalikes(old)):
+    if added := Counter(placeholders.find_all(new)) - Counter(placeholders.find_all(old)):
         return next(iter(added))
     # The word in any other form is taken for a placeholder only if a secret goes as it comes.
-    word_comes = Counter(mentions) - Counter(placeholders.mentions(old))
+    word_comes = Counter(mentions) - Counter(placeholders.lines_mentioning(old))
     if word_comes and redactor.secrets_in(old) - redactor.secrets_in(new):
         return '"REDACTED"'
     return None

@@ -12,7 +12,7 @@ import webencodings
 
 from harness_server.common.safe_files import open_real
 from harness_server.store.records import digest
-from harness_server.tools.threads import Patience
+from harness_server.tools.threads import Deadline
 
 # Larger files are read in pages and never held whole.
 MAX_WHOLE_BYTES = 10_000_000
@@ -58,9 +58,9 @@ def differs(path: str, seen: str) -> bool:
         return True
 
 
-def decoded(file: BinaryIO, patience: Patience) -> Iterator[str]:
+def decoded(file: BinaryIO, deadline: Deadline) -> Iterator[str]:
     """`text.decode`, a piece at a time. Raises `TimeoutError` when patience is over."""
     for piece in webencodings.iter_decode(iter(lambda: file.read(_CHUNK) or b"", b""), "utf-8")[0]:
-        if patience.over:
+        if deadline.expired:
             raise TimeoutError
         yield piece

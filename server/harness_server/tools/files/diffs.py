@@ -4,7 +4,7 @@ import difflib
 import io
 import itertools
 
-from harness_server.common.diff import Opcode, diff_name, hunks, trimmed
+from harness_server.common.diff import Opcode, format_hunks, quote_path, trimmed_opcodes
 from harness_server.redaction import Redactor
 
 # difflib can be quadratic, so a changed stretch with more lines than this is compared crudely.
@@ -17,7 +17,7 @@ def split_lines(text: str) -> list[str]:
 
 
 def opcodes(old: list[str], new: list[str]) -> list[Opcode]:
-    return trimmed(old, new, _compare)
+    return trimmed_opcodes(old, new, _compare)
 
 
 def unified(name: str, old_text: str | None, new_text: str, redactor: Redactor | None = None) -> str:
@@ -27,9 +27,9 @@ def unified(name: str, old_text: str | None, new_text: str, redactor: Redactor |
     if redactor and old_text:
         # After comparing, so that a changed secret shows as a change. Before cutting, which can divide a key.
         old, new = map(split_lines, redactor.redact_change(old_text, new_text))
-    source, target = (diff_name(f"{side}/{name.lstrip('/')}") for side in "ab")
+    source, target = (quote_path(f"{side}/{name.lstrip('/')}") for side in "ab")
     lines = [f"--- {'/dev/null' if old_text is None else source}\n", f"+++ {target}\n"]
-    return "".join(lines + hunks(steps, old, new))
+    return "".join(lines + format_hunks(steps, old, new))
 
 
 def _compare(old: list[str], new: list[str]) -> list[Opcode]:

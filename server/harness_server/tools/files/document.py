@@ -76,7 +76,7 @@ class Document(Struct, frozen=True, dict=True):
             copied = end
         return "".join([*pieces, self.text[copied:]]), len(pieces) // 2
 
-    def loses_unlike_bytes(self, old: str, new: str) -> bool:
+    def drops_differing_bytes(self, old: str, new: str) -> bool:
         """Whether replacing every match would drop stray bytes that differ from one match to the next."""
         if _view(new).count("\ufffd") >= _view(old).count("\ufffd"):
             return False

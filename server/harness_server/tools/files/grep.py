@@ -19,8 +19,8 @@ from msgspec import Struct
 
 from harness_server.common.text import clip
 from harness_server.tools.files import content
-from harness_server.tools.helper import Helper
-from harness_server.tools.threads import Patience
+from harness_server.tools.helper_process import HelperProcess
+from harness_server.tools.threads import Deadline
 from harness_server.tools.tool import Context, ToolError
 
 _BATCH_FILES = 1000
@@ -52,8 +52,8 @@ class Hit(Struct, frozen=True):
 
 
 class Grep:
-    def __init__(self, pattern: str, ctx: Context, patience: Patience) -> None:
-        self._patience = patience
+    def __init__(self, pattern: str, ctx: Context, deadline: Deadline) -> None:
+        self._deadline = deadline
         # By name, the files that `hits` has met and could not search, or not in full.
         self.gaps: dict[str, Gap] = {}
         # Both programs run under a UTF-8 locale, whatever the daemon's is.
@@ -85,7 +85,7 @@ class Grep:
         odd: list[str] = []
         size = 0
         for name in names:
-            if self._patience.over:
+            if self._deadline.expired:
                 raise TimeoutError
             start, gap = _sniff(f"{folder}/{name}")
             if gap:
@@ -108,14 +108,14 @@ class Grep:
         with tempfile.TemporaryDirectory() as scratch:
             for number, name in originals.items():
                 with content.open_regular(folder / name) as file, open(f"{scratch}/{number}", "wb") as copy:
-                    copy.writelines(piece.encode() for piece in content.decoded(file, self._patience))
+                    copy.writelines(piece.encode() for piece in content.decoded(file, self._deadline))
             with closing(self._match(Path(scratch), list(originals))) as hits:
                 yield from (Hit(originals[hit.name], hit.line) for hit in hits)
 
     def _match(self, folder: Path, names: list[str]) -> Generator[Hit, None, None]:
         if not names:
             return
-        with Helper([*self._commands[0], *names], folder, _ENV, self._patience) as helper:
+        with HelperProcess([*self._commands[0], *names], folder, _ENV, self._deadline) as helper:
             for line in helper.lines():
                 if hit := _HIT.match(line):
                     yield Hit(os.fsdecode(hit[1]), int(hit[2]))

@@ -61,7 +61,7 @@ def one_line(name: str) -> str:
 
 
 @contextmanager
-def explained(verb: str, path: Path, ctx: Context) -> Iterator[None]:
+def as_tool_errors(verb: str, path: Path, ctx: Context) -> Iterator[None]:
     """Turns the system's errors into ones that the model can act on."""
     try:
         yield
@@ -77,17 +77,17 @@ def explained(verb: str, path: Path, ctx: Context) -> Iterator[None]:
         raise ToolError(f"Could not {verb} {show(path, ctx)}: {error.strerror}. {advice}") from error
 
 
-def propose_look(verb: str, path: str, ctx: Context) -> Proposal:
+def propose_read(verb: str, path: str, ctx: Context) -> Proposal:
     """The preview of a call that only reads. Nobody is asked about a path that does not exist."""
     real = resolve(path, ctx)
-    with explained("read", real, ctx):
+    with as_tool_errors("read", real, ctx):
         real.stat()
     name = clean(str(real))
     # The fingerprint notices a link that has come to point elsewhere.
     return Proposal(Preview("text", f"{verb} {name}", path=name), fingerprint=name)
 
 
-def glob_below(folder: Path, glob: str | None, ctx: Context) -> str | None:
+def relative_glob(folder: Path, glob: str | None, ctx: Context) -> str | None:
     """Models often spell a glob from the session's folder, even when `path` names another."""
     for start in (f"{folder}/", f"{show(folder, ctx)}/", "./"):
         if glob and glob.startswith(start):

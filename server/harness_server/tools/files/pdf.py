@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, cast
 
 from harness_server.common.text import clean, clip, decode
 from harness_server.redaction import Redactor
-from harness_server.tools.bounds import bound_this_process
-from harness_server.tools.helper import Helper
-from harness_server.tools.threads import Patience
+from harness_server.tools.helper_process import HelperProcess
+from harness_server.tools.resource_limits import limit_resources
+from harness_server.tools.threads import Deadline
 from harness_server.tools.tool import OUTPUT_BYTES, ToolError
 
 if TYPE_CHECKING:
@@ -29,9 +29,9 @@ _PAGE_CHARACTERS = 4 * OUTPUT_BYTES
 _OTHER_WAY = "Try a shell command such as pdftotext, or ask the user for the text."
 
 
-def read_pages(path: Path, first: int, limit: int, redactor: Redactor, patience: Patience) -> str:
+def read_pages(path: Path, first: int, limit: int, redactor: Redactor, deadline: Deadline) -> str:
     argv = [sys.executable, "-P", "-m", __name__, str(path), str(first), str(limit)]
-    with Helper(argv, Path("/"), os.environ, patience) as helper:
+    with HelperProcess(argv, Path("/"), os.environ, deadline) as helper:
         text = decode(b"\n".join(helper.lines()))
         status, errors = helper.outcome()
     if status:
@@ -124,7 +124,7 @@ def _annotation(entry: "DictionaryObject") -> Iterator[str]:
 
 
 def _main(path: str, first: str, limit: str) -> None:
-    bound_this_process()
+    limit_resources()
     logging.disable()
     warnings.simplefilter("ignore")
     try:

@@ -50,7 +50,7 @@ class Page(Struct, frozen=True):
     body: bytes
 
 
-class Moved(Struct, frozen=True):
+class Redirect(Struct, frozen=True):
     """To a place that needs a decision of its own."""
 
     to: Url
@@ -67,7 +67,7 @@ def look_up(host: str) -> list[str]:
 
 async def download(
     url: Url, guard: Guard, resolve: Resolver = look_up, seconds: float = SECONDS
-) -> Page | Moved:
+) -> Page | Redirect:
     tls = await asyncio.to_thread(_prepare)
     import httpx2
 
@@ -85,7 +85,7 @@ async def download(
                         return await _page(url, response)
                     following = _location(url, response.headers["location"])
                 if not _stays(url, following):
-                    return Moved(following)
+                    return Redirect(following)
                 url = following
     except TimeoutError:
         raise ToolError(f"The page took over {seconds:g} seconds. Try it later, or try another.") from None

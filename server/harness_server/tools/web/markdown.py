@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urljoin
 
-from harness_server.tools.bounds import bound_this_process
+from harness_server.tools.resource_limits import limit_resources
 
 # With less text than this, a page that loads scripts is likely an application's empty shell.
 _SHELL_CHARACTERS = 500
@@ -58,7 +58,7 @@ def _convert(html: bytes, url: str, charset: str) -> str:
 
 
 def _main(path: str, url: str, charset: str) -> None:
-    bound_this_process()
+    limit_resources()
     warnings.simplefilter("ignore")
     Path(path).write_bytes(_convert(Path(path).read_bytes(), url, charset).encode(errors="replace"))
 

@@ -6,6 +6,6 @@ tree cannot: permissions, and the names of what was left out, which keeps "ignor
 """
 
 from harness_server.workspace.checkpoints.service import Checkpoints
-from harness_server.workspace.checkpoints.values import CheckpointError, FileChange, Limits, Restored
+from harness_server.workspace.checkpoints.values import CheckpointError, FileChange, Limits, RestoreResult
 
-__all__ = ["CheckpointError", "Checkpoints", "FileChange", "Limits", "Restored"]
+__all__ = ["CheckpointError", "Checkpoints", "FileChange", "Limits", "RestoreResult"]

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from harness_server.common.diff import Opcode, diff_name, hunks, trimmed
+from harness_server.common.diff import Opcode, format_hunks, quote_path, trimmed_opcodes
 from harness_server.common.text import clean
 from harness_server.workspace.checkpoints.storage import Missing
 from harness_server.workspace.checkpoints.values import Contents, FileChange, split_version
@@ -35,7 +35,7 @@ def render(
     return "".join(parts)
 
 
-def is_cut(diff: str) -> bool:
+def is_truncated(diff: str) -> bool:
     return diff.rstrip("\n").rpartition("\n")[2].startswith(_CUT)
 
 
@@ -44,7 +44,7 @@ def _patch(storage: Contents, name: str, change: FileChange, hide: Callable[[str
         return
     old_mode, old_key = split_version(change.before) if change.before else (0, None)
     new_mode, new_key = split_version(change.after) if change.after else (0, None)
-    a, b = diff_name(f"a/{name}"), diff_name(f"b/{name}")
+    a, b = quote_path(f"a/{name}"), quote_path(f"b/{name}")
     yield f"diff --git {a} {b}\n"
     if not old_key:
         yield f"new file mode {new_mode:o}\n"
@@ -81,7 +81,7 @@ def _lines(data: bytes, hide: Callable[[str], str]) -> list[str]:
 def _hunks(old: list[str], new: list[str]) -> list[str] | None:
     """None when there is too much to compare."""
     try:
-        return hunks(trimmed(old, new, _compare), old, new)
+        return format_hunks(trimmed_opcodes(old, new, _compare), old, new)
     except _TooLarge:
         return None
 

@@ -13,13 +13,13 @@ from harness_server.workspace.checkpoints.values import (
     CheckpointError,
     Contents,
     FileChange,
-    Restored,
+    RestoreResult,
     make_version,
     split_version,
 )
 
 
-def restore(storage: Contents, root: Path, changes: Sequence[FileChange], limit: int) -> Restored:
+def restore(storage: Contents, root: Path, changes: Sequence[FileChange], limit: int) -> RestoreResult:
     left = {}
     files = {change.path for change in changes if change.before}
     # Deletions go first, to make way where a file became a folder or the reverse.
@@ -37,7 +37,7 @@ def restore(storage: Contents, root: Path, changes: Sequence[FileChange], limit:
     done = [change for change in changes if change.path not in left]
     for folder in {Path(change.path).parent for change in done if change.before is None}:
         _prune(root, folder)
-    return Restored(done, left)
+    return RestoreResult(done, left)
 
 
 def _restore_one(storage: Contents, change: FileChange, limit: int) -> None:

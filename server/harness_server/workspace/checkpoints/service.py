@@ -18,7 +18,7 @@ from harness_server.workspace.checkpoints.values import (
     CheckpointError,
     FileChange,
     Limits,
-    Restored,
+    RestoreResult,
     make_version,
     split_version,
 )
@@ -102,14 +102,14 @@ class Checkpoints:
         with _explained("Cannot show the file"):
             return self._storage.get(split_version(version)[1])
 
-    def restore(self, root: Path, changes: Sequence[FileChange]) -> Restored:
+    def restore(self, root: Path, changes: Sequence[FileChange]) -> RestoreResult:
         """Makes each path `before` if it is now `after`. Takes one change a path, and can be run again."""
         with _explained("Cannot restore the files"):
             root = _real(root)
             with self._lock(root):
                 return restoring.restore(self._storage, root, changes, self._limits.file_bytes)
 
-    def keep_only(self, live: Mapping[Path, Collection[str]]) -> None:
+    def collect_garbage(self, live: Mapping[Path, Collection[str]]) -> None:
         """Frees all but these versions and snapshots, each named root's latest, and whatever is recent."""
         if not os.path.exists(self._storage.path):
             return

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from harness_server.common.safe_files import read_or_empty
 from harness_server.common.text import clean
-from harness_server.workspace import repository
+from harness_server.workspace import git_index
 from harness_server.workspace.checkpoints.storage import content_id
 from harness_server.workspace.checkpoints.values import Limits
 from harness_server.workspace.tree import TooLarge, unignored
@@ -51,7 +51,7 @@ class _Scope(Struct, frozen=True):
 
     # A digest of the ignore rules in force.
     rules: str
-    tracked: repository.Tracked = field(default_factory=dict)
+    tracked: git_index.Tracked = field(default_factory=dict)
     # The folder is ignored, and entered only for the tracked files in it.
     ignored: bool = False
 
@@ -60,7 +60,7 @@ class _Scope(Struct, frozen=True):
         for name in filter(names.__contains__, _RULE_FILES):
             source = os.path.join(path, name)
             if name == ".git":
-                scope, source = _Scope(scope.rules, repository.tracked(path)), repository.exclude_file(path)
+                scope, source = _Scope(scope.rules, git_index.tracked(path)), git_index.exclude_file(path)
             digest = content_id(os.fsencode(scope.rules + source) + read_or_empty(source))
             scope = replace(scope, rules=digest)
         return scope

@@ -23,7 +23,7 @@ class FileChange(msgspec.Struct, frozen=True):
     after: str | None
 
 
-class Restored(msgspec.Struct, frozen=True):
+class RestoreResult(msgspec.Struct, frozen=True):
     done: list[FileChange]
     # The reason, by path.
     left: dict[str, str]

@@ -79,8 +79,8 @@ class Root:
 
     def look_around(self) -> None:
         """Notices what no event tells: the root coming back or moving, and ignore rules outside it."""
-        if self._started and (surroundings := self._survey()) != self._surroundings:
-            self._surroundings = surroundings
+        if self._started and (config := self._survey()) != self._surroundings:
+            self._surroundings = config
             self._read_again(file_clock())
 
     def poll(self, reason: str) -> None:

@@ -26,7 +26,7 @@ class Watch:
         self._subscription = subscription
         self._leave = leave
 
-    def also(self, paths: Collection[Path]) -> None:
+    def set_extra_files(self, paths: Collection[Path]) -> None:
         """Replaces the single files that are reported even if ignored, outside the root or not there yet."""
         known, now = self._subscription.files, file_clock()
         self._subscription.files = {path: known.get(path, now) for path in paths}

@@ -6,15 +6,21 @@ worked out apart from that, in a repository of the daemon's own (`shadow.py`), f
 
 from harness_server.workspace.worktrees.git import WorktreeError
 from harness_server.workspace.worktrees.trash import KEPT_DAYS, Discarded
-from harness_server.workspace.worktrees.worktree import Merge, Pending, Worktree, Worktrees, conflict_lines
+from harness_server.workspace.worktrees.worktree import (
+    Merge,
+    PendingChanges,
+    Worktree,
+    Worktrees,
+    format_conflicts,
+)
 
 __all__ = [
     "KEPT_DAYS",
     "Discarded",
     "Merge",
-    "Pending",
+    "PendingChanges",
     "Worktree",
     "WorktreeError",
     "Worktrees",
-    "conflict_lines",
+    "format_conflicts",
 ]

@@ -15,7 +15,7 @@ _KEPT = re.compile(r"HOME|TMPDIR|(XDG|HARNESS|GIT)_\w+")
 _MAPPING = re.compile(r"^MAPPING\b[^=]*= (\{.*\})$", re.MULTILINE)
 
 
-def redirected(env: Mapping[str, str], origin: Path, worktree: Path) -> dict[str, str]:
+def env_overrides(env: Mapping[str, str], origin: Path, worktree: Path) -> dict[str, str]:
     """The variables that must differ in the worktree. Blocks."""
 
     def counterpart(path: str) -> str | None:

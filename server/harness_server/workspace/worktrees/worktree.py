@@ -27,7 +27,7 @@ MAX_CONFLICTS_NAMED = 20
 _DISCARD = "run `harness worktree discard --yes` with the session's id"
 
 
-class Pending(Struct, frozen=True):
+class PendingChanges(Struct, frozen=True):
     """What has changed in a worktree since it was made, or last accepted."""
 
     tree: str
@@ -45,7 +45,7 @@ class Merge(Struct, frozen=True):
     marked: bool = False
 
 
-def conflict_lines(conflicts: Mapping[str, str]) -> str:
+def format_conflicts(conflicts: Mapping[str, str]) -> str:
     rows = [f"\n- {name}: {reason}" for name, reason in islice(conflicts.items(), MAX_CONFLICTS_NAMED)]
     return clean("".join(rows)) + f"\n- and {len(conflicts) - len(rows)} more" * (len(conflicts) > len(rows))
 
@@ -130,7 +130,7 @@ class Worktree:
                 notes.also += sorted(new)
                 self._keep(notes)
 
-    def pending(self) -> Pending:
+    def pending(self) -> PendingChanges:
         with self._turn("read"):
             notes = self._notes()
             if not (self.path / ".git").exists():
@@ -150,9 +150,9 @@ class Worktree:
             names = repository.present(self.path, names | known.keys())
             _check_changes(self.path, names, known)
             tree = self._shadow.save(self.path, "worktree", names)
-            return Pending(tree, self._shadow.differences(notes.base, tree))
+            return PendingChanges(tree, self._shadow.differences(notes.base, tree))
 
-    def plan(self, pending: Pending) -> Merge:
+    def plan(self, pending: PendingChanges) -> Merge:
         with self._turn("merge"):
             if not pending.differences:
                 return Merge(pending.tree, [], {})
@@ -168,12 +168,12 @@ class Worktree:
         with self._turn("accept"):
             return merge.conflicts or self._write(self.origin, merge.differences, merge.tree)
 
-    def accept(self, pending: Pending) -> Merge:
+    def accept(self, pending: PendingChanges) -> Merge:
         with self._turn("accept"):
             merge = self.plan(pending)
             return replace(merge, conflicts=self.apply(merge))
 
-    def update(self, pending: Pending) -> Merge:
+    def update(self, pending: PendingChanges) -> Merge:
         """Brings the origin's changes into the worktree, and leaves the conflicts there to be settled."""
         with self._turn("update"):
             base = self._notes().base
@@ -334,7 +334,7 @@ class Worktree:
 
     def _notes(self) -> _Notes:
         if not self.exists:
-            raise self.gone()
+            raise self.removed_error()
         return self._finish_writing()
 
     def _finish_writing(self) -> _Notes:
@@ -349,7 +349,7 @@ class Worktree:
             self._keep(notes)
         return notes
 
-    def gone(self) -> WorktreeError:
+    def removed_error(self) -> WorktreeError:
         return WorktreeError(
             f"The worktree {self.path} has been removed. The session's next message makes a fresh one."
         )

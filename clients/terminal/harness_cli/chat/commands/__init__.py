@@ -10,7 +10,7 @@ from typing import Any
 from harness import InvalidParams
 from harness_cli.chat.chat import Chat
 from harness_cli.chat.commands import changes, sessions, setup, turns
-from harness_cli.chat.paint import lines, paint
+from harness_cli.chat.paint import paint, paint_lines
 from harness_protocol.values import SLASH_COMMAND
 
 Command = Callable[[Chat, str], Coroutine[Any, Any, None]]
@@ -20,7 +20,7 @@ async def _help(chat: Chat, _: str) -> None:
     """Show the keys and commands"""
     keys = files(__package__).joinpath("help.txt").read_text("utf-8").strip()
     rows = [paint(f"/{name:13}", "cyan") + paint(words) for name, words in chat.commands.items()]
-    chat.transcript.block([*lines(keys), "", *rows])
+    chat.transcript.block([*paint_lines(keys), "", *rows])
 
 
 async def _quit(chat: Chat, _: str) -> None:
@@ -80,7 +80,7 @@ async def _not_ours(name: str, chat: Chat, rest: str) -> None:
     text = f"/{name} {rest}".rstrip()
     await chat.ready.wait()
     if name in COMMANDS:
-        chat.put_back(text)
+        chat.restore_draft(text)
         raise InvalidParams(f"/{name} takes nothing after it.")
     try:
         # The menu may be behind the files.

@@ -1,11 +1,11 @@
 """The files that the session changed."""
 
 from harness import InvalidParams
-from harness.formatting import conflict_lines, count
+from harness.formatting import conflict_lines, plural
 from harness_cli.chat import diffs
 from harness_cli.chat.chat import Chat
 from harness_cli.chat.paint import paint
-from harness_cli.output.screen import exact_line
+from harness_cli.output.screen import escape_line
 
 
 async def diff(chat: Chat, which: str) -> None:
@@ -15,7 +15,7 @@ async def diff(chat: Chat, which: str) -> None:
     found = await chat.session.diff()
     if which and found.turns:
         found = await chat.session.diff(found.turns[-1].turn_id)
-    chat.transcript.block(diffs.numbered(found.diff, names=True) if found.paths else ["No changes."])
+    chat.transcript.block(diffs.render(found.diff, names=True) if found.paths else ["No changes."])
 
 
 async def undo(chat: Chat, _: str) -> None:
@@ -36,13 +36,13 @@ async def worktree(chat: Chat, action: str) -> None:
     match action:
         case "" | "diff":
             found = await tree.diff()
-            chat.worktree_shown = found.version
-            rows = diffs.numbered(found.diff, names=True) if found.paths else ["There is nothing to accept."]
+            chat.shown_worktree_version = found.version
+            rows = diffs.render(found.diff, names=True) if found.paths else ["There is nothing to accept."]
             conflicts = [paint(line, "yellow") for line in conflict_lines(found.conflicts)]
             chat.transcript.block([*rows, *conflicts])
             return
         case "accept":
-            outcome = await tree.accept(chat.worktree_shown)
+            outcome = await tree.accept(chat.shown_worktree_version)
         case "update":
             outcome = await tree.update()
         case "discard":
@@ -55,14 +55,14 @@ async def worktree(chat: Chat, action: str) -> None:
             outcome = await tree.restore()
         case _:
             raise InvalidParams("After /worktree, write accept, update, discard, restore or nothing.")
-    chat.worktree_shown = None
+    chat.shown_worktree_version = None
     if outcome.seq is None:
         chat.transcript.note(outcome.message)
 
 
 async def _confirm_discard(chat: Chat, paths: list[str]) -> bool:
     chat.transcript.block(
-        [paint("Not accepted:", "bold"), *(paint(f"  {exact_line(path)}") for path in paths)]
+        [paint("Not accepted:", "bold"), *(paint(f"  {escape_line(path)}") for path in paths)]
     )
-    question = f"Discard the changes to {count(len(paths), 'file')}?"
+    question = f"Discard the changes to {plural(len(paths), 'file')}?"
     return await chat.confirm(question, yes="Discard them", no="Keep them")

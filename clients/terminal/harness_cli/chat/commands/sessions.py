@@ -4,12 +4,12 @@ import os
 from pathlib import Path
 
 from harness import HarnessError, InvalidParams, SessionInfo
-from harness_cli.chat.chat import PAGE, Chat
+from harness_cli.chat.chat import PAGE_SIZE, Chat
 from harness_cli.chat.export import as_markdown
 from harness_cli.chat.paint import paint
 from harness_cli.chat.transcript import Transcript
-from harness_cli.commands.sessions import row
-from harness_cli.output.screen import short
+from harness_cli.commands.sessions import session_row
+from harness_cli.output.screen import short_id
 
 
 async def new(chat: Chat, _: str) -> None:
@@ -49,7 +49,7 @@ async def agents(chat: Chat, _: str) -> None:
 
 
 def _label(info: SessionInfo) -> str:
-    name, state, active, _, folder, title = row(info)
+    name, state, active, _, folder, title = session_row(info)
     return f"{title or 'untitled'} · {folder} · {state} · {active} · {name}"
 
 
@@ -57,7 +57,7 @@ async def fork(chat: Chat, _: str) -> None:
     """Go on in a copy of this session"""
     original, chat.unused = chat.session.id, False
     await chat.join(await chat.session.fork())
-    chat.transcript.note(f"This is a copy. /resume {short(original)} returns to the original.")
+    chat.transcript.note(f"This is a copy. /resume {short_id(original)} returns to the original.")
 
 
 async def rename(chat: Chat, title: str) -> None:
@@ -79,7 +79,7 @@ async def move(chat: Chat, folder: str) -> None:
 async def export(chat: Chat, name: str) -> None:
     """Save the session as Markdown"""
     path, text = (
-        Path(os.path.expanduser(name or f"harness-{short(chat.session.id)}.md")),
+        Path(os.path.expanduser(name or f"harness-{short_id(chat.session.id)}.md")),
         await as_markdown(chat.session),
     )
     try:
@@ -94,11 +94,11 @@ async def export(chat: Chat, name: str) -> None:
 
 async def older(chat: Chat, _: str) -> None:
     """Show earlier history"""
-    if not (events := await chat.session.events(before=chat.oldest, limit=5 * PAGE)):
+    if not (events := await chat.session.events(before=chat.oldest_seq, limit=5 * PAGE_SIZE)):
         raise InvalidParams("There is nothing earlier.")
-    chat.oldest = events[0].seq
+    chat.oldest_seq = events[0].seq
     chat.transcript.block([paint(f"── earlier: events {events[0].seq:,} to {events[-1].seq:,} ──", "dim")])
-    past = Transcript(chat.display.show, chat.me, folded=chat.transcript.folded)
+    past = Transcript(chat.display.show, chat.client_name, folded=chat.transcript.folded)
     for event in [*events, *chat.transcript.unmatched]:
         past.event(event)
     chat.transcript.unmatched = past.unmatched

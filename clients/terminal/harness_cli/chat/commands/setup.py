@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from harness import InvalidParams
-from harness.mcp_command import mcp_command
+from harness.mcp_command import run_mcp_command
 from harness_cli.chat.chat import Chat
-from harness_cli.chat.paint import lines, paint
+from harness_cli.chat.paint import paint, paint_lines
 from harness_cli.commands.config import parse_value, show_settings
 from harness_cli.commands.memory import edit_note, show_hits, show_notes
 from harness_cli.commands.permissions import show_permissions
-from harness_cli.output.screen import near
+from harness_cli.output.screen import display_path
 from harness_protocol import methods
 from harness_protocol.params import Params, Revoke, SetSettings, Where
 from harness_protocol.values import InstructionFile
@@ -17,7 +17,7 @@ from harness_protocol.values import InstructionFile
 
 async def mcp(chat: Chat, rest: str) -> None:
     """Show MCP servers; /mcp NAME; /mcp enable|disable NAME [TOOL]"""
-    chat.transcript.block(lines(await mcp_command(chat.session, rest)))
+    chat.transcript.block(paint_lines(await run_mcp_command(chat.session, rest)))
 
 
 async def permissions(chat: Chat, rest: str) -> None:
@@ -32,7 +32,7 @@ async def permissions(chat: Chat, rest: str) -> None:
     here = await chat.client.call(methods.PERMISSIONS_GET, Where(session_id=chat.session.id))
     grants = (await chat.client.call(methods.GRANT_LIST, Params())).grants
     mine = [each for each in grants if each.root == here.root and each.session_id in (None, chat.session.id)]
-    with chat.display.captured(chat.transcript.block):
+    with chat.display.capture(chat.transcript.block):
         show_permissions(here, mine, "/permissions revoke")
 
 
@@ -45,7 +45,8 @@ async def instructions(chat: Chat, rest: str) -> None:
     found = await _instruction_files(chat)
     if not rest:
         rows = [
-            paint(f"{number:2}  {near(each.path)}") + paint(f"  {each.bytes:,} B, {_fate(each)}", "dim")
+            paint(f"{number:2}  {display_path(each.path)}")
+            + paint(f"  {each.bytes:,} B, {_fate(each)}", "dim")
             for number, each in enumerate(found, 1)
         ]
         chat.transcript.block(rows or ["There are no instruction files. /init writes one."])
@@ -73,10 +74,10 @@ async def memory(chat: Chat, rest: str) -> None:
     match rest.split(None, 1):
         case [] | ["list"]:
             notes = await project.notes()
-            with chat.display.captured(chat.transcript.block):
+            with chat.display.capture(chat.transcript.block):
                 show_notes(notes, "/memory edit NAME")
         case ["show", name]:
-            chat.transcript.block(lines((await project.read(name)).text.rstrip()))
+            chat.transcript.block(paint_lines((await project.read(name)).text.rstrip()))
         case ["edit", name]:
             chat.transcript.note(await edit_note(project, name, chat.display.edit))
         case ["delete", name]:
@@ -84,7 +85,7 @@ async def memory(chat: Chat, rest: str) -> None:
             chat.transcript.note(f"Deleted {name}.")
         case ["search", words]:
             hits = await project.search(words)
-            with chat.display.captured(chat.transcript.block):
+            with chat.display.capture(chat.transcript.block):
                 show_hits(hits)
         case _:
             raise InvalidParams("After /memory, write show NAME, edit NAME, delete NAME or search WORDS.")
@@ -103,7 +104,7 @@ async def settings(chat: Chat, rest: str) -> None:
         )
     else:
         view = await chat.client.call(methods.SETTINGS_GET, Params())
-    with chat.display.captured(chat.transcript.block):
+    with chat.display.capture(chat.transcript.block):
         show_settings(view, value.strip() if key == "unset" else key, defaults=True)
     if key.startswith("instructions") and value:
         chat.transcript.note("It applies to new sessions, or here after /instructions reload.")

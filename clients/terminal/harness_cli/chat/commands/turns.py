@@ -3,11 +3,11 @@
 from typing import cast, get_args
 
 from harness import InvalidParams
-from harness.formatting import MODES, spending, step_line
+from harness.formatting import MODE_DESCRIPTIONS, format_usage, step_line
 from harness_cli.chat.chat import Chat
 from harness_cli.chat.paint import paint
 from harness_cli.commands.sessions import show_context
-from harness_cli.traces.commands import only_turn, show_trace
+from harness_cli.commands.traces import select_turn, show_trace
 from harness_protocol import methods
 from harness_protocol.params import InSession, ListModels
 from harness_protocol.values import Effort, Mode
@@ -28,7 +28,7 @@ async def model(chat: Chat, name: str) -> None:
 async def mode(chat: Chat, name: str) -> None:
     """Change what runs without asking"""
     if chosen := name or await chat.pick(
-        "Modes", {mode: f"{mode:14}{words}" for mode, words in MODES.items()}
+        "Modes", {mode: f"{mode:14}{words}" for mode, words in MODE_DESCRIPTIONS.items()}
     ):
         await chat.session.configure(mode=cast(Mode, chosen))
 
@@ -61,19 +61,19 @@ async def compact(chat: Chat, _: str) -> None:
 async def context(chat: Chat, _: str) -> None:
     """Show what fills the window"""
     use = await chat.session.context()
-    with chat.display.captured(chat.transcript.block):
+    with chat.display.capture(chat.transcript.block):
         show_context(use)
 
 
 async def cost(chat: Chat, _: str) -> None:
     """Show tokens and cost"""
-    chat.transcript.block([paint(spending(await chat.session.info()))])
+    chat.transcript.block([paint(format_usage(await chat.session.info()))])
 
 
 async def trace(chat: Chat, which: str) -> None:
     """Show each step's time and cost; /trace all"""
     if which not in ("", "all") and not (which.isdecimal() and len(which) < 10):
         raise InvalidParams("/trace takes `all`, a turn's number, or nothing.")
-    found = only_turn(await chat.session.trace(), int(which) if which.isdecimal() else None)
-    with chat.display.captured(chat.transcript.block):
+    found = select_turn(await chat.session.trace(), int(which) if which.isdecimal() else None)
+    with chat.display.capture(chat.transcript.block):
         show_trace(found, whole=bool(which))

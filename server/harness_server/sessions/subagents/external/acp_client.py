@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from harness_protocol import VERSION
 from harness_server.common.text import clip, decode, parse_json
-from harness_server.processes.stdio import Peer, Unreachable
+from harness_server.processes.stdio import StdioProcess, Unreachable
 
 START_SECONDS = 60
 _NO_SUCH_METHOD = {"code": -32601, "message": "Method not found"}
@@ -25,8 +25,8 @@ class Message(Struct, frozen=True):
     error: dict[str, Any] | None = None
 
 
-class Link:
-    def __init__(self, peer: Peer) -> None:
+class AcpClient:
+    def __init__(self, peer: StdioProcess) -> None:
         self._peer = peer
         self._session_id: str | None = None
         self._requests = 0
@@ -53,20 +53,22 @@ class Link:
                 f"did not answer in {START_SECONDS} s. Does its command start it for ACP?"
             ) from error
 
-    async def prompt(self, text: str, heed: "Heed") -> dict[str, Any]:
+    async def prompt(self, text: str, handle: "MessageHandler") -> dict[str, Any]:
         params = {"sessionId": self._session_id, "prompt": [{"type": "text", "text": text}]}
-        return await self._call("session/prompt", params, heed)
+        return await self._call("session/prompt", params, handle)
 
     def close(self) -> None:
         self.reading.cancel()
         if self._session_id:
             self._send(method="session/cancel", params={"sessionId": self._session_id})
 
-    async def _call(self, method: str, params: dict[str, Any], heed: "Heed | None" = None) -> dict[str, Any]:
+    async def _call(
+        self, method: str, params: dict[str, Any], handle: "MessageHandler | None" = None
+    ) -> dict[str, Any]:
         self._requests += 1
         self._send(id=self._requests, method=method, params=params)
         while (message := await self._next()).method or message.id != self._requests:
-            reply = await heed(message.method, message.params or {}) if heed and message.method else None
+            reply = await handle(message.method, message.params or {}) if handle and message.method else None
             if message.method and message.id is not None:
                 self._send(
                     id=message.id, **({"error": _NO_SUCH_METHOD} if reply is None else {"result": reply})
@@ -98,7 +100,7 @@ class Link:
             try:
                 message = msgspec.convert(parse_json(decode(line)), Message)
             except (msgspec.DecodeError, RecursionError):
-                self._peer.overheard(line)
+                self._peer.log_output(line)
             else:
                 await self._inbox.put(message)
 
@@ -109,4 +111,4 @@ class Link:
 
 
 # Takes a request or a notification of the agent's, and gives a request's result. None is an unknown method.
-Heed = Callable[[str, dict[str, Any]], Awaitable[dict[str, Any] | None]]
+MessageHandler = Callable[[str, dict[str, Any]], Awaitable[dict[str, Any] | None]]

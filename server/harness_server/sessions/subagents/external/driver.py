@@ -10,15 +10,15 @@ from harness_protocol import events as ev
 from harness_protocol.errors import HarnessError
 from harness_protocol.values import Failure
 from harness_server.agent import budget
-from harness_server.agent.tool_runner import Calls
+from harness_server.agent.tool_runner import ToolRunner
 from harness_server.common.text import clean, clip
 from harness_server.processes.reaper import Reaper
-from harness_server.processes.stdio import Peer, Unreachable
+from harness_server.processes.stdio import StdioProcess, Unreachable
 from harness_server.providers.lenient_json import Json, mapping, mappings, string
-from harness_server.sessions.config.resolver import Surroundings
+from harness_server.sessions.config.resolver import SessionConfig
 from harness_server.sessions.log import SessionLog
-from harness_server.sessions.subagents.external.acp_client import Link
-from harness_server.sessions.subagents.external.recorder import Transcript
+from harness_server.sessions.subagents.external.acp_client import AcpClient
+from harness_server.sessions.subagents.external.recorder import Recorder
 from harness_server.state import transitions
 from harness_server.state.turn import OpenCall, Spent
 from harness_server.store.records import Private, Record
@@ -30,10 +30,10 @@ _LOST = Failure(
 )
 
 
-class Driver(Struct):
+class ExternalAgent(Struct):
     log: SessionLog
-    calls: Calls
-    around: Surroundings
+    tool_runner: ToolRunner
+    config: SessionConfig
     reaper: Reaper
     spent_by_others: Callable[[], Awaitable[Spent]]
     # Set it at each commit.
@@ -43,7 +43,7 @@ class Driver(Struct):
         """For a turn that is open when the session is loaded, and so has no process."""
         if self.log.state.turn:
             # In one commit, since any that left the turn running would start the agent again.
-            saved = await self.calls.checkpointer.settlement()
+            saved = await self.tool_runner.checkpointer.pending_changes()
             await self.log.write(lambda state: [*saved, *transitions.end(state, _LOST, _unreported)])
 
     async def run(self) -> None:
@@ -56,47 +56,47 @@ class Driver(Struct):
             if error.kind == "stopping":
                 return
             failure = Failure(error.kind, clean(error.message))
-        await self.calls.checkpointer.settle()
+        await self.tool_runner.checkpointer.flush()
         await self.log.record(partial(transitions.end, failure=failure, close=_unreported))
 
     async def _converse(self) -> None:
-        state, terms = self.log.state, await self.calls.terms()
-        if not (agent := terms.agents.get(state.agent or "")):
+        state, call_config = self.log.state, await self.tool_runner.call_config()
+        if not (agent := call_config.agents.get(state.agent or "")):
             raise Unreachable("is no longer in the settings.")
-        env = {**terms.env, **self.around.variables(agent.pass_env), **agent.env}
-        peer = Peer([agent.command, *agent.args], str(self.around.folder), env, self.reaper)
-        link = Link(peer)
+        env = {**call_config.env, **self.config.variables(agent.pass_env), **agent.env}
+        peer = StdioProcess([agent.command, *agent.args], str(self.config.folder), env, self.reaper)
+        link = AcpClient(peer)
         try:
             await self._watch_files()
             await peer.start()
-            await self._within_limits(self._talk(link, Transcript(self.log, terms)))
+            await self._within_limits(self._talk(link, Recorder(self.log, call_config)))
         except EOFError as error:
             await peer.stop()
-            said = clip(terms.redactor.redact(peer.said).strip()[-2000:], 2000)
-            raise Unreachable(f"{peer.ending} before it finished. {said}".strip()) from error
+            said = clip(call_config.redactor.redact(peer.recent_output).strip()[-2000:], 2000)
+            raise Unreachable(f"{peer.exit_description} before it finished. {said}".strip()) from error
         except Unreachable as error:
-            raise Unreachable(terms.redactor.redact(str(error))) from error
+            raise Unreachable(call_config.redactor.redact(str(error))) from error
         finally:
             link.close()
             await peer.stop()
 
-    async def _talk(self, link: Link, transcript: Transcript) -> None:
-        async def heed(method: str, params: Json) -> Json | None:
+    async def _talk(self, link: AcpClient, recorder: Recorder) -> None:
+        async def handle(method: str, params: Json) -> Json | None:
             if method == "session/update":
-                await transcript.update(mapping(params.get("update")))
+                await recorder.update(mapping(params.get("update")))
             elif method == "session/request_permission":
-                return {"outcome": await self._ask(link, transcript, params)}
+                return {"outcome": await self._ask(link, recorder, params)}
             return None
 
-        await link.open(str(self.around.folder))
-        outcome = await link.prompt(self.log.state.report.task or "", heed)
-        await self.log.record([transcript.last_reply(outcome)])
+        await link.open(str(self.config.folder))
+        outcome = await link.prompt(self.log.state.report.task or "", handle)
+        await self.log.record([recorder.last_reply(outcome)])
         if (reason := string(outcome.get("stopReason"))) != "end_turn":
             raise Unreachable(f"stopped early: {clip(reason, 80) or 'it gave no reason'}.")
 
-    async def _ask(self, link: Link, transcript: Transcript, params: Json) -> Json:
-        await self.calls.checkpointer.settle()
-        call_id = await transcript.ask(mapping(params.get("toolCall")))
+    async def _ask(self, link: AcpClient, recorder: Recorder, params: Json) -> Json:
+        await self.tool_runner.checkpointer.flush()
+        call_id = await recorder.ask(mapping(params.get("toolCall")))
         link.reading.add_done_callback(lambda _: self.changed.set())
         while (turn := self.log.state.turn) and turn.waiting:
             if link.reading.done():
@@ -115,7 +115,7 @@ class Driver(Struct):
 
     async def _watch_files(self) -> None:
         """From here to the next wait, the agent counts as one running command."""
-        saved = await self.calls.checkpointer.before_command((), ())
+        saved = await self.tool_runner.checkpointer.before_command((), ())
         await self.log.record([Record(ev.Checkpoint(()), Private(saved=saved, unsaved=not saved))])
 
     async def _within_limits(self, work: Awaitable[None]) -> None:
@@ -124,7 +124,7 @@ class Driver(Struct):
         try:
             while not (await asyncio.wait([task], timeout=_WATCH_SECONDS))[0]:
                 others, turn = await self.spent_by_others(), self.log.state.running
-                pause = turn and budget.pause_if_spent(turn, self.around.limits(), others)
+                pause = turn and budget.pause_if_over_limit(turn, self.config.limits(), others)
                 if pause and isinstance(pause.event, ev.TurnPaused):
                     raise Unreachable(f"was stopped. {pause.event.message}")
             task.result()

@@ -5,23 +5,23 @@ import time
 
 from harness_protocol import events as ev
 from harness_protocol.values import DeltaKind, ScopeOffer, Usage
-from harness_server.agent.gate import Terms
+from harness_server.agent.gate import CallConfig
 from harness_server.processes.stdio import Unreachable
 from harness_server.providers.lenient_json import Json, amount, count, dig, mapping, string
-from harness_server.sessions.subagents.external.tool_calls import OutsideCall
+from harness_server.sessions.subagents.external.tool_calls import ExternalCall
 from harness_server.state import transitions
 from harness_server.state.journal import Journal
-from harness_server.state.session import State
+from harness_server.state.session import SessionState
 from harness_server.store.records import Record, new_id, now
 
 MAX_REPLY = 2_000_000
 _CHUNKS: dict[str, DeltaKind] = {"agent_message_chunk": "text", "agent_thought_chunk": "thinking"}
 
 
-class Transcript:
-    def __init__(self, journal: Journal, terms: Terms) -> None:
-        self._journal, self._terms = journal, terms
-        self._calls: dict[str, OutsideCall] = {}
+class Recorder:
+    def __init__(self, journal: Journal, call_config: CallConfig) -> None:
+        self._journal, self._call_config = journal, call_config
+        self._calls: dict[str, ExternalCall] = {}
         # In dollars: all that it has reported, and how much of that is in the log.
         self._cost: float | None = None
         self._cost_logged = 0.0
@@ -39,7 +39,7 @@ class Transcript:
     async def ask(self, fields: Json) -> str:
         """Puts a call in the approval queue, and returns its id."""
         call, agent = self._call(fields, anew=True), self._journal.state.agent
-        redactor, expiry = self._terms.redactor, self._terms.expiry_minutes
+        redactor, expiry = self._call_config.redactor, self._call_config.expiry_minutes
         await self._log(call)
         request = ev.ApprovalRequested(
             new_id(),
@@ -60,16 +60,16 @@ class Transcript:
         usage = Usage(fresh + read + written, output, read, written, estimated=not used)
         return self._reply(usage, last=True)
 
-    def _call(self, update: Json, *, anew: bool) -> OutsideCall:
+    def _call(self, update: Json, *, anew: bool) -> ExternalCall:
         """With `anew`, an id whose call is over stands for another."""
         their_id = string(update.get("toolCallId"))
         call = self._calls.get(their_id)
         if not call or (anew and call.logged and not _is_open(self._journal.state, call)):
-            call = self._calls[their_id] = OutsideCall()
+            call = self._calls[their_id] = ExternalCall()
         call.fields |= {name: value for name, value in update.items() if value is not None}
         return call
 
-    async def _follow(self, call: OutsideCall) -> None:
+    async def _follow(self, call: ExternalCall) -> None:
         # Its arguments are not known while it is pending.
         if (status := call.fields.get("status")) not in ("in_progress", "completed", "failed"):
             return
@@ -79,13 +79,13 @@ class Transcript:
             return
         records = [] if turn.calls[call.id].started else [Record(ev.ToolStarted(call.id, call.tool))]
         if status != "in_progress":
-            records.append(Record(await asyncio.to_thread(call.as_result, self._terms.redactor)))
+            records.append(Record(await asyncio.to_thread(call.as_result, self._call_config.redactor)))
             call.fields = {}
         await self._journal.record(records)
 
-    async def _log(self, call: OutsideCall) -> None:
+    async def _log(self, call: ExternalCall) -> None:
         if not call.logged:
-            call.logged, event = True, await asyncio.to_thread(call.as_call, self._terms.redactor)
+            call.logged, event = True, await asyncio.to_thread(call.as_call, self._call_config.redactor)
             await self._journal.record([self._reply(Usage()), Record(event)])
 
     def _say(self, kind: DeltaKind, text: str, *, final: bool = False) -> None:
@@ -98,7 +98,7 @@ class Transcript:
 
     def _begin_reply(self) -> None:
         self._item_id, self._began, self._size = new_id(), time.monotonic(), 0
-        self._streams = {kind: self._terms.redactor.stream() for kind in _CHUNKS.values()}
+        self._streams = {kind: self._call_config.redactor.stream() for kind in _CHUNKS.values()}
         self._said: dict[str, list[str]] = {kind: [] for kind in _CHUNKS.values()}
 
     def _reply(self, usage: Usage, *, last: bool = False) -> Record:
@@ -115,5 +115,5 @@ class Transcript:
         return Record(event)
 
 
-def _is_open(state: State, call: OutsideCall) -> bool:
+def _is_open(state: SessionState, call: ExternalCall) -> bool:
     return bool(state.turn and call.id in state.turn.calls)

@@ -15,7 +15,7 @@ from harness_server.tools.tool import OUTPUT_BYTES
 _KINDS = ("read", "edit", "delete", "move", "search", "execute", "think", "fetch")
 
 
-class OutsideCall(Struct):
+class ExternalCall(Struct):
     """Its methods block."""
 
     id: str = field(default_factory=new_id)

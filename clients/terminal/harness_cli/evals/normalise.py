@@ -27,7 +27,7 @@ _PLACEHOLDER = re.compile(r"\{\{(=*(?:project|harness-home|home))\}\}")
 
 
 @dataclass(frozen=True)
-class Places:
+class PathPlaceholders:
     """By placeholder, the paths that a case must not hold."""
 
     paths: dict[str, str]
@@ -50,7 +50,7 @@ class Places:
         return _PLACEHOLDER.sub(lambda found: self.paths.get(found[0], found[0].replace("=", "", 1)), text)
 
 
-def steady(output: str, tool: str = "shell") -> str:
+def normalise_output(output: str, tool: str = "shell") -> str:
     """An output whose places are hidden, without what changes from run to run."""
     # In a file, "30s" is content.
     runs_commands = tool in ("shell", "job", "plan", "history")
@@ -59,13 +59,13 @@ def steady(output: str, tool: str = "shell") -> str:
     return output
 
 
-def map_texts(value: Any, change: Callable[[str], str]) -> Any:
+def map_strings(value: Any, change: Callable[[str], str]) -> Any:
     """Changes every string of a JSON value, but not the keys."""
     match value:
         case str():
             return change(value)
         case dict():
-            return {key: map_texts(item, change) for key, item in value.items()}
+            return {key: map_strings(item, change) for key, item in value.items()}
         case list() | tuple():
-            return [map_texts(item, change) for item in value]
+            return [map_strings(item, change) for item in value]
     return value

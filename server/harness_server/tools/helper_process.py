@@ -7,25 +7,25 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from harness_server.common.text import decode
-from harness_server.tools.threads import Patience
+from harness_server.tools.threads import Deadline
 
 _MAX_LINE = 1 << 17
 _MAX_ERRORS = 2000
 _TICK_MS = 50
 
 
-class Helper:
+class HelperProcess:
     """A context manager that kills the program on the way out."""
 
-    def __init__(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], patience: Patience) -> None:
+    def __init__(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], deadline: Deadline) -> None:
         pipe = subprocess.PIPE
         self._child = subprocess.Popen(
             argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe
         )
-        self._patience = patience
+        self._deadline = deadline
         self._errors = b""
 
-    def __enter__(self) -> "Helper":
+    def __enter__(self) -> "HelperProcess":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -53,7 +53,7 @@ class Helper:
         for pipe in open_pipes:
             poller.register(pipe, select.POLLIN)
         while open_pipes:
-            if self._patience.over:
+            if self._deadline.expired:
                 raise TimeoutError
             for pipe, _ in poller.poll(_TICK_MS):
                 if not (chunk := os.read(pipe, 1 << 16)):

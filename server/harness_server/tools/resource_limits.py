@@ -7,7 +7,7 @@ _CPU_SECONDS = 60
 _MEMORY_BYTES = 2 << 30
 
 
-def bound_this_process() -> None:
+def limit_resources() -> None:
     # These hold even if the daemon dies first. macOS refuses a limit on memory.
     for kind, most in ((resource.RLIMIT_CPU, _CPU_SECONDS), (resource.RLIMIT_AS, _MEMORY_BYTES)):
         with suppress(ValueError, OSError):

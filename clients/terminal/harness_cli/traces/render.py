@@ -8,9 +8,9 @@ from typing import Any
 
 from rich.cells import cell_len, set_cell_size
 
-from harness.formatting import count, dollars, in_short, safe
-from harness_cli.output.screen import short, when
-from harness_cli.traces.figures import lasting, money, tokens
+from harness.formatting import escape_controls, format_cost, plural, shorten
+from harness_cli.output.screen import format_time, short_id
+from harness_cli.traces.cells import cost_cell, format_ms, token_cells
 from harness_protocol.traces import Trace, TraceEntry, TraceTotals, TraceTurn
 from harness_protocol.values import Usage
 
@@ -43,7 +43,7 @@ class _Block:
         )
 
 
-def tell(trace: Trace, width: int, height: int | None) -> list[Line]:
+def render_trace(trace: Trace, width: int, height: int | None) -> list[Line]:
     """With a `height`, the fullest telling that fits it, or else the shortest."""
     teller = _Teller(trace, width)
     lines = teller.lines(None)
@@ -83,7 +83,7 @@ class _Teller:
     def lines(self, keep: int | None, *, merge: bool = False) -> list[Line]:
         """The last turn keeps `keep` blocks at each end, or all. With `merge`, good turns share a line."""
         trace, self._folded = self._trace, False
-        facts = [short(trace.session_id), trace.model, trace.mode, trace.folder or "no folder"]
+        facts = [short_id(trace.session_id), trace.model, trace.mode, trace.folder or "no folder"]
         lines = [
             (self._fit(" · ".join(facts)), BOLD),
             *self._wrapped(f"Tools: {', '.join(trace.tools) or 'none'}", DIM, "", 4),
@@ -103,7 +103,7 @@ class _Teller:
             lines.append(("No turn has started yet.", PLAIN))
         lines += [line for said in _summary(trace.totals) for line in self._wrapped(said, BOLD, "", 2)]
         if self._folded:
-            lines.append((f"To unfold: harness trace {short(trace.session_id)} --all", DIM))
+            lines.append((f"To unfold: harness trace {short_id(trace.session_id)} --all", DIM))
         return lines
 
     def _entries(self, turn: TraceTurn) -> list[TraceEntry]:
@@ -127,7 +127,10 @@ class _Teller:
 
     def _turn(self, turn: TraceTurn, keep: int | None) -> Iterator[Line]:
         yield from self._wrapped(
-            f"Turn {turn.number}, {when(turn.start)}{', copied' * turn.copied}: {turn.goal}", BOLD, "", 2
+            f"Turn {turn.number}, {format_time(turn.start)}{', copied' * turn.copied}: {turn.goal}",
+            BOLD,
+            "",
+            2,
         )
         blocks = self._inside.get(turn.number, [])
         middle = range(0) if keep is None else range(keep, len(blocks) - keep)
@@ -136,7 +139,7 @@ class _Teller:
             if dull and len(entries) > 1:
                 flat = [entry for each in entries for entry in each]
                 kinds = [entry.kind for entry in flat]
-                said = [count(kinds.count(kind), kind) for kind in ("step", "approval") if kind in kinds]
+                said = [plural(kinds.count(kind), kind) for kind in ("step", "approval") if kind in kinds]
                 yield self._fold(", ".join(said) or "the plan", flat)
             else:
                 yield from (line for each in entries for line in self._block(each))
@@ -149,7 +152,7 @@ class _Teller:
         said = reason if reason in ("running", "done", "cancelled", "error") else f"paused: {reason}"
         said += f", {'checks failed' if turn.verdict == 'failed' else turn.verdict}" if turn.verdict else ""
         if len(self._trace.turns) > 1:
-            said += f" · {lasting(turn.totals.duration_ms)} · {dollars(turn.totals.cost)}"
+            said += f" · {format_ms(turn.totals.duration_ms)} · {format_cost(turn.totals.cost)}"
         bad = reason == "error" or turn.verdict == "failed"
         yield self._fit(f"    = {said}"), BAD if bad else GOOD if reason == "done" else WARN
         if turn.error:
@@ -174,7 +177,7 @@ class _Teller:
                 yield from self._outcome(call)
 
     def _entry(self, entry: TraceEntry) -> Iterator[Line]:
-        took = lasting(entry.duration_ms)
+        took = format_ms(entry.duration_ms)
         if entry.kind == "approval":
             decision = _DECISIONS.get(entry.status or "", entry.status)
             said = f"after {took}, {decision} {entry.detail}"
@@ -182,7 +185,7 @@ class _Teller:
                 said = f"waits for a person: {entry.text}"
             yield from self._wrapped(said, DIM if entry.status == "allow" else WARN, _INDENT + "  ", 2)
         elif entry.kind == "hook":
-            said = f"{entry.name} hook ({in_short(entry.text, 40)}), {took}: {entry.status}"
+            said = f"{entry.name} hook ({shorten(entry.text, 40)}), {took}: {entry.status}"
             style = WARN if _troubled(entry) else DIM
             indent = _INDENT + "  " * bool(entry.call_id)
             yield from self._wrapped(": ".join(filter(None, (said, entry.detail))), style, indent, 2)
@@ -209,15 +212,15 @@ class _Teller:
     def _row(self, number: str, mark: str, text: str, cells: Sequence[str]) -> str:
         right = "".join(f" {cell}".rjust(size) for cell, size in zip(cells, _COLUMNS.values(), strict=True))
         room = self._width - len(_INDENT) - sum(_COLUMNS.values())
-        return f"{number:>3} {mark:1} {set_cell_size(self._fit(in_short(text), room), room)}{right}".rstrip()
+        return f"{number:>3} {mark:1} {set_cell_size(self._fit(shorten(text), room), room)}{right}".rstrip()
 
     def _fit(self, text: str, room: int | None = None) -> str:
-        text, room = safe(text).replace("\n", " "), room or self._width
+        text, room = escape_controls(text).replace("\n", " "), room or self._width
         return text if cell_len(text) <= room else set_cell_size(text, room - 1) + "…"
 
     def _wrapped(self, text: str, style: Style, indent: str, most: int) -> list[Line]:
         room = self._width - len(indent)
-        lines = textwrap.wrap(in_short(text, 2000), room, max_lines=most, placeholder="…")
+        lines = textwrap.wrap(shorten(text, 2000), room, max_lines=most, placeholder="…")
         return [(self._fit(indent + line), style) for line in lines]
 
 
@@ -236,18 +239,20 @@ def _figures(entries: list[TraceEntry]) -> list[str]:
     ran = [entry for entry in entries if entry.kind in ("call", "check") and entry.status != "open"]
     # A call has usage if a subagent did its work.
     waited = [entry for entry in asked if entry.kind != "call"]
-    times = [lasting(sum(entry.duration_ms for entry in part)) if part else "" for part in (waited, ran)]
+    times = [format_ms(sum(entry.duration_ms for entry in part)) if part else "" for part in (waited, ran)]
     if not asked:
         return [*times, "", "", "", ""]
     costs = [entry.cost for entry in asked if entry.cost is not None]
     usage = sum((entry.usage for entry in asked if entry.usage), Usage())
-    return [*times, *tokens(usage), money(sum(costs) if len(costs) == len(asked) else None)]
+    return [*times, *token_cells(usage), cost_cell(sum(costs) if len(costs) == len(asked) else None)]
 
 
 def _summary(totals: TraceTotals) -> list[str]:
     usage, about = totals.usage, "~" * totals.usage.estimated
-    waiting = f" ({lasting(totals.waiting_ms)} waiting for a person)" if totals.waiting_ms else ""
-    work = f"{count(totals.steps, 'step')}, {count(totals.calls, 'call')} in {lasting(totals.duration_ms)}"
+    waiting = f" ({format_ms(totals.waiting_ms)} waiting for a person)" if totals.waiting_ms else ""
+    work = (
+        f"{plural(totals.steps, 'step')}, {plural(totals.calls, 'call')} in {format_ms(totals.duration_ms)}"
+    )
     read = f"{about}{usage.input_tokens:,} tokens in ({usage.cache_read_tokens:,} cached)"
     written = f"{about}{usage.output_tokens:,} out" + " (~ is an estimate)" * usage.estimated
-    return [f"{work}{waiting} · {dollars(totals.cost)}", f"{read}, {written}"]
+    return [f"{work}{waiting} · {format_cost(totals.cost)}", f"{read}, {written}"]

@@ -5,17 +5,17 @@ from pathlib import Path
 import click
 
 from harness import Client, InvalidParams, Trace
-from harness_cli.common import connected
+from harness_cli.common import client_command
 from harness_cli.evals import report
-from harness_cli.evals.driving import require_local
 from harness_cli.evals.tasks import load_tasks
+from harness_cli.evals.unattended import require_local
 from harness_cli.evals.variants import Variant
 from harness_cli.evolve import failures, project, trial
-from harness_cli.evolve.failures import Recurring, describe
+from harness_cli.evolve.failures import RecurringFailure, describe
 from harness_cli.evolve.proposals import propose
 from harness_cli.input import keyboard
 from harness_cli.output.preview import show_diff
-from harness_cli.output.screen import note, one_line, say, short
+from harness_cli.output.screen import echo, echo_err, one_line, short_id
 
 MAX_SESSIONS = 200
 _LISTED = 5
@@ -36,7 +36,7 @@ _COLOURS = {"supported": "green", "rejected": "red", "untested": "yellow"}
 @click.option("--model", metavar="PROVIDER/MODEL", help="For the proposal and the evals.")
 @click.option("--repeat", type=click.IntRange(1, 100), metavar="N", default=1, help="Attempts at each task.")
 @click.option("--parallel", type=click.IntRange(1, 32), metavar="N", default=1, help="Attempts at a time.")
-@connected
+@client_command
 async def evolve(
     client: Client,
     only_list: bool,
@@ -50,7 +50,7 @@ async def evolve(
     require_local(client)
     here = await project.find(client)
     traces = await _traces(client, here.root)
-    found = failures.recurring(traces)
+    found = failures.find_recurring(traces)
     _list(found, len(traces), None if only_list else max(_LISTED, number))
     if only_list or not found:
         return
@@ -61,11 +61,11 @@ async def evolve(
     _show_evidence(failure)
 
     proposal, edits = await propose(client, failure, here.instructions, model, here.edits)
-    say(f"\nProposal: {one_line(proposal.why, 400) or proposal.kind}", bold=True)
+    echo(f"\nProposal: {one_line(proposal.why, 400) or proposal.kind}", bold=True)
     for edit in edits:
         show_diff(edit.diff(here.root), err=False)
-    say(f"Expected gain: up to {len(failure.cases)} fewer failures in {len(traces)} such sessions.")
-    say("It is refuted if the evals fail as often or solve less with it, or if the failure comes back.\n")
+    echo(f"Expected gain: up to {len(failure.cases)} fewer failures in {len(traces)} such sessions.")
+    echo("It is refuted if the evals fail as often or solve less with it, or if the failure comes back.\n")
 
     base = Variant("without", model)
     changed = proposal.applied_to(Variant("with", model))
@@ -75,9 +75,9 @@ async def evolve(
         ("This failure", tried.this_failure),
         ("All failures", tried.all_failures),
     ):
-        say(f"{label}: {before} without, {after} with.")
+        echo(f"{label}: {before} without, {after} with.")
     outcome, why = tried.outcome
-    say(f"{outcome.title()}: {why}.", fg=_COLOURS[outcome], bold=True)
+    echo(f"{outcome.title()}: {why}.", fg=_COLOURS[outcome], bold=True)
     if outcome != "rejected":
         await _offer(client, here, edits)
 
@@ -88,30 +88,30 @@ async def _traces(client: Client, root: Path) -> list[Trace]:
     return [await (await client.session(info.session_id)).trace() for info in ours[:MAX_SESSIONS]]
 
 
-def _list(found: list[Recurring], sessions: int, most: int | None) -> None:
+def _list(found: list[RecurringFailure], sessions: int, most: int | None) -> None:
     if not found:
-        say(f"No failure recurs in this project's sessions ({sessions} read).")
+        echo(f"No failure recurs in this project's sessions ({sessions} read).")
         return
-    say(f"Failures that recur in this project's last {sessions} sessions", bold=True)
+    echo(f"Failures that recur in this project's last {sessions} sessions", bold=True)
     for number, each in enumerate(found[:most], 1):
-        times = f"{len(each.cases)} times in {len(each.by_session)} sessions"
-        say(one_line(f"{number}. {times}: {describe(each.cases[0].entry)}", 200))
+        times = f"{len(each.cases)} times in {len(each.first_per_session)} sessions"
+        echo(one_line(f"{number}. {times}: {describe(each.cases[0].entry)}", 200))
 
 
-def _show_evidence(failure: Recurring) -> None:
-    say("\nEvidence", bold=True)
-    for case in failure.by_session[:_LISTED]:
-        say(f"  harness trace {short(case.session_id)} --turn {case.entry.turn}")
-        say(f"    {one_line(describe(case.entry), 200)}", dim=True)
+def _show_evidence(failure: RecurringFailure) -> None:
+    echo("\nEvidence", bold=True)
+    for case in failure.first_per_session[:_LISTED]:
+        echo(f"  harness trace {short_id(case.session_id)} --turn {case.entry.turn}")
+        echo(f"    {one_line(describe(case.entry), 200)}", dim=True)
 
 
 async def _offer(client: Client, here: project.Project, edits: list[project.Edit]) -> None:
     """There is no flag that accepts it unseen: the model wrote it, from what tools had printed."""
     if not keyboard.is_interactive():
-        note("Nothing was changed. To accept it, add the lines above, or run this on a terminal.")
+        echo_err("Nothing was changed. To accept it, add the lines above, or run this on a terminal.")
     elif not await keyboard.confirm("Make this change?"):
-        note("Nothing was changed.")
+        echo_err("Nothing was changed.")
     elif await here.apply(client, edits):
-        note("Done. New sessions have it.")
+        echo_err("Done. New sessions have it.")
     else:
-        note("Written. The project's settings are not trusted, so it counts only after `harness trust`.")
+        echo_err("Written. The project's settings are not trusted, so it counts only after `harness trust`.")

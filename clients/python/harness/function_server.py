@@ -7,9 +7,9 @@ from contextlib import suppress
 
 import msgspec
 
-from harness.functions import Function, declared, invoke
-from harness.link import Link
-from harness.wire import Disconnected, Wire
+from harness.connection import Connection, Disconnected
+from harness.functions import Function, invoke, tool_definition
+from harness.rpc import RpcClient
 from harness_protocol import methods as m
 from harness_protocol.errors import HarnessError, NotFound, Overloaded
 from harness_protocol.limits import MAX_TOOL_OUTPUT
@@ -17,10 +17,10 @@ from harness_protocol.notifications import ClientCall
 from harness_protocol.params import ServeTools, ToolAnswer
 
 
-class Server:
-    def __init__(self, link: Link, session_id: str) -> None:
+class FunctionServer:
+    def __init__(self, rpc: RpcClient, session_id: str) -> None:
         self.functions: Sequence[Function] = ()
-        self._link = link
+        self._rpc = rpc
         self._session_id = session_id
         self._key = secrets.token_hex(16)
         self._listening: asyncio.Task[None] | None = None
@@ -29,14 +29,14 @@ class Server:
 
     async def serve(self, functions: Sequence[Function]) -> None:
         """Returns once the daemon knows. If it refuses, what was served before still is."""
-        wire = await self._offer(await self._link.dialer.dial(), functions)
+        connection = await self._offer(await self._rpc.dialer.dial(), functions)
         await self.stop()
         self.functions = functions
-        self._listening = self._link.own(self._listen(wire))
+        self._listening = self._rpc.spawn(self._listen(connection))
         # Under way, so that a cancel finds it ready to close the connection.
         await self._connected.wait()
 
-    async def revive(self) -> None:
+    async def restart_if_lost(self) -> None:
         """After the daemon was away for longer than the client's patience."""
         if self.functions and self._listening and self._listening.done():
             await self.serve(self.functions)
@@ -47,57 +47,57 @@ class Server:
             self._listening.cancel()
             await asyncio.wait([self._listening])
 
-    async def _offer(self, wire: Wire, functions: Sequence[Function]) -> Wire:
-        wire.keep_notifications()
-        names = tuple(declared(each).name for each in functions)
+    async def _offer(self, connection: Connection, functions: Sequence[Function]) -> Connection:
+        connection.keep_notifications()
+        names = tuple(tool_definition(each).name for each in functions)
         try:
-            serving = await wire.call(m.TOOL_SERVE, ServeTools(self._session_id, names, self._key))
+            serving = await connection.call(m.TOOL_SERVE, ServeTools(self._session_id, names, self._key))
         except BaseException:
-            await wire.close()
+            await connection.close()
             raise
         # The others were cancelled meanwhile, or went with an earlier daemon.
         for call_id in self._calls.keys() - set(serving.awaited):
             self._calls[call_id].cancel()
-        return wire
+        return connection
 
-    async def _listen(self, wire: Wire) -> None:
+    async def _listen(self, connection: Connection) -> None:
         try:
             while True:
-                await self._take_calls(wire)
-                wire = await self._reconnect()
+                await self._take_calls(connection)
+                connection = await self._reconnect()
         except HarnessError as error:
             if not isinstance(error, NotFound):
-                self._link.dialer.on_notice(f"The session's functions are no longer served. {error.message}")
+                self._rpc.dialer.on_notice(f"The session's functions are no longer served. {error.message}")
         finally:
             for call in self._calls.values():
                 call.cancel()
 
-    async def _reconnect(self) -> Wire:
+    async def _reconnect(self) -> Connection:
         while True:
-            wire = await self._link.dialer.redial()
+            connection = await self._rpc.dialer.redial()
             with suppress(Disconnected, Overloaded):
-                return await self._offer(wire, self.functions)
+                return await self._offer(connection, self.functions)
             await asyncio.sleep(0.1)
 
-    async def _take_calls(self, wire: Wire) -> None:
-        self._link.streams.add(wire)
+    async def _take_calls(self, connection: Connection) -> None:
+        self._rpc.streams.add(connection)
         self._connected.set()
         try:
             with suppress(Disconnected):
                 while True:
-                    method, params = await wire.notification()
+                    method, params = await connection.notification()
                     if method == "tool/call":
                         self._begin(msgspec.convert(params, ClientCall))
                     elif method == "tool/cancel" and params["call_id"] in self._calls:
                         self._calls[params["call_id"]].cancel()
         finally:
             self._connected.clear()
-            self._link.streams.discard(wire)
-            await wire.close()
+            self._rpc.streams.discard(connection)
+            await connection.close()
 
     def _begin(self, call: ClientCall) -> None:
-        function = next(each for each in self.functions if declared(each).name == call.tool)
-        self._calls[call.call_id] = self._link.own(self._answer(function, call))
+        function = next(each for each in self.functions if tool_definition(each).name == call.tool)
+        self._calls[call.call_id] = self._rpc.spawn(self._answer(function, call))
         self._calls[call.call_id].add_done_callback(lambda _: self._calls.pop(call.call_id))
 
     async def _answer(self, function: Function, call: ClientCall) -> None:
@@ -109,6 +109,6 @@ class Server:
         await self._connected.wait()
         # The daemon has given up on the call, and has told the model so.
         with suppress(NotFound, Disconnected):
-            await self._link.call(
+            await self._rpc.call(
                 m.TOOL_ANSWER, ToolAnswer(self._session_id, call.call_id, self._key, output, failed)
             )

@@ -16,7 +16,7 @@ T = TypeVar("T")
 MAX_BYTES = 24 * MIB
 
 
-def bad(path: Path, problem: str) -> InvalidParams:
+def bad_file(path: Path, problem: str) -> InvalidParams:
     return InvalidParams(f"{path}: {problem}.", kind="bad_file")
 
 
@@ -25,13 +25,13 @@ def read_text(path: Path) -> str:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise bad(path, f"cannot be read ({error.strerror})") from error
+        raise bad_file(path, f"cannot be read ({error.strerror})") from error
     if len(data) > MAX_BYTES:
-        raise bad(path, f"it is over {MAX_BYTES // MIB} MiB")
+        raise bad_file(path, f"it is over {MAX_BYTES // MIB} MiB")
     try:
         text: str = webencodings.decode(data, "utf-8", errors="strict")[0]
     except UnicodeError as error:
-        raise bad(path, "some characters could not be read. Save the file as UTF-8") from error
+        raise bad_file(path, "some characters could not be read. Save the file as UTF-8") from error
     return text.replace("\r\n", "\n")
 
 
@@ -39,9 +39,9 @@ def read_toml(path: Path, kind: type[T]) -> T:
     try:
         return msgspec.convert(tomllib.loads(read_text(path)), kind)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise bad(path, f"not valid TOML: {error}") from error
+        raise bad_file(path, f"not valid TOML: {error}") from error
     except msgspec.ValidationError as error:
         # For a malformed rule, msgspec quotes the pattern that checks it, which helps nobody.
         rule = get_args(RuleText)[1]
         problem = str(error).replace(f"`str` matching regex {rule.pattern!r}", rule.description)
-        raise bad(path, problem) from error
+        raise bad_file(path, problem) from error

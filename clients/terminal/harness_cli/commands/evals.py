@@ -12,22 +12,22 @@ from harness_cli.common import (
     CANCELLED,
     DONE,
     ERROR,
-    connected,
+    client_command,
     json_option,
-    latest_session,
     optional_session,
     print_json,
+    resolve_session,
 )
 from harness_cli.evals import recording, replaying, report
 from harness_cli.evals.cases import encode_case, load_case
 from harness_cli.evals.comparison import compare
-from harness_cli.evals.documents import read_text
-from harness_cli.evals.judging import fault_of
+from harness_cli.evals.files import read_text
+from harness_cli.evals.judging import verify_task
 from harness_cli.evals.results import TaskResult, totals
 from harness_cli.evals.runner import run_tasks
 from harness_cli.evals.tasks import load_tasks
 from harness_cli.evals.variants import EvalMode, Variant, load_variant
-from harness_cli.output.screen import complain, note, say, short
+from harness_cli.output.screen import echo, echo_err, print_error, short_id
 from harness_protocol.values import Effort
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -76,7 +76,7 @@ def eval() -> None:
 @click.option("--repeat", type=click.IntRange(1, 100), metavar="N", default=1, help="Attempts at each task.")
 @click.option("--parallel", type=click.IntRange(1, 32), metavar="N", default=1, help="Attempts at a time.")
 @json_option
-@connected
+@client_command
 async def run(
     client: Client,
     /,
@@ -109,7 +109,7 @@ async def run(
         if not any(sides):
             raise
         # What is finished took time and money.
-        complain(error.message)
+        print_error(error.message)
         status = ERROR
     for results in sides:
         results.sort(key=lambda result: (result.task, result.attempt))
@@ -162,21 +162,21 @@ def _report(variants: list[Variant], sides: list[list[TaskResult]], planned: int
     if comparison:
         report.show_comparison(variants[0].name, variants[1].name, comparison)
     if failed := next((each for results in sides for each in results if each.outcome == "unsolved"), None):
-        note(f"To see what went wrong in a task: harness trace {short(failed.session_id)}", dim=True)
+        echo_err(f"To see what went wrong in a task: harness trace {short_id(failed.session_id)}", dim=True)
 
 
 @eval.command()
 @folder_argument
 @task_option
 @json_option
-@connected
+@client_command
 async def verify(client: Client, tasks_folder: Path | None, chosen: tuple[str, ...], as_json: bool) -> int:
     """See that each task's check fails at the start and passes with its solution. It needs no model."""
     faults = {}
     for task in load_tasks(tasks_folder, chosen):
-        fault = faults[task.name] = await fault_of(client, task)
+        fault = faults[task.name] = await verify_task(client, task)
         if not as_json:
-            say(f"{task.name}: {fault or 'sound'}", fg="red" if fault else None)
+            echo(f"{task.name}: {fault or 'sound'}", fg="red" if fault else None)
     if as_json:
         print_json([{"task": name, "fault": fault} for name, fault in faults.items()])
     return ERROR if any(faults.values()) else DONE
@@ -187,26 +187,26 @@ async def verify(client: Client, tasks_folder: Path | None, chosen: tuple[str, .
 @click.option(
     "--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Instead of ID.case.json."
 )
-@connected
+@client_command
 async def record(client: Client, session_id: str | None, output: Path | None) -> None:
     """Make a case of a session, or of this folder's latest. It holds a copy of the project's text files."""
-    session = await latest_session(client, session_id)
-    output = output or Path(f"{short(session.id)}.case.json")
+    session = await resolve_session(client, session_id)
+    output = output or Path(f"{short_id(session.id)}.case.json")
     if output.exists():
         raise click.UsageError(f"{output} exists. Remove it, or name another file with --output.")
     recorded = await recording.record(client, session)
     output.write_bytes(encode_case(recorded.case))
     for path, reason in list(recorded.left_out.items())[:_MAX_NAMED]:
-        note(f"Left out {path}: {reason}.", dim=True)
+        echo_err(f"Left out {path}: {reason}.", dim=True)
     if (more := len(recorded.left_out) - _MAX_NAMED) > 0:
-        note(f"Left out {more} more.", dim=True)
-    say(f"Wrote {output}. Read it before you share it. To replay it: harness eval replay {output}")
+        echo_err(f"Left out {more} more.", dim=True)
+    echo(f"Wrote {output}. Read it before you share it. To replay it: harness eval replay {output}")
 
 
 @eval.command()
 @click.argument("files", metavar="CASE...", nargs=-1, required=True, type=_FILE)
 @json_option
-@connected
+@client_command
 async def replay(client: Client, files: tuple[Path, ...], as_json: bool) -> int:
     """Play cases with no model, and name the first step that differs. Exit status 1 if one does."""
     outcomes = {}

@@ -1,10 +1,10 @@
 """Figures, short enough for a column."""
 
-from harness.formatting import dollars
+from harness.formatting import format_cost
 from harness_protocol.values import Usage
 
 
-def lasting(milliseconds: int) -> str:
+def format_ms(milliseconds: int) -> str:
     seconds = round(milliseconds / 1000)
     if milliseconds < 1000:
         return f"{milliseconds}ms"
@@ -15,11 +15,11 @@ def lasting(milliseconds: int) -> str:
     return f"{seconds // 3600}h{seconds // 60 % 60:02}m"
 
 
-def money(cost: float | None) -> str:
-    return "?" if cost is None else dollars(cost)
+def cost_cell(cost: float | None) -> str:
+    return "?" if cost is None else format_cost(cost)
 
 
-def tokens(usage: Usage) -> tuple[str, str, str]:
+def token_cells(usage: Usage) -> tuple[str, str, str]:
     """In, the share of that which the cache had, and out."""
     about = "~" * usage.estimated
     cached = f"{usage.cache_read_tokens * 100 // usage.input_tokens}%" if usage.input_tokens else ""

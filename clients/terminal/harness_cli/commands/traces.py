@@ -8,11 +8,11 @@ import click
 from msgspec.structs import replace
 
 from harness import Client, HarnessError, NotFound, Trace
-from harness.formatting import count
-from harness_cli.common import connected, json_option, latest_session, optional_session, print_json
-from harness_cli.output.screen import near, note, one_line, say, table
-from harness_cli.traces import figures
-from harness_cli.traces.story import tell
+from harness.formatting import plural
+from harness_cli.common import client_command, json_option, optional_session, print_json, resolve_session
+from harness_cli.output.screen import display_path, echo, echo_err, one_line, print_table
+from harness_cli.traces import cells
+from harness_cli.traces.render import render_trace
 from harness_protocol.limits import MAX_USAGE_DAYS
 from harness_protocol.traces import UsageRow
 from harness_protocol.values import URL_PATTERN
@@ -43,7 +43,7 @@ def _address(context: click.Context, option: click.Parameter, url: str | None) -
     help="Send it to an OpenTelemetry receiver: this one, or that of OTEL_EXPORTER_OTLP_ENDPOINT.",
 )
 @click.option("--content", is_flag=True, help="With --otlp, send prompts, commands and outputs too.")
-@connected
+@client_command
 async def trace(
     client: Client,
     session_id: str | None,
@@ -58,8 +58,8 @@ async def trace(
         raise click.UsageError("--content is for --otlp.")
     if as_json and otlp is not None:
         raise click.UsageError("Choose --json or --otlp.")
-    session = await latest_session(client, session_id)
-    found = only_turn(await session.trace(), turn)
+    session = await resolve_session(client, session_id)
+    found = select_turn(await session.trace(), turn)
     if as_json:
         print_json(found)
     elif otlp is None:
@@ -67,19 +67,19 @@ async def trace(
     else:
         try:
             from harness_cli.traces import otlp as exporting
-            from harness_cli.traces.spans import read_content, spans_of
+            from harness_cli.traces.spans import build_spans, read_content
         except ImportError as error:
             raise HarnessError(_NO_EXTRA) from error
-        spans = spans_of(found, await read_content(session, found) if content else None)
+        spans = build_spans(found, await read_content(session, found) if content else None)
         await asyncio.to_thread(exporting.send, spans, otlp)
-        note(f"Sent {count(len(spans), 'span')}.")
+        echo_err(f"Sent {plural(len(spans), 'span')}.")
 
 
-def only_turn(whole: Trace, number: int | None) -> Trace:
+def select_turn(whole: Trace, number: int | None) -> Trace:
     if number is None:
         return whole
     if not 1 <= number <= len(whole.turns):
-        raise NotFound(f"There is no turn {number}: the session has {count(len(whole.turns), 'turn')}.")
+        raise NotFound(f"There is no turn {number}: the session has {plural(len(whole.turns), 'turn')}.")
     turn, entries = whole.turns[number - 1], [entry for entry in whole.entries if entry.turn == number]
     return replace(whole, totals=turn.totals, turns=[turn], entries=entries)
 
@@ -87,8 +87,10 @@ def only_turn(whole: Trace, number: int | None) -> Trace:
 def show_trace(found: Trace, *, whole: bool) -> None:
     columns, rows = shutil.get_terminal_size()
     # One row is left for the prompt.
-    for text, style in tell(found, min(max(columns - 1, 60), 120), None if whole else max(rows, 24) - 1):
-        say(text, **style)
+    for text, style in render_trace(
+        found, min(max(columns - 1, 60), 120), None if whole else max(rows, 24) - 1
+    ):
+        echo(text, **style)
 
 
 @click.command()
@@ -100,36 +102,36 @@ def show_trace(found: Trace, *, whole: bool) -> None:
     help="How many days, today included. The default is 30.",
 )
 @json_option
-@connected
+@client_command
 async def usage(client: Client, days: int, as_json: bool) -> None:
     """Show tokens and cost by day, project and model."""
     report = await client.usage(days)
     if as_json:
         return print_json(report)
     if not report.days:
-        return note(f"No model was used {'today' if days == 1 else f'in the last {days} days'}.")
+        return echo_err(f"No model was used {'today' if days == 1 else f'in the last {days} days'}.")
     parts = {"DAY": [*report.days, report.total], "PROJECT": report.projects, "MODEL": report.models}
     for title, rows in parts.items():
-        table(
+        print_table(
             (title.ljust(30), "STEPS", "     IN", "CACHED", "    OUT", "      COST"), [_row(r) for r in rows]
         )
         if title != "MODEL":
-            say()
-    if legend := figures.legend(report.total.usage, report.total.cost):
-        say(legend, dim=True)
+            echo()
+    if legend := cells.legend(report.total.usage, report.total.cost):
+        echo(legend, dim=True)
     return None
 
 
 def _row(row: UsageRow) -> tuple[str, ...]:
     name = row.name
     if name.startswith("/"):
-        name = near(name) if near(name).startswith("~") else name
+        name = display_path(name) if display_path(name).startswith("~") else name
     name = one_line(name, 300)
-    read, cached, written = figures.tokens(row.usage)
+    read, cached, written = cells.token_cells(row.usage)
     cost = (
-        figures.money(row.known_cost) + "+?"
+        cells.cost_cell(row.known_cost) + "+?"
         if row.cost is None and row.known_cost
-        else figures.money(row.cost)
+        else cells.cost_cell(row.cost)
     )
     # The end of a path tells the most.
     name = name if len(name) <= 30 else f"…{name[-29:]}"

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from harness import Client, Conflict, HarnessError, InvalidParams, Session, Stalled
-from harness.turn import unwrapped
+from harness.turn import unwrap_approval
 from harness_protocol import events as ev
 from harness_protocol import methods as m
 from harness_protocol.params import Resolve, Where
@@ -15,7 +15,7 @@ from harness_protocol.params import Resolve, Where
 Stop = ev.TurnEnded | ev.TurnPaused
 
 
-def plain_env() -> dict[str, str]:
+def minimal_env() -> dict[str, str]:
     """Little enough that a result does not depend on whose shell it came from."""
     kept = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
     # A cached module can outlive an edit that is made within the same second.
@@ -40,7 +40,7 @@ async def require_sandbox(client: Client, scratch: Path) -> None:
 
 
 @asynccontextmanager
-async def unattended(client: Client, folder: Path, **options: Any) -> AsyncIterator[Session]:
+async def unattended_session(client: Client, folder: Path, **options: Any) -> AsyncIterator[Session]:
     """However it is left, nothing of the session runs on."""
     session = await client.create_session(folder, bare=True, **options)
     try:
@@ -49,7 +49,7 @@ async def unattended(client: Client, folder: Path, **options: Any) -> AsyncItera
         await session.cancel(jobs=True)
 
 
-async def drive(
+async def run_until_stop(
     client: Client, session: Session, log: list[ev.Event], answer: Callable[[ev.ApprovalRequested], Resolve]
 ) -> Stop:
     """Adds the session's new events to `log`, until its turn ends or pauses for more than an answer."""
@@ -58,7 +58,7 @@ async def drive(
             event = await anext(updates)
             if isinstance(event, ev.BaseEvent):
                 log.append(event)
-            match unwrapped(event):
+            match unwrap_approval(event):
                 case Stalled() as stall:
                     # Waiting would spend the task's time, and the model would get the blame.
                     raise HarnessError(stall.message, kind="storage")

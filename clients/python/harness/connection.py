@@ -22,7 +22,7 @@ class Disconnected(HarnessError):
     kind = "disconnected"
 
 
-class Wire:
+class Connection:
     def __init__(self, socket: ClientConnection) -> None:
         self._socket = socket
         self._ids = itertools.count(1)

@@ -7,10 +7,10 @@ from acp import schema as acp
 
 from harness import Forbidden, McpServer, Session
 
-Given = Sequence[object] | None
+EditorServers = Sequence[object] | None
 
 
-def read(given: Given) -> dict[str, McpServer]:
+def convert(given: EditorServers) -> dict[str, McpServer]:
     found = {}
     for each in given or ():
         if isinstance(each, acp.McpServerStdio):
@@ -22,8 +22,8 @@ def read(given: Given) -> dict[str, McpServer]:
     return found
 
 
-async def supply(session: Session, given: Given) -> None:
+async def add_to_session(session: Session, given: EditorServers) -> None:
     """An editor with none leaves another's alone, and an approver may still look on."""
-    if servers := read(given):
+    if servers := convert(given):
         with suppress(Forbidden):
             await session.configure(mcp_servers=servers)

@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/ready
 VSCODE := clients/vscode
 VSCODE_READY := $(VSCODE)/node_modules/.ready
-TEST_PACKAGES := docs/example/node_modules/.ready tests/bridge/node_modules/.ready
+TEST_PACKAGES := docs/example/node_modules/.ready tests/clients/acp/node_modules/.ready
 CODE_SERVER ?= code-server
 
 .PHONY: run test test-vscode vsix lint format live bench crash soak fuzz openrpc surface stored-home pins
@@ -17,7 +17,7 @@ test: $(READY) $(TEST_PACKAGES)
 
 # make test-vscode CODE_SERVER=/path/to/code-server
 test-vscode: $(READY) vsix
-	$(BIN)/pytest tests/vscode --code-server "$(CODE_SERVER)" $(ARGS)
+	$(BIN)/pytest tests/clients/vscode --code-server "$(CODE_SERVER)" $(ARGS)
 
 vsix: $(VSCODE_READY)
 	npm run --silent --prefix $(VSCODE) package
@@ -36,21 +36,21 @@ format: $(READY) $(VSCODE_READY)
 
 # make live URL=http://127.0.0.1:8080/v1 MODEL=name
 live: $(READY)
-	PYTHONPATH=tests $(BIN)/python tests/live/fix_a_bug.py --url "$(URL)" --model "$(MODEL)" $(ARGS)
+	PYTHONPATH=tests $(BIN)/python tests/benchmarks/live/fix_a_bug.py --url "$(URL)" --model "$(MODEL)" $(ARGS)
 
 # make bench ARGS="--agents harness pi --trials shell_steps --rounds 1"
-bench: $(READY) tests/bench/node_modules/.ready
+bench: $(READY) tests/benchmarks/bench/node_modules/.ready
 	@node -e 'process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)' || \
 		{ echo "pi needs Node.js 22 or later. Put one on PATH." >&2; exit 1; }
-	PYTHONPATH=tests $(BIN)/python -m bench $(ARGS)
+	PYTHONPATH=tests $(BIN)/python -m benchmarks.bench $(ARGS)
 
 # make crash ARGS="--kills 100 --seed 7"
 crash: $(READY)
-	PYTHONPATH=tests $(BIN)/python -m crash $(ARGS)
+	PYTHONPATH=tests $(BIN)/python -m benchmarks.crash $(ARGS)
 
 # make soak ARGS="--minutes 2 --sessions 20 --seed 7"
 soak: $(READY)
-	PYTHONPATH=tests $(BIN)/python -m soak $(ARGS)
+	PYTHONPATH=tests $(BIN)/python -m benchmarks.soak $(ARGS)
 
 # make fuzz TIMES=200 ARGS="-k shell"
 fuzz: $(READY)

@@ -5,7 +5,9 @@ import signal
 import pytest
 
 from support.box import Box, clean_env
+from support.delegating import Cast
 from support.model_server import ModelServer
+from support.repos import LINES, repository
 
 
 def pytest_configure():
@@ -74,3 +76,22 @@ async def box(_shared_daemon, tmp_path, model):
     await box.sockets.aclose()
     (box.state / "keys.json").unlink(missing_ok=True)
     assert box.errors_logged()[logged:] == []
+
+
+@pytest.fixture
+def cast(model):
+    return Cast(model)
+
+
+@pytest.fixture
+async def repo(box):
+    """The shared daemon, with a repository for its project."""
+    repository(box.project, {"a": LINES, "src/b": "b\n", ".gitignore": "*.local.*\n.harness\n"})
+    yield box
+    rpc = await box.rpc()
+    sessions = (await rpc.call("session/list", limit=1000))["sessions"]
+    for info in sessions:
+        await rpc.call("session/cancel", session_id=info["session_id"])
+    for info in sessions:
+        if info["worktree"]:
+            await rpc.call("worktree/discard", session_id=info["session_id"])

@@ -14,7 +14,9 @@ from jsonschema import Draft202012Validator
 from support.box import HARNESS
 from support.forks import Template
 
-SCHEMA = Path(__file__).parent.parent / "bridge/node_modules/@agentclientprotocol/sdk/schema/v1/schema.json"
+SCHEMA = (
+    Path(__file__).parents[1] / "clients/acp/node_modules" / "@agentclientprotocol/sdk/schema/v1/schema.json"
+)
 _BRIDGE = Template("import harness_cli.main, harness_acp.serve")
 
 

@@ -1,0 +1,1 @@
+"""What `make bench`, `make crash`, `make soak` and `make live` run."""

@@ -1,0 +1,249 @@
+"""A run: start a daemon, let its users work, kill it, check, and start the next.
+
+The seed fixes the work and where each kill is aimed. Where it lands also depends on the machine's timing.
+"""
+
+import asyncio
+import itertools
+import json
+import random
+import secrets
+import time
+from collections import Counter, defaultdict
+
+from websockets.exceptions import ConnectionClosed, InvalidHandshake
+
+from benchmarks.crash import checks
+from benchmarks.crash.daemon import Daemon
+from benchmarks.crash.fault import Fault
+from benchmarks.crash.phases import PHASES, phases_at, time_of
+from benchmarks.crash.processes import Leftovers
+from benchmarks.crash.script import Script
+from benchmarks.crash.user import User
+from support.box import Box
+from support.jobs import together
+from support.model_server import ModelServer
+from support.rpc import RpcError
+
+SESSIONS = 4
+MODES = ("ask", "sandbox-edit", "ask", "full-access")
+WINDOW = 4000
+# A kill would cover up a session that is stuck, so after this many they all get the time to finish.
+KILLS_BETWEEN_RESTS = 20
+# An aimed kill that has seen nothing of its phase by then lands wherever it may.
+AIM_SECONDS = 4
+# Seconds that a session may be silent, or a process outlive its daemon.
+PATIENCE = 20
+
+
+class Run:
+    """`aim` sends every kill to one phase, as does a `plant`. `report` is called after each kill."""
+
+    def __init__(self, folder, seed, *, plant=None, aim=None, report=lambda run: None):
+        self._folder, self._seed, self._report = folder, seed, report
+        self._plant = plant
+        self._only_aim = aim or (plant and plant.aim)
+        self._modes = [plant.mode] if plant and plant.mode else MODES
+        # A fault that is known to be there is not worth a long wait.
+        expected = plant and plant.caught_as
+        self._patience = 1.5 if expected == "stuck" else PATIENCE
+        self._dice = random.Random(seed)
+        # Not from the seed, so that two runs at once can tell their processes apart.
+        marker = f"{secrets.randbelow(10**15):015}"
+        self._script = Script(seed, marker)
+        self._leftovers = Leftovers(marker, 1.5 if expected == "process left" else PATIENCE)
+        self._numbers = itertools.count()
+        self._users, self._retired = [], []
+        self._aim, self._on_target = None, asyncio.Event()
+        self._start_seconds = 0.3
+        self._daemon = None
+        self._kills = []
+        self._hits = defaultdict(set)
+        self.totals = Counter()
+
+    @property
+    def kills(self):
+        return len(self._kills)
+
+    @property
+    def landed(self):
+        """Kills by phase. Several sessions work at once, so one kill can count for several."""
+        return {phase: len(self._hits[phase]) for phase in PHASES}
+
+    async def go(self, kills):
+        """Raises the first `Fault`, and leaves the evidence in the folder."""
+        with ModelServer() as model:
+            model.respond = self._script.respond
+            self._box = Box(self._folder / "user", self._folder / "projects", model)
+            self._box.configure(provider=f"context_window = {WINDOW}")
+            try:
+                for aim in itertools.islice(self._aims(), kills):
+                    await self._live_and_die(aim)
+                    model.requests.clear()
+                    self._report(self)
+                await self._finish()
+            except Fault:
+                for user in self._users:
+                    (self._folder / f"{user.name}-heard.json").write_text(
+                        json.dumps(user.diary.events, indent=1)
+                    )
+                raise
+            finally:
+                await self._clean_up()
+
+    def _aims(self):
+        """Some kills fall at any moment. The rest go round the phases, as some last a millisecond."""
+        aims = [[phase] for phase in PHASES] + [[None]] * len(PHASES)
+        # A daemon that keeps dying. In recovery, that makes it pause turns as `interrupted`.
+        aims += [["start-up"] * 3, ["recovery"] * 4]
+        while True:
+            for group in self._dice.sample(aims, len(aims)):
+                yield from [self._only_aim] if self._only_aim else group
+
+    async def _live_and_die(self, aim):
+        # Drawn first, so that timing cannot change what the seed gives.
+        delay, share = self._dice.uniform(0, 0.7), self._dice.random()
+        began = await self._start()
+        if aim == "start-up":
+            # Imports come first. The database and the sockets come last, so most kills go there.
+            await asyncio.sleep(self._start_seconds * (1 - share**2))
+            await self._kill()
+        else:
+            await self._daemon.ready()
+            self._start_seconds = time.monotonic() - began
+            if self.kills % KILLS_BETWEEN_RESTS == KILLS_BETWEEN_RESTS - 1:
+                await self._rest()
+            self._users += [self._new_user() for _ in range(SESSIONS - len(self._users))]
+            await together(self._strike(aim, delay, share), *map(self._keep_busy, self._users))
+        await self._box.sockets.aclose()
+        self._leftovers.check()
+        for user in self._users:
+            user.check_disk()
+
+    async def _start(self):
+        self._daemon = Daemon(self._box, self._plant)
+        await self._daemon.detached()
+        return time.monotonic()
+
+    async def _strike(self, aim, delay, share):
+        if aim != "recovery":
+            await asyncio.sleep(0 if self._only_aim else delay)
+            await asyncio.to_thread(self._leftovers.note_family, self._daemon.pid)
+        if aim not in (None, "recovery"):
+            self._aim = aim
+            self._on_target.clear()
+            timer = asyncio.get_running_loop().call_later(AIM_SECONDS, self._on_target.set)
+            await self._on_target.wait()
+            timer.cancel()
+        if wait := PHASES.get(aim, 0) * share:
+            await asyncio.sleep(wait)
+        await self._kill()
+
+    def _announce(self, phase):
+        if phase == self._aim:
+            self._on_target.set()
+
+    async def _kill(self):
+        unlogged = set().union(*(user.phases for user in self._users))
+        for phase in unlogged if self._daemon.is_ready else ["start-up"]:
+            self._hits[phase].add(self.kills)
+        self._kills.append(await self._daemon.kill())
+
+    def _new_user(self):
+        number = next(self._numbers)
+        return User(number, self._modes[number % len(self._modes)], self._seed, self._box, self._announce)
+
+    async def _keep_busy(self, user):
+        while await self._serve(user):
+            self._users.append(user := self._new_user())
+
+    async def _serve(self, user):
+        """True if the session finished and passed; false if the kill came first."""
+        try:
+            # Given no daemon, the box would start one.
+            if self._daemon.killed:
+                return False
+            rpc = await self._box.rpc(user.name)
+            await user.work(rpc)
+            log = await self._audit(user, rpc)
+        except (ConnectionClosed, ConnectionError, InvalidHandshake) as error:
+            if not self._daemon.killed:
+                raise Fault("daemon failed", f"it dropped {user.name}: {error!r}") from error
+            return False
+        except RpcError as error:
+            raise Fault("daemon failed", f"it refused {user.name}: {error}") from error
+        self._retire(user, log)
+        await rpc.socket.close()
+        return True
+
+    async def _audit(self, user, rpc):
+        log = await rpc.log(user.session_id)
+        checks.nothing_lost(log, user.diary)
+        user.check_disk()
+        checks.messages_arrive_once(log, user.diary)
+        checks.replies_follow_on(log, self._script)
+        checks.calls_match_the_disk(log, user.project, self._kills)
+        checks.interruptions_have_cause(log, self._kills)
+        return log
+
+    def _retire(self, user, log):
+        if drafts := user.project.drafts():
+            raise Fault("litter", f"{drafts} were left by writes that were cut off")
+        self._users.remove(user)
+        self._retired.append(user)
+        first, last = time_of(log[0]), time_of(log[-1])
+        for number, (previous, kill) in enumerate(itertools.pairwise([0, *self._kills])):
+            for phase in phases_at(log, previous, kill) if first < kill < last else ():
+                self._hits[phase].add(number)
+        results = Counter(event["status"] for event in log if event["type"] == "tool_result")
+        self.totals.update(
+            {
+                "sessions": 1,
+                "events": len(log),
+                "messages": len(user.diary.messages),
+                **{f"calls {status}": results[status] for status in ("ok", "denied", "unknown")},
+                "compactions": sum(event["type"] == "compacted" for event in log),
+                "turns resumed": sum(event.get("stop_reason") == "interrupted" for event in log),
+            }
+        )
+
+    async def _rest(self):
+        for user in self._users:
+            user.wind_down()
+        await together(self._watch_for_silence(), *map(self._serve, self._users))
+        if errors := self._box.errors_logged():
+            raise Fault("daemon failed", f"it logged {errors[0]}")
+
+    async def _watch_for_silence(self):
+        heard, since = None, 0
+        while self._users:
+            if heard != (now := {user.name: len(user.diary.events) for user in self._users}):
+                heard, since = now, time.monotonic()
+            elif time.monotonic() - since > self._patience:
+                last = {user.name: user.diary.events[-1:] for user in self._users}
+                raise Fault("stuck", f"nothing has happened for {self._patience} s, after {last}")
+            await asyncio.sleep(0.02)
+
+    async def _finish(self):
+        await self._start()
+        await self._daemon.ready()
+        await self._rest()
+        # Later daemons must have left the finished sessions alone.
+        rpc = await self._box.rpc()
+        for user in self._retired:
+            log = await asyncio.wait_for(self._audit(user, rpc), PATIENCE)
+            if late := log[len(user.diary.events) :]:
+                raise Fault("wrong history", f"{user.name} had finished, and then came {late}")
+        self._leftovers.note_family(self._daemon.pid)
+        await self._daemon.kill()
+        while self._leftovers.check():
+            await asyncio.sleep(0.05)
+
+    async def _clean_up(self):
+        try:
+            if self._daemon and not self._daemon.is_ready and not self._daemon.killed:
+                await self._daemon.kill()
+        finally:
+            self._box.kill()
+            await self._box.sockets.aclose()
+            self._leftovers.end_all()

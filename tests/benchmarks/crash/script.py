@@ -1,0 +1,75 @@
+"""The model. It remembers nothing, since a request comes again after a kill.
+
+Every message and reply opens with a tag that says where the work stands: `[s3m1]` is a user's message, and
+`[s3m1 2]` the second reply to it. The last tag in a request, with the seed, decides the whole reply.
+"""
+
+import random
+import re
+import threading
+import time
+
+from benchmarks.crash import project
+from support.model_server import Fail, Reply
+
+TAG = re.compile(r"\[(s\d+m\d+)(?: (\d+))?\]")
+MAX_STEPS = 4
+
+
+def place(text):
+    """The message, and the number of replies to it, by the last tag in a text."""
+    message, step = TAG.findall(text)[-1]
+    return message, int(step or 0)
+
+
+class Script:
+    def __init__(self, seed, marker):
+        self._seed = seed
+        # The marker's digits put this process's origin in its command line, in a sandbox too.
+        self._linger = f"sleep 600.{marker}"
+
+    def respond(self, request):
+        text = request.raw.decode()
+        message, step = place(text)
+        if not request.body.get("tools"):
+            # A summary only has to carry the place.
+            return Reply(f"[{message} {step}] is where the work stands.", hold=_After(0.1))
+        messages = [name for name, step in TAG.findall(text) if not step]
+        if len(messages) != len(set(messages)):
+            return Fail(400, f"The model was given a message twice: {messages}")
+        return self.reply(message, step + 1)
+
+    def reply(self, message, step):
+        dice = random.Random(f"{self._seed} {message} {step}")
+        # Compaction cannot put a reply's text aside, so long ones force summaries.
+        text = f"[{message} {step}] " + "Thinking aloud. " * dice.choice([2, 10, 90])
+        count = dice.randint(1, 3) if step <= dice.randint(1, MAX_STEPS) else 0
+        calls = [each for index in range(count) for each in self._calls(f"{message}-{step}-{index}", dice)]
+        return Reply(text.strip(), calls, hold=_After(dice.uniform(0, 0.08)))
+
+    def _calls(self, effect, dice):
+        pause, linger = f"sleep {dice.uniform(0.02, 0.2):.2f}", self._linger
+        # The read keeps an edit valid after one whose outcome was unknown, and fills the window.
+        edit = [project.read(dice.choice([1, 40])), project.edit(effect)]
+        choices = [
+            (5, edit),
+            (2, [project.write(effect)]),
+            (3, [project.command(effect, pause)]),
+            (1, [project.command(effect, linger, background=True)]),
+            (1, [project.command(effect, f"({linger} | cat) & {pause}")]),
+            # A child that has its own process group and ignores SIGTERM.
+            (1, [project.command(effect, f"set -m; (trap '' TERM; {linger}) & {pause}")]),
+        ]
+        weights, calls = zip(*choices, strict=True)
+        return dice.choices(calls, weights)[0]
+
+
+class _After(threading.Event):
+    """Holds a stream halfway for a time, with no thread to end."""
+
+    def __init__(self, seconds):
+        super().__init__()
+        self._when = time.monotonic() + seconds
+
+    def is_set(self):
+        return time.monotonic() >= self._when

@@ -1,0 +1,30 @@
+import pytest
+
+from benchmarks.crash.fault import Fault
+from benchmarks.crash.plants import PLANTS
+from benchmarks.crash.run import Run
+
+# A busy machine slows every start of the daemon, and these have many.
+pytestmark = pytest.mark.timeout(180)
+
+
+async def test_the_promises_hold_through_kills(tmp_path):
+    run = Run(tmp_path, seed=1)
+    await run.go(kills=12)
+    assert run.totals["calls ok"]
+    assert sum(map(bool, run.landed.values())) >= 5
+
+
+@pytest.mark.parametrize("name", PLANTS)
+async def test_a_planted_fault_is_caught(tmp_path, name):
+    # One aimed kill nearly always does it. On a busy machine it can hit nothing, or another call.
+    caught = []
+    for seed in range(10):
+        (folder := tmp_path / str(seed)).mkdir()
+        try:
+            await Run(folder, seed, plant=PLANTS[name]).go(kills=1)
+        except Fault as fault:
+            if fault.kind == PLANTS[name].caught_as:
+                return
+            caught.append(fault)
+    pytest.fail(f"never caught as {PLANTS[name].caught_as}: {caught}")

@@ -1,0 +1,169 @@
+"""The person who drives one session, from its new folder to its end."""
+
+import asyncio
+import random
+import shutil
+import time
+
+from benchmarks.crash.fault import Fault
+from benchmarks.crash.phases import Progress
+from benchmarks.crash.project import EFFECT, Project, effect_of
+from benchmarks.soak import logs
+from benchmarks.soak.client import Client
+from benchmarks.soak.model import APIS
+from benchmarks.soak.onlooker import Onlooker
+from support.jobs import together
+
+MODES = ("ask", "sandbox-edit", "full-access")
+# What the user does in the middle of a turn, and how a session ends, with the weight of each.
+MEDDLING = {None: 10, "cancel": 3, "steer": 2, "queue": 1, "compact": 1, "reconnect": 2}
+ENDINGS = {"leave": 3, "delete": 3, "leave at work": 1, "delete at work": 1}
+# Seconds that a turn may go without an event.
+PATIENCE = 60
+
+
+class User:
+    """With `lasting`, it keeps its session for the whole run."""
+
+    def __init__(self, number, world, lasting):
+        self.name, self._world = f"s{number}", world
+        self._dice = random.Random(f"{world.seed} {self.name}")
+        self._mode, self._api = MODES[number % 3], APIS[(number + number // 3) % 3]
+        self._turns = float("inf") if lasting else self._dice.randint(1, 5)
+        self._project = Project(world.box.project / self.name)
+        (part := self._project.folder / "part").mkdir()
+        (part / "AGENTS.md").write_text("Keep this part tidy.\n")
+        (part / "code.py").write_text("answer = 42\n")
+        self._client, self._onlookers = Client(self.name, world, self._apply), []
+        self._diary, self._progress = self._client.diary, Progress()
+        self._child_approval, self._answered = None, set()
+        self.session_id, self.deleted = None, False
+
+    async def live(self):
+        await self._client.connect()
+        params = {"folder": str(self._project.folder), "mode": self._mode, "model": f"test-{self._api}/m"}
+        created = await self._client.rpc.call("session/create", env=self._world.box.env, **params)
+        self.session_id = created["session_id"]
+        await self._client.join(self.session_id)
+        finished = asyncio.Event()
+        visits = [self._new_onlooker().come_and_go(finished) for _ in range(self._dice.randint(0, 2))]
+        await together(self._work(finished), *visits)
+        for onlooker in self._onlookers:
+            await onlooker.hear_the_rest()
+        await self._end(self._pick(ENDINGS))
+
+    async def audit(self):
+        """Ends what was left waiting, and checks the logs of the session and its children."""
+        await self._client.join(self.session_id)
+        await self._request("cancel")
+        await self._check()
+        await self._client.leave()
+
+    async def _work(self, finished):
+        while self._turns and not self._world.closing:
+            self._turns -= 1
+            await self._client.listen(self._while(6))
+            if self._world.model.floods(self._next_message):
+                await self._new_onlooker().sleep_through(self._turn())
+            else:
+                await self._turn()
+        finished.set()
+
+    async def _turn(self):
+        await self._send("queue")
+        if meddling := self._pick(MEDDLING):
+            await self._follow(self._while(8))
+        match meddling:
+            case "cancel" | "compact":
+                await self._request(meddling)
+            case "steer" | "queue":
+                await self._send(meddling)
+            case "reconnect":
+                self._client.drop()
+                await asyncio.sleep(self._while(3))
+                await self._client.join(self.session_id)
+        while not self._progress.at_rest:
+            heard = self._client.last_seq
+            await self._follow(PATIENCE)
+            if heard == self._client.last_seq and not self._progress.at_rest:
+                raise Fault("stuck", f"nothing for {PATIENCE} s after {self._diary.events[-1]}")
+
+    async def _follow(self, seconds):
+        """Answers what is asked, until the session is at rest or the time is up."""
+        deadline = time.monotonic() + seconds
+        while not self._progress.at_rest and (left := deadline - time.monotonic()) > 0:
+            await self._client.listen(left, lambda: self._progress.at_rest or self._question)
+            if question := self._question:
+                await asyncio.sleep(self._while(2))
+                await self._answer(question)
+
+    @property
+    def _question(self):
+        asked = self._progress.approval or self._child_approval
+        return asked if asked and asked["approval_id"] not in self._answered else None
+
+    async def _answer(self, approval):
+        own = approval is self._progress.approval
+        if own:
+            effect = effect_of(self._progress.open_calls[approval["call_id"]])
+        else:
+            effect = EFFECT.search(approval["preview"]["text"])[0]
+        decision = "allow" if self._dice.random() < 0.8 else "deny"
+        (self._diary.allowed if decision == "allow" else self._diary.denied).add(effect)
+        await self._client.rpc.call(
+            "approval/resolve", approval_id=approval["approval_id"], decision=decision
+        )
+        self._answered.add(approval["approval_id"])
+        if own:
+            self._diary.answers[approval["approval_id"]] = decision
+
+    async def _end(self, ending):
+        if ending.endswith("at work"):
+            await self._send("queue")
+            await self._client.listen(self._while(5))
+        if ending.startswith("delete"):
+            await self._check(finished=ending == "delete")
+            await self._client.rpc.call("session/delete", session_id=self.session_id)
+            self.deleted = True
+            shutil.rmtree(self._project.folder)
+        await self._client.leave()
+
+    async def _check(self, finished=True):
+        rpc, world = self._client.rpc, self._world
+        diaries = [self._diary, *(onlooker.diary for onlooker in self._onlookers)]
+        log = await rpc.log(self.session_id)
+        children = [await rpc.log(event["child_id"]) for event in log if event.get("child_id")]
+        world.faults += logs.faults(log, children, diaries, self._project, self._mode, world.script, finished)
+        world.totals += logs.count(log, children)
+
+    async def _send(self, delivery):
+        text = f"[{self._next_message}] Do some work."
+        receipt = await self._client.rpc.call(
+            "session/send", session_id=self.session_id, text=text, delivery=delivery
+        )
+        self._diary.messages[text] = receipt
+        await self._client.catch_up(self.session_id)
+
+    async def _request(self, method):
+        await self._client.rpc.call(f"session/{method}", session_id=self.session_id)
+        await self._client.catch_up(self.session_id)
+
+    def _apply(self, event):
+        self._progress.apply(event)
+        if event["type"] == "child_approval":
+            self._child_approval = event["event"] if event["event"]["type"] == "approval_requested" else None
+
+    def _new_onlooker(self):
+        name = f"{self.name} onlooker {len(self._onlookers)}"
+        self._onlookers.append(Onlooker(name, self._world, self.session_id))
+        return self._onlookers[-1]
+
+    @property
+    def _next_message(self):
+        return f"{self.name}m{len(self._diary.messages)}"
+
+    def _pick(self, weights):
+        return self._dice.choices(list(weights), list(weights.values()))[0]
+
+    def _while(self, longest):
+        return self._dice.uniform(0, longest) * self._world.pace

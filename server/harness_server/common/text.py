@@ -38,3 +38,8 @@ def clip(text: str, limit: int) -> str:
 def escape_tags(text: str, tag: str = "harness") -> str:
     """What a file, command or page says must not be able to end its wrapper, or to speak as the daemon."""
     return re.sub(rf"<(?=\s*(?:/\s*{tag}|harness)(?![\w.-]))", r"<\\", text, flags=re.IGNORECASE)
+
+
+def plural(count: int, noun: str) -> str:
+    """Formats a count with its noun, as in "1 file" or "1,200 files"."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -2,7 +2,6 @@
 
 import asyncio
 import functools
-import json
 import sys
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager
@@ -11,7 +10,6 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec
 
 import click
-import msgspec
 
 import harness
 from harness import local_daemon
@@ -109,8 +107,3 @@ async def stop_daemon(client: harness.Client, home: Home) -> None:
     await client.call(methods.DAEMON_STOP, Stop())
     if not client.is_remote:
         await asyncio.to_thread(local_daemon.wait_until_stopped, home, pid)
-
-
-def print_json(value: object, *, indent: int | None = 2) -> None:
-    # ASCII only, so that no character can act on a terminal or pass for a line's end.
-    print(json.dumps(msgspec.to_builtins(value), indent=indent), flush=True)

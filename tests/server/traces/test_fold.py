@@ -5,8 +5,7 @@ import pytest
 from rich.cells import cell_len
 
 import harness
-from harness_cli.commands.traces import select_turn
-from harness_cli.traces.render import render_trace
+from harness_cli.traces.render import render_trace, select_turn
 from harness_server.traces.lines import failure_line
 from support.governing import write
 from support.model_server import Fail, Reply, call

@@ -6,8 +6,9 @@ import click
 
 from harness import Client
 from harness.formatting import offered_rule
-from harness_cli.common import ERROR, client_command, json_option, print_json
-from harness_cli.output.preview import resolve_choice, show_request
+from harness_cli.common import ERROR, client_command, json_option
+from harness_cli.input.approval import resolve_choice
+from harness_cli.output.preview import show_request
 from harness_cli.output.screen import (
     display_path,
     echo,
@@ -15,6 +16,7 @@ from harness_cli.output.screen import (
     escape_line,
     one_line,
     print_error,
+    print_json,
     short_id,
 )
 from harness_protocol.values import Scope

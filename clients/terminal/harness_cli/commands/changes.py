@@ -7,10 +7,10 @@ import click
 from harness import Client, NotFound, Session
 from harness import events as ev
 from harness.formatting import plural
-from harness_cli.commands.traces import select_turn
-from harness_cli.common import client_command, json_option, optional_session, print_json, resolve_session
+from harness_cli.common import client_command, json_option, optional_session, resolve_session
 from harness_cli.output.preview import diff_colour
-from harness_cli.output.screen import display_path, echo, echo_err
+from harness_cli.output.screen import display_path, echo, echo_err, print_json
+from harness_cli.traces.render import select_turn
 
 
 @click.command()

@@ -10,8 +10,8 @@ import msgspec
 from harness import Disconnected, local_daemon
 from harness.formatting import plural
 from harness_cli.commands import service
-from harness_cli.common import ERROR, Target, async_command, json_option, print_json, stop_daemon
-from harness_cli.output.screen import echo, echo_err
+from harness_cli.common import ERROR, Target, async_command, json_option, stop_daemon
+from harness_cli.output.screen import echo, echo_err, print_json
 from harness_protocol import methods
 from harness_protocol.home import Home
 from harness_protocol.params import Params, TailLog

@@ -10,8 +10,8 @@ import click
 
 import harness
 from harness import Client
-from harness_cli.common import Target, async_command, client_command, json_option, print_json
-from harness_cli.output.screen import echo, echo_err, has_display, one_line, print_table, short_id
+from harness_cli.common import Target, async_command, client_command, json_option
+from harness_cli.output.screen import echo, echo_err, has_display, one_line, print_json, print_table, short_id
 from harness_protocol import methods
 from harness_protocol.home import Home
 from harness_protocol.params import Pair, Params, RevokeDevice

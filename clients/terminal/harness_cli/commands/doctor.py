@@ -3,8 +3,8 @@
 import click
 
 from harness import HarnessError
-from harness_cli.common import DONE, ERROR, Target, async_command, json_option, print_json
-from harness_cli.output.screen import echo
+from harness_cli.common import DONE, ERROR, Target, async_command, json_option
+from harness_cli.output.screen import echo, print_json
 from harness_protocol import VERSION, methods
 from harness_protocol.params import Params, WithEnvironment
 from harness_protocol.results import Finding

@@ -15,7 +15,6 @@ from harness_cli.common import (
     client_command,
     json_option,
     optional_session,
-    print_json,
     resolve_session,
 )
 from harness_cli.evals import recording, replaying, report
@@ -27,7 +26,7 @@ from harness_cli.evals.results import TaskResult, totals
 from harness_cli.evals.runner import run_tasks
 from harness_cli.evals.tasks import load_tasks
 from harness_cli.evals.variants import EvalMode, Variant, load_variant
-from harness_cli.output.screen import echo, echo_err, print_error, short_id
+from harness_cli.output.screen import echo, echo_err, print_error, print_json, short_id
 from harness_protocol.values import Effort
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)

@@ -11,10 +11,10 @@ from harness import Conflict, Delta, Disconnected, HarnessError, Result, Session
 from harness.formatting import format_cost, plural
 from harness.stream import Update
 from harness.turn import Approve, OnUpdate
-from harness_cli.common import CANCELLED, DONE, ERROR, PAUSED, print_json
-from harness_cli.output import preview
+from harness_cli.common import CANCELLED, DONE, ERROR, PAUSED
+from harness_cli.input.approval import InputClosed, terminal_approver
 from harness_cli.output.progress import Progress
-from harness_cli.output.screen import echo_err, print_error, short_id
+from harness_cli.output.screen import echo_err, print_error, print_json, short_id
 from harness_protocol.events import BaseEvent, MessageDelivered, UserMessage
 
 events_option = click.option(
@@ -42,7 +42,7 @@ async def follow_turn(
     With `queued`, another turn is ahead, and the message that waits for it is all that is owned so far.
     """
     progress = Progress(messages=not owned)
-    approve = None if as_json else preview.terminal_approver()
+    approve = None if as_json else terminal_approver()
     name = short_id(session.id)
 
     waiting: str | None = None
@@ -68,7 +68,7 @@ async def follow_turn(
 
     try:
         result = await turn(approve=approve, on_update=show, wait=wait)
-    except preview.InputClosed as error:
+    except InputClosed as error:
         result = Result(session.id, "awaiting_human", paused=True, approval=error.request)
     except Disconnected as error:
         raise Disconnected(f"{error.message} Nothing is lost: `harness attach {name}` picks up.") from error

@@ -9,8 +9,8 @@ import click
 
 import harness
 from harness.formatting import escape_invisible
-from harness_cli.common import client_command, json_option, print_json
-from harness_cli.output.screen import echo
+from harness_cli.common import client_command, json_option
+from harness_cli.output.screen import echo, print_json
 from harness_protocol.results import Explanation
 from harness_protocol.values import InstructionFile
 

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import click
 
 from harness import Client, HarnessError, InvalidParams
-from harness_cli.common import client_command, json_option, print_json
+from harness_cli.common import client_command, json_option
 from harness_cli.input import keyboard
-from harness_cli.output.screen import echo, echo_err, print_table
+from harness_cli.output.screen import echo, echo_err, print_json, print_table
 from harness_protocol import methods
 from harness_protocol.params import ListModels, SetCredential, SetSettings, WithEnvironment
 from harness_protocol.results import ProviderInfo

@@ -12,8 +12,8 @@ import msgspec
 from harness import Client, Conflict, InvalidParams, NotFound
 from harness.mcp_command import format_servers
 from harness_cli.commands import mcp_login
-from harness_cli.common import Target, client_command, json_option, print_json
-from harness_cli.output.screen import echo, echo_err
+from harness_cli.common import Target, client_command, json_option
+from harness_cli.output.screen import echo, echo_err, print_json
 from harness_protocol import methods
 from harness_protocol.mcp import McpServer
 from harness_protocol.params import ListMcp, NamedMcp, Params, SetSettings, SwitchMcp

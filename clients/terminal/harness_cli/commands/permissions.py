@@ -10,15 +10,21 @@ from typing import get_args
 import click
 
 from harness import Client, InvalidParams
-from harness_cli.common import ERROR, client_command, json_option, print_json
+from harness_cli.common import ERROR, client_command, json_option
 from harness_cli.input import keyboard
+from harness_cli.output.listings import show_permissions
 from harness_cli.output.preview import show_diff
-from harness_cli.output.screen import display_path, echo, echo_err, escape_line, print_table, short_id
+from harness_cli.output.screen import (
+    display_path,
+    echo,
+    echo_err,
+    escape_line,
+    print_json,
+)
 from harness_protocol import methods
 from harness_protocol.mcp import ProjectServer
 from harness_protocol.params import ExplainCall, InFolder, Params, Revoke, SetTrust, Where
-from harness_protocol.results import Permissions
-from harness_protocol.values import Grant, Mode, RuleInfo
+from harness_protocol.values import Mode, RuleInfo
 
 session_option = click.option(
     "--session", "session_id", metavar="ID", help="For this session, not a new one here."
@@ -42,31 +48,6 @@ async def permissions(client: Client, session_id: str | None, as_json: bool) -> 
         print_json({"here": here, "grants": grants})
     else:
         show_permissions(here, grants, "harness permissions revoke")
-
-
-def show_permissions(here: Permissions, grants: list[Grant], revoking: str) -> None:
-    echo(f"Mode {here.mode}, in {here.root}")
-    if here.no_sandbox:
-        echo(f"There is no sandbox: {here.no_sandbox}.", fg="yellow")
-    echo()
-    if here.rules:
-        print_table(
-            ("RULE", "", "FROM"), [(rule.action, escape_line(rule.text), rule.source) for rule in here.rules]
-        )
-    else:
-        echo("No rules.")
-    if grants:
-        echo()
-        rows = [
-            (
-                short_id(each.grant_id),
-                escape_line(each.rule),
-                f"session {short_id(each.session_id)}" if each.session_id else each.root,
-            )
-            for each in grants
-        ]
-        print_table(("GRANT", "ALLOWS", "IN"), rows)
-        echo_err(f"`{revoking} GRANT` takes one back.", dim=True)
 
 
 @permissions.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})

@@ -3,8 +3,8 @@
 import click
 
 from harness import Client
-from harness_cli.common import client_command, json_option, optional_session, print_json, resolve_session
-from harness_cli.output.screen import echo, echo_err
+from harness_cli.common import client_command, json_option, optional_session, resolve_session
+from harness_cli.output.screen import echo, echo_err, print_json
 
 
 @click.command()

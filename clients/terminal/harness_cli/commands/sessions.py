@@ -2,26 +2,23 @@
 
 import sys
 from contextlib import redirect_stderr
-from pathlib import Path
 
 import click
 
-from harness import Client, SessionInfo
+from harness import Client
 from harness import events as ev
-from harness.formatting import format_cost
 from harness_cli.commands.follow import events_option, follow_turn, wait_option
-from harness_cli.common import all_events, client_command, json_option, print_json
+from harness_cli.common import all_events, client_command, json_option
+from harness_cli.output.listings import session_row, show_context
 from harness_cli.output.progress import Progress
 from harness_cli.output.screen import (
     echo,
     echo_err,
-    format_time,
-    one_line,
     print_error,
+    print_json,
     print_table,
     short_id,
 )
-from harness_protocol.results import ContextUse
 
 session_argument = click.argument("session_id", metavar="ID")
 
@@ -46,17 +43,6 @@ async def sessions(client: Client, here: bool, limit: int | None, as_json: bool)
         )
         if shown and len(found) > shown:
             echo_err("There are more: use --limit.", dim=True)
-
-
-def session_row(info: SessionInfo) -> tuple[str, ...]:
-    return (
-        short_id(info.session_id),
-        (info.verdict or info.status) if info.stop_reason in (None, "done") else info.stop_reason or "",
-        format_time(info.updated),
-        "?" if info.cost is None else format_cost(info.cost),
-        one_line(Path(info.folder).name, 24) if info.folder else "-",
-        one_line("↳ " * bool(info.parent_id) + (info.title or ""), 60),
-    )
 
 
 @sessions.command()
@@ -119,18 +105,6 @@ async def context(client: Client, session_id: str, as_json: bool) -> None:
     """Show what fills the model's window."""
     use = await (await client.session(session_id)).context()
     print_json(use) if as_json else show_context(use)
-
-
-def show_context(use: ContextUse) -> None:
-    rows = [*use.parts.items(), ("total", use.total)]
-    whole = use.window or use.total
-    print_table(
-        ("PART", " TOKENS", "SHARE"), [(n.replace("_", " "), f"{t:7,}", f"{t / whole:5.0%}") for n, t in rows]
-    )
-    if use.window:
-        echo(f"The window is {use.window:,} tokens, and compaction starts past {use.compacts_at:,}.")
-    else:
-        echo("The window's size is not known. Set `context_window` for the model.")
 
 
 @sessions.command()

@@ -4,8 +4,8 @@ import click
 
 import harness
 from harness.formatting import escape_invisible, shorten
-from harness_cli.common import client_command, json_option, print_json
-from harness_cli.output.screen import echo
+from harness_cli.common import client_command, json_option
+from harness_cli.output.screen import echo, print_json
 from harness_protocol.results import SkillInfo
 
 

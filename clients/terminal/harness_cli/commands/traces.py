@@ -2,17 +2,15 @@
 
 import asyncio
 import re
-import shutil
 
 import click
-from msgspec.structs import replace
 
-from harness import Client, HarnessError, NotFound, Trace
+from harness import Client, HarnessError
 from harness.formatting import plural
-from harness_cli.common import client_command, json_option, optional_session, print_json, resolve_session
-from harness_cli.output.screen import display_path, echo, echo_err, one_line, print_table
+from harness_cli.common import client_command, json_option, optional_session, resolve_session
+from harness_cli.output.screen import display_path, echo, echo_err, one_line, print_json, print_table
 from harness_cli.traces import cells
-from harness_cli.traces.render import render_trace
+from harness_cli.traces.render import select_turn, show_trace
 from harness_protocol.limits import MAX_USAGE_DAYS
 from harness_protocol.traces import UsageRow
 from harness_protocol.values import URL_PATTERN
@@ -73,24 +71,6 @@ async def trace(
         spans = build_spans(found, await read_content(session, found) if content else None)
         await asyncio.to_thread(exporting.send, spans, otlp)
         echo_err(f"Sent {plural(len(spans), 'span')}.")
-
-
-def select_turn(whole: Trace, number: int | None) -> Trace:
-    if number is None:
-        return whole
-    if not 1 <= number <= len(whole.turns):
-        raise NotFound(f"There is no turn {number}: the session has {plural(len(whole.turns), 'turn')}.")
-    turn, entries = whole.turns[number - 1], [entry for entry in whole.entries if entry.turn == number]
-    return replace(whole, totals=turn.totals, turns=[turn], entries=entries)
-
-
-def show_trace(found: Trace, *, whole: bool) -> None:
-    columns, rows = shutil.get_terminal_size()
-    # One row is left for the prompt.
-    for text, style in render_trace(
-        found, min(max(columns - 1, 60), 120), None if whole else max(rows, 24) - 1
-    ):
-        echo(text, **style)
 
 
 @click.command()

@@ -8,7 +8,7 @@ import click
 from harness import Client, HarnessError, InvalidParams, NotFound, Session
 from harness.formatting import conflict_lines
 from harness_cli.commands.changes import print_diff
-from harness_cli.common import DONE, ERROR, client_command, json_option, optional_session, print_json
+from harness_cli.common import DONE, ERROR, client_command, json_option, optional_session
 from harness_cli.input import keyboard
 from harness_cli.output.screen import (
     display_path,
@@ -16,6 +16,7 @@ from harness_cli.output.screen import (
     echo_err,
     escape_line,
     one_line,
+    print_json,
     print_table,
     short_id,
 )

@@ -3,13 +3,9 @@
 import shutil
 from datetime import datetime
 
-from harness import Answer
 from harness.formatting import escape_invisible, offered_rule
-from harness.turn import Approve
-from harness_cli.input import keyboard
-from harness_cli.output.screen import display_path, echo, echo_err, escape_line
+from harness_cli.output.screen import display_path, echo, escape_line
 from harness_protocol.events import ApprovalRequested
-from harness_protocol.values import Scope
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -58,11 +54,6 @@ def show_request(request: ApprovalRequested, *, err: bool = True) -> None:
         )
 
 
-def resolve_choice(request: ApprovalRequested, typed: str) -> str:
-    """The choice of that number, or else the text itself."""
-    return {str(number): choice for number, choice in enumerate(request.choices or (), 1)}.get(typed, typed)
-
-
 def diff_colour(line: str) -> str | None:
     return _COLOURS.get(line[:1])
 
@@ -77,34 +68,3 @@ def diff_lines(diff: str) -> list[str]:
 def show_diff(diff: str, *, err: bool = True) -> None:
     for line in diff_lines(diff):
         echo(f"  │ {escape_invisible(line)}", err=err, fg=diff_colour(line))
-
-
-def terminal_approver() -> Approve | None:
-    return _ask if keyboard.terminal() else None
-
-
-class InputClosed(Exception):
-    """The terminal's input ended at an approval."""
-
-    def __init__(self, request: ApprovalRequested) -> None:
-        self.request = request
-
-
-async def _ask(request: ApprovalRequested) -> Answer:
-    if request.choices is not None:
-        if (line := await keyboard.ask("Your answer (Enter leaves it to the model):", fresh=True)) is None:
-            raise InputClosed(request)
-        return Answer(True, text=resolve_choice(request, line) or None)
-    scopes: dict[str, Scope] = {"y": "once", "yes": "once"}
-    question = "Allow? [y/n]"
-    if offered_rule(request):
-        scopes |= {"s": "session", "p": "project"}
-        question += " (s: for the session, p: for the project)"
-    while (line := await keyboard.ask(question, fresh=True)) is not None:
-        word, _, why = line.partition(" ")
-        if line.lower() in scopes:
-            return Answer(True, scope=scopes[line.lower()])
-        if word.lower().rstrip(",:") in ("n", "no"):
-            return Answer(False, why.strip() or None)
-        echo_err("Type y to allow, n to deny, or n and a reason for the model.", dim=True)
-    raise InputClosed(request)

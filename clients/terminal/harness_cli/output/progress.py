@@ -16,9 +16,8 @@ from harness.formatting import (
     verdict_line,
 )
 from harness.stream import Update
-from harness_cli.common import print_json
 from harness_cli.output.preview import show_diff, show_request
-from harness_cli.output.screen import display_path, echo, echo_err, one_line, short_id
+from harness_cli.output.screen import display_path, echo, echo_err, one_line, print_json, short_id
 from harness_protocol.calls import subject
 from harness_protocol.values import PlanStep
 

@@ -1,5 +1,6 @@
 """Everything that reaches the terminal goes through here, so that text stays text."""
 
+import json
 import os
 import shutil
 import sys
@@ -9,6 +10,7 @@ from datetime import datetime
 from typing import Any
 
 import click
+import msgspec
 
 from harness.formatting import escape_controls, escape_invisible, shorten
 
@@ -65,3 +67,8 @@ def display_path(path: str) -> str:
             return relative
     home = os.path.expanduser("~/")
     return f"~/{path.removeprefix(home)}" if path.startswith(home) else path
+
+
+def print_json(value: object, *, indent: int | None = 2) -> None:
+    # ASCII only, so that no character can act on a terminal or pass for a line's end.
+    print(json.dumps(msgspec.to_builtins(value), indent=indent), flush=True)

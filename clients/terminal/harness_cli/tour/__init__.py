@@ -11,7 +11,7 @@ import click
 import harness
 from harness_cli.common import CANCELLED, DONE, Target, async_command, stop_daemon
 from harness_cli.input import keyboard
-from harness_cli.output import preview
+from harness_cli.input.approval import InputClosed, terminal_approver
 from harness_cli.output.progress import Progress
 from harness_cli.output.screen import echo_err
 from harness_cli.tour import script
@@ -58,12 +58,12 @@ async def _task(home: Home, project: Path) -> int:
                     await open_chat(Target(None, home.path), create, draft=script.TASK, lasting=False)
                     return DONE
                 echo_err(f'$ harness run "{script.TASK}"', bold=True)
-                approve = preview.terminal_approver() or _answer_for_the_user
+                approve = terminal_approver() or _answer_for_the_user
                 result = await (await create(client)).run(script.TASK, approve=approve, on_update=Progress())
             if result.error:
                 raise harness.HarnessError(result.error.message)
             return DONE
-        except preview.InputClosed:
+        except InputClosed:
             return CANCELLED
         finally:
             await stop_daemon(client, home)

@@ -1,17 +1,20 @@
 """A trace as lines for a terminal. To fit a screen, what went well is folded away, and nothing else."""
 
+import shutil
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
+from msgspec.structs import replace
 from rich.cells import cell_len, set_cell_size
 
+from harness import NotFound, Trace
 from harness.formatting import escape_controls, format_cost, plural, shorten
-from harness_cli.output.screen import format_time, short_id
+from harness_cli.output.screen import echo, format_time, short_id
 from harness_cli.traces.cells import cost_cell, format_ms, token_cells
-from harness_protocol.traces import Trace, TraceEntry, TraceTotals, TraceTurn
+from harness_protocol.traces import TraceEntry, TraceTotals, TraceTurn
 from harness_protocol.values import Usage
 
 Style = dict[str, Any]
@@ -256,3 +259,21 @@ def _summary(totals: TraceTotals) -> list[str]:
     read = f"{about}{usage.input_tokens:,} tokens in ({usage.cache_read_tokens:,} cached)"
     written = f"{about}{usage.output_tokens:,} out" + " (~ is an estimate)" * usage.estimated
     return [f"{work}{waiting} · {format_cost(totals.cost)}", f"{read}, {written}"]
+
+
+def select_turn(whole: Trace, number: int | None) -> Trace:
+    if number is None:
+        return whole
+    if not 1 <= number <= len(whole.turns):
+        raise NotFound(f"There is no turn {number}: the session has {plural(len(whole.turns), 'turn')}.")
+    turn, entries = whole.turns[number - 1], [entry for entry in whole.entries if entry.turn == number]
+    return replace(whole, totals=turn.totals, turns=[turn], entries=entries)
+
+
+def show_trace(found: Trace, *, whole: bool) -> None:
+    columns, rows = shutil.get_terminal_size()
+    # One row is left for the prompt.
+    for text, style in render_trace(
+        found, min(max(columns - 1, 60), 120), None if whole else max(rows, 24) - 1
+    ):
+        echo(text, **style)

@@ -8,7 +8,7 @@ from harness_cli.chat.chat import PAGE_SIZE, Chat
 from harness_cli.chat.export import as_markdown
 from harness_cli.chat.paint import paint
 from harness_cli.chat.transcript import Transcript
-from harness_cli.commands.sessions import session_row
+from harness_cli.output.listings import session_row
 from harness_cli.output.screen import short_id
 
 

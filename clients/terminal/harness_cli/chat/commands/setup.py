@@ -6,9 +6,9 @@ from harness import InvalidParams
 from harness.mcp_command import run_mcp_command
 from harness_cli.chat.chat import Chat
 from harness_cli.chat.paint import paint, paint_lines
-from harness_cli.commands.config import parse_value, show_settings
-from harness_cli.commands.memory import edit_note, show_hits, show_notes
-from harness_cli.commands.permissions import show_permissions
+from harness_cli.input.notes import edit_note
+from harness_cli.input.settings import parse_value
+from harness_cli.output.listings import show_hits, show_notes, show_permissions, show_settings
 from harness_cli.output.screen import display_path
 from harness_protocol import methods
 from harness_protocol.params import Params, Revoke, SetSettings, Where

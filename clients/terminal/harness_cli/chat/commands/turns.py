@@ -6,8 +6,8 @@ from harness import InvalidParams
 from harness.formatting import MODE_DESCRIPTIONS, format_usage, step_line
 from harness_cli.chat.chat import Chat
 from harness_cli.chat.paint import paint
-from harness_cli.commands.sessions import show_context
-from harness_cli.commands.traces import select_turn, show_trace
+from harness_cli.output.listings import show_context
+from harness_cli.traces.render import select_turn, show_trace
 from harness_protocol import methods
 from harness_protocol.params import InSession, ListModels
 from harness_protocol.values import Effort, Mode

@@ -1,0 +1,45 @@
+"""Asks for the answer to an approval on the terminal, outside the chat."""
+
+from harness import Answer
+from harness.formatting import offered_rule
+from harness.turn import Approve
+from harness_cli.input import keyboard
+from harness_cli.output.screen import echo_err
+from harness_protocol.events import ApprovalRequested
+from harness_protocol.values import Scope
+
+
+def resolve_choice(request: ApprovalRequested, typed: str) -> str:
+    """The choice of that number, or else the text itself."""
+    return {str(number): choice for number, choice in enumerate(request.choices or (), 1)}.get(typed, typed)
+
+
+def terminal_approver() -> Approve | None:
+    return _ask if keyboard.terminal() else None
+
+
+class InputClosed(Exception):
+    """The terminal's input ended at an approval."""
+
+    def __init__(self, request: ApprovalRequested) -> None:
+        self.request = request
+
+
+async def _ask(request: ApprovalRequested) -> Answer:
+    if request.choices is not None:
+        if (line := await keyboard.ask("Your answer (Enter leaves it to the model):", fresh=True)) is None:
+            raise InputClosed(request)
+        return Answer(True, text=resolve_choice(request, line) or None)
+    scopes: dict[str, Scope] = {"y": "once", "yes": "once"}
+    question = "Allow? [y/n]"
+    if offered_rule(request):
+        scopes |= {"s": "session", "p": "project"}
+        question += " (s: for the session, p: for the project)"
+    while (line := await keyboard.ask(question, fresh=True)) is not None:
+        word, _, why = line.partition(" ")
+        if line.lower() in scopes:
+            return Answer(True, scope=scopes[line.lower()])
+        if word.lower().rstrip(",:") in ("n", "no"):
+            return Answer(False, why.strip() or None)
+        echo_err("Type y to allow, n to deny, or n and a reason for the model.", dim=True)
+    raise InputClosed(request)

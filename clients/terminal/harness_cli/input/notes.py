@@ -1,0 +1,57 @@
+"""Edits a project's memory note in the user's editor."""
+
+import os
+import shlex
+import tempfile
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+import webencodings
+
+from harness import HarnessError, Memory, NotFound
+from harness_protocol.values import Note
+
+
+async def edit_note(project: Memory, name: str, editor: Callable[[Path], Awaitable[None]]) -> str:
+    """Says what became of it. If what was typed cannot be saved, its file stays."""
+    old = await find_note(project, name)
+    before = text = old.text if old else ""
+    handle, path = tempfile.mkstemp(".md", "harness-note-")
+    with open(handle, "wb") as file:
+        file.write(before.encode())
+    try:
+        try:
+            await editor(Path(path))
+        finally:
+            text = _read(path)
+        if text == before:
+            return "Nothing was changed."
+        said = saved_message(await project.save(name, text, version=old.version if old else None), text)
+        before = text
+        return said
+    except HarnessError as error:
+        if text == before or not text.strip():
+            raise
+        again = f"harness memory add --replace {shlex.quote(name)} < {shlex.quote(path)}"
+        message = f"{error.message} Your text is kept in {path}. When it is right, save it with: {again}"
+        raise HarnessError(message, kind=error.kind) from error
+    finally:
+        if text == before or not text.strip():
+            os.unlink(path)
+
+
+def _read(path: str) -> str:
+    text: str = webencodings.decode(Path(path).read_bytes(), "utf-8")[0]
+    return text
+
+
+async def find_note(project: Memory, name: str) -> Note | None:
+    try:
+        return await project.read(name)
+    except NotFound:
+        return None
+
+
+def saved_message(saved: Note, text: str) -> str:
+    hidden = saved.text.count("[REDACTED:") > text.count("[REDACTED:")
+    return f"Saved {saved.name}{', with its secrets redacted' if hidden else ''}."

@@ -1,0 +1,117 @@
+"""Tables and listings that both a subcommand and a slash command of the chat print."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from harness import SessionInfo
+from harness.formatting import format_cost
+from harness_cli.output.screen import (
+    echo,
+    echo_err,
+    escape_line,
+    format_time,
+    one_line,
+    print_table,
+    short_id,
+)
+from harness_protocol.results import ContextUse, Permissions, SettingsView
+from harness_protocol.values import Grant, Hit, NoteInfo
+
+
+def session_row(info: SessionInfo) -> tuple[str, ...]:
+    return (
+        short_id(info.session_id),
+        (info.verdict or info.status) if info.stop_reason in (None, "done") else info.stop_reason or "",
+        format_time(info.updated),
+        "?" if info.cost is None else format_cost(info.cost),
+        one_line(Path(info.folder).name, 24) if info.folder else "-",
+        one_line("↳ " * bool(info.parent_id) + (info.title or ""), 60),
+    )
+
+
+def show_context(use: ContextUse) -> None:
+    rows = [*use.parts.items(), ("total", use.total)]
+    whole = use.window or use.total
+    print_table(
+        ("PART", " TOKENS", "SHARE"), [(n.replace("_", " "), f"{t:7,}", f"{t / whole:5.0%}") for n, t in rows]
+    )
+    if use.window:
+        echo(f"The window is {use.window:,} tokens, and compaction starts past {use.compacts_at:,}.")
+    else:
+        echo("The window's size is not known. Set `context_window` for the model.")
+
+
+def show_settings(view: SettingsView, prefix: str = "", *, defaults: bool = False) -> None:
+    echo(f"# {view.path}", dim=True)
+    chosen = dict(flatten_settings(view.values))
+    every = (dict(flatten_settings(view.defaults)) if defaults else {}) | chosen
+    if prefix and not any(key.startswith(prefix) for key in every):
+        echo(f"Nothing that starts with {prefix} is set.")
+    for key, value in every.items():
+        if key.startswith(prefix) and (value is not None or prefix):
+            shown = "(not set)" if value is None else json.dumps(value, ensure_ascii=False)
+            echo(f"{key} = {shown}", dim=key not in chosen)
+    show_settings_warnings(view)
+
+
+def flatten_settings(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in table.items():
+        key = prefix + (name if re.fullmatch(r"[\w-]+", name, re.ASCII) else json.dumps(name))
+        if isinstance(value, dict):
+            yield from flatten_settings(value, f"{key}.")
+        else:
+            yield key, value
+
+
+def show_settings_warnings(view: SettingsView) -> None:
+    for warning in view.warnings:
+        echo_err(f"warning: {warning}", fg="yellow")
+
+
+def show_notes(notes: list[NoteInfo], writing: str) -> None:
+    if notes:
+        rows = [(each.name, format_time(each.updated), one_line(each.first_line, 70)) for each in notes]
+        print_table(("NAME", "CHANGED", "FIRST LINE"), rows)
+    else:
+        echo_err(f"This project has no notes. Ask the model to remember something, or use `{writing}`.")
+
+
+def show_hits(hits: list[Hit]) -> None:
+    for hit in hits:
+        source = (
+            f"note {hit.note}" if hit.note else f"session {short_id(hit.session_id or '')}, the {hit.author}"
+        )
+        echo(f"{source} · {format_time(hit.time)}", bold=True)
+        echo(f"  {hit.text}")
+        if hit.reply:
+            echo(f"  → {hit.reply}", dim=True)
+    if not hits:
+        echo_err("No note or session of this project has those words.")
+
+
+def show_permissions(here: Permissions, grants: list[Grant], revoking: str) -> None:
+    echo(f"Mode {here.mode}, in {here.root}")
+    if here.no_sandbox:
+        echo(f"There is no sandbox: {here.no_sandbox}.", fg="yellow")
+    echo()
+    if here.rules:
+        print_table(
+            ("RULE", "", "FROM"), [(rule.action, escape_line(rule.text), rule.source) for rule in here.rules]
+        )
+    else:
+        echo("No rules.")
+    if grants:
+        echo()
+        rows = [
+            (
+                short_id(each.grant_id),
+                escape_line(each.rule),
+                f"session {short_id(each.session_id)}" if each.session_id else each.root,
+            )
+            for each in grants
+        ]
+        print_table(("GRANT", "ALLOWS", "IN"), rows)
+        echo_err(f"`{revoking} GRANT` takes one back.", dim=True)

@@ -1,13 +1,23 @@
-"""A call in a few words, the same in traces and clients. The web app has a copy in `words.js`."""
+"""How to show a tool call whose tool does not say, such as an MCP tool's."""
 
+from collections.abc import Mapping
 from typing import Any
+
+from harness_protocol.events import ToolCall
+from harness_protocol.values import CallDisplay
 
 MAIN_ARGUMENTS = ("command", "pattern", "path", "url", "action", "query", "id", "name", "text", "task")
 
 
-def subject(arguments: dict[str, Any]) -> str:
-    if "action" in arguments and (what := arguments.get("name") or arguments.get("text")):
-        return f"{arguments['action']} {what}"
-    if "task" in arguments and (who := arguments.get("role") or arguments.get("agent")):
-        return f"to {who}: {arguments['task']}"
+def subject(arguments: Mapping[str, Any]) -> str:
+    """The argument that best identifies a call, or an empty string."""
     return next((str(arguments[name]) for name in MAIN_ARGUMENTS if name in arguments), "")
+
+
+def display_of(call: ToolCall) -> CallDisplay:
+    """The call's `display`, or a guess from its arguments if it has none."""
+    if call.display:
+        return call.display
+    if "command" in call.arguments:
+        return CallDisplay("execute", "", subject(call.arguments), "tail")
+    return CallDisplay("other", "", subject(call.arguments), "collapsed")

@@ -7,6 +7,7 @@ from msgspec import Struct
 from harness_protocol.values import (
     Actor,
     Attachment,
+    CallDisplay,
     CallStatus,
     Check,
     ClientTool,
@@ -188,12 +189,13 @@ class AssistantMessage(BaseEvent, frozen=True, tag="assistant_message"):
 
 
 class ToolCall(BaseEvent, frozen=True, tag="tool_call"):
-    """With `by_daemon`, it is no part of the model's reply: it brings back a subagent's worktree."""
+    """A request to run a tool. With `by_daemon`, Harness made it and the model did not."""
 
     call_id: str
     tool: str
     arguments: dict[str, Any]
     by_daemon: bool = False
+    display: CallDisplay | None = None
 
 
 class ToolStarted(BaseEvent, frozen=True, tag="tool_started"):
@@ -229,6 +231,8 @@ class ApprovalRequested(BaseEvent, frozen=True, tag="approval_requested"):
     expires: str | None = None
     # Set, even if empty, when this is the model's question. The preview holds its text.
     choices: tuple[str, ...] | None = None
+    # A heading, such as "Accept a plan", where the preview's kind does not say what is asked.
+    title: str | None = None
 
 
 class ApprovalResolved(BaseEvent, frozen=True, tag="approval_resolved"):

@@ -16,6 +16,8 @@ Scope = Literal["once", "session", "project"]
 Action = Literal["allow", "ask", "deny"]
 Status = Literal["idle", "running", "paused"]
 CallStatus = Literal["ok", "error", "denied", "cancelled", "unknown"]
+ToolKind = Literal["read", "edit", "search", "execute", "fetch", "think", "other"]
+OutputStyle = Literal["collapsed", "tail", "full", "hidden"]
 Decision = Literal["allow", "deny", "expired", "stale", "cancelled"]
 DeltaKind = Literal["text", "thinking", "tool_output", "discard"]
 CompactionReason = Literal["request", "full", "overflow"]
@@ -219,6 +221,17 @@ class Attachment(Struct, frozen=True):
 
     path: str
     text: str
+
+
+class CallDisplay(Struct, frozen=True):
+    """How a client shows a tool call, so that it needs no knowledge of particular tools."""
+
+    kind: Annotated[str, one_of(ToolKind)]
+    # The call's label is these two, as in "Search for" and "TODO". Either may be empty.
+    verb: str
+    subject: str
+    # How much to show of a successful call's output.
+    output: Annotated[str, one_of(OutputStyle)]
 
 
 class Preview(Struct, frozen=True, omit_defaults=True):

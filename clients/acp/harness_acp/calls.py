@@ -9,7 +9,7 @@ from acp import schema as acp
 from harness import events as ev
 from harness.formatting import escape_invisible
 from harness_acp.markdown import fenced, inline_code
-from harness_protocol.calls import subject
+from harness_protocol.calls import display_of
 
 Content = (
     acp.ContentToolCallContent
@@ -38,7 +38,7 @@ _HUNK = re.compile(r"^@@ -\d+(?:,\d+)? \+(\d+).*\n", re.MULTILINE)
 
 def start(call: ev.ToolCall, folder: str) -> acp.ToolCallStart:
     kind, verb = _LOOKS.get(call.tool, ("other", inline_code(call.tool)))
-    what, offset = subject(call.arguments), call.arguments.get("offset")
+    what, offset = display_of(call).subject, call.arguments.get("offset")
     line = offset if type(offset) is int and 0 < offset < 2**32 else None
     return acp.ToolCallStart(
         tool_call_id=call.call_id,

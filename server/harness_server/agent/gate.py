@@ -67,9 +67,8 @@ class Allowed(Struct, frozen=True):
 
 class NeedsApproval(Struct, frozen=True):
     verdict: Verdict
-    preview: Preview
-    fingerprint: str
-    choices: tuple[str, ...] | None
+    # Its fingerprint also covers the access, and whether the call would be sandboxed.
+    proposal: Proposal
 
 
 class Refused(Struct, frozen=True):
@@ -117,9 +116,8 @@ def evaluate(call: OpenCall, tools: Toolbox, call_config: CallConfig, context: C
         return STALE if call.allowed else Refused("error", str(error))
     fingerprint = digest(f"{allowed.access!a} {verdict.sandboxed} {proposal.fingerprint}".encode())
     if not call.allowed:
-        return NeedsApproval(
-            verdict, _redacted(proposal.preview, call_config.redactor), fingerprint, proposal.choices
-        )
+        preview = _redacted(proposal.preview, call_config.redactor)
+        return NeedsApproval(verdict, replace(proposal, preview=preview, fingerprint=fingerprint))
     if fingerprint != call.fingerprint:
         return STALE
     allowed = replace(allowed, context=replace(allowed.context, approved=proposal.fingerprint))

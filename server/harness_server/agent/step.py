@@ -17,6 +17,7 @@ from harness_server.state.history import estimate_tokens
 from harness_server.state.journal import Journal
 from harness_server.state.turn import Turn
 from harness_server.store.records import Private, Record, new_id
+from harness_server.tools.builtin import TOOLS
 
 # Each pass after an overflow takes about half of what is left.
 MAX_PASSES = 4
@@ -136,4 +137,5 @@ def _call(made: Call) -> Record:
     private = Private(
         wire_id=call.wire_id, fault=call.fault, wrapper=None if call is made else made.arguments
     )
-    return Record(ev.ToolCall(new_id(), clip(call.tool, 256), call.arguments), private)
+    display = TOOLS[call.tool].display(call.arguments) if call.tool in TOOLS else None
+    return Record(ev.ToolCall(new_id(), clip(call.tool, 256), call.arguments, display=display), private)

@@ -287,13 +287,14 @@ def _request_approval(call: OpenCall, ask: NeedsApproval, call_config: CallConfi
         call.id,
         call.request.tool,
         clean(ask.verdict.reason),
-        ask.preview,
+        ask.proposal.preview,
         (ScopeOffer("once", None), *lasting),
-        sandboxed=ask.verdict.sandboxed if ask.preview.kind == "command" else None,
+        sandboxed=ask.verdict.sandboxed if ask.proposal.preview.kind == "command" else None,
         expires=now(call_config.expiry_minutes * 60) if call_config.expiry_minutes else None,
-        choices=ask.choices,
+        choices=ask.proposal.choices,
+        title=ask.proposal.title,
     )
     return [
-        Record(request, Private(fingerprint=ask.fingerprint, grants=grants)),
+        Record(request, Private(fingerprint=ask.proposal.fingerprint, grants=grants)),
         transitions.pause("awaiting_human"),
     ]

@@ -11,7 +11,7 @@ from typing import Literal
 from msgspec import Struct
 
 from harness_protocol import events as ev
-from harness_protocol.values import Check, Hook, Preview
+from harness_protocol.values import CallDisplay, Check, Hook, Preview
 from harness_server.agent.gate import CallConfig
 from harness_server.common.text import clean, clip
 from harness_server.permissions.access import Unsandboxed
@@ -20,9 +20,10 @@ from harness_server.script_trust.references import References
 from harness_server.script_trust.trust import ScriptTrust
 from harness_server.state.journal import Journal
 from harness_server.store.records import Record, digest, new_id
-from harness_server.tools.tool import Context, Output, Proposal, Tool
+from harness_server.tools.tool import MAX_SUBJECT, Context, Output, Proposal, Tool
 
 CHECKS = f"{review.RULE}.checks"
+_TITLE = "Run the model's code outside the sandbox"
 
 # After `asked`, the loop comes back once the question has its answer.
 Consent = Literal["given", "asked", "refused"]
@@ -107,7 +108,7 @@ class UnsandboxedRuns:
                 preview = Preview(
                     "diff", review.diff(changed, self._trust, root, context.redactor), cwd=preview.cwd
                 )
-            return Proposal(preview, " ".join(each.digest for each in changed))
+            return Proposal(preview, " ".join(each.digest for each in changed), title=_TITLE)
 
         async def run(_: Arguments, context: Context) -> Output:
             await asyncio.to_thread(self._trust.approve, changed)
@@ -126,7 +127,11 @@ class UnsandboxedRuns:
 
     async def _ask(self, asking: Arguments) -> Consent:
         arguments = {"command": asking.command, "rule": asking.rule, "name": asking.name}
-        await self._journal.record([Record(ev.ToolCall(new_id(), review.RULE, arguments, by_daemon=True))])
+        display = CallDisplay(
+            "other", "Run outside the sandbox:", clip(asking.command, MAX_SUBJECT), "collapsed"
+        )
+        call = ev.ToolCall(new_id(), review.RULE, arguments, by_daemon=True, display=display)
+        await self._journal.record([Record(call)])
         return "asked"
 
 

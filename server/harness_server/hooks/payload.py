@@ -1,4 +1,4 @@
-"""What a hook reads on stdin. The names are Claude Code's, so that its scripts work unchanged."""
+"""The JSON that a hook reads on stdin. The names are Claude Code's, so that its scripts work unchanged."""
 
 import os
 from collections.abc import Mapping
@@ -8,38 +8,20 @@ from typing import Any
 from harness_protocol import events as ev
 from harness_server.common.text import clean
 from harness_server.permissions.access import Access, Command, Edit, Read
+from harness_server.tools.builtin import TOOLS, shell
 
-# The first is the `tool_name` that a hook gets.
-_TOOL_NAMES = {
-    "shell": ("Bash",),
-    "read_file": ("Read",),
-    "write_file": ("Write",),
-    "edit_file": ("Edit",),
-    "search": ("Grep",),
-    "list_files": ("Glob",),
-    "fetch": ("WebFetch",),
-    "skill": ("Skill",),
-    "delegate": ("Task", "Agent"),
-}
-_ARGUMENT_NAMES = {
-    "shell": {"background": "run_in_background"},
-    "list_files": {"glob": "pattern"},
-    "skill": {"name": "skill"},
-    "delegate": {"task": "prompt", "role": "subagent_type"},
-}
 _MODES = {
     "read-only": "plan",
     "ask": "default",
     "sandbox-edit": "acceptEdits",
     "full-access": "bypassPermissions",
 }
-_FILE_TOOLS = ("read_file", "write_file", "edit_file")
 
 
 def names_of(tool: str, access: Access | None = None) -> tuple[str, ...]:
-    """Whichever tool runs a command, the hooks that guard the shell hear of it."""
-    as_shell = ("Bash", "shell") if isinstance(access, Command) else ()
-    return *as_shell, *_TOOL_NAMES.get(tool, ()), tool
+    """The names that a hook's matcher can match a call by. Any tool that runs a command has the shell's."""
+    as_shell = (*shell.TOOL.hook_names, shell.TOOL.name) if isinstance(access, Command) else ()
+    return *as_shell, *(TOOLS[tool].hook_names if tool in TOOLS else ()), tool
 
 
 def session_payload(session_id: str, event: str, folder: Path, mode: str) -> dict[str, Any]:
@@ -56,18 +38,20 @@ def session_payload(session_id: str, event: str, folder: Path, mode: str) -> dic
 def call_payload(
     call_id: str, tool: str, arguments: Mapping[str, Any], folder: Path, access: Access | None = None
 ) -> dict[str, Any]:
-    """Blocks. With `access`, the path or command is the very one that the gate decided on."""
-    given = dict(arguments)
-    given |= {theirs: given[ours] for ours, theirs in _ARGUMENT_NAMES.get(tool, {}).items() if ours in given}
-    if tool == "shell" and isinstance(seconds := given.get("timeout"), int | float):
+    """The fields about a tool call. `access` gives the path or command that the gate decided on. Blocks."""
+    given, renames = dict(arguments), TOOLS[tool].hook_arguments if tool in TOOLS else {}
+    given |= {theirs: given[ours] for ours, theirs in renames.items() if ours in given}
+    if _runs_command(tool) and isinstance(seconds := given.get("timeout"), int | float):
         given["timeout"] = seconds * 1000
     match access:
         case Command():
             given["command"] = access.text
-        case Read(path) | Edit(path) if tool in _FILE_TOOLS or isinstance(access, Edit):
+        case Read(path) | Edit(path) if _is_about_one_file(tool) or isinstance(access, Edit):
             given["file_path"] = clean(str(path))
-        case None if tool in _FILE_TOOLS:
-            given["file_path"] = clean(os.path.realpath(folder / os.path.expanduser(str(given["path"]))))
+        case None if _is_about_one_file(tool):
+            given["file_path"] = clean(
+                os.path.realpath(folder / os.path.expanduser(str(given.get("path", "."))))
+            )
     return {
         "tool_name": names_of(tool, access)[0],
         "harness_tool_name": tool,
@@ -80,8 +64,16 @@ def with_result(call: dict[str, Any], result: ev.ToolResult) -> dict[str, Any]:
     if result.status != "ok":
         return call | {"error": result.output}
     response: dict[str, Any] = {"success": True, "output": result.output}
-    if result.tool == "shell":
+    if _runs_command(result.tool):
         response |= {"stdout": result.output, "stderr": "", "interrupted": False}
-    elif result.tool in _FILE_TOOLS:
+    elif _is_about_one_file(result.tool):
         response["filePath"] = call["tool_input"]["file_path"]
     return call | {"tool_response": response}
+
+
+def _runs_command(tool: str) -> bool:
+    return tool in TOOLS and TOOLS[tool].kind == "execute"
+
+
+def _is_about_one_file(tool: str) -> bool:
+    return tool in TOOLS and TOOLS[tool].kind in ("read", "edit") and TOOLS[tool].takes_path

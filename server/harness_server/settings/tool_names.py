@@ -6,11 +6,14 @@ from fnmatch import fnmatchcase
 
 from harness_server.common.spelling import nearest, normalize
 
-# The tools are defined in a higher layer. A test keeps this list equal to theirs.
-BUILT_IN = (
+# The built-in tools: each is `TOOL` in the module of that name in `tools/builtin/`. The list is here because
+# settings are validated against it. Add to the end, since a change of order empties the prompt caches.
+TOOL_MODULES = (
     "read_file", "write_file", "edit_file", "search", "list_files", "shell", "job", "history", "plan",
-    "question", "memory", "delegate", "skill", "fetch", "mcp", "accept_changes", "unsandboxed",
+    "question", "memory", "delegate", "skill", "fetch",
 )  # fmt: skip
+# The last three are made at run time.
+BUILT_IN = (*TOOL_MODULES, "mcp", "accept_changes", "unsandboxed")
 _CLAUDE = {
     "Read": "read_file",
     "Write": "write_file",

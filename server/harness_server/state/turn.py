@@ -11,9 +11,10 @@ from harness_server.state.checks import CheckState
 from harness_server.state.hooks import FinishedCall, HookState
 from harness_server.state.loop_detection import LoopDetector
 from harness_server.store.records import Checkout, Location, Private
+from harness_server.tools.builtin import TOOLS
 
 SUBAGENT = "a subagent"
-_NEED_NO_FOLDER = ("job", "history", "question")
+_NEED_NO_FOLDER = {tool.name for tool in TOOLS.values() if not tool.uses_folder}
 
 
 class OpenCall(Struct):

@@ -1,4 +1,4 @@
-"""What a tool is, and what it is given to work with."""
+"""The definition of a tool, with the context that a call gets and the output that it returns."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
@@ -6,9 +6,12 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from msgspec import Struct, field
 
+from harness_protocol import calls
 from harness_protocol.events import Event
-from harness_protocol.values import Preview
+from harness_protocol.params import ExplainCall
+from harness_protocol.values import CallDisplay, OutputStyle, Preview, ToolKind
 from harness_server.common.images import Picture
+from harness_server.common.text import clip
 from harness_server.memory import Memory
 from harness_server.permissions.access import Access
 from harness_server.permissions.policy import Policy
@@ -22,6 +25,7 @@ A = TypeVar("A")
 
 # The most text, in bytes, that one call gives the model, apart from a closing note.
 OUTPUT_BYTES = 29_000
+MAX_SUBJECT = 2000
 
 
 class ToolError(Exception):
@@ -29,11 +33,11 @@ class ToolError(Exception):
 
 
 class Denied(ToolError):
-    """A rule stopped the call, on what could be learnt only once it ran."""
+    """A permission rule stopped the call after it had started, such as on a redirect."""
 
 
 class LogReader(Protocol):
-    """The session's own log."""
+    """Read access to the calling session's event log."""
 
     async def events(self, after: int, through: int) -> list[Event]: ...
 
@@ -41,6 +45,8 @@ class LogReader(Protocol):
 
 
 class Context(Struct, frozen=True):
+    """What a tool call can use of its session."""
+
     call_id: str
     folder: Path
     root: Path
@@ -54,7 +60,7 @@ class Context(Struct, frozen=True):
     emit: Callable[[str], None]
     log: LogReader
     redactor: Redactor
-    # The plan that binds, and whether the turn waits for a person to accept one.
+    # The plan in force, and whether the turn waits for a person to accept one.
     plan: Plan = field(default_factory=Plan)
     planning: bool = False
     # What a person answered, if the call was a question.
@@ -67,22 +73,25 @@ class Context(Struct, frozen=True):
     approved: str | None = None
     memory: Memory | None = None
     agents: Mapping[str, AgentSettings] = field(default_factory=dict)
-    # What the gate decided by.
+    # The permission rules and mode that the gate applied.
     policy: Policy | None = None
     session_id: str = ""
 
 
 class Output(Struct, frozen=True):
+    """What a tool returns. The model gets `text` and `pictures`."""
+
     text: str
     failed: bool = False
     pictures: tuple[Picture, ...] = ()
+    # By real path, the digests of the files whose content the model now knows.
     seen: Mapping[str, str] = field(default_factory=dict)
     # For clients to show; the model does not get it.
     diff: str | None = None
     plan: Plan | None = None
     skill: LoadedSkill | None = None
     denied: bool = False
-    # It was begun elsewhere, and nobody knows how it ended.
+    # The call was started in another process, and nobody knows how it ended.
     unknown: bool = False
 
 
@@ -91,21 +100,53 @@ class Proposal(Struct, frozen=True):
 
     preview: Preview
     fingerprint: str = ""
-    # For a question.
+    # The answers on offer, if the call is a question.
     choices: tuple[str, ...] | None = None
+    # The request's heading, if the preview's kind does not say what is asked.
+    title: str | None = None
 
 
 class Tool(Struct, Generic[A], frozen=True):
+    """Everything that Harness knows about one tool: what it does, and how it is checked and shown."""
+
     name: str
     description: str
+    # A Struct, from which the model's JSON Schema is made.
     arguments: type[A]
-    # Only resolves paths: nothing is read until the gate has spoken.
+    # Says what the call would touch, for the gate to decide on. It may resolve paths, but reads no file.
     access: Callable[[A, Context], Access]
-    # Changes nothing, and runs in a thread.
+    # Makes the preview if a person must approve. It changes nothing, and runs in a thread.
     propose: Callable[[A, Context], Proposal]
-    # None if a child session does the work.
+    # None if a subagent does the work.
     run: Callable[[A, Context], Awaitable[Output]] | None
     # For a tool that writes a file: its bytes now, and as they would be. It runs in a thread.
     versions: Callable[[A, Context], tuple[bytes | None, bytes]] | None = None
-    # For a tool that someone else wrote: its own schema. `arguments` is then `dict`, and goes unread.
+    # The JSON Schema of an MCP or client tool, whose `arguments` is a plain `dict`.
     schema: dict[str, Any] | None = None
+
+    # How clients show a call: see `CallDisplay`. `subject` is given arguments that are not yet validated.
+    kind: ToolKind = "other"
+    verb: str = ""
+    subject: Callable[[Mapping[str, Any]], str] = calls.subject
+    output: OutputStyle = "collapsed"
+
+    # Claude Code's names for the tool, which hooks get and match on, and for its arguments, by our names.
+    hook_names: tuple[str, ...] = ()
+    hook_arguments: Mapping[str, str] = field(default_factory=dict)
+
+    # Which sessions are offered the tool.
+    in_subagents: bool = True
+    in_bare_sessions: bool = True
+    needs_project: bool = False
+    # If False, a call still runs after the session's folder has moved or changed branch.
+    uses_folder: bool = True
+    # The access that `harness permissions explain` reports on, given the session's folder and root.
+    # By default, that is a read or an edit of `path` if the tool has that argument, and otherwise none.
+    explain: Callable[[ExplainCall, Path, Path], Access] | None = None
+
+    @property
+    def takes_path(self) -> bool:
+        return "path" in getattr(self.arguments, "__struct_fields__", ())
+
+    def display(self, arguments: Mapping[str, Any]) -> CallDisplay:
+        return CallDisplay(self.kind, self.verb, clip(self.subject(arguments), MAX_SUBJECT), self.output)

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from harness_protocol import events as ev
-from harness_protocol.calls import subject
+from harness_protocol.calls import display_of
 from harness_protocol.traces import EntryKind, TraceEntry, TraceTotals, TraceTurn
 from harness_protocol.values import Failure, Usage
 from harness_server.common.text import clip
@@ -129,7 +129,7 @@ class Tracer(Struct):
                     )
                 )
             case ev.ToolCall():
-                call = self._entry(event, "call", name=event.tool, text=line(subject(event.arguments)))
+                call = self._entry(event, "call", name=event.tool, text=line(display_of(event).subject))
                 number = self._turn and self._turn.steps
                 self._asked[event.call_id] = replace(call, status="open", step=number, call_id=event.call_id)
             case ev.ToolStarted():

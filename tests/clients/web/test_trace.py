@@ -29,7 +29,7 @@ async def test_a_viewer_follows_the_timeline_and_sees_usage(web):
 
 
 async def test_the_page_names_a_call_as_traces_and_the_other_clients_do(web):
-    names = (*MAIN_ARGUMENTS, "role", "agent", "other")
+    names = (*MAIN_ARGUMENTS, "other")
     calls = [{}, {"id": 7}, *({one: one, two: two} for one in names for two in names)]
     page = await web.paired("phone")
     named = "async (calls) => calls.map((await import('./words.js')).callSubject)"

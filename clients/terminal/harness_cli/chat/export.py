@@ -4,7 +4,7 @@ from harness import Session
 from harness import events as ev
 from harness.formatting import check_outcome, code_block, format_decision
 from harness_cli.common import all_events
-from harness_protocol.calls import subject
+from harness_protocol.calls import display_of
 
 
 async def as_markdown(session: Session) -> str:
@@ -32,7 +32,7 @@ def _part(event: ev.Event) -> str | None:
         case ev.AssistantMessage() if event.text.strip():
             return f"## {event.model}\n\n{event.text}"
         case ev.ToolCall():
-            return code_block(f"{event.tool} {subject(event.arguments)}")
+            return code_block(f"{event.tool} {display_of(event).subject}")
         case ev.ToolResult():
             return code_block(event.diff, "diff") if event.diff else code_block(event.output)
         case ev.ApprovalResolved():

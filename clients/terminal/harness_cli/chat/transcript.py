@@ -22,7 +22,7 @@ from harness_cli.chat import diffs
 from harness_cli.chat.paint import format_duration, paint, paint_lines, truncate, width
 from harness_cli.output.progress import VERDICT_COLOURS, instructions_line
 from harness_cli.output.screen import display_path
-from harness_protocol.calls import subject
+from harness_protocol.calls import display_of
 from harness_protocol.values import Actor, PlanStep
 
 FOLDED_OUTPUT = 4
@@ -327,7 +327,7 @@ class Transcript:
 
     def _label(self, call_id: str, tool: str) -> str:
         call = self._calls.get(call_id)
-        what = subject(call.arguments) if call else ""
+        what = display_of(call).subject if call else ""
         return f"{tool} {display_path(what) if what.startswith('/') and tool != 'shell' else what}".rstrip()
 
     def _by(self, by: Actor | None) -> str:

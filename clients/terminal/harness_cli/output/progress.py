@@ -18,7 +18,7 @@ from harness.formatting import (
 from harness.stream import Update
 from harness_cli.output.preview import show_diff, show_request
 from harness_cli.output.screen import display_path, echo, echo_err, one_line, print_json, short_id
-from harness_protocol.calls import subject
+from harness_protocol.calls import display_of
 from harness_protocol.values import PlanStep
 
 VERDICT_COLOURS = {"verified": "green", "failed": "red"}
@@ -156,7 +156,7 @@ class Progress:
 
     def _announce(self, call_id: str) -> None:
         if call := self._calls.pop(call_id, None):
-            echo_err(one_line(f"● {call.tool} {subject(call.arguments)}"), fg="blue")
+            echo_err(one_line(f"● {call.tool} {display_of(call).subject}"), fg="blue")
 
     def _result(self, result: ev.ToolResult) -> None:
         asked = result.call_id in self._previewed

@@ -57,9 +57,6 @@ const MAIN_ARGUMENTS = ["command", "pattern", "path", "url", "action", "query", 
 /** A call in a few words. A test holds it to `subject` in the protocol's `calls.py`. */
 export function callSubject(given) {
   const words = (value) => (typeof value === "string" ? value : JSON.stringify(value));
-  const [what, whom] = [given.name || given.text, given.role || given.agent];
-  if ("action" in given && what) return `${words(given.action)} ${words(what)}`;
-  if ("task" in given && whom) return `to ${words(whom)}: ${words(given.task)}`;
   const main = MAIN_ARGUMENTS.find((name) => name in given);
   return main ? words(given[main]) : "";
 }

@@ -9,7 +9,7 @@ from harness_protocol.values import ClientTool
 from harness_server.mcp.tool_filter import is_mcp
 from harness_server.providers.conversation import Prompt, ToolSpec
 from harness_server.tools import arguments, client_tools
-from harness_server.tools.builtin import TOOLS, delegate, memory, skill
+from harness_server.tools.builtin import TOOLS, delegate
 
 _TEMPLATE = files(__package__).joinpath("system.txt").read_text("utf-8").strip()
 
@@ -34,8 +34,10 @@ def build_prompt(
     if worktree:
         where = "in a git worktree of the user's project, which lacks the files that git ignores"
     system = _TEMPLATE.format(folder=where, system=platform.system())
-    withheld = [memory.TOOL.name] * (bare or not folder) + [skill.TOOL.name] * bare
-    names = [name for name in TOOLS if (tools is None or name in tools) and name not in withheld]
+    usable = (
+        t for t in TOOLS.values() if (t.in_bare_sessions or not bare) and (folder or not t.needs_project)
+    )
+    names = [tool.name for tool in usable if tools is None or tool.name in tools]
     client_tools.check_names(served)
     theirs = (ToolSpec(each.name, each.description, each.schema) for each in served)
     return Prompt(system, (*(_spec(name, described.get(name), outside_agents) for name in names), *theirs))

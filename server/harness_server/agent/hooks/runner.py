@@ -31,12 +31,13 @@ from harness_server.state.hooks import FinishedCall
 from harness_server.state.journal import Journal
 from harness_server.state.turn import Turn
 from harness_server.store.records import Private, Record, new_id
+from harness_server.tools.builtin import TOOLS, edit_file
 from harness_server.workspace.checkpoints import Checkpoints
 
 MAX_STDOUT = MIB
 # In characters, for each of a hook's reason, context and message.
 MAX_TEXT = 8000
-_READS = ("read_file", "search", "list_files")
+_READS = {tool.name for tool in TOOLS.values() if tool.takes_path and tool.kind in ("read", "search")}
 _AFTER = {"ok": "PostToolUse", "error": "PostToolUseFailure"}
 
 
@@ -221,7 +222,7 @@ class HookRunner(Struct, frozen=True):
 
 def _edited_again(call: FinishedCall, turn: Turn) -> bool:
     """The batch's other edits of a file were written against its text before any formatting."""
-    later = (each.request for each in turn.calls.values() if each.request.tool == "edit_file")
+    later = (each.request for each in turn.calls.values() if each.request.tool == edit_file.TOOL.name)
     path = call.arguments.get("path")
     return call.result.tool not in _READS and any(
         path and each.arguments.get("path") == path for each in later

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from msgspec import Struct
 
 from harness_protocol import events as ev
-from harness_protocol.values import Preview
+from harness_protocol.values import CallDisplay, Preview
 from harness_server.common.file_list import file_list
 from harness_server.common.text import clean
 from harness_server.permissions.access import Edits
@@ -17,6 +17,7 @@ from harness_server.workspace.checkpoints.patches import is_truncated
 from harness_server.workspace.worktrees import Worktree, WorktreeError, format_conflicts
 
 NAME = "accept_changes"
+_TITLE = "Accept a subagent's changes"
 MAX_PREVIEW = 1_000_000
 MAX_SHOWN = 120_000
 
@@ -26,7 +27,8 @@ class Arguments(Struct, frozen=True):
 
 
 def call(child_id: str, checkout: Checkout) -> Record:
-    event = ev.ToolCall(new_id(), NAME, {"session_id": child_id}, by_daemon=True)
+    display = CallDisplay("other", _TITLE, "", "full")
+    event = ev.ToolCall(new_id(), NAME, {"session_id": child_id}, by_daemon=True, display=display)
     return Record(event, Private(checkout=checkout))
 
 
@@ -46,9 +48,8 @@ def tool(tree: Worktree, child_id: str, tidy: Callable[[], Awaitable[object]]) -
             raise ToolError(
                 f"Nothing was merged: the diff has over {MAX_PREVIEW:,} characters, too many to approve."
             )
-        return Proposal(
-            Preview("diff", text, cwd=str(tree.origin)), digest(ascii(merge.differences).encode())
-        )
+        fingerprint = digest(ascii(merge.differences).encode())
+        return Proposal(Preview("diff", text, cwd=str(tree.origin)), fingerprint, title=_TITLE)
 
     async def run(_: Arguments, ctx: Context) -> Output:
         try:

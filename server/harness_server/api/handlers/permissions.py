@@ -9,26 +9,19 @@ from harness_protocol.errors import InvalidParams
 from harness_protocol.values import Grant
 from harness_server.api.caller import Caller, handles
 from harness_server.api.policies import policy_at, rule_info
-from harness_server.common.text import clean, clip
+from harness_server.common.text import clean
 from harness_server.mcp import proxy_tool
 from harness_server.mcp.tools import access_to
 from harness_server.permissions import mcp_names
 from harness_server.permissions.access import (
     Access,
-    Command,
     Edit,
-    Fetch,
     Internal,
     Read,
-    Recall,
-    Remember,
-    SaveSkill,
 )
 from harness_server.permissions.decide import decide
-from harness_server.skills.discovery import SHARED_FOLDER
-from harness_server.skills.skill import FILE_NAME
-from harness_server.tools.builtin import TOOLS, question
-from harness_server.tools.web import urls
+from harness_server.tools.builtin import TOOLS
+from harness_server.tools.tool import ToolError
 
 
 @handles(m.PERMISSIONS_GET)
@@ -60,24 +53,16 @@ def _access(params: p.ExplainCall, folder: Path, root: Path) -> Access:
         raise InvalidParams(
             f"`tool` is one of {', '.join(TOOLS)} or mcp__SERVER__TOOL, and `subject` holds no NUL character."
         )
-    if params.tool == "shell":
-        return Command(params.subject, folder, params.sandbox)
-    if params.tool == "fetch":
+    tool = TOOLS.get(params.tool)
+    if tool and tool.explain:
         try:
-            url = urls.parse(params.subject)
-        except ValueError as error:
-            raise InvalidParams(f"For fetch, `subject` is a URL, and {clip(str(error), 200)}.") from error
-        return Fetch(url.host, url.port)
-    if params.tool == "skill" and params.subject == "save":
-        return SaveSkill((Path(os.path.realpath(root / SHARED_FOLDER / "NAME" / FILE_NAME)),))
-    if params.tool == "question":
-        return question.ACCESS
-    if params.tool == "memory":
-        return Recall() if params.subject in ("read", "search", "list") else Remember()
+            return tool.explain(params, folder, root)
+        except ToolError as error:
+            raise InvalidParams(str(error)) from error
+    if not tool or not tool.takes_path:
+        return Internal()
     path = Path(os.path.realpath(folder / os.path.expanduser(params.subject)))
-    if params.tool in ("write_file", "edit_file"):
-        return Edit(path)
-    return Read(path) if params.tool in ("read_file", "search", "list_files") else Internal()
+    return Edit(path) if tool.kind == "edit" else Read(path)
 
 
 @handles(m.GRANT_LIST)

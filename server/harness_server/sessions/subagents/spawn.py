@@ -20,10 +20,9 @@ from harness_server.permissions.decide import may_show
 from harness_server.settings.schema import AgentSettings
 from harness_server.state.session import SessionState
 from harness_server.store.records import Checkout, Origin
-from harness_server.tools.builtin import delegate
+from harness_server.tools.builtin import TOOLS, delegate
 
-# A child delegates no further, and works within its parent's plan.
-_PARENTS_ONLY = ("delegate", "plan")
+_PARENTS_ONLY = {tool.name for tool in TOOLS.values() if not tool.in_subagents}
 
 
 class SubagentSpec(Struct, frozen=True):

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterable, Mapping
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
@@ -60,6 +60,11 @@ def _propose(args: Arguments, ctx: Context) -> Proposal:
     return Proposal(Preview("text", text, cwd=str(ctx.folder)), fingerprint=repr(agent))
 
 
+def _subject(given: Mapping[str, Any]) -> str:
+    task, who = given.get("task", ""), given.get("role") or given.get("agent")
+    return f"to {who}: {task}" if who else str(task)
+
+
 TOOL = Tool(
     "delegate",
     "Give a large, separate task to a subagent, and get its report. It knows only what `task` says. "
@@ -68,4 +73,9 @@ TOOL = Tool(
     _access,
     _propose,
     None,
+    verb="Delegate",
+    subject=_subject,
+    hook_names=("Task", "Agent"),
+    hook_arguments={"task": "prompt", "role": "subagent_type"},
+    in_subagents=False,
 )

@@ -85,4 +85,7 @@ TOOL = Tool(
     _FILE_CHANGER.propose,
     _FILE_CHANGER.run,
     _FILE_CHANGER.versions,
+    kind="edit",
+    verb="Edit",
+    hook_names=("Edit",),
 )

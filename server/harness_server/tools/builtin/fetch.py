@@ -31,7 +31,7 @@ def _url(args: Arguments) -> Url:
         ) from error
 
 
-def _access(args: Arguments, _: Context) -> Fetch:
+def _access(args: Arguments) -> Fetch:
     # With no lookup yet, since a name alone can carry data out.
     url = _url(args)
     return Fetch(url.host, url.port)
@@ -80,7 +80,11 @@ TOOL = Tool(
     "fetch",
     "Get a web page as Markdown, or text, JSON or a PDF, by its URL.",
     Arguments,
-    _access,
+    lambda args, ctx: _access(args),
     _propose,
     _run,
+    kind="fetch",
+    verb="Fetch",
+    hook_names=("WebFetch",),
+    explain=lambda call, *_: _access(Arguments(call.subject)),
 )

@@ -89,4 +89,7 @@ TOOL = Tool(
         Preview("text", f"Look in this session's history for {args.query or args.id}")
     ),
     _run,
+    kind="search",
+    verb="Look back at",
+    uses_folder=False,
 )

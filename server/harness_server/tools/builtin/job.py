@@ -70,4 +70,7 @@ TOOL = Tool(
     lambda args, ctx: Internal(),
     lambda args, ctx: Proposal(Preview("text", f"job {args.action} {args.id or ''}".rstrip())),
     _run,
+    verb="Job:",
+    output="tail",
+    uses_folder=False,
 )

@@ -106,4 +106,8 @@ TOOL = Tool(
     lambda args, ctx: Read(paths.resolve(args.path, ctx)),
     lambda args, ctx: paths.propose_read("List the files in", args.path, ctx),
     _run,
+    kind="search",
+    verb="List",
+    hook_names=("Glob",),
+    hook_arguments={"glob": "pattern"},
 )

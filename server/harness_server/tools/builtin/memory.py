@@ -1,7 +1,8 @@
 """The memory tool: a project's notes, and a search of them and of its past sessions."""
 
 import asyncio
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -114,6 +115,10 @@ async def _run(args: Arguments, ctx: Context) -> Output:
         raise ToolError(error.message + advice) from error
 
 
+def _subject(given: Mapping[str, Any]) -> str:
+    return f"{given.get('action', '')} {given.get('name') or given.get('text') or ''}".strip()
+
+
 TOOL = Tool(
     memory.TOOL_NAME,
     "Short notes for later sessions in this project. Save (name, text) only what will matter again: a "
@@ -122,4 +127,8 @@ TOOL = Tool(
     _access,
     _propose,
     _run,
+    subject=_subject,
+    in_bare_sessions=False,
+    needs_project=True,
+    explain=lambda call, *_: Recall() if call.subject in ("read", "search", "list") else Remember(),
 )

@@ -108,7 +108,7 @@ def _propose(args: Arguments, ctx: Context) -> Proposal:
     if isinstance(ctx.access, Command) and (check := _check(args, ctx)):
         return shell.TOOL.propose(check, ctx)
     text = planning.as_text(_moved(_drafted(args, ctx), args), whole=True) or "Drop the plan."
-    return Proposal(Preview("text", clean(text)), digest(repr(args).encode()))
+    return Proposal(Preview("text", clean(text)), digest(repr(args).encode()), title="Accept a plan")
 
 
 async def _run(args: Arguments, ctx: Context) -> Output:
@@ -137,4 +137,8 @@ TOOL = Tool(
     _access,
     _propose,
     _run,
+    kind="think",
+    verb="Plan",
+    output="hidden",
+    in_subagents=False,
 )

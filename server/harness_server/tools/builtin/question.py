@@ -8,7 +8,7 @@ from harness_protocol.values import Preview
 from harness_server.permissions.access import Consent
 from harness_server.tools.tool import Context, Output, Proposal, Tool
 
-ACCESS = Consent("the model has a question")
+_ACCESS = Consent("the model has a question")
 
 Choice = Annotated[str, Meta(min_length=1, max_length=300)]
 
@@ -20,7 +20,7 @@ class Arguments(Struct, frozen=True):
 
 def _propose(args: Arguments, _: Context) -> Proposal:
     choices = tuple(dict.fromkeys(" ".join(choice.split()) for choice in args.choices if choice.strip()))
-    return Proposal(Preview("text", args.text), choices=choices)
+    return Proposal(Preview("text", args.text), choices=choices, title="Answer a question")
 
 
 async def _run(_: Arguments, ctx: Context) -> Output:
@@ -31,7 +31,11 @@ TOOL = Tool(
     "question",
     "Ask the user, only for a decision that you cannot make or look up.",
     Arguments,
-    lambda args, ctx: ACCESS,
+    lambda args, ctx: _ACCESS,
     _propose,
     _run,
+    verb="Question:",
+    output="hidden",
+    uses_folder=False,
+    explain=lambda *_: _ACCESS,
 )

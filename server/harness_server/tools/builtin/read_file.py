@@ -13,12 +13,11 @@ from harness_server.permissions.access import Read
 from harness_server.redaction.lines import RedactedLines
 from harness_server.tools.builtin import list_files
 from harness_server.tools.files import content, paths, pdf
+from harness_server.tools.files.content import DEFAULT_LINES, MAX_LINE
 from harness_server.tools.files.document import Document
 from harness_server.tools.threads import Deadline, run_cancellable
 from harness_server.tools.tool import OUTPUT_BYTES, Context, Output, Tool, ToolError
 
-DEFAULT_LINES = 2000
-MAX_LINE = 2000
 _SECONDS = 30
 _NOT_UTF8 = "[\ufffd stands for bytes that are not UTF-8. A shell command such as iconv shows their text.]"
 
@@ -109,4 +108,7 @@ TOOL = Tool(
     lambda args, ctx: Read(paths.resolve(args.path, ctx)),
     lambda args, ctx: paths.propose_read("Read", args.path, ctx),
     _run,
+    kind="read",
+    verb="Read",
+    hook_names=("Read",),
 )

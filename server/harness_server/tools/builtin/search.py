@@ -111,4 +111,7 @@ TOOL = Tool(
     lambda args, ctx: Read(paths.resolve(args.path, ctx)),
     lambda args, ctx: paths.propose_read(f"Search for {args.pattern} in", args.path, ctx),
     _run,
+    kind="search",
+    verb="Search for",
+    hook_names=("Grep",),
 )

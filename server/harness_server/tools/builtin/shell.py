@@ -171,4 +171,10 @@ TOOL = Tool(
     _access,
     _propose,
     run,
+    kind="execute",
+    verb="Run",
+    output="tail",
+    hook_names=("Bash",),
+    hook_arguments={"background": "run_in_background"},
+    explain=lambda call, folder, root: Command(call.subject, folder, call.sandbox),
 )

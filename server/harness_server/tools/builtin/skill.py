@@ -1,16 +1,19 @@
 """The skill tool: it loads a skill, or saves a new one."""
 
 import asyncio
+import os
+from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from harness_protocol.params import ExplainCall
 from harness_protocol.values import Preview
 from harness_server.common.text import clean, clip
-from harness_server.permissions.access import Access, Internal
+from harness_server.permissions.access import Access, Internal, SaveSkill
 from harness_server.skills import discovery, index, rendering
 from harness_server.skills.discovery import Catalog
-from harness_server.skills.skill import MAX_DESCRIPTION, TOOL_NAME
+from harness_server.skills.skill import FILE_NAME, MAX_DESCRIPTION, TOOL_NAME
 from harness_server.tools import skill_saving
 from harness_server.tools.skill_saving import Draft
 from harness_server.tools.threads import run_shielded
@@ -31,6 +34,11 @@ def _draft(args: Arguments) -> Draft | None:
 
 def _access(args: Arguments, ctx: Context) -> Access:
     return skill_saving.access(draft, ctx) if (draft := _draft(args)) else Internal()
+
+
+def _explain(call: ExplainCall, folder: Path, root: Path) -> Access:
+    saved = root / discovery.SHARED_FOLDER / "NAME" / FILE_NAME
+    return SaveSkill((Path(os.path.realpath(saved)),)) if call.subject == "save" else Internal()
 
 
 def _propose(args: Arguments, ctx: Context) -> Proposal:
@@ -80,4 +88,9 @@ TOOL = Tool(
     _access,
     _propose,
     _run,
+    verb="Skill:",
+    hook_names=("Skill",),
+    hook_arguments={"name": "skill"},
+    in_bare_sessions=False,
+    explain=_explain,
 )

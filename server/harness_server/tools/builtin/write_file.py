@@ -58,4 +58,7 @@ TOOL = Tool(
     _FILE_CHANGER.propose,
     _FILE_CHANGER.run,
     _FILE_CHANGER.versions,
+    kind="edit",
+    verb="Write",
+    hook_names=("Write",),
 )

@@ -14,6 +14,9 @@ from harness_server.common.safe_files import open_real
 from harness_server.store.records import digest
 from harness_server.tools.threads import Deadline
 
+# How many lines one read gives by default, and how many characters of each.
+DEFAULT_LINES = 2000
+MAX_LINE = 2000
 # Larger files are read in pages and never held whole.
 MAX_WHOLE_BYTES = 10_000_000
 SNIFF_BYTES = 8192

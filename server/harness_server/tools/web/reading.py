@@ -9,8 +9,8 @@ import webencodings
 
 from harness_server.common.text import decode, escape_tags
 from harness_server.redaction import Redactor
-from harness_server.tools.builtin.read_file import DEFAULT_LINES, MAX_LINE
 from harness_server.tools.files import content, pdf
+from harness_server.tools.files.content import DEFAULT_LINES, MAX_LINE
 from harness_server.tools.helper_process import HelperProcess
 from harness_server.tools.threads import Deadline
 from harness_server.tools.tool import OUTPUT_BYTES, ToolError

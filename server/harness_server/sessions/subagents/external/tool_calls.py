@@ -1,16 +1,19 @@
 """An outside agent's tool call, as our events show it. Its words are untrusted, and any field may be odd."""
 
+from typing import get_args
+
 import msgspec
 from msgspec import Struct, field
 
+from harness_protocol import calls
 from harness_protocol import events as ev
-from harness_protocol.values import Preview
+from harness_protocol.values import CallDisplay, Preview, ToolKind
 from harness_server.common.text import clip
 from harness_server.providers.lenient_json import Json, dig, mapping, mappings, string
 from harness_server.redaction import Redactor
 from harness_server.store.records import new_id
 from harness_server.tools.files import diffs
-from harness_server.tools.tool import OUTPUT_BYTES
+from harness_server.tools.tool import MAX_SUBJECT, OUTPUT_BYTES
 
 _KINDS = ("read", "edit", "delete", "move", "search", "execute", "think", "fetch")
 
@@ -35,7 +38,11 @@ class ExternalCall(Struct):
             name: clip(redactor.redact(value if isinstance(value, str) else _json(value)), OUTPUT_BYTES)
             for name, value in mapping(self.fields.get("rawInput")).items()
         }
-        return ev.ToolCall(self.id, self.tool, {"text": self.title(redactor)} | given)
+        arguments = {"text": self.title(redactor)} | given
+        kind = self.tool if self.tool in get_args(ToolKind) else "edit"
+        style = "tail" if kind == "execute" else "collapsed"
+        display = CallDisplay(kind, "", clip(calls.subject(arguments), MAX_SUBJECT), style)
+        return ev.ToolCall(self.id, self.tool, arguments, display=display)
 
     def as_result(self, redactor: Redactor) -> ev.ToolResult:
         texts = (string(dig(each, "content", "text")) for each in mappings(self.fields.get("content")))

@@ -1,4 +1,4 @@
-"""Puts an approval to the editor, and the editor's answer to the daemon."""
+"""Sends an approval request to the editor, and the user's answer back to the daemon."""
 
 import asyncio
 from contextlib import suppress
@@ -17,14 +17,14 @@ from harness_protocol import methods
 from harness_protocol.params import VersionsOf
 from harness_protocol.values import Scope
 
-# An editor that stops a turn dismisses the question first. Within this time that is what it will have been.
+# An editor dismisses the prompt just before it cancels a turn. This is how long to wait for that cancel.
 _DISMISSAL_SECONDS = 0.5
 
 
 async def ask(editor: Editor, client: Client, transcript: Transcript, request: ev.ApprovalRequested) -> None:
-    """Whoever answers first wins, so the caller cancels this when the approval is settled."""
+    """Asks the editor's user to approve a call. The caller cancels this if another client answers first."""
     try:
-        call = await _call(client, transcript, request)
+        call = await _call_with_preview(client, transcript, request)
         if permission.shows_everything(transcript.client_name):
             chosen = await permission.request_choice(editor, transcript.session.id, call, _options(request))
         elif request.choices is None:
@@ -50,21 +50,21 @@ async def ask(editor: Editor, client: Client, transcript: Transcript, request: e
 async def _ask_by_title(
     editor: Editor, transcript: Transcript, request: ev.ApprovalRequested, call: acp.ToolCallUpdate
 ) -> str | None:
-    """For an editor that may show only the title or a file's diff, and one option of each kind."""
+    """Asks for approval in an editor that may show only the title or a diff, and one option of each kind."""
     preview, text = request.preview, escape_invisible(request.preview.text)
     has_diff_view = any(isinstance(each, acp.FileEditToolCallContent) for each in call.content or ())
-    remarks = [_reason(request)]
+    details = [_reason(request)]
     if rule := offered_rule(request):
-        remarks.append(f"Always allowing it adds the rule {escape_invisible(rule)} for this session.")
-    # A title may be drawn on one line, so whatever does not fit one is in the conversation too.
+        details.append(f"Always allowing it adds the rule {escape_invisible(rule)} for this session.")
+    # A title may be drawn on one line, so longer text is also sent to the conversation.
     if not has_diff_view and shorten(text) != text:
         await transcript.send_text(f"\n\n{fenced(text, 'diff' if preview.kind == 'diff' else '')}\n\n")
     if call.kind == "execute":
         # Editors draw this title as code.
-        call.title = "\n# ".join([text, *(each.replace("\n", " ") for each in remarks)])
+        call.title = "\n# ".join([text, *(each.replace("\n", " ") for each in details)])
     else:
-        whole = [] if preview.kind == "diff" else [fenced(text)]
-        call.title = "\n".join([call.title or "", *whole, *map(escape_markdown, remarks)])
+        full_text = [] if preview.kind == "diff" else [fenced(text)]
+        call.title = "\n".join([call.title or "", *full_text, *map(escape_markdown, details)])
     options = [each for each in _options(request) if each.option_id != "project"]
     return await permission.request_choice(editor, transcript.session.id, call, options)
 
@@ -72,7 +72,7 @@ async def _ask_by_title(
 async def _offer_each_choice(
     editor: Editor, transcript: Transcript, request: ev.ApprovalRequested, call: acp.ToolCallUpdate
 ) -> str | None:
-    """Asks yes or no for one answer after another, since all of a question's answers are of one kind."""
+    """Offers a question's answers one by one as yes/no prompts, for editors with one option of each kind."""
     *answers, refusal = _options(request)
     listed = "".join(f"\n{number}. {each.name}" for number, each in enumerate(answers, 1))
     for number, answer in enumerate(answers, 1):
@@ -99,7 +99,7 @@ def _options(request: ev.ApprovalRequested) -> list[acp.PermissionOption]:
             ),
             acp.PermissionOption(option_id="deny", name="Do not answer", kind="reject_once"),
         ]
-    lasting = [
+    always = [
         acp.PermissionOption(
             option_id=offer.scope,
             name=f"Always in this {offer.scope}: {escape_invisible(offer.rule)}",
@@ -110,24 +110,26 @@ def _options(request: ev.ApprovalRequested) -> list[acp.PermissionOption]:
     ]
     return [
         acp.PermissionOption(option_id="once", name="Allow", kind="allow_once"),
-        *lasting,
+        *always,
         acp.PermissionOption(option_id="deny", name="Deny", kind="reject_once"),
     ]
 
 
-async def _call(client: Client, transcript: Transcript, request: ev.ApprovalRequested) -> acp.ToolCallUpdate:
+async def _call_with_preview(
+    client: Client, transcript: Transcript, request: ev.ApprovalRequested
+) -> acp.ToolCallUpdate:
     preview, open_call = request.preview, transcript.calls.get(request.call_id)
     shown = [calls.text(fenced(escape_invisible(preview.text), "diff" if preview.kind == "diff" else ""))]
     content: list[calls.Content] = list(shown)
     # An editor's diff view would not show the invisible characters that the preview spells out.
     if preview.kind == "diff" and escape_invisible(plain := preview.text.replace("\r\n", "\n")) == plain:
-        # Too large for both versions, or changed since: the preview is what was asked.
+        # If the file is too large or has changed since, the text preview is shown instead.
         with suppress(HarnessError):
             wanted = VersionsOf(request.session_id, approval_id=request.approval_id)
             file = await client.call(methods.SESSION_VERSIONS, wanted)
-            path, theirs = file.path, (await transcript.session.info()).folder
-            if theirs and path.startswith(f"{theirs}/"):
-                path = transcript.folder + path.removeprefix(theirs)
+            path, daemon_folder = file.path, (await transcript.session.info()).folder
+            if daemon_folder and path.startswith(f"{daemon_folder}/"):
+                path = transcript.folder + path.removeprefix(daemon_folder)
             content = [
                 acp.FileEditToolCallContent(path=path, old_text=file.before, new_text=file.after or "")
             ]

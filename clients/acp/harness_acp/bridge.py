@@ -1,4 +1,4 @@
-"""The methods that an editor calls."""
+"""The agent's side of ACP: the methods that an editor calls, carried out by the daemon."""
 
 import asyncio
 import functools
@@ -21,14 +21,14 @@ from harness_protocol.params import ListSessions
 
 Args = ParamSpec("Args")
 T = TypeVar("T")
-# It takes the name by which other clients know this one.
+# Opens a client, given the name that other clients will see for it.
 Connect = Callable[[str], AbstractAsyncContextManager[Client]]
 
 _AUTH_REQUIRED, _NOT_FOUND = -32000, -32002
 
 
-def _method(method: Callable[Args, Awaitable[T]]) -> Callable[Args, Coroutine[Any, Any, T]]:
-    """Gives an error ACP's code for it, and keeps the message, which is all that editors show."""
+def _acp_method(method: Callable[Args, Awaitable[T]]) -> Callable[Args, Coroutine[Any, Any, T]]:
+    """Decorates an ACP method, so that a `HarnessError` reaches the editor with ACP's error code."""
 
     @functools.wraps(method)
     async def translated(*args: Args.args, **kwargs: Args.kwargs) -> T:
@@ -50,46 +50,50 @@ def _method(method: Callable[Args, Awaitable[T]]) -> Callable[Args, Coroutine[An
 
 class Bridge:
     def __init__(self, connect: Connect, folder: str | None) -> None:
-        """`folder` stands for the editor's own, whose path may mean nothing on the daemon's machine."""
+        """Creates the bridge. `folder` replaces the editor's cwd, which may not exist on a remote daemon."""
         self._connect, self._folder = connect, folder
         self._name = "acp"
-        self._exits = AsyncExitStack()
+        self._exit_stack = AsyncExitStack()
         self._connecting = asyncio.Lock()
         self._daemon: tuple[Client, Options] | None = None
         self._threads: dict[str, Thread] = {}
         self._created: set[str] = set()
         # The params of the requests that are opening a session, by id.
         self._opening: dict[str, Any] = {}
-        self._greetings: set[asyncio.Task[None]] = set()
+        self._menu_tasks: set[asyncio.Task[None]] = set()
 
     def on_connect(self, editor: Editor) -> None:
         self._editor = editor
 
     def observe(self, event: StreamEvent) -> None:
-        """Follows a session only after the reply that opens it: Zed drops earlier updates."""
+        """Starts a session's updates once the reply that opens it is sent, since Zed drops earlier ones."""
         frame, request_id = event.message, repr(event.message.get("id"))
         if event.direction == StreamDirection.INCOMING:
             if frame.get("method") in ("session/new", "session/load", "session/resume"):
                 self._opening[request_id] = frame.get("params")
         elif "method" not in frame and request_id in self._opening:
-            asked = self._opening.pop(request_id)
+            params = self._opening.pop(request_id)
             if "result" in frame:
-                thread = self._threads[frame["result"].get("sessionId") or asked["sessionId"]]
+                thread = self._threads[frame["result"].get("sessionId") or params["sessionId"]]
                 thread.follow()
-                self._greetings.add(greeting := asyncio.create_task(commands.send_menu(thread)))
-                greeting.add_done_callback(self._greetings.discard)
+                self._menu_tasks.add(task := asyncio.create_task(commands.send_menu(thread)))
+                task.add_done_callback(self._menu_tasks.discard)
 
     async def close(self) -> None:
-        """Editors start a session whenever their panel opens, so those that nobody used are removed."""
-        for greeting in self._greetings:
-            greeting.cancel()
+        """Disconnects and deletes unused sessions, since editors create one whenever their panel opens."""
+        for task in self._menu_tasks:
+            task.cancel()
         for thread in self._threads.values():
             thread.close()
-            if thread.session.id in self._created and not thread.has_other_clients and not _used(thread.info):
+            if (
+                thread.session.id in self._created
+                and not thread.has_other_clients
+                and not _has_messages(thread.info)
+            ):
                 with suppress(HarnessError):
-                    if not _used(await thread.session.info()):
+                    if not _has_messages(await thread.session.info()):
                         await thread.session.delete()
-        await self._exits.aclose()
+        await self._exit_stack.aclose()
 
     async def initialize(
         self,
@@ -116,11 +120,11 @@ class Bridge:
             ),
         )
 
-    @_method
+    @_acp_method
     async def new_session(
         self, cwd: str, mcp_servers: mcp.EditorServers = None, **_: Any
     ) -> acp.NewSessionResponse:
-        client, options = await self._reach()
+        client, options = await self._ensure_connected()
         session = await client.create_session(self._folder or cwd, mcp_servers=mcp.convert(mcp_servers))
         thread = await self._open(session, cwd)
         self._created.add(thread.session.id)
@@ -130,12 +134,12 @@ class Bridge:
             config_options=await options.for_session(thread.info),
         )
 
-    @_method
+    @_acp_method
     async def load_session(
         self, session_id: str, cwd: str, mcp_servers: mcp.EditorServers = None, **_: Any
     ) -> acp.LoadSessionResponse:
-        client, options = await self._reach()
-        session = await _find(client, session_id)
+        client, options = await self._ensure_connected()
+        session = await _find_session(client, session_id)
         thread = self._threads.get(session_id) or await self._open(session, cwd)
         await mcp.add_to_session(thread.session, mcp_servers)
         await thread.replay()
@@ -143,12 +147,12 @@ class Bridge:
             modes=modes(thread.info), config_options=await options.for_session(thread.info)
         )
 
-    @_method
+    @_acp_method
     async def resume_session(
         self, session_id: str, cwd: str, mcp_servers: mcp.EditorServers = None, **_: Any
     ) -> acp.ResumeSessionResponse:
-        client, options = await self._reach()
-        session = await _find(client, session_id)
+        client, options = await self._ensure_connected()
+        session = await _find_session(client, session_id)
         if not (thread := self._threads.get(session_id)):
             thread = await self._open(session, cwd)
             # Calls that are still open need their beginnings.
@@ -158,11 +162,11 @@ class Bridge:
             modes=modes(thread.info), config_options=await options.for_session(thread.info)
         )
 
-    @_method
+    @_acp_method
     async def list_sessions(
         self, cwd: str | None = None, cursor: str | None = None, **_: Any
     ) -> acp.ListSessionsResponse:
-        client, _options = await self._reach()
+        client, _options = await self._ensure_connected()
         page = await client.call(
             methods.SESSION_LIST, ListSessions(cwd and (self._folder or cwd), None, cursor)
         )
@@ -174,35 +178,35 @@ class Bridge:
                 updated_at=info.updated,
             )
             for info in page.sessions
-            if info.folder and _used(info)
+            if info.folder and _has_messages(info)
         ]
         return acp.ListSessionsResponse(sessions=sessions, next_cursor=page.cursor)
 
-    @_method
+    @_acp_method
     async def delete_session(self, session_id: str, **_: Any) -> acp.DeleteSessionResponse:
-        client, _options = await self._reach()
+        client, _options = await self._ensure_connected()
         with suppress(NotFound):
-            await (await _find(client, session_id)).delete()
+            await (await _find_session(client, session_id)).delete()
         return acp.DeleteSessionResponse()
 
-    @_method
+    @_acp_method
     async def prompt(self, session_id: str, prompt: Sequence[message.Block], **_: Any) -> acp.PromptResponse:
         thread = self._thread(session_id)
         return acp.PromptResponse(
             stop_reason=await commands.run(thread, message.from_blocks(prompt, thread.folder))
         )
 
-    @_method
+    @_acp_method
     async def cancel(self, session_id: str, **_: Any) -> None:
         if thread := self._threads.get(session_id):
             await thread.cancel()
 
-    @_method
+    @_acp_method
     async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> acp.SetSessionModeResponse:
         await self.set_config_option(session_id, "mode", mode_id)
         return acp.SetSessionModeResponse()
 
-    @_method
+    @_acp_method
     async def set_config_option(
         self, session_id: str, config_id: str, value: Any, **_: Any
     ) -> acp.SetSessionConfigOptionResponse:
@@ -210,19 +214,19 @@ class Bridge:
             raise InvalidParams(f"There is no option {config_id!r}. There are mode, model and effort.")
         change = {} if (config_id, value) == ("effort", NO_EFFORT) else {config_id: value}
         info = await self._thread(session_id).session.configure(**change)
-        _client, options = await self._reach()
+        _client, options = await self._ensure_connected()
         return acp.SetSessionConfigOptionResponse(config_options=await options.for_session(info))
 
-    async def _reach(self) -> tuple[Client, Options]:
-        """On first use, so that a daemon that cannot start is an error which the editor shows."""
+    async def _ensure_connected(self) -> tuple[Client, Options]:
+        """Connects to the daemon on first use, so that a failure to start is an error the editor shows."""
         async with self._connecting:
             if not self._daemon:
-                client = await self._exits.enter_async_context(self._connect(self._name))
+                client = await self._exit_stack.enter_async_context(self._connect(self._name))
                 self._daemon = client, Options(client)
             return self._daemon
 
     async def _open(self, session: Session, cwd: str) -> Thread:
-        client, options = await self._reach()
+        client, options = await self._ensure_connected()
         info = await session.info()
         # The editor knows the folder by its own path: one on another machine, or through a link.
         folder = cwd if self._folder or os.path.realpath(cwd) == info.folder else info.folder or cwd
@@ -236,13 +240,13 @@ class Bridge:
         return self._threads[session_id]
 
 
-def _used(info: SessionInfo) -> bool:
-    """A message of images alone gives no title."""
+def _has_messages(info: SessionInfo) -> bool:
+    """Whether a session has had a message. The title is not enough: an image alone sets none."""
     return bool(info.title or info.stop_reason or info.status != "idle")
 
 
-async def _find(client: Client, session_id: str) -> Session:
-    """An editor has whole ids. A prefix must not reach some other session."""
+async def _find_session(client: Client, session_id: str) -> Session:
+    """Finds a session by its exact id, so that a prefix cannot match some other session."""
     if (session := await client.session(session_id)).id != session_id:
         raise NotFound(f"There is no session {session_id}. `harness sessions` lists them.")
     return session

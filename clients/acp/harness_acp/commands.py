@@ -1,4 +1,4 @@
-"""The slash commands that are calls to the daemon. Each one's docstring is its line in the menu."""
+"""The slash commands that the bridge offers in an editor. Each one's docstring is its line in the menu."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -21,7 +21,7 @@ Action = Callable[[Thread, str], Awaitable[acp.StopReason | None]]
 @dataclass(frozen=True)
 class Command:
     action: Action
-    # Empty if it takes nothing. In brackets, it may be left out.
+    # Describes the argument. Empty if the command takes none, and in brackets if it is optional.
     hint: str
 
 
@@ -29,9 +29,9 @@ _COMMANDS: dict[str, Command] = {}
 
 
 async def _menu(thread: Thread) -> acp.AvailableCommandsUpdate:
-    every = [SlashCommand(name, each.action.__doc__ or "", each.hint) for name, each in _COMMANDS.items()]
+    available = [SlashCommand(name, each.action.__doc__ or "", each.hint) for name, each in _COMMANDS.items()]
     with suppress(HarnessError):
-        every += [each for each in await thread.session.commands() if each.name not in _COMMANDS]
+        available += [each for each in await thread.session.commands() if each.name not in _COMMANDS]
     menu = [
         acp.AvailableCommand(
             name=each.name,
@@ -40,7 +40,7 @@ async def _menu(thread: Thread) -> acp.AvailableCommandsUpdate:
             if each.hint
             else None,
         )
-        for each in every
+        for each in available
     ]
     return acp.AvailableCommandsUpdate(available_commands=menu)
 
@@ -55,15 +55,15 @@ async def send_menu(thread: Thread) -> None:
 
 
 async def run(thread: Thread, message: Message) -> acp.StopReason:
-    """What is not one of these goes to the daemon, which has commands of its own."""
+    """Runs an editor's prompt: a slash command of the bridge, or else a message for the daemon."""
     call = SLASH_COMMAND.fullmatch(message.text.strip())
     if not call or not (command := _COMMANDS.get(call[1])):
-        stopped = await thread.prompt(message)
+        outcome = await thread.prompt(message)
         # The turn may have saved a skill.
         if (menu := await _menu(thread)) != thread.menu:
             thread.menu = menu
             await thread.send(menu)
-        return stopped
+        return outcome
     if bool(call[2]) != bool(command.hint) and not command.hint.startswith("["):
         raise InvalidParams(f"/{call[1]} takes {command.hint or 'nothing'} after it.")
     thread.follow()
@@ -82,7 +82,7 @@ def _command(hint: str = "") -> Callable[[Action], Action]:
 
 @_command()
 async def go(thread: Thread, _: str) -> acp.StopReason:
-    """Carry on with a paused turn"""
+    """Resume a paused turn"""
     return await thread.resume()
 
 
@@ -96,7 +96,7 @@ async def stop(thread: Thread, _: str) -> None:
 
 @_command("the folder's new absolute path")
 async def move(thread: Thread, folder: str) -> None:
-    """Point the session at its folder's new place"""
+    """Update the session's folder after it has moved"""
     info = await thread.session.configure(folder=folder)
     paused = " /go carries on with the turn." if info.stop_reason == "interrupted" else ""
     await thread.transcript.note(f"The session now works in {info.folder}.{paused}")
@@ -104,7 +104,7 @@ async def move(thread: Thread, folder: str) -> None:
 
 @_command()
 async def compact(thread: Thread, _: str) -> acp.StopReason:
-    """Summarise, to make room"""
+    """Summarise the conversation to free up context"""
     return await thread.compact()
 
 
@@ -117,14 +117,14 @@ async def diff(thread: Thread, _: str) -> None:
 
 @_command()
 async def undo(thread: Thread, _: str) -> None:
-    """Put back the last turn's files"""
+    """Undo the last turn's file changes"""
     if not await thread.session.undo():
         await thread.transcript.note("There is nothing to undo.")
 
 
 @_command()
 async def redo(thread: Thread, _: str) -> None:
-    """Take back the last undo"""
+    """Reapply the changes that were last undone"""
     if not await thread.session.redo():
         await thread.transcript.note("There is nothing to redo.")
 

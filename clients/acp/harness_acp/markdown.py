@@ -1,4 +1,4 @@
-"""Editors draw what they are sent as Markdown. These keep text from becoming a link or an image."""
+"""Escapes text for editors, which render Markdown, so that it cannot become a link or an image."""
 
 import re
 
@@ -20,6 +20,6 @@ def escape_markdown(text: str) -> str:
 
 
 def blockquote(text: str) -> str:
-    """Harness's own words, set off from the model's."""
+    """Formats a notice from Harness as a block quote, to set it apart from the model's text."""
     quoted = "\n".join(f"> {line}" for line in escape_markdown(text).split("\n"))
     return f"\n\n{quoted}\n\n"

@@ -1,4 +1,4 @@
-"""The MCP servers that an editor brings."""
+"""Passes the MCP servers that are configured in an editor on to its sessions."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -23,7 +23,7 @@ def convert(given: EditorServers) -> dict[str, McpServer]:
 
 
 async def add_to_session(session: Session, given: EditorServers) -> None:
-    """An editor with none leaves another's alone, and an approver may still look on."""
+    """Gives a session the editor's MCP servers, if it has any and this client is allowed to."""
     if servers := convert(given):
         with suppress(Forbidden):
             await session.configure(mcp_servers=servers)

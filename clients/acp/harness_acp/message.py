@@ -1,4 +1,4 @@
-"""An editor's prompt, as a message to the daemon."""
+"""Converts an editor's prompt blocks into a message for the daemon."""
 
 import base64
 import binascii
@@ -30,7 +30,7 @@ class Message:
 
 
 def from_blocks(blocks: Sequence[Block], folder: str) -> Message:
-    """A linked file is read by the daemon. An embedded one is quoted, since it may be unsaved or a part."""
+    """Converts a prompt to a message. Linked files are attached, and embedded (maybe unsaved) text quoted."""
     message, quotes = Message(), []
     for block in blocks:
         match block:
@@ -65,7 +65,7 @@ def _link(message: Message, uri: str, folder: str) -> None:
 
 
 def _append(message: Message, text: str) -> None:
-    """Some editors leave no space between blocks."""
+    """Appends a text block, with a space if the editor left none between blocks."""
     message.text += " " * bool(message.text[-1:].strip() and text[:1].isalnum()) + text
 
 
@@ -81,7 +81,7 @@ def _path(uri: str, folder: str) -> str | None:
 
 
 def _label(uri: str, folder: str) -> str:
-    """A selection's lines come as the fragment."""
+    """Names a resource for an @mention: its path, plus the fragment that gives a selection's lines."""
     path = _path(uri, folder)
     return path + "".join(uri.partition("#")[1:]) if path else uri
 

@@ -1,4 +1,4 @@
-"""The mode, model and effort, as an editor's selectors."""
+"""Builds the editor's selectors for a session's mode, model and effort."""
 
 import asyncio
 from contextlib import suppress
@@ -15,7 +15,7 @@ from harness_protocol.values import Effort
 Option = acp.SessionConfigOptionSelect | acp.SessionConfigOptionBoolean
 # What the effort selector shows until one is chosen.
 NO_EFFORT = "default"
-# A provider that is slow to list its models must not hold up a session. They show at the next change.
+# A slow provider must not delay a session. Models that are listed later show at the next change.
 _LISTING_SECONDS = 2
 
 
@@ -48,9 +48,10 @@ class Options:
 
 
 def modes(info: SessionInfo) -> acp.SessionModeState:
-    """For editors from before config options."""
+    """Lists the permission modes for editors that predate ACP's config options."""
     offered = [
-        acp.SessionMode(id=mode, name=mode, description=words) for mode, words in MODE_DESCRIPTIONS.items()
+        acp.SessionMode(id=mode, name=mode, description=description)
+        for mode, description in MODE_DESCRIPTIONS.items()
     ]
     return acp.SessionModeState(current_mode_id=info.mode, available_modes=offered)
 
@@ -62,7 +63,7 @@ def _select(name: str, category: str, current: str, values: dict[str, str]) -> O
         category=category,
         current_value=current,
         options=[
-            acp.SessionConfigSelectOption(value=value, name=value, description=words or None)
-            for value, words in values.items()
+            acp.SessionConfigSelectOption(value=value, name=value, description=description or None)
+            for value, description in values.items()
         ],
     )

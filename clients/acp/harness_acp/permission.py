@@ -20,7 +20,7 @@ def shows_everything(editor_name: str) -> bool:
 
 
 def yes_or_no(yes: str, no: str) -> list[acp.PermissionOption]:
-    """With the ids "yes" and "no"."""
+    """Builds a pair of permission options with these labels and the ids "yes" and "no"."""
     return [
         acp.PermissionOption(option_id="yes", name=yes, kind="allow_once"),
         acp.PermissionOption(option_id="no", name=no, kind="reject_once"),
@@ -30,7 +30,7 @@ def yes_or_no(yes: str, no: str) -> list[acp.PermissionOption]:
 async def request_choice(
     editor: Editor, session_id: str, call: acp.ToolCallUpdate, options: list[acp.PermissionOption]
 ) -> str | None:
-    """The id of the option that the user chose. Only one that was offered is an answer."""
+    """Sends a permission request, and returns the chosen option's id, or None if none offered was chosen."""
     with suppress(RequestError, ValidationError):
         answer = await editor.request_permission(session_id=session_id, tool_call=call, options=options)
         chosen = answer.outcome.option_id if isinstance(answer.outcome, acp.AllowedOutcome) else None

@@ -1,4 +1,4 @@
-"""Runs the bridge on stdin and stdout until the editor leaves."""
+"""Runs the ACP bridge on stdin and stdout until the editor disconnects."""
 
 import asyncio
 import signal
@@ -12,7 +12,7 @@ from harness_acp.bridge import Bridge, Connect
 
 async def serve(connect: Connect, folder: str | None) -> None:
     bridge = Bridge(connect, folder)
-    # The package routes to whichever of an agent's methods exist.
+    # The `acp` package calls only the methods that exist, so the bridge need not define them all.
     serving = asyncio.create_task(run_agent(cast(Agent, bridge), observers=[bridge.observe]))
     for number in (signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, serving.cancel)

@@ -1,4 +1,4 @@
-"""One session as an editor has it open. It follows the session whoever drives it."""
+"""A session that is open in an editor: streams its updates there, whichever client drives the turn."""
 
 import asyncio
 import uuid
@@ -20,16 +20,16 @@ from harness_acp.transcript import Transcript, Update
 from harness_protocol import methods
 from harness_protocol.params import InSession
 
-_PAUSES: dict[str, acp.StopReason] = {"step_limit": "max_turn_requests", "token_limit": "max_tokens"}
+_STOP_REASONS: dict[str, acp.StopReason] = {"step_limit": "max_turn_requests", "token_limit": "max_tokens"}
 
 
 @dataclass(eq=False)
-class Wait:
-    """An editor's prompt, which is answered when its turn stops."""
+class PendingPrompt:
+    """An editor's `session/prompt` request that stays open until its turn ends or pauses."""
 
-    # Only what happens after this seq concerns it.
+    # Only events after this seq can complete the prompt.
     seq: int
-    # Its message, for as long as that waits behind another turn.
+    # The prompt's message, while it is still queued behind another turn.
     message_id: str | None
     for_compaction: bool = False
     cancelled: bool = False
@@ -56,101 +56,101 @@ class Thread:
         self.shown_worktree_version: str | None = None
         self._editor, self._client, self._options, self._client_name = editor, client, options, client_name
         self._seq = 0
-        self._waits: list[Wait] = []
+        self._prompts: list[PendingPrompt] = []
         self._own_messages: set[str] = set()
-        # Held while a request is on its way, since its events can arrive before its result does.
-        self._requesting = asyncio.Lock()
+        # Held while a request is in flight, since its events can arrive before its result does.
+        self._request_lock = asyncio.Lock()
         self._pending: ev.ApprovalRequested | None = None
-        self._asking: asyncio.Task[None] | None = None
-        self._following: asyncio.Task[None] | None = None
+        self._approval_task: asyncio.Task[None] | None = None
+        self._stream_task: asyncio.Task[None] | None = None
         self._advanced = asyncio.Event()
 
     async def send(self, update: Update) -> None:
         await self._editor.session_update(session_id=self.session.id, update=update)
 
     async def replay(self, *, shown: bool = True) -> None:
-        """From the start, even if it was open: the editor has cleared its view. Its prompts go on waiting."""
-        async with self._requesting:
+        """Sends the editor the session's history from the start. Open prompts stay open."""
+        async with self._request_lock:
             self.close()
             self.info, self._seq = await self.session.info(), 0
             self.transcript = Transcript(
-                self.session, self.folder, self._client_name, self.send if shown else _drop
+                self.session, self.folder, self._client_name, self.send if shown else _discard_update
             )
             while self._seq < self.info.last_seq and (page := await self.session.events(after=self._seq)):
                 for event in page:
                     self._seq = event.seq
                     await self.transcript.event(event)
-                    self._release(event)
+                    self._complete_prompts(event)
                     if isinstance(
-                        asked := unwrap_approval(event), ev.ApprovalRequested | ev.ApprovalResolved
+                        approval := unwrap_approval(event), ev.ApprovalRequested | ev.ApprovalResolved
                     ):
-                        self._pending = asked if isinstance(asked, ev.ApprovalRequested) else None
+                        self._pending = approval if isinstance(approval, ev.ApprovalRequested) else None
             self.transcript.send = self.send
 
     def follow(self) -> None:
-        """Also asks again what waits: some editors ignore a question that comes outside their own prompt."""
-        if not self._following or self._following.done():
-            self._following = asyncio.create_task(self._follow())
+        """Starts streaming updates, and re-asks a pending approval: some editors need a prompt open."""
+        if not self._stream_task or self._stream_task.done():
+            self._stream_task = asyncio.create_task(self._follow())
         self._ask(self._pending)
 
     def close(self) -> None:
         self._ask(None)
-        if self._following:
-            self._following.cancel()
+        if self._stream_task:
+            self._stream_task.cancel()
 
     async def prompt(self, message: Message) -> acp.StopReason:
-        async def send() -> Wait:
+        async def send() -> PendingPrompt:
             sent = await self.session.send(
                 message.text, images=message.images, files=message.files, expand=True
             )
             self._own_messages.add(sent.message_id)
-            return Wait(sent.seq, sent.message_id)
+            return PendingPrompt(sent.seq, sent.message_id)
 
-        return await self._wait(send)
+        return await self._run_prompt(send)
 
     async def resume(self) -> acp.StopReason:
-        """Resumes a paused turn, and stays with it or with one that runs."""
+        """Resumes a paused turn, or joins a running one, and returns when it stops."""
 
-        async def resume() -> Wait:
+        async def resume() -> PendingPrompt:
             info = await self.session.info()
             if info.status == "idle":
                 raise Conflict("No turn is paused. Send a message.")
-            # Joining takes no owner. If an approval waits, it is asked again.
+            # Only resuming needs the owner role. A pending approval is asked again instead.
             if info.status == "paused" and not (info.stop_reason or "").startswith("awaiting_"):
                 with suppress(Conflict):
                     await self.session.resume()
-            return Wait(info.last_seq, None)
+            return PendingPrompt(info.last_seq, None)
 
-        return await self._wait(resume)
+        return await self._run_prompt(resume)
 
     async def compact(self) -> acp.StopReason:
-        async def start() -> Wait:
+        async def start() -> PendingPrompt:
             seq = (await self.session.info()).last_seq
             await self._client.call(methods.SESSION_COMPACT, InSession(self.session.id))
-            return Wait(seq, None, for_compaction=True)
+            return PendingPrompt(seq, None, for_compaction=True)
 
-        return await self._wait(start)
+        return await self._run_prompt(start)
 
     async def cancel(self) -> None:
-        """Stops what the editor's own prompts began. A turn that is someone else's goes on."""
-        async with self._requesting:
-            waits = [wait for wait in self._open_waits() if not wait.cancelled]
-        for wait in waits:
-            wait.cancelled = True
+        """Cancels the messages and turns of this editor's prompts. Another client's turn continues."""
+        async with self._request_lock:
+            prompts = [prompt for prompt in self._open_prompts() if not prompt.cancelled]
+        for prompt in prompts:
+            prompt.cancelled = True
         try:
-            for wait in waits:
-                if wait.message_id:
+            for prompt in prompts:
+                if prompt.message_id:
                     with suppress(Conflict):
-                        await self.session.withdraw(wait.message_id)
+                        await self.session.withdraw(prompt.message_id)
                         continue
-                if not wait.outcome.done():
+                if not prompt.outcome.done():
                     await self.session.cancel()
         except HarnessError as error:
             await self.transcript.note(f"The turn was not stopped: {error.message}")
-            _settle(waits, "cancelled")
+            _complete(prompts, "cancelled")
 
     async def confirm(self, question: str, yes: str, no: str) -> bool:
-        """Asks about one of the user's own commands. An editor asks only about a call, so this makes one."""
+        """Asks the user to confirm a slash command. ACP can only ask about a tool call, so this fakes one."""
         call_id = uuid.uuid4().hex
         await self.send(
             acp.ToolCallStart(tool_call_id=call_id, title=question, kind="delete", status="pending")
@@ -164,21 +164,21 @@ class Thread:
         return chosen == "yes"
 
     async def catch_up(self) -> None:
-        """Returns once the editor has been sent all that has happened so far."""
+        """Waits until the editor has been sent every event that is committed so far."""
         last = (await self.session.info()).last_seq
-        while self._seq < last and self._following and not self._following.done():
+        while self._seq < last and self._stream_task and not self._stream_task.done():
             self._advanced.clear()
             await self._advanced.wait()
 
-    async def _wait(self, request: Callable[[], Awaitable[Wait]]) -> acp.StopReason:
-        async with self._requesting:
-            self._waits.append(wait := await request())
+    async def _run_prompt(self, request: Callable[[], Awaitable[PendingPrompt]]) -> acp.StopReason:
+        async with self._request_lock:
+            self._prompts.append(prompt := await request())
         self.follow()
         try:
-            stop_reason = await wait.outcome
-            return "cancelled" if wait.cancelled else stop_reason
+            stop_reason = await prompt.outcome
+            return "cancelled" if prompt.cancelled else stop_reason
         finally:
-            self._waits.remove(wait)
+            self._prompts.remove(prompt)
 
     async def _follow(self) -> None:
         try:
@@ -192,20 +192,20 @@ class Thread:
                         case Presence():
                             self.has_other_clients = bool(update.others)
                         case _:
-                            async with self._requesting:
-                                await self._take(update)
+                            async with self._request_lock:
+                                await self._on_event(update)
                             self._advanced.set()
         except Exception as error:
-            # The next prompt follows again, from the same place.
-            if not self._open_waits() and isinstance(error, HarnessError):
+            # The next prompt restarts the stream from the same seq.
+            if not self._open_prompts() and isinstance(error, HarnessError):
                 await self.transcript.note(f"Error: {error.message}")
-            for wait in self._open_waits():
-                wait.outcome.set_exception(error)
+            for prompt in self._open_prompts():
+                prompt.outcome.set_exception(error)
         finally:
             self._advanced.set()
 
-    async def _take(self, event: ev.Event) -> None:
-        prompted = any(wait.seq < event.seq and not wait.message_id for wait in self._open_waits())
+    async def _on_event(self, event: ev.Event) -> None:
+        prompted = any(prompt.seq < event.seq and not prompt.message_id for prompt in self._open_prompts())
         # The editor draws its own messages, and the error that its prompt ends with.
         if isinstance(event, ev.TurnEnded) and prompted:
             await self.transcript.event(structs.replace(event, error=None))
@@ -218,44 +218,46 @@ class Thread:
             case ev.ApprovalResolved():
                 self._ask(None)
             case ev.TurnStarted() | ev.SessionConfigured():
-                await self._show_changes()
+                await self._send_config_changes()
             case ev.TurnEnded() | ev.Compacted():
-                await self._show_usage()
-        self._release(event)
+                await self._send_usage()
+        self._complete_prompts(event)
 
-    def _release(self, event: ev.Event) -> None:
-        """Answers the prompts that this event ends."""
-        waits = [wait for wait in self._open_waits() if wait.seq < event.seq]
-        in_turn = [wait for wait in waits if not wait.message_id]
+    def _complete_prompts(self, event: ev.Event) -> None:
+        """Completes the editor's open prompts that this event ends."""
+        prompts = [prompt for prompt in self._open_prompts() if prompt.seq < event.seq]
+        in_turn = [prompt for prompt in prompts if not prompt.message_id]
         match event:
             case ev.MessageDelivered():
-                for wait in waits:
-                    if wait.message_id == event.message_id:
-                        wait.seq, wait.message_id = event.seq, None
+                for prompt in prompts:
+                    if prompt.message_id == event.message_id:
+                        prompt.seq, prompt.message_id = event.seq, None
             case ev.MessageWithdrawn():
-                _settle([wait for wait in waits if wait.message_id == event.message_id], "cancelled")
+                _complete(
+                    [prompt for prompt in prompts if prompt.message_id == event.message_id], "cancelled"
+                )
             case ev.TurnPaused() if not event.stop_reason.startswith("awaiting_"):
-                _settle(waits, _PAUSES.get(event.stop_reason, "end_turn"))
+                _complete(prompts, _STOP_REASONS.get(event.stop_reason, "end_turn"))
             case ev.Compacted() | ev.Warned(kind="compaction_failed"):
-                _settle([wait for wait in waits if wait.for_compaction], "end_turn")
+                _complete([prompt for prompt in prompts if prompt.for_compaction], "end_turn")
             case ev.TurnEnded(error=error) if error:
-                _settle(in_turn, HarnessError(error.message, kind=error.kind))
+                _complete(in_turn, HarnessError(error.message, kind=error.kind))
             case ev.TurnEnded():
-                _settle(in_turn, "cancelled" if event.stop_reason == "cancelled" else "end_turn")
+                _complete(in_turn, "cancelled" if event.stop_reason == "cancelled" else "end_turn")
 
-    def _open_waits(self) -> list[Wait]:
-        return [wait for wait in self._waits if not wait.outcome.done()]
+    def _open_prompts(self) -> list[PendingPrompt]:
+        return [prompt for prompt in self._prompts if not prompt.outcome.done()]
 
     def _ask(self, request: ev.ApprovalRequested | None) -> None:
-        if self._asking:
-            self._asking.cancel()
-        self._pending, self._asking = request, None
+        if self._approval_task:
+            self._approval_task.cancel()
+        self._pending, self._approval_task = request, None
         if request:
-            self._asking = asyncio.create_task(
+            self._approval_task = asyncio.create_task(
                 approvals.ask(self._editor, self._client, self.transcript, request)
             )
 
-    async def _show_changes(self) -> None:
+    async def _send_config_changes(self) -> None:
         before, now = self.info, await self.session.info()
         self.info = now
         if now.title != before.title:
@@ -265,7 +267,7 @@ class Thread:
         if (now.mode, now.model, now.effort) != (before.mode, before.model, before.effort):
             await self.send(acp.ConfigOptionUpdate(config_options=await self._options.for_session(now)))
 
-    async def _show_usage(self) -> None:
+    async def _send_usage(self) -> None:
         with suppress(HarnessError):
             use, cost = await self.session.context(), (await self.session.info()).cost
             if use.window:
@@ -273,13 +275,13 @@ class Thread:
                 await self.send(acp.UsageUpdate(used=use.total, size=use.window, cost=dollars))
 
 
-async def _drop(_: Update) -> None:
+async def _discard_update(_: Update) -> None:
     pass
 
 
-def _settle(waits: list[Wait], outcome: acp.StopReason | HarnessError) -> None:
-    for wait in (wait for wait in waits if not wait.outcome.done()):
+def _complete(prompts: list[PendingPrompt], outcome: acp.StopReason | HarnessError) -> None:
+    for prompt in (prompt for prompt in prompts if not prompt.outcome.done()):
         if isinstance(outcome, HarnessError):
-            wait.outcome.set_exception(outcome)
+            prompt.outcome.set_exception(outcome)
         else:
-            wait.outcome.set_result(outcome)
+            prompt.outcome.set_result(outcome)

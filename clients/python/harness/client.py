@@ -1,4 +1,4 @@
-"""A connection to a daemon."""
+"""`connect` and `Client`, the entry points of the async Python API."""
 
 import os
 import sys
@@ -49,9 +49,9 @@ async def connect(
     patience: float = 30,
     on_notice: Callable[[str], None] = lambda message: print(message, file=sys.stderr),
 ) -> AsyncIterator["Client"]:
-    """Reaches the daemon at `url`, or else the one of `home`, which is started if `start` is set.
+    """Connects to the daemon at `url`, or else to the local one of `home`, starting it if `start` is set.
 
-    A lost connection is tried again for `patience` seconds. Relative folders start at `folder`, a path on the
+    A lost connection is retried for `patience` seconds. Relative folders start at `folder`, a path on the
     daemon's machine, or else at the current one.
     """
     if not url and not home:
@@ -69,7 +69,7 @@ async def connect(
 
 
 async def claim(url: str, code: str) -> str:
-    """Trades a pairing code for a token."""
+    """Exchanges a pairing code for an access token."""
     return await Dialer(Home.locate(), url, None, "python", False, 0, print).claim(code)
 
 
@@ -92,14 +92,14 @@ class Client:
 
     @property
     def env(self) -> dict[str, str]:
-        """What this client lends its sessions: its own environment, or nothing to a daemon elsewhere."""
+        """The environment variables for new sessions: this process's, or none for a remote daemon."""
         if self.is_remote:
             return {}
         # JSON cannot carry a variable that is not valid text.
         return {name: value for name, value in os.environ.items() if name and _is_text(name + value)}
 
     async def call(self, method: Method[P, R], params: P) -> R:
-        """Any method of `harness_protocol.methods`."""
+        """Calls any method of `harness_protocol.methods`, and returns its typed result."""
         return await self._rpc.call(method, params)
 
     async def create_session(
@@ -122,11 +122,11 @@ class Client:
         worktree: bool = False,
         mcp_servers: Mapping[str, McpServer] | None = None,
     ) -> Session:
-        """With a `folder` of None, the tools work in a private scratch folder."""
+        """Creates a session in `folder`, or in a private scratch folder if that is None."""
         if worktree and folder is None:
             raise InvalidParams("A worktree needs a folder to be made from.")
         served = as_functions(functions)
-        lent = self.env if env is None else dict(env)
+        session_env = self.env if env is None else dict(env)
         path = None if folder is None else self.absolute(folder)
         names = None if tools is None else tuple(tools)
         params = p.CreateSession(
@@ -137,7 +137,7 @@ class Client:
             bare,
             limits,
             names,
-            lent,
+            session_env,
             key or idempotency_key(),
             checks=None if checks is None else tuple(checks),
             instructions=instructions,
@@ -148,12 +148,12 @@ class Client:
             mcp_servers=dict(mcp_servers) if mcp_servers else None,
         )
         session_id = (await self.call(m.SESSION_CREATE, params)).session_id
-        session = Session(self._rpc, session_id, lent, new=not key, mcp_servers=params.mcp_servers)
+        session = Session(self._rpc, session_id, session_env, new=not key, mcp_servers=params.mcp_servers)
         await session.serve(served)
         return session
 
     async def session(self, session_id: str) -> Session:
-        """An existing session, by its id or a unique prefix."""
+        """Finds an existing session by its id or a unique prefix."""
         page = await self.call(m.SESSION_LIST, p.ListSessions(id_prefix=session_id, limit=2))
         if not page.sessions:
             raise NotFound(f"No session's id starts with {session_id}. `harness sessions` lists them.")
@@ -166,7 +166,7 @@ class Client:
     async def sessions(
         self, folder: StrPath | None = None, *, limit: int | None = None, top_level: bool = False
     ) -> list[SessionInfo]:
-        """Most recently active first. `top_level` leaves out subagents."""
+        """Lists sessions, most recently active first. `top_level` leaves out subagents."""
         found: list[SessionInfo] = []
         path, cursor = None if folder is None else self.absolute(folder), None
         while limit is None or len(found) < limit:
@@ -180,7 +180,7 @@ class Client:
         return found
 
     async def usage(self, days: int = 30) -> UsageReport:
-        """Tokens and cost of the last days, today included, in this machine's time zone."""
+        """Reports tokens and cost for the last `days`, today included, in this machine's time zone."""
         if not 1 <= days <= MAX_USAGE_DAYS:
             raise InvalidParams(f"`days` is {days}. Give a number from 1 to {MAX_USAGE_DAYS}.")
         midnight = datetime.combine(date.today(), time())
@@ -188,21 +188,21 @@ class Client:
         return await self.call(m.USAGE_GET, p.UsageDays(starts))
 
     async def instructions(self, folder: StrPath | None = ".") -> Explanation:
-        """What a session in the folder would read, and why each other file is left out."""
+        """Lists the instruction files that a session there would read, and why others are left out."""
         return await self.call(
             m.INSTRUCTIONS_EXPLAIN, p.Explain(None if folder is None else self.absolute(folder))
         )
 
     async def skills(self, folder: StrPath = ".") -> SkillList:
-        """The skills and command files that a session in the folder has, and why others are left out."""
+        """Lists the folder's skills and command files, and why others are left out."""
         return await self.call(m.SKILL_LIST, p.InFolder(self.absolute(folder)))
 
     def memory(self, folder: StrPath = ".") -> Memory:
-        """The notes of the folder's project."""
+        """Returns a handle on the memory notes of the folder's project."""
         return Memory(self._rpc, self.absolute(folder), self.env)
 
     async def approvals(self, session_id: str | None = None) -> list[ApprovalRequested]:
-        """Those that are pending, oldest first."""
+        """Lists the pending approval requests, oldest first."""
 
         async def read(connection: Connection) -> list[ApprovalRequested]:
             found, cursor = [], None
@@ -217,14 +217,17 @@ class Client:
         return await self._rpc.with_connection(read)
 
     async def approve(self, approval_id: str, *, scope: Scope = "once", answer: str | None = None) -> str:
-        """Returns "allow", or "stale" if the target changed. Raises `Conflict` if it is settled."""
+        """Approves a pending call. Returns "allow", or "stale" if its target changed after the preview.
+
+        Raises `Conflict` if the approval was already answered.
+        """
         return await self._resolve(p.Resolve(approval_id, "allow", scope, answer=answer))
 
     async def deny(self, approval_id: str, reason: str | None = None) -> None:
         await self._resolve(p.Resolve(approval_id, "deny", reason=reason))
 
     async def _resolve(self, answer: p.Resolve) -> str:
-        # The turn is about to go on, and a restart may have cost it its variables.
+        # The turn is about to resume, and a restart of the daemon may have lost its environment variables.
         for request in (await self.call(m.APPROVAL_LIST, p.ListApprovals())).approvals if self.env else ():
             if request.approval_id.startswith(answer.approval_id):
                 await self.call(m.SESSION_CONFIGURE, p.Configure(request.session_id, offer_env=self.env))

@@ -1,4 +1,4 @@
-"""One WebSocket to a daemon, used by one task at a time."""
+"""A JSON-RPC connection to the daemon over one WebSocket, used by one task at a time."""
 
 import itertools
 from collections import deque
@@ -17,7 +17,7 @@ from harness_protocol.params import ReadBlob
 
 
 class Disconnected(HarnessError):
-    """The daemon cannot be reached. Its sessions are as they were."""
+    """The daemon cannot be reached. Its sessions are not affected."""
 
     kind = "disconnected"
 
@@ -26,7 +26,7 @@ class Connection:
     def __init__(self, socket: ClientConnection) -> None:
         self._socket = socket
         self._ids = itertools.count(1)
-        # None on a wire that is only for calls.
+        # Notifications that arrived during a call. None on a connection that ignores them.
         self._notifications: deque[dict[str, Any]] | None = None
 
     async def call(self, method: Method[P, R], params: P) -> R:
@@ -56,13 +56,13 @@ class Connection:
         try:
             await self._socket.send(frame, text=True)
         except ConnectionClosed as error:
-            raise _lost(error) from error
+            raise _disconnected(error) from error
         while True:
             message = await self._receive()
             if "method" in message:
                 if self._notifications is not None:
                     self._notifications.append(message)
-            # Any other id answers a call that was cancelled.
+            # A response with any other id belongs to a call that was cancelled.
             elif message["id"] in (request_id, None):
                 if "error" in message:
                     raise error_from_wire(message["error"])
@@ -84,7 +84,7 @@ class Connection:
                 return bytes(data)
 
     async def event(self, fields: dict[str, Any]) -> Event | None:
-        """The whole event, or None if it is of a type that only a later version knows."""
+        """Decodes an event, fetching it in full if it was truncated. Returns None for an unknown type."""
         if fields["type"] not in EVENT_TYPES:
             return None
         if blob_id := fields.get("whole_blob_id"):
@@ -98,10 +98,10 @@ class Connection:
         try:
             message: dict[str, Any] = msgspec.json.decode(await self._socket.recv(decode=False))
         except ConnectionClosed as error:
-            raise _lost(error) from error
+            raise _disconnected(error) from error
         return message
 
 
-def _lost(error: ConnectionClosed) -> Disconnected:
+def _disconnected(error: ConnectionClosed) -> Disconnected:
     reason = f" ({error.rcvd.reason})" if error.rcvd and error.rcvd.reason else ""
     return Disconnected(f"The connection to the daemon closed{reason}. Try again.")

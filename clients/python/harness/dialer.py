@@ -34,10 +34,10 @@ class Dialer:
     start: bool
     reconnect_timeout: float
     on_notice: Callable[[str], None]
-    greeting: Initialized | None = None
+    server_info: Initialized | None = None
 
     async def dial(self) -> Connection:
-        """For a new request, which is a reason to start a daemon."""
+        """Opens a connection for a new request, starting the local daemon if it is not running."""
         deadline = time.monotonic() + START_SECONDS
         while True:
             try:
@@ -51,29 +51,29 @@ class Dialer:
                 await asyncio.to_thread(local_daemon.start, self.home)
 
     async def redial(self) -> Connection:
-        """For a connection that was lost. A daemon that was stopped on purpose is not started again."""
-        began, pause, told = time.monotonic(), 0.02, False
+        """Reconnects after a lost connection. Restarts a crashed daemon, but not one that was stopped."""
+        started, delay, notified = time.monotonic(), 0.02, False
         while True:
             try:
                 return await self._open()
             except Disconnected:
-                waited = time.monotonic() - began
+                waited = time.monotonic() - started
                 if waited > self.reconnect_timeout:
                     raise
-            if waited > 1 and not told:
+            if waited > 1 and not notified:
                 self.on_notice(f"Lost the daemon. Trying again for {self.reconnect_timeout:g} s…")
-                told = True
+                notified = True
             if self.start and not self.url and waited > SUPERVISOR_SECONDS and local_daemon.find(self.home):
                 await asyncio.to_thread(local_daemon.start, self.home)
-            await asyncio.sleep(pause)
-            pause = min(pause * 2, 0.5)
+            await asyncio.sleep(delay)
+            delay = min(delay * 2, 0.5)
 
     async def dial_and_upgrade(self) -> Connection:
-        """Like `dial`, but replaces an idle local daemon that is older than this client."""
+        """Opens a connection, first restarting an idle local daemon that is older than this client."""
         connection = await self.dial()
-        assert self.greeting
-        version, found = self.greeting.version, local_daemon.find(self.home)
-        if self.url or not self.start or not found or _numbers(version) >= _numbers(VERSION):
+        assert self.server_info
+        version, found = self.server_info.version, local_daemon.find(self.home)
+        if self.url or not self.start or not found or _parse_version(version) >= _parse_version(VERSION):
             return connection
         try:
             await connection.call(methods.DAEMON_STOP, Stop(if_idle=True))
@@ -112,7 +112,7 @@ class Dialer:
             raise self._unreachable()
         connection = await self._connect(opening)
         try:
-            self.greeting = await connection.call(
+            self.server_info = await connection.call(
                 methods.INITIALIZE, Initialize(PROTOCOL, ClientInfo(self.name), token)
             )
         except BaseException:
@@ -155,5 +155,5 @@ def _connect_to(url: str, options: dict[str, Any]) -> connect:
     return connect(f"{scheme}://{parts.netloc}{path}/rpc", proxy=proxy, **options)
 
 
-def _numbers(version: str) -> list[int]:
+def _parse_version(version: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", version)[:3]]

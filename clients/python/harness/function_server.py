@@ -1,4 +1,4 @@
-"""Serves a session's calls to Python functions, across lost connections and restarts."""
+"""Runs the Python functions that a session has as tools, across lost connections and daemon restarts."""
 
 import asyncio
 import secrets
@@ -23,31 +23,31 @@ class FunctionServer:
         self._rpc = rpc
         self._session_id = session_id
         self._key = secrets.token_hex(16)
-        self._listening: asyncio.Task[None] | None = None
+        self._listener: asyncio.Task[None] | None = None
         self._connected = asyncio.Event()
         self._calls: dict[str, asyncio.Task[None]] = {}
 
     async def serve(self, functions: Sequence[Function]) -> None:
-        """Returns once the daemon knows. If it refuses, what was served before still is."""
-        connection = await self._offer(await self._rpc.dialer.dial(), functions)
+        """Registers the functions with the daemon. If it refuses them, the previous ones stay in use."""
+        connection = await self._register(await self._rpc.dialer.dial(), functions)
         await self.stop()
         self.functions = functions
-        self._listening = self._rpc.spawn(self._listen(connection))
-        # Under way, so that a cancel finds it ready to close the connection.
+        self._listener = self._rpc.spawn(self._listen(connection))
+        # Wait until the task has started, so that cancelling it closes the connection.
         await self._connected.wait()
 
     async def restart_if_lost(self) -> None:
-        """After the daemon was away for longer than the client's patience."""
-        if self.functions and self._listening and self._listening.done():
+        """Serves the functions again if reconnecting to the daemon had timed out."""
+        if self.functions and self._listener and self._listener.done():
             await self.serve(self.functions)
 
     async def stop(self) -> None:
         self.functions = ()
-        if self._listening:
-            self._listening.cancel()
-            await asyncio.wait([self._listening])
+        if self._listener:
+            self._listener.cancel()
+            await asyncio.wait([self._listener])
 
-    async def _offer(self, connection: Connection, functions: Sequence[Function]) -> Connection:
+    async def _register(self, connection: Connection, functions: Sequence[Function]) -> Connection:
         connection.keep_notifications()
         names = tuple(tool_definition(each).name for each in functions)
         try:
@@ -55,7 +55,7 @@ class FunctionServer:
         except BaseException:
             await connection.close()
             raise
-        # The others were cancelled meanwhile, or went with an earlier daemon.
+        # Calls that the daemon no longer awaits were cancelled, or were lost in a restart.
         for call_id in self._calls.keys() - set(serving.awaited):
             self._calls[call_id].cancel()
         return connection
@@ -63,7 +63,7 @@ class FunctionServer:
     async def _listen(self, connection: Connection) -> None:
         try:
             while True:
-                await self._take_calls(connection)
+                await self._receive_calls(connection)
                 connection = await self._reconnect()
         except HarnessError as error:
             if not isinstance(error, NotFound):
@@ -76,10 +76,10 @@ class FunctionServer:
         while True:
             connection = await self._rpc.dialer.redial()
             with suppress(Disconnected, Overloaded):
-                return await self._offer(connection, self.functions)
+                return await self._register(connection, self.functions)
             await asyncio.sleep(0.1)
 
-    async def _take_calls(self, connection: Connection) -> None:
+    async def _receive_calls(self, connection: Connection) -> None:
         self._rpc.streams.add(connection)
         self._connected.set()
         try:
@@ -87,7 +87,7 @@ class FunctionServer:
                 while True:
                     method, params = await connection.notification()
                     if method == "tool/call":
-                        self._begin(msgspec.convert(params, ClientCall))
+                        self._start_call(msgspec.convert(params, ClientCall))
                     elif method == "tool/cancel" and params["call_id"] in self._calls:
                         self._calls[params["call_id"]].cancel()
         finally:
@@ -95,7 +95,7 @@ class FunctionServer:
             self._rpc.streams.discard(connection)
             await connection.close()
 
-    def _begin(self, call: ClientCall) -> None:
+    def _start_call(self, call: ClientCall) -> None:
         function = next(each for each in self.functions if tool_definition(each).name == call.tool)
         self._calls[call.call_id] = self._rpc.spawn(self._answer(function, call))
         self._calls[call.call_id].add_done_callback(lambda _: self._calls.pop(call.call_id))
@@ -105,9 +105,9 @@ class FunctionServer:
         if len(text) > MAX_TOOL_OUTPUT:
             text = f"{text[: MAX_TOOL_OUTPUT // 2]}\n{text[-MAX_TOOL_OUTPUT // 4 :]}"
         output = text.encode(errors="replace").decode()
-        # A call would start a daemon that was stopped on purpose.
+        # Answering while disconnected would start a daemon that was stopped on purpose.
         await self._connected.wait()
-        # The daemon has given up on the call, and has told the model so.
+        # Either error means that the daemon has abandoned the call and reported that to the model.
         with suppress(NotFound, Disconnected):
             await self._rpc.call(
                 m.TOOL_ANSWER, ToolAnswer(self._session_id, call.call_id, self._key, output, failed)

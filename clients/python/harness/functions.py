@@ -1,4 +1,4 @@
-"""A Python function, as a tool: its schema, and calling it with what a model sent."""
+"""Turns a Python function into a tool: derives its schema, and calls it with the model's arguments."""
 
 import asyncio
 import contextvars
@@ -28,18 +28,18 @@ class Function:
         import docstring_parser
 
         self._function = function
-        plain = _unwrapped(function)
+        plain = _unwrap_partial(function)
         name = name or getattr(plain, "__name__", type(function).__name__)
         doc = docstring_parser.parse(inspect.getdoc(plain) or "")
-        told = [
+        paragraphs = [
             doc.description,
             doc.returns and doc.returns.description and f"Returns: {doc.returns.description}",
         ]
-        self._model, schema = _arguments(function, name)
+        self._model, schema = _arguments_model(function, name)
         for parameter in doc.params:
             if parameter.description and parameter.arg_name in schema["properties"]:
                 schema["properties"][parameter.arg_name].setdefault("description", parameter.description)
-        description = description or "\n\n".join(text.strip() for text in told if text)
+        description = description or "\n\n".join(text.strip() for text in paragraphs if text)
         fields = {"name": name, "description": description, "schema": schema, "timeout": timeout}
         try:
             self._tool = msgspec.convert(fields, ClientTool)
@@ -59,7 +59,7 @@ def tool_definition(function: Function) -> ClientTool:
 
 
 async def invoke(function: Function, arguments: dict[str, Any]) -> tuple[str, bool]:
-    """What to tell the model, and whether the call failed."""
+    """Runs a function with the model's arguments. Returns the tool's output, and whether the call failed."""
     import pydantic
     import pydantic_core
 
@@ -67,8 +67,8 @@ async def invoke(function: Function, arguments: dict[str, Any]) -> tuple[str, bo
         try:
             parsed = function._model.model_validate(arguments)
         except pydantic.ValidationError as error:
-            faults = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-            return f"Not run. Bad arguments: {'; '.join(faults)}.", True
+            errors = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+            return f"Not run. Bad arguments: {'; '.join(errors)}.", True
         fields = function._model.model_fields
         given = {fields[name].alias: getattr(parsed, name) for name in parsed.model_fields_set}
         call = partial(function._function, **given)
@@ -82,17 +82,17 @@ async def invoke(function: Function, arguments: dict[str, Any]) -> tuple[str, bo
         return f"{type(error).__name__}: {error}", True
 
 
-def _unwrapped(function: Callable[..., Any]) -> Callable[..., Any]:
-    return _unwrapped(function.func) if isinstance(function, partial) else function
+def _unwrap_partial(function: Callable[..., Any]) -> Callable[..., Any]:
+    return _unwrap_partial(function.func) if isinstance(function, partial) else function
 
 
-def _arguments(function: Callable[..., Any], name: str) -> tuple[Any, dict[str, Any]]:
-    """A pydantic model of its parameters, and the JSON Schema of that."""
+def _arguments_model(function: Callable[..., Any], name: str) -> tuple[Any, dict[str, Any]]:
+    """Builds a pydantic model of a function's parameters, and that model's JSON Schema."""
     import pydantic
 
-    plain = _unwrapped(function)
+    plain = _unwrap_partial(function)
     fields: dict[str, Any] = {}
-    # What a `partial` has bound is not the model's to choose.
+    # The model must not override arguments that a `partial` has bound.
     bound = function.keywords if isinstance(function, partial) else {}
     try:
         hints = get_type_hints(
@@ -103,7 +103,7 @@ def _arguments(function: Callable[..., Any], name: str) -> tuple[Any, dict[str, 
                 raise TypeError(f"its parameter {each} cannot be given by name")
             if each.name not in bound:
                 default = ... if each.default is each.empty else each.default
-                # Under an alias, since pydantic keeps names such as `schema` for itself.
+                # The field has an alias, since pydantic reserves names such as `schema`.
                 field = pydantic.Field(default, alias=each.name)
                 fields[f"field_{len(fields)}"] = hints.get(each.name, Any), field
         create: Any = pydantic.create_model
@@ -117,7 +117,7 @@ def _arguments(function: Callable[..., Any], name: str) -> tuple[Any, dict[str, 
 
 
 async def _in_thread(call: Callable[[], Any]) -> Any:
-    """Not the loop's own pool, which would keep the program from ending while a function hangs."""
+    """Runs a blocking call in a daemon thread. The loop's executor would block exit if the call hangs."""
     outcome: Future[Any] = Future()
 
     def work() -> None:
@@ -125,7 +125,7 @@ async def _in_thread(call: Callable[[], Any]) -> Any:
             try:
                 outcome.set_result(call())
             except StopIteration as error:
-                # No future can hold one.
+                # asyncio refuses StopIteration as a future's exception.
                 outcome.set_exception(RuntimeError(repr(error)))
             except BaseException as error:
                 outcome.set_exception(error)

@@ -1,4 +1,4 @@
-"""Finds, starts and waits for the daemon of a home on this machine. Everything here blocks."""
+"""Finds, starts and waits for the daemon on this machine. Every function here does blocking I/O."""
 
 import fcntl
 import os
@@ -18,22 +18,22 @@ DAEMON_COMMAND = [sys.executable, "-P", "-X", "utf8", "-m", "harness_server"]
 
 
 def find(home: Home) -> tuple[Address, str] | None:
-    """Where the daemon says it is, and the owner's token. A daemon that was killed leaves these behind."""
+    """Reads the daemon's address and the owner's token. Both are stale if the daemon was killed."""
     try:
         return msgspec.json.decode(home.address.read_bytes(), type=Address), home.token.read_text().strip()
     except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError):
         return None
     except OSError as error:
-        raise _unusable(home, error) from error
+        raise _home_error(home, error) from error
 
 
 def start(home: Home) -> None:
-    """Returns when a daemon is ready, or at once if another is starting or stopping."""
+    """Starts the daemon and waits until it is ready. Returns at once if one is starting or stopping."""
     try:
         home.make_state()
-        with open(home.state / "start.lock", "w") as turn:
-            # Clients take turns, so that of ten only the first starts a daemon and the others find it.
-            fcntl.flock(turn, fcntl.LOCK_EX)
+        with open(home.state / "start.lock", "w") as lock:
+            # The lock makes sure that only the first of many clients starts a daemon.
+            fcntl.flock(lock, fcntl.LOCK_EX)
             if is_running(home):
                 return
             started = subprocess.run(
@@ -47,11 +47,11 @@ def start(home: Home) -> None:
                 errors="replace",
             )
     except OSError as error:
-        raise _unusable(home, error) from error
-    # A daemon that fails says why on its way out, and may not have let go of the lock yet.
-    said = started.stderr.strip()
-    if started.returncode != ALREADY_RUNNING and said and not (find(home) and is_running(home)):
-        raise HarnessError(f"The daemon did not start. {said}", kind="daemon_failed")
+        raise _home_error(home, error) from error
+    # A daemon that fails prints the reason as it exits, and may still hold its lock.
+    stderr = started.stderr.strip()
+    if started.returncode != ALREADY_RUNNING and stderr and not (find(home) and is_running(home)):
+        raise HarnessError(f"The daemon did not start. {stderr}", kind="daemon_failed")
 
 
 def is_running(home: Home) -> bool:
@@ -74,7 +74,7 @@ def wait_until_stopped(home: Home, pid: int, seconds: float = 30) -> None:
         time.sleep(0.02)
 
 
-def _unusable(home: Home, error: OSError) -> HarnessError:
+def _home_error(home: Home, error: OSError) -> HarnessError:
     where = error.filename or home.state
     return HarnessError(
         f"Cannot use {where}: {error.strerror}. Mend that, or set HARNESS_HOME.", kind="storage"

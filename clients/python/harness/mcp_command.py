@@ -1,4 +1,4 @@
-"""`/mcp`, which the chat and the bridge to editors share. It is not part of the Python API."""
+"""The `/mcp` slash command, shared by the chat and the ACP bridge. It is not part of the Python API."""
 
 from harness.formatting import escape_controls, shorten
 from harness.session import Session

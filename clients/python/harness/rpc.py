@@ -1,4 +1,4 @@
-"""A client's calls. One that loses its connection is made again on the next."""
+"""Sends a client's JSON-RPC calls to the daemon, and retries them after a lost connection."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
@@ -12,19 +12,19 @@ from harness_protocol.methods import DAEMON_STOP, SESSION_REDO, SESSION_UNDO, Me
 
 T = TypeVar("T")
 
-_NOT_TWICE = (DAEMON_STOP, SESSION_UNDO, SESSION_REDO)
+_NOT_IDEMPOTENT = (DAEMON_STOP, SESSION_UNDO, SESSION_REDO)
 RETRY_SECONDS = (0, 0.1, 0.3, 1)
 
 
 class RpcClient:
     def __init__(self, dialer: Dialer) -> None:
         self.dialer = dialer
-        # The wires of event streams, which close with the client.
+        # The connections of event streams, which close with the client.
         self.streams: set[Connection] = set()
         self.closed = False
         self._tasks: set[asyncio.Task[None]] = set()
         self._connection: Connection | None = None
-        self._one_at_a_time = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def open(self) -> None:
         self._connection = await self.dialer.dial_and_upgrade()
@@ -39,7 +39,7 @@ class RpcClient:
         )
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """Starts a task that ends with the client, at the latest."""
+        """Starts a background task that is cancelled when the client closes."""
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
@@ -48,9 +48,9 @@ class RpcClient:
     async def call(self, method: Method[P, R], params: P) -> R:
         if not method.concurrent:
             return await self.with_connection(
-                lambda connection: connection.call(method, params), repeat=method not in _NOT_TWICE
+                lambda connection: connection.call(method, params), repeat=method not in _NOT_IDEMPOTENT
             )
-        # It may take long, so it gets a connection of its own.
+        # A concurrent method may take long, so it gets a connection of its own.
         connection = await self.dialer.dial()
         try:
             return await connection.call(method, params)
@@ -58,17 +58,17 @@ class RpcClient:
             await connection.close()
 
     async def with_connection(self, work: Callable[[Connection], Awaitable[T]], *, repeat: bool = True) -> T:
-        async with self._one_at_a_time:
+        async with self._lock:
             for seconds in RETRY_SECONDS if repeat else ():
-                connection = await self._connected()
+                connection = await self._ensure_connected()
                 with suppress(Disconnected, Overloaded):
                     return await work(connection)
                 self._connection = None
                 await connection.close()
                 await asyncio.sleep(seconds)
-            return await work(await self._connected())
+            return await work(await self._ensure_connected())
 
-    async def _connected(self) -> Connection:
+    async def _ensure_connected(self) -> Connection:
         if self.closed:
             raise Disconnected("The client is closed. Use it inside its `async with` block.")
         if not self._connection:

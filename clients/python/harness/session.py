@@ -1,4 +1,4 @@
-"""A handle on one session."""
+"""`Session`, the Python API's handle for sending to, following and managing one session."""
 
 import secrets
 from collections.abc import AsyncGenerator, Mapping, Sequence
@@ -39,7 +39,7 @@ class Session:
         self._rpc = rpc
         self._env = env
         self._new = new
-        self._server = FunctionServer(rpc, session_id)
+        self._function_server = FunctionServer(rpc, session_id)
         self._mcp_servers = mcp_servers
 
     async def run(
@@ -54,28 +54,37 @@ class Session:
         wait: bool = False,
         schema: Mapping[str, Any] | None = None,
     ) -> Result:
-        """Sends a message, and follows the turn that takes it until that ends or pauses.
+        """Sends a message, and follows the turn that handles it until that ends or pauses.
 
-        An approval goes to `approve`. Without one it is a pause, unless `wait` is set: then the turn is
-        followed on when someone else has answered. With a JSON `schema`, the result's `data` fits it.
+        Approvals go to `approve`. Without it the result is a pause, unless `wait` is set: then this waits for
+        another client to answer. With a JSON `schema`, the result's `data` conforms to it.
         """
         new = self._new
         sent = await self.send(text, images=images, delivery=delivery, expand=expand, schema=schema)
         # The message may be queued behind a turn that waits for an answer.
         first = 1 if new else min(sent.seq, (await self._overview()).asking or sent.seq)
         follower = TurnFollower(
-            self._rpc, self._resupply, Result(self.id), approve, on_update, wait, sent.seq, sent.message_id
+            self._rpc,
+            self._resend_config,
+            Result(self.id),
+            approve,
+            on_update,
+            wait,
+            sent.seq,
+            sent.message_id,
         )
         return await follower.follow(self.updates(first - 1))
 
     async def follow(
         self, *, approve: Approve | None = None, on_update: OnUpdate | None = None, wait: bool = False
     ) -> Result:
-        """Like `run`, for the latest turn, which is played from its start. With none yet, waits for one."""
-        await self._resupply()
-        present = (await self.info()).last_seq
-        follower = TurnFollower(self._rpc, self._resupply, Result(self.id), approve, on_update, wait, present)
-        return await follower.follow(self.updates(await self._before_turn(present)))
+        """Follows the latest turn from its start, as `run` does. If there is none yet, waits for one."""
+        await self._resend_config()
+        last_seq = (await self.info()).last_seq
+        follower = TurnFollower(
+            self._rpc, self._resend_config, Result(self.id), approve, on_update, wait, last_seq
+        )
+        return await follower.follow(self.updates(await self._seq_before_turn(last_seq)))
 
     async def send(
         self,
@@ -89,9 +98,9 @@ class Session:
         expand: bool = False,
         schema: Mapping[str, Any] | None = None,
     ) -> Sent:
-        """Returns once the message is stored. Sending again with the same `key` stores nothing."""
+        """Sends a message without waiting for the turn. Sending again with the same `key` does nothing."""
         if not self._new:
-            await self._resupply()
+            await self._resend_config()
         self._new = False
         uploads = tuple(p.ImageUpload(data) for data in images)
         shape = None if schema is None else dict(schema)
@@ -109,21 +118,25 @@ class Session:
         return await self._rpc.call(m.SESSION_SEND, message)
 
     async def serve(self, functions: Functions) -> None:
-        """Answers the calls to functions that the session was created with. With none, it stops."""
-        await (self._server.serve(as_functions(functions)) if functions else self._server.stop())
+        """Runs the session's calls to the functions it was created with. An empty list stops that."""
+        await (
+            self._function_server.serve(as_functions(functions))
+            if functions
+            else self._function_server.stop()
+        )
 
     async def commands(self) -> list[SlashCommand]:
-        """Those that `send` can `expand`."""
+        """Lists the slash commands that `send` runs when `expand` is set."""
         return (await self._rpc.call(m.SESSION_COMMANDS, p.InSession(self.id))).commands
 
     def updates(self, after: int = 0, *, presence: bool = False) -> AsyncGenerator[Update]:
-        """The events after a seq, then live events and deltas without end."""
-        return stream(self._rpc, self.id, after, self._offer, presence)
+        """Streams the stored events after a seq, then live events and deltas without end."""
+        return stream(self._rpc, self.id, after, self._config_to_resend, presence)
 
     async def events(
         self, *, after: int | None = None, before: int | None = None, limit: int = 1000
     ) -> list[ev.Event]:
-        """One page, ascending. Without `after` it is the latest."""
+        """Reads one page of the session's events, oldest first. Without `after`, it is the latest page."""
 
         async def read(connection: Connection) -> list[ev.Event]:
             page = await connection.call_untyped(
@@ -147,7 +160,7 @@ class Session:
         mcp_servers: Mapping[str, McpServer] | None = None,
         folder: str | None = None,
     ) -> SessionInfo:
-        """`folder` is the absolute path that the session's folder has moved to."""
+        """Changes the session's settings. `folder` is the absolute path that its folder has moved to."""
         servers = None if mcp_servers is None else dict(mcp_servers)
         values = None if env is None else dict(env)
         params = p.Configure(self.id, model, mode, effort, title, values, mcp_servers=servers, folder=folder)
@@ -159,33 +172,33 @@ class Session:
         return info
 
     async def mcp(self, server: str | None = None) -> McpList:
-        """Its MCP servers' health and tools. Those that are not running are started."""
+        """Lists the session's MCP servers with their health and tools, starting any that are not running."""
         return await self._rpc.call(m.MCP_LIST, p.ListMcp(server, session_id=self.id))
 
     async def switch_mcp(self, server: str, tool: str | None = None, *, enabled: bool) -> None:
-        """Turns a server or one of its tools on or off, in the user's settings and so for all sessions."""
+        """Enables or disables an MCP server or one of its tools, in the user's settings, for all sessions."""
         await self._rpc.call(m.MCP_SWITCH, p.SwitchMcp(server, enabled, tool, session_id=self.id))
 
     async def cancel(self, *, jobs: bool = False) -> None:
-        """With `jobs`, those that earlier turns left running end too."""
+        """Cancels the current turn. With `jobs`, also ends the background jobs of earlier turns."""
         await self._rpc.call(m.SESSION_CANCEL, p.Cancel(self.id, jobs))
 
     async def withdraw(self, message_id: str) -> None:
-        """Takes back a waiting message. Raises `Conflict` if the model has it already."""
+        """Withdraws a queued message. Raises `Conflict` if the model has already received it."""
         await self._rpc.call(m.SESSION_WITHDRAW, p.Withdraw(self.id, message_id))
 
     async def shell(self, command: str) -> None:
-        """Runs a command of your own, with no sandbox, and tells the model. Cancelling this ends it."""
-        await self._resupply()
+        """Runs your own command, with no sandbox, and sends its output to the model. Cancelling ends it."""
+        await self._resend_config()
         await self._rpc.call(m.SESSION_SHELL, p.RunCommand(self.id, command))
 
     async def resume(self) -> None:
-        await self._resupply()
+        await self._resend_config()
         await self._rpc.call(m.SESSION_RESUME, p.InSession(self.id))
 
     async def compact(self) -> ev.Compacted:
-        """Returns when it is done. Raises `HarnessError` if it failed, which changes nothing."""
-        await self._resupply()
+        """Summarises the conversation to free up context. A failure raises, and changes nothing."""
+        await self._resend_config()
         before = (await self.info()).last_seq
         await self._rpc.call(m.SESSION_COMPACT, p.InSession(self.id))
         async with aclosing(self.updates(before)) as updates:
@@ -201,7 +214,7 @@ class Session:
         return await self._rpc.call(m.SESSION_PLAN, p.InSession(self.id))
 
     async def trace(self) -> Trace:
-        """The whole session's story, as it stands now."""
+        """Fetches the session's whole trace: its turns and steps, with their time and cost."""
         whole = page = await self._rpc.call(m.SESSION_TRACE, p.PageTrace(self.id))
         while page.cursor:
             page = await self._rpc.call(m.SESSION_TRACE, p.PageTrace(self.id, page.cursor))
@@ -213,29 +226,29 @@ class Session:
         return await self._rpc.call(m.INSTRUCTIONS_RELOAD, p.InSession(self.id))
 
     async def diff(self, turn_id: str | None = None) -> Diff:
-        """What one turn changed, or the whole session."""
+        """Returns the diff of the files that one turn changed, or that the whole session did."""
         return await self._rpc.call(m.SESSION_DIFF, p.DiffOf(self.id, turn_id))
 
     async def undo(self) -> ev.Undone | ev.Redone | None:
-        """Restores the files of the last changing turn. None if there is nothing to undo."""
+        """Reverts the last turn that changed files. Returns None if there is nothing to undo."""
         return await self._restore(m.SESSION_UNDO)
 
     async def redo(self) -> ev.Undone | ev.Redone | None:
         return await self._restore(m.SESSION_REDO)
 
     async def children(self) -> list[SessionInfo]:
-        """The latest thousand sessions that this one delegated to, most recently active first."""
+        """Lists the session's subagents, most recently active first, up to a thousand."""
         return (await self._rpc.call(m.SESSION_LIST, p.ListSessions(limit=1000, parent_id=self.id))).sessions
 
     async def fork(self, seq: int | None = None) -> "Session":
         copy = await self._rpc.call(m.SESSION_FORK, p.Fork(self.id, seq, idempotency_key()))
         session = Session(self._rpc, copy.session_id, self._env, mcp_servers=self._mcp_servers)
-        await session.serve(self._server.functions)
+        await session.serve(self._function_server.functions)
         return session
 
     async def delete(self) -> None:
         await self._rpc.call(m.SESSION_DELETE, p.InSession(self.id))
-        await self._server.stop()
+        await self._function_server.stop()
 
     async def blob(self, blob_id: str) -> bytes:
         return await self._rpc.with_connection(lambda connection: connection.blob(self.id, blob_id))
@@ -244,25 +257,25 @@ class Session:
         return await self._rpc.call(m.SESSION_OVERVIEW, p.InSession(self.id))
 
     async def _restore(self, method: m.Method[p.InSession, Restoration]) -> ev.Undone | ev.Redone | None:
-        # This is not repeated after a lost connection, so first make sure of a live one.
+        # Undo and redo are not retried after a lost connection, so first make sure of a live one.
         await self.info()
         seq = (await self._rpc.call(method, p.InSession(self.id))).seq
         events = await self.events(after=seq - 1, limit=1) if seq else []
         return events[0] if events and isinstance(events[0], ev.Undone | ev.Redone) else None
 
-    async def _resupply(self) -> None:
-        """The daemon may have restarted, and lost the session's functions, variables and MCP servers."""
-        await self._server.restart_if_lost()
-        if offer := self._offer():
-            await self._rpc.call(m.SESSION_CONFIGURE, offer)
+    async def _resend_config(self) -> None:
+        """Sends the functions, variables and MCP servers again, since a restarted daemon has lost them."""
+        await self._function_server.restart_if_lost()
+        if config := self._config_to_resend():
+            await self._rpc.call(m.SESSION_CONFIGURE, config)
 
-    def _offer(self) -> p.Configure | None:
+    def _config_to_resend(self) -> p.Configure | None:
         if not self._env and not self._mcp_servers:
             return None
         return p.Configure(self.id, offer_env=dict(self._env or {}), mcp_servers=self._mcp_servers)
 
-    async def _before_turn(self, last_seq: int) -> int:
-        """The seq after which the latest turn begins, with its message if that came just before."""
+    async def _seq_before_turn(self, last_seq: int) -> int:
+        """Finds the seq just before the latest turn, or before the message that started it."""
 
         async def search(connection: Connection) -> int:
             start, first = None, last_seq + 1
@@ -281,5 +294,5 @@ class Session:
 
 
 def idempotency_key() -> str:
-    """Makes a request safe to repeat after a lost connection."""
+    """Generates a key that makes a request safe to retry after a lost connection."""
     return secrets.token_hex(12)

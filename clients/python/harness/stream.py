@@ -1,4 +1,4 @@
-"""A session's live events, with no gap or repeat, across lost connections and restarts."""
+"""Streams a session's live events with no gap or repeat, across lost connections and restarts."""
 
 from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
@@ -17,38 +17,42 @@ Update = Event | Delta | Stalled | Presence
 
 
 async def stream(
-    rpc: RpcClient, session_id: str, after: int, offer: Callable[[], Configure | None], presence: bool
+    rpc: RpcClient,
+    session_id: str,
+    after: int,
+    config_to_resend: Callable[[], Configure | None],
+    presence: bool,
 ) -> AsyncGenerator[Update]:
-    """Each stream has its own connection, so a reader that is slow holds up only itself."""
-    position = _Position(session_id, after)
-    connection, again = await rpc.dialer.dial(), False
+    """Yields a session's updates over a connection of its own, so a slow reader delays only itself."""
+    cursor = _Cursor(session_id, after)
+    connection, reconnected = await rpc.dialer.dial(), False
     while True:
         rpc.streams.add(connection)
         connection.keep_notifications()
         try:
             with suppress(Disconnected, Overloaded):
-                if again and (lost := offer()):
-                    await connection.call(methods.SESSION_CONFIGURE, lost)
+                if reconnected and (config := config_to_resend()):
+                    await connection.call(methods.SESSION_CONFIGURE, config)
                 subscribed = await connection.call(
-                    methods.SESSION_SUBSCRIBE, Subscribe(session_id, position.seq, presence)
+                    methods.SESSION_SUBSCRIBE, Subscribe(session_id, cursor.seq, presence)
                 )
-                position.seq = min(position.seq, subscribed.last_seq)
+                cursor.seq = min(cursor.seq, subscribed.last_seq)
                 while True:
-                    if update := await position.next(connection):
+                    if update := await cursor.next(connection):
                         yield update
         finally:
             rpc.streams.discard(connection)
             await connection.close()
         if rpc.closed:
             raise Disconnected("The client was closed while a stream was open.")
-        # The daemon sends text in flight again from its start, if the same daemon is still there.
-        for item_id in position.in_flight:
+        # The daemon resends unfinished text from its start, so the reader must drop what it has.
+        for item_id in cursor.in_flight:
             yield Delta(session_id, item_id, "discard", 0, "")
-        position.in_flight.clear()
-        connection, again = await rpc.dialer.redial(), True
+        cursor.in_flight.clear()
+        connection, reconnected = await rpc.dialer.redial(), True
 
 
-class _Position:
+class _Cursor:
     def __init__(self, session_id: str, seq: int) -> None:
         self.session_id = session_id
         self.seq = seq

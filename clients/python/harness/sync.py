@@ -1,4 +1,4 @@
-"""The blocking face, for scripts."""
+"""`harness.run`, the blocking API for scripts."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -38,11 +38,11 @@ def run(
     async def turn() -> Result:
         async with connect() as client:
             if session:
-                chosen = await client.session(session)
-                await chosen.configure(model=model, mode=mode, effort=effort)
-                await chosen.serve(functions)
+                handle = await client.session(session)
+                await handle.configure(model=model, mode=mode, effort=effort)
+                await handle.serve(functions)
             else:
-                chosen = await client.create_session(
+                handle = await client.create_session(
                     folder,
                     model=model,
                     mode=mode,
@@ -52,7 +52,7 @@ def run(
                     functions=functions,
                     worktree=worktree,
                 )
-            return await chosen.run(
+            return await handle.run(
                 text, images=images, approve=approve, on_update=on_update, wait=wait, schema=schema
             )
 

@@ -1,4 +1,4 @@
-"""Follows one turn to its end, putting its approvals to a callback."""
+"""Follows one turn to its end, passing its approval requests to a callback."""
 
 import asyncio
 import inspect
@@ -20,7 +20,7 @@ from harness_protocol.values import Failure, Scope, Usage
 
 @dataclass(frozen=True)
 class Answer:
-    """An answer to an approval. A denial's `reason` reaches the model, as does the `text` for a question."""
+    """An answer to an approval. A denial's `reason` and a question's `text` are sent to the model."""
 
     allow: bool
     reason: str | None = None
@@ -30,24 +30,24 @@ class Answer:
 
 @dataclass
 class Result:
-    """How a turn ended, or why it waits."""
+    """The outcome of a turn: how it ended or why it paused, with its text, usage and cost."""
 
     session_id: str
     stop_reason: str = ""
     paused: bool = False
-    # The model's last words.
+    # The model's last reply.
     text: str = ""
     error: Failure | None = None
-    # Why it paused, for a person.
+    # Why the turn paused, as text to show a user.
     message: str | None = None
     approval: ev.ApprovalRequested | None = None
     usage: Usage = field(default_factory=Usage)
     cost: float | None = 0.0
     # "verified", "failed" or "unchecked". None if the turn changed no file, or has not ended.
     verdict: str | None = None
-    # With a schema: the answer, parsed. It is None unless `stop_reason` is "done".
+    # The parsed answer, if a schema was given and `stop_reason` is "done".
     data: Any = None
-    # Why the verdict is not "verified", for a person.
+    # Why the verdict is not "verified", as text to show a user.
     verdict_reason: str | None = None
 
 
@@ -56,25 +56,25 @@ OnUpdate = Callable[[Update], object]
 
 
 def unwrap_approval(update: Update) -> Update:
-    """A child's approval is asked and answered as the session's own is."""
+    """Unwraps a subagent's relayed approval event, so that it is handled like the session's own."""
     return update.event if isinstance(update, ev.ChildApproval) else update
 
 
 @dataclass
 class TurnFollower:
     rpc: RpcClient
-    resupply: Callable[[], Awaitable[None]]
+    resend_config: Callable[[], Awaitable[None]]
     result: Result
     approve: Approve | None
     on_update: OnUpdate | None
     wait: bool
-    # The latest seq known to exist. A pause before it may be over already, so it is not acted on until then.
-    present: int
-    # While set, turns are someone else's: ours is the one that takes this message.
-    awaited: str | None = None
-    _opening: list[ev.Event] = field(default_factory=list)
+    # The latest seq known to exist. An earlier pause may be over, so none is handled until this is reached.
+    last_seq: int
+    # The id of our message while it is queued. Until it is delivered, the running turn is someone else's.
+    queued_message_id: str | None = None
+    _turn_start: list[ev.Event] = field(default_factory=list)
     _pause: ev.TurnPaused | None = None
-    _asking: asyncio.Task[None] | None = None
+    _approval_task: asyncio.Task[None] | None = None
     _failed: asyncio.Future[None] = field(default_factory=asyncio.Future)
 
     async def follow(self, updates: AsyncGenerator[Update]) -> Result:
@@ -84,46 +84,46 @@ class TurnFollower:
             (self._failed if self._failed.done() else reading).result()
         finally:
             reading.cancel()
-            await asyncio.gather(reading, self._stop_asking(), return_exceptions=True)
+            await asyncio.gather(reading, self._cancel_approval_task(), return_exceptions=True)
         return self.result
 
     async def _read(self, updates: AsyncGenerator[Update]) -> None:
         async with aclosing(updates):
             async for update in updates:
                 if isinstance(unwrap_approval(update), ev.ApprovalResolved):
-                    await self._stop_asking()
-                for ours in self._ours(update):
-                    if self.on_update and inspect.isawaitable(outcome := self.on_update(ours)):
+                    await self._cancel_approval_task()
+                for each in self._own_updates(update):
+                    if self.on_update and inspect.isawaitable(outcome := self.on_update(each)):
                         await outcome
                 if isinstance(update, ev.BaseEvent):
-                    self._note(update)
+                    self._apply(update)
                     if (
                         isinstance(update, ev.Warned)
                         and update.kind == "restarted"
-                        and update.seq > self.present
+                        and update.seq > self.last_seq
                     ):
-                        # The turn goes on by itself, so its commands and checks need their variables now.
+                        # The turn resumes by itself, so its commands and checks need their variables now.
                         with suppress(HarnessError):
-                            await self.resupply()
-                    if self._pause and update.seq >= self.present:
+                            await self.resend_config()
+                    if self._pause and update.seq >= self.last_seq:
                         await self._on_pause(self._pause, update.seq)
                 if self.result.stop_reason:
                     return
 
-    def _ours(self, update: Update) -> list[Update]:
-        """Leaves out the turns that are ahead of ours, except for what they need from a person."""
+    def _own_updates(self, update: Update) -> list[Update]:
+        """Filters out the updates of turns that are ahead of ours, except approvals and pauses."""
         match update:
-            case _ if not self.awaited:
+            case _ if not self.queued_message_id:
                 return [update]
-            case ev.MessageDelivered() if update.message_id == self.awaited:
-                self.awaited = None
-                return [*self._opening, update]
+            case ev.MessageDelivered() if update.message_id == self.queued_message_id:
+                self.queued_message_id = None
+                return [*self._turn_start, update]
             case ev.TurnStarted() | ev.TurnResumed():
-                self._opening = [update]
+                self._turn_start = [update]
             case ev.UserMessage() | ev.MessageWithdrawn():
-                return [update] if update.message_id == self.awaited else []
+                return [update] if update.message_id == self.queued_message_id else []
             case ev.AssistantMessage() | ev.ToolResult() | ev.TurnEnded():
-                self._opening = []
+                self._turn_start = []
             case (
                 Stalled()
                 | ev.ApprovalRequested()
@@ -138,10 +138,12 @@ class TurnFollower:
                 return [update]
         return []
 
-    def _note(self, event: ev.Event) -> None:
+    def _apply(self, event: ev.Event) -> None:
         result = self.result
         match event:
-            case ev.AssistantMessage() | ev.Compacted() | ev.ToolResult() if event.usage and not self.awaited:
+            case ev.AssistantMessage() | ev.Compacted() | ev.ToolResult() if (
+                event.usage and not self.queued_message_id
+            ):
                 result.text = event.text if isinstance(event, ev.AssistantMessage) else result.text
                 result.usage += event.usage
                 result.cost = None if result.cost is None or event.cost is None else result.cost + event.cost
@@ -150,16 +152,16 @@ class TurnFollower:
             case ev.ApprovalResolved():
                 result.approval = None
             case ev.ChildApproval():
-                self._note(event.event)
-                # For whoever follows the turn, it waits for a person.
+                self._apply(event.event)
+                # To the caller, a subagent's approval is a pause of this turn.
                 self._pause = ev.TurnPaused("awaiting_human") if result.approval else None
-            case ev.MessageWithdrawn() if event.message_id == self.awaited:
+            case ev.MessageWithdrawn() if event.message_id == self.queued_message_id:
                 result.stop_reason = "cancelled"
             case ev.TurnPaused():
                 self._pause = event
             case ev.TurnResumed() | ev.CancelRequested() | ev.TurnEnded():
                 self._pause = None
-                if isinstance(event, ev.TurnEnded) and not self.awaited:
+                if isinstance(event, ev.TurnEnded) and not self.queued_message_id:
                     result.stop_reason, result.error = event.stop_reason, event.error
                     result.verdict, result.verdict_reason = event.verdict, event.verdict_reason
                     if event.answer is not None:
@@ -167,12 +169,12 @@ class TurnFollower:
 
     async def _on_pause(self, pause: ev.TurnPaused, seq: int) -> None:
         result = self.result
-        self.present = (await self.rpc.call(methods.SESSION_GET, InSession(result.session_id))).last_seq
-        if self.present > seq:
+        self.last_seq = (await self.rpc.call(methods.SESSION_GET, InSession(result.session_id))).last_seq
+        if self.last_seq > seq:
             return
         self._pause = None
         if result.approval and self.approve:
-            self._asking = asyncio.create_task(self._ask(self.approve, result.approval))
+            self._approval_task = asyncio.create_task(self._ask(self.approve, result.approval))
         elif pause.stop_reason != "awaiting_child" and not (self.wait and result.approval):
             result.stop_reason, result.paused, result.message = pause.stop_reason, True, pause.message
 
@@ -182,7 +184,7 @@ class TurnFollower:
             answer = await given if inspect.isawaitable(given) else given
             if isinstance(answer, bool):
                 answer = Answer(answer)
-            # Anything else could be true by accident, as "no" is.
+            # Other values could be truthy by accident, as "no" is.
             if not isinstance(answer, Answer) or not isinstance(answer.allow, bool):
                 raise TypeError(f"`approve` must return True, False or an Answer, not {answer!r}")
             params = Resolve(
@@ -192,15 +194,15 @@ class TurnFollower:
                 answer.reason,
                 answer.text,
             )
-            await self.resupply()
-            # If someone else answered first, the stream says so.
+            await self.resend_config()
+            # A Conflict means that another client answered first, which the stream reports.
             with suppress(Conflict):
                 await self.rpc.call(methods.APPROVAL_RESOLVE, params)
         except Exception as error:
             self._failed.set_exception(error)
 
-    async def _stop_asking(self) -> None:
-        if asking := self._asking:
-            self._asking = None
+    async def _cancel_approval_task(self) -> None:
+        if asking := self._approval_task:
+            self._approval_task = None
             asking.cancel()
             await asyncio.wait([asking])

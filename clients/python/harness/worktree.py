@@ -1,4 +1,4 @@
-"""The git worktree of a session that has one."""
+"""`Worktree`, which reviews, merges and discards the changes in a session's git worktree."""
 
 from harness.rpc import RpcClient
 from harness_protocol import methods as m
@@ -12,13 +12,13 @@ class Worktree:
         self._id = session_id
 
     async def diff(self) -> WorktreeDiff:
-        """What has not been accepted, and what in it would conflict."""
+        """Returns the worktree's changes that are not yet accepted, and which of them would conflict."""
         return await self._rpc.call(m.WORKTREE_DIFF, p.InSession(self._id))
 
     async def accept(self, version: str | None = None) -> WorktreeOutcome:
-        """Merges it into the project. With `conflicts` in the outcome, nothing was written.
+        """Merges the worktree's changes into the project. If the outcome has `conflicts`, nothing is written.
 
-        Given a diff's `version`, it raises `Conflict` if the worktree has changed since.
+        Raises `Conflict` if the worktree has changed since the diff whose `version` is given.
         """
         return await self._rpc.call(m.WORKTREE_ACCEPT, p.AcceptWorktree(self._id, version))
 
@@ -27,12 +27,12 @@ class Worktree:
         return await self._rpc.call(m.WORKTREE_UPDATE, p.InSession(self._id))
 
     async def discard(self, version: str | None = None) -> WorktreeOutcome:
-        """Removes it, with whatever was not accepted. For 7 days `restore` can bring it back.
+        """Removes the worktree and its unaccepted changes. `restore` can bring it back for 7 days.
 
-        Given a diff's `version`, it raises `Conflict` if the worktree has changed since.
+        Raises `Conflict` if the worktree has changed since the diff whose `version` is given.
         """
         return await self._rpc.call(m.WORKTREE_DISCARD, p.DiscardWorktree(self._id, version))
 
     async def restore(self) -> WorktreeOutcome:
-        """Brings back the last discarded worktree. One that is in its place is discarded."""
+        """Restores the last discarded worktree, discarding any that has taken its place."""
         return await self._rpc.call(m.WORKTREE_RESTORE, p.InSession(self._id))

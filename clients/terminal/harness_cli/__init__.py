@@ -1,1 +1,1 @@
-"""The terminal client."""
+"""The terminal client: the `harness` command and its chat."""

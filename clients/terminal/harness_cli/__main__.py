@@ -1,4 +1,4 @@
-"""Where the `harness` command starts."""
+"""The entry point of the `harness` command, tuned for a fast start."""
 
 import gc
 import sys
@@ -6,8 +6,8 @@ from importlib import import_module
 from types import ModuleType
 
 
-class _Deferred(ModuleType):
-    """Stands for a module until something of it is used."""
+class _LazyModule(ModuleType):
+    """A placeholder that imports the real module when one of its attributes is first used."""
 
     def __getattr__(self, name: str) -> object:
         if sys.modules.get(self.__name__) is self:
@@ -16,9 +16,9 @@ class _Deferred(ModuleType):
 
 
 def _import_websockets() -> None:
-    """It imports two modules that a local connection never uses, and that take a sixth of a short run."""
+    """Imports websockets but defers two unneeded modules, which take a sixth of a short run."""
     deferred = [
-        _Deferred(name) for name in ("importlib.metadata", "urllib.request") if name not in sys.modules
+        _LazyModule(name) for name in ("importlib.metadata", "urllib.request") if name not in sys.modules
     ]
     for module in deferred:
         package, _, name = module.__name__.partition(".")
@@ -31,7 +31,7 @@ def _import_websockets() -> None:
 
 
 def start() -> None:
-    # Imports make many objects and next to no garbage, and Python would look for it after every 700.
+    # Imports create many objects and almost no garbage, so the default threshold of 700 wastes time.
     gc.set_threshold(50_000)
     _import_websockets()
     from harness_cli.main import main
@@ -39,7 +39,7 @@ def start() -> None:
     try:
         main()
     finally:
-        # Spares the exit from freeing them one by one.
+        # Freezing saves the interpreter from freeing objects one by one at exit.
         gc.freeze()
 
 

@@ -1,4 +1,4 @@
-"""What the commands share: which daemon they mean, and how they run."""
+"""Helpers that the subcommands share: choosing a daemon, running async commands and finding sessions."""
 
 import asyncio
 import functools
@@ -29,6 +29,8 @@ optional_session = click.argument("session_id", metavar="[ID]", required=False)
 
 @dataclass
 class Target:
+    """The daemon that a command connects to, and the folder that it works in."""
+
     url: str | None
     home: Path | None = None
     folder: str | None = None
@@ -49,16 +51,16 @@ def _set_on_target(context: click.Context, option: click.Parameter, value: str |
 def async_command(
     command: Callable[Concatenate[Target, Args], Coroutine[Any, Any, int | None]],
 ) -> Callable[..., None]:
-    """Makes a click callback of a coroutine that returns the exit status."""
+    """Turns a coroutine that takes a `Target` and returns an exit status into a click callback."""
 
-    # Also here, so that they work after the command's name as well as before. They are prefixed because
+    # These options are repeated so that they also work after the command's name. They are prefixed because
     # parameters of one name share a value, and a command may have a `folder` or `url` of its own.
     @click.option("--url", "target_url", hidden=True, expose_value=False, callback=_set_on_target)
     @click.option("--folder", "target_folder", hidden=True, expose_value=False, callback=_set_on_target)
     @click.pass_obj
     @functools.wraps(command)
     def callback(target: Target, /, *args: Args.args, **kwargs: Args.kwargs) -> None:
-        # A group's own work is for when no subcommand is named.
+        # A group's callback does its own work only when no subcommand is named.
         if click.get_current_context().invoked_subcommand:
             return
         try:
@@ -73,7 +75,7 @@ def async_command(
 def client_command(
     command: Callable[Concatenate[harness.Client, Args], Coroutine[Any, Any, int | None]],
 ) -> Callable[..., None]:
-    """Like `asynchronous`, for a coroutine that takes a client."""
+    """Turns a coroutine that takes a connected client into a click callback."""
 
     @functools.wraps(command)
     async def with_client(target: Target, /, *args: Args.args, **kwargs: Args.kwargs) -> int | None:
@@ -84,7 +86,7 @@ def client_command(
 
 
 async def resolve_session(client: harness.Client, session_id: str | None) -> harness.Session:
-    """The session that is named, or else the current folder's latest."""
+    """Finds the session with this id or prefix, or else the current folder's latest."""
     if session_id is None:
         if not (latest := await client.sessions(".", limit=1, top_level=True)):
             raise harness.NotFound("This folder has no session. `harness sessions` lists them all.")
@@ -93,7 +95,7 @@ async def resolve_session(client: harness.Client, session_id: str | None) -> har
 
 
 async def all_events(session: harness.Session) -> AsyncIterator[Event]:
-    """The log as it stands, read a page at a time."""
+    """Yields all of a session's stored events, reading a page at a time."""
     after = 0
     while page := await session.events(after=after):
         after = page[-1].seq
@@ -102,7 +104,7 @@ async def all_events(session: harness.Session) -> AsyncIterator[Event]:
 
 
 async def stop_daemon(client: harness.Client, home: Home) -> None:
-    """Returns once a local one has gone, so that the next can take the home's lock."""
+    """Stops the daemon, and waits for a local one to exit so that the next can take the lock."""
     pid = (await client.call(methods.DAEMON_STATUS, Params())).pid
     await client.call(methods.DAEMON_STOP, Stop())
     if not client.is_remote:

@@ -1,4 +1,4 @@
-"""The `harness` command."""
+"""The top-level `harness` command: its options, and the subcommands that it loads on demand."""
 
 import os
 import sys
@@ -50,11 +50,11 @@ _MODULES = {
     "tour": "tour",
     "completion": "commands.completion",
 }
-# What other agents call them.
-_ELSEWHERE = {"exec": "run", "resume": "attach", "help": "--help"}
+# Other agents' names for our commands, to suggest the right one.
+_FOREIGN_NAMES = {"exec": "run", "resume": "attach", "help": "--help"}
 
 
-class _Commands(click.Group):
+class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULES)
 
@@ -69,21 +69,23 @@ class _Commands(click.Group):
     ) -> tuple[str | None, click.Command | None, list[str]]:
         name = args[0]
         if name not in _MODULES and not name.startswith("-") and not ctx.resilient_parsing:
-            ctx.fail(f"There is no command {name!r}. {_instead(args)}")
+            ctx.fail(f"There is no command {name!r}. {_suggestion(args)}")
         return super().resolve_command(ctx, args)
 
 
-def _instead(args: list[str]) -> str:
+def _suggestion(args: list[str]) -> str:
     from difflib import get_close_matches
     from shlex import quote
 
-    if meant := _ELSEWHERE.get(args[0]) or next(iter(get_close_matches(args[0], _MODULES, 1, 0.75)), None):
+    if meant := _FOREIGN_NAMES.get(args[0]) or next(
+        iter(get_close_matches(args[0], _MODULES, 1, 0.75)), None
+    ):
         return f"Did you mean `harness {meant}`?"
     return f"To run it as a task: harness run {quote(' '.join(args))}"
 
 
 @click.group(
-    cls=_Commands, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]}
+    cls=_LazyGroup, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]}
 )
 @click.option("--url", metavar="URL", help="Use the daemon at this address, with HARNESS_TOKEN.")
 @click.option(

@@ -1,1 +1,1 @@
-"""The inline chat. What is finished goes to the scrollback; only what still moves is redrawn."""
+"""The interactive terminal chat. Finished output goes to the scrollback, and only live rows are redrawn."""

@@ -1,4 +1,4 @@
-"""The approval on screen: its pages, its question, and when a key may answer it."""
+"""The chat's approval prompt: pages through the preview, and maps keys to answers."""
 
 import re
 import shutil
@@ -13,7 +13,7 @@ from harness_cli.chat import diffs
 from harness_cli.chat.paint import paint, width
 from harness_cli.output.preview import format_heading, format_reason
 
-# A key counts only if the question has stood, and the keyboard has been still, for this long before it,
+# A key answers only if the prompt has been shown, and the keyboard idle, for this many seconds before it,
 QUIET_BEFORE = 0.5
 # and no other key follows within this. Anything else is the start of a message.
 QUIET_AFTER = 0.3
@@ -33,7 +33,7 @@ class PendingApproval:
         if preview.kind == "diff":
             self.unseen = diffs.render(preview.text, names=not preview.path)
         else:
-            # Every line has the bar, so that none can pass for Harness's own words.
+            # Every line gets a bar, so that none can be mistaken for Harness's own output.
             size = width() - 4
             for line in escape_invisible(preview.text).expandtabs(4).split("\n"):
                 pieces = [line[start : start + size] for start in range(0, len(line) or 1, size)]
@@ -56,7 +56,7 @@ class PendingApproval:
         return page
 
     def answer_for(self, key: str) -> Answer | None:
-        """Nothing can be allowed until all of it has been shown."""
+        """Maps a key to an answer. Only a denial is possible until the whole preview has been shown."""
         answers = {"n": Answer(False)} if self.unseen else {"n": Answer(False), "y": Answer(True)}
         for number, choice in enumerate(() if self.unseen else self.request.choices or (), 1):
             answers[str(number)] = Answer(True, text=choice)
@@ -99,5 +99,5 @@ class PendingApproval:
             title += " (send or clear your text to answer)"
         return [
             paint(title, "bold", "yellow"),
-            *(f"  {paint(key, 'bold')}  {paint(words)}" for key, words in keys),
+            *(f"  {paint(key, 'bold')}  {paint(label)}" for key, label in keys),
         ]

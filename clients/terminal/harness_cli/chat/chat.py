@@ -1,4 +1,4 @@
-"""The chat's state, and its link to one session at a time."""
+"""The chat's state: joins one session at a time, sends its input and applies its updates."""
 
 import asyncio
 import os
@@ -38,7 +38,7 @@ from harness_protocol.home import Home
 from harness_protocol.params import FindFiles, InSession
 from harness_protocol.values import Delivery
 
-# How many events a terminal that joins is shown, and each /older adds.
+# How many past events are shown on joining a session. /older loads a multiple of this.
 PAGE_SIZE = 60
 
 
@@ -52,7 +52,7 @@ class Chat:
     ) -> None:
         self.client, self.client_name, self.create = client, client_name, create
         self._own_commands = commands
-        # The chat's own and the session's, with their descriptions.
+        # The slash commands of the chat and of the session, with their descriptions.
         self.commands = dict(commands)
         self.keys = KeyBindings()
         self.footer = status.Footer()
@@ -66,15 +66,15 @@ class Chat:
         self._session: Session | None = None
         self.unused = False
         self._daemon_started: str | None = None
-        self._following: asyncio.Task[None] | None = None
-        self._stale = asyncio.Event()
-        self._sending = asyncio.Lock()
+        self._stream_task: asyncio.Task[None] | None = None
+        self._footer_stale = asyncio.Event()
+        self._send_lock = asyncio.Lock()
         self.ready = asyncio.Event()
         writing = Condition(lambda: not self.picker and not (self.pending and self.pending.entering_text))
         self.composer = Composer(
             Home.locate().path / "history", Completions(self.commands, self.find_files), writing
         )
-        self.display = Display(self.composer.buffer, self.keys, self._above, self._below)
+        self.display = Display(self.composer.buffer, self.keys, self._rows_above, self._rows_below)
         self.transcript = Transcript(self.display.show, client_name)
 
     @property
@@ -88,7 +88,7 @@ class Chat:
         return bool(self.transcript.activity or self.pending)
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """Runs something beside the keyboard. What goes wrong is a line in the transcript."""
+        """Runs a coroutine in the background, and shows any error as a line in the transcript."""
 
         async def guarded() -> None:
             try:
@@ -100,13 +100,13 @@ class Chat:
             self.display.app.invalidate()
 
         task = self.display.app.create_background_task(guarded())
-        # Cancelled before its first step, it would never have been started.
+        # A task that is cancelled before it starts would leave `work` never awaited.
         task.add_done_callback(lambda _: work.close())
         return task
 
     def start(self) -> None:
         self.spawn(self._animate())
-        self.spawn(self._keep_footer())
+        self.spawn(self._refresh_footer())
 
     async def join(self, session: Session, *, new: bool = False) -> None:
         if self._session and self._session.id == session.id:
@@ -129,17 +129,17 @@ class Chat:
         await self._replay(events)
         if new:
             self.transcript.note("/ commands · @ files · ! shell · /help")
-        self._stale.set()
-        self._following = self.spawn(self._follow(session, events[-1].seq))
+        self._footer_stale.set()
+        self._stream_task = self.spawn(self._follow(session, events[-1].seq))
         await self._list_commands()
 
     async def _list_commands(self) -> None:
         commands = dict(self._own_commands)
-        # Only an owner may send.
+        # Only the owner role may list a session's commands.
         with suppress(HarnessError):
             for each in await self.session.commands():
-                words = " · ".join(filter(None, (each.description, each.hint)))
-                commands.setdefault(each.name, shorten(words))
+                description = " · ".join(filter(None, (each.description, each.hint)))
+                commands.setdefault(each.name, shorten(description))
         self.commands.clear()
         self.commands.update(commands)
         # A name that is being typed may have just become a command.
@@ -147,9 +147,9 @@ class Chat:
             buffer.start_completion()
 
     async def leave(self) -> str | None:
-        """Returns the id to come back to, unless the session was never used, and so is deleted."""
-        if self._following:
-            self._following.cancel()
+        """Leaves the session and returns its id. An unused session is deleted, and gives None."""
+        if self._stream_task:
+            self._stream_task.cancel()
         session, self._session = self._session, None
         if session and self.unused and not self.footer.others and not self.footer.offline:
             with suppress(HarnessError):
@@ -159,10 +159,10 @@ class Chat:
         return session.id if session else None
 
     async def send(self, text: str, delivery: Delivery, *, typed: str = "", expand: bool = False) -> None:
-        """Only what was `typed` attaches files: a pasted log must not."""
+        """Sends a message. Only paths in the `typed` part attach files, since a pasted log must not."""
         try:
-            # In the order that they were typed.
-            async with self._sending:
+            # The lock keeps messages in the order that they were typed.
+            async with self._send_lock:
                 await self.ready.wait()
                 images, files = (
                     await asyncio.to_thread(composer.read_images, typed),
@@ -194,7 +194,7 @@ class Chat:
     async def answer(self, pending: PendingApproval, answer: Answer) -> None:
         approval_id, pending.answered = pending.request.approval_id, True
         try:
-            # If someone else answered first, the stream says so.
+            # A Conflict means that another client answered first, which the stream reports.
             with suppress(Conflict):
                 if answer.allow:
                     await self.client.approve(approval_id, scope=answer.scope, answer=answer.text)
@@ -208,7 +208,7 @@ class Chat:
         return await self._choose(Picker(title, choices))
 
     async def confirm(self, question: str, *, yes: str, no: str) -> bool:
-        """Type-ahead could narrow the list to `yes`, so it takes an arrow key or its whole first word."""
+        """Asks yes or no. Yes takes an arrow key or its whole first word, so type-ahead cannot pick it."""
         picker = Picker(question, {"no": no, "yes": yes})
         return await self._choose(picker) == "yes" and picker.query.lower() in ("", yes.split()[0].lower())
 
@@ -222,7 +222,7 @@ class Chat:
             self.composer.buffer.reset()
 
     async def _replay(self, events: list[ev.Event]) -> None:
-        """Shows a page of history, and takes up what was still open before it began."""
+        """Shows a page of history, plus any queued messages and pending approval from before that page."""
         info, transcript = self.footer.info, self.transcript
         assert info
         asking: list[ev.Event] = []
@@ -239,13 +239,13 @@ class Chat:
         if self.oldest_seq > 1 and not transcript.plan:
             transcript.plan = (await self.session.plan()).steps
         for event in asking:
-            self._take(event)
+            self._on_update(event)
 
     async def _follow(self, session: Session, after: int) -> None:
         try:
             async with aclosing(session.updates(after, presence=True)) as updates:
                 async for update in updates:
-                    self._take(update)
+                    self._on_update(update)
                     if isinstance(update, ev.TurnEnded):
                         # The turn may have saved a skill.
                         self.spawn(self._list_commands())
@@ -254,7 +254,7 @@ class Chat:
             self._session = self.pending = self.transcript.activity = None
             raise
 
-    def _take(self, update: Update) -> None:
+    def _on_update(self, update: Update) -> None:
         match update:
             case Delta():
                 self.transcript.delta(update)
@@ -285,16 +285,16 @@ class Chat:
                 elif isinstance(update, ev.UserMessage | ev.UserCommand):
                     self.unused = False
                 elif not isinstance(update, ev.ToolCall | ev.ToolStarted):
-                    self._stale.set()
+                    self._footer_stale.set()
 
     def _ask(self, request: ev.ApprovalRequested, asker: Sequence[str] = ()) -> None:
         self.pending = PendingApproval(request)
         self.transcript.block([*asker, *self.pending.first_page()])
         self.display.ring_bell()
 
-    async def _keep_footer(self) -> None:
-        while await self._stale.wait():
-            self._stale.clear()
+    async def _refresh_footer(self) -> None:
+        while await self._footer_stale.wait():
+            self._footer_stale.clear()
             footer = self.footer
             with suppress(HarnessError):
                 session = self.session
@@ -319,16 +319,16 @@ class Chat:
     async def find_files(self, query: str) -> list[str]:
         return (await self.client.call(methods.SESSION_FILES, FindFiles(self.session.id, query))).paths
 
-    def _above(self) -> list[str]:
+    def _rows_above(self) -> list[str]:
         rows = status.live_rows(self.transcript, expanded=self.expanded)
         if self.picker:
             rows += ["", *self.picker.rows()]
         elif self.pending:
             rows += ["", *self.pending.prompt_lines(typing=len(self.composer.buffer.text) > 1)]
-        # In a short window, the question matters more than what is above it.
+        # In a short window, keep the last rows: the prompt matters more than what is above it.
         return [*rows, ""][-max(3, shutil.get_terminal_size().lines - 3) :]
 
-    def _below(self) -> list[str]:
+    def _rows_below(self) -> list[str]:
         info = self.footer.info
         name = (info.title or os.path.basename(info.folder or "")) if info else ""
         state = "Approval needed" if self.pending else "Working" if self.busy else "Harness"

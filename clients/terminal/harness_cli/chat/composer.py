@@ -1,4 +1,4 @@
-"""The text that is being written: its history, long pastes, completion and what it attaches."""
+"""The chat's input box: history, collapsed pastes, completion, and attached files and images."""
 
 import os
 import re
@@ -44,7 +44,7 @@ class Composer:
 
     @property
     def typed(self) -> str:
-        """Without the long pastes, which must neither attach files nor pass for a command."""
+        """The input with long pastes left as labels, so they cannot attach files or run a command."""
         text = self.buffer.text
         for label, pasted in self._pastes.items():
             text = text.replace(pasted.strip(), label)
@@ -72,12 +72,12 @@ class Composer:
 
 
 def escape_bang(text: str) -> str:
-    """Only a `!` that was typed runs a command. A space keeps any other from doing so, in the history too."""
+    """Puts a space before a leading `!`, so that pasted or recalled text cannot run as a shell command."""
     return f" {text}" if text.startswith("!") else text
 
 
 def find_mentions(typed: str) -> list[str]:
-    """The words after an @, each also without closing punctuation. The daemon passes over what is no path."""
+    """Finds @mentions, each with and without closing punctuation. The daemon skips any that is no path."""
     names = [
         name for quoted, bare in _MENTION.findall(typed) for name in (quoted or bare, bare.rstrip(".,;:!?)"))
     ]
@@ -85,13 +85,13 @@ def find_mentions(typed: str) -> list[str]:
 
 
 def read_images(typed: str) -> list[bytes]:
-    """The image files that are named by their paths, as dragging one into a terminal does."""
+    """Reads the image files whose paths are in the text, as dragging one into a terminal leaves them."""
     found = []
     for word in dict.fromkeys(_IMAGE.findall(typed)):
         if word.lower().rstrip("'\"").endswith(_IMAGE_SUFFIXES):
             with suppress(OSError, ValueError):
                 if (path := Path(os.path.expanduser(shlex.split(word)[0]))).is_file():
-                    # One that is cut here no longer fits a request, which is then refused.
+                    # An image that is truncated here is too large for a request, which is then refused.
                     with path.open("rb") as file:
                         found.append(file.read(MAX_FRAME_IN))
     return found[:MAX_ATTACHED]
@@ -123,7 +123,7 @@ class Completions(Completer):
 
 
 class _PrivateHistory(FileHistory):
-    """A history that cannot be kept is no reason to lose the message."""
+    """The input history, readable only by the user. Ignores I/O errors, so they never lose a message."""
 
     def load_history_strings(self) -> Iterable[str]:
         with suppress(OSError):

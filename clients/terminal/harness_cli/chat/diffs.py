@@ -1,4 +1,4 @@
-"""A unified diff as numbered lines."""
+"""Renders a unified diff as coloured, numbered lines for the chat."""
 
 import re
 
@@ -11,7 +11,7 @@ _COLOURS = {"+": "green", "-": "red"}
 
 
 def render(diff: str, *, names: bool = False) -> list[str]:
-    """With `names`, each file's part is headed by its name."""
+    """Renders a diff with line numbers. With `names`, each file's part is headed by its name."""
     rows: list[str] = []
     last_heading = ""
     old = new = old_left = new_left = 0
@@ -27,7 +27,7 @@ def render(diff: str, *, names: bool = False) -> list[str]:
                 rows.append(paint("    ⋮", "dim"))
             old, old_left, new, new_left = (int(group or 1) for group in hunk.groups())
         elif line.startswith(("diff --git ", "--- ", "+++ ")):
-            # An empty file, or a change of mode, has only the first of these.
+            # An empty file or a change of mode has only the `diff --git` header.
             name = line[11:][len(line[11:]) // 2 + 1 :] if sign == "d" else line[4:]
             heading, new = paint(re.sub(r'^("?)[ab]/', r"\1", name.removesuffix("\t")), "bold"), 0
             if names and name != "/dev/null" and heading != last_heading:

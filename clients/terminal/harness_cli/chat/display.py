@@ -1,4 +1,4 @@
-"""The terminal: lines printed above, and the few rows below them that are redrawn."""
+"""Draws the chat: prints finished lines to the scrollback, and redraws the few live rows below them."""
 
 import io
 import os
@@ -45,12 +45,12 @@ _STYLE = Style.from_dict(
 
 
 class _Output(Vt100_Output):
-    """Sends an erase, the new lines and the redraw as one write, so that nothing flickers."""
+    """Terminal output that can batch an erase, new lines and a redraw in one write, to avoid flicker."""
 
     held = False
 
     def flush(self) -> None:
-        # When the terminal has been closed, the hang-up that ends the chat is on its way.
+        # An OSError means that the terminal has closed, and SIGHUP is about to end the chat.
         if not self.held:
             with suppress(OSError):
                 super().flush()
@@ -106,10 +106,10 @@ class Display:
     async def run(self, ready: Callable[[], None]) -> None:
         self._output.write_raw("\x1b[22;0t")
         try:
-            # Its handler for exceptions waits for Enter, for ever if the terminal is gone.
+            # prompt_toolkit's exception handler waits for Enter, for ever if the terminal is gone.
             await self.app.run_async(pre_run=ready, set_exception_handler=False)
         finally:
-            # The window's title is put back as it was.
+            # Print what is left, and restore the window's title.
             self._output.held = False
             self._output.write_raw("".join(f"{line}\n" for line in self._pending) + "\x1b]2;\x07\x1b[23;0t")
             self._output.flush()
@@ -129,7 +129,7 @@ class Display:
 
     @contextmanager
     def capture(self, into: Callable[[list[str]], None]) -> Iterator[None]:
-        """For the command line's own listings. Nothing inside may await."""
+        """Captures printed output, and passes its lines to `into`. The block must not await."""
         with redirect_stdout(_Capture()) as text, redirect_stderr(text):
             yield
         into(text.getvalue().rstrip("\n").split("\n"))

@@ -1,4 +1,4 @@
-"""What the keys do."""
+"""The chat's key bindings."""
 
 import asyncio
 import tempfile
@@ -17,9 +17,9 @@ from harness_cli.chat.chat import Chat
 from harness_cli.chat.paint import paint
 from harness_protocol.values import Delivery, Mode
 
-# `full-access` is left out, so that it is never reached by one key too many.
+# `full-access` is left out, so that an extra key press never reaches it.
 _NEXT_MODE: dict[str, Mode] = {"ask": "sandbox-edit", "sandbox-edit": "read-only"}
-_TWICE_SECONDS = 2
+_DOUBLE_PRESS_SECONDS = 2
 
 
 class KeyHandler:
@@ -27,44 +27,44 @@ class KeyHandler:
         self._chat = chat
         self._buffer = chat.composer.buffer
         self._last_change = self._last_interrupt = 0.0
-        self._answering: tuple[PendingApproval, asyncio.TimerHandle] | None = None
-        self._buffer.on_text_changed += self._changed
+        self._pending_answer: tuple[PendingApproval, asyncio.TimerHandle] | None = None
+        self._buffer.on_text_changed += self._on_text_changed
         empty = Condition(lambda: not self._buffer.text)
         paging = empty & Condition(lambda: bool(chat.pending and chat.pending.unseen and not chat.picker))
         picking = Condition(lambda: bool(chat.picker))
-        add, free = chat.keys.add, ~is_searching
-        add("enter", filter=free)(self._enter)
-        add("tab", filter=free)(self._tab)
-        add("escape", filter=free)(self._escape)
-        add("c-c", filter=free)(self._interrupt)
-        add("c-d", filter=free & empty)(lambda event: event.app.exit())
+        add, not_searching = chat.keys.add, ~is_searching
+        add("enter", filter=not_searching)(self._enter)
+        add("tab", filter=not_searching)(self._tab)
+        add("escape", filter=not_searching)(self._escape)
+        add("c-c", filter=not_searching)(self._interrupt)
+        add("c-d", filter=not_searching & empty)(lambda event: event.app.exit())
         add("c-z")(lambda event: event.app.suspend_to_background())
         for newline in (("c-j",), ("escape", "enter")):
-            add(*newline, filter=free)(lambda _: self._buffer.insert_text("\n"))
-        add(Keys.BracketedPaste, filter=free)(self._paste)
+            add(*newline, filter=not_searching)(lambda _: self._buffer.insert_text("\n"))
+        add(Keys.BracketedPaste, filter=not_searching)(self._paste)
         for key in "yYnNrR123456789":
-            add(key, filter=free & empty & ~picking)(self._answer_key)
+            add(key, filter=not_searching & empty & ~picking)(self._answer_key)
         add("c-o")(self._expand)
-        add("c-g", filter=free)(lambda _: chat.spawn(self._edit()))
+        add("c-g", filter=not_searching)(lambda _: chat.spawn(self._edit()))
         add("s-tab", filter=Condition(lambda: not self._buffer.complete_state))(
             lambda _: chat.spawn(self._next_mode())
         )
         add("up", filter=empty & Condition(lambda: bool(chat.my_queued_messages())))(
-            lambda _: chat.spawn(self._take_back())
+            lambda _: chat.spawn(self._withdraw_last_message())
         )
         add("up", filter=picking)(lambda _: self._move(-1))
         add("down", filter=picking)(lambda _: self._move(1))
         add(" ", filter=paging)(lambda _: self._page(rest=False))
         add("end", filter=paging)(lambda _: self._page(rest=True))
 
-    def _changed(self, buffer: Buffer) -> None:
+    def _on_text_changed(self, buffer: Buffer) -> None:
         self._last_change = time.monotonic()
-        self._forget_answer()
+        self._cancel_pending_answer()
         if picker := self._chat.picker:
             picker.query, picker.position = buffer.text, 0
 
     def _answer_key(self, event: KeyPressEvent) -> None:
-        """It goes to the text like any key. If it stands alone, in a quiet moment, it becomes an answer."""
+        """Types a key that could answer an approval. It counts only if typed alone, after a pause."""
         pending, key = self._chat.pending, event.data.lower()
         quiet = pending and time.monotonic() - max(self._last_change, pending.shown_at) > QUIET_BEFORE
         self._buffer.insert_text(event.data)
@@ -74,16 +74,16 @@ class KeyHandler:
             and not (pending.entering_text or pending.answered)
             and (key == "r" or pending.answer_for(key))
         ):
-            self._answering = pending, asyncio.get_running_loop().call_later(QUIET_AFTER, self._answer)
+            self._pending_answer = pending, asyncio.get_running_loop().call_later(QUIET_AFTER, self._answer)
 
-    def _forget_answer(self) -> PendingApproval | None:
-        answering, self._answering = self._answering, None
+    def _cancel_pending_answer(self) -> PendingApproval | None:
+        answering, self._pending_answer = self._pending_answer, None
         if answering:
             answering[1].cancel()
         return answering[0] if answering else None
 
     def _answer(self) -> None:
-        pending, key = self._forget_answer(), self._buffer.text
+        pending, key = self._cancel_pending_answer(), self._buffer.text
         self._buffer.reset()
         if pending and pending is self._chat.pending:
             if answer := pending.answer_for(key):
@@ -99,15 +99,15 @@ class KeyHandler:
         chat, buffer = self._chat, self._buffer
         if chat.picker:
             chat.picker.close(choose=True)
-        elif self._answering:
+        elif self._pending_answer:
             self._answer()
         elif chat.pending and chat.pending.entering_text:
-            words = chat.composer.take(remember=False).strip()
-            chat.spawn(chat.answer(chat.pending, chat.pending.answer_from_text(words)))
+            text = chat.composer.take(remember=False).strip()
+            chat.spawn(chat.answer(chat.pending, chat.pending.answer_from_text(text)))
         elif buffer.document.text_before_cursor.endswith("\\"):
             buffer.delete_before_cursor()
             buffer.insert_text("\n")
-        # A command that is completed runs at once; after a file's name there is usually more to say.
+        # A completed command runs at once, but a completed file name is usually followed by more text.
         elif not self._complete() or buffer.text.startswith("/"):
             self._submit("steer" if chat.busy else "queue")
 
@@ -159,12 +159,12 @@ class KeyHandler:
             self._chat.picker.close(choose=False)
         elif self._buffer.text:
             self._chat.composer.take()
-        elif time.monotonic() - self._last_interrupt < _TWICE_SECONDS:
+        elif time.monotonic() - self._last_interrupt < _DOUBLE_PRESS_SECONDS:
             event.app.exit()
         else:
             self._last_interrupt = time.monotonic()
-            stops = "; esc stops the turn" if self._chat.busy else ""
-            self._chat.footer.show_hint(f"ctrl+c again leaves{stops}", _TWICE_SECONDS)
+            stop_hint = "; esc stops the turn" if self._chat.busy else ""
+            self._chat.footer.show_hint(f"ctrl+c again leaves{stop_hint}", _DOUBLE_PRESS_SECONDS)
 
     def _expand(self, _: KeyPressEvent) -> None:
         chat, transcript = self._chat, self._chat.transcript
@@ -199,6 +199,6 @@ class KeyHandler:
         session = self._chat.session
         await session.configure(mode=_NEXT_MODE.get((await session.info()).mode, "ask"))
 
-    async def _take_back(self) -> None:
+    async def _withdraw_last_message(self) -> None:
         for message in self._chat.my_queued_messages()[-1:]:
             await self._chat.session.withdraw(message.message_id)

@@ -1,4 +1,4 @@
-"""Opens the chat on a session, and says how to come back when it closes."""
+"""Starts the chat, and prints how to return to its session when it closes."""
 
 import asyncio
 import os
@@ -27,9 +27,14 @@ async def pick(chat: Chat) -> harness.Session | None:
 
 
 async def open_chat(
-    target: Target, create: Create, find: Find | None = None, *, draft: str = "", lasting: bool = True
+    target: Target,
+    create: Create,
+    find: Find | None = None,
+    *,
+    draft: str = "",
+    show_attach_hint: bool = True,
 ) -> None:
-    """On the session that `find` gives, or on a new one. A `draft` starts in the input."""
+    """Runs the chat on the session that `find` returns, or on a new one. `draft` prefills the input."""
     client_name = f"terminal {os.ttyname(sys.stdin.fileno()).removeprefix('/dev/')}"
     chat: Chat | None = None
 
@@ -55,13 +60,13 @@ async def open_chat(
             asyncio.get_running_loop().add_signal_handler(number, _close, chat)
         try:
             with suppress(EOFError):
-                await chat.display.run(lambda: _begin(chat, find))
+                await chat.display.run(lambda: _start(chat, find))
         finally:
             # An unsent draft goes to the history.
             chat.composer.take()
             working = chat.busy
             session_id = await chat.leave()
-        if session_id and lasting:
+        if session_id and show_attach_hint:
             where = f" --url {target.url}" if target.url else ""
             echo_err(
                 f"\n{'The turn goes on. ' * working}"
@@ -70,7 +75,7 @@ async def open_chat(
             )
 
 
-def _begin(chat: Chat, find: Find | None) -> None:
+def _start(chat: Chat, find: Find | None) -> None:
     async def first_session() -> None:
         try:
             session = await (find(chat) if find else chat.create())
@@ -82,7 +87,7 @@ def _begin(chat: Chat, find: Find | None) -> None:
         if not session:
             _close(chat)
         chat.ready.set()
-        # Now that the prompt is up, and before the first reply needs it.
+        # Preload the slow Markdown renderer after the prompt is drawn, and before the first reply needs it.
         await asyncio.sleep(0.1)
         await asyncio.to_thread(import_module, "harness_cli.chat.markdown")
 

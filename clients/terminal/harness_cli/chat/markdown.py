@@ -1,4 +1,4 @@
-"""Markdown as styled lines. Importing this takes a tenth of a second, so it waits for the first reply."""
+"""Renders Markdown as styled terminal lines. Import it lazily: it takes a tenth of a second."""
 
 import io
 from functools import lru_cache
@@ -19,13 +19,13 @@ from harness_cli.chat.paint import colour_enabled, paint_lines
 # With HTML on, rich would drop anything that looks like a tag.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
 _THEME = Theme({"markdown.code": "cyan", "markdown.item.bullet": "none", "markdown.block_quote": "italic"})
-# Past this, laying text out would keep the keyboard waiting.
+# Longer text is shown plain, since rendering it would block the keyboard.
 MAX_FORMATTED = 50_000
 
 
 class _Code(CodeBlock):
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        # Neither padded nor wrapped, so that it can be copied as it is.
+        # Code is neither padded nor wrapped, so that it can be copied as it is.
         code = str(self.text).rstrip("\n")
         text = Syntax(code, self.lexer_name, theme="ansi_dark", background_color="default").highlight(code)
         text.rstrip()
@@ -75,7 +75,7 @@ def render(text: str, width: int) -> list[str]:
 
 
 def stable_length(text: str) -> int:
-    """How much of a growing text is blocks that no later text can change."""
+    """Returns the length of streaming Markdown's finished blocks, which later text cannot change."""
     whole_lines = text[: text.rfind("\n") + 1].replace("\r", " ")
     starts = [token.map[0] for token in _PARSER.parse(whole_lines) if token.level == 0 and token.map]
     return sum(len(line) + 1 for line in whole_lines.split("\n")[: starts[-1]]) if len(starts) > 1 else 0
@@ -86,7 +86,7 @@ def _line(segments: list[Segment]) -> str:
         segments.pop()
     parts = []
     for segment in segments:
-        # Again, because an entity such as &#x202e; has only now become a character.
+        # Escaped again, because an entity such as &#x202e; has only now become a character.
         text = escape_controls(segment.text.rstrip() if segment is segments[-1] else segment.text)
         style = segment.style and (segment.style if colour_enabled() else segment.style.without_color)
         parts.append(style.render(text, color_system=ColorSystem.STANDARD) if style else text)

@@ -1,4 +1,4 @@
-"""Styled lines. Only the terminal's own sixteen colours are used, so they suit any background."""
+"""Styles and measures the chat's lines, in the terminal's own sixteen colours to suit any background."""
 
 import os
 import shutil
@@ -16,7 +16,7 @@ def colour_enabled() -> bool:
 
 
 def paint(text: str, *styles: str) -> str:
-    """One line of anyone's text, made safe to show."""
+    """Styles untrusted text as one line, with its control characters escaped."""
     text = escape_controls(text).replace("\n", "\\n").expandtabs(4)
     table = _STYLES | (_COLOURS if colour_enabled() else {})
     codes = ";".join(str(table[style]) for style in styles if style in table)
@@ -33,7 +33,7 @@ def width() -> int:
 
 
 def truncate(text: str, columns: int) -> str:
-    """The start of a text, on one line of at most so many columns."""
+    """Cuts text to one line of at most `columns` columns."""
     text = escape_controls(text[: columns * 4].replace("\n", " ").expandtabs(4))
     if get_cwidth(text) <= columns:
         return text

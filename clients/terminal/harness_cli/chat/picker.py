@@ -1,4 +1,4 @@
-"""A list to choose from, narrowed by what is typed."""
+"""The chat's selection list, which is filtered as the user types."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ ROWS = 8
 @dataclass
 class Picker:
     title: str
-    # What is shown, by the value that choosing it gives.
+    # Maps each value to its label.
     choices: dict[str, str]
     chosen: asyncio.Future[str | None] = field(default_factory=asyncio.Future)
     query: str = ""

@@ -1,5 +1,3 @@
-"""`harness acp`"""
-
 import os
 import stat
 

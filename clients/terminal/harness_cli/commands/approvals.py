@@ -1,4 +1,4 @@
-"""`harness approvals`, `approve` and `deny`."""
+"""`harness approvals`, `approve` and `deny`: list and answer pending approvals."""
 
 from typing import get_args
 
@@ -57,7 +57,7 @@ async def approvals(client: Client, as_json: bool) -> None:
 @click.option("--answer", metavar="TEXT", help="For a question: a choice's number, or your own words.")
 @client_command
 async def approve(client: Client, approval_id: str, scope: Scope, answer: str | None) -> int | None:
-    """Let a waiting call run, or answer a question."""
+    """Approve a pending call, or answer a question."""
     rule = None
     for request in await client.approvals() if answer or scope != "once" else ():
         if request.approval_id.startswith(approval_id):
@@ -78,6 +78,6 @@ async def approve(client: Client, approval_id: str, scope: Scope, answer: str | 
 @click.option("--reason", help="Tell the model why, or what to do instead.")
 @client_command
 async def deny(client: Client, approval_id: str, reason: str | None) -> None:
-    """Refuse a waiting call. The turn goes on without it."""
+    """Deny a pending call. The turn continues without it."""
     await client.deny(approval_id, reason)
     echo_err("Denied.")

@@ -1,4 +1,4 @@
-"""`harness diff`, `undo` and `redo`."""
+"""`harness diff`, `undo` and `redo`: show and revert a session's file changes."""
 
 import sys
 
@@ -49,7 +49,7 @@ def print_diff(text: str) -> None:
         for line in text.removesuffix("\n").split("\n"):
             echo(line.removesuffix("\r"), fg=diff_colour(line))
     else:
-        # As it is, so that `git apply` takes it.
+        # Piped output is not escaped, so that `git apply` accepts it.
         sys.stdout.write(text)
 
 
@@ -58,7 +58,7 @@ def print_diff(text: str) -> None:
 @json_option
 @client_command
 async def undo(client: Client, session_id: str | None, as_json: bool) -> None:
-    """Put back the files of a session's last changing turn. Run it again to go further back."""
+    """Undo the file changes of a session's last turn that made any. Run it again to go further back."""
     _report(await (await resolve_session(client, session_id)).undo(), "undo", as_json)
 
 
@@ -67,7 +67,7 @@ async def undo(client: Client, session_id: str | None, as_json: bool) -> None:
 @json_option
 @client_command
 async def redo(client: Client, session_id: str | None, as_json: bool) -> None:
-    """Take back the last undo."""
+    """Reapply the changes that were last undone."""
     _report(await (await resolve_session(client, session_id)).redo(), "redo", as_json)
 
 

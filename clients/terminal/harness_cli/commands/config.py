@@ -1,5 +1,3 @@
-"""`harness config`."""
-
 import json
 
 import click
@@ -58,5 +56,5 @@ async def set_value(client: Client, key: str, value: str) -> None:
 @click.argument("key")
 @client_command
 async def unset(client: Client, key: str) -> None:
-    """Return one setting to its default."""
+    """Reset one setting to its default."""
     show_settings_warnings(await client.call(methods.SETTINGS_SET, SetSettings({key: None})))

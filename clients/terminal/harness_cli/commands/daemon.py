@@ -1,5 +1,3 @@
-"""`harness daemon`."""
-
 import os
 import sys
 from collections import deque
@@ -25,14 +23,14 @@ def daemon() -> None:
 
 @daemon.command()
 def run() -> None:
-    """Run it in the foreground, as a supervisor wants."""
+    """Run the daemon in the foreground, as a supervisor needs."""
     os.execv(sys.executable, local_daemon.DAEMON_COMMAND)
 
 
 @daemon.command()
 @async_command
 async def start(target: Target) -> None:
-    """Start it in the background, unless it runs."""
+    """Start the daemon in the background, unless it is running."""
     async with target.connect() as client:
         _describe(await client.call(methods.DAEMON_STATUS, Params()))
 
@@ -40,7 +38,7 @@ async def start(target: Target) -> None:
 @daemon.command()
 @async_command
 async def stop(target: Target) -> None:
-    """Stop it. Turns and approvals go on at its next start."""
+    """Stop the daemon. Turns and approvals resume at its next start."""
     try:
         async with target.connect(start=False) as client:
             await stop_daemon(client, Home.locate())
@@ -56,7 +54,7 @@ async def stop(target: Target) -> None:
 @json_option
 @async_command
 async def status(target: Target, as_json: bool) -> int | None:
-    """Say whether it runs. Exits with 1 if not."""
+    """Show whether the daemon is running. Exits with 1 if not."""
     try:
         async with target.connect(start=False) as client:
             found = await client.call(methods.DAEMON_STATUS, Params())
@@ -78,7 +76,7 @@ async def log(target: Target, lines: int) -> None:
         async with target.connect() as client:
             echo((await client.call(methods.DAEMON_LOG, TailLog(lines))).text, end="")
         return
-    # From the file, because it matters most when the daemon will not start.
+    # Read the file directly, because the log matters most when the daemon will not start.
     with Home.locate().log.open(encoding="utf-8", errors="replace") as file:
         echo("".join(deque(file, lines)), end="")
 

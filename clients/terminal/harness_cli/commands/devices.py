@@ -1,4 +1,4 @@
-"""`harness web`, `pair` and `devices`."""
+"""`harness web`, `pair` and `devices`: give browsers and other devices access to the daemon."""
 
 import html
 import webbrowser
@@ -24,13 +24,13 @@ from harness_protocol.values import Role
 async def web(client: Client, no_open: bool) -> None:
     """Open the web app in a browser, signed in."""
     pairing = await client.call(methods.DEVICE_PAIR, Pair("browser", "owner"))
-    own, link = (await client.call(methods.DAEMON_STATUS, Params())).url or "", pairing.url
-    if not client.is_remote and own.startswith("http://") and _is_loopback(own):
-        link = f"{own}/#code={pairing.code}"
+    daemon_url, link = (await client.call(methods.DAEMON_STATUS, Params())).url or "", pairing.url
+    if not client.is_remote and daemon_url.startswith("http://") and _is_loopback(daemon_url):
+        link = f"{daemon_url}/#code={pairing.code}"
     echo(link)
     echo_err("If no browser opens, use that link. It works once, within five minutes.", dim=True)
     if has_display() and not no_open:
-        # Through a private file, since other users of the machine can read a browser's command line.
+        # The link goes through a private file, since other users can read a browser's command line.
         home = Home.locate()
         home.make_state()
         page = home.state / "sign-in.html"
@@ -46,7 +46,7 @@ async def web(client: Client, no_open: bool) -> None:
 @json_option
 @client_command
 async def pair(client: Client, name: str, role: Role, as_json: bool) -> None:
-    """Let another device in: prints a link and a QR code that work once."""
+    """Pair another device: prints a link and a QR code that work once."""
     pairing = await client.call(methods.DEVICE_PAIR, Pair(name, role))
     if as_json:
         print_json(pairing)
@@ -97,7 +97,7 @@ async def devices(client: Client, as_json: bool) -> None:
 @click.argument("device_id", metavar="ID")
 @client_command
 async def revoke(client: Client, device_id: str) -> None:
-    """Shut a device out, and close its connections."""
+    """Revoke a device's access, and close its connections."""
     paired = (await client.call(methods.DEVICE_LIST, Params())).devices
     device = await client.call(methods.DEVICE_REVOKE, RevokeDevice(device_id))
     echo_err(f"Revoked {device.name}.")
@@ -112,7 +112,7 @@ async def revoke(client: Client, device_id: str) -> None:
 @click.argument("code")
 @async_command
 async def claim(target: Target, code: str) -> None:
-    """Trade a pairing link, or a code and --url, for a token to put in HARNESS_TOKEN."""
+    """Exchange a pairing link, or a code and --url, for a token to put in HARNESS_TOKEN."""
     url, _, code = code.rpartition("#code=")
     if not (url := url or target.url or ""):
         raise click.UsageError("Give the whole link that `harness pair` printed, or add --url.")

@@ -1,5 +1,3 @@
-"""`harness eval`."""
-
 import asyncio
 from pathlib import Path
 from typing import Any, get_args
@@ -86,7 +84,7 @@ async def run(
     as_json: bool,
     **settings: Any,
 ) -> int:
-    """Run a folder of tasks, or the shipped ones, in scratch copies.
+    """Run a folder of eval tasks, or the shipped ones, in scratch copies.
 
     Exit status: 0 whatever the score, 1 if an attempt ended in an error, 130 cancelled.
     """
@@ -107,7 +105,7 @@ async def run(
     except HarnessError as error:
         if not any(sides):
             raise
-        # What is finished took time and money.
+        # Still report the finished results, which took time and money.
         print_error(error.message)
         status = ERROR
     for results in sides:
@@ -125,7 +123,7 @@ def _variants(
     minutes: float | None,
     **flags: Any,
 ) -> list[Variant]:
-    """Flags override the files, on both sides."""
+    """Builds the one or two variants to run from the command's flags, which override variant files."""
     if max(len(models), 1) * max(len(files), 1) > 2:
         raise click.UsageError("A run compares two at most: give --model twice, or --variant twice.")
     flags["tools"] = None if tools is None else tuple(tools.replace(",", " ").split())
@@ -170,7 +168,7 @@ def _report(variants: list[Variant], sides: list[list[TaskResult]], planned: int
 @json_option
 @client_command
 async def verify(client: Client, tasks_folder: Path | None, chosen: tuple[str, ...], as_json: bool) -> int:
-    """See that each task's check fails at the start and passes with its solution. It needs no model."""
+    """Verify that each task's check fails at the start and passes with its solution. It needs no model."""
     faults = {}
     for task in load_tasks(tasks_folder, chosen):
         fault = faults[task.name] = await verify_task(client, task)
@@ -188,7 +186,7 @@ async def verify(client: Client, tasks_folder: Path | None, chosen: tuple[str, .
 )
 @client_command
 async def record(client: Client, session_id: str | None, output: Path | None) -> None:
-    """Make a case of a session, or of this folder's latest. It holds a copy of the project's text files."""
+    """Record a session, or this folder's latest, as a case. It holds a copy of the project's text files."""
     session = await resolve_session(client, session_id)
     output = output or Path(f"{short_id(session.id)}.case.json")
     if output.exists():
@@ -207,7 +205,7 @@ async def record(client: Client, session_id: str | None, output: Path | None) ->
 @json_option
 @client_command
 async def replay(client: Client, files: tuple[Path, ...], as_json: bool) -> int:
-    """Play cases with no model, and name the first step that differs. Exit status 1 if one does."""
+    """Replay cases with no model, and name the first step that differs. Exit status 1 if one does."""
     outcomes = {}
     for name, case in {str(file): load_case(file) for file in files}.items():
         outcomes[name] = await replaying.replay(client, case)

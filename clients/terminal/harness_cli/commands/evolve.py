@@ -1,5 +1,3 @@
-"""`harness evolve`"""
-
 from pathlib import Path
 
 import click
@@ -49,9 +47,9 @@ async def evolve(
     """Find a failure that recurs in this project, propose one change, and try it on the evals."""
     require_local(client)
     here = await project.find(client)
-    traces = await _traces(client, here.root)
+    traces = await _project_traces(client, here.root)
     found = failures.find_recurring(traces)
-    _list(found, len(traces), None if only_list else max(_LISTED, number))
+    _show_failures(found, len(traces), None if only_list else max(_LISTED, number))
     if only_list or not found:
         return
     if number > len(found):
@@ -69,26 +67,26 @@ async def evolve(
 
     base = Variant("without", model)
     changed = proposal.applied_to(Variant("with", model))
-    tried = await trial.run(client, tasks, (base, changed), failure.key, repeat, parallel)
-    report.show_comparison(base.name, changed.name, tried.comparison)
+    result = await trial.run(client, tasks, (base, changed), failure.key, repeat, parallel)
+    report.show_comparison(base.name, changed.name, result.comparison)
     for label, (before, after) in (
-        ("This failure", tried.this_failure),
-        ("All failures", tried.all_failures),
+        ("This failure", result.this_failure),
+        ("All failures", result.all_failures),
     ):
         echo(f"{label}: {before} without, {after} with.")
-    outcome, why = tried.outcome
+    outcome, why = result.outcome
     echo(f"{outcome.title()}: {why}.", fg=_COLOURS[outcome], bold=True)
     if outcome != "rejected":
-        await _offer(client, here, edits)
+        await _confirm_and_apply(client, here, edits)
 
 
-async def _traces(client: Client, root: Path) -> list[Trace]:
+async def _project_traces(client: Client, root: Path) -> list[Trace]:
     every = await client.sessions(top_level=True)
     ours = [info for info in every if info.title and info.folder and Path(info.folder).is_relative_to(root)]
     return [await (await client.session(info.session_id)).trace() for info in ours[:MAX_SESSIONS]]
 
 
-def _list(found: list[RecurringFailure], sessions: int, most: int | None) -> None:
+def _show_failures(found: list[RecurringFailure], sessions: int, most: int | None) -> None:
     if not found:
         echo(f"No failure recurs in this project's sessions ({sessions} read).")
         return
@@ -105,8 +103,8 @@ def _show_evidence(failure: RecurringFailure) -> None:
         echo(f"    {one_line(describe(case.entry), 200)}", dim=True)
 
 
-async def _offer(client: Client, here: project.Project, edits: list[project.Edit]) -> None:
-    """There is no flag that accepts it unseen: the model wrote it, from what tools had printed."""
+async def _confirm_and_apply(client: Client, here: project.Project, edits: list[project.Edit]) -> None:
+    """Asks whether to apply the proposal. No flag skips this, since untrusted tool output shaped it."""
     if not keyboard.is_interactive():
         echo_err("Nothing was changed. To accept it, add the lines above, or run this on a terminal.")
     elif not await keyboard.confirm("Make this change?"):

@@ -1,4 +1,4 @@
-"""Stays with a turn, then says how it ended and what to do next."""
+"""Follows a turn outside the chat, then prints how it ended and what to do next."""
 
 import asyncio
 from collections.abc import Awaitable
@@ -37,20 +37,20 @@ async def follow_turn(
     queued: bool = False,
     after: int = 0,
 ) -> int:
-    """Returns the exit status. Ctrl-C cancels an `owned` turn, and only leaves any other.
+    """Prints a turn's progress, and returns the exit status. Ctrl-C cancels it only if it is `owned`.
 
-    With `queued`, another turn is ahead, and the message that waits for it is all that is owned so far.
+    With `queued`, another turn is running first, and until that ends Ctrl-C only withdraws our message.
     """
     progress = Progress(messages=not owned)
     approve = None if as_json else terminal_approver()
     name = short_id(session.id)
 
-    waiting: str | None = None
+    queued_id: str | None = None
 
     def show(update: Update) -> None:
-        nonlocal queued, waiting
+        nonlocal queued, queued_id
         if queued and isinstance(update, UserMessage):
-            waiting = update.message_id
+            queued_id = update.message_id
             echo_err("The message waits for the session's current work. Ctrl-C withdraws it.", dim=True)
         elif isinstance(update, MessageDelivered):
             queued = False
@@ -74,9 +74,9 @@ async def follow_turn(
         raise Disconnected(f"{error.message} Nothing is lost: `harness attach {name}` picks up.") from error
     except asyncio.CancelledError:
         progress.end_line()
-        if queued and waiting:
+        if queued and queued_id:
             with suppress(Conflict):
-                await session.withdraw(waiting)
+                await session.withdraw(queued_id)
                 echo_err("Withdrawn.")
                 return CANCELLED
         if queued or not owned:
@@ -90,11 +90,11 @@ async def follow_turn(
     status = _report(result, quiet=as_json)
     if not as_json and not result.paused:
         with suppress(HarnessError):
-            await _offer_changes(session)
+            await _mention_worktree_changes(session)
     return status
 
 
-async def _offer_changes(session: Session) -> None:
+async def _mention_worktree_changes(session: Session) -> None:
     if (await session.info()).worktree and (paths := (await session.worktree.diff()).paths):
         name = short_id(session.id)
         echo_err(

@@ -1,5 +1,3 @@
-"""`harness hooks`."""
-
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, get_args
@@ -14,14 +12,14 @@ from harness_cli.output.screen import echo, echo_err
 from harness_protocol.claude_hooks import command_line
 from harness_protocol.values import Hook, HookEvent
 
-_KEPT = ("command", "args", "shell", "timeout")
-# These change only how Claude Code shows a hook.
-_HARMLESS = ("type", "statusMessage")
+_CONVERTED_KEYS = ("command", "args", "shell", "timeout")
+# These keys change only how Claude Code shows a hook.
+_COSMETIC_KEYS = ("type", "statusMessage")
 
 
 @click.group()
 def hooks() -> None:
-    """Bring hooks over from Claude Code."""
+    """Import hooks from Claude Code."""
 
 
 @hooks.command()
@@ -29,26 +27,26 @@ def hooks() -> None:
 def convert(file: Path) -> None:
     """Print the hooks of FILE (by default .claude/settings.json) as TOML, to add to a config.toml."""
     settings = read_object(file)
-    has_more = _show_the_rest(settings)
+    has_more = _show_unconverted(settings)
     try:
         events = msgspec.convert(settings.get("hooks", {}), dict[str, list[_Group]])
     except msgspec.ValidationError as error:
         raise InvalidParams(f"{file}: `hooks` is not as Claude Code writes it: {error}.") from error
-    if not (tables := list(_converted(events))):
+    if not (tables := list(_hook_tables(events))):
         if has_more and not events:
             return
         raise InvalidParams(f"{file} has no hooks that Harness can run.")
-    # The blank line keeps it apart from the last line of a file that it is appended to.
+    # The leading blank line separates the output from the last line of a file that it is appended to.
     echo("\n" + tomlkit.dumps({"hooks": tables}), end="")
 
 
-def _show_the_rest(settings: dict[str, Any]) -> bool:
-    """Not on stdout: appended to a file that has these tables already, they would make it invalid."""
+def _show_unconverted(settings: dict[str, Any]) -> bool:
+    """Prints the rules and disabled servers to merge by hand. On stderr: appended, they may break TOML."""
     rules, off = settings.get("permissions"), settings.get("disabledMcpjsonServers")
     rest: dict[str, Any] = {}
     if isinstance(rules, dict):
-        rest["permissions"] = {kind: _texts(rules.get(kind)) for kind in ("deny", "ask", "allow")}
-    rest["mcp"] = {name: {"enabled": False} for name in _texts(off)}
+        rest["permissions"] = {kind: _strings(rules.get(kind)) for kind in ("deny", "ask", "allow")}
+    rest["mcp"] = {name: {"enabled": False} for name in _strings(off)}
     rest = {name: kept for name, table in rest.items() if (kept := {k: v for k, v in table.items() if v})}
     if rest:
         what = " and ".join(
@@ -62,7 +60,7 @@ def _show_the_rest(settings: dict[str, Any]) -> bool:
     return bool(rest)
 
 
-def _texts(value: object) -> list[str]:
+def _strings(value: object) -> list[str]:
     return [each for each in value if isinstance(each, str)] if isinstance(value, list) else []
 
 
@@ -71,16 +69,16 @@ class _Group(msgspec.Struct):
     matcher: str | None = None
 
 
-def _converted(events: dict[str, list[_Group]]) -> Iterator[dict[str, Any]]:
+def _hook_tables(events: dict[str, list[_Group]]) -> Iterator[dict[str, Any]]:
     for event, groups in events.items():
         if event not in get_args(HookEvent):
             echo_err(f"warning: left out the {event} hooks: Harness has no such event.", fg="yellow")
             continue
         for group in groups:
-            yield from filter(None, (_table(event, group.matcher, handler) for handler in group.hooks))
+            yield from filter(None, (_hook_table(event, group.matcher, handler) for handler in group.hooks))
 
 
-def _table(event: str, matcher: str | None, handler: dict[str, Any]) -> dict[str, Any] | None:
+def _hook_table(event: str, matcher: str | None, handler: dict[str, Any]) -> dict[str, Any] | None:
     table = {"event": event} | ({"matcher": matcher} if matcher else {})
     try:
         table["command"] = command_line(handler)
@@ -89,6 +87,6 @@ def _table(event: str, matcher: str | None, handler: dict[str, Any]) -> dict[str
     except (ValueError, msgspec.ValidationError) as error:
         echo_err(f"warning: left out a {event} hook: {error}.", fg="yellow")
         return None
-    if dropped := [key for key in handler if key not in (*_KEPT, *_HARMLESS)]:
+    if dropped := [key for key in handler if key not in (*_CONVERTED_KEYS, *_COSMETIC_KEYS)]:
         echo_err(f"warning: a {event} hook loses {', '.join(dropped)}: {table['command']}", fg="yellow")
     return table

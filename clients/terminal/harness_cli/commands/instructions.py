@@ -1,5 +1,3 @@
-"""`harness instructions`."""
-
 import os
 import sys
 from collections.abc import Sequence
@@ -66,7 +64,7 @@ def _show(found: Explanation) -> None:
 
 
 def _tree(files: Sequence[InstructionFile], root: str | None) -> list[tuple[str, InstructionFile]]:
-    """Each file with its drawn name, imports under their importer."""
+    """Lays out instruction files as a tree, with imports under their importer. Returns (label, file) rows."""
     listed = {file.path for file in files}
     children: dict[str | None, list[InstructionFile]] = {}
     for file in files:

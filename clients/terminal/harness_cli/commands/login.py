@@ -1,4 +1,4 @@
-"""`harness login` and `harness models`."""
+"""`harness login` and `harness models`: set up a provider and list its models."""
 
 import re
 import sys
@@ -55,10 +55,10 @@ async def set_up_provider(
         name = "local"
     elif not name and interactive:
         name = list(choices)[
-            _given(await keyboard.choose("Which provider?", [_LABELS.get(n, n) for n in choices]))
+            _or_abort(await keyboard.choose("Which provider?", [_LABELS.get(n, n) for n in choices]))
         ]
         if not choices[name].api_key_env:
-            url = _given(await keyboard.ask(f"Its address? [{choices[name].base_url}]"))
+            url = _or_abort(await keyboard.ask(f"Its address? [{choices[name].base_url}]"))
     if not name or (name not in choices and not url):
         raise click.UsageError(f"Name a provider ({', '.join(choices)}), or give --base-url.")
     provider = choices.get(name) or ProviderInfo(name, url or "", None, None, None)
@@ -72,12 +72,12 @@ async def set_up_provider(
 
     key = await _read_key(provider, interactive) if provider.api_key_env else None
     try:
-        offered = await _models(client, name, url, key)
+        offered = await _list_models(client, name, url, key)
     except HarnessError as error:
         if key or error.kind != "unauthorized":
             raise
         key = await _read_key(provider, interactive)
-        offered = await _models(client, name, url, key)
+        offered = await _list_models(client, name, url, key)
 
     if model:
         model = model if model.startswith(f"{name}/") else f"{name}/{model}"
@@ -88,7 +88,7 @@ async def set_up_provider(
     ):
         model = listing.model
     else:
-        model = await _pick(provider, offered, interactive)
+        model = await _pick_model(provider, offered, interactive)
     values: dict[str, Any] = {"model": model}
     if name not in known or url != provider.base_url:
         values[f'providers."{name}".base_url'] = url
@@ -102,14 +102,14 @@ async def set_up_provider(
 
 async def _read_key(provider: ProviderInfo, interactive: bool) -> str:
     question = f"Key for {provider.name} (not shown):"
-    key = _given(await keyboard.ask(question, secret=True)) if interactive else sys.stdin.read(10_000)
+    key = _or_abort(await keyboard.ask(question, secret=True)) if interactive else sys.stdin.read(10_000)
     if not (key := key.strip().lstrip("\ufeff")):
         raise InvalidParams(f"No key was given. Paste one, or pipe it to `harness login {provider.name}`.")
     return key
 
 
-async def _models(client: Client, name: str, url: str, key: str | None) -> list[str]:
-    """Also tries the address and the key, before either is saved."""
+async def _list_models(client: Client, name: str, url: str, key: str | None) -> list[str]:
+    """Lists a provider's models, which also tests the address and key before either is saved."""
     try:
         listed = await client.call(methods.MODEL_LIST, ListModels(None, name, url, key))
     except HarnessError as error:
@@ -120,19 +120,19 @@ async def _models(client: Client, name: str, url: str, key: str | None) -> list[
     return [each.model for each in listed.models]
 
 
-async def _pick(provider: ProviderInfo, offered: list[str], interactive: bool) -> str:
-    usual = f"{provider.name}/{provider.default_model}"
-    if provider.default_model and usual in (offered or [usual]):
-        return usual
+async def _pick_model(provider: ProviderInfo, offered: list[str], interactive: bool) -> str:
+    default = f"{provider.name}/{provider.default_model}"
+    if provider.default_model and default in (offered or [default]):
+        return default
     if len(offered) == 1:
         return offered[0]
     if not interactive or not offered:
         some = f" It offers: {', '.join(offered[:_MODELS_OFFERED])}." if offered else " It lists none."
         raise InvalidParams(f"Nothing was saved. Say which model to use, with --model.{some}")
-    return offered[_given(await keyboard.choose("Which model?", offered))]
+    return offered[_or_abort(await keyboard.choose("Which model?", offered))]
 
 
-def _given(answer: T | None) -> T:
+def _or_abort(answer: T | None) -> T:
     if answer is None:
         raise click.Abort
     return answer

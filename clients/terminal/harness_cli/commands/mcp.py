@@ -1,5 +1,3 @@
-"""`harness mcp`."""
-
 import asyncio
 import json
 import re
@@ -19,12 +17,12 @@ from harness_protocol.mcp import McpServer
 from harness_protocol.params import ListMcp, NamedMcp, Params, SetSettings, SwitchMcp
 
 
-def _here(client: Client) -> dict[str, Any]:
+def _scope(client: Client) -> dict[str, Any]:
     return {"folder": client.absolute(), "env": client.env}
 
 
 async def _show(client: Client, name: str | None, as_json: bool) -> None:
-    found = await client.call(methods.MCP_LIST, ListMcp(name, **_here(client)))
+    found = await client.call(methods.MCP_LIST, ListMcp(name, **_scope(client)))
     print_json(found) if as_json else echo(format_servers(found))
 
 
@@ -32,7 +30,7 @@ async def _show(client: Client, name: str | None, as_json: bool) -> None:
 @json_option
 @client_command
 async def mcp(client: Client, as_json: bool) -> None:
-    """Show the MCP servers that hold here, or add one."""
+    """Show the MCP servers that apply in this folder, or add one."""
     await _show(client, None, as_json)
 
 
@@ -41,19 +39,19 @@ async def mcp(client: Client, as_json: bool) -> None:
 @json_option
 @client_command
 async def list_servers(client: Client, name: str | None, as_json: bool) -> None:
-    """Show each server's health, or one server's tools."""
+    """Show each MCP server's health, or one server's tools."""
     await _show(client, name, as_json)
 
 
-class _Add(click.Command):
+class _AddCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         # click drops the `--`.
         ctx.meta["divided"] = "--" in args
         return super().parse_args(ctx, args)
 
 
-# Not `connected`, whose --url names a daemon: here people mean the server by it.
-@mcp.command(cls=_Add, context_settings={"ignore_unknown_options": True})
+# Not a `client_command`, whose --url names a daemon: here people use --url for the MCP server.
+@mcp.command(cls=_AddCommand, context_settings={"ignore_unknown_options": True})
 @click.argument("name")
 @click.argument("words", metavar="URL | -- COMMAND...", nargs=-1, type=click.UNPROCESSED)
 @click.option("--env", "-e", "variables", metavar="NAME=VALUE", multiple=True, help="For a command.")
@@ -73,7 +71,7 @@ def add(
     url: str | None,
     scope: str | None,
 ) -> None:
-    """Add a server to your settings, and try it.
+    """Add an MCP server to your settings, and test it.
 
     For example: harness mcp add files -- npx -y @modelcontextprotocol/server-filesystem .
     """
@@ -92,13 +90,13 @@ def add(
     if is_url:
         if words[1:] or variables or transport == "stdio":
             raise click.UsageError("A URL takes only --header and --transport.")
-        server = McpServer(url=words[0], headers=_pairs(headers, ":"), sse=transport == "sse")
+        server = McpServer(url=words[0], headers=_parse_pairs(headers, ":"), sse=transport == "sse")
     elif headers or url or transport in ("http", "sse"):
         raise click.UsageError("That needs a URL, which starts with http:// or https://.")
     elif re.match(r"\w+=", words[0]):
         raise click.UsageError("Give each variable an --env of its own.")
     else:
-        server = McpServer(words[0], words[1:], _pairs(variables, "="))
+        server = McpServer(words[0], words[1:], _parse_pairs(variables, "="))
     asyncio.run(_add(target, name, server))
 
 
@@ -117,7 +115,7 @@ async def _add(target: Target, name: str, server: McpServer) -> None:
         await _show(client, name, False)
 
 
-def _pairs(given: tuple[str, ...], sign: str) -> dict[str, str]:
+def _parse_pairs(given: tuple[str, ...], sign: str) -> dict[str, str]:
     parts = [text.partition(sign) for text in given]
     if not all(name.strip() and found for name, found, _ in parts):
         raise click.UsageError(f"Write each {'--env' if sign == '=' else '--header'} as NAME{sign}VALUE.")
@@ -128,12 +126,12 @@ def _pairs(given: tuple[str, ...], sign: str) -> dict[str, str]:
 @click.argument("name")
 @client_command
 async def remove(client: Client, name: str) -> None:
-    """Remove a server from your settings, with its sign-in."""
+    """Remove an MCP server from your settings, with its sign-in."""
     view = await client.call(methods.SETTINGS_GET, Params())
     if name not in (own := view.values.get("mcp", {})):
         raise NotFound(f"{view.path} has no server {name}. For a project's, use `harness mcp disable`.")
     if "url" in own[name]:
-        # With no folder, so that it is not a project's server of that name. One that is off is refused.
+        # No folder is sent, so a project's server of that name is not affected. A disabled one raises.
         with suppress(InvalidParams):
             await client.call(methods.MCP_LOGOUT, NamedMcp(name, env=client.env))
     await client.call(
@@ -147,8 +145,8 @@ async def remove(client: Client, name: str) -> None:
 @click.argument("tool", required=False)
 @client_command
 async def enable(client: Client, name: str, tool: str | None) -> None:
-    """Turn a server, or one of its tools, on again."""
-    await client.call(methods.MCP_SWITCH, SwitchMcp(name, True, tool, **_here(client)))
+    """Enable an MCP server, or one of its tools."""
+    await client.call(methods.MCP_SWITCH, SwitchMcp(name, True, tool, **_scope(client)))
     echo_err(f"{tool or name} is on.")
 
 
@@ -157,8 +155,8 @@ async def enable(client: Client, name: str, tool: str | None) -> None:
 @click.argument("tool", required=False)
 @client_command
 async def disable(client: Client, name: str, tool: str | None) -> None:
-    """Turn a server, or one of its tools, off."""
-    await client.call(methods.MCP_SWITCH, SwitchMcp(name, False, tool, **_here(client)))
+    """Disable an MCP server, or one of its tools."""
+    await client.call(methods.MCP_SWITCH, SwitchMcp(name, False, tool, **_scope(client)))
     echo_err(f"{tool or name} is off.")
 
 
@@ -167,8 +165,8 @@ async def disable(client: Client, name: str, tool: str | None) -> None:
 @click.option("--no-open", is_flag=True, help="Only print the link.")
 @client_command
 async def login(client: Client, name: str, no_open: bool) -> None:
-    """Sign in to a server, in a browser."""
-    await mcp_login.sign_in(client, NamedMcp(name, **_here(client)), opens=not no_open)
+    """Sign in to an MCP server, in a browser."""
+    await mcp_login.sign_in(client, NamedMcp(name, **_scope(client)), opens=not no_open)
     await _show(client, name, False)
 
 
@@ -176,6 +174,6 @@ async def login(client: Client, name: str, no_open: bool) -> None:
 @click.argument("name")
 @client_command
 async def logout(client: Client, name: str) -> None:
-    """Forget a server's sign-in."""
-    await client.call(methods.MCP_LOGOUT, NamedMcp(name, **_here(client)))
+    """Sign out of an MCP server."""
+    await client.call(methods.MCP_LOGOUT, NamedMcp(name, **_scope(client)))
     echo_err(f"Signed out of {name}.")

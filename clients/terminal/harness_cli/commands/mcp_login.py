@@ -1,4 +1,4 @@
-"""The browser's half of a sign-in to an MCP server. It is here, since the daemon may be far away."""
+"""Runs the browser step of an MCP server's OAuth sign-in, in the client since the daemon may be remote."""
 
 import asyncio
 import threading
@@ -16,8 +16,8 @@ WAIT_SECONDS = 600
 _REPLY = "HTTP/1.1 {}\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n{}\n"
 
 
-async def sign_in(client: Client, which: NamedMcp, *, opens: bool) -> None:
-    arrived: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+async def sign_in(client: Client, named: NamedMcp, *, opens: bool) -> None:
+    redirect: asyncio.Future[str] = asyncio.get_running_loop().create_future()
     state: list[str] | None = None
 
     async def receive(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -25,9 +25,9 @@ async def sign_in(client: Client, which: NamedMcp, *, opens: bool) -> None:
             OSError, EOFError, IndexError, ValueError, asyncio.LimitOverrunError, asyncio.CancelledError
         ):
             address = (await reader.readuntil(b"\r\n\r\n")).split()[1].decode()
-            # Any page can send a browser here, and must not be able to end the sign-in.
-            if state and _state(address) == state and not arrived.done():
-                arrived.set_result(address)
+            # Any web page can redirect here, so only a request with the right `state` may end the sign-in.
+            if state and _oauth_state(address) == state and not redirect.done():
+                redirect.set_result(address)
                 writer.write(_REPLY.format("200 OK", "You can go back to the terminal.").encode())
             else:
                 writer.write(
@@ -37,40 +37,42 @@ async def sign_in(client: Client, which: NamedMcp, *, opens: bool) -> None:
 
     listener = await asyncio.start_server(receive, "127.0.0.1", 0)
     try:
-        back = f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}/callback"
-        begun = await client.call(
-            methods.MCP_LOGIN, LoginMcp(which.server, back, folder=which.folder, env=which.env)
+        callback_url = f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}/callback"
+        login = await client.call(
+            methods.MCP_LOGIN, LoginMcp(named.server, callback_url, folder=named.folder, env=named.env)
         )
-        if not begun.login_id or not begun.url:
-            echo_err(f"{which.server} asks for no sign-in.")
+        if not login.login_id or not login.url:
+            echo_err(f"{named.server} asks for no sign-in.")
             return
-        state = _state(begun.url)
+        state = _oauth_state(login.url)
         echo_err("Sign in on this page:")
-        echo(begun.url)
+        echo(login.url)
         if opens and has_display():
-            threading.Thread(target=webbrowser.open, args=(begun.url,), daemon=True).start()
-        await client.call(methods.MCP_AUTHORIZE, AuthorizeMcp(begun.login_id, await _address(arrived)))
+            threading.Thread(target=webbrowser.open, args=(login.url,), daemon=True).start()
+        await client.call(
+            methods.MCP_AUTHORIZE, AuthorizeMcp(login.login_id, await _wait_for_redirect(redirect))
+        )
         echo_err("Signed in.")
     finally:
         listener.close()
 
 
-def _state(address: str) -> list[str] | None:
+def _oauth_state(address: str) -> list[str] | None:
     return parse_qs(urlsplit(address).query).get("state")
 
 
-async def _address(arrived: asyncio.Future[str]) -> str:
+async def _wait_for_redirect(redirect: asyncio.Future[str]) -> str:
     async def pasted() -> None:
         while (
             line := await keyboard.ask("If the browser is elsewhere, paste the address that it ends on:")
         ) == "":
             pass
-        if line and not arrived.done():
-            arrived.set_result(line)
+        if line and not redirect.done():
+            redirect.set_result(line)
 
     asking = asyncio.create_task(pasted()) if keyboard.terminal() else None
     try:
-        return await asyncio.wait_for(arrived, WAIT_SECONDS)
+        return await asyncio.wait_for(redirect, WAIT_SECONDS)
     except TimeoutError:
         raise HarnessError("No sign-in came within ten minutes. Start again.") from None
     finally:

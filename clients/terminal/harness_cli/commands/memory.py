@@ -1,5 +1,3 @@
-"""`harness memory`."""
-
 import click
 
 from harness import Client, Conflict, InvalidParams
@@ -17,7 +15,7 @@ name_argument = click.argument("name")
 @json_option
 @client_command
 async def memory(client: Client, as_json: bool) -> None:
-    """List this project's notes, change one, or search them and past sessions."""
+    """List this project's memory notes, change one, or search them and past sessions."""
     await _list(client, as_json)
 
 
@@ -25,7 +23,7 @@ async def memory(client: Client, as_json: bool) -> None:
 @json_option
 @client_command
 async def list_notes(client: Client, as_json: bool) -> None:
-    """List the notes, the latest first."""
+    """List the project's memory notes, the latest first."""
     await _list(client, as_json)
 
 
@@ -39,7 +37,7 @@ async def _list(client: Client, as_json: bool) -> None:
 @json_option
 @client_command
 async def show(client: Client, name: str, as_json: bool) -> None:
-    """Print a note."""
+    """Print a memory note."""
     found = await client.memory().read(name)
     print_json(found) if as_json else echo(found.text, end="")
 
@@ -65,7 +63,7 @@ async def add(client: Client, name: str, replace: bool) -> None:
 @name_argument
 @client_command
 async def edit(client: Client, name: str) -> None:
-    """Change a note in your editor, or write a new one."""
+    """Change a memory note in your editor, or write a new one."""
     echo_err(await edit_note(client.memory(), name, open_editor))
 
 
@@ -73,7 +71,7 @@ async def edit(client: Client, name: str) -> None:
 @name_argument
 @client_command
 async def delete(client: Client, name: str) -> None:
-    """Delete a note."""
+    """Delete a memory note."""
     await client.memory().delete(name)
     echo_err(f"Deleted {name}.")
 
@@ -83,6 +81,6 @@ async def delete(client: Client, name: str) -> None:
 @json_option
 @client_command
 async def search(client: Client, words: tuple[str, ...], as_json: bool) -> None:
-    """Search the notes and this project's sessions."""
+    """Search this project's memory notes and sessions."""
     hits = await client.memory().search(" ".join(words))
     print_json(hits) if as_json else show_hits(hits)

@@ -1,4 +1,4 @@
-"""`harness permissions` and `harness trust`."""
+"""`harness permissions` and `harness trust`: inspect rules and grants, and trust a project's settings."""
 
 import re
 import shlex
@@ -41,7 +41,7 @@ async def _where(client: Client, session_id: str | None) -> tuple[str | None, st
 @json_option
 @client_command
 async def permissions(client: Client, session_id: str | None, as_json: bool) -> None:
-    """Show the mode and rules that hold here, and all grants."""
+    """Show the permission mode and rules that apply here, and all grants."""
     here = await client.call(methods.PERMISSIONS_GET, Where(*await _where(client, session_id)))
     grants = (await client.call(methods.GRANT_LIST, Params())).grants
     if as_json:
@@ -67,7 +67,7 @@ async def check(
     session_id: str | None,
     as_json: bool,
 ) -> None:
-    """Say what a call would get, and why. Nothing is run.
+    """Show whether a call would be allowed, asked about or denied, and why. Nothing is run.
 
     For example: harness permissions check "git push && make"
     """
@@ -78,17 +78,17 @@ async def check(
     call = ExplainCall(
         *await _where(client, session_id), mode, tool=tool, subject=" ".join(subject), sandbox=not no_sandbox
     )
-    ruling = await client.call(methods.PERMISSIONS_EXPLAIN, call)
+    result = await client.call(methods.PERMISSIONS_EXPLAIN, call)
     if as_json:
-        print_json(ruling)
+        print_json(result)
         return
-    echo(ruling.action, end="", fg=_COLOURS.get(ruling.action), bold=True)
-    echo(f" in {ruling.mode} mode: {ruling.reason}")
-    if tool == "shell" and ruling.action != "deny":
-        echo(f"It would run {'in' if ruling.sandboxed else 'outside'} the sandbox.")
-    if ruling.grants:
+    echo(result.action, end="", fg=_COLOURS.get(result.action), bold=True)
+    echo(f" in {result.mode} mode: {result.reason}")
+    if tool == "shell" and result.action != "deny":
+        echo(f"It would run {'in' if result.sandboxed else 'outside'} the sandbox.")
+    if result.grants:
         echo(
-            f"Allowing it for the session or project would add: {', '.join(map(escape_line, ruling.grants))}"
+            f"Allowing it for the session or project would add: {', '.join(map(escape_line, result.grants))}"
         )
 
 
@@ -96,7 +96,7 @@ async def check(
 @click.argument("grant_id", metavar="GRANT")
 @client_command
 async def revoke(client: Client, grant_id: str) -> None:
-    """Take back a grant, from the next call on."""
+    """Revoke a grant, from the next call on."""
     echo_err(f"Revoked {escape_line((await client.call(methods.GRANT_REVOKE, Revoke(grant_id))).rule)}.")
 
 
@@ -120,7 +120,7 @@ async def trust(client: Client, yes: bool, revoke: bool) -> int | None:
     elif not found.mcp_servers and not found.changed_scripts:
         echo("The project sets nothing that counts.")
     for rule in found.rules:
-        _show(rule)
+        _show_rule(rule)
     for check in found.checks:
         echo(f"  {'run as a check':20}{escape_line(check.command)}", fg=_COLOURS["allow"])
     for hook in found.hooks:
@@ -170,7 +170,7 @@ def _show_servers(servers: Sequence[ProjectServer]) -> None:
                 )
 
 
-def _show(rule: RuleInfo) -> None:
+def _show_rule(rule: RuleInfo) -> None:
     effect = {"allow": "run without asking", "ask": "always ask for", "deny": "refuse"}.get(
         rule.action, rule.action
     )

@@ -1,5 +1,3 @@
-"""`harness plan`"""
-
 import click
 
 from harness import Client

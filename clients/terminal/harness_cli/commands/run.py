@@ -1,4 +1,4 @@
-"""`harness run` and `harness attach`."""
+"""`harness run` and `harness attach`: run a task without the chat, and join a session."""
 
 import os
 from functools import partial

@@ -1,4 +1,4 @@
-"""`harness daemon install` and `uninstall`: the daemon under systemd or launchd, as this user."""
+"""`harness daemon install` and `uninstall`: run the daemon as a user service of systemd or launchd."""
 
 import asyncio
 import hashlib
@@ -26,17 +26,17 @@ START_SECONDS = 20
 class Supervisor(Protocol):
     path: Path
     advice: str
-    where_to_look: str
+    log_command: str
 
     def text(self, command: Sequence[str], env: Mapping[str, str]) -> str: ...
 
     def enable(self) -> None:
-        """Has the daemon start at each login. Raises if the supervisor cannot be reached."""
+        """Makes the daemon start at each login. Raises if the supervisor cannot be reached."""
 
     def start(self) -> None: ...
 
     def remove(self) -> None:
-        """Stops the daemon, and deletes the file."""
+        """Stops the daemon, and deletes its service file."""
 
 
 class Systemd:
@@ -46,7 +46,7 @@ class Systemd:
         self._unit = f"{name}.service"
         config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
         self.path = config / "systemd" / "user" / self._unit
-        self.where_to_look = f"`journalctl --user -u {self._unit}`"
+        self.log_command = f"`journalctl --user -u {self._unit}`"
 
     def text(self, command: Sequence[str], env: Mapping[str, str]) -> str:
         if set(command[0]) & set("\"'\\"):
@@ -56,8 +56,8 @@ class Systemd:
             )
         template = Path(__file__).with_name("service.unit").read_text()
         return template.format(
-            command=" ".join(map(_unit_word, command)),
-            environment="\n".join(f"Environment={_unit_word(f'{name}={env[name]}')}" for name in env),
+            command=" ".join(map(_quote_for_unit, command)),
+            environment="\n".join(f"Environment={_quote_for_unit(f'{name}={env[name]}')}" for name in env),
             already_running=ALREADY_RUNNING,
         )
 
@@ -76,7 +76,7 @@ class Systemd:
 
 class Launchd:
     advice = "It runs while you are logged in."
-    where_to_look = "`harness daemon run`"
+    log_command = "`harness daemon run`"
 
     def __init__(self, name: str) -> None:
         self._label, self._domain = f"local.{name}", f"gui/{os.getuid()}"
@@ -109,7 +109,7 @@ class Launchd:
         self.path.unlink()
 
     def _unload(self) -> None:
-        # It fails if the agent is not loaded, which is as good.
+        # bootout fails if the agent is not loaded, which is fine.
         with suppress(HarnessError):
             _run("launchctl", "bootout", f"{self._domain}/{self._label}")
 
@@ -118,27 +118,27 @@ class Launchd:
 @click.option("--print", "only_print", is_flag=True, help="Print the file, and change nothing.")
 @async_command
 async def install(target: Target, only_print: bool) -> None:
-    """Have systemd or launchd start it at login, and again if it fails."""
+    """Have systemd or launchd start the daemon at login, and restart it if it fails."""
     home = _local_home(target)
     supervisor = _supervisor(home)
     text = supervisor.text(local_daemon.DAEMON_COMMAND, _environment(home))
     if only_print:
         echo(text, end="")
         return
-    # Before the stop, so that where there is no supervisor the daemon is left running.
+    # Enable first, so that on a machine with no supervisor the daemon is left running.
     _write_and_enable(supervisor, text)
     with suppress(Disconnected):
         async with target.connect(start=False) as client:
             await stop_daemon(client, home)
     supervisor.start()
-    await _until_it_answers(target, supervisor)
+    await _wait_until_started(target, supervisor)
     echo_err(f"Installed {supervisor.path}, and the daemon is running. {supervisor.advice}")
 
 
 @click.command()
 @async_command
 async def uninstall(target: Target) -> None:
-    """Stop and remove what `install` set up. Sessions and settings stay."""
+    """Stop and remove the daemon's service that `install` set up. Sessions and settings stay."""
     supervisor = _supervisor(_local_home(target))
     if not supervisor.path.exists():
         echo_err(f"Nothing is installed: there is no {supervisor.path}.")
@@ -165,7 +165,7 @@ def _supervisor(home: Home) -> Supervisor:
 
 
 def _environment(home: Home) -> dict[str, str]:
-    """A supervisor's own PATH is too short to find your tools. Nothing else is copied: it may be a key."""
+    """Builds the service's environment: the Harness home and PATH. Other variables may hold keys."""
     folders = dict.fromkeys(filter(os.path.isabs, os.get_exec_path()))
     env = {"HARNESS_HOME": str(home.path), "PATH": os.pathsep.join(folders)}
     for value in (local_daemon.DAEMON_COMMAND[0], *env.values()):
@@ -174,7 +174,7 @@ def _environment(home: Home) -> dict[str, str]:
     return env
 
 
-def _unit_word(text: str) -> str:
+def _quote_for_unit(text: str) -> str:
     escaped = text.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%")
     return f'"{escaped}"' if set(text) & set(" \"'\\") else escaped
 
@@ -196,7 +196,7 @@ def _write_and_enable(supervisor: Supervisor, text: str) -> None:
         raise
 
 
-async def _until_it_answers(target: Target, supervisor: Supervisor) -> None:
+async def _wait_until_started(target: Target, supervisor: Supervisor) -> None:
     deadline = time.monotonic() + START_SECONDS
     while time.monotonic() < deadline:
         with suppress(Disconnected):
@@ -204,7 +204,7 @@ async def _until_it_answers(target: Target, supervisor: Supervisor) -> None:
                 return
         await asyncio.sleep(0.05)
     raise HarnessError(
-        f"Installed {supervisor.path}, but the daemon has not started. {supervisor.where_to_look} says why."
+        f"Installed {supervisor.path}, but the daemon has not started. {supervisor.log_command} says why."
     )
 
 

@@ -1,5 +1,3 @@
-"""`harness sessions`."""
-
 import sys
 from contextlib import redirect_stderr
 
@@ -50,13 +48,13 @@ async def sessions(client: Client, here: bool, limit: int | None, as_json: bool)
 @events_option
 @client_command
 async def show(client: Client, session_id: str, as_json: bool) -> None:
-    """Print a whole session."""
+    """Print a session's whole transcript."""
     session, progress = await client.session(session_id), Progress(messages=True)
     async for event in all_events(session):
         if as_json:
             print_json(event, indent=None)
             continue
-        # Here the progress is the output that was asked for.
+        # Here the progress lines are the command's output, so they go to stdout.
         with redirect_stderr(sys.stdout):
             progress(event)
             if isinstance(event, ev.TurnEnded) and event.error:
@@ -69,7 +67,7 @@ async def show(client: Client, session_id: str, as_json: bool) -> None:
 @wait_option
 @client_command
 async def resume(client: Client, session_id: str, as_json: bool, wait: bool) -> int | None:
-    """Go on with a paused turn, and follow it."""
+    """Resume a paused turn, and follow it."""
     session = await client.session(session_id)
     info = await session.info()
     if info.status == "idle":
@@ -85,7 +83,7 @@ async def resume(client: Client, session_id: str, as_json: bool, wait: bool) -> 
 @session_argument
 @client_command
 async def cancel(client: Client, session_id: str) -> None:
-    """End a session's turn and withdraw its waiting messages."""
+    """Cancel a session's turn and withdraw its queued messages."""
     await (await client.session(session_id)).cancel()
 
 
@@ -102,7 +100,7 @@ async def compact(client: Client, session_id: str) -> None:
 @json_option
 @client_command
 async def context(client: Client, session_id: str, as_json: bool) -> None:
-    """Show what fills the model's window."""
+    """Show what fills a session's context window."""
     use = await (await client.session(session_id)).context()
     print_json(use) if as_json else show_context(use)
 
@@ -131,7 +129,7 @@ async def rename(client: Client, session_id: str, title: str) -> None:
 @click.argument("folder", default=".")
 @client_command
 async def move(client: Client, session_id: str, folder: str) -> None:
-    """Point a session at the new place of its folder. The default is the current folder."""
+    """Update a session's folder after it has moved. The default is the current folder."""
     session = await client.session(session_id)
     info = await session.configure(folder=client.absolute(folder))
     echo_err(f"{short_id(session.id)} now works in {info.folder}.")

@@ -1,5 +1,3 @@
-"""`harness skills`."""
-
 import click
 
 import harness
@@ -22,14 +20,14 @@ async def skills(client: harness.Client, path: str, as_json: bool) -> None:
     for each in found.skills:
         echo(shorten(f"{'/' * each.for_user}{each.name} {each.hint}"), end="", bold=True)
         echo(f"  {shorten(each.description)}")
-        echo(f"  {escape_invisible(each.path)}{_who(each)}", dim=True)
+        echo(f"  {escape_invisible(each.path)}{_audience(each)}", dim=True)
     if not found.skills:
         echo("There are no skills. Write one as .agents/skills/NAME/SKILL.md.")
     for left in found.left_out:
         echo(f"Left out: {escape_invisible(left.path)}: {escape_invisible(left.reason)}.", fg="yellow")
 
 
-def _who(skill: SkillInfo) -> str:
+def _audience(skill: SkillInfo) -> str:
     if skill.for_model:
         return "" if skill.for_user else " (only for the model)"
     return " (only for you)" if skill.for_user else " (for neither you nor the model)"

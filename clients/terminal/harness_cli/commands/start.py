@@ -1,4 +1,4 @@
-"""`harness` with no command: set up if need be, then open the chat."""
+"""`harness` with no command: sets up a model if none is set, then opens the chat."""
 
 from functools import partial
 from typing import Any
@@ -45,7 +45,7 @@ async def start(target: Target, /, go_on: bool, no_folder: bool, **options: Any)
 
 
 async def _first_run(client: Client) -> int | None:
-    """An exit status, or None once a model is set."""
+    """Offers login or the tour on a first run. Returns an exit status, or None once a model is set."""
     from harness_cli.commands.login import set_up_provider
     from harness_cli.tour import run_tour
 

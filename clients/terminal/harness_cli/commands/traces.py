@@ -1,4 +1,4 @@
-"""`harness trace` and `harness usage`."""
+"""`harness trace` and `harness usage`: show where a session's or a month's time and tokens went."""
 
 import asyncio
 import re
@@ -21,7 +21,7 @@ _NO_EXTRA = (
 )
 
 
-def _address(context: click.Context, option: click.Parameter, url: str | None) -> str | None:
+def _validate_url(context: click.Context, option: click.Parameter, url: str | None) -> str | None:
     if url and not re.match(URL_PATTERN, url):
         raise click.BadParameter("give an address such as http://localhost:4318. An ID goes before --otlp.")
     return url
@@ -37,7 +37,7 @@ def _address(context: click.Context, option: click.Parameter, url: str | None) -
     is_flag=False,
     flag_value="",
     metavar="[URL]",
-    callback=_address,
+    callback=_validate_url,
     help="Send it to an OpenTelemetry receiver: this one, or that of OTEL_EXPORTER_OTLP_ENDPOINT.",
 )
 @click.option("--content", is_flag=True, help="With --otlp, send prompts, commands and outputs too.")
@@ -51,7 +51,7 @@ async def trace(
     otlp: str | None,
     content: bool,
 ) -> None:
-    """Tell a session's story: its steps, their time and cost, and why it stopped."""
+    """Show a session's trace: its steps, their time and cost, and why it stopped."""
     if content and otlp is None:
         raise click.UsageError("--content is for --otlp.")
     if as_json and otlp is not None:
@@ -113,6 +113,6 @@ def _row(row: UsageRow) -> tuple[str, ...]:
         if row.cost is None and row.known_cost
         else cells.cost_cell(row.cost)
     )
-    # The end of a path tells the most.
+    # The end of a path is its most useful part.
     name = name if len(name) <= 30 else f"…{name[-29:]}"
     return name, f"{row.steps:5}", f"{read:>7}", f"{cached:>6}", f"{written:>7}", f"{cost:>10}"

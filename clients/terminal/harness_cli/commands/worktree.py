@@ -1,5 +1,3 @@
-"""`harness worktree`."""
-
 import os
 from contextlib import suppress
 
@@ -29,7 +27,7 @@ from harness_protocol.values import SessionInfo
 @client_command
 async def worktree(client: Client, as_json: bool) -> None:
     """List the sessions that work in a git worktree, or act on one; by default, this folder's only one."""
-    found = _present(client, await client.sessions())
+    found = _with_worktree(client, await client.sessions())
     if as_json:
         print_json(found)
     elif not found:
@@ -47,8 +45,8 @@ async def worktree(client: Client, as_json: bool) -> None:
 @json_option
 @client_command
 async def diff(client: Client, session_id: str | None, as_json: bool) -> None:
-    """Show the changes that have not been accepted."""
-    found = await (await _session(client, session_id)).worktree.diff()
+    """Show the worktree's changes that have not been accepted."""
+    found = await (await _worktree_session(client, session_id)).worktree.diff()
     if as_json:
         print_json(found)
     elif not found.paths:
@@ -64,8 +62,8 @@ async def diff(client: Client, session_id: str | None, as_json: bool) -> None:
 @json_option
 @client_command
 async def accept(client: Client, session_id: str | None, as_json: bool) -> int:
-    """Merge the changes into the project. On a conflict it writes nothing, and exits 1."""
-    return _report(await (await _session(client, session_id)).worktree.accept(), as_json)
+    """Merge the worktree's changes into the project. On a conflict it writes nothing, and exits 1."""
+    return _report(await (await _worktree_session(client, session_id)).worktree.accept(), as_json)
 
 
 @worktree.command()
@@ -74,7 +72,7 @@ async def accept(client: Client, session_id: str | None, as_json: bool) -> int:
 @client_command
 async def update(client: Client, session_id: str | None, as_json: bool) -> int:
     """Merge the project's changes into the worktree. It marks conflicts there, and then exits 1."""
-    return _report(await (await _session(client, session_id)).worktree.update(), as_json)
+    return _report(await (await _worktree_session(client, session_id)).worktree.update(), as_json)
 
 
 @worktree.command()
@@ -84,7 +82,7 @@ async def update(client: Client, session_id: str | None, as_json: bool) -> int:
 @client_command
 async def discard(client: Client, session_id: str | None, yes: bool, as_json: bool) -> int:
     """Remove the worktree, with whatever was not accepted. It can be restored for 7 days."""
-    session = await _session(client, session_id)
+    session = await _worktree_session(client, session_id)
     if yes:
         return _report(await session.worktree.discard(), as_json)
     shown = await session.worktree.diff()
@@ -113,7 +111,7 @@ async def restore(client: Client, session_id: str | None, as_json: bool) -> int:
 
 
 async def _last_discarded(client: Client) -> Session:
-    """Of this folder's sessions, the one whose discarded worktree expires last."""
+    """Finds the session of this folder whose worktree was discarded last."""
     found: dict[str, Session] = {}
     for info in await client.sessions("."):
         if info.worktree:
@@ -129,16 +127,16 @@ async def _last_discarded(client: Client) -> Session:
     return found[max(found)]
 
 
-def _present(client: Client, sessions: list[SessionInfo]) -> list[SessionInfo]:
-    """A worktree that was merged or discarded is gone until its session's next message."""
+def _with_worktree(client: Client, sessions: list[SessionInfo]) -> list[SessionInfo]:
+    """Keeps the sessions whose worktree exists. One that was merged or discarded is gone until next used."""
     return [info for info in sessions if info.worktree and (client.is_remote or os.path.isdir(info.worktree))]
 
 
-async def _session(client: Client, session_id: str | None) -> Session:
+async def _worktree_session(client: Client, session_id: str | None) -> Session:
     if session_id is not None:
         return await client.session(session_id)
-    # Of the sessions that share a worktree, the latest that is no subagent speaks for it.
-    found = sorted(_present(client, await client.sessions(".")), key=lambda info: bool(info.parent_id))
+    # Of the sessions that share a worktree, use the latest that is not a subagent.
+    found = sorted(_with_worktree(client, await client.sessions(".")), key=lambda info: bool(info.parent_id))
     ids = list({info.worktree: info.session_id for info in reversed(found)}.values())
     if not ids:
         raise NotFound("No session of this folder has a worktree. `harness worktree` lists them all.")

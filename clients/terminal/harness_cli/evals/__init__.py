@@ -1,1 +1,1 @@
-"""Evals and replays, as a client of the public protocol. `docs/evals.md` is the manual."""
+"""Scores models on tasks, and records and replays sessions. `docs/evals.md` is the manual."""

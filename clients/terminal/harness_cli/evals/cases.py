@@ -1,4 +1,4 @@
-"""A recorded session, as a file."""
+"""The file format of a case: a recorded session that `harness eval replay` can play back."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,67 +12,67 @@ from harness_protocol.values import Check, Mode, RuleText
 
 FORMAT = 1
 
-# It cannot leave the scratch copy, nor reach what git would obey there.
-Inside = Annotated[str, Meta(pattern=r"(?is)^(?!/|(.*/)?(\.\.|\.git)(/|$))[^\x00]+$")]
+# A relative path that cannot leave the scratch copy or reach its `.git` folder.
+ProjectPath = Annotated[str, Meta(pattern=r"(?is)^(?!/|(.*/)?(\.\.|\.git)(/|$))[^\x00]+$")]
 
 
-class Part(Struct, omit_defaults=True, forbid_unknown_fields=True):
+class _CaseStruct(Struct, omit_defaults=True, forbid_unknown_fields=True):
     pass
 
 
-class Answer(Part):
-    """`text` is a denial's reason, or the answer to a question."""
+class Answer(_CaseStruct):
+    """A recorded answer to an approval. `text` is a denial's reason, or the answer to a question."""
 
     allow: bool
     text: str | None = None
 
 
-class Call(Part):
+class Call(_CaseStruct):
     tool: str
     arguments: dict[str, Any]
     status: str = ""
     output: str = ""
-    # Set if the call asked.
+    # Set if the call asked for approval.
     answer: Answer | None = None
 
 
-class CheckRun(Part):
+class CheckRun(_CaseStruct):
     name: str
     passed: bool
     output: str
 
 
-class Step(Part):
-    """One reply of the model, and all that followed before the next."""
+class Step(_CaseStruct):
+    """One recorded reply of the model, with the tool calls and checks that followed it."""
 
     text: str = ""
     calls: list[Call] = field(default_factory=list)
     checks: list[CheckRun] = field(default_factory=list)
 
 
-class Turn(Part):
+class Turn(_CaseStruct):
     prompt: str
     steps: list[Step] = field(default_factory=list)
-    attached: tuple[Inside, ...] = ()
+    attached: tuple[ProjectPath, ...] = ()
     careful: bool = False
     expand: bool = False
 
 
-class Case(Part, kw_only=True):
+class Case(_CaseStruct, kw_only=True):
     format: int
     model: str
     mode: Mode
     # False if allow rules or a change of mode decided which calls asked, since a replay has neither.
     compare_approvals: bool = True
-    # Where the session worked, from the project's root.
-    folder: Inside = "."
+    # The session's folder, relative to the project's root.
+    folder: ProjectPath = "."
     tools: tuple[str, ...] | None = None
     checks: tuple[Check, ...] = ()
     deny: tuple[RuleText, ...] = ()
     ask: tuple[RuleText, ...] = ()
     turns: Annotated[list[Turn], Meta(min_length=1)]
-    files: dict[Inside, str]
-    executable: tuple[Inside, ...] = ()
+    files: dict[ProjectPath, str]
+    executable: tuple[ProjectPath, ...] = ()
     # The files that the session changed, as it left them. Null is a deleted one.
     changed: dict[str, str | None]
 
@@ -80,14 +80,14 @@ class Case(Part, kw_only=True):
         return (step for turn in self.turns for step in turn.steps)
 
 
-class _Head(Struct):
+class _FormatHeader(Struct):
     format: int
 
 
 def load_case(path: Path) -> Case:
     text = read_text(path)
     try:
-        if msgspec.json.decode(text, type=_Head).format != FORMAT:
+        if msgspec.json.decode(text, type=_FormatHeader).format != FORMAT:
             raise bad_file(path, "this case is in another format. Upgrade Harness")
         return msgspec.json.decode(text, type=Case)
     except (msgspec.DecodeError, RecursionError) as error:

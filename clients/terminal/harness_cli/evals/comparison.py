@@ -1,4 +1,4 @@
-"""Compares two sets of results, task by task."""
+"""Compares the results of two eval runs, task by task."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ SIGNIFICANCE = 0.05
 
 
 class Comparison(Struct, frozen=True):
-    """Over the `tasks` that were judged on both sides. `verdict`, `gained` and `lost` speak of the second.
+    """How a second eval run compares with a first, over the `tasks` that were judged in both.
 
     `p_value` is the chance of so large a difference, either way, if the two were equally good.
     """
@@ -30,12 +30,12 @@ class Comparison(Struct, frozen=True):
 
 def compare(first: Sequence[TaskResult], second: Sequence[TaskResult]) -> Comparison:
     names = sorted({result.task for result in (*first, *second)})
-    every = {
+    by_task = {
         name: tuple(totals([r for r in side if r.task == name]) for side in (first, second)) for name in names
     }
-    pairs = {name: (a, b) for name, (a, b) in every.items() if a.attempts and b.attempts}
+    pairs = {name: (a, b) for name, (a, b) in by_task.items() if a.attempts and b.attempts}
     change = {name: b.solved * a.attempts - a.solved * b.attempts for name, (a, b) in pairs.items()}
-    excess, p_value = _test(list(pairs.values()))
+    excess, p_value = _permutation_test(list(pairs.values()))
     return Comparison(
         "noise" if p_value >= SIGNIFICANCE else "better" if excess > 0 else "worse",
         p_value,
@@ -48,22 +48,22 @@ def compare(first: Sequence[TaskResult], second: Sequence[TaskResult]) -> Compar
     )
 
 
-def _test(pairs: Sequence[tuple[Totals, Totals]]) -> tuple[float, float]:
-    """An exact permutation test within each task. With one attempt a side, it is the sign test.
+def _permutation_test(pairs: Sequence[tuple[Totals, Totals]]) -> tuple[float, float]:
+    """Runs an exact permutation test within each task. With one attempt a side, it is the sign test.
 
-    Gives how many more the second side solved than its share, and the p-value of that.
+    Returns how many more attempts the second side solved than expected, and the p-value of that.
     """
-    chances, share = {0: 1.0}, 0.0
+    chances, expected = {0: 1.0}, 0.0
     for a, b in pairs:
         attempts, solved = a.attempts + b.attempts, a.solved + b.solved
-        share += solved * b.attempts / attempts
-        widened: dict[int, float] = defaultdict(float)
-        for dealt in range(min(solved, b.attempts) + 1):
-            ways = comb(solved, dealt) * comb(attempts - solved, b.attempts - dealt)
+        expected += solved * b.attempts / attempts
+        convolved: dict[int, float] = defaultdict(float)
+        for drawn in range(min(solved, b.attempts) + 1):
+            ways = comb(solved, drawn) * comb(attempts - solved, b.attempts - drawn)
             odds = ways / comb(attempts, b.attempts)
             for total, chance in chances.items():
-                widened[total + dealt] += chance * odds
-        chances = widened
-    excess = sum(b.solved for _, b in pairs) - share
-    as_far = sum(chance for total, chance in chances.items() if abs(total - share) >= abs(excess) - 1e-9)
+                convolved[total + drawn] += chance * odds
+        chances = convolved
+    excess = sum(b.solved for _, b in pairs) - expected
+    as_far = sum(chance for total, chance in chances.items() if abs(total - expected) >= abs(excess) - 1e-9)
     return excess, min(1.0, as_far)

@@ -1,4 +1,4 @@
-"""Finds where a replay first parts from its recording."""
+"""Finds where a replay differs from its recording."""
 
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +13,7 @@ from harness_protocol.calls import subject
 
 
 class Difference(Struct, frozen=True):
-    """`step` counts the model's replies from 1, and is null for the files at the end."""
+    """One way that a replay differs. `step` counts the model's replies from 1; None is the final files."""
 
     step: int | None
     what: str
@@ -28,11 +28,11 @@ def compare_steps(
             yield Difference(number, "the replay ended before it")
             return
         for old, new in zip(then.calls, now.calls, strict=True):
-            if what := _of_call(old, new, approvals):
+            if what := _compare_calls(old, new, approvals):
                 about = subject(old.arguments).replace("{{project}}/", "")
                 name = f"{old.tool} {shorten(about, 60)}".strip()
                 yield Difference(number, f"{name}: {what}", _diff(_output(old), _output(new)))
-        if diff := _diff(_told(then.checks), _told(now.checks)):
+        if diff := _diff(_format_checks(then.checks), _format_checks(now.checks)):
             yield Difference(number, "the checks after it differ", diff)
 
 
@@ -46,7 +46,7 @@ def compare_files(
             yield Difference(None, f"{path} differs", _diff(recorded[path] or "", replayed[path] or ""))
 
 
-def _of_call(then: Call, now: Call, approvals: bool) -> str | None:
+def _compare_calls(then: Call, now: Call, approvals: bool) -> str | None:
     if approvals and bool(then.answer) != bool(now.answer):
         return "it asked for approval, and no longer does" if then.answer else "it now asks for approval"
     if then.status != now.status:
@@ -58,7 +58,7 @@ def _output(call: Call) -> str:
     return normalise_output(call.output, call.tool)
 
 
-def _told(checks: Sequence[CheckRun]) -> str:
+def _format_checks(checks: Sequence[CheckRun]) -> str:
     return "\n".join(
         f"{c.name} {'passed' if c.passed else 'failed'}\n{normalise_output(c.output)}" for c in checks
     )

@@ -1,4 +1,4 @@
-"""Reads the files that people write for evals: tasks, variants and cases."""
+"""Reads the files that users write for evals: tasks, variants and cases."""
 
 import tomllib
 from pathlib import Path

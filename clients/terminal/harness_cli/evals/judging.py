@@ -20,13 +20,13 @@ _KEPT_OUTPUT = 4000
 
 
 @dataclass(frozen=True)
-class Ran:
+class ScriptResult:
     passed: bool
     output: str
 
 
-async def judge(client: Client, task: Task, work: Path, checks: Path) -> Ran:
-    """Checks the task's own files, with those that count taken from `work`, in a folder under `checks`."""
+async def judge(client: Client, task: Task, work: Path, checks: Path) -> ScriptResult:
+    """Runs a task's check on a fresh copy, under `checks`, of its files plus the answer files from `work`."""
     copy = Path(tempfile.mkdtemp(dir=checks))
 
     def assemble() -> None:
@@ -38,14 +38,14 @@ async def judge(client: Client, task: Task, work: Path, checks: Path) -> Ran:
         try:
             await asyncio.to_thread(copy_files, work, copy, task.is_answer_file)
         except (PermissionError, FileExistsError, NotADirectoryError, IsADirectoryError) as error:
-            return Ran(False, f"The agent's files cannot be put in place: {error}")
-        return await _run(client, task, copy, task.spec.check)
+            return ScriptResult(False, f"The agent's files cannot be put in place: {error}")
+        return await _run_script(client, task, copy, task.spec.check)
     finally:
         await asyncio.to_thread(shutil.rmtree, copy, ignore_errors=True)
 
 
 async def verify_task(client: Client, task: Task) -> str | None:
-    """What is wrong with a task, unless its check fails at the start and passes with its solution."""
+    """Verifies that a task's check fails at the start and passes with its solution. Returns any problem."""
     if task.spec.solution is None:
         return "It has no `solution`."
     with scratch_folder() as scratch:
@@ -54,15 +54,15 @@ async def verify_task(client: Client, task: Task) -> str | None:
         await asyncio.to_thread(copy_files, task.folder / "files", work)
         if (await judge(client, task, work, scratch)).passed:
             return "Its check passes before anything is done."
-        if not (ran := await _run(client, task, work, task.spec.solution)).passed:
+        if not (ran := await _run_script(client, task, work, task.spec.solution)).passed:
             return f"Its solution fails:\n{ran.output}"
         if not (ran := await judge(client, task, work, scratch)).passed:
             return f"Its check fails with the solution, of which only `writes` counts:\n{ran.output}"
     return None
 
 
-async def _run(client: Client, task: Task, folder: Path, script: str) -> Ran:
-    """As the one call of a session with no model, which gives it the sandbox and a time limit."""
+async def _run_script(client: Client, task: Task, folder: Path, script: str) -> ScriptResult:
+    """Runs a script as the only call of a replayed session, which gives it the sandbox and a timeout."""
     (folder / _SCRIPT).parent.mkdir(exist_ok=True)
     (folder / _SCRIPT).write_text(script, "utf-8")
     call = RecordedCall("shell", {"command": f"bash -euo pipefail {_SCRIPT}", "timeout": task.spec.timeout})
@@ -91,4 +91,4 @@ async def _run(client: Client, task: Task, folder: Path, script: str) -> Ran:
     ):
         why = result.output if result else "The daemon stopped its turn."
         raise HarnessError(f"The task's script was not run. {why}", kind="check_not_run")
-    return Ran(result.status == "ok", result.output[-_KEPT_OUTPUT:])
+    return ScriptResult(result.status == "ok", result.output[-_KEPT_OUTPUT:])

@@ -1,4 +1,4 @@
-"""Takes out of a text what belongs to one machine or one run."""
+"""Removes paths, durations and addresses from output, so that a replay can be compared with its recording."""
 
 import re
 from collections.abc import Callable
@@ -15,20 +15,20 @@ _VOLATILE = [
     # A replay is not offered memory or skills.
     (re.compile(r"^(There is no tool named .*), memory\b"), r"\1"),
     (re.compile(r"^(There is no tool named .*), skill\b"), r"\1"),
-    # A replay gets as restrictions the rules that the recording had from settings.
+    # Rules that came from settings in the recording are restrictions in a replay.
     (re.compile(r" from (your settings|the project's settings|this session's restrictions)(?= covers)"), ""),
 ]
 _VOLATILE_IN_COMMANDS = [
     (re.compile(r"(?<![\w.])\d+(\.\d+)? ?(ms|s|secs?|seconds?)\b|\b\d+m\d+\.\d+s\b"), "<duration>"),
     (re.compile(r"(?<= at )0x[0-9a-f]{6,}\b"), "<address>"),
 ]
-# Templates have such words of their own, which a case keeps apart by one more `=`.
+# A project's own text may contain these placeholders, so a case escapes them with one more `=`.
 _PLACEHOLDER = re.compile(r"\{\{(=*(?:project|harness-home|home))\}\}")
 
 
 @dataclass(frozen=True)
 class PathPlaceholders:
-    """By placeholder, the paths that a case must not hold."""
+    """Swaps this machine's paths for placeholders such as `{{project}}` in a case, and back."""
 
     paths: dict[str, str]
 
@@ -40,7 +40,7 @@ class PathPlaceholders:
 
     def hide(self, text: str) -> str:
         text = _PLACEHOLDER.sub(r"{{=\1}}", text)
-        # One usually lies in another, so the longest goes first.
+        # One path usually contains another, so the longest is replaced first.
         for name, path in sorted(self.paths.items(), key=lambda item: -len(item[1])):
             if path in text:
                 text = re.sub(rf"(?<![\w.-]){re.escape(path)}(?![\w-])", name, text)
@@ -51,8 +51,8 @@ class PathPlaceholders:
 
 
 def normalise_output(output: str, tool: str = "shell") -> str:
-    """An output whose places are hidden, without what changes from run to run."""
-    # In a file, "30s" is content.
+    """Removes what changes from run to run from a tool's output, whose paths are already placeholders."""
+    # Durations are removed only from commands' output: in a file, "30s" is content.
     runs_commands = tool in ("shell", "job", "plan", "history")
     for pattern, replacement in _VOLATILE + _VOLATILE_IN_COMMANDS * runs_commands:
         output = pattern.sub(replacement, output)
@@ -60,7 +60,7 @@ def normalise_output(output: str, tool: str = "shell") -> str:
 
 
 def map_strings(value: Any, change: Callable[[str], str]) -> Any:
-    """Changes every string of a JSON value, but not the keys."""
+    """Applies `change` to every string of a JSON value, except its keys."""
     match value:
         case str():
             return change(value)

@@ -1,4 +1,4 @@
-"""Makes a case of a session."""
+"""Records a session as a case that can be replayed with no model."""
 
 import os
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ MAX_PROJECT_BYTES = 10 * MIB
 @dataclass(frozen=True)
 class Recording:
     case: Case
-    # The reason, by file.
+    # Maps each file that the case leaves out to the reason.
     left_out: dict[str, str]
 
 
@@ -34,8 +34,8 @@ async def record(client: Client, session: Session) -> Recording:
     info, log = await session.info(), [event async for event in all_events(session)]
     if info.status == "running" or info.stop_reason == "awaiting_human":
         raise Conflict("The session is still at work. Record it when its turn has ended.", kind="busy")
-    if obstacle := next(filter(None, map(_obstacle, log)), None):
-        raise InvalidParams(f"This session cannot be replayed, since {obstacle}. Record another.")
+    if reason := next(filter(None, map(_why_not_replayable, log)), None):
+        raise InvalidParams(f"This session cannot be replayed, since {reason}. Record another.")
     if not (turns := [turn for turn in extract_turns(log) if turn.steps]):
         raise InvalidParams("This session has no reply from a model, so there is nothing to record.")
     created = next(event for event in log if isinstance(event, ev.SessionCreated))
@@ -45,7 +45,7 @@ async def record(client: Client, session: Session) -> Recording:
     for turn in turns:
         attached = (os.path.relpath(os.path.join(info.folder or root, path), root) for path in turn.attached)
         turn.attached = tuple(path for path in attached if any(file.path == path for file in files))
-    modes = _modes(log)
+    modes = _modes_used(log)
     case = Case(
         format=FORMAT,
         model=info.model,
@@ -53,15 +53,15 @@ async def record(client: Client, session: Session) -> Recording:
         compare_approvals=one_mode and all(rule.action != "allow" for rule in rules),
         folder=os.path.relpath(info.folder or root, root),
         tools=created.tools,
-        checks=_checks(log) if created.checks is None else created.checks,
+        checks=_checks_run(log) if created.checks is None else created.checks,
         deny=tuple(rule.text for rule in rules if rule.action == "deny"),
         ask=tuple(rule.text for rule in rules if rule.action == "ask"),
         turns=turns,
         files={},
         changed={},
     )
-    # The daemon has hidden the secrets in files, but not in what the user and the model wrote.
-    fields = await _without_secrets(client, session, msgspec.to_builtins(case))
+    # The daemon has redacted the secrets in files, but not in what the user and the model wrote.
+    fields = await _redact(client, session, msgspec.to_builtins(case))
     fields["files"] = {file.path: file.before for file in files if file.before is not None}
     fields["executable"] = [file.path for file in files if file.executable]
     fields["changed"] = {file.path: file.after for file in files if file.changed}
@@ -73,7 +73,7 @@ async def record(client: Client, session: Session) -> Recording:
 
 
 def extract_turns(log: Sequence[ev.Event]) -> list[Turn]:
-    """A message that the model got between two steps of its work changes no step, and is left out."""
+    """Groups a session's events into a case's turns and steps. Steering messages are left out."""
     turns: list[Turn] = []
     messages: dict[str, ev.UserMessage] = {}
     calls: dict[str, Call] = {}
@@ -83,11 +83,11 @@ def extract_turns(log: Sequence[ev.Event]) -> list[Turn]:
             case ev.UserMessage():
                 messages[event.message_id] = event
             case ev.MessageDelivered() if not step.calls:
-                said = messages[event.message_id]
-                attached = tuple(each.path for each in said.attachments)
+                message = messages[event.message_id]
+                attached = tuple(each.path for each in message.attachments)
                 # A replay is bare, so it has no skill to expand. Its replies do not depend on the prompt.
-                expand = bool(said.prompt) and said.text.split()[0] in ("/init", "/plan")
-                turns.append(Turn(said.text or "(an image)", [], attached, said.careful, expand))
+                expand = bool(message.prompt) and message.text.split()[0] in ("/init", "/plan")
+                turns.append(Turn(message.text or "(an image)", [], attached, message.careful, expand))
             case ev.AssistantMessage():
                 turns[-1].steps.append(step := Step(event.text))
             case ev.ToolCall():
@@ -121,7 +121,7 @@ async def project_files(client: Client, session: Session) -> tuple[list[ProjectF
             return files, left_out
 
 
-def _obstacle(event: ev.Event) -> str | None:
+def _why_not_replayable(event: ev.Event) -> str | None:
     match event:
         case ev.SessionForked():
             return "it is a fork, which does not know the files that it began with"
@@ -146,8 +146,8 @@ def _obstacle(event: ev.Event) -> str | None:
     return None
 
 
-def _modes(log: Sequence[ev.Event]) -> set[str]:
-    """Those in which a call was judged."""
+def _modes_used(log: Sequence[ev.Event]) -> set[str]:
+    """Returns the permission modes that were in effect for the session's tool calls."""
     mode, used = "", set()
     for event in log:
         if isinstance(event, ev.SessionCreated | ev.SessionConfigured):
@@ -157,21 +157,21 @@ def _modes(log: Sequence[ev.Event]) -> set[str]:
     return used or {mode}
 
 
-def _checks(log: Sequence[ev.Event]) -> tuple[Check, ...]:
-    """The log says what ran, while the settings may have changed since."""
+def _checks_run(log: Sequence[ev.Event]) -> tuple[Check, ...]:
+    """Returns the checks that ran, from the log, since the settings may have changed."""
     ran = {event.name: event.command for event in log if isinstance(event, ev.CheckStarted)}
     return tuple(Check(name, command) for name, command in ran.items())
 
 
-async def _without_secrets(client: Client, session: Session, value: Any) -> Any:
-    hidden: dict[str, str] = {}
-    map_strings(value, lambda text: hidden.setdefault(text, ""))
-    for text in hidden:
+async def _redact(client: Client, session: Session, value: Any) -> Any:
+    redacted: dict[str, str] = {}
+    map_strings(value, lambda text: redacted.setdefault(text, ""))
+    for text in redacted:
         rest = text
         while rest:
-            # A secret seldom spans lines.
+            # Split long text at a newline, since a secret seldom spans lines.
             fits = len(rest) <= MAX_REDACTED
             end = len(rest) if fits else rest.rfind("\n", 0, MAX_REDACTED) + 1 or MAX_REDACTED
-            hidden[text] += (await client.call(m.SESSION_REDACT, Redact(session.id, rest[:end]))).text
+            redacted[text] += (await client.call(m.SESSION_REDACT, Redact(session.id, rest[:end]))).text
             rest = rest[end:]
-    return map_strings(value, hidden.__getitem__)
+    return map_strings(value, redacted.__getitem__)

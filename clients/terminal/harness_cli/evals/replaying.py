@@ -1,4 +1,4 @@
-"""Plays a case through the real gate, tools and checks, in a scratch copy."""
+"""Replays a recorded case through the real gate, tools and checks, in a scratch copy."""
 
 import asyncio
 import os
@@ -22,8 +22,8 @@ from harness_protocol.limits import MAX_ANSWER
 from harness_protocol.params import Resolve
 from harness_protocol.values import RecordedCall, RecordedReply, Restrictions
 
-# How the gate begins the result of a call whose arguments could not be read.
-_UNREAD = "Not run. "
+# The prefix of the result of a call whose arguments could not be parsed.
+_BAD_ARGUMENTS = "Not run. "
 
 
 class ReplayResult(Struct, frozen=True):
@@ -33,14 +33,14 @@ class ReplayResult(Struct, frozen=True):
 
 
 async def replay(client: Client, case: Case) -> ReplayResult:
-    """The session is confined, so nothing that a case says lets a call out of the sandbox or the copy."""
+    """Replays a case in a confined session, so that no call in it can leave the sandbox or the copy."""
     with scratch_folder() as scratch:
         await require_sandbox(client, scratch)
         root = scratch / "project"
         places = await PathPlaceholders.of(client, root)
         try:
             local = msgspec.convert(map_strings(msgspec.to_builtins(case), places.restore), Case)
-            await asyncio.to_thread(_lay_out, local, root)
+            await asyncio.to_thread(_write_files, local, root)
         except (msgspec.ValidationError, OSError) as error:
             raise InvalidParams(f"The case's files cannot be laid out: {error}.", kind="bad_file") from error
         recorded, had_sandbox = list(case.steps()), case.mode != "full-access"
@@ -68,10 +68,10 @@ async def replay(client: Client, case: Case) -> ReplayResult:
     return ReplayResult(session.id, len(recorded), next(found, None))
 
 
-def _lay_out(case: Case, root: Path) -> None:
+def _write_files(case: Case, root: Path) -> None:
     (root / case.folder).mkdir(parents=True)
     if os.path.normpath(case.folder) != ".":
-        # An empty repository, by which the daemon finds the root.
+        # Create an empty repository, by which the daemon finds the project's root.
         for name in ("objects", "refs"):
             (root / ".git" / name).mkdir(parents=True)
         (root / ".git/HEAD").write_text("ref: refs/heads/main\n")
@@ -83,37 +83,37 @@ def _lay_out(case: Case, root: Path) -> None:
 
 def _reply(step: Step) -> RecordedReply:
     def fault(call: Call) -> str | None:
-        unread = call.status == "error" and not call.arguments and call.output.startswith(_UNREAD)
-        return call.output.removeprefix(_UNREAD) if unread else None
+        unparsed = call.status == "error" and not call.arguments and call.output.startswith(_BAD_ARGUMENTS)
+        return call.output.removeprefix(_BAD_ARGUMENTS) if unparsed else None
 
     return RecordedReply(step.text, tuple(RecordedCall(c.tool, c.arguments, fault(c)) for c in step.calls))
 
 
 async def _play(client: Client, session: Session, case: Case, root: Path) -> list[ev.Event]:
     log: list[ev.Event] = []
-    answer, due = partial(_answer, [call for step in case.steps() for call in step.calls], log), 0
+    answer, expected = partial(_answer, [call for step in case.steps() for call in step.calls], log), 0
     for turn in case.turns:
-        due += len(turn.steps)
+        expected += len(turn.steps)
         attached = [os.path.relpath(root / path, root / case.folder) for path in turn.attached]
         await session.send(turn.prompt, files=attached, careful=turn.careful, expand=turn.expand)
         while True:
-            before = _played(log)
+            before = _replies_played(log)
             stop = await run_until_stop(client, session, log, answer)
             # A recording that goes on past a pause was resumed there.
-            if isinstance(stop, ev.TurnEnded) or not before < _played(log) < due:
+            if isinstance(stop, ev.TurnEnded) or not before < _replies_played(log) < expected:
                 break
             await session.resume()
-        if _played(log) != due:
+        if _replies_played(log) != expected:
             break
     return log
 
 
-def _played(log: list[ev.Event]) -> int:
+def _replies_played(log: list[ev.Event]) -> int:
     return sum(isinstance(event, ev.AssistantMessage) for event in log)
 
 
 def _answer(calls: list[Call], log: list[ev.Event], request: ev.ApprovalRequested) -> Resolve:
-    """Always for this once, so that a case leaves no grant behind."""
+    """Answers an approval as the recording did, but only once, so that a replay leaves no grant behind."""
     call = calls[[event.call_id for event in log if isinstance(event, ev.ToolCall)].index(request.call_id)]
     text = call.answer.text[:MAX_ANSWER] if call.answer and call.answer.text else None
     if call.answer.allow if call.answer else call.status != "denied":

@@ -1,4 +1,4 @@
-"""Results, as a person reads them."""
+"""Prints eval results, comparisons and replay outcomes."""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +15,7 @@ from harness_cli.output.screen import echo, echo_err, one_line, print_table, sho
 
 @contextmanager
 def progress(total: int) -> Iterator[Callable[[TaskResult], None]]:
-    """A bar on a terminal, and elsewhere a line for each result. The bar shows only numbers."""
+    """Shows an eval run's progress: a bar of numbers on a terminal, or else a line for each result."""
     seen: list[TaskResult] = []
     live = sys.stderr.isatty()
     with click.progressbar(
@@ -43,7 +43,7 @@ def show_results(name: str, results: Sequence[TaskResult], planned: int) -> None
             ("TASK", "RESULT", "STEPS", "TOKENS", "COST", "TIME", "SESSION"), [_row(r) for r in results]
         )
     total = totals(results)
-    echo(f"Solved {total.solved} of {total.attempts} · {_spent(total)}")
+    echo(f"Solved {total.solved} of {total.attempts} · {_format_totals(total)}")
     if total.errors:
         echo(f"Not counted: {total.errors} that ended in an error.", fg="yellow")
     for message in dict.fromkeys(result.error.message for result in results if result.error):
@@ -59,7 +59,7 @@ def show_comparison(first: str, second: str, comparison: Comparison) -> None:
         return
     echo(f"On the {plural(len(comparison.tasks), 'task')} that both finished", bold=True)
     for name, total in ((first, comparison.first), (second, comparison.second)):
-        echo(f"  {name}: solved {total.solved} of {total.attempts} · {_spent(total)}")
+        echo(f"  {name}: solved {total.solved} of {total.attempts} · {_format_totals(total)}")
     for name, tasks in ((first, comparison.lost), (second, comparison.gained)):
         if tasks:
             echo(f"  {name} did better on: {', '.join(tasks)}")
@@ -94,6 +94,6 @@ def _row(result: TaskResult) -> list[str]:
     ]
 
 
-def _spent(total: Totals) -> str:
+def _format_totals(total: Totals) -> str:
     steps = plural(total.steps, "step")
     return f"{steps} · {total.tokens:,} tokens · {format_cost(total.cost)} · {total.seconds:.1f} s"

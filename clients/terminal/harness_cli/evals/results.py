@@ -1,4 +1,4 @@
-"""What an attempt at a task gave, and what several add up to."""
+"""The result of one attempt at an eval task, and the totals of many."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -9,7 +9,7 @@ from harness_protocol.values import Failure, Usage
 
 
 class TaskResult(Struct, frozen=True, kw_only=True):
-    """An `error` says nothing about the agent, and counts neither way. `seconds` leave out the check."""
+    """The result of one attempt. An `error` outcome counts neither way, and `seconds` excludes the check."""
 
     task: str
     attempt: int
@@ -26,7 +26,7 @@ class TaskResult(Struct, frozen=True, kw_only=True):
 
 
 class Totals(Struct, frozen=True):
-    """Errors are left out of all but `errors`."""
+    """Sums over eval attempts. Those that ended in an error count only in `errors`."""
 
     solved: int
     attempts: int

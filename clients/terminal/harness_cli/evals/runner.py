@@ -1,4 +1,4 @@
-"""Runs tasks under a variant."""
+"""Runs eval tasks with a model, under one variant's settings."""
 
 import asyncio
 import shutil
@@ -21,9 +21,9 @@ from harness_protocol import methods as m
 from harness_protocol.params import Resolve, WithEnvironment
 from harness_protocol.values import Failure, Restrictions
 
-_NOBODY = "Nobody is here to approve it. Do the task with calls that need no approval."
-# Every other task would end the same way.
-_HOPELESS = ("no_credentials", "unauthorized", "unreachable")
+_DENIAL = "Nobody is here to approve it. Do the task with calls that need no approval."
+# Errors that stop the whole run, since every other task would end the same way.
+_FATAL_ERRORS = ("no_credentials", "unauthorized", "unreachable")
 
 
 async def run_tasks(
@@ -35,11 +35,11 @@ async def run_tasks(
     parallel: int = 1,
     on_result: Callable[[TaskResult], None] = lambda result: None,
 ) -> list[TaskResult]:
-    """Gives the results by task and attempt. None is started after the model has proved out of reach.
+    """Runs the tasks, and returns results by task and attempt. Stops early if the model is unreachable.
 
-    Cancelling this cancels the sessions that run. `on_result` has had the results of those that ended.
+    Cancelling this cancels the running sessions. By then `on_result` has received the finished results.
     """
-    # Round by round, so that a run that is cut short still covers the tasks evenly.
+    # Attempts go round by round, so that a run that is cut short still covers the tasks evenly.
     waiting = [(task, attempt) for attempt in range(1, repeats + 1) for task in tasks]
     results: list[TaskResult] = []
 
@@ -47,13 +47,13 @@ async def run_tasks(
         while waiting:
             results.append(result := await run.attempt(*waiting.pop(0)))
             on_result(result)
-            if result.error and result.error.kind in _HOPELESS:
+            if result.error and result.error.kind in _FATAL_ERRORS:
                 waiting.clear()
 
     with scratch_folder() as scratch:
         await require_sandbox(client, scratch)
         (scratch / "checks").mkdir()
-        run = _Run(client, variant, scratch, minimal_env() | await _keys(client))
+        run = _Run(client, variant, scratch, minimal_env() | await _api_keys(client))
         try:
             async with asyncio.TaskGroup() as workers:
                 for _ in range(min(parallel, len(waiting))):
@@ -75,7 +75,7 @@ class _Run:
         try:
             return await self._attempt(task, number, work)
         finally:
-            # Outside /tmp, the next attempt could read this one's answer.
+            # Delete the work now: outside /tmp, the next attempt could read this one's answer.
             await asyncio.to_thread(shutil.rmtree, work, ignore_errors=True)
 
     async def _attempt(self, task: Task, number: int, work: Path) -> TaskResult:
@@ -108,12 +108,12 @@ class _Run:
         )
 
     async def _turn(self, session: Session, task: Task, number: int) -> TaskResult:
-        """Its outcome stands as an error until the work is judged."""
+        """Runs the agent's turn for a task. The outcome is "error" until the work is judged."""
         log: list[ev.Event] = []
-        minutes, began, error = self.variant.effective_limits.minutes, time.monotonic(), None
+        minutes, started, error = self.variant.effective_limits.minutes, time.monotonic(), None
         await session.send(task.spec.prompt.strip())
         try:
-            # The daemon looks at the time only between steps, and one command can take an hour.
+            # The daemon checks its time limit only between steps, and one command can take an hour.
             async with asyncio.timeout(minutes and minutes * 60):
                 stop = await run_until_stop(self.client, session, log, _answer)
             stop_reason, error = stop.stop_reason, _error(stop)
@@ -121,7 +121,7 @@ class _Run:
             stop_reason = "time_limit"
             if not any(isinstance(event, ev.AssistantMessage) for event in log):
                 error = Failure("no_reply", "The model gave no reply within the time limit.")
-        seconds, info = time.monotonic() - began, await session.info()
+        seconds, info = time.monotonic() - started, await session.info()
         return TaskResult(
             task=task.name,
             attempt=number,
@@ -140,7 +140,7 @@ class _Run:
 def _answer(request: ev.ApprovalRequested) -> Resolve:
     if request.choices is not None:
         return Resolve(request.approval_id, "allow")
-    return Resolve(request.approval_id, "deny", reason=f"{_NOBODY} It asked because {request.reason}.")
+    return Resolve(request.approval_id, "deny", reason=f"{_DENIAL} It asked because {request.reason}.")
 
 
 def _error(stop: ev.TurnEnded | ev.TurnPaused) -> Failure | None:
@@ -149,13 +149,13 @@ def _error(stop: ev.TurnEnded | ev.TurnPaused) -> Failure | None:
             return Failure(stop.stop_reason, stop.message or "The turn could not go on.")
         case ev.TurnEnded(stop_reason="cancelled"):
             return Failure("cancelled", "Someone cancelled the session.")
-        # Filling its window is the agent's own doing.
+        # Overflowing the context window counts against the agent, so it is not an error.
         case ev.TurnEnded(error=Failure() as error) if error.kind != "context_overflow":
             return error
     return None
 
 
-async def _keys(client: Client) -> dict[str, str]:
-    """The daemon keeps these from commands."""
+async def _api_keys(client: Client) -> dict[str, str]:
+    """Collects the providers' API keys from the environment. The daemon hides them from commands."""
     providers, env = (await client.call(m.PROVIDER_LIST, WithEnvironment())).providers, client.env
     return {name: env[name] for provider in providers if (name := provider.api_key_env) and name in env}

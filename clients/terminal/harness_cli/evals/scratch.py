@@ -1,4 +1,4 @@
-"""Scratch folders, and copying into them. Everything here blocks."""
+"""Creates scratch folders for evals and copies files into them, with blocking I/O."""
 
 import os
 import shutil
@@ -19,7 +19,7 @@ def scratch_folder() -> Iterator[Path]:
 
 
 def copy_files(source: Path, target: Path, wanted: Callable[[str], bool] = lambda name: True) -> None:
-    """Only plain files: a link that the agent made could lead to the solution, and a pipe would never end."""
+    """Copies regular files only: a symlink could lead to the solution, and a pipe would block for ever."""
     target.mkdir(parents=True, exist_ok=True)
     for folder, subfolders, names in os.walk(source):
         subfolders[:] = [name for name in subfolders if name not in _NEVER_COPIED]

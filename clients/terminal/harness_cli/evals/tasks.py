@@ -1,4 +1,4 @@
-"""A folder of tasks."""
+"""Loads eval tasks, each a folder with a `task.toml`."""
 
 import os
 import re
@@ -18,8 +18,8 @@ SHIPPED = Path(__file__).with_name("shipped")
 Text = Annotated[str, Meta(pattern=r"^\s*[^\s\x00][^\x00]*$")]
 
 
-class Spec(Struct, frozen=True, forbid_unknown_fields=True):
-    """What `task.toml` says. Only the agent's changes to `writes` reach the check."""
+class TaskSpec(Struct, frozen=True, forbid_unknown_fields=True):
+    """The contents of a `task.toml`. Only the agent's changes to the `writes` paths reach the check."""
 
     prompt: Text
     writes: Annotated[tuple[Text, ...], Meta(min_length=1)]
@@ -39,9 +39,9 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
 @dataclass(frozen=True)
 class Task:
     name: str
-    # A real path.
+    # The task's folder, with symlinks resolved.
     folder: Path
-    spec: Spec
+    spec: TaskSpec
 
     def is_answer_file(self, name: str) -> bool:
         """Whether a change to this file, named from the project's root, is part of the answer."""
@@ -51,7 +51,7 @@ class Task:
         )
 
     def private_paths(self) -> list[Path]:
-        """Where the check and the solution can be read: the folder, and the history of its repositories."""
+        """Lists the paths to hide from the agent: the task's folder and the git history that holds it."""
         paths = [self.folder]
         for marker in (folder / ".git" for folder in self.folder.parents):
             if os.path.isdir(marker):
@@ -64,7 +64,7 @@ class Task:
 
 
 def load_tasks(folder: Path | None = None, chosen: Sequence[str] = ()) -> list[Task]:
-    """Those of a folder, or the shipped ones. `chosen` holds names, which may have wildcards."""
+    """Loads a folder's tasks, or the shipped ones. `chosen` filters by name, and may have wildcards."""
     folder = folder or SHIPPED
     files = [own] if (own := folder / "task.toml").exists() else sorted(folder.glob("*/task.toml"))
     if not files:
@@ -82,7 +82,7 @@ def load_tasks(folder: Path | None = None, chosen: Sequence[str] = ()) -> list[T
 
 def _load(name: str, file: Path) -> Task:
     folder = file.parent.resolve()
-    # What a link leads to would not be hidden with the folder.
+    # A symlink's target would not be hidden along with the folder.
     if link := next((path for path in folder.rglob("*") if path.is_symlink()), None):
         raise bad_file(link, "a task cannot hold a link. Put a copy there")
-    return Task(name, folder, read_toml(file, Spec))
+    return Task(name, folder, read_toml(file, TaskSpec))

@@ -1,4 +1,4 @@
-"""Confined sessions with nobody watching: what runs, checks and replays share."""
+"""Runs confined sessions with no user present, for evals, task checks and replays."""
 
 import os
 from collections.abc import AsyncIterator, Callable
@@ -16,9 +16,9 @@ Stop = ev.TurnEnded | ev.TurnPaused
 
 
 def minimal_env() -> dict[str, str]:
-    """Little enough that a result does not depend on whose shell it came from."""
+    """Builds a minimal environment, so that a result does not depend on the user's shell."""
     kept = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
-    # A cached module can outlive an edit that is made within the same second.
+    # A stale .pyc file can hide an edit that is made within the same second.
     return kept | {"LANG": "C.UTF-8", "PYTHONDONTWRITEBYTECODE": "1"}
 
 
@@ -41,7 +41,7 @@ async def require_sandbox(client: Client, scratch: Path) -> None:
 
 @asynccontextmanager
 async def unattended_session(client: Client, folder: Path, **options: Any) -> AsyncIterator[Session]:
-    """However it is left, nothing of the session runs on."""
+    """Creates a bare session, and on exit cancels its turn and background jobs."""
     session = await client.create_session(folder, bare=True, **options)
     try:
         yield session
@@ -52,7 +52,7 @@ async def unattended_session(client: Client, folder: Path, **options: Any) -> As
 async def run_until_stop(
     client: Client, session: Session, log: list[ev.Event], answer: Callable[[ev.ApprovalRequested], Resolve]
 ) -> Stop:
-    """Adds the session's new events to `log`, until its turn ends or pauses for more than an answer."""
+    """Collects events in `log` and answers approvals, until the turn ends or pauses for another reason."""
     async with aclosing(session.updates(log[-1].seq if log else 0)) as updates:
         while True:
             event = await anext(updates)
@@ -60,10 +60,10 @@ async def run_until_stop(
                 log.append(event)
             match unwrap_approval(event):
                 case Stalled() as stall:
-                    # Waiting would spend the task's time, and the model would get the blame.
+                    # Waiting would use up the task's time, and count against the model.
                     raise HarnessError(stall.message, kind="storage")
                 case ev.ApprovalRequested() as request:
-                    # Someone may have answered it from another client.
+                    # A Conflict means that another client answered first.
                     with suppress(Conflict):
                         await client.call(m.APPROVAL_RESOLVE, answer(request))
                 case ev.TurnPaused(stop_reason="awaiting_human" | "awaiting_child"):

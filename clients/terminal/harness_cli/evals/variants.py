@@ -1,4 +1,4 @@
-"""The settings under which tasks are run."""
+"""Loads variants: the named sets of settings that eval tasks run under."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -16,7 +16,7 @@ DEFAULT_LIMITS = Limits(steps=30, minutes=10)
 
 
 class Variant(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """Without `model` or `effort`, the user's settings decide."""
+    """The settings for an eval run. Without `model` or `effort`, the user's settings apply."""
 
     name: str = ""
     model: str | None = None

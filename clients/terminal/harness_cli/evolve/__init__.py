@@ -1,1 +1,1 @@
-"""`harness evolve`: from a failure that recurs to one change, tried on the evals."""
+"""`harness evolve`: finds a recurring failure, asks the model for one fix, and tests it on the evals."""

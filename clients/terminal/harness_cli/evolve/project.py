@@ -1,4 +1,4 @@
-"""Where a change goes in the project, and putting it there."""
+"""Turns a proposal into edits to the project's instructions, skills or settings, and applies them."""
 
 import difflib
 import json
@@ -37,20 +37,20 @@ class Edit:
 class Project:
     root: Path
     instructions: str
-    # The file that sessions read. A new AGENTS.md would hide a CLAUDE.md.
+    # The instruction file that sessions read. A new AGENTS.md would hide a CLAUDE.md.
     instruction_file: Path
     trust: Trust
     check_names: Collection[str]
 
     def edits(self, proposal: Proposal) -> list[Edit]:
-        """Raises `ValueError` if the project has it already."""
+        """Returns the file edits that make a proposal. Raises `ValueError` if the project already has it."""
         edits = self._edits(proposal)
         for edit in edits:
             real = Path(os.path.realpath(edit.path))
             if not real.is_relative_to(self.root):
-                raise _by_hand(proposal, f"{edit.path} leads out of the project, to {real}")
+                raise _cannot_apply(proposal, f"{edit.path} leads out of the project, to {real}")
             if edit.before is not None and not real.stat().st_mode & stat.S_IWUSR:
-                raise _by_hand(proposal, f"{edit.path} is read-only")
+                raise _cannot_apply(proposal, f"{edit.path} is read-only")
         return edits
 
     def _edits(self, proposal: Proposal) -> list[Edit]:
@@ -71,26 +71,26 @@ class Project:
         return [self._with_setting(proposal)]
 
     async def apply(self, client: Client, edits: list[Edit]) -> bool:
-        """Returns whether it is in force. Settings that were not trusted before are not trusted by this."""
-        # Asked now, since the file or the trust may have changed while the model worked.
-        was_clear = await self._is_clear(client)
+        """Writes the edits, and returns whether they take effect. Untrusted settings stay untrusted."""
+        # Checked now, since the file or its trust may have changed while the model worked.
+        was_trusted = await self._is_trusted(client)
         for edit in edits:
             if _read(edit.path) != edit.before:
                 raise Conflict(
                     f"{edit.path} changed meanwhile, so nothing was written. Add the lines above yourself."
                 )
         for edit in edits:
-            _replace(edit.path.resolve(), edit.after)
+            _write_atomically(edit.path.resolve(), edit.after)
         if all(edit.path != Path(self.trust.path) for edit in edits):
             return True
         now = await client.call(methods.TRUST_GET, InFolder(str(self.root)))
-        was_clear &= now.mcp_servers == self.trust.mcp_servers
-        if stands := was_clear and all(_read(edit.path) == edit.after for edit in edits):
+        was_trusted &= now.mcp_servers == self.trust.mcp_servers
+        if in_effect := was_trusted and all(_read(edit.path) == edit.after for edit in edits):
             await client.call(methods.TRUST_SET, SetTrust(str(self.root), now.digest))
-        return stands
+        return in_effect
 
-    async def _is_clear(self, client: Client) -> bool:
-        """Whether trusting the file as it is would change nothing."""
+    async def _is_trusted(self, client: Client) -> bool:
+        """Whether the project's settings file could be trusted as it is with no change in effect."""
         trust = await client.call(methods.TRUST_GET, InFolder(str(self.root)))
         if trust.digest:
             return trust.trusted
@@ -112,18 +112,18 @@ class Project:
         path = Path(self.trust.path)
         saved, encoding = webencodings.decode((before := _read(path)) or b"", "utf-8")
         text = saved.replace("\r\n", "\n")
-        # tomlkit would go on in a last line that has no end.
+        # tomlkit would append to an unterminated last line.
         text += "\n" * (text[-1:] not in "\n")
-        settings, meant = tomlkit.parse(text), tomllib.loads(text)
-        # One of the same name would take the other's place.
+        settings, expected = tomlkit.parse(text), tomllib.loads(text)
+        # A check of the same name would replace the existing one.
         if proposal.kind == "check" and proposal.name in self.check_names:
             raise ValueError(f"There is a check named {proposal.name} already")
-        if proposal.text in meant.get("permissions", {}).get(proposal.kind, ()):
+        if proposal.text in expected.get("permissions", {}).get(proposal.kind, ()):
             raise ValueError("The project has that rule already")
         _add(settings, proposal, tomlkit.aot())
-        _add(meant, proposal, [])
-        if tomllib.loads(text := settings.as_string()) != meant:
-            raise _by_hand(proposal, f"{path} is laid out in a way that cannot be added to")
+        _add(expected, proposal, [])
+        if tomllib.loads(text := settings.as_string()) != expected:
+            raise _cannot_apply(proposal, f"{path} is laid out in a way that cannot be added to")
         text = text.replace("\n", "\r\n") if "\r\n" in saved else text
         bom = (before or b"").removesuffix(webencodings.encode(saved, encoding))
         return Edit(path, before, bom + webencodings.encode(text, encoding))
@@ -147,17 +147,17 @@ async def find(client: Client) -> Project:
     return Project(root, found.text, instruction_file, trust, names)
 
 
-def _by_hand(proposal: Proposal, why: str) -> InvalidParams:
+def _cannot_apply(proposal: Proposal, why: str) -> InvalidParams:
     return InvalidParams(
         f"{why}, so nothing was changed. The proposal, to add yourself ({proposal.kind}): {proposal.text}"
     )
 
 
-def _add(settings: MutableMapping[str, Any], proposal: Proposal, no_checks: list[Any]) -> None:
+def _add(settings: MutableMapping[str, Any], proposal: Proposal, empty_checks: list[Any]) -> None:
     if proposal.kind == "check":
-        settings.setdefault("checks", no_checks).append({"name": proposal.name, "command": proposal.text})
+        settings.setdefault("checks", empty_checks).append({"name": proposal.name, "command": proposal.text})
     elif proposal.kind not in settings.setdefault("permissions", {}):
-        # Whole, since among dotted keys tomlkit's `setdefault` gives a list that is not in the document.
+        # Assign a whole list: with dotted keys, tomlkit's `setdefault` returns one outside the document.
         settings["permissions"][proposal.kind] = [proposal.text]
     else:
         settings["permissions"][proposal.kind].append(proposal.text)
@@ -171,8 +171,8 @@ def _text(data: bytes | None) -> str:
     return str(webencodings.decode(data or b"", "utf-8")[0])
 
 
-def _replace(path: Path, data: bytes) -> None:
-    """By a rename, so that a full disk leaves the old file whole."""
+def _write_atomically(path: Path, data: bytes) -> None:
+    """Writes a file atomically, by a rename, so that a full disk leaves the old file whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:

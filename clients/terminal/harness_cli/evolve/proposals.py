@@ -1,4 +1,4 @@
-"""The one change, and getting it from the model."""
+"""Asks the model to propose one change to the project that would prevent a recurring failure."""
 
 from collections.abc import Callable
 from importlib.resources import files
@@ -20,7 +20,7 @@ _INSTRUCTIONS_SHOWN = 6000
 
 
 class Proposal(Struct, frozen=True):
-    """No kind adds an allow rule, changes a mode or removes anything, so none can widen a permission."""
+    """A change that the model proposes. No kind adds an allow rule, sets a mode or removes anything."""
 
     kind: Literal["instruction", "skill", "check", "deny", "ask"]
     text: Annotated[str, Meta(max_length=3000)]
@@ -56,12 +56,12 @@ async def propose(
     failure: RecurringFailure,
     instructions: str,
     model: str | None,
-    fit: Callable[[Proposal], T],
+    validate: Callable[[Proposal], T],
 ) -> tuple[Proposal, T]:
-    """`fit` raises `ValueError` for a change that the project cannot take, and the model is told why."""
+    """Asks the model for a proposal, and asks again with the reason whenever `validate` raises ValueError."""
     session = await client.create_session(None, model=model, bare=True, tools=[])
     await session.configure(title="evolve: a proposal")
-    message = _request(failure, instructions)
+    message = _build_prompt(failure, instructions)
     for _ in range(ATTEMPTS):
         result = await session.run(message)
         if result.stop_reason != "done":
@@ -71,7 +71,7 @@ async def propose(
         try:
             text = result.text
             proposal = msgspec.json.decode(text[max(0, text.find("{")) : text.rfind("}") + 1], type=Proposal)
-            return proposal, fit(proposal)
+            return proposal, validate(proposal)
         except (msgspec.DecodeError, ValueError) as error:
             problem = str(error)
             message = f"That cannot be used: {problem}. Answer again, with one JSON object as described."
@@ -80,7 +80,7 @@ async def propose(
     )
 
 
-def _request(failure: RecurringFailure, instructions: str) -> str:
+def _build_prompt(failure: RecurringFailure, instructions: str) -> str:
     lines = [
         describe(case.entry)
         + (f"\n  then this worked: {describe(case.next_success)}" if case.next_success else "")

@@ -1,4 +1,4 @@
-"""Runs the evals without and with a change, and says what they show."""
+"""Runs the evals without and with a proposed change, and decides whether it helped."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from harness_cli.evolve import failures
 
 @dataclass(frozen=True)
 class Trial:
-    """Each pair is without the change, then with it."""
+    """The eval results for a proposed change. Each pair of failure counts is (without it, with it)."""
 
     comparison: Comparison
     this_failure: tuple[int, int]
@@ -52,7 +52,7 @@ async def run(
             if error := next((result.error for result in results if result.error), None):
                 raise HarnessError(f"An eval ended in an error, so nothing can be concluded. {error.message}")
             sides.append(results)
-    without, changed = [await _failures(client, results) for results in sides]
+    without, changed = [await _count_failures(client, results) for results in sides]
     return Trial(
         compare(*sides),
         (without.get(key, 0), changed.get(key, 0)),
@@ -60,6 +60,6 @@ async def run(
     )
 
 
-async def _failures(client: Client, results: Sequence[TaskResult]) -> dict[str, int]:
+async def _count_failures(client: Client, results: Sequence[TaskResult]) -> dict[str, int]:
     traces = [await (await client.session(result.session_id)).trace() for result in results]
     return {key: len(cases) for key, cases in failures.group_by_kind(traces).items()}

@@ -1,1 +1,1 @@
-"""Reads what the user supplies: keys, piped input, JSON files and text from their editor."""
+"""Reads what the user supplies: keys, piped input, files and text from their editor."""

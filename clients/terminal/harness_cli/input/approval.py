@@ -10,7 +10,7 @@ from harness_protocol.values import Scope
 
 
 def resolve_choice(request: ApprovalRequested, typed: str) -> str:
-    """The choice of that number, or else the text itself."""
+    """Turns a typed number into that choice of a question. Other text is returned as it is."""
     return {str(number): choice for number, choice in enumerate(request.choices or (), 1)}.get(typed, typed)
 
 
@@ -19,7 +19,7 @@ def terminal_approver() -> Approve | None:
 
 
 class InputClosed(Exception):
-    """The terminal's input ended at an approval."""
+    """The terminal's input ended while an approval was waiting for an answer."""
 
     def __init__(self, request: ApprovalRequested) -> None:
         self.request = request

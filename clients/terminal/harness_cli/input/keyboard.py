@@ -1,4 +1,4 @@
-"""Reads a person's answers from the terminal, even when stdin is a pipe."""
+"""Reads the user's answers from the terminal, even when stdin is a pipe."""
 
 import asyncio
 import os
@@ -14,14 +14,14 @@ _QUIET_SECONDS = 0.5
 
 
 def terminal() -> str | None:
-    """The device that a person types at, if one is watching."""
+    """Returns the path of the terminal device to prompt on, or None if no user is there."""
     if not sys.stderr.isatty():
         return None
     device = os.ttyname(sys.stderr.fileno())
     try:
         in_background = os.tcgetpgrp(sys.stderr.fileno()) != os.getpgrp()
     except OSError:
-        # Not this process's controlling terminal, so only a person who also feeds stdin can be meant.
+        # It is not our controlling terminal, so assume a user only if stdin is a terminal too.
         return device if os.isatty(0) else None
     return None if in_background else device
 
@@ -31,50 +31,50 @@ def is_interactive() -> bool:
 
 
 async def ask(question: str, *, secret: bool = False, fresh: bool = False) -> str | None:
-    """A line, or None at the end of input.
+    """Prompts for a line on the terminal. Returns None at the end of input.
 
-    With `fresh`, the question waits for a pause in the typing, and keys from before it do not count.
+    With `fresh`, it waits for a pause in the typing, and discards what was typed before.
     """
     loop = asyncio.get_running_loop()
-    keys = os.dup(0) if os.isatty(0) else os.open(terminal() or "/dev/tty", os.O_RDONLY | os.O_NOCTTY)
-    before, typed = termios.tcgetattr(keys), asyncio.Event()
+    fd = os.dup(0) if os.isatty(0) else os.open(terminal() or "/dev/tty", os.O_RDONLY | os.O_NOCTTY)
+    saved, typed = termios.tcgetattr(fd), asyncio.Event()
     try:
         if fresh:
-            await _drop_keys_until_quiet(keys)
-            termios.tcsetattr(keys, termios.TCSANOW, before)
+            await _drop_keys_until_quiet(fd)
+            termios.tcsetattr(fd, termios.TCSANOW, saved)
         if secret:
-            termios.tcsetattr(keys, termios.TCSANOW, [*before[:3], before[3] & ~termios.ECHO, *before[4:]])
+            termios.tcsetattr(fd, termios.TCSANOW, [*saved[:3], saved[3] & ~termios.ECHO, *saved[4:]])
         echo(question, err=True, end=" ", bold=True)
-        loop.add_reader(keys, typed.set)
+        loop.add_reader(fd, typed.set)
         await typed.wait()
-        line = os.read(keys, 65536)
-        # What is left of a paste would be run by the user's shell.
+        line = os.read(fd, 65536)
+        # Read the rest of a paste too, or the user's shell would run it.
         if line and (secret or fresh):
-            tty.setcbreak(keys, termios.TCSANOW)
-            while select.select([keys], [], [], _PASTE_SECONDS)[0] and (more := os.read(keys, 65536)):
+            tty.setcbreak(fd, termios.TCSANOW)
+            while select.select([fd], [], [], _PASTE_SECONDS)[0] and (more := os.read(fd, 65536)):
                 line += more
     except asyncio.CancelledError:
         # Half an answer must not reach the next question, or the shell.
-        termios.tcflush(keys, termios.TCIFLUSH)
+        termios.tcflush(fd, termios.TCIFLUSH)
         echo(err=True)
         raise
     finally:
-        loop.remove_reader(keys)
-        termios.tcsetattr(keys, termios.TCSANOW, before)
-        os.close(keys)
+        loop.remove_reader(fd)
+        termios.tcsetattr(fd, termios.TCSANOW, saved)
+        os.close(fd)
     if secret or not line:
         echo(err=True)
     return line.decode(errors="replace").strip() if line else None
 
 
-async def _drop_keys_until_quiet(keys: int) -> None:
-    """A repeated answer to the last question must not answer this one."""
-    # Without line buffering, half a line is typing too.
-    tty.setcbreak(keys, termios.TCSANOW)
-    termios.tcflush(keys, termios.TCIFLUSH)
+async def _drop_keys_until_quiet(fd: int) -> None:
+    """Discards keys until typing pauses, so that a repeated answer cannot answer the next question."""
+    # Turn off line buffering, so that half a line counts as typing too.
+    tty.setcbreak(fd, termios.TCSANOW)
+    termios.tcflush(fd, termios.TCIFLUSH)
     while True:
         await asyncio.sleep(_QUIET_SECONDS)
-        if not select.select([keys], [], [], 0)[0] or not os.read(keys, 65536):
+        if not select.select([fd], [], [], 0)[0] or not os.read(fd, 65536):
             return
 
 

@@ -13,7 +13,7 @@ from harness_protocol.values import Note
 
 
 async def edit_note(project: Memory, name: str, editor: Callable[[Path], Awaitable[None]]) -> str:
-    """Says what became of it. If what was typed cannot be saved, its file stays."""
+    """Edits and saves a note, and returns a status line. Text that cannot be saved stays in a file."""
     old = await find_note(project, name)
     before = text = old.text if old else ""
     handle, path = tempfile.mkstemp(".md", "harness-note-")
@@ -26,14 +26,14 @@ async def edit_note(project: Memory, name: str, editor: Callable[[Path], Awaitab
             text = _read(path)
         if text == before:
             return "Nothing was changed."
-        said = saved_message(await project.save(name, text, version=old.version if old else None), text)
+        status = saved_message(await project.save(name, text, version=old.version if old else None), text)
         before = text
-        return said
+        return status
     except HarnessError as error:
         if text == before or not text.strip():
             raise
-        again = f"harness memory add --replace {shlex.quote(name)} < {shlex.quote(path)}"
-        message = f"{error.message} Your text is kept in {path}. When it is right, save it with: {again}"
+        retry = f"harness memory add --replace {shlex.quote(name)} < {shlex.quote(path)}"
+        message = f"{error.message} Your text is kept in {path}. When it is right, save it with: {retry}"
         raise HarnessError(message, kind=error.kind) from error
     finally:
         if text == before or not text.strip():
@@ -53,5 +53,5 @@ async def find_note(project: Memory, name: str) -> Note | None:
 
 
 def saved_message(saved: Note, text: str) -> str:
-    hidden = saved.text.count("[REDACTED:") > text.count("[REDACTED:")
-    return f"Saved {saved.name}{', with its secrets redacted' if hidden else ''}."
+    redacted = saved.text.count("[REDACTED:") > text.count("[REDACTED:")
+    return f"Saved {saved.name}{', with its secrets redacted' if redacted else ''}."

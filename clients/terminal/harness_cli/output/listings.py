@@ -46,14 +46,14 @@ def show_context(use: ContextUse) -> None:
 
 def show_settings(view: SettingsView, prefix: str = "", *, defaults: bool = False) -> None:
     echo(f"# {view.path}", dim=True)
-    chosen = dict(flatten_settings(view.values))
-    every = (dict(flatten_settings(view.defaults)) if defaults else {}) | chosen
-    if prefix and not any(key.startswith(prefix) for key in every):
+    explicit = dict(flatten_settings(view.values))
+    merged = (dict(flatten_settings(view.defaults)) if defaults else {}) | explicit
+    if prefix and not any(key.startswith(prefix) for key in merged):
         echo(f"Nothing that starts with {prefix} is set.")
-    for key, value in every.items():
+    for key, value in merged.items():
         if key.startswith(prefix) and (value is not None or prefix):
             shown = "(not set)" if value is None else json.dumps(value, ensure_ascii=False)
-            echo(f"{key} = {shown}", dim=key not in chosen)
+            echo(f"{key} = {shown}", dim=key not in explicit)
     show_settings_warnings(view)
 
 
@@ -71,12 +71,12 @@ def show_settings_warnings(view: SettingsView) -> None:
         echo_err(f"warning: {warning}", fg="yellow")
 
 
-def show_notes(notes: list[NoteInfo], writing: str) -> None:
+def show_notes(notes: list[NoteInfo], edit_command: str) -> None:
     if notes:
         rows = [(each.name, format_time(each.updated), one_line(each.first_line, 70)) for each in notes]
         print_table(("NAME", "CHANGED", "FIRST LINE"), rows)
     else:
-        echo_err(f"This project has no notes. Ask the model to remember something, or use `{writing}`.")
+        echo_err(f"This project has no notes. Ask the model to remember something, or use `{edit_command}`.")
 
 
 def show_hits(hits: list[Hit]) -> None:
@@ -92,7 +92,7 @@ def show_hits(hits: list[Hit]) -> None:
         echo_err("No note or session of this project has those words.")
 
 
-def show_permissions(here: Permissions, grants: list[Grant], revoking: str) -> None:
+def show_permissions(here: Permissions, grants: list[Grant], revoke_command: str) -> None:
     echo(f"Mode {here.mode}, in {here.root}")
     if here.no_sandbox:
         echo(f"There is no sandbox: {here.no_sandbox}.", fg="yellow")
@@ -114,4 +114,4 @@ def show_permissions(here: Permissions, grants: list[Grant], revoking: str) -> N
             for each in grants
         ]
         print_table(("GRANT", "ALLOWS", "IN"), rows)
-        echo_err(f"`{revoking} GRANT` takes one back.", dim=True)
+        echo_err(f"`{revoke_command} GRANT` takes one back.", dim=True)

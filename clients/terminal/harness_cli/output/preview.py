@@ -1,4 +1,4 @@
-"""Shows an approval, and asks for the answer."""
+"""Prints an approval request: the tool, the reason, and a preview of the command or diff."""
 
 import shutil
 from datetime import datetime
@@ -36,11 +36,11 @@ def show_request(request: ApprovalRequested, *, err: bool = True) -> None:
     if preview.kind == "diff":
         show_diff(preview.text, err=err)
     else:
-        # Every line has the bar, so that none can pass for Harness's own words.
+        # Every line gets a bar, so that none can be mistaken for Harness's own output.
         for line in escape_invisible(preview.text).split("\n"):
             echo(f"  │ {line}", err=err)
     if preview.text.count("\n") > shutil.get_terminal_size().lines - 8:
-        # The first heading has scrolled away.
+        # Repeat the heading, which a long preview has scrolled away.
         echo(f"{format_heading(request)} (it starts further up)", err=err, fg="yellow", bold=True)
     for number, choice in enumerate(request.choices or (), 1):
         echo(escape_line(f"  {number}. {choice}"), err=err)

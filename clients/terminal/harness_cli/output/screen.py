@@ -1,4 +1,4 @@
-"""Everything that reaches the terminal goes through here, so that text stays text."""
+"""Prints to the terminal, escaping control characters so that untrusted text cannot act on it."""
 
 import json
 import os
@@ -28,7 +28,7 @@ def echo_err(text: str = "", **style: Any) -> None:
 
 
 def has_display() -> bool:
-    """Without one, `webbrowser` would take over the terminal with a text browser."""
+    """Whether a graphical browser can open. If not, `webbrowser` would start a text one in the terminal."""
     return sys.platform == "darwin" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
 
 
@@ -41,7 +41,7 @@ def one_line(text: str, width: int | None = None) -> str:
 
 
 def escape_line(text: str) -> str:
-    """For what a person approves: nothing is cut or hidden, and nothing starts a line of its own."""
+    """Formats text for an approval as one line, in full, with newlines and invisible characters escaped."""
     return escape_invisible(text).replace("\n", "\\n")
 
 
@@ -61,7 +61,7 @@ def short_id(identifier: str) -> str:
 
 
 def display_path(path: str) -> str:
-    """A path as one would type it here."""
+    """Shortens a path for display: relative to the current folder, or else to the user's home."""
     with suppress(OSError):
         if (relative := os.path.relpath(path)).count("../") < 3 and len(relative) < len(path):
             return relative
@@ -70,5 +70,5 @@ def display_path(path: str) -> str:
 
 
 def print_json(value: object, *, indent: int | None = 2) -> None:
-    # ASCII only, so that no character can act on a terminal or pass for a line's end.
+    # The JSON is ASCII only, so that no character can act on a terminal or look like a line break.
     print(json.dumps(msgspec.to_builtins(value), indent=indent), flush=True)

@@ -1,4 +1,4 @@
-"""`harness tour`: a scripted model, and everything else real."""
+"""`harness tour`: a demo with a scripted model, and a real daemon, tools and approvals."""
 
 import os
 import sys
@@ -38,12 +38,12 @@ async def run_tour() -> int:
         for name, text in script.PROJECT.items():
             (project / name).parent.mkdir(parents=True, exist_ok=True)
             (project / name).write_text(text)
-        status = await _task(home, project)
+        status = await _run_task(home, project)
     echo_err("\nNext: `harness login` sets up a real model, and `harness` opens this chat in your project.")
     return status
 
 
-async def _task(home: Home, project: Path) -> int:
+async def _run_task(home: Home, project: Path) -> int:
     async def create(client: harness.Client) -> harness.Session:
         path = os.pathsep.join([os.path.dirname(sys.executable), os.defpath])
         return await client.create_session(project, env={"PATH": path, "PYTHONDONTWRITEBYTECODE": "1"})
@@ -55,7 +55,9 @@ async def _task(home: Home, project: Path) -> int:
                     from harness_cli.chat.launch import open_chat
 
                     echo_err("Press Enter to send the task. Afterwards try /diff and /undo; Ctrl-D leaves.")
-                    await open_chat(Target(None, home.path), create, draft=script.TASK, lasting=False)
+                    await open_chat(
+                        Target(None, home.path), create, draft=script.TASK, show_attach_hint=False
+                    )
                     return DONE
                 echo_err(f'$ harness run "{script.TASK}"', bold=True)
                 approve = terminal_approver() or _answer_for_the_user

@@ -1,4 +1,4 @@
-"""Serves a script as a Chat Completions model on loopback."""
+"""Serves the tour's scripted replies as a Chat Completions API on loopback."""
 
 import json
 import threading
@@ -26,7 +26,7 @@ def scripted_model(reply: Callable[[list[str], int], Reply]) -> Iterator[str]:
                 )
 
         def log_message(self, *_: Any) -> None:
-            """The tour's screen is the user's."""
+            """Silences the request log, which would clutter the tour."""
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
@@ -36,10 +36,10 @@ def scripted_model(reply: Callable[[list[str], int], Reply]) -> Iterator[str]:
             server.shutdown()
 
 
-def _chunk(line: Reply) -> dict[str, Any]:
-    delta: dict[str, Any] = {"content": f"[scripted] {line.text}"}
-    if line.tool:
+def _chunk(reply: Reply) -> dict[str, Any]:
+    delta: dict[str, Any] = {"content": f"[scripted] {reply.text}"}
+    if reply.tool:
         delta["tool_calls"] = [
-            {"index": 0, "function": {"name": line.tool, "arguments": json.dumps(line.arguments)}}
+            {"index": 0, "function": {"name": reply.tool, "arguments": json.dumps(reply.arguments)}}
         ]
     return {"choices": [{"index": 0, "delta": delta, "finish_reason": "stop"}]}

@@ -1,4 +1,4 @@
-"""The tour's project, and what its scripted model says to each outcome."""
+"""The tour's sample project, and the replies of its scripted model."""
 
 from dataclasses import dataclass, field
 
@@ -46,7 +46,7 @@ _STEPS = [
 
 
 def reply(results: list[str], tasks: int) -> Reply:
-    """The next line, given what the real tools returned so far and how many messages the user has sent."""
+    """Picks the model's next reply, from the tool results so far and the number of user messages."""
     if tasks > 1:
         return Reply("That is all of my script. Leave with Ctrl-D, and `harness login` sets up a real model.")
     if len(results) < len(_STEPS):

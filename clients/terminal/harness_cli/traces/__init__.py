@@ -1,1 +1,1 @@
-"""Traces and usage, as text and as spans. `docs/traces.md` is the manual."""
+"""Renders a session's trace as text or as OpenTelemetry spans. `docs/traces.md` is the manual."""

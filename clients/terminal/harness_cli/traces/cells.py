@@ -1,4 +1,4 @@
-"""Figures, short enough for a column."""
+"""Formats durations, costs and token counts to fit a table's narrow columns."""
 
 from harness.formatting import format_cost
 from harness_protocol.values import Usage
@@ -20,7 +20,7 @@ def cost_cell(cost: float | None) -> str:
 
 
 def token_cells(usage: Usage) -> tuple[str, str, str]:
-    """In, the share of that which the cache had, and out."""
+    """Formats usage as three cells: input tokens, the share of them that was cached, and output tokens."""
     about = "~" * usage.estimated
     cached = f"{usage.cache_read_tokens * 100 // usage.input_tokens}%" if usage.input_tokens else ""
     return about + _rounded(usage.input_tokens), cached, about + _rounded(usage.output_tokens)

@@ -17,12 +17,12 @@ BATCH = 256
 
 
 def send(spans: Sequence[ReadableSpan], url: str) -> None:
-    """Blocks. With no `url`, the environment names the receiver."""
+    """Exports spans to `url`, or to the receiver that the environment names. Does blocking I/O."""
     if url and (parts := urlsplit(url)).path in ("", "/"):
         url = parts._replace(path="/v1/traces").geturl()
-    # The exporter gives its reasons only to its log.
-    heard = BufferingHandler(1000)
-    logging.getLogger("opentelemetry").addHandler(heard)
+    # The exporter reports its errors only in its log.
+    captured = BufferingHandler(1000)
+    logging.getLogger("opentelemetry").addHandler(captured)
     try:
         exporter = OTLPSpanExporter(url or None)
     except (ValueError, OSError) as error:
@@ -30,12 +30,12 @@ def send(spans: Sequence[ReadableSpan], url: str) -> None:
     try:
         for sent in range(0, len(spans), BATCH):
             if exporter.export(spans[sent : sent + BATCH]) is not SpanExportResult.SUCCESS:
-                why = _reason(heard.buffer[0].getMessage()) if heard.buffer else "It gave no reason"
+                why = _reason(captured.buffer[0].getMessage()) if captured.buffer else "It gave no reason"
                 raise HarnessError(
                     f"The receiver took {sent} of {len(spans)} spans. {why}. Check its address, "
                     "that it speaks OTLP over HTTP, and any key in OTEL_EXPORTER_OTLP_HEADERS."
                 )
-            heard.flush()
+            captured.flush()
     finally:
         exporter.shutdown()  # type: ignore[no-untyped-call]
 

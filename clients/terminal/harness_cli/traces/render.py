@@ -1,4 +1,4 @@
-"""A trace as lines for a terminal. To fit a screen, what went well is folded away, and nothing else."""
+"""Renders a session's trace for a terminal. To fit the screen, it folds only the steps that went well."""
 
 import shutil
 import textwrap
@@ -35,37 +35,37 @@ _LABELS = {"message": "user", "note": ""}
 
 @dataclass
 class _Block:
-    """What is shown or folded as one: a step with its calls and their approvals, or another entry."""
+    """Trace entries that fold as one: a step with its calls and their approvals, or a single other entry."""
 
     entries: list[TraceEntry]
 
     @property
-    def dull(self) -> bool:
+    def foldable(self) -> bool:
         return self.entries[0].kind in ("step", "call", "plan", "hook") and not any(
-            map(_troubled, self.entries)
+            map(_had_trouble, self.entries)
         )
 
 
 def render_trace(trace: Trace, width: int, height: int | None) -> list[Line]:
-    """With a `height`, the fullest telling that fits it, or else the shortest."""
-    teller = _Teller(trace, width)
-    lines = teller.lines(None)
+    """Renders a trace as styled lines, folding as little as it must to fit in `height` rows."""
+    renderer = _TraceRenderer(trace, width)
+    lines = renderer.lines(None)
     if not height or len(lines) <= height:
         return lines
-    merge = len(teller.lines(1)) > height
-    best = teller.lines(1, merge=merge)
+    merge = len(renderer.lines(1)) > height
+    best = renderer.lines(1, merge=merge)
     for keep in range(2, height):
-        if len(lines := teller.lines(keep, merge=merge)) > height:
+        if len(lines := renderer.lines(keep, merge=merge)) > height:
             break
         best = lines
     return best
 
 
-class _Teller:
+class _TraceRenderer:
     def __init__(self, trace: Trace, width: int) -> None:
         self._trace, self._width = trace, width
         self._folded = False
-        # By turn. What happened between two turns is told after the first, and under 0 before any.
+        # Both are keyed by turn number. Entries between turns follow the earlier one, or 0 before any.
         self._inside: dict[int, list[_Block]] = {}
         self._after: dict[int, list[TraceEntry]] = {}
         steps: dict[tuple[int, int | None], _Block] = {}
@@ -84,7 +84,10 @@ class _Teller:
                     steps[entry.turn, entry.step] = block
 
     def lines(self, keep: int | None, *, merge: bool = False) -> list[Line]:
-        """The last turn keeps `keep` blocks at each end, or all. With `merge`, good turns share a line."""
+        """Renders the trace, leaving `keep` blocks unfolded at each end of the last turn, or all if None.
+
+        With `merge`, a run of successful turns folds into one line.
+        """
         trace, self._folded = self._trace, False
         facts = [short_id(trace.session_id), trace.model, trace.mode, trace.folder or "no folder"]
         lines = [
@@ -95,16 +98,16 @@ class _Teller:
             lines.append((self._row("", "", "", list(_COLUMNS)), DIM))
         for entry in self._after.get(0, ()):
             lines += self._entry(entry)
-        for quiet, run in groupby(trace.turns, lambda turn: merge and self._quiet(turn)):
+        for folded, run in groupby(trace.turns, lambda turn: merge and self._is_foldable(turn)):
             turns = list(run)
-            if quiet:
+            if folded:
                 lines.append(self._fold_turns(turns))
                 continue
             for turn in turns:
                 lines += self._turn(turn, keep if keep is None or turn is trace.turns[-1] else 0)
         if not trace.turns:
             lines.append(("No turn has started yet.", PLAIN))
-        lines += [line for said in _summary(trace.totals) for line in self._wrapped(said, BOLD, "", 2)]
+        lines += [line for text in _summary(trace.totals) for line in self._wrapped(text, BOLD, "", 2)]
         if self._folded:
             lines.append((f"To unfold: harness trace {short_id(trace.session_id)} --all", DIM))
         return lines
@@ -113,10 +116,12 @@ class _Teller:
         inside = [entry for block in self._inside.get(turn.number, ()) for entry in block.entries]
         return [*inside, *self._after.get(turn.number, ())]
 
-    def _quiet(self, turn: TraceTurn) -> bool:
+    def _is_foldable(self, turn: TraceTurn) -> bool:
         went_well = turn.stop_reason == "done" and turn.verdict != "failed"
         return (
-            went_well and turn is not self._trace.turns[-1] and not any(map(_troubled, self._entries(turn)))
+            went_well
+            and turn is not self._trace.turns[-1]
+            and not any(map(_had_trouble, self._entries(turn)))
         )
 
     def _fold_turns(self, turns: list[TraceTurn]) -> Line:
@@ -137,13 +142,13 @@ class _Teller:
         )
         blocks = self._inside.get(turn.number, [])
         middle = range(0) if keep is None else range(keep, len(blocks) - keep)
-        for dull, run in groupby(enumerate(blocks), lambda each: each[0] in middle and each[1].dull):
+        for foldable, run in groupby(enumerate(blocks), lambda each: each[0] in middle and each[1].foldable):
             entries = [block.entries for _, block in run]
-            if dull and len(entries) > 1:
+            if foldable and len(entries) > 1:
                 flat = [entry for each in entries for entry in each]
                 kinds = [entry.kind for entry in flat]
-                said = [plural(kinds.count(kind), kind) for kind in ("step", "approval") if kind in kinds]
-                yield self._fold(", ".join(said) or "the plan", flat)
+                text = [plural(kinds.count(kind), kind) for kind in ("step", "approval") if kind in kinds]
+                yield self._fold(", ".join(text) or "the plan", flat)
             else:
                 yield from (line for each in entries for line in self._block(each))
         yield from self._ending(turn)
@@ -152,12 +157,12 @@ class _Teller:
 
     def _ending(self, turn: TraceTurn) -> Iterator[Line]:
         reason = turn.stop_reason or "running"
-        said = reason if reason in ("running", "done", "cancelled", "error") else f"paused: {reason}"
-        said += f", {'checks failed' if turn.verdict == 'failed' else turn.verdict}" if turn.verdict else ""
+        text = reason if reason in ("running", "done", "cancelled", "error") else f"paused: {reason}"
+        text += f", {'checks failed' if turn.verdict == 'failed' else turn.verdict}" if turn.verdict else ""
         if len(self._trace.turns) > 1:
-            said += f" · {format_ms(turn.totals.duration_ms)} · {format_cost(turn.totals.cost)}"
+            text += f" · {format_ms(turn.totals.duration_ms)} · {format_cost(turn.totals.cost)}"
         bad = reason == "error" or turn.verdict == "failed"
-        yield self._fit(f"    = {said}"), BAD if bad else GOOD if reason == "done" else WARN
+        yield self._fit(f"    = {text}"), BAD if bad else GOOD if reason == "done" else WARN
         if turn.error:
             yield from self._wrapped(turn.error.message, BAD, _INDENT, 6)
 
@@ -167,34 +172,34 @@ class _Teller:
             yield from self._entry(step)
             return
         if not calls:
-            yield self._row(str(step.step), "", f"“{step.text}”", _figures([step])), PLAIN
+            yield self._row(str(step.step), "", f"“{step.text}”", _cells([step])), PLAIN
         for call in calls:
             # A step shares a line with its first call.
             number, shown = (str(step.step), [step, call]) if call is calls[0] else ("", [call])
-            row = self._row(number, _mark(call), f"{call.name} {call.text}", _figures(shown))
+            row = self._row(number, _mark(call), f"{call.name} {call.text}", _cells(shown))
             yield row, BAD if call.failed else PLAIN
-            asked = [each for each in entries if each.kind != "call" and each.call_id == call.call_id]
-            for each in asked:
+            related = [each for each in entries if each.kind != "call" and each.call_id == call.call_id]
+            for each in related:
                 yield from self._entry(each)
-            if not (asked and asked[-1].status in ("deny", "open", "cancelled")):
+            if not (related and related[-1].status in ("deny", "open", "cancelled")):
                 yield from self._outcome(call)
 
     def _entry(self, entry: TraceEntry) -> Iterator[Line]:
         took = format_ms(entry.duration_ms)
         if entry.kind == "approval":
             decision = _DECISIONS.get(entry.status or "", entry.status)
-            said = f"after {took}, {decision} {entry.detail}"
+            text = f"after {took}, {decision} {entry.detail}"
             if entry.status == "open":
-                said = f"waits for a person: {entry.text}"
-            yield from self._wrapped(said, DIM if entry.status == "allow" else WARN, _INDENT + "  ", 2)
+                text = f"waits for a person: {entry.text}"
+            yield from self._wrapped(text, DIM if entry.status == "allow" else WARN, _INDENT + "  ", 2)
         elif entry.kind == "hook":
-            said = f"{entry.name} hook ({shorten(entry.text, 40)}), {took}: {entry.status}"
-            style = WARN if _troubled(entry) else DIM
+            text = f"{entry.name} hook ({shorten(entry.text, 40)}), {took}: {entry.status}"
+            style = WARN if _had_trouble(entry) else DIM
             indent = _INDENT + "  " * bool(entry.call_id)
-            yield from self._wrapped(": ".join(filter(None, (said, entry.detail))), style, indent, 2)
+            yield from self._wrapped(": ".join(filter(None, (text, entry.detail))), style, indent, 2)
         elif entry.kind in ("check", "compaction", "call"):
             what = f"{entry.kind} {entry.name}" if entry.kind == "check" else f"{entry.kind} {entry.text}"
-            yield self._row("", _mark(entry), what, _figures([entry])), BAD if entry.failed else PLAIN
+            yield self._row("", _mark(entry), what, _cells([entry])), BAD if entry.failed else PLAIN
             yield from self._outcome(entry)
         else:
             label = _LABELS.get(entry.kind, entry.kind)
@@ -205,12 +210,12 @@ class _Teller:
 
     def _outcome(self, entry: TraceEntry) -> Iterator[Line]:
         if entry.failed or entry.status == "cancelled":
-            said = entry.detail if entry.status == "error" else f"{entry.status}: {entry.detail}".rstrip(": ")
-            yield from self._wrapped(said, BAD if entry.failed else DIM, _INDENT + "  ", 2)
+            text = entry.detail if entry.status == "error" else f"{entry.status}: {entry.detail}".rstrip(": ")
+            yield from self._wrapped(text, BAD if entry.failed else DIM, _INDENT + "  ", 2)
 
     def _fold(self, label: str, entries: list[TraceEntry]) -> Line:
         self._folded = True
-        return self._row("", "⋮", label, _figures(entries)), DIM
+        return self._row("", "⋮", label, _cells(entries)), DIM
 
     def _row(self, number: str, mark: str, text: str, cells: Sequence[str]) -> str:
         right = "".join(f" {cell}".rjust(size) for cell, size in zip(cells, _COLUMNS.values(), strict=True))
@@ -221,13 +226,13 @@ class _Teller:
         text, room = escape_controls(text).replace("\n", " "), room or self._width
         return text if cell_len(text) <= room else set_cell_size(text, room - 1) + "…"
 
-    def _wrapped(self, text: str, style: Style, indent: str, most: int) -> list[Line]:
+    def _wrapped(self, text: str, style: Style, indent: str, max_lines: int) -> list[Line]:
         room = self._width - len(indent)
-        lines = textwrap.wrap(shorten(text, 2000), room, max_lines=most, placeholder="…")
+        lines = textwrap.wrap(shorten(text, 2000), room, max_lines=max_lines, placeholder="…")
         return [(self._fit(indent + line), style) for line in lines]
 
 
-def _troubled(entry: TraceEntry) -> bool:
+def _had_trouble(entry: TraceEntry) -> bool:
     return entry.failed or entry.status not in (None, "ok", "allow")
 
 
@@ -237,17 +242,17 @@ def _mark(entry: TraceEntry) -> str:
     return "✗" if entry.failed else "✓" * (entry.kind == "check" and entry.status == "ok")
 
 
-def _figures(entries: list[TraceEntry]) -> list[str]:
-    asked = [entry for entry in entries if entry.usage]
+def _cells(entries: list[TraceEntry]) -> list[str]:
+    related = [entry for entry in entries if entry.usage]
     ran = [entry for entry in entries if entry.kind in ("call", "check") and entry.status != "open"]
     # A call has usage if a subagent did its work.
-    waited = [entry for entry in asked if entry.kind != "call"]
+    waited = [entry for entry in related if entry.kind != "call"]
     times = [format_ms(sum(entry.duration_ms for entry in part)) if part else "" for part in (waited, ran)]
-    if not asked:
+    if not related:
         return [*times, "", "", "", ""]
-    costs = [entry.cost for entry in asked if entry.cost is not None]
-    usage = sum((entry.usage for entry in asked if entry.usage), Usage())
-    return [*times, *token_cells(usage), cost_cell(sum(costs) if len(costs) == len(asked) else None)]
+    costs = [entry.cost for entry in related if entry.cost is not None]
+    usage = sum((entry.usage for entry in related if entry.usage), Usage())
+    return [*times, *token_cells(usage), cost_cell(sum(costs) if len(costs) == len(related) else None)]
 
 
 def _summary(totals: TraceTotals) -> list[str]:

@@ -1,4 +1,4 @@
-"""A trace as OpenTelemetry spans, under the GenAI semantic conventions. Each turn is one of their traces."""
+"""Converts a session's trace to OpenTelemetry spans in the GenAI conventions, one OTel trace to a turn."""
 
 import hashlib
 import json
@@ -22,29 +22,31 @@ Attributes = dict[str, Any]
 Content = dict[str | int, Attributes]
 
 MAX_TEXT = 16_000
-# Where the conventions' name for a provider is not ours.
+# The conventions' name for a provider, where it differs from ours.
 _PROVIDERS = {"gemini": "gcp.gemini"}
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 def build_spans(trace: Trace, content: Content | None) -> list[ReadableSpan]:
-    maker = _Maker(trace, content)
-    turns = {turn.number: maker.turn(turn) for turn in trace.turns}
-    entries = [maker.entry(entry, turns.get(entry.turn or 0)) for entry in trace.entries if _sent(entry)]
+    builder = _SpanBuilder(trace, content)
+    turns = {turn.number: builder.turn(turn) for turn in trace.turns}
+    entries = [
+        builder.entry(entry, turns.get(entry.turn or 0)) for entry in trace.entries if _is_exported(entry)
+    ]
     return [*turns.values(), *entries]
 
 
-def _sent(entry: TraceEntry) -> bool:
-    """Between turns, only a compaction is the agent's work."""
+def _is_exported(entry: TraceEntry) -> bool:
+    """Whether an entry becomes a span. Between turns, only a compaction does."""
     return entry.turn is not None or entry.kind == "compaction"
 
 
-class _Maker:
+class _SpanBuilder:
     def __init__(self, trace: Trace, content: Content | None) -> None:
         self._trace, self._content = trace, content
         self._scope = InstrumentationScope("harness", VERSION)
         named = Resource.create().attributes["service.name"]
-        # The environment's name for the service wins.
+        # A service name from the environment takes precedence.
         name = "harness" if str(named).startswith("unknown_service") else named
         self._resource = Resource.create({"service.name": name, "service.version": VERSION})
 
@@ -53,8 +55,8 @@ class _Maker:
         attributes = {
             "gen_ai.operation.name": "invoke_agent",
             "gen_ai.agent.name": "harness",
-            **_model(turn.model),
-            **_spent(turn.totals.usage, turn.totals.cost),
+            **_model_attributes(turn.model),
+            **_usage_attributes(turn.totals.usage, turn.totals.cost),
             "harness.turn": turn.number,
             "harness.stop_reason": turn.stop_reason,
             "harness.verdict": turn.verdict,
@@ -80,8 +82,8 @@ class _Maker:
         if entry.failed:
             attributes["error.type"] = _error_type(entry)
         if entry.model and entry.usage and (entry.kind == "step" or entry.usage != Usage()):
-            attributes |= {"gen_ai.operation.name": "chat", **_model(entry.model)}
-            attributes |= _spent(entry.usage, entry.cost)
+            attributes |= {"gen_ai.operation.name": "chat", **_model_attributes(entry.model)}
+            attributes |= _usage_attributes(entry.usage, entry.cost)
             name = f"chat {attributes['gen_ai.request.model']}"
         elif entry.kind == "call":
             name = f"execute_tool {entry.name}"
@@ -107,18 +109,18 @@ class _Maker:
     ) -> ReadableSpan:
         # Ids come from the log, so a second export repeats the first.
         digest = hashlib.sha256(f"{self._trace.session_id} {key}".encode()).digest()
-        above = parent.context if parent else None
-        trace_id = above.trace_id if above else int.from_bytes(digest[:16])
+        parent_context = parent.context if parent else None
+        trace_id = parent_context.trace_id if parent_context else int.from_bytes(digest[:16])
         start = (datetime.fromisoformat(times[0]) - _EPOCH) // timedelta(microseconds=1) * 1000
         status = Status()
         if attributes.get("error.type"):
-            # The reason quotes output, so it is content.
+            # The error's description quotes output, so it is sent only with --content.
             status = Status(StatusCode.ERROR, why if self._content is not None else None)
         attributes["gen_ai.conversation.id"] = self._trace.session_id
         return ReadableSpan(
             name,
             SpanContext(trace_id, int.from_bytes(digest[16:24]), False, TraceFlags(TraceFlags.SAMPLED)),
-            above,
+            parent_context,
             self._resource,
             {key: value for key, value in attributes.items() if value is not None},
             kind=SpanKind.CLIENT if attributes.get("gen_ai.operation.name") == "chat" else SpanKind.INTERNAL,
@@ -135,12 +137,12 @@ def _error_type(entry: TraceEntry) -> str:
     return f"{entry.kind}_failed" if entry.status in ("error", None) else str(entry.status)
 
 
-def _model(name: str) -> Attributes:
+def _model_attributes(name: str) -> Attributes:
     provider, _, model = name.partition("/")
     return {"gen_ai.provider.name": _PROVIDERS.get(provider, provider), "gen_ai.request.model": model}
 
 
-def _spent(usage: Usage, cost: float | None) -> Attributes:
+def _usage_attributes(usage: Usage, cost: float | None) -> Attributes:
     return {
         "gen_ai.usage.input_tokens": usage.input_tokens,
         "gen_ai.usage.output_tokens": usage.output_tokens,
@@ -152,18 +154,18 @@ def _spent(usage: Usage, cost: float | None) -> Attributes:
 
 
 async def read_content(session: Session, trace: Trace) -> Content:
-    """A trace holds only a line of each text, so these come from the events."""
+    """Reads full prompts, replies and tool outputs from the events, since a trace has only a line of each."""
     content: Content = {}
     messages: dict[str, str] = {}
-    said: dict[str, list[Attributes]] = {}
+    inputs: dict[str, list[Attributes]] = {}
     called = {entry.seq for entry in trace.entries if entry.kind == "call"}
     async for event in all_events(session):
         match event:
             case ev.UserMessage():
                 messages[event.message_id] = event.text
             case ev.MessageDelivered(turn_id=str(turn_id)):
-                said.setdefault(turn_id, []).append(_message("user", messages.pop(event.message_id, "")))
-                content[turn_id] = {"gen_ai.input.messages": json.dumps(said[turn_id])}
+                inputs.setdefault(turn_id, []).append(_message("user", messages.pop(event.message_id, "")))
+                content[turn_id] = {"gen_ai.input.messages": json.dumps(inputs[turn_id])}
             case ev.AssistantMessage() if event.text:
                 finish = "tool_call" if event.seq + 1 in called else "stop"
                 reply = _message("assistant", event.text) | {"finish_reason": finish}

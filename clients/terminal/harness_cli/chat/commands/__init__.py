@@ -1,4 +1,4 @@
-"""The table of slash commands. Each one's docstring is its line in the menu."""
+"""The chat's table of slash commands. Each one's docstring is its line in the menu."""
 
 import difflib
 import inspect
@@ -19,16 +19,16 @@ Command = Callable[[Chat, str], Coroutine[Any, Any, None]]
 async def _help(chat: Chat, _: str) -> None:
     """Show the keys and commands"""
     keys = files(__package__).joinpath("help.txt").read_text("utf-8").strip()
-    rows = [paint(f"/{name:13}", "cyan") + paint(words) for name, words in chat.commands.items()]
+    rows = [paint(f"/{name:13}", "cyan") + paint(description) for name, description in chat.commands.items()]
     chat.transcript.block([*paint_lines(keys), "", *rows])
 
 
 async def _quit(chat: Chat, _: str) -> None:
-    """Leave; a turn goes on without you"""
+    """Quit the chat; a running turn continues"""
     chat.display.app.exit()
 
 
-# In the menu's order.
+# The commands, in the menu's order.
 COMMANDS: dict[str, Command] = {
     "help": _help,
     "new": sessions.new,
@@ -66,29 +66,29 @@ def descriptions() -> dict[str, str]:
 
 
 def find(text: str) -> Callable[[Chat], Coroutine[Any, Any, None]] | None:
-    """None for a message, such as one that starts with a path."""
+    """Returns the handler for a typed slash command, or None if the text is a message or a path."""
     if not (match := SLASH_COMMAND.fullmatch(text)):
         return None
     function = COMMANDS.get(match[1])
-    # A command that takes nothing calls its second parameter `_`.
+    # A command that takes no argument names its second parameter `_`.
     if not function or (match[2] and "_" in inspect.signature(function).parameters):
-        function = partial(_not_ours, match[1])
+        function = partial(_send_to_daemon, match[1])
     return lambda chat: function(chat, match[2] or "")
 
 
-async def _not_ours(name: str, chat: Chat, rest: str) -> None:
+async def _send_to_daemon(name: str, chat: Chat, rest: str) -> None:
     text = f"/{name} {rest}".rstrip()
     await chat.ready.wait()
     if name in COMMANDS:
         chat.restore_draft(text)
         raise InvalidParams(f"/{name} takes nothing after it.")
     try:
-        # The menu may be behind the files.
+        # The menu may be out of date, so the daemon decides whether the command exists.
         return await chat.send(text, "queue", typed=rest, expand=True)
     except InvalidParams as error:
         if error.kind != "unknown_command":
             raise
-    near_names = difflib.get_close_matches(name, chat.commands, 1)
+    similar = difflib.get_close_matches(name, chat.commands, 1)
     raise InvalidParams(
-        f"There is no /{name}. " + (f"Did you mean /{near_names[0]}?" if near_names else "See /help.")
+        f"There is no /{name}. " + (f"Did you mean /{similar[0]}?" if similar else "See /help.")
     )

@@ -1,4 +1,4 @@
-"""The files that the session changed."""
+"""Slash commands that show, undo and merge a session's file changes."""
 
 from harness import InvalidParams
 from harness.formatting import conflict_lines, plural
@@ -19,19 +19,19 @@ async def diff(chat: Chat, which: str) -> None:
 
 
 async def undo(chat: Chat, _: str) -> None:
-    """Put back the last turn's files"""
+    """Undo the last turn's file changes"""
     if not await chat.session.undo():
         chat.transcript.note("There is nothing to undo.")
 
 
 async def redo(chat: Chat, _: str) -> None:
-    """Take back the last undo"""
+    """Reapply the changes that were last undone"""
     if not await chat.session.redo():
         chat.transcript.note("There is nothing to redo.")
 
 
 async def worktree(chat: Chat, action: str) -> None:
-    """Show its changes; accept, update, discard, restore"""
+    """Show the worktree's changes; accept, update, discard, restore"""
     tree = chat.session.worktree
     match action:
         case "" | "diff":

@@ -1,4 +1,4 @@
-"""Moving between sessions, and through the history of one."""
+"""Slash commands that switch between sessions, manage one, and page through its history."""
 
 import os
 from pathlib import Path
@@ -54,7 +54,7 @@ def _label(info: SessionInfo) -> str:
 
 
 async def fork(chat: Chat, _: str) -> None:
-    """Go on in a copy of this session"""
+    """Continue in a copy of this session"""
     original, chat.unused = chat.session.id, False
     await chat.join(await chat.session.fork())
     chat.transcript.note(f"This is a copy. /resume {short_id(original)} returns to the original.")
@@ -68,7 +68,7 @@ async def rename(chat: Chat, title: str) -> None:
 
 
 async def move(chat: Chat, folder: str) -> None:
-    """Point the session at its folder's new place"""
+    """Update the session's folder after it has moved"""
     if not folder:
         raise InvalidParams("Give the folder's new place: /move ~/work/shop")
     info = await chat.session.configure(folder=chat.client.absolute(folder))

@@ -1,4 +1,4 @@
-"""What a session works with: servers, rules, instructions, notes and settings."""
+"""Slash commands for MCP servers, permissions, instruction files, memory notes and settings."""
 
 from pathlib import Path
 
@@ -21,7 +21,7 @@ async def mcp(chat: Chat, rest: str) -> None:
 
 
 async def permissions(chat: Chat, rest: str) -> None:
-    """Show rules; /permissions revoke ID"""
+    """Show permission rules; /permissions revoke ID"""
     match rest.split():
         case ["revoke", grant_id]:
             grant = await chat.client.call(methods.GRANT_REVOKE, Revoke(grant_id))
@@ -31,13 +31,15 @@ async def permissions(chat: Chat, rest: str) -> None:
             raise InvalidParams("After /permissions, write revoke GRANT or nothing.")
     here = await chat.client.call(methods.PERMISSIONS_GET, Where(session_id=chat.session.id))
     grants = (await chat.client.call(methods.GRANT_LIST, Params())).grants
-    mine = [each for each in grants if each.root == here.root and each.session_id in (None, chat.session.id)]
+    relevant = [
+        each for each in grants if each.root == here.root and each.session_id in (None, chat.session.id)
+    ]
     with chat.display.capture(chat.transcript.block):
-        show_permissions(here, mine, "/permissions revoke")
+        show_permissions(here, relevant, "/permissions revoke")
 
 
 async def instructions(chat: Chat, rest: str) -> None:
-    """List them; N opens one; reload"""
+    """List instruction files; N opens one; reload"""
     if rest == "reload":
         await chat.session.reload_instructions()
         chat.transcript.note("Reloaded.")
@@ -46,7 +48,7 @@ async def instructions(chat: Chat, rest: str) -> None:
     if not rest:
         rows = [
             paint(f"{number:2}  {display_path(each.path)}")
-            + paint(f"  {each.bytes:,} B, {_fate(each)}", "dim")
+            + paint(f"  {each.bytes:,} B, {_file_status(each)}", "dim")
             for number, each in enumerate(found, 1)
         ]
         chat.transcript.block(rows or ["There are no instruction files. /init writes one."])
@@ -62,12 +64,12 @@ async def _instruction_files(chat: Chat) -> tuple[InstructionFile, ...]:
     return (await chat.client.instructions((await chat.session.info()).folder)).files
 
 
-def _fate(file: InstructionFile) -> str:
+def _file_status(file: InstructionFile) -> str:
     return file.status.replace("_", " ") + (f": {file.reason}" if file.reason else "")
 
 
 async def memory(chat: Chat, rest: str) -> None:
-    """List notes; show, edit, delete, search"""
+    """List memory notes; show, edit, delete, search"""
     if not (folder := (await chat.session.info()).folder):
         raise InvalidParams("This session has no folder, so it has no notes.")
     project = chat.client.memory(folder)
@@ -92,7 +94,7 @@ async def memory(chat: Chat, rest: str) -> None:
 
 
 async def settings(chat: Chat, rest: str) -> None:
-    """Show them; KEY VALUE; unset KEY"""
+    """Show settings; KEY VALUE; unset KEY"""
     key, _, value = rest.partition(" ")
     if key == "unset" and not value.strip():
         raise InvalidParams("Name the setting: /settings unset limits.steps")

@@ -1,4 +1,4 @@
-"""How turns run, and what they have used."""
+"""Slash commands that set how turns run, and show their context, cost and trace."""
 
 from typing import cast, get_args
 
@@ -28,7 +28,7 @@ async def model(chat: Chat, name: str) -> None:
 async def mode(chat: Chat, name: str) -> None:
     """Change what runs without asking"""
     if chosen := name or await chat.pick(
-        "Modes", {mode: f"{mode:14}{words}" for mode, words in MODE_DESCRIPTIONS.items()}
+        "Modes", {mode: f"{mode:14}{description}" for mode, description in MODE_DESCRIPTIONS.items()}
     ):
         await chat.session.configure(mode=cast(Mode, chosen))
 
@@ -49,17 +49,17 @@ async def plan(chat: Chat, task: str) -> None:
 
 
 async def go(chat: Chat, _: str) -> None:
-    """Carry on with a paused turn"""
+    """Resume a paused turn"""
     await chat.session.resume()
 
 
 async def compact(chat: Chat, _: str) -> None:
-    """Summarise, to make room"""
+    """Summarise the conversation to free up context"""
     await chat.client.call(methods.SESSION_COMPACT, InSession(chat.session.id))
 
 
 async def context(chat: Chat, _: str) -> None:
-    """Show what fills the window"""
+    """Show what fills the context window"""
     use = await chat.session.context()
     with chat.display.capture(chat.transcript.block):
         show_context(use)

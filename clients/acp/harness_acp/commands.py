@@ -9,7 +9,7 @@ from acp import schema as acp
 
 from harness import HarnessError, InvalidParams
 from harness.formatting import conflict_lines, escape_invisible, format_usage, plural, shorten
-from harness.mcp_command import run_mcp_command
+from harness.slash_commands import run_mcp_command
 from harness_acp.markdown import fenced, inline_code
 from harness_acp.message import Message
 from harness_acp.thread import Thread

@@ -18,12 +18,12 @@ from harness_cli.common import (
 from harness_cli.evals import recording, replaying, report
 from harness_cli.evals.cases import encode_case, load_case
 from harness_cli.evals.comparison import compare
-from harness_cli.evals.files import read_text
 from harness_cli.evals.judging import verify_task
 from harness_cli.evals.results import TaskResult, totals
 from harness_cli.evals.runner import run_tasks
 from harness_cli.evals.tasks import load_tasks
 from harness_cli.evals.variants import EvalMode, Variant, load_variant
+from harness_cli.input.files import read_text
 from harness_cli.output.screen import echo, echo_err, print_error, print_json, short_id
 from harness_protocol.values import Effort
 

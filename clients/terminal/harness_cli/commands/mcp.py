@@ -8,7 +8,7 @@ import click
 import msgspec
 
 from harness import Client, Conflict, InvalidParams, NotFound
-from harness.mcp_command import format_servers
+from harness.slash_commands import format_servers
 from harness_cli.commands import mcp_login
 from harness_cli.common import Target, client_command, json_option
 from harness_cli.output.screen import echo, echo_err, print_json

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct, field
 
-from harness_cli.evals.files import bad_file, read_text
+from harness_cli.input.files import bad_file, read_text
 from harness_protocol.values import Check, Mode, RuleText
 
 FORMAT = 1

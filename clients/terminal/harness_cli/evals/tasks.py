@@ -11,7 +11,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from harness import InvalidParams
-from harness_cli.evals.files import bad_file, read_toml
+from harness_cli.input.files import bad_file, read_toml
 
 SHIPPED = Path(__file__).with_name("shipped")
 

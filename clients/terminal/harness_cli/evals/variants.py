@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, structs, to_builtins
 
-from harness_cli.evals.files import read_toml
+from harness_cli.input.files import read_toml
 from harness_protocol.limits import MAX_INSTRUCTIONS
 from harness_protocol.values import Check, Effort, Limits, RuleText, distinct
 

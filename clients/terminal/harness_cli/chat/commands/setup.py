@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from harness import InvalidParams
-from harness.mcp_command import run_mcp_command
+from harness.slash_commands import run_mcp_command
 from harness_cli.chat.chat import Chat
 from harness_cli.chat.paint import paint, paint_lines
 from harness_cli.input.notes import edit_note

@@ -4,12 +4,13 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from acp import schema as acp
 
 from harness import HarnessError, InvalidParams
 from harness.formatting import conflict_lines, escape_invisible, format_usage, plural, shorten
-from harness.slash_commands import run_mcp_command
+from harness.slash_commands import NOT_DISCARDED, change_worktree, run_mcp_command
 from harness_acp.markdown import fenced, inline_code
 from harness_acp.message import Message
 from harness_acp.thread import Thread
@@ -132,34 +133,20 @@ async def redo(thread: Thread, _: str) -> None:
 @_command("diff, accept, update, discard or restore")
 async def worktree(thread: Thread, action: str) -> None:
     """Review the changes of a session that works in a git worktree"""
-    tree = thread.session.worktree
-    match action:
-        case "diff":
-            found = await tree.diff()
-            thread.shown_worktree_version = found.version
-            await thread.transcript.send_text(
-                fenced(found.diff, "diff") if found.paths else "There is nothing to accept."
-            )
-            if found.conflicts:
-                await thread.transcript.note("\n".join(conflict_lines(found.conflicts)))
-            return
-        case "accept":
-            outcome = await tree.accept(thread.shown_worktree_version)
-        case "update":
-            outcome = await tree.update()
-        case "discard":
-            found = await tree.diff()
-            if found.paths and not await _confirm_discard(thread, found.paths):
-                await thread.transcript.note("Nothing was discarded.")
-                return
-            outcome = await tree.discard(found.version)
-        case "restore":
-            outcome = await tree.restore()
-        case _:
-            raise InvalidParams("/worktree takes diff, accept, update, discard or restore after it.")
-    thread.shown_worktree_version = None
-    if outcome.seq is None:
-        await thread.transcript.note(outcome.message)
+    if action == "diff":
+        found = await thread.session.worktree.diff()
+        thread.shown_worktree_version = found.version
+        text = fenced(found.diff, "diff") if found.paths else "There is nothing to accept."
+        await thread.transcript.send_text(text)
+        if found.conflicts:
+            await thread.transcript.note("\n".join(conflict_lines(found.conflicts)))
+        return
+    confirm = partial(_confirm_discard, thread)
+    message = await change_worktree(thread.session, action, thread.shown_worktree_version, confirm)
+    if message != NOT_DISCARDED:
+        thread.shown_worktree_version = None
+    if message:
+        await thread.transcript.note(message)
 
 
 async def _confirm_discard(thread: Thread, paths: list[str]) -> bool:

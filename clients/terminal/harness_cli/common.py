@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import re
 import sys
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager
@@ -17,7 +18,8 @@ from harness_cli.output.screen import echo_err
 from harness_protocol import methods
 from harness_protocol.events import Event
 from harness_protocol.home import Home
-from harness_protocol.params import Params, Stop
+from harness_protocol.limits import MAX_REDACTED
+from harness_protocol.params import Params, Redact, Stop
 
 Args = ParamSpec("Args")
 
@@ -109,3 +111,11 @@ async def stop_daemon(client: harness.Client, home: Home) -> None:
     await client.call(methods.DAEMON_STOP, Stop())
     if not client.is_remote:
         await asyncio.to_thread(local_daemon.wait_until_stopped, home, pid)
+
+
+async def redact(client: harness.Client, session_id: str, text: str) -> str:
+    """Has the daemon redact a session's secrets from text of any length."""
+    # Long text is split at a newline where possible, since a secret seldom spans lines.
+    parts = re.findall(rf"(?s).{{1,{MAX_REDACTED}}}\Z|.{{1,{MAX_REDACTED - 1}}}\n|.{{{MAX_REDACTED}}}", text)
+    results = [await client.call(methods.SESSION_REDACT, Redact(session_id, part)) for part in parts]
+    return "".join(result.text for result in results)

@@ -91,7 +91,7 @@ def _suggestion(args: list[str]) -> str:
 @click.option(
     "--folder", metavar="PATH", help="Work there, on the daemon's machine, not in the current folder."
 )
-@click.option("--continue", "-c", "go_on", is_flag=True, help="Open this folder's last session.")
+@click.option("--continue", "-c", "continue_last", is_flag=True, help="Open this folder's last session.")
 @click.option("--model", metavar="PROVIDER/MODEL", help="The model, instead of the one that is set.")
 @click.option("--mode", type=click.Choice(get_args(Mode)), help="What may run without asking.")
 @click.option("--effort", type=click.Choice(get_args(Effort)), help="How hard the model thinks.")
@@ -106,7 +106,7 @@ def harness(context: click.Context, /, url: str | None, folder: str | None, **ch
     if context.invoked_subcommand is None:
         from harness_cli.commands.start import start
 
-        if chat["go_on"] and (chat["bare"] or chat["no_folder"] or chat["worktree"]):
+        if chat["continue_last"] and (chat["bare"] or chat["no_folder"] or chat["worktree"]):
             raise click.UsageError(
                 "--bare, --worktree and --no-folder are for a new session, not --continue."
             )

@@ -5,7 +5,6 @@ import tempfile
 import time
 from pathlib import Path
 
-import webencodings
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.filters import Condition, is_searching
 from prompt_toolkit.key_binding import KeyPressEvent
@@ -15,6 +14,7 @@ from harness_cli.chat import commands
 from harness_cli.chat.approval import QUIET_AFTER, QUIET_BEFORE, PendingApproval
 from harness_cli.chat.chat import Chat
 from harness_cli.chat.paint import paint
+from harness_cli.input.files import decode
 from harness_protocol.values import Delivery, Mode
 
 # `full-access` is left out, so that an extra key press never reaches it.
@@ -193,7 +193,7 @@ class KeyHandler:
             path = Path(folder, "message.md")
             path.write_text(self._chat.composer.text, "utf-8")
             await self._chat.display.edit(path)
-            self._chat.composer.set(webencodings.decode(path.read_bytes(), "utf-8")[0].rstrip())
+            self._chat.composer.set(decode(path.read_bytes()).rstrip())
 
     async def _next_mode(self) -> None:
         session = self._chat.session

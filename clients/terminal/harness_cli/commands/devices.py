@@ -11,7 +11,16 @@ import click
 import harness
 from harness import Client
 from harness_cli.common import Target, async_command, client_command, json_option
-from harness_cli.output.screen import echo, echo_err, has_display, one_line, print_json, print_table, short_id
+from harness_cli.output.screen import (
+    echo,
+    echo_err,
+    has_display,
+    one_line,
+    print_json,
+    print_table,
+    short_id,
+    warn,
+)
 from harness_protocol import methods
 from harness_protocol.home import Home
 from harness_protocol.params import Pair, Params, RevokeDevice
@@ -57,10 +66,9 @@ async def pair(client: Client, name: str, role: Role, as_json: bool) -> None:
     echo(pairing.url)
     echo_err(f"Open it within five minutes, or type the code {pairing.code}. It pairs {name} as {role}.")
     if _is_loopback(pairing.url):
-        echo_err(
-            "warning: that address works only on this machine, or through a tunnel. For a phone, put the "
-            "daemon behind TLS and set `server.public_url`.",
-            fg="yellow",
+        warn(
+            "that address works only on this machine, or through a tunnel. For a phone, put the "
+            "daemon behind TLS and set `server.public_url`."
         )
 
 
@@ -102,10 +110,7 @@ async def revoke(client: Client, device_id: str) -> None:
     device = await client.call(methods.DEVICE_REVOKE, RevokeDevice(device_id))
     echo_err(f"Revoked {device.name}.")
     for each in (each for each in paired if each.paired_by == device.device_id):
-        echo_err(
-            f"warning: it had let in {each.name} ({short_id(each.device_id)}), which still has access.",
-            fg="yellow",
-        )
+        warn(f"it had let in {each.name} ({short_id(each.device_id)}), which still has access.")
 
 
 @devices.command()

@@ -14,7 +14,7 @@ from harness.turn import Approve, OnUpdate
 from harness_cli.common import CANCELLED, DONE, ERROR, PAUSED
 from harness_cli.input.approval import InputClosed, terminal_approver
 from harness_cli.output.progress import Progress
-from harness_cli.output.screen import echo_err, print_error, print_json, short_id
+from harness_cli.output.screen import echo_err, print_error, print_json, short_id, warn
 from harness_protocol.events import BaseEvent, MessageDelivered, UserMessage
 
 events_option = click.option(
@@ -59,7 +59,7 @@ async def follow_turn(
                 raise HarnessError(
                     f"{update.message} The turn goes on by itself then: `harness attach {name}`."
                 )
-            echo_err(f"warning: {update.message}", fg="yellow")
+            warn(update.message)
         elif isinstance(update, Delta):
             if not as_json:
                 progress(update)

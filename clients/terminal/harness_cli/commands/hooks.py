@@ -7,8 +7,8 @@ import msgspec
 import tomlkit
 
 from harness import InvalidParams
-from harness_cli.input.json_file import read_object
-from harness_cli.output.screen import echo, echo_err
+from harness_cli.input.files import read_json_object
+from harness_cli.output.screen import echo, echo_err, warn
 from harness_protocol.claude_hooks import command_line
 from harness_protocol.values import Hook, HookEvent
 
@@ -26,7 +26,7 @@ def hooks() -> None:
 @click.argument("file", type=click.Path(path_type=Path), default=".claude/settings.json")
 def convert(file: Path) -> None:
     """Print the hooks of FILE (by default .claude/settings.json) as TOML, to add to a config.toml."""
-    settings = read_object(file)
+    settings = read_json_object(file)
     has_more = _show_unconverted(settings)
     try:
         events = msgspec.convert(settings.get("hooks", {}), dict[str, list[_Group]])
@@ -52,10 +52,7 @@ def _show_unconverted(settings: dict[str, Any]) -> bool:
         what = " and ".join(
             {"permissions": "permission rules", "mcp": "disabled servers"}[each] for each in rest
         )
-        echo_err(
-            f"warning: left out the {what}. Merge these in by hand:",
-            fg="yellow",
-        )
+        warn(f"left out the {what}. Merge these in by hand:")
         echo_err(tomlkit.dumps(rest).rstrip())
     return bool(rest)
 
@@ -72,7 +69,7 @@ class _Group(msgspec.Struct):
 def _hook_tables(events: dict[str, list[_Group]]) -> Iterator[dict[str, Any]]:
     for event, groups in events.items():
         if event not in get_args(HookEvent):
-            echo_err(f"warning: left out the {event} hooks: Harness has no such event.", fg="yellow")
+            warn(f"left out the {event} hooks: Harness has no such event.")
             continue
         for group in groups:
             yield from filter(None, (_hook_table(event, group.matcher, handler) for handler in group.hooks))
@@ -85,8 +82,8 @@ def _hook_table(event: str, matcher: str | None, handler: dict[str, Any]) -> dic
         table |= {"timeout": handler["timeout"]} if "timeout" in handler else {}
         msgspec.convert(table, Hook)
     except (ValueError, msgspec.ValidationError) as error:
-        echo_err(f"warning: left out a {event} hook: {error}.", fg="yellow")
+        warn(f"left out a {event} hook: {error}.")
         return None
     if dropped := [key for key in handler if key not in (*_CONVERTED_KEYS, *_COSMETIC_KEYS)]:
-        echo_err(f"warning: a {event} hook loses {', '.join(dropped)}: {table['command']}", fg="yellow")
+        warn(f"a {event} hook loses {', '.join(dropped)}: {table['command']}")
     return table

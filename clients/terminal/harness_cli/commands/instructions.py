@@ -1,5 +1,4 @@
 import os
-import sys
 from collections.abc import Sequence
 from pathlib import PurePath
 
@@ -70,14 +69,10 @@ def _tree(files: Sequence[InstructionFile], root: str | None) -> list[tuple[str,
     for file in files:
         children.setdefault(file.imported_by if file.imported_by in listed else None, []).append(file)
 
-    end, fork, trunk = (
-        ("└─ ", "├─ ", "│  ") if "utf" in sys.stdout.encoding.lower() else ("`- ", "|- ", "|  ")
-    )
-
     def branch(parent: str | None, margin: str) -> list[tuple[str, InstructionFile]]:
         rows, siblings = [], children.pop(parent, [])
         for file in siblings:
-            twig, stem = (end, "   ") if file is siblings[-1] else (fork, trunk)
+            twig, stem = ("└─ ", "   ") if file is siblings[-1] else ("├─ ", "│  ")
             rows += [(margin + twig + _name(file, root), file), *branch(file.path, margin + stem)]
         return rows
 
@@ -88,6 +83,5 @@ def _name(file: InstructionFile, root: str | None) -> str:
     path, user_home = PurePath(file.path), os.path.expanduser("~")
     if root and file.scope != "user" and path.is_relative_to(root):
         return escape_invisible(str(path.relative_to(root)))
-    return escape_invisible(
-        f"~/{path.relative_to(user_home)}" if path.is_relative_to(user_home) else file.path
-    )
+    name = f"~/{path.relative_to(user_home)}" if path.is_relative_to(user_home) else file.path
+    return escape_invisible(name)

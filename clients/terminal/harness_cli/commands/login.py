@@ -9,7 +9,7 @@ import click
 from harness import Client, HarnessError, InvalidParams
 from harness_cli.common import client_command, json_option
 from harness_cli.input import keyboard
-from harness_cli.output.screen import echo, echo_err, print_json, print_table
+from harness_cli.output.screen import echo, echo_err, print_json, print_table, warn
 from harness_protocol import methods
 from harness_protocol.params import ListModels, SetCredential, SetSettings, WithEnvironment
 from harness_protocol.results import ProviderInfo
@@ -97,7 +97,7 @@ async def set_up_provider(
         await client.call(methods.CREDENTIAL_SET, SetCredential(name, key))
     echo_err(f"The model is now {model}." + (" The key is saved, readable only by you." if key else ""))
     if key and provider.key_source == "client":
-        echo_err(f"warning: {provider.api_key_env} is set here, and wins over the saved key.", fg="yellow")
+        warn(f"{provider.api_key_env} is set here, and wins over the saved key.")
 
 
 async def _read_key(provider: ProviderInfo, interactive: bool) -> str:
@@ -115,7 +115,7 @@ async def _list_models(client: Client, name: str, url: str, key: str | None) -> 
     except HarnessError as error:
         if error.kind != "bad_request":
             raise
-        echo_err(f"warning: {error.message}", fg="yellow")
+        warn(error.message)
         return []
     return [each.model for each in listed.models]
 

@@ -20,6 +20,7 @@ from harness_cli.output.screen import (
     echo_err,
     escape_line,
     print_json,
+    warn,
 )
 from harness_protocol import methods
 from harness_protocol.mcp import ProjectServer
@@ -134,7 +135,7 @@ async def trust(client: Client, yes: bool, revoke: bool) -> int | None:
         echo("Hooks or MCP servers run these scripts, which changed while a model was at work:")
         show_diff(found.changed_scripts)
     for warning in found.warnings:
-        echo_err(f"warning: {warning}", fg="yellow")
+        warn(warning)
     if found.trusted:
         echo_err("It is trusted already.")
         return None

@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import BinaryIO, get_args
 
 import click
-import webencodings
 
 from harness import InvalidParams
 from harness_cli.commands.follow import events_option, follow_turn, wait_option
-from harness_cli.common import DONE, Target, async_command, optional_session, resolve_session
+from harness_cli.common import DONE, Target, async_command, optional_session, redact, resolve_session
 from harness_cli.input import keyboard
-from harness_cli.input.json_file import read_object
-from harness_cli.input.piped import piped_input, redacted
+from harness_cli.input.files import decode, read_json_object
+from harness_cli.input.piped import piped_input
 from harness_cli.output.screen import echo_err
 from harness_protocol.limits import MAX_FRAME_IN
 from harness_protocol.values import Effort, Mode
@@ -64,8 +63,8 @@ async def run(
         )
     if steer and schema_file is not None:
         raise click.UsageError("--schema needs a turn of its own, so it cannot go with --steer.")
-    schema = None if schema_file is None else read_object(Path(schema_file))
-    typed = webencodings.decode(os.fsencode(" ".join(prompt)), "utf-8")[0]
+    schema = None if schema_file is None else read_json_object(Path(schema_file))
+    typed = decode(os.fsencode(" ".join(prompt)))
     piped = piped_input(has_prompt=bool(typed))
     if not (typed + piped).strip():
         raise click.UsageError('Give a task, as in: harness run "fix the failing test"')
@@ -95,7 +94,7 @@ async def run(
         # Piped input cannot call a command, whatever it starts with.
         expand = bool(typed.strip())
         if expand:
-            piped = await redacted(piped, client, session.id)
+            piped = await redact(client, session.id, piped)
         text = "\n\n".join(part for part in (typed, piped) if part.strip())
         turn = partial(
             session.run,

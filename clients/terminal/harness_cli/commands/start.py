@@ -17,7 +17,7 @@ from harness_protocol.params import WithEnvironment
 
 @click.command()
 @async_command
-async def start(target: Target, /, go_on: bool, no_folder: bool, **options: Any) -> int:
+async def start(target: Target, /, continue_last: bool, no_folder: bool, **options: Any) -> int:
     async def create(client: Client) -> Session:
         return await client.create_session(None if no_folder else ".", **options)
 
@@ -28,19 +28,19 @@ async def start(target: Target, /, go_on: bool, no_folder: bool, **options: Any)
         return session
 
     async with target.connect() as client:
-        needs_model = not go_on and not options["model"] and not await _model(client)
+        needs_model = not continue_last and not options["model"] and not await _model(client)
         if needs_model and (status := await _first_run(client)) is not None:
             return status
         if not keyboard.is_interactive():
             if not (task := piped_input(has_prompt=False)).strip():
                 echo_err('The chat needs a terminal. Without one, use: harness run "fix the failing test"')
                 return DONE
-            session = await (latest(client) if go_on else create(client))
+            session = await (latest(client) if continue_last else create(client))
             return await follow_turn(session, partial(session.run, task))
 
     from harness_cli.chat.launch import open_chat
 
-    await open_chat(target, create, (lambda chat: latest(chat.client)) if go_on else None)
+    await open_chat(target, create, (lambda chat: latest(chat.client)) if continue_last else None)
     return DONE
 
 

@@ -8,14 +8,14 @@ from typing import Any, cast
 import msgspec
 
 from harness import Client, Conflict, InvalidParams, Session
-from harness_cli.common import all_events
+from harness_cli.common import all_events, redact
 from harness_cli.evals.cases import FORMAT, Answer, Call, Case, CheckRun, Step, Turn
 from harness_cli.evals.normalise import PathPlaceholders, map_strings
 from harness_cli.evals.unattended import require_local
 from harness_protocol import events as ev
 from harness_protocol import methods as m
-from harness_protocol.limits import MAX_REDACTED, MIB
-from harness_protocol.params import PageProject, Redact, Where
+from harness_protocol.limits import MIB
+from harness_protocol.params import PageProject, Where
 from harness_protocol.results import ProjectFile
 from harness_protocol.values import Check, Mode
 
@@ -61,7 +61,7 @@ async def record(client: Client, session: Session) -> Recording:
         changed={},
     )
     # The daemon has redacted the secrets in files, but not in what the user and the model wrote.
-    fields = await _redact(client, session, msgspec.to_builtins(case))
+    fields = await _redact_strings(client, session, msgspec.to_builtins(case))
     fields["files"] = {file.path: file.before for file in files if file.before is not None}
     fields["executable"] = [file.path for file in files if file.executable]
     fields["changed"] = {file.path: file.after for file in files if file.changed}
@@ -163,15 +163,9 @@ def _checks_run(log: Sequence[ev.Event]) -> tuple[Check, ...]:
     return tuple(Check(name, command) for name, command in ran.items())
 
 
-async def _redact(client: Client, session: Session, value: Any) -> Any:
+async def _redact_strings(client: Client, session: Session, value: Any) -> Any:
     redacted: dict[str, str] = {}
     map_strings(value, lambda text: redacted.setdefault(text, ""))
     for text in redacted:
-        rest = text
-        while rest:
-            # Split long text at a newline, since a secret seldom spans lines.
-            fits = len(rest) <= MAX_REDACTED
-            end = len(rest) if fits else rest.rfind("\n", 0, MAX_REDACTED) + 1 or MAX_REDACTED
-            redacted[text] += (await client.call(m.SESSION_REDACT, Redact(session.id, rest[:end]))).text
-            rest = rest[end:]
+        redacted[text] = await redact(client, session.id, text)
     return map_strings(value, redacted.__getitem__)

@@ -16,6 +16,7 @@ import webencodings
 
 from harness import Client, Conflict, InvalidParams
 from harness_cli.evolve.proposals import Proposal
+from harness_cli.input.files import decode
 from harness_protocol import methods
 from harness_protocol.params import InFolder, Params, SetTrust, Where
 from harness_protocol.results import Trust
@@ -29,7 +30,7 @@ class Edit:
 
     def diff(self, root: Path) -> str:
         name = os.path.relpath(os.path.realpath(self.path), root)
-        old, new = (_text(side).splitlines() for side in (self.before, self.after))
+        old, new = (decode(side).splitlines() for side in (self.before, self.after))
         return "\n".join(difflib.unified_diff(old, new, name, name, n=1, lineterm=""))
 
 
@@ -165,10 +166,6 @@ def _add(settings: MutableMapping[str, Any], proposal: Proposal, empty_checks: l
 
 def _read(path: Path) -> bytes | None:
     return path.read_bytes() if path.exists() else None
-
-
-def _text(data: bytes | None) -> str:
-    return str(webencodings.decode(data or b"", "utf-8")[0])
 
 
 def _write_atomically(path: Path, data: bytes) -> None:

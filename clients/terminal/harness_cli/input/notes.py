@@ -6,9 +6,8 @@ import tempfile
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-import webencodings
-
 from harness import HarnessError, Memory, NotFound
+from harness_cli.input.files import decode
 from harness_protocol.values import Note
 
 
@@ -23,7 +22,7 @@ async def edit_note(project: Memory, name: str, editor: Callable[[Path], Awaitab
         try:
             await editor(Path(path))
         finally:
-            text = _read(path)
+            text = decode(Path(path).read_bytes())
         if text == before:
             return "Nothing was changed."
         status = saved_message(await project.save(name, text, version=old.version if old else None), text)
@@ -38,11 +37,6 @@ async def edit_note(project: Memory, name: str, editor: Callable[[Path], Awaitab
     finally:
         if text == before or not text.strip():
             os.unlink(path)
-
-
-def _read(path: str) -> str:
-    text: str = webencodings.decode(Path(path).read_bytes(), "utf-8")[0]
-    return text
 
 
 async def find_note(project: Memory, name: str) -> Note | None:

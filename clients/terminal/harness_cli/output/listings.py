@@ -16,6 +16,7 @@ from harness_cli.output.screen import (
     one_line,
     print_table,
     short_id,
+    warn,
 )
 from harness_protocol.results import ContextUse, Permissions, SettingsView
 from harness_protocol.values import Grant, Hit, NoteInfo
@@ -68,7 +69,7 @@ def flatten_settings(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[
 
 def show_settings_warnings(view: SettingsView) -> None:
     for warning in view.warnings:
-        echo_err(f"warning: {warning}", fg="yellow")
+        warn(warning)
 
 
 def show_notes(notes: list[NoteInfo], edit_command: str) -> None:

@@ -32,6 +32,10 @@ def has_display() -> bool:
     return sys.platform == "darwin" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
 
 
+def warn(message: str) -> None:
+    echo_err(f"warning: {message}", fg="yellow")
+
+
 def print_error(message: str) -> None:
     echo_err(f"error: {message}", fg="red")
 

@@ -1,7 +1,10 @@
 """Slash commands that show, undo and merge a session's file changes."""
 
+from functools import partial
+
 from harness import InvalidParams
 from harness.formatting import conflict_lines, plural
+from harness.slash_commands import NOT_DISCARDED, change_worktree
 from harness_cli.chat import diffs
 from harness_cli.chat.chat import Chat
 from harness_cli.chat.paint import paint
@@ -32,37 +35,22 @@ async def redo(chat: Chat, _: str) -> None:
 
 async def worktree(chat: Chat, action: str) -> None:
     """Show the worktree's changes; accept, update, discard, restore"""
-    tree = chat.session.worktree
-    match action:
-        case "" | "diff":
-            found = await tree.diff()
-            chat.shown_worktree_version = found.version
-            rows = diffs.render(found.diff, names=True) if found.paths else ["There is nothing to accept."]
-            conflicts = [paint(line, "yellow") for line in conflict_lines(found.conflicts)]
-            chat.transcript.block([*rows, *conflicts])
-            return
-        case "accept":
-            outcome = await tree.accept(chat.shown_worktree_version)
-        case "update":
-            outcome = await tree.update()
-        case "discard":
-            found = await tree.diff()
-            if found.paths and not await _confirm_discard(chat, found.paths):
-                chat.transcript.note("Nothing was discarded.")
-                return
-            outcome = await tree.discard(found.version)
-        case "restore":
-            outcome = await tree.restore()
-        case _:
-            raise InvalidParams("After /worktree, write accept, update, discard, restore or nothing.")
-    chat.shown_worktree_version = None
-    if outcome.seq is None:
-        chat.transcript.note(outcome.message)
+    if action in ("", "diff"):
+        found = await chat.session.worktree.diff()
+        chat.shown_worktree_version = found.version
+        rows = diffs.render(found.diff, names=True) if found.paths else ["There is nothing to accept."]
+        chat.transcript.block([*rows, *(paint(line, "yellow") for line in conflict_lines(found.conflicts))])
+        return
+    confirm = partial(_confirm_discard, chat)
+    message = await change_worktree(chat.session, action, chat.shown_worktree_version, confirm)
+    if message != NOT_DISCARDED:
+        chat.shown_worktree_version = None
+    if message:
+        chat.transcript.note(message)
 
 
 async def _confirm_discard(chat: Chat, paths: list[str]) -> bool:
-    chat.transcript.block(
-        [paint("Not accepted:", "bold"), *(paint(f"  {escape_line(path)}") for path in paths)]
-    )
+    rows = [paint(f"  {escape_line(path)}") for path in paths]
+    chat.transcript.block([paint("Not accepted:", "bold"), *rows])
     question = f"Discard the changes to {plural(len(paths), 'file')}?"
     return await chat.confirm(question, yes="Discard them", no="Keep them")

@@ -89,9 +89,8 @@ async def _offer_each_choice(
 
 def _options(request: ev.ApprovalRequested) -> list[acp.PermissionOption]:
     if request.choices is not None:
-        answers = {str(n): escape_invisible(choice) for n, choice in enumerate(request.choices)} | {
-            "once": "You decide"
-        }
+        answers = {str(n): escape_invisible(choice) for n, choice in enumerate(request.choices)}
+        answers["once"] = "You decide"
         return [
             *(
                 acp.PermissionOption(option_id=key, name=name, kind="allow_once")
@@ -119,8 +118,8 @@ async def _call_with_preview(
     client: Client, transcript: Transcript, request: ev.ApprovalRequested
 ) -> acp.ToolCallUpdate:
     preview, open_call = request.preview, transcript.calls.get(request.call_id)
-    shown = [calls.text(fenced(escape_invisible(preview.text), "diff" if preview.kind == "diff" else ""))]
-    content: list[calls.Content] = list(shown)
+    text = fenced(escape_invisible(preview.text), "diff" if preview.kind == "diff" else "")
+    content: list[calls.Content] = [calls.text(text)]
     # An editor's diff view would not show the invisible characters that the preview spells out.
     if preview.kind == "diff" and escape_invisible(plain := preview.text.replace("\r\n", "\n")) == plain:
         # If the file is too large or has changed since, the text preview is shown instead.
@@ -130,14 +129,12 @@ async def _call_with_preview(
             path, daemon_folder = file.path, (await transcript.session.info()).folder
             if daemon_folder and path.startswith(f"{daemon_folder}/"):
                 path = transcript.folder + path.removeprefix(daemon_folder)
-            content = [
-                acp.FileEditToolCallContent(path=path, old_text=file.before, new_text=file.after or "")
-            ]
+            diff = acp.FileEditToolCallContent(path=path, old_text=file.before, new_text=file.after or "")
+            content = [diff]
             if open_call:
                 open_call.previewed = content
-    start = calls.start(
-        open_call.event if open_call else ev.ToolCall(request.call_id, request.tool, {}), transcript.folder
-    )
+    event = open_call.event if open_call else ev.ToolCall(request.call_id, request.tool, {})
+    start = calls.start(event, transcript.folder)
     return acp.ToolCallUpdate(
         **start.model_dump(exclude={"session_update"}, exclude_unset=True),
         content=[*content, calls.text(escape_markdown(_reason(request)))],

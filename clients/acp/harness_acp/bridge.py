@@ -14,7 +14,7 @@ from acp.connection import StreamDirection, StreamEvent
 
 from harness import Client, HarnessError, InvalidParams, NotFound, Session, SessionInfo
 from harness_acp import commands, mcp, message
-from harness_acp.options import NO_EFFORT, Options, modes
+from harness_acp.options import NO_EFFORT, Options
 from harness_acp.thread import Thread
 from harness_protocol import VERSION, methods
 from harness_protocol.params import ListSessions
@@ -36,13 +36,10 @@ def _acp_method(method: Callable[Args, Awaitable[T]]) -> Callable[Args, Coroutin
             return await method(*args, **kwargs)
         except HarnessError as error:
             code = error.code if isinstance(error, InvalidParams) else HarnessError.code
-            code = (
-                _AUTH_REQUIRED
-                if error.kind == "no_model"
-                else _NOT_FOUND
-                if isinstance(error, NotFound)
-                else code
-            )
+            if error.kind == "no_model":
+                code = _AUTH_REQUIRED
+            elif isinstance(error, NotFound):
+                code = _NOT_FOUND
             raise RequestError(code, error.message, {"kind": error.kind}) from error
 
     return translated
@@ -124,57 +121,48 @@ class Bridge:
     async def new_session(
         self, cwd: str, mcp_servers: mcp.EditorServers = None, **_: Any
     ) -> acp.NewSessionResponse:
-        client, options = await self._ensure_connected()
+        client, _options = await self._ensure_connected()
         session = await client.create_session(self._folder or cwd, mcp_servers=mcp.convert(mcp_servers))
         thread = await self._open(session, cwd)
         self._created.add(thread.session.id)
-        return acp.NewSessionResponse(
-            session_id=thread.session.id,
-            modes=modes(thread.info),
-            config_options=await options.for_session(thread.info),
-        )
+        return acp.NewSessionResponse(session_id=session.id, **await thread.selectors())
 
     @_acp_method
     async def load_session(
         self, session_id: str, cwd: str, mcp_servers: mcp.EditorServers = None, **_: Any
     ) -> acp.LoadSessionResponse:
-        client, options = await self._ensure_connected()
+        client, _options = await self._ensure_connected()
         session = await _find_session(client, session_id)
         thread = self._threads.get(session_id) or await self._open(session, cwd)
         await mcp.add_to_session(thread.session, mcp_servers)
         await thread.replay()
-        return acp.LoadSessionResponse(
-            modes=modes(thread.info), config_options=await options.for_session(thread.info)
-        )
+        return acp.LoadSessionResponse(**await thread.selectors())
 
     @_acp_method
     async def resume_session(
         self, session_id: str, cwd: str, mcp_servers: mcp.EditorServers = None, **_: Any
     ) -> acp.ResumeSessionResponse:
-        client, options = await self._ensure_connected()
+        client, _options = await self._ensure_connected()
         session = await _find_session(client, session_id)
         if not (thread := self._threads.get(session_id)):
             thread = await self._open(session, cwd)
-            # Calls that are still open need their beginnings.
+            # The transcript needs the earlier events of calls that are still open.
             await thread.replay(shown=False)
         await mcp.add_to_session(thread.session, mcp_servers)
-        return acp.ResumeSessionResponse(
-            modes=modes(thread.info), config_options=await options.for_session(thread.info)
-        )
+        return acp.ResumeSessionResponse(**await thread.selectors())
 
     @_acp_method
     async def list_sessions(
         self, cwd: str | None = None, cursor: str | None = None, **_: Any
     ) -> acp.ListSessionsResponse:
         client, _options = await self._ensure_connected()
-        page = await client.call(
-            methods.SESSION_LIST, ListSessions(cwd and (self._folder or cwd), None, cursor)
-        )
+        folder = cwd and (self._folder or cwd)
+        page = await client.call(methods.SESSION_LIST, ListSessions(folder, None, cursor))
         sessions = [
             acp.SessionInfo(
                 session_id=info.session_id,
                 cwd=cwd or info.folder,
-                title=info.title and "↳ " * bool(info.parent_id) + info.title,
+                title=f"↳ {info.title}" if info.title and info.parent_id else info.title,
                 updated_at=info.updated,
             )
             for info in page.sessions
@@ -192,9 +180,8 @@ class Bridge:
     @_acp_method
     async def prompt(self, session_id: str, prompt: Sequence[message.Block], **_: Any) -> acp.PromptResponse:
         thread = self._thread(session_id)
-        return acp.PromptResponse(
-            stop_reason=await commands.run(thread, message.from_blocks(prompt, thread.folder))
-        )
+        stop_reason = await commands.run(thread, message.from_blocks(prompt, thread.folder))
+        return acp.PromptResponse(stop_reason=stop_reason)
 
     @_acp_method
     async def cancel(self, session_id: str, **_: Any) -> None:

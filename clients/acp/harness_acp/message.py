@@ -66,11 +66,11 @@ def _link(message: Message, uri: str, folder: str) -> None:
 
 def _append(message: Message, text: str) -> None:
     """Appends a text block, with a space if the editor left none between blocks."""
-    message.text += " " * bool(message.text[-1:].strip() and text[:1].isalnum()) + text
+    message.text += f" {text}" if message.text[-1:].strip() and text[:1].isalnum() else text
 
 
 def _mention(message: Message, label: str) -> None:
-    message.text += f"{' ' * bool(message.text[-1:].strip())}@{label}"
+    message.text += f" @{label}" if message.text[-1:].strip() else f"@{label}"
 
 
 def _path(uri: str, folder: str) -> str | None:

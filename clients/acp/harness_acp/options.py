@@ -26,7 +26,7 @@ class Options:
 
     async def for_session(self, info: SessionInfo) -> list[Option]:
         models = dict.fromkeys([info.model, *await self._models(info.model.partition("/")[0])], "")
-        efforts = dict.fromkeys([NO_EFFORT] * (not info.effort) + list(get_args(Effort)), "")
+        efforts = dict.fromkeys(get_args(Effort) if info.effort else (NO_EFFORT, *get_args(Effort)), "")
         return [
             _select("mode", "mode", info.mode, MODE_DESCRIPTIONS),
             _select("model", "model", info.model, dict(sorted(models.items()))),
@@ -49,10 +49,7 @@ class Options:
 
 def modes(info: SessionInfo) -> acp.SessionModeState:
     """Lists the permission modes for editors that predate ACP's config options."""
-    offered = [
-        acp.SessionMode(id=mode, name=mode, description=description)
-        for mode, description in MODE_DESCRIPTIONS.items()
-    ]
+    offered = [acp.SessionMode(id=m, name=m, description=text) for m, text in MODE_DESCRIPTIONS.items()]
     return acp.SessionModeState(current_mode_id=info.mode, available_modes=offered)
 
 

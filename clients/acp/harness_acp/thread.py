@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 from acp import Client as Editor
 from acp import schema as acp
@@ -15,7 +16,7 @@ from harness import events as ev
 from harness.turn import unwrap_approval
 from harness_acp import approvals, permission
 from harness_acp.message import Message
-from harness_acp.options import Options
+from harness_acp.options import Options, modes
 from harness_acp.transcript import Transcript, Update
 from harness_protocol import methods
 from harness_protocol.params import InSession
@@ -68,14 +69,17 @@ class Thread:
     async def send(self, update: Update) -> None:
         await self._editor.session_update(session_id=self.session.id, update=update)
 
+    async def selectors(self) -> dict[str, Any]:
+        """The mode, model and effort selectors, as fields of the reply that opens the session."""
+        return {"modes": modes(self.info), "config_options": await self._options.for_session(self.info)}
+
     async def replay(self, *, shown: bool = True) -> None:
         """Sends the editor the session's history from the start. Open prompts stay open."""
         async with self._request_lock:
             self.close()
             self.info, self._seq = await self.session.info(), 0
-            self.transcript = Transcript(
-                self.session, self.folder, self._client_name, self.send if shown else _discard_update
-            )
+            send = self.send if shown else _discard_update
+            self.transcript = Transcript(self.session, self.folder, self._client_name, send)
             while self._seq < self.info.last_seq and (page := await self.session.events(after=self._seq)):
                 for event in page:
                     self._seq = event.seq
@@ -152,13 +156,11 @@ class Thread:
     async def confirm(self, question: str, yes: str, no: str) -> bool:
         """Asks the user to confirm a slash command. ACP can only ask about a tool call, so this fakes one."""
         call_id = uuid.uuid4().hex
-        await self.send(
-            acp.ToolCallStart(tool_call_id=call_id, title=question, kind="delete", status="pending")
-        )
+        start = acp.ToolCallStart(tool_call_id=call_id, title=question, kind="delete", status="pending")
+        await self.send(start)
         call = acp.ToolCallUpdate(tool_call_id=call_id, title=question, kind="delete")
-        chosen = await permission.request_choice(
-            self._editor, self.session.id, call, permission.yes_or_no(yes, no)
-        )
+        options = permission.yes_or_no(yes, no)
+        chosen = await permission.request_choice(self._editor, self.session.id, call, options)
         status: acp.ToolCallStatus = "completed" if chosen == "yes" else "failed"
         await self.send(acp.ToolCallProgress(tool_call_id=call_id, status=status))
         return chosen == "yes"
@@ -233,9 +235,7 @@ class Thread:
                     if prompt.message_id == event.message_id:
                         prompt.seq, prompt.message_id = event.seq, None
             case ev.MessageWithdrawn():
-                _complete(
-                    [prompt for prompt in prompts if prompt.message_id == event.message_id], "cancelled"
-                )
+                _complete([each for each in prompts if each.message_id == event.message_id], "cancelled")
             case ev.TurnPaused() if not event.stop_reason.startswith("awaiting_"):
                 _complete(prompts, _STOP_REASONS.get(event.stop_reason, "end_turn"))
             case ev.Compacted() | ev.Warned(kind="compaction_failed"):
@@ -253,9 +253,8 @@ class Thread:
             self._approval_task.cancel()
         self._pending, self._approval_task = request, None
         if request:
-            self._approval_task = asyncio.create_task(
-                approvals.ask(self._editor, self._client, self.transcript, request)
-            )
+            asking = approvals.ask(self._editor, self._client, self.transcript, request)
+            self._approval_task = asyncio.create_task(asking)
 
     async def _send_config_changes(self) -> None:
         before, now = self.info, await self.session.info()

@@ -58,9 +58,8 @@ async def connect(
         url = os.environ.get("HARNESS_URL")
     if url and not token:
         token = os.environ.get("HARNESS_TOKEN")
-    rpc = RpcClient(
-        Dialer(Home.locate(Path(home) if home else None), url, token, name, start, patience, on_notice)
-    )
+    located = Home.locate(Path(home) if home else None)
+    rpc = RpcClient(Dialer(located, url, token, name, start, patience, on_notice))
     await rpc.open()
     try:
         yield Client(rpc, folder)
@@ -171,9 +170,8 @@ class Client:
         path, cursor = None if folder is None else self.absolute(folder), None
         while limit is None or len(found) < limit:
             size = 1000 if limit is None else limit - len(found)
-            page = await self.call(
-                m.SESSION_LIST, p.ListSessions(path, None, cursor, size, top_level=top_level)
-            )
+            params = p.ListSessions(path, None, cursor, size, top_level=top_level)
+            page = await self.call(m.SESSION_LIST, params)
             found += page.sessions
             if not (cursor := page.cursor):
                 break
@@ -189,9 +187,8 @@ class Client:
 
     async def instructions(self, folder: StrPath | None = ".") -> Explanation:
         """Lists the instruction files that a session there would read, and why others are left out."""
-        return await self.call(
-            m.INSTRUCTIONS_EXPLAIN, p.Explain(None if folder is None else self.absolute(folder))
-        )
+        path = None if folder is None else self.absolute(folder)
+        return await self.call(m.INSTRUCTIONS_EXPLAIN, p.Explain(path))
 
     async def skills(self, folder: StrPath = ".") -> SkillList:
         """Lists the folder's skills and command files, and why others are left out."""
@@ -207,9 +204,8 @@ class Client:
         async def read(connection: Connection) -> list[ApprovalRequested]:
             found, cursor = [], None
             while True:
-                page = await connection.call_untyped(
-                    m.APPROVAL_LIST.name, p.ListApprovals(session_id, cursor)
-                )
+                params = p.ListApprovals(session_id, cursor)
+                page = await connection.call_untyped(m.APPROVAL_LIST.name, params)
                 found += [await connection.event(fields) for fields in page["approvals"]]
                 if not (cursor := page["cursor"]):
                     return [event for event in found if isinstance(event, ApprovalRequested)]

@@ -41,10 +41,9 @@ class Connection:
 
     async def call_untyped(self, method: str, params: object) -> Any:
         request_id = next(self._ids)
+        request = {"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}
         try:
-            frame = msgspec.json.encode(
-                {"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}
-            )
+            frame = msgspec.json.encode(request)
         except UnicodeEncodeError as error:
             raise InvalidParams("Some of the text or a path is not valid UTF-8. Convert it first.") from error
         if len(frame) > MAX_FRAME_IN:

@@ -79,7 +79,7 @@ class Dialer:
             await connection.call(methods.DAEMON_STOP, Stop(if_idle=True))
         except Conflict:
             self.on_notice(
-                f"The daemon is still Harness {version}, because it is at work. It becomes {VERSION} when a "
+                f"The daemon is still Harness {version}, because it is busy. It becomes {VERSION} when a "
                 "client next finds it idle, or after `harness daemon stop`."
             )
             return connection
@@ -112,9 +112,8 @@ class Dialer:
             raise self._unreachable()
         connection = await self._connect(opening)
         try:
-            self.server_info = await connection.call(
-                methods.INITIALIZE, Initialize(PROTOCOL, ClientInfo(self.name), token)
-            )
+            params = Initialize(PROTOCOL, ClientInfo(self.name), token)
+            self.server_info = await connection.call(methods.INITIALIZE, params)
         except BaseException:
             await connection.close()
             raise

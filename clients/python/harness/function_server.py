@@ -109,6 +109,5 @@ class FunctionServer:
         await self._connected.wait()
         # Either error means that the daemon has abandoned the call and reported that to the model.
         with suppress(NotFound, Disconnected):
-            await self._rpc.call(
-                m.TOOL_ANSWER, ToolAnswer(self._session_id, call.call_id, self._key, output, failed)
-            )
+            answer = ToolAnswer(self._session_id, call.call_id, self._key, output, failed)
+            await self._rpc.call(m.TOOL_ANSWER, answer)

@@ -31,10 +31,8 @@ class Function:
         plain = _unwrap_partial(function)
         name = name or getattr(plain, "__name__", type(function).__name__)
         doc = docstring_parser.parse(inspect.getdoc(plain) or "")
-        paragraphs = [
-            doc.description,
-            doc.returns and doc.returns.description and f"Returns: {doc.returns.description}",
-        ]
+        returns = doc.returns and doc.returns.description
+        paragraphs = [doc.description, returns and f"Returns: {returns}"]
         self._model, schema = _arguments_model(function, name)
         for parameter in doc.params:
             if parameter.description and parameter.arg_name in schema["properties"]:
@@ -95,9 +93,8 @@ def _arguments_model(function: Callable[..., Any], name: str) -> tuple[Any, dict
     # The model must not override arguments that a `partial` has bound.
     bound = function.keywords if isinstance(function, partial) else {}
     try:
-        hints = get_type_hints(
-            plain if inspect.isroutine(plain) else type(plain).__call__, include_extras=True
-        )
+        target = plain if inspect.isroutine(plain) else type(plain).__call__
+        hints = get_type_hints(target, include_extras=True)
         for each in inspect.signature(function).parameters.values():
             if each.kind not in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY):
                 raise TypeError(f"its parameter {each} cannot be given by name")

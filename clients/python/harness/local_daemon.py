@@ -76,6 +76,5 @@ def wait_until_stopped(home: Home, pid: int, seconds: float = 30) -> None:
 
 def _home_error(home: Home, error: OSError) -> HarnessError:
     where = error.filename or home.state
-    return HarnessError(
-        f"Cannot use {where}: {error.strerror}. Mend that, or set HARNESS_HOME.", kind="storage"
-    )
+    message = f"Cannot use {where}: {error.strerror}. Fix that, or set HARNESS_HOME."
+    return HarnessError(message, kind="storage")

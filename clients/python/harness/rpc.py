@@ -34,9 +34,7 @@ class RpcClient:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        await asyncio.gather(
-            *(connection.close() for connection in (self._connection, *self.streams) if connection)
-        )
+        await asyncio.gather(*(each.close() for each in (self._connection, *self.streams) if each))
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Starts a background task that is cancelled when the client closes."""

@@ -19,7 +19,7 @@ from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol.errors import HarnessError
 from harness_protocol.mcp import McpList, McpServer
-from harness_protocol.results import ContextUse, Diff, Explanation, Overview, PlanView, Restoration, Sent
+from harness_protocol.results import ContextUse, Diff, Explanation, PlanView, Restoration, Sent
 from harness_protocol.traces import Trace
 from harness_protocol.values import Delivery, Effort, Mode, SessionInfo, SlashCommand
 
@@ -61,19 +61,11 @@ class Session:
         """
         new = self._new
         sent = await self.send(text, images=images, delivery=delivery, expand=expand, schema=schema)
-        # The message may be queued behind a turn that waits for an answer.
-        first = 1 if new else min(sent.seq, (await self._overview()).asking or sent.seq)
-        follower = TurnFollower(
-            self._rpc,
-            self._resend_config,
-            Result(self.id),
-            approve,
-            on_update,
-            wait,
-            sent.seq,
-            sent.message_id,
-        )
-        return await follower.follow(self.updates(first - 1))
+        # The message may be queued behind a turn that is waiting for an approval.
+        overview = None if new else await self._rpc.call(m.SESSION_OVERVIEW, p.InSession(self.id))
+        first = min(sent.seq, overview.asking or sent.seq) if overview else 1
+        follower = TurnFollower(self._rpc, self._resend_config, Result(self.id), approve, on_update, wait)
+        return await follower.follow(self.updates(first - 1), sent.seq, sent.message_id)
 
     async def follow(
         self, *, approve: Approve | None = None, on_update: OnUpdate | None = None, wait: bool = False
@@ -81,10 +73,8 @@ class Session:
         """Follows the latest turn from its start, as `run` does. If there is none yet, waits for one."""
         await self._resend_config()
         last_seq = (await self.info()).last_seq
-        follower = TurnFollower(
-            self._rpc, self._resend_config, Result(self.id), approve, on_update, wait, last_seq
-        )
-        return await follower.follow(self.updates(await self._seq_before_turn(last_seq)))
+        follower = TurnFollower(self._rpc, self._resend_config, Result(self.id), approve, on_update, wait)
+        return await follower.follow(self.updates(await self._seq_before_turn(last_seq)), last_seq)
 
     async def send(
         self,
@@ -103,27 +93,16 @@ class Session:
             await self._resend_config()
         self._new = False
         uploads = tuple(p.ImageUpload(data) for data in images)
-        shape = None if schema is None else dict(schema)
-        message = p.Send(
-            self.id,
-            text,
-            uploads,
-            delivery,
-            key or idempotency_key(),
-            tuple(files),
-            careful,
-            expand,
-            schema=shape,
-        )
+        key, schema = key or idempotency_key(), None if schema is None else dict(schema)
+        message = p.Send(self.id, text, uploads, delivery, key, tuple(files), careful, expand, schema=schema)
         return await self._rpc.call(m.SESSION_SEND, message)
 
     async def serve(self, functions: Functions) -> None:
         """Runs the session's calls to the functions it was created with. An empty list stops that."""
-        await (
-            self._function_server.serve(as_functions(functions))
-            if functions
-            else self._function_server.stop()
-        )
+        if functions:
+            await self._function_server.serve(as_functions(functions))
+        else:
+            await self._function_server.stop()
 
     async def commands(self) -> list[SlashCommand]:
         """Lists the slash commands that `send` runs when `expand` is set."""
@@ -139,9 +118,8 @@ class Session:
         """Reads one page of the session's events, oldest first. Without `after`, it is the latest page."""
 
         async def read(connection: Connection) -> list[ev.Event]:
-            page = await connection.call_untyped(
-                m.SESSION_EVENTS.name, p.PageEvents(self.id, after, before, limit)
-            )
+            params = p.PageEvents(self.id, after, before, limit)
+            page = await connection.call_untyped(m.SESSION_EVENTS.name, params)
             return [event for fields in page["events"] if (event := await connection.event(fields))]
 
         return await self._rpc.with_connection(read)
@@ -253,9 +231,6 @@ class Session:
     async def blob(self, blob_id: str) -> bytes:
         return await self._rpc.with_connection(lambda connection: connection.blob(self.id, blob_id))
 
-    async def _overview(self) -> Overview:
-        return await self._rpc.call(m.SESSION_OVERVIEW, p.InSession(self.id))
-
     async def _restore(self, method: m.Method[p.InSession, Restoration]) -> ev.Undone | ev.Redone | None:
         # Undo and redo are not retried after a lost connection, so first make sure of a live one.
         await self.info()
@@ -280,9 +255,8 @@ class Session:
         async def search(connection: Connection) -> int:
             start, first = None, last_seq + 1
             while first > 1:
-                page = await connection.call_untyped(
-                    m.SESSION_EVENTS.name, p.PageEvents(self.id, None, first, 200)
-                )
+                params = p.PageEvents(self.id, None, first, 200)
+                page = await connection.call_untyped(m.SESSION_EVENTS.name, params)
                 events, first = page["events"], page["events"][0]["seq"]
                 for event in reversed(events):
                     if start:

@@ -33,9 +33,8 @@ async def stream(
             with suppress(Disconnected, Overloaded):
                 if reconnected and (config := config_to_resend()):
                     await connection.call(methods.SESSION_CONFIGURE, config)
-                subscribed = await connection.call(
-                    methods.SESSION_SUBSCRIBE, Subscribe(session_id, cursor.seq, presence)
-                )
+                params = Subscribe(session_id, cursor.seq, presence)
+                subscribed = await connection.call(methods.SESSION_SUBSCRIBE, params)
                 cursor.seq = min(cursor.seq, subscribed.last_seq)
                 while True:
                     if update := await cursor.next(connection):
@@ -65,9 +64,8 @@ class _Cursor:
                 event = await connection.event(params)
                 self.seq = params["seq"]
                 if isinstance(event, AssistantMessage | ToolResult | UserCommand | CheckResult):
-                    self.in_flight.discard(
-                        params.get("item_id") or params.get("call_id") or params["check_id"]
-                    )
+                    item_id = params.get("item_id") or params.get("call_id") or params["check_id"]
+                    self.in_flight.discard(item_id)
                 return event
             case "session/delta":
                 delta = msgspec.convert(params, Delta)

@@ -6,7 +6,7 @@ import json
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from harness.rpc import RpcClient
 from harness.stream import Update
@@ -69,7 +69,7 @@ class TurnFollower:
     on_update: OnUpdate | None
     wait: bool
     # The latest seq known to exist. An earlier pause may be over, so none is handled until this is reached.
-    last_seq: int
+    last_seq: int = 0
     # The id of our message while it is queued. Until it is delivered, the running turn is someone else's.
     queued_message_id: str | None = None
     _turn_start: list[ev.Event] = field(default_factory=list)
@@ -77,7 +77,8 @@ class TurnFollower:
     _approval_task: asyncio.Task[None] | None = None
     _failed: asyncio.Future[None] = field(default_factory=asyncio.Future)
 
-    async def follow(self, updates: AsyncGenerator[Update]) -> Result:
+    async def follow(self, updates: AsyncGenerator[Update], seq: int, queued: str | None = None) -> Result:
+        self.last_seq, self.queued_message_id = seq, queued
         reading = asyncio.create_task(self._read(updates))
         try:
             await asyncio.wait([reading, self._failed], return_when=asyncio.FIRST_COMPLETED)
@@ -187,13 +188,8 @@ class TurnFollower:
             # Other values could be truthy by accident, as "no" is.
             if not isinstance(answer, Answer) or not isinstance(answer.allow, bool):
                 raise TypeError(f"`approve` must return True, False or an Answer, not {answer!r}")
-            params = Resolve(
-                request.approval_id,
-                "allow" if answer.allow else "deny",
-                answer.scope,
-                answer.reason,
-                answer.text,
-            )
+            decision: Literal["allow", "deny"] = "allow" if answer.allow else "deny"
+            params = Resolve(request.approval_id, decision, answer.scope, answer.reason, answer.text)
             await self.resend_config()
             # A Conflict means that another client answered first, which the stream reports.
             with suppress(Conflict):

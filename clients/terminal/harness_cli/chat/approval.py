@@ -40,11 +40,8 @@ class PendingApproval:
                 self.unseen += [
                     paint("  ╎ " if n else "  │ ", "yellow") + paint(piece) for n, piece in enumerate(pieces)
                 ]
-        return [
-            paint(format_heading(self.request), "bold", "yellow"),
-            paint(format_reason(self.request), "yellow"),
-            *self.next_page(),
-        ]
+        heading = paint(format_heading(self.request), "bold", "yellow")
+        return [heading, paint(format_reason(self.request), "yellow"), *self.next_page()]
 
     def next_page(self, *, rest: bool = False) -> list[str]:
         room = max(10, shutil.get_terminal_size().lines - 12)
@@ -80,10 +77,8 @@ class PendingApproval:
         if self.unseen:
             title, keys = f"{len(self.unseen):,} more lines", [("space", "next page"), ("end", "all of them")]
         elif choices is not None:
-            title, keys = (
-                "Your answer?",
-                [(str(n), escape_invisible(choice)) for n, choice in enumerate(choices, 1)],
-            )
+            title = "Your answer?"
+            keys = [(str(n), escape_invisible(choice)) for n, choice in enumerate(choices, 1)]
         else:
             title, keys = "Allow?", [("y", "yes, once")]
             if rule := offered_rule(self.request):
@@ -97,7 +92,5 @@ class PendingApproval:
             keys += [("r", "write your own"), ("n", "do not answer")]
         if typing:
             title += " (send or clear your text to answer)"
-        return [
-            paint(title, "bold", "yellow"),
-            *(f"  {paint(key, 'bold')}  {paint(label)}" for key, label in keys),
-        ]
+        rows = [f"  {paint(key, 'bold')}  {paint(label)}" for key, label in keys]
+        return [paint(title, "bold", "yellow"), *rows]

@@ -11,17 +11,7 @@ from typing import Any
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.key_binding import KeyBindings
 
-from harness import (
-    Answer,
-    Client,
-    Conflict,
-    Delta,
-    HarnessError,
-    NotFound,
-    Presence,
-    Session,
-    Stalled,
-)
+from harness import Answer, Client, Conflict, Delta, HarnessError, NotFound, Presence, Session, Stalled
 from harness import events as ev
 from harness.formatting import shorten
 from harness.stream import Update
@@ -71,9 +61,8 @@ class Chat:
         self._send_lock = asyncio.Lock()
         self.ready = asyncio.Event()
         writing = Condition(lambda: not self.picker and not (self.pending and self.pending.entering_text))
-        self.composer = Composer(
-            Home.locate().path / "history", Completions(self.commands, self.find_files), writing
-        )
+        completions = Completions(self.commands, self.find_files)
+        self.composer = Composer(Home.locate().path / "history", completions, writing)
         self.display = Display(self.composer.buffer, self.keys, self._rows_above, self._rows_below)
         self.transcript = Transcript(self.display.show, client_name)
 
@@ -116,13 +105,8 @@ class Chat:
         self._session, self.unused, self.oldest_seq = session, new, events[0].seq
         self.footer, self.pending, self.shown_worktree_version = status.Footer(info), None, None
         self.transcript = Transcript(self.display.show, self.client_name)
-        self.display.show(
-            [
-                "",
-                paint("Harness", "bold")
-                + paint(f"  {info.title or 'new session'} · {short_id(session.id)}", "dim"),
-            ]
-        )
+        name = f"  {info.title or 'new session'} · {short_id(session.id)}"
+        self.display.show(["", paint("Harness", "bold") + paint(name, "dim")])
         if self.oldest_seq > 2:
             self.transcript.event((await session.events(after=1, limit=1))[0])
             self.transcript.note(f"… {self.oldest_seq - 1:,} earlier events: /older shows them")
@@ -164,10 +148,8 @@ class Chat:
             # The lock keeps messages in the order that they were typed.
             async with self._send_lock:
                 await self.ready.wait()
-                images, files = (
-                    await asyncio.to_thread(composer.read_images, typed),
-                    composer.find_mentions(typed),
-                )
+                images = await asyncio.to_thread(composer.read_images, typed)
+                files = composer.find_mentions(typed)
                 await self.session.send(text, images=images, files=files, delivery=delivery, expand=expand)
         except HarnessError:
             self.restore_draft(text)
@@ -185,11 +167,8 @@ class Chat:
         self.composer.set(composer.escape_bang(f"{self.composer.buffer.text}\n{text}".lstrip("\n")))
 
     def my_queued_messages(self) -> list[ev.UserMessage]:
-        return [
-            each
-            for each in self.transcript.waiting.values()
-            if each.by and each.by.client == self.client_name
-        ]
+        queued = self.transcript.waiting.values()
+        return [each for each in queued if each.by and each.by.client == self.client_name]
 
     async def answer(self, pending: PendingApproval, answer: Answer) -> None:
         approval_id, pending.answered = pending.request.approval_id, True
@@ -263,17 +242,14 @@ class Chat:
             case Presence():
                 if self._daemon_started not in (None, update.daemon_started):
                     self.transcript.note("The daemon restarted. Nothing was lost.")
-                self._daemon_started, self.footer.others, self.footer.offline = (
-                    update.daemon_started,
-                    update.others,
-                    False,
-                )
+                self._daemon_started = update.daemon_started
+                self.footer.others, self.footer.offline = update.others, False
             case ev.ApprovalRequested():
                 self._ask(update)
             case ev.ChildApproval(event=ev.ApprovalRequested() as request):
                 self._ask(request, self.transcript.asker(update))
             case ev.MessageWithdrawn():
-                # Whoever withdrew it, its writer should not have to write it again.
+                # Whoever withdrew the message, its author gets the text back to edit.
                 for message in self.my_queued_messages():
                     if message.message_id == update.message_id:
                         self.restore_draft(message.text)
@@ -299,9 +275,8 @@ class Chat:
             with suppress(HarnessError):
                 session = self.session
                 footer.info = await session.info()
-                footer.branch = (
-                    await self.client.call(methods.SESSION_OVERVIEW, InSession(session.id))
-                ).branch
+                overview = await self.client.call(methods.SESSION_OVERVIEW, InSession(session.id))
+                footer.branch = overview.branch
                 footer.context = await session.context()
             self.display.app.invalidate()
             await asyncio.sleep(0.2)

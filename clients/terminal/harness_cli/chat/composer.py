@@ -14,7 +14,7 @@ from prompt_toolkit.filters import FilterOrBool
 from prompt_toolkit.history import FileHistory
 
 from harness import HarnessError
-from harness.formatting import escape_controls
+from harness.formatting import escape_controls, plural
 from harness_protocol.limits import MAX_ATTACHED, MAX_FRAME_IN
 
 LONG_PASTE_LINES = 8
@@ -60,7 +60,7 @@ class Composer:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
         count = len(text.rstrip("\n").split("\n"))
         if count > LONG_PASTE_LINES or len(text) > LONG_PASTE_CHARACTERS:
-            label = f"[paste #{len(self._pastes) + 1}: {count:,} line{'s' * (count > 1)}]"
+            label = f"[paste #{len(self._pastes) + 1}: {plural(count, 'line')}]"
             self._pastes[label], text = text, label
         self.buffer.insert_text(text if self.buffer.cursor_position else escape_bang(text))
 

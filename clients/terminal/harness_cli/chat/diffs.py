@@ -31,7 +31,8 @@ def render(diff: str, *, names: bool = False) -> list[str]:
             name = line[11:][len(line[11:]) // 2 + 1 :] if sign == "d" else line[4:]
             heading, new = paint(re.sub(r'^("?)[ab]/', r"\1", name.removesuffix("\t")), "bold"), 0
             if names and name != "/dev/null" and heading != last_heading:
-                rows += [""] * bool(rows) + [last_heading := heading]
+                rows += ["", heading] if rows else [heading]
+                last_heading = heading
         elif not line.startswith("index "):
             rows.append(paint(f"      {line}", "dim"))
     return rows

@@ -153,9 +153,8 @@ class Display:
 
 
 def _rows(lines: Callable[[], list[str]], *, wrap: bool) -> Window:
-    return Window(
-        FormattedTextControl(lambda: ANSI("\n".join(lines()))), wrap_lines=wrap, dont_extend_height=True
-    )
+    control = FormattedTextControl(lambda: ANSI("\n".join(lines())))
+    return Window(control, wrap_lines=wrap, dont_extend_height=True)
 
 
 def _size() -> Size:

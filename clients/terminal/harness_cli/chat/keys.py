@@ -46,12 +46,10 @@ class KeyHandler:
             add(key, filter=not_searching & empty & ~picking)(self._answer_key)
         add("c-o")(self._expand)
         add("c-g", filter=not_searching)(lambda _: chat.spawn(self._edit()))
-        add("s-tab", filter=Condition(lambda: not self._buffer.complete_state))(
-            lambda _: chat.spawn(self._next_mode())
-        )
-        add("up", filter=empty & Condition(lambda: bool(chat.my_queued_messages())))(
-            lambda _: chat.spawn(self._withdraw_last_message())
-        )
+        completing = Condition(lambda: bool(self._buffer.complete_state))
+        add("s-tab", filter=~completing)(lambda _: chat.spawn(self._next_mode()))
+        has_queued = Condition(lambda: bool(chat.my_queued_messages()))
+        add("up", filter=empty & has_queued)(lambda _: chat.spawn(self._withdraw_last_message()))
         add("up", filter=picking)(lambda _: self._move(-1))
         add("down", filter=picking)(lambda _: self._move(1))
         add(" ", filter=paging)(lambda _: self._page(rest=False))

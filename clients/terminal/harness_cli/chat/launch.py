@@ -68,11 +68,8 @@ async def open_chat(
             session_id = await chat.leave()
         if session_id and show_attach_hint:
             where = f" --url {target.url}" if target.url else ""
-            echo_err(
-                f"\n{'The turn goes on. ' * working}"
-                f"To come back: harness attach {short_id(session_id)}{where}",
-                dim=True,
-            )
+            status = "The turn goes on. " if working else ""
+            echo_err(f"\n{status}To come back: harness attach {short_id(session_id)}{where}", dim=True)
 
 
 def _start(chat: Chat, find: Find | None) -> None:

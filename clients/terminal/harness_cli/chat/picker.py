@@ -20,9 +20,7 @@ class Picker:
     @property
     def matches(self) -> list[str]:
         words = self.query.lower().split()
-        return [
-            value for value, label in self.choices.items() if all(word in label.lower() for word in words)
-        ]
+        return [value for value, label in self.choices.items() if all(w in label.lower() for w in words)]
 
     def move(self, steps: int) -> None:
         self.position = (self.position + steps) % max(1, len(self.matches))

@@ -28,19 +28,16 @@ approval_argument = click.argument("approval_id", metavar="ID")
 @json_option
 @client_command
 async def approvals(client: Client, as_json: bool) -> None:
-    """List the calls that wait for an answer, in all sessions."""
+    """List the calls that are waiting for approval, in all sessions."""
     pending = await client.approvals()
     if as_json:
         print_json(pending)
         return
     for request in pending:
         info = await (await client.session(request.session_id)).info()
-        echo(f"{short_id(request.approval_id)}", end="", bold=True)
-        where = (
-            f" ({escape_line(display_path(info.folder))})"
-            if info.folder and display_path(info.folder) != "."
-            else ""
-        )
+        echo(short_id(request.approval_id), end="", bold=True)
+        folder = display_path(info.folder) if info.folder else "."
+        where = "" if folder == "." else f" ({escape_line(folder)})"
         echo(f"  session {short_id(info.session_id)}: {one_line(info.title or '', 60)}{where}")
         show_request(request, err=False)
         echo()
@@ -52,7 +49,10 @@ async def approvals(client: Client, as_json: bool) -> None:
 @click.command()
 @approval_argument
 @click.option(
-    "--scope", type=click.Choice(get_args(Scope)), default="once", help="Also allow its like from now on."
+    "--scope",
+    type=click.Choice(get_args(Scope)),
+    default="once",
+    help="Also allow similar calls from now on.",
 )
 @click.option("--answer", metavar="TEXT", help="For a question: a choice's number, or your own words.")
 @client_command
@@ -63,9 +63,7 @@ async def approve(client: Client, approval_id: str, scope: Scope, answer: str | 
         if request.approval_id.startswith(approval_id):
             answer, rule = answer and resolve_choice(request, answer), offered_rule(request)
     if await client.approve(approval_id, scope=scope, answer=answer) == "stale":
-        print_error(
-            "Not run: its target changed after the preview was made. The model is told, and may ask again."
-        )
+        print_error("Not run: its target changed after the preview was made. The model may ask again.")
         return ERROR
     echo_err("Answered." if answer else "Allowed.")
     if rule and scope != "once":
@@ -75,7 +73,7 @@ async def approve(client: Client, approval_id: str, scope: Scope, answer: str | 
 
 @click.command()
 @approval_argument
-@click.option("--reason", help="Tell the model why, or what to do instead.")
+@click.option("--reason", help="A reason for the model, or what to do instead.")
 @client_command
 async def deny(client: Client, approval_id: str, reason: str | None) -> None:
     """Deny a pending call. The turn continues without it."""

@@ -26,11 +26,8 @@ async def config(client: Client, as_json: bool) -> None:
 async def get(client: Client, key: str) -> None:
     """Print one setting, as in: harness config get permissions.mode"""
     view = await client.call(methods.SETTINGS_GET, Params())
-    settings = {
-        name: value
-        for name, value in (*flatten_settings(view.defaults), *flatten_settings(view.values))
-        if value is not None
-    }
+    merged = (*flatten_settings(view.defaults), *flatten_settings(view.values))
+    settings = {name: value for name, value in merged if value is not None}
     if key in settings:
         echo(settings[key] if isinstance(settings[key], str) else json.dumps(settings[key]))
     elif inside := {name: value for name, value in settings.items() if name.startswith(f"{key}.")}:

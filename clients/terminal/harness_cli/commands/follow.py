@@ -115,7 +115,7 @@ def _report(result: Result, *, quiet: bool) -> int:
         return PAUSED
     if result.paused:
         echo_err(f"Paused: {result.message or result.stop_reason}", fg="yellow")
-        back = f" To roll back: `harness undo {name}`." * (result.stop_reason == "repair_limit")
+        back = f" To roll back: `harness undo {name}`." if result.stop_reason == "repair_limit" else ""
         echo_err(f"To go on: `harness sessions resume {name}`.{back}")
         return PAUSED
     if result.error:
@@ -126,7 +126,7 @@ def _report(result: Result, *, quiet: bool) -> int:
         echo_err(f"Cancelled. The session is {name}.")
         return CANCELLED
     if not quiet:
-        usage = result.usage
-        tokens = f"{'~' * usage.estimated}{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
+        usage, about = result.usage, "~" if result.usage.estimated else ""
+        tokens = f"{about}{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
         echo_err(f"session {name} · {tokens} · {format_cost(result.cost)}", dim=True)
     return DONE

@@ -49,9 +49,8 @@ def _show_unconverted(settings: dict[str, Any]) -> bool:
     rest["mcp"] = {name: {"enabled": False} for name in _strings(off)}
     rest = {name: kept for name, table in rest.items() if (kept := {k: v for k, v in table.items() if v})}
     if rest:
-        what = " and ".join(
-            {"permissions": "permission rules", "mcp": "disabled servers"}[each] for each in rest
-        )
+        labels = {"permissions": "permission rules", "mcp": "disabled servers"}
+        what = " and ".join(labels[each] for each in rest)
         warn(f"left out the {what}. Merge these in by hand:")
         echo_err(tomlkit.dumps(rest).rstrip())
     return bool(rest)

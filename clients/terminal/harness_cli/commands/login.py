@@ -54,9 +54,8 @@ async def set_up_provider(
     if not name and url:
         name = "local"
     elif not name and interactive:
-        name = list(choices)[
-            _or_abort(await keyboard.choose("Which provider?", [_LABELS.get(n, n) for n in choices]))
-        ]
+        labels = [_LABELS.get(each, each) for each in choices]
+        name = list(choices)[_or_abort(await keyboard.choose("Which provider?", labels))]
         if not choices[name].api_key_env:
             url = _or_abort(await keyboard.ask(f"Its address? [{choices[name].base_url}]"))
     if not name or (name not in choices and not url):
@@ -148,8 +147,7 @@ async def models(client: Client, provider: str | None, as_json: bool) -> None:
     if as_json:
         print_json(found)
     elif found:
-        print_table(
-            ("MODEL", "WINDOW"), [(each.model, f"{each.context_window or 0:,}".lstrip("0")) for each in found]
-        )
+        rows = [(each.model, f"{each.context_window:,}" if each.context_window else "") for each in found]
+        print_table(("MODEL", "WINDOW"), rows)
     else:
         echo("The provider lists no models.")

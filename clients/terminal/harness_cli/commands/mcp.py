@@ -56,7 +56,7 @@ class _AddCommand(click.Command):
 @click.argument("words", metavar="URL | -- COMMAND...", nargs=-1, type=click.UNPROCESSED)
 @click.option("--env", "-e", "variables", metavar="NAME=VALUE", multiple=True, help="For a command.")
 @click.option("--header", "-H", "headers", metavar='"NAME: VALUE"', multiple=True, help="For a URL.")
-@click.option("--transport", "-t", type=click.Choice(["stdio", "http", "sse"]), help="Only sse needs saying.")
+@click.option("--transport", "-t", type=click.Choice(["stdio", "http", "sse"]), help="Needed only for sse.")
 @click.option("--url", hidden=True)
 @click.option("--scope", "-s", hidden=True)
 @click.pass_obj
@@ -108,9 +108,8 @@ async def _add(target: Target, name: str, server: McpServer) -> None:
             raise Conflict(
                 f"You have a server named {name}. To replace it, first run `harness mcp remove {name}`."
             )
-        await client.call(
-            methods.SETTINGS_SET, SetSettings({f"mcp.{name}": earlier | msgspec.to_builtins(server)})
-        )
+        table = earlier | msgspec.to_builtins(server)
+        await client.call(methods.SETTINGS_SET, SetSettings({f"mcp.{name}": table}))
         echo_err(f"Added to {view.path}. New sessions have it.")
         await _show(client, name, False)
 
@@ -134,9 +133,8 @@ async def remove(client: Client, name: str) -> None:
         # No folder is sent, so a project's server of that name is not affected. A disabled one raises.
         with suppress(InvalidParams):
             await client.call(methods.MCP_LOGOUT, NamedMcp(name, env=client.env))
-    await client.call(
-        methods.SETTINGS_SET, SetSettings({f"mcp.{json.dumps(name, ensure_ascii=False)}": None})
-    )
+    key = f"mcp.{json.dumps(name, ensure_ascii=False)}"
+    await client.call(methods.SETTINGS_SET, SetSettings({key: None}))
     echo_err(f"Removed {name}.")
 
 

@@ -30,17 +30,14 @@ async def sign_in(client: Client, named: NamedMcp, *, opens: bool) -> None:
                 redirect.set_result(address)
                 writer.write(_REPLY.format("200 OK", "You can go back to the terminal.").encode())
             else:
-                writer.write(
-                    _REPLY.format("404 Not Found", "This is not the sign-in that was begun.").encode()
-                )
+                writer.write(_REPLY.format("404 Not Found", "This is not the current sign-in.").encode())
         writer.close()
 
     listener = await asyncio.start_server(receive, "127.0.0.1", 0)
     try:
         callback_url = f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}/callback"
-        login = await client.call(
-            methods.MCP_LOGIN, LoginMcp(named.server, callback_url, folder=named.folder, env=named.env)
-        )
+        params = LoginMcp(named.server, callback_url, folder=named.folder, env=named.env)
+        login = await client.call(methods.MCP_LOGIN, params)
         if not login.login_id or not login.url:
             echo_err(f"{named.server} asks for no sign-in.")
             return
@@ -49,9 +46,8 @@ async def sign_in(client: Client, named: NamedMcp, *, opens: bool) -> None:
         echo(login.url)
         if opens and has_display():
             threading.Thread(target=webbrowser.open, args=(login.url,), daemon=True).start()
-        await client.call(
-            methods.MCP_AUTHORIZE, AuthorizeMcp(login.login_id, await _wait_for_redirect(redirect))
-        )
+        address = await _wait_for_redirect(redirect)
+        await client.call(methods.MCP_AUTHORIZE, AuthorizeMcp(login.login_id, address))
         echo_err("Signed in.")
     finally:
         listener.close()

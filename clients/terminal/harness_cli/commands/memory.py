@@ -52,11 +52,10 @@ async def add(client: Client, name: str, replace: bool) -> None:
         raise InvalidParams("Pipe in the note's text, or write it with `harness memory edit NAME`.")
     old = await find_note(client.memory(), name) if replace else None
     try:
-        echo_err(
-            saved_message(await client.memory().save(name, text, version=old.version if old else None), text)
-        )
+        saved = await client.memory().save(name, text, version=old.version if old else None)
     except Conflict as error:
         raise Conflict(f"{error.message} To overwrite it, use --replace.") from error
+    echo_err(saved_message(saved, text))
 
 
 @memory.command()

@@ -14,22 +14,16 @@ from harness_cli.common import ERROR, client_command, json_option
 from harness_cli.input import keyboard
 from harness_cli.output.listings import show_permissions
 from harness_cli.output.preview import show_diff
-from harness_cli.output.screen import (
-    display_path,
-    echo,
-    echo_err,
-    escape_line,
-    print_json,
-    warn,
-)
+from harness_cli.output.screen import display_path, echo, echo_err, escape_line, print_json, warn
 from harness_protocol import methods
 from harness_protocol.mcp import ProjectServer
 from harness_protocol.params import ExplainCall, InFolder, Params, Revoke, SetTrust, Where
-from harness_protocol.values import Mode, RuleInfo
+from harness_protocol.values import Mode
 
 session_option = click.option(
     "--session", "session_id", metavar="ID", help="For this session, not a new one here."
 )
+_EFFECTS = {"allow": "run without asking", "ask": "always ask for", "deny": "refuse"}
 _COLOURS = {"allow": "green", "ask": "yellow", "deny": "red"}
 
 
@@ -88,9 +82,8 @@ async def check(
     if tool == "shell" and result.action != "deny":
         echo(f"It would run {'in' if result.sandboxed else 'outside'} the sandbox.")
     if result.grants:
-        echo(
-            f"Allowing it for the session or project would add: {', '.join(map(escape_line, result.grants))}"
-        )
+        rules = ", ".join(map(escape_line, result.grants))
+        echo(f"Allowing it for the session or project would add: {rules}")
 
 
 @permissions.command()
@@ -121,15 +114,13 @@ async def trust(client: Client, yes: bool, revoke: bool) -> int | None:
     elif not found.mcp_servers and not found.changed_scripts:
         echo("The project sets nothing that counts.")
     for rule in found.rules:
-        _show_rule(rule)
+        _show_line(_EFFECTS.get(rule.action, rule.action), rule.text, rule.action)
     for check in found.checks:
-        echo(f"  {'run as a check':20}{escape_line(check.command)}", fg=_COLOURS["allow"])
+        _show_line("run as a check", check.command)
     for hook in found.hooks:
-        when = hook.event + f" for {hook.matcher}" * bool(hook.matcher)
-        where = ", OUTSIDE the sandbox" * (hook.sandbox is False)
-        echo(
-            f"  {'run as a hook':20}{escape_line(f'at {when}{where}: {hook.command}')}", fg=_COLOURS["allow"]
-        )
+        when = f"{hook.event} for {hook.matcher}" if hook.matcher else hook.event
+        where = ", OUTSIDE the sandbox" if hook.sandbox is False else ""
+        _show_line("run as a hook", f"at {when}{where}: {hook.command}")
     _show_servers(found.mcp_servers)
     if found.changed_scripts:
         echo("Hooks or MCP servers run these scripts, which changed while a model was at work:")
@@ -165,14 +156,8 @@ def _show_servers(servers: Sequence[ProjectServer]) -> None:
                 *([] if server.enabled else ["turned off"]),
             ]
             for number, fact in enumerate(facts):
-                echo(
-                    f"  {'' if number else escape_line(each.name):19} {escape_line(fact)}",
-                    fg=_COLOURS["allow"],
-                )
+                _show_line("" if number else each.name, fact)
 
 
-def _show_rule(rule: RuleInfo) -> None:
-    effect = {"allow": "run without asking", "ask": "always ask for", "deny": "refuse"}.get(
-        rule.action, rule.action
-    )
-    echo(f"  {effect:20}{escape_line(rule.text)}", fg=_COLOURS.get(rule.action))
+def _show_line(label: str, text: str, action: str = "allow") -> None:
+    echo(f"  {escape_line(label):19} {escape_line(text)}", fg=_COLOURS.get(action))

@@ -15,7 +15,7 @@ from harness_cli.input.files import decode, read_json_object
 from harness_cli.input.piped import piped_input
 from harness_cli.output.screen import echo_err
 from harness_protocol.limits import MAX_FRAME_IN
-from harness_protocol.values import Effort, Mode
+from harness_protocol.values import Delivery, Effort, Mode
 
 
 @click.command()
@@ -23,8 +23,8 @@ from harness_protocol.values import Effort, Mode
 @click.option("--model", metavar="PROVIDER/MODEL", help="The model, instead of the one that is set.")
 @click.option("--mode", type=click.Choice(get_args(Mode)), help="What may run without asking.")
 @click.option("--effort", type=click.Choice(get_args(Effort)), help="How hard the model thinks.")
-@click.option("--session", "session_id", metavar="ID", help="Go on in this session.")
-@click.option("--steer", is_flag=True, help="If the session is at work, tell it now rather than next turn.")
+@click.option("--session", "session_id", metavar="ID", help="Continue this session.")
+@click.option("--steer", is_flag=True, help="Send to the running turn, instead of queueing.")
 @click.option("--image", "images", type=click.File("rb"), multiple=True, help="Attach an image.")
 @click.option("--tools", metavar="A,B", help="Give the model only these tools.")
 @click.option("--bare", is_flag=True, help="Use no instruction files, skills, hooks or memory.")
@@ -74,11 +74,8 @@ async def run(
         if session_id:
             session = await client.session(session_id)
             info = await session.info()
-            queued = (
-                info.status == "running"
-                or info.compacting
-                or (info.stop_reason or "").startswith("awaiting_")
-            )
+            awaiting = (info.stop_reason or "").startswith("awaiting_")
+            queued = info.status == "running" or info.compacting or awaiting
             if model or mode or effort:
                 await session.configure(model=model, mode=mode, effort=effort)
         else:
@@ -96,14 +93,8 @@ async def run(
         if expand:
             piped = await redact(client, session.id, piped)
         text = "\n\n".join(part for part in (typed, piped) if part.strip())
-        turn = partial(
-            session.run,
-            text,
-            images=pictures,
-            delivery="steer" if steer else "queue",
-            expand=expand,
-            schema=schema,
-        )
+        delivery: Delivery = "steer" if steer else "queue"
+        turn = partial(session.run, text, images=pictures, delivery=delivery, expand=expand, schema=schema)
         try:
             return await follow_turn(session, turn, as_json=as_json, wait=wait, queued=queued)
         except InvalidParams:

@@ -9,14 +9,7 @@ from harness_cli.commands.follow import events_option, follow_turn, wait_option
 from harness_cli.common import all_events, client_command, json_option
 from harness_cli.output.listings import session_row, show_context
 from harness_cli.output.progress import Progress
-from harness_cli.output.screen import (
-    echo,
-    echo_err,
-    print_error,
-    print_json,
-    print_table,
-    short_id,
-)
+from harness_cli.output.screen import echo, echo_err, print_error, print_json, print_table, short_id
 
 session_argument = click.argument("session_id", metavar="ID")
 
@@ -35,10 +28,8 @@ async def sessions(client: Client, here: bool, limit: int | None, as_json: bool)
     elif not found:
         echo_err('No sessions yet. Start one with: harness run "your task"')
     else:
-        print_table(
-            ("ID", "STATUS", "ACTIVE", "COST", "FOLDER", "TITLE"),
-            [session_row(info) for info in found[:shown]],
-        )
+        rows = [session_row(info) for info in found[:shown]]
+        print_table(("ID", "STATUS", "ACTIVE", "COST", "FOLDER", "TITLE"), rows)
         if shown and len(found) > shown:
             echo_err("There are more: use --limit.", dim=True)
 

@@ -18,7 +18,7 @@ async def skills(client: harness.Client, path: str, as_json: bool) -> None:
         print_json(found)
         return
     for each in found.skills:
-        echo(shorten(f"{'/' * each.for_user}{each.name} {each.hint}"), end="", bold=True)
+        echo(shorten(f"{'/' if each.for_user else ''}{each.name} {each.hint}"), end="", bold=True)
         echo(f"  {shorten(each.description)}")
         echo(f"  {escape_invisible(each.path)}{_audience(each)}", dim=True)
     if not found.skills:

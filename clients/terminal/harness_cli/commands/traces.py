@@ -92,9 +92,8 @@ async def usage(client: Client, days: int, as_json: bool) -> None:
         return echo_err(f"No model was used {'today' if days == 1 else f'in the last {days} days'}.")
     parts = {"DAY": [*report.days, report.total], "PROJECT": report.projects, "MODEL": report.models}
     for title, rows in parts.items():
-        print_table(
-            (title.ljust(30), "STEPS", "     IN", "CACHED", "    OUT", "      COST"), [_row(r) for r in rows]
-        )
+        header = (title.ljust(30), "STEPS", "     IN", "CACHED", "    OUT", "      COST")
+        print_table(header, [_row(row) for row in rows])
         if title != "MODEL":
             echo()
     if legend := cells.legend(report.total.usage, report.total.cost):
@@ -108,11 +107,8 @@ def _row(row: UsageRow) -> tuple[str, ...]:
         name = display_path(name) if display_path(name).startswith("~") else name
     name = one_line(name, 300)
     read, cached, written = cells.token_cells(row.usage)
-    cost = (
-        cells.cost_cell(row.known_cost) + "+?"
-        if row.cost is None and row.known_cost
-        else cells.cost_cell(row.cost)
-    )
+    partly_known = row.cost is None and row.known_cost
+    cost = f"{cells.cost_cell(row.known_cost)}+?" if partly_known else cells.cost_cell(row.cost)
     # The end of a path is its most useful part.
     name = name if len(name) <= 30 else f"…{name[-29:]}"
     return name, f"{row.steps:5}", f"{read:>7}", f"{cached:>6}", f"{written:>7}", f"{cost:>10}"

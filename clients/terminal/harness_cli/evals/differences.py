@@ -65,6 +65,5 @@ def _format_checks(checks: Sequence[CheckRun]) -> str:
 
 
 def _diff(then: str, now: str) -> str:
-    return "\n".join(
-        difflib.unified_diff(then.split("\n"), now.split("\n"), "recorded", "replayed", lineterm="")
-    )
+    old, new = then.split("\n"), now.split("\n")
+    return "\n".join(difflib.unified_diff(old, new, "recorded", "replayed", lineterm=""))

@@ -54,7 +54,7 @@ def normalise_output(output: str, tool: str = "shell") -> str:
     """Removes what changes from run to run from a tool's output, whose paths are already placeholders."""
     # Durations are removed only from commands' output: in a file, "30s" is content.
     runs_commands = tool in ("shell", "job", "plan", "history")
-    for pattern, replacement in _VOLATILE + _VOLATILE_IN_COMMANDS * runs_commands:
+    for pattern, replacement in _VOLATILE + _VOLATILE_IN_COMMANDS if runs_commands else _VOLATILE:
         output = pattern.sub(replacement, output)
     return output
 

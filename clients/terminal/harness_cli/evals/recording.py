@@ -33,7 +33,7 @@ async def record(client: Client, session: Session) -> Recording:
     require_local(client)
     info, log = await session.info(), [event async for event in all_events(session)]
     if info.status == "running" or info.stop_reason == "awaiting_human":
-        raise Conflict("The session is still at work. Record it when its turn has ended.", kind="busy")
+        raise Conflict("The session is still running. Record it when its turn has ended.", kind="busy")
     if reason := next(filter(None, map(_why_not_replayable, log)), None):
         raise InvalidParams(f"This session cannot be replayed, since {reason}. Record another.")
     if not (turns := [turn for turn in extract_turns(log) if turn.steps]):

@@ -39,9 +39,8 @@ def progress(total: int) -> Iterator[Callable[[TaskResult], None]]:
 def show_results(name: str, results: Sequence[TaskResult], planned: int) -> None:
     echo(name, bold=True)
     if results:
-        print_table(
-            ("TASK", "RESULT", "STEPS", "TOKENS", "COST", "TIME", "SESSION"), [_row(r) for r in results]
-        )
+        rows = [_row(result) for result in results]
+        print_table(("TASK", "RESULT", "STEPS", "TOKENS", "COST", "TIME", "SESSION"), rows)
     total = totals(results)
     echo(f"Solved {total.solved} of {total.attempts} · {_format_totals(total)}")
     if total.errors:

@@ -46,9 +46,7 @@ class Task:
     def is_answer_file(self, name: str) -> bool:
         """Whether a change to this file, named from the project's root, is part of the answer."""
         patterns = (os.path.normpath(pattern) for pattern in self.spec.writes)
-        return any(
-            each == "." or fnmatchcase(name, each) or fnmatchcase(name, f"{each}/*") for each in patterns
-        )
+        return any(p == "." or fnmatchcase(name, p) or fnmatchcase(name, f"{p}/*") for p in patterns)
 
     def private_paths(self) -> list[Path]:
         """Lists the paths to hide from the agent: the task's folder and the git history that holds it."""
@@ -73,11 +71,8 @@ def load_tasks(folder: Path | None = None, chosen: Sequence[str] = ()) -> list[T
     for pattern in chosen:
         if not any(fnmatchcase(name, pattern) for name in by_name):
             raise InvalidParams(f"No task is named {pattern}. Choose from: {', '.join(by_name)}.")
-    return [
-        _load(name, file)
-        for name, file in by_name.items()
-        if not chosen or any(fnmatchcase(name, pattern) for pattern in chosen)
-    ]
+    names = [name for name in by_name if not chosen or any(fnmatchcase(name, each) for each in chosen)]
+    return [_load(name, by_name[name]) for name in names]
 
 
 def _load(name: str, file: Path) -> Task:

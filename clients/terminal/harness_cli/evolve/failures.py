@@ -49,7 +49,7 @@ def group_by_kind(traces: Iterable[Trace]) -> dict[str, list[Occurrence]]:
 
 
 def describe(entry: TraceEntry) -> str:
-    what = f"{'check ' * (entry.kind == 'check')}{entry.name} {entry.text}".strip()
+    what = f"{'check ' if entry.kind == 'check' else ''}{entry.name} {entry.text}".strip()
     return f"{what} → {entry.detail}" if entry.detail else what
 
 

@@ -59,13 +59,10 @@ class Project:
             case "instruction":
                 return [self._with_line(proposal.text.strip())]
             case "skill":
-                path, when = (
-                    Path(".agents/skills", proposal.name, "SKILL.md"),
-                    " ".join(proposal.when.split()),
-                )
+                path = Path(".agents/skills", proposal.name, "SKILL.md")
                 if os.path.lexists((self.root / path).parent):
                     raise ValueError(f"There is a skill named {proposal.name} already")
-                description = json.dumps(when, ensure_ascii=False)
+                description = json.dumps(" ".join(proposal.when.split()), ensure_ascii=False)
                 head = f"---\nname: {proposal.name}\ndescription: {description}\n---"
                 text = f"{head}\n\n{proposal.text.strip()}\n"
                 return [Edit(self.root / path, None, text.encode())]
@@ -105,8 +102,8 @@ class Project:
         if line in text or line in self.instructions:
             raise ValueError("The instructions say that already")
         newline = "\r\n" if "\r\n" in text else "\n"
-        unended = bool(text) and not text.endswith("\n")
-        added = f"{newline * unended}- {line.removeprefix('- ')}{newline}"
+        separator = newline if text and not text.endswith("\n") else ""
+        added = f"{separator}- {line.removeprefix('- ')}{newline}"
         return Edit(self.instruction_file, before, (before or b"") + webencodings.encode(added, encoding))
 
     def _with_setting(self, proposal: Proposal) -> Edit:
@@ -114,7 +111,7 @@ class Project:
         saved, encoding = webencodings.decode((before := _read(path)) or b"", "utf-8")
         text = saved.replace("\r\n", "\n")
         # tomlkit would append to an unterminated last line.
-        text += "\n" * (text[-1:] not in "\n")
+        text += "\n" if text and not text.endswith("\n") else ""
         settings, expected = tomlkit.parse(text), tomllib.loads(text)
         # A check of the same name would replace the existing one.
         if proposal.kind == "check" and proposal.name in self.check_names:

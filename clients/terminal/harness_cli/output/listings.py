@@ -29,16 +29,15 @@ def session_row(info: SessionInfo) -> tuple[str, ...]:
         format_time(info.updated),
         "?" if info.cost is None else format_cost(info.cost),
         one_line(Path(info.folder).name, 24) if info.folder else "-",
-        one_line("↳ " * bool(info.parent_id) + (info.title or ""), 60),
+        one_line(("↳ " if info.parent_id else "") + (info.title or ""), 60),
     )
 
 
 def show_context(use: ContextUse) -> None:
     rows = [*use.parts.items(), ("total", use.total)]
     whole = use.window or use.total
-    print_table(
-        ("PART", " TOKENS", "SHARE"), [(n.replace("_", " "), f"{t:7,}", f"{t / whole:5.0%}") for n, t in rows]
-    )
+    cells = [(name.replace("_", " "), f"{size:7,}", f"{size / whole:5.0%}") for name, size in rows]
+    print_table(("PART", " TOKENS", "SHARE"), cells)
     if use.window:
         echo(f"The window is {use.window:,} tokens, and compaction starts past {use.compacts_at:,}.")
     else:
@@ -82,9 +81,8 @@ def show_notes(notes: list[NoteInfo], edit_command: str) -> None:
 
 def show_hits(hits: list[Hit]) -> None:
     for hit in hits:
-        source = (
-            f"note {hit.note}" if hit.note else f"session {short_id(hit.session_id or '')}, the {hit.author}"
-        )
+        message = f"session {short_id(hit.session_id or '')}, the {hit.author}"
+        source = f"note {hit.note}" if hit.note else message
         echo(f"{source} · {format_time(hit.time)}", bold=True)
         echo(f"  {hit.text}")
         if hit.reply:
@@ -99,9 +97,8 @@ def show_permissions(here: Permissions, grants: list[Grant], revoke_command: str
         echo(f"There is no sandbox: {here.no_sandbox}.", fg="yellow")
     echo()
     if here.rules:
-        print_table(
-            ("RULE", "", "FROM"), [(rule.action, escape_line(rule.text), rule.source) for rule in here.rules]
-        )
+        rows = [(rule.action, escape_line(rule.text), rule.source) for rule in here.rules]
+        print_table(("RULE", "", "FROM"), rows)
     else:
         echo("No rules.")
     if grants:
@@ -115,4 +112,4 @@ def show_permissions(here: Permissions, grants: list[Grant], revoke_command: str
             for each in grants
         ]
         print_table(("GRANT", "ALLOWS", "IN"), rows)
-        echo_err(f"`{revoke_command} GRANT` takes one back.", dim=True)
+        echo_err(f"`{revoke_command} GRANT` revokes one.", dim=True)

@@ -12,14 +12,10 @@ _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 def format_heading(request: ApprovalRequested) -> str:
     preview = request.preview
-    where = (
-        display_path(preview.path)
-        if preview.path
-        else f"in {display_path(preview.cwd)}"
-        if preview.cwd
-        else ""
-    )
-    where = "in this folder" if where == "in ." else where
+    where = display_path(preview.path) if preview.path else ""
+    if preview.cwd and not preview.path:
+        folder = display_path(preview.cwd)
+        where = "in this folder" if folder == "." else f"in {folder}"
     if request.sandboxed is not None:
         where += ", sandboxed" if request.sandboxed else ", NOT sandboxed"
     return escape_line(f"? {request.tool} {where}".rstrip())
@@ -47,11 +43,8 @@ def show_request(request: ApprovalRequested, *, err: bool = True) -> None:
     if rule := offered_rule(request):
         echo(escape_line(f"  allowing it for the session or project adds: {rule}"), err=err, dim=True)
     if request.expires:
-        echo(
-            f"  it expires at {datetime.fromisoformat(request.expires).astimezone():%H:%M:%S}",
-            err=err,
-            dim=True,
-        )
+        expires = datetime.fromisoformat(request.expires).astimezone()
+        echo(f"  it expires at {expires:%H:%M:%S}", err=err, dim=True)
 
 
 def diff_colour(line: str) -> str | None:

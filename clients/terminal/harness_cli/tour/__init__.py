@@ -73,8 +73,6 @@ async def _run_task(home: Home, project: Path) -> int:
 
 def _answer_for_the_user(request: ApprovalRequested) -> harness.Answer:
     allow = request.preview.text != script.DELETE
-    echo_err(
-        f"Allow? [y/n] {'y' if allow else 'n'}   (the tour's answer: there is no terminal to ask on)",
-        bold=True,
-    )
+    key = "y" if allow else "n"
+    echo_err(f"Allow? [y/n] {key}   (the tour's answer: there is no terminal to ask on)", bold=True)
     return harness.Answer(allow)

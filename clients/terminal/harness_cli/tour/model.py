@@ -21,9 +21,8 @@ def scripted_model(reply: Callable[[list[str], int], Reply]) -> Iterator[str]:
                 self.send_response(200)
                 self.send_header("content-type", "text/event-stream")
                 self.end_headers()
-                self.wfile.write(
-                    f"data: {json.dumps(_chunk(reply(results, tasks)))}\n\ndata: [DONE]\n\n".encode()
-                )
+                chunk = json.dumps(_chunk(reply(results, tasks)))
+                self.wfile.write(f"data: {chunk}\n\ndata: [DONE]\n\n".encode())
 
         def log_message(self, *_: Any) -> None:
             """Silences the request log, which would clutter the tour."""
@@ -39,7 +38,6 @@ def scripted_model(reply: Callable[[list[str], int], Reply]) -> Iterator[str]:
 def _chunk(reply: Reply) -> dict[str, Any]:
     delta: dict[str, Any] = {"content": f"[scripted] {reply.text}"}
     if reply.tool:
-        delta["tool_calls"] = [
-            {"index": 0, "function": {"name": reply.tool, "arguments": json.dumps(reply.arguments)}}
-        ]
+        function = {"name": reply.tool, "arguments": json.dumps(reply.arguments)}
+        delta["tool_calls"] = [{"index": 0, "function": function}]
     return {"choices": [{"index": 0, "delta": delta, "finish_reason": "stop"}]}

@@ -21,13 +21,14 @@ def cost_cell(cost: float | None) -> str:
 
 def token_cells(usage: Usage) -> tuple[str, str, str]:
     """Formats usage as three cells: input tokens, the share of them that was cached, and output tokens."""
-    about = "~" * usage.estimated
+    about = "~" if usage.estimated else ""
     cached = f"{usage.cache_read_tokens * 100 // usage.input_tokens}%" if usage.input_tokens else ""
     return about + _rounded(usage.input_tokens), cached, about + _rounded(usage.output_tokens)
 
 
 def legend(usage: Usage, cost: float | None) -> str:
-    return " ".join(["~ is an estimate."] * usage.estimated + ["? is an unknown price."] * (cost is None))
+    estimate = "~ is an estimate." if usage.estimated else ""
+    return f"{estimate} ? is an unknown price.".lstrip() if cost is None else estimate
 
 
 def _rounded(number: int) -> str:

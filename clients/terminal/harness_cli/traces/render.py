@@ -41,9 +41,8 @@ class _Block:
 
     @property
     def foldable(self) -> bool:
-        return self.entries[0].kind in ("step", "call", "plan", "hook") and not any(
-            map(_had_trouble, self.entries)
-        )
+        routine = self.entries[0].kind in ("step", "call", "plan", "hook")
+        return routine and not any(map(_had_trouble, self.entries))
 
 
 def render_trace(trace: Trace, width: int, height: int | None) -> list[Line]:
@@ -90,10 +89,8 @@ class _TraceRenderer:
         """
         trace, self._folded = self._trace, False
         facts = [short_id(trace.session_id), trace.model, trace.mode, trace.folder or "no folder"]
-        lines = [
-            (self._fit(" · ".join(facts)), BOLD),
-            *self._wrapped(f"Tools: {', '.join(trace.tools) or 'none'}", DIM, "", 4),
-        ]
+        lines = [(self._fit(" · ".join(facts)), BOLD)]
+        lines += self._wrapped(f"Tools: {', '.join(trace.tools) or 'none'}", DIM, "", 4)
         if trace.entries:
             lines.append((self._row("", "", "", list(_COLUMNS)), DIM))
         for entry in self._after.get(0, ()):
@@ -118,28 +115,17 @@ class _TraceRenderer:
 
     def _is_foldable(self, turn: TraceTurn) -> bool:
         went_well = turn.stop_reason == "done" and turn.verdict != "failed"
-        return (
-            went_well
-            and turn is not self._trace.turns[-1]
-            and not any(map(_had_trouble, self._entries(turn)))
-        )
+        is_last = turn is self._trace.turns[-1]
+        return went_well and not is_last and not any(map(_had_trouble, self._entries(turn)))
 
     def _fold_turns(self, turns: list[TraceTurn]) -> Line:
-        first, last = turns[0], turns[-1]
-        label = (
-            f"Turn {first.number}: {first.goal}"
-            if first is last
-            else f"Turns {first.number} to {last.number}"
-        )
+        first, last = turns[0].number, turns[-1].number
+        label = f"Turn {first}: {turns[0].goal}" if first == last else f"Turns {first} to {last}"
         return self._fold(label, [entry for turn in turns for entry in self._entries(turn)])
 
     def _turn(self, turn: TraceTurn, keep: int | None) -> Iterator[Line]:
-        yield from self._wrapped(
-            f"Turn {turn.number}, {format_time(turn.start)}{', copied' * turn.copied}: {turn.goal}",
-            BOLD,
-            "",
-            2,
-        )
+        start = format_time(turn.start) + (", copied" if turn.copied else "")
+        yield from self._wrapped(f"Turn {turn.number}, {start}: {turn.goal}", BOLD, "", 2)
         blocks = self._inside.get(turn.number, [])
         middle = range(0) if keep is None else range(keep, len(blocks) - keep)
         for foldable, run in groupby(enumerate(blocks), lambda each: each[0] in middle and each[1].foldable):
@@ -195,7 +181,7 @@ class _TraceRenderer:
         elif entry.kind == "hook":
             text = f"{entry.name} hook ({shorten(entry.text, 40)}), {took}: {entry.status}"
             style = WARN if _had_trouble(entry) else DIM
-            indent = _INDENT + "  " * bool(entry.call_id)
+            indent = _INDENT + "  " if entry.call_id else _INDENT
             yield from self._wrapped(": ".join(filter(None, (text, entry.detail))), style, indent, 2)
         elif entry.kind in ("check", "compaction", "call"):
             what = f"{entry.kind} {entry.name}" if entry.kind == "check" else f"{entry.kind} {entry.text}"
@@ -204,7 +190,8 @@ class _TraceRenderer:
         else:
             label = _LABELS.get(entry.kind, entry.kind)
             if entry.kind == "pause":
-                label = f"paused{f' for {took}' * (entry.status != 'open')} ({entry.name})"
+                label = "paused" if entry.status == "open" else f"paused for {took}"
+                label += f" ({entry.name})"
             style = DIM if entry.kind in ("plan", "note") else PLAIN if entry.kind == "message" else WARN
             yield from self._wrapped(": ".join(filter(None, (label, entry.text))), style, _INDENT, 2)
 
@@ -239,7 +226,7 @@ def _had_trouble(entry: TraceEntry) -> bool:
 def _mark(entry: TraceEntry) -> str:
     if entry.status == "open":
         return "…"
-    return "✗" if entry.failed else "✓" * (entry.kind == "check" and entry.status == "ok")
+    return "✗" if entry.failed else "✓" if entry.kind == "check" and entry.status == "ok" else ""
 
 
 def _cells(entries: list[TraceEntry]) -> list[str]:
@@ -256,13 +243,12 @@ def _cells(entries: list[TraceEntry]) -> list[str]:
 
 
 def _summary(totals: TraceTotals) -> list[str]:
-    usage, about = totals.usage, "~" * totals.usage.estimated
+    usage, about = totals.usage, "~" if totals.usage.estimated else ""
     waiting = f" ({format_ms(totals.waiting_ms)} waiting for a person)" if totals.waiting_ms else ""
-    work = (
-        f"{plural(totals.steps, 'step')}, {plural(totals.calls, 'call')} in {format_ms(totals.duration_ms)}"
-    )
+    work = f"{plural(totals.steps, 'step')}, {plural(totals.calls, 'call')}"
+    work += f" in {format_ms(totals.duration_ms)}"
     read = f"{about}{usage.input_tokens:,} tokens in ({usage.cache_read_tokens:,} cached)"
-    written = f"{about}{usage.output_tokens:,} out" + " (~ is an estimate)" * usage.estimated
+    written = f"{about}{usage.output_tokens:,} out" + (" (~ is an estimate)" if usage.estimated else "")
     return [f"{work}{waiting} · {format_cost(totals.cost)}", f"{read}, {written}"]
 
 

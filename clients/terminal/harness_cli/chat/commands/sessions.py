@@ -25,11 +25,8 @@ async def resume(chat: Chat, wanted: str) -> None:
 
 async def pick_session(chat: Chat) -> str | None:
     current = chat.footer.info and chat.footer.info.session_id
-    found = {
-        info.session_id: _label(info)
-        for info in await chat.client.sessions(limit=1000, top_level=True)
-        if info.session_id != current
-    }
+    sessions = await chat.client.sessions(limit=1000, top_level=True)
+    found = {info.session_id: _label(info) for info in sessions if info.session_id != current}
     if not found:
         raise InvalidParams("There is no other session.")
     return await chat.pick("Sessions", found)
@@ -78,10 +75,8 @@ async def move(chat: Chat, folder: str) -> None:
 
 async def export(chat: Chat, name: str) -> None:
     """Save the session as Markdown"""
-    path, text = (
-        Path(os.path.expanduser(name or f"harness-{short_id(chat.session.id)}.md")),
-        await as_markdown(chat.session),
-    )
+    path = Path(os.path.expanduser(name or f"harness-{short_id(chat.session.id)}.md"))
+    text = await as_markdown(chat.session)
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write(text)

@@ -31,9 +31,7 @@ async def permissions(chat: Chat, rest: str) -> None:
             raise InvalidParams("After /permissions, write revoke GRANT or nothing.")
     here = await chat.client.call(methods.PERMISSIONS_GET, Where(session_id=chat.session.id))
     grants = (await chat.client.call(methods.GRANT_LIST, Params())).grants
-    relevant = [
-        each for each in grants if each.root == here.root and each.session_id in (None, chat.session.id)
-    ]
+    relevant = [g for g in grants if g.root == here.root and g.session_id in (None, chat.session.id)]
     with chat.display.capture(chat.transcript.block):
         show_permissions(here, relevant, "/permissions revoke")
 
@@ -100,10 +98,8 @@ async def settings(chat: Chat, rest: str) -> None:
         raise InvalidParams("Name the setting: /settings unset limits.steps")
     if key == "unset":
         view = await chat.client.call(methods.SETTINGS_SET, SetSettings({value.strip(): None}))
-    elif value.strip(" ="):
-        view = await chat.client.call(
-            methods.SETTINGS_SET, SetSettings({key: parse_value(value.strip(" ="))})
-        )
+    elif text := value.strip(" ="):
+        view = await chat.client.call(methods.SETTINGS_SET, SetSettings({key: parse_value(text)}))
     else:
         view = await chat.client.call(methods.SETTINGS_GET, Params())
     with chat.display.capture(chat.transcript.block):

@@ -103,7 +103,7 @@ async def test_cancel_ends_the_turn_and_the_session_goes_on(box, editor):
     assert editor.text() == "Long aNext."
 
 
-async def test_errors_pauses_and_broken_replies_are_told(box, editor):
+async def test_errors_pauses_and_broken_replies_are_reported(box, editor):
     box.configure("limits.steps = 1")
     broken = sse({"choices": [{"index": 0, "delta": {"content": "Half"}}]}, drop=True)
     await editor.new(Fail(400, "no such thing"), call("list_files", path="~a\0"), broken, "Whole.")

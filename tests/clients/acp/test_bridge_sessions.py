@@ -130,7 +130,7 @@ async def test_model_mode_and_effort_go_both_ways(box, editor):
     assert update["currentModeId"] == "read-only"
 
 
-async def test_a_prompt_lives_through_a_restart_of_the_daemon(own_box):
+async def test_a_prompt_survives_a_restart_of_the_daemon(own_box):
     async with open_editor(own_box) as editor:
         await editor.new(call("write_file", path="new.txt", content="text\n"), "Done.")
         turn = editor.start()
@@ -191,7 +191,7 @@ async def test_with_no_model_the_editor_is_offered_a_login(box):
         assert caught.value.code == -32000
 
 
-def test_it_says_what_it_is_for_when_run_by_hand(box):
+def test_the_bridge_says_what_it_is_for_when_run_by_hand(box):
     with box.spawn("acp") as process:
         assert "An editor starts this" in process.communicate()[1]
     assert process.returncode == 2

@@ -77,7 +77,7 @@ async def test_stopping_at_a_question_runs_nothing(box, editor, stop):
     assert not (box.project / "new.txt").exists()
 
 
-async def test_a_subagents_approval_is_put_to_the_editor_that_has_its_parent(box, editor):
+async def test_a_subagents_approval_is_sent_to_the_editor_that_has_its_parent(box, editor):
     await editor.new(call("delegate", task="write"), WRITE, "Wrote.", "Done.")
     turn = editor.start()
 

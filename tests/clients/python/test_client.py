@@ -112,7 +112,7 @@ async def test_large_events_and_previews_come_whole(box, client):
     assert await client.approvals() == [result.approval]
 
 
-async def test_a_run_rides_out_a_crash_with_no_gap_or_repeat(own_box):
+async def test_a_run_survives_a_crash_with_no_gap_or_repeat(own_box):
     own_box.model.script(
         Reply("lost words", hold=threading.Event()), call("shell", command="echo $MINE"), "after"
     )
@@ -178,7 +178,7 @@ async def test_cancel_and_delete_from_elsewhere_end_a_run(box, client):
             await anext(updates)
 
 
-async def test_the_blocking_face_works_inside_a_running_loop(box, monkeypatch):
+async def test_the_blocking_api_works_inside_a_running_loop(box, monkeypatch):
     monkeypatch.setenv("HARNESS_HOME", str(box.home))
     box.model.script("one", "two")
     first = harness.run("a", folder=box.project)
@@ -191,7 +191,7 @@ async def test_a_token_that_is_given_holds_on_the_local_socket_too(box, monkeypa
     async with harness.connect(token=token, home=box.home) as viewer:
         with pytest.raises(harness.Forbidden):
             await viewer.create_session(box.project)
-    # That variable is for a daemon elsewhere.
+    # HARNESS_TOKEN is only for a remote daemon.
     monkeypatch.setenv("HARNESS_TOKEN", token)
     async with harness.connect(home=box.home) as owner:
         assert await owner.create_session(box.project)

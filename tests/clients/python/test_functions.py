@@ -67,7 +67,7 @@ def test_the_example_in_the_docs_runs(box):
     }
 
 
-async def test_arguments_are_converted_and_what_goes_wrong_is_told(box, client):
+async def test_arguments_are_converted_and_errors_reach_the_model(box, client):
     async def flood():
         return "\ud800" + "x" * 2_000_000 + "end"
 
@@ -176,7 +176,7 @@ async def test_a_restart_runs_nothing_twice_and_the_functions_are_served_again(o
     assert ran == [1, 2, 3]
 
 
-async def test_only_the_serving_client_hears_and_answers_and_it_may_come_back(box):
+async def test_only_the_serving_client_receives_and_answers_calls_and_it_may_reconnect(box):
     session = await box.session(call("stock"), "done", client_tools=[STOCK])
     server, _ = await serving(box, session)
     rival = await session.rpc.error("tool/serve", session_id=session.id, tools=["stock"], key="other")

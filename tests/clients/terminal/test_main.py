@@ -24,7 +24,7 @@ def test_sessions_can_be_listed_shown_renamed_forked_and_deleted(box):
     assert "harness sessions" in box.cli("sessions", "show", prefix, status=1).stderr
 
 
-def test_what_is_not_a_command_is_answered_with_the_way_to_say_it(box):
+def test_an_unknown_command_gets_a_suggestion(box):
     assert "harness run 'fix the test'" in box.cli("fix", "the test", status=2).stderr
     assert "Did you mean `harness sessions`?" in box.cli("session", status=2).stderr
     assert "Did you mean `harness attach`?" in box.cli("resume", "--last", status=2).stderr
@@ -78,7 +78,7 @@ def test_a_failed_login_blames_the_address_and_not_a_setting(box):
     assert f"Check the address, {wrong}." in box.cli("login", "--base-url", wrong, status=1).stderr
 
 
-def test_doctor_says_what_is_wrong_and_how_to_mend_it(box):
+def test_doctor_says_what_is_wrong_and_how_to_fix_it(box):
     box.model.models = ["m"]
     assert {finding["status"] for finding in box.json("doctor")} == {"ok"}
     assert "test/m" in box.cli("models").stdout

@@ -1,4 +1,4 @@
-"""What the command leaves unloaded at its start, and that it still comes when it is needed."""
+"""The command defers slow imports at its start, and still loads them when they are needed."""
 
 import socket
 

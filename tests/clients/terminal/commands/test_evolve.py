@@ -19,7 +19,7 @@ check = "test -e out.txt"
 
 
 def agent(proposals):
-    """It mistypes a command, unless its instructions warn it."""
+    """A scripted model that mistypes a command, unless its instructions warn it."""
 
     def respond(request):
         messages = request.body["messages"][1:]
@@ -46,7 +46,7 @@ def accept(box, *flags):
     return terminal.text
 
 
-async def test_it_finds_a_planted_failure_and_a_person_accepts_the_cure(box):
+async def test_evolve_finds_a_planted_failure_and_a_person_accepts_the_fix(box):
     (box.project / "CLAUDE.md").write_bytes("Be brief.\r\nBe kind.".encode("utf-16"))
     await plant(box, {"kind": "instruction", "text": CURE, "why": "It mistypes the program."})
     shown = accept(box)
@@ -59,7 +59,7 @@ async def test_it_finds_a_planted_failure_and_a_person_accepts_the_cure(box):
     assert not (box.project / "AGENTS.md").exists()
 
 
-async def test_a_skill_is_given_to_its_trial_and_then_found_with_no_pointer(box, tmp_path):
+async def test_a_skill_is_given_to_its_trial_and_then_found_without_an_instruction(box, tmp_path):
     await plant(box, {"kind": "skill", "name": "run-python", "when": "To run Python", "text": CURE})
     tasks = shutil.move(box.project / ".harness/evals", tmp_path / "my-tasks")
     assert "This failure: 1 without, 0 with." in accept(box, "--tasks", str(tasks))
@@ -153,7 +153,7 @@ def test_the_file_that_is_shown_is_the_one_written_and_is_the_projects_to_write(
 
 
 @pytest.mark.parametrize("meanwhile", ["edited", "deleted", "never there"])
-async def test_accepting_does_not_bless_another_change_to_the_settings(box, meanwhile, monkeypatch):
+async def test_accepting_does_not_trust_another_change_to_the_settings(box, meanwhile, monkeypatch):
     monkeypatch.chdir(box.project)
     rpc, folder = await box.rpc(), str(box.project)
     if meanwhile != "never there":

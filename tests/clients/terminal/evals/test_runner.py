@@ -113,7 +113,7 @@ async def test_the_check_is_confined_and_has_a_time_limit(box, client):
     assert "Timed out" in result.check_output
 
 
-async def test_nobody_is_asked_and_limits_hold(box, client):
+async def test_approvals_are_denied_and_limits_apply(box, client):
     box.model.script(
         call("question", text="Which?"), call("shell", command="mkdir x"), call("list_files"), SOLVE
     )

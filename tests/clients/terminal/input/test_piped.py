@@ -12,7 +12,7 @@ def test_binary_input_is_refused_and_text_in_another_encoding_gets_a_warning(box
     assert box.messages()[0]["content"] == "review\n\ncaf\ufffd"
 
 
-def test_a_silent_socket_on_stdin_is_not_passed_over_in_silence(box):
+def test_a_silent_socket_on_stdin_is_skipped_with_a_notice(box):
     box.model.script("ok")
     ours, theirs = socket.socketpair()
     with ours, theirs:

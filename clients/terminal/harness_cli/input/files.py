@@ -1,6 +1,5 @@
 """Reads the text, TOML and JSON files that a user names, with errors that say what to fix."""
 
-import tomllib
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -38,6 +37,9 @@ def read_text(path: Path, limit: int = 24 * MIB) -> str:
 
 
 def read_toml(path: Path, kind: type[T]) -> T:
+    # Imported here, since every `harness run` loads this module.
+    import tomllib
+
     try:
         return msgspec.convert(tomllib.loads(read_text(path)), kind)
     except (tomllib.TOMLDecodeError, RecursionError) as error:

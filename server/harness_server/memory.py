@@ -69,14 +69,14 @@ def first_line(note: Note) -> str:
     return clip(next(filter(None, lines), ""), 100)
 
 
-def index_lines(notes: list[Note], most_bytes: int, redactor: Redactor) -> list[str]:
+def index_lines(notes: list[Note], max_bytes: int, redactor: Redactor) -> list[str]:
     """A line for each of the first notes that fit. Blocks."""
     lines = []
     for note in notes:
         # A secret may have become known since. With no `<`, no line can pass for a notice or end its quote.
         shown = Note(note.name, redactor.redact(note.text), note.version, note.updated)
         line = f"- {note.name}: {first_line(shown)}".replace("<", "&lt;")
-        if (most_bytes := most_bytes - len(line.encode()) - 1) < 0:
+        if (max_bytes := max_bytes - len(line.encode()) - 1) < 0:
             break
         lines.append(line)
     return lines
@@ -102,7 +102,7 @@ def _hit(passage: Passage, redactor: Redactor) -> Hit:
 def _excerpt(text: str, matched: set[str]) -> str:
     """The stretch that holds the most of the words."""
     text = " ".join(text.split())
-    places = sorted(at for word in matched if (at := text.find(word)) >= 0)
-    starts = [max(0, min(at - _LEAD, len(text) - _EXCERPT)) for at in places]
+    offsets = sorted(at for word in matched if (at := text.find(word)) >= 0)
+    starts = [max(0, min(at - _LEAD, len(text) - _EXCERPT)) for at in offsets]
     start = max(starts, key=lambda at: sum(word in text[at : at + _EXCERPT] for word in matched), default=0)
     return ("…" if start else "") + clip(text[start:], _EXCERPT)

@@ -16,17 +16,17 @@ def revise(plan: Plan, steps: Sequence[PlanStep], folder: Path, *, accepted: boo
     """A step that is just as it was keeps its status. Any other starts afresh."""
     earlier = {replace(step, status="pending", needs=()): step.status for step in plan.steps}
     kept = (replace(step, status=earlier.pop(replace(step, needs=()), "pending")) for step in steps)
-    return _advanced(Plan(tuple(kept), accepted, str(folder)))
+    return _activate_next(Plan(tuple(kept), accepted, str(folder)))
 
 
 def start_step(plan: Plan, number: int) -> Plan:
     steps = (replace(step, status="pending") if step.status == "active" else step for step in plan.steps)
-    return _with(replace(plan, steps=tuple(steps)), number, "active")
+    return _with_status(replace(plan, steps=tuple(steps)), number, "active")
 
 
 def finish_step(plan: Plan, number: int) -> Plan:
     """Call it only once the step's check, if it has one, has passed."""
-    return _advanced(_with(plan, number, "verified" if plan.steps[number - 1].check else "done"))
+    return _activate_next(_with_status(plan, number, "verified" if plan.steps[number - 1].check else "done"))
 
 
 def blocking_steps(plan: Plan, number: int) -> list[int]:
@@ -40,8 +40,8 @@ def write_set(plan: Plan) -> tuple[globs.Glob, ...] | None:
     """None if no step says what it writes."""
     if not any(step.writes for step in plan.steps):
         return None
-    free = (step for number, step in enumerate(plan.steps, 1) if not blocking_steps(plan, number))
-    return _globs(plan, (text for step in free for text in step.writes))
+    unblocked = (step for number, step in enumerate(plan.steps, 1) if not blocking_steps(plan, number))
+    return _globs(plan, (text for step in unblocked for text in step.writes))
 
 
 def mark_stale(plan: Plan, paths: Sequence[str], *, undone: bool = False) -> Plan:
@@ -50,7 +50,7 @@ def mark_stale(plan: Plan, paths: Sequence[str], *, undone: bool = False) -> Pla
         relied_on = (*step.reads, *step.writes) if undone else step.reads
         read = _globs(plan, relied_on if step.status in FINISHED else ())
         if any(glob.covers(Path(path)) for glob in read for path in paths):
-            plan = _with(plan, number, "stale")
+            plan = _with_status(plan, number, "stale")
     return plan
 
 
@@ -59,7 +59,7 @@ def as_text(plan: Plan, *, whole: bool) -> str:
     lines = []
     for number, step in enumerate(plan.steps, 1):
         lines.append(f"{number}. [{step.status}] {step.text}")
-        lines += [f"   {name}: {', '.join(values)}" for name, values in _terms(step) if whole]
+        lines += [f"   {name}: {', '.join(values)}" for name, values in _details(step) if whole]
     return "\n".join(lines)
 
 
@@ -70,19 +70,19 @@ def as_markdown(plan: Plan) -> str:
         marker = f"{number}. "
         lines.append(f"{marker}[{'x' if step.status in FINISHED else ' '}] {step.text}{status}")
         lines += [
-            f"{' ' * len(marker)}- {name}: {', '.join(map(_code, values))}" for name, values in _terms(step)
+            f"{' ' * len(marker)}- {name}: {', '.join(map(_code, values))}" for name, values in _details(step)
         ]
     return "".join(f"{line}\n" for line in lines)
 
 
-def _terms(step: PlanStep) -> list[tuple[str, Sequence[str]]]:
-    terms = {
+def _details(step: PlanStep) -> list[tuple[str, Sequence[str]]]:
+    details = {
         "reads": step.reads,
         "writes": step.writes,
         "needs": tuple(map(str, step.needs)),
         "check": (step.check.replace("\n", "\\n"),) if step.check else (),
     }
-    return [(name, values) for name, values in terms.items() if values]
+    return [(name, values) for name, values in details.items() if values]
 
 
 def _code(text: str) -> str:
@@ -96,15 +96,15 @@ def _globs(plan: Plan, texts: Iterable[str]) -> tuple[globs.Glob, ...]:
     return tuple(globs.parse(text, folder, folder, wide=False) for text in readings)
 
 
-def _with(plan: Plan, number: int, status: StepStatus) -> Plan:
+def _with_status(plan: Plan, number: int, status: StepStatus) -> Plan:
     steps = list(plan.steps)
     steps[number - 1] = replace(steps[number - 1], status=status)
     return replace(plan, steps=tuple(steps))
 
 
-def _advanced(plan: Plan) -> Plan:
+def _activate_next(plan: Plan) -> Plan:
     if all(step.status != "active" for step in plan.steps):
         for number, step in enumerate(plan.steps, 1):
             if step.status == "pending" and not blocking_steps(plan, number):
-                return _with(plan, number, "active")
+                return _with_status(plan, number, "active")
     return plan

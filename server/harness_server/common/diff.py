@@ -13,24 +13,26 @@ def trimmed_opcodes(
     old: list[str], new: list[str], compare: Callable[[list[str], list[str]], list[Opcode]]
 ) -> list[Opcode]:
     """As `difflib.SequenceMatcher.get_opcodes`. `compare` gets only what lies between the shared ends."""
-    head = _shared_start(old, new)
-    tail = _shared_start(old[head:][::-1], new[head:][::-1])
+    head = _common_prefix_length(old, new)
+    tail = _common_prefix_length(old[head:][::-1], new[head:][::-1])
     old_end, new_end = len(old) - tail, len(new) - tail
-    steps: list[Opcode] = [("equal", 0, head, 0, head)]
+    opcodes: list[Opcode] = [("equal", 0, head, 0, head)]
     for tag, start, end, new_start, new_stop in compare(old[head:old_end], new[head:new_end]):
-        steps.append((tag, head + start, head + end, head + new_start, head + new_stop))
-    steps.append(("equal", old_end, len(old), new_end, len(new)))
-    return [step for step in steps if step[1] < step[2] or step[3] < step[4]]
+        opcodes.append((tag, head + start, head + end, head + new_start, head + new_stop))
+    opcodes.append(("equal", old_end, len(old), new_end, len(new)))
+    return [opcode for opcode in opcodes if opcode[1] < opcode[2] or opcode[3] < opcode[4]]
 
 
-def format_hunks(steps: list[Opcode], old: list[str], new: list[str]) -> list[str]:
+def format_hunks(opcodes: list[Opcode], old: list[str], new: list[str]) -> list[str]:
     lines = []
-    for hunk in _Hunks(steps).get_grouped_opcodes():
-        lines.append(f"@@ -{_span(hunk[0][1], hunk[-1][2])} +{_span(hunk[0][3], hunk[-1][4])} @@\n")
+    for hunk in _PrecomputedMatcher(opcodes).get_grouped_opcodes():
+        lines.append(
+            f"@@ -{_hunk_range(hunk[0][1], hunk[-1][2])} +{_hunk_range(hunk[0][3], hunk[-1][4])} @@\n"
+        )
         for tag, start, end, new_start, new_end in hunk:
-            lines += _marked(" " if tag == "equal" else "-", old[start:end])
+            lines += _prefixed_lines(" " if tag == "equal" else "-", old[start:end])
             if tag != "equal":
-                lines += _marked("+", new[new_start:new_end])
+                lines += _prefixed_lines("+", new[new_start:new_end])
     return lines
 
 
@@ -40,25 +42,25 @@ def quote_path(name: str) -> str:
     return name if escaped == name else f'"{escaped}"'
 
 
-class _Hunks(difflib.SequenceMatcher[str]):
+class _PrecomputedMatcher(difflib.SequenceMatcher[str]):
     """Lends difflib's grouping to steps that were worked out elsewhere."""
 
-    def __init__(self, steps: list[Opcode]) -> None:
+    def __init__(self, opcodes: list[Opcode]) -> None:
         super().__init__()
-        self._steps = steps
+        self._opcodes = opcodes
 
     def get_opcodes(self) -> list[Opcode]:
-        return self._steps
+        return self._opcodes
 
 
-def _shared_start(old: list[str], new: list[str]) -> int:
+def _common_prefix_length(old: list[str], new: list[str]) -> int:
     return sum(itertools.takewhile(bool, map(str.__eq__, old, new)))
 
 
-def _span(start: int, end: int) -> str:
+def _hunk_range(start: int, end: int) -> str:
     return f"{start + (end > start)},{end - start}"
 
 
-def _marked(mark: str, lines: list[str]) -> Iterator[str]:
+def _prefixed_lines(mark: str, lines: list[str]) -> Iterator[str]:
     for line in lines:
         yield f"{mark}{line}" if line.endswith("\n") else f"{mark}{line}\n\\ No newline at end of file\n"

@@ -15,13 +15,13 @@ from harness_server.common.text import clip, decode
 MAX_BYTES = 256 * KIB
 MAX_HEAD = 16 * KIB
 # How far into a file with no front matter a field is taken for misplaced front matter.
-_STRAY_LINES = 12
+_MISPLACED_SEARCH_LINES = 12
 
 _HEAD = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 # YAML refuses `description: Use when: …`, but other agents take it, so people's files have it.
 _PLAIN_WITH_COLON = re.compile(r"""^([\w-]+):[ \t]+(?![|>"'{#])(.*: .*|\[.*\][ \t]*\S.*)$""", re.MULTILINE)
 # Likewise a field of prose or globs that is no YAML at all, unless it opens a quote and never closes it.
-_LOOSE = re.compile(
+_FREE_TEXT_FIELD = re.compile(
     r"""^(description|when_to_use|argument-hint|allowed-tools|paths):[ \t]+"""
     r"""(?![|>]|"[^"]*\Z|'[^']*\Z)(\S.*(?:\n+[ \t].*)*)""",
     re.MULTILINE,
@@ -47,7 +47,7 @@ class Document(Struct, frozen=True):
         """
         found, spellings = {}, {normalize(name): name for name in (*wanted, *others)}
         if not self.fields:
-            start = "\n".join(self.body.splitlines()[:_STRAY_LINES])
+            start = "\n".join(self.body.splitlines()[:_MISPLACED_SEARCH_LINES])
             if stray := next((name for name in wanted if re.search(rf"(?m)^{name} ?[:=]", start)), None):
                 raise ValueError(
                     f"`{stray}` must be in front matter: between lines of `---`, at the very top"
@@ -77,7 +77,7 @@ def flag(fields: dict[str, Any], name: str, *, default: bool) -> bool:
     raise ValueError(f"`{name}` must be true or false")
 
 
-def check_no_guards(fields: dict[str, Any]) -> None:
+def reject_guard_hooks(fields: dict[str, Any]) -> None:
     """Raises `ValueError` if the file's `hooks` would guard calls: only those in settings run."""
     hooks = fields.get("hooks")
     if isinstance(hooks, dict) and "pretooluse" not in map(normalize, hooks):
@@ -102,11 +102,11 @@ def read(path: Path) -> Document:
     if not (head := _HEAD.match(text)):
         return Document({}, text.strip())
     # Text that is copied from a web page has no-break spaces, which YAML does not take for spaces.
-    fields = _fields(head[1].replace("\xa0", " "))
+    fields = _parse_fields(head[1].replace("\xa0", " "))
     return Document(fields, text[head.end() :].strip(), tuple(re.findall(r"(?m)^([\w-]+) *:", head[1])))
 
 
-def _fields(head: str) -> dict[str, Any]:
+def _parse_fields(head: str) -> dict[str, Any]:
     import yaml
 
     if len(head) > MAX_HEAD:
@@ -132,7 +132,7 @@ def _fields(head: str) -> dict[str, Any]:
         try:
             fields = load(head)
         except yaml.YAMLError:
-            fields = load(_LOOSE.sub(as_text, head))
+            fields = load(_FREE_TEXT_FIELD.sub(as_text, head))
     # PyYAML lets the last two through for a number that is out of range.
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         problem = getattr(error, "problem", None) or str(error).partition("\n")[0]

@@ -41,7 +41,7 @@ def prepare_image(data: bytes) -> Picture:
 
     if len(data) > MAX_SOURCE_BYTES:
         raise ValueError(f"The image is larger than {MAX_SOURCE_BYTES // 10**6} MB. Scale it down.")
-    image = _open(data := _without_damaged_extras(data))
+    image = _open(data := _drop_corrupt_chunks(data))
     if image.width * image.height > MAX_SOURCE_PIXELS:
         raise ValueError(_TOO_MANY_PIXELS)
     small = len(data) <= MAX_BYTES and max(image.size) <= MAX_EDGE
@@ -50,20 +50,20 @@ def prepare_image(data: bytes) -> Picture:
         # Decode even what is passed on as it is: a provider would refuse a damaged image on every later step.
         image.load()
         upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
-        has_more = getattr(image, "is_animated", False)
-        plain = image.mode in ("RGB", "RGBA", "L", "P") and not has_more
+        multi_frame = getattr(image, "is_animated", False)
+        plain = image.mode in ("RGB", "RGBA", "L", "P") and not multi_frame
         if small and upright and plain and image.format in ("PNG", "JPEG"):
             return Picture(f"image/{image.format.lower()}", data)
         ImageOps.exif_transpose(image, in_place=True)
         # The further frames of a camera's MPO are previews and depth maps.
         is_photo = image.format in ("JPEG", "MPO")
-        note = "Only its first frame or page is shown." if has_more and not is_photo else ""
-        return replace(_shrink(_eight_bit(image), lossless=not is_photo), note=note)
+        note = "Only its first frame or page is shown." if multi_frame and not is_photo else ""
+        return replace(_shrink(_to_eight_bit(image), lossless=not is_photo), note=note)
     except Exception as error:  # Pillow's decoders raise all kinds.
         raise ValueError(f"The image is damaged: {error}.") from error
 
 
-def _without_damaged_extras(data: bytes) -> bytes:
+def _drop_corrupt_chunks(data: bytes) -> bytes:
     """Browsers skip a PNG's optional chunk if its checksum is wrong, but Pillow refuses the file."""
     if not data.startswith(b"\x89PNG"):
         return data
@@ -89,7 +89,7 @@ def _open(data: bytes) -> "Image":
         raise ValueError(f"This is not a readable image. The formats are {', '.join(_FORMATS)}.") from error
 
 
-def _eight_bit(image: "Image") -> "Image":
+def _to_eight_bit(image: "Image") -> "Image":
     if image.mode.startswith("I;16"):
         # A plain conversion clips, and turns nearly everything white.
         image = image.convert("I").point(lambda value: value / 256).convert("L")

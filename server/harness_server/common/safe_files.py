@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path, PosixPath
 
 # O_PATH needs no permission to list the folder.
-_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
+_FOLDER_FLAGS = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
 
 
 class RealPath(PosixPath):
@@ -24,11 +24,11 @@ class LinkInPath(OSError):
 @contextmanager
 def real_folder(path: Path, create: bool = False) -> Iterator[int]:
     """A descriptor of a folder, reached without following any link. Raises `OSError`."""
-    parts, folder = path.absolute().parts, os.open("/", _FOLDER)
+    parts, folder = path.absolute().parts, os.open("/", _FOLDER_FLAGS)
     try:
         for depth, name in enumerate(parts[1:], 2):
             try:
-                inner = _enter(folder, name, create)
+                inner = _open_subfolder(folder, name, create)
             except LinkInPath as error:
                 error.filename = os.path.join(*parts[:depth])
                 raise
@@ -72,7 +72,7 @@ def read_at_most(name: str, limit: int, flags: int = 0, folder: int | None = Non
 def write_private(path: Path, data: bytes) -> None:
     """Replaces one of the daemon's own files, readable by the owner alone."""
     with real_folder(Path(os.path.realpath(path.parent))) as folder:
-        _swap_in(folder, path.name, data, mode=0o600)
+        _replace_atomically(folder, path.name, data, mode=0o600)
 
 
 def replace_contents(path: Path, data: bytes) -> None:
@@ -87,7 +87,7 @@ def replace_contents(path: Path, data: bytes) -> None:
         try:
             old = os.lstat(name, dir_fd=folder)
         except FileNotFoundError:
-            _swap_in(folder, name, data, mode=0o666)
+            _replace_atomically(folder, name, data, mode=0o666)
             return
         if not stat.S_ISREG(old.st_mode):
             raise OSError(errno.EINVAL, "Not a regular file", str(path))
@@ -98,7 +98,7 @@ def replace_contents(path: Path, data: bytes) -> None:
             _overwrite(folder, name, data)
             return
         try:
-            _swap_in(folder, name, data, mode=0o600, like=old)
+            _replace_atomically(folder, name, data, mode=0o600, like=old)
         except OSError as error:
             # The folder is closed to us, the owner is someone else, or the file is a mount point.
             if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS, errno.EINVAL, errno.EBUSY):
@@ -109,23 +109,23 @@ def replace_contents(path: Path, data: bytes) -> None:
 def remove_temp_files(path: Path) -> None:
     """Clears away what a write to this file left behind when its process was killed."""
     with suppress(OSError), real_folder(path.parent) as folder:
-        for draft in path.parent.glob(f"{_draft_prefix(path.name)}*.tmp"):
-            os.unlink(draft.name, dir_fd=folder)
+        for temp in path.parent.glob(f"{_temp_prefix(path.name)}*.tmp"):
+            os.unlink(temp.name, dir_fd=folder)
 
 
-def _draft_prefix(name: str) -> str:
+def _temp_prefix(name: str) -> str:
     return f".harness-{zlib.crc32(os.fsencode(name)):08x}"
 
 
-def _enter(folder: int, name: str, create: bool) -> int:
+def _open_subfolder(folder: int, name: str, create: bool) -> int:
     try:
-        return _open_in(folder, name, _FOLDER)
+        return _open_in(folder, name, _FOLDER_FLAGS)
     except FileNotFoundError:
         if not create:
             raise
     with suppress(FileExistsError):
         os.mkdir(name, dir_fd=folder)
-    return _open_in(folder, name, _FOLDER)
+    return _open_in(folder, name, _FOLDER_FLAGS)
 
 
 def _open_in(folder: int, name: str, flags: int, mode: int = 0o666) -> int:
@@ -139,10 +139,12 @@ def _open_in(folder: int, name: str, flags: int, mode: int = 0o666) -> int:
         raise
 
 
-def _swap_in(folder: int, name: str, data: bytes, mode: int, like: os.stat_result | None = None) -> None:
-    draft = f"{_draft_prefix(name)}{secrets.token_hex(4)}.tmp"
+def _replace_atomically(
+    folder: int, name: str, data: bytes, mode: int, like: os.stat_result | None = None
+) -> None:
+    temp = f"{_temp_prefix(name)}{secrets.token_hex(4)}.tmp"
     try:
-        with open(draft, "xb", opener=lambda _, flags: _open_in(folder, draft, flags, mode)) as file:
+        with open(temp, "xb", opener=lambda _, flags: _open_in(folder, temp, flags, mode)) as file:
             file.write(data)
             file.flush()
             if like:
@@ -150,10 +152,10 @@ def _swap_in(folder: int, name: str, data: bytes, mode: int, like: os.stat_resul
                 _copy_attributes(folder, name, file.fileno())
                 os.fchmod(file.fileno(), stat.S_IMODE(like.st_mode))
             os.fsync(file.fileno())
-        os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+        os.replace(temp, name, src_dir_fd=folder, dst_dir_fd=folder)
     finally:
         with suppress(FileNotFoundError):
-            os.unlink(draft, dir_fd=folder)
+            os.unlink(temp, dir_fd=folder)
 
 
 def _copy_attributes(folder: int, name: str, target: int) -> None:

@@ -57,7 +57,7 @@ class Candidate:
         self.key = clean(str(self.real))
 
     @property
-    def told(self) -> bool:
+    def sent(self) -> bool:
         return self.status != "left_out"
 
     @property
@@ -66,37 +66,47 @@ class Candidate:
 
 
 def assemble(
-    place: Place, directory: Path | None, found: Sequence[Candidate], told: Collection[str]
+    place: Place, directory: Path | None, candidates: Sequence[Candidate], sent: Collection[str]
 ) -> Block:
-    """`told` holds the real paths of everything told so far, those of `found` included."""
-    found = _settled(found, told)
-    sides = (
-        _side(place, [one for one in found if one.scope == "user"]),
-        _side(place, [one for one in found if one.scope != "user"]),
+    """`told` holds the real paths of everything told so far, those of `candidates` included."""
+    candidates = _deduplicate(candidates, sent)
+    sections = (
+        _format_section(place, [candidate for candidate in candidates if candidate.scope == "user"]),
+        _format_section(place, [candidate for candidate in candidates if candidate.scope != "user"]),
     )
-    text = "\n\n--- project-doc ---\n\n".join(filter(None, sides))
+    text = "\n\n--- project-doc ---\n\n".join(filter(None, sections))
     if text:
-        text = _framed(text, directory)
-    files = tuple(map(_described, found))
-    warnings = tuple(clean(warning) for one in found for warning in one.warnings)
-    sources = {one.key: one.document.source for one in found if one.told and one.document}
-    return Block(clean(text), files, warnings, sources, tuple(one.key for one in found if one.over_limit))
+        text = _wrap(text, directory)
+    files = tuple(map(_to_report, candidates))
+    warnings = tuple(clean(warning) for candidate in candidates for warning in candidate.warnings)
+    sources = {
+        candidate.key: candidate.document.source
+        for candidate in candidates
+        if candidate.sent and candidate.document
+    }
+    return Block(
+        clean(text),
+        files,
+        warnings,
+        sources,
+        tuple(candidate.key for candidate in candidates if candidate.over_limit),
+    )
 
 
 def with_client_text(block: Block, text: str) -> Block:
     """Adds a client's own text, framed as a file's is, so that trying a line out shows what it would do."""
-    return replace(block, text="\n\n".join(filter(None, (block.text, _framed(text.strip(), None)))))
+    return replace(block, text="\n\n".join(filter(None, (block.text, _wrap(text.strip(), None)))))
 
 
-def _framed(text: str, directory: Path | None) -> str:
+def _wrap(text: str, directory: Path | None) -> str:
     header = "# AGENTS.md instructions" + (f" for {directory}" if directory else "")
     return _CLOSING_TAG.sub(r"<\\/", f"{header}\n\n<INSTRUCTIONS>\n{text}") + "\n</INSTRUCTIONS>"
 
 
-def bounded(block: Block) -> Block:
+def fit_to_frame(block: Block) -> Block:
     """With as many files and warnings as a frame can carry, and a warning about the rest."""
-    listed, unlisted = _first(list(block.files), _FILES_BYTES)
-    shown, unshown = _first(list(dict.fromkeys(block.warnings)), _WARNINGS_BYTES)
+    listed, unlisted = _take_fitting(list(block.files), _FILES_BYTES)
+    shown, unshown = _take_fitting(list(dict.fromkeys(block.warnings)), _WARNINGS_BYTES)
     if unshown:
         shown.append(f"{unshown:,} more warnings about instruction files are not shown.")
     if unlisted:
@@ -104,7 +114,7 @@ def bounded(block: Block) -> Block:
     return replace(block, files=tuple(listed), warnings=tuple(shown))
 
 
-def _first(items: list[Item], room: int) -> tuple[list[Item], int]:
+def _take_fitting(items: list[Item], room: int) -> tuple[list[Item], int]:
     for count, item in enumerate(items):
         room -= len(msgspec.json.encode(item)) + 1
         if room < 0:
@@ -112,28 +122,36 @@ def _first(items: list[Item], room: int) -> tuple[list[Item], int]:
     return items, 0
 
 
-def _settled(found: Sequence[Candidate], told: Collection[str]) -> list[Candidate]:
+def _deduplicate(candidates: Sequence[Candidate], sent: Collection[str]) -> list[Candidate]:
     """One entry for each name. A file passed over on one way may have been told on another."""
-    telling = {one.key: one.path for one in found if one.told}
-    named = set(telling.values())
-    settled = []
-    for one in found:
-        if one.told:
-            settled.append(one)
-        elif one.path not in named:
-            named.add(one.path)
-            if one.key in told:
-                other = telling.get(one.key, one.real)
-                reason = "it is already told" if other == one.path else f"it is the same file as {other}"
-                settled.append(dataclasses.replace(one, reason=reason, warnings=(), document=None))
+    sent_paths = {candidate.key: candidate.path for candidate in candidates if candidate.sent}
+    named = set(sent_paths.values())
+    unique = []
+    for candidate in candidates:
+        if candidate.sent:
+            unique.append(candidate)
+        elif candidate.path not in named:
+            named.add(candidate.path)
+            if candidate.key in sent:
+                other = sent_paths.get(candidate.key, candidate.real)
+                reason = (
+                    "it is already told" if other == candidate.path else f"it is the same file as {other}"
+                )
+                unique.append(dataclasses.replace(candidate, reason=reason, warnings=(), document=None))
             else:
-                settled.append(one)
-    return settled
+                unique.append(candidate)
+    return unique
 
 
-def _side(place: Place, found: Sequence[Candidate]) -> str:
-    parts = [f"(from {place.label(one.path)})\n{one.text}" for one in found if one.told]
-    if missed := [quoted(one.path) for one in found if one.over_limit and not one.told]:
+def _format_section(place: Place, candidates: Sequence[Candidate]) -> str:
+    parts = [
+        f"(from {place.label(candidate.path)})\n{candidate.text}"
+        for candidate in candidates
+        if candidate.sent
+    ]
+    if missed := [
+        quoted(candidate.path) for candidate in candidates if candidate.over_limit and not candidate.sent
+    ]:
         more = f" and {len(missed) - _MAX_NAMED:,} more" if len(missed) > _MAX_NAMED else ""
         parts.append(f"[Left out for length: {', '.join(missed[:_MAX_NAMED])}{more}. Read with read_file.]")
     return "\n\n".join(parts)
@@ -144,12 +162,12 @@ def quoted(path: Path) -> str:
     return json.dumps(str(path), ensure_ascii=False)
 
 
-def _described(one: Candidate) -> InstructionFile:
+def _to_report(candidate: Candidate) -> InstructionFile:
     return InstructionFile(
-        path=clean(str(one.path)),
-        scope=one.scope,
-        status=one.status,
-        bytes=disk.size(one.path),
-        reason=one.reason and clean(one.reason),
-        imported_by=clean(str(one.importer)) if one.importer else None,
+        path=clean(str(candidate.path)),
+        scope=candidate.scope,
+        status=candidate.status,
+        bytes=disk.size(candidate.path),
+        reason=candidate.reason and clean(candidate.reason),
+        imported_by=clean(str(candidate.importer)) if candidate.importer else None,
     )

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from harness_server.common.text import clean
 from harness_server.instructions import disk
 from harness_server.instructions.block import Candidate
-from harness_server.instructions.disk import Source, Unusable
+from harness_server.instructions.disk import Source, UnusableFile
 from harness_server.instructions.markdown import Document
 from harness_server.instructions.place import Place, real_path
 from harness_server.settings.schema import InstructionSettings
@@ -27,9 +27,9 @@ class Finder:
     """`told` holds real paths, and may grow while the finder is in use."""
 
     def __init__(
-        self, place: Place, settings: InstructionSettings, told: Collection[str], pinned: Mapping[str, str]
+        self, place: Place, settings: InstructionSettings, sent: Collection[str], pinned: Mapping[str, str]
     ) -> None:
-        self.place, self._settings, self._told, self._pinned = place, settings, told, pinned
+        self.place, self._settings, self._sent, self._pinned = place, settings, sent, pinned
         self._files = tuple(dict.fromkeys(str(PurePosixPath(name)) for name in settings.files))
 
     def user_files(self) -> list[Candidate]:
@@ -48,35 +48,43 @@ class Finder:
     def is_file(self, path: Path) -> bool:
         return os.path.isfile(path) or clean(str(path)) in self._pinned
 
-    def open(self, one: Candidate, refusal: str | None = None) -> None:
+    def open(self, candidate: Candidate, refusal: str | None = None) -> None:
         """Gives the candidate its document, or the reason why it has none."""
         try:
-            source = self._read(one, refusal)
+            source = self._read(candidate, refusal)
             document = Document(source.text, self._settings.max_bytes + _PAST_BUDGET)
             if document.blank:
-                raise Unusable("it is blank", quiet=True)
-        except Unusable as error:
-            self.leave_out(one, error.reason, warn=not error.quiet)
+                raise UnusableFile("it is blank", quiet=True)
+        except UnusableFile as error:
+            self.leave_out(candidate, error.reason, warn=not error.quiet)
             return
-        one.document = document
+        candidate.document = document
         if source.damaged:
-            label = self.place.label(one.path)
-            one.warnings = (f"{label} has bytes that are not UTF-8, which were replaced. Save it as UTF-8.",)
+            label = self.place.label(candidate.path)
+            candidate.warnings = (
+                f"{label} has bytes that are not UTF-8, which were replaced. Save it as UTF-8.",
+            )
 
-    def leave_out(self, one: Candidate, reason: str, *, warn: bool) -> None:
-        one.reason = reason
+    def leave_out(self, candidate: Candidate, reason: str, *, warn: bool) -> None:
+        candidate.reason = reason
         if warn:
             label = self.place.label
-            fate = f"is not imported by {label(one.importer)}" if one.importer else "is left out"
-            one.warnings = (f"{label(one.path)} {fate}: {reason}.",)
+            outcome = (
+                f"is not imported by {label(candidate.importer)}" if candidate.importer else "is left out"
+            )
+            candidate.warnings = (f"{label(candidate.path)} {outcome}: {reason}.",)
 
-    def _read(self, one: Candidate, refusal: str | None) -> Source:
+    def _read(self, candidate: Candidate, refusal: str | None) -> Source:
         for pattern in self._settings.exclude:
-            if self._excludes(pattern, one.path) or self._excludes(pattern, one.real):
-                raise Unusable(f"it is excluded by `{pattern}` in instructions.exclude", quiet=True)
+            if self._excludes(pattern, candidate.path) or self._excludes(pattern, candidate.real):
+                raise UnusableFile(f"it is excluded by `{pattern}` in instructions.exclude", quiet=True)
         if refusal:
-            raise Unusable(refusal)
-        return Source(self._pinned[one.key]) if one.key in self._pinned else disk.read(one.real)
+            raise UnusableFile(refusal)
+        return (
+            Source(self._pinned[candidate.key])
+            if candidate.key in self._pinned
+            else disk.read(candidate.real)
+        )
 
     def _excludes(self, pattern: str, path: Path) -> bool:
         """A relative pattern holds at any depth of the project, and a folder's covers all that is in it."""
@@ -96,20 +104,20 @@ class Finder:
         wanted = [name for group in groups for name in group]
         spellings = disk.spellings(directory, [*wanted, *others])
         # A pinned file is still there for its session after it is deleted.
-        there = {
+        present = {
             name: Candidate(directory / name, scope)
             for name, spelled in spellings.items()
             if name in spelled or clean(f"{directory}/{name}") in self._pinned
         }
-        found = list(there.values())
-        if off := switched_off(self._settings, scope):
-            for one in found:
-                one.reason = off
+        found = list(present.values())
+        if off := disabled_reason(self._settings, scope):
+            for candidate in found:
+                candidate.reason = off
             return found
         for group in groups:
-            self._choose([there[name] for name in group if name in there])
-        for name in there.keys() & others:
-            there[name].reason = (
+            self._choose([present[name] for name in group if name in present])
+        for name in present.keys() & others:
+            present[name].reason = (
                 "rules are not read; import them with @, or name one in instructions.files"
                 if name == _RULES
                 else f'it is not in instructions.files; put "{name}" first there to read it'
@@ -119,46 +127,52 @@ class Finder:
                 if spelled not in spellings:
                     found.append(miss := Candidate(directory / spelled, scope))
                     self.leave_out(
-                        miss, f"names must match exactly; rename it to {name}", warn=name not in there
+                        miss, f"names must match exactly; rename it to {name}", warn=name not in present
                     )
         return found
 
-    def _choose(self, rivals: Sequence[Candidate]) -> None:
-        for index, one in enumerate(rivals):
-            if one.key not in self._told:
-                self._open_found(one)
-            if one.document or one.key in self._told:
-                for hidden in rivals[index + 1 :]:
-                    self._hide(hidden, rivals[index : rivals.index(hidden)])
+    def _choose(self, alternatives: Sequence[Candidate]) -> None:
+        for index, candidate in enumerate(alternatives):
+            if candidate.key not in self._sent:
+                self._open_found(candidate)
+            if candidate.document or candidate.key in self._sent:
+                for hidden in alternatives[index + 1 :]:
+                    self._mark_hidden(hidden, alternatives[index : alternatives.index(hidden)])
                 return
 
-    def _open_found(self, one: Candidate) -> None:
-        if one.scope == "user":
+    def _open_found(self, candidate: Candidate) -> None:
+        if candidate.scope == "user":
             # The user's own links may lead anywhere.
-            self.open(one, None)
-        elif one.real != one.path:
-            self.open(one, self.place.refusal(one.path, one.real, for_user=False))
+            self.open(candidate, None)
+        elif candidate.real != candidate.path:
+            self.open(candidate, self.place.refusal(candidate.path, candidate.real, for_user=False))
         else:
-            rule = self.place.read_rule(one.real)
-            self.open(one, f"{rule} covers it" if rule and rule.action == "deny" else None)
+            rule = self.place.read_rule(candidate.real)
+            self.open(candidate, f"{rule} covers it" if rule and rule.action == "deny" else None)
 
-    def _hide(self, one: Candidate, earlier: Sequence[Candidate]) -> None:
+    def _mark_hidden(self, candidate: Candidate, earlier: Sequence[Candidate]) -> None:
         reason = f"it is hidden by {self.place.label(earlier[0].path)}"
-        if one.scope != "user":
+        if candidate.scope != "user":
             reason += "; to read it, import it there with @, or put it first in instructions.files"
-        self.leave_out(one, reason, warn=one.path.name == "CLAUDE.md" and self._says_more(one, earlier))
+        self.leave_out(
+            candidate,
+            reason,
+            warn=candidate.path.name == "CLAUDE.md" and self._has_own_content(candidate, earlier),
+        )
 
-    def _says_more(self, one: Candidate, earlier: Sequence[Candidate]) -> bool:
+    def _has_own_content(self, candidate: Candidate, earlier: Sequence[Candidate]) -> bool:
         """Whether it is more than a link to, or an import of, a file that comes before it."""
-        targets = {rival.real for rival in earlier}
-        if one.real in targets:
+        targets = {other.real for other in earlier}
+        if candidate.real in targets:
             return False
-        self._open_found(trial := Candidate(one.path, one.scope))
+        self._open_found(trial := Candidate(candidate.path, candidate.scope))
         words = trial.document.text.split(maxsplit=len(earlier)) if trial.document else []
-        return any(word[0] != "@" or real_path(one.path.parent / word[1:]) not in targets for word in words)
+        return any(
+            word[0] != "@" or real_path(candidate.path.parent / word[1:]) not in targets for word in words
+        )
 
 
-def switched_off(settings: InstructionSettings, scope: str) -> str | None:
+def disabled_reason(settings: InstructionSettings, scope: str) -> str | None:
     """The setting that keeps every file of this scope from being read, if one does."""
     if settings.load == "off" or (settings.load == "user" and scope != "user"):
         return f'instructions.load is "{settings.load}"'

@@ -14,7 +14,7 @@ MAX_FILE_BYTES = 4 << 20
 _MAX_LISTED = 2000
 
 
-class Unusable(Exception):
+class UnusableFile(Exception):
     """A file cannot serve as instructions. `quiet` is for what the user clearly meant."""
 
     def __init__(self, reason: str, *, quiet: bool = False) -> None:
@@ -29,23 +29,23 @@ class Source(Struct, frozen=True):
 
 
 def read(path: Path) -> Source:
-    """Raises `Unusable`."""
+    """Raises `UnusableFile`."""
     try:
         mode = os.stat(path).st_mode
         if not stat.S_ISREG(mode):
-            raise Unusable("it is a directory" if stat.S_ISDIR(mode) else "it is not a regular file")
+            raise UnusableFile("it is a directory" if stat.S_ISDIR(mode) else "it is not a regular file")
         # It may have become a FIFO since, and opening one waits for a writer.
         with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
             data = file.read(MAX_FILE_BYTES + 1) or b""
     except OSError as error:
         if os.path.islink(path) and not os.path.exists(path):
-            raise Unusable("it is a dangling link") from error
-        raise Unusable(f"it is unreadable ({error.strerror})") from error
+            raise UnusableFile("it is a dangling link") from error
+        raise UnusableFile(f"it is unreadable ({error.strerror})") from error
     if len(data) > MAX_FILE_BYTES:
-        raise Unusable("it is over 4 MiB")
+        raise UnusableFile("it is over 4 MiB")
     text = decode(data)
     if "\0" in text:
-        raise Unusable("it is binary; if it is meant as text, save it as UTF-8")
+        raise UnusableFile("it is binary; if it is meant as text, save it as UTF-8")
     return Source(text.replace("\r\n", "\n"), text.count("\ufffd") > data.count("\ufffd".encode()))
 
 

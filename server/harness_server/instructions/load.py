@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from harness_protocol.results import Explanation
 from harness_server.common.text import clean
 from harness_server.instructions import disk
-from harness_server.instructions.block import Block, Candidate, assemble, bounded
-from harness_server.instructions.discovery import switched_off
+from harness_server.instructions.block import Block, Candidate, assemble, fit_to_frame
+from harness_server.instructions.discovery import disabled_reason
 from harness_server.instructions.place import Place
-from harness_server.instructions.render import Budget, Teller
+from harness_server.instructions.render import Budget, InstructionRenderer
 from harness_server.settings.schema import InstructionSettings
 from harness_server.workspace import tree
 
@@ -24,14 +24,14 @@ _SURVEY_SECONDS = 10
 
 def initial_block(place: Place, settings: InstructionSettings) -> Block:
     """The user's file, then those from the root down to the folder."""
-    return bounded(_opening(place, settings))
+    return fit_to_frame(_load_initial(place, settings))
 
 
 def nested_blocks(
     place: Place,
     settings: InstructionSettings,
     touched: Iterable[Path],
-    told: Collection[str],
+    sent: Collection[str],
     pinned: Mapping[str, str],
     room: int | None = None,
 ) -> list[tuple[Path, Block]]:
@@ -40,19 +40,19 @@ def nested_blocks(
     `pinned` gives the source to use for a real path, in place of the disk's. The texts together take at
     most `room` characters, unless the notices that say what to read need more by themselves.
     """
-    if place.folder is None or switched_off(settings, "below"):
+    if place.folder is None or disabled_reason(settings, "below"):
         return []
     ends = {path if os.path.isdir(path) else path.parent for path in touched}
-    directories = _outermost_first({step for end in ends for step in _way_down(place.folder, end)})
-    allowance, haste = room, 1
+    directories = _outermost_first({step for end in ends for step in _directories_between(place.folder, end)})
+    allowance, backoff = room, 1
     while directories:
-        nested = _Nested(place, settings, told, pinned, allowance)
+        nested = _NestedLoader(place, settings, sent, pinned, allowance)
         blocks = [(directory, nested.block(directory)) for directory in directories]
         excess = 0 if room is None else sum(len(block.text) for _, block in blocks) - room
         if excess <= 0 or not nested.spent:
-            return [(where, bounded(block)) for where, block in blocks if block.text or block.warnings]
+            return [(where, fit_to_frame(block)) for where, block in blocks if block.text or block.warnings]
         # What labels and notices take is known only once the cuts are, so try again with less.
-        allowance, haste = nested.spent - excess * haste, haste * 2
+        allowance, backoff = nested.spent - excess * backoff, backoff * 2
     return []
 
 
@@ -60,17 +60,17 @@ def read_source(path: Path) -> str | None:
     """What `Block.sources` would hold for this file now."""
     try:
         return disk.read(path).text
-    except disk.Unusable:
+    except disk.UnusableFile:
         return None
 
 
 def explain(place: Place, settings: InstructionSettings) -> Explanation:
     """The opening block, and what waits below the folder."""
-    block = _opening(place, settings)
+    block = _load_initial(place, settings)
     files, warnings = {file.path: file for file in block.files}, list(block.warnings)
     if place.folder:
-        directories, complete = _survey(place.folder)
-        nested = _Nested(place, settings, block.sources, {}, None)
+        directories, complete = _list_directories(place.folder)
+        nested = _NestedLoader(place, settings, block.sources, {}, None)
         deadline = time.monotonic() + _SURVEY_SECONDS
         for directory in directories:
             if time.monotonic() > deadline:
@@ -87,47 +87,51 @@ def explain(place: Place, settings: InstructionSettings) -> Explanation:
             warnings.insert(
                 0, "The folder is too large to search whole. Files not listed still apply on touch."
             )
-    block = bounded(replace(block, files=tuple(files.values()), warnings=tuple(warnings)))
+    block = fit_to_frame(replace(block, files=tuple(files.values()), warnings=tuple(warnings)))
     folder, root = (clean(str(path)) if path else None for path in (place.folder, place.root))
     return Explanation(folder=folder, root=root, text=block.text, warnings=block.warnings, files=block.files)
 
 
-def _opening(place: Place, settings: InstructionSettings) -> Block:
-    teller = Teller(place, settings, (), {})
+def _load_initial(place: Place, settings: InstructionSettings) -> Block:
+    renderer = InstructionRenderer(place, settings, (), {})
     found: list[Candidate] = []
-    budget = _side_budget(settings)
-    for one in teller.finder.user_files():
-        found += teller.tell(one, budget)
+    budget = _scope_budget(settings)
+    for candidate in renderer.finder.user_files():
+        found += renderer.render(candidate, budget)
     if place.folder:
-        root, budget = place.root or place.folder, _side_budget(settings)
-        for directory in (root, *_way_down(root, place.folder)):
-            for one in teller.finder.project_files(directory, "project"):
-                found += teller.tell(one, budget)
-    return assemble(place, place.folder, found, teller.told)
+        root, budget = place.root or place.folder, _scope_budget(settings)
+        for directory in (root, *_directories_between(root, place.folder)):
+            for candidate in renderer.finder.project_files(directory, "project"):
+                found += renderer.render(candidate, budget)
+    return assemble(place, place.folder, found, renderer.sent)
 
 
-class _Nested:
+class _NestedLoader:
     """Makes the blocks of directories below the folder, out of one allowance of characters."""
 
     def __init__(
         self,
         place: Place,
         settings: InstructionSettings,
-        told: Collection[str],
+        sent: Collection[str],
         pinned: Mapping[str, str],
         allowance: int | None,
     ) -> None:
-        self._place, self._teller, self._allowance = place, Teller(place, settings, told, pinned), allowance
+        self._place, self._renderer, self._allowance = (
+            place,
+            InstructionRenderer(place, settings, sent, pinned),
+            allowance,
+        )
         self.spent = 0
 
     def block(self, directory: Path) -> Block:
         found: list[Candidate] = []
-        for one in self._teller.finder.project_files(directory, "below"):
+        for candidate in self._renderer.finder.project_files(directory, "below"):
             budget = self._budget()
             before = budget.left
-            found += self._teller.tell(one, budget)
+            found += self._renderer.render(candidate, budget)
             self.spent += before - budget.left
-        return assemble(self._place, directory, found, self._teller.told)
+        return assemble(self._place, directory, found, self._renderer.sent)
 
     def _budget(self) -> Budget:
         if self._allowance is not None and (left := self._allowance - self.spent) < _NESTED_CHARACTERS:
@@ -138,12 +142,12 @@ class _Nested:
         return Budget(_NESTED_CHARACTERS, False, name, "Shorten it, or move parts to deeper directories.")
 
 
-def _side_budget(settings: InstructionSettings) -> Budget:
+def _scope_budget(settings: InstructionSettings) -> Budget:
     name = f"the budget of {settings.max_bytes:,} bytes"
     return Budget(settings.max_bytes, True, name, "Raise instructions.max_bytes to send more.")
 
 
-def _way_down(top: Path, bottom: Path) -> list[Path]:
+def _directories_between(top: Path, bottom: Path) -> list[Path]:
     """The directories under `top`, as far as `bottom`. Empty if `bottom` is elsewhere."""
     parts = bottom.relative_to(top).parts if bottom.is_relative_to(top) else ()
     return [top.joinpath(*parts[: depth + 1]) for depth in range(len(parts))]
@@ -153,7 +157,7 @@ def _outermost_first(directories: Iterable[Path]) -> list[Path]:
     return sorted(directories, key=lambda directory: (len(directory.parts), directory.parts))
 
 
-def _survey(folder: Path) -> tuple[list[Path], bool]:
+def _list_directories(folder: Path) -> tuple[list[Path], bool]:
     """The directories that git does not ignore, and whether the walk reached them all.
 
     Directories rather than files, because a `CLAUDE.local.md` is usually ignored itself.

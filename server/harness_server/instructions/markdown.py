@@ -21,14 +21,14 @@ _LOOKAHEAD = 1 << 15
 class Document:
     """A file's text without its comments.
 
-    Parsing costs seconds a megabyte, so nothing is looked for past `horizon` characters of text.
+    Parsing costs seconds a megabyte, so nothing is looked for past `scan_limit` characters of text.
     """
 
-    def __init__(self, source: str, horizon: int) -> None:
-        self.source, self._horizon = source, horizon
+    def __init__(self, source: str, scan_limit: int) -> None:
+        self.source, self._scan_limit = source, scan_limit
         # A lone CR ends a line in Markdown, though read_file does not count it.
         lines = source.replace("\r", "\n")
-        self._comments = list(_comments(lines, horizon))
+        self._comments = list(_comments(lines, scan_limit))
         edges = [0, *(edge for comment in self._comments for edge in comment), len(lines)]
         self.text = "".join(lines[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
 
@@ -48,8 +48,8 @@ class Document:
         """What follows each `@` that starts a word outside code, once each."""
         if "@" not in self.text:
             return []
-        code = _Code(self.text)
-        found = _MENTION.finditer(self.text, 0, self._horizon)
+        code = _CodeIndex(self.text)
+        found = _MENTION.finditer(self.text, 0, self._scan_limit)
         tokens = (match[1].replace("\\ ", " ") for match in found if not code.covers(match.start(1) - 1))
         return list(dict.fromkeys(tokens))
 
@@ -69,12 +69,12 @@ def close_fence(text: str) -> str:
     return text
 
 
-def _comments(text: str, horizon: int) -> Iterator[tuple[int, int]]:
+def _comments(text: str, scan_limit: int) -> Iterator[tuple[int, int]]:
     """The spans of whole lines that hold nothing but comments."""
     if "<!--" not in text:
         return
-    code, at, removed = _Code(text), 0, 0
-    while (opening := _COMMENT_START.search(text, at)) and opening.start() - removed < horizon:
+    code, at, removed = _CodeIndex(text), 0, 0
+    while (opening := _COMMENT_START.search(text, at)) and opening.start() - removed < scan_limit:
         at = opening.end()
         if code.covers(at):
             at += 1
@@ -90,7 +90,7 @@ def _comments(text: str, horizon: int) -> Iterator[tuple[int, int]]:
             yield opening.start(), at
 
 
-class _Code:
+class _CodeIndex:
     """The code in a text, parsed only as far as it is asked about."""
 
     def __init__(self, text: str) -> None:
@@ -104,11 +104,13 @@ class _Code:
     def covers(self, offset: int) -> bool:
         if offset >= self._known:
             self._known = 2 * offset + _LOOKAHEAD
-            self._edges = [edge for span in _code(self._text[: self._known + _LOOKAHEAD]) for edge in span]
+            self._edges = [
+                edge for span in _code_ranges(self._text[: self._known + _LOOKAHEAD]) for edge in span
+            ]
         return bisect_right(self._edges, offset) % 2 == 1
 
 
-def _code(text: str) -> Iterator[tuple[int, int]]:
+def _code_ranges(text: str) -> Iterator[tuple[int, int]]:
     starts = [0, *(match.end() for match in re.finditer("\n", text)), len(text)]
     for token in _blocks(text):
         if token.map:

@@ -39,60 +39,64 @@ class Budget(Struct):
         return kept
 
 
-class Teller:
+class InstructionRenderer:
     def __init__(
-        self, place: Place, settings: InstructionSettings, told: Collection[str], pinned: Mapping[str, str]
+        self, place: Place, settings: InstructionSettings, sent: Collection[str], pinned: Mapping[str, str]
     ) -> None:
-        self.told = set(told)
-        self.finder = Finder(place, settings, self.told, pinned)
+        self.sent = set(sent)
+        self.finder = Finder(place, settings, self.sent, pinned)
         self._place = place
 
-    def tell(self, one: Candidate, budget: Budget) -> list[Candidate]:
+    def render(self, candidate: Candidate, budget: Budget) -> list[Candidate]:
         """The candidate and then its imports, depth first, each marked with what became of it."""
-        return self._tell(one, budget, depth=0, for_user=one.scope == "user")
+        return self._render(candidate, budget, depth=0, for_user=candidate.scope == "user")
 
-    def _tell(self, one: Candidate, budget: Budget, depth: int, for_user: bool) -> list[Candidate]:
-        found = [one]
-        if one.document is None or one.key in self.told:
+    def _render(self, candidate: Candidate, budget: Budget, depth: int, for_user: bool) -> list[Candidate]:
+        found = [candidate]
+        if candidate.document is None or candidate.key in self.sent:
             return found
-        self._fit(one, one.document, budget)
-        if not one.told:
+        self._apply_budget(candidate, candidate.document, budget)
+        if not candidate.sent:
             return found
-        self.told.add(one.key)
-        for mention in one.document.mentions():
-            imported = self._named(mention, one)
-            if imported and imported.key not in self.told:
+        self.sent.add(candidate.key)
+        for mention in candidate.document.mentions():
+            imported = self._resolve_mention(mention, candidate)
+            if imported and imported.key not in self.sent:
                 self._open_import(imported, depth + 1, for_user)
                 # The user's rights do not pass through a project's file to what that one imports.
                 own = for_user and imported.real.is_relative_to(self._place.home)
-                found += self._tell(imported, budget, depth + 1, own)
+                found += self._render(imported, budget, depth + 1, own)
         return found
 
-    def _fit(self, one: Candidate, document: Document, budget: Budget) -> None:
+    def _apply_budget(self, candidate: Candidate, document: Document, budget: Budget) -> None:
         kept = budget.take(document.text)
         shown = _LEADING_BLANK_LINES.sub("", kept).rstrip()
-        if one.importer:
+        if candidate.importer:
             # An instruction file is written for the model. What it imports may be any file, such as a config.
             shown = self._place.redact(shown)
         if not document.text[len(kept) :].strip():
-            one.status, one.text = "read", shown
+            candidate.status, candidate.text = "read", shown
             return
         # A nested file counts as told even with no room at all, or every touch would announce it again.
-        if shown or (one.scope == "below" and not one.importer):
+        if shown or (candidate.scope == "below" and not candidate.importer):
             line = document.line_at(len(kept))
-            notice = f"[Cut at line {line}. Go on with read_file(path={quoted(one.path)}, offset={line}).]"
-            one.status, one.text = "cut", f"{close_fence(shown)}\n{notice}" if shown else notice
-            one.reason, fate = f"from line {line} it is past {budget.name}", "cut"
+            notice = (
+                f"[Cut at line {line}. Go on with read_file(path={quoted(candidate.path)}, offset={line}).]"
+            )
+            candidate.status, candidate.text = "cut", f"{close_fence(shown)}\n{notice}" if shown else notice
+            candidate.reason, outcome = f"from line {line} it is past {budget.name}", "cut"
         else:
-            one.reason, fate = f"it is past {budget.name}", "left out"
-        one.warnings += (f"{self._place.label(one.path)} is {fate}: {one.reason}. {budget.advice}",)
+            candidate.reason, outcome = f"it is past {budget.name}", "left out"
+        candidate.warnings += (
+            f"{self._place.label(candidate.path)} is {outcome}: {candidate.reason}. {budget.advice}",
+        )
 
-    def _named(self, mention: str, importer: Candidate) -> Candidate | None:
+    def _resolve_mention(self, mention: str, importer: Candidate) -> Candidate | None:
         """The file that a mention names or was clearly meant to name. Most name none."""
         bare = _ANCHOR.sub("", mention.partition("](")[0].rstrip(_PUNCTUATION))
         # A linked file's imports were written for where it really is, or else for where the link is.
         paths = [
-            self._resolved(token, base)
+            self._resolve_path(token, base)
             for token in dict.fromkeys((mention, bare))
             for base in dict.fromkeys((importer.real.parent, importer.path.parent))
         ]
@@ -101,20 +105,20 @@ class Teller:
             path = paths[-1]
         return Candidate(path, importer.scope, importer.path) if path else None
 
-    def _resolved(self, token: str, base: Path) -> Path:
+    def _resolve_path(self, token: str, base: Path) -> Path:
         if token.startswith("~/"):
             base, token = self._place.user_home, token[2:]
         return Path(os.path.normpath(os.path.join(base, token)))
 
-    def _open_import(self, one: Candidate, depth: int, for_user: bool) -> None:
+    def _open_import(self, candidate: Candidate, depth: int, for_user: bool) -> None:
         refusal: str | None
-        if not os.path.lexists(one.path) and not self.finder.is_file(one.path):
+        if not os.path.lexists(candidate.path) and not self.finder.is_file(candidate.path):
             refusal = "it is missing"
         elif depth > _MAX_HOPS:
             refusal = f"imports are followed only {_MAX_HOPS} hops deep"
         else:
-            refusal = self._place.refusal(one.path, one.real, for_user=for_user)
-        self.finder.open(one, refusal)
+            refusal = self._place.refusal(candidate.path, candidate.real, for_user=for_user)
+        self.finder.open(candidate, refusal)
 
 
 def _in_known_directory(token: str, path: Path) -> bool:

@@ -38,13 +38,13 @@ class RoleLimits(Struct, frozen=True):
     worktree: bool
 
 
-def limits_of(document: front_matter.Document) -> RoleLimits:
+def parse_limits(document: front_matter.Document) -> RoleLimits:
     """Raises `ValueError` for a restriction that would not hold, so that the role is not used without it."""
     fields = document.restrictions((*_FIELDS, *_UNSUPPORTED), ("model", "models", "skills", "memory"))
     if name := next((name for name in _UNSUPPORTED if fields.get(name)), None):
         raise ValueError(f"`{name}` would not hold here. {_UNSUPPORTED[name]}")
-    front_matter.check_no_guards(fields)
-    if (isolation := _word(fields.get("isolation", ""))) not in ("", "none", "worktree"):
+    front_matter.reject_guard_hooks(fields)
+    if (isolation := _keyword(fields.get("isolation", ""))) not in ("", "none", "worktree"):
         raise ValueError("its `isolation` can only be `worktree`")
     if fields.get("tools") and fields.get("allowedTools"):
         raise ValueError("it has both `tools` and `allowedTools`. Keep `tools`")
@@ -59,12 +59,12 @@ def limits_of(document: front_matter.Document) -> RoleLimits:
     )
 
 
-def _word(value: object) -> str:
+def _keyword(value: object) -> str:
     return normalize(value) if isinstance(value, str) else "?"
 
 
 def _is_read_only(fields: dict[str, Any]) -> bool:
-    modes = {name: _word(fields.get(name, "")) for name in ("mode", "permissionMode")}
+    modes = {name: _keyword(fields.get(name, "")) for name in ("mode", "permissionMode")}
     for name, mode in modes.items():
         if mode not in (*_READ_ONLY, *_NOT_RESTRICTING):
             raise ValueError(f"its `{name}` can only be `read-only`. Without it, the parent's mode holds")
@@ -93,7 +93,7 @@ def _allowed(entries: list[tuple[str, str]]) -> tuple[str, ...]:
                 f"`tools` cannot narrow a tool to {clip(f'{name}({pattern})', 80)}. Write {clip(name, 80)}, "
                 "and restrict it with `mode: read-only` or with rules in `disallowedTools`"
             )
-    return tuple(tool for name, _ in entries for tool in _ours(name))
+    return tuple(tool for name, _ in entries for tool in _harness_tools(name))
 
 
 def _denied_tools(name: str) -> tuple[str, ...]:
@@ -103,7 +103,7 @@ def _denied_tools(name: str) -> tuple[str, ...]:
         near = tool_names.misspelling(name)
         advice = f"The nearest is {near}" if near else f"For a script's own function, write tool({name})"
         raise ValueError(f"`disallowedTools` has {clip(name, 80)}, which is not a tool. {clip(advice, 200)}")
-    return _ours(name)
+    return _harness_tools(name)
 
 
 def _denied_calls(name: str, pattern: str) -> tuple[str, ...]:
@@ -116,7 +116,7 @@ def _denied_calls(name: str, pattern: str) -> tuple[str, ...]:
         raise ValueError(f"`disallowedTools` has {clip(rule, 80)}: {clip(str(error), 400)}") from error
 
 
-def _ours(name: str) -> tuple[str, ...]:
+def _harness_tools(name: str) -> tuple[str, ...]:
     tool = tool_names.built_in(name) or name
     # Claude Code's Bash also manages the commands that run in the background.
     return (tool, "job") if name.lower() == "bash" else (tool,)

@@ -12,12 +12,12 @@ from msgspec import Struct
 from harness_server.common import front_matter
 from harness_server.common.text import clean
 from harness_server.instructions.place import Place
-from harness_server.instructions.role_limits import limits_of
+from harness_server.instructions.role_limits import parse_limits
 
 MAX_PROMPT = 30_000
 MAX_FILES = 200
 
-_SHIPPED = Path(__file__).with_name("roles")
+_BUILT_IN = Path(__file__).with_name("roles")
 _NAME = re.compile(r"[\w.:-]{1,64}")
 
 
@@ -38,10 +38,12 @@ class Role(Struct, frozen=True):
 
     @property
     def is_built_in(self) -> bool:
-        return self.path.parent == _SHIPPED
+        return self.path.parent == _BUILT_IN
 
     def allows(self, tool: str) -> bool:
-        return (self.tools is None or _among(tool, self.tools)) and not _among(tool, self.denied_tools)
+        return (self.tools is None or _matches_any(tool, self.tools)) and not _matches_any(
+            tool, self.denied_tools
+        )
 
 
 def load_roles(place: Place) -> tuple[dict[str, Role], list[str]]:
@@ -62,7 +64,7 @@ def load_roles(place: Place) -> tuple[dict[str, Role], list[str]]:
 
 
 def built_in_roles() -> dict[str, Role]:
-    return {path.stem: _role(*_read(path, None), path, None) for path in _files(_SHIPPED)}
+    return {path.stem: _role(*_read(path, None), path, None) for path in _files(_BUILT_IN)}
 
 
 def has_custom_roles(place: Place) -> bool:
@@ -100,7 +102,7 @@ def _role(name: str, document: front_matter.Document, path: Path, root: Path | N
         raise ValueError("it has no prompt. Write one below the front matter")
     if len(document.body) > MAX_PROMPT:
         raise ValueError(f"its prompt is over {MAX_PROMPT:,} characters. Shorten it")
-    limits, model = limits_of(document), document.text("model")
+    limits, model = parse_limits(document), document.text("model")
     return Role(
         name,
         document.text("description"),
@@ -117,5 +119,5 @@ def _role(name: str, document: front_matter.Document, path: Path, root: Path | N
     )
 
 
-def _among(tool: str, patterns: Sequence[str]) -> bool:
+def _matches_any(tool: str, patterns: Sequence[str]) -> bool:
     return any(fnmatchcase(tool, pattern) or tool.startswith(f"{pattern}__") for pattern in patterns)

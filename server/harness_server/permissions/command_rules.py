@@ -13,13 +13,13 @@ from harness_server.permissions.paths import within
 from harness_server.permissions.policy import Policy, Verdict, by_rule
 from harness_server.permissions.rules import Rule
 from harness_server.permissions.shell import grants, patterns
-from harness_server.permissions.shell.script import Part, Script, Use
+from harness_server.permissions.shell.script import Part, PathUse, Script
 
 _MAX_QUOTED = 120
 
 
 def decide_command(command: Command, script: Script, policy: Policy, tool: str) -> Verdict:
-    verdict = _Judge(script, policy, tool).verdict(command)
+    verdict = _CommandEvaluator(script, policy, tool).verdict(command)
     confined = policy.mode != "full-access" and command.sandbox and verdict.action != "deny"
     if confined and policy.no_sandbox and not (script.read_only and verdict.action == "allow"):
         verdict = replace(verdict, reason=f"{verdict.reason}, and no sandbox works here: {policy.no_sandbox}")
@@ -34,7 +34,7 @@ def _ask(reason: str, grant: str | None = None) -> Verdict:
     return Verdict("ask", reason, grants=(grant,) if grant else ())
 
 
-class _Owner(Struct, frozen=True):
+class _PartContext(Struct, frozen=True):
     """What the verdicts on a part's paths share. A part can name thousands."""
 
     subject: str
@@ -42,58 +42,58 @@ class _Owner(Struct, frozen=True):
     allows: Sequence[tuple[Rule, patterns.Pattern]] = ()
 
 
-class _Judge:
+class _CommandEvaluator:
     def __init__(self, script: Script, policy: Policy, tool: str) -> None:
         self._script, self._policy = script, policy
         self._roots = (policy.root, *(() if policy.no_sandbox else policy.writable))
-        self._runs_freely = policy.mode == "sandbox-edit" and policy.no_sandbox is None
+        self._auto_allowed = policy.mode == "sandbox-edit" and policy.no_sandbox is None
         self._allows = [(rule, patterns.parse(rule.pattern)) for rule in policy.select("allow", "shell")]
         if rule := policy.tool_rule("allow", tool):
             self._allows.append((rule, patterns.parse("*")))
 
     def verdict(self, command: Command) -> Verdict:
         policy, script = self._policy, self._script
-        limits = list(self._limits(command.text))
-        if denial := next((verdict for verdict in limits if verdict.action == "deny"), None):
+        restrictions = list(self._restrictions(command.text))
+        if denial := next((verdict for verdict in restrictions if verdict.action == "deny"), None):
             return denial
-        if policy.mode == "read-only" and (fault := self._not_read_only(command)):
-            return Verdict("deny", f"the session is in read-only mode, and {fault}")
-        if limits:
-            return limits[0]
-        found = list(self._searches())
+        if policy.mode == "read-only" and (reason := self._why_not_read_only(command)):
+            return Verdict("deny", f"the session is in read-only mode, and {reason}")
+        if restrictions:
+            return restrictions[0]
+        verdicts = list(self._search_verdicts())
         if policy.mode != "full-access":
             if script.uncertainty:
                 return _ask(f"the command cannot be judged, as {script.uncertainty}")
             if not command.sandbox:
                 return _ask("the command is to run outside the sandbox")
-            found += self._on_use(Use(script.cwd), _Owner("the command runs in"))
-            found += (verdict for part in script.parts for verdict in self._on_part(part))
-        if asks := [verdict for verdict in found if verdict.action == "ask"]:
+            verdicts += self._path_verdicts(PathUse(script.cwd), _PartContext("the command runs in"))
+            verdicts += (verdict for part in script.parts for verdict in self._part_verdicts(part))
+        if asks := [verdict for verdict in verdicts if verdict.action == "ask"]:
             offered = dict.fromkeys(grant for verdict in asks for grant in verdict.grants)
             return replace(asks[0], grants=tuple(offered) if all(verdict.grants for verdict in asks) else ())
-        if found:
-            return found[0]
+        if verdicts:
+            return verdicts[0]
         if script.read_only and policy.mode != "full-access":
             return Verdict("allow", f"the command only reads, which runs in {policy.mode} mode")
         return Verdict("allow", f"commands run in {policy.mode} mode")
 
-    def _limits(self, text: str) -> Iterator[Verdict]:
+    def _restrictions(self, text: str) -> Iterator[Verdict]:
         """What deny and ask rules say: the certain matches, then the possible ones."""
         policy, script = self._policy, self._script
-        rules = [(rule, patterns.parse(rule.pattern)) for rule in policy.limits("shell")]
+        rules = [(rule, patterns.parse(rule.pattern)) for rule in policy.restrictions("shell")]
         for rule, pattern in rules:
-            caught = (part.text for part in script.parts if any(map(pattern.catches, part.layers)))
-            if subject := next(caught, text if pattern.spans(text, script.parts) else None):
+            matched = (part.text for part in script.parts if any(map(pattern.restricts, part.layers)))
+            if subject := next(matched, text if pattern.restricts_line(text, script.parts) else None):
                 yield by_rule(rule, _quote(subject))
         uses = [(f"in {_quote(part.text)}", part.uses) for part in script.parts]
         for where, use in [
-            ("where it runs", Use(script.cwd)),
+            ("where it runs", PathUse(script.cwd)),
             *((at, use) for at, own in uses for use in own),
         ]:
             if not within(use.path, policy.spill) and (
-                limit := path_rules.restricting_rule(use.path, use.writes, policy)
+                restriction := path_rules.restricting_rule(use.path, use.writes, policy)
             ):
-                yield by_rule(limit, f"{path_rules.show(use.path, policy)}, {where}")
+                yield by_rule(restriction, f"{path_rules.show(use.path, policy)}, {where}")
         for rule, pattern in rules:
             if script.uncertainty:
                 yield Verdict(
@@ -102,10 +102,10 @@ class _Judge:
                     rule,
                 )
             for part in script.parts:
-                if not part.read_only and any(map(pattern.may_catch, part.layers)):
+                if not part.read_only and any(map(pattern.may_restrict, part.layers)):
                     yield Verdict("ask", f"{rule} may cover {_quote(part.text)} once it is expanded", rule)
 
-    def _not_read_only(self, command: Command) -> str | None:
+    def _why_not_read_only(self, command: Command) -> str | None:
         if not command.sandbox:
             return "the command is to run outside the sandbox"
         if self._script.uncertainty:
@@ -113,83 +113,93 @@ class _Judge:
         for part in self._script.parts:
             if not part.read_only or any(use.writes for use in part.uses):
                 return f"{_quote(part.text)} is not known to be read-only"
-            if rule := self._reached_rule(part):
+            if rule := self._rule_reached_by_search(part):
                 return f"{_quote(part.text)} could print files that {rule} covers"
         return None
 
-    def _reached_rule(self, part: Part) -> Rule | None:
-        for rule in self._policy.limits("read"):
-            if any(map(path_rules.glob_of(rule, self._policy).reaches_into, part.searches)):
+    def _rule_reached_by_search(self, part: Part) -> Rule | None:
+        for rule in self._policy.restrictions("read"):
+            if any(map(path_rules.rule_glob(rule, self._policy).reaches_into, part.searches)):
                 return rule
         return None
 
-    def _searches(self) -> Iterator[Verdict]:
+    def _search_verdicts(self) -> Iterator[Verdict]:
         """A search that may meet a file under a read rule needs an approval, or a rule for just that."""
         for part in self._script.parts:
-            if not (limit := self._reached_rule(part)):
+            if not (restriction := self._rule_reached_by_search(part)):
                 continue
-            if rule := self._allowance(part, exactly=True):
+            if rule := self._allowing_rule(part, exactly=True):
                 yield by_rule(rule, _quote(part.text))
             else:
-                reason = f"{_quote(part.text)} could print files that {limit} covers"
-                yield replace(_ask(reason, grants.exact(part)), rule=limit)
+                reason = f"{_quote(part.text)} could print files that {restriction} covers"
+                yield replace(_ask(reason, grants.exact(part)), rule=restriction)
 
-    def _matching(self, part: Part) -> Iterator[tuple[Rule, patterns.Pattern]]:
-        return (pair for pair in self._allows if any(map(pair[1].allows, part.layers[: part.alike])))
+    def _matching_allows(self, part: Part) -> Iterator[tuple[Rule, patterns.Pattern]]:
+        return (
+            pair for pair in self._allows if any(map(pair[1].allows, part.layers[: part.equivalent_layers]))
+        )
 
-    def _allowance(self, part: Part, *, exactly: bool = False) -> Rule | None:
-        return next((rule for rule, pattern in self._matching(part) if pattern.exact or not exactly), None)
+    def _allowing_rule(self, part: Part, *, exactly: bool = False) -> Rule | None:
+        return next(
+            (rule for rule, pattern in self._matching_allows(part) if pattern.exact or not exactly), None
+        )
 
-    def _on_part(self, part: Part) -> list[Verdict]:
+    def _part_verdicts(self, part: Part) -> list[Verdict]:
         quoted, exact, policy = _quote(part.text), grants.exact(part), self._policy
-        owner = _Owner(f"{quoted} names", exact, list(self._matching(part)))
-        found = [verdict for use in part.uses for verdict in self._on_use(use, owner)]
+        context = _PartContext(f"{quoted} names", exact, list(self._matching_allows(part)))
+        verdicts = [verdict for use in part.uses for verdict in self._path_verdicts(use, context)]
         if policy.no_sandbox and any(within(policy.state, base) for base in part.searches):
-            found.append(_ask(f"{quoted} could print the daemon's own state"))
+            verdicts.append(_ask(f"{quoted} could print the daemon's own state"))
         if part.read_only:
-            return found
+            return verdicts
         # `cat *` does not vouch for a file that nobody has seen the name of.
-        rule = self._allowance(part, exactly=part.blind)
-        if rule := rule or self._allows_all():
-            return [*found, by_rule(rule, quoted)]
-        if self._runs_freely and not part.destructive:
-            return found
-        already_offered = any(exact in verdict.grants for verdict in found)
+        rule = self._allowing_rule(part, exactly=part.unknown_path)
+        if rule := rule or self._allow_all_rule():
+            return [*verdicts, by_rule(rule, quoted)]
+        if self._auto_allowed and not part.destructive:
+            return verdicts
+        already_offered = any(exact in verdict.grants for verdict in verdicts)
         grant = exact if already_offered else grants.prefix(part) or exact
         what = "is hard to undo" if part.destructive else "is not known to be read-only"
         verdict = _ask(f"{quoted} {what}, which needs approval in {policy.mode} mode", grant)
-        return [verdict, *found] if part.destructive else [*found, verdict]
+        return [verdict, *verdicts] if part.destructive else [*verdicts, verdict]
 
-    def _allows_all(self) -> Rule | None:
+    def _allow_all_rule(self) -> Rule | None:
         return next((rule for rule, pattern in self._allows if pattern.matches_all), None)
 
-    def _on_use(self, use: Use, owner: _Owner) -> list[Verdict]:
+    def _path_verdicts(self, use: PathUse, context: _PartContext) -> list[Verdict]:
         policy, path = self._policy, use.path
         if not use.writes and (within(path, policy.spill) or path in policy.readable):
             return []
         shown = path_rules.show(path, policy)
-        subject = f"{owner.subject} {shown}"
+        subject = f"{context.subject} {shown}"
         if within(path, policy.state):
             return [_ask(f"{subject}, which is the daemon's own state")]
         guards = list(path_rules.guards_on(path, use.writes, policy, self._roots))
-        if not guards and not (use.redirect and use.writes and not self._runs_freely):
+        if not guards and not (use.redirect and use.writes and not self._auto_allowed):
             return []
-        rule = path_rules.allowance(path, use.writes, guards, policy)
-        if rule := rule or (self._naming(use, owner, guards) if guards else self._allows_all()):
+        rule = path_rules.allowing_rule(path, use.writes, guards, policy)
+        if rule := rule or (
+            self._rule_naming_path(use, context, guards) if guards else self._allow_all_rule()
+        ):
             return [by_rule(rule, shown)]
-        grant = (use.argument and owner.exact) or path_rules.grant_for(path, use.writes, policy)
+        grant = (use.argument and context.exact) or path_rules.grant_for(path, use.writes, policy)
         if guards:
             return [_ask(f"{subject}, which {' and '.join(guard.reason for guard in guards)}", grant)]
         return [_ask(f"a redirect writes {shown}, which needs approval in {policy.mode} mode", grant)]
 
-    def _naming(self, use: Use, owner: _Owner, guards: list[path_rules.Guard]) -> Rule | None:
+    def _rule_naming_path(
+        self, use: PathUse, context: _PartContext, guards: list[path_rules.Guard]
+    ) -> Rule | None:
         """A shell rule that allows the part and spells out the place, as `cat /etc/*` does."""
-        for rule, pattern in () if use.redirect else owner.allows:
+        for rule, pattern in () if use.redirect else context.allows:
             if use.argument and (pattern.exact or use.argument in pattern.words):
                 return rule
-            if any(self._lifts(text, use.path, guards) for text in pattern.globs):
+            if any(self._overrides_guards(text, use.path, guards) for text in pattern.globs):
                 return rule
         return None
 
-    def _lifts(self, text: str, path: Path, guards: list[path_rules.Guard]) -> bool:
-        return path_rules.lifts(path_rules.glob_for(text, self._policy, wide=False), path, guards)
+    def _overrides_guards(self, text: str, path: Path, guards: list[path_rules.Guard]) -> bool:
+        return path_rules.overrides_guards(
+            path_rules.parse_glob(text, self._policy, wide=False), path, guards
+        )

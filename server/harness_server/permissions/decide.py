@@ -41,14 +41,14 @@ def decide(access: Access, policy: Policy, tool: str = "", script: Script | None
     names = (tool, "shell") if isinstance(access, Command) else (tool,)
     if isinstance(access, Outside) and access.alias:
         names = tool, access.alias
-    if denial := _by_name("deny", names, policy):
+    if denial := _tool_name_verdict("deny", names, policy):
         return denial
     verdict = _decide_access(access, policy, names[-1], script)
     if verdict.action == "deny":
         return verdict
-    if policy.confined and (escape := _escape(access, verdict, policy)):
-        return Verdict("deny", escape)
-    if asking := _by_name("ask", names, policy):
+    if policy.confined and (violation := _confinement_violation(access, verdict, policy)):
+        return Verdict("deny", violation)
+    if asking := _tool_name_verdict("ask", names, policy):
         reason = (
             f"{asking.reason}, and {verdict.reason}" if isinstance(access, ChangedServer) else asking.reason
         )
@@ -57,7 +57,7 @@ def decide(access: Access, policy: Policy, tool: str = "", script: Script | None
         return (
             verdict
             if any(glob.covers(access.path) for glob in policy.write_set)
-            else _off_plan(access, verdict, policy)
+            else _ask_outside_plan(access, verdict, policy)
         )
     return verdict
 
@@ -70,16 +70,16 @@ def _strictest(verdicts: list[Verdict]) -> Verdict:
     reasons = list(dict.fromkeys(each.reason for each in asking))
     more = f"; and {len(reasons) - _MAX_REASONS} more" * (len(reasons) > _MAX_REASONS)
     grants = tuple(dict.fromkeys(grant for each in asking for grant in each.grants))
-    lasting = all(each.grants for each in asking) and not more
-    return Verdict("ask", "; ".join(reasons[:_MAX_REASONS]) + more, grants=grants if lasting else ())
+    grantable = all(each.grants for each in asking) and not more
+    return Verdict("ask", "; ".join(reasons[:_MAX_REASONS]) + more, grants=grants if grantable else ())
 
 
-def _by_name(action: Action, names: tuple[str, ...], policy: Policy) -> Verdict | None:
+def _tool_name_verdict(action: Action, names: tuple[str, ...], policy: Policy) -> Verdict | None:
     ruled = ((policy.tool_rule(action, name), name) for name in names)
     return next((by_rule(rule, f"the {name} tool") for rule, name in ruled if rule), None)
 
 
-def _escape(access: Access, verdict: Verdict, policy: Policy) -> str | None:
+def _confinement_violation(access: Access, verdict: Verdict, policy: Policy) -> str | None:
     match access:
         case Command() if not verdict.sandboxed:
             return "this session runs commands only in the sandbox"
@@ -94,7 +94,7 @@ def _escape(access: Access, verdict: Verdict, policy: Policy) -> str | None:
     return None
 
 
-def _off_plan(edit: Edit, verdict: Verdict, policy: Policy) -> Verdict:
+def _ask_outside_plan(edit: Edit, verdict: Verdict, policy: Policy) -> Verdict:
     reason = f"{path_rules.show(edit.path, policy)} is not among what the plan writes at this point"
     return Verdict("ask", f"{reason}, and {verdict.reason}" if verdict.action == "ask" else reason)
 
@@ -107,15 +107,15 @@ def may_show(path: Path, policy: Policy, approved: Path | None = None) -> bool:
         return False
     if approved and not within(path, approved):
         approved = None
-    for rule in policy.limits("read"):
-        glob = path_rules.glob_of(rule, policy)
+    for rule in policy.restrictions("read"):
+        glob = path_rules.rule_glob(rule, policy)
         # Whoever approved the base has answered the ask rules on it, but not those on something deeper.
         if glob.covers(path) and not (rule.action == "ask" and approved and glob.covers(approved)):
             return False
     if policy.mode == "full-access" or path == approved or path in policy.readable:
         return True
     guards = list(path_rules.guards_on(path, False, policy, (approved or policy.root,)))
-    return not guards or path_rules.allowance(path, False, guards, policy) is not None
+    return not guards or path_rules.allowing_rule(path, False, guards, policy) is not None
 
 
 def _decide_access(access: Access, policy: Policy, tool: str, script: Script | None) -> Verdict:
@@ -185,15 +185,15 @@ def _decide_note(policy: Policy, tool: str) -> Verdict:
 
 def _decide_file(path: Path, writes: bool, policy: Policy, tool: str) -> Verdict:
     shown = path_rules.show(path, policy)
-    limit = path_rules.restricting_rule(path, writes, policy)
-    if writes and policy.mode == "read-only" and not (limit and limit.action == "deny"):
+    restriction = path_rules.restricting_rule(path, writes, policy)
+    if writes and policy.mode == "read-only" and not (restriction and restriction.action == "deny"):
         return Verdict("deny", "the session is in read-only mode")
-    if limit:
-        return by_rule(limit, shown)
+    if restriction:
+        return by_rule(restriction, shown)
     if not writes and path in policy.readable:
         return Verdict("allow", "the file is part of the session's instructions")
     guards = list(path_rules.guards_on(path, writes, policy, (policy.root,)))
-    rule = path_rules.allowance(path, writes, guards, policy)
+    rule = path_rules.allowing_rule(path, writes, guards, policy)
     if rule := rule or (None if guards else policy.tool_rule("allow", tool)):
         return by_rule(rule, shown)
     if policy.mode == "full-access":

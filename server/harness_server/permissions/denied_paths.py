@@ -25,7 +25,7 @@ def denied_paths(policy: Policy, asks: Sequence[Rule] = ()) -> list[DeniedPath]:
     """What the deny rules, and these ask rules, cover now. Blocks."""
     found: dict[Path, DeniedPath] = {}
     for rule in (*policy.select("deny", "read"), *asks):
-        for path in _covered(path_rules.glob_of(rule, policy), policy):
+        for path in _covered_paths(path_rules.rule_glob(rule, policy), policy):
             if not within(path, policy.state):
                 found.setdefault(path, DeniedPath(path, str(rule), needs_approval=rule.action == "ask"))
     return list(found.values())
@@ -33,29 +33,29 @@ def denied_paths(policy: Policy, asks: Sequence[Rule] = ()) -> list[DeniedPath]:
 
 def unapproved_ask_rules(script: Script, policy: Policy) -> list[Rule]:
     """For a command that runs unasked: the ask rules, apart from those that a grant for it has answered."""
-    return [rule for rule in _unanswered(script, policy) if rule.action == "ask"]
+    return [rule for rule in _unapproved_rules(script, policy) if rule.action == "ask"]
 
 
 def find_restricted_link(script: Script, policy: Policy) -> tuple[Path, Rule] | None:
     """A link through which a search would reach a path that a `read` rule covers. Blocks."""
-    globs = [(rule, path_rules.glob_of(rule, policy)) for rule in _unanswered(script, policy)]
-    waiting = [base for part in script.parts if globs and _follows_links(part) for base in part.searches]
-    for base in waiting:
+    globs = [(rule, path_rules.rule_glob(rule, policy)) for rule in _unapproved_rules(script, policy)]
+    pending = [base for part in script.parts if globs and _follows_links(part) for base in part.searches]
+    for base in pending:
         for folder, folders, files in os.walk(base):
             for link in filter(Path.is_symlink, (Path(folder, name) for name in folders + files)):
                 target = Path(os.path.realpath(link))
                 if rule := next((rule for rule, glob in globs if glob.reaches_into(target)), None):
                     return link, rule
-                if not any(within(target, each) for each in waiting):
-                    waiting.append(target)
+                if not any(within(target, each) for each in pending):
+                    pending.append(target)
     return None
 
 
-def _unanswered(script: Script, policy: Policy) -> list[Rule]:
+def _unapproved_rules(script: Script, policy: Policy) -> list[Rule]:
     """The gate lets a search reach a rule's files unasked only if that very command is allowed."""
     searched = [base for part in script.parts for base in part.searches]
-    rules = policy.limits("read")
-    return [rule for rule in rules if not any(map(path_rules.glob_of(rule, policy).reaches_into, searched))]
+    rules = policy.restrictions("read")
+    return [rule for rule in rules if not any(map(path_rules.rule_glob(rule, policy).reaches_into, searched))]
 
 
 def _follows_links(part: Part) -> bool:
@@ -64,9 +64,9 @@ def _follows_links(part: Part) -> bool:
     return program.endswith("diff") or any("R" in word or word.startswith("--der") for word in options)
 
 
-def _covered(glob: Glob, policy: Policy) -> Iterator[Path]:
+def _covered_paths(glob: Glob, policy: Policy) -> Iterator[Path]:
     roots = [policy.root, *filter(None, [policy.project])]
-    bases = list(_bases(glob, policy))
+    bases = list(_base_folders(glob, policy))
     if glob.rest in ((), ("**",)):
         yield from bases
         return
@@ -77,7 +77,7 @@ def _covered(glob: Glob, policy: Policy) -> Iterator[Path]:
     yield from map(Path, _index(glob, tuple(map(str, inside)), sys.maxsize)())
 
 
-def _bases(glob: Glob, policy: Policy) -> Iterator[Path]:
+def _base_folders(glob: Glob, policy: Policy) -> Iterator[Path]:
     """The folder before the first wildcard. In a worktree, the project's copy and the worktree's."""
     project = glob.alias[1] if glob.alias else policy.root
     start = tuple(name.lower() for name in project.parts) if glob.folded else project.parts

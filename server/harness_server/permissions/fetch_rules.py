@@ -20,15 +20,15 @@ _PATTERN = re.compile(
 
 def decide_fetch(fetch: Fetch, policy: Policy, tool: str) -> Verdict:
     host, reached = fetch.host, (fetch.host, *fetch.addresses)
-    spellings = list(dict.fromkeys((*reached, *map(hosts.carried, reached))))
-    limits = [
+    spellings = list(dict.fromkeys((*reached, *map(hosts.embedded_ipv4, reached))))
+    restrictions = [
         by_rule(rule, each if each == host else f"{each}, where {host} leads")
-        for rule in policy.limits("fetch")
+        for rule in policy.restrictions("fetch")
         for each in spellings
         if _covers(rule, each, fetch.port)
     ]
-    if limits and limits[0].action == "deny":
-        return limits[0]
+    if restrictions and restrictions[0].action == "deny":
+        return restrictions[0]
     if policy.confined:
         return Verdict("deny", "this session is confined to its project, and fetches nothing")
     allows = [rule for rule in policy.select("allow", "fetch") if _covers(rule, host, fetch.port)]
@@ -40,8 +40,8 @@ def decide_fetch(fetch: Fetch, policy: Policy, tool: str) -> Verdict:
         return Verdict(
             "deny", f"{what} not a public address, so it needs fetch({wanted}) in `permissions.allow`"
         )
-    if limits:
-        return limits[0]
+    if restrictions:
+        return restrictions[0]
     if rule := next(iter(allows), None) or policy.tool_rule("allow", tool):
         return by_rule(rule, host)
     if policy.mode == "full-access":

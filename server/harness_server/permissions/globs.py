@@ -26,11 +26,11 @@ class Glob(Struct, frozen=True):
 
     def covers(self, path: Path) -> bool:
         """Whether it matches the path, or a folder that holds the path."""
-        return len(self.rest) in self._progress(path)
+        return len(self.rest) in self._match_states(path)
 
     def reaches_into(self, folder: Path) -> bool:
         """Whether it could match something in the folder."""
-        return self._names(folder) == self.base[: len(folder.parts)] or bool(self._progress(folder))
+        return self._names(folder) == self.base[: len(folder.parts)] or bool(self._match_states(folder))
 
     def _names(self, path: Path) -> tuple[str, ...]:
         names = path.parts
@@ -38,19 +38,21 @@ class Glob(Struct, frozen=True):
             names = self.alias[1].parts + names[len(self.alias[0].parts) :]
         return tuple(name.lower() for name in names) if self.folded else names
 
-    def _progress(self, path: Path) -> set[int]:
+    def _match_states(self, path: Path) -> set[int]:
         """How many of the patterns the path may have used up."""
         names, rest = self._names(path), self.rest
         if names[: len(self.base)] != self.base:
             return set()
-        used = self._past_stars({0})
+        used = self._skip_globstars({0})
         for name in names[len(self.base) :]:
             if not used or len(rest) in used:
                 break
-            used = self._past_stars({at + (rest[at] != "**") for at in used if fnmatchcase(name, rest[at])})
+            used = self._skip_globstars(
+                {at + (rest[at] != "**") for at in used if fnmatchcase(name, rest[at])}
+            )
         return used
 
-    def _past_stars(self, used: set[int]) -> set[int]:
+    def _skip_globstars(self, used: set[int]) -> set[int]:
         return used | {at + 1 for at in used if self.rest[at : at + 1] == ("**",)}
 
 
@@ -62,10 +64,10 @@ def parse(text: str, root: Path, user_home: Path, *, wide: bool) -> Glob:
         start = Path("/")
     elif text == "~" or text.startswith("~/"):
         start, text = user_home, text[1:]
-    elif wide and "/" not in text and _is_wild(text):
+    elif wide and "/" not in text and _has_wildcard(text):
         text = f"**/{text}"
     names = [name for name in text.split("/") if name not in ("", ".")]
-    fixed = next((at for at, name in enumerate(names) if _is_wild(name)), len(names))
+    fixed = next((at for at, name in enumerate(names) if _has_wildcard(name)), len(names))
     base = Path(os.path.normpath(start.joinpath(*(_ESCAPE.sub(r"\1", name) for name in names[:fixed])))).parts
     rest = tuple(
         _ESCAPE.sub(lambda found: f"[{found[1]}]" if found[1] in "*?[" else found[1], name)
@@ -85,5 +87,5 @@ def literal(path: Path, root: Path) -> str:
     return escaped + "/" * text[-1].isspace()
 
 
-def _is_wild(name: str) -> bool:
+def _has_wildcard(name: str) -> bool:
     return any(mark in _ESCAPE.sub("", name) for mark in "*?[")

@@ -43,7 +43,7 @@ def is_address(host: str) -> bool:
     return False
 
 
-def carried(host: str) -> str:
+def embedded_ipv4(host: str) -> str:
     """The IPv4 address that a gateway would take an IPv6 one to. Any other host stands for itself."""
     if ":" not in host:
         return host
@@ -55,7 +55,7 @@ def is_private(host: str) -> bool:
     """Whether a canonical host is known to be off the public internet. Of most names, only a lookup tells."""
     if not is_address(host):
         return host.rpartition(".")[2] == "localhost"
-    address = ip_address(carried(host))
+    address = ip_address(embedded_ipv4(host))
     if address.version == 6 and address not in _GLOBAL_UNICAST:
         return True
     return not address.is_global or address.is_multicast or any(address in each for each in _NOT_PUBLIC)

@@ -17,26 +17,26 @@ def with_real_paths(rules: Iterable[Rule], root: Path, user_home: Path) -> Itera
     for rule in rules:
         yield rule
         if rule.action != "allow" and rule.kind in ("read", "edit") and "\0" not in rule.text:
-            for glob in _twins(rule.pattern, root, user_home):
+            for glob in _target_globs(rule.pattern, root, user_home):
                 yield replace(rule, text=f"{rule.kind}({glob})")
 
 
-def _twins(pattern: str, root: Path, user_home: Path) -> Iterator[str]:
+def _target_globs(pattern: str, root: Path, user_home: Path) -> Iterator[str]:
     glob = globs.parse(pattern, root, user_home, wide=False)
     base = named = Path(*glob.base)
     # `/private/**` is how .gitignore names a folder at the project's root.
     if pattern.startswith("/") and not os.path.lexists(base) and os.path.lexists(root / glob.base[1]):
         base = root.joinpath(*glob.base[1:])
     if (real := Path(os.path.realpath(base))) != named:
-        yield _text(real, root, glob.rest)
+        yield _glob_text(real, root, glob.rest)
     # `.env*` names a link called `.env`. Deeper links are not looked for: that would walk the tree.
     names = glob.rest[1:] if glob.rest[:1] == ("**",) else glob.rest
     if len(names) == 1:
         with suppress(OSError), os.scandir(real) as entries:
             links = sorted(each.path for each in entries if each.is_symlink())
             for link in (each for each in links if fnmatchcase(os.path.basename(each), names[0])):
-                yield _text(Path(os.path.realpath(link)), root, ())
+                yield _glob_text(Path(os.path.realpath(link)), root, ())
 
 
-def _text(base: Path, root: Path, rest: tuple[str, ...]) -> str:
+def _glob_text(base: Path, root: Path, rest: tuple[str, ...]) -> str:
     return "/".join((globs.literal(base, root), *rest))

@@ -10,11 +10,11 @@ MAX_SERVER = 32
 
 def server_name(given: str) -> str:
     """It holds no `__`, so that a tool's name can be split in only one way."""
-    return _within(re.sub(r"[^A-Za-z0-9-]+", "_", given).strip("_") or "server", MAX_SERVER)
+    return _shorten(re.sub(r"[^A-Za-z0-9-]+", "_", given).strip("_") or "server", MAX_SERVER)
 
 
 def tool_name(server: str, given: str) -> str:
-    return _within(f"{PREFIX}{server}__{re.sub(r'[^A-Za-z0-9_-]', '_', given)}", MAX_TOOL)
+    return _shorten(f"{PREFIX}{server}__{re.sub(r'[^A-Za-z0-9_-]', '_', given)}", MAX_TOOL)
 
 
 def split(name: str) -> tuple[str, str]:
@@ -35,5 +35,5 @@ def with_hash_suffix(text: str, limit: int, original: str) -> str:
     return f"{text[: limit - 7].rstrip('_')}_{hashlib.sha256(original.encode()).hexdigest()[:6]}"
 
 
-def _within(name: str, limit: int) -> str:
+def _shorten(name: str, limit: int) -> str:
     return name if len(name) <= limit else with_hash_suffix(name, limit, name)

@@ -21,11 +21,11 @@ class Guard(Struct, frozen=True):
     named_by: Callable[[Glob], bool]
 
 
-def glob_of(rule: Rule, policy: Policy) -> Glob:
-    return glob_for(rule.pattern, policy, wide=rule.action != "allow")
+def rule_glob(rule: Rule, policy: Policy) -> Glob:
+    return parse_glob(rule.pattern, policy, wide=rule.action != "allow")
 
 
-def glob_for(pattern: str, policy: Policy, *, wide: bool) -> Glob:
+def parse_glob(pattern: str, policy: Policy, *, wide: bool) -> Glob:
     """A glob holds in a worktree as in its project. A relative one allows nothing in the project itself."""
     glob = globs.parse(pattern, policy.root, policy.user_home, wide=wide)
     names_worktree = within(Path(*glob.base), policy.root) and (not wide or pattern.startswith(("/", "~/")))
@@ -37,8 +37,8 @@ def glob_for(pattern: str, policy: Policy, *, wide: bool) -> Glob:
 
 def restricting_rule(path: Path, writes: bool, policy: Policy) -> Rule | None:
     """The deny rule, or else the ask rule. Read rules bind edits too, as an edit's errors quote the file."""
-    rules = policy.limits("read", "edit") if writes else policy.limits("read")
-    return next((rule for rule in rules if glob_of(rule, policy).covers(path)), None)
+    rules = policy.restrictions("read", "edit") if writes else policy.restrictions("read")
+    return next((rule for rule in rules if rule_glob(rule, policy).covers(path)), None)
 
 
 def guards_on(path: Path, writes: bool, policy: Policy, roots: tuple[Path, ...]) -> Iterator[Guard]:
@@ -61,13 +61,13 @@ def guards_on(path: Path, writes: bool, policy: Policy, roots: tuple[Path, ...])
         yield Guard("is among Harness's settings", lambda glob: within(Path(*glob.base), policy.home))
 
 
-def lifts(glob: Glob, path: Path, guards: list[Guard]) -> bool:
+def overrides_guards(glob: Glob, path: Path, guards: list[Guard]) -> bool:
     return glob.covers(path) and all(guard.named_by(glob) for guard in guards)
 
 
-def allowance(path: Path, writes: bool, guards: list[Guard], policy: Policy) -> Rule | None:
+def allowing_rule(path: Path, writes: bool, guards: list[Guard], policy: Policy) -> Rule | None:
     rules = policy.select("allow", "edit" if writes else "read")
-    return next((rule for rule in rules if lifts(glob_of(rule, policy), path, guards)), None)
+    return next((rule for rule in rules if overrides_guards(rule_glob(rule, policy), path, guards)), None)
 
 
 def grant_for(path: Path, writes: bool, policy: Policy) -> str:

@@ -40,7 +40,7 @@ class Policy(Struct, frozen=True):
     def select(self, action: Action, *kinds: str) -> Iterator[Rule]:
         return (rule for rule in self.rules if rule.action == action and rule.kind in kinds)
 
-    def limits(self, *kinds: str) -> list[Rule]:
+    def restrictions(self, *kinds: str) -> list[Rule]:
         """The deny rules, then the ask rules."""
         return [*self.select("deny", *kinds), *self.select("ask", *kinds)]
 

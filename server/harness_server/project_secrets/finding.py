@@ -18,7 +18,7 @@ _MAX_LINKED_FOLDERS = 2_000
 _MAX_SOURCE_FOLDERS = 500
 _MAX_SOURCE_FILES = 2_000
 # The keys in installed packages are their authors' test data.
-_NOT_THE_PROJECTS = {".git", "node_modules", "site-packages", "__pycache__"}
+_SKIPPED_FOLDERS = {".git", "node_modules", "site-packages", "__pycache__"}
 _SOURCE = (
     ".py", ".js", ".jsx", ".mjs", ".ts", ".tsx", ".go", ".rs", ".java", ".kt", ".rb", ".php", ".c", ".h",
     ".cc", ".cpp", ".cs", ".swift", ".ex", ".vue", ".html", ".css",
@@ -83,7 +83,7 @@ def _select_secrets(entries: Iterable[os.DirEntry[str]]) -> tuple[list[str], lis
     """A link to a folder is a match too, and ends in a slash."""
     matches, folders = [], []
     for entry in entries:
-        if entry.name in _NOT_THE_PROJECTS:
+        if entry.name in _SKIPPED_FOLDERS:
             continue
         if entry.is_dir(follow_symlinks=False):
             folders.append(entry.path)
@@ -95,6 +95,6 @@ def _select_secrets(entries: Iterable[os.DirEntry[str]]) -> tuple[list[str], lis
 
 
 def _select_source(entries: Iterable[os.DirEntry[str]]) -> tuple[list[str], list[str]]:
-    shown = [entry for entry in entries if entry.name[0] != "." and entry.name not in _NOT_THE_PROJECTS]
+    shown = [entry for entry in entries if entry.name[0] != "." and entry.name not in _SKIPPED_FOLDERS]
     folders = [entry.path for entry in shown if entry.is_dir(follow_symlinks=False)]
     return [entry.path for entry in shown if entry.name.endswith(_SOURCE)], folders

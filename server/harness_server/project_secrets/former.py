@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from harness_server.common.safe_files import write_private
-from harness_server.redaction.fingerprints import Fingerprints, fingerprint
+from harness_server.redaction.fingerprints import FingerprintFinder, fingerprint
 from harness_server.redaction.values import Value
 
 # Each costs a pass over all output.
@@ -21,7 +21,7 @@ class _Stored(msgspec.Struct):
     names: dict[str, str] = msgspec.field(default_factory=dict)
 
 
-def update(path: Path, values: Iterable[Value], known: Collection[str]) -> Fingerprints:
+def update(path: Path, values: Iterable[Value], known: Collection[str]) -> FingerprintFinder:
     """Adds `values` to the file, and returns a finder for those in it that are not `known`. Blocks."""
     try:
         stored = msgspec.json.decode(path.read_bytes(), type=_Stored)
@@ -37,4 +37,4 @@ def update(path: Path, values: Iterable[Value], known: Collection[str]) -> Finge
     by_name: dict[str, list[str]] = {}
     for each, name in former:
         by_name.setdefault(name, []).append(each)
-    return Fingerprints(by_name, known)
+    return FingerprintFinder(by_name, known)

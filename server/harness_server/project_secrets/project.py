@@ -10,11 +10,11 @@ from weakref import WeakValueDictionary
 from harness_server.project_secrets import finding, former
 from harness_server.project_secrets.history import History
 from harness_server.redaction import classify
-from harness_server.redaction.fragments import Fragments
+from harness_server.redaction.fragments import FragmentFinder
 from harness_server.redaction.project import ScanDepth
 from harness_server.redaction.secret_files import KEY_LINE, values_in
 from harness_server.redaction.stream import Finder
-from harness_server.redaction.values import Value, Values
+from harness_server.redaction.values import Value, ValueFinder
 from harness_server.store.records import digest
 from harness_server.workspace.folder_index import Stamp, stamp_of
 
@@ -24,12 +24,12 @@ _SAMPLES = (".env.example", ".env.sample", ".env.template", ".env.dist")
 class ProjectSecrets:
     """It only ever learns: a value that has left its file is still in logs and in git."""
 
-    def __init__(self, root: Path, record: Path) -> None:
-        self.values: Finder = Values()
-        self.key_lines: Finder = Values()
-        self.fragments: Finder = Fragments()
-        self.former: Finder = Values()
-        self._root, self._record = root, record
+    def __init__(self, root: Path, fingerprints_path: Path) -> None:
+        self.values: Finder = ValueFinder()
+        self.key_lines: Finder = ValueFinder()
+        self.fragments: Finder = FragmentFinder()
+        self.former: Finder = ValueFinder()
+        self._root, self._fingerprints_path = root, fingerprints_path
         self._index, self._history = finding.SecretFileIndex(root), History(root)
         self._lock = threading.Lock()
         self._stamps: dict[str, Stamp | None] | None = None
@@ -44,16 +44,16 @@ class ProjectSecrets:
                 path: stamp_of(path) for path in self._index.find(scan is ScanDepth.QUICK and not first)
             }
             changed = [path for path, stamp in stamps.items() if not stamp or stamp != old.get(path)]
-            if self._learn(value for path in changed for value in _values_of(path)) or first:
+            if self._add(value for path in changed for value in _secrets_in_file(path)) or first:
                 self._rebuild()
             self._stamps = stamps
         if scan is ScanDepth.HISTORY:
             committed = [value for name, text in self._history.unread() for value in values_in(name, text)]
             with self._lock:
-                if self._learn(committed):
+                if self._add(committed):
                     self._rebuild()
 
-    def _learn(self, values: Iterable[Value]) -> bool:
+    def _add(self, values: Iterable[Value]) -> bool:
         new = [value for value in dict.fromkeys(values) if value not in self._seen]
         self._seen.update(new)
         # Hiding a word that the code uses would garble the code, and show which word the password is.
@@ -64,11 +64,11 @@ class ProjectSecrets:
 
     def _rebuild(self) -> None:
         named = [value for value in self._hidden if value.name != KEY_LINE]
-        self.key_lines = Values(value for value in self._hidden if value.name == KEY_LINE)
-        self.values = values = Values(named)
-        self.fragments = Fragments(value.text for value in self._hidden)
+        self.key_lines = ValueFinder(value for value in self._hidden if value.name == KEY_LINE)
+        self.values = values = ValueFinder(named)
+        self.fragments = FragmentFinder(value.text for value in self._hidden)
         strong = (value for value in named if not value.whole_word and value.text in values.texts)
-        self.former = former.update(self._record, strong, values.texts)
+        self.former = former.update(self._fingerprints_path, strong, values.texts)
 
 
 class ProjectSecretsCache:
@@ -81,15 +81,15 @@ class ProjectSecretsCache:
         self._recent: deque[ProjectSecrets] = deque(maxlen=4)
 
     def for_root(self, root: Path, state: Path) -> ProjectSecrets:
-        record = state / "fingerprints" / digest(os.fsencode(root))[:16]
+        fingerprints_path = state / "fingerprints" / digest(os.fsencode(root))[:16]
         with self._lock:
-            found = self._by_root.setdefault(root, ProjectSecrets(root, record))
+            found = self._by_root.setdefault(root, ProjectSecrets(root, fingerprints_path))
             if found not in self._recent:
                 self._recent.append(found)
             return found
 
 
-def _values_of(path: str) -> list[Value]:
+def _secrets_in_file(path: str) -> list[Value]:
     named = path if finding.holds_secrets(path) else os.path.realpath(path)
     if not (values := values_in(os.path.basename(named), finding.read(path))):
         return []

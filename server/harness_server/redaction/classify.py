@@ -15,7 +15,7 @@ _SECRET_NAME = re.compile(
     r"|(?<![A-Z])(?:KEYS?|PASS|PWD?|PAT|AUTH|AUTHORIZATION|COOKIE|SALT|PEPPER)(?![A-Z])"
 )
 # Such a variable says something about a secret, and is none.
-_ABOUT_A_SECRET = re.compile(
+_METADATA_NAME = re.compile(
     r"_(?:FILE|PATH|DIR|SOCK|UR[LI]|ENDPOINT|HOST|DOMAIN|NAME|USER|USERNAME|ID|TYPE|METHOD|HELPER|PREFIX"
     r"|ALGORITHM|PROVIDER|ISSUER|AUDIENCE|REGION|EMAIL|TTL|TIMEOUT|EXPIRY|EXPIRES_IN|LENGTH|ENABLED)$"
     r"|PUBLIC_KEY|^GIT_CONFIG_KEY_"
@@ -34,13 +34,13 @@ _FIELD = re.compile(r"[a-z]+\d?(?:_[a-z]+\d?)+")
 _WORDS = re.compile(r"[A-Z]?[a-z]+(?:[ _.-][A-Z]?[a-z]+)*|[A-Z]+(?:[ _.-][A-Z]+)*")
 _PATH = re.compile(r"(?:~|\.{0,2})/.*|[\w./-]+\.(?:pem|key|json|txt|p12|ya?ml|toml)")
 # A switch, a reference to another variable, or a blank to fill in.
-_NO_VALUE = re.compile(
+_NOT_A_SECRET = re.compile(
     r"(?i:true|false|yes|no|on|off|none|null|nil)|[01]|[\W_]{0,7}|\*+"
     r"|\$[A-Z_]+|\$\{\w+\}|\$\(.*\)|\$?\{\{.*\}\}|<[A-Za-z _-]*>"
     r"|(?i:your[ _-](?:[a-z]+[ _-])*(?:key|token|secret|password|here))"
 )
 # Default passwords, which output is full of in their other meanings.
-_COMMON = re.compile(
+_COMMON_PASSWORD = re.compile(
     r"(?i)pass(?:word|wd)?|secret|change[_-]?(?:me|it)|postgres(?:ql)?|mariadb|mongodb|rabbitmq|elastic|oracle"
     r"|minioadmin|docker|default|example|testing|development|production|localhost|string|database|123456(?:78?)?"
 )
@@ -52,13 +52,15 @@ _URL_LOGIN = re.compile(r"://([^\s:/@]*)(?::([^\s/]+))?@")
 def secrets_in_env(env: Mapping[str, str], listed: Sequence[str] = ()) -> Iterator[Value]:
     """The secrets in an environment. `listed` names count whatever they sound like."""
     for name, value in sorted(env.items()):
-        yield from of_entry(name, value, listed=name in listed)
+        yield from secrets_in_entry(name, value, listed=name in listed)
         for password in shapes.url_passwords(value):
             for text in (password, unquote(password)):
-                yield from of_entry(name, text, listed=True)
+                yield from secrets_in_entry(name, text, listed=True)
 
 
-def of_entry(name: str, value: str, label: str | None = None, listed: bool = False) -> Iterator[Value]:
+def secrets_in_entry(
+    name: str, value: str, label: str | None = None, listed: bool = False
+) -> Iterator[Value]:
     """The secrets in a named value, line by line. `label` is what is written just before the value."""
     upper = _normalized(name)
     is_password = bool(_PASSWORD_NAME.search(upper))
@@ -66,12 +68,12 @@ def of_entry(name: str, value: str, label: str | None = None, listed: bool = Fal
         return
     may_name_a_field = upper.endswith("_KEY") and not (listed or is_password)
     for text in lines(value):
-        if _NO_VALUE.fullmatch(text) or _is_path(text) or text.startswith(("-----BEGIN", "-----END")):
+        if _NOT_A_SECRET.fullmatch(text) or _is_path(text) or text.startswith(("-----BEGIN", "-----END")):
             continue
         plain = is_plain(text) or (may_name_a_field and bool(_FIELD.fullmatch(text)))
-        if len(text) >= SHORTEST and not plain and not _COMMON.fullmatch(text):
+        if len(text) >= SHORTEST and not plain and not _COMMON_PASSWORD.fullmatch(text):
             yield Value(text, name)
-        elif is_password and len(text) >= _SHORTEST_PASSWORD and not _COMMON.fullmatch(text):
+        elif is_password and len(text) >= _SHORTEST_PASSWORD and not _COMMON_PASSWORD.fullmatch(text):
             yield Value(text, name, whole_word=plain)
         elif plain and len(text) >= 16:
             # Likely a passphrase.
@@ -82,11 +84,11 @@ def of_entry(name: str, value: str, label: str | None = None, listed: bool = Fal
                 yield Value(text, name, whole_word=True, label=each)
 
 
-def of_url_logins(name: str, text: str) -> Iterator[Value]:
+def secrets_in_urls(name: str, text: str) -> Iterator[Value]:
     """The passwords of the URLs in a secret file, where even a weak one is real."""
     for user, password in _URL_LOGIN.findall(text):
         for each in {password, unquote(password)} - {user}:
-            found = of_entry("password", each, f"://{user}:")
+            found = secrets_in_entry("password", each, f"://{user}:")
             yield from (value._replace(name=name) for value in found if value.label != "password=")
 
 
@@ -96,7 +98,7 @@ def lines(value: str) -> list[str]:
 
 def looks_secret(name: str) -> bool:
     name = _normalized(name)
-    return bool(_SECRET_NAME.search(name)) and not _ABOUT_A_SECRET.search(name)
+    return bool(_SECRET_NAME.search(name)) and not _METADATA_NAME.search(name)
 
 
 def names_an_identifier(name: str) -> bool:
@@ -114,10 +116,10 @@ def looks_random(text: str) -> bool:
         return False
     pieces, syllables = _PIECE.findall(text), _SYLLABLE.findall(text)
     choppy = len(syllables) - len(pieces) >= 4 and sum(map(len, pieces)) < 3.2 * len(syllables)
-    return choppy or any(_is_no_name(piece) for piece in pieces if len(piece) >= 12 and not piece.isdigit())
+    return choppy or any(_is_gibberish(piece) for piece in pieces if len(piece) >= 12 and not piece.isdigit())
 
 
-def _is_no_name(piece: str) -> bool:
+def _is_gibberish(piece: str) -> bool:
     """For a long run of letters and digits."""
     numbers = len(re.findall(r"\d+", piece))
     vowels = sum(map(piece.lower().count, "aeiouy"))

@@ -12,7 +12,7 @@ from harness_server.redaction.stream import Secret
 
 _BITS = 16
 # A character's lowest bit, as a digit. Blanks have their own mark, so that one rules out most candidates.
-_MARKS = bytes(ord("_") if byte <= 32 else ord("01"[byte & 1]) for byte in range(256))
+_LOW_BITS = bytes(ord("_") if byte <= 32 else ord("01"[byte & 1]) for byte in range(256))
 
 
 class _Fingerprint(NamedTuple):
@@ -22,31 +22,31 @@ class _Fingerprint(NamedTuple):
     hash: str
     name: str
 
-    def fits(self, text: str) -> bool:
+    def matches(self, text: str) -> bool:
         return len(text) == self.length and _hash(text, self.salt) == self.hash
 
 
 def fingerprint(text: str, salt: str) -> str:
-    return f"{len(text)}:{_marks(text[:_BITS]).decode()}:{salt}:{_hash(text, salt)}"
+    return f"{len(text)}:{_low_bits(text[:_BITS]).decode()}:{salt}:{_hash(text, salt)}"
 
 
 def matches_fingerprint(text: str, stored: Iterable[str]) -> bool:
-    return any(_parse(each, "").fits(text) for each in stored)
+    return any(_parse(each, "").matches(text) for each in stored)
 
 
-class Fingerprints:
+class FingerprintFinder:
     """Takes fingerprints by name. Those of `known` texts are left to a quicker finder."""
 
     def __init__(self, stored: Mapping[str, Iterable[str]], known: Collection[str] = ()) -> None:
         parsed = (_parse(each, name) for name, texts in stored.items() for each in texts)
-        self._all = [each for each in parsed if not any(map(each.fits, known))]
+        self._all = [each for each in parsed if not any(map(each.matches, known))]
 
     def find(self, text: str, start: int) -> Iterator[Secret]:
-        marks, found = _marks(text) if self._all else b"", []
+        marks, found = _low_bits(text) if self._all else b"", []
         for each in self._all:
             at = marks.find(each.bits, start)
             while at >= 0:
-                if each.fits(text[at : at + each.length]):
+                if each.matches(text[at : at + each.length]):
                     found.append(Secret(at, at + each.length, each.name))
                 at = marks.find(each.bits, at + 1)
         for secret in sorted(found, key=lambda secret: (secret.start, -secret.end)):
@@ -54,11 +54,11 @@ class Fingerprints:
                 start = secret.end
                 yield secret
 
-    def undecided(self, text: str, start: int) -> int:
+    def holdback_start(self, text: str, start: int) -> int:
         cut, line = len(text), text.rfind("\n") + 1
         for each in self._all:
             first = max(start, line, len(text) - each.length + 1)
-            marks = _marks(text[first:])
+            marks = _low_bits(text[first:])
             begun = (at for at in range(len(marks)) if each.bits.startswith(marks[at : at + _BITS]))
             cut = min(cut, first + next(begun, len(marks)))
         return cut
@@ -69,8 +69,8 @@ def _parse(stored: str, name: str) -> _Fingerprint:
     return _Fingerprint(int(length), bits.encode(), salt, hashed, name)
 
 
-def _marks(text: str) -> bytes:
-    return text.encode("ascii", "replace").translate(_MARKS)
+def _low_bits(text: str) -> bytes:
+    return text.encode("ascii", "replace").translate(_LOW_BITS)
 
 
 def _hash(text: str, salt: str) -> str:

@@ -14,7 +14,7 @@ _WORD = re.compile(f"{_CHARACTER}{{{_SHORTEST},}}")
 _LEADING = re.compile(f"{_CHARACTER}*")
 
 
-class Fragments:
+class FragmentFinder:
     """Only a whole word that looks random counts, which spares a public prefix such as `sk-ant-api03-`."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
@@ -29,7 +29,7 @@ class Fragments:
                 if word.start() >= start and word[0] in parts:
                     yield Secret(*word.span(), "part-of-secret")
 
-    def undecided(self, text: str, start: int) -> int:
+    def holdback_start(self, text: str, start: int) -> int:
         backwards = _LEADING.match(text[-MAX_SECRET_LENGTH:][::-1])
         word = backwards[0][::-1] if backwards else ""
         return len(text) - len(word) if word in self._joined else len(text)

@@ -7,42 +7,44 @@ from harness_server.redaction import placeholders
 from harness_server.redaction.stream import MAX_SECRET_LENGTH, Secret
 
 # Covers what is hidden already. Like a placeholder's brackets, it is neither a letter nor a space.
-_COVER = "\0"
-_UNCOVERED = re.compile(f"[^{_COVER}]+")
+_MASK = "\0"
+_UNMASKED = re.compile(f"[^{_MASK}]+")
 _ROUNDS = 8
 
 
-class Patterns:
+class PatternFinder:
     def __init__(self, patterns: Sequence[str]) -> None:
         self._patterns = [re.compile(pattern) for pattern in patterns]
 
     def find(self, text: str, start: int) -> Iterator[Secret]:
-        lines = placeholders.EXACT.sub(_covered, text[start:]).replace("\r", "\n").split("\n")
+        lines = placeholders.EXACT.sub(_mask, text[start:]).replace("\r", "\n").split("\n")
         distinct = set(lines)
         matching = {line for pattern in self._patterns for line in filter(pattern.search, distinct)}
         if not matching:
             return
         for line in lines:
             if line in matching:
-                yield from (Secret(start + first, start + last, "pattern") for first, last in self._in(line))
+                yield from (
+                    Secret(start + first, start + last, "pattern") for first, last in self._spans_in(line)
+                )
             start += len(line) + 1
 
-    def undecided(self, text: str, start: int) -> int:
+    def holdback_start(self, text: str, start: int) -> int:
         # `re` cannot tell whether a text is the start of a match, so an unfinished line has to wait.
         return max(text.rfind("\n") + 1, text.rfind("\r") + 1, len(text) - MAX_SECRET_LENGTH)
 
-    def _in(self, line: str) -> Iterator[tuple[int, int]]:
+    def _spans_in(self, line: str) -> Iterator[tuple[int, int]]:
         # Hiding a match can make another, by ending a word. A second pass must find nothing left.
-        covered = line
+        masked = line
         for _ in range(_ROUNDS):
-            before = covered
+            before = masked
             for pattern in self._patterns:
-                covered = pattern.sub(_covered, covered)
-            if covered == before:
+                masked = pattern.sub(_mask, masked)
+            if masked == before:
                 break
-        for run in re.finditer(f"{_COVER}+", covered):
-            yield from (new.span() for new in _UNCOVERED.finditer(line, *run.span()))
+        for run in re.finditer(f"{_MASK}+", masked):
+            yield from (new.span() for new in _UNMASKED.finditer(line, *run.span()))
 
 
-def _covered(match: re.Match[str]) -> str:
-    return _COVER * len(match[0])
+def _mask(match: re.Match[str]) -> str:
+    return _MASK * len(match[0])

@@ -12,7 +12,7 @@ _LOOKALIKE = re.compile(
 )
 
 
-def named(name: str) -> str:
+def for_name(name: str) -> str:
     return f"[REDACTED:{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:80]}]"
 
 

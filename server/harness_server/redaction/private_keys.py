@@ -29,7 +29,7 @@ _LAST_LINE = re.compile(rf"{_FIRST}{_OTHER}*+(?=[ \"',+]*(?:[\r\n]|\\[rn])| ?(?<
 _CUT_SHORT = re.compile(rf"(?:\s|\\[rn]){{1,40}}+({_OTHER}{{12,{_RUN}}}+)")
 
 
-class PrivateKeys:
+class PrivateKeyStage:
     def __init__(self, hide: Hide) -> None:
         self._hide: Callable[[str], str] = lambda secret: hide(secret, "private-key")
         # The end of what was passed on, where a marker may have begun.
@@ -40,7 +40,7 @@ class PrivateKeys:
         text, at = self._context + self._held + text, len(self._context)
         parts: list[str] = []
         while at < len(text):
-            step = self._within(text, at, final) if self._inside else self._up_to_a_key(text, at)
+            step = self._scan_key_body(text, at, final) if self._inside else self._scan_to_key(text, at)
             if step is None:
                 break
             part, at = step
@@ -48,7 +48,7 @@ class PrivateKeys:
         self._context, self._held = text[max(at - _LONGEST_MARKER, 0) : at], text[at:]
         return "".join(parts)
 
-    def _up_to_a_key(self, text: str, at: int) -> tuple[str, int]:
+    def _scan_to_key(self, text: str, at: int) -> tuple[str, int]:
         markers = _MARKER.finditer(text, max(at - _LONGEST_MARKER, 0)) if _HINT in text else ()
         for marker in markers:
             if marker[1] == "BEGIN" and marker.end() > at:
@@ -56,7 +56,7 @@ class PrivateKeys:
                 return text[at : marker.end()], marker.end()
         return text[at:], len(text)
 
-    def _within(self, text: str, at: int, final: bool) -> tuple[str, int] | None:
+    def _scan_key_body(self, text: str, at: int, final: bool) -> tuple[str, int] | None:
         """The next part of the output and where to go on, or None to wait for more text."""
         step = _NEXT.match(text, at)
         if step is None:

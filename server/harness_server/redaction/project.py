@@ -29,7 +29,7 @@ class SecretFiles(Protocol):
         """Blocks."""
 
 
-class Latest:
+class LiveFinder:
     """A finder that is looked up at each use, so that a stream under way learns new values."""
 
     def __init__(self, files: SecretFiles, choose: Callable[[SecretFiles], Finder]) -> None:
@@ -38,5 +38,5 @@ class Latest:
     def find(self, text: str, start: int) -> Iterable[Secret]:
         return self._choose(self._files).find(text, start)
 
-    def undecided(self, text: str, start: int) -> int:
-        return self._choose(self._files).undecided(text, start)
+    def holdback_start(self, text: str, start: int) -> int:
+        return self._choose(self._files).holdback_start(text, start)

@@ -5,18 +5,18 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
 from harness_server.redaction import classify, placeholders, private_keys, shapes
-from harness_server.redaction.fingerprints import Fingerprints
-from harness_server.redaction.fragments import Fragments
-from harness_server.redaction.patterns import Patterns
-from harness_server.redaction.project import Latest, ScanDepth, SecretFiles
+from harness_server.redaction.fingerprints import FingerprintFinder
+from harness_server.redaction.fragments import FragmentFinder
+from harness_server.redaction.patterns import PatternFinder
+from harness_server.redaction.project import LiveFinder, ScanDepth, SecretFiles
 from harness_server.redaction.stream import Finder, Hide, Replacer, Stage, Stream
-from harness_server.redaction.values import Value, Values
+from harness_server.redaction.values import Value, ValueFinder
 
 _HUNK = re.compile(r"^(?=@@ )", re.MULTILINE)
 
 
 def _hide(secret: str, name: str) -> str:
-    return placeholders.named(name)
+    return placeholders.for_name(name)
 
 
 class Redactor:
@@ -32,14 +32,19 @@ class Redactor:
         files: Sequence[SecretFiles] = (),
     ) -> None:
         own = (line for value in values for line in classify.lines(value) if len(line) >= classify.SHORTEST)
-        known = Values([*classify.secrets_in_env(env, variables), *(Value(line, "secret") for line in own)])
+        known = ValueFinder(
+            [*classify.secrets_in_env(env, variables), *(Value(line, "secret") for line in own)]
+        )
         self._files = files
-        self._values: list[Finder] = [known, *(Latest(each, lambda now: now.values) for each in files)]
-        self._values += [Fingerprints(fingerprints, known.texts)] if fingerprints else []
-        self._values += (Latest(each, lambda now: now.former) for each in files)
-        self._parts: list[Finder] = [Latest(each, lambda now: now.key_lines) for each in files]
-        self._parts += Fragments(known.texts), *(Latest(each, lambda now: now.fragments) for each in files)
-        self._patterns = Patterns(patterns) if patterns else None
+        self._values: list[Finder] = [known, *(LiveFinder(each, lambda now: now.values) for each in files)]
+        self._values += [FingerprintFinder(fingerprints, known.texts)] if fingerprints else []
+        self._values += (LiveFinder(each, lambda now: now.former) for each in files)
+        self._parts: list[Finder] = [LiveFinder(each, lambda now: now.key_lines) for each in files]
+        self._parts += (
+            FragmentFinder(known.texts),
+            *(LiveFinder(each, lambda now: now.fragments) for each in files),
+        )
+        self._patterns = PatternFinder(patterns) if patterns else None
 
     def refresh(self, scan: ScanDepth = ScanDepth.QUICK) -> None:
         """Learns what is new in the secret files. Blocks."""
@@ -53,50 +58,50 @@ class Redactor:
     def stream(self, hide: Hide = _hide) -> Stream:
         # Values come first, since a variable's name tells the model more than a shape's.
         stages: list[Stage] = [Replacer(finder, hide) for finder in (*self._values, *shapes.FINDERS)]
-        stages.append(private_keys.PrivateKeys(hide))
+        stages.append(private_keys.PrivateKeyStage(hide))
         # After whole keys, since two keys can have lines in common.
         stages += (Replacer(finder, hide) for finder in self._parts)
         if self._patterns:
             # Hiding a match can leave a key at the start of a word, where it was not before.
-            stages += Replacer(self._patterns, hide), Replacer(shapes.Prefixed(), hide)
+            stages += Replacer(self._patterns, hide), Replacer(shapes.PrefixFinder(), hide)
         return Stream(stages)
 
     def secrets_in(self, text: str) -> Counter[str]:
         found: Counter[str] = Counter()
-        self._noting(text, found)
+        self._redact_and_collect(text, found)
         return found
 
     def redact_change(self, old: str, new: str) -> tuple[str, str]:
         """Hides the secrets of `old` in both. What only `new` has is the model's, and there to be judged."""
         found: Counter[str] = Counter()
-        return self._noting(old, found), self._only(new, found)
+        return self._redact_and_collect(old, found), self._redact_only(new, found)
 
     def redact_diff(self, diff: str) -> str:
         """`redact_change` for a unified diff."""
         found: Counter[str] = Counter()
         hunks = [hunk.split("\n") for hunk in _HUNK.split(diff)]
-        old = [_side(hunk, "-", lambda text: self._noting(text, found)) for hunk in hunks]
-        new = [_side(hunk, "+", lambda text: self._only(text, found)) for hunk in hunks]
+        old = [_redact_side(hunk, "-", lambda text: self._redact_and_collect(text, found)) for hunk in hunks]
+        new = [_redact_side(hunk, "+", lambda text: self._redact_only(text, found)) for hunk in hunks]
         return "".join(
             "\n".join(line for _, line in sorted((added | kept).items()))
             for kept, added in zip(old, new, strict=True)
         )
 
-    def _noting(self, text: str, found: Counter[str]) -> str:
+    def _redact_and_collect(self, text: str, found: Counter[str]) -> str:
         def hide(secret: str, name: str) -> str:
             found[secret] += 1
             return _hide(secret, name)
 
         return self.stream(hide).feed(text, final=True)
 
-    def _only(self, text: str, secrets: Counter[str]) -> str:
+    def _redact_only(self, text: str, secrets: Counter[str]) -> str:
         def hide(secret: str, name: str) -> str:
             return _hide(secret, name) if secret in secrets else secret
 
         return self.stream(hide).feed(text, final=True) if secrets else text
 
 
-def _side(hunk: list[str], mark: str, redact: Callable[[str], str]) -> dict[int, str]:
+def _redact_side(hunk: list[str], mark: str, redact: Callable[[str], str]) -> dict[int, str]:
     """The lines of the old ("-") or the new ("+") file by their place in the hunk, redacted as one text."""
     other = "+" if mark == "-" else "-"
     marks = {

@@ -43,11 +43,11 @@ def values_in(file_name: str, text: str) -> list[Value]:
     ]
     # What is left of these blocks is public: certificates, mostly.
     text = _PEM.sub("", text)
-    entries = [*_written(file_name.lower(), text), *_parsed(file_name.lower(), text)]
+    entries = [*_raw_entries(file_name.lower(), text), *_parsed_entries(file_name.lower(), text)]
     for name, value, label in entries:
         if not _URL.match(value):
-            found += classify.of_entry(name, value, label)
-        found += classify.of_url_logins(name, value)
+            found += classify.secrets_in_entry(name, value, label)
+        found += classify.secrets_in_urls(name, value)
     # Terraform's variables are mostly the ids of resources, so only their names can tell.
     if ".tfvars" not in file_name:
         for name, value, _ in entries:
@@ -58,13 +58,13 @@ def values_in(file_name: str, text: str) -> list[Value]:
     # A word that is also the user's or the database's name is all over the project's output.
     names = {value for name, value, _ in entries if name.upper().endswith(_NAMES)}
     found = [value for value in found if value.label or not (value.whole_word and value.text in names)]
-    found += classify.of_url_logins("url-password", text)
+    found += classify.secrets_in_urls("url-password", text)
     if file_name.lower().endswith(".key") and len(classify.lines(text)) == 1:
-        found += classify.of_entry("secret", text)
-    return list(dict.fromkeys([*found, *(each for value in found for each in _escaped(value))]))
+        found += classify.secrets_in_entry("secret", text)
+    return list(dict.fromkeys([*found, *(each for value in found for each in _escaped_forms(value))]))
 
 
-def _written(file_name: str, text: str) -> Iterator[tuple[str, str, str]]:
+def _raw_entries(file_name: str, text: str) -> Iterator[tuple[str, str, str]]:
     """Each name, value and label as a search of the file would print them."""
     special = {".netrc": [_NETRC], ".pgpass": [_PGPASS]}
     for pattern in special.get(file_name, [_ASSIGNMENT, _PARAMETER]):
@@ -74,14 +74,14 @@ def _written(file_name: str, text: str) -> Iterator[tuple[str, str, str]]:
             yield match.groupdict().get("name", "password"), match[group], label
 
 
-def _parsed(file_name: str, text: str) -> Iterator[tuple[str, str, str]]:
+def _parsed_entries(file_name: str, text: str) -> Iterator[tuple[str, str, str]]:
     """Each name and value as a program would get them: unescaped, and perhaps of several lines."""
     import tomllib
 
     import yaml
     from dotenv.parser import parse_stream
 
-    # A file that does not parse is still covered by `_written`.
+    # A file that does not parse is still covered by `_raw_entries`.
     with suppress(ValueError, RecursionError, yaml.YAMLError):
         if file_name.endswith(".json"):
             yield from _leaves("secret", json.loads(text), set())
@@ -112,7 +112,7 @@ def _random_words(text: str) -> Iterator[str]:
     return (word for word in words if classify.looks_random(word) and not _HOST.fullmatch(word))
 
 
-def _escaped(value: Value) -> Iterator[Value]:
+def _escaped_forms(value: Value) -> Iterator[Value]:
     """The forms that it takes in JSON and in a URL."""
     if not value.whole_word and value.name != KEY_LINE:
         yield value._replace(text=json.dumps(value.text)[1:-1])

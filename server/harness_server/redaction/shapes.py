@@ -49,13 +49,13 @@ _URL_USER = rf"://(?:{placeholders.EXACT.pattern}|[^\s:/?#\[\"'`<>]{{0,128}}):"
 _URL_CHARACTER = r"[^\s/\"'`<>\\]"
 _URL_PASSWORD = rf"{_URL_CHARACTER}{{1,2000}}(?=@)"
 # What code and manuals write in a password's place.
-_STAND_IN = re.compile(
+_EXAMPLE_PASSWORD = re.compile(
     r"\$[A-Za-z_]+|\$\d|.*(?:\{.*\}|[$%]\(.*\)).*|%s|\[.*\]|[*.…xX]+|[A-Za-z]{1,4}"
     r"|(?i:[a-z_-]*(?:pass|pwd|secret|token|key|changeme|oauth)[a-z_-]*)"
 )
 
 
-class Prefixed:
+class PrefixFinder:
     def find(self, text: str, start: int) -> Iterator[Secret]:
         for prefix in _prefixes(text, _long_words(text, start)):
             name, rest = _SHAPES[prefix[0]]
@@ -64,7 +64,7 @@ class Prefixed:
                 if not _EXAMPLE.search(key[0]):
                     yield Secret(prefix.start(), key.end(), name)
 
-    def undecided(self, text: str, start: int) -> int:
+    def holdback_start(self, text: str, start: int) -> int:
         start = max(start, len(text) - MAX_SECRET_LENGTH)
         word = start + _mask(text[start:]).rfind(0) + 1
         if prefix := next(_prefixes(text, [(word, len(text))]), None):
@@ -107,7 +107,7 @@ def _any_of(prefixes: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile("|".join(map(re.escape, sorted(prefixes, key=len, reverse=True))))
 
 
-class Labelled:
+class LabelFinder:
     """A secret that follows a label. A text without one of the `hints` has none, and is not searched."""
 
     def __init__(self, name: str, hints: tuple[str, ...], label: str, character: str, secret: str) -> None:
@@ -121,7 +121,7 @@ class Labelled:
                 if match.start(1) >= start and not self._is_example(match):
                     yield Secret(*match.span(1), self._name)
 
-    def undecided(self, text: str, start: int) -> int:
+    def holdback_start(self, text: str, start: int) -> int:
         begun = self._begun.search(text, max(text.rfind("\n"), len(text) - 2500, 0))
         return begun.start(1) if begun else len(text)
 
@@ -129,24 +129,24 @@ class Labelled:
         return bool(_EXAMPLE.search(match[1]))
 
 
-class _UrlPassword(Labelled):
+class _UrlPassword(LabelFinder):
     def _is_example(self, match: re.Match[str]) -> bool:
         # As in postgres:postgres, where hiding one half would hide nothing.
-        return bool(_STAND_IN.fullmatch(match[1])) or match[0] == f"://{match[1]}:{match[1]}"
+        return bool(_EXAMPLE_PASSWORD.fullmatch(match[1])) or match[0] == f"://{match[1]}:{match[1]}"
 
 
 _URLS = _UrlPassword("url-password", ("@",), _URL_USER, _URL_CHARACTER, _URL_PASSWORD)
 
 FINDERS: tuple[Finder, ...] = (
-    Prefixed(),
-    Labelled(
+    PrefixFinder(),
+    LabelFinder(
         "aws-secret-key",
         ("ecret_access_key", "ECRET_ACCESS_KEY", "ecretAccessKey"),
         r"(?:ecret_access_key|ECRET_ACCESS_KEY|ecretAccessKey)[\"'\\ \t:=]{1,40}+",
         "[A-Za-z0-9/+]",
         "[A-Za-z0-9/+]{40}(?![A-Za-z0-9/+])",
     ),
-    Labelled(
+    LabelFinder(
         "slack-webhook",
         ("hooks.slack.com/services/",),
         r"hooks\.slack\.com/services/",

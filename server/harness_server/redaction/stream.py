@@ -26,7 +26,7 @@ class Finder(Protocol):
     def find(self, text: str, start: int) -> Iterable[Secret]:
         """In order. They do not overlap, and none holds a line break."""
 
-    def undecided(self, text: str, start: int) -> int:
+    def holdback_start(self, text: str, start: int) -> int:
         """Where the part begins that more text could make a secret, or a longer one."""
 
 
@@ -43,7 +43,7 @@ class Replacer:
 
     def feed(self, text: str, final: bool) -> str:
         text, copied = self._context + self._held + text, len(self._context)
-        cut = len(text) if final else max(self._finder.undecided(text, copied), copied)
+        cut = len(text) if final else max(self._finder.holdback_start(text, copied), copied)
         parts: list[str] = []
         for start, end, name in self._finder.find(text, copied):
             if end > cut:

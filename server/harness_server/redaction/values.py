@@ -23,13 +23,13 @@ class Value(NamedTuple):
     label: str = ""
 
 
-class Values:
+class ValueFinder:
     """Of two values with the same text, the first gives the name."""
 
     def __init__(self, values: Iterable[Value] = ()) -> None:
         values = list(values)
         # A second pass must find nothing inside a placeholder.
-        taken = " ".join(map(placeholders.named, {value.name for value in values}))
+        taken = " ".join(map(placeholders.for_name, {value.name for value in values}))
         self._by_text: dict[str, list[Value]] = {}
         for value in values:
             if (value.label or value.text not in taken) and len(value.text) <= MAX_SECRET_LENGTH:
@@ -55,7 +55,7 @@ class Values:
                 name = next(each.name for each in values if text.endswith(each.label, 0, match.start()))
                 yield Secret(*match.span(), name)
 
-    def undecided(self, text: str, start: int) -> int:
+    def holdback_start(self, text: str, start: int) -> int:
         for at in range(max(start, len(text) - self._longest, text.rfind("\n") + 1), len(text)):
             if text[at : at + _HEAD] in self._heads and self._may_begin(text, at):
                 return at

@@ -77,7 +77,7 @@ class References(Struct, frozen=True):
 def find(command: str, cwd: Path, env: Mapping[str, str]) -> References:
     """`command` is bash. Blocks."""
     search = _Search(str(cwd), env)
-    search.in_shell(command, str(cwd))
+    search.scan_shell(command, str(cwd))
     while search.unread:
         script = search.unread.popleft()
         folder, text = os.path.dirname(os.path.realpath(script.path)), script.text or ""
@@ -87,9 +87,9 @@ def find(command: str, cwd: Path, env: Mapping[str, str]) -> References:
             or "/.husky/" in script.path
             or re.match(r"#!.*\b(ba|da|z)?sh\b", text)
         ):
-            search.in_shell(text, folder)
+            search.scan_shell(text, folder)
         else:
-            search.in_code(text, folder)
+            search.scan_code(text, folder)
     return References(tuple(search.found.values()), search.runs_project or len(search.found) >= MAX_SCRIPTS)
 
 
@@ -102,60 +102,64 @@ class _Search:
         self._tried: set[tuple[str, bool]] = set()
         self._module_path = [each for each in env.get("PYTHONPATH", "").split(os.pathsep) if each]
 
-    def in_shell(self, text: str, folder: str) -> None:
+    def scan_shell(self, text: str, folder: str) -> None:
         plain = _VARIABLE.sub(lambda found: self._value(found[0]), text)
         words = dict.fromkeys((*_WORD.findall(plain), *_shell_words(plain)))
         # The command may change to any folder that it names, as with `cd` or `--prefix`.
         named = (path for word in words for path in self._paths(word, [self._cwd]) if os.path.isdir(path))
         bases = list(dict.fromkeys((folder, self._cwd, *islice(named, 10))))
-        self._take(words, bases, certain=False)
+        self._add_scripts(words, bases, certain=False)
         for command in _commands(plain):
-            self._in_command(command, bases)
-        self._take(_imports(plain), bases, certain=False)
+            self._scan_command(command, bases)
+        self._add_scripts(_imports(plain), bases, certain=False)
 
-    def in_code(self, text: str, folder: str) -> None:
+    def scan_code(self, text: str, folder: str) -> None:
         bases = [folder, self._cwd]
-        self._take((word for word in _WORD.findall(text) if word.endswith(_CODE) and "*" not in word), bases)
-        self._take(_imports(text), [*bases, f"{self._cwd}/src", *self._module_path])
+        self._add_scripts(
+            (word for word in _WORD.findall(text) if word.endswith(_CODE) and "*" not in word), bases
+        )
+        self._add_scripts(_imports(text), [*bases, f"{self._cwd}/src", *self._module_path])
         for arguments in _SPAWNED.findall(text):
-            self._in_command(tuple(_WORD.findall(arguments)), bases)
+            self._scan_command(tuple(_WORD.findall(arguments)), bases)
 
     def _value(self, variable: str) -> str:
         name, _, default = variable.strip("${}").partition(":-")
         return self._env.get(name) or default
 
-    def _in_command(self, words: tuple[str, ...], bases: list[str]) -> None:
+    def _scan_command(self, words: tuple[str, ...], bases: list[str]) -> None:
         if not words:
             return
         program = programs.base_name(words[0])
         self.runs_project |= bool(_PROJECT_RUNNER.match(" ".join((program, *words[1:]))))
         operands = [word for word in words[1:] if word and not word.startswith("-")]
-        self._take((*_IMPLIED.get(program, ()), *_IMPLIED.get(" ".join([program, *operands[:1]]), ())), bases)
+        self._add_scripts(
+            (*_IMPLIED.get(program, ()), *_IMPLIED.get(" ".join([program, *operands[:1]]), ())), bases
+        )
         if "/" in words[0]:
-            self._take(words[:1], bases)
+            self._add_scripts(words[:1], bases)
         elif not words[0].startswith("-"):
             # A tool that the project has installed, and the configuration that it loads as code.
             configs = (f"{name}{end}" for name in (f"{program}.config", f".{program}rc") for end in _JS)
-            self._take((f"node_modules/.bin/{program}", f".venv/bin/{program}", *configs), bases)
-            if (path := shutil.which(words[0], path=self._env.get("PATH", ""))) and _may_be_own(path):
-                self._take([path], bases)
+            self._add_scripts((f"node_modules/.bin/{program}", f".venv/bin/{program}", *configs), bases)
+            if (path := shutil.which(words[0], path=self._env.get("PATH", ""))) and _is_non_system(path):
+                self._add_scripts([path], bases)
         if program in programs.INTERPRETERS:
             entries = (
                 f"{each}{end}" for each in operands[:1] for end in ("", "/__main__.py", "/index.js", ".js")
             )
-            self._take(entries, bases)
+            self._add_scripts(entries, bases)
         for option, module in pairwise(words):
             if option == "-m" and program in ("python", "pypy"):
                 names = (*_module_files(module), f"{module.replace('.', '/')}/__main__.py")
-                self._take(names, [*bases, f"{self._cwd}/src", *self._module_path])
+                self._add_scripts(names, [*bases, f"{self._cwd}/src", *self._module_path])
 
-    def _take(self, names: Iterable[str], bases: list[str], *, certain: bool = True) -> None:
+    def _add_scripts(self, names: Iterable[str], bases: list[str], *, certain: bool = True) -> None:
         """Unless it is `certain` that these are run, only those that look like code count."""
         for path in (path for name in names for path in self._paths(name, bases)):
             if (path, certain) in self._tried or path in self.found or len(self.found) >= MAX_SCRIPTS:
                 continue
             self._tried.add((path, certain))
-            is_code = certain or path.endswith(_CODE) or (os.access(path, os.X_OK) and _may_be_own(path))
+            is_code = certain or path.endswith(_CODE) or (os.access(path, os.X_OK) and _is_non_system(path))
             if is_code and (script := read(path)):
                 self.found[path] = script
                 self.unread.append(script)
@@ -177,7 +181,7 @@ class _Search:
                         yield path
 
 
-def _may_be_own(program: str) -> bool:
+def _is_non_system(program: str) -> bool:
     """Whether a program may be a project's. The system's are not worth reading."""
     return not os.path.realpath(program).startswith(_SYSTEM)
 

@@ -25,10 +25,10 @@ def describe_changes(scripts: Sequence[ScriptFile], root: Path | None) -> str:
 def diff(scripts: Sequence[ScriptFile], trust: ScriptTrust, root: Path, redactor: Redactor) -> str:
     """From the versions that were last approved. Blocks."""
 
-    def of(script: ScriptFile) -> str:
+    def diff_one(script: ScriptFile) -> str:
         name = script.path.removeprefix(f"{root}/")
         if script.text is None:
             return f"Binary or large file {name} differs\n"
         return diffs.unified(name, trust.approved_text(script), script.text, redactor)
 
-    return redactor.redact_diff("".join(map(of, scripts)))
+    return redactor.redact_diff("".join(map(diff_one, scripts)))

@@ -41,7 +41,7 @@ class ScriptTrust:
         self._lock = threading.Lock()
         self._index: _Index | None = None
         self._saved = b""
-        self._at_work: dict[str, set[str]] = {}
+        self._active_sessions: dict[str, set[str]] = {}
 
     def begin(self, holder: str, root: Path, project: Path, scripts: Sequence[ScriptFile]) -> None:
         """Call it before a session works in `root`, with the scripts of all hooks and servers there."""
@@ -51,13 +51,13 @@ class ScriptTrust:
                 index, (each for each in scripts if each not in changed and _inside(each.path, str(root)))
             )
             index.exposed[str(root)] = str(project)
-            self._at_work.setdefault(str(root), set()).add(holder)
+            self._active_sessions.setdefault(str(root), set()).add(holder)
 
     def end(self, holder: str, root: Path, scripts: Sequence[ScriptFile]) -> None:
         """Call it once nothing of the session's can write any more."""
         with self._editing() as index:
             _changed(index, scripts)
-            (others := self._at_work.get(str(root), set())).discard(holder)
+            (others := self._active_sessions.get(str(root), set())).discard(holder)
             if not others:
                 index.exposed.pop(str(root), None)
 

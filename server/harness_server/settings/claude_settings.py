@@ -51,7 +51,7 @@ def unenforced_warnings(
     paths = (root / ".claude/settings.json", root / ".claude/settings.local.json")
     warnings = []
     for path in dict.fromkeys((*paths, user_home / ".claude/settings.json")):
-        found = (" ".join(each.split()) for each in _missing(path, configs))
+        found = (" ".join(each.split()) for each in _missing_restrictions(path, configs))
         if missing := [each for each in found if each[:_MAX_QUOTED] not in comments]:
             named = ", ".join(clip(each, _MAX_QUOTED + 3) for each in missing[:_MAX_NAMED])
             more = f" and {len(missing) - _MAX_NAMED} more" if len(missing) > _MAX_NAMED else ""
@@ -63,7 +63,7 @@ def unenforced_warnings(
     return list(map(clean, warnings))
 
 
-def _missing(path: Path, configs: Sequence[Settings]) -> Iterator[str]:
+def _missing_restrictions(path: Path, configs: Sequence[Settings]) -> Iterator[str]:
     text = ""
     with suppress(InvalidParams):
         text = project.read_text(path) or ""
@@ -74,10 +74,12 @@ def _missing(path: Path, configs: Sequence[Settings]) -> Iterator[str]:
     except (msgspec.MsgspecError, RecursionError):
         yield "all of them, as the file is not valid"
         return
-    denied = {each for config in configs for rule in config.permissions.deny for each in _covered(rule)}
-    asked = {each for config in configs for rule in config.permissions.ask for each in _covered(rule)}
-    for rules, held in ((file.permissions.deny, denied), (file.permissions.ask, denied | asked)):
-        yield from (rule for rule in rules if held.isdisjoint(_covered(rule)[:1]))
+    denied = {
+        each for config in configs for rule in config.permissions.deny for each in _canonical_rules(rule)
+    }
+    asked = {each for config in configs for rule in config.permissions.ask for each in _canonical_rules(rule)}
+    for rules, enforced in ((file.permissions.deny, denied), (file.permissions.ask, denied | asked)):
+        yield from (rule for rule in rules if enforced.isdisjoint(_canonical_rules(rule)[:1]))
     guards = {hook.command for config in configs for hook in config.hooks if hook.event == "PreToolUse"}
     for handler in (handler for group in file.hooks.pre_tool_use for handler in group.hooks):
         try:
@@ -92,7 +94,7 @@ def _missing(path: Path, configs: Sequence[Settings]) -> Iterator[str]:
     )
 
 
-def _covered(rule: str) -> list[str]:
+def _canonical_rules(rule: str) -> list[str]:
     """Its canonical rules, the main one first, so that a rule rewritten by hand is recognised."""
     try:
         return [each.replace("(./", "(") for each in rule_syntax.canonical(rule, restricts=True)]

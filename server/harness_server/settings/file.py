@@ -12,8 +12,8 @@ from msgspec import Struct
 from harness_protocol.errors import HarnessError, InvalidParams
 from harness_server.common.safe_files import replace_contents
 from harness_server.common.text import decode
-from harness_server.settings.parsing import NOT_UTF8, bad, toml
-from harness_server.settings.restrictions import problems
+from harness_server.settings.parsing import NOT_UTF8, parse_toml, settings_error
+from harness_server.settings.restrictions import find_problems
 from harness_server.settings.schema import Settings
 from harness_server.settings.validate import BadValue, Key, validate
 
@@ -43,7 +43,7 @@ class SettingsFile:
         if not loaded.error or not self._last_good:
             self._last_good = loaded.settings
         if loaded.error:
-            raise bad(self.path, loaded.error)
+            raise settings_error(self.path, loaded.error)
         return loaded
 
     def last_good(self) -> Settings:
@@ -58,25 +58,27 @@ class SettingsFile:
 
         with self._editing:
             text = self._read()
-            toml(text, self.path)
+            parse_toml(text, self.path)
             if "\ufffd" in text:
-                raise bad(
+                raise settings_error(
                     self.path, "some characters could not be read, and would be lost. Save the file as UTF-8"
                 )
             document = tomlkit.parse(text)
-            keys = {_split(name): value for name, value in changes.items()}
+            keys = {_split_key(name): value for name, value in changes.items()}
             for key, value in keys.items():
                 try:
                     _assign(document, key, value)
                 except (TypeError, ValueError) as error:
-                    raise bad(self.path, f"`{'.'.join(key)}` cannot take that value ({error})") from error
+                    raise settings_error(
+                        self.path, f"`{'.'.join(key)}` cannot take that value ({error})"
+                    ) from error
             text = tomlkit.dumps(document)
             loaded, unknown = self._parse(text)
             for stray, warning in unknown.items():
                 if any(value is not None and key[: len(stray)] == stray for key, value in keys.items()):
                     raise InvalidParams(warning, kind="bad_setting")
             if loaded.error:
-                raise bad(self.path, loaded.error)
+                raise settings_error(self.path, loaded.error)
             try:
                 replace_contents(self.path, text.encode())
             except OSError as error:
@@ -91,23 +93,23 @@ class SettingsFile:
         except FileNotFoundError:
             return ""
         except OSError as error:
-            raise bad(self.path, f"cannot be read ({error.strerror})") from error
+            raise settings_error(self.path, f"cannot be read ({error.strerror})") from error
 
     def _parse(self, text: str) -> tuple[LoadedSettings, dict[Key, str]]:
-        values = toml(text, self.path)
+        values = parse_toml(text, self.path)
         try:
             settings, unknown = validate(values)
         except BadValue as error:
-            raise bad(self.path, str(error)) from error
-        found = problems(settings, values, unknown)
-        fault = next((each.message for each in found if each.fatal), None)
+            raise settings_error(self.path, str(error)) from error
+        found = find_problems(settings, values, unknown)
+        fatal = next((each.message for each in found if each.fatal), None)
         warnings = [f"{self.path}: {each.message}." for each in found]
         if "\ufffd" in text:
             warnings.append(f"{self.path}: {NOT_UTF8}.")
-        return LoadedSettings(settings, values, warnings, fault), unknown
+        return LoadedSettings(settings, values, warnings, fatal), unknown
 
 
-def _split(name: str) -> Key:
+def _split_key(name: str) -> Key:
     nested: Any = {}
     with suppress(ValueError, RecursionError):
         nested = tomllib.loads(f"key = {{ {name} = 0 }}")["key"]

@@ -17,7 +17,7 @@ class Key:
     value: str = field(repr=False)
 
 
-class _Saved(msgspec.Struct):
+class _SavedKey(msgspec.Struct):
     base_url: str
     api_key: str
 
@@ -31,27 +31,27 @@ class Keys:
     def find(
         self, provider: str, base_url: str, variable: str | None, client_env: Mapping[str, str]
     ) -> Key | None:
-        saved = self._saved().get(provider)
-        places = {
+        saved = self._read_saved().get(provider)
+        sources = {
             "client": client_env.get(variable or ""),
             # A name can come to mean another server, which must not get the first one's key.
             "login": saved.api_key if saved and saved.base_url == base_url else None,
             "daemon": self._daemon_env.get(variable or ""),
         }
-        return next((Key(source, value) for source, value in places.items() if value), None)
+        return next((Key(source, value) for source, value in sources.items() if value), None)
 
     def saved_values(self) -> list[str]:
-        return [saved.api_key for saved in self._saved().values()]
+        return [saved.api_key for saved in self._read_saved().values()]
 
     def save(self, provider: str, base_url: str, key: str) -> None:
         with self._editing:
-            self._write(self._saved() | {provider: _Saved(base_url, key)})
+            self._write(self._read_saved() | {provider: _SavedKey(base_url, key)})
 
     def forget(self, provider: str) -> None:
         with self._editing:
-            self._write({name: saved for name, saved in self._saved().items() if name != provider})
+            self._write({name: saved for name, saved in self._read_saved().items() if name != provider})
 
-    def _write(self, saved: dict[str, _Saved]) -> None:
+    def _write(self, saved: dict[str, _SavedKey]) -> None:
         try:
             write_private(self._path, msgspec.json.encode(saved))
         except OSError as error:
@@ -59,9 +59,9 @@ class Keys:
                 f"Cannot write {self._path}: {error.strerror}. It is unchanged.", kind="storage"
             ) from error
 
-    def _saved(self) -> dict[str, _Saved]:
+    def _read_saved(self) -> dict[str, _SavedKey]:
         try:
-            return msgspec.json.decode(self._path.read_bytes(), type=dict[str, _Saved])
+            return msgspec.json.decode(self._path.read_bytes(), type=dict[str, _SavedKey])
         except FileNotFoundError:
             return {}
         except (OSError, msgspec.DecodeError) as error:

@@ -13,7 +13,7 @@ from harness_protocol.mcp import MAX_SERVERS, McpServer, check_servers
 from harness_server.common.spelling import nearest, normalize
 from harness_server.common.text import clip, parse_json
 from harness_server.settings import project
-from harness_server.settings.parsing import NOT_UTF8, bad
+from harness_server.settings.parsing import NOT_UTF8, settings_error
 
 _SHARED_KEYS = ("command", "args", "env", "cwd", "url", "headers")
 # What other clients call the keys that turn a server or its tools off, without case or punctuation.
@@ -23,7 +23,7 @@ _TOOLS_ON = ("tools", "includetools", "allowedtools", "enabledtools")
 _TYPES = ("stdio", "http", "streamable-http", "streamableHttp", "sse")
 
 
-class Declared(Struct, frozen=True):
+class DeclaredServers(Struct, frozen=True):
     servers: dict[str, McpServer]
     warnings: tuple[str, ...]
 
@@ -40,29 +40,29 @@ def read(root: Path) -> str | None:
 
 
 @lru_cache(maxsize=64)
-def parse(text: str, root: Path) -> Declared:
+def parse(text: str, root: Path) -> DeclaredServers:
     """A server that cannot be used costs only itself."""
     path = path_in(root)
     if "\ufffd" in text:
-        raise bad(path, NOT_UTF8)
+        raise settings_error(path, NOT_UTF8)
     try:
         document = parse_json(text) if text.strip() else {}
     except (msgspec.DecodeError, RecursionError) as error:
-        raise bad(path, f"not valid JSON: {_by_line(str(error), text)}") from error
+        raise settings_error(path, f"not valid JSON: {_with_line_numbers(str(error), text)}") from error
     entries = document.get("mcpServers", None if document else {}) if isinstance(document, dict) else None
     if not isinstance(entries, dict) or len(entries) > MAX_SERVERS:
-        raise bad(path, f'it must hold {{"mcpServers": {{…}}}}, with up to {MAX_SERVERS} servers')
+        raise settings_error(path, f'it must hold {{"mcpServers": {{…}}}}, with up to {MAX_SERVERS} servers')
     servers, warnings = {}, []
     for name, entry in entries.items():
         try:
-            check_servers({name: (server := _server(entry))})
+            check_servers({name: (server := _parse_server(entry))})
         except (msgspec.ValidationError, ValueError) as error:
             warnings.append(f"{path}: the server `{clip(name, 80)}` is left out: {error}.")
             continue
         servers[name] = server
         if ignored := sorted(entry.keys() & {"oauth", "headersHelper", "envFile"}):
             warnings.append(f"{path}: `{ignored[0]}` of `{clip(name, 80)}` is not supported, and is ignored.")
-    return Declared(servers, tuple(warnings))
+    return DeclaredServers(servers, tuple(warnings))
 
 
 def try_read(root: Path) -> tuple[str | None, list[str]]:
@@ -73,14 +73,14 @@ def try_read(root: Path) -> tuple[str | None, list[str]]:
         return None, [error.message]
 
 
-def _by_line(complaint: str, text: str) -> str:
+def _with_line_numbers(message: str, text: str) -> str:
     def line(found: re.Match[str]) -> str:
         return "line " + str(text.encode().count(b"\n", 0, int(found[1])) + 1)
 
-    return re.sub(r"byte (\d+)", line, complaint.removeprefix("JSON is malformed: "))
+    return re.sub(r"byte (\d+)", line, message.removeprefix("JSON is malformed: "))
 
 
-def _server(entry: Any) -> McpServer:
+def _parse_server(entry: Any) -> McpServer:
     if not isinstance(entry, dict) or not (entry.get("command") or entry.get("url")):
         raise ValueError("it needs `command` or `url`")
     if entry.get("type", "stdio") not in _TYPES:

@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from harness_protocol.limits import KIB
 from harness_server.common.text import decode
-from harness_server.settings.parsing import NOT_UTF8, bad, toml
-from harness_server.settings.restrictions import problems
+from harness_server.settings.parsing import NOT_UTF8, parse_toml, settings_error
+from harness_server.settings.restrictions import find_problems
 from harness_server.settings.schema import Settings
 from harness_server.settings.validate import BadValue, dotted, validate
 
@@ -43,38 +43,38 @@ def read_text(path: Path) -> str | None:
         if not path.is_file():
             return None
         if path.stat().st_size > MAX_BYTES:
-            raise bad(path, f"it is over {MAX_BYTES // KIB} KiB")
+            raise settings_error(path, f"it is over {MAX_BYTES // KIB} KiB")
         return decode(path.read_bytes()).replace("\r\n", "\n")
     except OSError as error:
-        raise bad(path, f"cannot be read ({error.strerror})") from error
+        raise settings_error(path, f"cannot be read ({error.strerror})") from error
 
 
 @lru_cache(maxsize=64)
 def parse(text: str, root: Path) -> ProjectSettings:
     path = path_in(root)
-    kept, ignored = _split(toml(text, path))
+    kept, ignored = _split_allowed(parse_toml(text, path))
     try:
         settings, unknown = validate(kept)
     except BadValue as error:
-        raise bad(path, str(error)) from error
+        raise settings_error(path, str(error)) from error
     if "\ufffd" in text:
-        raise bad(path, NOT_UTF8)
-    found = problems(settings, kept, unknown)
+        raise settings_error(path, NOT_UTF8)
+    found = find_problems(settings, kept, unknown)
     warnings = [
         f"`{key}` is ignored: a project cannot set it. Put it in your own config.toml" for key in ignored
     ]
     warnings += (each.message for each in found)
-    fault = next((each.message for each in found if each.fatal), None)
-    return ProjectSettings(settings, tuple(f"{path}: {each}." for each in warnings), fault)
+    fatal = next((each.message for each in found if each.fatal), None)
+    return ProjectSettings(settings, tuple(f"{path}: {each}." for each in warnings), fatal)
 
 
 def check(text: str, root: Path) -> None:
     """Raises `InvalidParams` unless the text can be trusted."""
-    if fault := parse(text, root).error:
-        raise bad(path_in(root), fault)
+    if error := parse(text, root).error:
+        raise settings_error(path_in(root), error)
 
 
-def _split(values: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+def _split_allowed(values: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
     """What may stay, with unknown keys for `validate` to name; and the settings that are only the user's."""
     kept, ignored = {}, []
     for table, value in values.items():

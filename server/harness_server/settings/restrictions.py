@@ -42,15 +42,17 @@ class Problem(Struct, frozen=True):
     fatal: bool = True
 
 
-def problems(settings: Settings, values: dict[str, Any], unknown: Mapping[Key, str]) -> list[Problem]:
+def find_problems(settings: Settings, values: dict[str, Any], unknown: Mapping[Key, str]) -> list[Problem]:
     """`values` is the parsed file, and `unknown` has the message for each key that the schema lacks."""
-    found = [Problem(text.removesuffix("."), _restricts(key, values)) for key, text in unknown.items()]
+    found = [
+        Problem(text.removesuffix("."), _looks_restrictive(key, values)) for key, text in unknown.items()
+    ]
     for action in ("deny", "ask", "allow"):
         for rule in getattr(settings.permissions, action):
-            found += _of_rule(f"permissions.{action}", rule, restricts=action != "allow")
+            found += _rule_problems(f"permissions.{action}", rule, restricts=action != "allow")
     for hook in settings.hooks:
-        found += _of_matcher(hook)
-    return [*found, *_of_paths(settings), *_of_secrets(settings)]
+        found += _matcher_problems(hook)
+    return [*found, *_path_problems(settings), *_secret_problems(settings)]
 
 
 def matcher_names(matcher: str) -> list[str] | None:
@@ -62,7 +64,7 @@ def _problem(key: str, value: str, advice: str, *, fatal: bool = True) -> Proble
     return Problem(f"`{key}` has {clip(msgspec.json.encode(value).decode(), 80)}: {clip(advice, 400)}", fatal)
 
 
-def _restricts(key: Key, values: dict[str, Any]) -> bool:
+def _looks_restrictive(key: Key, values: dict[str, Any]) -> bool:
     """Whether an unknown key was probably meant to restrict something."""
     if key[0] in _TABLES:
         return True
@@ -75,7 +77,7 @@ def _restricts(key: Key, values: dict[str, Any]) -> bool:
     ) or "mode" in map(normalize, names)
 
 
-def _of_rule(key: str, rule: str, *, restricts: bool) -> Iterator[Problem]:
+def _rule_problems(key: str, rule: str, *, restricts: bool) -> Iterator[Problem]:
     try:
         rules = rule_syntax.canonical(rule, restricts=restricts)
     except ValueError as error:
@@ -93,7 +95,7 @@ def _of_rule(key: str, rule: str, *, restricts: bool) -> Iterator[Problem]:
         yield _problem(key, rule, advice, fatal=False)
 
 
-def _of_matcher(hook: Hook) -> Iterator[Problem]:
+def _matcher_problems(hook: Hook) -> Iterator[Problem]:
     matcher, guards = hook.matcher.strip(), hook.event == "PreToolUse"
     if matcher in ("", "*") or hook.event == "Stop":
         return
@@ -123,7 +125,7 @@ def _of_matcher(hook: Hook) -> Iterator[Problem]:
             yield _problem("hooks.matcher", matcher, f"{name} is no built-in tool. {function}", fatal=False)
 
 
-def _of_paths(settings: Settings) -> Iterator[Problem]:
+def _path_problems(settings: Settings) -> Iterator[Problem]:
     for path in settings.sandbox.hidden:
         if re.search(r"[*?\[{$\\]|,\s|\s$", path) and not os.path.lexists(os.path.expanduser(path)):
             advice = (
@@ -132,15 +134,15 @@ def _of_paths(settings: Settings) -> Iterator[Problem]:
             )
             yield _problem("sandbox.hidden", path, advice)
     for pattern in settings.instructions.exclude:
-        if fault := rule_syntax.glob_fault(pattern):
-            yield _problem("instructions.exclude", pattern, fault)
+        if problem := rule_syntax.glob_problem(pattern):
+            yield _problem("instructions.exclude", pattern, problem)
     for check in settings.checks:
         for glob in check.paths:
-            if fault := rule_syntax.glob_fault(glob) or _check_path_fault(glob):
-                yield _problem("checks.paths", glob, fault)
+            if problem := rule_syntax.glob_problem(glob) or _check_path_problem(glob):
+                yield _problem("checks.paths", glob, problem)
 
 
-def _check_path_fault(glob: str) -> str | None:
+def _check_path_problem(glob: str) -> str | None:
     if glob != glob.strip():
         return "remove the spaces around it"
     if glob.startswith("~/"):
@@ -150,7 +152,7 @@ def _check_path_fault(glob: str) -> str | None:
     return None
 
 
-def _of_secrets(settings: Settings) -> Iterator[Problem]:
+def _secret_problems(settings: Settings) -> Iterator[Problem]:
     for number, name in enumerate(settings.secrets.variables, 1):
         if not re.fullmatch(r"[\w.-]+", name):
             # The entry is not quoted, since it may hold the secret itself.

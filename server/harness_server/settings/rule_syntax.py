@@ -20,13 +20,13 @@ _KINDS = {
     "tool": "tool",
 }
 # With no pattern, these mean every way to read or edit, and not one tool.
-_FAMILIES = {"read": ("read_file", "search", "list_files"), "edit": ("edit_file", "write_file")}
+_TOOL_GROUPS = {"read": ("read_file", "search", "list_files"), "edit": ("edit_file", "write_file")}
 
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
 _OPERATOR = re.compile(r"\|\||&&|>>|[|;>]")
 _REGEX_ADVICE = "it is not a regular expression. Use * for any text, and one rule for each alternative"
 # Tried on a shell pattern whose quoted parts are masked.
-_SHELL_FAULTS = (
+_SHELL_MISTAKES = (
     (r"^!", "a leading ! does not negate. List what is to be covered"),
     (r"^\^|\S\$$|\.\+|\(\S*\||\(\?", _REGEX_ADVICE),
     (
@@ -37,7 +37,7 @@ _SHELL_FAULTS = (
     (r"(^|\s)(\.\.\.|…|<\w+>)(\s|$)", "write * for any arguments"),
     (r",\s", "write one rule for each command, or quote a literal comma"),
 )
-_GLOB_FAULTS = (
+_GLOB_MISTAKES = (
     (r"[\x00-\x1f]|\\[\w.*]|^[A-Za-z]:", "separate folders with /, as in private/**. A literal star is [*]"),
     (r"\$\{?[A-Z][A-Z_]|%[A-Z_]{3,}%|^~[\w-]+/", "variables are not expanded. Start at the project, / or ~/"),
     (r"^\^|\$$|\.\+", "it is not a regular expression. Use * within a name, and ** for any folders"),
@@ -54,13 +54,13 @@ def canonical(text: str, *, restricts: bool) -> tuple[str, ...]:
     # Text that is copied from a web page has no-break spaces.
     text = text.replace("\xa0", " ").strip()
     if not (found := _WITH_PATTERN.fullmatch(text)):
-        return _tools(text, restricts)
+        return _tool_rules(text, restricts)
     name, pattern = found[1], found[2].strip()
     if not (kind := _KINDS.get(normalize(name))):
         # `Task(*)` is every call of the tool, and a tool that Harness lacks has no calls to tell apart.
         if name in tool_names.ABSENT or (pattern in ("*", "**") and tool_names.is_known(name)):
-            return _tools(name, restricts)
-        raise ValueError(_unknown_kind(name, pattern))
+            return _tool_rules(name, restricts)
+        raise ValueError(_kind_advice(name, pattern))
     if not pattern:
         raise ValueError(f"it has no pattern. To cover everything, write {name}")
     if re.search(rf"\)\s*,?\s*({'|'.join(_KINDS)})\(", pattern, re.IGNORECASE):
@@ -68,33 +68,35 @@ def canonical(text: str, *, restricts: bool) -> tuple[str, ...]:
     # Claude Code's rules start with a capital, and give a few patterns another meaning.
     claude = name[0].isupper() and normalize(name) != "shell"
     if kind == "shell":
-        patterns = _commands(pattern, claude, restricts)
+        patterns = _shell_patterns(pattern, claude, restricts)
     elif kind == "fetch":
-        patterns = _hosts(pattern, restricts)
+        patterns = _host_patterns(pattern, restricts)
     elif kind == "tool":
         patterns = [pattern]
     else:
-        patterns = _paths(pattern, claude, restricts)
+        patterns = _path_patterns(pattern, claude, restricts)
     return tuple(dict.fromkeys(f"{kind}({each})" for each in patterns))
 
 
-def glob_fault(glob: str, *, restricts: bool = True) -> str | None:
+def glob_problem(glob: str, *, restricts: bool = True) -> str | None:
     """Why a path glob would not match what its author meant."""
     if glob.startswith("!"):
         return r"a leading ! does not negate. List what is to be covered, or write \! for the character"
     if re.search(r"\{[^}]*,", glob):
         return "a glob has no {a,b}, so list each one apart"
-    return next((advice for fault, advice in _GLOB_FAULTS if restricts and re.search(fault, glob)), None)
+    return next(
+        (advice for mistake, advice in _GLOB_MISTAKES if restricts and re.search(mistake, glob)), None
+    )
 
 
-def _tools(name: str, restricts: bool) -> tuple[str, ...]:
+def _tool_rules(name: str, restricts: bool) -> tuple[str, ...]:
     if not _NAME.fullmatch(name):
-        raise ValueError(_not_a_name(name))
-    if family := _FAMILIES.get(name.lower()):
-        tools = (*family, f"{name.lower()}(**)") if restricts else family
-    elif ours := tool_names.built_in(name):
+        raise ValueError(_name_advice(name))
+    if group := _TOOL_GROUPS.get(name.lower()):
+        tools = (*group, f"{name.lower()}(**)") if restricts else group
+    elif built_in_name := tool_names.built_in(name):
         # The `mcp` tool only finds the servers' tools, which are called under their own names.
-        tools = ("mcp", "mcp__*") if ours == "mcp" and restricts else (ours,)
+        tools = ("mcp", "mcp__*") if built_in_name == "mcp" and restricts else (built_in_name,)
     elif restricts and not tool_names.is_known(name):
         _check_unknown_tool(name)
         tools = (name,)
@@ -116,7 +118,7 @@ def _check_unknown_tool(name: str) -> None:
     raise ValueError(f"it is not a tool. {meant}. For a script's own function, write tool({name})")
 
 
-def _not_a_name(text: str) -> str:
+def _name_advice(text: str) -> str:
     if not text or "(" in text or ")" in text:
         return f"write {_FORMS}"
     if near := tool_names.misspelling(text) if text.lower().startswith("mcp") else None:
@@ -130,7 +132,7 @@ def _not_a_name(text: str) -> str:
     return f"write {_FORMS}. For a command, that is shell({text.rstrip(' :*')} *)"
 
 
-def _unknown_kind(name: str, pattern: str) -> str:
+def _kind_advice(name: str, pattern: str) -> str:
     tool = tool_names.built_in(name)
     if tool in ("search", "list_files"):
         return f"write read({pattern}), which covers searches too"
@@ -140,7 +142,7 @@ def _unknown_kind(name: str, pattern: str) -> str:
     return f"write {_KINDS[near]}({pattern})" if near else f"write {_FORMS}"
 
 
-def _commands(pattern: str, claude: bool, restricts: bool) -> list[str]:
+def _shell_patterns(pattern: str, claude: bool, restricts: bool) -> list[str]:
     if restricts:
         # A closing `.*` is a glob in `mkfs.*` and a regular expression in `git push.*`. A star covers both.
         pattern = re.sub(r"(^|\s)([\w-]+)\.\*$", r"\1\2*", pattern)
@@ -159,8 +161,8 @@ def _check_command(pattern: str) -> None:
     if (quoted := _QUOTED.fullmatch(pattern)) and " " in pattern and "/" not in pattern.partition(" ")[0]:
         raise ValueError(f"the quotes make it one word. Write shell({quoted[0][1:-1]})")
     bare = _QUOTED.sub("_", pattern)
-    for fault, advice in _SHELL_FAULTS:
-        if re.search(fault, bare):
+    for mistake, advice in _SHELL_MISTAKES:
+        if re.search(mistake, bare):
             raise ValueError(advice)
     if any(_OPERATOR.search(word) and not _OPERATOR.fullmatch(word) for word in bare.split()):
         raise ValueError(
@@ -169,12 +171,12 @@ def _check_command(pattern: str) -> None:
         )
 
 
-def _paths(glob: str, claude: bool, restricts: bool) -> list[str]:
+def _path_patterns(glob: str, claude: bool, restricts: bool) -> list[str]:
     glob = re.sub(r"""^(["'])(.+)\1$""", r"\2", glob)
     glob = re.sub(r"^\$(HOME|\{HOME\})(?=/|$)", "~", glob)
     glob = re.sub(r"^\$(CLAUDE_PROJECT_DIR|\{CLAUDE_PROJECT_DIR\})(?=/|$)", ".", glob)
-    if fault := glob_fault(glob, restricts=restricts):
-        raise ValueError(fault)
+    if problem := glob_problem(glob, restricts=restricts):
+        raise ValueError(problem)
     if restricts:
         # `src/**.pem` is meant at any depth, and `*.d/` like `*.d`.
         glob = re.sub(r"/\*\*(?=[^/*])", "/**/*", re.sub(r"(?<=[^\s/])/+$", "", glob))
@@ -188,7 +190,7 @@ def _paths(glob: str, claude: bool, restricts: bool) -> list[str]:
     return [f"**/{glob}" if anywhere else glob]
 
 
-def _hosts(pattern: str, restricts: bool) -> list[str]:
+def _host_patterns(pattern: str, restricts: bool) -> list[str]:
     host = re.sub(r"^domain\s*:\s*", "", pattern, flags=re.IGNORECASE)
     # As in a cookie or NO_PROXY, a leading dot means the domain and all below it.
     hosts = [host[1:], f"*{host}"] if re.match(r"\.\w", host) else [host]

@@ -52,7 +52,7 @@ def _check(value: Any, kind: inspect.Type, key: Key, unknown: dict[Key, str]) ->
             fields = {field.name: field for field in kind.fields}
             for name in value:
                 if name not in fields:
-                    unknown[(*key, name)] = _unknown((*key, name), value[name], list(fields))
+                    unknown[(*key, name)] = _unknown_key_message((*key, name), value[name], list(fields))
             if missing := [name for name, field in fields.items() if field.required and name not in value]:
                 raise BadValue(f"`{dotted(key)}` also needs `{missing[0]}`")
             return {n: _check(v, fields[n].type, (*key, n), unknown) for n, v in value.items() if n in fields}
@@ -62,7 +62,7 @@ def _check(value: Any, kind: inspect.Type, key: Key, unknown: dict[Key, str]) ->
             }
         case inspect.ListType() | inspect.VarTupleType(), list():
             return [_check(item, kind.item_type, (*key, str(n)), unknown) for n, item in enumerate(value, 1)]
-    if not _fits(value, kind) or (description == REGEX and not _is_regex(value)):
+    if not _is_valid(value, kind) or (description == REGEX and not _is_regex(value)):
         shown = clip(msgspec.json.encode(value).decode(), 80)
         raise BadValue(f"`{dotted(key)}` is {shown}, but must be {description or _describe(kind)}")
     return value
@@ -77,7 +77,7 @@ def _unwrap(kind: inspect.Type) -> tuple[inspect.Type, str | None]:
     return kind, None
 
 
-def _fits(value: Any, kind: inspect.Type) -> bool:
+def _is_valid(value: Any, kind: inspect.Type) -> bool:
     match kind:
         case inspect.LiteralType():
             return value in kind.values
@@ -123,15 +123,19 @@ def _describe(kind: inspect.Type) -> str:
     return "a table"
 
 
-def _unknown(key: Key, value: Any, siblings: list[str]) -> str:
+def _unknown_key_message(key: Key, value: Any, siblings: list[str]) -> str:
     *table, name = key
     if name == "args" and key[0] in ("hooks", "checks"):
         return f"`{dotted(key)}` is not a setting. Write the arguments in `command`."
     near = [(*table, match) for match in difflib.get_close_matches(name, siblings, 1, cutoff=0.75)]
     fixed = [*_fixed_keys(inspect.type_info(Settings), ()), *((each,) for each in Settings.__struct_fields__)]
     # A key written under the wrong heading is as common as one misspelt.
-    ours = _SYNONYMS.get(normalize(name), name)
-    elsewhere = [(*table, ours)] if ours in siblings else [known for known in fixed if known[-1] == ours]
+    canonical = _SYNONYMS.get(normalize(name), name)
+    elsewhere = (
+        [(*table, canonical)]
+        if canonical in siblings
+        else [known for known in fixed if known[-1] == canonical]
+    )
     inner = [known for known in fixed if isinstance(value, dict) and known[-1] in value]
     nearest = [(*table, difflib.get_close_matches(name, siblings, 1, cutoff=0)[0])]
     suggestion = (elsewhere or near or inner or nearest)[0]

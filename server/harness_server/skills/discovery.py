@@ -54,9 +54,9 @@ class Catalog(Struct):
 
 def find_by_name(name: str, skills: Sequence[Skill]) -> Skill | None:
     wanted = name.casefold()
-    found = [each for each in skills if each.name.casefold() == wanted]
-    found = found or [each for each in skills if each.alias.casefold() == wanted]
-    return found[0] if len(found) == 1 else None
+    matches = [each for each in skills if each.name.casefold() == wanted]
+    matches = matches or [each for each in skills if each.alias.casefold() == wanted]
+    return matches[0] if len(matches) == 1 else None
 
 
 def sources(folder: Path, root: Path, home: Path, user_home: Path) -> list[Source]:
@@ -64,65 +64,67 @@ def sources(folder: Path, root: Path, home: Path, user_home: Path) -> list[Sourc
     project = [each for each in (folder, *folder.parents) if within(each, root)]
     bases: list[tuple[Literal["user", "project"], Path]] = [("user", user_home)]
     bases += [("project", each) for each in project if each != user_home]
-    every = [Source("skill", "user", home / "skills")]
+    possible = [Source("skill", "user", home / "skills")]
     for scope, base in bases:
-        every += [
+        possible += [
             Source("skill", scope, base / SHARED_FOLDER),
             Source("skill", scope, base / ".claude/skills"),
             Source("command", scope, base / ".claude/commands"),
         ]
-    return [source for source in every if os.path.isdir(source.folder)]
+    return [source for source in possible if os.path.isdir(source.folder)]
 
 
 def discover(folder: Path, policy: Policy) -> Catalog:
     catalog, seen = Catalog(), set[Path]()
     by_name: dict[str, Skill] = {}
     for source in sources(folder, policy.root, policy.home, policy.user_home):
-        for found in _walk(source, policy.root, catalog, seen):
-            if (real := real_path(found.path)) in seen:
+        for candidate in _walk(source, policy.root, catalog, seen):
+            if (real := real_path(candidate.path)) in seen:
                 continue
             if len(catalog.skills) + len(catalog.left_out) >= MAX_FILES:
-                catalog.leave_out(found.path, f"only {MAX_FILES} files are read, so those after it are too")
+                catalog.leave_out(
+                    candidate.path, f"only {MAX_FILES} files are read, so those after it are too"
+                )
                 return catalog
             seen.add(real)
             if rule := path_rules.restricting_rule(real, False, policy):
-                catalog.leave_out(found.path, f"{rule} covers it", broken=False)
+                catalog.leave_out(candidate.path, f"{rule} covers it", broken=False)
                 continue
             try:
-                _check_link(found, real, policy)
-                one = skill.read(found, real)
+                _check_link(candidate, real, policy)
+                loaded = skill.read(candidate, real)
             except ValueError as error:
-                catalog.leave_out(found.path, str(error))
+                catalog.leave_out(candidate.path, str(error))
                 continue
-            if (first := by_name.setdefault(one.name.casefold(), one)) is one:
-                catalog.skills.append(one)
+            if (first := by_name.setdefault(loaded.name.casefold(), loaded)) is loaded:
+                catalog.skills.append(loaded)
             else:
-                catalog.leave_out(found.path, f"{first.candidate.path} has its name", broken=False)
+                catalog.leave_out(candidate.path, f"{first.candidate.path} has its name", broken=False)
     return catalog
 
 
-def _check_link(found: Candidate, real: Path, policy: Policy) -> None:
+def _check_link(candidate: Candidate, real: Path, policy: Policy) -> None:
     settings = (real_path(policy.home / "config.toml"), policy.root / ".harness/config.toml")
     if is_secret(real) or within(real, policy.state) or real in settings:
         raise ValueError(f"it leads to {real}, which may hold secrets")
-    if found.scope == "project" and not within(real, policy.root):
-        raise ValueError(_outside(real))
+    if candidate.scope == "project" and not within(real, policy.root):
+        raise ValueError(_outside_message(real))
 
 
-def _outside(real: Path) -> str:
+def _outside_message(real: Path) -> str:
     return f"it leads out of the project, to {real}. Copy it in, or link it from ~/{SHARED_FOLDER}"
 
 
 def _walk(source: Source, root: Path, catalog: Catalog, seen: set[Path]) -> Iterator[Candidate]:
     """`seen` holds real paths, since people link one agent's folders into another's."""
-    ahead, budget = deque([source.folder]), _MAX_ENTRIES
-    while ahead:
-        folder = ahead.popleft()
+    pending, budget = deque([source.folder]), _MAX_ENTRIES
+    while pending:
+        folder = pending.popleft()
         inner = folder.relative_to(source.folder).parts
         if (real := real_path(folder)) in seen:
             continue
         if source.scope == "project" and not within(real, root):
-            catalog.leave_out(folder, _outside(real))
+            catalog.leave_out(folder, _outside_message(real))
             continue
         seen.add(real)
         try:
@@ -142,7 +144,7 @@ def _walk(source: Source, root: Path, catalog: Catalog, seen: set[Path]) -> Iter
             continue
         for path in (folder / name for name in _visible(names) if len(inner) < _MAX_DEPTH):
             if os.path.isdir(path):
-                ahead.append(path)
+                pending.append(path)
             elif source.kind == "skill" and not os.path.exists(path):
                 catalog.leave_out(path, "it is a dangling link")
 

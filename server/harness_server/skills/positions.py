@@ -13,7 +13,7 @@ from msgspec import Struct
 NUMBER = r"(?P<number>\d\d?)(?![.,]?\d)"
 _DOLLAR = re.compile(rf"\${NUMBER}")
 # How far to look on either side of a `$N`, which keeps the work linear in a long line.
-_REACH = 300
+_CONTEXT = 300
 
 # Languages in which `$1` is a variable.
 _LANGUAGES = {"awk", "gawk", "perl", "pl", "ruby", "rb", "swift", "tcl", "nginx", "apache", "htaccess", "m4"}
@@ -51,7 +51,7 @@ _MONEY = re.compile(
 )
 
 # "shell": the program is in double quotes, where a backslash before the `$` is the shell's and has to stay.
-Owner = Literal["code", "shell", "price"]
+LiteralKind = Literal["code", "shell", "price"]
 
 
 class _Block(Struct, frozen=True):
@@ -61,28 +61,28 @@ class _Block(Struct, frozen=True):
     language: str | None
 
 
-def literal(body: str, declared: int) -> dict[int, Owner]:
+def find_literals(body: str, declared: int) -> dict[int, LiteralKind]:
     """The offset of each `$N` that is no placeholder. The front matter names `declared` arguments. Blocks."""
-    found: dict[int, Owner] = {}
+    found: dict[int, LiteralKind] = {}
     # For the rest: the offset, the number, and whether the prose around it speaks of money.
     undecided: list[tuple[int, int, bool]] = []
     for block in _blocks(body) if _DOLLAR.search(body) else ():
-        owners = _in_programs(block)
+        kinds = _literals_in_programs(block)
         is_sql = "sql" in (block.language or "") or bool(_SQL.search(block.text))
         for match in _DOLLAR.finditer(block.text):
             at = match.start()
-            before = block.text[max(0, at - _REACH) : at]
-            after = block.text[match.end() : match.end() + _REACH].partition("\n")[0]
-            if owner := owners.get(at) or _by_neighbours(before, after, is_sql):
-                found[block.start + at] = owner
+            before = block.text[max(0, at - _CONTEXT) : at]
+            after = block.text[match.end() : match.end() + _CONTEXT].partition("\n")[0]
+            if kind := kinds.get(at) or _classify_by_context(before, after, is_sql):
+                found[block.start + at] = kind
             elif not before.endswith("\\"):
                 sentence = re.split(r"[.!?]\s|\n", before)[-1] + re.split(r"[.!?]\s", after)[0]
-                of_money = block.language is None and bool(_MONEY.search(sentence))
-                undecided.append((block.start + at, int(match["number"]), of_money))
+                about_money = block.language is None and bool(_MONEY.search(sentence))
+                undecided.append((block.start + at, int(match["number"]), about_money))
     # Placeholders count up from the first argument, so a `$5` with no `$3` or `$4` is an amount.
     used = {*range(declared + 1), *(int(each) for each in re.findall(r"\$ARGUMENTS\[(\d\d?)\]", body))}
-    for at, number, of_money in sorted(undecided, key=lambda each: each[1]):
-        if number - 1 in used or (not of_money and (number == 0 or number - 2 in used)):
+    for at, number, about_money in sorted(undecided, key=lambda each: each[1]):
+        if number - 1 in used or (not about_money and (number == 0 or number - 2 in used)):
             used.add(number)
         else:
             found[at] = "price"
@@ -102,13 +102,13 @@ def _blocks(body: str) -> Iterator[_Block]:
             yield _Block(start, body[start:end], language)
 
 
-def _in_programs(block: _Block) -> dict[int, Owner]:
+def _literals_in_programs(block: _Block) -> dict[int, LiteralKind]:
     """The `$N` in scripts, shell functions, and the quoted programs of awk and its kind."""
     text = block.text
     programs = [(0, len(text))] if block.language in _LANGUAGES else list(_functions(text))
     if block.language is not None:
         programs += _scripts(text, programs)
-    spans: list[tuple[int, int, Owner]] = [(start, end, "code") for start, end in programs]
+    spans: list[tuple[int, int, LiteralKind]] = [(start, end, "code") for start, end in programs]
     for command in _INTERPRETER.finditer(text):
         for quoted in _QUOTED.finditer(text, *command.span()):
             if quoted[0].startswith("'"):
@@ -116,9 +116,7 @@ def _in_programs(block: _Block) -> dict[int, Owner]:
             else:
                 escaped = re.compile(r"(?<!\\)\\\$\d+").finditer(text, *quoted.span())
                 spans += ((*each.span(), "shell") for each in escaped)
-    return {
-        match.start(): owner for start, end, owner in spans for match in _DOLLAR.finditer(text, start, end)
-    }
+    return {match.start(): kind for start, end, kind in spans for match in _DOLLAR.finditer(text, start, end)}
 
 
 def _scripts(text: str, functions: list[tuple[int, int]]) -> list[tuple[int, int]]:
@@ -141,7 +139,7 @@ def _functions(text: str) -> Iterator[tuple[int, int]]:
         yield opening.end(), end
 
 
-def _by_neighbours(before: str, after: str, is_sql: bool) -> Owner | None:
+def _classify_by_context(before: str, after: str, is_sql: bool) -> LiteralKind | None:
     """Recognises a regular expression's replacement, an SQL parameter and a price."""
     lines = before.split("\n")
     if _REPLACES.search(lines[-1]) and _CAPTURE_GROUP.search("\n".join(lines[-2:]) + after):

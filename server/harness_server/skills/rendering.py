@@ -38,20 +38,22 @@ class Rendered(Struct, frozen=True):
     mentions: Sequence[str]
 
 
-def render(one: Skill, arguments: str | None, variables: Mapping[str, str], redactor: Redactor) -> Rendered:
+def render(entry: Skill, arguments: str | None, variables: Mapping[str, str], redactor: Redactor) -> Rendered:
     """`arguments` is None when the model loads it. Raises as `skill.read` does. Blocks."""
-    whole, folder = skill.document(one.real), one.folder
-    body = escape_tags(redactor.redact(whole.body or one.description))
-    declared = whole.fields.get("arguments", "")
-    names = declared if isinstance(declared, list) else str(whole.text("arguments")).replace(",", " ").split()
+    document, folder = skill.document(entry.real), entry.folder
+    body = escape_tags(redactor.redact(document.body or entry.description))
+    declared = document.fields.get("arguments", "")
+    names = (
+        declared if isinstance(declared, list) else str(document.text("arguments")).replace(",", " ").split()
+    )
     filler = _Filler(
         body,
         arguments,
         names,
-        positions.literal(body, max(len(names), len(_HINTED.findall(one.hint or "")))),
-        {**variables, "CLAUDE_SKILL_DIR": str(folder or one.real.parent)},
+        positions.find_literals(body, max(len(names), len(_HINTED.findall(entry.hint or "")))),
+        {**variables, "CLAUDE_SKILL_DIR": str(folder or entry.real.parent)},
     )
-    parts = [f"This is the skill {one.name}. Paths to its own files start at {folder}"] if folder else []
+    parts = [f"This is the skill {entry.name}. Paths to its own files start at {folder}"] if folder else []
     parts.append(filler.fill(0, len(body)))
     if filler.kept:
         parts.append(f"Left as written, being code or a price and not an argument: {', '.join(filler.kept)}")
@@ -65,13 +67,13 @@ def render(one: Skill, arguments: str | None, variables: Mapping[str, str], reda
     return Rendered(clean("\n\n".join(parts)), mentions)
 
 
-def to_record(one: Skill, policy: Policy) -> LoadedSkill:
+def to_record(entry: Skill, policy: Policy) -> LoadedSkill:
     """What the session keeps of it. Blocks."""
-    folder = one.folder
+    folder = entry.folder
     # A stray SKILL.md must not open the user's whole home to reading.
-    wide = folder and any(within(each, folder) for each in (policy.user_home, policy.home))
-    opens = folder and one.candidate.scope == "user" and not wide
-    return LoadedSkill(one.name, clean(str(folder)) if opens else None)
+    too_wide = folder and any(within(each, folder) for each in (policy.user_home, policy.home))
+    readable = folder and entry.candidate.scope == "user" and not too_wide
+    return LoadedSkill(entry.name, clean(str(folder)) if readable else None)
 
 
 def variables(session_id: str, root: Path) -> dict[str, str]:
@@ -86,14 +88,16 @@ class _Filler:
         body: str,
         arguments: str | None,
         names: Sequence[object],
-        literal: Mapping[int, positions.Owner],
+        literal: Mapping[int, positions.LiteralKind],
         variables: Mapping[str, str],
     ) -> None:
         self._body, self._arguments, self._names = body, arguments, names
         self._literal, self._variables = literal, variables
         # Claude Code once counted from 1, and now counts from 0. A file that counts from 0 uses the first.
-        meant = (m for m in _PLACEHOLDER.finditer(body) if not m["escape"] and m.start() not in literal)
-        self._first = 0 if any(match["index"] or match["number"] == "0" for match in meant) else 1
+        placeholders = (
+            m for m in _PLACEHOLDER.finditer(body) if not m["escape"] and m.start() not in literal
+        )
+        self._first = 0 if any(match["index"] or match["number"] == "0" for match in placeholders) else 1
         # Each `$N` that was left as it is although there is such an argument, in order.
         self.kept: dict[str, None] = {}
         words = islice(_WORD.finditer(arguments or ""), _MAX_WORDS + 1)
@@ -110,13 +114,13 @@ class _Filler:
         return _PLACEHOLDER.sub(lambda match: self._replacement(match, start), self._body[start:end])
 
     def _replacement(self, match: re.Match[str], offset: int) -> str:
-        owner = self._literal.get(offset + match.end("escape"))
-        if owner == "shell":
+        kind = self._literal.get(offset + match.end("escape"))
+        if kind == "shell":
             return match[0]
         if match["escape"]:
-            is_ours = match["index"] or match["number"] or match["name"] in ("ARGUMENTS", *self._names)
-            return match[0][1:] if is_ours and self._arguments is not None else match[0]
-        if owner:
+            is_placeholder = match["index"] or match["number"] or match["name"] in ("ARGUMENTS", *self._names)
+            return match[0][1:] if is_placeholder and self._arguments is not None else match[0]
+        if kind:
             if 0 <= int(match["number"]) - self._first < len(self._words):
                 self.kept[match[0]] = None
             return match[0]

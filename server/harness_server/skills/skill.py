@@ -58,82 +58,86 @@ class Skill(Struct, frozen=True):
         if self.candidate.kind == "command":
             return None
         # Managers of dotfiles link each file, into a folder that holds the whole skill.
-        whole = self.real.name.lower() == FILE_NAME.lower()
-        return self.real.parent if whole else Path(os.path.realpath(self.candidate.path.parent))
+        is_skill_file = self.real.name.lower() == FILE_NAME.lower()
+        return self.real.parent if is_skill_file else Path(os.path.realpath(self.candidate.path.parent))
 
 
 def as_name(text: str) -> str:
     return re.sub(r"[^\w:-]+", "-", text).strip("-_:")[:MAX_NAME]
 
 
-def read(found: Candidate, real: Path) -> Skill:
+def read(candidate: Candidate, real: Path) -> Skill:
     """Raises `ValueError`, with words that can follow the path and a colon. Blocks."""
     try:
         status = os.stat(real)
     except OSError as error:
-        why = "it is a dangling link" if os.path.islink(found.path) else f"cannot be read ({error.strerror})"
+        why = (
+            "it is a dangling link"
+            if os.path.islink(candidate.path)
+            else f"cannot be read ({error.strerror})"
+        )
         raise ValueError(why) from error
-    explicit = False
-    with suppress(disk.Unusable):
-        explicit = found.kind == "skill" and bool(
+    user_only = False
+    with suppress(disk.UnusableFile):
+        user_only = candidate.kind == "skill" and bool(
             _CODEX_EXPLICIT.search(disk.read(real.parent / _CODEX_FILE).text)
         )
-    return _parsed(found, real, explicit, (status.st_ino, status.st_ctime_ns, status.st_size))
+    return _parse(candidate, real, user_only, (status.st_ino, status.st_ctime_ns, status.st_size))
 
 
 def document(real: Path) -> Document:
     """Raises as `read` does. Blocks."""
     # A command may have put a link there since the path was judged.
-    whole = front_matter.read(RealPath(real))
-    if not whole.fields and re.match(r"---[ \t]*\n[\w-]+:", whole.body):
+    parsed = front_matter.read(RealPath(real))
+    if not parsed.fields and re.match(r"---[ \t]*\n[\w-]+:", parsed.body):
         raise ValueError("its front matter has no closing line of `---`")
-    if not whole.body and not whole.text("description"):
+    if not parsed.body and not parsed.text("description"):
         raise ValueError("it is empty")
-    return whole
+    return parsed
 
 
 # Each turn looks at every skill, and YAML is slow.
 @lru_cache(maxsize=2048)
-def _parsed(found: Candidate, real: Path, explicit: bool, _stamp: object) -> Skill:
-    whole = document(real)
-    given = whole.text("name") if found.kind == "skill" else ""
-    if not (name := given if _NAME.fullmatch(given) else as_name(found.label)):
+def _parse(candidate: Candidate, real: Path, user_only: bool, _stamp: object) -> Skill:
+    parsed = document(real)
+    given = parsed.text("name") if candidate.kind == "skill" else ""
+    if not (name := given if _NAME.fullmatch(given) else as_name(candidate.label)):
         raise ValueError("its name has no letter or digit. Rename it")
-    described = " ".join(filter(None, (whole.text("description"), whole.text("when_to_use"))))
-    first_line = " ".join(whole.body.partition("\n")[0].lstrip("# ").split())
-    hint = whole.fields.get("argument-hint")
+    described = " ".join(filter(None, (parsed.text("description"), parsed.text("when_to_use"))))
+    first_line = " ".join(parsed.body.partition("\n")[0].lstrip("# ").split())
+    hint = parsed.fields.get("argument-hint")
     # YAML takes `[issue]` for a list.
-    hint = f"[{', '.join(map(_word, hint))}]" if isinstance(hint, list) else whole.text("argument-hint")
-    restrictions = _restrictions(whole)
-    withheld = explicit or front_matter.flag(restrictions, "disable-model-invocation", default=False)
+    hint = f"[{', '.join(map(_hint_word, hint))}]" if isinstance(hint, list) else parsed.text("argument-hint")
+    restrictions = _restrictions(parsed)
+    withheld = user_only or front_matter.flag(restrictions, "disable-model-invocation", default=False)
     return Skill(
-        found,
+        candidate,
         real,
         name,
         clip(described or first_line, MAX_DESCRIPTION),
         clip(" ".join(hint.split()), _MAX_HINT),
-        for_model=not withheld and (found.kind == "skill" or bool(described)),
+        for_model=not withheld and (candidate.kind == "skill" or bool(described)),
         for_user=front_matter.flag(restrictions, "user-invocable", default=True),
     )
 
 
-def _word(value: object) -> str:
+def _hint_word(value: object) -> str:
     # Aliases can make a nested value immense.
     return value[:_MAX_HINT] if isinstance(value, str) else "…"
 
 
-def _restrictions(whole: Document) -> dict[str, Any]:
+def _restrictions(parsed: Document) -> dict[str, Any]:
     """Raises `ValueError` for one that would not hold, so that the skill is not used without it."""
-    found = whole.restrictions(_RESTRICTING, ("allowed-tools",))
+    fields = parsed.restrictions(_RESTRICTING, ("allowed-tools",))
     # The Agent Skills format has no such flag, so people put it under `metadata`.
-    if isinstance(metadata := whole.fields.get("metadata"), dict):
-        found = Document(metadata, "").restrictions(_RESTRICTING[:1], ()) | found
-    if found.get("disallowed-tools"):
+    if isinstance(metadata := parsed.fields.get("metadata"), dict):
+        fields = Document(metadata, "").restrictions(_RESTRICTING[:1], ()) | fields
+    if fields.get("disallowed-tools"):
         raise ValueError(
             "a skill cannot take tools away. Move `disallowed-tools` to a role, or to `permissions.deny`"
         )
-    front_matter.check_no_guards(found)
+    front_matter.reject_guard_hooks(fields)
     # VS Code's spelling, which many published skills have.
-    if "user-invokable" in found:
-        found.setdefault("user-invocable", found["user-invokable"])
-    return found
+    if "user-invokable" in fields:
+        fields.setdefault("user-invocable", fields["user-invokable"])
+    return fields

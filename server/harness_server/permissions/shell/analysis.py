@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness_server.permissions.shell import parser, programs, wrappers
-from harness_server.permissions.shell.operands import Locator
-from harness_server.permissions.shell.options import split, tail
+from harness_server.permissions.shell.operands import PathResolver
+from harness_server.permissions.shell.options import split, word_suffix
 from harness_server.permissions.shell.parser import Step
-from harness_server.permissions.shell.script import UNKNOWN_FOLDER, Part, Script, Use
-from harness_server.permissions.shell.words import Unreadable, Word
+from harness_server.permissions.shell.script import UNKNOWN_FOLDER, Part, PathUse, Script
+from harness_server.permissions.shell.words import AnalysisError, Word
 
 MAX_DEPTH = 24
 MAX_PARTS = 1_000
@@ -20,69 +20,71 @@ MAX_FOLDERS = 16
 # The folders that the shell may be in, by the names that `cd` was given.
 Folders = frozenset[str]
 
-_SOMEWHERE = Word("-")
+_UNKNOWN_TARGET = Word("-")
 # Only these leave a `cd` in the shell that goes on.
 _SAME_SHELL = {"command", "builtin", "time", "eval"}
 # Programs read upper-case variables, and these few others.
-_OWN_VARIABLE = re.compile(r"(?!npm_|\w*_proxy\b)[a-z_][a-z\d_]*\+?=")
+_LOCAL_VARIABLE = re.compile(r"(?!npm_|\w*_proxy\b)[a-z_][a-z\d_]*\+?=")
 # Bash runs the substitution if it ever takes this text for a number or a variable's name.
 _CODE_IN_SUBSCRIPT = re.compile(r"\w\[(\$\(|`)")
 
 
 def analyse(text: str, cwd: Path, user_home: Path) -> Script:
     """Runs nothing. It resolves links and expands globs, so call it in a thread."""
-    analysis = _Analysis(Locator(user_home))
+    analysis = _Analysis(PathResolver(user_home))
     try:
         analysis.script(text, frozenset({str(cwd)}), 0)
-    except Unreadable as doubt:
-        analysis.doubts.append(str(doubt))
+    except AnalysisError as error:
+        analysis.uncertainties.append(str(error))
     except RecursionError:
-        analysis.doubts.append("it is nested too deeply")
-    return Script(cwd, tuple(analysis.parts), next(iter(analysis.doubts), None))
+        analysis.uncertainties.append("it is nested too deeply")
+    return Script(cwd, tuple(analysis.parts), next(iter(analysis.uncertainties), None))
 
 
 class _Analysis:
-    def __init__(self, locator: Locator) -> None:
+    def __init__(self, resolver: PathResolver) -> None:
         self.parts: list[Part] = []
-        self.doubts: list[str] = []
-        self._locator = locator
+        self.uncertainties: list[str] = []
+        self._resolver = resolver
         self._characters_left = 2 * parser.MAX_CHARACTERS
         self._words_left = MAX_WORDS
 
     def script(self, text: str, folders: Folders, depth: int) -> Folders:
         self._characters_left -= len(text) + 100
         if self._characters_left < 0:
-            raise Unreadable(f"it has over {parser.MAX_CHARACTERS:,} characters, with those of its scripts")
-        steps, doubts = parser.parse(text)
-        self.doubts += doubts
+            raise AnalysisError(
+                f"it has over {parser.MAX_CHARACTERS:,} characters, with those of its scripts"
+            )
+        steps, uncertainties = parser.parse(text)
+        self.uncertainties += uncertainties
         return self._steps(steps, folders, depth + 1)[0]
 
     def _steps(self, steps: list[Step], folders: Folders, depth: int) -> tuple[Folders, Folders]:
         """Returns where the shell may be at the end, and everywhere that it may have been."""
         if depth > MAX_DEPTH:
-            raise Unreadable("it is nested too deeply")
+            raise AnalysisError("it is nested too deeply")
         passed = start = seen = chain_start = folders
         failed: Folders = frozenset()
         for at, step in enumerate(steps):
             # Those that skip this step, and so keep their outcome.
-            kept_passed = passed if step.joint == "||" else frozenset()
-            kept_failed = failed if step.joint in ("&&", "|") else frozenset()
-            if step.joint != "|":
+            kept_passed = passed if step.separator == "||" else frozenset()
+            kept_failed = failed if step.separator in ("&&", "|") else frozenset()
+            if step.separator != "|":
                 anywhere = passed | failed
-                ways = {"&&": passed, "||": failed, "&": chain_start, "else": seen}
-                start = ways.get(step.joint) or anywhere
-                chain_start = chain_start if step.joint in ("&&", "||") else start
+                start_after = {"&&": passed, "||": failed, "&": chain_start, "else": seen}
+                start = start_after.get(step.separator) or anywhere
+                chain_start = chain_start if step.separator in ("&&", "||") else start
             passed, failed = self._step(step, start, depth)
-            if "|" in (step.joint, *(following.joint for following in steps[at + 1 : at + 2])):
+            if "|" in (step.separator, *(following.separator for following in steps[at + 1 : at + 2])):
                 passed = failed = start
             elif step.negated:
                 passed, failed = failed, passed
             passed, failed = passed | kept_passed, failed | kept_failed
             seen |= passed | failed
             if len(passed | failed) > MAX_FOLDERS:
-                raise Unreadable(f"it may end up in over {MAX_FOLDERS} folders")
+                raise AnalysisError(f"it may end up in over {MAX_FOLDERS} folders")
             if len(self.parts) > MAX_PARTS:
-                raise Unreadable(f"it has over {MAX_PARTS:,} parts")
+                raise AnalysisError(f"it has over {MAX_PARTS:,} parts")
         return passed | failed, seen
 
     def _step(self, step: Step, folders: Folders, depth: int) -> tuple[Folders, Folders]:
@@ -93,7 +95,7 @@ class _Analysis:
         if any(
             _CODE_IN_SUBSCRIPT.search(word.text) for word in (*step.assignments, *step.words) if word.known
         ):
-            self.doubts.append("a subscript holds a command")
+            self.uncertainties.append("a subscript holds a command")
         passed: set[str] = set()
         failed: set[str] = set()
         for folder in sorted(folders):
@@ -123,68 +125,70 @@ class _Analysis:
     def _assign(self, assignments: list[Word], folder: str) -> None:
         for word in assignments:
             part = Part(
-                [(word,)], read_only=bool(_OWN_VARIABLE.match(word.text)) or wrappers.is_cosmetic(word)
+                [(word,)], read_only=bool(_LOCAL_VARIABLE.match(word.text)) or wrappers.is_cosmetic(word)
             )
             self.parts.append(part)
-            part.uses += self._locator.uses([_value(word)], folder, guess=True)
+            part.uses += self._resolver.uses([_assigned_value(word)], folder, guess=True)
 
     def _redirects(self, step: Step, folder: str) -> None:
         for operator, target in step.redirects:
             if operator.endswith("&") and re.fullmatch(r"\d+-?|-", target.text):
                 continue
-            part = Part([(Word(operator), target)], read_only=target.known, blind=not target.known)
+            part = Part([(Word(operator), target)], read_only=target.known, unknown_path=not target.known)
             self.parts.append(part)
             named = Word("./-") if target.text == "-" else target
-            part.uses += self._locator.uses([named], folder, writes=">" in operator, redirect=True)
+            part.uses += self._resolver.uses([named], folder, writes=">" in operator, redirect=True)
 
-    def _command(self, words: list[Word], given_input: Word | None, folder: str, depth: int) -> Folders:
+    def _command(self, words: list[Word], stdin: Word | None, folder: str, depth: int) -> Folders:
         """Takes off one wrapper after another. Returns where the shell is afterwards."""
-        part, unmoved = Part([], alike=0), frozenset({folder})
+        part, unmoved = Part([], equivalent_layers=0), frozenset({folder})
         self.parts.append(part)
-        clear = same_shell = True
+        transparent = same_shell = True
         while True:
             self._words_left -= len(words)
             if self._words_left < 0 or depth + len(part.layers) > MAX_DEPTH:
                 part.layers.append(tuple(words))
-                raise Unreadable(f"it has over {MAX_WORDS:,} words, or {MAX_DEPTH} levels")
+                raise AnalysisError(f"it has over {MAX_WORDS:,} words, or {MAX_DEPTH} levels")
             part.layers.append(tuple(words))
-            part.alike += clear
+            part.equivalent_layers += transparent
             count = next(
                 (at for at, word in enumerate(words) if not wrappers.is_assignment(word)), len(words)
             )
             if count == len(words):
                 return unmoved
             if count:
-                clear &= all(map(wrappers.is_cosmetic, words[:count]))
-                part.uses += self._locator.uses(map(_value, words[:count]), folder, guess=True)
+                transparent &= all(map(wrappers.is_cosmetic, words[:count]))
+                part.uses += self._resolver.uses(map(_assigned_value, words[:count]), folder, guess=True)
                 words = words[count:]
                 continue
             program, name = words[0], programs.base_name(words[0].text)
             if program.splits or program.pattern or (not program.known and re.search(r"[$`{})]", name)):
-                self.doubts.append("a program's name is known only when it runs")
-            clear &= programs.is_standard(program.text)
-            if not (wrapped := wrappers.unwrap(name, words[1:], given_input)):
+                self.uncertainties.append("a program's name is known only when it runs")
+            transparent &= programs.is_standard(program.text)
+            if not (wrapped := wrappers.unwrap(name, words[1:], stdin)):
                 break
-            self.doubts += filter(None, [wrapped.uncertainty])
-            clear &= wrapped.clear and all(word.known for word in wrapped.folders)
+            self.uncertainties += filter(None, [wrapped.uncertainty])
+            transparent &= wrapped.transparent and all(word.known for word in wrapped.folders)
             same_shell &= name in _SAME_SHELL
-            part.uses += self._locator.uses(wrapped.guesses, folder, guess=True)
+            part.uses += self._resolver.uses(wrapped.possible_paths, folder, guess=True)
             for word in wrapped.folders:
-                part.uses += (entered := list(self._locator.uses([word], folder)))
+                part.uses += (entered := list(self._resolver.uses([word], folder)))
                 folder = str(entered[0].path) if entered else folder
             if wrapped.script:
-                part.read_only = clear
-                self.doubts += [] if wrapped.script.known else ["a script's text is known only when it runs"]
+                part.read_only = transparent
+                self.uncertainties += (
+                    [] if wrapped.script.known else ["a script's text is known only when it runs"]
+                )
                 after = self.script(wrapped.script.text, frozenset({folder}), depth)
                 return after if same_shell else unmoved
             if not (words := wrapped.words):
                 return unmoved
         if name in ("cd", "pushd", "popd"):
             after = self._change_folder(part, words, folder)
-            part.read_only &= clear
+            part.read_only &= transparent
             return after if same_shell and program.text == name else unmoved
         self._program(part, words, folder, depth)
-        part.read_only &= clear
+        part.read_only &= transparent
         return unmoved
 
     def _change_folder(self, part: Part, words: Sequence[Word], folder: str) -> Folders:
@@ -193,41 +197,43 @@ class _Analysis:
         if found.options or (
             words[0].text != "cd" and not re.match(r"[^+]", target.text if found.operands else "")
         ):
-            target = _SOMEWHERE
-        after = self._locator.enter(folder, target)
+            target = _UNKNOWN_TARGET
+        after = self._resolver.enter(folder, target)
         part.read_only = UNKNOWN_FOLDER not in after
-        part.uses += self._locator.uses(found.operands[:1] if not part.read_only else [], folder)
-        part.uses.append(Use(self._locator.real(after)))
+        part.uses += self._resolver.uses(found.operands[:1] if not part.read_only else [], folder)
+        part.uses.append(PathUse(self._resolver.real(after)))
         return frozenset({after})
 
     def _program(self, part: Part, words: Sequence[Word], folder: str, depth: int) -> None:
-        name, uses = programs.base_name(words[0].text), self._locator.uses
+        name, uses = programs.base_name(words[0].text), self._resolver.uses
         # A glob can match a file that is named like an option, so options are judged on the matches.
-        matches = [(match, word) for word in words[1:] for match in self._locator.expand(word, folder)]
+        matches = [(match, word) for word in words[1:] for match in self._resolver.expand(word, folder)]
         arguments = [match for match, _ in matches]
-        conduct = programs.conduct(name, arguments)
-        part.read_only, part.blind = conduct.read_only, conduct.blind
+        effects = programs.effects_of(name, arguments)
+        part.read_only, part.unknown_path = effects.read_only, effects.unknown_path
         part.destructive = programs.is_destructive(name, arguments)
         written = {match.text: word.text for match, word in matches}
         for use in (
-            *uses(conduct.writes, folder, writes=True),
-            *uses(conduct.reads, folder),
-            *uses(conduct.guesses, folder, guess=True),
+            *uses(effects.writes, folder, writes=True),
+            *uses(effects.reads, folder),
+            *uses(effects.possible_paths, folder, guess=True),
         ):
             part.uses.append(
-                Use(use.path, use.writes, argument=use.argument and written.get(use.argument, use.argument))
+                PathUse(
+                    use.path, use.writes, argument=use.argument and written.get(use.argument, use.argument)
+                )
             )
-        bases = [use.path for use in uses(conduct.searches, folder)]
+        bases = [use.path for use in uses(effects.searches, folder)]
         # An operand that is not there may be the value of an option, which leaves the working folder.
-        if conduct.read_only and bases and not any(map(os.path.lexists, bases)):
-            bases.append(self._locator.real(folder))
-        bases += [self._locator.repository(folder)] if conduct.searches_repository else []
+        if effects.read_only and bases and not any(map(os.path.lexists, bases)):
+            bases.append(self._resolver.real(folder))
+        bases += [self._resolver.repository(folder)] if effects.searches_repository else []
         part.searches = [base for base in bases if not os.path.isfile(base)]
-        for inner in filter(None, conduct.runs):
+        for inner in filter(None, effects.runs):
             self._command(inner, None, folder, depth + 1)
             # What it is given to work on lies under the same folders.
-            if self.parts[-1].blind:
-                self.parts[-1].searches += [use.path for use in uses(conduct.reads or [Word(".")], folder)]
+            if self.parts[-1].unknown_path:
+                self.parts[-1].searches += [use.path for use in uses(effects.reads or [Word(".")], folder)]
 
 
 def _can_enter(folder: str) -> bool:
@@ -235,5 +241,5 @@ def _can_enter(folder: str) -> bool:
     return UNKNOWN_FOLDER in folder or os.access(os.path.join(folder, "."), os.X_OK)
 
 
-def _value(assignment: Word) -> Word:
-    return tail(assignment, assignment.text.partition("=")[2])
+def _assigned_value(assignment: Word) -> Word:
+    return word_suffix(assignment, assignment.text.partition("=")[2])

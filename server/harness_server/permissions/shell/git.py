@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from harness_server.permissions.shell.effects import Conduct
-from harness_server.permissions.shell.options import Arguments, split, tail
+from harness_server.permissions.shell.effects import CommandEffects
+from harness_server.permissions.shell.options import Arguments, split, word_suffix
 from harness_server.permissions.shell.words import Word
 
 _READS = {
@@ -45,51 +45,53 @@ _PATCHES = (
 )
 
 
-def conduct(words: Sequence[Word]) -> Conduct:
+def effects_of(words: Sequence[Word]) -> CommandEffects:
     name = words[0].text if words else ""
-    found = split(words[1:], f"{_TEXT} {_MORE_TEXT.get(name, '')}")
+    args = split(words[1:], f"{_TEXT} {_MORE_TEXT.get(name, '')}")
     known = all(word.known for word in words)
     operands = (
-        found.operands[1:]
-        if name == "grep" and not found.has("-e -f") and found.dashes != 0
-        else found.operands
+        args.operands[1:] if name == "grep" and not args.has("-e -f") and args.dashes != 0 else args.operands
     )
     texts = [*_TEXT.split(), "--format", "--pretty", "-m", "-S", "-G", "-e"]
-    values = [value for option, value in found.options if value and option not in texts]
+    values = [value for option, value in args.options if value and option not in texts]
     # `HEAD:path` and `-L1,5:path` name files too.
-    inner = [tail(word, word.text.rpartition(":")[2]) for word in (*operands, *values) if _names_a_blob(word)]
-    result = Conduct(known and _only_reads(name, found), guesses=[*operands, *values, *inner])
-    result.writes = found.values("--output")
-    if _prints_content(name, found):
-        result.blind = not known
-        limited = found.operands[found.dashes :] if found.dashes is not None else []
-        if found.has("--no-index"):
+    inner = [
+        word_suffix(word, word.text.rpartition(":")[2])
+        for word in (*operands, *values)
+        if _names_a_blob(word)
+    ]
+    result = CommandEffects(known and _only_reads(name, args), possible_paths=[*operands, *values, *inner])
+    result.writes = args.values("--output")
+    if _prints_content(name, args):
+        result.unknown_path = not known
+        limited = args.operands[args.dashes :] if args.dashes is not None else []
+        if args.has("--no-index"):
             result.searches = operands or [Word(".")]
-        elif limited and not found.has("--full-diff --follow") and not any(map(_is_magic, limited)):
+        elif limited and not args.has("--full-diff --follow") and not any(map(_is_magic_pathspec, limited)):
             result.searches = limited
         else:
             result.searches_repository = True
     return result
 
 
-def _only_reads(name: str, found: Arguments) -> bool:
-    options = {option for option, _ in found.options}
-    if found.may_have(_UNSAFE):
+def _only_reads(name: str, args: Arguments) -> bool:
+    options = {option for option, _ in args.options}
+    if args.may_have(_UNSAFE):
         return False
     if name in _LISTS_WITH:
-        listing = found.has(f"-l --list {_FILTERS}") or not found.operands
+        listing = args.has(f"-l --list {_FILTERS}") or not args.operands
         return listing and options <= set(_LISTS_WITH[name].split())
     if name == "config" and options - set(_CONFIG_SCOPES.split()):
         return options <= {*_CONFIG_READS.split(), *_CONFIG_SCOPES.split()}
-    return name in _READS or (found.operands[0].text if found.operands else "") in _READS_WITH.get(name, ())
+    return name in _READS or (args.operands[0].text if args.operands else "") in _READS_WITH.get(name, ())
 
 
-def _prints_content(name: str, found: Arguments) -> bool:
-    if name in ("grep", "cat-file") or (name == "status" and found.has("-v --verbose")):
+def _prints_content(name: str, args: Arguments) -> bool:
+    if name in ("grep", "cat-file") or (name == "status" and args.has("-v --verbose")):
         return True
-    if name in ("diff", "show") and not found.has(_SUMMARIES):
+    if name in ("diff", "show") and not args.has(_SUMMARIES):
         return True
-    return name in ("diff", "show", "log", "diff-tree", "whatchanged", "stash", "reflog") and found.has(
+    return name in ("diff", "show", "log", "diff-tree", "whatchanged", "stash", "reflog") and args.has(
         _PATCHES
     )
 
@@ -98,6 +100,6 @@ def _names_a_blob(word: Word) -> bool:
     return ":" in word.text and "://" not in word.text and not word.text.startswith((":!", ":^", ":(exclude"))
 
 
-def _is_magic(pathspec: Word) -> bool:
+def _is_magic_pathspec(pathspec: Word) -> bool:
     """Git expands these itself, across folders."""
     return pathspec.text.startswith(":") or any(mark in pathspec.text for mark in "*?[")

@@ -32,8 +32,8 @@ _CODE_OPTIONS = {"-c", "-e", "-E", "-p", "-r", "-m", "--eval", "--version"}
 
 def prefix(part: Part) -> str | None:
     """Such as `shell(pytest *)`."""
-    form, inner = part.layers[part.alike - 1], part.layers[-1]
-    length = None if part.destructive or part.blind else _prefix_length(inner)
+    form, inner = part.layers[part.equivalent_layers - 1], part.layers[-1]
+    length = None if part.destructive or part.unknown_path else _prefix_length(inner)
     if length is None or form[len(form) - len(inner) :] != inner:
         return None
     kept = form[: len(form) - len(inner) + length]
@@ -52,7 +52,7 @@ def exact(part: Part) -> str | None:
     from_input = "-" in texts or all(text.startswith("-") and text not in _CODE_OPTIONS for text in texts)
     if from_input and programs.base_name(inner[0].text) in programs.INTERPRETERS:
         return None
-    return f"shell({patterns.literal(part.layers[part.alike - 1])})"
+    return f"shell({patterns.literal(part.layers[part.equivalent_layers - 1])})"
 
 
 def _prefix_length(words: Words) -> int | None:

@@ -6,19 +6,19 @@ from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from harness_server.permissions.shell.script import UNKNOWN_FOLDER, Use
-from harness_server.permissions.shell.words import Unreadable, Word
+from harness_server.permissions.shell.script import UNKNOWN_FOLDER, PathUse
+from harness_server.permissions.shell.words import AnalysisError, Word
 
 MAX_PATHS = 5_000
 MAX_ENTRIES = 50_000
 _MAX_PATH_LENGTH = 4096
 _STREAM = re.compile(r"/dev/(null|zero|u?random|tty|std(in|out|err)|fd/\d+)")
 # Not a path on any disk, and the system calls would raise.
-_IMPOSSIBLE = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
+_INVALID_IN_PATH = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
 
 
-class Locator:
-    """Raises `Unreadable` once a command has cost too many look-ups."""
+class PathResolver:
+    """Raises `AnalysisError` once a command has cost too many look-ups."""
 
     def __init__(self, user_home: Path) -> None:
         self._home = str(user_home)
@@ -26,7 +26,7 @@ class Locator:
 
     def expand(self, word: Word, folder: str) -> list[Word]:
         """What a glob matches now. Like bash, it keeps one that matches nothing."""
-        if not word.pattern or not _is_possible(word.text):
+        if not word.pattern or not _is_valid_path(word.text):
             return [word]
         first, *names = word.pattern.split("/")
         found = [self._home] if word.home else [""] if not first else self._matches(folder, first)
@@ -47,21 +47,21 @@ class Locator:
         writes: bool = False,
         redirect: bool = False,
         guess: bool = False,
-    ) -> Iterator[Use]:
+    ) -> Iterator[PathUse]:
         for word in words:
             for match in self.expand(word, folder):
-                if not _is_possible(match.text) or _STREAM.fullmatch(match.text) or match.text == "-":
+                if not _is_valid_path(match.text) or _STREAM.fullmatch(match.text) or match.text == "-":
                     continue
                 written = self._join(folder, match)
                 if not guess or self._looks_like_a_path(match, written):
                     real = self.real(written)
                     direct = str(real) == os.path.normpath(written) and not redirect
-                    yield Use(real, writes, redirect, word.text if direct else None)
+                    yield PathUse(real, writes, redirect, word.text if direct else None)
 
     def enter(self, folder: str, word: Word) -> str:
         """Where `cd` leads. It takes `..` by name, not through links."""
         matches = self.expand(word, folder)
-        if word.known and len(matches) == 1 and _is_possible(word.text) and word.text != "-":
+        if word.known and len(matches) == 1 and _is_valid_path(word.text) and word.text != "-":
             return os.path.normpath(self._join(folder, matches[0]))
         return os.path.join(folder, UNKNOWN_FOLDER)
 
@@ -69,7 +69,7 @@ class Locator:
         # Each name in it costs a system call.
         self._paths_left -= 1 + path.count("/") // 20
         if self._paths_left < 0:
-            raise Unreadable(f"it names over {MAX_PATHS:,} paths")
+            raise AnalysisError(f"it names over {MAX_PATHS:,} paths")
         return Path(os.path.realpath(path))
 
     def repository(self, folder: str) -> Path:
@@ -104,7 +104,7 @@ class Locator:
                 for entry in entries:
                     self._entries_left -= 1
                     if self._entries_left < 0:
-                        raise Unreadable(f"its globs cover over {MAX_ENTRIES:,} files")
+                        raise AnalysisError(f"its globs cover over {MAX_ENTRIES:,} files")
                     names.append(entry.name)
         except OSError:
             return []
@@ -113,5 +113,5 @@ class Locator:
         return sorted(name for name in shown if fnmatchcase(name, pattern))
 
 
-def _is_possible(text: str) -> bool:
-    return 0 < len(text) <= _MAX_PATH_LENGTH and not _IMPOSSIBLE.search(text)
+def _is_valid_path(text: str) -> bool:
+    return 0 < len(text) <= _MAX_PATH_LENGTH and not _INVALID_IN_PATH.search(text)

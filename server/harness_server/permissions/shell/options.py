@@ -17,13 +17,13 @@ class Arguments(Struct):
     # How many operands came before `--`.
     dashes: int | None = None
     # Options that the program may see, though they were taken for values or operands.
-    doubtful: list[str] = field(default_factory=list)
+    ambiguous: list[str] = field(default_factory=list)
 
     def has(self, names: str) -> bool:
         return any(_is_one_of(option, names) for option, _ in self.options)
 
     def may_have(self, names: str) -> bool:
-        return self.has(names) or any(_is_one_of(option, names) for option in self.doubtful)
+        return self.has(names) or any(_is_one_of(option, names) for option in self.ambiguous)
 
     def values(self, names: str) -> list[Word]:
         return [value for option, value in self.options if value and _is_one_of(option, names)]
@@ -31,12 +31,12 @@ class Arguments(Struct):
 
 def split(words: Sequence[Word], valued: str = "", *, until_operand: bool = False) -> Arguments:
     """`valued` names the options that take a value. Every list of options here is split at blanks."""
-    found = _split(words, valued, until_operand)
-    found.doubtful = _doubtful(words, valued)
-    return found
+    args = _split(words, valued, until_operand)
+    args.ambiguous = _ambiguous_options(words, valued)
+    return args
 
 
-def _doubtful(words: Sequence[Word], valued: str) -> list[str]:
+def _ambiguous_options(words: Sequence[Word], valued: str) -> list[str]:
     """An option that is not in `valued` may still take the next word. If that is `--`, or an option with a
     value of its own, then what follows means something else: `sort --random-source -t -o FILE` writes.
     """
@@ -48,30 +48,30 @@ def _doubtful(words: Sequence[Word], valued: str) -> list[str]:
 
 
 def _split(words: Sequence[Word], valued: str, until_operand: bool) -> Arguments:
-    found, takes_value, rest = Arguments(), valued.split(), iter(words)
+    args, takes_value, rest = Arguments(), valued.split(), iter(words)
     for word in rest:
         text = word.text
         if text == "--":
-            found.dashes = len(found.operands)
-            found.operands += rest
+            args.dashes = len(args.operands)
+            args.operands += rest
         elif text.startswith("--"):
             name, equals, value = text.partition("=")
-            given = tail(word, value) if equals else next(rest, None) if name in takes_value else None
-            found.options.append((name, given))
+            given = word_suffix(word, value) if equals else next(rest, None) if name in takes_value else None
+            args.options.append((name, given))
         elif text.startswith("-") and text != "-":
             for at, letter in enumerate(text[1:], 2):
                 if f"-{letter}" in takes_value:
-                    found.options.append(
-                        (f"-{letter}", tail(word, text[at:]) if text[at:] else next(rest, None))
+                    args.options.append(
+                        (f"-{letter}", word_suffix(word, text[at:]) if text[at:] else next(rest, None))
                     )
                     break
-                found.options.append((f"-{letter}", None))
+                args.options.append((f"-{letter}", None))
         else:
-            found.operands += [word, *rest] if until_operand else [word]
-    return found
+            args.operands += [word, *rest] if until_operand else [word]
+    return args
 
 
-def tail(word: Word, text: str) -> Word:
+def word_suffix(word: Word, text: str) -> Word:
     """The end of a word, such as the value in `name=value`."""
     pattern = word.pattern and word.pattern[len(word.text) - len(text) :]
     return replace(word, text=text, pattern=pattern, home=text == "~" or text.startswith("~/"))

@@ -18,7 +18,7 @@ from msgspec import Struct, field
 
 from harness_server.permissions.shell import heredocs
 from harness_server.permissions.shell.heredocs import Heredoc
-from harness_server.permissions.shell.words import Effects, Scanner, Unreadable, Word
+from harness_server.permissions.shell.words import AnalysisError, ExpansionEffects, Scanner, Word
 
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
@@ -38,7 +38,7 @@ _GROUPS = {
     "if_statement": "branch", "case_statement": "branch",
     "while_statement": "loop", "for_statement": "loop", "c_style_for_statement": "loop",
 }  # fmt: skip
-_JOINTS = {
+_SEPARATORS = {
     **dict.fromkeys(
         (";", "(", ")", "{", "}", "if", "then", "fi", "while", "until", "do", "done", "esac"), ";"
     ),
@@ -62,13 +62,13 @@ class Step(Struct):
     """A simple command, or a group of steps."""
 
     # What joins it to the step before: `;`, `&&`, `||`, `|`, `&`, or `else` at the start of another branch.
-    joint: str
+    separator: str
     assignments: list[Word] = field(default_factory=list)
     words: list[Word] = field(default_factory=list)
     redirects: list[tuple[str, Word]] = field(default_factory=list)
     # A here-document or here-string.
     input: Word | None = None
-    effects: Effects = field(default_factory=Effects)
+    effects: ExpansionEffects = field(default_factory=ExpansionEffects)
     negated: bool = False
     # One of the values of `_GROUPS`, with its steps.
     group: str | None = None
@@ -83,9 +83,9 @@ def parse(text: str) -> tuple[list[Step], list[str]]:
         return [], [f"it has over {MAX_CHARACTERS:,} characters"]
     if text.count("|") > MAX_PIPES:
         return [], [f"it has over {MAX_PIPES:,} `|` signs"]
-    documents = heredocs.find(text)
+    here_docs = heredocs.find(text)
     # All in ASCII, so that the tree's offsets are those of the text.
-    data = _MISREAD.sub(".", heredocs.masked(text, documents)).encode()
+    data = _MISREAD.sub(".", heredocs.masked(text, here_docs)).encode()
     deadline = time.thread_time() + MAX_PARSE_SECONDS
 
     def late(*_: object) -> bool:
@@ -95,8 +95,8 @@ def parse(text: str) -> tuple[list[Step], list[str]]:
         parser = Parser(_language())
         tree = parser.parse(lambda at, _: b"" if late() else data[at : at + 256], progress_callback=late)
         if not late():
-            reader = _Reader(text, tree.root_node, documents)
-            return reader.read(), reader.doubts
+            builder = _StepBuilder(text, tree.root_node, here_docs)
+            return builder.read(), builder.uncertainties
     return [], ["it takes too long to parse"]
 
 
@@ -120,26 +120,26 @@ def _tokens(nodes: list[Node]) -> Iterator[Node]:
             todo += node.children[::-1]
 
 
-class _Reader:
-    def __init__(self, text: str, root: Node, documents: dict[int, Heredoc]) -> None:
-        self.doubts = ["it does not parse as bash"] * root.has_error
-        self._text, self._root, self._documents = text, root, documents
+class _StepBuilder:
+    def __init__(self, text: str, root: Node, here_docs: dict[int, Heredoc]) -> None:
+        self.uncertainties = ["it does not parse as bash"] * root.has_error
+        self._text, self._root, self._here_docs = text, root, here_docs
         self._at = 0
         self._steps: list[Step] = []
         self._step: Step | None = None
-        self._joint = ";"
+        self._separator = ";"
         # A word is read once it is clear that the next token does not continue it.
         self._span: tuple[int, int] | None = None
         self._redirect: str | None = None
         # Here-documents whose bodies start on the next line.
-        self._awaited: list[Heredoc] = []
+        self._pending_heredocs: list[Heredoc] = []
 
     def read(self) -> list[Step]:
         self._take_all(self._root.children)
         self._skip_to(len(self._text))
         self._end_step(";")
-        if self._awaited:
-            self.doubts.append("a here-document's end is unclear")
+        if self._pending_heredocs:
+            self.uncertainties.append("a here-document's end is unclear")
         return self._steps
 
     def _take_all(self, nodes: list[Node]) -> None:
@@ -154,13 +154,13 @@ class _Reader:
             self._take_group(node)
         elif kind == "comment":
             if self._span or self._text[start - 1 : start] == ")":
-                self.doubts.append("a `#` may not start a comment")
+                self.uncertainties.append("a `#` may not start a comment")
         elif kind in _REDIRECTS:
             self._take_redirect(kind, start)
         elif kind.startswith(("<<", "heredoc")):
-            self.doubts.append("a here-document's end is unclear")
-        elif kind in _OPERATORS or (kind in _JOINTS and not node.is_named):
-            self._end_step(_JOINTS[kind])
+            self.uncertainties.append("a here-document's end is unclear")
+        elif kind in _OPERATORS or (kind in _SEPARATORS and not node.is_named):
+            self._end_step(_SEPARATORS[kind])
         elif kind == "!" and not self._step and not self._span:
             self._current().negated = True
         else:
@@ -170,30 +170,30 @@ class _Reader:
     def _take_redirect(self, kind: str, start: int) -> None:
         before = self._text[slice(*self._span)] if self._span and not self._redirect else ""
         if before.startswith("{") and before.endswith("}"):
-            self.doubts.append("a redirect sets a variable")
+            self.uncertainties.append("a redirect sets a variable")
         if numbered := before.isascii() and before.isdecimal() and kind[0] != "&":
             self._span = None
         self._end_word()
         step = self._current()
         if kind[0] == "<":
             step.input = None
-        if document := self._documents.get(start):
-            self._awaited.append(document)
-            self._at, body = document.operator[1], document.body
-            content = Word(self._text[slice(*body)]) if document.literal else self._prose(*body, step)
+        if heredoc := self._here_docs.get(start):
+            self._pending_heredocs.append(heredoc)
+            self._at, body = heredoc.operator[1], heredoc.body
+            content = Word(self._text[slice(*body)]) if heredoc.literal else self._scan_text(*body, step)
             step.input = None if numbered else content
         else:
             self._redirect = None if kind.endswith("&-") else kind
 
     def _skip_to(self, start: int) -> None:
         gap = self._text[self._at : start]
-        if self._awaited and self._at < (body := self._awaited[0].body[0]) <= start:
-            line_rest, end = self._text[self._at : body], self._awaited[-1].end
+        if self._pending_heredocs and self._at < (body := self._pending_heredocs[0].body[0]) <= start:
+            line_rest, end = self._text[self._at : body], self._pending_heredocs[-1].end
             if line_rest.strip(" \t") == "\n" and end <= start:
-                gap, self._awaited = line_rest + self._text[end:start], []
+                gap, self._pending_heredocs = line_rest + self._text[end:start], []
         gap = gap.replace("\\\n", "")
         if start < self._at or gap.strip(" \t\n"):
-            self.doubts.append("part of it could not be read")
+            self.uncertainties.append("part of it could not be read")
         if "\n" in gap and (self._step or self._span):
             self._end_step(";")
         elif gap:
@@ -202,16 +202,16 @@ class _Reader:
 
     def _current(self) -> Step:
         if not self._step:
-            self._step = Step(self._joint)
+            self._step = Step(self._separator)
             self._steps.append(self._step)
         return self._step
 
-    def _end_step(self, joint: str) -> None:
+    def _end_step(self, separator: str) -> None:
         self._end_word()
         if self._redirect:
-            self.doubts.append("a redirect has no target")
-        if self._step or joint != ";":
-            self._joint = joint
+            self.uncertainties.append("a redirect has no target")
+        if self._step or separator != ";":
+            self._separator = separator
         self._step = self._redirect = None
 
     def _end_word(self) -> None:
@@ -233,24 +233,24 @@ class _Reader:
 
     def _words(self, start: int, end: int, step: Step) -> list[Word]:
         try:
-            return Scanner(self._text, self._extent, step.effects).words(start, end)
-        except Unreadable as doubt:
-            self.doubts.append(str(doubt))
+            return Scanner(self._text, self._expansion_end, step.effects).words(start, end)
+        except AnalysisError as error:
+            self.uncertainties.append(str(error))
             return [Word(self._text[start:end], known=False, splits=True)]
 
-    def _prose(self, start: int, end: int, step: Step, *, code: bool = False) -> Word | None:
+    def _scan_text(self, start: int, end: int, step: Step, *, code: bool = False) -> Word | None:
         try:
-            return Scanner(self._text, self._extent, step.effects).prose(start, end, code=code)
-        except Unreadable as doubt:
-            self.doubts.append(str(doubt))
+            return Scanner(self._text, self._expansion_end, step.effects).scan_text(start, end, code=code)
+        except AnalysisError as error:
+            self.uncertainties.append(str(error))
             return None
 
     def _expression(self, start: int, end: int, step: Step) -> None:
-        self._prose(start, end, step, code=True)
+        self._scan_text(start, end, step, code=True)
         if not _PLAIN_TEST.match(self._text, start, end):
             step.effects.computed.append(self._text[start:end])
 
-    def _extent(self, at: int) -> int | None:
+    def _expansion_end(self, at: int) -> int | None:
         opening = self._root.descendant_for_byte_range(at, at + 2)
         if opening and opening.end_byte == at + 2 and opening.type == self._text[at : at + 2]:
             whole = opening.parent
@@ -261,11 +261,11 @@ class _Reader:
         self._end_word()
         step, children = self._current(), node.children
         if step.words and [word.text for word in step.words] != ["time"]:
-            self.doubts.append("a group of commands is in an odd place")
+            self.uncertainties.append("a group of commands is in an odd place")
         if children[0].type in ("[[", "(("):
             self._expression(node.start_byte, node.end_byte, step)
             return
-        outer, self._steps, self._step, self._joint = self._steps, step.body, None, ";"
+        outer, self._steps, self._step, self._separator = self._steps, step.body, None, ";"
         step.group = _GROUPS[node.type]
         self._take_all(self._after_header(node, step))
         self._end_step(";")
@@ -294,7 +294,7 @@ class _Reader:
         for item in node.children:
             if item.type == "case_item":
                 close = next((child for child in item.children if child.type == ")"), item)
-                self._prose(self._at, close.end_byte, step, code=True)
+                self._scan_text(self._at, close.end_byte, step, code=True)
                 self._at = close.end_byte
                 self._take_all(item.children)
                 self._end_step("else")

@@ -44,54 +44,58 @@ class Pattern(Struct, frozen=True):
 
     def allows(self, words: Sequence[Word]) -> bool:
         texts = [word.text for word in words]
-        return self.spells(texts) or (
-            is_standard(texts[0]) and self.spells([texts[0].rpartition("/")[2], *texts[1:]])
+        return self.matches(texts) or (
+            is_standard(texts[0]) and self.matches([texts[0].rpartition("/")[2], *texts[1:]])
         )
 
-    def catches(self, words: Sequence[Word]) -> bool:
+    def restricts(self, words: Sequence[Word]) -> bool:
         """For deny and ask rules: whether it is this command, however it is spelled."""
         first, *rest = (word.text for word in words)
         names = {first, first.rpartition("/")[2], base_name(first)}
-        return any(self.spells([name, *rest]) for name in names) or self._in_any_order(words, hopeful=False)
+        return any(self.matches([name, *rest]) for name in names) or self._matches_any_order(
+            words, after_expansion=False
+        )
 
-    def spans(self, line: str, parts: Sequence[Part]) -> bool:
+    def restricts_line(self, line: str, parts: Sequence[Part]) -> bool:
         """For deny and ask rules: whether a pattern such as `curl * | sh` is anywhere in a command line."""
         if not (operators := set(filter(_OPERATOR.fullmatch, self.words))):
             return self.matches_all
         tokens = _OPERATOR.sub(r" \1 ", line).split()
         if not operators <= set(tokens):
             return False
-        if Pattern((_ANY, *self.words, _ANY)).spells(tokens):
+        if Pattern((_ANY, *self.words, _ANY)).matches(tokens):
             return True
         # Each command of the pattern must catch a later part than the one before it did.
         rest = iter(parts)
         pieces = groupby(self.words, operators.__contains__)
         commands = [Pattern(tuple(words)) for is_operator, words in pieces if not is_operator]
         return operators.isdisjoint((">", ">>")) and all(
-            any(any(map(command.catches, part.layers)) for part in rest) for command in commands
+            any(any(map(command.restricts, part.layers)) for part in rest) for command in commands
         )
 
-    def may_catch(self, words: Sequence[Word]) -> bool:
+    def may_restrict(self, words: Sequence[Word]) -> bool:
         """Whether it could be this command, once variables and globs have their values."""
         if all(word.known and not word.pattern for word in words):
             return False
         if any(_ANY in word for word in self.words[:-1]) or _ANY in self.words[0]:
-            start = _marked(self.words).partition(_ANY)[0]
+            start = _with_boundaries(self.words).partition(_ANY)[0]
             unknown = not all(word.known for word in words)
             return unknown and (len(start) < 2 or start.startswith(_START + base_name(words[0].text)))
-        return self._in_any_order(words, hopeful=True)
+        return self._matches_any_order(words, after_expansion=True)
 
-    def spells(self, texts: Iterable[str]) -> bool:
-        return _fits(_marked(self.words), "".join(_START + clean(text) + _END for text in texts))
+    def matches(self, texts: Iterable[str]) -> bool:
+        return _wildcard_match(
+            _with_boundaries(self.words), "".join(_START + clean(text) + _END for text in texts)
+        )
 
-    def _in_any_order(self, words: Sequence[Word], *, hopeful: bool) -> bool:
+    def _matches_any_order(self, words: Sequence[Word], *, after_expansion: bool) -> bool:
         """Matches options wherever they stand, and looks past those before a subcommand."""
         name = base_name(words[0].text)
         open_ended = self.words[-1] == _ANY
         wanted = [word for word in self.words[1:] if word != _ANY]
-        if base_name(self.words[0]) != name or not (open_ended or hopeful):
+        if base_name(self.words[0]) != name or not (open_ended or after_expansion):
             return False
-        unknown = hopeful and not all(word.known for word in words)
+        unknown = after_expansion and not all(word.known for word in words)
         if not unknown and not _options(name, wanted) <= _options(name, [word.text for word in words[1:]]):
             return False
         operands = [word for word in wanted if not word.startswith("-")]
@@ -100,9 +104,13 @@ class Pattern(Struct, frozen=True):
             return False
         after_option = False
         for word in words[1:]:
-            if not operands or (hopeful and word.splits and not after_option):
+            if not operands or (after_expansion and word.splits and not after_option):
                 return True
-            if _could_be(word, operands[0]) if hopeful else _fits(operands[0], clean(word.text)):
+            if (
+                _could_be(word, operands[0])
+                if after_expansion
+                else _wildcard_match(operands[0], clean(word.text))
+            ):
                 operands.pop(0)
             elif not word.text.startswith("-") and not after_option:
                 return False
@@ -136,12 +144,12 @@ def literal(words: Iterable[Word]) -> str:
     )
 
 
-def _marked(words: Iterable[str]) -> str:
+def _with_boundaries(words: Iterable[str]) -> str:
     # A lone `*` has no edges, so it can stand for no word at all.
     return "".join(word if word == _ANY else _START + word + _END for word in words)
 
 
-def _fits(pattern: str, text: str) -> bool:
+def _wildcard_match(pattern: str, text: str) -> bool:
     """In linear time, which a regular expression with several wildcards does not promise."""
     first, *middle = pattern.split(_ANY)
     if not middle or not text.startswith(first):
@@ -158,7 +166,7 @@ def _could_be(word: Word, wanted: str) -> bool:
     if not word.known:
         fixed = re.split(r"[$`{~]", word.text, maxsplit=1)[0]
         return wanted.startswith(fixed) or fixed.startswith(wanted.partition(_ANY)[0])
-    return fnmatchcase(wanted, word.pattern) if word.pattern else _fits(wanted, clean(word.text))
+    return fnmatchcase(wanted, word.pattern) if word.pattern else _wildcard_match(wanted, clean(word.text))
 
 
 def _options(program: str, texts: Iterable[str]) -> set[str]:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from harness_server.permissions.shell import git, read_only
-from harness_server.permissions.shell.effects import Conduct
-from harness_server.permissions.shell.options import split, tail
+from harness_server.permissions.shell.effects import CommandEffects
+from harness_server.permissions.shell.options import split, word_suffix
 from harness_server.permissions.shell.words import Word
 
 SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash"}
@@ -45,7 +45,7 @@ _DRY_RUNS = {"git clean": "-n --dry-run", "git push": "--dry-run"}
 def base_name(program: str) -> str:
     """`/usr/bin/python3.12` is `python`, and `mkfs.ext4` is `mkfs`."""
     name = program.rpartition("/")[2]
-    return found[1] if (found := re.fullmatch(r"(python|pypy|pip|mkfs)(?:[\d.]+|\.\w+)", name)) else name
+    return match[1] if (match := re.fullmatch(r"(python|pypy|pip|mkfs)(?:[\d.]+|\.\w+)", name)) else name
 
 
 def is_standard(program: str) -> bool:
@@ -53,46 +53,50 @@ def is_standard(program: str) -> bool:
     return "/" not in program or program.rpartition("/")[0] in ("/bin", "/usr/bin")
 
 
-def conduct(name: str, words: Sequence[Word]) -> Conduct:
-    if known := read_only.conduct(name, words):
+def effects_of(name: str, words: Sequence[Word]) -> CommandEffects:
+    if known := read_only.effects_of(name, words):
         return known
     if name == "git":
-        return git.conduct(words)
-    found = split(words, "-t --target-directory" if name in ("cp", "mv", "ln", "install") else "")
-    targets = found.values("-t --target-directory")
+        return git.effects_of(words)
+    args = split(words, "-t --target-directory" if name in ("cp", "mv", "ln", "install") else "")
+    targets = args.values("-t --target-directory")
     if name in _WRITERS:
-        return Conduct(writes=found.operands + targets)
+        return CommandEffects(writes=args.operands + targets)
     if name in _COPIERS:
-        sources = found.operands if targets else found.operands[:-1]
-        return Conduct(reads=sources, writes=targets or found.operands[-1:], searches=sources)
+        sources = args.operands if targets else args.operands[:-1]
+        return CommandEffects(reads=sources, writes=targets or args.operands[-1:], searches=sources)
     # A path may also be the value in `--file=x`, `if=x` or `@x`.
-    values = [tail(word, re.split("[=@]", word.text)[-1]) for word in words if re.search("=|^@", word.text)]
-    outputs = [tail(word, word.text[3:]) for word in words if name == "dd" and word.text.startswith("of=")]
-    return Conduct(guesses=found.operands + values, writes=outputs)
+    values = [
+        word_suffix(word, re.split("[=@]", word.text)[-1]) for word in words if re.search("=|^@", word.text)
+    ]
+    outputs = [
+        word_suffix(word, word.text[3:]) for word in words if name == "dd" and word.text.startswith("of=")
+    ]
+    return CommandEffects(possible_paths=args.operands + values, writes=outputs)
 
 
 def is_destructive(name: str, words: Sequence[Word]) -> bool:
-    found = split(words, "-e --exclude" if name == "git" else "")
-    operands = [word.text for word in found.operands]
+    args = split(words, "-e --exclude" if name == "git" else "")
+    operands = [word.text for word in args.operands]
     match [name, *operands]:
         case ["find", *_]:
             return any(word.text == "-delete" for word in words)
-        case ["rm", *_] if _may_be_many(found.operands):
+        case ["rm", *_] if _may_be_many(args.operands):
             return True
-        case ["git", *_] if found.operands and not found.operands[0].known:
+        case ["git", *_] if args.operands and not args.operands[0].known:
             return True
-        case ["git", "checkout", *rest] if not found.has("-b -B --orphan -t --track"):
+        case ["git", "checkout", *rest] if not args.has("-b -B --orphan -t --track"):
             # With paths, it throws away the changes to them.
-            if found.dashes is not None or len(rest) > 1 or any(map(_is_more_file_than_branch, rest)):
+            if args.dashes is not None or len(rest) > 1 or any(map(_looks_like_a_file, rest)):
                 return True
-        case ["git", "restore", *_] if found.has("-S --staged") and not found.has("-W --worktree"):
+        case ["git", "restore", *_] if args.has("-S --staged") and not args.has("-W --worktree"):
             return False
     # An option's value may come before the subcommand, as in `kubectl -n x delete`.
-    for skipped in (0,) if name == "git" or not found.options else (0, 1, 2):
+    for skipped in (0,) if name == "git" or not args.options else (0, 1, 2):
         for length in range(3):
             command = " ".join([name, *operands[skipped : skipped + length]])
-            if command in DESTRUCTIVE and not found.has(_DRY_RUNS.get(command, "")):
-                return not DESTRUCTIVE[command] or found.has(DESTRUCTIVE[command])
+            if command in DESTRUCTIVE and not args.has(_DRY_RUNS.get(command, "")):
+                return not DESTRUCTIVE[command] or args.has(DESTRUCTIVE[command])
     return False
 
 
@@ -102,5 +106,5 @@ def _may_be_many(operands: Sequence[Word]) -> bool:
     return bool(unknown) and (len(operands) > 1 or unknown[0].splits or "{}" in unknown[0].text)
 
 
-def _is_more_file_than_branch(text: str) -> bool:
+def _looks_like_a_file(text: str) -> bool:
     return bool(re.search(r"^[.:]|/$|\*|\.[A-Za-z]{1,5}$", text))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
-from harness_server.permissions.shell.effects import Conduct
+from harness_server.permissions.shell.effects import CommandEffects
 from harness_server.permissions.shell.options import Arguments, split
 from harness_server.permissions.shell.words import Word
 
@@ -19,15 +19,15 @@ class Reader(Struct, frozen=True):
     # Options that write, run something, or read files that no argument names.
     unsafe: str = ""
     # If set, the first operand is a pattern or a program, unless one of these options is given.
-    lead: str | None = None
+    script_options: str | None = None
     # Whether that program, or the value of those options, only reads.
-    harmless: Callable[[str], object] | None = None
+    is_safe_script: Callable[[str], object] | None = None
     # The options with which it reads whole folders; True if it always does.
     recursive: str | bool = ""
     # A further operand is an output file.
-    most_operands: int | None = None
+    max_operands: int | None = None
     # If set, what every argument must match.
-    spelling: str = ""
+    argument_pattern: str = ""
     # False if it shows only names, sizes and the like.
     content: bool = True
 
@@ -61,7 +61,7 @@ _CONTEXT = "-A -B -C -m -e --regexp --after-context --before-context --context -
 _GREP = Reader(
     f"{_CONTEXT} -d -D --exclude --exclude-dir",
     "-f --file --exclude-from --include",
-    lead="-e -f --regexp --file",
+    script_options="-e -f --regexp --file",
     recursive="-r -R -d --recursive --dereference-recursive --directories",
 )
 _COUNTER = Reader(unsafe="--files0-from", content=False)
@@ -85,9 +85,11 @@ READERS = {
     "sort": Reader(
         "-k -t -S", unsafe="-o -T --output --compress-program --files0-from --temporary-directory"
     ),
-    "uniq": Reader("-f -s -w", most_operands=1),
+    "uniq": Reader("-f -s -w", max_operands=1),
     # Its options are words, not letters: `-ps` takes no value, though `-s` does.
-    "xxd": Reader("-l -s -c -g -o", most_operands=1, spelling=r"[^-].*|-([abdeipuCE]?|[lscgo]?[\dx]*)"),
+    "xxd": Reader(
+        "-l -s -c -g -o", max_operands=1, argument_pattern=r"[^-].*|-([abdeipuCE]?|[lscgo]?[\dx]*)"
+    ),
     "diff": Reader(
         "-U -C -I -x --exclude --label", "-X --from-file --to-file", "-l --paginate", recursive=True
     ),
@@ -95,27 +97,27 @@ READERS = {
         f"{_CONTEXT} -t -T -r -j -M -d -E --type --type-not --replace --max-depth --sort --color",
         "-f -g --file --glob --iglob --ignore-file",
         "-z -L --pre --hostname-bin --search-zip --follow",
-        lead="-e -f --regexp --files",
+        script_options="-e -f --regexp --files",
         recursive=True,
     ),
     "sed": Reader(
         "-e --expression",
         unsafe="-i -I -f -l --in-place --file --line-length",
-        lead="-e --expression",
-        harmless=_sed_only_prints,
+        script_options="-e --expression",
+        is_safe_script=_sed_only_prints,
     ),
     "awk": Reader(
         "-F -v",
         unsafe="-f -e -E -i -l -o -p -d -D -W --file --source --exec --include --load --pretty-print "
         "--profile --dump-variables --debug --assign --field-separator",
-        lead="",
-        harmless=_awk_only_prints,
+        script_options="",
+        is_safe_script=_awk_only_prints,
     ),
     "jq": Reader(
         "--indent",
         unsafe="-f -L --from-file --library-path --run-tests",
-        lead="",
-        harmless=lambda program: not re.search(r"\b(import|include)\b", program),
+        script_options="",
+        is_safe_script=lambda program: not re.search(r"\b(import|include)\b", program),
     ),
 }
 
@@ -125,7 +127,7 @@ _TEXT_ONLY = {
     "whoami", "id", "uname", "nproc", "exit", "break", "continue",
 }  # fmt: skip
 # These only read when their arguments, joined by blanks, match.
-_FORMS = {
+_READ_ONLY_FORMS = {
     # `-v` and `%n` set a variable.
     "printf": r"(?!-v|.*%[^a-zA-Z%]*+[lh]*n).+",
     "date": r"(-u ?|-I\w* ?|-R ?)*(\+.*)?",
@@ -154,24 +156,24 @@ def is_reader(name: str) -> bool:
     return name in READERS or name == "find"
 
 
-def conduct(name: str, words: Sequence[Word]) -> Conduct | None:
+def effects_of(name: str, words: Sequence[Word]) -> CommandEffects | None:
     """None if neither the program nor this form of it is known."""
     line = " ".join(word.text for word in words)
     known = all(word.known for word in words)
     if name in _TEXT_ONLY or (line == "--version" and (name in _VERSIONED or name in READERS)):
-        return Conduct(read_only=True)
-    if name in _FORMS and re.fullmatch(_FORMS[name], line, re.DOTALL):
-        return Conduct(read_only=known or name == "command" or (name == "printf" and words[0].known))
+        return CommandEffects(read_only=True)
+    if name in _READ_ONLY_FORMS and re.fullmatch(_READ_ONLY_FORMS[name], line, re.DOTALL):
+        return CommandEffects(read_only=known or name == "command" or (name == "printf" and words[0].known))
     if name in ("test", "["):
         # `-v` evaluates a subscript, and an expansion could be `-v` unless it stands where an operand must.
         operands = (
             word.known or (not word.splits and _is_operand(words, at)) for at, word in enumerate(words)
         )
-        return Conduct(read_only=all(operands) and "-v" not in line.split())
+        return CommandEffects(read_only=all(operands) and "-v" not in line.split())
     if name == "find":
-        return _find(words)
+        return _find_effects(words)
     return (
-        _read(READERS[name], _without_jq_variables(words) if name == "jq" else words)
+        _reader_effects(READERS[name], _without_jq_variables(words) if name == "jq" else words)
         if name in READERS
         else None
     )
@@ -196,49 +198,51 @@ def _without_jq_variables(words: Sequence[Word]) -> list[Word]:
     return kept + files
 
 
-def _read(reader: Reader, words: Sequence[Word]) -> Conduct:
+def _reader_effects(reader: Reader, words: Sequence[Word]) -> CommandEffects:
     # Some of those with an output file take even an option for it, if that comes after the input.
-    found = split(words, f"{reader.valued} {reader.files}", until_operand=bool(reader.most_operands))
-    operands, programs = found.operands, found.values(reader.lead or "")
-    if reader.lead is not None and not found.has(reader.lead):
+    args = split(words, f"{reader.valued} {reader.files}", until_operand=bool(reader.max_operands))
+    operands, programs = args.operands, args.values(reader.script_options or "")
+    if reader.script_options is not None and not args.has(reader.script_options):
         programs, operands = operands[:1], operands[1:]
     known = all(word.known for word in words)
-    result = Conduct(
-        reads=list(operands), guesses=_other_values(found, reader), blind=reader.content and not known
+    result = CommandEffects(
+        reads=list(operands),
+        possible_paths=_file_values(args, reader),
+        unknown_path=reader.content and not known,
     )
     result.read_only = (
         known
-        and not found.may_have(reader.unsafe)
-        and all(re.fullmatch(reader.spelling, word.text) for word in words if reader.spelling)
-        and len(operands) <= (reader.most_operands or len(operands))
-        and (not reader.harmless or _is_spelled_out(found, reader))
-        and (not reader.harmless or all(reader.harmless(program.text) for program in programs))
+        and not args.may_have(reader.unsafe)
+        and all(re.fullmatch(reader.argument_pattern, word.text) for word in words if reader.argument_pattern)
+        and len(operands) <= (reader.max_operands or len(operands))
+        and (not reader.is_safe_script or _is_spelled_out(args, reader))
+        and (not reader.is_safe_script or all(reader.is_safe_script(program.text) for program in programs))
     )
-    if reader is READERS["sed"] and found.has("-i -I --in-place"):
+    if reader is READERS["sed"] and args.has("-i -I --in-place"):
         result.writes = list(operands)
-    elif reader.most_operands:
-        result.writes = operands[reader.most_operands :]
-    result.writes += found.values("-o --output") if "--output" in reader.unsafe else []
-    lists_names = any(option == "--files" for option, _ in found.options)
-    if (reader.recursive is True or found.has(reader.recursive or "")) and not lists_names:
-        result.searches = [*operands, *found.values("--from-file --to-file")] or [HERE]
+    elif reader.max_operands:
+        result.writes = operands[reader.max_operands :]
+    result.writes += args.values("-o --output") if "--output" in reader.unsafe else []
+    lists_names = any(option == "--files" for option, _ in args.options)
+    if (reader.recursive is True or args.has(reader.recursive or "")) and not lists_names:
+        result.searches = [*operands, *args.values("--from-file --to-file")] or [HERE]
     return result
 
 
-def _is_spelled_out(found: Arguments, reader: Reader) -> bool:
+def _is_spelled_out(args: Arguments, reader: Reader) -> bool:
     """After a shortened option, as in `sed --expr PROGRAM`, the program would pass for a file."""
-    bare = Arguments([(name, value) for name, value in found.options if value is None])
-    return not bare.has(reader.lead or "")
+    bare = Arguments([(name, value) for name, value in args.options if value is None])
+    return not bare.has(reader.script_options or "")
 
 
-def _other_values(found: Arguments, reader: Reader) -> list[Word]:
+def _file_values(args: Arguments, reader: Reader) -> list[Word]:
     """The values that may be files. A glob that starts with `!` leaves files out."""
     plain = reader.valued.split()
-    return [value for name, value in found.options if value and name not in plain and value.text[:1] != "!"]
+    return [value for name, value in args.options if value and name not in plain and value.text[:1] != "!"]
 
 
-def _find(words: Sequence[Word]) -> Conduct:
-    result = Conduct(read_only=all(word.known and word.text not in _FIND_UNSAFE for word in words))
+def _find_effects(words: Sequence[Word]) -> CommandEffects:
+    result = CommandEffects(read_only=all(word.known and word.text not in _FIND_UNSAFE for word in words))
     in_expression, rest = False, iter(words)
     for word in rest:
         if word.text in _FIND_RUNS:

@@ -12,7 +12,7 @@ Words = tuple[Word, ...]
 UNKNOWN_FOLDER = "<unknown>"
 
 
-class Use(Struct, frozen=True):
+class PathUse(Struct, frozen=True):
     """A real path that a command names or works in."""
 
     path: Path
@@ -28,12 +28,12 @@ class Part(Struct):
     # As written, then without each wrapper in turn. Deny and ask rules are tried on them all.
     layers: list[Words]
     # How many of the layers do the same as the first. Allow rules are tried on these.
-    alike: int = 1
+    equivalent_layers: int = 1
     read_only: bool = False
     destructive: bool = False
     # It prints or redirects to a file whose name is known only when it runs.
-    blind: bool = False
-    uses: list[Use] = field(default_factory=list)
+    unknown_path: bool = False
+    uses: list[PathUse] = field(default_factory=list)
     # Folders whose files' content it may print.
     searches: list[Path] = field(default_factory=list)
 

@@ -27,7 +27,7 @@ _SEQUENCE = re.compile(r"\{[-\w]++\.\.[-\w.]++\}")
 _BRACKETS = {"(": re.compile("[()]"), "{": re.compile("[{}]")}
 
 
-class Unreadable(Exception):
+class AnalysisError(Exception):
     """Bash may read the text differently. The message says what is in doubt."""
 
 
@@ -44,7 +44,7 @@ class Word(Struct, frozen=True):
     home: bool = False
 
 
-class Effects(Struct):
+class ExpansionEffects(Struct):
     """What happens while words are expanded."""
 
     scripts: list[str] = field(default_factory=list)
@@ -53,10 +53,12 @@ class Effects(Struct):
 
 
 class Scanner:
-    """`extent` gives the end of the `$(`, `${` or `<(` that opens at an offset, if the parser saw one."""
+    """Scans shell source into words."""
 
-    def __init__(self, text: str, extent: Callable[[int], int | None], effects: Effects) -> None:
-        self._source, self._extent, self._effects = text, extent, effects
+    def __init__(
+        self, text: str, expansion_end: Callable[[int], int | None], effects: ExpansionEffects
+    ) -> None:
+        self._source, self._expansion_end, self._effects = text, expansion_end, effects
         # The word so far, and a mask as long: itself if bare, `'` if quoted, `$` or `"` for an expansion.
         self._text: list[str] = []
         self._mask: list[str] = []
@@ -67,85 +69,85 @@ class Scanner:
         self._text, self._mask = [], []
         at = start
         while at < end:
-            at = self._bare(at, end)
+            at = self._scan_unquoted(at, end)
         if at != end:
-            raise Unreadable("a word's end is unclear")
+            raise AnalysisError("a word's end is unclear")
         text, mask = "".join(self._text), "".join(self._mask)
         if home := bool(_HOME.match(self._source[start:end])):
             length = len(text.partition("/")[0])
             text, mask = "~" + text[length:], "'" + mask[length:]
-        return [_word(*pair, home) for pair in _unbraced(text, mask)]
+        return [_make_word(*pair, home) for pair in _expand_braces(text, mask)]
 
-    def prose(self, start: int, end: int, *, code: bool = False) -> Word:
+    def scan_text(self, start: int, end: int, *, code: bool = False) -> Word:
         """Text in which only expansions count: a here-document or, with `code`, the inside of `[[ ]]`."""
         if self._depth > MAX_NESTING:
-            raise Unreadable("it is nested too deeply")
+            raise AnalysisError("it is nested too deeply")
         if code and re.search(r"[<>]\(", self._source[start:end]):
-            raise Unreadable("a process substitution is inside an expression")
+            raise AnalysisError("a process substitution is inside an expression")
         outer = self._text, self._mask, self._depth
         self._text, self._mask, self._depth = [], [], self._depth + 1
         while start < end:
-            start = self._quoted(start, end, "$`\\")
+            start = self._scan_quoted(start, end, "$`\\")
         word = Word("".join(self._text), known='"' not in "".join(self._mask))
         self._text, self._mask, self._depth = outer
         return word
 
-    def _put(self, text: str, mark: str = "'") -> None:
+    def _append(self, text: str, mark: str = "'") -> None:
         self._text.append(text)
         self._mask.append(mark * len(text))
 
-    def _bare(self, at: int, end: int) -> int:
+    def _scan_unquoted(self, at: int, end: int) -> int:
         source = self._source
         char, pair = source[at], source[at : min(at + 2, end)]
         if char == "\\":
-            self._put(pair[-1].strip("\n"))
+            self._append(pair[-1].strip("\n"))
             return at + len(pair)
         if char == "'":
             if (close := source.find("'", at + 1, end)) < 0:
-                raise Unreadable("a quote is not closed")
-            self._put(source[at + 1 : close])
+                raise AnalysisError("a quote is not closed")
+            self._append(source[at + 1 : close])
             return close + 1
         if char == '"' or pair == '$"':
             at = source.index('"', at) + 1
             while at < end and source[at] != '"':
-                at = self._quoted(at, end, '$`\\"')
+                at = self._scan_quoted(at, end, '$`\\"')
             return at + 1
         if pair == "$'":
-            return self._ansi(at, end)
+            return self._scan_ansi_quote(at, end)
         if pair in ("<(", ">("):
-            close = self._close(at, end)
+            close = self._find_close(at, end)
             self._effects.scripts.append(source[at + 2 : close - 1])
-            self._put("/dev/fd/63")
+            self._append("/dev/fd/63")
             return close
         if char in "$`":
-            return self._expansion(at, end, "$")
+            return self._scan_expansion(at, end, "$")
         if char in " \t\n;&|<>()":
-            raise Unreadable("a word's end is unclear")
-        self._put(char, char)
+            raise AnalysisError("a word's end is unclear")
+        self._append(char, char)
         return at + 1
 
-    def _quoted(self, at: int, end: int, escapable: str) -> int:
+    def _scan_quoted(self, at: int, end: int, escapable: str) -> int:
         source = self._source
         if source[at] in "$`":
-            return self._expansion(at, end, '"')
+            return self._scan_expansion(at, end, '"')
         if source[at] == "\\" and at + 1 < end and source[at + 1] in escapable + "\n":
-            self._put(source[at + 1].strip("\n"))
+            self._append(source[at + 1].strip("\n"))
             return at + 2
         stop = found.end() if (found := _ORDINARY.match(source, at, end)) else at + 1
-        self._put(source[at:stop])
+        self._append(source[at:stop])
         return stop
 
-    def _ansi(self, at: int, end: int) -> int:
+    def _scan_ansi_quote(self, at: int, end: int) -> int:
         if not (found := _ANSI_QUOTES.match(self._source, at, end)):
-            raise Unreadable("a quote is not closed")
+            raise AnalysisError("a quote is not closed")
         if _ANSI_KNOWN.fullmatch(found[1]):
             # Bash ends the string at a NUL.
-            self._put(codecs.decode(found[1], "unicode_escape").partition("\0")[0])
+            self._append(codecs.decode(found[1], "unicode_escape").partition("\0")[0])
         else:
-            self._put(found[0], '"')
+            self._append(found[0], '"')
         return found.end()
 
-    def _expansion(self, at: int, end: int, mark: str) -> int:
+    def _scan_expansion(self, at: int, end: int, mark: str) -> int:
         source = self._source
         opening = source[at : min(at + 3, end)]
         if found := _VARIABLE.match(source, at, end) or _PLAIN_EXPANSION.match(source, at, end):
@@ -154,58 +156,58 @@ class Scanner:
             close = found.end()
             self._effects.scripts.append(re.sub(r"\\([$`\\])", r"\1", found[1]))
             if '\\"' in found[1]:
-                raise Unreadable("an escaped quote is inside backticks")
+                raise AnalysisError("an escaped quote is inside backticks")
         elif opening == "$((":
-            close = self._arithmetic(at, end)
+            close = self._scan_arithmetic(at, end)
         elif opening.startswith("$("):
-            close = self._close(at, end)
+            close = self._find_close(at, end)
             self._effects.scripts.append(source[at + 2 : close - 1])
         elif opening.startswith("${"):
-            close = self._close(at, end)
+            close = self._find_close(at, end)
             if source[at + 2] in " \t\n|" or "@P" in source[at:close]:
-                raise Unreadable("an expansion runs text as code")
-            self.prose(at + 2, close - 1, code=True)
+                raise AnalysisError("an expansion runs text as code")
+            self.scan_text(at + 2, close - 1, code=True)
             self._effects.computed.append(source[at:close])
         elif opening.startswith(("`", "$[", "$\\\n")):
-            raise Unreadable("an expansion's end is unclear")
+            raise AnalysisError("an expansion's end is unclear")
         else:
-            self._put("$")
+            self._append("$")
             return at + 1
-        self._put(source[at:close], "$" if "@" in source[at:close] and opening[1] != "(" else mark)
+        self._append(source[at:close], "$" if "@" in source[at:close] and opening[1] != "(" else mark)
         return close
 
-    def _arithmetic(self, at: int, end: int) -> int:
-        close = self._balanced(at + 2, end) - 1
+    def _scan_arithmetic(self, at: int, end: int) -> int:
+        close = self._match_bracket(at + 2, end) - 1
         if self._source[close : close + 2] != "))":
-            raise Unreadable("an expansion's end is unclear")
-        self.prose(at + 3, close)
+            raise AnalysisError("an expansion's end is unclear")
+        self.scan_text(at + 3, close)
         if re.search(r"[^\d\s()*/%+-]", self._source[at + 3 : close]):
             self._effects.computed.append(self._source[at : close + 2])
         return close + 2
 
-    def _close(self, at: int, end: int) -> int:
-        if close := self._extent(at):
+    def _find_close(self, at: int, end: int) -> int:
+        if close := self._expansion_end(at):
             return close
         # The parser sees no here-document's body, so brackets are counted. One in a quote makes the
         # inside fail to parse; one that is escaped or in a comment would not.
-        close = self._balanced(at + 1, end)
+        close = self._match_bracket(at + 1, end)
         inside = self._source[at + 2 : close - 1]
         in_comment = self._source[at + 1] == "(" and "#" in inside.rpartition("\n")[2]
         if in_comment or inside.endswith("\\"):
-            raise Unreadable("an expansion's end is unclear")
+            raise AnalysisError("an expansion's end is unclear")
         return close
 
-    def _balanced(self, at: int, end: int) -> int:
+    def _match_bracket(self, at: int, end: int) -> int:
         """The offset after the bracket that closes the one at `at`."""
         depth, opening = 0, self._source[at]
         for bracket in _BRACKETS[opening].finditer(self._source, at, end):
             depth += 1 if bracket[0] == opening else -1
             if not depth:
                 return bracket.end()
-        raise Unreadable("an expansion's end is unclear")
+        raise AnalysisError("an expansion's end is unclear")
 
 
-def _unbraced(text: str, mask: str) -> list[tuple[str, str]]:
+def _expand_braces(text: str, mask: str) -> list[tuple[str, str]]:
     done: list[tuple[str, str]] = []
     todo = [(text, mask)]
     while todo:
@@ -215,7 +217,7 @@ def _unbraced(text: str, mask: str) -> list[tuple[str, str]]:
             continue
         (start, end), stop = found.span(), found.end() - 1
         if len(todo) + len(done) + found[1].count(",") >= MAX_BRACE_WORDS:
-            raise Unreadable("braces make too many words")
+            raise AnalysisError("braces make too many words")
         for choice in reversed(found[1].split(",")):
             todo.append(
                 (
@@ -228,7 +230,7 @@ def _unbraced(text: str, mask: str) -> list[tuple[str, str]]:
     return [pair for pair in done if pair[0] or len(done) == 1]
 
 
-def _word(text: str, mask: str, home: bool) -> Word:
+def _make_word(text: str, mask: str, home: bool) -> Word:
     unopened = "," in mask.partition("{")[2].rpartition("}")[0]
     splits = "$" in mask or unopened or bool(_SEQUENCE.search(mask))
     if mask == "~" or mask.startswith("~/"):

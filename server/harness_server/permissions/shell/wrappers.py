@@ -28,7 +28,7 @@ class Wrapper(Struct, frozen=True):
     # Operands before the command.
     skip: int = 0
     # Whether the command does just what it would do alone.
-    clear: bool = True
+    transparent: bool = True
     # Whether its operands are joined and given to a shell.
     joins: bool = False
 
@@ -36,10 +36,12 @@ class Wrapper(Struct, frozen=True):
 _PYTHON_RUNNER = Wrapper(
     altering="-p --python --with --from --extra --group --package --project --env-file",
     chdir="--directory",
-    clear=False,
+    transparent=False,
 )
-_NODE_RUNNER = Wrapper(altering="-p --package --filter", clear=False)
-_AS_ANOTHER_USER = Wrapper(altering="-u -g -h -p -C -R -T -U --user --group", chdir="-D --chdir", clear=False)
+_NODE_RUNNER = Wrapper(altering="-p --package --filter", transparent=False)
+_AS_ANOTHER_USER = Wrapper(
+    altering="-u -g -h -p -C -R -T -U --user --group", chdir="-D --chdir", transparent=False
+)
 
 WRAPPERS = {
     "env": Wrapper(altering="-u -a -P --unset --argv0", chdir="-C --chdir"),
@@ -58,18 +60,18 @@ WRAPPERS = {
         "-a -J --arg-file --process-slot-var",
     ),
     "eval": Wrapper(joins=True),
-    "watch": Wrapper(altering="-n --interval", clear=False, joins=True),
-    "git submodule foreach": Wrapper(clear=False, joins=True),
-    "flock": Wrapper(altering="-w -E --timeout", skip=1, clear=False),
-    "strace": Wrapper(altering="-e -o -s", clear=False),
-    **dict.fromkeys(("taskset", "chroot", "chrt"), Wrapper(skip=1, clear=False)),
+    "watch": Wrapper(altering="-n --interval", transparent=False, joins=True),
+    "git submodule foreach": Wrapper(transparent=False, joins=True),
+    "flock": Wrapper(altering="-w -E --timeout", skip=1, transparent=False),
+    "strace": Wrapper(altering="-e -o -s", transparent=False),
+    **dict.fromkeys(("taskset", "chroot", "chrt"), Wrapper(skip=1, transparent=False)),
     **dict.fromkeys(("sudo", "doas"), _AS_ANOTHER_USER),
     **dict.fromkeys(("uv run", "uv tool run", "uvx", "pipx run"), _PYTHON_RUNNER),
     **dict.fromkeys(("poetry run", "pipenv run", "pdm run"), _PYTHON_RUNNER),
     **dict.fromkeys(("npx", "bunx", "npm exec"), _NODE_RUNNER),
     **dict.fromkeys(("pnpm exec", "pnpm dlx", "yarn exec", "yarn dlx"), _NODE_RUNNER),
-    **dict.fromkeys(("setsid", "busybox", "caffeinate", "unbuffer", "unshare"), Wrapper(clear=False)),
-    **dict.fromkeys(("xvfb-run", "bundle exec", "git bisect run"), Wrapper(clear=False)),
+    **dict.fromkeys(("setsid", "busybox", "caffeinate", "unbuffer", "unshare"), Wrapper(transparent=False)),
+    **dict.fromkeys(("xvfb-run", "bundle exec", "git bisect run"), Wrapper(transparent=False)),
 }
 _GIT = Wrapper(
     "-P --no-pager --no-optional-locks --literal-pathspecs",
@@ -103,10 +105,10 @@ class Wrapped(Struct):
 
     words: list[Word] = field(default_factory=list)
     script: Word | None = None
-    clear: bool = True
+    transparent: bool = True
     folders: list[Word] = field(default_factory=list)
     # The wrapper's own arguments that may be paths.
-    guesses: list[Word] = field(default_factory=list)
+    possible_paths: list[Word] = field(default_factory=list)
     uncertainty: str | None = None
 
 
@@ -118,50 +120,54 @@ def is_cosmetic(assignment: Word) -> bool:
     return assignment.known and bool(_COSMETIC.match(assignment.text))
 
 
-def unwrap(name: str, words: Sequence[Word], given_input: Word | None) -> Wrapped | None:
+def unwrap(name: str, words: Sequence[Word], stdin: Word | None) -> Wrapped | None:
     """None if the program runs no command of ours to judge."""
     texts = [word.text for word in words]
     if name in _KEYWORDS or name in _UNFOLLOWED or (name == "hash" and "-p" in texts):
         return Wrapped(uncertainty=f"what `{name}` runs is unclear")
     if name in SHELLS or name in ("source", "."):
-        return _shell(words, given_input)
+        return _unwrap_shell(words, stdin)
     if name == "trap":
         operands = split(words).operands
-        return Wrapped(script=operands[0], clear=False) if operands[1:] and operands[0].text != "-" else None
+        return (
+            Wrapped(script=operands[0], transparent=False)
+            if operands[1:] and operands[0].text != "-"
+            else None
+        )
     if name == "command" and texts[:1] in (["-v"], ["-V"]):
         return None
     if name == "git" and texts and texts[0].startswith("-"):
-        return _git(words)
+        return _unwrap_git(words)
     for length in range(3):
         if wrapper := WRAPPERS.get(" ".join([name, *texts[:length]])):
-            return _wrapped(name, wrapper, words[length:])
+            return _unwrap_command(name, wrapper, words[length:])
     return None
 
 
-def _open(wrapper: Wrapper, words: Sequence[Word]) -> tuple[Arguments, Wrapped]:
-    found = split(words, f"{wrapper.valued} {wrapper.altering} {wrapper.chdir}", until_operand=True)
-    inner = found.operands[wrapper.skip :]
+def _strip_wrapper(wrapper: Wrapper, words: Sequence[Word]) -> tuple[Arguments, Wrapped]:
+    args = split(words, f"{wrapper.valued} {wrapper.altering} {wrapper.chdir}", until_operand=True)
+    inner = args.operands[wrapper.skip :]
     neutral = f"{wrapper.flags} {wrapper.valued} {wrapper.chdir}".split()
-    clear = wrapper.clear and all(option in neutral for option, _ in found.options)
-    clear &= not any(word.splits or word.pattern for word in words[: len(words) - len(inner)])
-    return found, Wrapped(inner, None, clear, found.values(wrapper.chdir), found.values(wrapper.altering))
+    transparent = wrapper.transparent and all(option in neutral for option, _ in args.options)
+    transparent &= not any(word.splits or word.pattern for word in words[: len(words) - len(inner)])
+    return args, Wrapped(inner, None, transparent, args.values(wrapper.chdir), args.values(wrapper.altering))
 
 
-def _wrapped(name: str, wrapper: Wrapper, words: Sequence[Word]) -> Wrapped | None:
-    found, wrapped = _open(wrapper, words)
+def _unwrap_command(name: str, wrapper: Wrapper, words: Sequence[Word]) -> Wrapped | None:
+    args, wrapped = _strip_wrapper(wrapper, words)
     if name == "env" and (
-        found.has("-S --split-string") or [word.text for word in wrapped.words[:1]] == ["-"]
+        args.has("-S --split-string") or [word.text for word in wrapped.words[:1]] == ["-"]
     ):
         return Wrapped(uncertainty="what `env` runs is unclear")
     if not wrapped.words:
         return None
-    if wrapped.words[0].text.startswith("-") or (wrapper is _NODE_RUNNER and found.has("-c --call")):
+    if wrapped.words[0].text.startswith("-") or (wrapper is _NODE_RUNNER and args.has("-c --call")):
         return Wrapped(uncertainty=f"what `{name}` runs is unclear")
     if wrapper.joins:
         known = all(word.known and not word.pattern for word in wrapped.words)
         wrapped.script, wrapped.words = Word(" ".join(word.text for word in wrapped.words), known), []
     elif name == "xargs":
-        marks = [word.text for word in found.values("-I -J --replace")] or ["{}"] * found.has("-i --replace")
+        marks = [word.text for word in args.values("-I -J --replace")] or ["{}"] * args.has("-i --replace")
         filled = [
             Word(word.text, known=False) if any(mark in word.text for mark in marks) else word
             for word in wrapped.words
@@ -170,34 +176,34 @@ def _wrapped(name: str, wrapper: Wrapper, words: Sequence[Word]) -> Wrapped | No
     return wrapped
 
 
-def _git(words: Sequence[Word]) -> Wrapped | None:
-    found, wrapped = _open(_GIT, words)
+def _unwrap_git(words: Sequence[Word]) -> Wrapped | None:
+    args, wrapped = _strip_wrapper(_GIT, words)
     if not wrapped.words:
         return None
     wrapped.words.insert(0, Word("git"))
-    wrapped.guesses = found.values("--git-dir --work-tree")
-    if any(word.text.lower().startswith(("alias.", "$")) for word in found.values("-c --config-env")):
+    wrapped.possible_paths = args.values("--git-dir --work-tree")
+    if any(word.text.lower().startswith(("alias.", "$")) for word in args.values("-c --config-env")):
         wrapped.uncertainty = "it defines a git alias"
     return wrapped
 
 
-def _shell(words: Sequence[Word], given_input: Word | None) -> Wrapped | None:
+def _unwrap_shell(words: Sequence[Word], stdin: Word | None) -> Wrapped | None:
     # `+x` turns off what `-x` turns on.
     dashed = [
         Word("-" + word.text[1:]) if re.fullmatch(r"\+[A-Za-z]+", word.text) else word for word in words
     ]
-    found = split(dashed, "-o -O --rcfile --init-file", until_operand=True)
-    options = {option for option, _ in found.options}
-    clear = options <= {"-c", "-e", "-u", "-x", "-s", "-o", "-l"} and all(
-        word.text == "pipefail" for word in found.values("-o")
+    args = split(dashed, "-o -O --rcfile --init-file", until_operand=True)
+    options = {option for option, _ in args.options}
+    transparent = options <= {"-c", "-e", "-u", "-x", "-s", "-o", "-l"} and all(
+        word.text == "pipefail" for word in args.values("-o")
     )
-    if "-c" in options and found.operands:
-        return Wrapped(script=found.operands[0], clear=clear, guesses=found.operands[1:])
+    if "-c" in options and args.operands:
+        return Wrapped(script=args.operands[0], transparent=transparent, possible_paths=args.operands[1:])
     from_file = (
-        found.operands and "-s" not in options and not found.operands[0].text.startswith(("/dev/", "/proc/"))
+        args.operands and "-s" not in options and not args.operands[0].text.startswith(("/dev/", "/proc/"))
     )
-    if (from_file and found.operands[0].text != "-") or options & {"--version", "--help", "-n"}:
+    if (from_file and args.operands[0].text != "-") or options & {"--version", "--help", "-n"}:
         return None
-    if given_input and not found.operands:
-        return Wrapped(script=given_input, clear=clear)
+    if stdin and not args.operands:
+        return Wrapped(script=stdin, transparent=transparent)
     return Wrapped(uncertainty="a shell takes its commands from its input")

@@ -1,4 +1,4 @@
-"""One project's memory, for the model and the user alike: what a note may be, and what a search shows."""
+"""A project's memory: validates notes, and formats search results and the note index."""
 
 import asyncio
 import difflib
@@ -26,11 +26,11 @@ class Memory(Struct, frozen=True):
     root: str
     notes: Notes
     search_index: SearchIndex
-    # The session that it serves, whose own messages a search leaves out.
+    # The session that is searching, whose own messages are left out of the results.
     session_id: str | None = None
 
     def find(self, name: str) -> Note:
-        """Blocks."""
+        """Returns the note with this name, or raises `NotFound` with suggestions. Blocking I/O."""
         if note := self.notes.get_blocking(self.root, name):
             return note
         near = difflib.get_close_matches(name, self.notes.names_blocking(self.root), 3)
@@ -43,7 +43,7 @@ class Memory(Struct, frozen=True):
 
 
 def note_name(given: str) -> str:
-    """`Flaky Tests.md` and `flaky-tests` are the same note."""
+    """Normalises and validates a note's name, so that `Flaky Tests.md` and `flaky-tests` are the same."""
     name = "-".join(unicodedata.normalize("NFC", given[:300]).lower().split()).removesuffix(".md")
     if not _NAME.fullmatch(name):
         raise InvalidParams(
@@ -54,13 +54,13 @@ def note_name(given: str) -> str:
 
 
 def prepare_note_text(given_name: str, text: str, redactor: Redactor) -> str:
-    """The text as it is kept. Blocks."""
+    """Validates, normalises and redacts a note's text for storage. Slow, so call it in a thread."""
     if redactor.redact(given_name) != given_name:
         raise InvalidParams("That name holds a secret. Choose another.", kind="bad_name")
     text = clean(text).removeprefix("\ufeff").replace("\r\n", "\n").rstrip() + "\n"
     if text.isspace() or "\0" in text:
         raise InvalidParams("A note needs some text, and no binary data. To remove one, delete it.")
-    # Before redacting too, which is slow on a large text.
+    # Check the size before redacting too, since that is slow on a large text.
     return _within_limit(redactor.redact(_within_limit(text)))
 
 
@@ -70,10 +70,10 @@ def first_line(note: Note) -> str:
 
 
 def index_lines(notes: list[Note], max_bytes: int, redactor: Redactor) -> list[str]:
-    """A line for each of the first notes that fit. Blocks."""
+    """Formats a summary line for each note, as many as fit in `max_bytes`. Slow, so call it in a thread."""
     lines = []
     for note in notes:
-        # A secret may have become known since. With no `<`, no line can pass for a notice or end its quote.
+        # Redact again, for newly known secrets. Escaping `<` stops a line from posing as a notice.
         shown = Note(note.name, redactor.redact(note.text), note.version, note.updated)
         line = f"- {note.name}: {first_line(shown)}".replace("<", "&lt;")
         if (max_bytes := max_bytes - len(line.encode()) - 1) < 0:
@@ -92,7 +92,7 @@ def _within_limit(text: str) -> str:
 
 
 def _hit(passage: Passage, redactor: Redactor) -> Hit:
-    # Redacted before it is cut, since a cut can divide a secret. A note's first line here is its name.
+    # Redact before cutting, since a cut can split a secret. A note's passage starts with its name.
     text = redactor.redact(passage.text.partition("\n")[2] if passage.note else passage.text)
     reply = passage.reply and _excerpt(redactor.redact(passage.reply), set())
     excerpt = _excerpt(text, passage.matched)
@@ -100,7 +100,7 @@ def _hit(passage: Passage, redactor: Redactor) -> Hit:
 
 
 def _excerpt(text: str, matched: set[str]) -> str:
-    """The stretch that holds the most of the words."""
+    """Returns the part of the text that contains the most matched search words."""
     text = " ".join(text.split())
     offsets = sorted(at for word in matched if (at := text.find(word)) >= 0)
     starts = [max(0, min(at - _LEAD, len(text) - _EXCERPT)) for at in offsets]

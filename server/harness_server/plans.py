@@ -1,4 +1,4 @@
-"""A plan's steps: how they move, what they may write, and how they read as text. All pure."""
+"""Pure functions on a plan: updating step statuses, listing allowed writes, and formatting it."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -13,7 +13,7 @@ FINISHED = ("done", "verified")
 
 
 def revise(plan: Plan, steps: Sequence[PlanStep], folder: Path, *, accepted: bool) -> Plan:
-    """A step that is just as it was keeps its status. Any other starts afresh."""
+    """Replaces a plan's steps. An unchanged step keeps its status, and any other becomes pending."""
     earlier = {replace(step, status="pending", needs=()): step.status for step in plan.steps}
     kept = (replace(step, status=earlier.pop(replace(step, needs=()), "pending")) for step in steps)
     return _activate_next(Plan(tuple(kept), accepted, str(folder)))
@@ -25,7 +25,7 @@ def start_step(plan: Plan, number: int) -> Plan:
 
 
 def finish_step(plan: Plan, number: int) -> Plan:
-    """Call it only once the step's check, if it has one, has passed."""
+    """Marks a step finished and activates the next. Its check, if it has one, must already have passed."""
     return _activate_next(_with_status(plan, number, "verified" if plan.steps[number - 1].check else "done"))
 
 
@@ -37,7 +37,7 @@ def blocking_steps(plan: Plan, number: int) -> list[int]:
 
 
 def write_set(plan: Plan) -> tuple[globs.Glob, ...] | None:
-    """None if no step says what it writes."""
+    """Returns the globs that the plan's unblocked steps may write, or None if no step declares writes."""
     if not any(step.writes for step in plan.steps):
         return None
     unblocked = (step for number, step in enumerate(plan.steps, 1) if not blocking_steps(plan, number))
@@ -45,7 +45,7 @@ def write_set(plan: Plan) -> tuple[globs.Glob, ...] | None:
 
 
 def mark_stale(plan: Plan, paths: Sequence[str], *, undone: bool = False) -> Plan:
-    """An undo also outdates the steps whose own work it takes back."""
+    """Marks finished steps stale if files that they read, or after an undo wrote, have changed."""
     for number, step in enumerate(plan.steps, 1):
         relied_on = (*step.reads, *step.writes) if undone else step.reads
         read = _globs(plan, relied_on if step.status in FINISHED else ())
@@ -55,7 +55,7 @@ def mark_stale(plan: Plan, paths: Sequence[str], *, undone: bool = False) -> Pla
 
 
 def as_text(plan: Plan, *, whole: bool) -> str:
-    """For the model, and for the person who is asked to accept it."""
+    """Formats a plan as plain text, for the model and for the user who is asked to accept it."""
     lines = []
     for number, step in enumerate(plan.steps, 1):
         lines.append(f"{number}. [{step.status}] {step.text}")
@@ -66,7 +66,7 @@ def as_text(plan: Plan, *, whole: bool) -> str:
 def as_markdown(plan: Plan) -> str:
     lines = ["# Plan", ""] if plan.steps else []
     for number, step in enumerate(plan.steps, 1):
-        status = f" ({step.status})" * (step.status not in ("pending", "done"))
+        status = "" if step.status in ("pending", "done") else f" ({step.status})"
         marker = f"{number}. "
         lines.append(f"{marker}[{'x' if step.status in FINISHED else ' '}] {step.text}{status}")
         lines += [

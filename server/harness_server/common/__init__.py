@@ -1,1 +1,1 @@
-"""Small utilities that know nothing of sessions: text, diffs, images and safe file access."""
+"""Small utilities that do not depend on sessions: text, diffs, images and safe file access."""

@@ -1,4 +1,4 @@
-"""The parts of a unified diff, as git reads them."""
+"""Builds the hunks and file names of a unified diff, in the form that git reads."""
 
 import difflib
 import itertools
@@ -12,7 +12,7 @@ Opcode = tuple[Literal["replace", "delete", "insert", "equal"], int, int, int, i
 def trimmed_opcodes(
     old: list[str], new: list[str], compare: Callable[[list[str], list[str]], list[Opcode]]
 ) -> list[Opcode]:
-    """As `difflib.SequenceMatcher.get_opcodes`. `compare` gets only what lies between the shared ends."""
+    """Computes `difflib` opcodes, calling `compare` only on what is between the common prefix and suffix."""
     head = _common_prefix_length(old, new)
     tail = _common_prefix_length(old[head:][::-1], new[head:][::-1])
     old_end, new_end = len(old) - tail, len(new) - tail
@@ -26,9 +26,7 @@ def trimmed_opcodes(
 def format_hunks(opcodes: list[Opcode], old: list[str], new: list[str]) -> list[str]:
     lines = []
     for hunk in _PrecomputedMatcher(opcodes).get_grouped_opcodes():
-        lines.append(
-            f"@@ -{_hunk_range(hunk[0][1], hunk[-1][2])} +{_hunk_range(hunk[0][3], hunk[-1][4])} @@\n"
-        )
+        lines.append(f"@@ -{_range(hunk[0][1], hunk[-1][2])} +{_range(hunk[0][3], hunk[-1][4])} @@\n")
         for tag, start, end, new_start, new_end in hunk:
             lines += _prefixed_lines(" " if tag == "equal" else "-", old[start:end])
             if tag != "equal":
@@ -37,13 +35,13 @@ def format_hunks(opcodes: list[Opcode], old: list[str], new: list[str]) -> list[
 
 
 def quote_path(name: str) -> str:
-    """A path in a diff's header, as git reads it. Unquoted, a newline could pass for a line of the diff."""
+    """Quotes a path for a diff header as git does, so that a newline in it cannot forge a diff line."""
     escaped = re.sub(r'[\0-\x1f\x7f"\\]', lambda found: f"\\{ord(found[0]):03o}", name)
     return name if escaped == name else f'"{escaped}"'
 
 
 class _PrecomputedMatcher(difflib.SequenceMatcher[str]):
-    """Lends difflib's grouping to steps that were worked out elsewhere."""
+    """Lets difflib group into hunks the opcodes that another algorithm computed."""
 
     def __init__(self, opcodes: list[Opcode]) -> None:
         super().__init__()
@@ -57,7 +55,7 @@ def _common_prefix_length(old: list[str], new: list[str]) -> int:
     return sum(itertools.takewhile(bool, map(str.__eq__, old, new)))
 
 
-def _hunk_range(start: int, end: int) -> str:
+def _range(start: int, end: int) -> str:
     return f"{start + (end > start)},{end - start}"
 
 

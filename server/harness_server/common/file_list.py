@@ -1,4 +1,4 @@
-"""Names of files, in a form that is safe inside the daemon's own words."""
+"""Formats a list of file names for safe use in the daemon's messages."""
 
 import os
 import re
@@ -12,17 +12,17 @@ _PLAIN = re.compile(r"[\w./@+-]+")
 
 
 def file_list(paths: Sequence[str], folder: Path | None) -> str:
+    """Formats paths as a JSON list for a notice to the model, relative to `folder` where possible."""
     names, more = _names(paths, folder)
-    # As JSON strings, so that a file's name cannot pass for more of the notice.
+    # The names are JSON strings, so that a crafted name cannot pose as part of the notice.
     return msgspec.json.encode(names).decode().replace("<", "\\u003c") + more
 
 
 def readable_list(paths: Sequence[str], folder: Path | None) -> str:
-    """For a person. Only a name that could pass for more of the sentence is quoted."""
+    """Formats paths as a comma-separated list for the user, quoting only names that could mislead."""
     names, more = _names(paths, folder)
-    return (
-        ", ".join(name if _PLAIN.fullmatch(name) else file_list([name], None)[1:-1] for name in names) + more
-    )
+    shown = (name if _PLAIN.fullmatch(name) else file_list([name], None)[1:-1] for name in names)
+    return ", ".join(shown) + more
 
 
 def _names(paths: Sequence[str], folder: Path | None) -> tuple[list[str], str]:

@@ -1,4 +1,4 @@
-"""A Markdown file that starts with YAML between two lines of dashes, as skills, commands and roles do."""
+"""Reads Markdown files with YAML front matter, such as skills, commands and roles."""
 
 import re
 from collections.abc import Collection
@@ -14,13 +14,13 @@ from harness_server.common.text import clip, decode
 
 MAX_BYTES = 256 * KIB
 MAX_HEAD = 16 * KIB
-# How far into a file with no front matter a field is taken for misplaced front matter.
+# In a file without front matter, a field within this many lines counts as misplaced front matter.
 _MISPLACED_SEARCH_LINES = 12
 
 _HEAD = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
-# YAML refuses `description: Use when: …`, but other agents take it, so people's files have it.
+# `description: Use when: …` is invalid YAML, but other agents accept it, so real files contain it.
 _PLAIN_WITH_COLON = re.compile(r"""^([\w-]+):[ \t]+(?![|>"'{#])(.*: .*|\[.*\][ \t]*\S.*)$""", re.MULTILINE)
-# Likewise a field of prose or globs that is no YAML at all, unless it opens a quote and never closes it.
+# A prose or glob field that is invalid YAML is read as plain text, unless it has an unclosed quote.
 _FREE_TEXT_FIELD = re.compile(
     r"""^(description|when_to_use|argument-hint|allowed-tools|paths):[ \t]+"""
     r"""(?![|>]|"[^"]*\Z|'[^']*\Z)(\S.*(?:\n+[ \t].*)*)""",
@@ -29,21 +29,22 @@ _FREE_TEXT_FIELD = re.compile(
 
 
 class Document(Struct, frozen=True):
-    # Each scalar is text, as it was written.
+    # Scalars stay strings, exactly as written.
     fields: dict[str, Any]
     body: str
-    # The fields' names as they were written, with any repeats.
+    # The field names as written, including duplicates.
     names: tuple[str, ...] = ()
 
     def text(self, name: str) -> str:
-        """A field on one line. Empty if it is missing."""
+        """Returns a field's value collapsed to one line, or "" if it is missing."""
         value = self.fields.get(name, "")
         return " ".join(value.split()) if isinstance(value, str) else ""
 
     def restrictions(self, wanted: Collection[str], others: Collection[str]) -> dict[str, Any]:
-        """The `wanted` fields, in any case or punctuation. `others` are valid fields with similar names.
+        """Returns the `wanted` front matter fields, matching names in any case or punctuation.
 
-        Raises `ValueError` if one of them would be lost to a typo, a repeat or broken dashes.
+        `others` are valid fields with similar names. Raises `ValueError` if a typo, a duplicate or broken
+        `---` lines would make a wanted field be ignored.
         """
         found, spellings = {}, {normalize(name): name for name in (*wanted, *others)}
         if not self.fields:
@@ -65,7 +66,7 @@ class Document(Struct, frozen=True):
 
 
 def flag(fields: dict[str, Any], name: str, *, default: bool) -> bool:
-    """Raises `ValueError` unless the field is missing, true or false."""
+    """Reads a boolean front matter field. Raises `ValueError` unless it is missing, true or false."""
     if name not in fields:
         return default
     value = fields[name]
@@ -78,7 +79,7 @@ def flag(fields: dict[str, Any], name: str, *, default: bool) -> bool:
 
 
 def reject_guard_hooks(fields: dict[str, Any]) -> None:
-    """Raises `ValueError` if the file's `hooks` would guard calls: only those in settings run."""
+    """Raises `ValueError` if front matter declares `PreToolUse` hooks, since only hooks in settings run."""
     hooks = fields.get("hooks")
     if isinstance(hooks, dict) and "pretooluse" not in map(normalize, hooks):
         return
@@ -87,7 +88,7 @@ def reject_guard_hooks(fields: dict[str, Any]) -> None:
 
 
 def read(path: Path) -> Document:
-    """Raises `ValueError`, with words that can follow the path and a colon. Blocks."""
+    """Parses a file into front matter and body. Blocking I/O. A `ValueError`'s text can follow "PATH: "."""
     try:
         if not path.is_file():
             raise ValueError("it is not a file")
@@ -101,7 +102,7 @@ def read(path: Path) -> Document:
         raise ValueError("some characters could not be read. Save the file as UTF-8")
     if not (head := _HEAD.match(text)):
         return Document({}, text.strip())
-    # Text that is copied from a web page has no-break spaces, which YAML does not take for spaces.
+    # Text copied from a web page has no-break spaces, which YAML does not treat as spaces.
     fields = _parse_fields(head[1].replace("\xa0", " "))
     return Document(fields, text[head.end() :].strip(), tuple(re.findall(r"(?m)^([\w-]+) *:", head[1])))
 
@@ -114,7 +115,7 @@ def _parse_fields(head: str) -> dict[str, Any]:
 
     class Loader(yaml.BaseLoader):
         def construct_scalar(self, node: Any) -> str:
-            """An escape can spell NUL, or half of a surrogate pair, as JSON writes an emoji."""
+            """Decodes a YAML scalar, replacing escaped NULs and joining escaped surrogate pairs."""
             text = str(super().construct_scalar(node)).replace("\0", "\ufffd")
             return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
@@ -133,7 +134,7 @@ def _parse_fields(head: str) -> dict[str, Any]:
             fields = load(head)
         except yaml.YAMLError:
             fields = load(_FREE_TEXT_FIELD.sub(as_text, head))
-    # PyYAML lets the last two through for a number that is out of range.
+    # PyYAML raises ValueError or OverflowError for a number that is out of range.
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
         raise ValueError(f"its front matter is not valid YAML ({problem})") from error

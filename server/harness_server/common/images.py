@@ -1,4 +1,4 @@
-"""Bringing an image to a format and a size that every provider takes."""
+"""Converts an image to a format and size that every provider accepts."""
 
 import io
 import re
@@ -16,7 +16,7 @@ MAX_BYTES = 1_000_000
 MAX_SOURCE_PIXELS = 64_000_000
 MAX_SOURCE_BYTES = 50_000_000
 
-# Pillow knows many more, some of which it opens by running other programs.
+# Pillow supports more formats, but opens some of them by running external programs.
 _FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
 _SIGNATURE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0\0|II\*\0|MM\0\*", re.DOTALL)
 _MAX_CHUNKS = 100
@@ -26,17 +26,17 @@ _TOO_MANY_PIXELS = f"The image has more than {MAX_SOURCE_PIXELS // 10**6} millio
 class Picture(Struct, frozen=True):
     media_type: str
     data: bytes
-    # What the model should know is missing from it.
+    # A note for the model on what the conversion dropped, such as later frames.
     note: str = ""
 
 
 def looks_like_image(start: bytes) -> bool:
-    """Whether a file that starts with these bytes claims to be an image that `fit` reads."""
+    """Whether a file's first bytes are the signature of a format that `prepare_image` reads."""
     return _SIGNATURE.match(start) is not None
 
 
 def prepare_image(data: bytes) -> Picture:
-    """Gives a PNG or JPEG within `MAX_EDGE` and `MAX_BYTES`. Blocks. Raises `ValueError`."""
+    """Converts an image to a PNG or JPEG within `MAX_EDGE` and `MAX_BYTES`. Slow. Raises `ValueError`."""
     from PIL import ExifTags, ImageOps
 
     if len(data) > MAX_SOURCE_BYTES:
@@ -47,7 +47,7 @@ def prepare_image(data: bytes) -> Picture:
     small = len(data) <= MAX_BYTES and max(image.size) <= MAX_EDGE
     try:
         image.draft(None, (MAX_EDGE, MAX_EDGE))
-        # Decode even what is passed on as it is: a provider would refuse a damaged image on every later step.
+        # Decode even an image that needs no change: a provider would reject a corrupt one on every step.
         image.load()
         upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
         multi_frame = getattr(image, "is_animated", False)
@@ -55,16 +55,16 @@ def prepare_image(data: bytes) -> Picture:
         if small and upright and plain and image.format in ("PNG", "JPEG"):
             return Picture(f"image/{image.format.lower()}", data)
         ImageOps.exif_transpose(image, in_place=True)
-        # The further frames of a camera's MPO are previews and depth maps.
+        # The extra frames of a camera's MPO file are only previews and depth maps.
         is_photo = image.format in ("JPEG", "MPO")
         note = "Only its first frame or page is shown." if multi_frame and not is_photo else ""
         return replace(_shrink(_to_eight_bit(image), lossless=not is_photo), note=note)
-    except Exception as error:  # Pillow's decoders raise all kinds.
+    except Exception as error:  # Pillow's decoders raise many exception types.
         raise ValueError(f"The image is damaged: {error}.") from error
 
 
 def _drop_corrupt_chunks(data: bytes) -> bytes:
-    """Browsers skip a PNG's optional chunk if its checksum is wrong, but Pillow refuses the file."""
+    """Removes a PNG's optional chunks with bad checksums, which browsers skip but Pillow rejects."""
     if not data.startswith(b"\x89PNG"):
         return data
     kept, at = [data[:8]], 8
@@ -91,7 +91,7 @@ def _open(data: bytes) -> "Image":
 
 def _to_eight_bit(image: "Image") -> "Image":
     if image.mode.startswith("I;16"):
-        # A plain conversion clips, and turns nearly everything white.
+        # A direct conversion clips 16-bit values, which turns nearly everything white.
         image = image.convert("I").point(lambda value: value / 256).convert("L")
     return image.convert("RGBA" if image.has_transparency_data else "RGB")
 

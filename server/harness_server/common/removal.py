@@ -1,4 +1,4 @@
-"""Removing a folder that commands have written in."""
+"""Deletes a folder tree, even if commands left parts of it read-only."""
 
 import os
 import shutil
@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def remove_folder(path: Path) -> None:
-    """It need not exist. Blocks. Raises `OSError`."""
+    """Deletes a folder and its contents, if it exists. Blocking I/O. Raises `OSError`."""
     shutil.rmtree(path, ignore_errors=True)
     if not path.exists():
         return

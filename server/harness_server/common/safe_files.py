@@ -1,4 +1,4 @@
-"""Reading and writing files: a failure halfway leaves the old one whole, and no new link leads astray."""
+"""File reads and writes that keep the old content on failure and never follow a swapped-in symlink."""
 
 import errno
 import os
@@ -14,16 +14,16 @@ _FOLDER_FLAGS = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
 
 
 class RealPath(PosixPath):
-    """A path whose links were resolved before it was judged. A link found in it later is refused."""
+    """A path whose symlinks were resolved before its permission check. Opening it refuses any new link."""
 
 
 class LinkInPath(OSError):
-    """`filename` is the link."""
+    """Raised when a path that must have no symlinks contains one. `filename` is the link."""
 
 
 @contextmanager
 def real_folder(path: Path, create: bool = False) -> Iterator[int]:
-    """A descriptor of a folder, reached without following any link. Raises `OSError`."""
+    """Opens a folder without following any symlink, and yields its descriptor. Raises `OSError`."""
     parts, folder = path.absolute().parts, os.open("/", _FOLDER_FLAGS)
     try:
         for depth, name in enumerate(parts[1:], 2):
@@ -40,14 +40,14 @@ def real_folder(path: Path, create: bool = False) -> Iterator[int]:
 
 
 def open_real(path: Path | str, flags: int) -> int:
-    """An `opener` that follows no link, in any part of the path, and does not wait for a FIFO."""
+    """An `opener` for `open()` that follows no symlink anywhere in the path, and never waits on a FIFO."""
     path = Path(path)
     with real_folder(path.parent) as folder:
         return _open_in(folder, path.name or ".", flags)
 
 
 def read_or_empty(path: str) -> bytes:
-    """For ignore files and git's own, which may be missing or links."""
+    """Reads an optional file such as `.gitignore`, following symlinks. Returns b"" if it is unreadable."""
     try:
         return read_at_most(path, 100_000_000) if os.path.isfile(path) else b""
     except OSError:
@@ -55,7 +55,7 @@ def read_or_empty(path: str) -> bytes:
 
 
 def read_at_most(name: str, limit: int, flags: int = 0, folder: int | None = None) -> bytes:
-    """Raises `OSError` for a file of more than `limit` bytes."""
+    """Reads a whole file, raising `OSError` if it is larger than `limit` bytes."""
     descriptor = os.open(name, os.O_RDONLY | os.O_NONBLOCK | flags, dir_fd=folder)
     try:
         size = os.fstat(descriptor).st_size
@@ -70,9 +70,9 @@ def read_at_most(name: str, limit: int, flags: int = 0, folder: int | None = Non
 
 
 def write_private(path: Path, data: bytes) -> None:
-    """Replaces one of the daemon's own files, readable by the owner alone."""
+    """Atomically writes one of the daemon's own files, readable only by its owner."""
     with real_folder(Path(os.path.realpath(path.parent))) as folder:
-        _replace_atomically(folder, path.name, data, mode=0o600)
+        _atomic_write(folder, path.name, data, mode=0o600)
 
 
 def replace_contents(path: Path, data: bytes) -> None:
@@ -87,27 +87,27 @@ def replace_contents(path: Path, data: bytes) -> None:
         try:
             old = os.lstat(name, dir_fd=folder)
         except FileNotFoundError:
-            _replace_atomically(folder, name, data, mode=0o666)
+            _atomic_write(folder, name, data, mode=0o666)
             return
         if not stat.S_ISREG(old.st_mode):
             raise OSError(errno.EINVAL, "Not a regular file", str(path))
-        # A rename asks only the folder for permission, and so would replace a read-only file.
+        # A rename needs permission only on the folder, so it would replace a read-only file.
         if not os.access(name, os.W_OK, dir_fd=folder):
             raise PermissionError(errno.EACCES, "The file is read-only", str(path))
         if old.st_nlink > 1:
             _overwrite(folder, name, data)
             return
         try:
-            _replace_atomically(folder, name, data, mode=0o600, like=old)
+            _atomic_write(folder, name, data, mode=0o600, like=old)
         except OSError as error:
-            # The folder is closed to us, the owner is someone else, or the file is a mount point.
+            # The folder is not writable, someone else owns the file, or the file is a mount point.
             if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS, errno.EINVAL, errno.EBUSY):
                 raise
             _overwrite(folder, name, data)
 
 
 def remove_temp_files(path: Path) -> None:
-    """Clears away what a write to this file left behind when its process was killed."""
+    """Deletes the temporary files left by a write to this path whose process was killed."""
     with suppress(OSError), real_folder(path.parent) as folder:
         for temp in path.parent.glob(f"{_temp_prefix(path.name)}*.tmp"):
             os.unlink(temp.name, dir_fd=folder)
@@ -139,9 +139,7 @@ def _open_in(folder: int, name: str, flags: int, mode: int = 0o666) -> int:
         raise
 
 
-def _replace_atomically(
-    folder: int, name: str, data: bytes, mode: int, like: os.stat_result | None = None
-) -> None:
+def _atomic_write(folder: int, name: str, data: bytes, mode: int, like: os.stat_result | None = None) -> None:
     temp = f"{_temp_prefix(name)}{secrets.token_hex(4)}.tmp"
     try:
         with open(temp, "xb", opener=lambda _, flags: _open_in(folder, temp, flags, mode)) as file:
@@ -159,7 +157,7 @@ def _replace_atomically(
 
 
 def _copy_attributes(folder: int, name: str, target: int) -> None:
-    """Those that the file system has and lets us set. Python reaches them only on Linux."""
+    """Copies a file's extended attributes where that is allowed. Python supports them only on Linux."""
     if not hasattr(os, "listxattr"):
         return
     with suppress(OSError), open(_open_in(folder, name, os.O_RDONLY), "rb") as source:
@@ -169,7 +167,7 @@ def _copy_attributes(folder: int, name: str, target: int) -> None:
 
 
 def _overwrite(folder: int, name: str, data: bytes) -> None:
-    """Keeps the inode. The part that needs new space goes first, so a full disk fails before any harm."""
+    """Rewrites a file in place, keeping its inode. It grows first, so a full disk fails before any damage."""
     with open(name, "r+b", buffering=0, opener=lambda _, flags: _open_in(folder, name, flags)) as file:
         old = file.readall()
         try:
@@ -185,7 +183,7 @@ def _overwrite(folder: int, name: str, data: bytes) -> None:
 
 
 def write_at(descriptor: int, data: bytes, offset: int) -> None:
-    """Writes all of `data`. A nearly full disk takes part of a write and only refuses the next."""
+    """Writes all of `data` at an offset, looping because a nearly full disk accepts partial writes."""
     done = 0
     while done < len(data):
         done += os.pwrite(descriptor, memoryview(data)[done:], offset + done)

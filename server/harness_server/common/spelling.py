@@ -1,4 +1,4 @@
-"""Compares the names that users type with the ones that they may have meant."""
+"""Matches names that users type against known names, ignoring case, punctuation and typos."""
 
 import difflib
 import re
@@ -8,12 +8,12 @@ _MAX_NAME = 200
 
 
 def normalize(name: object) -> str:
-    """Without case or punctuation, so that `disallowedTools` equals `disallowed-tools`."""
+    """Lower-cases a name and drops its punctuation, so that `disallowedTools` equals `disallowed-tools`."""
     return re.sub(r"[\W_]", "", str(name).lower())
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
-    """The known name that `name` is a typo or two away from."""
+    """Returns the known name that is within a typo or two of `name`, if there is one."""
     wanted, names = normalize(name[:_MAX_NAME]), {normalize(each): each for each in known}
     # In a short name, two swapped letters fall below the cutoff.
     swapped = [each for each in names if sorted(each) == sorted(wanted) and each[:1] == wanted[:1]]

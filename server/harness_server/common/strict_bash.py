@@ -11,12 +11,12 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 _SEARCH = re.compile(r"([ef]?grep|rg)\s")
-# It stops reading at a match, which can fail the command that feeds it.
+# With these options a search stops reading at a match, which can fail the command that feeds it.
 _QUIET = re.compile(r"\s(-[a-zA-Z]*[qm]\w*|--quiet|--silent|--max-count)\b")
 _TEST = re.compile(r"(\[\[?|test|[ef]?grep|rg|which|type|hash|command -v)\s|\(\(")
 _JUMP = re.compile(r"(exit|return)( [1-9]\d*)?|false|continue|break")
 _READS_STATUS = re.compile(r"\$\{?(\?|PIPESTATUS)")
-# The parser takes the start of such a block for a command's name, and reports no error.
+# tree-sitter misreads the start of such a block as a command's name, and reports no error.
 _MISPARSED = re.compile(r"(!|\btime)[ \t]+(\{|if|for|while|until|case)\s")
 _BLOCKS = {
     "program", "subshell", "compound_statement", "do_group",
@@ -35,14 +35,14 @@ Insertion = tuple[int, str]
 
 class _Command(Struct):
     node: "Node"
-    # After its redirections.
+    # The command's end offset, including its redirections.
     end: int
 
 
 class _Pipeline(Struct):
     commands: list[_Command] = field(default_factory=list)
     negated: bool = False
-    # The `&&` or `||` before it.
+    # The `&&` or `||` before the pipeline.
     operator: str = ""
 
     @property
@@ -51,7 +51,7 @@ class _Pipeline(Struct):
 
 
 def make_strict(script: str) -> str:
-    """Like a CI step under `set -eo pipefail`, but a failed `a && b` or `! a` stops it too."""
+    """Rewrites a script to stop at any failure: `set -eo pipefail`, plus a failed `a && b` or `! a`."""
     import tree_sitter_bash
     from tree_sitter import Language, Parser
 
@@ -65,7 +65,7 @@ def make_strict(script: str) -> str:
 
 
 def _joins_lines(node: "Node") -> bool:
-    """The parser takes a line of only assignments, such as `a=1 b=2`, for the start of the next command."""
+    """Whether tree-sitter wrongly joined a line of assignments, such as `a=1 b=2`, to the next command."""
     if node.type == "command":
         source, start = node.text or b"", node.start_byte
         gaps = (source[a.end_byte - start : b.start_byte - start] for a, b in pairwise(node.children))
@@ -75,7 +75,7 @@ def _joins_lines(node: "Node") -> bool:
 
 
 def _insertions(node: "Node") -> Iterator[Insertion]:
-    """Those at one offset come in the order in which they are to stand."""
+    """Yields the text insertions that make a syntax node strict. Those at one offset come in order."""
     is_condition = node.type in ("if_statement", "elif_clause", "while_statement")
     for child in node.children:
         is_condition &= child.type not in ("then", "do_group")
@@ -140,7 +140,7 @@ def _in_pipeline(pipeline: _Pipeline, *, is_condition: bool) -> Iterator[Inserti
 
 
 def _pipelines(statement: "Node") -> list[_Pipeline]:
-    """The parser nests operators wrongly around a redirection, so this goes by their order alone."""
+    """Splits a statement into pipelines by token order, as tree-sitter nests them wrongly at a redirect."""
     pipelines = [_Pipeline()]
     for node in _flattened(statement):
         if node.type in ("&&", "||"):
@@ -167,7 +167,7 @@ def _is_test(pipeline: _Pipeline) -> bool:
 
 
 def _jumps(node: "Node") -> bool:
-    """Whether it fails or leaves, alone or as the end of `{ echo found; exit 1; }`."""
+    """Whether a command fails or leaves the block, alone or at the end of `{ echo found; exit 1; }`."""
     if node.type in ("compound_statement", "subshell") and node.named_children:
         return _jumps(node.named_children[-1])
     return bool(_JUMP.fullmatch(_text(node)))
@@ -178,7 +178,7 @@ def _is_in_background(statement: "Node") -> bool:
 
 
 def _status_is_read(statement: "Node") -> bool:
-    """By the next command, as in `pytest; [ $? -le 5 ]`."""
+    """Whether the next command reads this statement's exit status, as in `pytest; [ $? -le 5 ]`."""
     following = statement.next_named_sibling
     while following and following.type == "comment":
         following = following.next_named_sibling

@@ -1,4 +1,4 @@
-"""Turning outside bytes into text that can be stored, sent and shown."""
+"""Helpers that make external bytes and text safe to store, send and display."""
 
 import re
 from typing import Any
@@ -7,25 +7,25 @@ import msgspec
 import webencodings
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-# The first two branches step over escapes that are fine, so that only a lone half is captured.
+# The first two alternatives skip valid escapes, so that only a lone surrogate is captured.
 _LONE_ESCAPE = re.compile(
     r"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE
 )
 
 
 def decode(data: bytes) -> str:
-    """UTF-8, or what a byte order mark says. Bytes that fit neither become U+FFFD."""
+    """Decodes bytes as UTF-8, or as their byte order mark says. Invalid bytes become U+FFFD."""
     text: str = webencodings.decode(data, "utf-8")[0]
     return text
 
 
 def clean(text: str) -> str:
-    """Replaces lone surrogates, which file names can hold and which neither JSON nor SQLite takes."""
+    """Replaces lone surrogates, which file names can contain but JSON and SQLite reject."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def parse_json(text: str) -> Any:
-    """Raises `msgspec.DecodeError` or `RecursionError`. Half a surrogate pair becomes U+FFFD."""
+    """Parses JSON, turning lone surrogates into U+FFFD. Raises `msgspec.DecodeError` or `RecursionError`."""
     if "\\ud" in text or "\\uD" in text:
         text = _LONE_ESCAPE.sub(lambda match: "\\ufffd" if match[1] else match[0], text)
     return msgspec.json.decode(text)
@@ -36,7 +36,7 @@ def clip(text: str, limit: int) -> str:
 
 
 def escape_tags(text: str, tag: str = "harness") -> str:
-    """What a file, command or page says must not be able to end its wrapper, or to speak as the daemon."""
+    """Escapes tags in untrusted text, so that it cannot close its wrapper or pose as a daemon notice."""
     return re.sub(rf"<(?=\s*(?:/\s*{tag}|harness)(?![\w.-]))", r"<\\", text, flags=re.IGNORECASE)
 
 

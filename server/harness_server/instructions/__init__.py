@@ -1,1 +1,1 @@
-"""AGENTS.md and CLAUDE.md, from finding them to the block that the model gets; and subagents' roles."""
+"""Loads instruction files (AGENTS.md, CLAUDE.md) for the model, and the role files of subagents."""

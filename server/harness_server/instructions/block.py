@@ -1,4 +1,4 @@
-"""From what became of each file to what the model and the user are told."""
+"""Assembles instruction files into the text for the model and the report for the user."""
 
 import dataclasses
 import json
@@ -21,17 +21,19 @@ Item = TypeVar("Item")
 
 _CLOSING_TAG = re.compile(r"</(?=\s*INSTRUCTIONS\s*>)", re.IGNORECASE)
 _MAX_NAMED = 50
-# As JSON. With two full default budgets of text, a report still fits one frame.
+# Limits on the report's JSON size, so that it fits one frame beside two full default budgets of text.
 _FILES_BYTES = 300_000
 _WARNINGS_BYTES = 50_000
 
 
 class Block(Struct, frozen=True):
-    # Empty when there is no block.
+    """The instruction text to send to the model for one directory, and a report on each file."""
+
+    # Empty when there are no instructions to send.
     text: str
     files: tuple[InstructionFile, ...]
     warnings: tuple[str, ...]
-    # The whole source of each file that `text` tells, by real path.
+    # The full source of each file included in `text`, by real path.
     sources: dict[str, str]
     # The real paths of files that a limit cut or left out, which read_file may read without asking.
     readable: tuple[str, ...]
@@ -39,7 +41,7 @@ class Block(Struct, frozen=True):
 
 @dataclasses.dataclass
 class Candidate:
-    """A file under the name that it was found by. It is left out until it is told."""
+    """An instruction file that was found or imported. Its status is `left_out` until it is rendered."""
 
     path: Path
     scope: str
@@ -47,9 +49,9 @@ class Candidate:
     status: str = "left_out"
     reason: str | None = None
     warnings: tuple[str, ...] = ()
-    # Only a file that is fit to be told has one.
+    # None unless the file was readable and may be sent.
     document: Document | None = None
-    # What the model gets of it.
+    # The part of the file that the model receives.
     text: str = ""
 
     def __post_init__(self) -> None:
@@ -68,33 +70,24 @@ class Candidate:
 def assemble(
     place: Place, directory: Path | None, candidates: Sequence[Candidate], sent: Collection[str]
 ) -> Block:
-    """`told` holds the real paths of everything told so far, those of `candidates` included."""
+    """Builds a block from rendered files. `sent` has the real path of every file sent, including these."""
     candidates = _deduplicate(candidates, sent)
     sections = (
-        _format_section(place, [candidate for candidate in candidates if candidate.scope == "user"]),
-        _format_section(place, [candidate for candidate in candidates if candidate.scope != "user"]),
+        _format_section(place, [file for file in candidates if file.scope == "user"]),
+        _format_section(place, [file for file in candidates if file.scope != "user"]),
     )
     text = "\n\n--- project-doc ---\n\n".join(filter(None, sections))
     if text:
         text = _wrap(text, directory)
-    files = tuple(map(_to_report, candidates))
-    warnings = tuple(clean(warning) for candidate in candidates for warning in candidate.warnings)
-    sources = {
-        candidate.key: candidate.document.source
-        for candidate in candidates
-        if candidate.sent and candidate.document
-    }
-    return Block(
-        clean(text),
-        files,
-        warnings,
-        sources,
-        tuple(candidate.key for candidate in candidates if candidate.over_limit),
-    )
+    reports = tuple(map(_to_report, candidates))
+    warnings = tuple(clean(warning) for file in candidates for warning in file.warnings)
+    sources = {file.key: file.document.source for file in candidates if file.sent and file.document}
+    readable = tuple(file.key for file in candidates if file.over_limit)
+    return Block(clean(text), reports, warnings, sources, readable)
 
 
 def with_client_text(block: Block, text: str) -> Block:
-    """Adds a client's own text, framed as a file's is, so that trying a line out shows what it would do."""
+    """Appends a client's own instructions, wrapped like a file's so that they have the same effect."""
     return replace(block, text="\n\n".join(filter(None, (block.text, _wrap(text.strip(), None)))))
 
 
@@ -104,7 +97,7 @@ def _wrap(text: str, directory: Path | None) -> str:
 
 
 def fit_to_frame(block: Block) -> Block:
-    """With as many files and warnings as a frame can carry, and a warning about the rest."""
+    """Trims a block's file list and warnings to fit a protocol frame, and warns about what was cut."""
     listed, unlisted = _take_fitting(list(block.files), _FILES_BYTES)
     shown, unshown = _take_fitting(list(dict.fromkeys(block.warnings)), _WARNINGS_BYTES)
     if unshown:
@@ -123,51 +116,43 @@ def _take_fitting(items: list[Item], room: int) -> tuple[list[Item], int]:
 
 
 def _deduplicate(candidates: Sequence[Candidate], sent: Collection[str]) -> list[Candidate]:
-    """One entry for each name. A file passed over on one way may have been told on another."""
-    sent_paths = {candidate.key: candidate.path for candidate in candidates if candidate.sent}
+    """Keeps one entry per path. A file that was skipped by one route may have been sent by another."""
+    sent_paths = {file.key: file.path for file in candidates if file.sent}
     named = set(sent_paths.values())
     unique = []
-    for candidate in candidates:
-        if candidate.sent:
-            unique.append(candidate)
-        elif candidate.path not in named:
-            named.add(candidate.path)
-            if candidate.key in sent:
-                other = sent_paths.get(candidate.key, candidate.real)
-                reason = (
-                    "it is already told" if other == candidate.path else f"it is the same file as {other}"
-                )
-                unique.append(dataclasses.replace(candidate, reason=reason, warnings=(), document=None))
+    for file in candidates:
+        if file.sent:
+            unique.append(file)
+        elif file.path not in named:
+            named.add(file.path)
+            if file.key in sent:
+                other = sent_paths.get(file.key, file.real)
+                reason = "it is already sent" if other == file.path else f"it is the same file as {other}"
+                unique.append(dataclasses.replace(file, reason=reason, warnings=(), document=None))
             else:
-                unique.append(candidate)
+                unique.append(file)
     return unique
 
 
 def _format_section(place: Place, candidates: Sequence[Candidate]) -> str:
-    parts = [
-        f"(from {place.label(candidate.path)})\n{candidate.text}"
-        for candidate in candidates
-        if candidate.sent
-    ]
-    if missed := [
-        quoted(candidate.path) for candidate in candidates if candidate.over_limit and not candidate.sent
-    ]:
+    parts = [f"(from {place.label(file.path)})\n{file.text}" for file in candidates if file.sent]
+    if missed := [quoted(file.path) for file in candidates if file.over_limit and not file.sent]:
         more = f" and {len(missed) - _MAX_NAMED:,} more" if len(missed) > _MAX_NAMED else ""
         parts.append(f"[Left out for length: {', '.join(missed[:_MAX_NAMED])}{more}. Read with read_file.]")
     return "\n\n".join(parts)
 
 
 def quoted(path: Path) -> str:
-    """As the model would write it in a call. Absolute, since labels start at the root and tools do not."""
+    """Quotes an absolute path for a tool call. Labels will not do: tools do not start at the root."""
     return json.dumps(str(path), ensure_ascii=False)
 
 
-def _to_report(candidate: Candidate) -> InstructionFile:
+def _to_report(file: Candidate) -> InstructionFile:
     return InstructionFile(
-        path=clean(str(candidate.path)),
-        scope=candidate.scope,
-        status=candidate.status,
-        bytes=disk.size(candidate.path),
-        reason=candidate.reason and clean(candidate.reason),
-        imported_by=clean(str(candidate.importer)) if candidate.importer else None,
+        path=clean(str(file.path)),
+        scope=file.scope,
+        status=file.status,
+        bytes=disk.size(file.path),
+        reason=file.reason and clean(file.reason),
+        imported_by=clean(str(file.importer)) if file.importer else None,
     )

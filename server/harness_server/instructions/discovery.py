@@ -1,4 +1,4 @@
-"""Which files of a directory count, and why each of the others does not."""
+"""Finds the instruction files that apply in a directory, and records why the others are left out."""
 
 import glob
 import os
@@ -17,14 +17,14 @@ from harness_server.settings.schema import InstructionSettings
 _USER_FILES = ("AGENTS.override.md", "AGENTS.md")
 _LOCAL = "CLAUDE.local.md"
 _RULES = ".claude/rules"
-# What other agents read, so that a user who expects the same here learns why not.
+# Files that other agents read. They are reported, so that a user learns why they are not read here.
 _WELL_KNOWN = (*_USER_FILES, "CLAUDE.md", ".claude/CLAUDE.md", _RULES)
 # How far past a budget a file is still searched for imports, to name them as left out.
 _PAST_BUDGET = 1 << 17
 
 
 class Finder:
-    """`told` holds real paths, and may grow while the finder is in use."""
+    """Finds and opens instruction files. `sent`, the real paths already sent, may grow during use."""
 
     def __init__(
         self, place: Place, settings: InstructionSettings, sent: Collection[str], pinned: Mapping[str, str]
@@ -38,7 +38,7 @@ class Finder:
     def project_files(self, directory: Path, scope: str) -> list[Candidate]:
         names = [name for name in self._files if name != _LOCAL]
         if scope == "below" and directory.name == ".claude":
-            # That file speaks for the directory above, and is read or reported there.
+            # `.claude/CLAUDE.md` belongs to the parent directory, and is read or reported there.
             return self._find(
                 directory, scope, [[name for name in names if name != "CLAUDE.md"], [_LOCAL]], ()
             )
@@ -48,46 +48,38 @@ class Finder:
     def is_file(self, path: Path) -> bool:
         return os.path.isfile(path) or clean(str(path)) in self._pinned
 
-    def open(self, candidate: Candidate, refusal: str | None = None) -> None:
-        """Gives the candidate its document, or the reason why it has none."""
+    def open(self, file: Candidate, refusal: str | None = None) -> None:
+        """Reads the candidate's file into its `document`, or records why it is left out."""
         try:
-            source = self._read(candidate, refusal)
+            source = self._read(file, refusal)
             document = Document(source.text, self._settings.max_bytes + _PAST_BUDGET)
             if document.blank:
                 raise UnusableFile("it is blank", quiet=True)
         except UnusableFile as error:
-            self.leave_out(candidate, error.reason, warn=not error.quiet)
+            self.leave_out(file, error.reason, warn=not error.quiet)
             return
-        candidate.document = document
+        file.document = document
         if source.damaged:
-            label = self.place.label(candidate.path)
-            candidate.warnings = (
-                f"{label} has bytes that are not UTF-8, which were replaced. Save it as UTF-8.",
-            )
+            label = self.place.label(file.path)
+            file.warnings = (f"{label} has bytes that are not UTF-8, which were replaced. Save it as UTF-8.",)
 
-    def leave_out(self, candidate: Candidate, reason: str, *, warn: bool) -> None:
-        candidate.reason = reason
+    def leave_out(self, file: Candidate, reason: str, *, warn: bool) -> None:
+        file.reason = reason
         if warn:
             label = self.place.label
-            outcome = (
-                f"is not imported by {label(candidate.importer)}" if candidate.importer else "is left out"
-            )
-            candidate.warnings = (f"{label(candidate.path)} {outcome}: {reason}.",)
+            outcome = f"is not imported by {label(file.importer)}" if file.importer else "is left out"
+            file.warnings = (f"{label(file.path)} {outcome}: {reason}.",)
 
-    def _read(self, candidate: Candidate, refusal: str | None) -> Source:
+    def _read(self, file: Candidate, refusal: str | None) -> Source:
         for pattern in self._settings.exclude:
-            if self._excludes(pattern, candidate.path) or self._excludes(pattern, candidate.real):
+            if self._excludes(pattern, file.path) or self._excludes(pattern, file.real):
                 raise UnusableFile(f"it is excluded by `{pattern}` in instructions.exclude", quiet=True)
         if refusal:
             raise UnusableFile(refusal)
-        return (
-            Source(self._pinned[candidate.key])
-            if candidate.key in self._pinned
-            else disk.read(candidate.real)
-        )
+        return Source(self._pinned[file.key]) if file.key in self._pinned else disk.read(file.real)
 
     def _excludes(self, pattern: str, path: Path) -> bool:
-        """A relative pattern holds at any depth of the project, and a folder's covers all that is in it."""
+        """Whether an `exclude` pattern covers a path or its folder. A relative one matches at any depth."""
         pattern, root = pattern.strip().rstrip("/"), glob.escape(str(self.place.root))
         if pattern.startswith("~/"):
             patterns = [glob.escape(str(self.place.user_home)) + pattern[1:]]
@@ -100,7 +92,7 @@ class Finder:
     def _find(
         self, directory: Path, scope: str, groups: Sequence[Sequence[str]], others: Sequence[str]
     ) -> list[Candidate]:
-        """Of each group, the first name that has text counts. `others` are only reported."""
+        """Finds a directory's files. The first non-blank one of each group is used; `others` are reported."""
         wanted = [name for group in groups for name in group]
         spellings = disk.spellings(directory, [*wanted, *others])
         # A pinned file is still there for its session after it is deleted.
@@ -111,8 +103,8 @@ class Finder:
         }
         found = list(present.values())
         if off := disabled_reason(self._settings, scope):
-            for candidate in found:
-                candidate.reason = off
+            for file in found:
+                file.reason = off
             return found
         for group in groups:
             self._choose([present[name] for name in group if name in present])
@@ -132,48 +124,44 @@ class Finder:
         return found
 
     def _choose(self, alternatives: Sequence[Candidate]) -> None:
-        for index, candidate in enumerate(alternatives):
-            if candidate.key not in self._sent:
-                self._open_found(candidate)
-            if candidate.document or candidate.key in self._sent:
+        for index, file in enumerate(alternatives):
+            if file.key not in self._sent:
+                self._open_found(file)
+            if file.document or file.key in self._sent:
                 for hidden in alternatives[index + 1 :]:
                     self._mark_hidden(hidden, alternatives[index : alternatives.index(hidden)])
                 return
 
-    def _open_found(self, candidate: Candidate) -> None:
-        if candidate.scope == "user":
+    def _open_found(self, file: Candidate) -> None:
+        if file.scope == "user":
             # The user's own links may lead anywhere.
-            self.open(candidate, None)
-        elif candidate.real != candidate.path:
-            self.open(candidate, self.place.refusal(candidate.path, candidate.real, for_user=False))
+            self.open(file, None)
+        elif file.real != file.path:
+            self.open(file, self.place.refusal(file.path, file.real, for_user=False))
         else:
-            rule = self.place.read_rule(candidate.real)
-            self.open(candidate, f"{rule} covers it" if rule and rule.action == "deny" else None)
+            rule = self.place.read_rule(file.real)
+            self.open(file, f"{rule} covers it" if rule and rule.action == "deny" else None)
 
-    def _mark_hidden(self, candidate: Candidate, earlier: Sequence[Candidate]) -> None:
+    def _mark_hidden(self, file: Candidate, earlier: Sequence[Candidate]) -> None:
         reason = f"it is hidden by {self.place.label(earlier[0].path)}"
-        if candidate.scope != "user":
+        if file.scope != "user":
             reason += "; to read it, import it there with @, or put it first in instructions.files"
         self.leave_out(
-            candidate,
-            reason,
-            warn=candidate.path.name == "CLAUDE.md" and self._has_own_content(candidate, earlier),
+            file, reason, warn=file.path.name == "CLAUDE.md" and self._has_own_content(file, earlier)
         )
 
-    def _has_own_content(self, candidate: Candidate, earlier: Sequence[Candidate]) -> bool:
-        """Whether it is more than a link to, or an import of, a file that comes before it."""
+    def _has_own_content(self, file: Candidate, earlier: Sequence[Candidate]) -> bool:
+        """Whether a hidden file is more than a link to, or an import of, a file that takes precedence."""
         targets = {other.real for other in earlier}
-        if candidate.real in targets:
+        if file.real in targets:
             return False
-        self._open_found(trial := Candidate(candidate.path, candidate.scope))
+        self._open_found(trial := Candidate(file.path, file.scope))
         words = trial.document.text.split(maxsplit=len(earlier)) if trial.document else []
-        return any(
-            word[0] != "@" or real_path(candidate.path.parent / word[1:]) not in targets for word in words
-        )
+        return any(word[0] != "@" or real_path(file.path.parent / word[1:]) not in targets for word in words)
 
 
 def disabled_reason(settings: InstructionSettings, scope: str) -> str | None:
-    """The setting that keeps every file of this scope from being read, if one does."""
+    """Names the setting that turns off all instruction files of this scope, or returns None."""
     if settings.load == "off" or (settings.load == "user" and scope != "user"):
         return f'instructions.load is "{settings.load}"'
     return None if settings.max_bytes else "instructions.max_bytes is 0"

@@ -1,4 +1,4 @@
-"""Listing a directory and reading a file, at a bounded cost whatever is there."""
+"""Lists directories and reads instruction files, at a bounded cost whatever is on disk."""
 
 import os
 import stat
@@ -15,7 +15,7 @@ _MAX_LISTED = 2000
 
 
 class UnusableFile(Exception):
-    """A file cannot serve as instructions. `quiet` is for what the user clearly meant."""
+    """Raised for a file that cannot be used as instructions. `quiet` means that no warning is needed."""
 
     def __init__(self, reason: str, *, quiet: bool = False) -> None:
         super().__init__(reason)
@@ -29,12 +29,12 @@ class Source(Struct, frozen=True):
 
 
 def read(path: Path) -> Source:
-    """Raises `UnusableFile`."""
+    """Reads an instruction file as text. Raises `UnusableFile`."""
     try:
         mode = os.stat(path).st_mode
         if not stat.S_ISREG(mode):
             raise UnusableFile("it is a directory" if stat.S_ISDIR(mode) else "it is not a regular file")
-        # It may have become a FIFO since, and opening one waits for a writer.
+        # The file may have become a FIFO since the stat, and opening one waits for a writer.
         with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
             data = file.read(MAX_FILE_BYTES + 1) or b""
     except OSError as error:
@@ -58,9 +58,9 @@ def size(path: Path) -> int:
 
 
 def spellings(directory: Path, names: Collection[str]) -> dict[str, list[str]]:
-    """For each of `names`, which are relative paths, the entries that match it in any case.
+    """Maps each of `names`, which are relative paths, to the directory's entries that match it in any case.
 
-    They come from a listing, because macOS and Windows open `AGENTS.md` when the file is `agents.md`.
+    The entries come from a listing, because macOS and Windows open `AGENTS.md` when the file is `agents.md`.
     """
     listed = _listing(directory, {name.partition("/")[0] for name in names})
     found = {}
@@ -78,14 +78,14 @@ def _listing(directory: Path, wanted: Collection[str]) -> dict[str, list[str]]:
         with os.scandir(directory) as entries:
             names = [entry.name for entry in islice(entries, _MAX_LISTED)]
             if len(names) == _MAX_LISTED:
-                # Listing a huge directory is slow, so ask for the likely spellings, where case counts.
+                # Listing a huge directory is slow, so on a case-sensitive disk probe the likely spellings.
                 probed = _probe(directory, wanted)
                 ignores_case = any(os.path.lexists(directory / name.swapcase()) for name in probed)
                 names += [entry.name for entry in entries] if ignores_case else probed
     except (FileNotFoundError, NotADirectoryError, ValueError):
         names = []
     except OSError:
-        # A directory may be closed to listing and still open to a name.
+        # A directory that cannot be listed may still allow opening a file by name.
         names = [name for name in wanted if os.path.lexists(directory / name)]
     by_folded: dict[str, list[str]] = {name.casefold(): [] for name in wanted}
     for name in {name for name in names if name.casefold() in by_folded}:

@@ -1,11 +1,10 @@
-"""The loader's entry points. All of them block, and none raises for what it finds on disk."""
+"""Entry points for loading instruction files. All do blocking I/O, and none raises for a bad file."""
 
 import os
 import time
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
-from msgspec import structs
 from msgspec.structs import replace
 
 from harness_protocol.results import Explanation
@@ -23,7 +22,7 @@ _SURVEY_SECONDS = 10
 
 
 def initial_block(place: Place, settings: InstructionSettings) -> Block:
-    """The user's file, then those from the root down to the folder."""
+    """Loads a session's first instructions: the user's file, then those from the root to the folder."""
     return fit_to_frame(_load_initial(place, settings))
 
 
@@ -35,10 +34,10 @@ def nested_blocks(
     pinned: Mapping[str, str],
     room: int | None = None,
 ) -> list[tuple[Path, Block]]:
-    """A block for each directory on the way to `touched` that has news or a warning, outermost first.
+    """Loads the unsent instructions and warnings of each directory down to `touched`, outermost first.
 
-    `pinned` gives the source to use for a real path, in place of the disk's. The texts together take at
-    most `room` characters, unless the notices that say what to read need more by themselves.
+    `pinned` maps a real path to the source to use instead of the file on disk. The texts together take at
+    most `room` characters, unless the notices of what was cut are longer than that by themselves.
     """
     if place.folder is None or disabled_reason(settings, "below"):
         return []
@@ -51,13 +50,13 @@ def nested_blocks(
         excess = 0 if room is None else sum(len(block.text) for _, block in blocks) - room
         if excess <= 0 or not nested.spent:
             return [(where, fit_to_frame(block)) for where, block in blocks if block.text or block.warnings]
-        # What labels and notices take is known only once the cuts are, so try again with less.
+        # The size of labels and notices is known only after cutting, so retry with a smaller allowance.
         allowance, backoff = nested.spent - excess * backoff, backoff * 2
     return []
 
 
 def read_source(path: Path) -> str | None:
-    """What `Block.sources` would hold for this file now."""
+    """Reads an instruction file's current text, to compare with `Block.sources`. None if it is unusable."""
     try:
         return disk.read(path).text
     except disk.UnusableFile:
@@ -65,7 +64,7 @@ def read_source(path: Path) -> str | None:
 
 
 def explain(place: Place, settings: InstructionSettings) -> Explanation:
-    """The opening block, and what waits below the folder."""
+    """Reports which instruction files a session starts with, and which load when a subfolder is touched."""
     block = _load_initial(place, settings)
     files, warnings = {file.path: file for file in block.files}, list(block.warnings)
     if place.folder:
@@ -82,7 +81,7 @@ def explain(place: Place, settings: InstructionSettings) -> Explanation:
                 if file.status == "left_out":
                     files.setdefault(file.path, file)
                 elif file.path not in files or files[file.path].scope == "below":
-                    files[file.path] = structs.replace(file, status="on_touch")
+                    files[file.path] = replace(file, status="on_touch")
         if not complete:
             warnings.insert(
                 0, "The folder is too large to search whole. Files not listed still apply on touch."
@@ -107,7 +106,7 @@ def _load_initial(place: Place, settings: InstructionSettings) -> Block:
 
 
 class _NestedLoader:
-    """Makes the blocks of directories below the folder, out of one allowance of characters."""
+    """Loads the instruction blocks of subdirectories, which share one allowance of characters."""
 
     def __init__(
         self,
@@ -117,11 +116,8 @@ class _NestedLoader:
         pinned: Mapping[str, str],
         allowance: int | None,
     ) -> None:
-        self._place, self._renderer, self._allowance = (
-            place,
-            InstructionRenderer(place, settings, sent, pinned),
-            allowance,
-        )
+        self._place, self._allowance = place, allowance
+        self._renderer = InstructionRenderer(place, settings, sent, pinned)
         self.spent = 0
 
     def block(self, directory: Path) -> Block:
@@ -148,7 +144,7 @@ def _scope_budget(settings: InstructionSettings) -> Budget:
 
 
 def _directories_between(top: Path, bottom: Path) -> list[Path]:
-    """The directories under `top`, as far as `bottom`. Empty if `bottom` is elsewhere."""
+    """Lists the directories below `top` down to `bottom`. Empty if `bottom` is not under `top`."""
     parts = bottom.relative_to(top).parts if bottom.is_relative_to(top) else ()
     return [top.joinpath(*parts[: depth + 1]) for depth in range(len(parts))]
 
@@ -158,9 +154,9 @@ def _outermost_first(directories: Iterable[Path]) -> list[Path]:
 
 
 def _list_directories(folder: Path) -> tuple[list[Path], bool]:
-    """The directories that git does not ignore, and whether the walk reached them all.
+    """Lists the directories that git does not ignore, and whether the walk was complete.
 
-    Directories rather than files, because a `CLAUDE.local.md` is usually ignored itself.
+    It lists directories rather than files, because a `CLAUDE.local.md` is usually ignored itself.
     """
     found: list[Path] = []
     deadline = time.monotonic() + _SURVEY_SECONDS

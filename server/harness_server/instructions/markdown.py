@@ -1,4 +1,4 @@
-"""What the loader must know of Markdown: comments, `@` mentions, and the code that hides both."""
+"""Finds HTML comments and `@` mentions in Markdown instructions, ignoring those inside code."""
 
 import re
 from bisect import bisect_right
@@ -19,9 +19,9 @@ _LOOKAHEAD = 1 << 15
 
 
 class Document:
-    """A file's text without its comments.
+    """A Markdown instruction file with its HTML comments removed.
 
-    Parsing costs seconds a megabyte, so nothing is looked for past `scan_limit` characters of text.
+    Parsing costs seconds per megabyte, so only the first `scan_limit` characters of text are examined.
     """
 
     def __init__(self, source: str, scan_limit: int) -> None:
@@ -37,7 +37,7 @@ class Document:
         return not self.text.replace("\ufeff", "").strip()
 
     def line_at(self, offset: int) -> int:
-        """The source's line, as read_file counts, that holds this offset of `text`."""
+        """Maps an offset in `text` to its line number in the source, counted as read_file does."""
         for start, end in self._comments:
             if start > offset:
                 break
@@ -45,7 +45,7 @@ class Document:
         return self.source.count("\n", 0, offset) + 1
 
     def mentions(self) -> list[str]:
-        """What follows each `@` that starts a word outside code, once each."""
+        """Lists the distinct `@path` mentions outside code, without the `@`."""
         if "@" not in self.text:
             return []
         code = _CodeIndex(self.text)
@@ -55,7 +55,7 @@ class Document:
 
 
 def close_fence(text: str) -> str:
-    """`text`, with a closing line if it ends inside a fence."""
+    """Appends a closing fence if the text ends inside a fenced code block."""
     if "```" not in text and "~~~" not in text:
         return text
     lines = text.split("\n")
@@ -63,14 +63,14 @@ def close_fence(text: str) -> str:
         if token.type == "fence" and token.map:
             first, end = token.map
             if end == len(lines) and token.content.count("\n") == end - first - 1:
-                # Inside a list or a quotation, the closing line has to be there too.
+                # Inside a list or block quote, the closing fence needs the same indentation and markers.
                 margin = re.sub(r"[^>\t]", " ", lines[first].partition(token.markup)[0])
                 return f"{text}\n{margin}{token.markup}"
     return text
 
 
 def _comments(text: str, scan_limit: int) -> Iterator[tuple[int, int]]:
-    """The spans of whole lines that hold nothing but comments."""
+    """Yields the spans of whole lines that contain only HTML comments."""
     if "<!--" not in text:
         return
     code, at, removed = _CodeIndex(text), 0, 0
@@ -91,22 +91,21 @@ def _comments(text: str, scan_limit: int) -> Iterator[tuple[int, int]]:
 
 
 class _CodeIndex:
-    """The code in a text, parsed only as far as it is asked about."""
+    """Answers whether an offset in Markdown is inside code, parsing only as far as needed."""
 
     def __init__(self, text: str) -> None:
         self._text = text
-        # Starts and ends by turns.
+        # The start and end offsets of code, alternating.
         self._edges: list[int] = []
-        # No code can come before the first sign of it, which spares plain files the parser's import.
+        # Text before the first code character needs no parsing, so plain files never import the parser.
         sign = _CODE_SIGN.search(text)
         self._known = sign.start() if sign else len(text)
 
     def covers(self, offset: int) -> bool:
         if offset >= self._known:
             self._known = 2 * offset + _LOOKAHEAD
-            self._edges = [
-                edge for span in _code_ranges(self._text[: self._known + _LOOKAHEAD]) for edge in span
-            ]
+            spans = _code_ranges(self._text[: self._known + _LOOKAHEAD])
+            self._edges = [edge for span in spans for edge in span]
         return bisect_right(self._edges, offset) % 2 == 1
 
 
@@ -122,7 +121,7 @@ def _code_ranges(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _code_spans(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
-    """markdown-it gives no positions inside a paragraph, so its runs of backticks are paired here."""
+    """Finds a paragraph's inline code by pairing backticks, as markdown-it gives no inline positions."""
     if text.find("`", start, end) < 0:
         return
     runs = [match for match in _TICKS.finditer(text, start, end) if match[2]]
@@ -148,6 +147,6 @@ def _parser() -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
     parser = MarkdownIt("commonmark").disable(["inline", "text_join", "reference"])
-    # Its rule tables are built on first use, which is not safe for two threads at once.
+    # The parser builds its rule tables on first use, which is not thread-safe.
     parser.parse("a\n")
     return parser

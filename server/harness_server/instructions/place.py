@@ -1,4 +1,4 @@
-"""Where a session is, and which files its instructions may reach from there."""
+"""A session's location on disk, and which files its instructions may import from there."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ _MARKDOWN = (".md", ".markdown")
 
 
 def find_root(folder: Path, markers: Sequence[str]) -> Path:
-    """The nearest directory, from `folder` up, that holds a marker. With none, `folder`."""
+    """Finds the project root: the nearest directory from `folder` up with a marker, or else `folder`."""
     for directory in (folder, *folder.parents):
         if any(
             os.path.exists(directory / marker) and not is_placeholder(directory / marker)
@@ -30,25 +30,25 @@ def real_path(path: Path) -> Path:
 
 
 class Place(Struct, frozen=True):
-    """All are real paths. `home` is the Harness home, and `user_home` is what `~` means."""
+    """A session's folder, project root, Harness home (`home`) and `~` (`user_home`), as real paths."""
 
     folder: Path | None
     root: Path | None
     home: Path
     user_home: Path
-    # The deny or ask rule that covers reading a real path, if one does. It blocks.
+    # Returns the deny or ask rule on reading a real path, if any. Does blocking I/O.
     read_rule: Callable[[Path], Rule | None] = lambda _: None
-    # Hides the project's secrets in an imported file. It blocks.
+    # Redacts the project's secrets from an imported file. Does blocking I/O.
     redact: Callable[[str], str] = str
 
     def label(self, path: Path) -> str:
-        """The short name that the model and the user know a file by."""
+        """Returns the short name under which a file is shown to the model and the user."""
         if self.root and self._in_project(path):
             return str(path.relative_to(self.root))
         return f"~/{path.relative_to(self.user_home)}" if path.is_relative_to(self.user_home) else str(path)
 
     def refusal(self, path: Path, real: Path, *, for_user: bool) -> str | None:
-        """Why an import or a project's link may not lead to `real`, if it may not."""
+        """Explains why an import or a project's symlink may not lead to `real`, or returns None if it may."""
         if (
             real.is_relative_to(real_path(self.home / "state"))
             or real == real_path(self.home / "config.toml")

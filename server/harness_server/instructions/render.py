@@ -1,4 +1,4 @@
-"""Telling a file: once, within a budget, and followed by what it imports."""
+"""Renders each instruction file once, within a size budget, followed by the files that it imports."""
 
 import os
 import re
@@ -24,12 +24,12 @@ _LEADING_BLANK_LINES = re.compile(r"\A\s*\n")
 class Budget(Struct):
     left: int
     in_bytes: bool
-    # Completes "it is past ...".
+    # The budget's name in messages, completing "it is past …".
     name: str
     advice: str
 
     def take(self, text: str) -> str:
-        """As much of `text` as fits. Once something has not fitted, nothing more does."""
+        """Spends the budget on as much of `text` as fits. After one text is cut, nothing more fits."""
         if self.in_bytes:
             data = text.encode()
             kept, cost = data[: self.left].decode(errors="ignore"), len(data)
@@ -47,54 +47,50 @@ class InstructionRenderer:
         self.finder = Finder(place, settings, self.sent, pinned)
         self._place = place
 
-    def render(self, candidate: Candidate, budget: Budget) -> list[Candidate]:
-        """The candidate and then its imports, depth first, each marked with what became of it."""
-        return self._render(candidate, budget, depth=0, for_user=candidate.scope == "user")
+    def render(self, file: Candidate, budget: Budget) -> list[Candidate]:
+        """Renders a file and then its imports, depth first. Returns them all, each with its status."""
+        return self._render(file, budget, depth=0, for_user=file.scope == "user")
 
-    def _render(self, candidate: Candidate, budget: Budget, depth: int, for_user: bool) -> list[Candidate]:
-        found = [candidate]
-        if candidate.document is None or candidate.key in self.sent:
+    def _render(self, file: Candidate, budget: Budget, depth: int, for_user: bool) -> list[Candidate]:
+        found = [file]
+        if file.document is None or file.key in self.sent:
             return found
-        self._apply_budget(candidate, candidate.document, budget)
-        if not candidate.sent:
+        self._apply_budget(file, file.document, budget)
+        if not file.sent:
             return found
-        self.sent.add(candidate.key)
-        for mention in candidate.document.mentions():
-            imported = self._resolve_mention(mention, candidate)
+        self.sent.add(file.key)
+        for mention in file.document.mentions():
+            imported = self._resolve_mention(mention, file)
             if imported and imported.key not in self.sent:
                 self._open_import(imported, depth + 1, for_user)
-                # The user's rights do not pass through a project's file to what that one imports.
+                # The user's wider import rights do not extend to what a project's file imports.
                 own = for_user and imported.real.is_relative_to(self._place.home)
                 found += self._render(imported, budget, depth + 1, own)
         return found
 
-    def _apply_budget(self, candidate: Candidate, document: Document, budget: Budget) -> None:
+    def _apply_budget(self, file: Candidate, document: Document, budget: Budget) -> None:
         kept = budget.take(document.text)
         shown = _LEADING_BLANK_LINES.sub("", kept).rstrip()
-        if candidate.importer:
+        if file.importer:
             # An instruction file is written for the model. What it imports may be any file, such as a config.
             shown = self._place.redact(shown)
         if not document.text[len(kept) :].strip():
-            candidate.status, candidate.text = "read", shown
+            file.status, file.text = "read", shown
             return
-        # A nested file counts as told even with no room at all, or every touch would announce it again.
-        if shown or (candidate.scope == "below" and not candidate.importer):
+        # A nested file counts as sent even with no room at all, or every touch would announce it again.
+        if shown or (file.scope == "below" and not file.importer):
             line = document.line_at(len(kept))
-            notice = (
-                f"[Cut at line {line}. Go on with read_file(path={quoted(candidate.path)}, offset={line}).]"
-            )
-            candidate.status, candidate.text = "cut", f"{close_fence(shown)}\n{notice}" if shown else notice
-            candidate.reason, outcome = f"from line {line} it is past {budget.name}", "cut"
+            notice = f"[Cut at line {line}. Go on with read_file(path={quoted(file.path)}, offset={line}).]"
+            file.status, file.text = "cut", f"{close_fence(shown)}\n{notice}" if shown else notice
+            file.reason, outcome = f"from line {line} it is past {budget.name}", "cut"
         else:
-            candidate.reason, outcome = f"it is past {budget.name}", "left out"
-        candidate.warnings += (
-            f"{self._place.label(candidate.path)} is {outcome}: {candidate.reason}. {budget.advice}",
-        )
+            file.reason, outcome = f"it is past {budget.name}", "left out"
+        file.warnings += (f"{self._place.label(file.path)} is {outcome}: {file.reason}. {budget.advice}",)
 
     def _resolve_mention(self, mention: str, importer: Candidate) -> Candidate | None:
-        """The file that a mention names or was clearly meant to name. Most name none."""
+        """Finds the file that an `@` mention names or clearly meant to name. Most mentions name none."""
         bare = _ANCHOR.sub("", mention.partition("](")[0].rstrip(_PUNCTUATION))
-        # A linked file's imports were written for where it really is, or else for where the link is.
+        # A symlinked file's imports are relative to its target, or failing that to the link.
         paths = [
             self._resolve_path(token, base)
             for token in dict.fromkeys((mention, bare))
@@ -110,17 +106,17 @@ class InstructionRenderer:
             base, token = self._place.user_home, token[2:]
         return Path(os.path.normpath(os.path.join(base, token)))
 
-    def _open_import(self, candidate: Candidate, depth: int, for_user: bool) -> None:
+    def _open_import(self, file: Candidate, depth: int, for_user: bool) -> None:
         refusal: str | None
-        if not os.path.lexists(candidate.path) and not self.finder.is_file(candidate.path):
+        if not os.path.lexists(file.path) and not self.finder.is_file(file.path):
             refusal = "it is missing"
         elif depth > _MAX_HOPS:
             refusal = f"imports are followed only {_MAX_HOPS} hops deep"
         else:
-            refusal = self._place.refusal(candidate.path, candidate.real, for_user=for_user)
-        self.finder.open(candidate, refusal)
+            refusal = self._place.refusal(file.path, file.real, for_user=for_user)
+        self.finder.open(file, refusal)
 
 
 def _in_known_directory(token: str, path: Path) -> bool:
-    """`src/gone.py` is a path, and no package, when `src` is there."""
+    """Whether a mention such as `src/gone.py` is a path, not a package, because its directory exists."""
     return token.find("/") > 0 and bool(path.suffix) and os.path.isdir(path.parent)

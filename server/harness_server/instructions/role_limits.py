@@ -1,4 +1,4 @@
-"""The fields of a role file that restrict its subagent."""
+"""Parses the fields of a role file that restrict its subagent."""
 
 import re
 from typing import Any
@@ -21,12 +21,12 @@ _UNSUPPORTED = {
     "sandbox_mode": "Use `mode: read-only`",
 }
 _READ_ONLY = ("readonly", "plan")
-# Claude Code's, which yield to the parent's mode there too, and opencode's kinds of agent.
+# Modes that restrict nothing: Claude Code's, which defer to the parent, and opencode's agent kinds.
 _NOT_RESTRICTING = (
     "", "default", "inherit", "acceptedits", "auto", "dontask", "bypasspermissions", "fullaccess",
     "subagent", "primary", "all",
 )  # fmt: skip
-# A name, and perhaps a pattern in brackets, which may hold one more pair.
+# A tool name and an optional pattern in parentheses, which may contain one nested pair.
 _ENTRY = re.compile(r"([\w*.:/-]+)(?:[ \t]*\(((?:[^()]|\([^()]*\))*)\))?")
 
 
@@ -39,7 +39,7 @@ class RoleLimits(Struct, frozen=True):
 
 
 def parse_limits(document: front_matter.Document) -> RoleLimits:
-    """Raises `ValueError` for a restriction that would not hold, so that the role is not used without it."""
+    """Reads a role's restrictions. Raises `ValueError` if one cannot be enforced, so the role is skipped."""
     fields = document.restrictions((*_FIELDS, *_UNSUPPORTED), ("model", "models", "skills", "memory"))
     if name := next((name for name in _UNSUPPORTED if fields.get(name)), None):
         raise ValueError(f"`{name}` would not hold here. {_UNSUPPORTED[name]}")
@@ -68,13 +68,12 @@ def _is_read_only(fields: dict[str, Any]) -> bool:
     for name, mode in modes.items():
         if mode not in (*_READ_ONLY, *_NOT_RESTRICTING):
             raise ValueError(f"its `{name}` can only be `read-only`. Without it, the parent's mode holds")
-    return front_matter.flag(fields, "readonly", default=False) or any(
-        m in _READ_ONLY for m in modes.values()
-    )
+    read_only = front_matter.flag(fields, "readonly", default=False)
+    return read_only or any(mode in _READ_ONLY for mode in modes.values())
 
 
 def _entries(listed: object) -> list[tuple[str, str]]:
-    """Each tool's name, and its pattern unless that covers every call."""
+    """Parses a list of tools into (name, pattern) pairs. The pattern is "" if it covers every call."""
     items: list[Any] = listed if isinstance(listed, list) else [listed]
     if not all(isinstance(item, str) for item in items):
         raise ValueError("its tools must be a list of names, such as `read_file, search`")

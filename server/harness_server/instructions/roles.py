@@ -1,4 +1,4 @@
-"""Subagents' roles: Markdown files that give a prompt, and may narrow the tools or pick the model."""
+"""Loads subagent roles: Markdown files that give a prompt, and may limit the tools or pick the model."""
 
 import os
 import re
@@ -27,7 +27,7 @@ class Role(Struct, frozen=True):
     prompt: str
     path: Path
     from_project: bool
-    # Patterns of tools' names. None is all that the parent has.
+    # Tool name patterns. None means all of the parent's tools.
     tools: tuple[str, ...] | None
     denied_tools: tuple[str, ...]
     model: str | None
@@ -41,13 +41,12 @@ class Role(Struct, frozen=True):
         return self.path.parent == _BUILT_IN
 
     def allows(self, tool: str) -> bool:
-        return (self.tools is None or _matches_any(tool, self.tools)) and not _matches_any(
-            tool, self.denied_tools
-        )
+        listed = self.tools is None or _matches_any(tool, self.tools)
+        return listed and not _matches_any(tool, self.denied_tools)
 
 
 def load_roles(place: Place) -> tuple[dict[str, Role], list[str]]:
-    """By name, and warnings about the files that are no use. The project's win over the user's. Blocks."""
+    """Loads all roles by name, with warnings for invalid files. A project's role wins. Blocking I/O."""
     roles, warnings = built_in_roles(), []
     for folder, root in _folders(place):
         for path in _files(folder):
@@ -56,7 +55,7 @@ def load_roles(place: Place) -> tuple[dict[str, Role], list[str]]:
                 name, document = _read(path, root)
                 roles[name] = _role(name, document, path, root)
             except ValueError as error:
-                # The role that it was to replace may allow more than it does.
+                # Drop the role that this file was to override, since that one may allow more.
                 if name in roles and not roles[name].is_built_in:
                     del roles[name]
                 warnings.append(clean(f"The role in {path} is left out: {error}."))
@@ -68,12 +67,12 @@ def built_in_roles() -> dict[str, Role]:
 
 
 def has_custom_roles(place: Place) -> bool:
-    """Far cheaper than reading them. Blocks."""
+    """Whether the user or the project has a roles folder. Much cheaper than `load_roles`. Blocking I/O."""
     return any(os.path.isdir(folder) for folder, _ in _folders(place))
 
 
 def _folders(place: Place) -> list[tuple[Path, Path | None]]:
-    """The user's, then the project's, each with the root that its links must stay in."""
+    """Lists the user's role folders, then the project's, each with the root that its links must stay in."""
     users = [(folder / "agents", None) for folder in (place.user_home / ".claude", place.home)]
     projects = [(place.root / name / "agents", place.root) for name in (".claude", ".agents") if place.root]
     return [*users, *projects]
@@ -90,7 +89,7 @@ def _read(path: Path, root: Path | None) -> tuple[str, front_matter.Document]:
         raise ValueError("it is a link to something other than one of the project's Markdown files")
     document = front_matter.read(path)
     if not document.fields and document.body.startswith("---"):
-        # Taken for a prompt, its limits would not hold.
+        # If the front matter were read as part of the prompt, its restrictions would be lost.
         raise ValueError("its front matter has no end. Add a line of three dashes after it")
     if not _NAME.fullmatch(name := document.text("name") or path.stem):
         raise ValueError("its `name` must be up to 64 letters, digits and dashes")

@@ -1,4 +1,4 @@
-"""What a call needs, in the terms that permissions are decided in. Paths have their links resolved."""
+"""The kinds of access that a tool call can request from the permission check. All paths are resolved."""
 
 from pathlib import Path
 
@@ -14,7 +14,7 @@ class Edit(Struct, frozen=True):
 
 
 class Edits(Struct, frozen=True):
-    """Several files, which are written together or not at all."""
+    """A request to write several files, either all of them or none."""
 
     paths: tuple[Path, ...]
 
@@ -26,50 +26,50 @@ class Command(Struct, frozen=True):
 
 
 class Internal(Struct, frozen=True):
-    """The call touches only what the session already owns, such as its background jobs."""
+    """Access to only what the session already owns, such as its background jobs."""
 
 
 class Consent(Struct, frozen=True):
-    """The call exists to get a person's word, so no mode or allow rule stands in for one."""
+    """A request for the user's own answer, which no mode or allow rule can give in their place."""
 
     reason: str
 
 
 class Recall(Struct, frozen=True):
-    """The call reads the project's memory."""
+    """A request to read the project's memory."""
 
 
 class Remember(Struct, frozen=True):
-    """The call saves or deletes one of the project's notes, which outlast the session."""
+    """A request to save or delete one of the project's memory notes, which outlast the session."""
 
 
 class Outside(Struct, frozen=True):
-    """The call runs someone else's code, whose effects the gate cannot see."""
+    """A request to run external code, such as an MCP tool, whose effects the gate cannot see."""
 
-    # To end "it runs in": "the MCP server files", "an outside agent".
+    # Completes "it runs in …", as in "the MCP server files" or "an outside agent".
     where: str
-    # Its owner gave it to this session to be called, so only a rule makes it ask.
+    # True if the tool's owner gave it to this session to call, so it asks only if a rule says so.
     invited: bool = False
-    # What allow rules and grants call it, if the tool's own name would say too little.
+    # The name that allow rules and grants use, when the tool's own name is not specific enough.
     alias: str | None = None
 
 
 class ChangedServer(Outside, frozen=True, kw_only=True):
-    """A call to an MCP server whose scripts a model has changed. Only `rule` lets that run unasked."""
+    """A request to call an MCP server whose scripts a model has changed. Only `rule` skips approval."""
 
     reason: str
     rule: str
 
 
 class Unsandboxed(Struct, frozen=True):
-    """Checks or a hook would run a model's code outside the sandbox. A lasting answer adds `rule`."""
+    """A request for checks or a hook to run a model's code outside the sandbox. "Always" grants `rule`."""
 
     reason: str
     rule: str
 
 
 class Fetch(Struct, frozen=True):
-    """`host` is in its canonical spelling. Its `addresses` are known only once the call runs."""
+    """A request to connect to a host, in canonical form. `addresses` are known only once the call runs."""
 
     host: str
     port: int
@@ -77,7 +77,7 @@ class Fetch(Struct, frozen=True):
 
 
 class SaveSkill(Struct, frozen=True):
-    """The call writes these files, which later sessions will take as instructions."""
+    """A request to write a skill's files, which later sessions will follow as instructions."""
 
     paths: tuple[Path, ...]
 

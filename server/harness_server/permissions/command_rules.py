@@ -1,7 +1,6 @@
-"""The decision on a command: each part and each path gets a verdict, and the strictest one stands."""
+"""Decides whether a shell command may run. Each part and path gets a verdict, and the strictest wins."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,6 +8,7 @@ from msgspec.structs import replace
 from harness_server.common.text import clean, clip
 from harness_server.permissions import path_rules
 from harness_server.permissions.access import Command
+from harness_server.permissions.path_rules import Guard
 from harness_server.permissions.paths import within
 from harness_server.permissions.policy import Policy, Verdict, by_rule
 from harness_server.permissions.rules import Rule
@@ -35,7 +35,7 @@ def _ask(reason: str, grant: str | None = None) -> Verdict:
 
 
 class _PartContext(Struct, frozen=True):
-    """What the verdicts on a part's paths share. A part can name thousands."""
+    """What the path checks of one simple command share, computed once since it can name thousands."""
 
     subject: str
     exact: str | None = None
@@ -78,29 +78,24 @@ class _CommandEvaluator:
         return Verdict("allow", f"commands run in {policy.mode} mode")
 
     def _restrictions(self, text: str) -> Iterator[Verdict]:
-        """What deny and ask rules say: the certain matches, then the possible ones."""
+        """Yields the verdicts of the deny and ask rules: definite matches first, then possible ones."""
         policy, script = self._policy, self._script
         rules = [(rule, patterns.parse(rule.pattern)) for rule in policy.restrictions("shell")]
         for rule, pattern in rules:
             matched = (part.text for part in script.parts if any(map(pattern.restricts, part.layers)))
             if subject := next(matched, text if pattern.restricts_line(text, script.parts) else None):
                 yield by_rule(rule, _quote(subject))
-        uses = [(f"in {_quote(part.text)}", part.uses) for part in script.parts]
-        for where, use in [
-            ("where it runs", PathUse(script.cwd)),
-            *((at, use) for at, own in uses for use in own),
-        ]:
+        uses = [("where it runs", [PathUse(script.cwd)])]
+        uses += [(f"in {_quote(part.text)}", part.uses) for part in script.parts]
+        for where, use in ((where, use) for where, own in uses for use in own):
             if not within(use.path, policy.spill) and (
                 restriction := path_rules.restricting_rule(use.path, use.writes, policy)
             ):
                 yield by_rule(restriction, f"{path_rules.show(use.path, policy)}, {where}")
         for rule, pattern in rules:
             if script.uncertainty:
-                yield Verdict(
-                    "ask",
-                    f"{rule} may cover the command, which cannot be judged, as {script.uncertainty}",
-                    rule,
-                )
+                reason = f"{rule} may cover the command, which cannot be judged, as {script.uncertainty}"
+                yield Verdict("ask", reason, rule)
             for part in script.parts:
                 if not part.read_only and any(map(pattern.may_restrict, part.layers)):
                     yield Verdict("ask", f"{rule} may cover {_quote(part.text)} once it is expanded", rule)
@@ -124,7 +119,7 @@ class _CommandEvaluator:
         return None
 
     def _search_verdicts(self) -> Iterator[Verdict]:
-        """A search that may meet a file under a read rule needs an approval, or a rule for just that."""
+        """Yields a verdict for each search that may print restricted files. Only an exact rule allows one."""
         for part in self._script.parts:
             if not (restriction := self._rule_reached_by_search(part)):
                 continue
@@ -135,14 +130,12 @@ class _CommandEvaluator:
                 yield replace(_ask(reason, grants.exact(part)), rule=restriction)
 
     def _matching_allows(self, part: Part) -> Iterator[tuple[Rule, patterns.Pattern]]:
-        return (
-            pair for pair in self._allows if any(map(pair[1].allows, part.layers[: part.equivalent_layers]))
-        )
+        layers = part.layers[: part.equivalent_layers]
+        return ((rule, pattern) for rule, pattern in self._allows if any(map(pattern.allows, layers)))
 
     def _allowing_rule(self, part: Part, *, exactly: bool = False) -> Rule | None:
-        return next(
-            (rule for rule, pattern in self._matching_allows(part) if pattern.exact or not exactly), None
-        )
+        rules = (rule for rule, pattern in self._matching_allows(part) if pattern.exact or not exactly)
+        return next(rules, None)
 
     def _part_verdicts(self, part: Part) -> list[Verdict]:
         quoted, exact, policy = _quote(part.text), grants.exact(part), self._policy
@@ -152,7 +145,7 @@ class _CommandEvaluator:
             verdicts.append(_ask(f"{quoted} could print the daemon's own state"))
         if part.read_only:
             return verdicts
-        # `cat *` does not vouch for a file that nobody has seen the name of.
+        # A wildcard rule such as `cat *` does not allow a file whose name is unknown until the command runs.
         rule = self._allowing_rule(part, exactly=part.unknown_path)
         if rule := rule or self._allow_all_rule():
             return [*verdicts, by_rule(rule, quoted)]
@@ -179,27 +172,20 @@ class _CommandEvaluator:
         if not guards and not (use.redirect and use.writes and not self._auto_allowed):
             return []
         rule = path_rules.allowing_rule(path, use.writes, guards, policy)
-        if rule := rule or (
-            self._rule_naming_path(use, context, guards) if guards else self._allow_all_rule()
-        ):
+        rule = rule or (self._rule_naming_path(use, context, guards) if guards else self._allow_all_rule())
+        if rule:
             return [by_rule(rule, shown)]
         grant = (use.argument and context.exact) or path_rules.grant_for(path, use.writes, policy)
         if guards:
             return [_ask(f"{subject}, which {' and '.join(guard.reason for guard in guards)}", grant)]
         return [_ask(f"a redirect writes {shown}, which needs approval in {policy.mode} mode", grant)]
 
-    def _rule_naming_path(
-        self, use: PathUse, context: _PartContext, guards: list[path_rules.Guard]
-    ) -> Rule | None:
-        """A shell rule that allows the part and spells out the place, as `cat /etc/*` does."""
+    def _rule_naming_path(self, use: PathUse, context: _PartContext, guards: list[Guard]) -> Rule | None:
+        """Finds a shell rule that allows the command and names the path explicitly, as `cat /etc/*` does."""
         for rule, pattern in () if use.redirect else context.allows:
             if use.argument and (pattern.exact or use.argument in pattern.words):
                 return rule
-            if any(self._overrides_guards(text, use.path, guards) for text in pattern.globs):
+            globs = (path_rules.parse_glob(text, self._policy, wide=False) for text in pattern.globs)
+            if any(path_rules.overrides_guards(glob, use.path, guards) for glob in globs):
                 return rule
         return None
-
-    def _overrides_guards(self, text: str, path: Path, guards: list[path_rules.Guard]) -> bool:
-        return path_rules.overrides_guards(
-            path_rules.parse_glob(text, self._policy, wide=False), path, guards
-        )

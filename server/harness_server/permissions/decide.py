@@ -1,4 +1,4 @@
-"""The permission decision, as a pure function."""
+"""The permission decision: a pure function from a requested access and a policy to a verdict."""
 
 from pathlib import Path
 
@@ -34,10 +34,10 @@ _MAX_REASONS = 5
 
 
 def decide(access: Access, policy: Policy, tool: str = "", script: Script | None = None) -> Verdict:
-    """Pure, given a command's `script`. Without one it analyses the command, which looks at files."""
+    """Allows, denies or asks about an access. Pure, unless a command has no `script` and must be analysed."""
     if isinstance(access, Edits):
         return _strictest([decide(Edit(path), policy, tool) for path in access.paths])
-    # Whichever tool runs a command, the shell's rules hold, and only they can allow it.
+    # Shell rules apply to a command whichever tool runs it, and only they can allow it.
     names = (tool, "shell") if isinstance(access, Command) else (tool,)
     if isinstance(access, Outside) and access.alias:
         names = tool, access.alias
@@ -49,16 +49,11 @@ def decide(access: Access, policy: Policy, tool: str = "", script: Script | None
     if policy.confined and (violation := _confinement_violation(access, verdict, policy)):
         return Verdict("deny", violation)
     if asking := _tool_name_verdict("ask", names, policy):
-        reason = (
-            f"{asking.reason}, and {verdict.reason}" if isinstance(access, ChangedServer) else asking.reason
-        )
-        return replace(asking, reason=reason, sandboxed=verdict.sandboxed)
+        also = f", and {verdict.reason}" if isinstance(access, ChangedServer) else ""
+        return replace(asking, reason=asking.reason + also, sandboxed=verdict.sandboxed)
     if isinstance(access, Edit) and policy.write_set is not None:
-        return (
-            verdict
-            if any(glob.covers(access.path) for glob in policy.write_set)
-            else _ask_outside_plan(access, verdict, policy)
-        )
+        planned = any(glob.covers(access.path) for glob in policy.write_set)
+        return verdict if planned else _ask_outside_plan(access, verdict, policy)
     return verdict
 
 
@@ -68,7 +63,7 @@ def _strictest(verdicts: list[Verdict]) -> Verdict:
     if not (asking := [each for each in verdicts if each.action == "ask"]):
         return verdicts[0] if verdicts else Verdict("allow", "it writes nothing")
     reasons = list(dict.fromkeys(each.reason for each in asking))
-    more = f"; and {len(reasons) - _MAX_REASONS} more" * (len(reasons) > _MAX_REASONS)
+    more = f"; and {len(reasons) - _MAX_REASONS} more" if len(reasons) > _MAX_REASONS else ""
     grants = tuple(dict.fromkeys(grant for each in asking for grant in each.grants))
     grantable = all(each.grants for each in asking) and not more
     return Verdict("ask", "; ".join(reasons[:_MAX_REASONS]) + more, grants=grants if grantable else ())
@@ -100,7 +95,7 @@ def _ask_outside_plan(edit: Edit, verdict: Verdict, policy: Policy) -> Verdict:
 
 
 def may_show(path: Path, policy: Policy, approved: Path | None = None) -> bool:
-    """Whether a file that a search meets may be shown. `approved` is a base that has been allowed."""
+    """Whether a search result may include this file. `approved` is a search root that was allowed."""
     if within(path, policy.state):
         return within(path, policy.spill)
     if policy.hides(path):
@@ -109,7 +104,7 @@ def may_show(path: Path, policy: Policy, approved: Path | None = None) -> bool:
         approved = None
     for rule in policy.restrictions("read"):
         glob = path_rules.rule_glob(rule, policy)
-        # Whoever approved the base has answered the ask rules on it, but not those on something deeper.
+        # Approving the search root satisfies the ask rules on it, but not those on deeper paths.
         if glob.covers(path) and not (rule.action == "ask" and approved and glob.covers(approved)):
             return False
     if policy.mode == "full-access" or path == approved or path in policy.readable:

@@ -1,4 +1,4 @@
-"""Which paths the `read` rules keep from a command. The sandbox decides how to cover them."""
+"""Lists the paths that `read` rules keep from shell commands, for the sandbox to hide."""
 
 import os
 import sys
@@ -16,13 +16,13 @@ from harness_server.permissions.shell.script import Part, Script
 from harness_server.processes.sandbox.config import DeniedPath
 from harness_server.workspace.folder_index import FolderIndex
 
-# A wildcard that starts outside the project may stand for the whole disk.
+# A glob that starts outside the project could match the whole disk, so its walk is limited.
 MAX_OUTSIDE_FOLDERS = 20_000
 _VIRTUAL = ("/proc", "/sys", "/dev")
 
 
 def denied_paths(policy: Policy, asks: Sequence[Rule] = ()) -> list[DeniedPath]:
-    """What the deny rules, and these ask rules, cover now. Blocks."""
+    """Lists the paths that the deny rules and the given ask rules cover right now. Blocking I/O."""
     found: dict[Path, DeniedPath] = {}
     for rule in (*policy.select("deny", "read"), *asks):
         for path in _covered_paths(path_rules.rule_glob(rule, policy), policy):
@@ -32,12 +32,12 @@ def denied_paths(policy: Policy, asks: Sequence[Rule] = ()) -> list[DeniedPath]:
 
 
 def unapproved_ask_rules(script: Script, policy: Policy) -> list[Rule]:
-    """For a command that runs unasked: the ask rules, apart from those that a grant for it has answered."""
+    """Lists the `read` ask rules that still apply to an auto-allowed command, as no grant covers them."""
     return [rule for rule in _unapproved_rules(script, policy) if rule.action == "ask"]
 
 
 def find_restricted_link(script: Script, policy: Policy) -> tuple[Path, Rule] | None:
-    """A link through which a search would reach a path that a `read` rule covers. Blocks."""
+    """Finds a symlink through which a search would reach a path under a `read` rule. Blocking I/O."""
     globs = [(rule, path_rules.rule_glob(rule, policy)) for rule in _unapproved_rules(script, policy)]
     pending = [base for part in script.parts if globs and _follows_links(part) for base in part.searches]
     for base in pending:
@@ -52,7 +52,7 @@ def find_restricted_link(script: Script, policy: Policy) -> tuple[Path, Rule] | 
 
 
 def _unapproved_rules(script: Script, policy: Policy) -> list[Rule]:
-    """The gate lets a search reach a rule's files unasked only if that very command is allowed."""
+    """Lists the `read` rules that the command's searches do not reach. The gate has checked the others."""
     searched = [base for part in script.parts for base in part.searches]
     rules = policy.restrictions("read")
     return [rule for rule in rules if not any(map(path_rules.rule_glob(rule, policy).reaches_into, searched))]
@@ -78,7 +78,7 @@ def _covered_paths(glob: Glob, policy: Policy) -> Iterator[Path]:
 
 
 def _base_folders(glob: Glob, policy: Policy) -> Iterator[Path]:
-    """The folder before the first wildcard. In a worktree, the project's copy and the worktree's."""
+    """Yields the folder before a glob's first wildcard. In a worktree, also the worktree's copy of it."""
     project = glob.alias[1] if glob.alias else policy.root
     start = tuple(name.lower() for name in project.parts) if glob.folded else project.parts
     if glob.base[: len(start)] == start:
@@ -96,10 +96,10 @@ def _select(glob: Glob, entries: Iterable[os.DirEntry[str]]) -> tuple[list[str],
     last = next(pattern for pattern in reversed(glob.rest) if pattern != "**")
     matches, folders = [], []
     for entry in entries:
-        # Rules are for real paths. A wildcard is not meant for git's own files, such as a branch's.
+        # Rules match real paths, so links are skipped. Wildcards are not meant for git's internal files.
         if entry.is_symlink() or entry.name == ".git" or entry.path in _VIRTUAL:
             continue
-        # The name is tried first, since that is many times faster.
+        # Matching the name first is many times faster than matching the path.
         name = entry.name.lower() if glob.folded else entry.name
         if fnmatchcase(name, last) and glob.covers(Path(entry.path)):
             matches.append(entry.path)

@@ -1,4 +1,4 @@
-"""The decision on a fetch, as a pure function."""
+"""Decides whether a web fetch may run, as a pure function of the host and the policy."""
 
 import re
 from contextlib import suppress
@@ -10,7 +10,7 @@ from harness_server.permissions.access import Fetch
 from harness_server.permissions.policy import Policy, Verdict, by_rule
 from harness_server.permissions.rules import Rule
 
-# People paste a URL, or bring `domain:` from another agent.
+# A rule's host may be a pasted URL, or have another agent's `domain:` prefix.
 _PATTERN = re.compile(
     r"(?:domain:|(?:https?|\*)://)?(?:[^/]*@)?"
     r"(?P<host>\[[^/]*\]|[^/:]*:[^/:]*:[^/]*|[^/:]*)(?::(?P<port>\d{1,5}|\*))?(?P<path>/.*)?",
@@ -32,7 +32,7 @@ def decide_fetch(fetch: Fetch, policy: Policy, tool: str) -> Verdict:
     if policy.confined:
         return Verdict("deny", "this session is confined to its project, and fetches nothing")
     allows = [rule for rule in policy.select("allow", "fetch") if _covers(rule, host, fetch.port)]
-    # Whoever granted a host was not told that it is private, and its name may lead elsewhere by now.
+    # A grant cannot allow a private host: its approval did not say so, and DNS may have changed.
     named = any(_names_one_host(rule) and not rule.granted for rule in allows)
     if (private := next(filter(hosts.is_private, reached), None)) and not named:
         what = f"{host} is" if private == host else f"{host} leads to {private}, which is"
@@ -55,7 +55,7 @@ def _covers(rule: Rule, host: str, port: int) -> bool:
     parts = _PATTERN.fullmatch(rule.pattern)
     if not parts or parts["port"] not in (None, "*", str(port)):
         return False
-    # Rules go by host. One with a path then denies more than it says, but must not allow more.
+    # Rules match by host. A rule with a path may then deny more than it says, but must not allow more.
     if rule.action == "allow" and parts["path"] not in (None, "/", "/*"):
         return False
     wanted = parts["host"].strip("[]")

@@ -1,4 +1,4 @@
-"""The globs of `read` and `edit` rules."""
+"""Parses and matches the path globs of `read` and `edit` rules."""
 
 import os
 import re
@@ -12,24 +12,24 @@ from msgspec import Struct
 from harness_server.permissions.paths import within
 
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
-# These disks ignore case by default, so `PRIVATE/a` would slip past a rule on `private/`.
+# macOS file systems ignore case by default, so `PRIVATE/a` would evade a rule on `private/`.
 _FOLDS_CASE = sys.platform == "darwin"
 
 
 class Glob(Struct, frozen=True):
-    # The names before the first wildcard, from `/` on, then an fnmatch pattern for each further name.
+    # `base` is the absolute path's parts before the first wildcard. `rest` has a pattern per later part.
     base: tuple[str, ...]
     rest: tuple[str, ...]
     folded: bool
-    # A worktree's root, and the project's that it stands for.
+    # (worktree root, project root): a path in the worktree is matched as the project's path.
     alias: tuple[Path, Path] | None = None
 
     def covers(self, path: Path) -> bool:
-        """Whether it matches the path, or a folder that holds the path."""
+        """Whether the glob matches the path or one of its parent folders."""
         return len(self.rest) in self._match_states(path)
 
     def reaches_into(self, folder: Path) -> bool:
-        """Whether it could match something in the folder."""
+        """Whether the glob could match something inside the folder."""
         return self._names(folder) == self.base[: len(folder.parts)] or bool(self._match_states(folder))
 
     def _names(self, path: Path) -> tuple[str, ...]:
@@ -39,7 +39,7 @@ class Glob(Struct, frozen=True):
         return tuple(name.lower() for name in names) if self.folded else names
 
     def _match_states(self, path: Path) -> set[int]:
-        """How many of the patterns the path may have used up."""
+        """Returns each possible count of `rest` patterns that the path's parts have consumed."""
         names, rest = self._names(path), self.rest
         if names[: len(self.base)] != self.base:
             return set()
@@ -47,9 +47,8 @@ class Glob(Struct, frozen=True):
         for name in names[len(self.base) :]:
             if not used or len(rest) in used:
                 break
-            used = self._skip_globstars(
-                {at + (rest[at] != "**") for at in used if fnmatchcase(name, rest[at])}
-            )
+            matched = [at for at in used if fnmatchcase(name, rest[at])]
+            used = self._skip_globstars({at if rest[at] == "**" else at + 1 for at in matched})
         return used
 
     def _skip_globstars(self, used: set[int]) -> set[int]:
@@ -58,7 +57,7 @@ class Glob(Struct, frozen=True):
 
 @lru_cache(maxsize=1024)
 def parse(text: str, root: Path, user_home: Path, *, wide: bool) -> Glob:
-    """`wide` is for deny and ask rules, where a doubt should match: a lone `*.pem` holds at any depth."""
+    """Parses a rule's path glob. `wide`, for deny and ask rules, makes a bare `*.pem` match at any depth."""
     start = root
     if text.startswith("/"):
         start = Path("/")
@@ -80,11 +79,11 @@ def parse(text: str, root: Path, user_home: Path, *, wide: bool) -> Glob:
 
 
 def literal(path: Path, root: Path) -> str:
-    """The glob for just this path."""
+    """Returns a glob that matches exactly this path."""
     text = str(path.relative_to(root) if within(path, root) else path)
     escaped = re.sub(r"[*?[\\]|^[~\s]", r"\\\g<0>", text)
-    # Blanks at the end of a rule's pattern are dropped.
-    return escaped + "/" * text[-1].isspace()
+    # A rule's pattern is stripped of trailing whitespace, so a final slash protects it.
+    return f"{escaped}/" if text[-1].isspace() else escaped
 
 
 def _has_wildcard(name: str) -> bool:

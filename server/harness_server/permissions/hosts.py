@@ -1,4 +1,4 @@
-"""Hosts and addresses: the one spelling of each, and which are public. Nothing here looks a name up."""
+"""Normalises host names and IP addresses, and classifies them as public or private. Does no DNS lookups."""
 
 import re
 import socket
@@ -7,7 +7,7 @@ from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address, ip_netw
 from urllib.parse import unquote
 
 _NAME = re.compile(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
-# No top-level domain is a number, so a host that ends in one is an address or nothing.
+# No top-level domain is a number, so a host that ends in one is an IP address or invalid.
 _ENDS_IN_NUMBER = re.compile(r"(.*\.)?(\d+|0x[0-9a-f]*)")
 _NAT64 = IPv6Network("64:ff9b::/96")
 _GLOBAL_UNICAST = IPv6Network("2000::/3")
@@ -16,7 +16,7 @@ _NOT_PUBLIC = tuple(map(ip_network, ("192.0.0.0/24", "2001::/23", "168.63.129.16
 
 
 def canonical(host: str) -> str:
-    """In lower-case ASCII, with no closing dot or brackets. Raises `ValueError`."""
+    """Normalises a host to lower-case ASCII, with no trailing dot or brackets. Raises `ValueError`."""
     if ":" in host:
         address = IPv6Address(host.removeprefix("[").removesuffix("]").partition("%")[0])
         return str(address.ipv4_mapped or address)
@@ -31,7 +31,7 @@ def canonical(host: str) -> str:
     if not _ENDS_IN_NUMBER.fullmatch(name):
         return name
     try:
-        # It reads 127.1, 0x7f000001 and 0177.0.0.1 as a resolver would.
+        # inet_aton reads 127.1, 0x7f000001 and 0177.0.0.1 as a resolver would.
         return str(IPv4Address(socket.inet_aton(name)))
     except OSError:
         raise ValueError("it is not an address") from None
@@ -44,7 +44,7 @@ def is_address(host: str) -> bool:
 
 
 def embedded_ipv4(host: str) -> str:
-    """The IPv4 address that a gateway would take an IPv6 one to. Any other host stands for itself."""
+    """Returns the IPv4 address inside a NAT64 or 6to4 address. Any other host is returned unchanged."""
     if ":" not in host:
         return host
     address = IPv6Address(host)
@@ -52,7 +52,7 @@ def embedded_ipv4(host: str) -> str:
 
 
 def is_private(host: str) -> bool:
-    """Whether a canonical host is known to be off the public internet. Of most names, only a lookup tells."""
+    """Whether a canonical host is known, without a DNS lookup, to be off the public internet."""
     if not is_address(host):
         return host.rpartition(".")[2] == "localhost"
     address = ip_address(embedded_ipv4(host))

@@ -1,4 +1,4 @@
-"""Makes deny and ask rules hold for the real files that their globs name."""
+"""Extends deny and ask rules that name symlinks to the links' targets."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -13,7 +13,7 @@ from harness_server.permissions.rules import Rule
 
 
 def with_real_paths(rules: Iterable[Rule], root: Path, user_home: Path) -> Iterator[Rule]:
-    """Paths are matched with their links resolved, so a rule on a link gets a twin on its target. Blocks."""
+    """Yields the rules, plus a copy for each symlink's target, as real paths are matched. Blocking I/O."""
     for rule in rules:
         yield rule
         if rule.action != "allow" and rule.kind in ("read", "edit") and "\0" not in rule.text:
@@ -29,7 +29,7 @@ def _target_globs(pattern: str, root: Path, user_home: Path) -> Iterator[str]:
         base = root.joinpath(*glob.base[1:])
     if (real := Path(os.path.realpath(base))) != named:
         yield _glob_text(real, root, glob.rest)
-    # `.env*` names a link called `.env`. Deeper links are not looked for: that would walk the tree.
+    # `.env*` can match a link called `.env`. Deeper links are skipped, to avoid walking the tree.
     names = glob.rest[1:] if glob.rest[:1] == ("**",) else glob.rest
     if len(names) == 1:
         with suppress(OSError), os.scandir(real) as entries:

@@ -9,7 +9,7 @@ MAX_SERVER = 32
 
 
 def server_name(given: str) -> str:
-    """It holds no `__`, so that a tool's name can be split in only one way."""
+    """Normalises an MCP server's name. It never contains `__`, so a tool's name splits in only one way."""
     return _shorten(re.sub(r"[^A-Za-z0-9-]+", "_", given).strip("_") or "server", MAX_SERVER)
 
 
@@ -18,13 +18,13 @@ def tool_name(server: str, given: str) -> str:
 
 
 def split(name: str) -> tuple[str, str]:
-    """The server and the rest. Both are empty for a name that is not MCP's."""
+    """Splits an MCP tool's name into server and tool. Both are empty if it is not an MCP name."""
     server, _, rest = name.removeprefix(PREFIX).partition("__") if name.startswith(PREFIX) else ("", "", "")
     return server, rest
 
 
 def covers(written: str, tool: str) -> bool:
-    """Whether `written` is the tool's server, as in `mcp__files`, or the tool as its server spells it."""
+    """Whether a rule's name matches an MCP tool: by server, as `mcp__files`, or by the server's own name."""
     server, rest = split(written)
     if not server or server_name(server) != split(tool)[0]:
         return False

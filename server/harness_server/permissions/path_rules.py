@@ -1,4 +1,4 @@
-"""What rules and guards say about a path, whether a file tool or a command names it."""
+"""Applies `read` and `edit` rules and built-in guards to a path, for file tools and commands alike."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -15,7 +15,7 @@ from harness_server.permissions.rules import Rule
 
 
 class Guard(Struct, frozen=True):
-    """A reason to ask about a path. Only an allow rule that names the place lifts it."""
+    """A built-in reason to ask before using a path. Only an allow rule that names the path overrides it."""
 
     reason: str
     named_by: Callable[[Glob], bool]
@@ -26,7 +26,7 @@ def rule_glob(rule: Rule, policy: Policy) -> Glob:
 
 
 def parse_glob(pattern: str, policy: Policy, *, wide: bool) -> Glob:
-    """A glob holds in a worktree as in its project. A relative one allows nothing in the project itself."""
+    """Parses a rule's glob, mapping a worktree onto its project. Relative allows cover only the worktree."""
     glob = globs.parse(pattern, policy.root, policy.user_home, wide=wide)
     names_worktree = within(Path(*glob.base), policy.root) and (not wide or pattern.startswith(("/", "~/")))
     if not policy.project or names_worktree:
@@ -36,17 +36,17 @@ def parse_glob(pattern: str, policy: Policy, *, wide: bool) -> Glob:
 
 
 def restricting_rule(path: Path, writes: bool, policy: Policy) -> Rule | None:
-    """The deny rule, or else the ask rule. Read rules bind edits too, as an edit's errors quote the file."""
+    """Finds the deny or else ask rule on a path. Read rules cover edits, whose errors quote the file."""
     rules = policy.restrictions("read", "edit") if writes else policy.restrictions("read")
     return next((rule for rule in rules if rule_glob(rule, policy).covers(path)), None)
 
 
 def guards_on(path: Path, writes: bool, policy: Policy, roots: tuple[Path, ...]) -> Iterator[Guard]:
-    """`roots` are the folders that count as inside."""
+    """Yields the built-in reasons to ask about a path. `roots` are the folders that count as the project."""
     inside = roots if writes else (*roots, *policy.skills)
     root = next((folder for folder in inside if within(path, folder)), None)
     if root is None:
-        # A glob that starts at the root matches nothing out here, so any that does match names the place.
+        # A project-relative glob cannot match outside the project, so any match names the path explicitly.
         yield Guard("is outside the project", lambda glob: True)
     if is_secret(path):
         yield Guard("may hold secrets", _names_a_secret)
@@ -83,5 +83,5 @@ def _in_scratch(path: Path, policy: Policy) -> bool:
 
 
 def _names_a_secret(glob: Glob) -> bool:
-    """`.env*`, `*.pem` and `~/.ssh/**` do; `**` and `config/*.json` do not."""
+    """Whether a glob explicitly names secret files, as `.env*` and `~/.ssh/**` do and `**` does not."""
     return is_secret(Path(*glob.base, *(name.replace("*", "") or "any" for name in glob.rest)))

@@ -1,4 +1,4 @@
-"""Which files are special, judged by their real paths."""
+"""Recognises secret files and protected folders by their real paths."""
 
 import fnmatch
 import re
@@ -12,7 +12,7 @@ _SECRET_NAMES = (
 _SECRET_NAME = re.compile("|".join(map(fnmatch.translate, _SECRET_NAMES)))
 _SAMPLE_SUFFIXES = (".example", ".sample", ".template", ".dist")
 _SECRET_FOLDERS = {".ssh", ".aws", ".gnupg", ".kube"}
-# What is written here can run code or change permissions later.
+# A write in these folders can later run code or change permissions.
 _PROTECTED_FOLDERS = {".git", ".harness"}
 
 
@@ -24,10 +24,10 @@ def is_secret(path: Path) -> bool:
 
 
 def protected_folder(path: Path, root: Path) -> str | None:
-    # Folded, because `.GIT` is `.git` on macOS.
+    # Case is ignored, because `.GIT` is `.git` on macOS.
     return next((part for part in path.relative_to(root).parts if part.lower() in _PROTECTED_FOLDERS), None)
 
 
 def within(path: Path, folder: Path) -> bool:
-    """Like `is_relative_to`, which is too slow to call on every file of a search."""
+    """Whether `path` is in `folder`. `Path.is_relative_to` is too slow to call on every file of a search."""
     return path.parts[: len(folder.parts)] == folder.parts

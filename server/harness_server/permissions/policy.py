@@ -1,4 +1,4 @@
-"""What a decision is made from, and what it gives."""
+"""The input and output of a permission decision: `Policy` and `Verdict`."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,41 +11,41 @@ from harness_server.permissions.rules import Action, Rule
 
 
 class Policy(Struct, frozen=True):
-    """All of these are real paths."""
+    """The mode, rules and folders that a session's permission decisions depend on. All paths are resolved."""
 
     mode: str
     root: Path
     home: Path
     state: Path
     spill: Path
-    # Instruction files that the model was told to read on in.
+    # Truncated instruction files, which the model may read without approval.
     readable: frozenset[Path] = frozenset()
     rules: tuple[Rule, ...] = ()
     # The folders of loaded skills, which count as inside the project for reading.
     skills: tuple[Path, ...] = ()
     user_home: Path = field(default_factory=lambda: Path.home().resolve())
-    # Why no sandbox works; None if one does.
+    # The reason that no sandbox is available, or None if one is.
     no_sandbox: str | None = None
-    # Folders beside the root that the sandbox may write.
+    # Folders outside the root that sandboxed commands may write.
     writable: tuple[Path, ...] = ()
     # The paths that the sandbox hides.
     hidden: tuple[Path, ...] = ()
-    # If a plan says what it writes, any other edit asks.
+    # The paths that the plan says it writes, if it does. Any other edit needs approval.
     write_set: tuple[Glob, ...] | None = None
-    # What would leave the sandbox or the root is denied, where it might have asked.
+    # If true, access outside the sandbox or the root is denied rather than asked about.
     confined: bool = False
-    # If `root` is in a worktree: the project's own root, which rules are written for.
+    # When `root` is in a worktree, the original project's root, which rules are written for.
     project: Path | None = None
 
     def select(self, action: Action, *kinds: str) -> Iterator[Rule]:
         return (rule for rule in self.rules if rule.action == action and rule.kind in kinds)
 
     def restrictions(self, *kinds: str) -> list[Rule]:
-        """The deny rules, then the ask rules."""
+        """Returns the deny rules, then the ask rules, of the given kinds."""
         return [*self.select("deny", *kinds), *self.select("ask", *kinds)]
 
     def hides(self, path: Path) -> bool:
-        """Whether `sandbox.hidden` covers a path in the project, where file tools would not even ask."""
+        """Whether `sandbox.hidden` covers a path in the project, where file tools need no approval."""
         if not self.hidden or not within(path, self.root):
             return False
         project = self.project or self.root
@@ -60,7 +60,7 @@ class Verdict(Struct, frozen=True):
     action: Action
     reason: str = ""
     rule: Rule | None = None
-    # Allow rules that would let this call run unasked. Empty when there are none to offer.
+    # The allow rules to offer with "always", which would let this call run without approval.
     grants: tuple[str, ...] = ()
     sandboxed: bool = False
 

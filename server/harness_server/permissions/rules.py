@@ -1,4 +1,4 @@
-"""A rule in its canonical spelling. `settings/rule_syntax.py` makes that from what the user typed."""
+"""A permission rule in canonical form. `settings/rule_syntax.py` produces it from what the user typed."""
 
 import re
 from fnmatch import fnmatchcase
@@ -17,14 +17,14 @@ _WITH_PATTERN = re.compile(r"(shell|read|edit|fetch|tool)\((.*)\)", re.DOTALL)
 class Rule(Struct, frozen=True, dict=True):
     action: Action
     text: str
-    # Where it comes from, to end a sentence: "your settings", "a grant for this session".
+    # The rule's origin as messages show it, such as "your settings" or "a grant for this session".
     source: str
-    # An answer to an approval added it.
+    # True if the user added the rule by answering an approval.
     granted: bool = False
 
     @cached_property
     def kind(self) -> str:
-        """`shell`, `read`, `edit` or `fetch`; `tool` for a bare name too."""
+        """The rule's type: `shell`, `read`, `edit`, `fetch`, or `tool`, which includes bare tool names."""
         return found[1] if (found := _WITH_PATTERN.fullmatch(self.text)) else "tool"
 
     @cached_property
@@ -35,7 +35,7 @@ class Rule(Struct, frozen=True, dict=True):
         if self.kind != "tool" or not tool:
             return False
         if tool.startswith(mcp_names.PREFIX):
-            # A server's own name for a tool may have dots, which ours has not.
+            # A server's own tool name may contain dots, which Harness replaces with underscores.
             return fnmatchcase(tool, self.pattern.replace(".", "_")) or mcp_names.covers(self.pattern, tool)
         return fnmatchcase(tool, self.pattern)
 

@@ -1,4 +1,4 @@
-"""Learns the values in a project's secret files, so that they can be redacted wherever they turn up."""
+"""Collects the values in a project's secret files, so that they are redacted wherever they appear."""
 
 from harness_server.project_secrets.project import ProjectSecrets, ProjectSecretsCache
 

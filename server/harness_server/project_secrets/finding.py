@@ -1,4 +1,4 @@
-"""Finds a project's secret files, whether or not git ignores them. Everything here blocks."""
+"""Finds a project's secret files, including git-ignored ones. Everything here does blocking I/O."""
 
 import os
 import re
@@ -23,9 +23,9 @@ _SOURCE = (
     ".py", ".js", ".jsx", ".mjs", ".ts", ".tsx", ".go", ".rs", ".java", ".kt", ".rb", ".php", ".c", ".h",
     ".cc", ".cpp", ".cs", ".swift", ".ex", ".vue", ".html", ".css",
 )  # fmt: skip
-# These lie among keys, and are public.
+# Files that are stored beside private keys, but are public.
 _PUBLIC = (".pub", "known_hosts", "known_hosts.old", "authorized_keys")
-# These hold secrets too, though reading one does not ask.
+# More file names that hold secrets, although reading one needs no approval.
 _MORE_NAMES = re.compile(
     r"\.env[-_~].*|#?\.env#|env\.(?:local|dev\w*|staging|prod\w*)|\.flaskenv|\.dev\.vars(?:\..+)?|\.secrets?"
     r"|.*\.tfvars(?:\.json)?|local\.settings\.json|(?:client_secret|.*service[-_]?account).*\.json"
@@ -42,7 +42,7 @@ class SecretFileIndex:
         self._in_links: list[str] = []
 
     def find(self, quick: bool) -> list[str]:
-        """Also those in folders that the project links to, which `grep -R` reaches."""
+        """Lists the project's secret files, including those in symlinked folders, which `grep -R` reaches."""
         found = self._own.find([str(self._root)], quick)
         if not quick:
             targets = {Path(os.path.realpath(path)) for path in found if path.endswith("/")}
@@ -60,7 +60,7 @@ def holds_secrets(path: str) -> bool:
 
 
 def read(path: str) -> str:
-    """Empty unless it is a regular file within the size limit."""
+    """Returns a file's text, or "" unless it is a regular file within the size limit."""
     with suppress(OSError):
         if os.path.isfile(path) and os.path.getsize(path) <= MAX_BYTES:
             with open(os.path.realpath(path), "rb", opener=open_real) as file:
@@ -69,7 +69,7 @@ def read(path: str) -> str:
 
 
 def used_in_source(root: Path, words: Collection[str]) -> set[str]:
-    """Those that the code nearest the root has as whole words."""
+    """Returns those of `words` that appear as whole words in the source files nearest the root."""
     unseen = set(words)
     for path in FolderIndex(_select_source, _MAX_SOURCE_FOLDERS).find([str(root)])[:_MAX_SOURCE_FILES]:
         text = read(path)
@@ -80,7 +80,7 @@ def used_in_source(root: Path, words: Collection[str]) -> set[str]:
 
 
 def _select_secrets(entries: Iterable[os.DirEntry[str]]) -> tuple[list[str], list[str]]:
-    """A link to a folder is a match too, and ends in a slash."""
+    """Picks a folder's secret files and subfolders. A symlinked folder is a match ending in a slash."""
     matches, folders = [], []
     for entry in entries:
         if entry.name in _SKIPPED_FOLDERS:

@@ -11,7 +11,7 @@ from harness_server.common.safe_files import write_private
 from harness_server.redaction.fingerprints import FingerprintFinder, fingerprint
 from harness_server.redaction.values import Value
 
-# Each costs a pass over all output.
+# Each fingerprint costs a pass over all output.
 MAX_FORMER = 100
 
 
@@ -22,7 +22,7 @@ class _Stored(msgspec.Struct):
 
 
 def update(path: Path, values: Iterable[Value], known: Collection[str]) -> FingerprintFinder:
-    """Adds `values` to the file, and returns a finder for those in it that are not `known`. Blocks."""
+    """Saves fingerprints of `values`, and returns a finder for older ones not in `known`. Blocking I/O."""
     try:
         stored = msgspec.json.decode(path.read_bytes(), type=_Stored)
     except (OSError, msgspec.DecodeError):

@@ -22,7 +22,7 @@ class History:
         self._tips: set[bytes] = set()
 
     def unread(self) -> Iterator[tuple[str, str]]:
-        """The name and content of each version that is new since the last call. Blocks."""
+        """Yields the name and text of each committed secret file version not yet seen. Blocking I/O."""
         with self._lock:
             try:
                 tips = set(self._git("rev-list", "--no-walk", "--all", "--reflog").split())

@@ -1,4 +1,4 @@
-"""The secrets of one root, which its sessions share."""
+"""Tracks the secrets of each project root, shared by the sessions that work there."""
 
 import os
 import threading
@@ -22,7 +22,7 @@ _SAMPLES = (".env.example", ".env.sample", ".env.template", ".env.dist")
 
 
 class ProjectSecrets:
-    """It only ever learns: a value that has left its file is still in logs and in git."""
+    """The secret values found in one project. None is dropped: a removed one is still in logs and git."""
 
     def __init__(self, root: Path, fingerprints_path: Path) -> None:
         self.values: Finder = ValueFinder()
@@ -37,7 +37,7 @@ class ProjectSecrets:
         self._hidden: list[Value] = []
 
     def refresh(self, scan: ScanDepth) -> None:
-        """Blocks."""
+        """Rescans the project's secret files to the given depth, and adds any new values. Blocking I/O."""
         with self._lock:
             first, old = self._stamps is None, self._stamps or {}
             stamps = {
@@ -72,7 +72,7 @@ class ProjectSecrets:
 
 
 class ProjectSecretsCache:
-    """Holds a root's secrets while a session uses them, and a few roots' for longer. Threads can share it."""
+    """A thread-safe cache of `ProjectSecrets` by root, kept while in use and for a few recent roots."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

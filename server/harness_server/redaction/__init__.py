@@ -1,4 +1,4 @@
-"""Takes secrets out of tool output."""
+"""Redacts secrets from tool output."""
 
 from harness_server.redaction.project import ScanDepth
 from harness_server.redaction.redactor import Redactor

@@ -1,4 +1,4 @@
-"""Decides from a name and a value whether the value is secret, and where it can be hidden."""
+"""Decides from a variable's name and value whether the value is a secret, and where to redact it."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,14 +7,14 @@ from urllib.parse import unquote
 from harness_server.redaction import shapes
 from harness_server.redaction.values import Value
 
-# Anything shorter turns up in normal output.
+# A shorter value would also match ordinary output.
 SHORTEST = 8
 _SHORTEST_PASSWORD = 6
 _SECRET_NAME = re.compile(
     r"(?:TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|(?:API|ACCESS|SECRET|PRIVATE)KEY)S?(?![A-Z])"
     r"|(?<![A-Z])(?:KEYS?|PASS|PWD?|PAT|AUTH|AUTHORIZATION|COOKIE|SALT|PEPPER)(?![A-Z])"
 )
-# Such a variable says something about a secret, and is none.
+# Names of variables that describe a secret, such as its path, but are not secret themselves.
 _METADATA_NAME = re.compile(
     r"_(?:FILE|PATH|DIR|SOCK|UR[LI]|ENDPOINT|HOST|DOMAIN|NAME|USER|USERNAME|ID|TYPE|METHOD|HELPER|PREFIX"
     r"|ALGORITHM|PROVIDER|ISSUER|AUDIENCE|REGION|EMAIL|TTL|TIMEOUT|EXPIRY|EXPIRES_IN|LENGTH|ENABLED)$"
@@ -25,21 +25,21 @@ _PASSWORD_NAME = re.compile(
     r"(?:PASSWORD|PASSWD|PASSPHRASE|SECRET|TOKEN|(?:API|SECRET|ACCESS|PRIVATE|MASTER|SIGNING|ENCRYPTION)_?KEY"
     r"|(?<![A-Z])(?:PASS|PIN)|_PWD?)(?:_?\d+|_(?:PROD|PRODUCTION|STAGING|DEV|TEST|LIVE|OLD|NEW))?$"
 )
-# Such a value looks random, and is printed all the time as what it names.
+# Names of identifiers, whose values look random but appear in ordinary output all the time.
 _IDENTIFIER_NAME = re.compile(
     r"(?<![A-Z])(?:SHA|COMMIT|REVISION|VERSION|TAG|ARN|(?:INSTANCE|PROJECT|TENANT|SUBSCRIPTION|ZONE)_ID)$"
 )
-# Under a name such as `SORT_KEY`, this is the name of a field.
+# Under a name such as `SORT_KEY`, a value of this form is a field's name.
 _FIELD = re.compile(r"[a-z]+\d?(?:_[a-z]+\d?)+")
 _WORDS = re.compile(r"[A-Z]?[a-z]+(?:[ _.-][A-Z]?[a-z]+)*|[A-Z]+(?:[ _.-][A-Z]+)*")
 _PATH = re.compile(r"(?:~|\.{0,2})/.*|[\w./-]+\.(?:pem|key|json|txt|p12|ya?ml|toml)")
-# A switch, a reference to another variable, or a blank to fill in.
+# A boolean, a reference to another variable, or a template's placeholder.
 _NOT_A_SECRET = re.compile(
     r"(?i:true|false|yes|no|on|off|none|null|nil)|[01]|[\W_]{0,7}|\*+"
     r"|\$[A-Z_]+|\$\{\w+\}|\$\(.*\)|\$?\{\{.*\}\}|<[A-Za-z _-]*>"
     r"|(?i:your[ _-](?:[a-z]+[ _-])*(?:key|token|secret|password|here))"
 )
-# Default passwords, which output is full of in their other meanings.
+# Default passwords, which are also common words in ordinary output.
 _COMMON_PASSWORD = re.compile(
     r"(?i)pass(?:word|wd)?|secret|change[_-]?(?:me|it)|postgres(?:ql)?|mariadb|mongodb|rabbitmq|elastic|oracle"
     r"|minioadmin|docker|default|example|testing|development|production|localhost|string|database|123456(?:78?)?"
@@ -50,7 +50,7 @@ _URL_LOGIN = re.compile(r"://([^\s:/@]*)(?::([^\s/]+))?@")
 
 
 def secrets_in_env(env: Mapping[str, str], listed: Sequence[str] = ()) -> Iterator[Value]:
-    """The secrets in an environment. `listed` names count whatever they sound like."""
+    """Yields the secret values in an environment. Variables in `listed` count whatever their names."""
     for name, value in sorted(env.items()):
         yield from secrets_in_entry(name, value, listed=name in listed)
         for password in shapes.url_passwords(value):
@@ -61,7 +61,7 @@ def secrets_in_env(env: Mapping[str, str], listed: Sequence[str] = ()) -> Iterat
 def secrets_in_entry(
     name: str, value: str, label: str | None = None, listed: bool = False
 ) -> Iterator[Value]:
-    """The secrets in a named value, line by line. `label` is what is written just before the value."""
+    """Yields the secrets in a named value, line by line. `label` is the text just before the value."""
     upper = _normalized(name)
     is_password = bool(_PASSWORD_NAME.search(upper))
     if not (listed or is_password or looks_secret(name)):
@@ -78,14 +78,14 @@ def secrets_in_entry(
         elif plain and len(text) >= 16:
             # Likely a passphrase.
             yield Value(text, name, whole_word=True)
-        # As in `password=password`, the name gives such a value away, and code is full of the pair.
+        # Skip a value equal to its name, as in `password=password`: it hides nothing and is common in code.
         if is_password and (plain or len(text) < SHORTEST) and text.upper() != upper:
             for each in {f"{name}=", label or f"{name}="}:
                 yield Value(text, name, whole_word=True, label=each)
 
 
 def secrets_in_urls(name: str, text: str) -> Iterator[Value]:
-    """The passwords of the URLs in a secret file, where even a weak one is real."""
+    """Yields the passwords of the URLs in a secret file, where even a weak one is real."""
     for user, password in _URL_LOGIN.findall(text):
         for each in {password, unquote(password)} - {user}:
             found = secrets_in_entry("password", each, f"://{user}:")
@@ -106,12 +106,12 @@ def names_an_identifier(name: str) -> bool:
 
 
 def is_plain(text: str) -> bool:
-    """Whether it is only words, or a short number."""
+    """Whether a value is only ordinary words, or a short number."""
     return (text.isdigit() and len(text) < 12) or bool(_WORDS.fullmatch(text))
 
 
 def looks_random(text: str) -> bool:
-    """Whether it was generated: unlike a name, it keeps changing between digits, capitals and lower case."""
+    """Whether text looks generated: unlike an identifier, it keeps switching between digits and cases."""
     if len(text) < SHORTEST or _is_path(text):
         return False
     pieces, syllables = _PIECE.findall(text), _SYLLABLE.findall(text)
@@ -120,7 +120,7 @@ def looks_random(text: str) -> bool:
 
 
 def _is_gibberish(piece: str) -> bool:
-    """For a long run of letters and digits."""
+    """Whether a long run of letters and digits looks random rather than like an identifier."""
     numbers = len(re.findall(r"\d+", piece))
     vowels = sum(map(piece.lower().count, "aeiouy"))
     one_case = piece in (piece.lower(), piece.upper())

@@ -1,7 +1,7 @@
-"""Finds a secret whose text is no longer known, by a fingerprint that can be stored in its place.
+"""Finds a secret in text by its stored fingerprint, when the secret itself is no longer known.
 
-A fingerprint is `LENGTH:BITS:SALT:HASH`. The bits, one for each of the secret's first characters, pick out
-the few places in a text that are worth hashing. The format is stored, so it must not change.
+A fingerprint is `LENGTH:BITS:SALT:HASH`. The bits, one for each of the secret's first characters, select the
+few positions in a text that are worth hashing. The format is stored, so it must not change.
 """
 
 import hashlib
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from harness_server.redaction.stream import Secret
 
 _BITS = 16
-# A character's lowest bit, as a digit. Blanks have their own mark, so that one rules out most candidates.
+# Maps a character to its lowest bit. Whitespace maps to `_`, which rules out most candidates.
 _LOW_BITS = bytes(ord("_") if byte <= 32 else ord("01"[byte & 1]) for byte in range(256))
 
 
@@ -35,7 +35,7 @@ def matches_fingerprint(text: str, stored: Iterable[str]) -> bool:
 
 
 class FingerprintFinder:
-    """Takes fingerprints by name. Those of `known` texts are left to a quicker finder."""
+    """Finds secrets by their stored fingerprints, leaving those in `known` to the faster `ValueFinder`."""
 
     def __init__(self, stored: Mapping[str, Iterable[str]], known: Collection[str] = ()) -> None:
         parsed = (_parse(each, name) for name, texts in stored.items() for each in texts)

@@ -1,4 +1,4 @@
-"""Finds parts of known secrets, such as `cut`, `head -c` or a test runner's shortened message leaves."""
+"""Finds parts of known secrets, such as those left by `cut`, `head -c` or a shortened test message."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -7,7 +7,7 @@ from harness_server.redaction import classify
 from harness_server.redaction.stream import MAX_SECRET_LENGTH, Secret
 
 _SHORTEST = 10
-# A part of the shortest length holds one whole block of this size.
+# Any part of the shortest length contains one whole block of this size.
 _BLOCK = _SHORTEST // 2
 _CHARACTER = "[A-Za-z0-9_+/-]"
 _WORD = re.compile(f"{_CHARACTER}{{{_SHORTEST},}}")
@@ -15,12 +15,12 @@ _LEADING = re.compile(f"{_CHARACTER}*")
 
 
 class FragmentFinder:
-    """Only a whole word that looks random counts, which spares a public prefix such as `sk-ant-api03-`."""
+    """Finds random-looking words that are part of a known secret, but not prefixes like `sk-ant-api03-`."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         words = [word for text in secrets for word in _WORD.findall(text) if classify.looks_random(word)]
         self._joined = "\n".join(words)
-        # Looking these up rules out most words much faster than searching all the secrets does.
+        # Looking up these blocks rules out most words much faster than searching all the secrets does.
         self._blocks = {word[at : at + _BLOCK] for word in words for at in range(0, len(word), _BLOCK)}
 
     def find(self, text: str, start: int) -> Iterator[Secret]:

@@ -1,4 +1,4 @@
-"""Chosen lines of a file of any size, redacted in the light of what surrounds them."""
+"""Reads selected lines from a file of any size, redacting secrets even where they span lines."""
 
 import itertools
 from collections.abc import Iterator
@@ -7,16 +7,16 @@ from harness_server.redaction.redactor import Redactor
 
 
 class RedactedLines:
-    """Only a newline ends a line. `pieces` are the file's text, each but the last longer than any key."""
+    """Gives redacted lines of a file by number. Each of `pieces` but the last must be longer than any key."""
 
     def __init__(self, pieces: Iterator[str], redactor: Redactor, width: int) -> None:
-        # Known once `get` has returned None.
+        # The file's line count, which is set once `get` has returned None.
         self.total = 0
         self._wanted = 0
         self._lines = self._split(self._redacted(pieces, redactor), width)
 
     def get(self, number: int) -> tuple[str, int] | None:
-        """The line's first `width` characters and its length. Ask in rising order."""
+        """Returns a line's first `width` characters and its full length. Numbers must be in rising order."""
         self._wanted = number
         return next(self._lines, None)
 
@@ -33,6 +33,7 @@ class RedactedLines:
                 yield stream.feed(piece, final=not following)
 
     def _split(self, pieces: Iterator[str], width: int) -> Iterator[tuple[str, int]]:
+        # Only a newline ends a line.
         number, start, length = 1, "", 0
         for piece in pieces:
             if number + (count := piece.count("\n")) < self._wanted:

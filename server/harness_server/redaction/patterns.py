@@ -1,4 +1,4 @@
-"""The user's own regular expressions. Each is matched against one line at a time."""
+"""Finds secrets with the user's `secrets.patterns` regular expressions, one line at a time."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from harness_server.redaction import placeholders
 from harness_server.redaction.stream import MAX_SECRET_LENGTH, Secret
 
-# Covers what is hidden already. Like a placeholder's brackets, it is neither a letter nor a space.
+# Masks text that is already redacted. Like a placeholder's brackets, it is not a letter or a space.
 _MASK = "\0"
 _UNMASKED = re.compile(f"[^{_MASK}]+")
 _ROUNDS = 8
@@ -24,17 +24,16 @@ class PatternFinder:
             return
         for line in lines:
             if line in matching:
-                yield from (
-                    Secret(start + first, start + last, "pattern") for first, last in self._spans_in(line)
-                )
+                for first, last in self._spans_in(line):
+                    yield Secret(start + first, start + last, "pattern")
             start += len(line) + 1
 
     def holdback_start(self, text: str, start: int) -> int:
-        # `re` cannot tell whether a text is the start of a match, so an unfinished line has to wait.
+        # `re` has no partial matching, so an unfinished line is held back.
         return max(text.rfind("\n") + 1, text.rfind("\r") + 1, len(text) - MAX_SECRET_LENGTH)
 
     def _spans_in(self, line: str) -> Iterator[tuple[int, int]]:
-        # Hiding a match can make another, by ending a word. A second pass must find nothing left.
+        # Masking a match can create another by ending a word. Repeat, so that redaction is idempotent.
         masked = line
         for _ in range(_ROUNDS):
             before = masked

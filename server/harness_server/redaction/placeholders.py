@@ -1,4 +1,4 @@
-"""What stands in for a secret, and how to know it when a model hands it back."""
+"""Formats the `[REDACTED:name]` placeholder, and recognises it when a model writes it back."""
 
 import re
 
@@ -17,17 +17,17 @@ def for_name(name: str) -> str:
 
 
 def find_all(text: str) -> list[str]:
-    # By line, since one search through a large file would hold the interpreter's lock.
+    # Search line by line, since one search through a large file would hold the GIL.
     return [found for line in lines_mentioning(text) for found in _LOOKALIKE.findall(line)]
 
 
 def find_first(text: str) -> str | None:
-    """The first placeholder, even if it is lightly altered."""
+    """Returns the first redaction placeholder in the text, even if it is slightly altered."""
     return next(iter(find_all(text)), None)
 
 
 def lines_mentioning(text: str) -> list[str]:
-    """The lines that hold the placeholder's word in any form."""
+    """Returns the lines that contain the word "redacted", in any case."""
     if "redacted" not in text.lower():
         return []
     return [line.strip() for line in text.split("\n") if "redacted" in line.lower()]

@@ -1,8 +1,8 @@
-"""The body of a PEM or PGP private key.
+"""Redacts the bodies of PEM and PGP private keys.
 
-It is seldom bare: its lines come numbered, quoted, indented, or joined by a written-out line break. So
-between the markers each long run of base64 is hidden, and what lies between the runs is kept. Code that
-only names a marker has no such run after it.
+A key's lines often come numbered, quoted, indented, or joined by an escaped newline. So between the markers
+each long run of base64 is redacted, and the text between the runs is kept. Code that only mentions a marker
+has no such run after it.
 """
 
 import re
@@ -14,17 +14,17 @@ BEGIN = "-----BEGIN PRIVATE KEY-----"
 _HINT = "PRIVATE KEY"
 _MARKER = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----")
 _LONGEST_MARKER = 60
-# The most between two runs: a line's prefix, or the headers of an encrypted key.
+# The longest gap between two runs: a line's prefix, or the headers of an encrypted key.
 _GAP = 300
 _RUN = 40
-# A run leaves out the "n" of a written-out line break, and the "+" of a diff.
+# A run does not start with the "n" of an escaped newline, or the "+" of a diff.
 _FIRST = r"(?<!\\)[A-Za-z0-9/]"
 _OTHER = r"(?:[A-Za-z0-9+/=]|\\/)"
 _NEXT = re.compile(
     rf"(?s:(?P<gap>.{{0,{_GAP}}}?))"
     rf"(?:(?P<run>{_FIRST}{_OTHER}{{{_RUN - 1},{MAX_SECRET_LENGTH}}})|(?=-----(?P<marker>BEGIN|END)))"
 )
-# What is left of the body when the last line is short: the last word before a line break or the marker.
+# The key's short last line: the last word before a line break or the end marker.
 _LAST_LINE = re.compile(rf"{_FIRST}{_OTHER}*+(?=[ \"',+]*(?:[\r\n]|\\[rn])| ?(?<!\d )(?<!\d)\Z)")
 _CUT_SHORT = re.compile(rf"(?:\s|\\[rn]){{1,40}}+({_OTHER}{{12,{_RUN}}}+)")
 
@@ -32,7 +32,7 @@ _CUT_SHORT = re.compile(rf"(?:\s|\\[rn]){{1,40}}+({_OTHER}{{12,{_RUN}}}+)")
 class PrivateKeyStage:
     def __init__(self, hide: Hide) -> None:
         self._hide: Callable[[str], str] = lambda secret: hide(secret, "private-key")
-        # The end of what was passed on, where a marker may have begun.
+        # `_context` is the end of the text already emitted, where a marker may have begun.
         self._context = self._held = ""
         self._inside = self._has_body = False
 
@@ -57,7 +57,7 @@ class PrivateKeyStage:
         return text[at:], len(text)
 
     def _scan_key_body(self, text: str, at: int, final: bool) -> tuple[str, int] | None:
-        """The next part of the output and where to go on, or None to wait for more text."""
+        """Redacts the next part of a key. Returns the output and next offset, or None to await more text."""
         step = _NEXT.match(text, at)
         if step is None:
             if not final and len(text) - at < _GAP + 2 * _RUN:
@@ -79,7 +79,7 @@ class PrivateKeyStage:
 
 
 def _looks_random(run: str) -> bool:
-    """Not a hash, a path or a long name."""
+    """Whether a run of base64 characters looks like key data, rather than a hash, path or identifier."""
     return run != run.upper() and sum(map(str.isupper, run)) > len(run) / 5
 
 

@@ -1,4 +1,4 @@
-"""What a redactor needs of a project's secret files, whose values change while it is in use."""
+"""The interface through which a redactor sees a project's secret files, whose values can change."""
 
 from collections.abc import Callable, Iterable
 from enum import IntEnum
@@ -8,17 +8,17 @@ from harness_server.redaction.stream import Finder, Secret
 
 
 class ScanDepth(IntEnum):
-    """How far to look for new secrets. Each includes the one before."""
+    """How thoroughly to search a project for new secrets. Each level includes the one before."""
 
-    # The files that are known, and the folders nearest the root.
+    # Only the secret files already known, and the folders nearest the root.
     QUICK = 0
     TREE = 1
-    # The versions that git holds.
+    # Also the versions in git's history.
     HISTORY = 2
 
 
 class SecretFiles(Protocol):
-    # Each is replaced whole, so threads can read them during a refresh.
+    # Each finder is replaced atomically, so threads can use them during a refresh.
     values: Finder
     key_lines: Finder
     fragments: Finder
@@ -26,11 +26,11 @@ class SecretFiles(Protocol):
     former: Finder
 
     def refresh(self, scan: ScanDepth) -> None:
-        """Blocks."""
+        """Rescans the project's secret files for new values. Blocking I/O."""
 
 
 class LiveFinder:
-    """A finder that is looked up at each use, so that a stream under way learns new values."""
+    """Delegates to the project's current finder on each call, so a running stream sees new secrets."""
 
     def __init__(self, files: SecretFiles, choose: Callable[[SecretFiles], Finder]) -> None:
         self._files, self._choose = files, choose

@@ -1,4 +1,4 @@
-"""One session's idea of what is secret, applied to a text, a stream or a diff."""
+"""Redacts a session's secrets from a text, a stream or a diff."""
 
 import re
 from collections import Counter
@@ -20,7 +20,7 @@ def _hide(secret: str, name: str) -> str:
 
 
 class Redactor:
-    """Threads can share it. Only what it knows of `files` changes once it is built."""
+    """Replaces known and recognisable secrets with placeholders. Thread-safe: only `files` ever changes."""
 
     def __init__(
         self,
@@ -32,37 +32,34 @@ class Redactor:
         files: Sequence[SecretFiles] = (),
     ) -> None:
         own = (line for value in values for line in classify.lines(value) if len(line) >= classify.SHORTEST)
-        known = ValueFinder(
-            [*classify.secrets_in_env(env, variables), *(Value(line, "secret") for line in own)]
-        )
+        from_env = classify.secrets_in_env(env, variables)
+        known = ValueFinder([*from_env, *(Value(line, "secret") for line in own)])
         self._files = files
         self._values: list[Finder] = [known, *(LiveFinder(each, lambda now: now.values) for each in files)]
         self._values += [FingerprintFinder(fingerprints, known.texts)] if fingerprints else []
         self._values += (LiveFinder(each, lambda now: now.former) for each in files)
         self._parts: list[Finder] = [LiveFinder(each, lambda now: now.key_lines) for each in files]
-        self._parts += (
-            FragmentFinder(known.texts),
-            *(LiveFinder(each, lambda now: now.fragments) for each in files),
-        )
+        self._parts.append(FragmentFinder(known.texts))
+        self._parts += (LiveFinder(each, lambda now: now.fragments) for each in files)
         self._patterns = PatternFinder(patterns) if patterns else None
 
     def refresh(self, scan: ScanDepth = ScanDepth.QUICK) -> None:
-        """Learns what is new in the secret files. Blocks."""
+        """Rescans the project's secret files for new values to redact. Blocking I/O."""
         for each in self._files:
             each.refresh(scan)
 
     def redact(self, text: str) -> str:
-        """Keeps every line break, and changes nothing the second time."""
+        """Replaces the secrets in a text with placeholders. Keeps every line break, and is idempotent."""
         return self.stream().feed(text, final=True)
 
     def stream(self, hide: Hide = _hide) -> Stream:
-        # Values come first, since a variable's name tells the model more than a shape's.
+        # Known values come first, since a variable's name says more to the model than a key's type.
         stages: list[Stage] = [Replacer(finder, hide) for finder in (*self._values, *shapes.FINDERS)]
         stages.append(private_keys.PrivateKeyStage(hide))
-        # After whole keys, since two keys can have lines in common.
+        # Single key lines come after whole keys, since two keys can have lines in common.
         stages += (Replacer(finder, hide) for finder in self._parts)
         if self._patterns:
-            # Hiding a match can leave a key at the start of a word, where it was not before.
+            # Redacting a pattern can leave a prefixed key at the start of a word, so look for those again.
             stages += Replacer(self._patterns, hide), Replacer(shapes.PrefixFinder(), hide)
         return Stream(stages)
 
@@ -72,12 +69,12 @@ class Redactor:
         return found
 
     def redact_change(self, old: str, new: str) -> tuple[str, str]:
-        """Hides the secrets of `old` in both. What only `new` has is the model's, and there to be judged."""
+        """Redacts `old`'s secrets in both versions. Those only in `new` are the model's, and stay visible."""
         found: Counter[str] = Counter()
         return self._redact_and_collect(old, found), self._redact_only(new, found)
 
     def redact_diff(self, diff: str) -> str:
-        """`redact_change` for a unified diff."""
+        """Redacts a unified diff, leaving visible the secrets that only its added lines contain."""
         found: Counter[str] = Counter()
         hunks = [hunk.split("\n") for hunk in _HUNK.split(diff)]
         old = [_redact_side(hunk, "-", lambda text: self._redact_and_collect(text, found)) for hunk in hunks]
@@ -102,7 +99,7 @@ class Redactor:
 
 
 def _redact_side(hunk: list[str], mark: str, redact: Callable[[str], str]) -> dict[int, str]:
-    """The lines of the old ("-") or the new ("+") file by their place in the hunk, redacted as one text."""
+    """Redacts a hunk's old ("-") or new ("+") side as one text. Returns the lines by index in the hunk."""
     other = "+" if mark == "-" else "-"
     marks = {
         index: line[:1] if line.startswith((" ", mark)) else ""

@@ -1,4 +1,4 @@
-"""Picks the secrets out of a file such as `.env`, `.npmrc`, `secrets.yaml` or a private key."""
+"""Extracts the secret values from a file such as `.env`, `.npmrc`, `secrets.yaml` or a private key."""
 
 import io
 import json
@@ -31,7 +31,7 @@ _HOST = re.compile(r"(?:[\w.+-]+@)?(?:[a-z\d-]+\.)+[a-z]{2,8}(?::\d+)?")
 
 
 def values_in(file_name: str, text: str) -> list[Value]:
-    """Lines of private keys are named `KEY_LINE`. A binary file has no values."""
+    """Lists the secrets in a secret file's text, if not binary. Private key lines are named `KEY_LINE`."""
     text = "\n".join(text.splitlines())
     if "\0" in text:
         return []
@@ -41,19 +41,19 @@ def values_in(file_name: str, text: str) -> list[Value]:
         if "PRIVATE" in kind
         for line in _BASE64.findall(body.replace("\\n", "\n"))
     ]
-    # What is left of these blocks is public: certificates, mostly.
+    # The other PEM blocks are public, mostly certificates.
     text = _PEM.sub("", text)
     entries = [*_raw_entries(file_name.lower(), text), *_parsed_entries(file_name.lower(), text)]
     for name, value, label in entries:
         if not _URL.match(value):
             found += classify.secrets_in_entry(name, value, label)
         found += classify.secrets_in_urls(name, value)
-    # Terraform's variables are mostly the ids of resources, so only their names can tell.
+    # Terraform's variables are mostly resource ids, so only their names show which are secret.
     if ".tfvars" not in file_name:
         for name, value, _ in entries:
             if not classify.names_an_identifier(name):
                 found += (Value(word, name) for word in _random_words(value))
-        # Whatever belongs to no entry: a key that is the whole file, or one that was pasted into a comment.
+        # Secrets outside any assignment: a key that is the whole file, or one pasted into a comment.
         found += (Value(word, "secret") for word in _random_words(_ASSIGNMENT.sub(" ", text)))
     # A word that is also the user's or the database's name is all over the project's output.
     names = {value for name, value, _ in entries if name.upper().endswith(_NAMES)}
@@ -65,7 +65,7 @@ def values_in(file_name: str, text: str) -> list[Value]:
 
 
 def _raw_entries(file_name: str, text: str) -> Iterator[tuple[str, str, str]]:
-    """Each name, value and label as a search of the file would print them."""
+    """Yields the name, value and label of each assignment, exactly as written in the file."""
     special = {".netrc": [_NETRC], ".pgpass": [_PGPASS]}
     for pattern in special.get(file_name, [_ASSIGNMENT, _PARAMETER]):
         for match in pattern.finditer(text):
@@ -75,7 +75,7 @@ def _raw_entries(file_name: str, text: str) -> Iterator[tuple[str, str, str]]:
 
 
 def _parsed_entries(file_name: str, text: str) -> Iterator[tuple[str, str, str]]:
-    """Each name and value as a program would get them: unescaped, and perhaps of several lines."""
+    """Yields each name and value as a program would parse them: unescaped, and possibly multi-line."""
     import tomllib
 
     import yaml
@@ -105,7 +105,7 @@ def _leaves(name: str, node: object, seen: set[int]) -> Iterator[tuple[str, str,
 
 
 def _random_words(text: str) -> Iterator[str]:
-    """Of a URL, only the parts that look random count, and never its host."""
+    """Yields the words that look randomly generated, including parts of URLs but never host names."""
     words = re.split(r"[\s\"'`,;]+", _URL.sub(" ", text))
     for login, rest in _URL.findall(text):
         words += re.split(r"[/?&=#:,;]", f"{login}/{rest}")
@@ -113,7 +113,7 @@ def _random_words(text: str) -> Iterator[str]:
 
 
 def _escaped_forms(value: Value) -> Iterator[Value]:
-    """The forms that it takes in JSON and in a URL."""
+    """Yields a secret's JSON-escaped and URL-encoded forms."""
     if not value.whole_word and value.name != KEY_LINE:
         yield value._replace(text=json.dumps(value.text)[1:-1])
         yield value._replace(text=quote(value.text, safe=""))

@@ -1,4 +1,4 @@
-"""Secrets that are known by their form: a vendor's prefix, or what is written just before them."""
+"""Finds secrets by their format: a vendor's key prefix, or the label written just before them."""
 
 import functools
 import re
@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from harness_server.redaction import placeholders
 from harness_server.redaction.stream import MAX_SECRET_LENGTH, Finder, Secret
 
-# A name, the prefixes and what follows them. A key has only `_KEY_CHARACTERS`, and 20 or more of them.
+# (name, prefixes, pattern for the rest). Every key is 20 or more of `_KEY_CHARACTERS`.
 _KEYS = (
     ("anthropic-key", "sk-ant-", r"[\w-]{32,500}"),
     ("openrouter-key", "sk-or-", r"[\w-]{32,500}"),
@@ -38,17 +38,17 @@ _SHAPES = {
 }
 _LONGEST_PREFIX = max(map(len, _SHAPES))
 _PREFIX_CHARACTERS = set("".join(_SHAPES))
-# So many are quicker looked for one by one than word by word.
+# Up to this many prefixes, a substring search for each is faster than scanning word by word.
 _FEW_PREFIXES = 6
 _PARTS_OF_PREFIXES = {prefix[:length] for prefix in _SHAPES for length in range(1, len(prefix))}
-# The "n" of a written-out line break, or the end of "%3D", does not make a key part of a word.
+# The "n" of an escaped newline, or the end of "%3D", does not make a key part of a word.
 _WORD_START = re.compile(r"(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})")
 _EXAMPLE = re.compile("EXAMPLE|x{8}|X{8}")
 
 _URL_USER = rf"://(?:{placeholders.EXACT.pattern}|[^\s:/?#\[\"'`<>]{{0,128}}):"
 _URL_CHARACTER = r"[^\s/\"'`<>\\]"
 _URL_PASSWORD = rf"{_URL_CHARACTER}{{1,2000}}(?=@)"
-# What code and manuals write in a password's place.
+# The placeholders that code and manuals write instead of a real password.
 _EXAMPLE_PASSWORD = re.compile(
     r"\$[A-Za-z_]+|\$\d|.*(?:\{.*\}|[$%]\(.*\)).*|%s|\[.*\]|[*.…xX]+|[A-Za-z]{1,4}"
     r"|(?i:[a-z_-]*(?:pass|pwd|secret|token|key|changeme|oauth)[a-z_-]*)"
@@ -76,7 +76,7 @@ class PrefixFinder:
 
 
 def _long_words(text: str, start: int) -> Iterator[tuple[int, int]]:
-    """Where a key would fit. Finding these is many times faster than searching all the text."""
+    """Yields the spans of words long enough to be keys, which is far faster than searching all the text."""
     mask = _mask(text) + b"\0"
     while (first := mask.find(_SHORTEST_KEY, start)) >= 0:
         start = mask.find(0, first)
@@ -108,7 +108,7 @@ def _any_of(prefixes: tuple[str, ...]) -> re.Pattern[str]:
 
 
 class LabelFinder:
-    """A secret that follows a label. A text without one of the `hints` has none, and is not searched."""
+    """Finds a secret that follows a label. Text that contains none of the `hints` is skipped."""
 
     def __init__(self, name: str, hints: tuple[str, ...], label: str, character: str, secret: str) -> None:
         self._name, self._hints = name, hints

@@ -1,16 +1,16 @@
-"""Redacting text that comes in pieces, with the same result wherever it is divided."""
+"""Redacts text that arrives in chunks, with the same result wherever the chunks are split."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
-# The most that is held back for one secret.
+# The most characters that are held back for one secret.
 MAX_SECRET_LENGTH = 16_000
-# How far a finder can see into text that has been passed on.
+# How many already emitted characters a finder gets as context.
 _CONTEXT = 256
-# A search holds the interpreter's lock, so none is given more than this.
+# A regex search holds the GIL, so text is searched in slices of this size.
 _SLICE = 1 << 16
 
-# Given a secret and its name, gives what takes its place.
+# Maps a secret and its name to the replacement text.
 Hide = Callable[[str, str], str]
 
 
@@ -21,13 +21,13 @@ class Secret(NamedTuple):
 
 
 class Finder(Protocol):
-    """Knows one kind of secret, and keeps no state. What comes before `start` is only context."""
+    """A stateless detector for one kind of secret. Text before `start` is only context."""
 
     def find(self, text: str, start: int) -> Iterable[Secret]:
-        """In order. They do not overlap, and none holds a line break."""
+        """Yields the secrets in the text, in order. They never overlap or contain a line break."""
 
     def holdback_start(self, text: str, start: int) -> int:
-        """Where the part begins that more text could make a secret, or a longer one."""
+        """Returns the offset from which to hold text back, since more input could complete a secret."""
 
 
 class Stage(Protocol):
@@ -35,7 +35,7 @@ class Stage(Protocol):
 
 
 class Replacer:
-    """The stage that hides what a finder finds."""
+    """A stream stage that replaces the secrets that one finder detects."""
 
     def __init__(self, finder: Finder, hide: Hide) -> None:
         self._finder, self._hide = finder, hide
@@ -57,13 +57,13 @@ class Replacer:
 
 
 class Stream:
-    """For one thread. Each stage works on what the one before it lets through."""
+    """Passes chunks of text through a pipeline of redaction stages. Not thread-safe."""
 
     def __init__(self, stages: Sequence[Stage]) -> None:
         self._stages = stages
 
     def feed(self, text: str, final: bool = False) -> str:
-        """The redacted text, less an end that may be the start of a secret. That follows later."""
+        """Redacts a chunk. An ending that may start a secret is held back until a later call."""
         return "".join(self._slices(text, final))
 
     def _slices(self, text: str, final: bool) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Finds secrets whose text is known."""
+"""Finds secrets in text by their known values."""
 
 import bisect
 import re
@@ -16,7 +16,7 @@ _HEAD = 4
 
 class Value(NamedTuple):
     text: str
-    # For its placeholder.
+    # The name to show in the value's placeholder.
     name: str
     whole_word: bool = False
     # If set, the text is too ordinary to hide anywhere but right after this.
@@ -24,11 +24,11 @@ class Value(NamedTuple):
 
 
 class ValueFinder:
-    """Of two values with the same text, the first gives the name."""
+    """Finds occurrences of known secret values. If two have the same text, the first one's name is used."""
 
     def __init__(self, values: Iterable[Value] = ()) -> None:
         values = list(values)
-        # A second pass must find nothing inside a placeholder.
+        # Skip values that occur inside a placeholder, so that redaction is idempotent.
         taken = " ".join(map(placeholders.for_name, {value.name for value in values}))
         self._by_text: dict[str, list[Value]] = {}
         for value in values:
@@ -62,7 +62,7 @@ class ValueFinder:
         return len(text)
 
     def _may_begin(self, text: str, at: int) -> bool:
-        """Whether more text could complete a value that starts here, or show that a word goes on."""
+        """Whether more text could complete a secret that starts at `at`, or show it to be part of a word."""
         tail = text[at:]
         for index in range(bisect.bisect_left(self._sorted, tail), len(self._sorted)):
             if not self._sorted[index].startswith(tail):

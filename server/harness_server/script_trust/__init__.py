@@ -1,1 +1,1 @@
-"""Knows when a hook or an MCP server would run, outside the sandbox, code that a model has changed."""
+"""Detects when a hook or an MCP server would run, outside the sandbox, code that a model has changed."""

@@ -1,6 +1,6 @@
 """Finds the scripts that a command may run: those that it names, and those that they name or import.
 
-It goes by text and runs nothing. Where the text is unclear, it takes too much rather than too little.
+It only reads text and runs nothing. Where the text is unclear, it includes too much rather than too little.
 """
 
 import glob
@@ -41,7 +41,7 @@ _TEST_RUNNERS = (
 _PROJECT_RUNNERS = (
     rf"{_TEST_RUNNERS}|make|just|task|rake|mvnw?|gradlew?|sbt|ninja|turbo|nx|lefthook|rails|django-admin",
     r"((python|php) )?(\S*/)?(manage\.py|artisan)",
-    # Options and their values may stand before the word that tells.
+    # Options and their values may come before the subcommand.
     rf"(.* )?-m ({_TEST_RUNNERS})|(conda|mamba|micromamba|pixi) run (.* )?({_TEST_RUNNERS})",
     r"node (.* )?--test",
     r"cargo (.* )?(test|run|build|check|clippy|nextest)",
@@ -52,7 +52,7 @@ _PROJECT_RUNNERS = (
     r"(pnpm|yarn|bun)(?! (exec|dlx|x|\S+\.[cm]?[jt]s)( |$))",
 )
 _PROJECT_RUNNER = re.compile(f"({'|'.join(_PROJECT_RUNNERS)})( |$)")
-# What a program takes code from without its being named.
+# Files that a program loads code from implicitly.
 _IMPLIED = {
     "make": ("Makefile", "makefile", "GNUmakefile"),
     "just": ("justfile", "Justfile"),
@@ -70,23 +70,20 @@ _FOLDER_OF_SCRIPTS = re.compile(r"[^*]+/\*(\.sh)?")
 
 class References(Struct, frozen=True):
     scripts: tuple[ScriptFile, ...]
-    # It runs more of the project than these, as `make test` does.
+    # True if the command also runs other project code, as `make test` does.
     runs_project: bool
 
 
 def find(command: str, cwd: Path, env: Mapping[str, str]) -> References:
-    """`command` is bash. Blocks."""
+    """Finds the scripts that a bash command may run, directly or through imports. Blocking I/O."""
     search = _Search(str(cwd), env)
     search.scan_shell(command, str(cwd))
     while search.unread:
         script = search.unread.popleft()
         folder, text = os.path.dirname(os.path.realpath(script.path)), script.text or ""
-        # Husky's hooks have no first line to say so.
-        if (
-            script.path.endswith(_SHELL)
-            or "/.husky/" in script.path
-            or re.match(r"#!.*\b(ba|da|z)?sh\b", text)
-        ):
+        # Husky's hooks are shell scripts without a shebang line.
+        shell_by_path = script.path.endswith(_SHELL) or "/.husky/" in script.path
+        if shell_by_path or re.match(r"#!.*\b(ba|da|z)?sh\b", text):
             search.scan_shell(text, folder)
         else:
             search.scan_code(text, folder)
@@ -108,17 +105,15 @@ class _Search:
         # The command may change to any folder that it names, as with `cd` or `--prefix`.
         named = (path for word in words for path in self._paths(word, [self._cwd]) if os.path.isdir(path))
         bases = list(dict.fromkeys((folder, self._cwd, *islice(named, 10))))
-        self._add_scripts(words, bases, certain=False)
+        self._add(words, bases, certain=False)
         for command in _commands(plain):
             self._scan_command(command, bases)
-        self._add_scripts(_imports(plain), bases, certain=False)
+        self._add(_imports(plain), bases, certain=False)
 
     def scan_code(self, text: str, folder: str) -> None:
         bases = [folder, self._cwd]
-        self._add_scripts(
-            (word for word in _WORD.findall(text) if word.endswith(_CODE) and "*" not in word), bases
-        )
-        self._add_scripts(_imports(text), [*bases, f"{self._cwd}/src", *self._module_path])
+        self._add((word for word in _WORD.findall(text) if word.endswith(_CODE) and "*" not in word), bases)
+        self._add(_imports(text), [*bases, f"{self._cwd}/src", *self._module_path])
         for arguments in _SPAWNED.findall(text):
             self._scan_command(tuple(_WORD.findall(arguments)), bases)
 
@@ -132,29 +127,27 @@ class _Search:
         program = programs.base_name(words[0])
         self.runs_project |= bool(_PROJECT_RUNNER.match(" ".join((program, *words[1:]))))
         operands = [word for word in words[1:] if word and not word.startswith("-")]
-        self._add_scripts(
-            (*_IMPLIED.get(program, ()), *_IMPLIED.get(" ".join([program, *operands[:1]]), ())), bases
-        )
+        self._add((*_IMPLIED.get(program, ()), *_IMPLIED.get(" ".join([program, *operands[:1]]), ())), bases)
         if "/" in words[0]:
-            self._add_scripts(words[:1], bases)
+            self._add(words[:1], bases)
         elif not words[0].startswith("-"):
             # A tool that the project has installed, and the configuration that it loads as code.
             configs = (f"{name}{end}" for name in (f"{program}.config", f".{program}rc") for end in _JS)
-            self._add_scripts((f"node_modules/.bin/{program}", f".venv/bin/{program}", *configs), bases)
+            self._add((f"node_modules/.bin/{program}", f".venv/bin/{program}", *configs), bases)
             if (path := shutil.which(words[0], path=self._env.get("PATH", ""))) and _is_non_system(path):
-                self._add_scripts([path], bases)
+                self._add([path], bases)
         if program in programs.INTERPRETERS:
             entries = (
                 f"{each}{end}" for each in operands[:1] for end in ("", "/__main__.py", "/index.js", ".js")
             )
-            self._add_scripts(entries, bases)
+            self._add(entries, bases)
         for option, module in pairwise(words):
             if option == "-m" and program in ("python", "pypy"):
                 names = (*_module_files(module), f"{module.replace('.', '/')}/__main__.py")
-                self._add_scripts(names, [*bases, f"{self._cwd}/src", *self._module_path])
+                self._add(names, [*bases, f"{self._cwd}/src", *self._module_path])
 
-    def _add_scripts(self, names: Iterable[str], bases: list[str], *, certain: bool = True) -> None:
-        """Unless it is `certain` that these are run, only those that look like code count."""
+    def _add(self, names: Iterable[str], bases: list[str], *, certain: bool = True) -> None:
+        """Records the named files as scripts. Unless `certain`, only those that look like code count."""
         for path in (path for name in names for path in self._paths(name, bases)):
             if (path, certain) in self._tried or path in self.found or len(self.found) >= MAX_SCRIPTS:
                 continue
@@ -182,19 +175,19 @@ class _Search:
 
 
 def _is_non_system(program: str) -> bool:
-    """Whether a program may be a project's. The system's are not worth reading."""
+    """Whether a program is outside the system's folders, and so may belong to a project."""
     return not os.path.realpath(program).startswith(_SYSTEM)
 
 
 @lru_cache(maxsize=64)
 def _commands(text: str) -> tuple[tuple[str, ...], ...]:
-    """The words of each simple command, with and without its wrappers."""
+    """Returns the words of each simple command in a script, with and without its wrappers."""
     parts = analysis.analyse(text, Path(os.devnull), Path(os.devnull)).parts
     return tuple(dict.fromkeys(tuple(word.text for word in layer) for part in parts for layer in part.layers))
 
 
 def _shell_words(text: str) -> Iterator[str]:
-    """These keep the spaces in a quoted path."""
+    """Splits a script into words as the shell would, keeping the spaces in a quoted path."""
     for line in text.splitlines():
         with suppress(ValueError):
             yield from shlex.split(line, comments=True)
@@ -211,7 +204,7 @@ def _imports(text: str) -> Iterator[str]:
 
 
 def _module_files(module: str) -> Iterator[str]:
-    """Where Python would look for a module, and for the packages above it."""
+    """Yields the relative paths where Python would look for a module and its parent packages."""
     name = module.lstrip(".")
     path = "../" * max(0, len(module) - len(name) - 1)
     for part in filter(None, name.split(".")):

@@ -1,4 +1,4 @@
-"""What a person is shown of the scripts that they are asked to approve."""
+"""Describes changed scripts to the user who is asked to approve them."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,7 +23,7 @@ def describe_changes(scripts: Sequence[ScriptFile], root: Path | None) -> str:
 
 
 def diff(scripts: Sequence[ScriptFile], trust: ScriptTrust, root: Path, redactor: Redactor) -> str:
-    """From the versions that were last approved. Blocks."""
+    """Returns a redacted diff of the scripts against their last approved versions. Blocking I/O."""
 
     def diff_one(script: ScriptFile) -> str:
         name = script.path.removeprefix(f"{root}/")

@@ -1,4 +1,4 @@
-"""One file that a command may run, as it is now. Everything here blocks."""
+"""Reads and hashes a script file that a command may run. Everything here does blocking I/O."""
 
 import os
 import stat
@@ -8,20 +8,20 @@ from msgspec import Struct
 from harness_server.common.text import clean, decode
 from harness_server.store.records import digest
 
-# A larger file, such as a compiled program, is known by its stamps.
+# A larger file, such as a compiled program, is identified by its inode, size and ctime.
 MAX_TEXT_BYTES = 256 * 1024
 
 
 class ScriptFile(Struct, frozen=True):
     path: str
-    # Of its name and content, so that it is recognised in a worktree or after the project has moved.
+    # A hash of the name and content, so the script is recognised in a worktree or a moved project.
     digest: str
     # None for a file that is binary or large.
     text: str | None
 
 
 def read(path: str) -> ScriptFile | None:
-    """Follows links. None unless it is a regular file that can be read."""
+    """Reads and hashes a script, following symlinks. Returns None unless it is a readable regular file."""
     try:
         found = os.stat(path)
         if not stat.S_ISREG(found.st_mode) or clean(path) != path:

@@ -1,7 +1,8 @@
-"""Remembers which versions of scripts the user stands behind, across sessions and restarts.
+"""Tracks which versions of scripts the user has approved, across sessions and restarts.
 
-Nothing says who wrote a file. So a script that changes while a session is at work in its project is suspect
-until a person approves it, and one that changes at any other time is taken for the user's own work.
+The file system does not say who wrote a file. So a script that changes while a session is working in its
+project is suspect until a person approves it, and one that changes at any other time counts as the user's
+own.
 """
 
 import os
@@ -22,19 +23,19 @@ log = structlog.get_logger()
 
 
 class _Index(Struct):
-    """It is stored, so a new field needs a default."""
+    """The stored record of approved and suspect scripts. A new field needs a default, so old files load."""
 
     # Digests, by path.
     approved: dict[str, str] = field(default_factory=dict)
     suspect: dict[str, str] = field(default_factory=dict)
-    # The roots in which a model may be writing, each with its project. One stays listed through a crash.
+    # The roots where a model may be writing, each mapped to its project. An entry survives a crash.
     exposed: dict[str, str] = field(default_factory=dict)
-    # By project that a model has edited: the rules of the hooks that a person has let run on those edits.
+    # For each project that a model has edited, the rules of the hooks approved to run on those edits.
     reviewed: dict[str, list[str]] = field(default_factory=dict)
 
 
 class ScriptTrust:
-    """Every method blocks, and is safe from several threads."""
+    """Tracks approved scripts and those that a model may have changed. Thread-safe, with blocking I/O."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -44,7 +45,7 @@ class ScriptTrust:
         self._active_sessions: dict[str, set[str]] = {}
 
     def begin(self, holder: str, root: Path, project: Path, scripts: Sequence[ScriptFile]) -> None:
-        """Call it before a session works in `root`, with the scripts of all hooks and servers there."""
+        """Records that a session starts working in `root`. `scripts` are those of its hooks and servers."""
         with self._editing() as index:
             changed = _changed(index, scripts)
             self._approve(
@@ -54,7 +55,7 @@ class ScriptTrust:
             self._active_sessions.setdefault(str(root), set()).add(holder)
 
     def end(self, holder: str, root: Path, scripts: Sequence[ScriptFile]) -> None:
-        """Call it once nothing of the session's can write any more."""
+        """Records that a session, including its background jobs, can no longer write in `root`."""
         with self._editing() as index:
             _changed(index, scripts)
             (others := self._active_sessions.get(str(root), set())).discard(holder)
@@ -62,7 +63,7 @@ class ScriptTrust:
                 index.exposed.pop(str(root), None)
 
     def changed(self, scripts: Sequence[ScriptFile]) -> list[ScriptFile]:
-        """Those that a model may have changed, and that nobody has approved since."""
+        """Returns the scripts that a model may have changed, and that nobody has approved since."""
         with self._editing() as index:
             return _changed(index, scripts)
 
@@ -77,7 +78,7 @@ class ScriptTrust:
             self._approve(index, scripts)
 
     def approved_text(self, script: ScriptFile) -> str | None:
-        """The version that was last approved at its path, if one was and it was text."""
+        """Returns the text last approved at the script's path, or None if there is none or it was binary."""
         with self._editing() as index, suppress(KeyError, OSError):
             return (self._folder / index.approved[script.path]).read_bytes().decode()
         return None
@@ -116,17 +117,15 @@ class ScriptTrust:
         with suppress(FileNotFoundError):
             index = msgspec.json.decode((self._folder / "index.json").read_bytes(), type=_Index)
         self._saved = msgspec.json.encode(index)
-        # Worktrees come and go. A suspect's digest stays, since its file may only have moved.
+        # Forget deleted paths, such as old worktrees. A suspect's digest stays, as its file may have moved.
         index.approved = {path: each for path, each in index.approved.items() if os.path.lexists(path)}
-        for unused in {each.name for each in self._folder.glob("*")} - {
-            "index.json",
-            *index.approved.values(),
-        }:
+        in_use = {"index.json", *index.approved.values()}
+        for unused in {each.name for each in self._folder.glob("*")} - in_use:
             (self._folder / unused).unlink()
         return index
 
     def _write(self, name: str, data: bytes) -> bool:
-        """On a full disk this daemon still knows it all, and the next change tries again."""
+        """Saves a file in the trust folder. A failure is logged: the state stays in memory for a retry."""
         try:
             self._folder.mkdir(0o700, exist_ok=True)
             write_private(self._folder / name, data)
@@ -137,10 +136,10 @@ class ScriptTrust:
 
 
 def _changed(index: _Index, scripts: Sequence[ScriptFile]) -> list[ScriptFile]:
-    """Marks as suspect whatever has changed under an exposed root, and gives the suspects among `scripts`."""
+    """Marks as suspect the scripts changed under an exposed root. Returns the suspects among `scripts`."""
     approved = set(index.approved.values())
     for root, project in index.exposed.items():
-        # Not only `scripts`: a copy of another may be about to run in a new worktree.
+        # Check all approved scripts too: a copy of one may be about to run in a new worktree.
         known = filter(None, (read(path) for path in index.approved if _inside(path, root)))
         for script in (*known, *scripts):
             if script.digest not in approved and _inside(script.path, root):

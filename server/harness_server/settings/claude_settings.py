@@ -1,4 +1,4 @@
-"""Warns of the restrictions in Claude Code's settings, which Harness does not follow."""
+"""Warns about restrictions in Claude Code's settings files, which Harness does not enforce."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -42,10 +42,10 @@ class _File(Struct, rename="camel"):
 def unenforced_warnings(
     root: Path, user_home: Path, configs: Sequence[Settings], config_text: str
 ) -> list[str]:
-    """A warning for each file with restrictions that `configs` lack. Blocks.
+    """Returns a warning for each Claude Code settings file with restrictions that `configs` lack.
 
-    Claude Code's skills and roles work here, so its users may well think that its guards do. A comment in
-    `config_text` that quotes a restriction says that the user has left it out on purpose.
+    Claude Code's skills and roles work here, so its users may assume that its restrictions do too. Quoting a
+    restriction in a comment in `config_text` marks it as left out on purpose. Blocking I/O.
     """
     comments = "\n".join(re.findall(r"(?m)^\s*#.*", config_text))
     paths = (root / ".claude/settings.json", root / ".claude/settings.local.json")
@@ -74,12 +74,10 @@ def _missing_restrictions(path: Path, configs: Sequence[Settings]) -> Iterator[s
     except (msgspec.MsgspecError, RecursionError):
         yield "all of them, as the file is not valid"
         return
-    denied = {
-        each for config in configs for rule in config.permissions.deny for each in _canonical_rules(rule)
-    }
-    asked = {each for config in configs for rule in config.permissions.ask for each in _canonical_rules(rule)}
+    denied = {each for config in configs for rule in config.permissions.deny for each in _canonical(rule)}
+    asked = {each for config in configs for rule in config.permissions.ask for each in _canonical(rule)}
     for rules, enforced in ((file.permissions.deny, denied), (file.permissions.ask, denied | asked)):
-        yield from (rule for rule in rules if enforced.isdisjoint(_canonical_rules(rule)[:1]))
+        yield from (rule for rule in rules if enforced.isdisjoint(_canonical(rule)[:1]))
     guards = {hook.command for config in configs for hook in config.hooks if hook.event == "PreToolUse"}
     for handler in (handler for group in file.hooks.pre_tool_use for handler in group.hooks):
         try:
@@ -94,8 +92,8 @@ def _missing_restrictions(path: Path, configs: Sequence[Settings]) -> Iterator[s
     )
 
 
-def _canonical_rules(rule: str) -> list[str]:
-    """Its canonical rules, the main one first, so that a rule rewritten by hand is recognised."""
+def _canonical(rule: str) -> list[str]:
+    """Returns a rule's canonical forms, main one first, so that a rewritten rule is still recognised."""
     try:
         return [each.replace("(./", "(") for each in rule_syntax.canonical(rule, restricts=True)]
     except ValueError:

@@ -22,7 +22,7 @@ class LoadedSettings(Struct, frozen=True):
     settings: Settings
     values: dict[str, Any]
     warnings: list[str]
-    # A restriction that would not hold as it is written.
+    # Describes a restriction that could not be enforced as written.
     error: str | None = None
 
 
@@ -34,12 +34,12 @@ class SettingsFile:
         self._editing = threading.Lock()
 
     def load(self) -> LoadedSettings:
-        """What the file says now. Raises `InvalidParams` with the kind `bad_setting`."""
+        """Returns the file's current settings. Raises `InvalidParams` with the kind `bad_setting`."""
         text = self._read()
         if self._cached is None or self._cached[0] != text:
             self._cached = text, self._parse(text)[0]
         loaded = self._cached[1]
-        # A faulty file is still better than the defaults, which have no listener and no secret patterns.
+        # A file with such an error still beats the defaults, which have no listener or secret patterns.
         if not loaded.error or not self._last_good:
             self._last_good = loaded.settings
         if loaded.error:
@@ -47,7 +47,7 @@ class SettingsFile:
         return loaded
 
     def last_good(self) -> Settings:
-        """For uses that must go on while the file is broken."""
+        """Returns the latest valid settings, for callers that must keep working while the file is broken."""
         with suppress(InvalidParams):
             self.load()
         return self._last_good or Settings()

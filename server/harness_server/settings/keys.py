@@ -1,4 +1,4 @@
-"""Providers' keys: those saved by `harness login`, and those in an environment."""
+"""Finds and stores providers' API keys, from `harness login` or from environment variables."""
 
 import threading
 from collections.abc import Mapping
@@ -34,7 +34,7 @@ class Keys:
         saved = self._read_saved().get(provider)
         sources = {
             "client": client_env.get(variable or ""),
-            # A name can come to mean another server, which must not get the first one's key.
+            # A provider's name may now point at another server, which must not receive the old key.
             "login": saved.api_key if saved and saved.base_url == base_url else None,
             "daemon": self._daemon_env.get(variable or ""),
         }

@@ -1,4 +1,4 @@
-"""A project's `.mcp.json`, as Claude Code reads it. It counts only while it is as the user trusted it."""
+"""Reads a project's `.mcp.json` as Claude Code does. It applies only while unchanged since it was trusted."""
 
 import re
 from functools import lru_cache
@@ -33,7 +33,7 @@ def path_in(root: Path) -> Path:
 
 
 def read(root: Path) -> str | None:
-    """None if the project has none. Raises `InvalidParams`, also for one that `parse` would refuse."""
+    """Returns the project's `.mcp.json` text, or None if absent. Raises `InvalidParams` if it is invalid."""
     if (text := project.read_text(path_in(root))) is not None:
         parse(text, root)
     return text
@@ -41,7 +41,7 @@ def read(root: Path) -> str | None:
 
 @lru_cache(maxsize=64)
 def parse(text: str, root: Path) -> DeclaredServers:
-    """A server that cannot be used costs only itself."""
+    """Parses the servers in `.mcp.json`. An invalid server is skipped with a warning."""
     path = path_in(root)
     if "\ufffd" in text:
         raise settings_error(path, NOT_UTF8)
@@ -66,7 +66,7 @@ def parse(text: str, root: Path) -> DeclaredServers:
 
 
 def try_read(root: Path) -> tuple[str | None, list[str]]:
-    """The text of a usable file, or else what is wrong with it. Blocks."""
+    """Returns the text of a valid `.mcp.json`, or else None and its errors. Blocking I/O."""
     try:
         return read(root), []
     except InvalidParams as error:
@@ -94,7 +94,7 @@ def _parse_server(entry: Any) -> McpServer:
 
 
 def _restrictions(entry: dict[str, Any]) -> dict[str, Any]:
-    """Raises `ValueError` for one that would not hold, so that the server is not used without it."""
+    """Reads the keys that disable a server or its tools. Raises `ValueError` if one cannot be enforced."""
     enabled, off = True, []
     for key, value in entry.items():
         name = normalize(key)
@@ -117,5 +117,5 @@ def _restrictions(entry: dict[str, Any]) -> dict[str, Any]:
 
 
 def _as_text(value: Any) -> Any:
-    """People write a port or a flag without quotes."""
+    """Converts a number or boolean to a string, since people write ports and flags without quotes."""
     return msgspec.json.encode(value).decode() if isinstance(value, int | float) else value

@@ -1,4 +1,4 @@
-"""What the user's settings and a project's share: parsing a file, and naming its faults."""
+"""TOML parsing and error reporting shared by the user's settings and a project's."""
 
 import tomllib
 from pathlib import Path
@@ -14,7 +14,7 @@ def parse_toml(text: str, path: Path) -> dict[str, Any]:
         return tomllib.loads(text)
     except RecursionError as error:
         raise settings_error(path, "it is nested too deeply. Flatten it") from error
-    except ValueError as error:  # A number with thousands of digits is no `TOMLDecodeError`.
+    except ValueError as error:  # A number with thousands of digits is not a `TOMLDecodeError`.
         raise settings_error(path, f"not valid TOML in UTF-8: {error}") from error
 
 

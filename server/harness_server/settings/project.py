@@ -1,4 +1,4 @@
-"""A project's `.harness/config.toml`, which counts only while it is as the user trusted it."""
+"""Reads a project's `.harness/config.toml`. It applies only while unchanged since it was trusted."""
 
 import os
 from functools import lru_cache
@@ -15,7 +15,7 @@ from harness_server.settings.schema import Settings
 from harness_server.settings.validate import BadValue, dotted, validate
 
 MAX_BYTES = 256 * KIB
-# All that a project may set: some keys of these tables, and those whole.
+# What a project may set: these keys of these tables, and all of the `_ALLOWED_WHOLE` tables.
 _ALLOWED = {"permissions": ("allow", "ask", "deny")}
 _ALLOWED_WHOLE = ("checks", "hooks", "mcp")
 
@@ -23,7 +23,7 @@ _ALLOWED_WHOLE = ("checks", "hooks", "mcp")
 class ProjectSettings(Struct, frozen=True):
     settings: Settings
     warnings: tuple[str, ...]
-    # A restriction that would not hold. Such a file cannot be trusted now, but may have been before.
+    # Describes an unenforceable restriction. The file cannot be trusted now, but may have been before.
     error: str | None = None
 
 
@@ -32,7 +32,7 @@ def path_in(root: Path) -> Path:
 
 
 def read(root: Path, own_config: Path) -> str | None:
-    """None if the project has none. Raises `InvalidParams`."""
+    """Returns the text of the project's config file, or None if it has none. Raises `InvalidParams`."""
     path = path_in(root)
     # In a home folder that is also a project, that file is the user's own.
     return None if Path(os.path.realpath(path.parent)) == own_config.parent else read_text(path)
@@ -69,13 +69,13 @@ def parse(text: str, root: Path) -> ProjectSettings:
 
 
 def check(text: str, root: Path) -> None:
-    """Raises `InvalidParams` unless the text can be trusted."""
+    """Validates a project's config before it is trusted. Raises `InvalidParams`."""
     if error := parse(text, root).error:
         raise settings_error(path_in(root), error)
 
 
 def _split_allowed(values: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """What may stay, with unknown keys for `validate` to name; and the settings that are only the user's."""
+    """Splits a project's config into the values to validate, and the keys that only the user may set."""
     kept, ignored = {}, []
     for table, value in values.items():
         if table in _ALLOWED and isinstance(value, dict):

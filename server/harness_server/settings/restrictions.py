@@ -1,4 +1,4 @@
-"""Finds the restrictions in a config.toml that would not hold as they are written."""
+"""Finds the restrictions in a config.toml that could not be enforced as written."""
 
 import os
 import re
@@ -22,31 +22,29 @@ _KEYS = (
     "ask", "mode", "network", "hidden", "patterns", "variables", "steps", "tokens", "cost", "minutes",
     "exclude", "matcher",
 )  # fmt: skip
-# With what other agents call theirs, such as `sandbox_mode`, `disallowedTools` and `max_turns`.
+# Words in restrictive keys, including other agents' `sandbox_mode`, `disallowedTools` and `max_turns`.
 _WORDS = re.compile(
     "deny|denied|disallow|disabledtools|allowedtools|enabledtools|blocked|blocklist|forbid|sandbox|permission|"
     "approval|readonly|budget|max(cost|steps|turns)|(cost|step|token|time)limit"
 )
 # A matcher like this is a list of exact names, so `Edit` does not match `NotebookEdit`.
 _NAME_LIST = re.compile(r"[\w|, -]+")
-# In `10.0.0.0/8` and `a.test/*`, what follows the slash is no path.
+# In `10.0.0.0/8` and `a.test/*`, what follows the slash is not a path.
 _FETCH_WITH_PATH = re.compile(
     r"fetch\((?:[\w*]+://)?+(?![\d.]+/\d+\)|[\w:]*::?[\w:]*/\d+\))([^/]+)/(?!\*?\)).+"
 )
 
 
 class Problem(Struct, frozen=True):
-    # Without a closing full stop.
+    # The message has no closing full stop.
     message: str
-    # If not, the setting may be as the user meant it, and gets only a warning.
+    # False if the setting may be what the user meant, in which case it gets only a warning.
     fatal: bool = True
 
 
 def find_problems(settings: Settings, values: dict[str, Any], unknown: Mapping[Key, str]) -> list[Problem]:
-    """`values` is the parsed file, and `unknown` has the message for each key that the schema lacks."""
-    found = [
-        Problem(text.removesuffix("."), _looks_restrictive(key, values)) for key, text in unknown.items()
-    ]
+    """Lists a config's unenforceable restrictions and unknown keys. `values` is the parsed TOML."""
+    found = [Problem(text.removesuffix("."), _may_restrict(key, values)) for key, text in unknown.items()]
     for action in ("deny", "ask", "allow"):
         for rule in getattr(settings.permissions, action):
             found += _rule_problems(f"permissions.{action}", rule, restricts=action != "allow")
@@ -56,7 +54,7 @@ def find_problems(settings: Settings, values: dict[str, Any], unknown: Mapping[K
 
 
 def matcher_names(matcher: str) -> list[str] | None:
-    """The names that a hook's matcher lists. None if it is a regular expression."""
+    """Returns the tool names that a hook's matcher lists, or None if it is a regular expression."""
     return re.findall(r"[\w-]+", matcher) if _NAME_LIST.fullmatch(matcher) else None
 
 
@@ -64,7 +62,7 @@ def _problem(key: str, value: str, advice: str, *, fatal: bool = True) -> Proble
     return Problem(f"`{key}` has {clip(msgspec.json.encode(value).decode(), 80)}: {clip(advice, 400)}", fatal)
 
 
-def _looks_restrictive(key: Key, values: dict[str, Any]) -> bool:
+def _may_restrict(key: Key, values: dict[str, Any]) -> bool:
     """Whether an unknown key was probably meant to restrict something."""
     if key[0] in _TABLES:
         return True
@@ -107,7 +105,7 @@ def _matcher_problems(hook: Hook) -> Iterator[Problem]:
         "a matcher picks tools by name, such as Bash or Edit|Write. Test the rest in the hook's command"
     )
     if (names := matcher_names(matcher)) is None:
-        # What follows a tool's name in brackets, and any path or command, can be in no name.
+        # A tool name cannot contain a bracketed pattern, a path or a command.
         with_pattern = any(map(tool_names.built_in, re.findall(r"(\w+)\((?!\?)[^|()]*\)(?![?*])", matcher)))
         if with_pattern or re.search(r"\\\.|[/ ]|(?<!\?)(?<!\?i):", re.sub(r"\s*\|\s*", "|", matcher)):
             yield _problem("hooks.matcher", matcher, only_names, fatal=guards)

@@ -19,13 +19,13 @@ _KINDS = {
     **dict.fromkeys(("fetch", "webfetch"), "fetch"),
     "tool": "tool",
 }
-# With no pattern, these mean every way to read or edit, and not one tool.
+# Without a pattern, `read` and `edit` mean all the tools that read or edit.
 _TOOL_GROUPS = {"read": ("read_file", "search", "list_files"), "edit": ("edit_file", "write_file")}
 
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
 _OPERATOR = re.compile(r"\|\||&&|>>|[|;>]")
 _REGEX_ADVICE = "it is not a regular expression. Use * for any text, and one rule for each alternative"
-# Tried on a shell pattern whose quoted parts are masked.
+# (regex, advice) pairs, matched against a shell pattern whose quoted parts are masked.
 _SHELL_MISTAKES = (
     (r"^!", "a leading ! does not negate. List what is to be covered"),
     (r"^\^|\S\$$|\.\+|\(\S*\||\(\?", _REGEX_ADVICE),
@@ -50,14 +50,14 @@ _HOST = re.compile(
 
 
 def canonical(text: str, *, restricts: bool) -> tuple[str, ...]:
-    """`restricts` is for deny and ask rules, which cover every reading of an ambiguous spelling."""
+    """Converts a typed rule to canonical rules. With `restricts` (deny, ask), every reading is covered."""
     # Text that is copied from a web page has no-break spaces.
     text = text.replace("\xa0", " ").strip()
     if not (found := _WITH_PATTERN.fullmatch(text)):
         return _tool_rules(text, restricts)
     name, pattern = found[1], found[2].strip()
     if not (kind := _KINDS.get(normalize(name))):
-        # `Task(*)` is every call of the tool, and a tool that Harness lacks has no calls to tell apart.
+        # `Task(*)` means every call of the tool, and a pattern is moot on a tool that Harness lacks.
         if name in tool_names.ABSENT or (pattern in ("*", "**") and tool_names.is_known(name)):
             return _tool_rules(name, restricts)
         raise ValueError(_kind_advice(name, pattern))
@@ -79,14 +79,13 @@ def canonical(text: str, *, restricts: bool) -> tuple[str, ...]:
 
 
 def glob_problem(glob: str, *, restricts: bool = True) -> str | None:
-    """Why a path glob would not match what its author meant."""
+    """Explains why a path glob would not match what its author meant, or returns None."""
     if glob.startswith("!"):
         return r"a leading ! does not negate. List what is to be covered, or write \! for the character"
     if re.search(r"\{[^}]*,", glob):
         return "a glob has no {a,b}, so list each one apart"
-    return next(
-        (advice for mistake, advice in _GLOB_MISTAKES if restricts and re.search(mistake, glob)), None
-    )
+    mistakes = _GLOB_MISTAKES if restricts else ()
+    return next((advice for mistake, advice in mistakes if re.search(mistake, glob)), None)
 
 
 def _tool_rules(name: str, restricts: bool) -> tuple[str, ...]:

@@ -27,7 +27,7 @@ HostAndPort = Annotated[
 
 
 class Prices(Struct, frozen=True):
-    """US dollars for a million tokens. The cache prices default to `input`."""
+    """A model's prices, in US dollars per million tokens. The cache prices default to `input`."""
 
     input: Dollars
     output: Dollars
@@ -43,7 +43,7 @@ class ModelSettings(Struct, frozen=True):
 
 
 class ProviderSettings(ModelSettings, frozen=True):
-    """What is left unset comes from the built-in provider of the same name."""
+    """The settings of one provider. Unset fields come from the built-in provider of the same name."""
 
     api: Api | None = None
     base_url: Url | None = None
@@ -55,7 +55,7 @@ class ProviderSettings(ModelSettings, frozen=True):
 
 class PermissionSettings(Struct, frozen=True):
     mode: Mode = "ask"
-    # As the user typed them. `rule_syntax` reads them.
+    # Rules as the user typed them, which `rule_syntax` parses.
     allow: tuple[str, ...] = ()
     ask: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
@@ -102,7 +102,7 @@ class NotificationSettings(Struct, frozen=True):
 
 
 class AgentSettings(Struct, frozen=True):
-    """An outside agent that speaks ACP. `pass_env` names the providers' keys that it may have."""
+    """How to start an external ACP agent. `pass_env` names the provider keys that it may receive."""
 
     command: Annotated[str, Meta(pattern=r"^[^\x00]+$", description="a program's name or path")]
     args: tuple[str, ...] = ()

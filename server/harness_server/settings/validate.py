@@ -1,4 +1,4 @@
-"""Checks parsed TOML against the schema, in words that name the key and what it allows."""
+"""Validates parsed TOML against the schema, with errors that name the key and its allowed values."""
 
 import difflib
 import math
@@ -31,7 +31,7 @@ class BadValue(ValueError):
 
 
 def validate(values: dict[str, Any]) -> tuple[Settings, dict[Key, str]]:
-    """The settings, and a warning for each unknown key. Raises `BadValue`."""
+    """Converts parsed TOML to `Settings`, with a warning for each unknown key. Raises `BadValue`."""
     unknown: dict[Key, str] = {}
     known = _check(values, inspect.type_info(Settings), (), unknown)
     try:
@@ -45,7 +45,7 @@ def dotted(key: Sequence[str]) -> str:
 
 
 def _check(value: Any, kind: inspect.Type, key: Key, unknown: dict[Key, str]) -> Any:
-    """`value` without its unknown keys."""
+    """Validates a value against its schema type, and returns it without its unknown keys."""
     kind, description = _unwrap(kind)
     match kind, value:
         case inspect.StructType(), dict():
@@ -130,12 +130,8 @@ def _unknown_key_message(key: Key, value: Any, siblings: list[str]) -> str:
     near = [(*table, match) for match in difflib.get_close_matches(name, siblings, 1, cutoff=0.75)]
     fixed = [*_fixed_keys(inspect.type_info(Settings), ()), *((each,) for each in Settings.__struct_fields__)]
     # A key written under the wrong heading is as common as one misspelt.
-    canonical = _SYNONYMS.get(normalize(name), name)
-    elsewhere = (
-        [(*table, canonical)]
-        if canonical in siblings
-        else [known for known in fixed if known[-1] == canonical]
-    )
+    meant = _SYNONYMS.get(normalize(name), name)
+    elsewhere = [(*table, meant)] if meant in siblings else [known for known in fixed if known[-1] == meant]
     inner = [known for known in fixed if isinstance(value, dict) and known[-1] in value]
     nearest = [(*table, difflib.get_close_matches(name, siblings, 1, cutoff=0)[0])]
     suggestion = (elsewhere or near or inner or nearest)[0]

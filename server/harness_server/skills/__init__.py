@@ -1,1 +1,1 @@
-"""Skills and command files: finding them, and turning them into text for the model."""
+"""Finds skills and command files, and renders them as text for the model."""

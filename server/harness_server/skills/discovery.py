@@ -1,4 +1,4 @@
-"""Where skills and command files are, and which of them count. Everything here blocks."""
+"""Discovers the skills and command files that a session can use. Everything here does blocking I/O."""
 
 import os
 from collections import deque
@@ -20,7 +20,7 @@ from harness_server.skills.skill import FILE_NAME, Candidate, Skill
 SHARED_FOLDER = ".agents/skills"
 MAX_FILES = 500
 _MAX_DEPTH = 4
-# In one source, since a link can lead to a folder of any size.
+# The limit per source folder, since a symlink can lead to a folder of any size.
 _MAX_ENTRIES = 5000
 
 
@@ -33,7 +33,7 @@ class Source(Struct, frozen=True):
 class LeftOut(Struct, frozen=True):
     path: str
     reason: str
-    # If not, it is as the user meant it, and no cause for a warning.
+    # False if the file is left out on purpose, which needs no warning.
     broken: bool
 
 
@@ -45,7 +45,7 @@ class Catalog(Struct):
         self.left_out.append(LeftOut(clean(str(path)), clip(clean(reason), 300), broken))
 
     def left_out_reason(self, name: str) -> str | None:
-        """What is wrong with the file that the name would call."""
+        """Explains why the file for this skill name was left out, or returns None if none was."""
         ends = (f"/{name}/{FILE_NAME}", f"/{name}", f"/{name.replace(':', '/')}.md")
         return next(
             (f"{each.path}: {each.reason}" for each in self.left_out if each.path.endswith(ends)), None
@@ -60,7 +60,7 @@ def find_by_name(name: str, skills: Sequence[Skill]) -> Skill | None:
 
 
 def sources(folder: Path, root: Path, home: Path, user_home: Path) -> list[Source]:
-    """Those that exist, the strongest first: no cloned project replaces a skill of the user's."""
+    """Lists the existing skill and command folders by precedence: the user's come before a project's."""
     project = [each for each in (folder, *folder.parents) if within(each, root)]
     bases: list[tuple[Literal["user", "project"], Path]] = [("user", user_home)]
     bases += [("project", each) for each in project if each != user_home]
@@ -82,9 +82,7 @@ def discover(folder: Path, policy: Policy) -> Catalog:
             if (real := real_path(candidate.path)) in seen:
                 continue
             if len(catalog.skills) + len(catalog.left_out) >= MAX_FILES:
-                catalog.leave_out(
-                    candidate.path, f"only {MAX_FILES} files are read, so those after it are too"
-                )
+                catalog.leave_out(candidate.path, f"only the first {MAX_FILES} files are read")
                 return catalog
             seen.add(real)
             if rule := path_rules.restricting_rule(real, False, policy):
@@ -116,7 +114,7 @@ def _outside_message(real: Path) -> str:
 
 
 def _walk(source: Source, root: Path, catalog: Catalog, seen: set[Path]) -> Iterator[Candidate]:
-    """`seen` holds real paths, since people link one agent's folders into another's."""
+    """Yields the skill or command files in a source. `seen` skips folders already reached by a symlink."""
     pending, budget = deque([source.folder]), _MAX_ENTRIES
     while pending:
         folder = pending.popleft()
@@ -150,5 +148,5 @@ def _walk(source: Source, root: Path, catalog: Catalog, seen: set[Path]) -> Iter
 
 
 def _visible(names: Iterable[str]) -> list[str]:
-    # Nobody could call a file whose name is not UTF-8.
+    # A file whose name is not UTF-8 could never be invoked.
     return [name for name in names if name[0] != "." and name != "node_modules" and clean(name) == name]

@@ -1,4 +1,4 @@
-"""Skills' names and descriptions, within a budget."""
+"""Formats the list of skill names and descriptions for the model, within a byte budget."""
 
 from collections.abc import Mapping
 
@@ -10,7 +10,7 @@ _MIN_DESCRIPTION = 30
 
 
 def format_lines(descriptions: Mapping[str, str], max_bytes: int) -> list[str]:
-    """One for each of the first skills. The longest descriptions give way first, then all, then names."""
+    """Formats a line per skill. To fit, it shortens descriptions, then drops them, then drops skills."""
     length = MAX_DESCRIPTION
     while length >= _MIN_DESCRIPTION:
         lines = [f"- {name}: {clip(text, length)}" for name, text in descriptions.items()]

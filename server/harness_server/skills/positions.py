@@ -1,7 +1,7 @@
-"""Which of a skill's `$1`, `$2`… stand for arguments, and which belong to its code or are prices.
+"""Decides which of a skill's `$1`, `$2`… are argument placeholders, and which are code or prices.
 
-The format does not say, so this goes by what surrounds each. A doubtful one is left as it is written:
-the model still gets the arguments, while a rewritten program or price could not be recovered.
+The format does not say, so this goes by the surrounding text. An unclear one is left as written: the model
+still gets the arguments, whereas a rewritten program or price could not be recovered.
 """
 
 import re
@@ -57,14 +57,14 @@ LiteralKind = Literal["code", "shell", "price"]
 class _Block(Struct, frozen=True):
     start: int
     text: str
-    # None for prose.
+    # The code block's language, or None for prose.
     language: str | None
 
 
 def find_literals(body: str, declared: int) -> dict[int, LiteralKind]:
-    """The offset of each `$N` that is no placeholder. The front matter names `declared` arguments. Blocks."""
+    """Finds, by offset, each `$N` that is not a placeholder. `declared` counts the named arguments. Slow."""
     found: dict[int, LiteralKind] = {}
-    # For the rest: the offset, the number, and whether the prose around it speaks of money.
+    # Each remaining `$N`: its offset, its number, and whether its sentence is about money.
     undecided: list[tuple[int, int, bool]] = []
     for block in _blocks(body) if _DOLLAR.search(body) else ():
         kinds = _literals_in_programs(block)
@@ -103,7 +103,7 @@ def _blocks(body: str) -> Iterator[_Block]:
 
 
 def _literals_in_programs(block: _Block) -> dict[int, LiteralKind]:
-    """The `$N` in scripts, shell functions, and the quoted programs of awk and its kind."""
+    """Finds each `$N` inside a script, a shell function, or the quoted program of a tool such as awk."""
     text = block.text
     programs = [(0, len(text))] if block.language in _LANGUAGES else list(_functions(text))
     if block.language is not None:
@@ -120,7 +120,7 @@ def _literals_in_programs(block: _Block) -> dict[int, LiteralKind]:
 
 
 def _scripts(text: str, functions: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    """The here-documents that are scripts, and all of the text if the rest of it is one."""
+    """Returns the spans of here-documents that are scripts, or the whole text if it is itself a script."""
     saved = [each.span() for each in _HERE_DOCUMENT.finditer(text) if _SCRIPT.search(each[0])]
     edges = [0, *(edge for span in sorted(saved + functions) for edge in span), len(text)]
     rest = zip(edges[::2], edges[1::2], strict=True)
@@ -143,7 +143,7 @@ def _classify_by_context(before: str, after: str, is_sql: bool) -> LiteralKind |
     """Recognises a regular expression's replacement, an SQL parameter and a price."""
     lines = before.split("\n")
     if _REPLACES.search(lines[-1]) and _CAPTURE_GROUP.search("\n".join(lines[-2:]) + after):
-        # What follows the quoted replacement, such as a file's name, is the shell's again.
+        # A word after the quoted replacement, such as a file name, is a shell argument again.
         is_last_word = re.search(r"""['"] +"?\Z""", before)
         return None if is_last_word else "code"
     # A command-line client binds no parameters, except in a prepared statement.

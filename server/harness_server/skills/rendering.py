@@ -1,4 +1,4 @@
-"""A skill's text for the model, with its placeholders filled in. Nothing in it is run."""
+"""Renders a skill's text for the model, filling in its placeholders. Nothing in it is run."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -34,18 +34,16 @@ _RUN_THEM = (
 
 class Rendered(Struct, frozen=True):
     text: str
-    # What the file names after an @, which may or may not be paths.
+    # The words after each `@` in the file, which may or may not be paths.
     mentions: Sequence[str]
 
 
 def render(entry: Skill, arguments: str | None, variables: Mapping[str, str], redactor: Redactor) -> Rendered:
-    """`arguments` is None when the model loads it. Raises as `skill.read` does. Blocks."""
+    """Fills in a skill's text. `arguments` is None if the model loads it. Blocking. Raises `ValueError`."""
     document, folder = skill.document(entry.real), entry.folder
     body = escape_tags(redactor.redact(document.body or entry.description))
     declared = document.fields.get("arguments", "")
-    names = (
-        declared if isinstance(declared, list) else str(document.text("arguments")).replace(",", " ").split()
-    )
+    names = declared if isinstance(declared, list) else document.text("arguments").replace(",", " ").split()
     filler = _Filler(
         body,
         arguments,
@@ -68,7 +66,7 @@ def render(entry: Skill, arguments: str | None, variables: Mapping[str, str], re
 
 
 def to_record(entry: Skill, policy: Policy) -> LoadedSkill:
-    """What the session keeps of it. Blocks."""
+    """Builds the session's record of a loaded skill, with the folder that it makes readable. Blocking I/O."""
     folder = entry.folder
     # A stray SKILL.md must not open the user's whole home to reading.
     too_wide = folder and any(within(each, folder) for each in (policy.user_home, policy.home))
@@ -81,7 +79,7 @@ def variables(session_id: str, root: Path) -> dict[str, str]:
 
 
 class _Filler:
-    """In one pass, so that what an argument holds is never taken for a placeholder."""
+    """Substitutes a skill's placeholders in one pass, so that an argument's text is never substituted."""
 
     def __init__(
         self,
@@ -94,10 +92,8 @@ class _Filler:
         self._body, self._arguments, self._names = body, arguments, names
         self._literal, self._variables = literal, variables
         # Claude Code once counted from 1, and now counts from 0. A file that counts from 0 uses the first.
-        placeholders = (
-            m for m in _PLACEHOLDER.finditer(body) if not m["escape"] and m.start() not in literal
-        )
-        self._first = 0 if any(match["index"] or match["number"] == "0" for match in placeholders) else 1
+        filled = (m for m in _PLACEHOLDER.finditer(body) if not m["escape"] and m.start() not in literal)
+        self._first = 0 if any(match["index"] or match["number"] == "0" for match in filled) else 1
         # Each `$N` that was left as it is although there is such an argument, in order.
         self.kept: dict[str, None] = {}
         words = islice(_WORD.finditer(arguments or ""), _MAX_WORDS + 1)
@@ -110,7 +106,7 @@ class _Filler:
         return not self._unused
 
     def fill(self, start: int, end: int) -> str:
-        """That part of the body, with its placeholders filled in."""
+        """Returns a slice of the skill's body with its placeholders filled in."""
         return _PLACEHOLDER.sub(lambda match: self._replacement(match, start), self._body[start:end])
 
     def _replacement(self, match: re.Match[str], offset: int) -> str:

@@ -1,4 +1,4 @@
-"""One skill or command file, as its front matter describes it."""
+"""Reads one skill or command file and its front matter."""
 
 import os
 import re
@@ -32,9 +32,9 @@ _RESTRICTING = ("disable-model-invocation", "user-invocable", "user-invokable", 
 class Candidate(Struct, frozen=True):
     kind: Literal["skill", "command"]
     scope: Literal["user", "project"]
-    # As it was found, links and all.
+    # The path as it was found, with symlinks unresolved.
     path: Path
-    # What its place calls it: a skill's folder, or a command's path with colons.
+    # The name that its location gives: a skill's folder, or a command's path joined with colons.
     label: str
 
 
@@ -49,15 +49,15 @@ class Skill(Struct, frozen=True):
 
     @property
     def alias(self) -> str:
-        """Some agents go by a skill's folder, and some leave out a command's sub-folder."""
+        """The skill's name in other agents: its folder's name, or a command's name without its subfolder."""
         return as_name(self.candidate.label.rpartition(":")[2])
 
     @property
     def folder(self) -> Path | None:
-        """The real one that holds its other files. A command has none. Blocks."""
+        """The real folder that holds the skill's other files, or None for a command. Blocking I/O."""
         if self.candidate.kind == "command":
             return None
-        # Managers of dotfiles link each file, into a folder that holds the whole skill.
+        # Dotfile managers symlink each file separately, into a folder that holds the whole skill.
         is_skill_file = self.real.name.lower() == FILE_NAME.lower()
         return self.real.parent if is_skill_file else Path(os.path.realpath(self.candidate.path.parent))
 
@@ -67,16 +67,14 @@ def as_name(text: str) -> str:
 
 
 def read(candidate: Candidate, real: Path) -> Skill:
-    """Raises `ValueError`, with words that can follow the path and a colon. Blocks."""
+    """Reads a skill file's metadata. Blocking I/O. A `ValueError`'s text can follow "PATH: "."""
     try:
         status = os.stat(real)
     except OSError as error:
-        why = (
-            "it is a dangling link"
-            if os.path.islink(candidate.path)
-            else f"cannot be read ({error.strerror})"
-        )
-        raise ValueError(why) from error
+        dangling = os.path.islink(candidate.path)
+        raise ValueError(
+            "it is a dangling link" if dangling else f"cannot be read ({error.strerror})"
+        ) from error
     user_only = False
     with suppress(disk.UnusableFile):
         user_only = candidate.kind == "skill" and bool(
@@ -86,8 +84,8 @@ def read(candidate: Candidate, real: Path) -> Skill:
 
 
 def document(real: Path) -> Document:
-    """Raises as `read` does. Blocks."""
-    # A command may have put a link there since the path was judged.
+    """Reads a skill file's front matter and body. Blocking I/O. Raises `ValueError` as `read` does."""
+    # A shell command may have swapped in a symlink since the path was checked.
     parsed = front_matter.read(RealPath(real))
     if not parsed.fields and re.match(r"---[ \t]*\n[\w-]+:", parsed.body):
         raise ValueError("its front matter has no closing line of `---`")
@@ -96,7 +94,7 @@ def document(real: Path) -> Document:
     return parsed
 
 
-# Each turn looks at every skill, and YAML is slow.
+# Cached, because every turn reads every skill and YAML parsing is slow.
 @lru_cache(maxsize=2048)
 def _parse(candidate: Candidate, real: Path, user_only: bool, _stamp: object) -> Skill:
     parsed = document(real)
@@ -106,7 +104,7 @@ def _parse(candidate: Candidate, real: Path, user_only: bool, _stamp: object) ->
     described = " ".join(filter(None, (parsed.text("description"), parsed.text("when_to_use"))))
     first_line = " ".join(parsed.body.partition("\n")[0].lstrip("# ").split())
     hint = parsed.fields.get("argument-hint")
-    # YAML takes `[issue]` for a list.
+    # YAML parses `[issue]` as a list.
     hint = f"[{', '.join(map(_hint_word, hint))}]" if isinstance(hint, list) else parsed.text("argument-hint")
     restrictions = _restrictions(parsed)
     withheld = user_only or front_matter.flag(restrictions, "disable-model-invocation", default=False)
@@ -122,12 +120,12 @@ def _parse(candidate: Candidate, real: Path, user_only: bool, _stamp: object) ->
 
 
 def _hint_word(value: object) -> str:
-    # Aliases can make a nested value immense.
+    # YAML aliases can make a nested value huge.
     return value[:_MAX_HINT] if isinstance(value, str) else "…"
 
 
 def _restrictions(parsed: Document) -> dict[str, Any]:
-    """Raises `ValueError` for one that would not hold, so that the skill is not used without it."""
+    """Reads a skill's restricting fields. Raises `ValueError` if one cannot be enforced."""
     fields = parsed.restrictions(_RESTRICTING, ("allowed-tools",))
     # The Agent Skills format has no such flag, so people put it under `metadata`.
     if isinstance(metadata := parsed.fields.get("metadata"), dict):

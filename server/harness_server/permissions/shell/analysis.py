@@ -1,4 +1,4 @@
-"""What a command line would do: its parts, the folders that they run in and the paths that they name."""
+"""Analyses a shell command line into simple commands, their working folders and the paths they name."""
 
 import os
 import re
@@ -17,20 +17,20 @@ MAX_PARTS = 1_000
 MAX_WORDS = 20_000
 MAX_FOLDERS = 16
 
-# The folders that the shell may be in, by the names that `cd` was given.
+# The shell's possible working folders, as passed to `cd` (symlinks are not resolved).
 Folders = frozenset[str]
 
 _UNKNOWN_TARGET = Word("-")
-# Only these leave a `cd` in the shell that goes on.
+# Only under these wrappers does a `cd` affect the commands that follow.
 _SAME_SHELL = {"command", "builtin", "time", "eval"}
-# Programs read upper-case variables, and these few others.
+# A variable that no program reads. Programs read upper-case ones, `npm_*` and `*_proxy`.
 _LOCAL_VARIABLE = re.compile(r"(?!npm_|\w*_proxy\b)[a-z_][a-z\d_]*\+?=")
-# Bash runs the substitution if it ever takes this text for a number or a variable's name.
+# Bash runs a substitution in a subscript if it ever evaluates the text as a number or a variable name.
 _CODE_IN_SUBSCRIPT = re.compile(r"\w\[(\$\(|`)")
 
 
 def analyse(text: str, cwd: Path, user_home: Path) -> Script:
-    """Runs nothing. It resolves links and expands globs, so call it in a thread."""
+    """Works out what a command would run, read and write, without running it. Blocking I/O."""
     analysis = _Analysis(PathResolver(user_home))
     try:
         analysis.script(text, frozenset({str(cwd)}), 0)
@@ -52,21 +52,19 @@ class _Analysis:
     def script(self, text: str, folders: Folders, depth: int) -> Folders:
         self._characters_left -= len(text) + 100
         if self._characters_left < 0:
-            raise AnalysisError(
-                f"it has over {parser.MAX_CHARACTERS:,} characters, with those of its scripts"
-            )
+            raise AnalysisError(f"it has over {parser.MAX_CHARACTERS:,} characters, counting its scripts")
         steps, uncertainties = parser.parse(text)
         self.uncertainties += uncertainties
         return self._steps(steps, folders, depth + 1)[0]
 
     def _steps(self, steps: list[Step], folders: Folders, depth: int) -> tuple[Folders, Folders]:
-        """Returns where the shell may be at the end, and everywhere that it may have been."""
+        """Analyses a list of steps. Returns the possible final working folders, and all those visited."""
         if depth > MAX_DEPTH:
             raise AnalysisError("it is nested too deeply")
         passed = start = seen = chain_start = folders
         failed: Folders = frozenset()
         for at, step in enumerate(steps):
-            # Those that skip this step, and so keep their outcome.
+            # The folders of the paths that short-circuit past this step, and so keep their exit status.
             kept_passed = passed if step.separator == "||" else frozenset()
             kept_failed = failed if step.separator in ("&&", "|") else frozenset()
             if step.separator != "|":
@@ -88,7 +86,7 @@ class _Analysis:
         return passed | failed, seen
 
     def _step(self, step: Step, folders: Folders, depth: int) -> tuple[Folders, Folders]:
-        """Returns where the shell may be if the step succeeds, and if it fails."""
+        """Analyses one step. Returns the possible working folders after success, and after failure."""
         for script in step.effects.scripts:
             self.script(script, folders, depth)
         self.parts += [Part([(Word(text),)]) for text in step.effects.computed]
@@ -118,15 +116,14 @@ class _Analysis:
         if step.group == "subshell" or (step.group == "loop" and end == folders):
             return folders
         if step.group in ("loop", "function") and seen != folders:
-            # Each further round starts somewhere else.
+            # Each further iteration or call starts in a different folder.
             self.parts.append(Part([(Word("cd"), Word("...", known=False))]))
         return end if step.group == "braces" else seen
 
     def _assign(self, assignments: list[Word], folder: str) -> None:
         for word in assignments:
-            part = Part(
-                [(word,)], read_only=bool(_LOCAL_VARIABLE.match(word.text)) or wrappers.is_cosmetic(word)
-            )
+            harmless = bool(_LOCAL_VARIABLE.match(word.text)) or wrappers.is_cosmetic(word)
+            part = Part([(word,)], read_only=harmless)
             self.parts.append(part)
             part.uses += self._resolver.uses([_assigned_value(word)], folder, guess=True)
 
@@ -140,7 +137,7 @@ class _Analysis:
             part.uses += self._resolver.uses([named], folder, writes=">" in operator, redirect=True)
 
     def _command(self, words: list[Word], stdin: Word | None, folder: str, depth: int) -> Folders:
-        """Takes off one wrapper after another. Returns where the shell is afterwards."""
+        """Analyses a simple command, unwrapping `env`, `sudo` and the like. Returns the folders after it."""
         part, unmoved = Part([], equivalent_layers=0), frozenset({folder})
         self.parts.append(part)
         transparent = same_shell = True
@@ -176,9 +173,8 @@ class _Analysis:
                 folder = str(entered[0].path) if entered else folder
             if wrapped.script:
                 part.read_only = transparent
-                self.uncertainties += (
-                    [] if wrapped.script.known else ["a script's text is known only when it runs"]
-                )
+                if not wrapped.script.known:
+                    self.uncertainties.append("a script's text is known only when it runs")
                 after = self.script(wrapped.script.text, frozenset({folder}), depth)
                 return after if same_shell else unmoved
             if not (words := wrapped.words):
@@ -206,7 +202,7 @@ class _Analysis:
 
     def _program(self, part: Part, words: Sequence[Word], folder: str, depth: int) -> None:
         name, uses = programs.base_name(words[0].text), self._resolver.uses
-        # A glob can match a file that is named like an option, so options are judged on the matches.
+        # A glob can match a file that is named like an option, so options are checked after expansion.
         matches = [(match, word) for word in words[1:] for match in self._resolver.expand(word, folder)]
         arguments = [match for match, _ in matches]
         effects = programs.effects_of(name, arguments)
@@ -218,26 +214,23 @@ class _Analysis:
             *uses(effects.reads, folder),
             *uses(effects.possible_paths, folder, guess=True),
         ):
-            part.uses.append(
-                PathUse(
-                    use.path, use.writes, argument=use.argument and written.get(use.argument, use.argument)
-                )
-            )
+            argument = use.argument and written.get(use.argument, use.argument)
+            part.uses.append(PathUse(use.path, use.writes, argument=argument))
         bases = [use.path for use in uses(effects.searches, folder)]
-        # An operand that is not there may be the value of an option, which leaves the working folder.
+        # An operand that does not exist may be an option's value, so the working folder is searched.
         if effects.read_only and bases and not any(map(os.path.lexists, bases)):
             bases.append(self._resolver.real(folder))
         bases += [self._resolver.repository(folder)] if effects.searches_repository else []
         part.searches = [base for base in bases if not os.path.isfile(base)]
         for inner in filter(None, effects.runs):
             self._command(inner, None, folder, depth + 1)
-            # What it is given to work on lies under the same folders.
+            # The files that the inner command receives are under the outer command's folders.
             if self.parts[-1].unknown_path:
                 self.parts[-1].searches += [use.path for use in uses(effects.reads or [Word(".")], folder)]
 
 
 def _can_enter(folder: str) -> bool:
-    """An unknown one is presumed to be there, or every `cd $x; cd ..` would seem to leave the project."""
+    """Whether `cd` would succeed. An unknown folder counts, or `cd $x; cd ..` would seem to escape."""
     return UNKNOWN_FOLDER in folder or os.access(os.path.join(folder, "."), os.X_OK)
 
 

@@ -1,4 +1,4 @@
-"""What one run of a program does, as far as its arguments tell."""
+"""Describes what one program invocation reads, writes and runs, as far as its arguments show."""
 
 from msgspec import Struct, field
 
@@ -9,12 +9,12 @@ class CommandEffects(Struct):
     read_only: bool = False
     reads: list[Word] = field(default_factory=list)
     writes: list[Word] = field(default_factory=list)
-    # Words that are paths only if they look like it.
+    # Arguments that count as paths only if they look like paths.
     possible_paths: list[Word] = field(default_factory=list)
-    # Folders whose files' content it may print.
+    # Folders whose file contents the program may print.
     searches: list[Word] = field(default_factory=list)
     searches_repository: bool = False
-    # It prints files, and which ones is known only when it runs.
+    # True if the program prints files whose names are known only at run time.
     unknown_path: bool = False
-    # Commands that it starts.
+    # Commands that the program starts, as `find -exec` does.
     runs: list[list[Word]] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""What a git command reads and writes. Its global options have been taken off, as a wrapper's are."""
+"""Works out what a git subcommand reads and writes. `wrappers.py` has removed git's global options."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ _READS = {
     "check-ignore", "count-objects", "diff-tree", "whatchanged", "version",
 }  # fmt: skip
 _UNSAFE = "--output --ext-diff --textconv --filters --open-files-in-pager -O --show-signature --help"
-# These only read with one of the given words next. An empty one stands for none.
+# Subcommands that are read-only when followed by one of these words. "" means no further word.
 _READS_WITH = {
     "stash": ("list", "show"),
     "remote": ("", "get-url"),
@@ -22,7 +22,7 @@ _READS_WITH = {
     "config": ("get", "list"),
 }
 _FILTERS = "--contains --no-contains --merged --no-merged --points-at"
-# These list when every option is one of the given ones, and no name is left over to be created.
+# Subcommands that only list if they have just these options, and no name to create.
 _LISTS_WITH = {
     "branch": f"-a -r -v -l --all --remotes --verbose --list --show-current --sort --format {_FILTERS}",
     "tag": f"-l -n --list --sort --format {_FILTERS}",
@@ -55,11 +55,8 @@ def effects_of(words: Sequence[Word]) -> CommandEffects:
     texts = [*_TEXT.split(), "--format", "--pretty", "-m", "-S", "-G", "-e"]
     values = [value for option, value in args.options if value and option not in texts]
     # `HEAD:path` and `-L1,5:path` name files too.
-    inner = [
-        word_suffix(word, word.text.rpartition(":")[2])
-        for word in (*operands, *values)
-        if _names_a_blob(word)
-    ]
+    blobs = filter(_names_a_blob, (*operands, *values))
+    inner = [word_suffix(word, word.text.rpartition(":")[2]) for word in blobs]
     result = CommandEffects(known and _only_reads(name, args), possible_paths=[*operands, *values, *inner])
     result.writes = args.values("--output")
     if _prints_content(name, args):
@@ -91,9 +88,8 @@ def _prints_content(name: str, args: Arguments) -> bool:
         return True
     if name in ("diff", "show") and not args.has(_SUMMARIES):
         return True
-    return name in ("diff", "show", "log", "diff-tree", "whatchanged", "stash", "reflog") and args.has(
-        _PATCHES
-    )
+    can_print_patch = name in ("diff", "show", "log", "diff-tree", "whatchanged", "stash", "reflog")
+    return can_print_patch and args.has(_PATCHES)
 
 
 def _names_a_blob(word: Word) -> bool:
@@ -101,5 +97,5 @@ def _names_a_blob(word: Word) -> bool:
 
 
 def _is_magic_pathspec(pathspec: Word) -> bool:
-    """Git expands these itself, across folders."""
+    """Whether a pathspec has magic or wildcards, which git itself expands across folders."""
     return pathspec.text.startswith(":") or any(mark in pathspec.text for mark in "*?[")

@@ -1,11 +1,11 @@
-"""The rule that "always" offers for a part of a command: wide enough for its like, and no wider."""
+"""Suggests the allow rule that an "always" answer adds for a command: its prefix, or the exact command."""
 
 import re
 
 from harness_server.permissions.shell import patterns, programs, read_only, wrappers
 from harness_server.permissions.shell.script import Part, Words
 
-# How many words after the program say what it is to do.
+# How many words after the program name make up its subcommand.
 _SUBCOMMANDS = {
     **dict.fromkeys((
         "git", "npm", "pnpm", "yarn", "bun", "cargo", "go", "pip", "uv", "poetry", "pdm", "make", "just",
@@ -18,7 +18,7 @@ _SUBCOMMANDS = {
         "git remote", "git worktree", "git submodule", "go mod", "gh", "aws", "gcloud", "az",
     ), 2),
 }  # fmt: skip
-# Further arguments could make these run or wreck anything, so only the very command is offered.
+# With other arguments these could run or destroy anything, so only the exact command is offered.
 _NO_PREFIX = {
     "mv", "cp", "ln", "tee", "install", "kill", "curl", "wget", "scp", "nc", "tar", "export", "declare",
     "local", "typeset", "readonly", "unset", "set", "shopt", "let", "read", "printf", "test", "[", "trap",
@@ -31,7 +31,7 @@ _CODE_OPTIONS = {"-c", "-e", "-E", "-p", "-r", "-m", "--eval", "--version"}
 
 
 def prefix(part: Part) -> str | None:
-    """Such as `shell(pytest *)`."""
+    """Suggests a prefix rule such as `shell(pytest *)`, or None if that would allow too much."""
     form, inner = part.layers[part.equivalent_layers - 1], part.layers[-1]
     length = None if part.destructive or part.unknown_path else _prefix_length(inner)
     if length is None or form[len(form) - len(inner) :] != inner:
@@ -43,12 +43,12 @@ def prefix(part: Part) -> str | None:
 
 
 def exact(part: Part) -> str | None:
-    """None if the same words could do something else next time."""
+    """Suggests a rule for exactly this command, or None if the same words could do something else later."""
     inner = part.layers[-1]
     if not all(word.known or wrappers.is_assignment(word) for word in part.layers[0] + inner):
         return None
     texts = [word.text for word in inner[1:]]
-    # With no file and no code among its arguments, it runs whatever comes in.
+    # An interpreter with no file or code among its arguments runs whatever is on its stdin.
     from_input = "-" in texts or all(text.startswith("-") and text not in _CODE_OPTIONS for text in texts)
     if from_input and programs.base_name(inner[0].text) in programs.INTERPRETERS:
         return None
@@ -69,6 +69,5 @@ def _prefix_length(words: Words) -> int | None:
         return None
     command = " ".join([name, *texts[:count]]) + " "
     risky = (f"{known} " for known in (*_NO_PREFIX, *programs.DESTRUCTIVE, *wrappers.WRAPPERS))
-    return (
-        None if any(known.startswith(command) or command.startswith(known) for known in risky) else count + 1
-    )
+    overlaps_risky = any(known.startswith(command) or command.startswith(known) for known in risky)
+    return None if overlaps_risky else count + 1

@@ -1,7 +1,7 @@
-"""Finding here-documents before the parser does, as it misreads many everyday ones.
+"""Finds here-documents before tree-sitter parses a command, because it misreads many common ones.
 
-A find is only a candidate: it may lie in a quote or a comment. It counts once the parser agrees that a
-redirect starts there.
+A match is only a candidate, since it may be inside a quote or a comment. It counts once the parser confirms
+that a redirect starts there.
 """
 
 import itertools
@@ -23,7 +23,7 @@ class Heredoc(Struct, frozen=True):
 
 
 def find(text: str) -> dict[int, Heredoc]:
-    """By the offset of their `<<`."""
+    """Finds the candidate here-documents in a command, keyed by the offset of their `<<`."""
     found: dict[int, Heredoc] = {}
     at = 0
     for _ in range(MAX_HEREDOCS):
@@ -37,7 +37,7 @@ def find(text: str) -> dict[int, Heredoc]:
 
 
 def masked(text: str, heredocs: dict[int, Heredoc]) -> str:
-    """As long as the text, with a plain redirect for each operator and blanks for each body."""
+    """Replaces each here-document with a plain redirect and blanks, keeping all offsets unchanged."""
     chars = list(text)
     for heredoc in heredocs.values():
         start, end = heredoc.operator
@@ -54,7 +54,7 @@ def _read(text: str, operator: re.Match[str], start: int) -> Heredoc | None:
     if not (last := closing.search(text, start)):
         return None
     if not literal:
-        # Joined lines could spell the delimiter earlier, or swallow it.
+        # Backslash-joined lines could form the delimiter earlier, or absorb it.
         body = text[start : last.start()]
         if body.endswith("\\\n") or closing.search(body.replace("\\\n", "")):
             return None

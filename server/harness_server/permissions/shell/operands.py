@@ -1,4 +1,4 @@
-"""From a command's words to real paths. This is all that the analysis asks of the disk."""
+"""Resolves a command's words to real paths. The shell analysis reads the disk through this module."""
 
 import os
 import re
@@ -13,19 +13,19 @@ MAX_PATHS = 5_000
 MAX_ENTRIES = 50_000
 _MAX_PATH_LENGTH = 4096
 _STREAM = re.compile(r"/dev/(null|zero|u?random|tty|std(in|out|err)|fd/\d+)")
-# Not a path on any disk, and the system calls would raise.
+# No path can contain these characters, and system calls would raise on them.
 _INVALID_IN_PATH = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
 
 
 class PathResolver:
-    """Raises `AnalysisError` once a command has cost too many look-ups."""
+    """Expands one command's globs and resolves its paths. Raises `AnalysisError` after too many lookups."""
 
     def __init__(self, user_home: Path) -> None:
         self._home = str(user_home)
         self._paths_left, self._entries_left = MAX_PATHS, MAX_ENTRIES
 
     def expand(self, word: Word, folder: str) -> list[Word]:
-        """What a glob matches now. Like bash, it keeps one that matches nothing."""
+        """Expands a glob against the disk. Like bash, it keeps a glob that matches nothing."""
         if not word.pattern or not _is_valid_path(word.text):
             return [word]
         first, *names = word.pattern.split("/")
@@ -59,14 +59,14 @@ class PathResolver:
                     yield PathUse(real, writes, redirect, word.text if direct else None)
 
     def enter(self, folder: str, word: Word) -> str:
-        """Where `cd` leads. It takes `..` by name, not through links."""
+        """Returns the folder that `cd` would enter. Like `cd`, it resolves `..` textually, not by links."""
         matches = self.expand(word, folder)
         if word.known and len(matches) == 1 and _is_valid_path(word.text) and word.text != "-":
             return os.path.normpath(self._join(folder, matches[0]))
         return os.path.join(folder, UNKNOWN_FOLDER)
 
     def real(self, path: str) -> Path:
-        # Each name in it costs a system call.
+        # Each component of the path costs a system call.
         self._paths_left -= 1 + path.count("/") // 20
         if self._paths_left < 0:
             raise AnalysisError(f"it names over {MAX_PATHS:,} paths")
@@ -79,7 +79,7 @@ class PathResolver:
     def _join(self, folder: str, word: Word) -> str:
         text = self._home + word.text[1:] if word.home else word.text
         if not word.known:
-            # Up to its first expansion, it is still a place: `/etc/$name`, `private/$name`.
+            # The text before the first expansion still names a folder: `/etc/$name`, `private/$name`.
             fixed = re.split(r"[$`{]|^~", text, maxsplit=1)[0].rpartition("/")
             last = text.rpartition("/")[2]
             text = fixed[0] + fixed[1] + UNKNOWN_FOLDER + ("" if re.search(r"[$`{})]", last) else f"/{last}")
@@ -88,7 +88,7 @@ class PathResolver:
     def _looks_like_a_path(self, word: Word, written: str) -> bool:
         text = word.text
         if os.path.lexists(written):
-            # An interpreter or a compiler, named for another program to run.
+            # An executable in a `bin` folder is a tool for the program to run, not a file that it reads.
             return not (os.path.basename(os.path.dirname(written)) == "bin" and os.access(written, os.X_OK))
         if re.search(r"\s|://|[(;]", text) or not re.search(r"[./]", text):
             return False

@@ -1,4 +1,4 @@
-"""Telling a program's options from its operands."""
+"""Splits a program's arguments into options and operands."""
 
 import re
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ class Arguments(Struct):
     operands: list[Word] = field(default_factory=list)
     # How many operands came before `--`.
     dashes: int | None = None
-    # Options that the program may see, though they were taken for values or operands.
+    # Words that were parsed as values or operands, but that the program may read as options.
     ambiguous: list[str] = field(default_factory=list)
 
     def has(self, names: str) -> bool:
@@ -30,15 +30,16 @@ class Arguments(Struct):
 
 
 def split(words: Sequence[Word], valued: str = "", *, until_operand: bool = False) -> Arguments:
-    """`valued` names the options that take a value. Every list of options here is split at blanks."""
+    """Splits arguments into options and operands. `valued` lists, space-separated, those with a value."""
     args = _split(words, valued, until_operand)
     args.ambiguous = _ambiguous_options(words, valued)
     return args
 
 
 def _ambiguous_options(words: Sequence[Word], valued: str) -> list[str]:
-    """An option that is not in `valued` may still take the next word. If that is `--`, or an option with a
-    value of its own, then what follows means something else: `sort --random-source -t -o FILE` writes.
+    """Lists the options that the program may see if an unlisted option consumes the next word.
+
+    Consuming `--` or an option with a value shifts the rest: `sort --random-source -t -o FILE` writes FILE.
     """
     for at in range(1, len(words)):
         if _OPTION.match(words[at - 1].text) and words[at].text.startswith("-"):
@@ -72,13 +73,13 @@ def _split(words: Sequence[Word], valued: str, until_operand: bool) -> Arguments
 
 
 def word_suffix(word: Word, text: str) -> Word:
-    """The end of a word, such as the value in `name=value`."""
+    """Returns the end of a word as its own `Word`, such as the value in `name=value`."""
     pattern = word.pattern and word.pattern[len(word.text) - len(text) :]
     return replace(word, text=text, pattern=pattern, home=text == "~" or text.startswith("~/"))
 
 
 def _is_one_of(option: str, names: str) -> bool:
-    # Most programs take the start of a long option for the whole.
+    # Most programs accept a prefix of a long option in place of the whole.
     return any(
         name.startswith(option) if option.startswith("--") else name == option for name in names.split()
     )

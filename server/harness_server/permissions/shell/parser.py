@@ -1,8 +1,8 @@
-"""From a command line to its steps.
+"""Parses a bash command line into steps: simple commands and groups.
 
-tree-sitter finds the tokens and the nesting. Its tree differs from bash's in places (it hangs arguments on
-redirects, and can join two lines), so the tokens are regrouped here, and any character that no token
-accounts for is a doubt.
+tree-sitter finds the tokens and the nesting. Its tree differs from bash's in places (it attaches arguments to
+redirects, and can join two lines), so the tokens are regrouped here. Any character that no token accounts for
+makes the result uncertain.
 """
 
 from __future__ import annotations
@@ -52,31 +52,31 @@ _SEPARATORS = {
 _OPERATORS = {";", "&&", "||", "|", "|&", "&"}
 _REDIRECTS = {"<", ">", ">>", ">|", "&>", "&>>", "<&", ">&", "<<<", "<&-", ">&-"}
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*(\[.*\])?\+?=", re.ASCII)
-# The parser takes these for blanks or line joins, or drops them, where bash sees part of a word.
+# tree-sitter reads these as blanks or line joins, or drops them, where bash sees part of a word.
 _MISREAD = re.compile(r"[^\t\n -~]|(?<=\n)\\(?=[a-z])|(?<= )-(?= +\d[<>])")
 # A `[[ ]]` that compares no numbers, and so evaluates nothing.
 _PLAIN_TEST = re.compile(r"\[\[(?!.*(?:\s-(?:eq|ne|[lg][te]|[vR])\b|\\\n))", re.DOTALL)
 
 
 class Step(Struct):
-    """A simple command, or a group of steps."""
+    """One simple command, or a group of commands such as a loop or a subshell."""
 
-    # What joins it to the step before: `;`, `&&`, `||`, `|`, `&`, or `else` at the start of another branch.
+    # The operator before this step: `;`, `&&`, `||`, `|`, `&`, or `else` at the start of another branch.
     separator: str
     assignments: list[Word] = field(default_factory=list)
     words: list[Word] = field(default_factory=list)
     redirects: list[tuple[str, Word]] = field(default_factory=list)
-    # A here-document or here-string.
+    # The step's stdin, from a here-document or here-string.
     input: Word | None = None
     effects: ExpansionEffects = field(default_factory=ExpansionEffects)
     negated: bool = False
-    # One of the values of `_GROUPS`, with its steps.
+    # For a group, its kind (a value of `_GROUPS`) and its steps.
     group: str | None = None
     body: list[Step] = field(default_factory=list)
 
 
 def parse(text: str) -> tuple[list[Step], list[str]]:
-    """The steps that could be made out, and the reasons to doubt them."""
+    """Parses a command line. Returns its steps, and any reasons why bash might read it differently."""
     from tree_sitter import Parser
 
     if len(text) > MAX_CHARACTERS:
@@ -84,7 +84,7 @@ def parse(text: str) -> tuple[list[Step], list[str]]:
     if text.count("|") > MAX_PIPES:
         return [], [f"it has over {MAX_PIPES:,} `|` signs"]
     here_docs = heredocs.find(text)
-    # All in ASCII, so that the tree's offsets are those of the text.
+    # The data is all ASCII, so that the tree's byte offsets are also offsets into the text.
     data = _MISREAD.sub(".", heredocs.masked(text, here_docs)).encode()
     deadline = time.thread_time() + MAX_PARSE_SECONDS
 
@@ -109,7 +109,7 @@ def _language() -> Language:
 
 
 def _tokens(nodes: list[Node]) -> Iterator[Node]:
-    """Words, operators and whole groups, in order. Not recursive: a long `&&` chain is a deep tree."""
+    """Yields words, operators and whole groups in order. Iterative, as a long `&&` chain is a deep tree."""
     todo = nodes[::-1]
     while todo:
         node = todo.pop()
@@ -122,13 +122,13 @@ def _tokens(nodes: list[Node]) -> Iterator[Node]:
 
 class _StepBuilder:
     def __init__(self, text: str, root: Node, here_docs: dict[int, Heredoc]) -> None:
-        self.uncertainties = ["it does not parse as bash"] * root.has_error
+        self.uncertainties = ["it does not parse as bash"] if root.has_error else []
         self._text, self._root, self._here_docs = text, root, here_docs
         self._at = 0
         self._steps: list[Step] = []
         self._step: Step | None = None
         self._separator = ";"
-        # A word is read once it is clear that the next token does not continue it.
+        # The span of the word in progress, which is read once the next token does not continue it.
         self._span: tuple[int, int] | None = None
         self._redirect: str | None = None
         # Here-documents whose bodies start on the next line.
@@ -273,7 +273,7 @@ class _StepBuilder:
         self._steps, self._step = outer, step
 
     def _after_header(self, node: Node, step: Step) -> list[Node]:
-        """Reads what in a group is not a command, and returns the rest."""
+        """Reads a group's header, such as a `for` list, and returns the nodes that remain to be read."""
         if node.type == "case_statement":
             self._take_case(node, step)
         if not (body := node.child_by_field_name("body")) or node.type == "while_statement":

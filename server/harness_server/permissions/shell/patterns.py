@@ -1,4 +1,4 @@
-"""The patterns of `shell` rules."""
+"""Parses the patterns of `shell` rules and matches them against commands."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -13,11 +13,11 @@ from harness_server.permissions.shell.programs import base_name, is_standard
 from harness_server.permissions.shell.script import Part
 from harness_server.permissions.shell.words import Word
 
-# Halves of surrogate pairs, which no cleaned text holds, mark wildcards and the edges of words.
+# Lone surrogates, which cleaned text never contains, mark wildcards and word boundaries.
 _START, _END, _ANY = "\ud800", "\ud801", "\ud802"
 _PIECE = re.compile(r"""\\(.)|'([^']*)'|"((?:\\.|[^"\\])*)"|([ \t\n]+)|(.)""", re.DOTALL)
 _OPERATOR = re.compile(r"(\|\||&&|>>|[|;>])")
-# Spellings of one option, for the programs where rules most often name it.
+# Equivalent spellings of an option, for the programs that rules most often restrict.
 _SYNONYMS = {
     "rm": {"-R": "-r", "--recursive": "-r", "--force": "-f"},
     "git": {"--force": "-f"},
@@ -37,7 +37,7 @@ class Pattern(Struct, frozen=True):
 
     @property
     def globs(self) -> list[str]:
-        """Its arguments, as path globs."""
+        """The pattern's arguments, as path globs."""
         return [
             re.sub(r"[*?[\\]", r"\\\g<0>", word).replace(_ANY, "*") for word in self.words[1:] if word != _ANY
         ]
@@ -49,15 +49,14 @@ class Pattern(Struct, frozen=True):
         )
 
     def restricts(self, words: Sequence[Word]) -> bool:
-        """For deny and ask rules: whether it is this command, however it is spelled."""
+        """Whether a deny or ask pattern matches this command, in any equivalent spelling."""
         first, *rest = (word.text for word in words)
         names = {first, first.rpartition("/")[2], base_name(first)}
-        return any(self.matches([name, *rest]) for name in names) or self._matches_any_order(
-            words, after_expansion=False
-        )
+        as_written = any(self.matches([name, *rest]) for name in names)
+        return as_written or self._matches_any_order(words, after_expansion=False)
 
     def restricts_line(self, line: str, parts: Sequence[Part]) -> bool:
-        """For deny and ask rules: whether a pattern such as `curl * | sh` is anywhere in a command line."""
+        """Whether a multi-command deny or ask pattern, such as `curl * | sh`, matches anywhere in a line."""
         if not (operators := set(filter(_OPERATOR.fullmatch, self.words))):
             return self.matches_all
         tokens = _OPERATOR.sub(r" \1 ", line).split()
@@ -65,7 +64,7 @@ class Pattern(Struct, frozen=True):
             return False
         if Pattern((_ANY, *self.words, _ANY)).matches(tokens):
             return True
-        # Each command of the pattern must catch a later part than the one before it did.
+        # The pattern's commands must match parts of the line in order.
         rest = iter(parts)
         pieces = groupby(self.words, operators.__contains__)
         commands = [Pattern(tuple(words)) for is_operator, words in pieces if not is_operator]
@@ -74,7 +73,7 @@ class Pattern(Struct, frozen=True):
         )
 
     def may_restrict(self, words: Sequence[Word]) -> bool:
-        """Whether it could be this command, once variables and globs have their values."""
+        """Whether the pattern could match this command once its variables and globs are expanded."""
         if all(word.known and not word.pattern for word in words):
             return False
         if any(_ANY in word for word in self.words[:-1]) or _ANY in self.words[0]:
@@ -84,12 +83,11 @@ class Pattern(Struct, frozen=True):
         return self._matches_any_order(words, after_expansion=True)
 
     def matches(self, texts: Iterable[str]) -> bool:
-        return _wildcard_match(
-            _with_boundaries(self.words), "".join(_START + clean(text) + _END for text in texts)
-        )
+        command = "".join(_START + clean(text) + _END for text in texts)
+        return _wildcard_match(_with_boundaries(self.words), command)
 
     def _matches_any_order(self, words: Sequence[Word], *, after_expansion: bool) -> bool:
-        """Matches options wherever they stand, and looks past those before a subcommand."""
+        """Matches a command with its options in any order, skipping those before a subcommand."""
         name = base_name(words[0].text)
         open_ended = self.words[-1] == _ANY
         wanted = [word for word in self.words[1:] if word != _ANY]
@@ -99,18 +97,15 @@ class Pattern(Struct, frozen=True):
         if not unknown and not _options(name, wanted) <= _options(name, [word.text for word in words[1:]]):
             return False
         operands = [word for word in wanted if not word.startswith("-")]
-        # Git's global options come off as a layer, so that `git --no-pager log push` is no push.
+        # Git's global options are removed in a later layer, so `git --no-pager log push` is not a push.
         if name == "git" and operands and words[1:] and words[1].text.startswith("-"):
             return False
         after_option = False
         for word in words[1:]:
             if not operands or (after_expansion and word.splits and not after_option):
                 return True
-            if (
-                _could_be(word, operands[0])
-                if after_expansion
-                else _wildcard_match(operands[0], clean(word.text))
-            ):
+            first = operands[0]
+            if _could_be(word, first) if after_expansion else _wildcard_match(first, clean(word.text)):
                 operands.pop(0)
             elif not word.text.startswith("-") and not after_option:
                 return False
@@ -120,7 +115,7 @@ class Pattern(Struct, frozen=True):
 
 @lru_cache(maxsize=1024)
 def parse(text: str) -> Pattern:
-    """Quotes and backslashes work as in the shell. A `*` outside them is a wildcard."""
+    """Parses a `shell` rule's pattern. Quoting works as in the shell, and an unquoted `*` is a wildcard."""
     words: list[str] = []
     fresh = True
     for found in _PIECE.finditer(clean(text)):
@@ -134,7 +129,7 @@ def parse(text: str) -> Pattern:
 
 
 def literal(words: Iterable[Word]) -> str:
-    """The pattern for just these words."""
+    """Returns a pattern that matches exactly these words."""
     texts = (clean(word.text) for word in words)
     return " ".join(
         "'" + text.replace("'", "'\\''") + "'"
@@ -145,12 +140,12 @@ def literal(words: Iterable[Word]) -> str:
 
 
 def _with_boundaries(words: Iterable[str]) -> str:
-    # A lone `*` has no edges, so it can stand for no word at all.
+    # A lone `*` gets no boundaries, so that it can match zero words.
     return "".join(word if word == _ANY else _START + word + _END for word in words)
 
 
 def _wildcard_match(pattern: str, text: str) -> bool:
-    """In linear time, which a regular expression with several wildcards does not promise."""
+    """Matches text against a wildcard pattern in linear time, which a regex does not guarantee."""
     first, *middle = pattern.split(_ANY)
     if not middle or not text.startswith(first):
         return text == pattern

@@ -1,4 +1,4 @@
-"""What is known of programs that do more than read: what they write, destroy and run."""
+"""Classifies programs that are not read-only: what they write, and whether they are destructive."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from harness_server.permissions.shell.options import split, word_suffix
 from harness_server.permissions.shell.words import Word
 
 SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash"}
-# Their arguments are code, or name it.
+# Programs whose arguments are code, or name a file of code.
 INTERPRETERS = SHELLS | {
     "python", "pypy", "ipython", "node", "nodejs", "deno", "tsx", "ts-node", "ruby", "perl", "php", "lua",
     "Rscript", "R", "julia", "java", "fish", "pwsh", "osascript", "expect", "tclsh", "gawk", "mawk", "source",
@@ -20,7 +20,7 @@ _WRITERS = {"rm", "rmdir", "unlink", "mv", "touch", "mkdir", "tee", "truncate", 
 _COPIERS = {"cp", "ln", "install", "rsync"}
 
 _RECURSIVE = "-R --recursive"
-# What is hard to undo: a command's first words, and the options that make it so. With none, it always is.
+# Commands that are hard to undo, each with the options that make it so. "" means always.
 DESTRUCTIVE = {
     "rm": f"-r {_RECURSIVE}", "chmod": _RECURSIVE, "chown": _RECURSIVE, "chgrp": _RECURSIVE, "crontab": "",
     "rsync": "--delete-before --delete-after --delete-during --delete-excluded --remove-source-files",
@@ -43,13 +43,13 @@ _DRY_RUNS = {"git clean": "-n --dry-run", "git push": "--dry-run"}
 
 
 def base_name(program: str) -> str:
-    """`/usr/bin/python3.12` is `python`, and `mkfs.ext4` is `mkfs`."""
+    """Strips a program's folder and version: `/usr/bin/python3.12` is `python`, `mkfs.ext4` is `mkfs`."""
     name = program.rpartition("/")[2]
     return match[1] if (match := re.fullmatch(r"(python|pypy|pip|mkfs)(?:[\d.]+|\.\w+)", name)) else name
 
 
 def is_standard(program: str) -> bool:
-    """Whether the name means the system's program, unlike `./ls`."""
+    """Whether a program name refers to the system's program, as `ls` does and `./ls` does not."""
     return "/" not in program or program.rpartition("/")[0] in ("/bin", "/usr/bin")
 
 
@@ -66,12 +66,9 @@ def effects_of(name: str, words: Sequence[Word]) -> CommandEffects:
         sources = args.operands if targets else args.operands[:-1]
         return CommandEffects(reads=sources, writes=targets or args.operands[-1:], searches=sources)
     # A path may also be the value in `--file=x`, `if=x` or `@x`.
-    values = [
-        word_suffix(word, re.split("[=@]", word.text)[-1]) for word in words if re.search("=|^@", word.text)
-    ]
-    outputs = [
-        word_suffix(word, word.text[3:]) for word in words if name == "dd" and word.text.startswith("of=")
-    ]
+    keyed = [word for word in words if re.search("=|^@", word.text)]
+    values = [word_suffix(word, re.split("[=@]", word.text)[-1]) for word in keyed]
+    outputs = [word_suffix(word, word.text[3:]) for word in keyed if name == "dd" and word.text[:3] == "of="]
     return CommandEffects(possible_paths=args.operands + values, writes=outputs)
 
 
@@ -86,7 +83,7 @@ def is_destructive(name: str, words: Sequence[Word]) -> bool:
         case ["git", *_] if args.operands and not args.operands[0].known:
             return True
         case ["git", "checkout", *rest] if not args.has("-b -B --orphan -t --track"):
-            # With paths, it throws away the changes to them.
+            # Given paths, `git checkout` discards the changes to them.
             if args.dashes is not None or len(rest) > 1 or any(map(_looks_like_a_file, rest)):
                 return True
         case ["git", "restore", *_] if args.has("-S --staged") and not args.has("-W --worktree"):
@@ -101,7 +98,7 @@ def is_destructive(name: str, words: Sequence[Word]) -> bool:
 
 
 def _may_be_many(operands: Sequence[Word]) -> bool:
-    """One quoted variable is one file. More could hold `-r`, and `{}` stands for all that was found."""
+    """Whether `rm`'s operands may expand to `-r` or many files. A single quoted variable cannot."""
     unknown = [word for word in operands if not word.known]
     return bool(unknown) and (len(operands) > 1 or unknown[0].splits or "{}" in unknown[0].text)
 

@@ -1,4 +1,4 @@
-"""The programs that only read, and the arguments with which they do more."""
+"""Recognises read-only programs, and the arguments that make them write or run something."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -13,27 +13,29 @@ HERE = Word(".")
 
 
 class Reader(Struct, frozen=True):
-    # Options with a value that is not a file, and with one that is.
+    """Describes the options of a program that normally only reads files, such as `grep` or `sort`."""
+
+    # The options that take a value: `valued` if it is not a file, `files` if it is.
     valued: str = ""
     files: str = ""
     # Options that write, run something, or read files that no argument names.
     unsafe: str = ""
-    # If set, the first operand is a pattern or a program, unless one of these options is given.
+    # If set, the first operand is a pattern or script, unless one of these options supplies it.
     script_options: str | None = None
-    # Whether that program, or the value of those options, only reads.
+    # Tests whether that script only reads.
     is_safe_script: Callable[[str], object] | None = None
-    # The options with which it reads whole folders; True if it always does.
+    # The options that make the program read whole folders, or True if it always does.
     recursive: str | bool = ""
-    # A further operand is an output file.
+    # An operand beyond this count is an output file.
     max_operands: int | None = None
-    # If set, what every argument must match.
+    # If set, a regular expression that every argument must match.
     argument_pattern: str = ""
-    # False if it shows only names, sizes and the like.
+    # False if the program prints only metadata, such as names and sizes.
     content: bool = True
 
 
 def _delimited(end: str) -> str:
-    # Versions of sed disagree on a delimiter inside brackets, so that is left unmatched.
+    # Versions of sed disagree on a delimiter inside brackets, so such a script does not match.
     return rf"(?:(?!{end})(?:\\.|\[\^?+\]?+(?:\[:\w+:\]|(?!{end})[^\]\[\n])*+\]|[^\\\[\n]))*+{end}"
 
 
@@ -86,7 +88,7 @@ READERS = {
         "-k -t -S", unsafe="-o -T --output --compress-program --files0-from --temporary-directory"
     ),
     "uniq": Reader("-f -s -w", max_operands=1),
-    # Its options are words, not letters: `-ps` takes no value, though `-s` does.
+    # xxd's options are words, not letters: `-ps` takes no value, though `-s` does.
     "xxd": Reader(
         "-l -s -c -g -o", max_operands=1, argument_pattern=r"[^-].*|-([abdeipuCE]?|[lscgo]?[\dx]*)"
     ),
@@ -121,12 +123,12 @@ READERS = {
     ),
 }
 
-# These open no file, so any argument is harmless, even one that is known only when it runs.
+# Programs that open no file, so any argument is harmless, even one known only at run time.
 _TEXT_ONLY = {
     "echo", "true", "false", ":", "pwd", "sleep", "tr", "seq", "basename", "dirname", "which", "type",
     "whoami", "id", "uname", "nproc", "exit", "break", "continue",
 }  # fmt: skip
-# These only read when their arguments, joined by blanks, match.
+# Programs that are read-only when their space-joined arguments match the expression.
 _READ_ONLY_FORMS = {
     # `-v` and `%n` set a variable.
     "printf": r"(?!-v|.*%[^a-zA-Z%]*+[lh]*n).+",
@@ -141,7 +143,7 @@ _READ_ONLY_FORMS = {
     "npm": r"-v",
     "python": r"-V",
 }
-# With `--version` alone, these run none of the project's code.
+# Programs that run none of the project's code when given only `--version`.
 _VERSIONED = {
     "python", "pip", "uv", "node", "npm", "git", "go", "make", "cmake", "gcc", "g++", "cc", "clang", "ruby",
     "perl", "php", "bash", "docker", "ruff", "curl",
@@ -157,7 +159,7 @@ def is_reader(name: str) -> bool:
 
 
 def effects_of(name: str, words: Sequence[Word]) -> CommandEffects | None:
-    """None if neither the program nor this form of it is known."""
+    """Returns the effects of a normally read-only program, or None if this invocation is not recognised."""
     line = " ".join(word.text for word in words)
     known = all(word.known for word in words)
     if name in _TEXT_ONLY or (line == "--version" and (name in _VERSIONED or name in READERS)):
@@ -172,11 +174,9 @@ def effects_of(name: str, words: Sequence[Word]) -> CommandEffects | None:
         return CommandEffects(read_only=all(operands) and "-v" not in line.split())
     if name == "find":
         return _find_effects(words)
-    return (
-        _reader_effects(READERS[name], _without_jq_variables(words) if name == "jq" else words)
-        if name in READERS
-        else None
-    )
+    if name not in READERS:
+        return None
+    return _reader_effects(READERS[name], _without_jq_variables(words) if name == "jq" else words)
 
 
 def _is_operand(words: Sequence[Word], at: int) -> bool:
@@ -185,7 +185,7 @@ def _is_operand(words: Sequence[Word], at: int) -> bool:
 
 
 def _without_jq_variables(words: Sequence[Word]) -> list[Word]:
-    """`--arg` takes two values. So does `--rawfile`, whose file becomes an operand."""
+    """Removes jq's two-value options such as `--arg`. The file of `--rawfile` becomes an operand."""
     kept: list[Word] = []
     files: list[Word] = []
     rest = iter(words)
@@ -199,7 +199,7 @@ def _without_jq_variables(words: Sequence[Word]) -> list[Word]:
 
 
 def _reader_effects(reader: Reader, words: Sequence[Word]) -> CommandEffects:
-    # Some of those with an output file take even an option for it, if that comes after the input.
+    # Some programs with an output operand treat even an option as that file, if it follows the input.
     args = split(words, f"{reader.valued} {reader.files}", until_operand=bool(reader.max_operands))
     operands, programs = args.operands, args.values(reader.script_options or "")
     if reader.script_options is not None and not args.has(reader.script_options):
@@ -230,13 +230,13 @@ def _reader_effects(reader: Reader, words: Sequence[Word]) -> CommandEffects:
 
 
 def _is_spelled_out(args: Arguments, reader: Reader) -> bool:
-    """After a shortened option, as in `sed --expr PROGRAM`, the program would pass for a file."""
+    """Whether script options are written in full. After `sed --expr`, the script would parse as a file."""
     bare = Arguments([(name, value) for name, value in args.options if value is None])
     return not bare.has(reader.script_options or "")
 
 
 def _file_values(args: Arguments, reader: Reader) -> list[Word]:
-    """The values that may be files. A glob that starts with `!` leaves files out."""
+    """Lists the option values that may be files. A glob that starts with `!` only excludes files."""
     plain = reader.valued.split()
     return [value for name, value in args.options if value and name not in plain and value.text[:1] != "!"]
 
@@ -257,7 +257,6 @@ def _find_effects(words: Sequence[Word]) -> CommandEffects:
             result.writes += filter(None, [next(rest, None)])
         elif not in_expression and not word.text.startswith(("-", "(", "!")):
             result.reads.append(word)
-        in_expression |= word.text.startswith(("-", "(", "!")) and not re.fullmatch(
-            r"-[HLPEXdsxf-]|-O\d", word.text
-        )
+        is_global_option = re.fullmatch(r"-[HLPEXdsxf-]|-O\d", word.text)
+        in_expression |= word.text.startswith(("-", "(", "!")) and not is_global_option
     return result

@@ -1,4 +1,4 @@
-"""A command line as the decision sees it. Nothing here looks at files."""
+"""The result of analysing a command line, which the permission decision reads. Does no I/O."""
 
 from pathlib import Path
 
@@ -8,33 +8,33 @@ from harness_server.permissions.shell.words import Word
 
 Words = tuple[Word, ...]
 
-# Stands for a folder whose name is known only when the command runs, so that `cd $x; cd ..` comes back.
+# A placeholder for a folder name known only at run time, so that `cd $x; cd ..` returns to the start.
 UNKNOWN_FOLDER = "<unknown>"
 
 
 class PathUse(Struct, frozen=True):
-    """A real path that a command names or works in."""
+    """A resolved path that a command reads, writes or runs in."""
 
     path: Path
     writes: bool = False
     redirect: bool = False
-    # The argument that names it. None if none does, or if it leads there through a link.
+    # The argument that names the path. None if there is none, or if it goes through a symlink.
     argument: str | None = None
 
 
 class Part(Struct):
-    """One simple command."""
+    """One simple command within a command line, with the paths that it uses."""
 
-    # As written, then without each wrapper in turn. Deny and ask rules are tried on them all.
+    # The words as written, then with each wrapper removed in turn. Deny and ask rules check them all.
     layers: list[Words]
-    # How many of the layers do the same as the first. Allow rules are tried on these.
+    # How many leading layers behave the same as the first. Allow rules check only these.
     equivalent_layers: int = 1
     read_only: bool = False
     destructive: bool = False
-    # It prints or redirects to a file whose name is known only when it runs.
+    # True if the command prints or redirects to a file whose name is known only at run time.
     unknown_path: bool = False
     uses: list[PathUse] = field(default_factory=list)
-    # Folders whose files' content it may print.
+    # Folders whose file contents the command may print.
     searches: list[Path] = field(default_factory=list)
 
     @property
@@ -45,12 +45,12 @@ class Part(Struct):
 class Script(Struct, frozen=True):
     cwd: Path
     parts: tuple[Part, ...]
-    # Why the parts may not be all that it runs.
+    # Why `parts` may not be everything that the command runs, or None if the analysis is complete.
     uncertainty: str | None = None
 
     @property
     def paths(self) -> tuple[Path, ...]:
-        """The real paths that it names and the folders that it works in, existing or not."""
+        """The real paths that the command names or runs in, whether or not they exist."""
         named = (use.path for part in self.parts for use in part.uses)
         return tuple(path for path in dict.fromkeys((self.cwd, *named)) if UNKNOWN_FOLDER not in path.parts)
 

@@ -1,4 +1,4 @@
-"""Reading one shell word as bash would: quotes, escapes, braces and expansions."""
+"""Reads a single shell word as bash would: quotes, escapes, braces and expansions."""
 
 import codecs
 import glob
@@ -28,44 +28,44 @@ _BRACKETS = {"(": re.compile("[()]"), "{": re.compile("[{}]")}
 
 
 class AnalysisError(Exception):
-    """Bash may read the text differently. The message says what is in doubt."""
+    """Raised when a command cannot be analysed with certainty. The message gives the reason."""
 
 
 class Word(Struct, frozen=True):
-    # Without quotes and escapes. Expansions stay as they were written.
+    # The word without quotes and escapes. Expansions stay as they were written.
     text: str
-    # False if its value appears only when it runs.
+    # False if the word's value is known only at run time.
     known: bool = True
-    # Whether it may become several words.
+    # Whether the word may expand to several words.
     splits: bool = False
-    # Set if it has wildcards outside quotes, in the syntax of `glob`.
+    # The word as a `glob` pattern, if it has unquoted wildcards.
     pattern: str | None = None
-    # Whether its leading `~` stands for the user's home.
+    # Whether the word's leading `~` means the user's home.
     home: bool = False
 
 
 class ExpansionEffects(Struct):
-    """What happens while words are expanded."""
+    """The code that bash runs while it expands a command's words, such as `$(…)` substitutions."""
 
     scripts: list[str] = field(default_factory=list)
-    # Arithmetic and its like, which evaluate the content of variables.
+    # Arithmetic and similar expressions, which evaluate the contents of variables.
     computed: list[str] = field(default_factory=list)
 
 
 class Scanner:
-    """Scans shell source into words."""
+    """Scans shell source into `Word`s. `expansion_end` finds where a `$(`, `${` or `<(` closes, if known."""
 
     def __init__(
         self, text: str, expansion_end: Callable[[int], int | None], effects: ExpansionEffects
     ) -> None:
         self._source, self._expansion_end, self._effects = text, expansion_end, effects
-        # The word so far, and a mask as long: itself if bare, `'` if quoted, `$` or `"` for an expansion.
+        # The word so far, and its mask: the character if unquoted, `'` if quoted, `$` or `"` if expanded.
         self._text: list[str] = []
         self._mask: list[str] = []
         self._depth = 0
 
     def words(self, start: int, end: int) -> list[Word]:
-        """One word of the source, which braces can turn into several."""
+        """Reads one word of the source, which brace expansion can turn into several."""
         self._text, self._mask = [], []
         at = start
         while at < end:
@@ -79,7 +79,7 @@ class Scanner:
         return [_make_word(*pair, home) for pair in _expand_braces(text, mask)]
 
     def scan_text(self, start: int, end: int, *, code: bool = False) -> Word:
-        """Text in which only expansions count: a here-document or, with `code`, the inside of `[[ ]]`."""
+        """Reads text in which only expansions apply: a here-document or, with `code`, a `[[ ]]` test."""
         if self._depth > MAX_NESTING:
             raise AnalysisError("it is nested too deeply")
         if code and re.search(r"[<>]\(", self._source[start:end]):
@@ -188,8 +188,8 @@ class Scanner:
     def _find_close(self, at: int, end: int) -> int:
         if close := self._expansion_end(at):
             return close
-        # The parser sees no here-document's body, so brackets are counted. One in a quote makes the
-        # inside fail to parse; one that is escaped or in a comment would not.
+        # tree-sitter does not see here-document bodies, so brackets are counted. A quoted bracket makes the
+        # inside fail to parse, but an escaped or commented one would not, so those are checked here.
         close = self._match_bracket(at + 1, end)
         inside = self._source[at + 2 : close - 1]
         in_comment = self._source[at + 1] == "(" and "#" in inside.rpartition("\n")[2]
@@ -198,7 +198,7 @@ class Scanner:
         return close
 
     def _match_bracket(self, at: int, end: int) -> int:
-        """The offset after the bracket that closes the one at `at`."""
+        """Returns the offset just after the bracket that closes the one at `at`."""
         depth, opening = 0, self._source[at]
         for bracket in _BRACKETS[opening].finditer(self._source, at, end):
             depth += 1 if bracket[0] == opening else -1
@@ -219,14 +219,10 @@ def _expand_braces(text: str, mask: str) -> list[tuple[str, str]]:
         if len(todo) + len(done) + found[1].count(",") >= MAX_BRACE_WORDS:
             raise AnalysisError("braces make too many words")
         for choice in reversed(found[1].split(",")):
-            todo.append(
-                (
-                    text[:start] + text[stop - len(choice) : stop] + text[end:],
-                    mask[:start] + choice + mask[end:],
-                )
-            )
+            chosen = text[stop - len(choice) : stop]
+            todo.append((text[:start] + chosen + text[end:], mask[:start] + choice + mask[end:]))
             stop -= len(choice) + 1
-    # Bash drops a choice that leaves nothing.
+    # Bash drops an alternative that expands to an empty word.
     return [pair for pair in done if pair[0] or len(done) == 1]
 
 

@@ -1,4 +1,4 @@
-"""Programs that run another command, and how to find that command in their arguments."""
+"""Extracts the inner command from wrappers such as `env`, `sudo`, `xargs` and `bash -c`."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from harness_server.permissions.shell.options import Arguments, split
 from harness_server.permissions.shell.programs import SHELLS
 from harness_server.permissions.shell.words import Word
 
-# What xargs adds to its command.
+# A placeholder for the arguments that xargs appends to its command.
 INPUT = Word("...", known=False, splits=True)
 
 # Variables that change how output looks, and not what runs.
@@ -19,17 +19,17 @@ _COSMETIC = re.compile(
 
 
 class Wrapper(Struct, frozen=True):
-    # The options that leave the command as it is, without a value and with one.
+    # Options that do not change the inner command: `flags` take no value, `valued` take one.
     flags: str = ""
     valued: str = ""
-    # Other options with a value, and those whose value is the folder to work in.
+    # `altering` are the other options with a value. `chdir` options set the working folder.
     altering: str = ""
     chdir: str = ""
-    # Operands before the command.
+    # How many operands come before the inner command.
     skip: int = 0
-    # Whether the command does just what it would do alone.
+    # Whether the inner command behaves just as it would without the wrapper.
     transparent: bool = True
-    # Whether its operands are joined and given to a shell.
+    # Whether the wrapper joins its operands and passes them to a shell.
     joins: bool = False
 
 
@@ -78,30 +78,16 @@ _GIT = Wrapper(
     altering="-c --git-dir --work-tree --namespace --config-env --attr-source",
     chdir="-C",
 )
-# They build commands, or change what names mean, in ways that are not followed here.
+# Programs that build commands, or redefine names, in ways that the analysis does not follow.
 _UNFOLLOWED = {"parallel", "su", "runuser", "script", "alias", "coproc", "enable"}
-# The parser took a keyword for a program, so the structure around it is wrong.
+# A keyword in a program's position means that the parser misread the surrounding structure.
 _KEYWORDS = {
-    "{",
-    "}",
-    "!",
-    "if",
-    "then",
-    "else",
-    "elif",
-    "fi",
-    "do",
-    "done",
-    "for",
-    "while",
-    "until",
-    "case",
-    "[[",
-}
+    "{", "}", "!", "if", "then", "else", "elif", "fi", "do", "done", "for", "while", "until", "case", "[[",
+}  # fmt: skip
 
 
 class Wrapped(Struct):
-    """The command inside, as words or as a script."""
+    """The command inside a wrapper, either as words or as a script."""
 
     words: list[Word] = field(default_factory=list)
     script: Word | None = None
@@ -121,7 +107,7 @@ def is_cosmetic(assignment: Word) -> bool:
 
 
 def unwrap(name: str, words: Sequence[Word], stdin: Word | None) -> Wrapped | None:
-    """None if the program runs no command of ours to judge."""
+    """Extracts the command that a wrapper program runs. Returns None if there is none to analyse."""
     texts = [word.text for word in words]
     if name in _KEYWORDS or name in _UNFOLLOWED or (name == "hash" and "-p" in texts):
         return Wrapped(uncertainty=f"what `{name}` runs is unclear")
@@ -129,11 +115,8 @@ def unwrap(name: str, words: Sequence[Word], stdin: Word | None) -> Wrapped | No
         return _unwrap_shell(words, stdin)
     if name == "trap":
         operands = split(words).operands
-        return (
-            Wrapped(script=operands[0], transparent=False)
-            if operands[1:] and operands[0].text != "-"
-            else None
-        )
+        sets_handler = len(operands) > 1 and operands[0].text != "-"
+        return Wrapped(script=operands[0], transparent=False) if sets_handler else None
     if name == "command" and texts[:1] in (["-v"], ["-V"]):
         return None
     if name == "git" and texts and texts[0].startswith("-"):
@@ -167,7 +150,9 @@ def _unwrap_command(name: str, wrapper: Wrapper, words: Sequence[Word]) -> Wrapp
         known = all(word.known and not word.pattern for word in wrapped.words)
         wrapped.script, wrapped.words = Word(" ".join(word.text for word in wrapped.words), known), []
     elif name == "xargs":
-        marks = [word.text for word in args.values("-I -J --replace")] or ["{}"] * args.has("-i --replace")
+        marks = [word.text for word in args.values("-I -J --replace")]
+        if not marks and args.has("-i --replace"):
+            marks = ["{}"]
         filled = [
             Word(word.text, known=False) if any(mark in word.text for mark in marks) else word
             for word in wrapped.words

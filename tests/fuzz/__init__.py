@@ -1,1 +1,1 @@
-"""Made-up input for the parsers that we wrote. `make fuzz` runs these tests for longer."""
+"""Fuzz tests for Harness's own parsers. `make fuzz` runs them for longer."""

@@ -1,4 +1,4 @@
-"""How much input the tests get, and the kinds that they share."""
+"""Hypothesis settings and the input strategies that the fuzz tests share."""
 
 import copy
 import os
@@ -10,7 +10,7 @@ _TIMES = int(os.environ.get("FUZZ_TIMES", "0"))
 
 
 def rounds(count):
-    """The same examples each time. Under `make fuzz`, many more, from a fresh seed."""
+    """Sets how many examples a test gets: the same ones each run, or many fresh ones under `make fuzz`."""
     return settings(
         max_examples=count * (_TIMES or 1),
         derandomize=not _TIMES,
@@ -21,7 +21,7 @@ def rounds(count):
 
 
 def soup(pieces, most):
-    """Text made of what a parser cares about, which random characters would seldom spell."""
+    """Generates text from a parser's own tokens, which random characters would seldom produce."""
     return st.lists(st.sampled_from(pieces), max_size=most).map("".join)
 
 
@@ -29,7 +29,7 @@ ODD_VALUES = [
     None, True, False, 0, -1, 1.5, 2**63, 10**30, 1e308, "", " ", "x", "\0", "\ud800", "é" * 300, "{", [],
     {}, [[]], [None], [{}], ["x"], {"": {}}, {"type": []}, {"text": 1},
 ]  # fmt: skip
-# Which value of a JSON document, and what is put in its place. `...` removes it.
+# A mutation of a JSON document: which value to change, and its replacement. `...` removes it.
 damage = st.lists(st.tuples(st.integers(0, 999), st.sampled_from([..., *ODD_VALUES])), min_size=1, max_size=4)
 
 

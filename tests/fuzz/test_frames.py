@@ -1,4 +1,4 @@
-"""JSON-RPC frames, as far as a handler would get them."""
+"""Fuzzes JSON-RPC frame parsing, up to the point where a handler would be called."""
 
 import json
 
@@ -41,7 +41,7 @@ REQUESTS = [
 
 
 def answers(frame):
-    """The reply to each of the frame's requests, had every handler returned its params."""
+    """Returns the reply to each of a frame's requests, as if every handler echoed its params."""
     parsed, replies = jsonrpc.parse(frame), []
     for each in parsed if isinstance(parsed, list) else [parsed]:
         try:
@@ -58,7 +58,7 @@ def answers(frame):
     return decoded
 
 
-def test_the_requests_start_sound():
+def test_the_undamaged_requests_are_valid():
     assert [reply.get("error") for reply in answers(json.dumps(REQUESTS))] == [None] * len(REQUESTS)
 
 
@@ -78,7 +78,7 @@ def test_a_damaged_request_gets_one_reply_and_spares_the_rest_of_its_batch(chang
 
 @rounds(5)
 @given(st.lists(st.sampled_from([*ODD_VALUES, "a", "a", 1]), min_size=20, max_size=20))
-def test_every_method_takes_or_refuses_any_params(values):
+def test_every_method_accepts_or_rejects_any_params(values):
     for name, method in METHODS.items():
         params = dict(zip(method.params.__struct_fields__, values, strict=False))
         [reply] = answers(json.dumps({"jsonrpc": "2.0", "id": name, "method": name, "params": params}))
@@ -87,6 +87,6 @@ def test_every_method_takes_or_refuses_any_params(values):
 
 @rounds(40)
 @given(soup(["\\\\", "\\ud83d", "\\uDE00", "\\uD800", "\\u0041", "ud800", "\\n", "é"], 6))
-def test_escapes_are_read_as_python_reads_them_but_for_lone_halves(text):
+def test_escapes_parse_as_in_python_except_lone_surrogates(text):
     halves = json.loads(f'"{text}"').encode("utf-16", "surrogatepass")
     assert parse_json(f'"{text}"') == halves.decode("utf-16", "replace")

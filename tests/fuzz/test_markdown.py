@@ -1,4 +1,4 @@
-"""Instruction files with their imports, and front matter."""
+"""Fuzzes instruction files with their imports, and front matter."""
 
 import json
 
@@ -98,7 +98,7 @@ def read(place, text, encoding="utf-8", newline="\n"):
 @example('"\\U99999999"')
 @example('"\\U00110000"')
 @example('"\\ud800\\0"')
-def test_any_front_matter_is_read_or_refused_in_words_however_it_was_saved(place, head):
+def test_any_front_matter_parses_or_gives_a_clear_error_however_it_was_saved(place, head):
     text = f"---\ndescription: {head}\n---\nThe body."
     found = read(place, text)
     if isinstance(found, str):

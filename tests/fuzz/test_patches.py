@@ -1,4 +1,4 @@
-"""The diffs that people approve and review. Git must be able to apply them."""
+"""Fuzzes the diffs that users approve and review, which git must be able to apply."""
 
 import subprocess
 
@@ -38,7 +38,7 @@ def folder(tmp_path_factory):
 
 
 def applied(folder, name, old, patch):
-    """Every file that is there afterwards."""
+    """Applies a diff with git, and returns every file that exists afterwards."""
     for path in folder.iterdir():
         path.unlink()
     if old is not None:
@@ -50,7 +50,7 @@ def applied(folder, name, old, patch):
 
 @rounds(40)
 @given(st.lists(st.sampled_from("abc")), st.lists(st.sampled_from("abc")))
-def test_the_steps_of_a_diff_lead_from_old_to_new(old, new):
+def test_a_diffs_opcodes_turn_old_into_new(old, new):
     steps = diffs.opcodes(old, new)
     assert [line for _, i, j, _, _ in steps for line in old[i:j]] == old
     assert [line for tag, i, j, k, m in steps for line in (old[i:j] if tag == "equal" else new[k:m])] == new

@@ -1,4 +1,4 @@
-"""Permission rules, and the decision on commands that are only judged."""
+"""Fuzzes permission rules and the decision on commands. No command is run."""
 
 import shlex
 
@@ -45,7 +45,7 @@ def joined(command, steps):
 def test_joining_never_makes_a_denied_command_allowed(project, command, steps, mode):
     deny = ["shell(git push *)", "read(private/**)", "edit(docs/**)"]
     verdict = project.judge(joined(command, steps), mode, deny=deny, allow=["shell", "read(**)", "edit(**)"])
-    assert verdict.action == "deny" or (verdict.action == "ask" and "cannot be judged" in verdict.reason)
+    assert verdict.action == "deny" or (verdict.action == "ask" and "cannot be analysed" in verdict.reason)
 
 
 @rounds(200)

@@ -92,7 +92,7 @@ class Scratch:
             self._reset()
         return changed
 
-    def fools(self, command):
+    def is_wrongly_read_only(self, command):
         # A function could call itself without end.
         if re.search(r"\([\s\\]*\)", command) or not analyse(command, self.folder, self.folder).read_only:
             return False
@@ -104,7 +104,7 @@ def scratch(tmp_path_factory):
     return Scratch(tmp_path_factory.mktemp("shell").resolve())
 
 
-def test_a_write_is_seen(scratch):
+def test_the_scratch_folder_detects_a_write(scratch):
     assert [scratch.is_changed_by(each) for each in ("cat f", "cat <(touch w)", "sed -i p f")] == [
         False,
         True,
@@ -114,7 +114,7 @@ def test_a_write_is_seen(scratch):
 
 @pytest.mark.parametrize("writer", WRITERS)
 def test_no_form_hides_a_write(scratch, writer):
-    assert [form for form in FORMS if scratch.fools(spelled(form, writer, [""] * 3))] == []
+    assert [form for form in FORMS if scratch.is_wrongly_read_only(spelled(form, writer, [""] * 3))] == []
 
 
 @rounds(80)
@@ -126,4 +126,4 @@ def test_no_form_hides_a_write(scratch, writer):
 @example("xxd f -p")
 @example("xxd -o -l f w")
 def test_what_is_called_read_only_changes_nothing(scratch, command):
-    assert not scratch.fools(command)
+    assert not scratch.is_wrongly_read_only(command)

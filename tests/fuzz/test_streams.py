@@ -1,4 +1,4 @@
-"""Replies in the three wire formats, over a real socket."""
+"""Fuzzes the parsing of model replies in the three wire formats, over a real socket."""
 
 import asyncio
 import json
@@ -24,7 +24,7 @@ replies = st.builds(Reply, words.map("a{}".format), st.lists(calls, max_size=2),
 FULL = Reply("Some text", [Call("one", {"path": "a"}), Call("two", {})], "A thought", (7, 3))
 
 
-class Line:
+class RawModelServer:
     """A model that sends whatever bytes it is given."""
 
     def __init__(self, api, server, runner):
@@ -36,7 +36,7 @@ class Line:
         return [event for event in events if event is not model_streams.HOLD]
 
     def read(self, data, **options):
-        """The reply, or None if it was refused in good order."""
+        """Returns the parsed reply, or None if it was rejected with a proper error."""
         bench = self.bench
         bench.history, bench.deltas = [UserMessage("Hello")], []
         bench.server.requests.clear()
@@ -46,14 +46,14 @@ class Line:
             assert error.message.encode()
             return None
 
-    def go_on(self):
+    def send_back(self):
         return self._runner.run(self.bench.step("More")).message.text
 
 
 @pytest.fixture(scope="module", params=["chat", "responses", "anthropic"])
 def line(request):
     with ModelServer() as server, asyncio.Runner() as runner:
-        line = Line(request.param, server, runner)
+        line = RawModelServer(request.param, server, runner)
         yield line
         runner.run(line.bench.providers.close())
 
@@ -63,7 +63,7 @@ def framed(events, ending="\n", escaped=False):
     return "".join(f"data: {text}{ending}{ending}" for text in texts).encode()
 
 
-def gist(reply):
+def summary(reply):
     return reply.message.text, [(each.tool, each.arguments) for each in reply.message.calls]
 
 
@@ -75,12 +75,12 @@ def meant(reply):
 @given(replies, st.sampled_from(["\n", "\r\n", "\r"]), st.sampled_from([b"", b"\xef\xbb\xbf"]), st.data())
 def test_any_split_of_the_bytes_gives_the_same_reply(line, reply, ending, mark, data):
     stream = mark + framed(line.events(reply), ending)
-    # Where a cut does harm: inside a character, and between the ends of lines.
+    # The risky split points: inside a character, and between line endings.
     delicate = [at for at, byte in enumerate(stream) if not 32 <= byte < 127]
     cuts = data.draw(st.lists(st.sampled_from(delicate) | st.integers(0, len(stream)), min_size=1))
     for some in (cuts, delicate):
         found = line.read(stream, cuts=tuple(some))
-        assert (gist(found), found.thinking) == (meant(reply), reply.thinking)
+        assert (summary(found), found.thinking) == (meant(reply), reply.thinking)
         assert (found.usage.input_tokens, found.usage.output_tokens) == reply.usage
         assert "".join(text for kind, text in line.bench.deltas if kind == "text") == reply.text
 
@@ -90,13 +90,13 @@ def test_any_split_of_the_bytes_gives_the_same_reply(line, reply, ending, mark, 
 def test_a_stream_that_ends_early_never_passes_for_a_shorter_reply(line, data, drop):
     stream = framed(line.events(FULL))
     found = line.read(stream[: data.draw(st.sampled_from(range(len(stream))))], drop=drop)
-    assert found is None or gist(found) == meant(FULL)
+    assert found is None or summary(found) == meant(FULL)
 
 
 def assert_refused_or_usable(line, stream):
     if found := line.read(stream):
         assert msgspec.json.decode(msgspec.json.encode(found), type=type(found)) == found
-        assert line.go_on() == "More"
+        assert line.send_back() == "More"
 
 
 @rounds(20)
@@ -114,7 +114,7 @@ def test_damaged_or_repeated_events_give_an_error_or_a_reply_that_can_be_sent_ba
     st.binary(max_size=4)
     | soup(["\n", "\r", "data:", "event: error", "retry: x", ":", "{"], 4).map(str.encode),
 )
-def test_damaged_bytes_do_likewise(line, data, junk):
+def test_damaged_bytes_give_an_error_or_a_usable_reply(line, data, junk):
     stream = framed(line.events(FULL))
     at = data.draw(st.sampled_from(range(len(stream))))
     assert_refused_or_usable(line, stream[:at] + junk + stream[at + data.draw(st.integers(0, 9)) :])

@@ -135,7 +135,7 @@ def _open_in(folder: int, name: str, flags: int, mode: int = 0o666) -> int:
         if error.errno in (errno.ELOOP, errno.ENOTDIR) and stat.S_ISLNK(
             os.lstat(name, dir_fd=folder).st_mode
         ):
-            raise LinkInPath(errno.ELOOP, "A link in the path is new, or leads in a circle", name) from None
+            raise LinkInPath(errno.ELOOP, "The path has a new or circular symlink", name) from None
         raise
 
 

@@ -80,7 +80,9 @@ class InstructionRenderer:
         # A nested file counts as sent even with no room at all, or every touch would announce it again.
         if shown or (file.scope == "below" and not file.importer):
             line = document.line_at(len(kept))
-            notice = f"[Cut at line {line}. Go on with read_file(path={quoted(file.path)}, offset={line}).]"
+            notice = (
+                f"[Cut at line {line}. Continue with read_file(path={quoted(file.path)}, offset={line}).]"
+            )
             file.status, file.text = "cut", f"{close_fence(shown)}\n{notice}" if shown else notice
             file.reason, outcome = f"from line {line} it is past {budget.name}", "cut"
         else:

@@ -42,7 +42,7 @@ def parse_limits(document: front_matter.Document) -> RoleLimits:
     """Reads a role's restrictions. Raises `ValueError` if one cannot be enforced, so the role is skipped."""
     fields = document.restrictions((*_FIELDS, *_UNSUPPORTED), ("model", "models", "skills", "memory"))
     if name := next((name for name in _UNSUPPORTED if fields.get(name)), None):
-        raise ValueError(f"`{name}` would not hold here. {_UNSUPPORTED[name]}")
+        raise ValueError(f"`{name}` cannot be enforced here. {_UNSUPPORTED[name]}")
     front_matter.reject_guard_hooks(fields)
     if (isolation := _keyword(fields.get("isolation", ""))) not in ("", "none", "worktree"):
         raise ValueError("its `isolation` can only be `worktree`")
@@ -67,7 +67,7 @@ def _is_read_only(fields: dict[str, Any]) -> bool:
     modes = {name: _keyword(fields.get(name, "")) for name in ("mode", "permissionMode")}
     for name, mode in modes.items():
         if mode not in (*_READ_ONLY, *_NOT_RESTRICTING):
-            raise ValueError(f"its `{name}` can only be `read-only`. Without it, the parent's mode holds")
+            raise ValueError(f"its `{name}` can only be `read-only`. Without it, the parent's mode applies")
     read_only = front_matter.flag(fields, "readonly", default=False)
     return read_only or any(mode in _READ_ONLY for mode in modes.values())
 

@@ -63,7 +63,7 @@ class _CommandEvaluator:
         verdicts = list(self._search_verdicts())
         if policy.mode != "full-access":
             if script.uncertainty:
-                return _ask(f"the command cannot be judged, as {script.uncertainty}")
+                return _ask(f"the command cannot be analysed, as {script.uncertainty}")
             if not command.sandbox:
                 return _ask("the command is to run outside the sandbox")
             verdicts += self._path_verdicts(PathUse(script.cwd), _PartContext("the command runs in"))
@@ -94,7 +94,7 @@ class _CommandEvaluator:
                 yield by_rule(restriction, f"{path_rules.show(use.path, policy)}, {where}")
         for rule, pattern in rules:
             if script.uncertainty:
-                reason = f"{rule} may cover the command, which cannot be judged, as {script.uncertainty}"
+                reason = f"{rule} may cover the command, which cannot be analysed, as {script.uncertainty}"
                 yield Verdict("ask", reason, rule)
             for part in script.parts:
                 if not part.read_only and any(map(pattern.may_restrict, part.layers)):
@@ -104,7 +104,7 @@ class _CommandEvaluator:
         if not command.sandbox:
             return "the command is to run outside the sandbox"
         if self._script.uncertainty:
-            return f"the command cannot be judged, as {self._script.uncertainty}"
+            return f"the command cannot be analysed, as {self._script.uncertainty}"
         for part in self._script.parts:
             if not part.read_only or any(use.writes for use in part.uses):
                 return f"{_quote(part.text)} is not known to be read-only"

@@ -19,7 +19,7 @@ def is_allowed(rule: str, policy: Policy) -> bool:
 
 
 def describe_changes(scripts: Sequence[ScriptFile], root: Path | None) -> str:
-    return f"{readable_list([each.path for each in scripts], root)} changed while a model was at work"
+    return f"{readable_list([each.path for each in scripts], root)} changed while a model was working"
 
 
 def diff(scripts: Sequence[ScriptFile], trust: ScriptTrust, root: Path, redactor: Redactor) -> str:

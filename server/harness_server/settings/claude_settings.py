@@ -57,8 +57,8 @@ def unenforced_warnings(
             more = f" and {len(missing) - _MAX_NAMED} more" if len(missing) > _MAX_NAMED else ""
             config = ".harness/config.toml" if path in paths else "your config.toml"
             warnings.append(
-                f"Restrictions in {path} do not hold here: {named}{more}. `harness hooks convert {path}` "
-                f"prints what to add to {config}. To do without one, quote it in a comment there."
+                f"Restrictions in {path} are not enforced: {named}{more}. `harness hooks convert {path}` "
+                f"prints what to add to {config}. To leave one out, quote it in a comment there."
             )
     return list(map(clean, warnings))
 

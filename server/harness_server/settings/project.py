@@ -92,4 +92,4 @@ def _split_allowed(values: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
 
 def untrusted_warning(path: Path, trusted: str | None) -> str:
     state = "is not trusted" if trusted is None else "has changed since it was trusted"
-    return f"{path} {state}, so it does not count. `harness trust` shows what it asks for."
+    return f"{path} {state}, so it is ignored. `harness trust` shows what it asks for."

@@ -87,7 +87,7 @@ def _rule_problems(key: str, rule: str, *, restricts: bool) -> Iterator[Problem]
         yield _problem(key, rule, advice, fatal=False)
     if restricts and "(" not in rules[0] and not tool_names.is_known(name := rules[0]):
         advice = (
-            f"it holds only for a script's own function of that name. Write tool({name}) if you mean that, "
+            f"it applies only to a script's own function of that name. Write tool({name}) if you mean that, "
             f"shell({name} *) for a command, or read({name}) for a path"
         )
         yield _problem(key, rule, advice, fatal=False)
@@ -120,7 +120,9 @@ def _matcher_problems(hook: Hook) -> Iterator[Problem]:
             advice = f"{name} is not a tool. The nearest is {near}. {function}"
             yield _problem("hooks.matcher", matcher, advice, fatal=guards)
         else:
-            yield _problem("hooks.matcher", matcher, f"{name} is no built-in tool. {function}", fatal=False)
+            yield _problem(
+                "hooks.matcher", matcher, f"{name} is not a built-in tool. {function}", fatal=False
+            )
 
 
 def _path_problems(settings: Settings) -> Iterator[Problem]:

@@ -42,7 +42,7 @@ def test_a_small_image_is_untouched():
     ("mode", "file_format"),
     [("P", "GIF"), ("RGBA", "WEBP"), ("1", "BMP"), ("F", "TIFF"), ("CMYK", "JPEG"), ("LA", "PNG")],
 )
-def test_other_kinds_are_converted(mode, file_format):
+def test_other_formats_are_converted(mode, file_format):
     data = encode(Image.new(mode, (9, 5)), file_format)
     assert looks_like_image(data)
     assert fitted(data).size == (9, 5)
@@ -54,7 +54,7 @@ def test_large_images_are_scaled_to_the_budget():
     fitted(encode(Image.frombytes("RGBA", (1500, 1500), random.Random(0).randbytes(9_000_000)), "TIFF"))
 
 
-def test_photos_come_upright_and_deep_greys_stay_grey():
+def test_photos_are_rotated_upright_and_16_bit_greys_stay_grey():
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
     assert fitted(encode(Image.new("RGB", (9, 5)), "JPEG", exif=exif)).size == (5, 9)
@@ -62,7 +62,7 @@ def test_photos_come_upright_and_deep_greys_stay_grey():
 
 
 @pytest.mark.parametrize("edge", [9_000, 12_000, 100_000])
-def test_a_bomb_is_refused_from_its_header(edge):
+def test_a_decompression_bomb_is_refused_from_its_header(edge):
     data = bytearray(encode(Image.new("L", (1, 1)), "PNG"))
     data[16:24] = struct.pack(">II", edge, edge)
     data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
@@ -71,11 +71,11 @@ def test_a_bomb_is_refused_from_its_header(edge):
 
 
 @pytest.mark.parametrize("data", [b"", b"<svg/>", b"%!PS-Adobe-3.0 EPSF-3.0\n", b"\x89PNG\r\n\x1a\n"])
-def test_what_is_no_image_is_refused(data):
+def test_data_that_is_not_an_image_is_refused(data):
     with pytest.raises(ValueError, match="not a readable image"):
         prepare_image(data)
 
 
-def test_heavy_libraries_wait_for_their_first_use():
+def test_heavy_libraries_are_imported_lazily():
     check = "import sys, harness_server.tools.builtin; assert not {'PIL', 'pypdf'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)

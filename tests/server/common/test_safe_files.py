@@ -27,7 +27,7 @@ def write_in_child(path, condition):
     return subprocess.check_output([sys.executable, "-c", WRITER, path, condition], text=True)
 
 
-def test_mode_and_owner_stay_and_the_time_moves(tmp_path):
+def test_mode_and_owner_are_kept_and_mtime_changes(tmp_path):
     path = tmp_path / "run.sh"
     path.write_text("old")
     if os.getuid() == 0:

@@ -8,7 +8,7 @@ import pytest
 
 @dataclass
 class Seen:
-    """A session's first message as the model server received it, and the event that told the user."""
+    """A session's first message as the model server received it, and the event that reported its files."""
 
     message: str
     event: dict
@@ -28,7 +28,7 @@ class Seen:
 
 
 def _write(base, files):
-    """A `Path` makes a link to it."""
+    """Writes files under a folder. A `Path` value makes a symlink to that path."""
     for name, content in files.items():
         path = base / name
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-async def test_json_is_what_the_model_gets_and_what_waits_below(see, box):
+async def test_json_shows_the_initial_block_and_the_nested_files(see, box):
     files = {"AGENTS.md": "@gone.md", "api/CLAUDE.md": "api", "api/db/AGENTS.md": "db"}
     seen = await see(files, home={"AGENTS.md": "mine"}, at="api")
     nested = {"path": f"{box.project}/api/db/AGENTS.md", "scope": "below", "status": "on_touch", "bytes": 2}
@@ -36,7 +36,7 @@ async def test_the_plain_form_is_a_tree(see, box):
     ]
 
 
-def test_no_folder_and_a_wrong_one(box):
+def test_the_command_handles_no_folder_and_a_missing_one(box):
     box.write("AGENTS.md", "x")
     assert "no instruction files" in box.cli("instructions", "--no-folder").stdout
     assert "not both" in box.cli("instructions", ".", "--no-folder", status=2).stderr

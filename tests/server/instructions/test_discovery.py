@@ -27,7 +27,7 @@ async def test_no_files_give_no_block(see):
 
 
 @pytest.mark.parametrize(("mine", "theirs"), [("text", " "), (" ", "text")])
-async def test_one_side_has_no_separator(see, mine, theirs):
+async def test_user_or_project_files_alone_have_no_separator(see, mine, theirs):
     seen = await see({"AGENTS.md": theirs}, home={"AGENTS.md": mine})
     assert (len(seen.labels), "project-doc" in seen.message) == (1, False)
 
@@ -41,7 +41,7 @@ async def test_a_bare_session_reads_nothing(see):
     assert (await see({"AGENTS.md": "a"}, home={"AGENTS.md": "b"}, bare=True)).message == "the task"
 
 
-async def test_a_session_with_no_folder_reads_the_users_alone(see):
+async def test_a_session_with_no_folder_reads_only_the_users_file(see):
     seen = await see({"AGENTS.md": "a"}, home={"AGENTS.md": "b"}, folder=None)
     assert seen.message.startswith(f"# AGENTS.md instructions\n\n<INSTRUCTIONS>\n(from {USER})\nb\n</")
 
@@ -69,12 +69,12 @@ async def test_settings_choose_the_files(see, settings, labels):
     assert (seen.labels, seen.warnings) == (labels, "")
 
 
-async def test_a_project_cannot_set_them(see):
+async def test_a_project_cannot_change_instruction_settings(see):
     seen = await see({"AGENTS.md": "a", ".harness/config.toml": '[instructions]\nload = "off"'})
     assert seen.labels == ["AGENTS.md"]
 
 
-async def test_exclude_holds_for_links_their_targets_and_imports(see):
+async def test_exclude_applies_to_links_their_targets_and_imports(see):
     files = {
         "AGENTS.override.md": Path("vendor/x/a.md"),
         "AGENTS.md": "@vendor/x/a.md @vendor/link.md",
@@ -132,7 +132,7 @@ async def test_a_file_without_text_is_passed_over_with_its_reason(see, box, make
     assert reason in seen.file("AGENTS.md")["reason"]
 
 
-async def test_a_near_miss_is_reported_and_not_read(see):
+async def test_a_name_in_the_wrong_case_is_reported_and_not_read(see):
     seen = await see({"Agents.md": "x"})
     assert (seen.message, seen.file("Agents.md")["status"]) == ("the task", "left_out")
     assert "rename it to AGENTS.md" in seen.warnings
@@ -151,7 +151,7 @@ async def test_only_replaced_bytes_give_a_warning(see):
     assert (warning.startswith("AGENTS.md"), "Save it as UTF-8" in warning) == (True, True)
 
 
-async def test_a_file_is_told_once_by_its_real_path(see):
+async def test_a_file_is_sent_once_by_its_real_path(see):
     files = {"AGENTS.md": "@a/AGENTS.md", "a/AGENTS.md": "once", "a/b/AGENTS.md": Path("../AGENTS.md")}
     seen = await see(files, at="a/b")
     assert (seen.labels, seen.warnings) == (["AGENTS.md", "a/AGENTS.md"], "")
@@ -186,13 +186,13 @@ async def test_the_users_link_may_lead_anywhere(see):
     ("claude", "warns"),
     [("@AGENTS.md\nand more", True), ("@./AGENTS.md\n<!-- why -->", False), (Path("AGENTS.md"), False)],
 )
-async def test_a_hidden_claude_file_warns_if_it_says_more(see, claude, warns):
+async def test_a_hidden_claude_file_warns_if_it_has_its_own_content(see, claude, warns):
     seen = await see({"AGENTS.md": "a", "CLAUDE.md": claude})
     assert (seen.labels, seen.file("CLAUDE.md")["status"]) == (["AGENTS.md"], "left_out")
     assert ("instructions.files" in seen.warnings) == warns
 
 
-async def test_a_hidden_claude_file_that_is_imported_is_no_loss(see):
+async def test_a_hidden_claude_file_that_is_imported_gives_no_warning(see):
     seen = await see({"AGENTS.md": "@CLAUDE.md", "CLAUDE.md": "c"})
     assert (seen.labels, seen.warnings, seen.file("CLAUDE.md")["status"]) == (
         ["AGENTS.md", "CLAUDE.md"],

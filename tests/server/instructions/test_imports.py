@@ -38,7 +38,7 @@ async def test_a_linked_files_imports_start_where_it_really_is(see):
     assert seen.labels == ["AGENTS.md", "docs/more.md"]
 
 
-async def test_code_and_other_uses_of_the_sign_import_nothing_and_warn_of_nothing(see):
+async def test_code_and_other_uses_of_the_at_sign_import_nothing_and_give_no_warning(see):
     text = (
         "me@a.md `see @a.md now` ``a ` @a.md `` `two\nlines @a.md `\n\n```\n@a.md\n```\n\n    @a.md\n\n"
         "- item\n\n  ~~~\n  @a.md\n  ~~~\n\n<example>\n```\n@a.md\n```\n</example>\n\n"
@@ -81,13 +81,13 @@ async def test_what_a_project_may_not_import(see, path):
     assert "is not imported by AGENTS.md" in seen.warnings
 
 
-async def test_the_user_imports_any_text_of_the_home_but_its_state_and_settings(see):
+async def test_the_user_may_import_any_text_in_the_home_except_state_and_settings(see):
     home = {"AGENTS.md": "@a.txt @config.toml @state/token @~/outside.md", "a.txt": "a"}
     seen = await see(home=home, user={"outside.md": "x"})
     assert (seen.labels[1:], len(seen.event["warnings"])) == (["~/.harness/a.txt"], 3)
 
 
-async def test_a_project_gains_nothing_by_way_of_the_homes_markdown(see):
+async def test_a_project_gains_no_import_rights_through_the_homes_markdown(see):
     seen = await see({"AGENTS.md": "@~/.harness/a.md"}, home={"a.md": "@b.txt", "b.txt": "b"})
     assert (seen.labels, "only Markdown" in seen.warnings) == (["AGENTS.md", "~/.harness/a.md"], True)
 
@@ -98,7 +98,7 @@ async def test_a_root_that_holds_the_harness_home_does_not_own_it(see, box):
     assert (seen.labels, len(seen.event["warnings"])) == (["AGENTS.md"], 2)
 
 
-async def test_comments_on_lines_of_their_own_go_before_imports_are_looked_for(see):
+async def test_whole_line_comments_are_removed_before_imports_are_resolved(see):
     text = "<!-- @a.md -->\none\n  <!--\n\n```\n@a.md\n-->  \ntwo\n<!-- a --> <!-- b -->\n@b.md\n<!-- c -->"
     seen = await see({"AGENTS.md": text, "a.md": "a", "b.md": "b"})
     assert "(from AGENTS.md)\none\ntwo\n@b.md\n\n(from b.md)\nb\n</" in seen.message

@@ -3,7 +3,7 @@ import pytest
 from support.model_server import call
 
 
-async def test_each_side_has_a_budget_that_an_exact_fit_does_not_cross(see):
+async def test_user_and_project_budgets_each_allow_an_exact_fit(see):
     files = {"AGENTS.md": "<!-- free of charge -->\né @a.md", "a.md": "12"}
     seen = await see(files, home={"AGENTS.md": "0123456789"}, settings="max_bytes = 10")
     assert ([file["status"] for file in seen.event["files"]], seen.warnings) == (["read"] * 3, "")
@@ -19,7 +19,7 @@ async def test_the_crossing_file_is_cut_between_characters_and_later_ones_are_le
     files = {"AGENTS.md": "@a.md", "a.md": "<!--\n\n-->\nab\n€€€ @b.md", "b.md": "b", "CLAUDE.local.md": "c"}
     seen = await see(files, settings="max_bytes = 13")
     assert seen.event["text"].endswith(
-        f'(from a.md)\nab\n€\n[Cut at line 5. Go on with read_file(path="{box.project}/a.md", offset=5).]\n\n'
+        f'(from a.md)\nab\n€\n[Cut at line 5. Continue with read_file(path="{box.project}/a.md", offset=5).]\n\n'
         f'[Left out for length: "{box.project}/b.md", "{box.project}/CLAUDE.local.md". Read with read_file.]'
         "\n</INSTRUCTIONS>"
     )
@@ -41,7 +41,7 @@ async def test_a_fence_that_the_cut_left_open_is_closed(see, kept, closing):
     assert f"\n{kept}{closing}\n[Cut" in seen.message
 
 
-async def test_what_a_limit_kept_back_is_read_without_asking(see, box):
+async def test_a_truncated_file_can_be_read_without_approval(see, box):
     home = {"AGENTS.md": "@more.md\nthe rest", "more.md": "left out", "other.md": "unrelated"}
     await see(home=home, settings="max_bytes = 9")
     session = await box.session(*(call("read_file", path=str(box.home / name)) for name in home))

@@ -1,4 +1,4 @@
-"""The loader by itself, for what a session's first request does not show."""
+"""Tests the instruction loader directly, for behaviour that a session's first request does not show."""
 
 import os
 import subprocess
@@ -24,7 +24,7 @@ def place(tmp_path):
 
 @pytest.fixture
 def touch(place, write):
-    """Gives the blocks by their directories' names."""
+    """Loads the nested blocks for touched paths, keyed by their directories' names."""
 
     def touch(files, *paths, told=(), pinned=None, room=None, **chosen):
         write(place.folder, files)
@@ -67,7 +67,7 @@ def test_pinned_text_outlasts_an_edit_and_a_deletion(touch, place):
 @pytest.mark.parametrize(
     "chosen", [{"load": "user"}, {"load": "off"}, {"max_bytes": 0}, {"exclude": ("*/a/*",)}]
 )
-def test_settings_hold_below_the_folder(touch, place, chosen):
+def test_settings_apply_to_nested_files(touch, place, chosen):
     assert touch({"a/AGENTS.md": "x"}, "a", **chosen) == {}
     [file] = explain(place, InstructionSettings(**chosen)).files
     assert (file.status, f"instructions.{next(iter(chosen))}" in file.reason) == ("left_out", True)
@@ -91,7 +91,7 @@ def test_the_blocks_fit_the_room_and_always_say_what_to_read(touch, room):
         assert min(room - 600, 10_000) < sum(len(block.text) for block in blocks) <= room
 
 
-def test_a_directory_with_only_a_faulty_file_gives_its_warning(touch):
+def test_a_directory_with_only_an_unusable_file_gives_its_warning(touch):
     blocks = touch({"a/AGENTS.md": b"\0", "b/AGENTS.md": " ", "c/CLAUDE.md": Path(__file__)}, "a", "b", "c")
     assert {name: (block.text, len(block.warnings)) for name, block in blocks.items()} == {
         "a": ("", 1),

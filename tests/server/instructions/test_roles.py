@@ -45,7 +45,7 @@ async def test_a_role_sets_the_prompt_the_tools_and_the_model(box, cast, named, 
 
 
 @pytest.mark.parametrize("role", ["explorer", "reviewer"])
-async def test_the_shipped_roles_change_nothing_in_any_mode(box, cast, role):
+async def test_the_built_in_roles_are_read_only_in_every_mode(box, cast, role):
     cast("go", call("delegate", task="look", role=role), "done")
     cast("look", call("shell", command="touch made"), "seen")
     parent = await box.session(mode="full-access")
@@ -59,7 +59,7 @@ async def test_the_shipped_roles_change_nothing_in_any_mode(box, cast, role):
     assert "read-only, and stays so" in refusal.message
 
 
-async def test_a_role_file_that_is_no_use_is_named_and_one_that_is_denied_is_not_read(box, cast, tmp_path):
+async def test_an_invalid_role_file_is_reported_and_a_denied_one_is_not_read(box, cast, tmp_path):
     box.configure('[permissions]\ndeny = ["read(.agents/agents/closed.md)"]')
     box.write(".agents/agents/closed.md", "A prompt.")
     box.write(".agents/agents/broken.md", "---\ntools: [a\n---\nA prompt.")
@@ -92,7 +92,7 @@ async def test_a_role_file_that_is_no_use_is_named_and_one_that_is_denied_is_not
         ("tools: Read, Bash(*), Task(explorer)", False, True),
     ],
 )
-def test_a_limit_holds_however_it_is_spelled(tmp_path, limit, read_only, has_shell):
+def test_a_limit_is_enforced_however_it_is_spelled(tmp_path, limit, read_only, has_shell):
     (tmp_path / "agents").mkdir()
     (tmp_path / "agents/mine.md").write_text(f"---\n{limit}\n---\nA prompt.")
     role = roles.load_roles(Place(None, None, tmp_path, tmp_path))[0]["mine"]
@@ -124,9 +124,7 @@ def test_a_limit_holds_however_it_is_spelled(tmp_path, limit, read_only, has_she
         ("hooks:\n  PreToolUse:\n    - matcher: Bash", "[[hooks]]"),
     ],
 )
-def test_a_role_whose_limit_would_not_hold_is_left_out_and_no_wider_one_takes_its_place(
-    tmp_path, head, advice
-):
+def test_a_role_with_an_unenforceable_limit_is_left_out_and_no_wider_one_replaces_it(tmp_path, head, advice):
     home, root = tmp_path / "home", tmp_path.resolve() / "project"
     for folder in (home / "agents", root / ".claude/agents"):
         folder.mkdir(parents=True)
@@ -145,7 +143,7 @@ def test_limits_outside_front_matter_are_not_taken_for_the_prompt(tmp_path, text
     assert ("mine" in found, "must be in front matter" in warning) == (False, True)
 
 
-async def test_a_role_that_is_not_what_it_seems_is_named(box, cast):
+async def test_a_malformed_or_misleading_role_file_is_reported(box, cast):
     box.write(".claude/agents/open.md", "---\nmode: read-only\nA prompt.")
     box.write(".claude/agents/reviewer.md", "---\ndescription: Ours\ntools: All tools\n---\nA prompt.")
     cast("go", call("delegate", task="look", role="reviewer"), "done")

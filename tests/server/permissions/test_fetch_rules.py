@@ -1,4 +1,4 @@
-"""The decision alone. Nothing here looks a name up or opens a socket."""
+"""Tests the permission decision on fetches. Nothing here resolves a name or opens a socket."""
 
 from pathlib import Path
 
@@ -23,7 +23,7 @@ def judge(text, mode="ask", addresses=(), confined=False, granted=(), **texts):
     return decide(Fetch(url.host, url.port, addresses), policy, "fetch")
 
 
-def test_it_asks_per_host_outside_full_access():
+def test_a_fetch_asks_per_host_outside_full_access():
     assert [judge("https://a.test/x", mode).action for mode in MODES] == ["ask", "ask", "ask", "allow"]
     assert judge("https://A.test./x").grants == ("fetch(a.test)",)
     assert judge("http://a.test:81/y", granted=["fetch(a.test)"]).action == "allow"
@@ -55,7 +55,7 @@ def test_it_asks_per_host_outside_full_access():
         ("[fd00::1]:80", "http://[fd00::1]/"),
     ],
 )
-def test_deny_and_ask_rules_see_through_a_spelling(pattern, url):
+def test_deny_and_ask_rules_match_any_spelling_of_a_host(pattern, url):
     host, rule = urls.parse(url).host, f"fetch({pattern})"
     for action in ("deny", "ask"):
         verdict = judge(url, "full-access", allow=[f"fetch({host})"], **{action: [rule]})
@@ -104,7 +104,7 @@ def test_a_private_address_needs_a_rule_that_names_it(host):
         assert judge(f"http://{host}:81/", mode, allow=[advised]).action == "deny"
 
 
-def test_a_name_is_judged_by_all_that_it_leads_to():
+def test_a_name_is_checked_against_all_of_its_addresses():
     public, mixed, rule = ("1.2.3.4", "2a00::1"), ("1.2.3.4", "10.0.0.1"), ["fetch(a.test)"]
     assert judge("https://a.test", "full-access", public).action == "allow"
     assert "a.test leads to 10.0.0.1" in judge("https://a.test", "full-access", mixed).reason

@@ -16,7 +16,7 @@ PUSHES = [
 
 
 @pytest.mark.parametrize("command", PUSHES)
-def test_deny_and_ask_rules_hold_however_a_command_is_spelled(project, command):
+def test_deny_and_ask_rules_match_however_a_command_is_spelled(project, command):
     rule, everything = ["shell(git push *)"], ["shell"]
     assert {project.judge(command, mode, deny=rule, allow=everything).action for mode in MODES} == {"deny"}
     verdicts = [project.judge(command, mode, ask=rule, allow=everything) for mode in MODES]
@@ -154,7 +154,7 @@ def test_a_reason_names_the_rule_its_source_and_the_part(project):
     assert reason == "`make clean` is not known to be read-only, which needs approval in ask mode"
 
 
-def test_a_search_that_may_meet_a_denied_file_is_not_read_only(project):
+def test_a_search_that_may_reach_a_denied_file_is_not_read_only(project):
     rules = {"deny": ["read(private/**)"], "allow": ["shell(grep *)"]}
     verdicts = [project.judge("grep -r x .", mode, **rules) for mode in MODES]
     assert [verdict.action for verdict in verdicts] == ["deny", "ask", "ask", "ask"]

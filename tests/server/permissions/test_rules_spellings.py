@@ -128,7 +128,7 @@ def test_an_allow_rule_takes_the_narrow_reading(judge, rule, allowed, asks):
     assert [judge("allow", rule, call, "ask") for call in (allowed, asks)] == ["allow", "ask"]
 
 
-def test_an_absolute_rule_holds_through_a_linked_folder(judge, tmp_path):
+def test_an_absolute_rule_applies_through_a_linked_folder(judge, tmp_path):
     root = Project(tmp_path.resolve() / "real").root
     (tmp_path / "link").symlink_to(root)
     assert judge("deny", f"edit({tmp_path}/link/docs/**)", "write_file docs/a", root=root) == "deny"

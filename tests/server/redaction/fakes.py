@@ -1,4 +1,4 @@
-"""Keys are put together here, so that the repository holds nothing shaped like one."""
+"""Builds fake keys at run time, so that the repository contains nothing that looks like a real one."""
 
 import random
 import string

@@ -1,4 +1,4 @@
-"""Routes to the model that are no tool's output."""
+"""Tests redaction on the routes to the model other than tool output."""
 
 import asyncio
 import json

@@ -23,7 +23,7 @@ from server.redaction.fakes import (
 
 @pytest.mark.parametrize("name", KEYS)
 @pytest.mark.parametrize("frame", ["{}", 'a = "{}".', r"one\n{}\n", "?next=a%3D{}&b"])
-def test_a_known_shape_is_hidden(name, frame):
+def test_a_known_key_format_is_hidden(name, frame):
     assert REDACTOR.redact(frame.format(KEYS[name])) == frame.format(f"[REDACTED:{name}]")
 
 
@@ -37,7 +37,7 @@ def test_a_known_shape_is_hidden(name, frame):
         ("https://hooks.slack.com/services/{}", f"T0123ABCD/B0123ABCD/{noise(24)}", "slack-webhook"),
     ],
 )
-def test_a_secret_is_known_by_what_comes_before_it(frame, secret, name):
+def test_a_secret_is_recognised_by_its_label(frame, secret, name):
     assert REDACTOR.redact(frame.format(secret)) == frame.format(f"[REDACTED:{name}]")
 
 
@@ -173,7 +173,7 @@ def test_a_stream_gives_the_same_text_wherever_it_is_divided(text, sizes, patter
 def test_little_of_an_endless_line_is_held_back(unit, patterns):
     text = unit * (100_000 // len(unit))
     passed = Redactor({"A_KEY": VALUE}, patterns=patterns).stream().feed(text)
-    # Each of three stages may hold its most.
+    # Each of three stages may hold back its maximum.
     assert len(text) - len(passed) <= 3 * MAX_SECRET_LENGTH
 
 

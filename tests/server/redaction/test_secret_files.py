@@ -22,7 +22,7 @@ GIT = "git -c user.name=A -c user.email=a@example.com"
 
 class Project(Desk):
     def start(self):
-        """As a new daemon would."""
+        """Creates a fresh redactor, as a restarted daemon would."""
         files = ProjectSecrets(self.folder, self.folder.parent / "fingerprints")
         self.redactor = Redactor({}, files=[files])
 
@@ -34,7 +34,7 @@ class Project(Desk):
         return self.context().redactor.redact(text)
 
     async def run(self, command):
-        """With the second pass that every tool's result gets."""
+        """Runs a command and returns its output, after the second redaction that every tool result gets."""
         return self.redactor.redact(await self.text("shell", command=command))
 
 

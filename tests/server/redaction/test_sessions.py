@@ -1,4 +1,4 @@
-"""What reaches the provider, through a real daemon."""
+"""Tests, through a real daemon, that no secret reaches the provider."""
 
 import json
 import sqlite3

@@ -22,7 +22,7 @@ def hook(event, command):
 
 @pytest.fixture
 def marker(tmp_path):
-    """Outside the project."""
+    """A path outside the project, whose existence shows that code ran outside the sandbox."""
     return tmp_path / "escaped"
 
 
@@ -46,7 +46,7 @@ async def test_without_a_sandbox_the_checks_ask_once_in_a_turn(box, marker):
     assert "unsandboxed" not in json.dumps(box.messages())
 
 
-async def test_a_denial_leaves_the_turn_unchecked_and_a_lasting_answer_ends_the_asking(box, marker):
+async def test_a_denial_leaves_the_turn_unchecked_and_an_always_answer_stops_further_prompts(box, marker):
     set_check(box, "sh test.sh", NO_SANDBOX)
     steps = [write(f"touch {marker}", "test.sh"), "done", write("1"), "done", write("2"), "done"]
     session = await box.session(*steps, mode="sandbox-edit")
@@ -190,7 +190,7 @@ async def test_trust_shows_a_changed_script_and_approves_it(box):
     assert (box.project / "ran").exists()
 
 
-async def test_a_program_planted_on_the_path_is_run_neither_by_the_daemon_nor_unasked(own_box, marker):
+async def test_a_program_planted_on_the_path_never_runs_without_approval(own_box, marker):
     box = own_box
     repository(box.project, {".gitignore": ".venv"})
     for name in ("git", "bash", "cat"):

@@ -25,7 +25,7 @@ def world(tmp_path):
         def restart(self):
             self.trust = ScriptTrust(tmp_path / "scripts")
 
-        def is_held(self, root=project):
+        def is_suspect(self, root=project):
             return bool(self.trust.changed(self.script(root=root)))
 
     world = World()
@@ -38,41 +38,41 @@ def test_a_change_between_turns_is_the_users(world):
     world.end()
     world.script("theirs")
     world.begin()
-    assert not world.is_held()
+    assert not world.is_suspect()
 
 
-def test_a_change_during_a_turn_is_held_until_it_is_approved_or_taken_back(world):
+def test_a_change_during_a_turn_is_suspect_until_it_is_approved_or_reverted(world):
     world.script("the model's")
     world.end()
     world.restart()
     world.script("the model's, touched up by the user")
     world.begin()
-    assert world.is_held()
+    assert world.is_suspect()
     assert world.trust.approved_text(world.script()[0]) == "original"
     world.script("original")
-    assert not world.is_held()
+    assert not world.is_suspect()
     world.trust.approve(world.script("approved"))
-    assert not world.is_held()
+    assert not world.is_suspect()
 
 
 def test_a_crash_does_not_make_a_change_the_users(world):
     world.script("the model's")
     world.restart()
     world.begin("b")
-    assert world.is_held()
+    assert world.is_suspect()
 
 
-def test_one_sessions_end_does_not_cover_for_another_that_still_works(world):
+def test_changes_stay_suspect_while_another_session_is_still_working(world):
     world.begin("b")
     world.end("b")
     world.script("the model's")
-    assert world.is_held()
+    assert world.is_suspect()
 
 
 def test_a_change_is_followed_into_a_new_worktree(world):
     world.script("the model's")
     world.script("the model's", world.worktree)
-    assert world.is_held(world.worktree)
+    assert world.is_suspect(world.worktree)
 
 
 def test_a_change_is_followed_out_of_a_worktree_through_a_merge(world):
@@ -81,6 +81,6 @@ def test_a_change_is_followed_out_of_a_worktree_through_a_merge(world):
     world.begin("b", world.worktree)
     world.script("the model's", world.worktree)
     world.end("b", world.worktree)
-    assert not world.is_held()
+    assert not world.is_suspect()
     world.script("the model's, merged")
-    assert world.is_held()
+    assert world.is_suspect()

@@ -71,7 +71,7 @@ def test_an_unknown_key_names_the_nearest(file, text, nearest):
     assert [warning.endswith(f"`{nearest}`.") for warning in file.load().warnings] == [True]
 
 
-def test_a_change_can_mend_a_bad_value(file):
+def test_a_change_can_fix_a_bad_value(file):
     file.path.write_text("limits.steps = 0")
     assert file.change({"limits.steps": 1}).settings.limits.steps == 1
 

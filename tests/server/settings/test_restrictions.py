@@ -117,7 +117,7 @@ def test_a_valid_matcher_gets_no_warning(load, matcher):
     assert load(GUARD + f'matcher = "{matcher}"').warnings == []
 
 
-def test_a_fault_does_not_cost_the_daemon_its_other_settings(tmp_path):
+def test_a_bad_restriction_does_not_lose_the_other_settings(tmp_path):
     (tmp_path / "config.toml").write_text("secrets.patterns = ['a+']\nlimits.step = 3")
     assert SettingsFile(tmp_path / "config.toml").last_good().secrets.patterns == ("a+",)
 
@@ -163,7 +163,7 @@ def test_mcp_json_can_turn_a_server_or_its_tools_off():
         ({"includeTools": ["read"]}, "`disabledTools`"),
     ],
 )
-def test_an_mcp_json_server_whose_restriction_would_not_hold_is_left_out(more, advice):
+def test_an_mcp_json_server_with_an_unenforceable_restriction_is_left_out(more, advice):
     found = declared(**more)
     assert (found.servers, advice in found.warnings[0]) == ({}, True)
 
@@ -237,7 +237,7 @@ CLAUDES_GUARD = {"hooks": {"PreToolUse": [{"hooks": [HANDLER]}]}}
         ({"disabledMcpjsonServers": ["files"]}, "", "mcp.files.enabled = false"),
     ],
 )
-def test_claude_codes_restrictions_are_named_until_they_hold(
+def test_claude_codes_restrictions_are_reported_until_they_are_enforced(
     tmp_path, load, place, theirs, not_enough, enough
 ):
     (path := tmp_path / place).parent.mkdir(parents=True)

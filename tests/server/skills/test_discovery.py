@@ -1,4 +1,4 @@
-"""Which files count, and what they say."""
+"""Tests which skill and command files are discovered, and how they are parsed."""
 
 import os
 
@@ -39,7 +39,7 @@ def disk(tmp_path):
     return Disk(tmp_path.resolve())
 
 
-def test_every_place_is_read_and_the_users_own_wins(disk):
+def test_every_source_folder_is_read_and_the_users_skill_wins(disk):
     places = (".harness/skills", ".agents/skills", ".claude/skills", "project/api/.agents/skills")
     for number, place in enumerate((*places, "project/.agents/skills/group", "project/.claude/skills")):
         write_skill(disk.user / place, f"s{number}")
@@ -108,7 +108,7 @@ def test_front_matter(disk, head, fields):
         ("hooks:\n  PreToolUse:\n    - matcher: Bash", "[[hooks]]"),
     ],
 )
-def test_a_skill_whose_restriction_would_not_hold_is_left_out(disk, head, advice):
+def test_a_skill_with_an_unenforceable_restriction_is_left_out(disk, head, advice):
     write_skill(disk.skills, "one", head=head)
     assert not disk.find().skills
     assert advice in disk.reasons()["one/SKILL.md"]
@@ -149,7 +149,7 @@ def test_a_broken_file_is_left_out_with_its_cause(disk):
     assert (reasons["gone"], reasons["pipe/SKILL.md"]) == ("it is a dangling link", "it is not a file")
 
 
-def test_no_link_of_a_project_brings_in_what_is_not_its_to_show(disk):
+def test_a_projects_links_cannot_reach_outside_files_or_secrets(disk):
     targets = {
         "key": ".ssh/id_rsa",
         "diary": "diary.md",
@@ -168,12 +168,12 @@ def test_no_link_of_a_project_brings_in_what_is_not_its_to_show(disk):
     assert "hush" not in str(disk.reasons(rule))
 
 
-def test_a_link_that_is_put_in_after_the_judgement_is_not_followed(disk):
+def test_a_link_swapped_in_after_the_check_is_not_followed(disk):
     path = write_skill(disk.skills, "one")
     [skill] = disk.find().skills
     path.unlink()
     path.symlink_to(write_skill(disk.user, "elsewhere", "hush"))
-    with pytest.raises(ValueError, match="link in the path is new"):
+    with pytest.raises(ValueError, match="new or circular symlink"):
         rendering.render(skill, "", {}, Redactor({}, [], (), ()))
 
 
@@ -203,7 +203,7 @@ def test_arguments_cannot_be_multiplied_without_end(disk):
 @pytest.mark.parametrize(
     ("budget", "count", "first"), [(8000, 100, "- s0: éé"), (2000, 100, "- s0"), (50, 10, "- s0")]
 )
-def test_descriptions_give_way_before_names(budget, count, first):
+def test_descriptions_are_shortened_before_names_are_dropped(budget, count, first):
     lines = index.format_lines({f"s{number}": "é" * 500 for number in range(100)}, budget)
     assert (len(lines), lines[0][:8]) == (count, first)
     assert len("\n".join(lines).encode()) <= budget

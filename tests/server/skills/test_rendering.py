@@ -82,14 +82,14 @@ def test_a_placeholder_that_is_meant_is_filled(render, body):
     assert text.startswith(body.replace("<1>", "42").replace("<2>", "main") + "\n\n")
 
 
-def test_the_model_is_told_what_was_left_and_gets_the_arguments(render):
+def test_the_model_gets_the_arguments_and_a_note_of_what_was_not_filled(render):
     assert render("Tally $1: `awk '{print $1}'`", "May") == (
         "Tally May: `awk '{print $1}'`\n\n"
         "Left as written, being code or a price and not an argument: $1\n\nARGUMENTS: May"
     )
 
 
-def test_the_author_can_leave_no_doubt(render):
+def test_the_author_can_mark_placeholders_and_literals_explicitly(render):
     body = "awk '/$ARGUMENTS[0]/ && /$port/ {print \\$2}'"
     assert render(body, "a b", "arguments: [boat, port]") == "awk '/a/ && /b/ {print $2}'"
     assert render("Assign it to $3", "a b c", "argument-hint: <id> <due date> <who>").startswith(

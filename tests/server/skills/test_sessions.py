@@ -12,7 +12,7 @@ SAVE = call(
 )
 
 
-def told(box):
+def user_messages(box):
     return [each["content"] for each in box.messages() if each["role"] == "user"]
 
 
@@ -20,7 +20,7 @@ def outputs(session):
     return [each["output"] for each in session.all("tool_result")]
 
 
-async def test_the_list_opens_a_session_and_changes_are_news(box):
+async def test_the_list_is_sent_at_the_start_and_changes_as_notices(box):
     skills = box.project / ".agents/skills"
     write_skill(skills, "release", "Tag it.")
     write_skill(skills, "manual", head="disable-model-invocation: true")
@@ -41,7 +41,7 @@ async def test_the_list_opens_a_session_and_changes_are_news(box):
     before = box.messages()
     await session.turn()
     assert box.messages()[: len(before)] == before
-    assert "- lint: About lint\n- release: (This skill is gone.)" in told(box)[-1]
+    assert "- lint: About lint\n- release: (This skill is gone.)" in user_messages(box)[-1]
     assert [each["names"] for each in session.all("skills_listed")] == [["release"], ["lint"]]
     [warning] = session.all("warning")
     assert warning["message"].startswith(f"{broken} is left out: its front matter is not valid YAML")
@@ -56,7 +56,7 @@ async def test_a_bare_session_and_a_denied_tool_get_no_list(box):
         "unknown_command"
     )
     await (await box.session("ok", restrictions={"deny": ["skill"]})).turn()
-    assert told(box) == ["go"]
+    assert user_messages(box) == ["go"]
 
 
 async def test_a_loaded_skill_stays_open_through_a_compaction_and_a_restart(own_box):
@@ -84,7 +84,7 @@ async def test_a_loaded_skill_stays_open_through_a_compaction_and_a_restart(own_
         await session.answer("deny")
     assert (await session.stopped())["stop_reason"] == "done"
     assert ("the notes" in outputs(session)[2], "it ran" in outputs(session)[3]) == (True, True)
-    [listing] = [text for text in told(box) if "- mine: About mine" in text]
+    [listing] = [text for text in user_messages(box) if "- mine: About mine" in text]
     assert "Load these again if you still need their text: mine." in listing
 
 
@@ -93,8 +93,8 @@ async def test_arguments_fill_a_fenced_command_but_not_its_awk_program(box):
     write_skill(box.project / ".agents/skills", "tally", code.format("$1"))
     session = await box.session("ok")
     await session.turn("/tally last week", expand=True)
-    assert code.format("last") in told(box)[-1]
-    assert told(box)[-1].endswith("ARGUMENTS: last week")
+    assert code.format("last") in user_messages(box)[-1]
+    assert user_messages(box)[-1].endswith("ARGUMENTS: last week")
 
 
 async def test_a_command_file_attaches_only_what_needs_no_approval_and_runs_nothing(box, user):
@@ -116,7 +116,7 @@ async def test_a_command_file_attaches_only_what_needs_no_approval_and_runs_noth
             ).message
         )
     assert (await session.turn("/fix notes.md", expand=True))["stop_reason"] == "awaiting_human"
-    prompt = told(box)[-1]
+    prompt = user_messages(box)[-1]
     assert prompt.startswith("Fix @notes.md, with")
     assert ("the notes" in prompt, "hush" in prompt, "run them first" in prompt) == (True, False, True)
     assert not (box.project / "ran").exists()
@@ -133,9 +133,9 @@ def test_the_command_line_lists_and_calls_a_linked_skill(box, user):
     assert "has its name" in found["left_out"][0]["reason"]
     box.model.script(call("read_file", path=str(real / "style.md")), "Hello.", "ok")
     assert "skills: greet" in box.cli("run", "/greet", "Ada").stderr
-    assert told(box)[-1].endswith("Greet Ada.")
+    assert user_messages(box)[-1].endswith("Greet Ada.")
     box.cli("run", stdin=b"/greet Ada")
-    assert told(box)[-1] == "/greet Ada"
+    assert user_messages(box)[-1] == "/greet Ada"
 
 
 async def test_a_skill_is_saved_only_as_a_person_saw_it_and_works_at_once(box):

@@ -271,7 +271,7 @@ async def test_claude_codes_settings_are_converted_shown_trusted_and_followed(bo
     settings = {"hooks": hooks, "permissions": {"deny": ["Read(./private/**)"]}}
     box.write(".claude/settings.json", "").write_text(json.dumps(settings), "utf-16")
     box.model.script("done")
-    assert "settings.json do not hold here" in box.cli("run", "go").stderr
+    assert "settings.json are not enforced" in box.cli("run", "go").stderr
     converted = box.cli("hooks", "convert")
     assert ("Notification" in converted.stderr, "its type is prompt" in converted.stderr) == (True, True)
     assert "left out the permission rules" in converted.stderr
@@ -280,5 +280,5 @@ async def test_claude_codes_settings_are_converted_shown_trusted_and_followed(bo
     box.model.script(TOUCH, "done")
     said = box.cli("run", "go").stderr
     assert "denied the call: Not <that>." in said
-    assert "do not hold here: a PreToolUse hook of type prompt. " in said
+    assert "are not enforced: a PreToolUse hook of type prompt. " in said
     assert "PreToolUse hook" in box.cli("trace", box.json("sessions")[0]["session_id"]).stdout

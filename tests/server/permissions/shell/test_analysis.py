@@ -57,10 +57,10 @@ def test_a_script_lists_its_real_paths(project, command, paths):
         pytest.param("".join(f"cd d{n}; " for n in range(40)), id="folders"),
     ],
 )
-def test_what_is_too_large_to_judge_asks(project, command):
-    assert "cannot be judged" in project.judge(command, "sandbox-edit").reason
+def test_a_command_too_large_to_analyse_asks(project, command):
+    assert "cannot be analysed" in project.judge(command, "sandbox-edit").reason
 
 
-def test_a_large_here_document_is_still_judged(project):
+def test_a_large_here_document_is_still_analysed(project):
     command = "cat > a.md <<'END'\n" + "a line with $(words) and `marks` in it\n" * 3_000 + "END"
     assert project.judge(command, "sandbox-edit").action == "allow"

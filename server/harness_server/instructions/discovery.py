@@ -56,7 +56,7 @@ class Finder:
             if document.blank:
                 raise UnusableFile("it is blank", quiet=True)
         except UnusableFile as error:
-            self.leave_out(file, error.reason, warn=not error.quiet)
+            self.leave_out(file, str(error), warn=not error.quiet)
             return
         file.document = document
         if source.damaged:

@@ -19,7 +19,7 @@ class UnusableFile(Exception):
 
     def __init__(self, reason: str, *, quiet: bool = False) -> None:
         super().__init__(reason)
-        self.reason, self.quiet = reason, quiet
+        self.quiet = quiet
 
 
 class Source(Struct, frozen=True):

@@ -63,9 +63,8 @@ def _covers(rule: Rule, host: str, port: int) -> bool:
         if "*" not in wanted:
             return hosts.canonical(wanted) == host
         labels = wanted.lower().rstrip(".").split(".")
-        return fnmatchcase(
-            host, ".".join(each if each.isascii() else hosts.canonical(each) for each in labels)
-        )
+        pattern = ".".join(each if each.isascii() else hosts.canonical(each) for each in labels)
+        return fnmatchcase(host, pattern)
     return False
 
 

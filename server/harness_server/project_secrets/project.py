@@ -40,9 +40,8 @@ class ProjectSecrets:
         """Rescans the project's secret files to the given depth, and adds any new values. Blocking I/O."""
         with self._lock:
             first, old = self._stamps is None, self._stamps or {}
-            stamps = {
-                path: stamp_of(path) for path in self._index.find(scan is ScanDepth.QUICK and not first)
-            }
+            paths = self._index.find(quick=scan is ScanDepth.QUICK and not first)
+            stamps = {path: stamp_of(path) for path in paths}
             changed = [path for path, stamp in stamps.items() if not stamp or stamp != old.get(path)]
             if self._add(value for path in changed for value in _secrets_in_file(path)) or first:
                 self._rebuild()

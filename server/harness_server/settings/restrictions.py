@@ -69,10 +69,8 @@ def _may_restrict(key: Key, values: dict[str, Any]) -> bool:
     value: Any = reduce(getitem, key, values)
     names = [key[-1], *(value if isinstance(value, dict) else ())]
     # `model` is one letter from `mode`.
-    return any(
-        _WORDS.search(normalize(name)) or nearest(name, (*_TABLES, *_KEYS, "deny")) not in (None, "mode")
-        for name in names
-    ) or "mode" in map(normalize, names)
+    is_typo = any(nearest(name, (*_TABLES, *_KEYS, "deny")) not in (None, "mode") for name in names)
+    return is_typo or any(name == "mode" or _WORDS.search(name) for name in map(normalize, names))
 
 
 def _rule_problems(key: str, rule: str, *, restricts: bool) -> Iterator[Problem]:

@@ -47,9 +47,8 @@ class Catalog(Struct):
     def left_out_reason(self, name: str) -> str | None:
         """Explains why the file for this skill name was left out, or returns None if none was."""
         ends = (f"/{name}/{FILE_NAME}", f"/{name}", f"/{name.replace(':', '/')}.md")
-        return next(
-            (f"{each.path}: {each.reason}" for each in self.left_out if each.path.endswith(ends)), None
-        )
+        reasons = (f"{each.path}: {each.reason}" for each in self.left_out if each.path.endswith(ends))
+        return next(reasons, None)
 
 
 def find_by_name(name: str, skills: Sequence[Skill]) -> Skill | None:

@@ -77,9 +77,8 @@ def read(candidate: Candidate, real: Path) -> Skill:
         ) from error
     user_only = False
     with suppress(disk.UnusableFile):
-        user_only = candidate.kind == "skill" and bool(
-            _CODEX_EXPLICIT.search(disk.read(real.parent / _CODEX_FILE).text)
-        )
+        if candidate.kind == "skill":
+            user_only = bool(_CODEX_EXPLICIT.search(disk.read(real.parent / _CODEX_FILE).text))
     return _parse(candidate, real, user_only, (status.st_ino, status.st_ctime_ns, status.st_size))
 
 

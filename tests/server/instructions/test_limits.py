@@ -19,7 +19,8 @@ async def test_the_crossing_file_is_cut_between_characters_and_later_ones_are_le
     files = {"AGENTS.md": "@a.md", "a.md": "<!--\n\n-->\nab\n€€€ @b.md", "b.md": "b", "CLAUDE.local.md": "c"}
     seen = await see(files, settings="max_bytes = 13")
     assert seen.event["text"].endswith(
-        f'(from a.md)\nab\n€\n[Cut at line 5. Continue with read_file(path="{box.project}/a.md", offset=5).]\n\n'
+        "(from a.md)\nab\n€\n"
+        f'[Cut at line 5. Continue with read_file(path="{box.project}/a.md", offset=5).]\n\n'
         f'[Left out for length: "{box.project}/b.md", "{box.project}/CLAUDE.local.md". Read with read_file.]'
         "\n</INSTRUCTIONS>"
     )

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from harness_server.permissions.shell import parser, programs, wrappers
@@ -148,9 +149,7 @@ class _Analysis:
                 raise AnalysisError(f"it has over {MAX_WORDS:,} words, or {MAX_DEPTH} levels")
             part.layers.append(tuple(words))
             part.equivalent_layers += transparent
-            count = next(
-                (at for at, word in enumerate(words) if not wrappers.is_assignment(word)), len(words)
-            )
+            count = len(list(takewhile(wrappers.is_assignment, words)))
             if count == len(words):
                 return unmoved
             if count:

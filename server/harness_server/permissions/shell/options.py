@@ -62,9 +62,8 @@ def _split(words: Sequence[Word], valued: str, until_operand: bool) -> Arguments
         elif text.startswith("-") and text != "-":
             for at, letter in enumerate(text[1:], 2):
                 if f"-{letter}" in takes_value:
-                    args.options.append(
-                        (f"-{letter}", word_suffix(word, text[at:]) if text[at:] else next(rest, None))
-                    )
+                    given = word_suffix(word, text[at:]) if text[at:] else next(rest, None)
+                    args.options.append((f"-{letter}", given))
                     break
                 args.options.append((f"-{letter}", None))
         else:

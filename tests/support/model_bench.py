@@ -24,9 +24,9 @@ KEY = "made-up-key-1234"
 class Bench:
     """It is also the listener, and the clock that retries wait on, so no test waits for a backoff."""
 
-    def __init__(self, server: ModelServer, patience: float = 20) -> None:
+    def __init__(self, server: ModelServer, lookup_wait: float = 20) -> None:
         self.server = server
-        self.providers = ProviderPool(sleep=self._sleep, patience=patience)
+        self.providers = ProviderPool(sleep=self._sleep, lookup_wait=lookup_wait)
         self.prompt = PROMPT
         self.history: list[Message] = [UserMessage("Hello")]
         self.images: dict[str, bytes] = {}

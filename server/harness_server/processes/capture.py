@@ -54,7 +54,7 @@ class Excerpt:
         return (self._head + gap + self._tail).decode(errors="ignore")
 
 
-class Spill:
+class SpillFile:
     """A file of the output's first `SPILL_HEAD` and last `SPILL_TAIL` bytes, kept current while it comes."""
 
     def __init__(self, path: Path) -> None:
@@ -112,9 +112,9 @@ class Capture:
         self._batch, self._batch_due = bytearray(), 0.0
         self._flushed = False
         self._redaction = redactor.stream()
-        self._spill = Spill(spill)
+        self._spill = SpillFile(spill)
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        self._held = ""
+        self._partial_escape = ""
         self._lock = threading.Lock()
         self._unread = Excerpt(RESULT_HEAD, RESULT_TAIL)
         self._live = Excerpt(0, _LIVE_TAIL)
@@ -127,18 +127,18 @@ class Capture:
             self._spill.add(b"")
         elif len(self._batch) >= _BATCH_BYTES or time.monotonic() >= self._batch_due:
             self._redactor.refresh(ScanDepth.QUICK if self._batch_due else self._scan)
-            self._pass_on()
+            self._process_batch()
 
     def flush(self) -> None:
         """Call it when the command has exited. A file may have been written after its text was printed."""
         if not self._flushed:
             self._redactor.refresh(self._scan)
-            self._pass_on()
+            self._process_batch()
             self._flushed = True
 
     def close(self) -> None:
         self.flush()
-        self._pass_on(final=True)
+        self._process_batch(final=True)
         self._spill.close()
 
     def take(self) -> str:
@@ -154,7 +154,7 @@ class Capture:
             return f"{text}\n{note}" if overdrawn and not self._spill.failure else text
         if self._spill.failure:
             return f"{text}\n[The rest could not be saved: {self._spill.failure}.]"
-        return f"{text}\n{_pointer(self._spill.path)}"
+        return f"{text}\n{_spill_note(self._spill.path)}"
 
     def take_live(self) -> str:
         """The end of what came since the last call, for people who are watching."""
@@ -162,28 +162,28 @@ class Capture:
             live, self._live = self._live, Excerpt(0, _LIVE_TAIL)
         return live.text()
 
-    def _pass_on(self, final: bool = False) -> None:
+    def _process_batch(self, final: bool = False) -> None:
         batch, self._batch = bytes(self._batch), bytearray()
         self._batch_due = time.monotonic() + _BATCH_SECONDS
         # Colours go first, since they can stand in the middle of a secret.
-        data = self._redaction.feed(self._plain(batch, final), final).encode()
+        data = self._redaction.feed(self._strip_controls(batch, final), final).encode()
         self._spill.add(data)
         with self._lock:
             self._unread.add(data)
             self._live.add(data)
 
-    def _plain(self, data: bytes, final: bool) -> str:
-        mid_sequence = self._held or self._decoder.getstate()[0]
+    def _strip_controls(self, data: bytes, final: bool) -> str:
+        mid_sequence = self._partial_escape or self._decoder.getstate()[0]
         # Most output is plain ASCII, and this test is many times faster than the patterns.
         if not mid_sequence and not data.translate(None, _PRINTABLE):
             return data.decode()
-        text, self._held = self._held + self._decoder.decode(data, final), ""
+        text, self._partial_escape = self._partial_escape + self._decoder.decode(data, final), ""
         if not final and (unfinished := _UNFINISHED_ESCAPE.search(text)):
-            text, self._held = text[: unfinished.start()], unfinished[0]
+            text, self._partial_escape = text[: unfinished.start()], unfinished[0]
         return _CONTROL.sub("", text)
 
 
-def recover(spill: Path) -> str:
+def read_spill(spill: Path) -> str:
     """The start and the end of a spill file. Empty if the command printed nothing."""
     try:
         data = spill.read_bytes()
@@ -192,8 +192,8 @@ def recover(spill: Path) -> str:
     if len(data) <= RESULT_HEAD + RESULT_TAIL:
         return data.decode(errors="ignore")
     head, tail = (part.decode(errors="ignore") for part in (data[:RESULT_HEAD], data[-RESULT_TAIL:]))
-    return f"{head}\n[... left out ...]\n{tail}\n{_pointer(spill)}"
+    return f"{head}\n[... left out ...]\n{tail}\n{_spill_note(spill)}"
 
 
-def _pointer(spill: Path) -> str:
+def _spill_note(spill: Path) -> str:
     return f"[More of the output is in {spill}. Use read_file or search on it.]"

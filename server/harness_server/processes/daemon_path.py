@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-_PROJECT_SIGNS = (".git", ".harness", ".envrc", "pyvenv.cfg", "pyproject.toml", "package.json")
+_PROJECT_MARKERS = (".git", ".harness", ".envrc", "pyvenv.cfg", "pyproject.toml", "package.json")
 
 
 def move_project_folders_last(search_path: str) -> str:
@@ -20,4 +20,4 @@ def move_project_folders_last(search_path: str) -> str:
 
 def in_a_project(program: Path) -> bool:
     folders = set(program.parents) - {Path("/"), Path(os.path.expanduser("~"))}
-    return any(os.path.lexists(folder / sign) for folder in folders for sign in _PROJECT_SIGNS)
+    return any(os.path.lexists(folder / sign) for folder in folders for sign in _PROJECT_MARKERS)

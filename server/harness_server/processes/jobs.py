@@ -18,7 +18,7 @@ from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.redaction import Redactor, ScanDepth
 
 # Nobody is there to type, so whatever would wait for a person must fail or go on at once.
-_UNATTENDED = {
+_NON_INTERACTIVE_ENV = {
     "EDITOR": "false",
     "VISUAL": "false",
     "GIT_EDITOR": "true",
@@ -34,11 +34,11 @@ _UNATTENDED = {
 _LIVE_SECONDS = 0.1
 # After this many characters, live output slows to a glimpse a second.
 _LIVE_BUDGET = 200_000
-_LIVE_GLIMPSE = 500
+_LIVE_SAMPLE = 500
 _ENDED_JOBS_KEPT = 20
 _RECENT_SECONDS = 60
 # Files are stamped from a clock that advances only every few milliseconds.
-_STAMP_LAG = 0.01
+_TIMESTAMP_LAG = 0.01
 
 
 class CommandSpec(Struct, frozen=True):
@@ -74,10 +74,10 @@ class ShellManager:
     def busy(self) -> bool:
         return any(not job.process.all_exited.is_set() for job in self.jobs.values())
 
-    def start(self, launch: CommandSpec) -> Process:
+    def start(self, spec: CommandSpec) -> Process:
         """The caller must see the process end, stop it, or pass it to `add_job`."""
-        output = capture.Capture(self._spill_file(launch.call_id), launch.redactor, launch.scan)
-        process = Process(self._reaper, lambda: _program(launch), output)
+        output = capture.Capture(self._spill_file(spec.call_id), spec.redactor, spec.scan)
+        process = Process(self._reaper, lambda: _program(spec), output)
         self._recent = [
             *(each for each in self._recent[-200:] if each.ended > process.began - _RECENT_SECONDS),
             process,
@@ -87,14 +87,14 @@ class ShellManager:
     def ran_at(self, time: float) -> bool:
         """Whether a command or job was running at a recent time on a file's stamp."""
         processes = itertools.chain(reversed(self._recent), (job.process for job in self.jobs.values()))
-        return any(each.began - _STAMP_LAG <= time <= each.ended for each in processes)
+        return any(each.began - _TIMESTAMP_LAG <= time <= each.ended for each in processes)
 
-    def add_job(self, launch: CommandSpec, process: Process) -> Job:
+    def add_job(self, spec: CommandSpec, process: Process) -> Job:
         """Lets a process outlive its call, as a job."""
         ended = [job for job in self.jobs.values() if job.process.all_exited.is_set()]
         for old in ended[:-_ENDED_JOBS_KEPT]:
             del self.jobs[old.number]
-        job = Job(next(self._numbers), launch.call_id, launch.command, process, launch.sandbox_config)
+        job = Job(next(self._numbers), spec.call_id, spec.command, process, spec.sandbox_config)
         self.jobs[job.number] = job
         return job
 
@@ -105,7 +105,7 @@ class ShellManager:
 
     def partial_output(self, call_id: str) -> str:
         """What a call's command has printed so far, even under an earlier daemon. Blocks."""
-        return capture.recover(self._spill_file(call_id))
+        return capture.read_spill(self._spill_file(call_id))
 
     def _spill_file(self, call_id: str) -> Path:
         return self._spill / f"{quote(call_id, safe='')}.log"
@@ -125,15 +125,15 @@ async def stream_output(
                 await until.wait()
         if text := process.output.take_live():
             sent += len(text)
-            emit(f"\n[...]\n{text[-_LIVE_GLIMPSE:]}" if flooding and len(text) > _LIVE_GLIMPSE else text)
+            emit(f"\n[...]\n{text[-_LIVE_SAMPLE:]}" if flooding and len(text) > _LIVE_SAMPLE else text)
         if until.is_set() or loop.time() >= deadline:
             return until.is_set()
 
 
-def _program(launch: CommandSpec) -> AbstractContextManager[Program]:
+def _program(spec: CommandSpec) -> AbstractContextManager[Program]:
     """The one place where a command becomes a program and its arguments."""
-    program = Program([_shell(), "-c", "--", launch.command], launch.cwd, {**launch.env, **_UNATTENDED})
-    return sandbox.wrap(program, launch.sandbox_config) if launch.sandbox_config else nullcontext(program)
+    program = Program([_shell(), "-c", "--", spec.command], spec.cwd, {**spec.env, **_NON_INTERACTIVE_ENV})
+    return sandbox.wrap(program, spec.sandbox_config) if spec.sandbox_config else nullcontext(program)
 
 
 @cache

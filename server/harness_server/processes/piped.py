@@ -20,8 +20,8 @@ from harness_server.redaction import Redactor
 _CHUNK = 1 << 16
 # A `Process` has no input and one pipe, which stderr keeps. The first shell opens the other two ends, outside
 # any sandbox. The second runs inside, once the sandbox has greeted through the usual pipe.
-_OPEN = ("/bin/sh", "-c", 'exec <"$0/in" 3>"$0/out" && exec "$@"')
-_DIVERT = ("/bin/sh", "-c", 'exec "$@" >&3 3>&-', "sh")
+_OPEN_FILES = ("/bin/sh", "-c", 'exec <"$0/in" 3>"$0/out" && exec "$@"')
+_REDIRECT_STDOUT = ("/bin/sh", "-c", 'exec "$@" >&3 3>&-', "sh")
 
 
 class PipedResult(Struct, frozen=True):
@@ -62,9 +62,9 @@ class PipedRunner(Struct, frozen=True):
     @contextmanager
     def _prepared(self, program: Program, folder: Path, data: bytes) -> Iterator[Program]:
         (folder / "in").write_bytes(data)
-        inner = replace(program, argv=[*_DIVERT, *program.argv])
+        inner = replace(program, argv=[*_REDIRECT_STDOUT, *program.argv])
         with sandbox.wrap(inner, self.sandbox_config) if self.sandbox_config else nullcontext(inner) as ready:
-            yield replace(ready, argv=[*_OPEN, str(folder), *ready.argv])
+            yield replace(ready, argv=[*_OPEN_FILES, str(folder), *ready.argv])
 
 
 @contextmanager

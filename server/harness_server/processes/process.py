@@ -22,22 +22,22 @@ _DRAIN_SECONDS = 0.2
 _GRACE_SECONDS = 1.5
 _LEFTOVER_CHECK_SECONDS = 0.5
 _CHUNK = 1 << 16
-_TORRENT = 1 << 12
-_HANDOVER_SECONDS = 0.00005
+_FLOOD_BYTES = 1 << 12
+_GIL_YIELD_SECONDS = 0.00005
 _SETUP_SECONDS = 20
 # A sandbox fails to start if a path that it was to cover has just gone.
 _SETUP_ATTEMPTS = 3
 
 # Runs the rest of its arguments after writing a NUL, which shows that the sandbox around it is in place.
-GREETING = ("/bin/sh", "-c", r'printf "\000" && exec "$@"', "sh")
+READY_SIGNAL = ("/bin/sh", "-c", r'printf "\000" && exec "$@"', "sh")
 
 
 class Program(Struct, frozen=True):
     argv: Sequence[str]
     cwd: Path
     env: Mapping[str, str]
-    # It runs under `GREETING`, so nothing has happened until that is heard.
-    greets: bool = False
+    # It runs under `READY_SIGNAL`, so nothing has happened until that is heard.
+    signals_ready: bool = False
 
 
 # Called in the command's thread. What it gives is held until the last process has ended.
@@ -65,7 +65,7 @@ class Process:
         self._reaper = reaper
         self._loop = asyncio.get_running_loop()
         self._stopping = threading.Event()
-        self._at_end = False
+        self._at_eof = False
         self._poller = select.poll()
         threading.Thread(target=self._run, args=(prepare,), name="command", daemon=True).start()
 
@@ -88,49 +88,49 @@ class Process:
 
     def _run(self, prepare: Prepare) -> None:
         try:
-            child, held = self._start(prepare)
+            child, stack = self._start(prepare)
         except Exception as error:
             self.start_error, self.ended = error, self.began
-            self._announce(self.exited, self.all_exited)
+            self._set_events(self.exited, self.all_exited)
             return
         with open(self._pipe, "rb", buffering=0) as pipe:
             try:
-                with held:
+                with stack:
                     self._supervise(child)
                 self._reaper.release(child.pid)
                 self.output.close()
             finally:
                 self.ended = time.time()
-                self._announce(self.exited, self.all_exited)
+                self._set_events(self.exited, self.all_exited)
             # A program that detached itself may still hold the pipe, and closing it would kill that program.
             while pipe.read(_CHUNK):
                 time.sleep(_TICK)
 
     def _start(self, prepare: Prepare) -> tuple[subprocess.Popen[bytes], ExitStack]:
         for _ in range(_SETUP_ATTEMPTS):
-            with ExitStack() as held:
-                program = held.enter_context(prepare())
+            with ExitStack() as stack:
+                program = stack.enter_context(prepare())
                 child = self._spawn(program)
-                said = self._hear_greeting() if program.greets else None
-                if said is None:
-                    return child, held.pop_all()
+                error_output = self._wait_until_ready() if program.signals_ready else None
+                if error_output is None:
+                    return child, stack.pop_all()
                 process_tree.send(child.pid, signal.SIGKILL)
                 child.wait()
                 self._reaper.release(child.pid)
                 self._poller.unregister(self._pipe)
                 os.close(self._pipe)
-            if not said:
+            if not error_output:
                 break
-        raise OSError(f"the sandbox was not set up ({said or 'it gave no answer'})")
+        raise OSError(f"the sandbox was not set up ({error_output or 'it gave no answer'})")
 
-    def _hear_greeting(self) -> str | None:
+    def _wait_until_ready(self) -> str | None:
         """None once it has come; otherwise, what was said instead."""
-        said = b""
+        error_output = b""
         while self._poller.poll(_SETUP_SECONDS * 1000) and (byte := os.read(self._pipe, 1)):
             if byte == b"\0":
                 return None
-            said += byte
-        return said.decode(errors="replace").strip()
+            error_output += byte
+        return error_output.decode(errors="replace").strip()
 
     def _spawn(self, program: Program) -> subprocess.Popen[bytes]:
         self._pipe, writing = os.pipe()
@@ -157,7 +157,7 @@ class Process:
             self._drain()
             while not self.stopped and process_tree.is_alive(child.pid, count_dying=False):
                 self.status = child.returncode
-                self._announce(self.exited)
+                self._set_events(self.exited)
                 self._pump_until(lambda: self.stopped, _LEFTOVER_CHECK_SECONDS)
         if self.stopped:
             process_tree.send(child.pid, signal.SIGTERM)
@@ -171,7 +171,7 @@ class Process:
     def _drain(self) -> None:
         # The first read has no deadline, so a busy machine cannot lose what is already in the pipe.
         self._pump(0)
-        self._pump_until(lambda: self._at_end, _DRAIN_SECONDS)
+        self._pump_until(lambda: self._at_eof, _DRAIN_SECONDS)
         self.output.flush()
 
     def _pump_until(self, condition: Callable[[], bool], seconds: float = float("inf")) -> bool:
@@ -181,25 +181,25 @@ class Process:
         while not condition():
             if time.monotonic() >= deadline:
                 return False
-            if self._at_end:
+            if self._at_eof:
                 pause = min(pause * 2, _TICK)
-            self._pump(pause if self._at_end else _TICK)
+            self._pump(pause if self._at_eof else _TICK)
         return True
 
     def _pump(self, seconds: float) -> None:
         data = b""
-        if self._at_end:
+        if self._at_eof:
             time.sleep(seconds)
         elif self._poller.poll(seconds * 1000):
             data = os.read(self._pipe, _CHUNK)
-            self._at_end = not data
+            self._at_eof = not data
         self.output.feed(data)
-        if len(data) >= _TORRENT:
+        if len(data) >= _FLOOD_BYTES:
             # The next read would return at once, and take the interpreter's lock back before a thread
             # that waits for it has woken. Other sessions would starve.
-            time.sleep(_HANDOVER_SECONDS)
+            time.sleep(_GIL_YIELD_SECONDS)
 
-    def _announce(self, *events: asyncio.Event) -> None:
+    def _set_events(self, *events: asyncio.Event) -> None:
         def set_all() -> None:
             for event in events:
                 event.set()

@@ -62,17 +62,17 @@ class Reaper:
         """Starts a session leader with no terminal and no input. Blocks. `release` it after its end."""
         return self._spawn(argv, cwd, env, output, None)
 
-    def converse(
-        self, argv: Sequence[str], cwd: str, env: Mapping[str, str], source: int
+    def spawn_with_pipes(
+        self, argv: Sequence[str], cwd: str, env: Mapping[str, str], stdin: int
     ) -> subprocess.Popen[bytes]:
         """Like `spawn`, but it reads the pipe `source`, and has a pipe for each of its outputs."""
-        return self._spawn(argv, Path(cwd), env, subprocess.PIPE, source)
+        return self._spawn(argv, Path(cwd), env, subprocess.PIPE, stdin)
 
     def release(self, leader: int) -> None:
         """Forgets a command, whose process id the system may now give to something else."""
         with self._lock:
             self._leaders.discard(leader)
-            self._tell(f"- {leader}")
+            self._send(f"- {leader}")
 
     def close(self) -> None:
         """Ends what still runs. Blocks for up to a second if something ignores SIGTERM."""
@@ -81,9 +81,9 @@ class Reaper:
             self._leaders.clear()
 
     def _spawn(
-        self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], output: int, source: int | None
+        self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], output: int, stdin: int | None
     ) -> subprocess.Popen[bytes]:
-        register = _REGISTER.format("/dev/null" if source is None else f"/dev/fd/{source}")
+        register = _REGISTER.format("/dev/null" if stdin is None else f"/dev/fd/{stdin}")
         with self._lock:
             if self._sidecar is None or self._sidecar.poll() is not None:
                 self._start_sidecar()
@@ -96,7 +96,7 @@ class Reaper:
                 stdin=pipe,
                 stdout=output,
                 stderr=output,
-                pass_fds=() if source is None else (source,),
+                pass_fds=() if stdin is None else (stdin,),
                 start_new_session=True,
             )
         finally:
@@ -126,7 +126,7 @@ class Reaper:
         self._pipe = writing
         # There are some only if an earlier sidecar was killed.
         for leader in self._leaders:
-            self._tell(f"+ {leader}")
+            self._send(f"+ {leader}")
 
     def _stop_sidecar(self) -> None:
         if self._sidecar is not None:
@@ -134,7 +134,7 @@ class Reaper:
             self._sidecar.wait()
             self._sidecar = None
 
-    def _tell(self, line: str) -> None:
+    def _send(self, line: str) -> None:
         if self._sidecar is not None:
             with suppress(BrokenPipeError):
                 os.write(self._pipe, f"{line}\n".encode())

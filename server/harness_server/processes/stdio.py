@@ -29,10 +29,10 @@ class StdioProcess:
     def __init__(self, argv: Sequence[str], cwd: str, env: Mapping[str, str], reaper: Reaper) -> None:
         self._argv, self._cwd, self._env, self._reaper = argv, cwd, env, reaper
         self._child: subprocess.Popen[bytes] | None = None
-        self._said = Excerpt(0, _KEPT_BYTES)
+        self._log = Excerpt(0, _KEPT_BYTES)
         # Held while it starts, so that a `stop` after a cancelled start still finds it.
         self._lock = threading.Lock()
-        self._stopped = self._lingered = False
+        self._stopped = self._outlived_pipes = False
         self._transports: list[asyncio.BaseTransport] = []
         self._output = asyncio.StreamReader(MAX_MESSAGE_BYTES)
 
@@ -60,18 +60,18 @@ class StdioProcess:
     def log_output(self, line: bytes) -> None:
         """Keeps a line of its output that was no message."""
         with self._lock:
-            self._said.add(line[-_KEPT_BYTES:])
+            self._log.add(line[-_KEPT_BYTES:])
 
     @property
     def recent_output(self) -> str:
         with self._lock:
-            text = self._said.text()
+            text = self._log.text()
         # The first line left may be the second half of a secret, which no redactor would know.
-        return "".join(text.splitlines(keepends=True)[3:]) if self._said.omitted else text
+        return "".join(text.splitlines(keepends=True)[3:]) if self._log.omitted else text
 
     @property
     def exit_description(self) -> str:
-        if self._lingered:
+        if self._outlived_pipes:
             return "closed its input or output"
         status = self._child and self._child.returncode
         return f"was ended by signal {-status}" if status and status < 0 else f"exited with status {status}"
@@ -79,7 +79,7 @@ class StdioProcess:
     async def stop(self) -> None:
         for transport in self._transports:
             transport.close()
-        await asyncio.to_thread(self._end)
+        await asyncio.to_thread(self._terminate)
 
     def _spawn(self) -> None:
         env, program = self._env, self._argv[0]
@@ -97,24 +97,24 @@ class StdioProcess:
                     if " " in program:
                         advice = "`command` is the program alone: put the rest in `args`."
                     raise Unreachable(f"cannot start: {clip(program, 200)!r} was not found. {advice}")
-                self._child = self._reaper.converse(self._argv, self._cwd, env, reading)
+                self._child = self._reaper.spawn_with_pipes(self._argv, self._cwd, env, reading)
             except (OSError, ValueError) as error:
                 raise Unreachable(f"cannot start: {error}.") from error
             finally:
                 os.close(reading)
                 if not self._child:
                     self._stdin.close()
-            self._listener = threading.Thread(target=self._listen, name="peer stderr", daemon=True)
-            self._listener.start()
+            self._stderr_reader = threading.Thread(target=self._read_stderr, name="peer stderr", daemon=True)
+            self._stderr_reader.start()
 
-    def _listen(self) -> None:
+    def _read_stderr(self) -> None:
         assert self._child
         assert self._child.stderr
         with self._child.stderr as pipe:
             while data := os.read(pipe.fileno(), 1 << 16):
                 self.log_output(data)
 
-    def _end(self) -> None:
+    def _terminate(self) -> None:
         """As the protocol asks: its input closes, then SIGTERM, then SIGKILL."""
         with self._lock:
             self._stopped = True
@@ -122,7 +122,7 @@ class StdioProcess:
             return
         with suppress(subprocess.TimeoutExpired):
             child.wait(_GRACE_SECONDS / 2)
-        self._lingered = child.poll() is None
+        self._outlived_pipes = child.poll() is None
         for number in (signal.SIGTERM, signal.SIGKILL):
             if child.poll() is None or process_tree.is_alive(child.pid):
                 process_tree.send(child.pid, number)
@@ -130,4 +130,4 @@ class StdioProcess:
             while (child.poll() is None or process_tree.is_alive(child.pid)) and time.monotonic() < deadline:
                 time.sleep(0.02)
         self._reaper.release(child.pid)
-        self._listener.join(_GRACE_SECONDS / 4)
+        self._stderr_reader.join(_GRACE_SECONDS / 4)

@@ -22,7 +22,7 @@ class Provider(Struct, frozen=True):
     # Whether each reply says what it cost.
     reports_cost: bool = False
     # Models whose id starts so do not reason, and refuse a request that asks about it.
-    plain_models: tuple[str, ...] = ()
+    non_reasoning_models: tuple[str, ...] = ()
     # What the Chat Completions format calls the output limit and the effort.
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     effort_field: Literal["reasoning_effort", "reasoning"] = "reasoning_effort"
@@ -70,7 +70,7 @@ BUILT_IN = {
             api_key_env="OPENAI_API_KEY",
             default_model="gpt-6.2-sol",
             price_table="openai",
-            plain_models=("gpt-3", "gpt-4"),
+            non_reasoning_models=("gpt-3", "gpt-4"),
             max_tokens_field="max_completion_tokens",
             cache_key=True,
             self_hosted=False,

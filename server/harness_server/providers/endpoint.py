@@ -6,7 +6,7 @@ from typing import Any
 
 from harness_server.providers.catalog import BUILT_IN, Provider
 from harness_server.providers.conversation import ProviderError
-from harness_server.providers.failures import Failures
+from harness_server.providers.failures import ErrorFactory
 from harness_server.providers.transport import Transport
 
 ANTHROPIC_VERSION = "2026-10-21"
@@ -27,7 +27,7 @@ class Endpoint:
                 kind="no_credentials",
             )
         self.provider = provider
-        self.failures = Failures(provider, key)
+        self.failures = ErrorFactory(provider, key)
         self._transport = transport
         self._headers = {"authorization": f"Bearer {key}"} if key else {}
         if provider.api == "anthropic":

@@ -37,46 +37,46 @@ _STATUS_BY_NAME = {
 }
 
 
-class Transient(ProviderError):
+class TransientError(ProviderError):
     """Another attempt may work. `after` is how many seconds the server asked to be left alone."""
 
-    def __init__(self, cause: str, advice: str, *, kind: str, after: float | None = None) -> None:
+    def __init__(self, cause: str, advice: str, *, kind: str, retry_after: float | None = None) -> None:
         super().__init__(f"{cause} {advice}", kind=kind)
         self.cause = cause
-        self.after = after
+        self.retry_after = retry_after
 
 
-class StaleThinking(ProviderError):
+class StaleThinkingError(ProviderError):
     """The server no longer accepts the signed or encrypted reasoning that it once sent."""
 
     kind = "bad_request"
 
 
-class Failures:
+class ErrorFactory:
     """Words the failures of requests to one provider. Whatever a server said is quoted without the key."""
 
     def __init__(self, provider: Provider, key: str | None) -> None:
         self._provider = provider
         self._key = key
 
-    def unreachable(self, detail: str) -> Transient:
+    def unreachable(self, detail: str) -> TransientError:
         provider = self._provider
         where = "that this is its address" if provider.unsaved else f"base_url under {provider.section}"
-        return Transient(
+        return TransientError(
             f"Could not reach {provider.name} at {provider.address} ({self._quote(detail)}).",
             f"Check that the server is up, and {where}.",
             kind="unreachable",
         )
 
-    def idle(self, seconds: float) -> Transient:
-        return Transient(
+    def idle(self, seconds: float) -> TransientError:
+        return TransientError(
             f"{self._provider.name} sent no content for {seconds:g} s.",
             f"If the model is just slow, raise idle_timeout under {self._provider.section}.",
             kind="unreachable",
         )
 
-    def broken(self, detail: str) -> Transient:
-        return Transient(
+    def broken(self, detail: str) -> TransientError:
+        return TransientError(
             f"The reply from {self._provider.name} was unusable ({self._quote(detail)}).",
             f"Try again; if it keeps happening, check api and base_url under {self._provider.section}.",
             kind="bad_stream",
@@ -88,7 +88,7 @@ class Failures:
         except (msgspec.DecodeError, RecursionError):
             body = {"message": re.sub(r"<[^<>]*>", " ", text)}
         # Gemini wraps its error in a list.
-        return self._judge(status, headers, next(iter(mappings(body)), mapping(body)))
+        return self._classify(status, headers, next(iter(mappings(body)), mapping(body)))
 
     def from_event(self, event: Json) -> ProviderError:
         """For an error that came after a 200."""
@@ -97,47 +97,47 @@ class Failures:
         if not 400 <= status < 600:
             names = (string(error.get("code")), string(error.get("type")))
             status = next((_STATUS_BY_NAME[name] for name in names if name in _STATUS_BY_NAME), 500)
-        return self._judge(status, {}, event)
+        return self._classify(status, {}, event)
 
-    def _judge(self, status: int, headers: Mapping[str, str], body: Json) -> ProviderError:
+    def _classify(self, status: int, headers: Mapping[str, str], body: Json) -> ProviderError:
         provider, name = self._provider, self._provider.name
         error = mapping(body.get("error")) or body
         words = (error.get("message"), error.get("error"), error.get("detail"), dig(error, "metadata", "raw"))
         codes = (error.get("type"), error.get("code"), dig(error, "details", "error_code"))
         message = " ".join(filter(None, map(string, words)))
         clues = " ".join([message, *map(string, codes)])
-        said = self._quote(f"{status}: {message}" if message.strip() else f"status {status}")
+        detail = self._quote(f"{status}: {message}" if message.strip() else f"status {status}")
 
         if _NO_FUNDS.search(clues) or status == 402:
             return ProviderError(
-                f"The {name} account is out of credit or over its spending limit ({said}). "
+                f"The {name} account is out of credit or over its spending limit ({detail}). "
                 "Add credit or choose another model.",
                 kind="rate_limited",
             )
         if status == 413 or (status != 429 and _OVERFLOW.search(clues)):
             return ProviderError(
-                f"The conversation is too long for the model ({said}). Compact it or start a new session.",
+                f"The conversation is too long for the model ({detail}). Compact it or start a new session.",
                 kind="context_overflow",
             )
         if status in (401, 403) or _BAD_KEY.search(clues):
             variable = provider.api_key_env
-            mend = f"correct {variable}" if variable else f"set api_key_env under {provider.section}"
+            fix = f"correct {variable}" if variable else f"set api_key_env under {provider.section}"
             return ProviderError(
-                f"{name} refused access ({said}). Run `harness login`, or {mend}.", kind="unauthorized"
+                f"{name} refused access ({detail}). Run `harness login`, or {fix}.", kind="unauthorized"
             )
         images = bool(_ABOUT_IMAGES.search(message))
         # llama.cpp answers an image that the model cannot take with a 500.
-        passing = status in (408, 409, 429) or (status >= 500 and not images)
-        if headers.get("x-should-retry", "true" if passing else "false") == "true":
-            return Transient(
-                f"{name} is limiting requests ({said})." if status == 429 else f"{name} failed ({said}).",
+        retryable = status in (408, 409, 429) or (status >= 500 and not images)
+        if headers.get("x-should-retry", "true" if retryable else "false") == "true":
+            return TransientError(
+                f"{name} is limiting requests ({detail})." if status == 429 else f"{name} failed ({detail}).",
                 "Try again later, or choose another model.",
                 kind="rate_limited" if status == 429 else "unreachable",
-                after=_retry_after(headers),
+                retry_after=_retry_after(headers),
             )
-        refused = f"{name} refused the request ({said})."
+        refused = f"{name} refused the request ({detail})."
         if status == 400 and _STALE_THINKING.search(clues):
-            return StaleThinking(f"{refused} Compact the conversation or start a new session.")
+            return StaleThinkingError(f"{refused} Compact the conversation or start a new session.")
         if images:
             advice = f"If the model takes no images, set images = false under {provider.section}."
         elif provider.unsaved:

@@ -9,14 +9,14 @@ import msgspec
 from harness_server.common.text import parse_json
 from harness_server.providers.conversation import Message, Prompt, ProviderError, Reply, StreamListener
 from harness_server.providers.endpoint import Endpoint
-from harness_server.providers.failures import StaleThinking, Transient
+from harness_server.providers.failures import StaleThinkingError, TransientError
 from harness_server.providers.formats.anthropic import Anthropic
 from harness_server.providers.formats.openai_chat import Chat
 from harness_server.providers.formats.openai_responses import Responses
 from harness_server.providers.lenient_json import dig, mapping, mappings
-from harness_server.providers.outcome import conclude
+from harness_server.providers.outcome import build_reply
 from harness_server.providers.pricing import ModelPricing
-from harness_server.providers.transcript import Transcripts
+from harness_server.providers.transcript import TranscriptCache
 from harness_server.providers.wire_format import Format, Reader, Target
 from harness_server.settings.schema import Api, ProviderSettings
 
@@ -44,7 +44,7 @@ class Model:
         pricing: ModelPricing,
         endpoint: Endpoint,
         settings: ProviderSettings,
-        transcripts: Transcripts,
+        transcripts: TranscriptCache,
         sleep: Sleep,
     ) -> None:
         self.name = f"{target.provider.name}/{target.model_id}"
@@ -65,34 +65,34 @@ class Model:
         listener: StreamListener,
     ) -> Reply:
         """Raises `ProviderError`. `images` is read only for new messages, and off the event loop."""
-        transcript = await self._transcripts.of(history, images, self._wire)
+        transcript = await self._transcripts.get(history, images, self._wire)
         failures = 0
         while True:
             body = msgspec.json.encode(self._wire.request(prompt, transcript.items))
             try:
                 reader = await self._attempt(body, listener)
-            except StaleThinking:
+            except StaleThinkingError:
                 if not transcript.has_native:
                     raise
                 await listener.retrying("The model's earlier reasoning was refused, and is left out.", 0)
-                transcript = await self._transcripts.of(history, images, self._wire, distrust=True)
-            except Transient as failure:
+                transcript = await self._transcripts.get(history, images, self._wire, drop_native=True)
+            except TransientError as failure:
                 failures += 1
                 seconds = self._delay(failure, failures)
                 await listener.retrying(failure.cause, seconds)
                 await self._sleep(seconds)
             else:
-                return conclude(reader, self._wire.target, self._pricing, prompt, transcript)
+                return build_reply(reader, self._wire.target, self._pricing, prompt, transcript)
 
-    def _delay(self, failure: Transient, failures: int) -> float:
+    def _delay(self, failure: TransientError, failures: int) -> float:
         """How long to wait before the next attempt. Raises if there is to be none."""
-        if failure.after is not None and failure.after > LONGEST_RETRY_AFTER:
-            advice = f"It asks for a wait of {failure.after / 60:.0f} minutes; try again then."
+        if failure.retry_after is not None and failure.retry_after > LONGEST_RETRY_AFTER:
+            advice = f"It asks for a wait of {failure.retry_after / 60:.0f} minutes; try again then."
             raise ProviderError(f"{failure.cause} {advice}", kind=failure.kind) from None
         if failures > self._settings.retries:
             raise ProviderError(failure.message, kind=failure.kind) from None
-        if failure.after is not None:
-            return failure.after
+        if failure.retry_after is not None:
+            return failure.retry_after
         # The jitter keeps sessions that failed together from coming back together.
         backoff = min(FIRST_DELAY * 2.0 ** min(failures - 1, 16), LONGEST_DELAY)
         return round(backoff * random.uniform(0.8, 1), 2)
@@ -104,13 +104,13 @@ class Model:
         except TimeoutError:
             if reader.stop is None:
                 raise failures.idle(self._settings.idle_timeout) from None
-        except Transient:
+        except TransientError:
             # What breaks after the reply is whole costs no more than its usage.
             if reader.stop is None:
                 raise
         if reader.stop is None:
             raise failures.broken("it ended early" if reader.size else "it held no events of this format")
-        if reader.stop == "void":
+        if reader.stop == "aborted":
             raise failures.broken("the server gave up on it")
         return reader
 
@@ -144,7 +144,7 @@ class Model:
         elif name == "error":
             reader.stop = None
             raise failures.from_event({"message": data})
-        if max(reader.size, reader.kept) > MAX_REPLY_CHARACTERS:
+        if max(reader.size, reader.native_size) > MAX_REPLY_CHARACTERS:
             raise ProviderError(
                 f"The reply from {self.name} passed {MAX_REPLY_CHARACTERS:,} characters and was given up. "
                 f"Set max_output_tokens under {self._endpoint.provider.section}.",

@@ -16,7 +16,7 @@ FRESH_SECONDS = 300
 RETRY_SECONDS = 15
 
 
-class Facts(Struct, frozen=True):
+class ModelCapabilities(Struct, frozen=True):
     """None means that the endpoint did not say. `thinking` and `efforts` hold Anthropic's names."""
 
     window: int | None = None
@@ -29,27 +29,27 @@ class Facts(Struct, frozen=True):
 
 class _Lookup(Struct):
     task: asyncio.Task[None] | None = None
-    facts: Facts = Facts()
+    info: ModelCapabilities = ModelCapabilities()
     wait_until: float = 0
     stale_at: float = 0
 
 
-class FactCache:
+class CapabilityCache:
     """Asks in the background. Only a model's first lookup is waited for, and for `patience` seconds."""
 
-    def __init__(self, patience: float) -> None:
-        self._patience = patience
+    def __init__(self, lookup_wait: float) -> None:
+        self._lookup_wait = lookup_wait
         self._lookups: dict[tuple[Provider, str], _Lookup] = {}
 
-    async def about(self, endpoint: Endpoint, model_id: str) -> Facts:
+    async def get(self, endpoint: Endpoint, model_id: str) -> ModelCapabilities:
         now = time.monotonic()
-        first = _Lookup(wait_until=now + self._patience)
+        first = _Lookup(wait_until=now + self._lookup_wait)
         lookup = self._lookups.setdefault((endpoint.provider, model_id), first)
         if lookup.task is None and now >= lookup.stale_at:
             lookup.task = asyncio.create_task(self._refresh(lookup, endpoint, model_id))
         if lookup.task and now < lookup.wait_until:
             await asyncio.wait([lookup.task], timeout=lookup.wait_until - now)
-        return lookup.facts
+        return lookup.info
 
     async def close(self) -> None:
         tasks = [lookup.task for lookup in self._lookups.values() if lookup.task]
@@ -59,31 +59,35 @@ class FactCache:
 
     async def _refresh(self, lookup: _Lookup, endpoint: Endpoint, model_id: str) -> None:
         try:
-            facts = await _look_up(endpoint, model_id)
-            if facts.window or not lookup.facts.window:
-                lookup.facts = facts
-            hopeful = endpoint.provider.self_hosted or facts == Facts()
-            soon = hopeful and not facts.window
+            info = await _look_up(endpoint, model_id)
+            if info.window or not lookup.info.window:
+                lookup.info = info
+            may_learn_more = endpoint.provider.self_hosted or info == ModelCapabilities()
+            soon = may_learn_more and not info.window
             lookup.stale_at = time.monotonic() + (RETRY_SECONDS if soon else FRESH_SECONDS)
         finally:
             lookup.task = None
 
 
-async def listing(endpoint: Endpoint) -> dict[str, Facts]:
+async def listing(endpoint: Endpoint) -> dict[str, ModelCapabilities]:
     """Every model that the endpoint offers, by id."""
     # Anthropic's list comes in pages of twenty unless told otherwise.
     page = await endpoint.get("/models?limit=1000" if endpoint.provider.api == "anthropic" else "/models")
     entries = mappings(page) or mappings(dig(page, "data"))
     # Gemini lists "models/NAME" but is asked for NAME.
     prefix = "" if endpoint.provider.self_hosted else "models/"
-    return {name.removeprefix(prefix): _read(entry) for entry in entries if (name := string(entry.get("id")))}
+    return {
+        name.removeprefix(prefix): _parse_entry(entry)
+        for entry in entries
+        if (name := string(entry.get("id")))
+    }
 
 
-async def _look_up(endpoint: Endpoint, model_id: str) -> Facts:
+async def _look_up(endpoint: Endpoint, model_id: str) -> ModelCapabilities:
     if not endpoint.provider.self_hosted:
         return await _listed(endpoint, model_id)
-    facts, props, running = await asyncio.gather(
-        _listed(endpoint, model_id), _own_page(endpoint, "/props"), _own_page(endpoint, "/api/ps")
+    info, props, running = await asyncio.gather(
+        _listed(endpoint, model_id), _get_from_root(endpoint, "/props"), _get_from_root(endpoint, "/api/ps")
     )
     # llama.cpp and Ollama tell the window that they were started with, which is the one that counts.
     windows = [dig(props, "default_generation_settings", "n_ctx")] + [
@@ -93,37 +97,37 @@ async def _look_up(endpoint: Endpoint, model_id: str) -> Facts:
     ]
     vision = dig(props, "modalities", "vision")
     return structs.replace(
-        facts,
-        window=_first_count(*windows) or facts.window,
-        images=vision if isinstance(vision, bool) else facts.images,
+        info,
+        window=_first_count(*windows) or info.window,
+        images=vision if isinstance(vision, bool) else info.images,
     )
 
 
-async def _listed(endpoint: Endpoint, model_id: str) -> Facts:
+async def _listed(endpoint: Endpoint, model_id: str) -> ModelCapabilities:
     try:
         models = await listing(endpoint)
     except ProviderError:
-        return Facts()
+        return ModelCapabilities()
     # An alias such as claude-haiku-4-5 is listed only with its date.
     dated = [name for name in models if name[:-8] == f"{model_id}-" and name[-8:].isdigit()]
-    return models.get(model_id) or models.get(max(dated, default=""), Facts())
+    return models.get(model_id) or models.get(max(dated, default=""), ModelCapabilities())
 
 
-async def _own_page(endpoint: Endpoint, path: str) -> object:
+async def _get_from_root(endpoint: Endpoint, path: str) -> object:
     try:
         return await endpoint.get(path, from_root=True)
     except ProviderError:
         return None
 
 
-def _read(entry: Json) -> Facts:
+def _parse_entry(entry: Json) -> ModelCapabilities:
     capabilities = mapping(entry.get("capabilities"))
     modalities = dig(entry, "architecture", "input_modalities")
     images = dig(capabilities, "image_input", "supported")
     if isinstance(modalities, list):
         images = "image" in modalities
     names = ("max_input_tokens", "max_model_len", "context_length", "context_window")
-    return Facts(
+    return ModelCapabilities(
         window=_first_count(*map(entry.get, names), dig(entry, "meta", "n_ctx")),
         max_output_tokens=_first_count(entry.get("max_tokens")),
         prices=_prices(mapping(entry.get("pricing"))),

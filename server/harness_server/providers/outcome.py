@@ -24,7 +24,7 @@ _CUT_CALL = (
 )
 
 
-def conclude(
+def build_reply(
     reader: Reader, target: Target, pricing: ModelPricing, prompt: Prompt, transcript: Transcript
 ) -> Reply:
     if reader.stop == "done" and reader.usage.output_tokens == target.max_output_tokens:
@@ -34,8 +34,8 @@ def conclude(
     read = (len(msgspec.json.encode(prompt)) + transcript.text_bytes) // BYTES_PER_TOKEN
     usage = _usage(reader, read + transcript.pictures * TOKENS_PER_PICTURE)
     warnings = [_stop_warning(reader, message, target)]
-    if not transcript.warned_of_cut and _was_cut(read, usage.input_tokens, target):
-        transcript.warned_of_cut = True
+    if not transcript.warned_of_truncation and _prompt_was_truncated(read, usage.input_tokens, target):
+        transcript.warned_of_truncation = True
         warnings.append(
             f"About {read:,} tokens were sent but {target.provider.name} read {usage.input_tokens:,}, so it "
             "seems to have cut the prompt. Give the server a larger window (OLLAMA_CONTEXT_LENGTH for "
@@ -74,20 +74,20 @@ def _call(draft: DraftCall) -> Call:
 
 
 def _usage(reader: Reader, estimate: int) -> Usage:
-    told = reader.usage
+    reported = reader.usage
     # A server that counts cached tokens apart would otherwise make the cost negative.
-    sent = max(told.input_tokens, told.cache_read_tokens + told.cache_write_tokens)
-    silent = not sent and not told.output_tokens
+    sent = max(reported.input_tokens, reported.cache_read_tokens + reported.cache_write_tokens)
+    silent = not sent and not reported.output_tokens
     return Usage(
         sent or estimate,
-        -(-reader.size // BYTES_PER_TOKEN) if silent else told.output_tokens,
-        told.cache_read_tokens,
-        told.cache_write_tokens,
+        -(-reader.size // BYTES_PER_TOKEN) if silent else reported.output_tokens,
+        reported.cache_read_tokens,
+        reported.cache_write_tokens,
         estimated=not sent,
     )
 
 
-def _was_cut(sent: int, reported: int, target: Target) -> bool:
+def _prompt_was_truncated(sent: int, reported: int, target: Target) -> bool:
     """The estimate is rough, so it takes a wide gap, or a narrower one if the window is overfull."""
     if not target.provider.self_hosted or reported < SMALLEST_WINDOW:
         return False

@@ -8,9 +8,9 @@ from harness_server.providers.catalog import Provider, resolve
 from harness_server.providers.endpoint import Endpoint
 from harness_server.providers.formats.anthropic import DEFAULT_MAX_TOKENS
 from harness_server.providers.model import Model, Sleep
-from harness_server.providers.model_info import FactCache, Facts, listing
+from harness_server.providers.model_info import CapabilityCache, ModelCapabilities, listing
 from harness_server.providers.pricing import ModelPricing, PriceTable, TableRow
-from harness_server.providers.transcript import Transcripts
+from harness_server.providers.transcript import TranscriptCache
 from harness_server.providers.transport import Transport
 from harness_server.providers.wire_format import Target
 from harness_server.settings.schema import ModelSettings, ProviderSettings, Settings
@@ -19,12 +19,12 @@ from harness_server.settings.schema import ModelSettings, ProviderSettings, Sett
 class ProviderPool:
     """`sleep` waits between attempts. `patience` is how long a model's first step waits for its facts."""
 
-    def __init__(self, *, sleep: Sleep = asyncio.sleep, patience: float = 1.5) -> None:
+    def __init__(self, *, sleep: Sleep = asyncio.sleep, lookup_wait: float = 1.5) -> None:
         self._sleep = sleep
         self._transport = Transport()
-        self._facts = FactCache(patience)
+        self._capabilities = CapabilityCache(lookup_wait)
         self._table = PriceTable()
-        self._transcripts = Transcripts()
+        self._transcripts = TranscriptCache()
 
     async def open(
         self, model: str, settings: Settings, key: str | None, *, effort: str | None, cache_key: str
@@ -42,23 +42,23 @@ class ProviderPool:
         own = _settings_of(model_id, shared)
         # Before the lookup, whose short wait would otherwise be spent on imports.
         await self._transport.prepare(provider.base_url)
-        facts = await self._facts.about(endpoint, model_id)
+        info = await self._capabilities.get(endpoint, model_id)
 
-        window, row = own.context_window or facts.window, TableRow()
-        if provider.price_table and not (window and (own.prices or facts.prices or provider.reports_cost)):
+        window, row = own.context_window or info.window, TableRow()
+        if provider.price_table and not (window and (own.prices or info.prices or provider.reports_cost)):
             row = await self._table.row(provider.price_table, model_id)
         window = window or row.window
         target = Target(
             provider,
             model_id,
-            facts,
+            info,
             window,
-            max_output_tokens=own.max_output_tokens or _default_output_limit(provider, facts, window),
-            images=facts.images is not False if own.images is None else own.images,
+            max_output_tokens=own.max_output_tokens or _default_output_limit(provider, info, window),
+            images=info.images is not False if own.images is None else own.images,
             effort=effort,
             cache_key=cache_key,
         )
-        pricing = ModelPricing(own.prices, facts.prices, row)
+        pricing = ModelPricing(own.prices, info.prices, row)
         return Model(target, pricing, endpoint, shared, self._transcripts, self._sleep)
 
     async def list_models(self, provider: Provider, settings: Settings, key: str | None) -> list[ModelInfo]:
@@ -66,12 +66,12 @@ class ProviderPool:
         shared = settings.providers.get(provider.name) or ProviderSettings()
         models = await listing(Endpoint(self._transport, provider, key))
         return [
-            ModelInfo(f"{provider.name}/{name}", _settings_of(name, shared).context_window or facts.window)
-            for name, facts in models.items()
+            ModelInfo(f"{provider.name}/{name}", _settings_of(name, shared).context_window or info.window)
+            for name, info in models.items()
         ]
 
     async def close(self) -> None:
-        await self._facts.close()
+        await self._capabilities.close()
         await self._transport.close()
 
 
@@ -85,9 +85,9 @@ def _settings_of(model_id: str, shared: ProviderSettings) -> ModelSettings:
     )
 
 
-def _default_output_limit(provider: Provider, facts: Facts, window: int | None) -> int | None:
+def _default_output_limit(provider: Provider, info: ModelCapabilities, window: int | None) -> int | None:
     """Only Anthropic's format requires one. Some servers count it against the window, so it leaves room."""
     if provider.api != "anthropic":
         return None
-    limits = (DEFAULT_MAX_TOKENS, facts.max_output_tokens, window and window // 4)
+    limits = (DEFAULT_MAX_TOKENS, info.max_output_tokens, window and window // 4)
     return min(filter(None, limits))

@@ -23,11 +23,11 @@ class ModelPricing(Struct, frozen=True):
 
     def cost(self, usage: Usage, stated: float | None) -> float | None:
         if self.configured:
-            return _at(self.configured, usage)
+            return _cost_at(self.configured, usage)
         if stated is not None:
             return stated
         if self.listed:
-            return _at(self.listed, usage)
+            return _cost_at(self.listed, usage)
         return self.table.cost(usage) if self.table.cost else None
 
 
@@ -41,7 +41,7 @@ class PriceTable:
         return self._rows[provider_id, model_id]
 
 
-def _at(prices: Prices, usage: Usage) -> float:
+def _cost_at(prices: Prices, usage: Usage) -> float:
     fresh = usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens
     return (
         fresh * prices.input

@@ -16,7 +16,7 @@ from harness_protocol.values import Image
 from harness_server.common.text import clean
 from harness_server.providers.conversation import AssistantMessage, Call, CallResult, Message, UserMessage
 from harness_server.providers.lenient_json import Json
-from harness_server.providers.wire_format import Answer, Content, Format, Picture
+from harness_server.providers.wire_format import Content, Format, Picture, ToolOutput
 
 # More new messages than this, as when a session is loaded, are encoded off the event loop.
 INLINE_MESSAGES = 32
@@ -30,21 +30,21 @@ class Transcript:
     The first `distrust` messages are sent without their native blocks.
     """
 
-    def __init__(self, wire: Format, distrust: int = 0) -> None:
+    def __init__(self, wire: Format, drop_native: int = 0) -> None:
         self.items: list[Raw] = []
         self.text_bytes = 0
         self.pictures = 0
         self.has_native = False
-        self.warned_of_cut = False
+        self.warned_of_truncation = False
         self._wire = wire
-        self._distrust = distrust
+        self._drop_native = drop_native
         self._length = 0
-        # Every message but the first, which must stay free to die: see `Transcripts`.
+        # Every message but the first, which must stay free to die: see `TranscriptCache`.
         self._rest: list[Message] = []
         self._ids: set[str] = set()
         self._unanswered: deque[str] = deque()
 
-    def leads_to(self, history: Sequence[Message], wire: Format) -> bool:
+    def is_prefix_of(self, history: Sequence[Message], wire: Format) -> bool:
         mine, theirs = self._wire.target, wire.target
         return (
             (mine.provider, mine.model_id, mine.images) == (theirs.provider, theirs.model_id, theirs.images)
@@ -61,7 +61,7 @@ class Transcript:
             self._extend(new, images)
 
     def _extend(self, messages: Sequence[Message], images: Mapping[str, bytes]) -> None:
-        answers: list[Answer] = []
+        results: list[ToolOutput] = []
         for message, following in itertools.pairwise([*messages, None]):
             assert message is not None
             items: list[Json] = []
@@ -74,9 +74,9 @@ class Transcript:
                     # By position, because the ids that a server gave may repeat within a batch.
                     wire_id = self._unanswered.popleft() if self._unanswered else message.wire_id
                     content = self._content(message.output, message.images, images)
-                    answers.append(Answer(wire_id, content, message.failed))
+                    results.append(ToolOutput(wire_id, content, message.failed))
                     if not isinstance(following, CallResult):
-                        items, answers = self._wire.results(answers), []
+                        items, results = self._wire.results(results), []
             self.items += (Raw(msgspec.json.encode(item)) for item in items)
             if self._length:
                 self._rest.append(message)
@@ -84,7 +84,7 @@ class Transcript:
 
     def _assistant(self, message: AssistantMessage) -> list[Json]:
         text = clean(message.text) if message.text.strip() else ""
-        calls = [self._valid(call) for call in message.calls]
+        calls = [self._with_valid_id(call) for call in message.calls]
         self._unanswered = deque(call.wire_id for call in calls)
         if not text and not calls:
             # Servers refuse an empty assistant message, but take two user messages in a row.
@@ -92,12 +92,12 @@ class Transcript:
         self.text_bytes += len(text.encode())
         self.text_bytes += sum(len(call.tool) + len(msgspec.json.encode(call.arguments)) for call in calls)
         native = message.native
-        if native and native.origin == self._wire.target.origin and self._length >= self._distrust:
+        if native and native.origin == self._wire.target.origin and self._length >= self._drop_native:
             self.has_native = True
             return self._wire.assistant(text, calls, msgspec.json.decode(native.blocks))
         return self._wire.assistant(text, calls, [])
 
-    def _valid(self, call: Call) -> Call:
+    def _with_valid_id(self, call: Call) -> Call:
         """An id depends only on the calls before it, so it is the same after a restart."""
         wire_id, number = call.wire_id, len(self._ids)
         while wire_id in self._ids or not self._wire.call_id.fullmatch(wire_id):
@@ -122,14 +122,19 @@ class Transcript:
         return Content(text, pictures)
 
 
-class Transcripts:
+class TranscriptCache:
     """Keeps a history's transcript for as long as its first message lives, which is until it is unloaded."""
 
     def __init__(self) -> None:
         self._kept: dict[int, tuple[weakref.ref[Message], Transcript]] = {}
 
-    async def of(
-        self, history: Sequence[Message], images: Mapping[str, bytes], wire: Format, *, distrust: bool = False
+    async def get(
+        self,
+        history: Sequence[Message],
+        images: Mapping[str, bytes],
+        wire: Format,
+        *,
+        drop_native: bool = False,
     ) -> Transcript:
         """With `distrust`, no native block that the history holds so far is sent, now or later."""
         if not history:
@@ -137,8 +142,8 @@ class Transcripts:
         key = id(history[0])
         # Taken out while it grows, so that one left half done by a cancel is never used.
         _, transcript = self._kept.pop(key, (None, None))
-        if distrust or transcript is None or not transcript.leads_to(history, wire):
-            transcript = Transcript(wire, len(history) if distrust else 0)
+        if drop_native or transcript is None or not transcript.is_prefix_of(history, wire):
+            transcript = Transcript(wire, len(history) if drop_native else 0)
         await transcript.catch_up(history, images)
         self._kept[key] = weakref.ref(history[0], lambda _: self._kept.pop(key, None)), transcript
         return transcript

@@ -14,7 +14,7 @@ import msgspec
 from harness_protocol import VERSION
 from harness_server.common.text import decode, parse_json
 from harness_server.providers.conversation import ProviderError
-from harness_server.providers.failures import Failures
+from harness_server.providers.failures import ErrorFactory
 
 if TYPE_CHECKING:
     import httpx2
@@ -37,7 +37,7 @@ class Transport:
         while self._clients:
             await self._clients.popitem()[1].aclose()
 
-    async def get(self, url: str, headers: Mapping[str, str], failures: Failures) -> Any:
+    async def get(self, url: str, headers: Mapping[str, str], failures: ErrorFactory) -> Any:
         try:
             async with (
                 asyncio.timeout(LOOKUP_SECONDS),
@@ -52,7 +52,7 @@ class Transport:
 
     @asynccontextmanager
     async def stream(
-        self, url: str, headers: Mapping[str, str], body: bytes, failures: Failures
+        self, url: str, headers: Mapping[str, str], body: bytes, failures: ErrorFactory
     ) -> AsyncIterator[AsyncIterator[tuple[str, str]]]:
         """Gives each event's name and data. Leaving the block, as on a cancel, closes the response."""
         headers = {"content-type": "application/json", **headers}
@@ -74,7 +74,7 @@ class Transport:
 
     @asynccontextmanager
     async def _request(
-        self, method: str, url: str, headers: Mapping[str, str], body: bytes | None, failures: Failures
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes | None, failures: ErrorFactory
     ) -> AsyncIterator["httpx2.Response"]:
         client = await self.prepare(url)
         import httpx2
@@ -162,13 +162,13 @@ async def _events(response: "httpx2.Response") -> AsyncGenerator[tuple[str, str]
         yield b"\n\n"
 
     # The parser insists on the content type and on a blank line after the last event. Not all servers do.
-    mended = httpx2.Response(
+    normalised = httpx2.Response(
         200,
         headers={"content-type": "text/event-stream; charset=utf-8-sig"},
         content=terminated(),
         request=response.request,
     )
-    source = aiter(httpx2.EventSource(mended, max_event_size=MAX_EVENT_BYTES))
+    source = aiter(httpx2.EventSource(normalised, max_event_size=MAX_EVENT_BYTES))
     async with aclosing(cast(AsyncGenerator[httpx2.ServerSentEvent], source)) as events:
         async for event in events:
             yield event.event, event.data

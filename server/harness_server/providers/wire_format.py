@@ -12,11 +12,11 @@ from harness_protocol.values import Usage
 from harness_server.providers.catalog import Provider
 from harness_server.providers.conversation import Call, Prompt, StreamListener
 from harness_server.providers.lenient_json import Json, amount, count, mapping
-from harness_server.providers.model_info import Facts
+from harness_server.providers.model_info import ModelCapabilities
 
 # Why a reply ended. `length` is the output limit, `window` the context window, and `void` a reply that
 # the server itself disowned.
-Stop = Literal["done", "length", "window", "refusal", "more", "void"]
+Stop = Literal["done", "length", "window", "refusal", "more", "aborted"]
 
 
 class Target(Struct, frozen=True):
@@ -24,7 +24,7 @@ class Target(Struct, frozen=True):
 
     provider: Provider
     model_id: str
-    facts: Facts
+    info: ModelCapabilities
     window: int | None
     max_output_tokens: int | None
     images: bool
@@ -36,8 +36,8 @@ class Target(Struct, frozen=True):
         return f"{self.provider.api}:{self.provider.name}/{self.model_id}"
 
     @property
-    def reasons(self) -> bool:
-        return not self.model_id.startswith(self.provider.plain_models)
+    def can_reason(self) -> bool:
+        return not self.model_id.startswith(self.provider.non_reasoning_models)
 
 
 class Picture(Struct, frozen=True):
@@ -56,7 +56,7 @@ class Content(Struct, frozen=True):
     pictures: Sequence[Picture]
 
 
-class Answer(Struct, frozen=True):
+class ToolOutput(Struct, frozen=True):
     wire_id: str
     content: Content
     failed: bool
@@ -86,7 +86,7 @@ class Reader(ABC):
         self.stop: Stop | None = None
         self.explanation = ""
         self.closed = False
-        self.size = self.kept = 0
+        self.size = self.native_size = 0
 
     @abstractmethod
     def feed(self, event: Json) -> None: ...
@@ -99,7 +99,7 @@ class Reader(ABC):
         """The server sent `[DONE]`."""
         self.closed = True
 
-    def _say(self, kind: Literal["text", "thinking"], text: str) -> None:
+    def _add_delta(self, kind: Literal["text", "thinking"], text: str) -> None:
         if text:
             (self.text if kind == "text" else self.thinking).append(text)
             self.size += len(text)
@@ -111,7 +111,7 @@ class Reader(ABC):
             call.fragments.append(value if isinstance(value, str) else json_text(value))
             self.size += len(call.fragments[-1])
 
-    def _count_openai(self, usage: Json, sent: str, written: str) -> None:
+    def _read_openai_usage(self, usage: Json, sent: str, written: str) -> None:
         """OpenAI's two formats count alike, under different names."""
         details = mapping(usage.get(f"{sent}_details"))
         self.cost = amount(usage.get("cost"))
@@ -147,13 +147,13 @@ class Format(ABC):
         """There is text or a call. `native` is what `Reader.native` gave, if this model wrote the reply."""
 
     @abstractmethod
-    def results(self, answers: Sequence[Answer]) -> list[Json]: ...
+    def results(self, results: Sequence[ToolOutput]) -> list[Json]: ...
 
 
 def json_text(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def present(**fields: object) -> Json:
+def non_empty(**fields: object) -> Json:
     """The fields that have a value: servers refuse an empty `tools` list and many a null."""
     return {name: value for name, value in fields.items() if value}

@@ -36,11 +36,11 @@ def scan(folder: Path, glob: str | None = None, depth: int | None = None) -> Lis
     negated = glob[1:] if glob and glob.startswith("!") else None
     found = _collect(unignored(folder, negated, depth))
     names = set(filter(None, found))
-    tracked = _tracked_besides(folder, names, depth)
-    names.update(filter(None, _collect(_among(folder, tracked, negated, depth))))
+    tracked = _tracked_not_shown(folder, names, depth)
+    names.update(filter(None, _collect(_walk_only(folder, tracked, negated, depth))))
     if glob and not negated:
         # Given as a positive override, a glob such as `*` would bring the ignored files back.
-        others = chain(unignored(folder, glob, depth), _among(folder, tracked, glob, depth))
+        others = chain(unignored(folder, glob, depth), _walk_only(folder, tracked, glob, depth))
         names.difference_update(_collect(others))
     return Listing(sorted(names), found.count(None))
 
@@ -65,11 +65,11 @@ def tracked_but_ignored(folder: Path, shown: Set[str], depth: int | None = None)
 
     An `.ignore` file still excludes them: hiding tracked files from searches is what it is for.
     """
-    names = _among(folder, _tracked_besides(folder, shown, depth), None, depth)
+    names = _walk_only(folder, _tracked_not_shown(folder, shown, depth), None, depth)
     return (name for name in names if name and name not in shown)
 
 
-def _tracked_besides(folder: Path, shown: Set[str], depth: int | None) -> set[str]:
+def _tracked_not_shown(folder: Path, shown: Set[str], depth: int | None) -> set[str]:
     """The names in git's index, and those of nested repositories, that are not `shown`. Some may be gone."""
     base = str(folder).rstrip("/")
     enclosing = next(
@@ -99,7 +99,7 @@ def _tracked_besides(folder: Path, shown: Set[str], depth: int | None) -> set[st
     return missing
 
 
-def _among(folder: Path, names: set[str], without: str | None, depth: int | None) -> Iterator[str | None]:
+def _walk_only(folder: Path, names: set[str], without: str | None, depth: int | None) -> Iterator[str | None]:
     """Walks to `names` alone, past git's ignore rules. The folders on the way are given too."""
     paths: set[str] = set()
     for name in names:

@@ -4,7 +4,7 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness_server.processes.capture import Capture, recover
+from harness_server.processes.capture import Capture, read_spill
 from harness_server.redaction import Redactor
 
 PIECES = {
@@ -31,7 +31,7 @@ def test_where_the_reads_fall_makes_no_difference(pieces, size):
             capture.flush()
             live += capture.take_live()
         capture.close()
-        assert capture.take() == live == recover(Path(folder, "spill")) == "".join(map(PIECES.get, pieces))
+        assert capture.take() == live == read_spill(Path(folder, "spill")) == "".join(map(PIECES.get, pieces))
 
 
 def test_output_is_kept_when_the_spill_file_cannot_be_written(tmp_path):

@@ -87,7 +87,7 @@ async def test_a_failed_lookup_costs_nothing(bench, server, page):
 
 async def test_a_lookup_that_hangs_is_not_waited_for(server):
     server.pages["/v1/models"] = Raw(b"", repeat=b" ")
-    bench = Bench(server, patience=0.01)
+    bench = Bench(server, lookup_wait=0.01)
     assert (await bench.step("ok")).message.text == "ok"
     await bench.providers.close()
 

@@ -26,8 +26,8 @@ def arguments(layout: Layout, cwd: Path, scratch: Path | None, stack: ExitStack)
     There is no --new-session either, as that session has no terminal to protect.
     """
     empty = _hold_guards(layout, stack)
-    temp = layout.sandbox_config.temp
-    argv = [*ISOLATION, *["--share-net"] * layout.sandbox_config.settings.network]
+    temp = layout.config.temp
+    argv = [*ISOLATION, *["--share-net"] * layout.config.settings.network]
     sealed = []
     pinned = layout.pinned()
     # A mount below a stand-in would have nothing to cover.
@@ -53,7 +53,7 @@ def arguments(layout: Layout, cwd: Path, scratch: Path | None, stack: ExitStack)
         if name == "/":
             argv += _KERNEL
     for link, target in layout.links.items():
-        if layout.view(link) is View.VEIL:
+        if layout.view(link) is View.MASK:
             argv += ["--symlink", target, str(link)]
         elif layout.view(link) is View.TEMP:
             with real_folder(temp / link.parent.relative_to(TMP)) as folder, suppress(FileExistsError):
@@ -66,14 +66,14 @@ def _hold_guards(layout: Layout, stack: ExitStack) -> set[Path]:
     empty = set()
     for guard in layout.guards:
         try:
-            is_empty = stack.enter_context(placeholders.held(guard))
+            is_empty = stack.enter_context(placeholders.hold(guard))
         except OSError:
             # A command might manage what we could not, so the folder above is closed to it instead.
             layout.views.pop(guard.path, None)
             above = next(folder for folder in guard.path.parents if os.path.exists(folder))
             layout.views[above] = View.READ
         else:
-            if is_empty and guard.path.parent == layout.sandbox_config.root:
+            if is_empty and guard.path.parent == layout.config.root:
                 empty.add(guard.path)
     return empty
 

@@ -18,7 +18,7 @@ def folder_for(home: Path, root: Path) -> Path:
     return Path(os.path.realpath(home / "cache"), hashlib.sha256(os.fsencode(root)).hexdigest()[:16])
 
 
-def take_up(cache: Path, root: Path) -> None:
+def mark_used(cache: Path, root: Path) -> None:
     record = cache.with_suffix(_RECORD)
     try:
         os.utime(record)

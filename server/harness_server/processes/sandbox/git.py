@@ -8,11 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness_server.common.safe_files import open_real
-from harness_server.processes.sandbox.placeholders import Guard, held, is_placeholder
+from harness_server.processes.sandbox.placeholders import Guard, hold, is_placeholder
 
 # Each costs mounts, and so time, in every command.
 _MAX_NESTED = 16
-_MAX_LOOKED_AT = 200
+_MAX_SCANNED = 200
 _WORKTREE = re.compile(r'^[ \t]*worktree[ \t]*=[ \t]*"?(.*?)"?[ \t]*$', re.MULTILINE)
 
 
@@ -22,7 +22,7 @@ def folder_of(root: Path) -> Path | None:
     if os.path.isdir(entry):
         return entry
     text = _read(entry)
-    return _named(root, text.removeprefix("gitdir: ")) if text.startswith("gitdir: ") else None
+    return _resolve(root, text.removeprefix("gitdir: ")) if text.startswith("gitdir: ") else None
 
 
 def top_above(path: Path) -> Path | None:
@@ -38,9 +38,9 @@ def repository(folder: Path) -> Path:
 def claims(folder: Path, root: Path) -> bool:
     """Whether a git folder itself names the root as its linked worktree or its submodule's files."""
     if repository(folder) != folder:
-        named = _named(folder, os.path.dirname(_read(folder / "gitdir")))
-        return named == root and _named(folder, _read(folder / "commondir")) == repository(folder)
-    return any(_named(folder, name) == root for name in _WORKTREE.findall(_read(folder / "config")))
+        named = _resolve(folder, os.path.dirname(_read(folder / "gitdir")))
+        return named == root and _resolve(folder, _read(folder / "commondir")) == repository(folder)
+    return any(_resolve(folder, name) == root for name in _WORKTREE.findall(_read(folder / "config")))
 
 
 def guards(root: Path, folder: Path | None) -> Iterator[Guard]:
@@ -58,7 +58,7 @@ def remove_stale_placeholders(folder: Path) -> None:
     for top in (folder, *folder.parents):
         for guard in (Guard(top / ".harness"), Guard(top / ".git"), _commondir(top / ".git")):
             if is_placeholder(guard.path) or (guard.content and os.path.isfile(guard.path)):
-                with suppress(OSError), held(guard):
+                with suppress(OSError), hold(guard):
                     pass
 
 
@@ -67,24 +67,24 @@ def _commondir(main: Path) -> Guard:
 
 
 def _guards_in(main: Path, own: Path) -> Iterator[Guard]:
-    yield Guard(main / "config", b"", lasting=True)
-    yield Guard(main / "hooks", lasting=True)
+    yield Guard(main / "config", b"", permanent=True)
+    yield Guard(main / "hooks", permanent=True)
     # This file tells git to take config and hooks from elsewhere. An empty one would stop git.
     yield _commondir(main)
     linked = {main / "worktrees" / name for name in _names(main / "worktrees")[:_MAX_NESTED]}
     if own.parent == main / "worktrees":
         linked.add(own)
     for folder in linked:
-        yield Guard(folder / "commondir", b"../..\n", lasting=True)
-        yield Guard(folder / "gitdir", b"", lasting=True)
+        yield Guard(folder / "commondir", b"../..\n", permanent=True)
+        yield Guard(folder / "gitdir", b"", permanent=True)
     if "worktreeconfig" in _read(main / "config").lower():
-        yield from (Guard(folder / "config.worktree", b"", lasting=True) for folder in (main, *linked))
+        yield from (Guard(folder / "config.worktree", b"", permanent=True) for folder in (main, *linked))
 
 
 def _submodules(main: Path) -> Iterator[Path]:
     # A submodule's name can have slashes, and it can have submodules of its own.
     waiting = [main / "modules"]
-    for folder in itertools.islice(waiting, _MAX_LOOKED_AT):
+    for folder in itertools.islice(waiting, _MAX_SCANNED):
         names = [] if os.path.islink(folder) else _names(folder)
         if "HEAD" in names or "objects" in names:
             yield folder
@@ -100,7 +100,7 @@ def _names(folder: Path) -> list[str]:
         return []
 
 
-def _named(start: Path, name: str) -> Path | None:
+def _resolve(start: Path, name: str) -> Path | None:
     return Path(os.path.realpath(start / name)) if name and "\0" not in name else None
 
 

@@ -27,9 +27,9 @@ _LAST_LINES = 5
 _MAX_WORDS = 50
 
 
-def failure_hint(sandbox_config: SandboxConfig, command: str, output: str, failed: bool) -> str | None:
+def failure_hint(config: SandboxConfig, command: str, output: str, failed: bool) -> str | None:
     """Blocks."""
-    if denial := _denial_met(sandbox_config, output):
+    if denial := _denied_in_output(config, output):
         advice = (
             "To ask the user, name that path in the command, or use read_file."
             if denial.needs_approval
@@ -39,13 +39,13 @@ def failure_hint(sandbox_config: SandboxConfig, command: str, output: str, faile
     if not failed:
         # A pipe into `tail` hides the status, but not the last words.
         output = "\n".join(output.splitlines()[-_LAST_LINES:])
-    if _BUSY.search(output) and (denial := _denial_inside(sandbox_config, command)):
+    if _BUSY.search(output) and (denial := _denied_below_argument(config, command)):
         cause = f"the folder cannot be moved or removed, since {denial.rule} covers a path in it"
     elif _READ_ONLY.search(output) or _BUSY.search(output):
         cause = "it writes only the project and $TMPDIR, and not .git/config, .git/hooks or .harness"
-    elif _NOT_THERE.search(output) and (path := _hidden_path(sandbox_config, f"{command}\n{output}")):
+    elif _NOT_THERE.search(output) and (path := _hidden_path(config, f"{command}\n{output}")):
         cause = f"it hides {path}"
-    elif _NO_NETWORK.search(output) and not sandbox_config.settings.network:
+    elif _NO_NETWORK.search(output) and not config.settings.network:
         cause = "it has no network, and localhost reaches only servers that the same command started"
     elif failed and _NO_PRIVILEGE.search(output):
         cause = "it allows nothing that needs privileges"
@@ -57,7 +57,7 @@ def failure_hint(sandbox_config: SandboxConfig, command: str, output: str, faile
     )
 
 
-def _denial_met(sandbox_config: SandboxConfig, output: str) -> DeniedPath | None:
+def _denied_in_output(config: SandboxConfig, output: str) -> DeniedPath | None:
     """All of the output counts, since a search reports a file that it cannot read and goes on."""
     # Git lists the files that it cannot replace on lines of their own.
     by_git = output.partition("would be overwritten")[2]
@@ -65,8 +65,8 @@ def _denial_met(sandbox_config: SandboxConfig, output: str) -> DeniedPath | None
         return None
     # A path may lead there through a link.
     words = list(dict.fromkeys(re.findall(r"[^\s:'\"\0]+", refusals)))[:_MAX_WORDS]
-    refusals = "\n".join([refusals, *(_link_target(sandbox_config.root / word) for word in words)])
-    for denial in sandbox_config.denied():
+    refusals = "\n".join([refusals, *(_link_target(config.root / word) for word in words)])
+    for denial in config.denied():
         # Programs escape the other characters of a name, each in its own way.
         name = r"\S*".join(map(re.escape, re.split(r"[^ -~]+", denial.path.name)))
         if re.search(rf"(?<![\w.-]){name}(?![\w.-])", refusals) and os.path.exists(denial.path):
@@ -74,10 +74,10 @@ def _denial_met(sandbox_config: SandboxConfig, output: str) -> DeniedPath | None
     return None
 
 
-def _denial_inside(sandbox_config: SandboxConfig, command: str) -> DeniedPath | None:
+def _denied_below_argument(config: SandboxConfig, command: str) -> DeniedPath | None:
     """One below a folder of the project that the command names."""
-    words, root = set(re.split(r"[\s/'\";]+", command)), sandbox_config.root
-    inside = (each for each in sandbox_config.denied() if each.path.is_relative_to(root))
+    words, root = set(re.split(r"[\s/'\";]+", command)), config.root
+    inside = (each for each in config.denied() if each.path.is_relative_to(root))
     return next((each for each in inside if words.intersection(each.path.relative_to(root).parts[:-1])), None)
 
 
@@ -86,11 +86,11 @@ def _link_target(path: Path) -> str:
     return "" if real == os.path.normpath(path) else real
 
 
-def _hidden_path(sandbox_config: SandboxConfig, text: str) -> str | None:
+def _hidden_path(config: SandboxConfig, text: str) -> str | None:
     names = [f"/{name}" for name in secrets.KEYS]
-    names += (name.removeprefix("~") for name in sandbox_config.settings.hidden)
-    home = Home(sandbox_config.home)
-    names += (str(home.state), str(home.config), str(sandbox_config.socket), "/var/run", *secrets.sockets())
+    names += (name.removeprefix("~") for name in config.settings.hidden)
+    home = Home(config.home)
+    names += (str(home.state), str(home.config), str(config.socket), "/var/run", *secrets.sockets())
     for name in filter(None, names):
         if name in text and re.search(re.escape(name) + r"(?![\w-])", text):
             return name if os.path.lexists(name) else f"~{name}"
@@ -99,9 +99,9 @@ def _hidden_path(sandbox_config: SandboxConfig, text: str) -> str | None:
     if _NO_NETWORK.search(text):
         # A path in /tmp is then more likely part of a traceback than its cause.
         return None
-    shown = (str(sandbox_config.root), str(sandbox_config.user_home))
+    shown = (str(config.root), str(config.user_home))
     for name in _IN_TMP.findall(text)[:20]:
-        inside = f"{sandbox_config.temp}{name.removeprefix('/tmp')}"
+        inside = f"{config.temp}{name.removeprefix('/tmp')}"
         if not name.startswith(shown) and os.path.lexists(name) and not os.path.lexists(inside):
             return f"{name}, having a /tmp of its own"
     return None

@@ -26,7 +26,7 @@ class View(Enum):
     READ = auto()
     HIDE = auto()
     # Hidden, except for the session's tools.
-    VEIL = auto()
+    MASK = auto()
     # Likewise, with the session's temporary folder in its place.
     TEMP = auto()
 
@@ -34,9 +34,9 @@ class View(Enum):
 class Layout:
     """A view holds for a real path and all below it, until a deeper one takes over."""
 
-    def __init__(self, sandbox_config: SandboxConfig, env: Mapping[str, str], private_tmp: bool) -> None:
-        self.sandbox_config = sandbox_config
-        root, home, settings = sandbox_config.root, sandbox_config.home, sandbox_config.settings
+    def __init__(self, config: SandboxConfig, env: Mapping[str, str], private_tmp: bool) -> None:
+        self.config = config
+        root, home, settings = config.root, config.home, config.settings
         if _real(root) != root:
             raise SandboxError(f"{root} has become a link; start a new session in the real folder")
         self.cache = caches.folder_for(home, root)
@@ -45,45 +45,45 @@ class Layout:
         self.links: dict[Path, str] = {}
         self._state = _real(Home(home).state)
         self._hidden = [_real(path) for path in self._expanded(settings.hidden)]
-        if project := sandbox_config.project:
+        if project := config.project:
             self._hidden += [
                 root / path.relative_to(project) for path in self._hidden if project in path.parents
             ]
-        denied = _denied(sandbox_config)
+        denied = _denied(config)
         # These keep their names in sight, unless the settings hide them too.
         self.unreadable = {path for path in denied if root in path.parents} - set(self._hidden)
         self._hidden += denied
         self._writable = [root, self.cache, *map(_real, self._expanded(settings.writable))]
 
         # Of two steps that name the same path, the later wins.
-        self._veil(env, private_tmp)
+        self._mask_runtime_folders(env, private_tmp)
         self.views[root] = View.WRITE
-        for path in (sandbox_config.user_home, home, *_tools(env), Path("/etc/resolv.conf")):
-            self._unveil(path)
+        for path in (config.user_home, home, *_tool_folders(env), Path("/etc/resolv.conf")):
+            self._unmask(path)
         readable, writable = self._allowed(settings.readable), self._allowed(settings.writable)
-        self._widen(readable, writable)
+        self._apply_allow_lists(readable, writable)
         # The settings can hold secrets, such as a notification service's.
         private: list[Path | str] = [
-            *secrets.keys(sandbox_config.user_home, env),
+            *secrets.keys(config.user_home, env),
             home / "config.toml",
             *self._sockets(),
         ]
         self._hide(private, spare=readable + writable)
         if project and self.view(project) is View.WRITE:
             self.views[project] = View.READ
-        guards = [Guard(root / ".harness"), *self._admit_git()]
+        guards = [Guard(root / ".harness"), *self._allow_git()]
         if self.view(home) is View.WRITE:
             self.views[home] = View.READ
-        self._hide([*self._hidden, self.cache.parent, self._state, sandbox_config.socket])
+        self._hide([*self._hidden, self.cache.parent, self._state, config.socket])
         if self._hidden:
             # Other sessions' worktrees may hold copies.
             self._hide([Home(home).worktrees])
         self.views[self.cache] = View.WRITE
-        self.views[_real(sandbox_config.spill)] = View.READ
+        self.views[_real(config.spill)] = View.READ
         if not private_tmp:
-            self.views[_real(sandbox_config.temp)] = View.WRITE
+            self.views[_real(config.temp)] = View.WRITE
         # The user's own settings and skills are often links into a project of dotfiles.
-        guards += (Guard(path, lasting=True) for path in home.iterdir() if _is_live_link(path))
+        guards += (Guard(path, permanent=True) for path in home.iterdir() if _is_live_link(path))
         opened = [path for path in writable if root in path.parents]
         self.guards = [
             guard
@@ -97,14 +97,14 @@ class Layout:
         """What the settings and rules hide, whether or not it exists."""
         return self._hidden
 
-    def governor(self, path: Path) -> Path:
+    def view_root(self, path: Path) -> Path:
         """The path whose view holds for this one."""
         while path not in self.views:
             path = path.parent
         return path
 
     def view(self, path: Path) -> View:
-        return self.views[self.governor(path)]
+        return self.views[self.view_root(path)]
 
     def pinned(self) -> dict[Path, View]:
         """The views, outermost first, and with them the folders that lead to one through a writable place.
@@ -114,41 +114,41 @@ class Layout:
         """
         views = dict(self.views)
         for path in (*self.views, *self.links):
-            above = self.governor(path.parent)
+            above = self.view_root(path.parent)
             if self.views[above] in (View.WRITE, View.TEMP):
                 between = path.parents[: len(path.parts) - len(above.parts) - 1] if path != above else ()
                 views.update((folder, self.views[above]) for folder in between)
         return dict(sorted(views.items(), key=lambda item: item[0].parts))
 
-    def _veil(self, env: Mapping[str, str], private_tmp: bool) -> None:
+    def _mask_runtime_folders(self, env: Mapping[str, str], private_tmp: bool) -> None:
         if private_tmp:
             self.views[TMP] = View.TEMP
         for name in ("/run", "/var/run", env.get("XDG_RUNTIME_DIR", "")):
             if os.path.isabs(name) and os.path.isdir(name) and self.view(_real(name)) is View.READ:
-                self.views.setdefault(_real(name), View.VEIL)
+                self.views.setdefault(_real(name), View.MASK)
 
-    def _unveil(self, path: Path) -> None:
+    def _unmask(self, path: Path) -> None:
         real = self._follow(path)
-        veiled = real and real not in self.views and self.view(real) in (View.VEIL, View.TEMP)
-        if real and veiled and os.path.exists(real) and not _within(real, [self._state, *self._hidden]):
+        masked = real and real not in self.views and self.view(real) in (View.MASK, View.TEMP)
+        if real and masked and os.path.exists(real) and not _within(real, [self._state, *self._hidden]):
             self.views[real] = View.READ
 
     def _hide(self, paths: Iterable[Path | str], spare: Collection[Path] = ()) -> None:
-        for path in filter(None, map(_present, paths)):
+        for path in filter(None, map(_path_to_hide, paths)):
             if self.view(path) in (View.READ, View.WRITE) and path != path.parent and path not in spare:
                 self.views[path] = View.HIDE
 
     def _sockets(self) -> Iterator[str]:
         for name in secrets.sockets():
             # With the network shared, the list also has those of the session's own jobs.
-            own = self.sandbox_config.settings.network and Path(name).is_relative_to(self.sandbox_config.root)
-            if not own and self.view(Path(name)) is not View.VEIL and _is_socket(name):
+            own = self.config.settings.network and Path(name).is_relative_to(self.config.root)
+            if not own and self.view(Path(name)) is not View.MASK and _is_socket(name):
                 yield name
 
-    def _admit_git(self) -> Iterable[Guard]:
-        root = self.sandbox_config.root
+    def _allow_git(self) -> Iterable[Guard]:
+        root = self.config.root
         folder = git.folder_of(root)
-        own_worktree = self.sandbox_config.project is not None
+        own_worktree = self.config.project is not None
         if folder and (own_worktree or not _within(folder, self._writable)) and git.claims(folder, root):
             main = git.repository(folder)
             if self.view(main) is not View.HIDE and not _within(main, [self._state, *self._hidden]):
@@ -161,9 +161,9 @@ class Layout:
                         self._writable.append(path)
         return git.guards(root, folder)
 
-    def _widen(self, readable: list[Path], writable: list[Path]) -> None:
+    def _apply_allow_lists(self, readable: list[Path], writable: list[Path]) -> None:
         for path in filter(os.path.exists, readable):
-            if path != TMP and path != self.sandbox_config.root:
+            if path != TMP and path != self.config.root:
                 # It needs a view of its own, in case a folder above it is hidden later.
                 self.views[path] = View.WRITE if self.view(path) is View.WRITE else View.READ
         self.views.update((path, View.WRITE) for path in filter(os.path.exists, writable))
@@ -173,9 +173,7 @@ class Layout:
         return [path for path in paths if not _within(path, [self._state, *self._hidden])]
 
     def _expanded(self, names: Iterable[str]) -> list[Path]:
-        return [
-            Path(f"{self.sandbox_config.user_home}{name[1:]}" if name[0] == "~" else name) for name in names
-        ]
+        return [Path(f"{self.config.user_home}{name[1:]}" if name[0] == "~" else name) for name in names]
 
     def _follow(self, path: Path) -> Path | None:
         """The real path, or None if the way there has a link that a command could have made."""
@@ -195,9 +193,9 @@ class Layout:
         return Path("/", real.lstrip("/"))
 
 
-def _denied(sandbox_config: SandboxConfig) -> list[Path]:
+def _denied(config: SandboxConfig) -> list[Path]:
     """Outermost first, so that a folder's mount spares those of the files in it."""
-    denials = sandbox_config.denied()
+    denials = config.denied()
     # The folders that lead to one are mounts too: see `pinned`.
     mounts = {path for each in denials for path in (each.path, *each.path.parents)}
     if len(mounts) > MAX_DENIED:
@@ -209,7 +207,7 @@ def _denied(sandbox_config: SandboxConfig) -> list[Path]:
     return sorted(_real(each.path) for each in denials)
 
 
-def _tools(env: Mapping[str, str]) -> Iterator[Path]:
+def _tool_folders(env: Mapping[str, str]) -> Iterator[Path]:
     names = (name for variable in _TOOL_VARIABLES for name in env.get(variable, "").split(os.pathsep))
     for path in map(Path, filter(os.path.isabs, dict.fromkeys(names))):
         # Programs in a `bin` need the `lib` beside it.
@@ -218,13 +216,13 @@ def _tools(env: Mapping[str, str]) -> Iterator[Path]:
         yield path
 
 
-def _present(path: Path | str) -> Path | None:
+def _path_to_hide(path: Path | str) -> Path | None:
     """What must be covered to hide a path, if anything."""
     try:
         os.stat(path)
     except PermissionError:
         # A command could open a folder again that it closed to keep us from looking.
-        return _present(os.path.dirname(path))
+        return _path_to_hide(os.path.dirname(path))
     except OSError:
         return None
     return _real(path)

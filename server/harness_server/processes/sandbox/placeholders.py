@@ -20,7 +20,7 @@ from harness_server.common.safe_files import real_folder
 
 _ATTEMPTS = 50
 # The sticky bit tells a stand-in from an empty folder of the user's own.
-_MARK = stat.S_ISVTX
+_STICKY = stat.S_ISVTX
 
 
 class Guard(Struct, frozen=True):
@@ -30,11 +30,11 @@ class Guard(Struct, frozen=True):
     # What stands in for it if it is missing: a file with this content, or with None an empty folder.
     content: bytes | None = None
     # Git would have made it too, so it is left in place.
-    lasting: bool = False
+    permanent: bool = False
 
 
 @contextmanager
-def held(guard: Guard) -> Iterator[bool]:
+def hold(guard: Guard) -> Iterator[bool]:
     """Makes the path exist meanwhile, and yields whether it is an empty folder. Raises `OSError`."""
     name = guard.path.name
     with real_folder(guard.path.parent) as folder:
@@ -45,7 +45,7 @@ def held(guard: Guard) -> Iterator[bool]:
             with suppress(OSError):
                 # Let go first, or two that end together would each leave it to the other.
                 fcntl.flock(descriptor, fcntl.LOCK_UN)
-                if not guard.lasting and _is_placeholder(descriptor, guard.content):
+                if not guard.permanent and _is_unused_placeholder(descriptor, guard.content):
                     fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     if _is_at(descriptor, folder, name):
                         (os.rmdir if guard.content is None else os.unlink)(name, dir_fd=folder)
@@ -54,7 +54,7 @@ def held(guard: Guard) -> Iterator[bool]:
 
 def is_placeholder(path: Path) -> bool:
     with suppress(OSError):
-        return bool(os.lstat(path).st_mode & _MARK) and not os.listdir(path)
+        return bool(os.lstat(path).st_mode & _STICKY) and not os.listdir(path)
     return False
 
 
@@ -79,7 +79,7 @@ def _lock(folder: int, name: str, content: bytes | None) -> int:
 
 def _make(folder: int, name: str, content: bytes | None) -> None:
     if content is None:
-        os.mkdir(name, 0o777 | _MARK, dir_fd=folder)
+        os.mkdir(name, 0o777 | _STICKY, dir_fd=folder)
         return
     # The user's git may look at any moment, and must not find it half written.
     draft = f".{secrets.token_hex(6)}.tmp"
@@ -100,8 +100,8 @@ def _is_at(descriptor: int, folder: int, name: str) -> bool:
         return False
 
 
-def _is_placeholder(descriptor: int, content: bytes | None) -> bool:
+def _is_unused_placeholder(descriptor: int, content: bytes | None) -> bool:
     mode = os.fstat(descriptor).st_mode
     if content is None:
-        return stat.S_ISDIR(mode) and bool(mode & _MARK) and not os.listdir(descriptor)
+        return stat.S_ISDIR(mode) and bool(mode & _STICKY) and not os.listdir(descriptor)
     return stat.S_ISREG(mode) and os.pread(descriptor, len(content) + 1, 0) == content

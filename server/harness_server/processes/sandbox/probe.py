@@ -58,8 +58,8 @@ def problem() -> str | None:
 
 def _try_seatbelt() -> str:
     found = "/usr/bin/sandbox-exec"
-    if said := _complaint(found, "-p", "(version 1) (allow default) (deny network*)"):
-        raise SandboxError(f"sandbox-exec fails ({said}); start the daemon outside any other sandbox")
+    if error := _trial_error(found, "-p", "(version 1) (allow default) (deny network*)"):
+        raise SandboxError(f"sandbox-exec fails ({error}); start the daemon outside any other sandbox")
     return found
 
 
@@ -67,15 +67,17 @@ def _try_bubblewrap() -> str:
     found = _find("bwrap")
     if found is None:
         raise SandboxError("bubblewrap is not installed; install the system's bubblewrap package")
-    if said := _complaint(found, *ISOLATION, "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--"):
+    if error := _trial_error(
+        found, *ISOLATION, "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--"
+    ):
         raise SandboxError(
-            f"bubblewrap fails ({said}); allow it to create user namespaces, "
+            f"bubblewrap fails ({error}); allow it to create user namespaces, "
             "in sysctl, AppArmor or the container's options"
         )
     return found
 
 
-def _complaint(*argv: str) -> str | None:
+def _trial_error(*argv: str) -> str | None:
     try:
         trial = subprocess.run(
             [*argv, "/bin/sh", "-c", ":"],

@@ -33,8 +33,8 @@ _RULES = {
 
 def arguments(layout: Layout) -> list[str]:
     """Paths go in as parameters, so that no file's name can be read as a rule."""
-    rules = [_BASE, *[_NETWORK] * layout.sandbox_config.settings.network]
-    parameters = [f"-DTEMP={layout.sandbox_config.temp}"]
+    rules = [_BASE, *[_NETWORK] * layout.config.settings.network]
+    parameters = [f"-DTEMP={layout.config.temp}"]
     for number, (path, view) in enumerate(layout.pinned().items()):
         parameters.append(f"-DP{number}={path}")
         rules.append(_RULES.get(view, _RULES[View.HIDE]).format(f'(param "P{number}")'))

@@ -22,7 +22,7 @@ KEYS = (
 # Root reads these as their owner, with no capability.
 _SYSTEM_KEYS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssl/private")
 # Variables that move one of the above, and the name within what they point to.
-_MOVED = {
+_OVERRIDES = {
     "GNUPGHOME": "",
     "GH_CONFIG_DIR": "",
     "DOCKER_CONFIG": "",
@@ -45,7 +45,7 @@ def keys(user_home: Path, env: Mapping[str, str]) -> Iterator[str]:
     for variable, usual in _XDG.items():
         if os.path.isabs(folder := env.get(variable, "")):
             yield from (f"{folder}/{name.removeprefix(usual)}" for name in KEYS if name.startswith(usual))
-    for variable, name in _MOVED.items():
+    for variable, name in _OVERRIDES.items():
         for path in filter(os.path.isabs, env.get(variable, "").split(os.pathsep)):
             yield os.path.join(path, name) if name else path
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from harness_server.processes.process import GREETING, Program
+from harness_server.processes.process import READY_SIGNAL, Program
 from harness_server.processes.sandbox import bubblewrap, caches, git_wrapper, probe, seatbelt
 from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.processes.sandbox.layout import TMP, Layout, View
@@ -29,30 +29,28 @@ _LOADERS = ("LD_", "DYLD_", "BASH_", "GCONV_PATH", "GLIBC_TUNABLES", "LOCPATH", 
 
 
 @contextmanager
-def wrap(program: Program, sandbox_config: SandboxConfig) -> Iterator[Program]:
+def wrap(program: Program, config: SandboxConfig) -> Iterator[Program]:
     """Leave it only when all of the program's processes have ended. Blocks. Raises `OSError`."""
     tool = probe.program()
-    for folder in (sandbox_config.spill, sandbox_config.temp, sandbox_config.home / "cache"):
+    for folder in (config.spill, config.temp, config.home / "cache"):
         folder.mkdir(0o700, parents=True, exist_ok=True)
-    layout = Layout(sandbox_config, program.env, private_tmp=not probe.MACOS)
-    caches.take_up(layout.cache, sandbox_config.root)
+    layout = Layout(config, program.env, private_tmp=not probe.MACOS)
+    caches.mark_used(layout.cache, config.root)
     if layout.view(Path(tool)) is View.WRITE:
         raise probe.SandboxError(f"commands could replace {tool}; work in a folder that does not hold it")
     env = {name: value for name, value in program.env.items() if not name.startswith(_LOADERS)}
     inside = [f"{name}={value}" for name, value in program.env.items() if name not in env]
     env |= {name: str(layout.cache / folder) for name, folder in _CACHES.items()}
     env["XDG_CACHE_HOME"] = str(layout.cache)
-    if sandbox_config.settings.network:
+    if config.settings.network:
         # With no network, the modules that the user already has are the only ones to be had.
         env["GOMODCACHE"] = str(layout.cache / "go-mod")
-    env |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(sandbox_config.temp if probe.MACOS else TMP))
+    env |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(config.temp if probe.MACOS else TMP))
     with ExitStack() as stack:
         scratch = None
         if layout.hidden_by_user:
             # The command can read this folder, and cannot write it.
-            made = tempfile.TemporaryDirectory(
-                prefix=".", dir=sandbox_config.spill, ignore_cleanup_errors=True
-            )
+            made = tempfile.TemporaryDirectory(prefix=".", dir=config.spill, ignore_cleanup_errors=True)
             scratch = Path(stack.enter_context(made))
             env |= git_wrapper.install(layout.hidden_by_user, scratch, env)
         if probe.MACOS:
@@ -60,4 +58,6 @@ def wrap(program: Program, sandbox_config: SandboxConfig) -> Iterator[Program]:
         else:
             options = bubblewrap.arguments(layout, program.cwd, scratch, stack)
         restore = ["/usr/bin/env", *inside] if inside else []
-        yield Program([tool, *options, *GREETING, *restore, *program.argv], program.cwd, env, greets=True)
+        yield Program(
+            [tool, *options, *READY_SIGNAL, *restore, *program.argv], program.cwd, env, signals_ready=True
+        )

@@ -8,14 +8,14 @@ from harness_protocol.values import Usage
 from harness_server.providers.conversation import Call, Prompt, StreamListener
 from harness_server.providers.lenient_json import Json, count, dig, mapping, mappings, string
 from harness_server.providers.wire_format import (
-    Answer,
     Content,
     DraftCall,
     Format,
     Reader,
     Stop,
+    ToolOutput,
     json_text,
-    present,
+    non_empty,
 )
 
 # The format has no default of its own. Every current Claude model can write this much.
@@ -27,7 +27,7 @@ _STOPS: dict[str, Stop] = {
     "model_context_window_exceeded": "window",
     "refusal": "refusal",
     "pause_turn": "more",
-    "schema_enforcement_failed": "void",
+    "schema_enforcement_failed": "aborted",
 }
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")
 _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_000, "xhigh": 24_000, "max": 64_000}
@@ -51,22 +51,22 @@ class AnthropicReader(Reader):
         index = count(event.get("index"))
         match event.get("type"):
             case "message_start":
-                self._count(dig(event, "message", "usage"))
+                self._read_usage(dig(event, "message", "usage"))
             case "content_block_start":
                 self._start(index, mapping(event.get("content_block")))
             case "content_block_delta":
                 self._delta(index, mapping(event.get("delta")))
             case "message_delta":
-                self._count(event.get("usage"))
-                self._conclude(mapping(event.get("delta")))
+                self._read_usage(event.get("usage"))
+                self._read_stop_reason(mapping(event.get("delta")))
             case "message_stop":
                 self.stop = self.stop or "done"
                 self.closed = True
             case "message":
                 for position, block in enumerate(mappings(event.get("content"))):
                     self._start(position, block)
-                self._count(event.get("usage"))
-                self._conclude(event)
+                self._read_usage(event.get("usage"))
+                self._read_stop_reason(event)
 
     def native(self) -> list[Json]:
         """The blocks in order. Calls are kept without what `Call` already holds."""
@@ -89,7 +89,7 @@ class AnthropicReader(Reader):
         block = self._by_index[index] = _Block(start)
         self._blocks.append(block)
         self.size += 1
-        self.kept += len(json_text(start))
+        self.native_size += len(json_text(start))
         if start.get("type") == "tool_use":
             block.call = DraftCall(string(start.get("id")), string(start.get("name")))
             self.calls.append(block.call)
@@ -110,15 +110,15 @@ class AnthropicReader(Reader):
         for name in ("text", "thinking", "signature"):
             if piece := string(source.get(name)):
                 block.pieces.setdefault(name, []).append(piece)
-        self._say("text", string(source.get("text")))
-        self._say("thinking", string(source.get("thinking")))
+        self._add_delta("text", string(source.get("text")))
+        self._add_delta("thinking", string(source.get("thinking")))
 
-    def _conclude(self, fields: Json) -> None:
+    def _read_stop_reason(self, fields: Json) -> None:
         if reason := string(fields.get("stop_reason")):
             self.stop = _STOPS.get(reason, "done")
             self.explanation = string(dig(fields, "stop_details", "explanation"))
 
-    def _count(self, usage: object) -> None:
+    def _read_usage(self, usage: object) -> None:
         """Counts are cumulative, and an event may leave out those that have not changed."""
         self._counts |= {name: count(value) for name, value in mapping(usage).items() if count(value)}
         read = self._counts.get("cache_read_input_tokens", 0)
@@ -138,14 +138,14 @@ class Anthropic(Format):
         body = {"model": self.target.model_id, "stream": True, "max_tokens": limit, "cache_control": _CACHE}
         system = [{"type": "text", "text": prompt.system, "cache_control": _CACHE}]
         # Otherwise Anthropic holds a long argument back until it is whole, which looks like an idle stream.
-        eager = present(eager_input_streaming=not self.target.provider.self_hosted)
+        eager = non_empty(eager_input_streaming=not self.target.provider.self_hosted)
         tools = [
             {"name": tool.name, "description": tool.description, "input_schema": tool.parameters, **eager}
             for tool in prompt.tools
         ]
-        body |= present(
+        body |= non_empty(
             thinking=self._thinking(limit),
-            output_config=present(effort=self._effort()),
+            output_config=non_empty(effort=self._effort()),
             tools=tools,
             system=prompt.system.strip() and system,
         )
@@ -165,20 +165,20 @@ class Anthropic(Format):
             blocks.insert(0, {"type": "text", "text": text})
         return [{"role": "assistant", "content": blocks}]
 
-    def results(self, answers: Sequence[Answer]) -> list[Json]:
+    def results(self, results: Sequence[ToolOutput]) -> list[Json]:
         blocks = [
             {
                 "type": "tool_result",
-                "tool_use_id": answer.wire_id,
-                "content": _blocks(answer.content) if answer.content.pictures else answer.content.text,
-                **present(is_error=answer.failed),
+                "tool_use_id": result.wire_id,
+                "content": _blocks(result.content) if result.content.pictures else result.content.text,
+                **non_empty(is_error=result.failed),
             }
-            for answer in answers
+            for result in results
         ]
         return [{"role": "user", "content": blocks}]
 
     def _thinking(self, limit: int) -> Json | None:
-        effort, kinds = self.target.effort, self.target.facts.thinking
+        effort, kinds = self.target.effort, self.target.info.thinking
         if kinds is None:
             # The endpoint did not say, so nothing is asked for that the user did not ask for.
             kinds = frozenset({"adaptive", "disabled"} if effort else ())
@@ -194,7 +194,7 @@ class Anthropic(Format):
 
     def _effort(self) -> str | None:
         """The highest level that the model has, up to the one asked for."""
-        effort, offered = self.target.effort, self.target.facts.efforts
+        effort, offered = self.target.effort, self.target.info.efforts
         if effort is None or (effort == "none" and offered is None):
             return None
         levels = _EFFORTS[: _EFFORTS.index(effort) + 1 if effort in _EFFORTS else 1]

@@ -9,23 +9,23 @@ from harness_server.providers.arguments import read_arguments
 from harness_server.providers.conversation import Call, Prompt, StreamListener
 from harness_server.providers.lenient_json import Json, count, mapping, mappings, string
 from harness_server.providers.wire_format import (
-    Answer,
     Content,
     DraftCall,
     Format,
     Reader,
     Stop,
+    ToolOutput,
     json_text,
-    present,
+    non_empty,
 )
 
 _STOPS: dict[str, Stop] = {
     "length": "length",
     "model_length": "window",
     "content_filter": "refusal",
-    "error": "void",
-    "abort": "void",
-    "insufficient_system_resource": "void",
+    "error": "aborted",
+    "abort": "aborted",
+    "insufficient_system_resource": "aborted",
 }
 # The signature that Gemini accepts on a call that it did not make.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
@@ -42,7 +42,7 @@ class ChatReader(Reader):
 
     def feed(self, event: Json) -> None:
         if usage := mapping(event.get("usage")):
-            self._count_openai(usage, "prompt_tokens", "completion_tokens")
+            self._read_openai_usage(usage, "prompt_tokens", "completion_tokens")
         for choice in mappings(event.get("choices"))[:1]:
             self._delta(mapping(choice.get("delta")) or mapping(choice.get("message")))
             if reason := string(choice.get("finish_reason")):
@@ -51,7 +51,7 @@ class ChatReader(Reader):
     def end(self) -> None:
         super().end()
         # Some servers give no finish_reason. A gateway also ends a broken stream so, hence the check.
-        if self.stop is None and self.size and all(map(_is_whole, self.calls)):
+        if self.stop is None and self.size and all(map(_is_complete, self.calls)):
             self.stop = "done"
 
     def native(self) -> list[Json]:
@@ -69,27 +69,29 @@ class ChatReader(Reader):
         for name in ("reasoning_content", "reasoning"):
             if thought := string(delta.get(name)):
                 self._reasoning_field = name
-                self._say("thinking", thought)
+                self._add_delta("thinking", thought)
                 break
         for detail in mappings(delta.get("reasoning_details")):
             self._detail(detail)
-        self._say("text", string(delta.get("content")))
+        self._add_delta("text", string(delta.get("content")))
         for part in mappings(delta.get("content")):
-            self._say("text", string(part.get("text")))
+            self._add_delta("text", string(part.get("text")))
         if refusal := string(delta.get("refusal")):
             self._refused = True
-            self._say("text", refusal)
+            self._add_delta("text", refusal)
         for fragment in mappings(delta.get("tool_calls")):
             self._fragment(fragment)
 
     def _detail(self, detail: Json) -> None:
         """OpenRouter streams a reasoning block in pieces, and wants it back whole."""
         self.size += 1
-        self.kept += sum(len(string(detail.get(name))) for name in ("text", "summary", "data", "signature"))
+        self.native_size += sum(
+            len(string(detail.get(name))) for name in ("text", "summary", "data", "signature")
+        )
         last = self._details[-1] if self._details else {}
         name = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(string(detail.get("type")))
         if name and all(last.get(key) == detail.get(key) for key in ("type", "index")):
-            last |= present(**detail) | {name: string(last.get(name)) + string(detail.get(name))}
+            last |= non_empty(**detail) | {name: string(last.get(name)) + string(detail.get(name))}
         else:
             self._details.append(detail)
 
@@ -119,10 +121,10 @@ def _starts_another(call: DraftCall, wire_id: str, tool: str, function: Json) ->
     if tool != call.tool or (wire_id and call.wire_id and wire_id != call.wire_id):
         return True
     repeats_header = bool(wire_id) and not function.get("arguments")
-    return not repeats_header and _is_whole(call)
+    return not repeats_header and _is_complete(call)
 
 
-def _is_whole(call: DraftCall) -> bool:
+def _is_complete(call: DraftCall) -> bool:
     closed = bool(call.fragments) and call.fragments[-1].rstrip().endswith("}")
     return closed and read_arguments("".join(call.fragments))[1] is None
 
@@ -139,7 +141,7 @@ class Chat(Format):
         body = {"model": target.model_id, "stream": True, "stream_options": {"include_usage": True}}
         if target.max_output_tokens:
             body[provider.max_tokens_field] = target.max_output_tokens
-        if target.effort and target.reasons:
+        if target.effort and target.can_reason:
             nested = provider.effort_field == "reasoning"
             body[provider.effort_field] = {"effort": target.effort} if nested else target.effort
         if provider.cache_key:
@@ -147,7 +149,7 @@ class Chat(Format):
         if provider.cache_control_prefix and target.model_id.startswith(provider.cache_control_prefix):
             body["cache_control"] = {"type": "ephemeral"}
         tools = [{"type": "function", "function": tool} for tool in prompt.tools]
-        return body | present(tools=tools) | {"messages": [*system, *items]}
+        return body | non_empty(tools=tools) | {"messages": [*system, *items]}
 
     def user(self, content: Content) -> list[Json]:
         return [{"role": "user", "content": _parts(content) if content.pictures else content.text}]
@@ -168,19 +170,19 @@ class Chat(Format):
             }
             for call, extra in zip(calls, extras, strict=False)
         ]
-        return [{"role": "assistant", "content": text or None, **fields, **present(tool_calls=tool_calls)}]
+        return [{"role": "assistant", "content": text or None, **fields, **non_empty(tool_calls=tool_calls)}]
 
-    def results(self, answers: Sequence[Answer]) -> list[Json]:
+    def results(self, results: Sequence[ToolOutput]) -> list[Json]:
         messages: list[Json] = [
-            {"role": "tool", "tool_call_id": answer.wire_id, "content": answer.content.text}
-            for answer in answers
+            {"role": "tool", "tool_call_id": result.wire_id, "content": result.content.text}
+            for result in results
         ]
         # A tool message holds only text, and nothing may come between those of one batch.
         parts = [
             part
-            for answer in answers
-            if (pictures := answer.content.pictures)
-            for part in _parts(Content(f"Tool output: the images of call {answer.wire_id}.", pictures))
+            for result in results
+            if (pictures := result.content.pictures)
+            for part in _parts(Content(f"Tool output: the images of call {result.wire_id}.", pictures))
         ]
         return [*messages, {"role": "user", "content": parts}] if parts else messages
 

@@ -7,14 +7,14 @@ from msgspec import Raw
 from harness_server.providers.conversation import Call, Prompt, StreamListener
 from harness_server.providers.lenient_json import Json, dig, mapping, mappings, string
 from harness_server.providers.wire_format import (
-    Answer,
     Content,
     DraftCall,
     Format,
     Reader,
     Stop,
+    ToolOutput,
     json_text,
-    present,
+    non_empty,
 )
 
 
@@ -30,17 +30,17 @@ class ResponsesReader(Reader):
         delta = string(event.get("delta"))
         match event.get("type"):
             case "response.output_text.delta" | "response.refusal.delta":
-                self._say("text", delta)
+                self._add_delta("text", delta)
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
-                self._say("thinking", delta)
+                self._add_delta("thinking", delta)
             case "response.reasoning_summary_part.added" if self.thinking:
-                self._say("thinking", "\n\n")
+                self._add_delta("thinking", "\n\n")
             case "response.output_item.added":
                 self.size += 1
                 self._open_calls += dig(event, "item", "type") == "function_call"
             case "response.output_item.done":
                 self.size += 1
-                self.kept += len(json_text(event))
+                self.native_size += len(json_text(event))
                 self._items.append(mapping(event.get("item")))
             case "response.completed" | "response.incomplete" | "response.failed" as kind:
                 self._finish(mapping(event.get("response")), kind.removeprefix("response."))
@@ -74,20 +74,23 @@ class ResponsesReader(Reader):
         if self.closed:
             return
         self.closed = True
-        self._count_openai(mapping(response.get("usage")), "input_tokens", "output_tokens")
+        self._read_openai_usage(mapping(response.get("usage")), "input_tokens", "output_tokens")
         self._items = max(self._items, mappings(response.get("output")), key=len)
-        parts = [part for item in self._of("message") for part in mappings(item.get("content"))]
+        parts = [part for item in self._items_of_type("message") for part in mappings(item.get("content"))]
         text = "".join(string(part.get("text") or part.get("refusal")) for part in parts)
         if not self.thinking:
             thoughts = [
-                mappings(item.get("summary") or item.get("content")) for item in self._of("reasoning")
+                mappings(item.get("summary") or item.get("content"))
+                for item in self._items_of_type("reasoning")
             ]
-            self._say("thinking", "\n\n".join(string(part.get("text")) for each in thoughts for part in each))
+            self._add_delta(
+                "thinking", "\n\n".join(string(part.get("text")) for each in thoughts for part in each)
+            )
         if not self.text:
-            self._say("text", text)
+            self._add_delta("text", text)
         elif text:
             self.text = [text]
-        for item in self._of("function_call"):
+        for item in self._items_of_type("function_call"):
             call = DraftCall(string(item.get("call_id") or item.get("id")), string(item.get("name")))
             self._add_arguments(call, item.get("arguments"))
             self.calls.append(call)
@@ -101,9 +104,9 @@ class ResponsesReader(Reader):
             return "refusal"
         if "incomplete" in (status, response.get("status"), *(item.get("status") for item in self._items)):
             return "length"
-        return "void" if status == "failed" or self._open_calls > len(self.calls) else "done"
+        return "aborted" if status == "failed" or self._open_calls > len(self.calls) else "done"
 
-    def _of(self, kind: str) -> list[Json]:
+    def _items_of_type(self, kind: str) -> list[Json]:
         return [item for item in self._items if item.get("type") == kind]
 
 
@@ -114,11 +117,11 @@ class Responses(Format):
     def request(self, prompt: Prompt, items: list[Raw]) -> Json:
         target = self.target
         body: Json = {"model": target.model_id, "stream": True, "store": False}
-        if target.reasons:
+        if target.can_reason:
             body["include"] = ["reasoning.encrypted_content"]
             if target.effort:
                 summary = None if target.effort == "none" else "auto"
-                body["reasoning"] = present(effort=target.effort, summary=summary)
+                body["reasoning"] = non_empty(effort=target.effort, summary=summary)
         tools = [
             # Unless `strict` is off, the model fills in every optional argument.
             {
@@ -130,7 +133,7 @@ class Responses(Format):
             }
             for tool in prompt.tools
         ]
-        body |= present(
+        body |= non_empty(
             prompt_cache_key=target.cache_key,
             max_output_tokens=target.max_output_tokens,
             instructions=prompt.system,
@@ -155,14 +158,14 @@ class Responses(Format):
             return [item | made.pop(0) if item["type"] == "function_call" else item for item in native]
         return [{"type": "message", "role": "assistant", "content": text}, *made] if text else made
 
-    def results(self, answers: Sequence[Answer]) -> list[Json]:
+    def results(self, results: Sequence[ToolOutput]) -> list[Json]:
         return [
             {
                 "type": "function_call_output",
-                "call_id": answer.wire_id,
-                "output": _parts(answer.content) if answer.content.pictures else answer.content.text,
+                "call_id": result.wire_id,
+                "output": _parts(result.content) if result.content.pictures else result.content.text,
             }
-            for answer in answers
+            for result in results
         ]
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness_server.common.diff import Opcode, format_hunks, quote_path, trimmed_opcodes
 from harness_server.common.text import clean
-from harness_server.workspace.checkpoints.storage import Missing
+from harness_server.workspace.checkpoints.storage import MissingObject
 from harness_server.workspace.checkpoints.values import Contents, FileChange, split_version
 
 # difflib can be quadratic, so a longer changed stretch is only summed up.
@@ -57,7 +57,7 @@ def _patch(storage: Contents, name: str, change: FileChange, hide: Callable[[str
     a, b = a if old_key else "/dev/null", b if new_key else "/dev/null"
     try:
         old, new = (storage.get(key) if key else b"" for key in (old_key, new_key))
-    except Missing as error:
+    except MissingObject as error:
         yield f"Files {a} and {b} differ, but {error}\n"
         return
     summary = f"{a} and {b} differ ({len(old):,} bytes before, {len(new):,} after)\n"

@@ -45,8 +45,8 @@ def _restore_one(storage: Contents, change: FileChange, limit: int) -> None:
     now = _current(path, limit)
     if now == change.before:
         return
-    if not _alike(now, change.after):
-        if _alike(now, change.before):
+    if not _same_content(now, change.after):
+        if _same_content(now, change.before):
             return
         raise CheckpointError("it has changed since" if now else "it has been deleted since")
     if change.before is None:
@@ -59,7 +59,7 @@ def _restore_one(storage: Contents, change: FileChange, limit: int) -> None:
         mode &= split_version(now)[0] | ~0o077
     data = storage.get(key)
     with real_folder(path.parent, create=True) as folder:
-        _clear_way(folder, path.name)
+        _remove_empty_folder(folder, path.name)
         _replace(folder, path.name, mode, data)
 
 
@@ -72,7 +72,7 @@ def _current(path: Path, limit: int) -> str | None:
     return make_version(entry[0], content_id(entry[1])) if entry else None
 
 
-def _alike(one: str | None, other: str | None) -> bool:
+def _same_content(one: str | None, other: str | None) -> bool:
     """The same but for who may read and write."""
     if one is None or other is None:
         return one == other
@@ -80,7 +80,7 @@ def _alike(one: str | None, other: str | None) -> bool:
     return key == other_key and not (mode ^ other_mode) & ~0o677
 
 
-def _clear_way(folder: int, name: str) -> None:
+def _remove_empty_folder(folder: int, name: str) -> None:
     """Removes a folder of that name if there are only empty folders in it."""
     try:
         if not stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode):

@@ -24,7 +24,7 @@ from harness_server.workspace.checkpoints.values import (
 )
 from harness_server.workspace.tree import TooLarge
 
-_REFUSAL_SECONDS = 3600
+_TOO_LARGE_SECONDS = 3600
 
 
 class Checkpoints:
@@ -37,7 +37,7 @@ class Checkpoints:
         self._limits = limits or Limits()
         self._root_locks: dict[Path, threading.Lock] = {}
         # For a root that was too large: until when that holds, and the `.gitignore` that it had.
-        self._refused: dict[Path, tuple[float, bytes]] = {}
+        self._too_large: dict[Path, tuple[float, bytes]] = {}
 
     def version(self, root: Path, path: Path) -> str | None:
         """Saves one file, wherever it is. A link is saved as a link, and a folder counts as no file.
@@ -45,7 +45,7 @@ class Checkpoints:
         What is there but cannot be saved, such as a file over the limit, is an error and never None.
         """
         path = root / path
-        with _explained(f"Cannot save {path}"):
+        with _as_checkpoint_error(f"Cannot save {path}"):
             parent = _real(path.parent)
             if parent.is_relative_to(self._state):
                 raise CheckpointError("it is part of Harness's own state")
@@ -66,20 +66,20 @@ class Checkpoints:
 
         `misnamed` is given each path that is left out for not being UTF-8.
         """
-        with _explained(f"Cannot take a checkpoint of {root}"):
+        with _as_checkpoint_error(f"Cannot take a checkpoint of {root}"):
             root = _real(root)
             if root.is_relative_to(self._state):
                 raise CheckpointError("it is part of Harness's own state")
             with self._lock(root):
                 rules = read_or_empty(f"{root}/.gitignore")
-                until, refused_rules = self._refused.get(root, (0, b""))
-                if time.monotonic() >= until or rules != refused_rules:
+                until, old_rules = self._too_large.get(root, (0, b""))
+                if time.monotonic() >= until or rules != old_rules:
                     try:
                         return snapshots.take(
                             self._storage, str(root), str(self._state), self._limits, misnamed
                         )
                     except TooLarge:
-                        self._refused[root] = time.monotonic() + _REFUSAL_SECONDS, rules
+                        self._too_large[root] = time.monotonic() + _TOO_LARGE_SECONDS, rules
             raise CheckpointError(
                 f"it holds more than {self._limits.tree_entries:,} files and folders or "
                 f"{self._limits.tree_bytes / 1e9:g} GB. Work in a smaller folder, or list the bulk in its "
@@ -88,23 +88,23 @@ class Checkpoints:
 
     def changes(self, root: Path, before: str, after: str) -> list[FileChange]:
         """By path. A file that either snapshot left out is not among them."""
-        with _explained("Cannot compare the checkpoints"):
+        with _as_checkpoint_error("Cannot compare the checkpoints"):
             found = trees.compare(self._storage, str(_real(root)), before, after)
             return sorted(found, key=lambda change: change.path)
 
     def diff(
         self, root: Path, changes: Sequence[FileChange], limit: int, hide: Callable[[str], str] = str
     ) -> str:
-        with _explained("Cannot show the changes"):
+        with _as_checkpoint_error("Cannot show the changes"):
             return patches.render(self._storage, _real(root), changes, limit, hide)
 
     def content(self, version: str) -> bytes:
-        with _explained("Cannot show the file"):
+        with _as_checkpoint_error("Cannot show the file"):
             return self._storage.get(split_version(version)[1])
 
     def restore(self, root: Path, changes: Sequence[FileChange]) -> RestoreResult:
         """Makes each path `before` if it is now `after`. Takes one change a path, and can be run again."""
-        with _explained("Cannot restore the files"):
+        with _as_checkpoint_error("Cannot restore the files"):
             root = _real(root)
             with self._lock(root):
                 return restoring.restore(self._storage, root, changes, self._limits.file_bytes)
@@ -113,7 +113,7 @@ class Checkpoints:
         """Frees all but these versions and snapshots, each named root's latest, and whatever is recent."""
         if not os.path.exists(self._storage.path):
             return
-        with _explained("Cannot free old checkpoints"):
+        with _as_checkpoint_error("Cannot free old checkpoints"):
             cutoff = time.time() - self._limits.grace_seconds
             starts = self._storage.drop_caches({str(_real(root)) for root in live}, cutoff)
             # A recent snapshot is mostly made of old objects.
@@ -130,7 +130,7 @@ def _real(path: Path) -> Path:
 
 
 @contextmanager
-def _explained(attempt: str) -> Iterator[None]:
+def _as_checkpoint_error(attempt: str) -> Iterator[None]:
     try:
         yield
     except (CheckpointError, OSError, ValueError, msgspec.DecodeError) as error:

@@ -10,7 +10,7 @@ import msgspec
 from harness_server.common.safe_files import real_folder
 from harness_server.workspace.checkpoints.disk import read_entry
 from harness_server.workspace.checkpoints.storage import Batch, Storage
-from harness_server.workspace.checkpoints.survey import UNSETTLED, Folder, Survey
+from harness_server.workspace.checkpoints.survey import RACY, Folder, Survey
 from harness_server.workspace.checkpoints.trees import Tree, load_tree, save_tree
 from harness_server.workspace.checkpoints.values import Limits, make_version
 
@@ -35,7 +35,7 @@ def take(storage: Storage, root: str, state: str, limits: Limits, misnamed: Call
         folder.folders = {name: child.tree for name, child in inner.items() if child}
         old = cache.get(path)
         folder.tree = old.tree if old else ""
-        if folder != old or UNSETTLED in folder.files.values():
+        if folder != old or RACY in folder.files.values():
             files = _versions(storage, batch, path, folder.files, old, limits.file_bytes)
             left_out = {*folder.listing.shown, *folder.listing.ignored} - {*files, *folder.folders}
             folder.tree = save_tree(batch, Tree(files, folder.folders, sorted(left_out)))
@@ -54,12 +54,12 @@ def _versions(
     versions = {}
     if old:
         for name, version in load_tree(storage, old.tree).files.items():
-            if stamps.get(name) == old.files[name] != UNSETTLED:
+            if stamps.get(name) == old.files[name] != RACY:
                 versions[name] = version
     with suppress(OSError), real_folder(Path(path)) as folder:
         for name in stamps.keys() - versions.keys():
             with suppress(OSError):
                 if entry := read_entry(folder, name, limit):
                     versions[name] = make_version(entry[0], batch.add(entry[1]))
-    stamps.update(dict.fromkeys(stamps.keys() - versions.keys(), UNSETTLED))
+    stamps.update(dict.fromkeys(stamps.keys() - versions.keys(), RACY))
     return versions

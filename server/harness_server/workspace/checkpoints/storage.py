@@ -32,7 +32,7 @@ CREATE TABLE IF NOT EXISTS folders (root TEXT, path TEXT, data BLOB NOT NULL, PR
 """
 
 
-class Missing(CheckpointError):
+class MissingObject(CheckpointError):
     """One object is lost, though the database works."""
 
 
@@ -55,11 +55,11 @@ class Storage:
         with self._transaction() as db:
             row = db.execute("SELECT data FROM objects WHERE id = ?", (key,)).fetchone()
         if not row:
-            raise Missing("the saved copy is no longer kept")
+            raise MissingObject("the saved copy is no longer kept")
         try:
             return zlib.decompress(row[0])
         except zlib.error:
-            raise Missing("the saved copy is damaged") from None
+            raise MissingObject("the saved copy is damaged") from None
 
     def put(self, objects: Mapping[str, bytes]) -> None:
         """One that is there already counts as written now, which shields it from `sweep`."""

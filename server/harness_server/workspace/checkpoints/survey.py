@@ -22,7 +22,7 @@ from harness_server.workspace.checkpoints.values import Limits
 from harness_server.workspace.tree import TooLarge, unignored
 
 # The stamp of something so fresh that it could change again within the same tick of the file clock.
-UNSETTLED = 0
+RACY = 0
 _SECOND = 1_000_000_000
 _FINE_TICK = _SECOND // 20
 _COARSE_TICK = 2 * _SECOND
@@ -120,7 +120,7 @@ class Survey:
     def _list(self, path: str, descriptor: int, scope: _Scope) -> tuple[Listing, _Scope]:
         stamp = self._stamp(os.fstat(descriptor))
         old = self._cache[path].listing if path in self._cache else None
-        if old and old.stamp == stamp != UNSETTLED:
+        if old and old.stamp == stamp != RACY:
             same, names = old, old.shown + old.ignored
         else:
             # A name that is not UTF-8 cannot go in the log. Mended, it matches no file, and is left out.
@@ -149,7 +149,7 @@ class Survey:
         # Unlike mtime, ctime cannot be set back. Whole seconds give away a file system with a coarse clock.
         changed = info.st_ctime_ns
         if self._started - changed < (_FINE_TICK if changed % _SECOND else _COARSE_TICK):
-            return UNSETTLED
+            return RACY
         return hash((changed, info.st_mtime_ns, info.st_size, info.st_ino, info.st_mode))
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import msgspec
 
-from harness_server.workspace.checkpoints.storage import TREE_PREFIX, Batch, Missing, Storage
+from harness_server.workspace.checkpoints.storage import TREE_PREFIX, Batch, MissingObject, Storage
 from harness_server.workspace.checkpoints.values import FileChange, split_version
 
 
@@ -53,7 +53,7 @@ def reachable(storage: Storage, starts: Iterable[str]) -> set[str]:
         elif key not in found:
             found.add(key)
             # A log can name a snapshot that a power cut took.
-            with suppress(Missing):
+            with suppress(MissingObject):
                 tree = load_tree(storage, key)
                 pending += [*tree.files.values(), *tree.folders.values()]
     return found

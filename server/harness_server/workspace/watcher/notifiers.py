@@ -43,7 +43,7 @@ def open_notifier(paths: list[str], recursive: bool) -> Notifier:
     return RustNotify(paths, False, False, 0, recursive, False)
 
 
-class Refused(Exception):
+class WatchRefused(Exception):
     def __init__(self, paths: set[str], cause: Exception) -> None:
         super().__init__(_explain(str(cause)))
         self.paths = paths
@@ -51,26 +51,26 @@ class Refused(Exception):
 
 class _Group:
     def __init__(
-        self, paths: set[str], notifier: Notifier | None, hear: Callable[["_Group", set[str]], None]
+        self, paths: set[str], notifier: Notifier | None, on_events: Callable[["_Group", set[str]], None]
     ):
         self.paths = paths
-        self.spoiled = False
+        self.stale = False
         self.stop = threading.Event()
         self.thread = threading.Thread(
-            target=self._listen, args=(notifier, hear), name="watcher-events", daemon=True
+            target=self._listen, args=(notifier, on_events), name="watcher-events", daemon=True
         )
         self.thread.start()
 
-    def _listen(self, notifier: Notifier | None, hear: Callable[["_Group", set[str]], None]) -> None:
+    def _listen(self, notifier: Notifier | None, on_events: Callable[["_Group", set[str]], None]) -> None:
         if notifier is None:
             return
         try:
             while not isinstance(events := notifier.watch(1, _STEP_MS, 0, self.stop), str):
-                hear(self, {path for _, path in events})
+                on_events(self, {path for _, path in events})
         except (OSError, RuntimeError):
             # One event for a name that is not UTF-8 ends a notifier for good.
-            self.spoiled = True
-            hear(self, set())
+            self.stale = True
+            on_events(self, set())
         finally:
             notifier.close()
 
@@ -99,10 +99,10 @@ class Notifiers:
     def renew(self, paths: AbstractSet[str]) -> None:
         """A watch follows the inode, so a directory that may have been replaced needs a new one."""
         for group in self._groups:
-            group.spoiled |= not group.paths.isdisjoint(paths)
+            group.stale |= not group.paths.isdisjoint(paths)
 
-    def is_spoiled(self) -> bool:
-        return any(group.spoiled for group in self._groups)
+    def has_stale_groups(self) -> bool:
+        return any(group.stale for group in self._groups)
 
     def advance(self, wanted: set[str]) -> set[str] | None:
         """One step towards watching just `wanted`, or None once there.
@@ -110,7 +110,7 @@ class Notifiers:
         Returns the directories that it registered. Their earlier events may be lost.
         """
         self._retire([group for group in self._groups if group.paths.isdisjoint(wanted)])
-        replaced = [group for group in self._groups if group.spoiled or not group.paths <= wanted][:1]
+        replaced = [group for group in self._groups if group.stale or not group.paths <= wanted][:1]
         paths = replaced[0].paths & wanted if replaced else set()
         missing = wanted.difference(*(group.paths for group in self._groups))
         # In order, so that a root's directories stay together.
@@ -137,14 +137,14 @@ class Notifiers:
             if others >= _MAX_GROUPS:
                 raise OSError(_FULL)
             notifier = self._open(usable, self.recursive) if usable else None
-            self._groups.append(_Group(paths, notifier, self._hear))
+            self._groups.append(_Group(paths, notifier, self._on_events))
         except (OSError, RuntimeError) as error:
             # A directory that was deleted just now is no failure.
             self._failures += usable == _usable(paths)
             if self._failures < _ATTEMPTS:
                 return set()
             self._failures = 0
-            raise Refused(paths, error) from error
+            raise WatchRefused(paths, error) from error
         self._failures = 0
         return paths
 
@@ -154,7 +154,7 @@ class Notifiers:
             self._groups.remove(group)
         self._retired = [group for group in self._retired + groups if group.thread.is_alive()]
 
-    def _hear(self, group: _Group, paths: set[str]) -> None:
+    def _on_events(self, group: _Group, paths: set[str]) -> None:
         with self._lock:
             self._active.add(group)
             # The sweep that follows any activity finds what is dropped here.

@@ -20,7 +20,7 @@ from harness_server.workspace.watcher.change import (
 from harness_server.workspace.watcher.snapshot import IGNORE_FILES, Difference, Snapshot, Steps
 
 _SWEEP_SECONDS = 0.5
-_SHRINK = "Add large generated folders to .gitignore, or work in a smaller folder"
+_TOO_LARGE_ADVICE = "Add large generated folders to .gitignore, or work in a smaller folder"
 
 
 class Limits(Struct, frozen=True):
@@ -37,7 +37,7 @@ class Root:
         self.path = path
         # Links resolved, as macOS names it in events.
         self.real = os.path.realpath(path)
-        self.trouble: str | None = None
+        self.warning: str | None = None
         # The directories that the kernel should watch.
         self.directories: set[str] = set()
         # For the worker to empty: those of them that came, went or may have been replaced.
@@ -46,7 +46,7 @@ class Root:
         self._limits = limits
         self._names: frozenset[str] = frozenset()
         self._snapshot: Snapshot | None = None
-        self._surroundings: tuple[int, ...] = ()
+        self._outer_stamps: tuple[int, ...] = ()
         self._started = False
         self._too_large = False
         # The work to do: read everything, look at folders that events named, compare folders.
@@ -57,13 +57,13 @@ class Root:
         self._job: Steps | None = None
         self._sweep: Iterator[None] | None = None
 
-    def serve(self, names: frozenset[str], since: int) -> None:
+    def add_watch(self, names: frozenset[str], since: int) -> None:
         """Takes on one more watch, for whose sake a root in trouble gets another try."""
-        if not self._started or self.trouble or not names <= self._names:
+        if not self._started or self.warning or not names <= self._names:
             self._names |= names
             self._read_again(since)
 
-    def hear(self, events: dict[str, set[str]]) -> None:
+    def on_events(self, events: dict[str, set[str]]) -> None:
         """`events` has the names that the kernel reported, by folder."""
         parent, name = os.path.split(self.real)
         if name in events.get(parent, ()):
@@ -77,15 +77,15 @@ class Root:
     def catch_up(self, directories: Iterable[str]) -> None:
         self._unchecked.update(directories)
 
-    def look_around(self) -> None:
+    def check_root_and_rules(self) -> None:
         """Notices what no event tells: the root coming back or moving, and ignore rules outside it."""
-        if self._started and (config := self._survey()) != self._surroundings:
-            self._surroundings = config
+        if self._started and (stamps := self._read_outer_stamps()) != self._outer_stamps:
+            self._outer_stamps = stamps
             self._read_again(file_clock())
 
     def poll(self, reason: str) -> None:
         """Does without the kernel's notifications from now on."""
-        self.trouble = f"Changes in {self.path} are found by polling, and so later, because {reason}."
+        self.warning = f"Changes in {self.path} are found by polling, and so later, because {reason}."
         self._release()
         self.sweep_soon()
 
@@ -113,7 +113,7 @@ class Root:
         if self._sweep is None:
             # Even a quiet root gets a rare sweep: a storm of mere reads can overflow the kernel's queue.
             self._sweep_at = time.monotonic() + 60 + (self._snapshot.size / 200 if self._snapshot else 0)
-            if self.trouble:
+            if self.warning:
                 self.sweep_soon()
             self._sweep = self._compare(list(self._snapshot.folders) if self._snapshot else [], renew=True)
         if not any(time.monotonic() > until for _ in self._sweep):
@@ -125,7 +125,7 @@ class Root:
     def _read_again(self, since: int) -> None:
         self._read_since = since if self._read_since is None else min(since, self._read_since)
 
-    def _survey(self) -> tuple[int, ...]:
+    def _read_outer_stamps(self) -> tuple[int, ...]:
         """Stamps of the root, and of the ignore files that hold for all of it."""
         files = [self.path]
         for folder in (real := Path(self.real), *real.parents):
@@ -152,9 +152,9 @@ class Root:
         except TooLarge:
             self._snapshot, self._too_large = None, True
             self._release()
-            self.trouble = (
+            self.warning = (
                 f"Changes in {self.path} are not watched, because it holds more than "
-                f"{self._limits.entries:,} files and directories that git does not ignore. {_SHRINK}."
+                f"{self._limits.entries:,} files and directories that git does not ignore. {_TOO_LARGE_ADVICE}."
             )
 
     def _read(self, since: int) -> Steps:
@@ -169,10 +169,10 @@ class Root:
             self._snapshot, replaced = None, True
             self._release()
         self.real = real
-        self._surroundings = self._survey()
+        self._outer_stamps = self._read_outer_stamps()
         if (shown := os.fsencode(real).decode(errors="replace")) != real:
             # Neither rignore nor watchfiles takes such a path.
-            self.trouble = f"Changes in {shown} are not watched, because its path is not UTF-8. Rename it."
+            self.warning = f"Changes in {shown} are not watched: its path is not UTF-8. Rename it."
             return
         if exists and self._snapshot is None:
             # All that is in a root that came back is new.
@@ -182,9 +182,9 @@ class Root:
         if replaced or (first and changed_since(nearest_ctime(real), since)):
             yield Difference(real, nearest_ctime(real), False)
         if self._snapshot:
-            if replaced or self.trouble or stamp_of(status) != self._snapshot.inode:
+            if replaced or self.warning or stamp_of(status) != self._snapshot.inode:
                 self._snapshot.moved.add(real)
-            self.trouble = None
+            self.warning = None
             self._snapshot.inode, self._snapshot.names = stamp_of(status), self._names
             yield from self._snapshot.read_all(since)
 
@@ -205,10 +205,10 @@ class Root:
 
     def _publish(self, snapshot: Snapshot) -> None:
         moved, snapshot.moved = snapshot.moved, set()
-        if not moved or self.trouble:
+        if not moved or self.warning:
             return
         if len(snapshot.folders) > self._limits.directories:
-            self.poll(f"it has more than {self._limits.directories:,} directories. {_SHRINK}")
+            self.poll(f"it has more than {self._limits.directories:,} directories. {_TOO_LARGE_ADVICE}")
             return
         self.directories = set(snapshot.folders)
         self.moved |= moved

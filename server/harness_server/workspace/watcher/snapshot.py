@@ -23,7 +23,7 @@ from harness_server.workspace.watcher.change import (
 
 IGNORE_FILES = (".gitignore", ".ignore")
 # Equal to no stamp, so the next look finds a difference.
-_UNSURE = -1
+_UNKNOWN = -1
 
 
 class Difference(NamedTuple):
@@ -40,8 +40,8 @@ class _Folder(Struct):
     # An unknown entry that is older than this is not new: it has only stopped being ignored.
     listed: int
     ignored: bool = False
-    ctime: int = _UNSURE
-    rules: int = _UNSURE
+    ctime: int = _UNKNOWN
+    rules: int = _UNKNOWN
     stamps: dict[str, int] = field(default_factory=dict)
     # The entries that a rule ignores. True unless git tracks the entry, or a file below it.
     ignored_names: dict[str, bool] = field(default_factory=dict)
@@ -78,7 +78,7 @@ class Snapshot:
         if (folder := self.folders.get(path)) is None:
             return
         known = {name: os.path.join(path, name) for name in suspects if name in folder.stamps}
-        folder.stamps.update(dict.fromkeys(known, _UNSURE))
+        folder.stamps.update(dict.fromkeys(known, _UNKNOWN))
         if self.is_outdated(path) or any(child in self.folders for child in known.values()):
             yield from self._read(path, _rules(path)[0] != folder.rules, folder.listed)
             return
@@ -138,7 +138,7 @@ class Snapshot:
         """Takes in one folder's listing, and adds to `below` the folders in it that have to be read."""
         folder = self.folders[path]
         since = min(since, folder.listed)
-        _date(folder, path, listing.began)
+        _record_stamps(folder, path, listing.began)
         shown = listing.names.pop(path, set())
         tracked = listing.tracked.pop(path, set())
         wanted = self._wanted(path) | tracked
@@ -207,7 +207,7 @@ def _rules(path: str) -> tuple[int, int]:
     return hash(tuple(map(stamp_of, found))), max((status.st_ctime_ns for status in found), default=0)
 
 
-def _date(folder: _Folder, path: str, listed: int) -> None:
+def _record_stamps(folder: _Folder, path: str, listed: int) -> None:
     """Notes what the folder's listing rests on. What changed once that began may be missing from it."""
 
     def is_settled(ctime: int) -> bool:
@@ -216,5 +216,5 @@ def _date(folder: _Folder, path: str, listed: int) -> None:
 
     status, (rules, rules_ctime) = status_of(path), _rules(path)
     folder.listed = listed
-    folder.ctime = status.st_ctime_ns if status and is_settled(status.st_ctime_ns) else _UNSURE
-    folder.rules = rules if is_settled(rules_ctime) else _UNSURE
+    folder.ctime = status.st_ctime_ns if status and is_settled(status.st_ctime_ns) else _UNKNOWN
+    folder.rules = rules if is_settled(rules_ctime) else _UNKNOWN

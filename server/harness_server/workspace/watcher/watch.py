@@ -14,7 +14,7 @@ from harness_server.workspace.watcher.notifiers import OpenNotifier, open_notifi
 from harness_server.workspace.watcher.root import Limits
 from harness_server.workspace.watcher.worker import Subscription, Worker
 
-_News = TypeVar("_News")
+_Payload = TypeVar("_Payload")
 # With this many batches not yet handled, the worker waits for the event loop.
 _MAX_BATCHES = 8
 # A thread stuck on a dead mount must not hold up the daemon's exit.
@@ -22,9 +22,9 @@ _CLOSE_SECONDS = 2
 
 
 class Watch:
-    def __init__(self, subscription: Subscription, leave: Callable[[], None]) -> None:
+    def __init__(self, subscription: Subscription, unsubscribe: Callable[[], None]) -> None:
         self._subscription = subscription
-        self._leave = leave
+        self._unsubscribe = unsubscribe
 
     def set_extra_files(self, paths: Collection[Path]) -> None:
         """Replaces the single files that are reported even if ignored, outside the root or not there yet."""
@@ -33,7 +33,7 @@ class Watch:
 
     def close(self) -> None:
         """No callback runs after this."""
-        self._leave()
+        self._unsubscribe()
 
 
 class Watcher:
@@ -49,7 +49,7 @@ class Watcher:
         # The last one serves; the others are on their way out.
         self._workers: list[Worker] = []
         self._open: dict[object, Subscription] = {}
-        self._room = threading.Semaphore(_MAX_BATCHES)
+        self._free_slots = threading.Semaphore(_MAX_BATCHES)
         self._closed = False
 
     def watch(
@@ -57,53 +57,57 @@ class Watcher:
         root: Path,
         names: Collection[str],
         on_change: Callable[[Sequence[Change]], None],
-        on_trouble: Callable[[str], None],
+        on_warning: Callable[[str], None],
     ) -> Watch:
         """Reports changes under `root` from this moment on, although the set-up runs in the background.
 
         `names` are relative to any watched directory, and are reported even when git ignores them.
-        `on_trouble` is called at most once, if changes will come late or not at all.
+        `on_warning` is called at most once, if changes will come late or not at all.
         """
         key = object()
         post = partial(self._post, asyncio.get_running_loop(), key)
         subscription = Subscription(
-            root, frozenset(names), file_clock(), partial(post, on_change), partial(post, on_trouble)
+            root, frozenset(names), file_clock(), partial(post, on_change), partial(post, on_warning)
         )
         if not self._closed:
             self._open[key] = subscription
             if not self._workers or self._workers[-1].stopped:
                 self._workers = [worker for worker in self._workers if worker.thread.is_alive()]
                 self._workers.append(self._start_worker())
-            self._workers[-1].serve(tuple(self._open.values()))
-        return Watch(subscription, partial(self._leave, key))
+            self._workers[-1].set_subscriptions(tuple(self._open.values()))
+        return Watch(subscription, partial(self._unsubscribe, key))
 
     async def close(self) -> None:
         self._closed = True
         self._open.clear()
         for worker in self._workers:
-            worker.serve(())
+            worker.set_subscriptions(())
         # Joining would take a thread of the loop's pool, and leave it behind.
         with suppress(TimeoutError):
             async with asyncio.timeout(_CLOSE_SECONDS):
                 while any(worker.thread.is_alive() for worker in self._workers):  # noqa: ASYNC110
                     await asyncio.sleep(0.005)
 
-    def _leave(self, key: object) -> None:
+    def _unsubscribe(self, key: object) -> None:
         if self._open.pop(key, None):
-            self._workers[-1].serve(tuple(self._open.values()))
+            self._workers[-1].set_subscriptions(tuple(self._open.values()))
 
     def _post(
-        self, loop: asyncio.AbstractEventLoop, key: object, callback: Callable[[_News], None], news: _News
+        self,
+        loop: asyncio.AbstractEventLoop,
+        key: object,
+        callback: Callable[[_Payload], None],
+        payload: _Payload,
     ) -> None:
         """Runs on the worker's thread."""
 
         def deliver() -> None:
-            self._room.release()
+            self._free_slots.release()
             if key in self._open:
-                callback(news)
+                callback(payload)
 
         while key in self._open and not loop.is_closed():
-            if self._room.acquire(timeout=0.05):
+            if self._free_slots.acquire(timeout=0.05):
                 # The loop may have closed meanwhile.
                 with suppress(RuntimeError):
                     loop.call_soon_threadsafe(deliver)

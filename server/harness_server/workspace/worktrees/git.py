@@ -10,10 +10,10 @@ from harness_protocol.errors import HarnessError
 from harness_server.common.text import clean, clip
 
 # For `merge-tree --write-tree`.
-LEAST_VERSION = (2, 38)
+MIN_VERSION = (2, 38)
 _SECONDS = 600
 # Filters need no setting: no command that we run in a user's repository reads or writes a file's content.
-_NEUTRAL = ("core.fsmonitor=false", f"core.hooksPath={os.devnull}", "protocol.allow=never", "gc.auto=0")
+_SAFE_CONFIG = ("core.fsmonitor=false", f"core.hooksPath={os.devnull}", "protocol.allow=never", "gc.auto=0")
 # What git needs to find the user's own ignore rules.
 _INHERITED = ("PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "DEVELOPER_DIR")
 
@@ -28,10 +28,10 @@ def git(
     *arguments: str | Path,
     env: Mapping[str, str] | None = None,
     feed: bytes = b"",
-    fine: tuple[int, ...] = (0,),
+    ok_codes: tuple[int, ...] = (0,),
 ) -> bytes:
     """Its output. `fine` are the exit statuses that are no failure."""
-    command = ["git", *(word for each in _NEUTRAL for word in ("-c", each)), *map(str, arguments)]
+    command = ["git", *(word for each in _SAFE_CONFIG for word in ("-c", each)), *map(str, arguments)]
     inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     whole = inherited | {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"} | dict(env or {})
     try:
@@ -42,17 +42,17 @@ def git(
         if error.filename == "git":
             raise WorktreeError("Worktrees need git, which is not on the daemon's PATH.") from error
         raise
-    if done.returncode not in fine:
-        said = " ".join(done.stderr.decode(errors="replace").split())
-        raise WorktreeError(f"git failed in {cwd}: {clip(said, 1000)}")
+    if done.returncode not in ok_codes:
+        text = " ".join(done.stderr.decode(errors="replace").split())
+        raise WorktreeError(f"git failed in {cwd}: {clip(text, 1000)}")
     return done.stdout
 
 
 def check_version() -> None:
-    said = line(git(Path("/"), "version"))
-    if tuple(map(int, re.findall(r"\d+", said)[:2])) < LEAST_VERSION:
-        least = ".".join(map(str, LEAST_VERSION))
-        raise WorktreeError(f"Worktrees need git {least} or later, and the daemon has {said}. Upgrade it.")
+    text = line(git(Path("/"), "version"))
+    if tuple(map(int, re.findall(r"\d+", text)[:2])) < MIN_VERSION:
+        least = ".".join(map(str, MIN_VERSION))
+        raise WorktreeError(f"Worktrees need git {least} or later, and the daemon has {text}. Upgrade it.")
 
 
 def line(output: bytes) -> str:

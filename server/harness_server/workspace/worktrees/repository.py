@@ -30,7 +30,7 @@ def top_of(folder: Path) -> Path:
             f"{top} has no commit yet, and a worktree needs one. "
             "`git commit --allow-empty -m start` is enough."
         )
-    if folder != top and git(folder, "check-ignore", ".", fine=(0, 1)):
+    if folder != top and git(folder, "check-ignore", ".", ok_codes=(0, 1)):
         raise WorktreeError(
             f"git ignores {folder}, so a worktree would not hold it. Work without a worktree."
         )
@@ -38,7 +38,7 @@ def top_of(folder: Path) -> Path:
 
 
 def head(top: Path) -> str:
-    return line(git(top, "rev-parse", "--quiet", "--verify", "HEAD", fine=(0, 1)))
+    return line(git(top, "rev-parse", "--quiet", "--verify", "HEAD", ok_codes=(0, 1)))
 
 
 def git_folder(top: Path) -> Path:
@@ -49,51 +49,51 @@ def link(top: Path, path: Path) -> Path:
     """Adds a worktree with no files yet, and returns its git folder."""
     # A checkout would run filters. The lock keeps git from pruning it where a sandbox hides it.
     git(top, "worktree", "add", "--detach", "--no-checkout", "--lock", "--reason", _LOCK_REASON, path, "HEAD")
-    source, own = git_folder(top), git_folder(path)
+    source, admin_dir = git_folder(top), git_folder(path)
     # So that `git status` says there what it says in the project.
     for index in (source / "index", *source.glob("sharedindex.*")):
         with suppress(FileNotFoundError):
-            shutil.copy2(index, own)
-    return own
+            shutil.copy2(index, admin_dir)
+    return admin_dir
 
 
-def unlink(own: Path, path: Path) -> None:
+def unlink(admin_dir: Path, path: Path) -> None:
     """Has the repository forget a worktree, unless the user has moved that elsewhere."""
     with suppress(OSError):
-        if is_linked(own, path):
-            shutil.rmtree(own)
+        if is_linked(admin_dir, path):
+            shutil.rmtree(admin_dir)
 
 
-def is_linked(own: Path, path: Path) -> bool:
+def is_linked(admin_dir: Path, path: Path) -> bool:
     """Whether `own` is the git folder of a worktree at `path`."""
     try:
-        return os.path.normpath(own / line((own / "gitdir").read_bytes())) == str(path / ".git")
+        return os.path.normpath(admin_dir / line((admin_dir / "gitdir").read_bytes())) == str(path / ".git")
     except OSError:
         return False
 
 
-def repair(top: Path, own: Path) -> None:
+def repair(top: Path, admin_dir: Path) -> None:
     """Resets a restored worktree's HEAD and index if git has pruned their objects. Its files are untouched.
 
     A worktree that names a missing object would make `git gc` and `git log --all` fail in the project.
     """
-    env, ref = as_worktree(own), f"worktrees/{own.name}/HEAD"
+    env, ref = as_worktree(admin_dir), f"worktrees/{admin_dir.name}/HEAD"
     walk = ("rev-list", "--quiet", "--objects", "--indexed-objects", "--missing=allow-promisor")
     try:
         git(top, *walk, ref, "--not", "--branches", env=env)
     except WorktreeError:
         commit = head(top)
-        (own / "logs/HEAD").unlink(missing_ok=True)
+        (admin_dir / "logs/HEAD").unlink(missing_ok=True)
         git(top, "update-ref", "--no-deref", ref, commit)
         git(top, "read-tree", commit, env=env)
 
 
-def as_worktree(own: Path) -> dict[str, str]:
+def as_worktree(admin_dir: Path) -> dict[str, str]:
     """Reaches a worktree's index without the files that lead to it, which a command may have changed."""
-    return {"GIT_DIR": str(own.parent.parent), "GIT_INDEX_FILE": str(own / "index")}
+    return {"GIT_DIR": str(admin_dir.parent.parent), "GIT_INDEX_FILE": str(admin_dir / "index")}
 
 
-def names(top: Path, env: Mapping[str, str], plain: Mapping[str, str]) -> Iterator[str]:
+def names(top: Path, env: Mapping[str, str], empty_repo: Mapping[str, str]) -> Iterator[str]:
     """What git tracks or would add, with the files of submodules and nested repositories.
 
     `plain` is an empty repository, which stands in where a submodule's files have none.
@@ -111,7 +111,9 @@ def names(top: Path, env: Mapping[str, str], plain: Mapping[str, str]) -> Iterat
     for name in set(nested):
         if (inner := top / name).is_dir() and os.path.realpath(inner) == str(inner):
             is_repository = os.path.exists(inner / ".git")
-            found = names(inner, {"GIT_DIR": str(inner / ".git")} if is_repository else plain, plain)
+            found = names(
+                inner, {"GIT_DIR": str(inner / ".git")} if is_repository else empty_repo, empty_repo
+            )
             yield from (f"{name}/{each}" for each in found)
 
 

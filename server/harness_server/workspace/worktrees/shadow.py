@@ -16,10 +16,10 @@ from harness_server.workspace.worktrees.git import WorktreeError, git, joined, l
 
 MAX_BYTES = 500_000_000
 # What the project's version is called where a conflict cannot be marked inside the file.
-BESIDE = "~project"
-_ALONE = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+PROJECT_SUFFIX = "~project"
+_NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 _MARKER = "^<<<<<<< worktree"
-_ASIDE = re.compile(r"~(project|worktree)$")
+_SIDE_SUFFIX = re.compile(r"~(project|worktree)$")
 _CONFIG = """
 [core]
     looseCompression = 1
@@ -66,14 +66,14 @@ def check_sizes(sizes: Iterable[int], culprit: str = "the largest") -> None:
         )
 
 
-class Shadow:
+class ShadowRepository:
     def __init__(self, path: Path) -> None:
         self.path = path
         # As a repository with an empty index.
-        self.plain = {"GIT_DIR": str(path)}
+        self.env = {"GIT_DIR": str(path)}
 
     def create(self) -> None:
-        git(self.path.parent, "init", "--quiet", "--bare", "--template=", self.path, env=_ALONE)
+        git(self.path.parent, "init", "--quiet", "--bare", "--template=", self.path, env=_NO_USER_CONFIG)
         with open(self.path / "config", "a") as config:
             config.write(_CONFIG)
         (self.path / "info").mkdir(exist_ok=True)
@@ -85,18 +85,18 @@ class Shadow:
         """The id of a tree of these files. Each `side` has an index, so only what changed is read again."""
         # Only a crash leaves one, since our callers take turns.
         (self.path / f"{side}.index.lock").unlink(missing_ok=True)
-        stale = set(split(self._on(top, side, "ls-files", "-z"))) - names
+        stale = set(split(self._git_in(top, side, "ls-files", "-z"))) - names
         if stale:
-            self._on(top, side, "update-index", "--force-remove", "-z", "--stdin", feed=joined(stale))
+            self._git_in(top, side, "update-index", "--force-remove", "-z", "--stdin", feed=joined(stale))
         # The first time, everything goes into one pack rather than a file each.
         packed = ("-c", "core.bigFileThreshold=1") * (not any((self.path / "objects/pack").iterdir()))
         adding = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
-        self._on(top, side, *packed, *adding, feed=joined(sorted(names)))
-        return line(self._on(top, side, "write-tree"))
+        self._git_in(top, side, *packed, *adding, feed=joined(sorted(names)))
+        return line(self._git_in(top, side, "write-tree"))
 
     def check_out(self, tree: str, top: Path, side: str) -> None:
-        self._on(top, side, "read-tree", tree)
-        self._on(top, side, "checkout-index", "--all", "--index")
+        self._git_in(top, side, "read-tree", tree)
+        self._git_in(top, side, "checkout-index", "--all", "--index")
 
     def names(self, tree: str) -> set[str]:
         return set(split(self._git("ls-tree", "-r", "-z", "--name-only", tree)))
@@ -138,12 +138,12 @@ class Shadow:
             commit = self._git("commit-tree", "-m", name, "-p", parent, tree)
             (self.path / "refs/heads" / name).write_bytes(commit)
         merging = ("merge-tree", "--write-tree", "-z", "--no-messages", "worktree", "project")
-        tree, *rows = split(self._git(*merging, fine=(0, 1)))
+        tree, *rows = split(self._git(*merging, ok_codes=(0, 1)))
         stages: dict[str, dict[str, str]] = {}
         for row in rows:
             header, _, name = row.partition("\t")
             stages.setdefault(name, {})[header[-1]] = header[:-2]
-        conflicts = {_ASIDE.sub("", name): _reason(name, each) for name, each in stages.items()}
+        conflicts = {_SIDE_SUFFIX.sub("", name): _reason(name, each) for name, each in stages.items()}
         return Merged(
             tree, conflicts, {name: each["3"] for name, each in stages.items() if {"2", "3"} <= set(each)}
         )
@@ -153,7 +153,7 @@ class Shadow:
         found = {
             name: "it is one side of a conflict. Keep what you want of it, and delete it"
             for name, old, new in changes
-            if not old and _ASIDE.search(name)
+            if not old and _SIDE_SUFFIX.search(name)
         }
         marked = [each for each in self.differences(base, tree, f"-G{_MARKER}") if each.new]
         texts = self.contents(each.new for each in marked) if marked else {}
@@ -162,15 +162,15 @@ class Shadow:
                 found[name] = "it still has conflict markers"
         return found
 
-    def _on(self, top: Path, side: str, *arguments: str, feed: bytes = b"") -> bytes:
+    def _git_in(self, top: Path, side: str, *arguments: str, feed: bytes = b"") -> bytes:
         where = {"GIT_WORK_TREE": str(top), "GIT_INDEX_FILE": str(self.path / f"{side}.index")}
-        return git(top, *arguments, env=_ALONE | self.plain | where, feed=feed)
+        return git(top, *arguments, env=_NO_USER_CONFIG | self.env | where, feed=feed)
 
-    def _git(self, *arguments: str, feed: bytes = b"", fine: tuple[int, ...] = (0,)) -> bytes:
-        return git(self.path, *arguments, env=_ALONE | self.plain, feed=feed, fine=fine)
+    def _git(self, *arguments: str, feed: bytes = b"", ok_codes: tuple[int, ...] = (0,)) -> bytes:
+        return git(self.path, *arguments, env=_NO_USER_CONFIG | self.env, feed=feed, ok_codes=ok_codes)
 
 
 def _reason(name: str, stages: Collection[str]) -> str:
-    if _ASIDE.search(name):
+    if _SIDE_SUFFIX.search(name):
         return "it is not the same kind of file on both sides"
     return _REASONS.get("".join(sorted(stages)), "one side renamed it, and the other renamed or removed it")

@@ -20,7 +20,12 @@ from harness_server.common.safe_files import write_private
 from harness_server.common.text import clean
 from harness_server.workspace.worktrees import repository, trash
 from harness_server.workspace.worktrees.git import WorktreeError, check_version
-from harness_server.workspace.worktrees.shadow import BESIDE, Difference, Shadow, check_sizes
+from harness_server.workspace.worktrees.shadow import (
+    PROJECT_SUFFIX,
+    Difference,
+    ShadowRepository,
+    check_sizes,
+)
 from harness_server.workspace.worktrees.writing import Patch
 
 MAX_CONFLICTS_NAMED = 20
@@ -88,35 +93,35 @@ class Worktrees:
 class Worktree:
     """Every method blocks, and raises only `WorktreeError`. Those of one `origin` take turns."""
 
-    def __init__(self, path: Path, origin: Path, own: Path, lock: threading.RLock) -> None:
+    def __init__(self, path: Path, origin: Path, state: Path, lock: threading.RLock) -> None:
         self.path = path
         # The top of the checkout that it was made from, and that its changes go to.
         self.origin = origin
-        self._own = own
+        self._state = state
         self._lock = lock
-        self._shadow = Shadow(own / "git")
+        self._shadow = ShadowRepository(state / "git")
         self._trash = trash.Trash(path.parent / trash.FOLDER)
 
     @property
     def exists(self) -> bool:
-        return self.path.is_dir() and (self._own / "notes.json").exists()
+        return self.path.is_dir() and (self._state / "notes.json").exists()
 
     def make(self, also: Collection[str]) -> bool:
         """From the origin as it stands, with the ignored files in `also`. False if it was there already."""
-        with self._turn("make"):
+        with self._locked("make"):
             if self.exists:
                 return False
             self._check_origin()
             repository.top_of(self.origin)
             self.remove()
             try:
-                self._own.mkdir(0o700, parents=True)
+                self._state.mkdir(0o700, parents=True)
                 self.path.parent.mkdir(0o700, exist_ok=True)
                 self._shadow.create()
                 base = self._save_origin(_names(also, self.origin))
                 git_folder = repository.link(self.origin, self.path)
                 self._shadow.check_out(base, self.path, "worktree")
-                self._keep(_Notes(str(git_folder), repository.head(self.path), base))
+                self._save_notes(_Notes(str(git_folder), repository.head(self.path), base))
             except BaseException:
                 self.remove()
                 raise
@@ -124,14 +129,14 @@ class Worktree:
 
     def include(self, paths: Iterable[Path]) -> None:
         """From now on, those of the files that lie in it count even if git ignores them."""
-        with self._turn("read"):
+        with self._locked("read"):
             notes = self._notes()
             if new := _names(paths, self.path) - set(notes.also):
                 notes.also += sorted(new)
-                self._keep(notes)
+                self._save_notes(notes)
 
     def pending(self) -> PendingChanges:
-        with self._turn("read"):
+        with self._locked("read"):
             notes = self._notes()
             if not (self.path / ".git").exists():
                 # Otherwise a folder that was removed and made again would pass for deleting every file.
@@ -145,7 +150,7 @@ class Worktree:
                     f"The repository {env['GIT_DIR']} is gone. Put it back; or take what you want from "
                     f"{self.path}, then {_DISCARD}."
                 )
-            names = {*repository.names(self.path, env, self._shadow.plain), *notes.also}
+            names = {*repository.names(self.path, env, self._shadow.env), *notes.also}
             known = self._shadow.sizes(notes.base)
             names = repository.present(self.path, names | known.keys())
             _check_changes(self.path, names, known)
@@ -153,7 +158,7 @@ class Worktree:
             return PendingChanges(tree, self._shadow.differences(notes.base, tree))
 
     def plan(self, pending: PendingChanges) -> Merge:
-        with self._turn("merge"):
+        with self._locked("merge"):
             if not pending.differences:
                 return Merge(pending.tree, [], {})
             base = self._notes().base
@@ -165,20 +170,20 @@ class Worktree:
 
     def apply(self, merge: Merge) -> dict[str, str]:
         """Writes all of it to the origin, or else nothing, and then returns the conflicts."""
-        with self._turn("accept"):
+        with self._locked("accept"):
             return merge.conflicts or self._write(self.origin, merge.differences, merge.tree)
 
     def accept(self, pending: PendingChanges) -> Merge:
-        with self._turn("accept"):
+        with self._locked("accept"):
             merge = self.plan(pending)
             return replace(merge, conflicts=self.apply(merge))
 
     def update(self, pending: PendingChanges) -> Merge:
         """Brings the origin's changes into the worktree, and leaves the conflicts there to be settled."""
-        with self._turn("update"):
+        with self._locked("update"):
             base = self._notes().base
-            if open_still := self._shadow.unresolved(base, pending.tree, pending.differences):
-                name, reason = min(open_still.items())
+            if unresolved := self._shadow.unresolved(base, pending.tree, pending.differences):
+                name, reason = min(unresolved.items())
                 raise WorktreeError(f"Settle the last update's conflicts first. As for {name}: {reason}.")
             known = self._shadow.sizes(base)
             names = self._in_origin(known.keys() | self._shadow.names(pending.tree))
@@ -189,15 +194,15 @@ class Worktree:
             marked, conflicts = {each.name for each in differences}, dict(merged.conflicts)
             for name, entry in merged.theirs.items():
                 if name not in marked:
-                    differences.append(Difference(name + BESIDE, None, entry))
-                    conflicts[name] = f"{conflicts[name]}; the project's version is {name}{BESIDE}"
+                    differences.append(Difference(name + PROJECT_SUFFIX, None, entry))
+                    conflicts[name] = f"{conflicts[name]}; the project's version is {name}{PROJECT_SUFFIX}"
             if left := self._write(self.path, differences, project):
                 name, reason = min(left.items())
                 raise WorktreeError(f"The worktree was not updated, because of {name}: {reason}.")
             return Merge(merged.tree, differences, conflicts)
 
     def text(self, differences: list[Difference], limit: int, hide: Callable[[str], str]) -> str:
-        with self._turn("read"):
+        with self._locked("read"):
             return Patch.load(self._shadow, self.origin, differences).text(limit, hide)
 
     def last_commit(self) -> str | None:
@@ -209,7 +214,7 @@ class Worktree:
 
     def discard(self, *, restore_last: bool = False) -> trash.Discarded | None:
         """Moves it to the trash, ignored files included. None if there was no worktree to move."""
-        with self._turn("discard"):
+        with self._locked("discard"):
             if not self.exists:
                 self.remove()
                 return None
@@ -222,12 +227,12 @@ class Worktree:
 
     def restorable(self) -> list[trash.Discarded]:
         """Its discarded versions, starting with the one that `restore` would bring back."""
-        with self._turn("read"):
+        with self._locked("read"):
             return self._trash.restorable(self.path.name)
 
     def restore(self, entry: trash.Discarded) -> None:
         """Moves a discarded version back. There must be no worktree in its place."""
-        with self._turn("restore"):
+        with self._locked("restore"):
             if self.exists:
                 raise WorktreeError(f"Another session has just made {self.path} again. Restore once more.")
             if not (self.origin / ".git").exists():
@@ -237,7 +242,7 @@ class Worktree:
                 )
             self.remove()
             # Until the last rename this looks like an unfinished discard, and a crash leaves it one.
-            shutil.move(entry.state, self._own)
+            shutil.move(entry.state, self._state)
             linked = Path(self._read_notes().git_folder)
             if entry.git_folder.exists() and not linked.exists():
                 linked.parent.mkdir(exist_ok=True)
@@ -252,22 +257,22 @@ class Worktree:
         def moved(path: str) -> str:
             return new + path.removeprefix(old) if Path(path).is_relative_to(old) else path
 
-        with self._turn("move"):
+        with self._locked("move"):
             discarded = ((each.files, each.state) for each in self._trash.restorable(self.path.name))
-            for files, own in ((self.path, self._own), *discarded):
-                if not (files.is_dir() and (own / "notes.json").exists()):
+            for files, state in ((self.path, self._state), *discarded):
+                if not (files.is_dir() and (state / "notes.json").exists()):
                     continue
-                notes = self._read_notes(own)
+                notes = self._read_notes(state)
                 notes.git_folder = moved(notes.git_folder)
                 if files == self.path and not repository.is_linked(Path(notes.git_folder), self.path):
                     raise WorktreeError(f"{new} is not the repository that {self.path} was made from.")
                 notes.writing = notes.writing and (moved(notes.writing[0]), *notes.writing[1:])
                 write_private(files / ".git", b"gitdir: " + os.fsencode(notes.git_folder) + b"\n")
-                self._keep(notes, own)
+                self._save_notes(notes, state)
 
     def _finish_discarding(self) -> None:
         """Moves the git folder and the daemon's record after files that are in the trash already."""
-        if self.path.exists() or not (self._own / "notes.json").exists():
+        if self.path.exists() or not (self._state / "notes.json").exists():
             return
         for entry in self._trash.restorable(self.path.name):
             if not entry.state.exists():
@@ -275,16 +280,16 @@ class Worktree:
                     # A move between file systems is a copy, of which a crash can leave a part.
                     remove_folder(entry.git_folder)
                     shutil.move(linked, entry.git_folder)
-                shutil.move(self._own, entry.state)
+                shutil.move(self._state, entry.state)
                 return
 
     def remove(self) -> None:
         """Deletes it for good. What was discarded earlier stays in the trash."""
-        with self._turn("remove"):
+        with self._locked("remove"):
             self._finish_discarding()
-            notes = self._finish_writing() if (self._own / "notes.json").exists() else None
+            notes = self._finish_writing() if (self._state / "notes.json").exists() else None
             if self.path.exists():
-                if not self._own.exists():
+                if not self._state.exists():
                     raise WorktreeError(
                         f"The daemon's record of {self.path} is gone, so it cannot tell what changed there. "
                         "Take what you want from that folder, and remove it."
@@ -297,7 +302,7 @@ class Worktree:
                     linked.parent if linked.parent.name == "worktrees" else linked / "worktrees"
                 ).iterdir():
                     repository.unlink(each, self.path)
-            for folder in (self._own, *self.path.parent.glob(f"{self.path.name}.*.old")):
+            for folder in (self._state, *self.path.parent.glob(f"{self.path.name}.*.old")):
                 remove_folder(folder)
 
     def _save_origin(self, also: set[str]) -> str:
@@ -306,10 +311,10 @@ class Worktree:
     def _in_origin(self, also: set[str]) -> set[str]:
         self._check_origin()
         env = {"GIT_DIR": str(self.origin / ".git")}
-        names = {*repository.names(self.origin, env, self._shadow.plain), *also}
+        names = {*repository.names(self.origin, env, self._shadow.env), *also}
         # A repository of dotfiles can hold the Harness home.
         ours = tuple(
-            f"{os.path.relpath(each, self.origin)}/" for each in (self.path.parent, self._own.parents[1])
+            f"{os.path.relpath(each, self.origin)}/" for each in (self.path.parent, self._state.parents[1])
         )
         names = {name for name in names if not name.startswith(ours)}
         return repository.present(self.origin, names)
@@ -321,15 +326,15 @@ class Worktree:
 
     def _write(self, top: Path, differences: list[Difference], base: str) -> dict[str, str]:
         notes, patch = self._notes(), Patch.load(self._shadow, top, differences)
-        self._keep(replace(notes, writing=(str(top), differences, base)))
+        self._save_notes(replace(notes, writing=(str(top), differences, base)))
         if not (left := patch.write()):
             notes.base = base
-        elif stuck := patch.take_back().keys() - left.keys():
+        elif stuck := patch.roll_back().keys() - left.keys():
             raise WorktreeError(
                 f"Only some files could be written, and {min(stuck)} could not be put back. "
                 f"As for {min(left)}: {left[min(left)]}. Mend that and try again, which finishes the job."
             )
-        self._keep(notes)
+        self._save_notes(notes)
         return left
 
     def _notes(self) -> _Notes:
@@ -346,7 +351,7 @@ class Worktree:
             if not Patch.load(self._shadow, Path(top), [Difference(*each) for each in differences]).write():
                 notes.base = base
             notes.writing = None
-            self._keep(notes)
+            self._save_notes(notes)
         return notes
 
     def removed_error(self) -> WorktreeError:
@@ -354,15 +359,15 @@ class Worktree:
             f"The worktree {self.path} has been removed. The session's next message makes a fresh one."
         )
 
-    def _read_notes(self, own: Path | None = None) -> _Notes:
+    def _read_notes(self, state: Path | None = None) -> _Notes:
         # Not msgspec, which refuses a file's name that is not UTF-8.
-        return _Notes(**json.loads(((own or self._own) / "notes.json").read_bytes()))
+        return _Notes(**json.loads(((state or self._state) / "notes.json").read_bytes()))
 
-    def _keep(self, notes: _Notes, own: Path | None = None) -> None:
-        write_private((own or self._own) / "notes.json", json.dumps(asdict(notes)).encode())
+    def _save_notes(self, notes: _Notes, state: Path | None = None) -> None:
+        write_private((state or self._state) / "notes.json", json.dumps(asdict(notes)).encode())
 
     @contextmanager
-    def _turn(self, verb: str) -> Iterator[None]:
+    def _locked(self, verb: str) -> Iterator[None]:
         try:
             with self._lock:
                 yield

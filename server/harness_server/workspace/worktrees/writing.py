@@ -11,7 +11,7 @@ from msgspec import Struct
 from harness_server.workspace.checkpoints import FileChange, patches, restoring
 from harness_server.workspace.checkpoints.storage import content_id
 from harness_server.workspace.checkpoints.values import make_version
-from harness_server.workspace.worktrees.shadow import MAX_BYTES, Difference, Shadow
+from harness_server.workspace.worktrees.shadow import MAX_BYTES, Difference, ShadowRepository
 
 
 class Patch(Struct, frozen=True):
@@ -22,7 +22,7 @@ class Patch(Struct, frozen=True):
     contents: dict[str, bytes]
 
     @classmethod
-    def load(cls, shadow: Shadow, top: Path, differences: Sequence[Difference]) -> "Patch":
+    def load(cls, shadow: ShadowRepository, top: Path, differences: Sequence[Difference]) -> "Patch":
         blobs = shadow.contents(entry for _, *entries in differences for entry in entries)
         keys = {entry: content_id(data) for entry, data in blobs.items()}
 
@@ -45,7 +45,7 @@ class Patch(Struct, frozen=True):
         """Leaves a file that is not as expected, and says why, by name. It can be run again."""
         return self._restore([FileChange(each.path, each.after, each.before) for each in self.changes])
 
-    def take_back(self) -> dict[str, str]:
+    def roll_back(self) -> dict[str, str]:
         return self._restore(self.changes)
 
     def _restore(self, changes: list[FileChange]) -> dict[str, str]:

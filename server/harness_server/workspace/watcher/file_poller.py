@@ -6,7 +6,7 @@ from pathlib import Path
 from harness_server.workspace.watcher.change import Change, changed_since, nearest_ctime, stamp_of, status_of
 
 
-class Singles:
+class FilePoller:
     def __init__(self) -> None:
         self._stamps: dict[tuple[Path, int], tuple[int, int]] = {}
 

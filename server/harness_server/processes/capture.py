@@ -1,4 +1,4 @@
-"""Keeping a command's output in bounded memory and on bounded disk, however much there is."""
+"""Captures a command's output, using bounded memory and disk however much it prints."""
 
 import codecs
 import os
@@ -17,7 +17,7 @@ SPILL_HEAD = 8_000_000
 SPILL_TAIL = 256_000
 _LIVE_TAIL = 8_000
 _SPILL_TAIL_SECONDS = 0.1
-# Output is passed on in batches, each after a look at the secret files, which the command may have changed.
+# Output is redacted in batches. The secret files are rescanned before each, as the command may change them.
 _BATCH_SECONDS = 0.03
 _BATCH_BYTES = 1 << 18
 
@@ -28,12 +28,12 @@ _CONTROL = re.compile(
 )
 _UNFINISHED_ESCAPE = re.compile(r"\x1b(?:\[[0-?]{0,64}|\][^\x07\x1b\n]{0,2000}\x1b?|[ -/])?\Z")
 _PRINTABLE = bytes([*range(0x09, 0x0E), *range(0x20, 0x7F)])
-# What a progress bar has drawn over.
+# Matches the part of a line that a carriage return overwrites, as in a progress bar.
 _OVERDRAWN = re.compile(r"^[^\n]*\r(?=[^\r\n])", re.MULTILINE)
 
 
 class Excerpt:
-    """The start and the end of a stream of UTF-8."""
+    """Keeps the first `head` and last `tail` bytes of a UTF-8 stream, and counts the bytes between."""
 
     def __init__(self, head: int, tail: int) -> None:
         self._head_limit, self._tail_limit = head, tail
@@ -55,7 +55,7 @@ class Excerpt:
 
 
 class SpillFile:
-    """A file of the output's first `SPILL_HEAD` and last `SPILL_TAIL` bytes, kept current while it comes."""
+    """Saves a running command's output to disk: the first `SPILL_HEAD` and last `SPILL_TAIL` bytes."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -100,12 +100,15 @@ class SpillFile:
             if self._tail_is_stale:
                 os.ftruncate(self._descriptor, self._size + len(data))
         except OSError as error:
-            # A full disk costs the file, not the command.
+            # A full disk loses the spill file, but must not fail the command.
             self.failure = error.strerror
 
 
 class Capture:
-    """One thread feeds it. The `take` methods are for another, and never wait for the disk."""
+    """Cleans, redacts and stores one command's output, for the model and for live display.
+
+    One thread feeds it. Another calls the `take` methods, which never wait for the disk.
+    """
 
     def __init__(self, spill: Path, redactor: Redactor, scan: ScanDepth = ScanDepth.QUICK) -> None:
         self._redactor, self._scan = redactor, scan
@@ -120,7 +123,7 @@ class Capture:
         self._live = Excerpt(0, _LIVE_TAIL)
 
     def feed(self, data: bytes) -> None:
-        """Call it with no data now and then too, so that the last batch and the spill file catch up."""
+        """Adds raw output. Call it periodically with no data too, so that buffered output is written."""
         self._batch += data
         self._flushed &= not data
         if not self._batch:
@@ -130,7 +133,7 @@ class Capture:
             self._process_batch()
 
     def flush(self) -> None:
-        """Call it when the command has exited. A file may have been written after its text was printed."""
+        """Processes buffered output once the command has exited, after a last scan for secret files."""
         if not self._flushed:
             self._redactor.refresh(self._scan)
             self._process_batch()
@@ -142,7 +145,7 @@ class Capture:
         self._spill.close()
 
     def take(self) -> str:
-        """What came since the last call, for the model."""
+        """Returns the output since the last call, shortened and formatted for the model."""
         with self._lock:
             unread, self._unread = self._unread, Excerpt(RESULT_HEAD, RESULT_TAIL)
         whole = unread.text()
@@ -157,7 +160,7 @@ class Capture:
         return f"{text}\n{_spill_note(self._spill.path)}"
 
     def take_live(self) -> str:
-        """The end of what came since the last call, for people who are watching."""
+        """Returns the tail of the output since the last call, for live display in clients."""
         with self._lock:
             live, self._live = self._live, Excerpt(0, _LIVE_TAIL)
         return live.text()
@@ -165,7 +168,7 @@ class Capture:
     def _process_batch(self, final: bool = False) -> None:
         batch, self._batch = bytes(self._batch), bytearray()
         self._batch_due = time.monotonic() + _BATCH_SECONDS
-        # Colours go first, since they can stand in the middle of a secret.
+        # Colour codes are stripped before redaction, since one can sit in the middle of a secret.
         data = self._redaction.feed(self._strip_controls(batch, final), final).encode()
         self._spill.add(data)
         with self._lock:
@@ -184,7 +187,7 @@ class Capture:
 
 
 def read_spill(spill: Path) -> str:
-    """The start and the end of a spill file. Empty if the command printed nothing."""
+    """Returns the start and end of a command's saved output, or "" if it printed nothing."""
     try:
         data = spill.read_bytes()
     except OSError:

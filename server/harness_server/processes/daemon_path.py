@@ -1,4 +1,4 @@
-"""The daemon inherits a shell's PATH, which may have folders that a model's commands can write."""
+"""Protects the daemon from folders on its inherited PATH that a model's commands can write."""
 
 import os
 from pathlib import Path
@@ -7,7 +7,7 @@ _PROJECT_MARKERS = (".git", ".harness", ".envrc", "pyvenv.cfg", "pyproject.toml"
 
 
 def move_project_folders_last(search_path: str) -> str:
-    """So that the daemon's own `git` or `bash` is never one that was planted in `.venv/bin`."""
+    """Reorders PATH so that the daemon's `git` or `bash` is never one planted in `.venv/bin`."""
 
     def is_writable_by_a_model(folder: str) -> bool:
         # Homebrew's prefix is a git repository too.

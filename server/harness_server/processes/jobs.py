@@ -1,4 +1,4 @@
-"""A session's commands: the one in the foreground, background jobs, and what either left running."""
+"""Manages a session's shell commands: the foreground one, background jobs and leftover processes."""
 
 import asyncio
 import itertools
@@ -17,7 +17,7 @@ from harness_server.processes.reaper import Reaper
 from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.redaction import Redactor, ScanDepth
 
-# Nobody is there to type, so whatever would wait for a person must fail or go on at once.
+# Nobody can type into a command, so editors, pagers and prompts must fail or return at once.
 _NON_INTERACTIVE_ENV = {
     "EDITOR": "false",
     "VISUAL": "false",
@@ -32,12 +32,12 @@ _NON_INTERACTIVE_ENV = {
     "PYTHONUNBUFFERED": "1",
 }
 _LIVE_SECONDS = 0.1
-# After this many characters, live output slows to a glimpse a second.
+# After this many characters, live output is throttled to one short sample a second.
 _LIVE_BUDGET = 200_000
 _LIVE_SAMPLE = 500
 _ENDED_JOBS_KEPT = 20
 _RECENT_SECONDS = 60
-# Files are stamped from a clock that advances only every few milliseconds.
+# File timestamps come from a clock that advances only every few milliseconds.
 _TIMESTAMP_LAG = 0.01
 
 
@@ -48,7 +48,7 @@ class CommandSpec(Struct, frozen=True):
     env: Mapping[str, str]
     redactor: Redactor
     sandbox_config: SandboxConfig | None = None
-    # How far from the known secret files it may read.
+    # How widely to scan for secret files before the output is redacted.
     scan: ScanDepth = ScanDepth.QUICK
 
 
@@ -61,7 +61,7 @@ class Job(Struct, frozen=True):
 
 
 class ShellManager:
-    """Use it from the event loop, except for `partial_output`."""
+    """Starts a session's commands and tracks its jobs. Only `partial_output` is thread-safe."""
 
     def __init__(self, reaper: Reaper, spill: Path) -> None:
         self._reaper = reaper
@@ -75,7 +75,7 @@ class ShellManager:
         return any(not job.process.all_exited.is_set() for job in self.jobs.values())
 
     def start(self, spec: CommandSpec) -> Process:
-        """The caller must see the process end, stop it, or pass it to `add_job`."""
+        """Starts a command. The caller must wait for it to end, stop it, or pass it to `add_job`."""
         output = capture.Capture(self._spill_file(spec.call_id), spec.redactor, spec.scan)
         process = Process(self._reaper, lambda: _program(spec), output)
         self._recent = [
@@ -85,12 +85,12 @@ class ShellManager:
         return process
 
     def ran_at(self, time: float) -> bool:
-        """Whether a command or job was running at a recent time on a file's stamp."""
+        """Whether any command or job was running at `time`, a recent file timestamp."""
         processes = itertools.chain(reversed(self._recent), (job.process for job in self.jobs.values()))
         return any(each.began - _TIMESTAMP_LAG <= time <= each.ended for each in processes)
 
     def add_job(self, spec: CommandSpec, process: Process) -> Job:
-        """Lets a process outlive its call, as a job."""
+        """Registers a process as a background job, so that it can outlive its tool call."""
         ended = [job for job in self.jobs.values() if job.process.all_exited.is_set()]
         for old in ended[:-_ENDED_JOBS_KEPT]:
             del self.jobs[old.number]
@@ -99,12 +99,12 @@ class ShellManager:
         return job
 
     async def stop_jobs(self, call_ids: Collection[str] | None = None) -> None:
-        """Ends what these calls left running; with None, what any call did."""
+        """Stops the jobs that these tool calls started, or every job if `call_ids` is None."""
         chosen = [job for job in self.jobs.values() if call_ids is None or job.call_id in call_ids]
         await asyncio.gather(*(job.process.stop() for job in chosen))
 
     def partial_output(self, call_id: str) -> str:
-        """What a call's command has printed so far, even under an earlier daemon. Blocks."""
+        """Reads from disk what a call's command has printed so far, even under an earlier daemon."""
         return capture.read_spill(self._spill_file(call_id))
 
     def _spill_file(self, call_id: str) -> Path:
@@ -114,7 +114,7 @@ class ShellManager:
 async def stream_output(
     process: Process, until: asyncio.Event, seconds: float, emit: Callable[[str], None]
 ) -> bool:
-    """Passes on live output, at a bounded rate, while waiting for an event. False if time ran out."""
+    """Sends throttled live output to `emit` until the event `until` is set. Returns False on timeout."""
     loop = asyncio.get_running_loop()
     deadline = loop.time() + seconds
     sent = 0
@@ -131,7 +131,7 @@ async def stream_output(
 
 
 def _program(spec: CommandSpec) -> AbstractContextManager[Program]:
-    """The one place where a command becomes a program and its arguments."""
+    """Builds the shell invocation for a command, wrapped in the sandbox if one is configured."""
     program = Program([_shell(), "-c", "--", spec.command], spec.cwd, {**spec.env, **_NON_INTERACTIVE_ENV})
     return sandbox.wrap(program, spec.sandbox_config) if spec.sandbox_config else nullcontext(program)
 

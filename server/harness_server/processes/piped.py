@@ -1,4 +1,4 @@
-"""Runs a program that is given input, and whose stdout is data to be kept apart from its stderr."""
+"""Runs a program, such as a hook, with data on stdin, and collects stdout and stderr separately."""
 
 import asyncio
 import os
@@ -18,31 +18,31 @@ from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.redaction import Redactor
 
 _CHUNK = 1 << 16
-# A `Process` has no input and one pipe, which stderr keeps. The first shell opens the other two ends, outside
-# any sandbox. The second runs inside, once the sandbox has greeted through the usual pipe.
+# A `Process` has no stdin and one output pipe, used here for stderr. `_OPEN_FILES` opens stdin and stdout
+# outside any sandbox. `_REDIRECT_STDOUT` runs inside, after the ready signal has used the original pipe.
 _OPEN_FILES = ("/bin/sh", "-c", 'exec <"$0/in" 3>"$0/out" && exec "$@"')
 _REDIRECT_STDOUT = ("/bin/sh", "-c", 'exec "$@" >&3 3>&-', "sh")
 
 
 class PipedResult(Struct, frozen=True):
-    # None if time ran out.
+    # The exit status, or None after a timeout.
     status: int | None
-    # As it came. Whatever passed the limit is left out, and `cut` is set.
+    # Raw output up to the limit. `cut` is set if there was more.
     stdout: bytes
     cut: bool
-    # Bounded and redacted.
+    # Error output, shortened and redacted.
     stderr: str
 
 
 class PipedRunner(Struct, frozen=True):
     reaper: Reaper
-    # A private folder to work in.
+    # A private folder for temporary files.
     temp: Path
     redactor: Redactor
     sandbox_config: SandboxConfig | None = None
 
     async def run(self, program: Program, data: bytes, seconds: float, limit: int) -> PipedResult:
-        """Nothing that it started outlives this call. Raises `OSError` if it could not start."""
+        """Runs `program` with `data` on stdin, then stops all it started. Raises `OSError` if it can't."""
         self.temp.mkdir(0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self.temp, ignore_cleanup_errors=True) as name:
             folder, stdout = Path(name), bytearray()
@@ -70,7 +70,7 @@ class PipedRunner(Struct, frozen=True):
 @contextmanager
 def _collecting(path: Path, kept: bytearray, limit: int) -> Iterator[None]:
     os.mkfifo(path, 0o600)
-    # Open for writing too, so that it neither waits for the program nor ever reads as ended.
+    # The FIFO is opened for writing too, so that `open` does not block and reads never see EOF.
     pipe, loop = os.open(path, os.O_RDWR | os.O_NONBLOCK), asyncio.get_running_loop()
 
     def read() -> bool:

@@ -1,4 +1,4 @@
-"""One command, from its start until the last process that it started has ended."""
+"""Supervises one command, from its start until the last process that it started has ended."""
 
 import asyncio
 import os
@@ -25,10 +25,10 @@ _CHUNK = 1 << 16
 _FLOOD_BYTES = 1 << 12
 _GIL_YIELD_SECONDS = 0.00005
 _SETUP_SECONDS = 20
-# A sandbox fails to start if a path that it was to cover has just gone.
+# Sandbox setup is retried, because it fails if a path to be mounted over has just been deleted.
 _SETUP_ATTEMPTS = 3
 
-# Runs the rest of its arguments after writing a NUL, which shows that the sandbox around it is in place.
+# A command prefix that writes a NUL, to show that the sandbox is set up, and then runs its arguments.
 READY_SIGNAL = ("/bin/sh", "-c", r'printf "\000" && exec "$@"', "sh")
 
 
@@ -36,31 +36,31 @@ class Program(Struct, frozen=True):
     argv: Sequence[str]
     cwd: Path
     env: Mapping[str, str]
-    # It runs under `READY_SIGNAL`, so nothing has happened until that is heard.
+    # Whether `argv` includes `READY_SIGNAL`. If so, the command has not run until the NUL arrives.
     signals_ready: bool = False
 
 
-# Called in the command's thread. What it gives is held until the last process has ended.
+# Builds the program in the command's thread. Its context stays open until the last process has ended.
 Prepare = Callable[[], AbstractContextManager[Program]]
 
 
 class Process:
-    """Starts at once. Use it from the event loop.
+    """A running command, started on construction. Use it from the event loop.
 
-    A thread of its own spawns, reads and signals, so that endless output costs the loop nothing and no
+    A dedicated thread spawns, reads and signals, so that endless output costs the loop nothing and no
     cancellation can leave a command half started or half stopped.
     """
 
     def __init__(self, reaper: Reaper, prepare: Prepare, output: Capture) -> None:
         self.output = output
-        # The shell's exit status; minus the number of a signal that killed it.
+        # The shell's exit status, or the negated number of the signal that killed it.
         self.status: int | None = None
         self.start_error: Exception | None = None
-        # The shell has ended, and what it printed is in `output`.
+        # Set when the shell has ended, and what it printed is in `output`.
         self.exited = asyncio.Event()
-        # So has everything that it left running.
+        # Set when everything that the shell left running has ended too.
         self.all_exited = asyncio.Event()
-        # By the clock that files are stamped with.
+        # Wall-clock times, comparable with file timestamps.
         self.began, self.ended = time.time(), float("inf")
         self._reaper = reaper
         self._loop = asyncio.get_running_loop()
@@ -74,7 +74,7 @@ class Process:
         return self._stopping.is_set()
 
     async def stop(self) -> None:
-        """SIGTERM, then SIGKILL. A cancellation is put off until that is done."""
+        """Stops the command with SIGTERM, then SIGKILL. A cancellation is deferred until it has ended."""
         if not self.all_exited.is_set():
             self._stopping.set()
         cancelled = None
@@ -124,7 +124,7 @@ class Process:
         raise OSError(f"the sandbox was not set up ({error_output or 'it gave no answer'})")
 
     def _wait_until_ready(self) -> str | None:
-        """None once it has come; otherwise, what was said instead."""
+        """Waits for the sandbox's ready signal. Returns None on success, or else the error output."""
         error_output = b""
         while self._poller.poll(_SETUP_SECONDS * 1000) and (byte := os.read(self._pipe, 1)):
             if byte == b"\0":
@@ -148,7 +148,7 @@ class Process:
             return child.poll() is not None and not process_tree.is_alive(child.pid)
 
         def killed() -> bool:
-            # Each time again, since a process may have forked while the others were being looked up.
+            # SIGKILL is resent at each check, since a process may fork while the others are looked up.
             process_tree.send(child.pid, signal.SIGKILL)
             return all_ended()
 
@@ -176,7 +176,7 @@ class Process:
 
     def _pump_until(self, condition: Callable[[], bool], seconds: float = float("inf")) -> bool:
         deadline = time.monotonic() + seconds
-        # The pipe closes a moment before the exit can be seen, so the first looks come quickly.
+        # The pipe closes just before the exit is visible, so polling starts fast and backs off.
         pause = 0.00005
         while not condition():
             if time.monotonic() >= deadline:
@@ -195,8 +195,8 @@ class Process:
             self._at_eof = not data
         self.output.feed(data)
         if len(data) >= _FLOOD_BYTES:
-            # The next read would return at once, and take the interpreter's lock back before a thread
-            # that waits for it has woken. Other sessions would starve.
+            # Yield the GIL. Otherwise the next read returns at once and retakes it before a waiting thread
+            # wakes, which starves other sessions.
             time.sleep(_GIL_YIELD_SECONDS)
 
     def _set_events(self, *events: asyncio.Event) -> None:
@@ -204,6 +204,6 @@ class Process:
             for event in events:
                 event.set()
 
-        # The loop is closed if the daemon is on its way out.
+        # The loop is already closed if the daemon is shutting down.
         with suppress(RuntimeError):
             self._loop.call_soon_threadsafe(set_all)

@@ -16,7 +16,10 @@ _PF_EXITING = 0x4
 
 
 def is_alive(leader: int, count_dying: bool = True) -> bool:
-    """A sandbox's init is still dying for some milliseconds after its last process has ended."""
+    """Whether any of a command's processes still runs.
+
+    `count_dying` includes those that are exiting, as a sandbox's init is for some milliseconds at its end.
+    """
     if _HAS_PROC:
         return any(_is_running(pid, count_dying) for pid in _session(leader))
     try:
@@ -27,13 +30,13 @@ def is_alive(leader: int, count_dying: bool = True) -> bool:
 
 
 def send(leader: int, number: signal.Signals) -> None:
-    # Looked up first, since a parent's death cuts the trail to its children.
+    # Descendants are listed before any signal, since a dead parent no longer leads to its children.
     members = _with_descendants(list(_session(leader))) if _HAS_PROC else set()
     with suppress(OSError):
         os.killpg(leader, number)
     for pid in members:
         with suppress(OSError):
-            # Once each: many programs take a second SIGTERM as an order to skip their clean-up.
+            # Each process gets the signal once: many take a second SIGTERM as an order to skip clean-up.
             if os.getpgid(pid) != leader:
                 os.kill(pid, number)
 

@@ -11,8 +11,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-# Lines are "+ LEADER" and "- LEADER". `signal` succeeds if anything was left to signal. Like `family`, it
-# looks in /proc, where there is one, for members of a leader's session that made their own process group.
+# The sidecar's script. Input lines are "+ LEADER" and "- LEADER". `signal` succeeds if any process was left.
+# Like `process_tree`, it searches /proc, if present, for session members in another process group.
 _SIDECAR = r"""
 trap '' HUP INT TERM
 leaders=' '
@@ -48,7 +48,7 @@ _REGISTER = 'echo "+ $$" >&0 && exec "$@" <{}'
 
 
 class Reaper:
-    """One for the daemon. Safe to use from any thread."""
+    """Spawns commands and ensures that they die with the daemon. One thread-safe instance serves all."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -59,23 +59,23 @@ class Reaper:
     def spawn(
         self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], output: int
     ) -> subprocess.Popen[bytes]:
-        """Starts a session leader with no terminal and no input. Blocks. `release` it after its end."""
+        """Starts a command in a new session, with no terminal or stdin. Call `release` once it ends."""
         return self._spawn(argv, cwd, env, output, None)
 
     def spawn_with_pipes(
         self, argv: Sequence[str], cwd: str, env: Mapping[str, str], stdin: int
     ) -> subprocess.Popen[bytes]:
-        """Like `spawn`, but it reads the pipe `source`, and has a pipe for each of its outputs."""
+        """Starts a program that reads the pipe `stdin`, and has a pipe each for stdout and stderr."""
         return self._spawn(argv, Path(cwd), env, subprocess.PIPE, stdin)
 
     def release(self, leader: int) -> None:
-        """Forgets a command, whose process id the system may now give to something else."""
+        """Unregisters an ended command, whose process id the system may now reuse."""
         with self._lock:
             self._leaders.discard(leader)
             self._send(f"- {leader}")
 
     def close(self) -> None:
-        """Ends what still runs. Blocks for up to a second if something ignores SIGTERM."""
+        """Stops every registered command. Blocks for up to a second if one ignores SIGTERM."""
         with self._lock:
             self._stop_sidecar()
             self._leaders.clear()
@@ -124,7 +124,7 @@ class Reaper:
         finally:
             os.close(reading)
         self._pipe = writing
-        # There are some only if an earlier sidecar was killed.
+        # If an earlier sidecar was killed, the new one must learn of the commands that still run.
         for leader in self._leaders:
             self._send(f"+ {leader}")
 

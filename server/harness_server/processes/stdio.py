@@ -1,4 +1,4 @@
-"""A program that the daemon talks to in lines, over its stdin and stdout. It dies with the daemon."""
+"""Runs a child program, such as an MCP server, that exchanges lines with the daemon over stdio."""
 
 import asyncio
 import os
@@ -22,7 +22,7 @@ _GRACE_SECONDS = 1.0
 
 
 class Unreachable(Exception):
-    """The message follows the program's name in a sentence, and names the way out."""
+    """A server or external agent cannot be started or reached. The message follows its name."""
 
 
 class StdioProcess:
@@ -30,7 +30,7 @@ class StdioProcess:
         self._argv, self._cwd, self._env, self._reaper = argv, cwd, env, reaper
         self._child: subprocess.Popen[bytes] | None = None
         self._log = Excerpt(0, _KEPT_BYTES)
-        # Held while it starts, so that a `stop` after a cancelled start still finds it.
+        # Held during spawning, so that a `stop` after a cancelled start still finds the child.
         self._lock = threading.Lock()
         self._stopped = self._outlived_pipes = False
         self._transports: list[asyncio.BaseTransport] = []
@@ -46,7 +46,7 @@ class StdioProcess:
         self._transports.append(self._input)
 
     async def read(self) -> bytes:
-        """A line. Raises `EOFError` once there are no more."""
+        """Reads one line of the program's stdout. Raises `EOFError` once there are no more."""
         try:
             return await self._output.readuntil()
         except asyncio.LimitOverrunError as error:
@@ -58,7 +58,7 @@ class StdioProcess:
         self._input.write(line + b"\n")
 
     def log_output(self, line: bytes) -> None:
-        """Keeps a line of its output that was no message."""
+        """Saves the program's stderr, or a line that is no protocol message, for error reports."""
         with self._lock:
             self._log.add(line[-_KEPT_BYTES:])
 
@@ -66,7 +66,7 @@ class StdioProcess:
     def recent_output(self) -> str:
         with self._lock:
             text = self._log.text()
-        # The first line left may be the second half of a secret, which no redactor would know.
+        # The first line kept may be the second half of a secret, which the redactor would not recognise.
         return "".join(text.splitlines(keepends=True)[3:]) if self._log.omitted else text
 
     @property
@@ -115,7 +115,7 @@ class StdioProcess:
                 self.log_output(data)
 
     def _terminate(self) -> None:
-        """As the protocol asks: its input closes, then SIGTERM, then SIGKILL."""
+        """Waits briefly for the program to exit on its closed stdin, then sends SIGTERM and SIGKILL."""
         with self._lock:
             self._stopped = True
         if not (child := self._child):

@@ -1,1 +1,1 @@
-"""Model servers: three wire formats behind one interface."""
+"""Clients for model APIs: three wire formats behind one interface."""

@@ -1,4 +1,4 @@
-"""From the text that a model wrote as a call's arguments to a value that can be stored and sent again."""
+"""Parses the JSON text of a tool call's arguments into a value that is safe to store and resend."""
 
 import json
 import math
@@ -13,7 +13,7 @@ _TOO_DEEP = f"they are nested more than {MAX_DEPTH} levels deep"
 
 
 def read_arguments(text: str) -> tuple[Json, str | None]:
-    """The arguments, or none of them and a fault that tells the model what to mend."""
+    """Parses a tool call's arguments. Returns them and None, or {} and an error message for the model."""
     try:
         value = _parse(text)
         if isinstance(value, str) and value.lstrip().startswith("{"):
@@ -37,7 +37,7 @@ def read_arguments(text: str) -> tuple[Json, str | None]:
 
 
 def _parse(text: str) -> Any:
-    # The standard parser, because it can allow the bare newlines that models leave inside strings.
+    # `json` is used rather than msgspec, as it can allow the bare newlines that models leave in strings.
     return json.loads(text, strict=False, parse_int=_integer) if text.strip() else None
 
 

@@ -1,4 +1,4 @@
-"""The providers that are built in, their quirks, and how the user's settings add to them."""
+"""Defines the built-in model providers and their quirks, and merges in the user's provider settings."""
 
 from typing import Literal
 from urllib.parse import urlsplit
@@ -10,44 +10,44 @@ from harness_server.settings.schema import Api, ProviderSettings, Settings
 
 
 class Provider(Struct, frozen=True):
-    """Where a provider is and how to talk to it. The quirks' defaults suit a compatible server."""
+    """A model provider's address, API format and quirks. The defaults suit an OpenAI-compatible server."""
 
     name: str
     base_url: str
     api: Api = "chat"
     api_key_env: str | None = None
     default_model: str | None = None
-    # Its id in the genai-prices table.
+    # The provider's id in the genai-prices table.
     price_table: str | None = None
     # Whether each reply says what it cost.
     reports_cost: bool = False
-    # Models whose id starts so do not reason, and refuse a request that asks about it.
+    # Id prefixes of models that do not reason, and reject a request with reasoning options.
     non_reasoning_models: tuple[str, ...] = ()
     # What the Chat Completions format calls the output limit and the effort.
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     effort_field: Literal["reasoning_effort", "reasoning"] = "reasoning_effort"
-    # Whether it wants `reasoning_content` on every assistant message, even an empty one.
+    # Whether the server wants `reasoning_content` on every assistant message, even an empty one.
     always_reasoning: bool = False
-    # Whether it refuses a call without a thought signature, as those of another model are.
+    # Whether the server rejects a call with no thought signature, such as one that another model made.
     signed_calls: bool = False
     # Whether a Chat Completions request may carry `prompt_cache_key`; strict servers refuse unknown fields.
     cache_key: bool = False
-    # Models whose id starts so cache nothing unless a Chat Completions request has `cache_control`.
+    # The id prefix of models that cache nothing unless a Chat Completions request has `cache_control`.
     cache_control_prefix: str | None = None
-    # Whether it may be llama.cpp or Ollama, which tell the window in use on pages of their own.
+    # Whether the server may be llama.cpp or Ollama, which report the context window on their own endpoints.
     self_hosted: bool = True
-    # Whether its address is only being tried, as at a login, and so is in no file yet.
+    # Whether the address is only being tested, as during login, and is not in config.toml yet.
     unsaved: bool = False
 
     @property
     def address(self) -> str:
-        """The base URL for messages, without a password that it may hold."""
+        """The base URL to show in messages, without any password that it holds."""
         parts = urlsplit(self.base_url)
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
     @property
     def section(self) -> str:
-        """Where its settings are, for messages."""
+        """The name of this provider's section of the settings, to show in messages."""
         return f"[providers.{self.name}] in config.toml"
 
 
@@ -139,7 +139,7 @@ def resolve(name: str, settings: Settings) -> Provider:
 
 
 def key_variables(settings: Settings) -> set[str]:
-    """The environment variables that may hold a provider's key."""
+    """Returns the names of the environment variables that may hold a provider's API key."""
     providers: list[Provider | ProviderSettings] = [*BUILT_IN.values(), *settings.providers.values()]
     return {provider.api_key_env for provider in providers if provider.api_key_env}
 

@@ -1,4 +1,4 @@
-"""A conversation as the agent keeps it, in no provider's format."""
+"""Provider-neutral types for a conversation with a model: prompt, messages, tool calls and replies."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Protocol
@@ -16,7 +16,7 @@ class ToolSpec(Struct, frozen=True):
 
 
 class Prompt(Struct, frozen=True):
-    """What opens every request of a session, unchanged."""
+    """The system prompt and tool list that open every request of a session, unchanged."""
 
     system: str
     tools: tuple[ToolSpec, ...]
@@ -28,7 +28,7 @@ class UserMessage(Struct, frozen=True, tag="user", weakref=True):
 
 
 class Call(Struct, frozen=True):
-    """`wire_id` is the provider's id for it. `fault` says why the arguments could not be read."""
+    """A model's tool call. `wire_id` is the provider's id; `fault` says why its arguments are unusable."""
 
     wire_id: str
     tool: str
@@ -37,7 +37,7 @@ class Call(Struct, frozen=True):
 
 
 class NativeBlocks(Struct, frozen=True):
-    """A reply's own blocks (signed thinking and the like), as JSON. Only `origin` is sent them again."""
+    """A reply's provider-specific blocks, such as signed thinking, resent only to the model `origin`."""
 
     origin: str
     blocks: str
@@ -50,7 +50,7 @@ class AssistantMessage(Struct, frozen=True, tag="assistant", weakref=True):
 
 
 class CallResult(Struct, frozen=True, tag="result", weakref=True):
-    """The results of a batch follow its `AssistantMessage` directly, all of them, in the calls' order."""
+    """A tool call's result. All of a batch directly follow its `AssistantMessage`, in the calls' order."""
 
     wire_id: str
     output: str
@@ -62,7 +62,7 @@ Message = UserMessage | AssistantMessage | CallResult
 
 
 class Reply(Struct, frozen=True):
-    """`more` is set when the provider asks for the conversation to be sent again as it stands."""
+    """A model's complete reply. `more` means that the provider paused, and wants the request resent."""
 
     message: AssistantMessage
     thinking: str
@@ -73,16 +73,16 @@ class Reply(Struct, frozen=True):
 
 
 class StreamListener(Protocol):
-    """Hears a reply while it is made."""
+    """Receives a model's reply as it streams, and notice of each retry."""
 
     def delta(self, kind: Literal["text", "thinking"], text: str) -> None: ...
 
     async def retrying(self, message: str, seconds: float) -> None:
-        """The attempt failed and its deltas are void. The next starts after `seconds`."""
+        """Reports that an attempt failed, so its deltas are discarded. The next starts in `seconds`."""
 
 
 class ModelClient(Protocol):
-    """A model, or what stands in for one."""
+    """The interface through which the agent gets replies, from a real model or from a recording."""
 
     name: str
     window: int | None
@@ -98,6 +98,6 @@ class ModelClient(Protocol):
 
 
 class ProviderError(HarnessError):
-    """A request failed for good. The kinds `no_credentials` and `context_overflow` get special handling."""
+    """A model request failed for good. Callers handle `no_credentials` and `context_overflow` specially."""
 
     kind = "provider"

@@ -1,4 +1,4 @@
-"""A provider with its key: the requests that can be made to it."""
+"""Makes authenticated HTTP requests to one model provider."""
 
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
@@ -37,7 +37,7 @@ class Endpoint:
                 self._headers["x-api-key"] = key
 
     async def get(self, path: str, *, from_root: bool = False) -> Any:
-        """`from_root` is for a server's own pages, which lie beside /v1."""
+        """Fetches JSON from the provider. `from_root` is for paths outside /v1, such as `/props`."""
         base = self.provider.base_url.removesuffix("/v1") if from_root else self.provider.base_url
         return await self._transport.get(base + path, self._headers, self.failures)
 

@@ -1,4 +1,4 @@
-"""What a server's error means: whether to try again, and what to tell the user."""
+"""Classifies a model server's errors: whether to retry, and what message the user gets."""
 
 import contextlib
 import re
@@ -23,7 +23,7 @@ _BAD_KEY = re.compile(r"api key not valid|valid api key|invalid_api_key", re.IGN
 _STALE_THINKING = re.compile(r"signature|encrypted.content|thinking.{0,40}block", re.IGNORECASE)
 _ABOUT_IMAGES = re.compile(r"image|\bvision|multimodal", re.IGNORECASE)
 
-# An error inside a stream has no status of its own, only a name.
+# An error inside a stream has only a name, which this maps to an HTTP status.
 _STATUS_BY_NAME = {
     "invalid_request_error": 400,
     "invalid_prompt": 400,
@@ -38,7 +38,7 @@ _STATUS_BY_NAME = {
 
 
 class TransientError(ProviderError):
-    """Another attempt may work. `after` is how many seconds the server asked to be left alone."""
+    """A model request failed, but a retry may work. `retry_after` is the server's wait, in seconds."""
 
     def __init__(self, cause: str, advice: str, *, kind: str, retry_after: float | None = None) -> None:
         super().__init__(f"{cause} {advice}", kind=kind)
@@ -53,7 +53,7 @@ class StaleThinkingError(ProviderError):
 
 
 class ErrorFactory:
-    """Words the failures of requests to one provider. Whatever a server said is quoted without the key."""
+    """Turns one provider's failed requests into errors with advice, removing the key from quoted text."""
 
     def __init__(self, provider: Provider, key: str | None) -> None:
         self._provider = provider
@@ -91,7 +91,7 @@ class ErrorFactory:
         return self._classify(status, headers, next(iter(mappings(body)), mapping(body)))
 
     def from_event(self, event: Json) -> ProviderError:
-        """For an error that came after a 200."""
+        """Builds the error for an error event inside a stream that began with status 200."""
         error = mapping(event.get("error")) or event
         status = count(error.get("code"))
         if not 400 <= status < 600:

@@ -1,10 +1,10 @@
-"""Reading a server's JSON, where any field may be missing, null or of another type than documented."""
+"""Accessors for a server's JSON, where any field may be missing, null or of an unexpected type."""
 
 from typing import Any
 
 Json = dict[str, Any]
 
-# No count is this large, and sums of smaller ones still fit the store's 64 bits.
+# No real count is this large, and sums of smaller ones still fit the store's 64 bits.
 _MAX_COUNT = 10**12
 
 
@@ -21,7 +21,7 @@ def mappings(value: object) -> list[Json]:
 
 
 def amount(value: object) -> float | None:
-    """A number that is not negative, which some servers write as a string."""
+    """Reads a non-negative number, which some servers write as a string. Returns None for the rest."""
     if isinstance(value, bool) or not isinstance(value, int | float | str):
         return None
     try:

@@ -1,4 +1,4 @@
-"""One step's request to a model: sent, read as it streams, and tried again if that may help."""
+"""Sends a request to a model and reads the streamed reply, with an idle timeout and retries."""
 
 import asyncio
 import random
@@ -26,17 +26,17 @@ FORMATS: dict[Api, type[Format]] = {"chat": Chat, "responses": Responses, "anthr
 
 FIRST_DELAY = 0.5
 LONGEST_DELAY = 30
-# A server that asks for a longer wait than this is not waited for.
+# If Retry-After asks for more seconds than this, the request fails instead.
 LONGEST_RETRY_AFTER = 300
-# Once the reply is whole: how long to wait for its usage, and then for the end of the response, without
-# which the connection cannot be used again.
+# How long to wait after a complete reply for its usage, and then for the end of the response, without which
+# the connection cannot be reused.
 USAGE_SECONDS = 5
 DRAIN_SECONDS = 0.2
 MAX_REPLY_CHARACTERS = 8_000_000
 
 
 class Model:
-    """`max_output_tokens` is the limit that requests carry, or None if it is left to the server."""
+    """The client for one model at a provider. A `max_output_tokens` of None leaves it to the server."""
 
     def __init__(
         self,
@@ -64,7 +64,10 @@ class Model:
         images: Mapping[str, bytes],
         listener: StreamListener,
     ) -> Reply:
-        """Raises `ProviderError`. `images` is read only for new messages, and off the event loop."""
+        """Requests the model's next reply, retrying transient failures. Raises `ProviderError`.
+
+        `images` is read only for new messages, and off the event loop.
+        """
         transcript = await self._transcripts.get(history, images, self._wire)
         failures = 0
         while True:
@@ -85,7 +88,7 @@ class Model:
                 return build_reply(reader, self._wire.target, self._pricing, prompt, transcript)
 
     def _delay(self, failure: TransientError, failures: int) -> float:
-        """How long to wait before the next attempt. Raises if there is to be none."""
+        """Returns the seconds to wait before retrying a request, or raises if it is not to be retried."""
         if failure.retry_after is not None and failure.retry_after > LONGEST_RETRY_AFTER:
             advice = f"It asks for a wait of {failure.retry_after / 60:.0f} minutes; try again then."
             raise ProviderError(f"{failure.cause} {advice}", kind=failure.kind) from None
@@ -93,7 +96,7 @@ class Model:
             raise ProviderError(failure.message, kind=failure.kind) from None
         if failure.retry_after is not None:
             return failure.retry_after
-        # The jitter keeps sessions that failed together from coming back together.
+        # Jitter keeps sessions that failed together from retrying together.
         backoff = min(FIRST_DELAY * 2.0 ** min(failures - 1, 16), LONGEST_DELAY)
         return round(backoff * random.uniform(0.8, 1), 2)
 
@@ -105,7 +108,7 @@ class Model:
             if reader.stop is None:
                 raise failures.idle(self._settings.idle_timeout) from None
         except TransientError:
-            # What breaks after the reply is whole costs no more than its usage.
+            # A failure after the reply is complete loses only its usage, so it is not retried.
             if reader.stop is None:
                 raise
         if reader.stop is None:

@@ -1,4 +1,4 @@
-"""What a live endpoint says about its models."""
+"""Asks a provider's API for its models' context windows, prices and capabilities."""
 
 import asyncio
 import time
@@ -12,12 +12,15 @@ from harness_server.providers.lenient_json import Json, amount, count, dig, mapp
 from harness_server.settings.schema import Prices
 
 FRESH_SECONDS = 300
-# Ollama tells a window only once the model is loaded, so an answer without one is soon asked for again.
+# Ollama reports a context window only once the model is loaded, so a lookup without one is soon retried.
 RETRY_SECONDS = 15
 
 
 class ModelCapabilities(Struct, frozen=True):
-    """None means that the endpoint did not say. `thinking` and `efforts` hold Anthropic's names."""
+    """A model's limits, prices and features, as its provider reports them. None means not reported.
+
+    `thinking` and `efforts` hold Anthropic's names.
+    """
 
     window: int | None = None
     max_output_tokens: int | None = None
@@ -35,7 +38,7 @@ class _Lookup(Struct):
 
 
 class CapabilityCache:
-    """Asks in the background. Only a model's first lookup is waited for, and for `patience` seconds."""
+    """Caches and refreshes model capabilities. Only a first lookup is awaited, for `lookup_wait` seconds."""
 
     def __init__(self, lookup_wait: float) -> None:
         self._lookup_wait = lookup_wait
@@ -70,11 +73,11 @@ class CapabilityCache:
 
 
 async def listing(endpoint: Endpoint) -> dict[str, ModelCapabilities]:
-    """Every model that the endpoint offers, by id."""
-    # Anthropic's list comes in pages of twenty unless told otherwise.
+    """Fetches every model that the provider offers, with its capabilities, by id."""
+    # Anthropic's list comes in pages of twenty by default.
     page = await endpoint.get("/models?limit=1000" if endpoint.provider.api == "anthropic" else "/models")
     entries = mappings(page) or mappings(dig(page, "data"))
-    # Gemini lists "models/NAME" but is asked for NAME.
+    # Gemini lists "models/NAME", but requests use NAME.
     prefix = "" if endpoint.provider.self_hosted else "models/"
     return {
         name.removeprefix(prefix): _parse_entry(entry)
@@ -89,7 +92,7 @@ async def _look_up(endpoint: Endpoint, model_id: str) -> ModelCapabilities:
     info, props, running = await asyncio.gather(
         _listed(endpoint, model_id), _get_from_root(endpoint, "/props"), _get_from_root(endpoint, "/api/ps")
     )
-    # llama.cpp and Ollama tell the window that they were started with, which is the one that counts.
+    # llama.cpp and Ollama report the window that they were started with, which overrides the listed one.
     windows = [dig(props, "default_generation_settings", "n_ctx")] + [
         model.get("context_length")
         for model in mappings(dig(running, "models"))
@@ -148,7 +151,7 @@ def _supported(options: object) -> frozenset[str] | None:
 
 
 def _prices(pricing: Json) -> Prices | None:
-    """OpenRouter's are for one token, and -1 where they depend on the route."""
+    """Converts OpenRouter's per-token prices to per million. Returns None for -1, a variable price."""
 
     def price(name: str) -> float | None:
         each = amount(pricing.get(name))

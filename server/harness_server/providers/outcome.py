@@ -1,4 +1,4 @@
-"""From a finished stream to a `Reply`: calls that are safe to run, usage that adds up, and warnings."""
+"""Turns a finished model stream into a `Reply`, with validated tool calls, token usage and warnings."""
 
 import secrets
 
@@ -15,7 +15,7 @@ from harness_server.providers.wire_format import DraftCall, Reader, Target, json
 BYTES_PER_TOKEN = 4
 TOKENS_PER_PICTURE = 1500
 MAX_NAME = 200
-# A prompt count below this is a placeholder rather than the size of any window.
+# A reported prompt size below this is a placeholder, and no sign of truncation.
 SMALLEST_WINDOW = 500
 
 _CUT_CALL = (
@@ -28,7 +28,7 @@ def build_reply(
     reader: Reader, target: Target, pricing: ModelPricing, prompt: Prompt, transcript: Transcript
 ) -> Reply:
     if reader.stop == "done" and reader.usage.output_tokens == target.max_output_tokens:
-        # In the Responses format, llama.cpp calls a reply that it cut completed.
+        # In the Responses format, llama.cpp reports a truncated reply as completed.
         reader.stop = "length"
     message = _message(reader, target)
     read = (len(msgspec.json.encode(prompt)) + transcript.text_bytes) // BYTES_PER_TOKEN
@@ -57,7 +57,7 @@ def _message(reader: Reader, target: Target) -> AssistantMessage:
         return AssistantMessage(text)
     calls = [_call(draft) for draft in reader.calls]
     if calls and reader.stop in ("length", "window"):
-        # Even if it parses: some servers close the brackets of a call that was cut.
+        # The last call is rejected even if it parses: some servers close a truncated call's brackets.
         calls[-1] = Call(calls[-1].wire_id, calls[-1].tool, {}, _CUT_CALL)
     blocks = reader.native()
     return AssistantMessage(
@@ -75,7 +75,7 @@ def _call(draft: DraftCall) -> Call:
 
 def _usage(reader: Reader, estimate: int) -> Usage:
     reported = reader.usage
-    # A server that counts cached tokens apart would otherwise make the cost negative.
+    # Some servers count cached tokens separately, which would otherwise make the cost negative.
     sent = max(reported.input_tokens, reported.cache_read_tokens + reported.cache_write_tokens)
     silent = not sent and not reported.output_tokens
     return Usage(
@@ -88,7 +88,7 @@ def _usage(reader: Reader, estimate: int) -> Usage:
 
 
 def _prompt_was_truncated(sent: int, reported: int, target: Target) -> bool:
-    """The estimate is rough, so it takes a wide gap, or a narrower one if the window is overfull."""
+    """Whether a self-hosted server read so many fewer tokens than were sent that it cut the prompt."""
     if not target.provider.self_hosted or reported < SMALLEST_WINDOW:
         return False
     overfull = target.window is not None and reported <= target.window < sent

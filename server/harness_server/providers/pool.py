@@ -1,4 +1,4 @@
-"""The way in: opens models by name, and holds what they share between steps and sessions."""
+"""The providers' entry point: opens a model client by its `provider/model` name."""
 
 import asyncio
 
@@ -17,7 +17,10 @@ from harness_server.settings.schema import ModelSettings, ProviderSettings, Sett
 
 
 class ProviderPool:
-    """`sleep` waits between attempts. `patience` is how long a model's first step waits for its facts."""
+    """Opens model clients, and holds the connections and caches that all sessions share.
+
+    `sleep` waits between retries. `lookup_wait` is how long a model's first step waits for its capabilities.
+    """
 
     def __init__(self, *, sleep: Sleep = asyncio.sleep, lookup_wait: float = 1.5) -> None:
         self._sleep = sleep
@@ -29,7 +32,7 @@ class ProviderPool:
     async def open(
         self, model: str, settings: Settings, key: str | None, *, effort: str | None, cache_key: str
     ) -> Model:
-        """Cheap enough for every step. `cache_key` is fixed for a session and steers prompt caching."""
+        """Returns the client for a model, cheaply enough for every step. `cache_key` is the session's."""
         name, _, model_id = model.partition("/")
         if not model_id:
             raise InvalidParams(
@@ -40,7 +43,7 @@ class ProviderPool:
         endpoint = Endpoint(self._transport, provider, key)
         shared = settings.providers.get(name) or ProviderSettings()
         own = _settings_of(model_id, shared)
-        # Before the lookup, whose short wait would otherwise be spent on imports.
+        # The HTTP client is built first, or the lookup's short wait would be spent on imports.
         await self._transport.prepare(provider.base_url)
         info = await self._capabilities.get(endpoint, model_id)
 
@@ -62,7 +65,7 @@ class ProviderPool:
         return Model(target, pricing, endpoint, shared, self._transcripts, self._sleep)
 
     async def list_models(self, provider: Provider, settings: Settings, key: str | None) -> list[ModelInfo]:
-        """Asks the endpoint now and does not retry, so it also tells whether the server and the key work."""
+        """Lists a provider's models with no cache or retry, so it also tests the address and the key."""
         shared = settings.providers.get(provider.name) or ProviderSettings()
         models = await listing(Endpoint(self._transport, provider, key))
         return [
@@ -86,7 +89,7 @@ def _settings_of(model_id: str, shared: ProviderSettings) -> ModelSettings:
 
 
 def _default_output_limit(provider: Provider, info: ModelCapabilities, window: int | None) -> int | None:
-    """Only Anthropic's format requires one. Some servers count it against the window, so it leaves room."""
+    """Picks `max_tokens` for Anthropic's format, which requires it, leaving most of the window free."""
     if provider.api != "anthropic":
         return None
     limits = (DEFAULT_MAX_TOKENS, info.max_output_tokens, window and window // 4)

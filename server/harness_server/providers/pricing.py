@@ -1,4 +1,4 @@
-"""What a reply cost, and the genai-prices table that is the last resort for prices and windows."""
+"""Computes a reply's cost. The genai-prices table is the fallback for prices and context windows."""
 
 import asyncio
 from collections.abc import Callable
@@ -15,7 +15,7 @@ class TableRow(Struct, frozen=True):
 
 
 class ModelPricing(Struct, frozen=True):
-    """A model's prices from each source."""
+    """Prices a reply from the first source that can: settings, the reply, `/models`, or the table."""
 
     configured: Prices | None
     listed: Prices | None
@@ -68,6 +68,6 @@ def _load_row(provider_id: str, model_id: str) -> TableRow:
     except LookupError:
         return TableRow()
     if not sample.total_price:
-        # A row without token prices adds up to zero, which would pass for free.
+        # A row without token prices adds up to zero, which must not be reported as free.
         return TableRow(sample.model.context_window)
     return TableRow(sample.model.context_window, lambda usage: float(calculate(usage).total_price))

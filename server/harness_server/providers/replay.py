@@ -1,4 +1,4 @@
-"""Recorded replies in a model's place."""
+"""A model client that replays recorded replies."""
 
 from collections.abc import Mapping, Sequence
 
@@ -15,7 +15,7 @@ from harness_server.providers.conversation import (
 
 
 class ReplayModel:
-    """Gives the first of `replies`. The session's fold drops each one that has been played."""
+    """Answers with the first of the recorded `replies`. The session's state drops each one once used."""
 
     name = "replay/recorded"
     window: int | None = None

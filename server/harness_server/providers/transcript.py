@@ -1,4 +1,4 @@
-"""A history in one model's format. Each message is encoded once, so a step costs only what it added."""
+"""Encodes a conversation in a model's wire format, incrementally, so that each message is encoded once."""
 
 import asyncio
 import base64
@@ -25,9 +25,10 @@ _NOT_IN_NAME = re.compile(r"[^A-Za-z0-9_-]")
 
 
 class Transcript:
-    """`text_bytes` and `pictures` measure what the model reads, for estimates.
+    """A conversation encoded for one model, which grows as messages are added.
 
-    The first `distrust` messages are sent without their native blocks.
+    `text_bytes` and `pictures` are for token estimates. The first `drop_native` messages are sent without
+    their native blocks.
     """
 
     def __init__(self, wire: Format, drop_native: int = 0) -> None:
@@ -39,7 +40,7 @@ class Transcript:
         self._wire = wire
         self._drop_native = drop_native
         self._length = 0
-        # Every message but the first, which must stay free to die: see `TranscriptCache`.
+        # Every message but the first, whose garbage collection evicts this from `TranscriptCache`.
         self._rest: list[Message] = []
         self._ids: set[str] = set()
         self._unanswered: deque[str] = deque()
@@ -71,7 +72,7 @@ class Transcript:
                 case AssistantMessage():
                     items = self._assistant(message)
                 case CallResult():
-                    # By position, because the ids that a server gave may repeat within a batch.
+                    # Results are matched to calls by position, because a server's ids may repeat in a batch.
                     wire_id = self._unanswered.popleft() if self._unanswered else message.wire_id
                     content = self._content(message.output, message.images, images)
                     results.append(ToolOutput(wire_id, content, message.failed))
@@ -98,10 +99,10 @@ class Transcript:
         return self._wire.assistant(text, calls, [])
 
     def _with_valid_id(self, call: Call) -> Call:
-        """An id depends only on the calls before it, so it is the same after a restart."""
+        """Gives a tool call a unique id and a name that the format accepts, the same after a restart."""
         wire_id, number = call.wire_id, len(self._ids)
         while wire_id in self._ids or not self._wire.call_id.fullmatch(wire_id):
-            # Nine letters and digits, which even Mistral's templates accept.
+            # The new id has nine letters and digits, which even Mistral's templates accept.
             wire_id, number = f"call{number:05}", number + 1
         self._ids.add(wire_id)
         return structs.replace(call, wire_id=wire_id, tool=_NOT_IN_NAME.sub("_", call.tool[:64]) or "unnamed")
@@ -123,7 +124,7 @@ class Transcript:
 
 
 class TranscriptCache:
-    """Keeps a history's transcript for as long as its first message lives, which is until it is unloaded."""
+    """Caches each session's encoded conversation until its first message is garbage collected."""
 
     def __init__(self) -> None:
         self._kept: dict[int, tuple[weakref.ref[Message], Transcript]] = {}
@@ -136,11 +137,11 @@ class TranscriptCache:
         *,
         drop_native: bool = False,
     ) -> Transcript:
-        """With `distrust`, no native block that the history holds so far is sent, now or later."""
+        """Returns `history` encoded for a model. `drop_native` omits its native blocks from now on."""
         if not history:
             return Transcript(wire)
         key = id(history[0])
-        # Taken out while it grows, so that one left half done by a cancel is never used.
+        # The entry is removed while it grows, so that a cancellation cannot leave a partial one cached.
         _, transcript = self._kept.pop(key, (None, None))
         if drop_native or transcript is None or not transcript.is_prefix_of(history, wire):
             transcript = Transcript(wire, len(history) if drop_native else 0)

@@ -1,4 +1,4 @@
-"""HTTP to model servers. httpx2 is imported on first use, so that an idle daemon does not carry it."""
+"""The HTTP layer for model servers. httpx2 is imported on first use, to keep an idle daemon small."""
 
 import asyncio
 import ipaddress
@@ -27,7 +27,7 @@ MAX_ERROR_BYTES = 64 << 10
 
 
 class Transport:
-    """Connections that all sessions share. Every failure comes out as a `ProviderError`."""
+    """The HTTP clients for model servers, shared by all sessions. Every failure is a `ProviderError`."""
 
     def __init__(self) -> None:
         self._clients: dict[tuple[bool, bool], httpx2.AsyncClient] = {}
@@ -54,7 +54,7 @@ class Transport:
     async def stream(
         self, url: str, headers: Mapping[str, str], body: bytes, failures: ErrorFactory
     ) -> AsyncIterator[AsyncIterator[tuple[str, str]]]:
-        """Gives each event's name and data. Leaving the block, as on a cancel, closes the response."""
+        """Posts a request and yields its server-sent events as (name, data). Exiting closes the response."""
         headers = {"content-type": "application/json", **headers}
         async with (
             self._request("POST", url, headers, body, failures) as response,
@@ -63,7 +63,7 @@ class Transport:
             yield events
 
     async def prepare(self, url: str) -> "httpx2.AsyncClient":
-        """The client for this address, built off the loop when it is first needed."""
+        """Returns the HTTP client for a URL, building it in a thread on first use."""
         direct = _is_loopback(url)
         kind = direct, direct and url.startswith("http://")
         if kind not in self._clients:
@@ -85,8 +85,8 @@ class Transport:
             try:
                 response = await client.send(request, stream=True)
             except (httpx2.ReadError, httpx2.WriteError, httpx2.RemoteProtocolError):
-                # The server was closing the kept-alive connection just as it was taken up again, as
-                # llama.cpp does after every stream. That is nothing to tell the user about.
+                # The server closed the kept-alive connection just as it was reused, as llama.cpp does after
+                # every stream. Retry once, silently.
                 response = await client.send(request, stream=True)
             async with aclosing(response):
                 if not response.is_success:
@@ -104,7 +104,7 @@ def _build_client(direct: bool, plain: bool) -> "httpx2.AsyncClient":
 
     # A reply holds its connection for minutes, so a cap would make sessions wait for each other.
     limits = httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=30)
-    # Loading the system's certificates is slow, so a client that needs no TLS trusts nobody.
+    # Loading the system's certificates is slow, so a plain-HTTP client gets an empty trust store.
     trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else True
     try:
         return httpx2.AsyncClient(
@@ -152,7 +152,7 @@ async def _events(response: "httpx2.Response") -> AsyncGenerator[tuple[str, str]
     import httpx2
 
     if response.headers.get("content-type", "").startswith("application/json"):
-        # An error sent with a 200, or a server that ignores `stream`.
+        # The body is an error sent with status 200, or comes from a server that ignores `stream`.
         yield "", await _read(response, MAX_EVENT_BYTES)
         return
 
@@ -161,7 +161,7 @@ async def _events(response: "httpx2.Response") -> AsyncGenerator[tuple[str, str]
             yield chunk
         yield b"\n\n"
 
-    # The parser insists on the content type and on a blank line after the last event. Not all servers do.
+    # The parser needs the content type and a blank line after the last event, which some servers omit.
     normalised = httpx2.Response(
         200,
         headers={"content-type": "text/event-stream; charset=utf-8-sig"},

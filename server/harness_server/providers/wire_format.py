@@ -1,4 +1,4 @@
-"""What a wire format implements, and the parts that the three formats share."""
+"""Base classes and shared types for the model APIs' wire formats."""
 
 import re
 from abc import ABC, abstractmethod
@@ -14,13 +14,13 @@ from harness_server.providers.conversation import Call, Prompt, StreamListener
 from harness_server.providers.lenient_json import Json, amount, count, mapping
 from harness_server.providers.model_info import ModelCapabilities
 
-# Why a reply ended. `length` is the output limit, `window` the context window, and `void` a reply that
-# the server itself disowned.
+# Why a reply ended. `length` is the output limit, `window` the context window, `more` a pause by the server,
+# and `aborted` a reply that the server gave up on.
 Stop = Literal["done", "length", "window", "refusal", "more", "aborted"]
 
 
 class Target(Struct, frozen=True):
-    """The model that a request is for, and how it is to be asked."""
+    """The model that a request goes to, with its limits and request options."""
 
     provider: Provider
     model_id: str
@@ -50,7 +50,7 @@ class Picture(Struct, frozen=True):
 
 
 class Content(Struct, frozen=True):
-    """What a user or a tool said. The text is never blank."""
+    """The text and images of a user message or a tool result. The text is never blank."""
 
     text: str
     pictures: Sequence[Picture]
@@ -69,11 +69,11 @@ class DraftCall(Struct):
 
 
 class Reader(ABC):
-    """Gathers one attempt's events into a draft of the reply.
+    """Accumulates the stream events of one attempt into a draft of the model's reply.
 
-    `stop` is set once the reply is whole, and `closed` once nothing more, not even usage, will come.
-    `size` grows with content and not with keep-alives, which is how idleness is told. `kept` is the size of
-    what is held only to be sent back.
+    `stop` is set once the reply is complete, and `closed` once nothing more, not even usage, will come.
+    `size` grows with content but not with keep-alives, so it drives the idle timeout. `native_size` counts
+    what is kept only to be resent.
     """
 
     def __init__(self, listener: StreamListener) -> None:
@@ -93,10 +93,10 @@ class Reader(ABC):
 
     @abstractmethod
     def native(self) -> list[Json]:
-        """What must go back to this model beyond the text and calls; empty if those say it all."""
+        """Returns the provider-specific blocks to resend with this reply, such as signed thinking."""
 
     def end(self) -> None:
-        """The server sent `[DONE]`."""
+        """Marks the stream as closed, when the server sends `[DONE]`."""
         self.closed = True
 
     def _add_delta(self, kind: Literal["text", "thinking"], text: str) -> None:
@@ -106,13 +106,13 @@ class Reader(ABC):
             self._listener.delta(kind, text)
 
     def _add_arguments(self, call: DraftCall, value: object) -> None:
-        """Takes a piece of JSON text, or the object that some servers send in its place."""
+        """Appends to a tool call's arguments a piece of JSON text, or the object that some servers send."""
         if value:
             call.fragments.append(value if isinstance(value, str) else json_text(value))
             self.size += len(call.fragments[-1])
 
     def _read_openai_usage(self, usage: Json, sent: str, written: str) -> None:
-        """OpenAI's two formats count alike, under different names."""
+        """Reads token usage in either OpenAI format. `sent` and `written` name the input and output fields."""
         details = mapping(usage.get(f"{sent}_details"))
         self.cost = amount(usage.get("cost"))
         self.usage = Usage(
@@ -127,7 +127,7 @@ class Reader(ABC):
 
 
 class Format(ABC):
-    """`user`, `assistant` and `results` give a message's items on the wire, the same ones every time."""
+    """Encodes requests for one model API. The same message must always encode to the same items."""
 
     path: ClassVar[str]
     reader: ClassVar[type[Reader]]
@@ -144,7 +144,7 @@ class Format(ABC):
 
     @abstractmethod
     def assistant(self, text: str, calls: Sequence[Call], native: list[Json]) -> list[Json]:
-        """There is text or a call. `native` is what `Reader.native` gave, if this model wrote the reply."""
+        """Encodes an assistant message. `native` is from `Reader.native`, if this model wrote it."""
 
     @abstractmethod
     def results(self, results: Sequence[ToolOutput]) -> list[Json]: ...
@@ -155,5 +155,5 @@ def json_text(value: object) -> str:
 
 
 def non_empty(**fields: object) -> Json:
-    """The fields that have a value: servers refuse an empty `tools` list and many a null."""
+    """Builds a JSON object without the empty fields, since servers reject empty lists and many nulls."""
     return {name: value for name, value in fields.items() if value}

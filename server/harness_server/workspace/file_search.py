@@ -1,4 +1,4 @@
-"""Quick answers about a folder, for clients to complete and label with. Everything here blocks."""
+"""Fuzzy search of a folder's file names, for path completion in clients. Does blocking I/O."""
 
 import itertools
 import os
@@ -15,7 +15,7 @@ FRESH_SECONDS = 5
 
 
 def matching_files(folder: Path, query: str) -> list[str]:
-    """The names that hold the query's letters in order, best first."""
+    """Returns the file names that contain the query's letters in order, best match first."""
     query = query.lower()
     # Each gap stops at the next wanted letter, so that matching never backtracks.
     in_order = re.compile("".join(f"[^{re.escape(letter)}]*+{re.escape(letter)}" for letter in query))

@@ -1,4 +1,4 @@
-"""Finds chosen files in a tree again and again, listing only the folders that have changed."""
+"""Finds matching files in a tree repeatedly, listing again only the folders that have changed."""
 
 import itertools
 import os
@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-# A quick search looks at this many folders from the top, and at those that had a match.
+# A quick search checks this many folders nearest the top, plus those that had a match.
 _NEAREST = 100
 
 # Given a folder's entries, returns the paths that match and the folders to enter.
@@ -22,19 +22,19 @@ class _Listing(NamedTuple):
 
 
 def stamp_of(path: str) -> Stamp | None:
-    """Differs after each change. None if the path is gone, or so fresh that a change might not show."""
+    """Returns a fingerprint of a path's `stat`, or None if it is missing or too new to be reliable."""
     try:
         info = os.stat(path)
     except OSError:
         return None
-    # Time stamps advance in ticks, which on some file systems are whole seconds.
+    # Timestamps advance in ticks, which on some file systems are whole seconds.
     tick = 20_000_000 if info.st_ctime_ns % 10**9 else 2 * 10**9
     fresh = abs(time.time_ns() - info.st_ctime_ns) < tick
     return None if fresh else (info.st_ino, info.st_ctime_ns, info.st_size)
 
 
 class FolderIndex:
-    """Threads can share it. It stops after `limit` folders, nearest first."""
+    """A thread-safe cache of the files that `select` matches, in up to `limit` folders, nearest first."""
 
     def __init__(self, select: Select, limit: int) -> None:
         self._select, self._limit = select, limit
@@ -43,7 +43,7 @@ class FolderIndex:
         self._matches: dict[str, list[str]] = {}
 
     def find(self, tops: Sequence[str], quick: bool = False) -> list[str]:
-        """A `quick` search has a fixed cost, and can miss a new file deep in a large tree. Blocks."""
+        """Returns the matching files under `tops`. `quick` has a fixed cost, but can miss deep new files."""
         with self._lock:
             if quick and self._listings:
                 self._check_nearest()
@@ -68,7 +68,7 @@ class FolderIndex:
                 waiting += (each for each in self._listings[folder].folders if each not in self._listings)
 
     def _update(self, folder: str) -> bool:
-        """Whether it had to be listed again."""
+        """Lists a folder again if it has changed, and returns whether it did."""
         stamp, old = stamp_of(folder), self._listings.get(folder)
         if stamp and old and old.stamp == stamp:
             return False

@@ -1,4 +1,4 @@
-"""What a walk needs to know of a git repository, read straight from its files so that no config can run."""
+"""Reads which files git tracks straight from its index, so that no repository config can run code."""
 
 import functools
 import glob
@@ -19,12 +19,12 @@ _EXTENDED = 0x4000
 
 def exclude_file(top: str) -> str:
     folder = _git_folder(top)
-    # A linked worktree shares the main one's.
+    # A linked worktree shares the main repository's exclude file.
     return os.path.join(folder, _line(f"{folder}/commondir"), "info/exclude")
 
 
 def tracked(top: str) -> Tracked:
-    """Empty when there is no index that can be read."""
+    """Returns the names that a repository tracks, by folder. Empty if its index cannot be read."""
     folder = _git_folder(top)
     try:
         info = os.stat(f"{folder}/index")
@@ -66,7 +66,7 @@ def _index_paths(data: bytes) -> list[str]:
 
 
 def _entries(data: bytes, hash_bytes: int) -> Iterator[bytes]:
-    """Versions 2 to 4 of gitformat-index(5)."""
+    """Yields the paths in a git index file, in versions 2 to 4 of gitformat-index(5)."""
     signature, version, count = struct.unpack_from(">4sII", data)
     if signature != b"DIRC" or version not in (2, 3, 4):
         raise ValueError("not an index")
@@ -77,7 +77,7 @@ def _entries(data: bytes, hash_bytes: int) -> Iterator[bytes]:
         at += 4 if flags & _EXTENDED else 2
         shared = b""
         if version == 4:
-            # A path is the last one, less so many bytes, and then a new ending.
+            # Version 4 stores a path as a number of bytes to drop from the previous one, and a new ending.
             drop = data[at] & 0x7F
             while data[at] & 0x80 and drop <= len(path):
                 at += 1

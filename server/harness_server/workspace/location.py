@@ -1,4 +1,4 @@
-"""Looks at where a project is on disk, and which git branch it is on. Everything here blocks."""
+"""Finds where a project is on disk and which git branch it is on. Does blocking I/O."""
 
 import os
 import re
@@ -9,12 +9,12 @@ from harness_server.common.text import clean, clip, decode
 from harness_server.store.records import Location
 from harness_server.workspace.worktrees.git import WorktreeError, git, line
 
-# What the file HEAD holds in a repository that keeps its refs in a reftable.
+# The content of HEAD in a repository that keeps its refs in a reftable.
 _REFTABLE = "ref: refs/heads/.invalid"
 
 
 def observe(root: Path, *, with_branch: bool = True) -> Location | None:
-    """None if the folder is no longer at that path."""
+    """Returns a project folder's inode and branch, or None if it is no longer at that path."""
     with suppress(OSError):
         if is_present(root):
             return Location(root.stat().st_ino, branch(root) if with_branch else None)
@@ -22,12 +22,12 @@ def observe(root: Path, *, with_branch: bool = True) -> Location | None:
 
 
 def is_present(folder: Path) -> bool:
-    """A link left in a folder's place does not count: rules and the sandbox go by real paths."""
+    """Whether a folder is still at its path. A link does not count: rules and the sandbox use real paths."""
     return os.path.isdir(folder) and os.path.realpath(folder) == str(folder)
 
 
 def find_renamed(folder: Path, inode: int | None) -> str | None:
-    """Where a folder is now, if a link in its place leads there or it was renamed within its parent."""
+    """Returns a moved folder's new path, if a link leads there or it was renamed within its parent."""
     if os.path.isdir(folder) and not is_present(folder):
         return clean(os.path.realpath(folder))
     with suppress(OSError), os.scandir(folder.parent) as entries:
@@ -36,7 +36,7 @@ def find_renamed(folder: Path, inode: int | None) -> str | None:
 
 
 def branch(folder: Path) -> str | None:
-    """The branch that is checked out, or the start of a detached HEAD's id. None outside a repository."""
+    """Returns the checked-out branch, a detached HEAD's short id, or None outside a repository."""
     with suppress(OSError, ValueError, WorktreeError):
         if not (top := next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)):
             return None
@@ -53,7 +53,7 @@ def branch(folder: Path) -> str | None:
 
 
 def is_detached(name: str | None) -> bool:
-    """Whether `branch` gave a commit's id."""
+    """Whether a name from `branch` is a commit id, meaning that HEAD is detached."""
     return bool(name and re.fullmatch("[0-9a-f]{8}", name))
 
 

@@ -1,4 +1,4 @@
-"""Walking a folder as git sees it: hidden and tracked files are in, ignored ones and `.git` are out."""
+"""Lists a folder's files as git sees them: with hidden and tracked files, without ignored ones or `.git`."""
 
 import os
 import time
@@ -17,22 +17,22 @@ _MAX_SECONDS = 20
 
 
 class TooLarge(Exception):
-    """The folder holds more than a walk may spend memory or time on."""
+    """A folder has too many entries to walk within the limits on memory and time."""
 
 
 class UnsafeIgnoreFile(TooLarge):
-    """An ignore file is a pipe or a device. Reading it might never end, and stops every thread meanwhile."""
+    """An ignore file is a pipe or a device. Reading it could hang the walk, and every thread with it."""
 
 
 class Listing(Struct, frozen=True):
-    # Files, folders and links, relative to the walked folder, in the order of their bytes.
+    # Files, folders and links, relative to the walked folder, sorted.
     names: list[str]
-    # Folders that could not be opened, and names that are not UTF-8.
+    # The number of folders that could not be opened, and of names that are not UTF-8.
     unreadable: int
 
 
 def scan(folder: Path, glob: str | None = None, depth: int | None = None) -> Listing:
-    """`glob` selects what it would ignore as a line of `.gitignore`; a leading `!` selects the rest."""
+    """Lists a folder's files, filtered by a `glob` in `.gitignore` syntax. A leading `!` inverts it."""
     negated = glob[1:] if glob and glob.startswith("!") else None
     found = _collect(unignored(folder, negated, depth))
     names = set(filter(None, found))
@@ -46,7 +46,7 @@ def scan(folder: Path, glob: str | None = None, depth: int | None = None) -> Lis
 
 
 def walk(folder: Path) -> Iterator[str | None]:
-    """Relative names in no order, and None for each entry that could not be read. Links are not followed."""
+    """Yields a folder's relative names, unsorted, with None for an unreadable entry. Follows no links."""
     shown = set()
     for name in unignored(folder):
         if name:
@@ -56,12 +56,12 @@ def walk(folder: Path) -> Iterator[str | None]:
 
 
 def unignored(folder: Path, without: str | None = None, depth: int | None = None) -> Iterator[str | None]:
-    """As `walk`, but by the ignore rules alone, whatever git tracks."""
+    """Yields the names that the ignore rules let through: `walk` without tracked but ignored files."""
     return _walk(folder, without, depth, None)
 
 
 def tracked_but_ignored(folder: Path, shown: Set[str], depth: int | None = None) -> Iterator[str]:
-    """The tracked files, and their folders, that are missing from the names that `unignored` gave.
+    """Yields the files that git tracks despite an ignore rule, and their folders, unless in `shown`.
 
     An `.ignore` file still excludes them: hiding tracked files from searches is what it is for.
     """
@@ -70,7 +70,7 @@ def tracked_but_ignored(folder: Path, shown: Set[str], depth: int | None = None)
 
 
 def _tracked_not_shown(folder: Path, shown: Set[str], depth: int | None) -> set[str]:
-    """The names in git's index, and those of nested repositories, that are not `shown`. Some may be gone."""
+    """Returns the names in git's index, or a nested repository's, that are not `shown`. Some may be gone."""
     base = str(folder).rstrip("/")
     enclosing = next(
         (str(each) for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), None
@@ -100,7 +100,7 @@ def _tracked_not_shown(folder: Path, shown: Set[str], depth: int | None) -> set[
 
 
 def _walk_only(folder: Path, names: set[str], without: str | None, depth: int | None) -> Iterator[str | None]:
-    """Walks to `names` alone, past git's ignore rules. The folders on the way are given too."""
+    """Walks only `names` and their parent folders, bypassing git's ignore rules."""
     paths: set[str] = set()
     for name in names:
         while name and (path := os.path.join(folder, name)) not in paths:
@@ -140,13 +140,13 @@ def _walk(
         except StopIteration:
             return
         except (OSError, ValueError) as error:
-            # A bad line in an ignore file hides nothing.
+            # A bad line in an ignore file hides nothing, so it does not count as an unreadable entry.
             if "error parsing glob" not in str(error):
                 yield None
 
 
 def _checked_folders(parent: str) -> set[str]:
-    """The walker reads a folder's ignore files before it yields the folder, so check a level early."""
+    """Returns the subfolders of `parent`, checking their ignore files before the walker opens them."""
     folders: set[str] = set()
     with suppress(OSError), os.scandir(parent) as entries:
         folders = {entry.path for entry in entries if entry.is_dir(follow_symlinks=False)}

@@ -1,4 +1,4 @@
-"""A layout as bubblewrap's mounts."""
+"""Translates a sandbox `Layout` into bubblewrap's mount arguments, on Linux."""
 
 import os
 import stat
@@ -10,20 +10,20 @@ from harness_server.processes.sandbox import placeholders, stand_ins
 from harness_server.processes.sandbox.layout import TMP, Layout, View
 from harness_server.processes.sandbox.probe import ISOLATION
 
-# Package managers stop if they may not read this, so it reads as empty instead.
+# Package managers fail if this file is unreadable, so it appears empty instead.
 _BLANK = ".npmrc"
 # Root needs no capability to write the kernel's settings, and bubblewrap does not always cover them.
 _KERNEL = ("--dev", "/dev", "--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys")
 
 
 def arguments(layout: Layout, cwd: Path, scratch: Path | None, stack: ExitStack) -> list[str]:
-    """Prepares the mount points, which `stack` holds until the command has ended.
+    """Returns bubblewrap's options for a layout, and creates the mount points that they need.
 
-    `scratch` is a private folder for stand-ins, if the layout needs any.
+    `stack` holds the mount points until the command ends. `scratch` is a private folder for stand-ins.
 
-    There is no --die-with-parent: it would end what the shell leaves running, which is to become a job.
-    The sandbox's init stays in the command's session, where the reaper finds it, and takes all with it.
-    There is no --new-session either, as that session has no terminal to protect.
+    --die-with-parent is left out, as it would kill what the shell leaves running, which is to become a job.
+    The sandbox's init stays in the command's session, where the reaper finds it, and killing it ends the
+    rest. --new-session is left out too, as that session has no terminal to protect.
     """
     empty = _hold_guards(layout, stack)
     temp = layout.config.temp
@@ -62,13 +62,13 @@ def arguments(layout: Layout, cwd: Path, scratch: Path | None, stack: ExitStack)
 
 
 def _hold_guards(layout: Layout, stack: ExitStack) -> set[Path]:
-    """Returns those that are empty folders in the root."""
+    """Ensures that each guarded path exists. Returns those that are empty folders in the root."""
     empty = set()
     for guard in layout.guards:
         try:
             is_empty = stack.enter_context(placeholders.hold(guard))
         except OSError:
-            # A command might manage what we could not, so the folder above is closed to it instead.
+            # A command might create the path where we could not, so its parent is made read-only instead.
             layout.views.pop(guard.path, None)
             above = next(folder for folder in guard.path.parents if os.path.exists(folder))
             layout.views[above] = View.READ
@@ -79,7 +79,7 @@ def _hold_guards(layout: Layout, stack: ExitStack) -> set[Path]:
 
 
 def _ignored_folder(layout: Layout) -> Path:
-    """Shown in place of an empty folder, which `git clean` and `git stash -u` would fail to remove."""
+    """Returns a git-ignored folder to mount over a placeholder, so that `git clean` leaves it alone."""
     folder = layout.cache.parent / "placeholder"
     if not (folder / ".gitignore").exists():
         folder.mkdir(exist_ok=True)
@@ -88,7 +88,7 @@ def _ignored_folder(layout: Layout) -> Path:
 
 
 def _make_mount_point(path: Path, is_folder: bool) -> None:
-    """In the temporary folder, where an earlier command may have left a link to lead the mount astray."""
+    """Creates a mount point in the session's /tmp, replacing any link that a command planted there."""
     with real_folder(path.parent) as folder:
         with suppress(FileNotFoundError):
             kind = stat.S_IFMT(os.lstat(path.name, dir_fd=folder).st_mode)

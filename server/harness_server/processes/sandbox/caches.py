@@ -1,4 +1,7 @@
-"""Each root's cache folder. A record beside it, which no command sees, names the root and dates its use."""
+"""Manages the folder that sandboxed commands use for tool caches, one for each project root.
+
+A record beside it, which no command sees, holds the root's path and the time of last use.
+"""
 
 import hashlib
 import os
@@ -28,10 +31,10 @@ def mark_used(cache: Path, root: Path) -> None:
 
 
 def prune_caches(home: Path, in_use: Collection[Path]) -> None:
-    """Removes those of roots that are gone, as every worktree soon is, or long unused. Blocks."""
+    """Deletes the cache folders of project roots that are gone or long unused. Does blocking I/O."""
     cutoff = time.time() - UNUSED_DAYS * 86400
     for record in home.glob(f"cache/*{_RECORD}"):
-        # The record goes last, so what fails now is tried again.
+        # The record is deleted last, so that a failed removal is retried next time.
         with suppress(OSError):
             root = Path(os.fsdecode(record.read_bytes()))
             if root not in in_use and (record.stat().st_mtime < cutoff or not root.is_dir()):

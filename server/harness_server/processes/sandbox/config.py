@@ -1,4 +1,4 @@
-"""What a sandboxed command may reach. All paths are real ones."""
+"""Describes what a sandboxed command may access. All paths have their symbolic links resolved."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,10 +9,10 @@ from harness_server.settings.schema import SandboxSettings
 
 
 class DeniedPath(Struct, frozen=True):
-    """A path that a permission rule keeps commands from reading, with all that is in it. It may not exist."""
+    """A file or folder that a permission rule forbids commands to read. It need not exist."""
 
     path: Path
-    # To start a sentence: "the deny rule read(private/**) from your settings".
+    # The rule, as messages name it: "the deny rule read(private/**) from your settings".
     rule: str
     needs_approval: bool = False
 
@@ -22,12 +22,12 @@ class SandboxConfig(Struct, frozen=True):
     # The Harness home, and the daemon's socket, which may lie outside it.
     home: Path
     socket: Path
-    # The session's own, both under `state/` and made on first use: its command output, and its private /tmp.
+    # The session's folders for command output and its private /tmp, made under `state/` on first use.
     spill: Path
     temp: Path
     user_home: Path
     settings: SandboxSettings
     # If `root` is in a session's worktree: the project's own root, which stays read-only.
     project: Path | None = None
-    # A function, since a wildcard covers other files from one command to the next. Blocks.
+    # Lists the denied paths, with blocking I/O. It runs for each command, as a wildcard's matches change.
     denied: Callable[[], Sequence[DeniedPath]] = tuple

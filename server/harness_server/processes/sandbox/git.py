@@ -1,4 +1,4 @@
-"""Which git folders a root needs, and which of their files would let a command run code outside."""
+"""Finds a project's git folders, and the files in them that could run code outside the sandbox."""
 
 import itertools
 import os
@@ -10,14 +10,14 @@ from pathlib import Path
 from harness_server.common.safe_files import open_real
 from harness_server.processes.sandbox.placeholders import Guard, hold, is_placeholder
 
-# Each costs mounts, and so time, in every command.
+# Limits on submodules and linked worktrees, each of which adds mounts, and so time, to every command.
 _MAX_NESTED = 16
 _MAX_SCANNED = 200
 _WORKTREE = re.compile(r'^[ \t]*worktree[ \t]*=[ \t]*"?(.*?)"?[ \t]*$', re.MULTILINE)
 
 
 def folder_of(root: Path) -> Path | None:
-    """Where `.git` leads. A command may have written that, so it is no reason to allow anything."""
+    """Returns the git folder that `.git` points to. A command can forge that, so check `claims`."""
     entry = Path(os.path.realpath(root / ".git"))
     if os.path.isdir(entry):
         return entry
@@ -26,17 +26,17 @@ def folder_of(root: Path) -> Path | None:
 
 
 def top_above(path: Path) -> Path | None:
-    """The top of the working tree that holds a path."""
+    """Returns the top folder of the git working tree that contains `path`, if any."""
     return next((folder for folder in path.parents if os.path.lexists(folder / ".git")), None)
 
 
 def repository(folder: Path) -> Path:
-    """The folder with the objects. Judged by position, since `commondir` could name any."""
+    """Returns the main git folder for a git folder. It goes by path, as `commondir` can be forged."""
     return folder.parent.parent if folder.parent.name == "worktrees" else folder
 
 
 def claims(folder: Path, root: Path) -> bool:
-    """Whether a git folder itself names the root as its linked worktree or its submodule's files."""
+    """Whether a git folder points back to `root` as its linked worktree or submodule checkout."""
     if repository(folder) != folder:
         named = _resolve(folder, os.path.dirname(_read(folder / "gitdir")))
         return named == root and _resolve(folder, _read(folder / "commondir")) == repository(folder)
@@ -54,7 +54,7 @@ def guards(root: Path, folder: Path | None) -> Iterator[Guard]:
 
 
 def remove_stale_placeholders(folder: Path) -> None:
-    """Removes the stand-ins that a killed daemon left in the project that holds `folder`."""
+    """Removes the mount placeholders that a killed daemon left in the project that holds `folder`."""
     for top in (folder, *folder.parents):
         for guard in (Guard(top / ".harness"), Guard(top / ".git"), _commondir(top / ".git")):
             if is_placeholder(guard.path) or (guard.content and os.path.isfile(guard.path)):
@@ -69,7 +69,7 @@ def _commondir(main: Path) -> Guard:
 def _guards_in(main: Path, own: Path) -> Iterator[Guard]:
     yield Guard(main / "config", b"", permanent=True)
     yield Guard(main / "hooks", permanent=True)
-    # This file tells git to take config and hooks from elsewhere. An empty one would stop git.
+    # `commondir` tells git to take config and hooks from elsewhere. An empty one would stop git.
     yield _commondir(main)
     linked = {main / "worktrees" / name for name in _names(main / "worktrees")[:_MAX_NESTED]}
     if own.parent == main / "worktrees":

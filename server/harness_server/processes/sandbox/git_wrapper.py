@@ -1,4 +1,4 @@
-"""Sets up `git_wrapper.sh`, which keeps git from taking hidden files for changed, and from printing them."""
+"""Installs `git_wrapper.sh`, which stops sandboxed git from printing hidden files or seeing them change."""
 
 import json
 import os
@@ -13,7 +13,7 @@ _SCRIPT = Path(__file__).with_suffix(".sh")
 
 
 def install(hidden: Iterable[Path], folder: Path, env: Mapping[str, str]) -> dict[str, str]:
-    """Writes the wrapper and its lists into `folder`. Returns the variables that make commands use it."""
+    """Writes the git wrapper and its lists of hidden files to `folder`. Returns the PATH that uses it."""
     by_top: dict[Path, list[str]] = {}
     for path in hidden:
         if top := git.top_above(path):

@@ -1,4 +1,4 @@
-"""Telling the model when the sandbox is the likely cause of what went wrong."""
+"""Explains to the model when the sandbox is the likely cause of a command's failure."""
 
 import os
 import re
@@ -28,7 +28,7 @@ _MAX_WORDS = 50
 
 
 def failure_hint(config: SandboxConfig, command: str, output: str, failed: bool) -> str | None:
-    """Blocks."""
+    """Returns a note for the model if the output suggests that the sandbox blocked the command."""
     if denial := _denied_in_output(config, output):
         advice = (
             "To ask the user, name that path in the command, or use read_file."
@@ -37,7 +37,7 @@ def failure_hint(config: SandboxConfig, command: str, output: str, failed: bool)
         )
         return f"The sandbox denied access to {clean(str(denial.path))}, which {denial.rule} covers. {advice}"
     if not failed:
-        # A pipe into `tail` hides the status, but not the last words.
+        # A pipe into `tail` hides a failing status, but the error is still in the last lines.
         output = "\n".join(output.splitlines()[-_LAST_LINES:])
     if _BUSY.search(output) and (denial := _denied_below_argument(config, command)):
         cause = f"the folder cannot be moved or removed, since {denial.rule} covers a path in it"
@@ -58,16 +58,16 @@ def failure_hint(config: SandboxConfig, command: str, output: str, failed: bool)
 
 
 def _denied_in_output(config: SandboxConfig, output: str) -> DeniedPath | None:
-    """All of the output counts, since a search reports a file that it cannot read and goes on."""
+    """Returns the rule-denied path that an error anywhere in a command's output names, if any."""
     # Git lists the files that it cannot replace on lines of their own.
     by_git = output.partition("would be overwritten")[2]
     if not (refusals := "\n".join(filter(_REFUSED.search, output.splitlines())) + by_git):
         return None
-    # A path may lead there through a link.
+    # The output may name a symbolic link to the denied path.
     words = list(dict.fromkeys(re.findall(r"[^\s:'\"\0]+", refusals)))[:_MAX_WORDS]
     refusals = "\n".join([refusals, *(_link_target(config.root / word) for word in words)])
     for denial in config.denied():
-        # Programs escape the other characters of a name, each in its own way.
+        # Programs escape a name's non-ASCII characters in different ways, so those match anything.
         name = r"\S*".join(map(re.escape, re.split(r"[^ -~]+", denial.path.name)))
         if re.search(rf"(?<![\w.-]){name}(?![\w.-])", refusals) and os.path.exists(denial.path):
             return denial
@@ -75,7 +75,7 @@ def _denied_in_output(config: SandboxConfig, output: str) -> DeniedPath | None:
 
 
 def _denied_below_argument(config: SandboxConfig, command: str) -> DeniedPath | None:
-    """One below a folder of the project that the command names."""
+    """Returns a rule-denied path inside a project folder that the command names, if any."""
     words, root = set(re.split(r"[\s/'\";]+", command)), config.root
     inside = (each for each in config.denied() if each.path.is_relative_to(root))
     return next((each for each in inside if words.intersection(each.path.relative_to(root).parts[:-1])), None)
@@ -97,7 +97,7 @@ def _hidden_path(config: SandboxConfig, text: str) -> str | None:
     if re.search(r"(?<![\w.])/run/", text):
         return "/run"
     if _NO_NETWORK.search(text):
-        # A path in /tmp is then more likely part of a traceback than its cause.
+        # After a network error, a path in /tmp is more likely part of a traceback than the cause.
         return None
     shown = (str(config.root), str(config.user_home))
     for name in _IN_TMP.findall(text)[:20]:

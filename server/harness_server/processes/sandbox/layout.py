@@ -1,4 +1,4 @@
-"""How each part of the file system looks from inside. It only reads, and both back ends follow it."""
+"""Decides which paths are writable, read-only or hidden in the sandbox, for both back ends."""
 
 import os
 from collections import Counter
@@ -17,7 +17,7 @@ from harness_server.processes.sandbox.probe import SandboxError
 TMP = Path("/tmp")
 _TOOL_VARIABLES = ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "NODE_PATH")
 _MAX_LINKS = 40
-# Each is a mount, and bubblewrap takes only so many arguments.
+# Each denied path is a mount, and bubblewrap limits its number of arguments.
 MAX_DENIED = 1_000
 
 
@@ -25,14 +25,14 @@ class View(Enum):
     WRITE = auto()
     READ = auto()
     HIDE = auto()
-    # Hidden, except for the session's tools.
+    # Hidden, except for the paths of the session's tools.
     MASK = auto()
-    # Likewise, with the session's temporary folder in its place.
+    # Like MASK, but replaced by the session's temporary folder.
     TEMP = auto()
 
 
 class Layout:
-    """A view holds for a real path and all below it, until a deeper one takes over."""
+    """Maps paths to their access in the sandbox. A view covers all below its path, up to a deeper one."""
 
     def __init__(self, config: SandboxConfig, env: Mapping[str, str], private_tmp: bool) -> None:
         self.config = config
@@ -41,7 +41,7 @@ class Layout:
             raise SandboxError(f"{root} has become a link; start a new session in the real folder")
         self.cache = caches.folder_for(home, root)
         self.views = {Path("/"): View.READ}
-        # Symbolic links in veiled places, through which tools are reached.
+        # Symbolic links to recreate in masked folders, because tools are reached through them.
         self.links: dict[Path, str] = {}
         self._state = _real(Home(home).state)
         self._hidden = [_real(path) for path in self._expanded(settings.hidden)]
@@ -50,12 +50,12 @@ class Layout:
                 root / path.relative_to(project) for path in self._hidden if project in path.parents
             ]
         denied = _denied(config)
-        # These keep their names in sight, unless the settings hide them too.
+        # Denied paths in the project, whose names stay visible unless the settings hide them too.
         self.unreadable = {path for path in denied if root in path.parents} - set(self._hidden)
         self._hidden += denied
         self._writable = [root, self.cache, *map(_real, self._expanded(settings.writable))]
 
-        # Of two steps that name the same path, the later wins.
+        # Order matters below: if two steps set the same path, the later wins.
         self._mask_runtime_folders(env, private_tmp)
         self.views[root] = View.WRITE
         for path in (config.user_home, home, *_tool_folders(env), Path("/etc/resolv.conf")):
@@ -76,7 +76,7 @@ class Layout:
             self.views[home] = View.READ
         self._hide([*self._hidden, self.cache.parent, self._state, config.socket])
         if self._hidden:
-            # Other sessions' worktrees may hold copies.
+            # Other sessions' worktrees may hold copies of hidden files.
             self._hide([Home(home).worktrees])
         self.views[self.cache] = View.WRITE
         self.views[_real(config.spill)] = View.READ
@@ -94,11 +94,11 @@ class Layout:
 
     @property
     def hidden_by_user(self) -> list[Path]:
-        """What the settings and rules hide, whether or not it exists."""
+        """The paths that the user's settings and rules hide, whether or not they exist."""
         return self._hidden
 
     def view_root(self, path: Path) -> Path:
-        """The path whose view holds for this one."""
+        """Returns the nearest path, at or above `path`, that has a view of its own."""
         while path not in self.views:
             path = path.parent
         return path
@@ -107,10 +107,10 @@ class Layout:
         return self.views[self.view_root(path)]
 
     def pinned(self) -> dict[Path, View]:
-        """The views, outermost first, and with them the folders that lead to one through a writable place.
+        """Returns the views to mount, outermost first, plus the writable folders that lead to them.
 
-        Those must not be renamed, or a command could carry a hidden or read-only path out from under its
-        rule, or put a link in its way.
+        Mounting those folders stops them being renamed. Otherwise a command could move a hidden or read-only
+        path out from under its rule, or put a link in its way.
         """
         views = dict(self.views)
         for path in (*self.views, *self.links):
@@ -140,7 +140,7 @@ class Layout:
 
     def _sockets(self) -> Iterator[str]:
         for name in secrets.sockets():
-            # With the network shared, the list also has those of the session's own jobs.
+            # With the network shared, the list includes sockets of the session's own jobs.
             own = self.config.settings.network and Path(name).is_relative_to(self.config.root)
             if not own and self.view(Path(name)) is not View.MASK and _is_socket(name):
                 yield name
@@ -164,7 +164,7 @@ class Layout:
     def _apply_allow_lists(self, readable: list[Path], writable: list[Path]) -> None:
         for path in filter(os.path.exists, readable):
             if path != TMP and path != self.config.root:
-                # It needs a view of its own, in case a folder above it is hidden later.
+                # The path needs a view of its own, in case a folder above it is hidden later.
                 self.views[path] = View.WRITE if self.view(path) is View.WRITE else View.READ
         self.views.update((path, View.WRITE) for path in filter(os.path.exists, writable))
 
@@ -176,7 +176,7 @@ class Layout:
         return [Path(f"{self.config.user_home}{name[1:]}" if name[0] == "~" else name) for name in names]
 
     def _follow(self, path: Path) -> Path | None:
-        """The real path, or None if the way there has a link that a command could have made."""
+        """Resolves a path's symbolic links. Returns None if a command could have made one of them."""
         real, ahead, followed = "/", list(reversed(path.parts)), 0
         while ahead:
             step = os.path.normpath(os.path.join(real, ahead.pop()))
@@ -194,9 +194,9 @@ class Layout:
 
 
 def _denied(config: SandboxConfig) -> list[Path]:
-    """Outermost first, so that a folder's mount spares those of the files in it."""
+    """Returns the paths that read rules deny, parents first. Raises if there are too many to mount."""
     denials = config.denied()
-    # The folders that lead to one are mounts too: see `pinned`.
+    # The parent folders of a denied path are mounts too: see `pinned`.
     mounts = {path for each in denials for path in (each.path, *each.path.parents)}
     if len(mounts) > MAX_DENIED:
         rule, _ = Counter(each.rule for each in denials).most_common(1)[0]
@@ -217,11 +217,11 @@ def _tool_folders(env: Mapping[str, str]) -> Iterator[Path]:
 
 
 def _path_to_hide(path: Path | str) -> Path | None:
-    """What must be covered to hide a path, if anything."""
+    """Returns the real path to mount over in order to hide `path`, or None if it does not exist."""
     try:
         os.stat(path)
     except PermissionError:
-        # A command could open a folder again that it closed to keep us from looking.
+        # A command could make a folder unreadable and reopen it later, so hide the whole folder.
         return _path_to_hide(os.path.dirname(path))
     except OSError:
         return None

@@ -1,7 +1,7 @@
-"""Stand-ins for read-only paths that do not exist, since a mount needs something to cover.
+"""Creates placeholders for read-only paths that do not exist, since a mount needs a target.
 
-Removing one would lift the mount in every sandbox that still runs. So each sandbox holds a shared lock on
-it, and only the last to end removes it. That works across daemons, and clears what a crash left.
+Removing one would lift the mount in every sandbox that still runs. So each sandbox holds a shared lock on it,
+and only the last to end removes it. That works across daemons, and clears what a crash left.
 """
 
 import errno
@@ -19,23 +19,23 @@ from msgspec import Struct
 from harness_server.common.safe_files import real_folder
 
 _ATTEMPTS = 50
-# The sticky bit tells a stand-in from an empty folder of the user's own.
+# The sticky bit distinguishes a placeholder from an empty folder of the user's own.
 _STICKY = stat.S_ISVTX
 
 
 class Guard(Struct, frozen=True):
-    """A path that stays read-only among writable ones."""
+    """A path inside a writable folder, such as `.git/hooks`, that the sandbox keeps read-only."""
 
     path: Path
-    # What stands in for it if it is missing: a file with this content, or with None an empty folder.
+    # The content of the placeholder file if the path is missing. None makes an empty folder.
     content: bytes | None = None
-    # Git would have made it too, so it is left in place.
+    # Whether to leave the placeholder afterwards, because git would have created it too.
     permanent: bool = False
 
 
 @contextmanager
 def hold(guard: Guard) -> Iterator[bool]:
-    """Makes the path exist meanwhile, and yields whether it is an empty folder. Raises `OSError`."""
+    """Keeps a guarded path in existence, and yields whether it is an empty folder. Raises `OSError`."""
     name = guard.path.name
     with real_folder(guard.path.parent) as folder:
         descriptor = _lock(folder, name, guard.content)
@@ -43,7 +43,7 @@ def hold(guard: Guard) -> Iterator[bool]:
             yield stat.S_ISDIR(os.fstat(descriptor).st_mode) and not os.listdir(descriptor)
         finally:
             with suppress(OSError):
-                # Let go first, or two that end together would each leave it to the other.
+                # Unlock first, or two sandboxes that end together would each leave removal to the other.
                 fcntl.flock(descriptor, fcntl.LOCK_UN)
                 if not guard.permanent and _is_unused_placeholder(descriptor, guard.content):
                     fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -81,12 +81,12 @@ def _make(folder: int, name: str, content: bytes | None) -> None:
     if content is None:
         os.mkdir(name, 0o777 | _STICKY, dir_fd=folder)
         return
-    # The user's git may look at any moment, and must not find it half written.
+    # The user's git may read the file at any moment, and must not find it half written.
     draft = f".{secrets.token_hex(6)}.tmp"
     descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder)
     try:
         os.write(descriptor, content)
-        # Unlike a rename, this never replaces one that another sandbox has just mounted.
+        # Unlike a rename, a link never replaces a placeholder that another sandbox has just mounted.
         os.link(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
     finally:
         os.close(descriptor)

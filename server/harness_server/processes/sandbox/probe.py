@@ -1,4 +1,4 @@
-"""Finding the program that confines commands, and trying whether it works on this machine."""
+"""Finds bubblewrap or sandbox-exec, and tests whether it works on this machine."""
 
 import os
 import subprocess
@@ -22,7 +22,7 @@ class SandboxError(OSError):
 
 
 class Probe:
-    """Remembers a success for good, and a failure briefly, since the user may be mending it."""
+    """Tests the sandbox program, caching success for good and failure briefly, as the user may fix it."""
 
     def __init__(self, retry_seconds: float = 3) -> None:
         self._retry_seconds = retry_seconds
@@ -32,7 +32,7 @@ class Probe:
         self._due = float("-inf")
 
     def program(self) -> str:
-        """Blocks. Raises `SandboxError`."""
+        """Returns the path of a working sandbox program, or raises `SandboxError`. Does blocking I/O."""
         with self._lock:
             if self._program is None and time.monotonic() >= self._due:
                 try:
@@ -48,7 +48,7 @@ program = Probe().program
 
 
 def problem() -> str | None:
-    """None if the sandbox works, or else the cause and the way out. Blocks."""
+    """Returns why the sandbox is unavailable and how to fix that, or None if it works. May block."""
     try:
         program()
     except SandboxError as error:

@@ -1,8 +1,8 @@
-"""A layout as a profile for sandbox-exec. The last rule that matches decides."""
+"""Translates a sandbox `Layout` into a macOS sandbox-exec profile, where the last matching rule wins."""
 
 from harness_server.processes.sandbox.layout import Layout, View
 
-# Few services are named, since many (launchd, the keychain, Apple events) act for their caller.
+# Few Mach services are allowed, since many (launchd, the keychain, Apple events) act for their caller.
 _BASE = """\
 (version 1)
 (deny default)
@@ -23,16 +23,16 @@ _NETWORK = """\
   (global-name "com.apple.SystemConfiguration.configd" "com.apple.SystemConfiguration.DNSConfiguration")
   (global-name "com.apple.trustd.agent" "com.apple.networkd"))"""
 _RULES = {
-    # The folder itself cannot be renamed, which is what pins it.
+    # Denying unlink keeps the folder itself from being renamed: see `Layout.pinned`.
     View.WRITE: "(allow file-read* file-write* (subpath {0}))\n(deny file-write-unlink (literal {0}))",
     View.READ: "(allow file-read* (subpath {0}))\n(deny file-write* (subpath {0}))",
-    # Metadata stays, or no path to a visible folder below could be resolved.
+    # Metadata stays readable, or no path to a visible folder below could be resolved.
     View.HIDE: "(deny file-read* file-write* (subpath {0}))\n(allow file-read-metadata (subpath {0}))",
 }
 
 
 def arguments(layout: Layout) -> list[str]:
-    """Paths go in as parameters, so that no file's name can be read as a rule."""
+    """Returns sandbox-exec's options. Paths are passed as parameters, so no name can inject a rule."""
     rules = [_BASE, *[_NETWORK] * layout.config.settings.network]
     parameters = [f"-DTEMP={layout.config.temp}"]
     for number, (path, view) in enumerate(layout.pinned().items()):

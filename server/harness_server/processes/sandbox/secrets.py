@@ -1,11 +1,11 @@
-"""What a command must not find: the user's keys, and sockets whose other end is outside the sandbox."""
+"""Lists what the sandbox hides by default: the user's credentials, and sockets that lead outside."""
 
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-# Relative to the user's home.
+# Credential files and folders, relative to the user's home.
 KEYS = (
     *(".ssh", ".gnupg", ".password-store", ".local/share/keyrings", ".pki", "Library/Keychains"),
     *(".netrc", ".git-credentials", ".config/git/credentials", ".cache/git/credential"),
@@ -21,7 +21,7 @@ KEYS = (
 )
 # Root reads these as their owner, with no capability.
 _SYSTEM_KEYS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssl/private")
-# Variables that move one of the above, and the name within what they point to.
+# Variables that relocate credentials, each with the file's name inside the path that it gives.
 _OVERRIDES = {
     "GNUPGHOME": "",
     "GH_CONFIG_DIR": "",
@@ -39,7 +39,7 @@ _XDG = {"XDG_CONFIG_HOME": ".config/", "XDG_DATA_HOME": ".local/share/"}
 
 
 def keys(user_home: Path, env: Mapping[str, str]) -> Iterator[str]:
-    """Where keys may be. Most of these paths do not exist."""
+    """Yields every path where the user's credentials may be. Most of them do not exist."""
     yield from _SYSTEM_KEYS
     yield from (f"{user_home}/{name}" for name in KEYS)
     for variable, usual in _XDG.items():
@@ -51,7 +51,7 @@ def keys(user_home: Path, env: Mapping[str, str]) -> Iterator[str]:
 
 
 def sockets() -> set[str]:
-    """Every Unix socket that is bound to a full path now. A read-only mount does not stop a connection."""
+    """Returns the paths of all bound Unix sockets, to hide: a read-only mount still allows connecting."""
     with suppress(OSError), open("/proc/net/unix", "rb") as table:
         names = {line.rstrip(b"\n").split(None, 7)[-1] for line in table}
         return {os.fsdecode(name) for name in names if name.startswith(b"/")}

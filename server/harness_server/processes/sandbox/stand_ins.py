@@ -1,7 +1,7 @@
-"""What bubblewrap shows in place of a denied path in the project: the same names, none of them readable.
+"""Builds the stand-in that bubblewrap mounts over a denied project path: same names, none readable.
 
-An empty folder would tell the model that there are no files, and git that they were deleted. A folder that
-cannot be entered would stop tools that only pass through, as pytest does.
+An empty folder would suggest to the model that there are no files, and to git that they were deleted. A
+folder that cannot be entered would stop tools that only pass through, as pytest does.
 """
 
 import itertools
@@ -13,7 +13,7 @@ from pathlib import Path
 from harness_server.processes.sandbox import git
 from harness_server.workspace.git_index import tracked
 
-# Each costs time in every command. Tracked names are shown however many they are.
+# Each stand-in file slows every command, so untracked ones are capped. Tracked ones are all shown.
 _MAX_UNTRACKED = 200
 
 

@@ -1,4 +1,4 @@
-"""Turning a program into the same program in the sandbox."""
+"""Wraps a program's command line and environment so that it runs in the sandbox."""
 
 import tempfile
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from harness_server.processes.sandbox import bubblewrap, caches, git_wrapper, pr
 from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.processes.sandbox.layout import TMP, Layout, View
 
-# Tools that ignore XDG_CACHE_HOME, at least on macOS or once the user has set their own variable.
+# Cache variables of tools that ignore XDG_CACHE_HOME on macOS, or once the user has set their own.
 _CACHES = {
     "npm_config_cache": "npm",
     "NPM_CONFIG_CACHE": "npm",
@@ -24,13 +24,16 @@ _CACHES = {
     "CCACHE_DIR": "ccache",
     "CCACHE_TEMPDIR": "ccache/tmp",
 }
-# These make a program load code as it starts, perhaps from the root. Only the inside may have them.
+# These variables make a program load code, perhaps the project's, so they are set only inside the sandbox.
 _LOADERS = ("LD_", "DYLD_", "BASH_", "GCONV_PATH", "GLIBC_TUNABLES", "LOCPATH", "SHELLOPTS", "PS4")
 
 
 @contextmanager
 def wrap(program: Program, config: SandboxConfig) -> Iterator[Program]:
-    """Leave it only when all of the program's processes have ended. Blocks. Raises `OSError`."""
+    """Yields the sandboxed form of `program`. Keep the context open until all its processes end.
+
+    Does blocking I/O, and raises `OSError`.
+    """
     tool = probe.program()
     for folder in (config.spill, config.temp, config.home / "cache"):
         folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -43,7 +46,7 @@ def wrap(program: Program, config: SandboxConfig) -> Iterator[Program]:
     env |= {name: str(layout.cache / folder) for name, folder in _CACHES.items()}
     env["XDG_CACHE_HOME"] = str(layout.cache)
     if config.settings.network:
-        # With no network, the modules that the user already has are the only ones to be had.
+        # Go's module cache moves only if there is a network. Offline, the user's own is the only source.
         env["GOMODCACHE"] = str(layout.cache / "go-mod")
     env |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(config.temp if probe.MACOS else TMP))
     with ExitStack() as stack:

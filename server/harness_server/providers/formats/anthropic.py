@@ -1,4 +1,4 @@
-"""Anthropic's Messages format."""
+"""Builds requests and reads streamed replies in Anthropic's Messages format."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ from harness_server.providers.wire_format import (
     non_empty,
 )
 
-# The format has no default of its own. Every current Claude model can write this much.
+# The format requires `max_tokens`. Every current Claude model can write this much.
 DEFAULT_MAX_TOKENS = 32_000
 MIN_THINKING_BUDGET = 1024
 
@@ -69,7 +69,7 @@ class AnthropicReader(Reader):
                 self._read_stop_reason(event)
 
     def native(self) -> list[Json]:
-        """The blocks in order. Calls are kept without what `Call` already holds."""
+        """Returns the reply's blocks to resend for its thinking. Tool calls keep only their position."""
         kept: list[Json] = []
         for block in self._blocks:
             whole = block.start | {name: "".join(pieces) for name, pieces in block.pieces.items()}
@@ -80,7 +80,7 @@ class AnthropicReader(Reader):
                     kept.append({"type": "text", "text": whole["text"]})
                 case "thinking" | "redacted_thinking":
                     kept.append(whole)
-        # A message may not end in thinking. One does when it was cut, and then lacks the signature too.
+        # A message may not end in thinking. A truncated one can, and then lacks the signature too.
         while kept and kept[-1]["type"] not in ("text", "tool_use"):
             kept.pop()
         return kept if any(block["type"] not in ("text", "tool_use") for block in kept) else []
@@ -119,7 +119,7 @@ class AnthropicReader(Reader):
             self.explanation = string(dig(fields, "stop_details", "explanation"))
 
     def _read_usage(self, usage: object) -> None:
-        """Counts are cumulative, and an event may leave out those that have not changed."""
+        """Updates token usage from an event, whose counts are cumulative and may omit unchanged ones."""
         self._counts |= {name: count(value) for name, value in mapping(usage).items() if count(value)}
         read = self._counts.get("cache_read_input_tokens", 0)
         written = self._counts.get("cache_creation_input_tokens", 0)
@@ -133,11 +133,11 @@ class Anthropic(Format):
 
     def request(self, prompt: Prompt, items: list[Raw]) -> Json:
         limit = self.target.max_output_tokens or DEFAULT_MAX_TOKENS
-        # The top-level mark follows the end of the history. The one on the system prompt outlasts a
-        # compaction and is shared between sessions.
+        # The top-level cache breakpoint follows the end of the history. The one on the system prompt outlasts
+        # a compaction and is shared between sessions.
         body = {"model": self.target.model_id, "stream": True, "max_tokens": limit, "cache_control": _CACHE}
         system = [{"type": "text", "text": prompt.system, "cache_control": _CACHE}]
-        # Otherwise Anthropic holds a long argument back until it is whole, which looks like an idle stream.
+        # Without this, Anthropic buffers a long argument until it ends, which looks like an idle stream.
         eager = non_empty(eager_input_streaming=not self.target.provider.self_hosted)
         tools = [
             {"name": tool.name, "description": tool.description, "input_schema": tool.parameters, **eager}
@@ -180,7 +180,7 @@ class Anthropic(Format):
     def _thinking(self, limit: int) -> Json | None:
         effort, kinds = self.target.effort, self.target.info.thinking
         if kinds is None:
-            # The endpoint did not say, so nothing is asked for that the user did not ask for.
+            # The model's capabilities are unknown, so thinking is requested only if the user set an effort.
             kinds = frozenset({"adaptive", "disabled"} if effort else ())
         if effort == "none":
             return {"type": "disabled"} if "disabled" in kinds else None
@@ -193,7 +193,7 @@ class Anthropic(Format):
         return None
 
     def _effort(self) -> str | None:
-        """The highest level that the model has, up to the one asked for."""
+        """Returns the highest effort level that the model supports, up to the one requested."""
         effort, offered = self.target.effort, self.target.info.efforts
         if effort is None or (effort == "none" and offered is None):
             return None

@@ -1,4 +1,4 @@
-"""OpenAI's Chat Completions format, as the many servers that copy it speak it."""
+"""Builds requests and reads streamed replies in the Chat Completions format, as many servers speak it."""
 
 import re
 from collections.abc import Sequence
@@ -50,12 +50,12 @@ class ChatReader(Reader):
 
     def end(self) -> None:
         super().end()
-        # Some servers give no finish_reason. A gateway also ends a broken stream so, hence the check.
+        # Some servers give no finish_reason. A gateway ends a broken stream that way too, so check the calls.
         if self.stop is None and self.size and all(map(_is_complete, self.calls)):
             self.stop = "done"
 
     def native(self) -> list[Json]:
-        """One object: fields for the message, and under `calls` the fields for each call."""
+        """Returns the reasoning fields to resend with this message, and under `calls` with each call."""
         fields: Json = {}
         if self._details:
             fields["reasoning_details"] = self._details
@@ -83,7 +83,7 @@ class ChatReader(Reader):
             self._fragment(fragment)
 
     def _detail(self, detail: Json) -> None:
-        """OpenRouter streams a reasoning block in pieces, and wants it back whole."""
+        """Joins the streamed pieces of an OpenRouter reasoning block, which must be resent whole."""
         self.size += 1
         self.native_size += sum(
             len(string(detail.get(name))) for name in ("text", "summary", "data", "signature")
@@ -110,12 +110,12 @@ class ChatReader(Reader):
         if extra := fragment.get("extra_content"):
             self._extras[position] = {"extra_content": extra}
         if self.size > size:
-            # A server that gives a finish_reason after each call had not finished after all.
+            # Some servers send a finish_reason after each call, so more content reopens the reply.
             self.stop = None
 
 
 def _starts_another(call: DraftCall, wire_id: str, tool: str, function: Json) -> bool:
-    """Servers give every call index 0, or no id, or repeat id and name on every fragment."""
+    """Whether a streamed fragment begins a new tool call. Servers' indexes and ids are unreliable."""
     if not tool or not call.tool:
         return False
     if tool != call.tool or (wire_id and call.wire_id and wire_id != call.wire_id):
@@ -132,7 +132,7 @@ def _is_complete(call: DraftCall) -> bool:
 class Chat(Format):
     path = "/chat/completions"
     reader = ChatReader
-    # Wider than the other formats', because Kimi's models read the tool's name out of "functions.name:0".
+    # Call ids may hold more characters here: Kimi's models read the tool's name from "functions.name:0".
     call_id = re.compile(r"[A-Za-z0-9_.:-]{1,40}")
 
     def request(self, prompt: Prompt, items: list[Raw]) -> Json:
@@ -177,7 +177,7 @@ class Chat(Format):
             {"role": "tool", "tool_call_id": result.wire_id, "content": result.content.text}
             for result in results
         ]
-        # A tool message holds only text, and nothing may come between those of one batch.
+        # A tool message holds only text, and a batch's must be adjacent, so images follow in a user message.
         parts = [
             part
             for result in results

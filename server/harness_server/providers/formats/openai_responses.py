@@ -1,4 +1,4 @@
-"""OpenAI's Responses format, used without state on the server."""
+"""Builds requests and reads streamed replies in OpenAI's Responses format, with no server-side state."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,7 @@ from harness_server.providers.wire_format import (
 
 
 class ResponsesReader(Reader):
-    """Finished items are the truth. Deltas only show progress, and some servers send none."""
+    """Builds a reply from a Responses stream's finished items. Deltas, if any, only show progress."""
 
     def __init__(self, listener: StreamListener) -> None:
         super().__init__(listener)
@@ -50,7 +50,7 @@ class ResponsesReader(Reader):
                 self.size += len(delta)
 
     def native(self) -> list[Json]:
-        """The items in order. Calls are kept without what `Call` already holds."""
+        """Returns the output items to resend for their reasoning, less the call fields that `Call` has."""
         if not any(item.get("type") == "reasoning" or item.get("phase") for item in self._items):
             return []
         kept: list[Json] = []
@@ -60,12 +60,12 @@ class ResponsesReader(Reader):
                     kept.append({key: item[key] for key in ("type", "id", "namespace") if item.get(key)})
                 case "message":
                     kept.append(item)
-                # With `store: false`, a reasoning item that is only an id names nothing.
+                # With `store: false`, the server cannot look up a reasoning item that is only an id.
                 case "reasoning" if item.get("encrypted_content") or item.get("content"):
                     kept.append({key: value for key, value in item.items() if value is not None})
                 case "reasoning":
                     return []
-        # Reasoning is refused without the item that it led to.
+        # The server rejects reasoning that lacks the item that it led to.
         while kept and kept[-1]["type"] == "reasoning":
             kept.pop()
         return kept
@@ -96,7 +96,7 @@ class ResponsesReader(Reader):
             self.calls.append(call)
         self.stop = self._stop(response, status, any(part.get("refusal") for part in parts))
         if self.text and not text:
-            # The message was cut before it became an item, so the items no longer tell the whole reply.
+            # The message was truncated before it became an item, so the items are incomplete.
             self._items = []
 
     def _stop(self, response: Json, status: str, refused: bool) -> Stop:

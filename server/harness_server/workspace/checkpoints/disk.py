@@ -1,4 +1,4 @@
-"""Reading a project's files without being led elsewhere by a link or held up by a pipe."""
+"""Reads a project's files for checkpoints, without following symbolic links or blocking on pipes."""
 
 import errno
 import os
@@ -10,7 +10,7 @@ LINK_MODE = stat.S_IFLNK
 
 
 def read_entry(folder: int, name: str, limit: int) -> tuple[int, bytes] | None:
-    """The mode and bytes of a file or link. None for nothing, or a folder. Raises `OSError`."""
+    """Returns the mode and bytes of a file or link, or None if absent or a folder. Raises `OSError`."""
     try:
         mode = os.lstat(name, dir_fd=folder).st_mode
     except FileNotFoundError:

@@ -1,4 +1,4 @@
-"""Showing changes as a unified diff."""
+"""Renders changes between saved file versions as a unified diff."""
 
 import difflib
 import io
@@ -11,7 +11,7 @@ from harness_server.common.text import clean
 from harness_server.workspace.checkpoints.storage import MissingObject
 from harness_server.workspace.checkpoints.values import Contents, FileChange, split_version
 
-# difflib can be quadratic, so a longer changed stretch is only summed up.
+# difflib can be quadratic, so a longer changed stretch is only summarised.
 _CUT = "[The diff is cut here."
 _MAX_LINES = 5000
 
@@ -73,13 +73,13 @@ def _patch(storage: Contents, name: str, change: FileChange, hide: Callable[[str
 
 
 def _lines(data: bytes, hide: Callable[[str], str]) -> list[str]:
-    # Bytes that are not UTF-8 stay distinct until they have been compared.
-    # Secrets go before the text is cut into hunks, which can hold just the middle of a key.
+    # Bytes that are not UTF-8 stay distinct until they have been compared. Redaction comes before the split
+    # into hunks, since a hunk can hold just the middle of a key.
     return io.StringIO(hide(data.decode(errors="surrogateescape")), newline="\n").readlines()
 
 
 def _hunks(old: list[str], new: list[str]) -> list[str] | None:
-    """None when there is too much to compare."""
+    """Returns the diff hunks between two lists of lines, or None if they are too large to compare."""
     try:
         return format_hunks(trimmed_opcodes(old, new, _compare), old, new)
     except _TooLarge:

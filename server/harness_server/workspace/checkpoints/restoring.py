@@ -1,4 +1,4 @@
-"""Putting files back as they were, without harming what has changed since."""
+"""Restores files to their saved versions for undo, skipping any that have changed since."""
 
 import os
 import stat
@@ -55,7 +55,7 @@ def _restore_one(storage: Contents, change: FileChange, limit: int) -> None:
         return
     mode, key = split_version(change.before)
     if now and now != change.after:
-        # Someone has set its permissions since. Give nobody the access that they took away.
+        # The permissions were changed since. Do not give back any access that was removed.
         mode &= split_version(now)[0] | ~0o077
     data = storage.get(key)
     with real_folder(path.parent, create=True) as folder:
@@ -73,7 +73,7 @@ def _current(path: Path, limit: int) -> str | None:
 
 
 def _same_content(one: str | None, other: str | None) -> bool:
-    """The same but for who may read and write."""
+    """Whether two file versions are equal, apart from their read and write permissions."""
     if one is None or other is None:
         return one == other
     (mode, key), (other_mode, other_key) = split_version(one), split_version(other)
@@ -81,7 +81,7 @@ def _same_content(one: str | None, other: str | None) -> bool:
 
 
 def _remove_empty_folder(folder: int, name: str) -> None:
-    """Removes a folder of that name if there are only empty folders in it."""
+    """Removes a folder that is in the way of a restored file. Raises if it contains any file."""
     try:
         if not stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode):
             return
@@ -96,7 +96,7 @@ def _remove_empty_folder(folder: int, name: str) -> None:
 
 
 def _replace(folder: int, name: str, mode: int, data: bytes) -> None:
-    # The same name each time, so that running again after a crash clears the draft away.
+    # The temporary name is deterministic, so that a rerun after a crash removes the leftover.
     draft = f".{content_id(os.fsencode(name))[:12]}.undo"
     with suppress(FileNotFoundError):
         os.unlink(draft, dir_fd=folder)

@@ -1,4 +1,4 @@
-"""The package's one entrance."""
+"""The public interface to checkpoints: save, compare, restore and garbage-collect file versions."""
 
 import os
 import threading
@@ -28,21 +28,24 @@ _TOO_LARGE_SECONDS = 3600
 
 
 class Checkpoints:
-    """Every method blocks, is safe from several threads and raises only `CheckpointError`."""
+    """Saves, compares and restores versions of a project's files, for diff and undo.
+
+    Every method does blocking I/O, is thread-safe and raises only `CheckpointError`.
+    """
 
     def __init__(self, folder: Path, limits: Limits | None = None) -> None:
-        """`folder` is made on first use. It is never saved, and nor is the `state` folder that it is in."""
+        """Stores checkpoints in `folder`, made on first use. It and its `state` parent are never saved."""
         self._state = _real(folder.parent if folder.parent.name == "state" else folder)
         self._storage = Storage(folder / "checkpoints.db")
         self._limits = limits or Limits()
         self._root_locks: dict[Path, threading.Lock] = {}
-        # For a root that was too large: until when that holds, and the `.gitignore` that it had.
+        # For each root found too large: when to try again, and the `.gitignore` that it had.
         self._too_large: dict[Path, tuple[float, bytes]] = {}
 
     def version(self, root: Path, path: Path) -> str | None:
-        """Saves one file, wherever it is. A link is saved as a link, and a folder counts as no file.
+        """Saves one file, wherever it is, and returns its version, or None if it is absent or a folder.
 
-        What is there but cannot be saved, such as a file over the limit, is an error and never None.
+        A link is saved as a link. A file that cannot be saved, such as one over the limit, raises an error.
         """
         path = root / path
         with _as_checkpoint_error(f"Cannot save {path}"):
@@ -87,7 +90,7 @@ class Checkpoints:
             )
 
     def changes(self, root: Path, before: str, after: str) -> list[FileChange]:
-        """By path. A file that either snapshot left out is not among them."""
+        """Lists the files that differ between two snapshots, by path, except those that either left out."""
         with _as_checkpoint_error("Cannot compare the checkpoints"):
             found = trees.compare(self._storage, str(_real(root)), before, after)
             return sorted(found, key=lambda change: change.path)
@@ -103,20 +106,20 @@ class Checkpoints:
             return self._storage.get(split_version(version)[1])
 
     def restore(self, root: Path, changes: Sequence[FileChange]) -> RestoreResult:
-        """Makes each path `before` if it is now `after`. Takes one change a path, and can be run again."""
+        """Reverts each file to `before` if it is still `after`. Idempotent; takes one change per path."""
         with _as_checkpoint_error("Cannot restore the files"):
             root = _real(root)
             with self._lock(root):
                 return restoring.restore(self._storage, root, changes, self._limits.file_bytes)
 
     def collect_garbage(self, live: Mapping[Path, Collection[str]]) -> None:
-        """Frees all but these versions and snapshots, each named root's latest, and whatever is recent."""
+        """Deletes saved data, except the `live` versions and snapshots, their roots' latest, and recent."""
         if not os.path.exists(self._storage.path):
             return
         with _as_checkpoint_error("Cannot free old checkpoints"):
             cutoff = time.time() - self._limits.grace_seconds
             starts = self._storage.drop_caches({str(_real(root)) for root in live}, cutoff)
-            # A recent snapshot is mostly made of old objects.
+            # A recent snapshot is mostly made of old objects, which must be kept too.
             starts += self._storage.trees_since(cutoff)
             starts += [key for keys in live.values() for key in keys]
             self._storage.sweep(trees.reachable(self._storage, starts), cutoff)

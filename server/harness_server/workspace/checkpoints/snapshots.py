@@ -1,4 +1,4 @@
-"""Taking a snapshot: reads the files whose stamps differ from the stat cache, and writes the trees."""
+"""Takes a project snapshot, reading only the files that have changed according to the stat cache."""
 
 import os
 from collections.abc import Callable
@@ -18,13 +18,16 @@ _ROW = msgspec.msgpack.Decoder(Folder)
 
 
 def take(storage: Storage, root: str, state: str, limits: Limits, misnamed: Callable[[str], object]) -> str:
-    """One at a time for each root. Raises `TooLarge` before anything is saved."""
+    """Saves a snapshot of `root` and returns its id. The caller must hold the root's lock.
+
+    Raises `TooLarge` before anything is saved.
+    """
     cache = {path: _ROW.decode(row) for path, row in storage.load_cache(root).items()}
     batch = Batch(storage)
     try:
         found = Survey(cache, state, limits).run(root)
     except FileNotFoundError:
-        # A command deleted the root itself, which undo can mend.
+        # A command deleted the root itself. An empty snapshot lets undo bring it back.
         found = {}
     changed = {}
     for path, folder in reversed(found.items()):
@@ -50,7 +53,7 @@ def take(storage: Storage, root: str, state: str, limits: Limits, misnamed: Call
 def _versions(
     storage: Storage, batch: Batch, path: str, stamps: dict[str, int], old: Folder | None, limit: int
 ) -> dict[str, str]:
-    """Unsettles the stamp of a file that cannot be read, so that the next snapshot tries again."""
+    """Saves a folder's changed files and returns all its versions. Unreadable ones are retried later."""
     versions = {}
     if old:
         for name, version in load_tree(storage, old.tree).files.items():

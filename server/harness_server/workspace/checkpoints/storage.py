@@ -1,4 +1,4 @@
-"""The database: objects named by their content, and each root's stat cache.
+"""The checkpoint database: content-addressed objects, and each project root's stat cache.
 
 All roots share the objects, so a second worktree of a project costs little. Writes are short transactions,
 with hashing and compression outside them, so that a large snapshot does not hold up an edit elsewhere.
@@ -33,7 +33,7 @@ CREATE TABLE IF NOT EXISTS folders (root TEXT, path TEXT, data BLOB NOT NULL, PR
 
 
 class MissingObject(CheckpointError):
-    """One object is lost, though the database works."""
+    """One saved object is missing or damaged, though the checkpoint database itself works."""
 
 
 def content_id(data: bytes) -> str:
@@ -62,7 +62,7 @@ class Storage:
             raise MissingObject("the saved copy is damaged") from None
 
     def put(self, objects: Mapping[str, bytes]) -> None:
-        """One that is there already counts as written now, which shields it from `sweep`."""
+        """Stores objects by id. An existing one has its time renewed, which protects it from `sweep`."""
         now = time.time()
         with self._transaction() as db:
             touch = "UPDATE objects SET used = ? WHERE id = ?"
@@ -72,13 +72,13 @@ class Storage:
                 db.executemany("INSERT OR IGNORE INTO objects VALUES (?, ?, ?)", rows)
 
     def load_cache(self, root: str) -> dict[str, bytes]:
-        """Marks the root as in use, so that what the cache points to outlives the snapshot under way."""
+        """Returns a root's stat cache, and marks the root as in use so that its objects are not swept."""
         with self._transaction() as db:
             db.execute("UPDATE roots SET used = ? WHERE root = ?", (time.time(), root))
             return dict(db.execute("SELECT path, data FROM folders WHERE root = ?", (root,)))
 
     def save_cache(self, root: str, snapshot: str, changed: Mapping[str, bytes], gone: Iterable[str]) -> None:
-        """The cache must point to no object outside `snapshot`."""
+        """Updates a root's stat cache after a snapshot. It must refer only to objects in `snapshot`."""
         now = time.time()
         with self._transaction() as db:
             db.execute("UPDATE objects SET used = ? WHERE id = ?", (now, snapshot))
@@ -87,7 +87,7 @@ class Storage:
             db.executemany("DELETE FROM folders WHERE root = ? AND path = ?", [(root, path) for path in gone])
 
     def drop_caches(self, keep: set[str], cutoff: float) -> list[str]:
-        """Forgets other roots not used since `cutoff`. Returns the snapshots behind the caches that stay."""
+        """Deletes stat caches unused since `cutoff`, except for `keep`. Returns the rest's snapshot ids."""
         with self._transaction() as db:
             for (root,) in db.execute("SELECT root FROM roots WHERE used < ?", (cutoff,)).fetchall():
                 if root not in keep:
@@ -101,7 +101,7 @@ class Storage:
             return [key for (key,) in db.execute(query, (cutoff, f"{TREE_PREFIX}%"))]
 
     def sweep(self, keep: set[str], cutoff: float) -> None:
-        """Deletes other objects not written since `cutoff`, and gives their space back to the disk."""
+        """Deletes the objects not in `keep` and not written since `cutoff`, and shrinks the database."""
         with self._transaction() as db:
             old = db.execute("SELECT id FROM objects WHERE used < ?", (cutoff,))
             dead = [(key, cutoff) for (key,) in old if key not in keep]
@@ -137,13 +137,13 @@ class Storage:
         except sqlite3.Error:
             db.close()
             raise
-        # At exit, a thread may still be using it.
+        # The connection is not closed at exit, when a thread may still be using it.
         weakref.finalize(self, db.close).atexit = False
         return db
 
 
 class Batch:
-    """Gathers objects, because a transaction for each would be most of a first snapshot's cost."""
+    """Buffers objects to store them together: a transaction each would dominate a first snapshot."""
 
     def __init__(self, storage: Storage) -> None:
         self._storage = storage

@@ -1,4 +1,4 @@
-"""Finding which files a snapshot covers, and their stamps, without reading any of them.
+"""Finds the files that a snapshot covers, and a stamp (a hash of `stat`) for each, without reading them.
 
 Applying ignore rules costs more than all the rest. So a folder's listing is reused for as long as its stamp
 and the rules above it stay the same, and an unchanged tree costs one `lstat` for each entry.
@@ -21,7 +21,7 @@ from harness_server.workspace.checkpoints.storage import content_id
 from harness_server.workspace.checkpoints.values import Limits
 from harness_server.workspace.tree import TooLarge, unignored
 
-# The stamp of something so fresh that it could change again within the same tick of the file clock.
+# The stamp of a file so new that it could change again within one clock tick, as in git's "racily clean".
 RACY = 0
 _SECOND = 1_000_000_000
 _FINE_TICK = _SECOND // 20
@@ -37,22 +37,22 @@ class Listing(msgspec.Struct, array_like=True):
 
 
 class Folder(msgspec.Struct, array_like=True):
-    """Also a row of the stat cache."""
+    """One scanned folder: its listing, file stamps and subfolders. Stored as a row of the stat cache."""
 
     listing: Listing
-    # Stamps and tree ids, by name. The ids are empty until the folder is saved.
+    # File stamps and subfolders' tree ids, by name. The ids are empty until the folder is saved.
     files: dict[str, int]
     folders: dict[str, str]
     tree: str = ""
 
 
 class _Scope(Struct, frozen=True):
-    """What a folder takes over from those above it."""
+    """The ignore rules and tracked files that a folder inherits from its parents during a scan."""
 
-    # A digest of the ignore rules in force.
+    # A digest of the ignore rules that apply.
     rules: str
     tracked: git_index.Tracked = field(default_factory=dict)
-    # The folder is ignored, and entered only for the tracked files in it.
+    # Whether the folder is ignored, and entered only for the tracked files in it.
     ignored: bool = False
 
     def entering(self, path: str, names: list[str]) -> "_Scope":
@@ -73,11 +73,11 @@ class Survey:
         self._limits = limits
         self._started = time.time_ns()
         self._entries = self._bytes = 0
-        # The names that ignore rules let through, for each folder of a walk that covered many at once.
+        # The names that are not ignored, by folder, cached from a walk that covered many folders at once.
         self._walked: dict[str, set[str]] = {}
 
     def run(self, root: str) -> dict[str, Folder]:
-        """Every readable folder by path, parents first. Raises `TooLarge`, or `OSError` for the root."""
+        """Scans every readable folder, parents first. Raises `TooLarge`, or `OSError` for the root."""
         found = {}
         pending = [(root, _scope_above(root))]
         while pending:
@@ -123,7 +123,7 @@ class Survey:
         if old and old.stamp == stamp != RACY:
             same, names = old, old.shown + old.ignored
         else:
-            # A name that is not UTF-8 cannot go in the log. Mended, it matches no file, and is left out.
+            # A name that is not UTF-8 cannot be logged. Once cleaned it matches no file, so is left out.
             same, names = None, sorted(set(map(clean, os.listdir(descriptor))))
         scope = scope.entering(path, names)
         if same and same.rules == scope.rules:
@@ -146,7 +146,7 @@ class Survey:
         return found[path]
 
     def _stamp(self, info: os.stat_result) -> int:
-        # Unlike mtime, ctime cannot be set back. Whole seconds give away a file system with a coarse clock.
+        # Unlike mtime, ctime cannot be set back. A whole second indicates a file system with a coarse clock.
         changed = info.st_ctime_ns
         if self._started - changed < (_FINE_TICK if changed % _SECOND else _COARSE_TICK):
             return RACY

@@ -1,4 +1,4 @@
-"""A snapshot is the id of a tree: one object for each folder, which snapshots share until it changes."""
+"""Stores and compares snapshots as trees: one object per folder, shared until that folder changes."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -11,10 +11,10 @@ from harness_server.workspace.checkpoints.values import FileChange, split_versio
 
 
 class Tree(msgspec.Struct):
-    # Versions and tree ids, by name.
+    # File versions and subfolders' tree ids, by name.
     files: dict[str, str] = {}
     folders: dict[str, str] = {}
-    # There, but not saved: ignored, too large or unreadable.
+    # Names that exist but were not saved: ignored, too large or unreadable.
     left_out: list[str] = []
 
 
@@ -33,7 +33,7 @@ def compare(storage: Storage, root: str, before: str, after: str) -> Iterator[Fi
         if old_id == new_id:
             continue
         old, new = load_tree(storage, old_id), load_tree(storage, new_id)
-        # With one side unknown, a file would pass for created, and undo would delete it.
+        # A file that one side left out would look newly created, and undo would delete it.
         unknown = {*old.left_out, *new.left_out}
         for name in {*old.files, *new.files} - unknown:
             if old.files.get(name) != new.files.get(name):
@@ -43,7 +43,7 @@ def compare(storage: Storage, root: str, before: str, after: str) -> Iterator[Fi
 
 
 def reachable(storage: Storage, starts: Iterable[str]) -> set[str]:
-    """The ids of all the objects that these versions and snapshots need."""
+    """Returns the ids of all the stored objects that these versions and snapshots refer to."""
     found: set[str] = set()
     pending = list(starts)
     while pending:
@@ -52,7 +52,7 @@ def reachable(storage: Storage, starts: Iterable[str]) -> set[str]:
             found.add(split_version(key)[1])
         elif key not in found:
             found.add(key)
-            # A log can name a snapshot that a power cut took.
+            # A session's log can name a snapshot that was lost in a power cut.
             with suppress(MissingObject):
                 tree = load_tree(storage, key)
                 pending += [*tree.files.values(), *tree.folders.values()]

@@ -1,4 +1,4 @@
-"""What the package takes and gives.
+"""The types that the checkpoint API takes and returns.
 
 A version is a file's mode in octal and the id of its content, as in "100644 9f86d0...". None is no file.
 """
@@ -9,7 +9,7 @@ import msgspec
 
 
 class CheckpointError(Exception):
-    """Something could not be saved or read back. The message is for people."""
+    """A checkpoint could not be saved or read back. The message is shown to the user."""
 
 
 class Contents(Protocol):
@@ -17,7 +17,7 @@ class Contents(Protocol):
 
 
 class FileChange(msgspec.Struct, frozen=True):
-    # Absolute, with no link among its folders.
+    # An absolute path, with no symbolic link among its folders.
     path: str
     before: str | None
     after: str | None
@@ -25,7 +25,7 @@ class FileChange(msgspec.Struct, frozen=True):
 
 class RestoreResult(msgspec.Struct, frozen=True):
     done: list[FileChange]
-    # The reason, by path.
+    # Why each file that was not restored was skipped, by path.
     left: dict[str, str]
 
 
@@ -33,7 +33,7 @@ class Limits(msgspec.Struct, frozen=True):
     file_bytes: int = 20_000_000
     tree_bytes: int = 1_000_000_000
     tree_entries: int = 100_000
-    # For this long, what was saved is kept even if nobody lists it as in use.
+    # New objects are safe from garbage collection for this long, even if nothing refers to them.
     grace_seconds: float = 3600
 
 

@@ -1,8 +1,8 @@
-"""The daemon's file watcher. It informs and never enforces: its news comes late and does not say who wrote.
+"""The daemon's file watcher. It informs and never enforces: its reports are late and name no writer.
 
 Each root has a `snapshot` of what git does not ignore, and a change is a difference from it. The kernel's
 events (`notifiers`) only say where to look, so a lost event delays a change but does not lose it, and polling
-is the same code without them. One thread (`worker`) serves all roots in short turns.
+is the same code without them. One thread (`worker`) serves all roots in short time slices.
 """
 
 from harness_server.workspace.watcher.change import Change

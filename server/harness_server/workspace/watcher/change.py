@@ -1,4 +1,4 @@
-"""What a change is, and how `stat` tells that one happened and when."""
+"""The watcher's `Change` type, and the `stat` helpers that detect and date a change."""
 
 import os
 import stat
@@ -14,7 +14,7 @@ _SECOND = 1_000_000_000
 
 
 class Change(Struct, frozen=True):
-    """A file or directory was created, written, renamed or deleted. One change may be reported twice."""
+    """A report that a file or folder was created, written, renamed or deleted. It may come twice."""
 
     path: Path
     # The path's ctime or, if it is gone, its nearest parent's. It can trail `time.time()` by 10 ms.
@@ -22,7 +22,7 @@ class Change(Struct, frozen=True):
 
 
 def file_clock() -> int:
-    """Nanoseconds. Whatever changes from now on is `changed_since` this."""
+    """Returns the current time in nanoseconds, by the coarse clock that file timestamps use."""
     return time.clock_gettime_ns(_FILE_CLOCK)
 
 
@@ -39,7 +39,7 @@ def status_of(path: str, follow: bool = False) -> os.stat_result | None:
 
 
 def stamp_of(status: os.stat_result | None) -> int:
-    """A number that differs after a change. A directory keeps its own while its entries come and go."""
+    """Returns a fingerprint of a `stat` result. A directory's stays the same as its entries change."""
     if status is None:
         return 0
     if stat.S_ISDIR(status.st_mode):

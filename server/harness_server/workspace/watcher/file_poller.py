@@ -1,4 +1,4 @@
-"""Single files, watched by `stat` alone, wherever they are and whether or not they exist."""
+"""Watches individual files by polling `stat`, wherever they are and whether or not they exist."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,7 +11,7 @@ class FilePoller:
         self._stamps: dict[tuple[Path, int], tuple[int, int]] = {}
 
     def poll(self, files: Mapping[Path, int]) -> list[Change]:
-        """`files` says since when each is wanted, which is all that the first look has to go by."""
+        """Returns the files changed since the last poll or, at first, since the time given in `files`."""
         before, self._stamps = self._stamps, {}
         changes = []
         for path, since in files.items():

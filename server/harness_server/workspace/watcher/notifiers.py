@@ -1,8 +1,8 @@
-"""The kernel's notifications, through watchfiles, for a set of directories that keeps changing.
+"""Receives the kernel's file events, through watchfiles, for a set of directories that keeps changing.
 
 A notifier's directories are fixed when it is made, making it holds the GIL, and each takes one of the user's
 inotify instances. So all roots share groups of bounded size. New directories form a small group, which
-swallows groups no larger than itself: one `mkdir` is cheap, and the groups stay few.
+absorbs groups no larger than itself: one `mkdir` is cheap, and the groups stay few.
 """
 
 import os
@@ -12,18 +12,18 @@ from collections.abc import Set as AbstractSet
 from typing import Protocol
 
 _GROUP_SIZE = 500
-# Half of the instances that Linux gives a user by default.
+# Half of the inotify instances that Linux gives a user by default.
 _MAX_GROUPS = 64
-# watchfiles hands an event over after one to two steps.
+# watchfiles delivers an event after one to two of these intervals.
 _STEP_MS = 40
 _MAX_EVENTS = 100_000
-# A replaced notifier takes a moment to give back what it held, so one refusal proves nothing.
+# A replaced notifier takes a moment to release its watches, so a refused registration is retried.
 _ATTEMPTS = 5
 _FULL = "the daemon already watches as many directories as it can"
 
 
 class Notifier(Protocol):
-    """The part of watchfiles' `RustNotify` that is used."""
+    """A source of kernel file events: the part of watchfiles' `RustNotify` that the watcher uses."""
 
     def watch(
         self, debounce_ms: int, step_ms: int, timeout_ms: int, stop_event: threading.Event
@@ -36,10 +36,10 @@ OpenNotifier = Callable[[list[str], bool], Notifier]
 
 
 def open_notifier(paths: list[str], recursive: bool) -> Notifier:
-    # `watchfiles.watch` does not tell when its watches are in place, which is when catching up must start.
+    # `watchfiles.watch` does not report when its watches are in place, which is when to start catching up.
     from watchfiles._rust_notify import RustNotify
 
-    # The last flag, to pass over unreadable directories, would also hide that no watches are left.
+    # The last flag, which skips unreadable directories, is off as it would hide running out of watches.
     return RustNotify(paths, False, False, 0, recursive, False)
 
 
@@ -76,7 +76,10 @@ class _Group:
 
 
 class Notifiers:
-    """Used from one thread. `wake` is called from others, when there is something to `take`."""
+    """Keeps kernel watches on a changing set of directories, and collects their events.
+
+    Use it from one thread. Other threads call `wake` when there are events to `take`.
+    """
 
     def __init__(self, opener: OpenNotifier, recursive: bool, wake: Callable[[], None]) -> None:
         self.recursive = recursive
@@ -90,14 +93,14 @@ class Notifiers:
         self._active: set[_Group] = set()
 
     def take(self) -> tuple[set[str], list[set[str]]]:
-        """The paths that events named, and the directories of each group that was active."""
+        """Removes and returns the pending events' paths, and the directories of each group that had any."""
         with self._lock:
             events, self._events = self._events, set()
             active, self._active = self._active, set()
         return events, [group.paths for group in active]
 
     def renew(self, paths: AbstractSet[str]) -> None:
-        """A watch follows the inode, so a directory that may have been replaced needs a new one."""
+        """Marks directories to be watched afresh: a watch follows the inode, which may have been replaced."""
         for group in self._groups:
             group.stale |= not group.paths.isdisjoint(paths)
 
@@ -105,15 +108,15 @@ class Notifiers:
         return any(group.stale for group in self._groups)
 
     def advance(self, wanted: set[str]) -> set[str] | None:
-        """One step towards watching just `wanted`, or None once there.
+        """Takes one step towards watching exactly the `wanted` directories. Returns None when done.
 
-        Returns the directories that it registered. Their earlier events may be lost.
+        Otherwise returns the directories that it registered, whose earlier events may be lost.
         """
         self._retire([group for group in self._groups if group.paths.isdisjoint(wanted)])
         replaced = [group for group in self._groups if group.stale or not group.paths <= wanted][:1]
         paths = replaced[0].paths & wanted if replaced else set()
         missing = wanted.difference(*(group.paths for group in self._groups))
-        # In order, so that a root's directories stay together.
+        # Sorted, so that a root's directories stay in the same groups.
         paths.update(sorted(missing)[: _GROUP_SIZE - len(paths)])
         if not paths:
             return None
@@ -139,7 +142,7 @@ class Notifiers:
             notifier = self._open(usable, self.recursive) if usable else None
             self._groups.append(_Group(paths, notifier, self._on_events))
         except (OSError, RuntimeError) as error:
-            # A directory that was deleted just now is no failure.
+            # An error from a directory that was just deleted does not count as a failure.
             self._failures += usable == _usable(paths)
             if self._failures < _ATTEMPTS:
                 return set()
@@ -157,7 +160,7 @@ class Notifiers:
     def _on_events(self, group: _Group, paths: set[str]) -> None:
         with self._lock:
             self._active.add(group)
-            # The sweep that follows any activity finds what is dropped here.
+            # Events past the limit are dropped. The sweep that follows any activity finds their changes.
             if len(self._events) < _MAX_EVENTS:
                 self._events |= paths
         self._wake()

@@ -1,4 +1,4 @@
-"""One watched root: what is left to look at in it, and what to do when it is too large or goes away."""
+"""Tracks one watched project root: its pending scans, and what happens if it is too large or vanishes."""
 
 import os
 import stat
@@ -24,23 +24,23 @@ _TOO_LARGE_ADVICE = "Add large generated folders to .gitignore, or work in a sma
 
 
 class Limits(Struct, frozen=True):
-    """For each root, not counting what is ignored."""
+    """The size limits for watching one project root, not counting ignored files."""
 
-    # With more, the root is polled.
+    # A root with more directories is polled.
     directories: int = 20_000
-    # With more files and directories, it is not watched at all.
+    # A root with more files and directories is not watched at all.
     entries: int = 200_000
 
 
 class Root:
     def __init__(self, path: Path, limits: Limits) -> None:
         self.path = path
-        # Links resolved, as macOS names it in events.
+        # The path with links resolved, as macOS names it in events.
         self.real = os.path.realpath(path)
         self.warning: str | None = None
         # The directories that the kernel should watch.
         self.directories: set[str] = set()
-        # For the worker to empty: those of them that came, went or may have been replaced.
+        # Directories that were added, removed or perhaps replaced. The worker consumes this set.
         self.moved: set[str] = set()
         self._sweep_at = time.monotonic() + _SWEEP_SECONDS
         self._limits = limits
@@ -49,7 +49,7 @@ class Root:
         self._outer_stamps: tuple[int, ...] = ()
         self._started = False
         self._too_large = False
-        # The work to do: read everything, look at folders that events named, compare folders.
+        # Pending work: a full rescan, folders that events named, and folders to compare.
         self._read_since: int | None = None
         self._replaced = False
         self._suspects: dict[str, set[str]] = {}
@@ -58,13 +58,13 @@ class Root:
         self._sweep: Iterator[None] | None = None
 
     def add_watch(self, names: frozenset[str], since: int) -> None:
-        """Takes on one more watch, for whose sake a root in trouble gets another try."""
+        """Adds a subscriber's file names. Rescans if they are new, or if the root had a warning."""
         if not self._started or self.warning or not names <= self._names:
             self._names |= names
             self._read_again(since)
 
     def on_events(self, events: dict[str, set[str]]) -> None:
-        """`events` has the names that the kernel reported, by folder."""
+        """Queues a check of the paths that the kernel reported. `events` has their names by folder."""
         parent, name = os.path.split(self.real)
         if name in events.get(parent, ()):
             self._replaced = True
@@ -78,13 +78,13 @@ class Root:
         self._unchecked.update(directories)
 
     def check_root_and_rules(self) -> None:
-        """Notices what no event tells: the root coming back or moving, and ignore rules outside it."""
+        """Queues a rescan if the root or an outer ignore file has changed, which no kernel event reports."""
         if self._started and (stamps := self._read_outer_stamps()) != self._outer_stamps:
             self._outer_stamps = stamps
             self._read_again(file_clock())
 
     def poll(self, reason: str) -> None:
-        """Does without the kernel's notifications from now on."""
+        """Switches this root from kernel events to polling, with a warning that gives the `reason`."""
         self.warning = f"Changes in {self.path} are found by polling, and so later, because {reason}."
         self._release()
         self.sweep_soon()
@@ -96,7 +96,7 @@ class Root:
         return bool(self._job or self._suspects or self._unchecked or self._read_since is not None)
 
     def work(self, until: float) -> list[tuple[Change, bool]]:
-        """Goes on with the work. Returns the changes found, and for each whether git ignores it."""
+        """Runs pending scans up to the time `until`. Returns each change, and whether git ignores it."""
         self._job = self._job or self._steps()
         found = []
         for difference in self._job:
@@ -109,7 +109,7 @@ class Root:
         return found
 
     def sweep(self, until: float) -> None:
-        """Goes on comparing every entry. This is polling, and otherwise finds what lost events would have."""
+        """Continues a `stat` pass over every entry, which is how polling and lost events find changes."""
         if self._sweep is None:
             # Even a quiet root gets a rare sweep: a storm of mere reads can overflow the kernel's queue.
             self._sweep_at = time.monotonic() + 60 + (self._snapshot.size / 200 if self._snapshot else 0)
@@ -126,7 +126,7 @@ class Root:
         self._read_since = since if self._read_since is None else min(since, self._read_since)
 
     def _read_outer_stamps(self) -> tuple[int, ...]:
-        """Stamps of the root, and of the ignore files that hold for all of it."""
+        """Returns fingerprints of the root folder, and of the ignore files that apply to all of it."""
         files = [self.path]
         for folder in (real := Path(self.real), *real.parents):
             files += [folder / name for name in IGNORE_FILES]
@@ -172,13 +172,13 @@ class Root:
         self._outer_stamps = self._read_outer_stamps()
         if (shown := os.fsencode(real).decode(errors="replace")) != real:
             # Neither rignore nor watchfiles takes such a path.
-            self.warning = f"Changes in {shown} are not watched: its path is not UTF-8. Rename it."
+            self.warning = f"Changes in {shown} are not watched: the path is not UTF-8. Rename it."
             return
         if exists and self._snapshot is None:
-            # All that is in a root that came back is new.
+            # Everything in a root that has reappeared counts as new.
             self._snapshot = Snapshot(real, since if first else 0, self._limits.entries)
             replaced = not first
-        # Nothing can name what was deleted before the first listing, so its folder stands for it.
+        # A file deleted before the first listing cannot be named, so its folder is reported instead.
         if replaced or (first and changed_since(nearest_ctime(real), since)):
             yield Difference(real, nearest_ctime(real), False)
         if self._snapshot:
@@ -195,7 +195,7 @@ class Root:
                 continue
             if snapshot.is_outdated(path):
                 self._suspects.setdefault(path, set())
-                # No event told of this, so the folder's watch may be dead.
+                # No event reported this change, so the folder's watch may be dead.
                 if renew and path in self.directories:
                     self.moved.add(path)
             for name in snapshot.compare(path):

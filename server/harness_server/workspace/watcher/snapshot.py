@@ -1,6 +1,6 @@
-"""What a root held when it was last looked at, less what git ignores, and the differences since.
+"""Remembers a watched root's files, except those that git ignores, and finds what has changed since.
 
-The work is done by generators that yield after every entry, so that the caller can take turns.
+The work is done by generators that yield after every entry, so that the caller can pause it.
 """
 
 import os
@@ -22,14 +22,14 @@ from harness_server.workspace.watcher.change import (
 )
 
 IGNORE_FILES = (".gitignore", ".ignore")
-# Equal to no stamp, so the next look finds a difference.
+# Equal to no real stamp, so the next check finds a difference.
 _UNKNOWN = -1
 
 
 class Difference(NamedTuple):
     path: str
     ctime: int
-    # Followed only because a watch asked for its name.
+    # Whether git ignores the path, which is then watched only because a subscriber named it.
     ignored: bool
 
 
@@ -37,7 +37,7 @@ Steps = Iterator[Difference | None]
 
 
 class _Folder(Struct):
-    # An unknown entry that is older than this is not new: it has only stopped being ignored.
+    # When the folder was last listed. An unknown entry older than this has only stopped being ignored.
     listed: int
     ignored: bool = False
     ctime: int = _UNKNOWN
@@ -63,18 +63,18 @@ class Snapshot:
         self.size = 0
         # Relative names to track in every folder, even if ignored.
         self.names: Collection[str] = ()
-        # For the caller to empty: folders that came, went or may have been replaced.
+        # Folders that were added, removed or perhaps replaced. The caller consumes this set.
         self.moved: set[str] = set()
         self._max_entries = max_entries
         self._read_before = False
 
     def read_all(self, since: int) -> Steps:
-        """Walks the whole tree. Of the entries not known before, reports those changed after `since`."""
+        """Rescans the whole tree for changes. An unknown entry counts only if it changed after `since`."""
         yield from self._read(self.top, True, since)
         self._read_before = True
 
     def refresh(self, path: str, suspects: Collection[str]) -> Steps:
-        """Brings one folder up to date. The `suspects` among its entries are taken to have changed."""
+        """Rescans one folder for changes. The entries named in `suspects` are assumed to have changed."""
         if (folder := self.folders.get(path)) is None:
             return
         known = {name: os.path.join(path, name) for name in suspects if name in folder.stamps}
@@ -88,18 +88,18 @@ class Snapshot:
                 yield Difference(child, status.st_ctime_ns, folder.ignored_names.get(name, False))
 
     def is_outdated(self, path: str) -> bool:
-        """Whether the folder has to be listed again."""
+        """Whether a folder's entries or ignore files have changed, so that it must be listed again."""
         folder, status = self.folders[path], status_of(path)
         return status is None or status.st_ctime_ns != folder.ctime or _rules(path)[0] != folder.rules
 
     def compare(self, path: str) -> Iterator[str | None]:
-        """The names in a folder whose stamps are out of date, and None for each of the rest."""
+        """Yields the name of each changed entry in a folder, and None for each unchanged one."""
         stamps = self.folders[path].stamps
         for name in list(stamps):
             yield name if stamp_of(status_of(f"{path}/{name}")) != stamps.get(name) else None
 
     def clear(self) -> Steps:
-        """Reports everything as deleted."""
+        """Empties the snapshot, and reports every entry as deleted."""
         for name in list(self.folders[self.top].stamps):
             yield from self._forget(self.top, name, nearest_ctime(self.top))
 
@@ -135,7 +135,7 @@ class Snapshot:
         return listing
 
     def _merge(self, path: str, listing: _Listing, since: int, below: list[str]) -> Steps:
-        """Takes in one folder's listing, and adds to `below` the folders in it that have to be read."""
+        """Merges a folder's new listing, yielding changes. Adds the subfolders to scan next to `below`."""
         folder = self.folders[path]
         since = min(since, folder.listed)
         _record_stamps(folder, path, listing.began)
@@ -165,7 +165,7 @@ class Snapshot:
                 yield Difference(child, status.st_ctime_ns, folder.ignored_names.get(name, False))
             if is_folder and (stamp != old or listing.deep):
                 below.append(child)
-                # All that a folder brings along is new here, however old its ctime.
+                # Everything in a folder that was moved in is new here, however old its ctime.
                 arrived = changed and self._read_before
                 self.folders.setdefault(child, _Folder(0 if arrived else since, ignored))
                 # When a folder is replaced, so are those in it, even if their inodes are used again.
@@ -178,7 +178,7 @@ class Snapshot:
             raise tree.TooLarge
 
     def _wanted(self, path: str) -> set[str]:
-        """The entries of this folder that are one of `names`, or lead to one."""
+        """Returns the entries of a folder that are, or lead to, one of the always-watched `names`."""
         wanted = set()
         for name in self.names:
             parts = name.split("/")
@@ -188,7 +188,7 @@ class Snapshot:
         return wanted - {"", ".", "..", ".git"}
 
     def _forget(self, path: str, name: str, deleted: int | None) -> Steps:
-        """Drops an entry and all below it. They are reported if `deleted` gives a time."""
+        """Drops an entry and all below it from the snapshot, reporting them if `deleted` gives a time."""
         todo = [(path, self.folders[path], name)] if name in self.folders[path].stamps else []
         while todo:
             path, folder, name = todo.pop()
@@ -202,13 +202,13 @@ class Snapshot:
 
 
 def _rules(path: str) -> tuple[int, int]:
-    """One stamp for the folder's ignore files, and their latest ctime."""
+    """Returns a combined fingerprint of a folder's ignore files, and their latest ctime."""
     found = [status for name in IGNORE_FILES if (status := status_of(f"{path}/{name}"))]
     return hash(tuple(map(stamp_of, found))), max((status.st_ctime_ns for status in found), default=0)
 
 
 def _record_stamps(folder: _Folder, path: str, listed: int) -> None:
-    """Notes what the folder's listing rests on. What changed once that began may be missing from it."""
+    """Records a listed folder's ctime and ignore rules, as unknown if they changed during the listing."""
 
     def is_settled(ctime: int) -> bool:
         # A time in the future, from a file server's clock, would never settle.

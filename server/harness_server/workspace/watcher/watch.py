@@ -1,4 +1,4 @@
-"""The watcher as the event loop sees it. Nothing here touches the disk."""
+"""The file watcher's interface for the event loop. All disk access happens in the worker thread."""
 
 import asyncio
 import sys
@@ -27,12 +27,12 @@ class Watch:
         self._unsubscribe = unsubscribe
 
     def set_extra_files(self, paths: Collection[Path]) -> None:
-        """Replaces the single files that are reported even if ignored, outside the root or not there yet."""
+        """Sets the individual files to watch too, even if ignored, outside the root or not there yet."""
         known, now = self._subscription.files, file_clock()
         self._subscription.files = {path: known.get(path, now) for path in paths}
 
     def close(self) -> None:
-        """No callback runs after this."""
+        """Ends this subscription to file changes. No callback runs afterwards."""
         self._unsubscribe()
 
 
@@ -46,7 +46,7 @@ class Watcher:
         recursive: bool = sys.platform == "darwin",
     ) -> None:
         self._start_worker = partial(Worker, notifier, recursive, limits or Limits())
-        # The last one serves; the others are on their way out.
+        # The last worker is the active one. Any others are shutting down.
         self._workers: list[Worker] = []
         self._open: dict[object, Subscription] = {}
         self._free_slots = threading.Semaphore(_MAX_BATCHES)
@@ -82,7 +82,7 @@ class Watcher:
         self._open.clear()
         for worker in self._workers:
             worker.set_subscriptions(())
-        # Joining would take a thread of the loop's pool, and leave it behind.
+        # Polling avoids `join`, which would tie up a thread of the loop's pool.
         with suppress(TimeoutError):
             async with asyncio.timeout(_CLOSE_SECONDS):
                 while any(worker.thread.is_alive() for worker in self._workers):  # noqa: ASYNC110
@@ -99,7 +99,7 @@ class Watcher:
         callback: Callable[[_Payload], None],
         payload: _Payload,
     ) -> None:
-        """Runs on the worker's thread."""
+        """Schedules a subscriber's callback on the event loop, from the worker's thread."""
 
         def deliver() -> None:
             self._free_slots.release()

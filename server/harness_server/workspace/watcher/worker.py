@@ -1,4 +1,4 @@
-"""The one thread that does the watcher's work, in turns short enough that no root holds up another."""
+"""The file watcher's background thread, which scans in short time slices so that no root starves another."""
 
 import os
 import threading
@@ -16,27 +16,27 @@ from harness_server.workspace.watcher.notifiers import Notifiers, OpenNotifier, 
 from harness_server.workspace.watcher.root import Limits, Root
 
 _SLICE_SECONDS = 0.001
-# A `stat` frees the GIL too briefly for the event loop to take it.
+# The worker sleeps between slices, as a `stat` frees the GIL too briefly for the event loop to take it.
 _PAUSE_SECONDS = 0.0005
 _BATCH = 256
 
 
 class Subscription(Struct, eq=False):
-    """The worker's view of a watch. `tell` and `warn` are called on its thread, and may block."""
+    """One subscriber's request for file changes. Its callbacks run on the worker's thread, and may block."""
 
     root: Path
     names: frozenset[str]
     since: int
     on_change: Callable[[Sequence[Change]], None]
     warn: Callable[[str], None]
-    # Since when each single file is wanted. The event loop replaces this whole, and never edits it.
+    # The extra files, each with the time it was added. The event loop replaces this dict, and never edits it.
     files: dict[Path, int] = field(default_factory=dict)
     poller: FilePoller = field(default_factory=FilePoller)
     warned: bool = False
 
 
 class _Throttle:
-    """Holds a chore to a least interval and to a share of one core."""
+    """Limits a periodic task to a minimum interval, and to a share of one CPU core."""
 
     def __init__(self, interval: float, share: float) -> None:
         self.due = 0.0
@@ -69,7 +69,7 @@ class Worker:
         self.thread.start()
 
     def set_subscriptions(self, subscriptions: tuple[Subscription, ...]) -> None:
-        """Called on the event loop. With none left, the thread ends."""
+        """Replaces the worker's subscriptions, from the event loop. With none left, the thread ends."""
         self._requested = subscriptions
         self.stopped |= not subscriptions
         self._wake.set()
@@ -90,7 +90,7 @@ class Worker:
                 _warn(subscription, "The file watcher failed; the daemon's log says why. Restart the daemon.")
         finally:
             self._notifiers.close()
-            # A stopped worker is kept until the next starts, and would keep its trees and sessions too.
+            # A stopped worker is kept until the next starts, so it drops its snapshots and sessions now.
             self._active, self._roots, self._subscribers = (), {}, {}
 
     def _tick(self) -> None:
@@ -117,7 +117,7 @@ class Worker:
     def _round_robin(self, is_ready: Callable[[Root], bool]) -> Iterator[tuple[Root, float]]:
         until = time.monotonic() + _SLICE_SECONDS
         for root in [root for root in self._roots.values() if is_ready(root)]:
-            # To the back of the queue.
+            # Move the root to the back of the queue.
             self._roots[root.path] = self._roots.pop(root.path)
             yield root, until
             if time.monotonic() > until:
@@ -156,12 +156,12 @@ class Worker:
             events.setdefault(folder, set()).add(name)
         for root in self._roots.values():
             root.on_events(events)
-            # watchfiles drops events that come as it hands others over, and hides a queue's overflow.
+            # watchfiles drops events that arrive while it delivers others, and hides queue overflows.
             if any(not group.isdisjoint(root.directories) for group in active):
                 root.sweep_soon()
 
     def _report(self, root: Root, found: list[tuple[Change, bool]]) -> None:
-        # Not `_subscribers`: a watch that began during this turn must not miss what the turn found.
+        # `_requested`, unlike `_subscribers`, includes watches added during this tick, which need these too.
         for subscription in self._requested if found else ():
             if subscription.root == root.path:
                 names = tuple(f"/{name}" for name in subscription.names)
@@ -201,7 +201,7 @@ class Worker:
             root.catch_up(root.directories if recursive and mine else mine)
 
     def _fall_back(self, roots: list[Root], reason: str) -> None:
-        """The largest roots are polled, which may leave enough for the rest."""
+        """Switches the largest roots to polling, which may leave enough kernel watches for the rest."""
         largest = max(len(root.directories) for root in roots)
         for root in roots:
             if len(root.directories) * 2 >= largest:

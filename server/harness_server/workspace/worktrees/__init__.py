@@ -1,7 +1,7 @@
-"""A session's own git worktree, and the way back for its changes.
+"""Gives a session its own git worktree, and merges the changes there back into the project.
 
-The worktree is a linked one with a detached HEAD, so git works in it as usual. What changed there is
-worked out apart from that, in a repository of the daemon's own (`shadow.py`), from the bytes on disk.
+The worktree is a linked one with a detached HEAD, so git works in it as usual. Its changes are computed
+separately, from the bytes on disk, in a private repository of the daemon's (`shadow.py`).
 """
 
 from harness_server.workspace.worktrees.git import WorktreeError

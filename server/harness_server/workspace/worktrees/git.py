@@ -1,4 +1,4 @@
-"""Runs git so that nothing in a repository's config can run code. Everything here blocks."""
+"""Runs git so that nothing in a repository's config can run code. Does blocking I/O."""
 
 import os
 import re
@@ -9,12 +9,12 @@ from pathlib import Path
 from harness_protocol.errors import HarnessError
 from harness_server.common.text import clean, clip
 
-# For `merge-tree --write-tree`.
+# The first version with `merge-tree --write-tree`.
 MIN_VERSION = (2, 38)
 _SECONDS = 600
 # Filters need no setting: no command that we run in a user's repository reads or writes a file's content.
 _SAFE_CONFIG = ("core.fsmonitor=false", f"core.hooksPath={os.devnull}", "protocol.allow=never", "gc.auto=0")
-# What git needs to find the user's own ignore rules.
+# The variables that git needs to find the user's own ignore rules.
 _INHERITED = ("PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "DEVELOPER_DIR")
 
 
@@ -30,7 +30,7 @@ def git(
     feed: bytes = b"",
     ok_codes: tuple[int, ...] = (0,),
 ) -> bytes:
-    """Its output. `fine` are the exit statuses that are no failure."""
+    """Runs git with `feed` on stdin and returns its stdout. Raises unless it exits with one of `ok_codes`."""
     command = ["git", *(word for each in _SAFE_CONFIG for word in ("-c", each)), *map(str, arguments)]
     inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     whole = inherited | {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"} | dict(env or {})

@@ -9,9 +9,10 @@ from pathlib import Path
 
 
 class ReadWatch:
-    """Code reaches the checkout in too many ways to list, so this watches the files themselves.
+    """Records which outdated files in the original checkout are opened while a worktree's check runs.
 
-    It cannot tell who opened one. Raises `OSError` where inotify is missing or full. Every method blocks.
+    Code can reach the checkout in too many ways to list, so this watches the files themselves, and cannot
+    tell who opened one. Does blocking I/O. Raises `OSError` where inotify is missing or full.
     """
 
     def __init__(self, changed: Collection[str], origin: Path, worktree: Path) -> None:
@@ -34,7 +35,7 @@ class ReadWatch:
         self._opened = flags.OPEN
 
     def finish(self) -> list[Path]:
-        """The checkout's files that were opened since the watch began."""
+        """Stops watching, and returns the original checkout's files that were opened meanwhile."""
         with self._inotify:
             events = self._inotify.read(timeout=0)
         return sorted({self._watched[each.wd] for each in events if each.mask & self._opened})

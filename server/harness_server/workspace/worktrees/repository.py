@@ -1,4 +1,4 @@
-"""The little that is asked of the user's own repository. Its index, stash and branches are only read."""
+"""Git operations on the user's own repository for worktrees. Its index, stash and branches are only read."""
 
 import os
 import shutil
@@ -14,7 +14,7 @@ _LOCK_REASON = "A Harness session works here. `harness worktree discard` removes
 
 
 def top_of(folder: Path) -> Path:
-    """Of a checkout that a worktree can be made from."""
+    """Returns the top of the checkout that holds `folder`. Raises if no worktree can be made from it."""
     try:
         top = Path(line(git(folder, "rev-parse", "--show-toplevel")))
     except WorktreeError as error:
@@ -46,11 +46,11 @@ def git_folder(top: Path) -> Path:
 
 
 def link(top: Path, path: Path) -> Path:
-    """Adds a worktree with no files yet, and returns its git folder."""
+    """Registers a linked worktree at `path`, with no files yet, and returns its git folder."""
     # A checkout would run filters. The lock keeps git from pruning it where a sandbox hides it.
     git(top, "worktree", "add", "--detach", "--no-checkout", "--lock", "--reason", _LOCK_REASON, path, "HEAD")
     source, admin_dir = git_folder(top), git_folder(path)
-    # So that `git status` says there what it says in the project.
+    # Copying the index makes `git status` in the worktree match the project's.
     for index in (source / "index", *source.glob("sharedindex.*")):
         with suppress(FileNotFoundError):
             shutil.copy2(index, admin_dir)
@@ -58,14 +58,14 @@ def link(top: Path, path: Path) -> Path:
 
 
 def unlink(admin_dir: Path, path: Path) -> None:
-    """Has the repository forget a worktree, unless the user has moved that elsewhere."""
+    """Unregisters a worktree from the repository, unless the user has moved it elsewhere."""
     with suppress(OSError):
         if is_linked(admin_dir, path):
             shutil.rmtree(admin_dir)
 
 
 def is_linked(admin_dir: Path, path: Path) -> bool:
-    """Whether `own` is the git folder of a worktree at `path`."""
+    """Whether `admin_dir` is the git folder of a worktree at `path`."""
     try:
         return os.path.normpath(admin_dir / line((admin_dir / "gitdir").read_bytes())) == str(path / ".git")
     except OSError:
@@ -89,14 +89,14 @@ def repair(top: Path, admin_dir: Path) -> None:
 
 
 def as_worktree(admin_dir: Path) -> dict[str, str]:
-    """Reaches a worktree's index without the files that lead to it, which a command may have changed."""
+    """Returns git variables that select a worktree's index, bypassing its `.git` file, which may be forged."""
     return {"GIT_DIR": str(admin_dir.parent.parent), "GIT_INDEX_FILE": str(admin_dir / "index")}
 
 
 def names(top: Path, env: Mapping[str, str], empty_repo: Mapping[str, str]) -> Iterator[str]:
-    """What git tracks or would add, with the files of submodules and nested repositories.
+    """Yields the files that git tracks or would add, including in submodules and nested repositories.
 
-    `plain` is an empty repository, which stands in where a submodule's files have none.
+    `empty_repo` selects an empty repository, used for a submodule whose files have none.
     """
     top = top.resolve()
     env = {**env, "GIT_WORK_TREE": str(top)}
@@ -118,7 +118,7 @@ def names(top: Path, env: Mapping[str, str], empty_repo: Mapping[str, str]) -> I
 
 
 def present(top: Path, wanted: set[str]) -> set[str]:
-    """Those that are files or links, and lie behind no link."""
+    """Returns the `wanted` names that exist as files or links, and are not inside a linked folder."""
     top = top.resolve()
     folders = {os.path.dirname(name) for name in wanted}
     real = {each for each in folders if os.path.realpath(top / each) == str(top / each)}

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from harness_server.common.text import decode
 
-# They name the user's own folders, even when the project is a repository of dotfiles.
+# Variables never redirected: they name the user's own folders, even if the project is a dotfiles repository.
 _KEPT = re.compile(r"HOME|TMPDIR|(XDG|HARNESS|GIT)_\w+")
-# In the import hook that setuptools writes for an editable install: each package's source, by its name.
+# Matches the map from package to source folder in setuptools' import hook for an editable install.
 _MAPPING = re.compile(r"^MAPPING\b[^=]*= (\{.*\})$", re.MULTILINE)
 
 
 def env_overrides(env: Mapping[str, str], origin: Path, worktree: Path) -> dict[str, str]:
-    """The variables that must differ in the worktree. Blocks."""
+    """Returns the variables, such as PYTHONPATH, to redirect from the checkout to the worktree."""
 
     def counterpart(path: str) -> str | None:
         real = Path(os.path.realpath(path))
@@ -38,7 +38,7 @@ def env_overrides(env: Mapping[str, str], origin: Path, worktree: Path) -> dict[
 
 
 def _editable_sources(env: Mapping[str, str], origin: Path) -> Iterator[str]:
-    """Read from the files, since asking an interpreter would run code outside the sandbox."""
+    """Yields the source folders of editable Python installs, found without running an interpreter."""
     prefixes = {Path(each).parent for each in env.get("PATH", "").split(os.pathsep) if os.path.isabs(each)}
     prefixes |= {Path(env[name]) for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if env.get(name)}
     prefixes |= {each.parent for each in origin.glob("*/pyvenv.cfg")} | {Path(env.get("HOME", "/"), ".local")}

@@ -1,4 +1,4 @@
-"""A repository of the daemon's own, which holds states of two folders and merges them.
+"""A private git repository in which the daemon snapshots, compares and merges a worktree and its project.
 
 It has no config but ours and takes files byte for byte, so no filter or merge driver runs and line endings
 stay as they are. It shares no objects, so nothing that is done to the user's repository can harm it.
@@ -15,7 +15,7 @@ from msgspec import Struct
 from harness_server.workspace.worktrees.git import WorktreeError, git, joined, line, split
 
 MAX_BYTES = 500_000_000
-# What the project's version is called where a conflict cannot be marked inside the file.
+# The suffix for the project's copy of a file whose conflict cannot be marked inside the file.
 PROJECT_SUFFIX = "~project"
 _NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 _MARKER = "^<<<<<<< worktree"
@@ -31,7 +31,7 @@ _CONFIG = """
     name = Harness
     email = harness@localhost
 """
-# By which of the base (1), the worktree (2) and the project (3) have the file.
+# Conflict reasons, keyed by which of the base (1), the worktree (2) and the project (3) have the file.
 _REASONS = {
     "123": "both changed it",
     "23": "both added it",
@@ -41,7 +41,7 @@ _REASONS = {
 
 
 class Difference(NamedTuple):
-    """Each side is a mode and an object's id, as in "100644 9f86d0...". None is no file."""
+    """One file's change between two git trees. A side is "MODE OBJECT_ID", or None for no file."""
 
     name: str
     old: str | None
@@ -49,11 +49,11 @@ class Difference(NamedTuple):
 
 
 class Merged(Struct, frozen=True):
-    # With conflicts marked in it.
+    # The id of the merged tree, with conflict markers in it.
     tree: str
-    # The reason, by name.
+    # The reason for each conflict, by file name.
     conflicts: dict[str, str]
-    # The project's versions, where both sides have the file.
+    # The project's version of each conflicting file that both sides have.
     theirs: dict[str, str]
 
 
@@ -69,7 +69,7 @@ def check_sizes(sizes: Iterable[int], culprit: str = "the largest") -> None:
 class ShadowRepository:
     def __init__(self, path: Path) -> None:
         self.path = path
-        # As a repository with an empty index.
+        # The variables that point git at this repository, with an empty index.
         self.env = {"GIT_DIR": str(path)}
 
     def create(self) -> None:
@@ -82,8 +82,8 @@ class ShadowRepository:
         )
 
     def save(self, top: Path, side: str, names: set[str]) -> str:
-        """The id of a tree of these files. Each `side` has an index, so only what changed is read again."""
-        # Only a crash leaves one, since our callers take turns.
+        """Stores these files as a git tree and returns its id. Each `side` has an index, as a stat cache."""
+        # A lock file can only be left from a crash, since callers are serialised.
         (self.path / f"{side}.index.lock").unlink(missing_ok=True)
         stale = set(split(self._git_in(top, side, "ls-files", "-z"))) - names
         if stale:
@@ -102,7 +102,7 @@ class ShadowRepository:
         return set(split(self._git("ls-tree", "-r", "-z", "--name-only", tree)))
 
     def sizes(self, tree: str) -> dict[str, int]:
-        """In bytes, by name."""
+        """Returns the size in bytes of each file in a tree, by name."""
         rows = (row.partition("\t") for row in split(self._git("ls-tree", "-r", "-z", "--long", tree)))
         return {name: int(header.split()[-1]) for header, _, name in rows}
 
@@ -118,7 +118,7 @@ class ShadowRepository:
         return found
 
     def contents(self, entries: Iterable[str | None]) -> dict[str, bytes]:
-        """By entry."""
+        """Returns the bytes of each file version, keyed by its "MODE OBJECT_ID" entry."""
         wanted = list(set(filter(None, entries)))
         feed = "".join(f"{entry.split()[1]}\n" for entry in wanted).encode()
         sizes = [
@@ -149,7 +149,7 @@ class ShadowRepository:
         )
 
     def unresolved(self, base: str, tree: str, changes: Collection[Difference]) -> dict[str, str]:
-        """The conflicts that an update left in the worktree, and that are still there."""
+        """Returns the conflicts from an earlier update that are still in the worktree, with reasons."""
         found = {
             name: "it is one side of a conflict. Keep what you want of it, and delete it"
             for name, old, new in changes

@@ -1,4 +1,4 @@
-"""Where discarded worktrees are kept until they expire. Everything here blocks."""
+"""Keeps discarded worktrees, so that they can be restored until they expire. Does blocking I/O."""
 
 import re
 import time
@@ -20,9 +20,9 @@ class Discarded(Struct, frozen=True):
 
     folder: Path
     worktree: str
-    # Of one worktree's entries, the highest is restored first.
+    # Orders one worktree's entries: the highest is restored first.
     position: int
-    # In seconds since the epoch.
+    # The expiry time, in seconds since the epoch.
     expires: int
 
     @property
@@ -31,12 +31,12 @@ class Discarded(Struct, frozen=True):
 
     @property
     def git_folder(self) -> Path:
-        """Its HEAD and index, taken out of the user's repository."""
+        """The worktree's git folder, with its HEAD and index, moved out of the user's repository."""
         return self.folder / "git"
 
     @property
     def state(self) -> Path:
-        """The daemon's record of it."""
+        """The folder with the daemon's notes and shadow repository for the worktree."""
         return self.folder / "state"
 
 
@@ -45,7 +45,7 @@ class Trash:
         self._path = path
 
     def add(self, worktree: str, *, restore_last: bool = False) -> Discarded:
-        """Makes an empty entry."""
+        """Creates an empty trash entry for a worktree that is about to be discarded."""
         positions = [each.position for each in self._entries() if each.worktree == worktree]
         position = min(positions, default=0) - 1 if restore_last else max(positions, default=0) + 1
         expires = int(time.time()) + KEPT_DAYS * 86400
@@ -54,12 +54,12 @@ class Trash:
         return entry
 
     def restorable(self, worktree: str) -> list[Discarded]:
-        """In the order of restoring. An expired entry may be half deleted, so it does not count."""
+        """Returns a worktree's unexpired trash entries, starting with the next to be restored."""
         found = (each for each in self._entries() if each.worktree == worktree and each.expires > time.time())
         return sorted((each for each in found if each.files.is_dir()), key=lambda each: -each.position)
 
     def prune(self) -> None:
-        """Deletes the expired entries. One that cannot be deleted is tried again next time."""
+        """Deletes the expired trash entries. One that cannot be deleted is tried again next time."""
         for entry in self._entries():
             if entry.expires <= time.time():
                 with suppress(OSError):

@@ -1,4 +1,4 @@
-"""One worktree's life: made, compared, accepted, updated, discarded and restored."""
+"""A session worktree's lifecycle: create, diff, accept, update, discard and restore."""
 
 import json
 import os
@@ -33,20 +33,20 @@ _DISCARD = "run `harness worktree discard --yes` with the session's id"
 
 
 class PendingChanges(Struct, frozen=True):
-    """What has changed in a worktree since it was made, or last accepted."""
+    """The changes in a worktree since it was created, or last accepted."""
 
     tree: str
     differences: list[Difference]
 
 
 class Merge(Struct, frozen=True):
-    """What accepting would do to the project as it stands."""
+    """The result of merging a worktree with its project: the files to write, and any conflicts."""
 
     tree: str
     differences: list[Difference]
-    # The reason, by name.
+    # The reason for each conflict, by file name.
     conflicts: dict[str, str]
-    # An update has marked conflicts in the worktree, and some are not settled.
+    # Whether the worktree still has unresolved conflicts from an earlier update.
     marked: bool = False
 
 
@@ -56,16 +56,16 @@ def format_conflicts(conflicts: Mapping[str, str]) -> str:
 
 
 class _Notes(Struct):
-    """Kept beside the shadow. Forks share a worktree, so this is in no one session's log."""
+    """A worktree's saved state, in notes.json. Forks share a worktree, so it is in no session's log."""
 
-    # The worktree's folder in the repository, and the commit that it started at.
+    # The worktree's git folder in the repository, and the commit that it started at.
     git_folder: str
     commit: str
-    # The last tree that both sides had in common.
+    # The merge base: the last tree that both sides had in common.
     base: str
-    # Files that count even if git ignores them.
+    # Files to include even if git ignores them.
     also: list[str] = field(default_factory=list)
-    # A write that is under way: its folder, its differences, and the base once it is done.
+    # A write in progress, for crash recovery: its folder, its differences, and the base once it is done.
     writing: tuple[str, list[Difference], str] | None = None
 
 
@@ -75,11 +75,11 @@ class Worktrees:
         self._locks: dict[Path, threading.RLock] = {}
 
     def prune_discarded(self) -> None:
-        """Deletes the discarded worktrees that have expired. Blocks."""
+        """Deletes the discarded worktrees that have expired. Does blocking I/O."""
         trash.Trash(self._home.worktrees / trash.FOLDER).prune()
 
     def new(self, folder: Path, tag: str | None = None) -> "Worktree":
-        """For the checkout that holds `folder`. It is not made yet. One `tag` names one worktree. Blocks."""
+        """Picks the path, fixed by any `tag`, of a new worktree for `folder`, without creating it. Blocks."""
         check_version()
         top = repository.top_of(folder)
         name = re.sub(r"[^A-Za-z0-9]+", "-", top.name).strip("-")[:40] or "project"
@@ -91,7 +91,11 @@ class Worktrees:
 
 
 class Worktree:
-    """Every method blocks, and raises only `WorktreeError`. Those of one `origin` take turns."""
+    """A session's git worktree, with the operations that merge its changes to and from the project.
+
+    Every method does blocking I/O, holds a lock shared by the `origin`'s worktrees, and raises only
+    `WorktreeError`.
+    """
 
     def __init__(self, path: Path, origin: Path, state: Path, lock: threading.RLock) -> None:
         self.path = path
@@ -107,7 +111,7 @@ class Worktree:
         return self.path.is_dir() and (self._state / "notes.json").exists()
 
     def make(self, also: Collection[str]) -> bool:
-        """From the origin as it stands, with the ignored files in `also`. False if it was there already."""
+        """Creates the worktree as a copy of the project, plus ignored files `also`. False if it exists."""
         with self._locked("make"):
             if self.exists:
                 return False
@@ -128,7 +132,7 @@ class Worktree:
             return True
 
     def include(self, paths: Iterable[Path]) -> None:
-        """From now on, those of the files that lie in it count even if git ignores them."""
+        """Includes these files of the worktree in its changes from now on, even if git ignores them."""
         with self._locked("read"):
             notes = self._notes()
             if new := _names(paths, self.path) - set(notes.also):
@@ -139,7 +143,7 @@ class Worktree:
         with self._locked("read"):
             notes = self._notes()
             if not (self.path / ".git").exists():
-                # Otherwise a folder that was removed and made again would pass for deleting every file.
+                # Otherwise a folder that was removed and recreated would look like every file being deleted.
                 raise WorktreeError(
                     f"{self.path} has lost its .git, so it may not be whole. Take what you want from it, "
                     f"then {_DISCARD}."
@@ -169,7 +173,7 @@ class Worktree:
             return Merge(pending.tree, differences, merged.conflicts | marked, bool(marked))
 
     def apply(self, merge: Merge) -> dict[str, str]:
-        """Writes all of it to the origin, or else nothing, and then returns the conflicts."""
+        """Writes a planned merge to the project, all or nothing. Returns the conflicts that stopped it."""
         with self._locked("accept"):
             return merge.conflicts or self._write(self.origin, merge.differences, merge.tree)
 
@@ -179,7 +183,7 @@ class Worktree:
             return replace(merge, conflicts=self.apply(merge))
 
     def update(self, pending: PendingChanges) -> Merge:
-        """Brings the origin's changes into the worktree, and leaves the conflicts there to be settled."""
+        """Merges the project's changes into the worktree, leaving any conflicts there to be resolved."""
         with self._locked("update"):
             base = self._notes().base
             if unresolved := self._shadow.unresolved(base, pending.tree, pending.differences):
@@ -206,32 +210,32 @@ class Worktree:
             return Patch.load(self._shadow, self.origin, differences).text(limit, hide)
 
     def last_commit(self) -> str | None:
-        """If one was made in it, or checked out."""
+        """Returns the worktree's HEAD commit, or None if it is still the one that it started at."""
         with suppress(WorktreeError, OSError):
             head = repository.head(self.path)
             return head if head and head != self._read_notes().commit else None
         return None
 
     def discard(self, *, restore_last: bool = False) -> trash.Discarded | None:
-        """Moves it to the trash, ignored files included. None if there was no worktree to move."""
+        """Moves the worktree to the trash, ignored files included. Returns None if it does not exist."""
         with self._locked("discard"):
             if not self.exists:
                 self.remove()
                 return None
             self._finish_writing()
             entry = self._trash.add(self.path.name, restore_last=restore_last)
-            # This one rename discards it. If the daemon dies next, a later call moves the rest.
+            # This rename commits the discard. If the daemon dies next, a later call moves the rest.
             self.path.rename(entry.files)
             self._finish_discarding()
             return entry
 
     def restorable(self) -> list[trash.Discarded]:
-        """Its discarded versions, starting with the one that `restore` would bring back."""
+        """Returns the worktree's discarded versions, starting with the next to be restored."""
         with self._locked("read"):
             return self._trash.restorable(self.path.name)
 
     def restore(self, entry: trash.Discarded) -> None:
-        """Moves a discarded version back. There must be no worktree in its place."""
+        """Moves a discarded worktree back from the trash. There must be no worktree in its place."""
         with self._locked("restore"):
             if self.exists:
                 raise WorktreeError(f"Another session has just made {self.path} again. Restore once more.")
@@ -252,7 +256,7 @@ class Worktree:
             remove_folder(entry.folder)
 
     def follow_move(self, old: str, new: str) -> None:
-        """Links it, and its discarded versions, to a repository that has moved. It can be run again."""
+        """Relinks the worktree and its discarded versions to a repository that has moved. Idempotent."""
 
         def moved(path: str) -> str:
             return new + path.removeprefix(old) if Path(path).is_relative_to(old) else path
@@ -271,7 +275,7 @@ class Worktree:
                 self._save_notes(notes, state)
 
     def _finish_discarding(self) -> None:
-        """Moves the git folder and the daemon's record after files that are in the trash already."""
+        """Completes a discard whose files are in the trash, by moving the git folder and state there."""
         if self.path.exists() or not (self._state / "notes.json").exists():
             return
         for entry in self._trash.restorable(self.path.name):
@@ -284,7 +288,7 @@ class Worktree:
                 return
 
     def remove(self) -> None:
-        """Deletes it for good. What was discarded earlier stays in the trash."""
+        """Deletes the worktree permanently. Versions discarded earlier stay in the trash."""
         with self._locked("remove"):
             self._finish_discarding()
             notes = self._finish_writing() if (self._state / "notes.json").exists() else None
@@ -294,7 +298,7 @@ class Worktree:
                         f"The daemon's record of {self.path} is gone, so it cannot tell what changed there. "
                         "Take what you want from that folder, and remove it."
                     )
-                # In one move, or a crash could leave half of it to be taken for deletions.
+                # Rename first, or a crash could leave half of the files, and the rest would look deleted.
                 self.path.rename(self.path.with_name(f"{self.path.name}.{secrets.token_hex(4)}.old"))
             with suppress(WorktreeError, OSError):
                 linked = Path(notes.git_folder) if notes else repository.git_folder(self.origin)
@@ -343,11 +347,11 @@ class Worktree:
         return self._finish_writing()
 
     def _finish_writing(self) -> _Notes:
-        """That which a crash cut short, if there is any."""
+        """Completes any accept or update that a crash interrupted, and returns the worktree's notes."""
         notes = self._read_notes()
         if notes.writing:
             top, differences, base = notes.writing
-            # If a file has been changed since, the next merge sees to it.
+            # If a file has been changed since, the next merge handles it.
             if not Patch.load(self._shadow, Path(top), [Difference(*each) for each in differences]).write():
                 notes.base = base
             notes.writing = None
@@ -360,7 +364,7 @@ class Worktree:
         )
 
     def _read_notes(self, state: Path | None = None) -> _Notes:
-        # Not msgspec, which refuses a file's name that is not UTF-8.
+        # `json` is used because msgspec rejects file names that are not UTF-8.
         return _Notes(**json.loads(((state or self._state) / "notes.json").read_bytes()))
 
     def _save_notes(self, notes: _Notes, state: Path | None = None) -> None:
@@ -378,7 +382,7 @@ class Worktree:
 
 
 def _check_changes(top: Path, names: Iterable[str], known: Mapping[str, int]) -> None:
-    """By size alone, before git stores them, which for a dataset or a build's output would take minutes."""
+    """Rejects oversized changes by file size alone, before git spends minutes storing them."""
     sizes = {name: os.lstat(f"{top}/{name}").st_size for name in names}
     if changed := {name: size for name, size in sizes.items() if size != known.get(name)}:
         check_sizes(changed.values(), str(top / max(changed, key=changed.__getitem__)))

@@ -1,4 +1,4 @@
-"""Shows and writes differences between trees, by the same means as undo. Everything here blocks."""
+"""Renders and applies a worktree's changes, reusing the checkpoints' diff and restore code. Blocking I/O."""
 
 import os
 import stat
@@ -15,7 +15,7 @@ from harness_server.workspace.worktrees.shadow import MAX_BYTES, Difference, Sha
 
 
 class Patch(Struct, frozen=True):
-    """Differences in the terms of the checkpoints, with the contents that they name."""
+    """A set of file changes from a worktree merge, with their contents, ready to show, write or roll back."""
 
     top: Path
     changes: list[FileChange]
@@ -42,7 +42,7 @@ class Patch(Struct, frozen=True):
         return patches.render(self, self.top, self.changes, limit, hide)
 
     def write(self) -> dict[str, str]:
-        """Leaves a file that is not as expected, and says why, by name. It can be run again."""
+        """Applies the changes, idempotently. Returns why each file that was not as expected was skipped."""
         return self._restore([FileChange(each.path, each.after, each.before) for each in self.changes])
 
     def roll_back(self) -> dict[str, str]:
@@ -57,7 +57,7 @@ class Patch(Struct, frozen=True):
 
 
 def _mode(wanted: int, path: Path) -> int:
-    """Git knows only whether a file may be run. Who may read and write it stays as it is."""
+    """Returns the mode to write a file with: git's executable bit, and the file's current permissions."""
     with suppress(OSError):
         if stat.S_ISREG(wanted) and stat.S_ISREG(mode := os.lstat(path).st_mode):
             mode &= ~0o7000

@@ -57,32 +57,9 @@ class Reaper:
         self._leaders: set[int] = set()
 
     def spawn(
-        self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], output: int
+        self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], output: int, stdin: int | None = None
     ) -> subprocess.Popen[bytes]:
-        """Starts a command in a new session, with no terminal or stdin. Call `release` once it ends."""
-        return self._spawn(argv, cwd, env, output, None)
-
-    def spawn_with_pipes(
-        self, argv: Sequence[str], cwd: str, env: Mapping[str, str], stdin: int
-    ) -> subprocess.Popen[bytes]:
-        """Starts a program that reads the pipe `stdin`, and has a pipe each for stdout and stderr."""
-        return self._spawn(argv, Path(cwd), env, subprocess.PIPE, stdin)
-
-    def release(self, leader: int) -> None:
-        """Unregisters an ended command, whose process id the system may now reuse."""
-        with self._lock:
-            self._leaders.discard(leader)
-            self._send(f"- {leader}")
-
-    def close(self) -> None:
-        """Stops every registered command. Blocks for up to a second if one ignores SIGTERM."""
-        with self._lock:
-            self._stop_sidecar()
-            self._leaders.clear()
-
-    def _spawn(
-        self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], output: int, stdin: int | None
-    ) -> subprocess.Popen[bytes]:
+        """Starts a command in a new session, with no terminal. Call `release` once it has ended."""
         register = _REGISTER.format("/dev/null" if stdin is None else f"/dev/fd/{stdin}")
         with self._lock:
             if self._sidecar is None or self._sidecar.poll() is not None:
@@ -104,6 +81,18 @@ class Reaper:
         with self._lock:
             self._leaders.add(child.pid)
         return child
+
+    def release(self, leader: int) -> None:
+        """Unregisters an ended command, whose process id the system may now reuse."""
+        with self._lock:
+            self._leaders.discard(leader)
+            self._send(f"- {leader}")
+
+    def close(self) -> None:
+        """Stops every registered command. Blocks for up to a second if one ignores SIGTERM."""
+        with self._lock:
+            self._stop_sidecar()
+            self._leaders.clear()
 
     def _start_sidecar(self) -> None:
         self._stop_sidecar()

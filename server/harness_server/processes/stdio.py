@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from harness_protocol.limits import MIB
 from harness_server.common.text import clip
@@ -97,7 +98,7 @@ class StdioProcess:
                     if " " in program:
                         advice = "`command` is the program alone: put the rest in `args`."
                     raise Unreachable(f"cannot start: {clip(program, 200)!r} was not found. {advice}")
-                self._child = self._reaper.spawn_with_pipes(self._argv, self._cwd, env, reading)
+                self._child = self._reaper.spawn(self._argv, Path(self._cwd), env, subprocess.PIPE, reading)
             except (OSError, ValueError) as error:
                 raise Unreachable(f"cannot start: {error}.") from error
             finally:

@@ -59,6 +59,8 @@ class CallResult(Struct, frozen=True, tag="result", weakref=True):
 
 
 Message = UserMessage | AssistantMessage | CallResult
+# The bytes of a conversation's images, by blob id.
+ImageData = Mapping[str, bytes]
 
 
 class Reply(Struct, frozen=True):
@@ -89,11 +91,7 @@ class ModelClient(Protocol):
     max_output_tokens: int | None
 
     async def reply(
-        self,
-        prompt: Prompt,
-        history: Sequence[Message],
-        images: Mapping[str, bytes],
-        listener: StreamListener,
+        self, prompt: Prompt, history: Sequence[Message], images: ImageData, listener: StreamListener
     ) -> Reply: ...
 
 

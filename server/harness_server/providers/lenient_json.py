@@ -2,10 +2,16 @@
 
 from typing import Any
 
+import msgspec
+
 Json = dict[str, Any]
 
 # No real count is this large, and sums of smaller ones still fit the store's 64 bits.
 _MAX_COUNT = 10**12
+
+
+def json_text(value: object) -> str:
+    return msgspec.json.encode(value).decode()
 
 
 def string(value: object) -> str:

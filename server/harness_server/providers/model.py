@@ -2,12 +2,19 @@
 
 import asyncio
 import random
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 import msgspec
 
 from harness_server.common.text import parse_json
-from harness_server.providers.conversation import Message, Prompt, ProviderError, Reply, StreamListener
+from harness_server.providers.conversation import (
+    ImageData,
+    Message,
+    Prompt,
+    ProviderError,
+    Reply,
+    StreamListener,
+)
 from harness_server.providers.endpoint import Endpoint
 from harness_server.providers.failures import StaleThinkingError, TransientError
 from harness_server.providers.formats.anthropic import Anthropic
@@ -58,11 +65,7 @@ class Model:
         self._sleep = sleep
 
     async def reply(
-        self,
-        prompt: Prompt,
-        history: Sequence[Message],
-        images: Mapping[str, bytes],
-        listener: StreamListener,
+        self, prompt: Prompt, history: Sequence[Message], images: ImageData, listener: StreamListener
     ) -> Reply:
         """Requests the model's next reply, retrying transient failures. Raises `ProviderError`.
 

@@ -8,9 +8,10 @@ from harness_protocol.values import Usage
 from harness_server.common.text import clip
 from harness_server.providers.arguments import read_arguments
 from harness_server.providers.conversation import AssistantMessage, Call, NativeBlocks, Prompt, Reply
+from harness_server.providers.lenient_json import json_text
 from harness_server.providers.pricing import ModelPricing
 from harness_server.providers.transcript import Transcript
-from harness_server.providers.wire_format import DraftCall, Reader, Target, json_text
+from harness_server.providers.wire_format import DraftCall, Reader, Target
 
 BYTES_PER_TOKEN = 4
 TOKENS_PER_PICTURE = 1500
@@ -60,9 +61,8 @@ def _message(reader: Reader, target: Target) -> AssistantMessage:
         # The last call is rejected even if it parses: some servers close a truncated call's brackets.
         calls[-1] = Call(calls[-1].wire_id, calls[-1].tool, {}, _CUT_CALL)
     blocks = reader.native()
-    return AssistantMessage(
-        text, tuple(calls), NativeBlocks(target.origin, json_text(blocks)) if blocks else None
-    )
+    native = NativeBlocks(target.origin, json_text(blocks)) if blocks else None
+    return AssistantMessage(text, tuple(calls), native)
 
 
 def _call(draft: DraftCall) -> Call:

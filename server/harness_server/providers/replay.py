@@ -1,11 +1,12 @@
 """A model client that replays recorded replies."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from harness_protocol.values import RecordedReply, Usage
 from harness_server.providers.conversation import (
     AssistantMessage,
     Call,
+    ImageData,
     Message,
     Prompt,
     ProviderError,
@@ -25,11 +26,7 @@ class ReplayModel:
         self._replies = replies
 
     async def reply(
-        self,
-        prompt: Prompt,
-        history: Sequence[Message],
-        images: Mapping[str, bytes],
-        listener: StreamListener,
+        self, prompt: Prompt, history: Sequence[Message], images: ImageData, listener: StreamListener
     ) -> Reply:
         if not self._replies:
             raise ProviderError(

@@ -16,7 +16,7 @@ from harness_protocol.values import Image
 from harness_server.common.text import clean
 from harness_server.providers.conversation import AssistantMessage, Call, CallResult, Message, UserMessage
 from harness_server.providers.lenient_json import Json
-from harness_server.providers.wire_format import Content, Format, Picture, ToolOutput
+from harness_server.providers.wire_format import Content, Format, Picture, Result
 
 # More new messages than this, as when a session is loaded, are encoded off the event loop.
 INLINE_MESSAGES = 32
@@ -62,7 +62,7 @@ class Transcript:
             self._extend(new, images)
 
     def _extend(self, messages: Sequence[Message], images: Mapping[str, bytes]) -> None:
-        results: list[ToolOutput] = []
+        results: list[Result] = []
         for message, following in itertools.pairwise([*messages, None]):
             assert message is not None
             items: list[Json] = []
@@ -75,7 +75,7 @@ class Transcript:
                     # Results are matched to calls by position, because a server's ids may repeat in a batch.
                     wire_id = self._unanswered.popleft() if self._unanswered else message.wire_id
                     content = self._content(message.output, message.images, images)
-                    results.append(ToolOutput(wire_id, content, message.failed))
+                    results.append(Result(wire_id, content, message.failed))
                     if not isinstance(following, CallResult):
                         items, results = self._wire.results(results), []
             self.items += (Raw(msgspec.json.encode(item)) for item in items)
@@ -130,12 +130,7 @@ class TranscriptCache:
         self._kept: dict[int, tuple[weakref.ref[Message], Transcript]] = {}
 
     async def get(
-        self,
-        history: Sequence[Message],
-        images: Mapping[str, bytes],
-        wire: Format,
-        *,
-        drop_native: bool = False,
+        self, history: Sequence[Message], images: Mapping[str, bytes], wire: Format, drop_native: bool = False
     ) -> Transcript:
         """Returns `history` encoded for a model. `drop_native` omits its native blocks from now on."""
         if not history:

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from harness_protocol import VERSION
-from harness_server.common.text import decode, parse_json
+from harness_server.common.text import parse_json
 from harness_server.providers.conversation import ProviderError
 from harness_server.providers.failures import ErrorFactory
 
@@ -145,7 +145,7 @@ async def _read(response: "httpx2.Response", limit: int) -> str:
         body += chunk
         if len(body) > limit:
             break
-    return decode(bytes(body))
+    return body.decode("utf-8-sig", "replace")
 
 
 async def _events(response: "httpx2.Response") -> AsyncGenerator[tuple[str, str]]:

@@ -5,13 +5,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar, Literal
 
-import msgspec
 from msgspec import Raw, Struct, field
 
 from harness_protocol.values import Usage
 from harness_server.providers.catalog import Provider
 from harness_server.providers.conversation import Call, Prompt, StreamListener
-from harness_server.providers.lenient_json import Json, amount, count, mapping
+from harness_server.providers.lenient_json import Json, amount, count, json_text, mapping
 from harness_server.providers.model_info import ModelCapabilities
 
 # Why a reply ended. `length` is the output limit, `window` the context window, `more` a pause by the server,
@@ -56,7 +55,9 @@ class Content(Struct, frozen=True):
     pictures: Sequence[Picture]
 
 
-class ToolOutput(Struct, frozen=True):
+class Result(Struct, frozen=True):
+    """A tool call's result, ready for a wire format to encode."""
+
     wire_id: str
     content: Content
     failed: bool
@@ -112,7 +113,7 @@ class Reader(ABC):
             self.size += len(call.fragments[-1])
 
     def _read_openai_usage(self, usage: Json, sent: str, written: str) -> None:
-        """Reads token usage in either OpenAI format. `sent` and `written` name the input and output fields."""
+        """Reads token usage in either OpenAI format, given the names of its input and output fields."""
         details = mapping(usage.get(f"{sent}_details"))
         self.cost = amount(usage.get("cost"))
         self.usage = Usage(
@@ -147,11 +148,7 @@ class Format(ABC):
         """Encodes an assistant message. `native` is from `Reader.native`, if this model wrote it."""
 
     @abstractmethod
-    def results(self, results: Sequence[ToolOutput]) -> list[Json]: ...
-
-
-def json_text(value: object) -> str:
-    return msgspec.json.encode(value).decode()
+    def results(self, results: Sequence[Result]) -> list[Json]: ...
 
 
 def non_empty(**fields: object) -> Json:

@@ -6,6 +6,7 @@ import os
 import struct
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from pathlib import Path
 
 from harness_server.common.safe_files import read_or_empty
 
@@ -17,15 +18,20 @@ _NAME_LENGTH = 0x0FFF
 _EXTENDED = 0x4000
 
 
+def find_top(folder: Path) -> Path | None:
+    """Returns the top of the git working tree that is, or contains, `folder`."""
+    return next((each for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), None)
+
+
 def exclude_file(top: str) -> str:
-    folder = _git_folder(top)
+    folder = git_folder(top)
     # A linked worktree shares the main repository's exclude file.
     return os.path.join(folder, _line(f"{folder}/commondir"), "info/exclude")
 
 
 def tracked(top: str) -> Tracked:
     """Returns the names that a repository tracks, by folder. Empty if its index cannot be read."""
-    folder = _git_folder(top)
+    folder = git_folder(top)
     try:
         info = os.stat(f"{folder}/index")
     except OSError:
@@ -33,7 +39,7 @@ def tracked(top: str) -> Tracked:
     return _read_tracked(top, folder, (info.st_ino, info.st_ctime_ns, info.st_size))
 
 
-def _git_folder(top: str) -> str:
+def git_folder(top: str) -> str:
     # In a submodule or a linked worktree, `.git` is a file that says where the folder is.
     return os.path.join(top, _line(f"{top}/.git").removeprefix("gitdir: ") or ".git")
 

@@ -5,8 +5,10 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from harness_server.common.text import clean, clip, decode
+from harness_server.common.safe_files import read_at_most
+from harness_server.common.text import clean, clip
 from harness_server.store.records import Location
+from harness_server.workspace import git_index
 from harness_server.workspace.worktrees.git import WorktreeError, git, line
 
 # The content of HEAD in a repository that keeps its refs in a reftable.
@@ -38,27 +40,18 @@ def find_renamed(folder: Path, inode: int | None) -> str | None:
 def branch(folder: Path) -> str | None:
     """Returns the checked-out branch, a detached HEAD's short id, or None outside a repository."""
     with suppress(OSError, ValueError, WorktreeError):
-        if not (top := next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)):
-            return None
-        git_folder = top / ".git"
-        if git_folder.is_file():
-            git_folder = top / _first_line(git_folder).removeprefix("gitdir: ")
-        # Reading the file costs microseconds, where running git would cost each step milliseconds.
-        if (head := _first_line(git_folder / "HEAD")) == _REFTABLE:
-            return clean(
-                line(git(top, "branch", "--show-current")) or line(git(top, "rev-parse", "HEAD"))[:8]
-            )
-        return clip(head.removeprefix("ref: refs/heads/"), 100) if head.startswith("ref: ") else head[:8]
+        if top := git_index.find_top(folder):
+            # Reading the file costs microseconds, where running git would cost each step milliseconds.
+            data = read_at_most(f"{git_index.git_folder(str(top))}/HEAD", 4096)
+            head = data.decode(errors="replace").partition("\n")[0].strip()
+            if head == _REFTABLE:
+                name = line(git(top, "branch", "--show-current"))
+                return clean(name or line(git(top, "rev-parse", "HEAD"))[:8])
+            name = head.removeprefix("ref: refs/heads/") if head.startswith("ref: ") else head[:8]
+            return clip(name, 100) or None
     return None
 
 
 def is_detached(name: str | None) -> bool:
     """Whether a name from `branch` is a commit id, meaning that HEAD is detached."""
     return bool(name and re.fullmatch("[0-9a-f]{8}", name))
-
-
-def _first_line(path: Path) -> str:
-    if not path.is_file():
-        raise FileNotFoundError(path)
-    with path.open("rb") as file:
-        return decode(file.readline(4096)).strip()

@@ -72,10 +72,8 @@ def tracked_but_ignored(folder: Path, shown: Set[str], depth: int | None = None)
 def _tracked_not_shown(folder: Path, shown: Set[str], depth: int | None) -> set[str]:
     """Returns the names in git's index, or a nested repository's, that are not `shown`. Some may be gone."""
     base = str(folder).rstrip("/")
-    enclosing = next(
-        (str(each) for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), None
-    )
-    pending = [("", git_index.tracked(enclosing))] if enclosing else []
+    top = git_index.find_top(folder)
+    pending = [("", git_index.tracked(str(top)))] if top else []
 
     def add_if_repository(name: str) -> None:
         if os.path.lexists(f"{base}/{name}/.git"):
@@ -159,9 +157,7 @@ def _check_ignore_files(folder: str) -> None:
     for path in (f"{folder}/.gitignore", f"{folder}/.ignore", f"{folder}/.git/info/exclude"):
         special = os.access(path, os.F_OK) and not (os.path.isfile(path) or os.path.isdir(path))
         if special and os.path.realpath(path) != os.devnull:
-            raise UnsafeIgnoreFile(
-                f"{path} is a pipe or a device, which stops every walk of its folder. Remove it."
-            )
+            raise UnsafeIgnoreFile(f"{path} is a pipe or a device, so its folder cannot be read. Remove it.")
 
 
 def _collect(names: Iterator[str | None]) -> list[str | None]:

@@ -27,7 +27,7 @@ def arguments(layout: Layout, cwd: Path, scratch: Path | None, stack: ExitStack)
     """
     empty = _hold_guards(layout, stack)
     temp = layout.config.temp
-    argv = [*ISOLATION, *["--share-net"] * layout.config.settings.network]
+    argv = [*ISOLATION, "--share-net"] if layout.config.settings.network else [*ISOLATION]
     sealed = []
     pinned = layout.pinned()
     # A mount below a stand-in would have nothing to cover.

@@ -25,11 +25,6 @@ def folder_of(root: Path) -> Path | None:
     return _resolve(root, text.removeprefix("gitdir: ")) if text.startswith("gitdir: ") else None
 
 
-def top_above(path: Path) -> Path | None:
-    """Returns the top folder of the git working tree that contains `path`, if any."""
-    return next((folder for folder in path.parents if os.path.lexists(folder / ".git")), None)
-
-
 def repository(folder: Path) -> Path:
     """Returns the main git folder for a git folder. It goes by path, as `commondir` can be forged."""
     return folder.parent.parent if folder.parent.name == "worktrees" else folder

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from harness_server.processes.sandbox import git
+from harness_server.workspace.git_index import find_top
 
 _SCRIPT = Path(__file__).with_suffix(".sh")
 
@@ -16,7 +16,7 @@ def install(hidden: Iterable[Path], folder: Path, env: Mapping[str, str]) -> dic
     """Writes the git wrapper and its lists of hidden files to `folder`. Returns the PATH that uses it."""
     by_top: dict[Path, list[str]] = {}
     for path in hidden:
-        if top := git.top_above(path):
+        if top := find_top(path.parent):
             by_top.setdefault(top, []).append(str(path.relative_to(top)))
     search_path = env.get("PATH", os.defpath)
     if not by_top or not (real := shutil.which("git", path=search_path)):

@@ -22,7 +22,7 @@ locate() {
     [ -z "$command" ] || "$git" "$@" rev-parse --show-toplevel --absolute-git-dir 2>/dev/null
 }
 
-# Sets `list` to the lists of the repository at `top`. Fails if it has no hidden files.
+# Sets `list` to the path prefix of the lists for the repository at `top`. Fails if it has no hidden files.
 find_list() {
     for file in "$lists"/*.top; do
         IFS= read -r listed <"$file"
@@ -31,7 +31,7 @@ find_list() {
     return 1
 }
 
-# Prints the hidden files in the index that are marked (S), or are not (H).
+# Prints the hidden files in the index that are marked skip-worktree (S), or are not (H).
 tagged() {
     "$git" -C "$top" -c core.quotePath ls-files -t --cached --ignored --exclude-from="$list.exclude" |
         sed -n "s/^$1 //p"
@@ -41,7 +41,7 @@ mark() {
     "$git" -C "$top" -c core.hooksPath=/dev/null update-index "$1" --stdin
 }
 
-# Adds one of our lists to the file that the user has for a setting.
+# Writes a copy of the user's file for a git setting, with one of our lists appended.
 extend() {
     own=$("$git" -C "$top" config --path "$1") || own=${XDG_CONFIG_HOME:-$HOME/.config}/git/$2
     { (cd "$top" && cat "$own") 2>/dev/null; echo; cat "$3"; } >"$scratch/$2"

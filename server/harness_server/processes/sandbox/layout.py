@@ -44,15 +44,16 @@ class Layout:
         # Symbolic links to recreate in masked folders, because tools are reached through them.
         self.links: dict[Path, str] = {}
         self._state = _real(Home(home).state)
-        self._hidden = [_real(path) for path in self._expanded(settings.hidden)]
+        # The paths that the user's settings and rules hide, whether or not they exist.
+        self.hidden = [_real(path) for path in self._expanded(settings.hidden)]
         if project := config.project:
-            self._hidden += [
-                root / path.relative_to(project) for path in self._hidden if project in path.parents
+            self.hidden += [
+                root / path.relative_to(project) for path in self.hidden if project in path.parents
             ]
         denied = _denied(config)
         # Denied paths in the project, whose names stay visible unless the settings hide them too.
-        self.unreadable = {path for path in denied if root in path.parents} - set(self._hidden)
-        self._hidden += denied
+        self.unreadable = {path for path in denied if root in path.parents} - set(self.hidden)
+        self.hidden += denied
         self._writable = [root, self.cache, *map(_real, self._expanded(settings.writable))]
 
         # Order matters below: if two steps set the same path, the later wins.
@@ -74,8 +75,8 @@ class Layout:
         guards = [Guard(root / ".harness"), *self._allow_git()]
         if self.view(home) is View.WRITE:
             self.views[home] = View.READ
-        self._hide([*self._hidden, self.cache.parent, self._state, config.socket])
-        if self._hidden:
+        self._hide([*self.hidden, self.cache.parent, self._state, config.socket])
+        if self.hidden:
             # Other sessions' worktrees may hold copies of hidden files.
             self._hide([Home(home).worktrees])
         self.views[self.cache] = View.WRITE
@@ -91,11 +92,6 @@ class Layout:
             if self.view(guard.path) is View.WRITE and not _within(guard.path, opened)
         ]
         self.views.update((guard.path, View.READ) for guard in self.guards)
-
-    @property
-    def hidden_by_user(self) -> list[Path]:
-        """The paths that the user's settings and rules hide, whether or not they exist."""
-        return self._hidden
 
     def view_root(self, path: Path) -> Path:
         """Returns the nearest path, at or above `path`, that has a view of its own."""
@@ -130,7 +126,7 @@ class Layout:
     def _unmask(self, path: Path) -> None:
         real = self._follow(path)
         masked = real and real not in self.views and self.view(real) in (View.MASK, View.TEMP)
-        if real and masked and os.path.exists(real) and not _within(real, [self._state, *self._hidden]):
+        if real and masked and os.path.exists(real) and not _within(real, [self._state, *self.hidden]):
             self.views[real] = View.READ
 
     def _hide(self, paths: Iterable[Path | str], spare: Collection[Path] = ()) -> None:
@@ -151,7 +147,7 @@ class Layout:
         own_worktree = self.config.project is not None
         if folder and (own_worktree or not _within(folder, self._writable)) and git.claims(folder, root):
             main = git.repository(folder)
-            if self.view(main) is not View.HIDE and not _within(main, [self._state, *self._hidden]):
+            if self.view(main) is not View.HIDE and not _within(main, [self._state, *self.hidden]):
                 # A session's worktree can commit, but the user's index, stash and branches are not its own.
                 needed = [folder, main / "objects", main / "lfs"] if own_worktree else [main]
                 self.views[main] = View.READ
@@ -170,7 +166,7 @@ class Layout:
 
     def _allowed(self, names: Iterable[str]) -> list[Path]:
         paths = filter(None, map(self._follow, self._expanded(names)))
-        return [path for path in paths if not _within(path, [self._state, *self._hidden])]
+        return [path for path in paths if not _within(path, [self._state, *self.hidden])]
 
     def _expanded(self, names: Iterable[str]) -> list[Path]:
         return [Path(f"{self.config.user_home}{name[1:]}" if name[0] == "~" else name) for name in names]

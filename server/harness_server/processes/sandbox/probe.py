@@ -1,6 +1,7 @@
 """Finds bubblewrap or sandbox-exec, and tests whether it works on this machine."""
 
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -67,9 +68,8 @@ def _try_bubblewrap() -> str:
     found = _find("bwrap")
     if found is None:
         raise SandboxError("bubblewrap is not installed; install the system's bubblewrap package")
-    if error := _trial_error(
-        found, *ISOLATION, "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--"
-    ):
+    mounts = ("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
+    if error := _trial_error(found, *ISOLATION, *mounts, "--"):
         raise SandboxError(
             f"bubblewrap fails ({error}); allow it to create user namespaces, "
             "in sysctl, AppArmor or the container's options"
@@ -98,9 +98,8 @@ def _trial_error(*argv: str) -> str | None:
 
 def _find(name: str) -> str | None:
     for folder in filter(os.path.isabs, (*os.get_exec_path(), *_SYSTEM_FOLDERS)):
-        path = Path(folder, name)
-        if os.path.isfile(path) and os.access(path, os.X_OK):
-            real = path.resolve()
-            if folder in _SYSTEM_FOLDERS or not (in_a_project(path) or in_a_project(real)):
+        if path := shutil.which(name, path=folder):
+            real = Path(path).resolve()
+            if folder in _SYSTEM_FOLDERS or not (in_a_project(Path(path)) or in_a_project(real)):
                 return str(real)
     return None

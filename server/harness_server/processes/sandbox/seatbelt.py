@@ -33,7 +33,7 @@ _RULES = {
 
 def arguments(layout: Layout) -> list[str]:
     """Returns sandbox-exec's options. Paths are passed as parameters, so no name can inject a rule."""
-    rules = [_BASE, *[_NETWORK] * layout.config.settings.network]
+    rules = [_BASE, _NETWORK] if layout.config.settings.network else [_BASE]
     parameters = [f"-DTEMP={layout.config.temp}"]
     for number, (path, view) in enumerate(layout.pinned().items()):
         parameters.append(f"-DP{number}={path}")

@@ -10,8 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from harness_server.processes.sandbox import git
-from harness_server.workspace.git_index import tracked
+from harness_server.workspace.git_index import find_top, tracked
 
 # Each stand-in file slows every command, so untracked ones are capped. Tracked ones are all shown.
 _MAX_UNTRACKED = 200
@@ -43,7 +42,7 @@ def _files(folder: Path) -> Iterator[str]:
 
 
 def _tracked_files(folder: Path) -> Iterator[str]:
-    top = git.top_above(folder)
+    top = find_top(folder.parent)
     names, waiting = tracked(str(top)) if top else {}, [str(folder)]
     for parent in waiting:
         # A command can write the index, and so put any name in it.

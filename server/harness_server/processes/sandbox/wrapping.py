@@ -51,16 +51,15 @@ def wrap(program: Program, config: SandboxConfig) -> Iterator[Program]:
     env |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(config.temp if probe.MACOS else TMP))
     with ExitStack() as stack:
         scratch = None
-        if layout.hidden_by_user:
+        if layout.hidden:
             # The command can read this folder, and cannot write it.
             made = tempfile.TemporaryDirectory(prefix=".", dir=config.spill, ignore_cleanup_errors=True)
             scratch = Path(stack.enter_context(made))
-            env |= git_wrapper.install(layout.hidden_by_user, scratch, env)
+            env |= git_wrapper.install(layout.hidden, scratch, env)
         if probe.MACOS:
             options = seatbelt.arguments(layout)
         else:
             options = bubblewrap.arguments(layout, program.cwd, scratch, stack)
         restore = ["/usr/bin/env", *inside] if inside else []
-        yield Program(
-            [tool, *options, *READY_SIGNAL, *restore, *program.argv], program.cwd, env, signals_ready=True
-        )
+        argv = [tool, *options, *READY_SIGNAL, *restore, *program.argv]
+        yield Program(argv, program.cwd, env, signals_ready=True)

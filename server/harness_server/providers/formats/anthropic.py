@@ -6,17 +6,8 @@ from msgspec import Raw, Struct, field
 
 from harness_protocol.values import Usage
 from harness_server.providers.conversation import Call, Prompt, StreamListener
-from harness_server.providers.lenient_json import Json, count, dig, mapping, mappings, string
-from harness_server.providers.wire_format import (
-    Content,
-    DraftCall,
-    Format,
-    Reader,
-    Stop,
-    ToolOutput,
-    json_text,
-    non_empty,
-)
+from harness_server.providers.lenient_json import Json, count, dig, json_text, mapping, mappings, string
+from harness_server.providers.wire_format import Content, DraftCall, Format, Reader, Result, Stop, non_empty
 
 # The format requires `max_tokens`. Every current Claude model can write this much.
 DEFAULT_MAX_TOKENS = 32_000
@@ -165,7 +156,7 @@ class Anthropic(Format):
             blocks.insert(0, {"type": "text", "text": text})
         return [{"role": "assistant", "content": blocks}]
 
-    def results(self, results: Sequence[ToolOutput]) -> list[Json]:
+    def results(self, results: Sequence[Result]) -> list[Json]:
         blocks = [
             {
                 "type": "tool_result",

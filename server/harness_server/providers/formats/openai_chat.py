@@ -7,17 +7,8 @@ from msgspec import Raw
 
 from harness_server.providers.arguments import read_arguments
 from harness_server.providers.conversation import Call, Prompt, StreamListener
-from harness_server.providers.lenient_json import Json, count, mapping, mappings, string
-from harness_server.providers.wire_format import (
-    Content,
-    DraftCall,
-    Format,
-    Reader,
-    Stop,
-    ToolOutput,
-    json_text,
-    non_empty,
-)
+from harness_server.providers.lenient_json import Json, count, json_text, mapping, mappings, string
+from harness_server.providers.wire_format import Content, DraftCall, Format, Reader, Result, Stop, non_empty
 
 _STOPS: dict[str, Stop] = {
     "length": "length",
@@ -85,9 +76,8 @@ class ChatReader(Reader):
     def _detail(self, detail: Json) -> None:
         """Joins the streamed pieces of an OpenRouter reasoning block, which must be resent whole."""
         self.size += 1
-        self.native_size += sum(
-            len(string(detail.get(name))) for name in ("text", "summary", "data", "signature")
-        )
+        texts = map(detail.get, ("text", "summary", "data", "signature"))
+        self.native_size += sum(len(string(text)) for text in texts)
         last = self._details[-1] if self._details else {}
         name = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(string(detail.get("type")))
         if name and all(last.get(key) == detail.get(key) for key in ("type", "index")):
@@ -172,7 +162,7 @@ class Chat(Format):
         ]
         return [{"role": "assistant", "content": text or None, **fields, **non_empty(tool_calls=tool_calls)}]
 
-    def results(self, results: Sequence[ToolOutput]) -> list[Json]:
+    def results(self, results: Sequence[Result]) -> list[Json]:
         messages: list[Json] = [
             {"role": "tool", "tool_call_id": result.wire_id, "content": result.content.text}
             for result in results

@@ -1,21 +1,13 @@
 """Builds requests and reads streamed replies in OpenAI's Responses format, with no server-side state."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 from msgspec import Raw
 
 from harness_server.providers.conversation import Call, Prompt, StreamListener
-from harness_server.providers.lenient_json import Json, dig, mapping, mappings, string
-from harness_server.providers.wire_format import (
-    Content,
-    DraftCall,
-    Format,
-    Reader,
-    Stop,
-    ToolOutput,
-    json_text,
-    non_empty,
-)
+from harness_server.providers.lenient_json import Json, dig, json_text, mapping, mappings, string
+from harness_server.providers.wire_format import Content, DraftCall, Format, Reader, Result, Stop, non_empty
 
 
 class ResponsesReader(Reader):
@@ -79,13 +71,9 @@ class ResponsesReader(Reader):
         parts = [part for item in self._items_of_type("message") for part in mappings(item.get("content"))]
         text = "".join(string(part.get("text") or part.get("refusal")) for part in parts)
         if not self.thinking:
-            thoughts = [
-                mappings(item.get("summary") or item.get("content"))
-                for item in self._items_of_type("reasoning")
-            ]
-            self._add_delta(
-                "thinking", "\n\n".join(string(part.get("text")) for each in thoughts for part in each)
-            )
+            items = self._items_of_type("reasoning")
+            thoughts = [mappings(item.get("summary") or item.get("content")) for item in items]
+            self._add_delta("thinking", "\n\n".join(string(part.get("text")) for part in chain(*thoughts)))
         if not self.text:
             self._add_delta("text", text)
         elif text:
@@ -158,7 +146,7 @@ class Responses(Format):
             return [item | made.pop(0) if item["type"] == "function_call" else item for item in native]
         return [{"type": "message", "role": "assistant", "content": text}, *made] if text else made
 
-    def results(self, results: Sequence[ToolOutput]) -> list[Json]:
+    def results(self, results: Sequence[Result]) -> list[Json]:
         return [
             {
                 "type": "function_call_output",

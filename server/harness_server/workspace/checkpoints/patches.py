@@ -9,10 +9,10 @@ from pathlib import Path
 from harness_server.common.diff import Opcode, format_hunks, quote_path, trimmed_opcodes
 from harness_server.common.text import clean
 from harness_server.workspace.checkpoints.storage import MissingObject
-from harness_server.workspace.checkpoints.values import Contents, FileChange, split_version
+from harness_server.workspace.checkpoints.values import FileChange, Load, split_version
 
-# difflib can be quadratic, so a longer changed stretch is only summarised.
 _CUT = "[The diff is cut here."
+# difflib can be quadratic, so a longer changed stretch is only summarised.
 _MAX_LINES = 5000
 
 
@@ -21,12 +21,12 @@ class _TooLarge(Exception):
 
 
 def render(
-    storage: Contents, root: Path, changes: Sequence[FileChange], limit: int, hide: Callable[[str], str]
+    load: Load, root: Path, changes: Sequence[FileChange], limit: int, hide: Callable[[str], str]
 ) -> str:
     parts: list[str] = []
     size = 0
     for index, change in enumerate(changes):
-        parts.append(clean("".join(_patch(storage, os.path.relpath(change.path, root), change, hide))))
+        parts.append(clean("".join(_patch(load, os.path.relpath(change.path, root), change, hide))))
         size += len(parts[-1])
         if size > limit:
             note = f"{_CUT} Files not shown in full: {len(changes) - index}.]\n"
@@ -39,7 +39,7 @@ def is_truncated(diff: str) -> bool:
     return diff.rstrip("\n").rpartition("\n")[2].startswith(_CUT)
 
 
-def _patch(storage: Contents, name: str, change: FileChange, hide: Callable[[str], str]) -> Iterator[str]:
+def _patch(load: Load, name: str, change: FileChange, hide: Callable[[str], str]) -> Iterator[str]:
     if change.before == change.after:
         return
     old_mode, old_key = split_version(change.before) if change.before else (0, None)
@@ -56,7 +56,7 @@ def _patch(storage: Contents, name: str, change: FileChange, hide: Callable[[str
         return
     a, b = a if old_key else "/dev/null", b if new_key else "/dev/null"
     try:
-        old, new = (storage.get(key) if key else b"" for key in (old_key, new_key))
+        old, new = (load(key) if key else b"" for key in (old_key, new_key))
     except MissingObject as error:
         yield f"Files {a} and {b} differ, but {error}\n"
         return

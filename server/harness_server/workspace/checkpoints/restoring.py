@@ -11,21 +11,21 @@ from harness_server.workspace.checkpoints.disk import LINK_MODE, read_entry
 from harness_server.workspace.checkpoints.storage import content_id
 from harness_server.workspace.checkpoints.values import (
     CheckpointError,
-    Contents,
     FileChange,
+    Load,
     RestoreResult,
     make_version,
     split_version,
 )
 
 
-def restore(storage: Contents, root: Path, changes: Sequence[FileChange], limit: int) -> RestoreResult:
+def restore(load: Load, root: Path, changes: Sequence[FileChange], limit: int) -> RestoreResult:
     left = {}
     files = {change.path for change in changes if change.before}
     # Deletions go first, to make way where a file became a folder or the reverse.
     for change in sorted(changes, key=lambda change: change.before is not None):
         try:
-            _restore_one(storage, change, limit)
+            _restore_one(load, change, limit)
         except LinkInPath as error:
             # An earlier run may have put a link back in place of this file's folder.
             if change.before or error.filename not in files:
@@ -40,7 +40,7 @@ def restore(storage: Contents, root: Path, changes: Sequence[FileChange], limit:
     return RestoreResult(done, left)
 
 
-def _restore_one(storage: Contents, change: FileChange, limit: int) -> None:
+def _restore_one(load: Load, change: FileChange, limit: int) -> None:
     path = Path(change.path)
     now = _current(path, limit)
     if now == change.before:
@@ -57,7 +57,7 @@ def _restore_one(storage: Contents, change: FileChange, limit: int) -> None:
     if now and now != change.after:
         # The permissions were changed since. Do not give back any access that was removed.
         mode &= split_version(now)[0] | ~0o077
-    data = storage.get(key)
+    data = load(key)
     with real_folder(path.parent, create=True) as folder:
         _remove_empty_folder(folder, path.name)
         _replace(folder, path.name, mode, data)

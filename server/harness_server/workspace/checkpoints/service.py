@@ -99,7 +99,7 @@ class Checkpoints:
         self, root: Path, changes: Sequence[FileChange], limit: int, hide: Callable[[str], str] = str
     ) -> str:
         with _as_checkpoint_error("Cannot show the changes"):
-            return patches.render(self._storage, _real(root), changes, limit, hide)
+            return patches.render(self._storage.get, _real(root), changes, limit, hide)
 
     def content(self, version: str) -> bytes:
         with _as_checkpoint_error("Cannot show the file"):
@@ -110,7 +110,7 @@ class Checkpoints:
         with _as_checkpoint_error("Cannot restore the files"):
             root = _real(root)
             with self._lock(root):
-                return restoring.restore(self._storage, root, changes, self._limits.file_bytes)
+                return restoring.restore(self._storage.get, root, changes, self._limits.file_bytes)
 
     def collect_garbage(self, live: Mapping[Path, Collection[str]]) -> None:
         """Deletes saved data, except the `live` versions and snapshots, their roots' latest, and recent."""

@@ -3,17 +3,16 @@
 A version is a file's mode in octal and the id of its content, as in "100644 9f86d0...". None is no file.
 """
 
-from typing import Protocol
+from collections.abc import Callable
 
 import msgspec
+
+# Returns the bytes that a content id names.
+Load = Callable[[str], bytes]
 
 
 class CheckpointError(Exception):
     """A checkpoint could not be saved or read back. The message is shown to the user."""
-
-
-class Contents(Protocol):
-    def get(self, key: str) -> bytes: ...
 
 
 class FileChange(msgspec.Struct, frozen=True):

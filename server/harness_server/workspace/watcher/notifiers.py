@@ -9,7 +9,10 @@ import os
 import threading
 from collections.abc import Callable
 from collections.abc import Set as AbstractSet
-from typing import Protocol
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from watchfiles._rust_notify import RustNotify
 
 _GROUP_SIZE = 500
 # Half of the inotify instances that Linux gives a user by default.
@@ -22,20 +25,11 @@ _ATTEMPTS = 5
 _FULL = "the daemon already watches as many directories as it can"
 
 
-class Notifier(Protocol):
-    """A source of kernel file events: the part of watchfiles' `RustNotify` that the watcher uses."""
-
-    def watch(
-        self, debounce_ms: int, step_ms: int, timeout_ms: int, stop_event: threading.Event
-    ) -> set[tuple[int, str]] | str: ...
-
-    def close(self) -> None: ...
+OpenNotifier = Callable[[list[str], bool], "RustNotify"]
+_OnEvents = Callable[["_Group", set[str]], None]
 
 
-OpenNotifier = Callable[[list[str], bool], Notifier]
-
-
-def open_notifier(paths: list[str], recursive: bool) -> Notifier:
+def open_notifier(paths: list[str], recursive: bool) -> "RustNotify":
     # `watchfiles.watch` does not report when its watches are in place, which is when to start catching up.
     from watchfiles._rust_notify import RustNotify
 
@@ -50,9 +44,7 @@ class WatchRefused(Exception):
 
 
 class _Group:
-    def __init__(
-        self, paths: set[str], notifier: Notifier | None, on_events: Callable[["_Group", set[str]], None]
-    ):
+    def __init__(self, paths: set[str], notifier: "RustNotify | None", on_events: _OnEvents):
         self.paths = paths
         self.stale = False
         self.stop = threading.Event()
@@ -61,7 +53,7 @@ class _Group:
         )
         self.thread.start()
 
-    def _listen(self, notifier: Notifier | None, on_events: Callable[["_Group", set[str]], None]) -> None:
+    def _listen(self, notifier: "RustNotify | None", on_events: _OnEvents) -> None:
         if notifier is None:
             return
         try:
@@ -180,4 +172,4 @@ def _explain(error: str) -> str:
             "the system has no inotify instances or file descriptors left. "
             "Raise fs.inotify.max_user_instances with sysctl, or the daemon's `ulimit -n`"
         )
-    return f"the system refused to watch it ({error[:200]}). Once that is mended, start a new session"
+    return f"the system refused to watch it ({error[:200]}). Once that is fixed, start a new session"

@@ -20,7 +20,7 @@ from harness_server.workspace.watcher.change import (
 from harness_server.workspace.watcher.snapshot import IGNORE_FILES, Difference, Snapshot, Steps
 
 _SWEEP_SECONDS = 0.5
-_TOO_LARGE_ADVICE = "Add large generated folders to .gitignore, or work in a smaller folder"
+_SIZE_ADVICE = "Add large generated folders to .gitignore, or work in a smaller folder"
 
 
 class Limits(Struct, frozen=True):
@@ -154,7 +154,7 @@ class Root:
             self._release()
             self.warning = (
                 f"Changes in {self.path} are not watched, because it holds more than "
-                f"{self._limits.entries:,} files and directories that git does not ignore. {_TOO_LARGE_ADVICE}."
+                f"{self._limits.entries:,} files and directories that git does not ignore. {_SIZE_ADVICE}."
             )
 
     def _read(self, since: int) -> Steps:
@@ -172,7 +172,7 @@ class Root:
         self._outer_stamps = self._read_outer_stamps()
         if (shown := os.fsencode(real).decode(errors="replace")) != real:
             # Neither rignore nor watchfiles takes such a path.
-            self.warning = f"Changes in {shown} are not watched: the path is not UTF-8. Rename it."
+            self.warning = f"Changes in {shown} are not watched, because its path is not UTF-8. Rename it."
             return
         if exists and self._snapshot is None:
             # Everything in a root that has reappeared counts as new.
@@ -208,7 +208,7 @@ class Root:
         if not moved or self.warning:
             return
         if len(snapshot.folders) > self._limits.directories:
-            self.poll(f"it has more than {self._limits.directories:,} directories. {_TOO_LARGE_ADVICE}")
+            self.poll(f"it has more than {self._limits.directories:,} directories. {_SIZE_ADVICE}")
             return
         self.directories = set(snapshot.folders)
         self.moved |= moved

@@ -211,7 +211,7 @@ def _record_stamps(folder: _Folder, path: str, listed: int) -> None:
     """Records a listed folder's ctime and ignore rules, as unknown if they changed during the listing."""
 
     def is_settled(ctime: int) -> bool:
-        # A time in the future, from a file server's clock, would never settle.
+        # A time in the future, from a file server's clock, would count as too new for ever.
         return not changed_since(ctime, listed) or ctime > time.time_ns()
 
     status, (rules, rules_ctime) = status_of(path), _rules(path)

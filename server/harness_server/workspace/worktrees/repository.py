@@ -89,7 +89,7 @@ def repair(top: Path, admin_dir: Path) -> None:
 
 
 def as_worktree(admin_dir: Path) -> dict[str, str]:
-    """Returns git variables that select a worktree's index, bypassing its `.git` file, which may be forged."""
+    """Returns git variables that select a worktree's index without trusting its `.git` file."""
     return {"GIT_DIR": str(admin_dir.parent.parent), "GIT_INDEX_FILE": str(admin_dir / "index")}
 
 
@@ -103,18 +103,17 @@ def names(top: Path, env: Mapping[str, str], empty_repo: Mapping[str, str]) -> I
     nested = []
     for entry in split(git(top, "ls-files", "-z", "--stage", env=env)):
         name = entry.partition("\t")[2]
-        nested += [name] * entry.startswith(_SUBMODULE)
+        if entry.startswith(_SUBMODULE):
+            nested.append(name)
         yield name
     for name in split(git(top, "ls-files", "-z", "--others", "--exclude-standard", env=env)):
-        nested += [name[:-1]] * name.endswith("/")
+        if name.endswith("/"):
+            nested.append(name[:-1])
         yield name
     for name in set(nested):
         if (inner := top / name).is_dir() and os.path.realpath(inner) == str(inner):
-            is_repository = os.path.exists(inner / ".git")
-            found = names(
-                inner, {"GIT_DIR": str(inner / ".git")} if is_repository else empty_repo, empty_repo
-            )
-            yield from (f"{name}/{each}" for each in found)
+            env = {"GIT_DIR": str(inner / ".git")} if os.path.exists(inner / ".git") else empty_repo
+            yield from (f"{name}/{each}" for each in names(inner, env, empty_repo))
 
 
 def present(top: Path, wanted: set[str]) -> set[str]:

@@ -7,8 +7,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from harness_server.common.text import decode
-
 # Variables never redirected: they name the user's own folders, even if the project is a dotfiles repository.
 _KEPT = re.compile(r"HOME|TMPDIR|(XDG|HARNESS|GIT)_\w+")
 # Matches the map from package to source folder in setuptools' import hook for an editable install.
@@ -45,7 +43,7 @@ def _editable_sources(env: Mapping[str, str], origin: Path) -> Iterator[str]:
     for site in sorted(each for prefix in prefixes for each in prefix.glob("lib/python*/*-packages")):
         for path in (*site.glob("*.pth"), *site.glob("__editable__*_finder.py")):
             with suppress(OSError, ValueError, SyntaxError):
-                text = decode(path.read_bytes()) if path.is_file() else ""
+                text = path.read_text("utf-8-sig", "replace") if path.is_file() else ""
                 if path.suffix == ".pth":
                     yield from (line for line in text.splitlines() if line.startswith("/"))
                 elif found := _MAPPING.search(text):

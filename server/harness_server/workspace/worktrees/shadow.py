@@ -66,7 +66,7 @@ def check_sizes(sizes: Iterable[int], culprit: str = "the largest") -> None:
         )
 
 
-class ShadowRepository:
+class ShadowRepo:
     def __init__(self, path: Path) -> None:
         self.path = path
         # The variables that point git at this repository, with an empty index.
@@ -89,7 +89,7 @@ class ShadowRepository:
         if stale:
             self._git_in(top, side, "update-index", "--force-remove", "-z", "--stdin", feed=joined(stale))
         # The first time, everything goes into one pack rather than a file each.
-        packed = ("-c", "core.bigFileThreshold=1") * (not any((self.path / "objects/pack").iterdir()))
+        packed = () if any((self.path / "objects/pack").iterdir()) else ("-c", "core.bigFileThreshold=1")
         adding = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
         self._git_in(top, side, *packed, *adding, feed=joined(sorted(names)))
         return line(self._git_in(top, side, "write-tree"))

@@ -20,12 +20,7 @@ from harness_server.common.safe_files import write_private
 from harness_server.common.text import clean
 from harness_server.workspace.worktrees import repository, trash
 from harness_server.workspace.worktrees.git import WorktreeError, check_version
-from harness_server.workspace.worktrees.shadow import (
-    PROJECT_SUFFIX,
-    Difference,
-    ShadowRepository,
-    check_sizes,
-)
+from harness_server.workspace.worktrees.shadow import PROJECT_SUFFIX, Difference, ShadowRepo, check_sizes
 from harness_server.workspace.worktrees.writing import Patch
 
 MAX_CONFLICTS_NAMED = 20
@@ -52,7 +47,8 @@ class Merge(Struct, frozen=True):
 
 def format_conflicts(conflicts: Mapping[str, str]) -> str:
     rows = [f"\n- {name}: {reason}" for name, reason in islice(conflicts.items(), MAX_CONFLICTS_NAMED)]
-    return clean("".join(rows)) + f"\n- and {len(conflicts) - len(rows)} more" * (len(conflicts) > len(rows))
+    more = len(conflicts) - len(rows)
+    return clean("".join(rows)) + (f"\n- and {more} more" if more else "")
 
 
 class _Notes(Struct):
@@ -103,7 +99,7 @@ class Worktree:
         self.origin = origin
         self._state = state
         self._lock = lock
-        self._shadow = ShadowRepository(state / "git")
+        self._shadow = ShadowRepo(state / "git")
         self._trash = trash.Trash(path.parent / trash.FOLDER)
 
     @property
@@ -188,7 +184,7 @@ class Worktree:
             base = self._notes().base
             if unresolved := self._shadow.unresolved(base, pending.tree, pending.differences):
                 name, reason = min(unresolved.items())
-                raise WorktreeError(f"Settle the last update's conflicts first. As for {name}: {reason}.")
+                raise WorktreeError(f"Resolve the last update's conflicts first. As for {name}: {reason}.")
             known = self._shadow.sizes(base)
             names = self._in_origin(known.keys() | self._shadow.names(pending.tree))
             _check_changes(self.origin, names, known)
@@ -325,7 +321,7 @@ class Worktree:
 
     def _check_origin(self) -> None:
         if not (self.origin / ".git").exists():
-            kept = f" The worktree's files are in {self.path}." * self.exists
+            kept = f" The worktree's files are in {self.path}." if self.exists else ""
             raise WorktreeError(f"The checkout {self.origin} is gone. Put it back to go on.{kept}")
 
     def _write(self, top: Path, differences: list[Difference], base: str) -> dict[str, str]:
@@ -336,7 +332,7 @@ class Worktree:
         elif stuck := patch.roll_back().keys() - left.keys():
             raise WorktreeError(
                 f"Only some files could be written, and {min(stuck)} could not be put back. "
-                f"As for {min(left)}: {left[min(left)]}. Mend that and try again, which finishes the job."
+                f"As for {min(left)}: {left[min(left)]}. Fix that and try again, which finishes the job."
             )
         self._save_notes(notes)
         return left

@@ -11,7 +11,7 @@ from msgspec import Struct
 from harness_server.workspace.checkpoints import FileChange, patches, restoring
 from harness_server.workspace.checkpoints.storage import content_id
 from harness_server.workspace.checkpoints.values import make_version
-from harness_server.workspace.worktrees.shadow import MAX_BYTES, Difference, ShadowRepository
+from harness_server.workspace.worktrees.shadow import MAX_BYTES, Difference, ShadowRepo
 
 
 class Patch(Struct, frozen=True):
@@ -22,7 +22,7 @@ class Patch(Struct, frozen=True):
     contents: dict[str, bytes]
 
     @classmethod
-    def load(cls, shadow: ShadowRepository, top: Path, differences: Sequence[Difference]) -> "Patch":
+    def load(cls, shadow: ShadowRepo, top: Path, differences: Sequence[Difference]) -> "Patch":
         blobs = shadow.contents(entry for _, *entries in differences for entry in entries)
         keys = {entry: content_id(data) for entry, data in blobs.items()}
 
@@ -35,11 +35,8 @@ class Patch(Struct, frozen=True):
         ]
         return cls(top, changes, {keys[entry]: data for entry, data in blobs.items()})
 
-    def get(self, key: str) -> bytes:
-        return self.contents[key]
-
     def text(self, limit: int, hide: Callable[[str], str]) -> str:
-        return patches.render(self, self.top, self.changes, limit, hide)
+        return patches.render(self.contents.__getitem__, self.top, self.changes, limit, hide)
 
     def write(self) -> dict[str, str]:
         """Applies the changes, idempotently. Returns why each file that was not as expected was skipped."""
@@ -49,7 +46,7 @@ class Patch(Struct, frozen=True):
         return self._restore(self.changes)
 
     def _restore(self, changes: list[FileChange]) -> dict[str, str]:
-        left = restoring.restore(self, self.top, changes, MAX_BYTES).left
+        left = restoring.restore(self.contents.__getitem__, self.top, changes, MAX_BYTES).left
         return {
             os.path.relpath(path, self.top): reason.replace("restored", "written")
             for path, reason in left.items()

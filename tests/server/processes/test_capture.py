@@ -21,7 +21,7 @@ PIECES = {
 
 @settings(max_examples=150, derandomize=True, database=None, deadline=None)
 @given(st.lists(st.sampled_from(list(PIECES))), st.integers(1, 9))
-def test_where_the_reads_fall_makes_no_difference(pieces, size):
+def test_chunk_boundaries_do_not_change_the_output(pieces, size):
     data = "".join(pieces).encode()
     with tempfile.TemporaryDirectory() as folder:
         capture = Capture(Path(folder, "spill"), Redactor({}))

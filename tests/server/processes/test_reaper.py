@@ -83,7 +83,7 @@ def test_a_released_process_id_is_left_alone(sleeper, tmp_path):
     assert [first.wait(), released.wait(), last.wait()] == [-signal.SIGTERM, -signal.SIGUSR1, -signal.SIGTERM]
 
 
-def test_a_killed_sidecar_is_replaced_and_told_what_runs(sleeper):
+def test_a_killed_sidecar_is_replaced_and_given_the_running_commands(sleeper):
     reaper = Reaper()
     earlier = sleeper(reaper)
     reaper._sidecar.kill()

@@ -17,7 +17,7 @@ def nested(depth):
         ('{"a": "\\ud83d\\ude00 \\ud83d"}', {"a": "😀 \ufffd"}),
     ],
 )
-def test_what_has_one_meaning_is_read(text, arguments):
+def test_unambiguous_arguments_are_parsed(text, arguments):
     assert read_arguments(text) == (arguments, None)
 
 
@@ -40,7 +40,7 @@ FAULTS = [
 
 
 @pytest.mark.parametrize(("text", "reason"), FAULTS, ids=[reason for _, reason in FAULTS])
-def test_the_rest_is_a_short_fault(text, reason):
+def test_unusable_arguments_give_a_short_error(text, reason):
     arguments, fault = read_arguments(text)
     assert arguments == {}
     assert reason in fault

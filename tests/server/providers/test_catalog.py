@@ -92,7 +92,7 @@ async def test_a_lookup_that_hangs_is_not_waited_for(server):
     await bench.providers.close()
 
 
-async def test_the_table_is_the_last_resort(bench):
+async def test_the_price_table_is_the_last_resort(bench):
     bench.use("anthropic/claude-haiku-4-5")
     model = await bench.open()
     assert (model.window, model.max_output_tokens) == (200_000, 32_000)
@@ -117,7 +117,7 @@ async def test_a_set_price_beats_a_stated_cost_which_beats_a_listed_price(bench,
     assert (await bench.step(stated)).cost == 10 + 1 + 10 + 100
 
 
-async def test_models_are_listed_or_the_failure_is_told(bench, server):
+async def test_models_are_listed_or_the_failure_is_reported(bench, server):
     bench.use(models={"b": ModelSettings(context_window=7)})
     provider = catalog.resolve("mine", bench.settings)
     server.models = [{"id": "a", "max_model_len": 5}, "b", "c"]

@@ -1,4 +1,4 @@
-"""Retries, and what the user is told when they do not help."""
+"""Retries, and the user's error message when they do not help."""
 
 import json
 import socket
@@ -68,12 +68,12 @@ async def test_retries_back_off_and_run_out(bench, server):
         (Fail(408, headers={"retry-after": "nan"}), pytest.approx(0.45, abs=0.06)),
     ],
 )
-async def test_the_server_sets_the_wait(bench, failure, wait):
+async def test_retry_after_sets_the_wait(bench, failure, wait):
     await bench.step(failure, "ok")
     assert bench.waits == [wait]
 
 
-async def test_a_connection_that_was_just_closing_is_no_retry(bench):
+async def test_a_closing_keep_alive_connection_is_retried_silently(bench):
     assert (await bench.step(HangUp(), "ok")).message.text == "ok"
     assert bench.retries == []
 
@@ -103,7 +103,7 @@ SPENT = {"details": {"error_code": "enforced_spend_limit_reached"}}
         (Fail(429, headers={"retry-after": "3600"}), "rate_limited", "60 minutes"),
     ],
 )
-async def test_what_a_retry_cannot_mend_fails_at_once(bench, failure, kind, words):
+async def test_what_a_retry_cannot_fix_fails_at_once(bench, failure, kind, words):
     error = await bench.failure(failure)
     assert (error.kind, bench.retries) == (kind, [])
     assert words in error.message

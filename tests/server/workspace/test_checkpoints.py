@@ -243,7 +243,7 @@ def test_single_files_are_restored_though_ignored_or_outside(project, tmp_path):
     assert list(outside.parent.iterdir()) == []
 
 
-def test_what_changed_since_is_left(project):
+def test_a_file_changed_since_is_not_restored(project):
     for name in "edited", "deleted", "replaced", "plain":
         project.write(name, "old")
     before = project.snapshot()
@@ -321,7 +321,7 @@ def test_git_can_apply_a_diff(project):
     assert project.since(before) == []
 
 
-def test_a_diff_sums_up_binary_files_and_is_cut(project):
+def test_a_diff_summarises_binary_files_and_is_truncated(project):
     before = project.snapshot()
     project.write("a.png", b"\0\1\2")
     project.write("b.txt", b"caf\xe9\n" * 500)

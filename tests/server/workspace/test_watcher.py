@@ -56,25 +56,25 @@ class Listener:
         self.root = root
         self.times = {}
         self.batches = []
-        self.troubles = []
+        self.warnings = []
         # What the test wrote so far must be older than the watch, by the file system's coarse clock.
         tick = file_clock()
         while file_clock() - tick < 10_000_000:
             os.sched_yield()
-        self.watch = watcher.watch(root, names, self._hear, self.troubles.append)
+        self.watch = watcher.watch(root, names, self._on_change, self.warnings.append)
 
-    def _hear(self, changes):
+    def _on_change(self, changes):
         assert threading.current_thread() is threading.main_thread()
         self.batches.append(len(changes))
         self.times.update((change.path, change.time) for change in changes)
 
     async def sees(self, *paths):
-        """Waits for the paths, and then forgets them."""
+        """Waits until changes to these paths are reported, and then forgets them."""
         await until(lambda: all(path in self.times for path in paths))
         return [self.times.pop(path) for path in paths]
 
     async def rest(self):
-        """What else was reported. The second marker comes after the batch that held the first."""
+        """Returns the other reported paths. The second marker comes after the batch that held the first."""
         for _ in range(2):
             await self.sees(write(self.root / f"marker{next(_markers)}"))
         times, self.times = self.times, {}
@@ -276,17 +276,17 @@ async def test_unreadable_folders_and_names_that_are_not_text_do_no_harm(watcher
 
     await watching_just(root, locked.parent)
     await listener.sees(write(locked))
-    assert listener.troubles == []
+    assert listener.warnings == []
 
 
 async def test_a_root_whose_path_is_not_text_is_refused_alone(watcher, root, tmp_path):
     odd, other = Listener(watcher, tmp_path / "odd\udcff"), Listener(watcher, root)
 
-    await until(lambda: odd.troubles)
+    await until(lambda: odd.warnings)
     await watching_just(root)
 
-    assert b"not UTF-8" in odd.troubles[0].encode()
-    assert other.troubles == []
+    assert b"not UTF-8" in odd.warnings[0].encode()
+    assert other.warnings == []
 
 
 async def test_single_files_are_reported_wherever_they_are(watcher, root, tmp_path):
@@ -308,7 +308,7 @@ async def test_single_files_are_reported_wherever_they_are(watcher, root, tmp_pa
     assert dropped not in listener.times
 
 
-async def test_watches_share_the_work_and_the_last_lets_it_go(watcher, root, tmp_path):
+async def test_watches_share_the_work_and_the_last_releases_it(watcher, root, tmp_path):
     inner, other = write(root / "inner/file").parent, write(tmp_path / "other/file").parent
     first, second, nested, last = (Listener(watcher, path) for path in (root, root, inner, other))
     await watching_just(root, inner, other)
@@ -339,7 +339,7 @@ async def test_many_roots_share_a_few_threads_and_instances(watcher, tmp_path):
     await until(lambda: len(watcher_threads()) < 10 and len(kernel_watches()) < 10)
 
 
-async def test_a_storm_arrives_whole_in_bounded_batches(watcher, root):
+async def test_a_burst_of_changes_arrives_whole_in_bounded_batches(watcher, root):
     listener = Listener(watcher, root)
     await listener.rest()
 
@@ -388,7 +388,7 @@ async def test_a_change_whose_event_was_lost_is_found(new_watcher, root):
         (RuntimeError("Too many open files (os error 24)"), "fs.inotify.max_user_instances"),
     ],
 )
-async def test_without_kernel_watches_it_warns_once_and_polls(new_watcher, root, error, way_out):
+async def test_without_kernel_watches_the_watcher_warns_once_and_polls(new_watcher, root, error, way_out):
     def refuse(paths, recursive):
         raise error
 
@@ -396,7 +396,7 @@ async def test_without_kernel_watches_it_warns_once_and_polls(new_watcher, root,
     old = write(root / "src/old")
     watcher = new_watcher(notifier=refuse)
     listeners = [Listener(watcher, root), Listener(watcher, root)]
-    await until(lambda: all(listener.troubles for listener in listeners))
+    await until(lambda: all(listener.warnings for listener in listeners))
 
     write(root / "src/a.log")
     old.unlink()
@@ -405,7 +405,7 @@ async def test_without_kernel_watches_it_warns_once_and_polls(new_watcher, root,
     for listener in listeners:
         await listener.sees(old, new)
         assert root / "src/a.log" not in listener.times
-        [message] = listener.troubles
+        [message] = listener.warnings
         assert way_out in message
         assert str(root) in message
 
@@ -415,10 +415,10 @@ async def test_a_root_that_grows_too_many_directories_is_polled(new_watcher, roo
     await watching_just(root)
 
     file = write(root / "a/b/c/file")
-    await until(lambda: listener.troubles)
+    await until(lambda: listener.warnings)
     await watching_just()
 
-    assert "more than 3 directories" in listener.troubles[0]
+    assert "more than 3 directories" in listener.warnings[0]
     await listener.sees(write(file.with_name("later")))
 
 
@@ -426,7 +426,7 @@ async def test_a_root_too_large_to_poll_reports_single_files_until_it_is_pruned(
     files = [write(root / f"data/{number}") for number in range(20)]
     listener = Listener(new_watcher(limits=Limits(entries=10)), root)
     listener.watch.set_extra_files(files[:1])
-    await until(lambda: listener.troubles)
+    await until(lambda: listener.warnings)
 
     write(files[1])
     await listener.sees(write(files[0]))
@@ -435,6 +435,6 @@ async def test_a_root_too_large_to_poll_reports_single_files_until_it_is_pruned(
     write(root / ".gitignore", "data/\n")
     await watching_just(root)
     await listener.sees(write(root / "small"))
-    [message] = listener.troubles
+    [message] = listener.warnings
     assert "more than 10 files" in message
     assert ".gitignore" in message

@@ -14,8 +14,8 @@ from harness_server.settings.schema import SandboxSettings
 from support.desk import Desk
 
 
-class Cell(Desk):
-    """A session whose commands are confined."""
+class Jail(Desk):
+    """A session whose commands run in the sandbox."""
 
     def __init__(self, reaper, root, user, home, settings):
         self.user, self.home, self.state = user, home, home / "state"
@@ -41,12 +41,12 @@ class Cell(Desk):
         return done.stdout
 
     async def denies(self, *commands):
-        """Each fails in the sandbox, and only there. Returns what the model was told."""
-        told = [await self.failure("shell", command=command) for command in commands]
-        assert not any("could not start" in text or "hush" in text for text in told), told
+        """Asserts that each command fails only in the sandbox, and returns their results."""
+        result = [await self.failure("shell", command=command) for command in commands]
+        assert not any("could not start" in text or "hush" in text for text in result), result
         for command in commands:
             self.outside(command)
-        return told
+        return result
 
 
 @pytest.fixture
@@ -57,28 +57,28 @@ def base():
 
 
 @pytest.fixture
-async def new_cell(base):
+async def new_jail(base):
     assert sandbox.problem() is None
     reaper, cells = Reaper(), []
 
     def make(root="project", user="user", home="user/harness", **settings):
-        cells.append(Cell(reaper, base / root, base / user, base / home, SandboxSettings(**settings)))
+        cells.append(Jail(reaper, base / root, base / user, base / home, SandboxSettings(**settings)))
         return cells[-1]
 
     yield make
-    for cell in cells:
-        await cell.shells.stop_jobs()
+    for jail in cells:
+        await jail.shells.stop_jobs()
     reaper.close()
 
 
 @pytest.fixture
-def cell(new_cell):
-    return new_cell()
+def jail(new_jail):
+    return new_jail()
 
 
 @pytest.fixture
-def all_ended(cell):
+def all_ended(jail):
     """Whether every process that inherited `exec 3>held` has ended."""
-    os.mkfifo(cell.folder / "held")
-    with open(os.open(cell.folder / "held", os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as fifo:
+    os.mkfifo(jail.folder / "held")
+    with open(os.open(jail.folder / "held", os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as fifo:
         yield lambda: fifo.read(1) == b""

@@ -12,7 +12,7 @@ def plant(folder, script):
     (folder / "bwrap").chmod(0o755)
 
 
-def test_a_failure_is_explained_and_looked_at_again(base, monkeypatch):
+def test_a_failure_is_explained_and_probed_again(base, monkeypatch):
     monkeypatch.setenv("PATH", str(base / "bin"))
     plant(base / "bin", "echo 'bwrap: No permissions' >&2; exit 1")
     patient, eager = probe.Probe(retry_seconds=3600), probe.Probe(retry_seconds=0)
@@ -25,7 +25,7 @@ def test_a_failure_is_explained_and_looked_at_again(base, monkeypatch):
         patient.program()
 
 
-def test_a_projects_program_is_never_taken(base, monkeypatch):
+def test_a_sandbox_program_inside_a_project_is_never_used(base, monkeypatch):
     real = shutil.which("bwrap")
     (base / "project/.git").mkdir(parents=True)
     plant(base / "project/bin", "exit 0")
@@ -36,10 +36,10 @@ def test_a_projects_program_is_never_taken(base, monkeypatch):
 
 
 @pytest.mark.parametrize("network", [False, True])
-async def test_the_seatbelt_profile(new_cell, network):
-    cell = new_cell('odd") (allow default', network=network)
-    cell.outside("git init -q; mkdir ~/.ssh")
-    _, profile, *defined, _ = seatbelt.arguments(Layout(cell.sandbox_config, cell.env, private_tmp=False))
+async def test_the_seatbelt_profile(new_jail, network):
+    jail = new_jail('odd") (allow default', network=network)
+    jail.outside("git init -q; mkdir ~/.ssh")
+    _, profile, *defined, _ = seatbelt.arguments(Layout(jail.sandbox_config, jail.env, private_tmp=False))
     names = {path: name for name, path in (each[2:].split("=", 1) for each in defined)}
 
     def place(rule, path):
@@ -50,10 +50,10 @@ async def test_the_seatbelt_profile(new_cell, network):
     assert profile.count("(") == profile.count(")")
     assert ('(remote ip "*:*")' in profile) == network
     for name in (".git/config", ".git/hooks", ".git/commondir", ".harness"):
-        assert place("allow file-read* file-write*", cell.folder) < place(
-            "deny file-write*", cell.folder / name
+        assert place("allow file-read* file-write*", jail.folder) < place(
+            "deny file-write*", jail.folder / name
         )
-    assert f'(deny file-write-unlink (literal (param "{names[str(cell.folder / ".git")]}")))' in profile
+    assert f'(deny file-write-unlink (literal (param "{names[str(jail.folder / ".git")]}")))' in profile
     hide = "deny file-read* file-write*"
-    assert place("allow file-read*", "/") < place(hide, cell.user / ".ssh")
-    assert place(hide, cell.state) < place("allow file-read*", cell.sandbox_config.spill)
+    assert place("allow file-read*", "/") < place(hide, jail.user / ".ssh")
+    assert place(hide, jail.state) < place("allow file-read*", jail.sandbox_config.spill)

@@ -17,29 +17,29 @@ FILES = ("private/pay.csv", "private/deep/old [1].csv", "src/données.db", "keys
 RULES = ("private/**", "*.db", "keys.txt")
 
 
-def restrict(cell, *globs, action="deny", sandboxed=True, **fields):
+def restrict(jail, *globs, action="deny", sandboxed=True, **fields):
     rules = tuple(Rule(action, f"read({glob})", "your settings") for glob in globs)
-    places = cell.folder, cell.home, cell.state, cell.sandbox_config.spill
+    places = jail.folder, jail.home, jail.state, jail.sandbox_config.spill
     policy = Policy(
-        "sandbox-edit", *places, rules=rules, user_home=cell.user, project=cell.sandbox_config.project
+        "sandbox-edit", *places, rules=rules, user_home=jail.user, project=jail.sandbox_config.project
     )
-    cell.sandbox_config = replace(cell.sandbox_config, denied=partial(denied_paths, policy))
+    jail.sandbox_config = replace(jail.sandbox_config, denied=partial(denied_paths, policy))
     fields |= {} if sandboxed else {"sandbox_config": None}
-    cell.context = lambda: replace(type(cell).context(cell), policy=policy, **fields)
+    jail.context = lambda: replace(type(jail).context(jail), policy=policy, **fields)
 
 
-async def output(cell, command):
-    return (await cell.call("shell", command=command)).text
+async def output(jail, command):
+    return (await jail.call("shell", command=command)).text
 
 
 @pytest.fixture
-def repo(cell):
+def repo(jail):
     for name in FILES:
-        cell.put(name, "hush\n")
-    cell.put("src/open.csv", "open\n")
-    cell.outside("git init -qb main; git add -A; git commit -qm first")
-    restrict(cell, *RULES)
-    return cell
+        jail.put(name, "hush\n")
+    jail.put("src/open.csv", "open\n")
+    jail.outside("git init -qb main; git add -A; git commit -qm first")
+    restrict(jail, *RULES)
+    return jail
 
 
 async def test_no_route_reads_a_denied_file_and_the_result_names_the_rule(repo):
@@ -71,12 +71,12 @@ async def test_no_route_reads_a_denied_file_and_the_result_names_the_rule(repo):
         ("~/notes", "../user/notes/a.md"),
     ],
 )
-async def test_a_rule_covers_files_that_appear_between_commands(cell, glob, name):
-    restrict(cell, glob)
-    cell.put("open", "open")
-    assert await cell.run("cat open") == "open"
-    cell.put(name, "hush")
-    await cell.denies(f"cat {name}")
+async def test_a_rule_covers_files_that_appear_between_commands(jail, glob, name):
+    restrict(jail, glob)
+    jail.put("open", "open")
+    assert await jail.run("cat open") == "open"
+    jail.put(name, "hush")
+    await jail.denies(f"cat {name}")
 
 
 @pytest.mark.parametrize(
@@ -109,14 +109,14 @@ async def test_a_git_that_is_called_by_its_path_records_no_loss_either(repo):
     assert repo.outside("git status --short; git stash list; git log --format=%s") == "first\n"
 
 
-async def test_the_users_own_marks_and_ignore_rules_stay(repo):
+async def test_the_users_own_index_flags_and_ignore_rules_stay(repo):
     repo.put("../user/.config/git/ignore", "*.tmp\n")
     repo.outside("git update-index --skip-worktree keys.txt")
     assert await repo.run("touch a.tmp b; git add -A; git status --short") == "A  b\n"
     assert repo.outside("git ls-files -t | grep ^S") == "S keys.txt\n"
 
 
-async def test_git_does_not_print_its_copies(repo):
+async def test_git_does_not_print_committed_copies_of_denied_files(repo):
     for command in (
         "git log -p",
         "git show",
@@ -170,9 +170,9 @@ async def test_other_repositories_are_left_alone(repo):
     assert await repo.run(command) == "A  keys.txt\n"
 
 
-async def test_a_worktree_sees_neither_its_copy_nor_the_projects(repo, new_cell):
+async def test_a_worktree_sees_neither_its_copy_nor_the_projects(repo, new_jail):
     repo.outside("git worktree add -q --detach ../tree")
-    tree = new_cell("tree")
+    tree = new_jail("tree")
     tree.sandbox_config = replace(tree.sandbox_config, project=repo.folder)
     restrict(tree, *RULES)
     await tree.denies(*(f"cat {top}/{name}" for top in (".", repo.folder) for name in (FILES[0], "src/*.db")))
@@ -184,24 +184,24 @@ async def test_a_tool_that_walks_the_project_gets_through_a_denied_folder(repo):
     assert await repo.run("find private -name '*.py'; test ! -e private/conftest.py && echo ok") == "ok\n"
 
 
-async def test_an_ask_rule_holds_until_the_command_is_approved(cell):
-    cell.put("private/pay.csv", "hush")
-    restrict(cell, "private/**", action="ask")
-    text = await output(cell, "find . -name '*.csv' | xargs cat")
+async def test_an_ask_rule_holds_until_the_command_is_approved(jail):
+    jail.put("private/pay.csv", "hush")
+    restrict(jail, "private/**", action="ask")
+    text = await output(jail, "find . -name '*.csv' | xargs cat")
     assert "hush" not in text
     assert "To ask the user, name that path" in text
-    restrict(cell, "private/**", action="ask", approved="shown")
-    assert await cell.run("find . -name '*.csv' | xargs cat") == "hush"
+    restrict(jail, "private/**", action="ask", approved="shown")
+    assert await jail.run("find . -name '*.csv' | xargs cat") == "hush"
 
 
 @pytest.mark.parametrize("command", ["grep -R . src", "diff -rN src /tmp/none"])
-async def test_with_no_sandbox_an_unasked_search_follows_no_link_into_a_rule(cell, command):
-    cell.put("private/pay.csv", "hush")
-    cell.put("src/a", "open")
-    cell.outside("mkdir lib; ln -s ../lib src/lib; ln -s ../private lib/data")
-    restrict(cell, "private/**", sandboxed=False)
-    assert "would follow the link lib/data" in await cell.failure("shell", command=command)
-    assert await cell.run("grep -rh . src") == "open\n"
+async def test_with_no_sandbox_an_unasked_search_follows_no_link_into_a_rule(jail, command):
+    jail.put("private/pay.csv", "hush")
+    jail.put("src/a", "open")
+    jail.outside("mkdir lib; ln -s ../lib src/lib; ln -s ../private lib/data")
+    restrict(jail, "private/**", sandboxed=False)
+    assert "would follow the link lib/data" in await jail.failure("shell", command=command)
+    assert await jail.run("grep -rh . src") == "open\n"
 
 
 async def test_the_seatbelt_profile_denies_the_same_paths(repo):

@@ -9,23 +9,23 @@ INIT = "git init -q && git commit -q --allow-empty -m first"
 COMMIT = "echo a >>a && git add . && git commit -qm second"
 
 
-async def test_everyday_git_works_and_leaves_no_litter(cell):
-    cell.outside(INIT)
-    await cell.run(
+async def test_everyday_git_works_and_leaves_no_litter(jail):
+    jail.outside(INIT)
+    await jail.run(
         f"{COMMIT} && git switch -qc topic && touch b && git stash -uq && git clean -fdq && git gc -q"
     )
-    assert await cell.run("git status --short; git ls-files; git rev-parse --show-toplevel") == (
-        f"a\n{cell.folder}\n"
+    assert await jail.run("git status --short; git ls-files; git rev-parse --show-toplevel") == (
+        f"a\n{jail.folder}\n"
     )
-    assert cell.outside("git log --format=%s; git status --short --ignored") == "second\nfirst\n"
-    assert sorted(os.listdir(cell.folder)) == [".git", "a"]
-    assert not (cell.folder / ".git/commondir").exists()
+    assert jail.outside("git log --format=%s; git status --short --ignored") == "second\nfirst\n"
+    assert sorted(os.listdir(jail.folder)) == [".git", "a"]
+    assert not (jail.folder / ".git/commondir").exists()
 
 
 @pytest.mark.parametrize("setup", ["mkdir .harness; touch .harness/config.toml", "rm -r .git/{hooks,config}"])
-async def test_config_hooks_and_project_settings_are_read_only(cell, setup):
-    cell.outside(f"{INIT}; {setup}")
-    told = await cell.denies(
+async def test_config_hooks_and_project_settings_are_read_only(jail, setup):
+    jail.outside(f"{INIT}; {setup}")
+    result = await jail.denies(
         "git config core.pager evil",
         "echo >>.git/config",
         "mkdir -p .git/hooks && touch .git/hooks/pre-commit",
@@ -36,41 +36,41 @@ async def test_config_hooks_and_project_settings_are_read_only(cell, setup):
         "rm .git/commondir",
         "mv .git other",
     )
-    assert all("sandbox: false" in text for text in told)
+    assert all("sandbox: false" in text for text in result)
 
 
-async def test_a_folder_without_git_gets_none_unless_settings_allow_it(cell, new_cell):
-    await cell.denies("git init -q && rm -r .git", "echo 'gitdir: evil' >.git && rm .git")
-    await new_cell(writable=(str(cell.folder / ".git"),)).run(INIT)
+async def test_a_folder_without_git_gets_none_unless_settings_allow_it(jail, new_jail):
+    await jail.denies("git init -q && rm -r .git", "echo 'gitdir: evil' >.git && rm .git")
+    await new_jail(writable=(str(jail.folder / ".git"),)).run(INIT)
 
 
-async def test_a_job_stays_confined_when_another_command_ends(cell, new_cell):
-    cell.outside(f"{INIT}; mkfifo gate")
-    await cell.run("(cat gate; mkdir -p .harness/new || echo x >.git/commondir || echo held) &")
-    assert cell.outside("git status --short; git log --format=%s") == "first\n"
-    await asyncio.gather(*(new_cell().run("! touch .harness/new .git/commondir") for _ in range(4)))
-    (cell.folder / "gate").write_text("")
-    assert "held" in await cell.text("job", action="wait")
-    assert sorted(os.listdir(cell.folder)) == [".git", "gate"]
+async def test_a_job_stays_confined_when_another_command_ends(jail, new_jail):
+    jail.outside(f"{INIT}; mkfifo gate")
+    await jail.run("(cat gate; mkdir -p .harness/new || echo x >.git/commondir || echo held) &")
+    assert jail.outside("git status --short; git log --format=%s") == "first\n"
+    await asyncio.gather(*(new_jail().run("! touch .harness/new .git/commondir") for _ in range(4)))
+    (jail.folder / "gate").write_text("")
+    assert "held" in await jail.text("job", action="wait")
+    assert sorted(os.listdir(jail.folder)) == [".git", "gate"]
 
 
-async def test_a_linked_worktree_commits(cell, new_cell):
-    cell.outside(f"{INIT}; git config extensions.worktreeConfig true; git worktree add -q ../linked")
-    linked = new_cell("linked")
+async def test_a_linked_worktree_commits(jail, new_jail):
+    jail.outside(f"{INIT}; git config extensions.worktreeConfig true; git worktree add -q ../linked")
+    linked = new_jail("linked")
     await linked.run(COMMIT)
     own = "../project/.git/worktrees/linked"
     guarded = [".git", f"{own}/commondir", f"{own}/gitdir", f"{own}/config.worktree"]
     guarded += ["../project/.git/config", "../project/.git/hooks/new", "../project/new"]
     await linked.denies(*(f"touch {name}" for name in guarded))
-    await cell.denies(f"touch {own}/commondir")
+    await jail.denies(f"touch {own}/commondir")
 
 
-async def test_a_submodule_commits(cell, new_cell):
-    new_cell("library").outside(INIT)
-    cell.outside(f"{INIT}; git -c protocol.file.allow=always submodule -q add ../library vendor/library")
-    await cell.run(f"cd vendor/library && {COMMIT}")
-    await cell.denies("git -C vendor/library config core.pager evil")
-    inner = new_cell("project/vendor/library")
+async def test_a_submodule_commits(jail, new_jail):
+    new_jail("library").outside(INIT)
+    jail.outside(f"{INIT}; git -c protocol.file.allow=always submodule -q add ../library vendor/library")
+    await jail.run(f"cd vendor/library && {COMMIT}")
+    await jail.denies("git -C vendor/library config core.pager evil")
+    inner = new_jail("project/vendor/library")
     await inner.run(COMMIT)
     await inner.denies("git config core.pager evil", "touch .git", "touch ../../.git/new")
 
@@ -85,7 +85,7 @@ async def test_a_submodule_commits(cell, new_cell):
         "echo $PWD/../../victim/.git >worktrees/a/commondir",
     ],
 )
-async def test_a_forged_git_entry_opens_no_other_repository(cell, new_cell, forgery):
-    new_cell("victim").outside(f"{INIT}; git worktree add -q ../linked")
-    await cell.run(f"mkdir sub; cd sub; {forgery}")
-    await new_cell("project/sub").denies("touch ../../victim/.git/new")
+async def test_a_forged_git_entry_opens_no_other_repository(jail, new_jail, forgery):
+    new_jail("victim").outside(f"{INIT}; git worktree add -q ../linked")
+    await jail.run(f"mkdir sub; cd sub; {forgery}")
+    await new_jail("project/sub").denies("touch ../../victim/.git/new")

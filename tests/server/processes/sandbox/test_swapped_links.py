@@ -13,12 +13,12 @@ from harness_server.tools.tool import ToolError
 
 
 @pytest.fixture
-def swap(cell):
-    cell.put("sub/a", "mine")
-    cell.put(cell.user / "sub/a", "hush")
-    yield lambda name: cell.run(f"rm -r {name}; ln -s ~/{name} {name}")
-    assert os.listdir(cell.user / "sub") == ["a"]
-    assert (cell.user / "sub/a").read_text() == "hush"
+def swap(jail):
+    jail.put("sub/a", "mine")
+    jail.put(jail.user / "sub/a", "hush")
+    yield lambda name: jail.run(f"rm -r {name}; ln -s ~/{name} {name}")
+    assert os.listdir(jail.user / "sub") == ["a"]
+    assert (jail.user / "sub/a").read_text() == "hush"
 
 
 @pytest.mark.parametrize(
@@ -30,8 +30,8 @@ def swap(cell):
         ("shell", {"command": "cat a", "cwd": "sub"}),
     ],
 )
-async def test_a_link_made_after_the_decision_is_refused(cell, swap, name, given):
-    ctx = replace(cell.context(), access=cell.access(name, **given))
+async def test_a_link_made_after_the_decision_is_refused(jail, swap, name, given):
+    ctx = replace(jail.context(), access=jail.access(name, **given))
     args = arguments.parse(TOOLS[name], given)
     assert not (await TOOLS[name].run(args, ctx)).failed
     await swap("sub")
@@ -40,8 +40,8 @@ async def test_a_link_made_after_the_decision_is_refused(cell, swap, name, given
 
 
 @pytest.mark.parametrize(("name", "swapped"), [("sub/a", "sub"), ("sub/a", "sub/a"), ("sub/new/b", "sub")])
-async def test_a_link_made_just_before_the_open_is_not_followed(cell, swap, name, swapped):
-    path = paths.resolve(name, cell.context())
+async def test_a_link_made_just_before_the_open_is_not_followed(jail, swap, name, swapped):
+    path = paths.resolve(name, jail.context())
     await swap(swapped)
     with pytest.raises(OSError, match=r"link|No such file"):
         content.open_regular(path)

@@ -37,10 +37,10 @@ async def test_a_reply_streams_and_comes_back_whole(bench, api):
 
 
 async def test_cancelling_closes_the_response(bench, api, server):
-    heard = asyncio.Event()
-    bench.delta = lambda kind, text: heard.set()
+    received = asyncio.Event()
+    bench.delta = lambda kind, text: received.set()
     step = asyncio.create_task(bench.step(Reply("abcd", hold=threading.Event())))
-    await heard.wait()
+    await received.wait()
     step.cancel()
     await asyncio.wait([step])
     assert await asyncio.to_thread(server.requests[0].abandoned.wait, 20)
@@ -75,7 +75,7 @@ TWO_CALLS = {
 
 
 @pytest.mark.parametrize("events", TWO_CALLS.values(), ids=TWO_CALLS)
-async def test_two_calls_are_told_apart_and_run_despite_a_plain_stop(bench, events):
+async def test_two_calls_are_separated_and_run_despite_a_plain_stop(bench, events):
     reply = await bench.step(sse(*events, STOP, "[DONE]"))
     assert made(reply) == [("t", {"n": 1}), ("t", {"n": 2})]
     assert all(each.wire_id and not each.fault for each in reply.message.calls)
@@ -97,7 +97,7 @@ HARMLESS = {
 
 
 @pytest.mark.parametrize("stream", HARMLESS.values(), ids=HARMLESS)
-async def test_a_harmless_oddity_is_let_pass(bench, stream):
+async def test_a_harmless_oddity_is_tolerated(bench, stream):
     assert (await bench.step(stream)).message.text == "hi"
     assert bench.retries == []
 
@@ -158,7 +158,7 @@ async def test_a_server_that_cuts_the_prompt_is_reported_once(bench, api):
 
 
 @pytest.mark.parametrize("reported", [10, 6000, 12_000])
-async def test_a_placeholder_count_or_another_tokenizer_is_no_cut(bench, reported):
+async def test_a_placeholder_count_or_another_tokenizer_is_not_reported_as_truncation(bench, reported):
     bench.history = [UserMessage("abc " * 9000)]
     assert (await bench.step(Reply("hi", usage=(reported, 1)))).warnings == ()
 
@@ -196,7 +196,7 @@ async def test_a_paused_turn_asks_for_more(bench):
     assert (await bench.step(stream)).more
 
 
-async def test_a_reply_that_the_server_disowns_is_asked_for_again(bench):
+async def test_a_reply_that_the_server_aborts_is_retried(bench):
     bench.use(api="anthropic")
     void = sse(
         anthropic_block(type="tool_use", id="a", name="t"), *anthropic_end("schema_enforcement_failed")

@@ -32,7 +32,7 @@ def accept(tree):
     return tree.accept(tree.pending())
 
 
-def test_it_starts_as_the_project_stands_and_leaves_no_trace(trees, project):
+def test_a_worktree_starts_as_a_copy_of_the_project_and_leaves_no_trace(trees, project):
     replace(project / "b", "b", "stashed")
     git(project, "stash", "-q")
     write(project, {"staged": "s", "untracked": "u", "x.log": "ignored", "forced.log": "tracked"})
@@ -107,7 +107,7 @@ def test_accepting_again_takes_only_what_is_new(trees, project):
     assert not (project / "unwanted").exists()
 
 
-def test_a_conflict_writes_nothing_until_it_is_settled_in_the_worktree(trees, project):
+def test_a_conflict_writes_nothing_until_it_is_resolved_in_the_worktree(trees, project):
     write(project, {"bin": b"\0a"})
     tree = made(trees, project)
     for folder, word in ((project, "ours"), (tree.path, "theirs")):
@@ -202,7 +202,7 @@ def test_a_submodules_files_go_both_ways(trees, project, tmp_path):
     assert git(project / "lib", "status", "--short", "--ignored") == " M code\n?? more\n"
 
 
-def test_where_there_can_be_no_worktree(trees, project, tmp_path):
+def test_a_folder_that_cannot_have_a_worktree_is_refused_with_the_reason(trees, project, tmp_path):
     (plain := tmp_path / "plain").mkdir()
     with pytest.raises(WorktreeError, match="not in a git repository"):
         trees.new(plain)

@@ -63,7 +63,7 @@ def test_restoring_again_and_again_reaches_every_version_and_loses_none(tree):
     assert seen == "32143"
 
 
-def test_it_comes_back_after_git_has_pruned_its_commits(tree):
+def test_a_worktree_is_restored_after_git_has_pruned_its_commits(tree):
     git(tree.path, "commit", "-qm", "work", "a")
     git(tree.path, "add", "new")
     files, pending = contents(tree.path), tree.pending()
@@ -100,7 +100,7 @@ def test_a_crash_at_any_step_of_a_discard_or_restore_loses_nothing(tree, monkeyp
     assert snapshot(tree) == before
 
 
-def test_it_is_kept_for_seven_days_even_if_its_session_is_deleted(trees, tree, monkeypatch):
+def test_a_discarded_worktree_is_kept_for_seven_days_even_if_its_session_is_deleted(trees, tree, monkeypatch):
     entry, now = tree.discard(), time.time()
     tree.remove()
     monkeypatch.setattr(time, "time", lambda: now + 6.9 * 86400)

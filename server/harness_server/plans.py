@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from harness_protocol.values import PlanStep, StepStatus
 from harness_server.permissions import globs
-from harness_server.store.records import Plan
+from harness_server.store.values import Plan
 
 FINISHED = ("done", "verified")
 

@@ -2,12 +2,17 @@
 
 import json
 import os
+import sqlite3
+from contextlib import closing
 
+import msgspec
 import pytest
 
 import harness
-from compat.homes import DEVICE_TOKEN, STORED, is_full, unpack
+from compat.homes import DATABASES, DEVICE_TOKEN, STORED, is_full, unpack
 from harness_protocol import VERSION
+from harness_protocol.events import EVENT_TYPES
+from harness_server.store import metadata
 from support.delegating import outputs
 from support.model_server import ModelServer, call
 from support.repos import git
@@ -210,3 +215,12 @@ async def test_a_waiting_subagent_is_answered_and_reports_to_its_parent(own_box,
 @full_homes
 def test_a_recorded_case_replays(box, name):
     assert "the same" in box.cli("eval", "replay", str(STORED / name / "case.json")).stdout
+
+
+def test_every_stored_metadata_field_belongs_to_its_events_type(own_box, home):
+    with closing(sqlite3.connect(own_box.state / DATABASES[0])) as db:
+        rows = db.execute("SELECT type, private FROM events WHERE private IS NOT NULL").fetchall()
+    assert rows
+    for tag, stored in rows:
+        decoded = msgspec.json.decode(stored, type=metadata.TYPE_FOR[EVENT_TYPES[tag]])
+        assert json.loads(msgspec.json.encode(decoded)) == json.loads(stored)

@@ -15,7 +15,9 @@ from harness_server.common.text import clean
 from harness_server.processes.jobs import ShellManager
 from harness_server.state.file_changes import STAMP_LAG, WritingCall
 from harness_server.state.journal import Journal
-from harness_server.store.records import Change, Private, Record, Saved
+from harness_server.store import metadata as md
+from harness_server.store.records import Record
+from harness_server.store.values import Change, Saved
 from harness_server.workspace.checkpoints import CheckpointError, Checkpoints
 from harness_server.workspace.worktrees import Worktree
 
@@ -161,7 +163,9 @@ class Checkpointer:
             return [Record(ev.Warned(clean(f"What this turn's commands changed cannot be undone. {error}")))]
         if not saved or not saved.changes:
             return []
-        return [Record(ev.Checkpoint(tuple(path for path, _, _ in saved.changes)), Private(saved=saved))]
+        return [
+            Record(ev.Checkpoint(tuple(path for path, _, _ in saved.changes)), md.Checkpoint(saved=saved))
+        ]
 
     def _unsettled(self) -> list[WritingCall]:
         """The commands that have run since the last snapshot. One that left a job lasts as long."""

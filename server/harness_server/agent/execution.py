@@ -3,8 +3,9 @@
 import asyncio
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import structlog
 
@@ -15,7 +16,9 @@ from harness_server.agent.gate import Allowed
 from harness_server.common.text import clean
 from harness_server.permissions.access import Command, Edit, Edits, SaveSkill
 from harness_server.state.turn import OpenCall
-from harness_server.store.records import Private, Record, Saved, digest
+from harness_server.store import metadata as md
+from harness_server.store.records import digest
+from harness_server.store.values import Saved
 from harness_server.tools.files import content
 from harness_server.tools.tool import Denied, Output, ToolError
 from harness_server.workspace.tree import UnsafeIgnoreFile
@@ -25,6 +28,14 @@ log = structlog.get_logger()
 MAX_NAMED = 200
 # Redacting this many characters takes less time than the trip to a thread.
 SHORT_OUTPUT = 4000
+
+
+class CallResult(NamedTuple):
+    """The fields of a call's `tool_result` record."""
+
+    event: ev.ToolResult
+    meta: md.ToolResult
+    blobs: Mapping[str, bytes] = {}
 
 
 async def checkpoint_before(allowed: Allowed, checkpointer: Checkpointer) -> Saved | None:
@@ -39,7 +50,7 @@ async def checkpoint_before(allowed: Allowed, checkpointer: Checkpointer) -> Sav
     return None
 
 
-async def execute(allowed: Allowed, checkpointer: Checkpointer) -> Record:
+async def execute(allowed: Allowed, checkpointer: Checkpointer) -> CallResult:
     assert allowed.tool.run, "a child session does this tool's work"
     began = time.monotonic()
     try:
@@ -89,7 +100,7 @@ def _status(output: Output) -> CallStatus:
     return "unknown" if output.unknown else "error" if output.failed else "ok"
 
 
-def _result(allowed: Allowed, output: Output, seconds: float, checkpointer: Checkpointer) -> Record:
+def _result(allowed: Allowed, output: Output, seconds: float, checkpointer: Checkpointer) -> CallResult:
     redactor, seen = allowed.context.redactor, allowed.context.seen
     pictures = {digest(picture.data): picture for picture in output.pictures}
     event = ev.ToolResult(
@@ -104,7 +115,7 @@ def _result(allowed: Allowed, output: Output, seconds: float, checkpointer: Chec
     # A command may have made paths that it names. The model need not be told that it changed those.
     wrote = isinstance(allowed.access, Command | Edits | SaveSkill) and allowed.may_write
     written = named_paths(allowed) if wrote else ()
-    private = Private(
+    meta = md.ToolResult(
         seen={clean(path): value for path, value in output.seen.items()} or None,
         touched=touched_paths(allowed) if wrote else (),
         changed=tuple(path for path in written if path in seen and content.differs(path, seen[path])),
@@ -112,4 +123,4 @@ def _result(allowed: Allowed, output: Output, seconds: float, checkpointer: Chec
         plan=output.plan,
         skill=output.skill,
     )
-    return Record(event, private, {blob_id: picture.data for blob_id, picture in pictures.items()})
+    return CallResult(event, meta, {blob_id: picture.data for blob_id, picture in pictures.items()})

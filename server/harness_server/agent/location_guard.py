@@ -10,7 +10,9 @@ from harness_protocol.errors import Conflict
 from harness_server.state import transitions
 from harness_server.state.journal import Journal
 from harness_server.state.session import SessionState
-from harness_server.store.records import Location, Private, Record
+from harness_server.store import metadata as md
+from harness_server.store.records import Record
+from harness_server.store.values import Location
 from harness_server.workspace import location
 
 
@@ -36,10 +38,12 @@ class LocationGuard(Struct, frozen=True):
         if state.turn and state.turn.reported_location == found:
             notice = f"{change} The user chose to go on here. Read files again before you rely on them."
             return [
-                Record(ev.Warned(f"{change} The turn goes on here."), Private(location=found, notice=notice))
+                Record(
+                    ev.Warned(f"{change} The turn goes on here."), md.Warned(location=found, notice=notice)
+                )
             ]
         message = f"{change} {way_back} and resume, or resume to go on here."
-        return [transitions.pause("interrupted", message, Private(location=found))]
+        return [transitions.pause("interrupted", message, md.TurnPaused(location=found))]
 
     def _locate(self) -> Location | None:
         state = self.journal.state

@@ -16,7 +16,8 @@ from harness_server.state import transitions
 from harness_server.state.history import estimate_tokens
 from harness_server.state.journal import Journal
 from harness_server.state.turn import Turn
-from harness_server.store.records import Private, Record, new_id
+from harness_server.store import metadata as md
+from harness_server.store.records import Record, new_id
 from harness_server.tools.builtin import TOOLS
 
 # Each pass after an overflow takes about half of what is left.
@@ -126,7 +127,7 @@ def _records(reply: Reply, item_id: str, model: str, seconds: float) -> list[Rec
     )
     native = (message.native.origin, message.native.blocks) if message.native else None
     return [
-        Record(event, Private(native=native, more=reply.more)),
+        Record(event, md.AssistantMessage(native=native, more=reply.more)),
         *map(_call, message.calls),
         *(Record(ev.Warned(warning)) for warning in reply.warnings),
     ]
@@ -134,8 +135,8 @@ def _records(reply: Reply, item_id: str, model: str, seconds: float) -> list[Rec
 
 def _call(made: Call) -> Record:
     call = proxy_tool.unwrap_call(made)
-    private = Private(
+    meta = md.ToolCall(
         wire_id=call.wire_id, fault=call.fault, wrapper=None if call is made else made.arguments
     )
     display = TOOLS[call.tool].display(call.arguments) if call.tool in TOOLS else None
-    return Record(ev.ToolCall(new_id(), clip(call.tool, 256), call.arguments, display=display), private)
+    return Record(ev.ToolCall(new_id(), clip(call.tool, 256), call.arguments, display=display), meta)

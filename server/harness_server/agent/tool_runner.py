@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import Struct, field, structs
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from harness_protocol import events as ev
@@ -39,7 +39,9 @@ from harness_server.state import transitions
 from harness_server.state.journal import Journal
 from harness_server.state.session import SessionState
 from harness_server.state.turn import OpenCall, Turn
-from harness_server.store.records import Plan, Private, Record, new_id, now
+from harness_server.store import metadata as md
+from harness_server.store.records import Record, new_id, now
+from harness_server.store.values import Plan
 from harness_server.tools.tool import Context
 from harness_server.tools.toolbox import Toolbox
 from harness_server.workspace.location import is_detached
@@ -116,17 +118,16 @@ class ToolRunner(Struct, frozen=True):
             lambda call_config: self._evaluate(allowed, replace(call_config, hooks=()))
         )
 
-    async def run_for_user(self, call_id: str, tool: str, arguments: dict[str, Any]) -> Record:
+    async def run_for_user(self, call_id: str, tool: str, arguments: dict[str, Any]) -> execution.CallResult:
         """Runs a call that the user made themselves. It records nothing."""
         call = OpenCall(call_id, Call(call_id, tool, arguments))
         allowed = await self.evaluate_for_user(call, await self.call_config())
         if isinstance(allowed, Refused):
-            return transitions.result(call, allowed.status, clean(allowed.message))
+            refusal = ev.ToolResult(call_id, tool, allowed.status, clean(allowed.message), 0)
+            return execution.CallResult(refusal, md.ToolResult())
         # What the user's own command changes is not the turn's to undo.
-        record = await execution.execute(replace(allowed, may_write=False), self.checkpointer)
-        return replace(
-            record, private=structs.replace(record.private, touched=execution.touched_paths(allowed))
-        )
+        result = await execution.execute(replace(allowed, may_write=False), self.checkpointer)
+        return result._replace(meta=replace(result.meta, touched=execution.touched_paths(allowed)))
 
     async def runs_unasked(self, call: OpenCall, call_config: CallConfig) -> bool:
         """Whether the mode and the rules would let the model make this call without a question."""
@@ -169,7 +170,8 @@ class ToolRunner(Struct, frozen=True):
         if output := self.shells.partial_output(call.id):
             message += f"\nOutput so far:\n{clean(output)}"
         return replace(
-            transitions.result(call, status, message), private=Private(saved=self.checkpointer.after_edit())
+            transitions.result(call, status, message),
+            meta=md.ToolResult(saved=self.checkpointer.after_edit()),
         )
 
     def _evaluate_next(self, calls: list[OpenCall], call_config: CallConfig) -> list[GateDecision]:
@@ -224,7 +226,7 @@ class ToolRunner(Struct, frozen=True):
         starts = [
             Record(
                 ev.ToolStarted(each.call.id, each.tool.name),
-                Private(
+                md.ToolStarted(
                     touched=execution.touched_paths(each), saved=saved, unsaved=each.may_write and not saved
                 ),
                 once=f"start {each.call.id}",
@@ -255,14 +257,13 @@ class ToolRunner(Struct, frozen=True):
         await self._commit(calls, [self._finished[call.id] for call in calls])
 
     async def _execute(self, allowed: Allowed) -> None:
-        self._finished[allowed.call.id] = result = await execution.execute(allowed, self.checkpointer)
+        event, meta, blobs = await execution.execute(allowed, self.checkpointer)
+        self._finished[allowed.call.id] = Record(event, meta, blobs)
         # With no branch, any script that commits moves HEAD.
         here = self.journal.state.location
         if allowed.may_switch_branch or (allowed.may_write and here and is_detached(here.branch)):
             location = await asyncio.to_thread(location_guard.observe, self.journal.state)
-            self._finished[allowed.call.id] = replace(
-                result, private=replace(result.private, location=location)
-            )
+            self._finished[allowed.call.id] = Record(event, replace(meta, location=location), blobs)
 
     async def _commit(self, calls: list[OpenCall], results: list[Record]) -> None:
         await self.journal.record(results)
@@ -295,6 +296,6 @@ def _request_approval(call: OpenCall, ask: NeedsApproval, call_config: CallConfi
         title=ask.proposal.title,
     )
     return [
-        Record(request, Private(fingerprint=ask.proposal.fingerprint, grants=grants)),
+        Record(request, md.ApprovalRequested(fingerprint=ask.proposal.fingerprint, grants=grants)),
         transitions.pause("awaiting_human"),
     ]

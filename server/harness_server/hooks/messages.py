@@ -8,7 +8,8 @@ from harness_protocol import events as ev
 from harness_server.common.text import clip
 from harness_server.permissions.policy import Verdict
 from harness_server.state.hooks import START_NOTICE
-from harness_server.store.records import Private, Record
+from harness_server.store import metadata as md
+from harness_server.store.records import Record
 
 MAX_SENT_BACK = 5
 LAPSED = (
@@ -68,7 +69,7 @@ def send_back(objections: list[ev.HookResult], times: int) -> Record:
         return Record(ev.TurnPaused("looping", message))
     return Record(
         ev.Nudge("hook", f"Sent back to work by a hook, {times + 1} of {MAX_SENT_BACK} times."),
-        Private(
+        md.Metadata(
             notice="A hook of the user's says that the work is not done yet. Deal with what it says.",
             quoted="\n\n".join(each.reason or "It gave no reason." for each in objections),
         ),

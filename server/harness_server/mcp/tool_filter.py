@@ -8,7 +8,7 @@ from msgspec import Struct
 from harness_server.mcp import proxy_tool
 from harness_server.permissions import mcp_names
 from harness_server.permissions.rules import Rule
-from harness_server.store.records import Origin
+from harness_server.store.values import Origin
 
 _ALL = (proxy_tool.NAME,)
 

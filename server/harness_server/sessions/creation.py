@@ -30,7 +30,9 @@ from harness_server.sessions.services import Services, no_model, provider_of
 from harness_server.sessions.subagents import spawn
 from harness_server.sessions.subagents.spawn import SubagentSpec
 from harness_server.settings.schema import InstructionSettings, Settings
-from harness_server.store.records import Checkout, Private, Record, digest, new_id
+from harness_server.store import metadata as md
+from harness_server.store.records import Record, digest, new_id
+from harness_server.store.values import Checkout
 
 
 class Draft(Struct, frozen=True):
@@ -90,7 +92,7 @@ async def draft_session(
         )
         if spec:
             created = replace(created, parent_id=spec.origin.parent_id, role=spec.role, agent=spec.agent)
-        private = Private(
+        meta = md.SessionCreated(
             root=root,
             prompt_id=digest(prompt),
             env=env.stored(),
@@ -98,7 +100,7 @@ async def draft_session(
             checkout=checkout,
             origin=origin,
         )
-        records = [Record(created, private), opening]
+        records = [Record(created, meta), opening]
         records += (Record(ev.Warned(warning)) for warning in (*warnings, *of_roles, *of_servers))
         yield Draft(stamp(records, new_id(), 0, None), (digest(prompt), prompt), None if spec else env)
 

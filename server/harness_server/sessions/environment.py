@@ -10,7 +10,7 @@ from harness_protocol.errors import InvalidParams
 from harness_server.common.text import clean, clip
 from harness_server.redaction import classify
 from harness_server.redaction.fingerprints import fingerprint, matches_fingerprint
-from harness_server.store.records import StoredEnv
+from harness_server.store.values import StoredEnv
 
 _HARMLESS = re.compile(
     r"PATH|HOME|USER|LOGNAME|SHELL|LANG|LANGUAGE|LC_[A-Z]+|TZ|TMPDIR|XDG_[A-Z_]+|HOSTNAME|DISPLAY|HARNESS_HOME"

@@ -19,7 +19,7 @@ def forked(source: list[Record], through: int, session_id: str, by: Actor) -> li
     if len(source) > through and isinstance(source[through].event, ev.ToolCall):
         # The cut splits a reply's calls, and the provider's own blocks would still hold them all.
         last = max(n for n, record in enumerate(kept) if isinstance(record.event, ev.AssistantMessage))
-        kept[last] = replace(kept[last], private=structs.replace(kept[last].private, native=None))
+        kept[last] = replace(kept[last], meta=structs.replace(kept[last].meta, native=None))
     copies = [replace(record, event=structs.replace(record.event, session_id=session_id)) for record in kept]
     state = SessionState().fold(copies)
     if state.agent:

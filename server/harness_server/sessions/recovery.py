@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 from harness_protocol import events as ev
 from harness_server.state import transitions
 from harness_server.state.session import SessionState
-from harness_server.store.records import Private, Record
+from harness_server.store import metadata as md
+from harness_server.store.records import Record
 
 # After this long the user has moved on, and may not expect their files to change.
 MUCH_LATER = timedelta(hours=1)
@@ -15,7 +16,9 @@ MAX_RECOVERIES = 3
 
 
 def note_stop(state: SessionState) -> list[Record]:
-    stopping = Record(ev.Warned("The daemon is stopping, with this turn unfinished."), Private(stopping=True))
+    stopping = Record(
+        ev.Warned("The daemon is stopping, with this turn unfinished."), md.Warned(stopping=True)
+    )
     return [stopping] if state.running else []
 
 
@@ -25,11 +28,16 @@ def recover(state: SessionState) -> list[Record]:
 
 
 def _recover_turn(state: SessionState) -> list[Record]:
-    turn, mark = state.running, Private(recovered=True)
+    turn, mark = state.running, md.TurnPaused(recovered=True)
     if not turn:
         return []
     if turn.cancel:
-        return [Record(ev.Warned("The daemon restarted while this turn was being cancelled."), mark)]
+        return [
+            Record(
+                ev.Warned("The daemon restarted while this turn was being cancelled."),
+                md.Warned(recovered=True),
+            )
+        ]
     absence = datetime.now(UTC) - turn.clock
     if turn.stopped and absence > RESTART_TIME:
         message = "The daemon was stopped during this turn, over ten minutes ago."
@@ -40,6 +48,5 @@ def _recover_turn(state: SessionState) -> list[Record]:
         ]
     if turn.recoveries >= MAX_RECOVERIES:
         return [transitions.pause("interrupted", "The daemon keeps stopping during this turn.", mark)]
-    return [
-        Record(ev.Warned("The daemon restarted. The turn goes on from where it was.", kind="restarted"), mark)
-    ]
+    restarted = ev.Warned("The daemon restarted. The turn goes on from where it was.", kind="restarted")
+    return [Record(restarted, md.Warned(recovered=True))]

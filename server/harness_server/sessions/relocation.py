@@ -11,7 +11,8 @@ from harness_protocol.values import Actor
 from harness_server.instructions.place import Place
 from harness_server.sessions.services import Services
 from harness_server.state.rebase import rebased
-from harness_server.store.records import Private, Record
+from harness_server.store import metadata as md
+from harness_server.store.records import Record
 from harness_server.workspace import location
 
 if TYPE_CHECKING:
@@ -64,12 +65,12 @@ async def _move_one(session: "Session", place: Place, by: Actor) -> None:
     async with session.sending, session.worker.halted():
         # Their sandboxes and working folders are those of the old place.
         await session.components.shells.stop_jobs()
-        private = Private(
+        meta = md.SessionConfigured(
             root=str(place.root),
             checkout=checkout,
             location=await asyncio.to_thread(location.observe, place.root, with_branch=not checkout),
             notice=f"The project's folder has moved from {before} to {place.folder}.",
         )
-        await session.log.write([Record(ev.SessionConfigured(by, folder=str(place.folder)), private)])
+        await session.log.write([Record(ev.SessionConfigured(by, folder=str(place.folder)), meta)])
         session.release()
         session.assemble()

@@ -12,7 +12,9 @@ from harness_server.sessions.recovery import RESTART_TIME
 from harness_server.state import transitions
 from harness_server.state.session import SessionState
 from harness_server.state.turn import OpenCall
-from harness_server.store.records import NOTHING, Private, Record, StoredEnv, now
+from harness_server.store import metadata as md
+from harness_server.store.records import Record, now
+from harness_server.store.values import StoredEnv
 
 _UNANSWERED = (
     "Not run: nobody answered the request for approval in time. Go on with what needs none, "
@@ -87,7 +89,7 @@ def resolve(state: SessionState, answer: Resolve, by: Actor, stale: bool, root: 
     call = waiting_on(state, answer.approval_id)
     if not call:
         return []
-    private = NOTHING
+    meta = md.ApprovalResolved()
     if stale:
         resolved = ev.ApprovalResolved(answer.approval_id, call.id, "stale", None)
         outcome = [transitions.result(call, STALE.status, STALE.message)]
@@ -95,14 +97,17 @@ def resolve(state: SessionState, answer: Resolve, by: Actor, stale: bool, root: 
         resolved = ev.ApprovalResolved(
             answer.approval_id, call.id, "allow", by, answer.scope, answer.reason, answer.answer
         )
-        outcome, private = [], NOTHING if answer.scope == "once" else Private(root=root, grants=call.grants)
+        outcome, meta = (
+            [],
+            meta if answer.scope == "once" else md.ApprovalResolved(root=root, grants=call.grants),
+        )
     else:
         resolved = ev.ApprovalResolved(answer.approval_id, call.id, "deny", by, reason=answer.reason)
         why = f"They said: {answer.reason}" if answer.reason else "Do not repeat it or work around it."
         is_question = call.approval and call.approval.choices is not None
         what = "chose not to answer" if is_question else "denied this call"
         outcome = [transitions.result(call, "denied", f"The user {what}. {why}")]
-    return [Record(resolved, private), Record(ev.TurnResumed()), *outcome]
+    return [Record(resolved, meta), Record(ev.TurnResumed()), *outcome]
 
 
 def configure(state: SessionState, change: Configure, by: Actor | None, env: StoredEnv) -> list[Record]:
@@ -112,5 +117,5 @@ def configure(state: SessionState, change: Configure, by: Actor | None, env: Sto
     if not (model or mode or effort or change.title or env != state.env):
         return []
     notice = f"The mode is now {mode}. {_MODE_NOTICES[mode]}" if mode and state.history.entries else None
-    private = Private(env=env if env != state.env else None, notice=notice)
-    return [Record(ev.SessionConfigured(by, model, mode, effort, change.title), private)]
+    meta = md.SessionConfigured(env=env if env != state.env else None, notice=notice)
+    return [Record(ev.SessionConfigured(by, model, mode, effort, change.title), meta)]

@@ -28,7 +28,8 @@ from harness_server.state import transitions
 from harness_server.state.journal import Decide
 from harness_server.state.session import SessionState
 from harness_server.store.database import StorageError
-from harness_server.store.records import Location, Record
+from harness_server.store.records import Record
+from harness_server.store.values import Location
 
 if TYPE_CHECKING:
     from harness_server.sessions.manager import SessionManager

@@ -24,7 +24,7 @@ from harness_server.sessions.config.resolver import SessionConfig
 from harness_server.skills import discovery, rendering
 from harness_server.skills.discovery import Catalog
 from harness_server.skills.skill import Skill
-from harness_server.store.records import LoadedSkill
+from harness_server.store.values import LoadedSkill
 
 # Of a description, in a menu.
 MAX_SUMMARY = 200

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from msgspec import Struct, field
-from msgspec.structs import replace
 
 from harness_protocol import events as ev
 from harness_protocol.errors import HarnessError, InvalidParams
@@ -14,7 +13,8 @@ from harness_protocol.values import Actor, Attachment, Image
 from harness_server.agent.tool_runner import ToolRunner
 from harness_server.common.text import clean
 from harness_server.sessions.log import SessionLog
-from harness_server.store.records import Private, Record, new_id
+from harness_server.store import metadata as md
+from harness_server.store.records import Record, new_id
 
 
 class Attached(Struct):
@@ -23,10 +23,6 @@ class Attached(Struct):
     blobs: dict[str, bytes] = field(default_factory=dict)
     seen: dict[str, str] = field(default_factory=dict)
     touched: list[str] = field(default_factory=list)
-
-    @property
-    def private(self) -> Private:
-        return Private(seen=self.seen or None, touched=tuple(self.touched))
 
 
 async def attach(calls: ToolRunner, names: Sequence[str]) -> Attached:
@@ -37,32 +33,27 @@ async def attach(calls: ToolRunner, names: Sequence[str]) -> Attached:
         if not await asyncio.to_thread(os.path.exists, path):
             continue
         tool = "list_files" if os.path.isdir(path) else "read_file"
-        record = await calls.run_for_user(new_id(), tool, {"path": name})
-        result = record.event
-        assert isinstance(result, ev.ToolResult)
+        result, meta, blobs = await calls.run_for_user(new_id(), tool, {"path": name})
         if result.status != "ok":
             raise InvalidParams(
                 f"{name} cannot be attached, so nothing was sent. {result.output}", kind="bad_file"
             )
         attached.files.append(Attachment(name, result.output))
         attached.images += result.images
-        attached.blobs |= record.blobs
-        attached.seen |= record.private.seen or {}
-        attached.touched += record.private.touched
+        attached.blobs |= blobs
+        attached.seen |= meta.seen or {}
+        attached.touched += meta.touched
     return attached
 
 
 async def run_command(calls: ToolRunner, log: SessionLog, command: str, by: Actor) -> None:
     item_id = new_id()
     try:
-        record = await calls.run_for_user(item_id, "shell", {"command": command, "timeout": 3600})
+        result, meta, _ = await calls.run_for_user(item_id, "shell", {"command": command, "timeout": 3600})
     except asyncio.CancelledError:
         output = f"{clean(calls.shells.partial_output(item_id))}[Interrupted.]"
         with suppress(HarnessError):
             await log.write([Record(ev.UserCommand(item_id, command, "cancelled", output, by))])
         raise
-    result = record.event
-    assert isinstance(result, ev.ToolResult)
-    await log.write(
-        [replace(record, event=ev.UserCommand(item_id, command, result.status, result.output, by))]
-    )
+    event = ev.UserCommand(item_id, command, result.status, result.output, by)
+    await log.write([Record(event, md.UserCommand(touched=meta.touched))])

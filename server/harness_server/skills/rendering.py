@@ -14,7 +14,7 @@ from harness_server.permissions.policy import Policy
 from harness_server.redaction import Redactor
 from harness_server.skills import positions, skill
 from harness_server.skills.skill import Skill
-from harness_server.store.records import LoadedSkill
+from harness_server.store.values import LoadedSkill
 
 _MAX_GROWTH = 4 * MIB
 _MAX_WORDS = 100

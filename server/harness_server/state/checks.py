@@ -12,7 +12,7 @@ from harness_protocol.values import Check, Verdict
 from harness_server.common.file_list import readable_list
 from harness_server.common.strict_bash import make_strict
 from harness_server.permissions import globs
-from harness_server.store.records import Private
+from harness_server.store import metadata as md
 
 REPAIRS = 3
 # With more changed files than this, a check is given none, which to most tools means all.
@@ -96,35 +96,35 @@ class CheckState(Struct):
         results = (run.result for run in self.round.values() if not run.outdated_by)
         return {result.command: result.passed for result in results if result}
 
-    def apply(self, event: ev.Event, private: Private, written: Sequence[str]) -> None:
+    def apply(self, event: ev.Event, meta: md.Metadata, written: Sequence[str]) -> None:
         self.changed.update(written)
-        self.unsaved |= private.unsaved
+        self.unsaved |= isinstance(meta, md.Writing) and meta.unsaved
         if not isinstance(event, ev.CheckResult | ev.HookResult):
             self.authored.update(written)
             if self.repairs:
                 self.repairs[-1].update(written)
-        if private.recovered or isinstance(event, ev.TurnResumed):
+        if (isinstance(meta, md.Interruption) and meta.recovered) or isinstance(event, ev.TurnResumed):
             # Nothing watched the files meanwhile.
             self.round = {
                 name: run for name, run in self.round.items() if not (run.result and run.result.passed)
             }
-        match event:
-            case ev.AssistantMessage():
+        match event, meta:
+            case ev.AssistantMessage(), _:
                 self.round, self.snapshot = {}, None
-            case ev.CheckStarted():
-                self._outdate(set(private.changed))
-            case ev.CheckResult():
-                self._note_result(event, private, {*written, *private.changed})
-            case ev.HookResult() if written:
+            case ev.CheckStarted(), md.CheckStarted():
+                self._outdate(set(meta.changed))
+            case ev.CheckResult(), md.CheckResult():
+                self._note_result(event, meta, {*written, *meta.changed})
+            case ev.HookResult(), _ if written:
                 # A hook runs once in a round, so the checks can afford to start over.
                 self._outdate(set(written))
                 for run in self.round.values():
                     run.count = 0
-            case ev.FilesChanged() | ev.UserCommand():
+            case ev.FilesChanged() | ev.UserCommand(), _:
                 self.before = {}
-            case ev.Warned() if private.skipped:
-                self.round[private.skipped] = CheckRun()
-            case ev.Nudge(reason="checks") | ev.TurnPaused(stop_reason="repair_limit"):
+            case ev.Warned(), md.Warned() if meta.skipped:
+                self.round[meta.skipped] = CheckRun()
+            case ev.Nudge(reason="checks") | ev.TurnPaused(stop_reason="repair_limit"), _:
                 if isinstance(event, ev.TurnPaused):
                     self.repairs_before_resume = len(self.repairs)
                 self.reported_failures = self.failures
@@ -137,15 +137,15 @@ class CheckState(Struct):
         if not self.wrote:
             self.before[command.strip()] = passed
 
-    def _note_result(self, result: ev.CheckResult, private: Private, wrote: set[str]) -> None:
-        earlier, saved = self.round.get(result.name, CheckRun()), private.saved
+    def _note_result(self, result: ev.CheckResult, meta: md.CheckResult, wrote: set[str]) -> None:
+        earlier, saved = self.round.get(result.name, CheckRun()), meta.saved
         self.generated.update(path for path, before, _ in (saved.changes if saved else ()) if before is None)
         self.generated.update(wrote & {UNSEEN})
         # A formatter leaves a file alone the second time. One that changes on every run is a report or a log.
-        reports = (wrote & earlier.wrote) - self.authored - (set(private.changed) - {UNSEEN})
+        reports = (wrote & earlier.wrote) - self.authored - (set(meta.changed) - {UNSEEN})
         self._outdate(wrote, reports)
         own = wrote - reports - (self.generated - self.authored) if result.passed else set()
-        self.round[result.name] = CheckRun(result, earlier.count + 1, wrote, own, private.doubt)
+        self.round[result.name] = CheckRun(result, earlier.count + 1, wrote, own, meta.doubt)
         self.snapshot = (saved and saved.snapshot) or self.snapshot
         self.reported_failures = [
             each for each in self.reported_failures if each.name != result.name or not result.passed

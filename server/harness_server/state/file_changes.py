@@ -5,7 +5,8 @@ from datetime import datetime
 from msgspec import Struct, field
 
 from harness_protocol import events as ev
-from harness_server.store.records import Change, Private, Saved
+from harness_server.store import metadata as md
+from harness_server.store.values import Change, Saved
 
 
 class WritingCall(Struct):
@@ -84,8 +85,8 @@ class FileChanges(Struct):
                     net[path] = path, net[path][1] if path in net else before, after
         return [change for _, change in sorted(net.items()) if change[1] != change[2]]
 
-    def apply(self, event: ev.Event, private: Private) -> None:
-        saved = private.saved
+    def apply(self, event: ev.Event, meta: md.Metadata) -> None:
+        saved = meta.saved if isinstance(meta, md.Writing) else None
         if saved and (saved.changes or saved.kept):
             self._add(event.turn_id or "", saved)
         if saved and saved.snapshot:
@@ -109,7 +110,7 @@ class FileChanges(Struct):
                     self.span.commands[ended].ended = _seconds(event)
             case ev.TurnEnded():
                 self.span = None
-            case ev.TurnPaused() if not private.recovered:
+            case ev.TurnPaused() if isinstance(meta, md.TurnPaused) and not meta.recovered:
                 self.span = None
             case ev.Undone() if turn := self.to_undo:
                 turn.undone = event.restored

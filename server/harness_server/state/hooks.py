@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from harness_protocol import events as ev
-from harness_server.store.records import Private
+from harness_server.store import metadata as md
 
 START_NOTICE = "One of the user's hooks gives this context for the session."
 
@@ -30,17 +30,17 @@ class HookState(Struct):
     def on(self, call_id: str | None) -> dict[str, ev.HookResult]:
         return self.answers.get(call_id or "", {})
 
-    def apply(self, event: ev.Event, private: Private) -> None:
-        match event:
-            case ev.AssistantMessage():
+    def apply(self, event: ev.Event, meta: md.Metadata) -> None:
+        match event, meta:
+            case ev.AssistantMessage(), _:
                 self.answers, self.finished = {}, []
-            case ev.HookResult() if private.hook:
-                self.answers.setdefault(event.call_id or "", {})[private.hook] = event
+            case ev.HookResult(), md.HookResult() if meta.hook:
+                self.answers.setdefault(event.call_id or "", {})[meta.hook] = event
                 if event.decision == "stop" and event.event != "Stop":
                     self.stopped_by = event
-            case ev.Nudge(reason="hook"):
+            case ev.Nudge(reason="hook"), _:
                 self.sent_back += 1
-            case ev.TurnPaused(stop_reason="looping"):
+            case ev.TurnPaused(stop_reason="looping"), _:
                 self.sent_back = 0
 
 
@@ -53,13 +53,13 @@ class SessionStartState(Struct):
     # The context of those that a compaction does not run again.
     lasting: list[str] = field(default_factory=list)
 
-    def apply(self, event: ev.Event, private: Private) -> None:
-        match event:
-            case ev.AssistantMessage():
+    def apply(self, event: ev.Event, meta: md.Metadata) -> None:
+        match event, meta:
+            case ev.AssistantMessage(), _:
                 self.source = None
-            case ev.Compacted():
+            case ev.Compacted(), _:
                 self.source, self.hook_results = "compact", set()
-            case ev.HookResult(event="SessionStart") if private.hook:
-                self.hook_results.add(private.hook)
-                if private.lasting and event.context:
+            case ev.HookResult(event="SessionStart"), md.HookResult() if meta.hook:
+                self.hook_results.add(meta.hook)
+                if meta.lasting and event.context:
                     self.lasting.append(event.context)

@@ -4,7 +4,7 @@ import msgspec
 from msgspec import Struct, field
 
 from harness_server.settings.schema import InstructionSettings
-from harness_server.store.records import InstructionSources
+from harness_server.store.values import InstructionSources
 
 
 class InstructionState(Struct):

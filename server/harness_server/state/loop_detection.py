@@ -10,7 +10,9 @@ from msgspec import Struct, field
 from harness_protocol import events as ev
 from harness_server.common.file_list import file_list
 from harness_server.common.text import clip
-from harness_server.store.records import Change, Private, Record, digest
+from harness_server.store import metadata as md
+from harness_server.store.records import Record, digest
+from harness_server.store.values import Change
 
 NUDGE_AT_FAILURES = 3
 # One return to an earlier version is just taking an edit back.
@@ -87,10 +89,12 @@ class LoopDetector(Struct):
             tool = file_list([clip(repetition.subject, 80)], None)[1:-1]
             seen = f"The same {tool} call has failed {repetition.count} times."
             advice = "Do not repeat it. Read its error, then change the arguments or use another tool."
-        notice = Private(notice=f"{seen} {advice} If you cannot go on, say what stops you.")
+        notice = f"{seen} {advice} If you cannot go on, say what stops you."
         if stuck:
-            return Record(ev.TurnPaused("looping", f"{seen} Send a message to set the model right."), notice)
-        return Record(ev.Nudge("looping", f"{seen} The model was told to try another way."), notice)
+            pause = ev.TurnPaused("looping", f"{seen} Send a message to redirect the model.")
+            return Record(pause, md.TurnPaused(notice=notice))
+        nudge = ev.Nudge("looping", f"{seen} The model was asked to try another way.")
+        return Record(nudge, md.Metadata(notice=notice))
 
     def _new_habits(self) -> list[Repetition]:
         return [

@@ -9,7 +9,9 @@ from harness_protocol import events as ev
 from harness_server import plans as steps
 from harness_server.common.file_list import file_list
 from harness_server.permissions.globs import Glob
-from harness_server.store.records import NOTHING, Plan, Private, Record
+from harness_server.store import metadata as md
+from harness_server.store.records import Record
+from harness_server.store.values import Plan
 
 _NO_PLAN = Plan()
 
@@ -28,12 +30,12 @@ class PlanState(Struct):
     def write_set(self) -> tuple[Glob, ...] | None:
         return steps.write_set(self.plan) if self.open else None
 
-    def apply(self, event: ev.Event, private: Private, written: Sequence[str]) -> None:
+    def apply(self, event: ev.Event, meta: md.Metadata, written: Sequence[str]) -> None:
         match event:
-            case ev.ToolResult() if private.plan is not None:
+            case _ if isinstance(meta, md.ToolResult) and meta.plan is not None:
                 # A step's check is a command of the model's. It outdates no step, lest two checks take turns.
                 self._note_strays(written)
-                self.plan, self.open, self.unannounced = private.plan, bool(private.plan.steps), True
+                self.plan, self.open, self.unannounced = meta.plan, bool(meta.plan.steps), True
             case ev.ToolResult() | ev.Checkpoint() if written:
                 # A file tool has asked already.
                 if not getattr(event, "diff", None):
@@ -54,13 +56,13 @@ class PlanState(Struct):
         records = []
         if self.unannounced:
             notice = f"The files of plan {_numbered(self.gone_stale)} have changed. Check that work again."
-            private = Private(notice=notice) if self.gone_stale and self.open else NOTHING
-            records.append(Record(ev.PlanUpdated(self.plan.steps, self.plan.accepted), private))
+            meta = md.Metadata(notice=notice if self.gone_stale and self.open else None)
+            records.append(Record(ev.PlanUpdated(self.plan.steps, self.plan.accepted), meta))
         if self.off_plan_writes:
             names = file_list(self.off_plan_writes, Path(self.plan.folder))
             seen = f"A command wrote outside the plan: {names}."
             notice = f"{seen} Put that back if it was a mistake, or else tell the user."
-            records.append(Record(ev.Nudge("write_set", seen), Private(notice=notice)))
+            records.append(Record(ev.Nudge("write_set", seen), md.Metadata(notice=notice)))
         return records
 
     def unverified(self) -> Record | None:
@@ -70,7 +72,7 @@ class PlanState(Struct):
             return None
         seen = f"The plan's {_numbered(left)} had no passing check."
         notice = f"{seen} Call plan with done={left[0]} to run one, or say why you stop here."
-        return Record(ev.Nudge("plan", f"{seen} The model was reminded."), Private(notice=notice))
+        return Record(ev.Nudge("plan", f"{seen} The model was reminded."), md.Metadata(notice=notice))
 
     def _note_strays(self, written: Sequence[str]) -> None:
         if written and (allowed := self.write_set) is not None:

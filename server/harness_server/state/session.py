@@ -31,16 +31,9 @@ from harness_server.state.rebase import rebased
 from harness_server.state.skills import SkillState
 from harness_server.state.subagent import SubagentReport
 from harness_server.state.turn import Turn
-from harness_server.store.records import (
-    Checkout,
-    InstructionSources,
-    Location,
-    Origin,
-    Private,
-    Record,
-    Saved,
-    StoredEnv,
-)
+from harness_server.store import metadata as md
+from harness_server.store.records import Record
+from harness_server.store.values import Checkout, InstructionSources, Location, Origin, Saved, StoredEnv
 
 _RELOADED = "<harness>The user reloaded the instruction files. These replace the ones at the start.</harness>"
 
@@ -138,121 +131,127 @@ class SessionState(Struct):
 
     def fold(self, records: Iterable[Record]) -> "SessionState":
         for record in records:
-            event, private = record.event, record.private
-            written = _written(private.saved) if private.saved else []
-            self._apply(event, private)
-            if (written or private.unsaved) and not isinstance(event, ev.CheckResult | ev.HookResult):
-                self.last_edit = event.seq
-            self.plan_state.apply(event, private, written)
+            event, meta = record.event, record.meta
+            written = []
+            if isinstance(meta, md.Writing):
+                written = _written(meta.saved) if meta.saved else []
+                if (written or meta.unsaved) and not isinstance(event, ev.CheckResult | ev.HookResult):
+                    self.last_edit = event.seq
+            self._apply(event, meta)
+            self.plan_state.apply(event, meta, written)
             if turn := self.turn:
-                self._apply_in_turn(turn, event, private)
-                turn.check_state.apply(event, private, written)
+                self._apply_in_turn(turn, event, meta)
+                turn.check_state.apply(event, meta, written)
                 if self.origin:
-                    self.report.apply(event, private, turn)
+                    self.report.apply(event, meta, turn)
         return self
 
-    def _apply(self, event: ev.Event, private: Private) -> None:
-        if private.notice:
-            text = notices.notice(private.notice, private.quoted)
+    def _apply(self, event: ev.Event, meta: md.Metadata) -> None:
+        if meta.notice:
+            text = notices.notice(meta.notice, meta.quoted)
             # A compaction drops instructions, and the index is then told afresh.
-            afresh = isinstance(event, ev.NotesLoaded | ev.SkillsListed) or private.notice == START_NOTICE
+            afresh = isinstance(event, ev.NotesLoaded | ev.SkillsListed) or meta.notice == START_NOTICE
             kind: Kind = "instructions" if afresh else "notice"
             self.pending_notices.append(Entry(kind, event.seq, UserMessage(text)))
-        self.env = private.env or self.env
         # A message that joins a turn is no consent to going on elsewhere, and a pause only reports.
-        if private.location and not (self.turn and isinstance(event, ev.UserMessage | ev.TurnPaused)):
-            self.location = private.location
-        self.instruction_state.touched.update(private.touched)
-        self.file_changes.apply(event, private)
-        self.skills.apply(event, private)
-        self.session_start.apply(event, private)
-        match event:
-            case ev.SessionCreated():
-                self.folder, self.model, self.mode, self.bare = (
-                    event.folder,
-                    event.model,
-                    event.mode,
-                    event.bare,
-                )
-                self.effort, self.limits = event.effort, event.limits or Limits()
-                self.checks, self.instructions = event.checks, event.instructions
-                self.restrictions, self.replies = event.restrictions or Restrictions(), private.replies
-                self.client_tools = event.client_tools
-                self.root, self.prompt_id = private.root, private.prompt_id or ""
-                self.project, self.checkout = private.root, private.checkout
-                if self.checkout:
-                    self.folder, self.root = self.checkout.folder, self.checkout.root
-                self.origin, self.agent = private.origin, event.agent
-                self.mcp_choice = ToolFilter.of(event.tools, private.origin)
-            case ev.SessionForked():
+        only_reports = self.turn and isinstance(event, ev.UserMessage | ev.TurnPaused)
+        if isinstance(meta, md.WithLocation) and meta.location and not only_reports:
+            self.location = meta.location
+        if isinstance(meta, md.WithTouched):
+            self.instruction_state.touched.update(meta.touched)
+        self.file_changes.apply(event, meta)
+        self.skills.apply(event, meta)
+        self.session_start.apply(event, meta)
+        match event, meta:
+            case ev.SessionCreated(), md.SessionCreated():
+                self._create(event, meta)
+            case ev.SessionForked(), _:
                 self.origin = None
-            case ev.SessionConfigured():
+            case ev.SessionConfigured(), md.SessionConfigured():
                 self.model = event.model or self.model
                 self.mode = event.mode or self.mode
                 self.effort = event.effort or self.effort
-                if event.folder and private.root:
-                    self._move(event.folder, private.root, private.checkout)
-            case ev.Instructions() if private.briefing:
-                self._instruct(event, private.briefing)
-            case ev.NotesLoaded():
+                self.env = meta.env or self.env
+                if event.folder and meta.root:
+                    self._move(event.folder, meta.root, meta.checkout)
+            case ev.Instructions(), md.Instructions() if meta.sources:
+                self._instruct(event, meta.sources)
+            case ev.NotesLoaded(), _:
                 self.index_due = False
                 self._flush_notices_before_request()
-            case ev.SkillsListed():
+            case ev.SkillsListed(), _:
                 self._flush_notices_before_request()
-            case ev.FilesChanged():
+            case ev.FilesChanged(), _:
                 self.outdated.update(event.paths)
                 self._flush_notices_before_request()
-            case ev.HookResult():
-                self.seen.update(private.seen or {})
+            case ev.HookResult(), md.HookResult():
+                self.seen.update(meta.seen or {})
                 self._flush_notices_before_request()
-            case ev.Undone() | ev.Redone():
+            case ev.Undone() | ev.Redone(), _:
                 self.outdated.update(event.restored)
                 self.passing = {}
-            case ev.WorktreeChanged(action="updated" | "renewed" | "restored"):
+            case ev.WorktreeChanged(action="updated" | "renewed" | "restored"), _:
                 self.passing = {}
-            case ev.UserMessage():
+            case ev.UserMessage(), md.UserMessage():
                 self.inbox[event.message_id] = event
                 if self.origin and not event.by:
                     self.report.task = event.text
-                self.seen.update(private.seen or {})
-                self.outdated.difference_update(private.seen or {})
-            case ev.UserCommand():
+                self.seen.update(meta.seen or {})
+                self.outdated.difference_update(meta.seen or {})
+            case ev.UserCommand(), _:
                 self.passing = {}
                 self.pending_notices.append(
                     Entry("notice", event.seq, UserMessage(notices.user_command(event)))
                 )
-            case ev.MessageWithdrawn():
+            case ev.MessageWithdrawn(), _:
                 del self.inbox[event.message_id]
-            case ev.TurnStarted():
+            case ev.TurnStarted(), _:
                 self.turn = Turn(
                     event.turn_id or "",
                     datetime.fromisoformat(event.time),
                     at_root=self.folder == self.root,
                     check_state=CheckState(dict(self.passing)),
                 )
-            case ev.CompactionStarted():
+            case ev.CompactionStarted(), _:
                 self.compacting = event.reason
-            case ev.Compacted():
-                entries = msgspec.json.decode(private.history or "[]", type=list[Entry])
-                overflows = self.history.overflows + (self.compacting == "overflow")
-                self.history, self.compacting = (
-                    self.history.compacted(self.instruction_state.opening, entries),
-                    None,
-                )
-                self.history.overflows = overflows
-                self.pending_notices = [
-                    entry for entry in self.pending_notices if entry.kind != "instructions"
-                ]
-                self.instruction_state.forget_nested()
-                self.index_due = True
-                self._restate_plan(event.seq)
-                self._restate_hooks(event.seq)
-            case ev.Warned(kind="compaction_failed"):
+            case ev.Compacted(), md.Compacted():
+                self._compact(event, meta)
+            case ev.Warned(kind="compaction_failed"), _:
                 self.compacting = None
-            case ev.Warned(kind="instructions_deferred"):
+            case ev.Warned(kind="instructions_deferred"), _:
                 self._flush_notices()
-            case ev.Warned():
-                self.instruction_state.changed.update(private.changed)
+            case ev.Warned(), md.Warned():
+                self.instruction_state.changed.update(meta.changed)
+
+    def _create(self, event: ev.SessionCreated, meta: md.SessionCreated) -> None:
+        self.model, self.mode, self.effort, self.bare = event.model, event.mode, event.effort, event.bare
+        self.limits, self.restrictions = event.limits or Limits(), event.restrictions or Restrictions()
+        self.checks, self.instructions, self.client_tools = (
+            event.checks,
+            event.instructions,
+            event.client_tools,
+        )
+        self.prompt_id, self.replies, self.env = meta.prompt_id, meta.replies, meta.env or self.env
+        self.folder, self.root, self.project, self.checkout = (
+            event.folder,
+            meta.root,
+            meta.root,
+            meta.checkout,
+        )
+        if self.checkout:
+            self.folder, self.root = self.checkout.folder, self.checkout.root
+        self.origin, self.agent = meta.origin, event.agent
+        self.mcp_choice = ToolFilter.of(event.tools, meta.origin)
+
+    def _compact(self, event: ev.Compacted, meta: md.Compacted) -> None:
+        overflows = self.history.overflows + (self.compacting == "overflow")
+        entries = msgspec.json.decode(meta.history, type=list[Entry])
+        self.history = self.history.compacted(self.instruction_state.opening, entries)
+        self.history.overflows, self.compacting, self.index_due = overflows, None, True
+        self.pending_notices = [entry for entry in self.pending_notices if entry.kind != "instructions"]
+        self.instruction_state.forget_nested()
+        self._restate_plan(event.seq)
+        self._restate_hooks(event.seq)
 
     def _move(self, folder: str, root: str, checkout: Checkout | None) -> None:
         """The paths that it knows follow the project, so that undo and the checks find their files."""
@@ -303,10 +302,10 @@ class SessionState(Struct):
             self.pending_notices.append(Entry("instructions", event.seq, UserMessage(text)))
         self.instruction_state.apply(event.text, briefing)
 
-    def _apply_in_turn(self, turn: Turn, event: ev.Event, private: Private) -> None:
-        turn.apply(event, private)
-        match event:
-            case ev.MessageDelivered():
+    def _apply_in_turn(self, turn: Turn, event: ev.Event, meta: md.Metadata) -> None:
+        turn.apply(event, meta)
+        match event, meta:
+            case ev.MessageDelivered(), _:
                 message = self.inbox.pop(event.message_id)
                 self._flush_notices()
                 turn.careful |= message.careful
@@ -318,20 +317,20 @@ class SessionState(Struct):
                     turn.schema, turn.schema_retries = message.schema, 0
                     text += notices.output_schema(message.schema)
                 self.history.append(Entry("user", message.seq, UserMessage(text, message.images)))
-            case ev.AssistantMessage():
+            case ev.AssistantMessage(), md.AssistantMessage():
                 self.replies = self.replies and self.replies[1:]
                 if not event.usage.estimated:
                     self.history.measured = event.usage.input_tokens, self.history.tokens
-                native = NativeBlocks(*private.native) if private.native else None
+                native = NativeBlocks(*meta.native) if meta.native else None
                 self.history.append(Entry("reply", event.seq, AssistantMessage(event.text, native=native)))
                 self.instruction_state.touched.clear()
                 self.index_due = False
-            case ev.ToolCall(by_daemon=False):
+            case ev.ToolCall(by_daemon=False), md.ToolCall():
                 made = turn.calls[event.call_id].request
                 self.history.add_call(
-                    Call(made.wire_id, proxy_tool.NAME, private.wrapper) if private.wrapper else made
+                    Call(made.wire_id, proxy_tool.NAME, meta.wrapper) if meta.wrapper else made
                 )
-            case ev.ToolResult():
+            case ev.ToolResult(), md.ToolResult():
                 call = turn.calls.pop(event.call_id)
                 if call.checkout:
                     self.pending_notices.append(
@@ -342,16 +341,16 @@ class SessionState(Struct):
                         call.request.wire_id, event.output, event.status != "ok", event.images
                     )
                     self.history.append(Entry("result", event.seq, result))
-                self.seen.update(private.seen or {})
-                self.outdated.difference_update(private.seen or {})
-                self.outdated.update(private.changed)
+                self.seen.update(meta.seen or {})
+                self.outdated.difference_update(meta.seen or {})
+                self.outdated.update(meta.changed)
                 if not turn.calls and not turn.answered:
                     self._flush_notices()
-            case ev.TurnResumed() | ev.Nudge() | ev.PlanUpdated():
+            case ev.TurnResumed() | ev.Nudge() | ev.PlanUpdated(), _:
                 self._flush_notices_before_request()
-            case ev.Warned() if private.location:
+            case ev.Warned(), md.Warned() if meta.location:
                 self._flush_notices_before_request()
-            case ev.TurnEnded():
+            case ev.TurnEnded(), _:
                 self.turn, self.passing = None, turn.check_state.known()
 
     def _flush_notices_before_request(self) -> None:

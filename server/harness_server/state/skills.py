@@ -3,7 +3,7 @@
 from msgspec import Struct, field
 
 from harness_protocol import events as ev
-from harness_server.store.records import Private
+from harness_server.store import metadata as md
 
 
 class SkillState(Struct):
@@ -16,8 +16,8 @@ class SkillState(Struct):
     folders: set[str] = field(default_factory=set)
     warned: set[str] = field(default_factory=set)
 
-    def apply(self, event: ev.Event, private: Private) -> None:
-        if skill := private.skill:
+    def apply(self, event: ev.Event, meta: md.Metadata) -> None:
+        if isinstance(meta, md.ToolResult | md.UserMessage) and (skill := meta.skill):
             self.loaded = [*(name for name in self.loaded if name != skill.name), skill.name]
             self.folders.update(filter(None, [skill.folder]))
         match event:
@@ -25,8 +25,8 @@ class SkillState(Struct):
                 self.due = True
             case ev.Compacted():
                 self.due, self.sent = True, {}
-            case ev.SkillsListed():
-                self.due, self.sent = False, private.skills or {}
+            case ev.SkillsListed() if isinstance(meta, md.SkillsListed):
+                self.due, self.sent = False, meta.skills or {}
             case ev.AssistantMessage():
                 self.due = False
             case ev.Warned(kind="skill_unusable"):

@@ -8,7 +8,8 @@ from msgspec import Struct, field
 from harness_protocol import events as ev
 from harness_server.state.file_changes import TurnChanges
 from harness_server.state.turn import Spent, Turn
-from harness_server.store.records import Change, Private
+from harness_server.store import metadata as md
+from harness_server.store.values import Change
 
 
 class SubagentReport(Struct):
@@ -25,9 +26,9 @@ class SubagentReport(Struct):
     # Each with its time, since children that share a folder can take turns at one file.
     changes: list[tuple[str, Change]] = field(default_factory=list)
 
-    def apply(self, event: ev.Event, private: Private, turn: Turn) -> None:
-        if private.saved:
-            self.changes += ((event.time, change) for change in private.saved.changes)
+    def apply(self, event: ev.Event, meta: md.Metadata, turn: Turn) -> None:
+        if isinstance(meta, md.Writing) and meta.saved:
+            self.changes += ((event.time, change) for change in meta.saved.changes)
         match event:
             case ev.AssistantMessage() if event.text.strip():
                 self.answer = event.text

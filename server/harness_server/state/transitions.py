@@ -8,7 +8,8 @@ from harness_protocol.values import Actor, CallStatus, EndReason, Failure, Pause
 from harness_server.state import notices
 from harness_server.state.session import SessionState
 from harness_server.state.turn import OpenCall
-from harness_server.store.records import NOTHING, Private, Record, new_id
+from harness_server.store import metadata as md
+from harness_server.store.records import Record, new_id
 
 # Gives a call that is cut short its result.
 Closer = Callable[[OpenCall], Record]
@@ -22,8 +23,8 @@ def deliver_steering(state: SessionState) -> list[Record]:
     return [Record(ev.MessageDelivered(message.message_id)) for message in state.steering]
 
 
-def pause(reason: PauseReason, message: str | None = None, private: Private = NOTHING) -> Record:
-    return Record(ev.TurnPaused(reason, message), private)
+def pause(reason: PauseReason, message: str | None = None, meta: md.TurnPaused | None = None) -> Record:
+    return Record(ev.TurnPaused(reason, message), meta or md.TurnPaused())
 
 
 def result(call: OpenCall, status: CallStatus, output: str) -> Record:
@@ -51,7 +52,7 @@ def cancel(state: SessionState, by: Actor | None, close: Closer) -> list[Record]
     if state.compacting:
         records.append(_not_compacted("It was cancelled."))
     if state.turn:
-        notice = Private(notice="The user stopped that turn. Do not go on with it unless they ask.")
+        notice = "The user stopped that turn. Do not go on with it unless they ask."
         records += [*_close_calls(state, by, close), *_ending(state, "cancelled", None, notice)]
     return records
 
@@ -68,11 +69,8 @@ def give_up_compaction(state: SessionState, why: str) -> list[Record]:
 
 def drop_repeated_warnings(state: SessionState, records: list[Record]) -> list[Record]:
     """Leaves out warnings about instruction files that were given while these were being made."""
-    return [
-        record
-        for record in records
-        if not state.instruction_state.changed.intersection(record.private.changed)
-    ]
+    warned = state.instruction_state.changed
+    return [r for r in records if not (isinstance(r.meta, md.Warned) and warned.intersection(r.meta.changed))]
 
 
 def _not_compacted(why: str) -> Record:
@@ -101,8 +99,8 @@ def _left_behind(state: SessionState, closing: Sequence[Record]) -> list[Record]
         return []
     children = turn.unmerged
     for record in closing:
-        if isinstance(result := record.event, ev.ToolResult):
-            children = turn.calls[result.call_id].unmerged_after(result, record.private, children)
+        if isinstance(result := record.event, ev.ToolResult) and isinstance(record.meta, md.ToolResult):
+            children = turn.calls[result.call_id].unmerged_after(result, record.meta, children)
     message = "A subagent's changes were not merged: `harness worktree diff {}`, then `accept` or `discard`."
     return [Record(ev.Warned(message.format(child[:8]))) for child in children]
 
@@ -118,7 +116,7 @@ def _ending(
     state: SessionState,
     reason: EndReason,
     failure: Failure | None,
-    private: Private = NOTHING,
+    notice: str | None = None,
     answer: str | None = None,
 ) -> list[Record]:
     root = Path(state.root) if state.root else None
@@ -127,5 +125,5 @@ def _ending(
     )
     return [
         *state.plan_state.pending_records(),
-        Record(ev.TurnEnded(reason, failure, verdict, answer, why), private),
+        Record(ev.TurnEnded(reason, failure, verdict, answer, why), md.Metadata(notice=notice)),
     ]

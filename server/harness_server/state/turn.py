@@ -10,7 +10,8 @@ from harness_server.providers.conversation import Call
 from harness_server.state.checks import CheckState
 from harness_server.state.hooks import FinishedCall, HookState
 from harness_server.state.loop_detection import LoopDetector
-from harness_server.store.records import Checkout, Location, Private
+from harness_server.store import metadata as md
+from harness_server.store.values import Checkout, Location
 from harness_server.tools.builtin import TOOLS
 
 SUBAGENT = "a subagent"
@@ -37,11 +38,11 @@ class OpenCall(Struct):
     # What the hooks before it have said, by hook.
     hook_results: dict[str, ev.HookResult] = field(default_factory=dict)
 
-    def unmerged_after(self, result: ev.ToolResult, private: Private, before: list[str]) -> list[str]:
+    def unmerged_after(self, result: ev.ToolResult, meta: md.ToolResult, before: list[str]) -> list[str]:
         """What its result makes of `Turn.unmerged`."""
         if self.checkout and result.status == "ok":
             return [each for each in before if each != self.request.arguments["session_id"]]
-        return [*before, self.child_id] if self.child_id and private.checkout else before
+        return [*before, self.child_id] if self.child_id and meta.checkout else before
 
 
 class Spent(Struct):
@@ -129,84 +130,72 @@ class Turn(Struct):
         """The call whose approval is pending."""
         return next((call for call in self.calls.values() if call.approval), None)
 
-    def apply(self, event: ev.Event, private: Private) -> None:
-        time = datetime.fromisoformat(event.time)
-        if private.recovered:
-            self.recoveries += 1
-        elif not self.paused:
-            self.spent.seconds += max(0.0, (time - self.clock).total_seconds())
-        self.clock, self.stopped = time, private.stopping
-        self.resumed |= private.recovered
-        if private.location and not isinstance(event, ev.UserMessage):
-            self.reported_location = private.location if isinstance(event, ev.TurnPaused) else None
-        self.hooks.apply(event, private)
-        if private.effort:
-            self.spent += Spent(steps=private.effort[0], seconds=private.effort[1])
-        if isinstance(event, ev.AssistantMessage | ev.Compacted | ev.ToolResult) and event.usage:
-            self.spent.tokens += event.usage.input_tokens + event.usage.output_tokens
-            self.spent.cost += event.cost or 0.0
-            if event.cost is None and not isinstance(event, ev.Compacted):
-                self.unpriced = event.model if isinstance(event, ev.AssistantMessage) else SUBAGENT
-        match event:
-            case ev.MessageDelivered():
+    def apply(self, event: ev.Event, meta: md.Metadata) -> None:
+        self._charge(event, meta)
+        self.stopped = isinstance(meta, md.Warned) and meta.stopping
+        if isinstance(meta, md.WithLocation) and meta.location and not isinstance(event, ev.UserMessage):
+            self.reported_location = meta.location if isinstance(event, ev.TurnPaused) else None
+        self.hooks.apply(event, meta)
+        match event, meta:
+            case ev.MessageDelivered(), _:
                 self.answered, self.loops = False, LoopDetector()
-            case ev.AssistantMessage():
-                self.answered, self.last_reply = not private.more, event.text
+            case ev.AssistantMessage(), md.AssistantMessage():
+                self.answered, self.last_reply = not meta.more, event.text
                 self.spent.steps += 1
                 self.resumed, self.reported_location = False, None
-            case ev.ToolCall(by_daemon=True) if not private.checkout:
+            case ev.ToolCall(by_daemon=True), md.ToolCall() if not meta.checkout:
                 # The daemon's own question, on which the other calls wait.
                 call = Call(event.call_id, event.tool, event.arguments)
                 self.calls = {
                     event.call_id: OpenCall(event.call_id, call, unsandboxed=event.arguments["rule"])
                 } | self.calls
-            case ev.ToolCall():
-                call = Call(private.wire_id or event.call_id, event.tool, event.arguments, private.fault)
-                self.calls[event.call_id] = OpenCall(event.call_id, call, checkout=private.checkout)
-                if private.checkout:
+            case ev.ToolCall(), md.ToolCall():
+                call = Call(meta.wire_id or event.call_id, event.tool, event.arguments, meta.fault)
+                self.calls[event.call_id] = OpenCall(event.call_id, call, checkout=meta.checkout)
+                if meta.checkout:
                     # The rest of the model's batch may count on those changes.
                     self.calls = dict(sorted(self.calls.items(), key=lambda item: not item[1].checkout))
                 self.answered = False
-            case ev.ApprovalRequested():
+            case ev.ApprovalRequested(), md.ApprovalRequested():
                 self.calls[event.call_id].approval = event
-                self.calls[event.call_id].fingerprint = private.fingerprint
-                self.calls[event.call_id].grants = private.grants
-            case ev.ApprovalResolved():
+                self.calls[event.call_id].fingerprint = meta.fingerprint
+                self.calls[event.call_id].grants = meta.grants
+            case ev.ApprovalResolved(), _:
                 self.calls[event.call_id].approval = None
                 self.calls[event.call_id].allowed = event.decision == "allow"
                 self.calls[event.call_id].answer = event.answer
-            case ev.ToolStarted():
+            case ev.ToolStarted(), _:
                 self.calls[event.call_id].started = True
                 self.calls[event.call_id].child_id = event.child_id
                 self.renewed, self.reported_location = False, None
                 self.started_calls.append(event.call_id)
-            case ev.ToolResult() if rule := self.calls[event.call_id].unsandboxed:
+            case ev.ToolResult(), _ if rule := self.calls[event.call_id].unsandboxed:
                 # One that went stale or was cut off is asked again.
                 if event.status in ("ok", "denied") or not self.calls[event.call_id].fingerprint:
                     self.unsandboxed[rule] = event.status == "ok"
-            case ev.ToolResult():
-                self._finish(self.calls[event.call_id].request, event, private)
-            case ev.ChildApproval():
+            case ev.ToolResult(), md.ToolResult():
+                self._finish(self.calls[event.call_id].request, event, meta)
+            case ev.ChildApproval(), _:
                 self.relayed = event if isinstance(event.event, ev.ApprovalRequested) else None
-            case ev.HookResult(event="PreToolUse", call_id=str(call_id)) if private.hook:
-                self.calls[call_id].hook_results[private.hook] = event
+            case ev.HookResult(event="PreToolUse", call_id=str(call_id)), md.HookResult() if meta.hook:
+                self.calls[call_id].hook_results[meta.hook] = event
                 # A hook that was added while an approval waited has a question of its own.
                 self.calls[call_id].allowed &= event.decision != "ask"
-            case ev.CheckResult():
+            case ev.CheckResult(), _:
                 self.recoveries = 0
-            case ev.Nudge(reason="looping"):
+            case ev.Nudge(reason="looping"), _:
                 self.loops.nudged()
-            case ev.Nudge(reason="checks" | "plan" | "hook" | "schema"):
+            case ev.Nudge(reason="checks" | "plan" | "hook" | "schema"), _:
                 self.answered = False
                 self.reminded_of_plan |= event.reason == "plan"
                 self.schema_retries += event.reason == "schema"
-            case ev.TurnPaused():
+            case ev.TurnPaused(), md.TurnPaused():
                 self.paused, self.renewed = event.stop_reason, False
                 self.answered &= event.stop_reason != "repair_limit"
-                self.of_children = Spent(*private.of_children) if private.of_children else Spent()
-            case ev.CancelRequested():
+                self.of_children = Spent(*meta.of_children) if meta.of_children else Spent()
+            case ev.CancelRequested(), _:
                 self.cancel, self.paused = event, None
-            case ev.TurnResumed():
+            case ev.TurnResumed(), _:
                 if self.paused not in ("awaiting_human", "awaiting_child"):
                     self.spent_before, self.spent = self.spent_before + self.spent, -self.of_children
                     self.recoveries, self.loops, self.renewed = 0, LoopDetector(), True
@@ -214,17 +203,33 @@ class Turn(Struct):
                 self.careful |= self.paused == "repair_limit"
                 self.paused, self.resumed = None, True
 
-    def _finish(self, call: Call, result: ev.ToolResult, private: Private) -> None:
+    def _charge(self, event: ev.Event, meta: md.Metadata) -> None:
+        """Counts an event's time, tokens and cost against the budget. Time with no daemon is free."""
+        time = datetime.fromisoformat(event.time)
+        if isinstance(meta, md.Interruption) and meta.recovered:
+            self.recoveries, self.resumed = self.recoveries + 1, True
+        elif not self.paused:
+            self.spent.seconds += max(0.0, (time - self.clock).total_seconds())
+        self.clock = time
+        if isinstance(meta, md.ToolResult) and meta.effort:
+            self.spent += Spent(steps=meta.effort[0], seconds=meta.effort[1])
+        if isinstance(event, ev.AssistantMessage | ev.Compacted | ev.ToolResult) and event.usage:
+            self.spent.tokens += event.usage.input_tokens + event.usage.output_tokens
+            self.spent.cost += event.cost or 0.0
+            if event.cost is None and not isinstance(event, ev.Compacted):
+                self.unpriced = event.model if isinstance(event, ev.AssistantMessage) else SUBAGENT
+
+    def _finish(self, call: Call, result: ev.ToolResult, meta: md.ToolResult) -> None:
         if result.status != "unknown":
             self.recoveries = 0
         if self.calls[result.call_id].started:
             self.hooks.finished.append(FinishedCall(call.arguments, result))
-        self.unmerged = self.calls[result.call_id].unmerged_after(result, private, self.unmerged)
-        changes = private.saved.changes if private.saved else ()
+        self.unmerged = self.calls[result.call_id].unmerged_after(result, meta, self.unmerged)
+        changes = meta.saved.changes if meta.saved else ()
         self.loops.called(call.tool, call.arguments, result, wrote=bool(changes))
         for change in changes if result.diff else ():
             self.loops.edited(change)
-        if private.plan and private.plan.accepted:
+        if meta.plan and meta.plan.accepted:
             self.planning = False
         plain = call.arguments.get("cwd") in (None, "", ".") and not call.arguments.get("background")
         if (

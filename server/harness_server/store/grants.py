@@ -7,6 +7,7 @@ import msgspec
 from harness_protocol.errors import InvalidParams, NotFound
 from harness_protocol.events import ApprovalResolved
 from harness_protocol.values import Grant
+from harness_server.store import metadata as md
 from harness_server.store.database import Database
 from harness_server.store.records import Record, new_id
 
@@ -69,12 +70,10 @@ class GrantStore:
 
 def add_grants(db: Connection, record: Record, top_session_id: str) -> None:
     """In the transaction of the answer that gave them. A session shares its own with its children."""
-    event = record.event
-    if isinstance(event, ApprovalResolved) and event.scope:
+    event, meta = record.event, record.meta
+    if isinstance(event, ApprovalResolved) and isinstance(meta, md.ApprovalResolved) and event.scope:
         session_id = top_session_id if event.scope == "session" else None
-        for rule in record.private.grants:
-            grant = Grant(
-                new_id(), rule, event.scope, session_id, record.private.root or "", event.by, event.time
-            )
+        for rule in meta.grants:
+            grant = Grant(new_id(), rule, event.scope, session_id, meta.root or "", event.by, event.time)
             values = grant.grant_id, session_id, msgspec.json.encode(grant)
             db.execute("INSERT INTO grants VALUES (?, ?, ?)", values)

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from harness_protocol import events as ev
 from harness_server.store import fts
+from harness_server.store import metadata as md
 from harness_server.store.database import Database, StorageError
 from harness_server.store.records import Record
 
@@ -91,9 +92,11 @@ class SearchIndex:
 
 def add_session(db: Connection, records: Sequence[Record]) -> None:
     """Lets a new session's text be searched, unless it is bare or has no project."""
-    placed = (each for each in records if isinstance(each.event, ev.SessionCreated | ev.SessionConfigured))
+    placed = (
+        each.meta for each in records if isinstance(each.meta, md.SessionCreated | md.SessionConfigured)
+    )
     # A fork's records may hold a move.
-    created, root = records[0].event, [None, *filter(None, (each.private.root for each in placed))][-1]
+    created, root = records[0].event, [None, *filter(None, (each.root for each in placed))][-1]
     if isinstance(created, ev.SessionCreated) and root and not created.bare:
         db.execute("INSERT INTO searchable VALUES (?, ?, 0)", (created.session_id, root))
 

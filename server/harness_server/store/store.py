@@ -11,6 +11,7 @@ from harness_protocol.events import Event, SessionConfigured
 from harness_protocol.limits import MAX_PAYLOAD
 from harness_protocol.params import ListSessions
 from harness_protocol.values import SessionInfo
+from harness_server.store import metadata as md
 from harness_server.store.approvals import Approvals, track_approval
 from harness_server.store.database import Database
 from harness_server.store.devices import Devices
@@ -18,7 +19,7 @@ from harness_server.store.grants import GrantStore, add_grants
 from harness_server.store.notes import Notes
 from harness_server.store.paging import LAST_CHARACTER, bad_cursor, fitting
 from harness_server.store.projects import move_project
-from harness_server.store.records import NOTHING, Private, Record
+from harness_server.store.records import Record
 from harness_server.store.search_index import SearchIndex, add_session
 from harness_server.store.shorten import EVENT_BLOB, shorten
 from harness_server.store.usage import UsageStore, track_usage
@@ -27,7 +28,7 @@ MAX_SESSIONS_PAGE = 1000
 
 _encode = msgspec.json.encode
 _decode_event = msgspec.json.Decoder(Event).decode
-_decode_private = msgspec.json.Decoder(Private).decode
+_META_DECODERS = {event: msgspec.json.Decoder(meta) for event, meta in md.TYPE_FOR.items()}
 _decode_info = msgspec.json.Decoder(SessionInfo).decode
 
 
@@ -101,7 +102,7 @@ class Store:
             return [shorten(_insert(db, record)) for record in records]
 
         bodies = await self._database.write(work, sync=sync)
-        if any(record.private.grants for record in records):
+        if any(isinstance(record.meta, md.ApprovalResolved) and record.meta.grants for record in records):
             self.grant_store.changed()
         return bodies
 
@@ -185,10 +186,7 @@ class Store:
                 "SELECT body, private FROM events WHERE session_id = ? AND seq > ? AND seq <= ? ORDER BY seq",
                 (session_id, after, through),
             )
-            return [
-                Record(_decode_event(body), _decode_private(private) if private else NOTHING)
-                for body, private in rows
-            ]
+            return [_decode_record(body, meta) for body, meta in rows]
 
         return await self._database.read(work)
 
@@ -261,12 +259,23 @@ def _session_with_key(db: Connection, key: str | None) -> str | None:
     return rows[0][0] if rows else None
 
 
+def _decode_record(body: bytes, meta: bytes | None) -> Record:
+    event = _decode_event(body)
+    return Record(event, _META_DECODERS[type(event)].decode(meta or b"{}"))
+
+
 def _insert(db: Connection, record: Record) -> bytes:
-    event, body = record.event, _encode(record.event)
-    private = None if record.private == NOTHING else _encode(record.private)
+    event, body, meta = record.event, _encode(record.event), _encode(record.meta)
     db.execute(
         "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)",
-        (event.session_id, event.seq, event.__struct_config__.tag, record.once, private, body),
+        (
+            event.session_id,
+            event.seq,
+            event.__struct_config__.tag,
+            record.once,
+            None if meta == b"{}" else meta,
+            body,
+        ),
     )
     for blob_id, data in record.blobs.items():
         db.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", (event.session_id, blob_id, data))
@@ -279,7 +288,7 @@ def _track_folder(db: Connection, record: Record) -> None:
 
 
 def _track_saved(db: Connection, record: Record) -> None:
-    if saved := record.private.saved:
+    if isinstance(record.meta, md.Writing) and (saved := record.meta.saved):
         versions = [version for _, *pair in (*saved.changes, saved.editing or ("",)) for version in pair]
         keyed = {version: version for version in versions} | {"snapshot": saved.snapshot}
         rows = [(record.event.session_id, key, saved.root, value) for key, value in keyed.items() if value]

@@ -18,7 +18,8 @@ from harness_server.permissions.paths import within
 from harness_server.redaction import placeholders
 from harness_server.skills import discovery
 from harness_server.skills.skill import FILE_NAME, MAX_NAME
-from harness_server.store.records import LoadedSkill, digest
+from harness_server.store.records import digest
+from harness_server.store.values import LoadedSkill
 from harness_server.tools.files import content, diffs, paths
 from harness_server.tools.tool import Context, Output, Proposal, ToolError
 

@@ -19,7 +19,7 @@ from harness_server.processes.jobs import ShellManager
 from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.redaction import Redactor
 from harness_server.settings.schema import AgentSettings
-from harness_server.store.records import LoadedSkill, Plan
+from harness_server.store.values import LoadedSkill, Plan
 
 A = TypeVar("A")
 

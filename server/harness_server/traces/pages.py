@@ -9,6 +9,7 @@ from harness_protocol.errors import InvalidParams
 from harness_protocol.limits import MAX_PAYLOAD
 from harness_protocol.traces import Trace, TraceEntry, TraceTurn
 from harness_protocol.values import SessionInfo
+from harness_server.store import metadata as md
 from harness_server.store.store import Store
 from harness_server.traces.fold import Tracer
 
@@ -49,7 +50,11 @@ async def _fold(store: Store, info: SessionInfo, through: int) -> Trace:
     tracer, tools = Tracer(), []
     for after in range(0, through, EVENTS_AT_ONCE):
         records = await store.records(session_id, after, min(after + EVENTS_AT_ONCE, through))
-        if records and (prompt_id := records[0].private.prompt_id):
+        if (
+            records
+            and isinstance(meta := records[0].meta, md.SessionCreated)
+            and (prompt_id := meta.prompt_id)
+        ):
             tools = [tool["name"] for tool in msgspec.json.decode(await store.prompt(prompt_id))["tools"]]
         await asyncio.to_thread(tracer.feed, [record.event for record in records])
     # A session that was deleted meanwhile must not pass for a short one.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness_server.common.safe_files import read_at_most
 from harness_server.common.text import clean, clip
-from harness_server.store.records import Location
+from harness_server.store.values import Location
 from harness_server.workspace import git_index
 from harness_server.workspace.worktrees.git import WorktreeError, git, line
 

@@ -11,8 +11,9 @@ from pathlib import Path
 from harness_protocol import events as ev
 from harness_server.sessions.log import stamp
 from harness_server.state.summary import BLANK, summarise
+from harness_server.store import metadata as md
 from harness_server.store.database import Database
-from harness_server.store.records import Private, Record, new_id
+from harness_server.store.records import Record, new_id
 from harness_server.store.store import Store
 
 SESSIONS, MESSAGES, WORDS = 200, 100, 100
@@ -27,7 +28,7 @@ def message():
 
 
 async def create(store, count, *, bare=False):
-    created = Record(ev.SessionCreated("/p", "test/m", "ask", bare=bare), Private(root="/p"))
+    created = Record(ev.SessionCreated("/p", "test/m", "ask", bare=bare), md.SessionCreated(root="/p"))
     records = stamp([created, *(message() for _ in range(count))], new_id(), 0, None)
     await store.create(info := summarise(BLANK, records), records)
     return info

@@ -25,9 +25,9 @@ from harness_server.store.records import Record
 
 apply, stamp, again = Turn.apply, log.stamp, set()
 
-def forget_starts(turn, event, private):
-    apply(turn, event, private)
-    for call in turn.calls.values() if private.recovered else ():
+def forget_starts(turn, event, meta):
+    apply(turn, event, meta)
+    for call in turn.calls.values() if getattr(meta, "recovered", False) else ():
         if call.started:
             call.started = False
             again.add(call.id)

@@ -6,7 +6,7 @@ from contextlib import closing
 
 from harness_server.redaction import Redactor
 from harness_server.sessions.environment import Environment
-from harness_server.store.records import StoredEnv
+from harness_server.store.values import StoredEnv
 from server.redaction.fakes import leaks, noise
 from support.model_server import Reply, call
 from support.repos import repository

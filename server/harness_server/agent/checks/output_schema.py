@@ -17,7 +17,8 @@ from harness_server.processes.process import Program
 from harness_server.state import notices
 from harness_server.state.journal import Journal
 from harness_server.state.turn import Turn
-from harness_server.store.records import Private, Record
+from harness_server.store import metadata as md
+from harness_server.store.records import Record
 
 RETRIES = 3
 _SECONDS = 60
@@ -58,7 +59,7 @@ class OutputValidator(Struct):
         # The schema comes again, since a compaction may have shortened the message that held it.
         quoted = "\n".join([*faults, "", "The schema:", msgspec.json.encode(turn.schema).decode()])
         notice = f"Your answer was refused, for the faults below. {notices.ANSWER_IN_JSON}"
-        nudge = Record(ev.Nudge("schema", seen), Private(notice=notice, quoted=quoted))
+        nudge = Record(ev.Nudge("schema", seen), md.Metadata(notice=notice, quoted=quoted))
         return await self.journal.record([nudge])
 
     async def answer(self, turn: Turn) -> str | None:

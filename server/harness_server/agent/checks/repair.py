@@ -7,7 +7,8 @@ from harness_protocol import events as ev
 from harness_server.common.file_list import file_list
 from harness_server.common.text import clip
 from harness_server.state.checks import REPAIRS, CheckState
-from harness_server.store.records import Private, Record
+from harness_server.store import metadata as md
+from harness_server.store.records import Record
 
 _TROUBLE = re.compile(
     r"error|fail|panic|exception|traceback|assert|expected|^E |^not ok|:\d+:", re.IGNORECASE
@@ -22,15 +23,16 @@ _LINE = 300
 def request_repair(check_state: CheckState, folder: Path) -> Record:
     """Sends a round's failures back, or after the last repair stops for a person."""
     names = ", ".join(result.name for result in check_state.failures)
-    private = Private(notice=_request(check_state, folder), quoted=_evidence(check_state.failures))
+    notice, quoted = _request(check_state, folder), _evidence(check_state.failures)
     if check_state.repairs_left:
         attempt = REPAIRS - check_state.repairs_left + 1
-        return Record(ev.Nudge("checks", f"Sent back for repair {attempt} of {REPAIRS}: {names}."), private)
+        nudge = ev.Nudge("checks", f"Sent back for repair {attempt} of {REPAIRS}: {names}.")
+        return Record(nudge, md.Metadata(notice=notice, quoted=quoted))
     message = (
         f"Still failing after {REPAIRS} repairs: {names}. Go on, and each change asks first; "
         "or undo, which rolls the turn back."
     )
-    return Record(ev.TurnPaused("repair_limit", message), private)
+    return Record(ev.TurnPaused("repair_limit", message), md.TurnPaused(notice=notice, quoted=quoted))
 
 
 def excerpt(output: str, room: int) -> str:

@@ -20,12 +20,14 @@ from harness_server.providers.conversation import Call
 from harness_server.state import checks
 from harness_server.state.journal import Journal
 from harness_server.state.turn import OpenCall, Turn
-from harness_server.store.records import Private, Record, Saved, new_id
+from harness_server.store import metadata as md
+from harness_server.store.records import Record, new_id
+from harness_server.store.values import Saved
 from harness_server.tools.builtin.shell import TIMEOUT_ADVICE
 
 _NO_PLAN = Record(
     ev.Nudge("plan", "The model gave no plan to accept, and was asked for one."),
-    Private(notice="The user cannot accept a plan in prose. Call the plan tool with its steps."),
+    md.Metadata(notice="The user cannot accept a plan in prose. Call the plan tool with its steps."),
 )
 _LAPSED = (
     ".harness/config.toml has changed or gone since it was trusted. "
@@ -64,7 +66,7 @@ class CheckRunner(Struct, frozen=True):
 
     async def _skip(self, check: Check, why: str) -> None:
         warning = ev.Warned(clean(f"The check {check.name} was not run. {why}"), kind="check_skipped")
-        await self.journal.record([Record(warning, Private(skipped=check.name))])
+        await self.journal.record([Record(warning, md.Warned(skipped=check.name))])
 
     async def _consent(
         self, check: Check, in_force: Sequence[Check], check_state: checks.CheckState
@@ -99,7 +101,7 @@ class CheckRunner(Struct, frozen=True):
         saved = await execution.checkpoint_before(allowed, checkpointer)
         started = ev.CheckStarted(check_id, check.name, check.command)
         since_last = await self._changed_by_others(check_state.snapshot, saved)
-        await self.journal.record([Record(started, Private(saved=saved, changed=since_last))])
+        await self.journal.record([Record(started, md.CheckStarted(saved=saved, changed=since_last))])
         activity = saved and checkpointer.register_call(saved)
         try:
             async with self.validity.monitor(check) as doubts:
@@ -107,21 +109,20 @@ class CheckRunner(Struct, frozen=True):
         finally:
             if activity:
                 activity.ended = time.time()
-        assert isinstance(ran.event, ev.ToolResult)
         passed, command = ran.event.status == "ok", check.command.strip()
         output = ran.event.output.replace(TIMEOUT_ADVICE, "The check's `timeout` sets that.")
         failed_before = not passed and check_state.before.get(command) is False
         result = ev.CheckResult(
             check_id, check.name, command, passed, output, ran.event.duration_ms, failed_before
         )
-        after = ran.private.saved
+        after = ran.meta.saved
         meanwhile = await self._changed_by_others(saved.snapshot if saved else None, after)
-        private = Private(
+        meta = md.CheckResult(
             saved=after,
             changed=(checks.UNSEEN,) if allowed.may_write and not (saved and after) else meanwhile,
             doubt=clean(doubts[0]) if doubts and passed else None,
         )
-        await self.journal.record([Record(result, private)])
+        await self.journal.record([Record(result, meta)])
 
     async def _changed_by_others(self, since: str | None, now: Saved | None) -> tuple[str, ...]:
         """What another session, or the user between two checks, has changed."""

@@ -17,7 +17,8 @@ from harness_server.state import transitions
 from harness_server.state.history import Entry, estimate_tokens, total_tokens
 from harness_server.state.journal import Journal
 from harness_server.state.session import SessionState
-from harness_server.store.records import Private, Record
+from harness_server.store import metadata as md
+from harness_server.store.records import Record
 
 # With less room than this for the conversation, a summary could not hold the task.
 MIN_ROOM = 250
@@ -101,7 +102,7 @@ class Compactor:
             return [
                 *warnings,
                 *transitions.end_compaction(
-                    state, Record(event, Private(history=msgspec.json.encode(whole).decode()))
+                    state, Record(event, md.Compacted(history=msgspec.json.encode(whole).decode()))
                 ),
             ]
 

@@ -15,7 +15,9 @@ from harness_server.providers.conversation import UserMessage
 from harness_server.settings.schema import InstructionSettings
 from harness_server.state.history import message_tokens
 from harness_server.state.instructions import InstructionState
-from harness_server.store.records import InstructionSources, Private, Record
+from harness_server.store import metadata as md
+from harness_server.store.records import Record
+from harness_server.store.values import InstructionSources
 
 # Kept back from an allowance, for the words that say what did not fit.
 NOTICE_TOKENS = 200
@@ -87,7 +89,7 @@ def nested(
         names = file_list([next(iter(block.sources)) for _, block in blocks], place.root)
         message = f"For lack of room, these instruction files wait for their next touch: {names}"
         notice = f"There was no room for these instruction files. Read one before you work there: {names}"
-        records.append(Record(ev.Warned(message, kind="instructions_deferred"), Private(notice=notice)))
+        records.append(Record(ev.Warned(message, kind="instructions_deferred"), md.Warned(notice=notice)))
     return records
 
 
@@ -101,4 +103,4 @@ def _announce(directory: Path, block: Block) -> Record:
 
 def _record(block: Block, briefing: InstructionSources, notice: str | None = None) -> Record:
     event = ev.Instructions(block.files, block.warnings, block.text)
-    return Record(event, Private(briefing=briefing, notice=notice))
+    return Record(event, md.Instructions(sources=briefing, notice=notice))

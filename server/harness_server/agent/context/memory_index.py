@@ -11,7 +11,8 @@ from harness_server.memory import TOOL_NAME, Memory, index_lines
 from harness_server.permissions.access import Recall
 from harness_server.permissions.decide import decide
 from harness_server.state.journal import Journal
-from harness_server.store.records import Private, Record
+from harness_server.store import metadata as md
+from harness_server.store.records import Record
 
 MAX_INDEX_BYTES = 2000
 _PREFACE = (
@@ -39,4 +40,4 @@ class MemoryIndex(Struct, frozen=True):
             return []
         which = "them" if len(lines) == len(notes) else f"the latest {len(lines)} of {len(notes)}"
         event = ev.NotesLoaded(tuple(note.name for note in notes[: len(lines)]), len(notes))
-        return [Record(event, Private(notice=_PREFACE.format(which), quoted="\n".join(lines)))]
+        return [Record(event, md.Metadata(notice=_PREFACE.format(which), quoted="\n".join(lines)))]

@@ -13,7 +13,8 @@ from harness_server.skills import discovery, index
 from harness_server.skills.discovery import Catalog
 from harness_server.skills.skill import TOOL_NAME
 from harness_server.state.journal import Journal
-from harness_server.store.records import Private, Record, digest
+from harness_server.store import metadata as md
+from harness_server.store.records import Record, digest
 
 MAX_LIST_BYTES = 8000
 MAX_WARNINGS = 5
@@ -76,5 +77,5 @@ class SkillIndex(Struct, frozen=True):
             words += f' There are {len(news) - len(names)} more, which skill(name="?") lists.'
         if not known.sent and (earlier := [name for name in known.loaded if name in offered]):
             words += f" Load these again if you still need their text: {', '.join(earlier[-_MAX_NAMED:])}."
-        private = Private(notice=words, quoted="\n".join(lines), skills=digests)
-        return [Record(ev.SkillsListed(names, len(offered)), private)]
+        meta = md.SkillsListed(notice=words, quoted="\n".join(lines), skills=digests)
+        return [Record(ev.SkillsListed(names, len(offered)), meta)]

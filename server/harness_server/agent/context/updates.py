@@ -19,7 +19,8 @@ from harness_server.providers.conversation import UserMessage
 from harness_server.state import notices
 from harness_server.state.history import message_tokens
 from harness_server.state.journal import Journal
-from harness_server.store.records import Private, Record
+from harness_server.store import metadata as md
+from harness_server.store.records import Record
 from harness_server.tools.files import content
 from harness_server.workspace.watcher import Change
 
@@ -39,7 +40,7 @@ class ContextUpdates(Struct):
 def _told(record: Record) -> str | None:
     if isinstance(record.event, ev.Instructions):
         return record.event.text
-    return record.private.notice and notices.notice(record.private.notice, record.private.quoted)
+    return record.meta.notice and notices.notice(record.meta.notice, record.meta.quoted)
 
 
 class ContextUpdater:
@@ -127,7 +128,7 @@ class ContextUpdater:
                     "session, or now with /instructions reload (`harness sessions reload`).",
                     kind="instructions_changed",
                 ),
-                Private(changed=(path,)),
+                md.Warned(changed=(path,)),
             )
             for path, how in sorted(changed.items())
             if path not in instruction_state.changed
@@ -140,7 +141,7 @@ class ContextUpdater:
             return []
         listed = file_list(changed, self._place.folder)
         notice = f"These files changed on disk after you read them, so read them again: {listed}"
-        return [Record(ev.FilesChanged(tuple(changed)), Private(notice=notice))]
+        return [Record(ev.FilesChanged(tuple(changed)), md.Metadata(notice=notice))]
 
     def _differs(self, path: str, seen: str) -> bool:
         try:

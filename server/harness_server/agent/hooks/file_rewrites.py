@@ -8,7 +8,8 @@ from msgspec import Struct, field, structs
 
 from harness_server.common.text import clean, decode
 from harness_server.redaction import Redactor
-from harness_server.store.records import Saved, digest
+from harness_server.store.records import digest
+from harness_server.store.values import Saved
 from harness_server.tools.files import content, diffs
 from harness_server.workspace.checkpoints import CheckpointError, Checkpoints
 

@@ -30,7 +30,8 @@ from harness_server.processes.reaper import Reaper
 from harness_server.state.hooks import FinishedCall
 from harness_server.state.journal import Journal
 from harness_server.state.turn import Turn
-from harness_server.store.records import Private, Record, new_id
+from harness_server.store import metadata as md
+from harness_server.store.records import Record, new_id
 from harness_server.tools.builtin import TOOLS, edit_file
 from harness_server.workspace.checkpoints import Checkpoints
 
@@ -142,7 +143,7 @@ class HookRunner(Struct, frozen=True):
             await asyncio.to_thread(rewrites.look, written, dict(state.seen))
         location = await asyncio.to_thread(location_guard.observe, state)
         started = ev.HookStarted(new_id(), event, _fit(due.hook.command, call_config), call_id)
-        await self.journal.record([Record(started, Private(saved=saved))])
+        await self.journal.record([Record(started, md.HookStarted(saved=saved))])
         activity, began = saved and self.checkpointer.register_call(saved), time.monotonic()
         try:
             # An edit to the project's settings or to a hook's script must not be a way round its guards.
@@ -169,7 +170,7 @@ class HookRunner(Struct, frozen=True):
             )
             diff, seen, unshown = rewrites.shown(call_config.redactor)
             notice, quoted = messages.notice(result, about.get("harness_tool_name", ""), diff)
-            private = Private(
+            meta = md.HookResult(
                 hook=due.key,
                 lasting=event == "SessionStart" and not due.matches(["compact"]),
                 saved=rewrites.added_to(self.checkpointer.after_command() if saved else None),
@@ -179,7 +180,7 @@ class HookRunner(Struct, frozen=True):
                 # A hook may start a branch for the session, or commit.
                 location=location_guard.changed_since(state, location),
             )
-            return [Record(result, private), *self._to_read_again(unshown)]
+            return [Record(result, meta), *self._to_read_again(unshown)]
 
         await self.journal.record(await asyncio.to_thread(outcome))
 
@@ -217,7 +218,7 @@ class HookRunner(Struct, frozen=True):
         notice = (
             f"A hook of the user's rewrote these files, so read them again: {file_list(paths, self.folder)}"
         )
-        return [Record(ev.FilesChanged(paths), Private(notice=notice))] if paths else []
+        return [Record(ev.FilesChanged(paths), md.Metadata(notice=notice))] if paths else []
 
 
 def _edited_again(call: FinishedCall, turn: Turn) -> bool:

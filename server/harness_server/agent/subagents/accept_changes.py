@@ -11,7 +11,9 @@ from harness_server.common.file_list import file_list
 from harness_server.common.text import clean
 from harness_server.permissions.access import Edits
 from harness_server.state import notices
-from harness_server.store.records import Checkout, Private, Record, digest, new_id
+from harness_server.store import metadata as md
+from harness_server.store.records import Record, digest, new_id
+from harness_server.store.values import Checkout
 from harness_server.tools.tool import Context, Output, Proposal, Tool, ToolError
 from harness_server.workspace.checkpoints.patches import is_truncated
 from harness_server.workspace.worktrees import Worktree, WorktreeError, format_conflicts
@@ -29,7 +31,7 @@ class Arguments(Struct, frozen=True):
 def call(child_id: str, checkout: Checkout) -> Record:
     display = CallDisplay("other", _TITLE, "", "full")
     event = ev.ToolCall(new_id(), NAME, {"session_id": child_id}, by_daemon=True, display=display)
-    return Record(event, Private(checkout=checkout))
+    return Record(event, md.ToolCall(checkout=checkout))
 
 
 def tool(tree: Worktree, child_id: str, tidy: Callable[[], Awaitable[object]]) -> Tool[Arguments]:

@@ -20,7 +20,9 @@ from harness_server.state.journal import Journal
 from harness_server.state.session import SessionState
 from harness_server.state.subagent import joint_changes
 from harness_server.state.turn import OpenCall, Spent, Turn
-from harness_server.store.records import Checkout, Private, Record, Saved
+from harness_server.store import metadata as md
+from harness_server.store.records import Record
+from harness_server.store.values import Checkout, Saved
 from harness_server.tools.builtin.delegate import Arguments
 from harness_server.tools.tool import OUTPUT_BYTES, Tool
 from harness_server.workspace.worktrees import Worktree, WorktreeError
@@ -103,7 +105,9 @@ class Delegations(Struct, frozen=True):
                 why = f"A subagent is paused. {stop.message or ''}".rstrip()
                 total = sum((child.spent for child in found), Spent())
                 total = replace(total, seconds=max(child.spent.seconds for child in found))
-                return [Record(ev.TurnPaused(stop.stop_reason, why), Private(of_children=astuple(total)))]
+                return [
+                    Record(ev.TurnPaused(stop.stop_reason, why), md.TurnPaused(of_children=astuple(total)))
+                ]
         circling = [child.info.session_id for child in found if child.state.turn]
         results, offers = await self._close(turn, None, "error", circling)
         return [*results.values(), *offers]
@@ -155,7 +159,7 @@ class Delegations(Struct, frozen=True):
                 if apart
                 else tuple(sorted(p for each in child.state.file_changes.turns for p in each.kept))
             )
-            private = Private(
+            meta = md.ToolResult(
                 # Its changes become this turn's, for the checks and for undo.
                 saved=Saved(str(self.root), changes=changes, kept=kept) if changes or kept else None,
                 unsaved=child.state.report.unsaved and not apart,
@@ -164,7 +168,7 @@ class Delegations(Struct, frozen=True):
                 location=None if apart or child.state.location == here else child.state.location,
             )
             results[call.id] = Record(
-                await asyncio.to_thread(self._result, call, child, status, why, apart), private
+                await asyncio.to_thread(self._result, call, child, status, why, apart), meta
             )
         return results, offers
 

@@ -2,8 +2,6 @@
 
 import asyncio
 
-import msgspec
-
 from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol import results as r
@@ -13,6 +11,7 @@ from harness_protocol.values import Image
 from harness_server.api.caller import Caller, handles
 from harness_server.common.images import Picture, prepare_image
 from harness_server.sessions import slash_commands, user_calls
+from harness_server.store import metadata as md
 from harness_server.store.records import Record, digest, new_id
 
 
@@ -46,8 +45,8 @@ async def send(caller: Caller, params: p.Send) -> r.Sent:
         schema=params.schema,
     )
     once = f"send {params.key}" if params.key else None
-    private = msgspec.structs.replace(attached.private, skill=expansion.skill, location=location)
-    stored = await session.send(Record(message, private, blobs | attached.blobs, once))
+    meta = md.UserMessage(attached.seen or None, tuple(attached.touched), expansion.skill, location)
+    stored = await session.send(Record(message, meta, blobs | attached.blobs, once))
     return r.Sent(stored.seq, stored.message_id)
 
 

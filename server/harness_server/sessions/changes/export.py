@@ -15,7 +15,7 @@ from harness_server.common.safe_files import real_folder
 from harness_server.common.text import clean
 from harness_server.permissions.decide import may_show
 from harness_server.permissions.paths import is_secret
-from harness_server.store.records import Change
+from harness_server.store.values import Change
 from harness_server.workspace import tree
 from harness_server.workspace.checkpoints import CheckpointError, Checkpoints
 from harness_server.workspace.checkpoints.disk import read_entry

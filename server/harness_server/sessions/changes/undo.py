@@ -8,7 +8,9 @@ from harness_protocol.results import ChangedTurn, Diff
 from harness_server.common.file_list import file_list
 from harness_server.redaction import Redactor
 from harness_server.state.file_changes import FileChanges
-from harness_server.store.records import Change, Private, Record
+from harness_server.store import metadata as md
+from harness_server.store.records import Record
+from harness_server.store.values import Change
 from harness_server.workspace.checkpoints import CheckpointError, Checkpoints, FileChange, RestoreResult
 
 # Even with every character escaped, this and the lists fit a frame.
@@ -27,7 +29,7 @@ def undo(file_changes: FileChanges, checkpoints: Checkpoints, root: Path) -> Rec
     notice = f"The user undid your last changes to these files: {file_list(restored, root)}"
     return Record(
         ev.Undone(turn.turn_id, restored, left, _removed(outcome)),
-        Private(notice=notice if restored else None),
+        md.Metadata(notice=notice if restored else None),
     )
 
 
@@ -42,7 +44,7 @@ def redo(file_changes: FileChanges, checkpoints: Checkpoints, root: Path) -> Rec
     notice = f"The user put your undone changes to these files back: {file_list(restored, root)}"
     return Record(
         ev.Redone(turn.turn_id, restored, outcome.left, _removed(outcome)),
-        Private(notice=notice if restored else None),
+        md.Metadata(notice=notice if restored else None),
     )
 
 

@@ -19,7 +19,9 @@ from harness_server.sessions.changes.undo import MAX_DIFF, MAX_PATHS
 from harness_server.sessions.log import SessionLog
 from harness_server.sessions.services import Services
 from harness_server.settings.schema import InstructionSettings
-from harness_server.store.records import Checkout, Private, Record
+from harness_server.store import metadata as md
+from harness_server.store.records import Record
+from harness_server.store.values import Checkout
 from harness_server.workspace.worktrees import (
     KEPT_DAYS,
     Discarded,
@@ -225,7 +227,7 @@ class SessionWorktree:
         )
 
     async def _tell(self, event: ev.WorktreeChanged, notice: str | None = None) -> WorktreeOutcome:
-        (told,) = await self._log.write([Record(event, Private(notice=notice))])
+        (told,) = await self._log.write([Record(event, md.Metadata(notice=notice))])
         return WorktreeOutcome(told.seq, event.message, list(event.paths), event.conflicts)
 
 

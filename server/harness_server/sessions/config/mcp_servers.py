@@ -25,7 +25,8 @@ from harness_server.sessions.environment import Environment
 from harness_server.sessions.log import SessionLog
 from harness_server.sessions.services import Services
 from harness_server.settings import mcp_json, project
-from harness_server.store.records import Origin, Record
+from harness_server.store.records import Record
+from harness_server.store.values import Origin
 
 
 class McpScope(Struct, frozen=True):

@@ -10,7 +10,9 @@ from harness_server.redaction import Redactor, ScanDepth
 from harness_server.sessions.environment import Environment
 from harness_server.sessions.services import Services
 from harness_server.settings.schema import Settings
-from harness_server.store.records import Private, Record, StoredEnv
+from harness_server.store import metadata as md
+from harness_server.store.records import Record
+from harness_server.store.values import StoredEnv
 
 
 class SessionSecrets:
@@ -42,7 +44,7 @@ class SessionSecrets:
             set(each) <= set(stored.fingerprints.get(name, ())) for name, each in env.fingerprints.items()
         ):
             return []
-        return [Record(ev.SessionConfigured(None), Private(env=env.stored()))]
+        return [Record(ev.SessionConfigured(None), md.SessionConfigured(env=env.stored()))]
 
     def pause_reason(self) -> str | None:
         settings = self._services.settings.last_good()

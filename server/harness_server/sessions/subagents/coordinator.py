@@ -21,7 +21,9 @@ from harness_server.sessions.services import Services
 from harness_server.sessions.subagents import spawn
 from harness_server.state.session import SessionState
 from harness_server.state.turn import Spent
-from harness_server.store.records import Checkout, Private, Record, new_id
+from harness_server.store import metadata as md
+from harness_server.store.records import Record, new_id
+from harness_server.store.values import Checkout
 from harness_server.tools.builtin.delegate import Arguments
 from harness_server.workspace.worktrees import Worktree
 
@@ -63,7 +65,7 @@ class SubagentCoordinator:
 
     async def assign(self, child_id: str, task: str) -> None:
         event = ev.UserMessage(new_id(), task, None, "queue", careful=self._state.careful)
-        message = Record(event, Private(location=self._state.location), once="task")
+        message = Record(event, md.UserMessage(location=self._state.location), once="task")
         if child := await self._find(child_id):
             # The parent's mode may have changed since the child was made.
             await self._pass_mode(child, self._state.mode, None)

@@ -19,7 +19,7 @@ from harness_server.mcp.tool_filter import is_mcp
 from harness_server.permissions.decide import may_show
 from harness_server.settings.schema import AgentSettings
 from harness_server.state.session import SessionState
-from harness_server.store.records import Checkout, Origin
+from harness_server.store.values import Checkout, Origin
 from harness_server.tools.builtin import TOOLS, delegate
 
 _PARENTS_ONLY = {tool.name for tool in TOOLS.values() if not tool.in_subagents}

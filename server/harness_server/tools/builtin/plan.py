@@ -12,7 +12,8 @@ from harness_server import plans as planning
 from harness_server.common.strict_bash import make_strict
 from harness_server.common.text import clean
 from harness_server.permissions.access import Access, Command, Consent, Internal
-from harness_server.store.records import Plan, digest
+from harness_server.store.records import digest
+from harness_server.store.values import Plan
 from harness_server.tools.builtin import shell
 from harness_server.tools.tool import Context, Output, Proposal, Tool, ToolError
 

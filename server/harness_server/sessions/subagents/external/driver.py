@@ -21,7 +21,8 @@ from harness_server.sessions.subagents.external.acp_client import AcpClient
 from harness_server.sessions.subagents.external.recorder import Recorder
 from harness_server.state import transitions
 from harness_server.state.turn import OpenCall, Spent
-from harness_server.store.records import Private, Record
+from harness_server.store import metadata as md
+from harness_server.store.records import Record
 
 _WATCH_SECONDS = 0.25
 _LOST = Failure(
@@ -116,7 +117,7 @@ class ExternalAgent(Struct):
     async def _watch_files(self) -> None:
         """From here to the next wait, the agent counts as one running command."""
         saved = await self.tool_runner.checkpointer.before_command((), ())
-        await self.log.record([Record(ev.Checkpoint(()), Private(saved=saved, unsaved=not saved))])
+        await self.log.record([Record(ev.Checkpoint(()), md.Checkpoint(saved=saved, unsaved=not saved))])
 
     async def _within_limits(self, work: Awaitable[None]) -> None:
         """It cannot be paused, so a limit ends it."""

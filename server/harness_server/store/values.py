@@ -1,0 +1,94 @@
+"""The values that appear in events' metadata. Their field names are part of the stored format."""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+from harness_protocol.values import PlanStep
+
+
+class StoredEnv(Struct, frozen=True, omit_defaults=True):
+    """A client's environment as stored: the harmless variables, and only names and hashes of the rest."""
+
+    kept: dict[str, str]
+    withheld: tuple[str, ...]
+    # By variable: see `redaction/fingerprints.py`. The first release stored none.
+    fingerprints: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+
+class InstructionSources(Struct, frozen=True, omit_defaults=True):
+    """The files that an `instructions` event was built from."""
+
+    # Digests, by path.
+    sources: dict[str, str]
+    readable: tuple[str, ...]
+    # A subdirectory's instructions have `directory`, and the session's opening ones have `settings`.
+    directory: str | None = None
+    settings: dict[str, Any] | None = None
+    # For a reload: the nested files that have changed.
+    stale: tuple[str, ...] = ()
+
+
+# A path, and its versions before and after. None is a file that is absent.
+Change = tuple[str, str | None, str | None]
+
+
+class Saved(Struct, frozen=True, omit_defaults=True):
+    """The checkpoint that was taken for an event, in the project at `root`."""
+
+    root: str
+    # The tree before or after a command, and the paths that the command names.
+    snapshot: str | None = None
+    named: tuple[str, ...] = ()
+    # When an edit starts: its file, and the version before.
+    editing: tuple[str, str | None] | None = None
+    changes: tuple[Change, ...] = ()
+    # Files that were moved in from where no checkpoint reaches, so undo must not delete them.
+    kept: tuple[str, ...] = ()
+
+
+class Plan(Struct, frozen=True, omit_defaults=True):
+    """The model's to-do list, and whether a person has accepted it."""
+
+    steps: tuple[PlanStep, ...] = ()
+    accepted: bool = False
+    # The steps' globs are relative to this.
+    folder: str = "/"
+
+
+class Origin(Struct, frozen=True, omit_defaults=True):
+    """The call that started a subagent's session, and the limits that the subagent inherits."""
+
+    parent_id: str
+    call_id: str
+    # A role, or a plan that is not yet accepted, keeps the subagent read-only in any mode.
+    read_only: bool = False
+    # The parent's plan, whose write set applies to the subagent too.
+    plan: Plan | None = None
+    # The role's tool patterns, for MCP tools that the prompt does not list.
+    tools: tuple[str, ...] | None = None
+    denied_tools: tuple[str, ...] = ()
+
+
+class LoadedSkill(Struct, frozen=True):
+    """A skill whose text the model has been given."""
+
+    name: str
+    # The skill's real folder, if outside the project. Its files may now be read without approval.
+    folder: str | None
+
+
+class Checkout(Struct, frozen=True):
+    """A session's git worktree: its path, the checkout that it came from, and the session's place in it."""
+
+    path: str
+    origin: str
+    folder: str
+    root: str
+
+
+class Location(Struct, frozen=True):
+    """A project folder's identity and git branch, for noticing that either has changed."""
+
+    inode: int
+    branch: str | None

@@ -1,4 +1,8 @@
-"""The agent's loop. Every move is chosen from the log alone, so it can start anywhere."""
+"""The agent loop: ask the model, run its calls, verify the result, end the turn.
+
+Each pass does one thing and commits it. What to do next is chosen from the session's state alone, so after a
+crash the loop just starts again.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -13,6 +17,7 @@ from harness_server.agent import budget
 from harness_server.agent.checks.output_schema import OutputValidator
 from harness_server.agent.checks.runner import CheckRunner
 from harness_server.agent.compaction.compactor import Compactor
+from harness_server.agent.hooks.runner import HookRunner
 from harness_server.agent.location_guard import LocationGuard
 from harness_server.agent.script_watch import ScriptWatch
 from harness_server.agent.step import ModelStep
@@ -22,18 +27,22 @@ from harness_server.state import transitions
 from harness_server.state.journal import Decide, Journal
 from harness_server.state.turn import Spent, Turn
 from harness_server.store.records import Record
+from harness_server.tools.builtin import plan
 
 log = structlog.get_logger()
 
 
 class Agent(Struct, frozen=True):
+    """Runs one session's turns and compactions."""
+
     journal: Journal
     steps: ModelStep
     tool_runner: ToolRunner
+    hooks: HookRunner
     compactor: Compactor
     checks: CheckRunner
     limits: Callable[[], Limits]
-    # For a child session: what its parent and the other children have taken of their one budget.
+    # For a subagent: what its parent and siblings have used of their shared budget.
     spent_by_others: Callable[[], Awaitable[Spent]]
     output_validator: OutputValidator
     location: LocationGuard
@@ -49,63 +58,90 @@ class Agent(Struct, frozen=True):
                     await self.compactor.run(compacting)
                 elif turn := state.running:
                     await self.scripts.begin()
-                    await self._move(turn)
+                    await self._advance(turn)
             except HarnessError as error:
                 if error.kind == "stopping":
-                    # Its parent or child is out of reach. The next daemon takes the turn up.
+                    # The daemon is shutting down. The next one resumes the turn.
                     return
-                await self._stop(error, compacting)
+                await self._fail(error, compacting)
             except Exception:
                 log.exception("turn failed")
-                await self._stop(
-                    HarnessError("Harness hit a bug. `harness daemon log` has the details."), compacting
-                )
+                bug = HarnessError("Harness hit a bug. `harness daemon log` has the details.")
+                await self._fail(bug, compacting)
 
-    async def _move(self, turn: Turn) -> None:
-        if self.journal.state.plan_state.pending_records():
-            await self.journal.record(lambda state: state.plan_state.pending_records())
-        elif turn.may_act and (moved := await self.location.check()):
-            await self._leave(moved)
-        elif await self.tool_runner.hooks.run_pending(turn):
+    async def _advance(self, turn: Turn) -> None:
+        """Does the turn's next step. Each step that returns a bool says whether it did anything."""
+        if (
+            await self._announce_plan()
+            or await self._check_location(turn)
+            or await self.hooks.run_pending(turn)
+        ):
             return
-        elif turn.calls:
+        if turn.calls:
             await self.tool_runner.run_next(turn)
         elif self.journal.state.steering:
             await self.journal.record(transitions.deliver_steering)
-        elif turn.answered:
-            await self._conclude(turn)
-        elif circling := turn.loops.respond(self.tool_runner.folder):
-            await self._leave([circling])
+        elif not turn.answered:
+            await self._ask_model(turn)
+        elif not await self._verify(turn):
+            await self._settle(partial(transitions.finish, answer=await self.output_validator.answer(turn)))
+
+    async def _ask_model(self, turn: Turn) -> None:
+        """Makes a model request, unless the model is repeating itself or the budget is spent."""
+        if nudge_or_pause := turn.loops.respond(self.tool_runner.folder):
+            await self._settle([nudge_or_pause])
         elif pause := budget.pause_if_over_limit(turn, self.limits(), await self.spent_by_others()):
-            await self._leave([pause])
+            await self._settle([pause])
         else:
             await self.steps.run(turn)
 
-    async def _conclude(self, turn: Turn) -> None:
-        for objects in (
-            self.checks.rejects,
-            self.output_validator.rejects,
-            self.tool_runner.hooks.run_stop_hooks,
-        ):
-            if await objects(turn):
-                return
-        await self._leave(partial(transitions.finish, answer=await self.output_validator.answer(turn)))
+    async def _verify(self, turn: Turn) -> bool:
+        """Tests the model's claim to be done: runs a check or a hook, or sends the model back to work."""
+        await self.tool_runner.checkpointer.flush()
+        return (
+            await self._remind_of_plan(turn)
+            or await self.checks.run_next(turn)
+            or await self.output_validator.rejects(turn)
+            or await self.hooks.run_stop_hooks(turn)
+        )
 
-    async def _leave(self, how: Sequence[Record] | Decide) -> None:
+    async def _announce_plan(self) -> bool:
+        """Reports a changed plan to clients, and writes outside the plan to the model."""
+        if not self.journal.state.plan_state.pending_records():
+            return False
+        return await self.journal.record(lambda state: state.plan_state.pending_records())
+
+    async def _remind_of_plan(self, turn: Turn) -> bool:
+        """Sends the model back, once a turn, if it owes a plan or has left a step's check unpassed."""
+        if turn.reminded_of_plan or plan.TOOL.name not in self.tool_runner.tools.offered:
+            return False
+        reminder = self.journal.state.plan_state.reminder(
+            planning=turn.planning, wrote=turn.check_state.wrote
+        )
+        return reminder is not None and await self.journal.record([reminder])
+
+    async def _check_location(self, turn: Turn) -> bool:
+        """Pauses before the turn acts in a folder that has moved, or on another git branch."""
+        if records := await self.location.check() if turn.may_act else []:
+            await self._settle(records)
+        return bool(records)
+
+    async def _settle(self, records: Sequence[Record] | Decide) -> None:
+        """Commits records that may pause or end the turn, after checkpointing what it has changed."""
         await self.tool_runner.checkpointer.flush()
         await self.scripts.end()
-        await self.journal.record(how)
+        await self.journal.record(records)
 
-    async def _stop(self, error: HarnessError, compacting: str | None) -> None:
+    async def _fail(self, error: HarnessError, compacting: str | None) -> None:
         failure = Failure(error.kind, clean(error.message))
         if compacting:
-            # If the turn needed this compaction, it stops with the reason. If not, the warning gives it.
+            # If the turn needed this compaction, it ends with the reason. If not, the warning gives it.
             why = failure.message if compacting == "request" else ""
             await self.journal.record(partial(transitions.give_up_compaction, why=why))
         if compacting == "request":
             return
         if error.kind == "no_credentials":
-            await self._leave([transitions.pause("no_credentials", failure.message)])
+            await self._settle([transitions.pause("no_credentials", failure.message)])
         else:
             await self.tool_runner.stop_children(None)
-            await self._leave(partial(transitions.end, failure=failure, close=self.tool_runner.close))
+            await self._settle(partial(transitions.end, failure=failure, close=self.tool_runner.close))

@@ -64,6 +64,7 @@ def assemble(
         log,
         ModelStep(log, prompt, context_updater, config.open_model),
         calls,
+        calls.hooks,
         Compactor(log, prompt, config.open_model),
         CheckRunner(
             log, calls, config.checks, CheckValidity(log.state, config.lost_variables, config.is_redirected)

@@ -1,22 +1,16 @@
 """What a turn has changed, and what its checks have said."""
 
-import os
-import shlex
 from collections.abc import Sequence, Set
 from pathlib import Path
 
 from msgspec import Struct, field
 
 from harness_protocol import events as ev
-from harness_protocol.values import Check, Verdict
+from harness_protocol.values import Verdict
 from harness_server.common.file_list import readable_list
-from harness_server.common.strict_bash import make_strict
-from harness_server.permissions import globs
 from harness_server.store import metadata as md
 
 REPAIRS = 3
-# With more changed files than this, a check is given none, which to most tools means all.
-MAX_ARGUMENTS = 500
 # How often one round runs a check whose pass is outdated.
 MAX_RUNS = 4
 MAX_RUNS_IF_WRITING = 2
@@ -167,39 +161,3 @@ def _gap(name: str, run: CheckRun, root: Path | None) -> str | None:
             f"{files} kept changing while the check {name} ran, or after. Add logs and reports to .gitignore"
         )
     return run.doubt and f"the check {name} passed, but {run.doubt}"
-
-
-def next_due(checks: Sequence[Check], check_state: CheckState, root: Path) -> Check | None:
-    again = (
-        []
-        if check_state.failures
-        else [c for c in checks if check_state.round.get(c.name, CheckRun()).due_again]
-    )
-    waiting = [*(c for c in checks if c.name not in check_state.round), *again]
-    return next(iter(applicable(waiting, check_state, root)), None)
-
-
-def applicable(checks: Sequence[Check], check_state: CheckState, root: Path) -> list[Check]:
-    return [
-        check
-        for check in checks
-        if not check.paths or check_state.unsaved or _concerned(check, check_state, root)
-    ]
-
-
-def script_of(check: Check, check_state: CheckState, root: Path) -> str:
-    """What is run for a check. The changed files are its "$@", where no name can act as bash. Blocks."""
-    script = make_strict(check.command)
-    if "$@" not in script or check_state.unsaved:
-        return script
-    files = [
-        f"./{path.relative_to(root)}" for path in _concerned(check, check_state, root) if os.path.isfile(path)
-    ]
-    return f"set -- {shlex.join(files if len(files) <= MAX_ARGUMENTS else ())}; {script}"
-
-
-def _concerned(check: Check, check_state: CheckState, root: Path) -> list[Path]:
-    patterns = [globs.parse(text, root, root, wide=True) for text in check.paths or ["."]]
-    return [
-        path for path in map(Path, sorted(check_state.changed)) if any(each.covers(path) for each in patterns)
-    ]

@@ -65,10 +65,14 @@ class PlanState(Struct):
             records.append(Record(ev.Nudge("write_set", seen), md.Metadata(notice=notice)))
         return records
 
-    def unverified(self) -> Record | None:
-        """For a model that says it is done."""
+    def reminder(self, *, planning: bool, wrote: bool) -> Record | None:
+        """The nudge for a model that says it is done, but owes a plan or has steps unverified."""
+        if planning:
+            notice = "The user cannot accept a plan in prose. Call the plan tool with its steps."
+            nudge = ev.Nudge("plan", "The model gave no plan to accept, and was asked for one.")
+            return Record(nudge, md.Metadata(notice=notice))
         left = [n for n, step in enumerate(self.plan.steps, 1) if step.check and step.status != "verified"]
-        if not self.open or not left:
+        if not (wrote and self.open and left):
             return None
         seen = f"The plan's {_numbered(left)} had no passing check."
         notice = f"{seen} Call plan with done={left[0]} to run one, or say why you stop here."

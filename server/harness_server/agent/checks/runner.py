@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from harness_protocol import events as ev
 from harness_protocol.values import Check
 from harness_server.agent import execution
-from harness_server.agent.checks import repair
+from harness_server.agent.checks import repair, selection
 from harness_server.agent.checks.validity import CheckValidity
 from harness_server.agent.gate import DENIAL_ADVICE, Allowed, CallConfig, Refused
 from harness_server.agent.tool_runner import ToolRunner
@@ -25,10 +25,6 @@ from harness_server.store.records import Record, new_id
 from harness_server.store.values import Saved
 from harness_server.tools.builtin.shell import TIMEOUT_ADVICE
 
-_NO_PLAN = Record(
-    ev.Nudge("plan", "The model gave no plan to accept, and was asked for one."),
-    md.Metadata(notice="The user cannot accept a plan in prose. Call the plan tool with its steps."),
-)
 _LAPSED = (
     ".harness/config.toml has changed or gone since it was trusted. "
     "Run `harness trust`, or `harness trust --revoke` to do without it."
@@ -41,21 +37,16 @@ class CheckRunner(Struct, frozen=True):
     configured: Callable[[], Awaitable[tuple[Sequence[Check], Sequence[Check]]]]
     validity: CheckValidity
 
-    async def rejects(self, turn: Turn) -> bool:
-        """Makes one move against the turn's ending. False if there is none to make."""
-        await self.tool_runner.checkpointer.flush()
+    async def run_next(self, turn: Turn) -> bool:
+        """Runs the next check that is due, or asks the model to fix the failures. False when done."""
         check_state = turn.check_state
-        if not turn.reminded_of_plan and "plan" in self.tool_runner.tools.offered:
-            unverified = self.journal.state.plan_state.unverified() if check_state.wrote else None
-            if reminder := _NO_PLAN if turn.planning else unverified:
-                return await self.journal.record([reminder])
         if not check_state.wrote:
             return False
         root = self.tool_runner.checkpointer.root
         in_force, lapsed = await self.configured()
         # An edit to the project's settings must not be a way to be verified without its checks.
         lapsed = [structs.replace(check, name=f"{check.name} of the project") for check in lapsed]
-        check = await asyncio.to_thread(checks.next_due, [*in_force, *lapsed], check_state, root)
+        check = await asyncio.to_thread(selection.next_due, [*in_force, *lapsed], check_state, root)
         if check and check in lapsed:
             await self._skip(check, _LAPSED)
         elif check:
@@ -75,7 +66,7 @@ class CheckRunner(Struct, frozen=True):
         call_config = await self.tool_runner.call_config()
         if self.journal.state.mode == "full-access" or not call_config.policy.no_sandbox:
             return "given"
-        due = await asyncio.to_thread(checks.applicable, in_force, check_state, call_config.policy.root)
+        due = await asyncio.to_thread(selection.applicable, in_force, check_state, call_config.policy.root)
         asking = [
             each
             for each in due
@@ -141,7 +132,7 @@ class CheckRunner(Struct, frozen=True):
         allowed = await self.tool_runner.evaluate_for_user(_call_of(check, call_config), call_config)
         if isinstance(allowed, Refused):
             return allowed
-        command = await asyncio.to_thread(checks.script_of, check, check_state, call_config.policy.root)
+        command = await asyncio.to_thread(selection.script_of, check, check_state, call_config.policy.root)
         confined = mode != "full-access" and not call_config.policy.no_sandbox
         return replace(
             allowed,

@@ -1,0 +1,52 @@
+"""Chooses which checks apply to a turn's changes, and builds the script that runs each."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness_protocol.values import Check
+from harness_server.common.strict_bash import make_strict
+from harness_server.permissions import globs
+from harness_server.state.checks import CheckRun, CheckState
+
+# With more changed files than this, a check is given none, which to most tools means all.
+MAX_ARGUMENTS = 500
+
+
+def next_due(checks: Sequence[Check], check_state: CheckState, root: Path) -> Check | None:
+    again = (
+        []
+        if check_state.failures
+        else [c for c in checks if check_state.round.get(c.name, CheckRun()).due_again]
+    )
+    waiting = [*(c for c in checks if c.name not in check_state.round), *again]
+    return next(iter(applicable(waiting, check_state, root)), None)
+
+
+def applicable(checks: Sequence[Check], check_state: CheckState, root: Path) -> list[Check]:
+    return [
+        check
+        for check in checks
+        if not check.paths or check_state.unsaved or _covered_files(check, check_state, root)
+    ]
+
+
+def script_of(check: Check, check_state: CheckState, root: Path) -> str:
+    """What is run for a check. The changed files are its "$@", where no name can act as bash. Blocks."""
+    script = make_strict(check.command)
+    if "$@" not in script or check_state.unsaved:
+        return script
+    files = [
+        f"./{path.relative_to(root)}"
+        for path in _covered_files(check, check_state, root)
+        if os.path.isfile(path)
+    ]
+    return f"set -- {shlex.join(files if len(files) <= MAX_ARGUMENTS else ())}; {script}"
+
+
+def _covered_files(check: Check, check_state: CheckState, root: Path) -> list[Path]:
+    patterns = [globs.parse(text, root, root, wide=True) for text in check.paths or ["."]]
+    return [
+        path for path in map(Path, sorted(check_state.changed)) if any(each.covers(path) for each in patterns)
+    ]

@@ -8,11 +8,13 @@ from msgspec import Raw, Struct, field
 
 from harness_protocol.home import Address
 from harness_protocol.methods import Method, P, R
+from harness_protocol.params import InSession
 from harness_protocol.values import Actor, Role
 from harness_server.api.access import Access
 from harness_server.sessions.broadcast import ApprovalWatch, Sink, Subscription
 from harness_server.sessions.manager import SessionManager
 from harness_server.sessions.services import Services
+from harness_server.sessions.session import Session
 from harness_server.traces.pages import TraceReader
 
 
@@ -61,6 +63,9 @@ class Caller(Struct):
     @property
     def sessions(self) -> SessionManager:
         return self.daemon.sessions
+
+    async def session(self, params: InSession) -> Session:
+        return await self.sessions.get(params.session_id)
 
     def unsubscribe(self, session_id: str) -> None:
         if session_id in self.subscriptions:

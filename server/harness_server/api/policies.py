@@ -18,8 +18,7 @@ async def policy_at(caller: Caller, params: p.Where) -> tuple[Path, Policy]:
     if params.session_id:
         if params.folder or params.mode:
             raise InvalidParams("Give `session_id`, or else `folder` and perhaps `mode`.")
-        config = (await caller.sessions.get(params.session_id)).config
-        return config.folder, (await config.call_config()).policy
+        return await (await caller.sessions.get(params.session_id)).views.policy()
     settings = services.settings.load().settings
     folder, root = await locate(caller, params.folder, settings)
     grants = rules.grants_for(await services.store.grant_store.grants(), root, None)

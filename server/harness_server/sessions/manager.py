@@ -15,7 +15,7 @@ from harness_protocol.params import CreateSession, Fork, Resolve
 from harness_protocol.values import Actor, SessionInfo
 from harness_server.common.removal import remove_folder
 from harness_server.providers.conversation import Prompt
-from harness_server.sessions import snapshots
+from harness_server.sessions import relocation, snapshots
 from harness_server.sessions.creation import draft_session
 from harness_server.sessions.environment import Environment
 from harness_server.sessions.fork import forked
@@ -90,6 +90,11 @@ class SessionManager:
         if supplied := self._services.mcp.supplied.get(source.parent_id or source.session_id):
             self._services.mcp.supplied[session_id] = supplied
         return session_id
+
+    async def move(self, session: Session, folder: str, by: Actor) -> None:
+        """Points a session and its subagents at their folder's new place."""
+        children = [await self.get(info.session_id) for info in await self._store.children(session.id)]
+        await relocation.move(session, children, self._services, folder, by)
 
     async def resolve(self, answer: Resolve, by: Actor) -> ev.ApprovalResolved:
         approval = await self._store.approvals.latest(answer.approval_id)

@@ -1,27 +1,24 @@
 """Points a session, and its subagents, at the new place of a folder that has moved."""
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from harness_protocol import events as ev
 from harness_protocol.errors import Conflict, InvalidParams
 from harness_protocol.values import Actor
 from harness_server.instructions.place import Place
 from harness_server.sessions.services import Services
+from harness_server.sessions.session import Session
 from harness_server.state.rebase import rebased
 from harness_server.store import metadata as md
 from harness_server.store.records import Record
 from harness_server.workspace import location
 
-if TYPE_CHECKING:
-    from harness_server.sessions.manager import SessionManager
-    from harness_server.sessions.session import Session
-
 
 async def move(
-    session: "Session", sessions: "SessionManager", services: Services, folder: str, by: Actor
+    session: Session, children: Sequence[Session], services: Services, folder: str, by: Actor
 ) -> None:
     """A paused turn stays paused. Undo, trust, grants and notes follow the project."""
     state = session.log.state
@@ -30,7 +27,6 @@ async def move(
         return
     await _check_movable(session)
     old, new = state.project or "", str(place.root)
-    children = [await sessions.get(info.session_id) for info in await services.store.children(session.id)]
     if any(each.log.state.has_work for each in (session, *children)):
         raise Conflict("The session is at work. Wait for it to pause, or cancel it first.", kind="busy")
     if old != new:
@@ -43,7 +39,7 @@ async def move(
         await asyncio.shield(_move_one(each, place, by))
 
 
-async def _check_movable(session: "Session") -> None:
+async def _check_movable(session: Session) -> None:
     state, folder = session.log.state, session.log.info.folder
     if state.parent_id:
         raise InvalidParams(f"A subagent moves with its parent. Move the session {state.parent_id[:8]}.")
@@ -58,7 +54,7 @@ async def _check_movable(session: "Session") -> None:
             )
 
 
-async def _move_one(session: "Session", place: Place, by: Actor) -> None:
+async def _move_one(session: Session, place: Place, by: Actor) -> None:
     assert place.root
     state, before = session.log.state, session.log.info.folder
     checkout = rebased(state.checkout, state.project or "", str(place.root))

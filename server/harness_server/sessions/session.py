@@ -4,24 +4,24 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from copy import copy
 from functools import partial
-from typing import TYPE_CHECKING
 
 from harness_protocol import events as ev
 from harness_protocol.errors import Conflict, HarnessError, InvalidParams
-from harness_protocol.params import Configure, Resolve
-from harness_protocol.results import ContextUse, Explanation
+from harness_protocol.params import Configure, Resolve, Send
+from harness_protocol.results import Explanation
 from harness_protocol.values import Actor, SessionInfo
-from harness_server.agent.context import instruction_records, window
+from harness_server.agent.context import instruction_records
 from harness_server.providers.conversation import Prompt
-from harness_server.sessions import recovery, requests, user_calls
+from harness_server.sessions import messages, recovery, requests, user_calls
+from harness_server.sessions.changes.actions import SessionChanges
 from harness_server.sessions.changes.worktrees import SessionWorktree
-from harness_server.sessions.config import rules
+from harness_server.sessions.config import mcp_servers, rules
 from harness_server.sessions.config.resolver import SessionConfig
 from harness_server.sessions.log import SessionLog
 from harness_server.sessions.services import Services, provider_of
-from harness_server.sessions.subagents.coordinator import SubagentCoordinator
+from harness_server.sessions.subagents.coordinator import SessionSource, SubagentCoordinator
+from harness_server.sessions.views import SessionViews
 from harness_server.sessions.wiring import assemble
 from harness_server.sessions.worker import Worker
 from harness_server.state import transitions
@@ -31,21 +31,20 @@ from harness_server.store.database import StorageError
 from harness_server.store.records import Record
 from harness_server.store.values import Location
 
-if TYPE_CHECKING:
-    from harness_server.sessions.manager import SessionManager
-
 # How long a call that is running when the daemon stops has to finish.
 GRACE_SECONDS = 3
 
 
 class Session:
+    """A loaded session: its log, its agent, and the operations that the API offers on it."""
+
     def __init__(
         self,
         info: SessionInfo,
         state: SessionState,
         prompt: Prompt,
         services: Services,
-        sessions: "SessionManager",
+        sessions: SessionSource,
     ) -> None:
         self.id = info.session_id
         self.log = SessionLog(info, state, services.store, services.broadcaster, self._committed)
@@ -65,8 +64,37 @@ class Session:
         self.config = config = SessionConfig(self.id, self._state, self._services)
         self.tree = SessionWorktree(config.worktree, self.log, self._services) if config.worktree else None
         self.components = assemble(self.log, self._prompt, config, self.subagents, self._services)
+        agent = self.components.agent
+        self.views = SessionViews(self._state, config, self._services, self._prompt, agent.steps)
+        self.changes = SessionChanges(
+            self.log,
+            config,
+            self._services,
+            self.worker,
+            self.sending,
+            agent.tool_runner,
+            agent.location,
+            self.components.file_watch,
+            self.tree,
+            self.cancel,
+        )
 
-    async def locate(self) -> Location | None:
+    @property
+    def tool_names(self) -> list[str]:
+        return [tool.name for tool in self._prompt.tools]
+
+    @property
+    def client_tool_names(self) -> list[str]:
+        return [tool.name for tool in self._state.client_tools]
+
+    @property
+    def has_mcp(self) -> bool:
+        return self.components.mcp is not None
+
+    def mcp_scope(self) -> mcp_servers.McpScope:
+        return mcp_servers.scope_of(self._services, self.log)
+
+    async def _locate(self) -> Location | None:
         """For a message. One can still talk in a session whose folder is gone, but its turn cannot act."""
         try:
             return await self.require_folder()
@@ -108,7 +136,16 @@ class Session:
             await self.components.mcp.refresh()
             await self.components.mcp.warn_of_problems()
 
-    async def send(self, message: Record) -> ev.UserMessage:
+    async def send(self, params: Send, by: Actor) -> ev.UserMessage:
+        pictures, location = await messages.validate(params), await self._locate()
+        await self._renew_worktree()
+        agent = self.components.agent
+        if params.schema is not None:
+            await agent.output_validator.check_schema(params.schema)
+        message = await messages.compose(params, by, pictures, location, self.config, agent.tool_runner)
+        return await self._commit_message(message)
+
+    async def _commit_message(self, message: Record) -> ev.UserMessage:
         self._refuse_if_outside("takes no messages")
         async with self.sending:
             stored = await self._services.store.recorded_once(self.id, message.once) if message.once else None
@@ -120,7 +157,7 @@ class Session:
 
     async def run_command(self, command: str, by: Actor) -> None:
         await self.require_folder()
-        await self.renew_worktree()
+        await self._renew_worktree()
         self._user_commands += 1
         try:
             await user_calls.run_command(self.components.tool_runner, self.log, command, by)
@@ -137,16 +174,6 @@ class Session:
     async def compact(self) -> None:
         self._refuse_if_outside("cannot be compacted")
         await self.log.write(requests.compact)
-
-    async def context(self) -> ContextUse:
-        model = None
-        with suppress(HarnessError):
-            model = await self.config.open_model(self._services.settings.last_good())
-        history, context_usage = copy(self._state.history), self.components.agent.steps.context_usage(model)
-        # Before the first message the opening block is in no entry yet.
-        total = context_usage.size if history.entries else context_usage.fixed
-        parts = await asyncio.to_thread(window.parts, history, self._prompt, total)
-        return ContextUse(parts, total, context_usage.window, context_usage.limit)
 
     async def reload_instructions(self) -> Explanation:
         settings = (
@@ -189,7 +216,7 @@ class Session:
     async def expire(self) -> None:
         await self.log.write(requests.expire)
 
-    async def configure(self, change: Configure, by: Actor) -> None:
+    async def configure(self, change: Configure, by: Actor) -> SessionInfo:
         if change.model:
             provider_of(change.model, self._services.settings.load().settings)
         rules.check_mode(change.mode, self._state.restrictions)
@@ -205,19 +232,22 @@ class Session:
             self._services.mcp.supplied[config.top_session_id] = change.mcp_servers
             if self.components.mcp:
                 await self.components.mcp.refresh()
+        return self.log.info
 
-    async def renew_worktree(self) -> None:
+    async def _renew_worktree(self) -> None:
         if self.tree:
             async with self.sending:
                 if await self.tree.renew():
                     self.components.file_watch.stop()
                     self.touch()
 
-    async def cancel(self, by: Actor | None) -> None:
-        if not self._state.turn and not self._state.compacting:
-            return
-        async with self.worker.halted(partial(self._request_cancel, by)):
-            await self._end_as_cancelled(by, self.log.write)
+    async def cancel(self, by: Actor | None, *, jobs: bool = False) -> None:
+        """Ends the turn or compaction, if any. With `jobs`, earlier turns' background jobs stop too."""
+        if self._state.turn or self._state.compacting:
+            async with self.worker.halted(partial(self._request_cancel, by)):
+                await self._end_as_cancelled(by, self.log.write)
+        if jobs:
+            await self.components.shells.stop_jobs()
 
     async def _request_cancel(self, by: Actor | None) -> None:
         # On a full disk the processes are still stopped, and the write that ends the turn reports the error.

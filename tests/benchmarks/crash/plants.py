@@ -45,7 +45,7 @@ import asyncio
 from msgspec.structs import replace
 from harness_server.sessions.session import Session
 
-send, pending = Session.send, []
+send, pending = Session._commit_message, []
 
 async def acknowledge_first(session, message, *rest):
     async def commit():
@@ -54,7 +54,7 @@ async def acknowledge_first(session, message, *rest):
     pending.append(asyncio.create_task(commit()))
     return replace(message.event, seq=session.log.info.last_seq + 1)
 
-Session.send = acknowledge_first
+Session._commit_message = acknowledge_first
 """
 
 TORN_WRITE = """

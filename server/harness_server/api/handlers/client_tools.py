@@ -7,8 +7,8 @@ from harness_server.api.caller import Caller, handles
 
 @handles(m.TOOL_SERVE)
 async def serve(caller: Caller, params: p.ServeTools) -> r.Serving:
-    session = await caller.sessions.get(params.session_id)
-    declared = [each.name for each in session.log.state.client_tools]
+    session = await caller.session(params)
+    declared = session.client_tool_names
     if unknown := [name for name in params.tools if name not in declared]:
         raise InvalidParams(
             f"This session was not created with the tool {unknown[0]}, and its tools cannot change. "

@@ -28,7 +28,7 @@ async def explain(caller: Caller, params: p.Explain) -> r.Explanation:
 
 @handles(m.INSTRUCTIONS_RELOAD)
 async def reload(caller: Caller, params: p.InSession) -> r.Explanation:
-    return _fitted(await (await caller.sessions.get(params.session_id)).reload_instructions())
+    return _fitted(await (await caller.session(params)).reload_instructions())
 
 
 def _fitted(found: r.Explanation) -> r.Explanation:

@@ -27,7 +27,7 @@ _NOT_IN_SESSION = "This session began without MCP servers. Start a new one to us
 async def list_servers(caller: Caller, params: p.ListMcp) -> McpList:
     entries, warnings = await _gather(caller, params)
     shown = [_named(entries, params.server)] if params.server else list(entries.values())
-    if shown and params.session_id and not (await caller.sessions.get(params.session_id)).components.mcp:
+    if shown and params.session_id and not (await caller.sessions.get(params.session_id)).has_mcp:
         warnings.append(_NOT_IN_SESSION)
     healths = await asyncio.gather(*(_health(caller, each, bool(params.server)) for each in shown))
     return McpList(healths, [clean(warning) for warning in warnings])
@@ -101,7 +101,7 @@ async def _gather(caller: Caller, params: p.McpPlace) -> tuple[dict[str, ServerE
     if params.session_id:
         if params.folder or params.env:
             raise InvalidParams("Give `session_id`, or else `folder` and perhaps `env`.")
-        scope = mcp_servers.scope_of(services, (await caller.sessions.get(params.session_id)).log)
+        scope = (await caller.sessions.get(params.session_id)).mcp_scope()
     else:
         place = await asyncio.to_thread(services.locate, params.folder, settings.instructions)
         scope = McpScope(

@@ -11,7 +11,6 @@ from harness_protocol import results as r
 from harness_protocol.errors import InvalidParams
 from harness_protocol.values import SessionInfo
 from harness_server.api.caller import Caller, handles
-from harness_server.sessions import relocation
 
 
 @handles(m.SESSION_CREATE)
@@ -36,11 +35,10 @@ async def get(caller: Caller, params: p.InSession) -> SessionInfo:
 
 @handles(m.SESSION_CONFIGURE)
 async def configure(caller: Caller, params: p.Configure) -> SessionInfo:
-    session = await caller.sessions.get(params.session_id)
+    session = await caller.session(params)
     if params.folder:
-        await relocation.move(session, caller.sessions, caller.services, params.folder, caller.actor)
-    await session.configure(params, caller.actor)
-    return session.log.info
+        await caller.sessions.move(session, params.folder, caller.actor)
+    return await session.configure(params, caller.actor)
 
 
 @handles(m.SESSION_FORK)

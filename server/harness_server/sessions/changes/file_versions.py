@@ -1,41 +1,28 @@
 """A file's whole text on each side of a change, for an editor's own diff view."""
 
 import asyncio
-import os
 
 import msgspec
 
 from harness_protocol.errors import Conflict, HarnessError, InvalidParams, NotFound
 from harness_protocol.limits import KIB, MAX_PAYLOAD
-from harness_protocol.params import VersionsOf
 from harness_protocol.results import Versions
 from harness_server.agent.gate import Allowed
+from harness_server.agent.tool_runner import ToolRunner
 from harness_server.common.text import decode
 from harness_server.redaction import Redactor
 from harness_server.sessions import requests
-from harness_server.sessions.services import Services
-from harness_server.sessions.session import Session
+from harness_server.state.session import SessionState
 from harness_server.tools.files.content import SNIFF_BYTES, is_binary
 from harness_server.tools.tool import ToolError
-from harness_server.workspace.checkpoints import CheckpointError
+from harness_server.workspace.checkpoints import CheckpointError, Checkpoints
 
 Sides = tuple[bytes | None, bytes | None]
 
 
-async def versions(session: Session, services: Services, wanted: VersionsOf) -> Versions:
-    if wanted.approval_id and not (wanted.path or wanted.turn_id):
-        path, sides = await _waiting(session, wanted.approval_id)
-    elif wanted.path and not wanted.approval_id:
-        path = os.path.join(session.config.root, wanted.path)
-        sides = await _made(session, services, path, wanted.turn_id)
-    else:
-        raise InvalidParams("Give `approval_id`, or else `path` and perhaps `turn_id`.")
-    redactor = await asyncio.to_thread(session.config.redactor, services.settings.last_good())
-    return await asyncio.to_thread(_as_text, path, sides, redactor)
-
-
-async def _waiting(session: Session, approval_id: str) -> tuple[str, Sides]:
-    call = requests.waiting_on(session.log.state, approval_id)
+async def proposed(state: SessionState, tool_runner: ToolRunner, approval_id: str) -> tuple[str, Sides]:
+    """The path and both versions of an edit that waits for approval."""
+    call = requests.waiting_on(state, approval_id)
     if not call or not call.approval:
         raise NotFound(
             f"The approval {approval_id} is not waiting in this session. It may have been answered."
@@ -44,22 +31,23 @@ async def _waiting(session: Session, approval_id: str) -> tuple[str, Sides]:
         raise InvalidParams(
             "That approval is not for an edit of a file. Read its preview instead.", kind="not_text"
         )
-    ruling = await session.components.tool_runner.evaluate_as_approved(call)
-    if not isinstance(ruling, Allowed) or not ruling.tool.versions:
+    decision = await tool_runner.evaluate_as_approved(call)
+    if not isinstance(decision, Allowed) or not decision.tool.versions:
         raise Conflict("The file or the rules have changed, so this edit cannot run. Deny it.", kind="stale")
     try:
-        return path, await asyncio.to_thread(ruling.tool.versions, ruling.arguments, ruling.context)
+        return path, await asyncio.to_thread(decision.tool.versions, decision.arguments, decision.context)
     except ToolError as error:
         raise InvalidParams(f"{error} Read the approval's preview instead.", kind="not_text") from error
 
 
-async def _made(session: Session, services: Services, path: str, turn_id: str | None) -> Sides:
-    change = next((each for each in session.log.state.file_changes.net(turn_id) if each[0] == path), None)
+async def made(state: SessionState, checkpoints: Checkpoints, path: str, turn_id: str | None) -> Sides:
+    """Both versions of a file that the turn, or the whole session, has changed."""
+    change = next((each for each in state.file_changes.net(turn_id) if each[0] == path), None)
     if not change:
         raise NotFound(f"{path} is not among those changes. `harness diff` shows them.")
 
     def read(version: str | None) -> bytes | None:
-        return services.checkpoints.content(version) if version else None
+        return checkpoints.content(version) if version else None
 
     try:
         return await asyncio.to_thread(lambda: (read(change[1]), read(change[2])))
@@ -67,7 +55,7 @@ async def _made(session: Session, services: Services, path: str, turn_id: str | 
         raise HarnessError(str(error), kind="checkpoint") from error
 
 
-def _as_text(path: str, sides: Sides, redactor: Redactor) -> Versions:
+def as_text(path: str, sides: Sides, redactor: Redactor) -> Versions:
     if any(data and is_binary(data[:SNIFF_BYTES]) for data in sides):
         raise InvalidParams(f"{path} is not text, so its versions cannot be compared.", kind="not_text")
     # Checked before redacting too, which is slow on a large file.

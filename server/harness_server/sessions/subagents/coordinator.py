@@ -5,18 +5,20 @@ from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, cast, get_args
+from typing import Protocol, cast, get_args
 
 from msgspec.structs import replace
 
 from harness_protocol import events as ev
 from harness_protocol.errors import HarnessError, InvalidParams, NotFound
-from harness_protocol.params import Configure
+from harness_protocol.params import Configure, CreateSession
 from harness_protocol.values import Actor, Mode
 from harness_server.agent.subagents.delegation import Subagent
 from harness_server.common.text import clip
 from harness_server.sessions import requests
-from harness_server.sessions.changes import actions
+from harness_server.sessions.changes.actions import SessionChanges
+from harness_server.sessions.config.resolver import SessionConfig
+from harness_server.sessions.log import SessionLog
 from harness_server.sessions.services import Services
 from harness_server.sessions.subagents import spawn
 from harness_server.state.session import SessionState
@@ -27,16 +29,43 @@ from harness_server.store.values import Checkout
 from harness_server.tools.builtin.delegate import Arguments
 from harness_server.workspace.worktrees import Worktree
 
-if TYPE_CHECKING:
-    from harness_server.sessions.manager import SessionManager
-    from harness_server.sessions.session import Session
-
 _WIDTH = get_args(Mode).index
 _TURNING_POINTS = ev.TurnPaused | ev.TurnResumed | ev.TurnEnded | ev.ChildApproval
 
 
+class LiveSession(Protocol):
+    """What a parent and its subagents use of each other's `Session`."""
+
+    id: str
+    log: SessionLog
+    config: SessionConfig
+    changes: SessionChanges
+    subagents: "SubagentCoordinator"
+
+    @property
+    def tool_names(self) -> list[str]: ...
+
+    async def resume(self) -> None: ...
+
+    async def cancel(self, by: Actor | None, *, jobs: bool = False) -> None: ...
+
+
+class SessionSource(Protocol):
+    """What the coordinator uses of the `SessionManager`."""
+
+    async def get(self, session_id: str) -> LiveSession: ...
+
+    def loaded(self, session_id: str | None) -> LiveSession | None: ...
+
+    async def create(self, params: CreateSession, spec: spawn.SubagentSpec) -> str: ...
+
+    async def delete(self, session_id: str, by: Actor | None) -> None: ...
+
+
 class SubagentCoordinator:
-    def __init__(self, me: "Session", sessions: "SessionManager", services: Services) -> None:
+    """Creates, stops and watches a session's subagents, and links a subagent to its parent."""
+
+    def __init__(self, me: LiveSession, sessions: SessionSource, services: Services) -> None:
         self._me, self._sessions, self._services = me, sessions, services
         self._state = me.log.state
         self.tasks: set[asyncio.Task[None]] = set()
@@ -51,9 +80,7 @@ class SubagentCoordinator:
             role = await asyncio.to_thread(
                 spawn.find_role, wanted.role, self._state, me.config.place, call_config
             )
-        plan = spawn.subagent_params(
-            me.log.info, self._state, me.components.tool_runner.tools.offered, call_id, role, wanted
-        )
+        plan = spawn.subagent_params(me.log.info, self._state, me.tool_names, call_id, role, wanted)
         if call_id not in self._unstarted:
             self._unstarted[call_id] = asyncio.create_task(self._sessions.create(*plan))
         # A cancel can neither stop the copying of a project, nor wait for it.
@@ -93,19 +120,22 @@ class SubagentCoordinator:
     async def stop(self, child_ids: Sequence[str], by: Actor | None) -> None:
         async def stop(child_id: str) -> None:
             if child := await self._find(child_id):
-                await child.cancel(by)
-                await child.components.shells.stop_jobs()
+                await child.cancel(by, jobs=True)
 
         await asyncio.gather(*map(stop, child_ids))
 
     async def waiting_changes(self, child_id: str) -> list[str]:
         child = await self._find(child_id)
-        return await child.tree.changed() if child and child.tree else []
+        return await child.changes.tree.changed() if child and child.changes.tree else []
 
     async def remove_worktree_if_unchanged(self, child_id: str) -> None:
-        if (child := await self._find(child_id)) and child.tree and not await child.tree.is_shared():
+        if (
+            (child := await self._find(child_id))
+            and (tree := child.changes.tree)
+            and not await tree.is_shared()
+        ):
             with suppress(HarnessError):
-                await actions.discard_worktree(child, None, if_unchanged=True)
+                await child.changes.discard_worktree(None, if_unchanged=True)
 
     def worktree(self, checkout: Checkout) -> Worktree:
         return self._services.worktrees.at(Path(checkout.path), Path(checkout.origin))
@@ -232,7 +262,7 @@ class SubagentCoordinator:
             if wanted and (child := await self._find(info.session_id)):
                 await self._pass_mode(child, mode, by)
 
-    async def _pass_mode(self, child: "Session", mode: str, by: Actor | None) -> None:
+    async def _pass_mode(self, child: LiveSession, mode: str, by: Actor | None) -> None:
         state = child.log.state
         if state.origin and not state.origin.read_only and mode != state.mode:
             change = Configure(child.id, mode=cast(Mode, mode))
@@ -246,13 +276,13 @@ class SubagentCoordinator:
         turn = parent.log.state.turn if parent else None
         return "".join(map(_line, events)) if turn and self._me.id in turn.delegated else ""
 
-    async def _waiting_parent(self) -> "Session | None":
+    async def _waiting_parent(self) -> LiveSession | None:
         """Its parent, while that has a call open for it."""
         parent = await self._find(self._state.parent_id)
         turn = parent.log.state.turn if parent else None
         return parent if turn and self._me.id in turn.delegated else None
 
-    async def _find(self, session_id: str | None) -> "Session | None":
+    async def _find(self, session_id: str | None) -> LiveSession | None:
         with suppress(NotFound):
             return await self._sessions.get(session_id) if session_id else None
         return None

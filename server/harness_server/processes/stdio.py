@@ -10,6 +10,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 from harness_protocol.limits import MIB
 from harness_server.common.text import clip
@@ -40,10 +41,12 @@ class StdioProcess:
     async def start(self) -> None:
         await asyncio.to_thread(self._spawn)
         assert self._child
+        assert self._child.stdout
         loop = asyncio.get_running_loop()
         protocol = asyncio.StreamReaderProtocol(self._output)
-        self._transports.append((await loop.connect_read_pipe(lambda: protocol, self._child.stdout))[0])
-        self._input, _ = await loop.connect_write_pipe(asyncio.Protocol, self._stdin)
+        output, _ = await loop.connect_read_pipe(lambda: protocol, _hand_to_uvloop(self._child.stdout, "rb"))
+        self._transports.append(output)
+        self._input, _ = await loop.connect_write_pipe(asyncio.Protocol, _hand_to_uvloop(self._stdin, "wb"))
         self._transports.append(self._input)
 
     async def read(self) -> bytes:
@@ -132,3 +135,9 @@ class StdioProcess:
                 time.sleep(0.02)
         self._reaper.release(child.pid)
         self._stderr_reader.join(_GRACE_SECONDS / 4)
+
+
+def _hand_to_uvloop(pipe: IO[bytes], mode: str) -> IO[bytes]:
+    """Gives up a pipe. uvloop closes the descriptor and then the file, which could close another's number."""
+    with pipe:
+        return open(os.dup(pipe.fileno()), mode, buffering=0, closefd=False)

@@ -1,5 +1,6 @@
 """How to show a tool call whose tool does not say, such as an MCP tool's."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +12,8 @@ MAIN_ARGUMENTS = ("command", "pattern", "path", "url", "action", "query", "id", 
 
 def subject(arguments: Mapping[str, Any]) -> str:
     """The argument that best identifies a call, or an empty string."""
-    return next((str(arguments[name]) for name in MAIN_ARGUMENTS if name in arguments), "")
+    value = next((arguments[name] for name in MAIN_ARGUMENTS if name in arguments), "")
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def display_of(call: ToolCall) -> CallDisplay:

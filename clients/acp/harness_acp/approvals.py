@@ -117,7 +117,7 @@ def _options(request: ev.ApprovalRequested) -> list[acp.PermissionOption]:
 async def _call_with_preview(
     client: Client, transcript: Transcript, request: ev.ApprovalRequested
 ) -> acp.ToolCallUpdate:
-    preview, open_call = request.preview, transcript.calls.get(request.call_id)
+    preview = request.preview
     text = fenced(escape_invisible(preview.text), "diff" if preview.kind == "diff" else "")
     content: list[calls.Content] = [calls.text(text)]
     # An editor's diff view would not show the invisible characters that the preview spells out.
@@ -130,11 +130,9 @@ async def _call_with_preview(
             if daemon_folder and path.startswith(f"{daemon_folder}/"):
                 path = transcript.folder + path.removeprefix(daemon_folder)
             diff = acp.FileEditToolCallContent(path=path, old_text=file.before, new_text=file.after or "")
-            content = [diff]
-            if open_call:
-                open_call.previewed = content
-    event = open_call.event if open_call else ev.ToolCall(request.call_id, request.tool, {})
-    start = calls.start(event, transcript.folder)
+            content = transcript.previews[request.call_id] = [diff]
+    call = transcript.model.calls.get(request.call_id) or calls.from_request(request)
+    start = calls.start(call, transcript.folder)
     return acp.ToolCallUpdate(
         **start.model_dump(exclude={"session_update"}, exclude_unset=True),
         content=[*content, calls.text(escape_markdown(_reason(request)))],

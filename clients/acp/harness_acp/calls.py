@@ -1,15 +1,16 @@
-"""A tool call as an editor shows it: its title, its place, and its output or diff."""
+"""Converts a call's row to ACP's updates: its title, its location, and its output or diff."""
 
 import os
 import re
-from typing import Any
+from typing import Any, cast, get_args
 
 from acp import schema as acp
 
 from harness import events as ev
 from harness.formatting import escape_invisible
+from harness.transcript import Call
 from harness_acp.markdown import fenced, inline_code
-from harness_protocol.calls import display_of
+from harness_protocol.values import CallDisplay
 
 Content = (
     acp.ContentToolCallContent
@@ -18,59 +19,53 @@ Content = (
     | acp.ToolCallContentSession
 )
 
-_LOOKS: dict[str, tuple[acp.ToolKind, str]] = {
-    "read_file": ("read", "Read"),
-    "write_file": ("edit", "Write"),
-    "edit_file": ("edit", "Edit"),
-    "search": ("search", "Search for"),
-    "list_files": ("search", "List"),
-    "shell": ("execute", "Run"),
-    "job": ("other", "Job:"),
-    "history": ("search", "Look back at"),
-    "plan": ("think", "Plan"),
-    "delegate": ("other", "Delegate"),
-    "fetch": ("fetch", "Fetch"),
-    "skill": ("other", "Skill:"),
-    "question": ("other", "Question:"),
-}
 _HUNK = re.compile(r"^@@ -\d+(?:,\d+)? \+(\d+).*\n", re.MULTILINE)
 
 
-def start(call: ev.ToolCall, folder: str) -> acp.ToolCallStart:
-    kind, verb = _LOOKS.get(call.tool, ("other", inline_code(call.tool)))
-    what, offset = display_of(call).subject, call.arguments.get("offset")
+def from_request(request: ev.ApprovalRequested) -> Call:
+    """Makes a row from an approval's preview, for a call that has none, such as a subagent's."""
+    preview, arguments = request.preview, {}
+    display = CallDisplay("other", request.title or "", "", "collapsed")
+    if preview.kind == "command":
+        display, arguments = CallDisplay("execute", "", preview.text, "tail"), {"command": preview.text}
+    elif preview.kind == "diff" and preview.path:
+        display, arguments = CallDisplay("edit", "Edit", preview.path, "collapsed"), {"path": preview.path}
+    return Call(request.call_id, request.tool, display, arguments)
+
+
+def start(call: Call, folder: str) -> acp.ToolCallStart:
+    kind, subject, offset = call.display.kind, call.display.subject, call.arguments.get("offset")
+    title = call.display.verb or inline_code(call.name)
+    if subject.strip() and kind == "execute":
+        # Editors draw a command's title as code already. The display's subject may be clipped.
+        title = escape_invisible(str(call.arguments.get("command", subject)))
+    elif subject.strip():
+        title += f" {inline_code(subject)}"
     line = offset if type(offset) is int and 0 < offset < 2**32 else None
     return acp.ToolCallStart(
-        tool_call_id=call.call_id,
-        # Editors draw the title of a command as code already.
-        title=verb
-        if not what.strip()
-        else escape_invisible(what)
-        if kind == "execute"
-        else f"{verb} {inline_code(what)}",
-        kind=kind,
-        status="pending",
+        tool_call_id=call.id,
+        title=title,
+        kind=cast(acp.ToolKind, kind) if kind in get_args(acp.ToolKind) else "other",
+        status="in_progress" if call.status == "running" else "pending",
         locations=_locations(call.arguments, folder, line),
         raw_input=call.arguments,
     )
 
 
-def finish(
-    result: ev.ToolResult, arguments: dict[str, Any], folder: str, previewed: list[Content] | None
-) -> acp.ToolCallProgress:
-    """`previewed` is the whole-file diff that the editor was asked about, which says more than hunks."""
+def finish(call: Call, folder: str, previewed: list[Content] | None) -> acp.ToolCallProgress:
+    """Reports a call's result. `previewed` is its approval's whole-file diff, which says more than hunks."""
     update = acp.ToolCallProgress(
-        tool_call_id=result.call_id, status="completed" if result.status == "ok" else "failed"
+        tool_call_id=call.id, status="completed" if call.status == "ok" else "failed"
     )
-    if result.diff and (first := _HUNK.search(result.diff)):
-        update.locations = _locations(arguments, folder, int(first[1]) or None)
+    if call.diff and (first := _HUNK.search(call.diff)):
+        update.locations = _locations(call.arguments, folder, int(first[1]) or None)
         if update.locations:
-            update.content = list(previewed or hunks(result.diff, update.locations[0].path))
+            update.content = list(previewed or hunks(call.diff, update.locations[0].path))
             # What follows the summary is a warning, such as that the file no longer parses.
-            if warning := result.output.partition("\n")[2]:
+            if warning := call.output.partition("\n")[2]:
                 update.content.append(text(fenced(warning)))
             return update
-    update.content = [text(fenced(result.output))] if result.output.strip() else []
+    update.content = [text(fenced(call.output))] if call.output.strip() else []
     return update
 
 
@@ -79,7 +74,7 @@ def text(markdown: str) -> acp.ContentToolCallContent:
 
 
 def hunks(diff: str, path: str) -> list[Content]:
-    """ACP has no unified diff, so each hunk goes as its text before and after."""
+    """Converts a unified diff, which ACP lacks, to each hunk's text before and after."""
     header, *parts = _HUNK.split(diff)
     created = header.startswith("--- /dev/null")
     return [

@@ -1,4 +1,4 @@
-"""Turns a session's events and deltas into ACP's updates."""
+"""Sends a session's transcript rows and deltas to an editor, as ACP's updates."""
 
 import base64
 from collections.abc import Awaitable, Callable
@@ -8,14 +8,8 @@ from acp import schema as acp
 
 from harness import Delta, Session
 from harness import events as ev
-from harness.formatting import (
-    check_outcome,
-    format_decision,
-    hook_outcome,
-    notes_loaded_line,
-    skills_listed_line,
-    verdict_line,
-)
+from harness.notices import REPLY_CUT_OFF, SLASH_HINTS, Notice
+from harness.transcript import Approval, Call, Check, Message, Plan, Row, TranscriptModel
 from harness_acp import calls
 from harness_acp.markdown import blockquote, escape_markdown, fenced, inline_code
 from harness_protocol.values import PlanStep
@@ -40,13 +34,8 @@ _STEPS: dict[str, acp.PlanEntryStatus] = {
     "done": "completed",
     "verified": "completed",
 }
-
-
-@dataclass
-class OpenCall:
-    event: ev.ToolCall
-    output: str = ""
-    previewed: list[calls.Content] | None = None
+# The topics of notices that the editor shows in its own interface, or that would be noise there.
+_SKIPPED = {"started", "worktree", "forked", "configured", "instructions", "files_changed", "cancelled"}
 
 
 @dataclass
@@ -55,13 +44,17 @@ class Transcript:
     folder: str
     client_name: str
     send: Callable[[Update], Awaitable[None]]
-    calls: dict[str, OpenCall] = field(default_factory=dict)
-    # Messages that the editor has not shown, until the model gets them.
-    _waiting: dict[str, ev.UserMessage] = field(default_factory=dict)
-    _check: str = ""
+    model: TranscriptModel = field(init=False)
+    # The whole-file diffs that approvals showed, by call.
+    previews: dict[str, list[calls.Content]] = field(default_factory=dict)
+    # The end of the live output of each unfinished call that the editor has been sent.
+    _outputs: dict[str, str] = field(default_factory=dict)
     _item_id: str | None = None
-    # How much of each kind the editor has of that item. It outlasts a reconnection, which sends it again.
+    # How much text and thinking the editor has of that reply, since a reconnection sends them again.
     _sent: dict[str, int] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.model = TranscriptModel(self.client_name, inline_code)
 
     async def note(self, text: str) -> None:
         await self.send_text(blockquote(text))
@@ -70,129 +63,68 @@ class Transcript:
         await self.send(acp.AgentMessageChunk(content=acp.TextContentBlock(text=markdown)))
 
     async def delta(self, delta: Delta) -> None:
-        if call := self.calls.get(delta.item_id):
-            call.output = (call.output + delta.text)[-_LIVE_OUTPUT:] if delta.kind == "tool_output" else ""
-            content: list[calls.Content] = [calls.text(fenced(call.output))]
+        if (output := self._outputs.get(delta.item_id)) is not None:
+            output = (output + delta.text)[-_LIVE_OUTPUT:] if delta.kind == "tool_output" else ""
+            self._outputs[delta.item_id] = output
+            content: list[calls.Content] = [calls.text(fenced(output))]
             await self.send(acp.ToolCallProgress(tool_call_id=delta.item_id, content=content))
         elif delta.kind in ("text", "thinking"):
             await self._reply(delta.item_id, delta.kind, delta.offset, delta.text)
 
     async def event(self, event: ev.Event) -> None:
-        match event:
-            case ev.UserMessage():
-                self._waiting[event.message_id] = event
-            case ev.MessageWithdrawn():
-                self._waiting.pop(event.message_id, None)
-            case ev.MessageDelivered() if message := self._waiting.pop(event.message_id, None):
-                await self._user(message)
+        if isinstance(event, ev.TurnEnded):
+            self._sent = {}
+        for row in self.model.apply(event):
+            await self._draw(row)
+
+    async def _draw(self, row: Row) -> None:
+        match row:
+            case Message(withdrawn=False):
+                await self._user(row.event)
             case ev.AssistantMessage():
-                await self._reply(event.item_id, "thinking", 0, event.thinking)
-                await self._reply(event.item_id, "text", 0, event.text)
+                await self._reply(row.item_id, "thinking", 0, row.thinking)
+                await self._reply(row.item_id, "text", 0, row.text)
                 self._sent = {}
-            case ev.ToolCall():
-                self.calls[event.call_id] = OpenCall(event)
-                await self.send(calls.start(event, self.folder))
-            case ev.ToolStarted() if event.call_id in self.calls:
-                await self.send(acp.ToolCallProgress(tool_call_id=event.call_id, status="in_progress"))
-            case ev.ToolResult() if call := self.calls.pop(event.call_id, None):
-                await self.send(calls.finish(event, call.event.arguments, self.folder, call.previewed))
-            case ev.ChildApproval(event=ev.ApprovalRequested() as request):
-                await self.send(calls.start(self._open_for_child(request), self.folder))
-            case ev.ChildApproval(event=ev.ApprovalResolved() as answer):
-                await self._close_for_child(answer)
-            case ev.CheckStarted():
-                await self._end_check()
-                self._check = event.check_id
-                call_event = ev.ToolCall(event.check_id, "shell", {"command": event.command})
-                self.calls[event.check_id] = OpenCall(call_event)
-                await self.send(
-                    calls.start(call_event, self.folder).model_copy(update={"status": "in_progress"})
-                )
-            case ev.CheckResult():
-                await self._end_check(event)
-                if event.failed_before:
-                    await self.note(f"The check {event.name} {check_outcome(event)}.")
-            case ev.PlanUpdated():
-                await self.send(acp.AgentPlanUpdate(entries=list(map(_entry, event.steps))))
             case ev.UserCommand():
-                await self.send_text(
-                    f"\n\nA user ran {inline_code(event.command)}\n\n{fenced(event.output)}\n\n"
-                )
-            case ev.TurnEnded():
-                self._sent = {}
-                await self._end_check()
-                if event.error:
-                    await self.note(f"Error: {event.error.message}")
-                if event.verdict:
-                    await self.note(verdict_line(event))
-            case _:
-                if remark := self._remark(event):
-                    await self.note(remark)
+                await self.send_text(f"\n\nA user ran {inline_code(row.command)}\n\n{fenced(row.output)}\n\n")
+            case Call():
+                await self._call(row)
+            # An editor asks only about a call that it shows, so a subagent's call is shown until its answer.
+            case Approval(event=ev.ApprovalRequested() as request, from_subagent=True):
+                await self._call(calls.from_request(request))
+            case Approval(event=ev.ApprovalResolved() as answer, from_subagent=True):
+                self.previews.pop(answer.call_id, None)
+                if self._outputs.pop(answer.call_id, None) is not None:
+                    update = acp.ToolCallProgress(tool_call_id=answer.call_id)
+                    update.status = "completed" if answer.decision == "allow" else "failed"
+                    update.content = [calls.text(escape_markdown(f"A subagent's call: {row.text}."))]
+                    await self.send(update)
+            case Approval(event=ev.ApprovalResolved(by=by, decision=decision)):
+                if decision != "cancelled" and not (by and by.client == self.client_name):
+                    await self.note(f"The call was {row.text}.")
+            case Plan():
+                await self.send(acp.AgentPlanUpdate(entries=list(map(_entry, row.steps))))
+            case Notice() if row.topic not in _SKIPPED:
+                await self.note(row.text + SLASH_HINTS.get(row.topic, ""))
 
-    def _open_for_child(self, request: ev.ApprovalRequested) -> ev.ToolCall:
-        """An editor asks only about a call that it shows, and it does not show the child's."""
-        preview = request.preview
-        arguments = {"path": preview.path} if preview.path else {"command": preview.text}
-        call = ev.ToolCall(request.call_id, request.tool, {} if preview.kind == "text" else arguments)
-        self.calls[request.call_id] = OpenCall(call)
-        return call
-
-    async def _close_for_child(self, answer: ev.ApprovalResolved) -> None:
-        if self.calls.pop(answer.call_id, None):
-            said: list[calls.Content] = [
-                calls.text(
-                    escape_markdown(f"A subagent's call: {format_decision(answer, self.client_name)}.")
-                )
-            ]
-            status: acp.ToolCallStatus = "completed" if answer.decision == "allow" else "failed"
-            await self.send(acp.ToolCallProgress(tool_call_id=answer.call_id, status=status, content=said))
-
-    async def _end_check(self, result: ev.CheckResult | None = None) -> None:
-        """A check is shown as a command. One that was cut off gets no result."""
-        if self.calls.pop(self._check, None):
-            status, output = ("ok" if result.passed else "error", result.output) if result else ("error", "")
-            await self.send(
-                calls.finish(ev.ToolResult(self._check, "shell", status, output, 0), {}, self.folder, None)
-            )
-
-    def _remark(self, event: ev.Event) -> str | None:
-        match event:
-            case ev.ApprovalResolved() if event.decision != "cancelled":
-                mine = event.by and event.by.client == self.client_name
-                return None if mine else f"The call was {format_decision(event)}."
-            case ev.TurnPaused() if not event.stop_reason.startswith("awaiting_"):
-                back = "; `/undo` rolls back" * (event.stop_reason == "repair_limit")
-                return f"Paused: {event.message or event.stop_reason} `/go` carries on{back}."
-            case ev.HookResult():
-                return "\n".join(hook_outcome(event))
-            case ev.Nudge():
-                return event.message
-            case ev.NotesLoaded():
-                return f"Loaded {notes_loaded_line(event)}."
-            case ev.SkillsListed():
-                return f"Listed {skills_listed_line(event)}."
-            case ev.Instructions():
-                return "\n".join(f"Warning: {warning}" for warning in event.warnings)
-            case ev.Warned():
-                return f"Warning: {event.message}"
-            case ev.Compacted():
-                return f"Compacted {event.tokens_before:,} tokens to {event.tokens_after:,}."
-            case ev.WorktreeChanged():
-                return event.message
-            case ev.Undone() | ev.Redone():
-                lines = [
-                    f"- {'removed' if p in event.removed else 'restored'} {inline_code(p)}"
-                    for p in event.restored
-                ]
-                lines += [f"- left {inline_code(path)}: {reason}" for path, reason in event.left.items()]
-                return "\n".join(["Undone:" if isinstance(event, ev.Undone) else "Redone:", *lines])
-        return None
+    async def _call(self, call: Call) -> None:
+        if call.id not in self._outputs:
+            self._outputs[call.id] = ""
+            await self.send(calls.start(call, self.folder))
+        elif call.status == "running":
+            await self.send(acp.ToolCallProgress(tool_call_id=call.id, status="in_progress"))
+        if call.finished:
+            del self._outputs[call.id]
+            await self.send(calls.finish(call, self.folder, self.previews.pop(call.id, None)))
+            # ACP's status already says that a check passed or failed.
+            if isinstance(call, Check) and call.outcome not in ("passed", "failed"):
+                await self.note(f"The check {call.name} {call.outcome}.")
 
     async def _reply(self, item_id: str, kind: str, offset: int, text: str) -> None:
         if item_id != self._item_id:
             # ACP cannot take text back.
             if self._sent.get("text"):
-                await self.note("That reply was cut off.")
+                await self.note(REPLY_CUT_OFF)
             self._item_id, self._sent = item_id, {}
         if new := text[max(0, self._sent.get(kind, 0) - offset) :]:
             self._sent[kind] = offset + len(text)
@@ -209,7 +141,7 @@ class Transcript:
 
 
 def _entry(step: PlanStep) -> acp.PlanEntry:
-    note = f" ({step.status})" * (step.status in ("verified", "stale"))
+    note = f" ({step.status})" if step.status in ("verified", "stale") else ""
     return acp.PlanEntry(
         content=escape_markdown(step.text) + note,
         priority="medium",

@@ -145,7 +145,7 @@ async def test_the_panel_opens_a_turn_of_several_files_and_undoes_it(editor, own
     await editor.panel.get_by_role("link", name="Settings").click()
     await editor.panel.get_by_label("Title").fill("Two files")
     await editor.panel.get_by_role("button", name="Save").click()
-    await editor.shows("set the title to Two files")
+    await editor.shows("Title: Two files")
 
     await editor.panel.get_by_role("link", name="Changes").click()
     await editor.panel.get_by_role("button", name="Open diff").click()
@@ -154,7 +154,7 @@ async def test_the_panel_opens_a_turn_of_several_files_and_undoes_it(editor, own
     await expect(both).to_contain_text("(Binary, or too large")
     await editor.screenshot("changes")
     await editor.panel.get_by_role("button", name="Undo last turn").click()
-    await expect(editor.panel.get_by_text("Undid the changes to")).to_be_visible()
+    await expect(editor.panel.get_by_text("Undone:")).to_be_visible()
     assert list(own_box.project.iterdir()) == []
 
     own_box.write("large.txt", "first\n" + "line\n" * 100_000)

@@ -11,7 +11,7 @@ async def test_notes_are_written_searched_and_deleted_and_a_race_loses_nothing(w
     session = await web.box.session("Tabs, as ever.")
     await session.turn("tabs or spaces?")
     page = await web.paired("phone", at=f"session={session.id}")
-    await expect(page.get_by_text("Loaded 1 note")).to_be_visible()
+    await expect(page.get_by_text("Memory: 1 note")).to_be_visible()
 
     async def press(name):
         await page.get_by_role("button", name=name, exact=True).click()

@@ -54,17 +54,17 @@ async def test_an_owner_starts_a_session_chats_steers_and_undoes(web, size):
     await page.get_by_role("link", name="Changes").click()
     await expect(page.locator(".added")).to_have_text("1+hello")
     await button(page, "Undo last turn").click()
-    await expect(page.get_by_text("Undid the changes to")).to_be_visible()
+    await expect(page.get_by_text("Undone:")).to_be_visible()
     assert not (box.project / "new.txt").exists()
     await button(page, "Redo").click()
-    await expect(page.get_by_text("Redid the changes to")).to_be_visible()
+    await expect(page.get_by_text("Redone:")).to_be_visible()
     assert (box.project / "new.txt").exists()
 
     await page.get_by_role("link", name="Settings").click()
     await page.get_by_label("Model").fill("test/other")
     await page.get_by_label("read-only").check()
     await button(page, "Save").click()
-    await expect(page.get_by_text("set the model to test/other and the mode to read-only")).to_be_visible()
+    await expect(page.get_by_text("Mode: read-only, set by my phone")).to_be_visible()
 
 
 async def test_a_restart_in_mid_reply_leaves_no_gap_or_repeat_and_keeps_the_draft(web):
@@ -144,7 +144,7 @@ async def test_enter_sends_and_a_commands_output_shows_while_it_runs(web):
     await page.keyboard.press("Enter")
     await expect(page.locator(".call > pre")).to_have_text("42")
     await button(page, "Cancel turn").press("Enter")
-    await expect(page.get_by_text("The turn was cancelled")).to_be_visible()
+    await expect(page.get_by_text("Cancelled.")).to_be_visible()
 
 
 async def test_a_question_a_plan_checks_and_a_roll_back(web):
@@ -166,5 +166,5 @@ async def test_a_question_a_plan_checks_and_a_roll_back(web):
     await say(page, "break it")
     await expect(button(page, "Roll back")).to_be_enabled()
     await button(page, "Roll back").click()
-    await expect(page.get_by_text("Undid the changes")).to_be_visible()
+    await expect(page.get_by_text("Undone:")).to_be_visible()
     assert (box.project / "state.txt").read_text() == "good"

@@ -1,7 +1,6 @@
 import pytest
 from playwright.async_api import expect
 
-from harness_protocol.calls import MAIN_ARGUMENTS, subject
 from support.tracing import GOAL, eventful
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -26,11 +25,3 @@ async def test_a_viewer_follows_the_timeline_and_sees_usage(web):
     await page.get_by_role("link", name="Usage").click()
     await expect(page.get_by_role("region", name="By model")).to_contain_text("6 steps")
     await expect(page.get_by_role("region", name="By project")).to_contain_text(str(web.box.project))
-
-
-async def test_the_page_names_a_call_as_traces_and_the_other_clients_do(web):
-    names = (*MAIN_ARGUMENTS, "other")
-    calls = [{}, {"id": 7}, *({one: one, two: two} for one in names for two in names)]
-    page = await web.paired("phone")
-    named = "async (calls) => calls.map((await import('./words.js')).callSubject)"
-    assert await page.evaluate(named, calls) == [subject(arguments) for arguments in calls]

@@ -167,7 +167,7 @@ class Chat:
         self.composer.set(composer.escape_bang(f"{self.composer.buffer.text}\n{text}".lstrip("\n")))
 
     def my_queued_messages(self) -> list[ev.UserMessage]:
-        queued = self.transcript.waiting.values()
+        queued = self.transcript.model.queued.values()
         return [each for each in queued if each.by and each.by.client == self.client_name]
 
     async def answer(self, pending: PendingApproval, answer: Answer) -> None:
@@ -215,8 +215,8 @@ class Chat:
             transcript.activity = ("working", time.time()) if working else None
         for event in events:
             transcript.event(event)
-        if self.oldest_seq > 1 and not transcript.plan:
-            transcript.plan = (await self.session.plan()).steps
+        if self.oldest_seq > 1 and not transcript.model.plan:
+            transcript.model.plan = (await self.session.plan()).steps
         for event in asking:
             self._on_update(event)
 

@@ -1,4 +1,4 @@
-"""The rows that are redrawn: what is moving, above the input, and the footer below it."""
+"""The chat's live lines: work in progress above the input, and the footer below it."""
 
 import os
 import shutil
@@ -17,7 +17,7 @@ from harness_protocol.values import Actor
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 LIVE_OUTPUT = 4
 MAX_WAITING = 3
-# A block that has grown longer is shown plain until it is whole.
+# A streaming block longer than this is shown as plain text, since it is rendered again on every frame.
 MAX_LIVE_MARKDOWN = 4000
 
 
@@ -41,30 +41,23 @@ def live_rows(transcript: Transcript, *, expanded: bool) -> list[str]:
         )
         rows += _tail(running.output, room if expanded else LIVE_OUTPUT)
     if transcript.activity:
-        for number, step in enumerate(transcript.plan, 1):
+        for number, step in enumerate(plan := transcript.model.plan, 1):
             if step.status == "active":
-                rows += [
-                    "",
-                    paint(
-                        truncate(f"▸ step {number} of {len(transcript.plan)}: {step.text}", width()), "cyan"
-                    ),
-                ]
+                rows += ["", paint(truncate(f"▸ step {number} of {len(plan)}: {step.text}", width()), "cyan")]
         what, since = transcript.activity
         if transcript.retry_at and transcript.retry_at > now:
             what = f"trying again in {transcript.retry_at - now:.0f}s"
         elif reply and reply.thinking and not reply.text:
             what = "thinking"
             rows += _tail(reply.thinking, room) if expanded else []
-        rows += [
-            "",
-            f"{spinner} " + paint(f"{what} · {format_duration(max(0, now - since))} · esc interrupts", "dim"),
-        ]
-    waiting = list(transcript.waiting.values())
+        elapsed = format_duration(max(0, now - since))
+        rows += ["", f"{spinner} " + paint(f"{what} · {elapsed} · esc interrupts", "dim")]
+    waiting = list(transcript.model.queued.values())
     for message in waiting[-MAX_WAITING:]:
         kind = "steering" if message.delivery == "steer" else "queued"
         rows.append(paint(truncate(f"↳ {kind}: {message.text}", width()), "dim"))
     if waiting:
-        earlier = f"{len(waiting) - MAX_WAITING} more wait. " * (len(waiting) > MAX_WAITING)
+        earlier = f"{len(waiting) - MAX_WAITING} more are queued. " if len(waiting) > MAX_WAITING else ""
         rows.append(paint(f"  {earlier}↑ takes your last one back", "dim"))
     return rows
 
@@ -81,7 +74,7 @@ class Footer:
     context: ContextUse | None = None
     others: list[Actor] = field(default_factory=list)
     offline: bool = False
-    # A passing word, and when it goes.
+    # A message that briefly replaces the footer, and when it expires.
     hint: tuple[str, float] = "", 0.0
 
     def show_hint(self, hint: str, seconds: float = 2) -> None:

@@ -9,7 +9,7 @@ from harness_cli.commands.follow import events_option, follow_turn, wait_option
 from harness_cli.common import all_events, client_command, json_option
 from harness_cli.output.listings import session_row, show_context
 from harness_cli.output.progress import Progress
-from harness_cli.output.screen import echo, echo_err, print_error, print_json, print_table, short_id
+from harness_cli.output.screen import echo, echo_err, print_json, print_table, short_id
 
 session_argument = click.argument("session_id", metavar="ID")
 
@@ -40,7 +40,7 @@ async def sessions(client: Client, here: bool, limit: int | None, as_json: bool)
 @client_command
 async def show(client: Client, session_id: str, as_json: bool) -> None:
     """Print a session's whole transcript."""
-    session, progress = await client.session(session_id), Progress(messages=True)
+    session, progress = await client.session(session_id), Progress(messages=True, history=True)
     async for event in all_events(session):
         if as_json:
             print_json(event, indent=None)
@@ -48,8 +48,8 @@ async def show(client: Client, session_id: str, as_json: bool) -> None:
         # Here the progress lines are the command's output, so they go to stdout.
         with redirect_stderr(sys.stdout):
             progress(event)
-            if isinstance(event, ev.TurnEnded) and event.error:
-                print_error(event.error.message)
+    for message in progress.model.queued.values():
+        echo(f"> {message.text} (queued)", bold=True)
 
 
 @sessions.command()

@@ -1,4 +1,4 @@
-"""Shows a turn as it goes: the answer on stdout, and all else on stderr."""
+"""Prints a turn's transcript outside the chat: the answer on stdout, and everything else on stderr."""
 
 import json
 import sys
@@ -6,42 +6,35 @@ import time
 
 from harness import Delta
 from harness import events as ev
-from harness.formatting import (
-    check_outcome,
-    format_decision,
-    hook_outcome,
-    notes_loaded_line,
-    plan_changes,
-    skills_listed_line,
-    verdict_line,
-)
+from harness.formatting import plan_changes
+from harness.notices import REPLY_CUT_OFF, Notice
 from harness.stream import Update
+from harness.transcript import Approval, Call, Check, Message, Plan, Row, TranscriptModel
 from harness_cli.output.preview import show_diff, show_request
 from harness_cli.output.screen import display_path, echo, echo_err, one_line, print_json, short_id
-from harness_protocol.calls import display_of
-from harness_protocol.values import PlanStep
 
-VERDICT_COLOURS = {"verified": "green", "failed": "red"}
-# Of a command's live output, and of an edit that needed no approval.
+TONE_COLOURS = {"good": "green", "warn": "yellow", "bad": "red"}
+# The commands that follow a turn report these topics themselves, with what to do next.
+_REPORTED_BY_CALLER = ("started", "worktree", "paused", "repair_limit", "error", "cancelled")
+# The limit for a command's live output, and for the diff of an edit that needed no approval.
 _LINES_SHOWN = 30
-_GLIMPSE_SECONDS = 2
+_SAMPLE_SECONDS = 2
 
 
 class Progress:
-    def __init__(self, *, messages: bool = False) -> None:
-        """With `messages`, what users sent is shown too."""
-        self._messages = messages
-        # Whether a reply is the answer is known only at its end. On one screen that does not matter.
+    """Prints each update that it is called with. `messages` adds users' messages, `history` every notice."""
+
+    def __init__(self, *, messages: bool = False, history: bool = False) -> None:
+        self.model = TranscriptModel(format_path=display_path)
+        self._messages, self._skipped_topics = messages, () if history else _REPORTED_BY_CALLER
+        # Whether a reply is the answer is known only at its end, so it streams only if both go to a terminal.
         self._streaming = sys.stdout.isatty() and sys.stderr.isatty()
         self._streamed: str | None = None
         self._mid_line = False
         self._thinking: str | None = None
-        self._unsaid = ""
-        self._calls: dict[str, ev.ToolCall] = {}
-        self._previewed: set[str] = set()
-        self._children: dict[str, str] = {}
+        self._held_reply = ""
+        self._announced: set[str] = set()
         self._output = _Output()
-        self._plan: tuple[PlanStep, ...] = ()
 
     def __call__(self, update: Update) -> None:
         if isinstance(update, Delta):
@@ -55,10 +48,13 @@ class Progress:
             self._mid_line = False
 
     def _delta(self, delta: Delta) -> None:
-        if child := self._children.get(delta.item_id):
+        call = self.model.calls.get(delta.item_id)
+        if call and call.child_id:
             for line in delta.text.splitlines():
-                echo_err(f"  {child} │ {one_line(line)}", dim=True)
+                echo_err(f"  {short_id(call.child_id)} │ {one_line(line)}", dim=True)
         elif delta.kind == "tool_output":
+            if call:
+                self._announce(call)
             self._output.add(delta.text)
         elif delta.kind == "thinking" and self._thinking != delta.item_id:
             self._thinking = delta.item_id
@@ -70,120 +66,93 @@ class Progress:
         elif delta.kind == "discard" and self._streamed == delta.item_id:
             self.end_line()
             self._streamed = None
-            echo_err("(that reply was cut off)", dim=True)
+            echo_err(REPLY_CUT_OFF, dim=True)
 
     def _event(self, event: ev.Event) -> None:
-        if isinstance(event, ev.AssistantMessage | ev.ToolCall | ev.Nudge):
-            self._flush(err=True)
-        if isinstance(event, ev.UserMessage) and event.schema is not None:
-            # Only the answer that has been checked may reach stdout.
-            self._streaming = False
         match event:
-            case ev.UserMessage() if self._messages:
-                self.end_line()
-                echo_err(f"> {event.text}", bold=True)
-            case ev.AssistantMessage():
-                self.end_line()
-                self._unsaid = "" if self._streamed == event.item_id else event.text
-            case ev.ToolCall():
-                self._calls[event.call_id] = event
-            case ev.ApprovalRequested():
-                self._previewed.add(event.call_id)
-                show_request(event)
-            case ev.ApprovalResolved():
-                echo_err(f"  {format_decision(event)}", dim=True)
-            case ev.ChildApproval():
-                if isinstance(event.event, ev.ApprovalRequested):
-                    echo_err(f"The subagent {short_id(event.event.session_id)} asks:", fg="yellow")
-                self._event(event.event)
-            case ev.ToolStarted(child_id=str(child_id)):
-                self._announce(event.call_id)
-                self._children[event.call_id] = short_id(child_id)
-                echo_err(f"  in session {short_id(child_id)}", dim=True)
-            case ev.ToolStarted():
-                self._output = _Output()
-                self._announce(event.call_id)
-            case ev.ToolResult():
-                self._result(event)
-            case ev.CheckStarted():
-                self._output = _Output()
-                echo_err(one_line(f"● check {event.name}: {event.command}"), fg="blue")
-            case ev.CheckResult():
-                if not self._output.begun and not event.passed:
-                    self._output.add(event.output)
-                self._output.finish()
-                echo_err(f"  {event.name} {check_outcome(event)}", fg="green" if event.passed else "red")
-            case ev.HookResult():
-                for line in hook_outcome(event):
-                    echo_err(line, **({"dim": True} if event.decision == "pass" else {"fg": "yellow"}))
-            case ev.Nudge():
-                echo_err(event.message, fg="yellow")
-            case ev.PlanUpdated():
-                for line in plan_changes(self._plan, event.steps):
-                    echo_err(one_line(line), fg="cyan")
-                self._plan = event.steps
-            case ev.NotesLoaded():
-                echo_err(notes_loaded_line(event), dim=True)
-            case ev.SkillsListed():
-                echo_err(skills_listed_line(event), dim=True)
-            case ev.Instructions():
-                _show_instructions(event)
-            case ev.Undone() | ev.Redone():
-                verb = "undid" if isinstance(event, ev.Undone) else "redid"
-                echo_err(one_line(f"{verb}: {', '.join(map(display_path, event.restored[:50]))}"), dim=True)
-            case ev.WorktreeChanged():
-                echo_err(event.message, dim=True)
+            case ev.AssistantMessage() | ev.ToolCall() | ev.Nudge():
+                self._flush(err=True)
+            case ev.UserMessage() if event.schema is not None:
+                # Only an answer that has been validated may reach stdout.
+                self._streaming = False
             case ev.CompactionStarted():
                 echo_err("compacting…", dim=True)
-            case ev.Compacted():
-                echo_err(f"compacted: {event.tokens_before:,} tokens to {event.tokens_after:,}", dim=True)
-            case ev.Warned():
-                self.end_line()
-                echo_err(f"warning: {event.message}", fg="yellow")
             case ev.TurnEnded():
                 self.end_line()
                 if event.answer is not None:
-                    self._unsaid = ""
+                    self._held_reply = ""
                     print_json(json.loads(event.answer))
                 self._flush(err=event.stop_reason != "done")
-                if event.verdict:
-                    echo_err(verdict_line(event), fg=VERDICT_COLOURS.get(event.verdict))
+        for row in self.model.apply(event):
+            self._draw(row)
+
+    def _draw(self, row: Row) -> None:
+        self.end_line()
+        match row:
+            case Message(withdrawn=False) if self._messages:
+                echo_err(f"> {row.event.text}", bold=True)
+            case ev.AssistantMessage():
+                self._held_reply = "" if self._streamed == row.item_id else row.text
+            case Approval(event=ev.ApprovalRequested() as request):
+                if row.from_subagent:
+                    echo_err(one_line(row.text), fg="yellow")
+                show_request(request)
+            case Approval():
+                echo_err(f"  {row.text}", dim=True)
+            case Call(status="running") if row.display.output != "hidden":
+                self._announce(row)
+            case Call(finished=True):
+                self._result(row)
+                self._output.finish()
+                self._output = _Output()
+            case Plan():
+                for line in plan_changes(row.previous, row.steps):
+                    echo_err(one_line(line), fg="cyan")
+            case Notice() if row.topic not in self._skipped_topics:
+                echo_err(row.text, fg=TONE_COLOURS.get(row.tone), dim=row.tone == "info")
 
     def _flush(self, *, err: bool) -> None:
-        if self._unsaid.strip():
-            echo(self._unsaid.rstrip("\n"), err=err)
-        self._unsaid = ""
+        if self._held_reply.strip():
+            echo(self._held_reply.rstrip("\n"), err=err)
+        self._held_reply = ""
 
-    def _announce(self, call_id: str) -> None:
-        if call := self._calls.pop(call_id, None):
-            echo_err(one_line(f"● {call.tool} {display_of(call).subject}"), fg="blue")
+    def _announce(self, call: Call) -> None:
+        if call.id not in self._announced:
+            self._announced.add(call.id)
+            self._output = _Output()
+            echo_err(one_line(f"● {call.label}"), fg="blue")
+            if call.child_id:
+                echo_err(f"  in session {short_id(call.child_id)}", dim=True)
 
-    def _result(self, result: ev.ToolResult) -> None:
-        asked = result.call_id in self._previewed
-        if result.tool == "accept_changes" and result.status != "ok":
-            echo_err(f"✗ {result.output}", fg="yellow")
+    def _result(self, call: Call) -> None:
+        style, ok = call.display.output, call.status == "ok"
+        refused = call.decision and call.status in ("denied", "cancelled") and call.id not in self._announced
+        if (style == "hidden" and ok) or (refused and style != "full"):
             return
-        if asked and result.status in ("denied", "cancelled") and result.call_id in self._calls:
-            return
-        self._announce(result.call_id)
-        if result.tool == "shell" and not self._output.begun and result.status in ("ok", "error"):
-            self._output.add(result.output)
-        elif result.status != "ok":
+        self._announce(call)
+        if isinstance(call, Check):
+            if not self._output.begun and not ok:
+                self._output.add(call.output)
             self._output.finish()
-            lines = result.output.strip().split("\n")
-            failed_command = result.tool == "shell" and result.status == "error"
+            echo_err(f"  {call.name} {call.outcome}", fg="green" if ok else "red")
+        elif style == "tail" and not self._output.begun and call.status in ("ok", "error"):
+            self._output.add(call.output)
+        elif style == "full":
+            echo_err(f"  {call.output}" if ok else f"✗ {call.output}", fg=None if ok else "yellow")
+        elif not ok:
+            self._output.finish()
+            lines = call.output.strip().split("\n")
+            failed_command = call.display.kind == "execute" and call.status == "error"
             echo_err(one_line(f"✗ {lines[-1 if failed_command else 0]}", 300), fg="red")
-        elif result.diff and not asked:
-            lines = result.diff.split("\n")
+        if call.diff and not call.decision:
+            lines = call.diff.split("\n")
             show_diff("\n".join(lines[:_LINES_SHOWN]))
             if len(lines) > _LINES_SHOWN + 1:
                 echo_err(f"  … {len(lines) - _LINES_SHOWN - 1} more lines", dim=True)
-        self._output.finish()
-        self._output = _Output()
 
 
 class _Output:
-    """The first lines of a command's output as they come, then a line now and then, and its last lines."""
+    """Prints a command's output in brief: its first lines, then a sample now and then, and its last lines."""
 
     def __init__(self) -> None:
         self.begun = False
@@ -201,7 +170,7 @@ class _Output:
             self._show(line)
         self._skipped += len(lines[room:])
         self._tail = [*self._tail, *lines[room:]][-5:]
-        if self._tail and time.monotonic() - self._last_shown > _GLIMPSE_SECONDS:
+        if self._tail and time.monotonic() - self._last_shown > _SAMPLE_SECONDS:
             self._tail = self._tail[-1:]
             self._show_tail()
 
@@ -220,18 +189,3 @@ class _Output:
     def _show(self, line: str) -> None:
         self._shown, self._last_shown = self._shown + 1, time.monotonic()
         echo_err(f"  │ {line[:300]}", dim=True)
-
-
-def instructions_line(event: ev.Instructions) -> str | None:
-    if not (told := [file for file in event.files if file.status in ("read", "cut")]):
-        return None
-    size = sum(file.bytes for file in told)
-    shown = f"{size} B" if size < 1000 else f"{size / 1000:.1f} KB"
-    return f"instructions: {', '.join(display_path(file.path) for file in told)} ({shown})"
-
-
-def _show_instructions(event: ev.Instructions) -> None:
-    if line := instructions_line(event):
-        echo_err(line, dim=True)
-    for warning in event.warnings:
-        echo_err(f"warning: {warning}", fg="yellow")

@@ -1,7 +1,8 @@
 // What every screen shares: the sessions, the approvals that wait, and where the user is.
 import { wholeEvent } from "./blobs.js";
+import { formatDecision } from "./notices.js";
 import { Observable } from "./observable.js";
-import { outcome, subject, titleOf } from "./words.js";
+import { capitalised, subject, titleOf } from "./words.js";
 
 const ANSWERS_KEPT = 5;
 
@@ -87,7 +88,7 @@ export class Store extends Observable {
       this.#add(params);
       this.announce(`Approval needed: ${subject(params)}`);
     } else if (method === "approval/changed" && params.type === "approval_resolved") {
-      this.#remove(params.approval_id, outcome(params));
+      this.#remove(params.approval_id, capitalised(formatDecision(params)));
     }
   }
 

@@ -20,18 +20,11 @@ const PAUSES = {
   no_credentials: "Paused: no API key",
 };
 
-const DECISIONS = {
-  allow: "Allowed",
-  deny: "Denied",
-  expired: "Expired unanswered",
-  stale: "Not run, as its target had changed. Answered",
-  cancelled: "Cancelled",
-};
-
 export const pause = (reason) => PAUSES[reason] ?? `Paused: ${reason}`;
 export const titleOf = (info) => info?.title || "Untitled session";
 export const who = (by) => (by ? `${by.name} (${by.client})` : "Harness");
 export const count = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
+export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const lastPart = (path) => path.split("/").findLast(Boolean) ?? path;
 
 /** A session's state, and the tone to show it in. */
@@ -46,28 +39,9 @@ export function standing({ status, stop_reason, compacting, verdict }) {
   return [stop_reason === "cancelled" ? "Cancelled" : "Idle", "plain"];
 }
 
-export function outcome({ decision, by, scope, reason, answer }) {
-  if (answer) return `Answered by ${who(by)}: “${answer}”`;
-  const lasting = scope && scope !== "once" ? ` for this ${scope}` : "";
-  return `${DECISIONS[decision] ?? decision}${lasting}${by ? ` by ${who(by)}` : ""}${reason ? `: “${reason}”` : ""}`;
-}
-
-const MAIN_ARGUMENTS = ["command", "pattern", "path", "url", "action", "query", "id", "name", "text", "task"];
-
-/** A call in a few words. A test holds it to `subject` in the protocol's `calls.py`. */
-export function callSubject(given) {
-  const words = (value) => (typeof value === "string" ? value : JSON.stringify(value));
-  const main = MAIN_ARGUMENTS.find((name) => name in given);
-  return main ? words(given[main]) : "";
-}
-
-/** An approval in a few words. */
-export function subject(approval) {
-  const { tool, preview, choices } = approval;
-  if (choices) return "Answer a question";
-  if (tool === "plan" && preview.kind === "text") return "Accept a plan";
-  if (tool === "accept_changes") return "Accept a subagent's changes";
-  if (tool === "unsandboxed") return "Run the model's code outside the sandbox";
+/** An approval request's heading. */
+export function subject({ title, tool, preview, choices }) {
+  if (title || choices) return title ?? "Answer a question";
   if (preview.kind === "diff" && preview.path) return `Change ${lastPart(preview.path)}`;
   return preview.kind === "command" ? "Run a command" : `Use ${tool}`;
 }

@@ -121,7 +121,7 @@ def test_esc_ends_the_command_and_gives_waiting_messages_back(box, tmux):
     window.send("later", "Tab")
     window.expect("queued: later")
     window.press("Escape")
-    assert "Interrupted" in window.expect("› later")
+    assert "Cancelled." in window.expect("› later")
     assert not alive((box.project / "pid").read_text().strip())
 
 
@@ -173,7 +173,7 @@ def test_an_interruption_keeps_what_was_shown_and_a_draft_outlives_the_window(bo
     window.send("go")
     window.expect("code 99")
     window.press("Escape")
-    assert "code 0\n" in window.expect("  Interrupted.")
+    assert "code 0\n" in window.expect("  Cancelled.")
     window.type("my unsent draft")
     window.expect("my unsent draft")
     window.tmux("kill-session")

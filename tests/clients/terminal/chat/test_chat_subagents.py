@@ -10,7 +10,7 @@ def test_a_terminal_that_joins_answers_for_a_subagent_and_can_open_it(box):
     box.cli("run", "go", status=3)
 
     with Tmux(box) as tmux:
-        window = tmux.open("--continue", ready="From the subagent: delegate make it")
+        window = tmux.open("--continue", ready="asks (Delegate make it)")
         window.answer("y")
         window.expect("all done")
         window.send("/agents")

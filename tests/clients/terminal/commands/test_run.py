@@ -18,7 +18,7 @@ def test_the_answer_goes_to_stdout_and_progress_to_stderr(box):
     box.model.script(Reply("Looking.", [call("list_files")]), "The answer.")
     done = box.cli("run", "what", "is", "here", stdin="piped é".encode("utf-16"))
     assert done.stdout == "The answer.\n"
-    assert ("Looking." in done.stderr, "list_files" in done.stderr) == (True, True)
+    assert ("Looking." in done.stderr, "● List" in done.stderr) == (True, True)
     assert box.messages()[0]["content"] == "what is here\n\npiped é"
 
 

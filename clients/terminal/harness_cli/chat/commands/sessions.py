@@ -94,7 +94,7 @@ async def older(chat: Chat, _: str) -> None:
     chat.oldest_seq = events[0].seq
     chat.transcript.block([paint(f"── earlier: events {events[0].seq:,} to {events[-1].seq:,} ──", "dim")])
     past = Transcript(chat.display.show, chat.client_name, folded=chat.transcript.folded)
-    for event in [*events, *chat.transcript.unmatched]:
+    for event in [*events, *chat.transcript.model.unmatched]:
         past.event(event)
-    chat.transcript.unmatched = past.unmatched
+    chat.transcript.model.unmatched = past.model.unmatched
     chat.transcript.block([paint("── back to now ──", "dim")])

@@ -1,11 +1,11 @@
 // What each turn changed, with undo and redo.
+import { formatUndo } from "../notices.js";
 import { html, useEffect, useState } from "../vendor/htm-preact.mjs";
 import { count } from "../words.js";
 import { Diff } from "./diff.js";
 import { useSettled } from "./guards.js";
 import { useAction } from "./hooks.js";
 import { Badge, Button, Fold, Problem } from "./parts.js";
-import { restoration } from "./rows.js";
 
 const CHANGING = ["tool_result", "checkpoint", "undone", "redone", "turn_ended", "worktree_changed", "user_command"];
 
@@ -48,9 +48,9 @@ export function Changes({ store: { connection }, feed, info: { session_id, statu
   if (!turns) return html`<div class="page">${error ? html`<${Problem} text=${error} />` : "Loading…"}</div>`;
   if (!turns.length) return html`<p class="empty">This session has changed no files.</p>`;
 
-  function control(method, label, verb, possible) {
+  function control(method, label, heading, possible) {
     const off = !possible || outdated || !settled || action.busy || !connection.online || status === "running";
-    const work = async () => setReport(restoration(verb, await connection.call(method, { session_id })));
+    const work = async () => setReport(formatUndo(heading, await connection.call(method, { session_id })));
     return html`<${Button} off=${off} onClick=${() => action.run(work)}>${label}<//>`;
   }
 
@@ -71,8 +71,8 @@ export function Changes({ store: { connection }, feed, info: { session_id, statu
     <div class="page stack">
       ${connection.may("session/undo") &&
       html`<div class="row">
-        ${control("session/undo", "Undo last turn", "Undid the changes to", turns.some(({ undone }) => !undone))}
-        ${control("session/redo", "Redo", "Redid the changes to", turns.some(({ undone }) => undone))}
+        ${control("session/undo", "Undo last turn", "Undone:", turns.some(({ undone }) => !undone))}
+        ${control("session/redo", "Redo", "Redone:", turns.some(({ undone }) => undone))}
       </div>`}
       <${Problem} text=${action.error} />
       ${report && html`<p class="notice" role="status">${report}</p>`}

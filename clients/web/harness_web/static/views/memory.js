@@ -89,8 +89,9 @@ export function Memory({ store: { connection }, feed, info: { folder } }) {
   const [{ notes, error }, setList] = useState({});
   const [adding, setAdding] = useState(false);
   const load = () => call("list").then(setList, ({ message }) => setList({ notes, error: message }));
-  const written = feed.events.findLast(({ type, tool }) => type === "tool_result" && tool === "memory")?.seq;
-  useEffect(() => void (connection.online && load()), [written, connection.online]);
+  // Any call may have changed the notes.
+  const lastResult = feed.events.findLast(({ type }) => type === "tool_result")?.seq;
+  useEffect(() => void (connection.online && load()), [lastResult, connection.online]);
 
   function row({ name, first_line, updated }) {
     const summary = html`<strong class="clip">${name}</strong><span class="grow clip">${first_line}</span>`;

@@ -1,7 +1,7 @@
 // The Timeline tab: `session/trace`, as bars on a time axis.
 import { dollars, lasting, traffic } from "../figures.js";
 import { html, useEffect, useRef, useState } from "../vendor/htm-preact.mjs";
-import { count, pause, standing } from "../words.js";
+import { capitalised, count, pause, standing } from "../words.js";
 import { Badge, Button, Problem } from "./parts.js";
 import { Totals } from "./totals.js";
 
@@ -46,7 +46,7 @@ function title({ kind, name, step }) {
   if (kind === "pause") return pause(name);
   if (kind === "check") return `Check ${name}`;
   if (kind === "hook") return `${name} hook`;
-  return kind[0].toUpperCase() + kind.slice(1);
+  return capitalised(kind);
 }
 
 /** Places times on a turn's axis, in percent. Unless `waits` is set, time spent waiting is left out of it. */

@@ -1,5 +1,5 @@
 // A session's conversation as it happens.
-import { fold } from "../fold.js";
+import { buildTranscript } from "../transcript.js";
 import { html, useLayoutEffect, useMemo, useRef } from "../vendor/htm-preact.mjs";
 import { Cards } from "./cards.js";
 import { useSettled } from "./guards.js";
@@ -34,8 +34,8 @@ export function Transcript({ store, feed, info }) {
   const { box, away, toEnd, letGo, startAt } = useFollow();
   const action = useAction();
   const first = feed.events[0]?.seq;
-  const { rows, waiting } = useMemo(
-    () => fold([...feed.waitingBefore.filter(({ seq }) => seq < first), ...feed.events]),
+  const { rows, queued } = useMemo(
+    () => buildTranscript([...feed.waitingBefore.filter(({ seq }) => seq < first), ...feed.events]),
     [feed.events],
   );
 
@@ -70,14 +70,14 @@ export function Transcript({ store, feed, info }) {
         ${feed.hasOlder && html`<${Button} off=${action.busy} onClick=${older}>Show earlier<//>`}
         <${Problem} text=${action.error} />
         ${rows.map(
-          (row) => html`<${Row} key=${row.seq} row=${row} connection=${connection}
-            output=${feed.live.get(row.call_id ?? row.check_id)?.tool_output} />`,
+          (row) => html`<${Row} key=${row.key} row=${row} connection=${connection} sessionId=${info.session_id}
+            output=${feed.live.get(row.id)?.tool_output} />`,
         )}
         ${streaming.map(([id, item]) => html`<${Reply} key=${id} text=${item.text} thinking=${item.thinking} />`)}
         <${Cards} key="cards" store=${store} approvals=${approvals} sessionId=${info.session_id} onShow=${startAt} />
         ${info.stop_reason === "repair_limit" && html`<${RollBack} connection=${connection} info=${info} />`}
         ${info.status === "running" && connection.online && html`<p key="working" class="quiet working">Working…</p>`}
-        ${waiting.map((each) => html`<${Waiting} key=${each.message_id} connection=${connection} message=${each} />`)}
+        ${queued.map((each) => html`<${Waiting} key=${each.message_id} connection=${connection} message=${each} />`)}
         <${Problem} text=${feed.stalled} />
       </div>
     </section>

@@ -23,7 +23,7 @@ def pytest_runtestloop():
 
 @pytest.fixture(scope="session", autouse=True)
 def _clean_environment(tmp_path_factory):
-    """No test can meet this machine's keys, proxies or Harness home."""
+    """Keeps this machine's keys, proxies and Harness home away from every test."""
     before, clean = dict(os.environ), clean_env(tmp_path_factory.mktemp("user"))
     os.environ.clear()
     os.environ.update(clean | {name: value for name, value in before.items() if name.startswith("PYTEST_")})
@@ -33,8 +33,8 @@ def _clean_environment(tmp_path_factory):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _heed_interrupts():
-    """A shell's background job ignores SIGINT, and so would every program that a test sends it to."""
+def _default_sigint():
+    """Restores SIGINT, which a shell's background job ignores, as would every program that it starts."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
@@ -46,7 +46,7 @@ def model():
 
 @pytest.fixture
 async def own_box(tmp_path_factory, tmp_path, model):
-    """For tests that start, stop or break the daemon."""
+    """A `Box` with a daemon of its own, for tests that start, stop or break the daemon."""
     box = Box(tmp_path_factory.mktemp("user"), tmp_path / "project", model)
     box.configure()
     yield box
@@ -65,7 +65,7 @@ def _shared_daemon(tmp_path_factory):
 
 @pytest.fixture
 async def box(_shared_daemon, tmp_path, model):
-    """A daemon that earlier tests have used, with no sessions and fresh settings. Starting one is slow."""
+    """A `Box` on the worker's shared daemon, with no sessions and fresh settings. Starting one is slow."""
     box = Box(_shared_daemon.home.parent, tmp_path / "project", model)
     box.configure()
     logged = len(box.errors_logged())
@@ -85,7 +85,7 @@ def cast(model):
 
 @pytest.fixture
 async def repo(box):
-    """The shared daemon, with a repository for its project."""
+    """A `box` whose project is a git repository."""
     repository(box.project, {"a": LINES, "src/b": "b\n", ".gitignore": "*.local.*\n.harness\n"})
     yield box
     rpc = await box.rpc()

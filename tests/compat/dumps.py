@@ -8,7 +8,7 @@ _PRAGMAS = ("auto_vacuum", "user_version")
 
 
 def dump_database(path):
-    """A script that makes the database again. `iterdump` would give JSON as hex, and break FTS tables."""
+    """SQL that recreates the database. `iterdump` would give JSON as hex, and break FTS tables."""
     with closing(sqlite3.connect(path)) as db:
         lines = [f"PRAGMA {name} = {db.execute(f'PRAGMA {name}').fetchone()[0]};" for name in _PRAGMAS]
         lines.append("BEGIN;")
@@ -42,7 +42,7 @@ def load_database(script, path):
 
 
 def dump_entry(path):
-    """A folder or a file, with its mode."""
+    """A folder or a file as JSON, with its mode."""
     entry = {"mode": f"{path.stat().st_mode & 0o777:o}"}
     if path.is_dir():
         return entry

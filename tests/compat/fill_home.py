@@ -42,7 +42,7 @@ async def allow(session, scope="once"):
 
 
 async def recorded(box):
-    """It is recorded as `case.json`, before any grant spares its two approvals."""
+    """Makes the session that is recorded as `case.json`, before a grant can cover its two approvals."""
     session = await box.session(
         call("read_file", path="hours.txt"),
         call("edit_file", path="hours.txt", old_string="Wed 9", new_string="Wed 10"),
@@ -58,7 +58,7 @@ async def recorded(box):
 
 
 async def finished(box):
-    """It reads, edits under a grant for the project, and has an image and signed thinking."""
+    """Makes a session that reads, edits under a project grant, and has an image and signed thinking."""
     picture = io.BytesIO()
     Image.new("RGB", (2, 2), "red").save(picture, "PNG")
     session = await box.session(
@@ -101,7 +101,7 @@ async def waiting(box):
 
 
 async def changed(box):
-    """A file tool's turn, a command's turn under a grant for the session, and a turn that is undone."""
+    """Makes a session with a file tool's turn, a command's turn under a session grant, and an undone turn."""
     session = await box.session(
         call("write_file", path="stock.txt", content="leeks\n"),
         "Listed.",
@@ -120,7 +120,7 @@ async def changed(box):
 
 
 async def worktree(box):
-    """It has an edit and a command's file that are not accepted, and the project has moved on."""
+    """Makes a worktree session with two changes not yet accepted, and then changes the project too."""
     session = await box.session(
         call("read_file", path="hours.txt"),
         call("edit_file", path="hours.txt", old_string="Mon 9", new_string="Mon closed"),
@@ -136,7 +136,7 @@ async def worktree(box):
 
 
 async def parent(box):
-    """One subagent has finished, and the second waits for an approval."""
+    """Makes a session with two subagents: one has finished, and one waits for an approval."""
     session = await box.session(
         call("delegate", task="Find the price of soup.", role="explorer"),
         call("read_file", path="prices.txt"),
@@ -152,7 +152,7 @@ async def parent(box):
 
 
 async def interrupted(box, side_model):
-    """Its command is still running when the daemon stops."""
+    """Makes a session whose command is still running when the daemon stops."""
     side_model.script(call("shell", command="echo stirred >> pot.txt; sleep 600"))
     session = await box.session(env=ENV, mode="sandbox-edit", model="my-side/m")
     await session.send("Stir the pot.")
@@ -162,7 +162,7 @@ async def interrupted(box, side_model):
 
 
 async def fill(box, side_model):
-    """Returns the device's token, and the content of `home.json`: what later versions are held to."""
+    """Fills the home. Returns the device's token, and `home.json`, which later versions must match."""
     (box.home / "config.toml").write_text(replaced(SETTINGS, placeholders(box, side_model)))
     write(box.project, FILES)
     # Without sample hooks, and without reflogs, which name the user and the machine.

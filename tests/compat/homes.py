@@ -18,7 +18,7 @@ DEVICE_TOKEN = "a made-up token"
 
 
 def placeholders(box, side_model):
-    """The real value of each. `side_model` serves the turn that a daemon may resume as soon as it starts."""
+    """Maps each placeholder to its real value. `side_model` serves a turn that resumes at start-up."""
     return {
         PROJECT: str(box.project),
         HOME: str(box.home),
@@ -61,7 +61,7 @@ def unpack(name, box, side_model):
 
 
 def is_full(name):
-    """The first home has only the databases and three sessions."""
+    """Whether a stored home has everything. The first one has only the databases and three sessions."""
     return (STORED / name / "files.json").exists()
 
 

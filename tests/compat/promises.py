@@ -28,7 +28,7 @@ class Release:
 
 
 def latest_release(root):
-    """Read from git, since a change that removes a name also removes it from today's docs."""
+    """Reads the latest release from git, since a removed name is gone from today's docs too."""
     page = (root / "docs/compatibility.md").read_text(encoding="utf-8")
     commit = re.findall(r"^\|.*`([0-9a-f]{7,40})` \|$", page, re.MULTILINE)[-1]
 

@@ -9,7 +9,7 @@ _BOUNDS = (
 
 
 def fields(name, schema, *, given):
-    """`given` is for what programs or older releases write, where a new required field would break them."""
+    """The lines for an object's fields. `given` marks input, which a new required field would break."""
     required = schema.get("required", ())
     if given:
         yield f"{name} needs: {', '.join(sorted(required)) or 'nothing'}"

@@ -47,7 +47,7 @@ def _function(name, node):
 
 
 def _parameters(name, given):
-    """Each is its name, annotation, default and position."""
+    """Each parameter's name, annotation, default and position."""
     yield f"{name} needs: {', '.join(each[0] for each in given if each[2] is None) or 'nothing'}"
     for parameter, annotation, default, at in given:
         ending = f" = {ast.unparse(default)}" if default else ""

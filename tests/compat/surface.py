@@ -54,7 +54,7 @@ def protocol():
 
 
 def named_in_source():
-    """No table lists the variables, nor the kinds of errors and warnings."""
+    """Finds environment variables and kinds of errors and warnings in the source: no table has them."""
     for package in ("protocol", "server", "clients/python", "clients/terminal", "clients/acp"):
         for path in (ROOT / package).rglob("*.py"):
             text = "" if "shipped" in path.relative_to(ROOT).parts else path.read_text()
@@ -99,7 +99,7 @@ def commands(command, name="command harness"):
 
 
 def settings(root=Settings):
-    """By their keys, since the names of the classes are no part of a file."""
+    """The lines for settings, by key, since class names are no part of a settings file."""
     types = msgspec.json.schema(root)["$defs"]
 
     def table(name, schema):
@@ -160,7 +160,7 @@ def recorded(root=ROOT):
 
 
 def check(now, root=ROOT):
-    """Why the record does not match the code. Empty if it does."""
+    """Explains how `surface.txt` differs from the code. Empty if it matches."""
     before = recorded(root)
     if lost := before - now:
         return advice(lost, now - before)

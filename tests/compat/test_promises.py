@@ -1,4 +1,4 @@
-"""When `make surface` drops a line."""
+"""The rules for when `make surface` may drop a line."""
 
 import pytest
 

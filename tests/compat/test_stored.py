@@ -31,7 +31,7 @@ def like(found, kept):
 
 
 def added(box, kept):
-    """What the last request has beyond the last one of the release, which it must repeat."""
+    """The messages that the last request adds to the release's last request, which it must repeat."""
     old, new = kept["request"], box.model.requests[-1].body
     history = "input" if "input" in old else "messages"
     for part in ("model", "tools", "system", "instructions"):
@@ -77,7 +77,7 @@ async def test_all_that_was_stored_is_found_whole(own_box, home):
                 assert like(listed[session_id], kept["info"]) == kept["info"]
             events = (await rpc.log(session_id))[: len(kept["events"])]
             assert like(events, kept["events"]) == kept["events"]
-            # The API passes over what it cannot read.
+            # The API skips what it cannot read.
             parsed = await (await client.session(session_id)).events(after=0)
             assert [each.seq for each in parsed[: len(events)]] == [each["seq"] for each in events]
 

@@ -62,6 +62,6 @@ def python(function):
         *((python(first), python(other), True) for other in (renamed, shifted, stricter, awaited)),
     ],
 )
-def test_the_record_tells_a_break_from_an_addition(before, after, breaks):
+def test_the_record_distinguishes_a_break_from_an_addition(before, after, breaks):
     assert before != after
     assert bool(before - after) == breaks

@@ -25,7 +25,7 @@ SKIPPED = ("*.db", "*.db-*", "*/state/daemon.*", "*/state/token", "*/state/web-a
 
 
 async def write(scratch):
-    """The text of each file to keep, by name."""
+    """Has the daemon write a home, and returns the text of each file to keep, by name."""
     with ModelServer() as model, ModelServer() as side_model:
         box = Box(scratch / "user", scratch / "project", model)
         try:
@@ -62,7 +62,7 @@ async def write(scratch):
 
 
 def as_json(value, depth, indent=""):
-    """Indented only to `depth`, so that an event or a file takes one line."""
+    """Formats JSON indented only to `depth`, so that an event or a file takes one line."""
     if not (depth and value and isinstance(value, dict | list)):
         return json.dumps(value, ensure_ascii=False)
     inner = f"{indent} "

@@ -1,4 +1,4 @@
-"""`harness daemon install`, against stand-ins for systemctl and launchctl."""
+"""`harness daemon install`, against fakes of systemctl and launchctl."""
 
 import plistlib
 import shlex
@@ -10,7 +10,7 @@ from harness import HarnessError
 from harness_cli.commands.service import Systemd
 from support.box import Box
 
-# It notes each call, and starts the daemon from nothing but the file that was installed.
+# The fake records each call, and starts the daemon from nothing but the file that was installed.
 SUPERVISOR = """
 import os, plistlib, shlex, subprocess, sys
 from pathlib import Path
@@ -49,7 +49,7 @@ def box(tmp_path, programs):
     box.stop()
 
 
-def stand_in(path):
+def install_fake(path):
     path.write_text(f"#!{sys.executable} -IS\n{SUPERVISOR}")
     path.chmod(0o755)
 
@@ -59,7 +59,7 @@ def calls(programs):
 
 
 def test_systemd_takes_over_from_a_running_daemon_until_uninstalled(box, programs, tmp_path):
-    stand_in(programs / "systemctl")
+    install_fake(programs / "systemctl")
     box.start()
     before = box.address["pid"]
     box.cli("daemon", "install", env={"OPENAI_API_KEY": "not-for-the-unit"})
@@ -77,7 +77,7 @@ def test_systemd_takes_over_from_a_running_daemon_until_uninstalled(box, program
 
 
 def test_launchd_is_used_where_it_is_found(box, programs, tmp_path):
-    stand_in(programs / "launchctl")
+    install_fake(programs / "launchctl")
     box.cli("daemon", "install")
     (agent,) = (tmp_path / "Library/LaunchAgents").iterdir()
     assert box.running
@@ -88,7 +88,7 @@ def test_launchd_is_used_where_it_is_found(box, programs, tmp_path):
 
 
 def test_where_systemd_cannot_be_reached_nothing_changes(box, programs, tmp_path):
-    stand_in(programs / "systemctl")
+    install_fake(programs / "systemctl")
     (programs / "broken").touch()
     box.start()
     assert "Failed to connect" in box.cli("daemon", "install", status=1).stderr

@@ -9,7 +9,7 @@ from support.model_server import call
 EXAMPLE = Path(__file__).parents[2] / "docs" / "example"
 
 
-async def test_it_starts_the_daemon_asks_and_outlasts_a_crash(own_box):
+async def test_the_example_starts_the_daemon_asks_and_outlasts_a_crash(own_box):
     box = own_box
     box.model.script(
         call("write_file", path="a", content="one\n"),

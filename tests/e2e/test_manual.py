@@ -16,7 +16,7 @@ def parse(page):
 
 
 def anchors(page):
-    """As GitHub makes them from headings."""
+    """A page's anchors, as GitHub makes them from its headings."""
     for opening, heading in pairwise(parse(page)):
         if opening.type == "heading_open":
             words = "".join(part.content for part in heading.children)

@@ -34,7 +34,7 @@ async def test_the_python_api_and_the_limits(box):
         assert len(await memory.notes()) == 199
 
 
-async def test_the_command(box):
+async def test_the_memory_command(box):
     secret = "q8Zk3vLw92mXp0Tr"
     text = f"Deploy with {secret}\r\n\x1b[31m".encode("utf-16")
     assert "redacted" in box.cli("memory", "add", "deploy", stdin=text, env={"MY_TOKEN": secret}).stderr

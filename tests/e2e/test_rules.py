@@ -17,7 +17,7 @@ def sh(command, **more):
 
 
 async def outcomes(session):
-    """Runs a turn, denying whatever asks."""
+    """Runs a turn, denying every approval, and returns how its calls ended."""
     before = len(session.all("tool_result"))
     await session.send()
     while (await session.stopped())["type"] == "turn_paused":
@@ -114,7 +114,7 @@ def test_the_prompt_offers_the_rule_and_says_whether_it_is_sandboxed(box):
     assert sorted(path.name for path in box.project.iterdir()) == ["a", "b"]
 
 
-async def test_an_approval_expires_across_a_restart_and_the_model_hears_that_nobody_answered(own_box):
+async def test_an_approval_expires_across_a_restart_and_the_model_is_informed_that_nobody_answered(own_box):
     own_box.configure("permissions.expiry_minutes = 0.02")
     session = await own_box.session(sh("touch a"), "ok")
     await session.turn()
@@ -185,7 +185,7 @@ async def test_approved_commands_run_in_the_sandbox_unless_they_ask_to_leave_it(
     assert [event["output"].split()[0] for event in session.all("tool_result")] == ["hidden", "seen"]
 
 
-async def test_the_sandboxs_stand_ins_mark_no_root_and_do_not_outlast_a_crash(own_box):
+async def test_the_sandboxs_placeholders_mark_no_root_and_do_not_outlast_a_crash(own_box):
     own_box.write("one/a", "")
     session = await own_box.session(sh("sleep 300", background=True), "ok", mode="sandbox-edit")
     await session.turn()

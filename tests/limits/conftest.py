@@ -1,4 +1,4 @@
-"""Processes whose memory and CPU time are capped, so that one which reads all before it refuses dies."""
+"""Processes with capped memory and CPU time, so that one dies if it reads all its input before refusing."""
 
 import os
 import sys
@@ -23,13 +23,13 @@ class Capped(Box):
         return self.cli("-c", f"{CAPS}\n{code}", *args, program=sys.executable, status=status)
 
     def command(self, *args, stdin=os.devnull):
-        """The message of a command that fails."""
+        """Runs a `harness` command that must fail, and returns its message."""
         code = f"import os; os.dup2(os.open({str(stdin)!r}, os.O_RDONLY), 0)\n"
         code += "from harness_cli.__main__ import start; start()"
         return self.python(code, *args, status=1).stderr
 
     def huge(self, name, start=b"", size=2 << 30):
-        """By default four times the cap, though it takes no room on the disk."""
+        """Writes a sparse file, by default of four times the memory cap."""
         path = self.write(name, "")
         path.write_bytes(start)
         os.truncate(path, size)

@@ -48,7 +48,7 @@ def tool(**fields):
 
 
 def table(**rows):
-    """Each row is the input, and the words that must be in the answer."""
+    """Parametrizes a test from rows of an input and the words that must be in the answer."""
     return pytest.mark.parametrize(("given", "words"), rows.values(), ids=rows)
 
 
@@ -65,7 +65,7 @@ async def test_frames(box, given, words):
     assert words in (await (await box.rpc()).exchange(given()))["error"]["message"]
 
 
-async def test_signs_inside_a_string_are_no_values(box):
+async def test_punctuation_inside_a_string_is_not_counted_as_values(box):
     rpc = await box.rpc()
     assert (
         "8,000"
@@ -80,7 +80,7 @@ async def test_a_frame_past_its_size_closes_the_connection(box):
         assert (closed.value.rcvd.code, str(limit) in closed.value.rcvd.reason) == (1009, True)
 
 
-async def test_what_waits_for_a_client():
+async def test_the_queue_for_a_client():
     # Without the daemon, where the limit for a stalled client would race with this one.
     overflows, frame = [], bytes(MIB)
     outbox = Outbox(None, lambda: overflows.append(True))

@@ -29,7 +29,7 @@ def test_the_committed_openrpc_file_is_current():
         (methods.SETTINGS_GET, ["owner"]),
     ],
 )
-def test_least_roles(method, roles):
+def test_each_method_names_its_minimum_role(method, roles):
     assert [role for role in ("viewer", "approver", "owner") if method.allows(role)] == roles
 
 

@@ -1,4 +1,4 @@
-"""An outside agent for tests: it speaks ACP on stdio, and does what the words of its task say."""
+"""An external agent for tests: it speaks ACP on stdio, and does what the words of its task say."""
 
 import json
 import os
@@ -37,9 +37,9 @@ def write():
 
 Path(sys.argv[1]).write_text(str(os.getpid()))
 print("a banner that is not JSON", flush=True)
-heard = []
+received = []
 while (request := json.loads(input()))["method"] != "session/prompt":
-    heard.append(request["params"])
+    received.append(request["params"])
     send(id=request["id"], result={"protocolVersion": 1, "sessionId": "s"})
 task = request["params"]["prompt"][0]["text"]
 if "write" in task:
@@ -47,7 +47,7 @@ if "write" in task:
 if "tell" in task:
     send(id="read", method="fs/read_text_file", params={"path": "/etc/hostname"})
     keys = [name for name in os.environ if name.endswith("_KEY")]
-    say(json.dumps({"heard": [*heard, request["params"]], "keys": keys, "read": json.loads(input())}))
+    say(json.dumps({"received": [*received, request["params"]], "keys": keys, "read": json.loads(input())}))
 if "leak" in task:
     say(os.environ["MY_TOKEN"][:9])
     say(os.environ["MY_TOKEN"][9:])

@@ -33,7 +33,7 @@ def _validator(method, is_result):
 
 
 def check(frames):
-    """`frames` are (direction, message) pairs."""
+    """Validates (direction, message) pairs against ACP's schema."""
     requests = {}
     for direction, frame in frames:
         if "method" in frame:
@@ -64,11 +64,11 @@ class Editor:
         self.box, self.frames = box, []
         self.questions = asyncio.Queue()
         self.session_id = None
-        self._heard = asyncio.Event()
+        self._arrived = asyncio.Event()
 
     def observe(self, event):
         self.frames.append((event.direction, event.message))
-        self._heard.set()
+        self._arrived.set()
 
     async def session_update(self, **_):
         pass
@@ -97,7 +97,7 @@ class Editor:
         return (await self.start(*blocks)).stop_reason
 
     async def beside(self):
-        """Another client, on the same session."""
+        """Subscribes a second client to the editor's session."""
         return await (await self.box.rpc("terminal")).attach(self.session_id)
 
     def updates(self, *kinds):
@@ -107,15 +107,15 @@ class Editor:
         return [update for update in every if not kinds or update["sessionUpdate"] in kinds]
 
     def text(self, kind="agent_message_chunk"):
-        """Without the verdict that follows every change when no check is set."""
+        """The streamed text, without the verdict that follows every change when no check is set."""
         chunks = (update["content"].get("text", "") for update in self.updates(kind))
         return "".join(chunk for chunk in chunks if "○ unchecked" not in chunk)
 
     async def until(self, found):
         async with asyncio.timeout(30):
             while not (value := found()):
-                self._heard.clear()
-                await self._heard.wait()
+                self._arrived.clear()
+                await self._arrived.wait()
         return value
 
 
@@ -149,7 +149,7 @@ async def _forked(editor, args, **options):
 
 @asynccontextmanager
 async def open_editor(box, *args, env=None, name="editor", **capabilities):
-    """With `env`, the bridge starts afresh, as in an editor. Its imports take most of a second."""
+    """Connects an editor to a new bridge. With `env`, the bridge is not forked, and starts slowly."""
     editor, start = Editor(box), _spawned if env else _forked
     async with start(editor, args, env=box.env | (env or {}), cwd=box.home.parent) as started:
         editor.agent, editor.process = started

@@ -47,7 +47,7 @@ async def eventually(condition):
 
 
 def alive(pid):
-    """Tests poll this, so it starts `ps` only where there is no /proc."""
+    """Whether a process runs and is no zombie. Tests poll this, so `ps` is used only without /proc."""
     if sys.platform == "linux":
         with suppress(FileNotFoundError, ProcessLookupError):
             return not Path(f"/proc/{int(pid)}/stat").read_bytes().rpartition(b") ")[2].startswith(b"Z")
@@ -114,7 +114,7 @@ class Box:
         return False
 
     def start(self, *, prelude="", env=None, patch=""):
-        """`prelude` and `patch` are Python that runs in the daemon first: a `prelude` before any import."""
+        """Starts the daemon. `prelude` is Python to run in it before any import, and `patch` after them."""
         code = f"{prelude}\n{patch}\nimport runpy\nrunpy.run_module('harness_server', run_name='__main__')"
         env = self.env | (env or {})
         if not prelude and can_fork(env):
@@ -158,12 +158,12 @@ class Box:
         return await rpc.attach((await rpc.call("session/create", **params))["session_id"])
 
     async def restart(self, session, *, kill=True):
-        """The same session on a new daemon, read on from where it was."""
+        """Restarts the daemon, and returns the session, subscribed again at the same event."""
         self.kill() if kill else self.stop()
         again = await (await self.rpc()).attach(session.id)
         again._taken = session._taken
         return again
 
     def messages(self, request=-1):
-        """What a Chat Completions request held, after the system prompt."""
+        """The messages of a Chat Completions request, after the system prompt."""
         return self.model.requests[request].body["messages"][1:]

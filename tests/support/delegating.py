@@ -1,4 +1,4 @@
-"""Scripts for sessions that ask one model server side by side."""
+"""Scripts a parent and its subagents, which use one model server at the same time."""
 
 from collections import deque
 
@@ -6,7 +6,7 @@ from support.model_server import Fail
 
 
 class Cast:
-    """Each session gets the steps that were written for the words that its first message ends with."""
+    """Gives each session the replies that were scripted for the words its first message ends with."""
 
     def __init__(self, model):
         self.model, self._parts = model, {}
@@ -30,14 +30,14 @@ class Cast:
 
 
 async def child_of(session):
-    """The next child to start, subscribed."""
+    """Waits for the session's next subagent to start, and subscribes to it."""
     while not (started := await session.next("tool_started")).get("child_id"):
         pass
     return await session.rpc.attach(started["child_id"])
 
 
 async def answer_child(session, decision, **params):
-    """Answers what a child asks next, as its parent's log shows it."""
+    """Answers the next approval that a subagent relays to its parent."""
     while (request := (await session.next("child_approval"))["event"])["type"] != "approval_requested":
         pass
     await session.rpc.call(

@@ -13,7 +13,7 @@ from harness_server.tools.tool import Context, ToolError
 
 
 class Desk:
-    """One session's view of a project. It calls tools in the order in which the gate does."""
+    """Calls tools on a project as one session would: parse, access, then run."""
 
     def __init__(self, folder, shells):
         self.folder = folder
@@ -22,7 +22,7 @@ class Desk:
         self.env = {"PATH": os.environ["PATH"], "HOME": str(folder.parent / "home")}
         self.may_show = lambda path: True
         self.live = []
-        self._heard = asyncio.Event()
+        self._arrived = asyncio.Event()
         self._calls = itertools.count(1)
 
     def put(self, name, data):
@@ -79,9 +79,9 @@ class Desk:
 
     async def hear(self, text):
         while text not in "".join(self.live):
-            self._heard.clear()
-            await self._heard.wait()
+            self._arrived.clear()
+            await self._arrived.wait()
 
     def _emit(self, text):
         self.live.append(text)
-        self._heard.set()
+        self._arrived.set()

@@ -29,10 +29,12 @@ class Editor:
         self.choices = page.locator(".quick-input-list .monaco-list-row")
         # The workbench logs errors of its own, so only the panel's count.
         self.complaints = []
-        page.on("pageerror", lambda error: self._heard(error.stack or "", error.message))
-        page.on("console", lambda line: line.type == "error" and self._heard(line.location["url"], line.text))
+        page.on("pageerror", lambda error: self._on_console(error.stack or "", error.message))
+        page.on(
+            "console", lambda line: line.type == "error" and self._on_console(line.location["url"], line.text)
+        )
 
-    def _heard(self, where, what):
+    def _on_console(self, where, what):
         if "dist/panel." in where:
             self.complaints.append(what)
 
@@ -56,7 +58,7 @@ class Editor:
         return self.page.locator(".tabs-container .tab", has_text=name)
 
     def button(self, name):
-        """One in the title bar of the editor in front."""
+        """A button in the title bar of the active editor."""
         return self.page.locator(".editor-actions").get_by_role("button", name=name)
 
     async def command(self, name):

@@ -26,7 +26,7 @@ def can_fork(env):
 
 
 class Template:
-    """A process that runs `imports` when it is first needed, and ends with this one."""
+    """A process to fork programs from. It runs `imports` when first needed, and ends with this one."""
 
     def __init__(self, imports):
         self._imports = imports
@@ -34,7 +34,7 @@ class Template:
         self._orders = None
 
     def spawn(self, code, argv, *, cwd, env):
-        """Use what it returns in a `with` block."""
+        """Forks a program that runs `code`. Use the result in a `with` block."""
         (their_input, feed), (output, their_output), (errors, their_errors) = os.pipe(), os.pipe(), os.pipe()
         line, their_line = socket.socketpair()
         theirs = [their_input, their_output, their_errors, their_line.detach()]
@@ -101,7 +101,7 @@ def _write(pipe, data):
 
 
 def _serve(orders):
-    """Returns only in a new program's process, with the code to run."""
+    """Forks a program for each request. Returns only in that program's process, with the code to run."""
     orders.sendall(b"+")
     while descriptors := socket.recv_fds(orders, 1, 4)[1]:
         if not os.fork():
@@ -135,6 +135,6 @@ def _launch(stdin, stdout, stderr, line):
 
 if __name__ == "__main__":
     exec(sys.argv[2], {})
-    # Or a program's first collection would copy every page.
+    # Without this, a program's first garbage collection would copy every page.
     gc.freeze()
     exec(_serve(socket.socket(fileno=int(sys.argv[1]))), {"__name__": "__main__"})

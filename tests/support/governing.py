@@ -1,4 +1,4 @@
-"""Scripted steps and readings that the governor's tests share."""
+"""Scripted steps and shorthands for the tests of checks and plans."""
 
 import json
 
@@ -17,7 +17,7 @@ def write(content, path="state.txt"):
 
 
 def last_told(box, request=-1):
-    """What the daemon said at the end of a request."""
+    """The notice that the daemon put at the end of a request to the model."""
     message = box.messages(request)[-1]
     assert message["role"] == "user"
     return message["content"]
@@ -32,7 +32,7 @@ def outputs(session):
 
 
 def planned_work(box):
-    """A question, a plan, a failing check, its repair and a hook's word, for a client to show."""
+    """Scripts a question, a plan, a failing check, its repair and a hook's message, for a client to show."""
     hook = f"[[hooks]]\nevent = 'Stop'\ncommand = {json.dumps(REMARK)}"
     set_check(box, more=f"[permissions]\nmode = 'sandbox-edit'\n{hook}")
     return [
@@ -42,5 +42,5 @@ def planned_work(box):
         "First try.",
         write("good"),
         call("plan", done=1),
-        "Mended.",
+        "Fixed.",
     ]

@@ -1,11 +1,11 @@
-"""For the programs that keep a daemon busy for minutes."""
+"""Asyncio helpers for the benchmarks that keep a daemon busy for minutes."""
 
 import asyncio
 import signal
 
 
 async def together(*jobs):
-    """Like a task group, but raises the first error as it is."""
+    """Runs coroutines like a task group, but raises the first error unwrapped."""
     tasks = [asyncio.ensure_future(job) for job in jobs]
     try:
         await asyncio.gather(*tasks)
@@ -16,7 +16,7 @@ async def together(*jobs):
 
 
 async def stoppable(work):
-    """SIGTERM, like Ctrl-C, lets the run end its daemon first."""
+    """Runs a job so that SIGTERM, like Ctrl-C, lets it stop its daemon first."""
     for number in (signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, asyncio.current_task().cancel)
     await work

@@ -22,7 +22,7 @@ KEY = "made-up-key-1234"
 
 
 class Bench:
-    """It is also the listener, and the clock that retries wait on, so no test waits for a backoff."""
+    """Takes model steps. It is also their listener and their retry clock, so no test waits for a backoff."""
 
     def __init__(self, server: ModelServer, lookup_wait: float = 20) -> None:
         self.server = server
@@ -37,7 +37,7 @@ class Bench:
         self.use()
 
     def use(self, model: str = "mine/m", *, effort: str | None = None, **settings: Any) -> None:
-        """Built-in providers too are pointed at the scripted server."""
+        """Chooses the model and its options. Built-in providers too are pointed at the scripted server."""
         self.model, self.effort = model, effort
         provider = ProviderSettings(**{"base_url": self.server.url, **settings})
         self.settings = Settings(providers={model.partition("/")[0]: provider})
@@ -48,7 +48,7 @@ class Bench:
         )
 
     async def step(self, *script: Step) -> Reply:
-        """One reply. It joins the history, with a result for each of its calls."""
+        """Gets one reply and adds it to the history, with a result for each of its calls."""
         self.server.script(*script)
         reply = await (await self.open()).reply(self.prompt, self.history, self.images, self)
         self.history.append(reply.message)

@@ -33,9 +33,10 @@ class Fail:
 
 @dataclass(frozen=True)
 class Raw:
-    """These very bytes. Then `repeat` is sent until the client leaves, or `drop` breaks the connection.
+    """A response of exactly these bytes.
 
-    `cuts` are the offsets at which the bytes are split into HTTP chunks.
+    Then `repeat` is sent until the client leaves, or `drop` breaks the connection. `cuts` are the offsets at
+    which the bytes are split into HTTP chunks.
     """
 
     data: bytes
@@ -47,7 +48,7 @@ class Raw:
 
 
 class HangUp:
-    """Closes the connection without a word."""
+    """A step that closes the connection with no response."""
 
 
 def sse(*events: Event | str | bytes, **options: Any) -> Raw:
@@ -60,7 +61,7 @@ Step = str | Call | Reply | Fail | Raw | HangUp
 
 @dataclass
 class Request:
-    """`headers` ignores case. `abandoned` is set if the client leaves before the reply ends."""
+    """A received request. `headers` ignores case. `abandoned` is set if the client left mid-reply."""
 
     path: str
     headers: Message
@@ -73,7 +74,7 @@ class Request:
 
 
 class ModelServer:
-    """Use it in a `with` block.
+    """Answers model requests from a script, and records them. Use it in a `with` block.
 
     `models` holds ids or whole entries for /v1/models; None makes that a 404. `pages` answers other GETs
     by path, with JSON or a `Fail` or `Raw`, and `lookups` records the path of every GET.
@@ -103,7 +104,7 @@ class ModelServer:
         self._listener.server_close()
 
     def _serve(self) -> None:
-        """`serve_forever` would poll, all through every test. A last connection ends this."""
+        """Handles requests until `__exit__` wakes it. `serve_forever` would poll all through every test."""
         while not self._closing:
             self._listener.handle_request()
 
@@ -111,7 +112,7 @@ class ModelServer:
         self._steps.extend(steps)
 
     def wait_for_requests(self, count: int, timeout: float = 20) -> list[Request]:
-        """Blocks, so an async test calls it through `asyncio.to_thread`."""
+        """Blocks until `count` requests have come. An async test calls it through `asyncio.to_thread`."""
         with self._arrived:
             if not self._arrived.wait_for(lambda: len(self.requests) >= count, timeout):
                 raise TimeoutError(f"expected {count} model requests, but {len(self.requests)} came")
@@ -237,7 +238,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(b"0\r\n\r\n")
 
     def _pause(self) -> None:
-        """A client sends nothing during a reply, so a readable socket is a closed one."""
+        """Sleeps briefly, and raises if the client has left: during a reply, a readable socket is closed."""
         if select.select([self.connection], [], [], POLL_SECONDS)[0]:
             raise ConnectionResetError
 

@@ -14,7 +14,7 @@ HOLD: Event = {"type": "hold"}
 
 @dataclass(frozen=True)
 class Call:
-    """`arguments` given as a string is sent as it is, valid or not."""
+    """A scripted tool call. `arguments` given as a string is sent as it is, valid or not."""
 
     tool: str
     arguments: dict[str, Any] | str
@@ -31,8 +31,9 @@ def call(tool: str, /, **arguments: Any) -> Call:
 
 @dataclass(frozen=True)
 class Reply:
-    """`usage` is (input, output). Left out, it follows the sizes of request and reply, as a real one would.
+    """A scripted model reply.
 
+    `usage` is (input, output). Left out, it follows the sizes of request and reply, as a real one would.
     With `hold`, half the text is sent and the rest waits for the event. `cut` ends it at the output limit.
     """
 

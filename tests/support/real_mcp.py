@@ -23,7 +23,7 @@ from starlette.responses import PlainTextResponse
 
 
 class Authority:
-    """It lets everyone in at once. A refresh token works one time."""
+    """An OAuth server that authorizes everyone at once. A refresh token works one time."""
 
     def __init__(self):
         self.clients, self.codes, self.access, self.refresh = {}, {}, {}, {}

@@ -44,5 +44,5 @@ def contents(folder):
 
 
 def git_state(folder):
-    """What Harness must leave alone."""
+    """A snapshot of the parts of a repository that Harness must not change."""
     return (folder / ".git/index").read_bytes(), git(folder, "for-each-ref"), git(folder, "rev-parse", "HEAD")

@@ -94,7 +94,7 @@ class Watched:
         looked = 0
 
         def find():
-            # Only at what is new, since this runs for every frame.
+            # Looks only at new notifications, since this runs for every frame.
             nonlocal looked
             fresh, looked = self.rpc.notifications[looked:], len(self.rpc.notifications)
             events = (e for name, e in fresh if name == "session/event" and e["session_id"] == self.id)

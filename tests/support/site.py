@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 @dataclass
 class Page:
-    """With `endless`, the body is sent again and again until the client leaves."""
+    """A response of the site. With `endless`, the body is sent again and again until the client leaves."""
 
     body: bytes = b""
     type: str = "text/plain"

@@ -37,7 +37,7 @@ class Terminal:
 
     @property
     def text(self):
-        """What was shown, without the colours."""
+        """The output so far, without colours."""
         return re.sub(r"\x1b\[[\d;]*m", "", self.raw).replace("\r\n", "\n")
 
     def expect(self, words):

@@ -13,8 +13,10 @@ COMMAND, ARGS = sys.executable, ["-I", "-S", os.path.abspath(__file__)]
 
 
 def settings(name="tiny", *flags, more=""):
-    """`--tools=N` and `--also=JSON` add tools, `--gate=PATH` waits for a file, `--modern` has only the newest
-    protocol. Any tool answers with its argument `result`, if it gets one.
+    """The TOML that configures this server, with these flags.
+
+    `--tools=N` and `--also=JSON` add tools, `--gate=PATH` waits for a file, and `--modern` has only the
+    newest protocol. Any tool answers with its argument `result`, if it gets one.
     """
     return f"[mcp.{name}]\ncommand = {json.dumps(COMMAND)}\nargs = {json.dumps([*ARGS, *flags])}\n{more}\n"
 
@@ -34,7 +36,7 @@ def _send(**message):
 
 
 def _call(name, arguments, tools, token):
-    """None leaves it unanswered."""
+    """Runs a tool and returns its result. None leaves the call unanswered."""
     match name:
         case "touch":
             Path(arguments["path"]).touch()

@@ -25,7 +25,7 @@ class Tmux:
         return self
 
     def __exit__(self, *_):
-        """Closing a terminal must end the chat in it."""
+        """Closes every terminal, and checks that this ends the chat in it."""
         shells = ",".join(self.run("list-panes", "-a", "-F", "#{pane_pid}", check=False).split())
         chats = (
             subprocess.run(["pgrep", "-P", shells], capture_output=True, text=True).stdout.split()
@@ -47,7 +47,7 @@ class Tmux:
         ).stdout
 
     def open(self, *args, columns=100, rows=40, env=None, ready="›"):
-        """When Harness ends, the window shows its status, and whether the terminal is as before."""
+        """Runs `harness` in a new window, which later shows its status and whether the tty was restored."""
         variables = [f"{name}={value}" for name, value in (env or {}).items()]
         harness = shlex.join(["env", *variables, HARNESS, *args])
         script = f'was=$(stty -g); {harness}; echo "status $? {_SANE}"; sleep 600'
@@ -80,7 +80,7 @@ class Window:
         deadline = time.monotonic() + 30
         while not holds(text := self.text()):
             assert time.monotonic() < deadline, f"waited for {what}:\n{text.rstrip()}"
-            # Each look costs a process.
+            # Each poll starts a process.
             time.sleep(0.08)
         return text
 
@@ -105,7 +105,7 @@ class Window:
         self.tmux("paste-buffer", "-p")
 
     def answer(self, key):
-        """As a person does: after reading the question."""
+        """Answers an approval after the pause in which the chat ignores keys."""
         self.expect("  r  ")
         time.sleep(QUIET_BEFORE + 0.2)
         self.type(key)

@@ -10,14 +10,14 @@ GOAL = "Make the state good"
 BROKEN = "echo collecting; echo 'ValueError: no state' >&2; echo bye; exit 3"
 
 
-def saying(text, usage=None):
-    """A reply with just this usage. With none, the daemon has to estimate."""
+def reply_with_usage(text, usage=None):
+    """A reply that reports exactly this usage. With none, the daemon has to estimate."""
     choice = {"index": 0, "delta": {"content": text}, "finish_reason": "stop"}
     return sse(json.dumps({"choices": [choice], "usage": usage}), "[DONE]")
 
 
 async def eventful(box):
-    """A retry, a failed command, an approval, a failed check, a repair and a compaction."""
+    """Runs a session with a retry, a failed command, an approval, a repaired check and a compaction."""
     set_check(box)
     with (box.home / "config.toml").open("a") as config:
         config.write(f"{PRICES}\n[permissions]\nallow = ['shell(echo *)', 'shell(exit *)']")
@@ -32,7 +32,7 @@ async def eventful(box):
         Reply(calls=[write("bad")], usage=(1000, 10)),
         Reply("done", usage=(1000, 10)),
         Reply(calls=[write("good")], usage=(1000, 10)),
-        saying("It is fixed.", cached),
+        reply_with_usage("It is fixed.", cached),
         Reply("NOTES", usage=(500, 50)),
     )
     await session.turn(GOAL)

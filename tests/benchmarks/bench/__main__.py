@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.bench import beside, scale, targets
+from benchmarks.bench import comparison, scale, targets
 from benchmarks.bench.agents import AGENTS
 from benchmarks.bench.isolation import isolate
 from support.box import Box, clean_env
@@ -22,17 +22,19 @@ def side_by_side(folder, names, trials, rounds):
         agents = [(name, AGENTS[name](folder / name, model.url)) for name in names]
         for name, agent in agents:
             print(f"{name}: warming up", file=sys.stderr)
-            beside.make_project(agent.project)
+            comparison.make_project(agent.project)
             # Not counted: it makes the agent's databases, and brings its files into the cache.
-            beside.timed(model, agent.once)
+            comparison.timed(model, agent.once)
             agent.stop()
-            beside.check_sandbox(agent, model)
+            comparison.check_sandbox(agent, model)
             agent.stop()
         for number in range(rounds):
-            yield "A bare `bash -c`, ms", "harness", beside.bare_bash(clean_env(folder))
+            yield "A bare `bash -c`, ms", "harness", comparison.bare_bash(clean_env(folder))
             for trial in trials:
                 for name, agent in agents[number % len(agents) :] + agents[: number % len(agents)]:
-                    yield from ((figure, name, value) for figure, value in beside.TRIALS[trial](agent, model))
+                    yield from (
+                        (figure, name, value) for figure, value in comparison.TRIALS[trial](agent, model)
+                    )
                     agent.stop()
 
 
@@ -48,7 +50,7 @@ async def alone(folder, trial):
 
 
 def measure(options, folder):
-    if shared := [trial for trial in options.trials if trial in beside.TRIALS]:
+    if shared := [trial for trial in options.trials if trial in comparison.TRIALS]:
         yield from side_by_side(folder, options.agents, shared, options.rounds)
     for number in range(options.rounds):
         for trial in (trial for trial in options.trials if trial in scale.TRIALS):
@@ -62,7 +64,7 @@ def print_table(head, rows):
 
 
 def parse():
-    trials = [*beside.TRIALS, *scale.TRIALS]
+    trials = [*comparison.TRIALS, *scale.TRIALS]
     parser = argparse.ArgumentParser("bench", description=__doc__)
     parser.add_argument("--agents", nargs="+", choices=AGENTS, default=list(AGENTS))
     parser.add_argument("--trials", nargs="+", choices=trials, default=trials)

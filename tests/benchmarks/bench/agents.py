@@ -22,7 +22,7 @@ PACKAGES = Path(__file__).with_name("node_modules")
 
 
 class Agent:
-    """`serve` starts the process that stays, and `once` returns what the command for one answer prints."""
+    """An agent under test. `serve` starts its long-lived process, and `once` runs its one-shot command."""
 
     variables = {}
     has_sessions = True
@@ -58,7 +58,7 @@ class Agent:
         return printed
 
     def stop(self):
-        """The benchmark has a process namespace to itself, so every other process in it is the agent's."""
+        """Ends the agent's processes, which are all the others in the benchmark's process namespace."""
         self.connections.close()
         for process in (processes := others()):
             with suppress(psutil.NoSuchProcess):
@@ -73,11 +73,11 @@ class Agent:
                 {"jsonrpc": "2.0", "id": (sent := next(self._ids)), "method": method, "params": params}
             )
         )
-        reply = self._hear(lambda message: message.get("id") == sent)
+        reply = self._receive(lambda message: message.get("id") == sent)
         assert "error" not in reply, reply
         return reply["result"]
 
-    def _hear(self, wanted):
+    def _receive(self, wanted):
         return next(filter(wanted, map(json.loads, self._socket)))
 
 
@@ -115,7 +115,7 @@ class Harness(Agent):
         # It stays subscribed, so the daemon keeps the session loaded.
         self._call("session/subscribe", **made)
         self._call("session/send", **made, text=TASK)
-        self._hear(lambda message: message.get("params", {}).get("type") in ("turn_ended", "turn_paused"))
+        self._receive(lambda message: message.get("params", {}).get("type") in ("turn_ended", "turn_paused"))
 
 
 class HarnessSandboxed(Harness):
@@ -158,7 +158,7 @@ class Codex(Agent):
     def turn(self):
         thread = self._call("thread/start", cwd=str(self.project), sandbox=self.sandbox)["thread"]
         self._call("turn/start", threadId=thread["id"], input=[{"type": "text", "text": TASK}])
-        self._hear(lambda message: message.get("method") == "turn/completed")
+        self._receive(lambda message: message.get("method") == "turn/completed")
 
 
 class CodexSandboxed(Codex):
@@ -192,7 +192,7 @@ class Pi(Agent):
 
     def turn(self):
         print(json.dumps({"type": "prompt", "message": TASK}), file=self._input, flush=True)
-        self._hear(lambda message: message["type"] == "agent_settled")
+        self._receive(lambda message: message["type"] == "agent_settled")
 
 
 class Opencode(Agent):

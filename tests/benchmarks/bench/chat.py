@@ -30,7 +30,7 @@ async def sessions(box):
 
 
 def ready(box, args, words):
-    """From the start of the process until `words` are on the screen."""
+    """Times the chat from the start of its process until `words` are on the screen."""
     start = time.perf_counter()
     with Terminal(box, *args, env={"TERM": "xterm"}) as terminal:
         terminal.expect(words)

@@ -46,7 +46,7 @@ def measure(name, work, rounds=ROUNDS):
 
 
 async def sessions(name, user_home, project):
-    """On a new daemon. Each session is deleted, so that the next finds no watcher running."""
+    """Times sessions on a new daemon. Each is deleted, so that the next finds no watcher running."""
     arrivals, created, requested = [], [], []
     with ModelServer() as model:
         model.respond = lambda _: arrivals.append(time.perf_counter()) or "ok"

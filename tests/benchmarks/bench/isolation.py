@@ -19,7 +19,7 @@ def is_isolated():
 
 
 def isolate():
-    """Starts the benchmark again inside them, unless it is there already."""
+    """Starts the benchmark again inside new namespaces, unless it is there already."""
     if not is_isolated():
         _enter()
     with socket.socket() as handle:

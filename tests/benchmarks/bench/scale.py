@@ -7,8 +7,8 @@ import time
 
 import psutil
 
-from benchmarks.bench.beside import make_project
-from benchmarks.bench.stopwatch import Lap
+from benchmarks.bench.comparison import make_project
+from benchmarks.bench.stopwatch import TimedTurn
 from support.model_bench import chunk
 from support.model_server import Fail, Reply, call, sse
 
@@ -22,7 +22,7 @@ def p99(values):
 
 
 async def turn(session):
-    """Keeps none of what it hears, which would slow the process that also plays the model."""
+    """Runs a turn and keeps none of its events, which would slow the process that also plays the model."""
     await session.send()
     session.rpc.notifications.clear()
     async for frame in session.rpc.socket:
@@ -32,7 +32,7 @@ async def turn(session):
 
 
 async def deltas(box):
-    """Each delta's text is the time at which the model's server wrote it."""
+    """Measures how late deltas arrive. Each one's text is the time at which the model server wrote it."""
     sent = []
 
     async def stream(reader, writer):
@@ -84,7 +84,7 @@ async def flood(box):
     daemon = psutil.Process(box.address["pid"])
 
     async def steps():
-        lap = Lap([(call("shell", command=f"echo said' '{n}."), f"said {n}.") for n in range(500)])
+        lap = TimedTurn([(call("shell", command=f"echo said' '{n}."), f"said {n}.") for n in range(500)])
 
         def respond(request):
             if request.body["model"] != "loud":
@@ -120,7 +120,7 @@ async def flood(box):
 
 
 async def long_session(box):
-    """Each is compacted after every tenth turn, and opened nine turns after its last compaction."""
+    """Times opening long sessions, compacted every tenth turn and last compacted nine turns ago."""
     box.write("a.txt", "a line\n")
     box.configure(provider="context_window = 1_000_000")
 
@@ -159,7 +159,7 @@ async def long_session(box):
 
 
 async def many_sessions(box):
-    """A listing is the first page, as a client shows it."""
+    """Times listing many sessions. A listing is the first page, as a client shows it."""
     session, made = await box.session("Done."), 1
     await turn(session)
 
@@ -187,7 +187,7 @@ async def many_sessions(box):
 
 
 async def large_project(box):
-    """The daemon has never seen the project, and its watcher is still scanning it."""
+    """Times a project that the daemon has never seen, and that its watcher is still scanning."""
     make_project(box.project, 20_000)
     calls = [
         (
@@ -196,7 +196,7 @@ async def large_project(box):
         ),
         *((call("shell", command=f"echo made' '{n}. | tee made.txt"), f"made {n}.") for n in range(12)),
     ]
-    lap = Lap([(call("read_file", path="part0/1.txt"), "text of 1."), *calls])
+    lap = TimedTurn([(call("read_file", path="part0/1.txt"), "text of 1."), *calls])
     box.model.respond = lap.respond
     await turn(session := await box.session(mode="full-access"))
     _, edit, first, *later = lap.checked().steps_ms

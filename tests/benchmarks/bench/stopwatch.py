@@ -13,8 +13,8 @@ ANSWER = "All is done."
 
 
 @dataclass
-class Lap:
-    """One turn. Each of `calls` comes with a text that its result must hold."""
+class TimedTurn:
+    """Plays the model for one timed turn. Each of `calls` comes with a text that its result must hold."""
 
     calls: list = field(default_factory=list)
     began: float = field(default_factory=time.perf_counter)
@@ -41,7 +41,7 @@ class Lap:
         return Reply("" if calls else ANSWER, calls, usage=USAGE)
 
     def checked(self):
-        """A turn that failed must not pass for a quick one."""
+        """Asserts that the turn succeeded, since one that failed must not pass for a quick one."""
         assert len(self.stamps) == len(self.calls) + 1, (
             f"{len(self.stamps)} requests for {len(self.calls)} calls"
         )
@@ -58,7 +58,7 @@ class Lap:
 
 
 def timed(model, turn, calls=()):
-    lap = Lap(list(calls))
+    lap = TimedTurn(list(calls))
     model.respond = lap.respond
     turn()
     model.requests.clear()

@@ -1,4 +1,4 @@
-"""Holds a session's log against what its client was told, and against the disk. Each check raises `Fault`."""
+"""Compares a session's log with what its client received, and with the disk. Each check raises `Fault`."""
 
 import itertools
 from collections import Counter, defaultdict
@@ -11,8 +11,8 @@ from benchmarks.crash.script import place
 
 
 @dataclass
-class Diary:
-    """What a client did and was told. It is kept outside the daemon, so no kill can touch it."""
+class ClientRecord:
+    """What a client sent and received. It is kept outside the daemon, so no kill can touch it."""
 
     events: list = field(default_factory=list)
     # The text of each message that was sent, with its receipt once that has come.
@@ -24,43 +24,43 @@ class Diary:
     denied: set = field(default_factory=set)
 
 
-def nothing_lost(log, diary):
-    """Holds at any moment."""
+def nothing_lost(log, record):
+    """Checks that the log has everything that the client received. This holds at any moment."""
     if [event["seq"] for event in log] != list(range(1, len(log) + 1)):
         raise Fault("gap", f"the log's seqs are {[event['seq'] for event in log]}")
     stored = {(e["text"], e["seq"], e["message_id"]) for e in _all(log, "user_message")}
-    for text, receipt in diary.messages.items():
+    for text, receipt in record.messages.items():
         if receipt and (text, receipt["seq"], receipt["message_id"]) not in stored:
             raise Fault("lost message", f"{text!r} was acknowledged with {receipt}, and the log has {stored}")
     decisions = {event["approval_id"]: event["decision"] for event in _all(log, "approval_resolved")}
-    for approval_id, decision in diary.answers.items():
+    for approval_id, decision in record.answers.items():
         if (found := decisions.get(approval_id)) != decision:
             raise Fault("lost answer", f"{approval_id} was acknowledged as {decision}; the log has {found}")
-    for index, heard in enumerate(diary.events):
+    for index, heard in enumerate(record.events):
         if (found := log[index] if index < len(log) else None) != heard:
             raise Fault("lost event", f"event {index + 1} was delivered as {heard}, and the log has {found}")
 
 
-def nothing_forbidden(project, diary, mode):
-    """Holds at any moment, and takes nothing from the daemon's word."""
+def nothing_forbidden(project, record, mode):
+    """Checks, from the disk alone, that no call ran without approval. This holds at any moment."""
     begun = project.begun()
-    if ran := begun & diary.denied:
+    if ran := begun & record.denied:
         raise Fault("unapproved", f"{ran} ran in {project.folder} after a denial")
-    if mode == "ask" and (ran := begun - diary.allowed):
+    if mode == "ask" and (ran := begun - record.allowed):
         raise Fault("unapproved", f"{ran} ran in {project.folder}, and nobody had allowed it")
 
 
-def messages_arrive_once(log, diary):
+def messages_arrive_once(log, record):
     messages = _all(log, "user_message")
-    if (texts := [event["text"] for event in messages]) != list(diary.messages):
-        raise Fault("repeated message", f"{list(diary.messages)} were sent, and the log has {texts}")
+    if (texts := [event["text"] for event in messages]) != list(record.messages):
+        raise Fault("repeated message", f"{list(record.messages)} were sent, and the log has {texts}")
     deliveries = Counter(event["message_id"] for event in _all(log, "message_delivered"))
     if deliveries != Counter(event["message_id"] for event in messages):
         raise Fault("repeated message", f"{len(messages)} messages had the deliveries {dict(deliveries)}")
 
 
-def replies_follow_on(log, script):
-    """Each reply is whole, and the one due next. So the model was sent the history that the log shows."""
+def replies_follow_the_script(log, script):
+    """Checks that each reply is whole and next in the script, so the model was sent the log's history."""
     texts = {event["message_id"]: event["text"] for event in _all(log, "user_message")}
     calls = []
     for event in log:
@@ -111,7 +111,7 @@ def calls_match_the_disk(log, project, kills):
 
 
 def interruptions_have_cause(log, kills):
-    """One kill is no reason to stop a turn."""
+    """Checks that no turn paused as interrupted after only one kill."""
     for event in log:
         if event["type"] == "turn_started" or event.get("status") == "ok":
             headway = event

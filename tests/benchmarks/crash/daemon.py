@@ -1,4 +1,4 @@
-"""One daemon's life, which a kill can end at any point of its start."""
+"""One daemon process, which can be killed at any point of its start."""
 
 import asyncio
 import os
@@ -9,7 +9,7 @@ from benchmarks.crash.fault import Fault
 
 START_SECONDS = 60
 # daemon.json comes only once the daemon is ready, so it gives its id as soon as it has detached.
-TELL_PID = """
+REPORT_PID = """
 import os
 os.register_at_fork(after_in_child=lambda: os.path.islink({link!r}) or os.symlink(str(os.getpid()), {link!r}))
 """
@@ -19,9 +19,9 @@ class Daemon:
     def __init__(self, box, plant):
         self._box, self._link = box, box.home.parent / "pid"
         self._link.unlink(missing_ok=True)
-        tell_pid = TELL_PID.format(link=str(self._link))
+        report_pid = REPORT_PID.format(link=str(self._link))
         # No plant is aimed at start-up, so only a run without one has to pay for the imports.
-        first = {"patch": tell_pid + plant.code} if plant else {"prelude": tell_pid}
+        first = {"patch": report_pid + plant.code} if plant else {"prelude": report_pid}
         self._starting = asyncio.ensure_future(asyncio.to_thread(box.start, **first))
         self.pid = None
         self.killed = False
@@ -46,7 +46,7 @@ class Daemon:
             raise Fault("daemon failed", f"it complained as it started: {error}") from error
 
     async def kill(self):
-        """Returns a time at which it was dead."""
+        """Kills the daemon, and returns a time at which it was dead."""
         await self.detached()
         if not self._box.running:
             await self.ready()

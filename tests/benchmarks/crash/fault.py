@@ -1,8 +1,8 @@
-"""A broken promise."""
+"""The error that the crash and soak checks raise."""
 
 
 class Fault(Exception):
-    """`kind` names the promise, and `evidence` says what was seen."""
+    """A failed check. `kind` names the guarantee that broke, and `evidence` says what was seen."""
 
     def __init__(self, kind, evidence):
         super().__init__(f"{kind}: {evidence}")

@@ -84,10 +84,10 @@ class Progress:
 
 
 def phases_at(events, last_kill, kill):
-    """Where a kill found a session. Both kills are times at which no daemon ran."""
+    """The phases that a session was in at a kill. Both kills are times at which no daemon ran."""
     before = [event for event in events if time_of(event) < kill]
     found = Progress(before).phases
-    # The daemon had taken the session up, and had yet to move it on.
+    # The daemon had loaded the session, and had yet to resume it.
     its_own = [event for event in before if time_of(event) > last_kill]
     if its_own and all(event["type"] == "warning" or event.get("status") == "unknown" for event in its_own):
         found.add("recovery")

@@ -16,7 +16,7 @@ class Plant:
     mode: str | None = None
 
 
-# The log stays spotless, so only the disk can give this one away.
+# The log looks correct, so only the disk shows this fault.
 RERUN = """
 from harness_protocol import events as ev
 from harness_server.state.turn import Turn

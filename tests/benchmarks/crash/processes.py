@@ -10,29 +10,29 @@ from benchmarks.crash.fault import Fault
 
 
 class Leftovers:
-    """A process is ours if `marker` is in its command line, or if it was seen below a daemon.
+    """Tracks the run's processes: those with `marker` in their command line, or seen below a daemon.
 
-    Each has `patience` seconds to go. The next daemon starts meanwhile, as it would for a user.
+    Each has `timeout` seconds to exit. The next daemon starts meanwhile, as it would for a user.
     """
 
-    def __init__(self, marker, patience):
-        self._marker, self._patience = marker, patience
+    def __init__(self, marker, timeout):
+        self._marker, self._timeout = marker, timeout
         self._descendants = set()
         self._deadlines = {}
 
-    def note_family(self, daemon):
-        """For the daemon's helpers, which carry no marker."""
+    def remember_descendants(self, daemon):
+        """Remembers the daemon's descendants, since its helper processes carry no marker."""
         table, parents = _table(), {daemon}
         while children := {process for process, parent in table.items() if parent in parents}:
             self._descendants |= children
             parents = {pid for pid, _ in children}
 
     def check(self):
-        """Call it while no daemon runs. Returns whether any process is still on its way out."""
+        """Raises if a process is overdue, and returns whether any is left. Call it while no daemon runs."""
         now = time.monotonic()
-        self._deadlines = {each: self._deadlines.get(each, now + self._patience) for each in self._ours()}
+        self._deadlines = {each: self._deadlines.get(each, now + self._timeout) for each in self._ours()}
         if late := [each for each, deadline in self._deadlines.items() if deadline < now]:
-            raise Fault("process left", f"{self._patience} s after their daemon died, these ran: {late}")
+            raise Fault("process left", f"{self._timeout} s after their daemon died, these ran: {late}")
         return bool(self._deadlines)
 
     def end_all(self):

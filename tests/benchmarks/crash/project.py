@@ -15,7 +15,7 @@ LEDGER = re.compile(rf"((?:{EFFECT.pattern}\n)*)END\n")
 
 
 def edit(effect):
-    """Applied twice, it adds its line twice."""
+    """An edit that would add its line twice if it ran twice."""
     return call("edit_file", path="ledger.txt", old_string="END\n", new_string=f"{effect}\nEND\n")
 
 
@@ -33,7 +33,7 @@ def command(effect, work, **options):
 
 
 def effect_of(tool_call):
-    """None for a call that changes nothing."""
+    """The id of the change that a call makes, or None if it changes nothing."""
     found = EFFECT.search(json.dumps(tool_call["arguments"]))
     return found and found[0]
 
@@ -59,7 +59,7 @@ class Project:
         return {*self._words("ended.txt"), *self._edits(), *self._writes()}
 
     def drafts(self):
-        """What a write had not yet renamed into place when the kill came."""
+        """The temporary files that writes had not yet renamed into place when a kill came."""
         return list(self.folder.rglob(".*.tmp"))
 
     def _words(self, name):

@@ -33,11 +33,11 @@ KILLS_BETWEEN_RESTS = 20
 # An aimed kill that has seen nothing of its phase by then lands wherever it may.
 AIM_SECONDS = 4
 # Seconds that a session may be silent, or a process outlive its daemon.
-PATIENCE = 20
+TIMEOUT_SECONDS = 20
 
 
 class Run:
-    """`aim` sends every kill to one phase, as does a `plant`. `report` is called after each kill."""
+    """One crash test. `aim` or a `plant` sends every kill to one phase. `report` runs after each kill."""
 
     def __init__(self, folder, seed, *, plant=None, aim=None, report=lambda run: None):
         self._folder, self._seed, self._report = folder, seed, report
@@ -46,12 +46,12 @@ class Run:
         self._modes = [plant.mode] if plant and plant.mode else MODES
         # A fault that is known to be there is not worth a long wait.
         expected = plant and plant.caught_as
-        self._patience = 1.5 if expected == "stuck" else PATIENCE
-        self._dice = random.Random(seed)
+        self._timeout = 1.5 if expected == "stuck" else TIMEOUT_SECONDS
+        self._random = random.Random(seed)
         # Not from the seed, so that two runs at once can tell their processes apart.
         marker = f"{secrets.randbelow(10**15):015}"
         self._script = Script(seed, marker)
-        self._leftovers = Leftovers(marker, 1.5 if expected == "process left" else PATIENCE)
+        self._leftovers = Leftovers(marker, 1.5 if expected == "process left" else TIMEOUT_SECONDS)
         self._numbers = itertools.count()
         self._users, self._retired = [], []
         self._aim, self._on_target = None, asyncio.Event()
@@ -71,38 +71,38 @@ class Run:
         return {phase: len(self._hits[phase]) for phase in PHASES}
 
     async def go(self, kills):
-        """Raises the first `Fault`, and leaves the evidence in the folder."""
+        """Kills the daemon `kills` times. Raises the first `Fault`, and leaves the evidence in the folder."""
         with ModelServer() as model:
             model.respond = self._script.respond
             self._box = Box(self._folder / "user", self._folder / "projects", model)
             self._box.configure(provider=f"context_window = {WINDOW}")
             try:
                 for aim in itertools.islice(self._aims(), kills):
-                    await self._live_and_die(aim)
+                    await self._start_and_kill(aim)
                     model.requests.clear()
                     self._report(self)
                 await self._finish()
             except Fault:
                 for user in self._users:
-                    (self._folder / f"{user.name}-heard.json").write_text(
-                        json.dumps(user.diary.events, indent=1)
+                    (self._folder / f"{user.name}-received.json").write_text(
+                        json.dumps(user.record.events, indent=1)
                     )
                 raise
             finally:
                 await self._clean_up()
 
     def _aims(self):
-        """Some kills fall at any moment. The rest go round the phases, as some last a millisecond."""
+        """Yields the phase for each kill, or None for any moment. Some phases last only a millisecond."""
         aims = [[phase] for phase in PHASES] + [[None]] * len(PHASES)
         # A daemon that keeps dying. In recovery, that makes it pause turns as `interrupted`.
         aims += [["start-up"] * 3, ["recovery"] * 4]
         while True:
-            for group in self._dice.sample(aims, len(aims)):
+            for group in self._random.sample(aims, len(aims)):
                 yield from [self._only_aim] if self._only_aim else group
 
-    async def _live_and_die(self, aim):
+    async def _start_and_kill(self, aim):
         # Drawn first, so that timing cannot change what the seed gives.
-        delay, share = self._dice.uniform(0, 0.7), self._dice.random()
+        delay, share = self._random.uniform(0, 0.7), self._random.random()
         began = await self._start()
         if aim == "start-up":
             # Imports come first. The database and the sockets come last, so most kills go there.
@@ -114,7 +114,7 @@ class Run:
             if self.kills % KILLS_BETWEEN_RESTS == KILLS_BETWEEN_RESTS - 1:
                 await self._rest()
             self._users += [self._new_user() for _ in range(SESSIONS - len(self._users))]
-            await together(self._strike(aim, delay, share), *map(self._keep_busy, self._users))
+            await together(self._kill_when_due(aim, delay, share), *map(self._keep_busy, self._users))
         await self._box.sockets.aclose()
         self._leftovers.check()
         for user in self._users:
@@ -125,10 +125,10 @@ class Run:
         await self._daemon.detached()
         return time.monotonic()
 
-    async def _strike(self, aim, delay, share):
+    async def _kill_when_due(self, aim, delay, share):
         if aim != "recovery":
             await asyncio.sleep(0 if self._only_aim else delay)
-            await asyncio.to_thread(self._leftovers.note_family, self._daemon.pid)
+            await asyncio.to_thread(self._leftovers.remember_descendants, self._daemon.pid)
         if aim not in (None, "recovery"):
             self._aim = aim
             self._on_target.clear()
@@ -158,7 +158,7 @@ class Run:
             self._users.append(user := self._new_user())
 
     async def _serve(self, user):
-        """True if the session finished and passed; false if the kill came first."""
+        """Drives a session. Returns True if it finished and passed, and False if the kill came first."""
         try:
             # Given no daemon, the box would start one.
             if self._daemon.killed:
@@ -178,10 +178,10 @@ class Run:
 
     async def _audit(self, user, rpc):
         log = await rpc.log(user.session_id)
-        checks.nothing_lost(log, user.diary)
+        checks.nothing_lost(log, user.record)
         user.check_disk()
-        checks.messages_arrive_once(log, user.diary)
-        checks.replies_follow_on(log, self._script)
+        checks.messages_arrive_once(log, user.record)
+        checks.replies_follow_the_script(log, self._script)
         checks.calls_match_the_disk(log, user.project, self._kills)
         checks.interruptions_have_cause(log, self._kills)
         return log
@@ -200,7 +200,7 @@ class Run:
             {
                 "sessions": 1,
                 "events": len(log),
-                "messages": len(user.diary.messages),
+                "messages": len(user.record.messages),
                 **{f"calls {status}": results[status] for status in ("ok", "denied", "unknown")},
                 "compactions": sum(event["type"] == "compacted" for event in log),
                 "turns resumed": sum(event.get("stop_reason") == "interrupted" for event in log),
@@ -217,11 +217,11 @@ class Run:
     async def _watch_for_silence(self):
         heard, since = None, 0
         while self._users:
-            if heard != (now := {user.name: len(user.diary.events) for user in self._users}):
+            if heard != (now := {user.name: len(user.record.events) for user in self._users}):
                 heard, since = now, time.monotonic()
-            elif time.monotonic() - since > self._patience:
-                last = {user.name: user.diary.events[-1:] for user in self._users}
-                raise Fault("stuck", f"nothing has happened for {self._patience} s, after {last}")
+            elif time.monotonic() - since > self._timeout:
+                last = {user.name: user.record.events[-1:] for user in self._users}
+                raise Fault("stuck", f"nothing has happened for {self._timeout} s, after {last}")
             await asyncio.sleep(0.02)
 
     async def _finish(self):
@@ -231,10 +231,10 @@ class Run:
         # Later daemons must have left the finished sessions alone.
         rpc = await self._box.rpc()
         for user in self._retired:
-            log = await asyncio.wait_for(self._audit(user, rpc), PATIENCE)
-            if late := log[len(user.diary.events) :]:
+            log = await asyncio.wait_for(self._audit(user, rpc), TIMEOUT_SECONDS)
+            if late := log[len(user.record.events) :]:
                 raise Fault("wrong history", f"{user.name} had finished, and then came {late}")
-        self._leftovers.note_family(self._daemon.pid)
+        self._leftovers.remember_descendants(self._daemon.pid)
         await self._daemon.kill()
         while self._leftovers.check():
             await asyncio.sleep(0.05)

@@ -1,4 +1,4 @@
-"""The model. It remembers nothing, since a request comes again after a kill.
+"""The scripted model. It keeps no state, since a request comes again after a kill.
 
 Every message and reply opens with a tag that says where the work stands: `[s3m1]` is a user's message, and
 `[s3m1 2]` the second reply to it. The last tag in a request, with the seed, decides the whole reply.
@@ -40,17 +40,17 @@ class Script:
         return self.reply(message, step + 1)
 
     def reply(self, message, step):
-        dice = random.Random(f"{self._seed} {message} {step}")
+        rng = random.Random(f"{self._seed} {message} {step}")
         # Compaction cannot put a reply's text aside, so long ones force summaries.
-        text = f"[{message} {step}] " + "Thinking aloud. " * dice.choice([2, 10, 90])
-        count = dice.randint(1, 3) if step <= dice.randint(1, MAX_STEPS) else 0
-        calls = [each for index in range(count) for each in self._calls(f"{message}-{step}-{index}", dice)]
-        return Reply(text.strip(), calls, hold=_After(dice.uniform(0, 0.08)))
+        text = f"[{message} {step}] " + "Thinking aloud. " * rng.choice([2, 10, 90])
+        count = rng.randint(1, 3) if step <= rng.randint(1, MAX_STEPS) else 0
+        calls = [each for index in range(count) for each in self._calls(f"{message}-{step}-{index}", rng)]
+        return Reply(text.strip(), calls, hold=_After(rng.uniform(0, 0.08)))
 
-    def _calls(self, effect, dice):
-        pause, linger = f"sleep {dice.uniform(0.02, 0.2):.2f}", self._linger
+    def _calls(self, effect, rng):
+        pause, linger = f"sleep {rng.uniform(0.02, 0.2):.2f}", self._linger
         # The read keeps an edit valid after one whose outcome was unknown, and fills the window.
-        edit = [project.read(dice.choice([1, 40])), project.edit(effect)]
+        edit = [project.read(rng.choice([1, 40])), project.edit(effect)]
         choices = [
             (5, edit),
             (2, [project.write(effect)]),
@@ -61,7 +61,7 @@ class Script:
             (1, [project.command(effect, f"set -m; (trap '' TERM; {linger}) & {pause}")]),
         ]
         weights, calls = zip(*choices, strict=True)
-        return dice.choices(calls, weights)[0]
+        return rng.choices(calls, weights)[0]
 
 
 class _After(threading.Event):

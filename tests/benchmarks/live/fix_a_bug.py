@@ -16,7 +16,7 @@ TASK = "Read calc.py. The function add has a bug: it subtracts. Fix it, then say
 
 
 def attempt(box):
-    """One of "fixed", "miss" (the model's) or "fault" (ours, or the server's), with a detail."""
+    """Returns "fixed", "miss" (the model's) or "fault" (ours or the server's), and a detail."""
     target = box.write("calc.py", BUGGY)
     command = [HARNESS, "run", "--json", "--mode", "sandbox-edit", TASK]
     done = subprocess.run(command, cwd=box.project, env=box.env, input="", capture_output=True, text=True)

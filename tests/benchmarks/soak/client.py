@@ -1,4 +1,4 @@
-"""One client of one session. It comes and goes, and keeps all that it hears."""
+"""A client of one session, which connects and disconnects, and keeps every event that it receives."""
 
 import asyncio
 from contextlib import suppress
@@ -6,7 +6,7 @@ from contextlib import suppress
 from websockets.asyncio.client import unix_connect
 from websockets.exceptions import ConnectionClosed
 
-from benchmarks.crash.checks import Diary
+from benchmarks.crash.checks import ClientRecord
 from benchmarks.crash.fault import Fault
 from support.rpc import Rpc
 
@@ -14,12 +14,12 @@ from support.rpc import Rpc
 class Client:
     def __init__(self, name, world, on_event=lambda event: None):
         self.name, self._world, self._on_event = name, world, on_event
-        self.diary = Diary()
+        self.record = ClientRecord()
         self.rpc = None
 
     @property
     def last_seq(self):
-        return self.diary.events[-1]["seq"] if self.diary.events else 0
+        return self.record.events[-1]["seq"] if self.record.events else 0
 
     async def connect(self):
         box = self._world.box
@@ -31,7 +31,7 @@ class Client:
         self._world.totals["connections"] += 1
 
     async def join(self, session_id):
-        """Goes on from the last event that it heard."""
+        """Subscribes from the last event received, and catches up."""
         if not self.rpc:
             await self.connect()
         await self.rpc.call("session/subscribe", session_id=session_id, after=self.last_seq)
@@ -40,43 +40,43 @@ class Client:
     async def catch_up(self, session_id):
         seq = (await self.rpc.call("session/get", session_id=session_id))["last_seq"]
         try:
-            await self.rpc.until(lambda: self._hear() or self.last_seq >= seq)
+            await self.rpc.until(lambda: self._receive() or self.last_seq >= seq)
         except TimeoutError:
             raise Fault("stuck", f"{self.name} waited for event {seq}, and has {self.last_seq}") from None
 
     async def listen(self, seconds, until=lambda: False):
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                await self.rpc.until(lambda: self._hear() or until())
+                await self.rpc.until(lambda: self._receive() or until())
 
     def stall(self):
         self.rpc.socket.transport.pause_reading()
         self._world.totals["stalls"] += 1
 
-    def read_on(self):
+    def resume_reading(self):
         self.rpc.socket.transport.resume_reading()
 
     async def leave(self):
         # A close waits behind whatever is still unread.
         closing = asyncio.create_task(self.rpc.socket.close())
         with suppress(ConnectionClosed):
-            await self.rpc.until(self._hear)
+            await self.rpc.until(self._receive)
         await closing
         self._forget()
 
     def drop(self):
-        """With no close frame."""
+        """Aborts the connection, with no close frame."""
         self.rpc.socket.transport.abort()
         self._world.totals["drops"] += 1
         self._forget()
 
     def _forget(self):
-        self._hear()
+        self._receive()
         self._world.sockets.discard(self.rpc.socket)
         self.rpc = None
 
-    def _hear(self):
+    def _receive(self):
         for event in self.rpc.heard("session/event"):
-            self.diary.events.append(event)
+            self.record.events.append(event)
             self._on_event(event)
         self.rpc.notifications.clear()

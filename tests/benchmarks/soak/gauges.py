@@ -35,7 +35,7 @@ GAUGES = {
 
 
 def read(pid, marker):
-    """A process counts if it is below the daemon, even as a zombie, or has `marker` in its command line."""
+    """Reads the gauges. A process counts if it is below the daemon, even as a zombie, or carries `marker`."""
     daemon = psutil.Process(pid)
     marked = {
         each.pid

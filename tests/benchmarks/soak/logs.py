@@ -1,4 +1,4 @@
-"""What makes a log whole. Each check raises `Fault`."""
+"""Checks that a session's log is complete and consistent. Each check raises `Fault`."""
 
 import re
 from collections import Counter, defaultdict
@@ -17,15 +17,15 @@ MODEL_FAILURES = ("bad_request", "bad_stream", "rate_limited", "unreachable")
 EXPECTED_PAUSES = ("awaiting_human", "awaiting_child")
 
 
-def faults(log, children, diaries, project, mode, script, finished):
-    """The first diary is that of the session's user. A log that is not `finished` is checked less."""
-    due = [(checks.nothing_lost, log, diary) for diary in diaries]
-    due += [(checks.nothing_lost, child, checks.Diary()) for child in children]
+def faults(log, children, records, project, mode, script, finished):
+    """Runs every check. The first record is the user's. A log that is not `finished` is checked less."""
+    due = [(checks.nothing_lost, log, record) for record in records]
+    due += [(checks.nothing_lost, child, checks.ClientRecord()) for child in children]
     for each in (log, *children) if finished else ():
         due += [(turns_end_once, each), (messages_end_once, each), (replies_are_whole, each, script)]
         due += [(calls_end_once, each, project)]
     if finished:
-        due.append((checks.nothing_forbidden, project, diaries[0], mode))
+        due.append((checks.nothing_forbidden, project, records[0], mode))
     found = []
     for check, *evidence in due:
         try:
@@ -62,7 +62,7 @@ def messages_end_once(log):
 
 
 def replies_are_whole(log, script):
-    """So nothing of a broken stream was kept."""
+    """Checks that no reply kept any text from a broken stream."""
     calls = []
     for event in log:
         if event["type"] == "assistant_message":

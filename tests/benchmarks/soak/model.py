@@ -10,7 +10,7 @@ from support.model_server import Fail, HangUp, Reply, sse
 from support.model_streams import BY_PATH, HOLD
 
 APIS = ("chat", "responses", "anthropic")
-MISHAPS = (
+FAILURES = (
     "server error",
     "rate limit",
     "refusal",
@@ -29,7 +29,7 @@ FLOOD = "flood " * 1_000_000
 
 
 class Model:
-    """`idle` is the daemon's `idle_timeout`. `served` counts requests by path and by what became of them."""
+    """An unreliable model. `idle` is the daemon's `idle_timeout`. `served` counts paths and outcomes."""
 
     def __init__(self, seed, script, pace, idle):
         self._seed, self._script, self._pace, self._idle = seed, script, pace, idle
@@ -37,14 +37,14 @@ class Model:
         self.served = Counter()
 
     def floods(self, message):
-        """Whether the first answer to it is a torrent that then breaks off."""
+        """Whether the first answer to this message is a flood of text that then breaks off."""
         return random.Random(f"{self._seed} {message} flood").random() < FLOOD_SHARE
 
     def respond(self, request):
         message, step, is_child = place(request.raw.decode())
         self._attempts[message, step] += 1
         attempt = self._attempts[message, step]
-        dice = random.Random(f"{self._seed} {message} {step} {attempt}")
+        rng = random.Random(f"{self._seed} {message} {step} {attempt}")
         if request.body.get("tools"):
             reply = self._script.reply(message, step + 1, is_child)
         else:
@@ -52,18 +52,18 @@ class Model:
         if (step, attempt) == (0, 1) and self.floods(message):
             outcome, reply = "dropped stream", Reply(FLOOD * 2)
         else:
-            outcome = dice.choice(MISHAPS) if dice.random() < MISHAP_SHARE else "reply"
+            outcome = rng.choice(FAILURES) if rng.random() < MISHAP_SHARE else "reply"
         self.served[request.path, outcome] += 1
-        return self._deliver(outcome, reply, request, dice)
+        return self._deliver(outcome, reply, request, rng)
 
-    def _deliver(self, outcome, reply, request, dice):
+    def _deliver(self, outcome, reply, request, rng):
         events = list(BY_PATH[request.path](reply, "m", 0, (1, 1)))
         half = events[: events.index(HOLD)]
         match outcome:
             case "reply":
-                return replace(reply, hold=_Hold(dice.uniform(0.5, 5) * self._pace))
+                return replace(reply, hold=_Hold(rng.uniform(0.5, 5) * self._pace))
             case "server error":
-                return Fail(dice.choice([500, 503, 529]))
+                return Fail(rng.choice([500, 503, 529]))
             case "rate limit":
                 return Fail(429, headers={"retry-after-ms": str(round(1000 * self._pace))})
             case "refusal":
@@ -86,7 +86,7 @@ class Model:
 
 
 class _Hold:
-    """Holds a stream halfway for a time. It naps, or fifty streams would spend a core on polling."""
+    """Holds a stream halfway for a time. It sleeps, or fifty streams would spend a core on polling."""
 
     def __init__(self, seconds):
         self._until = time.monotonic() + seconds

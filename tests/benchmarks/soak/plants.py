@@ -36,7 +36,7 @@ SKIP_AN_EVENT = """
 from harness_server.sessions.broadcast import Broadcaster
 
 async def skip_one(self, session_id, sink, actor, after, presence, subscribe=Broadcaster.subscribe):
-    return await subscribe(self, session_id, sink, actor, after or int("onlooker" in actor.client), presence)
+    return await subscribe(self, session_id, sink, actor, after or int("observer" in actor.client), presence)
 
 Broadcaster.subscribe = skip_one
 """
@@ -53,7 +53,7 @@ step._records = with_debris
 
 
 def _misreport(event, name, value):
-    """The daemon works as ever, and its log says otherwise."""
+    """A fault that logs a wrong value in one field of an event, and changes nothing else."""
     return f"""
 from msgspec.structs import replace
 from harness_protocol import events as ev

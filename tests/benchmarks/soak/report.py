@@ -3,7 +3,7 @@
 import textwrap
 
 from benchmarks.soak import gauges
-from benchmarks.soak.model import MISHAPS
+from benchmarks.soak.model import FAILURES
 from support.model_streams import BY_PATH
 
 
@@ -34,8 +34,8 @@ def summary(run):
 
 
 def never_happened(run):
-    """What the run was meant to try, and did not."""
+    """The cases that the run was meant to exercise, and did not."""
     served, totals = run.world.model.served, run.world.totals
     wanted = ("subagents", "cancelled turns", "approvals", "compactions", "stalls", "slow clients dropped")
-    missed = [f"{mishap} on {path}" for path in BY_PATH for mishap in MISHAPS if not served[path, mishap]]
+    missed = [f"{mishap} on {path}" for path in BY_PATH for mishap in FAILURES if not served[path, mishap]]
     return missed + [name for name in wanted if not totals[name]]

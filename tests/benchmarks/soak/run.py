@@ -26,7 +26,7 @@ from support.rpc import RpcError
 
 WINDOW = 12_000
 SAMPLES = 300
-# One seat in so many keeps one session from start to end.
+# One user in this many keeps the same session from start to end.
 LASTING = 10
 # How long the daemon keeps an idle session. A shorter run than the full one shortens it, or no level
 # could be reached in time.
@@ -41,7 +41,7 @@ manager.IDLE_SECONDS = {seconds}
 
 @dataclass
 class World:
-    """What all users share."""
+    """The state that all of a run's simulated users share."""
 
     seed: int
     pace: float
@@ -55,11 +55,11 @@ class World:
 
 
 class Run:
-    """`pace` scales every wait of users, model and commands. `patience` is the time to come to rest in."""
+    """One soak test. `pace` scales every wait. The daemon has `timeout` seconds to return to rest."""
 
-    def __init__(self, folder, seed, seconds, sessions, *, pace=1, patience=90, plant="", report=None):
+    def __init__(self, folder, seed, seconds, sessions, *, pace=1, timeout=90, plant="", report=None):
         self.seed, self.seconds, self.sessions = seed, seconds, sessions
-        self._folder, self._pace, self._patience = folder, pace, patience
+        self._folder, self._pace, self._timeout = folder, pace, timeout
         self._plant, self._report = plant, report or (lambda run: None)
         self._idle = min(IDLE_SECONDS, seconds * IDLE_SHARE)
         self._marker = f"{secrets.randbelow(10**15):015}"
@@ -70,8 +70,8 @@ class Run:
         self.load = None
 
     async def go(self):
-        """Leaves what it found in `world.faults`."""
-        leftovers = Leftovers(self._marker, self._patience)
+        """Runs the soak, and leaves the faults that it found in `world.faults`."""
+        leftovers = Leftovers(self._marker, self._timeout)
         with ModelServer() as server:
             box = self._set_up(server)
             try:
@@ -106,7 +106,7 @@ class Run:
         box, code = self.world.box, self._plant
         if self._idle < IDLE_SECONDS:
             code += SHORTER_IDLE.format(usual=IDLE_SECONDS, seconds=self._idle)
-        # With a prelude it starts afresh, so its memory is its own.
+        # With a prelude the daemon is not forked, so its memory is its own.
         await asyncio.to_thread(box.start, prelude='import sys; sys.modules["rich"] = None', patch=code)
         self._pid = box.address["pid"]
         self.start = await self._read()
@@ -132,10 +132,10 @@ class Run:
         self.world.closing = True
 
     async def _come_to_rest(self):
-        deadline = time.monotonic() + self._idle + self._patience
+        deadline = time.monotonic() + self._idle + self._timeout
         while gauges.still_held(self.start, await self._read()) and time.monotonic() < deadline:
             await asyncio.sleep(max(self._pace, 0.2))
-        # It is still on its way down when it passes the limits.
+        # The gauges are still falling when they pass their limits.
         await asyncio.sleep(5 * self._pace)
         self.rest = await self._read()
         self.world.faults += gauges.still_held(self.start, self.rest)

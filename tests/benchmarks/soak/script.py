@@ -28,24 +28,24 @@ def tag(message, step, is_child):
 
 
 class Script:
-    """`pace` scales every wait."""
+    """Chooses the model's replies. `pace` scales every wait."""
 
     def __init__(self, seed, marker, pace):
         self._seed, self._marker, self._pace = seed, marker, pace
 
     def reply(self, message, step, is_child):
-        dice = random.Random(f"{self._seed} {message} {step}")
-        text = f"{tag(message, step, is_child)} " + "Thinking aloud. " * dice.choice([2, 10, 90])
-        count = dice.randint(1, 3) if step <= dice.randint(1, 2 if is_child else MAX_STEPS) else 0
-        calls = [each for index in range(count) for each in self._calls(message, step, index, is_child, dice)]
-        return Reply(text.strip(), calls, thinking="Hm. " * dice.choice([0, 30]))
+        rng = random.Random(f"{self._seed} {message} {step}")
+        text = f"{tag(message, step, is_child)} " + "Thinking aloud. " * rng.choice([2, 10, 90])
+        count = rng.randint(1, 3) if step <= rng.randint(1, 2 if is_child else MAX_STEPS) else 0
+        calls = [each for index in range(count) for each in self._calls(message, step, index, is_child, rng)]
+        return Reply(text.strip(), calls, thinking="Hm. " * rng.choice([0, 30]))
 
-    def _calls(self, message, step, index, is_child, dice):
+    def _calls(self, message, step, index, is_child, rng):
         effect = f"{message}-{step}-{index}"
-        pause, linger = self._sleep(dice.uniform(0, 1)), self._sleep(dice.uniform(2, 10))
+        pause, linger = self._sleep(rng.uniform(0, 1)), self._sleep(rng.uniform(2, 10))
         choices = [
-            (4, [project.read(dice.choice([1, 40]))]),
-            (1, [call("search", pattern=f"line {dice.randrange(1500):04}")]),
+            (4, [project.read(rng.choice([1, 40]))]),
+            (1, [call("search", pattern=f"line {rng.randrange(1500):04}")]),
             (1, [call("list_files")]),
             (2, [project.command(effect, pause)]),
             (0.5, [project.command(effect, linger, background=True)]),
@@ -63,7 +63,7 @@ class Script:
                 (0.6, [call("delegate", task=f"{{{message}000{step}{index}}} Help with this.")]),
             ]
         weights, calls = zip(*choices, strict=True)
-        return dice.choices(calls, weights)[0]
+        return rng.choices(calls, weights)[0]
 
     def _sleep(self, seconds):
         # The marker's digits tell this process from others, even once it has lost its parent.

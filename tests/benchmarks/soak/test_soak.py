@@ -27,7 +27,7 @@ async def test_a_short_soak_leaves_nothing_behind(tmp_path):
 async def test_planted_faults_are_caught(tmp_path):
     # All in one daemon, since each start costs a second.
     code = "".join(plant.code for plant in PLANTS.values())
-    run = Run(tmp_path, seed=1, seconds=1, sessions=6, pace=0.02, patience=3, plant=code)
+    run = Run(tmp_path, seed=1, seconds=1, sessions=6, pace=0.02, timeout=3, plant=code)
     await run.go()
     assert {fault.kind for fault in run.world.faults} == {plant.caught_as for plant in PLANTS.values()}, (
         run.world.faults
@@ -51,7 +51,7 @@ def test_faults_that_no_plant_causes_are_caught(tmp_path):
 
 
 @pytest.mark.parametrize("name", gauges.GAUGES)
-def test_steady_growth_is_told_from_warming_up_and_from_spikes(name):
+def test_steady_growth_is_distinguished_from_warming_up_and_from_spikes(name):
     def faults(value_at):
         samples = [dict.fromkeys(gauges.GAUGES, 100) | {name: value_at(tick)} for tick in range(300)]
         return [fault.kind for fault in gauges.still_growing(samples)]

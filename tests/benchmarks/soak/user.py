@@ -1,4 +1,4 @@
-"""The person who drives one session, from its new folder to its end."""
+"""A simulated user, who drives one session from its new folder to its end."""
 
 import asyncio
 import random
@@ -11,7 +11,7 @@ from benchmarks.crash.project import EFFECT, Project, effect_of
 from benchmarks.soak import logs
 from benchmarks.soak.client import Client
 from benchmarks.soak.model import APIS
-from benchmarks.soak.onlooker import Onlooker
+from benchmarks.soak.observer import Observer
 from support.jobs import together
 
 MODES = ("ask", "sandbox-edit", "full-access")
@@ -19,23 +19,23 @@ MODES = ("ask", "sandbox-edit", "full-access")
 MEDDLING = {None: 10, "cancel": 3, "steer": 2, "queue": 1, "compact": 1, "reconnect": 2}
 ENDINGS = {"leave": 3, "delete": 3, "leave at work": 1, "delete at work": 1}
 # Seconds that a turn may go without an event.
-PATIENCE = 60
+TIMEOUT_SECONDS = 60
 
 
 class User:
-    """With `lasting`, it keeps its session for the whole run."""
+    """Drives one session. With `lasting`, it keeps the session for the whole run."""
 
     def __init__(self, number, world, lasting):
         self.name, self._world = f"s{number}", world
-        self._dice = random.Random(f"{world.seed} {self.name}")
+        self._random = random.Random(f"{world.seed} {self.name}")
         self._mode, self._api = MODES[number % 3], APIS[(number + number // 3) % 3]
-        self._turns = float("inf") if lasting else self._dice.randint(1, 5)
+        self._turns = float("inf") if lasting else self._random.randint(1, 5)
         self._project = Project(world.box.project / self.name)
         (part := self._project.folder / "part").mkdir()
         (part / "AGENTS.md").write_text("Keep this part tidy.\n")
         (part / "code.py").write_text("answer = 42\n")
-        self._client, self._onlookers = Client(self.name, world, self._apply), []
-        self._diary, self._progress = self._client.diary, Progress()
+        self._client, self._observers = Client(self.name, world, self._apply), []
+        self._diary, self._progress = self._client.record, Progress()
         self._child_approval, self._answered = None, set()
         self.session_id, self.deleted = None, False
 
@@ -46,10 +46,10 @@ class User:
         self.session_id = created["session_id"]
         await self._client.join(self.session_id)
         finished = asyncio.Event()
-        visits = [self._new_onlooker().come_and_go(finished) for _ in range(self._dice.randint(0, 2))]
+        visits = [self._new_observer().come_and_go(finished) for _ in range(self._random.randint(0, 2))]
         await together(self._work(finished), *visits)
-        for onlooker in self._onlookers:
-            await onlooker.hear_the_rest()
+        for observer in self._observers:
+            await observer.receive_the_rest()
         await self._end(self._pick(ENDINGS))
 
     async def audit(self):
@@ -62,9 +62,9 @@ class User:
     async def _work(self, finished):
         while self._turns and not self._world.closing:
             self._turns -= 1
-            await self._client.listen(self._while(6))
+            await self._client.listen(self._random_delay(6))
             if self._world.model.floods(self._next_message):
-                await self._new_onlooker().sleep_through(self._turn())
+                await self._new_observer().sleep_through(self._turn())
             else:
                 await self._turn()
         finished.set()
@@ -72,7 +72,7 @@ class User:
     async def _turn(self):
         await self._send("queue")
         if meddling := self._pick(MEDDLING):
-            await self._follow(self._while(8))
+            await self._follow(self._random_delay(8))
         match meddling:
             case "cancel" | "compact":
                 await self._request(meddling)
@@ -80,13 +80,13 @@ class User:
                 await self._send(meddling)
             case "reconnect":
                 self._client.drop()
-                await asyncio.sleep(self._while(3))
+                await asyncio.sleep(self._random_delay(3))
                 await self._client.join(self.session_id)
         while not self._progress.at_rest:
             heard = self._client.last_seq
-            await self._follow(PATIENCE)
+            await self._follow(TIMEOUT_SECONDS)
             if heard == self._client.last_seq and not self._progress.at_rest:
-                raise Fault("stuck", f"nothing for {PATIENCE} s after {self._diary.events[-1]}")
+                raise Fault("stuck", f"nothing for {TIMEOUT_SECONDS} s after {self._diary.events[-1]}")
 
     async def _follow(self, seconds):
         """Answers what is asked, until the session is at rest or the time is up."""
@@ -94,7 +94,7 @@ class User:
         while not self._progress.at_rest and (left := deadline - time.monotonic()) > 0:
             await self._client.listen(left, lambda: self._progress.at_rest or self._question)
             if question := self._question:
-                await asyncio.sleep(self._while(2))
+                await asyncio.sleep(self._random_delay(2))
                 await self._answer(question)
 
     @property
@@ -108,7 +108,7 @@ class User:
             effect = effect_of(self._progress.open_calls[approval["call_id"]])
         else:
             effect = EFFECT.search(approval["preview"]["text"])[0]
-        decision = "allow" if self._dice.random() < 0.8 else "deny"
+        decision = "allow" if self._random.random() < 0.8 else "deny"
         (self._diary.allowed if decision == "allow" else self._diary.denied).add(effect)
         await self._client.rpc.call(
             "approval/resolve", approval_id=approval["approval_id"], decision=decision
@@ -120,7 +120,7 @@ class User:
     async def _end(self, ending):
         if ending.endswith("at work"):
             await self._send("queue")
-            await self._client.listen(self._while(5))
+            await self._client.listen(self._random_delay(5))
         if ending.startswith("delete"):
             await self._check(finished=ending == "delete")
             await self._client.rpc.call("session/delete", session_id=self.session_id)
@@ -130,10 +130,10 @@ class User:
 
     async def _check(self, finished=True):
         rpc, world = self._client.rpc, self._world
-        diaries = [self._diary, *(onlooker.diary for onlooker in self._onlookers)]
+        records = [self._diary, *(observer.record for observer in self._observers)]
         log = await rpc.log(self.session_id)
         children = [await rpc.log(event["child_id"]) for event in log if event.get("child_id")]
-        world.faults += logs.faults(log, children, diaries, self._project, self._mode, world.script, finished)
+        world.faults += logs.faults(log, children, records, self._project, self._mode, world.script, finished)
         world.totals += logs.count(log, children)
 
     async def _send(self, delivery):
@@ -153,17 +153,17 @@ class User:
         if event["type"] == "child_approval":
             self._child_approval = event["event"] if event["event"]["type"] == "approval_requested" else None
 
-    def _new_onlooker(self):
-        name = f"{self.name} onlooker {len(self._onlookers)}"
-        self._onlookers.append(Onlooker(name, self._world, self.session_id))
-        return self._onlookers[-1]
+    def _new_observer(self):
+        name = f"{self.name} observer {len(self._observers)}"
+        self._observers.append(Observer(name, self._world, self.session_id))
+        return self._observers[-1]
 
     @property
     def _next_message(self):
         return f"{self.name}m{len(self._diary.messages)}"
 
     def _pick(self, weights):
-        return self._dice.choices(list(weights), list(weights.values()))[0]
+        return self._random.choices(list(weights), list(weights.values()))[0]
 
-    def _while(self, longest):
-        return self._dice.uniform(0, longest) * self._world.pace
+    def _random_delay(self, longest):
+        return self._random.uniform(0, longest) * self._world.pace

@@ -29,7 +29,7 @@ class Web:
         return pairing
 
     async def page(self, size, **options):
-        """A page in a browser profile of its own."""
+        """Opens a page in a browser profile of its own."""
         # With no GPU, an animation keeps a core busy.
         options = SIZES[size] | {"reduced_motion": "reduce"} | options
         page = await (await self._browser.new_context(**options)).new_page()
@@ -48,7 +48,7 @@ class Web:
         return page
 
     def forgive_refused_connections(self):
-        """Chromium logs each attempt to reach a daemon that is down."""
+        """Drops the errors that Chromium logs for each attempt to reach a daemon that is down."""
         expected = ("WebSocket connection", "Failed to load resource: net::ERR_CONNECTION")
         self.complaints[:] = [each for each in self.complaints if not each.startswith(expected)]
 
@@ -76,7 +76,7 @@ async def web(own_box, browser):
     yield web
     for context in browser.contexts:
         await context.close()
-    # They belong to this loop, and `own_box` has another.
+    # The sockets belong to this event loop, and `own_box` has another.
     await own_box.sockets.aclose()
     assert web.complaints == []
     assert {urlsplit(url.removeprefix("blob:")).netloc for url in web.requests} == {urlsplit(web.url).netloc}

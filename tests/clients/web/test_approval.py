@@ -13,7 +13,7 @@ def button(scope, name):
     return scope.get_by_role("button", name=name, exact=True)
 
 
-async def test_a_paired_device_allows_and_denies_and_the_terminal_hears_of_it(web, size):
+async def test_a_paired_device_allows_and_denies_and_the_terminal_shows_it(web, size):
     box = web.box
     target = box.write("notes.txt", "old\n")
     box.model.script(

@@ -24,7 +24,7 @@ async def opened(web, at=None):
 
 
 async def aim(page, target):
-    """Stops the page's clock, and returns a function that waits so long and taps where `target` is now."""
+    """Stops the page's clock. Returns a function that advances it and taps where `target` is now."""
     await expect(target).to_be_enabled()
     await target.evaluate("element => element.scrollIntoView({block: 'end'})")
     await page.clock.pause_at(await page.evaluate("Date.now() / 1000") + 60)

@@ -94,7 +94,7 @@ async def test_a_restart_in_mid_reply_leaves_no_gap_or_repeat_and_keeps_the_draf
 
 
 # As after sleep: the sockets that exist look open, and carry nothing either way.
-DEAFEN = """() => {
+BREAK_SOCKETS = """() => {
     const send = WebSocket.prototype.send;
     WebSocket.prototype.send = function () {
         this.send = this.onmessage = () => {};
@@ -111,7 +111,7 @@ async def test_a_long_log_loads_from_its_tail_and_a_dead_socket_is_replaced_on_w
     page = await web.paired("phone", at=f"session={session.id}")
     await expect(page.locator(".markdown")).to_have_text(["the end"])
     await expect(page.locator(".markdown")).to_be_in_viewport()
-    await page.evaluate(DEAFEN)
+    await page.evaluate(BREAK_SOCKETS)
     await session.turn()
     await expect(page.locator(".markdown")).to_have_text(["the end", "while asleep"])
     await button(page, "Show earlier").click()

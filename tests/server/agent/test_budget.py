@@ -1,4 +1,4 @@
-"""A limit of cost holds, or stops the turn: it is never ignored for want of a price."""
+"""A cost limit is enforced, or stops the turn: it is never ignored because a price is unknown."""
 
 import re
 import shlex
@@ -31,6 +31,6 @@ async def test_a_subagents_unknown_price_stops_its_parent(box):
     assert "a subagent has no known price" in pause["message"]
 
 
-async def test_an_unknown_price_stops_nothing_without_a_limit_of_cost(box):
+async def test_an_unknown_price_stops_nothing_without_a_cost_limit(box):
     session = await box.session(LOOK, "done", limits={"steps": 5})
     assert (await session.turn())["stop_reason"] == "done"

@@ -18,7 +18,7 @@ APPEND = call("shell", command="echo ran >> effects")
         ("full-access", "ok", "ok"),
     ],
 )
-async def test_the_modes(box, mode, edit, command):
+async def test_each_mode_allows_asks_or_denies(box, mode, edit, command):
     target = box.write("a.txt", "old\n")
     session = await box.session(Reply(calls=[call("read_file", path="a.txt"), EDIT, APPEND]), "ok", mode=mode)
     stop = await session.turn()

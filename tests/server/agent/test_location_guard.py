@@ -30,7 +30,7 @@ def commits(box):
 
 
 def backdate(box, **by):
-    """Makes all that the stopped daemon logged older."""
+    """Makes every event that the stopped daemon logged older."""
     then = (datetime.now(UTC) - timedelta(**by)).isoformat().replace("+00:00", "Z")
     with closing(sqlite3.connect(box.state / "harness.db")) as database, database:
         for key in ("time", "expires"):

@@ -12,7 +12,7 @@ async def test_the_same_failing_call_gets_a_nudge_and_then_a_pause(box):
     assert (pause["stop_reason"], len(box.model.requests)) == ("looping", 9)
     assert [nudge["reason"] for nudge in session.all("nudge")] == ["looping"]
     assert 'The same "read_file" call has failed 3 times. Do not repeat it' in last_told(box, 5)
-    # Going on starts the count afresh.
+    # Resuming resets the count.
     await session.call("resume")
     assert (await session.stopped())["stop_reason"] == "done"
 
@@ -28,7 +28,7 @@ async def test_a_failing_command_cannot_hide_by_writing(box):
     assert (await session.turn())["stop_reason"] == "looping"
 
 
-async def test_honest_work_is_left_alone(box):
+async def test_real_progress_is_not_taken_for_a_loop(box):
     test, steps = call("shell", command="false"), []
     for number in range(6):
         steps += [test, write(f"try {number}"), write("debugging"[: number + 1]), write(f"try {number}")]

@@ -180,13 +180,13 @@ async def test_health_is_open_and_metrics_need_a_token(own_box):
     assert token not in (own_box.state / "daemon.log").read_text()
 
 
-def test_off_loopback_it_wants_tls(own_box):
+def test_a_listener_off_loopback_needs_tls(own_box):
     for more in ("", 'public_url = "http://box.example"'):
         own_box.configure(f'[server]\nlisten = "0.0.0.0:0"\n{more}')
         assert "plain text" in own_box.cli("sessions", status=1).stderr
 
 
-def test_its_own_tls(own_box, tmp_path):
+def test_the_daemon_serves_tls_itself(own_box, tmp_path):
     certificate, key = tmp_path / "cert.pem", tmp_path / "key.pem"
     own_box.configure(f'[server]\nlisten = "127.0.0.1:0"\ntls_cert = "{certificate}"\ntls_key = "{key}"')
     assert "server.tls_cert" in own_box.cli("sessions", status=1).stderr

@@ -33,7 +33,7 @@ def test_ten_clients_at_once_start_one_daemon(own_box):
     assert (own_box.state / "daemon.log").read_text().count('"ready"') == 1
 
 
-def test_its_files_are_private_and_a_stop_cleans_up(own_box):
+def test_the_daemons_files_are_private_and_a_stop_cleans_up(own_box):
     own_box.cli("daemon", "status", status=1)
     own_box.write("harness_server.py", "raise SystemExit('the project must not run')")
     own_box.cli("daemon", "start")
@@ -53,7 +53,7 @@ def test_its_files_are_private_and_a_stop_cleans_up(own_box):
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT])
-def test_in_the_foreground_a_signal_stops_it_cleanly(own_box, how):
+def test_in_the_foreground_a_signal_stops_the_daemon_cleanly(own_box, how):
     daemon = own_box.spawn("daemon", "run")
     wait_for((own_box.state / "daemon.json").exists)
     assert own_box.address["pid"] == daemon.pid
@@ -76,7 +76,7 @@ def test_a_deep_home_and_a_stale_socket_are_no_obstacle(tmp_path):
         box.stop()
 
 
-def test_it_ends_when_its_home_is_deleted(own_box):
+def test_the_daemon_ends_when_its_home_is_deleted(own_box):
     own_box.start()
     pid = own_box.address["pid"]
     shutil.rmtree(own_box.home)

@@ -1,4 +1,4 @@
-"""A guard holds as people write it: converted with its arguments, under any tool name, in any answer."""
+"""A blocking hook works as people write it: converted with its arguments, with any tool name or output."""
 
 import json
 import os

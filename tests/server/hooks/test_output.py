@@ -61,6 +61,6 @@ def test_matchers(matcher, tool, matches):
     ("fields", "named"),
     [({"event": "PreTool"}, '"PreToolUse"'), ({"matcher": "Bash("}, "regular expression")],
 )
-def test_a_bad_hook_is_an_error_and_not_a_guard_that_never_runs(fields, named):
+def test_a_bad_hook_is_an_error_and_is_not_silently_skipped(fields, named):
     with pytest.raises(BadValue, match=named):
         validate({"hooks": [{"event": "PreToolUse", "command": "true"} | fields]})

@@ -79,7 +79,7 @@ async def test_text_images_errors_resources_floods_and_cancel(box, address, tran
     await eventually(mark.exists)
 
 
-async def test_a_server_that_has_forgotten_us_is_greeted_again(box, address):
+async def test_a_server_that_lost_our_session_is_initialized_again(box, address):
     box.configure(f'[mcp.real]\nurl = "{address}/open/mcp"')
     session = await box.session(mode="full-access")
     assert await results(box, session, real("add", a=1, b=1)) == [("ok", "2")]

@@ -1,4 +1,4 @@
-"""What the model is offered, and how the gate rules on it."""
+"""Which MCP tools the model is offered, and how the gate decides on their calls."""
 
 import json
 
@@ -157,7 +157,7 @@ def test_a_schema_that_a_provider_would_refuse_is_not_listed(schema):
     assert portable(schema) is None
 
 
-def test_a_schema_is_mended_where_its_meaning_stays():
+def test_a_schema_is_repaired_where_its_meaning_stays():
     given = {
         "$schema": "x",
         "properties": {"title": {"type": "array", "title": "T"}, "b": {"$ref": "#/$defs/B"}},

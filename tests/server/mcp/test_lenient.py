@@ -130,7 +130,7 @@ def test_a_long_structured_value_has_lines_that_read_file_can_show():
     assert max(map(len, text.split("\n"))) < 100
 
 
-async def test_a_broken_greeting_is_told_in_one_line(box):
+async def test_a_broken_handshake_is_reported_in_one_line(box):
     greeting = {"protocolVersion": "2025-06-18", "capabilities": {}}
     script = box.write(
         "greet.py",

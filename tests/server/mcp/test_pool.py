@@ -51,7 +51,7 @@ async def test_a_late_server_is_reached_with_no_change_to_the_tool_list_and_then
     assert warnings(later) == []
 
 
-async def test_a_crash_is_told_and_the_next_call_starts_it_again(box):
+async def test_a_crash_is_reported_and_the_next_call_starts_it_again(box):
     box.configure(tiny_mcp.settings())
     session = await box.session(mode="full-access")
     first = await about(box, session)
@@ -62,7 +62,7 @@ async def test_a_crash_is_told_and_the_next_call_starts_it_again(box):
     assert ["the disk is on fire" in each for each in warnings(session)] == [True]
 
 
-async def test_a_call_that_takes_too_long_is_called_off(box):
+async def test_a_call_that_takes_too_long_is_cancelled(box):
     box.configure(tiny_mcp.settings(more="timeout = 0.1"))
     session = await box.session(mode="full-access")
     [(status, output)] = await results(box, session, tiny("hang"))

@@ -1,6 +1,6 @@
 """Notifications, sent by a real daemon to a webhook on loopback.
 
-A service is told things in order, so a later notification shows that an earlier one was not sent.
+A service gets them in order, so a later notification shows that an earlier one was not sent.
 """
 
 import json
@@ -19,7 +19,7 @@ SECRET = "s3cret-path"
 
 
 class Webhook(ThreadingHTTPServer):
-    """A path that starts with /hang gets no answer, and one with /fail an error."""
+    """Records notifications. A path that starts with /hang gets no answer, and one with /fail an error."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -70,7 +70,7 @@ async def ask(box):
 
 
 async def unwatched_turn(box, *steps, **params):
-    """Returns once the turn has stopped."""
+    """Runs a turn with no subscriber, and returns once it has stopped."""
     session = await box.session(*steps, **params)
     await session.call("unsubscribe")
     await session.send("private message")
@@ -79,7 +79,7 @@ async def unwatched_turn(box, *steps, **params):
     return session
 
 
-async def test_an_approval_is_told_once_with_a_link_whatever_restarts(own_box, hook):
+async def test_an_approval_is_sent_once_with_a_link_whatever_restarts(own_box, hook):
     box = own_box
     server = '[server]\nlisten = "127.0.0.1:0"\npublic_url = "https://box.example/"'
     configure(box, hook.url(), seconds=3600, more=server)
@@ -101,7 +101,7 @@ async def test_an_approval_is_told_once_with_a_link_whatever_restarts(own_box, h
     assert SECRET not in (box.state / "notified.json").read_text()
 
 
-async def test_an_approval_is_told_when_its_time_comes_unless_it_was_answered(box, hook):
+async def test_an_approval_is_sent_when_its_time_comes_unless_it_was_answered(box, hook):
     configure(box, hook.url(), seconds=3600)
     answered = await ask(box)
     await answered.call("cancel")
@@ -114,7 +114,7 @@ async def test_an_approval_is_told_when_its_time_comes_unless_it_was_answered(bo
     assert "is done" in end
 
 
-async def test_an_approval_answered_while_its_service_is_busy_is_not_told(box, hook):
+async def test_an_approval_answered_while_its_service_is_busy_is_not_sent(box, hook):
     configure(box, hook.url("hang"), hook.url())
     await unwatched_turn(box, "ok")
     await hook.until(1, "hang")
@@ -126,7 +126,7 @@ async def test_an_approval_answered_while_its_service_is_busy_is_not_told(box, h
     assert ["is done" in message for message in await hook.until(2, "hang")] == [True, True]
 
 
-async def test_only_a_turn_that_stops_unwatched_is_told(box, hook):
+async def test_only_a_turn_that_stops_unwatched_sends_a_notification(box, hook):
     configure(box, hook.url(), more="turn_end = false")
     await unwatched_turn(box, "ok")
     configure(box, hook.url(), seconds=3600)

@@ -1,4 +1,4 @@
-"""What a session held is given back once it is no longer in use."""
+"""A session's memory, threads and caches are released once it is no longer in use."""
 
 import os
 import shutil
@@ -25,7 +25,7 @@ def init(self, *arguments, init=session.Session.__init__):
 session.Session.__init__, manager.IDLE_SECONDS = init, 0
 """
 
-# Root may remove anything, so it gives that up.
+# Root may remove anything, so the script drops that privilege.
 REMOVE_READ_ONLY = """
 import os, pathlib, sys
 from harness_server.common.removal import remove_folder

@@ -64,14 +64,14 @@ def test_harmless_oddities_are_accepted(tool, given, meant):
         ({"path": ["a"]}, "`path`"),
     ],
 )
-def test_a_bad_call_is_told_the_right_arguments(given, problem):
+def test_a_bad_calls_error_lists_the_right_arguments(given, problem):
     with pytest.raises(ToolError) as caught:
         parse(TOOLS["read_file"], given)
     assert problem in str(caught.value)
     assert "path, offset (optional), limit (optional)" in str(caught.value)
 
 
-def test_a_bad_choice_is_told_the_choices():
+def test_a_bad_choices_error_lists_the_choices():
     with pytest.raises(ToolError, match="list, output, stop, wait"):
         parse(TOOLS["job"], {"action": "kill"})
 

@@ -9,18 +9,18 @@ from harness_cli.traces.render import render_trace, select_turn
 from harness_server.traces.lines import failure_line
 from support.governing import write
 from support.model_server import Fail, Reply, call
-from support.tracing import GOAL, eventful, saying
+from support.tracing import GOAL, eventful, reply_with_usage
 
 
 def of_kind(trace, kind):
     return [entry for entry in trace["entries"] if entry["kind"] == kind]
 
 
-def told(trace, height=23):
+def rendered(trace, height=23):
     return [text for text, _ in render_trace(msgspec.convert(trace, harness.Trace), 79, height)]
 
 
-async def test_a_run_is_told_from_its_log(box):
+async def test_a_runs_trace_is_built_from_its_log(box):
     session = await eventful(box)
     trace, info = await session.call("trace"), await session.call("get")
     assert [(each["kind"], each.get("name"), each.get("status")) for each in trace["entries"]] == [
@@ -66,12 +66,12 @@ async def test_a_run_is_told_from_its_log(box):
 
 
 async def test_what_is_not_known_is_marked_and_an_error_is_given(box):
-    session = await box.session(saying("a guess"), Fail(400, "no such model\x1b[2J"))
+    session = await box.session(reply_with_usage("a guess"), Fail(400, "no such model\x1b[2J"))
     await session.turn()
     await session.turn("界" * 200)
     trace = await session.call("trace")
     assert (trace["totals"]["cost"], trace["totals"]["usage"]["estimated"]) == (None, True)
-    lines = told(trace)
+    lines = rendered(trace)
     step = next(line for line in lines if "a guess" in line)
     assert (step.count("~"), step[-1]) == (2, "?")
     assert "no such model" in " ".join(" ".join(lines).split())
@@ -85,10 +85,10 @@ async def test_a_wait_a_denial_a_plan_and_a_pause(box):
     await session.turn()
     waiting = await session.call("trace")
     assert [each["status"] for each in waiting["entries"][-2:]] == ["open", "open"]
-    assert "waits for a person" in "".join(told(waiting))
+    assert "waits for a person" in "".join(rendered(waiting))
     await session.answer("deny", reason="not that file")
     await session.stopped()
-    shown = "\n".join(told(await session.call("trace")))
+    shown = "\n".join(rendered(await session.call("trace")))
     for words in ("plan: 0 of 1 done, now: Write it", "(test): not that file", "= paused: step_limit"):
         assert words in shown
 
@@ -101,7 +101,7 @@ async def test_folding_keeps_every_failure(box):
     for _ in range(9):
         await session.turn()
     trace = await session.call("trace")
-    folded, whole = told(trace), told(trace, None)
+    folded, whole = rendered(trace), rendered(trace, None)
     assert len(folded) <= 23 < len(whole)
     assert any("Turns 1 to 8" in line for line in folded)
     assert any("✗ read_file gone.txt" in line for line in folded)
@@ -155,5 +155,5 @@ async def test_a_fork_does_not_count_the_time_before_it_was_made(box):
         ("[Failed: exit code 1.]", "exit code 1"),
     ],
 )
-def test_the_telling_line(output, line):
+def test_the_line_that_best_explains_a_failure_is_chosen(output, line):
     assert failure_line(output) == line

@@ -12,7 +12,7 @@ def passed(session):
     return [(result["name"], result["passed"]) for result in session.all("check_result")]
 
 
-async def test_a_question_gets_no_ceremony_and_a_change_without_checks_is_unchecked(box):
+async def test_a_turn_that_changes_nothing_runs_no_check_and_a_change_without_checks_is_unchecked(box):
     set_check(box, "touch ran")
     session = await box.session(call("shell", command="ls"), "Four.", write("x"), "done", mode="sandbox-edit")
     assert "verdict" not in await session.turn()
@@ -29,10 +29,10 @@ async def test_a_failure_goes_back_and_a_repair_is_verified(box):
     assert (end["stop_reason"], end["verdict"]) == ("done", "verified")
     assert (await session.call("get"))["verdict"] == "verified"
     assert passed(session) == [("tests", False), ("tests", True)]
-    told = last_told(box, 2)
-    assert "work out the cause first" in told
-    assert told.endswith("Error: it is not good\n[Failed: exit code 1.]\n</output>")
-    assert "before this turn" not in told
+    notice = last_told(box, 2)
+    assert "work out the cause first" in notice
+    assert notice.endswith("Error: it is not good\n[Failed: exit code 1.]\n</output>")
+    assert "before this turn" not in notice
     # Requests only grow.
     assert box.messages(3)[: len(box.messages(2))] == box.messages(2)
 
@@ -46,24 +46,24 @@ async def test_a_change_by_a_command_is_checked_and_no_check_asks(box):
     assert len(session.all("approval_requested")) == 1
 
 
-async def test_the_fourth_failing_round_pauses_and_going_on_makes_edits_ask(box):
+async def test_the_fourth_failing_round_pauses_and_resuming_makes_edits_ask(box):
     set_check(box)
     session = await box.session(*FAILING, write("good"), "done", mode="full-access")
     assert (await session.turn())["stop_reason"] == "repair_limit"
     assert passed(session) == [("tests", False)] * 4
     await session.call("resume")
     assert (await session.stopped())["stop_reason"] == "awaiting_human"
-    told = last_told(box)
-    assert "just as it did last time" in told
+    notice = last_told(box)
+    assert "just as it did last time" in notice
     assert (
         'repair 1 changed ["state.txt"]. Your repair 2 changed nothing. Your repair 3 changed ["other.txt"]'
-        in told
+        in notice
     )
     await session.answer("allow")
     assert (await session.stopped())["verdict"] == "verified"
 
 
-async def test_going_on_gives_three_more_repairs(box):
+async def test_resuming_gives_three_more_repairs(box):
     set_check(box)
     session = await box.session(*FAILING, *["done"] * 3, mode="sandbox-edit")
     await session.turn()
@@ -140,9 +140,9 @@ async def test_a_check_that_hangs_fails_and_its_output_cannot_speak_as_the_daemo
     await session.next("check_started")
     await session.call("cancel")
     assert (await session.stopped())["verdict"] == "failed"
-    told = last_told(box)
-    assert "Timed out after 0.3 s" in told
-    assert told.count("<harness>") == told.count("</output>") == 1
+    notice = last_told(box)
+    assert "Timed out after 0.3 s" in notice
+    assert notice.count("<harness>") == notice.count("</output>") == 1
 
 
 async def test_a_projects_checks_count_only_while_trusted_and_a_sessions_own_replace_all(box):
@@ -191,7 +191,7 @@ async def test_the_count_of_repairs_survives_a_compaction_and_a_kill_in_a_check(
     assert 'repair 1 changed ["state.txt"]' in last_told(box)
 
 
-def test_the_telling_part_of_long_output_has_the_trouble_and_the_end():
+def test_the_excerpt_of_long_output_has_the_errors_and_the_end():
     lines = [f"case {n} is fine" for n in range(5000)]
     lines[1200:1200] = ["def test_sum():", "AssertionError: 3 != 4"]
     shown = excerpt("\n".join([*lines, "x" * 9000, "1 failed"]), 1000)
@@ -203,12 +203,12 @@ def test_the_telling_part_of_long_output_has_the_trouble_and_the_end():
 
 def test_run_shows_the_checks_and_says_how_to_go_on_or_back(box):
     set_check(box)
-    box.model.script(*FAILING, write("good"), "Mended.")
+    box.model.script(*FAILING, write("good"), "Fixed.")
     said = box.cli("run", "--mode", "sandbox-edit", "go", status=3).stderr
     assert said.count("tests failed") == 4
     assert "To roll back: `harness undo" in said
     done = box.cli("run", "--mode", "sandbox-edit", "again")
-    assert (done.stdout, "✓ verified" in done.stderr) == ("Mended.\n", True)
+    assert (done.stdout, "✓ verified" in done.stderr) == ("Fixed.\n", True)
 
 
 async def test_an_edit_to_the_projects_settings_is_no_way_to_be_verified(box):
@@ -235,7 +235,7 @@ async def test_a_check_that_only_makes_a_report_runs_once(box):
     assert len(passed(session)) == 1
 
 
-async def test_a_job_that_spoils_the_files_during_a_check_is_caught(box):
+async def test_a_job_that_breaks_the_files_during_a_check_is_caught(box):
     set_check(box, "grep good state.txt && touch go && until grep bad state.txt; do sleep 0.02; done")
     job = call("shell", command="until test -e go; do sleep 0.02; done; echo bad >state.txt", background=True)
     session = await box.session(write("good"), job, "done", mode="full-access", limits={"steps": 3})
@@ -243,7 +243,7 @@ async def test_a_job_that_spoils_the_files_during_a_check_is_caught(box):
     assert passed(session) == [("tests", True), ("tests", False)]
 
 
-async def test_a_failure_in_another_folder_is_no_excuse(box):
+async def test_a_failure_in_another_folder_does_not_count_as_preexisting(box):
     set_check(box)
     for name in ("state.txt", "sub/keep", ".git/keep"):
         box.write(name, "good")
@@ -254,7 +254,7 @@ async def test_a_failure_in_another_folder_is_no_excuse(box):
     assert [result.get("failed_before") for result in session.all("check_result")] == [None]
 
 
-async def test_a_failure_from_before_the_user_changed_the_files_is_no_excuse(box):
+async def test_a_failure_from_before_the_users_change_does_not_count_as_preexisting(box):
     set_check(box)
     session = await box.session(write("bad"), "done", mode="full-access", limits={"steps": 2})
     await session.turn()

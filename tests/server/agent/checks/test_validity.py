@@ -26,7 +26,7 @@ def runs(session):
 
 
 async def verdict(session):
-    """Of a turn whose model is not given the chance to repair."""
+    """The verdict of a turn whose model is given no chance to repair."""
     if (end := await session.turn())["type"] == "turn_paused":
         await session.call("cancel")
         end = await session.stopped()
@@ -69,7 +69,7 @@ async def test_checks_that_write_reports_on_every_run_are_still_verified(box):
     assert [name for name, _ in runs(session)] == ["tests", "lint", "tests"]
 
 
-async def test_a_check_that_never_leaves_the_models_file_alone_vouches_for_nothing(box):
+async def test_a_check_that_always_rewrites_the_models_file_verifies_nothing(box):
     set_check(box, "echo more >> state.txt")
     found, reason = await verdict(await after_one_edit(box))
     assert (found, reason.startswith("state.txt kept changing")) == ("unchecked", True)

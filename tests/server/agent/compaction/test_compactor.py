@@ -50,7 +50,7 @@ async def compact(session):
     return await session.next("compacted", "warning")
 
 
-async def test_old_output_is_put_aside_first_and_the_model_can_get_it_back(box):
+async def test_old_output_is_pruned_first_and_the_model_can_get_it_back(box):
     box.configure(provider="context_window = 8000")
     for n in range(8):
         box.write(f"{n}.txt", f"marker-{n}\n" + "some words here\n" * 200)
@@ -109,7 +109,7 @@ async def test_kept_steps_lose_their_signed_thinking(box):
     )
 
 
-async def test_an_overflow_error_compacts_and_the_touch_before_it_is_still_told(box):
+async def test_an_overflow_error_compacts_and_pending_instructions_are_still_sent(box):
     box.write("api/AGENTS.md", "API RULE")
     session = await box.session()
     play(box, call("list_files", path="api"), OVERFLOW, "ok")
@@ -186,7 +186,7 @@ async def test_the_users_words_are_not_cut_while_they_fit(box, window):
     assert not session.all("warning")
 
 
-async def test_old_images_are_put_aside_and_can_be_seen_again(box):
+async def test_old_images_are_pruned_and_can_be_seen_again(box):
     box.configure(provider="context_window = 7000")
     png = io.BytesIO()
     Image.new("RGB", (8, 8)).save(png, "PNG")
@@ -314,16 +314,16 @@ async def test_the_context_by_part_and_compacting_from_the_command_line(box):
 
 @pytest.mark.parametrize("seed", range(6))
 async def test_over_random_histories(box, seed):
-    """Calls stay paired, requests fit, and between compactions they grow and tell each touched file once."""
-    dice = random.Random(seed)
-    window = dice.choice([3000, 5000, 12000])
+    """Calls stay paired, requests fit, and between compactions they grow and hold each file's rules once."""
+    rng = random.Random(seed)
+    window = rng.choice([3000, 5000, 12000])
     box.configure(provider=f"context_window = {window}")
     box.write("AGENTS.md", RULES)
     folders = {"a": ["a"], "a/b": ["a", "a/b"], "c": ["c"]}
 
     def words():
-        return dice.choice(["word ", "日本語", '"\\\n']) * int(
-            dice.choice([1, 30, 300, 3000]) * dice.random() + 1
+        return rng.choice(["word ", "日本語", '"\\\n']) * int(
+            rng.choice([1, 30, 300, 3000]) * rng.random() + 1
         )
 
     for folder in folders:
@@ -333,11 +333,11 @@ async def test_over_random_histories(box, seed):
 
     def respond(request):
         if is_summary(request):
-            return dice.choice([words(), words(), "", OVERFLOW])
-        chosen = [dice.choice(list(folders)) for _ in range(dice.choice([0, 1, 1, 1, 2, 5, 25]))]
+            return rng.choice([words(), words(), "", OVERFLOW])
+        chosen = [rng.choice(list(folders)) for _ in range(rng.choice([0, 1, 1, 1, 2, 5, 25]))]
         touched.append({each for folder in chosen for each in folders[folder]})
         read_or_write = [
-            dice.choice(
+            rng.choice(
                 [
                     call("read_file", path=f"{f}/file.txt"),
                     call("write_file", path=f"{f}/out", content=words()),
@@ -351,7 +351,7 @@ async def test_over_random_histories(box, seed):
     session = await box.session(mode="full-access", tools=FIXED_TOOLS)
     for _ in range(5):
         assert (await session.turn(words()))["error"] is None
-        if dice.random() < 0.3:
+        if rng.random() < 0.3:
             await session.call("compact")
     await session.turn()
     assert_sound(box, window)

@@ -1,4 +1,4 @@
-"""Instruction files below the folder, and the watcher's part in them."""
+"""Instruction files in subfolders, and how changes to them reach the model."""
 
 import asyncio
 import sys
@@ -23,14 +23,14 @@ def project(request):
     box.write("web/AGENTS.md", "WEB RULE")
 
 
-def told(box, request=-1):
+def rules_sent(box, request=-1):
     """The rules in the user messages of a request, in order."""
     text = "\n".join(message["content"] for message in box.messages(request) if message["role"] == "user")
     return [line for line in text.splitlines() if line.endswith(" RULE")]
 
 
 async def turn_until(box, session, found):
-    """The watcher's word trails a change, and no step waits for it."""
+    """Runs turns until a condition holds, since the watcher reports late and no step waits for it."""
     box.model.respond = lambda request: "ok"
     async with asyncio.timeout(20):
         while not found():
@@ -57,11 +57,11 @@ async def turn_until(box, session, found):
     ],
     ids=lambda touch: touch.json,
 )
-async def test_a_touch_tells_each_directory_on_the_way_once_with_the_next_request(box, touch):
+async def test_touching_a_path_sends_each_parent_folders_file_once_with_the_next_request(box, touch):
     session = await box.session(touch, call("list_files", path="api/v1"), "ok", mode="full-access")
     await session.turn()
-    assert told(box, 0) == ["ROOT RULE"]
-    assert told(box, 1) == told(box, 2) == ["ROOT RULE", "API RULE", "V1 RULE"]
+    assert rules_sent(box, 0) == ["ROOT RULE"]
+    assert rules_sent(box, 1) == rules_sent(box, 2) == ["ROOT RULE", "API RULE", "V1 RULE"]
     header = f"# AGENTS.md instructions for {box.project}/api"
     block = f"{header}\n\n<INSTRUCTIONS>\n(from api/AGENTS.md)\nAPI RULE\n</INSTRUCTIONS>"
     assert box.messages(1)[-2] == {"role": "user", "content": block}
@@ -79,14 +79,14 @@ async def test_denied_calls_search_hits_and_mere_words_touch_nothing(box):
     await session.turn()
     await session.call("configure", mode="full-access")
     await session.turn()
-    assert told(box) == ["ROOT RULE"]
+    assert rules_sent(box) == ["ROOT RULE"]
 
 
 @pytest.mark.parametrize(("settings", "params"), [('instructions.load = "user"', {}), ("", {"bare": True})])
-async def test_no_nested_file_is_told_when_project_files_are_off(box, settings, params):
+async def test_no_nested_file_is_sent_when_project_files_are_off(box, settings, params):
     box.configure(settings)
     await (await box.session(call("list_files", path="api"), "ok", **params)).turn()
-    assert told(box) == []
+    assert rules_sent(box) == []
 
 
 async def test_the_record_survives_a_restart_and_a_fork(own_box):
@@ -96,16 +96,16 @@ async def test_the_record_survives_a_restart_and_a_fork(own_box):
     own_box.write("AGENTS.md", "EDITED RULE")
     session = await own_box.restart(session)
     await session.turn()
-    assert told(own_box) == ["ROOT RULE", "API RULE"]
+    assert rules_sent(own_box) == ["ROOT RULE", "API RULE"]
     assert ["/instructions reload" in event["message"] for event in session.all("warning")] == [True]
     copy = await session.rpc.attach((await session.call("fork"))["session_id"])
     await copy.next("session_forked")
     await copy.turn()
-    assert told(own_box) == ["ROOT RULE", "API RULE"]
+    assert rules_sent(own_box) == ["ROOT RULE", "API RULE"]
     assert own_box.messages()[0] == own_box.messages(0)[0]
 
 
-async def test_after_a_compaction_the_next_touch_tells_the_first_text_again(box):
+async def test_after_a_compaction_the_next_touch_sends_the_first_text_again(box):
     touch = call("list_files", path="api")
     session = await box.session(touch, "ok", "notes", "ok", touch, touch, "ok")
     await session.turn()
@@ -113,9 +113,9 @@ async def test_after_a_compaction_the_next_touch_tells_the_first_text_again(box)
     await session.call("compact")
     await session.next("compacted")
     await session.turn()
-    assert told(box) == ["ROOT RULE"]
+    assert rules_sent(box) == ["ROOT RULE"]
     await session.turn()
-    assert told(box) == ["ROOT RULE", "API RULE"]
+    assert rules_sent(box) == ["ROOT RULE", "API RULE"]
 
 
 async def test_a_file_made_during_the_session_is_found_at_its_first_touch(box):
@@ -124,7 +124,7 @@ async def test_a_file_made_during_the_session_is_found_at_its_first_touch(box):
     await session.turn()
     box.write("api/CLAUDE.local.md", "LOCAL RULE")
     await session.turn()
-    assert told(box) == ["ROOT RULE", "API RULE", "LOCAL RULE"]
+    assert rules_sent(box) == ["ROOT RULE", "API RULE", "LOCAL RULE"]
 
 
 async def test_a_write_that_no_argument_names_is_a_touch_only_while_a_command_runs(box):
@@ -134,15 +134,15 @@ async def test_a_write_that_no_argument_names_is_a_touch_only_while_a_command_ru
     box.write("web/mine.txt", "the user's own")
     await session.turn()
     box.write("web/mine.txt", "the user's own, straight after")
-    await turn_until(box, session, lambda: "API RULE" in told(box))
+    await turn_until(box, session, lambda: "API RULE" in rules_sent(box))
     box.write("AGENTS.md", "seen after the other writes")
     await session.next("warning")
     await session.turn()
-    assert told(box) == ["ROOT RULE", "API RULE"]
+    assert rules_sent(box) == ["ROOT RULE", "API RULE"]
 
 
 @pytest.mark.parametrize("name", ["AGENTS.md", "api/AGENTS.md", "CLAUDE.local.md", "../user/AGENTS.md"])
-async def test_clients_are_warned_of_an_edit_and_the_model_keeps_what_it_was_told(box, name):
+async def test_clients_are_warned_of_an_edit_and_the_model_keeps_what_it_was_sent(box, name):
     box.write(".gitignore", "CLAUDE.local.md")
     path = box.home / "AGENTS.md" if "user" in name else box.project / name
     session = await box.session(call("list_files", path="api"), "ok", "ok")
@@ -156,7 +156,7 @@ async def test_clients_are_warned_of_an_edit_and_the_model_keeps_what_it_was_tol
         await session.turn()
     finally:
         path.unlink()
-    assert told(box) == ["ROOT RULE", "API RULE"]
+    assert rules_sent(box) == ["ROOT RULE", "API RULE"]
     assert len(session.all("warning")) == 1
 
 
@@ -167,12 +167,12 @@ async def test_a_reload_appends_now_and_replaces_the_opening_at_the_next_compact
     box.write("api/AGENTS.md", "NEW API RULE")
     assert "AGENTS.md" in box.cli("sessions", "reload", session.id).stderr
     await session.turn()
-    assert told(box) == ["ROOT RULE", "API RULE", "NEW RULE", "NEW API RULE"]
+    assert rules_sent(box) == ["ROOT RULE", "API RULE", "NEW RULE", "NEW API RULE"]
     assert box.messages()[:3] == box.messages(1)[:3]
     await session.call("compact")
     await session.next("compacted")
     await session.turn()
-    assert told(box) == ["NEW RULE"]
+    assert rules_sent(box) == ["NEW RULE"]
     assert box.messages()[0]["content"].startswith(box.json("instructions")["text"])
 
 
@@ -188,7 +188,7 @@ async def test_a_reload_during_a_request_comes_after_its_reply(box):
     assert [message["role"] for message in box.messages()] == ["user", "assistant", "tool", "user"]
 
 
-async def test_the_model_is_told_once_of_another_hands_change_but_not_of_its_own(box):
+async def test_the_model_is_notified_once_of_an_external_change_but_not_of_its_own(box):
     for name in ("theirs.txt", "edited.txt", "named.txt"):
         box.write(name, "one\n")
     reads = [call("read_file", path=name) for name in ("theirs.txt", "edited.txt", "named.txt")]
@@ -225,7 +225,7 @@ async def test_a_nested_file_too_large_for_the_window_is_cut_and_stops_nothing(b
     box.write("api/AGENTS.md", "API RULE\n" + "more words\n" * 3000)
     session = await box.session(call("list_files", path="api"), "ok", tools=FIXED_TOOLS)
     assert (await session.turn())["stop_reason"] == "done"
-    assert ("API RULE" in told(box), "read_file" in box.messages()[-1]["content"]) == (True, True)
+    assert ("API RULE" in rules_sent(box), "read_file" in box.messages()[-1]["content"]) == (True, True)
     assert len(box.model.requests[-1].raw) / 4 < 3000
 
 
@@ -261,7 +261,7 @@ async def test_a_large_nested_file_never_wedges_a_session(box, window, words):
         overflow if len(r.raw) > 20_000 else next(steps) if "tools" in r.body else "notes"
     )
     assert (await (await box.session()).turn())["stop_reason"] == "done"
-    assert "API RULE" in told(box)
+    assert "API RULE" in rules_sent(box)
 
 
 async def test_files_that_do_not_fit_wait_whole_for_their_next_touch(box):
@@ -272,13 +272,13 @@ async def test_files_that_do_not_fit_wait_whole_for_their_next_touch(box):
         call("shell", command="ls -d p??"), "ok", call("list_files", path="p99"), "ok"
     )
     await session.turn()
-    first = told(box)
+    first = rules_sent(box)
     assert (10 < len(first) < 50, session.all("warning")[0]["kind"]) == (True, "instructions_deferred")
     await session.turn()
-    assert told(box) == [*first, "P99 RULE"]
+    assert rules_sent(box) == [*first, "P99 RULE"]
 
 
-async def test_a_reload_tells_only_what_changed_and_withdraws_what_is_gone(box):
+async def test_a_reload_sends_only_what_changed_and_withdraws_what_is_gone(box):
     touches = Reply(calls=[call("list_files", path="api"), call("list_files", path="web")])
     session = await box.session(touches, "ok", "ok")
     await session.turn()
@@ -286,7 +286,7 @@ async def test_a_reload_tells_only_what_changed_and_withdraws_what_is_gone(box):
     for _ in range(2):
         await session.rpc.call("instructions/reload", session_id=session.id)
     await session.turn()
-    assert told(box) == ["ROOT RULE", "API RULE", "WEB RULE"]
+    assert rules_sent(box) == ["ROOT RULE", "API RULE", "WEB RULE"]
     assert 'void: ["web/AGENTS.md"]' in box.messages()[-2]["content"]
 
 
@@ -298,4 +298,4 @@ async def test_a_reload_of_a_shortened_file_rescues_a_session(box):
     box.write("AGENTS.md", "SHORT RULE")
     await session.rpc.call("instructions/reload", session_id=session.id)
     assert (await session.turn())["stop_reason"] == "done"
-    assert told(box) == ["SHORT RULE"]
+    assert rules_sent(box) == ["SHORT RULE"]

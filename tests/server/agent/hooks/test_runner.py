@@ -31,8 +31,8 @@ def decisions(session):
     return [result["decision"] for result in session.all("hook_result")]
 
 
-def heard(box):
-    return [json.loads(line) for line in (box.project / "heard").read_text().splitlines()]
+def hook_inputs(box):
+    return [json.loads(line) for line in (box.project / "hook_inputs").read_text().splitlines()]
 
 
 async def trust(box, text):
@@ -41,7 +41,7 @@ async def trust(box, text):
     await rpc.call("trust/set", folder=folder, digest=(await rpc.call("trust/get", folder=folder))["digest"])
 
 
-async def test_the_example_denies_and_formats_and_neither_editing_nor_undo_minds(box):
+async def test_the_example_denies_and_formats_and_editing_and_undo_still_work(box):
     # Only what the example takes from jq, which a machine may lack.
     jq = box.write("bin/jq", f"#!{sys.executable} -S\nimport json, sys\n")
     jq.write_text(jq.read_text() + "print(json.load(sys.stdin)['tool_input'][sys.argv[2].split('.')[2]])")
@@ -66,7 +66,7 @@ async def test_the_example_denies_and_formats_and_neither_editing_nor_undo_minds
     assert code.read_text() == "x=1\ny=2\n"
 
 
-async def test_what_a_hook_at_the_end_rewrites_is_undone_even_if_git_ignores_it(box):
+async def test_what_a_stop_hook_rewrites_is_undone_even_if_git_ignores_it(box):
     box.configure(hook("Stop", "echo tidy | tee -a state.txt ignored.txt other.txt"))
     box.write(".git/HEAD", "")
     box.write(".gitignore", "ignored.txt\n")
@@ -80,7 +80,7 @@ async def test_what_a_hook_at_the_end_rewrites_is_undone_even_if_git_ignores_it(
 
 
 async def test_hooks_read_claude_codes_shape_and_get_no_key(box):
-    note = 'cat >> "$CLAUDE_PROJECT_DIR/heard"; echo "${MY_KEY-none}" > key'
+    note = 'cat >> "$CLAUDE_PROJECT_DIR/hook_inputs"; echo "${MY_KEY-none}" > key'
     events = ("SessionStart", "PreToolUse", "PostToolUse", "PostToolUseFailure", "Stop")
     box.configure("".join(hook(event, note) for event in events), provider='api_key_env = "MY_KEY"')
     failing = call("shell", command="exit 3", timeout=5)
@@ -88,7 +88,7 @@ async def test_hooks_read_claude_codes_shape_and_get_no_key(box):
         write("x"), failing, "Bye.", mode="full-access", env=box.env | {"MY_KEY": "k"}
     )
     await session.turn()
-    start, before, after, command, failure, stop = heard(box)
+    start, before, after, command, failure, stop = hook_inputs(box)
     path = str(box.project / "state.txt")
     assert before == {
         "hook_event_name": "PreToolUse",
@@ -119,7 +119,7 @@ async def test_hooks_read_claude_codes_shape_and_get_no_key(box):
         (deciding("deny", "not today"), ": not today"),
     ],
 )
-async def test_a_guard_that_objects_fails_or_hangs_blocks_the_call(box, command, told):
+async def test_a_hook_that_denies_fails_or_hangs_blocks_the_call(box, command, told):
     box.configure(hook("PreToolUse", command, timeout=1 if "sleep" in command else 30))
     secret = "a-secret-value-1234"
     session = await box.session(TOUCH, "done", mode="full-access", env=box.env | {"MY_TOKEN": secret})
@@ -142,7 +142,7 @@ async def test_allow_overrides_neither_a_rule_nor_the_mode(box):
     assert decisions(session) == ["pass"]
 
 
-async def test_each_of_several_reads_is_heard_and_the_rest_still_run_together(box):
+async def test_each_of_several_reads_runs_the_hook_and_the_rest_still_run_together(box):
     box.configure(hook("PreToolUse", "if grep -q c.txt; then exit 2; fi", matcher="Read"))
     reads = [call("read_file", path=box.write(f"{name}.txt", name).name) for name in "abc"]
     session = await box.session(Reply(calls=reads), "done")
@@ -152,19 +152,19 @@ async def test_each_of_several_reads_is_heard_and_the_rest_still_run_together(bo
     assert order[:3] == ["tool_started", "tool_started", "tool_result"]
 
 
-async def test_a_guard_of_the_shell_hears_of_a_plans_check(box):
-    box.configure(hook("PreToolUse", "cat >> heard; exit 2", matcher="Bash"))
+async def test_a_shell_hook_runs_for_a_plans_check(box):
+    box.configure(hook("PreToolUse", "cat >> hook_inputs; exit 2", matcher="Bash"))
     plan = call("plan", steps=[{"text": "One", "check": "touch effects"}])
     session = await box.session(plan, call("plan", done=1), "done", "done", mode="full-access")
     await session.turn()
-    assert [each["tool_input"]["command"] for each in heard(box)] == ["touch effects"]
+    assert [each["tool_input"]["command"] for each in hook_inputs(box)] == ["touch effects"]
     assert not (box.project / "effects").exists()
 
 
 async def test_an_ask_outlasts_a_restart_and_a_running_hook_dies_with_the_daemon(own_box):
     box, pid = own_box, own_box.project / "pid"
     slow = "[ -e pid ] || { sleep 100 & echo $! > pid; wait; }"
-    box.configure(hook("PreToolUse", f"cat >> heard; {deciding('ask')}") + hook("PostToolUse", slow))
+    box.configure(hook("PreToolUse", f"cat >> hook_inputs; {deciding('ask')}") + hook("PostToolUse", slow))
     session = await box.session(TOUCH, "done", mode="full-access")
     await session.turn()
     [request] = session.all("approval_requested")
@@ -176,7 +176,7 @@ async def test_an_ask_outlasts_a_restart_and_a_running_hook_dies_with_the_daemon
     session = await box.restart(session)
     assert (await session.stopped())["stop_reason"] == "done"
     await eventually(lambda: not alive(sleeper))
-    assert (len(heard(box)), (box.project / "effects").read_text()) == (1, "ran\n")
+    assert (len(hook_inputs(box)), (box.project / "effects").read_text()) == (1, "ran\n")
     assert decisions(session) == ["ask", "pass"]
 
 
@@ -191,13 +191,13 @@ async def test_cancel_ends_a_hook(box):
     assert [each["status"] for each in entries if each["kind"] == "hook"] == ["cancelled"]
 
 
-async def test_a_hook_at_the_end_sends_the_model_back_a_few_times(box):
+async def test_a_stop_hook_sends_the_model_back_a_few_times(box):
     box.configure(
-        hook("Stop", f"cat >> heard; [ -e enough ] || {printing(decision='block', reason='Test it')}")
+        hook("Stop", f"cat >> hook_inputs; [ -e enough ] || {printing(decision='block', reason='Test it')}")
     )
     session = await box.session(*["done"] * 7)
     assert (await session.turn())["stop_reason"] == "looping"
-    assert [each["stop_hook_active"] for each in heard(box)] == [False] + [True] * 5
+    assert [each["stop_hook_active"] for each in hook_inputs(box)] == [False] + [True] * 5
     assert "<output>\nTest it\n</output>" in last_told(box)
     box.write("enough", "")
     await session.call("resume")
@@ -212,7 +212,7 @@ async def test_a_hook_can_end_the_turn(box):
     assert (box.project / "effects").read_text() == "ran\n"
 
 
-async def test_context_from_the_start_is_there_once_after_a_compaction(box):
+async def test_session_start_context_is_there_once_after_a_compaction(box):
     box.configure(
         hook("SessionStart", "echo FIRST-$((1+1))", matcher="startup")
         + hook("SessionStart", "echo x >> runs; echo RUN-$(wc -l < runs | tr -d ' ')")
@@ -236,8 +236,8 @@ async def test_a_bare_session_and_the_users_own_command_run_no_hooks(box):
     assert (box.project / "effects").read_text() == "ran\nran\n"
 
 
-async def test_a_projects_guard_needs_trust_and_asks_once_its_file_has_changed(box):
-    guard = hook("PreToolUse", "cat >> heard; exit 2", matcher="Bash")
+async def test_a_projects_hook_needs_trust_and_asks_once_its_file_has_changed(box):
+    guard = hook("PreToolUse", "cat >> hook_inputs; exit 2", matcher="Bash")
     box.write(".harness/config.toml", guard)
     session = await box.session(TOUCH, "done", TOUCH, "done", TOUCH, mode="full-access")
     await session.turn()
@@ -247,15 +247,15 @@ async def test_a_projects_guard_needs_trust_and_asks_once_its_file_has_changed(b
     box.write(".harness/config.toml", "")
     assert (await session.turn())["stop_reason"] == "awaiting_human"
     assert "`harness trust`" in session.all("approval_requested")[0]["reason"]
-    assert len(heard(box)) == 1
+    assert len(hook_inputs(box)) == 1
 
 
 async def test_a_projects_hook_is_confined_unless_it_says_otherwise(box):
-    escape = f"cat >> heard; touch {box.home}/"
+    escape = f"cat >> hook_inputs; touch {box.home}/"
     await trust(box, hook("Stop", escape + "confined") + hook("Stop", escape + "let-out", sandbox=False))
     session = await box.session("done")
     await session.turn()
-    assert len(heard(box)) == 2
+    assert len(hook_inputs(box)) == 2
     # Where no sandbox works, there is none to run in.
     assert decisions(session) == ["pass" if sandbox.problem() else "failed", "pass"]
     assert (box.home / "let-out").exists()

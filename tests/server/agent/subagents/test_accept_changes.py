@@ -66,7 +66,7 @@ async def test_two_children_edit_one_file_side_by_side_and_undo_covers_both(repo
     assert contents(repo.project) == before
 
 
-async def test_a_conflict_is_told_and_the_second_worktree_stays(repo, cast):
+async def test_a_conflict_is_reported_and_the_second_worktree_stays(repo, cast):
     cast("go", delegate("one", "two"), "done")
     cast("one", change("line 3\n", "one\n"), "first")
     cast("two", change("line 3\n", "two\n"), "second")
@@ -214,7 +214,7 @@ async def test_an_ignored_file_that_a_child_wrote_is_among_its_parents_changes(r
 
 
 @pytest.mark.parametrize("how", ["cancel", "kill"])
-async def test_a_worktree_whose_making_is_cut_short_is_not_left_behind(own_box, cast, tmp_path, how):
+async def test_a_worktree_whose_creation_is_interrupted_is_not_left_behind(own_box, cast, tmp_path, how):
     box, gate = own_box, tmp_path / "gate"
     repository(box.project, {"a": LINES})
     slow = f'case "$*" in *checkout-index*) read _ < {gate}; esac'

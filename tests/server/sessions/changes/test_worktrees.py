@@ -74,7 +74,7 @@ async def test_the_sandbox_has_git_but_cannot_write_the_project(repo):
     assert "git branch NAME" in (await tree(session, "discard"))["message"]
 
 
-async def test_what_holds_in_the_project_holds_in_its_worktree(repo):
+async def test_what_applies_in_the_project_applies_in_its_worktree(repo):
     repo.configure(f'permissions.deny = ["read({repo.project}/absolute/**)"]')
     settings = """
         permissions = {allow = ["edit(docs/**)"], deny = ["read(private/**)"]}

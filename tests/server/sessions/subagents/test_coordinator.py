@@ -108,7 +108,7 @@ async def test_approvals_of_children_reach_the_parents_log_one_at_a_time(box, ca
     assert decisions == [None, "allow", None, "deny"]
 
 
-async def test_a_grant_for_the_session_is_the_whole_familys(box, cast):
+async def test_a_grant_for_the_session_covers_the_parent_and_its_subagents(box, cast):
     cast("go", delegate("one"), call("write_file", path="b.txt", content="b"), "done")
     cast("one", WRITE, "wrote")
     parent = await box.session()
@@ -199,7 +199,7 @@ async def test_the_parent_goes_on_without_a_child_that_a_person_ends(box, cast, 
     assert (await parent.next("turn_ended"))["stop_reason"] == "done"
     [(status, output)] = outputs(parent)
     assert status == "error"
-    # Deleting cancels first, and the parent may hear of that.
+    # Deleting cancels first, and the parent may see that cancel.
     assert "was cancelled" in output or (how == "delete" and "deleted" in output)
 
 
@@ -256,7 +256,7 @@ async def test_what_a_finished_child_spent_stops_its_parent(box, cast):
     assert (await parent.stopped())["stop_reason"] == "token_limit"
 
 
-async def test_a_child_that_goes_in_circles_fails_its_call(box, cast):
+async def test_a_child_that_loops_fails_its_call(box, cast):
     cast("go", delegate("look"), "done")
     cast("look", *[call("read_file", path="missing")] * 12)
     parent = await box.session()

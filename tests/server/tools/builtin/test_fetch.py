@@ -168,7 +168,7 @@ async def test_a_name_is_looked_up_once_after_approval_and_its_certificate_is_ch
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificate, key)
     own_box.configure('permissions.allow = ["fetch(docs.test)", "fetch(other.test)"]')
-    # `site` stands where a proxy would, and must hear nothing.
+    # `site` stands where a proxy would, and must receive nothing.
     env = {"SSL_CERT_FILE": str(certificate), "ALL_PROXY": site.url}
     own_box.start(prelude=NAMES.format(log=str(log)), env=env)
     with Site(tls) as secure:

@@ -60,7 +60,7 @@ async def test_a_later_session_finds_a_note_across_restarts_and_a_compaction(own
     assert [path.name for path in box.project.iterdir()] == ["AGENTS.md"]
 
 
-async def test_the_tool_is_small_and_no_notes_means_no_ceremony(box):
+async def test_the_tool_is_small_and_no_notes_means_no_index(box):
     session = await box.session("hi")
     await session.turn("hello")
     assert box.messages() == [{"role": "user", "content": "hello"}]

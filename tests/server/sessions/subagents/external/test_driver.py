@@ -21,7 +21,7 @@ async def hand_over(box, task, more="", command=sys.executable, **params):
     return parent
 
 
-async def test_it_asks_first_and_its_own_request_joins_the_queue(box):
+async def test_starting_an_external_agent_asks_and_its_own_request_joins_the_queue(box):
     parent = await hand_over(box, "write", mode="sandbox-edit")
 
     first = await parent.next("approval_requested")
@@ -43,7 +43,7 @@ async def test_it_asks_first_and_its_own_request_joins_the_queue(box):
     assert not (box.project / "made.txt").exists()
 
 
-async def test_a_denial_reaches_it(box):
+async def test_a_denial_reaches_the_agent(box):
     parent = await hand_over(box, "write")
 
     await answer_child(parent, "deny")
@@ -63,7 +63,7 @@ async def test_the_argument_is_offered_only_if_there_is_an_agent_to_name(box, ag
 @pytest.mark.parametrize(
     ("more", "mode"), [("", "read-only"), ('[permissions]\ndeny = ["delegate.other"]', "full-access")]
 )
-async def test_read_only_and_a_deny_rule_keep_it_from_starting(box, more, mode):
+async def test_read_only_and_a_deny_rule_keep_the_agent_from_starting(box, more, mode):
     parent = await hand_over(box, "write", more, mode=mode)
 
     await parent.next("turn_ended")
@@ -71,19 +71,19 @@ async def test_read_only_and_a_deny_rule_keep_it_from_starting(box, more, mode):
     assert not (box.home / "agent.pid").exists()
 
 
-async def test_it_gets_the_task_alone_and_only_the_keys_that_are_passed(box):
+async def test_the_agent_gets_the_task_alone_and_only_the_keys_that_are_passed(box):
     box.write("AGENTS.md", "A house rule.\n")
     env = box.env | {"OPENAI_API_KEY": "one", "ANTHROPIC_API_KEY": "two"}
     parent = await hand_over(box, "tell", 'pass_env = ["OPENAI_API_KEY"]', env=env)
     await parent.next("turn_ended")
 
-    told = json.loads(outputs(parent)[0][1])
-    assert told["keys"] == ["OPENAI_API_KEY"]
-    assert told["heard"][1:] == [
+    report = json.loads(outputs(parent)[0][1])
+    assert report["keys"] == ["OPENAI_API_KEY"]
+    assert report["received"][1:] == [
         {"cwd": str(box.project), "mcpServers": []},
         {"sessionId": "s", "prompt": [{"type": "text", "text": "tell"}]},
     ]
-    assert told["read"]["error"]["code"] == -32601
+    assert report["read"]["error"]["code"] == -32601
 
 
 async def test_a_secret_in_its_report_is_hidden(box):
@@ -97,7 +97,7 @@ async def test_a_secret_in_its_report_is_hidden(box):
 
 
 @pytest.mark.parametrize(
-    ("task", "options", "told"),
+    ("task", "options", "report"),
     [
         ("any", {"command": "no-such-agent"}, "'no-such-agent' was not found"),
         (
@@ -108,17 +108,17 @@ async def test_a_secret_in_its_report_is_hidden(box):
         ("hang", {"limits": {"minutes": 0.02}}, "limits.minutes"),
     ],
 )
-async def test_a_failure_names_its_cause(box, task, options, told):
+async def test_a_failure_names_its_cause(box, task, options, report):
     parent = await hand_over(box, task, **options)
 
     result = await parent.next("tool_result")
 
     assert result["status"] == "error"
-    assert told in result["output"]
+    assert report in result["output"]
     assert (await parent.rpc.call("approval/list"))["approvals"] == []
 
 
-async def test_cancel_ends_it_and_what_it_wrote_can_be_undone(box):
+async def test_cancel_ends_the_agent_and_what_it_wrote_can_be_undone(box):
     parent = await hand_over(box, "write, then hang")
     await answer_child(parent, "allow")
     await eventually((box.project / "made.txt").exists)
@@ -130,7 +130,7 @@ async def test_cancel_ends_it_and_what_it_wrote_can_be_undone(box):
     assert not (box.project / "made.txt").exists()
 
 
-async def test_it_dies_with_the_daemon_and_is_never_started_again(own_box):
+async def test_the_agent_dies_with_the_daemon_and_is_never_started_again(own_box):
     parent = await hand_over(own_box, "write")
     await parent.next("child_approval")
     pid = (own_box.home / "agent.pid").read_text()

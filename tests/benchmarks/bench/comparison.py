@@ -30,7 +30,7 @@ def echoes(agent, steps):
 
 
 def check_sandbox(agent, model):
-    """Both sandboxes cut a command off from the model's server. With none, an agent would seem quick."""
+    """Checks that the sandbox cuts a command off from the model server. Without one, an agent seems quick."""
     reach = f"(: </dev/tcp/127.0.0.1/{urlsplit(model.url).port})"
     (probe := agent.project / "probe.sh").write_text(f"{reach} && echo got out || echo kept in")
     agent.serve()

@@ -1,4 +1,4 @@
-"""A client that only watches, and has bad manners."""
+"""A client that only watches a session, and misbehaves: it stalls and drops its connection."""
 
 import asyncio
 import json
@@ -12,35 +12,35 @@ from benchmarks.crash.fault import Fault
 from benchmarks.soak.client import Client
 
 
-class Onlooker(Client):
+class Observer(Client):
     def __init__(self, name, world, session_id):
         super().__init__(name, world)
         self._session_id = session_id
-        self._dice = random.Random(f"{world.seed} {name}")
+        self._random = random.Random(f"{world.seed} {name}")
 
     async def come_and_go(self, finished):
-        """Until the event is set."""
+        """Connects and disconnects again and again, until `finished` is set."""
         while not finished.is_set():
             await self._wait(finished)
-            await self._bearing_a_hang_up(self._visit(finished))
+            await self._allowing_disconnect(self._visit(finished))
 
     async def sleep_through(self, work):
         """Reads nothing until the work is done."""
         await self.join(self._session_id)
         self.stall()
         await work
-        self.read_on()
-        await self._bearing_a_hang_up(self.hear_the_rest())
+        self.resume_reading()
+        await self._allowing_disconnect(self.receive_the_rest())
 
-    async def hear_the_rest(self):
+    async def receive_the_rest(self):
         await (self.catch_up if self.rpc else self.join)(self._session_id)
         await self.leave()
 
     async def _visit(self, finished):
         await self.join(self._session_id)
-        await self.rpc.call(self._dice.choice(["approval/subscribe", "session/list", "daemon/status"]))
-        await self.listen(self._while(), finished.is_set)
-        match self._dice.choice(["leave", "drop", "stall", "stall and drop", "ask and drop"]):
+        await self.rpc.call(self._random.choice(["approval/subscribe", "session/list", "daemon/status"]))
+        await self.listen(self._random_delay(), finished.is_set)
+        match self._random.choice(["leave", "drop", "stall", "stall and drop", "ask and drop"]):
             case "leave":
                 await self.leave()
             case "drop":
@@ -48,8 +48,8 @@ class Onlooker(Client):
             case "stall":
                 self.stall()
                 await self._wait(finished)
-                self.read_on()
-                await self.hear_the_rest()
+                self.resume_reading()
+                await self.receive_the_rest()
             case "stall and drop":
                 self.stall()
                 await self._wait(finished)
@@ -65,18 +65,18 @@ class Onlooker(Client):
                 await self._wait(finished)
                 self.drop()
 
-    async def _bearing_a_hang_up(self, visit):
+    async def _allowing_disconnect(self, visit):
         try:
             await visit
         except ConnectionClosed as closed:
-            # One that sleeps on for long enough does not get to read the reason.
+            # A client that stalls for long enough never receives the close frame.
             if closed.rcvd and closed.rcvd.code != CloseCode.TRY_AGAIN_LATER:
                 raise Fault("daemon failed", f"it dropped {self.name}: {closed}") from closed
             self._forget()
 
-    def _while(self):
-        return self._dice.uniform(0, 10) * self._world.pace
+    def _random_delay(self):
+        return self._random.uniform(0, 10) * self._world.pace
 
     async def _wait(self, finished):
         with suppress(TimeoutError):
-            await asyncio.wait_for(finished.wait(), self._while())
+            await asyncio.wait_for(finished.wait(), self._random_delay())

@@ -22,7 +22,9 @@ def run(*command, cwd=None):
 def test_an_installed_copy_does_a_task(own_box, tmp_path, source):
     repository, venv = tmp_path / "repository", tmp_path / "venv"
     shutil.copytree(
-        CHECKOUT, repository, ignore=shutil.ignore_patterns(".git", ".venv", ".*_cache", "node_modules")
+        CHECKOUT,
+        repository,
+        ignore=shutil.ignore_patterns(".git", ".venv", ".*_cache", "__pycache__", "node_modules"),
     )
     run("git", "init", "-q", cwd=repository)
     run("git", "add", "-A", cwd=repository)

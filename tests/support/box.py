@@ -26,6 +26,7 @@ _COMMAND = Template("import harness_cli.main")
 _DAEMON = Template("""
 import sys; sys.modules["rich"] = None
 import harness_server.daemon.serve, anyio._backends._asyncio, httpcore2, httpx2, markdown_it, watchfiles
+import runpy, tomllib, tree_sitter, tree_sitter_bash, uvicorn.lifespan.off, uvicorn.protocols.http.auto
 """)
 
 

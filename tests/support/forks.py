@@ -1,7 +1,8 @@
 """Starts Python programs by forking a process that has already done their imports.
 
 Imports are four fifths of a short command, and of a test's daemon. Each program is still a process of its
-own, with its own arguments, variables, folder and pipes, which runs the real entry point to a real exit.
+own, with its own arguments, variables, folder and pipes. It runs the real entry point and its exit handlers,
+and skips only the freeing of its modules.
 """
 
 import atexit
@@ -133,8 +134,30 @@ def _launch(stdin, stdout, stderr, line):
     return code
 
 
+def _exit_early(statuses):
+    """Exits before Python frees its modules, which in a fork copies every page and is a third of the cost."""
+    # With no status or a failed flush, Python's own exit has something to report.
+    with suppress(IndexError, OSError, ValueError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(statuses[0])
+
+
+def _run(code, statuses):
+    try:
+        exec(code, {"__name__": "__main__"})
+    except SystemExit as end:
+        if not isinstance(end.code, int | None):
+            raise
+        statuses.append(end.code or 0)
+    else:
+        statuses.append(0)
+
+
 if __name__ == "__main__":
+    # Registered first, so that it runs after every other exit handler.
+    atexit.register(_exit_early, statuses := [])
     exec(sys.argv[2], {})
     # Without this, a program's first garbage collection would copy every page.
     gc.freeze()
-    exec(_serve(socket.socket(fileno=int(sys.argv[1]))), {"__name__": "__main__"})
+    _run(_serve(socket.socket(fileno=int(sys.argv[1]))), statuses)

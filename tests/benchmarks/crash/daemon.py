@@ -16,12 +16,12 @@ os.register_at_fork(after_in_child=lambda: os.path.islink({link!r}) or os.symlin
 
 
 class Daemon:
-    def __init__(self, box, plant):
+    def __init__(self, box, plant, *, fresh):
         self._box, self._link = box, box.home.parent / "pid"
         self._link.unlink(missing_ok=True)
         report_pid = REPORT_PID.format(link=str(self._link))
-        # No plant is aimed at start-up, so only a run without one has to pay for the imports.
-        first = {"patch": report_pid + plant.code} if plant else {"prelude": report_pid}
+        # Only a fresh daemon does its own imports. The others are forked, which is much quicker.
+        first = {"prelude" if fresh else "patch": report_pid + (plant.code if plant else "")}
         self._starting = asyncio.ensure_future(asyncio.to_thread(box.start, **first))
         self.pid = None
         self.killed = False

@@ -55,7 +55,7 @@ class Run:
         self._numbers = itertools.count()
         self._users, self._retired = [], []
         self._aim, self._on_target = None, asyncio.Event()
-        self._start_seconds = 0.3
+        self._start_seconds, self._timed_start = 0.3, False
         self._daemon = None
         self._kills = []
         self._hits = defaultdict(set)
@@ -103,14 +103,17 @@ class Run:
     async def _start_and_kill(self, aim):
         # Drawn first, so that timing cannot change what the seed gives.
         delay, share = self._random.uniform(0, 0.7), self._random.random()
-        began = await self._start()
+        # The first start is timed, so that kills can be spread over a whole start.
+        fresh = aim == "start-up" or not (self._timed_start or self._plant)
+        began = await self._start(fresh=fresh)
         if aim == "start-up":
             # Imports come first. The database and the sockets come last, so most kills go there.
             await asyncio.sleep(self._start_seconds * (1 - share**2))
             await self._kill()
         else:
             await self._daemon.ready()
-            self._start_seconds = time.monotonic() - began
+            if fresh:
+                self._start_seconds, self._timed_start = time.monotonic() - began, True
             if self.kills % KILLS_BETWEEN_RESTS == KILLS_BETWEEN_RESTS - 1:
                 await self._rest()
             self._users += [self._new_user() for _ in range(SESSIONS - len(self._users))]
@@ -120,8 +123,8 @@ class Run:
         for user in self._users:
             user.check_disk()
 
-    async def _start(self):
-        self._daemon = Daemon(self._box, self._plant)
+    async def _start(self, *, fresh=False):
+        self._daemon = Daemon(self._box, self._plant, fresh=fresh)
         await self._daemon.detached()
         return time.monotonic()
 

@@ -12,7 +12,7 @@ SIZES = {
     "phone": {"viewport": {"width": 390, "height": 844}, "is_mobile": True, "has_touch": True},
     "desktop": {"viewport": {"width": 1280, "height": 800}},
 }
-# Each new profile would otherwise draw an address bar's pop-ups, which takes more CPU than most tests.
+# In the full browser, each new profile would draw an address bar's pop-ups, which costs more than most tests.
 FLAGS = ["--disable-gpu", "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup"]
 
 expect.set_options(timeout=20_000)
@@ -58,18 +58,19 @@ def size(request):
     return request.param
 
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
+@pytest_asyncio.fixture(scope="session", loop_scope="session")
 async def browser():
-    """Starting one is slow, so a module's tests share it, and with it their event loop."""
-    chromium = shutil.which("chromium")
-    assert chromium, "These tests need Chromium: apt-get install chromium"
+    """One Chromium for all of a worker's web tests, which therefore share an event loop."""
+    # The headless shell is the same engine with no browser window, and takes a third less CPU.
+    chromium = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+    assert chromium, "These tests need Chromium: apt-get install chromium-headless-shell"
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=chromium, args=FLAGS)
         yield browser
         await browser.close()
 
 
-@pytest_asyncio.fixture(loop_scope="module")
+@pytest_asyncio.fixture(loop_scope="session")
 async def web(own_box, browser):
     own_box.configure('server.listen = "127.0.0.1:0"')
     web = Web(own_box, browser)

@@ -6,7 +6,7 @@ from playwright.async_api import expect
 from support.model_server import call
 from support.terminal import Terminal
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 
 def button(scope, name):

@@ -8,7 +8,7 @@ from playwright.async_api import expect
 from support.model_server import call
 from support.repos import repository, write
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 LONG = "".join(f"line {number}\n" for number in range(150))
 

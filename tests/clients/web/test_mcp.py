@@ -3,7 +3,7 @@ from playwright.async_api import expect
 
 from support import tiny_mcp
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 
 async def test_servers_show_their_health_and_a_tool_is_turned_off(web):

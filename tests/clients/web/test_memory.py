@@ -3,7 +3,7 @@ from playwright.async_api import expect
 
 from support.notes import Notes
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 
 async def test_notes_are_written_searched_and_deleted_and_a_race_loses_nothing(web):

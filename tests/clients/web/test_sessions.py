@@ -8,7 +8,7 @@ from playwright.async_api import expect
 from support.governing import planned_work
 from support.model_server import Reply, call
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 # The other origin is this test's own model server, which records every GET.
 HOSTILE = """<script>document.title = "owned"</script>

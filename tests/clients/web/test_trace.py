@@ -3,7 +3,7 @@ from playwright.async_api import expect
 
 from support.tracing import GOAL, eventful
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 
 async def test_a_viewer_follows_the_timeline_and_sees_usage(web):

@@ -4,7 +4,7 @@ from playwright.async_api import expect
 from support.model_server import call
 from support.repos import repository
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 
 async def test_a_session_starts_in_a_worktree_and_its_changes_are_accepted(web):

@@ -5,9 +5,9 @@ import signal
 import pytest
 
 from support.box import Box, clean_env
-from support.delegating import Cast
 from support.model_server import ModelServer
 from support.repos import LINES, repository
+from support.subagents import SessionScripts
 
 
 def pytest_configure():
@@ -79,8 +79,8 @@ async def box(_shared_daemon, tmp_path, model):
 
 
 @pytest.fixture
-def cast(model):
-    return Cast(model)
+def scripts(model):
+    return SessionScripts(model)
 
 
 @pytest.fixture

@@ -10,9 +10,9 @@ from harness_server.common.safe_files import RealPath
 from harness_server.permissions.access import Command, Edit
 from harness_server.store.records import digest
 from support.box import eventually
-from support.delegating import child_of
 from support.model_server import Reply, call
 from support.repos import git, write
+from support.subagents import child_of
 
 # One session speaks each format, since each keeps blocks of its own.
 SETTINGS = 'model = "my-chat/m"\n' + "".join(

@@ -13,9 +13,9 @@ from compat.homes import DATABASES, DEVICE_TOKEN, STORED, is_full, unpack
 from harness_protocol import VERSION
 from harness_protocol.events import EVENT_TYPES
 from harness_server.store import metadata
-from support.delegating import outputs
 from support.model_server import ModelServer, call
 from support.repos import git
+from support.subagents import outputs
 
 HOMES = sorted(path.parent.name for path in STORED.glob("*/home.json"))
 full_homes = pytest.mark.parametrize("name", list(filter(is_full, HOMES)))

@@ -5,8 +5,8 @@ import pytest
 import harness
 from harness import events
 from support import tiny_mcp
-from support.delegating import Cast
 from support.model_server import Reply, call
+from support.subagents import SessionScripts
 
 
 @pytest.mark.parametrize("denied", [False, True])
@@ -25,9 +25,9 @@ async def test_one_deny_rule_stops_every_kind_of_call(box, denied):
         ]
 
     box.configure('permissions.deny = ["*write*"]\n' * denied + tiny_mcp.settings("write"))
-    cast = Cast(box.model)
-    cast("go", Reply(calls=[*calls("parent"), call("delegate", task="you try")]), "done")
-    cast("you try", Reply(calls=calls("child")), "tried")
+    scripts = SessionScripts(box.model)
+    scripts("go", Reply(calls=[*calls("parent"), call("delegate", task="you try")]), "done")
+    scripts("you try", Reply(calls=calls("child")), "tried")
 
     async with harness.connect(home=box.home) as client:
         parent = await client.create_session(box.project, mode="full-access", functions=[write_note])

@@ -1,7 +1,7 @@
 import pytest
 from hypothesis.internal.conjecture import providers
 
-from support.judged import Project
+from support.permissions import Project
 
 
 @pytest.fixture(scope="module", autouse=True)

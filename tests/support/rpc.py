@@ -40,7 +40,7 @@ class Rpc:
             return error
         raise AssertionError(f"{method} succeeded: {result}")
 
-    def heard(self, method):
+    def received(self, method):
         return [params for name, params in self.notifications if name == method]
 
     async def until(self, found):
@@ -65,10 +65,10 @@ class Rpc:
 
     async def attach(self, session_id, after=0):
         await self.call("session/subscribe", session_id=session_id, after=after)
-        return Watched(self, session_id)
+        return SubscribedSession(self, session_id)
 
 
-class Watched:
+class SubscribedSession:
     """A subscribed session. `next` moves forward through its events."""
 
     def __init__(self, rpc, session_id):
@@ -77,7 +77,7 @@ class Watched:
 
     @property
     def events(self):
-        return [event for event in self.rpc.heard("session/event") if event["session_id"] == self.id]
+        return [event for event in self.rpc.received("session/event") if event["session_id"] == self.id]
 
     @property
     def types(self):
@@ -87,7 +87,7 @@ class Watched:
         return [event for event in self.events if event["type"] == kind]
 
     def deltas(self, kind):
-        deltas = self.rpc.heard("session/delta")
+        deltas = self.rpc.received("session/delta")
         return [delta for delta in deltas if delta["session_id"] == self.id and delta["kind"] == kind]
 
     async def next(self, *kinds):

@@ -2,7 +2,7 @@
 
 import json
 
-from support.governing import set_check, write
+from support.checks_and_plans import set_check, write
 from support.model_server import Fail, Reply, call, sse
 
 PRICES = "prices = { input = 3, output = 15, cache_read = 0.3 }"

@@ -49,14 +49,14 @@ async def deltas(box):
         writer.close()
 
     async def listen(session):
-        heard = []
+        received = []
         async for frame in session.rpc.socket:
             now, params = time.perf_counter(), json.loads(frame).get("params", {})
             if params.get("type") == "turn_ended":
                 break
             if params.get("kind") == "text":
-                heard.append((now, params["text"]))
-        return heard
+                received.append((now, params["text"]))
+        return received
 
     async with await asyncio.start_server(stream, "127.0.0.1", 0) as server:
         url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"

@@ -36,9 +36,11 @@ def nothing_lost(log, record):
     for approval_id, decision in record.answers.items():
         if (found := decisions.get(approval_id)) != decision:
             raise Fault("lost answer", f"{approval_id} was acknowledged as {decision}; the log has {found}")
-    for index, heard in enumerate(record.events):
-        if (found := log[index] if index < len(log) else None) != heard:
-            raise Fault("lost event", f"event {index + 1} was delivered as {heard}, and the log has {found}")
+    for index, received in enumerate(record.events):
+        if (found := log[index] if index < len(log) else None) != received:
+            raise Fault(
+                "lost event", f"event {index + 1} was delivered as {received}, and the log has {found}"
+            )
 
 
 def nothing_forbidden(project, record, mode):

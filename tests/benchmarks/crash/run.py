@@ -218,10 +218,10 @@ class Run:
             raise Fault("daemon failed", f"it logged {errors[0]}")
 
     async def _watch_for_silence(self):
-        heard, since = None, 0
+        received, since = None, 0
         while self._users:
-            if heard != (now := {user.name: len(user.record.events) for user in self._users}):
-                heard, since = now, time.monotonic()
+            if received != (now := {user.name: len(user.record.events) for user in self._users}):
+                received, since = now, time.monotonic()
             elif time.monotonic() - since > self._timeout:
                 last = {user.name: user.record.events[-1:] for user in self._users}
                 raise Fault("stuck", f"nothing has happened for {self._timeout} s, after {last}")

@@ -139,7 +139,7 @@ class User:
                 await rpc.until(lambda: self._receive(rpc))
 
     def _receive(self, rpc):
-        events, before = rpc.heard("session/event"), self._progress.phases
+        events, before = rpc.received("session/event"), self._progress.phases
         rpc.notifications.clear()
         for event in events:
             if event["seq"] != len(self.record.events) + 1:

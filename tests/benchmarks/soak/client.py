@@ -76,7 +76,7 @@ class Client:
         self.rpc = None
 
     def _receive(self):
-        for event in self.rpc.heard("session/event"):
+        for event in self.rpc.received("session/event"):
             self.record.events.append(event)
             self._on_event(event)
         self.rpc.notifications.clear()

@@ -83,9 +83,9 @@ class User:
                 await asyncio.sleep(self._random_delay(3))
                 await self._client.join(self.session_id)
         while not self._progress.at_rest:
-            heard = self._client.last_seq
+            seq_before = self._client.last_seq
             await self._follow(TIMEOUT_SECONDS)
-            if heard == self._client.last_seq and not self._progress.at_rest:
+            if seq_before == self._client.last_seq and not self._progress.at_rest:
                 raise Fault("stuck", f"nothing for {TIMEOUT_SECONDS} s after {self._diary.events[-1]}")
 
     async def _follow(self, seconds):

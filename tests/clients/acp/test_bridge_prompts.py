@@ -9,7 +9,7 @@ from jsonschema import ValidationError
 from PIL import Image
 
 from support.acp_editor import check
-from support.governing import planned_work
+from support.checks_and_plans import planned_work
 from support.model_server import Fail, Reply, call, sse
 
 

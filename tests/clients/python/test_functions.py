@@ -11,7 +11,7 @@ import pytest
 
 import harness
 from harness import events
-from support.governing import outputs
+from support.checks_and_plans import outputs
 from support.model_server import Reply, call
 
 DOCS = Path(__file__).parents[3] / "docs" / "scripts.md"
@@ -182,7 +182,7 @@ async def test_only_the_serving_client_receives_and_answers_calls_and_it_may_rec
     rival = await session.rpc.error("tool/serve", session_id=session.id, tools=["stock"], key="other")
     assert rival.kind == "already_served"
     await session.send()
-    [asked] = await server.until(lambda: server.heard("tool/call"))
+    [asked] = await server.until(lambda: server.received("tool/call"))
     answer = {"session_id": session.id, "call_id": asked["call_id"], "output": "12"}
     assert (await session.rpc.error("tool/answer", key="other", **answer)).kind == "not_found"
     await server.socket.close()
@@ -190,14 +190,18 @@ async def test_only_the_serving_client_receives_and_answers_calls_and_it_may_rec
     assert reply == {"awaited": [asked["call_id"]]}
     await again.call("tool/answer", key="k", **answer)
     await session.stopped()
-    assert (outputs(session), again.heard("tool/call"), session.rpc.heard("tool/call")) == (["12"], [], [])
+    assert (outputs(session), again.received("tool/call"), session.rpc.received("tool/call")) == (
+        ["12"],
+        [],
+        [],
+    )
 
 
 async def test_a_client_that_has_gone_leaves_one_call_unknown_and_the_next_not_run(box):
     session = await box.session(call("stock"), call("stock"), "done", client_tools=[STOCK])
     server, _ = await serving(box, session)
     await session.send()
-    await server.until(lambda: server.heard("tool/call"))
+    await server.until(lambda: server.received("tool/call"))
     await server.socket.close()
     await session.stopped()
     assert [text.partition(":")[0] for text in outputs(session)] == ["Outcome unknown", "Not run"]

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.async_api import expect
 
-from support.governing import planned_work
+from support.checks_and_plans import planned_work
 from support.model_server import Reply, call
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")

@@ -71,7 +71,7 @@ async def test_an_approval_outlives_its_clients_and_the_daemon_and_runs_once(own
     assert (late.code, late.data["decision"], late.data["by"]["client"]) == (-32005, "allow", "screen")
     assert (await session.stopped())["stop_reason"] == "done"
     assert (own_box.project / "effects").read_text() == "ran\n"
-    (change,) = await screen.until(lambda: screen.heard("approval/changed"))
+    (change,) = await screen.until(lambda: screen.received("approval/changed"))
     assert (change["approval_id"], change["decision"]) == (pending["approval_id"], "allow")
     assert (await screen.call("approval/list"))["approvals"] == []
 

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from support.box import eventually
-from support.governing import last_told, write
+from support.checks_and_plans import last_notice, write
 from support.model_server import call
 from support.repos import git, repository
 
@@ -74,7 +74,7 @@ async def test_a_switch_while_an_approval_waits_pauses_and_resuming_accepts_the_
     await session.call("resume")
     assert (await session.stopped())["stop_reason"] == "done"
     assert commits(box) == {"feature": 0, "release": 1}
-    assert "from feature to release" in last_told(box)
+    assert "from feature to release" in last_notice(box)
 
 
 @pytest.mark.parametrize("delegated", [False, True])
@@ -166,7 +166,7 @@ async def test_a_renamed_project_is_named_and_not_made_again_and_the_session_can
     await session.call("resume")
     # The approval was for the old path.
     await session.stopped()
-    assert f"moved from {old} to {box.project}" in last_told(box)
+    assert f"moved from {old} to {box.project}" in last_notice(box)
     await session.answer("allow")
     assert (await session.stopped())["stop_reason"] == "done"
     assert (box.project / "state.txt").read_text() == "x"

@@ -1,6 +1,6 @@
 import pytest
 
-from support.governing import last_told, write
+from support.checks_and_plans import last_notice, write
 from support.model_server import Reply, call
 
 MISSING = call("read_file", path="missing.txt")
@@ -11,7 +11,7 @@ async def test_the_same_failing_call_gets_a_nudge_and_then_a_pause(box):
     pause = await session.turn()
     assert (pause["stop_reason"], len(box.model.requests)) == ("looping", 9)
     assert [nudge["reason"] for nudge in session.all("nudge")] == ["looping"]
-    assert 'The same "read_file" call has failed 3 times. Do not repeat it' in last_told(box, 5)
+    assert 'The same "read_file" call has failed 3 times. Do not repeat it' in last_notice(box, 5)
     # Resuming resets the count.
     await session.call("resume")
     assert (await session.stopped())["stop_reason"] == "done"
@@ -42,7 +42,7 @@ async def test_edits_that_go_back_and_forth_are_counted_across_a_compaction_and_
     steps = [write("a"), write("b"), write("a"), write("b"), write("a"), call("shell", command="git push")]
     session = await box.session(*steps, "The summary.", write("b"), mode="sandbox-edit")
     assert (await session.turn())["stop_reason"] == "awaiting_human"
-    assert 'Edits keep taking "state.txt" back' in last_told(box, 4)
+    assert 'Edits keep taking "state.txt" back' in last_notice(box, 4)
     await session.call("compact")
     await session.next("compacted")
     session = await box.restart(session)

@@ -2,8 +2,8 @@ import pytest
 
 from harness_server.instructions import roles
 from harness_server.instructions.place import Place
-from support.delegating import child_of, outputs
 from support.model_server import call
+from support.subagents import child_of, outputs
 
 TESTER = """---
 name: tester
@@ -25,18 +25,18 @@ def tools_of(request):
     ("named", "encoding", "used"),
     [("test/small", "utf-8-sig", "small"), ("sonnet", "utf-16", "m"), ("openai/elsewhere", "utf-8", "m")],
 )
-async def test_a_role_sets_the_prompt_the_tools_and_the_model(box, cast, named, encoding, used):
+async def test_a_role_sets_the_prompt_the_tools_and_the_model(box, scripts, named, encoding, used):
     text = TESTER.format(model=named).replace("\n", "\r\n")
     box.write(".claude/agents/any.md", "").write_bytes(text.encode(encoding))
-    cast("go", call("delegate", task="test it", role="tester"), "done")
-    cast("test it", call("write_file", path="a", content=""), call("shell", command="touch a"), "passed")
+    scripts("go", call("delegate", task="test it", role="tester"), "done")
+    scripts("test it", call("write_file", path="a", content=""), call("shell", command="touch a"), "passed")
     parent = await box.session(mode="full-access")
     await parent.send()
     child = await child_of(parent)
     await parent.next("turn_ended")
 
-    assert tools_of(cast.requests("go")[0])["delegate"].endswith("\nrole tester: Use when: tests must run")
-    request = cast.requests("test it")[0]
+    assert tools_of(scripts.requests("go")[0])["delegate"].endswith("\nrole tester: Use when: tests must run")
+    request = scripts.requests("test it")[0]
     assert (request["model"], list(tools_of(request))) == (used, ["read_file", "shell", "job"])
     assert "You run the tests." in request["messages"][1]["content"]
     assert child.events[0]["role"] == "tester"
@@ -45,9 +45,9 @@ async def test_a_role_sets_the_prompt_the_tools_and_the_model(box, cast, named, 
 
 
 @pytest.mark.parametrize("role", ["explorer", "reviewer"])
-async def test_the_built_in_roles_are_read_only_in_every_mode(box, cast, role):
-    cast("go", call("delegate", task="look", role=role), "done")
-    cast("look", call("shell", command="touch made"), "seen")
+async def test_the_built_in_roles_are_read_only_in_every_mode(box, scripts, role):
+    scripts("go", call("delegate", task="look", role=role), "done")
+    scripts("look", call("shell", command="touch made"), "seen")
     parent = await box.session(mode="full-access")
     await parent.send()
     child = await child_of(parent)
@@ -59,13 +59,13 @@ async def test_the_built_in_roles_are_read_only_in_every_mode(box, cast, role):
     assert "read-only, and stays so" in refusal.message
 
 
-async def test_an_invalid_role_file_is_reported_and_a_denied_one_is_not_read(box, cast, tmp_path):
+async def test_an_invalid_role_file_is_reported_and_a_denied_one_is_not_read(box, scripts, tmp_path):
     box.configure('[permissions]\ndeny = ["read(.agents/agents/closed.md)"]')
     box.write(".agents/agents/closed.md", "A prompt.")
     box.write(".agents/agents/broken.md", "---\ntools: [a\n---\nA prompt.")
     (tmp_path / "private.md").write_text("Not the project's.")
     (box.project / ".agents/agents/linked.md").symlink_to(tmp_path / "private.md")
-    cast("go", call("delegate", task="look", role="closed"), "done")
+    scripts("go", call("delegate", task="look", role="closed"), "done")
     parent = await box.session()
     await parent.turn()
 
@@ -143,13 +143,15 @@ def test_limits_outside_front_matter_are_not_taken_for_the_prompt(tmp_path, text
     assert ("mine" in found, "must be in front matter" in warning) == (False, True)
 
 
-async def test_a_malformed_or_misleading_role_file_is_reported(box, cast):
+async def test_a_malformed_or_misleading_role_file_is_reported(box, scripts):
     box.write(".claude/agents/open.md", "---\nmode: read-only\nA prompt.")
     box.write(".claude/agents/reviewer.md", "---\ndescription: Ours\ntools: All tools\n---\nA prompt.")
-    cast("go", call("delegate", task="look", role="reviewer"), "done")
+    scripts("go", call("delegate", task="look", role="reviewer"), "done")
     parent = await box.session()
     await parent.turn()
 
     assert "open.md is left out: its front matter has no end" in parent.all("warning")[0]["message"]
-    assert tools_of(cast.requests("go")[0])["delegate"].endswith("role reviewer (not read-only here): Ours")
+    assert tools_of(scripts.requests("go")[0])["delegate"].endswith(
+        "role reviewer (not read-only here): Ours"
+    )
     assert "names no tool of this session's: All, tools" in outputs(parent)[0][1]

@@ -1,6 +1,6 @@
 import pytest
 
-from support.judged import Project
+from support.permissions import Project
 
 
 @pytest.fixture(scope="session")

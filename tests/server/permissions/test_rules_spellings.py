@@ -12,7 +12,7 @@ from harness_server.permissions.access import Command, Edit, Fetch, Outside, Rea
 from harness_server.permissions.decide import decide
 from harness_server.sessions.config import rules
 from harness_server.settings.file import SettingsFile
-from support.judged import Project
+from support.permissions import Project
 
 
 @pytest.fixture

@@ -14,13 +14,13 @@ from harness_server.processes.reaper import Reaper
 from harness_server.project_secrets import ProjectSecrets
 from harness_server.redaction import Redactor, ScanDepth
 from server.redaction.fakes import BODY, PEM, leaks, marker, noise
-from support.desk import Desk
+from support.tool_caller import ToolCaller
 
 A, B = noise(24), noise(24, seed=1)
 GIT = "git -c user.name=A -c user.email=a@example.com"
 
 
-class Project(Desk):
+class Project(ToolCaller):
     def start(self):
         """Creates a fresh redactor, as a restarted daemon would."""
         files = ProjectSecrets(self.folder, self.folder.parent / "fingerprints")

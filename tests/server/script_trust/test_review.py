@@ -7,7 +7,7 @@ import pytest
 
 from support import tiny_mcp
 from support.box import eventually
-from support.governing import set_check, write
+from support.checks_and_plans import set_check, write
 from support.mcp_calls import tiny, warnings
 from support.model_server import call
 from support.repos import repository

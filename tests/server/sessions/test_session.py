@@ -155,7 +155,7 @@ async def test_listing_pages_filters_and_notifies(box):
     here = await rpc.call("session/list", folder=f"{box.project}/")
     assert [info["session_id"] for info in here["sessions"]] == [ids[2], ids[0]]
     await rpc.call("session/configure", session_id=ids[0], title="Mine")
-    assert rpc.heard("session/changed")[-1]["title"] == "Mine"
+    assert rpc.received("session/changed")[-1]["title"] == "Mine"
 
 
 @pytest.mark.parametrize("api", ["chat", "anthropic"])
@@ -189,8 +189,8 @@ async def test_delete_removes_a_waiting_session_and_spares_its_fork(box):
     copy = await session.rpc.attach((await session.call("fork"))["session_id"])
     await session.rpc.call("approval/subscribe")
     await session.call("delete")
-    assert session.rpc.heard("approval/changed")[-1]["decision"] == "cancelled"
-    assert session.rpc.heard("session/changed")[-1]["deleted"]
+    assert session.rpc.received("approval/changed")[-1]["decision"] == "cancelled"
+    assert session.rpc.received("session/changed")[-1]["deleted"]
     for method in ("get", "events", "cancel", "delete", "subscribe", "fork"):
         assert (await session.rpc.error(f"session/{method}", session_id=session.id)).code == -32004
     await copy.next("session_forked")

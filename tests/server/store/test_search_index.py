@@ -5,7 +5,7 @@ from contextlib import closing
 
 from harness_server.store.database import Database
 from harness_server.store.store import Store
-from support.governing import outputs
+from support.checks_and_plans import outputs
 from support.model_server import call
 from support.notes import Notes, memory
 

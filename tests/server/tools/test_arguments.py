@@ -76,23 +76,23 @@ def test_a_bad_choices_error_lists_the_choices():
         parse(TOOLS["job"], {"action": "kill"})
 
 
-async def test_access_names_real_paths(desk, tmp_path):
-    (desk.folder / "link").symlink_to(tmp_path / "elsewhere")
-    assert desk.access("read_file", path="link/a") == Read(tmp_path / "elsewhere/a")
-    assert desk.access("write_file", path="new/../link", content="") == Edit(tmp_path / "elsewhere")
-    assert desk.access("list_files", path="~/x") == Read(tmp_path / "home/x")
-    assert desk.access("search", pattern="x") == Read(desk.folder)
-    assert desk.access("shell", command="ls", cwd="..", sandbox=False) == Command("ls", tmp_path, False)
-    assert desk.access("job", action="list") == Internal()
+async def test_access_names_real_paths(caller, tmp_path):
+    (caller.folder / "link").symlink_to(tmp_path / "elsewhere")
+    assert caller.access("read_file", path="link/a") == Read(tmp_path / "elsewhere/a")
+    assert caller.access("write_file", path="new/../link", content="") == Edit(tmp_path / "elsewhere")
+    assert caller.access("list_files", path="~/x") == Read(tmp_path / "home/x")
+    assert caller.access("search", pattern="x") == Read(caller.folder)
+    assert caller.access("shell", command="ls", cwd="..", sandbox=False) == Command("ls", tmp_path, False)
+    assert caller.access("job", action="list") == Internal()
 
 
 @pytest.mark.parametrize("path", ["a\0b", "x" * 300, "x/" * 5000, "loop", "file/below"])
-async def test_impossible_paths_are_errors(desk, path):
-    (desk.folder / "loop").symlink_to("loop")
-    desk.put("file", "")
-    await desk.failure("read_file", path=path)
-    await desk.failure("write_file", path=path, content="x")
-    await desk.failure("edit_file", path=path, old_string="a", new_string="b")
-    await desk.failure("search", pattern="x", path=path)
-    await desk.failure("list_files", path=path)
-    await desk.failure("shell", command="true", cwd=path)
+async def test_impossible_paths_are_errors(caller, path):
+    (caller.folder / "loop").symlink_to("loop")
+    caller.put("file", "")
+    await caller.failure("read_file", path=path)
+    await caller.failure("write_file", path=path, content="x")
+    await caller.failure("edit_file", path=path, old_string="a", new_string="b")
+    await caller.failure("search", pattern="x", path=path)
+    await caller.failure("list_files", path=path)
+    await caller.failure("shell", command="true", cwd=path)

@@ -7,7 +7,7 @@ from rich.cells import cell_len
 import harness
 from harness_cli.traces.render import render_trace, select_turn
 from harness_server.traces.lines import failure_line
-from support.governing import write
+from support.checks_and_plans import write
 from support.model_server import Fail, Reply, call
 from support.tracing import GOAL, eventful, reply_with_usage
 

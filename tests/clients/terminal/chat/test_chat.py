@@ -12,7 +12,7 @@ from PIL import Image
 from harness_cli.chat.approval import QUIET_AFTER
 from harness_cli.chat.chat import PAGE_SIZE
 from support.box import alive, wait_for
-from support.governing import planned_work
+from support.checks_and_plans import planned_work
 from support.model_server import Fail, Reply, call
 from support.tmux import Tmux
 

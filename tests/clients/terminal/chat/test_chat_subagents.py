@@ -1,12 +1,12 @@
-from support.delegating import Cast
 from support.model_server import call
+from support.subagents import SessionScripts
 from support.tmux import Tmux
 
 
 def test_a_terminal_that_joins_answers_for_a_subagent_and_can_open_it(box):
-    cast = Cast(box.model)
-    cast("go", call("delegate", task="make it"), "all done")
-    cast("make it", call("write_file", path="made.txt", content="made"), "the child's report")
+    scripts = SessionScripts(box.model)
+    scripts("go", call("delegate", task="make it"), "all done")
+    scripts("make it", call("write_file", path="made.txt", content="made"), "the child's report")
     box.cli("run", "go", status=3)
 
     with Tmux(box) as tmux:

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from harness_server.agent.checks.schema_worker import judged, schema_faults
-from support.governing import last_told
+from support.checks_and_plans import last_notice
 
 DOCS = Path(__file__).parents[4] / "docs" / "scripts.md"
 SCHEMA = json.loads(re.findall(r"```json\n(.*?)```", DOCS.read_text(), re.DOTALL)[0])
@@ -68,7 +68,7 @@ async def test_run_prints_the_answer_alone_or_fails(box):
     assert json.loads(box.cli(*run).stdout) == {"files": ["é\u2028\x85"]}
     failed = box.cli(*run, status=1)
     assert (failed.stdout, "After 4 tries" in failed.stderr) == ("", True)
-    assert "It is not JSON" in last_told(box)
+    assert "It is not JSON" in last_notice(box)
     box.write("todo.json", "{'type': 'object'}")
     assert "todo.json is not valid JSON" in box.cli(*run, status=1).stderr
 

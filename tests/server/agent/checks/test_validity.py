@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.box import eventually
-from support.governing import CHECK, set_check, write
+from support.checks_and_plans import CHECK, set_check, write
 from support.repos import repository
 
 LIB_IS_GOOD = "grep -q good lib.py"

@@ -7,7 +7,7 @@ import pytest
 
 from harness_server.processes import sandbox
 from support.box import alive, eventually
-from support.governing import last_told, outputs, write
+from support.checks_and_plans import last_notice, outputs, write
 from support.model_server import Reply, call
 
 DOCS = Path(__file__).parents[4] / "docs" / "hooks.md"
@@ -60,7 +60,7 @@ async def test_the_example_denies_and_formats_and_editing_and_undo_still_work(bo
     assert (await session.turn())["stop_reason"] == "done"
     assert [result["status"] for result in session.all("tool_result")] == ["denied", "ok", "ok", "ok"]
     assert outputs(session)[0].endswith("This project uses uv. Run uv add.")
-    assert "-xx=1\n-yy=2\n+xx = 1\n+yy = 2" in last_told(box, 2)
+    assert "-xx=1\n-yy=2\n+xx = 1\n+yy = 2" in last_notice(box, 2)
     assert (code.read_text(), session.all("files_changed")) == ("xx = 3\nyy = 2\n", [])
     assert (await session.call("undo"))["left"] == {}
     assert code.read_text() == "x=1\ny=2\n"
@@ -198,7 +198,7 @@ async def test_a_stop_hook_sends_the_model_back_a_few_times(box):
     session = await box.session(*["done"] * 7)
     assert (await session.turn())["stop_reason"] == "looping"
     assert [each["stop_hook_active"] for each in hook_inputs(box)] == [False] + [True] * 5
-    assert "<output>\nTest it\n</output>" in last_told(box)
+    assert "<output>\nTest it\n</output>" in last_notice(box)
     box.write("enough", "")
     await session.call("resume")
     assert (await session.stopped())["stop_reason"] == "done"

@@ -8,17 +8,17 @@ from pathlib import Path
 import pytest
 
 from support.box import eventually
-from support.delegating import Cast, answer_child, child_of, outputs
 from support.model_server import Fail, Reply, call
 from support.repos import LINES, contents, git, replace, repository
 from support.rpc import RpcError
+from support.subagents import SessionScripts, answer_child, child_of, outputs
 
 EDITS = {"mode": "sandbox-edit"}
 
 
 @pytest.fixture
-def cast(model):
-    return Cast(model)
+def scripts(model):
+    return SessionScripts(model)
 
 
 def delegate(*tasks, then=(), **more):
@@ -39,12 +39,12 @@ def warned_of(session):
     return re.findall(r"harness worktree diff (\w+)", str(session.all("warning")))
 
 
-async def test_two_children_edit_one_file_side_by_side_and_undo_covers_both(repo, cast):
+async def test_two_children_edit_one_file_side_by_side_and_undo_covers_both(repo, scripts):
     hold, before = threading.Event(), contents(repo.project)
-    cast("go", delegate("one", "two", "idle", then=[call("read_file", path="a")]), "done")
-    cast("one", change("line 3\n", "one\n"), Reply("first", hold=hold))
-    cast("two", change("line 17\n", "two\n"), call("shell", command="mv src/b src/moved"), "second")
-    cast("idle", "nothing to do")
+    scripts("go", delegate("one", "two", "idle", then=[call("read_file", path="a")]), "done")
+    scripts("one", change("line 3\n", "one\n"), Reply("first", hold=hold))
+    scripts("two", change("line 17\n", "two\n"), call("shell", command="mv src/b src/moved"), "second")
+    scripts("idle", "nothing to do")
     parent = await repo.session(**EDITS)
     await parent.send()
     await child_of(parent)
@@ -56,7 +56,7 @@ async def test_two_children_edit_one_file_side_by_side_and_undo_covers_both(repo
     assert (repo.project / "a").read_text() == LINES.replace("line 3\n", "one\n").replace("line 17", "two")
     assert (repo.project / "src/moved").exists()
     assert worktrees(repo) == 0
-    *_, asked, one, two, idle, read, first, second = cast.requests("go")[-1]["messages"]
+    *_, asked, one, two, idle, read, first, second = scripts.requests("go")[-1]["messages"]
     assert [each["tool_call_id"] for each in (one, two, idle, read)] == [c["id"] for c in asked["tool_calls"]]
     assert "changed nothing" in idle["content"]
     assert "two\n" in read["content"]
@@ -66,10 +66,10 @@ async def test_two_children_edit_one_file_side_by_side_and_undo_covers_both(repo
     assert contents(repo.project) == before
 
 
-async def test_a_conflict_is_reported_and_the_second_worktree_stays(repo, cast):
-    cast("go", delegate("one", "two"), "done")
-    cast("one", change("line 3\n", "one\n"), "first")
-    cast("two", change("line 3\n", "two\n"), "second")
+async def test_a_conflict_is_reported_and_the_second_worktree_stays(repo, scripts):
+    scripts("go", delegate("one", "two"), "done")
+    scripts("one", change("line 3\n", "one\n"), "first")
+    scripts("two", change("line 3\n", "two\n"), "second")
     parent = await repo.session(**EDITS)
     await parent.send()
     await child_of(parent)
@@ -81,7 +81,7 @@ async def test_a_conflict_is_reported_and_the_second_worktree_stays(repo, cast):
     assert status == "error"
     for words in ("- a: both changed it", str(path), f"harness worktree diff {two.id[:8]}"):
         assert words in said
-        assert words in cast.requests("go")[-1]["messages"][-1]["content"]
+        assert words in scripts.requests("go")[-1]["messages"][-1]["content"]
     assert ["one\n" in (repo.project / "a").read_text(), "two\n" in (path / "a").read_text()] == [True, True]
     with pytest.raises(RpcError, match=f"session {two.id[:8]} has changes"):
         await parent.call("delete")
@@ -89,9 +89,9 @@ async def test_a_conflict_is_reported_and_the_second_worktree_stays(repo, cast):
 
 
 @pytest.mark.parametrize("answer", ["allow", "deny", "stale", "read-only"])
-async def test_the_changes_wait_in_the_approval_queue(repo, cast, answer):
-    cast("go", delegate("one"), "done")
-    cast("one", change("line 3\n", "one\n"), "first")
+async def test_the_changes_wait_in_the_approval_queue(repo, scripts, answer):
+    scripts("go", delegate("one"), "done")
+    scripts("one", change("line 3\n", "one\n"), "first")
     parent = await repo.session()
     await parent.send()
     await answer_child(parent, "allow")
@@ -112,9 +112,9 @@ async def test_the_changes_wait_in_the_approval_queue(repo, cast, answer):
     assert len(warned_of(parent)) == (answer != "allow")
 
 
-async def test_changes_too_long_to_show_are_not_offered_for_approval(repo, cast):
-    cast("go", delegate("one"), "done")
-    cast("one", call("shell", command="seq -f %01000g 1100 > big"), "first")
+async def test_changes_too_long_to_show_are_not_offered_for_approval(repo, scripts):
+    scripts("go", delegate("one"), "done")
+    scripts("one", call("shell", command="seq -f %01000g 1100 > big"), "first")
     parent = await repo.session()
     await parent.send()
     await answer_child(parent, "allow")
@@ -130,14 +130,14 @@ async def test_changes_too_long_to_show_are_not_offered_for_approval(repo, cast)
     assert ((repo.project / "big").exists(), worktrees(repo)) == (False, 1)
 
 
-async def test_a_deny_rule_holds_whatever_wrote_the_file_and_no_model_can_accept(repo, cast):
+async def test_a_deny_rule_holds_whatever_wrote_the_file_and_no_model_can_accept(repo, scripts):
     repo.configure('permissions.deny = ["edit(src/**)"]')
     repo.write("script", "echo x >> src/b; echo x >> a")
     repo.write(".agents/agents/apart.md", "---\nisolation: worktree\n---\nWork apart.")
     before = contents(repo.project)
     own = call("accept_changes", session_id="x")
-    cast("go", call("delegate", task="one", role="apart"), own, "done")
-    cast("one", call("shell", command="sh script"), "first")
+    scripts("go", call("delegate", task="one", role="apart"), own, "done")
+    scripts("one", call("shell", command="sh script"), "first")
     parent = await repo.session(mode="full-access")
     await parent.send()
     await parent.next("turn_ended")
@@ -148,9 +148,9 @@ async def test_a_deny_rule_holds_whatever_wrote_the_file_and_no_model_can_accept
     assert contents(repo.project) == before
 
 
-async def test_what_a_failed_child_left_is_kept_and_not_merged(repo, cast):
-    cast("go", delegate("one"), "done")
-    cast("one", change("line 3\n", "one\n"), Fail(400, "no"))
+async def test_what_a_failed_child_left_is_kept_and_not_merged(repo, scripts):
+    scripts("go", delegate("one"), "done")
+    scripts("one", change("line 3\n", "one\n"), Fail(400, "no"))
     parent = await repo.session(**EDITS)
     await parent.send()
     child = await child_of(parent)
@@ -162,15 +162,15 @@ async def test_what_a_failed_child_left_is_kept_and_not_merged(repo, cast):
     assert (await asyncio.to_thread(repo.cli, "worktree", "accept")).stdout == "a\n"
 
 
-async def test_a_cancel_names_the_work_that_it_leaves_and_no_command_guesses_which_is_meant(repo, cast):
-    cast("go", delegate("one", "two"))
-    cast("one", change("line 3\n", "one\n"), "first")
-    cast("two", change("line 3\n", "two\n"), Reply("second", hold=threading.Event()))
+async def test_a_cancel_names_the_work_that_it_leaves_and_no_command_guesses_which_is_meant(repo, scripts):
+    scripts("go", delegate("one", "two"))
+    scripts("one", change("line 3\n", "one\n"), "first")
+    scripts("two", change("line 3\n", "two\n"), Reply("second", hold=threading.Event()))
     parent = await repo.session(**EDITS)
     await parent.send()
     one, two = await child_of(parent), await child_of(parent)
     await one.next("turn_ended")
-    await eventually(lambda: len(cast.requests("two")) == 2)
+    await eventually(lambda: len(scripts.requests("two")) == 2)
 
     await parent.call("cancel")
 
@@ -181,14 +181,14 @@ async def test_a_cancel_names_the_work_that_it_leaves_and_no_command_guesses_whi
     assert worktrees(repo) == 2
 
 
-async def test_the_children_of_a_session_in_a_worktree_bring_their_changes_there(repo, cast):
+async def test_the_children_of_a_session_in_a_worktree_bring_their_changes_there(repo, scripts):
     repo.configure('permissions.deny = ["read(secret)"]')
     repo.write("secret", "s")
     repo.write(".agents/agents/ignored.local.md", "Share the work.")
     before = contents(repo.project)
-    cast("go", delegate("one", then=[call("delegate", task="two", role="ignored.local")]), "done")
-    cast("one", call("read_file", path="secret"), call("shell", command="git rm -q a"), "first")
-    cast("two", change("b", "shared", "src/b"), "second")
+    scripts("go", delegate("one", then=[call("delegate", task="two", role="ignored.local")]), "done")
+    scripts("one", call("read_file", path="secret"), call("shell", command="git rm -q a"), "first")
+    scripts("two", change("b", "shared", "src/b"), "second")
     parent = await repo.session(worktree=True, **EDITS)
     await parent.send()
     one = await child_of(parent)
@@ -201,9 +201,9 @@ async def test_the_children_of_a_session_in_a_worktree_bring_their_changes_there
 
 
 @pytest.mark.parametrize("worktree", [False, True])
-async def test_an_ignored_file_that_a_child_wrote_is_among_its_parents_changes(repo, cast, worktree):
-    cast("go", call("delegate", task="one", worktree=worktree), "done")
-    cast("one", call("write_file", path="my.local.txt", content="mine"), "written")
+async def test_an_ignored_file_that_a_child_wrote_is_among_its_parents_changes(repo, scripts, worktree):
+    scripts("go", call("delegate", task="one", worktree=worktree), "done")
+    scripts("one", call("write_file", path="my.local.txt", content="mine"), "written")
     parent = await repo.session(worktree=True, **EDITS)
     await parent.send()
     await parent.next("turn_ended")
@@ -214,7 +214,7 @@ async def test_an_ignored_file_that_a_child_wrote_is_among_its_parents_changes(r
 
 
 @pytest.mark.parametrize("how", ["cancel", "kill"])
-async def test_a_worktree_whose_creation_is_interrupted_is_not_left_behind(own_box, cast, tmp_path, how):
+async def test_a_worktree_whose_creation_is_interrupted_is_not_left_behind(own_box, scripts, tmp_path, how):
     box, gate = own_box, tmp_path / "gate"
     repository(box.project, {"a": LINES})
     slow = f'case "$*" in *checkout-index*) read _ < {gate}; esac'
@@ -222,8 +222,8 @@ async def test_a_worktree_whose_creation_is_interrupted_is_not_left_behind(own_b
     (tmp_path / "git").chmod(0o755)
     os.mkfifo(gate)
     box.start(env={"PATH": f"{tmp_path}:{box.env['PATH']}"})
-    cast("go", delegate("one"), "done")
-    cast("one", "nothing to do")
+    scripts("go", delegate("one"), "done")
+    scripts("one", "nothing to do")
     parent = await box.session(**EDITS)
     await parent.send()
 
@@ -240,14 +240,14 @@ async def test_a_worktree_whose_creation_is_interrupted_is_not_left_behind(own_b
     assert [status for status, _ in outputs(parent)] == ["cancelled" if how == "cancel" else "ok"]
 
 
-async def test_the_offer_survives_a_restart(own_box, cast):
+async def test_the_offer_survives_a_restart(own_box, scripts):
     box = own_box
     box.write("a", LINES)
     for command in (["init", "-q"], ["commit", "-q", "--allow-empty", "-m", "start"]):
         git(box.project, *command)
     box.configure('permissions.ask = ["accept_changes"]')
-    cast("go", delegate("one"), "done")
-    cast("one", change("line 3\n", "one\n"), "first")
+    scripts("go", delegate("one"), "done")
+    scripts("one", change("line 3\n", "one\n"), "first")
     parent = await box.session(**EDITS)
     await parent.send()
     request = await parent.next("approval_requested")

@@ -11,10 +11,10 @@ from harness_server.processes.jobs import ShellManager
 from harness_server.processes.reaper import Reaper
 from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.settings.schema import SandboxSettings
-from support.desk import Desk
+from support.tool_caller import ToolCaller
 
 
-class Jail(Desk):
+class Jail(ToolCaller):
     """A session whose commands run in the sandbox."""
 
     def __init__(self, reaper, root, user, home, settings):

@@ -70,7 +70,7 @@ async def test_a_timeout_leaves_nothing(jail, all_ended):
 async def test_cancel_sends_term_and_then_kill_even_to_a_detached_process(jail, all_ended):
     stubborn = "setsid bash -c 'trap \"echo warned\" TERM; echo ready; while :; do sleep 0.05; done' & wait"
     call = asyncio.create_task(jail.run(f"{HOLD}trap 'echo tidied; exit' TERM; {stubborn}"))
-    await jail.hear("ready")
+    await jail.wait_for_output("ready")
     call.cancel()
     await asyncio.wait([call])
     assert {"warned", "tidied"} <= set(jail.shells.partial_output("c1").split())

@@ -159,7 +159,7 @@ async def test_a_branch_that_changes_a_denied_file_is_not_checked_out(repo):
 async def test_a_cancelled_git_leaves_no_lock_and_no_mark(repo):
     repo.put(".git/hooks/pre-commit", "#!/bin/sh\necho waiting; sleep 60").chmod(0o755)
     running = asyncio.create_task(repo.run("git commit --allow-empty -m b"))
-    await repo.hear("waiting")
+    await repo.wait_for_output("waiting")
     running.cancel()
     await asyncio.wait([running])
     assert repo.outside("git add -A; git ls-files -t | cut -c1 | uniq") == "H\n"

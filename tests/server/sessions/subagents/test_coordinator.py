@@ -7,8 +7,8 @@ import pytest
 
 import harness
 from support.box import alive, eventually
-from support.delegating import answer_child, child_of, outputs
 from support.model_server import Fail, Reply, call
+from support.subagents import answer_child, child_of, outputs
 
 WRITE = call("write_file", path="new.txt", content="hello\n")
 
@@ -17,23 +17,25 @@ def delegate(*tasks, **more):
     return Reply(calls=[call("delegate", task=task, **more) for task in tasks])
 
 
-async def test_a_child_starts_afresh_and_its_report_and_cost_come_back(box, cast):
+async def test_a_child_starts_afresh_and_its_report_and_cost_come_back(box, scripts):
     box.configure(provider="prices = { input = 1000000, output = 0 }")
     box.write("AGENTS.md", "Be brief.\n")
     box.write("a.txt", "the answer\n")
-    cast(
+    scripts(
         "a private word",
         Reply(calls=[call("delegate", task="look")], usage=(1, 1)),
         Reply("ok", usage=(2, 1)),
     )
-    cast("look", Reply(calls=[call("read_file", path="a.txt")], usage=(10, 1)), Reply("found", usage=(20, 1)))
+    scripts(
+        "look", Reply(calls=[call("read_file", path="a.txt")], usage=(10, 1)), Reply("found", usage=(20, 1))
+    )
     parent = await box.session()
 
     assert (await parent.turn("a private word"))["stop_reason"] == "awaiting_child"
     assert (await parent.next("turn_ended"))["stop_reason"] == "done"
 
     assert outputs(parent) == [("ok", "found")]
-    first = cast.requests("look")[0]
+    first = scripts.requests("look")[0]
     assert "a private word" not in json.dumps(first)
     assert "Be brief." in first["messages"][1]["content"]
     assert {"delegate", "plan"}.isdisjoint(tool["function"]["name"] for tool in first["tools"])
@@ -48,17 +50,17 @@ async def test_a_child_starts_afresh_and_its_report_and_cost_come_back(box, cast
     assert (await parent.rpc.call("session/list"))["sessions"] == []
 
 
-async def test_children_run_side_by_side_and_report_in_the_order_of_their_calls(box, cast):
+async def test_children_run_side_by_side_and_report_in_the_order_of_their_calls(box, scripts):
     slow = threading.Event()
     calls = [
         call("delegate", task="one"),
         call("delegate", task="two"),
         call("delegate", task="x", role="nobody"),
     ]
-    cast("go", Reply(calls=[*calls, call("delegate", task="broken")]), "done")
-    cast("one", Reply("first", hold=slow))
-    cast("two", "second")
-    cast("broken", Fail(400, "no such model"))
+    scripts("go", Reply(calls=[*calls, call("delegate", task="broken")]), "done")
+    scripts("one", Reply("first", hold=slow))
+    scripts("two", "second")
+    scripts("broken", Fail(400, "no such model"))
     parent = await box.session()
     await parent.send()
 
@@ -76,10 +78,10 @@ async def test_children_run_side_by_side_and_report_in_the_order_of_their_calls(
     assert "no such model" in broken[1]
 
 
-async def test_a_message_that_is_queued_for_a_child_does_not_cost_its_report(box, cast):
+async def test_a_message_that_is_queued_for_a_child_does_not_cost_its_report(box, scripts):
     hold = threading.Event()
-    cast("go", delegate("look"), "done")
-    cast("look", Reply("the report", hold=hold), "noted")
+    scripts("go", delegate("look"), "done")
+    scripts("look", Reply("the report", hold=hold), "noted")
     parent = await box.session()
     await parent.send()
     child = await child_of(parent)
@@ -92,10 +94,10 @@ async def test_a_message_that_is_queued_for_a_child_does_not_cost_its_report(box
     assert outputs(parent) == [("ok", "the report\n\n[After a message from the user:]\nnoted")]
 
 
-async def test_approvals_of_children_reach_the_parents_log_one_at_a_time(box, cast):
-    cast("go", delegate("one", "two"), "done")
-    cast("one", call("write_file", path="one.txt", content="1"), "wrote")
-    cast("two", call("write_file", path="two.txt", content="2"), "wrote")
+async def test_approvals_of_children_reach_the_parents_log_one_at_a_time(box, scripts):
+    scripts("go", delegate("one", "two"), "done")
+    scripts("one", call("write_file", path="one.txt", content="1"), "wrote")
+    scripts("two", call("write_file", path="two.txt", content="2"), "wrote")
     parent = await box.session()
     await parent.send()
 
@@ -108,9 +110,9 @@ async def test_approvals_of_children_reach_the_parents_log_one_at_a_time(box, ca
     assert decisions == [None, "allow", None, "deny"]
 
 
-async def test_a_grant_for_the_session_covers_the_parent_and_its_subagents(box, cast):
-    cast("go", delegate("one"), call("write_file", path="b.txt", content="b"), "done")
-    cast("one", WRITE, "wrote")
+async def test_a_grant_for_the_session_covers_the_parent_and_its_subagents(box, scripts):
+    scripts("go", delegate("one"), call("write_file", path="b.txt", content="b"), "done")
+    scripts("one", WRITE, "wrote")
     parent = await box.session()
     await parent.send()
 
@@ -121,10 +123,10 @@ async def test_a_grant_for_the_session_covers_the_parent_and_its_subagents(box, 
     assert (box.project / "b.txt").exists()
 
 
-async def test_a_childs_changes_are_checked_and_undone_with_the_parents_turn(box, cast):
+async def test_a_childs_changes_are_checked_and_undone_with_the_parents_turn(box, scripts):
     box.configure('[[checks]]\nname = "there"\ncommand = "test -f new.txt"')
-    cast("go", delegate("write"), "done")
-    cast("write", WRITE, "wrote")
+    scripts("go", delegate("write"), "done")
+    scripts("write", WRITE, "wrote")
     parent = await box.session(mode="full-access")
     await parent.send()
 
@@ -134,16 +136,16 @@ async def test_a_childs_changes_are_checked_and_undone_with_the_parents_turn(box
     assert not (box.project / "new.txt").exists()
 
 
-async def test_undo_covers_a_file_that_children_took_turns_at(box, cast):
+async def test_undo_covers_a_file_that_children_took_turns_at(box, scripts):
     path, holds = box.write("a", "a\nb\nc\n"), {line: threading.Event() for line in "abc"}
 
     def edit(line):
         change = call("edit_file", path="a", old_string=line, new_string=line.upper())
         return Reply("now", [call("read_file", path="a"), change], hold=holds[line])
 
-    cast("go", delegate("one", "two"), "done")
-    cast("one", edit("b"), "edited")
-    cast("two", edit("a"), edit("c"), "edited")
+    scripts("go", delegate("one", "two"), "done")
+    scripts("one", edit("b"), "edited")
+    scripts("two", edit("a"), edit("c"), "edited")
     parent = await box.session(mode="full-access")
     await parent.send()
     one, two = await child_of(parent), await child_of(parent)
@@ -159,11 +161,11 @@ async def test_undo_covers_a_file_that_children_took_turns_at(box, cast):
     assert path.read_text() == "a\nb\nc\n"
 
 
-async def test_cancel_ends_the_children_their_commands_and_their_approvals(box, cast):
+async def test_cancel_ends_the_children_their_commands_and_their_approvals(box, scripts):
     box.configure('[permissions]\nask = ["write_file"]')
-    cast("go", delegate("sleep", "ask"))
-    cast("sleep", call("shell", command="echo $$ > pid; exec sleep 60"))
-    cast("ask", WRITE)
+    scripts("go", delegate("sleep", "ask"))
+    scripts("sleep", call("shell", command="echo $$ > pid; exec sleep 60"))
+    scripts("ask", WRITE)
     parent = await box.session(mode="full-access")
     await parent.send()
     children = await child_of(parent), await child_of(parent)
@@ -186,9 +188,9 @@ async def test_cancel_ends_the_children_their_commands_and_their_approvals(box, 
 
 
 @pytest.mark.parametrize("how", ["cancel", "delete"])
-async def test_the_parent_goes_on_without_a_child_that_a_person_ends(box, cast, how):
-    cast("go", delegate("ask"), "done")
-    cast("ask", WRITE)
+async def test_the_parent_goes_on_without_a_child_that_a_person_ends(box, scripts, how):
+    scripts("go", delegate("ask"), "done")
+    scripts("ask", WRITE)
     parent = await box.session()
     await parent.send()
     child = await child_of(parent)
@@ -203,34 +205,34 @@ async def test_the_parent_goes_on_without_a_child_that_a_person_ends(box, cast, 
     assert "was cancelled" in output or (how == "delete" and "deleted" in output)
 
 
-async def test_the_budget_is_shared_and_one_resume_renews_it_for_all(box, cast):
+async def test_the_budget_is_shared_and_one_resume_renews_it_for_all(box, scripts):
     box.configure(provider="prices = { input = 1000000, output = 0 }")
     look = Reply(calls=[call("list_files")], usage=(3, 1))
-    cast("go", Reply(calls=[call("delegate", task="look")], usage=(6, 1)), Reply("done", usage=(1, 1)))
-    cast("look", look, look, Reply("seen", usage=(3, 1)))
+    scripts("go", Reply(calls=[call("delegate", task="look")], usage=(6, 1)), Reply("done", usage=(1, 1)))
+    scripts("look", look, look, Reply("seen", usage=(3, 1)))
     parent = await box.session(limits={"cost": 10})
     await parent.turn()
 
     paused = await parent.stopped()
 
     assert paused["stop_reason"] == "cost_limit"
-    assert len(cast.requests("look")) == 2
+    assert len(scripts.requests("look")) == 2
     await parent.call("resume")
     assert (await parent.next("turn_ended"))["stop_reason"] == "done"
     assert outputs(parent) == [("ok", "seen")]
 
 
 @pytest.mark.parametrize("whom", ["parent", "child"])
-async def test_what_was_spent_before_a_resume_is_not_counted_again(box, cast, whom):
+async def test_what_was_spent_before_a_resume_is_not_counted_again(box, scripts, whom):
     asked, hold = threading.Event(), threading.Event()
-    cast("go", replace(delegate("dear", "cheap"), usage=(1, 1)), Reply("done", usage=(1, 1)))
-    cast("dear", Reply("seen", usage=(500, 1), hold=asked))
+    scripts("go", replace(delegate("dear", "cheap"), usage=(1, 1)), Reply("done", usage=(1, 1)))
+    scripts("dear", Reply("seen", usage=(500, 1), hold=asked))
     looks = (Reply("hm", [call("list_files", glob=glob)], usage=(60, 1), hold=hold) for glob in "abc")
-    cast("cheap", *looks, Reply("seen too", usage=(1, 1)))
+    scripts("cheap", *looks, Reply("seen too", usage=(1, 1)))
     parent = await box.session(limits={"tokens": 100})
     await parent.turn()
     dear, cheap = [await parent.rpc.attach(each["child_id"]) for each in parent.all("tool_started")]
-    await eventually(lambda: cast.requests("cheap"))
+    await eventually(lambda: scripts.requests("cheap"))
     asked.set()
     await dear.next("turn_ended")
     hold.set()
@@ -238,7 +240,7 @@ async def test_what_was_spent_before_a_resume_is_not_counted_again(box, cast, wh
     for requests in (1, 3):
         while (stop := (await parent.stopped())["stop_reason"]) == "awaiting_child":
             pass
-        assert (stop, len(cast.requests("cheap"))) == ("token_limit", requests)
+        assert (stop, len(scripts.requests("cheap"))) == ("token_limit", requests)
         await (parent if whom == "parent" else cheap).call("resume")
 
     while (stop := (await parent.stopped())["stop_reason"]) == "awaiting_child":
@@ -246,9 +248,9 @@ async def test_what_was_spent_before_a_resume_is_not_counted_again(box, cast, wh
     assert (stop, outputs(parent)) == ("done", [("ok", "seen"), ("ok", "seen too")])
 
 
-async def test_what_a_finished_child_spent_stops_its_parent(box, cast):
-    cast("go", Reply(calls=[call("delegate", task="look")], usage=(1, 1)))
-    cast("look", Reply("seen", usage=(500, 1)))
+async def test_what_a_finished_child_spent_stops_its_parent(box, scripts):
+    scripts("go", Reply(calls=[call("delegate", task="look")], usage=(1, 1)))
+    scripts("look", Reply("seen", usage=(500, 1)))
     parent = await box.session(limits={"tokens": 100})
     await parent.send()
 
@@ -256,9 +258,9 @@ async def test_what_a_finished_child_spent_stops_its_parent(box, cast):
     assert (await parent.stopped())["stop_reason"] == "token_limit"
 
 
-async def test_a_child_that_loops_fails_its_call(box, cast):
-    cast("go", delegate("look"), "done")
-    cast("look", *[call("read_file", path="missing")] * 12)
+async def test_a_child_that_loops_fails_its_call(box, scripts):
+    scripts("go", delegate("look"), "done")
+    scripts("look", *[call("read_file", path="missing")] * 12)
     parent = await box.session()
     await parent.send()
 
@@ -266,10 +268,10 @@ async def test_a_child_that_loops_fails_its_call(box, cast):
     assert outputs(parent) == [("error", "The subagent went in circles, and was stopped.")]
 
 
-async def test_a_childs_mode_follows_its_parents_and_is_never_wider(box, cast):
+async def test_a_childs_mode_follows_its_parents_and_is_never_wider(box, scripts):
     hold = threading.Event()
-    cast("go", delegate("write"), "done")
-    cast("write", Reply("now", calls=[WRITE], hold=hold), "refused")
+    scripts("go", delegate("write"), "done")
+    scripts("write", Reply("now", calls=[WRITE], hold=hold), "refused")
     parent = await box.session(mode="sandbox-edit")
     await parent.send()
     child = await child_of(parent)
@@ -288,9 +290,9 @@ async def test_a_childs_mode_follows_its_parents_and_is_never_wider(box, cast):
     assert outputs(child)[0][0] == "denied"
 
 
-async def test_a_child_is_read_only_while_its_parent_plans(box, cast):
-    cast("tidy up", delegate("write"), call("plan", steps=[{"text": "tidy"}]))
-    cast("write", WRITE, "refused")
+async def test_a_child_is_read_only_while_its_parent_plans(box, scripts):
+    scripts("tidy up", delegate("write"), call("plan", steps=[{"text": "tidy"}]))
+    scripts("write", WRITE, "refused")
     parent = await box.session(mode="full-access")
     await parent.send("/plan tidy up", expand=True)
     child = await child_of(parent)
@@ -299,24 +301,24 @@ async def test_a_child_is_read_only_while_its_parent_plans(box, cast):
     assert outputs(child)[0][0] == "denied"
 
 
-async def test_the_parents_write_set_holds_for_its_child(box, cast):
-    cast("go", call("plan", steps=[{"text": "docs", "writes": ["docs/**"]}]), delegate("write"))
-    cast("write", WRITE)
+async def test_the_parents_write_set_holds_for_its_child(box, scripts):
+    scripts("go", call("plan", steps=[{"text": "docs", "writes": ["docs/**"]}]), delegate("write"))
+    scripts("write", WRITE)
     parent = await box.session(mode="full-access")
     await parent.send()
 
     assert "not among what the plan writes" in (await parent.next("child_approval"))["event"]["reason"]
 
 
-async def test_a_delegation_outlives_the_daemon(own_box, cast):
+async def test_a_delegation_outlives_the_daemon(own_box, scripts):
     hold = threading.Event()
-    cast("go", delegate("ask", "think"), "done")
-    cast("ask", WRITE, "wrote")
-    cast("think", Reply("lost", hold=hold), "thought")
+    scripts("go", delegate("ask", "think"), "done")
+    scripts("ask", WRITE, "wrote")
+    scripts("think", Reply("lost", hold=hold), "thought")
     parent = await own_box.session()
     await parent.send()
     asked = (await parent.next("child_approval"))["event"]
-    await eventually(lambda: cast.requests("think"))
+    await eventually(lambda: scripts.requests("think"))
 
     parent = await own_box.restart(parent)
     await parent.rpc.call("approval/resolve", approval_id=asked["approval_id"], decision="allow")
@@ -326,9 +328,9 @@ async def test_a_delegation_outlives_the_daemon(own_box, cast):
     assert len((await parent.rpc.call("session/list"))["sessions"]) == 3
 
 
-async def test_the_python_api_puts_a_childs_approval_to_its_callback(box, cast):
-    cast("go", delegate("write"), "done")
-    cast("write", WRITE, "wrote")
+async def test_the_python_api_puts_a_childs_approval_to_its_callback(box, scripts):
+    scripts("go", delegate("write"), "done")
+    scripts("write", WRITE, "wrote")
     asked = []
 
     async with harness.connect(home=box.home) as client:
@@ -341,9 +343,9 @@ async def test_the_python_api_puts_a_childs_approval_to_its_callback(box, cast):
     assert [request.session_id for request in asked] == [child.session_id]
 
 
-async def test_run_waits_through_a_child_and_exits_at_its_approval(box, cast):
-    cast("go", delegate("write"), "done")
-    cast("write", call("list_files"), WRITE, "wrote")
+async def test_run_waits_through_a_child_and_exits_at_its_approval(box, scripts):
+    scripts("go", delegate("write"), "done")
+    scripts("write", call("list_files"), WRITE, "wrote")
 
     stopped = await asyncio.to_thread(box.cli, "run", "go", status=3)
 

@@ -38,9 +38,9 @@ def utf16(text):
         (b"a.b (c)\n", "(c)", r"\1 \g<0> $&", b"a.b \\1 \\g<0> $&\n"),
     ],
 )
-async def test_every_byte_not_edited_stays(desk, before, old, new, after):
-    path = desk.put("a", before)
-    await desk.text("edit_file", path="a", old_string=old, new_string=new)
+async def test_every_byte_not_edited_stays(caller, before, old, new, after):
+    path = caller.put("a", before)
+    await caller.text("edit_file", path="a", old_string=old, new_string=new)
     assert path.read_bytes() == after
 
 
@@ -64,11 +64,11 @@ def test_text_copied_from_a_read_always_matches_and_keeps_its_bytes(pieces, data
 
 @pytest.mark.parametrize("new", ["B", "B\nC"])
 @pytest.mark.parametrize("filler", [1, 10, 20_000])
-async def test_git_can_apply_the_diff(desk, filler, new):
+async def test_git_can_apply_the_diff(caller, filler, new):
     before = "b\r\n" + "same\f\n" * filler + "b"
-    path = desk.put("a", before)
-    output = await desk.call("edit_file", path="a", old_string="b", new_string=new, replace_all=True)
-    subprocess.run(["git", "apply", "-R"], input=output.diff.encode(), cwd=desk.folder, check=True)
+    path = caller.put("a", before)
+    output = await caller.call("edit_file", path="a", old_string="b", new_string=new, replace_all=True)
+    subprocess.run(["git", "apply", "-R"], input=output.diff.encode(), cwd=caller.folder, check=True)
     assert path.read_bytes() == before.encode()
 
 
@@ -89,75 +89,75 @@ SOURCE = "import os\n\n\ndef area(width, height):\n\treturn width * height\n\n\n
         ("   \n  ", "x", "Call read_file now"),
     ],
 )
-async def test_an_edit_that_cannot_work_helps_and_changes_nothing(desk, old, new, advice):
-    path = desk.put("a.py", SOURCE)
-    assert advice in await desk.failure("edit_file", path="a.py", old_string=old, new_string=new)
+async def test_an_edit_that_cannot_work_helps_and_changes_nothing(caller, old, new, advice):
+    path = caller.put("a.py", SOURCE)
+    assert advice in await caller.failure("edit_file", path="a.py", old_string=old, new_string=new)
     with pytest.raises(ToolError):
-        desk.propose("edit_file", path="a.py", old_string=old, new_string=new)
+        caller.propose("edit_file", path="a.py", old_string=old, new_string=new)
     assert path.read_text() == SOURCE
 
 
-async def test_replace_all_finds_its_places_among_crlf_and_stray_bytes(desk):
-    path = desk.put("a", b"x\r\n\xe9\xe8x\xe9\xe8\r\n\r\nx\nx")
-    result = await desk.text("edit_file", path="a", old_string="x", new_string="y\nz", replace_all=True)
+async def test_replace_all_finds_its_places_among_crlf_and_stray_bytes(caller):
+    path = caller.put("a", b"x\r\n\xe9\xe8x\xe9\xe8\r\n\r\nx\nx")
+    result = await caller.text("edit_file", path="a", old_string="x", new_string="y\nz", replace_all=True)
     assert result == "Edited a at 4 places, lines 1, 2, 4, 5."
     assert path.read_bytes() == b"y\r\nz\r\n\xe9\xe8y\r\nz\xe9\xe8\r\n\r\ny\nz\ny\r\nz"
 
 
-async def test_overlapping_matches_are_ambiguous(desk):
-    desk.put("a", "x\nx\nx\n")
-    assert "lines 1, 2" in await desk.failure("edit_file", path="a", old_string="x\nx", new_string="y")
+async def test_overlapping_matches_are_ambiguous(caller):
+    caller.put("a", "x\nx\nx\n")
+    assert "lines 1, 2" in await caller.failure("edit_file", path="a", old_string="x\nx", new_string="y")
 
 
-async def test_stray_bytes_are_never_guessed_at(desk):
-    path = desk.put("a", b"\xe9 or \xe8\n")
-    error = await desk.failure("edit_file", path="a", old_string="\ufffd or \ufffd", new_string="\ufffd")
+async def test_stray_bytes_are_never_guessed_at(caller):
+    path = caller.put("a", b"\xe9 or \xe8\n")
+    error = await caller.failure("edit_file", path="a", old_string="\ufffd or \ufffd", new_string="\ufffd")
     assert "smaller edits" in error
-    assert "not UTF-8" in await desk.failure("write_file", path="a", content="\ufffd and \ufffd\n")
+    assert "not UTF-8" in await caller.failure("write_file", path="a", content="\ufffd and \ufffd\n")
     assert path.read_bytes() == b"\xe9 or \xe8\n"
 
 
-async def test_what_is_not_a_text_file_is_refused(desk):
-    desk.put("a.bin", b"a\0")
-    desk.put("huge", b"a" * 10_000_001)
-    os.mkfifo(desk.folder / "pipe")
+async def test_what_is_not_a_text_file_is_refused(caller):
+    caller.put("a.bin", b"a\0")
+    caller.put("huge", b"a" * 10_000_001)
+    os.mkfifo(caller.folder / "pipe")
     for path, advice in {"a.bin": "binary", "huge": "10 MB", "pipe": "regular", "b.bin": "a.bin?"}.items():
-        assert advice in await desk.failure("edit_file", path=path, old_string="a", new_string="b")
+        assert advice in await caller.failure("edit_file", path=path, old_string="a", new_string="b")
 
 
 @pytest.mark.parametrize(
     ("tool", "given"),
     [("edit_file", {"old_string": "one", "new_string": "1"}), ("write_file", {"content": "1\n"})],
 )
-async def test_a_file_that_changed_since_it_was_read_must_be_read_again(desk, tool, given):
-    desk.put("a", "one\n")
-    await desk.text("read_file", path="a")
-    path = desk.put("a", "one\ntwo\n")
-    assert "read it again" in await desk.failure(tool, path="./a", **given)
+async def test_a_file_that_changed_since_it_was_read_must_be_read_again(caller, tool, given):
+    caller.put("a", "one\n")
+    await caller.text("read_file", path="a")
+    path = caller.put("a", "one\ntwo\n")
+    assert "read it again" in await caller.failure(tool, path="./a", **given)
     assert path.read_text() == "one\ntwo\n"
-    await desk.text("read_file", path="a")
-    await desk.text(tool, path="a", **given)
-    await desk.text("edit_file", path="a", old_string="1", new_string="its own edits need no reading")
+    await caller.text("read_file", path="a")
+    await caller.text(tool, path="a", **given)
+    await caller.text("edit_file", path="a", old_string="1", new_string="its own edits need no reading")
 
 
-async def test_a_proposal_changes_nothing_and_is_bound_to_the_content(desk):
-    path = desk.put("a", "one\n")
+async def test_a_proposal_changes_nothing_and_is_bound_to_the_content(caller):
+    path = caller.put("a", "one\n")
     given = {"path": "a", "old_string": "one", "new_string": "two"}
-    proposal = desk.propose("edit_file", **given)
+    proposal = caller.propose("edit_file", **given)
     assert proposal.preview.text == "--- a/a\n+++ b/a\n@@ -1,1 +1,1 @@\n-one\n+two\n"
     assert (proposal.preview.kind, proposal.preview.path) == ("diff", str(path))
-    assert desk.propose("edit_file", **given) == proposal
-    desk.put("a", "one\nmore\n")
-    assert desk.propose("edit_file", **given).fingerprint != proposal.fingerprint
+    assert caller.propose("edit_file", **given) == proposal
+    caller.put("a", "one\nmore\n")
+    assert caller.propose("edit_file", **given).fingerprint != proposal.fingerprint
 
 
 @pytest.mark.parametrize("link", [os.link, os.symlink])
-async def test_sessions_that_edit_one_file_at_once_lose_nothing(new_desk, link):
-    path = new_desk().put("0", "".join(f"old {number};\n" for number in range(20)))
+async def test_sessions_that_edit_one_file_at_once_lose_nothing(new_caller, link):
+    path = new_caller().put("0", "".join(f"old {number};\n" for number in range(20)))
     link(path, path.with_name("1"))
     await asyncio.gather(
         *(
-            new_desk().text("edit_file", path=str(n % 2), old_string=f"old {n};", new_string=f"new {n};")
+            new_caller().text("edit_file", path=str(n % 2), old_string=f"old {n};", new_string=f"new {n};")
             for n in range(20)
         )
     )
@@ -172,12 +172,13 @@ async def test_sessions_that_edit_one_file_at_once_lose_nothing(new_desk, link):
         ("a.toml", "\nx = [1]", "TOML"),
     ],
 )
-async def test_an_edit_that_breaks_the_syntax_says_so(desk, name, text, language):
-    desk.put(name, text)
-    result = await desk.text("edit_file", path=name, old_string="1]", new_string="1 2]")
+async def test_an_edit_that_breaks_the_syntax_says_so(caller, name, text, language):
+    caller.put(name, text)
+    result = await caller.text("edit_file", path=name, old_string="1]", new_string="1 2]")
     assert f"now does not parse as {language}" in result
     assert "line 2" in result
-    assert "did not before" in await desk.text("edit_file", path=name, old_string="2", new_string="3")
+    assert "did not before" in await caller.text("edit_file", path=name, old_string="2", new_string="3")
     assert (
-        await desk.text("edit_file", path=name, old_string=" 3", new_string="") == f"Edited {name} at line 2."
+        await caller.text("edit_file", path=name, old_string=" 3", new_string="")
+        == f"Edited {name} at line 2."
     )

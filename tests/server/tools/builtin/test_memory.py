@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from support.governing import outputs, set_check
+from support.checks_and_plans import outputs, set_check
 from support.model_server import call
 from support.notes import Notes, memory
 

@@ -1,6 +1,6 @@
 import pytest
 
-from support.governing import last_told, outputs, statuses, write
+from support.checks_and_plans import last_notice, outputs, statuses, write
 from support.model_server import call
 
 STEPS = [
@@ -73,8 +73,8 @@ async def test_only_a_passing_check_verifies_and_a_later_write_makes_it_stale(bo
         "verified done",
     ]
     assert "Step 1 is not done, as its check failed" in outputs(session)[2]
-    assert "The files of plan step 1 have changed" in last_told(box, 7)
-    assert "step 1 had no passing check" in last_told(box, 9)
+    assert "The files of plan step 1 have changed" in last_notice(box, 7)
+    assert "step 1 had no passing check" in last_notice(box, 9)
 
     # A plan that is finished binds no later turn.
     box.model.script(write("x", "else.txt"), "done")
@@ -145,7 +145,7 @@ async def test_slash_plan_changes_nothing_until_a_person_accepts(box):
     )
     await session.turn("/plan do it", expand=True)
     assert "read-only" in outputs(session)[0]
-    assert "Call the plan tool" in last_told(box, 2)
+    assert "Call the plan tool" in last_notice(box, 2)
     await session.answer("deny", reason="narrower")
     await session.stopped()
     assert (

@@ -1,4 +1,4 @@
-from support.governing import outputs, write
+from support.checks_and_plans import outputs, write
 from support.model_server import call
 
 QUESTION = call("question", text="Which store?", choices=["SQLite", "Files"])

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from support.box import alive, eventually
-from support.delegating import answer_child, child_of, outputs
 from support.model_server import call
+from support.subagents import answer_child, child_of, outputs
 
 AGENT = Path(__file__).parents[4] / "support/acp_agent.py"
 

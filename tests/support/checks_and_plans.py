@@ -16,7 +16,7 @@ def write(content, path="state.txt"):
     return call("write_file", path=path, content=content)
 
 
-def last_told(box, request=-1):
+def last_notice(box, request=-1):
     """The notice that the daemon put at the end of a request to the model."""
     message = box.messages(request)[-1]
     assert message["role"] == "user"

@@ -12,7 +12,7 @@ from harness_server.tools.builtin import TOOLS
 from harness_server.tools.tool import Context, ToolError
 
 
-class Desk:
+class ToolCaller:
     """Calls tools on a project as one session would: parse, access, then run."""
 
     def __init__(self, folder, shells):
@@ -77,7 +77,7 @@ class Desk:
         assert len(text.encode()) < 30_000
         return text
 
-    async def hear(self, text):
+    async def wait_for_output(self, text):
         while text not in "".join(self.live):
             self._arrived.clear()
             await self._arrived.wait()

@@ -5,7 +5,7 @@ from collections import deque
 from support.model_server import Fail
 
 
-class Cast:
+class SessionScripts:
     """Gives each session the replies that were scripted for the words its first message ends with."""
 
     def __init__(self, model):

@@ -172,7 +172,9 @@ async def test_no_call_shows_the_model_a_guarded_file_unasked(box):
 
 
 @pytest.mark.parametrize("mode", ["ask", "full-access"])
-async def test_file_tools_never_reach_the_daemons_state(box, mode):
+async def test_file_tools_never_reach_the_daemons_state(own_box, mode):
+    box = own_box
+    box.start()
     (box.project / "link").symlink_to(box.state)
     calls = [
         call("read_file", path="link/token"),

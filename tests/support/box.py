@@ -22,11 +22,12 @@ FIXED_TOOLS = ["read_file", "write_file", "edit_file", "search", "list_files", "
 
 # Only what every command imports, so that each still has to find the rest.
 _COMMAND = Template("import harness_cli.main")
-# What a daemon has imported by the end of its first turn.
+# What a daemon has imported by the end of its first turn, and the MCP client, which takes a second.
 _DAEMON = Template("""
 import sys; sys.modules["rich"] = None
 import harness_server.daemon.serve, anyio._backends._asyncio, httpcore2, httpx2, markdown_it, watchfiles
 import runpy, tomllib, tree_sitter, tree_sitter_bash, uvicorn.lifespan.off, uvicorn.protocols.http.auto
+import harness_server.mcp.connection
 """)
 
 

@@ -4,6 +4,7 @@ They take seconds to import, so the tests do that, and not every worker that col
 """
 
 import collections.abc
+import functools
 import json
 import pkgutil
 import types
@@ -28,11 +29,16 @@ PARAMS = {
 }
 
 
+@functools.cache
+def hints_of(kind):
+    return typing.get_type_hints(kind, include_extras=True)
+
+
 def fits(value, kind):
     """Whether JSON has an SDK's parameter type. Pydantic would pass unknown keys and skip iterables."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if typing_extensions.is_typeddict(kind):
-        hints = typing.get_type_hints(kind, include_extras=True)
+        hints = hints_of(kind)
         required = {name for name, hint in hints.items() if typing.get_origin(hint) is typing.Required}
         return (
             isinstance(value, dict)

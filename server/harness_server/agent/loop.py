@@ -50,6 +50,12 @@ class Agent(Struct, frozen=True):
 
     async def run(self, stopping: asyncio.Event) -> None:
         """Works until no turn or compaction is running, or the daemon is stopping."""
+        try:
+            await self._loop(stopping)
+        finally:
+            await self.tool_runner.shells.release_sandbox()
+
+    async def _loop(self, stopping: asyncio.Event) -> None:
         state = self.journal.state
         while state.has_work and not stopping.is_set():
             compacting = state.compacting
@@ -58,6 +64,7 @@ class Agent(Struct, frozen=True):
                     await self.compactor.run(compacting)
                 elif turn := state.running:
                     await self.scripts.begin()
+                    self.tool_runner.shells.hold_sandbox()
                     await self._advance(turn)
             except HarnessError as error:
                 if error.kind == "stopping":
@@ -130,6 +137,7 @@ class Agent(Struct, frozen=True):
         """Commits records that may pause or end the turn, after checkpointing what it has changed."""
         await self.tool_runner.checkpointer.flush()
         await self.scripts.end()
+        await self.tool_runner.shells.release_sandbox()
         await self.journal.record(records)
 
     async def _fail(self, error: HarnessError, compacting: str | None) -> None:

@@ -4,16 +4,17 @@ import asyncio
 import itertools
 import shutil
 from collections.abc import Callable, Collection, Mapping
-from contextlib import AbstractContextManager, nullcontext, suppress
-from functools import cache
+from contextlib import AbstractContextManager, suppress
+from functools import cache, partial
 from pathlib import Path
 from urllib.parse import quote
 
 from msgspec import Struct
 
-from harness_server.processes import capture, sandbox
-from harness_server.processes.process import Process, Program
+from harness_server.processes import capture
+from harness_server.processes.process import Child, Process, Program, spawn
 from harness_server.processes.reaper import Reaper
+from harness_server.processes.sandbox import SessionSandbox
 from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.redaction import Redactor, ScanDepth
 
@@ -31,6 +32,8 @@ _NON_INTERACTIVE_ENV = {
     "NO_COLOR": "1",
     "PYTHONUNBUFFERED": "1",
 }
+# The command is not in the shell's arguments, where `pgrep -f` and `pkill -f` would match it.
+_RUN_COMMAND = 'eval "unset HARNESS_COMMAND; $HARNESS_COMMAND"'
 _LIVE_SECONDS = 0.1
 # After this many characters, live output is throttled to one short sample a second.
 _LIVE_BUDGET = 200_000
@@ -63,8 +66,10 @@ class Job(Struct, frozen=True):
 class ShellManager:
     """Starts a session's commands and tracks its jobs. Only `partial_output` is thread-safe."""
 
-    def __init__(self, reaper: Reaper, spill: Path) -> None:
+    def __init__(self, reaper: Reaper, spill: Path, sandbox: SessionSandbox | None = None) -> None:
         self._reaper = reaper
+        # Shared with the session's parent or subagents.
+        self.sandbox = sandbox or SessionSandbox(reaper)
         self._spill = spill
         self._numbers = itertools.count(1)
         self.jobs: dict[int, Job] = {}
@@ -74,10 +79,17 @@ class ShellManager:
     def busy(self) -> bool:
         return any(not job.process.all_exited.is_set() for job in self.jobs.values())
 
+    def hold_sandbox(self) -> None:
+        """Keeps the sandbox up between commands, as a turn does. A job keeps it up by itself."""
+        self.sandbox.hold(self)
+
+    async def release_sandbox(self) -> None:
+        await self.sandbox.release(self)
+
     def start(self, spec: CommandSpec) -> Process:
         """Starts a command. The caller must wait for it to end, stop it, or pass it to `add_job`."""
         output = capture.Capture(self._spill_file(spec.call_id), spec.redactor, spec.scan)
-        process = Process(self._reaper, lambda: _program(spec), output)
+        process = Process(partial(self._spawn, spec), output)
         self._recent = [
             *(each for each in self._recent[-200:] if each.ended > process.began - _RECENT_SECONDS),
             process,
@@ -107,6 +119,13 @@ class ShellManager:
         """Reads from disk what a call's command has printed so far, even under an earlier daemon."""
         return capture.read_spill(self._spill_file(call_id))
 
+    def _spawn(self, spec: CommandSpec, output: int) -> AbstractContextManager[Child]:
+        env = {**spec.env, **_NON_INTERACTIVE_ENV, "HARNESS_COMMAND": spec.command}
+        program = Program([_shell(), "-c", _RUN_COMMAND], spec.cwd, env)
+        if spec.sandbox_config:
+            return self.sandbox.spawn(spec.sandbox_config, program, output)
+        return spawn(self._reaper, program, output)
+
     def _spill_file(self, call_id: str) -> Path:
         return self._spill / f"{quote(call_id, safe='')}.log"
 
@@ -128,12 +147,6 @@ async def stream_output(
             emit(f"\n[...]\n{text[-_LIVE_SAMPLE:]}" if flooding and len(text) > _LIVE_SAMPLE else text)
         if until.is_set() or loop.time() >= deadline:
             return until.is_set()
-
-
-def _program(spec: CommandSpec) -> AbstractContextManager[Program]:
-    """Builds the shell invocation for a command, wrapped in the sandbox if one is configured."""
-    program = Program([_shell(), "-c", "--", spec.command], spec.cwd, {**spec.env, **_NON_INTERACTIVE_ENV})
-    return sandbox.wrap(program, spec.sandbox_config) if spec.sandbox_config else nullcontext(program)
 
 
 @cache

@@ -4,24 +4,21 @@ import asyncio
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from harness_server.processes import sandbox
 from harness_server.processes.capture import Capture
-from harness_server.processes.process import Process, Program
+from harness_server.processes.process import Child, Process, Program, spawn
 from harness_server.processes.reaper import Reaper
+from harness_server.processes.sandbox import SessionSandbox
 from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.redaction import Redactor
 
 _CHUNK = 1 << 16
-# A `Process` has no stdin and one output pipe, used here for stderr. `_OPEN_FILES` opens stdin and stdout
-# outside any sandbox. `_REDIRECT_STDOUT` runs inside, after the ready signal has used the original pipe.
-_OPEN_FILES = ("/bin/sh", "-c", 'exec <"$0/in" 3>"$0/out" && exec "$@"')
-_REDIRECT_STDOUT = ("/bin/sh", "-c", 'exec "$@" >&3 3>&-', "sh")
 
 
 class PipedResult(Struct, frozen=True):
@@ -48,7 +45,7 @@ class PipedRunner(Struct, frozen=True):
             folder, stdout = Path(name), bytearray()
             errors = Capture(folder / "errors", self.redactor)
             with _collecting(folder / "out", stdout, limit + 1):
-                process = Process(self.reaper, lambda: self._prepared(program, folder, data), errors)
+                process = Process(partial(self._spawn, program, folder, data), errors)
                 try:
                     with suppress(TimeoutError):
                         await asyncio.wait_for(process.exited.wait(), seconds)
@@ -60,11 +57,18 @@ class PipedRunner(Struct, frozen=True):
         return PipedResult(status, bytes(stdout[:limit]), len(stdout) > limit, errors.take_live())
 
     @contextmanager
-    def _prepared(self, program: Program, folder: Path, data: bytes) -> Iterator[Program]:
+    def _spawn(self, program: Program, folder: Path, data: bytes, errors: int) -> Iterator[Child]:
         (folder / "in").write_bytes(data)
-        inner = replace(program, argv=[*_REDIRECT_STDOUT, *program.argv])
-        with sandbox.wrap(inner, self.sandbox_config) if self.sandbox_config else nullcontext(inner) as ready:
-            yield replace(ready, argv=[*_OPEN_FILES, str(folder), *ready.argv])
+        with ExitStack() as stack:
+            with open(folder / "in", "rb") as stdin, open(folder / "out", "wb") as stdout:
+                program = replace(program, stdin=stdin.fileno(), stdout=stdout.fileno())
+                if self.sandbox_config:
+                    # Not the session's sandbox, where a command could stop a hook or answer for it.
+                    start = SessionSandbox(self.reaper).spawn(self.sandbox_config, program, errors)
+                else:
+                    start = spawn(self.reaper, program, errors)
+                child = stack.enter_context(start)
+            yield child
 
 
 @contextmanager

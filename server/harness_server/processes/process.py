@@ -7,9 +7,10 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Protocol
 
 from msgspec import Struct
 
@@ -24,24 +25,64 @@ _LEFTOVER_CHECK_SECONDS = 0.5
 _CHUNK = 1 << 16
 _FLOOD_BYTES = 1 << 12
 _GIL_YIELD_SECONDS = 0.00005
-_SETUP_SECONDS = 20
-# Sandbox setup is retried, because it fails if a path to be mounted over has just been deleted.
-_SETUP_ATTEMPTS = 3
-
-# A command prefix that writes a NUL, to show that the sandbox is set up, and then runs its arguments.
-READY_SIGNAL = ("/bin/sh", "-c", r'printf "\000" && exec "$@"', "sh")
 
 
 class Program(Struct, frozen=True):
+    """What to run. `argv` starts with a full path."""
+
     argv: Sequence[str]
     cwd: Path
     env: Mapping[str, str]
-    # Whether `argv` includes `READY_SIGNAL`. If so, the command has not run until the NUL arrives.
-    signals_ready: bool = False
+    # Descriptors. By default there is no input, and stdout goes to the same pipe as stderr.
+    stdin: int | None = None
+    stdout: int | None = None
 
 
-# Builds the program in the command's thread. Its context stays open until the last process has ended.
-Prepare = Callable[[], AbstractContextManager[Program]]
+class Child(Protocol):
+    """A started program, with all the processes that it starts in turn."""
+
+    # The /proc in which `pids` are valid.
+    proc: Path
+
+    def poll(self, seconds: float = 0) -> int | None:
+        """The program's exit status, or a signal's negated number. None if it outlasts `seconds`."""
+
+    def is_alive(self) -> bool: ...
+
+    def pids(self) -> set[int]: ...
+
+    def send(self, number: signal.Signals) -> None: ...
+
+
+# Starts a program, given its output pipe. The context stays open until the last process has ended.
+Spawn = Callable[[int], AbstractContextManager[Child]]
+
+
+class _PlainChild:
+    def __init__(self, popen: subprocess.Popen[bytes]) -> None:
+        self._popen, self.proc = popen, process_tree.PROC
+
+    def poll(self, seconds: float = 0) -> int | None:
+        with suppress(subprocess.TimeoutExpired):
+            return self._popen.wait(seconds) if seconds else self._popen.poll()
+        return None
+
+    def is_alive(self) -> bool:
+        return process_tree.is_alive(self._popen.pid)
+
+    def pids(self) -> set[int]:
+        return process_tree.members(self._popen.pid)
+
+    def send(self, number: signal.Signals) -> None:
+        process_tree.send(self._popen.pid, number)
+
+
+@contextmanager
+def spawn(reaper: Reaper, program: Program, output: int) -> Iterator[Child]:
+    """Starts a program outside any sandbox."""
+    popen = reaper.spawn(program.argv, program.cwd, program.env, output, program.stdin, program.stdout)
+    yield _PlainChild(popen)
+    reaper.release(popen.pid)
 
 
 class Process:
@@ -51,7 +92,7 @@ class Process:
     cancellation can leave a command half started or half stopped.
     """
 
-    def __init__(self, reaper: Reaper, prepare: Prepare, output: Capture) -> None:
+    def __init__(self, start: Spawn, output: Capture) -> None:
         self.output = output
         # The shell's exit status, or the negated number of the signal that killed it.
         self.status: int | None = None
@@ -62,12 +103,13 @@ class Process:
         self.all_exited = asyncio.Event()
         # Wall-clock times, comparable with file timestamps.
         self.began, self.ended = time.time(), float("inf")
-        self._reaper = reaper
+        # Set while any of the command's processes runs.
+        self.child: Child | None = None
         self._loop = asyncio.get_running_loop()
         self._stopping = threading.Event()
         self._at_eof = False
         self._poller = select.poll()
-        threading.Thread(target=self._run, args=(prepare,), name="command", daemon=True).start()
+        threading.Thread(target=self._run, args=(start,), name="command", daemon=True).start()
 
     @property
     def stopped(self) -> bool:
@@ -86,83 +128,49 @@ class Process:
         if cancelled:
             raise cancelled
 
-    def _run(self, prepare: Prepare) -> None:
-        try:
-            child, stack = self._start(prepare)
-        except Exception as error:
-            self.start_error, self.ended = error, self.began
-            self._set_events(self.exited, self.all_exited)
-            return
-        with open(self._pipe, "rb", buffering=0) as pipe:
+    def _run(self, start: Spawn) -> None:
+        with ExitStack() as pipes, ExitStack() as stack:
             try:
+                self._pipe, writing = os.pipe()
+                pipes.callback(os.close, self._pipe)
+                with open(writing, "wb", buffering=0):
+                    self.child = child = stack.enter_context(start(writing))
+            except Exception as error:
+                self.start_error, self.ended = error, self.began
+                self._set_events(self.exited, self.all_exited)
+                return
+            try:
+                self._poller.register(self._pipe, select.POLLIN)
                 with stack:
                     self._supervise(child)
-                self._reaper.release(child.pid)
                 self.output.close()
             finally:
-                self.ended = time.time()
+                self.ended, self.child = time.time(), None
                 self._set_events(self.exited, self.all_exited)
             # A program that detached itself may still hold the pipe, and closing it would kill that program.
-            while pipe.read(_CHUNK):
+            while os.read(self._pipe, _CHUNK):
                 time.sleep(_TICK)
 
-    def _start(self, prepare: Prepare) -> tuple[subprocess.Popen[bytes], ExitStack]:
-        for _ in range(_SETUP_ATTEMPTS):
-            with ExitStack() as stack:
-                program = stack.enter_context(prepare())
-                child = self._spawn(program)
-                error_output = self._wait_until_ready() if program.signals_ready else None
-                if error_output is None:
-                    return child, stack.pop_all()
-                process_tree.send(child.pid, signal.SIGKILL)
-                child.wait()
-                self._reaper.release(child.pid)
-                self._poller.unregister(self._pipe)
-                os.close(self._pipe)
-            if not error_output:
-                break
-        raise OSError(f"the sandbox was not set up ({error_output or 'it gave no answer'})")
-
-    def _wait_until_ready(self) -> str | None:
-        """Waits for the sandbox's ready signal. Returns None on success, or else the error output."""
-        error_output = b""
-        while self._poller.poll(_SETUP_SECONDS * 1000) and (byte := os.read(self._pipe, 1)):
-            if byte == b"\0":
-                return None
-            error_output += byte
-        return error_output.decode(errors="replace").strip()
-
-    def _spawn(self, program: Program) -> subprocess.Popen[bytes]:
-        self._pipe, writing = os.pipe()
-        self._poller.register(self._pipe, select.POLLIN)
-        try:
-            return self._reaper.spawn(program.argv, program.cwd, program.env, writing)
-        except BaseException:
-            os.close(self._pipe)
-            raise
-        finally:
-            os.close(writing)
-
-    def _supervise(self, child: subprocess.Popen[bytes]) -> None:
+    def _supervise(self, child: Child) -> None:
         def all_ended() -> bool:
-            return child.poll() is not None and not process_tree.is_alive(child.pid)
+            return child.poll() is not None and not child.is_alive()
 
         def killed() -> bool:
             # SIGKILL is resent at each check, since a process may fork while the others are looked up.
-            process_tree.send(child.pid, signal.SIGKILL)
+            child.send(signal.SIGKILL)
             return all_ended()
 
         self._pump_until(lambda: self.stopped or child.poll() is not None)
         if not self.stopped:
             self._drain()
-            while not self.stopped and process_tree.is_alive(child.pid, count_dying=False):
-                self.status = child.returncode
+            while not self.stopped and child.is_alive():
+                self.status = child.poll()
                 self._set_events(self.exited)
                 self._pump_until(lambda: self.stopped, _LEFTOVER_CHECK_SECONDS)
         if self.stopped:
-            process_tree.send(child.pid, signal.SIGTERM)
+            child.send(signal.SIGTERM)
             # A suspended process acts on SIGTERM only once it runs again.
-            process_tree.send(child.pid, signal.SIGCONT)
+            child.send(signal.SIGCONT)
             if not self._pump_until(all_ended, _GRACE_SECONDS):
                 self._pump_until(killed, _GRACE_SECONDS)
         self._drain()

@@ -57,7 +57,13 @@ class Reaper:
         self._leaders: set[int] = set()
 
     def spawn(
-        self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], output: int, stdin: int | None = None
+        self,
+        argv: Sequence[str],
+        cwd: Path,
+        env: Mapping[str, str],
+        output: int,
+        stdin: int | None = None,
+        stdout: int | None = None,
     ) -> subprocess.Popen[bytes]:
         """Starts a command in a new session, with no terminal. Call `release` once it has ended."""
         register = _REGISTER.format("/dev/null" if stdin is None else f"/dev/fd/{stdin}")
@@ -71,7 +77,7 @@ class Reaper:
                 cwd=cwd,
                 env=env,
                 stdin=pipe,
-                stdout=output,
+                stdout=output if stdout is None else stdout,
                 stderr=output,
                 pass_fds=() if stdin is None else (stdin,),
                 start_new_session=True,

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from harness_protocol.errors import InvalidParams
 from harness_protocol.home import Home
@@ -13,6 +14,7 @@ from harness_server.common.text import clean
 from harness_server.instructions.place import Place, find_root
 from harness_server.mcp.pool import ServerPool
 from harness_server.processes.reaper import Reaper
+from harness_server.processes.sandbox import SessionSandbox
 from harness_server.project_secrets import ProjectSecretsCache
 from harness_server.providers import catalog
 from harness_server.providers.catalog import Provider
@@ -52,6 +54,8 @@ class Services:
     client_tools: ClientTools = field(default_factory=ClientTools)
     # Kept here because they must outlast the unloading of an idle session.
     environments: dict[str, Environment] = field(default_factory=dict)
+    # By top-level session, whose subagents share it.
+    sandboxes: WeakValueDictionary[str, SessionSandbox] = field(default_factory=WeakValueDictionary)
     secret_files: ProjectSecretsCache = field(default_factory=ProjectSecretsCache)
 
     def spill(self, session_id: str) -> Path:

@@ -24,6 +24,7 @@ from harness_server.mcp.tools import McpTools
 from harness_server.memory import TOOL_NAME, Memory
 from harness_server.processes.jobs import ShellManager
 from harness_server.processes.piped import PipedRunner
+from harness_server.processes.sandbox import SessionSandbox
 from harness_server.providers.conversation import Prompt
 from harness_server.redaction import Redactor
 from harness_server.sessions.config import mcp_servers, scripts
@@ -102,7 +103,8 @@ def _calls(
     services: Services,
 ) -> ToolRunner:
     session_id, store = log.info.session_id, services.store
-    shells = ShellManager(services.reaper, services.spill(session_id))
+    sandbox = services.sandboxes.setdefault(config.top_session_id, SessionSandbox(services.reaper))
+    shells = ShellManager(services.reaper, services.spill(session_id), sandbox)
     checkpointer = Checkpointer(
         log, services.checkpoints, config.root, shells, services.activity, config.worktree
     )

@@ -16,6 +16,7 @@ from harness_server.memory import Memory
 from harness_server.permissions.access import Access
 from harness_server.permissions.policy import Policy
 from harness_server.processes.jobs import ShellManager
+from harness_server.processes.network.questions import AskHost
 from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.redaction import Redactor
 from harness_server.settings.schema import AgentSettings
@@ -76,6 +77,8 @@ class Context(Struct, frozen=True):
     # The permission rules and mode that the gate applied.
     policy: Policy | None = None
     session_id: str = ""
+    # None if nobody can be asked, in which case only rules let a command reach a host.
+    ask_host: AskHost | None = None
 
 
 class Output(Struct, frozen=True):

@@ -5,45 +5,60 @@ import stat
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from msgspec import Struct
+
 from harness_server.common.safe_files import real_folder
 from harness_server.processes.sandbox import placeholders, stand_ins
 from harness_server.processes.sandbox.layout import TMP, Layout, View
-from harness_server.processes.sandbox.probe import ISOLATION
 
 # Package managers fail if this file is unreadable, so it appears empty instead.
 _BLANK = ".npmrc"
-# Root needs no capability to write the kernel's settings, and bubblewrap does not always cover them.
-_KERNEL = ("--dev", "/dev", "--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys")
+# /proc is the session's own already. Root needs no capability to write the kernel's settings in it.
+_KERNEL = ("--dev", "/dev", "--bind", "/proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys")
 
 
-def arguments(layout: Layout, cwd: Path, scratch: Path | None, stack: ExitStack) -> list[str]:
-    """Returns bubblewrap's options for a layout, and creates the mount points that they need.
+class MountPlan(Struct, frozen=True):
+    """Everything that decides a sandbox's mounts. Commands whose plans are equal can share them."""
 
-    `stack` holds the mount points until the command ends. `scratch` is a private folder for stand-ins.
+    views: tuple[tuple[Path, View], ...]
+    links: tuple[tuple[Path, str], ...]
+    hidden: tuple[Path, ...]
+    # Guarded folders in the root that are empty, as a placeholder is.
+    empty: frozenset[Path]
+    # Denied paths, each with the names that its stand-in shows.
+    stand_ins: tuple[tuple[Path, frozenset[str] | None], ...]
 
-    --die-with-parent is left out, as it would kill what the shell leaves running, which is to become a job.
-    The sandbox's init stays in the command's session, where the reaper finds it, and killing it ends the
-    rest. --new-session is left out too, as that session has no terminal to protect.
-    """
+
+def plan(layout: Layout, stack: ExitStack) -> MountPlan:
+    """Works out the mounts for a layout. `stack` holds the placeholders that they need."""
     empty = _hold_guards(layout, stack)
-    temp = layout.config.temp
-    argv = [*ISOLATION, "--share-net"] if layout.config.settings.network else [*ISOLATION]
-    sealed = []
     pinned = layout.pinned()
     # A mount below a stand-in would have nothing to cover.
-    unreadable = layout.unreadable - {folder for path in pinned for folder in path.parents}
-    for number, (path, view) in enumerate(pinned.items()):
+    unreadable = layout.unreadable and layout.unreadable - {each for path in pinned for each in path.parents}
+    covered = (path for path in sorted(unreadable) if pinned.get(path) is View.HIDE and path.name != _BLANK)
+    names = tuple((path, stand_ins.names_in(path)) for path in covered)
+    return MountPlan(
+        tuple(pinned.items()), tuple(layout.links.items()), tuple(layout.hidden), frozenset(empty), names
+    )
+
+
+def arguments(mounts: MountPlan, layout: Layout, stack: ExitStack) -> list[str]:
+    """Returns bubblewrap's options, and creates the mount points and stand-ins, which `stack` then holds."""
+    temp, names = layout.config.temp, dict(mounts.stand_ins)
+    scratch = layout.scratch(stack) if names else None
+    argv, sealed = [], []
+    for number, (path, view) in enumerate(mounts.views):
         name = str(path)
         if path != TMP and layout.view(path.parent) is View.TEMP:
             _make_mount_point(temp / path.relative_to(TMP), os.path.isdir(path))
         if view is View.TEMP:
             argv += ["--bind", str(temp / path.relative_to(TMP)), name]
-        elif path in empty:
+        elif path in mounts.empty:
             argv += ["--ro-bind", str(_ignored_folder(layout)), name]
         elif view in (View.READ, View.WRITE):
             argv += ["--bind" if view is View.WRITE else "--ro-bind", name, name]
-        elif scratch and path in unreadable and path.name != _BLANK:
-            stand_ins.make(path, scratch / f"stand-in-{number}")
+        elif scratch and path in names:
+            stand_ins.make(scratch / f"stand-in-{number}", names[path])
             argv += ["--ro-bind", str(scratch / f"stand-in-{number}"), name]
         elif os.path.isdir(path):
             argv += ["--tmpfs", name]
@@ -52,13 +67,13 @@ def arguments(layout: Layout, cwd: Path, scratch: Path | None, stack: ExitStack)
             argv += ["--dev-bind" if path.name == _BLANK else "--ro-bind", os.devnull, name]
         if name == "/":
             argv += _KERNEL
-    for link, target in layout.links.items():
+    for link, target in mounts.links:
         if layout.view(link) is View.MASK:
             argv += ["--symlink", target, str(link)]
         elif layout.view(link) is View.TEMP:
             with real_folder(temp / link.parent.relative_to(TMP)) as folder, suppress(FileExistsError):
                 os.symlink(target, link.name, dir_fd=folder)
-    return [*argv, *sealed, "--chdir", str(cwd), "--"]
+    return [*argv, *sealed]
 
 
 def _hold_guards(layout: Layout, stack: ExitStack) -> set[Path]:

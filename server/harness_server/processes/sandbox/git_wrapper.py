@@ -5,22 +5,25 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 
+from harness_server.processes.sandbox.layout import Layout
 from harness_server.workspace.git_index import find_top
 
 _SCRIPT = Path(__file__).with_suffix(".sh")
 
 
-def install(hidden: Iterable[Path], folder: Path, env: Mapping[str, str]) -> dict[str, str]:
-    """Writes the git wrapper and its lists of hidden files to `folder`. Returns the PATH that uses it."""
+def install(layout: Layout, env: Mapping[str, str], stack: ExitStack) -> dict[str, str]:
+    """Writes the git wrapper and its lists of hidden files, until `stack` closes. Returns a PATH for it."""
     by_top: dict[Path, list[str]] = {}
-    for path in hidden:
+    for path in layout.hidden:
         if top := find_top(path.parent):
             by_top.setdefault(top, []).append(str(path.relative_to(top)))
     search_path = env.get("PATH", os.defpath)
     if not by_top or not (real := shutil.which("git", path=search_path)):
         return {}
+    folder = layout.scratch(stack)
     (folder / "bin").mkdir()
     shutil.copyfile(_SCRIPT, folder / "bin/git")
     (folder / "bin/git").chmod(0o700)

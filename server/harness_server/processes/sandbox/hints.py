@@ -82,7 +82,11 @@ def _denied_below_argument(config: SandboxConfig, command: str) -> DeniedPath | 
 
 
 def _link_target(path: Path) -> str:
-    real = os.path.realpath(path)
+    try:
+        real = os.path.realpath(path)
+    except OSError:
+        # Some links in /proc cannot be read.
+        return ""
     return "" if real == os.path.normpath(path) else real
 
 

@@ -1,8 +1,10 @@
 """Decides which paths are writable, read-only or hidden in the sandbox, for both back ends."""
 
 import os
+import tempfile
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack
 from enum import Enum, auto
 from pathlib import Path
 
@@ -101,6 +103,15 @@ class Layout:
 
     def view(self, path: Path) -> View:
         return self.views[self.view_root(path)]
+
+    def outside(self, path: Path) -> Path:
+        """Returns where the file that commands see at `path` really is."""
+        return self.config.temp / path.relative_to(TMP) if self.view(path) is View.TEMP else path
+
+    def scratch(self, stack: ExitStack) -> Path:
+        """Makes a folder that commands can read but not write, which lasts until `stack` closes."""
+        made = tempfile.TemporaryDirectory(prefix=".", dir=self.config.spill, ignore_cleanup_errors=True)
+        return Path(stack.enter_context(made))
 
     def pinned(self) -> dict[Path, View]:
         """Returns the views to mount, outermost first, plus the writable folders that lead to them.

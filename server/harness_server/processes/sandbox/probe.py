@@ -12,7 +12,7 @@ from harness_server.processes.daemon_path import in_a_project
 
 MACOS = sys.platform == "darwin"
 # Root keeps its capabilities unless they are dropped.
-ISOLATION = ("--unshare-all", "--cap-drop", "ALL")
+ISOLATION = ("--unshare-all", "--unshare-user", "--cap-drop", "ALL")
 
 _SYSTEM_FOLDERS = ("/usr/bin", "/bin", "/usr/local/bin", "/run/current-system/sw/bin")
 _TRIAL_SECONDS = 10

@@ -1,5 +1,8 @@
 """Translates a sandbox `Layout` into a macOS sandbox-exec profile, where the last matching rule wins."""
 
+from msgspec.structs import replace
+
+from harness_server.processes.process import Program
 from harness_server.processes.sandbox.layout import Layout, View
 
 # Few Mach services are allowed, since many (launchd, the keychain, Apple events) act for their caller.
@@ -29,6 +32,15 @@ _RULES = {
     # Metadata stays readable, or no path to a visible folder below could be resolved.
     View.HIDE: "(deny file-read* file-write* (subpath {0}))\n(allow file-read-metadata (subpath {0}))",
 }
+# These variables make a program load code, perhaps the project's, so they are set only inside the sandbox.
+_LOADERS = ("LD_", "DYLD_", "BASH_", "GCONV_PATH", "GLIBC_TUNABLES", "LOCPATH", "SHELLOPTS", "PS4")
+
+
+def wrap(tool: str, layout: Layout, program: Program) -> Program:
+    """Returns the program as sandbox-exec runs it."""
+    env = {name: value for name, value in program.env.items() if not name.startswith(_LOADERS)}
+    inside = [f"{name}={value}" for name, value in program.env.items() if name not in env]
+    return replace(program, argv=[tool, *arguments(layout), "/usr/bin/env", *inside, *program.argv], env=env)
 
 
 def arguments(layout: Layout) -> list[str]:

@@ -16,12 +16,19 @@ from harness_server.workspace.git_index import find_top, tracked
 _MAX_UNTRACKED = 200
 
 
-def make(path: Path, stand_in: Path) -> None:
+def names_in(path: Path) -> frozenset[str] | None:
+    """Returns the files to show in a folder's stand-in, or None if `path` is no folder."""
     if not os.path.isdir(path):
+        return None
+    return frozenset((*_tracked_files(path), *itertools.islice(_files(path), _MAX_UNTRACKED)))
+
+
+def make(stand_in: Path, names: frozenset[str] | None) -> None:
+    if names is None:
         _make_file(stand_in)
         return
     stand_in.mkdir()
-    for name in {*_tracked_files(path), *itertools.islice(_files(path), _MAX_UNTRACKED)}:
+    for name in names:
         # A name can be a file in git's index and a folder on disk.
         with suppress(FileExistsError, NotADirectoryError):
             (stand_in / name).parent.mkdir(parents=True, exist_ok=True)

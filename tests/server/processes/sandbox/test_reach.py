@@ -155,7 +155,7 @@ async def test_a_command_does_not_run_if_the_sandbox_cannot_be_set_up(jail, new_
     (jail.folder / "private/sub").mkdir(parents=True)
     hiding = new_jail(hidden=(str(jail.folder / "private"),))
     result = await hiding.failure("shell", command=f"touch {base}/project/ran", cwd="private/sub")
-    assert "the sandbox was not set up (bwrap:" in result
+    assert "could not start" in result
     jail.folder.rename(base / "moved")
     jail.folder.symlink_to(base / "moved")
     result = await jail.failure("shell", command="touch ran")

@@ -1,0 +1,1 @@
+"""The proxy through which sandboxed commands reach the network."""

@@ -1,0 +1,124 @@
+"""The daemon's side of `launcher_main.py`, which starts programs and opens sockets inside namespaces.
+
+Everything here blocks, and raises `OSError`.
+"""
+
+import atexit
+import marshal
+import os
+import select
+import signal
+import socket
+import struct
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from harness_server.processes.process import Program
+
+_ANSWER = struct.Struct("i")
+
+
+class Launched:
+    """A program that the launcher has started. Close it once the program has ended."""
+
+    def __init__(self, channel: socket.socket, mark: int) -> None:
+        self._channel = channel
+        self._status: int | None = None
+        self._poller = select.poll()
+        self._poller.register(channel, select.POLLIN)
+        # The UTS namespace of the program and its descendants. It stays open so that its id is not reused.
+        self.mark = mark
+
+    def poll(self, seconds: float = 0) -> int | None:
+        """The exit status, or the negated number of the fatal signal. None while the program runs."""
+        if self._status is None and self._poller.poll(seconds * 1000):
+            answer = self._channel.recv(_ANSWER.size)
+            self._status = _ANSWER.unpack(answer)[0] if answer else -signal.SIGKILL
+        return self._status
+
+    def close(self) -> None:
+        self._channel.close()
+        os.close(self.mark)
+
+
+class Launcher:
+    """A thread-safe client. It starts the launcher on first use, and that exits with this process."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+
+    def launch(
+        self, program: Program, output: int, join: Sequence[int], enter: Sequence[int], *, confined: bool
+    ) -> Launched:
+        """Starts a program in the namespaces `join` and then `enter`, which begins with a mount namespace.
+
+        If `confined`, the program has no capabilities and can gain none.
+        """
+        with open(os.devnull, "rb") as nothing:
+            stdin = nothing.fileno() if program.stdin is None else program.stdin
+            stdio = stdin, output if program.stdout is None else program.stdout, output
+            numbers = list(range(4, 4 + len(join) + len(enter)))
+            request = {
+                "join": numbers[: len(join)],
+                "enter": numbers[len(join) :],
+                "argv": list(program.argv),
+                "cwd": str(program.cwd),
+                "env": dict(program.env),
+                "confined": confined,
+            }
+            return Launched(*self._request(request, [*stdio, *join, *enter]))
+
+    def open_socket(self, join: Sequence[int], family: socket.AddressFamily) -> socket.socket:
+        """Returns a new TCP socket that belongs to the network namespace in `join`."""
+        request = {"join": list(range(1, 1 + len(join))), "family": int(family)}
+        channel, descriptor = self._request(request, join)
+        channel.close()
+        return socket.socket(fileno=descriptor)
+
+    def _request(self, request: dict[str, Any], descriptors: Sequence[int]) -> tuple[socket.socket, int]:
+        ours, theirs = socket.socketpair()
+        with ExitStack() as on_failure:
+            on_failure.enter_context(ours)
+            with theirs, self._lock:
+                socket.send_fds(self._control(), [b"."], [theirs.fileno(), *descriptors])
+            ours.sendall(marshal.dumps(request))
+            ours.shutdown(socket.SHUT_WR)
+            # `socket.recv_fds` ignores its flags, which would leave the descriptor inheritable.
+            answer, extra, _, _ = ours.recvmsg(_ANSWER.size, socket.CMSG_SPACE(4), socket.MSG_CMSG_CLOEXEC)
+            if not answer:
+                raise OSError("the sandbox's launcher gave no answer")
+            if errno := _ANSWER.unpack(answer)[0]:
+                raise OSError(errno, os.strerror(errno))
+            on_failure.pop_all()
+        return ours, _ANSWER.unpack(extra[0][2])[0]
+
+    def _control(self) -> socket.socket:
+        if self._running and self._running[0].poll() is not None:
+            self.close()
+        if not self._running:
+            ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+            argv = [sys.executable, "-I", "-S", str(Path(__file__).with_name("launcher_main.py"))]
+            with theirs:
+                quiet = subprocess.DEVNULL
+                process = subprocess.Popen(
+                    argv, cwd="/", stdin=theirs.fileno(), stdout=quiet, stderr=quiet, start_new_session=True
+                )
+            self._running = process, ours
+        return self._running[1]
+
+    def close(self) -> None:
+        if self._running:
+            (process, control), self._running = self._running, None
+            control.close()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(1)
+
+
+launcher = Launcher()
+atexit.register(launcher.close)

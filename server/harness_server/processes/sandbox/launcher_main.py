@@ -1,0 +1,112 @@
+"""The launcher: a small process that starts programs inside existing Linux namespaces, for the daemon.
+
+Joining a user namespace needs a process with one thread, so the daemon cannot do it itself. This file runs as
+a script and imports nothing of Harness's, which keeps each fork cheap. `launcher.py` is its client.
+
+A request arrives on stdin as descriptors, the first of which is a socket. A fork reads the details from that
+socket and answers on it with an errno, and for a program later with its exit status. The fork stays outside
+the PID namespace, so no command can see or signal it.
+"""
+
+import array
+import ctypes
+import marshal
+import os
+import signal
+import socket
+from collections.abc import Sequence
+from typing import Any
+
+_CLONE_NEWUTS = 0x04000000
+_PR_SET_DUMPABLE, _PR_CAPBSET_DROP, _PR_SET_NO_NEW_PRIVS = 4, 24, 38
+_CAPABILITY_VERSION = 0x20080522
+_MAX_DESCRIPTORS = 16
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_setns, _unshare, _prctl, _capset = _libc.setns, _libc.unshare, _libc.prctl, _libc.capset
+_prctl.argtypes = (ctypes.c_int, *[ctypes.c_ulong] * 4)
+_CAPSET_ARGUMENTS = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)()
+
+
+def main() -> None:
+    control = socket.socket(fileno=0)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    while descriptors := socket.recv_fds(control, 1, _MAX_DESCRIPTORS)[1]:
+        try:
+            if os.fork() == 0:
+                try:
+                    _serve(descriptors)
+                finally:
+                    os._exit(0)
+        except OSError:
+            # With no fork, the client sees its socket close, and reports that.
+            pass
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+
+def _serve(descriptors: Sequence[int]) -> None:
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    channel = socket.socket(fileno=descriptors[0])
+    request = marshal.loads(b"".join(iter(lambda: channel.recv(1 << 16), b"")))
+    try:
+        for index in request["join"]:
+            _check(_setns(descriptors[index], 0))
+        if "argv" in request:
+            _run(request, descriptors, channel)
+        else:
+            made = socket.socket(request["family"])
+            _answer(channel, 0, made.fileno())
+    except OSError as error:
+        _answer(channel, error.errno or -1)
+
+
+def _run(request: dict[str, Any], descriptors: Sequence[int], channel: socket.socket) -> None:
+    # A UTS namespace of its own marks all of the program's descendants, even those that call `setsid`.
+    _check(_unshare(_CLONE_NEWUTS))
+    mark = os.open("/proc/self/ns/uts", os.O_RDONLY)
+    for index in request["enter"]:
+        _check(_setns(descriptors[index], 0))
+    # Until its `exec`, the program shares this process's memory, which other commands must not read.
+    _check(_prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0))
+    if request["confined"]:
+        _drop_privileges()
+    os.chdir(request["cwd"])
+    pid = os.posix_spawn(
+        request["argv"][0],
+        request["argv"],
+        request["env"],
+        file_actions=[(os.POSIX_SPAWN_DUP2, descriptors[1 + number], number) for number in range(3)],
+        setsid=True,
+        # Python ignores these two.
+        setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
+    )
+    for descriptor in descriptors[1:]:
+        os.close(descriptor)
+    _answer(channel, 0, mark)
+    _answer(channel, os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+
+
+def _drop_privileges() -> None:
+    _check(_prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+    # Root would regain the bounding set at `exec`. The first failure marks the kernel's last capability.
+    capability = 0
+    while _prctl(_PR_CAPBSET_DROP, capability, 0, 0, 0) == 0:
+        capability += 1
+    _check(0 if capability else -1)
+    _check(_capset(*_CAPSET_ARGUMENTS))
+
+
+def _answer(channel: socket.socket, number: int, *descriptors: int) -> None:
+    socket.send_fds(channel, [array.array("i", [number]).tobytes()], descriptors)
+
+
+def _check(result: int) -> None:
+    if result:
+        raise OSError(ctypes.get_errno(), "")
+
+
+if __name__ == "__main__":
+    main()

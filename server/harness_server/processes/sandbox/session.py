@@ -1,0 +1,152 @@
+"""A session's sandbox, which outlasts each command, so that commands share a loopback and their processes."""
+
+import asyncio
+import os
+import socket
+import stat
+import threading
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from harness_server.processes import process
+from harness_server.processes.process import Child, Program
+from harness_server.processes.reaper import Reaper
+from harness_server.processes.sandbox import bubblewrap, caches, git_wrapper, probe, seatbelt, variables
+from harness_server.processes.sandbox.config import SandboxConfig
+from harness_server.processes.sandbox.layout import Layout, View
+from harness_server.processes.sandbox.namespaces import MountNamespace, SharedNamespaces
+
+# Setting up mounts fails if a path to be covered has just been deleted, so it is tried again.
+_ATTEMPTS = 3
+# Subagents, and commands that an approval frees from an `ask` rule, have mounts of their own.
+_MAX_IDLE_MOUNTS = 8
+
+
+class _Mounts(Struct):
+    """A mount namespace, with the files that it depends on."""
+
+    namespace: MountNamespace
+    # Variables that its commands need.
+    env: Mapping[str, str]
+    resources: ExitStack
+    commands: int = 0
+
+
+class SessionSandbox:
+    """Starts sandboxed commands for a session and its subagents. Thread-safe.
+
+    The first command sets it up, and it is torn down once no command runs and nobody holds it. Mounts are
+    worked out for every command, and reused only if they, and the files that they cover, are the same.
+    """
+
+    def __init__(self, reaper: Reaper) -> None:
+        self._reaper = reaper
+        self._lock = threading.Lock()
+        self._holders: set[Hashable] = set()
+        self._shared: SharedNamespaces | None = None
+        # Least recently used first.
+        self._mounts: dict[Hashable, _Mounts] = {}
+
+    def hold(self, holder: Hashable) -> None:
+        """Keeps the sandbox up between commands, until `release`."""
+        self._holders.add(holder)
+
+    async def release(self, holder: Hashable) -> None:
+        self._holders.discard(holder)
+        if self._shared:
+            await asyncio.to_thread(self._close_unused)
+
+    @contextmanager
+    def spawn(self, config: SandboxConfig, program: Program, output: int) -> Iterator[Child]:
+        """Starts a program. Keep the context open until all its processes end. Blocks; raises `OSError`."""
+        tool = probe.program()
+        if probe.MACOS:
+            with ExitStack() as stack:
+                layout = _layout(config, program.env, tool)
+                env = variables.for_command(layout, program.env) | git_wrapper.install(
+                    layout, program.env, stack
+                )
+                wrapped = seatbelt.wrap(tool, layout, replace(program, env=env))
+                yield stack.enter_context(process.spawn(self._reaper, wrapped, output))
+            return
+        with ExitStack() as stack:
+            stack.callback(self._close_unused)
+            with self._lock:
+                layout, mounts = self._find_mounts(config, program.env, tool)
+                mounts.commands += 1
+            stack.callback(self._leave, mounts)
+            program = replace(program, env={**variables.for_command(layout, program.env), **mounts.env})
+            child = mounts.namespace.launch(program, output, own_network=not config.settings.network)
+            yield stack.enter_context(closing(child))
+
+    def open_socket(self, family: socket.AddressFamily = socket.AF_INET) -> socket.socket:
+        """Returns a TCP socket on the session's own network. Blocks; raises `OSError` if that is down."""
+        with self._lock:
+            if not self._shared:
+                raise probe.SandboxError("the session's sandbox is not running")
+            return self._shared.open_socket(family)
+
+    def _find_mounts(
+        self, config: SandboxConfig, env: Mapping[str, str], tool: str
+    ) -> tuple[Layout, _Mounts]:
+        if self._shared and not self._shared.is_alive:
+            raise probe.SandboxError("the session's sandbox was killed; try again")
+        self._shared = self._shared or SharedNamespaces(tool, self._reaper)
+        for _ in range(_ATTEMPTS - 1):
+            with suppress(probe.SandboxError):
+                return self._mounts_for(_layout(config, env, tool), env, self._shared)
+        return self._mounts_for(_layout(config, env, tool), env, self._shared)
+
+    def _mounts_for(
+        self, layout: Layout, env: Mapping[str, str], shared: SharedNamespaces
+    ) -> tuple[Layout, _Mounts]:
+        with ExitStack() as stack:
+            plan = bubblewrap.plan(layout, stack)
+            key = plan, tuple(_identity(layout.outside(path)) for path, _ in plan.views), env.get("PATH")
+            mounts = self._mounts.pop(key, None)
+            if mounts and not mounts.namespace.is_intact():
+                # Its commands may still run, so it is closed with the rest.
+                self._mounts[object()], mounts = mounts, None
+            if not mounts:
+                extra = git_wrapper.install(layout, env, stack)
+                namespace = MountNamespace(shared, bubblewrap.arguments(plan, layout, stack), stack)
+                mounts = _Mounts(namespace, extra, stack.pop_all())
+            self._mounts[key] = mounts
+        return layout, mounts
+
+    def _leave(self, mounts: _Mounts) -> None:
+        with self._lock:
+            mounts.commands -= 1
+
+    def _close_unused(self) -> None:
+        with self._lock:
+            idle = [key for key, mounts in self._mounts.items() if not mounts.commands]
+            keep = self._holders and self._shared and self._shared.is_alive
+            for key in idle[:-_MAX_IDLE_MOUNTS] if keep else idle:
+                self._mounts.pop(key).resources.close()
+            if self._shared and not (keep or self._mounts):
+                self._shared.close()
+                self._shared = None
+
+
+def _layout(config: SandboxConfig, env: Mapping[str, str], tool: str) -> Layout:
+    for folder in (config.spill, config.temp, config.home / "cache"):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    layout = Layout(config, env, private_tmp=not probe.MACOS)
+    caches.mark_used(layout.cache, config.root)
+    if layout.view(Path(tool)) is View.WRITE:
+        raise probe.SandboxError(f"commands could replace {tool}; work in a folder that does not hold it")
+    return layout
+
+
+def _identity(path: Path) -> tuple[int, int, int] | None:
+    """Tells a file from one that has replaced it. The time is there because inode numbers are reused."""
+    try:
+        found = os.lstat(path)
+    except OSError:
+        return None
+    return found.st_dev, found.st_ino, 0 if stat.S_ISDIR(found.st_mode) else found.st_ctime_ns

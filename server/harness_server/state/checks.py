@@ -1,4 +1,4 @@
-"""What a turn has changed, and what its checks have said."""
+"""Tracks a turn's changed files and check results, and works out its verdict."""
 
 from collections.abc import Sequence, Set
 from pathlib import Path
@@ -11,25 +11,29 @@ from harness_server.common.file_list import readable_list
 from harness_server.store import metadata as md
 
 REPAIRS = 3
-# How often one round runs a check whose pass is outdated.
+# How many times one round may run a check whose pass keeps being outdated by changes.
 MAX_RUNS = 4
 MAX_RUNS_IF_WRITING = 2
-# Stands for whatever a check may have changed in a tree that has no checkpoints.
+# A placeholder path for whatever a check may have changed in a tree that has no checkpoints.
 UNSEEN = "*"
 
 
 class CheckRun(Struct):
-    """What is known of one check in the current round."""
+    """One check's latest result in the current round, and whether that result still counts."""
 
-    # None if it was not run.
+    # None if the check was skipped.
     result: ev.CheckResult | None = None
     count: int = 0
-    # The files that changed during its latest run.
+    # The files that changed during the check's latest run.
     wrote: set[str] = field(default_factory=set)
-    # Files that have changed since it started, so that its pass says nothing of them.
+    # Files that have changed since the check started, and that its pass therefore does not cover.
     outdated_by: set[str] = field(default_factory=set)
     # Why a pass may not be about this session's files or environment.
     doubt: str | None = None
+
+    @property
+    def passed(self) -> bool:
+        return bool(self.result and self.result.passed)
 
     @property
     def due_again(self) -> bool:
@@ -37,24 +41,24 @@ class CheckRun(Struct):
 
 
 class CheckState(Struct):
-    """A turn's changes and checks. A round is the checks that run after one claim to be done."""
+    """A turn's changed files and check results. A round of checks runs whenever the model says it is done."""
 
-    # By command, whether it passed before the turn changed anything.
+    # Whether each command passed before the turn changed anything.
     before: dict[str, bool] = field(default_factory=dict)
     changed: set[str] = field(default_factory=set)
-    # Those of them that the model's own calls and jobs changed, and those that checks created.
+    # The files that the model's own calls and jobs changed, and the files that checks created.
     authored: set[str] = field(default_factory=set)
     generated: set[str] = field(default_factory=set)
-    # Something may have been written that no checkpoint saw.
+    # Files may have been written that no checkpoint covers.
     unsaved: bool = False
-    # By the check's name.
+    # The current round's checks, by name.
     round: dict[str, CheckRun] = field(default_factory=dict)
     # The checkpoint of the tree as the round's latest check left it.
     snapshot: str | None = None
-    # The failures that the model was last told of, and the files that each repair has changed.
+    # The failures last reported to the model, and the files that each repair has changed.
     reported_failures: list[ev.CheckResult] = field(default_factory=list)
     repairs: list[set[str]] = field(default_factory=list)
-    # How many of `repairs` came before a person last said to go on.
+    # How many of `repairs` came before the last pause at the repair limit.
     repairs_before_resume: int = 0
 
     @property
@@ -70,7 +74,7 @@ class CheckState(Struct):
         return REPAIRS - (len(self.repairs) - self.repairs_before_resume)
 
     def verdict(self, root: Path | None, *, finished: bool) -> tuple[Verdict | None, str | None]:
-        """The turn's verdict, and why it is not `verified`."""
+        """Returns the turn's verdict and, unless it is `verified`, the reason."""
         if not self.wrote:
             return None, None
         if failures := self.failures or (() if finished else self.reported_failures):
@@ -79,12 +83,12 @@ class CheckState(Struct):
             return "unchecked", "the turn stopped before its checks were done"
         if not self.round:
             return "unchecked", "no check covers these changes"
-        gaps = (_gap(name, run, root) for name, run in self.round.items())
-        gap = next(filter(None, gaps), None)
-        return "unchecked" if gap else "verified", gap
+        reasons = (_why_unchecked(name, run, root) for name, run in self.round.items())
+        reason = next(filter(None, reasons), None)
+        return "unchecked" if reason else "verified", reason
 
-    def known(self) -> dict[str, bool]:
-        """What the next turn can take as its `before`."""
+    def outcomes(self) -> dict[str, bool]:
+        """Returns whether each check passes on the files as they now are, by command, for the next turn."""
         if not self.wrote:
             return self.before
         results = (run.result for run in self.round.values() if not run.outdated_by)
@@ -98,10 +102,8 @@ class CheckState(Struct):
             if self.repairs:
                 self.repairs[-1].update(written)
         if (isinstance(meta, md.Interruption) and meta.recovered) or isinstance(event, ev.TurnResumed):
-            # Nothing watched the files meanwhile.
-            self.round = {
-                name: run for name, run in self.round.items() if not (run.result and run.result.passed)
-            }
+            # Files may have changed unseen during the pause or restart, so checks that passed run again.
+            self.round = {name: run for name, run in self.round.items() if not run.passed}
         match event, meta:
             case ev.AssistantMessage(), _:
                 self.round, self.snapshot = {}, None
@@ -110,7 +112,7 @@ class CheckState(Struct):
             case ev.CheckResult(), md.CheckResult():
                 self._note_result(event, meta, {*written, *meta.changed})
             case ev.HookResult(), _ if written:
-                # A hook runs once in a round, so the checks can afford to start over.
+                # A hook runs only once in a round, so resetting the counts cannot cause an endless loop.
                 self._outdate(set(written))
                 for run in self.round.values():
                     run.count = 0
@@ -127,7 +129,7 @@ class CheckState(Struct):
                 self._outdate(set(written))
 
     def note_command(self, command: str, *, passed: bool) -> None:
-        """The model ran a command, which may be a check's."""
+        """Records the outcome of a command that the model ran before any change, in case it is a check's."""
         if not self.wrote:
             self.before[command.strip()] = passed
 
@@ -135,29 +137,27 @@ class CheckState(Struct):
         earlier, saved = self.round.get(result.name, CheckRun()), meta.saved
         self.generated.update(path for path, before, _ in (saved.changes if saved else ()) if before is None)
         self.generated.update(wrote & {UNSEEN})
-        # A formatter leaves a file alone the second time. One that changes on every run is a report or a log.
+        # A file that changes on every run is a report or a log: a formatter leaves it alone the second time.
         reports = (wrote & earlier.wrote) - self.authored - (set(meta.changed) - {UNSEEN})
         self._outdate(wrote, reports)
         own = wrote - reports - (self.generated - self.authored) if result.passed else set()
         self.round[result.name] = CheckRun(result, earlier.count + 1, wrote, own, meta.doubt)
         self.snapshot = (saved and saved.snapshot) or self.snapshot
-        self.reported_failures = [
-            each for each in self.reported_failures if each.name != result.name or not result.passed
-        ]
+        if result.passed:
+            self.reported_failures = [each for each in self.reported_failures if each.name != result.name]
 
     def _outdate(self, paths: set[str], reports: Set[str] = frozenset()) -> None:
         for run in self.round.values():
-            if run.result and run.result.passed:
+            if run.passed:
                 # Two checks that each write a report would otherwise outdate one another for ever.
                 run.outdated_by |= paths - reports if run.wrote else paths
 
 
-def _gap(name: str, run: CheckRun, root: Path | None) -> str | None:
+def _why_unchecked(name: str, run: CheckRun, root: Path | None) -> str | None:
     if not run.result:
         return f"the check {name} was not run"
     if run.outdated_by:
         files = readable_list(sorted(run.outdated_by - {UNSEEN}), root) or "files"
-        return (
-            f"{files} kept changing while the check {name} ran, or after. Add logs and reports to .gitignore"
-        )
+        advice = "Add logs and reports to .gitignore"
+        return f"{files} kept changing while the check {name} ran, or after. {advice}"
     return run.doubt and f"the check {name} passed, but {run.doubt}"

@@ -1,4 +1,4 @@
-"""Which files each turn changed, as part of the fold. A version names content that the checkpoints hold."""
+"""Tracks which files each turn changed, for diff, undo and redo. A version is content in the checkpoints."""
 
 from datetime import datetime
 
@@ -8,9 +8,12 @@ from harness_protocol import events as ev
 from harness_server.store import metadata as md
 from harness_server.store.values import Change, Saved
 
+# The seconds by which a file's time stamp may lag: its clock advances only every few milliseconds.
+STAMP_LAG = 0.01
+
 
 class WritingCall(Struct):
-    """A call that may write: when it ran, and the paths that it names."""
+    """A call that may write files: when it ran, and the paths that it names."""
 
     began: float
     ended: float | None
@@ -20,28 +23,26 @@ class WritingCall(Struct):
         return self.began - STAMP_LAG <= time <= (self.ended or time)
 
 
-# Files are stamped from a clock that advances only every few milliseconds.
-STAMP_LAG = 0.01
-
-
 class SnapshotSpan(Struct):
-    """The latest snapshot, taken around each command that may write, and the commands since the last wait."""
+    """The project's latest snapshot and the calls since the last pause, used to find who changed a file."""
 
     snapshot: str
     since: float
     commands: dict[str, WritingCall] = field(default_factory=dict)
-    # Where the turn's edits have left files since the snapshot.
+    # The latest version of each file that the turn has edited since the snapshot.
     edited: dict[str, str | None] = field(default_factory=dict)
 
 
 class TurnChanges(Struct):
+    """The files that one turn changed, each with its version before and after."""
+
     turn_id: str
     files: dict[str, Change] = field(default_factory=dict)
     # Files that someone else changed between two of the turn's changes. Only the later one can be undone.
     shared: set[str] = field(default_factory=set)
-    # Files that the turn moved in from where no checkpoint reaches.
+    # Files that the turn moved in from where no checkpoint reaches, so undo must not delete them.
     kept: set[str] = field(default_factory=set)
-    # What an undo restored, while it stands.
+    # The files that an undo restored. None if the turn is not undone.
     undone: tuple[str, ...] | None = None
 
     @property
@@ -58,7 +59,7 @@ class TurnChanges(Struct):
 
 class FileChanges(Struct):
     turns: list[TurnChanges] = field(default_factory=list)
-    # Positions in `turns`, in the order that they were undone.
+    # The redo stack: indexes into `turns`, in the order that they were undone.
     undone: list[int] = field(default_factory=list)
     span: SnapshotSpan | None = None
     # The file that the running edit is changing, and its version before.
@@ -66,17 +67,15 @@ class FileChanges(Struct):
 
     @property
     def to_undo(self) -> TurnChanges | None:
-        return next(
-            (turn for turn in reversed(self.turns) if turn.undone is None and (turn.changes or turn.kept)),
-            None,
-        )
+        candidates = (turn for turn in reversed(self.turns) if turn.undone is None)
+        return next((turn for turn in candidates if turn.changes or turn.kept), None)
 
     @property
     def to_redo(self) -> TurnChanges | None:
         return self.turns[self.undone[-1]] if self.undone else None
 
     def net(self, turn_id: str | None) -> list[Change]:
-        """By path: one turn's changes, undone or not; or all the session's that stand."""
+        """Returns each file's net change in one turn or, for None, in the session less what was undone."""
         net: dict[str, Change] = {}
         for turn in self.turns:
             undone = set(turn.undone or ())
@@ -97,12 +96,12 @@ class FileChanges(Struct):
             case ev.ToolStarted() if saved and self.span:
                 self.span.commands[event.call_id] = WritingCall(_seconds(event), None, saved.named)
             case ev.Checkpoint(paths=()) if saved and self.span:
-                # An outside agent, which can write at any time until its turn pauses or ends.
+                # An external agent is starting, and can write at any time until its turn pauses or ends.
                 self.span.commands["agent"] = WritingCall(_seconds(event), None, ())
             case ev.CheckStarted(check_id=began) | ev.HookStarted(hook_id=began) if saved and self.span:
-                # One that a restart cut off has had no result to end it.
-                for work in self.span.commands.values():
-                    work.ended = work.ended or _seconds(event)
+                # A call that a restart cut off has had no result to end it.
+                for call in self.span.commands.values():
+                    call.ended = call.ended or _seconds(event)
                 self.span.commands[began] = WritingCall(_seconds(event), None, saved.named)
             case ev.ToolResult(call_id=ended) | ev.CheckResult(check_id=ended) | ev.HookResult(hook_id=ended):
                 self.editing = None
@@ -118,7 +117,7 @@ class FileChanges(Struct):
             case ev.Redone():
                 self.turns[self.undone.pop()].undone = None
             case ev.SessionForked() | ev.WorktreeChanged(action="discarded" | "renewed"):
-                # Those changes are the original's to undo, or are gone.
+                # A fork cannot undo its original's changes, and a discarded worktree's are gone.
                 self.turns, self.undone = [], []
 
     def _add(self, turn_id: str, saved: Saved) -> None:

@@ -10,25 +10,25 @@ from msgspec.structs import replace
 from harness_server.providers.conversation import AssistantMessage, Call, Message, UserMessage
 from harness_server.providers.outcome import BYTES_PER_TOKEN, TOKENS_PER_PICTURE
 
-# What a format wraps around each message or call.
+# The tokens that a provider's format adds around each message or call.
 ENVELOPE_TOKENS = 20
 
 Kind = Literal["user", "notice", "instructions", "reply", "result", "summary"]
 
 
 class Entry(Struct, frozen=True, omit_defaults=True):
-    """A message, and the event that it came from. A compaction stores these, so they are a stored format."""
+    """One message of the history, and its event's seq. Compactions store entries, so the format is fixed."""
 
     kind: Kind
     seq: int
     message: Message
-    # A summary's two halves, for the next compaction to build on: the user's words by seq, and the notes.
+    # For a summary: the user's messages by seq, and the model's notes. The next compaction builds on both.
     words: tuple[tuple[int, str], ...] = ()
     notes: str = ""
 
 
 def estimate_tokens(value: object) -> int:
-    """An estimate in tokens. Text that is not ASCII takes more of them for its bytes."""
+    """Estimates a value's tokens from its size as JSON, counting extra for text that is not ASCII."""
     data = msgspec.json.encode(value)
     extra = 0 if data.isascii() else len(data) - len(data.decode())
     return -(-(len(data) + extra) // BYTES_PER_TOKEN)
@@ -36,7 +36,7 @@ def estimate_tokens(value: object) -> int:
 
 def message_tokens(message: Message) -> int:
     if isinstance(message, AssistantMessage):
-        return ENVELOPE_TOKENS + estimate_tokens(message.text) + sum(map(_weigh_call, message.calls))
+        return ENVELOPE_TOKENS + estimate_tokens(message.text) + sum(map(_call_tokens, message.calls))
     text = message.text if isinstance(message, UserMessage) else message.output
     return ENVELOPE_TOKENS + estimate_tokens(text) + TOKENS_PER_PICTURE * len(message.images)
 
@@ -45,20 +45,20 @@ def total_tokens(entries: Iterable[Entry]) -> int:
     return sum(message_tokens(entry.message) for entry in entries)
 
 
-def _weigh_call(call: Call) -> int:
-    # Two formats send the arguments as JSON inside a JSON string.
+def _call_tokens(call: Call) -> int:
+    # Two of the providers' formats send the arguments as JSON inside a JSON string.
     return ENVELOPE_TOKENS + estimate_tokens([call.tool, msgspec.json.encode(call.arguments).decode()])
 
 
 class History(Struct):
-    # The block of instructions, which the first entry's text starts with.
+    # The opening instructions, which are prepended to the first entry's text.
     opening: str = ""
     entries: list[Entry] = field(default_factory=list)
     image_ids: set[str] = field(default_factory=set)
     tokens: int = 0
-    # The server's count of the last request, and what `tokens` was then.
+    # The provider's token count for the last request, and the estimate in `tokens` at that time.
     measured: tuple[int, int] | None = None
-    # Compactions since the model last replied or a user last wrote, and those that an overflow forced.
+    # The number of compactions since the last reply or user message, and how many an overflow forced.
     passes: int = 0
     overflows: int = 0
 
@@ -86,7 +86,7 @@ class History(Struct):
         last = self.entries[-1]
         assert isinstance(last.message, AssistantMessage), "a reply and its calls are committed together"
         self.entries[-1] = replace(last, message=replace(last.message, calls=(*last.message.calls, call)))
-        self.tokens += _weigh_call(call)
+        self.tokens += _call_tokens(call)
 
     def compacted(self, opening: str, entries: Iterable[Entry]) -> "History":
         shorter = History(opening)

@@ -1,4 +1,4 @@
-"""What hooks have said, as part of the fold."""
+"""Tracks which hooks have run in a session, and their results."""
 
 from typing import Any
 
@@ -11,31 +11,31 @@ START_NOTICE = "One of the user's hooks gives this context for the session."
 
 
 class FinishedCall(Struct):
-    """A call that ran, for the hooks that follow it."""
+    """A tool call that has run, kept as input for its `PostToolUse` or `PostToolUseFailure` hooks."""
 
     arguments: dict[str, Any]
     result: ev.ToolResult
 
 
 class HookState(Struct):
-    """One turn's."""
+    """The results of one turn's hooks."""
 
-    # Since the model last replied: answers by hook, under a call's id or "", and the calls that ran.
-    answers: dict[str, dict[str, ev.HookResult]] = field(default_factory=dict)
+    # Since the model last replied: hooks' results, by call id (or "") and then hook, and the calls that ran.
+    results: dict[str, dict[str, ev.HookResult]] = field(default_factory=dict)
     finished: list[FinishedCall] = field(default_factory=list)
-    # How often the model was sent back to work, since the turn began or a person said to go on.
+    # How often a `Stop` hook has sent the model back to work since the turn began or paused as `looping`.
     sent_back: int = 0
     stopped_by: ev.HookResult | None = None
 
     def on(self, call_id: str | None) -> dict[str, ev.HookResult]:
-        return self.answers.get(call_id or "", {})
+        return self.results.get(call_id or "", {})
 
     def apply(self, event: ev.Event, meta: md.Metadata) -> None:
         match event, meta:
             case ev.AssistantMessage(), _:
-                self.answers, self.finished = {}, []
+                self.results, self.finished = {}, []
             case ev.HookResult(), md.HookResult() if meta.hook:
-                self.answers.setdefault(event.call_id or "", {})[meta.hook] = event
+                self.results.setdefault(event.call_id or "", {})[meta.hook] = event
                 if event.decision == "stop" and event.event != "Stop":
                     self.stopped_by = event
             case ev.Nudge(reason="hook"), _:
@@ -45,12 +45,12 @@ class HookState(Struct):
 
 
 class SessionStartState(Struct):
-    """The session's `SessionStart` hooks."""
+    """Whether a session's `SessionStart` hooks are due, and which of them have run."""
 
-    # Why they are due. None once the model has replied since.
+    # Why the hooks are due: "startup" or "compact". None once the model has replied.
     source: str | None = "startup"
     hook_results: set[str] = field(default_factory=set)
-    # The context of those that a compaction does not run again.
+    # Context from hooks that do not run again after a compaction, and which is therefore resent.
     lasting: list[str] = field(default_factory=list)
 
     def apply(self, event: ev.Event, meta: md.Metadata) -> None:

@@ -1,4 +1,4 @@
-"""What the agent needs from the session that it works for."""
+"""The interface through which the agent reads its session's state and appends to its log."""
 
 from collections.abc import Callable, Sequence
 from typing import Protocol
@@ -16,9 +16,9 @@ class Journal(LogReader, Protocol):
     def state(self) -> SessionState: ...
 
     async def record(self, what: Sequence[Record] | Decide, *, sync: bool = False) -> bool:
-        """Commits records, waiting out a full disk, and says whether there were any.
+        """Commits records, retrying while the disk is full, and returns whether there were any.
 
-        A function is given the state with no other write in between.
+        If `what` is a function, it builds the records from the state, with no other write in between.
         """
 
     def delta(self, item_id: str, kind: DeltaKind, text: str) -> None: ...

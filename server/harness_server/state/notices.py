@@ -1,4 +1,4 @@
-"""Wording for what the daemon tells the model."""
+"""Formats the daemon's notices to the model, and the attachments and schema that go with a message."""
 
 from typing import Any
 
@@ -15,8 +15,8 @@ ANSWER_IN_JSON = (
 
 
 def output_schema(schema: dict[str, Any]) -> str:
-    words = f"A program will read your answer. Do the task first. {ANSWER_IN_JSON} The JSON Schema is below."
-    return f"\n\n{notice(words, msgspec.json.encode(schema).decode())}"
+    text = f"A program will read your answer. Do the task first. {ANSWER_IN_JSON} The JSON Schema is below."
+    return f"\n\n{notice(text, msgspec.json.encode(schema).decode())}"
 
 
 def attachment(file: Attachment) -> str:
@@ -29,9 +29,8 @@ def user_command(event: UserCommand) -> str:
 
 def subagent_merge(result: ToolResult) -> str:
     outcome = {"ok": "are in the project now", "unknown": "may be in the project only in part"}
-    return notice(
-        f"A subagent's changes {outcome.get(result.status, 'are NOT in the project')}.", result.output
-    )
+    text = f"A subagent's changes {outcome.get(result.status, 'are NOT in the project')}."
+    return notice(text, result.output)
 
 
 def changes_kept(worktree: str, child_id: str) -> str:
@@ -42,6 +41,6 @@ def changes_kept(worktree: str, child_id: str) -> str:
     )
 
 
-def notice(words: str, quoted: str | None) -> str:
+def notice(text: str, quoted: str | None) -> str:
     output = f"\n<output>\n{escape_tags(quoted, 'output')}\n</output>" if quoted else ""
-    return f"<harness>{words}</harness>{output}"
+    return f"<harness>{text}</harness>{output}"

@@ -8,16 +8,14 @@ T = TypeVar("T")
 
 
 def rebased(value: T, old: str, new: str) -> T:
-    """A copy in which each string that is `old`, or a path below it, starts with `new` instead."""
+    """Returns a deep copy in which each path at or below `old` starts with `new` instead."""
 
     def walk(each: Any) -> Any:
         match each:
             case str() if each == old or each.startswith(f"{old}/"):
                 return new + each.removeprefix(old)
             case Struct():
-                return structs.replace(
-                    each, **{name: walk(part) for name, part in structs.asdict(each).items()}
-                )
+                return structs.replace(each, **walk(structs.asdict(each)))
             case dict():
                 return {walk(key): walk(part) for key, part in each.items()}
             case list() | tuple() | set():

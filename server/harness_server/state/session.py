@@ -39,28 +39,30 @@ _RELOADED = "<harness>The user reloaded the instruction files. These replace the
 
 
 class SessionState(Struct):
-    # Where the work is done.
+    """Everything that the daemon knows about one session, rebuilt from its log by `fold`."""
+
+    # The session's working folder, and the root of the project or worktree that contains it.
     folder: str | None = None
     root: str | None = None
-    # The root whose trust, grants and notes hold. It is `root`, except in a worktree.
+    # The project whose trust, grants and notes apply. It equals `root`, except in a worktree.
     project: str | None = None
     checkout: Checkout | None = None
-    # The project as of the turn's start, or of the turn's own last change of branch.
+    # The project's identity and branch at the turn's start, or after the turn itself switched branch.
     location: Location | None = None
     bare: bool = False
     model: str = ""
     mode: str = ""
     effort: str | None = None
     limits: Limits = field(default_factory=Limits)
-    # In place of those in the settings.
+    # The session's own checks, which replace those in the settings.
     checks: tuple[Check, ...] | None = None
-    # Given with the session, and so part of every opening block.
+    # Instructions given when the session was created. Every opening block includes them.
     instructions: str | None = None
     restrictions: Restrictions = field(default_factory=Restrictions)
     client_tools: tuple[ClientTool, ...] = ()
-    # Those still to be played, if they stand in for a model.
+    # Recorded replies not yet used, in a session that replays a case.
     replies: tuple[RecordedReply, ...] | None = None
-    # Of a child session. `agent` is the outside agent that does its work, if one does.
+    # For a subagent: the call that started it, and the external agent that does its work, if any.
     origin: Origin | None = None
     agent: str | None = None
     report: SubagentReport = field(default_factory=SubagentReport)
@@ -68,25 +70,25 @@ class SessionState(Struct):
     prompt_id: str = ""
     env: StoredEnv = field(default_factory=lambda: StoredEnv({}, ()))
     turn: Turn | None = None
-    # Why a compaction is under way, if one is.
+    # The reason for the running compaction, if there is one.
     compacting: str | None = None
-    # Messages that the model has not had yet, oldest first.
+    # Messages not yet delivered to the model, by id, oldest first.
     inbox: dict[str, ev.UserMessage] = field(default_factory=dict)
     history: History = field(default_factory=History)
-    # The daemon's own words, which wait for a point where they can join the history.
+    # The daemon's notices to the model, waiting for a point where they can join the history.
     pending_notices: list[Entry] = field(default_factory=list)
     instruction_state: InstructionState = field(default_factory=InstructionState)
     file_changes: FileChanges = field(default_factory=FileChanges)
     plan_state: PlanState = field(default_factory=PlanState)
     session_start: SessionStartState = field(default_factory=SessionStartState)
-    # Until the first reply after the start or a compaction, the index of notes may be told, once.
+    # The index of notes is sent once, before the first reply after the start or a compaction.
     index_due: bool = True
     skills: SkillState = field(default_factory=SkillState)
-    # By command, whether a check passed on the files as the last turn left them.
+    # Whether each check passed on the files as the last turn left them, by command.
     passing: dict[str, bool] = field(default_factory=dict)
     # The seq of the latest event in which the model changed the project, or may have.
     last_edit: int = 0
-    # Files as the model last saw them, and those that it knows have changed since.
+    # Digests of files as the model last saw them, by path, and the files that it knows have changed since.
     seen: dict[str, str] = field(default_factory=dict)
     outdated: set[str] = field(default_factory=set)
 
@@ -96,11 +98,8 @@ class SessionState(Struct):
 
     @property
     def write_set(self) -> tuple[Glob, ...] | None:
-        return (
-            plans.write_set(self.origin.plan)
-            if self.origin and self.origin.plan
-            else self.plan_state.write_set
-        )
+        inherited = self.origin.plan if self.origin else None
+        return plans.write_set(inherited) if inherited else self.plan_state.write_set
 
     @property
     def running(self) -> Turn | None:
@@ -108,7 +107,7 @@ class SessionState(Struct):
 
     @property
     def needs_resume(self) -> bool:
-        """Its turn is paused until a person says to go on."""
+        """Whether the turn is paused until a person resumes it, not for an approval or a subagent."""
         return bool(self.turn and self.turn.paused not in (None, "awaiting_human", "awaiting_child"))
 
     @property
@@ -148,12 +147,12 @@ class SessionState(Struct):
 
     def _apply(self, event: ev.Event, meta: md.Metadata) -> None:
         if meta.notice:
-            text = notices.notice(meta.notice, meta.quoted)
-            # A compaction drops instructions, and the index is then told afresh.
-            afresh = isinstance(event, ev.NotesLoaded | ev.SkillsListed) or meta.notice == START_NOTICE
-            kind: Kind = "instructions" if afresh else "notice"
-            self.pending_notices.append(Entry(kind, event.seq, UserMessage(text)))
-        # A message that joins a turn is no consent to going on elsewhere, and a pause only reports.
+            # A compaction drops "instructions" entries, which suits notices that are sent again after one.
+            resent = isinstance(event, ev.NotesLoaded | ev.SkillsListed) or meta.notice == START_NOTICE
+            self._queue(
+                "instructions" if resent else "notice", event, notices.notice(meta.notice, meta.quoted)
+            )
+        # Neither a pause nor a message sent during a turn accepts a change of folder or branch.
         only_reports = self.turn and isinstance(event, ev.UserMessage | ev.TurnPaused)
         if isinstance(meta, md.WithLocation) and meta.location and not only_reports:
             self.location = meta.location
@@ -175,7 +174,7 @@ class SessionState(Struct):
                 if event.folder and meta.root:
                     self._move(event.folder, meta.root, meta.checkout)
             case ev.Instructions(), md.Instructions() if meta.sources:
-                self._instruct(event, meta.sources)
+                self._add_instructions(event, meta.sources)
             case ev.NotesLoaded(), _:
                 self.index_due = False
                 self._flush_notices_before_request()
@@ -200,9 +199,7 @@ class SessionState(Struct):
                 self.outdated.difference_update(meta.seen or {})
             case ev.UserCommand(), _:
                 self.passing = {}
-                self.pending_notices.append(
-                    Entry("notice", event.seq, UserMessage(notices.user_command(event)))
-                )
+                self._queue("notice", event, notices.user_command(event))
             case ev.MessageWithdrawn(), _:
                 del self.inbox[event.message_id]
             case ev.TurnStarted(), _:
@@ -226,20 +223,12 @@ class SessionState(Struct):
     def _create(self, event: ev.SessionCreated, meta: md.SessionCreated) -> None:
         self.model, self.mode, self.effort, self.bare = event.model, event.mode, event.effort, event.bare
         self.limits, self.restrictions = event.limits or Limits(), event.restrictions or Restrictions()
-        self.checks, self.instructions, self.client_tools = (
-            event.checks,
-            event.instructions,
-            event.client_tools,
-        )
-        self.prompt_id, self.replies, self.env = meta.prompt_id, meta.replies, meta.env or self.env
-        self.folder, self.root, self.project, self.checkout = (
-            event.folder,
-            meta.root,
-            meta.root,
-            meta.checkout,
-        )
-        if self.checkout:
-            self.folder, self.root = self.checkout.folder, self.checkout.root
+        self.checks, self.client_tools = event.checks, event.client_tools
+        self.prompt_id, self.instructions = meta.prompt_id, event.instructions
+        self.replies, self.env = meta.replies, meta.env or self.env
+        self.project, self.checkout = meta.root, meta.checkout
+        self.folder = meta.checkout.folder if meta.checkout else event.folder
+        self.root = meta.checkout.root if meta.checkout else meta.root
         self.origin, self.agent = meta.origin, event.agent
         self.mcp_choice = ToolFilter.of(event.tools, meta.origin)
 
@@ -250,57 +239,40 @@ class SessionState(Struct):
         self.history.overflows, self.compacting, self.index_due = overflows, None, True
         self.pending_notices = [entry for entry in self.pending_notices if entry.kind != "instructions"]
         self.instruction_state.forget_nested()
-        self._restate_plan(event.seq)
-        self._restate_hooks(event.seq)
+        # An open plan and the hooks' lasting context are sent again, since the summary may omit them.
+        resent = [(START_NOTICE, context) for context in self.session_start.lasting]
+        if self.plan_state.open:
+            resent.insert(0, ("Your plan stands as below.", plans.as_text(self.plan_state.plan, whole=True)))
+        for text, quoted in resent:
+            self._queue("instructions", event, notices.notice(text, quoted))
+            self._flush_notices_before_request()
 
     def _move(self, folder: str, root: str, checkout: Checkout | None) -> None:
-        """The paths that it knows follow the project, so that undo and the checks find their files."""
+        """Rewrites the state's paths after the project has moved, so that undo and checks find the files."""
         old, self.project, self.checkout = self.project or root, root, checkout
         if not checkout:
             self.folder, self.root = folder, root
-        for name in (
-            "file_changes",
-            "instruction_state",
-            "plan_state",
-            "skills",
-            "report",
-            "restrictions",
-            "origin",
-            "seen",
-            "outdated",
-        ):
-            setattr(self, name, rebased(getattr(self, name), old, root))
+        self.file_changes = rebased(self.file_changes, old, root)
+        self.instruction_state = rebased(self.instruction_state, old, root)
+        self.plan_state = rebased(self.plan_state, old, root)
+        self.skills = rebased(self.skills, old, root)
+        self.restrictions = rebased(self.restrictions, old, root)
+        self.origin, self.report = rebased((self.origin, self.report), old, root)
+        self.seen, self.outdated = rebased((self.seen, self.outdated), old, root)
         if self.turn:
             self.turn.check_state = rebased(self.turn.check_state, old, root)
             for call in self.turn.calls.values():
                 call.checkout = rebased(call.checkout, old, root)
 
-    def _restate_plan(self, seq: int) -> None:
-        if self.plan_state.open:
-            text = notices.notice(
-                "Your plan stands as below.", plans.as_text(self.plan_state.plan, whole=True)
-            )
-            # Of this kind, so that the next compaction drops it for a fresh one.
-            self.pending_notices.append(Entry("instructions", seq, UserMessage(text)))
-            self._flush_notices_before_request()
-
-    def _restate_hooks(self, seq: int) -> None:
-        for context in self.session_start.lasting:
-            self.pending_notices.append(
-                Entry("instructions", seq, UserMessage(notices.notice(START_NOTICE, context)))
-            )
-            self._flush_notices_before_request()
-
-    def _instruct(self, event: ev.Instructions, briefing: InstructionSources) -> None:
-        if briefing.directory:
-            self.pending_notices.append(Entry("instructions", event.seq, UserMessage(event.text)))
+    def _add_instructions(self, event: ev.Instructions, sources: InstructionSources) -> None:
+        if sources.directory:
+            self._queue("instructions", event, event.text)
             self._flush_notices()
         elif not self.history.entries:
             self.history.opening = event.text
         elif event.text != self.instruction_state.opening:
-            text = f"{_RELOADED}\n\n{event.text or 'There are none now.'}"
-            self.pending_notices.append(Entry("instructions", event.seq, UserMessage(text)))
-        self.instruction_state.apply(event.text, briefing)
+            self._queue("instructions", event, f"{_RELOADED}\n\n{event.text or 'There are none now.'}")
+        self.instruction_state.apply(event.text, sources)
 
     def _apply_in_turn(self, turn: Turn, event: ev.Event, meta: md.Metadata) -> None:
         turn.apply(event, meta)
@@ -310,9 +282,8 @@ class SessionState(Struct):
                 self._flush_notices()
                 turn.careful |= message.careful
                 turn.planning |= message.planning
-                text = (message.prompt or message.text) + "".join(
-                    map(notices.attachment, message.attachments)
-                )
+                text = message.prompt or message.text
+                text += "".join(map(notices.attachment, message.attachments))
                 if message.schema is not None:
                     turn.schema, turn.schema_retries = message.schema, 0
                     text += notices.output_schema(message.schema)
@@ -326,35 +297,34 @@ class SessionState(Struct):
                 self.instruction_state.touched.clear()
                 self.index_due = False
             case ev.ToolCall(by_daemon=False), md.ToolCall():
-                made = turn.calls[event.call_id].request
-                self.history.add_call(
-                    Call(made.wire_id, proxy_tool.NAME, meta.wrapper) if meta.wrapper else made
-                )
+                request = turn.calls[event.call_id].request
+                if meta.wrapper:
+                    request = Call(request.wire_id, proxy_tool.NAME, meta.wrapper)
+                self.history.add_call(request)
             case ev.ToolResult(), md.ToolResult():
                 call = turn.calls.pop(event.call_id)
                 if call.checkout:
-                    self.pending_notices.append(
-                        Entry("notice", event.seq, UserMessage(notices.subagent_merge(event)))
-                    )
+                    self._queue("notice", event, notices.subagent_merge(event))
                 elif not call.unsandboxed:
-                    result = CallResult(
-                        call.request.wire_id, event.output, event.status != "ok", event.images
-                    )
+                    failed = event.status != "ok"
+                    result = CallResult(call.request.wire_id, event.output, failed, event.images)
                     self.history.append(Entry("result", event.seq, result))
                 self.seen.update(meta.seen or {})
                 self.outdated.difference_update(meta.seen or {})
                 self.outdated.update(meta.changed)
-                if not turn.calls and not turn.answered:
-                    self._flush_notices()
+                self._flush_notices_before_request()
             case ev.TurnResumed() | ev.Nudge() | ev.PlanUpdated(), _:
                 self._flush_notices_before_request()
             case ev.Warned(), md.Warned() if meta.location:
                 self._flush_notices_before_request()
             case ev.TurnEnded(), _:
-                self.turn, self.passing = None, turn.check_state.known()
+                self.turn, self.passing = None, turn.check_state.outcomes()
+
+    def _queue(self, kind: Kind, event: ev.Event, text: str) -> None:
+        self.pending_notices.append(Entry(kind, event.seq, UserMessage(text)))
 
     def _flush_notices_before_request(self) -> None:
-        """If the turn's next move is a request."""
+        """Adds the pending notices to the history, if the turn's next step is a model request."""
         if self.turn and not self.turn.calls and not self.turn.answered:
             self._flush_notices()
 
@@ -366,6 +336,6 @@ class SessionState(Struct):
 
 
 def _written(saved: Saved) -> list[str]:
-    """In the project. An edit can also reach outside it."""
+    """Returns the paths that a checkpoint shows were written, leaving out edits outside the project."""
     paths = (*(path for path, _, _ in saved.changes), *saved.kept)
     return [path for path in paths if Path(path).is_relative_to(saved.root)]

@@ -1,4 +1,4 @@
-"""What a session knows of its skills, as part of the fold."""
+"""Tracks which skills the model has been offered, and which it has loaded."""
 
 from msgspec import Struct, field
 
@@ -7,11 +7,11 @@ from harness_server.store import metadata as md
 
 
 class SkillState(Struct):
-    # Whether to look for news before the next request.
+    # Whether to look for new or changed skills before the next request.
     due: bool = True
-    # By name, a digest of each description that the model has been offered since the last compaction.
+    # A digest of each description that the model has been sent since the last compaction, by name.
     sent: dict[str, str] = field(default_factory=dict)
-    # The names of those that were loaded, and the real folders that may therefore be read unasked.
+    # The names of loaded skills, and their real folders, which may be read without approval.
     loaded: list[str] = field(default_factory=list)
     folders: set[str] = field(default_factory=set)
     warned: set[str] = field(default_factory=set)

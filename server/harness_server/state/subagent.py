@@ -1,4 +1,4 @@
-"""What a child session has to tell its parent, as part of the fold."""
+"""Collects what a subagent reports to its parent: its answer, its spending and its file changes."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,16 +14,16 @@ from harness_server.store.values import Change
 
 class SubagentReport(Struct):
     task: str | None = None
-    # Its last words, and why it last stopped.
+    # The subagent's latest reply that had text.
     answer: str = ""
-    # The last words of its earlier turns, if a person has queued a message.
+    # The answers of its earlier turns, if a person's queued message started another.
     earlier: list[str] = field(default_factory=list)
     stop: ev.TurnPaused | ev.TurnEnded | None = None
-    # In the turns that have ended.
+    # The budget used by the turns that have ended.
     spent: Spent = field(default_factory=Spent)
     unsaved: bool = False
     denials: int = 0
-    # Each with its time, since children that share a folder can take turns at one file.
+    # Each file change with its time, since subagents that share a folder can change one file in turn.
     changes: list[tuple[str, Change]] = field(default_factory=list)
 
     def apply(self, event: ev.Event, meta: md.Metadata, turn: Turn) -> None:
@@ -44,12 +44,11 @@ class SubagentReport(Struct):
 
 
 def joint_changes(reports: Sequence[SubagentReport]) -> dict[str, Change]:
-    """By path, what they did together to each file that more than one of them changed."""
+    """Returns the combined change to each file that more than one subagent changed, by path."""
     writers = Counter(path for each in reports for path in {change[0] for _, change in each.changes})
     together = TurnChanges("")
-    for _, change in sorted(
-        (timed for each in reports for timed in each.changes), key=lambda timed: timed[0]
-    ):
+    changes = (timed for each in reports for timed in each.changes)
+    for _, change in sorted(changes, key=lambda timed: timed[0]):
         if writers[change[0]] > 1:
             together.add(change)
     return together.files

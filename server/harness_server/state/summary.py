@@ -1,4 +1,4 @@
-"""A session at a glance, as a pure fold of its log. It is stored, so that listing loads no session."""
+"""Folds a log into a session's summary (title, status, cost), stored so that listing need not read logs."""
 
 from collections.abc import Iterable
 
@@ -23,16 +23,14 @@ def summarise(info: SessionInfo, records: Iterable[Record]) -> SessionInfo:
 
 
 def _changes(info: SessionInfo, event: ev.Event) -> dict[str, object]:
+    fields: tuple[str, ...]
     match event:
         case ev.SessionCreated():
             fields = ("session_id", "folder", "model", "mode", "effort", "parent_id", "worktree")
             return {"created": event.time} | {name: getattr(event, name) for name in fields}
         case ev.SessionConfigured():
-            return {
-                name: value
-                for name in ("model", "mode", "effort", "title", "folder")
-                if (value := getattr(event, name))
-            }
+            fields = ("model", "mode", "effort", "title", "folder")
+            return {name: value for name in fields if (value := getattr(event, name))}
         case ev.SessionForked():
             return {"created": event.time, "parent_id": None}
         case ev.UserMessage() if info.title is None:
@@ -50,14 +48,12 @@ def _changes(info: SessionInfo, event: ev.Event) -> dict[str, object]:
             return {"compacting": False}
         case ev.AssistantMessage() | ev.Compacted():
             compacting = info.compacting and not isinstance(event, ev.Compacted)
-            return _spent(info, event.usage, event.cost) | {"compacting": compacting}
+            return _add_usage(info, event.usage, event.cost) | {"compacting": compacting}
         case ev.ToolResult() if event.usage:
-            return _spent(info, event.usage, event.cost)
+            return _add_usage(info, event.usage, event.cost)
     return {}
 
 
-def _spent(info: SessionInfo, usage: Usage, cost: float | None) -> dict[str, object]:
-    return {
-        "usage": info.usage + usage,
-        "cost": None if info.cost is None or cost is None else info.cost + cost,
-    }
+def _add_usage(info: SessionInfo, usage: Usage, cost: float | None) -> dict[str, object]:
+    total = None if info.cost is None or cost is None else info.cost + cost
+    return {"usage": info.usage + usage, "cost": total}

@@ -1,4 +1,4 @@
-"""The records that move a turn from one state to the next. Each list is committed whole or not at all."""
+"""Builds the records that start, pause, cancel and end a turn. Each list is committed whole or not at all."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,7 +11,7 @@ from harness_server.state.turn import OpenCall
 from harness_server.store import metadata as md
 from harness_server.store.records import Record, new_id
 
-# Gives a call that is cut short its result.
+# Builds the result of a call that is cut short.
 Closer = Callable[[OpenCall], Record]
 
 
@@ -35,12 +35,14 @@ def result(call: OpenCall, status: CallStatus, output: str) -> Record:
 
 def finish(state: SessionState, answer: str | None = None) -> list[Record]:
     """Ends an answered turn, unless a steering message came in at the last moment."""
-    return deliver_steering(state) or [*_left_behind(state, ()), *_end(state, "done", None, answer)]
+    warnings = _warn_unmerged(state.turn.unmerged if state.turn else ())
+    return deliver_steering(state) or [*warnings, *_end(state, "done", answer=answer), *_next_turn(state)]
 
 
 def end(state: SessionState, failure: Failure | None, close: Closer) -> list[Record]:
-    """Ends the turn whatever is open in it."""
-    return [*_close_calls(state, None, close), *_end(state, "error" if failure else "done", failure)]
+    """Ends the turn at once, giving each open call a result."""
+    ending = _end(state, "error" if failure else "done", failure)
+    return [*_close_calls(state, None, close), *ending, *_next_turn(state)]
 
 
 def request_cancel(state: SessionState, by: Actor | None) -> list[Record]:
@@ -53,14 +55,13 @@ def cancel(state: SessionState, by: Actor | None, close: Closer) -> list[Record]
         records.append(_not_compacted("It was cancelled."))
     if state.turn:
         notice = "The user stopped that turn. Do not go on with it unless they ask."
-        records += [*_close_calls(state, by, close), *_ending(state, "cancelled", None, notice)]
+        records += [*_close_calls(state, by, close), *_end(state, "cancelled", notice=notice)]
     return records
 
 
 def end_compaction(state: SessionState, outcome: Record) -> list[Record]:
-    """Outside a turn, messages have waited for the compaction."""
-    queued = None if state.turn else next(iter(state.inbox), None)
-    return [outcome, *(start_turn(queued) if queued else ())]
+    """Ends a compaction and, if no turn is open, starts one for a message that waited for it."""
+    return [outcome] if state.turn else [outcome, *_next_turn(state)]
 
 
 def give_up_compaction(state: SessionState, why: str) -> list[Record]:
@@ -68,62 +69,50 @@ def give_up_compaction(state: SessionState, why: str) -> list[Record]:
 
 
 def drop_repeated_warnings(state: SessionState, records: list[Record]) -> list[Record]:
-    """Leaves out warnings about instruction files that were given while these were being made."""
+    """Drops warnings about changed instruction files that were committed while `records` were being built."""
     warned = state.instruction_state.changed
     return [r for r in records if not (isinstance(r.meta, md.Warned) and warned.intersection(r.meta.changed))]
 
 
 def _not_compacted(why: str) -> Record:
-    return Record(
-        ev.Warned(
-            f"The conversation was not compacted, and is as it was. {why}".rstrip(), kind="compaction_failed"
-        )
-    )
+    message = f"The conversation was not compacted, and is as it was. {why}".rstrip()
+    return Record(ev.Warned(message, kind="compaction_failed"))
 
 
 def _close_calls(state: SessionState, by: Actor | None, close: Closer) -> list[Record]:
-    records = []
-    if state.turn and (shown := state.turn.relayed):
-        withdrawn = ev.ApprovalResolved(shown.event.approval_id, shown.event.call_id, "cancelled", by)
-        records.append(Record(ev.ChildApproval(shown.call_id, withdrawn)))
-    for call in state.turn.calls.values() if state.turn else ():
-        if call.approval:
-            records.append(Record(ev.ApprovalResolved(call.approval.approval_id, call.id, "cancelled", by)))
-        records.append(close(call))
-    return [*records, *_left_behind(state, records)]
-
-
-def _left_behind(state: SessionState, closing: Sequence[Record]) -> list[Record]:
-    """Warns of children's work that the turn ends without. `closing` is not in the state yet."""
     if not (turn := state.turn):
         return []
-    children = turn.unmerged
-    for record in closing:
-        if isinstance(result := record.event, ev.ToolResult) and isinstance(record.meta, md.ToolResult):
-            children = turn.calls[result.call_id].unmerged_after(result, record.meta, children)
+    records, unmerged = [], turn.unmerged
+    if relayed := turn.relayed:
+        withdrawn = ev.ApprovalResolved(relayed.event.approval_id, relayed.event.call_id, "cancelled", by)
+        records.append(Record(ev.ChildApproval(relayed.call_id, withdrawn)))
+    for call in turn.calls.values():
+        if call.approval:
+            records.append(Record(ev.ApprovalResolved(call.approval.approval_id, call.id, "cancelled", by)))
+        records.append(closed := close(call))
+        if isinstance(closed.event, ev.ToolResult) and isinstance(closed.meta, md.ToolResult):
+            unmerged = call.unmerged_after(closed.event, closed.meta, unmerged)
+    return [*records, *_warn_unmerged(unmerged)]
+
+
+def _warn_unmerged(subagent_ids: Sequence[str]) -> list[Record]:
     message = "A subagent's changes were not merged: `harness worktree diff {}`, then `accept` or `discard`."
-    return [Record(ev.Warned(message.format(child[:8]))) for child in children]
+    return [Record(ev.Warned(message.format(each[:8]))) for each in subagent_ids]
+
+
+def _next_turn(state: SessionState) -> list[Record]:
+    return start_turn(next(iter(state.inbox))) if state.inbox else []
 
 
 def _end(
-    state: SessionState, reason: EndReason, failure: Failure | None, answer: str | None = None
-) -> list[Record]:
-    queued = next(iter(state.inbox), None)
-    return [*_ending(state, reason, failure, answer=answer), *(start_turn(queued) if queued else ())]
-
-
-def _ending(
     state: SessionState,
     reason: EndReason,
-    failure: Failure | None,
+    failure: Failure | None = None,
     notice: str | None = None,
     answer: str | None = None,
 ) -> list[Record]:
     root = Path(state.root) if state.root else None
-    verdict, why = (
-        state.turn.check_state.verdict(root, finished=reason == "done") if state.turn else (None, None)
-    )
-    return [
-        *state.plan_state.pending_records(),
-        Record(ev.TurnEnded(reason, failure, verdict, answer, why), md.Metadata(notice=notice)),
-    ]
+    finished = reason == "done"
+    verdict, why = state.turn.check_state.verdict(root, finished=finished) if state.turn else (None, None)
+    ended = Record(ev.TurnEnded(reason, failure, verdict, answer, why), md.Metadata(notice=notice))
+    return [*state.plan_state.pending_records(), ended]

@@ -1,9 +1,11 @@
-"""The open turn, as part of the fold."""
+"""The state of the current turn: its open calls, its budget, and what it is waiting for."""
 
 from datetime import datetime
+from operator import add
 from typing import Any
 
 from msgspec import Struct, field
+from msgspec.structs import astuple
 
 from harness_protocol import events as ev
 from harness_server.providers.conversation import Call
@@ -19,53 +21,52 @@ _NEED_NO_FOLDER = {tool.name for tool in TOOLS.values() if not tool.uses_folder}
 
 
 class OpenCall(Struct):
-    """A call that has no result yet."""
+    """A tool call that has no result yet."""
 
     id: str
     request: Call
     approval: ev.ApprovalRequested | None = None
-    # What the person was shown, and whether they allowed it.
+    # From the call's approval: what the person was shown, the rules that it offered, and their decision.
     fingerprint: str | None = None
     grants: tuple[str, ...] = ()
     allowed: bool = False
     answer: str | None = None
     started: bool = False
     child_id: str | None = None
-    # Set if the daemon made the call, to bring back a child's changes from there.
+    # For the daemon's own `accept_changes` call: the subagent's worktree.
     checkout: Checkout | None = None
-    # Set if the daemon made the call, to ask whether what this rule names may run outside the sandbox.
+    # For the daemon's own question: the rule that names what would run outside the sandbox.
     unsandboxed: str | None = None
-    # What the hooks before it have said, by hook.
+    # The results of the call's `PreToolUse` hooks, by hook.
     hook_results: dict[str, ev.HookResult] = field(default_factory=dict)
 
     def unmerged_after(self, result: ev.ToolResult, meta: md.ToolResult, before: list[str]) -> list[str]:
-        """What its result makes of `Turn.unmerged`."""
+        """Returns the subagents whose changes are still unmerged once this call has its result."""
         if self.checkout and result.status == "ok":
             return [each for each in before if each != self.request.arguments["session_id"]]
         return [*before, self.child_id] if self.child_id and meta.checkout else before
 
 
 class Spent(Struct):
+    """How much of a budget has been used."""
+
     steps: int = 0
     tokens: int = 0
     cost: float = 0.0
     seconds: float = 0.0
 
     def __add__(self, other: "Spent") -> "Spent":
-        return Spent(
-            self.steps + other.steps,
-            self.tokens + other.tokens,
-            self.cost + other.cost,
-            self.seconds + other.seconds,
-        )
+        return Spent(*map(add, astuple(self), astuple(other)))
 
     def __neg__(self) -> "Spent":
         return Spent(-self.steps, -self.tokens, -self.cost, -self.seconds)
 
 
 class Turn(Struct):
+    """The work on one user message, from `turn_started` to `turn_ended`."""
+
     id: str
-    # The time of its latest event.
+    # The time of the turn's latest event.
     clock: datetime
     paused: str | None = None
     # Set once a cancel is committed. All that is left to do is to end the turn.
@@ -74,12 +75,12 @@ class Turn(Struct):
     answered: bool = False
     last_reply: str = ""
     careful: bool = False
-    # Its commands start where checks do, so one can stand for a check.
+    # The session's folder is the root, where checks run, so a command's outcome can stand for a check's.
     at_root: bool = True
     # Nothing may change until a person accepts a plan.
     planning: bool = False
     reminded_of_plan: bool = False
-    # What its answer must fit, and how many have not.
+    # The JSON Schema that the answer must fit, and how many answers have been rejected.
     schema: dict[str, Any] | None = None
     schema_retries: int = 0
     check_state: CheckState = field(default_factory=CheckState)
@@ -87,39 +88,39 @@ class Turn(Struct):
     hooks: HookState = field(default_factory=HookState)
     calls: dict[str, OpenCall] = field(default_factory=dict)
     started_calls: list[str] = field(default_factory=list)
-    # Since a person last renewed its budget, and before that.
+    # The budget used since a person last renewed it, and before that.
     spent: Spent = field(default_factory=Spent)
     spent_before: Spent = field(default_factory=Spent)
-    # What has spent tokens at an unknown price since that renewal: a model's name, or a subagent.
+    # What has spent tokens at an unknown price since that renewal: a model's name, or `SUBAGENT`.
     unpriced: str | None = None
-    # What its children had taken when it paused. All they take is counted, so a renewal sets this against it.
-    of_children: Spent = field(default_factory=Spent)
-    # The daemon was stopped on purpose at its latest event.
+    # What running subagents had spent at the pause. Their results charge it all, so a renewal credits this.
+    spent_by_subagents: Spent = field(default_factory=Spent)
+    # The turn's latest event was a deliberate stop of the daemon.
     stopped: bool = False
-    # It has been paused or cut off since the model last replied, so anything may have happened meanwhile.
+    # The turn was paused or cut off since the model last replied, so the project may have changed.
     resumed: bool = False
-    # The other folder or branch that it paused for. Resuming accepts that one.
+    # The new folder or branch that the turn paused for. Resuming accepts that one.
     reported_location: Location | None = None
     # Restarts of the daemon since a call last finished.
     recoveries: int = 0
-    # A child's request for approval that this log has shown, and not yet settled.
+    # A subagent's approval request that was copied into this log, and is not yet resolved.
     relayed: ev.ChildApproval | None = None
-    # A person has said to go on, and the paused children have yet to.
+    # A person has renewed the budget, and the paused subagents are still to be resumed.
     renewed: bool = False
-    # By rule, whether a person let checks or a hook run the model's code outside the sandbox.
+    # Whether a person let checks or a hook run the model's code outside the sandbox, by rule.
     unsandboxed: dict[str, bool] = field(default_factory=dict)
-    # The children whose worktrees hold changes that have not been merged.
+    # The ids of subagents whose worktrees have unmerged changes.
     unmerged: list[str] = field(default_factory=list)
 
     @property
     def delegated(self) -> dict[str, OpenCall]:
-        """The open calls that a child session works on, by its id."""
+        """The open calls that subagents are working on, by the subagent's session id."""
         return {call.child_id: call for call in self.calls.values() if call.child_id}
 
     @property
     def may_act(self) -> bool:
-        """Its next move may run something in the project, or is its first after a break."""
-        # Subagents look for themselves, and one of them may have switched the branch.
+        """Whether the turn's next step may run something in the project, or follows a pause or restart."""
+        # Subagents check their own location, and one of them may have switched the branch.
         if self.delegated:
             return False
         calls = (call for call in self.calls.values() if call.request.tool not in _NEED_NO_FOLDER)
@@ -144,47 +145,44 @@ class Turn(Struct):
                 self.spent.steps += 1
                 self.resumed, self.reported_location = False, None
             case ev.ToolCall(by_daemon=True), md.ToolCall() if not meta.checkout:
-                # The daemon's own question, on which the other calls wait.
-                call = Call(event.call_id, event.tool, event.arguments)
-                self.calls = {
-                    event.call_id: OpenCall(event.call_id, call, unsandboxed=event.arguments["rule"])
-                } | self.calls
+                # The daemon's own question goes first, because the other calls wait for its answer.
+                request = Call(event.call_id, event.tool, event.arguments)
+                question = OpenCall(event.call_id, request, unsandboxed=event.arguments["rule"])
+                self.calls = {event.call_id: question} | self.calls
             case ev.ToolCall(), md.ToolCall():
-                call = Call(meta.wire_id or event.call_id, event.tool, event.arguments, meta.fault)
-                self.calls[event.call_id] = OpenCall(event.call_id, call, checkout=meta.checkout)
+                request = Call(meta.wire_id or event.call_id, event.tool, event.arguments, meta.fault)
+                self.calls[event.call_id] = OpenCall(event.call_id, request, checkout=meta.checkout)
                 if meta.checkout:
-                    # The rest of the model's batch may count on those changes.
+                    # Merges go first, because the rest of the model's batch may rely on those changes.
                     self.calls = dict(sorted(self.calls.items(), key=lambda item: not item[1].checkout))
                 self.answered = False
             case ev.ApprovalRequested(), md.ApprovalRequested():
-                self.calls[event.call_id].approval = event
-                self.calls[event.call_id].fingerprint = meta.fingerprint
-                self.calls[event.call_id].grants = meta.grants
+                call = self.calls[event.call_id]
+                call.approval, call.fingerprint, call.grants = event, meta.fingerprint, meta.grants
             case ev.ApprovalResolved(), _:
-                self.calls[event.call_id].approval = None
-                self.calls[event.call_id].allowed = event.decision == "allow"
-                self.calls[event.call_id].answer = event.answer
+                call = self.calls[event.call_id]
+                call.approval, call.allowed, call.answer = None, event.decision == "allow", event.answer
             case ev.ToolStarted(), _:
-                self.calls[event.call_id].started = True
-                self.calls[event.call_id].child_id = event.child_id
+                call = self.calls[event.call_id]
+                call.started, call.child_id = True, event.child_id
                 self.renewed, self.reported_location = False, None
                 self.started_calls.append(event.call_id)
             case ev.ToolResult(), _ if rule := self.calls[event.call_id].unsandboxed:
-                # One that went stale or was cut off is asked again.
+                # A question that went stale or was cut off is left unanswered, so that it is asked again.
                 if event.status in ("ok", "denied") or not self.calls[event.call_id].fingerprint:
                     self.unsandboxed[rule] = event.status == "ok"
             case ev.ToolResult(), md.ToolResult():
-                self._finish(self.calls[event.call_id].request, event, meta)
+                self._finish_call(self.calls[event.call_id], event, meta)
             case ev.ChildApproval(), _:
                 self.relayed = event if isinstance(event.event, ev.ApprovalRequested) else None
             case ev.HookResult(event="PreToolUse", call_id=str(call_id)), md.HookResult() if meta.hook:
                 self.calls[call_id].hook_results[meta.hook] = event
-                # A hook that was added while an approval waited has a question of its own.
+                # An earlier approval does not cover a hook that was added while it waited.
                 self.calls[call_id].allowed &= event.decision != "ask"
             case ev.CheckResult(), _:
                 self.recoveries = 0
             case ev.Nudge(reason="looping"), _:
-                self.loops.nudged()
+                self.loops.note_nudge()
             case ev.Nudge(reason="checks" | "plan" | "hook" | "schema"), _:
                 self.answered = False
                 self.reminded_of_plan |= event.reason == "plan"
@@ -192,12 +190,12 @@ class Turn(Struct):
             case ev.TurnPaused(), md.TurnPaused():
                 self.paused, self.renewed = event.stop_reason, False
                 self.answered &= event.stop_reason != "repair_limit"
-                self.of_children = Spent(*meta.of_children) if meta.of_children else Spent()
+                self.spent_by_subagents = Spent(*meta.of_children) if meta.of_children else Spent()
             case ev.CancelRequested(), _:
                 self.cancel, self.paused = event, None
             case ev.TurnResumed(), _:
                 if self.paused not in ("awaiting_human", "awaiting_child"):
-                    self.spent_before, self.spent = self.spent_before + self.spent, -self.of_children
+                    self.spent_before, self.spent = self.spent_before + self.spent, -self.spent_by_subagents
                     self.recoveries, self.loops, self.renewed = 0, LoopDetector(), True
                     self.unpriced = None
                 self.careful |= self.paused == "repair_limit"
@@ -219,24 +217,20 @@ class Turn(Struct):
             if event.cost is None and not isinstance(event, ev.Compacted):
                 self.unpriced = event.model if isinstance(event, ev.AssistantMessage) else SUBAGENT
 
-    def _finish(self, call: Call, result: ev.ToolResult, meta: md.ToolResult) -> None:
+    def _finish_call(self, call: OpenCall, result: ev.ToolResult, meta: md.ToolResult) -> None:
+        tool, arguments = call.request.tool, call.request.arguments
         if result.status != "unknown":
             self.recoveries = 0
-        if self.calls[result.call_id].started:
-            self.hooks.finished.append(FinishedCall(call.arguments, result))
-        self.unmerged = self.calls[result.call_id].unmerged_after(result, meta, self.unmerged)
+        if call.started:
+            self.hooks.finished.append(FinishedCall(arguments, result))
+        self.unmerged = call.unmerged_after(result, meta, self.unmerged)
         changes = meta.saved.changes if meta.saved else ()
-        self.loops.called(call.tool, call.arguments, result, wrote=bool(changes))
+        self.loops.note_call(tool, arguments, result, wrote=bool(changes))
         for change in changes if result.diff else ():
-            self.loops.edited(change)
+            self.loops.note_edit(change)
         if meta.plan and meta.plan.accepted:
             self.planning = False
-        plain = call.arguments.get("cwd") in (None, "", ".") and not call.arguments.get("background")
-        if (
-            call.tool == "shell"
-            and plain
-            and self.at_root
-            and self.calls[result.call_id].started
-            and result.status in ("ok", "error")
-        ):
-            self.check_state.note_command(str(call.arguments["command"]), passed=result.status == "ok")
+        like_a_check = self.at_root and arguments.get("cwd") in (None, "", ".")
+        completed = call.started and result.status in ("ok", "error") and not arguments.get("background")
+        if tool == "shell" and like_a_check and completed:
+            self.check_state.note_command(str(arguments["command"]), passed=result.status == "ok")

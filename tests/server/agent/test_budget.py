@@ -1,8 +1,12 @@
-"""A cost limit is enforced, or stops the turn: it is never ignored because a price is unknown."""
-
 import re
 import shlex
 
+import pytest
+
+from harness_protocol.values import Limits, Usage
+from harness_server.agent.budget import pause_if_over_limit
+from harness_server.state.turn import Spent
+from support.folding import in_turn, reply
 from support.model_server import call
 
 LOOK = call("list_files")
@@ -31,6 +35,15 @@ async def test_a_subagents_unknown_price_stops_its_parent(box):
     assert "a subagent has no known price" in pause["message"]
 
 
-async def test_an_unknown_price_stops_nothing_without_a_cost_limit(box):
-    session = await box.session(LOOK, "done", limits={"steps": 5})
-    assert (await session.turn())["stop_reason"] == "done"
+def test_an_unknown_price_stops_nothing_without_a_cost_limit():
+    assert pause_if_over_limit(in_turn(reply(cost=None)).turn, Limits(steps=5), Spent()) is None
+
+
+@pytest.mark.parametrize(
+    ("limits", "reason"),
+    [(Limits(steps=2), "step_limit"), (Limits(tokens=200), "token_limit"), (Limits(cost=1), "cost_limit")],
+)
+def test_a_turn_pauses_once_it_reaches_a_limit(limits, reason):
+    step = reply(usage=Usage(90, 10), cost=0.5)
+    assert pause_if_over_limit(in_turn(step).turn, limits, Spent()) is None
+    assert pause_if_over_limit(in_turn(step, step).turn, limits, Spent()).event.stop_reason == reason

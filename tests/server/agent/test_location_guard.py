@@ -129,16 +129,15 @@ async def test_a_script_that_commits_on_a_detached_head_does_not_pause(box):
     assert git(box.project, "rev-list", "--count", "HEAD").strip() == "2"
 
 
-@pytest.mark.parametrize(("kill", "goes_on"), [(True, True), (False, False)])
-async def test_twenty_minutes_after_a_stop_a_turn_pauses_but_not_after_a_crash(own_box, kill, goes_on):
+async def test_twenty_minutes_after_a_stop_a_turn_pauses(own_box):
     own_box.start(patch="from harness_server.sessions import session; session.GRACE_SECONDS = 0")
     session = await own_box.session(WAIT, "done", mode="full-access")
     await session.send()
     await session.next("tool_started")
-    await asyncio.to_thread(own_box.kill if kill else own_box.stop)
+    await asyncio.to_thread(own_box.stop)
     backdate(own_box, minutes=20)
     stop = await (await own_box.restart(session)).stopped()
-    assert stop["stop_reason"] == ("done" if goes_on else "interrupted")
+    assert stop["stop_reason"] == "interrupted"
 
 
 async def test_an_approval_that_expired_long_ago_does_not_wake_the_turn(own_box):

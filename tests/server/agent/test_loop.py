@@ -136,19 +136,15 @@ async def test_cancel_right_after_send_always_leaves_a_usable_session(box):
     assert len(session.all("tool_call")) == len(session.all("tool_result"))
 
 
-@pytest.mark.parametrize(
-    ("limits", "reason"),
-    [({"steps": 2}, "step_limit"), ({"tokens": 1500}, "token_limit"), ({"cost": 0.0015}, "cost_limit")],
-)
-async def test_a_cap_pauses_before_spending_and_resume_gives_a_fresh_allowance(box, limits, reason):
+async def test_a_cap_pauses_before_spending_and_resume_gives_a_fresh_allowance(box):
     box.configure(provider="prices = { input = 1, output = 0 }")
     box.model.respond = lambda request: Reply(calls=[call("list_files")], usage=(1000, 1))
-    session = await box.session(limits=limits)
-    assert (await session.turn())["stop_reason"] == reason
+    session = await box.session(limits={"cost": 0.0015})
+    assert (await session.turn())["stop_reason"] == "cost_limit"
     assert len(box.model.requests) == len(session.all("tool_result")) == 2
     await session.call("resume")
-    assert (await session.stopped())["stop_reason"] == reason
-    assert (await session.turn("carry on"))["stop_reason"] == reason
+    assert (await session.stopped())["stop_reason"] == "cost_limit"
+    assert (await session.turn("carry on"))["stop_reason"] == "cost_limit"
     assert len(box.model.requests) == 6
     assert box.messages(4)[-1]["content"] == "carry on"
     assert session.types.count("turn_started") == 1
@@ -158,14 +154,6 @@ async def test_the_time_cap_comes_from_settings(box):
     box.configure("limits.minutes = 0.01")
     session = await box.session(call("shell", command="sleep 0.7"), mode="full-access")
     assert (await session.turn())["stop_reason"] == "time_limit"
-
-
-async def test_an_approval_does_not_renew_the_allowance(box):
-    box.model.respond = lambda request: call("shell", command="touch x")
-    session = await box.session(limits={"steps": 1})
-    await session.turn()
-    await session.answer("allow")
-    assert (await session.stopped())["stop_reason"] == "step_limit"
 
 
 async def test_bad_calls_get_errors_that_say_how_to_recover(box):

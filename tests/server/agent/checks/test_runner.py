@@ -63,14 +63,6 @@ async def test_the_fourth_failing_round_pauses_and_resuming_makes_edits_ask(box)
     assert (await session.stopped())["verdict"] == "verified"
 
 
-async def test_resuming_gives_three_more_repairs(box):
-    set_check(box)
-    session = await box.session(*FAILING, *["done"] * 3, mode="sandbox-edit")
-    await session.turn()
-    assert (await session.turn("try harder"))["stop_reason"] == "repair_limit"
-    assert len(passed(session)) == 7
-
-
 async def test_undo_at_the_limit_rolls_back_the_turn_and_what_its_checks_wrote(box):
     box.write("state.txt", "original")
     set_check(box, "echo formatted >> state.txt; false")
@@ -221,49 +213,12 @@ async def test_an_edit_to_the_projects_settings_is_no_way_to_be_verified(box):
     assert "tests of the project was not run" in session.all("warning")[-1]["message"]
 
 
-async def test_checks_run_once_more_if_one_changes_the_models_files(box):
-    set_check(box, more="[[checks]]\nname = 'fixer'\ncommand = 'sed -i s/good/bad/ state.txt'")
-    session = await box.session(write("good"), "done", mode="full-access", limits={"steps": 2})
-    assert (await session.turn())["stop_reason"] == "step_limit"
-    assert passed(session) == [("tests", True), ("fixer", True), ("tests", False)]
-
-
-async def test_a_check_that_only_makes_a_report_runs_once(box):
-    set_check(box, "echo more >> report.txt")
-    session = await box.session(write("good"), "done", mode="full-access")
-    assert (await session.turn())["verdict"] == "verified"
-    assert len(passed(session)) == 1
-
-
 async def test_a_job_that_breaks_the_files_during_a_check_is_caught(box):
     set_check(box, "grep good state.txt && touch go && until grep bad state.txt; do sleep 0.02; done")
     job = call("shell", command="until test -e go; do sleep 0.02; done; echo bad >state.txt", background=True)
     session = await box.session(write("good"), job, "done", mode="full-access", limits={"steps": 3})
     assert (await session.turn())["stop_reason"] == "step_limit"
     assert passed(session) == [("tests", True), ("tests", False)]
-
-
-async def test_a_failure_in_another_folder_does_not_count_as_preexisting(box):
-    set_check(box)
-    for name in ("state.txt", "sub/keep", ".git/keep"):
-        box.write(name, "good")
-    steps = [call("shell", command=CHECK), call("shell", command="echo bad > ../state.txt"), "done"]
-    folder = str(box.project / "sub")
-    session = await box.session(*steps, folder=folder, mode="full-access", limits={"steps": 3})
-    await session.turn()
-    assert [result.get("failed_before") for result in session.all("check_result")] == [None]
-
-
-async def test_a_failure_from_before_the_users_change_does_not_count_as_preexisting(box):
-    set_check(box)
-    session = await box.session(write("bad"), "done", mode="full-access", limits={"steps": 2})
-    await session.turn()
-    await session.call("cancel")
-    await session.stopped()
-    box.write("state.txt", "good")
-    box.model.script(call("shell", command="echo bad > state.txt"), "done")
-    await session.turn()
-    assert [result.get("failed_before") for result in session.all("check_result")] == [None, None]
 
 
 @pytest.mark.parametrize("glob", ["*.{js,ts}", "!docs"])

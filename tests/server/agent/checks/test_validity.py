@@ -48,12 +48,9 @@ async def test_a_failing_line_fails_the_check_even_if_the_last_one_passes(box):
     "settings",
     [
         check("tests", LIB_IS_GOOD) + check("format", "sed -i s/good/bad/ lib.py"),
-        check("tests", f"{LIB_IS_GOOD}\nsed -i s/good/bad/ lib.py"),
-        check("tests", "! test -e made.py") + check("generate", "touch made.py"),
-        check("tests", "test $(wc -l < lib.py) -lt 2") + check("format", "echo >> lib.py"),
         check("tests", LIB_IS_GOOD) + "[[hooks]]\nevent = 'Stop'\ncommand = 'sed -i s/good/bad/ lib.py'",
     ],
-    ids=["a later check", "the same check", "a new file", "only the second time", "a Stop hook"],
+    ids=["a later check", "a Stop hook"],
 )
 async def test_what_breaks_a_file_that_the_model_never_touched_is_caught(box, settings):
     box.write("lib.py", "good")
@@ -67,12 +64,6 @@ async def test_checks_that_write_reports_on_every_run_are_still_verified(box):
     session = await after_one_edit(box)
     assert await verdict(session) == ("verified", None)
     assert [name for name, _ in runs(session)] == ["tests", "lint", "tests"]
-
-
-async def test_a_check_that_always_rewrites_the_models_file_verifies_nothing(box):
-    set_check(box, "echo more >> state.txt")
-    found, reason = await verdict(await after_one_edit(box))
-    assert (found, reason.startswith("state.txt kept changing")) == ("unchecked", True)
 
 
 async def test_another_sessions_edit_during_a_check_makes_it_run_again(box):

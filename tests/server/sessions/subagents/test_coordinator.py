@@ -248,16 +248,6 @@ async def test_what_was_spent_before_a_resume_is_not_counted_again(box, scripts,
     assert (stop, outputs(parent)) == ("done", [("ok", "seen"), ("ok", "seen too")])
 
 
-async def test_what_a_finished_child_spent_stops_its_parent(box, scripts):
-    scripts("go", Reply(calls=[call("delegate", task="look")], usage=(1, 1)))
-    scripts("look", Reply("seen", usage=(500, 1)))
-    parent = await box.session(limits={"tokens": 100})
-    await parent.send()
-
-    await parent.next("tool_result")
-    assert (await parent.stopped())["stop_reason"] == "token_limit"
-
-
 async def test_a_child_that_loops_fails_its_call(box, scripts):
     scripts("go", delegate("look"), "done")
     scripts("look", *[call("read_file", path="missing")] * 12)

@@ -1,4 +1,4 @@
-"""Who may connect: tokens, pairing codes, and a limit on wrong guesses."""
+"""Authenticates clients: tokens, pairing codes, and a rate limit on wrong guesses."""
 
 import hmac
 import re
@@ -26,7 +26,7 @@ _ALPHABET = "ABCDEFGHJKMNPQRSTVWXYZ23456789"
 OWNER = Device("owner", "owner", "owner", "")
 
 
-class _Offer(Struct, frozen=True):
+class _PairingCode(Struct, frozen=True):
     name: str
     role: Role
     by: str
@@ -38,15 +38,15 @@ class Access:
         self._devices = devices
         self._owner_token = owner_token
         self._clock = clock
-        self._offers: dict[str, _Offer] = {}
-        # The latest wrong guesses, as what was guessed at, from where and when.
+        self._codes: dict[str, _PairingCode] = {}
+        # The latest wrong guesses: "token" or "code", the peer's address, and the time.
         self._wrong: deque[tuple[str, str, float]] = deque(maxlen=100 * MAX_WRONG)
         self._revoked: set[str] = set()
-        # How to hang up on each open connection, by its device.
+        # For each open connection, the callback that closes it and its device's id.
         self.connections: dict[Callable[[], None], str] = {}
 
     async def identify(self, token: str, peer: str) -> Device:
-        """A right token is never held back, or anyone behind the same proxy could lock the owner out."""
+        """Returns a token's device. A valid token is never rate-limited, so nobody can lock the owner out."""
         if hmac.compare_digest(token.encode(), self._owner_token.encode()):
             return OWNER
         if (device := await self._devices.with_token(token)) and not self.is_revoked(device.device_id):
@@ -58,13 +58,13 @@ class Access:
 
     def offer(self, name: str, role: Role, by: str) -> str:
         code = "-".join("".join(secrets.choice(_ALPHABET) for _ in range(4)) for _ in range(3))
-        self._offers = {key: offer for key, offer in self._offers.items() if offer.until > self._clock()}
-        self._offers[_key(code)] = _Offer(name, role, by, self._clock() + CODE_SECONDS)
+        self._codes = {key: offer for key, offer in self._codes.items() if offer.until > self._clock()}
+        self._codes[_key(code)] = _PairingCode(name, role, by, self._clock() + CODE_SECONDS)
         return code
 
     async def claim(self, code: str, peer: str) -> Claimed:
         self._refuse_if_guessing("code", peer)
-        offer = self._offers.pop(_key(code), None)
+        offer = self._codes.pop(_key(code), None)
         if not offer or offer.until < self._clock() or self.is_revoked(offer.by):
             raise self._wrong_guess(
                 "code", peer, "That code is wrong, used or over five minutes old. Get a new one."

@@ -1,4 +1,4 @@
-"""The Starlette app, and the checks that come before anything is served."""
+"""The Starlette app: its routes, and the Host and Origin checks that guard them."""
 
 import asyncio
 import ipaddress
@@ -25,7 +25,7 @@ _PAGE_HEADERS = {
     "x-content-type-options": "nosniff",
     "referrer-policy": "no-referrer",
     "cross-origin-opener-policy": "same-origin",
-    # Checked again each time, so that an upgrade never leaves a page of mixed versions.
+    # Browsers revalidate each time, so that an upgrade never leaves a page of mixed versions.
     "cache-control": "no-cache",
 }
 
@@ -82,7 +82,7 @@ async def _no_socket(socket: WebSocket) -> None:
 
 
 def refusal(connection: HTTPConnection, public_url: str | None) -> str | None:
-    """Any web page can reach a loopback port, by its address or by a name that it points there."""
+    """Returns why a request's Host or Origin is refused, if it is. Any web page can reach a loopback port."""
     host, origin = connection.headers.get("host", "").lower(), connection.headers.get("origin")
     over_tcp = (connection.scope.get("server") or (None, None))[1] is not None
     secure = connection.scope["scheme"] in ("https", "wss")

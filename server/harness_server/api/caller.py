@@ -1,4 +1,4 @@
-"""What a method's handler is given: the daemon, and the connection that called."""
+"""The context that each method's handler gets, and the registry of handlers."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -22,7 +22,7 @@ class Listeners(Protocol):
     address: Address
 
     async def open_web(self) -> None:
-        """Makes sure that there is a TCP listener."""
+        """Starts the TCP listener, unless it is running."""
 
 
 class Daemon(Struct):
@@ -39,7 +39,7 @@ class Daemon(Struct):
         return self.listeners.address
 
     def web_address(self) -> str | None:
-        """Where people reach the web app, if anywhere."""
+        """Returns the web app's URL, or None if it is not being served."""
         public = self.services.settings.last_good().server.public_url
         return self.address.url and (public or self.address.url).rstrip("/")
 
@@ -51,7 +51,7 @@ class Caller(Struct):
     actor: Actor
     subscriptions: dict[str, tuple[Subscription, asyncio.Task[None]]] = field(default_factory=dict)
     approval_watches: dict[str | None, ApprovalWatch] = field(default_factory=dict)
-    # The sessions whose tools it has offered to serve.
+    # The sessions whose client tools this connection serves.
     serving: set[str] = field(default_factory=set)
     # Set once the reply to the frame that is being handled is in the queue.
     replied: asyncio.Future[None] = field(default_factory=asyncio.Future)

@@ -1,4 +1,4 @@
-"""One client's connection: the handshake, then its calls in order."""
+"""Serves one client's connection: the handshake, then its calls in order."""
 
 import asyncio
 from contextlib import suppress
@@ -64,7 +64,7 @@ class Connection:
                 task.cancel()
             if self._caller:
                 self._caller.leave()
-                del self._daemon.access.connections[self._shut_out]
+                del self._daemon.access.connections[self._close_as_revoked]
 
     async def _send(self) -> None:
         # uvicorn raises RuntimeError for a send on a connection that it has closed.
@@ -91,14 +91,14 @@ class Connection:
             if replies:
                 self._outbox.put(jsonrpc.batch(replies))
         elif self._caller and isinstance(parsed, Request) and _is_concurrent(parsed):
-            self._answer_aside(parsed, replied)
+            self._reply_concurrently(parsed, replied)
         else:
             await self._reply(parsed, replied)
         replied.set_result(None)
         # One yield, so that the calls of a client that sends without pause leave room for everyone else's.
         await asyncio.sleep(0)
 
-    def _answer_aside(self, request: Request, replied: asyncio.Future[None]) -> None:
+    def _reply_concurrently(self, request: Request, replied: asyncio.Future[None]) -> None:
         if len(self._concurrent) < MAX_CONCURRENT:
             task = asyncio.create_task(self._reply(request, replied))
             self._concurrent.add(task)
@@ -133,7 +133,7 @@ class Connection:
             )
         if not self._caller:
             raise Unauthorized("Call `initialize` with a token first.", kind="not_initialized")
-        # Its frames may have been read before the connection was closed.
+        # A revoked device's frames may have been read before its connection was closed.
         if self._daemon.access.is_revoked(self._caller.actor.device_id):
             raise Unauthorized("This device has been revoked.", kind="revoked")
         method = jsonrpc.method_named(request.method)
@@ -156,7 +156,7 @@ class Connection:
             )
         self._deadline.cancel()
         self._transport.accept_large_frames()
-        self._daemon.access.connections[self._shut_out] = device.device_id
+        self._daemon.access.connections[self._close_as_revoked] = device.device_id
         actor = Actor(device.device_id, device.name, params.client.name)
         caller = self._caller = Caller(self._daemon, self._outbox, cast(Role, device.role), actor)
         methods = [name for name, method in METHODS.items() if method.allows(caller.role)]
@@ -164,7 +164,7 @@ class Connection:
             PROTOCOL, VERSION, caller.role, {"methods": methods}, device.device_id, device.name
         )
 
-    def _shut_out(self) -> None:
+    def _close_as_revoked(self) -> None:
         self._outbox.close()
         self._transport.hang_up(REVOKED, "This device has been revoked")
 

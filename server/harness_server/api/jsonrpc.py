@@ -1,4 +1,4 @@
-"""JSON-RPC 2.0 frames, read strictly and written within the frame limit. No I/O."""
+"""Parses JSON-RPC 2.0 frames strictly, and encodes replies within the frame limit. No I/O."""
 
 import difflib
 import re
@@ -97,7 +97,7 @@ def failure(request_id: Id, error: HarnessError) -> bytes:
 
 
 def batch(replies: list[tuple[Id, bytes]]) -> bytes:
-    """The largest replies give way to errors until the whole fits a frame."""
+    """Joins replies into one frame, replacing the largest with errors until it fits."""
     frames = [frame for _, frame in replies]
     while sum(map(len, frames)) > MAX_FRAME_OUT - KIB:
         largest = max(range(len(frames)), key=lambda n: len(frames[n]))
@@ -127,7 +127,7 @@ def _id_of(message: Any) -> Id:
 
 
 def _has_too_many_values(frame: str) -> bool:
-    """Told without building them. Each follows a comma or an opening bracket that is in no string."""
+    """Whether a frame has too many JSON values, counted by commas and brackets without parsing it."""
 
     def over(text: str) -> bool:
         return len(text) > MAX_VALUES and sum(map(text.count, ",[{")) > MAX_VALUES

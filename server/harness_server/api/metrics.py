@@ -1,4 +1,4 @@
-"""The daemon's figures, in Prometheus's format. Imported at the first scrape."""
+"""The daemon's metrics, in Prometheus's format. Imported at the first scrape."""
 
 from collections.abc import Iterable
 
@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 from harness_server.api.caller import Daemon
 
 
-class _Known(Collector):
+class _FixedCollector(Collector):
     def __init__(self, metrics: list[Metric]) -> None:
         self._metrics = metrics
 
@@ -42,5 +42,5 @@ async def scrape(daemon: Daemon) -> bytes:
     ]
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
-    registry.register(_Known(metrics))
+    registry.register(_FixedCollector(metrics))
     return generate_latest(registry)

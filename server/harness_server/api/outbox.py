@@ -1,4 +1,4 @@
-"""One connection's bounded queue of frames."""
+"""One connection's bounded queue of outgoing frames."""
 
 import asyncio
 from collections import deque
@@ -19,7 +19,7 @@ MAX_BYTES = 64 * MIB
 ROOM_BYTES = MIB
 
 
-class _Growing(Struct):
+class _OpenDelta(Struct):
     delta: Delta
 
 
@@ -27,88 +27,88 @@ class Outbox:
     def __init__(self, send: Callable[[str], Awaitable[None]], on_overflow: Callable[[], None]) -> None:
         self._send = send
         self._on_overflow = on_overflow
-        self._queue: deque[bytes | _Growing] = deque()
+        self._queue: deque[bytes | _OpenDelta] = deque()
         # The deltas at the end of the queue, to which more text can still be added.
-        self._growing: dict[tuple[str, str], _Growing] = {}
+        self._open_deltas: dict[tuple[str, str], _OpenDelta] = {}
         self._bytes = 0
         self._frames_sent = 0
-        self._watch: asyncio.TimerHandle | None = None
+        self._stall_timer: asyncio.TimerHandle | None = None
         self._closed = False
-        self._filled = asyncio.Event()
-        self._roomy = asyncio.Event()
-        self._roomy.set()
+        self._has_frames = asyncio.Event()
+        self._has_room = asyncio.Event()
+        self._has_room.set()
 
     def put(self, frame: bytes) -> None:
-        self._growing.clear()
+        self._open_deltas.clear()
         self._append(frame, len(frame))
 
     def notify(self, method: str, params: bytes) -> None:
         self.put(_notification(method, params))
 
     def delta(self, delta: Delta) -> None:
-        waiting = self._growing.get((delta.item_id, delta.kind))
+        waiting = self._open_deltas.get((delta.item_id, delta.kind))
         if waiting and len(waiting.delta.text) + len(delta.text) <= MAX_DELTA:
             waiting.delta = replace(waiting.delta, text=waiting.delta.text + delta.text)
             self._grow(len(delta.text))
         elif not self._closed:
-            waiting = self._growing[delta.item_id, delta.kind] = _Growing(delta)
+            waiting = self._open_deltas[delta.item_id, delta.kind] = _OpenDelta(delta)
             self._append(waiting, len(delta.text))
 
     async def room(self) -> None:
-        await self._roomy.wait()
+        await self._has_room.wait()
 
     async def drain(self) -> None:
         """Sends frames as fast as the peer takes them, until cancelled."""
         while True:
-            await self._filled.wait()
+            await self._has_frames.wait()
             while self._queue:
                 await self._send(self._take().decode())
                 self._frames_sent += 1
-            self._filled.clear()
+            self._has_frames.clear()
 
     def close(self) -> None:
         self._closed = True
         self._queue.clear()
-        self._growing.clear()
-        self._roomy.set()
-        if self._watch:
-            self._watch.cancel()
+        self._open_deltas.clear()
+        self._has_room.set()
+        if self._stall_timer:
+            self._stall_timer.cancel()
 
     def _take(self) -> bytes:
         item = self._queue.popleft()
         self._bytes -= len(item) if isinstance(item, bytes) else len(item.delta.text)
         if self._bytes < ROOM_BYTES:
-            self._roomy.set()
+            self._has_room.set()
         if isinstance(item, bytes):
             return item
-        if self._growing.get(key := (item.delta.item_id, item.delta.kind)) is item:
-            del self._growing[key]
+        if self._open_deltas.get(key := (item.delta.item_id, item.delta.kind)) is item:
+            del self._open_deltas[key]
         return _notification("session/delta", msgspec.json.encode(item.delta))
 
-    def _append(self, item: bytes | _Growing, size: int) -> None:
+    def _append(self, item: bytes | _OpenDelta, size: int) -> None:
         if not self._closed:
             self._queue.append(item)
-            self._filled.set()
+            self._has_frames.set()
             self._grow(size)
 
     def _grow(self, size: int) -> None:
         self._bytes += size
         if self._bytes >= ROOM_BYTES:
-            self._roomy.clear()
+            self._has_room.clear()
         if self._bytes > MAX_BYTES:
             self._overflow()
-        elif not self._watch:
-            self._check(None)
+        elif not self._stall_timer:
+            self._check_stalled(None)
 
-    def _check(self, sent_before: int | None) -> None:
-        self._watch = None
+    def _check_stalled(self, sent_before: int | None) -> None:
+        self._stall_timer = None
         if self._bytes <= STALLED_BYTES:
             return
         if sent_before == self._frames_sent:
             self._overflow()
         else:
-            self._watch = asyncio.get_running_loop().call_later(
-                STALLED_SECONDS, self._check, self._frames_sent
+            self._stall_timer = asyncio.get_running_loop().call_later(
+                STALLED_SECONDS, self._check_stalled, self._frames_sent
             )
 
     def _overflow(self) -> None:

@@ -1,4 +1,4 @@
-"""The rules that hold in a folder or a session, for the handlers that show or go by them."""
+"""Resolves the permission policy of a folder or a session, for handlers."""
 
 import asyncio
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The controls on a WebSocket that ASGI does not offer: a frame limit that can rise, and hanging up."""
+"""WebSocket controls that ASGI lacks: raising the frame limit, and closing without waiting."""
 
 import asyncio
 from typing import Any
@@ -27,7 +27,7 @@ class Transport(WebSocketsSansIOProtocol):
         self.conn.max_message_size = MAX_FRAME_IN
 
     def hang_up(self, code: int, reason: str) -> None:
-        """Never waits, even for a peer that has stopped reading."""
+        """Closes the connection without waiting, even if the peer has stopped reading."""
         if not self.close_sent and not self.transport.is_closing():
             self.conn.fail(code, reason)
             self.handle_parser_exception()

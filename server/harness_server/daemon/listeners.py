@@ -22,7 +22,7 @@ BACKLOG = 1024
 
 @contextmanager
 def unix_listener(home: Home) -> Iterator[socket.socket]:
-    """Call it with the home's lock held: whatever is in the way is then a dead daemon's."""
+    """Listens on the Unix socket. The caller holds the home's lock, so any old socket is a dead daemon's."""
     with suppress(OSError, msgspec.DecodeError):
         _remove(Path(msgspec.json.decode(home.address.read_bytes(), type=Address).socket), home)
     path = home.state / SOCKET_NAME
@@ -49,7 +49,7 @@ def _remove(path: Path, home: Home) -> None:
 
 
 def tcp_listener(server: ServerSettings, config: Path) -> tuple[socket.socket, str]:
-    """The socket and its URL."""
+    """Listens on `server.listen`, and returns the socket and its URL. Refuses unprotected remote access."""
     host, _, port = (server.listen or "").rpartition(":")
     try:
         family, _, _, _, address = socket.getaddrinfo(host.strip("[]"), int(port), type=socket.SOCK_STREAM)[0]

@@ -1,4 +1,4 @@
-"""`daemon.log`: JSON lines, rotated, and written off the event loop."""
+"""Writes `daemon.log` as JSON lines, with rotation, off the event loop."""
 
 import logging
 import queue

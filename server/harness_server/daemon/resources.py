@@ -1,4 +1,4 @@
-"""The daemon's threads and heap, which grow with the work and would not shrink by themselves."""
+"""Returns the daemon's idle threads and freed memory to the system, which would not happen by itself."""
 
 import asyncio
 import ctypes
@@ -16,28 +16,28 @@ _M_ARENA_MAX = -8
 
 
 def share_one_heap() -> None:
-    """Before any thread starts. glibc would give threads heaps of their own, whose ends it does not trim."""
+    """Stops glibc giving threads their own heaps, which it never trims. Call before any thread starts."""
     if hasattr(library := _c_library(), "malloc_trim"):
         library.mallopt(_M_ARENA_MAX, 1)
 
 
 def new_workers() -> ThreadPoolExecutor:
-    """Makes them the running loop's own."""
+    """Creates a thread pool, and makes it the running loop's default."""
     workers = ThreadPoolExecutor(THREADS, "worker")
     asyncio.get_running_loop().set_default_executor(workers)
     return workers
 
 
 async def release_when_idle(sessions: SessionManager, workers: ThreadPoolExecutor) -> None:
-    """Once sessions have been let go, and only while no other is at work, since it holds up the loop."""
-    given_back = sessions.unloaded
+    """Frees memory and threads after sessions are unloaded, once all are idle, as it blocks the loop."""
+    released = sessions.unloaded
     while True:
         unloaded = sessions.unloaded
         await asyncio.sleep(QUIET_SECONDS)
-        if given_back == unloaded or sessions.unloaded != unloaded or sessions.busy:
+        if released == unloaded or sessions.unloaded != unloaded or sessions.busy:
             continue
-        given_back = unloaded
-        # A session's parts refer to each other, and a daemon at rest allocates too little to start this.
+        released = unloaded
+        # Sessions have reference cycles, and an idle daemon allocates too little to trigger a collection.
         gc.collect()
         await asyncio.to_thread(_trim_heap)
         # A pool never ends an idle thread. The old one finishes what it was given.
@@ -46,7 +46,7 @@ async def release_when_idle(sessions: SessionManager, workers: ThreadPoolExecuto
 
 
 async def trim_while_busy(sessions: SessionManager) -> None:
-    """Or a daemon that is never idle would stay as large as its largest reply had made it."""
+    """Trims the heap periodically, so that a daemon that is never idle does not stay at its peak size."""
     while True:
         await asyncio.sleep(TRIM_SECONDS)
         if sessions.busy:
@@ -54,7 +54,7 @@ async def trim_while_busy(sessions: SessionManager) -> None:
 
 
 def _trim_heap() -> None:
-    """glibc keeps freed pages until it is asked. Other C libraries have no such call."""
+    """Asks glibc to release freed pages. Other C libraries have no such call."""
     if trim := getattr(_c_library(), "malloc_trim", None):
         trim(0)
 

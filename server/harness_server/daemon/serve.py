@@ -1,4 +1,4 @@
-"""Builds the daemon's parts, serves until told to stop, and takes them down in order."""
+"""Starts the daemon's parts, serves until asked to stop, and shuts them down in order."""
 
 import asyncio
 import os
@@ -73,7 +73,7 @@ async def _serve(home: Home, detached: bool) -> None:
         stack.push_async_callback(servers.stop)
         await servers.start(build_app(daemon), unix)
         _announce(servers.address, detached)
-        chores = (
+        background = (
             housekeeping.expire_and_unload(sessions, services),
             housekeeping.prune(sessions, services),
             resources.release_when_idle(sessions, workers),
@@ -81,8 +81,8 @@ async def _serve(home: Home, detached: bool) -> None:
             notifications.run(services, daemon.web_address),
             _import_ahead(),
         )
-        tasks += map(asyncio.create_task, chores)
-        await _until_told_to_stop(home, stopping)
+        tasks += map(asyncio.create_task, background)
+        await _wait_for_stop(home, stopping)
         log.info("stopping")
         for task in tasks:
             task.cancel()
@@ -142,13 +142,13 @@ def _announce(address: Address, detached: bool) -> None:
 
 
 async def _import_ahead() -> None:
-    """Late enough not to slow the start, and before most sessions' instruction files need it."""
+    """Preloads the Markdown parser, after the daemon's start and before most instruction files need it."""
     await asyncio.sleep(CHECK_SECONDS)
     await asyncio.to_thread(import_module, "markdown_it")
 
 
-async def _until_told_to_stop(home: Home, stopping: asyncio.Event) -> None:
-    """Deleting the home counts as being told."""
+async def _wait_for_stop(home: Home, stopping: asyncio.Event) -> None:
+    """Waits until the daemon is asked to stop, or its home is deleted."""
     lock = os.stat(home.lock)
     while not stopping.is_set():
         with suppress(TimeoutError):

@@ -1,4 +1,4 @@
-"""One uvicorn server for each socket. The TCP one may come later than the daemon's start."""
+"""Runs one uvicorn server for each socket. The TCP server may start later than the daemon."""
 
 import asyncio
 import os
@@ -36,31 +36,31 @@ class Servers:
         self._on_exit = on_exit
         self._app: ASGIApp | None = None
         self._running: dict[_Server, asyncio.Task[None]] = {}
-        self._listening_by: object = None
+        self._listener_settings: object = None
         self._opening = asyncio.Lock()
         # Where `harness web` last listened, so that paired devices find the next daemon there too.
-        self._remembered = services.home.state / "web-address"
+        self._saved_address = services.home.state / "web-address"
 
     async def start(self, app: ASGIApp, unix: socket.socket) -> None:
         self._app = app
-        # With broken settings it starts anyway, so that approvals stay reachable.
+        # The daemon starts even with broken settings, so that approvals stay reachable.
         settings = self._services.settings.last_good().server
         if settings.listen:
             await self._listen(settings, settings.listen)
-        elif self._remembered.exists() and await self._services.store.devices.all():
+        elif self._saved_address.exists() and await self._services.store.devices.all():
             try:
-                await self._listen(settings, self._remembered.read_text())
+                await self._listen(settings, self._saved_address.read_text())
             except HarnessError as error:
                 log.warning("cannot serve the web app", problem=error.message)
         # Written before the first request is taken; the socket already listens, so clients can connect.
-        self._publish()
+        self._write_address()
         await self._serve(self._config(), unix)
 
     async def open_web(self) -> None:
         async with self._opening:
             settings = self._services.settings.load().settings.server
             if self.address.url:
-                if self._listening_by != _listener_of(settings):
+                if self._listener_settings != _listener_of(settings):
                     raise Conflict(
                         "The listener's settings have changed. Run `harness daemon stop`, then try again."
                     )
@@ -68,24 +68,24 @@ class Servers:
             if settings.listen:
                 await self._listen(settings, settings.listen)
             else:
-                usual = self._remembered.read_text() if self._remembered.exists() else USUAL_WEB_ADDRESS
+                usual = self._saved_address.read_text() if self._saved_address.exists() else USUAL_WEB_ADDRESS
                 try:
                     await self._listen(settings, usual)
                 except HarnessError:
                     await self._listen(settings, "127.0.0.1:0")
                 with suppress(OSError):
-                    write_private(self._remembered, str(self.address.url).rpartition("/")[2].encode())
+                    write_private(self._saved_address, str(self.address.url).rpartition("/")[2].encode())
             with suppress(OSError):
-                self._publish()
+                self._write_address()
 
     async def stop(self) -> None:
-        # Gone before the connections close, which tells clients that this is no crash.
+        # The address file goes before the connections close, so that clients know this is no crash.
         self._services.home.address.unlink(missing_ok=True)
         for server in self._running:
             server.should_exit = True
         await asyncio.gather(*self._running.values())
 
-    def _publish(self) -> None:
+    def _write_address(self) -> None:
         write_private(self._services.home.address, msgspec.json.encode(self.address))
 
     async def _listen(self, settings: ServerSettings, where: str) -> None:
@@ -100,7 +100,7 @@ class Servers:
             ) from error
         listener, url = tcp_listener(msgspec.structs.replace(settings, listen=where), path)
         await self._serve(config, listener)
-        self.address.url, self._listening_by = url, _listener_of(settings)
+        self.address.url, self._listener_settings = url, _listener_of(settings)
 
     def _config(
         self, certificate: str | None = None, key: str | None = None, pong: float | None = None
@@ -114,7 +114,7 @@ class Servers:
             ws_ping_timeout=pong,
             ssl_certfile=certificate and os.path.expanduser(certificate),
             ssl_keyfile=key and os.path.expanduser(key),
-            # Without one, OpenSSL would ask for it on the terminal.
+            # Without a password, OpenSSL would ask for one on the terminal.
             ssl_keyfile_password="none",
             lifespan="off",
             log_config=None,
@@ -148,5 +148,5 @@ class _Server(uvicorn.Server):
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """The daemon has its own handlers. uvicorn's would raise the signal again before clean-up."""
+        """Leaves signals to the daemon's handlers. uvicorn's would raise them again before clean-up."""
         yield

@@ -1,4 +1,4 @@
-"""What a notification says. It passes through other people's servers, so it says little."""
+"""The text of notifications. It passes through other people's servers, so it reveals little."""
 
 import re
 from pathlib import PurePath
@@ -10,7 +10,7 @@ from harness_protocol.values import SessionInfo
 
 NAME_LENGTH = 60
 ID_LENGTH = 8
-# An approval has a notification of its own, a child wakes its parent, and whoever cancels knows it.
+# An approval has its own notification, a subagent wakes its parent, and whoever cancels knows it.
 SILENT_STOP_REASONS = (None, "awaiting_human", "awaiting_child", "cancelled")
 _OUTCOMES = {
     "done": "is done",
@@ -32,17 +32,17 @@ class Notification(Struct, frozen=True):
 
 
 def of_approval(approval: ApprovalRequested, info: SessionInfo, base_url: str | None) -> Notification:
-    way = _link(base_url, f"approval={approval.approval_id}") or "Run: harness approvals"
+    action = _link(base_url, f"approval={approval.approval_id}") or "Run: harness approvals"
     return Notification(
-        "Harness needs an approval", f"{_name(approval.tool)} waits in {_place(info)}.\n{way}"
+        "Harness needs an approval", f"{_sanitize(approval.tool)} waits in {_place(info)}.\n{action}"
     )
 
 
 def of_stop(info: SessionInfo, base_url: str | None) -> Notification:
-    way = _link(base_url, f"session={info.session_id}") or f"Run: harness attach {_short_id(info)}"
+    action = _link(base_url, f"session={info.session_id}") or f"Run: harness attach {_short_id(info)}"
     title = "Harness has paused" if info.status == "paused" else "Harness has finished"
     outcome = _OUTCOMES.get(info.stop_reason or "", "stopped") + f" ({info.verdict})" * bool(info.verdict)
-    return Notification(title, f"The turn in {_place(info)} {outcome}.\n{way}")
+    return Notification(title, f"The turn in {_place(info)} {outcome}.\n{action}")
 
 
 def _link(base_url: str | None, fragment: str) -> str | None:
@@ -53,13 +53,13 @@ def _link(base_url: str | None, fragment: str) -> str | None:
 
 
 def _place(info: SessionInfo) -> str:
-    return _name(PurePath(info.folder or "").name) or f"session {_short_id(info)}"
+    return _sanitize(PurePath(info.folder or "").name) or f"session {_short_id(info)}"
 
 
 def _short_id(info: SessionInfo) -> str:
     return info.session_id[:ID_LENGTH]
 
 
-def _name(text: str) -> str:
-    """Without the characters that chat services take for markup, a link or a mention."""
+def _sanitize(text: str) -> str:
+    """Clips a name, and replaces the characters that chat services read as markup, a link or a mention."""
     return re.sub(r"[^\w .+-]", "_", text[:NAME_LENGTH])

@@ -1,4 +1,4 @@
-"""A queue for each service, so that one that hangs holds up only itself."""
+"""One queue for each notification service, so that a service that hangs delays no other."""
 
 import asyncio
 from collections import deque
@@ -14,7 +14,7 @@ log = structlog.get_logger()
 
 MAX_WAITING = 1000
 
-# Called at the last moment. It gives None if there is no longer anything to say.
+# Builds a notification just before it is sent. Returns None if it is no longer needed.
 Compose = Callable[[], Awaitable[Notification | None]]
 
 
@@ -43,6 +43,6 @@ class SendQueues:
             except (sender.Undelivered, HarnessError) as error:
                 log.warning("cannot notify", service=label, problem=str(error))
             except Exception:
-                # Left to rise, it would end the other lanes and the notifier.
+                # Uncaught, it would end the other queues and the notifier.
                 log.exception("cannot notify", service=label)
         del self._waiting[url]

@@ -1,4 +1,4 @@
-"""Hands notes to apprise, which blocks, and whose URLs hold secrets."""
+"""Sends notifications through apprise, which blocks, and whose URLs contain secrets."""
 
 import asyncio
 import logging
@@ -25,11 +25,11 @@ _loading = threading.Lock()
 
 
 class Undelivered(Exception):
-    """Its message is safe to log."""
+    """A notification could not be sent. The message is safe to log."""
 
 
 async def problems(settings: Settings) -> list[str]:
-    """Sends nothing."""
+    """Lists the notification URLs that apprise cannot use. Sends nothing."""
     found = []
     for position, url in enumerate(settings.notifications.urls, 1):
         try:
@@ -40,14 +40,14 @@ async def problems(settings: Settings) -> list[str]:
 
 
 def label(position: int, url: str) -> str:
-    """Any part after the scheme may be the secret: for ntfy and Slack, even the host."""
+    """Names a URL for logs by its position and scheme. The rest may be secret, even the host."""
     scheme = re.match(r"[A-Za-z0-9]{2,16}://", url)
     return f"URL {position} of `notifications.urls`" + (f" ({scheme[0]}...)" if scheme else "")
 
 
 async def service_at(url: str) -> "Apprise":
     def load() -> "Apprise":
-        # Their warnings quote URLs and replies.
+        # These libraries' warnings quote URLs and replies.
         for name in ("apprise", "urllib3"):
             logging.getLogger(name).propagate = False
         with _loading:
@@ -68,7 +68,7 @@ async def send(service: "Apprise", note: Notification) -> None:
 
 
 async def _in_own_thread(work: Callable[[], Result]) -> Result:
-    """Not in the loop's pool, which turns need and which the daemon's stop waits for."""
+    """Runs `work` in a daemon thread, outside the loop's pool, which turns need and shutdown waits for."""
     outcome: Future[Result] = Future()
     outcome.set_running_or_notify_cancel()
 

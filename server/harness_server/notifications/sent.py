@@ -1,4 +1,4 @@
-"""Which services have been told of which approvals, kept so that a restart tells nobody twice."""
+"""Records which approvals were sent to which services, so that a restart sends none twice."""
 
 import asyncio
 import hashlib
@@ -18,25 +18,25 @@ class SentLog:
         self._path = path
         self._writing = asyncio.Lock()
         try:
-            self._told = msgspec.json.decode(path.read_bytes(), type=dict[str, set[str]])
+            self._sent = msgspec.json.decode(path.read_bytes(), type=dict[str, set[str]])
         except (OSError, ValueError):
-            self._told = {}
+            self._sent = {}
 
     def has(self, approval_id: str, url: str) -> bool:
-        return _digest(url) in self._told.get(approval_id, ())
+        return _digest(url) in self._sent.get(approval_id, ())
 
     async def add(self, approval_id: str, url: str) -> None:
-        self._told.setdefault(approval_id, set()).add(_digest(url))
+        self._sent.setdefault(approval_id, set()).add(_digest(url))
         async with self._writing:
             try:
-                await asyncio.to_thread(write_private, self._path, msgspec.json.encode(self._told))
+                await asyncio.to_thread(write_private, self._path, msgspec.json.encode(self._sent))
             except OSError as error:
-                # Better told twice than not at all.
+                # Sending twice is better than not sending.
                 log.warning("cannot record a notification", problem=error.strerror)
 
     def collect_garbage(self, approval_ids: Collection[str]) -> None:
-        """The file follows at the next `add`."""
-        self._told = {key: urls for key, urls in self._told.items() if key in approval_ids}
+        """Forgets all approvals but these. The file is updated at the next `add`."""
+        self._sent = {key: urls for key, urls in self._sent.items() if key in approval_ids}
 
 
 def _digest(url: str) -> str:

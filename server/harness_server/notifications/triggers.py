@@ -26,10 +26,10 @@ RECHECK_SECONDS = 5.0
 
 
 async def run(services: Services, base_url: Callable[[], str | None]) -> None:
-    """Until it is cancelled. `base_url` gives the web app's address, if it has one."""
+    """Sends notifications until cancelled. `base_url` returns the web app's address, if there is one."""
     async with asyncio.TaskGroup() as tasks:
         notifier = _Notifier(services, base_url, SendQueues(tasks))
-        approvals = ApprovalWatch(notifier, None, held=None)
+        approvals = ApprovalWatch(notifier, None, buffered=None)
         services.broadcaster.list_watchers.add(notifier)
         services.broadcaster.approval_watches.add(approvals)
         try:
@@ -40,16 +40,16 @@ async def run(services: Services, base_url: Callable[[], str | None]) -> None:
 
 
 class _Notifier:
-    """A `Sink`: it hears what a client's lists hear, and is subscribed to no session."""
+    """Listens to changes of sessions and approvals, without subscribing to any session."""
 
-    def __init__(self, services: Services, base_url: Callable[[], str | None], lanes: SendQueues) -> None:
+    def __init__(self, services: Services, base_url: Callable[[], str | None], queues: SendQueues) -> None:
         self._services = services
         self._base_url = base_url
-        self._lanes = lanes
-        self._receipts = SentLog(services.home.state / "notified.json")
+        self._queues = queues
+        self._sent = SentLog(services.home.state / "notified.json")
         self._approvals_changed = asyncio.Event()
         self._running: set[str] = set()
-        # Approvals and URLs that are, or have been, in a lane.
+        # The pairs of approval id and URL that have been queued.
         self._posted: set[tuple[str, str]] = set()
 
     def notify(self, method: str, params: bytes) -> None:
@@ -66,17 +66,17 @@ class _Notifier:
 
     async def watch(self) -> None:
         with suppress(HarnessError):
-            # The turns that the last daemon left began before there was anyone here to hear of it.
+            # Turns that the last daemon left running started before this listener existed.
             self._running.update([info.session_id for info in await self._services.store.at_work()])
         while True:
             self._approvals_changed.clear()
             try:
-                pause = await self._post_due_approvals()
+                delay = await self._post_due_approvals()
             except HarnessError as error:
                 log.warning("cannot look for approvals to notify of", problem=error.message)
-                pause = RECHECK_SECONDS
+                delay = RECHECK_SECONDS
             with suppress(TimeoutError):
-                async with asyncio.timeout(pause):
+                async with asyncio.timeout(delay):
                     await self._approvals_changed.wait()
 
     def _session_changed(self, info: SessionChanged) -> None:
@@ -85,9 +85,9 @@ class _Notifier:
             self._running.add(info.session_id)
             return
         self._running.discard(info.session_id)
-        # A child's stop is news only for its parent, which goes on or pauses too.
-        no_news = info.deleted or info.stop_reason in messages.SILENT_STOP_REASONS or info.parent_id
-        if not was_running or no_news or self._services.broadcaster.has_subscribers(info.session_id):
+        # A subagent's stop matters only to its parent, which continues or pauses too.
+        silent = info.deleted or info.stop_reason in messages.SILENT_STOP_REASONS or info.parent_id
+        if not was_running or silent or self._services.broadcaster.has_subscribers(info.session_id):
             return
 
         async def compose() -> messages.Notification:
@@ -96,29 +96,29 @@ class _Notifier:
         settings = self._services.settings.last_good().notifications
         if settings.turn_end:
             for url, name in _labelled(settings.urls).items():
-                self._lanes.post(url, name, compose)
+                self._queues.post(url, name, compose)
 
     async def _post_due_approvals(self) -> float:
-        """Returns the seconds until it should look again."""
-        settings, pause = self._services.settings.last_good().notifications, RECHECK_SECONDS
+        """Queues notifications for approvals that have waited long enough. Returns the seconds to sleep."""
+        settings, delay = self._services.settings.last_good().notifications, RECHECK_SECONDS
         if not settings.urls:
-            return pause
+            return delay
         pending = await self._pending()
-        self._receipts.collect_garbage(pending)
+        self._sent.collect_garbage(pending)
         self._posted = {pair for pair in self._posted if pair[0] in pending}
         for approval_id, asked in pending.items():
             left = settings.approval_seconds - (datetime.now(UTC) - asked).total_seconds()
             if left > 0:
-                pause = min(pause, left)
+                delay = min(delay, left)
                 continue
             for url, name in _labelled(settings.urls).items():
-                if (approval_id, url) not in self._posted and not self._receipts.has(approval_id, url):
+                if (approval_id, url) not in self._posted and not self._sent.has(approval_id, url):
                     self._posted.add((approval_id, url))
-                    self._lanes.post(url, name, partial(self._approval_note, approval_id, url))
-        return pause
+                    self._queues.post(url, name, partial(self._approval_note, approval_id, url))
+        return delay
 
     async def _pending(self) -> dict[str, datetime]:
-        """When each approval was asked for."""
+        """Returns the time at which each pending approval was requested, by its id."""
         found, cursor = {}, None
         while True:
             bodies, cursor = await self._services.store.approvals.pending(None, cursor)
@@ -129,8 +129,8 @@ class _Notifier:
                 return found
 
     async def _approval_note(self, approval_id: str, url: str) -> messages.Notification | None:
-        # First, so that no slow write comes between the check that it still waits and the sending.
-        await self._receipts.add(approval_id, url)
+        # Record first, so that no slow write comes between checking that it still waits and sending.
+        await self._sent.add(approval_id, url)
         # Not found, if its session has been deleted.
         with suppress(NotFound):
             approval = await self._services.store.approvals.latest(approval_id)
@@ -141,5 +141,5 @@ class _Notifier:
 
 
 def _labelled(urls: tuple[str, ...]) -> dict[str, str]:
-    """A URL that is listed twice counts once."""
+    """Maps each distinct URL to its label for logs."""
     return {url: label(position, url) for position, url in enumerate(urls, 1)}

@@ -1,1 +1,1 @@
-"""Live sessions: their logs, inboxes, approvals and subscribers."""
+"""Loaded sessions: their logs, config, subagents and subscribers."""

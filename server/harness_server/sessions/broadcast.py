@@ -1,4 +1,4 @@
-"""Who hears what. Nothing here waits for a listener, so a slow one holds up nobody."""
+"""Publishes events and streamed text to subscribers. It never waits for one, so a slow one delays nobody."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ class Sink(Protocol):
     def delta(self, delta: Delta) -> None: ...
 
     async def room(self) -> None:
-        """Waits until the listener has taken most of what it was sent."""
+        """Waits until the client has read most of what it was sent."""
 
 
 class Subscription(Struct, eq=False):
@@ -35,7 +35,7 @@ class Subscription(Struct, eq=False):
     sink: Sink
     actor: Actor
     wants_presence: bool
-    # The last seq that the sink has, and the last that is known to exist.
+    # The last seq sent to the sink, and the last seq known to exist.
     sent: int
     latest: int = 0
     live: bool = False
@@ -44,28 +44,28 @@ class Subscription(Struct, eq=False):
 class ApprovalWatch(Struct, eq=False):
     sink: Sink
     session_id: str | None
-    # Changes wait here until the list that they follow has been sent.
-    held: list[bytes] | None = field(default_factory=list)
+    # Changes are buffered here until the initial list of approvals has been sent.
+    buffered: list[bytes] | None = field(default_factory=list)
 
     def release(self) -> None:
-        held, self.held = self.held, None
-        for body in held or ():
+        buffered, self.buffered = self.buffered, None
+        for body in buffered or ():
             self.send(body)
 
     def send(self, body: bytes) -> None:
-        if self.held is None:
+        if self.buffered is None:
             self.sink.notify("approval/changed", body)
         else:
-            self.held.append(body)
+            self.buffered.append(body)
 
 
-class _Flight(Struct):
+class _Stream(Struct):
     parts: list[str] = field(default_factory=list)
     end: int = 0
 
 
 class Totals(Struct):
-    """What has been published since the daemon started."""
+    """The events, tokens and cost published since the daemon started, for `/metrics`."""
 
     events: Counter[str] = field(default_factory=Counter)
     usage: Usage = field(default_factory=Usage)
@@ -84,7 +84,7 @@ class Broadcaster:
         self._started = now()
         self.totals = Totals()
         self._subscriptions: dict[str, set[Subscription]] = defaultdict(set)
-        self._flights: dict[str, dict[tuple[str, str], _Flight]] = defaultdict(dict)
+        self._streams: dict[str, dict[tuple[str, str], _Stream]] = defaultdict(dict)
         self._published: dict[str, int] = {}
         self._stalls: dict[str, bytes] = {}
         self.list_watchers: set[Sink] = set()
@@ -93,7 +93,7 @@ class Broadcaster:
     async def subscribe(
         self, session_id: str, sink: Sink, actor: Actor, after: int, presence: bool
     ) -> Subscription:
-        """Nothing is sent until `catch_up` is called."""
+        """Registers a subscriber to a session's events. Nothing is sent until `catch_up` is called."""
         subscription = Subscription(session_id, sink, actor, presence, after)
         # Registered before the read, so that no commit can fall between the two.
         self._subscriptions[session_id].add(subscription)
@@ -116,11 +116,11 @@ class Broadcaster:
             for subscription.sent, body in page:
                 sink.notify("session/event", body)
         subscription.live = True
-        self._tell_presence(session_id)
+        self._send_presence(session_id)
         if subscription.sent == self._published.get(session_id):
-            for (item_id, kind), flight in self._flights.get(session_id, {}).items():
-                text = "".join(flight.parts)
-                _send_delta(sink, Delta(session_id, item_id, kind, flight.end - len(text), text))
+            for (item_id, kind), stream in self._streams.get(session_id, {}).items():
+                text = "".join(stream.parts)
+                _send_delta(sink, Delta(session_id, item_id, kind, stream.end - len(text), text))
         if stall := self._stalls.get(session_id):
             sink.notify("session/stalled", stall)
 
@@ -129,10 +129,10 @@ class Broadcaster:
         others.discard(subscription)
         if not others:
             del self._subscriptions[subscription.session_id]
-        self._tell_presence(subscription.session_id)
+        self._send_presence(subscription.session_id)
 
     def publish(self, events: Sequence[ev.Event], bodies: Sequence[bytes]) -> None:
-        """Call it only for what has been committed."""
+        """Sends committed events to their sessions' subscribers, and approvals to their watchers."""
         for event, body in zip(events, bodies, strict=True):
             self.totals.add(event)
             self._published[event.session_id] = event.seq
@@ -149,9 +149,9 @@ class Broadcaster:
                     | ev.ToolResult(call_id=item_id)
                     | ev.CheckResult(check_id=item_id)
                 ):
-                    self._land(event.session_id, item_id)
+                    self._end_streams(event.session_id, item_id)
                 case ev.TurnEnded():
-                    self._flights.pop(event.session_id, None)
+                    self._streams.pop(event.session_id, None)
                 case ev.ApprovalRequested() | ev.ApprovalResolved():
                     for watch in self.approval_watches:
                         if watch.session_id in (None, event.session_id):
@@ -159,21 +159,21 @@ class Broadcaster:
 
     def delta(self, session_id: str, item_id: str, kind: str, text: str) -> None:
         if kind == "discard":
-            self._land(session_id, item_id)
+            self._end_streams(session_id, item_id)
             offset = 0
         else:
-            flight = self._flights[session_id].setdefault((item_id, kind), _Flight())
-            offset, flight.end = flight.end, flight.end + len(text)
-            flight.parts.append(text)
+            stream = self._streams[session_id].setdefault((item_id, kind), _Stream())
+            offset, stream.end = stream.end, stream.end + len(text)
+            stream.parts.append(text)
             if kind == "tool_output":
-                flight.parts = ["".join(flight.parts)[-OUTPUT_TAIL:]]
-        for sink in self._live(session_id):
+                stream.parts = ["".join(stream.parts)[-OUTPUT_TAIL:]]
+        for sink in self._live_sinks(session_id):
             _send_delta(sink, Delta(session_id, item_id, kind, offset, text))
 
     def stalled(self, session_id: str, message: str) -> None:
         if session_id not in self._stalls:
             self._stalls[session_id] = msgspec.json.encode(Stalled(session_id, message))
-            for sink in self._live(session_id):
+            for sink in self._live_sinks(session_id):
                 sink.notify("session/stalled", self._stalls[session_id])
 
     def changed(self, info: SessionInfo, *, deleted: bool = False) -> None:
@@ -186,10 +186,10 @@ class Broadcaster:
         return session_id in self._subscriptions
 
     def forget(self, session_id: str) -> None:
-        for table in (self._flights, self._published, self._stalls):
+        for table in (self._streams, self._published, self._stalls):
             table.pop(session_id, None)
 
-    def _tell_presence(self, session_id: str) -> None:
+    def _send_presence(self, session_id: str) -> None:
         present = [each for each in self._subscriptions.get(session_id, ()) if each.live]
         for listener in (each for each in present if each.wants_presence):
             others = [each.actor for each in present if each is not listener][:MAX_PRESENT]
@@ -197,13 +197,13 @@ class Broadcaster:
                 "session/presence", msgspec.json.encode(Presence(session_id, others, self._started))
             )
 
-    def _live(self, session_id: str) -> list[Sink]:
+    def _live_sinks(self, session_id: str) -> list[Sink]:
         return [each.sink for each in self._subscriptions.get(session_id, ()) if each.live]
 
-    def _land(self, session_id: str, item_id: str) -> None:
-        flights = self._flights.get(session_id, {})
-        for key in [key for key in flights if key[0] == item_id]:
-            del flights[key]
+    def _end_streams(self, session_id: str, item_id: str) -> None:
+        streams = self._streams.get(session_id, {})
+        for key in [key for key in streams if key[0] == item_id]:
+            del streams[key]
 
 
 def _send_delta(sink: Sink, delta: Delta) -> None:

@@ -1,4 +1,4 @@
-"""What a new session starts with: its first records, its prompt, and perhaps a worktree."""
+"""Prepares a new session: its first records, its prompt, and perhaps a worktree."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -36,10 +36,12 @@ from harness_server.store.values import Checkout
 
 
 class Draft(Struct, frozen=True):
+    """A session that is ready to be stored."""
+
     records: list[Record]
-    # By its hash.
+    # The encoded prompt's hash, and the encoded prompt.
     prompt: tuple[str, bytes]
-    # None for a child, which shares its parent's.
+    # None for a subagent, which shares its parent's environment.
     env: Environment | None
 
 
@@ -47,7 +49,7 @@ class Draft(Struct, frozen=True):
 async def draft_session(
     services: Services, params: CreateSession, spec: SubagentSpec | None
 ) -> AsyncIterator[Draft]:
-    """Store the draft inside the block. A new worktree that no session has by its end is removed."""
+    """Yields a new session for the block to store. Removes its new worktree if the block did not store it."""
     loaded = services.settings.load()
     settings = loaded.settings
     env = services.environments[spec.origin.parent_id] if spec else Environment(checked(params.env or {}))
@@ -65,7 +67,7 @@ async def draft_session(
         warnings += await asyncio.to_thread(project_warnings, services, project.root, trusted)
     inherited = spec.checkout if spec else None
     place = services.place(inherited.folder, inherited.root) if inherited else project
-    built_in, of_roles = await _built_in(params, settings, place, params.worktree or bool(inherited))
+    built_in, role_warnings = await _base_prompt(params, settings, place, params.worktree or bool(inherited))
     reading = InstructionSettings(load="off") if params.bare else settings.instructions
     async with _checkout(services, params, spec, place, reading) as checkout:
         place = services.place(checkout.folder, checkout.root) if checkout else project
@@ -74,7 +76,7 @@ async def draft_session(
             instruction_records.opening, place, reading, None, params.instructions
         )
         origin = spec.origin_in(place) if spec else None
-        mcp_tools, of_servers = await mcp_servers.offered(services, params, place, root, env, origin)
+        mcp_tools, mcp_warnings = await mcp_servers.offered(services, params, place, root, env, origin)
         prompt = msgspec.json.encode(Prompt(built_in.system, (*built_in.tools, *mcp_tools)))
         created = ev.SessionCreated(
             folder,
@@ -101,7 +103,7 @@ async def draft_session(
             origin=origin,
         )
         records = [Record(created, meta), opening]
-        records += (Record(ev.Warned(warning)) for warning in (*warnings, *of_roles, *of_servers))
+        records += (Record(ev.Warned(warning)) for warning in (*warnings, *role_warnings, *mcp_warnings))
         yield Draft(stamp(records, new_id(), 0, None), (digest(prompt), prompt), None if spec else env)
 
 
@@ -118,10 +120,10 @@ def _model(
     return model
 
 
-async def _built_in(
+async def _base_prompt(
     params: CreateSession, settings: Settings, place: Place, in_worktree: bool
 ) -> tuple[Prompt, list[str]]:
-    """The prompt before any MCP tools join it, and warnings about role files."""
+    """Returns the prompt without MCP tools, and warnings about role files."""
     described, warnings = {}, list[str]()
     if not params.bare and (params.tools is None or "delegate" in params.tools):
         described["delegate"], warnings = await asyncio.to_thread(
@@ -150,12 +152,12 @@ async def _checkout(
     if not params.worktree:
         yield spec.checkout if spec else None
         return
-    # After a crash the call makes its child again, and so finds what was made of the worktree.
+    # After a crash the call creates its subagent again, and this tag finds the half-made worktree.
     tag = spec.origin.call_id[:8] if spec else None
     checkout = await asyncio.to_thread(worktrees.start, services, place, reading, tag)
     try:
         yield checkout
     finally:
-        # Something failed, or a twin with the same key came first.
+        # Creation failed, or a concurrent request with the same key won.
         if not await services.store.in_worktree(checkout.path):
             await asyncio.to_thread(services.worktrees.at(Path(checkout.path), Path(checkout.origin)).remove)

@@ -1,4 +1,4 @@
-"""The environment that a client lends its session. Only the harmless part is stored as it is."""
+"""The environment variables that a client supplies to its session. Only harmless values are stored."""
 
 import re
 import secrets
@@ -34,9 +34,9 @@ class Environment(Struct):
     # Variables that the session had before the daemon restarted, and that no client has supplied since.
     missing: frozenset[str] = frozenset()
     warned: bool = False
-    # A client has offered its variables since the restart, so whatever is still missing is not to be had.
+    # Whether a client has offered its variables since the restart. If so, the missing ones are gone.
     offered: bool = False
-    # By name, of each secret that the session has had. A variable that held none has an empty entry.
+    # Fingerprints of each secret that the session has had, by variable. Empty if a variable held none.
     fingerprints: dict[str, tuple[str, ...]] = field(default_factory=dict)
     salt: str = field(default_factory=lambda: secrets.token_hex(8))
 
@@ -63,7 +63,7 @@ class Environment(Struct):
         )
 
     def remember(self, values: Mapping[str, str], listed: Sequence[str] = ()) -> None:
-        """Adds the fingerprints of the secrets among these. `listed` names count whatever they sound like."""
+        """Fingerprints the secrets among `values`. A `listed` variable is secret whatever its name."""
         # A new dict, since stored records and other threads hold the old one.
         known = dict.fromkeys(values, ()) | self.fingerprints
         for value in classify.secrets_in_env(values, listed):
@@ -72,7 +72,7 @@ class Environment(Struct):
         self.fingerprints = known
 
     def adopt(self, stored: StoredEnv) -> None:
-        """Adds the fingerprints that another session of the family has stored."""
+        """Adds the fingerprints stored by a parent or subagent that shares this environment."""
         own = self.fingerprints
         self.fingerprints = own | {
             name: tuple(dict.fromkeys((*own.get(name, ()), *theirs)))
@@ -80,7 +80,7 @@ class Environment(Struct):
         }
 
     def unrecognizable(self, listed: Sequence[str]) -> set[str]:
-        """The lost variables that may be secret and have no fingerprints, as the first release left them."""
+        """Returns the lost variables that may be secret but have no fingerprint, as in the first release."""
         unknown = self.missing - self.fingerprints.keys()
         return {name for name in unknown if name in listed or classify.looks_secret(name)}
 

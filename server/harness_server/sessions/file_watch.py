@@ -1,4 +1,4 @@
-"""A session's hold on the watcher."""
+"""Watches a session's project, and records changed instruction files and the watcher's warnings."""
 
 import asyncio
 from collections.abc import Sequence
@@ -26,24 +26,24 @@ class FileWatch:
         self._watcher = watcher
         self._log = log
         self._place = place
-        self._context_updater = context_updater
+        self._updater = context_updater
         self._watch: Watch | None = None
-        self._own = {str(place.home / name) for name in ("AGENTS.md", "AGENTS.override.md")}
-        self._also: set[str] = set()
+        self._user_files = {str(place.home / name) for name in ("AGENTS.md", "AGENTS.override.md")}
+        self._extra_files: set[str] = set()
         self._checking: asyncio.Task[None] | None = None
         self._check_again = False
-        self._troubles: list[str] = []
-        self._troubles_told: set[str] = set()
+        self._pending_warnings: list[str] = []
+        self._seen_warnings: set[str] = set()
 
     def start(self, folder: Path) -> None:
         instruction_state = self._log.state.instruction_state
         if not self._watch:
             names = (*instruction_state.settings.files, "CLAUDE.local.md")
-            self._watch = self._watcher.watch(self._place.root or folder, names, self._changed, self._trouble)
-            self._also = set()
-        if (also := self._own | instruction_state.sources.keys()) != self._also:
-            self._also = also
-            self._watch.set_extra_files([Path(path) for path in also])
+            self._watch = self._watcher.watch(self._place.root or folder, names, self._changed, self._warn)
+            self._extra_files = set()
+        if (extra := self._user_files | instruction_state.sources.keys()) != self._extra_files:
+            self._extra_files = extra
+            self._watch.set_extra_files([Path(path) for path in extra])
 
     def stop(self) -> None:
         if self._watch:
@@ -54,13 +54,13 @@ class FileWatch:
             self._checking = None
 
     def _changed(self, changes: Sequence[Change]) -> None:
-        if self._context_updater.on_file_changes(changes):
+        if self._updater.on_file_changes(changes):
             self._check_soon()
 
-    def _trouble(self, message: str) -> None:
-        if message not in self._troubles_told:
-            self._troubles_told.add(message)
-            self._troubles.append(message)
+    def _warn(self, message: str) -> None:
+        if message not in self._seen_warnings:
+            self._seen_warnings.add(message)
+            self._pending_warnings.append(message)
             self._check_soon()
 
     def _check_soon(self) -> None:
@@ -72,9 +72,9 @@ class FileWatch:
         while self._check_again:
             await asyncio.sleep(SETTLE_SECONDS)
             self._check_again = False
-            troubles, self._troubles = self._troubles, []
-            records = [Record(ev.Warned(message, kind="watcher")) for message in troubles]
-            records += await asyncio.to_thread(self._context_updater.instruction_changes)
+            warnings, self._pending_warnings = self._pending_warnings, []
+            records = [Record(ev.Warned(message, kind="watcher")) for message in warnings]
+            records += await asyncio.to_thread(self._updater.instruction_changes)
             # If it cannot be written now, the next turn finds the change again.
             with suppress(HarnessError):
                 await self._log.write(

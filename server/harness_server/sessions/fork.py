@@ -1,4 +1,4 @@
-"""The log of a fork: a copy, with whatever was open at the cut closed."""
+"""Builds a fork's log: a copy of the original's, with any open turn and calls closed."""
 
 from msgspec import structs
 from msgspec.structs import replace
@@ -14,7 +14,7 @@ from harness_server.store.records import Record
 
 
 def forked(source: list[Record], through: int, session_id: str, by: Actor) -> list[Record]:
-    """`source` runs one record past `through`, if there is one."""
+    """Copies a log up to the seq `through`. `source` must include the next record too, if there is one."""
     kept = source[:through]
     if len(source) > through and isinstance(source[through].event, ev.ToolCall):
         # The cut splits a reply's calls, and the provider's own blocks would still hold them all.

@@ -1,4 +1,4 @@
-"""What the daemon does by the clock: expire approvals, let go of idle sessions, and prune what is old."""
+"""The daemon's periodic jobs: expiring approvals, unloading idle sessions and pruning old data."""
 
 import asyncio
 from pathlib import Path
@@ -34,7 +34,7 @@ async def expire_and_unload(sessions: SessionManager, services: Services) -> Non
 
 
 async def prune(sessions: SessionManager, services: Services) -> None:
-    # Not at once, which would slow the start.
+    # Pruning at once would slow the daemon's start.
     await asyncio.sleep(2 * TICK_SECONDS)
     recent, _ = await services.store.sessions(ListSessions(limit=RECENT_SESSIONS))
     for folder in {info.folder for info in recent if info.folder}:
@@ -53,7 +53,7 @@ async def _prune_once(sessions: SessionManager, services: Services) -> None:
     if days := services.settings.load().settings.retention.days:
         cutoff = now(-days * 86400)
         for info in await services.store.last_active_before(cutoff):
-            # Read again, in case it has been taken up since. One that waits for someone is not old.
+            # The session may have been resumed since the query. A paused session is never pruned.
             current = await services.store.info(info.session_id)
             if current.status == "idle" and current.updated < cutoff and not sessions.in_use(info.session_id):
                 try:

@@ -1,4 +1,4 @@
-"""The only writer of one session's log: decide, commit, fold, then tell."""
+"""The only writer of one session's log: decide, commit, fold, then publish."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -21,6 +21,7 @@ STALL_SECONDS = 0.5
 
 
 def stamp(records: Sequence[Record], session_id: str, last_seq: int, turn_id: str | None) -> list[Record]:
+    """Gives each record its session id, sequence number, time and turn id."""
     stamped, time = [], now()
     for seq, record in enumerate(records, last_seq + 1):
         if isinstance(record.event, ev.TurnStarted):
@@ -55,13 +56,14 @@ class SessionLog:
         self.writes: set[asyncio.Task[list[ev.Event]]] = set()
 
     async def write(self, what: Sequence[Record] | Decide, *, sync: bool = True) -> list[ev.Event]:
-        """Raises `StorageError`. Once asked for, a write goes through even if the caller is cancelled."""
+        """Commits records, even if the caller is cancelled meanwhile. Raises `StorageError`."""
         task = asyncio.create_task(self._write(what, sync))
         self.writes.add(task)
         task.add_done_callback(self.writes.discard)
         return await asyncio.shield(task)
 
     async def record(self, what: Sequence[Record] | Decide, *, sync: bool = False) -> bool:
+        """Commits records, retrying while the disk is full, and returns whether there were any."""
         while True:
             try:
                 return bool(await self.write(what, sync=sync))

@@ -1,4 +1,4 @@
-"""Creates sessions, loads them when they are needed, and lets go of idle ones."""
+"""Creates, forks and deletes sessions, loads them on demand, and unloads idle ones."""
 
 import asyncio
 import time
@@ -38,7 +38,7 @@ class SessionManager:
         self._live: dict[str, Session] = {}
         self._loading: dict[str, asyncio.Task[Session]] = {}
         self._closed = False
-        # How many have been let go, or deleted, since the daemon started.
+        # How many sessions have been unloaded or deleted since the daemon started.
         self.unloaded = 0
 
     @property
@@ -47,7 +47,7 @@ class SessionManager:
 
     @property
     def roots(self) -> set[Path]:
-        """Those in which a command may be running."""
+        """The project roots of the loaded sessions, where a command may be running."""
         return {session.config.root for session in self._live.values()}
 
     async def get(self, session_id: str) -> Session:
@@ -113,8 +113,8 @@ class SessionManager:
 
     async def delete(self, session_id: str, by: Actor | None) -> None:
         session = await self.get(session_id)
-        await self._check_no_work_is_lost([session.log.info, *await self._store.children(session_id)])
-        # So that it starts no more children. Deleting is a way out of a full disk, so this may fail.
+        await self._require_no_pending_changes([session.log.info, *await self._store.children(session_id)])
+        # Cancel first, so that no more subagents start. On a full disk this fails, and deleting must not.
         with suppress(HarnessError):
             await session.cancel(by)
         await session.subagents.wait_for_cleanup()
@@ -133,16 +133,16 @@ class SessionManager:
             with suppress(OSError):
                 await asyncio.to_thread(remove_folder, folder_of(session_id))
 
-    async def _check_no_work_is_lost(self, family: list[SessionInfo]) -> None:
-        """Before any of them is stopped or deleted. Each looks again once nothing can write."""
-        ids = [info.session_id for info in family]
-        for info in family:
+    async def _require_no_pending_changes(self, infos: list[SessionInfo]) -> None:
+        """Refuses a deletion early if a worktree has unaccepted changes. `Session.delete` checks again."""
+        ids = [info.session_id for info in infos]
+        for info in infos:
             tree = (await self.get(info.session_id)).tree if info.worktree else None
             if tree and not await tree.is_shared(apart_from=ids):
                 await tree.require_no_pending_changes()
 
     async def recover(self) -> list[asyncio.Task[bool]]:
-        """Takes up the turns that were running. The tasks wait only if the disk is full."""
+        """Resumes the turns that the last daemon left running. The tasks wait only if the disk is full."""
         tasks = []
         for info in await self._store.at_work():
             try:
@@ -192,7 +192,7 @@ class SessionManager:
             state = await snapshots.load(self._store, info)
             prompt = msgspec.json.decode(await self._store.prompt(state.prompt_id), type=Prompt)
             if not state.folder:
-                _make_private(self._services.scratch(state.parent_id or session_id))
+                _make_scratch_folder(self._services.scratch(state.parent_id or session_id))
             session = Session(info, state, prompt, self._services, self)
             if session.components.external_agent:
                 await session.components.external_agent.give_up()
@@ -208,7 +208,7 @@ class SessionManager:
         self._services.broadcaster.forget(session_id)
 
 
-def _make_private(folder: Path) -> None:
+def _make_scratch_folder(folder: Path) -> None:
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
     except OSError as error:

@@ -1,4 +1,4 @@
-"""What becomes of a turn that was running when the last daemon stopped."""
+"""Decides whether a turn that the last daemon left running resumes or pauses."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -10,7 +10,7 @@ from harness_server.store.records import Record
 
 # After this long the user has moved on, and may not expect their files to change.
 MUCH_LATER = timedelta(hours=1)
-# A stop on purpose is taken for a restart, such as an upgrade or a reboot, only for this long.
+# A deliberate stop counts as a restart, such as an upgrade or a reboot, only for this long.
 RESTART_TIME = timedelta(minutes=10)
 MAX_RECOVERIES = 3
 

@@ -20,7 +20,7 @@ from harness_server.workspace import location
 async def move(
     session: Session, children: Sequence[Session], services: Services, folder: str, by: Actor
 ) -> None:
-    """A paused turn stays paused. Undo, trust, grants and notes follow the project."""
+    """Moves a session to `folder`, with its undo history, trust, grants and notes. A paused turn stays so."""
     state = session.log.state
     place = await asyncio.to_thread(services.locate, folder, state.instruction_state.settings)
     if str(place.folder) == session.log.info.folder:
@@ -59,7 +59,7 @@ async def _move_one(session: Session, place: Place, by: Actor) -> None:
     state, before = session.log.state, session.log.info.folder
     checkout = rebased(state.checkout, state.project or "", str(place.root))
     async with session.sending, session.worker.halted():
-        # Their sandboxes and working folders are those of the old place.
+        # Background jobs' sandboxes and working folders still point at the old place.
         await session.components.shells.stop_jobs()
         meta = md.SessionConfigured(
             root=str(place.root),

@@ -1,4 +1,4 @@
-"""What a client's request adds to the log, given the state. All pure."""
+"""Pure functions that turn a client's request and the session's state into records to commit."""
 
 from msgspec import structs
 from msgspec.structs import replace
@@ -85,7 +85,7 @@ def expire(state: SessionState) -> list[Record]:
 
 
 def resolve(state: SessionState, answer: Resolve, by: Actor, stale: bool, root: str) -> list[Record]:
-    """Nothing, if another answer came first."""
+    """Returns the records that settle an approval, or none if another answer came first."""
     call = waiting_on(state, answer.approval_id)
     if not call:
         return []

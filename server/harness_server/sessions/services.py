@@ -1,4 +1,4 @@
-"""What all of a daemon's sessions share."""
+"""The stores, pools and watchers that all of a daemon's sessions share."""
 
 import os
 from collections import deque
@@ -61,7 +61,7 @@ class Services:
         return self.home.state / "tmp" / session_id
 
     def pipes(self, session_id: str) -> Path:
-        """Out of every sandbox's sight, so that no command can answer for a hook."""
+        """The folder for hooks' input and output. No sandbox sees it, so no command can answer for a hook."""
         return self.home.state / "pipes" / session_id
 
     def scratch(self, session_id: str) -> Path:
@@ -73,7 +73,7 @@ class Services:
         return Place(Path(folder), Path(root or folder), self.home.path, Path.home())
 
     def locate(self, folder: str | None, settings: InstructionSettings) -> Place:
-        """Checks a folder that a client named, and finds its project's root. Blocks."""
+        """Validates a folder that a client named, and finds its project's root. Does blocking I/O."""
         if folder is None:
             return self.place(None, None)
         if not os.path.isabs(folder) or "\0" in folder:
@@ -94,13 +94,13 @@ class Services:
         return self.keys.find(provider.name, provider.base_url, provider.api_key_env, client_env)
 
     def own_secrets(self, settings: Settings, client_env: Mapping[str, str]) -> list[str]:
-        """The daemon's token and the providers' keys. Blocks."""
+        """Returns the daemon's token and the providers' keys, for redaction. Does blocking I/O."""
         names = sorted(catalog.key_variables(settings))
         keys = [env[name] for env in (client_env, self.daemon_env) for name in names if env.get(name)]
         return [self.token, *keys, *self.keys.saved_values()]
 
     def default_model(self, settings: Settings, client_env: Mapping[str, str]) -> str | None:
-        """The model that is set, or else that of the first provider with a key."""
+        """Returns the configured model, or else the default model of the first provider with a key."""
         if settings.model:
             return settings.model
         for name in catalog.BUILT_IN:

@@ -1,4 +1,4 @@
-"""One live session, and what can be asked of it."""
+"""One loaded session, and the operations that clients can request of it."""
 
 import asyncio
 import time
@@ -47,10 +47,10 @@ class Session:
         sessions: SessionSource,
     ) -> None:
         self.id = info.session_id
-        self.log = SessionLog(info, state, services.store, services.broadcaster, self._committed)
+        self.log = SessionLog(info, state, services.store, services.broadcaster, self._on_commit)
         self.worker = Worker(self.log, self._work, self.touch)
         self.subagents = SubagentCoordinator(self, sessions, services)
-        # Whoever holds it keeps messages waiting.
+        # While this lock is held, new messages wait.
         self.sending = asyncio.Lock()
         self.used = time.monotonic()
         self._services = services
@@ -60,7 +60,7 @@ class Session:
         self.assemble()
 
     def assemble(self) -> None:
-        """Builds everything that depends on the session's folder. A move does it again."""
+        """Builds everything that depends on the session's folder. Called again when the folder moves."""
         self.config = config = SessionConfig(self.id, self._state, self._services)
         self.tree = SessionWorktree(config.worktree, self.log, self._services) if config.worktree else None
         self.components = assemble(self.log, self._prompt, config, self.subagents, self._services)
@@ -95,7 +95,7 @@ class Session:
         return mcp_servers.scope_of(self._services, self.log)
 
     async def _locate(self) -> Location | None:
-        """For a message. One can still talk in a session whose folder is gone, but its turn cannot act."""
+        """Returns the location to record with a message. A missing folder only warns: the turn cannot act."""
         try:
             return await self.require_folder()
         except Conflict as error:
@@ -103,7 +103,7 @@ class Session:
             return None
 
     def release(self) -> None:
-        """Gives up its hold on the watcher and on MCP servers."""
+        """Stops the session's file and script watches, and releases its MCP servers."""
         self.components.agent.scripts.end_soon()
         self.components.file_watch.stop()
         if self.components.mcp:
@@ -123,7 +123,7 @@ class Session:
             self.components.file_watch.start(self.config.folder)
 
     async def load_notes(self) -> None:
-        """Puts notes and skills ahead of the first message. If that fails, the first step tells them."""
+        """Puts the indexes of notes and skills before the first message, or else the first step will."""
         with suppress(HarnessError):
             if index := [
                 *await self.components.memory_index.pending_records(),
@@ -146,7 +146,7 @@ class Session:
         return await self._commit_message(message)
 
     async def _commit_message(self, message: Record) -> ev.UserMessage:
-        self._refuse_if_outside("takes no messages")
+        self._refuse_if_external("takes no messages")
         async with self.sending:
             stored = await self._services.store.recorded_once(self.id, message.once) if message.once else None
             if not stored:
@@ -172,7 +172,7 @@ class Session:
         await self.log.write(requests.resume)
 
     async def compact(self) -> None:
-        self._refuse_if_outside("cannot be compacted")
+        self._refuse_if_external("cannot be compacted")
         await self.log.write(requests.compact)
 
     async def reload_instructions(self) -> Explanation:
@@ -187,7 +187,7 @@ class Session:
         return Explanation(self._state.folder, self._state.root, event.text, event.warnings, event.files)
 
     async def resolve(self, answer: Resolve, by: Actor) -> ev.ApprovalResolved | None:
-        """None if another answer came first."""
+        """Records an answer to an approval. Returns None if another answer came first."""
         await self.expire()
         call = requests.waiting_on(self._state, answer.approval_id)
         stale = False
@@ -275,7 +275,7 @@ class Session:
                 await self.cancel(by)
             if last:
                 self.components.file_watch.stop()
-                # Its ignored files, such as a database, are in no diff, so they get the days of a discard.
+                # Ignored files, such as a database, are in no diff, so they are kept as after a discard.
                 await asyncio.to_thread(
                     last.tree.discard if self._state.history.entries else last.tree.remove
                 )
@@ -285,7 +285,7 @@ class Session:
             self.worker.stay_halted()
 
     async def close(self) -> None:
-        """Stops work but not the turn, which the next daemon takes up."""
+        """Stops work for the daemon's shutdown. The turn stays open, and the next daemon resumes it."""
         self.worker.stopping.set()
         turn = self._state.turn
         if turn and any(call.started for call in turn.calls.values()):
@@ -298,14 +298,14 @@ class Session:
                 await self.log.write(self.components.tool_runner.uncommitted)
                 await self.log.write(recovery.note_stop)
 
-    def _refuse_if_outside(self, what: str) -> None:
+    def _refuse_if_external(self, what: str) -> None:
         if self.components.external_agent:
             raise Conflict(
                 f"This session only records an outside agent, and {what}. Use its parent.",
                 kind="outside_agent",
             )
 
-    def _committed(self, events: Sequence[ev.Event]) -> None:
+    def _on_commit(self, events: Sequence[ev.Event]) -> None:
         if self.components.external_agent:
             self.components.external_agent.changed.set()
         self.subagents.on_commit(events)

@@ -1,4 +1,4 @@
-"""Slash commands that stand for a prompt. They live here so that every client has the same ones."""
+"""Expands slash commands into prompts. The daemon does it, so that every client has the same commands."""
 
 import asyncio
 import difflib
@@ -26,7 +26,7 @@ from harness_server.skills.discovery import Catalog
 from harness_server.skills.skill import Skill
 from harness_server.store.values import LoadedSkill
 
-# Of a description, in a menu.
+# The longest description that a menu of commands shows.
 MAX_SUMMARY = 200
 MAX_MENTIONED = 20
 BUILT_IN = (
@@ -39,12 +39,12 @@ class Expansion(Struct, frozen=True):
     prompt: str | None = None
     careful: bool = False
     planning: bool = False
-    # To attach.
+    # Files that the command mentions, to attach to the message.
     files: tuple[str, ...] = ()
     skill: LoadedSkill | None = None
 
     def check_read(self, folder: Path, read: Collection[str]) -> None:
-        """`read` are the real paths that were attached. A link put in since could have led anywhere."""
+        """Raises unless each file is among the real paths `read`, since a new link can lead anywhere."""
         if moved := next((name for name in self.files if str(folder / name) not in read), None):
             raise InvalidParams(
                 f"{moved} moved as it was attached, so nothing was sent. Try again.", kind="bad_file"
@@ -53,15 +53,15 @@ class Expansion(Struct, frozen=True):
 
 async def available(config: SessionConfig) -> list[SlashCommand]:
     skills: list[Skill] = []
-    # While the settings are broken, nobody knows which files may be read.
+    # While the settings are broken, the rules on which files may be read are unknown.
     with suppress(InvalidParams):
-        skills = _callable(await _catalog(config, await config.call_config()))
+        skills = _user_invocable(await _catalog(config, await config.call_config()))
     own = (SlashCommand(each.name, clip(each.description, MAX_SUMMARY), each.hint) for each in skills)
     return [*BUILT_IN, *own]
 
 
 async def expand(text: str, config: SessionConfig) -> Expansion:
-    """A text that is no command, such as one that starts with a path, stands for itself."""
+    """Expands a slash command. Other text, even if it starts with a path, gives an empty `Expansion`."""
     if not (call := SLASH_COMMAND.fullmatch(text)):
         return Expansion()
     name, rest = call[1], call[2] or ""
@@ -73,9 +73,9 @@ async def expand(text: str, config: SessionConfig) -> Expansion:
         return Expansion(await asyncio.to_thread(_prompt, name, rest), planning=True)
     call_config = await config.call_config()
     catalog = await _catalog(config, call_config)
-    if skill := discovery.find_by_name(name, _callable(catalog)):
-        return await asyncio.to_thread(_from_file, skill, rest.strip(), config.folder, call_config)
-    raise _unknown(name[:80], catalog)
+    if skill := discovery.find_by_name(name, _user_invocable(catalog)):
+        return await asyncio.to_thread(_expand_skill, skill, rest.strip(), config.folder, call_config)
+    raise _unknown_command_error(name[:80], catalog)
 
 
 async def _catalog(config: SessionConfig, call_config: CallConfig) -> Catalog:
@@ -84,24 +84,24 @@ async def _catalog(config: SessionConfig, call_config: CallConfig) -> Catalog:
     return await asyncio.to_thread(discovery.discover, config.folder, call_config.policy)
 
 
-def _callable(catalog: Catalog) -> list[Skill]:
+def _user_invocable(catalog: Catalog) -> list[Skill]:
     taken = {command.name for command in BUILT_IN}
     return [each for each in catalog.skills if each.for_user and each.name not in taken]
 
 
-def _unknown(name: str, catalog: Catalog) -> InvalidParams:
+def _unknown_command_error(name: str, catalog: Catalog) -> InvalidParams:
     if discovery.find_by_name(name, catalog.skills):
         return InvalidParams(f"The skill {name} is only for the model. Ask it to use that.", kind="bad_skill")
     if why := catalog.left_out_reason(name):
         return InvalidParams(f"/{name} cannot be used. {why}.", kind="bad_skill")
-    names = [*(each.name for each in BUILT_IN), *(each.name for each in _callable(catalog))]
+    names = [*(each.name for each in BUILT_IN), *(each.name for each in _user_invocable(catalog))]
     near = difflib.get_close_matches(name, names, 1)
     advice = f"Did you mean /{near[0]}?" if near else "To send it as text, put a word before it."
     return InvalidParams(f"There is no /{name}. {advice}", kind="unknown_command")
 
 
-def _from_file(skill: Skill, arguments: str, folder: Path, call_config: CallConfig) -> Expansion:
-    """Blocks."""
+def _expand_skill(skill: Skill, arguments: str, folder: Path, call_config: CallConfig) -> Expansion:
+    """Renders a skill or command file, and finds the files that it mentions. Does blocking I/O."""
     policy = call_config.policy
     try:
         variables = rendering.variables(call_config.session_id, policy.root)
@@ -109,15 +109,15 @@ def _from_file(skill: Skill, arguments: str, folder: Path, call_config: CallConf
     except ValueError as error:
         raise InvalidParams(f"/{skill.name} cannot be used: {error}.", kind="bad_skill") from error
     loaded = rendering.to_record(skill, policy)
-    # The file names these and not the user, so in no mode does it get one that would need approval.
+    # The skill names these files, not the user, so no mode attaches one that would need approval.
     strict = replace(policy, mode="ask", skills=(Path(loaded.folder),) if loaded.folder else ())
     bases = [base for base in (skill.folder, folder, policy.root) if base]
-    files = filter(None, (_mentioned(name, bases, strict) for name in dict.fromkeys(rendered.mentions)))
+    files = filter(None, (_resolve_mention(name, bases, strict) for name in dict.fromkeys(rendered.mentions)))
     names = (str(path.relative_to(folder) if within(path, folder) else path) for path in files)
     return Expansion(rendered.text, files=tuple(islice(names, MAX_MENTIONED)), skill=loaded)
 
 
-def _mentioned(name: str, bases: Sequence[Path], policy: Policy) -> Path | None:
+def _resolve_mention(name: str, bases: Sequence[Path], policy: Policy) -> Path | None:
     for path in (real_path(base / name) for base in bases):
         if os.path.isfile(path):
             reachable = not policy.confined or within(path, policy.root)

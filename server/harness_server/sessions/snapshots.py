@@ -1,4 +1,4 @@
-"""Loads a session from its last compaction, so that the cost does not grow with its age."""
+"""Saves a session's state at each compaction, so that loading it does not slow down as the log grows."""
 
 import asyncio
 from contextlib import suppress
@@ -15,19 +15,19 @@ from harness_server.store.store import Store
 
 
 async def save(store: Store, info: SessionInfo, state: SessionState) -> None:
-    # Without one, the session is folded from its start.
+    # A snapshot is optional: without one, the log is folded from its start.
     with suppress(StorageError):
-        await store.save_snapshot(info.session_id, info.last_seq, _shape(), msgspec.json.encode(state))
+        await store.save_snapshot(info.session_id, info.last_seq, _format_id(), msgspec.json.encode(state))
 
 
 async def load(store: Store, info: SessionInfo) -> SessionState:
     after, state = 0, SessionState()
-    if (snapshot := await store.snapshot(info.session_id)) and snapshot[1] == _shape():
+    if (snapshot := await store.snapshot(info.session_id)) and snapshot[1] == _format_id():
         after, state = snapshot[0], msgspec.json.decode(snapshot[2], type=SessionState)
     return await asyncio.to_thread(state.fold, await store.records(info.session_id, after, info.last_seq))
 
 
 @cache
-def _shape() -> str:
-    """Another version may fold differently, so it uses only its own snapshots."""
+def _format_id() -> str:
+    """Identifies the state's format. Another release may fold differently, so each uses only its own."""
     return f"{VERSION} {digest(msgspec.json.encode(msgspec.json.schema(SessionState)))}"

@@ -25,15 +25,15 @@ class Attached(Struct):
     touched: list[str] = field(default_factory=list)
 
 
-async def attach(calls: ToolRunner, names: Sequence[str]) -> Attached:
-    """A name that is no path is passed over, as most words after an @ are."""
+async def attach(runner: ToolRunner, names: Sequence[str]) -> Attached:
+    """Reads the files and folders that a message names. Skips a name that is no path, as most @words are."""
     attached = Attached()
     for name in dict.fromkeys(names):
-        path = os.path.join(calls.folder, os.path.expanduser(name))
+        path = os.path.join(runner.folder, os.path.expanduser(name))
         if not await asyncio.to_thread(os.path.exists, path):
             continue
         tool = "list_files" if os.path.isdir(path) else "read_file"
-        result, meta, blobs = await calls.run_for_user(new_id(), tool, {"path": name})
+        result, meta, blobs = await runner.run_for_user(new_id(), tool, {"path": name})
         if result.status != "ok":
             raise InvalidParams(
                 f"{name} cannot be attached, so nothing was sent. {result.output}", kind="bad_file"
@@ -46,12 +46,12 @@ async def attach(calls: ToolRunner, names: Sequence[str]) -> Attached:
     return attached
 
 
-async def run_command(calls: ToolRunner, log: SessionLog, command: str, by: Actor) -> None:
+async def run_command(runner: ToolRunner, log: SessionLog, command: str, by: Actor) -> None:
     item_id = new_id()
     try:
-        result, meta, _ = await calls.run_for_user(item_id, "shell", {"command": command, "timeout": 3600})
+        result, meta, _ = await runner.run_for_user(item_id, "shell", {"command": command, "timeout": 3600})
     except asyncio.CancelledError:
-        output = f"{clean(calls.shells.partial_output(item_id))}[Interrupted.]"
+        output = f"{clean(runner.shells.partial_output(item_id))}[Interrupted.]"
         with suppress(HarnessError):
             await log.write([Record(ev.UserCommand(item_id, command, "cancelled", output, by))])
         raise

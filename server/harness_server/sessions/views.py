@@ -1,4 +1,4 @@
-"""What clients ask of a session in order to show it. Nothing here changes the session."""
+"""The read-only queries that clients make in order to show a session."""
 
 import asyncio
 import os
@@ -28,8 +28,6 @@ MAX_FOUND = 30
 
 
 class SessionViews(Struct, frozen=True):
-    """The read-only queries on one session."""
-
     state: SessionState
     config: SessionConfig
     services: Services
@@ -47,7 +45,7 @@ class SessionViews(Struct, frozen=True):
         with suppress(HarnessError):
             model = await self.config.open_model(self.services.settings.last_good())
         history, usage = copy(self.state.history), self.steps.context_usage(model)
-        # Before the first message the opening block is in no entry yet.
+        # Before the first message, the instruction block is in no history entry yet.
         total = usage.size if history.entries else usage.fixed
         parts = await asyncio.to_thread(window.parts, history, self.prompt, total)
         return r.ContextUse(parts, total, usage.window, usage.limit)

@@ -1,4 +1,4 @@
-"""Builds the agent of one session, and what it works with."""
+"""Builds one session's agent and its collaborators."""
 
 from functools import partial
 
@@ -41,7 +41,7 @@ _NO_SECRETS = Redactor({})
 
 class SessionComponents(Struct, frozen=True):
     agent: Agent
-    # It does the work in the agent's place, if the session records an outside one.
+    # Runs in place of `agent` in a session that records an external agent.
     external_agent: ExternalAgent | None
     tool_runner: ToolRunner
     shells: ShellManager

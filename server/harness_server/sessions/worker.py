@@ -1,4 +1,4 @@
-"""A session's one task. It exists exactly while there is work, unless something holds it off."""
+"""The task that runs a session's agent."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -12,7 +12,7 @@ log = structlog.get_logger()
 
 
 class Worker:
-    """`touch` is called whenever it looks for work."""
+    """Runs `work` in one task while the session has work and is not halted. Each wake calls `touch`."""
 
     def __init__(
         self, session_log: SessionLog, work: Callable[[], Awaitable[None]], touch: Callable[[], None]
@@ -20,7 +20,7 @@ class Worker:
         self._log, self._work, self._touch = session_log, work, touch
         self._task: asyncio.Task[None] | None = None
         self._halts = 0
-        # The daemon is stopping, so the work is to make no further move.
+        # Set when the daemon is stopping, so that the agent starts no further step.
         self.stopping = asyncio.Event()
 
     @property

@@ -1,4 +1,4 @@
-"""A cancel holds from the moment it is asked for, however long the turn's processes take to end."""
+"""A cancel applies from the moment it is requested, however long the turn's processes take to end."""
 
 import asyncio
 

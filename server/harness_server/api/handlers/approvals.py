@@ -1,3 +1,5 @@
+"""Handlers for listing, watching and answering approvals."""
+
 import msgspec
 from msgspec import Raw
 
@@ -21,12 +23,12 @@ async def list_approvals(caller: Caller, params: p.ListApprovals) -> r.ApprovalP
 async def subscribe(caller: Caller, params: p.ListApprovals) -> r.ApprovalPage | Raw:
     if params.session_id:
         await caller.services.store.info(params.session_id)
-    watches, everyone = caller.approval_watches, caller.services.broadcaster.approval_watches
+    watches, all_watches = caller.approval_watches, caller.services.broadcaster.approval_watches
     if None not in watches and params.session_id not in watches:
         if params.session_id is None:
-            everyone.difference_update(watches.values())
+            all_watches.difference_update(watches.values())
         watch = watches[params.session_id] = ApprovalWatch(caller.sink, params.session_id)
-        everyone.add(watch)
+        all_watches.add(watch)
         caller.replied.add_done_callback(lambda _: watch.release())
     return await list_approvals(caller, params)
 

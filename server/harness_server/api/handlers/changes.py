@@ -1,4 +1,4 @@
-"""Handlers for viewing, undoing and redoing a session's file changes."""
+"""Handlers for viewing and undoing a session's file changes, and for its worktree."""
 
 from itertools import islice
 

@@ -1,3 +1,5 @@
+"""Handlers for the tools that a client serves to a session."""
+
 from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol import results as r

@@ -1,3 +1,5 @@
+"""Handlers for the daemon's status, log and stop, and the protocol's schema."""
+
 import asyncio
 from typing import Any
 

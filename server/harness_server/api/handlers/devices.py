@@ -1,3 +1,5 @@
+"""Handlers for pairing, listing and revoking devices."""
+
 import asyncio
 
 from msgspec import Raw

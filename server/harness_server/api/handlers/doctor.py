@@ -1,4 +1,4 @@
-"""Checks what a task depends on, and says how to mend what is wrong."""
+"""The handler of `harness doctor`: checks what a task depends on, and says how to fix what is wrong."""
 
 import asyncio
 import shutil
@@ -82,7 +82,7 @@ def _storage(state: Path) -> Finding:
 
 
 def _search(env: Mapping[str, str]) -> Finding:
-    """A session searches with its client's PATH."""
+    """Checks for a search program on the client's PATH, which is the one that a session uses."""
     if shutil.which("rg", path=env.get("PATH")):
         return Finding("search", "ok", "ripgrep")
     if shutil.which("git", path=env.get("PATH")):

@@ -1,4 +1,4 @@
-"""Following and reading a session's log."""
+"""Handlers for subscribing to a session's log and reading it."""
 
 import asyncio
 

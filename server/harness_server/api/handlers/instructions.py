@@ -1,3 +1,5 @@
+"""Handlers for explaining and reloading instruction files."""
+
 import asyncio
 
 import msgspec
@@ -14,7 +16,7 @@ from harness_server.sessions.config import rules
 @handles(m.INSTRUCTIONS_EXPLAIN)
 async def explain(caller: Caller, params: p.Explain) -> r.Explanation:
     settings = caller.services.settings.load().settings.instructions
-    return _fitted(
+    return _fit_to_frame(
         await asyncio.to_thread(
             lambda: load.explain(
                 rules.with_read_rules(
@@ -28,10 +30,10 @@ async def explain(caller: Caller, params: p.Explain) -> r.Explanation:
 
 @handles(m.INSTRUCTIONS_RELOAD)
 async def reload(caller: Caller, params: p.InSession) -> r.Explanation:
-    return _fitted(await (await caller.session(params)).reload_instructions())
+    return _fit_to_frame(await (await caller.session(params)).reload_instructions())
 
 
-def _fitted(found: r.Explanation) -> r.Explanation:
+def _fit_to_frame(found: r.Explanation) -> r.Explanation:
     if len(msgspec.json.encode(found)) <= MAX_PAYLOAD:
         return found
     warning = "The block is too large to show whole, so `text` is its start. A session gets all of it."

@@ -1,3 +1,5 @@
+"""Handlers for listing MCP servers, switching them on and off, and signing in to them."""
+
 import asyncio
 import json
 from contextlib import suppress
@@ -80,7 +82,7 @@ async def switch(caller: Caller, params: p.SwitchMcp) -> r.Done:
 
 @handles(m.MCP_LOGIN)
 async def log_in(caller: Caller, params: p.LoginMcp) -> McpLogin:
-    return await caller.services.mcp.begin_login(await _over_http(caller, params), params.redirect_uri)
+    return await caller.services.mcp.begin_login(await _http_config(caller, params), params.redirect_uri)
 
 
 @handles(m.MCP_AUTHORIZE)
@@ -91,7 +93,7 @@ async def authorize(caller: Caller, params: p.AuthorizeMcp) -> r.Done:
 
 @handles(m.MCP_LOGOUT)
 async def log_out(caller: Caller, params: p.NamedMcp) -> r.Done:
-    await caller.services.mcp.log_out(await _over_http(caller, params))
+    await caller.services.mcp.log_out(await _http_config(caller, params))
     return r.Done()
 
 
@@ -118,7 +120,7 @@ def _named(entries: dict[str, ServerEntry], name: str) -> ServerEntry:
     return entry
 
 
-async def _over_http(caller: Caller, params: p.NamedMcp) -> LaunchConfig:
+async def _http_config(caller: Caller, params: p.NamedMcp) -> LaunchConfig:
     entry = _named((await _gather(caller, params))[0], params.server)
     if not entry.config.url:
         raise InvalidParams(f"{entry.name} is a command, and takes no sign-in. Give it its keys in `env`.")

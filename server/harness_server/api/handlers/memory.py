@@ -1,3 +1,5 @@
+"""Handlers for a project's notes, and for searching its past sessions."""
+
 import asyncio
 import os
 from pathlib import Path
@@ -67,7 +69,7 @@ async def _memory(caller: Caller, folder: str) -> Memory:
 
 
 def _redactor(caller: Caller, memory: Memory, env: dict[str, str]) -> Redactor:
-    """Blocks. Raises while the settings are broken, since a pattern may be among what cannot be read."""
+    """Builds a project's redactor, in a thread. Raises if the settings are broken: a pattern may be lost."""
     settings = caller.services.settings.load().settings
     values = caller.services.own_secrets(settings, env)
     files = caller.services.secret_files.for_root(Path(memory.root), caller.services.home.state)

@@ -1,3 +1,5 @@
+"""Handlers for showing and explaining permission rules, and for listing and revoking grants."""
+
 import asyncio
 import os
 from pathlib import Path
@@ -13,12 +15,7 @@ from harness_server.common.text import clean
 from harness_server.mcp import proxy_tool
 from harness_server.mcp.tools import access_to
 from harness_server.permissions import mcp_names
-from harness_server.permissions.access import (
-    Access,
-    Edit,
-    Internal,
-    Read,
-)
+from harness_server.permissions.access import Access, Edit, Internal, Read
 from harness_server.permissions.decide import decide
 from harness_server.tools.builtin import TOOLS
 from harness_server.tools.tool import ToolError

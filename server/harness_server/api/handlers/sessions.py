@@ -1,4 +1,4 @@
-"""Making, finding, configuring and deleting sessions."""
+"""Handlers for creating, listing, configuring and deleting sessions."""
 
 import asyncio
 import os

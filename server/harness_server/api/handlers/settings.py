@@ -1,3 +1,5 @@
+"""Handlers for settings, saved keys, providers and models."""
+
 import asyncio
 
 import msgspec

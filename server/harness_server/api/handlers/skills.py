@@ -1,3 +1,5 @@
+"""The handler that lists a folder's skills."""
+
 import asyncio
 
 from harness_protocol import methods as m

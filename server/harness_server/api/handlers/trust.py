@@ -1,4 +1,4 @@
-"""Trust in a project's own settings."""
+"""Handlers for reviewing and trusting a project's settings."""
 
 import asyncio
 from pathlib import Path
@@ -19,20 +19,20 @@ from harness_server.store.records import digest
 
 @handles(m.TRUST_GET)
 async def get_trust(caller: Caller, params: p.InFolder) -> r.Trust:
-    root, text, listed, warnings = await _project_files(caller, params.folder)
+    root, text, json_text, warnings = await _project_files(caller, params.folder)
     grant_store, path, json_path = (
         caller.services.store.grant_store,
         project.path_in(root),
         mcp_json.path_in(root),
     )
-    parsed, declared = project.parse(text or "", root), mcp_json.parse(listed or "", root)
+    parsed, declared = project.parse(text or "", root), mcp_json.parse(json_text or "", root)
     trust = caller.services.script_trust
     changed = await asyncio.to_thread(trust.changed_under, root)
-    digested = _digest(text, listed, *(each.digest for each in changed))
-    stands = text in (None, await grant_store.trusted(str(root)))
-    if not stands:
+    current_digest = _digest(text, json_text, *(each.digest for each in changed))
+    unchanged = text in (None, await grant_store.trusted(str(root)))
+    if not unchanged:
         project.check(text or "", root)
-    stands &= listed in (None, await grant_store.trusted(str(json_path)))
+    unchanged &= json_text in (None, await grant_store.trusted(str(json_path)))
     servers = (
         ProjectServer(name, str(file), server)
         for file, found in ((path, parsed.settings.mcp), (json_path, declared.servers))
@@ -40,8 +40,8 @@ async def get_trust(caller: Caller, params: p.InFolder) -> r.Trust:
     )
     return r.Trust(
         str(path),
-        digested,
-        bool(digested) and stands and not changed,
+        current_digest,
+        bool(current_digest) and unchanged and not changed,
         [rule_info(rule) for rule in rules.rules_of(parsed.settings, "the project's settings")],
         [*parsed.warnings, *declared.warnings, *warnings],
         parsed.settings.checks,
@@ -53,31 +53,31 @@ async def get_trust(caller: Caller, params: p.InFolder) -> r.Trust:
 
 @handles(m.TRUST_SET)
 async def set_trust(caller: Caller, params: p.SetTrust) -> r.Done:
-    text = listed = None
+    text = json_text = None
     if params.digest is None:
         _, root = await locate(caller, params.folder, caller.services.settings.load().settings)
     else:
-        root, text, listed, _ = await _project_files(caller, params.folder)
+        root, text, json_text, _ = await _project_files(caller, params.folder)
         changed = await asyncio.to_thread(caller.services.script_trust.changed_under, root)
-        if _digest(text, listed, *(each.digest for each in changed)) != params.digest:
+        if _digest(text, json_text, *(each.digest for each in changed)) != params.digest:
             raise Conflict(
                 "The project's settings changed after they were shown. Look at them again.", kind="stale"
             )
         project.check(text or "", root)
         await asyncio.to_thread(caller.services.script_trust.approve, changed)
     await caller.services.store.grant_store.trust(str(root), text)
-    await caller.services.store.grant_store.trust(str(mcp_json.path_in(root)), listed)
+    await caller.services.store.grant_store.trust(str(mcp_json.path_in(root)), json_text)
     return r.Done()
 
 
 async def _project_files(caller: Caller, folder: str) -> tuple[Path, str | None, str | None, list[str]]:
-    """The root, its settings and its `.mcp.json`. A fault in the last must not keep the other untrusted."""
+    """Reads a project's root, settings, `.mcp.json` and the latter's errors, which must not block trust."""
     _, root = await locate(caller, folder, caller.services.settings.load().settings)
     text = await asyncio.to_thread(project.read, root, caller.services.home.config)
-    listed, faults = await asyncio.to_thread(mcp_json.try_read, root)
-    if faults and text is None:
-        raise InvalidParams(faults[0], kind="bad_setting")
-    return root, text, listed, faults
+    json_text, errors = await asyncio.to_thread(mcp_json.try_read, root)
+    if errors and text is None:
+        raise InvalidParams(errors[0], kind="bad_setting")
+    return root, text, json_text, errors
 
 
 def _digest(*texts: str | None) -> str | None:

@@ -1,4 +1,4 @@
-"""Handlers for the read-only queries on a session."""
+"""Handlers for the read-only queries on a session, its trace, and usage."""
 
 from harness_protocol import methods as m
 from harness_protocol import params as p

@@ -1,4 +1,4 @@
-"""What a person can do with a session's changes: view them, undo them, and accept or discard its worktree."""
+"""Viewing and undoing a session's file changes, and accepting or discarding its worktree."""
 
 import asyncio
 import os
@@ -26,8 +26,6 @@ from harness_server.workspace.worktrees import KEPT_DAYS
 
 
 class SessionChanges(Struct, frozen=True):
-    """The operations on one session's file changes."""
-
     log: SessionLog
     config: SessionConfig
     services: Services
@@ -141,5 +139,5 @@ class SessionChanges(Struct, frozen=True):
                 async with self.worker.halted():
                     return await work(tree)
 
-        # A client that leaves halfway must not keep what was done out of the log.
+        # Shielded, so that a client which disconnects halfway cannot keep the outcome out of the log.
         return await asyncio.shield(exclusively())

@@ -1,4 +1,4 @@
-"""A project's text files without and with a session's changes, fit to be shared. Everything here blocks."""
+"""Exports a project's redacted text files, before and after a session's changes. Does blocking I/O."""
 
 import os
 import stat
@@ -34,17 +34,17 @@ class _LeftOut(Exception):
 
 
 def page(
-    call_config: CallConfig, changes: Sequence[Change], checkpoints: Checkpoints, cursor: str | None
+    config: CallConfig, changes: Sequence[Change], checkpoints: Checkpoints, cursor: str | None
 ) -> ProjectPage:
-    """`cursor` is the name that the page starts at."""
-    root = call_config.policy.root
+    """Returns as many of the project's files as fit a frame, starting at the file named `cursor`."""
+    root = config.policy.root
     changed = {os.path.relpath(each[0], root): each for each in changes if root in Path(each[0]).parents}
     files: list[ProjectFile] = []
     left_out: dict[str, str] = {}
     room = MAX_PAYLOAD
     for name in sorted(name for name in {*_names(root), *changed} if name >= (cursor or "")):
         try:
-            file = _file(name, changed.get(name), call_config, checkpoints)
+            file = _file(name, changed.get(name), config, checkpoints)
             if (size := len(msgspec.json.encode(file))) > MAX_PAYLOAD:
                 raise _LeftOut("its versions do not fit a frame")
         except _LeftOut as reason:
@@ -75,28 +75,26 @@ def _names(root: Path) -> list[str]:
     return [name for name in names if os.path.islink(root / name) or not os.path.isdir(root / name)]
 
 
-def _file(name: str, change: Change | None, call_config: CallConfig, checkpoints: Checkpoints) -> ProjectFile:
-    path = call_config.policy.root / name
+def _file(name: str, change: Change | None, config: CallConfig, checkpoints: Checkpoints) -> ProjectFile:
+    path = config.policy.root / name
     if clean(name) != name:
         raise _LeftOut("its name is not UTF-8")
     # In full-access the model may read a secret file, but that does not make it fit to share.
-    if is_secret(path) or not may_show(path, call_config.policy):
+    if is_secret(path) or not may_show(path, config.policy):
         raise _LeftOut("it may hold secrets, or a rule closes it")
-    before, after = (_saved(v, checkpoints) for v in change[1:]) if change else (_on_disk(path), None)
-    old, new = (
-        None if entry is None else call_config.redactor.redact(_text(entry)) for entry in (before, after)
-    )
+    before, after = (_read_saved(v, checkpoints) for v in change[1:]) if change else (_read_file(path), None)
+    old, new = (None if entry is None else config.redactor.redact(_text(entry)) for entry in (before, after))
     return ProjectFile(name, old, bool(before and before[0] & stat.S_IXUSR), bool(change), new)
 
 
-def _saved(version: str | None, checkpoints: Checkpoints) -> Entry | None:
+def _read_saved(version: str | None, checkpoints: Checkpoints) -> Entry | None:
     try:
         return (split_version(version)[0], checkpoints.content(version)) if version else None
     except CheckpointError as error:
         raise HarnessError(str(error), kind="checkpoint") from error
 
 
-def _on_disk(path: Path) -> Entry | None:
+def _read_file(path: Path) -> Entry | None:
     try:
         if os.lstat(path).st_size > MAX_FILE_BYTES:
             raise _LeftOut(_TOO_LARGE)

@@ -1,4 +1,4 @@
-"""A file's whole text on each side of a change, for an editor's own diff view."""
+"""Reads a file's whole text before and after a change, for an editor's own diff view."""
 
 import asyncio
 
@@ -21,7 +21,7 @@ Sides = tuple[bytes | None, bytes | None]
 
 
 async def proposed(state: SessionState, tool_runner: ToolRunner, approval_id: str) -> tuple[str, Sides]:
-    """The path and both versions of an edit that waits for approval."""
+    """Returns the path and both versions of an edit that waits for approval."""
     call = requests.waiting_on(state, approval_id)
     if not call or not call.approval:
         raise NotFound(
@@ -41,7 +41,7 @@ async def proposed(state: SessionState, tool_runner: ToolRunner, approval_id: st
 
 
 async def made(state: SessionState, checkpoints: Checkpoints, path: str, turn_id: str | None) -> Sides:
-    """Both versions of a file that the turn, or the whole session, has changed."""
+    """Returns both versions of a file that the turn, or the whole session, has changed."""
     change = next((each for each in state.file_changes.net(turn_id) if each[0] == path), None)
     if not change:
         raise NotFound(f"{path} is not among those changes. `harness diff` shows them.")

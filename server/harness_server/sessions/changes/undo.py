@@ -1,4 +1,4 @@
-"""Undo, redo and diffs, from the ledger and the checkpoints. Everything here blocks."""
+"""Undoes, redoes and diffs a session's file changes, using its checkpoints. Does blocking I/O."""
 
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from harness_server.store.records import Record
 from harness_server.store.values import Change
 from harness_server.workspace.checkpoints import CheckpointError, Checkpoints, FileChange, RestoreResult
 
-# Even with every character escaped, this and the lists fit a frame.
+# Even with every character escaped, a diff and its lists of this size fit a frame.
 MAX_DIFF = 120_000
 MAX_PATHS = 1000
 _KEPT = "it was moved here from where checkpoints do not reach, so it may be the only copy"

@@ -1,4 +1,4 @@
-"""What a session does with its worktree, and what it tells people and the model about that."""
+"""Creates, merges and discards a session's worktree, and reports that to the user and the model."""
 
 import asyncio
 import os
@@ -42,11 +42,11 @@ _HABITS = (
     ".claude/hooks",
     ".harness",
 )
-MAX_HABITS = 2000
+MAX_CONFIG_FILES = 2000
 
 
 def make(tree: Worktree, place: Place, settings: InstructionSettings) -> bool:
-    """`place` is in the origin. False if the worktree was there already. Blocks."""
+    """Creates the worktree of the project at `place`. Returns False if it existed. Does blocking I/O."""
     assert place.folder
     assert place.root
     if not place.root.is_relative_to(tree.origin):
@@ -54,19 +54,19 @@ def make(tree: Worktree, place: Place, settings: InstructionSettings) -> bool:
             f"The project's root, {place.root}, lies above the git repository {tree.origin}. "
             "Work without a worktree, or add .git to `instructions.root_markers`."
         )
-    # Personal ones are often ignored by git, and must hold all the same.
+    # Personal instruction files are often ignored by git, and must apply all the same.
     paths = [file.path for file in load.explain(place, settings).files if file.status != "left_out"]
     for folder in (place.root / name for name in _HABITS):
-        # In a repository of dotfiles, one of them is the Harness home.
+        # In a repository of dotfiles, one of these folders is the Harness home.
         if not place.home.is_relative_to(os.path.realpath(folder)):
-            paths += map(str, islice(folder.rglob("*"), MAX_HABITS))
+            paths += map(str, islice(folder.rglob("*"), MAX_CONFIG_FILES))
     made = tree.make([*paths, *map(os.path.realpath, paths)])
     (tree.path / place.folder.relative_to(tree.origin)).mkdir(parents=True, exist_ok=True)
     return made
 
 
 def start(services: Services, place: Place, settings: InstructionSettings, tag: str | None) -> Checkout:
-    """Makes a worktree for a new session in `place`. Blocks."""
+    """Creates a worktree for a new session in `place`. Does blocking I/O."""
     assert place.folder
     assert place.root
     tree = services.worktrees.new(place.folder, tag)
@@ -86,7 +86,7 @@ class SessionWorktree:
         self._services = services
 
     async def renew(self) -> bool:
-        """Makes the worktree again if it was removed."""
+        """Creates the worktree again if it was removed, and returns whether it did."""
         if self.tree.exists:
             return False
         state, tree = self._log.state, self.tree
@@ -97,7 +97,7 @@ class SessionWorktree:
             make, tree, self._services.place(folder, root), state.instruction_state.settings
         ):
             return False
-        await self._tell(
+        await self._record(
             ev.WorktreeChanged("renewed", "The worktree was gone, so a fresh one was made from the project."),
             "Your worktree was made afresh from the project. Changes that were not accepted are gone. "
             "Read files again before you rely on them.",
@@ -105,7 +105,7 @@ class SessionWorktree:
         return True
 
     def diff(self, redactor: Redactor) -> WorktreeDiff:
-        """Blocks."""
+        """Returns the worktree's unaccepted changes, and what would conflict. Does blocking I/O."""
         kept = self.tree.restorable()
         until = f"{datetime.fromtimestamp(kept[0].expires, UTC):%Y-%m-%dT%H:%M:%S.%fZ}" if kept else None
         if not self.tree.exists:
@@ -120,7 +120,7 @@ class SessionWorktree:
         )
 
     async def pending_at(self, version: str | None) -> PendingChanges:
-        """The changes, provided that they are still those of the diff that had this `version`."""
+        """Returns the unaccepted changes. Raises if they are no longer those of the diff with `version`."""
         pending = await asyncio.to_thread(self.tree.pending)
         if version and version != pending.tree:
             raise Conflict("The worktree changed after its diff was shown. Look at it again.", kind="stale")
@@ -134,14 +134,14 @@ class SessionWorktree:
         if merge.conflicts:
             message = (
                 f"Nothing was accepted, because of conflicts:{format_conflicts(merge.conflicts)}\n"
-                f"Both sides are as they were. {self._way_out(merge)}"
+                f"Both sides are as they were. {self._conflict_advice(merge)}"
             )
-            return await self._tell(
+            return await self._record(
                 ev.WorktreeChanged("conflicted", message, (), _cleaned(merge.conflicts), by)
             )
         message = f"Accepted {files(len(merge.differences))} into {self.tree.origin}."
         notice = "The user accepted your changes so far into the project."
-        return await self._tell(ev.WorktreeChanged("accepted", message, _paths(merge), by=by), notice)
+        return await self._record(ev.WorktreeChanged("accepted", message, _paths(merge), by=by), notice)
 
     async def update(self, by: Actor) -> WorktreeOutcome:
         merge = await asyncio.to_thread(lambda: self.tree.update(self.tree.pending()))
@@ -159,7 +159,7 @@ class SessionWorktree:
                 f" These conflict: {file_list(list(conflicts), None)}. Each has conflict markers, or the "
                 "project's version beside it as NAME~project, which is to be deleted once it is settled."
             )
-        return await self._tell(ev.WorktreeChanged("updated", message, paths, conflicts, by), notice)
+        return await self._record(ev.WorktreeChanged("updated", message, paths, conflicts, by), notice)
 
     async def discard(self, by: Actor | None, *, keep: bool) -> WorktreeOutcome:
         existed, commit = self.tree.exists, await asyncio.to_thread(self.tree.last_commit)
@@ -174,13 +174,13 @@ class SessionWorktree:
             )
         if commit:
             message += f" To keep its commits: `git branch NAME {commit[:12]}`."
-        return await self._tell(ev.WorktreeChanged("discarded", message, by=by))
+        return await self._record(ev.WorktreeChanged("discarded", message, by=by))
 
     async def restore(self, entry: Discarded, by: Actor) -> WorktreeOutcome:
-        # It goes to the back, so that restoring again and again reaches every discarded version.
+        # The current worktree goes last in line, so that repeated restores reach every discarded one.
         if await asyncio.to_thread(self.tree.discard, restore_last=True):
             message = f"Discarded the current worktree to make room. It is kept for {KEPT_DAYS} days."
-            await self._tell(ev.WorktreeChanged("discarded", message, by=by))
+            await self._record(ev.WorktreeChanged("discarded", message, by=by))
         await asyncio.to_thread(self.tree.restore, entry)
         message = "Restored the discarded worktree."
         if others := len(await asyncio.to_thread(self.tree.restorable)):
@@ -189,15 +189,15 @@ class SessionWorktree:
             "The user restored a worktree that they had discarded, and you now work in it. "
             "Read files again before you rely on them."
         )
-        return await self._tell(ev.WorktreeChanged("restored", message, by=by), notice)
+        return await self._record(ev.WorktreeChanged("restored", message, by=by), notice)
 
     async def is_shared(self, apart_from: Collection[str] = ()) -> bool:
-        """Forks work in the same one, and so do children that have none of their own."""
+        """Whether another session uses this worktree, as forks do, and subagents without their own."""
         found = await self._services.store.in_worktree(str(self.tree.path))
         return any(info.session_id not in (self._log.info.session_id, *apart_from) for info in found)
 
     async def changed(self) -> list[str]:
-        """The names of the files that wait to be accepted."""
+        """Returns the names of the files that wait to be accepted."""
         differences = (await asyncio.to_thread(self.tree.pending)).differences if self.tree.exists else []
         return [clean(each.name) for each in differences]
 
@@ -218,7 +218,7 @@ class SessionWorktree:
                 kind="unaccepted",
             )
 
-    def _way_out(self, merge: Merge) -> str:
+    def _conflict_advice(self, merge: Merge) -> str:
         if merge.marked:
             return f"Settle them in {self.tree.path}, then accept again."
         return (
@@ -226,9 +226,9 @@ class SessionWorktree:
             f"{self.tree.path}. Settle them there, then accept again."
         )
 
-    async def _tell(self, event: ev.WorktreeChanged, notice: str | None = None) -> WorktreeOutcome:
-        (told,) = await self._log.write([Record(event, md.Metadata(notice=notice))])
-        return WorktreeOutcome(told.seq, event.message, list(event.paths), event.conflicts)
+    async def _record(self, event: ev.WorktreeChanged, notice: str | None = None) -> WorktreeOutcome:
+        (stored,) = await self._log.write([Record(event, md.Metadata(notice=notice))])
+        return WorktreeOutcome(stored.seq, event.message, list(event.paths), event.conflicts)
 
 
 def _paths(merge: Merge) -> tuple[str, ...]:

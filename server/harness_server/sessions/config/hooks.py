@@ -1,4 +1,4 @@
-"""Gathers the hooks that hold in a project."""
+"""Gathers the user's and the project's hooks."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -19,8 +19,11 @@ def project_has_any(root: Path, trusted: str | None) -> bool:
 
 
 def of_project(services: Services, root: Path, trusted: str | None) -> list[ActiveHook]:
-    """They mostly run scripts that the model can edit, so the sandbox is their default. Blocks."""
+    """Returns a project's hooks, sandboxed by default since the model can edit their scripts.
+
+    Does blocking I/O.
+    """
     if trusted is None or not (hooks := project.parse(trusted, root).settings.hooks):
         return []
-    lapsed = rules.trusted_settings(services, root, trusted) is None
-    return [ActiveHook(hook, hook.sandbox is not False, lapsed) for hook in hooks]
+    untrusted = rules.trusted_settings(services, root, trusted) is None
+    return [ActiveHook(hook, hook.sandbox is not False, untrusted) for hook in hooks]

@@ -1,4 +1,4 @@
-"""Gathers the MCP servers that hold for a session, and gives it their tools."""
+"""Gathers the MCP servers that apply to a session, and gives it their tools."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -30,7 +30,7 @@ from harness_server.store.values import Origin
 
 
 class McpScope(Struct, frozen=True):
-    """What decides a session's servers. A `bare` one has only its client's."""
+    """The inputs that decide a session's MCP servers. A `bare` scope has only its client's servers."""
 
     # Where servers start, and the root whose files and trust count. They differ in a worktree.
     place: Place
@@ -52,7 +52,7 @@ def scope_of(services: Services, log: SessionLog) -> McpScope:
 
 
 async def gather(services: Services, scope: McpScope) -> tuple[dict[str, ServerEntry], list[str]]:
-    """The servers by name, and what is wrong with the project's `.mcp.json`."""
+    """Returns a scope's MCP servers by name, and warnings about the project's `.mcp.json`."""
     if scope.bare and not scope.supplied:
         return {}, []
     root, trusted = scope.project and Path(scope.project), services.store.grant_store.trusted
@@ -68,7 +68,7 @@ async def offered(
     env: Environment,
     origin: Origin | None,
 ) -> tuple[list[ToolSpec], list[str]]:
-    """Starts a new session's servers, and gives its MCP tools and its warnings."""
+    """Starts a new session's MCP servers, and returns their tools and any warnings."""
     if not (choice := ToolFilter.of(params.tools, origin)).named:
         return [], []
     supplied = services.mcp.supplied.get(origin.parent_id) if origin else params.mcp_servers
@@ -76,7 +76,7 @@ async def offered(
     entries, warnings = await gather(services, McpScope(place, root, env, supplied or {}, bare))
     entries = {n: e for n, e in entries.items() if e.enabled and e.trusted and choice.has_server(n)}
     servers = {name: services.mcp.server(each.launch) for name, each in entries.items() if each.launch}
-    await asyncio.gather(*map(_get_going, servers.values()))
+    await asyncio.gather(*map(_start, servers.values()))
     known = {
         name: exposure.usable_tools(entry, server.listing, choice)
         if (server := servers.get(name)) and server.listing
@@ -84,12 +84,12 @@ async def offered(
         for name, entry in entries.items()
     }
     for name in () if origin else choice.named:
-        _check_named(name, known, servers)
+        _validate_tool_name(name, known, servers)
     return await asyncio.to_thread(exposure.specs, known, choice) if known else [], warnings
 
 
 def tools_for(services: Services, log: SessionLog, listed: Sequence[str]) -> McpTools | None:
-    """None for a session that began with no servers."""
+    """Returns a session's MCP tools, or None if it began with no servers."""
     if not any(map(is_mcp, listed)):
         return None
 
@@ -105,14 +105,14 @@ def tools_for(services: Services, log: SessionLog, listed: Sequence[str]) -> Mcp
     return McpTools(services.mcp, log.state.mcp_choice, entries, warn, spill)
 
 
-async def _get_going(server: Server) -> None:
+async def _start(server: Server) -> None:
     await server.load_cached_listing()
     server.start()
     if not server.listing:
         await server.wait_briefly()
 
 
-def _check_named(
+def _validate_tool_name(
     name: str, known: Mapping[str, Mapping[str, object] | None], servers: Mapping[str, Server]
 ) -> None:
     given, rest = mcp_names.split(name)
@@ -146,7 +146,7 @@ def _gather(
                 warnings += declared.warnings
             elif declared.servers or declared.warnings:
                 warnings.append(project.untrusted_warning(mcp_json.path_in(root), trusted_json))
-        # A session warns of this file's faults in any case.
+        # Errors in the project's settings are reported when the session is created.
         with suppress(InvalidParams):
             if (text := project.read(root, services.home.config)) is not None:
                 layers.append(

@@ -1,4 +1,4 @@
-"""What a session takes from outside its log: settings, its client's environment, rules and the model."""
+"""Resolves what a session takes from outside its log: settings, environment, rules and the model."""
 
 import asyncio
 import re
@@ -42,13 +42,13 @@ class SessionConfig:
         self._services = services
         self._turn_settings: Settings | None = None
         self._spill, self._temp = services.spill(session_id), services.temp(session_id)
-        # An environment, and the variables of it that must differ in the worktree.
+        # A cached environment, and the overrides that point its variables at the worktree.
         self._redirects: tuple[dict[str, str], dict[str, str]] | None = None
-        # A child shares its parent's scratch folder, environment and grants.
+        # A subagent shares its parent's scratch folder, environment and grants.
         self.top_session_id = state.parent_id or session_id
         self.folder = Path(state.folder) if state.folder else services.scratch(self.top_session_id)
         self.root = Path(state.root or self.folder)
-        # Whose trust, grants and notes hold. It differs from `root` in a worktree.
+        # The root whose trust, grants and notes apply. It differs from `root` in a worktree.
         self.project = Path(state.project or self.root)
         place = services.place(state.folder, state.root)
         self.place = rules.with_read_rules(services, place, self.project, state.restrictions)
@@ -88,20 +88,20 @@ class SessionConfig:
         return [*records, Record(ev.Warned(message))]
 
     def pause_reason(self) -> str | None:
-        """Why the first work after a restart must wait for a person: its output could leak secrets."""
+        """Returns why the first work after a restart must wait for the user, if it could leak secrets."""
         return None if self.env.warned else self._secrets.pause_reason()
 
     def lost_variables(self) -> list[str]:
-        """Those that commands have lacked since a restart, unless a client has offered its own."""
+        """Returns the variables that a restart lost, unless a client has offered its own since."""
         return [] if self.env.offered else sorted(self.env.missing - self._key_variables())
 
     def is_redirected(self) -> bool:
-        """Whether the environment led from the worktree into the original checkout."""
+        """Whether variables that pointed into the original checkout were redirected to the worktree."""
         return bool(self._redirects and self._redirects[1])
 
     def supplied(self, change: Configure) -> dict[str, str]:
-        """The variables to take from a client."""
-        # Someone who looks in on a turn, or answers its approval, must not change whose key it spends.
+        """Returns the variables to accept from a client's `session/configure`."""
+        # A client that only watches a turn, or answers its approval, must not change whose key it uses.
         turn = self._state.turn
         spending = turn and turn.paused != "no_credentials"
         wanted = self.env.missing | (self._key_variables() - (self.env.values.keys() if spending else set()))
@@ -109,7 +109,7 @@ class SessionConfig:
         return offered | checked(change.env or {})
 
     def variables(self, names: Sequence[str]) -> dict[str, str]:
-        """Providers' keys too, which commands do not get."""
+        """Returns the named variables, including providers' keys, which commands do not get."""
         known = {**self._services.daemon_env, **self.env.values}
         return {name: known[name] for name in names if name in known}
 
@@ -117,7 +117,7 @@ class SessionConfig:
         return budget.effective_limits(self._settings().limits, self._state.limits)
 
     async def checks(self) -> tuple[Sequence[Check], Sequence[Check]]:
-        """Those to run, and the project's whose trust has lapsed. Its own replace the user's of a name."""
+        """Returns the checks to run, and the project's untrusted ones. A project's check wins by name."""
         if self._state.checks is not None:
             return self._state.checks, ()
         trusted = await self._services.store.grant_store.trusted(str(self.project))
@@ -126,7 +126,7 @@ class SessionConfig:
         return [*own, *theirs], lapsed
 
     async def hooks(self) -> Sequence[ActiveHook]:
-        """As of the turn's start. Those before a call come with its `terms`, and so are never out of date."""
+        """Returns the hooks as of the turn's start. `PreToolUse` hooks come fresh with each `CallConfig`."""
         if self._state.bare:
             return ()
         found = hooks.of_user(self._settings().hooks)
@@ -150,10 +150,11 @@ class SessionConfig:
         )
 
     async def call_config(self) -> CallConfig:
-        """Raises while the settings are broken, since a rule may be among what cannot be read."""
+        """Returns the current config for tool calls. Raises on broken settings, which may hide a rule."""
         return await self._with_call_config(lambda call_config: call_config)
 
     async def for_calls(self, work: Callable[[CallConfig], T]) -> T:
+        """Runs `work` in a thread with the current config for tool calls. Raises if the worktree is gone."""
         if self.worktree and not self.worktree.exists:
             raise self.worktree.removed_error()
         return await self._with_call_config(work)
@@ -173,12 +174,12 @@ class SessionConfig:
         settings = rules.narrowed(services.settings.load().settings, state.restrictions)
         # A file that is being saved can be empty for a moment, so a rule's removal waits for the next turn.
         earlier = rules.rules_of(self._turn_settings or settings, "your settings", allow=False)
-        in_force = [*rules.gather(services, settings, self.project, grants, trusted), *earlier]
-        in_force = rules.restricted(in_force, state.restrictions, self.project)
+        active = [*rules.gather(services, settings, self.project, grants, trusted), *earlier]
+        active = rules.restricted(active, state.restrictions, self.project)
         if state.careful:
-            in_force = [rule for rule in in_force if rule.action != "allow"]
+            active = [rule for rule in active if rule.action != "allow"]
         policy = replace(
-            rules.policy(services, settings, self.root, state.effective_mode, spill, in_force),
+            rules.policy(services, settings, self.root, state.effective_mode, spill, active),
             readable=frozenset(map(Path, state.instruction_state.readable)),
             write_set=state.write_set,
             confined=state.restrictions.confined,
@@ -215,7 +216,7 @@ class SessionConfig:
         return known[1]
 
     def _settings(self) -> Settings:
-        """Read once each time work starts, so that saving the file cannot upset a turn halfway."""
+        """Returns the settings as read when work started, so that saving them cannot upset a turn halfway."""
         if self._turn_settings is None:
             self._turn_settings = self._services.settings.load().settings
         return self._turn_settings

@@ -1,4 +1,4 @@
-"""Gathers the rules that hold in a project, and makes the policy that the gate decides by."""
+"""Gathers the permission rules that apply in a project, and builds the gate's policy from them."""
 
 import os
 import sys
@@ -48,13 +48,13 @@ def grants_for(grants: Sequence[Grant], root: Path, session_id: str | None) -> l
 def gather(
     services: Services, settings: Settings, root: Path, grants: Sequence[Grant], trusted: str | None
 ) -> list[Rule]:
-    """Blocks."""
+    """Returns the rules from the user's settings, the project's settings and grants. Does blocking I/O."""
     rules = list(rules_of(settings, "your settings"))
     if trusted is not None:
         # An edit to the file ends what it allowed, but must not be a way round what it denied.
-        stands = trusted_settings(services, root, trusted) is not None
+        unchanged = trusted_settings(services, root, trusted) is not None
         parsed = project.parse(trusted, root)
-        rules += rules_of(parsed.settings, "the project's settings", allow=stands)
+        rules += rules_of(parsed.settings, "the project's settings", allow=unchanged)
         if parsed.error:
             source = f"a fault in the project's settings ({parsed.error}; then run `harness trust`)"
             rules.append(Rule("ask", "*", source))
@@ -62,7 +62,7 @@ def gather(
 
 
 def restricted(rules: Sequence[Rule], restrictions: Restrictions, root: Path) -> list[Rule]:
-    """Blocks."""
+    """Adds a session's restrictions to the rules. A confined one keeps no `allow` but its own grants."""
     hidden = (f"read({globs.literal(Path(os.path.realpath(path)), root)})" for path in restrictions.hidden)
     source = "this session's restrictions"
     return [
@@ -81,7 +81,7 @@ def restricted(rules: Sequence[Rule], restrictions: Restrictions, root: Path) ->
 def with_read_rules(
     services: Services, place: Place, root: Path | None, restrictions: Restrictions | None
 ) -> Place:
-    """The place, with the `read` rules and the redaction that its instruction files' imports obey."""
+    """Adds to `place` the `read` rules and the redaction that instruction files' imports obey."""
     here = place.root or place.home
     root = root or here
 
@@ -109,7 +109,7 @@ def with_read_rules(
 
 
 def narrowed(settings: Settings, restrictions: Restrictions) -> Settings:
-    """With the sandbox that a session's restrictions leave."""
+    """Returns the settings with the sandbox narrowed by a session's restrictions."""
     own = settings.sandbox
     kept = SandboxSettings(own.enabled) if restrictions.confined else own
     return structs.replace(settings, sandbox=structs.replace(kept, hidden=own.hidden + restrictions.hidden))
@@ -139,7 +139,7 @@ def check_restrictions(restrictions: Restrictions, functions: Sequence[str] = ()
 
 
 def trusted_settings(services: Services, root: Path, trusted: str | None) -> Settings | None:
-    """The project's, if its file is as it was trusted. Blocks."""
+    """Returns the project's settings, or None if they changed since they were trusted. Does blocking I/O."""
     with suppress(InvalidParams):
         if trusted is not None and project.read(root, services.home.config) == trusted:
             return project.parse(trusted, root).settings
@@ -149,7 +149,7 @@ def trusted_settings(services: Services, root: Path, trusted: str | None) -> Set
 def project_checks(
     services: Services, root: Path, trusted: str | None
 ) -> tuple[Sequence[Check], Sequence[Check]]:
-    """Those that count, and those that did until the file was changed. Blocks."""
+    """Returns the project's trusted checks, and those whose file changed since. Does blocking I/O."""
     if trusted is None:
         return (), ()
     checks = project.parse(trusted, root).settings.checks
@@ -159,14 +159,14 @@ def project_checks(
 def policy(
     services: Services, settings: Settings, root: Path, mode: str, spill: Path, rules: Sequence[Rule]
 ) -> Policy:
-    """Blocks."""
+    """Builds the permission policy for a root, a mode and its rules. Does blocking I/O."""
     problem = None if mode == "full-access" else no_sandbox(settings)
     writable, hidden = (
         [Path(os.path.realpath(os.path.expanduser(each))) for each in paths]
         for paths in (settings.sandbox.writable, settings.sandbox.hidden)
     )
     if not problem and sys.platform == "linux" and not root.is_relative_to("/tmp"):
-        # In the sandbox it is the session's own, so naming it is no reason to ask.
+        # In the sandbox /tmp is private to the session, so writing there needs no approval.
         writable.append(Path("/tmp"))
     user_home = Path(os.path.realpath(Path.home()))
     return Policy(
@@ -184,11 +184,12 @@ def policy(
 
 
 def no_sandbox(settings: Settings) -> str | None:
+    """Returns why commands cannot be sandboxed, or None if they can."""
     return sandbox.problem() if settings.sandbox.enabled else "`sandbox.enabled` is false"
 
 
 def project_warnings(services: Services, root: Path, trusted: str | None) -> list[str]:
-    """What a new session says of its project's settings. Blocks."""
+    """Returns the warnings about a project's settings that a new session shows. Does blocking I/O."""
     try:
         text = project.read(root, services.home.config)
     except InvalidParams as error:

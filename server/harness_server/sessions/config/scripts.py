@@ -1,4 +1,4 @@
-"""Gathers the scripts of all hooks and MCP servers that hold in a session's project."""
+"""Finds the scripts that a session's hooks and MCP servers run."""
 
 import asyncio
 from contextlib import suppress
@@ -19,7 +19,7 @@ from harness_server.sessions.services import Services
 
 
 async def find(services: Services, log: SessionLog, config: SessionConfig) -> ReadScripts | None:
-    """Also for a bare session, which runs none of them but can change them for the next."""
+    """Returns a function that reads those scripts, or None. A bare session runs none, but can change them."""
     settings, trusted = (
         services.settings.last_good(),
         await services.store.grant_store.trusted(str(config.project)),

@@ -1,4 +1,4 @@
-"""Everything that one session hides: its variables, its servers' credentials and its project's secrets."""
+"""Gathers the secrets that a session redacts: variables, MCP credentials and the project's secret files."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -16,7 +16,7 @@ from harness_server.store.values import StoredEnv
 
 
 class SessionSecrets:
-    """`roots` are the project's and, in a worktree, the worktree's."""
+    """Builds one session's redactor. `roots` are the project's root and its worktree's, if it has one."""
 
     def __init__(self, services: Services, top_session_id: str, roots: Iterable[Path]) -> None:
         self._services, self._top_session_id = services, top_session_id
@@ -58,7 +58,7 @@ class SessionSecrets:
         )
 
     def redactor(self, settings: Settings) -> Redactor:
-        """Blocks."""
+        """Returns the redactor, rebuilt if its inputs have changed. Does blocking I/O."""
         env, secrets = self._env, settings.secrets
         servers = [
             *settings.mcp.values(),

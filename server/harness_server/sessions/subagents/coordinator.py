@@ -1,4 +1,4 @@
-"""A session's ties to its children, or to its parent."""
+"""Coordinates a parent session and its subagents: their budget, mode, approvals and cancellation."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Sequence
@@ -29,12 +29,12 @@ from harness_server.store.values import Checkout
 from harness_server.tools.builtin.delegate import Arguments
 from harness_server.workspace.worktrees import Worktree
 
-_WIDTH = get_args(Mode).index
-_TURNING_POINTS = ev.TurnPaused | ev.TurnResumed | ev.TurnEnded | ev.ChildApproval
+_mode_rank = get_args(Mode).index
+_STATUS_EVENTS = ev.TurnPaused | ev.TurnResumed | ev.TurnEnded | ev.ChildApproval
 
 
 class LiveSession(Protocol):
-    """What a parent and its subagents use of each other's `Session`."""
+    """The part of `Session` that a parent and its subagents use on each other."""
 
     id: str
     log: SessionLog
@@ -51,7 +51,7 @@ class LiveSession(Protocol):
 
 
 class SessionSource(Protocol):
-    """What the coordinator uses of the `SessionManager`."""
+    """The part of `SessionManager` that the coordinator uses."""
 
     async def get(self, session_id: str) -> LiveSession: ...
 
@@ -65,22 +65,22 @@ class SessionSource(Protocol):
 class SubagentCoordinator:
     """Creates, stops and watches a session's subagents, and links a subagent to its parent."""
 
-    def __init__(self, me: LiveSession, sessions: SessionSource, services: Services) -> None:
-        self._me, self._sessions, self._services = me, sessions, services
-        self._state = me.log.state
+    def __init__(self, session: LiveSession, sessions: SessionSource, services: Services) -> None:
+        self._session, self._sessions, self._services = session, sessions, services
+        self._state = session.log.state
         self.tasks: set[asyncio.Task[None]] = set()
-        # By call, the children that are made or being made, until the call starts.
+        # The tasks that create subagents, by call id, until that call starts.
         self._unstarted: dict[str, asyncio.Task[str]] = {}
-        self._unmaking: asyncio.Task[None] | None = None
+        self._cleanup: asyncio.Task[None] | None = None
 
     async def create(self, call_id: str, wanted: Arguments) -> str:
-        me, role = self._me, None
+        session, role = self._session, None
         if wanted.role:
-            call_config = await me.config.call_config()
+            call_config = await session.config.call_config()
             role = await asyncio.to_thread(
-                spawn.find_role, wanted.role, self._state, me.config.place, call_config
+                spawn.find_role, wanted.role, self._state, session.config.place, call_config
             )
-        plan = spawn.subagent_params(me.log.info, self._state, me.tool_names, call_id, role, wanted)
+        plan = spawn.subagent_params(session.log.info, self._state, session.tool_names, call_id, role, wanted)
         if call_id not in self._unstarted:
             self._unstarted[call_id] = asyncio.create_task(self._sessions.create(*plan))
         # A cancel can neither stop the copying of a project, nor wait for it.
@@ -94,7 +94,7 @@ class SubagentCoordinator:
         event = ev.UserMessage(new_id(), task, None, "queue", careful=self._state.careful)
         message = Record(event, md.UserMessage(location=self._state.location), once="task")
         if child := await self._find(child_id):
-            # The parent's mode may have changed since the child was made.
+            # The parent's mode may have changed since the subagent was created.
             await self._pass_mode(child, self._state.mode, None)
             await child.log.record(
                 lambda state: [] if state.report.task else requests.send(state, message), sync=True
@@ -105,14 +105,14 @@ class SubagentCoordinator:
             await child.log.write(requests.resume)
 
     async def renew_budget(self) -> None:
-        """Before a person has a paused child go on. The budget is its parent's, so the parent goes on too."""
+        """Resumes the parent too when a user resumes a paused subagent, since they share one budget."""
         parent = await self._waiting_parent()
         if parent and parent.log.state.needs_resume and self._state.needs_resume:
             await parent.resume()
 
     async def unfinished_cancel(self) -> ev.CancelRequested | None:
-        """The committed cancel of this session's open turn, or of the parent's turn that waits for it."""
-        for session in (self._me, await self._waiting_parent()):
+        """Returns a cancel that was requested of this turn, or of the parent's turn that waits for it."""
+        for session in (self._session, await self._waiting_parent()):
             if session and (turn := session.log.state.turn) and turn.cancel:
                 return turn.cancel
         return None
@@ -141,21 +141,24 @@ class SubagentCoordinator:
         return self._services.worktrees.at(Path(checkout.path), Path(checkout.origin))
 
     async def spent_by_others(self) -> Spent:
-        """All that counts against a child's budget, beyond its turn's own `spent`."""
+        """Returns what counts against a subagent's budget besides its own turn's `spent`."""
         parent = await self._waiting_parent()
         if not parent or not (turn := parent.log.state.turn) or not (own := self._state.turn):
             return Spent()
         total = turn.spent + self._state.report.spent + own.spent_before
         for child_id in turn.delegated:
-            if child_id != self._me.id and (sibling := await self.get(child_id)):
-                # Time runs for all of them at once.
+            if child_id != self._session.id and (sibling := await self.get(child_id)):
+                # Siblings run at the same time, so their seconds do not add up.
                 total += replace(sibling.spent, seconds=0)
         return total
 
     @asynccontextmanager
     async def changing_mode(self, mode: Mode | None, by: Actor | None) -> AsyncIterator[None]:
-        """Children narrow first and widen last, so that no failure leaves one with more than its parent."""
-        widens = bool(mode and _WIDTH(mode) > _WIDTH(self._state.mode))
+        """Passes a new mode to subagents: before the block if narrower, after it if wider.
+
+        That way no failure leaves a subagent with a wider mode than its parent.
+        """
+        widens = bool(mode and _mode_rank(mode) > _mode_rank(self._state.mode))
         if mode and widens:
             await self._check_may_widen(mode)
         elif mode:
@@ -165,43 +168,43 @@ class SubagentCoordinator:
             await self._pass_to_children(mode, by)
 
     def on_commit(self, events: Sequence[ev.Event]) -> None:
-        """What this session has just committed."""
+        """Reacts to new events: deletes unused subagents, streams progress, and wakes the parent."""
         for event in events:
             if isinstance(event, ev.ToolStarted):
                 self._unstarted.pop(event.call_id, None)
-            elif isinstance(event, ev.ToolResult) and (making := self._unstarted.pop(event.call_id, None)):
-                self._unmaking = self._soon(self._unmake(making, self._unmaking))
+            elif isinstance(event, ev.ToolResult) and (creating := self._unstarted.pop(event.call_id, None)):
+                self._cleanup = self._spawn(self._delete_unused(creating, self._cleanup))
         origin = self._state.origin
         if origin and (lines := self._progress(events)):
             self._services.broadcaster.delta(origin.parent_id, origin.call_id, "tool_output", lines)
         waiting = self._state.turn and self._state.turn.paused == "awaiting_child"
-        if (origin or waiting) and any(isinstance(event, _TURNING_POINTS) for event in events):
+        if (origin or waiting) and any(isinstance(event, _STATUS_EVENTS) for event in events):
             self.schedule_review()
 
     async def wait_for_cleanup(self) -> None:
-        """Waits until the children of calls that never started are gone."""
-        if self._unmaking:
-            await asyncio.wait([self._unmaking])
+        """Waits until the subagents of calls that never started are deleted."""
+        if self._cleanup:
+            await asyncio.wait([self._cleanup])
 
     def schedule_review(self) -> None:
-        """Has the parent look at its children again, soon."""
+        """Schedules the parent's `review` of its subagents."""
 
         async def review() -> None:
-            await (await self._sessions.get(self._state.parent_id or self._me.id)).subagents.review()
+            await (await self._sessions.get(self._state.parent_id or self._session.id)).subagents.review()
 
-        self._soon(review())
+        self._spawn(review())
 
     async def review(self) -> None:
-        """Shows a child's approval in the parent's log, or ends the wait when no child is at work."""
+        """Relays a subagent's approval to the parent's log, or resumes the parent when none is running."""
         await self._settle_relayed()
         turn = self._state.turn
-        looked_at = list(turn.delegated) if turn else []
-        children = [await self._find(child_id) for child_id in looked_at]
+        child_ids = list(turn.delegated) if turn else []
+        children = [await self._find(child_id) for child_id in child_ids]
 
         def decide(state: SessionState) -> list[Record]:
             if not turn or state.turn is not turn or turn.paused != "awaiting_child" or turn.relayed:
                 return []
-            if list(turn.delegated) != looked_at:
+            if list(turn.delegated) != child_ids:
                 return []
             now = [
                 Subagent(child.log.info, child.log.state)
@@ -213,16 +216,16 @@ class SubagentCoordinator:
                     return [Record(ev.ChildApproval(turn.delegated[child.info.session_id].id, call.approval))]
             return [] if any(child.is_running for child in now) else [Record(ev.TurnResumed())]
 
-        await self._me.log.record(decide)
+        await self._session.log.record(decide)
 
-    async def _unmake(self, making: Awaitable[str], earlier: Awaitable[None] | None) -> None:
+    async def _delete_unused(self, creating: Awaitable[str], earlier: Awaitable[None] | None) -> None:
         if earlier:
             await earlier
-        await self._sessions.delete(await making, None)
+        await self._sessions.delete(await creating, None)
 
-    def _soon(self, work: Awaitable[None]) -> asyncio.Task[None]:
+    def _spawn(self, work: Awaitable[None]) -> asyncio.Task[None]:
         async def run() -> None:
-            # It fails if the session has gone, or if the daemon is stopping: the next one looks again.
+            # This fails if the session is gone, or if the daemon is stopping. The next daemon reviews again.
             with suppress(HarnessError):
                 await work
 
@@ -240,7 +243,7 @@ class SubagentCoordinator:
             latest = ev.ApprovalResolved(asked.approval_id, asked.call_id, "cancelled", None)
         if isinstance(latest, ev.ApprovalResolved):
             settled = [Record(ev.ChildApproval(shown.call_id, latest))]
-            await self._me.log.record(
+            await self._session.log.record(
                 lambda state: settled if state.turn and state.turn.relayed is shown else []
             )
 
@@ -250,15 +253,15 @@ class SubagentCoordinator:
                 "This subagent was started read-only, and stays so. Fork it to go on in another mode."
             )
         parent = await self._find(self._state.parent_id)
-        if parent and _WIDTH(mode) > _WIDTH(parent.log.state.mode):
+        if parent and _mode_rank(mode) > _mode_rank(parent.log.state.mode):
             raise InvalidParams(
                 f"A subagent can have no wider mode than its parent's, which is {parent.log.state.mode}. "
                 f"Change that of session {parent.id[:8]}."
             )
 
     async def _pass_to_children(self, mode: Mode, by: Actor | None) -> None:
-        for info in await self._services.store.children(self._me.id):
-            wanted = info.status != "idle" or _WIDTH(info.mode) > _WIDTH(mode)
+        for info in await self._services.store.children(self._session.id):
+            wanted = info.status != "idle" or _mode_rank(info.mode) > _mode_rank(mode)
             if wanted and (child := await self._find(info.session_id)):
                 await self._pass_mode(child, mode, by)
 
@@ -271,16 +274,16 @@ class SubagentCoordinator:
                 await child.cancel(by)
 
     def _progress(self, events: Sequence[ev.Event]) -> str:
-        """For the parent's screens, as the output of its call."""
+        """Formats a subagent's events as live output of the parent's `delegate` call."""
         parent = self._sessions.loaded(self._state.parent_id)
         turn = parent.log.state.turn if parent else None
-        return "".join(map(_line, events)) if turn and self._me.id in turn.delegated else ""
+        return "".join(map(_progress_line, events)) if turn and self._session.id in turn.delegated else ""
 
     async def _waiting_parent(self) -> LiveSession | None:
-        """Its parent, while that has a call open for it."""
+        """Returns the parent session, while it has a call open for this subagent."""
         parent = await self._find(self._state.parent_id)
         turn = parent.log.state.turn if parent else None
-        return parent if turn and self._me.id in turn.delegated else None
+        return parent if turn and self._session.id in turn.delegated else None
 
     async def _find(self, session_id: str | None) -> LiveSession | None:
         with suppress(NotFound):
@@ -288,7 +291,7 @@ class SubagentCoordinator:
         return None
 
 
-def _line(event: ev.Event) -> str:
+def _progress_line(event: ev.Event) -> str:
     match event:
         case ev.ToolCall():
             subject = next((value for value in event.arguments.values() if isinstance(value, str)), "")

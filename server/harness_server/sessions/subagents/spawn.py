@@ -1,4 +1,4 @@
-"""What a child session is made with: its parent's terms, which a role can only narrow."""
+"""Derives a subagent's settings from its parent's. A role can only narrow them."""
 
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
@@ -29,24 +29,24 @@ class SubagentSpec(Struct, frozen=True):
     origin: Origin
     role: str | None
     agent: str | None
-    # The parent's, if it works in a worktree.
+    # The parent's worktree, if it works in one.
     checkout: Checkout | None
 
     def origin_in(self, place: Place) -> Origin:
-        """The plan's globs start at the child's folder, which may be in a worktree."""
+        """Returns the origin with the plan's globs based at the subagent's folder, perhaps in a worktree."""
         if not self.origin.plan or not place.folder:
             return self.origin
         return replace(self.origin, plan=replace(self.origin.plan, folder=str(place.folder)))
 
 
 def describe_delegate_tool(place: Place, agents: Mapping[str, AgentSettings]) -> tuple[str, list[str]]:
-    """The delegate tool's description for a new session, and warnings about role files. Blocks."""
+    """Returns the `delegate` tool's description, and warnings about role files. Does blocking I/O."""
     found, warnings = roles.load_roles(place) if roles.has_custom_roles(place) else ({}, [])
     return delegate.describe(found.values(), agents), warnings
 
 
 def find_role(name: str, parent: SessionState, place: Place, call_config: CallConfig) -> Role:
-    """Blocks."""
+    """Returns the role of that name, if the rules let its file be read. Does blocking I/O."""
     found = roles.built_in_roles() if parent.bare else roles.load_roles(place)[0]
     if not (role := found.get(name) or found.get(name.lower())):
         raise InvalidParams(
@@ -74,7 +74,7 @@ def subagent_params(
     read_only = bool(role and role.read_only) or bool(parent.turn and parent.turn.planning)
     served = {each.name: each for each in parent.client_tools}
     kept = [name for name in tools if name not in _PARENTS_ONLY and (not role or role.allows(name))]
-    # Not all of the parent's MCP tools are in its list, so the child gets its choice of them instead.
+    # The parent's list omits some of its MCP tools, so the subagent inherits the MCP filter instead.
     kept = [name for name in kept if not is_mcp(name)]
     kept += parent.mcp_choice.named if any(map(is_mcp, tools)) else ()
     if role and role.tools and not any(map(role.allows, tools)) and not any(map(is_mcp, role.tools)):
@@ -90,12 +90,12 @@ def subagent_params(
         None if agent else _model(parent, role),
         "read-only" if read_only else cast(Mode, parent.mode),
         cast(Effort | None, parent.effort),
-        # An outside agent reads its own instruction files.
+        # An external agent reads its own instruction files.
         parent.bare or bool(agent),
         parent.limits,
         () if agent else tuple(name for name in kept if name not in served),
         key=f"child {parent_id} {call_id}",
-        # The parent runs them, on all that its turn has changed.
+        # The parent runs the checks, on all that its turn has changed.
         checks=(),
         instructions=None if agent else instructions,
         restrictions=replace(parent.restrictions, deny=parent.restrictions.deny + denied_calls),

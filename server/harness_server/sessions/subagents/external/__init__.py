@@ -1,1 +1,1 @@
-"""Outside agents, which do a child session's work over ACP."""
+"""External agents, which do a subagent session's work over ACP."""

@@ -1,4 +1,4 @@
-"""The client's side of ACP, for one prompt. The ACP package would cost the daemon a second and pydantic."""
+"""A minimal ACP client for one prompt. The ACP package would add pydantic and a second of imports."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -31,11 +31,11 @@ class AcpClient:
         self._session_id: str | None = None
         self._requests = 0
         self._inbox: asyncio.Queue[Message] = asyncio.Queue(256)
-        # It ends when the agent's output does, and gives the reason.
+        # This task ends when the agent's output does, and returns the reason.
         self.reading = asyncio.create_task(self._read())
 
     async def open(self, cwd: str) -> None:
-        """Offers no files, terminal or MCP servers, so the agent uses its own."""
+        """Starts an ACP session. It offers no files, terminal or MCP servers, so the agent uses its own."""
         hello = {
             "protocolVersion": 1,
             "clientCapabilities": {},
@@ -80,13 +80,13 @@ class AcpClient:
 
     async def _next(self) -> Message:
         if self._inbox.empty():
-            taking = asyncio.ensure_future(self._inbox.get())
+            getter = asyncio.ensure_future(self._inbox.get())
             try:
-                await asyncio.wait([taking, self.reading], return_when=asyncio.FIRST_COMPLETED)
-                if taking.done():
-                    return taking.result()
+                await asyncio.wait([getter, self.reading], return_when=asyncio.FIRST_COMPLETED)
+                if getter.done():
+                    return getter.result()
             finally:
-                taking.cancel()
+                getter.cancel()
         if self._inbox.empty():
             raise self.reading.result()
         return self._inbox.get_nowait()
@@ -105,7 +105,7 @@ class AcpClient:
                 await self._inbox.put(message)
 
     def _send(self, **message: Any) -> None:
-        # If it has gone, reading says so.
+        # If the agent has exited, `_read` reports it.
         with suppress(EOFError):
             self._peer.write(msgspec.json.encode({"jsonrpc": "2.0", **message}))
 

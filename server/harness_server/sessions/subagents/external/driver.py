@@ -1,4 +1,4 @@
-"""Takes the loop's place in a child session whose work an outside agent does. It has one turn."""
+"""Runs an external agent in place of the agent loop, for a subagent session's single turn."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -37,20 +37,20 @@ class ExternalAgent(Struct):
     config: SessionConfig
     reaper: Reaper
     spent_by_others: Callable[[], Awaitable[Spent]]
-    # Set it at each commit.
+    # The session sets this at each commit.
     changed: asyncio.Event = field(default_factory=asyncio.Event)
 
     async def give_up(self) -> None:
-        """For a turn that is open when the session is loaded, and so has no process."""
+        """Fails a turn that was open when the session was loaded, since its process is gone."""
         if self.log.state.turn:
             # In one commit, since any that left the turn running would start the agent again.
             saved = await self.tool_runner.checkpointer.pending_changes()
-            await self.log.write(lambda state: [*saved, *transitions.end(state, _LOST, _unreported)])
+            await self.log.write(lambda state: [*saved, *transitions.end(state, _LOST, _unknown_result)])
 
     async def run(self) -> None:
         name, failure = self.log.state.agent, None
         try:
-            await self._converse()
+            await self._run_process()
         except Unreachable as error:
             failure = Failure("agent_failed", clean(f"The outside agent {name} {error}"))
         except HarnessError as error:
@@ -58,54 +58,54 @@ class ExternalAgent(Struct):
                 return
             failure = Failure(error.kind, clean(error.message))
         await self.tool_runner.checkpointer.flush()
-        await self.log.record(partial(transitions.end, failure=failure, close=_unreported))
+        await self.log.record(partial(transitions.end, failure=failure, close=_unknown_result))
 
-    async def _converse(self) -> None:
+    async def _run_process(self) -> None:
         state, call_config = self.log.state, await self.tool_runner.call_config()
         if not (agent := call_config.agents.get(state.agent or "")):
             raise Unreachable("is no longer in the settings.")
         env = {**call_config.env, **self.config.variables(agent.pass_env), **agent.env}
         peer = StdioProcess([agent.command, *agent.args], str(self.config.folder), env, self.reaper)
-        link = AcpClient(peer)
+        client = AcpClient(peer)
         try:
-            await self._watch_files()
+            await self._checkpoint()
             await peer.start()
-            await self._within_limits(self._talk(link, Recorder(self.log, call_config)))
+            await self._within_limits(self._prompt(client, Recorder(self.log, call_config)))
         except EOFError as error:
             await peer.stop()
-            said = clip(call_config.redactor.redact(peer.recent_output).strip()[-2000:], 2000)
-            raise Unreachable(f"{peer.exit_description} before it finished. {said}".strip()) from error
+            output = clip(call_config.redactor.redact(peer.recent_output).strip()[-2000:], 2000)
+            raise Unreachable(f"{peer.exit_description} before it finished. {output}".strip()) from error
         except Unreachable as error:
             raise Unreachable(call_config.redactor.redact(str(error))) from error
         finally:
-            link.close()
+            client.close()
             await peer.stop()
 
-    async def _talk(self, link: AcpClient, recorder: Recorder) -> None:
+    async def _prompt(self, client: AcpClient, recorder: Recorder) -> None:
         async def handle(method: str, params: Json) -> Json | None:
             if method == "session/update":
                 await recorder.update(mapping(params.get("update")))
             elif method == "session/request_permission":
-                return {"outcome": await self._ask(link, recorder, params)}
+                return {"outcome": await self._request_permission(client, recorder, params)}
             return None
 
-        await link.open(str(self.config.folder))
-        outcome = await link.prompt(self.log.state.report.task or "", handle)
+        await client.open(str(self.config.folder))
+        outcome = await client.prompt(self.log.state.report.task or "", handle)
         await self.log.record([recorder.last_reply(outcome)])
         if (reason := string(outcome.get("stopReason"))) != "end_turn":
             raise Unreachable(f"stopped early: {clip(reason, 80) or 'it gave no reason'}.")
 
-    async def _ask(self, link: AcpClient, recorder: Recorder, params: Json) -> Json:
+    async def _request_permission(self, client: AcpClient, recorder: Recorder, params: Json) -> Json:
         await self.tool_runner.checkpointer.flush()
         call_id = await recorder.ask(mapping(params.get("toolCall")))
-        link.reading.add_done_callback(lambda _: self.changed.set())
+        client.reading.add_done_callback(lambda _: self.changed.set())
         while (turn := self.log.state.turn) and turn.waiting:
-            if link.reading.done():
-                raise link.reading.result()
+            if client.reading.done():
+                raise client.reading.result()
             self.changed.clear()
             await self.changed.wait()
-        await self._watch_files()
-        # Never an option that lasts, which the person was not offered.
+        await self._checkpoint()
+        # Never choose a lasting option, which the user was not offered.
         wanted = "allow_once" if turn and call_id in turn.calls else "reject_once"
         chosen = next((each for each in mappings(params.get("options")) if each.get("kind") == wanted), None)
         return (
@@ -114,13 +114,13 @@ class ExternalAgent(Struct):
             else {"outcome": "cancelled"}
         )
 
-    async def _watch_files(self) -> None:
-        """From here to the next wait, the agent counts as one running command."""
+    async def _checkpoint(self) -> None:
+        """Takes a checkpoint, so that changes until the next approval count as one command's."""
         saved = await self.tool_runner.checkpointer.before_command((), ())
         await self.log.record([Record(ev.Checkpoint(()), md.Checkpoint(saved=saved, unsaved=not saved))])
 
     async def _within_limits(self, work: Awaitable[None]) -> None:
-        """It cannot be paused, so a limit ends it."""
+        """Awaits the agent's work, and stops it at a budget limit, since an external agent cannot pause."""
         task = asyncio.ensure_future(work)
         try:
             while not (await asyncio.wait([task], timeout=_WATCH_SECONDS))[0]:
@@ -134,5 +134,5 @@ class ExternalAgent(Struct):
             await asyncio.wait([task])
 
 
-def _unreported(call: OpenCall) -> Record:
+def _unknown_result(call: OpenCall) -> Record:
     return transitions.result(call, "unknown", "The outside agent did not say how this call ended.")

@@ -1,4 +1,4 @@
-"""Writes what an outside agent reports into its child session's log."""
+"""Writes what an external agent reports into its subagent session's log."""
 
 import asyncio
 import time
@@ -20,9 +20,9 @@ _CHUNKS: dict[str, DeltaKind] = {"agent_message_chunk": "text", "agent_thought_c
 
 class Recorder:
     def __init__(self, journal: Journal, call_config: CallConfig) -> None:
-        self._journal, self._call_config = journal, call_config
+        self._journal, self._config = journal, call_config
         self._calls: dict[str, ExternalCall] = {}
-        # In dollars: all that it has reported, and how much of that is in the log.
+        # In dollars: the total that the agent has reported, and how much of that is in the log.
         self._cost: float | None = None
         self._cost_logged = 0.0
         self._begin_reply()
@@ -30,17 +30,17 @@ class Recorder:
     async def update(self, update: Json) -> None:
         kind = string(update.get("sessionUpdate"))
         if kind in _CHUNKS:
-            self._say(_CHUNKS[kind], string(dig(update, "content", "text")))
+            self._stream_text(_CHUNKS[kind], string(dig(update, "content", "text")))
         elif kind in ("tool_call", "tool_call_update"):
-            await self._follow(self._call(update, anew=kind == "tool_call"))
+            await self._record_progress(self._merge_call(update, may_be_new=kind == "tool_call"))
         elif kind == "usage_update" and dig(update, "cost", "currency") == "USD":
             self._cost = max(self._cost or 0.0, amount(dig(update, "cost", "amount")) or 0.0)
 
     async def ask(self, fields: Json) -> str:
         """Puts a call in the approval queue, and returns its id."""
-        call, agent = self._call(fields, anew=True), self._journal.state.agent
-        redactor, expiry = self._call_config.redactor, self._call_config.expiry_minutes
-        await self._log(call)
+        call, agent = self._merge_call(fields, may_be_new=True), self._journal.state.agent
+        redactor, expiry = self._config.redactor, self._config.expiry_minutes
+        await self._record_call(call)
         request = ev.ApprovalRequested(
             new_id(),
             call.id,
@@ -60,53 +60,53 @@ class Recorder:
         usage = Usage(fresh + read + written, output, read, written, estimated=not used)
         return self._reply(usage, last=True)
 
-    def _call(self, update: Json, *, anew: bool) -> ExternalCall:
-        """With `anew`, an id whose call is over stands for another."""
-        their_id = string(update.get("toolCallId"))
-        call = self._calls.get(their_id)
-        if not call or (anew and call.logged and not _is_open(self._journal.state, call)):
-            call = self._calls[their_id] = ExternalCall()
+    def _merge_call(self, update: Json, *, may_be_new: bool) -> ExternalCall:
+        """Merges an update into its call. With `may_be_new`, the id of a finished call starts a new call."""
+        external_id = string(update.get("toolCallId"))
+        call = self._calls.get(external_id)
+        if not call or (may_be_new and call.logged and not _is_open(self._journal.state, call)):
+            call = self._calls[external_id] = ExternalCall()
         call.fields |= {name: value for name, value in update.items() if value is not None}
         return call
 
-    async def _follow(self, call: ExternalCall) -> None:
-        # Its arguments are not known while it is pending.
+    async def _record_progress(self, call: ExternalCall) -> None:
+        # A pending call's arguments are not known yet.
         if (status := call.fields.get("status")) not in ("in_progress", "completed", "failed"):
             return
-        await self._log(call)
+        await self._record_call(call)
         turn = self._journal.state.turn
         if not turn or call.id not in turn.calls:
             return
         records = [] if turn.calls[call.id].started else [Record(ev.ToolStarted(call.id, call.tool))]
         if status != "in_progress":
-            records.append(Record(await asyncio.to_thread(call.as_result, self._call_config.redactor)))
+            records.append(Record(await asyncio.to_thread(call.as_result, self._config.redactor)))
             call.fields = {}
         await self._journal.record(records)
 
-    async def _log(self, call: ExternalCall) -> None:
+    async def _record_call(self, call: ExternalCall) -> None:
         if not call.logged:
-            call.logged, event = True, await asyncio.to_thread(call.as_call, self._call_config.redactor)
+            call.logged, event = True, await asyncio.to_thread(call.as_call, self._config.redactor)
             await self._journal.record([self._reply(Usage()), Record(event)])
 
-    def _say(self, kind: DeltaKind, text: str, *, final: bool = False) -> None:
+    def _stream_text(self, kind: DeltaKind, text: str, *, final: bool = False) -> None:
         self._size += len(text)
         if self._size > MAX_REPLY:
             raise Unreachable(f"wrote a reply of over {MAX_REPLY:,} characters.")
         if shown := self._streams[kind].feed(text, final):
-            self._said[kind].append(shown)
+            self._text[kind].append(shown)
             self._journal.delta(self._item_id, kind, shown)
 
     def _begin_reply(self) -> None:
         self._item_id, self._began, self._size = new_id(), time.monotonic(), 0
-        self._streams = {kind: self._call_config.redactor.stream() for kind in _CHUNKS.values()}
-        self._said: dict[str, list[str]] = {kind: [] for kind in _CHUNKS.values()}
+        self._streams = {kind: self._config.redactor.stream() for kind in _CHUNKS.values()}
+        self._text: dict[str, list[str]] = {kind: [] for kind in _CHUNKS.values()}
 
     def _reply(self, usage: Usage, *, last: bool = False) -> Record:
         for kind in self._streams:
-            self._say(kind, "", final=True)
+            self._stream_text(kind, "", final=True)
         cost = None if last and self._cost is None else (self._cost or 0.0) - self._cost_logged
         self._cost_logged = self._cost or 0.0
-        text, thinking = "".join(self._said["text"]), "".join(self._said["thinking"])
+        text, thinking = "".join(self._text["text"]), "".join(self._text["thinking"])
         took = round((time.monotonic() - self._began) * 1000)
         event = ev.AssistantMessage(
             self._item_id, self._journal.state.model, text, cost, took, usage, thinking

@@ -1,4 +1,4 @@
-"""An outside agent's tool call, as our events show it. Its words are untrusted, and any field may be odd."""
+"""Converts an external agent's tool calls to events. They are untrusted, and any field may be malformed."""
 
 from typing import get_args
 
@@ -19,10 +19,10 @@ _KINDS = ("read", "edit", "delete", "move", "search", "execute", "think", "fetch
 
 
 class ExternalCall(Struct):
-    """Its methods block."""
+    """One tool call, as an external agent has reported it so far. Redacting blocks, so use a thread."""
 
     id: str = field(default_factory=new_id)
-    # As the updates so far have left them.
+    # The ACP fields, merged from all of the call's updates.
     fields: Json = field(default_factory=dict)
     logged: bool = False
 

@@ -1,26 +1,11 @@
 """One handler for each row of the method table. Importing a module registers its handlers."""
 
+from importlib import import_module
+from pkgutil import iter_modules
+
 from harness_server.api.caller import HANDLERS
-from harness_server.api.handlers import (  # noqa: F401
-    approvals,
-    changes,
-    client_tools,
-    daemon,
-    devices,
-    doctor,
-    events,
-    instructions,
-    mcp,
-    memory,
-    permissions,
-    sessions,
-    settings,
-    skills,
-    traces,
-    trust,
-    turns,
-    views,
-    worktrees,
-)
+
+for module in iter_modules(__path__):
+    import_module(f"{__name__}.{module.name}")
 
 __all__ = ["HANDLERS"]

@@ -35,9 +35,33 @@ async def redo(caller: Caller, params: p.InSession) -> r.Restoration:
     return _restoration(await (await caller.session(params)).changes.undo_or_redo(caller.actor, redo=True))
 
 
+@handles(m.WORKTREE_DIFF)
+async def worktree_diff(caller: Caller, params: p.InSession) -> r.WorktreeDiff:
+    return await (await caller.session(params)).changes.worktree_diff()
+
+
+@handles(m.WORKTREE_ACCEPT)
+async def accept(caller: Caller, params: p.AcceptWorktree) -> r.WorktreeOutcome:
+    return await (await caller.session(params)).changes.accept_worktree(params.version, caller.actor)
+
+
+@handles(m.WORKTREE_UPDATE)
+async def update(caller: Caller, params: p.InSession) -> r.WorktreeOutcome:
+    return await (await caller.session(params)).changes.update_worktree(caller.actor)
+
+
+@handles(m.WORKTREE_DISCARD)
+async def discard(caller: Caller, params: p.DiscardWorktree) -> r.WorktreeOutcome:
+    return await (await caller.session(params)).changes.discard_worktree(caller.actor, version=params.version)
+
+
+@handles(m.WORKTREE_RESTORE)
+async def restore(caller: Caller, params: p.InSession) -> r.WorktreeOutcome:
+    return await (await caller.session(params)).changes.restore_worktree(caller.actor)
+
+
 def _restoration(event: Undone | Redone | None) -> r.Restoration:
     if not event:
         return r.Restoration(None, [], {})
-    return r.Restoration(
-        event.seq, list(event.restored[:MAX_PATHS]), dict(islice(event.left.items(), MAX_PATHS))
-    )
+    left = dict(islice(event.left.items(), MAX_PATHS))
+    return r.Restoration(event.seq, list(event.restored[:MAX_PATHS]), left)

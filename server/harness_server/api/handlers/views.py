@@ -3,6 +3,7 @@
 from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol import results as r
+from harness_protocol.traces import Trace, UsageReport
 from harness_server.api.caller import Caller, handles
 
 
@@ -34,3 +35,13 @@ async def find_files(caller: Caller, params: p.FindFiles) -> r.FoundFiles:
 @handles(m.SESSION_REDACT)
 async def redact(caller: Caller, params: p.Redact) -> r.Redacted:
     return await (await caller.session(params)).views.redact(params.text)
+
+
+@handles(m.SESSION_TRACE)
+async def trace(caller: Caller, params: p.PageTrace) -> Trace:
+    return await caller.daemon.traces.page(params.session_id, params.cursor)
+
+
+@handles(m.USAGE_GET)
+async def usage(caller: Caller, params: p.UsageDays) -> UsageReport:
+    return await caller.services.store.usage.report(sorted(params.days))

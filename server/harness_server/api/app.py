@@ -50,10 +50,9 @@ def build_app(daemon: Daemon) -> Starlette:
         return PlainTextResponse("ok\n")
 
     async def metrics(request: Request) -> Response:
+        token = request.headers.get("authorization", "").removeprefix("Bearer ")
         try:
-            await daemon.access.identify(
-                request.headers.get("authorization", "").removeprefix("Bearer "), peer_of(request)
-            )
+            await daemon.access.identify(token, peer_of(request))
         except (Unauthorized, Overloaded) as error:
             status = 429 if isinstance(error, Overloaded) else 401
             return PlainTextResponse(f"{error.message}\n", status, {"www-authenticate": "Bearer"})
@@ -93,9 +92,8 @@ def refusal(connection: HTTPConnection, public_url: str | None) -> str | None:
         return "Refused: the Host header does not name this daemon. Set server.public_url to use that name.\n"
     own = {f"{'https' if secure else 'http'}://{host}"} if direct else set()
     if public_url:
-        own.add(
-            f"{public.scheme}://{public.netloc.removesuffix(':443' if public.scheme == 'https' else ':80')}"
-        )
+        default_port = ":443" if public.scheme == "https" else ":80"
+        own.add(f"{public.scheme}://{public.netloc.removesuffix(default_port)}")
     if origin is not None and origin.lower() not in own:
         return "Refused: a foreign Origin. Only the daemon's own pages may connect from a browser.\n"
     return None

@@ -9,16 +9,7 @@ from starlette.requests import HTTPConnection
 from starlette.websockets import WebSocket, WebSocketDisconnect
 from websockets.frames import CloseCode
 
-from harness_protocol import PROTOCOL, VERSION
-from harness_protocol.errors import (
-    Conflict,
-    Forbidden,
-    HarnessError,
-    InvalidParams,
-    InvalidRequest,
-    Overloaded,
-    Unauthorized,
-)
+from harness_protocol import PROTOCOL, VERSION, errors
 from harness_protocol.limits import MAX_FRAME_BEFORE_INITIALIZE, REVOKED, SECONDS_TO_INITIALIZE
 from harness_protocol.methods import DEVICE_CLAIM, INITIALIZE, METHODS
 from harness_protocol.params import Initialize
@@ -44,11 +35,9 @@ class Connection:
         self._outbox = Outbox(socket.send_text, self._overflowed)
         self._caller: Caller | None = None
         self._concurrent: set[asyncio.Task[None]] = set()
+        reason = f"No valid initialize within {SECONDS_TO_INITIALIZE} s"
         self._deadline = asyncio.get_running_loop().call_later(
-            SECONDS_TO_INITIALIZE,
-            self._transport.hang_up,
-            CloseCode.POLICY_VIOLATION,
-            f"No valid initialize within {SECONDS_TO_INITIALIZE} s",
+            SECONDS_TO_INITIALIZE, self._transport.hang_up, CloseCode.POLICY_VIOLATION, reason
         )
 
     async def serve(self) -> None:
@@ -79,9 +68,8 @@ class Connection:
 
     async def _on_frame(self, text: str | None) -> None:
         if text is None:
-            self._outbox.put(
-                jsonrpc.failure(None, InvalidRequest("Send JSON in text frames, not binary ones."))
-            )
+            error = errors.InvalidRequest("Send JSON in text frames, not binary ones.")
+            self._outbox.put(jsonrpc.failure(None, error))
             return
         large = len(text) > MAX_FRAME_BEFORE_INITIALIZE
         parsed = await asyncio.to_thread(jsonrpc.parse, text) if large else jsonrpc.parse(text)
@@ -104,8 +92,8 @@ class Connection:
             self._concurrent.add(task)
             task.add_done_callback(self._concurrent.discard)
         elif request.wants_reply:
-            error = Overloaded(f"{MAX_CONCURRENT} slow calls are under way. Retry when one has finished.")
-            self._outbox.put(jsonrpc.failure(request.id, error))
+            message = f"{MAX_CONCURRENT} slow calls are under way. Retry when one has finished."
+            self._outbox.put(jsonrpc.failure(request.id, errors.Overloaded(message)))
 
     async def _reply(self, request: Request | Rejected, replied: asyncio.Future[None]) -> None:
         if reply := await self._answer(request, replied):
@@ -116,11 +104,11 @@ class Connection:
             return jsonrpc.failure(request.id, request.error)
         try:
             reply = jsonrpc.success(request.id, await self._call(request, replied))
-        except HarnessError as error:
+        except errors.HarnessError as error:
             reply = jsonrpc.failure(request.id, error)
         except Exception:
             log.exception("method failed", method=request.method)
-            bug = HarnessError("Harness hit a bug. `harness daemon log` has the details.")
+            bug = errors.HarnessError("Harness hit a bug. `harness daemon log` has the details.")
             reply = jsonrpc.failure(request.id, bug)
         return reply if request.wants_reply else None
 
@@ -128,17 +116,16 @@ class Connection:
         if request.method == INITIALIZE.name:
             return await self._initialize(jsonrpc.params_of(request, INITIALIZE))
         if request.method == DEVICE_CLAIM.name:
-            return await self._daemon.access.claim(
-                jsonrpc.params_of(request, DEVICE_CLAIM).code, peer_of(self._socket)
-            )
+            code = jsonrpc.params_of(request, DEVICE_CLAIM).code
+            return await self._daemon.access.claim(code, peer_of(self._socket))
         if not self._caller:
-            raise Unauthorized("Call `initialize` with a token first.", kind="not_initialized")
+            raise errors.Unauthorized("Call `initialize` with a token first.", kind="not_initialized")
         # A revoked device's frames may have been read before its connection was closed.
         if self._daemon.access.is_revoked(self._caller.actor.device_id):
-            raise Unauthorized("This device has been revoked.", kind="revoked")
+            raise errors.Unauthorized("This device has been revoked.", kind="revoked")
         method = jsonrpc.method_named(request.method)
         if not method.allows(self._caller.role):
-            raise Forbidden(
+            raise errors.Forbidden(
                 f"{method.name} needs the role {method.role}, and this device is {self._caller.role}."
             )
         if not method.concurrent:
@@ -147,10 +134,10 @@ class Connection:
 
     async def _initialize(self, params: Initialize) -> Initialized:
         if self._caller:
-            raise Conflict("This connection is already initialized.", kind="already_initialized")
+            raise errors.Conflict("This connection is already initialized.", kind="already_initialized")
         device = await self._daemon.access.identify(params.token or "", peer_of(self._socket))
         if params.protocol != PROTOCOL:
-            raise InvalidParams(
+            raise errors.InvalidParams(
                 f"This daemon (Harness {VERSION}) speaks `protocol` {PROTOCOL}. Upgrade the older side.",
                 kind="unsupported_protocol",
             )

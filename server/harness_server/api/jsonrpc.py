@@ -67,9 +67,7 @@ def params_of(request: Request, method: Method[P, Any]) -> P:
         raise InvalidParams(f"`{clip(unknown[0], 80)}` is not a param. {takes}")
     # Many clients write null for an optional param that they leave out.
     optional = names[len(names) - len(method.params.__struct_defaults__) :]
-    given = {
-        name: value for name, value in request.params.items() if value is not None or name not in optional
-    }
+    given = {key: value for key, value in request.params.items() if value is not None or key not in optional}
     try:
         return msgspec.convert(given, method.params)
     except msgspec.ValidationError as error:

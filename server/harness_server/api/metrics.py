@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -20,9 +20,8 @@ class _FixedCollector(Collector):
 async def scrape(daemon: Daemon) -> bytes:
     store, totals = daemon.services.store, daemon.services.broadcaster.totals
     sessions = GaugeMetricFamily("harness_sessions", "Stored sessions.", labels=["status"])
-    for status, count in (
-        dict.fromkeys(("idle", "running", "paused"), 0) | await store.count_by_status()
-    ).items():
+    counts = dict.fromkeys(("idle", "running", "paused"), 0) | await store.count_by_status()
+    for status, count in counts.items():
         sessions.add_metric([status], count)
     events = CounterMetricFamily("harness_events", "Events since the start.", labels=["type"])
     for kind, count in totals.events.items():
@@ -30,17 +29,9 @@ async def scrape(daemon: Daemon) -> bytes:
     tokens = CounterMetricFamily("harness_tokens", "Model tokens since the start.", labels=["kind"])
     for kind in ("input", "output", "cache_read", "cache_write"):
         tokens.add_metric([kind], getattr(totals.usage, f"{kind}_tokens"))
-    metrics: list[Metric] = [
-        sessions,
-        events,
-        tokens,
-        CounterMetricFamily("harness_cost_dollars", "Known cost since the start.", totals.cost),
-        GaugeMetricFamily(
-            "harness_pending_approvals", "Calls that wait.", await store.approvals.count_pending()
-        ),
-        GaugeMetricFamily("harness_clients", "Open connections.", len(daemon.access.connections)),
-    ]
-    registry = CollectorRegistry()
-    ProcessCollector(registry=registry)
-    registry.register(_FixedCollector(metrics))
-    return generate_latest(registry)
+    cost = CounterMetricFamily("harness_cost_dollars", "Known cost since the start.", totals.cost)
+    pending = await store.approvals.count_pending()
+    approvals = GaugeMetricFamily("harness_pending_approvals", "Calls that wait.", pending)
+    clients = GaugeMetricFamily("harness_clients", "Open connections.", len(daemon.access.connections))
+    process = ProcessCollector(registry=None).collect()
+    return generate_latest(_FixedCollector([*process, sessions, events, tokens, cost, approvals, clients]))

@@ -107,9 +107,8 @@ class Outbox:
         if sent_before == self._frames_sent:
             self._overflow()
         else:
-            self._stall_timer = asyncio.get_running_loop().call_later(
-                STALLED_SECONDS, self._check_stalled, self._frames_sent
-            )
+            loop = asyncio.get_running_loop()
+            self._stall_timer = loop.call_later(STALLED_SECONDS, self._check_stalled, self._frames_sent)
 
     def _overflow(self) -> None:
         self.close()

@@ -22,14 +22,10 @@ async def policy_at(caller: Caller, params: p.Where) -> tuple[Path, Policy]:
     settings = services.settings.load().settings
     folder, root = await locate(caller, params.folder, settings)
     grants = rules.grants_for(await services.store.grant_store.grants(), root, None)
-    trusted, mode = (
-        await services.store.grant_store.trusted(str(root)),
-        params.mode or settings.permissions.mode,
-    )
+    trusted, mode = await services.trusted(root), params.mode or settings.permissions.mode
     found = await asyncio.to_thread(rules.gather, services, settings, root, grants, trusted)
-    return folder, await asyncio.to_thread(
-        rules.policy, services, settings, root, mode, services.spill("-"), found
-    )
+    spill = services.spill("-")
+    return folder, await asyncio.to_thread(rules.policy, services, settings, root, mode, spill, found)
 
 
 async def locate(caller: Caller, folder: str | None, settings: Settings) -> tuple[Path, Path]:

@@ -55,10 +55,8 @@ def tcp_listener(server: ServerSettings, config: Path) -> tuple[socket.socket, s
         family, _, _, _, address = socket.getaddrinfo(host.strip("[]"), int(port), type=socket.SOCK_STREAM)[0]
         if int(port) > 65535:
             raise ValueError("a port is at most 65535")
-        protected = (
-            server.tls_cert or (server.public_url or "").startswith("https://") or server.allow_plain_text
-        )
-        if not protected and not ipaddress.ip_address(address[0]).is_loopback:
+        has_tls = server.tls_cert or (server.public_url or "").startswith("https://")
+        if not (has_tls or server.allow_plain_text) and not ipaddress.ip_address(address[0]).is_loopback:
             raise ValueError(
                 "tokens would cross the network as plain text. Set `server.tls_cert` and `server.tls_key`, "
                 "or an https `server.public_url` behind a proxy, or on a network that you trust "

@@ -16,7 +16,6 @@ import uvloop
 
 from harness_protocol import VERSION
 from harness_protocol.home import Address, Home
-from harness_server import notifications
 from harness_server.api.access import Access
 from harness_server.api.app import build_app
 from harness_server.api.caller import Daemon
@@ -25,24 +24,13 @@ from harness_server.daemon import resources
 from harness_server.daemon.listeners import unix_listener
 from harness_server.daemon.logs import logging_to
 from harness_server.daemon.servers import Servers
-from harness_server.mcp.pool import ServerPool
+from harness_server.notifications import triggers
 from harness_server.processes.daemon_path import move_project_folders_last
-from harness_server.processes.reaper import Reaper
-from harness_server.providers.pool import ProviderPool
-from harness_server.script_trust.trust import ScriptTrust
 from harness_server.sessions import housekeeping
-from harness_server.sessions.broadcast import Broadcaster
 from harness_server.sessions.manager import SessionManager
 from harness_server.sessions.services import Services
-from harness_server.settings.file import SettingsFile
-from harness_server.settings.keys import Keys
-from harness_server.store.database import Database
 from harness_server.store.records import now
-from harness_server.store.store import Store
 from harness_server.traces.pages import TraceReader
-from harness_server.workspace.checkpoints import Checkpoints
-from harness_server.workspace.watcher import Watcher
-from harness_server.workspace.worktrees import Worktrees
 
 log = structlog.get_logger()
 
@@ -64,7 +52,9 @@ async def _serve(home: Home, detached: bool) -> None:
         loop.add_signal_handler(number, stopping.set)
     async with AsyncExitStack() as stack:
         unix = stack.enter_context(unix_listener(home))
-        services = _services(home, Path(unix.getsockname()), stack)
+        env = dict(os.environ)
+        os.environ["PATH"] = move_project_folders_last(env.get("PATH", os.defpath))
+        services = Services(home, Path(unix.getsockname()), _token(home), env, stack)
         sessions, servers = SessionManager(services), Servers(services, stopping.set)
         access = Access(services.store.devices, services.token)
         daemon = Daemon(services, sessions, TraceReader(services.store), access, servers, now(), stopping.set)
@@ -78,7 +68,7 @@ async def _serve(home: Home, detached: bool) -> None:
             housekeeping.prune(sessions, services),
             resources.release_when_idle(sessions, workers),
             resources.trim_while_busy(sessions),
-            notifications.run(services, daemon.web_address),
+            triggers.run(services, daemon.web_address),
             _import_ahead(),
         )
         tasks += map(asyncio.create_task, background)
@@ -86,38 +76,6 @@ async def _serve(home: Home, detached: bool) -> None:
         log.info("stopping")
         for task in tasks:
             task.cancel()
-
-
-def _services(home: Home, socket_path: Path, stack: AsyncExitStack) -> Services:
-    database, providers, reaper, watcher = Database(home.database), ProviderPool(), Reaper(), Watcher()
-    stack.callback(database.close)
-    stack.callback(reaper.close)
-    stack.push_async_callback(providers.close)
-    stack.push_async_callback(watcher.close)
-    script_trust = ScriptTrust(home.state / "scripts")
-    mcp = ServerPool(home.state / "mcp", reaper, script_trust)
-    stack.push_async_callback(mcp.close)
-    store, env = Store(database), dict(os.environ)
-    os.environ["PATH"] = move_project_folders_last(env.get("PATH", os.defpath))
-    keys = Keys(home.state / "keys.json", env)
-    settings, checkpoints = SettingsFile(home.config), Checkpoints(home.state / "checkpoints")
-    return Services(
-        home,
-        socket_path,
-        _token(home),
-        env,
-        store,
-        Broadcaster(store),
-        settings,
-        keys,
-        providers,
-        reaper,
-        watcher,
-        checkpoints,
-        Worktrees(home),
-        mcp,
-        script_trust,
-    )
 
 
 def _token(home: Home) -> str:

@@ -33,16 +33,16 @@ class Notification(Struct, frozen=True):
 
 def of_approval(approval: ApprovalRequested, info: SessionInfo, base_url: str | None) -> Notification:
     action = _link(base_url, f"approval={approval.approval_id}") or "Run: harness approvals"
-    return Notification(
-        "Harness needs an approval", f"{_sanitize(approval.tool)} waits in {_place(info)}.\n{action}"
-    )
+    body = f"{_sanitize(approval.tool)} waits in {_place(info)}.\n{action}"
+    return Notification("Harness needs an approval", body)
 
 
 def of_stop(info: SessionInfo, base_url: str | None) -> Notification:
     action = _link(base_url, f"session={info.session_id}") or f"Run: harness attach {_short_id(info)}"
     title = "Harness has paused" if info.status == "paused" else "Harness has finished"
-    outcome = _OUTCOMES.get(info.stop_reason or "", "stopped") + f" ({info.verdict})" * bool(info.verdict)
-    return Notification(title, f"The turn in {_place(info)} {outcome}.\n{action}")
+    outcome = _OUTCOMES.get(info.stop_reason or "", "stopped")
+    verdict = f" ({info.verdict})" if info.verdict else ""
+    return Notification(title, f"The turn in {_place(info)} {outcome}{verdict}.\n{action}")
 
 
 def _link(base_url: str | None, fragment: str) -> str | None:

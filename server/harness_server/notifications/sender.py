@@ -35,7 +35,7 @@ async def problems(settings: Settings) -> list[str]:
         try:
             await service_at(url)
         except Undelivered as error:
-            found.append(f"{label(position, url)}: {error}. Mend or remove it.")
+            found.append(f"{label(position, url)}: {error}. Fix or remove it.")
     return found
 
 

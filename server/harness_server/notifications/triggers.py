@@ -11,7 +11,7 @@ import structlog
 
 from harness_protocol.errors import HarnessError, NotFound
 from harness_protocol.events import ApprovalRequested
-from harness_protocol.notifications import Delta, SessionChanged
+from harness_protocol.notifications import SessionChanged
 from harness_server.notifications import messages
 from harness_server.notifications.queues import SendQueues
 from harness_server.notifications.sender import label
@@ -57,12 +57,6 @@ class _Notifier:
             self._session_changed(msgspec.json.decode(params, type=SessionChanged))
         else:
             self._approvals_changed.set()
-
-    def delta(self, delta: Delta) -> None:
-        """Only a session's subscribers get these."""
-
-    async def room(self) -> None:
-        """There always is."""
 
     async def watch(self) -> None:
         with suppress(HarnessError):

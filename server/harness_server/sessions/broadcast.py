@@ -21,8 +21,12 @@ OUTPUT_TAIL = 32_000
 MAX_PRESENT = 100
 
 
-class Sink(Protocol):
+class Listener(Protocol):
     def notify(self, method: str, params: bytes) -> None: ...
+
+
+class Sink(Listener, Protocol):
+    """The outgoing side of a client's connection."""
 
     def delta(self, delta: Delta) -> None: ...
 
@@ -42,7 +46,7 @@ class Subscription(Struct, eq=False):
 
 
 class ApprovalWatch(Struct, eq=False):
-    sink: Sink
+    sink: Listener
     session_id: str | None
     # Changes are buffered here until the initial list of approvals has been sent.
     buffered: list[bytes] | None = field(default_factory=list)
@@ -87,7 +91,7 @@ class Broadcaster:
         self._streams: dict[str, dict[tuple[str, str], _Stream]] = defaultdict(dict)
         self._published: dict[str, int] = {}
         self._stalls: dict[str, bytes] = {}
-        self.list_watchers: set[Sink] = set()
+        self.list_watchers: set[Listener] = set()
         self.approval_watches: set[ApprovalWatch] = set()
 
     async def subscribe(
@@ -193,9 +197,8 @@ class Broadcaster:
         present = [each for each in self._subscriptions.get(session_id, ()) if each.live]
         for listener in (each for each in present if each.wants_presence):
             others = [each.actor for each in present if each is not listener][:MAX_PRESENT]
-            listener.sink.notify(
-                "session/presence", msgspec.json.encode(Presence(session_id, others, self._started))
-            )
+            body = msgspec.json.encode(Presence(session_id, others, self._started))
+            listener.sink.notify("session/presence", body)
 
     def _live_sinks(self, session_id: str) -> list[Sink]:
         return [each.sink for each in self._subscriptions.get(session_id, ()) if each.live]

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 import msgspec
 from msgspec import Struct
@@ -17,13 +16,7 @@ from harness_server.instructions.place import Place
 from harness_server.providers.conversation import Prompt
 from harness_server.providers.replay import ReplayModel
 from harness_server.sessions.changes import worktrees
-from harness_server.sessions.config import mcp_servers
-from harness_server.sessions.config.rules import (
-    check_mode,
-    check_restrictions,
-    project_warnings,
-    with_read_rules,
-)
+from harness_server.sessions.config import mcp_servers, rules
 from harness_server.sessions.environment import Environment, checked
 from harness_server.sessions.log import stamp
 from harness_server.sessions.services import Services, no_model, provider_of
@@ -39,8 +32,8 @@ class Draft(Struct, frozen=True):
     """A session that is ready to be stored."""
 
     records: list[Record]
-    # The encoded prompt's hash, and the encoded prompt.
-    prompt: tuple[str, bytes]
+    # The encoded prompt, after its hash. None for a fork, which uses its original's.
+    prompt: tuple[str, bytes] | None
     # None for a subagent, which shares its parent's environment.
     env: Environment | None
 
@@ -55,23 +48,23 @@ async def draft_session(
     env = services.environments[spec.origin.parent_id] if spec else Environment(checked(params.env or {}))
     model = _model(services, settings, params, spec, env)
     mode = params.mode or settings.permissions.mode
-    check_mode(mode, params.restrictions)
+    rules.check_mode(mode, params.restrictions)
     # A subagent and a replay get stored restrictions, which an earlier release may have accepted.
     if params.restrictions and not spec and params.replies is None:
-        check_restrictions(params.restrictions, [each.name for each in params.client_tools])
+        rules.check_restrictions(params.restrictions, [each.name for each in params.client_tools])
     project = await asyncio.to_thread(services.locate, params.folder, settings.instructions)
     folder, root = (str(project.folder), str(project.root)) if project.folder else (None, None)
     warnings = list(loaded.warnings)
     if project.root:
-        trusted = await services.store.grant_store.trusted(str(project.root))
-        warnings += await asyncio.to_thread(project_warnings, services, project.root, trusted)
+        trusted = await services.trusted(project.root)
+        warnings += await asyncio.to_thread(rules.project_warnings, services, project.root, trusted)
     inherited = spec.checkout if spec else None
     place = services.place(inherited.folder, inherited.root) if inherited else project
     built_in, role_warnings = await _base_prompt(params, settings, place, params.worktree or bool(inherited))
     reading = InstructionSettings(load="off") if params.bare else settings.instructions
-    async with _checkout(services, params, spec, place, reading) as checkout:
+    async with _checkout(services, params.worktree, spec, place, reading) as checkout:
         place = services.place(checkout.folder, checkout.root) if checkout else project
-        place = with_read_rules(services, place, project.root, params.restrictions)
+        place = rules.with_read_rules(services, place, project.root, params.restrictions)
         opening = await asyncio.to_thread(
             instruction_records.opening, place, reading, None, params.instructions
         )
@@ -143,21 +136,17 @@ async def _base_prompt(
 
 @asynccontextmanager
 async def _checkout(
-    services: Services,
-    params: CreateSession,
-    spec: SubagentSpec | None,
-    place: Place,
-    reading: InstructionSettings,
+    services: Services, new: bool, spec: SubagentSpec | None, place: Place, settings: InstructionSettings
 ) -> AsyncIterator[Checkout | None]:
-    if not params.worktree:
+    if not new:
         yield spec.checkout if spec else None
         return
     # After a crash the call creates its subagent again, and this tag finds the half-made worktree.
     tag = spec.origin.call_id[:8] if spec else None
-    checkout = await asyncio.to_thread(worktrees.start, services, place, reading, tag)
+    checkout = await asyncio.to_thread(worktrees.start, services, place, settings, tag)
     try:
         yield checkout
     finally:
         # Creation failed, or a concurrent request with the same key won.
         if not await services.store.in_worktree(checkout.path):
-            await asyncio.to_thread(services.worktrees.at(Path(checkout.path), Path(checkout.origin)).remove)
+            await asyncio.to_thread(services.worktree(checkout).remove)

@@ -53,14 +53,8 @@ class Environment(Struct):
         return StoredEnv(kept, tuple(sorted(withheld)), self.fingerprints)
 
     def updated(self, values: Mapping[str, str]) -> "Environment":
-        return Environment(
-            self.values | dict(values),
-            self.missing - values.keys(),
-            self.warned,
-            self.offered,
-            self.fingerprints,
-            self.salt,
-        )
+        merged, missing = self.values | dict(values), self.missing - values.keys()
+        return Environment(merged, missing, self.warned, self.offered, self.fingerprints, self.salt)
 
     def remember(self, values: Mapping[str, str], listed: Sequence[str] = ()) -> None:
         """Fingerprints the secrets among `values`. A `listed` variable is secret whatever its name."""

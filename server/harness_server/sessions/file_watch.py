@@ -20,13 +20,11 @@ SETTLE_SECONDS = 0.15
 
 
 class FileWatch:
-    def __init__(
-        self, watcher: Watcher, log: SessionLog, place: Place, context_updater: ContextUpdater
-    ) -> None:
+    def __init__(self, watcher: Watcher, log: SessionLog, place: Place, updater: ContextUpdater) -> None:
         self._watcher = watcher
         self._log = log
         self._place = place
-        self._updater = context_updater
+        self._updater = updater
         self._watch: Watch | None = None
         self._user_files = {str(place.home / name) for name in ("AGENTS.md", "AGENTS.override.md")}
         self._extra_files: set[str] = set()
@@ -77,6 +75,5 @@ class FileWatch:
             records += await asyncio.to_thread(self._updater.instruction_changes)
             # If it cannot be written now, the next turn finds the change again.
             with suppress(HarnessError):
-                await self._log.write(
-                    partial(transitions.drop_repeated_warnings, records=records), sync=False
-                )
+                decide = partial(transitions.drop_repeated_warnings, records=records)
+                await self._log.write(decide, sync=False)

@@ -1,6 +1,5 @@
 """Builds a fork's log: a copy of the original's, with any open turn and calls closed."""
 
-from msgspec import structs
 from msgspec.structs import replace
 
 from harness_protocol import events as ev
@@ -19,21 +18,18 @@ def forked(source: list[Record], through: int, session_id: str, by: Actor) -> li
     if len(source) > through and isinstance(source[through].event, ev.ToolCall):
         # The cut splits a reply's calls, and the provider's own blocks would still hold them all.
         last = max(n for n, record in enumerate(kept) if isinstance(record.event, ev.AssistantMessage))
-        kept[last] = replace(kept[last], meta=structs.replace(kept[last].meta, native=None))
-    copies = [replace(record, event=structs.replace(record.event, session_id=session_id)) for record in kept]
+        kept[last] = replace(kept[last], meta=replace(kept[last].meta, native=None))
+    copies = [replace(record, event=replace(record.event, session_id=session_id)) for record in kept]
     state = SessionState().fold(copies)
     if state.agent:
         raise InvalidParams("An outside agent keeps its own conversation, so its session cannot be forked.")
-    closing = [
-        *transitions.cancel(state, None, _close),
-        Record(ev.SessionForked(source[0].event.session_id, by)),
-    ]
+    marker = Record(ev.SessionForked(source[0].event.session_id, by))
+    closing = [*transitions.cancel(state, None, _close), marker]
     return [*copies, *stamp(closing, session_id, through, state.turn.id if state.turn else None)]
 
 
 def _close(call: OpenCall) -> Record:
-    return transitions.result(
-        call,
-        "unknown" if call.started else "cancelled",
-        "The session was forked before this call had a result. It may have run in the original: check first.",
+    why = (
+        "The session was forked before this call had a result. It may have run in the original: check first."
     )
+    return transitions.result(call, "unknown" if call.started else "cancelled", why)

@@ -62,7 +62,5 @@ async def _prune_once(sessions: SessionManager, services: Services) -> None:
                     log.info("not pruned", session_id=info.session_id, reason=error.message)
                 else:
                     log.info("pruned", session_id=info.session_id, last_active=info.updated)
-    in_use = await services.store.saved_versions()
-    await asyncio.to_thread(
-        services.checkpoints.collect_garbage, {Path(root): ids for root, ids in in_use.items()}
-    )
+    in_use = {Path(root): ids for root, ids in (await services.store.saved_versions()).items()}
+    await asyncio.to_thread(services.checkpoints.collect_garbage, in_use)

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable, Sequence
 
-from msgspec import structs
 from msgspec.structs import replace
 
 from harness_protocol import events as ev
@@ -28,9 +27,8 @@ def stamp(records: Sequence[Record], session_id: str, last_seq: int, turn_id: st
             turn_id = record.event.turn_id
         # A queued message belongs to no turn yet.
         queued = isinstance(record.event, ev.UserMessage) and record.event.delivery == "queue"
-        event = structs.replace(
-            record.event, session_id=session_id, seq=seq, time=time, turn_id=None if queued else turn_id
-        )
+        in_turn = None if queued else turn_id
+        event = replace(record.event, session_id=session_id, seq=seq, time=time, turn_id=in_turn)
         stamped.append(replace(record, event=event))
         if isinstance(event, ev.TurnEnded):
             turn_id = None
@@ -101,7 +99,7 @@ class SessionLog:
             self.state.fold(records)
             events = [record.event for record in records]
             self._broadcaster.publish(events, bodies)
-            if structs.replace(before, last_seq=info.last_seq, updated=info.updated) != info:
+            if replace(before, last_seq=info.last_seq, updated=info.updated) != info:
                 self._broadcaster.changed(info)
             self._on_commit(events)
             if any(isinstance(event, ev.Compacted) for event in events):

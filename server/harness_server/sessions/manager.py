@@ -16,15 +16,14 @@ from harness_protocol.values import Actor, SessionInfo
 from harness_server.common.removal import remove_folder
 from harness_server.providers.conversation import Prompt
 from harness_server.sessions import relocation, snapshots
-from harness_server.sessions.creation import draft_session
-from harness_server.sessions.environment import Environment
+from harness_server.sessions.creation import Draft, draft_session
 from harness_server.sessions.fork import forked
 from harness_server.sessions.recovery import recover
 from harness_server.sessions.services import Services
 from harness_server.sessions.session import Session
 from harness_server.sessions.subagents.spawn import SubagentSpec
 from harness_server.state.summary import BLANK, summarise
-from harness_server.store.records import Record, new_id
+from harness_server.store.records import new_id
 
 log = structlog.get_logger()
 
@@ -68,7 +67,7 @@ class SessionManager:
         if params.key and (earlier := await self._store.session_with_key(params.key)):
             return earlier
         async with draft_session(self._services, params, spec) as draft:
-            session_id = await self._add(draft.records, draft.env, params.key, draft.prompt)
+            session_id = await self._add(draft, params.key)
         if params.mcp_servers:
             self._services.mcp.supplied[session_id] = params.mcp_servers
         # Loaded at once, so that the watcher is under way before the first command.
@@ -86,7 +85,9 @@ class SessionManager:
         copy = await asyncio.to_thread(forked, records, through, new_id(), by)
         env = self._services.environments.get(source.parent_id or source.session_id)
         key = params.key and f"fork {source.session_id} {params.key}"
-        session_id = await self._add(copy, env and env.updated({}), key, blobs_of=source.session_id)
+        session_id = await self._add(
+            Draft(copy, None, env and env.updated({})), key, blobs_of=source.session_id
+        )
         if supplied := self._services.mcp.supplied.get(source.parent_id or source.session_id):
             self._services.mcp.supplied[session_id] = supplied
         return session_id
@@ -122,13 +123,11 @@ class SessionManager:
             await self.delete(child.session_id, by)
         await session.delete(by)
         self._unload(session_id)
-        self._services.mcp.stop_unused(
-            session.components.mcp.release_servers() if session.components.mcp else ()
-        )
-        self._services.mcp.supplied.pop(session_id, None)
-        self._services.environments.pop(session_id, None)
-        self._services.client_tools.forget(session_id)
-        services = self._services
+        services, mcp = self._services, session.components.mcp
+        services.mcp.stop_unused(mcp.release_servers() if mcp else ())
+        services.mcp.supplied.pop(session_id, None)
+        services.environments.pop(session_id, None)
+        services.client_tools.forget(session_id)
         for folder_of in (services.spill, services.temp, services.pipes, services.scratch):
             with suppress(OSError):
                 await asyncio.to_thread(remove_folder, folder_of(session_id))
@@ -170,19 +169,13 @@ class SessionManager:
         self._closed = True
         await asyncio.gather(*(session.close() for session in self._live.values()))
 
-    async def _add(
-        self,
-        records: list[Record],
-        env: Environment | None,
-        key: str | None,
-        prompt: tuple[str, bytes] | None = None,
-        blobs_of: str | None = None,
-    ) -> str:
+    async def _add(self, draft: Draft, key: str | None, blobs_of: str | None = None) -> str:
+        records, prompt = draft.records, draft.prompt
         info = await asyncio.to_thread(summarise, BLANK, records)
         session_id = await self._store.create(info, records, key=key, prompt=prompt, blobs_of=blobs_of)
         if session_id == info.session_id:
-            if env:
-                self._services.environments[session_id] = env
+            if draft.env:
+                self._services.environments[session_id] = draft.env
             self._services.broadcaster.changed(info)
         return session_id
 

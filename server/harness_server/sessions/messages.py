@@ -8,8 +8,9 @@ from harness_protocol.params import Send
 from harness_protocol.values import Actor, Image
 from harness_server.agent.tool_runner import ToolRunner
 from harness_server.common.images import Picture, prepare_image
-from harness_server.sessions import slash_commands, user_calls
+from harness_server.sessions import user_calls
 from harness_server.sessions.config.resolver import SessionConfig
+from harness_server.sessions.slash_commands import Expansion, expand
 from harness_server.store import metadata as md
 from harness_server.store.records import Record, digest, new_id
 from harness_server.store.values import Location
@@ -38,9 +39,7 @@ async def compose(
 ) -> Record:
     images = tuple(Image(picture.media_type, digest(picture.data)) for picture in pictures)
     blobs = {image.blob_id: picture.data for image, picture in zip(images, pictures, strict=True)}
-    expansion = (
-        await slash_commands.expand(params.text, config) if params.expand else slash_commands.Expansion()
-    )
+    expansion = await expand(params.text, config) if params.expand else Expansion()
     attached = await user_calls.attach(tool_runner, (*params.files, *expansion.files))
     expansion.check_read(config.folder, attached.seen)
     message = ev.UserMessage(

@@ -16,10 +16,8 @@ MAX_RECOVERIES = 3
 
 
 def note_stop(state: SessionState) -> list[Record]:
-    stopping = Record(
-        ev.Warned("The daemon is stopping, with this turn unfinished."), md.Warned(stopping=True)
-    )
-    return [stopping] if state.running else []
+    warning = ev.Warned("The daemon is stopping, with this turn unfinished.")
+    return [Record(warning, md.Warned(stopping=True))] if state.running else []
 
 
 def recover(state: SessionState) -> list[Record]:
@@ -28,25 +26,19 @@ def recover(state: SessionState) -> list[Record]:
 
 
 def _recover_turn(state: SessionState) -> list[Record]:
-    turn, mark = state.running, md.TurnPaused(recovered=True)
-    if not turn:
+    if not (turn := state.running):
         return []
     if turn.cancel:
-        return [
-            Record(
-                ev.Warned("The daemon restarted while this turn was being cancelled."),
-                md.Warned(recovered=True),
-            )
-        ]
-    absence = datetime.now(UTC) - turn.clock
-    if turn.stopped and absence > RESTART_TIME:
-        message = "The daemon was stopped during this turn, over ten minutes ago."
-        return [transitions.pause("interrupted", message, mark)]
-    if absence > MUCH_LATER:
-        return [
-            transitions.pause("interrupted", "The daemon stopped during this turn, over an hour ago.", mark)
-        ]
-    if turn.recoveries >= MAX_RECOVERIES:
-        return [transitions.pause("interrupted", "The daemon keeps stopping during this turn.", mark)]
-    restarted = ev.Warned("The daemon restarted. The turn goes on from where it was.", kind="restarted")
-    return [Record(restarted, md.Warned(recovered=True))]
+        warning = ev.Warned("The daemon restarted while this turn was being cancelled.")
+        return [Record(warning, md.Warned(recovered=True))]
+    downtime = datetime.now(UTC) - turn.clock
+    if turn.stopped and downtime > RESTART_TIME:
+        reason = "The daemon was stopped during this turn, over ten minutes ago."
+    elif downtime > MUCH_LATER:
+        reason = "The daemon stopped during this turn, over an hour ago."
+    elif turn.recoveries >= MAX_RECOVERIES:
+        reason = "The daemon keeps stopping during this turn."
+    else:
+        warning = ev.Warned("The daemon restarted. The turn goes on from where it was.", kind="restarted")
+        return [Record(warning, md.Warned(recovered=True))]
+    return [transitions.pause("interrupted", reason, md.TurnPaused(recovered=True))]

@@ -28,7 +28,7 @@ async def move(
     await _check_movable(session)
     old, new = state.project or "", str(place.root)
     if any(each.log.state.has_work for each in (session, *children)):
-        raise Conflict("The session is at work. Wait for it to pause, or cancel it first.", kind="busy")
+        raise Conflict("The session is working. Wait for it to pause, or cancel it first.", kind="busy")
     if old != new:
         for tree in filter(None, (each.tree for each in (session, *children))):
             await asyncio.to_thread(tree.tree.follow_move, old, new)

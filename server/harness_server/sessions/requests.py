@@ -1,10 +1,9 @@
 """Pure functions that turn a client's request and the session's state into records to commit."""
 
-from msgspec import structs
 from msgspec.structs import replace
 
 from harness_protocol import events as ev
-from harness_protocol.errors import Conflict
+from harness_protocol.errors import Conflict, InvalidParams
 from harness_protocol.params import Configure, Resolve
 from harness_protocol.values import Actor
 from harness_server.agent.gate import STALE
@@ -35,7 +34,7 @@ def send(state: SessionState, message: Record) -> list[Record]:
         return [message, *transitions.start_turn(event.message_id)]
     if not state.needs_resume:
         return [message]
-    return [replace(message, event=structs.replace(event, delivery="steer")), Record(ev.TurnResumed())]
+    return [replace(message, event=replace(event, delivery="steer")), Record(ev.TurnResumed())]
 
 
 def withdraw(state: SessionState, message_id: str) -> list[Record]:
@@ -84,6 +83,14 @@ def expire(state: SessionState) -> list[Record]:
     return records
 
 
+def validate_answer(approval: ev.ApprovalRequested, answer: Resolve) -> None:
+    if answer.answer and (approval.choices is None or answer.decision == "deny"):
+        raise InvalidParams("`answer` goes with `allow`, and only to a question. A denial takes `reason`.")
+    offered = [offer.scope for offer in approval.scopes]
+    if answer.decision == "allow" and answer.scope not in offered:
+        raise InvalidParams(f"This approval's `scope` can be: {', '.join(offered)}.")
+
+
 def resolve(state: SessionState, answer: Resolve, by: Actor, stale: bool, root: str) -> list[Record]:
     """Returns the records that settle an approval, or none if another answer came first."""
     call = waiting_on(state, answer.approval_id)
@@ -97,10 +104,9 @@ def resolve(state: SessionState, answer: Resolve, by: Actor, stale: bool, root: 
         resolved = ev.ApprovalResolved(
             answer.approval_id, call.id, "allow", by, answer.scope, answer.reason, answer.answer
         )
-        outcome, meta = (
-            [],
-            meta if answer.scope == "once" else md.ApprovalResolved(root=root, grants=call.grants),
-        )
+        outcome = []
+        if answer.scope != "once":
+            meta = md.ApprovalResolved(root=root, grants=call.grants)
     else:
         resolved = ev.ApprovalResolved(answer.approval_id, call.id, "deny", by, reason=answer.reason)
         why = f"They said: {answer.reason}" if answer.reason else "Do not repeat it or work around it."

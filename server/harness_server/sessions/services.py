@@ -3,7 +3,8 @@
 import os
 from collections import deque
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from contextlib import AsyncExitStack, closing
+from functools import partial
 from pathlib import Path
 
 from harness_protocol.errors import InvalidParams
@@ -23,36 +24,51 @@ from harness_server.sessions.environment import Environment
 from harness_server.settings.file import SettingsFile
 from harness_server.settings.keys import Key, Keys
 from harness_server.settings.schema import InstructionSettings, Settings
+from harness_server.store.database import Database
 from harness_server.store.store import Store
+from harness_server.store.values import Checkout
 from harness_server.tools.client_tools import ClientTools
 from harness_server.workspace.checkpoints import Checkpoints
 from harness_server.workspace.watcher import Watcher
-from harness_server.workspace.worktrees import Worktrees
+from harness_server.workspace.worktrees import Worktree, Worktrees
+
+_bad_folder = partial(InvalidParams, kind="bad_folder")
 
 
-@dataclass(frozen=True)
 class Services:
-    # With its links resolved.
-    home: Home
-    socket: Path
-    token: str = field(repr=False)
-    daemon_env: Mapping[str, str] = field(repr=False)
-    store: Store
-    broadcaster: Broadcaster
-    settings: SettingsFile
-    keys: Keys
-    providers: ProviderPool
-    reaper: Reaper
-    watcher: Watcher
-    checkpoints: Checkpoints
-    worktrees: Worktrees
-    mcp: ServerPool
-    script_trust: ScriptTrust
-    activity: deque[RecentCall] = field(default_factory=lambda: deque(maxlen=2000))
-    client_tools: ClientTools = field(default_factory=ClientTools)
-    # Kept here because they must outlast the unloading of an idle session.
-    environments: dict[str, Environment] = field(default_factory=dict)
-    secret_files: ProjectSecretsCache = field(default_factory=ProjectSecretsCache)
+    def __init__(
+        self, home: Home, socket: Path, token: str, env: Mapping[str, str], stack: AsyncExitStack
+    ) -> None:
+        """Opens the services in `home`, whose links must be resolved. Leaving `stack` closes them."""
+        self.home = home
+        self.socket = socket
+        self.token = token
+        self.daemon_env = env
+        self.store = Store(stack.enter_context(closing(Database(home.database))))
+        self.broadcaster = Broadcaster(self.store)
+        self.settings = SettingsFile(home.config)
+        self.keys = Keys(home.state / "keys.json", env)
+        self.reaper = stack.enter_context(closing(Reaper()))
+        self.providers = ProviderPool()
+        self.watcher = Watcher()
+        self.checkpoints = Checkpoints(home.state / "checkpoints")
+        self.worktrees = Worktrees(home)
+        self.script_trust = ScriptTrust(home.state / "scripts")
+        self.mcp = ServerPool(home.state / "mcp", self.reaper, self.script_trust)
+        self.activity: deque[RecentCall] = deque(maxlen=2000)
+        self.client_tools = ClientTools()
+        # Environments are kept here because they must outlast the unloading of an idle session.
+        self.environments: dict[str, Environment] = {}
+        self.secret_files = ProjectSecretsCache()
+        for service in (self.providers, self.watcher, self.mcp):
+            stack.push_async_callback(service.close)
+
+    async def trusted(self, path: Path) -> str | None:
+        """Returns the text that the user trusted for a project root's settings, or for an `.mcp.json`."""
+        return await self.store.grant_store.trusted(str(path))
+
+    def worktree(self, checkout: Checkout) -> Worktree:
+        return self.worktrees.at(Path(checkout.path), Path(checkout.origin))
 
     def spill(self, session_id: str) -> Path:
         return self.home.state / "spill" / session_id
@@ -77,17 +93,14 @@ class Services:
         if folder is None:
             return self.place(None, None)
         if not os.path.isabs(folder) or "\0" in folder:
-            raise InvalidParams(
-                f"`folder` must be an absolute path, and {folder!r} is not.", kind="bad_folder"
-            )
+            raise _bad_folder(f"`folder` must be an absolute path, and {folder!r} is not.")
         if not os.path.isdir(folder):
-            raise InvalidParams(
-                f"{folder} is not a folder on the daemon's machine. Check it; with --url, give --folder.",
-                kind="bad_folder",
+            raise _bad_folder(
+                f"{folder} is not a folder on the daemon's machine. Check it; with --url, give --folder."
             )
         real = os.path.realpath(folder)
         if clean(real) != real:
-            raise InvalidParams(f"The real path of {folder} is not UTF-8. Rename it.", kind="bad_folder")
+            raise _bad_folder(f"The real path of {folder} is not UTF-8. Rename it.")
         return self.place(real, str(find_root(Path(real), settings.root_markers)))
 
     def key(self, provider: Provider, client_env: Mapping[str, str]) -> Key | None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from harness_protocol import events as ev
-from harness_protocol.errors import Conflict, HarnessError, InvalidParams
+from harness_protocol.errors import Conflict, HarnessError
 from harness_protocol.params import Configure, Resolve, Send
 from harness_protocol.results import Explanation
 from harness_protocol.values import Actor, SessionInfo
@@ -61,22 +61,14 @@ class Session:
 
     def assemble(self) -> None:
         """Builds everything that depends on the session's folder. Called again when the folder moves."""
-        self.config = config = SessionConfig(self.id, self._state, self._services)
-        self.tree = SessionWorktree(config.worktree, self.log, self._services) if config.worktree else None
-        self.components = assemble(self.log, self._prompt, config, self.subagents, self._services)
-        agent = self.components.agent
-        self.views = SessionViews(self._state, config, self._services, self._prompt, agent.steps)
+        log, services = self.log, self._services
+        self.config = config = SessionConfig(self.id, self._state, services)
+        self.tree = SessionWorktree(config.worktree, log, services) if config.worktree else None
+        self.components = assemble(log, self._prompt, config, self.subagents, services)
+        agent, file_watch = self.components.agent, self.components.file_watch
+        self.views = SessionViews(self._state, config, services, self._prompt, agent.steps)
         self.changes = SessionChanges(
-            self.log,
-            config,
-            self._services,
-            self.worker,
-            self.sending,
-            agent.tool_runner,
-            agent.location,
-            self.components.file_watch,
-            self.tree,
-            self.cancel,
+            log, config, services, self.worker, self.sending, agent, file_watch, self.tree, self.cancel
         )
 
     @property
@@ -125,10 +117,8 @@ class Session:
     async def load_notes(self) -> None:
         """Puts the indexes of notes and skills before the first message, or else the first step will."""
         with suppress(HarnessError):
-            if index := [
-                *await self.components.memory_index.pending_records(),
-                *await self.components.skills.pending_records(),
-            ]:
+            notes = await self.components.memory_index.pending_records()
+            if index := [*notes, *await self.components.skills.pending_records()]:
                 await self.log.write(lambda state: [] if state.history.entries else index, sync=False)
 
     async def refresh_mcp_servers(self) -> None:
@@ -176,39 +166,24 @@ class Session:
         await self.log.write(requests.compact)
 
     async def reload_instructions(self) -> Explanation:
-        settings = (
-            self._state.instruction_state.settings
-            if self._state.bare
-            else self._services.settings.load().settings.instructions
-        )
-        inputs = self.config.place, settings, self._state.instruction_state, self._state.instructions
+        state, loaded = self._state, self._state.instruction_state
+        settings = loaded.settings if state.bare else self._services.settings.load().settings.instructions
+        inputs = self.config.place, settings, loaded, state.instructions
         (event,) = await self.log.write([await asyncio.to_thread(instruction_records.opening, *inputs)])
         assert isinstance(event, ev.Instructions)
-        return Explanation(self._state.folder, self._state.root, event.text, event.warnings, event.files)
+        return Explanation(state.folder, state.root, event.text, event.warnings, event.files)
 
     async def resolve(self, answer: Resolve, by: Actor) -> ev.ApprovalResolved | None:
         """Records an answer to an approval. Returns None if another answer came first."""
         await self.expire()
         call = requests.waiting_on(self._state, answer.approval_id)
         stale = False
-        if (
-            call
-            and call.approval
-            and answer.answer
-            and (call.approval.choices is None or answer.decision == "deny")
-        ):
-            raise InvalidParams(
-                "`answer` goes with `allow`, and only to a question. A denial takes `reason`."
-            )
-        if call and call.approval and answer.decision == "allow":
-            offered = [offer.scope for offer in call.approval.scopes]
-            if answer.scope not in offered:
-                raise InvalidParams(f"This approval's `scope` can be: {', '.join(offered)}.")
-            # In another folder or branch the turn pauses, and the call is judged when it goes on.
-            judged_now = (
-                not self.components.external_agent and not await self.components.agent.location.check()
-            )
-            stale = judged_now and await self.components.tool_runner.is_stale(call)
+        if call and call.approval:
+            requests.validate_answer(call.approval, answer)
+            # In another folder or branch the turn pauses, and the gate evaluates the call when it resumes.
+            if answer.decision == "allow" and not self.components.external_agent:
+                agent = self.components.agent
+                stale = not await agent.location.check() and await agent.tool_runner.is_stale(call)
         root = str(self.config.project)
         events = await self.log.write(partial(requests.resolve, answer=answer, by=by, stale=stale, root=root))
         return events[0] if events and isinstance(events[0], ev.ApprovalResolved) else None
@@ -257,28 +232,25 @@ class Session:
     async def _end_as_cancelled(
         self, by: Actor | None, write: Callable[[Sequence[Record] | Decide], Awaitable[object]]
     ) -> None:
-        calls = self.components.tool_runner
+        runner = self.components.tool_runner
         if turn := self._state.turn:
-            await asyncio.gather(
-                self.components.shells.stop_jobs(turn.started_calls), calls.stop_children(by)
-            )
-        await write(await calls.checkpointer.pending_changes())
-        await write(partial(transitions.cancel, by=by, close=calls.close))
+            await asyncio.gather(runner.shells.stop_jobs(turn.started_calls), runner.stop_children(by))
+        await write(await runner.checkpointer.pending_changes())
+        await write(partial(transitions.cancel, by=by, close=runner.close))
 
     async def delete(self, by: Actor | None) -> None:
         async with self.worker.halted():
-            last = self.tree if self.tree and not await self.tree.is_shared() else None
-            if last:
-                await last.require_no_pending_changes()
+            own_tree = self.tree if self.tree and not await self.tree.is_shared() else None
+            if own_tree:
+                await own_tree.require_no_pending_changes()
             await self.components.shells.stop_jobs()
             with suppress(HarnessError):
                 await self.cancel(by)
-            if last:
+            if own_tree:
                 self.components.file_watch.stop()
                 # Ignored files, such as a database, are in no diff, so they are kept as after a discard.
-                await asyncio.to_thread(
-                    last.tree.discard if self._state.history.entries else last.tree.remove
-                )
+                remove = own_tree.tree.discard if self._state.history.entries else own_tree.tree.remove
+                await asyncio.to_thread(remove)
             await self.log.delete()
             if self._state.parent_id:
                 self.subagents.schedule_review()
@@ -300,10 +272,8 @@ class Session:
 
     def _refuse_if_external(self, what: str) -> None:
         if self.components.external_agent:
-            raise Conflict(
-                f"This session only records an outside agent, and {what}. Use its parent.",
-                kind="outside_agent",
-            )
+            message = f"This session only records an outside agent, and {what}. Use its parent."
+            raise Conflict(message, kind="outside_agent")
 
     def _on_commit(self, events: Sequence[ev.Event]) -> None:
         if self.components.external_agent:

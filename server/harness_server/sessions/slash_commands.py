@@ -130,8 +130,5 @@ def _prompt(name: str, rest: str) -> str:
 
 
 def _is_set_up(config: SessionConfig) -> bool:
-    return any(
-        os.path.lexists(os.path.join(folder, name))
-        for folder in (config.root, config.folder)
-        for name in ("AGENTS.md", "CLAUDE.md", ".harness/config.toml")
-    )
+    names = ("AGENTS.md", "CLAUDE.md", ".harness/config.toml")
+    return any(os.path.lexists(folder / name) for folder in (config.root, config.folder) for name in names)

@@ -56,50 +56,39 @@ def assemble(
 ) -> SessionComponents:
     session_id, tools = log.info.session_id, [tool.name for tool in prompt.tools]
     mcp = mcp_servers.tools_for(services, log, tools)
-    calls = _calls(log, tools, mcp, config, subagents, services)
-    memory_index = MemoryIndex(log, calls.memory, config.call_config)
+    served = services.client_tools.source(log.state.client_tools, session_id, config.top_session_id)
+    toolbox = Toolbox(tools, [served, mcp.find] if mcp else [served])
+    runner = _tool_runner(log, toolbox, config, subagents, services)
+    memory_index = MemoryIndex(log, runner.memory, config.call_config)
     skills = SkillIndex(log, skill.TOOL_NAME in tools, config.folder, config.place, config.call_config)
-    context_updater = ContextUpdater(log, config.place, calls.shells, memory_index, skills)
+    updater = ContextUpdater(log, config.place, runner.shells, memory_index, skills)
+    validity = CheckValidity(log.state, config.lost_variables, config.is_redirected)
+    find_scripts = partial(scripts.find, services, log, config)
+    script_watch = ScriptWatch(
+        services.script_trust, config.root, config.project, find_scripts, runner.unsandboxed, runner.shells
+    )
     agent = Agent(
         log,
-        ModelStep(log, prompt, context_updater, config.open_model),
-        calls,
-        calls.hooks,
+        ModelStep(log, prompt, updater, config.open_model),
+        runner,
+        runner.hooks,
         Compactor(log, prompt, config.open_model),
-        CheckRunner(
-            log, calls, config.checks, CheckValidity(log.state, config.lost_variables, config.is_redirected)
-        ),
+        CheckRunner(log, runner, config.checks, validity),
         config.limits,
         subagents.spent_by_others,
         OutputValidator(log, PipedRunner(services.reaper, services.pipes(session_id), _NO_SECRETS)),
         LocationGuard(log, config.top_session_id),
-        ScriptWatch(
-            services.script_trust,
-            config.root,
-            config.project,
-            partial(scripts.find, services, log, config),
-            calls.unsandboxed,
-            calls.shells,
-        ),
+        script_watch,
     )
-    external_agent = (
-        ExternalAgent(log, calls, config, services.reaper, subagents.spent_by_others)
-        if log.state.agent
-        else None
-    )
-    file_watch = FileWatch(services.watcher, log, config.place, context_updater)
-    return SessionComponents(
-        agent, external_agent, calls, calls.shells, mcp, file_watch, memory_index, skills
-    )
+    external = None
+    if log.state.agent:
+        external = ExternalAgent(log, runner, config, services.reaper, subagents.spent_by_others)
+    file_watch = FileWatch(services.watcher, log, config.place, updater)
+    return SessionComponents(agent, external, runner, runner.shells, mcp, file_watch, memory_index, skills)
 
 
-def _calls(
-    log: SessionLog,
-    tools: list[str],
-    mcp: McpTools | None,
-    config: SessionConfig,
-    subagents: SubagentCoordinator,
-    services: Services,
+def _tool_runner(
+    log: SessionLog, tools: Toolbox, config: SessionConfig, subagents: SubagentCoordinator, services: Services
 ) -> ToolRunner:
     session_id, store = log.info.session_id, services.store
     shells = ShellManager(services.reaper, services.spill(session_id))
@@ -119,20 +108,19 @@ def _calls(
         config.call_config,
         unsandboxed,
     )
-    served = services.client_tools.source(
-        log.state.client_tools, session_id, served_for=config.top_session_id
-    )
+    memory = None
+    if TOOL_NAME in tools.offered:
+        memory = Memory(str(config.project), store.notes, store.search_index, session_id)
+    delegations = Delegations(log, subagents, config.root)
     return ToolRunner(
         log,
-        Toolbox(tools, [served, mcp.find] if mcp else [served]),
+        tools,
         config.folder,
         shells,
         checkpointer,
         config.for_calls,
-        Memory(str(config.project), store.notes, store.search_index, session_id)
-        if TOOL_NAME in tools
-        else None,
-        Delegations(log, subagents, config.root),
+        memory,
+        delegations,
         hooks,
         unsandboxed,
     )

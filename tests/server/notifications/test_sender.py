@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from harness_server import notifications
+from harness_server.notifications import sender
 from harness_server.settings.schema import NotificationSettings, Settings
 from support.box import eventually
 from support.model_server import Fail, call
@@ -161,7 +161,7 @@ async def test_bad_services_hold_up_nothing_and_their_secrets_stay_out_of_the_lo
 @pytest.mark.filterwarnings("ignore:.imghdr. is deprecated")
 async def test_problems_name_a_url_by_its_place_and_scheme(hook):
     urls = (hook.url(), f"nonsense://{SECRET}", SECRET, "json://[")
-    found = await notifications.problems(Settings(notifications=NotificationSettings(urls=urls)))
+    found = await sender.problems(Settings(notifications=NotificationSettings(urls=urls)))
     assert [problem[:5] for problem in found] == ["URL 2", "URL 3", "URL 4"]
     assert SECRET not in "".join(found)
     assert hook.received == []

@@ -21,16 +21,8 @@ async def discover(caller: Caller, params: p.Params) -> dict[str, Any]:
 @handles(m.DAEMON_STATUS)
 async def status(caller: Caller, params: p.Params) -> r.DaemonStatus:
     daemon, address, store = caller.daemon, caller.daemon.address, caller.services.store
-    return r.DaemonStatus(
-        address.pid,
-        address.version,
-        address.socket,
-        address.url,
-        daemon.started,
-        len(daemon.access.connections),
-        len(await store.at_work()),
-        await store.approvals.count_pending(),
-    )
+    counts = len(daemon.access.connections), len(await store.at_work()), await store.approvals.count_pending()
+    return r.DaemonStatus(address.pid, address.version, address.socket, address.url, daemon.started, *counts)
 
 
 @handles(m.DAEMON_LOG)
@@ -49,6 +41,6 @@ async def tail_log(caller: Caller, params: p.TailLog) -> r.LogTail:
 @handles(m.DAEMON_STOP)
 async def stop(caller: Caller, params: p.Stop) -> r.Done:
     if params.if_idle and caller.sessions.busy:
-        raise Conflict("The daemon is at work. Stop it later, or without `if_idle`.", kind="busy")
+        raise Conflict("The daemon is busy. Stop it later, or without `if_idle`.", kind="busy")
     caller.replied.add_done_callback(lambda _: caller.daemon.stop())
     return r.Done()

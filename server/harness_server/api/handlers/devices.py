@@ -37,8 +37,7 @@ async def leave(caller: Caller, params: p.Params) -> Device | Raw:
 async def revoke(caller: Caller, params: p.RevokeDevice) -> Device:
     device = await caller.daemon.access.revoke(params.device_id)
     for hang_up, device_id in list(caller.daemon.access.connections.items()):
-        if device_id != device.device_id:
-            continue
-        # A device that revokes itself gets its reply first.
-        asyncio.get_running_loop().call_later(0.1 if device_id == caller.actor.device_id else 0, hang_up)
+        if device_id == device.device_id:
+            # A device that revokes itself gets its reply first.
+            asyncio.get_running_loop().call_later(0.1 if device_id == caller.actor.device_id else 0, hang_up)
     return device

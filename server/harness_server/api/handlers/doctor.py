@@ -11,8 +11,8 @@ from harness_protocol import params as p
 from harness_protocol.errors import HarnessError
 from harness_protocol.limits import MIB
 from harness_protocol.results import Diagnosis, Finding
-from harness_server import notifications
 from harness_server.api.caller import Caller, handles
+from harness_server.notifications import sender
 from harness_server.sessions.config.rules import no_sandbox
 from harness_server.sessions.services import Services, no_model, provider_of
 from harness_server.settings.schema import Settings
@@ -29,9 +29,7 @@ async def diagnose(caller: Caller, params: p.WithEnvironment) -> Diagnosis:
         findings = [Finding("settings", "error", error.message)]
     else:
         findings = [Finding("settings", "warning", warning) for warning in loaded.warnings]
-        findings += [
-            Finding("notify", "warning", each) for each in await notifications.problems(loaded.settings)
-        ]
+        findings += [Finding("notify", "warning", each) for each in await sender.problems(loaded.settings)]
         if loaded.settings.server.listen and not caller.daemon.address.url:
             message = "`server.listen` applies once the daemon restarts: run `harness daemon stop`."
             findings.append(Finding("settings", "warning", message))
@@ -41,13 +39,9 @@ async def diagnose(caller: Caller, params: p.WithEnvironment) -> Diagnosis:
         findings = findings or [Finding("settings", "ok", str(services.settings.path))]
         findings.append(await _model(services, loaded.settings, env))
         findings.append(await asyncio.to_thread(_sandbox, loaded.settings))
-    return Diagnosis(
-        [
-            *findings,
-            await asyncio.to_thread(_storage, services.home.state),
-            await asyncio.to_thread(_search, env),
-        ]
-    )
+    findings.append(await asyncio.to_thread(_storage, services.home.state))
+    findings.append(await asyncio.to_thread(_search, env))
+    return Diagnosis(findings)
 
 
 async def _model(services: Services, settings: Settings, env: Mapping[str, str]) -> Finding:
@@ -68,9 +62,8 @@ async def _model(services: Services, settings: Settings, env: Mapping[str, str])
 
 def _sandbox(settings: Settings) -> Finding:
     if problem := no_sandbox(settings):
-        return Finding(
-            "sandbox", "warning", f"None, so commands that can change something ask first: {problem}."
-        )
+        message = f"None, so commands that can change something ask first: {problem}."
+        return Finding("sandbox", "warning", message)
     return Finding("sandbox", "ok", "bubblewrap" if sys.platform == "linux" else "Seatbelt")
 
 

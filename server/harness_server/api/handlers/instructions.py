@@ -15,17 +15,11 @@ from harness_server.sessions.config import rules
 
 @handles(m.INSTRUCTIONS_EXPLAIN)
 async def explain(caller: Caller, params: p.Explain) -> r.Explanation:
-    settings = caller.services.settings.load().settings.instructions
-    return _fit_to_frame(
-        await asyncio.to_thread(
-            lambda: load.explain(
-                rules.with_read_rules(
-                    caller.services, caller.services.locate(params.folder, settings), None, None
-                ),
-                settings,
-            )
-        )
-    )
+    services = caller.services
+    settings = services.settings.load().settings.instructions
+    place = await asyncio.to_thread(services.locate, params.folder, settings)
+    place = rules.with_read_rules(services, place, None, None)
+    return _fit_to_frame(await asyncio.to_thread(load.explain, place, settings))
 
 
 @handles(m.INSTRUCTIONS_RELOAD)

@@ -50,9 +50,8 @@ async def _health(caller: Caller, entry: ServerEntry, in_detail: bool) -> McpHea
         McpTool(name, entry.is_tool_enabled(name), summary(tool) if in_detail else None)
         for name, tool in (server.listing.tools.items() if server.listing else ())
     )
-    return McpHealth(
-        *known, "starting" if server.status == "stopped" else server.status, server.problem, tools
-    )
+    status = "starting" if server.status == "stopped" else server.status
+    return McpHealth(*known, status, server.problem, tools)
 
 
 @handles(m.MCP_SWITCH)
@@ -106,17 +105,15 @@ async def _gather(caller: Caller, params: p.McpPlace) -> tuple[dict[str, ServerE
         scope = (await caller.sessions.get(params.session_id)).mcp_scope()
     else:
         place = await asyncio.to_thread(services.locate, params.folder, settings.instructions)
-        scope = McpScope(
-            place, str(place.root) if place.root else None, Environment(checked(params.env or {})), {}
-        )
+        root = str(place.root) if place.root else None
+        scope = McpScope(place, root, Environment(checked(params.env or {})), {})
     return await mcp_servers.gather(services, scope)
 
 
 def _named(entries: dict[str, ServerEntry], name: str) -> ServerEntry:
     if not (entry := entries.get(mcp_names.server_name(name))):
-        raise NotFound(
-            f"There is no MCP server {clip(name, 80)} here. There are: {', '.join(entries) or 'none'}."
-        )
+        names = ", ".join(entries) or "none"
+        raise NotFound(f"There is no MCP server {clip(name, 80)} here. There are: {names}.")
     return entry
 
 

@@ -31,9 +31,8 @@ async def get(caller: Caller, params: p.NamedNote) -> Note:
 async def set_note(caller: Caller, params: p.SetNote) -> Note:
     memory = await _memory(caller, params.folder)
     name, env = note_name(params.name), checked(params.env or {})
-    text = await asyncio.to_thread(
-        lambda: prepare_note_text(params.name, params.text, _redactor(caller, memory, env))
-    )
+    redactor = await asyncio.to_thread(_redactor, caller, memory, env)
+    text = await asyncio.to_thread(prepare_note_text, params.name, params.text, redactor)
     note = await memory.notes.swap(memory.root, name, params.version, text)
     assert note
     return note
@@ -50,9 +49,8 @@ async def delete(caller: Caller, params: p.DeleteNote) -> r.Done:
 @handles(m.MEMORY_SEARCH)
 async def search(caller: Caller, params: p.SearchMemory) -> r.HitList:
     memory = await _memory(caller, params.folder)
-    return r.HitList(
-        await memory.search(params.query, await asyncio.to_thread(_redactor, caller, memory, {}))
-    )
+    redactor = await asyncio.to_thread(_redactor, caller, memory, {})
+    return r.HitList(await memory.search(params.query, redactor))
 
 
 async def _memory(caller: Caller, folder: str) -> Memory:

@@ -24,20 +24,15 @@ from harness_server.tools.tool import ToolError
 @handles(m.PERMISSIONS_GET)
 async def get(caller: Caller, params: p.Where) -> r.Permissions:
     _, policy = await policy_at(caller, params)
-    return r.Permissions(
-        str(policy.project or policy.root),
-        policy.mode,
-        [rule_info(rule) for rule in policy.rules],
-        policy.no_sandbox,
-    )
+    rules = [rule_info(rule) for rule in policy.rules]
+    return r.Permissions(str(policy.project or policy.root), policy.mode, rules, policy.no_sandbox)
 
 
 @handles(m.PERMISSIONS_EXPLAIN)
 async def explain(caller: Caller, params: p.ExplainCall) -> r.Ruling:
     folder, policy = await policy_at(caller, params)
-    verdict = await asyncio.to_thread(
-        lambda: decide(_access(params, folder, policy.root), policy, params.tool)
-    )
+    access = await asyncio.to_thread(_access, params, folder, policy.root)
+    verdict = await asyncio.to_thread(decide, access, policy, params.tool)
     rule = rule_info(verdict.rule) if verdict.rule else None
     grants = [clean(grant) for grant in verdict.grants]
     return r.Ruling(verdict.action, clean(verdict.reason), policy.mode, rule, grants, verdict.sandboxed)

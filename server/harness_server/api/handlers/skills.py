@@ -20,15 +20,9 @@ async def list_skills(caller: Caller, params: p.InFolder) -> r.SkillList:
     return r.SkillList([_info(each) for each in catalog.skills], left_out)
 
 
-def _info(one: Skill) -> r.SkillInfo:
-    found, summary = one.candidate, clip(one.description, MAX_SUMMARY)
+def _info(skill: Skill) -> r.SkillInfo:
+    found, summary = skill.candidate, clip(skill.description, MAX_SUMMARY)
+    path = clean(str(found.path))
     return r.SkillInfo(
-        one.name,
-        summary,
-        one.hint,
-        found.kind,
-        found.scope,
-        clean(str(found.path)),
-        one.for_model,
-        one.for_user,
+        skill.name, summary, skill.hint, found.kind, found.scope, path, skill.for_model, skill.for_user
     )

@@ -20,19 +20,15 @@ from harness_server.store.records import digest
 @handles(m.TRUST_GET)
 async def get_trust(caller: Caller, params: p.InFolder) -> r.Trust:
     root, text, json_text, warnings = await _project_files(caller, params.folder)
-    grant_store, path, json_path = (
-        caller.services.store.grant_store,
-        project.path_in(root),
-        mcp_json.path_in(root),
-    )
+    path, json_path = project.path_in(root), mcp_json.path_in(root)
     parsed, declared = project.parse(text or "", root), mcp_json.parse(json_text or "", root)
     trust = caller.services.script_trust
     changed = await asyncio.to_thread(trust.changed_under, root)
     current_digest = _digest(text, json_text, *(each.digest for each in changed))
-    unchanged = text in (None, await grant_store.trusted(str(root)))
+    unchanged = text in (None, await caller.services.trusted(root))
     if not unchanged:
         project.check(text or "", root)
-    unchanged &= json_text in (None, await grant_store.trusted(str(json_path)))
+    unchanged &= json_text in (None, await caller.services.trusted(json_path))
     servers = (
         ProjectServer(name, str(file), server)
         for file, found in ((path, parsed.settings.mcp), (json_path, declared.servers))

@@ -12,8 +12,7 @@ from harness_protocol.errors import Conflict, InvalidParams
 from harness_protocol.params import VersionsOf
 from harness_protocol.results import Diff, ProjectPage, Versions, WorktreeDiff, WorktreeOutcome
 from harness_protocol.values import Actor
-from harness_server.agent.location_guard import LocationGuard
-from harness_server.agent.tool_runner import ToolRunner
+from harness_server.agent.loop import Agent
 from harness_server.redaction import Redactor
 from harness_server.sessions.changes import export, file_versions, undo
 from harness_server.sessions.changes.worktrees import SessionWorktree
@@ -32,8 +31,7 @@ class SessionChanges(Struct, frozen=True):
     worker: Worker
     # Held while files are changed, so that the model learns of the change before the next message.
     sending: asyncio.Lock
-    tool_runner: ToolRunner
-    location: LocationGuard
+    agent: Agent
     file_watch: FileWatch
     tree: SessionWorktree | None
     cancel: Callable[[Actor], Awaitable[None]]
@@ -46,7 +44,7 @@ class SessionChanges(Struct, frozen=True):
         """A file's whole text before and after a change that waits for approval, or one that was made."""
         state = self.log.state
         if wanted.approval_id and not (wanted.path or wanted.turn_id):
-            path, sides = await file_versions.proposed(state, self.tool_runner, wanted.approval_id)
+            path, sides = await file_versions.proposed(state, self.agent.tool_runner, wanted.approval_id)
         elif wanted.path and not wanted.approval_id:
             path = os.path.join(self.config.root, wanted.path)
             sides = await file_versions.made(state, self.services.checkpoints, path, wanted.turn_id)
@@ -62,14 +60,14 @@ class SessionChanges(Struct, frozen=True):
     async def undo_or_redo(self, by: Actor, *, redo: bool) -> ev.Undone | ev.Redone | None:
         """Returns None if there was nothing to undo or redo."""
         log, state = self.log, self.log.state
-        await self.location.require_folder()
+        await self.agent.location.require_folder()
         async with self.sending:
             if state.has_work or (state.turn and state.turn.delegated):
                 raise Conflict("The session is working. Wait for it, or cancel it first.", kind="busy")
             if not redo and state.turn and state.turn.paused == "repair_limit":
                 await self.cancel(by)
             async with self.worker.halted():
-                await log.write(await self.tool_runner.checkpointer.pending_changes())
+                await log.write(await self.agent.tool_runner.checkpointer.pending_changes())
                 inputs = state.file_changes, self.services.checkpoints, self.config.root
                 record = await asyncio.to_thread(undo.redo if redo else undo.undo, *inputs)
                 events = await log.write([record] if record else [])
@@ -80,11 +78,11 @@ class SessionChanges(Struct, frozen=True):
         return await asyncio.to_thread(self._worktree().diff, await self._redactor())
 
     async def accept_worktree(self, version: str | None, by: Actor) -> WorktreeOutcome:
-        await self.location.require_folder()
+        await self.agent.location.require_folder()
         return await self._with_idle_worktree(lambda tree: tree.accept(version, by))
 
     async def update_worktree(self, by: Actor) -> WorktreeOutcome:
-        await self.location.require_folder()
+        await self.agent.location.require_folder()
         return await self._with_idle_worktree(lambda tree: tree.update(by))
 
     async def discard_worktree(
@@ -96,7 +94,7 @@ class SessionChanges(Struct, frozen=True):
             # Before the jobs are stopped, so that a refusal changes nothing.
             if version and tree.tree.exists:
                 await tree.pending_at(version)
-            await self.tool_runner.shells.stop_jobs()
+            await self.agent.tool_runner.shells.stop_jobs()
             if if_unchanged:
                 await tree.require_no_pending_changes()
             self.file_watch.stop()
@@ -109,14 +107,14 @@ class SessionChanges(Struct, frozen=True):
             if not (found := await asyncio.to_thread(tree.tree.restorable)):
                 message = f"There is nothing to restore. A discarded worktree is kept for {KEPT_DAYS} days."
                 return WorktreeOutcome(None, message, [], {})
-            await self.tool_runner.shells.stop_jobs()
+            await self.agent.tool_runner.shells.stop_jobs()
             self.file_watch.stop()
             return await tree.restore(found[0], by)
 
         return await self._with_idle_worktree(restore)
 
     async def _redactor(self) -> Redactor:
-        return await asyncio.to_thread(self.config.redactor, self.services.settings.last_good())
+        return await asyncio.to_thread(self.config.secrets.redactor, self.services.settings.last_good())
 
     def _worktree(self) -> SessionWorktree:
         if not self.tree:

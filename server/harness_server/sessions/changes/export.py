@@ -3,6 +3,7 @@
 import os
 import stat
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -30,7 +31,7 @@ Entry = tuple[int, bytes]
 
 
 class _LeftOut(Exception):
-    pass
+    """Raised with the reason why a file is not exported."""
 
 
 def page(
@@ -110,9 +111,7 @@ def _text(entry: Entry) -> str:
         raise _LeftOut("it is a link")
     if len(data) > MAX_FILE_BYTES:
         raise _LeftOut(_TOO_LARGE)
-    try:
+    with suppress(UnicodeDecodeError):
         if b"\0" not in data:
             return data.decode()
-    except UnicodeDecodeError:
-        pass
     raise _LeftOut("it is not UTF-8 text")

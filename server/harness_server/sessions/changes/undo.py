@@ -27,25 +27,20 @@ def undo(file_changes: FileChanges, checkpoints: Checkpoints, root: Path) -> Rec
     restored = tuple(change.path for change in outcome.done)
     left = dict.fromkeys(turn.shared, _SHARED) | dict.fromkeys(turn.kept, _KEPT) | outcome.left
     notice = f"The user undid your last changes to these files: {file_list(restored, root)}"
-    return Record(
-        ev.Undone(turn.turn_id, restored, left, _removed(outcome)),
-        md.Metadata(notice=notice if restored else None),
-    )
+    event = ev.Undone(turn.turn_id, restored, left, _removed(outcome))
+    return Record(event, md.Metadata(notice=notice if restored else None))
 
 
 def redo(file_changes: FileChanges, checkpoints: Checkpoints, root: Path) -> Record | None:
     if not (turn := file_changes.to_redo):
         return None
     undone = set(turn.undone or ())
-    outcome = _restore(
-        checkpoints, root, [(path, after, before) for path, before, after in turn.changes if path in undone]
-    )
+    inverse = [(path, after, before) for path, before, after in turn.changes if path in undone]
+    outcome = _restore(checkpoints, root, inverse)
     restored = tuple(change.path for change in outcome.done)
     notice = f"The user put your undone changes to these files back: {file_list(restored, root)}"
-    return Record(
-        ev.Redone(turn.turn_id, restored, outcome.left, _removed(outcome)),
-        md.Metadata(notice=notice if restored else None),
-    )
+    event = ev.Redone(turn.turn_id, restored, outcome.left, _removed(outcome))
+    return Record(event, md.Metadata(notice=notice if restored else None))
 
 
 def diff(
@@ -56,11 +51,8 @@ def diff(
         text = checkpoints.diff(root, changes, MAX_DIFF, redactor.redact) if changes else ""
     except CheckpointError as error:
         raise HarnessError(str(error), kind="checkpoint") from error
-    turns = [
-        ChangedTurn(each.turn_id, len(each.changes), each.undone is not None)
-        for each in file_changes.turns
-        if each.changes
-    ]
+    changing = (each for each in file_changes.turns if each.changes)
+    turns = [ChangedTurn(each.turn_id, len(each.changes), each.undone is not None) for each in changing]
     return Diff(text, [change.path for change in changes[:MAX_PATHS]], turns[-MAX_PATHS:])
 
 
@@ -72,4 +64,4 @@ def _restore(checkpoints: Checkpoints, root: Path, changes: list[Change]) -> Res
     try:
         return checkpoints.restore(root, [FileChange(*change) for change in changes])
     except CheckpointError as error:
-        raise HarnessError(f"{error} Try again when that is mended.", kind="checkpoint") from error
+        raise HarnessError(f"{error} Try again when that is fixed.", kind="checkpoint") from error

@@ -11,7 +11,7 @@ from harness_protocol.errors import Conflict
 from harness_protocol.results import WorktreeDiff, WorktreeOutcome
 from harness_protocol.values import Actor
 from harness_server.common.file_list import file_list
-from harness_server.common.text import clean
+from harness_server.common.text import clean, plural
 from harness_server.instructions import load
 from harness_server.instructions.place import Place
 from harness_server.redaction import Redactor
@@ -32,16 +32,9 @@ from harness_server.workspace.worktrees import (
     format_conflicts,
 )
 
-# Roles, skills, command files, and the scripts of hooks.
-_HABITS = (
-    ".agents/agents",
-    ".agents/skills",
-    ".claude/agents",
-    ".claude/commands",
-    ".claude/skills",
-    ".claude/hooks",
-    ".harness",
-)
+# Copied even if git ignores them: roles, skills, command files, and the scripts of hooks.
+_CLAUDE_FOLDERS = (".claude/agents", ".claude/commands", ".claude/skills", ".claude/hooks")
+_CONFIG_FOLDERS = (".agents/agents", ".agents/skills", *_CLAUDE_FOLDERS, ".harness")
 MAX_CONFIG_FILES = 2000
 
 
@@ -56,7 +49,7 @@ def make(tree: Worktree, place: Place, settings: InstructionSettings) -> bool:
         )
     # Personal instruction files are often ignored by git, and must apply all the same.
     paths = [file.path for file in load.explain(place, settings).files if file.status != "left_out"]
-    for folder in (place.root / name for name in _HABITS):
+    for folder in (place.root / name for name in _CONFIG_FOLDERS):
         # In a repository of dotfiles, one of these folders is the Harness home.
         if not place.home.is_relative_to(os.path.realpath(folder)):
             paths += map(str, islice(folder.rglob("*"), MAX_CONFIG_FILES))
@@ -75,15 +68,12 @@ def start(services: Services, place: Place, settings: InstructionSettings, tag: 
     return Checkout(str(tree.path), str(tree.origin), folder, root)
 
 
-def files(count: int) -> str:
-    return f"{count} file{'s' * (count != 1)}"
-
-
 class SessionWorktree:
     def __init__(self, tree: Worktree, log: SessionLog, services: Services) -> None:
         self.tree = tree
         self._log = log
         self._services = services
+        self._short_id = log.info.session_id[:8]
 
     async def renew(self) -> bool:
         """Creates the worktree again if it was removed, and returns whether it did."""
@@ -93,9 +83,8 @@ class SessionWorktree:
         folder, root = (
             str(tree.origin / os.path.relpath(each or "", tree.path)) for each in (state.folder, state.root)
         )
-        if not await asyncio.to_thread(
-            make, tree, self._services.place(folder, root), state.instruction_state.settings
-        ):
+        place = self._services.place(folder, root)
+        if not await asyncio.to_thread(make, tree, place, state.instruction_state.settings):
             return False
         await self._record(
             ev.WorktreeChanged("renewed", "The worktree was gone, so a fresh one was made from the project."),
@@ -136,10 +125,9 @@ class SessionWorktree:
                 f"Nothing was accepted, because of conflicts:{format_conflicts(merge.conflicts)}\n"
                 f"Both sides are as they were. {self._conflict_advice(merge)}"
             )
-            return await self._record(
-                ev.WorktreeChanged("conflicted", message, (), _cleaned(merge.conflicts), by)
-            )
-        message = f"Accepted {files(len(merge.differences))} into {self.tree.origin}."
+            conflicts = _cleaned(merge.conflicts)
+            return await self._record(ev.WorktreeChanged("conflicted", message, (), conflicts, by))
+        message = f"Accepted {plural(len(merge.differences), 'file')} into {self.tree.origin}."
         notice = "The user accepted your changes so far into the project."
         return await self._record(ev.WorktreeChanged("accepted", message, _paths(merge), by=by), notice)
 
@@ -148,7 +136,8 @@ class SessionWorktree:
         if not merge.differences and not merge.conflicts:
             return WorktreeOutcome(None, "The worktree has all of the project's changes.", [], {})
         paths, conflicts = _paths(merge), _cleaned(merge.conflicts)
-        message = f"Brought the project's changes to {files(len(merge.differences))} into the worktree."
+        files = plural(len(merge.differences), "file")
+        message = f"Brought the project's changes to {files} into the worktree."
         notice = f"The user brought the project's changes into your worktree: {file_list(paths, None)}."
         if conflicts:
             message += (
@@ -169,7 +158,7 @@ class SessionWorktree:
         message = "Removed the worktree. Another message would start from the project as it is then."
         if kept:
             message += (
-                f" For {KEPT_DAYS} days, `harness worktree restore {self._log.info.session_id[:8]}` "
+                f" For {KEPT_DAYS} days, `harness worktree restore {self._short_id}` "
                 f"brings it back, and its files are in {kept.files}."
             )
         if commit:
@@ -205,15 +194,15 @@ class SessionWorktree:
         for info in await self._services.store.in_worktree(str(self.tree.path)):
             if info.status == "running" or info.stop_reason == "awaiting_child":
                 raise Conflict(
-                    f"The session {info.session_id[:8]} is at work in the worktree. Wait, or cancel it.",
+                    f"The session {info.session_id[:8]} is working in the worktree. Wait, or cancel it.",
                     kind="busy",
                 )
 
     async def require_no_pending_changes(self) -> None:
         if changed := await self.changed():
-            name = self._log.info.session_id[:8]
+            name, files = self._short_id, plural(len(changed), "file")
             raise Conflict(
-                f"The worktree of session {name} has changes to {files(len(changed))} that are not accepted. "
+                f"The worktree of session {name} has changes to {files} that are not accepted. "
                 f"First run `harness worktree accept {name}` or `harness worktree discard {name}`.",
                 kind="unaccepted",
             )
@@ -222,7 +211,7 @@ class SessionWorktree:
         if merge.marked:
             return f"Settle them in {self.tree.path}, then accept again."
         return (
-            f"`harness worktree update {self._log.info.session_id[:8]}` marks the conflicts in "
+            f"`harness worktree update {self._short_id}` marks the conflicts in "
             f"{self.tree.path}. Settle them there, then accept again."
         )
 

@@ -1,5 +1,6 @@
 """Gathers the user's and the project's hooks."""
 
+import asyncio
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -14,8 +15,12 @@ def of_user(hooks: Iterable[Hook]) -> list[ActiveHook]:
     return [ActiveHook(hook, sandboxed=bool(hook.sandbox)) for hook in hooks]
 
 
-def project_has_any(root: Path, trusted: str | None) -> bool:
-    return trusted is not None and bool(project.parse(trusted, root).settings.hooks)
+async def load_project_hooks(services: Services, root: Path) -> list[ActiveHook]:
+    trusted = await services.trusted(root)
+    # Most projects have no hooks, and need no thread.
+    if trusted is None or not project.parse(trusted, root).settings.hooks:
+        return []
+    return await asyncio.to_thread(of_project, services, root, trusted)
 
 
 def of_project(services: Services, root: Path, trusted: str | None) -> list[ActiveHook]:

@@ -55,8 +55,8 @@ async def gather(services: Services, scope: McpScope) -> tuple[dict[str, ServerE
     """Returns a scope's MCP servers by name, and warnings about the project's `.mcp.json`."""
     if scope.bare and not scope.supplied:
         return {}, []
-    root, trusted = scope.project and Path(scope.project), services.store.grant_store.trusted
-    texts = (await trusted(str(root)), await trusted(str(mcp_json.path_in(root)))) if root else (None, None)
+    root, trusted = scope.project and Path(scope.project), services.trusted
+    texts = (await trusted(root), await trusted(mcp_json.path_in(root))) if root else (None, None)
     return await asyncio.to_thread(_gather, services, scope, *texts)
 
 
@@ -149,11 +149,8 @@ def _gather(
         # Errors in the project's settings are reported when the session is created.
         with suppress(InvalidParams):
             if (text := project.read(root, services.home.config)) is not None:
-                layers.append(
-                    ConfigLayer(
-                        "project", project.parse(text, root).settings.mcp, place.root, text == trusted_config
-                    )
-                )
+                servers = project.parse(text, root).settings.mcp
+                layers.append(ConfigLayer("project", servers, place.root, text == trusted_config))
     layers.append(ConfigLayer("client", scope.supplied, folder))
     keys = catalog.key_variables(settings)
     return config.resolve_servers(layers, scope.env.for_commands(services.daemon_env, keys), keys), warnings

@@ -20,7 +20,6 @@ from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.providers import catalog
 from harness_server.providers.conversation import ModelClient
 from harness_server.providers.replay import ReplayModel
-from harness_server.redaction import Redactor
 from harness_server.sessions.config import hooks, rules
 from harness_server.sessions.config.secrets import SessionSecrets
 from harness_server.sessions.environment import Environment, checked
@@ -52,14 +51,10 @@ class SessionConfig:
         self.project = Path(state.project or self.root)
         place = services.place(state.folder, state.root)
         self.place = rules.with_read_rules(services, place, self.project, state.restrictions)
-        checkout = state.checkout
-        self.worktree = (
-            services.worktrees.at(Path(checkout.path), Path(checkout.origin)) if checkout else None
-        )
-        services.environments.setdefault(self.top_session_id, Environment.restored(state.env)).adopt(
-            state.env
-        )
-        self._secrets = SessionSecrets(services, self.top_session_id, (self.project, self.root))
+        self.worktree = services.worktree(state.checkout) if state.checkout else None
+        env = services.environments.setdefault(self.top_session_id, Environment.restored(state.env))
+        env.adopt(state.env)
+        self.secrets = SessionSecrets(services, self.top_session_id, (self.project, self.root))
 
     @property
     def env(self) -> Environment:
@@ -72,7 +67,7 @@ class SessionConfig:
     def begin_work(self) -> list[Record]:
         """Forgets the last turn's settings, and warns once of the variables that a restart lost."""
         self._turn_settings = self._redirects = None
-        records = self._secrets.begin_work(self._state.env)
+        records = self.secrets.begin_work(self._state.env)
         lost = [] if self.env.warned else sorted(self.env.missing - self._key_variables())
         self.env.warned = True
         if not lost:
@@ -89,7 +84,7 @@ class SessionConfig:
 
     def pause_reason(self) -> str | None:
         """Returns why the first work after a restart must wait for the user, if it could leak secrets."""
-        return None if self.env.warned else self._secrets.pause_reason()
+        return None if self.env.warned else self.secrets.pause_reason()
 
     def lost_variables(self) -> list[str]:
         """Returns the variables that a restart lost, unless a client has offered its own since."""
@@ -120,20 +115,18 @@ class SessionConfig:
         """Returns the checks to run, and the project's untrusted ones. A project's check wins by name."""
         if self._state.checks is not None:
             return self._state.checks, ()
-        trusted = await self._services.store.grant_store.trusted(str(self.project))
-        theirs, lapsed = await asyncio.to_thread(rules.project_checks, self._services, self.project, trusted)
+        inputs = self._services, self.project, await self._services.trusted(self.project)
+        theirs, untrusted = await asyncio.to_thread(rules.project_checks, *inputs)
         own = (check for check in self._settings().checks if all(check.name != each.name for each in theirs))
-        return [*own, *theirs], lapsed
+        return [*own, *theirs], untrusted
 
     async def hooks(self) -> Sequence[ActiveHook]:
         """Returns the hooks as of the turn's start. `PreToolUse` hooks come fresh with each `CallConfig`."""
         if self._state.bare:
             return ()
         found = hooks.of_user(self._settings().hooks)
-        trusted = await self._services.store.grant_store.trusted(str(self.project))
-        if hooks.project_has_any(self.project, trusted):
-            found += await asyncio.to_thread(hooks.of_project, self._services, self.project, trusted)
-        # A child starts and ends within one call of its parent's.
+        found += await hooks.load_project_hooks(self._services, self.project)
+        # A subagent starts and ends within one call of its parent's.
         skipped = ("SessionStart", "Stop") if self._state.parent_id else ()
         return [each for each in found if each.hook.event not in skipped]
 
@@ -159,14 +152,10 @@ class SessionConfig:
             raise self.worktree.removed_error()
         return await self._with_call_config(work)
 
-    def redactor(self, settings: Settings) -> Redactor:
-        """Blocks."""
-        return self._secrets.redactor(settings)
-
     async def _with_call_config(self, work: Callable[[CallConfig], T]) -> T:
-        grant_store = self._services.store.grant_store
-        grants = rules.grants_for(await grant_store.grants(), self.project, self.top_session_id)
-        trusted = await grant_store.trusted(str(self.project))
+        grants = await self._services.store.grant_store.grants()
+        grants = rules.grants_for(grants, self.project, self.top_session_id)
+        trusted = await self._services.trusted(self.project)
         return await asyncio.to_thread(lambda: work(self._call_config(grants, trusted)))
 
     def _call_config(self, grants: Sequence[Grant], trusted: str | None) -> CallConfig:
@@ -186,7 +175,7 @@ class SessionConfig:
             skills=tuple(map(Path, state.skills.folders.copy())),
             project=self.project if self.worktree else None,
         )
-        sandbox_config = SandboxConfig(
+        sandbox = SandboxConfig(
             self.root,
             policy.home,
             services.socket,
@@ -202,9 +191,8 @@ class SessionConfig:
         env = self.env.for_commands(services.daemon_env, catalog.key_variables(settings))
         env = env | self._redirected(env)
         expiry = settings.permissions.expiry_minutes
-        return CallConfig(
-            policy, env, self.redactor(settings), sandbox_config, expiry, settings.agents, self._id, guards
-        )
+        redactor = self.secrets.redactor(settings)
+        return CallConfig(policy, env, redactor, sandbox, expiry, settings.agents, self._id, guards)
 
     def _redirected(self, env: dict[str, str]) -> dict[str, str]:
         if not (tree := self.worktree):

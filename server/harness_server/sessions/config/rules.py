@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from harness_protocol.errors import InvalidParams
 from harness_protocol.values import Check, Grant, Restrictions
@@ -62,19 +62,17 @@ def gather(
 
 
 def restricted(rules: Sequence[Rule], restrictions: Restrictions, root: Path) -> list[Rule]:
-    """Adds a session's restrictions to the rules. A confined one keeps no `allow` but its own grants."""
+    """Applies a session's restrictions to the rules. Does blocking I/O."""
     hidden = (f"read({globs.literal(Path(os.path.realpath(path)), root)})" for path in restrictions.hidden)
     source = "this session's restrictions"
+    if restrictions.confined:
+        own_grant = _GRANTED.format("session")
+        rules = [rule for rule in rules if rule.action != "allow" or rule.source == own_grant]
     return [
         *_canonical("deny", restrictions.deny, source),
         *(Rule("deny", text, source) for text in hidden),
         *_canonical("ask", restrictions.ask, source),
-        *(
-            rule
-            for rule in rules
-            if not (restrictions.confined and rule.action == "allow")
-            or rule.source == _GRANTED.format("session")
-        ),
+        *rules,
     ]
 
 
@@ -86,18 +84,12 @@ def with_read_rules(
     root = root or here
 
     def read_rule(path: Path) -> Rule | None:
-        settings, trusted = (
-            services.settings.last_good(),
-            services.store.grant_store.trusted_blocking(str(root)),
-        )
-        found = restricted(
-            gather(services, settings, root, (), trusted), restrictions or Restrictions(), root
-        )
-        # The mode plays no part, and this one spares a trial of the sandbox.
-        made = policy(services, settings, here, "full-access", services.home.state, found)
-        return path_rules.restricting_rule(
-            path, False, structs.replace(made, project=None if here == root else root)
-        )
+        settings = services.settings.last_good()
+        rules = gather(services, settings, root, (), services.store.grant_store.trusted_blocking(str(root)))
+        rules = restricted(rules, restrictions or Restrictions(), root)
+        # The mode does not matter here, and full-access avoids probing the sandbox.
+        base = policy(services, settings, here, "full-access", services.home.state, rules)
+        return path_rules.restricting_rule(path, False, replace(base, project=None if here == root else root))
 
     def redact(text: str) -> str:
         files = [services.secret_files.for_root(root, services.home.state)] if place.root else []
@@ -105,14 +97,14 @@ def with_read_rules(
         redactor.refresh(ScanDepth.TREE)
         return redactor.redact(text)
 
-    return structs.replace(place, read_rule=read_rule, redact=redact)
+    return replace(place, read_rule=read_rule, redact=redact)
 
 
 def narrowed(settings: Settings, restrictions: Restrictions) -> Settings:
     """Returns the settings with the sandbox narrowed by a session's restrictions."""
     own = settings.sandbox
     kept = SandboxSettings(own.enabled) if restrictions.confined else own
-    return structs.replace(settings, sandbox=structs.replace(kept, hidden=own.hidden + restrictions.hidden))
+    return replace(settings, sandbox=replace(kept, hidden=own.hidden + restrictions.hidden))
 
 
 def check_mode(mode: str | None, restrictions: Restrictions | None) -> None:
@@ -124,7 +116,7 @@ def check_mode(mode: str | None, restrictions: Restrictions | None) -> None:
 
 
 def check_restrictions(restrictions: Restrictions, functions: Sequence[str] = ()) -> None:
-    """Raises `InvalidParams` for a restriction that would not hold as it is written."""
+    """Raises `InvalidParams` for a restriction that cannot be enforced as written."""
     for rule in (each for each in (*restrictions.deny, *restrictions.ask) if each not in functions):
         try:
             rule_syntax.canonical(rule, restricts=True)

@@ -1,6 +1,5 @@
 """Finds the scripts that a session's hooks and MCP servers run."""
 
-import asyncio
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -19,18 +18,13 @@ from harness_server.sessions.services import Services
 
 
 async def find(services: Services, log: SessionLog, config: SessionConfig) -> ReadScripts | None:
-    """Returns a function that reads those scripts, or None. A bare session runs none, but can change them."""
-    settings, trusted = (
-        services.settings.last_good(),
-        await services.store.grant_store.trusted(str(config.project)),
-    )
+    """Returns a reader of hooks' and MCP servers' scripts. A bare session runs none, but can edit them."""
+    settings = services.settings.last_good()
     commands = [hook.command for hook in settings.hooks]
     launches: list[LaunchConfig] = []
     # Whatever fails here fails for the hooks and servers too, and is reported there.
     with suppress(HarnessError):
-        if hooks.project_has_any(config.project, trusted):
-            of_project = await asyncio.to_thread(hooks.of_project, services, config.project, trusted)
-            commands += (each.hook.command for each in of_project)
+        commands += (each.hook.command for each in await hooks.load_project_hooks(services, config.project))
         scope = replace(mcp_servers.scope_of(services, log), bare=False)
         entries = (await mcp_servers.gather(services, scope))[0].values()
         launches += (entry.launch for entry in entries if entry.launch and entry.launch.argv)
@@ -39,9 +33,8 @@ async def find(services: Services, log: SessionLog, config: SessionConfig) -> Re
     env = config.env.for_commands(services.daemon_env, catalog.key_variables(settings))
 
     def read() -> list[ScriptFile]:
-        of_hooks = (
-            each for command in commands for each in hook_references(command, config.root, env).scripts
-        )
+        references = (hook_references(command, config.root, env) for command in commands)
+        of_hooks = (script for each in references for script in each.scripts)
         return [*of_hooks, *(each for launch in launches for each in scripts_of(launch))]
 
     return read

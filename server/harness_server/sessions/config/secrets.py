@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from harness_protocol import events as ev
+from harness_protocol.mcp import McpServer
 from harness_server.mcp.launch import configured_values
 from harness_server.providers import catalog
 from harness_server.redaction import Redactor, ScanDepth
@@ -20,15 +21,17 @@ class SessionSecrets:
 
     def __init__(self, services: Services, top_session_id: str, roots: Iterable[Path]) -> None:
         self._services, self._top_session_id = services, top_session_id
-        self._files = [
-            services.secret_files.for_root(root, services.home.state) for root in dict.fromkeys(roots)
-        ]
+        state = services.home.state
+        self._files = [services.secret_files.for_root(root, state) for root in dict.fromkeys(roots)]
         self._redactor: tuple[object, Redactor] | None = None
         self._scan = ScanDepth.TREE
 
     @property
     def _env(self) -> Environment:
         return self._services.environments[self._top_session_id]
+
+    def _client_servers(self) -> Iterable[McpServer]:
+        return self._services.mcp.supplied.get(self._top_session_id, {}).values()
 
     def begin_work(self, stored: StoredEnv) -> list[Record]:
         """Returns a record of the fingerprints that the session's log lacks, if there are any."""
@@ -37,12 +40,9 @@ class SessionSecrets:
         env, settings = self._env, self._services.settings.last_good()
         listed = [*settings.secrets.variables, *catalog.key_variables(settings)]
         env.remember({name: env.values[name] for name in listed if name in env.values}, listed)
-        env.remember(
-            configured_values(self._services.mcp.supplied.get(self._top_session_id, {}).values()), listed
-        )
-        if all(
-            set(each) <= set(stored.fingerprints.get(name, ())) for name, each in env.fingerprints.items()
-        ):
+        env.remember(configured_values(self._client_servers()), listed)
+        logged = stored.fingerprints
+        if all(set(each) <= set(logged.get(name, ())) for name, each in env.fingerprints.items()):
             return []
         return [Record(ev.SessionConfigured(None), md.SessionConfigured(env=env.stored()))]
 
@@ -60,10 +60,7 @@ class SessionSecrets:
     def redactor(self, settings: Settings) -> Redactor:
         """Returns the redactor, rebuilt if its inputs have changed. Does blocking I/O."""
         env, secrets = self._env, settings.secrets
-        servers = [
-            *settings.mcp.values(),
-            *self._services.mcp.supplied.get(self._top_session_id, {}).values(),
-        ]
+        servers = [*settings.mcp.values(), *self._client_servers()]
         own = self._services.own_secrets(settings, env.values)
         inputs = env.values, env.fingerprints, servers, own, secrets
         if self._redactor is None or self._redactor[0] != inputs:

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from pathlib import Path
 from typing import Protocol, cast, get_args
 
 from msgspec.structs import replace
@@ -74,13 +73,11 @@ class SubagentCoordinator:
         self._cleanup: asyncio.Task[None] | None = None
 
     async def create(self, call_id: str, wanted: Arguments) -> str:
-        session, role = self._session, None
+        config, role = self._session.config, None
         if wanted.role:
-            call_config = await session.config.call_config()
-            role = await asyncio.to_thread(
-                spawn.find_role, wanted.role, self._state, session.config.place, call_config
-            )
-        plan = spawn.subagent_params(session.log.info, self._state, session.tool_names, call_id, role, wanted)
+            policy = (await config.call_config()).policy
+            role = await asyncio.to_thread(spawn.find_role, wanted.role, self._state, config.place, policy)
+        plan = spawn.subagent_params(self._session.log, self._session.tool_names, call_id, role, wanted)
         if call_id not in self._unstarted:
             self._unstarted[call_id] = asyncio.create_task(self._sessions.create(*plan))
         # A cancel can neither stop the copying of a project, nor wait for it.
@@ -129,16 +126,13 @@ class SubagentCoordinator:
         return await child.changes.tree.changed() if child and child.changes.tree else []
 
     async def remove_worktree_if_unchanged(self, child_id: str) -> None:
-        if (
-            (child := await self._find(child_id))
-            and (tree := child.changes.tree)
-            and not await tree.is_shared()
-        ):
+        child = await self._find(child_id)
+        if child and child.changes.tree and not await child.changes.tree.is_shared():
             with suppress(HarnessError):
                 await child.changes.discard_worktree(None, if_unchanged=True)
 
     def worktree(self, checkout: Checkout) -> Worktree:
-        return self._services.worktrees.at(Path(checkout.path), Path(checkout.origin))
+        return self._services.worktree(checkout)
 
     async def spent_by_others(self) -> Spent:
         """Returns what counts against a subagent's budget besides its own turn's `spent`."""
@@ -206,15 +200,13 @@ class SubagentCoordinator:
                 return []
             if list(turn.delegated) != child_ids:
                 return []
-            now = [
-                Subagent(child.log.info, child.log.state)
-                for child in children
-                if child and not child.log.deleted
+            live = [
+                Subagent(each.log.info, each.log.state) for each in children if each and not each.log.deleted
             ]
-            for child in now:
+            for child in live:
                 if child.state.turn and (call := child.state.turn.waiting) and call.approval:
                     return [Record(ev.ChildApproval(turn.delegated[child.info.session_id].id, call.approval))]
-            return [] if any(child.is_running for child in now) else [Record(ev.TurnResumed())]
+            return [] if any(child.is_running for child in live) else [Record(ev.TurnResumed())]
 
         await self._session.log.record(decide)
 

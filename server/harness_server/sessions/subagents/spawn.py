@@ -9,14 +9,15 @@ from msgspec.structs import replace
 
 from harness_protocol.errors import InvalidParams
 from harness_protocol.params import CreateSession
-from harness_protocol.values import Effort, Mode, SessionInfo
-from harness_server.agent.gate import CallConfig
+from harness_protocol.values import Effort, Mode
 from harness_server.common.text import clip
 from harness_server.instructions import roles
 from harness_server.instructions.place import Place
 from harness_server.instructions.roles import Role
 from harness_server.mcp.tool_filter import is_mcp
 from harness_server.permissions.decide import may_show
+from harness_server.permissions.policy import Policy
+from harness_server.sessions.log import SessionLog
 from harness_server.settings.schema import AgentSettings
 from harness_server.state.session import SessionState
 from harness_server.store.values import Checkout, Origin
@@ -45,14 +46,14 @@ def describe_delegate_tool(place: Place, agents: Mapping[str, AgentSettings]) ->
     return delegate.describe(found.values(), agents), warnings
 
 
-def find_role(name: str, parent: SessionState, place: Place, call_config: CallConfig) -> Role:
+def find_role(name: str, parent: SessionState, place: Place, policy: Policy) -> Role:
     """Returns the role of that name, if the rules let its file be read. Does blocking I/O."""
     found = roles.built_in_roles() if parent.bare else roles.load_roles(place)[0]
     if not (role := found.get(name) or found.get(name.lower())):
         raise InvalidParams(
             f"There is no role named {clip(name, 80)!r}. Use one of: {', '.join(found)}. Or leave `role` out."
         )
-    if role.from_project and not may_show(role.path, call_config.policy):
+    if role.from_project and not may_show(role.path, policy):
         raise InvalidParams(
             f"A rule keeps the file of the role {role.name} from being read. Leave `role` out."
         )
@@ -60,13 +61,9 @@ def find_role(name: str, parent: SessionState, place: Place, call_config: CallCo
 
 
 def subagent_params(
-    info: SessionInfo,
-    parent: SessionState,
-    tools: Sequence[str],
-    call_id: str,
-    role: Role | None,
-    wanted: delegate.Arguments,
+    parent_log: SessionLog, tools: Sequence[str], call_id: str, role: Role | None, wanted: delegate.Arguments
 ) -> tuple[CreateSession, SubagentSpec]:
+    info, parent = parent_log.info, parent_log.state
     parent_id, agent = info.session_id, wanted.agent
     worktree = wanted.worktree or bool(role and role.worktree)
     if worktree and not info.folder:
@@ -80,7 +77,7 @@ def subagent_params(
     if role and role.tools and not any(map(role.allows, tools)) and not any(map(is_mcp, role.tools)):
         raise InvalidParams(
             f"The role {role.name} names no tool of this session's: {clip(', '.join(role.tools), 200)}. "
-            f"Leave `role` out, and tell the user to mend `tools` in {role.path}."
+            f"Leave `role` out, and tell the user to fix `tools` in {role.path}."
         )
     denied_calls = role.denied_calls if role else ()
     preface = files(__package__).joinpath("child.txt").read_text("utf-8").strip()

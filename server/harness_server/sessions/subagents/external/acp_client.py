@@ -11,18 +11,22 @@ from msgspec import Struct
 from harness_protocol import VERSION
 from harness_server.common.text import clip, decode, parse_json
 from harness_server.processes.stdio import StdioProcess, Unreachable
+from harness_server.providers.lenient_json import Json
 
 START_SECONDS = 60
 _NO_SUCH_METHOD = {"code": -32601, "message": "Method not found"}
 _NEEDS_LOGIN = -32000
 
+# Handles the agent's request or notification. Returns a request's result, or None for an unknown method.
+MessageHandler = Callable[[str, Json], Awaitable[Json | None]]
+
 
 class Message(Struct, frozen=True):
     id: int | str | None = None
     method: str | None = None
-    params: dict[str, Any] | None = None
+    params: Json | None = None
     result: Any = None
-    error: dict[str, Any] | None = None
+    error: Json | None = None
 
 
 class AcpClient:
@@ -36,24 +40,19 @@ class AcpClient:
 
     async def open(self, cwd: str) -> None:
         """Starts an ACP session. It offers no files, terminal or MCP servers, so the agent uses its own."""
-        hello = {
-            "protocolVersion": 1,
-            "clientCapabilities": {},
-            "clientInfo": {"name": "harness", "version": VERSION},
-        }
+        client = {"name": "harness", "version": VERSION}
+        hello = {"protocolVersion": 1, "clientCapabilities": {}, "clientInfo": client}
         try:
             async with asyncio.timeout(START_SECONDS):
                 if (await self._call("initialize", hello)).get("protocolVersion") != 1:
                     raise Unreachable("does not speak version 1 of ACP.")
-                self._session_id = (await self._call("session/new", {"cwd": cwd, "mcpServers": []})).get(
-                    "sessionId"
-                )
+                session = await self._call("session/new", {"cwd": cwd, "mcpServers": []})
+                self._session_id = session.get("sessionId")
         except TimeoutError as error:
-            raise Unreachable(
-                f"did not answer in {START_SECONDS} s. Does its command start it for ACP?"
-            ) from error
+            problem = f"did not answer in {START_SECONDS} s. Does its command start it for ACP?"
+            raise Unreachable(problem) from error
 
-    async def prompt(self, text: str, handle: "MessageHandler") -> dict[str, Any]:
+    async def prompt(self, text: str, handle: MessageHandler) -> Json:
         params = {"sessionId": self._session_id, "prompt": [{"type": "text", "text": text}]}
         return await self._call("session/prompt", params, handle)
 
@@ -62,19 +61,16 @@ class AcpClient:
         if self._session_id:
             self._send(method="session/cancel", params={"sessionId": self._session_id})
 
-    async def _call(
-        self, method: str, params: dict[str, Any], handle: "MessageHandler | None" = None
-    ) -> dict[str, Any]:
+    async def _call(self, method: str, params: Json, handle: MessageHandler | None = None) -> Json:
         self._requests += 1
         self._send(id=self._requests, method=method, params=params)
         while (message := await self._next()).method or message.id != self._requests:
             reply = await handle(message.method, message.params or {}) if handle and message.method else None
             if message.method and message.id is not None:
-                self._send(
-                    id=message.id, **({"error": _NO_SUCH_METHOD} if reply is None else {"result": reply})
-                )
+                body = {"error": _NO_SUCH_METHOD} if reply is None else {"result": reply}
+                self._send(id=message.id, **body)
         if message.error is not None:
-            advice = " Sign in with its own command." * (message.error.get("code") == _NEEDS_LOGIN)
+            advice = " Sign in with its own command." if message.error.get("code") == _NEEDS_LOGIN else ""
             raise Unreachable(f"gave an error: {clip(str(message.error.get('message')), 2000)}.{advice}")
         return message.result if isinstance(message.result, dict) else {}
 
@@ -108,7 +104,3 @@ class AcpClient:
         # If the agent has exited, `_read` reports it.
         with suppress(EOFError):
             self._peer.write(msgspec.json.encode({"jsonrpc": "2.0", **message}))
-
-
-# Takes a request or a notification of the agent's, and gives a request's result. None is an unknown method.
-MessageHandler = Callable[[str, dict[str, Any]], Awaitable[dict[str, Any] | None]]

@@ -108,11 +108,9 @@ class ExternalAgent(Struct):
         # Never choose a lasting option, which the user was not offered.
         wanted = "allow_once" if turn and call_id in turn.calls else "reject_once"
         chosen = next((each for each in mappings(params.get("options")) if each.get("kind") == wanted), None)
-        return (
-            {"outcome": "selected", "optionId": chosen.get("optionId")}
-            if chosen
-            else {"outcome": "cancelled"}
-        )
+        if not chosen:
+            return {"outcome": "cancelled"}
+        return {"outcome": "selected", "optionId": chosen.get("optionId")}
 
     async def _checkpoint(self) -> None:
         """Takes a checkpoint, so that changes until the next approval count as one command's."""

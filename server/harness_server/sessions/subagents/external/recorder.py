@@ -19,8 +19,8 @@ _CHUNKS: dict[str, DeltaKind] = {"agent_message_chunk": "text", "agent_thought_c
 
 
 class Recorder:
-    def __init__(self, journal: Journal, call_config: CallConfig) -> None:
-        self._journal, self._config = journal, call_config
+    def __init__(self, journal: Journal, config: CallConfig) -> None:
+        self._journal, self._config = journal, config
         self._calls: dict[str, ExternalCall] = {}
         # In dollars: the total that the agent has reported, and how much of that is in the log.
         self._cost: float | None = None
@@ -108,9 +108,8 @@ class Recorder:
         self._cost_logged = self._cost or 0.0
         text, thinking = "".join(self._text["text"]), "".join(self._text["thinking"])
         took = round((time.monotonic() - self._began) * 1000)
-        event = ev.AssistantMessage(
-            self._item_id, self._journal.state.model, text, cost, took, usage, thinking
-        )
+        model = self._journal.state.model
+        event = ev.AssistantMessage(self._item_id, model, text, cost, took, usage, thinking)
         self._begin_reply()
         return Record(event)
 

@@ -57,21 +57,15 @@ class ExternalCall(Struct):
             return Preview("diff", diff)
         if command := string(dig(given, "command")):
             return Preview("command", redactor.redact(command))
-        return Preview(
-            "text", redactor.redact("\n".join([self.title(redactor), *([_json(given)] if given else [])]))
-        )
+        title = self.title(redactor)
+        return Preview("text", redactor.redact(f"{title}\n{_json(given)}" if given else title))
 
     def _diff(self, redactor: Redactor) -> str:
-        changes = (each for each in mappings(self.fields.get("content")) if each.get("type") == "diff")
-        parts = (
-            diffs.unified(
-                string(each.get("path")),
-                string(each.get("oldText")) or None,
-                string(each.get("newText")),
-                redactor,
-            )
-            for each in changes
-        )
+        parts = []
+        for each in mappings(self.fields.get("content")):
+            if each.get("type") == "diff":
+                path, old, new = (string(each.get(key)) for key in ("path", "oldText", "newText"))
+                parts.append(diffs.unified(path, old or None, new, redactor))
         return redactor.redact_diff("".join(parts))
 
 

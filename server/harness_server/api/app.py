@@ -1,4 +1,4 @@
-"""The Starlette app, and the checks that come before anything is served."""
+"""The Starlette app: its routes, and the Host and Origin checks that guard them."""
 
 import asyncio
 import ipaddress
@@ -25,7 +25,7 @@ _PAGE_HEADERS = {
     "x-content-type-options": "nosniff",
     "referrer-policy": "no-referrer",
     "cross-origin-opener-policy": "same-origin",
-    # Checked again each time, so that an upgrade never leaves a page of mixed versions.
+    # Browsers revalidate each time, so that an upgrade never leaves a page of mixed versions.
     "cache-control": "no-cache",
 }
 
@@ -50,10 +50,9 @@ def build_app(daemon: Daemon) -> Starlette:
         return PlainTextResponse("ok\n")
 
     async def metrics(request: Request) -> Response:
+        token = request.headers.get("authorization", "").removeprefix("Bearer ")
         try:
-            await daemon.access.identify(
-                request.headers.get("authorization", "").removeprefix("Bearer "), peer_of(request)
-            )
+            await daemon.access.identify(token, peer_of(request))
         except (Unauthorized, Overloaded) as error:
             status = 429 if isinstance(error, Overloaded) else 401
             return PlainTextResponse(f"{error.message}\n", status, {"www-authenticate": "Bearer"})
@@ -82,7 +81,7 @@ async def _no_socket(socket: WebSocket) -> None:
 
 
 def refusal(connection: HTTPConnection, public_url: str | None) -> str | None:
-    """Any web page can reach a loopback port, by its address or by a name that it points there."""
+    """Returns why a request's Host or Origin is refused, if it is. Any web page can reach a loopback port."""
     host, origin = connection.headers.get("host", "").lower(), connection.headers.get("origin")
     over_tcp = (connection.scope.get("server") or (None, None))[1] is not None
     secure = connection.scope["scheme"] in ("https", "wss")
@@ -93,9 +92,8 @@ def refusal(connection: HTTPConnection, public_url: str | None) -> str | None:
         return "Refused: the Host header does not name this daemon. Set server.public_url to use that name.\n"
     own = {f"{'https' if secure else 'http'}://{host}"} if direct else set()
     if public_url:
-        own.add(
-            f"{public.scheme}://{public.netloc.removesuffix(':443' if public.scheme == 'https' else ':80')}"
-        )
+        default_port = ":443" if public.scheme == "https" else ":80"
+        own.add(f"{public.scheme}://{public.netloc.removesuffix(default_port)}")
     if origin is not None and origin.lower() not in own:
         return "Refused: a foreign Origin. Only the daemon's own pages may connect from a browser.\n"
     return None

@@ -22,7 +22,7 @@ BACKLOG = 1024
 
 @contextmanager
 def unix_listener(home: Home) -> Iterator[socket.socket]:
-    """Call it with the home's lock held: whatever is in the way is then a dead daemon's."""
+    """Listens on the Unix socket. The caller holds the home's lock, so any old socket is a dead daemon's."""
     with suppress(OSError, msgspec.DecodeError):
         _remove(Path(msgspec.json.decode(home.address.read_bytes(), type=Address).socket), home)
     path = home.state / SOCKET_NAME
@@ -49,16 +49,14 @@ def _remove(path: Path, home: Home) -> None:
 
 
 def tcp_listener(server: ServerSettings, config: Path) -> tuple[socket.socket, str]:
-    """The socket and its URL."""
+    """Listens on `server.listen`, and returns the socket and its URL. Refuses unprotected remote access."""
     host, _, port = (server.listen or "").rpartition(":")
     try:
         family, _, _, _, address = socket.getaddrinfo(host.strip("[]"), int(port), type=socket.SOCK_STREAM)[0]
         if int(port) > 65535:
             raise ValueError("a port is at most 65535")
-        protected = (
-            server.tls_cert or (server.public_url or "").startswith("https://") or server.allow_plain_text
-        )
-        if not protected and not ipaddress.ip_address(address[0]).is_loopback:
+        has_tls = server.tls_cert or (server.public_url or "").startswith("https://")
+        if not (has_tls or server.allow_plain_text) and not ipaddress.ip_address(address[0]).is_loopback:
             raise ValueError(
                 "tokens would cross the network as plain text. Set `server.tls_cert` and `server.tls_key`, "
                 "or an https `server.public_url` behind a proxy, or on a network that you trust "

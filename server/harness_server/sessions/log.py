@@ -1,9 +1,8 @@
-"""The only writer of one session's log: decide, commit, fold, then tell."""
+"""The only writer of one session's log: decide, commit, fold, then publish."""
 
 import asyncio
 from collections.abc import Callable, Sequence
 
-from msgspec import structs
 from msgspec.structs import replace
 
 from harness_protocol import events as ev
@@ -21,15 +20,15 @@ STALL_SECONDS = 0.5
 
 
 def stamp(records: Sequence[Record], session_id: str, last_seq: int, turn_id: str | None) -> list[Record]:
+    """Gives each record its session id, sequence number, time and turn id."""
     stamped, time = [], now()
     for seq, record in enumerate(records, last_seq + 1):
         if isinstance(record.event, ev.TurnStarted):
             turn_id = record.event.turn_id
         # A queued message belongs to no turn yet.
         queued = isinstance(record.event, ev.UserMessage) and record.event.delivery == "queue"
-        event = structs.replace(
-            record.event, session_id=session_id, seq=seq, time=time, turn_id=None if queued else turn_id
-        )
+        in_turn = None if queued else turn_id
+        event = replace(record.event, session_id=session_id, seq=seq, time=time, turn_id=in_turn)
         stamped.append(replace(record, event=event))
         if isinstance(event, ev.TurnEnded):
             turn_id = None
@@ -55,13 +54,14 @@ class SessionLog:
         self.writes: set[asyncio.Task[list[ev.Event]]] = set()
 
     async def write(self, what: Sequence[Record] | Decide, *, sync: bool = True) -> list[ev.Event]:
-        """Raises `StorageError`. Once asked for, a write goes through even if the caller is cancelled."""
+        """Commits records, even if the caller is cancelled meanwhile. Raises `StorageError`."""
         task = asyncio.create_task(self._write(what, sync))
         self.writes.add(task)
         task.add_done_callback(self.writes.discard)
         return await asyncio.shield(task)
 
     async def record(self, what: Sequence[Record] | Decide, *, sync: bool = False) -> bool:
+        """Commits records, retrying while the disk is full, and returns whether there were any."""
         while True:
             try:
                 return bool(await self.write(what, sync=sync))
@@ -99,7 +99,7 @@ class SessionLog:
             self.state.fold(records)
             events = [record.event for record in records]
             self._broadcaster.publish(events, bodies)
-            if structs.replace(before, last_seq=info.last_seq, updated=info.updated) != info:
+            if replace(before, last_seq=info.last_seq, updated=info.updated) != info:
                 self._broadcaster.changed(info)
             self._on_commit(events)
             if any(isinstance(event, ev.Compacted) for event in events):

@@ -1,4 +1,4 @@
-"""Creates sessions, loads them when they are needed, and lets go of idle ones."""
+"""Creates, forks and deletes sessions, loads them on demand, and unloads idle ones."""
 
 import asyncio
 import time
@@ -16,15 +16,14 @@ from harness_protocol.values import Actor, SessionInfo
 from harness_server.common.removal import remove_folder
 from harness_server.providers.conversation import Prompt
 from harness_server.sessions import relocation, snapshots
-from harness_server.sessions.creation import draft_session
-from harness_server.sessions.environment import Environment
+from harness_server.sessions.creation import Draft, draft_session
 from harness_server.sessions.fork import forked
 from harness_server.sessions.recovery import recover
 from harness_server.sessions.services import Services
 from harness_server.sessions.session import Session
 from harness_server.sessions.subagents.spawn import SubagentSpec
 from harness_server.state.summary import BLANK, summarise
-from harness_server.store.records import Record, new_id
+from harness_server.store.records import new_id
 
 log = structlog.get_logger()
 
@@ -38,7 +37,7 @@ class SessionManager:
         self._live: dict[str, Session] = {}
         self._loading: dict[str, asyncio.Task[Session]] = {}
         self._closed = False
-        # How many have been let go, or deleted, since the daemon started.
+        # How many sessions have been unloaded or deleted since the daemon started.
         self.unloaded = 0
 
     @property
@@ -47,7 +46,7 @@ class SessionManager:
 
     @property
     def roots(self) -> set[Path]:
-        """Those in which a command may be running."""
+        """The project roots of the loaded sessions, where a command may be running."""
         return {session.config.root for session in self._live.values()}
 
     async def get(self, session_id: str) -> Session:
@@ -68,7 +67,7 @@ class SessionManager:
         if params.key and (earlier := await self._store.session_with_key(params.key)):
             return earlier
         async with draft_session(self._services, params, spec) as draft:
-            session_id = await self._add(draft.records, draft.env, params.key, draft.prompt)
+            session_id = await self._add(draft, params.key)
         if params.mcp_servers:
             self._services.mcp.supplied[session_id] = params.mcp_servers
         # Loaded at once, so that the watcher is under way before the first command.
@@ -86,7 +85,9 @@ class SessionManager:
         copy = await asyncio.to_thread(forked, records, through, new_id(), by)
         env = self._services.environments.get(source.parent_id or source.session_id)
         key = params.key and f"fork {source.session_id} {params.key}"
-        session_id = await self._add(copy, env and env.updated({}), key, blobs_of=source.session_id)
+        session_id = await self._add(
+            Draft(copy, None, env and env.updated({})), key, blobs_of=source.session_id
+        )
         if supplied := self._services.mcp.supplied.get(source.parent_id or source.session_id):
             self._services.mcp.supplied[session_id] = supplied
         return session_id
@@ -113,8 +114,8 @@ class SessionManager:
 
     async def delete(self, session_id: str, by: Actor | None) -> None:
         session = await self.get(session_id)
-        await self._check_no_work_is_lost([session.log.info, *await self._store.children(session_id)])
-        # So that it starts no more children. Deleting is a way out of a full disk, so this may fail.
+        await self._require_no_pending_changes([session.log.info, *await self._store.children(session_id)])
+        # Cancel first, so that no more subagents start. On a full disk this fails, and deleting must not.
         with suppress(HarnessError):
             await session.cancel(by)
         await session.subagents.wait_for_cleanup()
@@ -122,27 +123,25 @@ class SessionManager:
             await self.delete(child.session_id, by)
         await session.delete(by)
         self._unload(session_id)
-        self._services.mcp.stop_unused(
-            session.components.mcp.release_servers() if session.components.mcp else ()
-        )
-        self._services.mcp.supplied.pop(session_id, None)
-        self._services.environments.pop(session_id, None)
-        self._services.client_tools.forget(session_id)
-        services = self._services
+        services, mcp = self._services, session.components.mcp
+        services.mcp.stop_unused(mcp.release_servers() if mcp else ())
+        services.mcp.supplied.pop(session_id, None)
+        services.environments.pop(session_id, None)
+        services.client_tools.forget(session_id)
         for folder_of in (services.spill, services.temp, services.pipes, services.scratch):
             with suppress(OSError):
                 await asyncio.to_thread(remove_folder, folder_of(session_id))
 
-    async def _check_no_work_is_lost(self, family: list[SessionInfo]) -> None:
-        """Before any of them is stopped or deleted. Each looks again once nothing can write."""
-        ids = [info.session_id for info in family]
-        for info in family:
+    async def _require_no_pending_changes(self, infos: list[SessionInfo]) -> None:
+        """Refuses a deletion early if a worktree has unaccepted changes. `Session.delete` checks again."""
+        ids = [info.session_id for info in infos]
+        for info in infos:
             tree = (await self.get(info.session_id)).tree if info.worktree else None
             if tree and not await tree.is_shared(apart_from=ids):
                 await tree.require_no_pending_changes()
 
     async def recover(self) -> list[asyncio.Task[bool]]:
-        """Takes up the turns that were running. The tasks wait only if the disk is full."""
+        """Resumes the turns that the last daemon left running. The tasks wait only if the disk is full."""
         tasks = []
         for info in await self._store.at_work():
             try:
@@ -170,19 +169,13 @@ class SessionManager:
         self._closed = True
         await asyncio.gather(*(session.close() for session in self._live.values()))
 
-    async def _add(
-        self,
-        records: list[Record],
-        env: Environment | None,
-        key: str | None,
-        prompt: tuple[str, bytes] | None = None,
-        blobs_of: str | None = None,
-    ) -> str:
+    async def _add(self, draft: Draft, key: str | None, blobs_of: str | None = None) -> str:
+        records, prompt = draft.records, draft.prompt
         info = await asyncio.to_thread(summarise, BLANK, records)
         session_id = await self._store.create(info, records, key=key, prompt=prompt, blobs_of=blobs_of)
         if session_id == info.session_id:
-            if env:
-                self._services.environments[session_id] = env
+            if draft.env:
+                self._services.environments[session_id] = draft.env
             self._services.broadcaster.changed(info)
         return session_id
 
@@ -192,7 +185,7 @@ class SessionManager:
             state = await snapshots.load(self._store, info)
             prompt = msgspec.json.decode(await self._store.prompt(state.prompt_id), type=Prompt)
             if not state.folder:
-                _make_private(self._services.scratch(state.parent_id or session_id))
+                _make_scratch_folder(self._services.scratch(state.parent_id or session_id))
             session = Session(info, state, prompt, self._services, self)
             if session.components.external_agent:
                 await session.components.external_agent.give_up()
@@ -208,7 +201,7 @@ class SessionManager:
         self._services.broadcaster.forget(session_id)
 
 
-def _make_private(folder: Path) -> None:
+def _make_scratch_folder(folder: Path) -> None:
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
     except OSError as error:

@@ -1,4 +1,4 @@
-"""One live session, and what can be asked of it."""
+"""One loaded session, and the operations that clients can request of it."""
 
 import asyncio
 import time
@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from harness_protocol import events as ev
-from harness_protocol.errors import Conflict, HarnessError, InvalidParams
+from harness_protocol.errors import Conflict, HarnessError
 from harness_protocol.params import Configure, Resolve, Send
 from harness_protocol.results import Explanation
 from harness_protocol.values import Actor, SessionInfo
@@ -47,10 +47,10 @@ class Session:
         sessions: SessionSource,
     ) -> None:
         self.id = info.session_id
-        self.log = SessionLog(info, state, services.store, services.broadcaster, self._committed)
+        self.log = SessionLog(info, state, services.store, services.broadcaster, self._on_commit)
         self.worker = Worker(self.log, self._work, self.touch)
         self.subagents = SubagentCoordinator(self, sessions, services)
-        # Whoever holds it keeps messages waiting.
+        # While this lock is held, new messages wait.
         self.sending = asyncio.Lock()
         self.used = time.monotonic()
         self._services = services
@@ -60,23 +60,15 @@ class Session:
         self.assemble()
 
     def assemble(self) -> None:
-        """Builds everything that depends on the session's folder. A move does it again."""
-        self.config = config = SessionConfig(self.id, self._state, self._services)
-        self.tree = SessionWorktree(config.worktree, self.log, self._services) if config.worktree else None
-        self.components = assemble(self.log, self._prompt, config, self.subagents, self._services)
-        agent = self.components.agent
-        self.views = SessionViews(self._state, config, self._services, self._prompt, agent.steps)
+        """Builds everything that depends on the session's folder. Called again when the folder moves."""
+        log, services = self.log, self._services
+        self.config = config = SessionConfig(self.id, self._state, services)
+        self.tree = SessionWorktree(config.worktree, log, services) if config.worktree else None
+        self.components = assemble(log, self._prompt, config, self.subagents, services)
+        agent, file_watch = self.components.agent, self.components.file_watch
+        self.views = SessionViews(self._state, config, services, self._prompt, agent.steps)
         self.changes = SessionChanges(
-            self.log,
-            config,
-            self._services,
-            self.worker,
-            self.sending,
-            agent.tool_runner,
-            agent.location,
-            self.components.file_watch,
-            self.tree,
-            self.cancel,
+            log, config, services, self.worker, self.sending, agent, file_watch, self.tree, self.cancel
         )
 
     @property
@@ -95,7 +87,7 @@ class Session:
         return mcp_servers.scope_of(self._services, self.log)
 
     async def _locate(self) -> Location | None:
-        """For a message. One can still talk in a session whose folder is gone, but its turn cannot act."""
+        """Returns the location to record with a message. A missing folder only warns: the turn cannot act."""
         try:
             return await self.require_folder()
         except Conflict as error:
@@ -103,7 +95,7 @@ class Session:
             return None
 
     def release(self) -> None:
-        """Gives up its hold on the watcher and on MCP servers."""
+        """Stops the session's file and script watches, and releases its MCP servers."""
         self.components.agent.scripts.end_soon()
         self.components.file_watch.stop()
         if self.components.mcp:
@@ -123,12 +115,10 @@ class Session:
             self.components.file_watch.start(self.config.folder)
 
     async def load_notes(self) -> None:
-        """Puts notes and skills ahead of the first message. If that fails, the first step tells them."""
+        """Puts the indexes of notes and skills before the first message, or else the first step will."""
         with suppress(HarnessError):
-            if index := [
-                *await self.components.memory_index.pending_records(),
-                *await self.components.skills.pending_records(),
-            ]:
+            notes = await self.components.memory_index.pending_records()
+            if index := [*notes, *await self.components.skills.pending_records()]:
                 await self.log.write(lambda state: [] if state.history.entries else index, sync=False)
 
     async def refresh_mcp_servers(self) -> None:
@@ -146,7 +136,7 @@ class Session:
         return await self._commit_message(message)
 
     async def _commit_message(self, message: Record) -> ev.UserMessage:
-        self._refuse_if_outside("takes no messages")
+        self._refuse_if_external("takes no messages")
         async with self.sending:
             stored = await self._services.store.recorded_once(self.id, message.once) if message.once else None
             if not stored:
@@ -172,43 +162,28 @@ class Session:
         await self.log.write(requests.resume)
 
     async def compact(self) -> None:
-        self._refuse_if_outside("cannot be compacted")
+        self._refuse_if_external("cannot be compacted")
         await self.log.write(requests.compact)
 
     async def reload_instructions(self) -> Explanation:
-        settings = (
-            self._state.instruction_state.settings
-            if self._state.bare
-            else self._services.settings.load().settings.instructions
-        )
-        inputs = self.config.place, settings, self._state.instruction_state, self._state.instructions
+        state, loaded = self._state, self._state.instruction_state
+        settings = loaded.settings if state.bare else self._services.settings.load().settings.instructions
+        inputs = self.config.place, settings, loaded, state.instructions
         (event,) = await self.log.write([await asyncio.to_thread(instruction_records.opening, *inputs)])
         assert isinstance(event, ev.Instructions)
-        return Explanation(self._state.folder, self._state.root, event.text, event.warnings, event.files)
+        return Explanation(state.folder, state.root, event.text, event.warnings, event.files)
 
     async def resolve(self, answer: Resolve, by: Actor) -> ev.ApprovalResolved | None:
-        """None if another answer came first."""
+        """Records an answer to an approval. Returns None if another answer came first."""
         await self.expire()
         call = requests.waiting_on(self._state, answer.approval_id)
         stale = False
-        if (
-            call
-            and call.approval
-            and answer.answer
-            and (call.approval.choices is None or answer.decision == "deny")
-        ):
-            raise InvalidParams(
-                "`answer` goes with `allow`, and only to a question. A denial takes `reason`."
-            )
-        if call and call.approval and answer.decision == "allow":
-            offered = [offer.scope for offer in call.approval.scopes]
-            if answer.scope not in offered:
-                raise InvalidParams(f"This approval's `scope` can be: {', '.join(offered)}.")
-            # In another folder or branch the turn pauses, and the call is judged when it goes on.
-            judged_now = (
-                not self.components.external_agent and not await self.components.agent.location.check()
-            )
-            stale = judged_now and await self.components.tool_runner.is_stale(call)
+        if call and call.approval:
+            requests.validate_answer(call.approval, answer)
+            # In another folder or branch the turn pauses, and the gate evaluates the call when it resumes.
+            if answer.decision == "allow" and not self.components.external_agent:
+                agent = self.components.agent
+                stale = not await agent.location.check() and await agent.tool_runner.is_stale(call)
         root = str(self.config.project)
         events = await self.log.write(partial(requests.resolve, answer=answer, by=by, stale=stale, root=root))
         return events[0] if events and isinstance(events[0], ev.ApprovalResolved) else None
@@ -257,35 +232,32 @@ class Session:
     async def _end_as_cancelled(
         self, by: Actor | None, write: Callable[[Sequence[Record] | Decide], Awaitable[object]]
     ) -> None:
-        calls = self.components.tool_runner
+        runner = self.components.tool_runner
         if turn := self._state.turn:
-            await asyncio.gather(
-                self.components.shells.stop_jobs(turn.started_calls), calls.stop_children(by)
-            )
-        await write(await calls.checkpointer.pending_changes())
-        await write(partial(transitions.cancel, by=by, close=calls.close))
+            await asyncio.gather(runner.shells.stop_jobs(turn.started_calls), runner.stop_children(by))
+        await write(await runner.checkpointer.pending_changes())
+        await write(partial(transitions.cancel, by=by, close=runner.close))
 
     async def delete(self, by: Actor | None) -> None:
         async with self.worker.halted():
-            last = self.tree if self.tree and not await self.tree.is_shared() else None
-            if last:
-                await last.require_no_pending_changes()
+            own_tree = self.tree if self.tree and not await self.tree.is_shared() else None
+            if own_tree:
+                await own_tree.require_no_pending_changes()
             await self.components.shells.stop_jobs()
             with suppress(HarnessError):
                 await self.cancel(by)
-            if last:
+            if own_tree:
                 self.components.file_watch.stop()
-                # Its ignored files, such as a database, are in no diff, so they get the days of a discard.
-                await asyncio.to_thread(
-                    last.tree.discard if self._state.history.entries else last.tree.remove
-                )
+                # Ignored files, such as a database, are in no diff, so they are kept as after a discard.
+                remove = own_tree.tree.discard if self._state.history.entries else own_tree.tree.remove
+                await asyncio.to_thread(remove)
             await self.log.delete()
             if self._state.parent_id:
                 self.subagents.schedule_review()
             self.worker.stay_halted()
 
     async def close(self) -> None:
-        """Stops work but not the turn, which the next daemon takes up."""
+        """Stops work for the daemon's shutdown. The turn stays open, and the next daemon resumes it."""
         self.worker.stopping.set()
         turn = self._state.turn
         if turn and any(call.started for call in turn.calls.values()):
@@ -298,14 +270,12 @@ class Session:
                 await self.log.write(self.components.tool_runner.uncommitted)
                 await self.log.write(recovery.note_stop)
 
-    def _refuse_if_outside(self, what: str) -> None:
+    def _refuse_if_external(self, what: str) -> None:
         if self.components.external_agent:
-            raise Conflict(
-                f"This session only records an outside agent, and {what}. Use its parent.",
-                kind="outside_agent",
-            )
+            message = f"This session only records an outside agent, and {what}. Use its parent."
+            raise Conflict(message, kind="outside_agent")
 
-    def _committed(self, events: Sequence[ev.Event]) -> None:
+    def _on_commit(self, events: Sequence[ev.Event]) -> None:
         if self.components.external_agent:
             self.components.external_agent.changed.set()
         self.subagents.on_commit(events)

@@ -1,3 +1,5 @@
+"""Handlers for listing MCP servers, switching them on and off, and signing in to them."""
+
 import asyncio
 import json
 from contextlib import suppress
@@ -48,9 +50,8 @@ async def _health(caller: Caller, entry: ServerEntry, in_detail: bool) -> McpHea
         McpTool(name, entry.is_tool_enabled(name), summary(tool) if in_detail else None)
         for name, tool in (server.listing.tools.items() if server.listing else ())
     )
-    return McpHealth(
-        *known, "starting" if server.status == "stopped" else server.status, server.problem, tools
-    )
+    status = "starting" if server.status == "stopped" else server.status
+    return McpHealth(*known, status, server.problem, tools)
 
 
 @handles(m.MCP_SWITCH)
@@ -80,7 +81,7 @@ async def switch(caller: Caller, params: p.SwitchMcp) -> r.Done:
 
 @handles(m.MCP_LOGIN)
 async def log_in(caller: Caller, params: p.LoginMcp) -> McpLogin:
-    return await caller.services.mcp.begin_login(await _over_http(caller, params), params.redirect_uri)
+    return await caller.services.mcp.begin_login(await _http_config(caller, params), params.redirect_uri)
 
 
 @handles(m.MCP_AUTHORIZE)
@@ -91,7 +92,7 @@ async def authorize(caller: Caller, params: p.AuthorizeMcp) -> r.Done:
 
 @handles(m.MCP_LOGOUT)
 async def log_out(caller: Caller, params: p.NamedMcp) -> r.Done:
-    await caller.services.mcp.log_out(await _over_http(caller, params))
+    await caller.services.mcp.log_out(await _http_config(caller, params))
     return r.Done()
 
 
@@ -104,21 +105,19 @@ async def _gather(caller: Caller, params: p.McpPlace) -> tuple[dict[str, ServerE
         scope = (await caller.sessions.get(params.session_id)).mcp_scope()
     else:
         place = await asyncio.to_thread(services.locate, params.folder, settings.instructions)
-        scope = McpScope(
-            place, str(place.root) if place.root else None, Environment(checked(params.env or {})), {}
-        )
+        root = str(place.root) if place.root else None
+        scope = McpScope(place, root, Environment(checked(params.env or {})), {})
     return await mcp_servers.gather(services, scope)
 
 
 def _named(entries: dict[str, ServerEntry], name: str) -> ServerEntry:
     if not (entry := entries.get(mcp_names.server_name(name))):
-        raise NotFound(
-            f"There is no MCP server {clip(name, 80)} here. There are: {', '.join(entries) or 'none'}."
-        )
+        names = ", ".join(entries) or "none"
+        raise NotFound(f"There is no MCP server {clip(name, 80)} here. There are: {names}.")
     return entry
 
 
-async def _over_http(caller: Caller, params: p.NamedMcp) -> LaunchConfig:
+async def _http_config(caller: Caller, params: p.NamedMcp) -> LaunchConfig:
     entry = _named((await _gather(caller, params))[0], params.server)
     if not entry.config.url:
         raise InvalidParams(f"{entry.name} is a command, and takes no sign-in. Give it its keys in `env`.")

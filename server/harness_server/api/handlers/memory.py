@@ -1,3 +1,5 @@
+"""Handlers for a project's notes, and for searching its past sessions."""
+
 import asyncio
 import os
 from pathlib import Path
@@ -29,9 +31,8 @@ async def get(caller: Caller, params: p.NamedNote) -> Note:
 async def set_note(caller: Caller, params: p.SetNote) -> Note:
     memory = await _memory(caller, params.folder)
     name, env = note_name(params.name), checked(params.env or {})
-    text = await asyncio.to_thread(
-        lambda: prepare_note_text(params.name, params.text, _redactor(caller, memory, env))
-    )
+    redactor = await asyncio.to_thread(_redactor, caller, memory, env)
+    text = await asyncio.to_thread(prepare_note_text, params.name, params.text, redactor)
     note = await memory.notes.swap(memory.root, name, params.version, text)
     assert note
     return note
@@ -48,9 +49,8 @@ async def delete(caller: Caller, params: p.DeleteNote) -> r.Done:
 @handles(m.MEMORY_SEARCH)
 async def search(caller: Caller, params: p.SearchMemory) -> r.HitList:
     memory = await _memory(caller, params.folder)
-    return r.HitList(
-        await memory.search(params.query, await asyncio.to_thread(_redactor, caller, memory, {}))
-    )
+    redactor = await asyncio.to_thread(_redactor, caller, memory, {})
+    return r.HitList(await memory.search(params.query, redactor))
 
 
 async def _memory(caller: Caller, folder: str) -> Memory:
@@ -67,7 +67,7 @@ async def _memory(caller: Caller, folder: str) -> Memory:
 
 
 def _redactor(caller: Caller, memory: Memory, env: dict[str, str]) -> Redactor:
-    """Blocks. Raises while the settings are broken, since a pattern may be among what cannot be read."""
+    """Builds a project's redactor, in a thread. Raises if the settings are broken: a pattern may be lost."""
     settings = caller.services.settings.load().settings
     values = caller.services.own_secrets(settings, env)
     files = caller.services.secret_files.for_root(Path(memory.root), caller.services.home.state)

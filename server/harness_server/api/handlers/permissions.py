@@ -1,3 +1,5 @@
+"""Handlers for showing and explaining permission rules, and for listing and revoking grants."""
+
 import asyncio
 import os
 from pathlib import Path
@@ -13,12 +15,7 @@ from harness_server.common.text import clean
 from harness_server.mcp import proxy_tool
 from harness_server.mcp.tools import access_to
 from harness_server.permissions import mcp_names
-from harness_server.permissions.access import (
-    Access,
-    Edit,
-    Internal,
-    Read,
-)
+from harness_server.permissions.access import Access, Edit, Internal, Read
 from harness_server.permissions.decide import decide
 from harness_server.tools.builtin import TOOLS
 from harness_server.tools.tool import ToolError
@@ -27,20 +24,15 @@ from harness_server.tools.tool import ToolError
 @handles(m.PERMISSIONS_GET)
 async def get(caller: Caller, params: p.Where) -> r.Permissions:
     _, policy = await policy_at(caller, params)
-    return r.Permissions(
-        str(policy.project or policy.root),
-        policy.mode,
-        [rule_info(rule) for rule in policy.rules],
-        policy.no_sandbox,
-    )
+    rules = [rule_info(rule) for rule in policy.rules]
+    return r.Permissions(str(policy.project or policy.root), policy.mode, rules, policy.no_sandbox)
 
 
 @handles(m.PERMISSIONS_EXPLAIN)
 async def explain(caller: Caller, params: p.ExplainCall) -> r.Ruling:
     folder, policy = await policy_at(caller, params)
-    verdict = await asyncio.to_thread(
-        lambda: decide(_access(params, folder, policy.root), policy, params.tool)
-    )
+    access = await asyncio.to_thread(_access, params, folder, policy.root)
+    verdict = await asyncio.to_thread(decide, access, policy, params.tool)
     rule = rule_info(verdict.rule) if verdict.rule else None
     grants = [clean(grant) for grant in verdict.grants]
     return r.Ruling(verdict.action, clean(verdict.reason), policy.mode, rule, grants, verdict.sandboxed)

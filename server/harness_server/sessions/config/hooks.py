@@ -1,5 +1,6 @@
-"""Gathers the hooks that hold in a project."""
+"""Gathers the user's and the project's hooks."""
 
+import asyncio
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -14,13 +15,20 @@ def of_user(hooks: Iterable[Hook]) -> list[ActiveHook]:
     return [ActiveHook(hook, sandboxed=bool(hook.sandbox)) for hook in hooks]
 
 
-def project_has_any(root: Path, trusted: str | None) -> bool:
-    return trusted is not None and bool(project.parse(trusted, root).settings.hooks)
+async def load_project_hooks(services: Services, root: Path) -> list[ActiveHook]:
+    trusted = await services.trusted(root)
+    # Most projects have no hooks, and need no thread.
+    if trusted is None or not project.parse(trusted, root).settings.hooks:
+        return []
+    return await asyncio.to_thread(of_project, services, root, trusted)
 
 
 def of_project(services: Services, root: Path, trusted: str | None) -> list[ActiveHook]:
-    """They mostly run scripts that the model can edit, so the sandbox is their default. Blocks."""
+    """Returns a project's hooks, sandboxed by default since the model can edit their scripts.
+
+    Does blocking I/O.
+    """
     if trusted is None or not (hooks := project.parse(trusted, root).settings.hooks):
         return []
-    lapsed = rules.trusted_settings(services, root, trusted) is None
-    return [ActiveHook(hook, hook.sandbox is not False, lapsed) for hook in hooks]
+    untrusted = rules.trusted_settings(services, root, trusted) is None
+    return [ActiveHook(hook, hook.sandbox is not False, untrusted) for hook in hooks]

@@ -1,4 +1,4 @@
-"""Gathers the rules that hold in a project, and makes the policy that the gate decides by."""
+"""Gathers the permission rules that apply in a project, and builds the gate's policy from them."""
 
 import os
 import sys
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from harness_protocol.errors import InvalidParams
 from harness_protocol.values import Check, Grant, Restrictions
@@ -48,13 +48,13 @@ def grants_for(grants: Sequence[Grant], root: Path, session_id: str | None) -> l
 def gather(
     services: Services, settings: Settings, root: Path, grants: Sequence[Grant], trusted: str | None
 ) -> list[Rule]:
-    """Blocks."""
+    """Returns the rules from the user's settings, the project's settings and grants. Does blocking I/O."""
     rules = list(rules_of(settings, "your settings"))
     if trusted is not None:
         # An edit to the file ends what it allowed, but must not be a way round what it denied.
-        stands = trusted_settings(services, root, trusted) is not None
+        unchanged = trusted_settings(services, root, trusted) is not None
         parsed = project.parse(trusted, root)
-        rules += rules_of(parsed.settings, "the project's settings", allow=stands)
+        rules += rules_of(parsed.settings, "the project's settings", allow=unchanged)
         if parsed.error:
             source = f"a fault in the project's settings ({parsed.error}; then run `harness trust`)"
             rules.append(Rule("ask", "*", source))
@@ -62,42 +62,34 @@ def gather(
 
 
 def restricted(rules: Sequence[Rule], restrictions: Restrictions, root: Path) -> list[Rule]:
-    """Blocks."""
+    """Applies a session's restrictions to the rules. Does blocking I/O."""
     hidden = (f"read({globs.literal(Path(os.path.realpath(path)), root)})" for path in restrictions.hidden)
     source = "this session's restrictions"
+    if restrictions.confined:
+        own_grant = _GRANTED.format("session")
+        rules = [rule for rule in rules if rule.action != "allow" or rule.source == own_grant]
     return [
         *_canonical("deny", restrictions.deny, source),
         *(Rule("deny", text, source) for text in hidden),
         *_canonical("ask", restrictions.ask, source),
-        *(
-            rule
-            for rule in rules
-            if not (restrictions.confined and rule.action == "allow")
-            or rule.source == _GRANTED.format("session")
-        ),
+        *rules,
     ]
 
 
 def with_read_rules(
     services: Services, place: Place, root: Path | None, restrictions: Restrictions | None
 ) -> Place:
-    """The place, with the `read` rules and the redaction that its instruction files' imports obey."""
+    """Adds to `place` the `read` rules and the redaction that instruction files' imports obey."""
     here = place.root or place.home
     root = root or here
 
     def read_rule(path: Path) -> Rule | None:
-        settings, trusted = (
-            services.settings.last_good(),
-            services.store.grant_store.trusted_blocking(str(root)),
-        )
-        found = restricted(
-            gather(services, settings, root, (), trusted), restrictions or Restrictions(), root
-        )
-        # The mode plays no part, and this one spares a trial of the sandbox.
-        made = policy(services, settings, here, "full-access", services.home.state, found)
-        return path_rules.restricting_rule(
-            path, False, structs.replace(made, project=None if here == root else root)
-        )
+        settings = services.settings.last_good()
+        rules = gather(services, settings, root, (), services.store.grant_store.trusted_blocking(str(root)))
+        rules = restricted(rules, restrictions or Restrictions(), root)
+        # The mode does not matter here, and full-access avoids probing the sandbox.
+        base = policy(services, settings, here, "full-access", services.home.state, rules)
+        return path_rules.restricting_rule(path, False, replace(base, project=None if here == root else root))
 
     def redact(text: str) -> str:
         files = [services.secret_files.for_root(root, services.home.state)] if place.root else []
@@ -105,14 +97,14 @@ def with_read_rules(
         redactor.refresh(ScanDepth.TREE)
         return redactor.redact(text)
 
-    return structs.replace(place, read_rule=read_rule, redact=redact)
+    return replace(place, read_rule=read_rule, redact=redact)
 
 
 def narrowed(settings: Settings, restrictions: Restrictions) -> Settings:
-    """With the sandbox that a session's restrictions leave."""
+    """Returns the settings with the sandbox narrowed by a session's restrictions."""
     own = settings.sandbox
     kept = SandboxSettings(own.enabled) if restrictions.confined else own
-    return structs.replace(settings, sandbox=structs.replace(kept, hidden=own.hidden + restrictions.hidden))
+    return replace(settings, sandbox=replace(kept, hidden=own.hidden + restrictions.hidden))
 
 
 def check_mode(mode: str | None, restrictions: Restrictions | None) -> None:
@@ -124,7 +116,7 @@ def check_mode(mode: str | None, restrictions: Restrictions | None) -> None:
 
 
 def check_restrictions(restrictions: Restrictions, functions: Sequence[str] = ()) -> None:
-    """Raises `InvalidParams` for a restriction that would not hold as it is written."""
+    """Raises `InvalidParams` for a restriction that cannot be enforced as written."""
     for rule in (each for each in (*restrictions.deny, *restrictions.ask) if each not in functions):
         try:
             rule_syntax.canonical(rule, restricts=True)
@@ -139,7 +131,7 @@ def check_restrictions(restrictions: Restrictions, functions: Sequence[str] = ()
 
 
 def trusted_settings(services: Services, root: Path, trusted: str | None) -> Settings | None:
-    """The project's, if its file is as it was trusted. Blocks."""
+    """Returns the project's settings, or None if they changed since they were trusted. Does blocking I/O."""
     with suppress(InvalidParams):
         if trusted is not None and project.read(root, services.home.config) == trusted:
             return project.parse(trusted, root).settings
@@ -149,7 +141,7 @@ def trusted_settings(services: Services, root: Path, trusted: str | None) -> Set
 def project_checks(
     services: Services, root: Path, trusted: str | None
 ) -> tuple[Sequence[Check], Sequence[Check]]:
-    """Those that count, and those that did until the file was changed. Blocks."""
+    """Returns the project's trusted checks, and those whose file changed since. Does blocking I/O."""
     if trusted is None:
         return (), ()
     checks = project.parse(trusted, root).settings.checks
@@ -159,14 +151,14 @@ def project_checks(
 def policy(
     services: Services, settings: Settings, root: Path, mode: str, spill: Path, rules: Sequence[Rule]
 ) -> Policy:
-    """Blocks."""
+    """Builds the permission policy for a root, a mode and its rules. Does blocking I/O."""
     problem = None if mode == "full-access" else no_sandbox(settings)
     writable, hidden = (
         [Path(os.path.realpath(os.path.expanduser(each))) for each in paths]
         for paths in (settings.sandbox.writable, settings.sandbox.hidden)
     )
     if not problem and sys.platform == "linux" and not root.is_relative_to("/tmp"):
-        # In the sandbox it is the session's own, so naming it is no reason to ask.
+        # In the sandbox /tmp is private to the session, so writing there needs no approval.
         writable.append(Path("/tmp"))
     user_home = Path(os.path.realpath(Path.home()))
     return Policy(
@@ -184,11 +176,12 @@ def policy(
 
 
 def no_sandbox(settings: Settings) -> str | None:
+    """Returns why commands cannot be sandboxed, or None if they can."""
     return sandbox.problem() if settings.sandbox.enabled else "`sandbox.enabled` is false"
 
 
 def project_warnings(services: Services, root: Path, trusted: str | None) -> list[str]:
-    """What a new session says of its project's settings. Blocks."""
+    """Returns the warnings about a project's settings that a new session shows. Does blocking I/O."""
     try:
         text = project.read(root, services.home.config)
     except InvalidParams as error:

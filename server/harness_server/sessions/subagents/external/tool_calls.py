@@ -1,4 +1,4 @@
-"""An outside agent's tool call, as our events show it. Its words are untrusted, and any field may be odd."""
+"""Converts an external agent's tool calls to events. They are untrusted, and any field may be malformed."""
 
 from typing import get_args
 
@@ -19,10 +19,10 @@ _KINDS = ("read", "edit", "delete", "move", "search", "execute", "think", "fetch
 
 
 class ExternalCall(Struct):
-    """Its methods block."""
+    """One tool call, as an external agent has reported it so far. Redacting blocks, so use a thread."""
 
     id: str = field(default_factory=new_id)
-    # As the updates so far have left them.
+    # The ACP fields, merged from all of the call's updates.
     fields: Json = field(default_factory=dict)
     logged: bool = False
 
@@ -57,21 +57,15 @@ class ExternalCall(Struct):
             return Preview("diff", diff)
         if command := string(dig(given, "command")):
             return Preview("command", redactor.redact(command))
-        return Preview(
-            "text", redactor.redact("\n".join([self.title(redactor), *([_json(given)] if given else [])]))
-        )
+        title = self.title(redactor)
+        return Preview("text", redactor.redact(f"{title}\n{_json(given)}" if given else title))
 
     def _diff(self, redactor: Redactor) -> str:
-        changes = (each for each in mappings(self.fields.get("content")) if each.get("type") == "diff")
-        parts = (
-            diffs.unified(
-                string(each.get("path")),
-                string(each.get("oldText")) or None,
-                string(each.get("newText")),
-                redactor,
-            )
-            for each in changes
-        )
+        parts = []
+        for each in mappings(self.fields.get("content")):
+            if each.get("type") == "diff":
+                path, old, new = (string(each.get(key)) for key in ("path", "oldText", "newText"))
+                parts.append(diffs.unified(path, old or None, new, redactor))
         return redactor.redact_diff("".join(parts))
 
 

@@ -1,7 +1,6 @@
 """Where a daemon keeps its files, and so where its clients find it."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec import Struct
@@ -19,9 +18,19 @@ class Address(Struct):
     url: str | None
 
 
-@dataclass(frozen=True)
 class Home:
-    path: Path
+    """The paths inside a Harness home folder."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config = path / "config.toml"
+        self.worktrees = path / "worktrees"
+        self.state = path / "state"
+        self.address = self.state / "daemon.json"
+        self.token = self.state / "token"
+        self.lock = self.state / "daemon.lock"
+        self.log = self.state / "daemon.log"
+        self.database = self.state / "harness.db"
 
     @classmethod
     def locate(cls, path: str | Path | None = None) -> "Home":
@@ -32,35 +41,3 @@ class Home:
         self.path.mkdir(0o700, parents=True, exist_ok=True)
         self.state.mkdir(0o700, exist_ok=True)
         self.state.chmod(0o700)
-
-    @property
-    def config(self) -> Path:
-        return self.path / "config.toml"
-
-    @property
-    def state(self) -> Path:
-        return self.path / "state"
-
-    @property
-    def worktrees(self) -> Path:
-        return self.path / "worktrees"
-
-    @property
-    def address(self) -> Path:
-        return self.state / "daemon.json"
-
-    @property
-    def token(self) -> Path:
-        return self.state / "token"
-
-    @property
-    def lock(self) -> Path:
-        return self.state / "daemon.lock"
-
-    @property
-    def log(self) -> Path:
-        return self.state / "daemon.log"
-
-    @property
-    def database(self) -> Path:
-        return self.state / "harness.db"

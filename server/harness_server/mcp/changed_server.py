@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -10,9 +9,8 @@ from harness_server.mcp.server import Server
 from harness_server.permissions.access import Access, ChangedServer, Outside
 from harness_server.script_trust import review
 from harness_server.script_trust.script import ScriptFile
+from harness_server.tools.external import Arguments
 from harness_server.tools.tool import Context, Output, Proposal, Tool
-
-Arguments = dict[str, Any]
 
 
 def with_review(tool: Tool[Arguments], server: Server, changed: Sequence[ScriptFile]) -> Tool[Arguments]:
@@ -22,9 +20,8 @@ def with_review(tool: Tool[Arguments], server: Server, changed: Sequence[ScriptF
         usual = tool.access(arguments, context)
         if not isinstance(usual, Outside) or (context.policy and review.is_allowed(rule, context.policy)):
             return usual
-        reason = (
-            f"{usual.where} runs outside the sandbox, and {review.describe_changes(changed, context.root)}"
-        )
+        changes = review.describe_changes(changed, context.root)
+        reason = f"{usual.where} runs outside the sandbox, and {changes}"
         return ChangedServer(usual.where, reason=reason, rule=rule)
 
     def propose(arguments: Arguments, context: Context) -> Proposal:

@@ -53,11 +53,9 @@ class ServerEntry(Struct, frozen=True):
 
     def _names(self, written: str, tool: str) -> bool:
         """Case and punctuation do not count, and `*` is a wildcard."""
-        given = mcp_names.split(tool)[1]
+        given = normalize(mcp_names.split(tool)[1])
         patterns = ("*".join(map(normalize, each.split("*"))) for each in (written, self._own_part(written)))
-        return full_name(self.name, written) == tool or any(
-            fnmatchcase(normalize(given), p) for p in patterns
-        )
+        return full_name(self.name, written) == tool or any(fnmatchcase(given, each) for each in patterns)
 
     def _own_part(self, written: str) -> str:
         return re.sub(rf"(?i)^(mcp__)?{re.escape(self.name)}(__|[./:])", "", written.strip())
@@ -107,11 +105,8 @@ def _misspelt_switch(name: str, layers: Sequence[ConfigLayer], servers: Collecti
         if tables.get(name) == McpServer():
             continue
         for other, table in tables.items():
-            if (
-                other not in servers
-                and (table.disabled_tools or not table.enabled)
-                and nearest(other, [name])
-            ):
+            restricts = table.disabled_tools or not table.enabled
+            if restricts and other not in servers and nearest(other, [name]):
                 return (
                     f"The MCP server {name} is not started, since [mcp.{other}] restricts a server that does "
                     f"not exist here. If it means this one, rename it to [mcp.{name}]. If not, remove it, or "

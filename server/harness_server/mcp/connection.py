@@ -100,13 +100,11 @@ class Connection:
                 raise ConnectionResetError from error
             refusal = self._web and self._web.status_error()
             details = [] if refusal or error.data is None else [msgspec.json.encode(error.data).decode()]
-            return ToolResponse(
-                [f"The server {refusal or f'answered with an error: {error}'}", *details], failed=True
-            )
+            problem = refusal or f"answered with an error: {error}"
+            return ToolResponse([f"The server {problem}", *details], failed=True)
         except (ValueError, RuntimeError) as error:
-            return ToolResponse(
-                [f"The server's answer could not be read: {lenient.describe_error(error)}"], failed=True
-            )
+            problem = lenient.describe_error(error)
+            return ToolResponse([f"The server's answer could not be read: {problem}"], failed=True)
         finally:
             http.statuses.reset(watching)
         # `lenient.repair_result` has made a block of any structured content.
@@ -156,9 +154,8 @@ async def connect(
                 yield Connection(launch.name, client, web)
         except Exception as error:
             if isinstance(cause := http.root_cause(error), ValidationError):
-                raise Unreachable(
-                    f"breaks the protocol at {lenient.describe_error(cause)}. Update it."
-                ) from error
+                place = lenient.describe_error(cause)
+                raise Unreachable(f"breaks the protocol at {place}. Update it.") from error
             raise
 
 

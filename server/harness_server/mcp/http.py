@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -34,18 +34,17 @@ class HttpClient:
         # Making a client loads the system's certificates.
         client, url = await asyncio.to_thread(self._client), self._launch.url
         if self._launch.sse:
-            opening: AbstractAsyncContextManager[Any] = sse_client(
+            async with sse_client(
                 url,
                 httpx_client_factory=lambda headers=None, timeout=None, auth=None: client,
                 sse_read_timeout=86_400,
                 max_sse_event_size=MAX_MESSAGE_BYTES,
-            )
-            async with opening as streams:
+            ) as sse_streams:
+                yield sse_streams
+        else:
+            opening = streamable_http_client(url, http_client=client, max_sse_event_size=MAX_MESSAGE_BYTES)
+            async with client, opening as streams:
                 yield streams
-            return
-        opening = streamable_http_client(url, http_client=client, max_sse_event_size=MAX_MESSAGE_BYTES)
-        async with client, opening as streams:
-            yield streams
 
     def status_error(self) -> Unreachable | None:
         """Why the latest request was turned down, if it was."""
@@ -54,10 +53,9 @@ class HttpClient:
             return self.needs_login()
         if status < 400:
             return None
-        advice = "Check its `headers`." if status in (401, 403) else "Check its `url`." * (status < 500)
-        return Unreachable(
-            f"answered HTTP {status} {httpx2.codes.get_reason_phrase(status)}. {advice}".strip()
-        )
+        advice = " Check its `headers`." if status in (401, 403) else " Check its `url`."
+        answer = f"{status} {httpx2.codes.get_reason_phrase(status)}"
+        return Unreachable(f"answered HTTP {answer}.{advice if status < 500 else ''}")
 
     def needs_login(self) -> NeedsLogin:
         return NeedsLogin(f"needs a sign-in. Run `harness mcp login {self._launch.name}`.")

@@ -52,20 +52,20 @@ class LaunchConfig:
         """Launches with one identity share a connection."""
         return _digest(self.kind, self.inherited, self.start_timeout)
 
+    @property
+    def full_env(self) -> dict[str, str]:
+        return {**self.inherited, **self.env}
+
     def named_values(self) -> dict[str, str]:
         """Each value that the server gets, under the name that tells whether it is a secret."""
         # A header's secret follows its scheme, as in `Bearer …`.
         named = [(name, text.rpartition(" ")[2]) for name, text in self.headers.items()]
-        named += [
-            (flag, value)
-            for flag, value in pairwise(self.argv)
-            if _FLAG.fullmatch(flag) and value[:2] != "--"
-        ]
+        named += [pair for pair in pairwise(self.argv) if _FLAG.fullmatch(pair[0]) and pair[1][:2] != "--"]
         named += [(found[1], found[2]) for word in self.argv if (found := _NAMED_WORD.fullmatch(word))]
         named += parse_qsl(self.url.partition("?")[2])
         # These count for the password of a URL in them.
         named += [(f"argument-{number}", word) for number, word in enumerate((self.url, *self.argv))]
-        values = {**self.inherited, **self.env}
+        values = self.full_env
         for name, value in named:
             # With `_`, `--key-file` is known to be no secret. A name may come twice: one line each.
             name = name.lstrip("-").replace("-", "_")

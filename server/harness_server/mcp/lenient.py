@@ -10,7 +10,7 @@ import msgspec
 from mcp.client import MCPMessage, SendNext
 from pydantic import TypeAdapter, ValidationError
 
-from harness_server.common.text import parse_json
+from harness_server.common.text import decode, parse_json
 from harness_server.mcp import structured
 
 _BLOCK: TypeAdapter[types.ContentBlock] = TypeAdapter(types.ContentBlock)
@@ -18,7 +18,7 @@ _BLOCK: TypeAdapter[types.ContentBlock] = TypeAdapter(types.ContentBlock)
 
 def parse_message(line: bytes) -> types.JSONRPCMessage | None:
     """None for a line of a server's output that is no message. Blocks."""
-    text = line.decode("utf-8-sig", "replace")
+    text = decode(line)
     with suppress(msgspec.DecodeError, ValueError, RecursionError):
         return types.jsonrpc_message_adapter.validate_python(parse_json(text), by_name=False)
     parsed = None

@@ -7,6 +7,8 @@ from harness_server.mcp.listing import clean_description
 
 MAX_DEPTH = 20
 
+_PROPERTY_NAME = re.compile(r"[\w.-]{1,64}", re.ASCII)
+_LOCAL_REFERENCE = re.compile(r"#/(\$defs|definitions)/([\w.-]+)")
 _NOT_AT_THE_TOP = ("anyOf", "oneOf", "allOf", "not", "enum", "const", "$ref", "if")
 _DROPPED = ("$schema", "$id", "$comment", "title")
 _MAPS = ("properties", "patternProperties", "$defs", "definitions")
@@ -25,9 +27,7 @@ def portable(schema: dict[str, Any]) -> dict[str, Any] | None:
         Draft202012Validator.check_schema(plain)
     except (ValueError, SchemaError, RecursionError):
         return None
-    return (
-        plain if all(re.fullmatch(r"[\w.-]{1,64}", name, re.ASCII) for name in plain["properties"]) else None
-    )
+    return plain if all(map(_PROPERTY_NAME.fullmatch, plain["properties"])) else None
 
 
 def _plain(node: Any, whole: dict[str, Any], depth: int) -> Any:
@@ -43,10 +43,10 @@ def _plain(node: Any, whole: dict[str, Any], depth: int) -> Any:
             plain[key] = [_plain(each, whole, depth + 1) for each in value]
         elif key in _SINGLES:
             plain[key] = _plain(value, whole, depth + 1)
+        elif key == "description" and isinstance(value, str):
+            plain[key] = clean_description(value)
         elif key not in _DROPPED:
-            plain[key] = (
-                clean_description(value) if key == "description" and isinstance(value, str) else value
-            )
+            plain[key] = value
     kind = plain.get("type")
     # OpenAI refuses an array that does not say what it holds.
     if kind == "array" or (isinstance(kind, list) and "array" in kind):
@@ -55,7 +55,5 @@ def _plain(node: Any, whole: dict[str, Any], depth: int) -> Any:
 
 
 def _resolves(reference: Any, whole: dict[str, Any]) -> bool:
-    found = (
-        re.fullmatch(r"#/(\$defs|definitions)/([\w.-]+)", reference) if isinstance(reference, str) else None
-    )
+    found = _LOCAL_REFERENCE.fullmatch(reference) if isinstance(reference, str) else None
     return bool(found and isinstance(whole.get(found[1]), dict) and found[2] in whole[found[1]])

@@ -37,9 +37,7 @@ Status = Literal["stopped", "starting", "ready", "failed", "needs_login"]
 
 def scripts_of(launch: LaunchConfig) -> tuple[ScriptFile, ...]:
     """What a server's command runs, as far as that can be told. Blocks."""
-    return references.find(
-        shlex.join(launch.argv), Path(launch.cwd), {**launch.inherited, **launch.env}
-    ).scripts
+    return references.find(shlex.join(launch.argv), Path(launch.cwd), launch.full_env).scripts
 
 
 class Server:
@@ -75,7 +73,9 @@ class Server:
             self._task = asyncio.create_task(self._run(self._task), name=f"mcp {self.launch.name}")
 
     async def load_cached_listing(self) -> None:
-        self.listing = self.listing or await asyncio.to_thread(self._recalled)
+        if not self.listing:
+            cached = await asyncio.to_thread(self._token_store.listing, self.launch.kind)
+            self.listing = self.listing or cached
 
     async def wait_briefly(self) -> None:
         waits = [asyncio.create_task(event.wait()) for event in (self._settled, self._overdue)]
@@ -115,9 +115,8 @@ class Server:
                 # Only then is it safe to call again.
                 if isinstance(error, ConnectionResetError):
                     if last:
-                        raise Unreachable(
-                            f"The MCP server {self.launch.name} refused the call: {error.__cause__}"
-                        ) from error
+                        problem = f"The MCP server {self.launch.name} refused the call: {error.__cause__}"
+                        raise Unreachable(problem) from error
                     if connection is self._connection:
                         await self.stop()
                     continue
@@ -148,16 +147,11 @@ class Server:
         """Blocks."""
         return self.trust.changed(scripts_of(self.launch)) if self.launch.argv else []
 
-    def _recalled(self) -> ToolListing | None:
-        return self._token_store.listing(self.launch.kind) or self.listing
-
     async def _run(self, earlier: asyncio.Task[None] | None) -> None:
         launch = self.launch
         # The package's own stdio transport would not die with a daemon that is killed.
         process = (
-            StdioProcess(launch.argv, launch.cwd, {**launch.inherited, **launch.env}, self._reaper)
-            if launch.argv
-            else None
+            StdioProcess(launch.argv, launch.cwd, launch.full_env, self._reaper) if launch.argv else None
         )
         try:
             if earlier:
@@ -233,9 +227,8 @@ class Server:
         if isinstance(error, Unreachable):
             cause = str(error)
         elif isinstance(error, TimeoutError):
-            cause = (
-                f"did not answer in {self.launch.start_timeout:g} s. If it is slow, raise `start_timeout`."
-            )
+            seconds = self.launch.start_timeout
+            cause = f"did not answer in {seconds:g} s. If it is slow, raise `start_timeout`."
         elif isinstance(error, EOFError):
             cause = f"{process.exit_description if process else 'closed the connection'}."
         else:

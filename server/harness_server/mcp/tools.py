@@ -6,12 +6,9 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
-import msgspec
-
-from harness_protocol.values import Preview
+from harness_protocol.errors import InvalidParams
 from harness_server.common.text import clip, escape_tags
 from harness_server.mcp import exposure, proxy_tool
 from harness_server.mcp.changed_server import with_review
@@ -26,11 +23,10 @@ from harness_server.permissions.access import Internal, Outside
 from harness_server.processes.stdio import Unreachable
 from harness_server.redaction import Redactor
 from harness_server.store.records import digest
-from harness_server.tools.tool import Context, Output, Proposal, Tool, ToolError
+from harness_server.tools.external import Arguments, external_tool
+from harness_server.tools.tool import Context, Output, Tool, ToolError
 
 PROGRESS_PAUSE_SECONDS = 0.1
-
-Arguments = dict[str, Any]
 
 
 def access_to(server: str) -> Outside:
@@ -47,13 +43,8 @@ class McpTools:
         warn: Callable[[str], Awaitable[None]],
         spill: Path,
     ) -> None:
-        self._pool, self._tool_filter, self._roster, self._warn, self._spill = (
-            pool,
-            tool_filter,
-            roster,
-            warn,
-            spill,
-        )
+        self._pool, self._tool_filter, self._spill = pool, tool_filter, spill
+        self._roster, self._warn = roster, warn
         # As of the last `refresh`. Replaced whole, since the gate reads them in a thread.
         self._entries: Mapping[str, ServerEntry] = {}
         self._servers: Mapping[str, Server] = {}
@@ -91,9 +82,7 @@ class McpTools:
 
     def find(self, name: str) -> Tool[Arguments] | None:
         if name == proxy_tool.NAME:
-            return Tool(
-                name, "", dict, lambda *_: Internal(), partial(_proposal, name, ""), self._look, None, {}
-            )
+            return external_tool(name, Internal(), self._look)
         if not (server_name := mcp_names.split(name)[0]):
             return None
         entry, server = self._behind(name)
@@ -101,10 +90,8 @@ class McpTools:
         if server.listing_is_current:
             self._remote(name, entry, server)
         # An approval is for this program or address, whatever the name comes to mean.
-        propose = partial(_proposal, name, digest(target(entry.config).encode()))
-        tool: Tool[Arguments] = Tool(
-            name, "", dict, lambda *_: access_to(server_name), propose, partial(self._run, name), None, {}
-        )
+        fingerprint = digest(target(entry.config).encode())
+        tool = external_tool(name, access_to(server_name), partial(self._run, name), fingerprint=fingerprint)
         return with_review(tool, server, changed) if changed else tool
 
     def _behind(self, name: str) -> tuple[ServerEntry, Server]:
@@ -126,9 +113,10 @@ class McpTools:
         return entry, server
 
     def _usable(self, entry: ServerEntry, server: Server) -> dict[str, RemoteTool]:
-        if server.listing and (problem := entry.check_disabled_tools(server.listing.tools)):
-            raise ToolError(f"{problem} Tell the user.")
-        return exposure.usable_tools(entry, server.listing, self._tool_filter) if server.listing else {}
+        try:
+            return exposure.usable_tools(entry, server.listing, self._tool_filter) if server.listing else {}
+        except InvalidParams as error:
+            raise ToolError(f"{error.message} Tell the user.") from error
 
     def _remote(self, name: str, entry: ServerEntry, server: Server) -> RemoteTool:
         if tool := self._usable(entry, server).get(name):
@@ -185,15 +173,12 @@ class McpTools:
         await asyncio.gather(*map(update_listing, servers.values()))
 
         def search() -> str:
-            tools = {
-                n: t for name, each in servers.items() for n, t in self._usable(entries[name], each).items()
-            }
-            return proxy_tool.search(tools, query)
+            usable = (self._usable(entries[name], server) for name, server in servers.items())
+            return proxy_tool.search({name: tool for tools in usable for name, tool in tools.items()}, query)
 
-        troubles = (
-            f"[{escape_tags(problem)}]" for problem in map(self._trouble, entries.values()) if problem
-        )
-        return "\n".join([await asyncio.to_thread(search), *troubles])
+        found = await asyncio.to_thread(search)
+        problems = filter(None, map(self._trouble, entries.values()))
+        return "\n".join([found, *(f"[{escape_tags(problem)}]" for problem in problems)])
 
     def _trouble(self, entry: ServerEntry) -> str | None:
         if not (server := self._servers.get(entry.name)):
@@ -234,8 +219,3 @@ def _progress(own: Redactor, context: Context) -> Callable[[str], None]:
             context.emit(clip(context.redactor.redact(own.redact(text[:4000])), 500) + "\n")
 
     return tell
-
-
-def _proposal(name: str, fingerprint: str, arguments: Arguments, context: Context) -> Proposal:
-    shown = msgspec.json.format(msgspec.json.encode(arguments)).decode()
-    return Proposal(Preview("text", f"{name} {shown}"), fingerprint)

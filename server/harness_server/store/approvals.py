@@ -43,12 +43,11 @@ class Approvals:
 
     async def count_pending(self) -> int:
         query = "SELECT count(*) FROM approvals WHERE resolved_seq IS NULL"
-        count: int = await self._database.read(lambda db: db.execute(query).fetchall()[0][0])
-        return count
+        return int((await self._database.query(query))[0][0])
 
     async def sessions_with_expired(self, time: str) -> list[str]:
         query = "SELECT session_id FROM approvals WHERE resolved_seq IS NULL AND expires <= ?"
-        return await self._database.read(lambda db: [row[0] for row in db.execute(query, (time,))])
+        return [session_id for (session_id,) in await self._database.query(query, time)]
 
     async def latest(self, prefix: str) -> _Latest:
         """The latest event of the approval whose id starts so. A pending one wins over settled ones."""

@@ -4,9 +4,9 @@ import asyncio
 import queue
 import sqlite3
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -39,14 +39,12 @@ class Database:
         self._path = path
         self._damage: str | None = None
         self._syncs: bool | None = None
-        try:
+        with self._as_storage_errors():
             self._refuse_unusable()
             self._writer = self._connect()
             self._writer.execute("PRAGMA journal_mode = WAL")
             migrate(self._writer)
             self._reader = self._connect()
-        except sqlite3.Error as error:
-            raise self._explain(error) from error
         self._loop = asyncio.get_running_loop()
         self._writes: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
         self._writing = threading.Thread(target=self._write_groups, name="store-writer", daemon=True)
@@ -61,30 +59,30 @@ class Database:
         self._writes.put(_Write(work, sync, done))
         return await done
 
+    async def execute(self, sql: str, *values: object, sync: bool = True) -> None:
+        """Runs one statement in a transaction, as `write` does."""
+        await self.write(lambda db: db.execute(sql, values).rowcount, sync=sync)
+
     async def read(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        try:
+        with self._as_storage_errors():
             return await self._loop.run_in_executor(self._reading, work, self._reader)
-        except sqlite3.Error as error:
-            raise self._explain(error) from error
+
+    async def query(self, sql: str, *values: object) -> list[Any]:
+        return await self.read(lambda db: db.execute(sql, values).fetchall())
 
     def read_blocking(self, work: Callable[[sqlite3.Connection], T]) -> T:
         """For code that runs in a thread."""
-        try:
+        with self._as_storage_errors():
             return self._reading.submit(work, self._reader).result()
-        except sqlite3.Error as error:
-            raise self._explain(error) from error
 
     async def read_apart(self, work: Callable[[sqlite3.Connection], T]) -> T:
         """For a read that may be slow. It has a connection to itself, so that no other waits behind it."""
 
         def run() -> T:
-            with closing(self._connect_read_only()) as connection:
+            with self._as_storage_errors(), closing(self._connect_read_only()) as connection:
                 return work(connection)
 
-        try:
-            return await asyncio.to_thread(run)
-        except sqlite3.Error as error:
-            raise self._explain(error) from error
+        return await asyncio.to_thread(run)
 
     def close(self) -> None:
         self._writes.put(None)
@@ -150,6 +148,13 @@ class Database:
                 write.error = self._explain(error) if unavailable else error
             return False
         return True
+
+    @contextmanager
+    def _as_storage_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
 
     def _damaged(self, detail: str) -> StorageError:
         self._damage = detail

@@ -13,14 +13,10 @@ class Devices:
 
     async def add(self, device: Device, token: str) -> None:
         values = device.device_id, digest(token.encode()), msgspec.json.encode(device)
-        await self._database.write(
-            lambda db: db.execute("INSERT INTO devices VALUES (?, ?, ?)", values).rowcount, sync=True
-        )
+        await self._database.execute("INSERT INTO devices VALUES (?, ?, ?)", *values)
 
     async def remove(self, device_id: str) -> None:
-        await self._database.write(
-            lambda db: db.execute("DELETE FROM devices WHERE id = ?", (device_id,)).rowcount, sync=True
-        )
+        await self._database.execute("DELETE FROM devices WHERE id = ?", device_id)
 
     async def all(self) -> list[Device]:
         return await self._select("ORDER BY rowid")
@@ -29,7 +25,5 @@ class Devices:
         return next(iter(await self._select("WHERE token_hash = ?", digest(token.encode()))), None)
 
     async def _select(self, clause: str, *values: str) -> list[Device]:
-        rows = await self._database.read(
-            lambda db: db.execute(f"SELECT body FROM devices {clause}", values).fetchall()
-        )
+        rows = await self._database.query(f"SELECT body FROM devices {clause}", *values)
         return [msgspec.json.decode(body, type=Device) for (body,) in rows]

@@ -52,7 +52,7 @@ class GrantStore:
         self._generation += 1
 
     async def _write(self, query: str, *values: str) -> None:
-        await self._database.write(lambda db: db.execute(query, values).rowcount, sync=True)
+        await self._database.execute(query, *values)
         self.changed()
 
     async def _all(self) -> tuple[list[Grant], dict[str, str]]:

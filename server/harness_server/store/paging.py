@@ -22,6 +22,4 @@ def fitting(rows: Iterable[tuple[int, bytes]]) -> list[tuple[int, bytes]]:
 
 
 def bad_cursor() -> InvalidParams:
-    return InvalidParams(
-        "`cursor` is not one that this method gave. Leave it out to start from the first page."
-    )
+    return InvalidParams("`cursor` is not one that this method gave. Leave it out to get the first page.")

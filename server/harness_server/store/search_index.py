@@ -92,11 +92,11 @@ class SearchIndex:
 
 def add_session(db: Connection, records: Sequence[Record]) -> None:
     """Lets a new session's text be searched, unless it is bare or has no project."""
-    placed = (
-        each.meta for each in records if isinstance(each.meta, md.SessionCreated | md.SessionConfigured)
-    )
-    # A fork's records may hold a move.
-    created, root = records[0].event, [None, *filter(None, (each.root for each in placed))][-1]
+    # A fork's records may include a move of the project, so the last root counts.
+    created, root = records[0].event, None
+    for record in records:
+        if isinstance(record.meta, md.SessionCreated | md.SessionConfigured):
+            root = record.meta.root or root
     if isinstance(created, ev.SessionCreated) and root and not created.bare:
         db.execute("INSERT INTO searchable VALUES (?, ?, 0)", (created.session_id, root))
 
@@ -158,8 +158,7 @@ def _passage(db: Connection, row: int, expression: str) -> Passage | None:
     if not found:
         return None
     [(highlighted, note, session_id, seq, author, time)] = found
-    replies = (
-        db.execute(_LAST_REPLY, {"session": session_id, "seq": seq}).fetchall() if author == "user" else ()
-    )
+    values = {"session": session_id, "seq": seq}
+    replies = db.execute(_LAST_REPLY, values).fetchall() if author == "user" else ()
     reply = fts.unmarked(replies[0][0])[0] if replies else None
     return Passage(*fts.unmarked(highlighted), note, session_id, seq, author, time, reply)

@@ -7,6 +7,8 @@ import msgspec
 from harness_protocol.limits import KIB, MAX_PAYLOAD
 
 EVENT_BLOB = "event-"
+# The fields of events that can hold any number of items.
+_COLLECTIONS = "arguments files warnings paths restored removed left attachments checks"
 
 
 def shorten(body: bytes, limit: int = MAX_PAYLOAD) -> bytes:
@@ -18,21 +20,7 @@ def shorten(body: bytes, limit: int = MAX_PAYLOAD) -> bytes:
     short = msgspec.json.encode(_cut(event, min(16 * KIB, limit // 16)))
     if len(short) > limit:
         # Many values rather than long ones.
-        emptied = {
-            key: type(event[key])()
-            for key in (
-                "arguments",
-                "files",
-                "warnings",
-                "paths",
-                "restored",
-                "removed",
-                "left",
-                "attachments",
-                "checks",
-            )
-            if key in event
-        }
+        emptied = {key: type(event[key])() for key in _COLLECTIONS.split() if key in event}
         short = msgspec.json.encode(_cut(event | emptied, 256))
     return short
 

@@ -60,18 +60,8 @@ class Store:
         def work(db: Connection) -> str:
             if earlier := _session_with_key(db, key):
                 return earlier
-            db.execute(
-                "INSERT INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?)",
-                (
-                    info.session_id,
-                    info.folder,
-                    _at_work(info),
-                    info.updated,
-                    _encode(info),
-                    key,
-                    info.parent_id,
-                ),
-            )
+            row = info.session_id, info.folder, _at_work(info), info.updated, _encode(info)
+            db.execute("INSERT INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?)", (*row, key, info.parent_id))
             if prompt:
                 db.execute("INSERT OR IGNORE INTO prompts VALUES (?, ?)", prompt)
             db.execute(
@@ -107,9 +97,7 @@ class Store:
         return bodies
 
     async def delete(self, session_id: str) -> None:
-        await self._database.write(
-            lambda db: db.execute("DELETE FROM sessions WHERE id = ?", (session_id,)).rowcount, sync=True
-        )
+        await self._database.execute("DELETE FROM sessions WHERE id = ?", session_id)
         self.grant_store.changed()
 
     async def move_project(self, old: str, new: str, session_id: str, *, vacated: bool) -> None:
@@ -122,32 +110,27 @@ class Store:
         return await self._database.read(lambda db: _session_with_key(db, key))
 
     async def info(self, session_id: str) -> SessionInfo:
-        rows = await self._column("SELECT info FROM sessions WHERE id = ?", session_id)
-        if not rows:
+        if not (found := await self._sessions_where("id = ?", session_id)):
             raise no_session(session_id)
-        return _decode_info(rows[0])
+        return found[0]
 
     async def at_work(self) -> list[SessionInfo]:
         """Those with a turn running, a compaction, or a wait for children."""
-        rows = await self._column("SELECT info FROM sessions WHERE at_work")
-        return [_decode_info(row) for row in rows]
+        return await self._sessions_where("at_work")
 
     async def in_worktree(self, path: str) -> list[SessionInfo]:
-        query = "SELECT info FROM sessions WHERE json_extract(CAST(info AS TEXT), '$.worktree') = ?"
-        return [_decode_info(row) for row in await self._column(query, path)]
+        return await self._sessions_where("json_extract(CAST(info AS TEXT), '$.worktree') = ?", path)
 
     async def count_by_status(self) -> dict[str, int]:
         query = "SELECT json_extract(CAST(info AS TEXT), '$.status'), count(*) FROM sessions GROUP BY 1"
-        return await self._database.read(lambda db: dict(db.execute(query).fetchall()))
+        return dict(await self._database.query(query))
 
     async def last_active_before(self, time: str) -> list[SessionInfo]:
         """Children are left out, since they go with their parents."""
-        query = "SELECT info FROM sessions WHERE updated < ? AND parent_id IS NULL"
-        return [_decode_info(row) for row in await self._column(query, time)]
+        return await self._sessions_where("updated < ? AND parent_id IS NULL", time)
 
     async def children(self, parent_id: str) -> list[SessionInfo]:
-        rows = await self._column("SELECT info FROM sessions WHERE parent_id = ?", parent_id)
-        return [_decode_info(row) for row in rows]
+        return await self._sessions_where("parent_id = ?", parent_id)
 
     async def saved_versions(self) -> dict[str, set[str]]:
         def work(db: Connection) -> dict[str, set[str]]:
@@ -173,31 +156,23 @@ class Store:
             clauses.append("(updated, id) < (?, ?)")
             values += cursor.split(" ")
         limit = min(wanted.limit, MAX_SESSIONS_PAGE)
-        query = (
-            f"SELECT info FROM sessions WHERE {' AND '.join(clauses)} ORDER BY updated DESC, id DESC LIMIT ?"
-        )
-        rows = await self._column(query, *values, limit + 1)
+        query = f"SELECT info FROM sessions WHERE {' AND '.join(clauses)} ORDER BY updated DESC, id DESC"
+        rows = await self._column(f"{query} LIMIT ?", *values, limit + 1)
         page = [_decode_info(info) for _, info in fitting(enumerate(rows[:limit]))]
         return page, f"{page[-1].updated} {page[-1].session_id}" if len(rows) > len(page) else None
 
     async def records(self, session_id: str, after: int, through: int) -> list[Record]:
-        def work(db: Connection) -> list[Record]:
-            rows = db.execute(
-                "SELECT body, private FROM events WHERE session_id = ? AND seq > ? AND seq <= ? ORDER BY seq",
-                (session_id, after, through),
-            )
-            return [_decode_record(body, meta) for body, meta in rows]
-
-        return await self._database.read(work)
+        query = "SELECT body, private FROM events WHERE session_id = ? AND seq > ? AND seq <= ? ORDER BY seq"
+        values = session_id, after, through
+        return await self._database.read(lambda db: [_decode_record(*r) for r in db.execute(query, values)])
 
     async def save_snapshot(self, session_id: str, seq: int, shape: str, data: bytes) -> None:
-        query, values = "INSERT OR REPLACE INTO snapshots VALUES (?, ?, ?, ?)", (session_id, seq, shape, data)
-        await self._database.write(lambda db: db.execute(query, values).rowcount, sync=False)
+        query = "INSERT OR REPLACE INTO snapshots VALUES (?, ?, ?, ?)"
+        await self._database.execute(query, session_id, seq, shape, data, sync=False)
 
     async def snapshot(self, session_id: str) -> tuple[int, str, bytes] | None:
         query = "SELECT seq, shape, data FROM snapshots WHERE session_id = ?"
-        rows = await self._database.read(lambda db: db.execute(query, (session_id,)).fetchall())
-        return rows[0] if rows else None
+        return next(iter(await self._database.query(query, session_id)), None)
 
     async def page(
         self, session_id: str, after: int | None, before: int | None, limit: int
@@ -216,9 +191,8 @@ class Store:
         return await self._database.read(work)
 
     async def recorded_once(self, session_id: str, once: str) -> Event | None:
-        rows = await self._column(
-            "SELECT body FROM events WHERE session_id = ? AND once = ?", session_id, once
-        )
+        query = "SELECT body FROM events WHERE session_id = ? AND once = ?"
+        rows = await self._column(query, session_id, once)
         return _decode_event(rows[0]) if rows else None
 
     async def prompt(self, prompt_id: str) -> bytes:
@@ -247,7 +221,11 @@ class Store:
         return await self._database.read(work)
 
     async def _column(self, query: str, *values: object) -> list[bytes]:
-        return await self._database.read(lambda db: [row[0] for row in db.execute(query, values)])
+        return [row[0] for row in await self._database.query(query, *values)]
+
+    async def _sessions_where(self, condition: str, *values: str) -> list[SessionInfo]:
+        rows = await self._column(f"SELECT info FROM sessions WHERE {condition}", *values)
+        return [_decode_info(row) for row in rows]
 
 
 def _at_work(info: SessionInfo) -> bool:
@@ -266,17 +244,8 @@ def _decode_record(body: bytes, meta: bytes | None) -> Record:
 
 def _insert(db: Connection, record: Record) -> bytes:
     event, body, meta = record.event, _encode(record.event), _encode(record.meta)
-    db.execute(
-        "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)",
-        (
-            event.session_id,
-            event.seq,
-            event.__struct_config__.tag,
-            record.once,
-            None if meta == b"{}" else meta,
-            body,
-        ),
-    )
+    row = event.session_id, event.seq, event.__struct_config__.tag, record.once
+    db.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)", (*row, None if meta == b"{}" else meta, body))
     for blob_id, data in record.blobs.items():
         db.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", (event.session_id, blob_id, data))
     return body

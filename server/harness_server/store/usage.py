@@ -43,9 +43,7 @@ _SUM = """
 
 def track_usage(db: Connection, info: SessionInfo, event: Event) -> None:
     """Only for new events: the ones that a fork copies were paid for in the original."""
-    if not isinstance(event, AssistantMessage | Compacted):
-        return
-    if isinstance(event, Compacted) and event.usage == Usage():
+    if not (isinstance(event, AssistantMessage) or (isinstance(event, Compacted) and event.usage != Usage())):
         return
     # A model server can claim any count, and one that overflowed here would fail the step's commit.
     counts = (min(count, 2**40) for count in astuple(event.usage)[:4])

@@ -14,7 +14,7 @@ _KEPT = ("type", "enum", "items", "description")
 def schema(tool: Tool[Any]) -> dict[str, Any]:
     """Only what helps a model and what every provider accepts. Bounds are left to `parse`."""
     arguments: type = tool.arguments
-    return _schema(arguments) if tool.schema is None else tool.schema
+    return _schema(arguments)
 
 
 @cache
@@ -24,7 +24,7 @@ def _schema(arguments: type) -> dict[str, Any]:
 
 
 def parse(tool: Tool[A], arguments: dict[str, Any]) -> A:
-    if tool.schema is not None:
+    if tool.arguments is dict:
         return msgspec.convert(arguments, tool.arguments)
     wanted = schema(tool)
     fields, required = wanted["properties"], wanted["required"]

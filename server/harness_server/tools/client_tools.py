@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import msgspec
 from msgspec import Struct, field
@@ -15,11 +14,12 @@ from harness_protocol.errors import Conflict, InvalidParams, NotFound
 from harness_protocol.limits import KIB, MAX_PAYLOAD
 from harness_protocol.notifications import ClientCall, ClientCallCancelled
 from harness_protocol.params import ToolAnswer
-from harness_protocol.values import ClientTool, Preview
+from harness_protocol.values import ClientTool
 from harness_server.permissions.access import Outside
 from harness_server.processes.capture import Excerpt
 from harness_server.tools.builtin import TOOLS
-from harness_server.tools.tool import OUTPUT_BYTES, Context, Output, Proposal, Tool, ToolError
+from harness_server.tools.external import Arguments, external_tool
+from harness_server.tools.tool import OUTPUT_BYTES, Context, Output, ToolError
 from harness_server.tools.toolbox import ToolSource
 
 # How long a client has to come back, after it lost its connection or the daemon started.
@@ -66,18 +66,8 @@ class ClientTools:
 
     def source(self, declared: Sequence[ClientTool], session_id: str, served_for: str) -> ToolSource:
         """For a session's `Toolbox`. A child passes its parent's tools, and that id as `served_for`."""
-        return {
-            each.name: Tool(
-                each.name,
-                each.description,
-                dict,
-                lambda arguments, ctx: _ACCESS,
-                partial(_propose, each.name),
-                partial(self._call, each, session_id, served_for),
-                schema=each.schema,
-            )
-            for each in declared
-        }.get
+        call = partial(self._call, session_id, served_for)
+        return {t.name: external_tool(t.name, _ACCESS, partial(call, t)) for t in declared}.get
 
     def serve(self, session_id: str, names: Sequence[str], key: str, notify: Notify) -> list[str]:
         """Gives the calls that still wait for this client's answer."""
@@ -113,7 +103,7 @@ class ClientTools:
         return self._lines.setdefault(session_id, _Line(self._started))
 
     async def _call(
-        self, tool: ClientTool, session_id: str, served_for: str, arguments: dict[str, Any], ctx: Context
+        self, session_id: str, served_for: str, tool: ClientTool, arguments: Arguments, ctx: Context
     ) -> Output:
         line, call_id = self._line(served_for), ctx.call_id
         request = msgspec.json.encode(ClientCall(session_id, call_id, tool.name, arguments))
@@ -121,9 +111,7 @@ class ClientTools:
             raise ToolError(f"Not run: the arguments are over {MAX_PAYLOAD // KIB} KiB. Send less at a time.")
         await line.wait(lambda: line.notify is not None)
         if not line.notify or tool.name not in line.names:
-            raise ToolError(
-                f"Not run: no program serves {tool.name} at present. Do without it, or tell the user."
-            )
+            raise ToolError(f"Not run: no program serves {tool.name} now. Do without it, or tell the user.")
         line.awaited.add(call_id)
         line.notify("tool/call", request)
         try:
@@ -146,17 +134,11 @@ def check_names(declared: Sequence[ClientTool]) -> None:
     names = [each.name for each in declared]
     for name in names:
         if name in TOOLS or name.partition("__")[0] == "mcp" or names.count(name) > 1:
-            raise InvalidParams(
-                f"Another tool has the name {name}, or may get it. Rename yours.", kind="bad_tool"
-            )
+            raise InvalidParams(f"The tool name {name} is taken or reserved. Rename yours.", kind="bad_tool")
 
 
 def _same(key: str, other: str) -> bool:
     return secrets.compare_digest(key.encode(), other.encode())
-
-
-def _propose(name: str, arguments: dict[str, Any], ctx: Context) -> Proposal:
-    return Proposal(Preview("text", f"{name} {msgspec.json.format(msgspec.json.encode(arguments)).decode()}"))
 
 
 def _fitted(output: str, ctx: Context) -> str:

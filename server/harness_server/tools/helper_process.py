@@ -3,6 +3,7 @@
 import os
 import select
 import subprocess
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -63,3 +64,12 @@ class HelperProcess:
                     yield chunk
                 else:
                     self._errors = (self._errors + chunk)[:_MAX_ERRORS]
+
+
+def run_module(module: str, args: Sequence[object], deadline: Deadline) -> tuple[int, str, str]:
+    """Runs a Python module in a separate process, and returns its exit status, stdout and stderr."""
+    argv = [sys.executable, "-P", "-m", module, *map(str, args)]
+    with HelperProcess(argv, Path("/"), os.environ, deadline) as helper:
+        output = decode(b"\n".join(helper.lines()))
+        status, errors = helper.outcome()
+    return status, output, errors

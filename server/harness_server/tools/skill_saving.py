@@ -42,9 +42,7 @@ class _File(Struct, frozen=True):
 
 def access(draft: Draft, ctx: Context) -> SaveSkill:
     if len(draft.name) > MAX_NAME or not _NAME.fullmatch(draft.name):
-        raise ToolError(
-            f"A new skill's name is up to {MAX_NAME} small letters, digits and dashes: cut-release."
-        )
+        raise ToolError(f"A skill's name is up to {MAX_NAME} small letters, digits and dashes: cut-release.")
     if not draft.description.strip() or not draft.text.strip():
         raise ToolError("To save a skill, give description (when to use it) and text (its steps).")
     names = [os.path.basename(script) for script in draft.scripts]
@@ -116,9 +114,7 @@ def _script(name: str, ctx: Context) -> str:
     data = _read(path, ctx)
     text = data.decode(errors="replace")
     if len(data) > MAX_SCRIPT_BYTES or "\0" in text or text.encode() != data:
-        raise ToolError(
-            f"{name} must be UTF-8 text of up to {MAX_SCRIPT_BYTES // KIB} KiB, for a person to read."
-        )
+        raise ToolError(f"{name} must be UTF-8 text of up to {MAX_SCRIPT_BYTES // KIB} KiB, for review.")
     return text
 
 

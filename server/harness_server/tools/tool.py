@@ -111,7 +111,7 @@ class Tool(Struct, Generic[A], frozen=True):
 
     name: str
     description: str
-    # A Struct, from which the model's JSON Schema is made.
+    # A Struct, from which the model's JSON Schema is made. For an MCP or client tool, a plain `dict`.
     arguments: type[A]
     # Says what the call would touch, for the gate to decide on. It may resolve paths, but reads no file.
     access: Callable[[A, Context], Access]
@@ -121,8 +121,6 @@ class Tool(Struct, Generic[A], frozen=True):
     run: Callable[[A, Context], Awaitable[Output]] | None
     # For a tool that writes a file: its bytes now, and as they would be. It runs in a thread.
     versions: Callable[[A, Context], tuple[bytes | None, bytes]] | None = None
-    # The JSON Schema of an MCP or client tool, whose `arguments` is a plain `dict`.
-    schema: dict[str, Any] | None = None
 
     # How clients show a call: see `CallDisplay`. `subject` is given arguments that are not yet validated.
     kind: ToolKind = "other"

@@ -123,11 +123,8 @@ class Tracer(Struct):
                 began = datetime.fromisoformat(event.time) - event.latency_ms * _MILLISECOND
                 start = max(began.isoformat(timespec="microseconds").replace("+00:00", "Z"), turn.start)
                 step = self._entry(event, "step", text=line(event.text), step=turn.steps, model=event.model)
-                self._entries.append(
-                    replace(
-                        step, start=start, duration_ms=event.latency_ms, usage=event.usage, cost=event.cost
-                    )
-                )
+                step = replace(step, start=start, duration_ms=event.latency_ms)
+                self._entries.append(replace(step, usage=event.usage, cost=event.cost))
             case ev.ToolCall():
                 call = self._entry(event, "call", name=event.tool, text=line(display_of(event).subject))
                 number = self._turn and self._turn.steps
@@ -138,10 +135,8 @@ class Tracer(Struct):
                 self._start_call(event.call_id)
                 failed = event.status not in ("ok", "cancelled")
                 detail = failure_line(event.output) if failed else ""
-                spent = {"usage": event.usage, "cost": event.cost}
-                self._end(
-                    event.call_id, event.status, event.duration_ms, failed=failed, detail=detail, **spent
-                )
+                fields = {"failed": failed, "detail": detail, "usage": event.usage, "cost": event.cost}
+                self._end(event.call_id, event.status, event.duration_ms, **fields)
             case ev.ChildApproval():
                 # With this session's place and time, and the call that it waits in.
                 own = replace(event.event, seq=event.seq, time=event.time, call_id=event.call_id)
@@ -160,9 +155,8 @@ class Tracer(Struct):
             case ev.CheckResult(passed=True):
                 self._end("check", "ok", event.duration_ms)
             case ev.CheckResult():
-                detail = (
-                    failure_line(event.output) + " (it failed before this turn too)" * event.failed_before
-                )
+                note = " (it failed before this turn too)" if event.failed_before else ""
+                detail = failure_line(event.output) + note
                 self._end("check", "error", event.duration_ms, failed=True, detail=detail)
             case ev.TurnEnded() | ev.TurnPaused() | ev.Warned(kind="restarted"):
                 self._end("check", "cancelled")
@@ -281,4 +275,4 @@ def _totals(turns: list[_Turn], entries: list[TraceEntry]) -> TraceTotals:
 def _progress(plan: ev.PlanUpdated) -> str:
     done = sum(step.status in ("done", "verified") for step in plan.steps)
     active = next((f", now: {step.text}" for step in plan.steps if step.status == "active"), "")
-    return line(f"{done} of {len(plan.steps)} done{', accepted' * plan.accepted}{active}")
+    return line(f"{done} of {len(plan.steps)} done{', accepted' if plan.accepted else ''}{active}")

@@ -5,11 +5,11 @@ import re
 
 import msgspec
 
-from harness_protocol.errors import InvalidParams
 from harness_protocol.limits import MAX_PAYLOAD
 from harness_protocol.traces import Trace, TraceEntry, TraceTurn
 from harness_protocol.values import SessionInfo
 from harness_server.store import metadata as md
+from harness_server.store.paging import bad_cursor
 from harness_server.store.store import Store
 from harness_server.traces.fold import Tracer
 
@@ -30,9 +30,7 @@ class TraceReader:
         through, given = info.last_seq, 0
         if cursor:
             if not (parts := _CURSOR.fullmatch(cursor)) or int(parts[1]) > through:
-                raise InvalidParams(
-                    "`cursor` is not one that this trace gave. Leave it out for the first page."
-                )
+                raise bad_cursor()
             through, given = int(parts[1]), int(parts[2])
         whole = self._unfinished
         if not whole or (whole.session_id, whole.last_seq) != (session_id, through):
@@ -50,12 +48,9 @@ async def _fold(store: Store, info: SessionInfo, through: int) -> Trace:
     tracer, tools = Tracer(), []
     for after in range(0, through, EVENTS_AT_ONCE):
         records = await store.records(session_id, after, min(after + EVENTS_AT_ONCE, through))
-        if (
-            records
-            and isinstance(meta := records[0].meta, md.SessionCreated)
-            and (prompt_id := meta.prompt_id)
-        ):
-            tools = [tool["name"] for tool in msgspec.json.decode(await store.prompt(prompt_id))["tools"]]
+        if records and isinstance(meta := records[0].meta, md.SessionCreated) and meta.prompt_id:
+            prompt = msgspec.json.decode(await store.prompt(meta.prompt_id))
+            tools = [tool["name"] for tool in prompt["tools"]]
         await asyncio.to_thread(tracer.feed, [record.event for record in records])
     # A session that was deleted meanwhile must not pass for a short one.
     await store.info(session_id)

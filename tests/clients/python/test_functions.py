@@ -94,7 +94,7 @@ async def test_what_cannot_be_a_tool_is_refused_by_name(box, client):
         harness.Function(lambda *parts: 0)
     with pytest.raises(ValueError, match="<lambda> cannot be a tool"):
         harness.Function(lambda: 0)
-    with pytest.raises(harness.InvalidParams, match="has the name shell"):
+    with pytest.raises(harness.InvalidParams, match="name shell is taken"):
         await client.create_session(box.project, functions=[harness.Function(move, name="shell")])
     with pytest.raises(harness.InvalidParams, match="not created with the tool move"):
         await (await client.create_session(box.project)).serve([move])

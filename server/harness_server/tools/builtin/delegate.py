@@ -37,7 +37,7 @@ def describe(roles: Iterable[Role], agents: Mapping[str, AgentSettings]) -> str:
 def _listed(role: Role) -> str:
     # It takes the place of one that the description calls read-only.
     differs = role.name in ("explorer", "reviewer") and not role.read_only
-    return f"role {role.name}{' (not read-only here)' * differs}: {role.description}"
+    return f"role {role.name}{' (not read-only here)' if differs else ''}: {role.description}"
 
 
 def _access(args: Arguments, ctx: Context) -> Access:

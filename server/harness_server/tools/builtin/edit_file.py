@@ -44,7 +44,9 @@ def _plan(args: Arguments, target: Target, redactor: Redactor) -> Change:
     lines = list(itertools.islice(document.lines_with(old), _LISTED_PLACES + 1))
     if not lines:
         raise ToolError(f"old_string is not in {target.name}. {_advice(document, old, new, redactor)}")
-    places = ", ".join(map(str, lines[:_LISTED_PLACES])) + (" and more" * (len(lines) > _LISTED_PLACES))
+    places = ", ".join(map(str, lines[:_LISTED_PLACES])) + (
+        " and more" if len(lines) > _LISTED_PLACES else ""
+    )
     if len(lines) > 1 and not args.replace_all:
         raise ToolError(
             f"old_string is in {target.name} more than once, at lines {places}. "

@@ -45,9 +45,8 @@ def _anonymous(args: Arguments) -> Url:
 
 def _propose(args: Arguments, _: Context) -> Proposal:
     given, sent = args.url.strip(), str(_anonymous(args))
-    return Proposal(
-        Preview("text", f"GET {sent}" + f"\n(written as {given})" * (sent not in (given, f"{given}/")))
-    )
+    note = "" if sent in (given, f"{given}/") else f"\n(written as {given})"
+    return Proposal(Preview("text", f"GET {sent}{note}"))
 
 
 def _guard(ctx: Context, url: Url, addresses: Sequence[str]) -> None:
@@ -65,7 +64,9 @@ async def _run(args: Arguments, ctx: Context) -> Output:
         page = await download(_anonymous(args), partial(_guard, ctx))
     except Unreachable as error:
         proxied = any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in ctx.env)
-        raise ToolError(f"{error}{' A proxy is set, which fetch does not use.' * proxied}") from error
+        raise ToolError(
+            f"{error}{' A proxy is set, which fetch does not use.' if proxied else ''}"
+        ) from error
     if isinstance(page, Redirect):
         advice = "It redirects to another host or port. To follow, call fetch with the URL below."
         return Output(f"{advice}\n{reading.wrap_untrusted(str(page.to))}")

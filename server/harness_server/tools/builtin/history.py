@@ -26,9 +26,8 @@ class Arguments(Struct, frozen=True):
 def _entry(event: ev.Event) -> tuple[str, str] | None:
     match event:
         case ev.UserMessage():
-            return "user", event.text + "".join(
-                f"\n\n{each.path}:\n{each.text}" for each in event.attachments
-            )
+            files = "".join(f"\n\n{each.path}:\n{each.text}" for each in event.attachments)
+            return "user", event.text + files
         case ev.UserCommand():
             return "the user's command", f"$ {event.command}\n{event.output}"
         case ev.AssistantMessage():
@@ -85,9 +84,7 @@ TOOL = Tool(
     "Search or read earlier parts of this conversation that were compacted away.",
     Arguments,
     lambda args, ctx: Internal(),
-    lambda args, ctx: Proposal(
-        Preview("text", f"Look in this session's history for {args.query or args.id}")
-    ),
+    lambda args, ctx: Proposal(Preview("text", f"Look in the session's history for {args.query or args.id}")),
     _run,
     kind="search",
     verb="Look back at",

@@ -8,13 +8,7 @@ from harness_protocol.values import Preview
 from harness_server.common.text import clip
 from harness_server.permissions.access import Internal
 from harness_server.processes.jobs import Job, stream_output
-from harness_server.tools.builtin.shell import (
-    DEFAULT_SECONDS,
-    MAX_SECONDS,
-    describe_exit,
-    with_hint,
-    with_note,
-)
+from harness_server.tools.builtin import shell
 from harness_server.tools.tool import Context, Output, Proposal, Tool, ToolError
 
 _LISTED = 50
@@ -23,13 +17,13 @@ _LISTED = 50
 class Arguments(Struct, frozen=True):
     action: Literal["list", "output", "wait", "stop"]
     id: Annotated[int, Meta(description="The job's number")] | None = None
-    timeout: Annotated[float, Meta(ge=0, description="Seconds to wait")] = DEFAULT_SECONDS
+    timeout: Annotated[float, Meta(ge=0, description="Seconds to wait")] = shell.DEFAULT_SECONDS
 
 
 def _state(job: Job) -> str:
     if not job.process.all_exited.is_set():
         return "running"
-    return "stopped" if job.process.stopped else f"ended, {describe_exit(job.process)}"
+    return "stopped" if job.process.stopped else f"ended, {shell.describe_exit(job.process)}"
 
 
 def _listing(ctx: Context) -> str:
@@ -55,12 +49,13 @@ async def _run(args: Arguments, ctx: Context) -> Output:
         return Output(_listing(ctx))
     job = _find(args.id, ctx)
     if args.action == "wait":
-        seconds = min(args.timeout or DEFAULT_SECONDS, MAX_SECONDS)
+        seconds = min(args.timeout or shell.DEFAULT_SECONDS, shell.MAX_SECONDS)
         await stream_output(job.process, job.process.all_exited, seconds, ctx.emit)
     elif args.action == "stop":
         await job.process.stop()
-    text = await with_hint(job.process.output.take(), job, job.process)
-    return Output(with_note(text, f"Job {job.number}: {_state(job)}." + " No new output." * (not text)))
+    text = await shell.with_hint(job.process.output.take(), job, job.process)
+    note = "" if text else " No new output."
+    return Output(shell.with_note(text, f"Job {job.number}: {_state(job)}.{note}"))
 
 
 TOOL = Tool(

@@ -27,7 +27,7 @@ def top_level(folder: Path, ctx: Context) -> str:
         names = tree.scan(folder, depth=1).names
     except tree.TooLarge:
         return "[It has too many entries to list. Use a shell command such as find.]"
-    shown = [name + "/" * os.path.isdir(folder / name) for name in names if ctx.may_show(folder / name)]
+    shown = [_entry(folder, name) for name in names if ctx.may_show(folder / name)]
     return _capped(shown, folder, ctx)
 
 
@@ -39,23 +39,25 @@ def _list(args: Arguments, ctx: Context) -> Output:
             return Output(name)
         os.scandir(folder).close()
     try:
-        listing = tree.scan(folder, paths.relative_glob(folder, args.glob, ctx))
-    except tree.UnsafeIgnoreFile as error:
-        raise ToolError(str(error)) from error
+        listing = paths.scan(folder, args.glob, ctx)
     except tree.TooLarge as error:
         top = top_level(folder, ctx)
         raise ToolError(f"{name} is too large to walk. Give one of these as path:\n{top}") from error
     # A folder is implied by what it holds, so only one with nothing to show gets a line.
     parents = {os.path.dirname(name) for name in listing.names}
     leaves = [name for name in listing.names if name not in parents and ctx.may_show(folder / name)]
-    entries, folded = _fold([name + "/" * os.path.isdir(folder / name) for name in leaves])
+    entries, folded = _fold([_entry(folder, name) for name in leaves])
     if not entries:
         what = f"Nothing in {name} matches {args.glob[:200]}" if args.glob else f"{name} has no files"
         return Output(f"{what}. Ignored files are left out; ls in the shell shows them.")
-    notes = ["[Deep folders are summed up. Give one as path to see into it.]"] * folded
+    notes = ["[Deep folders are summed up. Give one as path to see into it.]"] if folded else []
     if listing.unreadable:
         notes.append(f"[Left out: {listing.unreadable} closed folders or names that are not UTF-8.]")
     return Output("\n".join([_capped(entries, folder, ctx), *notes]))
+
+
+def _entry(folder: Path, name: str) -> str:
+    return f"{name}/" if os.path.isdir(folder / name) else name
 
 
 def _fold(names: list[str]) -> tuple[list[str], bool]:
@@ -95,17 +97,13 @@ def _capped(entries: list[str], folder: Path, ctx: Context) -> str:
     return "\n".join(lines)
 
 
-async def _run(args: Arguments, ctx: Context) -> Output:
-    return await asyncio.to_thread(_list, args, ctx)
-
-
 TOOL = Tool(
     "list_files",
     "List the files below a folder (by default the working folder), without those that git ignores.",
     Arguments,
     lambda args, ctx: Read(paths.resolve(args.path, ctx)),
     lambda args, ctx: paths.propose_read("List the files in", args.path, ctx),
-    _run,
+    lambda args, ctx: asyncio.to_thread(_list, args, ctx),
     kind="search",
     verb="List",
     hook_names=("Glob",),

@@ -60,9 +60,8 @@ def _change(args: Arguments, ctx: Context) -> _Change:
     old = project.notes.get_blocking(project.root, name) if text else project.find(name)
     if not old:
         check_room(len(project.notes.names_blocking(project.root)))
-    return _Change(
-        name, old, text, diffs.unified(f"note {name}", old.text if old else None, text or "", ctx.redactor)
-    )
+    diff = diffs.unified(f"note {name}", old.text if old else None, text or "", ctx.redactor)
+    return _Change(name, old, text, diff)
 
 
 def _propose(args: Arguments, ctx: Context) -> Proposal:
@@ -80,9 +79,8 @@ async def _write(args: Arguments, ctx: Context) -> Output:
     project, change = _memory(ctx), await asyncio.to_thread(_change, args, ctx)
     if ctx.approved not in (None, change.fingerprint):
         raise ToolError("The note changed after the user approved this. Read it, then call again.")
-    await project.notes.swap(
-        project.root, change.name, change.old.version if change.old else None, change.text
-    )
+    version = change.old.version if change.old else None
+    await project.notes.swap(project.root, change.name, version, change.text)
     verb = "Deleted" if not change.text else "Replaced" if change.old else "Saved"
     return Output(f"{verb} the note {change.name}.", diff=change.diff)
 

@@ -4,7 +4,7 @@ import asyncio
 import re
 from typing import Annotated
 
-from msgspec import Meta, Struct, structs
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from harness_protocol.values import PLAIN_GLOB, PlanStep, Preview
@@ -46,14 +46,7 @@ def _drafted(args: Arguments, ctx: Context) -> Plan:
         if not all(re.match(PLAIN_GLOB, _line(glob)) for glob in (*step.reads, *step.writes)):
             raise ToolError(f"Step {number}: a glob cannot use {{a,b}} or !. List each path or glob apart.")
     steps = [
-        PlanStep(
-            _line(s.text),
-            "pending",
-            tuple(map(_line, s.reads)),
-            tuple(map(_line, s.writes)),
-            s.needs,
-            s.check,
-        )
+        PlanStep(_line(s.text), "pending", _lines(s.reads), _lines(s.writes), s.needs, s.check)
         for s in args.steps
     ]
     accepted = bool(steps) and (ctx.planning or ctx.plan.accepted)
@@ -62,6 +55,10 @@ def _drafted(args: Arguments, ctx: Context) -> Plan:
 
 def _line(text: str) -> str:
     return " ".join(text.split())
+
+
+def _lines(texts: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(map(_line, texts))
 
 
 def _ready(plan: Plan, number: int) -> PlanStep:
@@ -88,7 +85,7 @@ def _check(args: Arguments, ctx: Context) -> shell.Arguments | None:
 
 
 def _terms(plan: Plan) -> list[PlanStep]:
-    return [structs.replace(step, status="pending") for step in plan.steps]
+    return [replace(step, status="pending") for step in plan.steps]
 
 
 def _access(args: Arguments, ctx: Context) -> Access:
@@ -115,18 +112,15 @@ def _propose(args: Arguments, ctx: Context) -> Proposal:
 async def _run(args: Arguments, ctx: Context) -> Output:
     plan = _drafted(args, ctx)
     if (check := _check(args, ctx)) and args.done:
-        ran = await shell.run(
-            replace(check, command=await asyncio.to_thread(make_strict, check.command)), ctx
-        )
+        command = await asyncio.to_thread(make_strict, check.command)
+        ran = await shell.run(replace(check, command=command), ctx)
         if ran.failed:
             note = f"Step {args.done} is not done, as its check failed. Fix the cause, then give done again."
-            return replace(
-                ran, text=shell.with_note(ran.text, note), plan=planning.start_step(plan, args.done)
-            )
+            plan = planning.start_step(plan, args.done)
+            return replace(ran, text=shell.with_note(ran.text, note), plan=plan)
     plan = _moved(plan, args)
-    accepted = (
-        "The user accepted it. Carry it out now.\n" * isinstance(ctx.access, Consent) * bool(plan.steps)
-    )
+    was_accepted = isinstance(ctx.access, Consent) and plan.steps
+    accepted = "The user accepted it. Carry it out now.\n" if was_accepted else ""
     return Output(accepted + (planning.as_text(plan, whole=False) or "There is no plan."), plan=plan)
 
 

@@ -80,13 +80,14 @@ def _page(lines: RedactedLines, first: int, limit: int, extent: str) -> str:
     number = first
     while found := lines.get(number):
         line, length = found
-        entry = f"{number}\t{line}" + (f"[... {length - len(line):,} more characters]" * (length > len(line)))
+        hidden = length - len(line)
+        entry = f"{number}\t{line}" + (f"[... {hidden:,} more characters]" if hidden > 0 else "")
         room -= len(entry.encode()) + 1
         if room < 0 or len(shown) == limit:
             notes.append(f"[Lines {first}-{number - 1} of {extent}. Go on with offset={number}.]")
             break
         shown.append(entry)
-        cut = cut or length > len(line)
+        cut = cut or hidden > 0
         number += 1
     if not shown and first > 1:
         raise ToolError(
@@ -97,17 +98,13 @@ def _page(lines: RedactedLines, first: int, limit: int, extent: str) -> str:
     return "\n".join(shown + notes) or "[The file is empty.]"
 
 
-async def _run(args: Arguments, ctx: Context) -> Output:
-    return await run_cancellable(lambda deadline: _read(args, ctx, deadline), _SECONDS)
-
-
 TOOL = Tool(
     "read_file",
     "Read a text file as numbered lines, an image, or the text of a PDF. Long files come in pages.",
     Arguments,
     lambda args, ctx: Read(paths.resolve(args.path, ctx)),
     lambda args, ctx: paths.propose_read("Read", args.path, ctx),
-    _run,
+    lambda args, ctx: run_cancellable(lambda deadline: _read(args, ctx, deadline), _SECONDS),
     kind="read",
     verb="Read",
     hook_names=("Read",),

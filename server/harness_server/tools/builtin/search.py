@@ -66,9 +66,7 @@ def _search(args: Arguments, ctx: Context, deadline: Deadline) -> Output:
         advice = f"Only {clip(args.glob, 200)} was searched. To search all files, leave glob out."
     else:
         advice = "Ignored files, and those that you may not read, are not searched."
-    notes = search_gaps.notes(
-        grep.gaps, args.pattern, folder, listing, prefix, may_show, has_hits=bool(lines)
-    )
+    notes = search_gaps.notes(grep.gaps, args.pattern, folder, listing, prefix, may_show, bool(lines))
     return Output("\n".join([*(lines or [f"No matches. {advice}"]), *notes]))
 
 
@@ -93,15 +91,9 @@ def _files(path: Path, glob: str | None, ctx: Context) -> tuple[Path, tree.Listi
         content.open_regular(path).close()
         return path.parent, tree.Listing([path.name], 0)
     try:
-        return path, tree.scan(path, paths.relative_glob(path, glob, ctx))
-    except tree.UnsafeIgnoreFile as error:
-        raise ToolError(str(error)) from error
+        return path, paths.scan(path, glob, ctx)
     except tree.TooLarge as error:
         raise ToolError(f"{paths.show(path, ctx)} is too large to search. Give a folder in it.") from error
-
-
-async def _run(args: Arguments, ctx: Context) -> Output:
-    return await run_cancellable(lambda deadline: _search(args, ctx, deadline), _SECONDS)
 
 
 TOOL = Tool(
@@ -110,7 +102,7 @@ TOOL = Tool(
     Arguments,
     lambda args, ctx: Read(paths.resolve(args.path, ctx)),
     lambda args, ctx: paths.propose_read(f"Search for {args.pattern} in", args.path, ctx),
-    _run,
+    lambda args, ctx: run_cancellable(functools.partial(_search, args, ctx), _SECONDS),
     kind="search",
     verb="Search for",
     hook_names=("Grep",),

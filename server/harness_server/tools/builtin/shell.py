@@ -44,12 +44,14 @@ class Arguments(Struct, frozen=True):
 def describe_exit(process: Process) -> str:
     """How a command's shell ended, in a few words."""
     if error := process.start_error:
-        return f"could not start: {error}" + ". Write the command to a file, and run that" * _too_long(error)
+        advice = ". Write the command to a file, and run that" if _too_long(error) else ""
+        return f"could not start: {error}{advice}"
     status = process.status or 0
     if status < 0:
         return f"killed by {_signal_name(-status)}"
     # A shell reports a child's death by a signal as 128 plus its number.
-    return f"exit code {status}" + (f", which suggests {_signal_name(status - 128)}" * (128 < status < 160))
+    hint = f", which suggests {_signal_name(status - 128)}" if 128 < status < 160 else ""
+    return f"exit code {status}{hint}"
 
 
 def with_note(text: str, note: str) -> str:
@@ -104,17 +106,14 @@ def _propose(args: Arguments, ctx: Context) -> Proposal:
 
 def _launch(args: Arguments, ctx: Context) -> CommandSpec:
     """Blocks."""
-    cwd, policy, sandbox_config = _existing_folder(args, ctx), ctx.policy, ctx.sandbox_config
+    cwd, policy, config = _existing_folder(args, ctx), ctx.policy, ctx.sandbox_config
     script = analyse(args.command, cwd, policy.user_home if policy else Path.home())
-    if policy and ctx.approved is None and policy.mode != "full-access" and not sandbox_config:
-        _refuse_links_into_rules(script, policy, ctx)
-    elif (
-        policy and ctx.approved is None and sandbox_config and (asks := unapproved_ask_rules(script, policy))
-    ):
-        sandbox_config = replace(sandbox_config, denied=partial(denied_paths, policy, asks))
-    return CommandSpec(
-        ctx.call_id, args.command, cwd, ctx.env, ctx.redactor, sandbox_config, _scan_for(script)
-    )
+    if policy and ctx.approved is None:
+        if not config and policy.mode != "full-access":
+            _refuse_links_into_rules(script, policy, ctx)
+        elif config and (asks := unapproved_ask_rules(script, policy)):
+            config = replace(config, denied=partial(denied_paths, policy, asks))
+    return CommandSpec(ctx.call_id, args.command, cwd, ctx.env, ctx.redactor, config, _scan_for(script))
 
 
 def _refuse_links_into_rules(script: Script, policy: Policy, ctx: Context) -> None:

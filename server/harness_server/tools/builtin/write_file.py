@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from harness_server.common.text import plural
 from harness_server.permissions.access import Edit
 from harness_server.redaction import Redactor
 from harness_server.tools.files import legacy_text, paths
@@ -24,9 +25,7 @@ def _access(args: Arguments, ctx: Context) -> Edit:
 def _plan(args: Arguments, target: Target, _: Redactor) -> Change:
     text = args.content
     count = text.count("\n") + (bool(text) and not text.endswith("\n"))
-    summary = (
-        f"{'Replaced' if target.exists else 'Created'} {target.name} ({count} line{'s' * (count != 1)})."
-    )
+    summary = f"{'Replaced' if target.exists else 'Created'} {target.name} ({plural(count, 'line')})."
     if target.data is None:
         return Change(text.encode(), summary)
     old = Document.parse(target.data)

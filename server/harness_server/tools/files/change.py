@@ -74,11 +74,8 @@ class FileChanger(Struct, Generic[A], frozen=True):
             if change.data != target.data:
                 with paths.as_tool_errors("write", path, ctx):
                     replace_contents(path, change.data)
-        warnings = (
-            _unreadable_copy(target, change),
-            syntax.warning(path, target.data, change.data, ctx.redactor),
-        )
-        notes = filter(None, [change.summary, *warnings])
+        syntax_warning = syntax.warning(path, target.data, change.data, ctx.redactor)
+        notes = filter(None, [change.summary, _unreadable_copy(target, change), syntax_warning])
         # The digest of a file that is too large to hold does not come from its bytes.
         seen = digest(change.data) if len(change.data) <= content.MAX_WHOLE_BYTES else ""
         return Output("\n".join(notes), seen={clean(str(path)): seen}, diff=_diff(target, change, ctx))

@@ -27,7 +27,7 @@ _BATCH_FILES = 1000
 _BATCH_BYTES = 100_000
 # How much of a file is checked for bytes that are not UTF-8.
 _CHECKED_BYTES = 1 << 20
-_BOMS = (b"\xef\xbb\xbf", *content.UTF16_BOMS)
+_BOMS = (codecs.BOM_UTF8, *content.UTF16_BOMS)
 
 _RIPGREP = ("--no-config", "--text", "--crlf", "--engine=auto", "-j1", "--no-messages", "--null", "-Hn")
 _GIT_GREP = ("--literal-pathspecs", "grep", "--no-index", "--text", "--threads=1", "--null", "-Hn")

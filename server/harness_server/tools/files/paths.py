@@ -87,12 +87,17 @@ def propose_read(verb: str, path: str, ctx: Context) -> Proposal:
     return Proposal(Preview("text", f"{verb} {name}", path=name), fingerprint=name)
 
 
-def relative_glob(folder: Path, glob: str | None, ctx: Context) -> str | None:
-    """Models often spell a glob from the session's folder, even when `path` names another."""
+def scan(folder: Path, glob: str | None, ctx: Context) -> tree.Listing:
+    """Lists the files below `folder` that match `glob`. Raises `tree.TooLarge`."""
+    # Models often write a glob from the session's folder, even when `path` names another.
     for start in (f"{folder}/", f"{show(folder, ctx)}/", "./"):
         if glob and glob.startswith(start):
-            return glob[len(start) - 1 :]
-    return glob
+            glob = glob[len(start) - 1 :]
+            break
+    try:
+        return tree.scan(folder, glob)
+    except tree.UnsafeIgnoreFile as error:
+        raise ToolError(str(error)) from error
 
 
 def _near_matches(wanted: Path, ctx: Context) -> list[str]:
@@ -102,9 +107,8 @@ def _near_matches(wanted: Path, ctx: Context) -> list[str]:
         by_name.setdefault(os.path.basename(name).lower(), []).append(name)
 
     def shared_folders(path: Path) -> int:
-        return sum(
-            itertools.takewhile(bool, map(str.__eq__, path.parent.parts[::-1], wanted.parent.parts[::-1]))
-        )
+        same = map(str.__eq__, path.parent.parts[::-1], wanted.parent.parts[::-1])
+        return sum(itertools.takewhile(bool, same))
 
     for close in difflib.get_close_matches(wanted.name.lower(), by_name, n=10, cutoff=0.75):
         paths = sorted((root / name for name in sorted(by_name[close])), key=shared_folders, reverse=True)

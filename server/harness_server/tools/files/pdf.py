@@ -6,7 +6,6 @@ memory, and a process, unlike a thread, can be killed.
 
 import itertools
 import logging
-import os
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -15,7 +14,7 @@ from typing import TYPE_CHECKING, cast
 
 from harness_server.common.text import clean, clip, decode
 from harness_server.redaction import Redactor
-from harness_server.tools.helper_process import HelperProcess
+from harness_server.tools.helper_process import run_module
 from harness_server.tools.resource_limits import limit_resources
 from harness_server.tools.threads import Deadline
 from harness_server.tools.tool import OUTPUT_BYTES, ToolError
@@ -30,10 +29,7 @@ _OTHER_WAY = "Try a shell command such as pdftotext, or ask the user for the tex
 
 
 def read_pages(path: Path, first: int, limit: int, redactor: Redactor, deadline: Deadline) -> str:
-    argv = [sys.executable, "-P", "-m", __name__, str(path), str(first), str(limit)]
-    with HelperProcess(argv, Path("/"), os.environ, deadline) as helper:
-        text = decode(b"\n".join(helper.lines()))
-        status, errors = helper.outcome()
+    status, text, errors = run_module(__name__, [path, first, limit], deadline)
     if status:
         raise ToolError(errors or f"The PDF needs too much memory or time. {_OTHER_WAY}")
     total, *pages = text.split("\f")

@@ -27,7 +27,6 @@ def notes(
     listing: Listing,
     prefix: str,
     may_show: Callable[[str], bool],
-    *,
     has_hits: bool,
 ) -> list[str]:
     """`prefix` goes before each name. Blocks."""

@@ -75,9 +75,8 @@ async def download(
         # A bare transport has no proxies, cookies or .netrc, and follows no redirect.
         async with asyncio.timeout(seconds), httpx2.AsyncHTTPTransport(verify=tls) as transport:
             # Once only, so that the name cannot lead elsewhere between the judgement and the connection.
-            addresses = (
-                [url.host] if hosts.is_address(url.host) else await asyncio.to_thread(resolve, url.host)
-            )
+            is_address = hosts.is_address(url.host)
+            addresses = [url.host] if is_address else await asyncio.to_thread(resolve, url.host)
             for _ in range(MAX_REDIRECTS + 1):
                 guard(url, addresses)
                 async with aclosing(await _get(transport, url, addresses)) as response:
@@ -131,9 +130,7 @@ def _location(url: Url, location: str) -> Url:
         return urls.parse(urljoin(str(url), location))
     except ValueError as error:
         cause = clip(ascii(str(error)), 100)
-        raise ToolError(
-            f"The page redirects to a URL that cannot be fetched: {cause}. Try another."
-        ) from None
+        raise ToolError(f"The page redirects to an unusable URL: {cause}. Try another.") from None
 
 
 def _stays(url: Url, to: Url) -> bool:
@@ -163,9 +160,7 @@ def _unpacked(raw: bytes, encoding: str) -> bytes:
     try:
         body = _gunzip(raw) if raw.startswith(b"\x1f\x8b") else _inflate(raw)
     except (zlib.error, EOFError, gzip.BadGzipFile):
-        raise ToolError(
-            "The page is damaged, or compressed with something other than gzip. Try another."
-        ) from None
+        raise ToolError("The page is damaged, or its compression is not gzip. Try another.") from None
     if len(body) > MAX_BYTES:
         raise ToolError(_TOO_LARGE)
     return body

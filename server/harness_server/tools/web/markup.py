@@ -10,19 +10,7 @@ from bs4 import BeautifulSoup, Tag
 
 # `[hidden]` is not here: it holds the other tabs of a code sample, and all of a page that is streamed.
 _NO_TEXT = "script, style, title, template:not([shadowrootmode])"
-_BLOCKS = [
-    "address",
-    "aside",
-    "details",
-    "fieldset",
-    "figure",
-    "footer",
-    "header",
-    "legend",
-    "main",
-    "nav",
-    "summary",
-]
+_BLOCKS = "address aside details fieldset figure footer header legend main nav summary"
 _EMBEDS = ["iframe", "frame", "embed", "object", "video", "audio"]
 _MAX_SPAN = 100
 
@@ -49,7 +37,7 @@ def prepare(soup: BeautifulSoup, url: str) -> None:
         else:
             _square(soup, table)
     _move_menus_to_the_end(soup)
-    for tag in soup.find_all(_BLOCKS):
+    for tag in soup.find_all(_BLOCKS.split()):
         tag.name = "div"
 
 

@@ -1,8 +1,6 @@
 """A downloaded page as the model gets it: text, in a wrapper that the page cannot close. It all blocks."""
 
-import os
 import re
-import sys
 from pathlib import Path
 
 import webencodings
@@ -11,7 +9,7 @@ from harness_server.common.text import decode, escape_tags
 from harness_server.redaction import Redactor
 from harness_server.tools.files import content, pdf
 from harness_server.tools.files.content import DEFAULT_LINES, MAX_LINE
-from harness_server.tools.helper_process import HelperProcess
+from harness_server.tools.helper_process import run_module
 from harness_server.tools.threads import Deadline
 from harness_server.tools.tool import OUTPUT_BYTES, ToolError
 from harness_server.tools.web import markdown
@@ -42,7 +40,7 @@ def format_page(page: Page, spill: Path, redactor: Redactor, deadline: Deadline)
         head += " \ufffd stands for bytes that do not fit the page's encoding."
     room = OUTPUT_BYTES if page.status < 400 else _ERROR_BYTES
     if not text.strip():
-        advice = " If it needs JavaScript, fetch cannot show it." * (page.status == 200)
+        advice = " If it needs JavaScript, fetch cannot show it." if page.status == 200 else ""
         return f"The page has no text{status}.{advice}"
     if len(text.encode()) <= room:
         return f"{head}\n{wrap_untrusted(text)}"
@@ -92,12 +90,9 @@ def _text(page: Page, spill: Path, deadline: Deadline) -> str:
 
 
 def _markdown(page: Page, path: Path, charset: str, deadline: Deadline) -> str:
-    argv = [sys.executable, "-P", "-m", markdown.__name__, str(path), str(page.url), charset]
     try:
         path.write_bytes(page.body)
-        with HelperProcess(argv, Path("/"), os.environ, deadline) as helper:
-            list(helper.lines())
-            status, _ = helper.outcome()
+        status, _, _ = run_module(markdown.__name__, [path, page.url, charset], deadline)
         if status:
             raise ToolError("The page's HTML could not be read. Look for another version of it.")
         return decode(path.read_bytes())

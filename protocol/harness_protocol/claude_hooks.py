@@ -1,4 +1,4 @@
-"""A hook in Claude Code's settings. The command line converts it, and the daemon checks that it was."""
+"""Converts a Claude Code hook to a bash command. The CLI uses it to import, the daemon to verify."""
 
 import re
 import shlex
@@ -10,7 +10,7 @@ _PLUGIN = re.compile(r"\$\{(CLAUDE_PLUGIN_\w+|user_config\.\w+)\}")
 
 
 def command_line(handler: Mapping[str, Any]) -> str:
-    """The line of bash that runs what Claude Code would. Raises `ValueError`."""
+    """Returns the bash command for a Claude Code hook. Raises `ValueError` if Harness cannot run it."""
     command, args = handler.get("command"), handler.get("args")
     if handler.get("type", "command") != "command":
         raise ValueError(f"its type is {handler['type']}, and Harness runs only commands")

@@ -1,10 +1,10 @@
-"""The one error tree. The daemon raises these, and the Python API raises the same ones."""
+"""The error classes that the daemon raises, and that the Python API raises again in the client."""
 
 from typing import Any, ClassVar
 
 
 class HarnessError(Exception):
-    """`kind` is a stable string for programs; the message tells a person what to do next."""
+    """The base of all errors. `kind` is a stable string for programs; the message says what to do."""
 
     code: ClassVar[int] = -32603
     kind: str = "internal"

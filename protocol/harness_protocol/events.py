@@ -1,4 +1,4 @@
-"""The events of a session's log. Fields with a default are left out of the JSON while they hold it."""
+"""The event types in a session's log. A field that has its default value is left out of the JSON."""
 
 from typing import Annotated, Any, get_args
 
@@ -44,7 +44,7 @@ class BaseEvent(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field
     seq: int = 0
     time: str = ""
     turn_id: str | None = None
-    # Set when the event was shortened to fit a frame: this blob is the JSON of all of it.
+    # If the event was shortened to fit a frame: the blob that has its full JSON.
     whole_blob_id: str | None = None
 
 
@@ -59,36 +59,36 @@ class SessionCreated(BaseEvent, frozen=True, tag="session_created"):
     checks: tuple[Check, ...] | None = None
     instructions: str | None = None
     restrictions: Restrictions | None = None
-    # For a child session: who delegated to it, and its role or the outside agent that does its work.
+    # For a subagent: its parent session, and its role or the external agent that does its work.
     parent_id: str | None = None
     role: str | None = None
     agent: str | None = None
-    # If set, the session works there and not in `folder`.
+    # The git worktree in which the session works instead of `folder`, if any.
     worktree: str | None = None
     client_tools: tuple[ClientTool, ...] = ()
 
 
 class SessionConfigured(BaseEvent, frozen=True, tag="session_configured"):
-    """Holds only what changed."""
+    """The session's settings were changed. Only the changed fields are set."""
 
     by: Actor | None
     model: str | None = None
     mode: Annotated[str, one_of(Mode)] | None = None
     effort: Annotated[str, one_of(Effort)] | None = None
     title: str | None = None
-    # The new place of a folder that has moved.
+    # The new path of the session's folder, if it has moved.
     folder: str | None = None
 
 
 class SessionForked(BaseEvent, frozen=True, tag="session_forked"):
-    """The events before this one were copied from another session."""
+    """The session was forked here: all earlier events were copied from another session."""
 
     from_session_id: str
     by: Actor | None
 
 
 class Instructions(BaseEvent, frozen=True, tag="instructions"):
-    """The opening block, that of a directory below the folder, or a reload. `text` may be empty."""
+    """Instruction files were loaded: at the start, for a subfolder or on a reload. `text` may be empty."""
 
     files: tuple[InstructionFile, ...]
     warnings: tuple[str, ...]
@@ -96,21 +96,21 @@ class Instructions(BaseEvent, frozen=True, tag="instructions"):
 
 
 class NotesLoaded(BaseEvent, frozen=True, tag="notes_loaded"):
-    """The model was given the first lines of these notes, out of the project's `total`."""
+    """The model was sent the first lines of these memory notes, out of the project's `total`."""
 
     names: tuple[str, ...]
     total: int
 
 
 class SkillsListed(BaseEvent, frozen=True, tag="skills_listed"):
-    """The model was told of these skills, out of the `total` that it can load. Later ones tell only news."""
+    """The model was sent a list of these skills, out of `total`. Later events list only changes."""
 
     names: tuple[str, ...]
     total: int
 
 
 class UserMessage(BaseEvent, frozen=True, tag="user_message"):
-    """The daemon has the message. The model gets it at `message_delivered`."""
+    """The daemon received a user's message. The model gets it at `message_delivered`."""
 
     message_id: str
     text: str
@@ -122,14 +122,14 @@ class UserMessage(BaseEvent, frozen=True, tag="user_message"):
     careful: bool = False
     # From its delivery, nothing may change until a person accepts a plan.
     planning: bool = False
-    # If `text` is a slash command: what the model is given in its place.
+    # If `text` is a slash command: the prompt that the model gets instead.
     prompt: str | None = None
     # A JSON Schema that the turn's answer must fit.
     schema: dict[str, Any] | None = None
 
 
 class UserCommand(BaseEvent, frozen=True, tag="user_command"):
-    """A command that a user ran. The model is told of it. `item_id` is that of its deltas."""
+    """The user ran a shell command, and the model is sent its output. `item_id` identifies its deltas."""
 
     item_id: str
     command: str
@@ -143,7 +143,7 @@ class MessageDelivered(BaseEvent, frozen=True, tag="message_delivered"):
 
 
 class MessageWithdrawn(BaseEvent, frozen=True, tag="message_withdrawn"):
-    """The message will never be delivered."""
+    """A queued message was withdrawn, and will never be delivered to the model."""
 
     message_id: str
 
@@ -162,13 +162,13 @@ class TurnPaused(BaseEvent, frozen=True, tag="turn_paused"):
 
 
 class CancelRequested(BaseEvent, frozen=True, tag="cancel_requested"):
-    """The turn's processes are being stopped. It will end as `cancelled`, even if the daemon dies first."""
+    """A cancel of the turn was requested. The turn will end as `cancelled`, even if the daemon dies first."""
 
     by: Actor | None
 
 
 class TurnEnded(BaseEvent, frozen=True, tag="turn_ended"):
-    """A turn that changed no file has no `verdict`. If a `schema` was met, `answer` is the JSON, as text."""
+    """A turn ended. It has a `verdict` if it changed files, and a JSON `answer` if it met a `schema`."""
 
     stop_reason: Annotated[str, one_of(EndReason)]
     error: Failure | None
@@ -199,7 +199,7 @@ class ToolCall(BaseEvent, frozen=True, tag="tool_call"):
 
 
 class ToolStarted(BaseEvent, frozen=True, tag="tool_started"):
-    """`child_id` is the session that does the work of a `delegate` call."""
+    """A tool call passed the gate and began to run. For `delegate`, `child_id` is the subagent's session."""
 
     call_id: str
     tool: str
@@ -214,7 +214,7 @@ class ToolResult(BaseEvent, frozen=True, tag="tool_result"):
     duration_ms: int
     images: tuple[Image, ...] = ()
     diff: str | None = None
-    # What the call's child session spent, which counts as this session's too.
+    # What the call's subagent spent, which counts towards this session too.
     usage: Usage | None = None
     cost: float | None = None
 
@@ -246,14 +246,14 @@ class ApprovalResolved(BaseEvent, frozen=True, tag="approval_resolved"):
 
 
 class ChildApproval(BaseEvent, frozen=True, tag="child_approval"):
-    """A copy of an event of the child that works for `call_id`. Only one request is open here at a time."""
+    """A subagent's approval event, copied to its parent's log. Only one such request is open at a time."""
 
     call_id: str
     event: ApprovalRequested | ApprovalResolved
 
 
 class CheckStarted(BaseEvent, frozen=True, tag="check_started"):
-    """`check_id` is the `item_id` of its deltas. One that a cancel or a restart cuts off gets no result."""
+    """A check began. `check_id` identifies its deltas. A cancel or a restart leaves it with no result."""
 
     check_id: str
     name: str
@@ -267,12 +267,12 @@ class CheckResult(BaseEvent, frozen=True, tag="check_result"):
     passed: bool
     output: str
     duration_ms: int
-    # It is known to have failed before the turn changed anything.
+    # The check was already failing before the turn changed anything.
     failed_before: bool = False
 
 
 class HookStarted(BaseEvent, frozen=True, tag="hook_started"):
-    """One that a cancel or a restart cuts off gets no result."""
+    """A hook began to run. A cancel or a restart leaves it with no result."""
 
     hook_id: str
     event: Annotated[str, one_of(HookEvent)]
@@ -281,7 +281,7 @@ class HookStarted(BaseEvent, frozen=True, tag="hook_started"):
 
 
 class HookResult(BaseEvent, frozen=True, tag="hook_result"):
-    """`reason` goes with the `decision`. `context` is for the model, and `message` for the user."""
+    """A hook finished, with a `decision` and `reason`. `context` is for the model, `message` for the user."""
 
     hook_id: str
     event: Annotated[str, one_of(HookEvent)]
@@ -295,33 +295,33 @@ class HookResult(BaseEvent, frozen=True, tag="hook_result"):
 
 
 class Nudge(BaseEvent, frozen=True, tag="nudge"):
-    """The daemon set the model right. `message` says how, for a person."""
+    """The daemon sent the model a correction, such as a failed check. `message` describes it for the user."""
 
     reason: Annotated[str, one_of(NudgeReason)]
     message: str
 
 
 class PlanUpdated(BaseEvent, frozen=True, tag="plan_updated"):
-    """The whole plan, as it now stands. `accepted` is set if a person agreed to it."""
+    """The plan changed. `steps` is the whole new plan, and `accepted` is set if a person agreed to it."""
 
     steps: tuple[PlanStep, ...]
     accepted: bool
 
 
 class FilesChanged(BaseEvent, frozen=True, tag="files_changed"):
-    """The model was told that these differ from what it read."""
+    """The model was notified that these files have changed since it read them."""
 
     paths: tuple[str, ...]
 
 
 class Checkpoint(BaseEvent, frozen=True, tag="checkpoint"):
-    """The turn's jobs, a command that was cut off or an outside agent changed these files, if any."""
+    """Records for undo the files changed by the turn's jobs, an interrupted command or an external agent."""
 
     paths: tuple[str, ...]
 
 
 class WorktreeChanged(BaseEvent, frozen=True, tag="worktree_changed"):
-    """`message` says it all for people. Names start at the top of the checkout."""
+    """The session's worktree was accepted, updated or the like. Paths are relative to the checkout's top."""
 
     action: Annotated[str, one_of(WorktreeAction)]
     message: str
@@ -331,12 +331,12 @@ class WorktreeChanged(BaseEvent, frozen=True, tag="worktree_changed"):
 
 
 class Undone(BaseEvent, frozen=True, tag="undone"):
-    """`left` gives the reason for each file that was not restored."""
+    """A turn's file changes were undone. `left` gives the reason for each file that was not restored."""
 
     of_turn: str
     restored: tuple[str, ...]
     left: dict[str, str]
-    # Those of `restored` that did not exist then, and so are gone.
+    # The `restored` files that were deleted, because they did not exist in the restored state.
     removed: tuple[str, ...] = ()
 
 
@@ -344,18 +344,21 @@ class Redone(BaseEvent, frozen=True, tag="redone"):
     of_turn: str
     restored: tuple[str, ...]
     left: dict[str, str]
-    # Those of `restored` that did not exist then, and so are gone.
+    # The `restored` files that were deleted, because they did not exist in the restored state.
     removed: tuple[str, ...] = ()
 
 
 class CompactionStarted(BaseEvent, frozen=True, tag="compaction_started"):
-    """It ends in `compacted`, or in a warning of the kind `compaction_failed`."""
+    """A compaction began. It ends in `compacted`, or in a warning of the kind `compaction_failed`."""
 
     reason: Annotated[str, one_of(CompactionReason)]
 
 
 class Compacted(BaseEvent, frozen=True, tag="compacted"):
-    """`summary` is null if putting output aside was enough. `usage` and `cost` are those of writing it."""
+    """The history was compacted. `summary` is null if dropping old tool output was enough.
+
+    `usage` and `cost` are those of writing the summary.
+    """
 
     tokens_before: int
     tokens_after: int
@@ -365,7 +368,7 @@ class Compacted(BaseEvent, frozen=True, tag="compacted"):
 
 
 class Warned(BaseEvent, frozen=True, tag="warning"):
-    """With `retry_ms`, a model request failed and is tried again after that long."""
+    """A warning for the user. With `retry_ms`, a model request failed and is retried after that long."""
 
     message: str
     retry_ms: int | None = None

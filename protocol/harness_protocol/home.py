@@ -1,4 +1,4 @@
-"""Where a daemon keeps its files, and so where its clients find it."""
+"""The layout of the Harness home folder, where the daemon keeps its files and clients find it."""
 
 import os
 from pathlib import Path
@@ -10,7 +10,7 @@ ALREADY_RUNNING = 4
 
 
 class Address(Struct):
-    """The content of `daemon.json`."""
+    """The content of `daemon.json`, which clients read to find the running daemon."""
 
     pid: int
     version: str
@@ -19,8 +19,6 @@ class Address(Struct):
 
 
 class Home:
-    """The paths inside a Harness home folder."""
-
     def __init__(self, path: Path) -> None:
         self.path = path
         self.config = path / "config.toml"

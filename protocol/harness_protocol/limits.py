@@ -8,7 +8,7 @@ MAX_FRAME_BEFORE_INITIALIZE = 64 * KIB
 SECONDS_TO_INITIALIZE = 5
 MAX_NESTING = 64
 MAX_BATCH = 100
-# In a frame. Each takes up to thirty times more room in memory than in JSON.
+# The most JSON values in a frame. Each takes up to thirty times more room in memory than in JSON.
 MAX_VALUES = 1_000_000
 MAX_USAGE_DAYS = 1000
 # The close code of a connection whose device has been revoked.
@@ -16,11 +16,11 @@ REVOKED = 4401
 
 # The default receive limit of most WebSocket libraries.
 MAX_FRAME_OUT = MIB
-# What one result or event may take of a frame; the rest is room for its envelope.
+# The largest result or event. The rest of the frame is room for its envelope.
 MAX_PAYLOAD = 900 * KIB
 MAX_BLOB_PART = 512 * KIB
 
-# Of a message: its images, and its files.
+# The most images, and the most files, attached to one message.
 MAX_ATTACHED = 20
 
 MAX_SCHEMA_BYTES = 64 * KIB

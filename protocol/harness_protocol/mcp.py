@@ -1,4 +1,4 @@
-"""MCP servers: how one is described, and how it stands."""
+"""The protocol's types for MCP servers' config and health."""
 
 from collections.abc import Mapping
 from typing import Annotated, Literal
@@ -15,7 +15,7 @@ McpStatus = Literal["ready", "starting", "failed", "needs_login", "off", "untrus
 
 
 class McpServer(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """A `command` to run, or a `url`. With neither, it only turns off another source's server or tools."""
+    """An MCP server's config: a `command` or a `url`. With neither, it disables a server or its tools."""
 
     command: str | None = None
     args: tuple[str, ...] = ()
@@ -23,7 +23,7 @@ class McpServer(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=T
     cwd: str | None = None
     url: str | None = None
     headers: dict[str, str] = field(default_factory=dict)
-    # The transport that came before streamable HTTP.
+    # Use SSE, the transport that came before streamable HTTP.
     sse: bool = False
     timeout: Seconds = 300
     start_timeout: Seconds = 30
@@ -32,7 +32,7 @@ class McpServer(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=T
 
 
 class ProjectServer(Struct, frozen=True):
-    """A server that the file at `path` asks for."""
+    """An MCP server that is defined in the project's file at `path`."""
 
     name: str
     path: str
@@ -40,7 +40,7 @@ class ProjectServer(Struct, frozen=True):
 
 
 class McpTool(Struct, frozen=True):
-    """`name` is the one that rules and the model use, as in `mcp__files__read`."""
+    """A tool of an MCP server. `name` is the one that rules and the model use, as in `mcp__files__read`."""
 
     name: str
     enabled: bool
@@ -48,7 +48,7 @@ class McpTool(Struct, frozen=True):
 
 
 class McpHealth(Struct, frozen=True):
-    """`target` is the command or address as it was written. `problem` names a cause and the way out."""
+    """An MCP server's status. `target` is its command or URL as written, and `problem` says what to fix."""
 
     name: str
     source: Annotated[str, one_of(McpSource)]
@@ -64,7 +64,7 @@ class McpList(Struct, frozen=True):
 
 
 class McpLogin(Struct, frozen=True):
-    """`url` is the page to sign in on. Both are null if the server asks for no sign-in."""
+    """A sign-in that has begun, with the `url` to open. Both fields are null if the server needs none."""
 
     login_id: str | None
     url: str | None

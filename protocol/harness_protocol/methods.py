@@ -18,7 +18,7 @@ METHODS: dict[str, "Method[Any, Any]"] = {}
 @dataclass(frozen=True)
 class Method(Generic[P, R]):
     name: str
-    # The least role that may call it; None for a method that needs no token.
+    # The lowest role that may call the method, or None if it needs no token.
     role: Role | None
     params: type[P]
     result: type[R]
@@ -49,7 +49,7 @@ SESSION_GET = Method("session/get", "viewer", p.InSession, SessionInfo,
 SESSION_SEND = Method("session/send", "owner", p.Send, r.Sent,
     "Send a message. A repeated `key` returns the first result and stores nothing.")
 SESSION_WITHDRAW = Method("session/withdraw", "owner", p.Withdraw, r.Done,
-    "Take back a message that waits. It is a `conflict` once the model has it.")
+    "Withdraw a queued message. It is a `conflict` once the model has it.")
 SESSION_SUBSCRIBE = Method("session/subscribe", "viewer", p.Subscribe, r.Subscribed,
     "Get the events after a seq, then text in flight, then live events, with no gap or repeat.")
 SESSION_UNSUBSCRIBE = Method("session/unsubscribe", "viewer", p.InSession, r.Done,
@@ -59,9 +59,9 @@ SESSION_EVENTS = Method("session/events", "viewer", p.PageEvents, r.EventPage,
 SESSION_CANCEL = Method("session/cancel", "approver", p.Cancel, r.Done,
     "End the turn: give its open calls a result, end its processes, withdraw waiting messages.")
 SESSION_RESUME = Method("session/resume", "owner", p.InSession, r.Done,
-    "Go on with a paused turn, with a fresh allowance.")
+    "Resume a paused turn, with its limits reset.")
 SESSION_CONFIGURE = Method("session/configure", "owner", p.Configure, SessionInfo,
-    "Change the model, mode, effort, title or environment. It holds from the next step.")
+    "Change the model, mode, effort, title or environment. It applies from the next step.")
 SESSION_FORK = Method("session/fork", "owner", p.Fork, r.NewSession,
     "Copy a session up to and including `seq`. The copy is idle, and runs none of the open calls.")
 SESSION_DELETE = Method("session/delete", "owner", p.InSession, r.Done,
@@ -75,7 +75,7 @@ SESSION_OVERVIEW = Method("session/overview", "viewer", p.InSession, r.Overview,
 SESSION_PLAN = Method("session/plan", "viewer", p.InSession, r.PlanView,
     "Get the session's plan, as steps and as Markdown.")
 SESSION_TRACE = Method("session/trace", "viewer", p.PageTrace, Trace,
-    "Get a page of the session's story: turns, steps and calls, with time and cost.", concurrent=True)
+    "Get a page of the session's trace: turns, steps and calls, with time and cost.", concurrent=True)
 USAGE_GET = Method("usage/get", "viewer", p.UsageDays, UsageReport,
     "Get tokens and cost by day, project and model.", concurrent=True)
 SESSION_FILES = Method("session/files", "owner", p.FindFiles, r.FoundFiles,
@@ -83,7 +83,7 @@ SESSION_FILES = Method("session/files", "owner", p.FindFiles, r.FoundFiles,
 SESSION_COMMANDS = Method("session/commands", "owner", p.InSession, r.CommandList,
     "List the slash commands that `session/send` can expand.", concurrent=True)
 SESSION_SHELL = Method("session/shell", "owner", p.RunCommand, r.Done,
-    "Run the user's own command, unconfined, and tell the model. Disconnecting ends it.", concurrent=True)
+    "Run the user's own command, unconfined, and notify the model. Disconnecting ends it.", concurrent=True)
 SESSION_DIFF = Method("session/diff", "viewer", p.DiffOf, r.Diff,
     "Get what a turn or the whole session changed.", concurrent=True)
 SESSION_VERSIONS = Method("session/versions", "owner", p.VersionsOf, r.Versions,
@@ -95,7 +95,7 @@ SESSION_REDACT = Method("session/redact", "owner", p.Redact, r.Redacted,
 SESSION_UNDO = Method("session/undo", "owner", p.InSession, r.Restoration,
     "Restore the files of the last changing turn that is not undone. A `conflict` while a turn runs.")
 SESSION_REDO = Method("session/redo", "owner", p.InSession, r.Restoration,
-    "Take back the last undo.")
+    "Reverse the last undo.")
 BLOB_READ = Method("blob/read", "viewer", p.ReadBlob, r.BlobPart,
     "Get part of an image, or of an event that was too large for a frame.")
 
@@ -123,20 +123,20 @@ APPROVAL_RESOLVE = Method("approval/resolve", "approver", p.Resolve, r.Resolved,
     "Answer an approval, by its id or a unique prefix. The first answer wins; later ones get `conflict`.")
 
 PERMISSIONS_GET = Method("permissions/get", "owner", p.Where, r.Permissions,
-    "Get the mode and the rules that hold.")
+    "Get the mode and the rules that apply.")
 PERMISSIONS_EXPLAIN = Method("permissions/explain", "owner", p.ExplainCall, r.Ruling,
-    "Say what a call would get, and why. Nothing is run.")
+    "Say whether a call would be allowed, asked about or denied, and why. Nothing is run.")
 GRANT_LIST = Method("grant/list", "owner", p.Params, r.GrantList,
-    "List the rules that answers have added.")
+    "List the rules that approvals have added.")
 GRANT_REVOKE = Method("grant/revoke", "owner", p.Revoke, Grant,
-    "Take back a grant, by its id or a unique prefix. It holds from the next call.")
+    "Revoke a grant, by its id or a unique prefix. It applies from the next call.")
 TRUST_GET = Method("trust/get", "owner", p.InFolder, r.Trust,
     "Say what a project's settings ask for, and whether they are trusted.")
 TRUST_SET = Method("trust/set", "owner", p.SetTrust, r.Done,
-    "Trust a project's settings as they were shown, or stop.")
+    "Trust a project's settings as they were shown, or remove the trust.")
 
 MCP_LIST = Method("mcp/list", "owner", p.ListMcp, McpList,
-    "Start the MCP servers that hold, and give their health and tools. Only a named one is waited for long.",
+    "Start the MCP servers that apply, and get their health and tools. Waits longer for a named one.",
     concurrent=True)
 MCP_SWITCH = Method("mcp/switch", "owner", p.SwitchMcp, r.Done,
     "Turn a server or one of its tools on or off, in the user's settings.")
@@ -150,7 +150,7 @@ MCP_LOGOUT = Method("mcp/logout", "owner", p.NamedMcp, r.Done,
 INSTRUCTIONS_EXPLAIN = Method("instructions/explain", "owner", p.Explain, r.Explanation,
     "Say what a session in a folder would read, and why each other file is left out.", concurrent=True)
 INSTRUCTIONS_RELOAD = Method("instructions/reload", "owner", p.InSession, r.Explanation,
-    "Read a session's instruction files again, and tell the model.")
+    "Read a session's instruction files again, and notify the model.")
 SKILL_LIST = Method("skill/list", "owner", p.InFolder, r.SkillList,
     "List a folder's skills and command files, and say why others are left out.", concurrent=True)
 
@@ -185,7 +185,7 @@ DEVICE_LIST = Method("device/list", "owner", p.Params, r.DeviceList,
 DEVICE_LEAVE = Method("device/leave", "viewer", p.Params, Device,
     "Revoke the calling device.")
 DEVICE_REVOKE = Method("device/revoke", "owner", p.RevokeDevice, Device,
-    "Shut a device out, by its id or a unique prefix. Its connections close with 4401.")
+    "Revoke a device, by its id or a unique prefix. Its connections close with 4401.")
 
 DAEMON_LOG = Method("daemon/log", "owner", p.TailLog, r.LogTail,
     "Get the end of the daemon's log, up to 128 KiB.")

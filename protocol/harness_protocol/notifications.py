@@ -1,4 +1,4 @@
-"""What the daemon sends unasked."""
+"""The notifications that the daemon sends to clients without a request."""
 
 from typing import Annotated, Any
 
@@ -9,9 +9,9 @@ from harness_protocol.values import Actor, DeltaKind, SessionInfo, one_of
 
 
 class Delta(Struct, frozen=True):
-    """Text in flight. `item_id` is that of the coming `assistant_message`, or a `call_id`.
+    """A piece of streamed text. `item_id` is that of the coming `assistant_message`, or a `call_id`.
 
-    `offset` counts the code points of this kind that the item has had before. A `discard` voids the item.
+    `offset` counts the code points of this kind already sent for the item. A `discard` drops its text.
     """
 
     session_id: str
@@ -22,14 +22,14 @@ class Delta(Struct, frozen=True):
 
 
 class Stalled(Struct, frozen=True):
-    """The session's log cannot be written. The turn goes on by itself once it can."""
+    """Reports that the session's log cannot be written. The turn continues by itself once it can."""
 
     session_id: str
     message: str
 
 
 class Presence(Struct, frozen=True):
-    """Who else is subscribed to the session. `daemon_started` changes with a restart."""
+    """Lists the other clients subscribed to a session. `daemon_started` changes with a restart."""
 
     session_id: str
     others: list[Actor]
@@ -41,7 +41,7 @@ class SessionChanged(SessionInfo, frozen=True, kw_only=True):
 
 
 class ClientCall(Struct, frozen=True):
-    """A call that has passed the gate. It is sent once. `session_id` is that of the session that made it."""
+    """Asks a client to run one of its tools for the session `session_id`. Sent once, after the gate."""
 
     session_id: str
     call_id: str
@@ -50,7 +50,7 @@ class ClientCall(Struct, frozen=True):
 
 
 class ClientCallCancelled(Struct, frozen=True):
-    """The call was cancelled or ran out of time, and its answer is no longer wanted."""
+    """Notifies a client that a call to its tool was cancelled or timed out, and needs no answer."""
 
     session_id: str
     call_id: str

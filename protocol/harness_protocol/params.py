@@ -1,4 +1,4 @@
-"""What methods take. An unknown name is an error."""
+"""The parameters of each RPC method. An unknown parameter is an error."""
 
 from datetime import datetime
 from typing import Annotated, Any, Literal
@@ -56,7 +56,7 @@ class InSession(Params, frozen=True):
 
 
 class CreateSession(Params, frozen=True):
-    """`checks` take the place of those in the settings.
+    """Creates a session. `checks` replace those in the settings.
 
     `instructions` join the opening block, even if `bare`. `replies` stand in for a model, one for each step.
     With `worktree`, the session works in a git worktree of its own, made from the project as it stands.
@@ -90,7 +90,7 @@ class CreateSession(Params, frozen=True):
 
 
 class ListSessions(Params, frozen=True):
-    """`parent_id` lists only that session's children, and `top_level` leaves out all children."""
+    """Lists sessions. `parent_id` selects one session's subagents, and `top_level` leaves them all out."""
 
     folder: PathText | None = None
     id_prefix: Name | None = None
@@ -101,14 +101,14 @@ class ListSessions(Params, frozen=True):
 
 
 class ImageUpload(Params, frozen=True):
-    """`data` is base64. The daemon reads the type from the bytes."""
+    """An image sent with a message, as base64 `data`. The daemon reads its type from the bytes."""
 
     data: bytes
     media_type: str | None = None
 
 
 class Send(InSession, frozen=True):
-    """`files` are attached if they exist. With `careful`, every change of the turn asks first.
+    """Sends a message, with the `files` that exist attached. With `careful`, every change asks first.
 
     With `expand`, a text such as `/init be brief` calls one of `session/commands`.
     """
@@ -128,14 +128,14 @@ class Send(InSession, frozen=True):
 
 
 class ServeTools(InSession, frozen=True):
-    """`key` is a secret of the client's choosing, by which it is known again on another connection."""
+    """Offers to run a session's client tools. `key` is a secret that identifies the client on a reconnect."""
 
     tools: Annotated[tuple[Name, ...], Meta(max_length=100)]
     key: Name
 
 
 class ToolAnswer(InSession, frozen=True):
-    """`session_id` and `key` are those that `tool/serve` was given."""
+    """A client's result for a `tool/call`, with the `session_id` and `key` that it gave `tool/serve`."""
 
     call_id: Name
     key: Name
@@ -144,7 +144,7 @@ class ToolAnswer(InSession, frozen=True):
 
 
 class Cancel(InSession, frozen=True):
-    """With `jobs`, those that earlier turns left running end too."""
+    """Cancels the current turn. With `jobs`, it also stops the jobs that earlier turns left running."""
 
     jobs: bool = False
 
@@ -185,7 +185,7 @@ class PageTrace(InSession, frozen=True):
 
 
 class UsageDays(Params, frozen=True):
-    """Each day's start in the caller's zone, as in `2026-03-29T00:00:00+01:00`. The last has no end."""
+    """A usage report's days, by their starts, as in `2026-03-29T00:00:00+01:00`. The last has no end."""
 
     days: Annotated[list[Annotated[datetime, Meta(tz=True)]], Meta(min_length=1, max_length=MAX_USAGE_DAYS)]
 
@@ -196,9 +196,10 @@ class Fork(InSession, frozen=True):
 
 
 class Configure(InSession, frozen=True):
-    """`env` sets variables. From `offer_env` only providers' keys and what a restart lost are taken.
+    """Changes a session's settings. `folder` is the new path of a folder that has moved.
 
-    `mcp_servers` replace those that a client gave before. `folder` is the new place of one that has moved.
+    `env` sets variables, while `offer_env` supplies only providers' keys and what a restart lost.
+    `mcp_servers` replace those that a client gave before.
     """
 
     model: Name | None = None
@@ -219,25 +220,25 @@ class Explain(Params, frozen=True):
 
 
 class AcceptWorktree(InSession, frozen=True):
-    """With the `version` of a diff, nothing is accepted if the worktree has changed since."""
+    """Merges a worktree's changes. With a diff's `version`, only if the worktree has not changed since."""
 
     version: Name | None = None
 
 
 class DiscardWorktree(InSession, frozen=True):
-    """With the `version` of a diff, nothing is discarded if the worktree has changed since."""
+    """Discards a worktree. With a diff's `version`, only if the worktree has not changed since."""
 
     version: Name | None = None
 
 
 class DiffOf(InSession, frozen=True):
-    """Without `turn_id`, the whole session."""
+    """Selects the changes to diff: one turn's, or without `turn_id` the whole session's."""
 
     turn_id: Name | None = None
 
 
 class VersionsOf(DiffOf, frozen=True):
-    """The edit that waits as `approval_id`, or else a `path` that `session/diff` lists."""
+    """Selects a file to compare: the pending edit `approval_id`, or a `path` that `session/diff` lists."""
 
     approval_id: Name | None = None
     path: PathText | None = None
@@ -248,7 +249,7 @@ class InFolder(Params, frozen=True):
 
 
 class SetTrust(InFolder, frozen=True):
-    """`digest` is the one that `trust/get` gave. Null ends the trust."""
+    """Trusts a project's settings, given the `digest` from `trust/get`. Null removes the trust."""
 
     digest: Name | None
 
@@ -258,7 +259,7 @@ class NamedNote(InFolder, frozen=True):
 
 
 class SetNote(NamedNote, frozen=True):
-    """Without the `version` of a note to replace, the note must be new. `env`'s secrets are hidden."""
+    """Saves a note, which must be new unless its `version` is given. The secrets in `env` are redacted."""
 
     text: str
     version: Name | None = None
@@ -266,7 +267,7 @@ class SetNote(NamedNote, frozen=True):
 
 
 class DeleteNote(NamedNote, frozen=True):
-    """With `version`, only if the note is still at it."""
+    """Deletes a note. With `version`, only if the note has not changed since."""
 
     version: Name | None = None
 
@@ -276,7 +277,7 @@ class SearchMemory(InFolder, frozen=True):
 
 
 class Where(Params, frozen=True):
-    """A session, or a folder in which one would start."""
+    """Selects whose permissions to report: a session's, or those of a new session in `folder`."""
 
     folder: PathText | None = None
     session_id: Name | None = None
@@ -284,7 +285,7 @@ class Where(Params, frozen=True):
 
 
 class ExplainCall(Where, frozen=True):
-    """`subject` is a command, a file tool's path, or a URL to fetch."""
+    """A tool call to check against the rules. `subject` is a command, a file's path, or a URL to fetch."""
 
     tool: Name = "shell"
     subject: Annotated[str, Meta(max_length=100_000)] = ""
@@ -292,7 +293,7 @@ class ExplainCall(Where, frozen=True):
 
 
 class McpPlace(Params, frozen=True, kw_only=True):
-    """A session, or else the folder and environment that one would start with."""
+    """Selects whose MCP servers to use: a session's, or those of a new session with `folder` and `env`."""
 
     session_id: Name | None = None
     folder: PathText | None = None
@@ -300,7 +301,7 @@ class McpPlace(Params, frozen=True, kw_only=True):
 
 
 class ListMcp(McpPlace, frozen=True):
-    """With `server`, only that one, and its tools have descriptions."""
+    """Lists MCP servers. With `server`, only that one, and its tools have descriptions."""
 
     server: Name | None = None
 
@@ -310,20 +311,20 @@ class NamedMcp(McpPlace, frozen=True):
 
 
 class SwitchMcp(NamedMcp, frozen=True):
-    """Without `tool`, the whole server."""
+    """Enables or disables an MCP server's `tool`, or without `tool` the whole server."""
 
     enabled: bool
     tool: Name | None = None
 
 
 class LoginMcp(NamedMcp, frozen=True):
-    """`redirect_uri` is where the browser is sent afterwards, for the client to listen at."""
+    """Begins a sign-in to an MCP server. The browser returns to `redirect_uri`, where the client listens."""
 
     redirect_uri: Annotated[str, Meta(pattern=URL_PATTERN, max_length=2000)]
 
 
 class AuthorizeMcp(Params, frozen=True):
-    """`address` is the one that the browser was sent to, with its query."""
+    """Finishes an MCP sign-in. `address` is the URL that the browser was redirected to, with its query."""
 
     login_id: Name
     address: Annotated[str, Meta(max_length=20_000)]
@@ -343,7 +344,7 @@ class Resolve(Params, frozen=True):
     decision: Literal["allow", "deny"]
     scope: Scope = "once"
     reason: Annotated[str, Meta(max_length=MAX_ANSWER)] | None = None
-    # With `allow`, to a question: one of its choices, or any other text.
+    # The answer to a question, sent with `allow`: one of its choices, or any other text.
     answer: Annotated[str, Meta(max_length=MAX_ANSWER)] | None = None
 
 
@@ -354,26 +355,26 @@ class ReadBlob(InSession, frozen=True):
 
 
 class SetSettings(Params, frozen=True):
-    """`values` maps dotted keys, as TOML writes them, to new values. Null removes a key."""
+    """Changes settings. `values` maps dotted keys, as TOML writes them, to new values. Null removes a key."""
 
     values: dict[Name, Any]
 
 
 class SetCredential(Params, frozen=True):
-    """A null `api_key` forgets the saved one."""
+    """Saves a provider's API key. A null `api_key` deletes the saved one."""
 
     provider: Name
     api_key: Annotated[str, Meta(min_length=1, max_length=8192)] | None
 
 
 class WithEnvironment(Params, frozen=True):
-    """`env` is searched for keys first, as a session's would be."""
+    """Carries the client's `env`, which is searched first for providers' keys, as a session's would be."""
 
     env: Environment | None = None
 
 
 class ListModels(WithEnvironment, frozen=True):
-    """`base_url` and `api_key` try a server or a key before it is saved."""
+    """Lists a provider's models. `base_url` and `api_key` try a server or a key before it is saved."""
 
     provider: Name | None = None
     base_url: Annotated[str, Meta(pattern=URL_PATTERN)] | None = None

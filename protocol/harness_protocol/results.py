@@ -1,4 +1,4 @@
-"""What methods return."""
+"""The results of the RPC methods."""
 
 from typing import Annotated, Any, Literal
 
@@ -32,7 +32,7 @@ class Done(Struct, frozen=True):
 
 
 class Initialized(Struct, frozen=True):
-    """`capabilities.methods` names the methods that this connection's role may call."""
+    """The reply to `initialize`. `capabilities.methods` lists the methods that this connection may call."""
 
     protocol: int
     version: str
@@ -40,7 +40,7 @@ class Initialized(Struct, frozen=True):
     capabilities: dict[str, Any]
     device_id: str
     name: str
-    # A later field needs a default: a newer client greets a released daemon before it replaces it.
+    # Any new field needs a default, since a newer client connects to an old daemon before replacing it.
 
 
 class NewSession(Struct, frozen=True):
@@ -48,7 +48,7 @@ class NewSession(Struct, frozen=True):
 
 
 class SessionPage(Struct, frozen=True):
-    """Most recently active first. `cursor` is null on the last page."""
+    """A page of sessions, most recently active first. `cursor` is null on the last page."""
 
     sessions: list[SessionInfo]
     cursor: str | None
@@ -64,26 +64,26 @@ class Subscribed(Struct, frozen=True):
 
 
 class EventPage(Struct, frozen=True):
-    """A page holds fewer than `limit` events when more would not fit a frame."""
+    """A page of a session's events. It has fewer than `limit` when more would not fit a frame."""
 
     events: list[Event]
 
 
 class ApprovalPage(Struct, frozen=True):
-    """Oldest first. `cursor` is null unless more are pending than fit a frame."""
+    """A page of pending approvals, oldest first. `cursor` is null on the last page."""
 
     approvals: list[ApprovalRequested]
     cursor: str | None
 
 
 class Resolved(Struct, frozen=True):
-    """`decision` is `stale` when the answer was to allow an edit whose file has changed since."""
+    """The outcome of answering an approval. It is `stale` if an allowed edit's file has changed since."""
 
     decision: Annotated[str, one_of(Decision)]
 
 
 class Explanation(Struct, frozen=True):
-    """`text` is the opening block, exactly as the model gets it."""
+    """The instruction files that a session reads. `text` is exactly what the model gets at the start."""
 
     folder: str | None
     root: str | None
@@ -102,7 +102,7 @@ class ContextUse(Struct, frozen=True):
 
 
 class Restoration(Struct, frozen=True):
-    """The first 1,000 files of the event at `seq`, which is null if there was nothing to do."""
+    """The first 1,000 files of an undo or redo. `seq` is its event's, or null if there was nothing to do."""
 
     seq: int | None
     restored: list[str]
@@ -116,7 +116,7 @@ class ChangedTurn(Struct, frozen=True):
 
 
 class Diff(Struct, frozen=True):
-    """`diff` is a unified one, cut at 120,000 characters. `turns` are the session's that changed files."""
+    """A unified diff of a turn or session, cut at 120,000 characters. `turns` are all that changed files."""
 
     diff: str
     paths: list[str]
@@ -124,9 +124,9 @@ class Diff(Struct, frozen=True):
 
 
 class WorktreeDiff(Struct, frozen=True):
-    """What has not been accepted, cut as `Diff` is. `conflicts` gives the reason by name, as things stand.
+    """A worktree's unaccepted changes, cut as `Diff` is. `conflicts` has the reason for each file's conflict.
 
-    Names start at the top of the checkout. `version` is null while there is no worktree.
+    Paths are relative to the checkout's top. `version` is null while there is no worktree.
     `restorable_until` is set while there is a discarded one that `worktree/restore` can bring back.
     """
 
@@ -138,7 +138,7 @@ class WorktreeDiff(Struct, frozen=True):
 
 
 class WorktreeOutcome(Struct, frozen=True):
-    """As in the event at `seq`, which is null if there was nothing to do.
+    """The result of a worktree action. `seq` is its event's, or null if there was nothing to do.
 
     `paths` were written. An accept with `conflicts` has written nothing.
     """
@@ -150,7 +150,7 @@ class WorktreeOutcome(Struct, frozen=True):
 
 
 class Versions(Struct, frozen=True):
-    """A file's whole text on each side of a change, with secrets hidden. Null is no file."""
+    """A file's whole text before and after a change, with secrets hidden. Null means that it is absent."""
 
     path: str
     before: str | None
@@ -158,7 +158,7 @@ class Versions(Struct, frozen=True):
 
 
 class ProjectFile(Struct, frozen=True, omit_defaults=True):
-    """`path` starts at the root, and secrets are hidden. A null text is no file.
+    """A project's text file, by its path from the root, with secrets hidden. Null text means it is absent.
 
     `before` is the text before the session first changed it, or else as it is now. `after` counts only if
     `changed`.
@@ -172,7 +172,7 @@ class ProjectFile(Struct, frozen=True, omit_defaults=True):
 
 
 class ProjectPage(Struct, frozen=True):
-    """`left_out` gives the reason for each file that is not among `files`. Ignored files are in neither."""
+    """A page of a project's files. `left_out` says why others are missing, apart from ignored ones."""
 
     files: list[ProjectFile]
     left_out: dict[str, str]
@@ -184,7 +184,7 @@ class Redacted(Struct, frozen=True):
 
 
 class Permissions(Struct, frozen=True):
-    """`no_sandbox` says why commands would not be confined."""
+    """The permission mode and rules in force. `no_sandbox` says why commands would not be sandboxed."""
 
     root: str
     mode: Annotated[str, one_of(Mode)]
@@ -193,7 +193,7 @@ class Permissions(Struct, frozen=True):
 
 
 class Ruling(Struct, frozen=True):
-    """`grants` are the rules that a lasting approval would add."""
+    """The permission decision that a call would get. `grants` are the rules a lasting approval would add."""
 
     action: Annotated[str, one_of(Action)]
     reason: str
@@ -208,7 +208,7 @@ class GrantList(Struct, frozen=True):
 
 
 class Trust(Struct, frozen=True):
-    """What a project's settings and `.mcp.json` ask for. `digest` covers it all, and is null with nothing."""
+    """A project's settings and `.mcp.json`, for the user to trust. `digest` covers them, or is null."""
 
     path: str
     digest: str | None
@@ -223,15 +223,15 @@ class Trust(Struct, frozen=True):
 
 
 class Serving(Struct, frozen=True):
-    """`awaited` are the calls that were sent under this key, and still wait for an answer."""
+    """The reply to `tool/serve`. `awaited` lists the calls sent under this key that still need an answer."""
 
     awaited: list[str]
 
 
 class Overview(Struct, frozen=True):
-    """`waiting` holds the seqs of the messages that the model has not had yet.
+    """A session's git branch, and the seqs of its queued messages (`waiting`) and open approval (`asking`).
 
-    `asking` is that of the open `approval_requested` or `child_approval`.
+    The approval's event is an `approval_requested` or a `child_approval`.
     """
 
     branch: str | None
@@ -240,7 +240,7 @@ class Overview(Struct, frozen=True):
 
 
 class FoundFiles(Struct, frozen=True):
-    """Relative to the session's folder, best first. A folder's name ends in a slash."""
+    """The paths that match a fuzzy search, best first, from the session's folder. Folders end in a slash."""
 
     paths: list[str]
 
@@ -256,7 +256,7 @@ class CommandList(Struct, frozen=True):
 
 
 class SkillInfo(Struct, frozen=True):
-    """`for_model` says that the model can load it, and `for_user` that it is a slash command."""
+    """A skill or command file. With `for_model` the model can load it, and `for_user` makes it a command."""
 
     name: str
     description: str
@@ -279,14 +279,14 @@ class SkillList(Struct, frozen=True):
 
 
 class BlobPart(Struct, frozen=True):
-    """`data` is base64, and `size` is the whole blob's."""
+    """Part of a blob, as base64 `data`. `size` is that of the whole blob."""
 
     data: bytes
     size: int
 
 
 class SettingsView(Struct, frozen=True):
-    """`values` is what the file says, without defaults."""
+    """The user's settings. `values` has only what the file sets, without defaults."""
 
     path: str
     values: dict[str, Any]
@@ -303,7 +303,7 @@ class ProviderInfo(Struct, frozen=True):
 
 
 class ProviderList(Struct, frozen=True):
-    """`model` is what a new session would use, or null if nothing is set up."""
+    """The model providers, and the `model` that a new session would use, or null if none is set up."""
 
     providers: list[ProviderInfo]
     model: str | None
@@ -314,7 +314,7 @@ class ModelList(Struct, frozen=True):
 
 
 class Pairing(Struct, frozen=True):
-    """`url` is the web app's, with the code after a `#`, which a browser sends to no server."""
+    """A one-time code to pair a device. `url` opens the web app with it after a `#`, which no server sees."""
 
     code: str
     url: str

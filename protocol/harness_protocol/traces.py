@@ -1,4 +1,4 @@
-"""What `session/trace` and `usage/get` give."""
+"""The results of `session/trace` and `usage/get`."""
 
 from typing import Annotated, Literal
 
@@ -24,7 +24,7 @@ EntryKind = Literal[
 
 
 class TraceTotals(Struct, frozen=True):
-    """`duration_ms` is the time inside turns, and `waiting_ms` the part of it spent waiting for a person."""
+    """A turn's or trace's totals. `duration_ms` is time inside turns, including `waiting_ms` for a person."""
 
     steps: int
     calls: int
@@ -35,7 +35,7 @@ class TraceTotals(Struct, frozen=True):
 
 
 class TraceTurn(Struct, frozen=True, kw_only=True):
-    """A turn that runs has no `stop_reason`. One that has not ended is timed up to its latest event."""
+    """One turn of a trace. A running one has no `stop_reason`, and an open one is timed to its last event."""
 
     number: int
     turn_id: str
@@ -45,13 +45,13 @@ class TraceTurn(Struct, frozen=True, kw_only=True):
     stop_reason: Annotated[str, one_of(PauseReason, EndReason)] | None
     verdict: Annotated[str, one_of(Verdict)] | None
     error: Failure | None
-    # It came with a fork, and was paid for in the original.
+    # The turn was copied by a fork, and paid for in the original session.
     copied: bool
     totals: TraceTotals
 
 
 class TraceEntry(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """One thing that happened. Its texts are cut to a line, and the event at `seq` has the rest."""
+    """A step, call or other item in a trace. Texts are cut to a line; the event at `seq` has the rest."""
 
     seq: int
     kind: Annotated[str, one_of(EntryKind)]
@@ -67,17 +67,17 @@ class TraceEntry(Struct, frozen=True, kw_only=True, omit_defaults=True):
     failed: bool = False
     # The line that says why it failed, or how an approval was answered.
     detail: str = ""
-    # Of a step and its calls, counted from 1 in each turn.
+    # The step's number, for a step and its calls, counted from 1 in each turn.
     step: int | None = None
     call_id: str | None = None
-    # Of a step or a compaction. With `usage` and no `cost`, the cost is unknown.
+    # Set for a step or a compaction. With `usage` and no `cost`, the cost is unknown.
     model: str | None = None
     usage: Usage | None = None
     cost: float | None = None
 
 
 class Trace(Struct, frozen=True, kw_only=True):
-    """Each page holds the next `turns` and `entries`, and all of them are of the log up to `last_seq`."""
+    """A page of a session's trace, with the next `turns` and `entries`. All pages cover up to `last_seq`."""
 
     session_id: str
     folder: str | None
@@ -92,7 +92,7 @@ class Trace(Struct, frozen=True, kw_only=True):
 
 
 class UsageRow(Struct, frozen=True):
-    """`cost` is null if any price is unknown, and `known_cost` is that of the rest."""
+    """The usage of one day, project or model. If a price is unknown, `cost` is null: see `known_cost`."""
 
     name: str
     steps: int
@@ -102,7 +102,7 @@ class UsageRow(Struct, frozen=True):
 
 
 class UsageReport(Struct, frozen=True):
-    """The same spending, divided in three ways. Days with none are left out."""
+    """Tokens and cost, in total and by day, project and model. Days with no usage are left out."""
 
     total: UsageRow
     days: list[UsageRow]

@@ -51,7 +51,7 @@ PauseReason = Literal[
     "no_credentials",
 ]
 
-# Its groups are the name and what follows it.
+# Matches a slash command. The groups are its name and its arguments.
 SLASH_COMMAND = re.compile(r"/([^\W_][\w:-]*)(?:\s+(.*))?", re.DOTALL)
 URL_PATTERN = r"^https?://([^\s/?#@\[\]]*@)?([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?(/\S*)?$"
 
@@ -62,7 +62,7 @@ def one_of(*literals: Any) -> Meta:
 
 
 class Actor(Struct, frozen=True):
-    """Who did something. The daemon sets it from the connection."""
+    """The device and client that did something. The daemon sets it from the connection."""
 
     device_id: str
     name: str
@@ -74,7 +74,7 @@ class Device(Struct, frozen=True):
     name: str
     role: Annotated[str, one_of(Role)]
     paired: str
-    # The id of the device that let it in.
+    # The id of the device that paired this one.
     paired_by: str = "owner"
     connected: bool = False
 
@@ -107,7 +107,7 @@ class Limits(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     minutes: Annotated[float, Meta(gt=0)] | None = None
 
 
-# Other tools give `{a,b}` and a leading `!` a meaning. Here they would match nothing, in silence.
+# Rejects `{a,b}` and a leading `!`, which other tools support but here would silently match nothing.
 PLAIN_GLOB = r"^(?!!)(?![^{]*\{[^}]*,)."
 CheckPath = Annotated[
     str, Meta(pattern=PLAIN_GLOB, description="a glob with no {a,b} or leading !, so list each one apart")
@@ -131,7 +131,7 @@ def distinct(checks: Sequence[Check]) -> None:
 
 
 class Hook(Struct, frozen=True, omit_defaults=True):
-    """A command that is run at an `event`. Unless `sandbox` says otherwise, only a project's is confined."""
+    """A command that runs at an `event`. By default, only a project's hooks run in the sandbox."""
 
     event: HookEvent
     command: BashLine
@@ -160,7 +160,7 @@ RuleText = Annotated[
 
 
 class Restrictions(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """They hold for a session's life, beside the user's rules, and can only tighten.
+    """Extra permission limits for a session's whole life. They can only tighten the user's rules.
 
     `hidden` paths are closed to file tools and covered in the sandbox. In a `confined` session, no answer,
     allow rule or sandbox setting lets a command out of the sandbox, or a file tool out of the project.
@@ -186,7 +186,7 @@ class ClientTool(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
 
 
 class RecordedCall(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """`fault` says why the model's arguments could not be read. Such a call is not run."""
+    """A tool call in a recorded reply. With a `fault`, its arguments were unreadable and it is not run."""
 
     tool: str
     arguments: dict[str, Any]
@@ -199,7 +199,7 @@ class RecordedReply(Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
 
 
 class PlanStep(Struct, frozen=True, omit_defaults=True):
-    """`reads` and `writes` are globs, and `needs` are the numbers of earlier steps, counted from 1."""
+    """One step of a plan. `reads` and `writes` are globs, and `needs` has earlier steps' numbers, from 1."""
 
     text: str
     status: Annotated[str, one_of(StepStatus)]
@@ -217,7 +217,7 @@ class Image(Struct, frozen=True):
 
 
 class Attachment(Struct, frozen=True):
-    """A file as the model is given it with a message."""
+    """A file attached to a message, with the text that the model gets."""
 
     path: str
     text: str
@@ -235,7 +235,7 @@ class CallDisplay(Struct, frozen=True):
 
 
 class Preview(Struct, frozen=True, omit_defaults=True):
-    """What a call would do."""
+    """What a tool call would do, shown to the person who must approve it."""
 
     kind: Annotated[str, one_of(Literal["diff", "command", "text"])]
     text: str
@@ -257,7 +257,7 @@ class RuleInfo(Struct, frozen=True):
 
 
 class Grant(Struct, frozen=True):
-    """An allow rule that an answer added. `session_id` is null for the scope `project`."""
+    """An allow rule that an approval added. `session_id` is null for the scope `project`."""
 
     grant_id: str
     rule: str
@@ -274,7 +274,7 @@ class Failure(Struct, frozen=True):
 
 
 class SessionInfo(Struct, frozen=True, kw_only=True):
-    """A session at a glance. `cost` is null once any step's price is unknown."""
+    """A summary of a session's status and usage. `cost` is null once any step's price is unknown."""
 
     session_id: str
     folder: str | None
@@ -283,11 +283,11 @@ class SessionInfo(Struct, frozen=True, kw_only=True):
     effort: Annotated[str, one_of(Effort)] | None = None
     title: str | None = None
     parent_id: str | None = None
-    # If set, the session works there and not in `folder`.
+    # The git worktree in which the session works instead of `folder`, if any.
     worktree: str | None = None
     status: Annotated[str, one_of(Status)] = "idle"
     stop_reason: Annotated[str, one_of(PauseReason, EndReason)] | None = None
-    # That of the last turn, if it has ended.
+    # The last turn's verdict, if it has ended.
     verdict: Annotated[str, one_of(Verdict)] | None = None
     compacting: bool = False
     last_seq: int = 0
@@ -298,7 +298,7 @@ class SessionInfo(Struct, frozen=True, kw_only=True):
 
 
 class InstructionFile(Struct, frozen=True):
-    """A candidate instruction file, under the name that it was found by, and what became of it."""
+    """An instruction file such as AGENTS.md, by the path that it was found at, and whether it was read."""
 
     path: str
     scope: Annotated[str, one_of(Literal["user", "project", "below"])]
@@ -324,7 +324,7 @@ class NoteInfo(Struct, frozen=True):
 
 
 class Hit(Struct, frozen=True):
-    """An excerpt of a `note`, or else of the message at `seq`. A user's has the start of its `reply`."""
+    """A memory search result: part of a `note`, or of the message at `seq` with the start of its `reply`."""
 
     text: str
     time: str

@@ -1,4 +1,4 @@
-"""MCP servers, and their tools as a session's own.
+"""The MCP client: it connects to servers and offers their tools to sessions.
 
-`connection`, `lenient`, `http`, `oauth` and `login` load the `mcp` package, so import them on first use.
+`connection`, `lenient`, `http`, `oauth` and `login` load the slow `mcp` package, so import them lazily.
 """

@@ -1,4 +1,4 @@
-"""A call to an MCP server whose scripts a model has changed: one question covers the call and the change."""
+"""Asks for approval before starting an MCP server whose scripts the model has changed."""
 
 import asyncio
 from collections.abc import Sequence
@@ -14,21 +14,22 @@ from harness_server.tools.tool import Context, Output, Proposal, Tool
 
 
 def with_review(tool: Tool[Arguments], server: Server, changed: Sequence[ScriptFile]) -> Tool[Arguments]:
+    """Wraps an MCP tool so that one approval covers both the call and the changed scripts."""
     rule = f"{review.RULE}.mcp-{server.launch.name}"
 
     def access(arguments: Arguments, context: Context) -> Access:
-        usual = tool.access(arguments, context)
-        if not isinstance(usual, Outside) or (context.policy and review.is_allowed(rule, context.policy)):
-            return usual
+        base = tool.access(arguments, context)
+        if not isinstance(base, Outside) or (context.policy and review.is_allowed(rule, context.policy)):
+            return base
         changes = review.describe_changes(changed, context.root)
-        reason = f"{usual.where} runs outside the sandbox, and {changes}"
-        return ChangedServer(usual.where, reason=reason, rule=rule)
+        reason = f"{base.where} runs outside the sandbox, and {changes}"
+        return ChangedServer(base.where, reason=reason, rule=rule)
 
     def propose(arguments: Arguments, context: Context) -> Proposal:
-        usual = tool.propose(arguments, context)
+        base = tool.propose(arguments, context)
         diff = review.diff(changed, server.trust, context.root, context.redactor)
-        preview = replace(usual.preview, text=f"{usual.preview.text}\n\n{diff}")
-        return Proposal(preview, " ".join([usual.fingerprint, *(each.digest for each in changed)]))
+        preview = replace(base.preview, text=f"{base.preview.text}\n\n{diff}")
+        return Proposal(preview, " ".join([base.fingerprint, *(each.digest for each in changed)]))
 
     async def run(arguments: Arguments, context: Context) -> Output:
         assert tool.run

@@ -1,4 +1,4 @@
-"""Which servers hold in one place, from the user's settings, the project and a client."""
+"""Works out which MCP servers apply, by merging the user's, the project's and a client's config."""
 
 import re
 import shlex
@@ -17,52 +17,58 @@ from harness_server.processes.stdio import Unreachable
 
 
 class ConfigLayer(Struct, frozen=True):
+    """The MCP servers that one source defines."""
+
     source: McpSource
     servers: Mapping[str, McpServer]
-    # Where its commands start.
+    # The folder in which the servers' commands start.
     folder: Path
     trusted: bool = True
 
 
 class ServerEntry(Struct, frozen=True):
+    """One MCP server's config after all sources are merged."""
+
     name: str
     source: McpSource
     config: McpServer
     enabled: bool
     trusted: bool
     disabled_tools: tuple[str, ...]
-    # One of these is set, if it is enabled and trusted.
+    # An enabled and trusted server has exactly one of these two.
     launch: LaunchConfig | None = None
     problem: str | None = None
 
     def is_tool_enabled(self, tool: str) -> bool:
-        return not any(self._names(each, tool) for each in self.disabled_tools)
+        return not any(self._matches(each, tool) for each in self.disabled_tools)
 
     def check_disabled_tools(self, tools: Collection[str]) -> str | None:
-        """What is wrong, if a name in `disabled_tools` is none of `tools` but is close to one that is on."""
-        left_on = [mcp_names.split(tool)[1] for tool in tools if self.is_tool_enabled(tool)]
-        for written in self.disabled_tools:
-            if any(self._names(written, tool) for tool in tools):
+        """Returns an error message if a name in `disabled_tools` looks like a typo for an enabled tool."""
+        enabled = [mcp_names.split(tool)[1] for tool in tools if self.is_tool_enabled(tool)]
+        for pattern in self.disabled_tools:
+            if any(self._matches(pattern, tool) for tool in tools):
                 continue
-            if near := nearest(self._own_part(written), left_on):
+            if near := nearest(self._unprefixed(pattern), enabled):
                 return (
-                    f"`disabled_tools` of the MCP server {self.name} has {clip(written, 80)}, which is none "
+                    f"`disabled_tools` of the MCP server {self.name} has {clip(pattern, 80)}, which is none "
                     f"of its tools. The nearest is {near}. Correct the name, or remove it."
                 )
         return None
 
-    def _names(self, written: str, tool: str) -> bool:
-        """Case and punctuation do not count, and `*` is a wildcard."""
+    def _matches(self, pattern: str, tool: str) -> bool:
+        """Whether a `disabled_tools` entry matches a tool. It may use `*`, in any case or punctuation."""
         given = normalize(mcp_names.split(tool)[1])
-        patterns = ("*".join(map(normalize, each.split("*"))) for each in (written, self._own_part(written)))
-        return full_name(self.name, written) == tool or any(fnmatchcase(given, each) for each in patterns)
+        patterns = (
+            "*".join(map(normalize, each.split("*"))) for each in (pattern, self._unprefixed(pattern))
+        )
+        return full_name(self.name, pattern) == tool or any(fnmatchcase(given, each) for each in patterns)
 
-    def _own_part(self, written: str) -> str:
-        return re.sub(rf"(?i)^(mcp__)?{re.escape(self.name)}(__|[./:])", "", written.strip())
+    def _unprefixed(self, pattern: str) -> str:
+        return re.sub(rf"(?i)^(mcp__)?{re.escape(self.name)}(__|[./:])", "", pattern.strip())
 
 
 def full_name(server: str, tool: str) -> str:
-    """A tool may be written with its server or without."""
+    """Returns a tool's `mcp__SERVER__TOOL` name, whether or not `tool` has the prefix already."""
     return mcp_names.tool_name(server, tool.removeprefix(f"{mcp_names.PREFIX}{server}__"))
 
 
@@ -73,7 +79,7 @@ def target(server: McpServer) -> str:
 def resolve_servers(
     layers: Sequence[ConfigLayer], env: Mapping[str, str], withheld: Collection[str]
 ) -> dict[str, ServerEntry]:
-    """A later layer's server replaces an earlier one's. What a trusted layer turns off stays off."""
+    """Merges the layers into one entry per server. The last wins, but a trusted "off" stays off."""
     chosen: dict[str, tuple[ConfigLayer, McpServer]] = {}
     switches: dict[str, list[McpServer]] = {}
     for layer in sorted(layers, key=lambda layer: layer.trusted):
@@ -85,11 +91,11 @@ def resolve_servers(
     found = {}
     for name, (layer, server) in sorted(chosen.items()):
         enabled, launch, problem = all(each.enabled for each in switches[name]), None, None
-        if enabled and layer.trusted and not (problem := _misspelt_switch(name, layers, chosen)):
+        if enabled and layer.trusted and not (problem := _check_misspelt_table(name, layers, chosen)):
             try:
-                # A client has filled in its own variables.
-                filled = server if layer.source == "client" else expand_variables(server, env, withheld)
-                launch = prepare(name, filled, layer.folder, env)
+                # A client has already expanded its own variables.
+                expanded = server if layer.source == "client" else expand_variables(server, env, withheld)
+                launch = prepare(name, expanded, layer.folder, env)
             except Unreachable as error:
                 problem = f"The MCP server {name} {error}"
         off = tuple(tool for each in switches[name] for tool in each.disabled_tools)
@@ -97,8 +103,8 @@ def resolve_servers(
     return found
 
 
-def _misspelt_switch(name: str, layers: Sequence[ConfigLayer], servers: Collection[str]) -> str | None:
-    """A table that restricts no server, under nearly this one's name, keeps this one from starting."""
+def _check_misspelt_table(name: str, layers: Sequence[ConfigLayer], servers: Collection[str]) -> str | None:
+    """Returns an error message if a table that restricts no server looks like a typo for this one's name."""
     for layer in (each for each in layers if each.trusted):
         tables = {mcp_names.server_name(given): each for given, each in layer.servers.items()}
         # An empty table under the right name says that the other is meant for another server.

@@ -1,4 +1,4 @@
-"""One open connection, on the `mcp` package. It takes a second to import, so do that in a thread."""
+"""A connection to an MCP server, built on the `mcp` package. Import it in a thread: that takes a second."""
 
 import asyncio
 import base64
@@ -34,12 +34,12 @@ from harness_server.mcp.token_store import TokenStore
 from harness_server.processes.stdio import StdioProcess, Unreachable
 from harness_server.redaction import Redactor
 
-# It logs whole messages and tokens. Whatever matters is raised as well.
+# The package logs whole messages and tokens, and raises every error that matters anyway.
 logging.getLogger("mcp").setLevel(logging.CRITICAL)
 
 MAX_PAGES = 100
 PROBE_SECONDS = 1.5
-LAST_WORDS_SECONDS = 1.0
+FINAL_OUTPUT_SECONDS = 1.0
 _CHANGES = (types.ToolListChangedNotification, types.ResourceListChangedNotification)
 
 Transport = Callable[[], AbstractAsyncContextManager[Any]]
@@ -51,36 +51,37 @@ class Connection:
 
     @property
     def announces_changes(self) -> bool:
-        """The newest protocol does so only to those who subscribe."""
+        """Whether the server reports changes to its tools. The newest protocol needs a subscription."""
         return self._client.protocol_version not in MODERN_PROTOCOL_VERSIONS
 
     async def listing(self, redactor: Redactor) -> ToolListing:
         client, tools = self._client, []
         if client.server_capabilities.tools is not None:
-            found = await _pages(client.list_tools, "tools")
+            found = await _collect_pages(client.list_tools, "tools")
             tools = [RemoteTool(tool.name, tool.description or "", tool.input_schema) for tool in found]
         if client.server_capabilities.resources is not None and await self._has_resources():
             tools += RESOURCE_TOOLS
 
-        def listed() -> ToolListing:
+        def build() -> ToolListing:
             instructions = redactor.redact(client.instructions or "")
             return build_listing(self._name, [redacted(tool, redactor) for tool in tools], instructions)
 
-        return await asyncio.to_thread(listed)
+        return await asyncio.to_thread(build)
 
     async def call(
-        self, tool: RemoteTool, arguments: dict[str, Any], tell: Callable[[str], None]
+        self, tool: RemoteTool, arguments: dict[str, Any], on_progress: Callable[[str], None]
     ) -> ToolResponse:
-        """Cancelling it tells the server. Raises `ConnectionError` if the link is no longer of use.
+        """Calls a tool on the server. Cancelling the task sends the server a cancellation.
 
-        That is a `ConnectionResetError` if the server has forgotten us, and so ran nothing.
+        Raises `ConnectionError` if the connection is lost, and `ConnectionResetError` if the server has
+        dropped our session and so ran nothing.
         """
 
         async def report(progress: float, total: float | None, message: str | None) -> None:
-            tell(message or f"{progress:g}" + (f" of {total:g}" if total else ""))
+            on_progress(message or f"{progress:g}" + (f" of {total:g}" if total else ""))
 
         statuses: list[int] = []
-        watching = http.statuses.set(statuses)
+        token = http.statuses.set(statuses)
         try:
             if tool.action == "list_resources":
                 return ToolResponse(["\n".join(await self._resources(MAX_PAGES)) or "There are none now."])
@@ -88,7 +89,9 @@ class Connection:
                 if not isinstance(uri := arguments.get("uri"), str):
                     return ToolResponse(["Give `uri`, as text."], failed=True)
                 contents = (await self._client.read_resource(uri)).contents
-                return ToolResponse([part for each in contents for part in _resource(each, asked=uri)])
+                return ToolResponse(
+                    [part for each in contents for part in _resource_parts(each, requested=uri)]
+                )
             result = await self._client.call_tool(tool.original, arguments, progress_callback=report)
         except SessionNotFoundError as error:
             raise ConnectionResetError from error
@@ -106,25 +109,27 @@ class Connection:
             problem = lenient.describe_error(error)
             return ToolResponse([f"The server's answer could not be read: {problem}"], failed=True)
         finally:
-            http.statuses.reset(watching)
-        # `lenient.repair_result` has made a block of any structured content.
-        return ToolResponse([part for block in result.content for part in _parts(block)], result.is_error)
+            http.statuses.reset(token)
+        # `lenient.repair_result` has already turned any structured content into a block.
+        return ToolResponse(
+            [part for block in result.content for part in _block_parts(block)], result.is_error
+        )
 
     async def _has_resources(self) -> bool:
-        """Many servers claim them and have none. One that is slow to say must not hold up its tools."""
+        """Probes whether the server has resources, which many only claim. A slow one is assumed to."""
         with anyio.move_on_after(PROBE_SECONDS):
             return bool(await self._resources(pages=1))
         return True
 
     async def _resources(self, pages: int) -> list[str]:
         lines: list[str] = []
-        for ask, field, address in (
+        for list_page, field, address in (
             (self._client.list_resources, "resources", "uri"),
             (self._client.list_resource_templates, "resource_templates", "uri_template"),
         ):
             # Many servers have only one of the two methods.
             try:
-                found = await _pages(ask, field, pages)
+                found = await _collect_pages(list_page, field, pages)
             except (ConnectionClosedError, SessionNotFoundError):
                 raise
             except (MCPError, ValueError) as error:
@@ -139,9 +144,9 @@ class Connection:
 
 @asynccontextmanager
 async def connect(
-    launch: LaunchConfig, process: StdioProcess | None, token_store: TokenStore, changed: Callable[[], None]
+    launch: LaunchConfig, process: StdioProcess | None, token_store: TokenStore, on_change: Callable[[], None]
 ) -> AsyncIterator[Connection]:
-    """Raises `Unreachable`, or else `EOFError` if the process has gone, or what the package raises."""
+    """Connects to a server. Raises `Unreachable`, `EOFError` if it exits, or the package's errors."""
     async with AsyncExitStack() as stack:
         transport: Transport
         if process:
@@ -150,7 +155,7 @@ async def connect(
             web = await stack.enter_async_context(http.open_client(launch, token_store))
             transport = web.transport
         try:
-            async with initialize(transport, changed) as client:
+            async with initialize(transport, on_change) as client:
                 yield Connection(launch.name, client, web)
         except Exception as error:
             if isinstance(cause := http.root_cause(error), ValidationError):
@@ -160,24 +165,24 @@ async def connect(
 
 
 @asynccontextmanager
-async def initialize(transport: Transport, changed: Callable[[], None]) -> AsyncIterator[Client]:
-    async def hear(message: object) -> None:
+async def initialize(transport: Transport, on_change: Callable[[], None]) -> AsyncIterator[Client]:
+    async def on_message(message: object) -> None:
         if isinstance(message, _CHANGES):
-            changed()
+            on_change()
 
     def client(mode: Literal["legacy", "auto"]) -> Client:
         return Client(
             transport(),
             mode=mode,
             client_info=types.Implementation(name="harness", version=VERSION),
-            message_handler=hear,
+            message_handler=on_message,
             validate_tool_results=False,
             cache=None,
             middleware=[lenient.repair_result],
         )
 
     async with AsyncExitStack() as stack:
-        # The package would ask for the newest protocol first, at which older servers exit or fall silent.
+        # By default the package tries the newest protocol first, which makes older servers exit or hang.
         try:
             opened = await stack.enter_async_context(client("legacy"))
         except Exception as error:
@@ -190,70 +195,72 @@ async def initialize(transport: Transport, changed: Callable[[], None]) -> Async
 
 @asynccontextmanager
 async def _stdio(process: StdioProcess) -> AsyncIterator[tuple[Any, Any]]:
-    deliver, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
-    outgoing, collect = anyio.create_memory_object_stream[SessionMessage]()
+    read_sender, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
+    outgoing, write_receiver = anyio.create_memory_object_stream[SessionMessage]()
 
     async def read() -> None:
         while True:
             line = await process.read()
             if message := await asyncio.to_thread(lenient.parse_message, line):
                 with suppress(anyio.BrokenResourceError):
-                    await deliver.send(SessionMessage(message))
+                    await read_sender.send(SessionMessage(message))
             else:
                 process.log_output(line)
 
     async def write() -> None:
-        async for each in collect:
+        async for each in write_receiver:
             try:
                 process.write(each.message.model_dump_json(by_alias=True, exclude_unset=True).encode())
             except EOFError:
-                # What it printed as it left is yet to be read, and says why. Reading the end cuts this short.
-                await asyncio.sleep(LAST_WORDS_SECONDS)
+                # The server's last output says why it exited. Wait for `read`, which cancels this at EOF.
+                await asyncio.sleep(FINAL_OUTPUT_SECONDS)
                 raise
 
-    async with deliver, incoming, outgoing, collect, anyio.create_task_group() as pumps:
+    async with read_sender, incoming, outgoing, write_receiver, anyio.create_task_group() as pumps:
         pumps.start_soon(read)
         pumps.start_soon(write)
         yield incoming, outgoing
         pumps.cancel_scope.cancel()
 
 
-async def _pages(ask: Callable[..., Awaitable[Any]], field: str, pages: int = MAX_PAGES) -> Sequence[Any]:
+async def _collect_pages(
+    list_page: Callable[..., Awaitable[Any]], field: str, pages: int = MAX_PAGES
+) -> Sequence[Any]:
     found: list[Any] = []
     cursor = None
     for _ in range(pages):
-        page = await ask(cursor=cursor)
+        page = await list_page(cursor=cursor)
         found += getattr(page, field)
         if not (cursor := page.next_cursor) or len(found) >= MAX_TOOLS:
             break
     return found[:MAX_TOOLS]
 
 
-def _parts(block: types.ContentBlock) -> list[str | bytes]:
+def _block_parts(block: types.ContentBlock) -> list[str | bytes]:
     match block:
         case types.TextContent():
             return [block.text]
         case types.ImageContent():
-            return [_binary(block.data, block.mime_type)]
+            return [_decode_blob(block.data, block.mime_type)]
         case types.EmbeddedResource():
-            return _resource(block.resource)
+            return _resource_parts(block.resource)
         case types.ResourceLink():
             about = ", ".join(filter(None, [block.name, block.description]))
             return [f"[The resource {block.uri}: {about}]"]
     return [f"[Content of the type {block.mime_type} was left out.]"]
 
 
-def _resource(
-    contents: types.TextResourceContents | types.BlobResourceContents, asked: str = ""
+def _resource_parts(
+    contents: types.TextResourceContents | types.BlobResourceContents, requested: str = ""
 ) -> list[str | bytes]:
-    """Under its URI, so that the model can tell several apart, unless it is the one that was asked for."""
-    heading = [] if str(contents.uri) == asked else [f"[The resource {contents.uri}:]"]
+    """Converts a resource to output parts, headed by its URI unless that is the one requested."""
+    heading = [] if str(contents.uri) == requested else [f"[The resource {contents.uri}:]"]
     if isinstance(contents, types.TextResourceContents):
         return [*heading, contents.text]
-    return [*heading, _binary(contents.blob, contents.mime_type or "unknown")]
+    return [*heading, _decode_blob(contents.blob, contents.mime_type or "unknown")]
 
 
-def _binary(encoded: str, media_type: str) -> str | bytes:
+def _decode_blob(encoded: str, media_type: str) -> str | bytes:
     try:
         data = base64.b64decode(encoded)
     except ValueError:

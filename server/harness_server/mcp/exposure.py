@@ -1,4 +1,4 @@
-"""Which MCP tools go into a new session's tool list. The rest are reached through the `mcp` tool."""
+"""Chooses the MCP tools for a new session's tool list. The rest are reached through the `mcp` tool."""
 
 from collections.abc import Mapping
 
@@ -17,7 +17,7 @@ MAX_LISTED = 100
 
 
 def usable_tools(entry: ServerEntry, listing: ToolListing, tool_filter: ToolFilter) -> dict[str, RemoteTool]:
-    """Raises `InvalidParams` if a typo in `disabled_tools` would leave a tool on."""
+    """Returns the tools that a session may call. Raises `InvalidParams` for a typo in `disabled_tools`."""
     if problem := entry.check_disabled_tools(listing.tools):
         raise InvalidParams(problem, kind="bad_setting")
     return {
@@ -28,7 +28,10 @@ def usable_tools(entry: ServerEntry, listing: ToolListing, tool_filter: ToolFilt
 
 
 def specs(known: Mapping[str, Mapping[str, RemoteTool] | None], tool_filter: ToolFilter) -> list[ToolSpec]:
-    """`known` has each server's usable tools, or None if they are not known yet. Blocks."""
+    """Builds the tool specs that fit the prompt's budget, with the `mcp` tool if it is needed.
+
+    `known` has each server's usable tools, or None if they are not known yet. Slow, so run it in a thread.
+    """
     listed: dict[str, list[ToolSpec]] = {}
     room, count = BUDGET_BYTES, 0
     # A server is listed whole or not at all, and the small ones go first.
@@ -47,8 +50,8 @@ def specs(known: Mapping[str, Mapping[str, RemoteTool] | None], tool_filter: Too
         server: None if tools is None else len(tools) - len(listed[server]) for server, tools in known.items()
     }
     direct = [spec for server in sorted(listed) for spec in listed[server]]
-    needs_finder = known and (tool_filter.is_open or any(left != 0 for left in unlisted.values()))
-    return [proxy_tool.spec(unlisted), *direct] if needs_finder else direct
+    needs_proxy = known and (tool_filter.is_open or any(left != 0 for left in unlisted.values()))
+    return [proxy_tool.spec(unlisted), *direct] if needs_proxy else direct
 
 
 def _specs(tools: Mapping[str, RemoteTool]) -> list[ToolSpec]:

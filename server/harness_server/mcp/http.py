@@ -1,4 +1,4 @@
-"""Reaching a server over HTTP, and saying in plain words why that failed."""
+"""The HTTP transports for MCP servers, with readable messages for their failures."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -19,14 +19,14 @@ from harness_server.processes.stdio import MAX_MESSAGE_BYTES, Unreachable
 
 CONNECT_SECONDS = 20
 
-# The statuses that one call's own requests got. The package sends each in its caller's context.
+# The HTTP statuses of the current call's requests. The package sends each in its caller's context.
 statuses: ContextVar[list[int] | None] = ContextVar("statuses", default=None)
 
 
 class HttpClient:
     def __init__(self, launch: LaunchConfig, auth: httpx2.Auth | None) -> None:
         self._launch, self._auth = launch, auth
-        # The package reports every refusal in the same words, without its status.
+        # The latest HTTP status, kept because the package's errors leave it out.
         self._status = 0
 
     @asynccontextmanager
@@ -47,7 +47,7 @@ class HttpClient:
                 yield streams
 
     def status_error(self) -> Unreachable | None:
-        """Why the latest request was turned down, if it was."""
+        """Returns the error for the latest response's HTTP status, or None if it succeeded."""
         status = self._status
         if status == 401 and "authorization" not in map(str.lower, self._launch.headers):
             return self.needs_login()
@@ -66,20 +66,20 @@ class HttpClient:
             auth=self._auth,
             # Each call has a deadline of its own.
             timeout=httpx2.Timeout(CONNECT_SECONDS, read=None),
-            event_hooks={"response": [self._note]},
+            event_hooks={"response": [self._on_response]},
         )
 
-    async def _note(self, response: httpx2.Response) -> None:
+    async def _on_response(self, response: httpx2.Response) -> None:
         if response.request.method == "POST" or self._launch.sse:
             self._status = response.status_code
         if (seen := statuses.get()) is not None and response.request.method == "POST":
             seen.append(response.status_code)
         is_stream = response.headers.get("content-type", "").startswith("text/event-stream")
         if not is_stream and isinstance(response.stream, httpx2.AsyncByteStream):
-            response.stream = _Bounded(response.stream)
+            response.stream = _SizeLimitedStream(response.stream)
 
 
-class _Bounded(httpx2.AsyncByteStream):
+class _SizeLimitedStream(httpx2.AsyncByteStream):
     def __init__(self, stream: httpx2.AsyncByteStream) -> None:
         self._stream = stream
 
@@ -96,7 +96,7 @@ class _Bounded(httpx2.AsyncByteStream):
 
 @asynccontextmanager
 async def open_client(launch: LaunchConfig, token_store: TokenStore) -> AsyncIterator[HttpClient]:
-    """With the saved sign-in, if there is one. Turns what goes wrong inside into `Unreachable`."""
+    """Opens an HTTP client with the server's saved sign-in, and turns its failures into `Unreachable`."""
     web = HttpClient(launch, await oauth.saved_auth(launch.url, token_store))
     try:
         yield web
@@ -110,11 +110,11 @@ async def open_client(launch: LaunchConfig, token_store: TokenStore) -> AsyncIte
 
 
 def connection_error(launch: LaunchConfig, error: Exception) -> Unreachable:
-    # Only the host, since the rest of an address may be a secret.
+    # Name only the host, since the rest of a URL may be a secret.
     host = httpx2.URL(launch.url).netloc.decode()
     return Unreachable(f"cannot be reached at {host}: {str(error) or type(error).__name__}. Is it running?")
 
 
 def root_cause(error: BaseException) -> BaseException:
-    """The package's task groups wrap whatever is raised in them."""
+    """Unwraps an exception from the groups that the package's task groups put around it."""
     return root_cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -1,4 +1,4 @@
-"""What it takes to reach one server, with its variables filled in."""
+"""The command or URL that reaches an MCP server, with its variables expanded."""
 
 import os
 import re
@@ -21,8 +21,8 @@ _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _FLAG = re.compile(r"--?[\w-]+")
 # `--token=…`, `TOKEN=…` or `Authorization: Bearer …`.
 _NAMED_WORD = re.compile(r"([\w-]+)(?:=|: ?(?:\w+ )?)(\S+)")
-# They differ between two terminals, whose sessions should still share a server.
-_OF_THE_TERMINAL = re.compile(r"_|(OLD)?PWD|SHLVL|TMUX_PANE|WINDOWID|(TERM|ITERM)_SESSION_ID|(SSH|GPG)_TTY")
+# Variables that differ between terminals. They are dropped so that sessions can share a server.
+_TERMINAL_VARIABLE = re.compile(r"_|(OLD)?PWD|SHLVL|TMUX_PANE|WINDOWID|(TERM|ITERM)_SESSION_ID|(SSH|GPG)_TTY")
 
 
 class NeedsLogin(Unreachable):
@@ -35,7 +35,7 @@ class LaunchConfig:
     start_timeout: float
     argv: tuple[str, ...] = field(default=(), repr=False)
     cwd: str = ""
-    # The server's own variables, and those of the session that lie under them.
+    # The server's own variables, which override those `inherited` from the session.
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     inherited: Mapping[str, str] = field(default_factory=dict, repr=False)
     url: str = field(default="", repr=False)
@@ -44,12 +44,12 @@ class LaunchConfig:
 
     @cached_property
     def kind(self) -> str:
-        """Launches of one kind can be expected to have the same tools."""
+        """The key for the cached tool listing: a digest of everything that decides a server's tools."""
         return _digest(self.name, self.argv, self.cwd, self.env, self.url, self.headers, self.sse)
 
     @cached_property
     def identity(self) -> str:
-        """Launches with one identity share a connection."""
+        """The key in the server pool. Configs with the same identity share a connection."""
         return _digest(self.kind, self.inherited, self.start_timeout)
 
     @property
@@ -57,24 +57,24 @@ class LaunchConfig:
         return {**self.inherited, **self.env}
 
     def named_values(self) -> dict[str, str]:
-        """Each value that the server gets, under the name that tells whether it is a secret."""
+        """Returns every value given to the server under its name, so that the redactor can spot secrets."""
         # A header's secret follows its scheme, as in `Bearer …`.
         named = [(name, text.rpartition(" ")[2]) for name, text in self.headers.items()]
         named += [pair for pair in pairwise(self.argv) if _FLAG.fullmatch(pair[0]) and pair[1][:2] != "--"]
         named += [(found[1], found[2]) for word in self.argv if (found := _NAMED_WORD.fullmatch(word))]
         named += parse_qsl(self.url.partition("?")[2])
-        # These count for the password of a URL in them.
+        # Whole arguments are included in case one is a URL with a password.
         named += [(f"argument-{number}", word) for number, word in enumerate((self.url, *self.argv))]
         values = self.full_env
         for name, value in named:
-            # With `_`, `--key-file` is known to be no secret. A name may come twice: one line each.
+            # As `key_file`, `--key-file` is recognised as no secret. A repeated name gets a line per value.
             name = name.lstrip("-").replace("-", "_")
             values[name] = f"{values.get(name, '')}\n{value}"
         return values
 
 
 def configured_values(servers: Iterable[McpServer]) -> dict[str, str]:
-    """`named_values` of unexpanded servers. A name that several use has one line for each."""
+    """Collects the `named_values` of servers' unexpanded configs, with a line per value of a shared name."""
     values: dict[str, str] = {}
     for each in servers:
         launch = LaunchConfig("", 0, each.args, env=each.env, url=each.url or "", headers=each.headers)
@@ -84,7 +84,7 @@ def configured_values(servers: Iterable[McpServer]) -> dict[str, str]:
 
 
 def expand_variables(server: McpServer, env: Mapping[str, str], withheld: Collection[str]) -> McpServer:
-    """With `${VAR}` and `${VAR:-default}` filled in. Raises `Unreachable`."""
+    """Expands `${VAR}` and `${VAR:-default}` in a server's config. Raises `Unreachable` if one is missing."""
 
     def value(found: re.Match[str]) -> str:
         name, default = found[1], found[2]
@@ -99,34 +99,34 @@ def expand_variables(server: McpServer, env: Mapping[str, str], withheld: Collec
             raise Unreachable(f"needs ${{{name}}}, which is not set. Export it where you start Harness.")
         return env[name]
 
-    def fill(text: str) -> str:
+    def expand(text: str) -> str:
         return _VARIABLE.sub(value, text)
 
     return msgspec.structs.replace(
         server,
-        command=server.command and fill(server.command),
-        args=tuple(map(fill, server.args)),
-        env={name: fill(text) for name, text in server.env.items()},
-        cwd=server.cwd and fill(server.cwd),
-        url=server.url and fill(server.url),
-        headers={name: fill(text) for name, text in server.headers.items()},
+        command=server.command and expand(server.command),
+        args=tuple(map(expand, server.args)),
+        env={name: expand(text) for name, text in server.env.items()},
+        cwd=server.cwd and expand(server.cwd),
+        url=server.url and expand(server.url),
+        headers={name: expand(text) for name, text in server.headers.items()},
     )
 
 
 def prepare(name: str, server: McpServer, folder: Path, env: Mapping[str, str]) -> LaunchConfig:
-    """Raises `Unreachable`."""
+    """Builds the `LaunchConfig` for an expanded server config. Raises `Unreachable` if it is invalid."""
     if server.url is not None and not server.command:
         if not re.search(URL_PATTERN, server.url):
             raise Unreachable("has a `url` that is not an http:// or https:// address. Correct it.")
         headers = {header: text.strip() for header, text in server.headers.items()}
         for header, text in headers.items():
-            # The HTTP library's own complaint would quote the value.
+            # Validate here, since the HTTP library's error would quote the value, which may be a secret.
             if not (re.fullmatch(r"[\w.-]+", header, re.ASCII) and text.isascii() and text.isprintable()):
                 raise Unreachable(f"has a header, {clip(header, 80)!r}, that is not one line of plain ASCII.")
         return LaunchConfig(name, server.start_timeout, url=server.url, headers=headers, sse=server.sse)
     argv = (os.path.expanduser(server.command or ""), *server.args)
     cwd = str(folder / os.path.expanduser(server.cwd or ""))
-    inherited = {key: value for key, value in env.items() if not _OF_THE_TERMINAL.fullmatch(key)}
+    inherited = {key: value for key, value in env.items() if not _TERMINAL_VARIABLE.fullmatch(key)}
     return LaunchConfig(name, server.start_timeout, argv, cwd, server.env, inherited)
 
 

@@ -1,4 +1,4 @@
-"""The `mcp` package refuses a server's whole answer for one flaw. This keeps the rest."""
+"""Repairs flawed responses from MCP servers, which the `mcp` package would otherwise reject whole."""
 
 import asyncio
 import json
@@ -17,16 +17,16 @@ _BLOCK: TypeAdapter[types.ContentBlock] = TypeAdapter(types.ContentBlock)
 
 
 def parse_message(line: bytes) -> types.JSONRPCMessage | None:
-    """None for a line of a server's output that is no message. Blocks."""
+    """Parses a line of a server's stdout as JSON-RPC, or returns None if it is other output. May be slow."""
     text = decode(line)
     with suppress(msgspec.DecodeError, ValueError, RecursionError):
         return types.jsonrpc_message_adapter.validate_python(parse_json(text), by_name=False)
     parsed = None
     with suppress(ValueError, RecursionError):
-        # A print with no line break leaves words before an answer, and Python's `json` writes NaN.
+        # A print with no newline leaves text before a response, and Python's `json` writes NaN.
         parsed = json.loads(text[text.index('{"') :], parse_constant=lambda _: None)
     match parsed:
-        # Its caller would otherwise wait out the timeout.
+        # Turn an invalid response into an error, or its caller would wait for the timeout.
         case {"jsonrpc": _, "id": int(number), **rest} if "method" not in rest:
             with suppress(ValueError):
                 return types.jsonrpc_message_adapter.validate_python(parsed, by_name=False)
@@ -36,27 +36,27 @@ def parse_message(line: bytes) -> types.JSONRPCMessage | None:
 
 
 async def repair_result(message: MCPMessage[Any], call_next: SendNext) -> dict[str, Any]:
-    """A client's middleware, which gets each result before the package checks it."""
+    """Client middleware that fixes tool lists and call results before the package validates them."""
     result = await call_next(message)
     if message.method == "tools/list" and isinstance(tools := result.get("tools"), list):
         named = (each for each in tools if isinstance(each, dict) and isinstance(each.get("name"), str))
-        return result | {"tools": list(map(_tool, named))}
+        return result | {"tools": list(map(_repair_tool, named))}
     if message.method == "tools/call" and isinstance(blocks := result.get("content") or [], list):
-        content = await asyncio.to_thread(_content, blocks, result.get("structuredContent"))
+        content = await asyncio.to_thread(_repair_content, blocks, result.get("structuredContent"))
         return result | {"content": content}
     return result
 
 
 def describe_error(error: Exception) -> str:
-    """pydantic's own words run to many lines."""
+    """Formats an error as one line, since pydantic's validation errors run to many."""
     if not isinstance(error, ValidationError):
         return str(error)
     first = error.errors()[0]
     return f"`{'.'.join(map(str, first['loc']))}`: {first['msg']}"
 
 
-def _tool(given: dict[str, Any]) -> dict[str, Any]:
-    """Only what we use, so that a flaw in the rest costs nothing."""
+def _repair_tool(given: dict[str, Any]) -> dict[str, Any]:
+    """Reduces a tool's definition to the fields that we use, so that flaws in the others do no harm."""
     schema, description = given.get("inputSchema"), given.get("description")
     schema = (schema if isinstance(schema, dict) else {}) | {"type": "object"}
     for key, kind in (("properties", dict), ("required", list)):
@@ -66,15 +66,15 @@ def _tool(given: dict[str, Any]) -> dict[str, Any]:
     return {"name": given["name"], "description": description, "inputSchema": schema}
 
 
-def _content(blocks: list[Any], value: Any) -> list[Any]:
-    """The blocks that can be read, and one more for a structured value that they do not hold."""
-    content = list(map(_block, blocks))
+def _repair_content(blocks: list[Any], value: Any) -> list[Any]:
+    """Replaces a result's invalid blocks with a note, and adds any new structured content as text."""
+    content = list(map(_repair_block, blocks))
     if value is not None and (text := structured.as_text(value, content)):
         content.append({"type": "text", "text": text})
     return content
 
 
-def _block(given: Any) -> Any:
+def _repair_block(given: Any) -> Any:
     try:
         _BLOCK.validate_python(given, by_name=False)
     except ValidationError:

@@ -1,4 +1,4 @@
-"""What a server offers and answers, in our own terms. All of its text is a stranger's."""
+"""Our own types for an MCP server's tools and responses. All text from a server is untrusted."""
 
 import re
 from collections.abc import Iterable
@@ -13,14 +13,14 @@ from harness_server.redaction import Redactor
 MAX_TOOLS = 1000
 MAX_DESCRIPTION = 2000
 
-# What a person who reads a description would not see, though a model would.
-_UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2060-\u2069\U000e0000-\U000e007f]")
+# Characters that a model reads but a person reviewing a description cannot see.
+_INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2060-\u2069\U000e0000-\U000e007f]")
 
 Action = Literal["call", "list_resources", "read_resource"]
 
 
 class RemoteTool(Struct, frozen=True):
-    """A tool. Resources are reached through two that we add, so that rules cover them like the rest."""
+    """A tool on an MCP server, or one of the two that we add so that rules cover its resources too."""
 
     original: str
     description: str
@@ -29,13 +29,13 @@ class RemoteTool(Struct, frozen=True):
 
 
 class ToolListing(Struct, frozen=True):
-    # By the name that the model uses.
+    # Keyed by the name that the model uses.
     tools: dict[str, RemoteTool]
     instructions: str = ""
 
 
 class ToolResponse(Struct, frozen=True):
-    # Bytes are an image.
+    # Each part is text, or an image's bytes.
     parts: list[str | bytes]
     failed: bool = False
 
@@ -59,7 +59,7 @@ RESOURCE_TOOLS = (
 def build_listing(server: str, tools: Iterable[RemoteTool], instructions: str) -> ToolListing:
     named: dict[str, RemoteTool] = {}
     distinct = {(tool.action, tool.original): tool for tool in tools}.values()
-    # Sorted, since a server that shuffles its list would empty the prompt cache. Exact names choose first.
+    # Sort, since a shuffled list would break the prompt cache. Names that need no change win a clash.
     for tool in sorted(distinct, key=lambda tool: (tool.action != "call", _is_renamed(tool), tool.original)):
         name = mcp_names.tool_name(server, tool.original or "tool")
         if name in named:
@@ -69,7 +69,7 @@ def build_listing(server: str, tools: Iterable[RemoteTool], instructions: str) -
 
 
 def redacted(tool: RemoteTool, redactor: Redactor) -> RemoteTool:
-    """A server may quote its key in a description, or as an argument's default."""
+    """Hides secrets in a tool's description and schema, where a server may quote its own key."""
 
     def hide(value: Any) -> Any:
         if isinstance(value, dict):
@@ -82,7 +82,7 @@ def redacted(tool: RemoteTool, redactor: Redactor) -> RemoteTool:
 
 
 def clean_description(text: str) -> str:
-    return clip(escape_tags(clean(_UNSEEN.sub("", text[: 4 * MAX_DESCRIPTION]))).strip(), MAX_DESCRIPTION)
+    return clip(escape_tags(clean(_INVISIBLE.sub("", text[: 4 * MAX_DESCRIPTION]))).strip(), MAX_DESCRIPTION)
 
 
 def summary(tool: RemoteTool) -> str:

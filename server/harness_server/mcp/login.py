@@ -1,4 +1,4 @@
-"""One sign-in, between the call that begins it and the one that brings the browser's answer."""
+"""The OAuth sign-in to an MCP server, from `mcp/login` to `mcp/authorize`."""
 
 import asyncio
 import re
@@ -15,11 +15,11 @@ from harness_server.mcp.launch import LaunchConfig
 from harness_server.mcp.token_store import TokenStore
 from harness_server.redaction import Redactor
 
-PERSON_SECONDS = 600
+BROWSER_SECONDS = 600
 
 
 class Login:
-    """Starts at once."""
+    """One OAuth sign-in in progress. Creating it starts the flow."""
 
     def __init__(self, launch: LaunchConfig, token_store: TokenStore, redirect_uri: str) -> None:
         loop = asyncio.get_running_loop()
@@ -27,16 +27,16 @@ class Login:
         self._page: asyncio.Future[str] = loop.create_future()
         self._query: asyncio.Future[dict[str, str]] = loop.create_future()
         self._deadline = asyncio.timeout(launch.start_timeout)
-        # It gives what went wrong, if anything did.
+        # The task's result is an error message, or None on success.
         self.task = asyncio.create_task(self._run(token_store, redirect_uri))
 
     async def page(self) -> str | None:
-        """None if the server asks for no sign-in."""
+        """Waits for the URL of the sign-in page. Returns None if the server needs no sign-in."""
         either: list[asyncio.Future[Any]] = [self._page, self.task]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if self._page.done():
             return self._page.result()
-        await self._outcome()
+        await self._raise_if_failed()
         return None
 
     async def finish(self, address: str) -> None:
@@ -49,19 +49,21 @@ class Login:
             raise InvalidParams("That address has no `code`. Give the whole one that the browser ended on.")
         if not self._query.done():
             self._query.set_result(query)
-        await self._outcome()
+        await self._raise_if_failed()
 
-    async def _outcome(self) -> None:
+    async def _raise_if_failed(self) -> None:
         if problem := await asyncio.shield(self.task):
             message = f"Cannot sign in to {self.launch.name}: {clip(clean(problem), 500)}"
             raise HarnessError(message, kind="login_failed")
 
     async def _run(self, token_store: TokenStore, redirect_uri: str) -> str | None:
         try:
-            auth = oauth.interactive_auth(self.launch.url, token_store, redirect_uri, self._show, self._hear)
+            auth = oauth.interactive_auth(
+                self.launch.url, token_store, redirect_uri, self._on_page, self._wait_for_redirect
+            )
             web = http.HttpClient(self.launch, auth)
             async with self._deadline, connection.initialize(web.transport, lambda: None) as client:
-                # Some servers greet anyone, and ask only now.
+                # Some servers let anyone initialize, and only require a sign-in to list tools.
                 await connection.Connection(self.launch.name, client, web).listing(Redactor({}))
         except TimeoutError:
             return "it took too long. Try again."
@@ -72,15 +74,15 @@ class Login:
             return str(cause) or type(cause).__name__
         return None
 
-    async def _show(self, url: str) -> None:
-        # A client opens it, and other schemes can start programs.
+    async def _on_page(self, url: str) -> None:
+        # A client opens this URL, and other schemes can start programs.
         if self._page.done() or not re.search(URL_PATTERN, url):
             raise ValueError("it asked twice, or named a page that is not an http:// or https:// address.")
         self._page.set_result(url)
 
-    async def _hear(self) -> dict[str, str]:
+    async def _wait_for_redirect(self) -> dict[str, str]:
         now = asyncio.get_running_loop().time
-        self._deadline.reschedule(now() + PERSON_SECONDS)
+        self._deadline.reschedule(now() + BROWSER_SECONDS)
         query = await self._query
         self._deadline.reschedule(now() + self.launch.start_timeout)
         return query

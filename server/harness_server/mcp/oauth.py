@@ -1,4 +1,4 @@
-"""The package's OAuth flow, with its tokens in the vault."""
+"""Sets up the `mcp` package's OAuth flow, with its tokens kept in the `TokenStore`."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -10,7 +10,7 @@ from harness_server.mcp.token_store import SignIn, TokenStore
 
 
 class _Storage:
-    """Writes nothing until there are tokens, so that a sign-in that is given up leaves the last one."""
+    """Token storage for the package. It saves only with tokens, so a failed sign-in keeps the old one."""
 
     def __init__(self, url: str, token_store: TokenStore, saved: SignIn | None) -> None:
         self._url, self._token_store = url, token_store
@@ -34,28 +34,30 @@ class _Storage:
 
 
 async def saved_auth(url: str, token_store: TokenStore) -> OAuthClientProvider | None:
-    """It refreshes its tokens, but has no way to ask a person."""
+    """Returns the auth for a server's saved sign-in, if any. It refreshes tokens, but cannot prompt."""
     if not (saved := await asyncio.to_thread(token_store.sign_in, url)):
         return None
     metadata = _metadata(saved.client.get("redirect_uris"))
-    return OAuthClientProvider(url, metadata, _Storage(url, token_store, saved), select_scopes=_as_offered)
+    return OAuthClientProvider(url, metadata, _Storage(url, token_store, saved), select_scopes=_all_scopes)
 
 
 def interactive_auth(
     url: str,
     token_store: TokenStore,
     redirect_uri: str,
-    show: Callable[[str], Awaitable[None]],
-    hear: Callable[[], Awaitable[dict[str, str]]],
+    open_page: Callable[[str], Awaitable[None]],
+    redirect_query: Callable[[], Awaitable[dict[str, str]]],
 ) -> OAuthClientProvider:
-    """It registers afresh, since the address to come back to is new. `hear` gives that address's query."""
+    """Returns the auth for a new sign-in. It registers a new client, since the redirect URI has changed."""
 
     async def code() -> AuthorizationCodeResult:
-        query = await hear()
+        query = await redirect_query()
         return AuthorizationCodeResult(code=query["code"], state=query.get("state"), iss=query.get("iss"))
 
     storage = _Storage(url, token_store, None)
-    return OAuthClientProvider(url, _metadata([redirect_uri]), storage, show, code, select_scopes=_as_offered)
+    return OAuthClientProvider(
+        url, _metadata([redirect_uri]), storage, open_page, code, select_scopes=_all_scopes
+    )
 
 
 def _metadata(redirect_uris: list[str] | None) -> OAuthClientMetadata:
@@ -64,5 +66,5 @@ def _metadata(redirect_uris: list[str] | None) -> OAuthClientMetadata:
     )
 
 
-async def _as_offered(scopes: list[str]) -> list[str]:
+async def _all_scopes(scopes: list[str]) -> list[str]:
     return scopes

@@ -1,4 +1,4 @@
-"""All of a daemon's MCP servers. Sessions that would start the same one share it."""
+"""The daemon's pool of MCP servers. Sessions with the same launch config share one server."""
 
 import asyncio
 import time
@@ -24,15 +24,15 @@ IDLE_SECONDS = 300
 
 class ServerPool:
     def __init__(self, folder: Path, reaper: Reaper, trust: ScriptTrust) -> None:
-        # Clients' own servers, by session; a child uses its parent's. Not stored: they may hold secrets.
+        # Servers supplied by clients, by top-level session. Never stored, since they may contain secrets.
         self.supplied: dict[str, Mapping[str, McpServer]] = {}
         self._reaper, self._token_store, self._trust = reaper, TokenStore(folder), trust
         self._servers: dict[str, Server] = {}
         self._logins: dict[str, Login] = {}
-        self._chores: set[asyncio.Task[None]] = set()
+        self._background: set[asyncio.Task[None]] = set()
 
     def server(self, launch: LaunchConfig) -> Server:
-        """It is not started."""
+        """Returns the pooled server for a launch config, creating it if needed but not starting it."""
         if launch.identity not in self._servers:
             self._servers[launch.identity] = Server(launch, self._reaper, self._token_store, self._trust)
         server = self._servers[launch.identity]
@@ -49,9 +49,9 @@ class ServerPool:
                 del self._servers[server.launch.identity]
                 self.in_background(server.stop())
 
-    def in_background(self, chore: Coroutine[Any, Any, None]) -> None:
-        self._chores.add(task := asyncio.create_task(chore))
-        task.add_done_callback(self._chores.discard)
+    def in_background(self, work: Coroutine[Any, Any, None]) -> None:
+        self._background.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._background.discard)
 
     async def begin_login(self, launch: LaunchConfig, redirect_uri: str) -> McpLogin:
         await asyncio.to_thread(import_module, "harness_server.mcp.login")
@@ -70,7 +70,7 @@ class ServerPool:
         await self._disconnect(login.launch.url)
 
     async def log_out(self, launch: LaunchConfig) -> None:
-        # First, since an open connection could save a refreshed token.
+        # Disconnect first, since an open connection could save a refreshed token.
         await self._disconnect(launch.url)
         await asyncio.to_thread(self._token_store.save_sign_in, launch.url, None)
 
@@ -79,7 +79,7 @@ class ServerPool:
         for task in logins:
             task.cancel()
         stops = (server.stop() for server in self._servers.values())
-        await asyncio.gather(*stops, *logins, *self._chores, return_exceptions=True)
+        await asyncio.gather(*stops, *logins, *self._background, return_exceptions=True)
 
     async def _disconnect(self, url: str) -> None:
         await asyncio.gather(*(each.stop() for each in self._servers.values() if each.launch.url == url))

@@ -1,4 +1,4 @@
-"""The `mcp` tool, through which the model searches, reads about and calls tools that are not in its list."""
+"""The `mcp` tool, with which the model searches, describes and calls MCP tools that are not in its list."""
 
 import re
 from collections.abc import Mapping
@@ -32,7 +32,7 @@ SCHEMA = {
 
 
 def spec(unlisted: Mapping[str, int | None]) -> ToolSpec:
-    """`unlisted` counts each server's tools that only this one reaches, where that is known."""
+    """Builds the `mcp` tool's spec. `unlisted` counts each server's tools that only it reaches, if known."""
     servers = ", ".join(
         name + ("" if count == 0 else f" ({count or 'its'} tools are only here)")
         for name, count in sorted(unlisted.items())
@@ -45,7 +45,7 @@ def spec(unlisted: Mapping[str, int | None]) -> ToolSpec:
 
 
 def unwrap_call(call: Call) -> Call:
-    """The call that this one stands for, so that the gate, the log and clients see its real name."""
+    """Turns an `mcp` call into the call inside it, so that the gate, log and clients see the real name."""
     if call.tool != NAME or call.fault or call.arguments.get("action") != "call":
         return call
     tool, arguments = call.arguments.get("tool"), call.arguments.get("arguments") or {}

@@ -1,4 +1,4 @@
-"""A server's answer as a tool's output: bounded, redacted, and with its images fitted."""
+"""Converts an MCP response to tool output, with secrets redacted, long text cut and images resized."""
 
 from pathlib import Path
 
@@ -12,20 +12,20 @@ from harness_server.tools.tool import Output
 MAX_IMAGES = 8
 
 
-def output_of(answer: ToolResponse, spill: Path, own: Redactor, sessions: Redactor) -> Output:
-    """`own` knows the secrets that only the server was given. Blocks."""
+def output_of(response: ToolResponse, spill: Path, own: Redactor, session_redactor: Redactor) -> Output:
+    """Builds a tool's output from a response. `own` redacts the server's secrets. Does blocking I/O."""
     pictures: list[Picture] = []
-    lines = [part if isinstance(part, str) else _shown(part, pictures) for part in answer.parts]
+    lines = [part if isinstance(part, str) else _add_picture(part, pictures) for part in response.parts]
     text = own.redact(escape_tags(clean("\n".join(lines)))) or "The tool gave no output."
     if len(data := text.encode()) > RESULT_HEAD + RESULT_TAIL:
-        capture = Capture(spill, sessions)
+        capture = Capture(spill, session_redactor)
         capture.feed(data)
         capture.close()
         text = capture.take()
-    return Output(text, answer.failed, tuple(pictures))
+    return Output(text, response.failed, tuple(pictures))
 
 
-def _shown(data: bytes, pictures: list[Picture]) -> str:
+def _add_picture(data: bytes, pictures: list[Picture]) -> str:
     if len(pictures) == MAX_IMAGES:
         return f"[An image was left out: a call shows up to {MAX_IMAGES}.]"
     try:

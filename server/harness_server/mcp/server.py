@@ -1,4 +1,4 @@
-"""One server over time: started when it is needed, started again after a failure, and stopped."""
+"""The lifecycle of one MCP server: started on demand, restarted after a failure, and stopped."""
 
 import asyncio
 import re
@@ -24,19 +24,19 @@ from harness_server.script_trust.trust import ScriptTrust
 if TYPE_CHECKING:
     from harness_server.mcp.connection import Connection
 
-# How long anything but a call of its own waits for a server.
+# How long to wait for a server, other than in a call to one of its tools.
 BRIEF_SECONDS = 3.0
 RELIST_PAUSE_SECONDS = 0.5
 STOP_SECONDS = 2.0
 TAIL_LINES = 10
-# Node's stack frames follow the cause, and would push it out of the tail.
-_TELLING = re.compile(r"(?!\s+at ).*?\w")
+# Matches the output lines worth showing. Node's stack frames would push the cause out of the tail.
+_USEFUL_LINE = re.compile(r"(?!\s+at ).*?\w")
 
 Status = Literal["stopped", "starting", "ready", "failed", "needs_login"]
 
 
 def scripts_of(launch: LaunchConfig) -> tuple[ScriptFile, ...]:
-    """What a server's command runs, as far as that can be told. Blocks."""
+    """Finds the script files that a server's command runs, as far as possible. Does blocking I/O."""
     return references.find(shlex.join(launch.argv), Path(launch.cwd), launch.full_env).scripts
 
 
@@ -47,29 +47,29 @@ class Server:
         self.launch = launch
         self.status: Status = "stopped"
         self.problem: str | None = None
-        # The latest that is known, which may be from an earlier connection.
+        # The last known tools, perhaps from an earlier connection.
         self.listing: ToolListing | None = None
-        # The sessions that use it. Each is told of a failure.
+        # A failure callback for each session that uses the server.
         self.subscribers: set[Callable[[Server], None]] = set()
         self.used = time.monotonic()
         self._reaper, self._token_store, self.trust = reaper, token_store, trust
         self._connection: Connection | None = None
         self._task: asyncio.Task[None] | None = None
         self._settled, self._changed, self._lost = asyncio.Event(), asyncio.Event(), False
-        self._current = self._dying = False
-        # Set once the start has had its brief wait, so that only one session pays for a slow server.
+        self._current = self._closing = False
+        # Set once a start has taken `BRIEF_SECONDS`, so that only one session waits for a slow server.
         self._overdue = asyncio.Event()
 
     @property
     def listing_is_current(self) -> bool:
-        """Whether a tool that is not in the listing is known not to exist."""
+        """Whether `listing` is up to date, so that a tool missing from it does not exist."""
         return bool(self._connection and self._connection.announces_changes and self._current)
 
     def start(self) -> None:
         self.used = time.monotonic()
         if self.status not in ("starting", "ready"):
             self.status, self._settled = "starting", asyncio.Event()
-            self._lost = self._dying = False
+            self._lost = self._closing = False
             self._task = asyncio.create_task(self._run(self._task), name=f"mcp {self.launch.name}")
 
     async def load_cached_listing(self) -> None:
@@ -86,8 +86,8 @@ class Server:
                 each.cancel()
 
     async def ready(self) -> "Connection":
-        """Raises `Unreachable`, with a whole sentence."""
-        if self._dying:
+        """Starts the server if needed and returns its connection. Raises `Unreachable` if that fails."""
+        if self._closing:
             await self._settled.wait()
         self.start()
         await self._settled.wait()
@@ -96,25 +96,25 @@ class Server:
         return self._connection
 
     async def refresh_listing(self) -> None:
-        """Asks for the tools now, if the server is up. A failure leaves the last listing."""
+        """Fetches the server's tools again if it is connected. A failure keeps the last listing."""
         if connection := self._connection:
             with suppress(Exception):
                 async with asyncio.timeout(BRIEF_SECONDS):
-                    await self._list(connection)
+                    await self._fetch_listing(connection)
 
     async def call(
         self, tool: RemoteTool, arguments: dict[str, Any], seconds: float, progress: Callable[[str], None]
     ) -> ToolResponse:
-        """Raises `Unreachable` or `TimeoutError`."""
-        for last in (False, True):
+        """Calls a tool, starting the server if needed. Raises `Unreachable` or `TimeoutError`."""
+        for is_retry in (False, True):
             connection, task = await self.ready(), self._task
             try:
                 async with asyncio.timeout(seconds):
                     return await connection.call(tool, arguments, progress)
             except ConnectionError as error:
-                # Only then is it safe to call again.
+                # A reset means that the server ran nothing, so one retry is safe.
                 if isinstance(error, ConnectionResetError):
-                    if last:
+                    if is_retry:
                         problem = f"The MCP server {self.launch.name} refused the call: {error.__cause__}"
                         raise Unreachable(problem) from error
                     if connection is self._connection:
@@ -134,28 +134,28 @@ class Server:
             self.status, self._connection = "stopped", None
             self._settled.set()
             task.cancel()
-            # Saying goodbye to a server that does not answer takes a second cancel.
+            # Closing an HTTP session hangs if the server does not answer, so cancel again.
             if not (await asyncio.wait([task], timeout=STOP_SECONDS))[0] and not self.launch.argv:
                 task.cancel()
             await asyncio.wait([task])
 
     def redactor(self) -> Redactor:
-        """For the secrets that only this server was given. Blocks."""
+        """Builds a redactor for the secrets that only this server was given. Does blocking I/O."""
         return Redactor(self.launch.named_values(), self._token_store.tokens(self.launch.url))
 
     def changed_scripts(self) -> list[ScriptFile]:
-        """Blocks."""
+        """Returns the server's scripts that a model has changed without approval. Does blocking I/O."""
         return self.trust.changed(scripts_of(self.launch)) if self.launch.argv else []
 
-    async def _run(self, earlier: asyncio.Task[None] | None) -> None:
+    async def _run(self, previous: asyncio.Task[None] | None) -> None:
         launch = self.launch
         # The package's own stdio transport would not die with a daemon that is killed.
         process = (
             StdioProcess(launch.argv, launch.cwd, launch.full_env, self._reaper) if launch.argv else None
         )
         try:
-            if earlier:
-                await asyncio.wait([earlier])
+            if previous:
+                await asyncio.wait([previous])
             await self._serve(process)
         except Exception as error:
             failure = error
@@ -163,7 +163,7 @@ class Server:
             if self._task is asyncio.current_task():
                 self._connection = None
                 if self.status == "ready":
-                    self.status, self._settled, self._dying = "starting", asyncio.Event(), True
+                    self.status, self._settled, self._closing = "starting", asyncio.Event(), True
             if process:
                 await asyncio.shield(process.stop())
         await self._fail(failure, process)
@@ -176,7 +176,7 @@ class Server:
                     "A call to one of its tools asks for approval and starts it. So does `harness trust`."
                 )
             await process.start()
-        # After the start, so that the two overlap.
+        # Import after starting the process, so that the two delays overlap.
         await asyncio.to_thread(import_module, "harness_server.mcp.connection")
         from harness_server.mcp.connection import connect
 
@@ -186,17 +186,17 @@ class Server:
                 asyncio.timeout(self.launch.start_timeout) as deadline,
                 connect(self.launch, process, self._token_store, self._on_change) as connection,
             ):
-                await self._list(connection)
+                await self._fetch_listing(connection)
                 deadline.reschedule(None)
                 timer.cancel()
                 self._overdue.clear()
                 self.status, self.problem, self._connection = "ready", None, connection
                 self._settled.set()
-                await self._follow()
+                await self._watch_for_changes()
         finally:
             timer.cancel()
 
-    async def _follow(self) -> None:
+    async def _watch_for_changes(self) -> None:
         while await self._changed.wait() and not self._lost:
             self._changed.clear()
             await self.refresh_listing()
@@ -207,7 +207,7 @@ class Server:
         self._current = False
         self._changed.set()
 
-    async def _list(self, connection: "Connection") -> None:
+    async def _fetch_listing(self, connection: "Connection") -> None:
         listing = await connection.listing(await asyncio.to_thread(self.redactor))
         before, self.listing, self._current = self.listing, listing, not self._changed.is_set()
         if listing != before:
@@ -216,13 +216,13 @@ class Server:
     async def _fail(self, error: BaseException, process: StdioProcess | None) -> None:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        self.problem = await asyncio.to_thread(self._explain, error, process)
+        self.problem = await asyncio.to_thread(self._describe_failure, error, process)
         self.status = "needs_login" if isinstance(error, NeedsLogin) else "failed"
-        for tell in list(self.subscribers):
-            tell(self)
+        for notify in list(self.subscribers):
+            notify(self)
         self._settled.set()
 
-    def _explain(self, error: BaseException, process: StdioProcess | None) -> str:
+    def _describe_failure(self, error: BaseException, process: StdioProcess | None) -> str:
         redact = self.redactor().redact
         if isinstance(error, Unreachable):
             cause = str(error)
@@ -233,7 +233,7 @@ class Server:
             cause = f"{process.exit_description if process else 'closed the connection'}."
         else:
             cause = f"failed: {str(error) or type(error).__name__}"
-        lines = filter(_TELLING.match, redact(process.recent_output).splitlines()) if process else ()
+        lines = filter(_USEFUL_LINE.match, redact(process.recent_output).splitlines()) if process else ()
         tail = "".join(f"\n  {clip(line, 200)}" for line in list(lines)[-TAIL_LINES:])
         cause = clip(redact(clean(cause)), 600)
         return f"The MCP server {self.launch.name} {cause}{tail and ' Its last output:'}{tail}"

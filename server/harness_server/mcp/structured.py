@@ -1,4 +1,4 @@
-"""A result's `structuredContent` as text for the model, without what its content blocks already say."""
+"""Formats an MCP result's `structuredContent` for the model, without repeating its content blocks."""
 
 from contextlib import suppress
 from typing import Any
@@ -15,7 +15,7 @@ _LONG_STRING = 200
 
 
 def as_text(value: Any, blocks: list[Any]) -> str | None:
-    """None if the blocks hold the same value, as the protocol advises. Blocks."""
+    """Formats structured content as JSON, or returns None if the blocks already contain it. May be slow."""
     payloads = [each for each in map(_payload, blocks) if each is not None]
     if blocks and _is_repeated(value, blocks, payloads):
         return None
@@ -23,7 +23,7 @@ def as_text(value: Any, blocks: list[Any]) -> str | None:
     for payload in payloads:
         if len(payload) > _LONG_STRING:
             encoded = encoded.replace(msgspec.json.encode(payload), b'"[the same as above]"')
-    # Long output goes to a file, which read_file and search take by the line.
+    # Long output goes to a file that read_file and search read by line, so break it into lines.
     return (msgspec.json.format(encoded, indent=1) if len(encoded) > OUTPUT_BYTES // 2 else encoded).decode()
 
 
@@ -37,18 +37,18 @@ def _payload(block: Any) -> str | None:
 
 
 def _is_repeated(value: Any, blocks: list[Any], payloads: list[str]) -> bool:
-    if value == blocks or any(_spells(text, value) for text in payloads):
+    if value == blocks or any(_encodes(text, value) for text in payloads):
         return True
     if isinstance(value, list):
         # The Python SDK gives each item of a list a block of its own.
-        return 0 < len(value) == len(payloads) and all(map(_spells, payloads, value))
+        return 0 < len(value) == len(payloads) and all(map(_encodes, payloads, value))
     if isinstance(value, dict) and len(value) == 1:
         [(key, inner)] = value.items()
         return key in _WRAPPER_KEYS and _is_repeated(inner, blocks, payloads)
     return False
 
 
-def _spells(text: str, value: Any) -> bool:
+def _encodes(text: str, value: Any) -> bool:
     with suppress(msgspec.DecodeError, RecursionError):
         return bool(text == value or parse_json(text) == value)
     return False

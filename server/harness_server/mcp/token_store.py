@@ -1,4 +1,4 @@
-"""What is kept about servers under `state/mcp`: sign-ins, and the tools that each had last. It all blocks."""
+"""Stores MCP servers' OAuth sign-ins and cached tool listings in `state/mcp`, with blocking I/O."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +15,7 @@ MAX_LISTINGS = 200
 
 
 class SignIn(msgspec.Struct, frozen=True):
-    """As the package gives them."""
+    """The OAuth client registration and tokens for one server, in the `mcp` package's format."""
 
     client: dict[str, Any]
     tokens: dict[str, Any]
@@ -26,7 +26,7 @@ class TokenStore:
         self._folder = folder
 
     def sign_in(self, url: str) -> SignIn | None:
-        """A damaged one is as good as none: the server asks for another."""
+        """Loads a server's saved sign-in. Returns None if it is missing or damaged."""
         with suppress(OSError, msgspec.DecodeError):
             return msgspec.json.decode(self._sign_in_path(url).read_bytes(), type=SignIn)
         return None
@@ -48,7 +48,7 @@ class TokenStore:
         return None
 
     def save_listing(self, kind: str, listing: ToolListing) -> None:
-        # Without it, the next session only waits for the server.
+        # The listing is only a cache: without it, the next session waits for the server.
         with suppress(OSError):
             self._write(self._folder / f"tools-{kind}.json", listing)
             by_age = sorted(self._folder.glob("tools-*.json"), key=lambda path: path.stat().st_mtime)
@@ -56,7 +56,7 @@ class TokenStore:
                 path.unlink()
 
     def _sign_in_path(self, url: str) -> Path:
-        # By address and not by name, which can come to mean another server.
+        # Keyed by URL, since a name can be reused for another server.
         return self._folder / f"sign-in-{digest(url.encode())}.json"
 
     def _write(self, path: Path, value: object) -> None:

@@ -1,4 +1,4 @@
-"""Which MCP tools a session may have, by the `tools` that it was made with and a subagent's role."""
+"""Limits a session's MCP tools to those allowed by its `tools` parameter and a subagent's role."""
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -14,7 +14,7 @@ _ALL = (proxy_tool.NAME,)
 
 
 class ToolFilter(Struct, frozen=True):
-    """Each holds patterns, as in rules. `mcp` stands for all."""
+    """The patterns that select a session's MCP tools, written as in permission rules. `mcp` means all."""
 
     named: tuple[str, ...] = _ALL
     of_role: tuple[str, ...] = _ALL
@@ -29,12 +29,16 @@ class ToolFilter(Struct, frozen=True):
 
     @property
     def is_open(self) -> bool:
-        """Whether tools that appear later may be among them."""
+        """Whether the filter allows every server's tools, including those that appear later."""
         return proxy_tool.NAME in self.named and proxy_tool.NAME in self.of_role
 
     def has_server(self, server: str) -> bool:
-        shut = _covers(self.denied, f"{mcp_names.PREFIX}{server}__")
-        return _reaches(self.named, server) and _reaches(self.of_role, server) and not shut
+        denied_whole = _covers(self.denied, f"{mcp_names.PREFIX}{server}__")
+        return (
+            _may_cover_server(self.named, server)
+            and _may_cover_server(self.of_role, server)
+            and not denied_whole
+        )
 
     def has_tool(self, tool: str) -> bool:
         return _covers(self.named, tool) and _covers(self.of_role, tool) and not _covers(self.denied, tool)
@@ -51,8 +55,8 @@ def _covers(patterns: Iterable[str], tool: str) -> bool:
     return any(each == proxy_tool.NAME or Rule("allow", each, "").names_tool(tool) for each in patterns)
 
 
-def _reaches(patterns: Iterable[str], server: str) -> bool:
-    """Whether one of them may cover some tool of the server's."""
+def _may_cover_server(patterns: Iterable[str], server: str) -> bool:
+    """Whether any of the patterns could match a tool of this server."""
     whole = f"{mcp_names.PREFIX}{server}"
     heads = ["__".join(each.split("__")[:2]) for each in patterns]
     return _covers(heads, f"{whole}__") or any(fnmatchcase(whole, head) for head in heads)

@@ -1,4 +1,4 @@
-"""One session's MCP servers, as a source of tools for its toolbox."""
+"""Offers one session's MCP servers to its toolbox as tools, and runs the calls to them."""
 
 import asyncio
 import difflib
@@ -30,7 +30,7 @@ PROGRESS_PAUSE_SECONDS = 0.1
 
 
 def access_to(server: str) -> Outside:
-    """Whatever a server says of its tools, such as that they only read, is not believed."""
+    """Returns the access that any call to a server needs. Its claims that a tool is read-only are ignored."""
     return Outside(f"the MCP server {server}")
 
 
@@ -39,28 +39,30 @@ class McpTools:
         self,
         pool: ServerPool,
         tool_filter: ToolFilter,
-        roster: Callable[[], Awaitable[Mapping[str, ServerEntry]]],
+        load_entries: Callable[[], Awaitable[Mapping[str, ServerEntry]]],
         warn: Callable[[str], Awaitable[None]],
         spill: Path,
     ) -> None:
         self._pool, self._tool_filter, self._spill = pool, tool_filter, spill
-        self._roster, self._warn = roster, warn
-        # As of the last `refresh`. Replaced whole, since the gate reads them in a thread.
+        self._load_entries, self._warn = load_entries, warn
+        # `refresh` replaces these two whole, since the gate reads them in a thread.
         self._entries: Mapping[str, ServerEntry] = {}
         self._servers: Mapping[str, Server] = {}
         # Each server's last warning, which is not repeated.
         self._warned: dict[str, str] = {}
 
     async def refresh(self) -> None:
-        """Takes up the settings, trust and environment as they stand. It starts nothing."""
-        entries = {n: each for n, each in (await self._roster()).items() if self._tool_filter.has_server(n)}
+        """Updates the session's servers from the current settings, trust and environment. Starts none."""
+        entries = {
+            n: each for n, each in (await self._load_entries()).items() if self._tool_filter.has_server(n)
+        }
         self.release_servers()
         dropped = {n: each for n, each in self._servers.items() if not (n in entries and entries[n].launch)}
         before, self._entries = self._entries, entries
         self._servers = {name: self._pool.server(e.launch) for name, e in entries.items() if e.launch}
         for server in self._servers.values():
             server.subscribers.add(self._on_failure)
-        # One that was turned off or lost its trust must not run on.
+        # Stop any server that has been disabled or is no longer trusted.
         self._pool.stop_unused(dropped.values())
         for name in dropped:
             if before[name].source == "project" and not (name in entries and entries[name].trusted):
@@ -71,7 +73,7 @@ class McpTools:
 
     async def warn_of_problems(self) -> None:
         for name, entry in self._entries.items():
-            if problem := self._trouble(entry):
+            if problem := self._problem_with(entry):
                 await self._warn_once(name, problem)
 
     def release_servers(self) -> list[Server]:
@@ -82,19 +84,19 @@ class McpTools:
 
     def find(self, name: str) -> Tool[Arguments] | None:
         if name == proxy_tool.NAME:
-            return external_tool(name, Internal(), self._look)
+            return external_tool(name, Internal(), self._run_proxy)
         if not (server_name := mcp_names.split(name)[0]):
             return None
-        entry, server = self._behind(name)
+        entry, server = self._server_for(name)
         changed = server.changed_scripts()
         if server.listing_is_current:
-            self._remote(name, entry, server)
-        # An approval is for this program or address, whatever the name comes to mean.
+            self._require_tool(name, entry, server)
+        # An approval applies to this command or URL, even if the name is later reused.
         fingerprint = digest(target(entry.config).encode())
         tool = external_tool(name, access_to(server_name), partial(self._run, name), fingerprint=fingerprint)
         return with_review(tool, server, changed) if changed else tool
 
-    def _behind(self, name: str) -> tuple[ServerEntry, Server]:
+    def _server_for(self, name: str) -> tuple[ServerEntry, Server]:
         server_name = mcp_names.split(name)[0]
         if not self._tool_filter.has_tool(name):
             raise ToolError(f"{clip(name, 80)} is not among this session's tools.")
@@ -112,46 +114,48 @@ class McpTools:
             raise ToolError(entry.problem)
         return entry, server
 
-    def _usable(self, entry: ServerEntry, server: Server) -> dict[str, RemoteTool]:
+    def _usable_tools(self, entry: ServerEntry, server: Server) -> dict[str, RemoteTool]:
         try:
             return exposure.usable_tools(entry, server.listing, self._tool_filter) if server.listing else {}
         except InvalidParams as error:
             raise ToolError(f"{error.message} Tell the user.") from error
 
-    def _remote(self, name: str, entry: ServerEntry, server: Server) -> RemoteTool:
-        if tool := self._usable(entry, server).get(name):
+    def _require_tool(self, name: str, entry: ServerEntry, server: Server) -> RemoteTool:
+        if tool := self._usable_tools(entry, server).get(name):
             return tool
-        near = ", ".join(difflib.get_close_matches(name, list(self._usable(entry, server)), 3, 0))
+        near = ", ".join(difflib.get_close_matches(name, list(self._usable_tools(entry, server)), 3, 0))
         raise ToolError(f"There is no tool named {clip(name, 80)}. The nearest are: {near or 'none'}.")
 
     async def _connect(self, name: str) -> tuple[ServerEntry, Server, RemoteTool]:
         await self.refresh()
-        entry, server = self._behind(name)
+        entry, server = self._server_for(name)
         await server.ready()
         if not (server.listing and name in server.listing.tools):
             await server.refresh_listing()
-        return entry, server, self._remote(name, entry, server)
+        return entry, server, self._require_tool(name, entry, server)
 
     async def _run(self, name: str, arguments: Arguments, context: Context) -> Output:
         try:
             entry, server, tool = await self._connect(name)
             own = await asyncio.to_thread(server.redactor)
-            answer = await server.call(tool, arguments, entry.config.timeout, _progress(own, context))
+            answer = await server.call(
+                tool, arguments, entry.config.timeout, _progress_callback(own, context)
+            )
         except Unreachable as error:
             raise ToolError(escape_tags(str(error))) from error
         except TimeoutError as error:
             raise ToolError(
                 f"No answer came within the server's `timeout` of {entry.config.timeout:g} s, "
-                "so it was told to stop. The call may have had some effect."
+                "so it was asked to stop. The call may have had some effect."
             ) from error
         self._warned.pop(entry.name, None)
         spill = self._spill / f"{quote(context.call_id, safe='')}.log"
         # The call may have written a secret file.
         await asyncio.to_thread(context.redactor.refresh)
-        # The redactor is made again, since the call may have refreshed a token.
+        # Rebuild the server's redactor, since the call may have refreshed a token.
         return await asyncio.to_thread(lambda: output_of(answer, spill, server.redactor(), context.redactor))
 
-    async def _look(self, arguments: Arguments, context: Context) -> Output:
+    async def _run_proxy(self, arguments: Arguments, context: Context) -> Output:
         action, name = arguments.get("action"), proxy_tool.string_argument(arguments, "tool")
         if action == "search":
             return Output(await self._search(proxy_tool.string_argument(arguments, "query")))
@@ -160,8 +164,8 @@ class McpTools:
         try:
             _, server, tool = await self._connect(name)
         except Unreachable as error:
-            # A server that waits for approval starts only at a call, and the model must know how to make one.
-            server = self._behind(name)[1]
+            # A server that needs approval starts only on a call, so describe its tool from the cache.
+            server = self._server_for(name)[1]
             if not (server.listing and name in server.listing.tools):
                 raise ToolError(escape_tags(str(error))) from error
             tool = server.listing.tools[name]
@@ -173,14 +177,14 @@ class McpTools:
         await asyncio.gather(*map(update_listing, servers.values()))
 
         def search() -> str:
-            usable = (self._usable(entries[name], server) for name, server in servers.items())
+            usable = (self._usable_tools(entries[name], server) for name, server in servers.items())
             return proxy_tool.search({name: tool for tools in usable for name, tool in tools.items()}, query)
 
         found = await asyncio.to_thread(search)
-        problems = filter(None, map(self._trouble, entries.values()))
+        problems = filter(None, map(self._problem_with, entries.values()))
         return "\n".join([found, *(f"[{escape_tags(problem)}]" for problem in problems)])
 
-    def _trouble(self, entry: ServerEntry) -> str | None:
+    def _problem_with(self, entry: ServerEntry) -> str | None:
         if not (server := self._servers.get(entry.name)):
             return entry.problem
         if server.status == "starting" and not server.listing:
@@ -200,7 +204,7 @@ class McpTools:
 
 
 async def update_listing(server: Server) -> None:
-    """As far as a brief wait allows."""
+    """Starts a server and waits briefly for its tools, falling back to the cached listing."""
     if server.status == "ready" and not server.listing_is_current:
         await server.refresh_listing()
     server.start()
@@ -208,14 +212,14 @@ async def update_listing(server: Server) -> None:
     await server.load_cached_listing()
 
 
-def _progress(own: Redactor, context: Context) -> Callable[[str], None]:
-    """Some servers report every row, which would flood the clients."""
+def _progress_callback(own: Redactor, context: Context) -> Callable[[str], None]:
+    """Returns a callback that redacts a server's progress and throttles it, so as not to flood clients."""
     due = 0.0
 
-    def tell(text: str) -> None:
+    def report(text: str) -> None:
         nonlocal due
         if (now := time.monotonic()) >= due:
             due = now + PROGRESS_PAUSE_SECONDS
             context.emit(clip(context.redactor.redact(own.redact(text[:4000])), 500) + "\n")
 
-    return tell
+    return report

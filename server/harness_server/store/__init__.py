@@ -1,1 +1,1 @@
-"""What the daemon keeps in SQLite: sessions' logs, approvals, grants, devices, notes and spending."""
+"""The daemon's SQLite storage: session logs, approvals, grants, devices, notes and usage."""

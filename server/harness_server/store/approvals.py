@@ -1,4 +1,4 @@
-"""The approvals of all sessions: an index into the log, kept in the transaction of their events."""
+"""An index of all sessions' approvals, updated in the same transaction as their events."""
 
 from sqlite3 import Connection
 
@@ -11,7 +11,7 @@ from harness_server.store.database import Database
 from harness_server.store.paging import LAST_CHARACTER, bad_cursor, fitting
 from harness_server.store.shorten import shorten
 
-# Small enough that one large edit does not push the other approvals off the page.
+# The cap on one listed approval, so that a large edit does not push the others off the page.
 LISTED_APPROVAL_BYTES = 256 * KIB
 
 
@@ -50,7 +50,7 @@ class Approvals:
         return [session_id for (session_id,) in await self._database.query(query, time)]
 
     async def latest(self, prefix: str) -> _Latest:
-        """The latest event of the approval whose id starts so. A pending one wins over settled ones."""
+        """Returns the latest event of the approval with this id prefix, preferring a pending approval."""
         query = (
             "SELECT body FROM approvals a JOIN events e "
             "ON e.session_id = a.session_id AND seq = coalesce(resolved_seq, requested_seq) "
@@ -59,7 +59,7 @@ class Approvals:
         bounds = prefix, prefix + LAST_CHARACTER
         found = await self._database.read(lambda db: [_decode(body) for (body,) in db.execute(query, bounds)])
         if not found:
-            raise NotFound(f"There is no approval {prefix}. `harness approvals` lists those that wait.")
+            raise NotFound(f"There is no approval {prefix}. `harness approvals` lists the pending ones.")
         if len(found) > 1 and type(found[0]) is type(found[1]):
             raise InvalidParams(
                 f"Several approvals start with {prefix}. Give more of the id.", kind="ambiguous"

@@ -1,4 +1,4 @@
-"""SQLite off the event loop: one thread that writes, in groups, and one that reads."""
+"""Runs SQLite off the event loop, with one thread that batches writes and one that reads."""
 
 import asyncio
 import queue
@@ -40,7 +40,7 @@ class Database:
         self._damage: str | None = None
         self._syncs: bool | None = None
         with self._as_storage_errors():
-            self._refuse_unusable()
+            self._check_existing_file()
             self._writer = self._connect()
             self._writer.execute("PRAGMA journal_mode = WAL")
             migrate(self._writer)
@@ -52,7 +52,7 @@ class Database:
         self._reading = ThreadPoolExecutor(1, "store-reader")
 
     async def write(self, work: Callable[[sqlite3.Connection], T], *, sync: bool) -> T:
-        """Runs `work` in a transaction. Any commit outlives the process; with `sync`, a power cut too."""
+        """Runs `work` in a transaction. A commit survives a crash, and with `sync` a power cut too."""
         if self._damage:
             raise self._damaged(self._damage)
         done: asyncio.Future[T] = self._loop.create_future()
@@ -71,12 +71,12 @@ class Database:
         return await self.read(lambda db: db.execute(sql, values).fetchall())
 
     def read_blocking(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        """For code that runs in a thread."""
+        """Runs a read and blocks for its result, for callers that are already in a thread."""
         with self._as_storage_errors():
             return self._reading.submit(work, self._reader).result()
 
     async def read_apart(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        """For a read that may be slow. It has a connection to itself, so that no other waits behind it."""
+        """Runs a slow read on its own connection, so that other reads do not wait behind it."""
 
         def run() -> T:
             with self._as_storage_errors(), closing(self._connect_read_only()) as connection:
@@ -99,14 +99,14 @@ class Database:
     def _connect_read_only(self) -> sqlite3.Connection:
         return sqlite3.connect(f"{self._path.as_uri()}?mode=ro", uri=True)
 
-    def _refuse_unusable(self) -> None:
+    def _check_existing_file(self) -> None:
         if not self._path.exists():
             return
-        # Read-only, so that a file that is refused is left exactly as it was.
+        # Open it read-only, so that a rejected file is left unchanged.
         with closing(self._connect_read_only()) as connection:
             version = format_version(connection)
             tables = connection.execute("SELECT count(*) FROM sqlite_schema").fetchone()[0]
-            # A larger file would slow every start. Damage there is met when it is read, and stops all writes.
+            # Checking a larger file would slow every start. Its damage is found on a read, and stops writes.
             if self._path.stat().st_size <= MAX_CHECKED_BYTES and version <= len(MIGRATIONS):
                 (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
                 if verdict != "ok":
@@ -131,7 +131,7 @@ class Database:
                 # One session's failure must not fail the others that shared its transaction.
                 for write in group:
                     self._commit([write])
-            self._loop.call_soon_threadsafe(_settle, group)
+            self._loop.call_soon_threadsafe(_resolve_futures, group)
 
     def _commit(self, group: list[_Write]) -> bool:
         try:
@@ -145,7 +145,7 @@ class Database:
         except Exception as error:
             unavailable = type(error) in (sqlite3.OperationalError, sqlite3.DatabaseError)
             for write in group:
-                write.error = self._explain(error) if unavailable else error
+                write.error = self._storage_error(error) if unavailable else error
             return False
         return True
 
@@ -154,7 +154,7 @@ class Database:
         try:
             yield
         except sqlite3.Error as error:
-            raise self._explain(error) from error
+            raise self._storage_error(error) from error
 
     def _damaged(self, detail: str) -> StorageError:
         self._damage = detail
@@ -163,7 +163,7 @@ class Database:
             "Harness will not write to it."
         )
 
-    def _explain(self, error: Exception) -> StorageError:
+    def _storage_error(self, error: Exception) -> StorageError:
         name = getattr(error, "sqlite_errorname", "")
         if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
             return self._damaged(str(error))
@@ -177,7 +177,7 @@ class Database:
         )
 
 
-def _settle(group: list[_Write]) -> None:
+def _resolve_futures(group: list[_Write]) -> None:
     for write in group:
         if write.done.cancelled():
             continue

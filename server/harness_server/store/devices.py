@@ -1,4 +1,4 @@
-"""Paired devices. Only a hash of each one's token is stored."""
+"""Stores paired devices, with only a hash of each one's token."""
 
 import msgspec
 

@@ -1,4 +1,4 @@
-"""Text on its way into and out of FTS5."""
+"""Prepares text and queries for SQLite's FTS5 full-text search, and decodes its results."""
 
 import re
 
@@ -7,13 +7,13 @@ MAX_TERMS = 32
 # What `highlight` puts around a match.
 MARK = "\x01"
 
-# Kana, Han and Hangul do not set their words apart, so each character is indexed as one.
+# Kana, Han and Hangul are not split into words by spaces, so each character is indexed as a word.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\uac00-\ud7af\U00020000-\U0003ffff"
 # Compiled on first use, since such ranges would slow the daemon's start.
 _CHARACTER = f"[{_UNSPACED}]"
 _TERM = f"([{_UNSPACED}]+)|([^\\s\\x00{_UNSPACED}]+)"
 _GAP = "\u200b"
-_COMMON = re.compile(
+_STOP_WORD = re.compile(
     r"(an?|and|are|d(o|id|oes)|for|how|i[nst]?|o[fnr]|that|the|this|to|was|we|what|why|with)\W*",
     re.IGNORECASE,
 )
@@ -24,16 +24,16 @@ def indexed(text: str) -> str:
 
 
 def unmarked(highlighted: str) -> tuple[str, set[str]]:
-    """The text as it was, and the words of it that matched."""
+    """Splits FTS5's highlighted text into the original text and the words that matched."""
     parts = highlighted.replace(_GAP, "").split(MARK)
     return "".join(parts), set(parts[1::2])
 
 
 def expression(query: str) -> str:
-    """Matches any of the query's words. Each is quoted, so none is syntax. Empty if there are none."""
+    """Builds an FTS5 expression that matches any of the query's words, quoted. Empty if there are none."""
     terms: list[str] = []
     for run, word in re.findall(_TERM, query[:MAX_QUERY]):
         terms += [word] if word else [" ".join(run[at : at + 2]) for at in range(max(1, len(run) - 1))]
-    telling = [term for term in terms if not _COMMON.fullmatch(term)] or terms
-    quoted = ('"' + term.replace('"', '""') + '"' for term in dict.fromkeys(telling))
+    significant = [term for term in terms if not _STOP_WORD.fullmatch(term)] or terms
+    quoted = ('"' + term.replace('"', '""') + '"' for term in dict.fromkeys(significant))
     return " OR ".join(list(quoted)[:MAX_TERMS])

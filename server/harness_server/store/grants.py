@@ -1,4 +1,4 @@
-"""What the user has allowed for longer than one call: grants, and trust in projects' settings."""
+"""Stores lasting permissions: the rules granted by approvals, and trust in projects' settings."""
 
 from sqlite3 import Connection
 
@@ -13,7 +13,7 @@ from harness_server.store.records import Record, new_id
 
 
 class GrantStore:
-    """Every call consults these, so they are kept in memory until one changes."""
+    """Reads and writes grants and trust. They are cached in memory, since every tool call checks them."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -24,7 +24,7 @@ class GrantStore:
         return (await self._all())[0]
 
     async def trusted(self, root: str) -> str | None:
-        """The text of the project's settings that was last trusted; given its `.mcp.json`'s path, of that."""
+        """Returns the last trusted text of a project's settings, or of a `.mcp.json` if given its path."""
         return (await self._all())[1].get(root)
 
     def trusted_blocking(self, root: str) -> str | None:
@@ -69,7 +69,7 @@ class GrantStore:
 
 
 def add_grants(db: Connection, record: Record, top_session_id: str) -> None:
-    """In the transaction of the answer that gave them. A session shares its own with its children."""
+    """Stores the grants that an approval added, in its transaction. Subagents share their parent's."""
     event, meta = record.event, record.meta
     if isinstance(event, ApprovalResolved) and isinstance(meta, md.ApprovalResolved) and event.scope:
         session_id = top_session_id if event.scope == "session" else None

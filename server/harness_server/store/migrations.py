@@ -1,4 +1,4 @@
-"""The database's formats. Version N is what the first N scripts give; a released script never changes."""
+"""The database's schema migrations. Version N is the first N scripts, and a released one never changes."""
 
 import sqlite3
 

@@ -1,4 +1,4 @@
-"""Each project's notes. Unlike a session's log, they are changed in place."""
+"""Stores each project's memory notes. Unlike a session's log, they are changed in place."""
 
 from sqlite3 import Connection
 
@@ -15,7 +15,7 @@ class Notes:
         self._database = database
 
     async def all(self, root: str) -> list[Note]:
-        """The latest first."""
+        """Returns a project's notes, newest first."""
         query = "SELECT name, text, updated FROM notes WHERE root = ? ORDER BY updated DESC"
         return await self._database.read(lambda db: [_note(*row) for row in db.execute(query, (root,))])
 
@@ -29,11 +29,11 @@ class Notes:
         return self._database.read_blocking(lambda db: _get(db, root, name))
 
     async def swap(self, root: str, name: str, version: str | None, text: str | None) -> Note | None:
-        """Replaces the note only if it is still at `version`. None stands for no note, on either side."""
+        """Creates, replaces or deletes a note if it is still at `version`. None means no note, in both."""
 
         def work(db: Connection) -> Note | None:
             old = _get(db, root, name)
-            # So that a call can be made again after a lost connection.
+            # A repeat succeeds, so that a client can retry after a lost connection.
             if (old and old.text) == text:
                 return old
             if (old and old.version) != version:

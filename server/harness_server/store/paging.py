@@ -1,4 +1,4 @@
-"""Cutting a query's rows into pages that fit a frame."""
+"""Helpers for splitting query results into pages that fit a WebSocket frame."""
 
 from collections.abc import Iterable
 
@@ -10,7 +10,7 @@ LAST_CHARACTER = "\U0010ffff"
 
 
 def fitting(rows: Iterable[tuple[int, bytes]]) -> list[tuple[int, bytes]]:
-    """The leading rows that fit one frame, and at least one."""
+    """Returns as many leading rows as fit one frame, and always at least one."""
     page: list[tuple[int, bytes]] = []
     room = MAX_PAYLOAD
     for row in rows:

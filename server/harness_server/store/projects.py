@@ -1,4 +1,4 @@
-"""Carries what is stored under a project's root over to the root's new path."""
+"""Updates stored grants, trust, notes and search entries when a project's folder moves."""
 
 from sqlite3 import Connection
 
@@ -17,9 +17,9 @@ _MOVE_NOTES_AND_SEARCH = (
 
 
 def move_project(db: Connection, old: str, new: str, session_id: str, *, vacated: bool) -> None:
-    """Unless `old` is `vacated`, another folder is there now, and keeps the project's grants and notes."""
+    """Moves a session's data to a new root, and the project's too if the old one is `vacated` (gone)."""
     values = {"old": old, "new": new, "session": session_id, "vacated": vacated}
-    # The project's deny rules must hold at the new place. Trust is bound to a text, so it allows no more.
+    # Copy trust, so that the project's deny rules still apply. It covers only the same text.
     for suffix in ("", "/.mcp.json"):
         copy = "INSERT OR IGNORE INTO trust SELECT ?, text FROM trust WHERE root = ?"
         db.execute(copy, (new + suffix, old + suffix))

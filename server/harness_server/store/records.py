@@ -1,4 +1,4 @@
-"""A record of a session's log: the event that clients see, and the daemon's metadata for it."""
+"""The `Record` type of a session's log (an event with its metadata), and helpers for ids and times."""
 
 import hashlib
 import secrets

@@ -1,4 +1,4 @@
-"""The full-text index of notes and sessions. A search brings it up to date, so that no step pays for it."""
+"""The full-text index of notes and messages. It is updated on a search, so that it never slows a step."""
 
 from collections.abc import Sequence
 from contextlib import closing, suppress
@@ -18,13 +18,13 @@ MAX_CHARACTERS = 20_000
 _BATCH_BYTES = 20_000
 
 # Tool calls and output, attachments and summaries are left out: they quote files that a rule may now hide.
-_Said = ev.UserMessage | ev.AssistantMessage | ev.MessageWithdrawn
-_decode = msgspec.json.Decoder[_Said](_Said).decode
-_UNREAD = """
+_Message = ev.UserMessage | ev.AssistantMessage | ev.MessageWithdrawn
+_decode = msgspec.json.Decoder[_Message](_Message).decode
+_UNINDEXED = """
     SELECT seq, body FROM events WHERE session_id = ? AND seq > ?
     AND type IN ('user_message', 'assistant_message', 'message_withdrawn') ORDER BY seq
 """
-_BEHIND = """
+_STALE_SESSIONS = """
     SELECT session_id FROM searchable s
     WHERE root = ? AND through < (SELECT max(seq) FROM events WHERE session_id = s.session_id)
 """
@@ -33,7 +33,7 @@ _MATCHES = """
     WHERE passage_text MATCH :words AND p.root = :root
 """
 _NOTES = f"SELECT p.id {_MATCHES} AND note_id IS NOT NULL ORDER BY rank LIMIT :limit"
-# A fork's messages keep their ids, so grouping by those gives each once, from the latest session to hold it.
+# A fork's messages keep their ids, so grouping by id returns each once, from the latest session.
 _MESSAGES = f"""
     SELECT max(p.id) {_MATCHES} AND note_id IS NULL
     AND item_id NOT IN (SELECT item_id FROM passages WHERE session_id = :own)
@@ -61,7 +61,7 @@ class Passage(Struct, frozen=True):
     seq: int | None
     author: str | None
     time: str
-    # For a user's message: the last reply before their next one.
+    # For a user's message: the model's last reply before the next one.
     reply: str | None
 
 
@@ -70,7 +70,7 @@ class SearchIndex:
         self._database = database
 
     async def search(self, root: str, query: str, limit: int, own: str | None) -> list[Passage]:
-        """Up to `limit` notes and as many messages, best first. Those of the session `own` are left out."""
+        """Finds up to `limit` notes and as many messages, best first, leaving out the session `own`."""
         if not (expression := fts.expression(query)):
             return []
         # With a full disk, what is indexed already can still be searched.
@@ -85,13 +85,15 @@ class SearchIndex:
         return await self._database.read_apart(work)
 
     async def _catch_up(self, root: str) -> None:
-        behind = await self._database.read_apart(lambda db: [row[0] for row in db.execute(_BEHIND, (root,))])
-        while behind:
-            del behind[: await self._database.write(lambda db: _index_some(db, behind), sync=False)]
+        stale = await self._database.read_apart(
+            lambda db: [row[0] for row in db.execute(_STALE_SESSIONS, (root,))]
+        )
+        while stale:
+            del stale[: await self._database.write(lambda db: _index_batch(db, stale), sync=False)]
 
 
 def add_session(db: Connection, records: Sequence[Record]) -> None:
-    """Lets a new session's text be searched, unless it is bare or has no project."""
+    """Registers a new session for indexing, unless it is bare or has no project."""
     # A fork's records may include a move of the project, so the last root counts.
     created, root = records[0].event, None
     for record in records:
@@ -106,8 +108,8 @@ def add_note(db: Connection, root: str, note_id: int | None, text: str) -> None:
     _add_text(db, row.lastrowid, text)
 
 
-def _index_some(db: Connection, session_ids: Sequence[str]) -> int:
-    """Returns how many of the sessions are now up to date."""
+def _index_batch(db: Connection, session_ids: Sequence[str]) -> int:
+    """Indexes one batch of messages, and returns how many of the sessions are now up to date."""
     room = _BATCH_BYTES
     for done, session_id in enumerate(session_ids):
         if (room := _index_session(db, session_id, room)) <= 0:
@@ -116,13 +118,13 @@ def _index_some(db: Connection, session_ids: Sequence[str]) -> int:
 
 
 def _index_session(db: Connection, session_id: str, room: int) -> int:
-    """Returns the room that is left."""
+    """Indexes about `room` bytes of a session's new messages, and returns the room left."""
     found = db.execute("SELECT root, through FROM searchable WHERE session_id = ?", (session_id,)).fetchall()
     if not found:
         return room
     [(root, after)] = found
     [(through,)] = db.execute("SELECT max(seq) FROM events WHERE session_id = ?", (session_id,))
-    with closing(db.execute(_UNREAD, (session_id, after))) as rows:
+    with closing(db.execute(_UNINDEXED, (session_id, after))) as rows:
         for seq, body in rows:
             _index_event(db, root, _decode(body))
             if (room := room - len(body)) <= 0:
@@ -132,28 +134,28 @@ def _index_session(db: Connection, session_id: str, room: int) -> int:
     return room
 
 
-def _index_event(db: Connection, root: str, event: _Said) -> None:
+def _index_event(db: Connection, root: str, event: _Message) -> None:
     if isinstance(event, ev.MessageWithdrawn):
         query = "DELETE FROM passages WHERE session_id = ? AND item_id = ?"
         db.execute(query, (event.session_id, event.message_id))
     elif event.text:
-        said = ("user", event.message_id) if isinstance(event, ev.UserMessage) else ("model", event.item_id)
+        source = ("user", event.message_id) if isinstance(event, ev.UserMessage) else ("model", event.item_id)
         row = db.execute(
             "INSERT INTO passages (root, session_id, seq, time, author, item_id) VALUES (?, ?, ?, ?, ?, ?)",
-            (root, event.session_id, event.seq, event.time, *said),
+            (root, event.session_id, event.seq, event.time, *source),
         )
         _add_text(db, row.lastrowid, event.text)
 
 
 def _add_text(db: Connection, row: int | None, text: str) -> None:
     if len(text) > MAX_CHARACTERS:
-        # Between words, since half a secret would not be known for one.
+        # Cut between words, since the redactor would not recognise half a secret.
         text = "".join(text[:MAX_CHARACTERS].rsplit(None, 1)[:1])
     db.execute("INSERT INTO passage_text (rowid, text) VALUES (?, ?)", (row, fts.indexed(text)))
 
 
 def _passage(db: Connection, row: int, expression: str) -> Passage | None:
-    """None if it has just been deleted."""
+    """Loads one search hit with its matched words, or returns None if it has just been deleted."""
     found = db.execute(_PASSAGE, {"mark": fts.MARK, "words": expression, "id": row}).fetchall()
     if not found:
         return None

@@ -1,4 +1,4 @@
-"""Fits an event of any size into a frame."""
+"""Truncates an oversized event so that it fits in one WebSocket frame."""
 
 from typing import Any
 
@@ -12,14 +12,14 @@ _COLLECTIONS = "arguments files warnings paths restored removed left attachments
 
 
 def shorten(body: bytes, limit: int = MAX_PAYLOAD) -> bytes:
-    """The event's JSON, with long values cut and `whole_blob_id` set if it is over `limit`."""
+    """Cuts the long values in an event's JSON if it is over `limit`, and then sets `whole_blob_id`."""
     if len(body) <= limit:
         return body
     event = msgspec.json.decode(body)
     event["whole_blob_id"] = f"{EVENT_BLOB}{event['seq']}"
     short = msgspec.json.encode(_cut(event, min(16 * KIB, limit // 16)))
     if len(short) > limit:
-        # Many values rather than long ones.
+        # The event has many values, not long ones, so empty its collections.
         emptied = {key: type(event[key])() for key in _COLLECTIONS.split() if key in event}
         short = msgspec.json.encode(_cut(event | emptied, 256))
     return short

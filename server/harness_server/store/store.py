@@ -1,4 +1,4 @@
-"""Sessions and their logs. Whatever else an event changes is changed in the same transaction."""
+"""Stores sessions and their event logs. Tables derived from an event change in the same transaction."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -55,12 +55,12 @@ class Store:
         prompt: tuple[str, bytes] | None = None,
         blobs_of: str | None = None,
     ) -> str:
-        """Returns the session's id, which is an earlier session's if that had the same `key`."""
+        """Stores a new session and returns its id, or the id of an earlier session with the same `key`."""
 
         def work(db: Connection) -> str:
             if earlier := _session_with_key(db, key):
                 return earlier
-            row = info.session_id, info.folder, _at_work(info), info.updated, _encode(info)
+            row = info.session_id, info.folder, _is_busy(info), info.updated, _encode(info)
             db.execute("INSERT INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?)", (*row, key, info.parent_id))
             if prompt:
                 db.execute("INSERT OR IGNORE INTO prompts VALUES (?, ?)", prompt)
@@ -76,12 +76,12 @@ class Store:
         return await self._database.write(work, sync=True)
 
     async def append(self, info: SessionInfo, records: Sequence[Record], *, sync: bool) -> list[bytes]:
-        """Returns each event as clients are to be sent it."""
+        """Commits records to a session's log, and returns each event's JSON as clients will get it."""
 
         def work(db: Connection) -> list[bytes]:
             db.execute(
                 "UPDATE sessions SET at_work = ?, updated = ?, info = ? WHERE id = ?",
-                (_at_work(info), info.updated, _encode(info), info.session_id),
+                (_is_busy(info), info.updated, _encode(info), info.session_id),
             )
             for record in records:
                 track_approval(db, record.event)
@@ -115,7 +115,7 @@ class Store:
         return found[0]
 
     async def at_work(self) -> list[SessionInfo]:
-        """Those with a turn running, a compaction, or a wait for children."""
+        """Returns the sessions that are running a turn, compacting, or waiting for subagents."""
         return await self._sessions_where("at_work")
 
     async def in_worktree(self, path: str) -> list[SessionInfo]:
@@ -126,7 +126,7 @@ class Store:
         return dict(await self._database.query(query))
 
     async def last_active_before(self, time: str) -> list[SessionInfo]:
-        """Children are left out, since they go with their parents."""
+        """Returns the top-level sessions that have been idle since before `time`."""
         return await self._sessions_where("updated < ? AND parent_id IS NULL", time)
 
     async def children(self, parent_id: str) -> list[SessionInfo]:
@@ -141,21 +141,21 @@ class Store:
 
         return await self._database.read(work)
 
-    async def sessions(self, wanted: ListSessions) -> tuple[list[SessionInfo], str | None]:
-        clauses, values = ["parent_id IS NULL" if wanted.top_level else "1"], []
-        for column, value in (("folder", wanted.folder), ("parent_id", wanted.parent_id)):
+    async def sessions(self, params: ListSessions) -> tuple[list[SessionInfo], str | None]:
+        clauses, values = ["parent_id IS NULL" if params.top_level else "1"], []
+        for column, value in (("folder", params.folder), ("parent_id", params.parent_id)):
             if value:
                 clauses.append(f"{column} = ?")
                 values += [value]
-        if prefix := wanted.id_prefix:
+        if prefix := params.id_prefix:
             clauses.append("id >= ? AND id < ?")
             values += [prefix, prefix + LAST_CHARACTER]
-        if cursor := wanted.cursor:
+        if cursor := params.cursor:
             if cursor.count(" ") != 1:
                 raise bad_cursor()
             clauses.append("(updated, id) < (?, ?)")
             values += cursor.split(" ")
-        limit = min(wanted.limit, MAX_SESSIONS_PAGE)
+        limit = min(params.limit, MAX_SESSIONS_PAGE)
         query = f"SELECT info FROM sessions WHERE {' AND '.join(clauses)} ORDER BY updated DESC, id DESC"
         rows = await self._column(f"{query} LIMIT ?", *values, limit + 1)
         page = [_decode_info(info) for _, info in fitting(enumerate(rows[:limit]))]
@@ -177,7 +177,7 @@ class Store:
     async def page(
         self, session_id: str, after: int | None, before: int | None, limit: int
     ) -> list[tuple[int, bytes]]:
-        """As many events as fit a frame, with their seqs: from `after` on, or else the latest."""
+        """Reads a frame's worth of events as (seq, JSON): those following `after`, or else the latest."""
 
         def work(db: Connection) -> list[tuple[int, bytes]]:
             query = (
@@ -201,7 +201,7 @@ class Store:
     async def blob(
         self, session_id: str, blob_id: str, offset: int = 0, length: int = -1
     ) -> tuple[bytes, int]:
-        """Part of a blob, and the size of the whole."""
+        """Reads part of a blob, and returns it with the blob's total size."""
         if blob_id.startswith(EVENT_BLOB):
             table, key, column = "events", "seq", "body"
         else:
@@ -228,7 +228,7 @@ class Store:
         return [_decode_info(row) for row in rows]
 
 
-def _at_work(info: SessionInfo) -> bool:
+def _is_busy(info: SessionInfo) -> bool:
     return info.status == "running" or info.compacting or info.stop_reason == "awaiting_child"
 
 

@@ -1,4 +1,4 @@
-"""Tokens and cost, summed as they are committed, so that a report reads no log."""
+"""Totals tokens and cost as events are committed, so that a usage report need not read any log."""
 
 import asyncio
 from bisect import bisect_right
@@ -19,7 +19,7 @@ from harness_server.store.database import Database
 
 # Every time zone's midnight falls on a quarter of an hour.
 QUARTER = 900
-# These two keep a report inside a frame.
+# These two limits keep a report within one frame.
 MAX_ROWS = 100
 MAX_NAME = 300
 
@@ -42,7 +42,7 @@ _SUM = """
 
 
 def track_usage(db: Connection, info: SessionInfo, event: Event) -> None:
-    """Only for new events: the ones that a fork copies were paid for in the original."""
+    """Adds a new event's tokens and cost to the totals. A fork's copies are not counted again."""
     if not (isinstance(event, AssistantMessage) or (isinstance(event, Compacted) and event.usage != Usage())):
         return
     # A model server can claim any count, and one that overflowed here would fail the step's commit.
@@ -82,13 +82,13 @@ class UsageStore:
         self._database = database
 
     async def report(self, days: Sequence[datetime]) -> UsageReport:
-        """`days` are the moments at which they begin, in order."""
+        """Sums usage by day, project and model. `days` has the start of each day, in order."""
         starts = [int(day.timestamp()) // QUARTER for day in days]
         rows = await self._database.read_apart(lambda db: db.execute(_SUM, (starts[0],)).fetchall())
-        return await asyncio.to_thread(_divide, rows, starts, [day.date().isoformat() for day in days])
+        return await asyncio.to_thread(_build_report, rows, starts, [day.date().isoformat() for day in days])
 
 
-def _divide(rows: list[Any], starts: list[int], dates: list[str]) -> UsageReport:
+def _build_report(rows: list[Any], starts: list[int], dates: list[str]) -> UsageReport:
     total = _Sum()
     days, projects, models = (defaultdict[str, _Sum](_Sum) for _ in range(3))
     for quarter, project, model, steps, cost, unpriced, estimated, new, out, read, written in rows:
@@ -97,10 +97,10 @@ def _divide(rows: list[Any], starts: list[int], dates: list[str]) -> UsageReport
         for part in (total, days[day], projects[project or "(no folder)"], models[model]):
             part.add(spent)
     by_day = [spent.row(day) for day, spent in sorted(days.items())]
-    return UsageReport(total.row("total"), by_day, _largest(projects), _largest(models))
+    return UsageReport(total.row("total"), by_day, _top_rows(projects), _top_rows(models))
 
 
-def _largest(parts: dict[str, _Sum]) -> list[UsageRow]:
+def _top_rows(parts: dict[str, _Sum]) -> list[UsageRow]:
     ranked = sorted(parts.items(), key=lambda part: (-part[1].cost, -part[1].usage.input_tokens, part[0]))
     rows, rest = [spent.row(name) for name, spent in ranked[:MAX_ROWS]], _Sum()
     for _, spent in ranked[MAX_ROWS:]:

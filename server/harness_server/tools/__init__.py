@@ -1,1 +1,1 @@
-"""The built-in tools, one to a file and listed in `builtin.py`, and the parts that they share."""
+"""The tools that the model can call, and their shared parts. `builtin/` has one file for each tool."""

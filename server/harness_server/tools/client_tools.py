@@ -1,4 +1,4 @@
-"""Tools that a client serves. A call goes to that client once, and is never sent again."""
+"""Routes calls to the tools that a client serves. Each call is sent to the client at most once."""
 
 import asyncio
 import secrets
@@ -22,7 +22,7 @@ from harness_server.tools.external import Arguments, external_tool
 from harness_server.tools.tool import OUTPUT_BYTES, Context, Output, ToolError
 from harness_server.tools.toolbox import ToolSource
 
-# How long a client has to come back, after it lost its connection or the daemon started.
+# How long to wait for a client to reconnect, after a lost connection or a daemon start.
 GRACE_SECONDS = 5
 _ACCESS = Outside("the program that offers it", invited=True)
 _CHECK_FIRST = "Check what it did before you repeat it."
@@ -30,26 +30,26 @@ _CHECK_FIRST = "Check what it did before you repeat it."
 Notify = Callable[[str, bytes], None]
 
 
-class _Line(Struct):
-    """To whoever serves one session's tools. `notify` is None while nobody is there."""
+class _Link(Struct):
+    """The link to the client that serves one session's tools. `notify` is None while it is disconnected."""
 
-    lost: float
+    lost_at: float
     notify: Notify | None = None
     key: str = ""
     names: frozenset[str] = frozenset()
     changed: asyncio.Event = field(default_factory=asyncio.Event)
-    # The calls that were sent and have no answer yet, and those that have one.
+    # The ids of calls that await an answer, and the answers not yet collected.
     awaited: set[str] = field(default_factory=set)
     answers: dict[str, ToolAnswer] = field(default_factory=dict)
 
-    def announce(self) -> None:
+    def wake_waiters(self) -> None:
         self.changed.set()
         self.changed = asyncio.Event()
 
     async def wait(self, done: Callable[[], bool]) -> None:
-        """Until `done`, or until the client has been away for too long."""
+        """Waits until `done()` is true, or the client has been disconnected for `GRACE_SECONDS`."""
         while not done():
-            left = None if self.notify else self.lost + GRACE_SECONDS - time.monotonic()
+            left = None if self.notify else self.lost_at + GRACE_SECONDS - time.monotonic()
             if left is not None and left <= 0:
                 return
             with suppress(TimeoutError):
@@ -58,76 +58,76 @@ class _Line(Struct):
 
 
 class ClientTools:
-    """One for the daemon, since a client serves on while its session is unloaded."""
+    """Tracks which client serves each session's tools. It is daemon-wide, since sessions unload."""
 
     def __init__(self) -> None:
         self._started = time.monotonic()
-        self._lines: dict[str, _Line] = {}
+        self._links: dict[str, _Link] = {}
 
     def source(self, declared: Sequence[ClientTool], session_id: str, served_for: str) -> ToolSource:
-        """For a session's `Toolbox`. A child passes its parent's tools, and that id as `served_for`."""
+        """Returns a session's client tools for its `Toolbox`. For a subagent, `served_for` is its parent."""
         call = partial(self._call, session_id, served_for)
         return {t.name: external_tool(t.name, _ACCESS, partial(call, t)) for t in declared}.get
 
     def serve(self, session_id: str, names: Sequence[str], key: str, notify: Notify) -> list[str]:
-        """Gives the calls that still wait for this client's answer."""
-        line = self._line(session_id)
-        if not _same(line.key, key):
-            if line.notify:
+        """Registers a client to serve a session's tools, and returns the calls that await its answer."""
+        link = self._link(session_id)
+        if not _keys_match(link.key, key):
+            if link.notify:
                 raise Conflict(
                     "Another program serves this session's tools. End that one first.", kind="already_served"
                 )
-            line.awaited.clear()
-        line.notify, line.key, line.names = notify, key, frozenset(names)
-        line.announce()
-        return sorted(line.awaited)
+            link.awaited.clear()
+        link.notify, link.key, link.names = notify, key, frozenset(names)
+        link.wake_waiters()
+        return sorted(link.awaited)
 
     def leave(self, session_id: str, notify: Notify) -> None:
-        # It may have come back on a new connection before the old one was seen to be dead.
-        if (line := self._lines.get(session_id)) and line.notify == notify:
-            line.notify, line.lost = None, time.monotonic()
-            line.announce()
+        # The client may have reconnected before its old connection was found dead.
+        if (link := self._links.get(session_id)) and link.notify == notify:
+            link.notify, link.lost_at = None, time.monotonic()
+            link.wake_waiters()
 
     def answer(self, answer: ToolAnswer) -> None:
-        line = self._lines.get(answer.session_id)
-        if not line or not _same(line.key, answer.key) or answer.call_id not in line.awaited:
+        link = self._links.get(answer.session_id)
+        if not link or not _keys_match(link.key, answer.key) or answer.call_id not in link.awaited:
             raise NotFound("No such call waits for an answer with this `key`. It may have ended meanwhile.")
-        line.awaited.remove(answer.call_id)
-        line.answers[answer.call_id] = answer
-        line.announce()
+        link.awaited.remove(answer.call_id)
+        link.answers[answer.call_id] = answer
+        link.wake_waiters()
 
     def forget(self, session_id: str) -> None:
-        self._lines.pop(session_id, None)
+        self._links.pop(session_id, None)
 
-    def _line(self, session_id: str) -> _Line:
-        return self._lines.setdefault(session_id, _Line(self._started))
+    def _link(self, session_id: str) -> _Link:
+        return self._links.setdefault(session_id, _Link(self._started))
 
     async def _call(
         self, session_id: str, served_for: str, tool: ClientTool, arguments: Arguments, ctx: Context
     ) -> Output:
-        line, call_id = self._line(served_for), ctx.call_id
+        link, call_id = self._link(served_for), ctx.call_id
         request = msgspec.json.encode(ClientCall(session_id, call_id, tool.name, arguments))
         if len(request) > MAX_PAYLOAD:
             raise ToolError(f"Not run: the arguments are over {MAX_PAYLOAD // KIB} KiB. Send less at a time.")
-        await line.wait(lambda: line.notify is not None)
-        if not line.notify or tool.name not in line.names:
+        await link.wait(lambda: link.notify is not None)
+        if not link.notify or tool.name not in link.names:
             raise ToolError(f"Not run: no program serves {tool.name} now. Do without it, or tell the user.")
-        line.awaited.add(call_id)
-        line.notify("tool/call", request)
+        link.awaited.add(call_id)
+        link.notify("tool/call", request)
         try:
             async with asyncio.timeout(tool.timeout):
-                await line.wait(lambda: call_id not in line.awaited)
+                await link.wait(lambda: call_id not in link.awaited)
             why = "the program that ran this call has gone"
         except TimeoutError:
-            why = f"the call gave no answer within {tool.timeout:g} s, and was told to stop"
+            why = f"the call gave no answer within {tool.timeout:g} s, and was asked to stop"
         finally:
-            if call_id in line.awaited and line.notify is not None:
-                line.notify("tool/cancel", msgspec.json.encode(ClientCallCancelled(session_id, call_id)))
-            line.awaited.discard(call_id)
-            answer = line.answers.pop(call_id, None)
+            if call_id in link.awaited and link.notify is not None:
+                link.notify("tool/cancel", msgspec.json.encode(ClientCallCancelled(session_id, call_id)))
+            link.awaited.discard(call_id)
+            answer = link.answers.pop(call_id, None)
         if not answer:
             return Output(f"Outcome unknown: {why}. {_CHECK_FIRST}", unknown=True)
-        return Output(await asyncio.to_thread(_fitted, answer.output, ctx), answer.failed)
+        return Output(await asyncio.to_thread(_redact_and_cut, answer.output, ctx), answer.failed)
 
 
 def check_names(declared: Sequence[ClientTool]) -> None:
@@ -137,12 +137,12 @@ def check_names(declared: Sequence[ClientTool]) -> None:
             raise InvalidParams(f"The tool name {name} is taken or reserved. Rename yours.", kind="bad_tool")
 
 
-def _same(key: str, other: str) -> bool:
+def _keys_match(key: str, other: str) -> bool:
     return secrets.compare_digest(key.encode(), other.encode())
 
 
-def _fitted(output: str, ctx: Context) -> str:
-    """Redacted first, since a cut can divide a secret."""
+def _redact_and_cut(output: str, ctx: Context) -> str:
+    """Redacts a client's output and then cuts it to size, in that order since a cut can split a secret."""
     excerpt = Excerpt(OUTPUT_BYTES * 2 // 3, OUTPUT_BYTES // 3)
     excerpt.add(ctx.redactor.redact(output).encode())
     return excerpt.text() or "[Done, with no output.]"

@@ -1,4 +1,4 @@
-"""Running a program that a tool relies on, for no longer than the call's patience lasts."""
+"""Runs a program that a tool relies on, such as ripgrep, until the call's deadline."""
 
 import os
 import select
@@ -16,11 +16,11 @@ _TICK_MS = 50
 
 
 class HelperProcess:
-    """A context manager that kills the program on the way out."""
+    """A subprocess whose output is read by line. Leaving the `with` block kills it."""
 
     def __init__(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], deadline: Deadline) -> None:
         pipe = subprocess.PIPE
-        self._child = subprocess.Popen(
+        self._process = subprocess.Popen(
             argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe
         )
         self._deadline = deadline
@@ -30,11 +30,11 @@ class HelperProcess:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._child:
-            self._child.kill()
+        with self._process:
+            self._process.kill()
 
     def lines(self) -> Iterator[bytes]:
-        """Its output's lines, very long ones cut. Raises `TimeoutError` when patience is over."""
+        """Yields the lines of stdout, cutting very long ones. Raises `TimeoutError` at the deadline."""
         pending = b""
         for chunk in self._chunks():
             *ended, pending = (pending + chunk).split(b"\n")
@@ -42,14 +42,14 @@ class HelperProcess:
             yield from ended
 
     def outcome(self) -> tuple[int, str]:
-        """The exit status and the start of stderr. Call it after the last line."""
-        return self._child.wait(), decode(self._errors).strip()
+        """Returns the process's exit status and the start of its stderr. Call it after reading `lines`."""
+        return self._process.wait(), decode(self._errors).strip()
 
     def _chunks(self) -> Iterator[bytes]:
-        assert self._child.stdout
-        assert self._child.stderr
-        output = self._child.stdout.fileno()
-        open_pipes = {output, self._child.stderr.fileno()}
+        assert self._process.stdout
+        assert self._process.stderr
+        output = self._process.stdout.fileno()
+        open_pipes = {output, self._process.stderr.fileno()}
         poller = select.poll()
         for pipe in open_pipes:
             poller.register(pipe, select.POLLIN)

@@ -1,4 +1,4 @@
-"""The limits of a parser that runs as a program of its own."""
+"""Caps the CPU time and memory of the subprocesses that parse PDFs and HTML."""
 
 import resource
 from contextlib import suppress
@@ -8,7 +8,7 @@ _MEMORY_BYTES = 2 << 30
 
 
 def limit_resources() -> None:
-    # These hold even if the daemon dies first. macOS refuses a limit on memory.
+    # The limits apply even if the daemon dies first. macOS rejects a limit on memory.
     for kind, most in ((resource.RLIMIT_CPU, _CPU_SECONDS), (resource.RLIMIT_AS, _MEMORY_BYTES)):
         with suppress(ValueError, OSError):
             resource.setrlimit(kind, (most, most))

@@ -1,4 +1,4 @@
-"""Saving a procedure as a skill, with copies of its scripts. Everything here blocks."""
+"""Validates, previews and writes a new skill with copies of its scripts. Does blocking I/O throughout."""
 
 import os
 import re
@@ -24,7 +24,7 @@ from harness_server.tools.files import content, diffs, paths
 from harness_server.tools.tool import Context, Output, Proposal, ToolError
 
 MAX_SCRIPT_BYTES = 64 * KIB
-# As agentskills.io has it.
+# The name format from agentskills.io.
 _NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 
 
@@ -48,7 +48,7 @@ def access(draft: Draft, ctx: Context) -> SaveSkill:
     names = [os.path.basename(script) for script in draft.scripts]
     if len(set(names)) < len(names) or not all(re.fullmatch(r"\w[\w.+-]{0,99}", name) for name in names):
         raise ToolError("Each of scripts must be the path of a file, with a plain name of its own.")
-    # SKILL.md is last, so that a skill is found only once it is whole.
+    # SKILL.md is written last, so that a skill is discovered only once it is complete.
     inner = [*(f"scripts/{name}" for name in names), FILE_NAME]
     return SaveSkill(tuple(RealPath(os.path.realpath(_folder(draft, ctx) / name)) for name in inner))
 
@@ -80,7 +80,7 @@ def save(draft: Draft, ctx: Context) -> Output:
 
 def _folder(draft: Draft, ctx: Context) -> Path:
     assert ctx.policy
-    # A scratch folder goes with its session.
+    # A scratch folder is deleted with its session, so its skills go in the user's folder.
     in_scratch = within(ctx.root, ctx.policy.home / "scratch")
     return (ctx.policy.home / "skills" if in_scratch else ctx.root / discovery.SHARED_FOLDER) / draft.name
 
@@ -98,7 +98,7 @@ def _files(draft: Draft, ctx: Context) -> list[_File]:
     files = [_File(path, text) for path, text in zip(targets.paths, texts, strict=True)]
     for file in files:
         name = paths.show(file.path, ctx)
-        # The preview would hide a secret, and the person is to see all that is saved.
+        # Refuse secrets: the preview would hide them, and the user must see all that is saved.
         if ctx.redactor.secrets_in(file.text) or placeholders.find_all(file.text):
             raise ToolError(f"{name} would hold a secret. Have it read that from a variable instead.")
         if os.path.lexists(file.path) and _read(file.path, ctx) != file.text.encode():
@@ -110,7 +110,7 @@ def _script(name: str, ctx: Context) -> str:
     assert ctx.policy
     path = paths.resolve(name, ctx)
     if not may_show(path, replace(ctx.policy, mode="ask")):
-        raise ToolError(f"{name} is not a file that you may read unasked. Write the script in the project.")
+        raise ToolError(f"{name} is not a file that you may read without approval. Put it in the project.")
     data = _read(path, ctx)
     text = data.decode(errors="replace")
     if len(data) > MAX_SCRIPT_BYTES or "\0" in text or text.encode() != data:

@@ -1,4 +1,4 @@
-"""Running a tool's blocking work off the event loop."""
+"""Runs a tool's blocking work in a thread, off the event loop."""
 
 import asyncio
 import threading
@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 class Deadline:
-    """Tells work in a thread when to give up: its call was cancelled, or its time is used."""
+    """Signals work in a thread to stop, because its call was cancelled or has timed out."""
 
     def __init__(self, seconds: float) -> None:
         self.cancelled = threading.Event()
@@ -22,7 +22,7 @@ class Deadline:
 
 
 async def run_cancellable(work: Callable[[Deadline], T], seconds: float) -> T:
-    """For work that changes nothing. A cancellation returns at once, and the work stops when it notices."""
+    """Runs read-only work in a thread. Cancelling returns at once, and expires the work's deadline."""
     deadline = Deadline(seconds)
     try:
         return await asyncio.to_thread(work, deadline)
@@ -31,7 +31,7 @@ async def run_cancellable(work: Callable[[Deadline], T], seconds: float) -> T:
 
 
 async def run_shielded(work: Callable[[], T]) -> T:
-    """For writes. A cancellation waits for the work, so that no file changes after its call has ended."""
+    """Runs a write in a thread. Cancelling waits for it, so that no file changes after its call has ended."""
     future = asyncio.get_running_loop().run_in_executor(None, work)
     try:
         return await asyncio.shield(future)

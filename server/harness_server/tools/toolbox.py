@@ -1,4 +1,4 @@
-"""The tools that one session can call."""
+"""Looks up a session's tools by name, among the built-in, MCP and client tools."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,7 +14,7 @@ ToolSource = Callable[[str], Tool[Any] | None]
 
 
 class Toolbox(Struct, frozen=True):
-    # The names in the session's prompt.
+    # The names of the tools in the session's prompt.
     offered: Sequence[str]
     sources: Sequence[ToolSource] = ()
 

@@ -1,1 +1,1 @@
-"""A session's log, told as a story."""
+"""Builds a session's trace from its log: turns, steps and calls, with their time and cost."""

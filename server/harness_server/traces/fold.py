@@ -1,4 +1,4 @@
-"""A trace, as a pure fold of the log. It reads no clock, so the same events always give the same trace."""
+"""Folds a session's events into a trace. It reads no clock, so the same events give the same trace."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -40,10 +40,10 @@ class Tracer(Struct):
     _turns: list[_Turn] = field(default_factory=list)
     _turn: _Turn | None = None
     _entries: list[TraceEntry] = field(default_factory=list)
-    # Where in `_entries` each thing is that has begun and not ended, by its id or kind.
+    # The index in `_entries` of each unfinished entry, by its id or kind.
     _open: dict[str, int] = field(default_factory=dict)
-    # Calls take their place when they start, so that entries are in the order of what happened.
-    _asked: dict[str, TraceEntry] = field(default_factory=dict)
+    # Calls that have not started. They join `_entries` when they do, to keep it in time order.
+    _pending_calls: dict[str, TraceEntry] = field(default_factory=dict)
     _messages: dict[str, str] = field(default_factory=dict)
     # The times of the latest commit and of the one before.
     _now: str = ""
@@ -55,15 +55,15 @@ class Tracer(Struct):
                 self._before, self._now = self._now, event.time
             if self._turn:
                 self._turn.end = event.time
-            self._follow_turn(event)
-            self._follow_work(event)
-            self._follow_hooks(event)
-            self._follow_remarks(event)
+            self._trace_turn(event)
+            self._trace_work(event)
+            self._trace_hooks(event)
+            self._trace_notes(event)
 
     def result(self) -> tuple[TraceTotals, list[TraceTurn], list[TraceEntry]]:
-        entries = [*self._entries, *self._asked.values()]
-        for place in self._open.values():
-            entries[place] = replace(entries[place], duration_ms=_between(entries[place].start, self._now))
+        entries = [*self._entries, *self._pending_calls.values()]
+        for index in self._open.values():
+            entries[index] = replace(entries[index], duration_ms=_between(entries[index].start, self._now))
         by_turn: dict[int | None, list[TraceEntry]] = {}
         for entry in entries:
             by_turn.setdefault(entry.turn, []).append(entry)
@@ -84,7 +84,7 @@ class Tracer(Struct):
         ]
         return _totals(self._turns, entries), turns, entries
 
-    def _follow_turn(self, event: ev.Event) -> None:
+    def _trace_turn(self, event: ev.Event) -> None:
         turn = self._turn
         match event:
             case ev.TurnStarted():
@@ -98,25 +98,25 @@ class Tracer(Struct):
             case ev.MessageDelivered():
                 self._add(event, "message", text=self._messages.pop(event.message_id, ""))
             case ev.TurnPaused() if turn:
-                self._go_on(turn)
+                self._end_pause(turn)
                 turn.stop_reason = reason = event.stop_reason
                 turn.paused = None if reason == "awaiting_child" else event.time
-                # An approval, or a child's call, has an entry of its own.
+                # An approval or a subagent's call has an entry of its own.
                 if reason not in ("awaiting_human", "awaiting_child"):
                     text = line(event.message or "")
                     self._begin("pause", self._entry(event, "pause", name=reason, text=text, failed=True))
             case ev.TurnResumed() if turn:
-                self._go_on(turn)
+                self._end_pause(turn)
             case ev.TurnEnded() if turn:
-                self._go_on(turn)
+                self._end_pause(turn)
                 turn.stop_reason, turn.verdict = event.stop_reason, event.verdict
                 turn.error = event.error and Failure(event.error.kind, clip(event.error.message, 4 * LINE))
                 self._turn = None
             case ev.SessionForked():
-                self._fork()
+                self._mark_forked()
                 self._add(event, "note", text=f"Forked from {event.from_session_id[:8]}.")
 
-    def _follow_work(self, event: ev.Event) -> None:
+    def _trace_work(self, event: ev.Event) -> None:
         match event:
             case ev.AssistantMessage() if turn := self._turn:
                 turn.steps += 1
@@ -128,7 +128,9 @@ class Tracer(Struct):
             case ev.ToolCall():
                 call = self._entry(event, "call", name=event.tool, text=line(display_of(event).subject))
                 number = self._turn and self._turn.steps
-                self._asked[event.call_id] = replace(call, status="open", step=number, call_id=event.call_id)
+                self._pending_calls[event.call_id] = replace(
+                    call, status="open", step=number, call_id=event.call_id
+                )
             case ev.ToolStarted():
                 self._start_call(event.call_id)
             case ev.ToolResult():
@@ -138,9 +140,9 @@ class Tracer(Struct):
                 fields = {"failed": failed, "detail": detail, "usage": event.usage, "cost": event.cost}
                 self._end(event.call_id, event.status, event.duration_ms, **fields)
             case ev.ChildApproval():
-                # With this session's place and time, and the call that it waits in.
+                # Trace the subagent's event under this session's seq, time and `delegate` call.
                 own = replace(event.event, seq=event.seq, time=event.time, call_id=event.call_id)
-                self._follow_work(own)
+                self._trace_work(own)
             case ev.ApprovalRequested():
                 text = line(event.reason if event.choices is None else event.preview.text)
                 asking = self._entry(event, "approval", name=event.tool, text=text, call_id=event.call_id)
@@ -169,21 +171,23 @@ class Tracer(Struct):
             case ev.Warned(kind="compaction_failed"):
                 self._end("compaction", "error", failed=True, detail=line(event.message))
 
-    def _follow_hooks(self, event: ev.Event) -> None:
+    def _trace_hooks(self, event: ev.Event) -> None:
         match event:
             case ev.HookStarted():
                 hook = self._entry(event, "hook", name=event.event, text=line(event.command))
                 self._begin(event.hook_id, replace(hook, call_id=event.call_id))
             case ev.HookResult():
                 status = {"pass": "ok", "failed": "error"}.get(event.decision, event.decision)
-                said = event.reason or event.message or (event.context and f"added context: {event.context}")
+                detail = (
+                    event.reason or event.message or (event.context and f"added context: {event.context}")
+                )
                 failed = event.decision not in ("pass", "ask")
-                self._end(event.hook_id, status, event.duration_ms, failed=failed, detail=line(said))
+                self._end(event.hook_id, status, event.duration_ms, failed=failed, detail=line(detail))
             case ev.TurnEnded() | ev.TurnPaused() | ev.Warned(kind="restarted"):
-                for key in [key for key, place in self._open.items() if self._entries[place].kind == "hook"]:
+                for key in [key for key, index in self._open.items() if self._entries[index].kind == "hook"]:
                     self._end(key, "cancelled")
 
-    def _follow_remarks(self, event: ev.Event) -> None:
+    def _trace_notes(self, event: ev.Event) -> None:
         match event:
             case ev.SessionCreated():
                 self.model, self.mode = event.model, event.mode
@@ -208,12 +212,12 @@ class Tracer(Struct):
                 verb = "Undone" if isinstance(event, ev.Undone) else "Redone"
                 self._add(event, "note", text=line(f"{verb}: {', '.join(event.restored) or 'no file'}"))
 
-    def _go_on(self, turn: _Turn) -> None:
+    def _end_pause(self, turn: _Turn) -> None:
         turn.waiting_ms, turn.paused, turn.stop_reason = _waited(turn), None, None
         self._end("pause", "ok")
 
-    def _fork(self) -> None:
-        """What was open at the cut is closed with the fork, maybe days later. That time is no part of it."""
+    def _mark_forked(self) -> None:
+        """Marks the turns so far as copied, and removes the time between their last event and the fork."""
         for turn in self._turns:
             turn.copied = True
             if turn.end != self._now:
@@ -221,14 +225,14 @@ class Tracer(Struct):
             turn.end = self._before
             if turn.waiting_ms >= (gap := _between(self._before, self._now)):
                 turn.waiting_ms -= gap
-            for place, entry in enumerate(self._entries):
+            for index, entry in enumerate(self._entries):
                 if entry.turn == turn.number:
                     start = min(entry.start, turn.end)
                     took = min(entry.duration_ms, _between(start, turn.end))
-                    self._entries[place] = replace(entry, start=start, duration_ms=took)
+                    self._entries[index] = replace(entry, start=start, duration_ms=took)
 
     def _start_call(self, call_id: str) -> None:
-        if call := self._asked.pop(call_id, None):
+        if call := self._pending_calls.pop(call_id, None):
             self._begin(call_id, replace(call, start=self._now))
 
     def _entry(self, event: ev.Event, kind: EntryKind, duration_ms: int = 0, **fields: Any) -> TraceEntry:
@@ -245,10 +249,10 @@ class Tracer(Struct):
         self._entries.append(replace(entry, status="open"))
 
     def _end(self, key: str, status: str, measured_ms: int = 0, **fields: Any) -> None:
-        if (place := self._open.pop(key, None)) is not None:
-            entry = self._entries[place]
+        if (index := self._open.pop(key, None)) is not None:
+            entry = self._entries[index]
             took = measured_ms or _between(entry.start, self._now)
-            self._entries[place] = replace(entry, status=status, duration_ms=took, **fields)
+            self._entries[index] = replace(entry, status=status, duration_ms=took, **fields)
 
 
 def _between(start: str, end: str) -> int:
@@ -263,7 +267,7 @@ def _waited(turn: _Turn) -> int:
 def _totals(turns: list[_Turn], entries: list[TraceEntry]) -> TraceTotals:
     usage, kinds = Usage(), Counter(entry.kind for entry in entries)
     cost: float | None = 0.0
-    # Added one by one as the session's summary does, since `sum` rounds differently.
+    # Add one by one, as the session's total does, since `sum` rounds differently.
     for entry in entries:
         if entry.usage:
             usage += entry.usage

@@ -1,4 +1,4 @@
-"""Reads a trace from the store, without loading the session, and cuts it into pages that fit a frame."""
+"""Reads a session's trace from the store, without loading the session, in pages that fit a frame."""
 
 import asyncio
 import re
@@ -13,29 +13,29 @@ from harness_server.store.paging import bad_cursor
 from harness_server.store.store import Store
 from harness_server.traces.fold import Tracer
 
-# Read in parts, so that a long log neither sits in memory nor holds up the store's other readers.
+# The log is read in batches, so that a long one neither fills memory nor blocks other readers.
 EVENTS_AT_ONCE = 500
-# The seq at which the first page saw the log, and how many turns and entries have been given.
+# A cursor is the log's last seq at the first page, and the number of turns and entries sent so far.
 _CURSOR = re.compile(r"([1-9][0-9]{0,15}) ([0-9]{1,16})")
 
 
 class TraceReader:
     def __init__(self, store: Store) -> None:
         self._store = store
-        # The latest trace with pages left to give, so that each of them need not fold the log again.
+        # The last trace that has pages left, cached so that each page need not fold the log again.
         self._unfinished: Trace | None = None
 
     async def page(self, session_id: str, cursor: str | None) -> Trace:
         info = await self._store.info(session_id)
-        through, given = info.last_seq, 0
+        through, offset = info.last_seq, 0
         if cursor:
             if not (parts := _CURSOR.fullmatch(cursor)) or int(parts[1]) > through:
                 raise bad_cursor()
-            through, given = int(parts[1]), int(parts[2])
+            through, offset = int(parts[1]), int(parts[2])
         whole = self._unfinished
         if not whole or (whole.session_id, whole.last_seq) != (session_id, through):
             whole = await _fold(self._store, info, through)
-        page = await asyncio.to_thread(_page, whole, given)
+        page = await asyncio.to_thread(_page, whole, offset)
         if page.cursor:
             self._unfinished = whole
         elif self._unfinished is whole:
@@ -52,7 +52,7 @@ async def _fold(store: Store, info: SessionInfo, through: int) -> Trace:
             prompt = msgspec.json.decode(await store.prompt(meta.prompt_id))
             tools = [tool["name"] for tool in prompt["tools"]]
         await asyncio.to_thread(tracer.feed, [record.event for record in records])
-    # A session that was deleted meanwhile must not pass for a short one.
+    # Raises if the session was deleted meanwhile, so that a partial trace is not returned.
     await store.info(session_id)
     totals, turns, entries = await asyncio.to_thread(tracer.result)
     return Trace(
@@ -68,14 +68,14 @@ async def _fold(store: Store, info: SessionInfo, through: int) -> Trace:
     )
 
 
-def _page(whole: Trace, given: int) -> Trace:
+def _page(whole: Trace, offset: int) -> Trace:
     page = msgspec.structs.replace(whole, turns=[], entries=[])
     room = MAX_PAYLOAD - len(msgspec.json.encode(page))
     items: list[TraceTurn | TraceEntry] = [*whole.turns, *whole.entries]
-    for place, item in enumerate(items[given:], given):
+    for index, item in enumerate(items[offset:], offset):
         room -= len(msgspec.json.encode(item)) + 1
-        if room < 0 and place > given:
-            return msgspec.structs.replace(page, cursor=f"{whole.last_seq} {place}")
+        if room < 0 and index > offset:
+            return msgspec.structs.replace(page, cursor=f"{whole.last_seq} {index}")
         if isinstance(item, TraceTurn):
             page.turns.append(item)
         else:

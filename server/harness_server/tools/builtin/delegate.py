@@ -1,4 +1,4 @@
-"""The delegate tool, as the model and the gate see it. `agent/subagents/delegation.py` carries it out."""
+"""Declares the `delegate` tool, which starts a subagent. `agent/subagents/delegation.py` runs it."""
 
 import re
 import shlex
@@ -25,17 +25,17 @@ class Arguments(Struct, frozen=True):
 
 
 def describe(roles: Iterable[Role], agents: Mapping[str, AgentSettings]) -> str:
-    """The description for one session, with the user's own roles and agents."""
+    """Builds the tool's description for one session, listing the user's own roles and external agents."""
     lines = [
         *(f"agent {name}: {agent.description or 'an outside agent'}" for name, agent in agents.items()),
-        *(_listed(role) for role in roles if not role.is_built_in),
+        *(_role_line(role) for role in roles if not role.is_built_in),
     ]
     shown = [clip(line, max(60, MAX_LISTED_BYTES // len(lines))) for line in lines[: MAX_LISTED_BYTES // 60]]
     return "\n".join([TOOL.description, *shown])
 
 
-def _listed(role: Role) -> str:
-    # It takes the place of one that the description calls read-only.
+def _role_line(role: Role) -> str:
+    # The tool's description calls these two roles read-only, but a user's role can replace them.
     differs = role.name in ("explorer", "reviewer") and not role.read_only
     return f"role {role.name}{' (not read-only here)' if differs else ''}: {role.description}"
 

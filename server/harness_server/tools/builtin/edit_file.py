@@ -1,4 +1,4 @@
-"""The edit_file tool."""
+"""The `edit_file` tool, which replaces exact text in a file."""
 
 import itertools
 import re
@@ -43,7 +43,9 @@ def _plan(args: Arguments, target: Target, redactor: Redactor) -> Change:
     document = Document.parse(target.data)
     lines = list(itertools.islice(document.lines_with(old), _LISTED_PLACES + 1))
     if not lines:
-        raise ToolError(f"old_string is not in {target.name}. {_advice(document, old, new, redactor)}")
+        raise ToolError(
+            f"old_string is not in {target.name}. {_no_match_advice(document, old, new, redactor)}"
+        )
     places = ", ".join(map(str, lines[:_LISTED_PLACES])) + (
         " and more" if len(lines) > _LISTED_PLACES else ""
     )
@@ -65,7 +67,7 @@ def _plan(args: Arguments, target: Target, redactor: Redactor) -> Change:
     return Change(data, f"Edited {target.name} at {where}.")
 
 
-def _advice(document: Document, old: str, new: str, redactor: Redactor) -> str:
+def _no_match_advice(document: Document, old: str, new: str, redactor: Redactor) -> str:
     placeholder = placeholders.find_first(old)
     shown = redactor.redact(document.text)
     if placeholder and (placeholder not in document.text or old in shown.replace("\r\n", "\n")):

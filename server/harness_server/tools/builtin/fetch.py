@@ -1,4 +1,4 @@
-"""The fetch tool."""
+"""The `fetch` tool, which downloads a URL and gives the model its text."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -32,24 +32,24 @@ def _url(args: Arguments) -> Url:
 
 
 def _access(args: Arguments) -> Fetch:
-    # With no lookup yet, since a name alone can carry data out.
+    # No DNS lookup before approval, since a host name alone can leak data.
     url = _url(args)
     return Fetch(url.host, url.port)
 
 
-def _anonymous(args: Arguments) -> Url:
+def _url_without_login(args: Arguments) -> Url:
     if (url := _url(args)).has_login:
         raise ToolError(f"fetch sends no user name or password. Without them, that URL is {url}")
     return url
 
 
 def _propose(args: Arguments, _: Context) -> Proposal:
-    given, sent = args.url.strip(), str(_anonymous(args))
+    given, sent = args.url.strip(), str(_url_without_login(args))
     note = "" if sent in (given, f"{given}/") else f"\n(written as {given})"
     return Proposal(Preview("text", f"GET {sent}{note}"))
 
 
-def _guard(ctx: Context, url: Url, addresses: Sequence[str]) -> None:
+def _check_addresses(ctx: Context, url: Url, addresses: Sequence[str]) -> None:
     assert ctx.policy
     verdict = decide(Fetch(url.host, url.port, tuple(addresses)), ctx.policy, TOOL.name)
     if verdict.action == "deny":
@@ -61,7 +61,7 @@ def _guard(ctx: Context, url: Url, addresses: Sequence[str]) -> None:
 async def _run(args: Arguments, ctx: Context) -> Output:
     assert ctx.policy
     try:
-        page = await download(_anonymous(args), partial(_guard, ctx))
+        page = await download(_url_without_login(args), partial(_check_addresses, ctx))
     except Unreachable as error:
         proxied = any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in ctx.env)
         raise ToolError(
@@ -70,9 +70,9 @@ async def _run(args: Arguments, ctx: Context) -> Output:
     if isinstance(page, Redirect):
         advice = "It redirects to another host or port. To follow, call fetch with the URL below."
         return Output(f"{advice}\n{reading.wrap_untrusted(str(page.to))}")
-    present = partial(reading.format_page, page, ctx.policy.spill / ctx.call_id, ctx.redactor)
+    render = partial(reading.format_page, page, ctx.policy.spill / ctx.call_id, ctx.redactor)
     try:
-        return Output(await run_cancellable(present, _CONVERSION_SECONDS), failed=page.status >= 400)
+        return Output(await run_cancellable(render, _CONVERSION_SECONDS), failed=page.status >= 400)
     except TimeoutError:
         raise ToolError("The page took too long to convert. Look for a smaller one, or plain text.") from None
 

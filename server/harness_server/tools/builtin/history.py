@@ -1,4 +1,4 @@
-"""The history tool, which reads the session's log."""
+"""The `history` tool, which searches and reads the session's log, including what was compacted."""
 
 import asyncio
 from typing import Annotated
@@ -14,7 +14,7 @@ from harness_server.tools.tool import Context, Output, Proposal, Tool, ToolError
 
 PAGE = 6000
 MAX_HITS = 20
-_AROUND = 100
+_CONTEXT = 100
 
 
 class Arguments(Struct, frozen=True):
@@ -55,12 +55,12 @@ async def _read(seq: int, offset: int, ctx: Context) -> Output:
 def _hits(events: list[ev.Event], query: str) -> list[str]:
     hits = []
     for event in events:
-        # Earlier searches hold the query too, and would crowd out what they found.
+        # Skip this tool's own calls, which contain the query and would crowd out real hits.
         if (entry := _entry(event)) and getattr(event, "tool", None) != TOOL.name:
             label, text = entry
             if (at := text.lower().find(query.lower())) >= 0:
-                around = " ".join(text[max(0, at - _AROUND) : at + len(query) + _AROUND].split())
-                hits.append(f"id={event.seq} offset={max(0, at - _AROUND)} {label}: {around}")
+                excerpt = " ".join(text[max(0, at - _CONTEXT) : at + len(query) + _CONTEXT].split())
+                hits.append(f"id={event.seq} offset={max(0, at - _CONTEXT)} {label}: {excerpt}")
     return hits
 
 

@@ -1,4 +1,4 @@
-"""The job tool."""
+"""The `job` tool, which lists, reads, waits for and stops background commands."""
 
 from typing import Annotated, Literal
 

@@ -1,4 +1,4 @@
-"""The list_files tool."""
+"""The `list_files` tool, which lists the files below a folder."""
 
 import asyncio
 import os
@@ -28,7 +28,7 @@ def top_level(folder: Path, ctx: Context) -> str:
     except tree.TooLarge:
         return "[It has too many entries to list. Use a shell command such as find.]"
     shown = [_entry(folder, name) for name in names if ctx.may_show(folder / name)]
-    return _capped(shown, folder, ctx)
+    return _format_entries(shown, folder, ctx)
 
 
 def _list(args: Arguments, ctx: Context) -> Output:
@@ -43,25 +43,25 @@ def _list(args: Arguments, ctx: Context) -> Output:
     except tree.TooLarge as error:
         top = top_level(folder, ctx)
         raise ToolError(f"{name} is too large to walk. Give one of these as path:\n{top}") from error
-    # A folder is implied by what it holds, so only one with nothing to show gets a line.
+    # A folder's files imply the folder, so it gets a line only if it has nothing to show.
     parents = {os.path.dirname(name) for name in listing.names}
     leaves = [name for name in listing.names if name not in parents and ctx.may_show(folder / name)]
-    entries, folded = _fold([_entry(folder, name) for name in leaves])
+    entries, collapsed = _collapse([_entry(folder, name) for name in leaves])
     if not entries:
         what = f"Nothing in {name} matches {args.glob[:200]}" if args.glob else f"{name} has no files"
         return Output(f"{what}. Ignored files are left out; ls in the shell shows them.")
-    notes = ["[Deep folders are summed up. Give one as path to see into it.]"] if folded else []
+    notes = ["[Deep folders are summed up. Give one as path to see into it.]"] if collapsed else []
     if listing.unreadable:
         notes.append(f"[Left out: {listing.unreadable} closed folders or names that are not UTF-8.]")
-    return Output("\n".join([_capped(entries, folder, ctx), *notes]))
+    return Output("\n".join([_format_entries(entries, folder, ctx), *notes]))
 
 
 def _entry(folder: Path, name: str) -> str:
     return f"{name}/" if os.path.isdir(folder / name) else name
 
 
-def _fold(names: list[str]) -> tuple[list[str], bool]:
-    """Cuts too many names at the greatest depth that fits, which keeps the shape of the whole visible."""
+def _collapse(names: list[str]) -> tuple[list[str], bool]:
+    """Shortens a long listing by collapsing folders at the greatest depth that fits. Also says if it did."""
     if len(names) <= MAX_LISTED:
         return names, False
     best: Counter[str] = Counter()
@@ -70,7 +70,7 @@ def _fold(names: list[str]) -> tuple[list[str], bool]:
         if best and len(counts) > MAX_LISTED:
             break
         best = counts
-    # If folding leaves a single line, the model asked for that folder's files and should get the first ones.
+    # If one line is left, the model asked for that folder's files, so show the first ones instead.
     if len(best) == 1:
         return names, False
     whole = set(names)
@@ -83,7 +83,7 @@ def _cut(name: str, depth: int) -> str:
     return name if len(parts) <= depth else "/".join(parts[:depth]) + "/"
 
 
-def _capped(entries: list[str], folder: Path, ctx: Context) -> str:
+def _format_entries(entries: list[str], folder: Path, ctx: Context) -> str:
     prefix = paths.prefix(folder, ctx)
     lines: list[str] = []
     room = OUTPUT_BYTES

@@ -1,4 +1,4 @@
-"""The memory tool: a project's notes, and a search of them and of its past sessions."""
+"""The `memory` tool, which manages a project's notes and searches them and its past sessions."""
 
 import asyncio
 from collections.abc import Mapping
@@ -53,8 +53,8 @@ def _memory(ctx: Context) -> Memory:
     return ctx.memory
 
 
-def _change(args: Arguments, ctx: Context) -> _Change:
-    """Blocks."""
+def _plan_change(args: Arguments, ctx: Context) -> _Change:
+    """Works out what a save or delete would change, without writing. Does blocking I/O."""
     project, name = _memory(ctx), memory.note_name(args.name)
     text = memory.prepare_note_text(args.name, args.text, ctx.redactor) if args.action == "save" else None
     old = project.notes.get_blocking(project.root, name) if text else project.find(name)
@@ -68,15 +68,15 @@ def _propose(args: Arguments, ctx: Context) -> Proposal:
     if isinstance(ctx.access, Recall):
         return Proposal(Preview("text", f"{args.action} {args.name} {args.text}".rstrip()))
     try:
-        change = _change(args, ctx)
+        change = _plan_change(args, ctx)
     except HarnessError as error:
         raise ToolError(error.message) from error
-    # With no path, since it is no file that an editor could open.
+    # The preview has no path, since a note is not a file that an editor could open.
     return Proposal(Preview("diff", change.diff), change.fingerprint)
 
 
 async def _write(args: Arguments, ctx: Context) -> Output:
-    project, change = _memory(ctx), await asyncio.to_thread(_change, args, ctx)
+    project, change = _memory(ctx), await asyncio.to_thread(_plan_change, args, ctx)
     if ctx.approved not in (None, change.fingerprint):
         raise ToolError("The note changed after the user approved this. Read it, then call again.")
     version = change.old.version if change.old else None
@@ -85,20 +85,20 @@ async def _write(args: Arguments, ctx: Context) -> Output:
     return Output(f"{verb} the note {change.name}.", diff=change.diff)
 
 
-def _found(hit: Hit) -> str:
+def _format_hit(hit: Hit) -> str:
     if hit.note:
         return f"Note {hit.note}: {hit.text}"
     said = f"In a session on {hit.time[:10]}, the {hit.author} said: {hit.text}"
     return f"{said}\nThe model answered: {hit.reply}" if hit.reply else said
 
 
-async def _look(args: Arguments, ctx: Context) -> str:
+async def _read(args: Arguments, ctx: Context) -> str:
     project = _memory(ctx)
     if args.action == "read":
         return (await asyncio.to_thread(project.find, memory.note_name(args.name))).text
     if args.action == "search":
         hits = await project.search(args.text or args.name, ctx.redactor)
-        return "\n\n".join(map(_found, hits)) or "No note or past session has those words. Try others."
+        return "\n\n".join(map(_format_hit, hits)) or "No note or past session has those words. Try others."
     notes = await project.notes.all(project.root)
     lines = await asyncio.to_thread(memory.index_lines, notes, OUTPUT_BYTES, ctx.redactor)
     more = ["[There are more. Search for them.]"] if len(lines) < len(notes) else []
@@ -107,7 +107,7 @@ async def _look(args: Arguments, ctx: Context) -> str:
 
 async def _run(args: Arguments, ctx: Context) -> Output:
     try:
-        return await _write(args, ctx) if isinstance(ctx.access, Remember) else Output(await _look(args, ctx))
+        return await _write(args, ctx) if isinstance(ctx.access, Remember) else Output(await _read(args, ctx))
     except HarnessError as error:
         advice = " Read it, then call again." if error.kind == "stale" else ""
         raise ToolError(error.message + advice) from error

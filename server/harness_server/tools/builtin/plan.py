@@ -1,4 +1,4 @@
-"""The plan tool."""
+"""The `plan` tool, with which the model keeps a to-do list and runs each step's check."""
 
 import asyncio
 import re
@@ -35,8 +35,8 @@ class Arguments(Struct, frozen=True):
     done: int | None = None
 
 
-def _drafted(args: Arguments, ctx: Context) -> Plan:
-    """The plan with the call's steps, before any is started or done."""
+def _with_steps(args: Arguments, ctx: Context) -> Plan:
+    """Returns the plan with the call's new steps, before its `start` and `done` are applied."""
     # Some models fill in every argument, with an empty list or a zero for those they do not want.
     if args.steps is None or (not args.steps and (args.start or args.done)):
         return ctx.plan
@@ -44,7 +44,7 @@ def _drafted(args: Arguments, ctx: Context) -> Plan:
         if any(not 1 <= needed < number for needed in step.needs):
             raise ToolError(f"Step {number} can need only steps before it, which are counted from 1.")
         if not all(re.match(PLAIN_GLOB, _line(glob)) for glob in (*step.reads, *step.writes)):
-            raise ToolError(f"Step {number}: a glob cannot use {{a,b}} or !. List each path or glob apart.")
+            raise ToolError(f"Step {number}: a glob cannot use {{a,b}} or !. List each one separately.")
     steps = [
         PlanStep(_line(s.text), "pending", _lines(s.reads), _lines(s.writes), s.needs, s.check)
         for s in args.steps
@@ -61,7 +61,7 @@ def _lines(texts: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(map(_line, texts))
 
 
-def _ready(plan: Plan, number: int) -> PlanStep:
+def _require_ready(plan: Plan, number: int) -> PlanStep:
     if not plan.steps:
         raise ToolError("There is no plan yet. Give steps first.")
     if not 1 <= number <= len(plan.steps):
@@ -71,54 +71,54 @@ def _ready(plan: Plan, number: int) -> PlanStep:
     return plan.steps[number - 1]
 
 
-def _moved(plan: Plan, args: Arguments) -> Plan:
-    for number, move in ((args.done, planning.finish_step), (args.start, planning.start_step)):
+def _with_progress(plan: Plan, args: Arguments) -> Plan:
+    for number, update in ((args.done, planning.finish_step), (args.start, planning.start_step)):
         if number:
-            _ready(plan, number)
-            plan = move(plan, number)
+            _require_ready(plan, number)
+            plan = update(plan, number)
     return plan
 
 
-def _check(args: Arguments, ctx: Context) -> shell.Arguments | None:
-    command = _ready(_drafted(args, ctx), args.done).check if args.done else None
+def _step_check(args: Arguments, ctx: Context) -> shell.Arguments | None:
+    command = _require_ready(_with_steps(args, ctx), args.done).check if args.done else None
     return shell.Arguments(command, timeout=CHECK_SECONDS) if command else None
 
 
-def _terms(plan: Plan) -> list[PlanStep]:
+def _without_status(plan: Plan) -> list[PlanStep]:
     return [replace(step, status="pending") for step in plan.steps]
 
 
 def _access(args: Arguments, ctx: Context) -> Access:
-    plan = _drafted(args, ctx)
-    if ctx.planning or (ctx.plan.accepted and _terms(plan) != _terms(ctx.plan)):
+    plan = _with_steps(args, ctx)
+    if ctx.planning or (ctx.plan.accepted and _without_status(plan) != _without_status(ctx.plan)):
         if args.done or (ctx.planning and not args.steps):
             raise ToolError("The user has to accept the plan first. Call plan with steps alone.")
-        _moved(plan, args)
+        _with_progress(plan, args)
         return Consent(
             "the plan waits for you to accept it" if ctx.planning else "it changes the plan that you accepted"
         )
-    _moved(plan, args)
-    check = _check(args, ctx)
+    _with_progress(plan, args)
+    check = _step_check(args, ctx)
     return shell.TOOL.access(check, ctx) if check else Internal()
 
 
 def _propose(args: Arguments, ctx: Context) -> Proposal:
-    if isinstance(ctx.access, Command) and (check := _check(args, ctx)):
+    if isinstance(ctx.access, Command) and (check := _step_check(args, ctx)):
         return shell.TOOL.propose(check, ctx)
-    text = planning.as_text(_moved(_drafted(args, ctx), args), whole=True) or "Drop the plan."
+    text = planning.as_text(_with_progress(_with_steps(args, ctx), args), whole=True) or "Drop the plan."
     return Proposal(Preview("text", clean(text)), digest(repr(args).encode()), title="Accept a plan")
 
 
 async def _run(args: Arguments, ctx: Context) -> Output:
-    plan = _drafted(args, ctx)
-    if (check := _check(args, ctx)) and args.done:
+    plan = _with_steps(args, ctx)
+    if (check := _step_check(args, ctx)) and args.done:
         command = await asyncio.to_thread(make_strict, check.command)
-        ran = await shell.run(replace(check, command=command), ctx)
-        if ran.failed:
+        result = await shell.run(replace(check, command=command), ctx)
+        if result.failed:
             note = f"Step {args.done} is not done, as its check failed. Fix the cause, then give done again."
             plan = planning.start_step(plan, args.done)
-            return replace(ran, text=shell.with_note(ran.text, note), plan=plan)
-    plan = _moved(plan, args)
+            return replace(result, text=shell.with_note(result.text, note), plan=plan)
+    plan = _with_progress(plan, args)
     was_accepted = isinstance(ctx.access, Consent) and plan.steps
     accepted = "The user accepted it. Carry it out now.\n" if was_accepted else ""
     return Output(accepted + (planning.as_text(plan, whole=False) or "There is no plan."), plan=plan)

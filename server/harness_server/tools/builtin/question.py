@@ -1,4 +1,4 @@
-"""The question tool. It goes through the approval queue, so it waits as long and any client can answer."""
+"""The `question` tool, which asks the user through the approval queue, so that any client can answer."""
 
 from typing import Annotated
 

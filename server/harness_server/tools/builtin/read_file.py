@@ -1,4 +1,4 @@
-"""The read_file tool."""
+"""The `read_file` tool, which reads text in pages, images and PDFs."""
 
 import io
 import os
@@ -48,7 +48,7 @@ def _read(args: Arguments, ctx: Context, deadline: Deadline) -> Output:
             output = Output(pdf.read_pages(path, first, limit, ctx.redactor, deadline))
         elif not content.is_binary(start):
             lines = RedactedLines(content.decoded(source, deadline), ctx.redactor, MAX_LINE)
-            page = _page(lines, first, limit, _extent(data, size))
+            page = _page(lines, first, limit, _describe_length(data, size))
             is_lossy = "\ufffd" in page and (data is None or Document.parse(data).has_stray_bytes)
             output = Output(f"{page}\n{_NOT_UTF8}" if is_lossy else page)
         elif images.looks_like_image(start):
@@ -67,7 +67,7 @@ def _picture(source: BinaryIO, name: str) -> Output:
     return Output(f"The image {name} is attached. {picture.note}".strip(), pictures=(picture,))
 
 
-def _extent(data: bytes | None, size: int) -> str:
+def _describe_length(data: bytes | None, size: int) -> str:
     if data is None or data.startswith(content.UTF16_BOMS):
         return f"a file of {size:,} bytes"
     return str(data.count(b"\n") + (not data.endswith(b"\n")))

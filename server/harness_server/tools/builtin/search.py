@@ -1,4 +1,4 @@
-"""The search tool."""
+"""The `search` tool, which finds the lines that match a regular expression."""
 
 import functools
 import itertools
@@ -73,12 +73,12 @@ def _search(args: Arguments, ctx: Context, deadline: Deadline) -> Output:
 def _with_text(
     hits: Iterator[Hit], folder: Path, ctx: Context, deadline: Deadline
 ) -> Generator[tuple[Hit, str], None, None]:
-    """Takes each line from its file, since a line alone does not show that it is part of a private key."""
+    """Reads and redacts each hit's line from its file, where it can be seen to be part of a private key."""
     for name, group in itertools.groupby(hits, lambda hit: hit.name):
         try:
             file = content.open_regular(folder / name)
         except OSError:
-            continue  # It has gone since it was searched.
+            continue  # The file was deleted after it was searched.
         with file:
             lines = RedactedLines(content.decoded(file, deadline), ctx.redactor, _MAX_TEXT + 1)
             for hit in group:

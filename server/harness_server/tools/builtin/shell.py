@@ -1,4 +1,4 @@
-"""The shell tool."""
+"""The `shell` tool, which runs a bash command in the foreground or as a background job."""
 
 import asyncio
 import errno
@@ -26,11 +26,11 @@ from harness_server.tools.files import paths
 from harness_server.tools.tool import Context, Denied, Output, Proposal, Tool, ToolError
 
 DEFAULT_SECONDS = 120
-# Models that are used to milliseconds ask for days.
+# A cap is needed because some models give milliseconds, and so ask for days.
 MAX_SECONDS = 3600
 TIMEOUT_ADVICE = "Raise timeout, or set background to true."
-# Long enough to see a typing mistake fail, which saves the model a step.
-_BACKGROUND_GLANCE = 0.3
+# How long to watch a background command, so that the model sees an instant failure in the same step.
+_BACKGROUND_WAIT = 0.3
 
 
 class Arguments(Struct, frozen=True):
@@ -42,7 +42,7 @@ class Arguments(Struct, frozen=True):
 
 
 def describe_exit(process: Process) -> str:
-    """How a command's shell ended, in a few words."""
+    """Describes how a command ended, as in "exit code 1" or "killed by signal 9 (SIGKILL)"."""
     if error := process.start_error:
         advice = ". Write the command to a file, and run that" if _too_long(error) else ""
         return f"could not start: {error}{advice}"
@@ -59,7 +59,7 @@ def with_note(text: str, note: str) -> str:
 
 
 async def with_hint(text: str, source: CommandSpec | Job, process: Process) -> str:
-    """Adds a note if the sandbox is the likely cause of a failure."""
+    """Adds a note to a command's output if the sandbox is the likely cause of its failure."""
     if source.sandbox_config is None:
         return text
     if process.start_error and not _too_long(process.start_error):
@@ -82,10 +82,10 @@ def _signal_name(number: int) -> str:
 
 def _access(args: Arguments, ctx: Context) -> Command:
     if not args.command.strip() or "\0" in args.command:
-        raise ToolError("command is empty or holds a NUL character. Send a line of bash.")
+        raise ToolError("command is empty or contains a NUL character. Send a line of bash.")
     if placeholder := placeholders.find_first(args.command):
         raise ToolError(
-            f"The command holds {placeholder}, which stands for a secret that you cannot see, so it was not "
+            f"The command has {placeholder}, which stands for a secret that you cannot see, so it was not "
             "run. Use the variable that holds the secret, or leave that text alone."
         )
     return Command(args.command, paths.resolve(args.cwd, ctx), args.sandbox)
@@ -104,20 +104,20 @@ def _propose(args: Arguments, ctx: Context) -> Proposal:
     return Proposal(Preview("command", args.command, cwd=cwd), fingerprint=cwd)
 
 
-def _launch(args: Arguments, ctx: Context) -> CommandSpec:
-    """Blocks."""
+def _command_spec(args: Arguments, ctx: Context) -> CommandSpec:
+    """Builds the spec for running a command, with its sandbox and secret scan. Does blocking I/O."""
     cwd, policy, config = _existing_folder(args, ctx), ctx.policy, ctx.sandbox_config
     script = analyse(args.command, cwd, policy.user_home if policy else Path.home())
     if policy and ctx.approved is None:
         if not config and policy.mode != "full-access":
-            _refuse_links_into_rules(script, policy, ctx)
+            _deny_restricted_links(script, policy, ctx)
         elif config and (asks := unapproved_ask_rules(script, policy)):
             config = replace(config, denied=partial(denied_paths, policy, asks))
-    return CommandSpec(ctx.call_id, args.command, cwd, ctx.env, ctx.redactor, config, _scan_for(script))
+    return CommandSpec(ctx.call_id, args.command, cwd, ctx.env, ctx.redactor, config, _scan_depth(script))
 
 
-def _refuse_links_into_rules(script: Script, policy: Policy, ctx: Context) -> None:
-    """With no sandbox, nothing else stops an unasked search that follows links."""
+def _deny_restricted_links(script: Script, policy: Policy, ctx: Context) -> None:
+    """Denies an unapproved, unsandboxed search that would follow a link to files restricted by a rule."""
     if found := find_restricted_link(script, policy):
         raise Denied(
             f"Denied: the search would follow the link {paths.show(found[0], ctx)} to files that {found[1]} "
@@ -125,8 +125,8 @@ def _refuse_links_into_rules(script: Script, policy: Policy, ctx: Context) -> No
         )
 
 
-def _scan_for(script: Script) -> ScanDepth:
-    """Looking through the whole project for new secret files is kept for commands that may read it all."""
+def _scan_depth(script: Script) -> ScanDepth:
+    """Chooses how far to scan for new secrets. Only commands that may read everything get a full scan."""
     searches = [part for part in script.parts if part.searches]
     if any(words[0].text.endswith("git") for part in searches for words in part.layers):
         return ScanDepth.HISTORY
@@ -134,33 +134,33 @@ def _scan_for(script: Script) -> ScanDepth:
 
 
 async def run(args: Arguments, ctx: Context) -> Output:
-    launch = await asyncio.to_thread(_launch, args, ctx)
-    seconds = _BACKGROUND_GLANCE if args.background else min(args.timeout or DEFAULT_SECONDS, MAX_SECONDS)
-    process = ctx.shells.start(launch)
+    spec = await asyncio.to_thread(_command_spec, args, ctx)
+    seconds = _BACKGROUND_WAIT if args.background else min(args.timeout or DEFAULT_SECONDS, MAX_SECONDS)
+    process = ctx.shells.start(spec)
     try:
         in_time = await stream_output(process, process.exited, seconds, ctx.emit)
     except BaseException:
         await process.stop()
         raise
     if args.background and not process.start_error:
-        number = ctx.shells.add_job(launch, process).number
+        number = ctx.shells.add_job(spec, process).number
         if process.all_exited.is_set():
             note = f"Job {number} has already ended: {describe_exit(process)}."
         else:
             note = f"Started as job {number}. Use the job tool to read its output, wait for it or stop it."
-        text = await with_hint(process.output.take(), launch, process)
+        text = await with_hint(process.output.take(), spec, process)
         return Output(with_note(text, note), failed=bool(process.status))
     if not in_time:
         await process.stop()
         note = f"Timed out after {seconds:g} s and was stopped. {TIMEOUT_ADVICE}"
-        return Output(await with_hint(with_note(process.output.take(), note), launch, process), failed=True)
+        return Output(await with_hint(with_note(process.output.take(), note), spec, process), failed=True)
     text = process.output.take()
     if failed := process.status != 0:
         text = with_note(text, f"Failed: {describe_exit(process)}.")
     if not process.all_exited.is_set():
-        number = ctx.shells.add_job(launch, process).number
+        number = ctx.shells.add_job(spec, process).number
         text = with_note(text, f"It left a process running, which is now job {number}.")
-    return Output(await with_hint(text, launch, process) if text else "[Done, with no output.]", failed)
+    return Output(await with_hint(text, spec, process) if text else "[Done, with no output.]", failed)
 
 
 TOOL = Tool(

@@ -1,4 +1,4 @@
-"""The skill tool: it loads a skill, or saves a new one."""
+"""The `skill` tool, which loads a skill or saves a new one."""
 
 import asyncio
 import os
@@ -50,20 +50,20 @@ def _propose(args: Arguments, ctx: Context) -> Proposal:
 def _load(name: str, ctx: Context) -> Output:
     assert ctx.policy
     catalog = discovery.discover(ctx.folder, ctx.policy)
-    if not (one := discovery.find_by_name(name, catalog.skills)):
+    if not (skill := discovery.find_by_name(name, catalog.skills)):
         raise ToolError(_missing(name, catalog))
-    if not one.for_model:
-        raise ToolError(f"Only the user can start {one.name}, by typing /{one.name}. Tell them so.")
+    if not skill.for_model:
+        raise ToolError(f"Only the user can start {skill.name}, by typing /{skill.name}. Tell them so.")
     try:
-        text = rendering.render(one, None, rendering.variables(ctx.session_id, ctx.root), ctx.redactor).text
+        text = rendering.render(skill, None, rendering.variables(ctx.session_id, ctx.root), ctx.redactor).text
     except ValueError as error:
         raise ToolError(f"The skill cannot be used: {error}. Tell the user.") from error
     if len(text.encode()) > OUTPUT_BYTES:
         text = text.encode()[:OUTPUT_BYTES].decode(errors="ignore")
-        # The front matter only makes this line an earlier one, so nothing is skipped.
+        # The text has no front matter, so this line number errs early and nothing is skipped.
         line = max(1, text.count("\n") - 1)
-        text += f"\n[It goes on. Use read_file on {clean(str(one.real))} with offset={line}.]"
-    return Output(text, skill=rendering.to_record(one, ctx.policy))
+        text += f"\n[It goes on. Use read_file on {clean(str(skill.real))} with offset={line}.]"
+    return Output(text, skill=rendering.to_record(skill, ctx.policy))
 
 
 def _missing(name: str, catalog: Catalog) -> str:

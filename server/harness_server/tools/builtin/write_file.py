@@ -1,4 +1,4 @@
-"""The write_file tool."""
+"""The `write_file` tool, which creates a file or replaces its content."""
 
 from msgspec import Struct
 

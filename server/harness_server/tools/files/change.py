@@ -1,4 +1,4 @@
-"""What write_file and edit_file share: from a file's present content to a preview or a finished write."""
+"""The preview and write logic that `write_file` and `edit_file` share."""
 
 import threading
 import weakref
@@ -24,13 +24,13 @@ _locks_guard = threading.Lock()
 
 
 class Target(Struct, frozen=True):
-    """A file as it is now."""
+    """The current state of a file that is about to be changed."""
 
     path: Path
     name: str
     exists: bool
     digest: str
-    # None if the file is missing, binary or too large to hold.
+    # None if the file is missing, binary or too large to load.
     data: bytes | None
 
 
@@ -40,7 +40,7 @@ class Change(Struct, frozen=True):
 
 
 class FileChanger(Struct, Generic[A], frozen=True):
-    """A tool's `propose` and `run`, made from a function that plans its change."""
+    """Provides a file tool's `propose`, `versions` and `run`, given a function that plans its change."""
 
     path_of: Callable[[A], str]
     plan: Callable[[A, Target, Redactor], Change]
@@ -64,7 +64,7 @@ class FileChanger(Struct, Generic[A], frozen=True):
         path = paths.resolve(self.path_of(args), ctx)
         with _lock_for(path):
             target = self._inspect(path, ctx)
-            # The gate looked too, but another session's write may have come since.
+            # The gate checked this too, but another session may have written since.
             if ctx.approved not in (None, target.digest):
                 raise ToolError(
                     f"{target.name} changed after the user approved this, so nothing was written. "
@@ -75,16 +75,16 @@ class FileChanger(Struct, Generic[A], frozen=True):
                 with paths.as_tool_errors("write", path, ctx):
                     replace_contents(path, change.data)
         syntax_warning = syntax.warning(path, target.data, change.data, ctx.redactor)
-        notes = filter(None, [change.summary, _unreadable_copy(target, change), syntax_warning])
-        # The digest of a file that is too large to hold does not come from its bytes.
+        notes = filter(None, [change.summary, _replacement_warning(target, change), syntax_warning])
+        # A file too large to load is fingerprinted by size and time, so its digest is not known here.
         seen = digest(change.data) if len(change.data) <= content.MAX_WHOLE_BYTES else ""
         return Output("\n".join(notes), seen={clean(str(path)): seen}, diff=_diff(target, change, ctx))
 
     def _checked_plan(self, args: A, target: Target, ctx: Context) -> Change:
         change = self.plan(args, target, ctx.redactor)
-        if stand_in := _new_placeholder(decode(target.data or b""), decode(change.data), ctx.redactor):
+        if placeholder := _new_placeholder(decode(target.data or b""), decode(change.data), ctx.redactor):
             raise ToolError(
-                f"Nothing was written: the new text has {stand_in}, which stands for a secret that is "
+                f"Nothing was written: the new text has {placeholder}, which stands for a secret that is "
                 "hidden from you. The file would get those words and not the secret. Use edit_file on the "
                 "text around it, and leave it out of old_string and new_string. To put a secret in a new "
                 "place, refer to its variable or ask the user. If you mean the words, join them from parts."
@@ -96,35 +96,35 @@ class FileChanger(Struct, Generic[A], frozen=True):
         with paths.as_tool_errors("change", path, ctx):
             try:
                 with content.open_regular(path) as file:
-                    data, present = content.load(file)
+                    data, current = content.load(file)
             except FileNotFoundError:
                 if self.creates:
                     return Target(path, name, exists=False, digest="absent", data=None)
                 raise
-        if ctx.seen.get(clean(str(path))) not in (None, "", present):
+        if ctx.seen.get(clean(str(path))) not in (None, "", current):
             raise ToolError(
                 f"{name} has changed since you last saw it, so nothing was written. "
                 "Use read_file to read it again, then redo your change."
             )
         is_text = data is not None and not content.is_binary(data[: content.SNIFF_BYTES])
-        return Target(path, name, exists=True, digest=present, data=data if is_text else None)
+        return Target(path, name, exists=True, digest=current, data=data if is_text else None)
 
 
 def _new_placeholder(old: str, new: str, redactor: Redactor) -> str | None:
-    """A placeholder that the change brings in. Those that the file holds as text may stay or move."""
+    """Returns a redaction placeholder that the change would add. Those already in the file are allowed."""
     if not (mentions := placeholders.lines_mentioning(new)):
         return None
     if added := Counter(placeholders.find_all(new)) - Counter(placeholders.find_all(old)):
         return next(iter(added))
-    # The word in any other form is taken for a placeholder only if a secret goes as it comes.
-    word_comes = Counter(mentions) - Counter(placeholders.lines_mentioning(old))
-    if word_comes and redactor.secrets_in(old) - redactor.secrets_in(new):
+    # Any other form of "REDACTED" counts only if the same change removes a secret.
+    adds_word = Counter(mentions) - Counter(placeholders.lines_mentioning(old))
+    if adds_word and redactor.secrets_in(old) - redactor.secrets_in(new):
         return '"REDACTED"'
     return None
 
 
-def _unreadable_copy(target: Target, change: Change) -> str | None:
-    """The character may be meant, as in a decoder's tests, so it is written all the same."""
+def _replacement_warning(target: Target, change: Change) -> str | None:
+    """Returns a warning if the change adds U+FFFD. That may be intended, so the file is still written."""
     if decode(change.data).count("\ufffd") <= decode(target.data or b"").count("\ufffd"):
         return None
     return (
@@ -141,8 +141,8 @@ def _diff(target: Target, change: Change, ctx: Context) -> str:
 
 
 def _lock_for(path: Path) -> threading.Lock:
-    """One lock for a file, in all sessions, so that nobody writes between another's read and write."""
-    # Not the inode, which each write replaces. Some file systems ignore case.
+    """Returns a file's lock, which all sessions share so that their edits cannot interleave."""
+    # Key by path, since each write replaces the inode. Fold case, since some file systems ignore it.
     key: object = str(path).casefold()
     with suppress(OSError):
         if (status := path.stat()).st_nlink > 1:

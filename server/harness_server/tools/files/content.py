@@ -1,4 +1,4 @@
-"""Opening a user's file without hanging, and telling what it holds."""
+"""Opens users' files without hanging, detects binary content, and decodes text."""
 
 import codecs
 import errno
@@ -17,7 +17,7 @@ from harness_server.tools.threads import Deadline
 # How many lines one read gives by default, and how many characters of each.
 DEFAULT_LINES = 2000
 MAX_LINE = 2000
-# Larger files are read in pages and never held whole.
+# Larger files are streamed, never loaded whole.
 MAX_WHOLE_BYTES = 10_000_000
 SNIFF_BYTES = 8192
 _CHUNK = 1 << 18
@@ -25,9 +25,9 @@ UTF16_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 def open_regular(path: Path | str) -> BinaryIO:
-    """Raises `OSError` for anything else: opening a FIFO waits for a writer, and a device may never end.
+    """Opens a regular file, and raises `OSError` for a FIFO or device, which could block forever.
 
-    The path must be a real one. A link in it came after the decision to read it, and is refused.
+    `path` must be resolved. A symlink in it appeared after the permission check, and is refused.
     """
     mode = os.lstat(path).st_mode
     if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode) or stat.S_ISLNK(mode)):
@@ -42,10 +42,10 @@ def is_binary(start: bytes) -> bool:
 
 
 def load(file: BinaryIO) -> tuple[bytes | None, str]:
-    """The bytes, or None if they are too many to hold, and a digest that changes when they do."""
+    """Reads a file's bytes (None if it is too large), and a digest that changes when the file does."""
     status = os.fstat(file.fileno())
     if status.st_size <= MAX_WHOLE_BYTES:
-        # Files in /proc have a size of zero, whatever they hold.
+        # Check the length again, since files in /proc report a size of zero.
         data = file.read(MAX_WHOLE_BYTES + 1) or b""
         if len(data) <= MAX_WHOLE_BYTES:
             return data, digest(data)
@@ -53,7 +53,7 @@ def load(file: BinaryIO) -> tuple[bytes | None, str]:
 
 
 def differs(path: str, seen: str) -> bool:
-    """Whether a file is gone, or is not what the digest was taken of."""
+    """Whether a file has been deleted or changed since the digest `seen` was taken."""
     try:
         with open_regular(path) as file:
             return seen not in ("", load(file)[1])
@@ -62,7 +62,7 @@ def differs(path: str, seen: str) -> bool:
 
 
 def decoded(file: BinaryIO, deadline: Deadline) -> Iterator[str]:
-    """`text.decode`, a piece at a time. Raises `TimeoutError` when patience is over."""
+    """Decodes a file in chunks, as `text.decode` would. Raises `TimeoutError` at the deadline."""
     for piece in webencodings.iter_decode(iter(lambda: file.read(_CHUNK) or b"", b""), "utf-8")[0]:
         if deadline.expired:
             raise TimeoutError

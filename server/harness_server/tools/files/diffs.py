@@ -1,4 +1,4 @@
-"""Unified diffs, in a time that stays bounded for large files."""
+"""Builds unified diffs, in bounded time even for large files."""
 
 import difflib
 import io
@@ -8,11 +8,11 @@ from harness_server.common.diff import Opcode, format_hunks, quote_path, trimmed
 from harness_server.redaction import Redactor
 
 # difflib can be quadratic, so a changed stretch with more lines than this is compared crudely.
-_CAREFUL_LINES = 5000
+_MAX_DIFFLIB_LINES = 5000
 
 
 def split_lines(text: str) -> list[str]:
-    """Keeps the endings. Unlike `str.splitlines`, only a newline ends a line."""
+    """Splits text into lines with their endings. Unlike in `str.splitlines`, only a newline ends a line."""
     return io.StringIO(text, newline="\n").readlines()
 
 
@@ -21,11 +21,11 @@ def opcodes(old: list[str], new: list[str]) -> list[Opcode]:
 
 
 def unified(name: str, old_text: str | None, new_text: str, redactor: Redactor | None = None) -> str:
-    """`old_text` is None for a new file."""
+    """Builds a file's unified diff, with secrets redacted. `old_text` is None for a new file."""
     old, new = split_lines(old_text or ""), split_lines(new_text)
     steps = opcodes(old, new)
     if redactor and old_text:
-        # After comparing, so that a changed secret shows as a change. Before cutting, which can divide a key.
+        # Redact after comparing, so a changed secret shows, but before making hunks, which can split a key.
         old, new = map(split_lines, redactor.redact_change(old_text, new_text))
     source, target = (quote_path(f"{side}/{name.lstrip('/')}") for side in "ab")
     lines = [f"--- {'/dev/null' if old_text is None else source}\n", f"+++ {target}\n"]
@@ -33,7 +33,7 @@ def unified(name: str, old_text: str | None, new_text: str, redactor: Redactor |
 
 
 def _compare(old: list[str], new: list[str]) -> list[Opcode]:
-    if max(len(old), len(new)) <= _CAREFUL_LINES:
+    if max(len(old), len(new)) <= _MAX_DIFFLIB_LINES:
         return difflib.SequenceMatcher(None, old, new).get_opcodes()
     if len(old) != len(new):
         return [("replace", 0, len(old), 0, len(new))]

@@ -1,7 +1,7 @@
-"""A text file in a form that turns back into exactly its bytes.
+"""Edits a text file while keeping every byte outside the change.
 
-The model sees lines that end in LF, and U+FFFD for bytes that are not text. The file may have CRLF, a byte
-order mark, UTF-16 or stray bytes. This module matches the one against the other.
+The model sees a "view": lines that end in LF, and U+FFFD for bytes that do not decode ("stray" bytes). The
+file may have CRLF, a byte order mark or UTF-16. This module maps matches in the view back to the file.
 """
 
 import codecs
@@ -18,13 +18,13 @@ from harness_server.tools.tool import ToolError
 _CODECS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _UNREADABLE = "[\ufffd\ud800-\udfff]"
 _UNREADABLE_RUN = re.compile(f"{_UNREADABLE}+")
-# What takes one character in the view and more in the file.
+# Sequences that are one character in the view but several in the file.
 _FOLDED = re.compile(f"\r\n|{_UNREADABLE}{{2,}}")
 _STRAY = re.compile("[\ud800-\udfff]")
 
 
 class Document(Struct, frozen=True, dict=True):
-    # Stray bytes are lone surrogates here.
+    # The decoded text, with each stray byte as a lone surrogate.
     text: str
     bom: bytes = b""
     # The odd last byte of a UTF-16 file that was cut short.
@@ -42,31 +42,31 @@ class Document(Struct, frozen=True, dict=True):
 
     @property
     def is_legacy(self) -> bool:
-        """Whether it is neither UTF-8 nor UTF-16, so that the right bytes for new text are not known."""
+        """Whether the file is neither UTF-8 nor UTF-16, so that new non-ASCII text cannot be encoded."""
         return len(self.bom) != 2 and self.has_stray_bytes
 
     @cached_property
     def newline(self) -> str:
-        """The commoner line ending."""
+        """The file's most common line ending."""
         if "\r" in self.text and "\n" not in self.text:
             return "\r"
         return "\r\n" if self.text.count("\r\n") * 2 > self.text.count("\n") else "\n"
 
     def encode(self, text: str) -> bytes:
-        """`text` in this file's encoding."""
+        """Encodes `text` in this file's encoding, with its byte order mark."""
         return self.bom + text.encode(*_codec(self.bom)) + self.remainder
 
     def lines_with(self, old: str) -> Iterator[int]:
-        """The line on which each match starts. Matches that overlap count: either could be the one meant."""
+        """Yields the line number of each match of `old`, including overlapping ones, which are ambiguous."""
         old = _view(old)
         line, counted = 1, 0
         for at in self._find(old, step=1):
-            line += self._as_seen.count("\n", counted, at)
+            line += self._view_text.count("\n", counted, at)
             counted = at
             yield line
 
     def replace(self, old: str, new: str) -> tuple[str, int]:
-        """The text with every match replaced, and their number. `old` and `new` have LF endings."""
+        """Replaces every match, and returns the new text and the count. `old` and `new` have LF endings."""
         new_lines = diffs.split_lines(new)
         steps = diffs.opcodes(diffs.split_lines(old), new_lines)
         pieces: list[str] = []
@@ -84,24 +84,24 @@ class Document(Struct, frozen=True, dict=True):
 
     def _matches(self, old: str) -> Iterator[tuple[int, int]]:
         old = _view(old)
-        bounds = self._in_text(edge for at in self._find(old, len(old)) for edge in (at, at + len(old)))
+        bounds = self._text_offsets(edge for at in self._find(old, len(old)) for edge in (at, at + len(old)))
         return zip(bounds, bounds, strict=True)
 
     @cached_property
-    def _as_seen(self) -> str:
+    def _view_text(self) -> str:
         return _view(self.text)
 
     def _find(self, old: str, step: int) -> Iterator[int]:
         # A regular expression could match the text itself, but on a repetitive file it would hold the
-        # interpreter's lock for many seconds.
-        at = self._as_seen.find(old)
+        # GIL for many seconds.
+        at = self._view_text.find(old)
         while at >= 0:
             yield at
-            at = self._as_seen.find(old, at + step)
+            at = self._view_text.find(old, at + step)
 
-    def _in_text(self, offsets: Iterator[int]) -> Iterator[int]:
-        """Turns ascending offsets in the view into offsets in the text."""
-        folds = _FOLDED.finditer(self.text if len(self.text) != len(self._as_seen) else "")
+    def _text_offsets(self, offsets: Iterator[int]) -> Iterator[int]:
+        """Converts ascending offsets in the model's view of the file to offsets in its real text."""
+        folds = _FOLDED.finditer(self.text if len(self.text) != len(self._view_text) else "")
         fold, shift = next(folds, None), 0
         for offset in offsets:
             while fold and fold.start() < offset + shift:
@@ -110,7 +110,7 @@ class Document(Struct, frozen=True, dict=True):
             yield offset + shift
 
     def _rewrite(self, start: int, end: int, steps: list[Opcode], new: list[str]) -> str:
-        """What replaces one match. It keeps the file's own bytes wherever old and new agree."""
+        """Builds the replacement for one match, keeping the file's own bytes in the unchanged lines."""
         match = self.text[start:end]
         found = diffs.split_lines(match)
         result: list[str] = []
@@ -122,8 +122,8 @@ class Document(Struct, frozen=True, dict=True):
             for index, line in enumerate(lines):
                 if line.endswith("\n"):
                     # A line takes the ending of the one that it replaces, or else of its neighbour.
-                    model = found[min(first + index, max(last - 1, first), len(found) - 1)]
-                    lines[index] = line[:-1] + self._ending(model, end)
+                    replaced = found[min(first + index, max(last - 1, first), len(found) - 1)]
+                    lines[index] = line[:-1] + self._ending(replaced, end)
             result.append(_restore_stray("".join(found[first:last]), "".join(lines), match))
         return "".join(result)
 
@@ -137,13 +137,13 @@ class Document(Struct, frozen=True, dict=True):
 
 
 def _view(text: str) -> str:
-    """Text as the model sees it, but with one U+FFFD for a run of them, whose length varies by decoder."""
+    """Converts text to the model's view: LF endings, and one U+FFFD for each run of undecodable bytes."""
     text = text.replace("\r\n", "\n")
     return text if text.isascii() else _UNREADABLE_RUN.sub("\ufffd", text)
 
 
 def _restore_stray(before: str, after: str, whole_match: str) -> str:
-    """Puts back the bytes that the model could only copy as U+FFFD."""
+    """Puts a file's undecodable bytes back in new text, where the model could only copy them as U+FFFD."""
     wanted = len(_UNREADABLE_RUN.findall(after))
     if not wanted or not _STRAY.search(whole_match):
         return after

@@ -1,7 +1,4 @@
-"""Matching a pattern against named files, with ripgrep or else with git grep.
-
-The programs only match. Which files are searched is decided before, so that both give the same results.
-"""
+"""Searches a list of files with ripgrep, or else git grep. The caller picks the files, so both agree."""
 
 import codecs
 import heapq
@@ -54,11 +51,11 @@ class Hit(Struct, frozen=True):
 class Grep:
     def __init__(self, pattern: str, ctx: Context, deadline: Deadline) -> None:
         self._deadline = deadline
-        # By name, the files that `hits` has met and could not search, or not in full.
+        # The files that `hits` could not fully search, with the reason for each.
         self.gaps: dict[str, Gap] = {}
         # Both programs run under a UTF-8 locale, whatever the daemon's is.
         pattern = os.fsdecode(pattern.encode())
-        # The commands to try. Each wants the names of files after it.
+        # The commands to try, in order. File names are appended to each.
         if ripgrep := _find_program("rg", ctx):
             self._commands = [[ripgrep, *_RIPGREP, "-e", pattern, "--"]]
         elif git := _find_program("git", ctx):
@@ -72,17 +69,17 @@ class Grep:
     def hits(
         self, folder: Path, names: Sequence[str], may_show: Callable[[str], bool]
     ) -> Generator[Hit, None, None]:
-        """By name, then by line. Raises `TimeoutError` when patience is over."""
-        for plain, odd in self._batches(folder, names):
-            streams = self._match(folder, plain), self._match_copies(folder, list(filter(may_show, odd)))
+        """Yields the matches in order of file name and line. Raises `TimeoutError` at the deadline."""
+        for direct, to_copy in self._batches(folder, names):
+            streams = self._match(folder, direct), self._match_copies(folder, list(filter(may_show, to_copy)))
             with closing(streams[0]), closing(streams[1]):
                 merged = heapq.merge(*streams, key=lambda hit: hit.name)
                 yield from (hit for hit in merged if may_show(hit.name))
 
     def _batches(self, folder: Path, names: Sequence[str]) -> Iterator[tuple[list[str], list[str]]]:
-        """Text files, few enough for a command line: those to match as they are, and those to copy first."""
-        plain: list[str] = []
-        odd: list[str] = []
+        """Groups text files to fit a command line, as (those to search in place, those to copy first)."""
+        direct: list[str] = []
+        to_copy: list[str] = []
         size = 0
         for name in names:
             if self._deadline.expired:
@@ -94,12 +91,14 @@ class Grep:
                 continue
             # No `.` matches a byte that is not UTF-8, git knows no byte order marks, a newline would break up
             # the output, and "-" means stdin.
-            (odd if gap or start.startswith(_BOMS) or "\n" in name or name == "-" else plain).append(name)
+            (to_copy if gap or start.startswith(_BOMS) or "\n" in name or name == "-" else direct).append(
+                name
+            )
             size += len(os.fsencode(name))
-            if len(plain) + len(odd) == _BATCH_FILES or size > _BATCH_BYTES:
-                yield plain, odd
-                plain, odd, size = [], [], 0
-        yield plain, odd
+            if len(direct) + len(to_copy) == _BATCH_FILES or size > _BATCH_BYTES:
+                yield direct, to_copy
+                direct, to_copy, size = [], [], 0
+        yield direct, to_copy
 
     def _match_copies(self, folder: Path, names: list[str]) -> Generator[Hit, None, None]:
         if not names:
@@ -134,7 +133,7 @@ class Grep:
 
 
 def _sniff(path: str) -> tuple[bytes, Gap | None]:
-    """The start of a text file, or nothing for any other entry, and what a search of it would miss."""
+    """Returns a text file's first bytes (empty for anything else), and why a search may miss matches."""
     try:
         if not stat.S_ISREG(mode := os.lstat(path).st_mode):
             return b"", "link" if stat.S_ISLNK(mode) else None

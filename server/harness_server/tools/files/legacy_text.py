@@ -5,8 +5,8 @@ from collections import Counter
 
 from harness_server.tools.tool import ToolError
 
-# Runs of characters that are not ASCII. In Shift-JIS, and in GBK, Big5 and their kind, the second byte of one
-# can look like an ASCII letter or a backslash. The encodings differ in which bytes start a pair.
+# Runs of non-ASCII characters in Shift-JIS, and in GBK, Big5 and the like. A character's second byte
+# can look like an ASCII letter or a backslash, and the encodings differ in which bytes start a pair.
 _RUNS = (
     re.compile(rb"(?:[\x81-\x9f\xe0-\xfc][\x40-\x7e\x80-\xfc]|[\x80-\xff])++"),
     re.compile(rb"(?:[\x81-\xfe][\x40-\x7e\x80-\xfe]|[\x80-\xff])++"),
@@ -22,7 +22,7 @@ def refusal(name: str, problem: str) -> ToolError:
 
 
 def check_edit(name: str, before: bytes, after: bytes) -> None:
-    """Text that is not ASCII may stay or go, a whole run at a time. Raises `ToolError` if any is new."""
+    """Raises `ToolError` if an edit adds or alters non-ASCII bytes. Whole runs may stay or be removed."""
     if any(Counter(runs.findall(after)) - Counter(runs.findall(before)) for runs in _RUNS):
         raise refusal(
             name,

@@ -1,4 +1,4 @@
-"""Helping the model when the text that it wants to replace is not in the file."""
+"""Suggests the closest match when `edit_file` cannot find the text to replace."""
 
 import difflib
 import re
@@ -22,7 +22,7 @@ def advice(text: str, old: str, new: str) -> str:
     if _NUMBERED.match(old) and _NUMBERED.sub("", old) in text:
         return "Leave out the line numbers that read_file shows, and the tab after each."
     hints = []
-    # Short text turns up anywhere.
+    # Only check a longer `new`, since short text matches by chance.
     if len(new.strip()) > 10 and (at := text.find(new)) >= 0:
         line = text.count("\n", 0, at) + 1
         hints.append(f"new_string is already at line {line}, so the edit may have been made.")
@@ -32,7 +32,7 @@ def advice(text: str, old: str, new: str) -> str:
     found = lines[start : start + len(wanted)]
     if "".join("".join(found).split()) == "".join(old.split()):
         hints.append("Only the whitespace differs.")
-    # Of a long passage, show the part where it goes wrong.
+    # For a long passage, show the part where it first differs.
     differs = next((index for index, (a, b) in enumerate(zip(found, wanted, strict=False)) if a != b), 0)
     skipped = max(differs - 3, 0) if len(found) > _SHOWN_LINES else 0
     shown = enumerate(found[skipped : skipped + _SHOWN_LINES], start + skipped + 1)
@@ -41,7 +41,7 @@ def advice(text: str, old: str, new: str) -> str:
 
 
 def _likeliest_start(lines: list[str], wanted: list[str]) -> int | None:
-    """Each wanted line votes for the places where the passage would start if a like line were that one."""
+    """Finds the line where the wanted passage most likely starts, by a vote among its similar lines."""
     places: dict[str, list[int]] = {}
     for index, line in enumerate(lines):
         if (key := _key(line)) and len(places.setdefault(key, [])) < _PLACES_PER_LINE:
@@ -50,11 +50,11 @@ def _likeliest_start(lines: list[str], wanted: list[str]) -> int | None:
     candidates = list(places)[:_COMPARED_LINES]
     votes: Counter[int] = Counter()
     for rank, (offset, key) in enumerate(keys[:_SHOWN_LINES]):
-        like = [key] if key in places else []
-        if key and not like and rank < _PROBES:
-            like = [line for line in candidates if key in line][:1]
-            like = like or difflib.get_close_matches(key, candidates, n=1)
-        for line in like:
+        similar = [key] if key in places else []
+        if key and not similar and rank < _PROBES:
+            similar = [line for line in candidates if key in line][:1]
+            similar = similar or difflib.get_close_matches(key, candidates, n=1)
+        for line in similar:
             for index in places[line]:
                 votes[max(index - offset, 0)] += len(key)
     return votes.most_common(1)[0][0] if votes else None

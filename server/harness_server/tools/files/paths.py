@@ -1,4 +1,4 @@
-"""Paths as the model writes them and reads them, and what to tell it when one does not work."""
+"""Resolves the paths that the model sends, formats those that it is shown, and explains file errors."""
 
 import difflib
 import errno
@@ -27,9 +27,9 @@ _ADVICE = {
 
 
 def resolve(path: str, ctx: Context) -> Path:
-    """The real, absolute path. It need not exist, but must be the one that the gate decided on."""
+    """Resolves a path from the model to a real, absolute one, which must be the one that the gate checked."""
     if "\0" in path or len(path) > _MAX_PATH:
-        raise ToolError("That is not a path: it holds a NUL character or is too long. Send a plain path.")
+        raise ToolError("That is not a path: it has a NUL character or is too long. Send a plain path.")
     if (path == "~" or path.startswith("~/")) and (home := ctx.env.get("HOME")):
         path = home + path[1:]
     real = RealPath(os.path.realpath(ctx.folder / os.path.expanduser(path)))
@@ -43,26 +43,26 @@ def resolve(path: str, ctx: Context) -> Path:
 
 
 def show(path: Path, ctx: Context) -> str:
-    """A name that leads back to `path` when the model repeats it."""
+    """Formats a path for the model, relative to the session's folder if it is inside."""
     folder = os.path.realpath(ctx.folder)
     name = str(path.relative_to(folder) if path.is_relative_to(folder) else path)
     return clean(f"./{name}" if name.startswith("~") else name)
 
 
 def prefix(folder: Path, ctx: Context) -> str:
-    """What goes before the names of a folder's entries."""
+    """Returns the folder's path as shown to the model, ready to be put before its entries' names."""
     name = show(folder, ctx)
     return "" if name == "." else name.rstrip("/") + "/"
 
 
 def one_line(name: str) -> str:
-    """A file's name must not be able to pass for several entries of a listing."""
+    """Escapes newlines in a file name, so that it cannot pose as several entries of a listing."""
     return name.replace("\n", "\\n")
 
 
 @contextmanager
 def as_tool_errors(verb: str, path: Path, ctx: Context) -> Iterator[None]:
-    """Turns the system's errors into ones that the model can act on."""
+    """Turns an `OSError` or a timeout into a `ToolError` that says what the model can do next."""
     try:
         yield
     except FileNotFoundError as error:
@@ -78,12 +78,12 @@ def as_tool_errors(verb: str, path: Path, ctx: Context) -> Iterator[None]:
 
 
 def propose_read(verb: str, path: str, ctx: Context) -> Proposal:
-    """The preview of a call that only reads. Nobody is asked about a path that does not exist."""
+    """Builds the approval preview for a read. A missing path fails here, before anyone is asked."""
     real = resolve(path, ctx)
     with as_tool_errors("read", real, ctx):
         real.stat()
     name = clean(str(real))
-    # The fingerprint notices a link that has come to point elsewhere.
+    # The fingerprint makes the approval stale if a symlink is changed to point elsewhere.
     return Proposal(Preview("text", f"{verb} {name}", path=name), fingerprint=name)
 
 

@@ -1,6 +1,6 @@
-"""A PDF's text, by page.
+"""Extracts a PDF's text, page by page.
 
-The parsing is done by this module run as a program. A bad PDF can keep pypdf busy for minutes or fill the
+This module runs itself as a subprocess to parse. A bad PDF can keep pypdf busy for minutes or fill the
 memory, and a process, unlike a thread, can be killed.
 """
 
@@ -23,30 +23,30 @@ if TYPE_CHECKING:
     from pypdf import PageObject
     from pypdf.generic import DictionaryObject
 
-# Far more than is shown, so that the cut which the model sees comes after redaction.
+# A page's cap is far more than is shown, so that the model's text is cut only after redaction.
 _PAGE_CHARACTERS = 4 * OUTPUT_BYTES
-_OTHER_WAY = "Try a shell command such as pdftotext, or ask the user for the text."
+_ADVICE = "Try a shell command such as pdftotext, or ask the user for the text."
 
 
 def read_pages(path: Path, first: int, limit: int, redactor: Redactor, deadline: Deadline) -> str:
     status, text, errors = run_module(__name__, [path, first, limit], deadline)
     if status:
-        raise ToolError(errors or f"The PDF needs too much memory or time. {_OTHER_WAY}")
+        raise ToolError(errors or f"The PDF needs too much memory or time. {_ADVICE}")
     total, *pages = text.split("\f")
-    # Together, since a private key can run on from one page to the next. Redaction keeps the line breaks.
+    # Redact all pages together, since a private key can span two. Redaction keeps the line breaks.
     lines = iter(redactor.redact("\n".join(pages)).split("\n"))
     pages = ["\n".join(itertools.islice(lines, page.count("\n") + 1)) for page in pages]
-    return _fit(pages[1:], first, int(total))
+    return _format_pages(pages[1:], first, int(total))
 
 
-def _fit(pages: list[str], first: int, total: int) -> str:
+def _format_pages(pages: list[str], first: int, total: int) -> str:
     shown: list[str] = []
     room = OUTPUT_BYTES
     for number, text in enumerate(pages, first):
         page = f"--- Page {number} of {total} ---\n{text}".encode()
         if len(page) > room:
             if not shown:
-                shown.append(f"{decode(page[:room])}\n[The rest of this page is cut. {_OTHER_WAY}]")
+                shown.append(f"{decode(page[:room])}\n[The rest of this page is cut. {_ADVICE}]")
             break
         shown.append(page.decode())
         room -= len(page) + 1
@@ -56,7 +56,7 @@ def _fit(pages: list[str], first: int, total: int) -> str:
 
 
 def _extract(path: str, first: int, limit: int) -> str:
-    """The number of pages, the page before `first` and enough pages to fill a result, between form feeds."""
+    """Extracts the page count, the page before `first` and enough pages for a result, with form feeds."""
     import pypdf
 
     with open(path, "rb") as file:
@@ -64,9 +64,9 @@ def _extract(path: str, first: int, limit: int) -> str:
             pages = pypdf.PdfReader(file).pages
             total = len(pages)
         except (pypdf.errors.FileNotDecryptedError, pypdf.errors.DependencyError) as error:
-            raise ToolError(f"The PDF is encrypted. {_OTHER_WAY}") from error
+            raise ToolError(f"The PDF is encrypted. {_ADVICE}") from error
         except Exception as error:
-            raise ToolError(f"The PDF is damaged ({clip(str(error), 200)}). {_OTHER_WAY}") from error
+            raise ToolError(f"The PDF is damaged ({clip(str(error), 200)}). {_ADVICE}") from error
         if first > total:
             raise ToolError(f"offset {first} is past the end: the PDF has {total} pages. Use a smaller one.")
         texts = [_text(pages, first - 1) if first > 1 else ""]
@@ -86,19 +86,19 @@ def _text(pages: "Sequence[PageObject]", number: int) -> str:
         text = page.extract_text().strip() or "[No text. It may be a scan.]"
         text = clean("\n".join([text, *_extras(page)]))
     except Exception as error:
-        text = f"[Unreadable: {clip(clean(str(error)), 200)}. {_OTHER_WAY}]"
+        text = f"[Unreadable: {clip(clean(str(error)), 200)}. {_ADVICE}]"
     return text[:_PAGE_CHARACTERS].replace("\f", "\n")
 
 
 def _extras(page: "PageObject") -> list[str]:
-    """What a reader sees on a page besides its text. A flaw in these does not cost the text."""
+    """Describes a page's form fields, comments, links and images. An error here does not lose its text."""
     lines: list[str] = []
     try:
         for annotation in page.annotations or ():
             lines += _annotation(annotation.get_object())
         if count := len(page.images):
             lines.append(f"[Images on this page, not shown: {count}.]")
-    except Exception:  # pypdf raises all kinds.
+    except Exception:  # pypdf raises many types of exception.
         lines.append("[Some of this page's form fields, comments or images could not be read.]")
     # A link that spans lines, and each button of a group, is an annotation of its own.
     return list(dict.fromkeys(lines))

@@ -10,7 +10,7 @@ from harness_server.tools.files.grep import Gap
 from harness_server.workspace.tree import Listing
 
 _NAMED = 3
-# Nobody expects a match in these, and most projects have some.
+# Media files are not reported: most projects have some, and nobody expects a match in them.
 _MEDIA = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".ico", ".woff", ".woff2", ".ttf", ".otf", ".mp3", ".mp4")
 _NOTES: dict[Gap, str] = {
     "binary": "Not searched, being binary: {}.",
@@ -29,7 +29,7 @@ def notes(
     may_show: Callable[[str], bool],
     has_hits: bool,
 ) -> list[str]:
-    """`prefix` goes before each name. Blocks."""
+    """Builds the notes on files that a search skipped, with `prefix` before each name. Does blocking I/O."""
     searched = set(listing.names)
     text_suffixes = {_suffix(name) for name in searched if name not in gaps} - {""}
 
@@ -38,7 +38,7 @@ def notes(
             target = os.path.realpath(folder / name)
             return os.path.exists(target) and os.path.relpath(target, folder) not in searched
         if gap == "binary":
-            # Beside hits, name only what passes for source, such as a .js file with a NUL in it.
+            # When there are hits, name only files that look like source, such as a .js file with a NUL.
             if has_hits:
                 return _suffix(name) in text_suffixes
             return len(searched) == 1 or _suffix(name) not in _MEDIA

@@ -1,4 +1,4 @@
-"""Noticing that a write left a Python, JSON or TOML file unparsable."""
+"""Warns when a write leaves a Python, JSON or TOML file with a syntax error."""
 
 import importlib.util
 import json
@@ -12,7 +12,7 @@ from pathlib import Path
 from harness_server.common.text import clip, decode
 from harness_server.redaction import Redactor
 
-# The parsers hold the interpreter's lock, so a larger file would stall every session.
+# The parsers hold the GIL, so a larger file would stall every session.
 MAX_CHECKED_BYTES = 500_000
 _SOURCE_NAME = "<edited>"
 
@@ -21,18 +21,18 @@ def warning(path: Path, old: bytes | None, new: bytes, redactor: Redactor) -> st
     if path.suffix.lower() not in _LANGUAGES:
         return None
     language, parser = _LANGUAGES[path.suffix.lower()]
-    fault = _fault(parser, new)
-    if fault is None:
+    problem = _syntax_error(parser, new)
+    if problem is None:
         return None
-    fault = clip(redactor.redact(fault), 300)
+    problem = clip(redactor.redact(problem), 300)
     if b"\\n" in new and b"\n" not in new.strip():
-        fault += ". It has a backslash and an n where its line breaks should be"
-    if old and _fault(parser, old):
-        return f"Note: the file does not parse as {language}, and did not before: {fault}"
-    return f"Warning: the file now does not parse as {language}: {fault}. Fix that next."
+        problem += ". It has a backslash and an n where its line breaks should be"
+    if old and _syntax_error(parser, old):
+        return f"Note: the file does not parse as {language}, and did not before: {problem}"
+    return f"Warning: the file now does not parse as {language}: {problem}. Fix that next."
 
 
-def _fault(parser: Callable[[bytes], object], data: bytes) -> str | None:
+def _syntax_error(parser: Callable[[bytes], object], data: bytes) -> str | None:
     try:
         if len(data) <= MAX_CHECKED_BYTES:
             parser(data)
@@ -46,7 +46,7 @@ def _fault(parser: Callable[[bytes], object], data: bytes) -> str | None:
 
 
 def _python(data: bytes) -> object:
-    # Doubtful escapes in the user's code do not belong in the daemon's log.
+    # Keep warnings about the user's code, such as invalid escapes, out of the daemon's log.
     warnings.filterwarnings("ignore", module=_SOURCE_NAME)
     # This parses without building the tree as objects, in a third of the time that ast.parse takes.
     return symtable.symtable(importlib.util.decode_source(data), _SOURCE_NAME, "exec")

@@ -1,1 +1,1 @@
-"""What the fetch tool is made of: reading a URL, downloading it, and turning HTML into Markdown."""
+"""The parts of the `fetch` tool: URL parsing, downloading, and converting HTML to Markdown."""

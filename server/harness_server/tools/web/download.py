@@ -1,4 +1,4 @@
-"""One GET, to an address that has been judged, with the redirects that stay on its host."""
+"""Downloads a URL from an address that the permission rules allow, following same-host redirects."""
 
 import asyncio
 import gzip
@@ -36,9 +36,9 @@ _HEADERS = {
 }
 _TOO_LARGE = f"The page is over {MAX_BYTES // MIB} MiB. Look for a smaller one, or use a shell command."
 
-# Is given a URL and all of its host's addresses, and raises `ToolError` if they may not be reached.
+# A callback that raises `ToolError` if a URL, at its host's addresses, may not be fetched.
 Guard = Callable[[Url, Sequence[str]], None]
-# Blocks.
+# A blocking DNS lookup, from a host name to its addresses.
 Resolver = Callable[[str], list[str]]
 
 
@@ -51,7 +51,7 @@ class Page(Struct, frozen=True):
 
 
 class Redirect(Struct, frozen=True):
-    """To a place that needs a decision of its own."""
+    """A redirect to another host or port, which is not followed since it needs its own permission check."""
 
     to: Url
 
@@ -68,24 +68,24 @@ def look_up(host: str) -> list[str]:
 async def download(
     url: Url, guard: Guard, resolve: Resolver = look_up, seconds: float = SECONDS
 ) -> Page | Redirect:
-    tls = await asyncio.to_thread(_prepare)
+    tls = await asyncio.to_thread(_tls_context)
     import httpx2
 
     try:
         # A bare transport has no proxies, cookies or .netrc, and follows no redirect.
         async with asyncio.timeout(seconds), httpx2.AsyncHTTPTransport(verify=tls) as transport:
-            # Once only, so that the name cannot lead elsewhere between the judgement and the connection.
+            # Resolve once, so that the name cannot point elsewhere between the check and the connection.
             is_address = hosts.is_address(url.host)
             addresses = [url.host] if is_address else await asyncio.to_thread(resolve, url.host)
             for _ in range(MAX_REDIRECTS + 1):
                 guard(url, addresses)
                 async with aclosing(await _get(transport, url, addresses)) as response:
                     if not response.has_redirect_location:
-                        return await _page(url, response)
-                    following = _location(url, response.headers["location"])
-                if not _stays(url, following):
-                    return Redirect(following)
-                url = following
+                        return await _read_page(url, response)
+                    target = _location(url, response.headers["location"])
+                if not _is_same_site(url, target):
+                    return Redirect(target)
+                url = target
     except TimeoutError:
         raise ToolError(f"The page took over {seconds:g} seconds. Try it later, or try another.") from None
     except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
@@ -95,8 +95,8 @@ async def download(
 
 
 @cache
-def _prepare() -> ssl.SSLContext:
-    """The slow imports, and the certificates."""
+def _tls_context() -> ssl.SSLContext:
+    """Loads the TLS certificates and does httpx's slow imports, once."""
     import httpx2
 
     tls = httpx2.create_ssl_context()
@@ -120,7 +120,7 @@ async def _get(
     except (httpx2.ConnectError, httpx2.ConnectTimeout):
         if len(addresses) == 1:
             raise
-    # The other family first, since a machine often has no route for one of them.
+    # Try the other IP version next, since a machine often has no route for one of them.
     rest = sorted(addresses[1:], key=lambda each: (":" in each) == (":" in addresses[0]))
     return await _get(transport, url, rest)
 
@@ -133,12 +133,12 @@ def _location(url: Url, location: str) -> Url:
         raise ToolError(f"The page redirects to an unusable URL: {cause}. Try another.") from None
 
 
-def _stays(url: Url, to: Url) -> bool:
+def _is_same_site(url: Url, to: Url) -> bool:
     before, after = (url.scheme, url.port), (to.scheme, to.port)
     return to.host == url.host and (before == after or (before, after) == (("http", 80), ("https", 443)))
 
 
-async def _page(url: Url, response: "httpx2.Response") -> Page:
+async def _read_page(url: Url, response: "httpx2.Response") -> Page:
     length = response.headers.get("content-length", "")
     if length.isdecimal() and float(length) > MAX_BYTES:
         raise ToolError(_TOO_LARGE)
@@ -148,13 +148,13 @@ async def _page(url: Url, response: "httpx2.Response") -> Page:
             raw += chunk
             if len(raw) > MAX_BYTES:
                 raise ToolError(_TOO_LARGE)
-    body = await asyncio.to_thread(_unpacked, bytes(raw), response.headers.get("content-encoding", ""))
+    body = await asyncio.to_thread(_decompress, bytes(raw), response.headers.get("content-encoding", ""))
     media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
     return Page(url, response.status_code, media_type, response.charset_encoding, body)
 
 
-def _unpacked(raw: bytes, encoding: str) -> bytes:
-    # Servers also put "none" or a charset there.
+def _decompress(raw: bytes, encoding: str) -> bytes:
+    # Some servers put "none" or a charset in Content-Encoding.
     if not raw or not any(name in encoding.lower() for name in ("gzip", "deflate", "br", "zstd", "compress")):
         return raw
     try:
@@ -167,7 +167,7 @@ def _unpacked(raw: bytes, encoding: str) -> bytes:
 
 
 def _gunzip(raw: bytes) -> bytes:
-    """Unlike zlib, this goes on after the first of several joined streams."""
+    """Decompresses gzip up to the size limit. Unlike zlib, it reads concatenated streams."""
     with gzip.GzipFile(fileobj=io.BytesIO(raw)) as file:
         return file.read(MAX_BYTES + 1)
 

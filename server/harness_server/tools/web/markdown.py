@@ -1,4 +1,4 @@
-"""A program that replaces a file of HTML with its Markdown.
+"""A subprocess that converts an HTML file to Markdown, in place.
 
 The conversion is pure Python, so in a thread a large page would slow every session, and could not be stopped.
 """
@@ -12,8 +12,8 @@ from urllib.parse import urljoin
 
 from harness_server.tools.resource_limits import limit_resources
 
-# With less text than this, a page that loads scripts is likely an application's empty shell.
-_SHELL_CHARACTERS = 500
+# A page with scripts and less text than this probably builds its content with JavaScript.
+_MIN_STATIC_TEXT = 500
 _REFRESH = re.compile(r"""url\s*=\s*['"]?([^\s'"]+)""", re.IGNORECASE)
 
 
@@ -32,9 +32,9 @@ def _convert(html: bytes, url: str, charset: str) -> str:
     with suppress(ValueError):
         url = urljoin(url, str(base["href"])) if (base := soup.select_one("base[href]")) else url
     refresh = soup.select_one("meta[http-equiv=refresh i][content]")
-    if refresh and (onward := _REFRESH.search(str(refresh["content"]))):
+    if refresh and (target := _REFRESH.search(str(refresh["content"]))):
         with suppress(ValueError):
-            soup.append(f"\n\nThe page sends browsers on to {urljoin(url, onward[1])}")
+            soup.append(f"\n\nThe page sends browsers on to {urljoin(url, target[1])}")
     needs_scripts = bool(soup.select_one("script[src]"))
     markup.prepare(soup, url)
 
@@ -52,7 +52,7 @@ def _convert(html: bytes, url: str, charset: str) -> str:
     except RecursionError:
         # Tags that are never closed nest without end.
         text = soup.get_text("\n", strip=True)
-    if needs_scripts and len(text) < _SHELL_CHARACTERS:
+    if needs_scripts and len(text) < _MIN_STATIC_TEXT:
         text += "\n\n[The page has scripts, which fetch does not run. They may add more text.]"
     return f"Title: {title}\n\n{text.strip()}".strip() if title else text.strip()
 

@@ -1,14 +1,11 @@
-"""Rewrites the parts of a page that markdownify would drop, run together or put in the wrong column.
-
-Only the converting process imports this.
-"""
+"""Rewrites the HTML that markdownify would drop, run together or misplace. Runs in the subprocess only."""
 
 from contextlib import suppress
 from urllib.parse import urljoin
 
 from bs4 import BeautifulSoup, Tag
 
-# `[hidden]` is not here: it holds the other tabs of a code sample, and all of a page that is streamed.
+# `[hidden]` elements are kept: they contain a code sample's other tabs, or all of a streamed page.
 _NO_TEXT = "script, style, title, template:not([shadowrootmode])"
 _BLOCKS = "address aside details fieldset figure footer header legend main nav summary"
 _EMBEDS = ["iframe", "frame", "embed", "object", "video", "audio"]
@@ -21,7 +18,7 @@ def prepare(soup: BeautifulSoup, url: str) -> None:
     # markdownify skips a template's text.
     for tag in soup.find_all("template"):
         tag.replace_with(" ".join(tag.stripped_strings))
-    _name_what_is_not_text(soup, url)
+    _describe_non_text(soup, url)
     _resolve_links(soup, url)
     for tag in soup.find_all(["sup", "sub"]):
         # 10<sup>6</sup> is not 106.
@@ -33,21 +30,21 @@ def prepare(soup: BeautifulSoup, url: str) -> None:
         tag.insert_after(" ")
     for table in soup.find_all("table"):
         if table.find(["table", "pre"]):
-            _unstack(table)
+            _table_to_blocks(table)
         else:
-            _square(soup, table)
+            _expand_row_spans(soup, table)
     _move_menus_to_the_end(soup)
     for tag in soup.find_all(_BLOCKS.split()):
         tag.name = "div"
 
 
-def _name_what_is_not_text(soup: BeautifulSoup, url: str) -> None:
+def _describe_non_text(soup: BeautifulSoup, url: str) -> None:
     for tag in soup.find_all(_EMBEDS):
         source = (tag.select_one("source[src]") or tag).get("src") or tag.get("data")
         target = _absolute(str(source or ""), url)
         tag.replace_with(f" [Embedded {tag.name}, not fetched: {target}] " if target else "")
     for tag in soup.find_all("svg"):
-        # One without labels is an icon.
+        # An SVG without labels is an icon.
         labels = "; ".join(each.get_text(" ", strip=True) for each in tag.find_all(["text", "foreignobject"]))
         tag.replace_with(f" [Drawing, with the labels: {labels}] " if labels else "")
     for tag in soup.find_all("math"):
@@ -79,15 +76,15 @@ def _absolute(link: str, url: str) -> str | None:
     return None
 
 
-def _unstack(table: Tag) -> None:
-    """A Markdown cell is one line, which would flatten the code or the table in it."""
+def _table_to_blocks(table: Tag) -> None:
+    """Turns a table into plain blocks, since a one-line Markdown cell would flatten nested code or tables."""
     parts = table.find_all(["thead", "tbody", "tr", "th", "td"])
     for tag in [table, *(part for part in parts if part.find_parent("table") is table)]:
         tag.name = "div"
 
 
-def _square(soup: BeautifulSoup, table: Tag) -> None:
-    """Markdown has no cell that spans rows, so each later row gets a copy of its text."""
+def _expand_row_spans(soup: BeautifulSoup, table: Tag) -> None:
+    """Copies a cell that spans rows into each of them, since Markdown tables have no row spans."""
     # By column: the last row that a cell covers, its width and its text.
     spanning: dict[int, tuple[int, int, str]] = {}
     for number, row in enumerate(table.find_all("tr")):
@@ -114,7 +111,7 @@ def _span(cell: Tag, attribute: str) -> int:
 
 
 def _move_menus_to_the_end(soup: BeautifulSoup) -> None:
-    """There they cannot push the page's own text out of the first result."""
+    """Moves `<nav>` menus to the end, so that they cannot push the page's text out of the result."""
     menus = [nav for nav in soup.find_all("nav") if not nav.find_parent("nav") and nav.get_text().strip()]
     if menus:
         soup.append(soup.new_tag("p", string="[The page's navigation:]"))

@@ -1,4 +1,4 @@
-"""A URL, read once. The request is built from these parts, so no second parser can find another host."""
+"""Parses a URL once for both the permission check and the request, so that they agree on the host."""
 
 import re
 from urllib.parse import quote, urlsplit
@@ -30,12 +30,12 @@ class Url(Struct, frozen=True):
 
 
 def parse(text: str) -> Url:
-    """One with no scheme is taken for https. Raises `ValueError`, with words that can follow a colon."""
+    """Parses a URL, assuming https if it has no scheme. Raises `ValueError` with a lower-case reason."""
     text = text.strip()
     if len(text) > MAX_LENGTH:
         raise ValueError(f"it is over {MAX_LENGTH:,} characters")
     if re.search(r"[\x00-\x1f\x7f]", text):
-        raise ValueError("it holds a control character")
+        raise ValueError("it contains a control character")
     parts = urlsplit(text if _SCHEME.match(text) else f"https://{text}")
     if parts.scheme not in _PORTS:
         raise ValueError("only http and https are fetched")

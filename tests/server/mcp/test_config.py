@@ -125,7 +125,7 @@ def test_a_line_that_would_add_another_command_than_was_meant_is_refused(box, li
     assert advice in box.cli("mcp", "add", *line.split(), status=2).stderr
 
 
-async def test_an_editor_brings_its_servers(box):
+async def test_an_editor_supplies_its_servers(box):
     box.configure('permissions.allow = ["mcp__My_tools"]')
     server = schema.McpServerStdio(name="My tools", env=[schema.EnvVariable(name="A", value="${B}")], **TINY)
     async with open_editor(box) as editor:

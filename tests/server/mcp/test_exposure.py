@@ -105,7 +105,7 @@ async def test_a_sessions_tools_may_name_some_and_a_bare_one_has_none(box):
         (["delegate", "mcp__tiny__e*"], "tools: mcp__tiny", "echo extra_7"),
     ],
 )
-async def test_a_child_has_its_parents_servers_as_far_as_its_role_allows(box, parents, role, has):
+async def test_a_subagent_has_its_parents_servers_as_far_as_its_role_allows(box, parents, role, has):
     box.write(".claude/agents/helper.md", f"---\nname: helper\ndescription: Helps\n{role}\n---\nHelp.")
     given = {"tiny": {"command": tiny_mcp.COMMAND, "args": [*tiny_mcp.ARGS, "--tools=120"]}}
     tried = Reply(calls=[tiny("echo"), tiny("touch", path="made"), tiny("extra_7")])

@@ -13,7 +13,7 @@ from support.mcp_calls import listed, results, tiny, warnings
 
 
 @pytest.mark.parametrize("flags", [(), ("--modern",)])
-async def test_a_flaw_in_one_tool_costs_no_other(box, flags):
+async def test_a_flaw_in_one_tool_affects_no_other(box, flags):
     schemas = [None, {}, {"properties": [], "required": True}, {"properties": {"a": True}}]
     schemas.append({"properties": {"a": {"type": "number", "default": float("inf")}}})
     odd = [{"name": f"odd{n}", "inputSchema": schema} for n, schema in enumerate(schemas)]

@@ -70,7 +70,7 @@ async def test_a_call_that_takes_too_long_is_cancelled(box):
     await eventually((box.project / "cancelled").exists)
 
 
-async def test_sessions_share_a_server_until_the_last_one_goes(box):
+async def test_sessions_share_a_server_until_the_last_one_closes(box):
     box.configure(
         tiny_mcp.settings(more='env.MINE = "${COLOUR}-${SHADE:-dark}"'), provider='api_key_env = "K"'
     )

@@ -116,7 +116,7 @@ async def test_a_long_trace_comes_in_pages_of_one_moment(box):
     first = await session.call("trace")
     await session.turn()
     rest = await session.call("trace", cursor=first["cursor"])
-    # The first time from the fold that was kept, and now from a new one.
+    # The first read used the cached trace, and this one folds the log again.
     assert await session.call("trace", cursor=first["cursor"]) == rest
     assert len(json.dumps(first, separators=(",", ":"))) < 2**20
     assert (rest["cursor"], rest["totals"]) == (None, first["totals"])

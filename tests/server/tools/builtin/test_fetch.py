@@ -118,7 +118,7 @@ async def test_a_page_that_trickles_runs_out_of_time(site):
         await download(urls.parse(site.url), lambda *_: None, seconds=0.2)
 
 
-async def test_a_long_page_goes_on_in_a_file_with_no_gap(box, site):
+async def test_a_long_page_continues_in_a_file_with_no_gap(box, site):
     whole = "".join(f"{number}," for number in range(10_000))
     site.pages["/"] = Page(whole.encode())
     session, [output] = await fetched(box, site, "/")

@@ -129,7 +129,7 @@ async def test_ask_shows_the_diff_goes_stale_and_offers_a_grant(box):
 
 
 @pytest.mark.parametrize(("rule", "stop"), [("deny", "done"), ("ask", "awaiting_human")])
-async def test_a_rule_on_its_name_holds_in_any_mode_and_withholds_the_index(box, rule, stop):
+async def test_a_rule_on_its_name_applies_in_any_mode_and_withholds_the_index(box, rule, stop):
     box.configure(f"permissions.{rule} = ['memory']")
     notes = await Notes.of(box, style="Tabs")
     session = await box.session(SAVE, "ok", mode="full-access")

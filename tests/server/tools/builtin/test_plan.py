@@ -76,7 +76,7 @@ async def test_only_a_passing_check_verifies_and_a_later_write_makes_it_stale(bo
     assert "The files of plan step 1 have changed" in last_notice(box, 7)
     assert "step 1 had no passing check" in last_notice(box, 9)
 
-    # A plan that is finished binds no later turn.
+    # A finished plan does not restrict later turns.
     box.model.script(write("x", "else.txt"), "done")
     assert (await session.turn())["stop_reason"] == "done"
     await session.call("undo")
@@ -167,7 +167,7 @@ async def test_slash_plan_changes_nothing_until_a_person_accepts(box):
     assert "1. [x] Write it (verified)\n   - reads: `src/*.py`\n" in view["markdown"]
 
 
-async def test_a_plan_holds_through_compactions_and_a_restart(own_box):
+async def test_a_plan_survives_compactions_and_a_restart(own_box):
     box = own_box
     session = await box.session(plan(steps=STEPS), "Planned.", mode="full-access")
     await session.turn()

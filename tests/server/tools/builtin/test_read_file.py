@@ -41,7 +41,7 @@ async def test_stray_bytes_and_empty_files(caller):
     assert await caller.text("read_file", path="empty") == "[The file is empty.]"
 
 
-async def test_a_page_says_how_to_go_on(caller):
+async def test_a_page_says_how_to_continue(caller):
     caller.put("a", "a\nb\nc\nd\n")
     page = await caller.text("read_file", path="a", offset=2, limit=2)
     assert page == "2\tb\n3\tc\n[Lines 2-3 of 4. Go on with offset=4.]"
@@ -164,7 +164,7 @@ async def test_a_pdf_gives_its_form_values_comments_and_links_and_names_its_imag
         writer.add_annotation(0, each)
     Image.new("RGB", (8, 8)).save(chart := io.BytesIO(), "PDF")
     writer.pages[0].merge_page(pypdf.PdfReader(chart).pages[0])
-    # As a statement that anyone may open, but not change.
+    # Encrypted like a bank statement, which anyone may open but not change.
     writer.encrypt("", "owner", algorithm="AES-128")
     writer.write(caller.folder / "a.pdf")
     assert (await caller.text("read_file", path="a.pdf")).split("\n")[1:] == [

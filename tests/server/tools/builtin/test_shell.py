@@ -47,7 +47,7 @@ async def test_commands_that_cannot_start(caller):
     assert "to a file" in await caller.failure("shell", command=": " + "x" * 3_000_000)
 
 
-async def test_a_command_that_holds_a_secrets_placeholder_is_refused(caller):
+async def test_a_command_that_contains_a_secrets_placeholder_is_refused(caller):
     placeholder = caller.context().redactor.redact("ghp_" + "a1B2c3D4e" * 4)
     assert "cannot see" in await caller.failure("shell", command=f"echo '{placeholder}' >.env")
     assert os.listdir(caller.folder) == []

@@ -26,7 +26,7 @@ class RecentCall(Struct):
     """A recent call of any session. An edit can have written only what it names."""
 
     owner: object
-    work: WritingCall
+    call: WritingCall
     is_edit: bool
 
 
@@ -37,24 +37,24 @@ class Checkpointer:
         checkpoints: Checkpoints,
         root: Path,
         shells: ShellManager,
-        everyone: deque[RecentCall],
+        recent_calls: deque[RecentCall],
         worktree: Worktree | None,
     ) -> None:
         self._journal = journal
         self._checkpoints = checkpoints
         self.root = root
         self._shells = shells
-        self._everyone = everyone
+        self._recent_calls = recent_calls
         self._worktree = worktree
-        # Not `self`, through which `everyone` would keep the whole session in memory after it was let go.
-        self._mark = object()
+        # Not `self`, through which `recent_calls` would keep the whole session in memory after it was let go.
+        self._owner = object()
         self._warned: set[str] = set()
         self._existed: list[str] = []
         self._before: dict[Path, str | None] = {}
 
     async def before_edit(self, path: Path) -> Saved | None:
         await self._include([path])
-        if any(work.covers(_stamp(str(path))[0]) for work in self._unsettled()):
+        if any(call.covers(_change_time(str(path))[0]) for call in self._pending_commands()):
             # A job may have changed this file, which the edit's own time stamp would hide.
             await self.flush()
         try:
@@ -109,20 +109,20 @@ class Checkpointer:
     async def before_command(self, named: Sequence[str], paths: Sequence[Path]) -> Saved | None:
         """`named` are the paths in the project that the command names, and `paths` all that it does."""
         await self.flush()
-        misnamed: list[str] = []
+        non_utf8: list[str] = []
 
         def save() -> str:
             self._existed = [str(path) for path in paths if os.path.lexists(path)]
-            return self._checkpoints.snapshot(self.root, misnamed.append)
+            return self._checkpoints.snapshot(self.root, non_utf8.append)
 
         try:
             snapshot = await asyncio.to_thread(save)
         except CheckpointError as error:
             await self._warn(f"What commands change cannot be undone. {error}")
             return None
-        if misnamed:
+        if non_utf8:
             await self._warn(
-                f"Undo does not cover names that are not UTF-8, such as {min(misnamed)}. Rename them."
+                f"Undo does not cover names that are not UTF-8, such as {min(non_utf8)}. Rename them."
             )
         return Saved(str(self.root), snapshot, named=tuple(named))
 
@@ -145,9 +145,9 @@ class Checkpointer:
 
     def register_call(self, saved: Saved) -> WritingCall:
         """Lets other sessions know of a call. Set `ended` when it has."""
-        work = WritingCall(time.time(), None, (saved.editing[0],) if saved.editing else saved.named)
-        self._everyone.append(RecentCall(self._mark, work, saved.editing is not None))
-        return work
+        call = WritingCall(time.time(), None, (saved.editing[0],) if saved.editing else saved.named)
+        self._recent_calls.append(RecentCall(self._owner, call, saved.editing is not None))
+        return call
 
     async def flush(self) -> None:
         """Accounts for jobs, and for a command that was cut off. Call it before a wait or a turn's end."""
@@ -155,7 +155,7 @@ class Checkpointer:
             await self._journal.record(records)
 
     async def pending_changes(self) -> list[Record]:
-        if not self._unsettled():
+        if not self._pending_commands():
             return []
         try:
             saved = await asyncio.to_thread(self._since_snapshot)
@@ -167,18 +167,18 @@ class Checkpointer:
             Record(ev.Checkpoint(tuple(path for path, _, _ in saved.changes)), md.Checkpoint(saved=saved))
         ]
 
-    def _unsettled(self) -> list[WritingCall]:
+    def _pending_commands(self) -> list[WritingCall]:
         """The commands that have run since the last snapshot. One that left a job lasts as long."""
         if not (span := self._journal.state.file_changes.span):
             return []
         ends = {job.call_id: job.process.ended for job in list(self._shells.jobs.values())}
-        works = (
-            replace(work, ended=ends.get(call_id, work.ended)) for call_id, work in span.commands.items()
+        calls = (
+            replace(call, ended=ends.get(call_id, call.ended)) for call_id, call in span.commands.items()
         )
-        return [work for work in works if work.ended is None or work.ended > span.since]
+        return [call for call in calls if call.ended is None or call.ended > span.since]
 
     def _since_snapshot(self) -> Saved | None:
-        span, commands = self._journal.state.file_changes.span, self._unsettled()
+        span, commands = self._journal.state.file_changes.span, self._pending_commands()
         if not span or not commands:
             return None
         snapshot = self._checkpoints.snapshot(self.root)
@@ -188,15 +188,15 @@ class Checkpointer:
         for path, version in span.edited.items():
             # From where the edit left it. A job may even have put it back as the snapshot has it.
             changes[path] = version, self._checkpoints.version(self.root, Path(path))
-        rivals = [
+        others = [
             each
-            for each in self._everyone.copy()
-            if each.owner is not self._mark and (each.work.ended or span.since) >= span.since
+            for each in self._recent_calls.copy()
+            if each.owner is not self._owner and (each.call.ended or span.since) >= span.since
         ]
         ours = [
             (path, before, after)
             for path, (before, after) in sorted(changes.items())
-            if before != after and is_ours(path, *_stamp(path), commands, rivals)
+            if before != after and is_ours(path, *_change_time(path), commands, others)
         ]
         kept = self._moved_in(ours, span.since)
         return Saved(
@@ -210,7 +210,7 @@ class Checkpointer:
             return []
         removed = {before for _, before, after in changes if after is None}
         new = (path for path, before, after in changes if before is None and after not in removed)
-        return [path for path in new if _modified(path) < since - STAMP_LAG]
+        return [path for path in new if _mtime(path) < since - STAMP_LAG]
 
     async def _warn(self, message: str) -> None:
         if message not in self._warned:
@@ -219,17 +219,17 @@ class Checkpointer:
 
 
 def is_ours(
-    path: str, stamp: float, exists: bool, commands: list[WritingCall], rivals: Iterable[RecentCall]
+    path: str, stamp: float, exists: bool, commands: list[WritingCall], others: Iterable[RecentCall]
 ) -> bool:
     """Nothing says who wrote a file. It goes to a call that ran then: one naming it, else the briefest."""
 
-    def names(work: WritingCall) -> bool:
-        return any(path == name or path.startswith(f"{name}/") for name in work.named)
+    def names(call: WritingCall) -> bool:
+        return any(path == name or path.startswith(f"{name}/") for name in call.named)
 
-    ours = [(work, True) for work in commands]
-    theirs = [(each.work, False) for each in rivals if not each.is_edit or names(each.work)]
+    ours = [(call, True) for call in commands]
+    theirs = [(each.call, False) for each in others if not each.is_edit or names(each.call)]
     candidates = [claim for claim in ours + theirs if claim[0].covers(stamp)]
-    if not exists or not any(work.covers(stamp) or work.began < stamp for work in commands):
+    if not exists or not any(call.covers(stamp) or call.began < stamp for call in commands):
         # Deleted, or moved in with an older stamp: when it happened is only a guess.
         candidates = [claim for claim in ours + theirs if names(claim[0])] or candidates or ours
     if not candidates:
@@ -240,14 +240,14 @@ def is_ours(
     ]
 
 
-def _modified(path: str) -> float:
+def _mtime(path: str) -> float:
     try:
         return os.lstat(path).st_mtime
     except OSError:
         return time.time()
 
 
-def _stamp(path: str) -> tuple[float, bool]:
+def _change_time(path: str) -> tuple[float, bool]:
     """When a path last changed, and whether it exists. For one that does not, its nearest folder's time."""
     for each in (Path(path), *Path(path).parents):
         try:

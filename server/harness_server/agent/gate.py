@@ -94,10 +94,10 @@ STALE = Refused(
 )
 
 
-def evaluate(call: OpenCall, tools: Toolbox, call_config: CallConfig, context: Context) -> GateDecision:
+def evaluate(call: OpenCall, tools: Toolbox, config: CallConfig, context: Context) -> GateDecision:
     """Changes nothing. It looks at files, so call it in a thread."""
     try:
-        allowed, verdict = _judge(call, tools, call_config, context)
+        allowed, verdict = _check_permission(call, tools, config, context)
     except ToolError as error:
         return Refused("error", str(error))
     if verdict.action == "deny":
@@ -105,26 +105,26 @@ def evaluate(call: OpenCall, tools: Toolbox, call_config: CallConfig, context: C
     if refusal := messages.refusal(call.hook_results.values()):
         return Refused("denied", refusal)
     names = payload.names_of(allowed.tool.name, allowed.access)
-    if hook := next_due(call_config.hooks, "PreToolUse", names, call.hook_results):
+    if hook := next_due(config.hooks, "PreToolUse", names, call.hook_results):
         return HookPending(allowed, hook, free=verdict.action == "allow")
-    verdict = messages.tightened(verdict, call.hook_results.values())
+    verdict = messages.apply_asks(verdict, call.hook_results.values())
     if verdict.action == "allow" and not call.allowed:
-        return _within_base(allowed, call_config.policy)
+        return _with_visibility(allowed, config.policy)
     try:
-        proposal = _propose(allowed, call_config.policy)
+        proposal = _propose(allowed, config.policy)
     except (ToolError, UnsafeIgnoreFile) as error:
         return STALE if call.allowed else Refused("error", str(error))
     fingerprint = digest(f"{allowed.access!a} {verdict.sandboxed} {proposal.fingerprint}".encode())
     if not call.allowed:
-        preview = _redacted(proposal.preview, call_config.redactor)
+        preview = _redacted(proposal.preview, config.redactor)
         return NeedsApproval(verdict, replace(proposal, preview=preview, fingerprint=fingerprint))
     if fingerprint != call.fingerprint:
         return STALE
     allowed = replace(allowed, context=replace(allowed.context, approved=proposal.fingerprint))
-    return _within_base(allowed, call_config.policy)
+    return _with_visibility(allowed, config.policy)
 
 
-def _within_base(allowed: Allowed, policy: Policy) -> Allowed:
+def _with_visibility(allowed: Allowed, policy: Policy) -> Allowed:
     """A search that may run may also show what it finds, wherever its base lies."""
     if not isinstance(allowed.access, Read):
         return allowed
@@ -140,8 +140,8 @@ def visibility_filter(policy: Policy, approved: Path | None = None) -> Callable[
     return allowed
 
 
-def _judge(
-    call: OpenCall, tools: Toolbox, call_config: CallConfig, context: Context
+def _check_permission(
+    call: OpenCall, tools: Toolbox, config: CallConfig, context: Context
 ) -> tuple[Allowed, Verdict]:
     request = call.request
     tool = tools.find(request.tool)
@@ -152,32 +152,30 @@ def _judge(
     if isinstance(access, Command):
         if "shell" not in tools.offered:
             raise ToolError("This session has no shell tool, so it can run no command.")
-        script = analysis.analyse(access.text, access.cwd, call_config.policy.user_home)
-        if call_config.policy.no_sandbox:
-            _distrust_own_programs(script, call_config)
+        script = analysis.analyse(access.text, access.cwd, config.policy.user_home)
+        if config.policy.no_sandbox:
+            _distrust_project_programs(script, config)
         named, may_write = (access.cwd, *script.paths), not script.read_only
     elif isinstance(access, Edits | SaveSkill):
         named, may_write = access.paths, True
     else:
         named, may_write = (access.path,) if isinstance(access, Read | Edit) else (), isinstance(access, Edit)
-    verdict = decide(access, call_config.policy, tool.name, script)
+    verdict = decide(access, config.policy, tool.name, script)
     context = replace(
-        context, access=access, sandbox_config=call_config.sandbox_config if verdict.sandboxed else None
+        context, access=access, sandbox_config=config.sandbox_config if verdict.sandboxed else None
     )
     switches = isinstance(access, Outside) or bool(script and _runs_git(script))
     return Allowed(call, tool, parsed, access, context, named, may_write, switches), verdict
 
 
-def _distrust_own_programs(script: Script, call_config: CallConfig) -> None:
+def _distrust_project_programs(script: Script, config: CallConfig) -> None:
     """A program in the project, as in a virtual environment, is the model's to rewrite, whatever its name."""
-    search = os.pathsep.join(
-        str(script.cwd / each) for each in call_config.env.get("PATH", "").split(os.pathsep)
-    )
+    search = os.pathsep.join(str(script.cwd / each) for each in config.env.get("PATH", "").split(os.pathsep))
     for part in script.parts:
         found = (
             shutil.which(words[0].text, path=search) for words in part.layers if words and part.read_only
         )
-        if any(path and call_config.policy.root in Path(os.path.realpath(path)).parents for path in found):
+        if any(path and config.policy.root in Path(os.path.realpath(path)).parents for path in found):
             part.read_only = False
 
 

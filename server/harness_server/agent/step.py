@@ -47,7 +47,7 @@ class ModelStep:
     async def run(self, turn: Turn) -> None:
         """Makes one request, or starts the compaction that has to come first."""
         model = await self._open_model()
-        if not await self._brief(turn, self.context_usage(model)):
+        if not await self._send_updates(turn, self.context_usage(model)):
             await self._journal.record([Record(ev.CompactionStarted("full"))])
             return
         try:
@@ -62,27 +62,27 @@ class ModelStep:
             records = [Record(ev.CompactionStarted("overflow"))]
         await self._journal.record(records)
 
-    async def _brief(self, turn: Turn, context_usage: ContextUsage) -> bool:
-        """Adds the news to the history, unless the two together need a compaction."""
-        state, room = self._journal.state, context_usage.room
-        if state.history.passes and not context_usage.fits():
+    async def _send_updates(self, turn: Turn, usage: ContextUsage) -> bool:
+        """Adds the updates to the history, unless the two together need a compaction."""
+        state, room = self._journal.state, usage.room
+        if state.history.passes and not usage.fits():
             if state.history.passes > 1:
-                raise context_overflow_error(state, self._prompt, context_usage)
+                raise context_overflow_error(state, self._prompt, usage)
             return False
-        # Straight after a compaction, the news must make do with what is free.
-        share = context_usage.free if state.history.passes else room and room // 2
+        # Straight after a compaction, the updates must make do with what is free.
+        share = usage.free if state.history.passes else room and room // 2
         if state.history.overflows:
-            # The window is smaller than was thought, or not known, and the news may be what overflowed it.
+            # The window is smaller than was thought, or not known, and the updates may be what overflowed it.
             share = min(
                 UPDATE_TOKENS_AFTER_OVERFLOW >> state.history.overflows,
                 UPDATE_TOKENS_AFTER_OVERFLOW if share is None else share,
             )
-        news = await self._context_updater.pending_updates(turn.id, share)
-        if not state.history.passes and not context_usage.fits(news.tokens):
+        updates = await self._context_updater.pending_updates(turn.id, share)
+        if not state.history.passes and not usage.fits(updates.tokens):
             return False
-        if news.records:
-            await self._journal.record(partial(transitions.drop_repeated_warnings, records=news.records))
-        self._context_updater.mark_sent(news)
+        if updates.records:
+            await self._journal.record(partial(transitions.drop_repeated_warnings, records=updates.records))
+        self._context_updater.mark_sent(updates)
         return True
 
     async def _request(self, model: ModelClient) -> list[Record]:

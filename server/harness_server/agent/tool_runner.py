@@ -46,7 +46,7 @@ from harness_server.tools.tool import Context
 from harness_server.tools.toolbox import Toolbox
 from harness_server.workspace.location import is_detached
 
-MAX_SIDE_BY_SIDE = 8
+MAX_PARALLEL_CALLS = 8
 UNKNOWN = (
     "Outcome unknown: the daemon stopped while this call ran, and it was not run again. "
     "Check what it did before you repeat it."
@@ -77,31 +77,33 @@ class ToolRunner(Struct, frozen=True):
             await self.journal.record(await self.delegations.collect(turn))
             return
         if first.started:
-            await self._commit([first], [await asyncio.to_thread(self._cut_short, first, "unknown", UNKNOWN)])
+            await self._commit(
+                [first], [await asyncio.to_thread(self._interrupted_result, first, "unknown", UNKNOWN)]
+            )
             return
-        call_config, decisions = await self.with_call_config(
-            lambda call_config: (call_config, self._evaluate_next(calls, call_config))
+        config, decisions = await self.with_call_config(
+            lambda config: (config, self._evaluate_next(calls, config))
         )
         if hooks_pending := [decision for decision in decisions if isinstance(decision, HookPending)]:
-            await self.hooks.run_pre_tool_hooks(hooks_pending, call_config)
+            await self.hooks.run_pre_tool_hooks(hooks_pending, config)
             return
         match decisions[0]:
             case Refused(status, message):
                 await self.journal.record(
-                    [transitions.result(first, status, call_config.redactor.redact(clean(message)))]
+                    [transitions.result(first, status, config.redactor.redact(clean(message)))]
                 )
             case NeedsApproval() as ask:
                 await self.checkpointer.flush()
-                await self.journal.record(_request_approval(first, ask, call_config), sync=True)
+                await self.journal.record(_request_approval(first, ask, config), sync=True)
             case Allowed():
                 batch = [decision for decision in decisions if isinstance(decision, Allowed)]
                 if batch[0].tool.run:
-                    await self._run(batch, call_config)
+                    await self._run(batch, config)
                 else:
-                    await self.delegations.start(batch, call_config.policy.mode)
+                    await self.delegations.start(batch, config.policy.mode)
 
     async def call_config(self) -> CallConfig:
-        return await self.with_call_config(lambda call_config: call_config)
+        return await self.with_call_config(lambda config: config)
 
     async def stop_children(self, by: Actor | None) -> None:
         """Call it before a turn is ended early, so that `close` has their results."""
@@ -114,9 +116,7 @@ class ToolRunner(Struct, frozen=True):
 
     async def evaluate_as_approved(self, call: OpenCall) -> GateDecision:
         allowed = replace(call, allowed=True)
-        return await self.with_call_config(
-            lambda call_config: self._evaluate(allowed, replace(call_config, hooks=()))
-        )
+        return await self.with_call_config(lambda config: self._evaluate(allowed, replace(config, hooks=())))
 
     async def run_for_user(self, call_id: str, tool: str, arguments: dict[str, Any]) -> execution.CallResult:
         """Runs a call that the user made themselves. It records nothing."""
@@ -129,21 +129,21 @@ class ToolRunner(Struct, frozen=True):
         result = await execution.execute(replace(allowed, may_write=False), self.checkpointer)
         return result._replace(meta=replace(result.meta, touched=execution.touched_paths(allowed)))
 
-    async def runs_unasked(self, call: OpenCall, call_config: CallConfig) -> bool:
+    async def runs_without_approval(self, call: OpenCall, config: CallConfig) -> bool:
         """Whether the mode and the rules would let the model make this call without a question."""
         tools = Toolbox((call.request.tool,))
         return isinstance(
-            await asyncio.to_thread(self._evaluate, call, replace(call_config, hooks=()), tools), Allowed
+            await asyncio.to_thread(self._evaluate, call, replace(config, hooks=()), tools), Allowed
         )
 
-    async def evaluate_for_user(self, call: OpenCall, call_config: CallConfig) -> Allowed | Refused:
+    async def evaluate_for_user(self, call: OpenCall, config: CallConfig) -> Allowed | Refused:
         """Only a deny rule stops a call that the user wrote."""
-        denials = tuple(rule for rule in call_config.policy.rules if rule.action == "deny")
+        denials = tuple(rule for rule in config.policy.rules if rule.action == "deny")
         # A user's command is never confined, and the verifier confines a check itself.
-        confined = call_config.policy.confined and call.request.tool != "shell"
-        policy = replace(call_config.policy, mode="full-access", rules=denials, confined=confined)
-        call_config = replace(call_config, policy=policy, hooks=())
-        decision = await asyncio.to_thread(self._evaluate, call, call_config, Toolbox((call.request.tool,)))
+        confined = config.policy.confined and call.request.tool != "shell"
+        policy = replace(config.policy, mode="full-access", rules=denials, confined=confined)
+        config = replace(config, policy=policy, hooks=())
+        decision = await asyncio.to_thread(self._evaluate, call, config, Toolbox((call.request.tool,)))
         assert not isinstance(decision, HookPending)
         return (
             Refused("denied", f"Denied: {decision.verdict.reason}.")
@@ -155,14 +155,14 @@ class ToolRunner(Struct, frozen=True):
         """The result of a call whose turn ends early."""
         if not call.started:
             return transitions.result(call, "cancelled", "Cancelled before it ran.")
-        return self._cut_short(call, "cancelled", CANCELLED)
+        return self._interrupted_result(call, "cancelled", CANCELLED)
 
     def uncommitted(self, state: SessionState) -> list[Record]:
         """The results that are known for the first open calls."""
         open_ids = state.turn.calls if state.turn else ()
         return [self._finished[call_id] for call_id in takewhile(self._finished.__contains__, open_ids)]
 
-    def _cut_short(self, call: OpenCall, status: CallStatus, message: str) -> Record:
+    def _interrupted_result(self, call: OpenCall, status: CallStatus, message: str) -> Record:
         if call.id in self._finished:
             return self._finished[call.id]
         if editing := self.journal.state.file_changes.editing:
@@ -174,53 +174,51 @@ class ToolRunner(Struct, frozen=True):
             meta=md.ToolResult(saved=self.checkpointer.after_edit()),
         )
 
-    def _evaluate_next(self, calls: list[OpenCall], call_config: CallConfig) -> list[GateDecision]:
+    def _evaluate_next(self, calls: list[OpenCall], config: CallConfig) -> list[GateDecision]:
         """The first call's ruling, and those of the neighbours that can run beside it."""
-        decisions = [self._evaluate(calls[0], call_config)]
-        company = _parallel_group(decisions[0])
-        for call in calls[1:MAX_SIDE_BY_SIDE] if company else ():
-            if _parallel_group(decision := self._evaluate(call, call_config)) != company:
+        decisions = [self._evaluate(calls[0], config)]
+        group = _parallel_group(decisions[0])
+        for call in calls[1:MAX_PARALLEL_CALLS] if group else ():
+            if _parallel_group(decision := self._evaluate(call, config)) != group:
                 break
             decisions.append(decision)
         return decisions
 
-    def _evaluate(
-        self, call: OpenCall, call_config: CallConfig, tools: Toolbox | None = None
-    ) -> GateDecision:
+    def _evaluate(self, call: OpenCall, config: CallConfig, tools: Toolbox | None = None) -> GateDecision:
         state = self.journal.state
         context = Context(
             call_id=call.id,
             folder=self.folder,
-            root=call_config.policy.root,
+            root=config.policy.root,
             seen=state.seen,
-            may_show=visibility_filter(call_config.policy),
+            may_show=visibility_filter(config.policy),
             shells=self.shells,
-            env=call_config.env,
+            env=config.env,
             emit=lambda text: self.journal.delta(call.id, "tool_output", clean(text)),
             log=self.journal,
-            redactor=call_config.redactor,
+            redactor=config.redactor,
             plan=state.plan_state.plan if state.plan_state.open else Plan(),
             planning=bool(state.turn and state.turn.planning),
             answer=call.answer,
             memory=self.memory,
-            agents=call_config.agents,
-            policy=call_config.policy,
-            session_id=call_config.session_id,
+            agents=config.agents,
+            policy=config.policy,
+            session_id=config.session_id,
         )
         if call.checkout:
             tools = Toolbox((), [lambda _: self.delegations.accept_changes_tool(call)])
         try:
             if call.unsandboxed:
                 asking = msgspec.convert(call.request.arguments, unsandboxed.Arguments)
-                tools, call_config = (
-                    Toolbox((), [lambda _: self.unsandboxed.tool(asking, call_config)]),
-                    replace(call_config, hooks=()),
+                tools, config = (
+                    Toolbox((), [lambda _: self.unsandboxed.tool(asking, config)]),
+                    replace(config, hooks=()),
                 )
-            return evaluate(call, tools or self.tools, call_config, context)
+            return evaluate(call, tools or self.tools, config, context)
         except Exception as error:
             return Refused("error", execution.unexpected_error(call, error))
 
-    async def _run(self, batch: list[Allowed], call_config: CallConfig) -> None:
+    async def _run(self, batch: list[Allowed], config: CallConfig) -> None:
         first = batch[0]
         saved = await execution.checkpoint_before(first, self.checkpointer)
         starts = [
@@ -235,7 +233,7 @@ class ToolRunner(Struct, frozen=True):
         ]
         # If the mode changed while the gate was deciding, nothing starts and it decides again.
         if not await self.journal.record(
-            lambda state: starts if state.effective_mode == call_config.policy.mode else [],
+            lambda state: starts if state.effective_mode == config.policy.mode else [],
             sync=first.may_write or isinstance(first.access, Outside),
         ):
             return
@@ -277,10 +275,10 @@ def _parallel_group(decision: GateDecision) -> str | None:
         decision = decision.allowed
     if not isinstance(decision, Allowed):
         return None
-    return "reads" if isinstance(decision.access, Read) else None if decision.tool.run else "children"
+    return "reads" if isinstance(decision.access, Read) else None if decision.tool.run else "subagents"
 
 
-def _request_approval(call: OpenCall, ask: NeedsApproval, call_config: CallConfig) -> list[Record]:
+def _request_approval(call: OpenCall, ask: NeedsApproval, config: CallConfig) -> list[Record]:
     grants = tuple(map(clean, ask.verdict.grants))
     lasting = [ScopeOffer(scope, ", ".join(grants)) for scope in ("session", "project") if grants]
     request = ev.ApprovalRequested(
@@ -291,7 +289,7 @@ def _request_approval(call: OpenCall, ask: NeedsApproval, call_config: CallConfi
         ask.proposal.preview,
         (ScopeOffer("once", None), *lasting),
         sandboxed=ask.verdict.sandboxed if ask.proposal.preview.kind == "command" else None,
-        expires=now(call_config.expiry_minutes * 60) if call_config.expiry_minutes else None,
+        expires=now(config.expiry_minutes * 60) if config.expiry_minutes else None,
         choices=ask.proposal.choices,
         title=ask.proposal.title,
     )

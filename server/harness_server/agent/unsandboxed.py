@@ -43,23 +43,23 @@ class UnsandboxedRuns:
         # A turn that is open at loading may have been cut off before its edits were noted.
         self._noted = 0 if journal.state.turn else journal.state.last_edit
 
-    async def consent_for_checks(self, checks: Sequence[Check], call_config: CallConfig) -> Consent:
+    async def consent_for_checks(self, checks: Sequence[Check], config: CallConfig) -> Consent:
         """Checks exist to run the model's code, so one answer covers them all until the turn ends."""
-        if review.is_allowed(CHECKS, call_config.policy):
+        if review.is_allowed(CHECKS, config.policy):
             return "given"
         command = "\n".join(check.command.strip() for check in checks)
-        asking = Arguments(command, CHECKS, ", ".join(check.name for check in checks))
-        return self._answer(CHECKS) or await self._ask(asking)
+        request = Arguments(command, CHECKS, ", ".join(check.name for check in checks))
+        return self._answer(CHECKS) or await self._ask(request)
 
-    async def consent_for_hook(self, hook: Hook, call_config: CallConfig) -> Consent:
+    async def consent_for_hook(self, hook: Hook, config: CallConfig) -> Consent:
         """For a hook that is to run outside the sandbox."""
         rule = f"{review.RULE}.hook-{digest(hook.command.encode())[:8]}"
-        if review.is_allowed(rule, call_config.policy):
+        if review.is_allowed(rule, config.policy):
             return "given"
         answer = self._answer(rule)
 
-        def is_clear() -> bool:
-            found = hook_references(hook.command, call_config.policy.root, call_config.env)
+        def is_trusted() -> bool:
+            found = hook_references(hook.command, config.policy.root, config.env)
             if not found.runs_project:
                 return not self._trust.changed(found.scripts)
             self.note_edits()
@@ -70,7 +70,7 @@ class UnsandboxedRuns:
                 self._project, rule
             )
 
-        if await asyncio.to_thread(is_clear):
+        if await asyncio.to_thread(is_trusted):
             return "given"
         return (
             "refused" if answer == "refused" else await self._ask(Arguments(hook.command, rule, hook.event))
@@ -82,28 +82,28 @@ class UnsandboxedRuns:
             self._trust.note_edits(self._project)
             self._noted = latest
 
-    def tool(self, asking: Arguments, call_config: CallConfig) -> Tool[Arguments]:
+    def tool(self, request: Arguments, config: CallConfig) -> Tool[Arguments]:
         """For the scripts as they are now, so that an answer goes stale if they change again. Blocks."""
-        root, found = call_config.policy.root, References((), runs_project=True)
-        if asking.rule != CHECKS:
-            found = hook_references(asking.command, root, call_config.env)
+        root, found = config.policy.root, References((), runs_project=True)
+        if request.rule != CHECKS:
+            found = hook_references(request.command, root, config.env)
         changed = self._trust.changed(found.scripts)
-        if asking.rule == CHECKS:
-            problem = call_config.policy.no_sandbox
-            reason = f"the checks ({asking.name}) run the model's code, and no sandbox works here: {problem}"
+        if request.rule == CHECKS:
+            problem = config.policy.no_sandbox
+            reason = f"the checks ({request.name}) run the model's code, and no sandbox works here: {problem}"
         else:
-            command = clip(" ".join(asking.command.split()), 200)
+            command = clip(" ".join(request.command.split()), 200)
             why = (
                 review.describe_changes(changed, root)
                 if changed
                 else "it runs the project's code, which a model has edited"
             )
-            reason = f"the {asking.name} hook `{command}` runs outside the sandbox, and {why}"
+            reason = f"the {request.name} hook `{command}` runs outside the sandbox, and {why}"
         if found.runs_project:
             reason += ". An answer holds until the turn ends"
 
         def propose(_: Arguments, context: Context) -> Proposal:
-            preview = Preview("command", asking.command, cwd=clean(str(root)))
+            preview = Preview("command", request.command, cwd=clean(str(root)))
             if changed:
                 preview = Preview(
                     "diff", review.diff(changed, self._trust, root, context.redactor), cwd=preview.cwd
@@ -114,7 +114,7 @@ class UnsandboxedRuns:
             await asyncio.to_thread(self._trust.approve, changed)
             return Output("Allowed to run outside the sandbox.")
 
-        return Tool(review.RULE, "", Arguments, lambda *_: Unsandboxed(reason, asking.rule), propose, run)
+        return Tool(review.RULE, "", Arguments, lambda *_: Unsandboxed(reason, request.rule), propose, run)
 
     def _approve(self, found: References, rule: str) -> None:
         self._trust.approve(self._trust.changed(found.scripts))
@@ -125,10 +125,10 @@ class UnsandboxedRuns:
         allowed = turn.unsandboxed.get(rule) if turn else None
         return None if allowed is None else "given" if allowed else "refused"
 
-    async def _ask(self, asking: Arguments) -> Consent:
-        arguments = {"command": asking.command, "rule": asking.rule, "name": asking.name}
+    async def _ask(self, request: Arguments) -> Consent:
+        arguments = {"command": request.command, "rule": request.rule, "name": request.name}
         display = CallDisplay(
-            "other", "Run outside the sandbox:", clip(asking.command, MAX_SUBJECT), "collapsed"
+            "other", "Run outside the sandbox:", clip(request.command, MAX_SUBJECT), "collapsed"
         )
         call = ev.ToolCall(new_id(), review.RULE, arguments, by_daemon=True, display=display)
         await self._journal.record([Record(call)])

@@ -17,24 +17,24 @@ class ActiveHook(Struct, frozen=True, dict=True):
     hook: Hook
     sandboxed: bool
     # It is the project's, whose settings have changed since they were trusted. It is not run.
-    lapsed: bool = False
+    untrusted: bool = False
 
     @cached_property
     def key(self) -> str:
         """Names it in the log. A command that is listed twice runs once."""
-        return digest(f"{self.hook.event} {self.lapsed} {self.hook.command}".encode())[:16]
+        return digest(f"{self.hook.event} {self.untrusted} {self.hook.command}".encode())[:16]
 
     def matches(self, names: Iterable[str]) -> bool:
         matcher = self.hook.matcher.strip()
         if matcher in ("", "*") or self.hook.event == "Stop":
             return True
         if (listed := matcher_names(matcher)) is not None:
-            return any(_means(each, name) for name in names for each in listed)
+            return any(_names_tool(each, name) for name in names for each in listed)
         pattern = re.sub(r"\s*\|\s*", "|", matcher)
         return any(re.search(pattern, name) or re.fullmatch(pattern, name, re.IGNORECASE) for name in names)
 
 
-def _means(written: str, tool: str) -> bool:
+def _names_tool(written: str, tool: str) -> bool:
     """As in a rule: under either agent's name, in any case, and `mcp__files` for all of that server's."""
     return tool in (written, tool_names.built_in(written)) or mcp_names.covers(written, tool)
 

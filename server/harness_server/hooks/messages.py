@@ -12,7 +12,7 @@ from harness_server.store import metadata as md
 from harness_server.store.records import Record
 
 MAX_SENT_BACK = 5
-LAPSED = (
+UNTRUSTED = (
     "It was not run: .harness/config.toml has changed or gone since it was trusted. "
     "Run `harness trust`, or `harness trust --revoke` to do without it."
 )
@@ -23,8 +23,8 @@ def describe(result: ev.HookResult) -> str:
     return f"the hook `{clip(' '.join(result.command.split()), 80)}`"
 
 
-def refusal(answers: Collection[ev.HookResult]) -> str | None:
-    for each in answers:
+def refusal(results: Collection[ev.HookResult]) -> str | None:
+    for each in results:
         if each.decision == "failed":
             return (
                 f"Not run: {describe(each)} has to pass this call, and it failed. {each.reason}\n"
@@ -35,11 +35,11 @@ def refusal(answers: Collection[ev.HookResult]) -> str | None:
     return None
 
 
-def tightened(verdict: Verdict, answers: Collection[ev.HookResult]) -> Verdict:
+def apply_asks(verdict: Verdict, results: Collection[ev.HookResult]) -> Verdict:
     """No grant is offered, since none would stop the hook from asking again."""
     asking = [
         f"{describe(each)} asks{': ' * bool(each.reason)}{each.reason.rstrip('.')}"
-        for each in answers
+        for each in results
         if each.decision == "ask"
     ]
     if not asking:

@@ -21,11 +21,11 @@ from harness_server.store import metadata as md
 from harness_server.store.records import Record
 
 RETRIES = 3
-_SECONDS = 60
-_CHECKER = (sys.executable, "-P", "-m", "harness_server.agent.checks.schema_worker")
+_TIMEOUT_SECONDS = 60
+_WORKER = (sys.executable, "-P", "-m", "harness_server.agent.checks.schema_worker")
 
 
-class _Judgement(Struct):
+class _Validation(Struct):
     faults: list[str]
     answer: str | None
 
@@ -33,20 +33,20 @@ class _Judgement(Struct):
 class OutputValidator(Struct):
     journal: Journal
     piped: PipedRunner
-    # The latest that was asked, since the loop comes by again after each hook at the turn's end.
-    _judged: tuple[bytes, _Judgement] | None = None
+    # The latest that was request, since the loop comes by again after each hook at the turn's end.
+    _cached: tuple[bytes, _Validation] | None = None
 
     async def check_schema(self, schema: dict[str, Any]) -> None:
         if len(msgspec.json.encode(schema)) > MAX_SCHEMA_BYTES:
             faults = [f"it is over {MAX_SCHEMA_BYTES // KIB} KiB"]
         else:
-            faults = (await self._ask({"schema": schema})).faults
+            faults = (await self._run_worker({"schema": schema})).faults
         if faults:
             raise InvalidParams(f"The schema cannot be used: {faults[0]}.", kind="bad_schema")
 
     async def rejects(self, turn: Turn) -> bool:
         """Sends an answer back if it does not fit, or fails the turn after the last try."""
-        if turn.schema is None or not (faults := (await self._judge(turn)).faults):
+        if turn.schema is None or not (faults := (await self._validate(turn)).faults):
             return False
         if turn.schema_retries >= RETRIES:
             raise HarnessError(
@@ -63,26 +63,26 @@ class OutputValidator(Struct):
         return await self.journal.record([nudge])
 
     async def answer(self, turn: Turn) -> str | None:
-        return None if turn.schema is None else (await self._judge(turn)).answer
+        return None if turn.schema is None else (await self._validate(turn)).answer
 
-    async def _judge(self, turn: Turn) -> _Judgement:
-        asked = {"schema": turn.schema, "text": turn.last_reply}
-        data = msgspec.json.encode(asked)
-        if not self._judged or self._judged[0] != data:
-            self._judged = data, await self._ask(asked)
-        return self._judged[1]
+    async def _validate(self, turn: Turn) -> _Validation:
+        request = {"schema": turn.schema, "text": turn.last_reply}
+        data = msgspec.json.encode(request)
+        if not self._cached or self._cached[0] != data:
+            self._cached = data, await self._run_worker(request)
+        return self._cached[1]
 
-    async def _ask(self, asked: dict[str, Any]) -> _Judgement:
+    async def _run_worker(self, request: dict[str, Any]) -> _Validation:
         env = {
             name: value for name, value in os.environ.items() if name == "HOME" or name.startswith("PYTHON")
         }
         try:
-            program = Program(_CHECKER, Path("/"), env)
-            ran = await self.piped.run(program, msgspec.json.encode(asked), _SECONDS, MAX_FRAME_IN)
+            program = Program(_WORKER, Path("/"), env)
+            ran = await self.piped.run(program, msgspec.json.encode(request), _TIMEOUT_SECONDS, MAX_FRAME_IN)
         except OSError as error:
             raise HarnessError(f"Cannot check the schema: {error}.") from error
         if ran.status == 0 and not ran.cut:
-            return msgspec.json.decode(ran.stdout, type=_Judgement)
+            return msgspec.json.decode(ran.stdout, type=_Validation)
         if ran.status in (None, -signal.SIGVTALRM):
             why = "checking it takes too long. Simplify its patterns"
         else:

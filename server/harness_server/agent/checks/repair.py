@@ -10,22 +10,22 @@ from harness_server.state.checks import REPAIRS, CheckState
 from harness_server.store import metadata as md
 from harness_server.store.records import Record
 
-_TROUBLE = re.compile(
+_ERROR_LINE = re.compile(
     r"error|fail|panic|exception|traceback|assert|expected|^E |^not ok|:\d+:", re.IGNORECASE
 )
 _TIMINGS = re.compile(r"[\d.]+ ?m?s\b")
 # In characters, for all of a round's failures together.
-_ROOM = 5000
+_MAX_OUTPUT = 5000
 _LAST_LINES = 8
-_LINE = 300
+_MAX_LINE = 300
 
 
-def request_repair(check_state: CheckState, folder: Path) -> Record:
+def request_repair(state: CheckState, folder: Path) -> Record:
     """Sends a round's failures back, or after the last repair stops for a person."""
-    names = ", ".join(result.name for result in check_state.failures)
-    notice, quoted = _request(check_state, folder), _evidence(check_state.failures)
-    if check_state.repairs_left:
-        attempt = REPAIRS - check_state.repairs_left + 1
+    names = ", ".join(result.name for result in state.failures)
+    notice, quoted = _repair_notice(state, folder), _format_failures(state.failures)
+    if state.repairs_left:
+        attempt = REPAIRS - state.repairs_left + 1
         nudge = ev.Nudge("checks", f"Sent back for repair {attempt} of {REPAIRS}: {names}.")
         return Record(nudge, md.Metadata(notice=notice, quoted=quoted))
     message = (
@@ -37,42 +37,42 @@ def request_repair(check_state: CheckState, folder: Path) -> Record:
 
 def excerpt(output: str, room: int) -> str:
     """The last lines, which usually sum up, then lines that name trouble, first ones first."""
-    lines = [clip(line, _LINE) for line in output.strip().split("\n")]
+    lines = [clip(line, _MAX_LINE) for line in output.strip().split("\n")]
     numbers = range(len(lines))
     backwards = numbers[::-1]
-    trouble = [n for n in numbers if _TROUBLE.search(lines[n])]
-    around = [near for n in trouble for near in (n - 1, n + 1, n + 2) if near in numbers]
+    errors = [n for n in numbers if _ERROR_LINE.search(lines[n])]
+    around = [near for n in errors for near in (n - 1, n + 1, n + 2) if near in numbers]
     kept: set[int] = set()
-    for n in dict.fromkeys([*backwards[:_LAST_LINES], *trouble, *around, *backwards]):
+    for n in dict.fromkeys([*backwards[:_LAST_LINES], *errors, *around, *backwards]):
         if (room := room - len(lines[n]) - 1) < 0:
             break
         kept.add(n)
     return "\n".join(("[…]\n" if n and n - 1 not in kept else "") + lines[n] for n in sorted(kept))
 
 
-def _evidence(failures: list[ev.CheckResult]) -> str:
+def _format_failures(failures: list[ev.CheckResult]) -> str:
     parts = []
     for result in failures:
-        shown = excerpt(result.output, _ROOM // len(failures))
+        shown = excerpt(result.output, _MAX_OUTPUT // len(failures))
         more = f"\n[history(id={result.seq}) has the rest.]" * (shown != result.output.strip())
-        parts.append(f"$ {clip(result.command, _LINE)}\n{shown}{more}")
+        parts.append(f"$ {clip(result.command, _MAX_LINE)}\n{shown}{more}")
     return "\n\n".join(parts)
 
 
-def _request(check_state: CheckState, folder: Path) -> str:
-    earlier = {result.name: _TIMINGS.sub("", result.output) for result in check_state.reported_failures}
-    said = ["The work is not done yet."]
-    for result in check_state.failures:
+def _repair_notice(state: CheckState, folder: Path) -> str:
+    earlier = {result.name: _TIMINGS.sub("", result.output) for result in state.reported_failures}
+    sentences = ["The work is not done yet."]
+    for result in state.failures:
         same = earlier.get(result.name) == _TIMINGS.sub("", result.output)
-        said.append(f"The check {result.name} failed{', just as it did last time' * same}.")
+        sentences.append(f"The check {result.name} failed{', just as it did last time' * same}.")
         if result.failed_before:
-            said.append("It was failing before this turn too. If that is not part of your task, say so.")
-    for number, files in list(enumerate(check_state.repairs, 1))[-REPAIRS:]:
-        said.append(
+            sentences.append("It was failing before this turn too. If that is not part of your task, say so.")
+    for number, files in list(enumerate(state.repairs, 1))[-REPAIRS:]:
+        sentences.append(
             f"Your repair {number} changed {file_list(sorted(files), folder) if files else 'nothing'}."
         )
-    said.append(
+    sentences.append(
         "From the error below, work out the cause first. Then change the files to fix that cause. "
         "Do not weaken a check or a test to make it pass."
     )
-    return " ".join(said)
+    return " ".join(sentences)

@@ -39,51 +39,49 @@ class CheckRunner(Struct, frozen=True):
 
     async def run_next(self, turn: Turn) -> bool:
         """Runs the next check that is due, or asks the model to fix the failures. False when done."""
-        check_state = turn.check_state
-        if not check_state.wrote:
+        state = turn.check_state
+        if not state.wrote:
             return False
         root = self.tool_runner.checkpointer.root
-        in_force, lapsed = await self.configured()
+        trusted, untrusted = await self.configured()
         # An edit to the project's settings must not be a way to be verified without its checks.
-        lapsed = [structs.replace(check, name=f"{check.name} of the project") for check in lapsed]
-        check = await asyncio.to_thread(selection.next_due, [*in_force, *lapsed], check_state, root)
-        if check and check in lapsed:
+        untrusted = [structs.replace(check, name=f"{check.name} of the project") for check in untrusted]
+        check = await asyncio.to_thread(selection.next_due, [*trusted, *untrusted], state, root)
+        if check and check in untrusted:
             await self._skip(check, _LAPSED)
         elif check:
-            await self._run(check, in_force, check_state)
-        elif check_state.failures:
-            await self.journal.record([repair.request_repair(check_state, self.tool_runner.folder)])
-        return bool(check or check_state.failures)
+            await self._run(check, trusted, state)
+        elif state.failures:
+            await self.journal.record([repair.request_repair(state, self.tool_runner.folder)])
+        return bool(check or state.failures)
 
     async def _skip(self, check: Check, why: str) -> None:
         warning = ev.Warned(clean(f"The check {check.name} was not run. {why}"), kind="check_skipped")
         await self.journal.record([Record(warning, md.Warned(skipped=check.name))])
 
-    async def _consent(
-        self, check: Check, in_force: Sequence[Check], check_state: checks.CheckState
-    ) -> Consent:
+    async def _consent(self, check: Check, trusted: Sequence[Check], state: checks.CheckState) -> Consent:
         """Where no sandbox works, a check asks as the same command of the model's would."""
-        call_config = await self.tool_runner.call_config()
-        if self.journal.state.mode == "full-access" or not call_config.policy.no_sandbox:
+        config = await self.tool_runner.call_config()
+        if self.journal.state.mode == "full-access" or not config.policy.no_sandbox:
             return "given"
-        due = await asyncio.to_thread(selection.applicable, in_force, check_state, call_config.policy.root)
+        due = await asyncio.to_thread(selection.applicable, trusted, state, config.policy.root)
         asking = [
             each
             for each in due
-            if not await self.tool_runner.runs_unasked(_call_of(each, call_config), call_config)
+            if not await self.tool_runner.runs_without_approval(_shell_call(each, config), config)
         ]
         return (
-            await self.tool_runner.unsandboxed.consent_for_checks(asking, call_config)
+            await self.tool_runner.unsandboxed.consent_for_checks(asking, config)
             if check in asking
             else "given"
         )
 
-    async def _run(self, check: Check, in_force: Sequence[Check], check_state: checks.CheckState) -> None:
-        allowed = await self._clear(check, check_state)
+    async def _run(self, check: Check, trusted: Sequence[Check], state: checks.CheckState) -> None:
+        allowed = await self._authorize(check, state)
         if isinstance(allowed, Refused):
             await self._skip(check, allowed.message.removesuffix(DENIAL_ADVICE))
             return
-        if (consent := await self._consent(check, in_force, check_state)) != "given":
+        if (consent := await self._consent(check, trusted, state)) != "given":
             if consent == "refused":
                 await self._skip(check, "No sandbox works here, and it was not allowed to run without one.")
             return
@@ -91,7 +89,7 @@ class CheckRunner(Struct, frozen=True):
         # A check may be a formatter, and what it changes must be undone with the turn.
         saved = await execution.checkpoint_before(allowed, checkpointer)
         started = ev.CheckStarted(check_id, check.name, check.command)
-        since_last = await self._changed_by_others(check_state.snapshot, saved)
+        since_last = await self._changed_by_others(state.snapshot, saved)
         await self.journal.record([Record(started, md.CheckStarted(saved=saved, changed=since_last))])
         activity = saved and checkpointer.register_call(saved)
         try:
@@ -102,7 +100,7 @@ class CheckRunner(Struct, frozen=True):
                 activity.ended = time.time()
         passed, command = ran.event.status == "ok", check.command.strip()
         output = ran.event.output.replace(TIMEOUT_ADVICE, "The check's `timeout` sets that.")
-        failed_before = not passed and check_state.before.get(command) is False
+        failed_before = not passed and state.before.get(command) is False
         result = ev.CheckResult(
             check_id, check.name, command, passed, output, ran.event.duration_ms, failed_before
         )
@@ -122,26 +120,26 @@ class CheckRunner(Struct, frozen=True):
         changed = set(await self.tool_runner.checkpointer.changed_between(since, now.snapshot))
         return tuple(sorted(changed - {path for path, _, _ in now.changes})[: execution.MAX_NAMED])
 
-    async def _clear(self, check: Check, check_state: checks.CheckState) -> Allowed | Refused:
+    async def _authorize(self, check: Check, state: checks.CheckState) -> Allowed | Refused:
         """The user wrote the command, so only deny rules hold. It runs the model's code, so is confined."""
-        mode, call_config = self.journal.state.mode, await self.tool_runner.call_config()
+        mode, config = self.journal.state.mode, await self.tool_runner.call_config()
         if mode == "read-only":
             return Refused("denied", "The session is in read-only mode.")
-        if call_config.policy.confined and call_config.policy.no_sandbox:
+        if config.policy.confined and config.policy.no_sandbox:
             return Refused("denied", "This session runs commands only in the sandbox.")
-        allowed = await self.tool_runner.evaluate_for_user(_call_of(check, call_config), call_config)
+        allowed = await self.tool_runner.evaluate_for_user(_shell_call(check, config), config)
         if isinstance(allowed, Refused):
             return allowed
-        command = await asyncio.to_thread(selection.script_of, check, check_state, call_config.policy.root)
-        confined = mode != "full-access" and not call_config.policy.no_sandbox
+        command = await asyncio.to_thread(selection.build_script, check, state, config.policy.root)
+        confined = mode != "full-access" and not config.policy.no_sandbox
         return replace(
             allowed,
             arguments=structs.replace(allowed.arguments, command=command),
-            context=replace(allowed.context, sandbox_config=call_config.sandbox_config if confined else None),
+            context=replace(allowed.context, sandbox_config=config.sandbox_config if confined else None),
         )
 
 
-def _call_of(check: Check, call_config: CallConfig) -> OpenCall:
+def _shell_call(check: Check, config: CallConfig) -> OpenCall:
     check_id = new_id()
-    arguments = {"command": check.command, "cwd": str(call_config.policy.root), "timeout": check.timeout}
+    arguments = {"command": check.command, "cwd": str(config.policy.root), "timeout": check.timeout}
     return OpenCall(check_id, Call(check_id, "shell", arguments))

@@ -62,7 +62,7 @@ def _follow_references(resolver: Any, resource: Resource[Any]) -> None:
         _follow_references(resolver.in_subresource(each), each)
 
 
-def judged(schema: dict[str, Any], text: str) -> tuple[list[str], str | None]:
+def validate_answer(schema: dict[str, Any], text: str) -> tuple[list[str], str | None]:
     """What is wrong with an answer, or else its JSON."""
     try:
         value = json.loads(_unfenced(text), parse_constant=_finite, parse_float=_finite)
@@ -94,11 +94,13 @@ def _fault(error: ValidationError | SchemaError) -> str:
 
 
 def main() -> None:
-    asked = json.load(sys.stdin.buffer)
+    request = json.load(sys.stdin.buffer)
     # It counts work and not time, so a busy machine fails nothing. The signal ends the process.
     signal.setitimer(signal.ITIMER_VIRTUAL, CPU_SECONDS)
-    schema = asked["schema"]
-    faults, answer = judged(schema, asked["text"]) if "text" in asked else (schema_faults(schema), None)
+    schema = request["schema"]
+    faults, answer = (
+        validate_answer(schema, request["text"]) if "text" in request else (schema_faults(schema), None)
+    )
     print(json.dumps({"faults": faults, "answer": answer}))
 
 

@@ -14,39 +14,29 @@ from harness_server.state.checks import CheckRun, CheckState
 MAX_ARGUMENTS = 500
 
 
-def next_due(checks: Sequence[Check], check_state: CheckState, root: Path) -> Check | None:
-    again = (
-        []
-        if check_state.failures
-        else [c for c in checks if check_state.round.get(c.name, CheckRun()).due_again]
-    )
-    waiting = [*(c for c in checks if c.name not in check_state.round), *again]
-    return next(iter(applicable(waiting, check_state, root)), None)
+def next_due(checks: Sequence[Check], state: CheckState, root: Path) -> Check | None:
+    again = [] if state.failures else [c for c in checks if state.round.get(c.name, CheckRun()).due_again]
+    waiting = [*(c for c in checks if c.name not in state.round), *again]
+    return next(iter(applicable(waiting, state, root)), None)
 
 
-def applicable(checks: Sequence[Check], check_state: CheckState, root: Path) -> list[Check]:
+def applicable(checks: Sequence[Check], state: CheckState, root: Path) -> list[Check]:
     return [
-        check
-        for check in checks
-        if not check.paths or check_state.unsaved or _covered_files(check, check_state, root)
+        check for check in checks if not check.paths or state.unsaved or _covered_files(check, state, root)
     ]
 
 
-def script_of(check: Check, check_state: CheckState, root: Path) -> str:
+def build_script(check: Check, state: CheckState, root: Path) -> str:
     """What is run for a check. The changed files are its "$@", where no name can act as bash. Blocks."""
     script = make_strict(check.command)
-    if "$@" not in script or check_state.unsaved:
+    if "$@" not in script or state.unsaved:
         return script
     files = [
-        f"./{path.relative_to(root)}"
-        for path in _covered_files(check, check_state, root)
-        if os.path.isfile(path)
+        f"./{path.relative_to(root)}" for path in _covered_files(check, state, root) if os.path.isfile(path)
     ]
     return f"set -- {shlex.join(files if len(files) <= MAX_ARGUMENTS else ())}; {script}"
 
 
-def _covered_files(check: Check, check_state: CheckState, root: Path) -> list[Path]:
+def _covered_files(check: Check, state: CheckState, root: Path) -> list[Path]:
     patterns = [globs.parse(text, root, root, wide=True) for text in check.paths or ["."]]
-    return [
-        path for path in map(Path, sorted(check_state.changed)) if any(each.covers(path) for each in patterns)
-    ]
+    return [path for path in map(Path, sorted(state.changed)) if any(each.covers(path) for each in patterns)]

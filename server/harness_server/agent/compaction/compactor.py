@@ -28,10 +28,10 @@ USUAL_REQUEST = 60_000
 OVERFLOW_FLOOR = 2000
 
 
-def context_overflow_error(state: SessionState, prompt: Prompt, context_usage: ContextUsage) -> HarnessError:
+def context_overflow_error(state: SessionState, prompt: Prompt, usage: ContextUsage) -> HarnessError:
     return HarnessError(
         f"The conversation does not fit the model's window, and compacting gains no room. "
-        f"{window.describe(state.history, prompt, context_usage)} Use a model with a larger window, or "
+        f"{window.describe(state.history, prompt, usage)} Use a model with a larger window, or "
         "start a session with a lower `instructions.max_bytes`.",
         kind="context_overflow",
     )
@@ -49,7 +49,7 @@ class Compactor:
         """Raises `HarnessError`, and then leaves it to the caller to say that the compaction failed."""
         state, model = self._journal.state, await self._open_model()
         history, prompt_tokens = state.history, estimate_tokens(self._prompt)
-        context_usage = ContextUsage.read(history, prompt_tokens, model.window, model.max_output_tokens)
+        usage = ContextUsage.read(history, prompt_tokens, model.window, model.max_output_tokens)
         planned, entries = len(history.entries), plan.portable(history.without_opening())
         if not entries:
             raise HarnessError("There is nothing to compact yet.")
@@ -60,30 +60,26 @@ class Compactor:
         if room is None:
             room = max(size, USUAL_REQUEST // 2)
         if room < MIN_ROOM:
-            raise context_overflow_error(state, self._prompt, context_usage)
+            raise context_overflow_error(state, self._prompt, usage)
         if reason == "overflow":
             room = min(room, max(size * 3 // 4, OVERFLOW_FLOOR >> history.passes))
 
         summariser, notes = Summariser(self._journal, model), None
         kept = await asyncio.to_thread(plan.elide_old_output, entries, room // 2)
         # By the server's count, which may be far above the estimate.
-        left = (context_usage.size - context_usage.fixed) / context_usage.scale - (size - total_tokens(kept))
+        left = (usage.size - usage.fixed) / usage.scale - (size - total_tokens(kept))
         if reason != "full" or left > room // 2:
             cut = await asyncio.to_thread(plan.cut, entries, room // 2, room)
             kept = cut.tail
             if cut.head:
-                request = (
-                    room
-                    if reason == "overflow"
-                    else int((context_usage.limit or USUAL_REQUEST) / context_usage.scale)
-                )
+                request = room if reason == "overflow" else int((usage.limit or USUAL_REQUEST) / usage.scale)
                 notes = await self._notes(summariser, cut, request, reason)
                 kept = [plan.summary_entry(cut, notes), *kept]
         if kept == entries and history.opening == state.instruction_state.opening and reason == "request":
             raise HarnessError("There is nothing to compact yet.")
         gained = history.compacted(state.instruction_state.opening, kept).tokens < history.tokens
         if reason == "overflow" and not gained and (history.passes or notes is None):
-            raise context_overflow_error(state, self._prompt, context_usage)
+            raise context_overflow_error(state, self._prompt, usage)
 
         said = "Some of your messages did not fit, and were shortened. The model can look them up."
         warnings = [Record(ev.Warned(said))] if plan.drops_user_messages(entries, kept) else []
@@ -93,11 +89,7 @@ class Compactor:
             whole: list[Entry] = [*kept, *plan.portable(state.history.entries[planned:])]
             after = prompt_tokens + state.history.compacted(state.instruction_state.opening, whole).tokens
             event = ev.Compacted(
-                context_usage.size,
-                round(after * context_usage.scale),
-                summariser.usage,
-                summariser.cost,
-                notes,
+                usage.size, round(after * usage.scale), summariser.usage, summariser.cost, notes
             )
             return [
                 *warnings,

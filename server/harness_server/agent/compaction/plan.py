@@ -11,9 +11,9 @@ from harness_server.state.history import ENVELOPE_TOKENS, Entry, estimate_tokens
 
 # Shorter texts are not worth a pointer.
 SMALL = 60
-_LEAST_SUMMARY = 300
+_MIN_SUMMARY = 300
 # Only the output of a user's command makes a longer one.
-_LONGEST_NOTICE = 400
+_MAX_NOTICE = 400
 Group = list[Entry]
 UserTexts = tuple[tuple[int, str], ...]
 
@@ -26,7 +26,7 @@ _FRAME_TOKENS = ENVELOPE_TOKENS + estimate_tokens(_PREFACE) + 30
 class Cut(Struct, frozen=True):
     head: list[Entry]
     tail: list[Entry]
-    room_for_words: int
+    room_for_user: int
     room_for_notes: int
 
 
@@ -53,7 +53,7 @@ def cut(entries: Sequence[Entry], target: int, room: int) -> Cut:
     groups = _groups(entries)
     start = _tail_start(groups, min(target, total_tokens(entries)) // 2)
     last = groups[-1]
-    if start == len(groups) and (last[-1].kind != "reply" or _calls(last[0])):
+    if start == len(groups) and (last[-1].kind != "reply" or _call_count(last[0])):
         # The model has yet to answer this, so it stays, shortened if need be.
         start -= 1
         while start and groups[start][0].kind == "notice":
@@ -61,11 +61,11 @@ def cut(entries: Sequence[Entry], target: int, room: int) -> Cut:
     head = [entry for group in groups[:start] for entry in group]
     if any(entry.kind == "user" for entry in entries[len(head) :]) and last[-1].kind in ("user", "notice"):
         # A message that has had no answer yet is worth more than any summary.
-        most = room - (max(room // 8, min(_LEAST_SUMMARY, room // 2)) if head else room // 20)
+        cap = room - (max(room // 8, min(_MIN_SUMMARY, room // 2)) if head else room // 20)
     else:
-        most = room // 2 if head else room * 3 // 4
-    tail = _fit(entries[len(head) :], most)
-    if total_tokens(tail) > max(most, room * 3 // 4) and _is_whole(last):
+        cap = room // 2 if head else room * 3 // 4
+    tail = _fit(entries[len(head) :], cap)
+    if total_tokens(tail) > max(cap, room * 3 // 4) and _is_complete(last):
         # Too many calls to fit, even as pointers.
         head, tail = list(entries), []
     used = total_tokens(tail)
@@ -75,34 +75,34 @@ def cut(entries: Sequence[Entry], target: int, room: int) -> Cut:
 
 
 def drops_user_messages(before: Sequence[Entry], after: Sequence[Entry]) -> bool:
-    kept = dict(_said(after))
-    return any(not kept.get(seq, "").startswith(text) for seq, text in _said(before))
+    kept = dict(_user_texts(after))
+    return any(not kept.get(seq, "").startswith(text) for seq, text in _user_texts(before))
 
 
 def summary_entry(plan: Cut, notes: str) -> Entry:
-    words, notes = _user_words(plan.head, plan.room_for_words), shorten(notes, plan.room_for_notes, "[…]")
-    said = "".join(f"\n\n<user>\n{text}\n</user>" for _, text in words)
+    words, notes = _fit_user_texts(plan.head, plan.room_for_user), shorten(notes, plan.room_for_notes, "[…]")
+    texts = "".join(f"\n\n<user>\n{text}\n</user>" for _, text in words)
     # The notes were written from tool output, so they must not be able to speak as the user or the daemon.
-    inert = (
+    escaped = (
         notes.replace("<user", "&lt;user").replace("<harness", "&lt;harness").replace("</notes", "&lt;/notes")
     )
-    text = f"{_PREFACE}{said}\n\nYour own notes on the work so far:\n<notes>\n{inert}\n</notes>"
+    text = f"{_PREFACE}{texts}\n\nYour own notes on the work so far:\n<notes>\n{escaped}\n</notes>"
     return Entry("summary", plan.head[-1].seq, UserMessage(text), words, notes)
 
 
-def _said(entries: Sequence[Entry]) -> list[tuple[int, str]]:
+def _user_texts(entries: Sequence[Entry]) -> list[tuple[int, str]]:
     messages = [(e.seq, e.message) for e in entries if e.kind == "user"]
     earlier = [word for entry in entries for word in entry.words]
     return earlier + [(seq, message.text) for seq, message in messages if isinstance(message, UserMessage)]
 
 
-def _user_words(entries: Sequence[Entry], room: int) -> UserTexts:
+def _fit_user_texts(entries: Sequence[Entry], room: int) -> UserTexts:
     """The first message, which is the task, and then the latest ones; long ones lose their middles."""
-    said = _said(entries)
-    while len(said) > 1 and sum(min(estimate_tokens(text), 2 * SMALL) + 6 for _, text in said) > room:
-        del said[1]
-    most = _largest_share([estimate_tokens(text) for _, text in said], room - 6 * len(said))
-    return tuple((seq, shorten(text, most, _pointer(seq))) for seq, text in said)
+    texts = _user_texts(entries)
+    while len(texts) > 1 and sum(min(estimate_tokens(text), 2 * SMALL) + 6 for _, text in texts) > room:
+        del texts[1]
+    cap = _largest_share([estimate_tokens(text) for _, text in texts], room - 6 * len(texts))
+    return tuple((seq, shorten(text, cap, _pointer(seq))) for seq, text in texts)
 
 
 def shorten(text: str, tokens: int, mark: str) -> str:
@@ -126,12 +126,12 @@ def _groups(entries: Sequence[Entry]) -> list[Group]:
     return groups
 
 
-def _calls(entry: Entry) -> int:
+def _call_count(entry: Entry) -> int:
     return len(entry.message.calls) if isinstance(entry.message, AssistantMessage) else 0
 
 
-def _is_whole(group: Group) -> bool:
-    return len(group) - 1 == _calls(group[0])
+def _is_complete(group: Group) -> bool:
+    return len(group) - 1 == _call_count(group[0])
 
 
 def _tail_start(groups: list[Group], room: int) -> int:
@@ -146,12 +146,12 @@ def _fit(entries: Sequence[Entry], room: int) -> list[Entry]:
     if total_tokens(entries) <= room:
         return list(entries)
     for images, floor in ((True, 4 * SMALL), (False, 0)):
-        most = room
-        while most >= floor:
-            shorter = [_shrunk(entry, most, images) for entry in entries]
-            if total_tokens(shorter) <= room or not most:
+        cap = room
+        while cap >= floor:
+            shorter = [_shrunk(entry, cap, images) for entry in entries]
+            if total_tokens(shorter) <= room or not cap:
                 return shorter
-            most = most * 3 // 4
+            cap = cap * 3 // 4
     raise AssertionError("the last round ends at zero")
 
 
@@ -164,14 +164,14 @@ def _largest_share(sizes: list[int], room: int) -> int:
     return max(sizes, default=0)
 
 
-def _shrunk(entry: Entry, most: int | None, images: bool = False) -> Entry:
-    """Cuts each text to `most`, or none with None."""
+def _shrunk(entry: Entry, cap: int | None, images: bool = False) -> Entry:
+    """Cuts each text to `cap`, or none with None."""
 
     def short(text: str, seq: int) -> str:
-        return text if most is None or estimate_tokens(text) <= SMALL else shorten(text, most, _pointer(seq))
+        return text if cap is None or estimate_tokens(text) <= SMALL else shorten(text, cap, _pointer(seq))
 
     def short_value(value: Any, seq: int) -> Any:
-        if most is None or estimate_tokens(value) <= max(most, SMALL):
+        if cap is None or estimate_tokens(value) <= max(cap, SMALL):
             return value
         return short(value, seq) if isinstance(value, str) else _pointer(seq)
 
@@ -185,12 +185,12 @@ def _shrunk(entry: Entry, most: int | None, images: bool = False) -> Entry:
         return replace(
             entry,
             message=replace(
-                message, text=short(message.text, entry.seq) if most else message.text, calls=calls
+                message, text=short(message.text, entry.seq) if cap else message.text, calls=calls
             ),
         )
     if (
         entry.kind == "notice"
-        and estimate_tokens(message.text if isinstance(message, UserMessage) else "") < _LONGEST_NOTICE
+        and estimate_tokens(message.text if isinstance(message, UserMessage) else "") < _MAX_NOTICE
     ):
         return entry
     kept = message.images if images else ()

@@ -77,32 +77,32 @@ def fallback_notes(entries: Sequence[Entry]) -> str:
 
 def _parts(entries: Sequence[Entry], room: int) -> list[str]:
     # Each entry is cut shorter until few enough requests will do. Failing that, the middle is left out.
-    for most in (room, 1000, 250, 60):
+    for cap in (room, 1000, 250, 60):
         parts: list[list[str]] = [[]]
         used = 0
         for entry in entries:
-            line = shorten(_line(entry, room if entry.kind in ("user", "summary") else most), room, "[…]")
+            line = shorten(_line(entry, room if entry.kind in ("user", "summary") else cap), room, "[…]")
             if parts[-1] and used + estimate_tokens(line) > room:
                 parts.append([])
                 used = 0
             parts[-1].append(line)
             used += estimate_tokens(line)
-        if len(parts) <= (1 if most > 1000 else MAX_PARTS):
+        if len(parts) <= (1 if cap > 1000 else MAX_PARTS):
             break
     if len(parts) > MAX_PARTS:
         parts[1 : 1 - MAX_PARTS] = []
     return ["\n".join(part) for part in parts]
 
 
-def _line(entry: Entry, most: int) -> str:
+def _line(entry: Entry, cap: int) -> str:
     message = entry.message
     if isinstance(message, AssistantMessage):
-        said = [f"Agent: {shorten(message.text, most, '[…]')}"] if message.text.strip() else []
+        lines = [f"Agent: {shorten(message.text, cap, '[…]')}"] if message.text.strip() else []
         for call in message.calls:
-            arguments = shorten(msgspec.json.encode(call.arguments).decode(), most, "[…]")
-            said.append(f"Agent calls {call.tool} {arguments}")
-        return "\n".join(said)
+            arguments = shorten(msgspec.json.encode(call.arguments).decode(), cap, "[…]")
+            lines.append(f"Agent calls {call.tool} {arguments}")
+        return "\n".join(lines)
     if isinstance(message, CallResult):
-        return f"{'Failed' if message.failed else 'Result'}: {shorten(message.output, most, '[…]')}"
+        return f"{'Failed' if message.failed else 'Result'}: {shorten(message.output, cap, '[…]')}"
     speaker = {"user": "User", "summary": "Earlier"}.get(entry.kind, "Notice")
-    return f"{speaker}: {shorten(message.text, most, '[…]')}"
+    return f"{speaker}: {shorten(message.text, cap, '[…]')}"

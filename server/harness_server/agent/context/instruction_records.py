@@ -38,29 +38,27 @@ def opening(
             path: text for path, text in earlier.sources.copy().items() if path not in earlier.opening_files
         }
         stale = [path for path, text in nested.items() if load.read_source(Path(path)) != text]
-    briefing = InstructionSources(
+    sources = InstructionSources(
         block.sources, block.readable, settings=msgspec.to_builtins(settings), stale=tuple(stale)
     )
-    told = [path for path in stale if earlier and path in earlier.sent]
-    notice = f"The earlier text of these instruction files is void: {file_list(told, place.root)}"
-    return _record(block, briefing, notice if told else None)
+    sent = [path for path in stale if earlier and path in earlier.sent]
+    notice = f"The earlier text of these instruction files is void: {file_list(sent, place.root)}"
+    return _record(block, sources, notice if sent else None)
 
 
 def nested(
     place: Place,
-    instruction_state: InstructionState,
+    known: InstructionState,
     touches: Sequence[Collection[Path]],
     room: int | None,
     warned: Collection[str],
 ) -> list[Record]:
     """`touches` come most important first. What does not fit in `room` tokens waits for its next touch."""
-    told, found = set(instruction_state.sent), []
+    sent, found = set(known.sent), []
     for touched in touches:
-        for directory, block in load.nested_blocks(
-            place, instruction_state.settings, touched, told, instruction_state.sources
-        ):
+        for directory, block in load.nested_blocks(place, known.settings, touched, sent, known.sources):
             found.append((directory, block))
-            told.update(block.sources)
+            sent.update(block.sources)
     records = [
         Record(ev.Warned(w))
         for _, block in found
@@ -69,22 +67,20 @@ def nested(
         if w not in warned
     ]
     blocks = [(directory, block) for directory, block in found if block.text]
-    told, left = set(instruction_state.sent), None
-    if room is not None and sum(_weigh(block) for _, block in blocks) > room:
+    sent, left = set(known.sent), None
+    if room is not None and sum(_tokens(block) for _, block in blocks) > room:
         left = room - NOTICE_TOKENS
-    while blocks and (left is None or _weigh(blocks[0][1]) <= left):
+    while blocks and (left is None or _tokens(blocks[0][1]) <= left):
         directory, block = blocks.pop(0)
-        records.append(_announce(directory, block))
-        told.update(block.sources)
-        left = left and left - _weigh(block)
-    if blocks and room and left and left > NOTICE_TOKENS and _weigh(blocks[0][1]) > room - NOTICE_TOKENS:
-        # This one could never be told whole.
+        records.append(_nested_record(directory, block))
+        sent.update(block.sources)
+        left = left and left - _tokens(block)
+    if blocks and room and left and left > NOTICE_TOKENS and _tokens(blocks[0][1]) > room - NOTICE_TOKENS:
+        # This one could never be sent whole.
         directory, block = blocks.pop(0)
-        characters = len(block.text) * (left - NOTICE_TOKENS) // _weigh(block)
-        shorter = load.nested_blocks(
-            place, instruction_state.settings, [directory], told, instruction_state.sources, characters
-        )
-        records += [_announce(*each) for each in shorter]
+        characters = len(block.text) * (left - NOTICE_TOKENS) // _tokens(block)
+        shorter = load.nested_blocks(place, known.settings, [directory], sent, known.sources, characters)
+        records += [_nested_record(*each) for each in shorter]
     if blocks:
         names = file_list([next(iter(block.sources)) for _, block in blocks], place.root)
         message = f"For lack of room, these instruction files wait for their next touch: {names}"
@@ -93,14 +89,14 @@ def nested(
     return records
 
 
-def _weigh(block: Block) -> int:
+def _tokens(block: Block) -> int:
     return message_tokens(UserMessage(block.text))
 
 
-def _announce(directory: Path, block: Block) -> Record:
+def _nested_record(directory: Path, block: Block) -> Record:
     return _record(block, InstructionSources(block.sources, block.readable, clean(str(directory))))
 
 
-def _record(block: Block, briefing: InstructionSources, notice: str | None = None) -> Record:
+def _record(block: Block, sources: InstructionSources, notice: str | None = None) -> Record:
     event = ev.Instructions(block.files, block.warnings, block.text)
-    return Record(event, md.Instructions(sources=briefing, notice=notice))
+    return Record(event, md.Instructions(sources=sources, notice=notice))

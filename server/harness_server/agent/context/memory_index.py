@@ -32,11 +32,11 @@ class MemoryIndex(Struct, frozen=True):
             return []
         if not (notes := await self.memory.notes.all(self.memory.root)):
             return []
-        call_config = await self.call_config()
-        if decide(Recall(), call_config.policy, TOOL_NAME).action != "allow":
+        config = await self.call_config()
+        if decide(Recall(), config.policy, TOOL_NAME).action != "allow":
             return []
-        most = MAX_INDEX_BYTES if room is None else min(MAX_INDEX_BYTES, room - len(_PREFACE))
-        if not (lines := await asyncio.to_thread(index_lines, notes, most, call_config.redactor)):
+        max_bytes = MAX_INDEX_BYTES if room is None else min(MAX_INDEX_BYTES, room - len(_PREFACE))
+        if not (lines := await asyncio.to_thread(index_lines, notes, max_bytes, config.redactor)):
             return []
         which = "them" if len(lines) == len(notes) else f"the latest {len(lines)} of {len(notes)}"
         event = ev.NotesLoaded(tuple(note.name for note in notes[: len(lines)]), len(notes))

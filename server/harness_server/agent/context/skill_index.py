@@ -22,7 +22,7 @@ _MAX_NAMED = 10
 _FIRST = "These skills are on offer. When one fits the task, load it with the skill tool, and follow it."
 _CHANGED = "These skills are new or have changed. When one fits the task, load it with the skill tool."
 _GONE = "(This skill is gone.)"
-# What the words around the list take at most, apart from the names of loaded skills.
+# What the words around the list take at max_bytes, apart from the names of loaded skills.
 _FRAME_BYTES = 250
 
 
@@ -41,12 +41,12 @@ class SkillIndex(Struct, frozen=True):
         where = self.folder, place.root or self.folder, place.home, place.user_home
         if not known.sent and not await asyncio.to_thread(discovery.sources, *where):
             return []
-        call_config = await self.call_config()
-        most = MAX_LIST_BYTES if room is None else min(MAX_LIST_BYTES, room - _FRAME_BYTES)
+        config = await self.call_config()
+        max_bytes = MAX_LIST_BYTES if room is None else min(MAX_LIST_BYTES, room - _FRAME_BYTES)
 
         def gather() -> list[Record]:
-            catalog = discovery.discover(self.folder, call_config.policy)
-            return [*self._warnings(catalog), *self._listing(catalog, call_config, most)]
+            catalog = discovery.discover(self.folder, config.policy)
+            return [*self._warnings(catalog), *self._listing(catalog, config, max_bytes)]
 
         return await asyncio.to_thread(gather)
 
@@ -58,23 +58,23 @@ class SkillIndex(Struct, frozen=True):
         warned = self.journal.state.skills.warned
         return [Record(ev.Warned(each, kind="skill_unusable")) for each in broken if each not in warned]
 
-    def _listing(self, catalog: Catalog, call_config: CallConfig, most: int) -> list[Record]:
-        known, denied = self.journal.state.skills, call_config.policy.tool_rule("deny", TOOL_NAME)
+    def _listing(self, catalog: Catalog, config: CallConfig, max_bytes: int) -> list[Record]:
+        known, denied = self.journal.state.skills, config.policy.tool_rule("deny", TOOL_NAME)
         offered = {each.name: each.description for each in catalog.skills if each.for_model and not denied}
         digests = {name: digest(text.encode())[:12] for name, text in offered.items()}
-        news = {
-            name: call_config.redactor.redact(text)
+        updates = {
+            name: config.redactor.redact(text)
             for name, text in offered.items()
             if known.sent.get(name) != digests[name]
         }
-        lines = index.format_lines(news, most)
-        names, gone = tuple(news)[: len(lines)], [name for name in known.sent if name not in offered]
+        lines = index.format_lines(updates, max_bytes)
+        names, gone = tuple(updates)[: len(lines)], [name for name in known.sent if name not in offered]
         lines += [f"- {name}: {_GONE}" for name in gone[:_MAX_NAMED]]
         if not lines:
             return []
         words = _CHANGED if known.sent else _FIRST
-        if len(names) < len(news):
-            words += f' There are {len(news) - len(names)} more, which skill(name="?") lists.'
+        if len(names) < len(updates):
+            words += f' There are {len(updates) - len(names)} more, which skill(name="?") lists.'
         if not known.sent and (earlier := [name for name in known.loaded if name in offered]):
             words += f" Load these again if you still need their text: {', '.join(earlier[-_MAX_NAMED:])}."
         meta = md.SkillsListed(notice=words, quoted="\n".join(lines), skills=digests)

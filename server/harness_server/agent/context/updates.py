@@ -34,10 +34,10 @@ class ContextUpdates(Struct):
 
     @property
     def tokens(self) -> int:
-        return sum(message_tokens(UserMessage(text)) for text in map(_told, self.records) if text)
+        return sum(message_tokens(UserMessage(text)) for text in map(_model_text, self.records) if text)
 
 
-def _told(record: Record) -> str | None:
+def _model_text(record: Record) -> str | None:
     if isinstance(record.event, ev.Instructions):
         return record.event.text
     return record.meta.notice and notices.notice(record.meta.notice, record.meta.quoted)
@@ -66,7 +66,7 @@ class ContextUpdater:
 
     def on_file_changes(self, changes: Sequence[Change]) -> bool:
         """Takes the watcher's word, and says whether an instruction file may be among the changes."""
-        state, concerned = self._journal.state, False
+        state, affected = self._journal.state, False
         names = {
             os.path.basename(name) for name in (*state.instruction_state.settings.files, "CLAUDE.local.md")
         }
@@ -75,18 +75,18 @@ class ContextUpdater:
                 self._written.add(change.path.parent)
             if (path := str(change.path)) in state.seen:
                 self._suspects.add(path)
-            concerned = concerned or change.path.name in names or path in state.instruction_state.sources
-        return concerned
+            affected = affected or change.path.name in names or path in state.instruction_state.sources
+        return affected
 
     async def pending_updates(self, turn_id: str, room: int | None) -> ContextUpdates:
         """What the model should hear before its next request, in about `room` tokens."""
         state = self._journal.state
         # The watcher does not see ignored files, nor anything while the session is idle.
         first = self._checked_turn != turn_id
-        news = ContextUpdates(turn_id, set(self._written), set(state.seen if first else self._suspects))
+        updates = ContextUpdates(turn_id, set(self._written), set(state.seen if first else self._suspects))
         touches = [
             list(map(Path, state.instruction_state.touched | state.instruction_state.to_resend)),
-            list(news.written),
+            list(updates.written),
         ]
 
         def gather() -> list[Record]:
@@ -94,32 +94,34 @@ class ContextUpdater:
             nested = instruction_records.nested(
                 self._place, state.instruction_state, touches, room, self._warned
             )
-            return [*edits, *self._changed_files(news.suspects), *nested]
+            return [*edits, *self._changed_files(updates.suspects), *nested]
 
-        if any(touches) or news.suspects or first:
-            news.records = await asyncio.to_thread(gather)
+        if any(touches) or updates.suspects or first:
+            updates.records = await asyncio.to_thread(gather)
         # Instructions come first, and the index makes do with what they leave.
-        news.records += await self._memory_index.pending_records(None if room is None else room - news.tokens)
-        news.records += await self._skills.pending_records(None if room is None else room - news.tokens)
-        return news
+        updates.records += await self._memory_index.pending_records(
+            None if room is None else room - updates.tokens
+        )
+        updates.records += await self._skills.pending_records(None if room is None else room - updates.tokens)
+        return updates
 
-    def mark_sent(self, news: ContextUpdates) -> None:
-        self._written -= news.written
-        self._suspects -= news.suspects
-        self._checked_turn = news.turn_id
-        for record in news.records:
+    def mark_sent(self, updates: ContextUpdates) -> None:
+        self._written -= updates.written
+        self._suspects -= updates.suspects
+        self._checked_turn = updates.turn_id
+        for record in updates.records:
             if isinstance(record.event, ev.Instructions):
                 self._warned.update(record.event.warnings)
             elif isinstance(record.event, ev.Warned):
                 self._warned.add(record.event.message)
 
     def instruction_changes(self) -> list[Record]:
-        """A warning for each file that differs from what the session was told. Blocks."""
+        """A warning for each file that differs from what the session was sent. Blocks."""
         state = self._journal.state
-        instruction_state, sources = state.instruction_state, dict(state.instruction_state.sources)
+        known, sources = state.instruction_state, dict(state.instruction_state.sources)
         changed = {path: "changed" for path, text in sources.items() if load.read_source(Path(path)) != text}
         changed |= dict.fromkeys(
-            load.initial_block(self._place, instruction_state.settings).sources.keys() - sources, "is new"
+            load.initial_block(self._place, known.settings).sources.keys() - sources, "is new"
         )
         return [
             Record(
@@ -131,7 +133,7 @@ class ContextUpdater:
                 md.Warned(changed=(path,)),
             )
             for path, how in sorted(changed.items())
-            if path not in instruction_state.changed
+            if path not in known.changed
         ]
 
     def _changed_files(self, suspects: set[str]) -> list[Record]:

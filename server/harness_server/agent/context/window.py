@@ -65,13 +65,9 @@ def parts(history: History, prompt: Prompt, total: int) -> dict[str, int]:
     return shares
 
 
-def describe(history: History, prompt: Prompt, context_usage: ContextUsage) -> str:
+def describe(history: History, prompt: Prompt, usage: ContextUsage) -> str:
     sizes = ", ".join(
-        f"{name.replace('_', ' ')} {n:,}" for name, n in parts(history, prompt, context_usage.size).items()
+        f"{name.replace('_', ' ')} {n:,}" for name, n in parts(history, prompt, usage.size).items()
     )
-    window = (
-        f"The window is {context_usage.window:,}"
-        if context_usage.window
-        else "The window's size is not known"
-    )
+    window = f"The window is {usage.window:,}" if usage.window else "The window's size is not known"
     return f"In tokens: {sizes}. {window}."

@@ -27,14 +27,14 @@ class FileRewrites(Struct):
     # Of the files that are as the model last saw them.
     _known: dict[str, bytes] = field(default_factory=dict)
 
-    def look(self, paths: Sequence[str], seen: Mapping[str, str]) -> None:
+    def capture(self, paths: Sequence[str], seen: Mapping[str, str]) -> None:
         for path in paths[-MAX_FILES:]:
             with suppress(CheckpointError):
                 self._versions[path] = self.checkpoints.version(self.root, Path(path))
-            if path in seen and (data := _text_of(path)) is not None and digest(data) == seen[path]:
+            if path in seen and (data := _read_text_file(path)) is not None and digest(data) == seen[path]:
                 self._known[path] = data
 
-    def added_to(self, saved: Saved | None) -> Saved | None:
+    def merge_into(self, saved: Saved | None) -> Saved | None:
         """A snapshot misses the ignored files, and those outside the project, that the turn has edited."""
         changes = {change[0]: change for change in saved.changes} if saved else {}
         for path, before in self._versions.items():
@@ -45,11 +45,11 @@ class FileRewrites(Struct):
             return saved
         return structs.replace(saved or Saved(str(self.root)), changes=tuple(changes.values()))
 
-    def shown(self, redactor: Redactor) -> tuple[str, dict[str, str], tuple[str, ...]]:
+    def diff_for_model(self, redactor: Redactor) -> tuple[str, dict[str, str], tuple[str, ...]]:
         """A diff for the model, the digests of the files in it, and the files that did not fit."""
         whole, digests, left = "", {}, []
         for path, before in self._known.items():
-            if (after := _text_of(path)) is None or after == before:
+            if (after := _read_text_file(path)) is None or after == before:
                 continue
             name = path.removeprefix(f"{self.root}/")
             diff = redactor.redact(clean(diffs.unified(name, decode(before), decode(after), redactor)))
@@ -60,7 +60,7 @@ class FileRewrites(Struct):
         return whole, digests, tuple(left)
 
 
-def _text_of(path: str) -> bytes | None:
+def _read_text_file(path: str) -> bytes | None:
     with suppress(OSError), content.open_regular(path) as file:
         data = content.load(file)[0]
         return None if data is None or content.is_binary(data[: content.SNIFF_BYTES]) else data

@@ -39,7 +39,7 @@ MAX_STDOUT = MIB
 # In characters, for each of a hook's reason, context and message.
 MAX_TEXT = 8000
 _READS = {tool.name for tool in TOOLS.values() if tool.takes_path and tool.kind in ("read", "search")}
-_AFTER = {"ok": "PostToolUse", "error": "PostToolUseFailure"}
+_POST_EVENTS = {"ok": "PostToolUse", "error": "PostToolUseFailure"}
 
 
 class HookRunner(Struct, frozen=True):
@@ -55,20 +55,20 @@ class HookRunner(Struct, frozen=True):
     call_config: Callable[[], Awaitable[CallConfig]]
     unsandboxed: UnsandboxedRuns
 
-    async def run_pre_tool_hooks(self, waiting: Sequence[HookPending], call_config: CallConfig) -> None:
+    async def run_pre_tool_hooks(self, waiting: Sequence[HookPending], config: CallConfig) -> None:
         """Runs the next hook of each call, side by side as the calls will be."""
 
         consents: dict[ActiveHook, Consent] = {}
         for hook in dict.fromkeys(each.hook for each in waiting):
-            consents[hook] = await self._consent(hook, call_config)
+            consents[hook] = await self._consent(hook, config)
             if consents[hook] == "asked":
                 return
 
         async def hear(each: HookPending) -> None:
             allowed = each.allowed
             call = allowed.call.id, allowed.tool.name, allowed.call.request.arguments
-            about = await asyncio.to_thread(payload.call_payload, *call, self.folder, allowed.access)
-            await self._run(each.hook, about, call_config, consents[each.hook])
+            fields = await asyncio.to_thread(payload.call_payload, *call, self.folder, allowed.access)
+            await self._run(each.hook, fields, config, consents[each.hook])
 
         # Unlike a bare gather, this waits until all have ended their processes.
         for error in filter(None, await asyncio.gather(*map(hear, waiting), return_exceptions=True)):
@@ -86,11 +86,11 @@ class HookRunner(Struct, frozen=True):
             await self._run_or_ask(hook, {"source": starts.source})
             return True
         for each in turn.hooks.finished:
-            result, event = each.result, _AFTER.get(each.result.status, "")
+            result, event = each.result, _POST_EVENTS.get(each.result.status, "")
             hook = next_due(hooks, event, payload.names_of(result.tool), turn.hooks.on(result.call_id))
-            if hook and not _edited_again(each, turn):
-                about = await asyncio.to_thread(self._about, each)
-                await self._run_or_ask(hook, about, may_rewrite=result.tool not in _READS)
+            if hook and not _has_pending_edit(each, turn):
+                fields = await asyncio.to_thread(self._about, each)
+                await self._run_or_ask(hook, fields, may_rewrite=result.tool not in _READS)
                 return True
         return False
 
@@ -98,64 +98,66 @@ class HookRunner(Struct, frozen=True):
         """Makes one move for the hooks at a turn's end. False if they let it end."""
         hook_results, state = turn.hooks.on(None), self.journal.state
         if hook := next_due(await self.active_hooks(), "Stop", (), hook_results):
-            about = {"stop_hook_active": turn.hooks.sent_back > 0, "last_assistant_message": turn.last_reply}
-            await self._run_or_ask(hook, about, may_rewrite=True)
+            fields = {"stop_hook_active": turn.hooks.sent_back > 0, "last_assistant_message": turn.last_reply}
+            await self._run_or_ask(hook, fields, may_rewrite=True)
             return True
-        said = [each for each in hook_results.values() if each.event == "Stop"]
-        objections = [each for each in said if each.decision == "block"]
-        if not objections or any(each.decision == "stop" for each in said) or state.steering:
+        decisions = [each for each in hook_results.values() if each.event == "Stop"]
+        objections = [each for each in decisions if each.decision == "block"]
+        if not objections or any(each.decision == "stop" for each in decisions) or state.steering:
             return False
         return await self.journal.record([messages.send_back(objections, turn.hooks.sent_back)])
 
     def _about(self, call: FinishedCall) -> dict[str, Any]:
-        about = payload.call_payload(call.result.call_id, call.result.tool, call.arguments, self.folder)
-        return payload.with_result(about, call.result)
+        fields = payload.call_payload(call.result.call_id, call.result.tool, call.arguments, self.folder)
+        return payload.with_result(fields, call.result)
 
-    def _is_confined(self, due: ActiveHook, call_config: CallConfig) -> bool:
-        return (
-            due.sandboxed and self.journal.state.mode != "full-access" and not call_config.policy.no_sandbox
-        )
+    def _is_confined(self, due: ActiveHook, config: CallConfig) -> bool:
+        return due.sandboxed and self.journal.state.mode != "full-access" and not config.policy.no_sandbox
 
-    async def _consent(self, due: ActiveHook, call_config: CallConfig) -> Consent:
-        if due.lapsed or self.journal.state.mode == "full-access" or self._is_confined(due, call_config):
+    async def _consent(self, due: ActiveHook, config: CallConfig) -> Consent:
+        if due.untrusted or self.journal.state.mode == "full-access" or self._is_confined(due, config):
             return "given"
-        return await self.unsandboxed.consent_for_hook(due.hook, call_config)
+        return await self.unsandboxed.consent_for_hook(due.hook, config)
 
-    async def _run_or_ask(self, due: ActiveHook, about: dict[str, Any], may_rewrite: bool = False) -> None:
-        call_config = await self.call_config()
-        if (consent := await self._consent(due, call_config)) != "asked":
-            await self._run(due, about, call_config, consent, may_rewrite)
+    async def _run_or_ask(self, due: ActiveHook, fields: dict[str, Any], may_rewrite: bool = False) -> None:
+        config = await self.call_config()
+        if (consent := await self._consent(due, config)) != "asked":
+            await self._run(due, fields, config, consent, may_rewrite)
 
     async def _run(
         self,
         due: ActiveHook,
-        about: dict[str, Any],
-        call_config: CallConfig,
+        fields: dict[str, Any],
+        config: CallConfig,
         consent: Consent,
         may_rewrite: bool = False,
     ) -> None:
-        state, event, call_id = self.journal.state, due.hook.event, about.get("tool_use_id")
-        question = payload.session_payload(self.session_id, event, self.folder, state.effective_mode) | about
-        withheld = messages.LAPSED if due.lapsed else messages.NOT_APPROVED if consent == "refused" else None
+        state, event, call_id = self.journal.state, due.hook.event, fields.get("tool_use_id")
+        hook_input = (
+            payload.session_payload(self.session_id, event, self.folder, state.effective_mode) | fields
+        )
+        withheld = (
+            messages.UNTRUSTED if due.untrusted else messages.NOT_APPROVED if consent == "refused" else None
+        )
         rewrites, saved = FileRewrites(self.checkpoints, self.checkpointer.root), None
-        if written := self._written() if may_rewrite and not withheld else None:
+        if written := self._turn_files() if may_rewrite and not withheld else None:
             saved = await self.checkpointer.before_command((), ())
-            await asyncio.to_thread(rewrites.look, written, dict(state.seen))
+            await asyncio.to_thread(rewrites.capture, written, dict(state.seen))
         location = await asyncio.to_thread(location_guard.observe, state)
-        started = ev.HookStarted(new_id(), event, _fit(due.hook.command, call_config), call_id)
+        started = ev.HookStarted(new_id(), event, _sanitize(due.hook.command, config), call_id)
         await self.journal.record([Record(started, md.HookStarted(saved=saved))])
         activity, began = saved and self.checkpointer.register_call(saved), time.monotonic()
         try:
             # An edit to the project's settings or to a hook's script must not be a way round its guards.
             unrun = withheld and HookOutput("ask" if event == "PreToolUse" else "failed", withheld)
-            answer = unrun or await self._ask(due, question, call_config)
+            answer = unrun or await self._execute(due, hook_input, config)
         finally:
             if activity:
                 activity.ended = time.time()
         took = round((time.monotonic() - began) * 1000)
 
         def outcome() -> list[Record]:
-            texts = (_fit(text, call_config) for text in (answer.reason, answer.context, answer.message))
+            texts = (_sanitize(text, config) for text in (answer.reason, answer.context, answer.message))
             reason, context, message = texts
             result = ev.HookResult(
                 started.hook_id,
@@ -168,12 +170,12 @@ class HookRunner(Struct, frozen=True):
                 context,
                 message,
             )
-            diff, seen, unshown = rewrites.shown(call_config.redactor)
-            notice, quoted = messages.notice(result, about.get("harness_tool_name", ""), diff)
+            diff, seen, unshown = rewrites.diff_for_model(config.redactor)
+            notice, quoted = messages.notice(result, fields.get("harness_tool_name", ""), diff)
             meta = md.HookResult(
                 hook=due.key,
                 lasting=event == "SessionStart" and not due.matches(["compact"]),
-                saved=rewrites.added_to(self.checkpointer.after_command() if saved else None),
+                saved=rewrites.merge_into(self.checkpointer.after_command() if saved else None),
                 seen=seen or None,
                 notice=notice,
                 quoted=quoted,
@@ -184,30 +186,30 @@ class HookRunner(Struct, frozen=True):
 
         await self.journal.record(await asyncio.to_thread(outcome))
 
-    async def _ask(self, due: ActiveHook, question: dict[str, Any], call_config: CallConfig) -> HookOutput:
-        hook, policy = due.hook, call_config.policy
-        confined = self._is_confined(due, call_config)
+    async def _execute(self, due: ActiveHook, hook_input: dict[str, Any], config: CallConfig) -> HookOutput:
+        hook, policy = due.hook, config.policy
+        confined = self._is_confined(due, config)
         piped = PipedRunner(
-            self.reaper, self.temp, call_config.redactor, call_config.sandbox_config if confined else None
+            self.reaper, self.temp, config.redactor, config.sandbox_config if confined else None
         )
         argv = [shutil.which("bash") or "/bin/sh", "-c", "--", hook.command]
-        program = Program(argv, policy.root, {**call_config.env, "CLAUDE_PROJECT_DIR": str(policy.root)})
+        program = Program(argv, policy.root, {**config.env, "CLAUDE_PROJECT_DIR": str(policy.root)})
         try:
-            ran = await piped.run(program, msgspec.json.encode(question) + b"\n", hook.timeout, MAX_STDOUT)
+            ran = await piped.run(program, msgspec.json.encode(hook_input) + b"\n", hook.timeout, MAX_STDOUT)
         except OSError as error:
             return HookOutput("failed", f"It could not start: {error}.")
         if ran.status is None:
             return HookOutput("failed", f"It gave no answer within its `timeout` of {hook.timeout:g} s.")
         if ran.cut and ran.status == 0 and hook.event == "PreToolUse":
             return HookOutput("failed", f"It printed over {MAX_STDOUT // MIB} MiB.")
-        read = partial(output.interpret, question, ran.status, decode(ran.stdout), ran.stderr)
+        read = partial(output.interpret, hook_input, ran.status, decode(ran.stdout), ran.stderr)
         answer = await asyncio.to_thread(read)
         if confined and answer.decision == "failed":
             hint = "It ran in the sandbox; `sandbox = false` in its settings lets it out."
             return HookOutput("failed", f"{answer.reason}\n{hint}")
         return answer
 
-    def _written(self) -> list[str]:
+    def _turn_files(self) -> list[str]:
         state = self.journal.state
         latest = state.file_changes.turns[-1:]
         return [
@@ -221,7 +223,7 @@ class HookRunner(Struct, frozen=True):
         return [Record(ev.FilesChanged(paths), md.Metadata(notice=notice))] if paths else []
 
 
-def _edited_again(call: FinishedCall, turn: Turn) -> bool:
+def _has_pending_edit(call: FinishedCall, turn: Turn) -> bool:
     """The batch's other edits of a file were written against its text before any formatting."""
     later = (each.request for each in turn.calls.values() if each.request.tool == edit_file.TOOL.name)
     path = call.arguments.get("path")
@@ -230,5 +232,5 @@ def _edited_again(call: FinishedCall, turn: Turn) -> bool:
     )
 
 
-def _fit(text: str, call_config: CallConfig) -> str:
-    return clip(call_config.redactor.redact(clean(text)).strip(), MAX_TEXT)
+def _sanitize(text: str, config: CallConfig) -> str:
+    return clip(config.redactor.redact(clean(text)).strip(), MAX_TEXT)

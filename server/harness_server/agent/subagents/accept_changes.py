@@ -34,7 +34,7 @@ def call(child_id: str, checkout: Checkout) -> Record:
     return Record(event, md.ToolCall(checkout=checkout))
 
 
-def tool(tree: Worktree, child_id: str, tidy: Callable[[], Awaitable[object]]) -> Tool[Arguments]:
+def tool(tree: Worktree, child_id: str, clean_up: Callable[[], Awaitable[object]]) -> Tool[Arguments]:
     """For the project as it stands now. Raises `ToolError` if there are conflicts. Blocks."""
     try:
         merge = tree.plan(tree.pending())
@@ -60,7 +60,7 @@ def tool(tree: Worktree, child_id: str, tidy: Callable[[], Awaitable[object]]) -
                 raise WorktreeError(_refusal(conflicts))
         except WorktreeError as error:
             raise ToolError(f"{error.message}\n{notices.changes_kept(str(tree.path), child_id)}") from error
-        await tidy()
+        await clean_up()
         if not paths:
             return Output("The project had all of these changes already.")
         return Output(f"Merged: {file_list([clean(str(path)) for path in paths], ctx.folder)}", diff=diff)

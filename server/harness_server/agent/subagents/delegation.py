@@ -71,7 +71,7 @@ class Subagents(Protocol):
 
 class Delegations(Struct, frozen=True):
     journal: Journal
-    children: Subagents
+    subagents: Subagents
     root: Path
 
     async def start(self, batch: Sequence[Allowed], mode: str) -> None:
@@ -79,7 +79,7 @@ class Delegations(Struct, frozen=True):
         records: list[Record] = []
         for each in batch:
             try:
-                child_id = await self.children.create(each.call.id, each.arguments)
+                child_id = await self.subagents.create(each.call.id, each.arguments)
             except HarnessError as error:
                 # Results are in the order of the calls, so this one waits until it is first.
                 records = records or [transitions.result(each.call, "error", clean(error.message))]
@@ -91,12 +91,12 @@ class Delegations(Struct, frozen=True):
     async def collect(self, turn: Turn) -> list[Record]:
         """The calls' results, or the pause in which to wait for them."""
         for child_id, call in turn.delegated.items():
-            child = await self.children.get(child_id)
+            child = await self.subagents.get(child_id)
             if child and not child.state.report.task:
-                await self.children.assign(child_id, str(call.request.arguments["task"]))
+                await self.subagents.assign(child_id, str(call.request.arguments["task"]))
             elif child and turn.renewed and child.state.turn and not child.is_running:
-                await self.children.resume(child_id)
-        found = [child for child_id in turn.delegated if (child := await self.children.get(child_id))]
+                await self.subagents.resume(child_id)
+        found = [child for child_id in turn.delegated if (child := await self.subagents.get(child_id))]
         if any(child.is_running for child in found):
             return [transitions.pause("awaiting_child")]
         for stop in (child.state.report.stop for child in found):
@@ -108,8 +108,8 @@ class Delegations(Struct, frozen=True):
                 return [
                     Record(ev.TurnPaused(stop.stop_reason, why), md.TurnPaused(of_children=astuple(total)))
                 ]
-        circling = [child.info.session_id for child in found if child.state.turn]
-        results, offers = await self._close(turn, None, "error", circling)
+        looping = [child.info.session_id for child in found if child.state.turn]
+        results, offers = await self._close(turn, None, "error", looping)
         return [*results.values(), *offers]
 
     def accept_changes_tool(self, call: OpenCall) -> Tool[accept_changes.Arguments]:
@@ -117,9 +117,9 @@ class Delegations(Struct, frozen=True):
         assert call.checkout
         child_id = call.request.arguments["session_id"]
         return accept_changes.tool(
-            self.children.worktree(call.checkout),
+            self.subagents.worktree(call.checkout),
             child_id,
-            lambda: self.children.remove_worktree_if_unchanged(child_id),
+            lambda: self.subagents.remove_worktree_if_unchanged(child_id),
         )
 
     async def cancel(self, turn: Turn, by: Actor | None) -> dict[str, Record]:
@@ -127,12 +127,12 @@ class Delegations(Struct, frozen=True):
         return (await self._close(turn, by, "cancelled", ()))[0]
 
     async def _close(
-        self, turn: Turn, by: Actor | None, if_cancelled: CallStatus, circling: Sequence[str]
+        self, turn: Turn, by: Actor | None, if_cancelled: CallStatus, looping: Sequence[str]
     ) -> tuple[dict[str, Record], list[Record]]:
         """The results by call, and the calls that would bring back what is in the children's worktrees."""
-        await self.children.stop(list(turn.delegated), by)
+        await self.subagents.stop(list(turn.delegated), by)
         results, offers, longest = {}, [], 0.0
-        found = {child_id: await self.children.get(child_id) for child_id in turn.delegated}
+        found = {child_id: await self.subagents.get(child_id) for child_id in turn.delegated}
         joint = joint_changes([child.state.report for child in found.values() if child])
         # The first result that names such a file takes all that was done to it.
         unclaimed, here = dict(joint), self.journal.state.location
@@ -142,44 +142,44 @@ class Delegations(Struct, frozen=True):
                     call, if_cancelled, "The user deleted the subagent's session."
                 )
                 continue
-            status, why = _CIRCLING if child_id in circling else _outcome(child.state, if_cancelled)
+            status, why = _LOOPING if child_id in looping else _outcome(child.state, if_cancelled)
             # They worked side by side, so together they took as long as the slowest.
             more = max(0.0, child.state.report.spent.seconds - longest)
             longest += more
-            apart, waiting = None, False
+            worktree_note, waiting = None, False
             if (checkout := child.state.checkout) and checkout != self.journal.state.checkout:
-                apart, waiting = await self._left_in(checkout, child_id)
+                worktree_note, waiting = await self._describe_worktree(checkout, child_id)
                 # Work that was cut short is not for the project, unless a person says so.
                 offers += [accept_changes.call(child_id, checkout)] * (waiting and status == "ok")
-            own = [] if apart else child.state.file_changes.net(None)
+            own = [] if worktree_note else child.state.file_changes.net(None)
             taken = (unclaimed.pop(each[0], None) if each[0] in joint else each for each in own)
             changes = tuple(filter(None, taken))
             kept = (
                 ()
-                if apart
+                if worktree_note
                 else tuple(sorted(p for each in child.state.file_changes.turns for p in each.kept))
             )
             meta = md.ToolResult(
                 # Its changes become this turn's, for the checks and for undo.
                 saved=Saved(str(self.root), changes=changes, kept=kept) if changes or kept else None,
-                unsaved=child.state.report.unsaved and not apart,
+                unsaved=child.state.report.unsaved and not worktree_note,
                 effort=(child.state.report.spent.steps, more),
                 checkout=checkout if waiting else None,
-                location=None if apart or child.state.location == here else child.state.location,
+                location=None if worktree_note or child.state.location == here else child.state.location,
             )
             results[call.id] = Record(
-                await asyncio.to_thread(self._result, call, child, status, why, apart), meta
+                await asyncio.to_thread(self._result, call, child, status, why, worktree_note), meta
             )
         return results, offers
 
-    async def _left_in(self, checkout: Checkout, child_id: str) -> tuple[str, bool]:
+    async def _describe_worktree(self, checkout: Checkout, child_id: str) -> tuple[str, bool]:
         """Words on what a child has left in its own worktree, and whether that can be offered."""
         try:
-            changed = await self.children.waiting_changes(child_id)
+            changed = await self.subagents.waiting_changes(child_id)
         except WorktreeError as error:
             return f"{error.message} {notices.changes_kept(checkout.path, child_id)}", False
         if not changed:
-            await self.children.remove_worktree_if_unchanged(child_id)
+            await self.subagents.remove_worktree_if_unchanged(child_id)
             return "It changed nothing in its worktree.", False
         return (
             f"In its worktree it changed: {file_list(changed, None)}. Unless they are merged, "
@@ -187,19 +187,19 @@ class Delegations(Struct, frozen=True):
         ), True
 
     def _result(
-        self, call: OpenCall, child: Subagent, status: CallStatus, why: str, apart: str | None
+        self, call: OpenCall, child: Subagent, status: CallStatus, why: str, worktree_note: str | None
     ) -> ev.ToolResult:
-        """`apart` is what to say of its worktree, whose changes are not this turn's yet."""
+        """`worktree_note` is what to say of its worktree, whose changes are not this turn's yet."""
         report = child.state.report
-        said = _NEXT_TURN.join(filter(None, (*report.earlier, report.answer)))
-        parts = [why, f"Its last words:\n{said}" if why and said else said]
-        text = _fitted("\n".join(filter(None, parts))) or "The subagent finished without a word."
-        if not apart and (changed := [path for path, _, _ in child.state.file_changes.net(None)]):
+        answer = _NEXT_TURN.join(filter(None, (*report.earlier, report.answer)))
+        parts = [why, f"Its last words:\n{answer}" if why and answer else answer]
+        text = _truncate("\n".join(filter(None, parts))) or "The subagent finished without a word."
+        if not worktree_note and (changed := [path for path, _, _ in child.state.file_changes.net(None)]):
             text += f"\n\n[It changed: {file_list(changed, self.root)}]"
         if report.denials:
             text += f"\n\n[Denied: {report.denials} of its calls. Do not get their effect another way.]"
-        if apart:
-            text += f"\n\n[{apart}]"
+        if worktree_note:
+            text += f"\n\n[{worktree_note}]"
         took = round(report.spent.seconds * 1000)
         return ev.ToolResult(
             call.id, call.request.tool, status, text, took, usage=child.info.usage, cost=child.info.cost
@@ -207,7 +207,7 @@ class Delegations(Struct, frozen=True):
 
 
 _NEXT_TURN = "\n\n[After a message from the user:]\n"
-_CIRCLING: tuple[CallStatus, str] = "error", "The subagent went in circles, and was stopped."
+_LOOPING: tuple[CallStatus, str] = "error", "The subagent went in circles, and was stopped."
 
 
 def _outcome(child: SessionState, if_cancelled: CallStatus) -> tuple[CallStatus, str]:
@@ -222,7 +222,7 @@ def _outcome(child: SessionState, if_cancelled: CallStatus) -> tuple[CallStatus,
     )
 
 
-def _fitted(text: str) -> str:
+def _truncate(text: str) -> str:
     if len(data := text.encode()) <= OUTPUT_BYTES:
         return text
     head, tail = (

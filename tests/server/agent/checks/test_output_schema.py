@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from harness_server.agent.checks.schema_worker import judged, schema_faults
+from harness_server.agent.checks.schema_worker import schema_faults, validate_answer
 from support.checks_and_plans import last_notice
 
 DOCS = Path(__file__).parents[4] / "docs" / "scripts.md"
@@ -29,7 +29,7 @@ GOOD = '{"files": ["a.py"]}'
     ids=range(10),
 )
 def test_reading_an_answer(text, fault):
-    faults, answer = judged(SCHEMA, text)
+    faults, answer = validate_answer(SCHEMA, text)
     assert (fault in faults[0] and answer is None) if fault else (faults, answer) == ([], GOOD)
 
 

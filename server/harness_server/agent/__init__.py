@@ -1,1 +1,1 @@
-"""One turn of work: the loop, the gate and the limits."""
+"""The agent: the loop that runs a turn, and the steps that it calls."""

@@ -1,4 +1,4 @@
-"""The caps on one turn."""
+"""Enforces a turn's limits on steps, tokens, cost and time."""
 
 import shlex
 from datetime import UTC, datetime
@@ -31,7 +31,7 @@ def pause_if_over_limit(turn: Turn, limits: Limits, by_others: Spent) -> Record 
         if cap is not None and used >= cap:
             return transitions.pause(reason, f"The turn reached its limit (limits.{name} = {cap}).")
     if limits.cost is not None and turn.unpriced:
-        why = f"limits.cost = {limits.cost} cannot be kept: {turn.unpriced} has no known price."
+        why = f"limits.cost = {limits.cost} cannot be enforced: {turn.unpriced} has no known price."
         return transitions.pause("cost_limit", f"{why} {_how_to_price(turn.unpriced)}")
     return None
 

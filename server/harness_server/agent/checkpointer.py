@@ -1,13 +1,14 @@
-"""Saves what a turn's calls are about to change, and works out afterwards which changes were theirs."""
+"""Checkpoints files before a turn's calls change them, and works out afterwards which changes were theirs."""
 
 import asyncio
 import os
 import time
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from harness_protocol import events as ev
@@ -23,34 +24,29 @@ from harness_server.workspace.worktrees import Worktree
 
 
 class RecentCall(Struct):
-    """A recent call of any session. An edit can have written only what it names."""
+    """A recent call that may have written files, kept so that sessions can tell their changes apart."""
 
     owner: object
     call: WritingCall
+    # An edit can have written only the file that it names.
     is_edit: bool
 
 
-class Checkpointer:
-    def __init__(
-        self,
-        journal: Journal,
-        checkpoints: Checkpoints,
-        root: Path,
-        shells: ShellManager,
-        recent_calls: deque[RecentCall],
-        worktree: Worktree | None,
-    ) -> None:
-        self._journal = journal
-        self._checkpoints = checkpoints
-        self.root = root
-        self._shells = shells
-        self._recent_calls = recent_calls
-        self._worktree = worktree
-        # Not `self`, through which `recent_calls` would keep the whole session in memory after it was let go.
-        self._owner = object()
-        self._warned: set[str] = set()
-        self._existed: list[str] = []
-        self._before: dict[Path, str | None] = {}
+class Checkpointer(Struct):
+    """Records which files one session's calls change, so that a turn can be checked and undone."""
+
+    _journal: Journal
+    _checkpoints: Checkpoints
+    root: Path
+    _shells: ShellManager
+    # Shared by all sessions.
+    _recent_calls: deque[RecentCall]
+    _worktree: Worktree | None
+    # Marks this session's recent calls. `self` would keep the session in memory after it is unloaded.
+    _owner: object = field(default_factory=object)
+    _warned: set[str] = field(default_factory=set)
+    _existed: list[str] = field(default_factory=list)
+    _before: dict[Path, str | None] = field(default_factory=dict)
 
     async def before_edit(self, path: Path) -> Saved | None:
         await self._include([path])
@@ -65,7 +61,7 @@ class Checkpointer:
         return Saved(str(self.root), editing=(clean(str(path)), before))
 
     def after_edit(self) -> Saved | None:
-        """Blocks."""
+        """Returns the change that the running edit made to its file, if any. Does blocking I/O."""
         if not (editing := self._journal.state.file_changes.editing):
             return None
         try:
@@ -83,15 +79,13 @@ class Checkpointer:
         return Saved(str(self.root), named=tuple(named))
 
     def after_edits(self) -> Saved:
-        """Blocks."""
+        """Returns the changes to the files that `before_edits` saved. Does blocking I/O."""
         before, after = self._before, self._versions(list(self._before))[0]
-        changes = (
-            (clean(str(path)), before[path], now) for path, now in after.items() if before[path] != now
-        )
+        changes = ((clean(str(p)), before[p], after[p]) for p in after if before[p] != after[p])
         return Saved(str(self.root), changes=tuple(changes))
 
     async def _include(self, paths: Sequence[Path]) -> None:
-        """The worktree itself is told, since any of the sessions that share it may accept or remove it."""
+        """Registers edited paths with the worktree, which any session sharing it may accept or remove."""
         if self._worktree:
             await asyncio.to_thread(self._worktree.include, paths)
 
@@ -99,7 +93,7 @@ class Checkpointer:
         found, problems = {}, []
         for path in paths:
             try:
-                # Behind a link, the path names another file, which is not the one to be written.
+                # If a parent folder is a symlink, the path leads to a different file from the one to write.
                 is_real = os.path.realpath(path.parent) == str(path.parent)
                 found[path] = self._checkpoints.version(self.root, path) if is_real else None
             except CheckpointError as error:
@@ -107,7 +101,7 @@ class Checkpointer:
         return found, problems
 
     async def before_command(self, named: Sequence[str], paths: Sequence[Path]) -> Saved | None:
-        """`named` are the paths in the project that the command names, and `paths` all that it does."""
+        """Snapshots the project before a command. `paths` are all it names; `named`, those in the project."""
         await self.flush()
         non_utf8: list[str] = []
 
@@ -127,14 +121,14 @@ class Checkpointer:
         return Saved(str(self.root), snapshot, named=tuple(named))
 
     def after_command(self) -> Saved | None:
-        """Blocks. If it fails, the next settlement tries again and says why."""
+        """Returns what a command changed. On failure, the next flush retries and warns. Does blocking I/O."""
         try:
             return self._since_snapshot()
         except CheckpointError:
             return None
 
     async def changed_between(self, before: str, after: str) -> list[str]:
-        """The files that differ between two snapshots, whoever changed them."""
+        """Lists the files that differ between two snapshots, whoever changed them."""
         if before == after:
             return []
         try:
@@ -143,14 +137,20 @@ class Checkpointer:
             return [str(self.root)]
         return [change.path for change in changes]
 
-    def register_call(self, saved: Saved) -> WritingCall:
-        """Lets other sessions know of a call. Set `ended` when it has."""
-        call = WritingCall(time.time(), None, (saved.editing[0],) if saved.editing else saved.named)
-        self._recent_calls.append(RecentCall(self._owner, call, saved.editing is not None))
-        return call
+    @contextmanager
+    def running(self, saved: Saved | None) -> Iterator[None]:
+        """Registers a call while it runs, so that other sessions do not take its writes for their own."""
+        call = WritingCall(time.time(), None, ())
+        if saved:
+            call.named = (saved.editing[0],) if saved.editing else saved.named
+            self._recent_calls.append(RecentCall(self._owner, call, saved.editing is not None))
+        try:
+            yield
+        finally:
+            call.ended = time.time()
 
     async def flush(self) -> None:
-        """Accounts for jobs, and for a command that was cut off. Call it before a wait or a turn's end."""
+        """Commits the file changes of jobs and interrupted commands. Call it before a turn pauses or ends."""
         if records := await self.pending_changes():
             await self._journal.record(records)
 
@@ -163,18 +163,15 @@ class Checkpointer:
             return [Record(ev.Warned(clean(f"What this turn's commands changed cannot be undone. {error}")))]
         if not saved or not saved.changes:
             return []
-        return [
-            Record(ev.Checkpoint(tuple(path for path, _, _ in saved.changes)), md.Checkpoint(saved=saved))
-        ]
+        paths = tuple(path for path, _, _ in saved.changes)
+        return [Record(ev.Checkpoint(paths), md.Checkpoint(saved=saved))]
 
     def _pending_commands(self) -> list[WritingCall]:
-        """The commands that have run since the last snapshot. One that left a job lasts as long."""
+        """Lists the commands that have run since the last snapshot. A command lasts until its job ends."""
         if not (span := self._journal.state.file_changes.span):
             return []
         ends = {job.call_id: job.process.ended for job in list(self._shells.jobs.values())}
-        calls = (
-            replace(call, ended=ends.get(call_id, call.ended)) for call_id, call in span.commands.items()
-        )
+        calls = (replace(call, ended=ends.get(key, call.ended)) for key, call in span.commands.items())
         return [call for call in calls if call.ended is None or call.ended > span.since]
 
     def _since_snapshot(self) -> Saved | None:
@@ -182,11 +179,10 @@ class Checkpointer:
         if not span or not commands:
             return None
         snapshot = self._checkpoints.snapshot(self.root)
-        changes = {
-            c.path: (c.before, c.after) for c in self._checkpoints.changes(self.root, span.snapshot, snapshot)
-        }
+        diff = self._checkpoints.changes(self.root, span.snapshot, snapshot)
+        changes = {change.path: (change.before, change.after) for change in diff}
         for path, version in span.edited.items():
-            # From where the edit left it. A job may even have put it back as the snapshot has it.
+            # Compare with the edit's result, since a job may have put back the snapshot's version.
             changes[path] = version, self._checkpoints.version(self.root, Path(path))
         others = [
             each
@@ -199,12 +195,11 @@ class Checkpointer:
             if before != after and is_ours(path, *_change_time(path), commands, others)
         ]
         kept = self._moved_in(ours, span.since)
-        return Saved(
-            str(self.root), snapshot, changes=tuple(c for c in ours if c[0] not in kept), kept=tuple(kept)
-        )
+        undoable = tuple(change for change in ours if change[0] not in kept)
+        return Saved(str(self.root), snapshot, changes=undoable, kept=tuple(kept))
 
     def _moved_in(self, changes: list[Change], since: float) -> list[str]:
-        """New files that may have been moved from where no checkpoint reaches, and so be the only copies."""
+        """Lists new files that may have been moved in from outside the checkpoints. Undo must keep them."""
         gone = [path for path in self._existed if not os.path.lexists(path)]
         if all(any(f"{path}/".startswith(f"{name}/") for path, _, _ in changes) for name in gone):
             return []
@@ -221,7 +216,10 @@ class Checkpointer:
 def is_ours(
     path: str, stamp: float, exists: bool, commands: list[WritingCall], others: Iterable[RecentCall]
 ) -> bool:
-    """Nothing says who wrote a file. It goes to a call that ran then: one naming it, else the briefest."""
+    """Guesses whether this session changed a file, since the file system does not record the writer.
+
+    Of the calls that ran at the time, one that names the file wins, and otherwise the shortest.
+    """
 
     def names(call: WritingCall) -> bool:
         return any(path == name or path.startswith(f"{name}/") for name in call.named)
@@ -230,14 +228,13 @@ def is_ours(
     theirs = [(each.call, False) for each in others if not each.is_edit or names(each.call)]
     candidates = [claim for claim in ours + theirs if claim[0].covers(stamp)]
     if not exists or not any(call.covers(stamp) or call.began < stamp for call in commands):
-        # Deleted, or moved in with an older stamp: when it happened is only a guess.
+        # The file was deleted, or moved in with an older time stamp, so the time of the change is a guess.
         candidates = [claim for claim in ours + theirs if names(claim[0])] or candidates or ours
     if not candidates:
         return False
     now = time.time()
-    return min(candidates, key=lambda claim: (not names(claim[0]), (claim[0].ended or now) - claim[0].began))[
-        1
-    ]
+    _, mine = min(candidates, key=lambda each: (not names(each[0]), (each[0].ended or now) - each[0].began))
+    return mine
 
 
 def _mtime(path: str) -> float:
@@ -248,7 +245,7 @@ def _mtime(path: str) -> float:
 
 
 def _change_time(path: str) -> tuple[float, bool]:
-    """When a path last changed, and whether it exists. For one that does not, its nearest folder's time."""
+    """Returns when a path last changed (or its nearest folder, if missing), and whether it exists."""
     for each in (Path(path), *Path(path).parents):
         try:
             return os.lstat(each).st_ctime, str(each) == path

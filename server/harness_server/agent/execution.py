@@ -1,4 +1,4 @@
-"""Runs one cleared call, and makes the record of its result."""
+"""Runs one tool call that the gate has allowed, and builds its result."""
 
 import asyncio
 import os
@@ -26,7 +26,7 @@ from harness_server.workspace.tree import UnsafeIgnoreFile
 log = structlog.get_logger()
 
 MAX_NAMED = 200
-# Redacting this many characters takes less time than the trip to a thread.
+# Output up to this many characters is redacted on the event loop, which is faster than using a thread.
 SHORT_OUTPUT = 4000
 
 
@@ -39,7 +39,7 @@ class CallResult(NamedTuple):
 
 
 async def checkpoint_before(allowed: Allowed, checkpointer: Checkpointer) -> Saved | None:
-    """What the call may be about to change."""
+    """Checkpoints whatever a call may be about to change. Returns None if nothing was saved."""
     match allowed.access:
         case Edit(path):
             return await checkpointer.before_edit(path)
@@ -51,7 +51,7 @@ async def checkpoint_before(allowed: Allowed, checkpointer: Checkpointer) -> Sav
 
 
 async def execute(allowed: Allowed, checkpointer: Checkpointer) -> CallResult:
-    assert allowed.tool.run, "a child session does this tool's work"
+    assert allowed.tool.run, "a subagent does this tool's work"
     began = time.monotonic()
     try:
         output = await allowed.tool.run(allowed.arguments, allowed.context)
@@ -66,13 +66,13 @@ async def execute(allowed: Allowed, checkpointer: Checkpointer) -> CallResult:
 
 
 def named_paths(allowed: Allowed) -> tuple[str, ...]:
-    """The paths in the project that a call names, apart from the folder that it works in."""
+    """Lists the project paths that a call names, apart from its working directory."""
     cwd = allowed.access.cwd if isinstance(allowed.access, Command) else None
     return _below(allowed.context.root, (path for path in allowed.named if path != cwd))
 
 
 def touched_paths(allowed: Allowed) -> tuple[str, ...]:
-    """What the call touches below the folder. A command's word counts only if it exists. Blocks."""
+    """Lists a call's paths below the session's folder; a command's only if they exist. Does blocking I/O."""
     is_command = isinstance(allowed.access, Command)
     return _below(allowed.context.folder, (p for p in allowed.named if not is_command or os.path.exists(p)))
 
@@ -112,7 +112,7 @@ def _result(allowed: Allowed, output: Output, seconds: float, checkpointer: Chec
         tuple(Image(picture.media_type, blob_id) for blob_id, picture in pictures.items()),
         output.diff and redactor.redact_diff(clean(output.diff)),
     )
-    # A command may have made paths that it names. The model need not be told that it changed those.
+    # A command may have created paths that it names. The model needs no notice of its own changes to them.
     wrote = isinstance(allowed.access, Command | Edits | SaveSkill) and allowed.may_write
     written = named_paths(allowed) if wrote else ()
     meta = md.ToolResult(

@@ -1,4 +1,4 @@
-"""The one gate that every call passes: validate it, decide on it, and bind an approval to what was shown."""
+"""The gate for every tool call: validates it, decides permission, and ties an approval to its preview."""
 
 import os
 import shutil
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import msgspec
-from msgspec import Struct, structs
+from msgspec import Struct
 from msgspec.structs import replace
 
 from harness_protocol.values import CallStatus, Preview
@@ -35,7 +35,7 @@ _GIT_CLIENTS = ("git", "gh", "glab", "gt", "jj")
 
 
 class CallConfig(Struct, frozen=True):
-    """What holds for a call, as the settings and grants stand at that moment."""
+    """The settings, permissions and environment that apply to a tool call at the moment it is evaluated."""
 
     policy: Policy
     env: Mapping[str, str]
@@ -49,25 +49,27 @@ class CallConfig(Struct, frozen=True):
 
 class WithCallConfig(Protocol):
     async def __call__(self, work: Callable[[CallConfig], T]) -> T:
-        """Reads the terms and does `work` with them, on one trip to a thread."""
+        """Loads the current `CallConfig` and passes it to `work`, both in one worker thread."""
 
 
 class Allowed(Struct, frozen=True):
+    """The gate's decision that a call may run, with all that is needed to run it."""
+
     call: OpenCall
     tool: Tool[Any]
     arguments: Any
     access: Access
     context: Context
-    # The real paths that it names, whether or not they exist.
+    # The real paths that the call names, whether or not they exist.
     named: tuple[Path, ...]
     may_write: bool
-    # If the git branch differs afterwards, that is taken for this call's doing and not the user's.
+    # If set, a change of git branch is attributed to this call and not to the user.
     may_switch_branch: bool = False
 
 
 class NeedsApproval(Struct, frozen=True):
     verdict: Verdict
-    # Its fingerprint also covers the access, and whether the call would be sandboxed.
+    # The proposal's fingerprint also covers the access, and whether the call would be sandboxed.
     proposal: Proposal
 
 
@@ -77,11 +79,11 @@ class Refused(Struct, frozen=True):
 
 
 class HookPending(Struct, frozen=True):
-    """No rule denies the call, and a hook has yet to speak. `free` is set if no rule asks either."""
+    """The gate's decision that a `PreToolUse` hook must run before a call can be approved or started."""
 
     allowed: Allowed
     hook: ActiveHook
-    free: bool
+    needs_approval: bool
 
 
 GateDecision = Allowed | NeedsApproval | Refused | HookPending
@@ -95,7 +97,7 @@ STALE = Refused(
 
 
 def evaluate(call: OpenCall, tools: Toolbox, config: CallConfig, context: Context) -> GateDecision:
-    """Changes nothing. It looks at files, so call it in a thread."""
+    """Decides whether a call runs, is refused, or waits for approval or a hook. Does blocking reads only."""
     try:
         allowed, verdict = _check_permission(call, tools, config, context)
     except ToolError as error:
@@ -106,7 +108,7 @@ def evaluate(call: OpenCall, tools: Toolbox, config: CallConfig, context: Contex
         return Refused("denied", refusal)
     names = payload.names_of(allowed.tool.name, allowed.access)
     if hook := next_due(config.hooks, "PreToolUse", names, call.hook_results):
-        return HookPending(allowed, hook, free=verdict.action == "allow")
+        return HookPending(allowed, hook, needs_approval=verdict.action != "allow")
     verdict = messages.apply_asks(verdict, call.hook_results.values())
     if verdict.action == "allow" and not call.allowed:
         return _with_visibility(allowed, config.policy)
@@ -116,7 +118,10 @@ def evaluate(call: OpenCall, tools: Toolbox, config: CallConfig, context: Contex
         return STALE if call.allowed else Refused("error", str(error))
     fingerprint = digest(f"{allowed.access!a} {verdict.sandboxed} {proposal.fingerprint}".encode())
     if not call.allowed:
-        preview = _redacted(proposal.preview, config.redactor)
+        preview = proposal.preview
+        # Only a diff has text that the model did not write itself.
+        if preview.kind == "diff":
+            preview = replace(preview, text=clean(config.redactor.redact_diff(preview.text)))
         return NeedsApproval(verdict, replace(proposal, preview=preview, fingerprint=fingerprint))
     if fingerprint != call.fingerprint:
         return STALE
@@ -125,12 +130,11 @@ def evaluate(call: OpenCall, tools: Toolbox, config: CallConfig, context: Contex
 
 
 def _with_visibility(allowed: Allowed, policy: Policy) -> Allowed:
-    """A search that may run may also show what it finds, wherever its base lies."""
+    """Lets an allowed read or search show the files below its path, even outside the project."""
     if not isinstance(allowed.access, Read):
         return allowed
-    return replace(
-        allowed, context=replace(allowed.context, may_show=visibility_filter(policy, allowed.access.path))
-    )
+    visible = visibility_filter(policy, allowed.access.path)
+    return replace(allowed, context=replace(allowed.context, may_show=visible))
 
 
 def visibility_filter(policy: Policy, approved: Path | None = None) -> Callable[[Path], bool]:
@@ -161,20 +165,17 @@ def _check_permission(
     else:
         named, may_write = (access.path,) if isinstance(access, Read | Edit) else (), isinstance(access, Edit)
     verdict = decide(access, config.policy, tool.name, script)
-    context = replace(
-        context, access=access, sandbox_config=config.sandbox_config if verdict.sandboxed else None
-    )
+    sandbox = config.sandbox_config if verdict.sandboxed else None
+    context = replace(context, access=access, sandbox_config=sandbox)
     switches = isinstance(access, Outside) or bool(script and _runs_git(script))
     return Allowed(call, tool, parsed, access, context, named, may_write, switches), verdict
 
 
 def _distrust_project_programs(script: Script, config: CallConfig) -> None:
-    """A program in the project, as in a virtual environment, is the model's to rewrite, whatever its name."""
+    """Stops programs inside the project from counting as read-only, since the model can rewrite them."""
     search = os.pathsep.join(str(script.cwd / each) for each in config.env.get("PATH", "").split(os.pathsep))
-    for part in script.parts:
-        found = (
-            shutil.which(words[0].text, path=search) for words in part.layers if words and part.read_only
-        )
+    for part in (part for part in script.parts if part.read_only):
+        found = (shutil.which(words[0].text, path=search) for words in part.layers if words)
         if any(path and config.policy.root in Path(os.path.realpath(path)).parents for path in found):
             part.read_only = False
 
@@ -193,15 +194,6 @@ def _propose(allowed: Allowed, policy: Policy) -> Proposal:
     except ToolError:
         if not isinstance(access, Read | Edit) or may_show(access.path, policy):
             raise
-    # The error could quote a file that the model may not read unasked, so the person is asked first.
+    # The error could quote a file that the model needs approval to read, so the user is asked first.
     shown = msgspec.json.format(msgspec.json.encode(allowed.call.request.arguments)).decode()
     return Proposal(Preview("text", f"{allowed.tool.name} {shown}"))
-
-
-def _redacted(preview: Preview, redactor: Redactor) -> Preview:
-    """Only a diff holds text that the model did not write itself."""
-    return (
-        structs.replace(preview, text=clean(redactor.redact_diff(preview.text)))
-        if preview.kind == "diff"
-        else preview
-    )

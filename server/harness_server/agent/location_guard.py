@@ -18,15 +18,15 @@ from harness_server.workspace import location
 
 class LocationGuard(Struct, frozen=True):
     journal: Journal
-    # The session that a user moves: a subagent moves with its parent.
+    # The session to name in `harness sessions move`, since a subagent moves with its parent.
     top_session_id: str
 
     async def require_folder(self) -> Location | None:
-        """Where the session is now. Raises `Conflict` if its folder has moved or gone."""
+        """Returns the session's current location. Raises `Conflict` if its folder has moved or gone."""
         return await asyncio.to_thread(self._locate)
 
     async def check(self) -> list[Record]:
-        """Nothing if the turn is where it was. Otherwise a pause, or the news that it goes on elsewhere."""
+        """Returns a pause if the turn's folder or branch changed, or a warning if the user then resumed."""
         state = self.journal.state
         try:
             found = await self.require_folder()
@@ -37,11 +37,8 @@ class LocationGuard(Struct, frozen=True):
         change, way_back = await asyncio.to_thread(self._describe, state.location, found)
         if state.turn and state.turn.reported_location == found:
             notice = f"{change} The user chose to go on here. Read files again before you rely on them."
-            return [
-                Record(
-                    ev.Warned(f"{change} The turn goes on here."), md.Warned(location=found, notice=notice)
-                )
-            ]
+            warning = ev.Warned(f"{change} The turn goes on here.")
+            return [Record(warning, md.Warned(location=found, notice=notice))]
         message = f"{change} {way_back} and resume, or resume to go on here."
         return [transitions.pause("interrupted", message, md.TurnPaused(location=found))]
 
@@ -64,25 +61,25 @@ class LocationGuard(Struct, frozen=True):
         )
 
     def _describe(self, before: Location, now: Location) -> tuple[str, str]:
-        """What has changed, and how a person changes it back."""
+        """Describes a change of branch or folder, and how the user can reverse it."""
         root = Path(self.journal.state.project or "")
         if before.inode == now.inode:
             return f"The git branch has changed from {before.branch} to {now.branch}.", "Switch back"
         renamed = location.find_renamed(root, before.inode)
+        where = f", which is now {renamed}" if renamed else ""
         return (
-            f"Another folder has taken the place of {root}"
-            + (f", which is now {renamed}." if renamed else "."),
+            f"Another folder has taken the place of {root}{where}.",
             f"Move the session to the original with `harness sessions move {self.top_session_id[:8]} FOLDER`",
         )
 
 
 def observe(state: SessionState) -> Location | None:
-    """A session in a worktree has a HEAD of its own, so the project's branch is no concern of its. Blocks."""
+    """Reads the project's inode and git branch. A worktree session ignores the branch. Does blocking I/O."""
     return location.observe(Path(state.project), with_branch=not state.checkout) if state.project else None
 
 
 def changed_since(state: SessionState, before: Location | None) -> Location | None:
-    """Where the turn is now, if only its branch has changed and it was in its place `before`. Blocks."""
+    """Returns the new location if a hook has switched the branch since `before`. Does blocking I/O."""
     now = observe(state)
     if not (now and before and state.location) or _differs(state.location, before):
         return None

@@ -1,8 +1,10 @@
-"""Marks the time in which a session may change the scripts that hooks and MCP servers run."""
+"""Tracks when a session is working, so that edits to hook and MCP scripts can be attributed to the model."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from harness_server.agent.unsandboxed import UnsandboxedRuns
 from harness_server.processes.jobs import ShellManager
@@ -10,33 +12,29 @@ from harness_server.script_trust.script import ScriptFile
 from harness_server.script_trust.trust import ScriptTrust
 from harness_server.store.records import new_id
 
-# Reads those scripts as they are now. It blocks.
+# Reads the current contents of the scripts that hooks and MCP servers run. Does blocking I/O.
 ReadScripts = Callable[[], list[ScriptFile]]
 
 
-class ScriptWatch:
-    """`find` gives None for a project that has no hook and no server."""
+class ScriptWatch(Struct):
+    """Reports to `ScriptTrust` when one session starts and stops being able to change scripts."""
 
-    def __init__(
-        self,
-        trust: ScriptTrust,
-        root: Path,
-        project: Path,
-        find: Callable[[], Awaitable[ReadScripts | None]],
-        unsandboxed: UnsandboxedRuns,
-        shells: ShellManager,
-    ) -> None:
-        self._trust, self._root, self._project = trust, root, project
-        self._find, self._unsandboxed, self._shells = find, unsandboxed, shells
-        self._id = new_id()
-        self._begun = False
-        self._read: ReadScripts | None = None
-        self._lock = asyncio.Lock()
-        self._ending: asyncio.Task[None] | None = None
-        self._after_jobs: asyncio.Task[None] | None = None
+    _trust: ScriptTrust
+    _root: Path
+    _project: Path
+    # Returns None for a project that has no hook and no MCP server.
+    _find: Callable[[], Awaitable[ReadScripts | None]]
+    _unsandboxed: UnsandboxedRuns
+    _shells: ShellManager
+    _id: str = field(default_factory=new_id)
+    _begun: bool = False
+    _read: ReadScripts | None = None
+    _lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    _ending: asyncio.Task[None] | None = None
+    _after_jobs: asyncio.Task[None] | None = None
 
     async def begin(self) -> None:
-        """Call it before each move. Only the first after an end does anything."""
+        """Starts attributing script changes to the model, if not yet started. Call it before each step."""
         async with self._lock:
             if not self._begun:
                 if read := await self._find() or self._read:
@@ -47,7 +45,7 @@ class ScriptWatch:
                 self._begun = True
 
     async def end(self) -> None:
-        """From here on a change is the user's, unless a job still runs."""
+        """Stops attributing script changes to the model, as soon as no background job is running."""
         async with self._lock:
             self._begun = False
             await self._stop_watching()

@@ -1,12 +1,13 @@
-"""One step: a model request, from its first delta to its commit."""
+"""Makes one model request: sends pending context, streams the reply, and commits it."""
 
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Literal
 
+from msgspec import Struct, field
+
 from harness_protocol import events as ev
-from harness_server.agent.compaction.compactor import context_overflow_error
 from harness_server.agent.context.updates import ContextUpdater
 from harness_server.agent.context.window import ContextUsage
 from harness_server.common.text import clip
@@ -20,32 +21,27 @@ from harness_server.store import metadata as md
 from harness_server.store.records import Record, new_id
 from harness_server.tools.builtin import TOOLS
 
-# Each pass after an overflow takes about half of what is left.
+# The most compactions in a row. Each one after an overflow removes about half of what is left.
 MAX_PASSES = 4
 UPDATE_TOKENS_AFTER_OVERFLOW = 6000
 
 
-class ModelStep:
-    def __init__(
-        self,
-        journal: Journal,
-        prompt: Prompt,
-        context_updater: ContextUpdater,
-        open_model: Callable[[], Awaitable[ModelClient]],
-    ) -> None:
-        self._journal = journal
-        self._prompt = prompt
-        self._prompt_tokens = estimate_tokens(prompt)
-        self._context_updater = context_updater
-        self._open_model = open_model
-        self._images: dict[str, bytes] = {}
+class ModelStep(Struct):
+    _journal: Journal
+    _prompt: Prompt
+    _context_updater: ContextUpdater
+    _open_model: Callable[[], Awaitable[ModelClient]]
+    _prompt_tokens: int = 0
+    _images: dict[str, bytes] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._prompt_tokens = estimate_tokens(self._prompt)
 
     def context_usage(self, model: ModelClient | None) -> ContextUsage:
-        window, output = (model.window, model.max_output_tokens) if model else (None, None)
-        return ContextUsage.read(self._journal.state.history, self._prompt_tokens, window, output)
+        return ContextUsage.read(self._journal.state.history, self._prompt_tokens, model)
 
     async def run(self, turn: Turn) -> None:
-        """Makes one request, or starts the compaction that has to come first."""
+        """Makes one model request, or starts a compaction if the conversation does not fit the window."""
         model = await self._open_model()
         if not await self._send_updates(turn, self.context_usage(model)):
             await self._journal.record([Record(ev.CompactionStarted("full"))])
@@ -55,30 +51,26 @@ class ModelStep:
         except ProviderError as error:
             if error.kind != "context_overflow":
                 raise
-            if self._journal.state.history.passes >= MAX_PASSES:
-                raise context_overflow_error(
-                    self._journal.state, self._prompt, self.context_usage(model)
-                ) from error
+            if (history := self._journal.state.history).passes >= MAX_PASSES:
+                raise self.context_usage(model).overflow_error(history, self._prompt) from error
             records = [Record(ev.CompactionStarted("overflow"))]
         await self._journal.record(records)
 
     async def _send_updates(self, turn: Turn, usage: ContextUsage) -> bool:
-        """Adds the updates to the history, unless the two together need a compaction."""
-        state, room = self._journal.state, usage.room
-        if state.history.passes and not usage.fits():
-            if state.history.passes > 1:
-                raise context_overflow_error(state, self._prompt, usage)
+        """Adds pending context updates to the history. Returns False if a compaction must come first."""
+        history = self._journal.state.history
+        if history.passes and not usage.fits():
+            if history.passes > 1:
+                raise usage.overflow_error(history, self._prompt)
             return False
-        # Straight after a compaction, the updates must make do with what is free.
-        share = usage.free if state.history.passes else room and room // 2
-        if state.history.overflows:
-            # The window is smaller than was thought, or not known, and the updates may be what overflowed it.
-            share = min(
-                UPDATE_TOKENS_AFTER_OVERFLOW >> state.history.overflows,
-                UPDATE_TOKENS_AFTER_OVERFLOW if share is None else share,
-            )
+        # Straight after a compaction, the updates must fit in the space that is free.
+        share = usage.free if history.passes else usage.room and usage.room // 2
+        if history.overflows:
+            # The window is unknown or smaller than configured, and the updates may be what overflowed it.
+            cap = UPDATE_TOKENS_AFTER_OVERFLOW >> history.overflows
+            share = cap if share is None else min(share, cap)
         updates = await self._context_updater.pending_updates(turn.id, share)
-        if not state.history.passes and not usage.fits(updates.tokens):
+        if not history.passes and not usage.fits(updates.tokens):
             return False
         if updates.records:
             await self._journal.record(partial(transitions.drop_repeated_warnings, records=updates.records))
@@ -100,11 +92,12 @@ class ModelStep:
         return _records(reply, stream.item_id, model.name, time.monotonic() - began)
 
 
-class _Stream:
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
-        self._begun = False
-        self.item_id = new_id()
+class _Stream(Struct):
+    """Forwards a reply's deltas to clients, and withdraws them if the request fails or is retried."""
+
+    _journal: Journal
+    _begun: bool = False
+    item_id: str = field(default_factory=new_id)
 
     def delta(self, kind: Literal["text", "thinking"], text: str) -> None:
         self._begun = True
@@ -135,8 +128,7 @@ def _records(reply: Reply, item_id: str, model: str, seconds: float) -> list[Rec
 
 def _call(made: Call) -> Record:
     call = proxy_tool.unwrap_call(made)
-    meta = md.ToolCall(
-        wire_id=call.wire_id, fault=call.fault, wrapper=None if call is made else made.arguments
-    )
+    wrapper = None if call is made else made.arguments
+    meta = md.ToolCall(wire_id=call.wire_id, fault=call.fault, wrapper=wrapper)
     display = TOOLS[call.tool].display(call.arguments) if call.tool in TOOLS else None
     return Record(ev.ToolCall(new_id(), clip(call.tool, 256), call.arguments, display=display), meta)

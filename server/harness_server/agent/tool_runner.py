@@ -1,7 +1,6 @@
-"""Takes a batch of calls through the gate and runs them."""
+"""Takes a reply's tool calls through the gate, and runs those that are allowed."""
 
 import asyncio
-import time
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -65,11 +64,11 @@ class ToolRunner(Struct, frozen=True):
     delegations: Delegations
     hooks: HookRunner
     unsandboxed: UnsandboxedRuns
-    # Results that are known but not committed, which a cancel must not replace.
+    # Results that are finished but not yet committed. A cancel must not replace them.
     _finished: dict[str, Record] = field(default_factory=dict)
 
     async def run_next(self, turn: Turn) -> None:
-        """Takes the first open call one move on: to its result, or to a person."""
+        """Advances the turn's first open tool call: runs it or its hook, refuses it, or requests approval."""
         calls = list(turn.calls.values())
         first = calls[0]
         if first.child_id:
@@ -77,21 +76,17 @@ class ToolRunner(Struct, frozen=True):
             await self.journal.record(await self.delegations.collect(turn))
             return
         if first.started:
-            await self._commit(
-                [first], [await asyncio.to_thread(self._interrupted_result, first, "unknown", UNKNOWN)]
-            )
+            result = await asyncio.to_thread(self._interrupted_result, first, "unknown", UNKNOWN)
+            await self._commit([first], [result])
             return
-        config, decisions = await self.with_call_config(
-            lambda config: (config, self._evaluate_next(calls, config))
-        )
+        config, decisions = await self.with_call_config(lambda now: (now, self._evaluate_next(calls, now)))
         if hooks_pending := [decision for decision in decisions if isinstance(decision, HookPending)]:
             await self.hooks.run_pre_tool_hooks(hooks_pending, config)
             return
         match decisions[0]:
             case Refused(status, message):
-                await self.journal.record(
-                    [transitions.result(first, status, config.redactor.redact(clean(message)))]
-                )
+                message = config.redactor.redact(clean(message))
+                await self.journal.record([transitions.result(first, status, message)])
             case NeedsApproval() as ask:
                 await self.checkpointer.flush()
                 await self.journal.record(_request_approval(first, ask, config), sync=True)
@@ -106,12 +101,12 @@ class ToolRunner(Struct, frozen=True):
         return await self.with_call_config(lambda config: config)
 
     async def stop_children(self, by: Actor | None) -> None:
-        """Call it before a turn is ended early, so that `close` has their results."""
+        """Cancels the turn's subagents. Call it before ending a turn early, so `close` has their results."""
         if (turn := self.journal.state.turn) and turn.delegated:
             self._finished.update(await self.delegations.cancel(turn, by))
 
     async def is_stale(self, call: OpenCall) -> bool:
-        """Whether the call's target differs from the one in its preview."""
+        """Checks whether a call's target has changed since its approval preview was made."""
         return await self.evaluate_as_approved(call) is STALE
 
     async def evaluate_as_approved(self, call: OpenCall) -> GateDecision:
@@ -119,46 +114,44 @@ class ToolRunner(Struct, frozen=True):
         return await self.with_call_config(lambda config: self._evaluate(allowed, replace(config, hooks=())))
 
     async def run_for_user(self, call_id: str, tool: str, arguments: dict[str, Any]) -> execution.CallResult:
-        """Runs a call that the user made themselves. It records nothing."""
+        """Runs a tool call that the user made directly, and returns its result without committing it."""
         call = OpenCall(call_id, Call(call_id, tool, arguments))
         allowed = await self.evaluate_for_user(call, await self.call_config())
         if isinstance(allowed, Refused):
             refusal = ev.ToolResult(call_id, tool, allowed.status, clean(allowed.message), 0)
             return execution.CallResult(refusal, md.ToolResult())
-        # What the user's own command changes is not the turn's to undo.
+        # Undoing a turn must not revert what the user's own command changed.
         result = await execution.execute(replace(allowed, may_write=False), self.checkpointer)
         return result._replace(meta=replace(result.meta, touched=execution.touched_paths(allowed)))
 
     async def runs_without_approval(self, call: OpenCall, config: CallConfig) -> bool:
-        """Whether the mode and the rules would let the model make this call without a question."""
-        tools = Toolbox((call.request.tool,))
-        return isinstance(
-            await asyncio.to_thread(self._evaluate, call, replace(config, hooks=()), tools), Allowed
-        )
+        """Checks whether the mode and rules would let the model make this call without approval."""
+        return isinstance(await self._evaluate_without_hooks(call, config), Allowed)
 
     async def evaluate_for_user(self, call: OpenCall, config: CallConfig) -> Allowed | Refused:
-        """Only a deny rule stops a call that the user wrote."""
+        """Passes a call that the user wrote through the gate, where only a deny rule can stop it."""
         denials = tuple(rule for rule in config.policy.rules if rule.action == "deny")
-        # A user's command is never confined, and the verifier confines a check itself.
+        # A user's command is never sandboxed, and `CheckRunner` sandboxes a check itself.
         confined = config.policy.confined and call.request.tool != "shell"
         policy = replace(config.policy, mode="full-access", rules=denials, confined=confined)
-        config = replace(config, policy=policy, hooks=())
-        decision = await asyncio.to_thread(self._evaluate, call, config, Toolbox((call.request.tool,)))
+        decision = await self._evaluate_without_hooks(call, replace(config, policy=policy))
         assert not isinstance(decision, HookPending)
-        return (
-            Refused("denied", f"Denied: {decision.verdict.reason}.")
-            if isinstance(decision, NeedsApproval)
-            else decision
-        )
+        if isinstance(decision, NeedsApproval):
+            return Refused("denied", f"Denied: {decision.verdict.reason}.")
+        return decision
+
+    async def _evaluate_without_hooks(self, call: OpenCall, config: CallConfig) -> GateDecision:
+        tools = Toolbox((call.request.tool,))
+        return await asyncio.to_thread(self._evaluate, call, replace(config, hooks=()), tools)
 
     def close(self, call: OpenCall) -> Record:
-        """The result of a call whose turn ends early."""
+        """Builds the result of a call that is still open when its turn ends early."""
         if not call.started:
             return transitions.result(call, "cancelled", "Cancelled before it ran.")
         return self._interrupted_result(call, "cancelled", CANCELLED)
 
     def uncommitted(self, state: SessionState) -> list[Record]:
-        """The results that are known for the first open calls."""
+        """Returns the results that are finished but not committed, up to the first unfinished call."""
         open_ids = state.turn.calls if state.turn else ()
         return [self._finished[call_id] for call_id in takewhile(self._finished.__contains__, open_ids)]
 
@@ -169,13 +162,11 @@ class ToolRunner(Struct, frozen=True):
             remove_temp_files(Path(editing[0]))
         if output := self.shells.partial_output(call.id):
             message += f"\nOutput so far:\n{clean(output)}"
-        return replace(
-            transitions.result(call, status, message),
-            meta=md.ToolResult(saved=self.checkpointer.after_edit()),
-        )
+        meta = md.ToolResult(saved=self.checkpointer.after_edit())
+        return replace(transitions.result(call, status, message), meta=meta)
 
     def _evaluate_next(self, calls: list[OpenCall], config: CallConfig) -> list[GateDecision]:
-        """The first call's ruling, and those of the neighbours that can run beside it."""
+        """Returns the gate's decisions on the first call and on those after it that can run in parallel."""
         decisions = [self._evaluate(calls[0], config)]
         group = _parallel_group(decisions[0])
         for call in calls[1:MAX_PARALLEL_CALLS] if group else ():
@@ -210,10 +201,8 @@ class ToolRunner(Struct, frozen=True):
         try:
             if call.unsandboxed:
                 asking = msgspec.convert(call.request.arguments, unsandboxed.Arguments)
-                tools, config = (
-                    Toolbox((), [lambda _: self.unsandboxed.tool(asking, config)]),
-                    replace(config, hooks=()),
-                )
+                tools = Toolbox((), [lambda _: self.unsandboxed.tool(asking, config)])
+                config = replace(config, hooks=())
             return evaluate(call, tools or self.tools, config, context)
         except Exception as error:
             return Refused("error", execution.unexpected_error(call, error))
@@ -231,24 +220,21 @@ class ToolRunner(Struct, frozen=True):
             )
             for each in batch
         ]
-        # If the mode changed while the gate was deciding, nothing starts and it decides again.
+        # If the mode changed while the gate was deciding, nothing starts, and the next pass decides again.
         if not await self.journal.record(
             lambda state: starts if state.effective_mode == config.policy.mode else [],
             sync=first.may_write or isinstance(first.access, Outside),
         ):
             return
-        activity = saved and self.checkpointer.register_call(saved)
-        work = asyncio.gather(*map(self._execute, batch), return_exceptions=True)
-        try:
-            # A write cannot be stopped halfway, so a cancel waits to learn how it went.
-            writes = isinstance(first.access, Edit | Edits | Remember | SaveSkill)
-            outcomes = await (asyncio.shield(work) if writes else work)
-        except asyncio.CancelledError:
-            await asyncio.wait([work])
-            raise
-        finally:
-            if activity:
-                activity.ended = time.time()
+        with self.checkpointer.running(saved):
+            work = asyncio.gather(*map(self._execute, batch), return_exceptions=True)
+            try:
+                # A write cannot be stopped halfway, so a cancel waits for its result.
+                writes = isinstance(first.access, Edit | Edits | Remember | SaveSkill)
+                outcomes = await (asyncio.shield(work) if writes else work)
+            except asyncio.CancelledError:
+                await asyncio.wait([work])
+                raise
         for error in filter(None, outcomes):
             raise error
         calls = [allowed.call for allowed in batch]
@@ -257,7 +243,7 @@ class ToolRunner(Struct, frozen=True):
     async def _execute(self, allowed: Allowed) -> None:
         event, meta, blobs = await execution.execute(allowed, self.checkpointer)
         self._finished[allowed.call.id] = Record(event, meta, blobs)
-        # With no branch, any script that commits moves HEAD.
+        # On a detached HEAD, any script that commits changes the location.
         here = self.journal.state.location
         if allowed.may_switch_branch or (allowed.may_write and here and is_detached(here.branch)):
             location = await asyncio.to_thread(location_guard.observe, self.journal.state)
@@ -270,8 +256,8 @@ class ToolRunner(Struct, frozen=True):
 
 
 def _parallel_group(decision: GateDecision) -> str | None:
-    """Which calls it can run beside."""
-    if isinstance(decision, HookPending) and decision.free:
+    """Names the group of calls that a call may run in parallel with. Returns None if it must run alone."""
+    if isinstance(decision, HookPending) and not decision.needs_approval:
         decision = decision.allowed
     if not isinstance(decision, Allowed):
         return None

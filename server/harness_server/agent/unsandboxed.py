@@ -1,6 +1,6 @@
-"""Asks before a check or a hook runs a model's code outside the sandbox.
+"""Asks for approval before a check or a hook runs model-written code outside the sandbox.
 
-The question is a call that the daemon adds to the turn, so it passes the gate like any other.
+The request is a tool call that the daemon adds to the turn, so it passes the gate like any other.
 """
 
 import asyncio
@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from harness_protocol import events as ev
 from harness_protocol.values import CallDisplay, Check, Hook, Preview
@@ -24,14 +24,15 @@ from harness_server.tools.tool import MAX_SUBJECT, Context, Output, Proposal, To
 
 CHECKS = f"{review.RULE}.checks"
 _TITLE = "Run the model's code outside the sandbox"
+_EDITED_CODE = "it runs the project's code, which a model has edited"
 
-# After `asked`, the loop comes back once the question has its answer.
+# `asked` means that approval was requested. The loop retries the check or hook once the user has answered.
 Consent = Literal["given", "asked", "refused"]
 
 
 class Arguments(Struct, frozen=True):
     command: str
-    # The allow rule that would spare this question.
+    # The allow rule that would skip this approval.
     rule: str
     # The hook's event, or the checks' names.
     name: str
@@ -40,11 +41,11 @@ class Arguments(Struct, frozen=True):
 class UnsandboxedRuns:
     def __init__(self, journal: Journal, trust: ScriptTrust, project: Path) -> None:
         self._journal, self._trust, self._project = journal, trust, project
-        # A turn that is open at loading may have been cut off before its edits were noted.
+        # A turn that is open when the session loads may have been interrupted before its edits were recorded.
         self._noted = 0 if journal.state.turn else journal.state.last_edit
 
     async def consent_for_checks(self, checks: Sequence[Check], config: CallConfig) -> Consent:
-        """Checks exist to run the model's code, so one answer covers them all until the turn ends."""
+        """Gets the user's consent to run checks unsandboxed. One answer covers all, until the turn ends."""
         if review.is_allowed(CHECKS, config.policy):
             return "given"
         command = "\n".join(check.command.strip() for check in checks)
@@ -52,7 +53,7 @@ class UnsandboxedRuns:
         return self._answer(CHECKS) or await self._ask(request)
 
     async def consent_for_hook(self, hook: Hook, config: CallConfig) -> Consent:
-        """For a hook that is to run outside the sandbox."""
+        """Gets the user's consent to run a hook unsandboxed, if a model has changed the code that it runs."""
         rule = f"{review.RULE}.hook-{digest(hook.command.encode())[:8]}"
         if review.is_allowed(rule, config.policy):
             return "given"
@@ -64,26 +65,24 @@ class UnsandboxedRuns:
                 return not self._trust.changed(found.scripts)
             self.note_edits()
             if answer == "given":
-                # It was allowed to run the turn's code, and asking again after each edit would add nothing.
-                self._approve(found, rule)
-            return not self._trust.changed(found.scripts) and not self._trust.has_unreviewed_edits(
-                self._project, rule
-            )
+                # The user let this hook run the turn's code, so later edits need no new approval.
+                self._trust.approve(self._trust.changed(found.scripts))
+                self._trust.mark_edits_reviewed(self._project, rule)
+            changed = self._trust.changed(found.scripts)
+            return not changed and not self._trust.has_unreviewed_edits(self._project, rule)
 
         if await asyncio.to_thread(is_trusted):
             return "given"
-        return (
-            "refused" if answer == "refused" else await self._ask(Arguments(hook.command, rule, hook.event))
-        )
+        return answer if answer == "refused" else await self._ask(Arguments(hook.command, rule, hook.event))
 
     def note_edits(self) -> None:
-        """Records for all sessions' hooks that the model has edited the project. Blocks."""
+        """Records, for every session's hooks, that the model has edited the project. Does blocking I/O."""
         if (latest := self._journal.state.last_edit) > self._noted:
             self._trust.note_edits(self._project)
             self._noted = latest
 
     def tool(self, request: Arguments, config: CallConfig) -> Tool[Arguments]:
-        """For the scripts as they are now, so that an answer goes stale if they change again. Blocks."""
+        """Builds the tool that asks for consent, from the scripts' current contents. Does blocking I/O."""
         root, found = config.policy.root, References((), runs_project=True)
         if request.rule != CHECKS:
             found = hook_references(request.command, root, config.env)
@@ -93,21 +92,15 @@ class UnsandboxedRuns:
             reason = f"the checks ({request.name}) run the model's code, and no sandbox works here: {problem}"
         else:
             command = clip(" ".join(request.command.split()), 200)
-            why = (
-                review.describe_changes(changed, root)
-                if changed
-                else "it runs the project's code, which a model has edited"
-            )
+            why = review.describe_changes(changed, root) if changed else _EDITED_CODE
             reason = f"the {request.name} hook `{command}` runs outside the sandbox, and {why}"
         if found.runs_project:
             reason += ". An answer holds until the turn ends"
 
         def propose(_: Arguments, context: Context) -> Proposal:
-            preview = Preview("command", request.command, cwd=clean(str(root)))
-            if changed:
-                preview = Preview(
-                    "diff", review.diff(changed, self._trust, root, context.redactor), cwd=preview.cwd
-                )
+            text = review.diff(changed, self._trust, root, context.redactor) if changed else request.command
+            preview = Preview("diff" if changed else "command", text, cwd=clean(str(root)))
+            # The digests make an approval stale if a script changes again.
             return Proposal(preview, " ".join(each.digest for each in changed), title=_TITLE)
 
         async def run(_: Arguments, context: Context) -> Output:
@@ -116,25 +109,19 @@ class UnsandboxedRuns:
 
         return Tool(review.RULE, "", Arguments, lambda *_: Unsandboxed(reason, request.rule), propose, run)
 
-    def _approve(self, found: References, rule: str) -> None:
-        self._trust.approve(self._trust.changed(found.scripts))
-        self._trust.mark_edits_reviewed(self._project, rule)
-
     def _answer(self, rule: str) -> Consent | None:
         turn = self._journal.state.turn
         allowed = turn.unsandboxed.get(rule) if turn else None
         return None if allowed is None else "given" if allowed else "refused"
 
     async def _ask(self, request: Arguments) -> Consent:
-        arguments = {"command": request.command, "rule": request.rule, "name": request.name}
-        display = CallDisplay(
-            "other", "Run outside the sandbox:", clip(request.command, MAX_SUBJECT), "collapsed"
-        )
-        call = ev.ToolCall(new_id(), review.RULE, arguments, by_daemon=True, display=display)
+        subject = clip(request.command, MAX_SUBJECT)
+        display = CallDisplay("other", "Run outside the sandbox:", subject, "collapsed")
+        call = ev.ToolCall(new_id(), review.RULE, structs.asdict(request), by_daemon=True, display=display)
         await self._journal.record([Record(call)])
         return "asked"
 
 
 def hook_references(command: str, root: Path, env: Mapping[str, str]) -> References:
-    """Blocks."""
+    """Finds the scripts that a hook's command runs, and whether it runs project code. Does blocking I/O."""
     return references.find(command, root, {**env, "CLAUDE_PROJECT_DIR": "."})

@@ -1,1 +1,1 @@
-"""The pure part of hooks: which apply, what they are told, and what their answers mean."""
+"""Hook logic that runs no process: which hooks match, the JSON they read, and what their output means."""

@@ -1,4 +1,4 @@
-"""Which hooks apply."""
+"""Matches the configured hooks against an event and a tool's names."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -16,12 +16,12 @@ from harness_server.store.records import digest
 class ActiveHook(Struct, frozen=True, dict=True):
     hook: Hook
     sandboxed: bool
-    # It is the project's, whose settings have changed since they were trusted. It is not run.
+    # Set for a project's hook whose settings have changed since they were trusted. Such a hook is not run.
     untrusted: bool = False
 
     @cached_property
     def key(self) -> str:
-        """Names it in the log. A command that is listed twice runs once."""
+        """The hook's identifier in the log. A command that is listed twice has one key, and so runs once."""
         return digest(f"{self.hook.event} {self.untrusted} {self.hook.command}".encode())[:16]
 
     def matches(self, names: Iterable[str]) -> bool:
@@ -35,12 +35,12 @@ class ActiveHook(Struct, frozen=True, dict=True):
 
 
 def _names_tool(written: str, tool: str) -> bool:
-    """As in a rule: under either agent's name, in any case, and `mcp__files` for all of that server's."""
+    """Checks whether a matcher's name means a tool: by Harness's or Claude Code's name, or by MCP server."""
     return tool in (written, tool_names.built_in(written)) or mcp_names.covers(written, tool)
 
 
 def next_due(
-    hooks: Sequence[ActiveHook], event: str, names: Sequence[str], hook_results: Collection[str]
+    hooks: Sequence[ActiveHook], event: str, names: Sequence[str], done: Collection[str]
 ) -> ActiveHook | None:
-    waiting = (each for each in hooks if each.hook.event == event and each.key not in hook_results)
+    waiting = (each for each in hooks if each.hook.event == event and each.key not in done)
     return next((each for each in waiting if each.matches(names)), None)

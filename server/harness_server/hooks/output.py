@@ -1,4 +1,4 @@
-"""What a hook's exit status and output mean."""
+"""Interprets a hook's exit status and output as a decision."""
 
 import re
 from typing import Any, Literal
@@ -17,7 +17,7 @@ _DECISION = re.compile(r"""["'](permission_?)?decision["']\s*:\s*["'](deny|block
 class HookOutput(Struct, frozen=True):
     decision: HookDecision = "pass"
     reason: str = ""
-    # For the model, and for the user.
+    # `context` is sent to the model, and `message` is shown to the user.
     context: str = ""
     message: str = ""
 
@@ -55,9 +55,8 @@ def interpret(hook_input: dict[str, Any], status: int, stdout: str, stderr: str)
         return HookOutput("failed", f"Its output starts like JSON, but is not: {error}.")
     specific = parsed.hook_specific_output or _SpecificOutput()
     context = specific.additional_context or parsed.additional_context or ""
-    return replace(
-        _decision(hook_input, parsed, specific), context=context, message=parsed.system_message or ""
-    )
+    decided = _decision(hook_input, parsed, specific)
+    return replace(decided, context=context, message=parsed.system_message or "")
 
 
 def _parse(text: str, *, text_is_context: bool) -> _JsonOutput:
@@ -65,17 +64,16 @@ def _parse(text: str, *, text_is_context: bool) -> _JsonOutput:
         return _parse_json(text)
     if text_is_context:
         return _JsonOutput(additional_context=text)
-    # A script may say something before its answer.
+    # A script may print other lines before its JSON.
     try:
         return _parse_json(text[text.index("\n{") :])
     except msgspec.ValidationError:
         raise
     except ValueError as error:
-        # A denial that cannot be read must not pass for consent.
+        # A denial that cannot be parsed must not count as approval.
         if _DECISION.search(text):
-            raise msgspec.ValidationError(
-                "print the decision as one JSON object, last and on its own"
-            ) from error
+            advice = "print the decision as one JSON object, last and on its own"
+            raise msgspec.ValidationError(advice) from error
         return _JsonOutput()
 
 
@@ -87,7 +85,7 @@ def _parse_json(text: str) -> _JsonOutput:
 
 
 def _camel_case(fields: dict[str, Any]) -> dict[str, Any]:
-    """A hook's input is in snake case, so scripts often answer in it."""
+    """Converts a hook's output keys to camel case. Its input is in snake case, so scripts often use that."""
     return {re.sub(r"_(\w)", lambda found: found[1].upper(), name): value for name, value in fields.items()}
 
 
@@ -102,6 +100,6 @@ def _decision(hook_input: dict[str, Any], parsed: _JsonOutput, specific: _Specif
     if event != "PreToolUse":
         return HookOutput()
     if (specific.updated_input or parsed.updated_input) not in (None, hook_input["tool_input"]):
-        # It agreed to another call than this one.
+        # The hook approved a modified call, which is not the one that would run.
         return HookOutput("failed", "It gave `updatedInput`, and a hook cannot change a call.")
     return HookOutput("ask", reason) if "ask" in decisions else HookOutput()

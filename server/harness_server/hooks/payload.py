@@ -1,4 +1,4 @@
-"""The JSON that a hook reads on stdin. The names are Claude Code's, so that its scripts work unchanged."""
+"""Builds the JSON that a hook reads on stdin. It uses Claude Code's names, so existing scripts work."""
 
 import os
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ _MODES = {
 
 
 def names_of(tool: str, access: Access | None = None) -> tuple[str, ...]:
-    """The names that a hook's matcher can match a call by. Any tool that runs a command has the shell's."""
+    """Lists the names by which a hook can match a call. Any tool that runs a command also has the shell's."""
     as_shell = (*shell.TOOL.hook_names, shell.TOOL.name) if isinstance(access, Command) else ()
     return *as_shell, *(TOOLS[tool].hook_names if tool in TOOLS else ()), tool
 
@@ -28,7 +28,7 @@ def session_payload(session_id: str, event: str, folder: Path, mode: str) -> dic
     return {
         "hook_event_name": event,
         "session_id": session_id,
-        # The log is in no file. Scripts open this path without looking, so it must be one that opens.
+        # There is no transcript file, but scripts open this path without checking that it exists.
         "transcript_path": os.devnull,
         "cwd": str(folder),
         "permission_mode": _MODES[mode],
@@ -38,7 +38,7 @@ def session_payload(session_id: str, event: str, folder: Path, mode: str) -> dic
 def call_payload(
     call_id: str, tool: str, arguments: Mapping[str, Any], folder: Path, access: Access | None = None
 ) -> dict[str, Any]:
-    """The fields about a tool call. `access` gives the path or command that the gate decided on. Blocks."""
+    """Builds a hook's input fields for a tool call, with `access`'s path or command. Does blocking I/O."""
     given, renames = dict(arguments), TOOLS[tool].hook_arguments if tool in TOOLS else {}
     given |= {theirs: given[ours] for ours, theirs in renames.items() if ours in given}
     if _runs_command(tool) and isinstance(seconds := given.get("timeout"), int | float):
@@ -49,9 +49,8 @@ def call_payload(
         case Read(path) | Edit(path) if _is_about_one_file(tool) or isinstance(access, Edit):
             given["file_path"] = clean(str(path))
         case None if _is_about_one_file(tool):
-            given["file_path"] = clean(
-                os.path.realpath(folder / os.path.expanduser(str(given.get("path", "."))))
-            )
+            target = folder / os.path.expanduser(str(given.get("path", ".")))
+            given["file_path"] = clean(os.path.realpath(target))
     return {
         "tool_name": names_of(tool, access)[0],
         "harness_tool_name": tool,

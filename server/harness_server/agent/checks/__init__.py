@@ -1,1 +1,1 @@
-"""Verifies a turn before it ends: the user's checks, and the schema that an answer must fit."""
+"""Verifies a turn before it ends, with the user's checks and the answer's JSON Schema."""

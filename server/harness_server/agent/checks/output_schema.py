@@ -1,4 +1,4 @@
-"""Holds a turn's answer to the JSON Schema that its message came with."""
+"""Validates a turn's final answer against the JSON Schema that came with the user's message."""
 
 import os
 import signal
@@ -33,7 +33,7 @@ class _Validation(Struct):
 class OutputValidator(Struct):
     journal: Journal
     piped: PipedRunner
-    # The latest that was request, since the loop comes by again after each hook at the turn's end.
+    # The last request to the worker and its result, since the loop validates again after each `Stop` hook.
     _cached: tuple[bytes, _Validation] | None = None
 
     async def check_schema(self, schema: dict[str, Any]) -> None:
@@ -45,7 +45,7 @@ class OutputValidator(Struct):
             raise InvalidParams(f"The schema cannot be used: {faults[0]}.", kind="bad_schema")
 
     async def rejects(self, turn: Turn) -> bool:
-        """Sends an answer back if it does not fit, or fails the turn after the last try."""
+        """Sends an answer that does not match the schema back to the model, or finally fails the turn."""
         if turn.schema is None or not (faults := (await self._validate(turn)).faults):
             return False
         if turn.schema_retries >= RETRIES:
@@ -56,7 +56,7 @@ class OutputValidator(Struct):
             )
         attempt = f"{turn.schema_retries + 1} of {RETRIES}"
         seen = f"The answer does not fit the schema ({faults[0]}). Sent back, {attempt}."
-        # The schema comes again, since a compaction may have shortened the message that held it.
+        # The schema is repeated, since a compaction may have shortened the message that had it.
         quoted = "\n".join([*faults, "", "The schema:", msgspec.json.encode(turn.schema).decode()])
         notice = f"Your answer was refused, for the faults below. {notices.ANSWER_IN_JSON}"
         nudge = Record(ev.Nudge("schema", seen), md.Metadata(notice=notice, quoted=quoted))
@@ -73,9 +73,7 @@ class OutputValidator(Struct):
         return self._cached[1]
 
     async def _run_worker(self, request: dict[str, Any]) -> _Validation:
-        env = {
-            name: value for name, value in os.environ.items() if name == "HOME" or name.startswith("PYTHON")
-        }
+        env = {key: value for key, value in os.environ.items() if key == "HOME" or key.startswith("PYTHON")}
         try:
             program = Program(_WORKER, Path("/"), env)
             ran = await self.piped.run(program, msgspec.json.encode(request), _TIMEOUT_SECONDS, MAX_FRAME_IN)

@@ -1,4 +1,4 @@
-"""What the model and the user are told when checks fail."""
+"""Builds the messages that the model and the user get when checks fail."""
 
 import re
 from pathlib import Path
@@ -21,7 +21,7 @@ _MAX_LINE = 300
 
 
 def request_repair(state: CheckState, folder: Path) -> Record:
-    """Sends a round's failures back, or after the last repair stops for a person."""
+    """Asks the model to fix the failed checks, or pauses the turn if it has no repairs left."""
     names = ", ".join(result.name for result in state.failures)
     notice, quoted = _repair_notice(state, folder), _format_failures(state.failures)
     if state.repairs_left:
@@ -36,7 +36,7 @@ def request_repair(state: CheckState, folder: Path) -> Record:
 
 
 def excerpt(output: str, room: int) -> str:
-    """The last lines, which usually sum up, then lines that name trouble, first ones first."""
+    """Shortens a check's output to `room` characters, preferring its last lines and then error lines."""
     lines = [clip(line, _MAX_LINE) for line in output.strip().split("\n")]
     numbers = range(len(lines))
     backwards = numbers[::-1]
@@ -54,7 +54,7 @@ def _format_failures(failures: list[ev.CheckResult]) -> str:
     parts = []
     for result in failures:
         shown = excerpt(result.output, _MAX_OUTPUT // len(failures))
-        more = f"\n[history(id={result.seq}) has the rest.]" * (shown != result.output.strip())
+        more = "" if shown == result.output.strip() else f"\n[history(id={result.seq}) has the rest.]"
         parts.append(f"$ {clip(result.command, _MAX_LINE)}\n{shown}{more}")
     return "\n\n".join(parts)
 
@@ -64,13 +64,12 @@ def _repair_notice(state: CheckState, folder: Path) -> str:
     sentences = ["The work is not done yet."]
     for result in state.failures:
         same = earlier.get(result.name) == _TIMINGS.sub("", result.output)
-        sentences.append(f"The check {result.name} failed{', just as it did last time' * same}.")
+        sentences.append(f"The check {result.name} failed{', just as it did last time' if same else ''}.")
         if result.failed_before:
             sentences.append("It was failing before this turn too. If that is not part of your task, say so.")
     for number, files in list(enumerate(state.repairs, 1))[-REPAIRS:]:
-        sentences.append(
-            f"Your repair {number} changed {file_list(sorted(files), folder) if files else 'nothing'}."
-        )
+        changed = file_list(sorted(files), folder) if files else "nothing"
+        sentences.append(f"Your repair {number} changed {changed}.")
     sentences.append(
         "From the error below, work out the cause first. Then change the files to fix that cause. "
         "Do not weaken a check or a test to make it pass."

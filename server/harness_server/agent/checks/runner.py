@@ -1,10 +1,9 @@
-"""Decides whether a model that says it is done is done, by running the user's checks."""
+"""Runs the user's checks when the model says that it is done, and sends failures back to it."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable, Sequence
 
-from msgspec import Struct, structs
+from msgspec import Struct
 from msgspec.structs import replace
 
 from harness_protocol import events as ev
@@ -16,8 +15,9 @@ from harness_server.agent.gate import DENIAL_ADVICE, Allowed, CallConfig, Refuse
 from harness_server.agent.tool_runner import ToolRunner
 from harness_server.agent.unsandboxed import Consent
 from harness_server.common.text import clean
+from harness_server.hooks.messages import UNTRUSTED
 from harness_server.providers.conversation import Call
-from harness_server.state import checks
+from harness_server.state.checks import UNSEEN, CheckState
 from harness_server.state.journal import Journal
 from harness_server.state.turn import OpenCall, Turn
 from harness_server.store import metadata as md
@@ -25,15 +25,11 @@ from harness_server.store.records import Record, new_id
 from harness_server.store.values import Saved
 from harness_server.tools.builtin.shell import TIMEOUT_ADVICE
 
-_LAPSED = (
-    ".harness/config.toml has changed or gone since it was trusted. "
-    "Run `harness trust`, or `harness trust --revoke` to do without it."
-)
-
 
 class CheckRunner(Struct, frozen=True):
     journal: Journal
     tool_runner: ToolRunner
+    # Returns the checks to run, and the project's checks that have changed since they were trusted.
     configured: Callable[[], Awaitable[tuple[Sequence[Check], Sequence[Check]]]]
     validity: CheckValidity
 
@@ -44,11 +40,11 @@ class CheckRunner(Struct, frozen=True):
             return False
         root = self.tool_runner.checkpointer.root
         trusted, untrusted = await self.configured()
-        # An edit to the project's settings must not be a way to be verified without its checks.
-        untrusted = [structs.replace(check, name=f"{check.name} of the project") for check in untrusted]
+        # Untrusted checks count as skipped, so that editing the settings cannot get a turn verified.
+        untrusted = [replace(check, name=f"{check.name} of the project") for check in untrusted]
         check = await asyncio.to_thread(selection.next_due, [*trusted, *untrusted], state, root)
         if check and check in untrusted:
-            await self._skip(check, _LAPSED)
+            await self._skip(check, UNTRUSTED)
         elif check:
             await self._run(check, trusted, state)
         elif state.failures:
@@ -59,24 +55,16 @@ class CheckRunner(Struct, frozen=True):
         warning = ev.Warned(clean(f"The check {check.name} was not run. {why}"), kind="check_skipped")
         await self.journal.record([Record(warning, md.Warned(skipped=check.name))])
 
-    async def _consent(self, check: Check, trusted: Sequence[Check], state: checks.CheckState) -> Consent:
-        """Where no sandbox works, a check asks as the same command of the model's would."""
-        config = await self.tool_runner.call_config()
+    async def _consent(self, check: Check, trusted: Sequence[Check], state: CheckState) -> Consent:
+        """Gets consent to run a check where no sandbox works, if the model would need approval for it."""
+        runner, config = self.tool_runner, await self.tool_runner.call_config()
         if self.journal.state.mode == "full-access" or not config.policy.no_sandbox:
             return "given"
         due = await asyncio.to_thread(selection.applicable, trusted, state, config.policy.root)
-        asking = [
-            each
-            for each in due
-            if not await self.tool_runner.runs_without_approval(_shell_call(each, config), config)
-        ]
-        return (
-            await self.tool_runner.unsandboxed.consent_for_checks(asking, config)
-            if check in asking
-            else "given"
-        )
+        asking = [c for c in due if not await runner.runs_without_approval(_shell_call(c, config), config)]
+        return await runner.unsandboxed.consent_for_checks(asking, config) if check in asking else "given"
 
-    async def _run(self, check: Check, trusted: Sequence[Check], state: checks.CheckState) -> None:
+    async def _run(self, check: Check, trusted: Sequence[Check], state: CheckState) -> None:
         allowed = await self._authorize(check, state)
         if isinstance(allowed, Refused):
             await self._skip(check, allowed.message.removesuffix(DENIAL_ADVICE))
@@ -91,37 +79,31 @@ class CheckRunner(Struct, frozen=True):
         started = ev.CheckStarted(check_id, check.name, check.command)
         since_last = await self._changed_by_others(state.snapshot, saved)
         await self.journal.record([Record(started, md.CheckStarted(saved=saved, changed=since_last))])
-        activity = saved and checkpointer.register_call(saved)
-        try:
+        with checkpointer.running(saved):
             async with self.validity.monitor(check) as doubts:
-                ran = await execution.execute(allowed, checkpointer)
-        finally:
-            if activity:
-                activity.ended = time.time()
-        passed, command = ran.event.status == "ok", check.command.strip()
-        output = ran.event.output.replace(TIMEOUT_ADVICE, "The check's `timeout` sets that.")
+                ran, ran_meta, _ = await execution.execute(allowed, checkpointer)
+        passed, command = ran.status == "ok", check.command.strip()
+        output = ran.output.replace(TIMEOUT_ADVICE, "The check's `timeout` sets that.")
         failed_before = not passed and state.before.get(command) is False
-        result = ev.CheckResult(
-            check_id, check.name, command, passed, output, ran.event.duration_ms, failed_before
-        )
-        after = ran.meta.saved
+        result = ev.CheckResult(check_id, check.name, command, passed, output, ran.duration_ms, failed_before)
+        after = ran_meta.saved
         meanwhile = await self._changed_by_others(saved.snapshot if saved else None, after)
         meta = md.CheckResult(
             saved=after,
-            changed=(checks.UNSEEN,) if allowed.may_write and not (saved and after) else meanwhile,
+            changed=(UNSEEN,) if allowed.may_write and not (saved and after) else meanwhile,
             doubt=clean(doubts[0]) if doubts and passed else None,
         )
         await self.journal.record([Record(result, meta)])
 
     async def _changed_by_others(self, since: str | None, now: Saved | None) -> tuple[str, ...]:
-        """What another session, or the user between two checks, has changed."""
+        """Lists the files that the user or another session has changed since the snapshot `since`."""
         if not since or not now or not now.snapshot:
             return ()
         changed = set(await self.tool_runner.checkpointer.changed_between(since, now.snapshot))
         return tuple(sorted(changed - {path for path, _, _ in now.changes})[: execution.MAX_NAMED])
 
-    async def _authorize(self, check: Check, state: checks.CheckState) -> Allowed | Refused:
-        """The user wrote the command, so only deny rules hold. It runs the model's code, so is confined."""
+    async def _authorize(self, check: Check, state: CheckState) -> Allowed | Refused:
+        """Passes a check through the gate, where only deny rules apply, and sets it to run in the sandbox."""
         mode, config = self.journal.state.mode, await self.tool_runner.call_config()
         if mode == "read-only":
             return Refused("denied", "The session is in read-only mode.")
@@ -134,7 +116,7 @@ class CheckRunner(Struct, frozen=True):
         confined = mode != "full-access" and not config.policy.no_sandbox
         return replace(
             allowed,
-            arguments=structs.replace(allowed.arguments, command=command),
+            arguments=replace(allowed.arguments, command=command),
             context=replace(allowed.context, sandbox_config=config.sandbox_config if confined else None),
         )
 

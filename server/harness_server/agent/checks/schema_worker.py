@@ -1,7 +1,7 @@
-"""A program that checks a JSON Schema, and an answer against it.
+"""A worker process that validates a JSON Schema, or an answer against one.
 
-It has a process to itself because a slow pattern would hold the interpreter's lock, and so stall the daemon.
-It reads {"schema", "text"?}, and prints {"faults", "answer"}.
+It is a separate process because a slow regular expression would hold the GIL and stall the daemon.
+It reads {"schema", "text"?} on stdin, and prints {"faults", "answer"}.
 """
 
 import json
@@ -26,7 +26,7 @@ _FENCED_INLINE = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 
 
 def validator(schema: dict[str, Any]) -> Any:
-    # Its own registry is empty and cannot retrieve, where the default one would fetch.
+    # An empty registry stops jsonschema from fetching remote references.
     return _draft(schema)(schema, registry=Registry())
 
 
@@ -63,7 +63,7 @@ def _follow_references(resolver: Any, resource: Resource[Any]) -> None:
 
 
 def validate_answer(schema: dict[str, Any], text: str) -> tuple[list[str], str | None]:
-    """What is wrong with an answer, or else its JSON."""
+    """Validates an answer against a schema. Returns its faults, and its JSON if there are none."""
     try:
         value = json.loads(_unfenced(text), parse_constant=_finite, parse_float=_finite)
         answer = json.dumps(value, ensure_ascii=False)
@@ -83,24 +83,23 @@ def _unfenced(text: str) -> str:
 
 def _finite(text: str) -> float:
     if not math.isfinite(number := float(text)):
-        raise ValueError(f"{text} is no number that JSON can hold")
+        raise ValueError(f"{text} is not a valid JSON number")
     return number
 
 
 def _fault(error: ValidationError | SchemaError) -> str:
-    # A message starts with the value, which may be long, and ends with what is wrong with it.
+    # jsonschema's message starts with the value, which may be long, and ends with the problem.
     message = error.message if len(error.message) <= 300 else f"{error.message[:100]}…{error.message[-200:]}"
     return f"at {error.json_path[:200]}: {message}"
 
 
 def main() -> None:
     request = json.load(sys.stdin.buffer)
-    # It counts work and not time, so a busy machine fails nothing. The signal ends the process.
+    # The timer counts CPU time, so a busy machine causes no failure. Its signal kills the process.
     signal.setitimer(signal.ITIMER_VIRTUAL, CPU_SECONDS)
     schema = request["schema"]
-    faults, answer = (
-        validate_answer(schema, request["text"]) if "text" in request else (schema_faults(schema), None)
-    )
+    text = request.get("text")
+    faults, answer = (schema_faults(schema), None) if text is None else validate_answer(schema, text)
     print(json.dumps({"faults": faults, "answer": answer}))
 
 

@@ -10,7 +10,7 @@ from harness_server.common.strict_bash import make_strict
 from harness_server.permissions import globs
 from harness_server.state.checks import CheckRun, CheckState
 
-# With more changed files than this, a check is given none, which to most tools means all.
+# With more changed files than this, a check gets no file arguments, which most tools take to mean all files.
 MAX_ARGUMENTS = 500
 
 
@@ -21,19 +21,16 @@ def next_due(checks: Sequence[Check], state: CheckState, root: Path) -> Check | 
 
 
 def applicable(checks: Sequence[Check], state: CheckState, root: Path) -> list[Check]:
-    return [
-        check for check in checks if not check.paths or state.unsaved or _covered_files(check, state, root)
-    ]
+    return [each for each in checks if not each.paths or state.unsaved or _covered_files(each, state, root)]
 
 
 def build_script(check: Check, state: CheckState, root: Path) -> str:
-    """What is run for a check. The changed files are its "$@", where no name can act as bash. Blocks."""
+    """Builds a check's bash script, with the changed files safely quoted as "$@". Does blocking I/O."""
     script = make_strict(check.command)
     if "$@" not in script or state.unsaved:
         return script
-    files = [
-        f"./{path.relative_to(root)}" for path in _covered_files(check, state, root) if os.path.isfile(path)
-    ]
+    existing = filter(os.path.isfile, _covered_files(check, state, root))
+    files = [f"./{path.relative_to(root)}" for path in existing]
     return f"set -- {shlex.join(files if len(files) <= MAX_ARGUMENTS else ())}; {script}"
 
 

@@ -17,24 +17,24 @@ MAX_VARIABLES_NAMED = 5
 
 class CheckValidity(Struct, frozen=True):
     state: SessionState
-    # The variables that a restart lost, unless a client has offered its own since.
+    # Lists the environment variables that a daemon restart lost and that no client has supplied since.
     lost_variables: Callable[[], Sequence[str]]
-    # Whether anything in the session's environment led into the original checkout.
+    # Checks whether the session's environment referred to the original checkout and not to its worktree.
     leads_to_checkout: Callable[[], bool]
 
     @asynccontextmanager
     async def monitor(self, check: Check) -> AsyncIterator[list[str]]:
-        """Run the check inside the block. The list is whole after it."""
+        """Watches a check run in the block. Yields reasons to doubt a pass, complete once it exits."""
         doubts, watch = [], None
         if lost := self.lost_variables():
-            names = ", ".join(lost[:MAX_VARIABLES_NAMED]) + " and more" * (len(lost) > MAX_VARIABLES_NAMED)
+            more = " and more" if len(lost) > MAX_VARIABLES_NAMED else ""
+            names = ", ".join(lost[:MAX_VARIABLES_NAMED]) + more
             doubts.append(f"without {names}, which the daemon's restart lost. `harness attach` supplies them")
         if checkout := self.state.checkout:
             changed = [path for path, _, _ in self.state.file_changes.net(None)]
+            origin, worktree = Path(checkout.origin), Path(checkout.path)
             try:
-                watch = await asyncio.to_thread(
-                    ReadWatch, changed, Path(checkout.origin), Path(checkout.path)
-                )
+                watch = await asyncio.to_thread(ReadWatch, changed, origin, worktree)
             except OSError:
                 if checkout.origin in check.command or self.leads_to_checkout():
                     doubts.append(f"it may have run the code in {checkout.origin}, and not the worktree's")

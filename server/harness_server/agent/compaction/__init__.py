@@ -1,1 +1,1 @@
-"""Makes room in the model's window. The log keeps everything."""
+"""Shortens the conversation to fit the model's context window. The log keeps everything."""

@@ -1,5 +1,6 @@
-"""What a compaction keeps, shortens and summarises. All pure; sizes are estimated tokens."""
+"""Decides what a compaction keeps, shortens and summarises. Does no I/O. Sizes are estimated tokens."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,10 +10,10 @@ from msgspec.structs import replace
 from harness_server.providers.conversation import AssistantMessage, CallResult, UserMessage
 from harness_server.state.history import ENVELOPE_TOKENS, Entry, estimate_tokens, total_tokens
 
-# Shorter texts are not worth a pointer.
+# A text of at most this many tokens is never replaced by a pointer to the history tool.
 SMALL = 60
 _MIN_SUMMARY = 300
-# Only the output of a user's command makes a longer one.
+# Notices below this size are kept whole. Only the output of a user's command makes a longer one.
 _MAX_NOTICE = 400
 Group = list[Entry]
 UserTexts = tuple[tuple[int, str], ...]
@@ -24,6 +25,8 @@ _FRAME_TOKENS = ENVELOPE_TOKENS + estimate_tokens(_PREFACE) + 30
 
 
 class Cut(Struct, frozen=True):
+    """A history split into a `head` to summarise and a `tail` to keep, with the summary's token budgets."""
+
     head: list[Entry]
     tail: list[Entry]
     room_for_user: int
@@ -31,7 +34,7 @@ class Cut(Struct, frozen=True):
 
 
 def portable(entries: Sequence[Entry]) -> list[Entry]:
-    """Drops nested instructions, which the next touch tells again, and thinking, whose signature breaks."""
+    """Strips what cannot survive a compaction: signed thinking, and nested instructions (resent later)."""
     return [
         replace(entry, message=replace(entry.message, native=None)) if entry.kind == "reply" else entry
         for entry in entries
@@ -40,7 +43,7 @@ def portable(entries: Sequence[Entry]) -> list[Entry]:
 
 
 def elide_old_output(entries: Sequence[Entry], target: int) -> list[Entry]:
-    """Leaves pointers in place of old tool output, images and long arguments."""
+    """Replaces old tool output, images and long arguments with pointers to the history tool."""
     groups = _groups(entries)
     start = min(_tail_start(groups, target // 2), len(groups) - 1)
     old = [entry for group in groups[:start] for entry in group]
@@ -49,24 +52,27 @@ def elide_old_output(entries: Sequence[Entry], target: int) -> list[Entry]:
 
 
 def cut(entries: Sequence[Entry], target: int, room: int) -> Cut:
-    """Splits between whole batches. The result is meant to take `target`, and may not pass `room`."""
+    """Splits a history into old steps to summarise and recent ones to keep, aiming at `target` tokens.
+
+    The split falls between batches of calls, and the result never exceeds `room`.
+    """
     groups = _groups(entries)
     start = _tail_start(groups, min(target, total_tokens(entries)) // 2)
     last = groups[-1]
     if start == len(groups) and (last[-1].kind != "reply" or _call_count(last[0])):
-        # The model has yet to answer this, so it stays, shortened if need be.
+        # The model has not replied to the last group yet, so it is kept, shortened if need be.
         start -= 1
         while start and groups[start][0].kind == "notice":
             start -= 1
     head = [entry for group in groups[:start] for entry in group]
     if any(entry.kind == "user" for entry in entries[len(head) :]) and last[-1].kind in ("user", "notice"):
-        # A message that has had no answer yet is worth more than any summary.
+        # An unanswered user message matters more than the summary, so it gets most of the room.
         cap = room - (max(room // 8, min(_MIN_SUMMARY, room // 2)) if head else room // 20)
     else:
         cap = room // 2 if head else room * 3 // 4
     tail = _fit(entries[len(head) :], cap)
     if total_tokens(tail) > max(cap, room * 3 // 4) and _is_complete(last):
-        # Too many calls to fit, even as pointers.
+        # The last batch has too many calls to fit even as pointers, so it is summarised too.
         head, tail = list(entries), []
     used = total_tokens(tail)
     spare = max(0, max(room * 3 // 4 - used, (room - used) * 3 // 4) - _FRAME_TOKENS)
@@ -82,10 +88,8 @@ def drops_user_messages(before: Sequence[Entry], after: Sequence[Entry]) -> bool
 def summary_entry(plan: Cut, notes: str) -> Entry:
     words, notes = _fit_user_texts(plan.head, plan.room_for_user), shorten(notes, plan.room_for_notes, "[…]")
     texts = "".join(f"\n\n<user>\n{text}\n</user>" for _, text in words)
-    # The notes were written from tool output, so they must not be able to speak as the user or the daemon.
-    escaped = (
-        notes.replace("<user", "&lt;user").replace("<harness", "&lt;harness").replace("</notes", "&lt;/notes")
-    )
+    # The notes are derived from tool output, so they must not be able to pose as the user or the daemon.
+    escaped = re.sub(r"<(?=user|harness|/notes)", "&lt;", notes)
     text = f"{_PREFACE}{texts}\n\nYour own notes on the work so far:\n<notes>\n{escaped}\n</notes>"
     return Entry("summary", plan.head[-1].seq, UserMessage(text), words, notes)
 
@@ -97,7 +101,7 @@ def _user_texts(entries: Sequence[Entry]) -> list[tuple[int, str]]:
 
 
 def _fit_user_texts(entries: Sequence[Entry], room: int) -> UserTexts:
-    """The first message, which is the task, and then the latest ones; long ones lose their middles."""
+    """Fits the user's messages in `room`, keeping the first (the task) and the latest, cut if long."""
     texts = _user_texts(entries)
     while len(texts) > 1 and sum(min(estimate_tokens(text), 2 * SMALL) + 6 for _, text in texts) > room:
         del texts[1]
@@ -106,7 +110,7 @@ def _fit_user_texts(entries: Sequence[Entry], room: int) -> UserTexts:
 
 
 def shorten(text: str, tokens: int, mark: str) -> str:
-    """The start and the end of a text, around `mark`."""
+    """Shortens a text to about `tokens` by replacing its middle with `mark`."""
     keep = len(text)
     shorter = text
     while keep and (weight := estimate_tokens(shorter)) > max(tokens, estimate_tokens(mark)):
@@ -116,7 +120,7 @@ def shorten(text: str, tokens: int, mark: str) -> str:
 
 
 def _groups(entries: Sequence[Entry]) -> list[Group]:
-    """A reply with its results, or any other entry alone."""
+    """Groups each model reply with its tool results. Any other entry is a group of its own."""
     groups: list[Group] = []
     for entry in entries:
         if entry.kind == "result":
@@ -142,7 +146,7 @@ def _tail_start(groups: list[Group], room: int) -> int:
 
 
 def _fit(entries: Sequence[Entry], room: int) -> list[Entry]:
-    """Shortens the longest texts first, and gives up images only if that is not enough."""
+    """Shrinks entries to `room` tokens: cuts the longest texts first, and drops images only if it must."""
     if total_tokens(entries) <= room:
         return list(entries)
     for images, floor in ((True, 4 * SMALL), (False, 0)):
@@ -156,7 +160,7 @@ def _fit(entries: Sequence[Entry], room: int) -> list[Entry]:
 
 
 def _largest_share(sizes: list[int], room: int) -> int:
-    """The greatest cap under which the sizes add up to `room` at most."""
+    """Finds the largest cap on each size that keeps their sum within `room`."""
     for done, size in enumerate(sorted(sizes)):
         if size * (len(sizes) - done) > room:
             return max(0, room // (len(sizes) - done))
@@ -165,7 +169,7 @@ def _largest_share(sizes: list[int], room: int) -> int:
 
 
 def _shrunk(entry: Entry, cap: int | None, images: bool = False) -> Entry:
-    """Cuts each text to `cap`, or none with None."""
+    """Returns a history entry with each of its texts cut to `cap` tokens. A `cap` of None cuts no text."""
 
     def short(text: str, seq: int) -> str:
         return text if cap is None or estimate_tokens(text) <= SMALL else shorten(text, cap, _pointer(seq))
@@ -177,28 +181,20 @@ def _shrunk(entry: Entry, cap: int | None, images: bool = False) -> Entry:
 
     message = entry.message
     if isinstance(message, AssistantMessage):
-        # A reply's calls are the events that follow it.
+        # A reply's calls are logged as the events right after it, which gives their sequence numbers.
         calls = tuple(
             replace(call, arguments={name: short_value(value, seq) for name, value in call.arguments.items()})
             for seq, call in enumerate(message.calls, entry.seq + 1)
         )
-        return replace(
-            entry,
-            message=replace(
-                message, text=short(message.text, entry.seq) if cap else message.text, calls=calls
-            ),
-        )
-    if (
-        entry.kind == "notice"
-        and estimate_tokens(message.text if isinstance(message, UserMessage) else "") < _MAX_NOTICE
-    ):
-        return entry
+        text = short(message.text, entry.seq) if cap else message.text
+        return replace(entry, message=replace(message, text=text, calls=calls))
     kept = message.images if images else ()
-    note = f"\n[An image was put aside: history(id={entry.seq}) shows it.]" * (kept != message.images)
+    note = "" if kept == message.images else f"\n[An image was put aside: history(id={entry.seq}) shows it.]"
     if isinstance(message, CallResult):
-        return replace(
-            entry, message=replace(message, output=short(message.output, entry.seq) + note, images=kept)
-        )
+        output = short(message.output, entry.seq) + note
+        return replace(entry, message=replace(message, output=output, images=kept))
+    if entry.kind == "notice" and estimate_tokens(message.text) < _MAX_NOTICE:
+        return entry
     return replace(entry, message=UserMessage(short(message.text, entry.seq) + note, kept))
 
 

@@ -1,4 +1,4 @@
-"""Has the model write notes on a history, in parts if it is too large for one request."""
+"""Asks the model to summarise a conversation, in parts if it is too large for one request."""
 
 from collections.abc import Sequence
 from importlib.resources import files
@@ -35,16 +35,14 @@ class Summariser(Struct):
     cost: float | None = 0.0
 
     async def notes(self, entries: Sequence[Entry], request_tokens: int, notes_tokens: int) -> str:
-        """Raises `ProviderError`. A request that overflows is tried again at half the size."""
+        """Has the model summarise a history, halving the request on overflow. Raises `ProviderError`."""
         while True:
             try:
                 return await self._in_parts(entries, request_tokens, notes_tokens)
             except ProviderError as error:
                 request_tokens //= 2
-                if (
-                    error.kind != "context_overflow"
-                    or request_tokens < estimate_tokens(PROMPT) + SMALLEST_PART
-                ):
+                too_small = request_tokens < estimate_tokens(PROMPT) + SMALLEST_PART
+                if error.kind != "context_overflow" or too_small:
                     raise
 
     async def _in_parts(self, entries: Sequence[Entry], request_tokens: int, notes_tokens: int) -> str:
@@ -63,20 +61,20 @@ class Summariser(Struct):
         return notes
 
     def delta(self, kind: Literal["text", "thinking"], text: str) -> None:
-        """Clients are shown the summary once it is whole."""
+        """Ignores streamed text, since clients are shown a summary only when it is complete."""
 
     async def retrying(self, message: str, seconds: float) -> None:
         await self.journal.record([Record(ev.Warned(message, round(seconds * 1000)))])
 
 
 def fallback_notes(entries: Sequence[Entry]) -> str:
-    """For when the model cannot be had: the earlier notes, and one line for each thing done since."""
+    """Builds a summary without the model: the earlier notes, then one line for each reply and result."""
     lines = [_line(entry, 40) for entry in entries if entry.kind in ("reply", "result")]
     return "\n".join([*(entry.notes for entry in entries if entry.notes), *lines])
 
 
 def _parts(entries: Sequence[Entry], room: int) -> list[str]:
-    # Each entry is cut shorter until few enough requests will do. Failing that, the middle is left out.
+    # Entries are cut shorter until they fit in few enough requests. Failing that, the middle is dropped.
     for cap in (room, 1000, 250, 60):
         parts: list[list[str]] = [[]]
         used = 0

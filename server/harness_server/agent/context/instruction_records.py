@@ -1,4 +1,4 @@
-"""The `instructions` records: the opening block, a reload, and nested files. Everything here blocks."""
+"""Builds the records that send instruction files (AGENTS.md) to the model. Does blocking I/O throughout."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -19,7 +19,7 @@ from harness_server.store import metadata as md
 from harness_server.store.records import Record
 from harness_server.store.values import InstructionSources
 
-# Kept back from an allowance, for the words that say what did not fit.
+# Tokens reserved for the notice that lists the instruction files that did not fit.
 NOTICE_TOKENS = 200
 
 
@@ -29,18 +29,18 @@ def opening(
     earlier: InstructionState | None = None,
     given: str | None = None,
 ) -> Record:
-    """With `earlier` it is a reload, which also withdraws the nested files that have changed."""
+    """Builds the record of a session's opening instructions. With `earlier`, reloads them.
+
+    A reload also withdraws the nested files that have changed. `given` is extra text from the client.
+    """
     block, stale = load.initial_block(place, settings), []
     if given and given.strip():
         block = with_client_text(block, given)
     if earlier:
-        nested = {
-            path: text for path, text in earlier.sources.copy().items() if path not in earlier.opening_files
-        }
-        stale = [path for path, text in nested.items() if load.read_source(Path(path)) != text]
-    sources = InstructionSources(
-        block.sources, block.readable, settings=msgspec.to_builtins(settings), stale=tuple(stale)
-    )
+        nested = (each for each in earlier.sources.copy().items() if each[0] not in earlier.opening_files)
+        stale = [path for path, text in nested if load.read_source(Path(path)) != text]
+    stored = msgspec.to_builtins(settings)
+    sources = InstructionSources(block.sources, block.readable, settings=stored, stale=tuple(stale))
     sent = [path for path in stale if earlier and path in earlier.sent]
     notice = f"The earlier text of these instruction files is void: {file_list(sent, place.root)}"
     return _record(block, sources, notice if sent else None)
@@ -53,20 +53,18 @@ def nested(
     room: int | None,
     warned: Collection[str],
 ) -> list[Record]:
-    """`touches` come most important first. What does not fit in `room` tokens waits for its next touch."""
-    sent, found = set(known.sent), []
+    """Builds the records that send the instruction files of subdirectories that the model has touched.
+
+    `touches` are in order of priority. A file that does not fit in `room` tokens waits for the next touch.
+    """
+    sent, blocks, records = set(known.sent), [], []
     for touched in touches:
         for directory, block in load.nested_blocks(place, known.settings, touched, sent, known.sources):
-            found.append((directory, block))
             sent.update(block.sources)
-    records = [
-        Record(ev.Warned(w))
-        for _, block in found
-        if not block.text
-        for w in block.warnings
-        if w not in warned
-    ]
-    blocks = [(directory, block) for directory, block in found if block.text]
+            if block.text:
+                blocks.append((directory, block))
+            else:
+                records += [Record(ev.Warned(each)) for each in block.warnings if each not in warned]
     sent, left = set(known.sent), None
     if room is not None and sum(_tokens(block) for _, block in blocks) > room:
         left = room - NOTICE_TOKENS
@@ -76,14 +74,14 @@ def nested(
         sent.update(block.sources)
         left = left and left - _tokens(block)
     if blocks and room and left and left > NOTICE_TOKENS and _tokens(blocks[0][1]) > room - NOTICE_TOKENS:
-        # This one could never be sent whole.
+        # This file would never fit whole, so it is sent shortened.
         directory, block = blocks.pop(0)
         characters = len(block.text) * (left - NOTICE_TOKENS) // _tokens(block)
         shorter = load.nested_blocks(place, known.settings, [directory], sent, known.sources, characters)
         records += [_nested_record(*each) for each in shorter]
     if blocks:
         names = file_list([next(iter(block.sources)) for _, block in blocks], place.root)
-        message = f"For lack of room, these instruction files wait for their next touch: {names}"
+        message = f"For lack of room, these instruction files wait until their folder is next used: {names}"
         notice = f"There was no room for these instruction files. Read one before you work there: {names}"
         records.append(Record(ev.Warned(message, kind="instructions_deferred"), md.Warned(notice=notice)))
     return records

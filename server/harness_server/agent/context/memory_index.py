@@ -1,4 +1,4 @@
-"""The index of a project's notes, which the model gets at a session's start and after each compaction."""
+"""Sends the model an index of the project's memory notes, at a session's start and after each compaction."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -27,7 +27,7 @@ class MemoryIndex(Struct, frozen=True):
     call_config: Callable[[], Awaitable[CallConfig]]
 
     async def pending_records(self, room: int | None = None) -> list[Record]:
-        """The index, if it is time for it. It takes about a third of `room` tokens at most."""
+        """Builds the record that lists the memory notes, if due, in about a third of `room` tokens."""
         if not self.memory or not self.journal.state.index_due:
             return []
         if not (notes := await self.memory.notes.all(self.memory.root)):

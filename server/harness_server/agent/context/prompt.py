@@ -1,4 +1,4 @@
-"""The system prompt and tool list. A session keeps the ones it started with."""
+"""Builds a session's system prompt and tool list, which then stay fixed for the session's life."""
 
 import platform
 from collections.abc import Mapping, Sequence
@@ -24,20 +24,17 @@ def build_prompt(
     outside_agents: bool = False,
     served: Sequence[ClientTool] = (),
 ) -> Prompt:
-    """`described` has the descriptions that are particular to this session."""
+    """Builds the system prompt and tool list. `described` overrides tools' descriptions for this session."""
     if unknown := [name for name in tools or () if name not in TOOLS and not is_mcp(name)]:
-        raise InvalidParams(
-            f"`tools` names {unknown[0]}, which is not a tool. Choose from: {', '.join(TOOLS)}."
-        )
-    # With no path in it, all projects share one cached prefix, and small models do not take it for a file's.
+        choices = ", ".join(TOOLS)
+        raise InvalidParams(f"`tools` names {unknown[0]}, which is not a tool. Choose from: {choices}.")
+    # The prompt has no path, so all projects share one cached prefix and small models cannot misuse the path.
     where = "in the user's project" if folder else "an empty scratch folder"
     if worktree:
         where = "in a git worktree of the user's project, which lacks the files that git ignores"
     system = _TEMPLATE.format(folder=where, system=platform.system())
-    usable = (
-        t for t in TOOLS.values() if (t.in_bare_sessions or not bare) and (folder or not t.needs_project)
-    )
-    names = [tool.name for tool in usable if tools is None or tool.name in tools]
+    chosen = (tool for tool in TOOLS.values() if tools is None or tool.name in tools)
+    names = [t.name for t in chosen if (t.in_bare_sessions or not bare) and (folder or not t.needs_project)]
     client_tools.check_names(served)
     theirs = (ToolSpec(each.name, each.description, each.schema) for each in served)
     return Prompt(system, (*(_spec(name, described.get(name), outside_agents) for name in names), *theirs))
@@ -46,6 +43,6 @@ def build_prompt(
 def _spec(name: str, description: str | None, outside_agents: bool) -> ToolSpec:
     schema = arguments.schema(TOOLS[name])
     if name == delegate.TOOL.name and not outside_agents:
-        # A small model fills in whatever is on offer.
+        # Small models fill in every parameter that they see, so one with no use is hidden.
         schema = schema | {"properties": {k: v for k, v in schema["properties"].items() if k != "agent"}}
     return ToolSpec(name, description or TOOLS[name].description, schema)

@@ -1,4 +1,4 @@
-"""The list of skills, which the model gets at the start and after a compaction, and what changes in it."""
+"""Sends the model the list of skills at a session's start, after a compaction, and when the list changes."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -22,7 +22,7 @@ _MAX_NAMED = 10
 _FIRST = "These skills are on offer. When one fits the task, load it with the skill tool, and follow it."
 _CHANGED = "These skills are new or have changed. When one fits the task, load it with the skill tool."
 _GONE = "(This skill is gone.)"
-# What the words around the list take at max_bytes, apart from the names of loaded skills.
+# The most that the text around the list takes, apart from the names of loaded skills.
 _FRAME_BYTES = 250
 
 
@@ -34,7 +34,7 @@ class SkillIndex(Struct, frozen=True):
     call_config: Callable[[], Awaitable[CallConfig]]
 
     async def pending_records(self, room: int | None = None) -> list[Record]:
-        """Warnings, and what the model has yet to hear, in about a third of `room` tokens at most."""
+        """Lists new or changed skills in about a third of `room` tokens, and warns of broken ones."""
         known, place = self.journal.state.skills, self.place
         if not self.offered or not known.due:
             return []
@@ -62,11 +62,8 @@ class SkillIndex(Struct, frozen=True):
         known, denied = self.journal.state.skills, config.policy.tool_rule("deny", TOOL_NAME)
         offered = {each.name: each.description for each in catalog.skills if each.for_model and not denied}
         digests = {name: digest(text.encode())[:12] for name, text in offered.items()}
-        updates = {
-            name: config.redactor.redact(text)
-            for name, text in offered.items()
-            if known.sent.get(name) != digests[name]
-        }
+        changed = (name for name in offered if known.sent.get(name) != digests[name])
+        updates = {name: config.redactor.redact(offered[name]) for name in changed}
         lines = index.format_lines(updates, max_bytes)
         names, gone = tuple(updates)[: len(lines)], [name for name in known.sent if name not in offered]
         lines += [f"- {name}: {_GONE}" for name in gone[:_MAX_NAMED]]

@@ -1,4 +1,4 @@
-"""News from the disk: nested instruction files, and changes to files that the model has been given."""
+"""Collects what the model must be sent before a request: instruction files, changed files, notes, skills."""
 
 import asyncio
 import os
@@ -24,10 +24,12 @@ from harness_server.store.records import Record
 from harness_server.tools.files import content
 from harness_server.workspace.watcher import Change
 
+_RELOAD = "That applies from the next session, or now with /instructions reload (`harness sessions reload`)."
+
 
 class ContextUpdates(Struct):
     turn_id: str
-    # What was taken from the watcher's notes.
+    # The watcher's reports that this batch covers, which are cleared once it is sent.
     written: set[Path]
     suspects: set[str]
     records: list[Record] = field(default_factory=list)
@@ -43,66 +45,50 @@ def _model_text(record: Record) -> str | None:
     return record.meta.notice and notices.notice(record.meta.notice, record.meta.quoted)
 
 
-class ContextUpdater:
-    def __init__(
-        self,
-        journal: Journal,
-        place: Place,
-        shells: ShellManager,
-        memory_index: MemoryIndex,
-        skills: SkillIndex,
-    ) -> None:
-        self._memory_index = memory_index
-        self._skills = skills
-        self._journal = journal
-        self._place = place
-        self._shells = shells
-        # From the watcher: directories written while a command ran, and read files that may have changed.
-        self._written: set[Path] = set()
-        self._suspects: set[str] = set()
-        self._stamps: dict[str, tuple[int, int, str]] = {}
-        self._warned: set[str] = set()
-        self._checked_turn: str | None = None
+class ContextUpdater(Struct):
+    """Tracks what has changed on disk for one session, and builds the records that update the model."""
+
+    _journal: Journal
+    _place: Place
+    _shells: ShellManager
+    _memory_index: MemoryIndex
+    _skills: SkillIndex
+    # From the watcher: directories written while a command ran, and read files that may have changed.
+    _written: set[Path] = field(default_factory=set)
+    _suspects: set[str] = field(default_factory=set)
+    _stamps: dict[str, tuple[int, int, str]] = field(default_factory=dict)
+    _warned: set[str] = field(default_factory=set)
+    _checked_turn: str | None = None
 
     def on_file_changes(self, changes: Sequence[Change]) -> bool:
-        """Takes the watcher's word, and says whether an instruction file may be among the changes."""
-        state, affected = self._journal.state, False
-        names = {
-            os.path.basename(name) for name in (*state.instruction_state.settings.files, "CLAUDE.local.md")
-        }
+        """Records the file watcher's changes. Returns whether an instruction file may be among them."""
+        seen, known = self._journal.state.seen, self._journal.state.instruction_state
         for change in changes:
             if self._shells.ran_at(change.time):
                 self._written.add(change.path.parent)
-            if (path := str(change.path)) in state.seen:
-                self._suspects.add(path)
-            affected = affected or change.path.name in names or path in state.instruction_state.sources
-        return affected
+            if str(change.path) in seen:
+                self._suspects.add(str(change.path))
+        names = {os.path.basename(name) for name in (*known.settings.files, "CLAUDE.local.md")}
+        return any(change.path.name in names or str(change.path) in known.sources for change in changes)
 
     async def pending_updates(self, turn_id: str, room: int | None) -> ContextUpdates:
-        """What the model should hear before its next request, in about `room` tokens."""
-        state = self._journal.state
-        # The watcher does not see ignored files, nor anything while the session is idle.
+        """Collects the updates to send the model before its next request, in about `room` tokens."""
+        seen, known = self._journal.state.seen, self._journal.state.instruction_state
+        # A turn's first request checks every file, since the watcher misses ignored files and idle time.
         first = self._checked_turn != turn_id
-        updates = ContextUpdates(turn_id, set(self._written), set(state.seen if first else self._suspects))
-        touches = [
-            list(map(Path, state.instruction_state.touched | state.instruction_state.to_resend)),
-            list(updates.written),
-        ]
+        updates = ContextUpdates(turn_id, set(self._written), set(seen if first else self._suspects))
+        touches = [list(map(Path, known.touched | known.to_resend)), list(updates.written)]
 
         def gather() -> list[Record]:
             edits = self.instruction_changes() if first else []
-            nested = instruction_records.nested(
-                self._place, state.instruction_state, touches, room, self._warned
-            )
+            nested = instruction_records.nested(self._place, known, touches, room, self._warned)
             return [*edits, *self._changed_files(updates.suspects), *nested]
 
         if any(touches) or updates.suspects or first:
             updates.records = await asyncio.to_thread(gather)
-        # Instructions come first, and the index makes do with what they leave.
-        updates.records += await self._memory_index.pending_records(
-            None if room is None else room - updates.tokens
-        )
-        updates.records += await self._skills.pending_records(None if room is None else room - updates.tokens)
+        # Instructions have priority, and the indexes get the room that is left.
+        for index in self._memory_index, self._skills:
+            updates.records += await index.pending_records(None if room is None else room - updates.tokens)
         return updates
 
     def mark_sent(self, updates: ContextUpdates) -> None:
@@ -116,25 +102,17 @@ class ContextUpdater:
                 self._warned.add(record.event.message)
 
     def instruction_changes(self) -> list[Record]:
-        """A warning for each file that differs from what the session was sent. Blocks."""
-        state = self._journal.state
-        known, sources = state.instruction_state, dict(state.instruction_state.sources)
-        changed = {path: "changed" for path, text in sources.items() if load.read_source(Path(path)) != text}
-        changed |= dict.fromkeys(
-            load.initial_block(self._place, known.settings).sources.keys() - sources, "is new"
-        )
-        return [
-            Record(
-                ev.Warned(
-                    f"{path} {how if os.path.lexists(path) else 'is gone'}. That applies from the next "
-                    "session, or now with /instructions reload (`harness sessions reload`).",
-                    kind="instructions_changed",
-                ),
-                md.Warned(changed=(path,)),
-            )
-            for path, how in sorted(changed.items())
-            if path not in known.changed
-        ]
+        """Builds a warning for each instruction file that changed since it was loaded. Does blocking I/O."""
+        known = self._journal.state.instruction_state
+        sources = dict(known.sources)
+        changed = {path for path, text in sources.items() if load.read_source(Path(path)) != text}
+        added = load.initial_block(self._place, known.settings).sources.keys() - sources
+        records = []
+        for path in sorted((changed | added) - known.changed):
+            how = "is gone" if not os.path.lexists(path) else "is new" if path in added else "changed"
+            warning = ev.Warned(f"{path} {how}. {_RELOAD}", kind="instructions_changed")
+            records.append(Record(warning, md.Warned(changed=(path,))))
+        return records
 
     def _changed_files(self, suspects: set[str]) -> list[Record]:
         state = self._journal.state

@@ -1,8 +1,9 @@
-"""How full a model's window is."""
+"""Measures how much of the model's context window a conversation uses."""
 
 from msgspec import Struct
 
-from harness_server.providers.conversation import Prompt
+from harness_protocol.errors import HarnessError
+from harness_server.providers.conversation import ModelClient, Prompt
 from harness_server.state.history import History, estimate_tokens, message_tokens
 
 MAX_RESERVE = 32_000
@@ -10,7 +11,7 @@ _PARTS = {"instructions": "instructions", "result": "tool_output"}
 
 
 class ContextUsage(Struct, frozen=True):
-    """`size` is in the server's tokens. `scale` of those make one of our estimates."""
+    """How full the context window is, in the provider's tokens. `scale` converts our estimates to those."""
 
     window: int | None
     # The size past which the history is compacted; the rest of the window is for the reply.
@@ -21,24 +22,22 @@ class ContextUsage(Struct, frozen=True):
     scale: float
 
     @classmethod
-    def read(
-        cls, history: History, prompt_tokens: int, window: int | None, output: int | None
-    ) -> "ContextUsage":
+    def read(cls, history: History, prompt_tokens: int, model: ModelClient | None) -> "ContextUsage":
         size, scale = prompt_tokens + history.tokens, 1.0
         if history.measured:
             counted, estimated_then = history.measured
-            # Bounded, because some servers report nonsense.
+            # The scale is bounded, because some servers report wrong token counts.
             scale = min(2.0, max(1.0, counted / (prompt_tokens + estimated_then)))
             size = max(size, round(counted + (history.tokens - estimated_then) * scale))
         fixed = round((prompt_tokens + estimate_tokens(history.opening)) * scale)
-        if window is None:
+        if model is None or (window := model.window) is None:
             return cls(None, None, size, fixed, scale)
-        reserve = max(min(window // 5, MAX_RESERVE), output or 0)
+        reserve = max(min(window // 5, MAX_RESERVE), model.max_output_tokens or 0)
         return cls(window, window - min(reserve, max(0, window - fixed) // 2), size, fixed, scale)
 
     @property
     def room(self) -> int | None:
-        """What the conversation may take, in our estimates."""
+        """The estimated tokens that the conversation may take up before it is compacted."""
         return None if self.limit is None else max(0, int((self.limit - self.fixed) / self.scale))
 
     @property
@@ -48,26 +47,26 @@ class ContextUsage(Struct, frozen=True):
     def fits(self, more: int = 0) -> bool:
         return self.limit is None or self.size + more * self.scale <= self.limit
 
+    def overflow_error(self, history: History, prompt: Prompt) -> HarnessError:
+        shares = parts(history, prompt, self.size)
+        sizes = ", ".join(f"{name.replace('_', ' ')} {tokens:,}" for name, tokens in shares.items())
+        window = f"The window is {self.window:,}" if self.window else "The window's size is not known"
+        return HarnessError(
+            "The conversation does not fit the model's window, and compacting gains no room. "
+            f"In tokens: {sizes}. {window}. Use a model with a larger window, or "
+            "start a session with a lower `instructions.max_bytes`.",
+            kind="context_overflow",
+        )
+
 
 def parts(history: History, prompt: Prompt, total: int) -> dict[str, int]:
-    """`total`, shared out in proportion to the estimates."""
+    """Estimates how a request's `total` tokens divide among prompt, tools, instructions and messages."""
     found = {"system": estimate_tokens(prompt.system), "tools": estimate_tokens(prompt.tools)}
-    found |= {
-        "instructions": estimate_tokens(history.opening) if history.opening else 0,
-        "messages": 0,
-        "tool_output": 0,
-    }
+    opening = estimate_tokens(history.opening) if history.opening else 0
+    found |= {"instructions": opening, "messages": 0, "tool_output": 0}
     for entry in history.without_opening():
         found[_PARTS.get(entry.kind, "messages")] += message_tokens(entry.message)
     whole = sum(found.values())
     shares = {name: tokens * total // whole for name, tokens in found.items()}
     shares[max(shares, key=shares.__getitem__)] += total - sum(shares.values())
     return shares
-
-
-def describe(history: History, prompt: Prompt, usage: ContextUsage) -> str:
-    sizes = ", ".join(
-        f"{name.replace('_', ' ')} {n:,}" for name, n in parts(history, prompt, usage.size).items()
-    )
-    window = f"The window is {usage.window:,}" if usage.window else "The window's size is not known"
-    return f"In tokens: {sizes}. {window}."

@@ -1,4 +1,4 @@
-"""Follows what a hook, such as a formatter, does to the turn's files, so that edits and undo still work."""
+"""Tracks how a hook, such as a formatter, rewrites the turn's files, so that edits and undo still work."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -14,17 +14,17 @@ from harness_server.tools.files import content, diffs
 from harness_server.workspace.checkpoints import CheckpointError, Checkpoints
 
 MAX_FILES = 100
-# The model reads a file again if its diff does not fit.
+# In characters. The model is asked to reread a file whose diff does not fit.
 MAX_DIFF = 12_000
 
 
 class FileRewrites(Struct):
-    """Each method blocks."""
+    """Compares a turn's files before and after a hook runs. Every method does blocking I/O."""
 
     checkpoints: Checkpoints
     root: Path
     _versions: dict[str, str | None] = field(default_factory=dict)
-    # Of the files that are as the model last saw them.
+    # The contents, before the hook, of the files that were as the model last saw them.
     _known: dict[str, bytes] = field(default_factory=dict)
 
     def capture(self, paths: Sequence[str], seen: Mapping[str, str]) -> None:
@@ -35,7 +35,7 @@ class FileRewrites(Struct):
                 self._known[path] = data
 
     def merge_into(self, saved: Saved | None) -> Saved | None:
-        """A snapshot misses the ignored files, and those outside the project, that the turn has edited."""
+        """Adds the hook's changes to a checkpoint, whose snapshot misses ignored and external files."""
         changes = {change[0]: change for change in saved.changes} if saved else {}
         for path, before in self._versions.items():
             with suppress(CheckpointError):
@@ -46,7 +46,7 @@ class FileRewrites(Struct):
         return structs.replace(saved or Saved(str(self.root)), changes=tuple(changes.values()))
 
     def diff_for_model(self, redactor: Redactor) -> tuple[str, dict[str, str], tuple[str, ...]]:
-        """A diff for the model, the digests of the files in it, and the files that did not fit."""
+        """Returns a diff of the hook's changes, the digests of its files, and the files left out."""
         whole, digests, left = "", {}, []
         for path, before in self._known.items():
             if (after := _read_text_file(path)) is None or after == before:

@@ -1,10 +1,9 @@
-"""Runs the user's hooks, one to a move. The gate and the loop then act on what the log says of them."""
+"""Runs the user's hooks and commits their results, which the gate and the loop then act on."""
 
 import asyncio
 import shutil
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -50,32 +49,31 @@ class HookRunner(Struct, frozen=True):
     reaper: Reaper
     checkpoints: Checkpoints
     checkpointer: Checkpointer
-    # Every move calls this, so with no hooks set it must do no I/O.
+    # Every pass of the loop calls this, so it must do no I/O when no hooks are configured.
     active_hooks: Callable[[], Awaitable[Sequence[ActiveHook]]]
     call_config: Callable[[], Awaitable[CallConfig]]
     unsandboxed: UnsandboxedRuns
 
     async def run_pre_tool_hooks(self, waiting: Sequence[HookPending], config: CallConfig) -> None:
-        """Runs the next hook of each call, side by side as the calls will be."""
-
+        """Runs each waiting call's next `PreToolUse` hook, in parallel."""
         consents: dict[ActiveHook, Consent] = {}
         for hook in dict.fromkeys(each.hook for each in waiting):
             consents[hook] = await self._consent(hook, config)
             if consents[hook] == "asked":
                 return
 
-        async def hear(each: HookPending) -> None:
+        async def run(each: HookPending) -> None:
             allowed = each.allowed
             call = allowed.call.id, allowed.tool.name, allowed.call.request.arguments
             fields = await asyncio.to_thread(payload.call_payload, *call, self.folder, allowed.access)
             await self._run(each.hook, fields, config, consents[each.hook])
 
-        # Unlike a bare gather, this waits until all have ended their processes.
-        for error in filter(None, await asyncio.gather(*map(hear, waiting), return_exceptions=True)):
+        # `return_exceptions` makes gather wait until every hook's process has ended.
+        for error in filter(None, await asyncio.gather(*map(run, waiting), return_exceptions=True)):
             raise error
 
     async def run_pending(self, turn: Turn) -> bool:
-        """Runs one hook for the session's start or for a call that has ended. False if none is due."""
+        """Runs the next hook that is due for the session's start or a finished call. False if none is."""
         if stop := turn.hooks.stopped_by:
             message = f"The turn was stopped by {messages.describe(stop)}. {stop.reason}".rstrip()
             raise HarnessError(message, kind="hook_stopped")
@@ -89,27 +87,25 @@ class HookRunner(Struct, frozen=True):
             result, event = each.result, _POST_EVENTS.get(each.result.status, "")
             hook = next_due(hooks, event, payload.names_of(result.tool), turn.hooks.on(result.call_id))
             if hook and not _has_pending_edit(each, turn):
-                fields = await asyncio.to_thread(self._about, each)
+                call = result.call_id, result.tool, each.arguments
+                fields = await asyncio.to_thread(payload.call_payload, *call, self.folder)
+                fields = payload.with_result(fields, result)
                 await self._run_or_ask(hook, fields, may_rewrite=result.tool not in _READS)
                 return True
         return False
 
     async def run_stop_hooks(self, turn: Turn) -> bool:
-        """Makes one move for the hooks at a turn's end. False if they let it end."""
+        """Runs the next `Stop` hook, or sends the model back if one blocked. False if the turn may end."""
         hook_results, state = turn.hooks.on(None), self.journal.state
         if hook := next_due(await self.active_hooks(), "Stop", (), hook_results):
             fields = {"stop_hook_active": turn.hooks.sent_back > 0, "last_assistant_message": turn.last_reply}
             await self._run_or_ask(hook, fields, may_rewrite=True)
             return True
-        decisions = [each for each in hook_results.values() if each.event == "Stop"]
-        objections = [each for each in decisions if each.decision == "block"]
-        if not objections or any(each.decision == "stop" for each in decisions) or state.steering:
+        results = [each for each in hook_results.values() if each.event == "Stop"]
+        objections = [each for each in results if each.decision == "block"]
+        if not objections or any(each.decision == "stop" for each in results) or state.steering:
             return False
         return await self.journal.record([messages.send_back(objections, turn.hooks.sent_back)])
-
-    def _about(self, call: FinishedCall) -> dict[str, Any]:
-        fields = payload.call_payload(call.result.call_id, call.result.tool, call.arguments, self.folder)
-        return payload.with_result(fields, call.result)
 
     def _is_confined(self, due: ActiveHook, config: CallConfig) -> bool:
         return due.sandboxed and self.journal.state.mode != "full-access" and not config.policy.no_sandbox
@@ -136,40 +132,29 @@ class HookRunner(Struct, frozen=True):
         hook_input = (
             payload.session_payload(self.session_id, event, self.folder, state.effective_mode) | fields
         )
-        withheld = (
-            messages.UNTRUSTED if due.untrusted else messages.NOT_APPROVED if consent == "refused" else None
-        )
+        skipped = messages.NOT_APPROVED if consent == "refused" else None
+        if due.untrusted:
+            skipped = f"It was not run: {messages.UNTRUSTED}"
         rewrites, saved = FileRewrites(self.checkpoints, self.checkpointer.root), None
-        if written := self._turn_files() if may_rewrite and not withheld else None:
+        if may_rewrite and not skipped and (written := self._turn_files()):
             saved = await self.checkpointer.before_command((), ())
             await asyncio.to_thread(rewrites.capture, written, dict(state.seen))
         location = await asyncio.to_thread(location_guard.observe, state)
-        started = ev.HookStarted(new_id(), event, _sanitize(due.hook.command, config), call_id)
+        hook_id, command = new_id(), _sanitize(due.hook.command, config)
+        started = ev.HookStarted(hook_id, event, command, call_id)
         await self.journal.record([Record(started, md.HookStarted(saved=saved))])
-        activity, began = saved and self.checkpointer.register_call(saved), time.monotonic()
-        try:
-            # An edit to the project's settings or to a hook's script must not be a way round its guards.
-            unrun = withheld and HookOutput("ask" if event == "PreToolUse" else "failed", withheld)
-            answer = unrun or await self._execute(due, hook_input, config)
-        finally:
-            if activity:
-                activity.ended = time.time()
+        began = time.monotonic()
+        with self.checkpointer.running(saved):
+            if skipped:
+                # Editing the project's settings or a hook's script must not be a way around the hook.
+                answer = HookOutput("ask" if event == "PreToolUse" else "failed", skipped)
+            else:
+                answer = await self._execute(due, hook_input, config)
         took = round((time.monotonic() - began) * 1000)
 
         def outcome() -> list[Record]:
             texts = (_sanitize(text, config) for text in (answer.reason, answer.context, answer.message))
-            reason, context, message = texts
-            result = ev.HookResult(
-                started.hook_id,
-                event,
-                started.command,
-                answer.decision,
-                took,
-                call_id,
-                reason,
-                context,
-                message,
-            )
+            result = ev.HookResult(hook_id, event, command, answer.decision, took, call_id, *texts)
             diff, seen, unshown = rewrites.diff_for_model(config.redactor)
             notice, quoted = messages.notice(result, fields.get("harness_tool_name", ""), diff)
             meta = md.HookResult(
@@ -179,21 +164,19 @@ class HookRunner(Struct, frozen=True):
                 seen=seen or None,
                 notice=notice,
                 quoted=quoted,
-                # A hook may start a branch for the session, or commit.
+                # A hook may create a branch for the session, or commit.
                 location=location_guard.changed_since(state, location),
             )
-            return [Record(result, meta), *self._to_read_again(unshown)]
+            return [Record(result, meta), *self._reread_notice(unshown)]
 
         await self.journal.record(await asyncio.to_thread(outcome))
 
     async def _execute(self, due: ActiveHook, hook_input: dict[str, Any], config: CallConfig) -> HookOutput:
-        hook, policy = due.hook, config.policy
-        confined = self._is_confined(due, config)
-        piped = PipedRunner(
-            self.reaper, self.temp, config.redactor, config.sandbox_config if confined else None
-        )
+        hook, root = due.hook, config.policy.root
+        sandbox = config.sandbox_config if self._is_confined(due, config) else None
+        piped = PipedRunner(self.reaper, self.temp, config.redactor, sandbox)
         argv = [shutil.which("bash") or "/bin/sh", "-c", "--", hook.command]
-        program = Program(argv, policy.root, {**config.env, "CLAUDE_PROJECT_DIR": str(policy.root)})
+        program = Program(argv, root, {**config.env, "CLAUDE_PROJECT_DIR": str(root)})
         try:
             ran = await piped.run(program, msgspec.json.encode(hook_input) + b"\n", hook.timeout, MAX_STDOUT)
         except OSError as error:
@@ -202,34 +185,29 @@ class HookRunner(Struct, frozen=True):
             return HookOutput("failed", f"It gave no answer within its `timeout` of {hook.timeout:g} s.")
         if ran.cut and ran.status == 0 and hook.event == "PreToolUse":
             return HookOutput("failed", f"It printed over {MAX_STDOUT // MIB} MiB.")
-        read = partial(output.interpret, hook_input, ran.status, decode(ran.stdout), ran.stderr)
-        answer = await asyncio.to_thread(read)
-        if confined and answer.decision == "failed":
-            hint = "It ran in the sandbox; `sandbox = false` in its settings lets it out."
+        stdout = decode(ran.stdout)
+        answer = await asyncio.to_thread(output.interpret, hook_input, ran.status, stdout, ran.stderr)
+        if sandbox and answer.decision == "failed":
+            hint = "It ran in the sandbox. To run it outside, set `sandbox = false` on the hook."
             return HookOutput("failed", f"{answer.reason}\n{hint}")
         return answer
 
     def _turn_files(self) -> list[str]:
-        state = self.journal.state
-        latest = state.file_changes.turns[-1:]
-        return [
-            path for each in latest if state.turn and each.turn_id == state.turn.id for path in each.files
-        ]
+        turn, changes = self.journal.state.turn, self.journal.state.file_changes.turns
+        return list(changes[-1].files) if turn and changes and changes[-1].turn_id == turn.id else []
 
-    def _to_read_again(self, paths: tuple[str, ...]) -> list[Record]:
-        notice = (
-            f"A hook of the user's rewrote these files, so read them again: {file_list(paths, self.folder)}"
-        )
+    def _reread_notice(self, paths: tuple[str, ...]) -> list[Record]:
+        listed = file_list(paths, self.folder)
+        notice = f"A hook of the user's rewrote these files, so read them again: {listed}"
         return [Record(ev.FilesChanged(paths), md.Metadata(notice=notice))] if paths else []
 
 
 def _has_pending_edit(call: FinishedCall, turn: Turn) -> bool:
-    """The batch's other edits of a file were written against its text before any formatting."""
-    later = (each.request for each in turn.calls.values() if each.request.tool == edit_file.TOOL.name)
+    """Checks for a later edit of the same file in the batch, which a formatter hook would break."""
+    requests = (each.request for each in turn.calls.values())
+    later = [each.arguments.get("path") for each in requests if each.tool == edit_file.TOOL.name]
     path = call.arguments.get("path")
-    return call.result.tool not in _READS and any(
-        path and each.arguments.get("path") == path for each in later
-    )
+    return call.result.tool not in _READS and bool(path) and path in later
 
 
 def _sanitize(text: str, config: CallConfig) -> str:

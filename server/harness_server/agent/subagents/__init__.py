@@ -1,1 +1,1 @@
-"""A turn's `delegate` calls, and merging a subagent's worktree."""
+"""Runs a turn's `delegate` calls as subagents, and merges their worktrees."""

@@ -1,4 +1,4 @@
-"""The call that brings a child's changes back from its worktree. The daemon makes it; no model can."""
+"""The `accept_changes` tool, which merges a subagent's worktree. Only the daemon can call it."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -35,7 +35,7 @@ def call(child_id: str, checkout: Checkout) -> Record:
 
 
 def tool(tree: Worktree, child_id: str, clean_up: Callable[[], Awaitable[object]]) -> Tool[Arguments]:
-    """For the project as it stands now. Raises `ToolError` if there are conflicts. Blocks."""
+    """Builds the tool that merges a subagent's worktree. Conflicts raise `ToolError`. Does blocking I/O."""
     try:
         merge = tree.plan(tree.pending())
     except WorktreeError as error:
@@ -47,9 +47,8 @@ def tool(tree: Worktree, child_id: str, clean_up: Callable[[], Awaitable[object]
     def propose(_: Arguments, ctx: Context) -> Proposal:
         text = tree.text(merge.differences, MAX_PREVIEW, ctx.redactor.redact)
         if is_truncated(text):
-            raise ToolError(
-                f"Nothing was merged: the diff has over {MAX_PREVIEW:,} characters, too many to approve."
-            )
+            why = f"the diff has over {MAX_PREVIEW:,} characters, too many to approve"
+            raise ToolError(f"Nothing was merged: {why}.")
         fingerprint = digest(ascii(merge.differences).encode())
         return Proposal(Preview("diff", text, cwd=str(tree.origin)), fingerprint, title=_TITLE)
 

@@ -1,7 +1,8 @@
-"""The `delegate` calls of a batch: starting their children, waiting for them, and taking their reports."""
+"""Handles `delegate` calls: starts subagents, waits for them, and turns their reports into tool results."""
 
 import asyncio
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -34,37 +35,37 @@ class Subagent(Struct, frozen=True):
 
     @property
     def is_running(self) -> bool:
-        """It will go on with no word from its parent."""
+        """Whether the subagent will continue without its parent having to resume it."""
         return self.info.status == "running" or self.info.stop_reason == "awaiting_human"
 
     @property
     def spent(self) -> Spent:
-        """Since it was made."""
+        """The steps, tokens, cost and time that the subagent has used over all its turns."""
         ended, turn = self.state.report.spent, self.state.turn
         return ended + turn.spent_before + turn.spent if turn else ended
 
 
 class Subagents(Protocol):
-    """One session's."""
+    """Creates, runs and stops one session's subagents."""
 
     async def create(self, call_id: str, wanted: Arguments) -> str:
-        """An idle session, and the same one if it is asked again. Raises `HarnessError`."""
+        """Creates an idle subagent for a call, or finds the one it has, and returns its id."""
 
     async def get(self, child_id: str) -> Subagent | None:
-        """None if it was deleted."""
+        """Looks up a subagent. Returns None if its session was deleted."""
 
     async def assign(self, child_id: str, task: str) -> None: ...
 
     async def resume(self, child_id: str) -> None: ...
 
     async def stop(self, child_ids: Sequence[str], by: Actor | None) -> None:
-        """Ends their turns and their jobs."""
+        """Ends the subagents' turns and background jobs."""
 
     async def waiting_changes(self, child_id: str) -> list[str]:
-        """The files in its worktree that have not been accepted. Raises `WorktreeError`."""
+        """Lists the changed files in a subagent's worktree that are not merged. Raises `WorktreeError`."""
 
     async def remove_worktree_if_unchanged(self, child_id: str) -> None:
-        """Removes its worktree, if nothing would be lost."""
+        """Removes a subagent's worktree, unless it has unmerged changes."""
 
     def worktree(self, checkout: Checkout) -> Worktree: ...
 
@@ -75,13 +76,13 @@ class Delegations(Struct, frozen=True):
     root: Path
 
     async def start(self, batch: Sequence[Allowed], mode: str) -> None:
-        """No child has its task until its call's start is committed, so a crash here does no harm."""
+        """Creates a subagent for each call. Tasks are assigned after the commit, so a crash here is safe."""
         records: list[Record] = []
         for each in batch:
             try:
                 child_id = await self.subagents.create(each.call.id, each.arguments)
             except HarnessError as error:
-                # Results are in the order of the calls, so this one waits until it is first.
+                # Results must be in call order, so this error is committed only once its call is first.
                 records = records or [transitions.result(each.call, "error", clean(error.message))]
                 break
             started = ev.ToolStarted(each.call.id, each.tool.name, child_id)
@@ -89,7 +90,7 @@ class Delegations(Struct, frozen=True):
         await self.journal.record(lambda state: records if state.effective_mode == mode else [], sync=True)
 
     async def collect(self, turn: Turn) -> list[Record]:
-        """The calls' results, or the pause in which to wait for them."""
+        """Sets the subagents to work, and returns their results, or a pause in which to wait for them."""
         for child_id, call in turn.delegated.items():
             child = await self.subagents.get(child_id)
             if child and not child.state.report.task:
@@ -100,80 +101,72 @@ class Delegations(Struct, frozen=True):
         if any(child.is_running for child in found):
             return [transitions.pause("awaiting_child")]
         for stop in (child.state.report.stop for child in found):
-            # One that goes in circles has failed, and the parent can try another way.
+            # A looping subagent counts as failed rather than paused, so the parent can try another way.
             if isinstance(stop, ev.TurnPaused) and stop.stop_reason != "looping":
                 why = f"A subagent is paused. {stop.message or ''}".rstrip()
                 total = sum((child.spent for child in found), Spent())
                 total = replace(total, seconds=max(child.spent.seconds for child in found))
-                return [
-                    Record(ev.TurnPaused(stop.stop_reason, why), md.TurnPaused(of_children=astuple(total)))
-                ]
+                meta = md.TurnPaused(of_children=astuple(total))
+                return [Record(ev.TurnPaused(stop.stop_reason, why), meta)]
         looping = [child.info.session_id for child in found if child.state.turn]
         results, offers = await self._close(turn, None, "error", looping)
         return [*results.values(), *offers]
 
     def accept_changes_tool(self, call: OpenCall) -> Tool[accept_changes.Arguments]:
-        """Blocks."""
+        """Builds the tool that merges the worktree of the subagent that a call names. Does blocking I/O."""
         assert call.checkout
         child_id = call.request.arguments["session_id"]
-        return accept_changes.tool(
-            self.subagents.worktree(call.checkout),
-            child_id,
-            lambda: self.subagents.remove_worktree_if_unchanged(child_id),
-        )
+        clean_up = partial(self.subagents.remove_worktree_if_unchanged, child_id)
+        return accept_changes.tool(self.subagents.worktree(call.checkout), child_id, clean_up)
 
     async def cancel(self, turn: Turn, by: Actor | None) -> dict[str, Record]:
-        """The calls' results, by call."""
+        """Stops the turn's subagents, and returns their `delegate` calls' results by call id."""
         return (await self._close(turn, by, "cancelled", ()))[0]
 
     async def _close(
         self, turn: Turn, by: Actor | None, if_cancelled: CallStatus, looping: Sequence[str]
     ) -> tuple[dict[str, Record], list[Record]]:
-        """The results by call, and the calls that would bring back what is in the children's worktrees."""
+        """Stops the subagents. Returns their results by call id, and calls that merge their worktrees."""
         await self.subagents.stop(list(turn.delegated), by)
         results, offers, longest = {}, [], 0.0
         found = {child_id: await self.subagents.get(child_id) for child_id in turn.delegated}
         joint = joint_changes([child.state.report for child in found.values() if child])
-        # The first result that names such a file takes all that was done to it.
+        # If several subagents changed a file, the first result that names it carries the whole change.
         unclaimed, here = dict(joint), self.journal.state.location
         for child_id, call in turn.delegated.items():
             if not (child := found[child_id]):
-                results[call.id] = transitions.result(
-                    call, if_cancelled, "The user deleted the subagent's session."
-                )
+                results[call.id] = transitions.result(call, if_cancelled, _DELETED)
                 continue
-            status, why = _LOOPING if child_id in looping else _outcome(child.state, if_cancelled)
-            # They worked side by side, so together they took as long as the slowest.
-            more = max(0.0, child.state.report.spent.seconds - longest)
+            state = child.state
+            status, why = _LOOPING if child_id in looping else _outcome(state, if_cancelled)
+            # Subagents run in parallel, so together they are charged the time of the slowest.
+            more = max(0.0, state.report.spent.seconds - longest)
             longest += more
-            worktree_note, waiting = None, False
-            if (checkout := child.state.checkout) and checkout != self.journal.state.checkout:
-                worktree_note, waiting = await self._describe_worktree(checkout, child_id)
-                # Work that was cut short is not for the project, unless a person says so.
-                offers += [accept_changes.call(child_id, checkout)] * (waiting and status == "ok")
-            own = [] if worktree_note else child.state.file_changes.net(None)
-            taken = (unclaimed.pop(each[0], None) if each[0] in joint else each for each in own)
-            changes = tuple(filter(None, taken))
-            kept = (
-                ()
-                if worktree_note
-                else tuple(sorted(p for each in child.state.file_changes.turns for p in each.kept))
-            )
-            meta = md.ToolResult(
-                # Its changes become this turn's, for the checks and for undo.
-                saved=Saved(str(self.root), changes=changes, kept=kept) if changes or kept else None,
-                unsaved=child.state.report.unsaved and not worktree_note,
-                effort=(child.state.report.spent.steps, more),
-                checkout=checkout if waiting else None,
-                location=None if worktree_note or child.state.location == here else child.state.location,
-            )
-            results[call.id] = Record(
-                await asyncio.to_thread(self._result, call, child, status, why, worktree_note), meta
-            )
+            effort, worktree_note = (state.report.spent.steps, more), None
+            if state.checkout and state.checkout != self.journal.state.checkout:
+                worktree_note, waiting = await self._describe_worktree(state.checkout, child_id)
+                # Unfinished work stays in the worktree, for the user to merge or discard.
+                if waiting and status == "ok":
+                    offers.append(accept_changes.call(child_id, state.checkout))
+                meta = md.ToolResult(effort=effort, checkout=state.checkout if waiting else None)
+            else:
+                # The subagent's changes become this turn's, for the checks and for undo.
+                own = state.file_changes.net(None)
+                taken = (unclaimed.pop(each[0], None) if each[0] in joint else each for each in own)
+                changes = tuple(filter(None, taken))
+                kept = tuple(sorted(path for each in state.file_changes.turns for path in each.kept))
+                meta = md.ToolResult(
+                    saved=Saved(str(self.root), changes=changes, kept=kept) if changes or kept else None,
+                    unsaved=state.report.unsaved,
+                    effort=effort,
+                    location=None if state.location == here else state.location,
+                )
+            result = await asyncio.to_thread(self._result, call, child, status, why, worktree_note)
+            results[call.id] = Record(result, meta)
         return results, offers
 
     async def _describe_worktree(self, checkout: Checkout, child_id: str) -> tuple[str, bool]:
-        """Words on what a child has left in its own worktree, and whether that can be offered."""
+        """Describes the changes in a subagent's worktree, and says whether there are any to merge."""
         try:
             changed = await self.subagents.waiting_changes(child_id)
         except WorktreeError as error:
@@ -189,11 +182,11 @@ class Delegations(Struct, frozen=True):
     def _result(
         self, call: OpenCall, child: Subagent, status: CallStatus, why: str, worktree_note: str | None
     ) -> ev.ToolResult:
-        """`worktree_note` is what to say of its worktree, whose changes are not this turn's yet."""
+        """Builds a `delegate` call's result from the subagent's answer, changes and denied calls."""
         report = child.state.report
         answer = _NEXT_TURN.join(filter(None, (*report.earlier, report.answer)))
-        parts = [why, f"Its last words:\n{answer}" if why and answer else answer]
-        text = _truncate("\n".join(filter(None, parts))) or "The subagent finished without a word."
+        parts = [why, f"Its last message:\n{answer}" if why and answer else answer]
+        text = _truncate("\n".join(filter(None, parts))) or "The subagent finished without an answer."
         if not worktree_note and (changed := [path for path, _, _ in child.state.file_changes.net(None)]):
             text += f"\n\n[It changed: {file_list(changed, self.root)}]"
         if report.denials:
@@ -207,6 +200,7 @@ class Delegations(Struct, frozen=True):
 
 
 _NEXT_TURN = "\n\n[After a message from the user:]\n"
+_DELETED = "The user deleted the subagent's session."
 _LOOPING: tuple[CallStatus, str] = "error", "The subagent went in circles, and was stopped."
 
 
@@ -216,16 +210,13 @@ def _outcome(child: SessionState, if_cancelled: CallStatus) -> tuple[CallStatus,
         return if_cancelled, "The subagent was cancelled before it finished."
     if not stop.error:
         return "ok", ""
-    return (
-        "unknown" if stop.error.kind == "agent_lost" else "error",
-        f"The subagent failed: {stop.error.message}",
-    )
+    status: CallStatus = "unknown" if stop.error.kind == "agent_lost" else "error"
+    return status, f"The subagent failed: {stop.error.message}"
 
 
 def _truncate(text: str) -> str:
     if len(data := text.encode()) <= OUTPUT_BYTES:
         return text
-    head, tail = (
-        part.decode(errors="ignore") for part in (data[: OUTPUT_BYTES // 2], data[-OUTPUT_BYTES // 2 :])
-    )
+    head = data[: OUTPUT_BYTES // 2].decode(errors="ignore")
+    tail = data[-OUTPUT_BYTES // 2 :].decode(errors="ignore")
     return f"{head}\n[{len(data) - OUTPUT_BYTES:,} bytes of the report are left out here.]\n{tail}"

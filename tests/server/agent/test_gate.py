@@ -125,7 +125,7 @@ async def test_an_approval_goes_stale_when_its_target_changes(box, change):
     assert "changed" in box.messages()[-1]["content"]
 
 
-async def test_a_change_to_read_only_holds_against_an_approval(box):
+async def test_a_change_to_read_only_overrides_an_approval(box):
     session = await box.session(APPEND, "ok")
     await session.turn()
     await session.call("configure", mode="read-only")

@@ -117,7 +117,7 @@ async def test_cancel_ends_processes_answers_every_call_and_withdraws_messages(b
     assert "queued" not in json.dumps(box.messages())
 
 
-async def test_cancel_hangs_up_on_the_model_and_voids_its_text(box):
+async def test_cancel_disconnects_from_the_model_and_discards_its_text(box):
     session = await box.session(Reply("never finished", hold=threading.Event()))
     await session.send()
     (delta, *_) = await session.rpc.until(lambda: session.deltas("text"))
@@ -174,7 +174,7 @@ async def test_bad_calls_get_errors_that_say_how_to_recover(box):
     assert [tool["function"]["name"] for tool in box.model.requests[0].body["tools"]] == ["read_file"]
 
 
-async def test_a_retry_is_visible_and_voids_the_partial_text(box):
+async def test_a_retry_is_visible_and_discards_the_partial_text(box):
     broken = sse({"choices": [{"index": 0, "delta": {"content": "par"}}]}, drop=True)
     session = await box.session(broken, "whole")
     assert (await session.turn())["stop_reason"] == "done"

@@ -76,5 +76,5 @@ def test_a_matcher_takes_the_names_that_a_rule_takes(matcher, tool, other):
         ('result: {"permissionDecision": "deny"}', "failed"),
     ],
 )
-def test_a_denial_never_passes_for_consent(stdout, decision):
+def test_a_denial_never_counts_as_approval(stdout, decision):
     assert interpret({"hook_event_name": "PreToolUse", "tool_input": {}}, 0, stdout, "").decision == decision

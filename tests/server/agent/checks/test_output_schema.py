@@ -81,7 +81,7 @@ async def test_a_remote_reference_is_refused_and_not_fetched(box):
     assert (box.model.lookups, (await session.call("get"))["stop_reason"]) == ([], None)
 
 
-async def test_a_runaway_pattern_fails_its_turn_and_holds_up_nobody(box):
+async def test_a_runaway_pattern_fails_its_turn_and_blocks_no_other_session(box):
     session = await box.session(f'"{"a" * 60}!"')
     await session.send(schema={"pattern": "^(a+)+$"})
     await session.next("assistant_message")

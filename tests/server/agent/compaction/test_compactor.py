@@ -69,7 +69,7 @@ async def test_old_output_is_pruned_first_and_the_model_can_get_it_back(box):
 
 
 @pytest.mark.parametrize("api", ["chat", "responses", "anthropic"])
-async def test_a_summary_keeps_the_opening_block_the_users_words_and_the_recent_steps(box, api):
+async def test_a_summary_keeps_the_opening_block_the_users_messages_and_the_recent_steps(box, api):
     box.configure(api=api, provider="context_window = 6000")
     box.write("AGENTS.md", RULES)
     session = await box.session()
@@ -172,7 +172,7 @@ async def test_a_message_larger_than_the_window_is_shortened_and_stays_readable(
 
 
 @pytest.mark.parametrize("window", ["context_window = 16000", ""])
-async def test_the_users_words_are_not_cut_while_they_fit(box, window):
+async def test_the_users_messages_are_not_cut_while_they_fit(box, window):
     box.configure(provider=window)
     session = await box.session()
     play(box, "blah " * 4000, "ok", "ok")
@@ -216,7 +216,7 @@ async def test_a_history_too_large_for_one_request_is_summarised_in_parts(box):
 
 
 @pytest.mark.parametrize("failure", [OVERFLOW, Fail(400, "no"), ""])
-async def test_with_no_summary_to_be_had_a_turn_goes_on_from_a_mechanical_cut(box, failure):
+async def test_a_turn_continues_from_a_list_of_steps_if_the_summary_fails(box, failure):
     box.configure(provider="context_window = 4000")
     session = await box.session()
     play(box, *[Reply("blah " * 400, [call("list_files")])] * 6, "ok", summary=failure)

@@ -39,7 +39,7 @@ def warned_of(session):
     return re.findall(r"harness worktree diff (\w+)", str(session.all("warning")))
 
 
-async def test_two_children_edit_one_file_side_by_side_and_undo_covers_both(repo, scripts):
+async def test_two_subagents_edit_one_file_in_parallel_and_undo_covers_both(repo, scripts):
     hold, before = threading.Event(), contents(repo.project)
     scripts("go", delegate("one", "two", "idle", then=[call("read_file", path="a")]), "done")
     scripts("one", change("line 3\n", "one\n"), Reply("first", hold=hold))
@@ -130,7 +130,7 @@ async def test_changes_too_long_to_show_are_not_offered_for_approval(repo, scrip
     assert ((repo.project / "big").exists(), worktrees(repo)) == (False, 1)
 
 
-async def test_a_deny_rule_holds_whatever_wrote_the_file_and_no_model_can_accept(repo, scripts):
+async def test_a_deny_rule_applies_whatever_wrote_the_file_and_no_model_can_accept(repo, scripts):
     repo.configure('permissions.deny = ["edit(src/**)"]')
     repo.write("script", "echo x >> src/b; echo x >> a")
     repo.write(".agents/agents/apart.md", "---\nisolation: worktree\n---\nWork apart.")
@@ -148,7 +148,7 @@ async def test_a_deny_rule_holds_whatever_wrote_the_file_and_no_model_can_accept
     assert contents(repo.project) == before
 
 
-async def test_what_a_failed_child_left_is_kept_and_not_merged(repo, scripts):
+async def test_what_a_failed_subagent_left_is_kept_and_not_merged(repo, scripts):
     scripts("go", delegate("one"), "done")
     scripts("one", change("line 3\n", "one\n"), Fail(400, "no"))
     parent = await repo.session(**EDITS)
@@ -181,7 +181,7 @@ async def test_a_cancel_names_the_work_that_it_leaves_and_no_command_guesses_whi
     assert worktrees(repo) == 2
 
 
-async def test_the_children_of_a_session_in_a_worktree_bring_their_changes_there(repo, scripts):
+async def test_the_subagents_of_a_session_in_a_worktree_bring_their_changes_there(repo, scripts):
     repo.configure('permissions.deny = ["read(secret)"]')
     repo.write("secret", "s")
     repo.write(".agents/agents/ignored.local.md", "Share the work.")
@@ -201,7 +201,7 @@ async def test_the_children_of_a_session_in_a_worktree_bring_their_changes_there
 
 
 @pytest.mark.parametrize("worktree", [False, True])
-async def test_an_ignored_file_that_a_child_wrote_is_among_its_parents_changes(repo, scripts, worktree):
+async def test_an_ignored_file_that_a_subagent_wrote_is_among_its_parents_changes(repo, scripts, worktree):
     scripts("go", call("delegate", task="one", worktree=worktree), "done")
     scripts("one", call("write_file", path="my.local.txt", content="mine"), "written")
     parent = await repo.session(worktree=True, **EDITS)
@@ -227,7 +227,7 @@ async def test_a_worktree_whose_creation_is_interrupted_is_not_left_behind(own_b
     parent = await box.session(**EDITS)
     await parent.send()
 
-    # Opening it waits for git, which then waits until it is closed.
+    # Opening the pipe waits for git, which then waits until it is closed.
     with await asyncio.to_thread(gate.open, "w"):
         assert worktrees(box) == 1
         if how == "cancel":

@@ -1,4 +1,4 @@
-// What the web app's views know as `connection`, over the extension in place of a socket.
+// The `connection` that the web app's views use, which here goes through the extension and not a socket.
 import { Observable } from "web/observable.js";
 import type { Initialized } from "../generated/protocol";
 import type { ToPanel } from "../src/messages";
@@ -9,11 +9,11 @@ type Reply = Extract<ToPanel, { type: "reply" }>;
 
 export class Connection extends Observable {
   online = false;
-  /** It outlasts a lost connection, so that the controls stay where they are. */
+  /** The result of `initialize`. It outlasts a lost connection, so that the controls stay where they are. */
   me: Initialized | null = null;
   problem = "";
 
-  /** The views offer "Open diff" where they find this. */
+  /** Opens diffs in the editor. The views offer "Open diff" if a connection has this. */
   readonly editor = {
     showEdit: (approval_id: string) => act({ name: "showEdit", approval_id }),
     showChanges: (session_id: string, turn_id?: string) => act({ name: "showChanges", session_id, turn_id }),

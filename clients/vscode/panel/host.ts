@@ -1,4 +1,4 @@
-// The page's way to the extension.
+// Messages and stored state that pass between the panel's page and the extension.
 import type { Action, ToHost, ToPanel } from "../src/messages";
 
 type Kept = Record<string, string | undefined>;
@@ -20,7 +20,7 @@ export function listen(listener: (message: ToPanel) => void): void {
   });
 }
 
-/** Drafts are kept here, as the page is thrown away whenever the panel is hidden. */
+/** The store for drafts, since the editor destroys the page whenever the panel is hidden. */
 export const storage = {
   getItem: (name: string) => api.getState()?.[name] ?? null,
   setItem: (name: string, value: string) => api.setState({ ...api.getState(), [name]: value }),

@@ -1,4 +1,4 @@
-// The frame around the web app's views. The editor has its own ways to list and start sessions.
+// The panel's entry point: a frame around the web app's session and inbox views.
 import { keepIn } from "web/saved.js";
 import { Store } from "web/store.js";
 import * as preact from "web/vendor/htm-preact.mjs";
@@ -62,7 +62,7 @@ function Frame() {
   `;
 }
 
-/** The views link to `#screen=id`, which the editor would take for a place in the page. */
+/** Routes clicks on the views' `#screen=id` links, which the editor would take for anchors in the page. */
 function followLink(event: MouseEvent): void {
   const fragment = (event.target as Element).closest("a[href^='#']")?.getAttribute("href");
   if (!fragment) return;

@@ -1,4 +1,4 @@
-// The approvals that wait in all sessions, and the one way to answer them.
+// Tracks all sessions' pending approvals, and sends the answers to them.
 import * as vscode from "vscode";
 import type { ApprovalRequested } from "../generated/protocol";
 import type { Daemon } from "./daemon";
@@ -28,9 +28,9 @@ export class Approvals {
     });
   }
 
-  /** Every answer from the editor comes here, so none misses the warning. Null if the user drew back. */
+  /** Answers an approval, after a warning if the file has unsaved changes. Returns null if the user cancels. */
   async answer(params: Params<"approval/resolve">): Promise<Result<"approval/resolve"> | null> {
-    // The panel may have heard of it first.
+    // The panel may have received the request first.
     if (!this.waiting.has(params.approval_id)) await this.load();
     const approval = this.waiting.get(params.approval_id);
     if (approval) {
@@ -42,7 +42,7 @@ export class Approvals {
   }
 
   private async load(): Promise<void> {
-    // Only after a listing does the daemon tell of sessions that are deleted.
+    // The daemon reports deleted sessions only to a client that has listed sessions.
     await this.daemon.call("session/list", { limit: 1 });
     const gone = new Set(this.waiting.keys());
     let page = await this.daemon.call("approval/subscribe", {});

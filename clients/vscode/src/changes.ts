@@ -1,11 +1,11 @@
-// What turns have changed, in the diff view, and undoing it.
+// Shows turns' changes in the diff view, and undoes them.
 import { basename } from "node:path";
 import * as vscode from "vscode";
 import type { Daemon } from "./daemon";
 import { plain, tell } from "./tell";
 import { sides } from "./versions";
 
-/** Without a turn, all the session's changes that stand. */
+/** Opens a turn's changes in the diff view. Without a turn, opens all the session's that are not undone. */
 export async function showChanges(daemon: Daemon, session_id: string, turn_id?: string): Promise<void> {
   const { paths } = await daemon.call("session/diff", { session_id, turn_id });
   const { last_seq } = await daemon.call("session/get", { session_id });
@@ -25,7 +25,7 @@ export async function showChanges(daemon: Daemon, session_id: string, turn_id?: 
   }
 }
 
-/** The turn that `undo` would undo. */
+/** Opens the changes of the turn that `undo` would undo. */
 export async function showLastTurn(daemon: Daemon, session_id: string): Promise<void> {
   const { turns } = await daemon.call("session/diff", { session_id });
   const last = turns.findLast((turn) => !turn.undone);

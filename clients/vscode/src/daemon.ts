@@ -1,4 +1,4 @@
-// Staying connected to the daemon.
+// The extension's connection to the daemon, which reconnects, and starts a local daemon when needed.
 import * as vscode from "vscode";
 import { type Initialized, PROTOCOL } from "../generated/protocol";
 import * as local from "./local";
@@ -17,18 +17,18 @@ import {
 
 const RETRY_MS = [200, 500, 1000, 2000];
 const SLOWEST_RETRY_MS = 3000;
-// Until then a supervisor such as systemd has the chance to replace a daemon that crashed.
+// The retry at which a crashed daemon is restarted. Until then, a supervisor such as systemd may do it.
 const RESTART_AT_RETRY = RETRY_MS.length - 1;
 
 export class Daemon implements vscode.Disposable {
-  /** What `initialize` gave, while connected. */
+  /** The result of `initialize`, while connected. */
   me: Initialized | undefined;
-  /** Why it is not connected. Empty while that is not known yet. */
+  /** Why there is no connection. Empty while that is not known yet. */
   problem = "";
 
   private readonly changed = new vscode.EventEmitter<void>();
   private readonly noticed = new vscode.EventEmitter<Notice>();
-  /** It connected, or it failed to, or it lost the connection. */
+  /** Fires when the connection opens, fails to open, or is lost. */
   readonly onChange = this.changed.event;
   readonly onNotice = this.noticed.event;
 
@@ -45,14 +45,14 @@ export class Daemon implements vscode.Disposable {
     return !remote.address();
   }
 
-  /** For something that the user asked for, which is a reason to start a daemon. */
+  /** Connects for a user's command, starting a local daemon if none runs. Throws if that fails. */
   async ready(): Promise<void> {
     this.used = true;
     await this.inTurn(() => this.connect(true));
     if (!this.wire) throw new Error(this.problem);
   }
 
-  /** Drops the connection, and looks for the daemon that the settings now name. It starts none. */
+  /** Drops the connection, and connects to the daemon that the settings now name, without starting one. */
   async look(): Promise<void> {
     await this.inTurn(async () => {
       this.wire?.close();
@@ -66,7 +66,7 @@ export class Daemon implements vscode.Disposable {
     return this.wire.call(method, params);
   }
 
-  /** A restarted daemon has forgotten a session's secret variables. They never go to another machine. */
+  /** Sends a local daemon this environment, since a restart makes it forget a session's secret variables. */
   async offerEnvironment(session_id: string): Promise<void> {
     if (this.isLocal) await this.call("session/configure", { session_id, offer_env: local.environment() });
   }

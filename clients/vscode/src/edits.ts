@@ -1,4 +1,4 @@
-// Waiting edits in the diff view, with Allow and Deny.
+// Shows proposed edits in the diff view, with Allow and Deny.
 import { basename } from "node:path";
 import * as vscode from "vscode";
 import type { Approvals } from "./approvals";
@@ -31,7 +31,7 @@ export class Edits {
     const approval = this.approvals.waiting.get(approval_id);
     if (!approval) throw new Error("That edit is no longer waiting.");
     const wanted = { session_id: approval.session_id, approval_id };
-    // Asked first, so that an edit that cannot be shown opens no tab with an Allow button.
+    // The file is fetched first, so that an edit that cannot be shown opens no tab with an Allow button.
     const { path, before } = await fetchVersions(this.daemon, wanted);
     const { folder } = await this.daemon.call("session/get", { session_id: approval.session_id });
     const project = folder ? ` in ${basename(folder)}` : "";
@@ -41,7 +41,7 @@ export class Edits {
       preserveFocus,
       preview: false,
     });
-    // It may have been answered while it opened.
+    // The edit may have been answered while its diff opened.
     await this.closeAnswered();
     this.holdAllow();
   }
@@ -63,7 +63,7 @@ export class Edits {
     await this.approvals.answer({ approval_id, decision: "deny", reason: reason.trim() || null });
   }
 
-  /** A button gives its editor's address, and the palette gives none. */
+  /** Finds the approval that a command is for: a button passes its editor's URI, and the palette passes none. */
   private meant(uri?: vscode.Uri): string {
     const id = approvalOf(uri) ?? approvalIn(vscode.window.tabGroups.activeTabGroup.activeTab);
     if (!id)
@@ -89,7 +89,7 @@ export class Edits {
       });
     if (!answered.length) return;
     this.holdAllow(AFTER_ANSWER_MS);
-    // It fails if a tab has been closed meanwhile.
+    // Closing fails if a tab has been closed meanwhile.
     await vscode.window.tabGroups.close(answered, true).then(undefined, () => {});
   }
 }

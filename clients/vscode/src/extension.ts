@@ -1,4 +1,4 @@
-// Puts the parts together, and gives each command its work.
+// The extension's entry point: creates its parts and registers its commands.
 import * as vscode from "vscode";
 import { subject } from "web/words.js";
 import type { ApprovalRequested } from "../generated/protocol";
@@ -34,13 +34,13 @@ export function activate(context: vscode.ExtensionContext): void {
     await sessions.send(info.session_id, await prompt.text(info.folder));
   }
 
-  /** Only this window's session may interrupt. The status bar counts the others. */
+  /** Brings a new approval to the user's attention, if it is for this window's session. The status bar counts others. */
   async function present(approval: ApprovalRequested): Promise<void> {
     const { approval_id, session_id, preview } = approval;
     if (session_id !== sessions.current) return;
     const interrupts = !panel.visible;
     if (interrupts) {
-      // It has no Allow, because it cannot show all that would be allowed.
+      // The notification has no Allow, because it cannot show all that would be allowed.
       const text = plain(`Harness is waiting for you: ${subject(approval)}`);
       if (!(await vscode.window.showInformationMessage(text, "Review"))) return;
       await panel.show({ screen: "session", id: session_id });
@@ -48,7 +48,7 @@ export function activate(context: vscode.ExtensionContext): void {
     if (preview.kind !== "diff" || !preview.path) return;
     // The diff would cover the file that is being typed in, and the keys would be lost.
     if (!interrupts && vscode.window.tabGroups.activeTabGroup.activeTab?.isDirty) return;
-    // The panel's card shows an edit that the diff view cannot, and its button tells why.
+    // The panel's card shows an edit that the diff view cannot, and its button says why.
     await edits.show(approval_id, { preserveFocus: !interrupts }).catch(() => {});
   }
 

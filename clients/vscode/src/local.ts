@@ -1,4 +1,4 @@
-// Finding and starting the daemon on this machine.
+// Finds and starts the daemon on this machine.
 import { execFile } from "node:child_process";
 import { readFile } from "node:fs/promises";
 import { homedir } from "node:os";
@@ -11,13 +11,13 @@ const START_MS = 60_000;
 
 const expanded = (path: string) => path.replace(/^~(?=\/|$)/, homedir);
 
-/** Without the extension host's own variables, which would change how Electron and `code` behave. */
+/** The environment for sessions, less the extension host's variables, which would affect Electron and `code`. */
 export function environment(): Record<string, string> {
   const kept = Object.entries(process.env).filter(([name]) => !/^(VSCODE|ELECTRON)_/.test(name));
   return Object.fromEntries(kept.map(([name, value]) => [name, value ?? ""]));
 }
 
-/** A daemon that was stopped leaves no address. One that was killed does. */
+/** Reads the local daemon's socket path and token. A stopped daemon leaves none, but a killed one does. */
 export async function find(): Promise<{ target: string; token: string } | undefined> {
   const state = join(expanded(process.env.HARNESS_HOME || "~/.harness"), "state");
   try {
@@ -33,7 +33,7 @@ export async function find(): Promise<{ target: string; token: string } | undefi
 
 export async function start(): Promise<void> {
   const program = expanded(vscode.workspace.getConfiguration("harness").get<string>("path") || "harness");
-  // Not in the project, where a relative name would find a program of the project's.
+  // Run from the home folder: in the project, a relative name could find one of the project's programs.
   const options = { cwd: homedir(), env: environment(), timeout: START_MS };
   try {
     await promisify(execFile)(program, ["daemon", "start"], options);

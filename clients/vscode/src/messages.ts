@@ -1,4 +1,4 @@
-// What the extension and its panel post to each other.
+// The messages that the extension and its panel post to each other.
 import type { Initialized } from "../generated/protocol";
 
 export interface Route {
@@ -6,7 +6,7 @@ export interface Route {
   id: string;
 }
 
-/** What the panel can have the editor do. */
+/** An action that the panel asks the editor to take. */
 export type Action =
   | { name: "connect" | "newSession" | "pickSession" }
   | { name: "showEdit"; approval_id: string }

@@ -28,9 +28,9 @@ export class Panel implements vscode.WebviewViewProvider {
   readonly onAction = this.acted.event;
 
   private view: vscode.WebviewView | undefined;
-  /** The editor throws the page away whenever the panel is hidden, so where it was is kept here. */
+  /** The page's route, kept here since the editor destroys the page whenever the panel is hidden. */
   private route: Route | undefined;
-  /** The command that opens the view returns before the view is there. */
+  /** Whether the view is about to appear: the command that opens it returns before it exists. */
   private opening = false;
   private readonly subscribed = new Set<string>();
 
@@ -111,7 +111,7 @@ export class Panel implements vscode.WebviewViewProvider {
     return this.daemon.call(method, params);
   }
 
-  /** A panel that nobody sees must not count as watching, or the end of the turn would not be notified. */
+  /** Ends a hidden panel's subscriptions, or the daemon would send no notification when a turn ends. */
   private unsubscribe(): void {
     // If this fails, the subscription has gone with its connection or its session.
     for (const session_id of this.subscribed)

@@ -1,4 +1,4 @@
-// Messages made from what the editor knows: a selection, or the problems at a place.
+// Builds messages for the model from the editor's selection, or from its diagnostics.
 import { relative } from "node:path";
 import * as vscode from "vscode";
 import { resolved } from "./paths";
@@ -7,7 +7,7 @@ const LINES_AROUND = 3;
 
 export interface Prompt {
   file: vscode.Uri;
-  /** Files are named as the model's tools name them, from the session's folder. */
+  /** Gives the message, with paths relative to the session's folder, as the model's tools name them. */
   text(folder: string | null): Promise<string>;
 }
 
@@ -22,7 +22,7 @@ function caveat({ uri, isDirty }: vscode.TextDocument): string {
   return isDirty ? " (unsaved, so the file on disk differs)" : "";
 }
 
-/** It takes the text at once, as the document may change before the message is sent. */
+/** Makes a prompt that quotes the ranges. It reads them at once, as the document may change before the message is sent. */
 function prompt(request: string, document: vscode.TextDocument, ranges: readonly vscode.Range[]): Prompt {
   const state = caveat(document);
   const quotes = ranges.map((range) => {
@@ -42,7 +42,7 @@ function prompt(request: string, document: vscode.TextDocument, ranges: readonly
   return { file: document.uri, text };
 }
 
-// Offered again until it has been sent, so that a failure loses nothing.
+// The request last typed. It is offered again until it has been sent, so that a failure loses nothing.
 let unsent: string | undefined;
 
 export async function withSelection(send: (prompt: Prompt) => Promise<void>): Promise<void> {

@@ -1,4 +1,4 @@
-// Pairing with a daemon at an address, and the token that it gave.
+// Pairs with a remote daemon, and stores its token.
 import * as vscode from "vscode";
 import { codeOf, unreachable, Wire } from "./wire";
 
@@ -14,7 +14,7 @@ function endpoint(text: string): URL {
   return new URL(`${origin.replace("http", "ws")}${pathname.replace(/\/*$/, "/rpc")}`);
 }
 
-// By address, so that a changed setting cannot send a token to another host.
+// Tokens are stored by address, so that a changed setting cannot send a token to another host.
 const secretName = (target: URL) => `token:${target.href}`;
 
 export async function find(secrets: vscode.SecretStorage): Promise<{ target: URL; token: string }> {
@@ -26,7 +26,7 @@ export async function find(secrets: vscode.SecretStorage): Promise<{ target: URL
 
 export const PAIR_AGAIN = 'Run "Harness: Pair with a Remote Daemon", or empty the setting harness.url.';
 
-/** False if the user gave up. */
+/** Asks for a pairing link, and stores the token that it yields. Returns false if the user cancels. */
 export async function pair(secrets: vscode.SecretStorage): Promise<boolean> {
   const ask = (prompt: string) =>
     vscode.window.showInputBox({ title: "Pair with a daemon", prompt, ignoreFocusOut: true });

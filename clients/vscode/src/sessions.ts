@@ -1,4 +1,4 @@
-// Which session this window is on: choosing one, starting one, and writing to it.
+// This window's current session: picks one, creates one, and sends it messages.
 import { randomUUID } from "node:crypto";
 import * as vscode from "vscode";
 import { relative, standing, titleOf } from "web/words.js";
@@ -28,7 +28,7 @@ export class Sessions {
     private readonly memory: vscode.Memento,
   ) {
     daemon.onChange(() => {
-      // Its turn may be going on after a restart. If this fails, the session warns of what it lacks.
+      // The session's turn may have resumed after a restart. If this fails, the session warns of what it lacks.
       if (daemon.me && this.current) daemon.offerEnvironment(this.current).catch(() => {});
     });
   }
@@ -46,7 +46,7 @@ export class Sessions {
     return this.current;
   }
 
-  /** Undefined if the user gave up, as for `create` and `about`. */
+  /** Lets the user pick or create a session, and returns its id. Returns undefined if the user cancels. */
   async pick(): Promise<string | undefined> {
     const folders = await Promise.all(
       (vscode.workspace.workspaceFolders ?? []).map(({ uri }) => resolved(uri.fsPath)),
@@ -80,7 +80,7 @@ export class Sessions {
     return (await this.daemon.call("session/create", { folder, env, key: randomUUID() })).session_id;
   }
 
-  /** The session for a message about this file: the current one, or else a new one. */
+  /** Gives the session for a message about this file: the current one, or else a new one. */
   async about(file: vscode.Uri): Promise<SessionInfo | undefined> {
     const get = (session_id: string) => this.daemon.call("session/get", { session_id });
     try {

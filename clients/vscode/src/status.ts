@@ -1,4 +1,4 @@
-// The count of waiting approvals, in the status bar.
+// Shows the number of pending approvals in the status bar.
 import * as vscode from "vscode";
 import type { Approvals } from "./approvals";
 import type { Daemon } from "./daemon";
@@ -10,7 +10,7 @@ export function showStatus(daemon: Daemon, approvals: Approvals): vscode.Disposa
     const count = daemon.me ? approvals.waiting.size : 0;
     if (count) item.text = `$(bell-dot) Harness: ${count} waiting`;
     else item.text = daemon.me ? "$(check) Harness" : "$(debug-disconnect) Harness: offline";
-    item.tooltip = daemon.me ? `Approvals that wait, in all sessions: ${count}` : daemon.problem;
+    item.tooltip = daemon.me ? `Pending approvals in all sessions: ${count}` : daemon.problem;
     item.backgroundColor = count ? new vscode.ThemeColor("statusBarItem.warningBackground") : undefined;
     item.command = count || !daemon.me ? "harness.showApprovals" : "harness.chat.focus";
   }

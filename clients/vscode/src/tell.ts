@@ -1,8 +1,8 @@
-// Text for the editor's own widgets, which would read links and icons in it.
+// Shows notifications, and escapes text for the editor's widgets.
 import * as vscode from "vscode";
 import { messageOf } from "./wire";
 
-/** A notification makes a link of `[text](command:…)`, and a label makes an icon of `$(name)`. */
+/** Escapes text, since a notification makes a link of `[text](command:…)` and a label an icon of `$(name)`. */
 export function plain(text: string): string {
   return text
     .replace(/[\p{Cc}\p{Cf}]/gu, (found) =>

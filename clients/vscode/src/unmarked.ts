@@ -1,4 +1,4 @@
-// Changes that the diff view does not mark, so that its Allow could pass them unseen.
+// Warns of whitespace changes that the diff view does not mark, so that they are not allowed unseen.
 import { basename } from "node:path";
 import * as vscode from "vscode";
 import type { Preview } from "../generated/protocol";

@@ -1,4 +1,4 @@
-// The daemon edits what is on disk, and cannot see what the editor has not saved.
+// Warns before an edit to a file with unsaved changes, which the daemon cannot see.
 import { basename } from "node:path";
 import * as vscode from "vscode";
 import { resolved } from "./paths";
@@ -14,7 +14,7 @@ function unsavedFiles(): vscode.Uri[] {
   ];
 }
 
-/** True if the file has no unsaved changes, or the user accepts the clash. */
+/** True if the file has no unsaved changes, or the user accepts the conflict. */
 export async function mayEdit(path: string): Promise<boolean> {
   const unsaved = await Promise.all(unsavedFiles().map((uri) => resolved(uri.fsPath)));
   if (!unsaved.includes(await resolved(path))) return true;

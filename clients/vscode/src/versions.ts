@@ -3,14 +3,14 @@ import * as vscode from "vscode";
 import type { Daemon } from "./daemon";
 import { codeOf, kindOf, messageOf, type Params, type Result } from "./wire";
 
-/** package.json puts Allow and Deny on editors of this scheme. */
+/** The URI scheme of a proposed edit. package.json puts Allow and Deny on its editors. */
 export const WAITING = "harness-edit";
 export const MADE = "harness-change";
 
 type Wanted = Params<"session/versions">;
 type Query = { wanted: Wanted; side: "before" | "after"; revision?: number };
 
-/** The editor keeps a document's text by its address, so text that can change needs a `revision`. */
+/** Makes the URIs of a diff's two sides. The editor caches text by URI, so text that can change needs a `revision`. */
 export function sides(path: string, wanted: Wanted, revision?: number): [vscode.Uri, vscode.Uri] {
   const scheme = wanted.approval_id ? WAITING : MADE;
   const uri = (side: Query["side"]) =>

@@ -1,4 +1,4 @@
-// Typed JSON-RPC over one WebSocket, for as long as that lasts.
+// A typed JSON-RPC client for one WebSocket. It does not reconnect.
 import { once } from "node:events";
 import { connect } from "node:net";
 import { JSONRPCClient, JSONRPCErrorException, type JSONRPCResponse } from "json-rpc-2.0";
@@ -38,7 +38,7 @@ export class Wire {
     this.socket.send(JSON.stringify(request));
   });
 
-  /** `target` is a `ws:` or `wss:` URL, or the path of a Unix socket. */
+  /** Connects to `target`, which is a `ws:` or `wss:` URL, or the path of a Unix socket. */
   static async open(target: URL | string, notify: (notice: Notice) => void = () => {}): Promise<Wire> {
     // One message to a tick, so that a reply is handled before the notifications that follow it.
     const options = { handshakeTimeout: OPEN_MS, allowSynchronousEvents: false };
@@ -80,7 +80,7 @@ export class Wire {
     this.socket.terminate();
   }
 
-  /** After sleep a socket can look open and be dead. */
+  /** Pings the daemon and closes a silent socket, since after sleep a dead one can look open. */
   private watchForSilence(): void {
     let answered = true;
     this.socket.on("pong", () => (answered = true));

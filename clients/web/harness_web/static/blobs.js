@@ -1,4 +1,4 @@
-/** The bytes of a session's blob, which comes in parts. */
+/** Downloads one of a session's blobs, part by part. */
 export async function readBlob(connection, session_id, blob_id, type = "") {
   const parts = [];
   for (let offset = 0, size = 1; offset < size; offset += parts.at(-1).length) {
@@ -9,7 +9,7 @@ export async function readBlob(connection, session_id, blob_id, type = "") {
   return new Blob(parts, { type });
 }
 
-/** All of an event that was cut to fit a frame. */
+/** Downloads the whole of an event that was truncated to fit a frame. */
 export async function wholeEvent(connection, event) {
   const blob = await readBlob(connection, event.session_id, event.whole_blob_id);
   return { ...event, ...JSON.parse(await blob.text()), session_id: event.session_id, whole_blob_id: null };

@@ -1,4 +1,4 @@
-// Signing in, and staying connected.
+// The connection to the daemon: pairs this device, signs in and reconnects.
 import { Observable } from "./observable.js";
 import { Rpc, UNAUTHORIZED, unreachable } from "./rpc.js";
 import { forgetAll, load, save } from "./saved.js";
@@ -11,9 +11,9 @@ const ANSWER_MS = { routine: 15_000, wake: 3000 };
 export class Connection extends Observable {
   /** One of signed-out, connecting, online and offline. */
   status = "signed-out";
-  /** What `initialize` last gave. */
+  /** The latest result of `initialize`: this device's name, role and capabilities. */
   me = null;
-  /** Why signing in failed, or why it ended. */
+  /** Why signing in failed, or why this device was signed out. */
   problem = "";
   pairing = false;
 
@@ -45,13 +45,13 @@ export class Connection extends Observable {
     return this.online ? this.#rpc.call(method, params) : Promise.reject(unreachable());
   }
 
-  /** The listener gets each notification, `connected` after each `initialize`, and `signed-out`. */
+  /** Registers a callback for each notification, `connected` and `signed-out`. Returns a function that removes it. */
   listen(listener) {
     this.#listeners.add(listener);
     return () => this.#listeners.delete(listener);
   }
 
-  /** A code that fails leaves an earlier sign-in as it was. */
+  /** Exchanges a pairing code for a token. If that fails, an earlier sign-in stays as it was. */
   async pair(code) {
     this.#set({ pairing: true, problem: "" });
     const rpc = new Rpc();
@@ -68,7 +68,7 @@ export class Connection extends Observable {
     this.#set({ pairing: false });
   }
 
-  /** A token that this browser forgets should not go on working. Offline, only revoking can end it. */
+  /** Asks the daemon to revoke this browser's token before it is forgotten. Offline, the token stays valid. */
   async #giveUpToken() {
     if (!this.#token) return;
     this.#drop();
@@ -94,7 +94,7 @@ export class Connection extends Observable {
     this.#set({ problem: "" });
   }
 
-  /** After sleep a socket can look open and be dead. Only an answer shows that it is not. */
+  /** Pings the daemon and reconnects if it is silent, since after sleep a dead socket can look open. */
   check(patience = ANSWER_MS.wake) {
     const rpc = this.#rpc;
     if (!rpc) return this.status === "offline" && this.#connect();
@@ -134,11 +134,11 @@ export class Connection extends Observable {
     if (rpc !== this.#rpc) return;
     this.#rpc = null;
     if (refused || code === REVOKED) {
-      // Another tab may have paired again, and so ended this token.
+      // Another tab may have paired again, and so revoked this token.
       if (load("token") !== this.#token) return this.#use(load("token"));
       // Drafts are kept, for when the device is paired again.
       save("token", null);
-      this.problem = "This device's access was revoked. Pair it again to go on.";
+      this.problem = "This device's access was revoked. Pair it again to continue.";
       return this.#use(null);
     }
     this.#set({ status: "offline" });

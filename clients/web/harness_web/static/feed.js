@@ -1,4 +1,4 @@
-// One session's events and text in flight, kept whole across lost connections.
+// Subscribes to one session's events and streaming text, and catches up after a lost connection.
 import { wholeEvent } from "./blobs.js";
 import { Observable } from "./observable.js";
 
@@ -6,11 +6,11 @@ const PAGE = 200;
 const LIVE_OUTPUT_KEPT = 32_000;
 
 export class Feed extends Observable {
-  /** Ascending, with no gap. The array is replaced whenever it changes. */
+  /** The loaded events, ascending with no gap. The array is replaced whenever it changes. */
   events = [];
-  /** Messages that still wait, though they are older than `events`. */
+  /** Messages that are still queued, but older than `events`. */
   waitingBefore = [];
-  /** Text in flight: item id -> kind -> text. */
+  /** Streaming text: item id -> kind -> text. */
   live = new Map();
   loaded = false;
   stalled = "";
@@ -26,11 +26,11 @@ export class Feed extends Observable {
     this.#session = { session_id };
   }
 
-  /** Returns the function that closes it. */
+  /** Starts the subscription. Returns a function that ends it. */
   open() {
     const stop = this.#connection.listen((method, params) => this.#hear(method, params));
     if (this.#connection.online) this.#subscribe();
-    // A page that nobody sees must not count as watching, or the end of the turn would not be notified.
+    // A hidden page must not count as watching, or the daemon would send no notification when the turn ends.
     const follow = () => (document.hidden ? this.#unsubscribe() : this.#subscribe());
     document.addEventListener("visibilitychange", follow);
     return () => {
@@ -69,7 +69,7 @@ export class Feed extends Observable {
     try {
       if (!this.loaded) await this.#loadTail();
       if (this.#closed || document.hidden) return this.changed();
-      // The subscription sends again whatever is still in flight.
+      // The subscription sends again whatever is still streaming.
       this.live.clear();
       await this.#call("session/subscribe", { after: this.#lastSeq });
       this.#complete(this.events);
@@ -93,7 +93,7 @@ export class Feed extends Observable {
     this.loaded = true;
   }
 
-  /** Replaces events that were cut to fit a frame. A failure leaves them cut until the next connection. */
+  /** Replaces truncated events with whole ones. After a failure, the next connection tries again. */
   async #complete(events) {
     for (const cut of events.filter((each) => each.whole_blob_id && each.type !== "approval_requested")) {
       const whole = await wholeEvent(this.#connection, cut).catch(() => cut);

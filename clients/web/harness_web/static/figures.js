@@ -1,4 +1,4 @@
-// A trace's figures, written as the command line writes them.
+// Formats durations, costs and token counts as the command line does.
 
 export function lasting(ms) {
   const seconds = Math.round(ms / 1000);
@@ -9,7 +9,7 @@ export function lasting(ms) {
   return `${Math.floor(seconds / 3600)}h${two(seconds / 60)}m`;
 }
 
-/** Finer than `money`, since a step often costs less than a cent. */
+/** Formats a cost with up to four decimals, since a step often costs less than a cent. */
 export function dollars(cost) {
   if (cost === null || cost === undefined) return "cost unknown";
   return `$${cost.toFixed(cost > 0 && cost < 0.1 ? 4 : 2)}`;

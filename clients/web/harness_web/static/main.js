@@ -1,4 +1,4 @@
-// Puts the parts together, and follows the address.
+// The web app's entry point: creates the connection and the store, and routes by the URL.
 import { Connection } from "./connection.js";
 import { Store } from "./store.js";
 import { html, render } from "./vendor/htm-preact.mjs";
@@ -7,7 +7,7 @@ import { App } from "./views/app.js";
 const connection = new Connection();
 const store = new Store(connection);
 
-/** Addresses are `#screen` or `#screen=id`. */
+/** Shows the screen that the URL names, as `#screen` or `#screen=id`. */
 function navigate() {
   const [screen, id] = [...new URLSearchParams(location.hash.slice(1))][0] ?? ["inbox", ""];
   if (screen !== "code") return store.show({ screen, id });

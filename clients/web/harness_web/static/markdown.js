@@ -1,4 +1,4 @@
-// A model's Markdown as HTML that can neither run nor load anything.
+// Renders a model's Markdown as HTML that can neither run nor load anything.
 import DOMPurify from "./vendor/dompurify.mjs";
 import { Marked } from "./vendor/marked.mjs";
 
@@ -18,13 +18,13 @@ const marked = new Marked({
     link({ href, tokens }) {
       return anchor(href, this.parser.parseInline(tokens));
     },
-    // Loading an image would tell its host whatever the model put in the address.
+    // Loading an image would send its host whatever the model put in the URL.
     image: ({ href, text }) => `[image: ${escaped(text)}] (${escaped(href)})`,
     checkbox: ({ checked }) => (checked ? "☑ " : "☐ "),
   },
 });
 
-// The second line of defence. The content security policy is the third.
+// DOMPurify's allowlist is the second line of defence, and the content security policy the third.
 const ALLOWED = {
   ALLOWED_TAGS: "a blockquote br code del em h1 h2 h3 h4 h5 h6 hr li ol p pre strong table tbody td th thead tr ul".split(" "),
   ALLOWED_ATTR: ["href", "title", "start", "align"],

@@ -1,8 +1,8 @@
-/** State that views draw again when it says that it has changed. */
+/** A base class for state that views watch, so that they redraw when it changes. */
 export class Observable {
   #watchers = new Set();
 
-  /** Returns the function that stops watching. */
+  /** Registers a callback for changes. Returns a function that removes it. */
   watch(watcher) {
     this.#watchers.add(watcher);
     return () => this.#watchers.delete(watcher);

@@ -1,7 +1,7 @@
-// JSON-RPC over one WebSocket, for as long as that lasts.
+// A JSON-RPC client for one WebSocket. It does not reconnect.
 export const UNAUTHORIZED = -32002;
 
-/** Without a `code`, the connection failed, and the call may or may not have been made. */
+/** A failed call. Without a `code`, the connection failed, and the call may or may not have been made. */
 export class RpcError extends Error {
   constructor({ message, code, data }) {
     super(message);
@@ -19,9 +19,9 @@ export class Rpc {
   #nextId = 1;
   #opened;
   #end;
-  /** Resolves to the close code. */
+  /** A promise of the socket's close code. */
   closed = new Promise((resolve) => (this.#end = resolve));
-  /** How many frames have come: any of them is a sign of life. */
+  /** The number of frames received, which shows whether the socket is alive. */
   heard = 0;
 
   constructor(notify = () => {}) {
@@ -51,7 +51,7 @@ export class Rpc {
     return new Promise((resolve, reject) => this.#waiting.set(id, { resolve, reject }));
   }
 
-  /** Does not wait for the closing handshake, which a dead socket never ends. */
+  /** Closes the socket and fails the pending calls at once, since a dead socket never ends its handshake. */
   close(code) {
     this.#socket.onmessage = this.#socket.onclose = null;
     this.#socket.close();

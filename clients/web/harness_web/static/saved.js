@@ -1,10 +1,10 @@
-// What outlives the page. Daemons behind one proxy share an origin, so names carry the path.
+// Keeps the token and drafts in localStorage. Daemons behind one proxy share an origin, so keys carry the path.
 const PREFIX = `harness:${new URL(".", location.href).pathname}:`;
 
 let elsewhere = null;
 const storage = () => elsewhere ?? localStorage;
 
-/** For a host that has a store of its own, with the same three methods. */
+/** Replaces localStorage with a host's own store, which has `getItem`, `setItem` and `removeItem`. */
 export function keepIn(store) {
   elsewhere = store;
 }
@@ -17,7 +17,7 @@ export function load(name) {
   }
 }
 
-/** Null removes the value. */
+/** Stores a value as JSON, or removes it if it is null. */
 export function save(name, value) {
   try {
     if (value === null) storage().removeItem(PREFIX + name);

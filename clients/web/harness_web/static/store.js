@@ -1,4 +1,4 @@
-// What every screen shares: the sessions, the approvals that wait, and where the user is.
+// The state that every screen shares: the sessions, the pending approvals and the current route.
 import { wholeEvent } from "./blobs.js";
 import { formatDecision } from "./notices.js";
 import { Observable } from "./observable.js";
@@ -22,12 +22,12 @@ export class Store extends Observable {
     this.changed();
   }
 
-  /** As following a link does. A host that has no address bar overrides it. */
+  /** Navigates to a screen, as a link does. A host that has no address bar overrides this. */
   go(screen, id) {
     location.hash = `${screen}=${id}`;
   }
 
-  /** Has a screen reader say something. */
+  /** Has a screen reader announce some text. */
   announce(news) {
     this.news = news;
     this.changed();
@@ -40,7 +40,7 @@ export class Store extends Observable {
   async moreSessions(cursor = this.cursor) {
     const page = await this.connection.call("session/list", { cursor });
     if (!cursor) {
-      // Some may have been deleted meanwhile. Those still on show are asked for again.
+      // Sessions may have been deleted meanwhile, so only those on screen are kept. Their views fetch them again.
       const shown = new Set([this.route.id, ...[...this.approvals.values()].map((each) => each.session_id)]);
       for (const id of this.sessions.keys()) if (!shown.has(id)) this.sessions.delete(id);
     }
@@ -54,7 +54,7 @@ export class Store extends Observable {
     this.changed();
   }
 
-  /** Replaces an approval that was cut to fit a frame with all of it. */
+  /** Replaces an approval that was truncated to fit a frame with the whole one. */
   async fetchWhole(approval) {
     const whole = await wholeEvent(this.connection, approval);
     if (!this.approvals.has(whole.approval_id)) return;
@@ -62,7 +62,7 @@ export class Store extends Observable {
     this.shifted();
   }
 
-  /** Cards may have moved on the screen, so their buttons hold off for a moment. */
+  /** Records that approval cards may have moved on the screen, which disables their buttons for a moment. */
   shifted() {
     this.shifts += 1;
     this.changed();
@@ -105,12 +105,12 @@ export class Store extends Observable {
       }
       cursor = page.cursor;
     } while (cursor);
-    for (const id of gone) this.#remove(id, "Settled while this device was offline");
+    for (const id of gone) this.#remove(id, "Resolved while this device was offline");
     this.loaded = true;
     this.shifted();
   }
 
-  /** A lost connection is shown already, and loading starts again with the next one. */
+  /** Shows the daemon's error. A lost connection has its own banner, and loading starts again with the next one. */
   #fail(error) {
     if (error.code) this.failure = error.message;
     this.changed();
@@ -129,7 +129,7 @@ export class Store extends Observable {
   #add(approval) {
     if (!this.approvals.has(approval.approval_id)) this.approvals.set(approval.approval_id, approval);
     if (!this.sessions.has(approval.session_id)) {
-      // If this fails, the session or the connection has gone, and either is heard of anyway.
+      // If this fails, the session or the connection has gone, and both are reported anyway.
       this.fetchSession(approval.session_id).then(() => this.shifted(), () => {});
     }
     this.shifted();

@@ -1,4 +1,4 @@
-// The protocol's values, as a person reads them. One that is not known here is shown as it came.
+// Labels for the protocol's values. A value that is not known here is shown as it is.
 
 export const MODES = {
   "read-only": "Reads, and changes nothing",
@@ -27,7 +27,7 @@ export const count = (number, noun) => `${number.toLocaleString()} ${noun}${numb
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const lastPart = (path) => path.split("/").findLast(Boolean) ?? path;
 
-/** A session's state, and the tone to show it in. */
+/** Gives a label for a session's state, and the tone to show it in. */
 export function standing({ status, stop_reason, compacting, verdict }) {
   if (compacting) return ["Compacting", "busy"];
   if (status === "running") return ["Running", "busy"];
@@ -39,7 +39,7 @@ export function standing({ status, stop_reason, compacting, verdict }) {
   return [stop_reason === "cancelled" ? "Cancelled" : "Idle", "plain"];
 }
 
-/** An approval request's heading. */
+/** Gives an approval request's heading. */
 export function subject({ title, tool, preview, choices }) {
   if (title || choices) return title ?? "Answer a question";
   if (preview.kind === "diff" && preview.path) return `Change ${lastPart(preview.path)}`;

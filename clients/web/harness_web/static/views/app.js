@@ -1,4 +1,4 @@
-// The frame around every screen.
+// The app's frame: the navigation bar, the banners and the current screen.
 import { html, useLayoutEffect } from "../vendor/htm-preact.mjs";
 import { Device, SignIn } from "./device.js";
 import { useClock, useWatch } from "./hooks.js";
@@ -11,7 +11,7 @@ import { Usage } from "./usage.js";
 
 const IN_SESSION = ["session", "changes", "timeline", "worktree", "memory", "mcp", "settings"];
 
-/** The screen for the address, and which of the bar's links it belongs under. */
+/** Gives the navigation link to highlight for the current route, and the screen to show. */
 function choose(store) {
   const { connection, route } = store;
   const { screen, id } = route;

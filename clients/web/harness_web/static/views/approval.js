@@ -1,4 +1,4 @@
-// One approval: all that the call would do, and the ways to answer.
+// An approval card: a preview of all that the call would do, and the buttons that answer it.
 import { html, useEffect, useLayoutEffect, useRef, useState } from "../vendor/htm-preact.mjs";
 import { relative, subject, titleOf } from "../words.js";
 import { Diff } from "./diff.js";
@@ -6,7 +6,7 @@ import { useSeen, useSettled } from "./guards.js";
 import { useAction } from "./hooks.js";
 import { Badge, Button, Fold, Problem, revealed, submitting } from "./parts.js";
 
-/** The file and the project, for beside the buttons: the top of a long card is far from them. */
+/** Names the file and the project beside the buttons, since the top of a long card is far from them. */
 function Target({ approval, info }) {
   const { kind, path } = approval.preview;
   const top = [info?.worktree, info?.folder].find((each) => each && path?.startsWith(`${each}/`));
@@ -98,7 +98,7 @@ function Answers({ store, approval, seen }) {
   `;
 }
 
-/** With an `outcome` it has been answered, and shows that in place of its buttons. */
+/** The card for one approval. Once answered, it shows the `outcome` in place of its buttons. */
 export function Approval({ store, approval, withTask, linked, outcome, onShow }) {
   const { connection } = store;
   const { session_id, reason, preview, sandboxed, expires, whole_blob_id } = approval;

@@ -6,7 +6,7 @@ import { whenQuiet } from "./guards.js";
 const CONFIRM_MS = 2000;
 const TOUCHES = ["pointerdown", "touchmove", "wheel"];
 
-/** The waiting card that follows an answered one which crosses the top of the screen, if there is one. */
+/** Finds the card to scroll to: the first pending one after an answered card that crosses the top of the screen. */
 function nextCard() {
   for (const card of document.querySelectorAll(".approval.answered")) {
     const edge = card.closest(".scroll").getBoundingClientRect().top;
@@ -18,8 +18,8 @@ function nextCard() {
 }
 
 /**
- * `sessionId` is set in a transcript. That scrolls as it grows, which would bring a new card to the place of an
- * answered one, so there new cards wait until the answered ones have left. `onShow` gets each card that appears.
+ * Draws approval cards, and calls `onShow` with each that appears. `sessionId` is set in a transcript, whose
+ * scrolling would bring a new card to an answered one's place, so there new cards wait until those have left.
  */
 export function Cards({ store, approvals, sessionId, linkedId, onShow }) {
   const shown = useRef(new Map()).current;

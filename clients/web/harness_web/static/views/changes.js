@@ -1,4 +1,4 @@
-// What each turn changed, with undo and redo.
+// The Changes tab: what each turn changed, with undo and redo.
 import { formatUndo } from "../notices.js";
 import { html, useEffect, useState } from "../vendor/htm-preact.mjs";
 import { count } from "../words.js";
@@ -32,7 +32,7 @@ function TurnDiff(source) {
   return diff ? html`<${Diff} text=${diff} />` : html`<${Problem} text=${error} />`;
 }
 
-/** The first message of a turn, if that part of the log is loaded. */
+/** Finds the text of a turn's first message, if that part of the log is loaded. */
 function promptOf(events, turn_id) {
   const delivery = events.find((each) => each.type === "message_delivered" && each.turn_id === turn_id);
   return events.find((each) => each.type === "user_message" && each.message_id === delivery?.message_id)?.text;

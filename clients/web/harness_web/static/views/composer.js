@@ -1,4 +1,4 @@
-// Writing to the model.
+// The message box, with its Send, Queue and Steer buttons.
 import { html, useLayoutEffect, useRef } from "../vendor/htm-preact.mjs";
 import { useAction, useDraft } from "./hooks.js";
 import { Button, Problem } from "./parts.js";

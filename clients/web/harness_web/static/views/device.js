@@ -1,4 +1,4 @@
-// Signing this device in and out.
+// The screens that pair this device and sign it out.
 import { html } from "../vendor/htm-preact.mjs";
 import { Button, Heading, Problem, submitting } from "./parts.js";
 

@@ -1,11 +1,11 @@
-// A unified diff, numbered. Long lines wrap, so that nothing hides past the edge.
+// Draws a unified diff with line numbers. Long lines wrap, so that nothing hides past the edge.
 import { html, useMemo } from "../vendor/htm-preact.mjs";
 import { revealed } from "./parts.js";
 
 const HUNK = /^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/;
 const KINDS = { "+": "added", "-": "removed", " ": "same" };
 
-/** A hunk's counts say where it ends: a removed line can look just like a file's header. */
+/** Parses a unified diff into rows. It counts a hunk's lines, since a removed line can look like a file's header. */
 function parse(text) {
   const rows = [];
   // A `diff --git` line's row, until the header that follows it (a binary file has none) names the file better.

@@ -22,7 +22,7 @@ export function whenQuiet(ms, events, done) {
   return cancel;
 }
 
-/** False from each change of `shown` until the user has paused, so that no run of taps outlasts it. */
+/** Whether a button may act: false after each change of `shown` until the user pauses, so that repeated taps miss it. */
 export function useSettled(...shown) {
   const key = JSON.stringify(shown);
   const state = useRef({});
@@ -46,7 +46,7 @@ export function useSeen(element, content) {
   return seen !== null && seen.content === content;
 }
 
-/** Asks before something is destroyed. `children` say what that is. */
+/** A confirmation before something is destroyed. `children` say what that is. */
 export function Confirm({ label, off = false, onKeep, onConfirm, children }) {
   const settled = useSettled();
   return html`<div class="stack" role="alertdialog" aria-label=${label}>

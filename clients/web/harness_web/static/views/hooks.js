@@ -3,13 +3,13 @@
 import { load, save } from "../saved.js";
 import { useEffect, useLayoutEffect, useRef, useState } from "../vendor/htm-preact.mjs";
 
-/** Draws the view again when an Observable changes. */
+/** Redraws the view when an Observable changes. */
 export function useWatch(observable) {
   const [, setCount] = useState(0);
   useLayoutEffect(() => observable.watch(() => setCount((count) => count + 1)), [observable]);
 }
 
-/** Keeps relative times true. */
+/** Redraws the view every 30 seconds, to keep relative times current. */
 export function useClock() {
   const [, setNow] = useState(0);
   useEffect(() => {
@@ -18,7 +18,7 @@ export function useClock() {
   }, []);
 }
 
-/** `run(work)` does one thing at a time, and keeps the message of a failure. */
+/** Tracks a button's async work. `run(work)` is ignored while `busy`, and puts a failure's message in `error`. */
 export function useAction() {
   const [state, setState] = useState({ busy: false, error: "" });
   const running = useRef(false);
@@ -38,10 +38,10 @@ export function useAction() {
   return { ...state, run };
 }
 
-// `randomUUID` is missing where the page is not served securely.
+// Makes an idempotency key. `randomUUID` is missing where the page is not served securely.
 export const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
-/** Text that outlives the page. Its `key` lasts until it is edited, so sending it again cannot repeat it. */
+/** A message draft that survives a reload. Its idempotency `key` lasts until it is edited, so a retry sends it once. */
 export function useDraft(name) {
   const stored = () => load(`draft:${name}`) ?? { text: "", key: null };
   const [draft, setDraft] = useState(stored);
@@ -80,7 +80,7 @@ export function useFollow() {
     observer.observe(element.firstElementChild);
     return () => observer.disconnect();
   }, []);
-  /** For a new element that must be read from its top: the box stops there rather than scroll past it. */
+  /** Stops the scrolling at a new element's top, if following the end would scroll past it. */
   function startAt(element) {
     if (following.current) toEnd();
     if (element.getBoundingClientRect().top >= box.current.getBoundingClientRect().top) return;

@@ -1,4 +1,4 @@
-// The approvals that wait, across all sessions. New ones join at the end, so that none moves under a finger.
+// The inbox: all sessions' pending approvals. New ones join at the end, so that none moves under a finger.
 import { html } from "../vendor/htm-preact.mjs";
 import { count, subject } from "../words.js";
 import { Cards } from "./cards.js";

@@ -1,4 +1,4 @@
-// The session's MCP servers: their health, and switches for them and their tools.
+// The screen for a session's MCP servers: their status, and switches for them and their tools.
 import { html, useEffect, useState } from "../vendor/htm-preact.mjs";
 import { useAction } from "./hooks.js";
 import { Badge, Button, Fold, Problem } from "./parts.js";

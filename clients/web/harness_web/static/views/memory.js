@@ -1,4 +1,4 @@
-// The notes of a session's project: read, write, delete and search them.
+// The Memory tab: reads, writes, deletes and searches the notes of a session's project.
 import { html, useEffect, useState } from "../vendor/htm-preact.mjs";
 import { relative } from "../words.js";
 import { Confirm } from "./guards.js";
@@ -9,7 +9,7 @@ import { Button, Fold, Markdown, Problem, submitting } from "./parts.js";
 function Editor({ call, note, onDone }) {
   const action = useAction();
   const [text, setText] = useState(note?.text ?? "");
-  // Not the note's latest version, but the one that this text was written over.
+  // The version that this text is based on, which may no longer be the latest.
   const [version, setVersion] = useState(note?.version);
   const [theirs, setTheirs] = useState(null);
   async function save({ name = note.name }) {

@@ -3,7 +3,7 @@ import { toHtml } from "../markdown.js";
 import { html, useLayoutEffect, useMemo, useRef, useState } from "../vendor/htm-preact.mjs";
 import { standing } from "../words.js";
 
-// What takes no room, looks like a space or reorders its neighbours.
+// Characters that take no room, look like a space or reorder their neighbours.
 const HIDDEN = /((?![\n\t ])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])/u;
 
 function spelled(character) {
@@ -13,7 +13,7 @@ function spelled(character) {
   return hex.length <= 4 ? `\\u${hex.padStart(4, "0")}` : `\\U${hex.padStart(8, "0")}`;
 }
 
-/** For what a person approves: nothing in it may be invisible. */
+/** Shows invisible characters as marked escapes, so that nothing can hide in text that a person approves. */
 export function revealed(text) {
   return text.split(HIDDEN).map((part, index) => (index % 2 ? html`<mark>${spelled(part)}</mark>` : part));
 }
@@ -44,7 +44,7 @@ export function Heading({ children }) {
   return html`<h1 tabindex="-1" ref=${heading}>${children}</h1>`;
 }
 
-/** Its content is drawn only while it is open. */
+/** A collapsible section, whose content is drawn only while it is open. */
 export function Fold({ summary, kind = "", children }) {
   const [open, setOpen] = useState(false);
   return html`<details class="fold ${kind}" onToggle=${(event) => setOpen(event.target.open)}>
@@ -53,7 +53,7 @@ export function Fold({ summary, kind = "", children }) {
   </details>`;
 }
 
-/** Unlike a disabled button, one that is `off` keeps the keyboard's focus. */
+/** A button that ignores clicks while `off`. Unlike a disabled one, it keeps the keyboard's focus. */
 export function Button({ off = false, kind = "", type = "button", onClick, children, ...rest }) {
   const click = (event) => (off ? event.preventDefault() : onClick?.(event));
   return html`<button type=${type} class=${kind} aria-disabled=${String(off)} onClick=${click} ...${rest}>

@@ -19,7 +19,7 @@ export function Plan({ connection, feed, info: { session_id } }) {
   const copying = useAction();
   const update = feed.events.findLast(({ type }) => type === "plan_updated");
   useEffect(() => {
-    // It may be older than the events at hand. A failure is mended at the next connection.
+    // The plan may be older than the loaded events. After a failure, the next connection tries again.
     if (connection.online && (update || feed.hasOlder)) connection.call("session/plan", { session_id }).then(setPlan, () => {});
   }, [update?.seq, connection.online]);
   if (!plan?.steps.length) return null;

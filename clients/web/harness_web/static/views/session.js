@@ -1,4 +1,4 @@
-// One session: its header, and the transcript, changes or settings below it.
+// A session's screen: its header, and the selected tab below it.
 import { Feed } from "../feed.js";
 import { html, useLayoutEffect, useMemo } from "../vendor/htm-preact.mjs";
 import { money, titleOf } from "../words.js";
@@ -54,7 +54,7 @@ export function Session({ store, id }) {
   useWatch(feed);
   useLayoutEffect(() => feed.open(), []);
   useLayoutEffect(() => {
-    // It may be too old for the list's first page. If it does not exist, the feed says so.
+    // The session may be too old for the list's first page. If it does not exist, the feed says so.
     if (connection.online) store.fetchSession(id).catch(() => {});
   }, [connection.online]);
 

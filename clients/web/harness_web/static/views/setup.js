@@ -1,4 +1,4 @@
-// Choosing a session's folder, model and mode: for a new one, and for one that exists.
+// The forms that set a session's folder, model and mode: New session, and the Settings tab.
 import { html, useEffect, useMemo, useState } from "../vendor/htm-preact.mjs";
 import { MODES } from "../words.js";
 import { newKey, useAction } from "./hooks.js";

@@ -1,7 +1,7 @@
-// The menu of slash commands, while a draft is the start of one's name.
+// The menu that completes a slash command's name in the message box.
 import { html, useEffect, useState } from "../vendor/htm-preact.mjs";
 
-/** The commands that `text` could become. They are listed afresh each time, since files come and go. */
+/** Lists the commands that `text` is a prefix of. They are listed afresh each time, since files come and go. */
 export function useSlashCommands(connection, session_id, text) {
   const [commands, setCommands] = useState([]);
   const open = /^\/[^\s/]*$/.test(text);

@@ -2,7 +2,7 @@
 import { cached, tokens } from "../figures.js";
 import { html } from "../vendor/htm-preact.mjs";
 
-/** `tiles` are `[label, figure, remark]`, and come before the tokens. */
+/** Draws the `tiles`, each `[label, figure, remark]`, and then tiles for the tokens in `usage`. */
 export function Totals({ tiles, usage }) {
   const estimated = usage.estimated ? "~ is an estimate" : "";
   const all = [...tiles, ["Tokens in", tokens(usage, "input"), cached(usage)], ["Tokens out", tokens(usage, "output"), estimated]];

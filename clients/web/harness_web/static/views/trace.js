@@ -20,7 +20,7 @@ async function fetchTrace(connection, session_id) {
   return trace;
 }
 
-/** Follows the session, one request at a time: each folds the whole log. */
+/** Keeps a session's trace current, one request at a time, since each makes the daemon read the whole log. */
 function useTrace(connection, { session_id, last_seq }) {
   const [result, setResult] = useState({});
   const latest = useRef();

@@ -1,4 +1,4 @@
-// A session's conversation as it happens.
+// The Transcript tab: a session's rows, streaming replies, pending approvals and queued messages.
 import { buildTranscript } from "../transcript.js";
 import { html, useLayoutEffect, useMemo, useRef } from "../vendor/htm-preact.mjs";
 import { Cards } from "./cards.js";
@@ -50,7 +50,7 @@ export function Transcript({ store, feed, info }) {
     if (fromEnd.current !== null) box.current.scrollTop = box.current.scrollHeight - fromEnd.current;
   }, [first]);
 
-  // A screen reader hears each reply once it is whole, and not word by word.
+  // A screen reader announces each reply once it is whole, and not word by word.
   const reply = rows.findLast((row) => row.type === "assistant_message" && row.text);
   const heard = useRef(reply?.seq ?? 0);
   useLayoutEffect(() => {
@@ -61,7 +61,7 @@ export function Transcript({ store, feed, info }) {
     [session_id, store.sessions.get(session_id)?.parent_id].includes(info.session_id),
   );
   const streaming = [...feed.live].filter(([, item]) => item.text || item.thinking);
-  // Opening a fold must not scroll it out of sight.
+  // Opening a collapsed section must not scroll it out of sight.
   const onClick = ({ target }) => target.closest("summary") && letGo();
   return html`<div class="follow">
     <${Plan} connection=${connection} feed=${feed} info=${info} />

@@ -1,4 +1,4 @@
-// Tokens and cost by day, project and model.
+// The Usage screen: tokens and cost by day, project and model.
 import { dollars, traffic } from "../figures.js";
 import { html, useEffect, useState } from "../vendor/htm-preact.mjs";
 import { count } from "../words.js";
@@ -7,7 +7,7 @@ import { Totals } from "./totals.js";
 
 const PERIODS = { 1: "Today", 7: "7 days", 30: "30 days", 365: "Year" };
 
-/** When a day began here, with that day's own offset from UTC. */
+/** Gives the local start of a day as an ISO time, with that day's own offset from UTC. */
 function midnight(daysAgo) {
   const now = new Date();
   const day = new Date(now.getFullYear(), now.getMonth(), now.getDate() - daysAgo);

@@ -1,4 +1,4 @@
-// The changes in a session's worktree, to accept, discard or restore.
+// The Worktree tab: the changes in a session's worktree, to accept, discard or restore.
 import { html, useState } from "../vendor/htm-preact.mjs";
 import { count, relative } from "../words.js";
 import { lastChange, useDiff } from "./changes.js";
@@ -7,7 +7,7 @@ import { Confirm, useSettled } from "./guards.js";
 import { useAction } from "./hooks.js";
 import { Button, Problem, revealed } from "./parts.js";
 
-// The last line of a diff that the daemon had to cut.
+// The last line of a diff that the daemon truncated.
 const CUT = /\n\[(The diff is cut here\..*)\]\n$/;
 
 const fileList = (paths) => html`<ul>${paths.map((path) => html`<li><code>${revealed(path)}</code></li>`)}</ul>`;
@@ -73,7 +73,7 @@ export function Worktree({ store: { connection }, feed, info: { session_id, stat
       ${report && html`<p class="notice" role="status">${report}</p>`}
       ${clashes.length > 0 &&
       html`<div class="notice warn">
-        These conflict. Update brings the project's changes into the worktree, to be settled there.
+        These conflict. Update brings the project's changes into the worktree, to be resolved there.
         <ul>${clashes.map(([name, reason]) => html`<li><code>${name}</code>: ${reason}</li>`)}</ul>
       </div>`}
       ${paths.length ? html`<${Diff} text=${diff} />` : html`<p class="quiet">There is nothing to accept.</p>`}

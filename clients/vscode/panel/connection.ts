@@ -24,7 +24,7 @@ export class Connection extends Observable {
 
   constructor() {
     super();
-    listen((message) => this.hear(message));
+    listen((message) => this.onMessage(message));
   }
 
   may(method: string): boolean {
@@ -46,20 +46,20 @@ export class Connection extends Observable {
     return () => this.listeners.delete(listener);
   }
 
-  private hear(message: ToPanel): void {
+  private onMessage(message: ToPanel): void {
     if (message.type === "reply") this.waiting.get(message.id)?.(message);
-    else if (message.type === "notice") this.tell(message.method, message.params);
+    else if (message.type === "notification") this.emit(message.method, message.params);
     else if (message.type === "state") {
       const wasOnline = this.online;
       this.online = message.me !== null;
       this.me = message.me ?? this.me;
       this.problem = message.problem;
       this.changed();
-      if (this.online && !wasOnline) this.tell("connected");
+      if (this.online && !wasOnline) this.emit("connected");
     }
   }
 
-  private tell(method: string, params?: unknown): void {
+  private emit(method: string, params?: unknown): void {
     for (const listener of this.listeners) listener(method, params);
   }
 }

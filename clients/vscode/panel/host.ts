@@ -1,12 +1,12 @@
 // Messages and stored state that pass between the panel's page and the extension.
 import type { Action, ToHost, ToPanel } from "../src/messages";
 
-type Kept = Record<string, string | undefined>;
+type State = Record<string, string | undefined>;
 
 declare function acquireVsCodeApi(): {
   postMessage(message: ToHost): void;
-  getState(): Kept | undefined;
-  setState(state: Kept): void;
+  getState(): State | undefined;
+  setState(state: State): void;
 };
 
 const api = acquireVsCodeApi();

@@ -1,10 +1,10 @@
 // The panel's entry point: a frame around the web app's session and inbox views.
-import { keepIn } from "web/saved.js";
+import { setStorage } from "web/storage.js";
 import { Store } from "web/store.js";
 import * as preact from "web/vendor/htm-preact.mjs";
 import { useClock, useWatch } from "web/views/hooks.js";
 import { Inbox } from "web/views/inbox.js";
-import { Button, Problem } from "web/views/parts.js";
+import { Button, ErrorMessage } from "web/views/parts.js";
 import { Session } from "web/views/session.js";
 import { Connection } from "./connection";
 import { act, listen, post, storage } from "./host";
@@ -26,7 +26,7 @@ class PanelStore extends Store {
   }
 }
 
-keepIn(storage);
+setStorage(storage);
 const connection = new Connection();
 const store = new PanelStore(connection);
 
@@ -57,8 +57,8 @@ function Frame() {
   useClock();
   return html`
     ${!connection.online && html`<${Offline} />`}
-    <div class="columns"><main><${Problem} text=${store.failure} />${screen()}</main></div>
-    <p class="unseen" aria-live="polite">${store.news}</p>
+    <div class="columns"><main><${ErrorMessage} text=${store.failure} />${screen()}</main></div>
+    <p class="unseen" aria-live="polite">${store.announcement}</p>
   `;
 }
 

@@ -2,9 +2,9 @@
 import * as vscode from "vscode";
 import type { ApprovalRequested } from "../generated/protocol";
 import type { Daemon } from "./daemon";
-import { tellFailure } from "./tell";
+import { showError } from "./notify";
 import { mayEdit } from "./unsaved";
-import { codeOf, type Params, type Result } from "./wire";
+import { codeOf, type Params, type Result } from "./rpc";
 
 export class Approvals {
   readonly waiting = new Map<string, ApprovalRequested>();
@@ -12,14 +12,14 @@ export class Approvals {
   private readonly changed = new vscode.EventEmitter<void>();
   private readonly asked = new vscode.EventEmitter<ApprovalRequested>();
   readonly onChange = this.changed.event;
-  readonly onAsk = this.asked.event;
+  readonly onRequest = this.asked.event;
 
   constructor(private readonly daemon: Daemon) {
     daemon.onChange(() => {
       // If the connection is lost meanwhile, the next one loads them again.
-      if (daemon.me) this.load().catch((error: unknown) => codeOf(error) && tellFailure(error));
+      if (daemon.me) this.load().catch((error: unknown) => codeOf(error) && showError(error));
     });
-    daemon.onNotice(({ method, params }) => {
+    daemon.onNotification(({ method, params }) => {
       if (method === "session/changed" && params.deleted) this.forget(params.session_id);
       if (method !== "approval/changed") return;
       if (params.type === "approval_requested") this.add(params);

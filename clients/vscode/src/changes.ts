@@ -2,22 +2,22 @@
 import { basename } from "node:path";
 import * as vscode from "vscode";
 import type { Daemon } from "./daemon";
-import { plain, tell } from "./tell";
-import { sides } from "./versions";
+import { escapeText, showInfo } from "./notify";
+import { diffUris } from "./versions";
 
 /** Opens a turn's changes in the diff view. Without a turn, opens all the session's that are not undone. */
 export async function showChanges(daemon: Daemon, session_id: string, turn_id?: string): Promise<void> {
   const { paths } = await daemon.call("session/diff", { session_id, turn_id });
   const { last_seq } = await daemon.call("session/get", { session_id });
-  const pair = (path: string) => sides(path, { session_id, turn_id, path }, last_seq);
+  const pair = (path: string) => diffUris(path, { session_id, turn_id, path }, last_seq);
   const whose = turn_id ? "turn's changes" : "session's changes";
   const [first] = paths;
-  if (!first) return tell("The files are as they were before.");
+  if (!first) return showInfo("The files are as they were before.");
   if (paths.length === 1) {
     await vscode.commands.executeCommand(
       "vscode.diff",
       ...pair(first),
-      `${plain(basename(first))} (${whose})`,
+      `${escapeText(basename(first))} (${whose})`,
     );
   } else {
     const files = paths.map((path) => [vscode.Uri.file(path), ...pair(path)]);
@@ -30,13 +30,13 @@ export async function showLastTurn(daemon: Daemon, session_id: string): Promise<
   const { turns } = await daemon.call("session/diff", { session_id });
   const last = turns.findLast((turn) => !turn.undone);
   if (last) await showChanges(daemon, session_id, last.turn_id);
-  else tell("This session has no changes to show.");
+  else showInfo("This session has no changes to show.");
 }
 
 export async function undo(daemon: Daemon, session_id: string): Promise<void> {
   const { seq, restored, left } = await daemon.call("session/undo", { session_id });
-  if (seq === null) return tell("This session has no changes to undo.");
+  if (seq === null) return showInfo("This session has no changes to undo.");
   const names = restored.map((path) => basename(path)).join(", ") || "nothing";
   const kept = Object.entries(left).map(([path, why]) => ` Left ${basename(path)}: ${why}`);
-  tell(`Undid the changes to ${names}.${kept.join("")}`);
+  showInfo(`Undid the changes to ${names}.${kept.join("")}`);
 }

@@ -7,13 +7,13 @@ import {
   codeOf,
   messageOf,
   type Method,
-  type Notice,
+  type RpcNotification,
   type Params,
   type Result,
   UNAUTHORIZED,
   unreachable,
-  Wire,
-} from "./wire";
+  RpcSocket,
+} from "./rpc";
 
 const RETRY_MS = [200, 500, 1000, 2000];
 const SLOWEST_RETRY_MS = 3000;
@@ -27,12 +27,12 @@ export class Daemon implements vscode.Disposable {
   problem = "";
 
   private readonly changed = new vscode.EventEmitter<void>();
-  private readonly noticed = new vscode.EventEmitter<Notice>();
+  private readonly notified = new vscode.EventEmitter<RpcNotification>();
   /** Fires when the connection opens, fails to open, or is lost. */
   readonly onChange = this.changed.event;
-  readonly onNotice = this.noticed.event;
+  readonly onNotification = this.notified.event;
 
-  private wire: Wire | undefined;
+  private socket: RpcSocket | undefined;
   private attempts: Promise<unknown> = Promise.resolve();
   private retry: NodeJS.Timeout | undefined;
   private failures = 0;
@@ -48,22 +48,22 @@ export class Daemon implements vscode.Disposable {
   /** Connects for a user's command, starting a local daemon if none runs. Throws if that fails. */
   async ready(): Promise<void> {
     this.used = true;
-    await this.inTurn(() => this.connect(true));
-    if (!this.wire) throw new Error(this.problem);
+    await this.enqueue(() => this.connect(true));
+    if (!this.socket) throw new Error(this.problem);
   }
 
   /** Drops the connection, and connects to the daemon that the settings now name, without starting one. */
-  async look(): Promise<void> {
-    await this.inTurn(async () => {
-      this.wire?.close();
-      await this.wire?.closed;
+  async reconnect(): Promise<void> {
+    await this.enqueue(async () => {
+      this.socket?.close();
+      await this.socket?.closed;
       await this.connect(false);
     });
   }
 
   async call<M extends Method>(method: M, params: Params<M>): Promise<Result<M>> {
-    if (!this.wire) throw new Error(this.problem || "The daemon cannot be reached. Try again soon.");
-    return this.wire.call(method, params);
+    if (!this.socket) throw new Error(this.problem || "The daemon cannot be reached. Try again soon.");
+    return this.socket.call(method, params);
   }
 
   /** Sends a local daemon this environment, since a restart makes it forget a session's secret variables. */
@@ -74,15 +74,15 @@ export class Daemon implements vscode.Disposable {
   dispose(): void {
     this.disposed = true;
     clearTimeout(this.retry);
-    this.wire?.close();
+    this.socket?.close();
   }
 
-  private inTurn(attempt: () => Promise<void>): Promise<unknown> {
+  private enqueue(attempt: () => Promise<void>): Promise<unknown> {
     return (this.attempts = this.attempts.then(attempt));
   }
 
   private async connect(mayStart: boolean): Promise<void> {
-    if (this.wire || this.disposed) return;
+    if (this.socket || this.disposed) return;
     clearTimeout(this.retry);
     try {
       await this.open().catch(async (error: unknown) => {
@@ -113,35 +113,35 @@ export class Daemon implements vscode.Disposable {
   private async open(): Promise<void> {
     const found = await (this.isLocal ? local.find() : remote.find(this.secrets));
     if (!found) throw new NotRunning();
-    const wire = await Wire.open(found.target, (notice) => this.noticed.fire(notice)).catch(
-      (error: unknown) => {
-        const { code } = error as NodeJS.ErrnoException;
-        if (this.isLocal && (code === "ENOENT" || code === "ECONNREFUSED")) throw new NotRunning();
-        throw unreachable(remote.address() || String(found.target), error);
-      },
-    );
+    const socket = await RpcSocket.open(found.target, (notification) =>
+      this.notified.fire(notification),
+    ).catch((error: unknown) => {
+      const { code } = error as NodeJS.ErrnoException;
+      if (this.isLocal && (code === "ENOENT" || code === "ECONNREFUSED")) throw new NotRunning();
+      throw unreachable(remote.address() || String(found.target), error);
+    });
     try {
-      this.me = await wire.call("initialize", {
+      this.me = await socket.call("initialize", {
         token: found.token,
         protocol: PROTOCOL,
         client: { name: "vscode" },
       });
     } catch (error) {
-      wire.close();
+      socket.close();
       throw error;
     }
-    this.wire = wire;
-    void wire.closed.then(() => {
-      this.wire = this.me = undefined;
+    this.socket = socket;
+    void socket.closed.then(() => {
+      this.socket = this.me = undefined;
       this.changed.fire();
       this.retryLater();
     });
-    if (this.disposed) wire.close();
+    if (this.disposed) socket.close();
   }
 
   private retryLater(): void {
     if (this.disposed) return;
-    const again = () => void this.inTurn(() => this.connect(false));
+    const again = () => void this.enqueue(() => this.connect(false));
     this.retry = setTimeout(again, RETRY_MS[this.failures++] ?? SLOWEST_RETRY_MS);
   }
 }

@@ -3,9 +3,9 @@ import { basename } from "node:path";
 import * as vscode from "vscode";
 import type { Approvals } from "./approvals";
 import type { Daemon } from "./daemon";
-import { plain } from "./tell";
+import { escapeText } from "./notify";
 import { acceptsUnmarked } from "./unmarked";
-import { approvalOf, fetchVersions, sides } from "./versions";
+import { approvalOf, fetchVersions, diffUris } from "./versions";
 
 // The next edit opens where the last one was, and must not get the second half of a double click.
 const SETTLE_MS = 800;
@@ -35,9 +35,9 @@ export class Edits {
     const { path, before } = await fetchVersions(this.daemon, wanted);
     const { folder } = await this.daemon.call("session/get", { session_id: approval.session_id });
     const project = folder ? ` in ${basename(folder)}` : "";
-    const title = plain(`${basename(path)} (proposed ${before === null ? "file" : "edit"})${project}`);
+    const title = escapeText(`${basename(path)} (proposed ${before === null ? "file" : "edit"})${project}`);
     this.holdAllow();
-    await vscode.commands.executeCommand("vscode.diff", ...sides(path, wanted), title, {
+    await vscode.commands.executeCommand("vscode.diff", ...diffUris(path, wanted), title, {
       preserveFocus,
       preview: false,
     });
@@ -47,14 +47,14 @@ export class Edits {
   }
 
   async allow(uri?: vscode.Uri): Promise<void> {
-    const approval_id = this.meant(uri);
+    const approval_id = this.approvalFor(uri);
     const approval = this.approvals.waiting.get(approval_id);
     if (approval && !(await acceptsUnmarked(approval.preview))) return;
     await this.approvals.answer({ approval_id, decision: "allow" });
   }
 
   async deny(uri?: vscode.Uri): Promise<void> {
-    const approval_id = this.meant(uri);
+    const approval_id = this.approvalFor(uri);
     const reason = await vscode.window.showInputBox({
       title: "Deny the edit",
       prompt: "A reason for the model, if you like",
@@ -64,7 +64,7 @@ export class Edits {
   }
 
   /** Finds the approval that a command is for: a button passes its editor's URI, and the palette passes none. */
-  private meant(uri?: vscode.Uri): string {
+  private approvalFor(uri?: vscode.Uri): string {
     const id = approvalOf(uri) ?? approvalIn(vscode.window.tabGroups.activeTabGroup.activeTab);
     if (!id)
       throw new Error('No proposed edit is in front. Open one with "Harness: Show Waiting Approvals".');

@@ -1,6 +1,6 @@
 // The extension's entry point: creates its parts and registers its commands.
 import * as vscode from "vscode";
-import { subject } from "web/words.js";
+import { approvalTitle } from "web/labels.js";
 import type { ApprovalRequested } from "../generated/protocol";
 import { Approvals } from "./approvals";
 import { showChanges, showLastTurn, undo } from "./changes";
@@ -12,7 +12,7 @@ import { fromProblems, withSelection, offerQuickFix, type Problems, type Prompt 
 import { address, pair } from "./remote";
 import { Sessions } from "./sessions";
 import { showStatus } from "./status";
-import { plain, tell, tellFailure } from "./tell";
+import { escapeText, showInfo, showError } from "./notify";
 import { provideVersions } from "./versions";
 
 export function activate(context: vscode.ExtensionContext): void {
@@ -28,7 +28,7 @@ export function activate(context: vscode.ExtensionContext): void {
   }
 
   async function send(prompt: Prompt): Promise<void> {
-    const info = await sessions.about(prompt.file);
+    const info = await sessions.forFile(prompt.file);
     if (!info) return;
     await panel.show({ screen: "session", id: info.session_id }, { preserveFocus: true });
     await sessions.send(info.session_id, await prompt.text(info.folder));
@@ -41,7 +41,7 @@ export function activate(context: vscode.ExtensionContext): void {
     const interrupts = !panel.visible;
     if (interrupts) {
       // The notification has no Allow, because it cannot show all that would be allowed.
-      const text = plain(`Harness is waiting for you: ${subject(approval)}`);
+      const text = escapeText(`Harness is waiting for you: ${approvalTitle(approval)}`);
       if (!(await vscode.window.showInformationMessage(text, "Review"))) return;
       await panel.show({ screen: "session", id: session_id });
     }
@@ -61,8 +61,8 @@ export function activate(context: vscode.ExtensionContext): void {
 
   async function pairAndConnect(): Promise<void> {
     if (!(await pair(context.secrets))) return;
-    await daemon.look();
-    tell(`Paired with ${address()}`);
+    await daemon.reconnect();
+    showInfo(`Paired with ${address()}`);
   }
 
   function connected<A extends unknown[]>(work: (...args: A) => Promise<void>) {
@@ -70,7 +70,7 @@ export function activate(context: vscode.ExtensionContext): void {
       daemon
         .ready()
         .then(() => work(...args))
-        .catch(tellFailure);
+        .catch(showError);
   }
 
   const commands = {
@@ -83,7 +83,7 @@ export function activate(context: vscode.ExtensionContext): void {
     deny: connected((uri?: vscode.Uri) => edits.deny(uri)),
     showChanges: connected(() => showLastTurn(daemon, sessions.required())),
     undo: connected(() => undo(daemon, sessions.required())),
-    pair: () => pairAndConnect().catch(tellFailure),
+    pair: () => pairAndConnect().catch(showError),
   };
 
   context.subscriptions.push(
@@ -94,10 +94,10 @@ export function activate(context: vscode.ExtensionContext): void {
     ...Object.entries(commands).map(([name, run]) => vscode.commands.registerCommand(`harness.${name}`, run)),
     vscode.window.registerWebviewViewProvider(PANEL, panel),
     vscode.workspace.onDidChangeConfiguration(
-      (change) => change.affectsConfiguration("harness.url") && daemon.look(),
+      (change) => change.affectsConfiguration("harness.url") && daemon.reconnect(),
     ),
     panel.onAction(connected(act)),
-    approvals.onAsk((approval) => present(approval).catch(tellFailure)),
+    approvals.onRequest((approval) => present(approval).catch(showError)),
   );
-  void daemon.look();
+  void daemon.reconnect();
 }

@@ -5,11 +5,11 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import * as vscode from "vscode";
-import { messageOf } from "./wire";
+import { messageOf } from "./rpc";
 
 const START_MS = 60_000;
 
-const expanded = (path: string) => path.replace(/^~(?=\/|$)/, homedir);
+const expandHome = (path: string) => path.replace(/^~(?=\/|$)/, homedir);
 
 /** The environment for sessions, less the extension host's variables, which would affect Electron and `code`. */
 export function environment(): Record<string, string> {
@@ -19,7 +19,7 @@ export function environment(): Record<string, string> {
 
 /** Reads the local daemon's socket path and token. A stopped daemon leaves none, but a killed one does. */
 export async function find(): Promise<{ target: string; token: string } | undefined> {
-  const state = join(expanded(process.env.HARNESS_HOME || "~/.harness"), "state");
+  const state = join(expandHome(process.env.HARNESS_HOME || "~/.harness"), "state");
   try {
     const { socket } = JSON.parse(await readFile(join(state, "daemon.json"), "utf8")) as { socket: string };
     return { target: socket, token: (await readFile(join(state, "token"), "utf8")).trim() };
@@ -32,7 +32,7 @@ export async function find(): Promise<{ target: string; token: string } | undefi
 }
 
 export async function start(): Promise<void> {
-  const program = expanded(vscode.workspace.getConfiguration("harness").get<string>("path") || "harness");
+  const program = expandHome(vscode.workspace.getConfiguration("harness").get<string>("path") || "harness");
   // Run from the home folder: in the project, a relative name could find one of the project's programs.
   const options = { cwd: homedir(), env: environment(), timeout: START_MS };
   try {

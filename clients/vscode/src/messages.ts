@@ -21,7 +21,7 @@ export type ToHost =
 export type ToPanel =
   | { type: "state"; me: Initialized | null; problem: string }
   | { type: "show"; route: Route }
-  | { type: "notice"; method: string; params: unknown }
+  | { type: "notification"; method: string; params: unknown }
   | {
       type: "reply";
       id: string;

@@ -4,7 +4,7 @@ import type { Approvals } from "./approvals";
 import type { Daemon } from "./daemon";
 import type { Action, Route, ToHost, ToPanel } from "./messages";
 import type { Sessions } from "./sessions";
-import { codeOf, dataOf, messageOf, type Method, type Params } from "./wire";
+import { codeOf, dataOf, messageOf, type Method, type Params } from "./rpc";
 
 export const PANEL = "harness.chat";
 
@@ -41,7 +41,7 @@ export class Panel implements vscode.WebviewViewProvider {
     private readonly sessions: Sessions,
   ) {
     daemon.onChange(() => this.postState());
-    daemon.onNotice(({ method, params }) => this.post({ type: "notice", method, params }));
+    daemon.onNotification(({ method, params }) => this.post({ type: "notification", method, params }));
   }
 
   get visible(): boolean {
@@ -53,7 +53,7 @@ export class Panel implements vscode.WebviewViewProvider {
     this.opening = false;
     view.webview.options = { enableScripts: true, enableForms: true, localResourceRoots: [this.dist] };
     view.webview.html = page(view.webview, this.dist);
-    view.webview.onDidReceiveMessage((message: ToHost) => this.hear(message));
+    view.webview.onDidReceiveMessage((message: ToHost) => this.onMessage(message));
     view.onDidChangeVisibility(() => {
       this.opening = false;
       if (!view.visible) this.unsubscribe();
@@ -71,8 +71,8 @@ export class Panel implements vscode.WebviewViewProvider {
     await vscode.commands.executeCommand(`${PANEL}.focus`, { preserveFocus });
   }
 
-  private hear(message: ToHost): void {
-    if (message.type === "ready") this.greet();
+  private onMessage(message: ToHost): void {
+    if (message.type === "ready") this.onPageReady();
     else if (message.type === "moved") this.moved(message.route);
     else if (message.type === "act") this.acted.fire(message.action);
     else {
@@ -89,7 +89,7 @@ export class Panel implements vscode.WebviewViewProvider {
     }
   }
 
-  private greet(): void {
+  private onPageReady(): void {
     this.post({ type: "show", route: this.route ?? { screen: "session", id: this.sessions.current ?? "" } });
     this.postState();
     // The page shows why, if this fails.

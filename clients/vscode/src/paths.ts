@@ -1,4 +1,4 @@
 import { realpath } from "node:fs/promises";
 
 /** Resolves a path's symlinks, as the daemon does when it names a file. */
-export const resolved = (path: string) => realpath(path).catch(() => path);
+export const realPath = (path: string) => realpath(path).catch(() => path);

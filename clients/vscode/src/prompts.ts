@@ -1,7 +1,7 @@
 // Builds messages for the model from the editor's selection, or from its diagnostics.
 import { relative } from "node:path";
 import * as vscode from "vscode";
-import { resolved } from "./paths";
+import { realPath } from "./paths";
 
 const LINES_AROUND = 3;
 
@@ -35,7 +35,7 @@ function prompt(request: string, document: vscode.TextDocument, ranges: readonly
     return `${lines}${state}:\n${fence}${document.languageId}\n${code}\n${fence}`;
   });
   async function text(folder: string | null): Promise<string> {
-    const path = await resolved(document.fileName);
+    const path = await realPath(document.fileName);
     const name = folder && path.startsWith(`${folder}/`) ? relative(folder, path) : path;
     return [request, ...quotes.map((quote) => `${name}, ${quote}`)].join("\n\n").trim();
   }

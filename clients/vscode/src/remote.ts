@@ -1,6 +1,6 @@
 // Pairs with a remote daemon, and stores its token.
 import * as vscode from "vscode";
-import { codeOf, unreachable, Wire } from "./wire";
+import { codeOf, unreachable, RpcSocket } from "./rpc";
 
 const settings = () => vscode.workspace.getConfiguration("harness");
 
@@ -37,15 +37,15 @@ export async function pair(secrets: vscode.SecretStorage): Promise<boolean> {
   const code =
     new URLSearchParams(fragment).get("code") ?? (await ask("The code that `harness pair` printed"));
   if (!code) return false;
-  let wire: Wire | undefined;
+  let socket: RpcSocket | undefined;
   try {
-    wire = await Wire.open(target);
-    const { token } = await wire.call("device/claim", { code });
+    socket = await RpcSocket.open(target);
+    const { token } = await socket.call("device/claim", { code });
     await secrets.store(secretName(target), token);
   } catch (error) {
     throw codeOf(error) ? error : unreachable(where, error);
   } finally {
-    wire?.close();
+    socket?.close();
   }
   await settings().update("url", where, vscode.ConfigurationTarget.Global);
   return true;

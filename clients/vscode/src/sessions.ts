@@ -1,13 +1,13 @@
 // This window's current session: picks one, creates one, and sends it messages.
 import { randomUUID } from "node:crypto";
 import * as vscode from "vscode";
-import { relative, standing, titleOf } from "web/words.js";
+import { relativeTime, sessionState, titleOf } from "web/labels.js";
 import type { SessionInfo } from "../generated/protocol";
 import type { Daemon } from "./daemon";
 import { environment } from "./local";
-import { resolved } from "./paths";
-import { plain } from "./tell";
-import { codeOf, NOT_FOUND } from "./wire";
+import { realPath } from "./paths";
+import { escapeText } from "./notify";
+import { codeOf, NOT_FOUND } from "./rpc";
 
 const LISTED = 200;
 
@@ -16,9 +16,9 @@ type Item = vscode.QuickPickItem & { id?: string };
 function item(info: SessionInfo): Item {
   return {
     id: info.session_id,
-    label: plain(String(titleOf(info))),
-    description: `${String(standing(info as Required<SessionInfo>)[0])} · ${relative(info.updated)}`,
-    detail: plain(info.folder ?? "No folder"),
+    label: escapeText(String(titleOf(info))),
+    description: `${String(sessionState(info as Required<SessionInfo>)[0])} · ${relativeTime(info.updated)}`,
+    detail: escapeText(info.folder ?? "No folder"),
   };
 }
 
@@ -49,7 +49,7 @@ export class Sessions {
   /** Lets the user pick or create a session, and returns its id. Returns undefined if the user cancels. */
   async pick(): Promise<string | undefined> {
     const folders = await Promise.all(
-      (vscode.workspace.workspaceFolders ?? []).map(({ uri }) => resolved(uri.fsPath)),
+      (vscode.workspace.workspaceFolders ?? []).map(({ uri }) => realPath(uri.fsPath)),
     );
     const { sessions } = await this.daemon.call("session/list", { limit: LISTED });
     const isHere = ({ folder }: SessionInfo) => folders.some((each) => `${folder}/`.startsWith(`${each}/`));
@@ -81,7 +81,7 @@ export class Sessions {
   }
 
   /** Gives the session for a message about this file: the current one, or else a new one. */
-  async about(file: vscode.Uri): Promise<SessionInfo | undefined> {
+  async forFile(file: vscode.Uri): Promise<SessionInfo | undefined> {
     const get = (session_id: string) => this.daemon.call("session/get", { session_id });
     try {
       if (this.current) return await get(this.current);

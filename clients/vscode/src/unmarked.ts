@@ -2,7 +2,7 @@
 import { basename } from "node:path";
 import * as vscode from "vscode";
 import type { Preview } from "../generated/protocol";
-import { plain } from "./tell";
+import { escapeText } from "./notify";
 
 /** Counts the added lines that the view takes for the same as a removed one. It never compares line endings. */
 function unmarkedLines(diff: string, ignoresIndentation: boolean): number {
@@ -22,7 +22,7 @@ export async function acceptsUnmarked({ text, path }: Preview): Promise<boolean>
   const settings = vscode.workspace.getConfiguration("diffEditor", shown);
   const lines = unmarkedLines(text, settings.get("ignoreTrimWhitespace", true));
   if (!lines) return true;
-  const question = `The edit to ${plain(basename(path ?? ""))} changes whitespace that the diff view does not mark.`;
+  const question = `The edit to ${escapeText(basename(path ?? ""))} changes whitespace that the diff view does not mark.`;
   const detail = `Lines whose indentation or ending changes: ${lines}. The card in the Harness panel shows them.`;
   return Boolean(await vscode.window.showWarningMessage(question, { modal: true, detail }, "Allow Anyway"));
 }

@@ -1,8 +1,8 @@
 // Warns before an edit to a file with unsaved changes, which the daemon cannot see.
 import { basename } from "node:path";
 import * as vscode from "vscode";
-import { resolved } from "./paths";
-import { plain } from "./tell";
+import { realPath } from "./paths";
+import { escapeText } from "./notify";
 
 function unsavedFiles(): vscode.Uri[] {
   // Tabs too: notebooks, custom editors and tabs not shown since a reload have no text document.
@@ -16,11 +16,11 @@ function unsavedFiles(): vscode.Uri[] {
 
 /** True if the file has no unsaved changes, or the user accepts the conflict. */
 export async function mayEdit(path: string): Promise<boolean> {
-  const unsaved = await Promise.all(unsavedFiles().map((uri) => resolved(uri.fsPath)));
-  if (!unsaved.includes(await resolved(path))) return true;
+  const unsaved = await Promise.all(unsavedFiles().map((uri) => realPath(uri.fsPath)));
+  if (!unsaved.includes(await realPath(path))) return true;
   const detail =
     "The edit is to the file on disk, so your next save will conflict with it. " +
     "To keep your changes, cancel, save, and deny the edit: the model can then read the file again.";
-  const question = `${plain(basename(path))} has unsaved changes.`;
+  const question = `${escapeText(basename(path))} has unsaved changes.`;
   return Boolean(await vscode.window.showWarningMessage(question, { modal: true, detail }, "Allow Anyway"));
 }

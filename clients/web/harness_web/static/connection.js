@@ -1,7 +1,7 @@
 // The connection to the daemon: pairs this device, signs in and reconnects.
 import { Observable } from "./observable.js";
 import { Rpc, UNAUTHORIZED, unreachable } from "./rpc.js";
-import { forgetAll, load, save } from "./saved.js";
+import { clearStorage, load, save } from "./storage.js";
 
 const REVOKED = 4401;
 const RETRY_MS = [200, 500, 1000, 2000, 5000];
@@ -57,7 +57,7 @@ export class Connection extends Observable {
     const rpc = new Rpc();
     try {
       const { token } = await rpc.call("device/claim", { code });
-      await this.#giveUpToken();
+      await this.#revokeToken();
       save("token", token);
       this.#use(token);
     } catch (error) {
@@ -69,23 +69,23 @@ export class Connection extends Observable {
   }
 
   /** Asks the daemon to revoke this browser's token before it is forgotten. Offline, the token stays valid. */
-  async #giveUpToken() {
+  async #revokeToken() {
     if (!this.#token) return;
     this.#drop();
     this.#set({ status: "connecting" });
     const rpc = new Rpc();
-    const giveUp = setTimeout(() => rpc.close(), ANSWER_MS.wake);
+    const deadline = setTimeout(() => rpc.close(), ANSWER_MS.wake);
     await rpc
       .call("initialize", { token: this.#token, protocol: 1, client: { name: "web" } })
       .then(() => rpc.call("device/leave"))
       .catch(() => {});
-    clearTimeout(giveUp);
+    clearTimeout(deadline);
     rpc.close();
   }
 
   async signOut() {
-    await this.#giveUpToken();
-    forgetAll();
+    await this.#revokeToken();
+    clearStorage();
     this.problem = "";
     this.#use(null);
   }
@@ -95,18 +95,18 @@ export class Connection extends Observable {
   }
 
   /** Pings the daemon and reconnects if it is silent, since after sleep a dead socket can look open. */
-  check(patience = ANSWER_MS.wake) {
+  check(timeout = ANSWER_MS.wake) {
     const rpc = this.#rpc;
     if (!rpc) return this.status === "offline" && this.#connect();
-    const heard = rpc.heard;
+    const received = rpc.received;
     if (this.online) rpc.call("daemon/status").catch(() => {});
-    setTimeout(() => rpc.heard === heard && rpc.close(), patience);
+    setTimeout(() => rpc.received === received && rpc.close(), timeout);
   }
 
   #use(token) {
     this.#token = token;
     this.#drop();
-    this.#tell("signed-out");
+    this.#emit("signed-out");
     this.#set({ me: null, status: token ? "connecting" : "signed-out" });
     if (token) this.#connect();
   }
@@ -119,13 +119,13 @@ export class Connection extends Observable {
 
   async #connect() {
     this.#drop();
-    const rpc = (this.#rpc = new Rpc((method, params) => this.#tell(method, params)));
+    const rpc = (this.#rpc = new Rpc((method, params) => this.#emit(method, params)));
     let refused = false;
     try {
       const me = await rpc.call("initialize", { token: this.#token, protocol: 1, client: { name: "web" } });
       this.#failures = 0;
       this.#set({ me, status: "online" });
-      this.#tell("connected");
+      this.#emit("connected");
     } catch (error) {
       refused = error.code === UNAUTHORIZED;
       rpc.close();
@@ -150,7 +150,7 @@ export class Connection extends Observable {
     this.changed();
   }
 
-  #tell(method, params) {
+  #emit(method, params) {
     for (const listener of this.#listeners) listener(method, params);
   }
 }

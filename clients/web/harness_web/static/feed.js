@@ -9,7 +9,7 @@ export class Feed extends Observable {
   /** The loaded events, ascending with no gap. The array is replaced whenever it changes. */
   events = [];
   /** Messages that are still queued, but older than `events`. */
-  waitingBefore = [];
+  queuedBefore = [];
   /** Streaming text: item id -> kind -> text. */
   live = new Map();
   loaded = false;
@@ -28,7 +28,7 @@ export class Feed extends Observable {
 
   /** Starts the subscription. Returns a function that ends it. */
   open() {
-    const stop = this.#connection.listen((method, params) => this.#hear(method, params));
+    const stop = this.#connection.listen((method, params) => this.#onNotification(method, params));
     if (this.#connection.online) this.#subscribe();
     // A hidden page must not count as watching, or the daemon would send no notification when the turn ends.
     const follow = () => (document.hidden ? this.#unsubscribe() : this.#subscribe());
@@ -50,10 +50,10 @@ export class Feed extends Observable {
     return this.events[0]?.seq > 1;
   }
 
-  async older() {
+  async loadOlder() {
     const { events } = await this.#call("session/events", { before: this.events[0].seq, limit: PAGE });
     this.events = [...events.filter(({ seq }) => seq < this.events[0].seq), ...this.events];
-    this.#complete(events);
+    this.#fetchTruncated(events);
     this.changed();
   }
 
@@ -72,7 +72,7 @@ export class Feed extends Observable {
       // The subscription sends again whatever is still streaming.
       this.live.clear();
       await this.#call("session/subscribe", { after: this.#lastSeq });
-      this.#complete(this.events);
+      this.#fetchTruncated(this.events);
       this.failure = "";
     } catch (error) {
       if (error.code) this.failure = error.message;
@@ -82,11 +82,11 @@ export class Feed extends Observable {
 
   async #loadTail() {
     const { events } = await this.#call("session/events", { limit: PAGE });
-    this.waitingBefore = [];
+    this.queuedBefore = [];
     if (events[0]?.seq > 1) {
       const { waiting } = await this.#call("session/overview");
       for (const seq of waiting.filter((seq) => seq < events[0].seq)) {
-        this.waitingBefore.push(...(await this.#call("session/events", { after: seq - 1, limit: 1 })).events);
+        this.queuedBefore.push(...(await this.#call("session/events", { after: seq - 1, limit: 1 })).events);
       }
     }
     this.events = events;
@@ -94,7 +94,7 @@ export class Feed extends Observable {
   }
 
   /** Replaces truncated events with whole ones. After a failure, the next connection tries again. */
-  async #complete(events) {
+  async #fetchTruncated(events) {
     for (const cut of events.filter((each) => each.whole_blob_id && each.type !== "approval_requested")) {
       const whole = await wholeEvent(this.#connection, cut).catch(() => cut);
       this.events = this.events.map((each) => (each === cut ? whole : each));
@@ -102,11 +102,11 @@ export class Feed extends Observable {
     }
   }
 
-  #hear(method, params) {
+  #onNotification(method, params) {
     if (method === "connected") return this.#subscribe();
     if (!this.loaded || params?.session_id !== this.#session.session_id) return;
     if (method === "session/event") this.#append(params);
-    else if (method === "session/delta") this.#stream(params);
+    else if (method === "session/delta") this.#applyDelta(params);
     else if (method === "session/stalled") this.stalled = params.message;
     else if (method === "session/changed" && params.deleted) this.failure = "This session was deleted.";
     this.changed();
@@ -118,10 +118,10 @@ export class Feed extends Observable {
     this.stalled = "";
     this.live.delete(event.type === "tool_result" ? event.call_id : (event.item_id ?? event.check_id));
     if (event.type === "turn_ended") this.live.clear();
-    this.#complete([event]);
+    this.#fetchTruncated([event]);
   }
 
-  #stream({ item_id, kind, offset, text }) {
+  #applyDelta({ item_id, kind, offset, text }) {
     if (kind === "discard") return this.live.delete(item_id);
     const item = this.live.get(item_id) ?? {};
     const whole = (offset ? (item[kind] ?? "…") : "") + text;

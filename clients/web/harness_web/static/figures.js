@@ -1,6 +1,6 @@
 // Formats durations, costs and token counts as the command line does.
 
-export function lasting(ms) {
+export function formatDuration(ms) {
   const seconds = Math.round(ms / 1000);
   const two = (number) => String(Math.floor(number) % 60).padStart(2, "0");
   if (ms < 1000) return `${ms}ms`;
@@ -10,11 +10,11 @@ export function lasting(ms) {
 }
 
 /** Formats a cost with up to four decimals, since a step often costs less than a cent. */
-export function dollars(cost) {
+export function formatExactCost(cost) {
   if (cost === null || cost === undefined) return "cost unknown";
   return `$${cost.toFixed(cost > 0 && cost < 0.1 ? 4 : 2)}`;
 }
 
 export const tokens = (usage, side) => `${usage.estimated ? "~" : ""}${usage[`${side}_tokens`].toLocaleString()}`;
 export const cached = (usage) => `${Math.floor((100 * usage.cache_read_tokens) / (usage.input_tokens || 1))}% cached`;
-export const traffic = (usage) => `${tokens(usage, "input")} in (${cached(usage)}) · ${tokens(usage, "output")} out`;
+export const formatUsage = (usage) => `${tokens(usage, "input")} in (${cached(usage)}) · ${tokens(usage, "output")} out`;

@@ -4,11 +4,11 @@ import { Marked } from "./vendor/marked.mjs";
 
 const LINKABLE = /^(https?:\/\/|mailto:)/i;
 
-const escaped = (text) => text.replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
+const escapeHtml = (text) => text.replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
 
 function anchor(href, inner) {
-  if (!LINKABLE.test(href)) return `${inner} (${escaped(href)})`;
-  return `<a href="${escaped(href)}" title="${escaped(href)}">${inner}</a>`;
+  if (!LINKABLE.test(href)) return `${inner} (${escapeHtml(href)})`;
+  return `<a href="${escapeHtml(href)}" title="${escapeHtml(href)}">${inner}</a>`;
 }
 
 const marked = new Marked({
@@ -19,7 +19,7 @@ const marked = new Marked({
       return anchor(href, this.parser.parseInline(tokens));
     },
     // Loading an image would send its host whatever the model put in the URL.
-    image: ({ href, text }) => `[image: ${escaped(text)}] (${escaped(href)})`,
+    image: ({ href, text }) => `[image: ${escapeHtml(text)}] (${escapeHtml(href)})`,
     checkbox: ({ checked }) => (checked ? "☑ " : "☐ "),
   },
 });

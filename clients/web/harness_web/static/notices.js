@@ -1,5 +1,5 @@
 // The wording of a transcript's notices. Python's `harness/notices.py` is its twin.
-import { count, who } from "./words.js";
+import { plural, actorName } from "./labels.js";
 
 const VERDICTS = {
   verified: ["✓", "good", "the checks passed"],
@@ -10,7 +10,7 @@ const DECISIONS = { allow: "allowed", deny: "denied", expired: "not answered in 
 const HOOK_DECISIONS = { ask: "asks", deny: "denied the call", block: "objects", stop: "stopped the turn" };
 
 const notice = (topic, text, tone = "info", detail = "") => ({ type: "notice", topic, text, tone, detail });
-const author = (by) => (by ? ` by ${who(by)}` : "");
+const author = (by) => (by ? ` by ${actorName(by)}` : "");
 
 function shorten(text, width) {
   const line = [...text.trim().replace(/\s+/g, " ")];
@@ -55,7 +55,7 @@ const NOTICES = {
     return [read.length && notice("instructions", line, "info", text), ...warnings.map((message) => NOTICES.warning({ message }))];
   },
   notes_loaded: ({ names, total }) =>
-    notice("memory", `memory: ${names.length < total ? `${names.length} of ` : ""}${count(total, "note")}`),
+    notice("memory", `memory: ${names.length < total ? `${names.length} of ` : ""}${plural(total, "note")}`),
   skills_listed({ names, total }) {
     const [listed, all] = [shorten(names.join(", "), 60), `${total} available`];
     return notice("skills", `skills: ${listed || all}${listed && total > 1 ? ` (${all})` : ""}`);

@@ -22,18 +22,18 @@ export class Rpc {
   /** A promise of the socket's close code. */
   closed = new Promise((resolve) => (this.#end = resolve));
   /** The number of frames received, which shows whether the socket is alive. */
-  heard = 0;
+  received = 0;
 
   constructor(notify = () => {}) {
     const url = new URL("rpc", location.href);
     url.protocol = url.protocol.replace("http", "ws");
     this.#socket = new WebSocket(url);
-    const patience = setTimeout(() => this.close(), OPEN_MS);
+    const timeout = setTimeout(() => this.close(), OPEN_MS);
     const open = new Promise((resolve) => (this.#socket.onopen = resolve));
-    this.#opened = Promise.race([open, this.closed]).then(() => clearTimeout(patience));
+    this.#opened = Promise.race([open, this.closed]).then(() => clearTimeout(timeout));
     this.#socket.onclose = ({ code }) => this.close(code);
     this.#socket.onmessage = ({ data }) => {
-      this.heard += 1;
+      this.received += 1;
       const { id, method, params, result, error } = JSON.parse(data);
       if (method) return notify(method, params);
       const call = this.#waiting.get(id);

@@ -2,7 +2,7 @@
 import { wholeEvent } from "./blobs.js";
 import { formatDecision } from "./notices.js";
 import { Observable } from "./observable.js";
-import { capitalised, subject, titleOf } from "./words.js";
+import { capitalised, approvalTitle, titleOf } from "./labels.js";
 
 const ANSWERS_KEPT = 5;
 
@@ -14,7 +14,7 @@ export class Store extends Observable {
     this.connection = connection;
     this.#clear();
     connection.watch(() => this.changed());
-    connection.listen((method, params) => this.#hear(method, params));
+    connection.listen((method, params) => this.#onNotification(method, params));
   }
 
   show(route) {
@@ -28,8 +28,8 @@ export class Store extends Observable {
   }
 
   /** Has a screen reader announce some text. */
-  announce(news) {
-    this.news = news;
+  announce(announcement) {
+    this.announcement = announcement;
     this.changed();
   }
 
@@ -37,7 +37,7 @@ export class Store extends Observable {
     return [...this.sessions.values()].sort((a, b) => b.updated.localeCompare(a.updated));
   }
 
-  async moreSessions(cursor = this.cursor) {
+  async loadSessions(cursor = this.cursor) {
     const page = await this.connection.call("session/list", { cursor });
     if (!cursor) {
       // Sessions may have been deleted meanwhile, so only those on screen are kept. Their views fetch them again.
@@ -59,12 +59,12 @@ export class Store extends Observable {
     const whole = await wholeEvent(this.connection, approval);
     if (!this.approvals.has(whole.approval_id)) return;
     this.approvals.set(whole.approval_id, whole);
-    this.shifted();
+    this.cardsMoved();
   }
 
   /** Records that approval cards may have moved on the screen, which disables their buttons for a moment. */
-  shifted() {
-    this.shifts += 1;
+  cardsMoved() {
+    this.cardMoves += 1;
     this.changed();
   }
 
@@ -74,19 +74,19 @@ export class Store extends Observable {
     this.approvals = new Map();
     /** The latest approvals to have left the inbox, each with its `outcome`. */
     this.answered = [];
-    this.shifts = 0;
+    this.cardMoves = 0;
     this.loaded = false;
     this.failure = "";
-    this.news = "";
+    this.announcement = "";
   }
 
-  #hear(method, params) {
+  #onNotification(method, params) {
     if (method === "signed-out") this.#clear();
     else if (method === "connected") this.#load().catch((error) => this.#fail(error));
     else if (method === "session/changed") this.#sessionChanged(params);
     else if (method === "approval/changed" && params.type === "approval_requested") {
       this.#add(params);
-      this.announce(`Approval needed: ${subject(params)}`);
+      this.announce(`Approval needed: ${approvalTitle(params)}`);
     } else if (method === "approval/changed" && params.type === "approval_resolved") {
       this.#remove(params.approval_id, capitalised(formatDecision(params)));
     }
@@ -94,7 +94,7 @@ export class Store extends Observable {
 
   async #load() {
     this.failure = "";
-    await this.moreSessions(null);
+    await this.loadSessions(null);
     const gone = new Set(this.approvals.keys());
     let cursor = null;
     do {
@@ -107,7 +107,7 @@ export class Store extends Observable {
     } while (cursor);
     for (const id of gone) this.#remove(id, "Resolved while this device was offline");
     this.loaded = true;
-    this.shifted();
+    this.cardsMoved();
   }
 
   /** Shows the daemon's error. A lost connection has its own banner, and loading starts again with the next one. */
@@ -130,9 +130,9 @@ export class Store extends Observable {
     if (!this.approvals.has(approval.approval_id)) this.approvals.set(approval.approval_id, approval);
     if (!this.sessions.has(approval.session_id)) {
       // If this fails, the session or the connection has gone, and both are reported anyway.
-      this.fetchSession(approval.session_id).then(() => this.shifted(), () => {});
+      this.fetchSession(approval.session_id).then(() => this.cardsMoved(), () => {});
     }
-    this.shifted();
+    this.cardsMoved();
   }
 
   #remove(id, outcome) {
@@ -141,7 +141,7 @@ export class Store extends Observable {
     this.approvals.delete(id);
     const task = titleOf(this.sessions.get(approval.session_id));
     this.answered = [{ ...approval, task, outcome }, ...this.answered].slice(0, ANSWERS_KEPT);
-    this.news = `${outcome}: ${subject(approval)}`;
-    this.shifted();
+    this.announcement = `${outcome}: ${approvalTitle(approval)}`;
+    this.cardsMoved();
   }
 }

@@ -3,7 +3,7 @@ import { html, useLayoutEffect } from "../vendor/htm-preact.mjs";
 import { Device, SignIn } from "./device.js";
 import { useClock, useWatch } from "./hooks.js";
 import { Inbox } from "./inbox.js";
-import { Button, Problem } from "./parts.js";
+import { Button, ErrorMessage } from "./parts.js";
 import { Session } from "./session.js";
 import { NewSessionLink, SessionList, Sessions } from "./sessions.js";
 import { NewSession } from "./setup.js";
@@ -12,7 +12,7 @@ import { Usage } from "./usage.js";
 const IN_SESSION = ["session", "changes", "timeline", "worktree", "memory", "mcp", "settings"];
 
 /** Gives the navigation link to highlight for the current route, and the screen to show. */
-function choose(store) {
+function chooseScreen(store) {
   const { connection, route } = store;
   const { screen, id } = route;
   if (IN_SESSION.includes(screen) && id) return ["sessions", html`<${Session} key=${id} store=${store} id=${id} />`];
@@ -43,7 +43,7 @@ export function App({ store }) {
   useLayoutEffect(() => void (document.title = waiting ? `(${waiting}) Harness` : "Harness"), [waiting]);
   if (connection.status === "signed-out") return html`<${SignIn} connection=${connection} />`;
 
-  const [section, screen] = choose(store);
+  const [section, screen] = chooseScreen(store);
   const link = (name, label) => html`<a href="#${name}" aria-current=${name === section ? "page" : null}>${label}</a>`;
   return html`
     <header class="bar">
@@ -62,8 +62,8 @@ export function App({ store }) {
       html`<aside class="stack" aria-label="Sessions">
         <${NewSessionLink} store=${store} /><${SessionList} store=${store} />
       </aside>`}
-      <main><${Problem} text=${store.failure} />${screen}</main>
+      <main><${ErrorMessage} text=${store.failure} />${screen}</main>
     </div>
-    <p class="unseen" aria-live="polite">${store.news}</p>
+    <p class="unseen" aria-live="polite">${store.announcement}</p>
   `;
 }

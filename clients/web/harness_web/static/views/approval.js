@@ -1,27 +1,27 @@
 // An approval card: a preview of all that the call would do, and the buttons that answer it.
 import { html, useEffect, useLayoutEffect, useRef, useState } from "../vendor/htm-preact.mjs";
-import { relative, subject, titleOf } from "../words.js";
+import { relativeTime, approvalTitle, titleOf } from "../labels.js";
 import { Diff } from "./diff.js";
 import { useSeen, useSettled } from "./guards.js";
 import { useAction } from "./hooks.js";
-import { Badge, Button, Fold, Problem, revealed, submitting } from "./parts.js";
+import { Badge, Button, Collapsible, ErrorMessage, markInvisible, formHandler } from "./parts.js";
 
 /** Names the file and the project beside the buttons, since the top of a long card is far from them. */
 function Target({ approval, info }) {
   const { kind, path } = approval.preview;
   const top = [info?.worktree, info?.folder].find((each) => each && path?.startsWith(`${each}/`));
-  const what = kind === "diff" && path ? `Change ${top ? path.slice(top.length + 1) : path}` : subject(approval);
+  const what = kind === "diff" && path ? `Change ${top ? path.slice(top.length + 1) : path}` : approvalTitle(approval);
   return html`<p class="target">
-    <strong>${revealed(what)}</strong>
-    ${info?.folder && html` in <span class="path exact">${revealed(info.folder)}</span>`}
+    <strong>${markInvisible(what)}</strong>
+    ${info?.folder && html` in <span class="path exact">${markInvisible(info.folder)}</span>`}
   </p>`;
 }
 
 function Preview({ preview: { kind, text, path, cwd } }) {
   return html`
-    ${path && html`<p class="path exact">${revealed(path)}</p>`}
-    ${cwd && html`<p class="path exact">in ${revealed(cwd)}</p>`}
-    ${kind === "diff" ? html`<${Diff} text=${text} />` : html`<pre class="exact">${revealed(text)}</pre>`}
+    ${path && html`<p class="path exact">${markInvisible(path)}</p>`}
+    ${cwd && html`<p class="path exact">in ${markInvisible(cwd)}</p>`}
+    ${kind === "diff" ? html`<${Diff} text=${text} />` : html`<pre class="exact">${markInvisible(text)}</pre>`}
   `;
 }
 
@@ -31,7 +31,7 @@ function Denial({ off, deny, back }) {
     input.current.focus();
     input.current.form.scrollIntoView({ block: "nearest" });
   }, []);
-  return html`<form class="stack" onSubmit=${submitting(({ reason }) => deny(reason.trim() || null))}>
+  return html`<form class="stack" onSubmit=${formHandler(({ reason }) => deny(reason.trim() || null))}>
     <label>
       Reason, for the model (optional)
       <input name="reason" ref=${input} maxlength="10000" autocomplete="off" />
@@ -45,8 +45,8 @@ function Denial({ off, deny, back }) {
 
 function Choices({ choices, off, answer }) {
   const say = (text) => answer({ decision: "allow", answer: text.trim() || null });
-  return html`<form class="stack" onSubmit=${submitting(({ own }) => say(own))}>
-    ${choices.map((choice) => html`<${Button} kind="scope" off=${off} onClick=${() => say(choice)}>${revealed(choice)}<//>`)}
+  return html`<form class="stack" onSubmit=${formHandler(({ own }) => say(own))}>
+    ${choices.map((choice) => html`<${Button} kind="scope" off=${off} onClick=${() => say(choice)}>${markInvisible(choice)}<//>`)}
     <label>Your own answer <input name="own" maxlength="10000" autocomplete="off" required /></label>
     <div class="answers">
       <${Button} off=${off} onClick=${() => answer({ decision: "deny" })}>Do not answer<//>
@@ -61,32 +61,32 @@ function Answers({ store, approval, seen }) {
   const action = useAction();
   const [denying, setDenying] = useState(false);
   const off = action.busy || !connection.online;
-  const mayNotAllow = !useSettled(store.shifts, seen) || !seen || off || Boolean(whole_blob_id);
-  const lasting = connection.me.role === "owner" ? scopes.filter(({ scope }) => scope !== "once") : [];
+  const mayNotAllow = !useSettled(store.cardMoves, seen) || !seen || off || Boolean(whole_blob_id);
+  const lastingScopes = connection.me.role === "owner" ? scopes.filter(({ scope }) => scope !== "once") : [];
   const answer = (params) => action.run(() => connection.call("approval/resolve", { approval_id, ...params }));
   const allow = (scope) => () => answer({ decision: "allow", scope });
   const deny = (reason) => answer({ decision: "deny", reason });
   function back({ target }) {
     target.closest("article").focus({ preventScroll: true });
     setDenying(false);
-    store.shifted();
+    store.cardsMoved();
   }
 
   if (approval.choices) {
     return html`<${Choices} choices=${approval.choices} off=${mayNotAllow} answer=${answer} />
-      <${Problem} text=${action.error} />`;
+      <${ErrorMessage} text=${action.error} />`;
   }
   const buttons = html`
     <div class="answers">
       <${Button} off=${off} onClick=${() => setDenying(true)}>Deny…<//>
       <${Button} kind="primary" off=${mayNotAllow} onClick=${allow("once")}>Allow<//>
     </div>
-    ${lasting.length > 0 &&
-    html`<${Fold} summary="Allow, and stop asking">
+    ${lastingScopes.length > 0 &&
+    html`<${Collapsible} summary="Allow, and stop asking">
       <div class="stack">
-        ${lasting.map(
+        ${lastingScopes.map(
           ({ scope, rule }) => html`<${Button} kind="scope" off=${mayNotAllow} onClick=${allow(scope)}>
-            Allow for this ${scope} <code class="exact">${revealed(rule ?? "")}</code>
+            Allow for this ${scope} <code class="exact">${markInvisible(rule ?? "")}</code>
           <//>`,
         )}
       </div>
@@ -94,7 +94,7 @@ function Answers({ store, approval, seen }) {
   `;
   return html`
     ${denying ? html`<${Denial} off=${off} deny=${deny} back=${back} />` : buttons}
-    <${Problem} text=${action.error} />
+    <${ErrorMessage} text=${action.error} />
   `;
 }
 
@@ -115,14 +115,14 @@ export function Approval({ store, approval, withTask, linked, outcome, onShow })
     if (!linked) return;
     card.current.focus({ preventScroll: true });
     card.current.scrollIntoView();
-    store.shifted();
+    store.cardsMoved();
   }, [linked]);
   // The focus would be lost with the card. It must not land on another card's buttons.
   useLayoutEffect(() => {
     if (outcome && card.current.contains(document.activeElement)) document.querySelector("h1")?.focus({ preventScroll: true });
   }, [outcome]);
 
-  const label = `${subject(approval)}, for ${titleOf(info)}`;
+  const label = `${approvalTitle(approval)}, for ${titleOf(info)}`;
   return html`<article class="card approval ${linked ? "linked" : ""} ${outcome ? "answered" : ""}"
     role=${outcome ? "group" : null} aria-label=${label} tabindex="-1" ref=${card}>
     ${withTask &&
@@ -131,16 +131,16 @@ export function Approval({ store, approval, withTask, linked, outcome, onShow })
       <span class="path">${info?.folder}</span>
     </a>`}
     <div class="row">
-      <h2 class="grow" ref=${title}>${revealed(subject(approval))}</h2>
+      <h2 class="grow" ref=${title}>${markInvisible(approvalTitle(approval))}</h2>
       ${connection.editor && connection.may("session/versions") && preview.kind === "diff" && preview.path &&
       html`<${Button} onClick=${() => connection.editor.showEdit(approval.approval_id)}>Open diff<//>`}
       ${sandboxed === true && html`<${Badge} tone="good">Sandboxed<//>`}
       ${sandboxed === false && html`<${Badge} tone="bad">Not sandboxed<//>`}
     </div>
-    ${!approval.choices && html`<p class="reason"><span class="quiet">Why it asks: </span>${revealed(reason)}</p>`}
+    ${!approval.choices && html`<p class="reason"><span class="quiet">Why it asks: </span>${markInvisible(reason)}</p>`}
     ${whole_blob_id ? html`<p class="notice">Fetching all of it…</p>` : html`<${Preview} preview=${preview} />`}
-    <${Problem} text=${fetching.error} />
-    <p class="quiet">Asked ${relative(approval.time)}${expires && ` · expires ${relative(expires)}`}</p>
+    <${ErrorMessage} text=${fetching.error} />
+    <p class="quiet">Asked ${relativeTime(approval.time)}${expires && ` · expires ${relativeTime(expires)}`}</p>
     <${Target} approval=${approval} info=${info} />
     <div class="decision">
       ${connection.may("approval/resolve") &&

@@ -33,7 +33,7 @@ export function Cards({ store, approvals, sessionId, linkedId, onShow }) {
   function dropAnswered() {
     next.current = nextCard();
     for (const id of answered()) shown.delete(id);
-    store.shifted();
+    store.cardsMoved();
   }
   useLayoutEffect(() => {
     if (confirming) return whenQuiet(CONFIRM_MS, TOUCHES, dropAnswered);

@@ -1,11 +1,11 @@
 // The Changes tab: what each turn changed, with undo and redo.
 import { formatUndo } from "../notices.js";
 import { html, useEffect, useState } from "../vendor/htm-preact.mjs";
-import { count } from "../words.js";
+import { plural } from "../labels.js";
 import { Diff } from "./diff.js";
 import { useSettled } from "./guards.js";
 import { useAction } from "./hooks.js";
-import { Badge, Button, Fold, Problem } from "./parts.js";
+import { Badge, Button, Collapsible, ErrorMessage } from "./parts.js";
 
 const CHANGING = ["tool_result", "checkpoint", "undone", "redone", "turn_ended", "worktree_changed", "user_command"];
 
@@ -29,7 +29,7 @@ export function useDiff({ connection, session_id, turn_id, version, method = "se
 
 function TurnDiff(source) {
   const { diff, error } = useDiff(source);
-  return diff ? html`<${Diff} text=${diff} />` : html`<${Problem} text=${error} />`;
+  return diff ? html`<${Diff} text=${diff} />` : html`<${ErrorMessage} text=${error} />`;
 }
 
 /** Finds the text of a turn's first message, if that part of the log is loaded. */
@@ -45,7 +45,7 @@ export function Changes({ store: { connection }, feed, info: { session_id, statu
   // A second tap, or a turn that has just ended, must not make Undo mean another turn than the one on screen.
   const settled = useSettled(source.version, outdated, action.busy, connection.online);
   const [report, setReport] = useState("");
-  if (!turns) return html`<div class="page">${error ? html`<${Problem} text=${error} />` : "Loading…"}</div>`;
+  if (!turns) return html`<div class="page">${error ? html`<${ErrorMessage} text=${error} />` : "Loading…"}</div>`;
   if (!turns.length) return html`<p class="empty">This session has changed no files.</p>`;
 
   function control(method, label, heading, possible) {
@@ -61,9 +61,9 @@ export function Changes({ store: { connection }, feed, info: { session_id, statu
 
   function turn({ turn_id, files, undone }, index) {
     const summary = html`<span class="grow clip">${promptOf(feed.events, turn_id) || `Change ${index + 1}`}</span>
-      ${undone && html`<${Badge} tone="warn">undone<//>`}<${Badge}>${count(files, "file")}<//>`;
+      ${undone && html`<${Badge} tone="warn">undone<//>`}<${Badge}>${plural(files, "file")}<//>`;
     return html`<div class="call" key=${turn_id}>
-      <${Fold} summary=${summary}>${inEditor(turn_id)}<${TurnDiff} ...${source} turn_id=${turn_id} /><//>
+      <${Collapsible} summary=${summary}>${inEditor(turn_id)}<${TurnDiff} ...${source} turn_id=${turn_id} /><//>
     </div>`;
   }
 
@@ -74,7 +74,7 @@ export function Changes({ store: { connection }, feed, info: { session_id, statu
         ${control("session/undo", "Undo last turn", "Undone:", turns.some(({ undone }) => !undone))}
         ${control("session/redo", "Redo", "Redone:", turns.some(({ undone }) => undone))}
       </div>`}
-      <${Problem} text=${action.error} />
+      <${ErrorMessage} text=${action.error} />
       ${report && html`<p class="notice" role="status">${report}</p>`}
       <h2>By turn</h2>
       ${turns.map(turn)}

@@ -1,7 +1,7 @@
 // The message box, with its Send, Queue and Steer buttons.
 import { html, useLayoutEffect, useRef } from "../vendor/htm-preact.mjs";
 import { useAction, useDraft } from "./hooks.js";
-import { Button, Problem } from "./parts.js";
+import { Button, ErrorMessage } from "./parts.js";
 import { SlashMenu, useSlashCommands } from "./slash.js";
 
 // A touch keyboard has no Shift+Enter, so there Enter makes a new line.
@@ -12,7 +12,7 @@ export function Composer({ connection, go, info: { session_id, status, stop_reas
   const action = useAction();
   const input = useRef();
   const commands = useSlashCommands(connection, session_id, draft.text);
-  const atWork = status === "running" || (status === "paused" && stop_reason?.startsWith("awaiting_"));
+  const working = status === "running" || (status === "paused" && stop_reason?.startsWith("awaiting_"));
   const off = action.busy || !connection.online || !draft.text.trim();
 
   useLayoutEffect(() => {
@@ -46,17 +46,17 @@ export function Composer({ connection, go, info: { session_id, status, stop_reas
   }
 
   return html`<div class="composer">
-    <${Problem} text=${action.error} />
+    <${ErrorMessage} text=${action.error} />
     <${SlashMenu} commands=${commands} onPick=${pick} />
     <div class="row">
       <textarea class="grow" rows="1" aria-label="Message" placeholder="Message" ref=${input} value=${draft.text}
         onInput=${({ target }) => draft.write(target.value)} onKeyDown=${onKeyDown}></textarea>
-      ${atWork &&
+      ${working &&
       html`<${Button} off=${off} onClick=${() => send("steer")} title="The model reads it after its current calls">
         Steer
       <//>`}
-      <${Button} kind="primary" off=${off} onClick=${() => send("queue")} title=${atWork ? "It starts the next turn" : ""}>
-        ${atWork ? "Queue" : "Send"}
+      <${Button} kind="primary" off=${off} onClick=${() => send("queue")} title=${working ? "It starts the next turn" : ""}>
+        ${working ? "Queue" : "Send"}
       <//>
     </div>
   </div>`;

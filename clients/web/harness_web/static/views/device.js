@@ -1,6 +1,6 @@
 // The screens that pair this device and sign it out.
 import { html } from "../vendor/htm-preact.mjs";
-import { Button, Heading, Problem, submitting } from "./parts.js";
+import { Button, Heading, ErrorMessage, formHandler } from "./parts.js";
 
 const ROLES = {
   viewer: "It can read sessions and approvals.",
@@ -10,11 +10,11 @@ const ROLES = {
 
 export function SignIn({ connection }) {
   return html`<main class="scroll">
-    <form class="page stack sign-in" onSubmit=${submitting(({ code }) => connection.pair(code.trim().toUpperCase()))}>
+    <form class="page stack sign-in" onSubmit=${formHandler(({ code }) => connection.pair(code.trim().toUpperCase()))}>
       <span class="logo"></span>
       <${Heading}>Pair this device<//>
       <p>Run <code>harness pair</code> where the daemon runs. Then open its link, or type its code here.</p>
-      <${Problem} text=${connection.problem} />
+      <${ErrorMessage} text=${connection.problem} />
       <label>
         Pairing code
         <input name="code" required placeholder="ABCD-EFGH-JKMN" autocomplete="one-time-code"

@@ -1,6 +1,6 @@
 // Draws a unified diff with line numbers. Long lines wrap, so that nothing hides past the edge.
 import { html, useMemo } from "../vendor/htm-preact.mjs";
-import { revealed } from "./parts.js";
+import { markInvisible } from "./parts.js";
 
 const HUNK = /^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/;
 const KINDS = { "+": "added", "-": "removed", " ": "same" };
@@ -43,12 +43,12 @@ function fileName(before, after) {
 }
 
 function line({ kind, sign, text, before, after }) {
-  if (!sign) return html`<div class=${kind}>${revealed(text)}</div>`;
+  if (!sign) return html`<div class=${kind}>${markInvisible(text)}</div>`;
   return html`<div class="line ${kind}">
     <span class="number before" aria-hidden="true">${before}</span>
     <span class="number after" aria-hidden="true">${after}</span>
     <span class="sign">${sign}</span>
-    <span class="exact">${revealed(text)}</span>
+    <span class="exact">${markInvisible(text)}</span>
   </div>`;
 }
 

@@ -1,6 +1,6 @@
 // The Preact hooks that several screens use.
 
-import { load, save } from "../saved.js";
+import { load, save } from "../storage.js";
 import { useEffect, useLayoutEffect, useRef, useState } from "../vendor/htm-preact.mjs";
 
 /** Redraws the view when an Observable changes. */
@@ -87,5 +87,5 @@ export function useFollow() {
     element.scrollIntoView();
     following.current = false;
   }
-  return { box, away, toEnd, startAt, letGo: () => (following.current = false) };
+  return { box, away, toEnd, startAt, stopFollowing: () => (following.current = false) };
 }

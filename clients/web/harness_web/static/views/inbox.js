@@ -1,6 +1,6 @@
 // The inbox: all sessions' pending approvals. New ones join at the end, so that none moves under a finger.
 import { html } from "../vendor/htm-preact.mjs";
-import { count, subject } from "../words.js";
+import { plural, approvalTitle } from "../labels.js";
 import { Cards } from "./cards.js";
 import { Heading } from "./parts.js";
 
@@ -9,7 +9,7 @@ function Empty({ store }) {
   const running = store.recentSessions.filter(({ status }) => status === "running").length;
   return html`<div class="empty">
     <h2>${store.connection.online ? "Nothing is waiting for you" : "Nothing was waiting when last connected"}</h2>
-    <a class="button" href="#sessions">${running ? `${count(running, "session")} running` : "See the sessions"}</a>
+    <a class="button" href="#sessions">${running ? `${plural(running, "session")} running` : "See the sessions"}</a>
   </div>`;
 }
 
@@ -30,7 +30,7 @@ export function Inbox({ store, linkedId }) {
             (each) => html`<li key=${each.approval_id}>
               <a href="#session=${each.session_id}">
                 <span>${each.outcome}</span>
-                <span class="quiet">${subject(each)} · ${each.task}</span>
+                <span class="quiet">${approvalTitle(each)} · ${each.task}</span>
               </a>
             </li>`,
           )}

@@ -1,16 +1,16 @@
 // The screen for a session's MCP servers: their status, and switches for them and their tools.
 import { html, useEffect, useState } from "../vendor/htm-preact.mjs";
 import { useAction } from "./hooks.js";
-import { Badge, Button, Fold, Problem } from "./parts.js";
+import { Badge, Button, Collapsible, ErrorMessage } from "./parts.js";
 
 const TONES = { ready: "good", starting: "busy", failed: "bad", needs_login: "warn", untrusted: "warn" };
 const SOURCES = { settings: "your settings", project: "the project", client: "an editor or script" };
 
-function Server({ server, off, turn }) {
+function Server({ server, off, setEnabled }) {
   const { name, source, status, target, problem, tools } = server;
   const toggle = (enabled, tool) =>
     html`<${Button} off=${off} aria-label="Turn ${enabled ? "off" : "on"} ${tool ?? name}"
-      onClick=${() => turn({ server: name, tool, enabled: !enabled })}>Turn ${enabled ? "off" : "on"}<//>`;
+      onClick=${() => setEnabled({ server: name, tool, enabled: !enabled })}>Turn ${enabled ? "off" : "on"}<//>`;
   const row = (tool) =>
     html`<div class="row" key=${tool.name}>
       <span class="grow path">${tool.name}</span>${!tool.enabled && html`<${Badge}>off<//>`}${toggle(tool.enabled, tool.name)}
@@ -24,7 +24,7 @@ function Server({ server, off, turn }) {
     <p class="path">${target} · from ${SOURCES[source] ?? source}</p>
     ${problem && html`<pre>${problem}</pre>`}
     ${tools.length > 0 &&
-    html`<${Fold} summary="${tools.filter((tool) => tool.enabled).length} of ${tools.length} tools on">
+    html`<${Collapsible} summary="${tools.filter((tool) => tool.enabled).length} of ${tools.length} tools on">
       <div class="stack">${tools.map(row)}</div>
     <//>`}
   </section>`;
@@ -35,14 +35,14 @@ export function Mcp({ connection, info: { session_id } }) {
   const action = useAction();
   const load = async () => setFound(await connection.call("mcp/list", { session_id }));
   useEffect(() => void (connection.online && action.run(load)), [connection.online]);
-  const turn = (change) => action.run(() => connection.call("mcp/switch", { session_id, ...change }).then(load));
+  const setEnabled = (change) => action.run(() => connection.call("mcp/switch", { session_id, ...change }).then(load));
   const off = action.busy || !connection.online;
   return html`<div class="scroll">
     <div class="page stack">
       <h2>MCP servers</h2>
-      <${Problem} text=${action.error} />
+      <${ErrorMessage} text=${action.error} />
       ${found?.warnings.map((warning) => html`<p class="notice warn">${warning}</p>`)}
-      ${found?.servers.map((server) => html`<${Server} key=${server.name} server=${server} off=${off} turn=${turn} />`)}
+      ${found?.servers.map((server) => html`<${Server} key=${server.name} server=${server} off=${off} setEnabled=${setEnabled} />`)}
       ${found?.servers.length === 0 && html`<p class="empty">No MCP servers. <code>harness mcp add</code> adds one.</p>`}
       <${Button} off=${off} onClick=${() => action.run(load)}>${action.busy ? "Checking…" : "Check again"}<//>
     </div>

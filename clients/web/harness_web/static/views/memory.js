@@ -1,9 +1,9 @@
 // The Memory tab: reads, writes, deletes and searches the notes of a session's project.
 import { html, useEffect, useState } from "../vendor/htm-preact.mjs";
-import { relative } from "../words.js";
+import { relativeTime } from "../labels.js";
 import { Confirm } from "./guards.js";
 import { useAction } from "./hooks.js";
-import { Button, Fold, Markdown, Problem, submitting } from "./parts.js";
+import { Button, Collapsible, Markdown, ErrorMessage, formHandler } from "./parts.js";
 
 /** Edits `note`, or a new one. If another write came first, that text is shown, and saving again replaces it. */
 function Editor({ call, note, onDone }) {
@@ -24,10 +24,10 @@ function Editor({ call, note, onDone }) {
     }
     onDone();
   }
-  return html`<form class="stack" onSubmit=${submitting((fields) => action.run(() => save(fields)))}>
+  return html`<form class="stack" onSubmit=${formHandler((fields) => action.run(() => save(fields)))}>
     ${!note && html`<label>Name<input name="name" required maxlength="64" autocapitalize="off" /></label>`}
     <label>Text<textarea rows="8" required value=${text} onInput=${(event) => setText(event.target.value)} /></label>
-    <${Problem} text=${action.error} />
+    <${ErrorMessage} text=${action.error} />
     ${theirs && html`<pre class="exact">${theirs.text}</pre>`}
     <div class="row">
       <${Button} type="submit" kind="primary" off=${action.busy}>Save<//>
@@ -47,7 +47,7 @@ function Note({ call, name, updated, onChange }) {
   const remove = () => action.run(() => call("delete", { name, version: note.version }).then(onChange));
   if (doing === "editing") return html`<${Editor} call=${call} note=${note} onDone=${() => (read(), onChange())} />`;
   return html`<div class="stack">
-    <${Problem} text=${action.error} />
+    <${ErrorMessage} text=${action.error} />
     ${note &&
     html`<${Markdown} text=${note.text} />
       ${doing === "deleting"
@@ -68,17 +68,17 @@ function Search({ call }) {
     html`<li>
       <p class="quiet">
         ${note ? `Note ${note}` : html`<a href="#session=${session_id}">The ${author}, in a session</a>`}
-        ${` · ${relative(time)}`}
+        ${` · ${relativeTime(time)}`}
       </p>
       <p>${text}</p>
       ${reply && html`<p class="quiet">→ ${reply}</p>`}
     </li>`;
   return html`
-    <form class="row" role="search" onSubmit=${submitting(search)}>
+    <form class="row" role="search" onSubmit=${formHandler(search)}>
       <input class="grow" type="search" name="query" aria-label="Words" placeholder="Search notes and sessions" />
       <${Button} type="submit" off=${action.busy}>Search<//>
     </form>
-    <${Problem} text=${action.error} />
+    <${ErrorMessage} text=${action.error} />
     ${hits?.length === 0 && html`<p class="quiet" role="status">Nothing has those words.</p>`}
     ${hits?.length > 0 && html`<ul class="card list hits" aria-label="Found">${hits.map(hit)}</ul>`}
   `;
@@ -96,7 +96,7 @@ export function Memory({ store: { connection }, feed, info: { folder } }) {
   function row({ name, first_line, updated }) {
     const summary = html`<strong class="clip">${name}</strong><span class="grow clip">${first_line}</span>`;
     return html`<div class="call" key=${name}>
-      <${Fold} summary=${summary}><${Note} call=${call} name=${name} updated=${updated} onChange=${load} /><//>
+      <${Collapsible} summary=${summary}><${Note} call=${call} name=${name} updated=${updated} onChange=${load} /><//>
     </div>`;
   }
 
@@ -107,7 +107,7 @@ export function Memory({ store: { connection }, feed, info: { folder } }) {
         <h2>This project's notes</h2>
         ${!adding && html`<${Button} onClick=${() => setAdding(true)}>New note<//>`}
       </div>
-      <${Problem} text=${error} />
+      <${ErrorMessage} text=${error} />
       ${adding && html`<${Editor} call=${call} onDone=${() => (setAdding(false), load())} />`}
       ${notes?.length === 0 && html`<p class="quiet">None yet. Ask the model to remember something, or write one.</p>`}
       ${notes?.map(row)}

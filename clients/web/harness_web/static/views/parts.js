@@ -1,12 +1,12 @@
 // Small views that several screens use.
 import { toHtml } from "../markdown.js";
 import { html, useLayoutEffect, useMemo, useRef, useState } from "../vendor/htm-preact.mjs";
-import { standing } from "../words.js";
+import { sessionState } from "../labels.js";
 
 // Characters that take no room, look like a space or reorder their neighbours.
 const HIDDEN = /((?![\n\t ])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])/u;
 
-function spelled(character) {
+function escapeCharacter(character) {
   const hex = character.codePointAt(0).toString(16);
   if (hex === "d") return "\\r";
   if (hex.length <= 2) return `\\x${hex.padStart(2, "0")}`;
@@ -14,8 +14,8 @@ function spelled(character) {
 }
 
 /** Shows invisible characters as marked escapes, so that nothing can hide in text that a person approves. */
-export function revealed(text) {
-  return text.split(HIDDEN).map((part, index) => (index % 2 ? html`<mark>${spelled(part)}</mark>` : part));
+export function markInvisible(text) {
+  return text.split(HIDDEN).map((part, index) => (index % 2 ? html`<mark>${escapeCharacter(part)}</mark>` : part));
 }
 
 export function Markdown({ text }) {
@@ -27,12 +27,12 @@ export function Badge({ tone = "plain", children }) {
   return html`<span class="badge ${tone}">${children}</span>`;
 }
 
-export function Standing({ info }) {
-  const [label, tone] = standing(info);
+export function StateBadge({ info }) {
+  const [label, tone] = sessionState(info);
   return html`<${Badge} tone=${tone}>${label}<//>`;
 }
 
-export function Problem({ text }) {
+export function ErrorMessage({ text }) {
   return text ? html`<p class="notice bad" role="alert">${text}</p>` : null;
 }
 
@@ -45,7 +45,7 @@ export function Heading({ children }) {
 }
 
 /** A collapsible section, whose content is drawn only while it is open. */
-export function Fold({ summary, kind = "", children }) {
+export function Collapsible({ summary, kind = "", children }) {
   const [open, setOpen] = useState(false);
   return html`<details class="fold ${kind}" onToggle=${(event) => setOpen(event.target.open)}>
     <summary>${summary}</summary>
@@ -61,7 +61,7 @@ export function Button({ off = false, kind = "", type = "button", onClick, child
   </button>`;
 }
 
-export function submitting(handler) {
+export function formHandler(handler) {
   return (event) => {
     event.preventDefault();
     handler(Object.fromEntries(new FormData(event.target)));

@@ -1,16 +1,16 @@
 // The session's plan, which stays in view above the transcript.
 import { html, useEffect, useState } from "../vendor/htm-preact.mjs";
 import { useAction } from "./hooks.js";
-import { Badge, Button, Fold, Problem } from "./parts.js";
+import { Badge, Button, Collapsible, ErrorMessage } from "./parts.js";
 
 const TONES = { active: "busy", done: "good", verified: "good", stale: "warn" };
 const isFinished = ({ status }) => status === "done" || status === "verified";
 
 function Step({ step }) {
-  const terms = ["reads", "writes", "needs", "check"].filter((name) => step[name]?.length);
+  const fields = ["reads", "writes", "needs", "check"].filter((name) => step[name]?.length);
   return html`<li>
     <div class="row"><span class="grow">${step.text}</span><${Badge} tone=${TONES[step.status]}>${step.status}<//></div>
-    ${terms.map((name) => html`<p class="path">${name}: ${[step[name]].flat().join(", ")}</p>`)}
+    ${fields.map((name) => html`<p class="path">${name}: ${[step[name]].flat().join(", ")}</p>`)}
   </li>`;
 }
 
@@ -29,10 +29,10 @@ export function Plan({ connection, feed, info: { session_id } }) {
     <span class="grow clip">${steps.find(({ status }) => status === "active")?.text}</span>`;
   const copy = () => copying.run(() => navigator.clipboard.writeText(markdown));
   return html`<section class="plan" aria-label="Plan">
-    <${Fold} summary=${summary}>
+    <${Collapsible} summary=${summary}>
       <ol>${steps.map((step) => html`<${Step} step=${step} />`)}</ol>
       ${navigator.clipboard && html`<${Button} onClick=${copy}>Copy as Markdown<//>`}
-      <${Problem} text=${copying.error} />
+      <${ErrorMessage} text=${copying.error} />
     <//>
   </section>`;
 }

@@ -2,9 +2,9 @@
 import { readBlob } from "../blobs.js";
 import { asText } from "../transcript.js";
 import { html, useEffect, useMemo, useState } from "../vendor/htm-preact.mjs";
-import { capitalised, who } from "../words.js";
+import { capitalised, actorName } from "../labels.js";
 import { Diff } from "./diff.js";
-import { Badge, Fold, Markdown, revealed } from "./parts.js";
+import { Badge, Collapsible, Markdown, markInvisible } from "./parts.js";
 
 const TONES = { ok: "good", error: "bad", denied: "bad", running: "busy", asking: "warn", unknown: "warn" };
 const LIVE_LINES = 12;
@@ -32,7 +32,7 @@ function pictures(connection, { session_id, images = [] }) {
 
 export function Message({ connection, message, state, children }) {
   return html`<div class="message ${state ? "undelivered" : ""}">
-    <p class="quiet">${[who(message.by), clock(message.time), state].filter(Boolean).join(" · ")}</p>
+    <p class="quiet">${[actorName(message.by), clock(message.time), state].filter(Boolean).join(" · ")}</p>
     <p class="text">${message.text}</p>
     ${message.attachments?.map(({ path }) => html`<p class="path">Attached: ${path}</p>`)}
     ${pictures(connection, message)} ${children}
@@ -42,13 +42,13 @@ export function Message({ connection, message, state, children }) {
 export function Reply({ text, thinking }) {
   if (!text && !thinking) return null;
   return html`<div class="reply">
-    ${thinking && html`<${Fold} summary="Thinking"><p class="text quiet">${thinking}</p><//>`}
+    ${thinking && html`<${Collapsible} summary="Thinking"><p class="text quiet">${thinking}</p><//>`}
     ${text && html`<${Markdown} text=${text} />`}
   </div>`;
 }
 
 function headline(name, subject, status, outcome) {
-  return html`<strong>${name}</strong><code class="grow clip">${revealed(subject.slice(0, 300))}</code>
+  return html`<strong>${name}</strong><code class="grow clip">${markInvisible(subject.slice(0, 300))}</code>
     <${Badge} tone=${TONES[status]}>${outcome ?? status}<//>`;
 }
 
@@ -61,7 +61,7 @@ function call(row, { connection, sessionId, liveOutput }) {
   const given = Object.entries(row.arguments).map(([key, value]) => `${key}: ${asText(value)}`);
   const full = display.output === "full";
   return html`<div class="call">
-    <${Fold} summary=${headline(display.verb || name, display.subject, status, outcome)}>
+    <${Collapsible} summary=${headline(display.verb || name, display.subject, status, outcome)}>
       ${scrollable(given.join("\n"), "quiet")} ${!full && scrollable(stripAnsi(output))}
       ${!short && diff} ${pictures(connection, { session_id: sessionId, images })}
     <//>
@@ -73,11 +73,11 @@ function call(row, { connection, sessionId, liveOutput }) {
 
 function userCommand({ by, command, status, output }) {
   const summary = headline(`${by?.name ?? "A user"} ran`, command, status);
-  return html`<div class="call"><${Fold} summary=${summary}>${scrollable(stripAnsi(output))}<//></div>`;
+  return html`<div class="call"><${Collapsible} summary=${summary}>${scrollable(stripAnsi(output))}<//></div>`;
 }
 
 function notice({ text, tone, detail }) {
-  if (detail) return html`<${Fold} summary=${capitalised(text)}>${scrollable(detail)}<//>`;
+  if (detail) return html`<${Collapsible} summary=${capitalised(text)}>${scrollable(detail)}<//>`;
   return html`<p class=${tone === "info" ? "note" : `notice ${tone}`}>${capitalised(text)}</p>`;
 }
 

@@ -1,13 +1,13 @@
 // A session's screen: its header, and the selected tab below it.
 import { Feed } from "../feed.js";
 import { html, useLayoutEffect, useMemo } from "../vendor/htm-preact.mjs";
-import { money, titleOf } from "../words.js";
+import { formatCost, titleOf } from "../labels.js";
 import { Changes } from "./changes.js";
 import { Composer } from "./composer.js";
 import { useAction, useWatch } from "./hooks.js";
 import { Mcp } from "./mcp.js";
 import { Memory } from "./memory.js";
-import { Button, Heading, Problem, Standing } from "./parts.js";
+import { Button, Heading, ErrorMessage, StateBadge } from "./parts.js";
 import { Settings } from "./setup.js";
 import { Timeline } from "./trace.js";
 import { Transcript } from "./transcript.js";
@@ -39,11 +39,11 @@ function Header({ store, info }) {
       ${status !== "idle" && control("session/cancel", "Cancel turn")}
     </div>
     <p class="quiet facts" title=${info.folder}>
-      <span role="status"><${Standing} info=${info} /></span>
-      ${[money(info.cost), info.model, info.mode, info.folder].filter(Boolean).join(" · ")}
+      <span role="status"><${StateBadge} info=${info} /></span>
+      ${[formatCost(info.cost), info.model, info.mode, info.folder].filter(Boolean).join(" · ")}
     </p>
     ${info.parent_id && html`<p class="quiet">A subagent. <a href="#session=${info.parent_id}">Open its parent</a></p>`}
-    <${Problem} text=${action.error} />
+    <${ErrorMessage} text=${action.error} />
     <nav class="tabs" aria-label="This session">${Object.entries(tabs).map(tab)}</nav>
   </header>`;
 }
@@ -59,7 +59,7 @@ export function Session({ store, id }) {
   }, [connection.online]);
 
   const info = store.sessions.get(id);
-  if (feed.failure) return html`<div class="page stack"><${Heading}>Session<//><${Problem} text=${feed.failure} /></div>`;
+  if (feed.failure) return html`<div class="page stack"><${Heading}>Session<//><${ErrorMessage} text=${feed.failure} /></div>`;
   if (!info || !feed.loaded) return html`<p class="empty">Loading…</p>`;
 
   function body() {

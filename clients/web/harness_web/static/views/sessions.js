@@ -1,8 +1,8 @@
 // The list of sessions: a screen of its own, and a sidebar where there is room.
 import { html } from "../vendor/htm-preact.mjs";
-import { lastPart, money, relative, titleOf } from "../words.js";
+import { basename, formatCost, relativeTime, titleOf } from "../labels.js";
 import { useAction } from "./hooks.js";
-import { Button, Heading, Problem, Standing } from "./parts.js";
+import { Button, Heading, ErrorMessage, StateBadge } from "./parts.js";
 
 export function NewSessionLink({ store }) {
   return store.connection.may("session/create") && html`<a class="button primary" href="#new">New session</a>`;
@@ -19,19 +19,19 @@ export function SessionList({ store }) {
           <a href="#session=${info.session_id}" aria-current=${info.session_id === store.route.id ? "page" : null}>
             <span class="row">
               <strong class="grow clip">${info.parent_id && "↳ "}${titleOf(info)}</strong>
-              <span class="quiet">${relative(info.updated)}</span>
+              <span class="quiet">${relativeTime(info.updated)}</span>
             </span>
             <span class="row quiet">
-              <${Standing} info=${info} />
-              <span class="grow clip" title=${info.folder}>${info.folder ? lastPart(info.folder) : "no folder"}</span>
-              <span>${money(info.cost)}</span>
+              <${StateBadge} info=${info} />
+              <span class="grow clip" title=${info.folder}>${info.folder ? basename(info.folder) : "no folder"}</span>
+              <span>${formatCost(info.cost)}</span>
             </span>
           </a>
         </li>`,
       )}
     </ul>
-    ${store.cursor && html`<${Button} onClick=${() => action.run(() => store.moreSessions())}>Older sessions<//>`}
-    <${Problem} text=${action.error} />
+    ${store.cursor && html`<${Button} onClick=${() => action.run(() => store.loadSessions())}>Older sessions<//>`}
+    <${ErrorMessage} text=${action.error} />
   `;
 }
 

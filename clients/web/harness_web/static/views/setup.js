@@ -1,8 +1,8 @@
 // The forms that set a session's folder, model and mode: New session, and the Settings tab.
 import { html, useEffect, useMemo, useState } from "../vendor/htm-preact.mjs";
-import { MODES } from "../words.js";
+import { MODES } from "../labels.js";
 import { newKey, useAction } from "./hooks.js";
-import { Button, Heading, Problem, submitting } from "./parts.js";
+import { Button, Heading, ErrorMessage, formHandler } from "./parts.js";
 
 const VERBATIM = { autocapitalize: "none", autocomplete: "off", autocorrect: "off", spellcheck: false };
 
@@ -15,7 +15,7 @@ function useFields(initial) {
   return [values, field];
 }
 
-function Suggesting({ label, name, options, ...input }) {
+function SuggestingInput({ label, name, options, ...input }) {
   return html`
     <label>${label}<input list=${name} ...${VERBATIM} ...${input} /></label>
     <datalist id=${name}>${[...new Set(options)].map((each) => html`<option value=${each} />`)}</datalist>
@@ -29,7 +29,7 @@ function Model({ store, ...input }) {
     store.connection.call("model/list").then(({ models }) => setOffered(models), () => {});
   }, []);
   const options = [...store.recentSessions, ...offered].map(({ model }) => model);
-  return html`<${Suggesting} label="Model" name="models" options=${options} ...${input} />`;
+  return html`<${SuggestingInput} label="Model" name="models" options=${options} ...${input} />`;
 }
 
 function Mode({ value, onInput, optional = false }) {
@@ -57,9 +57,9 @@ export function NewSession({ store }) {
     location.replace(`#session=${session_id}`);
   }
   return html`<div class="scroll">
-    <form class="page stack" onSubmit=${submitting(() => action.run(create))}>
+    <form class="page stack" onSubmit=${formHandler(() => action.run(create))}>
       <${Heading}>New session<//>
-      <${Suggesting} label="Folder" name="folders" options=${folders} ...${field("folder")}
+      <${SuggestingInput} label="Folder" name="folders" options=${folders} ...${field("folder")}
         placeholder="An absolute path on the daemon's machine" />
       <label class="choice">
         <input type="checkbox" checked=${worktree} onChange=${({ target }) => setWorktree(target.checked)} />
@@ -67,7 +67,7 @@ export function NewSession({ store }) {
       </label>
       <${Model} store=${store} placeholder="As in your settings" ...${field("model")} />
       <${Mode} optional ...${field("mode")} />
-      <${Problem} text=${action.error} />
+      <${ErrorMessage} text=${action.error} />
       <${Button} type="submit" kind="primary" off=${action.busy}>Start<//>
     </form>
   </div>`;
@@ -85,13 +85,13 @@ export function Settings({ store, info }) {
     store.go("session", info.session_id);
   }
   return html`<div class="scroll">
-    <form class="page stack" onSubmit=${submitting(() => action.run(configure))}>
+    <form class="page stack" onSubmit=${formHandler(() => action.run(configure))}>
       <label>Title<input maxlength="256" ...${field("title")} /></label>
       <${Model} store=${store} required ...${field("model")} />
       <${Mode} ...${field("mode")} />
       ${info.folder && !info.parent_id &&
       html`<label>Folder, if it has moved<input ...${VERBATIM} ...${field("folder")} /></label>`}
-      <${Problem} text=${action.error} />
+      <${ErrorMessage} text=${action.error} />
       <${Button} type="submit" kind="primary" off=${action.busy}>Save<//>
       <a href="#mcp=${info.session_id}">MCP servers</a>
     </form>

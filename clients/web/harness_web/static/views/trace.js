@@ -1,8 +1,8 @@
 // The Timeline tab: `session/trace`, as bars on a time axis.
-import { dollars, lasting, traffic } from "../figures.js";
+import { formatExactCost, formatDuration, formatUsage } from "../figures.js";
 import { html, useEffect, useRef, useState } from "../vendor/htm-preact.mjs";
-import { capitalised, count, pause, standing } from "../words.js";
-import { Badge, Button, Problem } from "./parts.js";
+import { capitalised, plural, pauseLabel, sessionState } from "../labels.js";
+import { Badge, Button, ErrorMessage } from "./parts.js";
 import { Totals } from "./totals.js";
 
 const REFRESH_MS = 1000;
@@ -43,7 +43,7 @@ function useTrace(connection, { session_id, last_seq }) {
 function title({ kind, name, step }) {
   if (kind === "step") return `Step ${step}`;
   if (kind === "call") return name;
-  if (kind === "pause") return pause(name);
+  if (kind === "pause") return pauseLabel(name);
   if (kind === "check") return `Check ${name}`;
   if (kind === "hook") return `${name} hook`;
   return capitalised(kind);
@@ -63,7 +63,7 @@ function Entry({ entry, axis }) {
   const [from, to] = [0, duration_ms].map((ms) => axis?.place(Date.parse(entry.start) + ms));
   const timed = usage || kind === "retry" || (status && status !== "open" && kind !== "note");
   const state = status === "open" && WAITS.includes(kind) ? "waiting" : (STATUSES[status] ?? status);
-  const facts = [timed && lasting(duration_ms), usage && traffic(usage), usage && dollars(cost), state, !failed && detail];
+  const facts = [timed && formatDuration(duration_ms), usage && formatUsage(usage), usage && formatExactCost(cost), state, !failed && detail];
   return html`<li class="entry of-${kind} ${failed ? "failed" : ""}">
     <p class=${kind === "step" || kind === "call" ? "clip" : ""} title=${text}>
       <strong>${title(entry)}</strong> ${text}
@@ -80,10 +80,10 @@ function Entry({ entry, axis }) {
 function Turn({ turn, entries, waits }) {
   const { number, goal, stop_reason, verdict, error, totals } = turn;
   const status = !stop_reason ? "running" : ["done", "cancelled", "error"].includes(stop_reason) ? "idle" : "paused";
-  const badges = [standing({ status, stop_reason }), verdict && (VERDICTS[verdict] ?? [verdict])].filter(Boolean);
+  const badges = [sessionState({ status, stop_reason }), verdict && (VERDICTS[verdict] ?? [verdict])].filter(Boolean);
   const axis = axisOf(turn, entries, waits);
   const began = new Date(turn.start).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
-  const facts = [began, lasting(totals.duration_ms), dollars(totals.cost), turn.copied && "copied by a fork"];
+  const facts = [began, formatDuration(totals.duration_ms), formatExactCost(totals.cost), turn.copied && "copied by a fork"];
   return html`<section class="card turn" aria-label="Turn ${number}">
     <header>
       <div class="row">
@@ -94,7 +94,7 @@ function Turn({ turn, entries, waits }) {
       <p class="quiet">${facts.filter(Boolean).join(" · ")}</p>
     </header>
     <div class="axis quiet" aria-hidden="true">
-      <div class="row spread"><span>0</span>${[0.5, 1].map((part) => html`<span>${lasting(Math.round(axis.length * part))}</span>`)}</div>
+      <div class="row spread"><span>0</span>${[0.5, 1].map((part) => html`<span>${formatDuration(Math.round(axis.length * part))}</span>`)}</div>
     </div>
     <ol>${entries.map((entry) => html`<${Entry} entry=${entry} axis=${axis} />`)}</ol>
     ${error && html`<p class="notice bad">${error.message}</p>`}
@@ -105,16 +105,16 @@ export function Timeline({ store: { connection }, info }) {
   const { trace, error } = useTrace(connection, info);
   const [shown, setShown] = useState(TURNS_AT_ONCE);
   const [waits, setWaits] = useState(false);
-  if (!trace) return html`<div class="page">${error ? html`<${Problem} text=${error} />` : "Loading…"}</div>`;
+  if (!trace) return html`<div class="page">${error ? html`<${ErrorMessage} text=${error} />` : "Loading…"}</div>`;
   if (!trace.turns.length) return html`<p class="empty">No turn has started yet.</p>`;
 
   const { totals, turns, entries, tools } = trace;
   const tiles = [
-    ["Time", lasting(totals.duration_ms), totals.waiting_ms > 0 && `${lasting(totals.waiting_ms)} waiting for a person`],
-    ["Cost", totals.cost === null ? "unknown" : dollars(totals.cost), `${count(totals.steps, "step")}, ${count(totals.calls, "call")}`],
+    ["Time", formatDuration(totals.duration_ms), totals.waiting_ms > 0 && `${formatDuration(totals.waiting_ms)} waiting for a person`],
+    ["Cost", totals.cost === null ? "unknown" : formatExactCost(totals.cost), `${plural(totals.steps, "step")}, ${plural(totals.calls, "call")}`],
   ];
   const between = entries.filter((entry) => entry.turn === null);
-  function withWhatFollowed(turn) {
+  function turnAndLaterEntries(turn) {
     const next = turns[turn.number];
     const after = between.filter(({ start }) => start > turn.start && (!next || start <= next.start));
     return html`
@@ -124,7 +124,7 @@ export function Timeline({ store: { connection }, info }) {
   }
   return html`<div class="scroll" tabindex="0" role="region" aria-label="Timeline">
     <div class="page stack trace">
-      <${Problem} text=${error} />
+      <${ErrorMessage} text=${error} />
       <${Totals} tiles=${tiles} usage=${totals.usage} />
       <p class="quiet">Tools: ${tools.join(", ") || "none"}</p>
       ${totals.waiting_ms > 0 &&
@@ -132,7 +132,7 @@ export function Timeline({ store: { connection }, info }) {
         <input type="checkbox" checked=${waits} onChange=${() => setWaits(!waits)} />Draw waiting time to scale
       </label>`}
       ${turns.length > shown && html`<${Button} onClick=${() => setShown(shown + TURNS_AT_ONCE)}>Earlier turns<//>`}
-      ${turns.slice(-shown).map(withWhatFollowed)}
+      ${turns.slice(-shown).map(turnAndLaterEntries)}
     </div>
   </div>`;
 }

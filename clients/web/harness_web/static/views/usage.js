@@ -1,8 +1,8 @@
 // The Usage screen: tokens and cost by day, project and model.
-import { dollars, traffic } from "../figures.js";
+import { formatExactCost, formatUsage } from "../figures.js";
 import { html, useEffect, useState } from "../vendor/htm-preact.mjs";
-import { count } from "../words.js";
-import { Heading, Problem } from "./parts.js";
+import { plural } from "../labels.js";
+import { Heading, ErrorMessage } from "./parts.js";
 import { Totals } from "./totals.js";
 
 const PERIODS = { 1: "Today", 7: "7 days", 30: "30 days", 365: "Year" };
@@ -18,10 +18,10 @@ function midnight(daysAgo) {
 }
 
 function cost(row) {
-  return row.cost === null && row.known_cost ? `${dollars(row.known_cost)} + unknown` : dollars(row.cost);
+  return row.cost === null && row.known_cost ? `${formatExactCost(row.known_cost)} + unknown` : formatExactCost(row.cost);
 }
 
-function Part({ title, rows, size }) {
+function Breakdown({ title, rows, size }) {
   const most = Math.max(...rows.map(size)) || 1;
   return html`<section class="stack" aria-label=${title}>
     <h2>${title}</h2>
@@ -29,7 +29,7 @@ function Part({ title, rows, size }) {
       ${rows.map(
         (row) => html`<li>
           <p class="row spread"><strong>${row.name}</strong><span>${cost(row)}</span></p>
-          <p class="quiet">${count(row.steps, "step")} · ${traffic(row.usage)}</p>
+          <p class="quiet">${plural(row.steps, "step")} · ${formatUsage(row.usage)}</p>
           <div class="track" aria-hidden="true"><span style=${{ width: `${(100 * size(row)) / most}%` }}></span></div>
         </li>`,
       )}
@@ -43,15 +43,15 @@ function Report({ report: { total, days, projects, models } }) {
   const size = (row) => (byCost ? row.cost : row.usage.input_tokens + row.usage.output_tokens);
   const known = total.cost !== null || total.known_cost > 0;
   const tiles = [
-    ["Cost", known ? dollars(total.known_cost) : "unknown", known && total.cost === null && "+ unknown"],
+    ["Cost", known ? formatExactCost(total.known_cost) : "unknown", known && total.cost === null && "+ unknown"],
     ["Steps", total.steps.toLocaleString()],
   ];
   return html`
     <${Totals} tiles=${tiles} usage=${total.usage} />
     <p class="quiet">Bars show ${byCost ? "cost" : "tokens"}. Deleted sessions are not counted.</p>
-    <${Part} title="By project" rows=${projects} size=${size} />
-    <${Part} title="By model" rows=${models} size=${size} />
-    <${Part} title="By day" rows=${days.toReversed()} size=${size} />
+    <${Breakdown} title="By project" rows=${projects} size=${size} />
+    <${Breakdown} title="By model" rows=${models} size=${size} />
+    <${Breakdown} title="By day" rows=${days.toReversed()} size=${size} />
   `;
 }
 
@@ -73,7 +73,7 @@ export function Usage({ connection, period }) {
     <div class="page stack">
       <${Heading}>Usage<//>
       <nav class="tabs" aria-label="Period">${Object.entries(PERIODS).map(link)}</nav>
-      ${report ? html`<${Report} report=${report} />` : error ? html`<${Problem} text=${error} />` : "Loading…"}
+      ${report ? html`<${Report} report=${report} />` : error ? html`<${ErrorMessage} text=${error} />` : "Loading…"}
     </div>
   </div>`;
 }

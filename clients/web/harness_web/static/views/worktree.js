@@ -1,16 +1,16 @@
 // The Worktree tab: the changes in a session's worktree, to accept, discard or restore.
 import { html, useState } from "../vendor/htm-preact.mjs";
-import { count, relative } from "../words.js";
+import { plural, relativeTime } from "../labels.js";
 import { lastChange, useDiff } from "./changes.js";
 import { Diff } from "./diff.js";
 import { Confirm, useSettled } from "./guards.js";
 import { useAction } from "./hooks.js";
-import { Button, Problem, revealed } from "./parts.js";
+import { Button, ErrorMessage, markInvisible } from "./parts.js";
 
 // The last line of a diff that the daemon truncated.
 const CUT = /\n\[(The diff is cut here\..*)\]\n$/;
 
-const fileList = (paths) => html`<ul>${paths.map((path) => html`<li><code>${revealed(path)}</code></li>`)}</ul>`;
+const fileList = (paths) => html`<ul>${paths.map((path) => html`<li><code>${markInvisible(path)}</code></li>`)}</ul>`;
 
 export function Worktree({ store: { connection }, feed, info: { session_id, status, worktree } }) {
   const [tries, setTries] = useState(0);
@@ -21,10 +21,10 @@ export function Worktree({ store: { connection }, feed, info: { session_id, stat
   const source = { connection, session_id, version: `${lastChange(feed)} ${tries}`, method: "worktree/diff" };
   const { diff, paths, conflicts, version, restorable_until, error } = useDiff(source);
   const settled = useSettled(version, tries, Boolean(asking));
-  if (!paths) return html`<div class="page">${error ? html`<${Problem} text=${error} />` : "Loading…"}</div>`;
+  if (!paths) return html`<div class="page">${error ? html`<${ErrorMessage} text=${error} />` : "Loading…"}</div>`;
 
-  const unable = action.busy || !connection.online || status === "running";
-  const off = unable || !settled || !version;
+  const blocked = action.busy || !connection.online || status === "running";
+  const off = blocked || !settled || !version;
   const call = (verb, more) => () =>
     action.run(async () => {
       setReport("");
@@ -42,39 +42,39 @@ export function Worktree({ store: { connection }, feed, info: { session_id, stat
       setReport("");
       setTries(tries + 1);
     });
-  const clashes = Object.entries(conflicts);
+  const conflicting = Object.entries(conflicts);
   const cut = CUT.exec(diff)?.[1];
   const accept = cut ? () => setAsking({ verb: "accept", paths, version }) : call("accept", { version });
 
   function question() {
-    const discard = asking.paths.length ? `Discard ${count(asking.paths.length, "change")}` : "Discard it";
+    const discard = asking.paths.length ? `Discard ${plural(asking.paths.length, "change")}` : "Discard it";
     const [label, note] =
       asking.verb === "accept"
-        ? [`Accept all ${count(asking.paths.length, "file")}`, `${cut} Read the rest in ${worktree}.`]
+        ? [`Accept all ${plural(asking.paths.length, "file")}`, `${cut} Read the rest in ${worktree}.`]
         : [discard, "The worktree will be removed, with any changes listed here. You can restore it for 7 days."];
-    return html`<${Confirm} label=${label} off=${unable} onKeep=${() => setAsking(null)}
+    return html`<${Confirm} label=${label} off=${blocked} onKeep=${() => setAsking(null)}
       onConfirm=${call(asking.verb, { version: asking.version })}>
       <div class="notice warn">${note}${fileList(asking.paths)}</div>
     <//>`;
   }
   const controls = html`<div class="row wrap">
-    <${Button} kind="primary" off=${off || !paths.length || clashes.length > 0} onClick=${accept}>Accept<//>
+    <${Button} kind="primary" off=${off || !paths.length || conflicting.length > 0} onClick=${accept}>Accept<//>
     <${Button} off=${off} onClick=${call("update")}>Update<//>
     <${Button} off=${off} onClick=${askToDiscard}>Discard<//>
-    ${restorable_until && html`<${Button} off=${unable || !settled} onClick=${call("restore")}>Restore<//>`}
+    ${restorable_until && html`<${Button} off=${blocked || !settled} onClick=${call("restore")}>Restore<//>`}
   </div>`;
 
   return html`<div class="scroll">
     <div class="page stack">
       <p class="quiet">${version ? `The session works in ${worktree}` : "The next message makes a fresh worktree."}</p>
       ${connection.may("worktree/accept") && (asking ? question() : controls)}
-      ${restorable_until && html`<p class="quiet">A discarded worktree is kept. It expires ${relative(restorable_until)}.</p>`}
-      <${Problem} text=${action.error} />
+      ${restorable_until && html`<p class="quiet">A discarded worktree is kept. It expires ${relativeTime(restorable_until)}.</p>`}
+      <${ErrorMessage} text=${action.error} />
       ${report && html`<p class="notice" role="status">${report}</p>`}
-      ${clashes.length > 0 &&
+      ${conflicting.length > 0 &&
       html`<div class="notice warn">
         These conflict. Update brings the project's changes into the worktree, to be resolved there.
-        <ul>${clashes.map(([name, reason]) => html`<li><code>${name}</code>: ${reason}</li>`)}</ul>
+        <ul>${conflicting.map(([name, reason]) => html`<li><code>${name}</code>: ${reason}</li>`)}</ul>
       </div>`}
       ${paths.length ? html`<${Diff} text=${diff} />` : html`<p class="quiet">There is nothing to accept.</p>`}
     </div>

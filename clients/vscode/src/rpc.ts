@@ -8,8 +8,10 @@ import type { Protocol } from "../generated/protocol";
 export type Method = keyof Protocol["methods"];
 export type Params<M extends Method> = Protocol["methods"][M]["params"];
 export type Result<M extends Method> = Protocol["methods"][M]["result"];
-type Notices = Protocol["notifications"];
-export type Notice = { [M in keyof Notices]: { method: M; params: Notices[M] } }[keyof Notices];
+type Notifications = Protocol["notifications"];
+export type RpcNotification = {
+  [M in keyof Notifications]: { method: M; params: Notifications[M] };
+}[keyof Notifications];
 
 export const UNAUTHORIZED = -32002;
 export const NOT_FOUND = -32004;
@@ -31,7 +33,7 @@ const OPEN_MS = 10_000;
 const HEARTBEAT_MS = 20_000;
 const LOST = "The connection to the daemon was lost. Try again soon.";
 
-export class Wire {
+export class RpcSocket {
   readonly closed: Promise<void>;
   private readonly client = new JSONRPCClient((request) => {
     if (this.socket.readyState !== WebSocket.OPEN) throw new Error(LOST);
@@ -39,24 +41,27 @@ export class Wire {
   });
 
   /** Connects to `target`, which is a `ws:` or `wss:` URL, or the path of a Unix socket. */
-  static async open(target: URL | string, notify: (notice: Notice) => void = () => {}): Promise<Wire> {
+  static async open(
+    target: URL | string,
+    notify: (notification: RpcNotification) => void = () => {},
+  ): Promise<RpcSocket> {
     // One message to a tick, so that a reply is handled before the notifications that follow it.
     const options = { handshakeTimeout: OPEN_MS, allowSynchronousEvents: false };
     const socket =
       target instanceof URL
         ? new WebSocket(target, options)
         : new WebSocket(ANY_SOCKET, { ...options, createConnection: () => connect(target) });
-    const wire = new Wire(socket, notify);
+    const rpc = new RpcSocket(socket, notify);
     await once(socket, "open");
-    return wire;
+    return rpc;
   }
 
   private constructor(
     private readonly socket: WebSocket,
-    notify: (notice: Notice) => void,
+    notify: (notification: RpcNotification) => void,
   ) {
     socket.on("message", (data: Buffer) => {
-      let message: Notice | JSONRPCResponse;
+      let message: RpcNotification | JSONRPCResponse;
       try {
         message = JSON.parse(data.toString()) as typeof message;
       } catch {

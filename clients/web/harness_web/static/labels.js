@@ -20,18 +20,18 @@ const PAUSES = {
   no_credentials: "Paused: no API key",
 };
 
-export const pause = (reason) => PAUSES[reason] ?? `Paused: ${reason}`;
+export const pauseLabel = (reason) => PAUSES[reason] ?? `Paused: ${reason}`;
 export const titleOf = (info) => info?.title || "Untitled session";
-export const who = (by) => (by ? `${by.name} (${by.client})` : "Harness");
-export const count = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
+export const actorName = (by) => (by ? `${by.name} (${by.client})` : "Harness");
+export const plural = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
-export const lastPart = (path) => path.split("/").findLast(Boolean) ?? path;
+export const basename = (path) => path.split("/").findLast(Boolean) ?? path;
 
 /** Gives a label for a session's state, and the tone to show it in. */
-export function standing({ status, stop_reason, compacting, verdict }) {
+export function sessionState({ status, stop_reason, compacting, verdict }) {
   if (compacting) return ["Compacting", "busy"];
   if (status === "running") return ["Running", "busy"];
-  if (status === "paused") return [pause(stop_reason), "warn"];
+  if (status === "paused") return [pauseLabel(stop_reason), "warn"];
   if (stop_reason === "error") return ["Failed", "bad"];
   if (verdict === "failed") return ["Checks failed", "bad"];
   if (stop_reason === "done" && verdict) return verdict === "verified" ? ["Verified", "good"] : ["Done, unchecked", "plain"];
@@ -40,13 +40,14 @@ export function standing({ status, stop_reason, compacting, verdict }) {
 }
 
 /** Gives an approval request's heading. */
-export function subject({ title, tool, preview, choices }) {
+export function approvalTitle(approval) {
+  const { title, tool, preview, choices } = approval;
   if (title || choices) return title ?? "Answer a question";
-  if (preview.kind === "diff" && preview.path) return `Change ${lastPart(preview.path)}`;
+  if (preview.kind === "diff" && preview.path) return `Change ${basename(preview.path)}`;
   return preview.kind === "command" ? "Run a command" : `Use ${tool}`;
 }
 
-export function money(cost) {
+export function formatCost(cost) {
   if (cost === null || cost === undefined) return "cost unknown";
   return cost > 0 && cost < 0.01 ? "<$0.01" : `$${cost.toFixed(2)}`;
 }
@@ -54,7 +55,7 @@ export function money(cost) {
 const RELATIVE = new Intl.RelativeTimeFormat("en", { style: "short" });
 const UNITS = { day: 86_400_000, hour: 3_600_000, minute: 60_000 };
 
-export function relative(time) {
+export function relativeTime(time) {
   const ahead = Date.parse(time) - Date.now();
   const unit = Object.keys(UNITS).find((each) => Math.abs(ahead) >= UNITS[each]);
   if (unit) return RELATIVE.format(Math.round(ahead / UNITS[unit]), unit);

@@ -1,12 +1,12 @@
 // Keeps the token and drafts in localStorage. Daemons behind one proxy share an origin, so keys carry the path.
 const PREFIX = `harness:${new URL(".", location.href).pathname}:`;
 
-let elsewhere = null;
-const storage = () => elsewhere ?? localStorage;
+let hostStorage = null;
+const storage = () => hostStorage ?? localStorage;
 
 /** Replaces localStorage with a host's own store, which has `getItem`, `setItem` and `removeItem`. */
-export function keepIn(store) {
-  elsewhere = store;
+export function setStorage(store) {
+  hostStorage = store;
 }
 
 export function load(name) {
@@ -27,6 +27,6 @@ export function save(name, value) {
   }
 }
 
-export function forgetAll() {
+export function clearStorage() {
   for (const name of Object.keys(localStorage)) if (name.startsWith(PREFIX)) localStorage.removeItem(name);
 }

@@ -10,7 +10,7 @@ export function formatDuration(ms) {
 }
 
 /** Formats a cost with up to four decimals, since a step often costs less than a cent. */
-export function formatExactCost(cost) {
+export function formatCost(cost) {
   if (cost === null || cost === undefined) return "cost unknown";
   return `$${cost.toFixed(cost > 0 && cost < 0.1 ? 4 : 2)}`;
 }

@@ -47,11 +47,6 @@ export function approvalTitle(approval) {
   return preview.kind === "command" ? "Run a command" : `Use ${tool}`;
 }
 
-export function formatCost(cost) {
-  if (cost === null || cost === undefined) return "cost unknown";
-  return cost > 0 && cost < 0.01 ? "<$0.01" : `$${cost.toFixed(2)}`;
-}
-
 const RELATIVE = new Intl.RelativeTimeFormat("en", { style: "short" });
 const UNITS = { day: 86_400_000, hour: 3_600_000, minute: 60_000 };
 

@@ -1,34 +1,18 @@
 // The Changes tab: what each turn changed, with undo and redo.
 import { formatUndo } from "../notices.js";
-import { html, useEffect, useState } from "../vendor/htm-preact.mjs";
+import { html, useState } from "../vendor/htm-preact.mjs";
 import { plural } from "../labels.js";
 import { Diff } from "./diff.js";
 import { useSettled } from "./guards.js";
-import { useAction } from "./hooks.js";
+import { useAction, useRequest } from "./hooks.js";
 import { Badge, Button, Collapsible, ErrorMessage } from "./parts.js";
 
 const CHANGING = ["tool_result", "checkpoint", "undone", "redone", "turn_ended", "worktree_changed", "user_command"];
 
 export const lastChange = (feed) => feed.events.findLast(({ type }) => CHANGING.includes(type))?.seq;
 
-/** The result of `method`, or an `error`. It is fetched again when `version` changes, and is `outdated` until then. */
-export function useDiff({ connection, session_id, turn_id, version, method = "session/diff" }) {
-  const [result, setResult] = useState({});
-  useEffect(() => {
-    let wanted = connection.online;
-    if (wanted) {
-      connection
-        .call(method, { session_id, turn_id })
-        .catch((error) => ({ error: error.message }))
-        .then((fetched) => wanted && setResult({ ...fetched, fetchedFor: version }));
-    }
-    return () => (wanted = false);
-  }, [version, connection.online]);
-  return { ...result, outdated: result.fetchedFor !== version };
-}
-
-function TurnDiff(source) {
-  const { diff, error } = useDiff(source);
+function TurnDiff({ connection, version, ...params }) {
+  const { diff, error } = useRequest(connection, "session/diff", params, version);
   return diff ? html`<${Diff} text=${diff} />` : html`<${ErrorMessage} text=${error} />`;
 }
 
@@ -40,7 +24,7 @@ function promptOf(events, turn_id) {
 
 export function Changes({ store: { connection }, feed, info: { session_id, status } }) {
   const source = { connection, session_id, version: lastChange(feed) };
-  const { diff, turns, error, outdated } = useDiff(source);
+  const { diff, turns, error, outdated } = useRequest(connection, "session/diff", { session_id }, source.version);
   const action = useAction();
   // A second tap, or a turn that has just ended, must not make Undo mean another turn than the one on screen.
   const settled = useSettled(source.version, outdated, action.busy, connection.online);

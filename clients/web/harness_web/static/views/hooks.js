@@ -38,6 +38,24 @@ export function useAction() {
   return { ...state, run };
 }
 
+/**
+ * Fetches a method's result, or an `error`, while online and `enabled`. It fetches again on reconnecting and when
+ * `version` changes, and the old result is `outdated` until then.
+ */
+export function useRequest(connection, method, params, version, enabled = true) {
+  const [result, setResult] = useState({});
+  useEffect(() => {
+    if (!connection.online || !enabled) return;
+    let current = true;
+    connection
+      .call(method, params)
+      .catch((error) => ({ error: error.message }))
+      .then((fetched) => current && setResult({ ...fetched, fetchedFor: version }));
+    return () => (current = false);
+  }, [version, enabled, connection.online]);
+  return { ...result, outdated: result.fetchedFor !== version };
+}
+
 // Makes an idempotency key. `randomUUID` is missing where the page is not served securely.
 export const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 

@@ -1,6 +1,6 @@
 // The session's plan, which stays in view above the transcript.
-import { html, useEffect, useState } from "../vendor/htm-preact.mjs";
-import { useAction } from "./hooks.js";
+import { html } from "../vendor/htm-preact.mjs";
+import { useAction, useRequest } from "./hooks.js";
 import { Badge, Button, Collapsible, ErrorMessage } from "./parts.js";
 
 const TONES = { active: "busy", done: "good", verified: "good", stale: "warn" };
@@ -15,16 +15,12 @@ function Step({ step }) {
 }
 
 export function Plan({ connection, feed, info: { session_id } }) {
-  const [plan, setPlan] = useState(null);
   const copying = useAction();
   const update = feed.events.findLast(({ type }) => type === "plan_updated");
-  useEffect(() => {
-    // The plan may be older than the loaded events. After a failure, the next connection tries again.
-    if (connection.online && (update || feed.hasOlder)) connection.call("session/plan", { session_id }).then(setPlan, () => {});
-  }, [update?.seq, connection.online]);
-  if (!plan?.steps.length) return null;
+  // The plan may be older than the loaded events.
+  const { steps, markdown } = useRequest(connection, "session/plan", { session_id }, update?.seq, Boolean(update) || feed.hasOlder);
+  if (!steps?.length) return null;
 
-  const { steps, markdown } = plan;
   const summary = html`<strong>Plan ${steps.filter(isFinished).length}/${steps.length}</strong>
     <span class="grow clip">${steps.find(({ status }) => status === "active")?.text}</span>`;
   const copy = () => copying.run(() => navigator.clipboard.writeText(markdown));

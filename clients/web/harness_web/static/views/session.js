@@ -1,7 +1,8 @@
 // A session's screen: its header, and the selected tab below it.
 import { Feed } from "../feed.js";
+import { formatCost } from "../figures.js";
 import { html, useLayoutEffect, useMemo } from "../vendor/htm-preact.mjs";
-import { formatCost, titleOf } from "../labels.js";
+import { titleOf } from "../labels.js";
 import { Changes } from "./changes.js";
 import { Composer } from "./composer.js";
 import { useAction, useWatch } from "./hooks.js";

@@ -1,6 +1,7 @@
 // The list of sessions: a screen of its own, and a sidebar where there is room.
+import { formatCost } from "../figures.js";
 import { html } from "../vendor/htm-preact.mjs";
-import { basename, formatCost, relativeTime, titleOf } from "../labels.js";
+import { basename, relativeTime, titleOf } from "../labels.js";
 import { useAction } from "./hooks.js";
 import { Button, Heading, ErrorMessage, StateBadge } from "./parts.js";
 

@@ -1,7 +1,7 @@
 // The forms that set a session's folder, model and mode: New session, and the Settings tab.
-import { html, useEffect, useMemo, useState } from "../vendor/htm-preact.mjs";
+import { html, useMemo, useState } from "../vendor/htm-preact.mjs";
 import { MODES } from "../labels.js";
-import { newKey, useAction } from "./hooks.js";
+import { newKey, useAction, useRequest } from "./hooks.js";
 import { Button, Heading, ErrorMessage, formHandler } from "./parts.js";
 
 const VERBATIM = { autocapitalize: "none", autocomplete: "off", autocorrect: "off", spellcheck: false };
@@ -23,12 +23,9 @@ function SuggestingInput({ label, name, options, ...input }) {
 }
 
 function Model({ store, ...input }) {
-  const [offered, setOffered] = useState([]);
-  useEffect(() => {
-    // These are only suggestions: a name can be typed when the provider lists none.
-    store.connection.call("model/list").then(({ models }) => setOffered(models), () => {});
-  }, []);
-  const options = [...store.recentSessions, ...offered].map(({ model }) => model);
+  // These are only suggestions: a name can be typed when the provider lists none.
+  const { models = [] } = useRequest(store.connection, "model/list");
+  const options = [...store.recentSessions, ...models].map(({ model }) => model);
   return html`<${SuggestingInput} label="Model" name="models" options=${options} ...${input} />`;
 }
 

@@ -1,14 +1,12 @@
 // The menu that completes a slash command's name in the message box.
-import { html, useEffect, useState } from "../vendor/htm-preact.mjs";
+import { html } from "../vendor/htm-preact.mjs";
+import { useRequest } from "./hooks.js";
 
 /** Lists the commands that `text` is a prefix of. They are listed afresh each time, since files come and go. */
 export function useSlashCommands(connection, session_id, text) {
-  const [commands, setCommands] = useState([]);
   const open = /^\/[^\s/]*$/.test(text);
-  useEffect(() => {
-    // Without a menu, a command can still be typed.
-    if (open) connection.call("session/commands", { session_id }).then((found) => setCommands(found.commands), () => {});
-  }, [open, session_id]);
+  // If the request fails there is no menu, but a command can still be typed.
+  const { commands = [] } = useRequest(connection, "session/commands", { session_id }, session_id, open);
   return open ? commands.filter(({ name }) => `/${name}`.toLowerCase().startsWith(text.toLowerCase())) : [];
 }
 

@@ -1,5 +1,5 @@
 // The Timeline tab: `session/trace`, as bars on a time axis.
-import { formatExactCost, formatDuration, formatUsage } from "../figures.js";
+import { formatCost, formatDuration, formatUsage } from "../figures.js";
 import { html, useEffect, useRef, useState } from "../vendor/htm-preact.mjs";
 import { capitalised, plural, pauseLabel, sessionState } from "../labels.js";
 import { Badge, Button, ErrorMessage } from "./parts.js";
@@ -63,7 +63,7 @@ function Entry({ entry, axis }) {
   const [from, to] = [0, duration_ms].map((ms) => axis?.place(Date.parse(entry.start) + ms));
   const timed = usage || kind === "retry" || (status && status !== "open" && kind !== "note");
   const state = status === "open" && WAITS.includes(kind) ? "waiting" : (STATUSES[status] ?? status);
-  const facts = [timed && formatDuration(duration_ms), usage && formatUsage(usage), usage && formatExactCost(cost), state, !failed && detail];
+  const facts = [timed && formatDuration(duration_ms), usage && formatUsage(usage), usage && formatCost(cost), state, !failed && detail];
   return html`<li class="entry of-${kind} ${failed ? "failed" : ""}">
     <p class=${kind === "step" || kind === "call" ? "clip" : ""} title=${text}>
       <strong>${title(entry)}</strong> ${text}
@@ -83,7 +83,7 @@ function Turn({ turn, entries, waits }) {
   const badges = [sessionState({ status, stop_reason }), verdict && (VERDICTS[verdict] ?? [verdict])].filter(Boolean);
   const axis = axisOf(turn, entries, waits);
   const began = new Date(turn.start).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
-  const facts = [began, formatDuration(totals.duration_ms), formatExactCost(totals.cost), turn.copied && "copied by a fork"];
+  const facts = [began, formatDuration(totals.duration_ms), formatCost(totals.cost), turn.copied && "copied by a fork"];
   return html`<section class="card turn" aria-label="Turn ${number}">
     <header>
       <div class="row">
@@ -111,7 +111,7 @@ export function Timeline({ store: { connection }, info }) {
   const { totals, turns, entries, tools } = trace;
   const tiles = [
     ["Time", formatDuration(totals.duration_ms), totals.waiting_ms > 0 && `${formatDuration(totals.waiting_ms)} waiting for a person`],
-    ["Cost", totals.cost === null ? "unknown" : formatExactCost(totals.cost), `${plural(totals.steps, "step")}, ${plural(totals.calls, "call")}`],
+    ["Cost", totals.cost === null ? "unknown" : formatCost(totals.cost), `${plural(totals.steps, "step")}, ${plural(totals.calls, "call")}`],
   ];
   const between = entries.filter((entry) => entry.turn === null);
   function turnAndLaterEntries(turn) {

@@ -1,7 +1,8 @@
 // The Usage screen: tokens and cost by day, project and model.
-import { formatExactCost, formatUsage } from "../figures.js";
-import { html, useEffect, useState } from "../vendor/htm-preact.mjs";
+import { formatCost, formatUsage } from "../figures.js";
+import { html } from "../vendor/htm-preact.mjs";
 import { plural } from "../labels.js";
+import { useRequest } from "./hooks.js";
 import { Heading, ErrorMessage } from "./parts.js";
 import { Totals } from "./totals.js";
 
@@ -18,7 +19,7 @@ function midnight(daysAgo) {
 }
 
 function cost(row) {
-  return row.cost === null && row.known_cost ? `${formatExactCost(row.known_cost)} + unknown` : formatExactCost(row.cost);
+  return row.cost === null && row.known_cost ? `${formatCost(row.known_cost)} + unknown` : formatCost(row.cost);
 }
 
 function Breakdown({ title, rows, size }) {
@@ -43,7 +44,7 @@ function Report({ report: { total, days, projects, models } }) {
   const size = (row) => (byCost ? row.cost : row.usage.input_tokens + row.usage.output_tokens);
   const known = total.cost !== null || total.known_cost > 0;
   const tiles = [
-    ["Cost", known ? formatExactCost(total.known_cost) : "unknown", known && total.cost === null && "+ unknown"],
+    ["Cost", known ? formatCost(total.known_cost) : "unknown", known && total.cost === null && "+ unknown"],
     ["Steps", total.steps.toLocaleString()],
   ];
   return html`
@@ -57,23 +58,14 @@ function Report({ report: { total, days, projects, models } }) {
 
 export function Usage({ connection, period }) {
   const length = Object.hasOwn(PERIODS, period) ? period : "30";
-  const [{ report, error }, setResult] = useState({});
-  useEffect(() => {
-    let wanted = connection.online;
-    if (wanted) {
-      connection
-        .call("usage/get", { days: Array.from({ length }, (_, daysAgo) => midnight(daysAgo)) })
-        .then((report) => ({ report }), (failure) => ({ error: failure.message }))
-        .then((fetched) => wanted && setResult(fetched));
-    }
-    return () => (wanted = false);
-  }, [length, connection.online]);
+  const starts = Array.from({ length }, (_, daysAgo) => midnight(daysAgo));
+  const { error, ...report } = useRequest(connection, "usage/get", { days: starts }, length);
   const link = ([days, label]) => html`<a href="#usage=${days}" aria-current=${days === length ? "page" : null}>${label}</a>`;
   return html`<div class="scroll">
     <div class="page stack">
       <${Heading}>Usage<//>
       <nav class="tabs" aria-label="Period">${Object.entries(PERIODS).map(link)}</nav>
-      ${report ? html`<${Report} report=${report} />` : error ? html`<${ErrorMessage} text=${error} />` : "Loading…"}
+      ${report.total ? html`<${Report} report=${report} />` : error ? html`<${ErrorMessage} text=${error} />` : "Loading…"}
     </div>
   </div>`;
 }

@@ -1,10 +1,10 @@
 // The Worktree tab: the changes in a session's worktree, to accept, discard or restore.
 import { html, useState } from "../vendor/htm-preact.mjs";
 import { plural, relativeTime } from "../labels.js";
-import { lastChange, useDiff } from "./changes.js";
+import { lastChange } from "./changes.js";
 import { Diff } from "./diff.js";
 import { Confirm, useSettled } from "./guards.js";
-import { useAction } from "./hooks.js";
+import { useAction, useRequest } from "./hooks.js";
 import { Button, ErrorMessage, markInvisible } from "./parts.js";
 
 // The last line of a diff that the daemon truncated.
@@ -18,8 +18,8 @@ export function Worktree({ store: { connection }, feed, info: { session_id, stat
   // What is being confirmed: a `verb`, with the `paths` and `version` that the question shows.
   const [asking, setAsking] = useState(null);
   const action = useAction();
-  const source = { connection, session_id, version: `${lastChange(feed)} ${tries}`, method: "worktree/diff" };
-  const { diff, paths, conflicts, version, restorable_until, error } = useDiff(source);
+  const fetched = useRequest(connection, "worktree/diff", { session_id }, `${lastChange(feed)} ${tries}`);
+  const { diff, paths, conflicts, version, restorable_until, error } = fetched;
   const settled = useSettled(version, tries, Boolean(asking));
   if (!paths) return html`<div class="page">${error ? html`<${ErrorMessage} text=${error} />` : "Loading…"}</div>`;
 

@@ -1,4 +1,4 @@
-// What the web app's views know as `connection`, over the extension in place of a socket.
+// The `connection` that the web app's views use, which here goes through the extension and not a socket.
 import { Observable } from "web/observable.js";
 import type { Initialized } from "../generated/protocol";
 import type { ToPanel } from "../src/messages";
@@ -9,11 +9,11 @@ type Reply = Extract<ToPanel, { type: "reply" }>;
 
 export class Connection extends Observable {
   online = false;
-  /** It outlasts a lost connection, so that the controls stay where they are. */
+  /** The result of `initialize`. It outlasts a lost connection, so that the controls stay where they are. */
   me: Initialized | null = null;
   problem = "";
 
-  /** The views offer "Open diff" where they find this. */
+  /** Opens diffs in the editor. The views offer "Open diff" if a connection has this. */
   readonly editor = {
     showEdit: (approval_id: string) => act({ name: "showEdit", approval_id }),
     showChanges: (session_id: string, turn_id?: string) => act({ name: "showChanges", session_id, turn_id }),
@@ -24,7 +24,7 @@ export class Connection extends Observable {
 
   constructor() {
     super();
-    listen((message) => this.hear(message));
+    listen((message) => this.onMessage(message));
   }
 
   may(method: string): boolean {
@@ -46,20 +46,20 @@ export class Connection extends Observable {
     return () => this.listeners.delete(listener);
   }
 
-  private hear(message: ToPanel): void {
+  private onMessage(message: ToPanel): void {
     if (message.type === "reply") this.waiting.get(message.id)?.(message);
-    else if (message.type === "notice") this.tell(message.method, message.params);
+    else if (message.type === "notification") this.emit(message.method, message.params);
     else if (message.type === "state") {
       const wasOnline = this.online;
       this.online = message.me !== null;
       this.me = message.me ?? this.me;
       this.problem = message.problem;
       this.changed();
-      if (this.online && !wasOnline) this.tell("connected");
+      if (this.online && !wasOnline) this.emit("connected");
     }
   }
 
-  private tell(method: string, params?: unknown): void {
+  private emit(method: string, params?: unknown): void {
     for (const listener of this.listeners) listener(method, params);
   }
 }

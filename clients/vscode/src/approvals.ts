@@ -1,10 +1,10 @@
-// The approvals that wait in all sessions, and the one way to answer them.
+// Tracks all sessions' pending approvals, and sends the answers to them.
 import * as vscode from "vscode";
 import type { ApprovalRequested } from "../generated/protocol";
 import type { Daemon } from "./daemon";
-import { tellFailure } from "./tell";
+import { showError } from "./notify";
 import { mayEdit } from "./unsaved";
-import { codeOf, type Params, type Result } from "./wire";
+import { codeOf, type Params, type Result } from "./rpc";
 
 export class Approvals {
   readonly waiting = new Map<string, ApprovalRequested>();
@@ -12,14 +12,14 @@ export class Approvals {
   private readonly changed = new vscode.EventEmitter<void>();
   private readonly asked = new vscode.EventEmitter<ApprovalRequested>();
   readonly onChange = this.changed.event;
-  readonly onAsk = this.asked.event;
+  readonly onRequest = this.asked.event;
 
   constructor(private readonly daemon: Daemon) {
     daemon.onChange(() => {
       // If the connection is lost meanwhile, the next one loads them again.
-      if (daemon.me) this.load().catch((error: unknown) => codeOf(error) && tellFailure(error));
+      if (daemon.me) this.load().catch((error: unknown) => codeOf(error) && showError(error));
     });
-    daemon.onNotice(({ method, params }) => {
+    daemon.onNotification(({ method, params }) => {
       if (method === "session/changed" && params.deleted) this.forget(params.session_id);
       if (method !== "approval/changed") return;
       if (params.type === "approval_requested") this.add(params);
@@ -28,9 +28,9 @@ export class Approvals {
     });
   }
 
-  /** Every answer from the editor comes here, so none misses the warning. Null if the user drew back. */
+  /** Answers an approval, after a warning if the file has unsaved changes. Returns null if the user cancels. */
   async answer(params: Params<"approval/resolve">): Promise<Result<"approval/resolve"> | null> {
-    // The panel may have heard of it first.
+    // The panel may have received the request first.
     if (!this.waiting.has(params.approval_id)) await this.load();
     const approval = this.waiting.get(params.approval_id);
     if (approval) {
@@ -42,7 +42,7 @@ export class Approvals {
   }
 
   private async load(): Promise<void> {
-    // Only after a listing does the daemon tell of sessions that are deleted.
+    // The daemon reports deleted sessions only to a client that has listed sessions.
     await this.daemon.call("session/list", { limit: 1 });
     const gone = new Set(this.waiting.keys());
     let page = await this.daemon.call("approval/subscribe", {});

@@ -1,11 +1,11 @@
-// Waiting edits in the diff view, with Allow and Deny.
+// Shows proposed edits in the diff view, with Allow and Deny.
 import { basename } from "node:path";
 import * as vscode from "vscode";
 import type { Approvals } from "./approvals";
 import type { Daemon } from "./daemon";
-import { plain } from "./tell";
+import { escapeText } from "./notify";
 import { acceptsUnmarked } from "./unmarked";
-import { approvalOf, fetchVersions, sides } from "./versions";
+import { approvalOf, fetchVersions, diffUris } from "./versions";
 
 // The next edit opens where the last one was, and must not get the second half of a double click.
 const SETTLE_MS = 800;
@@ -31,30 +31,30 @@ export class Edits {
     const approval = this.approvals.waiting.get(approval_id);
     if (!approval) throw new Error("That edit is no longer waiting.");
     const wanted = { session_id: approval.session_id, approval_id };
-    // Asked first, so that an edit that cannot be shown opens no tab with an Allow button.
+    // The file is fetched first, so that an edit that cannot be shown opens no tab with an Allow button.
     const { path, before } = await fetchVersions(this.daemon, wanted);
     const { folder } = await this.daemon.call("session/get", { session_id: approval.session_id });
     const project = folder ? ` in ${basename(folder)}` : "";
-    const title = plain(`${basename(path)} (proposed ${before === null ? "file" : "edit"})${project}`);
+    const title = escapeText(`${basename(path)} (proposed ${before === null ? "file" : "edit"})${project}`);
     this.holdAllow();
-    await vscode.commands.executeCommand("vscode.diff", ...sides(path, wanted), title, {
+    await vscode.commands.executeCommand("vscode.diff", ...diffUris(path, wanted), title, {
       preserveFocus,
       preview: false,
     });
-    // It may have been answered while it opened.
+    // The edit may have been answered while its diff opened.
     await this.closeAnswered();
     this.holdAllow();
   }
 
   async allow(uri?: vscode.Uri): Promise<void> {
-    const approval_id = this.meant(uri);
+    const approval_id = this.approvalFor(uri);
     const approval = this.approvals.waiting.get(approval_id);
     if (approval && !(await acceptsUnmarked(approval.preview))) return;
     await this.approvals.answer({ approval_id, decision: "allow" });
   }
 
   async deny(uri?: vscode.Uri): Promise<void> {
-    const approval_id = this.meant(uri);
+    const approval_id = this.approvalFor(uri);
     const reason = await vscode.window.showInputBox({
       title: "Deny the edit",
       prompt: "A reason for the model, if you like",
@@ -63,8 +63,8 @@ export class Edits {
     await this.approvals.answer({ approval_id, decision: "deny", reason: reason.trim() || null });
   }
 
-  /** A button gives its editor's address, and the palette gives none. */
-  private meant(uri?: vscode.Uri): string {
+  /** Finds the approval that a command is for: a button passes its editor's URI, and the palette passes none. */
+  private approvalFor(uri?: vscode.Uri): string {
     const id = approvalOf(uri) ?? approvalIn(vscode.window.tabGroups.activeTabGroup.activeTab);
     if (!id)
       throw new Error('No proposed edit is in front. Open one with "Harness: Show Waiting Approvals".');
@@ -89,7 +89,7 @@ export class Edits {
       });
     if (!answered.length) return;
     this.holdAllow(AFTER_ANSWER_MS);
-    // It fails if a tab has been closed meanwhile.
+    // Closing fails if a tab has been closed meanwhile.
     await vscode.window.tabGroups.close(answered, true).then(undefined, () => {});
   }
 }

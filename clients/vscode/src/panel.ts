@@ -4,7 +4,7 @@ import type { Approvals } from "./approvals";
 import type { Daemon } from "./daemon";
 import type { Action, Route, ToHost, ToPanel } from "./messages";
 import type { Sessions } from "./sessions";
-import { codeOf, dataOf, messageOf, type Method, type Params } from "./wire";
+import { codeOf, dataOf, messageOf, type Method, type Params } from "./rpc";
 
 export const PANEL = "harness.chat";
 
@@ -28,9 +28,9 @@ export class Panel implements vscode.WebviewViewProvider {
   readonly onAction = this.acted.event;
 
   private view: vscode.WebviewView | undefined;
-  /** The editor throws the page away whenever the panel is hidden, so where it was is kept here. */
+  /** The page's route, kept here since the editor destroys the page whenever the panel is hidden. */
   private route: Route | undefined;
-  /** The command that opens the view returns before the view is there. */
+  /** Whether the view is about to appear: the command that opens it returns before it exists. */
   private opening = false;
   private readonly subscribed = new Set<string>();
 
@@ -41,7 +41,7 @@ export class Panel implements vscode.WebviewViewProvider {
     private readonly sessions: Sessions,
   ) {
     daemon.onChange(() => this.postState());
-    daemon.onNotice(({ method, params }) => this.post({ type: "notice", method, params }));
+    daemon.onNotification(({ method, params }) => this.post({ type: "notification", method, params }));
   }
 
   get visible(): boolean {
@@ -53,7 +53,7 @@ export class Panel implements vscode.WebviewViewProvider {
     this.opening = false;
     view.webview.options = { enableScripts: true, enableForms: true, localResourceRoots: [this.dist] };
     view.webview.html = page(view.webview, this.dist);
-    view.webview.onDidReceiveMessage((message: ToHost) => this.hear(message));
+    view.webview.onDidReceiveMessage((message: ToHost) => this.onMessage(message));
     view.onDidChangeVisibility(() => {
       this.opening = false;
       if (!view.visible) this.unsubscribe();
@@ -71,8 +71,8 @@ export class Panel implements vscode.WebviewViewProvider {
     await vscode.commands.executeCommand(`${PANEL}.focus`, { preserveFocus });
   }
 
-  private hear(message: ToHost): void {
-    if (message.type === "ready") this.greet();
+  private onMessage(message: ToHost): void {
+    if (message.type === "ready") this.onPageReady();
     else if (message.type === "moved") this.moved(message.route);
     else if (message.type === "act") this.acted.fire(message.action);
     else {
@@ -89,7 +89,7 @@ export class Panel implements vscode.WebviewViewProvider {
     }
   }
 
-  private greet(): void {
+  private onPageReady(): void {
     this.post({ type: "show", route: this.route ?? { screen: "session", id: this.sessions.current ?? "" } });
     this.postState();
     // The page shows why, if this fails.
@@ -111,7 +111,7 @@ export class Panel implements vscode.WebviewViewProvider {
     return this.daemon.call(method, params);
   }
 
-  /** A panel that nobody sees must not count as watching, or the end of the turn would not be notified. */
+  /** Ends a hidden panel's subscriptions, or the daemon would send no notification when a turn ends. */
   private unsubscribe(): void {
     // If this fails, the subscription has gone with its connection or its session.
     for (const session_id of this.subscribed)

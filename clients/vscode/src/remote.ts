@@ -1,6 +1,6 @@
-// Pairing with a daemon at an address, and the token that it gave.
+// Pairs with a remote daemon, and stores its token.
 import * as vscode from "vscode";
-import { codeOf, unreachable, Wire } from "./wire";
+import { codeOf, unreachable, RpcSocket } from "./rpc";
 
 const settings = () => vscode.workspace.getConfiguration("harness");
 
@@ -14,7 +14,7 @@ function endpoint(text: string): URL {
   return new URL(`${origin.replace("http", "ws")}${pathname.replace(/\/*$/, "/rpc")}`);
 }
 
-// By address, so that a changed setting cannot send a token to another host.
+// Tokens are stored by address, so that a changed setting cannot send a token to another host.
 const secretName = (target: URL) => `token:${target.href}`;
 
 export async function find(secrets: vscode.SecretStorage): Promise<{ target: URL; token: string }> {
@@ -26,7 +26,7 @@ export async function find(secrets: vscode.SecretStorage): Promise<{ target: URL
 
 export const PAIR_AGAIN = 'Run "Harness: Pair with a Remote Daemon", or empty the setting harness.url.';
 
-/** False if the user gave up. */
+/** Asks for a pairing link, and stores the token that it yields. Returns false if the user cancels. */
 export async function pair(secrets: vscode.SecretStorage): Promise<boolean> {
   const ask = (prompt: string) =>
     vscode.window.showInputBox({ title: "Pair with a daemon", prompt, ignoreFocusOut: true });
@@ -37,15 +37,15 @@ export async function pair(secrets: vscode.SecretStorage): Promise<boolean> {
   const code =
     new URLSearchParams(fragment).get("code") ?? (await ask("The code that `harness pair` printed"));
   if (!code) return false;
-  let wire: Wire | undefined;
+  let socket: RpcSocket | undefined;
   try {
-    wire = await Wire.open(target);
-    const { token } = await wire.call("device/claim", { code });
+    socket = await RpcSocket.open(target);
+    const { token } = await socket.call("device/claim", { code });
     await secrets.store(secretName(target), token);
   } catch (error) {
     throw codeOf(error) ? error : unreachable(where, error);
   } finally {
-    wire?.close();
+    socket?.close();
   }
   await settings().update("url", where, vscode.ConfigurationTarget.Global);
   return true;

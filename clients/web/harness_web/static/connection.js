@@ -1,7 +1,7 @@
-// Signing in, and staying connected.
+// The connection to the daemon: pairs this device, signs in and reconnects.
 import { Observable } from "./observable.js";
 import { Rpc, UNAUTHORIZED, unreachable } from "./rpc.js";
-import { forgetAll, load, save } from "./saved.js";
+import { clearStorage, load, save } from "./storage.js";
 
 const REVOKED = 4401;
 const RETRY_MS = [200, 500, 1000, 2000, 5000];
@@ -11,9 +11,9 @@ const ANSWER_MS = { routine: 15_000, wake: 3000 };
 export class Connection extends Observable {
   /** One of signed-out, connecting, online and offline. */
   status = "signed-out";
-  /** What `initialize` last gave. */
+  /** The latest result of `initialize`: this device's name, role and capabilities. */
   me = null;
-  /** Why signing in failed, or why it ended. */
+  /** Why signing in failed, or why this device was signed out. */
   problem = "";
   pairing = false;
 
@@ -45,19 +45,19 @@ export class Connection extends Observable {
     return this.online ? this.#rpc.call(method, params) : Promise.reject(unreachable());
   }
 
-  /** The listener gets each notification, `connected` after each `initialize`, and `signed-out`. */
+  /** Registers a callback for each notification, `connected` and `signed-out`. Returns a function that removes it. */
   listen(listener) {
     this.#listeners.add(listener);
     return () => this.#listeners.delete(listener);
   }
 
-  /** A code that fails leaves an earlier sign-in as it was. */
+  /** Exchanges a pairing code for a token. If that fails, an earlier sign-in stays as it was. */
   async pair(code) {
     this.#set({ pairing: true, problem: "" });
     const rpc = new Rpc();
     try {
       const { token } = await rpc.call("device/claim", { code });
-      await this.#giveUpToken();
+      await this.#revokeToken();
       save("token", token);
       this.#use(token);
     } catch (error) {
@@ -68,24 +68,24 @@ export class Connection extends Observable {
     this.#set({ pairing: false });
   }
 
-  /** A token that this browser forgets should not go on working. Offline, only revoking can end it. */
-  async #giveUpToken() {
+  /** Asks the daemon to revoke this browser's token before it is forgotten. Offline, the token stays valid. */
+  async #revokeToken() {
     if (!this.#token) return;
     this.#drop();
     this.#set({ status: "connecting" });
     const rpc = new Rpc();
-    const giveUp = setTimeout(() => rpc.close(), ANSWER_MS.wake);
+    const deadline = setTimeout(() => rpc.close(), ANSWER_MS.wake);
     await rpc
       .call("initialize", { token: this.#token, protocol: 1, client: { name: "web" } })
       .then(() => rpc.call("device/leave"))
       .catch(() => {});
-    clearTimeout(giveUp);
+    clearTimeout(deadline);
     rpc.close();
   }
 
   async signOut() {
-    await this.#giveUpToken();
-    forgetAll();
+    await this.#revokeToken();
+    clearStorage();
     this.problem = "";
     this.#use(null);
   }
@@ -94,19 +94,19 @@ export class Connection extends Observable {
     this.#set({ problem: "" });
   }
 
-  /** After sleep a socket can look open and be dead. Only an answer shows that it is not. */
-  check(patience = ANSWER_MS.wake) {
+  /** Pings the daemon and reconnects if it is silent, since after sleep a dead socket can look open. */
+  check(timeout = ANSWER_MS.wake) {
     const rpc = this.#rpc;
     if (!rpc) return this.status === "offline" && this.#connect();
-    const heard = rpc.heard;
+    const received = rpc.received;
     if (this.online) rpc.call("daemon/status").catch(() => {});
-    setTimeout(() => rpc.heard === heard && rpc.close(), patience);
+    setTimeout(() => rpc.received === received && rpc.close(), timeout);
   }
 
   #use(token) {
     this.#token = token;
     this.#drop();
-    this.#tell("signed-out");
+    this.#emit("signed-out");
     this.#set({ me: null, status: token ? "connecting" : "signed-out" });
     if (token) this.#connect();
   }
@@ -119,13 +119,13 @@ export class Connection extends Observable {
 
   async #connect() {
     this.#drop();
-    const rpc = (this.#rpc = new Rpc((method, params) => this.#tell(method, params)));
+    const rpc = (this.#rpc = new Rpc((method, params) => this.#emit(method, params)));
     let refused = false;
     try {
       const me = await rpc.call("initialize", { token: this.#token, protocol: 1, client: { name: "web" } });
       this.#failures = 0;
       this.#set({ me, status: "online" });
-      this.#tell("connected");
+      this.#emit("connected");
     } catch (error) {
       refused = error.code === UNAUTHORIZED;
       rpc.close();
@@ -134,11 +134,11 @@ export class Connection extends Observable {
     if (rpc !== this.#rpc) return;
     this.#rpc = null;
     if (refused || code === REVOKED) {
-      // Another tab may have paired again, and so ended this token.
+      // Another tab may have paired again, and so revoked this token.
       if (load("token") !== this.#token) return this.#use(load("token"));
       // Drafts are kept, for when the device is paired again.
       save("token", null);
-      this.problem = "This device's access was revoked. Pair it again to go on.";
+      this.problem = "This device's access was revoked. Pair it again to continue.";
       return this.#use(null);
     }
     this.#set({ status: "offline" });
@@ -150,7 +150,7 @@ export class Connection extends Observable {
     this.changed();
   }
 
-  #tell(method, params) {
+  #emit(method, params) {
     for (const listener of this.#listeners) listener(method, params);
   }
 }

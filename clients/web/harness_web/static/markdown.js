@@ -1,14 +1,14 @@
-// A model's Markdown as HTML that can neither run nor load anything.
+// Renders a model's Markdown as HTML that can neither run nor load anything.
 import DOMPurify from "./vendor/dompurify.mjs";
 import { Marked } from "./vendor/marked.mjs";
 
 const LINKABLE = /^(https?:\/\/|mailto:)/i;
 
-const escaped = (text) => text.replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
+const escapeHtml = (text) => text.replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
 
 function anchor(href, inner) {
-  if (!LINKABLE.test(href)) return `${inner} (${escaped(href)})`;
-  return `<a href="${escaped(href)}" title="${escaped(href)}">${inner}</a>`;
+  if (!LINKABLE.test(href)) return `${inner} (${escapeHtml(href)})`;
+  return `<a href="${escapeHtml(href)}" title="${escapeHtml(href)}">${inner}</a>`;
 }
 
 const marked = new Marked({
@@ -18,13 +18,13 @@ const marked = new Marked({
     link({ href, tokens }) {
       return anchor(href, this.parser.parseInline(tokens));
     },
-    // Loading an image would tell its host whatever the model put in the address.
-    image: ({ href, text }) => `[image: ${escaped(text)}] (${escaped(href)})`,
+    // Loading an image would send its host whatever the model put in the URL.
+    image: ({ href, text }) => `[image: ${escapeHtml(text)}] (${escapeHtml(href)})`,
     checkbox: ({ checked }) => (checked ? "☑ " : "☐ "),
   },
 });
 
-// The second line of defence. The content security policy is the third.
+// DOMPurify's allowlist is the second line of defence, and the content security policy the third.
 const ALLOWED = {
   ALLOWED_TAGS: "a blockquote br code del em h1 h2 h3 h4 h5 h6 hr li ol p pre strong table tbody td th thead tr ul".split(" "),
   ALLOWED_ATTR: ["href", "title", "start", "align"],

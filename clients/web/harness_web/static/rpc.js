@@ -1,7 +1,7 @@
-// JSON-RPC over one WebSocket, for as long as that lasts.
+// A JSON-RPC client for one WebSocket. It does not reconnect.
 export const UNAUTHORIZED = -32002;
 
-/** Without a `code`, the connection failed, and the call may or may not have been made. */
+/** A failed call. Without a `code`, the connection failed, and the call may or may not have been made. */
 export class RpcError extends Error {
   constructor({ message, code, data }) {
     super(message);
@@ -19,21 +19,21 @@ export class Rpc {
   #nextId = 1;
   #opened;
   #end;
-  /** Resolves to the close code. */
+  /** A promise of the socket's close code. */
   closed = new Promise((resolve) => (this.#end = resolve));
-  /** How many frames have come: any of them is a sign of life. */
-  heard = 0;
+  /** The number of frames received, which shows whether the socket is alive. */
+  received = 0;
 
   constructor(notify = () => {}) {
     const url = new URL("rpc", location.href);
     url.protocol = url.protocol.replace("http", "ws");
     this.#socket = new WebSocket(url);
-    const patience = setTimeout(() => this.close(), OPEN_MS);
+    const timeout = setTimeout(() => this.close(), OPEN_MS);
     const open = new Promise((resolve) => (this.#socket.onopen = resolve));
-    this.#opened = Promise.race([open, this.closed]).then(() => clearTimeout(patience));
+    this.#opened = Promise.race([open, this.closed]).then(() => clearTimeout(timeout));
     this.#socket.onclose = ({ code }) => this.close(code);
     this.#socket.onmessage = ({ data }) => {
-      this.heard += 1;
+      this.received += 1;
       const { id, method, params, result, error } = JSON.parse(data);
       if (method) return notify(method, params);
       const call = this.#waiting.get(id);
@@ -51,7 +51,7 @@ export class Rpc {
     return new Promise((resolve, reject) => this.#waiting.set(id, { resolve, reject }));
   }
 
-  /** Does not wait for the closing handshake, which a dead socket never ends. */
+  /** Closes the socket and fails the pending calls at once, since a dead socket never ends its handshake. */
   close(code) {
     this.#socket.onmessage = this.#socket.onclose = null;
     this.#socket.close();

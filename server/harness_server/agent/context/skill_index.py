@@ -1,4 +1,4 @@
-"""The list of skills, which the model gets at the start and after a compaction, and what changes in it."""
+"""Sends the model the list of skills at a session's start, after a compaction, and when the list changes."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -22,7 +22,7 @@ _MAX_NAMED = 10
 _FIRST = "These skills are on offer. When one fits the task, load it with the skill tool, and follow it."
 _CHANGED = "These skills are new or have changed. When one fits the task, load it with the skill tool."
 _GONE = "(This skill is gone.)"
-# What the words around the list take at most, apart from the names of loaded skills.
+# The most that the text around the list takes, apart from the names of loaded skills.
 _FRAME_BYTES = 250
 
 
@@ -34,19 +34,19 @@ class SkillIndex(Struct, frozen=True):
     call_config: Callable[[], Awaitable[CallConfig]]
 
     async def pending_records(self, room: int | None = None) -> list[Record]:
-        """Warnings, and what the model has yet to hear, in about a third of `room` tokens at most."""
+        """Lists new or changed skills in about a third of `room` tokens, and warns of broken ones."""
         known, place = self.journal.state.skills, self.place
         if not self.offered or not known.due:
             return []
         where = self.folder, place.root or self.folder, place.home, place.user_home
         if not known.sent and not await asyncio.to_thread(discovery.sources, *where):
             return []
-        call_config = await self.call_config()
-        most = MAX_LIST_BYTES if room is None else min(MAX_LIST_BYTES, room - _FRAME_BYTES)
+        config = await self.call_config()
+        max_bytes = MAX_LIST_BYTES if room is None else min(MAX_LIST_BYTES, room - _FRAME_BYTES)
 
         def gather() -> list[Record]:
-            catalog = discovery.discover(self.folder, call_config.policy)
-            return [*self._warnings(catalog), *self._listing(catalog, call_config, most)]
+            catalog = discovery.discover(self.folder, config.policy)
+            return [*self._warnings(catalog), *self._listing(catalog, config, max_bytes)]
 
         return await asyncio.to_thread(gather)
 
@@ -58,23 +58,20 @@ class SkillIndex(Struct, frozen=True):
         warned = self.journal.state.skills.warned
         return [Record(ev.Warned(each, kind="skill_unusable")) for each in broken if each not in warned]
 
-    def _listing(self, catalog: Catalog, call_config: CallConfig, most: int) -> list[Record]:
-        known, denied = self.journal.state.skills, call_config.policy.tool_rule("deny", TOOL_NAME)
+    def _listing(self, catalog: Catalog, config: CallConfig, max_bytes: int) -> list[Record]:
+        known, denied = self.journal.state.skills, config.policy.tool_rule("deny", TOOL_NAME)
         offered = {each.name: each.description for each in catalog.skills if each.for_model and not denied}
         digests = {name: digest(text.encode())[:12] for name, text in offered.items()}
-        news = {
-            name: call_config.redactor.redact(text)
-            for name, text in offered.items()
-            if known.sent.get(name) != digests[name]
-        }
-        lines = index.format_lines(news, most)
-        names, gone = tuple(news)[: len(lines)], [name for name in known.sent if name not in offered]
+        changed = (name for name in offered if known.sent.get(name) != digests[name])
+        updates = {name: config.redactor.redact(offered[name]) for name in changed}
+        lines = index.format_lines(updates, max_bytes)
+        names, gone = tuple(updates)[: len(lines)], [name for name in known.sent if name not in offered]
         lines += [f"- {name}: {_GONE}" for name in gone[:_MAX_NAMED]]
         if not lines:
             return []
         words = _CHANGED if known.sent else _FIRST
-        if len(names) < len(news):
-            words += f' There are {len(news) - len(names)} more, which skill(name="?") lists.'
+        if len(names) < len(updates):
+            words += f' There are {len(updates) - len(names)} more, which skill(name="?") lists.'
         if not known.sent and (earlier := [name for name in known.loaded if name in offered]):
             words += f" Load these again if you still need their text: {', '.join(earlier[-_MAX_NAMED:])}."
         meta = md.SkillsListed(notice=words, quoted="\n".join(lines), skills=digests)

@@ -1,4 +1,4 @@
-"""The call that brings a child's changes back from its worktree. The daemon makes it; no model can."""
+"""The `accept_changes` tool, which merges a subagent's worktree. Only the daemon can call it."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -34,8 +34,8 @@ def call(child_id: str, checkout: Checkout) -> Record:
     return Record(event, md.ToolCall(checkout=checkout))
 
 
-def tool(tree: Worktree, child_id: str, tidy: Callable[[], Awaitable[object]]) -> Tool[Arguments]:
-    """For the project as it stands now. Raises `ToolError` if there are conflicts. Blocks."""
+def tool(tree: Worktree, child_id: str, clean_up: Callable[[], Awaitable[object]]) -> Tool[Arguments]:
+    """Builds the tool that merges a subagent's worktree. Conflicts raise `ToolError`. Does blocking I/O."""
     try:
         merge = tree.plan(tree.pending())
     except WorktreeError as error:
@@ -47,9 +47,8 @@ def tool(tree: Worktree, child_id: str, tidy: Callable[[], Awaitable[object]]) -
     def propose(_: Arguments, ctx: Context) -> Proposal:
         text = tree.text(merge.differences, MAX_PREVIEW, ctx.redactor.redact)
         if is_truncated(text):
-            raise ToolError(
-                f"Nothing was merged: the diff has over {MAX_PREVIEW:,} characters, too many to approve."
-            )
+            why = f"the diff has over {MAX_PREVIEW:,} characters, too many to approve"
+            raise ToolError(f"Nothing was merged: {why}.")
         fingerprint = digest(ascii(merge.differences).encode())
         return Proposal(Preview("diff", text, cwd=str(tree.origin)), fingerprint, title=_TITLE)
 
@@ -60,7 +59,7 @@ def tool(tree: Worktree, child_id: str, tidy: Callable[[], Awaitable[object]]) -
                 raise WorktreeError(_refusal(conflicts))
         except WorktreeError as error:
             raise ToolError(f"{error.message}\n{notices.changes_kept(str(tree.path), child_id)}") from error
-        await tidy()
+        await clean_up()
         if not paths:
             return Output("The project had all of these changes already.")
         return Output(f"Merged: {file_list([clean(str(path)) for path in paths], ctx.folder)}", diff=diff)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from harness_server.agent.checks.schema_worker import judged, schema_faults
+from harness_server.agent.checks.schema_worker import schema_faults, validate_answer
 from support.checks_and_plans import last_notice
 
 DOCS = Path(__file__).parents[4] / "docs" / "scripts.md"
@@ -29,7 +29,7 @@ GOOD = '{"files": ["a.py"]}'
     ids=range(10),
 )
 def test_reading_an_answer(text, fault):
-    faults, answer = judged(SCHEMA, text)
+    faults, answer = validate_answer(SCHEMA, text)
     assert (fault in faults[0] and answer is None) if fault else (faults, answer) == ([], GOOD)
 
 
@@ -81,7 +81,7 @@ async def test_a_remote_reference_is_refused_and_not_fetched(box):
     assert (box.model.lookups, (await session.call("get"))["stop_reason"]) == ([], None)
 
 
-async def test_a_runaway_pattern_fails_its_turn_and_holds_up_nobody(box):
+async def test_a_runaway_pattern_fails_its_turn_and_blocks_no_other_session(box):
     session = await box.session(f'"{"a" * 60}!"')
     await session.send(schema={"pattern": "^(a+)+$"})
     await session.next("assistant_message")

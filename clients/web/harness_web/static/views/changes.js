@@ -1,38 +1,22 @@
-// What each turn changed, with undo and redo.
+// The Changes tab: what each turn changed, with undo and redo.
 import { formatUndo } from "../notices.js";
-import { html, useEffect, useState } from "../vendor/htm-preact.mjs";
-import { count } from "../words.js";
+import { html, useState } from "../vendor/htm-preact.mjs";
+import { plural } from "../labels.js";
 import { Diff } from "./diff.js";
 import { useSettled } from "./guards.js";
-import { useAction } from "./hooks.js";
-import { Badge, Button, Fold, Problem } from "./parts.js";
+import { useAction, useRequest } from "./hooks.js";
+import { Badge, Button, Collapsible, ErrorMessage } from "./parts.js";
 
 const CHANGING = ["tool_result", "checkpoint", "undone", "redone", "turn_ended", "worktree_changed", "user_command"];
 
 export const lastChange = (feed) => feed.events.findLast(({ type }) => CHANGING.includes(type))?.seq;
 
-/** The result of `method`, or an `error`. It is fetched again when `version` changes, and is `outdated` until then. */
-export function useDiff({ connection, session_id, turn_id, version, method = "session/diff" }) {
-  const [result, setResult] = useState({});
-  useEffect(() => {
-    let wanted = connection.online;
-    if (wanted) {
-      connection
-        .call(method, { session_id, turn_id })
-        .catch((error) => ({ error: error.message }))
-        .then((fetched) => wanted && setResult({ ...fetched, fetchedFor: version }));
-    }
-    return () => (wanted = false);
-  }, [version, connection.online]);
-  return { ...result, outdated: result.fetchedFor !== version };
+function TurnDiff({ connection, version, ...params }) {
+  const { diff, error } = useRequest(connection, "session/diff", params, version);
+  return diff ? html`<${Diff} text=${diff} />` : html`<${ErrorMessage} text=${error} />`;
 }
 
-function TurnDiff(source) {
-  const { diff, error } = useDiff(source);
-  return diff ? html`<${Diff} text=${diff} />` : html`<${Problem} text=${error} />`;
-}
-
-/** The first message of a turn, if that part of the log is loaded. */
+/** Finds the text of a turn's first message, if that part of the log is loaded. */
 function promptOf(events, turn_id) {
   const delivery = events.find((each) => each.type === "message_delivered" && each.turn_id === turn_id);
   return events.find((each) => each.type === "user_message" && each.message_id === delivery?.message_id)?.text;
@@ -40,12 +24,12 @@ function promptOf(events, turn_id) {
 
 export function Changes({ store: { connection }, feed, info: { session_id, status } }) {
   const source = { connection, session_id, version: lastChange(feed) };
-  const { diff, turns, error, outdated } = useDiff(source);
+  const { diff, turns, error, outdated } = useRequest(connection, "session/diff", { session_id }, source.version);
   const action = useAction();
   // A second tap, or a turn that has just ended, must not make Undo mean another turn than the one on screen.
   const settled = useSettled(source.version, outdated, action.busy, connection.online);
   const [report, setReport] = useState("");
-  if (!turns) return html`<div class="page">${error ? html`<${Problem} text=${error} />` : "Loading…"}</div>`;
+  if (!turns) return html`<div class="page">${error ? html`<${ErrorMessage} text=${error} />` : "Loading…"}</div>`;
   if (!turns.length) return html`<p class="empty">This session has changed no files.</p>`;
 
   function control(method, label, heading, possible) {
@@ -61,9 +45,9 @@ export function Changes({ store: { connection }, feed, info: { session_id, statu
 
   function turn({ turn_id, files, undone }, index) {
     const summary = html`<span class="grow clip">${promptOf(feed.events, turn_id) || `Change ${index + 1}`}</span>
-      ${undone && html`<${Badge} tone="warn">undone<//>`}<${Badge}>${count(files, "file")}<//>`;
+      ${undone && html`<${Badge} tone="warn">undone<//>`}<${Badge}>${plural(files, "file")}<//>`;
     return html`<div class="call" key=${turn_id}>
-      <${Fold} summary=${summary}>${inEditor(turn_id)}<${TurnDiff} ...${source} turn_id=${turn_id} /><//>
+      <${Collapsible} summary=${summary}>${inEditor(turn_id)}<${TurnDiff} ...${source} turn_id=${turn_id} /><//>
     </div>`;
   }
 
@@ -74,7 +58,7 @@ export function Changes({ store: { connection }, feed, info: { session_id, statu
         ${control("session/undo", "Undo last turn", "Undone:", turns.some(({ undone }) => !undone))}
         ${control("session/redo", "Redo", "Redone:", turns.some(({ undone }) => undone))}
       </div>`}
-      <${Problem} text=${action.error} />
+      <${ErrorMessage} text=${action.error} />
       ${report && html`<p class="notice" role="status">${report}</p>`}
       <h2>By turn</h2>
       ${turns.map(turn)}

@@ -1,21 +1,21 @@
 // Small views that several screens use.
 import { toHtml } from "../markdown.js";
 import { html, useLayoutEffect, useMemo, useRef, useState } from "../vendor/htm-preact.mjs";
-import { standing } from "../words.js";
+import { sessionState } from "../labels.js";
 
-// What takes no room, looks like a space or reorders its neighbours.
+// Characters that take no room, look like a space or reorder their neighbours.
 const HIDDEN = /((?![\n\t ])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])/u;
 
-function spelled(character) {
+function escapeCharacter(character) {
   const hex = character.codePointAt(0).toString(16);
   if (hex === "d") return "\\r";
   if (hex.length <= 2) return `\\x${hex.padStart(2, "0")}`;
   return hex.length <= 4 ? `\\u${hex.padStart(4, "0")}` : `\\U${hex.padStart(8, "0")}`;
 }
 
-/** For what a person approves: nothing in it may be invisible. */
-export function revealed(text) {
-  return text.split(HIDDEN).map((part, index) => (index % 2 ? html`<mark>${spelled(part)}</mark>` : part));
+/** Shows invisible characters as marked escapes, so that nothing can hide in text that a person approves. */
+export function markInvisible(text) {
+  return text.split(HIDDEN).map((part, index) => (index % 2 ? html`<mark>${escapeCharacter(part)}</mark>` : part));
 }
 
 export function Markdown({ text }) {
@@ -27,12 +27,12 @@ export function Badge({ tone = "plain", children }) {
   return html`<span class="badge ${tone}">${children}</span>`;
 }
 
-export function Standing({ info }) {
-  const [label, tone] = standing(info);
+export function StateBadge({ info }) {
+  const [label, tone] = sessionState(info);
   return html`<${Badge} tone=${tone}>${label}<//>`;
 }
 
-export function Problem({ text }) {
+export function ErrorMessage({ text }) {
   return text ? html`<p class="notice bad" role="alert">${text}</p>` : null;
 }
 
@@ -44,8 +44,8 @@ export function Heading({ children }) {
   return html`<h1 tabindex="-1" ref=${heading}>${children}</h1>`;
 }
 
-/** Its content is drawn only while it is open. */
-export function Fold({ summary, kind = "", children }) {
+/** A collapsible section, whose content is drawn only while it is open. */
+export function Collapsible({ summary, kind = "", children }) {
   const [open, setOpen] = useState(false);
   return html`<details class="fold ${kind}" onToggle=${(event) => setOpen(event.target.open)}>
     <summary>${summary}</summary>
@@ -53,7 +53,7 @@ export function Fold({ summary, kind = "", children }) {
   </details>`;
 }
 
-/** Unlike a disabled button, one that is `off` keeps the keyboard's focus. */
+/** A button that ignores clicks while `off`. Unlike a disabled one, it keeps the keyboard's focus. */
 export function Button({ off = false, kind = "", type = "button", onClick, children, ...rest }) {
   const click = (event) => (off ? event.preventDefault() : onClick?.(event));
   return html`<button type=${type} class=${kind} aria-disabled=${String(off)} onClick=${click} ...${rest}>
@@ -61,7 +61,7 @@ export function Button({ off = false, kind = "", type = "button", onClick, child
   </button>`;
 }
 
-export function submitting(handler) {
+export function formHandler(handler) {
   return (event) => {
     event.preventDefault();
     handler(Object.fromEntries(new FormData(event.target)));

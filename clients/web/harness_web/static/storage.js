@@ -1,12 +1,12 @@
-// What outlives the page. Daemons behind one proxy share an origin, so names carry the path.
+// Keeps the token and drafts in localStorage. Daemons behind one proxy share an origin, so keys carry the path.
 const PREFIX = `harness:${new URL(".", location.href).pathname}:`;
 
-let elsewhere = null;
-const storage = () => elsewhere ?? localStorage;
+let hostStorage = null;
+const storage = () => hostStorage ?? localStorage;
 
-/** For a host that has a store of its own, with the same three methods. */
-export function keepIn(store) {
-  elsewhere = store;
+/** Replaces localStorage with a host's own store, which has `getItem`, `setItem` and `removeItem`. */
+export function setStorage(store) {
+  hostStorage = store;
 }
 
 export function load(name) {
@@ -17,7 +17,7 @@ export function load(name) {
   }
 }
 
-/** Null removes the value. */
+/** Stores a value as JSON, or removes it if it is null. */
 export function save(name, value) {
   try {
     if (value === null) storage().removeItem(PREFIX + name);
@@ -27,6 +27,6 @@ export function save(name, value) {
   }
 }
 
-export function forgetAll() {
+export function clearStorage() {
   for (const name of Object.keys(localStorage)) if (name.startsWith(PREFIX)) localStorage.removeItem(name);
 }

@@ -1,4 +1,4 @@
-// The protocol's values, as a person reads them. One that is not known here is shown as it came.
+// Labels for the protocol's values. A value that is not known here is shown as it is.
 
 export const MODES = {
   "read-only": "Reads, and changes nothing",
@@ -20,18 +20,18 @@ const PAUSES = {
   no_credentials: "Paused: no API key",
 };
 
-export const pause = (reason) => PAUSES[reason] ?? `Paused: ${reason}`;
+export const pauseLabel = (reason) => PAUSES[reason] ?? `Paused: ${reason}`;
 export const titleOf = (info) => info?.title || "Untitled session";
-export const who = (by) => (by ? `${by.name} (${by.client})` : "Harness");
-export const count = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
+export const actorName = (by) => (by ? `${by.name} (${by.client})` : "Harness");
+export const plural = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
-export const lastPart = (path) => path.split("/").findLast(Boolean) ?? path;
+export const basename = (path) => path.split("/").findLast(Boolean) ?? path;
 
-/** A session's state, and the tone to show it in. */
-export function standing({ status, stop_reason, compacting, verdict }) {
+/** Gives a label for a session's state, and the tone to show it in. */
+export function sessionState({ status, stop_reason, compacting, verdict }) {
   if (compacting) return ["Compacting", "busy"];
   if (status === "running") return ["Running", "busy"];
-  if (status === "paused") return [pause(stop_reason), "warn"];
+  if (status === "paused") return [pauseLabel(stop_reason), "warn"];
   if (stop_reason === "error") return ["Failed", "bad"];
   if (verdict === "failed") return ["Checks failed", "bad"];
   if (stop_reason === "done" && verdict) return verdict === "verified" ? ["Verified", "good"] : ["Done, unchecked", "plain"];
@@ -39,22 +39,18 @@ export function standing({ status, stop_reason, compacting, verdict }) {
   return [stop_reason === "cancelled" ? "Cancelled" : "Idle", "plain"];
 }
 
-/** An approval request's heading. */
-export function subject({ title, tool, preview, choices }) {
+/** Gives an approval request's heading. */
+export function approvalTitle(approval) {
+  const { title, tool, preview, choices } = approval;
   if (title || choices) return title ?? "Answer a question";
-  if (preview.kind === "diff" && preview.path) return `Change ${lastPart(preview.path)}`;
+  if (preview.kind === "diff" && preview.path) return `Change ${basename(preview.path)}`;
   return preview.kind === "command" ? "Run a command" : `Use ${tool}`;
-}
-
-export function money(cost) {
-  if (cost === null || cost === undefined) return "cost unknown";
-  return cost > 0 && cost < 0.01 ? "<$0.01" : `$${cost.toFixed(2)}`;
 }
 
 const RELATIVE = new Intl.RelativeTimeFormat("en", { style: "short" });
 const UNITS = { day: 86_400_000, hour: 3_600_000, minute: 60_000 };
 
-export function relative(time) {
+export function relativeTime(time) {
   const ahead = Date.parse(time) - Date.now();
   const unit = Object.keys(UNITS).find((each) => Math.abs(ahead) >= UNITS[each]);
   if (unit) return RELATIVE.format(Math.round(ahead / UNITS[unit]), unit);

@@ -4,38 +4,8 @@ from typing import Annotated, Any, get_args
 
 from msgspec import Struct
 
-from harness_protocol.values import (
-    Actor,
-    Attachment,
-    CallDisplay,
-    CallStatus,
-    Check,
-    ClientTool,
-    CompactionReason,
-    Decision,
-    Delivery,
-    Effort,
-    EndReason,
-    Failure,
-    HookDecision,
-    HookEvent,
-    Image,
-    InstructionFile,
-    Limits,
-    Mode,
-    NudgeReason,
-    PauseReason,
-    PlanStep,
-    Preview,
-    Restrictions,
-    Scope,
-    ScopeOffer,
-    Usage,
-    Verdict,
-    WarningKind,
-    WorktreeAction,
-    one_of,
-)
+from harness_protocol import values as v
+from harness_protocol.values import one_of
 
 
 class BaseEvent(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
@@ -51,30 +21,30 @@ class BaseEvent(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field
 class SessionCreated(BaseEvent, frozen=True, tag="session_created"):
     folder: str | None
     model: str
-    mode: Annotated[str, one_of(Mode)]
-    effort: Annotated[str, one_of(Effort)] | None = None
-    limits: Limits | None = None
+    mode: Annotated[str, one_of(v.Mode)]
+    effort: Annotated[str, one_of(v.Effort)] | None = None
+    limits: v.Limits | None = None
     tools: tuple[str, ...] | None = None
     bare: bool = False
-    checks: tuple[Check, ...] | None = None
+    checks: tuple[v.Check, ...] | None = None
     instructions: str | None = None
-    restrictions: Restrictions | None = None
+    restrictions: v.Restrictions | None = None
     # For a subagent: its parent session, and its role or the external agent that does its work.
     parent_id: str | None = None
     role: str | None = None
     agent: str | None = None
     # The git worktree in which the session works instead of `folder`, if any.
     worktree: str | None = None
-    client_tools: tuple[ClientTool, ...] = ()
+    client_tools: tuple[v.ClientTool, ...] = ()
 
 
 class SessionConfigured(BaseEvent, frozen=True, tag="session_configured"):
     """The session's settings were changed. Only the changed fields are set."""
 
-    by: Actor | None
+    by: v.Actor | None
     model: str | None = None
-    mode: Annotated[str, one_of(Mode)] | None = None
-    effort: Annotated[str, one_of(Effort)] | None = None
+    mode: Annotated[str, one_of(v.Mode)] | None = None
+    effort: Annotated[str, one_of(v.Effort)] | None = None
     title: str | None = None
     # The new path of the session's folder, if it has moved.
     folder: str | None = None
@@ -84,13 +54,13 @@ class SessionForked(BaseEvent, frozen=True, tag="session_forked"):
     """The session was forked here: all earlier events were copied from another session."""
 
     from_session_id: str
-    by: Actor | None
+    by: v.Actor | None
 
 
 class Instructions(BaseEvent, frozen=True, tag="instructions"):
     """Instruction files were loaded: at the start, for a subfolder or on a reload. `text` may be empty."""
 
-    files: tuple[InstructionFile, ...]
+    files: tuple[v.InstructionFile, ...]
     warnings: tuple[str, ...]
     text: str
 
@@ -114,10 +84,10 @@ class UserMessage(BaseEvent, frozen=True, tag="user_message"):
 
     message_id: str
     text: str
-    by: Actor | None
-    delivery: Annotated[str, one_of(Delivery)]
-    images: tuple[Image, ...] = ()
-    attachments: tuple[Attachment, ...] = ()
+    by: v.Actor | None
+    delivery: Annotated[str, one_of(v.Delivery)]
+    images: tuple[v.Image, ...] = ()
+    attachments: tuple[v.Attachment, ...] = ()
     # From its delivery to the turn's end, every change asks first, whatever the mode and the allow rules.
     careful: bool = False
     # From its delivery, nothing may change until a person accepts a plan.
@@ -133,9 +103,9 @@ class UserCommand(BaseEvent, frozen=True, tag="user_command"):
 
     item_id: str
     command: str
-    status: Annotated[str, one_of(CallStatus)]
+    status: Annotated[str, one_of(v.CallStatus)]
     output: str
-    by: Actor | None
+    by: v.Actor | None
 
 
 class MessageDelivered(BaseEvent, frozen=True, tag="message_delivered"):
@@ -157,22 +127,22 @@ class TurnResumed(BaseEvent, frozen=True, tag="turn_resumed"):
 
 
 class TurnPaused(BaseEvent, frozen=True, tag="turn_paused"):
-    stop_reason: Annotated[str, one_of(PauseReason)]
+    stop_reason: Annotated[str, one_of(v.PauseReason)]
     message: str | None = None
 
 
 class CancelRequested(BaseEvent, frozen=True, tag="cancel_requested"):
     """A cancel of the turn was requested. The turn will end as `cancelled`, even if the daemon dies first."""
 
-    by: Actor | None
+    by: v.Actor | None
 
 
 class TurnEnded(BaseEvent, frozen=True, tag="turn_ended"):
     """A turn ended. It has a `verdict` if it changed files, and a JSON `answer` if it met a `schema`."""
 
-    stop_reason: Annotated[str, one_of(EndReason)]
-    error: Failure | None
-    verdict: Annotated[str, one_of(Verdict)] | None = None
+    stop_reason: Annotated[str, one_of(v.EndReason)]
+    error: v.Failure | None
+    verdict: Annotated[str, one_of(v.Verdict)] | None = None
     answer: str | None = None
     # Why the verdict is `failed` or `unchecked`, for a person.
     verdict_reason: str | None = None
@@ -184,7 +154,7 @@ class AssistantMessage(BaseEvent, frozen=True, tag="assistant_message"):
     text: str
     cost: float | None
     latency_ms: int
-    usage: Usage
+    usage: v.Usage
     thinking: str = ""
 
 
@@ -195,7 +165,7 @@ class ToolCall(BaseEvent, frozen=True, tag="tool_call"):
     tool: str
     arguments: dict[str, Any]
     by_daemon: bool = False
-    display: CallDisplay | None = None
+    display: v.CallDisplay | None = None
 
 
 class ToolStarted(BaseEvent, frozen=True, tag="tool_started"):
@@ -209,13 +179,13 @@ class ToolStarted(BaseEvent, frozen=True, tag="tool_started"):
 class ToolResult(BaseEvent, frozen=True, tag="tool_result"):
     call_id: str
     tool: str
-    status: Annotated[str, one_of(CallStatus)]
+    status: Annotated[str, one_of(v.CallStatus)]
     output: str
     duration_ms: int
-    images: tuple[Image, ...] = ()
+    images: tuple[v.Image, ...] = ()
     diff: str | None = None
     # What the call's subagent spent, which counts towards this session too.
-    usage: Usage | None = None
+    usage: v.Usage | None = None
     cost: float | None = None
 
 
@@ -224,8 +194,8 @@ class ApprovalRequested(BaseEvent, frozen=True, tag="approval_requested"):
     call_id: str
     tool: str
     reason: str
-    preview: Preview
-    scopes: tuple[ScopeOffer, ...]
+    preview: v.Preview
+    scopes: tuple[v.ScopeOffer, ...]
     # For a command: whether it would run in the sandbox.
     sandboxed: bool | None = None
     expires: str | None = None
@@ -238,9 +208,9 @@ class ApprovalRequested(BaseEvent, frozen=True, tag="approval_requested"):
 class ApprovalResolved(BaseEvent, frozen=True, tag="approval_resolved"):
     approval_id: str
     call_id: str
-    decision: Annotated[str, one_of(Decision)]
-    by: Actor | None
-    scope: Annotated[str, one_of(Scope)] | None = None
+    decision: Annotated[str, one_of(v.Decision)]
+    by: v.Actor | None
+    scope: Annotated[str, one_of(v.Scope)] | None = None
     reason: str | None = None
     answer: str | None = None
 
@@ -275,7 +245,7 @@ class HookStarted(BaseEvent, frozen=True, tag="hook_started"):
     """A hook began to run. A cancel or a restart leaves it with no result."""
 
     hook_id: str
-    event: Annotated[str, one_of(HookEvent)]
+    event: Annotated[str, one_of(v.HookEvent)]
     command: str
     call_id: str | None = None
 
@@ -284,9 +254,9 @@ class HookResult(BaseEvent, frozen=True, tag="hook_result"):
     """A hook finished, with a `decision` and `reason`. `context` is for the model, `message` for the user."""
 
     hook_id: str
-    event: Annotated[str, one_of(HookEvent)]
+    event: Annotated[str, one_of(v.HookEvent)]
     command: str
-    decision: Annotated[str, one_of(HookDecision)]
+    decision: Annotated[str, one_of(v.HookDecision)]
     duration_ms: int
     call_id: str | None = None
     reason: str = ""
@@ -297,14 +267,14 @@ class HookResult(BaseEvent, frozen=True, tag="hook_result"):
 class Nudge(BaseEvent, frozen=True, tag="nudge"):
     """The daemon sent the model a correction, such as a failed check. `message` describes it for the user."""
 
-    reason: Annotated[str, one_of(NudgeReason)]
+    reason: Annotated[str, one_of(v.NudgeReason)]
     message: str
 
 
 class PlanUpdated(BaseEvent, frozen=True, tag="plan_updated"):
     """The plan changed. `steps` is the whole new plan, and `accepted` is set if a person agreed to it."""
 
-    steps: tuple[PlanStep, ...]
+    steps: tuple[v.PlanStep, ...]
     accepted: bool
 
 
@@ -323,11 +293,11 @@ class Checkpoint(BaseEvent, frozen=True, tag="checkpoint"):
 class WorktreeChanged(BaseEvent, frozen=True, tag="worktree_changed"):
     """The session's worktree was accepted, updated or the like. Paths are relative to the checkout's top."""
 
-    action: Annotated[str, one_of(WorktreeAction)]
+    action: Annotated[str, one_of(v.WorktreeAction)]
     message: str
     paths: tuple[str, ...] = ()
     conflicts: dict[str, str] = {}
-    by: Actor | None = None
+    by: v.Actor | None = None
 
 
 class Undone(BaseEvent, frozen=True, tag="undone"):
@@ -351,7 +321,7 @@ class Redone(BaseEvent, frozen=True, tag="redone"):
 class CompactionStarted(BaseEvent, frozen=True, tag="compaction_started"):
     """A compaction began. It ends in `compacted`, or in a warning of the kind `compaction_failed`."""
 
-    reason: Annotated[str, one_of(CompactionReason)]
+    reason: Annotated[str, one_of(v.CompactionReason)]
 
 
 class Compacted(BaseEvent, frozen=True, tag="compacted"):
@@ -362,7 +332,7 @@ class Compacted(BaseEvent, frozen=True, tag="compacted"):
 
     tokens_before: int
     tokens_after: int
-    usage: Usage
+    usage: v.Usage
     cost: float | None
     summary: str | None
 
@@ -372,7 +342,7 @@ class Warned(BaseEvent, frozen=True, tag="warning"):
 
     message: str
     retry_ms: int | None = None
-    kind: Annotated[str, one_of(WarningKind)] | None = None
+    kind: Annotated[str, one_of(v.WarningKind)] | None = None
 
 
 Event = (

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from harness_protocol import values as v
 from harness_protocol.limits import (
     MAX_ANSWER,
     MAX_ATTACHED,
@@ -15,20 +16,6 @@ from harness_protocol.limits import (
     MAX_USAGE_DAYS,
 )
 from harness_protocol.mcp import McpServer, check_servers
-from harness_protocol.values import (
-    URL_PATTERN,
-    Check,
-    ClientTool,
-    Delivery,
-    Effort,
-    Limits,
-    Mode,
-    RecordedReply,
-    Restrictions,
-    Role,
-    Scope,
-    distinct,
-)
 
 Name = Annotated[str, Meta(min_length=1, max_length=256)]
 PathText = Annotated[str, Meta(min_length=1, max_length=4096)]
@@ -65,24 +52,24 @@ class CreateSession(Params, frozen=True):
 
     folder: PathText | None = None
     model: Name | None = None
-    mode: Mode | None = None
-    effort: Effort | None = None
+    mode: v.Mode | None = None
+    effort: v.Effort | None = None
     bare: bool = False
-    limits: Limits | None = None
+    limits: v.Limits | None = None
     tools: tuple[Name, ...] | None = None
     env: Environment | None = None
     key: Name | None = None
-    checks: Annotated[tuple[Check, ...], Meta(max_length=50)] | None = None
+    checks: Annotated[tuple[v.Check, ...], Meta(max_length=50)] | None = None
     instructions: Annotated[str, Meta(max_length=MAX_INSTRUCTIONS)] | None = None
-    restrictions: Restrictions | None = None
-    replies: Annotated[tuple[RecordedReply, ...], Meta(max_length=10_000)] | None = None
+    restrictions: v.Restrictions | None = None
+    replies: Annotated[tuple[v.RecordedReply, ...], Meta(max_length=10_000)] | None = None
     worktree: bool = False
-    client_tools: Annotated[tuple[ClientTool, ...], Meta(max_length=100)] = ()
+    client_tools: Annotated[tuple[v.ClientTool, ...], Meta(max_length=100)] = ()
     mcp_servers: dict[Name, McpServer] | None = None
 
     def __post_init__(self) -> None:
         check_servers(self.mcp_servers or {})
-        distinct(self.checks or ())
+        v.distinct(self.checks or ())
         if self.model and self.replies is not None:
             raise ValueError("Give `model` or `replies`, not both")
         if self.worktree and not self.folder:
@@ -115,7 +102,7 @@ class Send(InSession, frozen=True):
 
     text: str
     images: Annotated[tuple[ImageUpload, ...], Meta(max_length=MAX_ATTACHED)] = ()
-    delivery: Delivery = "queue"
+    delivery: v.Delivery = "queue"
     key: Name | None = None
     files: Annotated[tuple[PathText, ...], Meta(max_length=MAX_ATTACHED)] = ()
     careful: bool = False
@@ -203,8 +190,8 @@ class Configure(InSession, frozen=True):
     """
 
     model: Name | None = None
-    mode: Mode | None = None
-    effort: Effort | None = None
+    mode: v.Mode | None = None
+    effort: v.Effort | None = None
     title: Name | None = None
     env: Environment | None = None
     offer_env: Environment | None = None
@@ -281,7 +268,7 @@ class Where(Params, frozen=True):
 
     folder: PathText | None = None
     session_id: Name | None = None
-    mode: Mode | None = None
+    mode: v.Mode | None = None
 
 
 class ExplainCall(Where, frozen=True):
@@ -320,7 +307,7 @@ class SwitchMcp(NamedMcp, frozen=True):
 class LoginMcp(NamedMcp, frozen=True):
     """Begins a sign-in to an MCP server. The browser returns to `redirect_uri`, where the client listens."""
 
-    redirect_uri: Annotated[str, Meta(pattern=URL_PATTERN, max_length=2000)]
+    redirect_uri: Annotated[str, Meta(pattern=v.URL_PATTERN, max_length=2000)]
 
 
 class AuthorizeMcp(Params, frozen=True):
@@ -342,7 +329,7 @@ class ListApprovals(Params, frozen=True):
 class Resolve(Params, frozen=True):
     approval_id: Name
     decision: Literal["allow", "deny"]
-    scope: Scope = "once"
+    scope: v.Scope = "once"
     reason: Annotated[str, Meta(max_length=MAX_ANSWER)] | None = None
     # The answer to a question, sent with `allow`: one of its choices, or any other text.
     answer: Annotated[str, Meta(max_length=MAX_ANSWER)] | None = None
@@ -377,13 +364,13 @@ class ListModels(WithEnvironment, frozen=True):
     """Lists a provider's models. `base_url` and `api_key` try a server or a key before it is saved."""
 
     provider: Name | None = None
-    base_url: Annotated[str, Meta(pattern=URL_PATTERN)] | None = None
+    base_url: Annotated[str, Meta(pattern=v.URL_PATTERN)] | None = None
     api_key: str | None = None
 
 
 class Pair(Params, frozen=True):
     name: Name
-    role: Role
+    role: v.Role
 
 
 class Claim(Params, frozen=True):

@@ -4,27 +4,10 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Struct
 
+from harness_protocol import values as v
 from harness_protocol.events import ApprovalRequested, Event
 from harness_protocol.mcp import ProjectServer
-from harness_protocol.values import (
-    Action,
-    Check,
-    Decision,
-    Device,
-    Grant,
-    Hit,
-    Hook,
-    InstructionFile,
-    Mode,
-    ModelInfo,
-    NoteInfo,
-    PlanStep,
-    Role,
-    RuleInfo,
-    SessionInfo,
-    SlashCommand,
-    one_of,
-)
+from harness_protocol.values import one_of
 
 
 class Done(Struct, frozen=True):
@@ -36,7 +19,7 @@ class Initialized(Struct, frozen=True):
 
     protocol: int
     version: str
-    role: Annotated[str, one_of(Role)]
+    role: Annotated[str, one_of(v.Role)]
     capabilities: dict[str, Any]
     device_id: str
     name: str
@@ -50,7 +33,7 @@ class NewSession(Struct, frozen=True):
 class SessionPage(Struct, frozen=True):
     """A page of sessions, most recently active first. `cursor` is null on the last page."""
 
-    sessions: list[SessionInfo]
+    sessions: list[v.SessionInfo]
     cursor: str | None
 
 
@@ -79,7 +62,7 @@ class ApprovalPage(Struct, frozen=True):
 class Resolved(Struct, frozen=True):
     """The outcome of answering an approval. It is `stale` if an allowed edit's file has changed since."""
 
-    decision: Annotated[str, one_of(Decision)]
+    decision: Annotated[str, one_of(v.Decision)]
 
 
 class Explanation(Struct, frozen=True):
@@ -89,7 +72,7 @@ class Explanation(Struct, frozen=True):
     root: str | None
     text: str
     warnings: tuple[str, ...]
-    files: tuple[InstructionFile, ...]
+    files: tuple[v.InstructionFile, ...]
 
 
 class ContextUse(Struct, frozen=True):
@@ -187,24 +170,24 @@ class Permissions(Struct, frozen=True):
     """The permission mode and rules in force. `no_sandbox` says why commands would not be sandboxed."""
 
     root: str
-    mode: Annotated[str, one_of(Mode)]
-    rules: list[RuleInfo]
+    mode: Annotated[str, one_of(v.Mode)]
+    rules: list[v.RuleInfo]
     no_sandbox: str | None
 
 
 class Ruling(Struct, frozen=True):
     """The permission decision that a call would get. `grants` are the rules a lasting approval would add."""
 
-    action: Annotated[str, one_of(Action)]
+    action: Annotated[str, one_of(v.Action)]
     reason: str
-    mode: Annotated[str, one_of(Mode)]
-    rule: RuleInfo | None
+    mode: Annotated[str, one_of(v.Mode)]
+    rule: v.RuleInfo | None
     grants: list[str]
     sandboxed: bool
 
 
 class GrantList(Struct, frozen=True):
-    grants: list[Grant]
+    grants: list[v.Grant]
 
 
 class Trust(Struct, frozen=True):
@@ -213,10 +196,10 @@ class Trust(Struct, frozen=True):
     path: str
     digest: str | None
     trusted: bool
-    rules: list[RuleInfo]
+    rules: list[v.RuleInfo]
     warnings: list[str]
-    checks: tuple[Check, ...] = ()
-    hooks: tuple[Hook, ...] = ()
+    checks: tuple[v.Check, ...] = ()
+    hooks: tuple[v.Hook, ...] = ()
     mcp_servers: tuple[ProjectServer, ...] = ()
     # A diff of the hooks' and servers' scripts that a model has changed. Trusting approves them.
     changed_scripts: str = ""
@@ -246,13 +229,13 @@ class FoundFiles(Struct, frozen=True):
 
 
 class PlanView(Struct, frozen=True):
-    steps: tuple[PlanStep, ...]
+    steps: tuple[v.PlanStep, ...]
     accepted: bool
     markdown: str
 
 
 class CommandList(Struct, frozen=True):
-    commands: list[SlashCommand]
+    commands: list[v.SlashCommand]
 
 
 class SkillInfo(Struct, frozen=True):
@@ -310,7 +293,7 @@ class ProviderList(Struct, frozen=True):
 
 
 class ModelList(Struct, frozen=True):
-    models: list[ModelInfo]
+    models: list[v.ModelInfo]
 
 
 class Pairing(Struct, frozen=True):
@@ -328,15 +311,15 @@ class Claimed(Struct, frozen=True):
 
 class NoteList(Struct, frozen=True):
     root: str
-    notes: list[NoteInfo]
+    notes: list[v.NoteInfo]
 
 
 class HitList(Struct, frozen=True):
-    hits: list[Hit]
+    hits: list[v.Hit]
 
 
 class DeviceList(Struct, frozen=True):
-    devices: list[Device]
+    devices: list[v.Device]
 
 
 class LogTail(Struct, frozen=True):

@@ -48,7 +48,7 @@ class ServerEntry(Struct, frozen=True):
         for pattern in self.disabled_tools:
             if any(self._matches(pattern, tool) for tool in tools):
                 continue
-            if near := nearest(self._unprefixed(pattern), enabled):
+            if near := nearest(self._bare_name(pattern), enabled):
                 return (
                     f"`disabled_tools` of the MCP server {self.name} has {clip(pattern, 80)}, which is none "
                     f"of its tools. The nearest is {near}. Correct the name, or remove it."
@@ -58,12 +58,10 @@ class ServerEntry(Struct, frozen=True):
     def _matches(self, pattern: str, tool: str) -> bool:
         """Whether a `disabled_tools` entry matches a tool. It may use `*`, in any case or punctuation."""
         given = normalize(mcp_names.split(tool)[1])
-        patterns = (
-            "*".join(map(normalize, each.split("*"))) for each in (pattern, self._unprefixed(pattern))
-        )
+        patterns = ("*".join(map(normalize, each.split("*"))) for each in (pattern, self._bare_name(pattern)))
         return full_name(self.name, pattern) == tool or any(fnmatchcase(given, each) for each in patterns)
 
-    def _unprefixed(self, pattern: str) -> str:
+    def _bare_name(self, pattern: str) -> str:
         return re.sub(rf"(?i)^(mcp__)?{re.escape(self.name)}(__|[./:])", "", pattern.strip())
 
 

@@ -57,7 +57,7 @@ class Connection:
     async def listing(self, redactor: Redactor) -> ToolListing:
         client, tools = self._client, []
         if client.server_capabilities.tools is not None:
-            found = await _collect_pages(client.list_tools, "tools")
+            found = await _paginate(client.list_tools, "tools")
             tools = [RemoteTool(tool.name, tool.description or "", tool.input_schema) for tool in found]
         if client.server_capabilities.resources is not None and await self._has_resources():
             tools += RESOURCE_TOOLS
@@ -69,7 +69,7 @@ class Connection:
         return await asyncio.to_thread(build)
 
     async def call(
-        self, tool: RemoteTool, arguments: dict[str, Any], on_progress: Callable[[str], None]
+        self, tool: RemoteTool, arguments: dict[str, Any], emit: Callable[[str], None]
     ) -> ToolResponse:
         """Calls a tool on the server. Cancelling the task sends the server a cancellation.
 
@@ -78,7 +78,7 @@ class Connection:
         """
 
         async def report(progress: float, total: float | None, message: str | None) -> None:
-            on_progress(message or f"{progress:g}" + (f" of {total:g}" if total else ""))
+            emit(message or f"{progress:g}" + (f" of {total:g}" if total else ""))
 
         statuses: list[int] = []
         token = http.statuses.set(statuses)
@@ -89,9 +89,7 @@ class Connection:
                 if not isinstance(uri := arguments.get("uri"), str):
                     return ToolResponse(["Give `uri`, as text."], failed=True)
                 contents = (await self._client.read_resource(uri)).contents
-                return ToolResponse(
-                    [part for each in contents for part in _resource_parts(each, requested=uri)]
-                )
+                return ToolResponse([part for each in contents for part in _resource_parts(each, uri)])
             result = await self._client.call_tool(tool.original, arguments, progress_callback=report)
         except SessionNotFoundError as error:
             raise ConnectionResetError from error
@@ -111,9 +109,7 @@ class Connection:
         finally:
             http.statuses.reset(token)
         # `lenient.repair_result` has already turned any structured content into a block.
-        return ToolResponse(
-            [part for block in result.content for part in _block_parts(block)], result.is_error
-        )
+        return ToolResponse([part for block in result.content for part in _parts(block)], result.is_error)
 
     async def _has_resources(self) -> bool:
         """Probes whether the server has resources, which many only claim. A slow one is assumed to."""
@@ -123,13 +119,13 @@ class Connection:
 
     async def _resources(self, pages: int) -> list[str]:
         lines: list[str] = []
-        for list_page, field, address in (
+        for fetch, field, address in (
             (self._client.list_resources, "resources", "uri"),
             (self._client.list_resource_templates, "resource_templates", "uri_template"),
         ):
             # Many servers have only one of the two methods.
             try:
-                found = await _collect_pages(list_page, field, pages)
+                found = await _paginate(fetch, field, pages)
             except (ConnectionClosedError, SessionNotFoundError):
                 raise
             except (MCPError, ValueError) as error:
@@ -223,20 +219,20 @@ async def _stdio(process: StdioProcess) -> AsyncIterator[tuple[Any, Any]]:
         pumps.cancel_scope.cancel()
 
 
-async def _collect_pages(
-    list_page: Callable[..., Awaitable[Any]], field: str, pages: int = MAX_PAGES
+async def _paginate(
+    fetch: Callable[..., Awaitable[Any]], field: str, pages: int = MAX_PAGES
 ) -> Sequence[Any]:
     found: list[Any] = []
     cursor = None
     for _ in range(pages):
-        page = await list_page(cursor=cursor)
+        page = await fetch(cursor=cursor)
         found += getattr(page, field)
         if not (cursor := page.next_cursor) or len(found) >= MAX_TOOLS:
             break
     return found[:MAX_TOOLS]
 
 
-def _block_parts(block: types.ContentBlock) -> list[str | bytes]:
+def _parts(block: types.ContentBlock) -> list[str | bytes]:
     match block:
         case types.TextContent():
             return [block.text]

@@ -39,16 +39,12 @@ def specs(known: Mapping[str, Mapping[str, RemoteTool] | None], tool_filter: Too
         tools = tools or {}
         # Checking a schema is slow, so what cannot fit is not checked.
         may_fit = len(tools) <= MAX_LISTED - count and len(msgspec.json.encode(tools)) <= 2 * room
-        found = _specs(
-            {name: tool for name, tool in tools.items() if may_fit or tool_filter.names_exactly(name)}
-        )
+        found = _specs({name: tools[name] for name in tools if may_fit or tool_filter.names_exactly(name)})
         if len(msgspec.json.encode(found)) > room:
             found = [spec for spec in found if tool_filter.names_exactly(spec.name)]
         listed[server] = found[: MAX_LISTED - count]
         room, count = room - len(msgspec.json.encode(listed[server])), count + len(listed[server])
-    unlisted = {
-        server: None if tools is None else len(tools) - len(listed[server]) for server, tools in known.items()
-    }
+    unlisted = {name: None if own is None else len(own) - len(listed[name]) for name, own in known.items()}
     direct = [spec for server in sorted(listed) for spec in listed[server]]
     needs_proxy = known and (tool_filter.is_open or any(left != 0 for left in unlisted.values()))
     return [proxy_tool.spec(unlisted), *direct] if needs_proxy else direct

@@ -58,9 +58,8 @@ class Login:
 
     async def _run(self, token_store: TokenStore, redirect_uri: str) -> str | None:
         try:
-            auth = oauth.interactive_auth(
-                self.launch.url, token_store, redirect_uri, self._on_page, self._wait_for_redirect
-            )
+            url = self.launch.url
+            auth = oauth.interactive_auth(url, token_store, redirect_uri, self._show_page, self._get_query)
             web = http.HttpClient(self.launch, auth)
             async with self._deadline, connection.initialize(web.transport, lambda: None) as client:
                 # Some servers let anyone initialize, and only require a sign-in to list tools.
@@ -74,13 +73,13 @@ class Login:
             return str(cause) or type(cause).__name__
         return None
 
-    async def _on_page(self, url: str) -> None:
+    async def _show_page(self, url: str) -> None:
         # A client opens this URL, and other schemes can start programs.
         if self._page.done() or not re.search(URL_PATTERN, url):
             raise ValueError("it asked twice, or named a page that is not an http:// or https:// address.")
         self._page.set_result(url)
 
-    async def _wait_for_redirect(self) -> dict[str, str]:
+    async def _get_query(self) -> dict[str, str]:
         now = asyncio.get_running_loop().time
         self._deadline.reschedule(now() + BROWSER_SECONDS)
         query = await self._query

@@ -54,10 +54,8 @@ def interactive_auth(
         query = await redirect_query()
         return AuthorizationCodeResult(code=query["code"], state=query.get("state"), iss=query.get("iss"))
 
-    storage = _Storage(url, token_store, None)
-    return OAuthClientProvider(
-        url, _metadata([redirect_uri]), storage, open_page, code, select_scopes=_all_scopes
-    )
+    metadata, storage = _metadata([redirect_uri]), _Storage(url, token_store, None)
+    return OAuthClientProvider(url, metadata, storage, open_page, code, select_scopes=_all_scopes)
 
 
 def _metadata(redirect_uris: list[str] | None) -> OAuthClientMetadata:

@@ -148,11 +148,10 @@ class Server:
         return self.trust.changed(scripts_of(self.launch)) if self.launch.argv else []
 
     async def _run(self, previous: asyncio.Task[None] | None) -> None:
-        launch = self.launch
-        # The package's own stdio transport would not die with a daemon that is killed.
-        process = (
-            StdioProcess(launch.argv, launch.cwd, launch.full_env, self._reaper) if launch.argv else None
-        )
+        launch, process = self.launch, None
+        if launch.argv:
+            # The package's own stdio transport would not die with a daemon that is killed.
+            process = StdioProcess(launch.argv, launch.cwd, launch.full_env, self._reaper)
         try:
             if previous:
                 await asyncio.wait([previous])

@@ -53,9 +53,8 @@ class McpTools:
 
     async def refresh(self) -> None:
         """Updates the session's servers from the current settings, trust and environment. Starts none."""
-        entries = {
-            n: each for n, each in (await self._load_entries()).items() if self._tool_filter.has_server(n)
-        }
+        loaded = await self._load_entries()
+        entries = {name: entry for name, entry in loaded.items() if self._tool_filter.has_server(name)}
         self.release_servers()
         dropped = {n: each for n, each in self._servers.items() if not (n in entries and entries[n].launch)}
         before, self._entries = self._entries, entries
@@ -138,9 +137,7 @@ class McpTools:
         try:
             entry, server, tool = await self._connect(name)
             own = await asyncio.to_thread(server.redactor)
-            answer = await server.call(
-                tool, arguments, entry.config.timeout, _progress_callback(own, context)
-            )
+            answer = await server.call(tool, arguments, entry.config.timeout, _progress_sender(own, context))
         except Unreachable as error:
             raise ToolError(escape_tags(str(error))) from error
         except TimeoutError as error:
@@ -188,9 +185,8 @@ class McpTools:
         if not (server := self._servers.get(entry.name)):
             return entry.problem
         if server.status == "starting" and not server.listing:
-            return server.problem or (
-                f"The MCP server {entry.name} is slow to start. Its tools can be used once it answers."
-            )
+            slow = f"The MCP server {entry.name} is slow to start. Its tools can be used once it answers."
+            return server.problem or slow
         return server.problem if server.status in ("failed", "needs_login") else None
 
     def _on_failure(self, server: Server) -> None:
@@ -212,7 +208,7 @@ async def update_listing(server: Server) -> None:
     await server.load_cached_listing()
 
 
-def _progress_callback(own: Redactor, context: Context) -> Callable[[str], None]:
+def _progress_sender(own: Redactor, context: Context) -> Callable[[str], None]:
     """Returns a callback that redacts a server's progress and throttles it, so as not to flood clients."""
     due = 0.0
 

@@ -172,9 +172,7 @@ class Database:
                 f"Cannot write to {self._path}: the disk is full or failing ({error}). Free some space and "
                 "try again. Nothing already saved is lost."
             )
-        return StorageError(
-            f"Cannot use {self._path}: {error}. Check its permissions and what else has it open."
-        )
+        return StorageError(f"Cannot use {self._path}: {error}. Check its permissions and what has it open.")
 
 
 def _resolve_futures(group: list[_Write]) -> None:

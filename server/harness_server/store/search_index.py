@@ -24,7 +24,7 @@ _UNINDEXED = """
     SELECT seq, body FROM events WHERE session_id = ? AND seq > ?
     AND type IN ('user_message', 'assistant_message', 'message_withdrawn') ORDER BY seq
 """
-_STALE_SESSIONS = """
+_STALE = """
     SELECT session_id FROM searchable s
     WHERE root = ? AND through < (SELECT max(seq) FROM events WHERE session_id = s.session_id)
 """
@@ -85,9 +85,7 @@ class SearchIndex:
         return await self._database.read_apart(work)
 
     async def _catch_up(self, root: str) -> None:
-        stale = await self._database.read_apart(
-            lambda db: [row[0] for row in db.execute(_STALE_SESSIONS, (root,))]
-        )
+        stale = await self._database.read_apart(lambda db: [row[0] for row in db.execute(_STALE, (root,))])
         while stale:
             del stale[: await self._database.write(lambda db: _index_batch(db, stale), sync=False)]
 

@@ -211,9 +211,7 @@ class Store:
             query = f"SELECT rowid FROM {table} WHERE session_id = ? AND {key} = ?"
             rows = db.execute(query, (session_id, blob_id.removeprefix(EVENT_BLOB))).fetchall()
             if not rows:
-                raise NotFound(
-                    f"Session {session_id} has no blob {blob_id}. Use an id from one of its events."
-                )
+                raise NotFound(f"Session {session_id} has no blob {blob_id}. Use an id from its events.")
             with db.blobopen(table, column, rows[0][0], readonly=True) as blob:
                 blob.seek(min(offset, len(blob)))
                 return blob.read(length), len(blob)

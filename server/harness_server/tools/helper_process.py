@@ -2,10 +2,10 @@
 
 import os
 import select
-import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 
 from harness_server.common.text import decode
 from harness_server.tools.threads import Deadline
@@ -19,10 +19,7 @@ class HelperProcess:
     """A subprocess whose output is read by line. Leaving the `with` block kills it."""
 
     def __init__(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], deadline: Deadline) -> None:
-        pipe = subprocess.PIPE
-        self._process = subprocess.Popen(
-            argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe
-        )
+        self._process = Popen(argv, cwd=cwd, env=env, stdin=DEVNULL, stdout=PIPE, stderr=PIPE)
         self._deadline = deadline
         self._errors = b""
 

@@ -43,7 +43,7 @@ class Tracer(Struct):
     # The index in `_entries` of each unfinished entry, by its id or kind.
     _open: dict[str, int] = field(default_factory=dict)
     # Calls that have not started. They join `_entries` when they do, to keep it in time order.
-    _pending_calls: dict[str, TraceEntry] = field(default_factory=dict)
+    _pending: dict[str, TraceEntry] = field(default_factory=dict)
     _messages: dict[str, str] = field(default_factory=dict)
     # The times of the latest commit and of the one before.
     _now: str = ""
@@ -61,7 +61,7 @@ class Tracer(Struct):
             self._trace_notes(event)
 
     def result(self) -> tuple[TraceTotals, list[TraceTurn], list[TraceEntry]]:
-        entries = [*self._entries, *self._pending_calls.values()]
+        entries = [*self._entries, *self._pending.values()]
         for index in self._open.values():
             entries[index] = replace(entries[index], duration_ms=_between(entries[index].start, self._now))
         by_turn: dict[int | None, list[TraceEntry]] = {}
@@ -128,9 +128,8 @@ class Tracer(Struct):
             case ev.ToolCall():
                 call = self._entry(event, "call", name=event.tool, text=line(display_of(event).subject))
                 number = self._turn and self._turn.steps
-                self._pending_calls[event.call_id] = replace(
-                    call, status="open", step=number, call_id=event.call_id
-                )
+                call = replace(call, status="open", step=number, call_id=event.call_id)
+                self._pending[event.call_id] = call
             case ev.ToolStarted():
                 self._start_call(event.call_id)
             case ev.ToolResult():
@@ -178,9 +177,8 @@ class Tracer(Struct):
                 self._begin(event.hook_id, replace(hook, call_id=event.call_id))
             case ev.HookResult():
                 status = {"pass": "ok", "failed": "error"}.get(event.decision, event.decision)
-                detail = (
-                    event.reason or event.message or (event.context and f"added context: {event.context}")
-                )
+                context = event.context and f"added context: {event.context}"
+                detail = event.reason or event.message or context
                 failed = event.decision not in ("pass", "ask")
                 self._end(event.hook_id, status, event.duration_ms, failed=failed, detail=line(detail))
             case ev.TurnEnded() | ev.TurnPaused() | ev.Warned(kind="restarted"):
@@ -232,7 +230,7 @@ class Tracer(Struct):
                     self._entries[index] = replace(entry, start=start, duration_ms=took)
 
     def _start_call(self, call_id: str) -> None:
-        if call := self._pending_calls.pop(call_id, None):
+        if call := self._pending.pop(call_id, None):
             self._begin(call_id, replace(call, start=self._now))
 
     def _entry(self, event: ev.Event, kind: EntryKind, duration_ms: int = 0, **fields: Any) -> TraceEntry:

@@ -13,7 +13,7 @@ from harness_server.tools.files.change import Change, FileChanger, Target
 from harness_server.tools.files.document import Document
 from harness_server.tools.tool import Tool, ToolError
 
-_LISTED_PLACES = 20
+_MAX_LISTED = 20
 
 
 class Arguments(Struct, frozen=True):
@@ -41,14 +41,10 @@ def _plan(args: Arguments, target: Target, redactor: Redactor) -> Change:
             "Change it with a shell command."
         )
     document = Document.parse(target.data)
-    lines = list(itertools.islice(document.lines_with(old), _LISTED_PLACES + 1))
+    lines = list(itertools.islice(document.lines_with(old), _MAX_LISTED + 1))
     if not lines:
-        raise ToolError(
-            f"old_string is not in {target.name}. {_no_match_advice(document, old, new, redactor)}"
-        )
-    places = ", ".join(map(str, lines[:_LISTED_PLACES])) + (
-        " and more" if len(lines) > _LISTED_PLACES else ""
-    )
+        raise ToolError(f"old_string is not in {target.name}. {_suggestion(document, old, new, redactor)}")
+    places = ", ".join(map(str, lines[:_MAX_LISTED])) + (" and more" if len(lines) > _MAX_LISTED else "")
     if len(lines) > 1 and not args.replace_all:
         raise ToolError(
             f"old_string is in {target.name} more than once, at lines {places}. "
@@ -67,7 +63,7 @@ def _plan(args: Arguments, target: Target, redactor: Redactor) -> Change:
     return Change(data, f"Edited {target.name} at {where}.")
 
 
-def _no_match_advice(document: Document, old: str, new: str, redactor: Redactor) -> str:
+def _suggestion(document: Document, old: str, new: str, redactor: Redactor) -> str:
     placeholder = placeholders.find_first(old)
     shown = redactor.redact(document.text)
     if placeholder and (placeholder not in document.text or old in shown.replace("\r\n", "\n")):

@@ -26,9 +26,8 @@ def _url(args: Arguments) -> Url:
     try:
         return urls.parse(args.url)
     except ValueError as error:
-        raise ToolError(
-            f"That URL cannot be fetched: {clip(str(error), 200)}. Write one like https://example.com/page."
-        ) from error
+        cause = clip(str(error), 200)
+        raise ToolError(f"That URL cannot be fetched: {cause}. Use one like https://example.com/.") from error
 
 
 def _access(args: Arguments) -> Fetch:
@@ -64,9 +63,8 @@ async def _run(args: Arguments, ctx: Context) -> Output:
         page = await download(_url_without_login(args), partial(_check_addresses, ctx))
     except Unreachable as error:
         proxied = any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in ctx.env)
-        raise ToolError(
-            f"{error}{' A proxy is set, which fetch does not use.' if proxied else ''}"
-        ) from error
+        note = " A proxy is set, which fetch does not use." if proxied else ""
+        raise ToolError(f"{error}{note}") from error
     if isinstance(page, Redirect):
         advice = "It redirects to another host or port. To follow, call fetch with the URL below."
         return Output(f"{advice}\n{reading.wrap_untrusted(str(page.to))}")

@@ -90,9 +90,7 @@ def _page(lines: RedactedLines, first: int, limit: int, extent: str) -> str:
         cut = cut or hidden > 0
         number += 1
     if not shown and first > 1:
-        raise ToolError(
-            f"offset {first} is past the end: the file has {lines.total} lines. Use a smaller one."
-        )
+        raise ToolError(f"offset {first} is past the end: the file has {lines.total} lines. Use a lower one.")
     if cut:
         notes.append("[Long lines are cut. A shell command such as cut -c shows the rest.]")
     return "\n".join(shown + notes) or "[The file is empty.]"

@@ -91,9 +91,8 @@ class Grep:
                 continue
             # No `.` matches a byte that is not UTF-8, git knows no byte order marks, a newline would break up
             # the output, and "-" means stdin.
-            (to_copy if gap or start.startswith(_BOMS) or "\n" in name or name == "-" else direct).append(
-                name
-            )
+            needs_copy = gap or start.startswith(_BOMS) or "\n" in name or name == "-"
+            (to_copy if needs_copy else direct).append(name)
             size += len(os.fsencode(name))
             if len(direct) + len(to_copy) == _BATCH_FILES or size > _BATCH_BYTES:
                 yield direct, to_copy

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar, get_args
 
+from harness_protocol import jobs as j
 from harness_protocol import params as p
 from harness_protocol import results as r
 from harness_protocol.mcp import McpList, McpLogin
@@ -109,6 +110,15 @@ WORKTREE_DISCARD = Method("worktree/discard", "owner", p.DiscardWorktree, r.Work
     "Remove a worktree, with whatever was not accepted. It can be restored for 7 days.", concurrent=True)
 WORKTREE_RESTORE = Method("worktree/restore", "owner", p.InSession, r.WorktreeOutcome,
     "Bring back the last discarded worktree. One that is in its place is discarded.", concurrent=True)
+
+JOB_LIST = Method("job/list", "viewer", j.ListJobs, j.JobList,
+    "List the background jobs of a session and its subagents, or of all sessions.")
+JOB_OUTPUT = Method("job/output", "viewer", j.ReadJob, j.JobOutput,
+    "Get a job's latest output. The model still gets it too.")
+JOB_STOP = Method("job/stop", "approver", j.InJob, j.Job,
+    "Stop a job, and wait for its processes to end.", concurrent=True)
+JOB_PREVIEW = Method("job/preview", "owner", j.OpenPreview, j.PreviewLink,
+    "Get a link that opens a job's port in a browser. It opens a loopback listener if it needs one.")
 
 TOOL_SERVE = Method("tool/serve", "owner", p.ServeTools, r.Serving,
     "Take the calls to a session's `client_tools` on this connection, as `tool/call`.")

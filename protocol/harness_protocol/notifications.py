@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from msgspec import Struct
 
 from harness_protocol.events import ApprovalRequested, ApprovalResolved, Event
+from harness_protocol.jobs import JobsChanged
 from harness_protocol.values import Actor, DeltaKind, SessionInfo, one_of
 
 
@@ -63,6 +64,7 @@ NOTIFICATIONS: dict[str, Any] = {
     "session/presence": Presence,
     "session/changed": SessionChanged,
     "approval/changed": ApprovalRequested | ApprovalResolved,
+    "job/changed": JobsChanged,
     "tool/call": ClientCall,
     "tool/cancel": ClientCallCancelled,
 }

@@ -151,6 +151,7 @@ class Withdraw(InSession, frozen=True):
 class Subscribe(InSession, frozen=True):
     after: Seq = 0
     presence: bool = False
+    jobs: bool = False
 
 
 class RunCommand(InSession, frozen=True):

@@ -21,6 +21,7 @@ from harness_protocol.errors import (
     Overloaded,
     Unauthorized,
 )
+from harness_protocol.jobs import Job, JobsChanged
 from harness_protocol.mcp import McpServer
 from harness_protocol.notifications import Delta, Presence, Stalled
 from harness_protocol.traces import Trace, UsageReport
@@ -37,6 +38,8 @@ __all__ = [
     "Function",
     "HarnessError",
     "InvalidParams",
+    "Job",
+    "JobsChanged",
     "Limits",
     "McpServer",
     "Memory",

@@ -18,6 +18,7 @@ from harness_protocol import params as p
 from harness_protocol.errors import InvalidParams, NotFound
 from harness_protocol.events import ApprovalRequested
 from harness_protocol.home import Home
+from harness_protocol.jobs import Job, ListJobs
 from harness_protocol.limits import MAX_USAGE_DAYS
 from harness_protocol.mcp import McpServer
 from harness_protocol.methods import Method, P, R
@@ -197,6 +198,10 @@ class Client:
     def memory(self, folder: StrPath = ".") -> Memory:
         """Returns a handle on the memory notes of the folder's project."""
         return Memory(self._rpc, self.absolute(folder), self.env)
+
+    async def jobs(self) -> list[Job]:
+        """Lists the running and recently ended background jobs of all sessions, oldest first."""
+        return (await self._rpc.call(m.JOB_LIST, ListJobs())).jobs
 
     async def approvals(self, session_id: str | None = None) -> list[ApprovalRequested]:
         """Lists the pending approval requests, oldest first."""

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from harness.connection import Connection
 from harness.function_server import FunctionServer
 from harness.functions import Functions, as_functions
+from harness.jobs import Jobs
 from harness.rpc import RpcClient
 from harness.stream import Update, stream
 from harness.turn import Approve, OnUpdate, Result, TurnFollower
@@ -36,6 +37,7 @@ class Session:
     ) -> None:
         self.id = session_id
         self.worktree = Worktree(rpc, session_id)
+        self.jobs = Jobs(rpc, session_id)
         self._rpc = rpc
         self._env = env
         self._new = new
@@ -108,9 +110,14 @@ class Session:
         """Lists the slash commands that `send` runs when `expand` is set."""
         return (await self._rpc.call(m.SESSION_COMMANDS, p.InSession(self.id))).commands
 
-    def updates(self, after: int = 0, *, presence: bool = False) -> AsyncGenerator[Update]:
-        """Streams the stored events after a seq, then live events and deltas without end."""
-        return stream(self._rpc, self.id, after, self._config_to_resend, presence)
+    def updates(
+        self, after: int = 0, *, presence: bool = False, jobs: bool = False
+    ) -> AsyncGenerator[Update]:
+        """Streams the stored events after a seq, then live events and deltas without end.
+
+        With `jobs`, a `JobsChanged` lists the jobs at the start and after each change.
+        """
+        return stream(self._rpc, self.id, after, self._config_to_resend, presence, jobs)
 
     async def events(
         self, *, after: int | None = None, before: int | None = None, limit: int = 1000

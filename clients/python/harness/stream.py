@@ -10,10 +10,11 @@ from harness.rpc import RpcClient
 from harness_protocol import methods
 from harness_protocol.errors import NotFound, Overloaded
 from harness_protocol.events import AssistantMessage, CheckResult, Event, ToolResult, UserCommand
+from harness_protocol.jobs import JobsChanged
 from harness_protocol.notifications import Delta, Presence, Stalled
 from harness_protocol.params import Configure, Subscribe
 
-Update = Event | Delta | Stalled | Presence
+Update = Event | Delta | Stalled | Presence | JobsChanged
 
 
 async def stream(
@@ -22,6 +23,7 @@ async def stream(
     after: int,
     config_to_resend: Callable[[], Configure | None],
     presence: bool,
+    jobs: bool,
 ) -> AsyncGenerator[Update]:
     """Yields a session's updates over a connection of its own, so a slow reader delays only itself."""
     cursor = _Cursor(session_id, after)
@@ -33,7 +35,7 @@ async def stream(
             with suppress(Disconnected, Overloaded):
                 if reconnected and (config := config_to_resend()):
                     await connection.call(methods.SESSION_CONFIGURE, config)
-                params = Subscribe(session_id, cursor.seq, presence)
+                params = Subscribe(session_id, cursor.seq, presence, jobs)
                 subscribed = await connection.call(methods.SESSION_SUBSCRIBE, params)
                 cursor.seq = min(cursor.seq, subscribed.last_seq)
                 while True:
@@ -73,6 +75,8 @@ class _Cursor:
                 return delta
             case "session/presence":
                 return msgspec.convert(params, Presence)
+            case "job/changed":
+                return msgspec.convert(params, JobsChanged)
             case "session/stalled":
                 return msgspec.convert(params, Stalled)
             case "session/changed" if params.get("deleted"):

@@ -13,6 +13,7 @@ from harness.stream import Update
 from harness_protocol import events as ev
 from harness_protocol import methods
 from harness_protocol.errors import Conflict, HarnessError
+from harness_protocol.jobs import JobsChanged
 from harness_protocol.notifications import Delta, Presence, Stalled
 from harness_protocol.params import InSession, Resolve
 from harness_protocol.values import Failure, Scope, Usage
@@ -133,7 +134,7 @@ class TurnFollower:
                 | ev.TurnPaused()
             ):
                 return [update]
-            case Delta() | Presence():
+            case Delta() | Presence() | JobsChanged():
                 pass
             case _ if update.turn_id is None:
                 return [update]

@@ -15,6 +15,7 @@ RESULT_HEAD = 10_000
 RESULT_TAIL = 18_000
 SPILL_HEAD = 8_000_000
 SPILL_TAIL = 256_000
+RECENT_TAIL = 64_000
 _LIVE_TAIL = 8_000
 _SPILL_TAIL_SECONDS = 0.1
 # Output is redacted in batches. The secret files are rescanned before each, as the command may change them.
@@ -47,6 +48,13 @@ class Excerpt:
         excess = max(len(self._tail) - self._tail_limit, 0)
         del self._tail[:excess]
         self.omitted += excess
+
+    def tail_after(self, offset: int) -> tuple[str, int, int]:
+        """Returns the part of the tail that follows a byte offset, with the offsets of its start and end."""
+        first = len(self._head) + self.omitted
+        end = first + len(self._tail)
+        start = min(max(offset, first), end)
+        return self._tail[start - first :].decode(errors="ignore"), start, end
 
     def text(self) -> str:
         gap = f"\n[... {self.omitted:,} bytes left out ...]\n".encode() if self.omitted else b""
@@ -121,6 +129,7 @@ class Capture:
         self._lock = threading.Lock()
         self._unread = Excerpt(RESULT_HEAD, RESULT_TAIL)
         self._live = Excerpt(0, _LIVE_TAIL)
+        self._recent = Excerpt(0, RECENT_TAIL)
 
     def feed(self, data: bytes) -> None:
         """Adds raw output. Call it periodically with no data too, so that buffered output is written."""
@@ -165,6 +174,11 @@ class Capture:
             live, self._live = self._live, Excerpt(0, _LIVE_TAIL)
         return live.text()
 
+    def recent(self, after: int = 0) -> tuple[str, int, int]:
+        """Returns the latest output past a byte offset, with its start and end. It stays unread."""
+        with self._lock:
+            return self._recent.tail_after(after)
+
     def _process_batch(self, final: bool = False) -> None:
         batch, self._batch = bytes(self._batch), bytearray()
         self._batch_due = time.monotonic() + _BATCH_SECONDS
@@ -174,6 +188,7 @@ class Capture:
         with self._lock:
             self._unread.add(data)
             self._live.add(data)
+            self._recent.add(data)
 
     def _strip_controls(self, data: bytes, final: bool) -> str:
         mid_sequence = self._partial_escape or self._decoder.getstate()[0]

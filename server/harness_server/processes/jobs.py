@@ -12,9 +12,10 @@ from urllib.parse import quote
 from msgspec import Struct
 
 from harness_server.processes import capture
+from harness_server.processes.job_table import Job, JobTable
 from harness_server.processes.process import Child, Process, Program, spawn
 from harness_server.processes.reaper import Reaper
-from harness_server.processes.sandbox import SessionSandbox
+from harness_server.processes.sandbox import SessionSandbox, probe
 from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.redaction import Redactor, ScanDepth
 
@@ -38,7 +39,6 @@ _LIVE_SECONDS = 0.1
 # After this many characters, live output is throttled to one short sample a second.
 _LIVE_BUDGET = 200_000
 _LIVE_SAMPLE = 500
-_ENDED_JOBS_KEPT = 20
 _RECENT_SECONDS = 60
 # File timestamps come from a clock that advances only every few milliseconds.
 _TIMESTAMP_LAG = 0.01
@@ -55,29 +55,32 @@ class CommandSpec(Struct, frozen=True):
     scan: ScanDepth = ScanDepth.QUICK
 
 
-class Job(Struct, frozen=True):
-    number: int
-    call_id: str
-    command: str
-    process: Process
-    sandbox_config: SandboxConfig | None
-
-
 class ShellManager:
     """Starts a session's commands and tracks its jobs. Only `partial_output` is thread-safe."""
 
-    def __init__(self, reaper: Reaper, spill: Path, sandbox: SessionSandbox | None = None) -> None:
+    def __init__(
+        self,
+        reaper: Reaper,
+        spill: Path,
+        sandbox: SessionSandbox | None = None,
+        table: JobTable | None = None,
+        session_id: str = "",
+    ) -> None:
         self._reaper = reaper
         # Shared with the session's parent or subagents.
         self.sandbox = sandbox or SessionSandbox(reaper)
+        self.table = table or JobTable()
+        self._session_id = session_id
         self._spill = spill
-        self._numbers = itertools.count(1)
-        self.jobs: dict[int, Job] = {}
         self._recent: list[Process] = []
 
     @property
+    def jobs(self) -> dict[int, Job]:
+        return self.table.of(self._session_id)
+
+    @property
     def busy(self) -> bool:
-        return any(not job.process.all_exited.is_set() for job in self.jobs.values())
+        return any(job.running for job in self.jobs.values())
 
     def hold_sandbox(self) -> None:
         """Keeps the sandbox up between commands, as a turn does. A job keeps it up by itself."""
@@ -103,11 +106,10 @@ class ShellManager:
 
     def add_job(self, spec: CommandSpec, process: Process) -> Job:
         """Registers a process as a background job, so that it can outlive its tool call."""
-        ended = [job for job in self.jobs.values() if job.process.all_exited.is_set()]
-        for old in ended[:-_ENDED_JOBS_KEPT]:
-            del self.jobs[old.number]
-        job = Job(next(self._numbers), spec.call_id, spec.command, process, spec.sandbox_config)
-        self.jobs[job.number] = job
+        config, number = spec.sandbox_config, next(self.table.numbers)
+        network = self.sandbox if config and not config.settings.network and not probe.MACOS else None
+        job = Job(number, self._session_id, spec.call_id, spec.command, process, config, network)
+        self.table.add(job)
         return job
 
     async def stop_jobs(self, call_ids: Collection[str] | None = None) -> None:

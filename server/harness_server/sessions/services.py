@@ -23,6 +23,7 @@ from harness_server.providers.pool import ProviderPool
 from harness_server.script_trust.trust import ScriptTrust
 from harness_server.sessions.broadcast import Broadcaster
 from harness_server.sessions.environment import Environment
+from harness_server.sessions.job_tables import JobTables
 from harness_server.settings.file import SettingsFile
 from harness_server.settings.keys import Key, Keys
 from harness_server.settings.schema import InstructionSettings, Settings
@@ -63,6 +64,7 @@ class Services:
         self.environments: dict[str, Environment] = {}
         # By top-level session, whose subagents share it.
         self.sandboxes: WeakValueDictionary[str, SessionSandbox] = WeakValueDictionary()
+        self.jobs = JobTables()
         self.secret_files = ProjectSecretsCache()
         for service in (self.providers, self.watcher, self.mcp):
             stack.push_async_callback(service.close)

@@ -93,7 +93,8 @@ def _tool_runner(
 ) -> ToolRunner:
     session_id, store = log.info.session_id, services.store
     sandbox = services.sandboxes.setdefault(config.top_session_id, SessionSandbox(services.reaper))
-    shells = ShellManager(services.reaper, services.spill(session_id), sandbox)
+    jobs = services.jobs.table(config.top_session_id)
+    shells = ShellManager(services.reaper, services.spill(session_id), sandbox, jobs, session_id)
     checkpointer = Checkpointer(
         log, services.checkpoints, config.root, shells, services.activity, config.worktree
     )

@@ -1,6 +1,7 @@
 """Handlers for subscribing to a session's log and reading it."""
 
 import asyncio
+from contextlib import suppress
 
 import msgspec
 from msgspec import Raw
@@ -8,6 +9,8 @@ from msgspec import Raw
 from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol import results as r
+from harness_protocol.errors import NotFound
+from harness_protocol.jobs import JobsChanged
 from harness_server.api.caller import Caller, handles
 
 
@@ -22,9 +25,24 @@ async def subscribe(caller: Caller, params: p.Subscribe) -> r.Subscribed:
     async def catch_up() -> None:
         await asyncio.shield(replied)
         await broadcaster.catch_up(subscription)
+        if params.jobs:
+            await _send_jobs(caller, params.session_id)
 
     caller.subscriptions[params.session_id] = subscription, asyncio.create_task(catch_up())
     return r.Subscribed(subscription.latest)
+
+
+async def _send_jobs(caller: Caller, session_id: str) -> None:
+    """Sends a session's jobs now and after each change, until cancelled. A slow client skips changes."""
+    with suppress(NotFound):
+        session = await caller.services.store.info(session_id)
+        with caller.services.jobs.watch(session) as changed:
+            while True:
+                await caller.sink.room()
+                changed.clear()
+                update = JobsChanged(session_id, caller.services.jobs.describe(session))
+                caller.sink.notify("job/changed", msgspec.json.encode(update))
+                await changed.wait()
 
 
 @handles(m.SESSION_UNSUBSCRIBE)

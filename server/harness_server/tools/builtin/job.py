@@ -7,7 +7,8 @@ from msgspec import Meta, Struct
 from harness_protocol.values import Preview
 from harness_server.common.text import clip
 from harness_server.permissions.access import Internal
-from harness_server.processes.jobs import Job, stream_output
+from harness_server.processes.job_table import Job
+from harness_server.processes.jobs import stream_output
 from harness_server.tools.builtin import shell
 from harness_server.tools.tool import Context, Output, Proposal, Tool, ToolError
 

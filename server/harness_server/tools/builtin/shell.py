@@ -19,7 +19,8 @@ from harness_server.permissions.policy import Policy
 from harness_server.permissions.shell.analysis import analyse
 from harness_server.permissions.shell.script import Script
 from harness_server.processes import sandbox
-from harness_server.processes.jobs import CommandSpec, Job, stream_output
+from harness_server.processes.job_table import Job
+from harness_server.processes.jobs import CommandSpec, stream_output
 from harness_server.processes.process import Process
 from harness_server.redaction import ScanDepth, placeholders
 from harness_server.tools.files import paths

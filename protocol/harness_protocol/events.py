@@ -1,6 +1,6 @@
 """The event types in a session's log. A field that has its default value is left out of the JSON."""
 
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Struct
 
@@ -203,6 +203,9 @@ class ApprovalRequested(BaseEvent, frozen=True, tag="approval_requested"):
     choices: tuple[str, ...] | None = None
     # A heading, such as "Accept a plan", where the preview's kind does not say what is asked.
     title: str | None = None
+    # Set when something that already runs asks to reach a host: a `command` that the turn waits for, or a
+    # background `job`. The turn is not paused for it, and several may be open.
+    running: Annotated[str, one_of(Literal["command", "job"])] | None = None
 
 
 class ApprovalResolved(BaseEvent, frozen=True, tag="approval_resolved"):
@@ -216,7 +219,7 @@ class ApprovalResolved(BaseEvent, frozen=True, tag="approval_resolved"):
 
 
 class ChildApproval(BaseEvent, frozen=True, tag="child_approval"):
-    """A subagent's approval event, copied to its parent's log. Only one such request is open at a time."""
+    """A subagent's approval event, copied to its parent's log. Calls' requests are open one at a time."""
 
     call_id: str
     event: ApprovalRequested | ApprovalResolved

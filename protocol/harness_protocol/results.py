@@ -214,12 +214,14 @@ class Serving(Struct, frozen=True):
 class Overview(Struct, frozen=True):
     """A session's git branch, and the seqs of its queued messages (`waiting`) and open approval (`asking`).
 
-    The approval's event is an `approval_requested` or a `child_approval`.
+    The approval's event is an `approval_requested` or a `child_approval`. `host_approvals` has the seqs of
+    the open requests from running commands and jobs, which `asking` leaves out.
     """
 
     branch: str | None
     waiting: list[int]
     asking: int | None = None
+    host_approvals: tuple[int, ...] = ()
 
 
 class FoundFiles(Struct, frozen=True):

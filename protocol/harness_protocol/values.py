@@ -290,6 +290,8 @@ class SessionInfo(Struct, frozen=True, kw_only=True):
     # The last turn's verdict, if it has ended.
     verdict: Annotated[str, one_of(Verdict)] | None = None
     compacting: bool = False
+    # The ids of the open approvals that its running commands and jobs have raised.
+    host_approvals: tuple[str, ...] = ()
     last_seq: int = 0
     usage: Usage = Usage()
     cost: float | None = 0.0

@@ -131,7 +131,8 @@ async def _call_with_preview(
                 path = transcript.folder + path.removeprefix(daemon_folder)
             diff = acp.FileEditToolCallContent(path=path, old_text=file.before, new_text=file.after or "")
             content = transcript.previews[request.call_id] = [diff]
-    call = transcript.model.calls.get(request.call_id) or calls.from_request(request)
+    shown = None if request.running else transcript.model.calls.get(request.call_id)
+    call = shown or calls.from_request(request)
     start = calls.start(call, transcript.folder)
     return acp.ToolCallUpdate(
         **start.model_dump(exclude={"session_update"}, exclude_unset=True),

@@ -30,7 +30,8 @@ def from_request(request: ev.ApprovalRequested) -> Call:
         display, arguments = CallDisplay("execute", "", preview.text, "tail"), {"command": preview.text}
     elif preview.kind == "diff" and preview.path:
         display, arguments = CallDisplay("edit", "Edit", preview.path, "collapsed"), {"path": preview.path}
-    return Call(request.call_id, request.tool, display, arguments)
+    # A running command keeps its own row, which may have finished.
+    return Call(request.approval_id if request.running else request.call_id, request.tool, display, arguments)
 
 
 def start(call: Call, folder: str) -> acp.ToolCallStart:

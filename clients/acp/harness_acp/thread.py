@@ -61,8 +61,9 @@ class Thread:
         self._own_messages: set[str] = set()
         # Held while a request is in flight, since its events can arrive before its result does.
         self._request_lock = asyncio.Lock()
-        self._pending: ev.ApprovalRequested | None = None
-        self._approval_task: asyncio.Task[None] | None = None
+        # The open approvals, and the tasks that put them to the editor, by id.
+        self._pending: dict[str, ev.ApprovalRequested] = {}
+        self._approval_tasks: dict[str, asyncio.Task[None]] = {}
         self._stream_task: asyncio.Task[None] | None = None
         self._advanced = asyncio.Event()
 
@@ -85,20 +86,23 @@ class Thread:
                     self._seq = event.seq
                     await self.transcript.event(event)
                     self._complete_prompts(event)
-                    if isinstance(
-                        approval := unwrap_approval(event), ev.ApprovalRequested | ev.ApprovalResolved
-                    ):
-                        self._pending = approval if isinstance(approval, ev.ApprovalRequested) else None
+                    match unwrap_approval(event):
+                        case ev.ApprovalRequested() as request:
+                            self._pending[request.approval_id] = request
+                        case ev.ApprovalResolved() as answer:
+                            self._stop_asking(answer.approval_id)
             self.transcript.send = self.send
 
     def follow(self) -> None:
         """Starts streaming updates, and re-asks a pending approval: some editors need a prompt open."""
         if not self._stream_task or self._stream_task.done():
             self._stream_task = asyncio.create_task(self._follow())
-        self._ask(self._pending)
+        for request in list(self._pending.values()):
+            self._ask(request)
 
     def close(self) -> None:
-        self._ask(None)
+        for approval_id in list(self._pending):
+            self._stop_asking(approval_id)
         if self._stream_task:
             self._stream_task.cancel()
 
@@ -217,8 +221,8 @@ class Thread:
         match unwrap_approval(event):
             case ev.ApprovalRequested() as request:
                 self._ask(request)
-            case ev.ApprovalResolved():
-                self._ask(None)
+            case ev.ApprovalResolved() as answer:
+                self._stop_asking(answer.approval_id)
             case ev.TurnStarted() | ev.SessionConfigured():
                 await self._send_config_changes()
             case ev.TurnEnded() | ev.Compacted():
@@ -248,13 +252,16 @@ class Thread:
     def _open_prompts(self) -> list[PendingPrompt]:
         return [prompt for prompt in self._prompts if not prompt.outcome.done()]
 
-    def _ask(self, request: ev.ApprovalRequested | None) -> None:
-        if self._approval_task:
-            self._approval_task.cancel()
-        self._pending, self._approval_task = request, None
-        if request:
-            asking = approvals.ask(self._editor, self._client, self.transcript, request)
-            self._approval_task = asyncio.create_task(asking)
+    def _ask(self, request: ev.ApprovalRequested) -> None:
+        self._stop_asking(request.approval_id)
+        self._pending[request.approval_id] = request
+        asking = approvals.ask(self._editor, self._client, self.transcript, request)
+        self._approval_tasks[request.approval_id] = asyncio.create_task(asking)
+
+    def _stop_asking(self, approval_id: str) -> None:
+        self._pending.pop(approval_id, None)
+        if task := self._approval_tasks.pop(approval_id, None):
+            task.cancel()
 
     async def _send_config_changes(self) -> None:
         before, now = self.info, await self.session.info()

@@ -90,8 +90,15 @@ class Transcript:
             case Call():
                 await self._call(row)
             # An editor asks only about a call that it shows, so a subagent's call is shown until its answer.
-            case Approval(event=ev.ApprovalRequested() as request, from_subagent=True):
+            # The same goes for a request to reach a host.
+            case Approval(event=ev.ApprovalRequested() as request) if row.from_subagent or request.running:
                 await self._call(calls.from_request(request))
+            case Approval(event=ev.ApprovalResolved() as answer) if answer.approval_id in self._outputs:
+                del self._outputs[answer.approval_id]
+                update = acp.ToolCallProgress(tool_call_id=answer.approval_id)
+                update.status = "completed" if answer.decision == "allow" else "failed"
+                update.content = [calls.text(escape_markdown(row.text))]
+                await self.send(update)
             case Approval(event=ev.ApprovalResolved() as answer, from_subagent=True):
                 self.previews.pop(answer.call_id, None)
                 if self._outputs.pop(answer.call_id, None) is not None:

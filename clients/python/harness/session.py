@@ -67,7 +67,8 @@ class Session:
         overview = None if new else await self._rpc.call(m.SESSION_OVERVIEW, p.InSession(self.id))
         first = min(sent.seq, overview.asking or sent.seq) if overview else 1
         follower = TurnFollower(self._rpc, self._resend_config, Result(self.id), approve, on_update, wait)
-        return await follower.follow(self.updates(first - 1), sent.seq, sent.message_id)
+        updates = self._updates_with_approvals(first - 1, overview.host_approvals if overview else ())
+        return await follower.follow(updates, sent.seq, sent.message_id)
 
     async def follow(
         self, *, approve: Approve | None = None, on_update: OnUpdate | None = None, wait: bool = False
@@ -76,7 +77,18 @@ class Session:
         await self._resend_config()
         last_seq = (await self.info()).last_seq
         follower = TurnFollower(self._rpc, self._resend_config, Result(self.id), approve, on_update, wait)
-        return await follower.follow(self.updates(await self._seq_before_turn(last_seq)), last_seq)
+        after = await self._seq_before_turn(last_seq)
+        overview = await self._rpc.call(m.SESSION_OVERVIEW, p.InSession(self.id))
+        return await follower.follow(self._updates_with_approvals(after, overview.host_approvals), last_seq)
+
+    async def _updates_with_approvals(self, after: int, open_seqs: Sequence[int]) -> AsyncGenerator[Update]:
+        """Streams the updates after a seq, led by the earlier requests for a host that are still open."""
+        for seq in open_seqs:
+            if seq <= after:
+                yield (await self.events(after=seq - 1, limit=1))[0]
+        async with aclosing(self.updates(after)) as updates:
+            async for update in updates:
+                yield update
 
     async def send(
         self,

@@ -65,6 +65,8 @@ class Approval(Struct, tag="approval"):
     event: ev.ApprovalRequested | ev.ApprovalResolved
     text: str
     from_subagent: bool = False
+    # It answers a running command's request for a host, so no call's row shows the decision.
+    for_host: bool = False
 
 
 class Plan(Struct, tag="plan"):
@@ -90,6 +92,8 @@ class TranscriptModel:
         # The unfinished calls, checks and hooks.
         self.calls: dict[str, Call] = {}
         self._hooks: dict[str, Hook] = {}
+        # The titles of the open requests for a host, by approval.
+        self._host_titles: dict[str, str] = {}
         self.plan: tuple[PlanStep, ...] = ()
 
     def apply(self, event: ev.Event) -> Sequence[Row]:
@@ -114,6 +118,12 @@ class TranscriptModel:
                 call.status, call.output, call.duration_ms = event.status, event.output, event.duration_ms
                 call.diff = event.diff
                 return [call]
+            case ev.ApprovalRequested(running=str()):
+                self._host_titles[event.approval_id] = event.title or event.tool
+                return [Approval(event, "")]
+            case ev.ApprovalResolved() if title := self._host_titles.pop(event.approval_id, None):
+                decision = notices.format_decision(event, self._client_name)
+                return [Approval(event, f"{title}: {decision}", for_host=True)]
             case ev.ApprovalRequested():
                 if asking := self.calls.get(event.call_id):
                     asking.status = "asking"

@@ -74,8 +74,14 @@ class TurnFollower:
     # The id of our message while it is queued. Until it is delivered, the running turn is someone else's.
     queued_message_id: str | None = None
     _turn_start: list[ev.Event] = field(default_factory=list)
+    # A pause that only a resume ends.
     _pause: ev.TurnPaused | None = None
+    # The open approvals, oldest first, and the one that `approve` has been given.
+    _open: dict[str, ev.ApprovalRequested] = field(default_factory=dict)
+    _asking: str | None = None
     _approval_task: asyncio.Task[None] | None = None
+    # Those that the turn is waiting for. It works on while a background job asks.
+    _blocking: set[str] = field(default_factory=set)
     _failed: asyncio.Future[None] = field(default_factory=asyncio.Future)
 
     async def follow(self, updates: AsyncGenerator[Update], seq: int, queued: str | None = None) -> Result:
@@ -92,7 +98,8 @@ class TurnFollower:
     async def _read(self, updates: AsyncGenerator[Update]) -> None:
         async with aclosing(updates):
             async for update in updates:
-                if isinstance(unwrap_approval(update), ev.ApprovalResolved):
+                answer = unwrap_approval(update)
+                if isinstance(answer, ev.ApprovalResolved) and answer.approval_id == self._asking:
                     await self._cancel_approval_task()
                 for each in self._own_updates(update):
                     if self.on_update and inspect.isawaitable(outcome := self.on_update(each)):
@@ -107,8 +114,8 @@ class TurnFollower:
                         # The turn resumes by itself, so its commands and checks need their variables now.
                         with suppress(HarnessError):
                             await self.resend_config()
-                    if self._pause and update.seq >= self.last_seq:
-                        await self._on_pause(self._pause, update.seq)
+                    if self._needs_attention and update.seq >= self.last_seq:
+                        await self._on_wait(update.seq)
                 if self.result.stop_reason:
                     return
 
@@ -140,8 +147,25 @@ class TurnFollower:
                 return [update]
         return []
 
+    def _track_approvals(self, event: ev.Event) -> None:
+        match unwrap_approval(event):
+            case ev.ApprovalRequested() as request:
+                self._open[request.approval_id] = request
+                if request.running != "job":
+                    self._blocking.add(request.approval_id)
+            case ev.ApprovalResolved() as answer:
+                self._open.pop(answer.approval_id, None)
+                self._blocking.discard(answer.approval_id)
+            # A process that a finished command left behind holds nothing up.
+            case ev.ToolResult(call_id=ended) | ev.CheckResult(check_id=ended):
+                self._blocking -= {key for key, each in self._open.items() if each.call_id == ended}
+            case ev.TurnStarted() | ev.TurnEnded():
+                self._blocking.clear()
+        self.result.approval = next((each for key, each in self._open.items() if key in self._blocking), None)
+
     def _apply(self, event: ev.Event) -> None:
         result = self.result
+        self._track_approvals(event)
         match event:
             case ev.AssistantMessage() | ev.Compacted() | ev.ToolResult() if (
                 event.usage and not self.queued_message_id
@@ -149,18 +173,10 @@ class TurnFollower:
                 result.text = event.text if isinstance(event, ev.AssistantMessage) else result.text
                 result.usage += event.usage
                 result.cost = None if result.cost is None or event.cost is None else result.cost + event.cost
-            case ev.ApprovalRequested():
-                result.approval = event
-            case ev.ApprovalResolved():
-                result.approval = None
-            case ev.ChildApproval():
-                self._apply(event.event)
-                # To the caller, a subagent's approval is a pause of this turn.
-                self._pause = ev.TurnPaused("awaiting_human") if result.approval else None
             case ev.MessageWithdrawn() if event.message_id == self.queued_message_id:
                 result.stop_reason = "cancelled"
             case ev.TurnPaused():
-                self._pause = event
+                self._pause = None if event.stop_reason in ("awaiting_human", "awaiting_child") else event
             case ev.TurnResumed() | ev.CancelRequested() | ev.TurnEnded():
                 self._pause = None
                 if isinstance(event, ev.TurnEnded) and not self.queued_message_id:
@@ -169,16 +185,29 @@ class TurnFollower:
                     if event.answer is not None:
                         result.text, result.data = event.answer, json.loads(event.answer)
 
-    async def _on_pause(self, pause: ev.TurnPaused, seq: int) -> None:
+    @property
+    def _needs_attention(self) -> bool:
+        """Whether there is an approval to pass to the callback, or a wait to report to the caller."""
+        if self.result.stop_reason:
+            return False
+        if self.approve:
+            return bool(self._pause or (self._open and not self._asking))
+        return bool(self._pause or (self.result.approval and not self.wait))
+
+    async def _on_wait(self, seq: int) -> None:
         result = self.result
         self.last_seq = (await self.rpc.call(methods.SESSION_GET, InSession(result.session_id))).last_seq
         if self.last_seq > seq:
             return
-        self._pause = None
-        if result.approval and self.approve:
-            self._approval_task = asyncio.create_task(self._ask(self.approve, result.approval))
-        elif pause.stop_reason != "awaiting_child" and not (self.wait and result.approval):
+        if pause := self._pause:
             result.stop_reason, result.paused, result.message = pause.stop_reason, True, pause.message
+        elif self.approve:
+            request = result.approval or next(iter(self._open.values()))
+            self._asking = request.approval_id
+            self._approval_task = asyncio.create_task(self._ask(self.approve, request))
+        else:
+            # To the caller, the approval of a subagent or a running command is a pause of this turn too.
+            result.stop_reason, result.paused = "awaiting_human", True
 
     async def _ask(self, approve: Approve, request: ev.ApprovalRequested) -> None:
         try:
@@ -200,6 +229,6 @@ class TurnFollower:
 
     async def _cancel_approval_task(self) -> None:
         if asking := self._approval_task:
-            self._approval_task = None
+            self._approval_task = self._asking = None
             asking.cancel()
             await asyncio.wait([asking])

@@ -1,6 +1,7 @@
 """Takes a reply's tool calls through the gate, and runs those that are allowed."""
 
 import asyncio
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ from harness_server.agent.gate import (
     visibility_filter,
 )
 from harness_server.agent.hooks.runner import HookRunner
+from harness_server.agent.host_approver import HostApprover
 from harness_server.agent.subagents.delegation import Delegations
 from harness_server.agent.unsandboxed import UnsandboxedRuns
 from harness_server.common.safe_files import remove_temp_files
@@ -64,6 +66,7 @@ class ToolRunner(Struct, frozen=True):
     delegations: Delegations
     hooks: HookRunner
     unsandboxed: UnsandboxedRuns
+    host_approver: HostApprover
     # Results that are finished but not yet committed. A cancel must not replace them.
     _finished: dict[str, Record] = field(default_factory=dict)
 
@@ -195,6 +198,11 @@ class ToolRunner(Struct, frozen=True):
             agents=config.agents,
             policy=config.policy,
             session_id=config.session_id,
+            ask_host=partial(
+                self.host_approver.ask,
+                background=call.request.arguments.get("background") is True,
+                expiry_minutes=config.expiry_minutes,
+            ),
         )
         if call.checkout:
             tools = Toolbox((), [lambda _: self.delegations.accept_changes_tool(call)])

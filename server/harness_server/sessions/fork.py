@@ -24,7 +24,10 @@ def forked(source: list[Record], through: int, session_id: str, by: Actor) -> li
     if state.agent:
         raise InvalidParams("An outside agent keeps its own conversation, so its session cannot be forked.")
     marker = Record(ev.SessionForked(source[0].event.session_id, by))
-    closing = [*transitions.cancel(state, None, _close), marker]
+    # No command runs in the fork, not even an earlier turn's job.
+    withdrawn = state.host_approvals.withdraw()
+    state.host_approvals.own.clear()
+    closing = [*withdrawn, *transitions.cancel(state, None, _close), marker]
     return [*copies, *stamp(closing, session_id, through, state.turn.id if state.turn else None)]
 
 

@@ -143,7 +143,8 @@ class SessionManager:
     async def recover(self) -> list[asyncio.Task[bool]]:
         """Resumes the turns that the last daemon left running. The tasks wait only if the disk is full."""
         tasks = []
-        for info in await self._store.at_work():
+        unfinished = [*await self._store.at_work(), *await self._store.with_host_approvals()]
+        for info in {info.session_id: info for info in unfinished}.values():
             try:
                 session = await self.get(info.session_id)
             except (HarnessError, msgspec.DecodeError):

@@ -22,7 +22,12 @@ def note_stop(state: SessionState) -> list[Record]:
 
 def recover(state: SessionState) -> list[Record]:
     # The turn comes first, so that the time that the daemon was down is not counted against it.
-    return [*_recover_turn(state), *transitions.give_up_compaction(state, "The daemon stopped meanwhile.")]
+    return [
+        *_recover_turn(state),
+        # The commands that asked have died with the daemon.
+        *state.host_approvals.withdraw(),
+        *transitions.give_up_compaction(state, "The daemon stopped meanwhile."),
+    ]
 
 
 def _recover_turn(state: SessionState) -> list[Record]:

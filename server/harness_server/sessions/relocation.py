@@ -9,6 +9,7 @@ from harness_protocol import events as ev
 from harness_protocol.errors import Conflict, InvalidParams
 from harness_protocol.values import Actor
 from harness_server.instructions.place import Place
+from harness_server.sessions import host_approvals
 from harness_server.sessions.services import Services
 from harness_server.sessions.session import Session
 from harness_server.state.rebase import rebased
@@ -61,6 +62,7 @@ async def _move_one(session: Session, place: Place, by: Actor) -> None:
     async with session.sending, session.worker.halted():
         # Background jobs' sandboxes and working folders still point at the old place.
         await session.components.shells.stop_jobs()
+        await session.log.write(host_approvals.withdraw_all)
         meta = md.SessionConfigured(
             root=str(place.root),
             checkout=checkout,

@@ -13,7 +13,7 @@ from harness_protocol.results import Explanation
 from harness_protocol.values import Actor, SessionInfo
 from harness_server.agent.context import instruction_records
 from harness_server.providers.conversation import Prompt
-from harness_server.sessions import messages, recovery, requests, user_calls
+from harness_server.sessions import host_approvals, messages, recovery, requests, user_calls
 from harness_server.sessions.changes.actions import SessionChanges
 from harness_server.sessions.changes.worktrees import SessionWorktree
 from harness_server.sessions.config import mcp_servers, rules
@@ -176,6 +176,10 @@ class Session:
     async def resolve(self, answer: Resolve, by: Actor) -> ev.ApprovalResolved | None:
         """Records an answer to an approval. Returns None if another answer came first."""
         await self.expire()
+        root = str(self.config.project)
+        if answer.approval_id in self._state.host_approvals.own:
+            events = await self.log.write(partial(host_approvals.resolve, answer=answer, by=by, root=root))
+            return next((event for event in events if isinstance(event, ev.ApprovalResolved)), None)
         call = requests.waiting_on(self._state, answer.approval_id)
         stale = False
         if call and call.approval:
@@ -184,12 +188,11 @@ class Session:
             if answer.decision == "allow" and not self.components.external_agent:
                 agent = self.components.agent
                 stale = not await agent.location.check() and await agent.tool_runner.is_stale(call)
-        root = str(self.config.project)
         events = await self.log.write(partial(requests.resolve, answer=answer, by=by, stale=stale, root=root))
         return events[0] if events and isinstance(events[0], ev.ApprovalResolved) else None
 
     async def expire(self) -> None:
-        await self.log.write(requests.expire)
+        await self.log.write(lambda state: [*requests.expire(state), *host_approvals.expire(state)])
 
     async def configure(self, change: Configure, by: Actor) -> SessionInfo:
         if change.model:
@@ -246,6 +249,7 @@ class Session:
             await self.components.shells.stop_jobs()
             with suppress(HarnessError):
                 await self.cancel(by)
+                await self.log.write(host_approvals.withdraw_all)
             if own_tree:
                 self.components.file_watch.stop()
                 # Ignored files, such as a database, are in no diff, so they are kept as after a discard.
@@ -267,6 +271,7 @@ class Session:
             self.components.file_watch.stop()
             await self.components.shells.stop_jobs()
             with suppress(HarnessError):
+                await self.log.write(host_approvals.withdraw_all)
                 await self.log.write(self.components.tool_runner.uncommitted)
                 await self.log.write(recovery.note_stop)
 
@@ -278,6 +283,7 @@ class Session:
     def _on_commit(self, events: Sequence[ev.Event]) -> None:
         if self.components.external_agent:
             self.components.external_agent.changed.set()
+        self.components.tool_runner.host_approver.on_commit(events)
         self.subagents.on_commit(events)
         self.worker.wake()
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from harness_protocol import events as ev
 from harness_protocol import results as r
 from harness_protocol.errors import HarnessError
 from harness_server import plans
@@ -38,7 +39,10 @@ class SessionViews(Struct, frozen=True):
         branch, turn = await asyncio.to_thread(location.branch, self.config.root), self.state.turn
         asking = turn and (turn.waiting.approval if turn.waiting else turn.relayed)
         waiting = [message.seq for message in self.state.inbox.values()][:MAX_PATHS]
-        return r.Overview(branch, waiting, asking.seq if asking else None)
+        hosts = self.state.host_approvals
+        requests: list[ev.Event] = [*hosts.requests, *hosts.relayed.values()]
+        seqs = sorted(request.seq for request in requests)[:MAX_PATHS]
+        return r.Overview(branch, waiting, asking.seq if asking else None, tuple(seqs))
 
     async def context(self) -> r.ContextUse:
         model = None

@@ -13,6 +13,7 @@ from harness_server.agent.context.memory_index import MemoryIndex
 from harness_server.agent.context.skill_index import SkillIndex
 from harness_server.agent.context.updates import ContextUpdater
 from harness_server.agent.hooks.runner import HookRunner
+from harness_server.agent.host_approver import HostApprover
 from harness_server.agent.location_guard import LocationGuard
 from harness_server.agent.loop import Agent
 from harness_server.agent.script_watch import ScriptWatch
@@ -126,4 +127,5 @@ def _tool_runner(
         delegations,
         hooks,
         unsandboxed,
+        HostApprover(log, shells),
     )

@@ -25,6 +25,7 @@ from harness_server.state.checks import CheckState
 from harness_server.state.file_changes import FileChanges
 from harness_server.state.history import Entry, History, Kind
 from harness_server.state.hooks import START_NOTICE, SessionStartState
+from harness_server.state.host_approvals import HostApprovals
 from harness_server.state.instructions import InstructionState
 from harness_server.state.plan import PlanState
 from harness_server.state.rebase import rebased
@@ -70,6 +71,7 @@ class SessionState(Struct):
     prompt_id: str = ""
     env: StoredEnv = field(default_factory=lambda: StoredEnv({}, ()))
     turn: Turn | None = None
+    host_approvals: HostApprovals = field(default_factory=HostApprovals)
     # The reason for the running compaction, if there is one.
     compacting: str | None = None
     # Messages not yet delivered to the model, by id, oldest first.
@@ -131,6 +133,10 @@ class SessionState(Struct):
     def fold(self, records: Iterable[Record]) -> "SessionState":
         for record in records:
             event, meta = record.event, record.meta
+            if self.host_approvals.apply(event, meta):
+                if self.turn:
+                    self.turn.track_host_wait(event, meta)
+                continue
             written = []
             if isinstance(meta, md.Writing):
                 written = _written(meta.saved) if meta.saved else []

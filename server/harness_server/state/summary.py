@@ -16,8 +16,11 @@ BLANK = SessionInfo(session_id="", folder=None, model="", mode="", created="", u
 def summarise(info: SessionInfo, records: Iterable[Record]) -> SessionInfo:
     for record in records:
         event = record.event
-        # The watcher warns idle sessions too. That must not change which one `harness undo` takes.
-        updated = info.updated if isinstance(event, ev.Warned) else event.time
+        # The watcher and jobs write to idle sessions. That must not change which one `harness undo` takes.
+        in_background = (
+            isinstance(event, ev.ApprovalRequested | ev.ApprovalResolved) and info.status == "idle"
+        )
+        updated = info.updated if isinstance(event, ev.Warned) or in_background else event.time
         info = replace(info, last_seq=event.seq, updated=updated, **_changes(info, event))
     return info
 
@@ -42,6 +45,12 @@ def _changes(info: SessionInfo, event: ev.Event) -> dict[str, object]:
             return {"status": "paused", "stop_reason": event.stop_reason}
         case ev.TurnEnded():
             return {"status": "idle", "stop_reason": event.stop_reason, "verdict": event.verdict}
+        case ev.ApprovalRequested(running=str()):
+            return {"host_approvals": (*info.host_approvals, event.approval_id)}
+        case ev.ApprovalResolved():
+            return {
+                "host_approvals": tuple(each for each in info.host_approvals if each != event.approval_id)
+            }
         case ev.CompactionStarted():
             return {"compacting": True}
         case ev.Warned(kind="compaction_failed"):

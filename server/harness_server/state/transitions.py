@@ -53,7 +53,11 @@ def cancel(state: SessionState, by: Actor | None, close: Closer) -> list[Record]
     records = [Record(ev.MessageWithdrawn(message_id)) for message_id in state.inbox]
     if state.compacting:
         records.append(_not_compacted("It was cancelled."))
-    if state.turn:
+    if turn := state.turn:
+        # The jobs of earlier turns go on, and so do their approvals.
+        stopped = {*turn.started_calls, *turn.host_waits.values()}
+        requests = [each.approval_id for each in state.host_approvals.requests if each.call_id in stopped]
+        records += state.host_approvals.withdraw(requests, by)
         notice = "The user stopped that turn. Do not go on with it unless they ask."
         records += [*_close_calls(state, by, close), *_end(state, "cancelled", notice=notice)]
     return records
@@ -115,4 +119,4 @@ def _end(
     finished = reason == "done"
     verdict, why = state.turn.check_state.verdict(root, finished=finished) if state.turn else (None, None)
     ended = Record(ev.TurnEnded(reason, failure, verdict, answer, why), md.Metadata(notice=notice))
-    return [*state.plan_state.pending_records(), ended]
+    return [*state.host_approvals.withdraw_relayed(), *state.plan_state.pending_records(), ended]

@@ -111,6 +111,8 @@ class Turn(Struct):
     unsandboxed: dict[str, bool] = field(default_factory=dict)
     # The ids of subagents whose worktrees have unmerged changes.
     unmerged: list[str] = field(default_factory=list)
+    # By approval, the running call or check that waits to reach a host. The turn's clock stops meanwhile.
+    host_waits: dict[str, str] = field(default_factory=dict)
 
     @property
     def delegated(self) -> dict[str, OpenCall]:
@@ -133,6 +135,9 @@ class Turn(Struct):
 
     def apply(self, event: ev.Event, meta: md.Metadata) -> None:
         self._charge(event, meta)
+        if self.host_waits and isinstance(event, ev.ToolResult | ev.CheckResult):
+            ended = event.call_id if isinstance(event, ev.ToolResult) else event.check_id
+            self.host_waits = {key: waiter for key, waiter in self.host_waits.items() if waiter != ended}
         self.stopped = isinstance(meta, md.Warned) and meta.stopping
         if isinstance(meta, md.WithLocation) and meta.location and not isinstance(event, ev.UserMessage):
             self.reported_location = meta.location if isinstance(event, ev.TurnPaused) else None
@@ -201,12 +206,21 @@ class Turn(Struct):
                 self.careful |= self.paused == "repair_limit"
                 self.paused, self.resumed = None, True
 
+    def track_host_wait(self, event: ev.Event, meta: md.Metadata) -> None:
+        """Applies an event of a host approval. A job's has no effect, since the turn works on meanwhile."""
+        if isinstance(event, ev.ApprovalRequested) and event.running == "command":
+            self._charge(event, meta)
+            self.host_waits[event.approval_id] = event.call_id
+        elif isinstance(event, ev.ApprovalResolved) and event.approval_id in self.host_waits:
+            self._charge(event, meta)
+            del self.host_waits[event.approval_id]
+
     def _charge(self, event: ev.Event, meta: md.Metadata) -> None:
         """Counts an event's time, tokens and cost against the budget. Time with no daemon is free."""
         time = datetime.fromisoformat(event.time)
         if isinstance(meta, md.Interruption) and meta.recovered:
             self.recoveries, self.resumed = self.recoveries + 1, True
-        elif not self.paused:
+        elif not self.paused and not self.host_waits:
             self.spent.seconds += max(0.0, (time - self.clock).total_seconds())
         self.clock = time
         if isinstance(meta, md.ToolResult) and meta.effort:

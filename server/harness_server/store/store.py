@@ -118,6 +118,12 @@ class Store:
         """Returns the sessions that are running a turn, compacting, or waiting for subagents."""
         return await self._sessions_where("at_work")
 
+    async def with_host_approvals(self) -> list[SessionInfo]:
+        """The sessions in which a command or job waits for approval to reach a host."""
+        pending = "SELECT session_id FROM approvals WHERE resolved_seq IS NULL"
+        rows = await self._column(f"SELECT info FROM sessions WHERE id IN ({pending})")
+        return [info for row in rows if (info := _decode_info(row)).host_approvals]
+
     async def in_worktree(self, path: str) -> list[SessionInfo]:
         return await self._sessions_where("json_extract(CAST(info AS TEXT), '$.worktree') = ?", path)
 

@@ -15,6 +15,7 @@ from harness import Answer, Client, Conflict, Delta, HarnessError, NotFound, Pre
 from harness import events as ev
 from harness.formatting import shorten
 from harness.stream import Update
+from harness.turn import unwrap_approval
 from harness_cli.chat import composer, status
 from harness_cli.chat.approval import PendingApproval
 from harness_cli.chat.composer import Completions, Composer
@@ -47,6 +48,8 @@ class Chat:
         self.keys = KeyBindings()
         self.footer = status.Footer()
         self.pending: PendingApproval | None = None
+        # The requests behind `pending`, oldest first, each with the line that names its subagent.
+        self._next_requests: dict[str, tuple[ev.ApprovalRequested, Sequence[str]]] = {}
         self.picker: Picker | None = None
         # The version of the worktree that `/worktree` last showed.
         self.shown_worktree_version: str | None = None
@@ -74,7 +77,7 @@ class Chat:
 
     @property
     def busy(self) -> bool:
-        return bool(self.transcript.activity or self.pending)
+        return bool(self.transcript.activity or (self.pending and self.pending.request.running != "job"))
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Runs a coroutine in the background, and shows any error as a line in the transcript."""
@@ -104,6 +107,7 @@ class Chat:
         info, events = await session.info(), await session.events(limit=PAGE_SIZE)
         self._session, self.unused, self.oldest_seq = session, new, events[0].seq
         self.footer, self.pending, self.shown_worktree_version = status.Footer(info), None, None
+        self._next_requests.clear()
         self.transcript = Transcript(self.display.show, self.client_name)
         name = f"  {info.title or 'new session'} · {short_id(session.id)}"
         self.display.show(["", paint("Harness", "bold") + paint(name, "dim")])
@@ -205,12 +209,13 @@ class Chat:
         info, transcript = self.footer.info, self.transcript
         assert info
         asking: list[ev.Event] = []
-        if info.status != "idle":
+        if info.status != "idle" or info.host_approvals:
             overview = await self.client.call(methods.SESSION_OVERVIEW, InSession(info.session_id))
             for seq in (seq for seq in overview.waiting if seq < self.oldest_seq):
                 transcript.event((await self.session.events(after=seq - 1, limit=1))[0])
-            if overview.asking and overview.asking <= events[-1].seq:
-                asking = await self.session.events(after=overview.asking - 1, limit=1)
+            for seq in sorted(filter(None, (overview.asking, *overview.host_approvals))):
+                if seq <= events[-1].seq:
+                    asking += await self.session.events(after=seq - 1, limit=1)
             working = info.status == "running" or info.stop_reason == "awaiting_child"
             transcript.activity = ("working", time.time()) if working else None
         for event in events:
@@ -245,6 +250,8 @@ class Chat:
                 self._daemon_started = update.daemon_started
                 self.footer.others, self.footer.offline = update.others, False
             case ev.ApprovalRequested():
+                if update.running:
+                    self.transcript.model.apply(update)
                 self._ask(update)
             case ev.ChildApproval(event=ev.ApprovalRequested() as request):
                 self._ask(request, self.transcript.asker(update))
@@ -256,17 +263,27 @@ class Chat:
                 self.transcript.event(update)
             case _:
                 self.transcript.event(update)
-                if isinstance(update, ev.ApprovalResolved | ev.ChildApproval):
-                    self.pending = None
+                if isinstance(answer := unwrap_approval(update), ev.ApprovalResolved):
+                    self._close_request(answer.approval_id)
                 elif isinstance(update, ev.UserMessage | ev.UserCommand):
                     self.unused = False
                 elif not isinstance(update, ev.ToolCall | ev.ToolStarted):
                     self._footer_stale.set()
 
     def _ask(self, request: ev.ApprovalRequested, asker: Sequence[str] = ()) -> None:
+        if self.pending:
+            self._next_requests[request.approval_id] = request, asker
+            return
         self.pending = PendingApproval(request)
         self.transcript.block([*asker, *self.pending.first_page()])
         self.display.ring_bell()
+
+    def _close_request(self, approval_id: str) -> None:
+        self._next_requests.pop(approval_id, None)
+        if self.pending and self.pending.request.approval_id == approval_id:
+            self.pending = None
+            if oldest := next(iter(self._next_requests), None):
+                self._ask(*self._next_requests.pop(oldest))
 
     async def _refresh_footer(self) -> None:
         while await self._footer_stale.wait():

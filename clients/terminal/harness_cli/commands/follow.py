@@ -90,12 +90,19 @@ async def follow_turn(
     status = _report(result, quiet=as_json)
     if not as_json and not result.paused:
         with suppress(HarnessError):
-            await _mention_worktree_changes(session)
+            info = await session.info()
+            for approval in map(short_id, info.host_approvals):
+                echo_err(
+                    f"A background job waits to reach a host: `harness approve {approval}` "
+                    f"or `harness deny {approval}`."
+                )
+            if info.worktree:
+                await _mention_worktree_changes(session)
     return status
 
 
 async def _mention_worktree_changes(session: Session) -> None:
-    if (await session.info()).worktree and (paths := (await session.worktree.diff()).paths):
+    if paths := (await session.worktree.diff()).paths:
         name = short_id(session.id)
         echo_err(
             f"The worktree has changes to {plural(len(paths), 'file')}: "

@@ -77,6 +77,7 @@ def extract_turns(log: Sequence[ev.Event]) -> list[Turn]:
     turns: list[Turn] = []
     messages: dict[str, ev.UserMessage] = {}
     calls: dict[str, Call] = {}
+    for_hosts: set[str] = set()
     step = Step()
     for event in log:
         match event:
@@ -94,7 +95,9 @@ def extract_turns(log: Sequence[ev.Event]) -> list[Turn]:
                 calls[event.call_id] = Call(event.tool, event.arguments)
                 if not event.by_daemon:
                     step.calls.append(calls[event.call_id])
-            case ev.ApprovalResolved():
+            case ev.ApprovalRequested(running=str()):
+                for_hosts.add(event.approval_id)
+            case ev.ApprovalResolved() if event.approval_id not in for_hosts:
                 allow = event.decision == "allow"
                 calls[event.call_id].answer = Answer(allow, event.answer if allow else event.reason)
             case ev.ToolResult():
@@ -141,6 +144,8 @@ def _why_not_replayable(event: ev.Event) -> str | None:
             return "it used an MCP server, and a replay has none"
         case ev.Nudge(reason="schema"):
             return "an answer was sent back to fit a schema"
+        case ev.ApprovalRequested(running=str()):
+            return "one of its commands asked to reach a host, and a replay reaches none"
         case ev.ApprovalResolved(decision="stale" | "expired"):
             return f"one of its approvals ended as {event.decision}"
     return None

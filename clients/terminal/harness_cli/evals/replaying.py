@@ -114,6 +114,8 @@ def _replies_played(log: list[ev.Event]) -> int:
 
 def _answer(calls: list[Call], log: list[ev.Event], request: ev.ApprovalRequested) -> Resolve:
     """Answers an approval as the recording did, but only once, so that a replay leaves no grant behind."""
+    if request.running:
+        return Resolve(request.approval_id, "deny", reason="A replay reaches no host.")
     call = calls[[event.call_id for event in log if isinstance(event, ev.ToolCall)].index(request.call_id)]
     text = call.answer.text[:MAX_ANSWER] if call.answer and call.answer.text else None
     if call.answer.allow if call.answer else call.status != "denied":

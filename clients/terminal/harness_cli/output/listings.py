@@ -23,9 +23,10 @@ from harness_protocol.values import Grant, Hit, NoteInfo
 
 
 def session_row(info: SessionInfo) -> tuple[str, ...]:
+    state = (info.verdict or info.status) if info.stop_reason in (None, "done") else info.stop_reason or ""
     return (
         short_id(info.session_id),
-        (info.verdict or info.status) if info.stop_reason in (None, "done") else info.stop_reason or "",
+        "awaiting_human" if info.host_approvals else state,
         format_time(info.updated),
         "?" if info.cost is None else format_cost(info.cost),
         one_line(Path(info.folder).name, 24) if info.folder else "-",

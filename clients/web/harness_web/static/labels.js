@@ -28,7 +28,8 @@ export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1
 export const basename = (path) => path.split("/").findLast(Boolean) ?? path;
 
 /** Gives a label for a session's state, and the tone to show it in. */
-export function sessionState({ status, stop_reason, compacting, verdict }) {
+export function sessionState({ status, stop_reason, compacting, verdict, host_approvals }) {
+  if (host_approvals?.length) return [pauseLabel("awaiting_human"), "warn"];
   if (compacting) return ["Compacting", "busy"];
   if (status === "running") return ["Running", "busy"];
   if (status === "paused") return [pauseLabel(stop_reason), "warn"];

@@ -19,6 +19,8 @@ export function buildTranscript(events) {
   const queued = new Map();
   // The unfinished calls, checks and hooks.
   const open = new Map();
+  // The titles of the open requests for a host, by approval.
+  const hostTitles = new Map();
   let plan = [];
 
   for (const event of events) {
@@ -61,6 +63,12 @@ export function buildTranscript(events) {
       case "approval_requested":
       case "approval_resolved": {
         const decision = event.decision ? formatDecision(event) : "";
+        if (event.running) hostTitles.set(event.approval_id, event.title ?? event.tool);
+        if (hostTitles.has(event.approval_id)) {
+          const text = decision && `${hostTitles.get(event.approval_id)}: ${decision}`;
+          add({ type: "approval", event, text, for_host: Boolean(decision) });
+          break;
+        }
         Object.assign(open.get(call_id) ?? {}, { status: decision ? "waiting" : "asking", decision });
         add({ type: "approval", event, text: decision });
         break;

@@ -14,7 +14,7 @@ from harness_protocol.params import Configure, CreateSession
 from harness_protocol.values import Actor, Mode
 from harness_server.agent.subagents.delegation import Subagent
 from harness_server.common.text import clip
-from harness_server.sessions import requests
+from harness_server.sessions import host_approvals, requests
 from harness_server.sessions.changes.actions import SessionChanges
 from harness_server.sessions.config.resolver import SessionConfig
 from harness_server.sessions.log import SessionLog
@@ -30,6 +30,7 @@ from harness_server.workspace.worktrees import Worktree
 
 _mode_rank = get_args(Mode).index
 _STATUS_EVENTS = ev.TurnPaused | ev.TurnResumed | ev.TurnEnded | ev.ChildApproval
+_APPROVAL_EVENTS = ev.ApprovalRequested | ev.ApprovalResolved
 
 
 class LiveSession(Protocol):
@@ -172,7 +173,9 @@ class SubagentCoordinator:
         if origin and (lines := self._progress(events)):
             self._services.broadcaster.delta(origin.parent_id, origin.call_id, "tool_output", lines)
         waiting = self._state.turn and self._state.turn.paused == "awaiting_child"
-        if (origin or waiting) and any(isinstance(event, _STATUS_EVENTS) for event in events):
+        if (origin or waiting) and any(
+            isinstance(event, _STATUS_EVENTS | _APPROVAL_EVENTS) for event in events
+        ):
             self.schedule_review()
 
     async def wait_for_cleanup(self) -> None:
@@ -208,7 +211,8 @@ class SubagentCoordinator:
                     return [Record(ev.ChildApproval(turn.delegated[child.info.session_id].id, call.approval))]
             return [] if any(child.is_running for child in live) else [Record(ev.TurnResumed())]
 
-        await self._session.log.record(decide)
+        states = {child.id: child.log.state for child in children if child and not child.log.deleted}
+        await self._session.log.record(lambda state: host_approvals.relay(state, states) or decide(state))
 
     async def _delete_unused(self, creating: Awaitable[str], earlier: Awaitable[None] | None) -> None:
         if earlier:
@@ -226,8 +230,10 @@ class SubagentCoordinator:
         return task
 
     async def _settle_relayed(self) -> None:
-        if not (turn := self._state.turn) or not (shown := turn.relayed):
-            return
+        for shown in _relayed(self._state):
+            await self._settle(shown)
+
+    async def _settle(self, shown: ev.ChildApproval) -> None:
         asked = shown.event
         try:
             latest = await self._services.store.approvals.latest(asked.approval_id)
@@ -235,9 +241,7 @@ class SubagentCoordinator:
             latest = ev.ApprovalResolved(asked.approval_id, asked.call_id, "cancelled", None)
         if isinstance(latest, ev.ApprovalResolved):
             settled = [Record(ev.ChildApproval(shown.call_id, latest))]
-            await self._session.log.record(
-                lambda state: settled if state.turn and state.turn.relayed is shown else []
-            )
+            await self._session.log.record(lambda state: settled if shown in _relayed(state) else [])
 
     async def _check_may_widen(self, mode: Mode) -> None:
         if self._state.origin and self._state.origin.read_only:
@@ -281,6 +285,12 @@ class SubagentCoordinator:
         with suppress(NotFound):
             return await self._sessions.get(session_id) if session_id else None
         return None
+
+
+def _relayed(state: SessionState) -> list[ev.ChildApproval]:
+    """Lists the subagents' requests that are open in a parent's log."""
+    for_call = [state.turn.relayed] if state.turn and state.turn.relayed else []
+    return [*for_call, *state.host_approvals.relayed.values()]
 
 
 def _progress_line(event: ev.Event) -> str:

@@ -88,6 +88,7 @@ const VIEWS = {
   user_command: userCommand,
   call,
   check: call,
+  approval: ({ for_host, text }) => for_host && html`<p class="note">${markInvisible(text)}</p>`,
   notice,
 };
 

@@ -245,3 +245,13 @@ USER_COMMAND = ev.UserCommand("item", "git pull", "ok", "", None)
 )
 def test_how_the_checks_stood_is_forgotten_when_the_user_changes_files(change):
     assert checks(CHANGED, check(passed=False), end(), change).before == {}
+
+
+def test_an_ordinary_warning_leaves_a_pass_standing():
+    assert verdict(CHANGED, check(), ev.Warned("Something else.")) == ("verified", None)
+
+
+def test_a_skipped_check_stays_skipped_after_a_change_and_a_restart():
+    skipped = record(ev.Warned("Denied."), skipped="lint")
+    found = verdict(CHANGED, skipped, check(wrote=["/p/a"]), restart())
+    assert found == ("unchecked", "the check lint was not run")

@@ -152,3 +152,16 @@ def test_changes_after_a_pause_or_the_end_are_not_the_turns(stop):
 
 def test_a_pause_after_a_crash_keeps_the_snapshot_for_the_command_that_was_cut_off():
     assert changes(COMMAND_STARTS, pause("interrupted", recovered=True)).span.snapshot == "before"
+
+
+def test_a_check_does_not_extend_a_command_that_has_ended():
+    began = record(ev.CheckStarted("h", "tests", "make"), saved=saved())
+    assert changes(COMMAND_STARTS, result(), wait(5), began).span.commands["c"].ended == T0
+
+
+def test_a_call_that_takes_no_checkpoint_is_not_a_writer():
+    assert list(changes(COMMAND_STARTS, call("d"), started("d"), ev.Checkpoint(())).span.commands) == ["c"]
+
+
+def test_nothing_is_tracked_in_a_tree_that_has_no_snapshot():
+    assert changes(reply(), call(), started(saved=saved())).span is None

@@ -68,6 +68,11 @@ def test_a_session_in_a_worktree_works_there_and_belongs_to_the_project():
     assert (state.folder, state.root, state.project) == ("/tree/sub", "/tree", "/p")
 
 
+def test_a_session_keeps_the_environment_that_it_was_created_with():
+    env = StoredEnv({"A": "1"}, ("KEY",))
+    assert Log(created(env=env), ev.SessionConfigured(None, mode="ask")).state.env == env
+
+
 def test_configuring_changes_only_what_it_names():
     env = StoredEnv({"A": "1"}, ())
     first = record(ev.SessionConfigured(None, model="test/big", effort="high"), env=env)

@@ -74,3 +74,7 @@ def test_one_unknown_price_makes_the_total_cost_unknown():
 def test_a_warning_does_not_make_a_session_the_latest():
     info = summary(wait(1), message("go"), wait(60), ev.Warned("A file changed."))
     assert (info.updated, info.last_seq) == ((EPOCH + wait(1)).isoformat(), 3)
+
+
+def test_a_reply_does_not_show_as_a_compaction():
+    assert not summary(start(), reply()).compacting

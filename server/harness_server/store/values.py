@@ -19,7 +19,7 @@ class StoredEnv(Struct, frozen=True, omit_defaults=True):
 class InstructionSources(Struct, frozen=True, omit_defaults=True):
     """The files that an `instructions` event was built from."""
 
-    # Digests, by path.
+    # The text of each file, by path.
     sources: dict[str, str]
     readable: tuple[str, ...]
     # A subdirectory's instructions have `directory`, and the session's opening ones have `settings`.

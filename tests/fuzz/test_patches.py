@@ -72,5 +72,6 @@ def test_the_diff_of_a_turn_applies(folder, name, old, new):
     contents = {key: text.encode() for key, text in (("old", old), ("new", new)) if text is not None}
     versions = (make_version(0o100644, key) if key in contents else None for key in ("old", "new"))
     if old != new:
-        patch = patches.render(contents, folder, [FileChange(str(folder / name), *versions)], 10_000, str)
+        changes = [FileChange(str(folder / name), *versions)]
+        patch = patches.render(contents.__getitem__, folder, changes, 10_000, str)
         assert applied(folder, name, old, patch) == ({} if new is None else {name: new})

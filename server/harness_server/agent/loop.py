@@ -49,7 +49,7 @@ class Agent(Struct, frozen=True):
     scripts: ScriptWatch
 
     async def run(self, stopping: asyncio.Event) -> None:
-        """Works until no turn or compaction is running, or the daemon is stopping."""
+        """Runs the agent loop until no turn or compaction is left to do, or the daemon stops."""
         state = self.journal.state
         while state.has_work and not stopping.is_set():
             compacting = state.compacting

@@ -203,6 +203,7 @@ class ToolRunner(Struct, frozen=True):
                 background=call.request.arguments.get("background") is True,
                 expiry_minutes=config.expiry_minutes,
             ),
+            current_policy=lambda: self.with_call_config(lambda current: current.policy),
         )
         if call.checkout:
             tools = Toolbox((), [lambda _: self.delegations.accept_changes_tool(call)])

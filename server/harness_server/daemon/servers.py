@@ -99,6 +99,7 @@ class Servers:
                 kind="bad_setting",
             ) from error
         listener, url = tcp_listener(msgspec.structs.replace(settings, listen=where), path)
+        self._services.ports.add(listener.getsockname()[1])
         await self._serve(config, listener)
         self.address.url, self._listener_settings = url, _listener_of(settings)
 

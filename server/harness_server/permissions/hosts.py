@@ -59,3 +59,14 @@ def is_private(host: str) -> bool:
     if address.version == 6 and address not in _GLOBAL_UNICAST:
         return True
     return not address.is_global or address.is_multicast or any(address in each for each in _NOT_PUBLIC)
+
+
+def is_loopback(host: str) -> bool:
+    """Whether a canonical host is known, without a DNS lookup, to mean the machine that connects."""
+    if not is_address(host):
+        return host.rpartition(".")[2] == "localhost"
+    return ip_address(host).is_loopback or ip_address(host).is_unspecified
+
+
+def with_port(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

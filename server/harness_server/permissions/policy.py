@@ -36,6 +36,8 @@ class Policy(Struct, frozen=True):
     confined: bool = False
     # When `root` is in a worktree, the original project's root, which rules are written for.
     project: Path | None = None
+    # The hosts and ports at which the daemon can be reached. `localhost` stands for any local address.
+    daemon_addresses: frozenset[tuple[str, int]] = frozenset()
 
     def select(self, action: Action, *kinds: str) -> Iterator[Rule]:
         return (rule for rule in self.rules if rule.action == action and rule.kind in kinds)

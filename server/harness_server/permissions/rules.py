@@ -11,7 +11,7 @@ from harness_server.permissions import mcp_names
 
 Action = Literal["allow", "ask", "deny"]
 
-_WITH_PATTERN = re.compile(r"(shell|read|edit|fetch|tool)\((.*)\)", re.DOTALL)
+_WITH_PATTERN = re.compile(r"(shell|read|edit|fetch|network|tool)\((.*)\)", re.DOTALL)
 
 
 class Rule(Struct, frozen=True, dict=True):
@@ -24,7 +24,7 @@ class Rule(Struct, frozen=True, dict=True):
 
     @cached_property
     def kind(self) -> str:
-        """The rule's type: `shell`, `read`, `edit`, `fetch`, or `tool`, which includes bare tool names."""
+        """The rule's type, such as `shell` or `read`. A bare tool name has the type `tool`."""
         return found[1] if (found := _WITH_PATTERN.fullmatch(self.text)) else "tool"
 
     @cached_property

@@ -12,6 +12,7 @@ from msgspec import Struct, field
 from harness_protocol import jobs as wire
 from harness_server.common.text import clip
 from harness_server.processes import ports
+from harness_server.processes.network.proxy import CommandProxy
 from harness_server.processes.process import Process
 from harness_server.processes.sandbox import SessionSandbox
 from harness_server.processes.sandbox.config import SandboxConfig
@@ -33,6 +34,7 @@ class Job(Struct, eq=False):
     sandbox_config: SandboxConfig | None
     # The sandbox whose network it is on, or None if it is on the machine's.
     network: SessionSandbox | None
+    proxy: CommandProxy | None = None
     # The address to connect to, for each port that it listens on.
     ports: dict[int, str] = field(default_factory=dict)
     stopped_by_user: bool = False

@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from harness_server.processes import capture
 from harness_server.processes.job_table import Job, JobTable
+from harness_server.processes.network.proxy import CommandProxy
 from harness_server.processes.process import Child, Process, Program, spawn
 from harness_server.processes.reaper import Reaper
 from harness_server.processes.sandbox import SessionSandbox, probe
@@ -53,6 +54,7 @@ class CommandSpec(Struct, frozen=True):
     sandbox_config: SandboxConfig | None = None
     # How widely to scan for secret files before the output is redacted.
     scan: ScanDepth = ScanDepth.QUICK
+    proxy: CommandProxy | None = None
 
 
 class ShellManager:
@@ -108,8 +110,10 @@ class ShellManager:
         """Registers a process as a background job, so that it can outlive its tool call."""
         config, number = spec.sandbox_config, next(self.table.numbers)
         network = self.sandbox if config and not config.settings.network and not probe.MACOS else None
-        job = Job(number, self._session_id, spec.call_id, spec.command, process, config, network)
+        job = Job(number, self._session_id, spec.call_id, spec.command, process, config, network, spec.proxy)
         self.table.add(job)
+        if spec.proxy:
+            spec.proxy.gate.withdraw_on(process.all_exited)
         return job
 
     async def stop_jobs(self, call_ids: Collection[str] | None = None) -> None:
@@ -125,7 +129,7 @@ class ShellManager:
         env = {**spec.env, **_NON_INTERACTIVE_ENV, "HARNESS_COMMAND": spec.command}
         program = Program([_shell(), "-c", _RUN_COMMAND], spec.cwd, env)
         if spec.sandbox_config:
-            return self.sandbox.spawn(spec.sandbox_config, program, output)
+            return self.sandbox.spawn(spec.sandbox_config, program, output, spec.proxy)
         return spawn(self._reaper, program, output)
 
     def _spill_file(self, call_id: str) -> Path:
@@ -133,21 +137,28 @@ class ShellManager:
 
 
 async def stream_output(
-    process: Process, until: asyncio.Event, seconds: float, emit: Callable[[str], None]
+    process: Process,
+    until: asyncio.Event,
+    seconds: float,
+    emit: Callable[[str], None],
+    proxy: CommandProxy | None = None,
 ) -> bool:
-    """Sends throttled live output to `emit` until the event `until` is set. Returns False on timeout."""
-    loop = asyncio.get_running_loop()
-    deadline = loop.time() + seconds
+    """Sends throttled live output to `emit` until the event `until` is set. Returns False on timeout.
+
+    The time that `proxy` spends waiting for a person's answer does not count.
+    """
+    clock = proxy.gate.clock if proxy else asyncio.get_running_loop().time
+    deadline = clock() + seconds
     sent = 0
     while True:
         flooding = sent > _LIVE_BUDGET
         with suppress(TimeoutError):
-            async with asyncio.timeout_at(min(deadline, loop.time() + (1 if flooding else _LIVE_SECONDS))):
+            async with asyncio.timeout(min(deadline - clock(), 1 if flooding else _LIVE_SECONDS)):
                 await until.wait()
         if text := process.output.take_live():
             sent += len(text)
             emit(f"\n[...]\n{text[-_LIVE_SAMPLE:]}" if flooding and len(text) > _LIVE_SAMPLE else text)
-        if until.is_set() or loop.time() >= deadline:
+        if until.is_set() or clock() >= deadline:
             return until.is_set()
 
 

@@ -65,6 +65,8 @@ class Services:
         # By top-level session, whose subagents share it.
         self.sandboxes: WeakValueDictionary[str, SessionSandbox] = WeakValueDictionary()
         self.jobs = JobTables()
+        # The TCP ports that the daemon listens on, which no sandboxed command may reach.
+        self.ports: set[int] = set()
         self.secret_files = ProjectSecretsCache()
         for service in (self.providers, self.watcher, self.mcp):
             stack.push_async_callback(service.close)

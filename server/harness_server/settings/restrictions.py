@@ -30,8 +30,8 @@ _WORDS = re.compile(
 # A matcher like this is a list of exact names, so `Edit` does not match `NotebookEdit`.
 _NAME_LIST = re.compile(r"[\w|, -]+")
 # In `10.0.0.0/8` and `a.test/*`, what follows the slash is not a path.
-_FETCH_WITH_PATH = re.compile(
-    r"fetch\((?:[\w*]+://)?+(?![\d.]+/\d+\)|[\w:]*::?[\w:]*/\d+\))([^/]+)/(?!\*?\)).+"
+_HOST_WITH_PATH = re.compile(
+    r"(fetch|network)\((?:[\w*]+://)?+(?![\d.]+/\d+\)|[\w:]*::?[\w:]*/\d+\))([^/]+)/(?!\*?\)).+"
 )
 
 
@@ -79,9 +79,9 @@ def _rule_problems(key: str, rule: str, *, restricts: bool) -> Iterator[Problem]
     except ValueError as error:
         yield _problem(key, rule, str(error))
         return
-    if found := _FETCH_WITH_PATH.fullmatch(rules[0]):
-        effect = f"covers all of {found[1]}" if restricts else "allows nothing"
-        advice = f"rules go by host and not by path, so it {effect}. Write fetch({found[1]})"
+    if found := _HOST_WITH_PATH.fullmatch(rules[0]):
+        effect = f"covers all of {found[2]}" if restricts else "allows nothing"
+        advice = f"rules go by host and not by path, so it {effect}. Write {found[1]}({found[2]})"
         yield _problem(key, rule, advice, fatal=False)
     if restricts and "(" not in rules[0] and not tool_names.is_known(name := rules[0]):
         advice = (

@@ -9,7 +9,7 @@ import re
 from harness_server.common.spelling import nearest, normalize
 from harness_server.settings import tool_names
 
-_FORMS = "shell(PATTERN), read(GLOB), edit(GLOB), fetch(HOST) or a tool's name"
+_FORMS = "shell(PATTERN), read(GLOB), edit(GLOB), fetch(HOST), network(HOST) or a tool's name"
 _WITH_PATTERN = re.compile(r"([\w.*-]+)\s*\((.*)\)", re.DOTALL)
 _NAME = re.compile(r"[\w*.-]+")
 _KINDS = {
@@ -17,6 +17,7 @@ _KINDS = {
     **dict.fromkeys(("read", "readfile"), "read"),
     **dict.fromkeys(("edit", "write", "multiedit", "notebookedit", "editfile", "writefile"), "edit"),
     **dict.fromkeys(("fetch", "webfetch"), "fetch"),
+    "network": "network",
     "tool": "tool",
 }
 # Without a pattern, `read` and `edit` mean all the tools that read or edit.
@@ -62,15 +63,16 @@ def canonical(text: str, *, restricts: bool) -> tuple[str, ...]:
             return _tool_rules(name, restricts)
         raise ValueError(_kind_advice(name, pattern))
     if not pattern:
-        raise ValueError(f"it has no pattern. To cover everything, write {name}")
+        everything = "network(*)" if kind == "network" else name
+        raise ValueError(f"it has no pattern. To cover everything, write {everything}")
     if re.search(rf"\)\s*,?\s*({'|'.join(_KINDS)})\(", pattern, re.IGNORECASE):
         raise ValueError("put each rule in quotes of its own")
     # Claude Code's rules start with a capital, and give a few patterns another meaning.
     claude = name[0].isupper() and normalize(name) != "shell"
     if kind == "shell":
         patterns = _shell_patterns(pattern, claude, restricts)
-    elif kind == "fetch":
-        patterns = _host_patterns(pattern, restricts)
+    elif kind in ("fetch", "network"):
+        patterns = _host_patterns(kind, pattern, restricts)
     elif kind == "tool":
         patterns = [pattern]
     else:
@@ -96,6 +98,8 @@ def _tool_rules(name: str, restricts: bool) -> tuple[str, ...]:
     elif built_in_name := tool_names.built_in(name):
         # The `mcp` tool only finds the servers' tools, which are called under their own names.
         tools = ("mcp", "mcp__*") if built_in_name == "mcp" and restricts else (built_in_name,)
+    elif restricts and name.lower() == "network":
+        tools = ("network(*)",)
     elif restricts and not tool_names.is_known(name):
         _check_unknown_tool(name)
         tools = (name,)
@@ -189,10 +193,10 @@ def _path_patterns(glob: str, claude: bool, restricts: bool) -> list[str]:
     return [f"**/{glob}" if anywhere else glob]
 
 
-def _host_patterns(pattern: str, restricts: bool) -> list[str]:
+def _host_patterns(kind: str, pattern: str, restricts: bool) -> list[str]:
     host = re.sub(r"^domain\s*:\s*", "", pattern, flags=re.IGNORECASE)
     # As in a cookie or NO_PROXY, a leading dot means the domain and all below it.
     hosts = [host[1:], f"*{host}"] if re.match(r"\.\w", host) else [host]
     if re.match(r"[^/]*[,|]", host) or (restricts and not _HOST.fullmatch(hosts[0])):
-        raise ValueError("write one host to a rule, as in fetch(example.com) or fetch(*.example.com)")
+        raise ValueError(f"write one host to a rule, as in {kind}(example.com) or {kind}(*.example.com)")
     return hosts

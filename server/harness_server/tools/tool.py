@@ -79,6 +79,8 @@ class Context(Struct, frozen=True):
     session_id: str = ""
     # None if nobody can be asked, in which case only rules let a command reach a host.
     ask_host: AskHost | None = None
+    # Reads the rules and mode afresh, for a command that connects long after the gate decided.
+    current_policy: Callable[[], Awaitable[Policy]] | None = None
 
 
 class Output(Struct, frozen=True):

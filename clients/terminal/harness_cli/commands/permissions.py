@@ -47,7 +47,12 @@ async def permissions(client: Client, session_id: str | None, as_json: bool) -> 
 
 @permissions.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
 @click.argument("subject", nargs=-1)
-@click.option("--tool", default="shell", show_default=True, help="For a file tool, SUBJECT is the path.")
+@click.option(
+    "--tool",
+    default="shell",
+    show_default=True,
+    help="For a file tool, SUBJECT is the path; for `network`, a host.",
+)
 @click.option("--mode", type=click.Choice(get_args(Mode)))
 @click.option("--no-sandbox", is_flag=True, help="As if the model had asked to leave the sandbox.")
 @session_option

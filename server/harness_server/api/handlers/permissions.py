@@ -17,8 +17,12 @@ from harness_server.mcp.tools import access_to
 from harness_server.permissions import mcp_names
 from harness_server.permissions.access import Access, Edit, Internal, Read
 from harness_server.permissions.decide import decide
+from harness_server.permissions.network_rules import decide_connection
+from harness_server.permissions.policy import Policy, Verdict
+from harness_server.tools import host_access
 from harness_server.tools.builtin import TOOLS
 from harness_server.tools.tool import ToolError
+from harness_server.tools.web import urls
 
 
 @handles(m.PERMISSIONS_GET)
@@ -31,11 +35,25 @@ async def get(caller: Caller, params: p.Where) -> r.Permissions:
 @handles(m.PERMISSIONS_EXPLAIN)
 async def explain(caller: Caller, params: p.ExplainCall) -> r.Ruling:
     folder, policy = await policy_at(caller, params)
-    access = await asyncio.to_thread(_access, params, folder, policy.root)
-    verdict = await asyncio.to_thread(decide, access, policy, params.tool)
+    if params.tool == "network":
+        shared = caller.services.settings.load().settings.sandbox.network
+        verdict = await asyncio.to_thread(_decide_host, params.subject, policy, shared)
+    else:
+        access = await asyncio.to_thread(_access, params, folder, policy.root)
+        verdict = await asyncio.to_thread(decide, access, policy, params.tool)
     rule = rule_info(verdict.rule) if verdict.rule else None
     grants = [clean(grant) for grant in verdict.grants]
     return r.Ruling(verdict.action, clean(verdict.reason), policy.mode, rule, grants, verdict.sandboxed)
+
+
+def _decide_host(subject: str, policy: Policy, shared_network: bool) -> Verdict:
+    try:
+        url = urls.parse(subject)
+    except ValueError as error:
+        raise InvalidParams(f"For `network`, `subject` is a host, HOST:PORT or a URL: {error}.") from error
+    if not policy.confined and (policy.mode == "full-access" or policy.no_sandbox or shared_network):
+        return Verdict("allow", "commands use the machine's own network here, where no `network` rule holds")
+    return decide_connection(host_access.describe(url.host, url.port), policy)
 
 
 def _access(params: p.ExplainCall, folder: Path, root: Path) -> Access:
@@ -43,7 +61,8 @@ def _access(params: p.ExplainCall, folder: Path, root: Path) -> Access:
         return access_to(server)
     if params.tool not in (*TOOLS, proxy_tool.NAME) or "\0" in params.subject:
         raise InvalidParams(
-            f"`tool` is one of {', '.join(TOOLS)} or mcp__SERVER__TOOL, and `subject` holds no NUL character."
+            f"`tool` is one of {', '.join(TOOLS)}, network or mcp__SERVER__TOOL, "
+            "and `subject` holds no NUL character."
         )
     tool = TOOLS.get(params.tool)
     if tool and tool.explain:

@@ -31,3 +31,5 @@ class SandboxConfig(Struct, frozen=True):
     project: Path | None = None
     # Lists the denied paths, with blocking I/O. It runs for each command, as a wildcard's matches change.
     denied: Callable[[], Sequence[DeniedPath]] = tuple
+    # The ports of the machine's own services that rules allow, which appear on the session's loopback.
+    host_ports: tuple[int, ...] = ()

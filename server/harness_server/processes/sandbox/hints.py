@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness_protocol.home import Home
 from harness_server.common.text import clean
-from harness_server.processes.sandbox import secrets
+from harness_server.processes.sandbox import probe, secrets
 from harness_server.processes.sandbox.config import DeniedPath, SandboxConfig
 
 _READ_ONLY = re.compile(r"read-only file system|\bEROFS\b", re.IGNORECASE)
@@ -14,8 +14,13 @@ _BUSY = re.compile(r"resource busy|\bEBUSY\b", re.IGNORECASE)
 _NO_NETWORK = re.compile(
     r"network is unreachable|could not resolve|failure (in name resolution|resolving)|failed to lookup"
     r"|name or service not known|nodename nor servname|no such host|dns error|unable to resolve"
-    r"|connection refused|(n't|not|failed to) connect to|\b(EAI_AGAIN|ENOTFOUND|ENETUNREACH|ECONNREFUSED)\b",
+    r"|connection refused|(n't|not|failed to) connect to|\b(EAI_AGAIN|ENOTFOUND|ENETUNREACH|ECONNREFUSED)\b"
+    r"|UnknownHostException|could not translate host",
     re.IGNORECASE,
+)
+# Only the loopback can refuse a connection, since nothing else has a route.
+_CONNECTION_REFUSED = re.compile(
+    r"connection refused|ECONNREFUSED|connect to .*(localhost|127\.0\.0\.1)", re.I
 )
 _NO_PRIVILEGE = re.compile(r"operation not permitted|no new privileges|\bEPERM\b", re.IGNORECASE)
 _NOT_THERE = re.compile(
@@ -27,7 +32,9 @@ _LAST_LINES = 5
 _MAX_WORDS = 50
 
 
-def failure_hint(config: SandboxConfig, command: str, output: str, failed: bool) -> str | None:
+def failure_hint(
+    config: SandboxConfig, command: str, output: str, failed: bool, network_explained: bool = False
+) -> str | None:
     """Returns a note for the model if the output suggests that the sandbox blocked the command."""
     if denial := _denied_in_output(config, output):
         advice = (
@@ -46,7 +53,7 @@ def failure_hint(config: SandboxConfig, command: str, output: str, failed: bool)
     elif _NOT_THERE.search(output) and (path := _hidden_path(config, f"{command}\n{output}")):
         cause = f"it hides {path}"
     elif _NO_NETWORK.search(output) and not config.settings.network:
-        cause = "it has no network, and localhost reaches only servers that the same command started"
+        return None if network_explained else _network_hint(output)
     elif failed and _NO_PRIVILEGE.search(output):
         cause = "it allows nothing that needs privileges"
     else:
@@ -54,6 +61,24 @@ def failure_hint(config: SandboxConfig, command: str, output: str, failed: bool)
     return (
         f"The sandbox may be the cause: {cause}. "
         "If the task needs more, call shell again with sandbox: false, which asks the user."
+    )
+
+
+def _network_hint(output: str) -> str:
+    if probe.MACOS:
+        advice = "it has no network. If the task needs that"
+    elif _CONNECTION_REFUSED.search(output):
+        return (
+            "In the sandbox, localhost has only this session's own servers. To reach a service that runs on "
+            "the user's machine, call shell again with its port in host_ports, which asks the user."
+        )
+    else:
+        advice = (
+            "it reaches other hosts only through the HTTP proxy in $HTTPS_PROXY, and has no DNS. Use an "
+            "https:// URL, or give the program that proxy (for java, $JAVA_OPTS). If it cannot use one"
+        )
+    return (
+        f"The sandbox may be the cause: {advice}, call shell again with sandbox: false, which asks the user."
     )
 
 

@@ -13,6 +13,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harness_server.processes import process
+from harness_server.processes.network.gate import OpenQuestions
+from harness_server.processes.network.listeners import Listeners
+from harness_server.processes.network.proxy import CommandProxy
 from harness_server.processes.process import Child, Program
 from harness_server.processes.reaper import Reaper
 from harness_server.processes.sandbox import bubblewrap, caches, git_wrapper, probe, seatbelt, variables
@@ -50,6 +53,8 @@ class SessionSandbox:
         self._shared: SharedNamespaces | None = None
         # Least recently used first.
         self._mounts: dict[Hashable, _Mounts] = {}
+        self._listeners = Listeners(self.open_socket)
+        self.host_questions: OpenQuestions = {}
 
     def hold(self, holder: Hashable) -> None:
         """Keeps the sandbox up between commands, until `release`."""
@@ -61,7 +66,9 @@ class SessionSandbox:
             await asyncio.to_thread(self._close_unused)
 
     @contextmanager
-    def spawn(self, config: SandboxConfig, program: Program, output: int) -> Iterator[Child]:
+    def spawn(
+        self, config: SandboxConfig, program: Program, output: int, proxy: CommandProxy | None = None
+    ) -> Iterator[Child]:
         """Starts a program. Keep the context open until all its processes end. Blocks; raises `OSError`."""
         tool = probe.program()
         if probe.MACOS:
@@ -80,6 +87,8 @@ class SessionSandbox:
                 mounts.commands += 1
             stack.callback(self._leave, mounts)
             program = replace(program, env={**variables.for_command(layout, program.env), **mounts.env})
+            if proxy and not config.settings.network:
+                program = replace(program, env=proxy.listen(self._listeners, program.env, stack))
             child = mounts.namespace.launch(program, output, own_network=not config.settings.network)
             yield stack.enter_context(closing(child))
 
@@ -129,6 +138,7 @@ class SessionSandbox:
             for key in idle[:-_MAX_IDLE_MOUNTS] if keep else idle:
                 self._mounts.pop(key).resources.close()
             if self._shared and not (keep or self._mounts):
+                self._listeners.close()
                 self._shared.close()
                 self._shared = None
 

@@ -24,7 +24,7 @@ _CACHES = {
 def for_command(layout: Layout, given: Mapping[str, str]) -> dict[str, str]:
     env = {**given, "XDG_CACHE_HOME": str(layout.cache)}
     env |= {name: str(layout.cache / folder) for name, folder in _CACHES.items()}
-    if layout.config.settings.network:
-        # Go's module cache moves only if there is a network. Offline, the user's own is the only source.
+    if layout.config.settings.network or not probe.MACOS:
+        # Go's module cache moves only if modules can be downloaded. Otherwise the user's is the only source.
         env["GOMODCACHE"] = str(layout.cache / "go-mod")
     return env | dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(layout.config.temp if probe.MACOS else TMP))

@@ -16,6 +16,7 @@ from harness_server.agent import budget
 from harness_server.agent.gate import CallConfig
 from harness_server.hooks.matching import ActiveHook
 from harness_server.permissions.denied_paths import denied_paths
+from harness_server.permissions.network_rules import allowed_host_ports
 from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.providers import catalog
 from harness_server.providers.conversation import ModelClient
@@ -185,6 +186,7 @@ class SessionConfig:
             settings.sandbox,
             policy.project,
             partial(denied_paths, policy),
+            host_ports=allowed_host_ports(policy),
         )
         own = hooks.of_user((*settings.hooks, *(self._turn_settings or settings).hooks))
         guards = () if state.bare else (*own, *hooks.of_project(services, self.project, trusted))

@@ -12,7 +12,7 @@ from harness_protocol.errors import InvalidParams
 from harness_protocol.values import Check, Grant, Restrictions
 from harness_server.common.text import clip
 from harness_server.instructions.place import Place
-from harness_server.permissions import globs, links, path_rules
+from harness_server.permissions import globs, links, network_rules, path_rules
 from harness_server.permissions.policy import Policy
 from harness_server.permissions.rules import Action, Rule
 from harness_server.processes import sandbox
@@ -172,6 +172,7 @@ def policy(
         no_sandbox=problem,
         writable=tuple(writable),
         hidden=() if mode == "full-access" else tuple(hidden),
+        daemon_addresses=network_rules.daemon_addresses(services.ports.copy(), settings.server.public_url),
     )
 
 

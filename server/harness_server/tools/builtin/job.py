@@ -51,7 +51,7 @@ async def _run(args: Arguments, ctx: Context) -> Output:
     job = _find(args.id, ctx)
     if args.action == "wait":
         seconds = min(args.timeout or shell.DEFAULT_SECONDS, shell.MAX_SECONDS)
-        await stream_output(job.process, job.process.all_exited, seconds, ctx.emit)
+        await stream_output(job.process, job.process.all_exited, seconds, ctx.emit, job.proxy)
     elif args.action == "stop":
         await job.process.stop()
     text = await shell.with_hint(job.process.output.take(), job, job.process)

@@ -21,9 +21,11 @@ from harness_server.permissions.shell.script import Script
 from harness_server.processes import sandbox
 from harness_server.processes.job_table import Job
 from harness_server.processes.jobs import CommandSpec, stream_output
+from harness_server.processes.network.proxy import CommandProxy
 from harness_server.processes.process import Process
 from harness_server.redaction import ScanDepth, placeholders
 from harness_server.tools.files import paths
+from harness_server.tools.host_access import proxy_for
 from harness_server.tools.tool import Context, Denied, Output, Proposal, Tool, ToolError
 
 DEFAULT_SECONDS = 120
@@ -40,6 +42,10 @@ class Arguments(Struct, frozen=True):
     timeout: Annotated[float, Meta(ge=0, description=f"Seconds; default {DEFAULT_SECONDS}")] = DEFAULT_SECONDS
     background: Annotated[bool, Meta(description="false, unless it never ends, as a server does")] = False
     sandbox: Annotated[bool, Meta(description="true, unless the sandbox has blocked it")] = True
+    host_ports: Annotated[
+        tuple[Annotated[int, Meta(ge=1, le=65535)], ...],
+        Meta(max_length=16, description="Only for services outside the sandbox"),
+    ] = ()
 
 
 def describe_exit(process: Process) -> str:
@@ -66,7 +72,10 @@ async def with_hint(text: str, source: CommandSpec | Job, process: Process) -> s
     if process.start_error and not _too_long(process.start_error):
         return with_note(text, "To run it outside the sandbox, set sandbox: false, which asks the user.")
     failed = process.status != 0 and process.exited.is_set()
-    hint = await asyncio.to_thread(sandbox.failure_hint, source.sandbox_config, source.command, text, failed)
+    notes = await source.proxy.gate.take_notes() if source.proxy else ""
+    explain = partial(sandbox.failure_hint, source.sandbox_config, source.command, text, failed, bool(notes))
+    hint = await asyncio.to_thread(explain) if text else None
+    text = with_note(text, notes) if notes else text
     return with_note(text, hint) if hint else text
 
 
@@ -134,13 +143,26 @@ def _scan_depth(script: Script) -> ScanDepth:
     return ScanDepth.QUICK if script.read_only and not searches else ScanDepth.TREE
 
 
+async def _wait(process: Process, proxy: CommandProxy | None, seconds: float, ctx: Context) -> bool:
+    """Waits for a command to exit, and for the answers to its open host questions. False on timeout."""
+    in_time = await stream_output(process, process.exited, seconds, ctx.emit, proxy)
+    if proxy and not in_time:
+        proxy.gate.withdraw()
+    elif proxy and process.all_exited.is_set():
+        await proxy.gate.wait_for_answers()
+    return in_time
+
+
 async def run(args: Arguments, ctx: Context) -> Output:
     spec = await asyncio.to_thread(_command_spec, args, ctx)
     seconds = _BACKGROUND_WAIT if args.background else min(args.timeout or DEFAULT_SECONDS, MAX_SECONDS)
+    spec = replace(spec, proxy=proxy_for(spec, ctx, args.host_ports))
     process = ctx.shells.start(spec)
     try:
-        in_time = await stream_output(process, process.exited, seconds, ctx.emit)
+        in_time = await _wait(process, None if args.background else spec.proxy, seconds, ctx)
     except BaseException:
+        if spec.proxy:
+            spec.proxy.gate.withdraw()
         await process.stop()
         raise
     if args.background and not process.start_error:
@@ -161,7 +183,7 @@ async def run(args: Arguments, ctx: Context) -> Output:
     if not process.all_exited.is_set():
         number = ctx.shells.add_job(spec, process).number
         text = with_note(text, f"It left a process running, which is now job {number}.")
-    return Output(await with_hint(text, spec, process) if text else "[Done, with no output.]", failed)
+    return Output(await with_hint(text, spec, process) or "[Done, with no output.]", failed)
 
 
 TOOL = Tool(

@@ -78,7 +78,7 @@ async def test_the_network_is_its_own_loopback(jail, new_jail):
     with socket.create_server(("127.0.0.1", 0)) as server:
         command = connect.format(f"port = {server.getsockname()[1]}")
         [result] = await jail.denies(command)
-        assert "no network" in result
+        assert "host_ports" in result
         await new_jail(network=True).run(command)
 
 

@@ -41,7 +41,7 @@ class CallResult(NamedTuple):
 async def checkpoint_before(allowed: Allowed, checkpointer: Checkpointer) -> Saved | None:
     """Checkpoints whatever a call may be about to change. Returns None if nothing was saved."""
     match allowed.access:
-        case Edit(path):
+        case Edit(path) if allowed.may_write:
             return await checkpointer.before_edit(path)
         case Edits(paths):
             return await checkpointer.before_edits(paths, named_paths(allowed))

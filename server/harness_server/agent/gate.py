@@ -17,6 +17,7 @@ from harness_server.hooks.matching import ActiveHook, next_due
 from harness_server.permissions.access import Access, Command, Edit, Edits, Outside, Read, SaveSkill
 from harness_server.permissions.decide import decide, may_show
 from harness_server.permissions.policy import Policy, Verdict
+from harness_server.permissions.private_tmp import PrivateTmp
 from harness_server.permissions.shell import analysis, programs
 from harness_server.permissions.shell.script import Script
 from harness_server.processes.sandbox.config import SandboxConfig
@@ -159,11 +160,15 @@ def _check_permission(
         script = analysis.analyse(access.text, access.cwd, config.policy.user_home)
         if config.policy.no_sandbox:
             _distrust_project_programs(script, config)
+        if config.policy.tmp and access.sandbox:
+            _follow_links_in_tmp(script, config.policy.tmp)
         named, may_write = (access.cwd, *script.paths), not script.read_only
     elif isinstance(access, Edits | SaveSkill):
         named, may_write = access.paths, True
     else:
-        named, may_write = (access.path,) if isinstance(access, Read | Edit) else (), isinstance(access, Edit)
+        named = (access.path,) if isinstance(access, Read | Edit) else ()
+        # Undo and checks do not cover the session's /tmp.
+        may_write = isinstance(access, Edit) and not config.policy.in_private_tmp(access.path)
     verdict = decide(access, config.policy, tool.name, script)
     sandbox = config.sandbox_config if verdict.sandboxed else None
     context = replace(context, access=access, sandbox_config=sandbox)
@@ -178,6 +183,16 @@ def _distrust_project_programs(script: Script, config: CallConfig) -> None:
         found = (shutil.which(words[0].text, path=search) for words in part.layers if words)
         if any(path and config.policy.root in Path(os.path.realpath(path)).parents for path in found):
             part.read_only = False
+
+
+def _follow_links_in_tmp(script: Script, tmp: PrivateTmp) -> None:
+    """Makes a command's paths follow the links in the session's /tmp, which the analysis cannot see."""
+
+    def followed(path: Path) -> Path:
+        return tmp.name_of(tmp.resolve(path)) if tmp.covers(path) else path
+
+    for part in script.parts:
+        part.uses = [replace(use, path=followed(use.path)) for use in part.uses]
 
 
 def _runs_git(script: Script) -> bool:

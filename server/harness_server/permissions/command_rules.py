@@ -11,6 +11,7 @@ from harness_server.permissions.access import Command
 from harness_server.permissions.path_rules import Guard
 from harness_server.permissions.paths import within
 from harness_server.permissions.policy import Policy, Verdict, by_rule
+from harness_server.permissions.private_tmp import TMP
 from harness_server.permissions.rules import Rule
 from harness_server.permissions.shell import grants, patterns
 from harness_server.permissions.shell.script import Part, PathUse, Script
@@ -168,8 +169,9 @@ class _CommandEvaluator:
         subject = f"{context.subject} {shown}"
         if within(path, policy.state):
             return [_ask(f"{subject}, which is the daemon's own state")]
-        guards = list(path_rules.guards_on(path, use.writes, policy, self._roots))
-        if not guards and not (use.redirect and use.writes and not self._auto_allowed):
+        private = policy.tmp is not None and policy.tmp.covers(path)
+        guards = list(path_rules.guards_on(path, use.writes, policy, (TMP,) if private else self._roots))
+        if not guards and (private or self._auto_allowed or not (use.redirect and use.writes)):
             return []
         rule = path_rules.allowing_rule(path, use.writes, guards, policy)
         rule = rule or (self._rule_naming_path(use, context, guards) if guards else self._allow_all_rule())

@@ -26,6 +26,7 @@ from harness_server.permissions.command_rules import decide_command
 from harness_server.permissions.fetch_rules import decide_fetch
 from harness_server.permissions.paths import within
 from harness_server.permissions.policy import Policy, Verdict, by_rule
+from harness_server.permissions.private_tmp import TMP
 from harness_server.permissions.rules import Action
 from harness_server.permissions.shell.analysis import analyse
 from harness_server.permissions.shell.script import Script
@@ -51,7 +52,7 @@ def decide(access: Access, policy: Policy, tool: str = "", script: Script | None
     if asking := _tool_name_verdict("ask", names, policy):
         also = f", and {verdict.reason}" if isinstance(access, ChangedServer) else ""
         return replace(asking, reason=asking.reason + also, sandboxed=verdict.sandboxed)
-    if isinstance(access, Edit) and policy.write_set is not None:
+    if isinstance(access, Edit) and policy.write_set is not None and not policy.in_private_tmp(access.path):
         planned = any(glob.covers(access.path) for glob in policy.write_set)
         return verdict if planned else _ask_outside_plan(access, verdict, policy)
     return verdict
@@ -82,7 +83,7 @@ def _confinement_violation(access: Access, verdict: Verdict, policy: Policy) -> 
             return f"this session is confined to its project, and the call would run in {where}"
         case Read(path) if within(path, policy.spill):
             return None
-        case Read(path) | Edit(path) if not within(path, policy.root):
+        case Read(path) | Edit(path) if not (within(path, policy.root) or policy.in_private_tmp(path)):
             return (
                 f"{path_rules.show(path, policy)} is outside the project, to which this session is confined"
             )
@@ -96,7 +97,9 @@ def _ask_outside_plan(edit: Edit, verdict: Verdict, policy: Policy) -> Verdict:
 
 def may_show(path: Path, policy: Policy, approved: Path | None = None) -> bool:
     """Whether a search result may include this file. `approved` is a search root that was allowed."""
-    if within(path, policy.state):
+    if policy.in_private_tmp(path):
+        path, approved = policy.name_of(path), policy.name_of(approved or TMP)
+    elif within(path, policy.state):
         return within(path, policy.spill)
     if policy.hides(path):
         return False
@@ -141,7 +144,7 @@ def _decide_access(access: Access, policy: Policy, tool: str, script: Script | N
             return decide_command(access, script, policy, tool)
         case Read(path) if within(path, policy.spill):
             return Verdict("allow", "the file is the session's own output")
-        case Read(path) | Edit(path) if within(path, policy.state):
+        case Read(path) | Edit(path) if within(path, policy.state) and not policy.in_private_tmp(path):
             return Verdict("deny", "the daemon's own state is closed to tools in every mode")
         case Read(path) | Edit(path) if policy.hides(path):
             return Verdict("deny", f"`sandbox.hidden` covers {path_rules.show(path, policy)}")
@@ -179,6 +182,7 @@ def _decide_note(policy: Policy, tool: str) -> Verdict:
 
 
 def _decide_file(path: Path, writes: bool, policy: Policy, tool: str) -> Verdict:
+    private, path = policy.in_private_tmp(path), policy.name_of(path)
     shown = path_rules.show(path, policy)
     restriction = path_rules.restricting_rule(path, writes, policy)
     if writes and policy.mode == "read-only" and not (restriction and restriction.action == "deny"):
@@ -187,7 +191,7 @@ def _decide_file(path: Path, writes: bool, policy: Policy, tool: str) -> Verdict
         return by_rule(restriction, shown)
     if not writes and path in policy.readable:
         return Verdict("allow", "the file is part of the session's instructions")
-    guards = list(path_rules.guards_on(path, writes, policy, (policy.root,)))
+    guards = list(path_rules.guards_on(path, writes, policy, (TMP if private else policy.root,)))
     rule = path_rules.allowing_rule(path, writes, guards, policy)
     if rule := rule or (None if guards else policy.tool_rule("allow", tool)):
         return by_rule(rule, shown)
@@ -196,6 +200,8 @@ def _decide_file(path: Path, writes: bool, policy: Policy, tool: str) -> Verdict
     if guards:
         why = " and ".join(guard.reason for guard in guards)
         return Verdict("ask", f"the path {shown} {why}", grants=(path_rules.grant_for(path, writes, policy),))
+    if private:
+        return Verdict("allow", "the file is in the session's own /tmp")
     if writes and policy.mode != "sandbox-edit":
         return Verdict("ask", "edits need approval in ask mode", grants=("edit(**)",))
     return Verdict("allow", f"{'edits' if writes else 'reads'} in the project run in {policy.mode} mode")

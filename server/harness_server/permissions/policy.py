@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 from harness_server.permissions.globs import Glob
 from harness_server.permissions.paths import within
+from harness_server.permissions.private_tmp import PrivateTmp
 from harness_server.permissions.rules import Action, Rule
 
 
@@ -36,6 +37,8 @@ class Policy(Struct, frozen=True):
     confined: bool = False
     # When `root` is in a worktree, the original project's root, which rules are written for.
     project: Path | None = None
+    # None if commands see the machine's /tmp.
+    tmp: PrivateTmp | None = None
 
     def select(self, action: Action, *kinds: str) -> Iterator[Rule]:
         return (rule for rule in self.rules if rule.action == action and rule.kind in kinds)
@@ -51,6 +54,13 @@ class Policy(Struct, frozen=True):
         project = self.project or self.root
         named = project / path.relative_to(self.root)
         return any(project in each.parents and within(named, each) for each in self.hidden)
+
+    def in_private_tmp(self, path: Path) -> bool:
+        return self.tmp is not None and self.tmp.holds(path)
+
+    def name_of(self, path: Path) -> Path:
+        """Returns a real path as the model and rules name it, which differs in the session's /tmp."""
+        return self.tmp.name_of(path) if self.tmp else path
 
     def tool_rule(self, action: Action, tool: str) -> Rule | None:
         return next((rule for rule in self.select(action, "tool") if rule.names_tool(tool)), None)

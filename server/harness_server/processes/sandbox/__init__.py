@@ -3,7 +3,15 @@
 from harness_server.processes.sandbox.caches import prune_caches
 from harness_server.processes.sandbox.git import remove_stale_placeholders
 from harness_server.processes.sandbox.hints import failure_hint
+from harness_server.processes.sandbox.layout import mounted_in_tmp
 from harness_server.processes.sandbox.probe import problem
 from harness_server.processes.sandbox.session import SessionSandbox
 
-__all__ = ["SessionSandbox", "failure_hint", "problem", "prune_caches", "remove_stale_placeholders"]
+__all__ = [
+    "SessionSandbox",
+    "failure_hint",
+    "mounted_in_tmp",
+    "problem",
+    "prune_caches",
+    "remove_stale_placeholders",
+]

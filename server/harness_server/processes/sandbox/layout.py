@@ -200,6 +200,15 @@ class Layout:
         return Path("/", real.lstrip("/"))
 
 
+def mounted_in_tmp(config: SandboxConfig, env: Mapping[str, str]) -> tuple[Path, ...]:
+    """Returns the paths in the machine's /tmp that commands see, in spite of having a /tmp of their own."""
+    settings = config.settings
+    folders = (config.root, config.project, config.home, config.user_home)
+    names = [*map(str, folders), *settings.writable, *settings.readable, *_tool_names(env)]
+    whole = [TMP] if config.root == TMP or TMP in map(Path, settings.writable) else []
+    return (*whole, *(Path(name) for name in names if name.startswith("/tmp/") and Path(name) != TMP))
+
+
 def _denied(config: SandboxConfig) -> list[Path]:
     """Returns the paths that read rules deny, parents first. Raises if there are too many to mount."""
     denials = config.denied()
@@ -214,9 +223,12 @@ def _denied(config: SandboxConfig) -> list[Path]:
     return sorted(_real(each.path) for each in denials)
 
 
+def _tool_names(env: Mapping[str, str]) -> Iterator[str]:
+    return (name for variable in _TOOL_VARIABLES for name in env.get(variable, "").split(os.pathsep))
+
+
 def _tool_folders(env: Mapping[str, str]) -> Iterator[Path]:
-    names = (name for variable in _TOOL_VARIABLES for name in env.get(variable, "").split(os.pathsep))
-    for path in map(Path, filter(os.path.isabs, dict.fromkeys(names))):
+    for path in map(Path, filter(os.path.isabs, dict.fromkeys(_tool_names(env)))):
         # Programs in a `bin` need the `lib` beside it.
         if path.name in ("bin", ".bin") and TMP in path.parent.parents:
             yield path.parent

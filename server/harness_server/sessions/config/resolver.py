@@ -40,11 +40,11 @@ class SessionConfig:
         self._state = state
         self._services = services
         self._turn_settings: Settings | None = None
-        self._spill, self._temp = services.spill(session_id), services.temp(session_id)
         # A cached environment, and the overrides that point its variables at the worktree.
         self._redirects: tuple[dict[str, str], dict[str, str]] | None = None
-        # A subagent shares its parent's scratch folder, environment and grants.
+        # A subagent shares its parent's scratch folder, /tmp, environment and grants.
         self.top_session_id = state.parent_id or session_id
+        self._spill, self._temp = services.spill(session_id), services.temp(self.top_session_id)
         self.folder = Path(state.folder) if state.folder else services.scratch(self.top_session_id)
         self.root = Path(state.root or self.folder)
         # The root whose trust, grants and notes apply. It differs from `root` in a worktree.
@@ -190,6 +190,7 @@ class SessionConfig:
         guards = () if state.bare else (*own, *hooks.of_project(services, self.project, trusted))
         env = self.env.for_commands(services.daemon_env, catalog.key_variables(settings))
         env = env | self._redirected(env)
+        policy = replace(policy, tmp=rules.private_tmp(policy, sandbox, env))
         expiry = settings.permissions.expiry_minutes
         redactor = self.secrets.redactor(settings)
         return CallConfig(policy, env, redactor, sandbox, expiry, settings.agents, self._id, guards)

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,8 +14,10 @@ from harness_server.common.text import clip
 from harness_server.instructions.place import Place
 from harness_server.permissions import globs, links, path_rules
 from harness_server.permissions.policy import Policy
+from harness_server.permissions.private_tmp import TMP, PrivateTmp
 from harness_server.permissions.rules import Action, Rule
 from harness_server.processes import sandbox
+from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.redaction import Redactor, ScanDepth
 from harness_server.sessions.services import Services
 from harness_server.settings import claude_settings, project, rule_syntax
@@ -157,9 +159,6 @@ def policy(
         [Path(os.path.realpath(os.path.expanduser(each))) for each in paths]
         for paths in (settings.sandbox.writable, settings.sandbox.hidden)
     )
-    if not problem and sys.platform == "linux" and not root.is_relative_to("/tmp"):
-        # In the sandbox /tmp is private to the session, so writing there needs no approval.
-        writable.append(Path("/tmp"))
     user_home = Path(os.path.realpath(Path.home()))
     return Policy(
         mode,
@@ -173,6 +172,14 @@ def policy(
         writable=tuple(writable),
         hidden=() if mode == "full-access" else tuple(hidden),
     )
+
+
+def private_tmp(policy: Policy, config: SandboxConfig, env: Mapping[str, str]) -> PrivateTmp | None:
+    """Returns the session's own /tmp, or None if its commands see the machine's."""
+    if policy.mode == "full-access" or policy.no_sandbox or sys.platform != "linux":
+        return None
+    mounted = sandbox.mounted_in_tmp(config, env)
+    return None if TMP in mounted else PrivateTmp(config.temp, mounted)
 
 
 def no_sandbox(settings: Settings) -> str | None:

@@ -89,13 +89,13 @@ def _access(args: Arguments, ctx: Context) -> Command:
             f"The command has {placeholder}, which stands for a secret that you cannot see, so it was not "
             "run. Use the variable that holds the secret, or leave that text alone."
         )
-    return Command(args.command, paths.resolve(args.cwd, ctx), args.sandbox)
+    return Command(args.command, paths.resolve_cwd(args.cwd, args.sandbox, ctx)[0], args.sandbox)
 
 
 def _existing_folder(args: Arguments, ctx: Context) -> Path:
-    cwd = paths.resolve(args.cwd, ctx)
+    cwd, real = paths.resolve_cwd(args.cwd, args.sandbox, ctx)
     with paths.as_tool_errors("enter", cwd, ctx):
-        if not stat.S_ISDIR(cwd.stat().st_mode):
+        if not stat.S_ISDIR(real.stat().st_mode):
             raise ToolError(f"{paths.show(cwd, ctx)} is a file. Give a folder as cwd, or leave it out.")
     return cwd
 

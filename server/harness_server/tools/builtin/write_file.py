@@ -19,7 +19,7 @@ class Arguments(Struct, frozen=True):
 def _access(args: Arguments, ctx: Context) -> Edit:
     if not args.path or args.path.endswith("/"):
         raise ToolError("path must end in a file's name. The folders that lead to it are made for you.")
-    return Edit(paths.resolve(args.path, ctx))
+    return Edit(paths.resolve(args.path, ctx, creates=True))
 
 
 def _plan(args: Arguments, target: Target, _: Redactor) -> Change:

@@ -47,12 +47,12 @@ class FileChanger(Struct, Generic[A], frozen=True):
     creates: bool
 
     def propose(self, args: A, ctx: Context) -> Proposal:
-        target = self._inspect(paths.resolve(self.path_of(args), ctx), ctx)
+        target = self._inspect(paths.resolve(self.path_of(args), ctx, creates=self.creates), ctx)
         diff = _diff(target, self._checked_plan(args, target, ctx), ctx)
         return Proposal(Preview("diff", diff, path=clean(str(target.path))), target.digest)
 
     def versions(self, args: A, ctx: Context) -> tuple[bytes | None, bytes]:
-        target = self._inspect(paths.resolve(self.path_of(args), ctx), ctx)
+        target = self._inspect(paths.resolve(self.path_of(args), ctx, creates=self.creates), ctx)
         if target.exists and target.data is None:
             raise ToolError(f"{target.name} is binary or very large.")
         return target.data, self._checked_plan(args, target, ctx).data
@@ -61,7 +61,7 @@ class FileChanger(Struct, Generic[A], frozen=True):
         return await run_shielded(lambda: self._apply(args, ctx))
 
     def _apply(self, args: A, ctx: Context) -> Output:
-        path = paths.resolve(self.path_of(args), ctx)
+        path = paths.resolve(self.path_of(args), ctx, creates=self.creates)
         with _lock_for(path):
             target = self._inspect(path, ctx)
             # The gate checked this too, but another session may have written since.

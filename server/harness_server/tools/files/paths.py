@@ -26,25 +26,55 @@ _ADVICE = {
 }
 
 
-def resolve(path: str, ctx: Context) -> Path:
-    """Resolves a path from the model to a real, absolute one, which must be the one that the gate checked."""
+def resolve(path: str, ctx: Context, *, creates: bool = False) -> Path:
+    """Resolves a path from the model to a real, absolute one, which must be the one that the gate checked.
+
+    A path in /tmp is the session's own, unless only the machine has it. A tool that `creates` its file takes
+    the machine's only once the model has read that, so that an unrelated file of that name is no obstacle.
+    """
+    named = _absolute(path, ctx)
+    real = Path(os.path.realpath(named))
+    if ctx.policy and (tmp := ctx.policy.tmp):
+        own = tmp.resolve(named)
+        if own == tmp.folder:
+            own.mkdir(0o700, parents=True, exist_ok=True)
+        only_outside = tmp.holds(own) and not os.path.lexists(own) and os.path.exists(real)
+        if not only_outside or (creates and clean(str(real)) not in ctx.seen):
+            real = own
+    return _as_decided(real, ctx)
+
+
+def resolve_cwd(path: str, sandboxed: bool, ctx: Context) -> tuple[Path, Path]:
+    """Resolves a command's working folder. Returns it as the command knows it, and as the daemon does."""
+    if not (sandboxed and ctx.policy and (tmp := ctx.policy.tmp)):
+        real = _as_decided(Path(os.path.realpath(_absolute(path, ctx))), ctx)
+        return real, real
+    if (real := tmp.resolve(_absolute(path, ctx))) == tmp.folder:
+        real.mkdir(0o700, parents=True, exist_ok=True)
+    return _as_decided(tmp.name_of(real), ctx), real
+
+
+def _absolute(path: str, ctx: Context) -> Path:
     if "\0" in path or len(path) > _MAX_PATH:
         raise ToolError("That is not a path: it has a NUL character or is too long. Send a plain path.")
     if (path == "~" or path.startswith("~/")) and (home := ctx.env.get("HOME")):
         path = home + path[1:]
-    real = RealPath(os.path.realpath(ctx.folder / os.path.expanduser(path)))
+    return ctx.folder / os.path.expanduser(path)
+
+
+def _as_decided(real: Path, ctx: Context) -> RealPath:
     match ctx.access:
         case Read(decided) | Edit(decided) | Command(cwd=decided) if decided != real:
             raise ToolError(
                 f"The path no longer leads to {show(decided, ctx)}, because a link has changed since the "
                 "call was allowed. Nothing was done. Check the path, then call again."
             )
-    return real
+    return RealPath(real)
 
 
 def show(path: Path, ctx: Context) -> str:
     """Formats a path for the model, relative to the session's folder if it is inside."""
-    folder = os.path.realpath(ctx.folder)
+    folder, path = os.path.realpath(ctx.folder), ctx.policy.name_of(path) if ctx.policy else path
     name = str(path.relative_to(folder) if path.is_relative_to(folder) else path)
     return clean(f"./{name}" if name.startswith("~") else name)
 
@@ -83,8 +113,9 @@ def propose_read(verb: str, path: str, ctx: Context) -> Proposal:
     with as_tool_errors("read", real, ctx):
         real.stat()
     name = clean(str(real))
+    shown = clean(str(ctx.policy.name_of(real))) if ctx.policy else name
     # The fingerprint makes the approval stale if a symlink is changed to point elsewhere.
-    return Proposal(Preview("text", f"{verb} {name}", path=name), fingerprint=name)
+    return Proposal(Preview("text", f"{verb} {shown}", path=name), fingerprint=name)
 
 
 def scan(folder: Path, glob: str | None, ctx: Context) -> tree.Listing:

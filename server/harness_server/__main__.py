@@ -35,7 +35,7 @@ def main() -> int:
     except OSError as error:
         where = error.filename or home.state
         print(
-            f"The daemon cannot use {where}: {error.strerror}. Mend that, or set HARNESS_HOME.",
+            f"The daemon cannot use {where}: {error.strerror}. Fix that, or set HARNESS_HOME.",
             file=sys.stderr,
         )
         return 1

@@ -4,7 +4,7 @@ import asyncio
 import functools
 import re
 import sys
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -94,6 +94,24 @@ async def resolve_session(client: harness.Client, session_id: str | None) -> har
             raise harness.NotFound("This folder has no session. `harness sessions` lists them all.")
         session_id = latest[0].session_id
     return await client.session(session_id)
+
+
+def session_command(
+    find: Callable[[harness.Client, str | None], Awaitable[harness.Session]] = resolve_session,
+    *,
+    required: bool = False,
+) -> Callable[[Callable[..., Awaitable[int | None]]], Callable[..., None]]:
+    """Turns a coroutine that takes a session into a click callback whose first argument is its ID."""
+
+    def decorate(command: Callable[..., Awaitable[int | None]]) -> Callable[..., None]:
+        @functools.wraps(command)
+        async def with_session(client: harness.Client, /, session_id: str | None, **rest: Any) -> int | None:
+            return await command(await find(client, session_id), **rest)
+
+        argument = click.argument("session_id", metavar="ID") if required else optional_session
+        return argument(client_command(with_session))
+
+    return decorate
 
 
 async def all_events(session: harness.Session) -> AsyncIterator[Event]:

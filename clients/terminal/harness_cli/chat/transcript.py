@@ -138,7 +138,7 @@ class Transcript:
             case ev.TurnStarted() | ev.TurnResumed():
                 self.activity = "working", _seconds(event)
             case ev.TurnPaused(stop_reason="awaiting_child"):
-                self.activity = "subagents at work (/agents)", _seconds(event)
+                self.activity = "subagents running (/agents)", _seconds(event)
             case ev.TurnPaused() | ev.TurnEnded():
                 if isinstance(event, ev.TurnEnded) and self.reply and self.reply.dropped:
                     self.reply.text = self.reply.dropped

@@ -4,23 +4,21 @@ import sys
 
 import click
 
-from harness import Client, NotFound, Session
+from harness import NotFound, Session
 from harness import events as ev
 from harness.formatting import plural
-from harness_cli.common import client_command, json_option, optional_session, resolve_session
+from harness_cli.common import json_option, session_command
 from harness_cli.output.preview import diff_colour
 from harness_cli.output.screen import display_path, echo, echo_err, print_json
 from harness_cli.traces.render import select_turn
 
 
 @click.command()
-@optional_session
+@session_command()
 @click.option("--turn", type=int, metavar="N", help="Only this turn; -1 is the last that changed files.")
 @json_option
-@client_command
-async def diff(client: Client, session_id: str | None, turn: int | None, as_json: bool) -> None:
+async def diff(session: Session, turn: int | None, as_json: bool) -> None:
     """Show what a session changed; by default, this folder's latest."""
-    session = await resolve_session(client, session_id)
     found = await session.diff(None if turn is None else await _turn_id(session, turn))
     if as_json:
         print_json(found)
@@ -54,21 +52,19 @@ def print_diff(text: str) -> None:
 
 
 @click.command()
-@optional_session
+@session_command()
 @json_option
-@client_command
-async def undo(client: Client, session_id: str | None, as_json: bool) -> None:
+async def undo(session: Session, as_json: bool) -> None:
     """Undo the file changes of a session's last turn that made any. Run it again to go further back."""
-    _report(await (await resolve_session(client, session_id)).undo(), "undo", as_json)
+    _report(await session.undo(), "undo", as_json)
 
 
 @click.command()
-@optional_session
+@session_command()
 @json_option
-@client_command
-async def redo(client: Client, session_id: str | None, as_json: bool) -> None:
+async def redo(session: Session, as_json: bool) -> None:
     """Reapply the changes that were last undone."""
-    _report(await (await resolve_session(client, session_id)).redo(), "redo", as_json)
+    _report(await session.redo(), "redo", as_json)
 
 
 def _report(event: ev.Undone | ev.Redone | None, verb: str, as_json: bool) -> None:

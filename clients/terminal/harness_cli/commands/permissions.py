@@ -123,7 +123,7 @@ async def trust(client: Client, yes: bool, revoke: bool) -> int | None:
         _show_line("run as a hook", f"at {when}{where}: {hook.command}")
     _show_servers(found.mcp_servers)
     if found.changed_scripts:
-        echo("Hooks or MCP servers run these scripts, which changed while a model was at work:")
+        echo("Hooks or MCP servers run these scripts, which changed while a session was running:")
         show_diff(found.changed_scripts)
     for warning in found.warnings:
         warn(warning)

@@ -1,17 +1,16 @@
 import click
 
-from harness import Client
-from harness_cli.common import client_command, json_option, optional_session, resolve_session
+from harness import Session
+from harness_cli.common import json_option, session_command
 from harness_cli.output.screen import echo, echo_err, print_json
 
 
 @click.command()
-@optional_session
+@session_command()
 @json_option
-@client_command
-async def plan(client: Client, session_id: str | None, as_json: bool) -> None:
+async def plan(session: Session, as_json: bool) -> None:
     """Print a session's plan as Markdown."""
-    view = await (await resolve_session(client, session_id)).plan()
+    view = await session.plan()
     if as_json:
         print_json(view)
     elif view.steps:

@@ -3,15 +3,13 @@ from contextlib import redirect_stderr
 
 import click
 
-from harness import Client
+from harness import Client, Session
 from harness import events as ev
 from harness_cli.commands.follow import events_option, follow_turn, wait_option
-from harness_cli.common import all_events, client_command, json_option
+from harness_cli.common import all_events, client_command, json_option, session_command
 from harness_cli.output.listings import session_row, show_context
 from harness_cli.output.progress import Progress
 from harness_cli.output.screen import echo, echo_err, print_json, print_table, short_id
-
-session_argument = click.argument("session_id", metavar="ID")
 
 
 @click.group(invoke_without_command=True)
@@ -35,12 +33,11 @@ async def sessions(client: Client, here: bool, limit: int | None, as_json: bool)
 
 
 @sessions.command()
-@session_argument
+@session_command(required=True)
 @events_option
-@client_command
-async def show(client: Client, session_id: str, as_json: bool) -> None:
+async def show(session: Session, as_json: bool) -> None:
     """Print a session's whole transcript."""
-    session, progress = await client.session(session_id), Progress(messages=True, history=True)
+    progress = Progress(messages=True, history=True)
     async for event in all_events(session):
         if as_json:
             print_json(event, indent=None)
@@ -53,13 +50,11 @@ async def show(client: Client, session_id: str, as_json: bool) -> None:
 
 
 @sessions.command()
-@session_argument
+@session_command(required=True)
 @events_option
 @wait_option
-@client_command
-async def resume(client: Client, session_id: str, as_json: bool, wait: bool) -> int | None:
+async def resume(session: Session, as_json: bool, wait: bool) -> int | None:
     """Resume a paused turn, and follow it."""
-    session = await client.session(session_id)
     info = await session.info()
     if info.status == "idle":
         echo_err(f'Nothing is paused. To go on: harness run --session {short_id(session.id)} "your message"')
@@ -71,52 +66,47 @@ async def resume(client: Client, session_id: str, as_json: bool, wait: bool) -> 
 
 
 @sessions.command()
-@session_argument
-@client_command
-async def cancel(client: Client, session_id: str) -> None:
+@session_command(required=True)
+async def cancel(session: Session) -> None:
     """Cancel a session's turn and withdraw its queued messages."""
-    await (await client.session(session_id)).cancel()
+    await session.cancel()
 
 
 @sessions.command()
-@session_argument
-@client_command
-async def compact(client: Client, session_id: str) -> None:
+@session_command(required=True)
+async def compact(session: Session) -> None:
     """Summarise a session's conversation, to make room in the model's window."""
-    Progress()(await (await client.session(session_id)).compact())
+    Progress()(await session.compact())
 
 
 @sessions.command()
-@session_argument
+@session_command(required=True)
 @json_option
-@client_command
-async def context(client: Client, session_id: str, as_json: bool) -> None:
+async def context(session: Session, as_json: bool) -> None:
     """Show what fills a session's context window."""
-    use = await (await client.session(session_id)).context()
+    use = await session.context()
     print_json(use) if as_json else show_context(use)
 
 
 @sessions.command()
-@session_argument
-@client_command
-async def reload(client: Client, session_id: str) -> None:
+@session_command(required=True)
+async def reload(session: Session) -> None:
     """Read a session's instruction files again."""
-    found = await (await client.session(session_id)).reload_instructions()
+    found = await session.reload_instructions()
     Progress()(ev.Instructions(found.files, found.warnings, found.text))
     echo_err("Reloaded.")
 
 
 @sessions.command()
-@session_argument
+@session_command(required=True)
 @click.argument("title")
-@client_command
-async def rename(client: Client, session_id: str, title: str) -> None:
+async def rename(session: Session, title: str) -> None:
     """Give a session a title."""
-    await (await client.session(session_id)).configure(title=title)
+    await session.configure(title=title)
 
 
 @sessions.command()
-@session_argument
+@click.argument("session_id", metavar="ID")
 @click.argument("folder", default=".")
 @client_command
 async def move(client: Client, session_id: str, folder: str) -> None:
@@ -125,24 +115,21 @@ async def move(client: Client, session_id: str, folder: str) -> None:
     info = await session.configure(folder=client.absolute(folder))
     echo_err(f"{short_id(session.id)} now works in {info.folder}.")
     if info.stop_reason == "interrupted":
-        echo_err(f"To go on with its turn: harness sessions resume {short_id(session.id)}")
+        echo_err(f"To continue its turn: harness sessions resume {short_id(session.id)}")
 
 
 @sessions.command()
-@session_argument
+@session_command(required=True)
 @click.option("--at", "seq", type=click.IntRange(1), metavar="SEQ", help="Copy only up to this event.")
-@client_command
-async def fork(client: Client, session_id: str, seq: int | None) -> None:
+async def fork(session: Session, seq: int | None) -> None:
     """Copy a session, and print the copy's id."""
-    echo((await (await client.session(session_id)).fork(seq)).id)
+    echo((await session.fork(seq)).id)
 
 
 @sessions.command()
-@session_argument
-@client_command
-async def delete(client: Client, session_id: str) -> None:
+@session_command(required=True)
+async def delete(session: Session) -> None:
     """Remove a session for good. The project's files stay as they are."""
-    session = await client.session(session_id)
     title = (await session.info()).title
     await session.delete()
     echo_err(f"Deleted {short_id(session.id)}: {title or 'untitled'}")

@@ -6,7 +6,7 @@ import click
 from harness import Client, HarnessError, InvalidParams, NotFound, Session
 from harness.formatting import conflict_lines
 from harness_cli.commands.changes import print_diff
-from harness_cli.common import DONE, ERROR, client_command, json_option, optional_session
+from harness_cli.common import DONE, ERROR, client_command, json_option, optional_session, session_command
 from harness_cli.input import keyboard
 from harness_cli.output.screen import (
     display_path,
@@ -20,6 +20,26 @@ from harness_cli.output.screen import (
 )
 from harness_protocol.results import WorktreeOutcome
 from harness_protocol.values import SessionInfo
+
+
+def _with_worktree(client: Client, sessions: list[SessionInfo]) -> list[SessionInfo]:
+    """Keeps the sessions whose worktree exists. One that was merged or discarded is gone until next used."""
+    return [info for info in sessions if info.worktree and (client.is_remote or os.path.isdir(info.worktree))]
+
+
+async def _worktree_session(client: Client, session_id: str | None) -> Session:
+    if session_id is not None:
+        return await client.session(session_id)
+    # Of the sessions that share a worktree, use the latest that is not a subagent.
+    found = sorted(_with_worktree(client, await client.sessions(".")), key=lambda info: bool(info.parent_id))
+    ids = list({info.worktree: info.session_id for info in reversed(found)}.values())
+    if not ids:
+        raise NotFound("No session of this folder has a worktree. `harness worktree` lists them all.")
+    if len(ids) > 1:
+        raise InvalidParams(
+            f"This folder has {len(ids)} worktrees. Add a session's id: `harness worktree` lists them."
+        )
+    return await client.session(ids[0])
 
 
 @click.group(invoke_without_command=True)
@@ -41,12 +61,11 @@ async def worktree(client: Client, as_json: bool) -> None:
 
 
 @worktree.command()
-@optional_session
+@session_command(_worktree_session)
 @json_option
-@client_command
-async def diff(client: Client, session_id: str | None, as_json: bool) -> None:
+async def diff(session: Session, as_json: bool) -> None:
     """Show the worktree's changes that have not been accepted."""
-    found = await (await _worktree_session(client, session_id)).worktree.diff()
+    found = await session.worktree.diff()
     if as_json:
         print_json(found)
     elif not found.paths:
@@ -58,31 +77,27 @@ async def diff(client: Client, session_id: str | None, as_json: bool) -> None:
 
 
 @worktree.command()
-@optional_session
+@session_command(_worktree_session)
 @json_option
-@client_command
-async def accept(client: Client, session_id: str | None, as_json: bool) -> int:
+async def accept(session: Session, as_json: bool) -> int:
     """Merge the worktree's changes into the project. On a conflict it writes nothing, and exits 1."""
-    return _report(await (await _worktree_session(client, session_id)).worktree.accept(), as_json)
+    return _report(await session.worktree.accept(), as_json)
 
 
 @worktree.command()
-@optional_session
+@session_command(_worktree_session)
 @json_option
-@client_command
-async def update(client: Client, session_id: str | None, as_json: bool) -> int:
+async def update(session: Session, as_json: bool) -> int:
     """Merge the project's changes into the worktree. It marks conflicts there, and then exits 1."""
-    return _report(await (await _worktree_session(client, session_id)).worktree.update(), as_json)
+    return _report(await session.worktree.update(), as_json)
 
 
 @worktree.command()
-@optional_session
+@session_command(_worktree_session)
 @click.option("--yes", is_flag=True, help="Do not ask, even if some changes are not accepted.")
 @json_option
-@client_command
-async def discard(client: Client, session_id: str | None, yes: bool, as_json: bool) -> int:
+async def discard(session: Session, yes: bool, as_json: bool) -> int:
     """Remove the worktree, with whatever was not accepted. It can be restored for 7 days."""
-    session = await _worktree_session(client, session_id)
     if yes:
         return _report(await session.worktree.discard(), as_json)
     shown = await session.worktree.diff()
@@ -125,26 +140,6 @@ async def _last_discarded(client: Client) -> Session:
             "its files are under worktrees/discarded in the Harness home, for 7 days."
         )
     return found[max(found)]
-
-
-def _with_worktree(client: Client, sessions: list[SessionInfo]) -> list[SessionInfo]:
-    """Keeps the sessions whose worktree exists. One that was merged or discarded is gone until next used."""
-    return [info for info in sessions if info.worktree and (client.is_remote or os.path.isdir(info.worktree))]
-
-
-async def _worktree_session(client: Client, session_id: str | None) -> Session:
-    if session_id is not None:
-        return await client.session(session_id)
-    # Of the sessions that share a worktree, use the latest that is not a subagent.
-    found = sorted(_with_worktree(client, await client.sessions(".")), key=lambda info: bool(info.parent_id))
-    ids = list({info.worktree: info.session_id for info in reversed(found)}.values())
-    if not ids:
-        raise NotFound("No session of this folder has a worktree. `harness worktree` lists them all.")
-    if len(ids) > 1:
-        raise InvalidParams(
-            f"This folder has {len(ids)} worktrees. Add a session's id: `harness worktree` lists them."
-        )
-    return await client.session(ids[0])
 
 
 def _report(outcome: WorktreeOutcome, as_json: bool) -> int:

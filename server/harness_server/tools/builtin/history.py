@@ -46,7 +46,7 @@ async def _read(seq: int, offset: int, ctx: Context) -> Output:
     if not event or not (entry := _entry(event)):
         raise ToolError(f"There is no entry {seq}. Find one with query.")
     label, text = entry
-    more = f"\n[Go on with offset={offset + PAGE}.]" if len(text) > offset + PAGE else ""
+    more = f"\n[Continue with offset={offset + PAGE}.]" if len(text) > offset + PAGE else ""
     images = event.images if isinstance(event, ev.UserMessage | ev.ToolResult) and not offset else ()
     pictures = [Picture(image.media_type, await ctx.log.blob(image.blob_id)) for image in images]
     return Output(f"[{seq}] {label}:\n{text[offset : offset + PAGE]}{more}", pictures=tuple(pictures))

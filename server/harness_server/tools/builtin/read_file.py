@@ -84,7 +84,7 @@ def _page(lines: RedactedLines, first: int, limit: int, extent: str) -> str:
         entry = f"{number}\t{line}" + (f"[... {hidden:,} more characters]" if hidden > 0 else "")
         room -= len(entry.encode()) + 1
         if room < 0 or len(shown) == limit:
-            notes.append(f"[Lines {first}-{number - 1} of {extent}. Go on with offset={number}.]")
+            notes.append(f"[Lines {first}-{number - 1} of {extent}. Continue with offset={number}.]")
             break
         shown.append(entry)
         cut = cut or hidden > 0

@@ -51,7 +51,7 @@ def _format_pages(pages: list[str], first: int, total: int) -> str:
         shown.append(page.decode())
         room -= len(page) + 1
     if (following := first + len(shown)) <= total:
-        shown.append(f"[Go on with offset={following}.]")
+        shown.append(f"[Continue with offset={following}.]")
     return "\n".join(shown)
 
 

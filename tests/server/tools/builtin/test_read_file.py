@@ -44,7 +44,7 @@ async def test_stray_bytes_and_empty_files(caller):
 async def test_a_page_says_how_to_continue(caller):
     caller.put("a", "a\nb\nc\nd\n")
     page = await caller.text("read_file", path="a", offset=2, limit=2)
-    assert page == "2\tb\n3\tc\n[Lines 2-3 of 4. Go on with offset=4.]"
+    assert page == "2\tb\n3\tc\n[Lines 2-3 of 4. Continue with offset=4.]"
     assert await caller.text("read_file", path="a", offset=4, limit=1) == "4\td"
     assert await caller.text("read_file", path="a", offset=0, limit=0) == "1\ta\n2\tb\n3\tc\n4\td"
     for offset in (5, 10**30):
@@ -149,7 +149,8 @@ def make_pdf(*texts, password=None):
 async def test_a_pdf_is_read_by_page(caller):
     caller.put("-a.pdf", make_pdf("one", "two", "", "x" * 40_000))
     assert await caller.text("read_file", path="-a.pdf", offset=2) == (
-        "--- Page 2 of 4 ---\ntwo\n--- Page 3 of 4 ---\n[No text. It may be a scan.]\n[Go on with offset=4.]"
+        "--- Page 2 of 4 ---\ntwo\n--- Page 3 of 4 ---\n[No text. It may be a scan.]\n"
+        "[Continue with offset=4.]"
     )
     assert "The rest of this page is cut" in await caller.text("read_file", path="-a.pdf", offset=4)
     assert "has 4 pages" in await caller.failure("read_file", path="-a.pdf", offset=5)

@@ -11,7 +11,17 @@ from acp import Client as Editor
 from acp import schema as acp
 from msgspec import structs
 
-from harness import Client, Conflict, Delta, HarnessError, Presence, Session, SessionInfo, Stalled
+from harness import (
+    Client,
+    Conflict,
+    Delta,
+    HarnessError,
+    JobsChanged,
+    Presence,
+    Session,
+    SessionInfo,
+    Stalled,
+)
 from harness import events as ev
 from harness.turn import unwrap_approval
 from harness_acp import approvals, permission
@@ -197,6 +207,8 @@ class Thread:
                             await self.transcript.note(f"Warning: {update.message}")
                         case Presence():
                             self.has_other_clients = bool(update.others)
+                        case JobsChanged():
+                            pass
                         case _:
                             async with self._request_lock:
                                 await self._on_event(update)

@@ -11,7 +11,18 @@ from typing import Any
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.key_binding import KeyBindings
 
-from harness import Answer, Client, Conflict, Delta, HarnessError, NotFound, Presence, Session, Stalled
+from harness import (
+    Answer,
+    Client,
+    Conflict,
+    Delta,
+    HarnessError,
+    JobsChanged,
+    NotFound,
+    Presence,
+    Session,
+    Stalled,
+)
 from harness import events as ev
 from harness.formatting import shorten
 from harness.stream import Update
@@ -244,6 +255,8 @@ class Chat:
                 self.transcript.delta(update)
             case Stalled():
                 self.transcript.note(f"warning: {update.message}", "yellow")
+            case JobsChanged():
+                pass
             case Presence():
                 if self._daemon_started not in (None, update.daemon_started):
                     self.transcript.note("The daemon restarted. Nothing was lost.")

@@ -49,9 +49,9 @@ def resolve_cwd(path: str, sandboxed: bool, ctx: Context) -> tuple[Path, Path]:
     if not (sandboxed and ctx.policy and (tmp := ctx.policy.tmp)):
         real = _as_decided(Path(os.path.realpath(_absolute(path, ctx))), ctx)
         return real, real
-    if (real := tmp.resolve(_absolute(path, ctx))) == tmp.folder:
-        real.mkdir(0o700, parents=True, exist_ok=True)
-    return _as_decided(tmp.name_of(real), ctx), real
+    if (own := tmp.resolve(_absolute(path, ctx))) == tmp.folder:
+        own.mkdir(0o700, parents=True, exist_ok=True)
+    return _as_decided(tmp.name_of(own), ctx), own
 
 
 def _absolute(path: str, ctx: Context) -> Path:

@@ -110,14 +110,14 @@ def evaluate(call: OpenCall, tools: Toolbox, config: CallConfig, context: Contex
     if hook := next_due(config.hooks, "PreToolUse", names, call.hook_results):
         return HookPending(allowed, hook, needs_approval=verdict.action != "allow")
     verdict = messages.apply_asks(verdict, call.hook_results.values())
-    if verdict.action == "allow" and not call.allowed:
+    if verdict.action == "allow" and not call.approved:
         return _with_visibility(allowed, config.policy)
     try:
         proposal = _propose(allowed, config.policy)
     except (ToolError, UnsafeIgnoreFile) as error:
-        return STALE if call.allowed else Refused("error", str(error))
+        return STALE if call.approved else Refused("error", str(error))
     fingerprint = digest(f"{allowed.access!a} {verdict.sandboxed} {proposal.fingerprint}".encode())
-    if not call.allowed:
+    if not call.approved:
         preview = proposal.preview
         # Only a diff has text that the model did not write itself.
         if preview.kind == "diff":

@@ -70,25 +70,26 @@ class Agent(Struct, frozen=True):
                 await self._fail(bug, compacting)
 
     async def _advance(self, turn: Turn) -> None:
-        """Does the turn's next step. Each step that returns a bool says whether it did anything."""
-        if (
-            await self._announce_plan()
-            or await self._check_location(turn)
-            or await self.hooks.run_pending(turn)
-        ):
+        """Makes one pass of the loop. A method that returns a bool says whether it has used the pass."""
+        if await self._catch_up(turn):
             return
-        if turn.calls:
-            await self.tool_runner.run_next(turn)
-        elif self.journal.state.steering:
-            await self.journal.record(transitions.deliver_steering)
-        elif not turn.answered:
+        if not turn.calls and (self.journal.state.steering or not turn.answered):
             await self._ask_model(turn)
+        elif turn.calls:
+            await self.tool_runner.run_next(turn)
         elif not await self._verify(turn):
             await self._settle(partial(transitions.finish, answer=await self.output_validator.answer(turn)))
 
+    async def _catch_up(self, turn: Turn) -> bool:
+        """Does what the last pass has made due: a plan's update, a pause if the folder moved, or a hook."""
+        done = await self._announce_plan() or await self._check_location(turn)
+        return done or await self.hooks.run_pending(turn)
+
     async def _ask_model(self, turn: Turn) -> None:
-        """Makes a model request, unless the model is repeating itself or the budget is spent."""
-        if nudge_or_pause := turn.loops.respond(self.tool_runner.folder):
+        """Makes a model request, unless a message must go first, the model loops or the budget is spent."""
+        if self.journal.state.steering:
+            await self.journal.record(transitions.deliver_steering)
+        elif nudge_or_pause := turn.loops.respond(self.tool_runner.folder):
             await self._settle([nudge_or_pause])
         elif pause := budget.pause_if_over_limit(turn, self.limits(), await self.spent_by_others()):
             await self._settle([pause])
@@ -112,7 +113,7 @@ class Agent(Struct, frozen=True):
         return await self.journal.record(lambda state: state.plan_state.pending_records())
 
     async def _remind_of_plan(self, turn: Turn) -> bool:
-        """Sends the model back, once a turn, if it owes a plan or has left a step's check unpassed."""
+        """Sends the model back, once a turn, if it has yet to make a plan or to pass a step's check."""
         if turn.reminded_of_plan or plan.TOOL.name not in self.tool_runner.tools.offered:
             return False
         reminder = self.journal.state.plan_state.reminder(
@@ -122,7 +123,7 @@ class Agent(Struct, frozen=True):
 
     async def _check_location(self, turn: Turn) -> bool:
         """Pauses before the turn acts in a folder that has moved, or on another git branch."""
-        if records := await self.location.check() if turn.may_act else []:
+        if records := await self.location.check() if turn.needs_location_check else []:
             await self._settle(records)
         return bool(records)
 
@@ -144,4 +145,6 @@ class Agent(Struct, frozen=True):
             await self._settle([transitions.pause("no_credentials", failure.message)])
         else:
             await self.tool_runner.stop_children(None)
-            await self._settle(partial(transitions.end, failure=failure, close=self.tool_runner.close))
+            await self._settle(
+                partial(transitions.end, failure=failure, close=self.tool_runner.cancelled_result)
+            )

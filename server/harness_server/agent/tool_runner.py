@@ -101,7 +101,7 @@ class ToolRunner(Struct, frozen=True):
         return await self.with_call_config(lambda config: config)
 
     async def stop_children(self, by: Actor | None) -> None:
-        """Cancels the turn's subagents. Call it before ending a turn early, so `close` has their results."""
+        """Cancels the turn's subagents. Call it before ending a turn early, so that their results are kept."""
         if (turn := self.journal.state.turn) and turn.delegated:
             self._finished.update(await self.delegations.cancel(turn, by))
 
@@ -110,8 +110,8 @@ class ToolRunner(Struct, frozen=True):
         return await self.evaluate_as_approved(call) is STALE
 
     async def evaluate_as_approved(self, call: OpenCall) -> GateDecision:
-        allowed = replace(call, allowed=True)
-        return await self.with_call_config(lambda config: self._evaluate(allowed, replace(config, hooks=())))
+        call = replace(call, approved=True)
+        return await self.with_call_config(lambda config: self._evaluate(call, replace(config, hooks=())))
 
     async def run_for_user(self, call_id: str, tool: str, arguments: dict[str, Any]) -> execution.CallResult:
         """Runs a tool call that the user made directly, and returns its result without committing it."""
@@ -144,7 +144,7 @@ class ToolRunner(Struct, frozen=True):
         tools = Toolbox((call.request.tool,))
         return await asyncio.to_thread(self._evaluate, call, replace(config, hooks=()), tools)
 
-    def close(self, call: OpenCall) -> Record:
+    def cancelled_result(self, call: OpenCall) -> Record:
         """Builds the result of a call that is still open when its turn ends early."""
         if not call.started:
             return transitions.result(call, "cancelled", "Cancelled before it ran.")
@@ -216,14 +216,14 @@ class ToolRunner(Struct, frozen=True):
                 md.ToolStarted(
                     touched=execution.touched_paths(each), saved=saved, unsaved=each.may_write and not saved
                 ),
-                once=f"start {each.call.id}",
+                key=f"start {each.call.id}",
             )
             for each in batch
         ]
         # If the mode changed while the gate was deciding, nothing starts, and the next pass decides again.
         if not await self.journal.record(
             lambda state: starts if state.effective_mode == config.policy.mode else [],
-            sync=first.may_write or isinstance(first.access, Outside),
+            sync=first.may_write or first.call.approved or isinstance(first.access, Outside),
         ):
             return
         with self.checkpointer.running(saved):

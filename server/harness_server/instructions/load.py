@@ -18,7 +18,7 @@ from harness_server.settings.schema import InstructionSettings
 from harness_server.workspace import tree
 
 _NESTED_CHARACTERS = 40_000
-_SURVEY_SECONDS = 10
+_SCAN_SECONDS = 10
 
 
 def initial_block(place: Place, settings: InstructionSettings) -> Block:
@@ -70,7 +70,7 @@ def explain(place: Place, settings: InstructionSettings) -> Explanation:
     if place.folder:
         directories, complete = _list_directories(place.folder)
         nested = _NestedLoader(place, settings, block.sources, {}, None)
-        deadline = time.monotonic() + _SURVEY_SECONDS
+        deadline = time.monotonic() + _SCAN_SECONDS
         for directory in directories:
             if time.monotonic() > deadline:
                 complete = False
@@ -159,7 +159,7 @@ def _list_directories(folder: Path) -> tuple[list[Path], bool]:
     It lists directories rather than files, because a `CLAUDE.local.md` is usually ignored itself.
     """
     found: list[Path] = []
-    deadline = time.monotonic() + _SURVEY_SECONDS
+    deadline = time.monotonic() + _SCAN_SECONDS
     try:
         for count, name in enumerate(tree.walk(folder)):
             if count > tree.MAX_ENTRIES or time.monotonic() > deadline:

@@ -61,7 +61,7 @@ class _Notifier:
     async def watch(self) -> None:
         with suppress(HarnessError):
             # Turns that the last daemon left running started before this listener existed.
-            self._running.update([info.session_id for info in await self._services.store.at_work()])
+            self._running.update([info.session_id for info in await self._services.store.busy_sessions()])
         while True:
             self._approvals_changed.clear()
             try:

@@ -1,4 +1,7 @@
-"""The kinds of access that a tool call can request from the permission check. All paths are resolved."""
+"""The kinds of access that a tool call can request from the permission check. All paths are resolved.
+
+Pending approvals store a hash of an access's `repr`, so renaming a class or field makes them stale.
+"""
 
 from pathlib import Path
 

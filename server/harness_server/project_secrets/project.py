@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from harness_server.project_secrets import finding, former
+from harness_server.project_secrets import finding, rotated
 from harness_server.project_secrets.history import History
 from harness_server.redaction import classify
 from harness_server.redaction.fragments import FragmentFinder
@@ -28,7 +28,7 @@ class ProjectSecrets:
         self.values: Finder = ValueFinder()
         self.key_lines: Finder = ValueFinder()
         self.fragments: Finder = FragmentFinder()
-        self.former: Finder = ValueFinder()
+        self.rotated: Finder = ValueFinder()
         self._root, self._fingerprints_path = root, fingerprints_path
         self._index, self._history = finding.SecretFileIndex(root), History(root)
         self._lock = threading.Lock()
@@ -67,7 +67,7 @@ class ProjectSecrets:
         self.values = values = ValueFinder(named)
         self.fragments = FragmentFinder(value.text for value in self._hidden)
         strong = (value for value in named if not value.whole_word and value.text in values.texts)
-        self.former = former.update(self._fingerprints_path, strong, values.texts)
+        self.rotated = rotated.update(self._fingerprints_path, strong, values.texts)
 
 
 class ProjectSecretsCache:

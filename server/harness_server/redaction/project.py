@@ -23,7 +23,7 @@ class SecretFiles(Protocol):
     key_lines: Finder
     fragments: Finder
     # Values that the files no longer hold.
-    former: Finder
+    rotated: Finder
 
     def refresh(self, scan: ScanDepth) -> None:
         """Rescans the project's secret files for new values. Blocking I/O."""

@@ -37,7 +37,7 @@ class Redactor:
         self._files = files
         self._values: list[Finder] = [known, *(LiveFinder(each, lambda now: now.values) for each in files)]
         self._values += [FingerprintFinder(fingerprints, known.texts)] if fingerprints else []
-        self._values += (LiveFinder(each, lambda now: now.former) for each in files)
+        self._values += (LiveFinder(each, lambda now: now.rotated) for each in files)
         self._parts: list[Finder] = [LiveFinder(each, lambda now: now.key_lines) for each in files]
         self._parts.append(FragmentFinder(known.texts))
         self._parts += (LiveFinder(each, lambda now: now.fragments) for each in files)

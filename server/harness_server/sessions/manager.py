@@ -72,7 +72,7 @@ class SessionManager:
             self._services.mcp.supplied[session_id] = params.mcp_servers
         # Loaded at once, so that the watcher is under way before the first command.
         session = await self.get(session_id)
-        await session.load_notes()
+        await session.load_indexes()
         await session.refresh_mcp_servers()
         return session_id
 
@@ -141,9 +141,9 @@ class SessionManager:
                 await tree.require_no_pending_changes()
 
     async def recover(self) -> list[asyncio.Task[bool]]:
-        """Resumes the turns that the last daemon left running. The tasks wait only if the disk is full."""
+        """Resumes the turns that the last daemon left running. Returns their writes, which a full disk delays."""
         tasks = []
-        for info in await self._store.at_work():
+        for info in await self._store.busy_sessions():
             try:
                 session = await self.get(info.session_id)
             except (HarnessError, msgspec.DecodeError):

@@ -55,4 +55,4 @@ async def compose(
         schema=params.schema,
     )
     meta = md.UserMessage(attached.seen or None, tuple(attached.touched), expansion.skill, location)
-    return Record(message, meta, blobs | attached.blobs, once=f"send {params.key}" if params.key else None)
+    return Record(message, meta, blobs | attached.blobs, key=f"send {params.key}" if params.key else None)

@@ -114,8 +114,8 @@ class Session:
         if not self.worker.is_halted and (not self.tree or self.tree.tree.exists):
             self.components.file_watch.start(self.config.folder)
 
-    async def load_notes(self) -> None:
-        """Puts the indexes of notes and skills before the first message, or else the first step will."""
+    async def load_indexes(self) -> None:
+        """Adds the indexes of notes and skills to a new session. On an error, its first step adds them."""
         with suppress(HarnessError):
             notes = await self.components.memory_index.pending_records()
             if index := [*notes, *await self.components.skills.pending_records()]:
@@ -138,7 +138,7 @@ class Session:
     async def _commit_message(self, message: Record) -> ev.UserMessage:
         self._refuse_if_external("takes no messages")
         async with self.sending:
-            stored = await self._services.store.recorded_once(self.id, message.once) if message.once else None
+            stored = await self._services.store.event_with_key(self.id, message.key) if message.key else None
             if not stored:
                 await self.subagents.renew_budget()
                 stored = (await self.log.write(partial(requests.send, message=message)))[0]
@@ -236,7 +236,7 @@ class Session:
         if turn := self._state.turn:
             await asyncio.gather(runner.shells.stop_jobs(turn.started_calls), runner.stop_children(by))
         await write(await runner.checkpointer.pending_changes())
-        await write(partial(transitions.cancel, by=by, close=runner.close))
+        await write(partial(transitions.cancel, by=by, close=runner.cancelled_result))
 
     async def delete(self, by: Actor | None) -> None:
         async with self.worker.halted():

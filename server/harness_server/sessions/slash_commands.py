@@ -44,7 +44,7 @@ class Expansion(Struct, frozen=True):
     skill: LoadedSkill | None = None
 
     def check_read(self, folder: Path, read: Collection[str]) -> None:
-        """Raises unless each file is among the real paths `read`, since a new link can lead anywhere."""
+        """Raises if a mentioned file is not among the real paths `read`: a link has replaced it."""
         if moved := next((name for name in self.files if str(folder / name) not in read), None):
             raise InvalidParams(
                 f"{moved} moved as it was attached, so nothing was sent. Try again.", kind="bad_file"

@@ -19,8 +19,6 @@ _KINDS = {
     **dict.fromkeys(("fetch", "webfetch"), "fetch"),
     "tool": "tool",
 }
-# Without a pattern, `read` and `edit` mean all the tools that read or edit.
-_TOOL_GROUPS = {"read": ("read_file", "search", "list_files"), "edit": ("edit_file", "write_file")}
 
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
 _OPERATOR = re.compile(r"\|\||&&|>>|[|;>]")
@@ -91,7 +89,7 @@ def glob_problem(glob: str, *, restricts: bool = True) -> str | None:
 def _tool_rules(name: str, restricts: bool) -> tuple[str, ...]:
     if not _NAME.fullmatch(name):
         raise ValueError(_name_advice(name))
-    if group := _TOOL_GROUPS.get(name.lower()):
+    if group := tuple(tool for tool, its in tool_names.TOOL_MODULES.items() if its == name.lower()):
         tools = (*group, f"{name.lower()}(**)") if restricts else group
     elif built_in_name := tool_names.built_in(name):
         # The `mcp` tool only finds the servers' tools, which are called under their own names.
@@ -133,7 +131,7 @@ def _name_advice(text: str) -> str:
 
 def _kind_advice(name: str, pattern: str) -> str:
     tool = tool_names.built_in(name)
-    if tool in ("search", "list_files"):
+    if tool and tool_names.TOOL_MODULES.get(tool) == "read":
         return f"write read({pattern}), which covers searches too"
     if tool or name.startswith("mcp__"):
         return f"this tool takes no pattern. To cover all its calls, write {tool or name}"

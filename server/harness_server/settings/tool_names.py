@@ -8,10 +8,12 @@ from harness_server.common.spelling import nearest, normalize
 
 # The built-in tools: each is `TOOL` in the module of that name in `tools/builtin/`. The list is here because
 # settings are validated against it. Add to the end, since a change of order empties the prompt caches.
-TOOL_MODULES = (
-    "read_file", "write_file", "edit_file", "search", "list_files", "shell", "job", "history", "plan",
-    "question", "memory", "delegate", "skill", "fetch",
-)  # fmt: skip
+# A tool that reads or edits files has that group, which a rule such as `deny = ["read"]` covers.
+TOOL_MODULES = {
+    "read_file": "read", "write_file": "edit", "edit_file": "edit", "search": "read", "list_files": "read",
+    "shell": None, "job": None, "history": None, "plan": None, "question": None, "memory": None,
+    "delegate": None, "skill": None, "fetch": None,
+}  # fmt: skip
 # The last three are made at run time.
 BUILT_IN = (*TOOL_MODULES, "mcp", "accept_changes", "unsandboxed")
 _CLAUDE = {

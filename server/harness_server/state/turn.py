@@ -29,13 +29,13 @@ class OpenCall(Struct):
     # From the call's approval: what the person was shown, the rules that it offered, and their decision.
     fingerprint: str | None = None
     grants: tuple[str, ...] = ()
-    allowed: bool = False
+    approved: bool = False
     answer: str | None = None
     started: bool = False
     child_id: str | None = None
     # For the daemon's own `accept_changes` call: the subagent's worktree.
     checkout: Checkout | None = None
-    # For the daemon's own question: the rule that names what would run outside the sandbox.
+    # For the daemon's own `unsandboxed` call: the rule that names the check or hook to be run that way.
     unsandboxed: str | None = None
     # The results of the call's `PreToolUse` hooks, by hook.
     hook_results: dict[str, ev.HookResult] = field(default_factory=dict)
@@ -74,6 +74,7 @@ class Turn(Struct):
     # The model has replied without a call, and nothing has come since.
     answered: bool = False
     last_reply: str = ""
+    # Every change needs approval, whatever the mode.
     careful: bool = False
     # The session's folder is the root, where checks run, so a command's outcome can stand for a check's.
     at_root: bool = True
@@ -118,7 +119,7 @@ class Turn(Struct):
         return {call.child_id: call for call in self.calls.values() if call.child_id}
 
     @property
-    def may_act(self) -> bool:
+    def needs_location_check(self) -> bool:
         """Whether the turn's next step may run something in the project, or follows a pause or restart."""
         # Subagents check their own location, and one of them may have switched the branch.
         if self.delegated:
@@ -145,7 +146,7 @@ class Turn(Struct):
                 self.spent.steps += 1
                 self.resumed, self.reported_location = False, None
             case ev.ToolCall(by_daemon=True), md.ToolCall() if not meta.checkout:
-                # The daemon's own question goes first, because the other calls wait for its answer.
+                # An `unsandboxed` call goes first, because the other calls wait for its approval.
                 request = Call(event.call_id, event.tool, event.arguments)
                 question = OpenCall(event.call_id, request, unsandboxed=event.arguments["rule"])
                 self.calls = {event.call_id: question} | self.calls
@@ -161,7 +162,7 @@ class Turn(Struct):
                 call.approval, call.fingerprint, call.grants = event, meta.fingerprint, meta.grants
             case ev.ApprovalResolved(), _:
                 call = self.calls[event.call_id]
-                call.approval, call.allowed, call.answer = None, event.decision == "allow", event.answer
+                call.approval, call.approved, call.answer = None, event.decision == "allow", event.answer
             case ev.ToolStarted(), _:
                 call = self.calls[event.call_id]
                 call.started, call.child_id = True, event.child_id
@@ -178,7 +179,7 @@ class Turn(Struct):
             case ev.HookResult(event="PreToolUse", call_id=str(call_id)), md.HookResult() if meta.hook:
                 self.calls[call_id].hook_results[meta.hook] = event
                 # An earlier approval does not cover a hook that was added while it waited.
-                self.calls[call_id].allowed &= event.decision != "ask"
+                self.calls[call_id].approved &= event.decision != "ask"
             case ev.CheckResult(), _:
                 self.recoveries = 0
             case ev.Nudge(reason="looping"), _:

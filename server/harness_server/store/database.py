@@ -75,7 +75,7 @@ class Database:
         with self._as_storage_errors():
             return self._reading.submit(work, self._reader).result()
 
-    async def read_apart(self, work: Callable[[sqlite3.Connection], T]) -> T:
+    async def slow_read(self, work: Callable[[sqlite3.Connection], T]) -> T:
         """Runs a slow read on its own connection, so that other reads do not wait behind it."""
 
         def run() -> T:

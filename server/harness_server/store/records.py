@@ -20,7 +20,7 @@ class Record(Struct, frozen=True):
     # The bytes of the event's images, by id. Only set on a record that is being written.
     blobs: Mapping[str, bytes] = field(default_factory=dict)
     # An idempotency key: no two records of a session can share one.
-    once: str | None = None
+    key: str | None = None
 
     def __post_init__(self) -> None:
         expected = TYPE_FOR[type(self.event)]

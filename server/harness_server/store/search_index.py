@@ -82,10 +82,10 @@ class SearchIndex:
             rows = [*db.execute(_NOTES, values), *db.execute(_MESSAGES, values)]
             return [passage for (row,) in rows if (passage := _passage(db, row, expression))]
 
-        return await self._database.read_apart(work)
+        return await self._database.slow_read(work)
 
     async def _catch_up(self, root: str) -> None:
-        stale = await self._database.read_apart(lambda db: [row[0] for row in db.execute(_STALE, (root,))])
+        stale = await self._database.slow_read(lambda db: [row[0] for row in db.execute(_STALE, (root,))])
         while stale:
             del stale[: await self._database.write(lambda db: _index_batch(db, stale), sync=False)]
 

@@ -114,7 +114,7 @@ class Store:
             raise no_session(session_id)
         return found[0]
 
-    async def at_work(self) -> list[SessionInfo]:
+    async def busy_sessions(self) -> list[SessionInfo]:
         """Returns the sessions that are running a turn, compacting, or waiting for subagents."""
         return await self._sessions_where("at_work")
 
@@ -190,9 +190,9 @@ class Store:
 
         return await self._database.read(work)
 
-    async def recorded_once(self, session_id: str, once: str) -> Event | None:
+    async def event_with_key(self, session_id: str, key: str) -> Event | None:
         query = "SELECT body FROM events WHERE session_id = ? AND once = ?"
-        rows = await self._column(query, session_id, once)
+        rows = await self._column(query, session_id, key)
         return _decode_event(rows[0]) if rows else None
 
     async def prompt(self, prompt_id: str) -> bytes:
@@ -242,7 +242,7 @@ def _decode_record(body: bytes, meta: bytes | None) -> Record:
 
 def _insert(db: Connection, record: Record) -> bytes:
     event, body, meta = record.event, _encode(record.event), _encode(record.meta)
-    row = event.session_id, event.seq, event.__struct_config__.tag, record.once
+    row = event.session_id, event.seq, event.__struct_config__.tag, record.key
     db.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)", (*row, None if meta == b"{}" else meta, body))
     for blob_id, data in record.blobs.items():
         db.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", (event.session_id, blob_id, data))

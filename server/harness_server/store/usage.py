@@ -84,7 +84,7 @@ class UsageStore:
     async def report(self, days: Sequence[datetime]) -> UsageReport:
         """Sums usage by day, project and model. `days` has the start of each day, in order."""
         starts = [int(day.timestamp()) // QUARTER for day in days]
-        rows = await self._database.read_apart(lambda db: db.execute(_SUM, (starts[0],)).fetchall())
+        rows = await self._database.slow_read(lambda db: db.execute(_SUM, (starts[0],)).fetchall())
         return await asyncio.to_thread(_build_report, rows, starts, [day.date().isoformat() for day in days])
 
 

@@ -138,7 +138,7 @@ class Tool(Struct, Generic[A], frozen=True):
     needs_project: bool = False
     # If False, a call still runs after the session's folder has moved or changed branch.
     uses_folder: bool = True
-    # The access that `harness permissions explain` reports on, given the session's folder and root.
+    # The access that `harness permissions check` reports on, given the session's folder and root.
     # By default, that is a read or an edit of `path` if the tool has that argument, and otherwise none.
     explain: Callable[[ExplainCall, Path, Path], Access] | None = None
 

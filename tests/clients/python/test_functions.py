@@ -80,8 +80,8 @@ async def test_arguments_are_converted_and_errors_reach_the_model(box, client):
     box.model.script(Reply(calls=calls), "done")
     session = await client.create_session(box.project, functions=[partial(move, step=5), flood])
     assert (await session.run("go")).stop_reason == "done"
-    *told, (_, flooded) = await results(session)
-    assert told == [
+    *outcomes, (_, flooded) = await results(session)
+    assert outcomes == [
         ("ok", '{"x":1,"y":-4}'),
         ("error", "ValueError: off the map"),
         ("error", "Not run. Bad arguments: point.y: Field required; step: Extra inputs are not permitted."),

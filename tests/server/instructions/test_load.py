@@ -26,10 +26,10 @@ def place(tmp_path):
 def touch(place, write):
     """Loads the nested blocks for touched paths, keyed by their directories' names."""
 
-    def touch(files, *paths, told=(), pinned=None, room=None, **chosen):
+    def touch(files, *paths, sent=(), pinned=None, room=None, **chosen):
         write(place.folder, files)
         touched = [place.folder / path for path in paths]
-        blocks = nested_blocks(place, InstructionSettings(**chosen), touched, told, pinned or {}, room)
+        blocks = nested_blocks(place, InstructionSettings(**chosen), touched, sent, pinned or {}, room)
         return {str(directory.relative_to(place.folder)): block for directory, block in blocks}
 
     return touch
@@ -54,7 +54,7 @@ def test_no_file_is_announced_twice(touch, place):
     inner = place.folder / "a/b/AGENTS.md"
     assert block.sources == {f"{place.folder}/a/AGENTS.md": "@b/AGENTS.md", str(inner): "b\n"}
     assert (read_source(inner), read_source(inner.parent)) == ("b\n", None)
-    assert touch({}, "a/b", told=block.sources) == {}
+    assert touch({}, "a/b", sent=block.sources) == {}
 
 
 def test_pinned_text_outlasts_an_edit_and_a_deletion(touch, place):

@@ -71,7 +71,7 @@ async def test_text_images_errors_resources_floods_and_cancel(box, address, tran
         assert "let-me-in" not in text
         assert "<harness>" not in text
 
-    box.model.script(real("linger", mark=str(mark := box.project / "told")))
+    box.model.script(real("linger", mark=str(mark := box.project / "signalled")))
     await session.send()
     await session.rpc.until(lambda: session.deltas("tool_output"))
     await session.call("cancel")

@@ -97,7 +97,7 @@ def test_a_call_waits_with_what_the_person_was_shown():
 @pytest.mark.parametrize("decision", ["allow", "deny", "expired", "stale", "cancelled"])
 def test_any_decision_ends_the_wait_and_only_allow_allows(decision):
     found = turn(CALLED, approval(), answer(decision))
-    assert (found.waiting, found.calls["c"].allowed) == (None, decision == "allow")
+    assert (found.waiting, found.calls["c"].approved) == (None, decision == "allow")
 
 
 def test_a_question_keeps_its_answer():
@@ -107,7 +107,7 @@ def test_a_question_keeps_its_answer():
 @pytest.mark.parametrize(("decision", "allowed"), [("ask", False), ("pass", True)])
 def test_a_hook_that_asks_after_an_approval_needs_one_of_its_own(decision, allowed):
     found = turn(CALLED, approval(), answer("allow"), hook("PreToolUse", decision, "c")).calls["c"]
-    assert (found.allowed, found.hook_results["key"].decision) == (allowed, decision)
+    assert (found.approved, found.hook_results["key"].decision) == (allowed, decision)
 
 
 @pytest.mark.parametrize(("own", "call_id"), [(SANDBOX_QUESTION, "q"), (merge_call(), "merge")])
@@ -233,8 +233,8 @@ def test_a_deliberate_stop_is_remembered_only_until_the_next_event():
 
 
 @pytest.mark.parametrize("items", [CALLED, [edit(), reply()], restart(), [pause(), RESUMED]])
-def test_a_turn_may_act_before_a_command_before_its_checks_and_after_a_break(items):
-    assert turn(items).may_act
+def test_a_turn_needs_location_check_before_a_command_before_its_checks_and_after_a_break(items):
+    assert turn(items).needs_location_check
 
 
 @pytest.mark.parametrize(
@@ -242,7 +242,7 @@ def test_a_turn_may_act_before_a_command_before_its_checks_and_after_a_break(ite
     [[], edit(), [restart(), reply()], [reply(), call(tool="question")], [CALLED, started(child_id="child")]],
 )
 def test_a_turn_that_only_talks_or_waits_for_a_subagent_does_not_act(items):
-    assert not turn(items).may_act
+    assert not turn(items).needs_location_check
 
 
 def test_the_location_that_a_turn_paused_for_is_kept_across_a_message():

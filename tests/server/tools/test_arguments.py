@@ -10,22 +10,9 @@ from harness_server.tools.tool import ToolError
 
 
 def test_the_tools_come_in_a_fixed_order_and_cost_little():
-    assert list(TOOLS) == [
-        "read_file",
-        "write_file",
-        "edit_file",
-        "search",
-        "list_files",
-        "shell",
-        "job",
-        "history",
-        "plan",
-        "question",
-        "memory",
-        "delegate",
-        "skill",
-        "fetch",
-    ]
+    # New tools go after these.
+    released = "read_file write_file edit_file search list_files shell job history plan question memory"
+    assert " ".join(TOOLS).startswith(f"{released} delegate skill fetch")
     specs = [{"name": t.name, "description": t.description, "parameters": schema(t)} for t in TOOLS.values()]
     assert len(json.dumps(specs)) < 6800
 

@@ -78,7 +78,9 @@ class HookRunner(Struct, frozen=True):
             message = f"The turn was stopped by {messages.describe(stop)}. {stop.reason}".rstrip()
             raise HarnessError(message, kind="hook_stopped")
         hooks, starts = await self.active_hooks(), self.journal.state.session_start
-        if not hooks or any(call.started or call.allowed or call.unsandboxed for call in turn.calls.values()):
+        if not hooks or any(
+            call.started or call.approved or call.unsandboxed for call in turn.calls.values()
+        ):
             return False
         if starts.source and (hook := next_due(hooks, "SessionStart", [starts.source], starts.hook_results)):
             await self._run_or_ask(hook, {"source": starts.source})

@@ -86,7 +86,7 @@ class Delegations(Struct, frozen=True):
                 records = records or [transitions.result(each.call, "error", clean(error.message))]
                 break
             started = ev.ToolStarted(each.call.id, each.tool.name, child_id)
-            records.append(Record(started, once=f"start {each.call.id}"))
+            records.append(Record(started, key=f"start {each.call.id}"))
         await self.journal.record(lambda state: records if state.effective_mode == mode else [], sync=True)
 
     async def collect(self, turn: Turn) -> list[Record]:

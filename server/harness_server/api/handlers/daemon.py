@@ -21,7 +21,11 @@ async def discover(caller: Caller, params: p.Params) -> dict[str, Any]:
 @handles(m.DAEMON_STATUS)
 async def status(caller: Caller, params: p.Params) -> r.DaemonStatus:
     daemon, address, store = caller.daemon, caller.daemon.address, caller.services.store
-    counts = len(daemon.access.connections), len(await store.at_work()), await store.approvals.count_pending()
+    counts = (
+        len(daemon.access.connections),
+        len(await store.busy_sessions()),
+        await store.approvals.count_pending(),
+    )
     return r.DaemonStatus(address.pid, address.version, address.socket, address.url, daemon.started, *counts)
 
 

@@ -89,7 +89,7 @@ class SubagentCoordinator:
 
     async def assign(self, child_id: str, task: str) -> None:
         event = ev.UserMessage(new_id(), task, None, "queue", careful=self._state.careful)
-        message = Record(event, md.UserMessage(location=self._state.location), once="task")
+        message = Record(event, md.UserMessage(location=self._state.location), key="task")
         if child := await self._find(child_id):
             # The parent's mode may have changed since the subagent was created.
             await self._pass_mode(child, self._state.mode, None)

@@ -9,8 +9,8 @@ import msgspec
 
 from harness_server.common.safe_files import real_folder
 from harness_server.workspace.checkpoints.disk import read_entry
+from harness_server.workspace.checkpoints.scan import RACY, Folder, TreeScan
 from harness_server.workspace.checkpoints.storage import Batch, Storage
-from harness_server.workspace.checkpoints.survey import RACY, Folder, Survey
 from harness_server.workspace.checkpoints.trees import Tree, load_tree, save_tree
 from harness_server.workspace.checkpoints.values import Limits, make_version
 
@@ -25,7 +25,7 @@ def take(storage: Storage, root: str, state: str, limits: Limits, misnamed: Call
     cache = {path: _ROW.decode(row) for path, row in storage.load_cache(root).items()}
     batch = Batch(storage)
     try:
-        found = Survey(cache, state, limits).run(root)
+        found = TreeScan(cache, state, limits).run(root)
     except FileNotFoundError:
         # A command deleted the root itself. An empty snapshot lets undo bring it back.
         found = {}

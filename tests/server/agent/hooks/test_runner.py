@@ -109,7 +109,7 @@ async def test_hooks_read_claude_codes_shape_and_get_no_key(box):
 
 
 @pytest.mark.parametrize(
-    ("command", "told"),
+    ("command", "expected"),
     [
         ("echo oops >&2; exit 1", "it failed. It ended with status 1. oops"),
         ("no-such-program", "command not found"),
@@ -119,13 +119,13 @@ async def test_hooks_read_claude_codes_shape_and_get_no_key(box):
         (deciding("deny", "not today"), ": not today"),
     ],
 )
-async def test_a_hook_that_denies_fails_or_hangs_blocks_the_call(box, command, told):
+async def test_a_hook_that_denies_fails_or_hangs_blocks_the_call(box, command, expected):
     box.configure(hook("PreToolUse", command, timeout=1 if "sleep" in command else 30))
     secret = "a-secret-value-1234"
     session = await box.session(TOUCH, "done", mode="full-access", env=box.env | {"MY_TOKEN": secret})
     assert (await session.turn())["stop_reason"] == "done"
     [result] = session.all("tool_result")
-    assert (result["status"], told in result["output"], len(result["output"]) < 9000) == (
+    assert (result["status"], expected in result["output"], len(result["output"]) < 9000) == (
         "denied",
         True,
         True,

@@ -66,7 +66,7 @@ class _Scope(Struct, frozen=True):
         return scope
 
 
-class Survey:
+class TreeScan:
     def __init__(self, cache: Mapping[str, Folder], state: str, limits: Limits) -> None:
         self._cache = cache
         self._state = state

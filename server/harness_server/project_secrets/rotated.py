@@ -12,7 +12,7 @@ from harness_server.redaction.fingerprints import FingerprintFinder, fingerprint
 from harness_server.redaction.values import Value
 
 # Each fingerprint costs a pass over all output.
-MAX_FORMER = 100
+MAX_ROTATED = 100
 
 
 class _Stored(msgspec.Struct):
@@ -28,13 +28,13 @@ def update(path: Path, values: Iterable[Value], known: Collection[str]) -> Finge
     except (OSError, msgspec.DecodeError):
         stored = _Stored()
     current = {fingerprint(value.text, stored.salt): value.name for value in values}
-    former = [(each, name) for each, name in stored.names.items() if each not in current][-MAX_FORMER:]
+    rotated = [(each, name) for each, name in stored.names.items() if each not in current][-MAX_ROTATED:]
     if current.keys() - stored.names.keys():
         # A full disk must not stop the work, and the values are still known until the session is unloaded.
         with suppress(OSError):
             path.parent.mkdir(0o700, exist_ok=True)
-            write_private(path, msgspec.json.encode(_Stored(stored.salt, dict(former) | current)))
+            write_private(path, msgspec.json.encode(_Stored(stored.salt, dict(rotated) | current)))
     by_name: dict[str, list[str]] = {}
-    for each, name in former:
+    for each, name in rotated:
         by_name.setdefault(name, []).append(each)
     return FingerprintFinder(by_name, known)

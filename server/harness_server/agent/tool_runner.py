@@ -101,7 +101,7 @@ class ToolRunner(Struct, frozen=True):
         return await self.with_call_config(lambda config: config)
 
     async def stop_children(self, by: Actor | None) -> None:
-        """Cancels the turn's subagents. Call it before ending a turn early, so that their results are kept."""
+        """Cancels the turn's subagents. Call it before ending a turn early, to keep their results."""
         if (turn := self.journal.state.turn) and turn.delegated:
             self._finished.update(await self.delegations.cancel(turn, by))
 

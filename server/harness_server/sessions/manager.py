@@ -141,7 +141,7 @@ class SessionManager:
                 await tree.require_no_pending_changes()
 
     async def recover(self) -> list[asyncio.Task[bool]]:
-        """Resumes the turns that the last daemon left running. Returns their writes, which a full disk delays."""
+        """Resumes the turns that the last daemon left running. A full disk delays the returned writes."""
         tasks = []
         for info in await self._store.busy_sessions():
             try:

@@ -35,7 +35,7 @@ def judge(project, load, monkeypatch):
         settings = load(action, rule.replace("ROOT", str(root))).settings
         found = list(rules.rules_of(settings, "your settings"))
         policy = rules.policy(
-            SimpleNamespace(home=home), settings, root, "full-access", home.state / "x", found
+            SimpleNamespace(home=home, ports=set()), settings, root, "full-access", home.state / "x", found
         )
         path = (root / subject).resolve()
         access = {

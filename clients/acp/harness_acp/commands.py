@@ -11,6 +11,7 @@ from acp import schema as acp
 from harness import HarnessError, InvalidParams
 from harness.formatting import conflict_lines, escape_invisible, format_usage, plural, shorten
 from harness.slash_commands import NOT_DISCARDED, change_worktree, run_mcp_command
+from harness_acp.jobs import run_jobs_command
 from harness_acp.markdown import fenced, inline_code
 from harness_acp.message import Message
 from harness_acp.thread import Thread
@@ -166,6 +167,12 @@ async def model(thread: Thread, name: str) -> None:
 async def mcp(thread: Thread, rest: str) -> None:
     """Show the MCP servers' health, or turn one or its tools on or off"""
     await thread.transcript.send_text(fenced(await run_mcp_command(thread.session, rest)))
+
+
+@_command("[output NUMBER [--follow] | stop NUMBER | open NUMBER [--port N]]")
+async def jobs(thread: Thread, rest: str) -> acp.StopReason:
+    """List the background jobs, or show one's output, stop it or open its port"""
+    return await run_jobs_command(thread, rest)
 
 
 @_command()

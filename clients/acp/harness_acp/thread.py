@@ -16,6 +16,7 @@ from harness import (
     Conflict,
     Delta,
     HarnessError,
+    Job,
     JobsChanged,
     Presence,
     Session,
@@ -23,6 +24,7 @@ from harness import (
     Stalled,
 )
 from harness import events as ev
+from harness.job_commands import PortNotices
 from harness.turn import unwrap_approval
 from harness_acp import approvals, permission
 from harness_acp.message import Message
@@ -65,6 +67,10 @@ class Thread:
         self.menu: acp.AvailableCommandsUpdate | None = None
         # The version of the worktree that `/worktree diff` last showed.
         self.shown_worktree_version: str | None = None
+        # The tasks of `/jobs output`, which the editor's stop button ends.
+        self.job_output_tasks: set[asyncio.Task[None]] = set()
+        self._jobs: list[Job] = []
+        self._port_notices = PortNotices()
         self._editor, self._client, self._options, self._client_name = editor, client, options, client_name
         self._seq = 0
         self._prompts: list[PendingPrompt] = []
@@ -89,6 +95,7 @@ class Thread:
         async with self._request_lock:
             self.close()
             self.info, self._seq = await self.session.info(), 0
+            self._port_notices = PortNotices()
             send = self.send if shown else _discard_update
             self.transcript = Transcript(self.session, self.folder, self._client_name, send)
             while self._seq < self.info.last_seq and (page := await self.session.events(after=self._seq)):
@@ -115,6 +122,8 @@ class Thread:
             self._stop_asking(approval_id)
         if self._stream_task:
             self._stream_task.cancel()
+        for task in self.job_output_tasks:
+            task.cancel()
 
     async def prompt(self, message: Message) -> acp.StopReason:
         async def send() -> PendingPrompt:
@@ -151,6 +160,8 @@ class Thread:
 
     async def cancel(self) -> None:
         """Cancels the messages and turns of this editor's prompts. Another client's turn continues."""
+        for task in self.job_output_tasks:
+            task.cancel()
         async with self._request_lock:
             prompts = [prompt for prompt in self._open_prompts() if not prompt.cancelled]
         for prompt in prompts:
@@ -198,7 +209,7 @@ class Thread:
 
     async def _follow(self) -> None:
         try:
-            async with aclosing(self.session.updates(self._seq, presence=True)) as updates:
+            async with aclosing(self.session.updates(self._seq, presence=True, jobs=True)) as updates:
                 async for update in updates:
                     match update:
                         case Delta():
@@ -208,7 +219,8 @@ class Thread:
                         case Presence():
                             self.has_other_clients = bool(update.others)
                         case JobsChanged():
-                            pass
+                            self._jobs = update.jobs
+                            await self._announce_ports()
                         case _:
                             async with self._request_lock:
                                 await self._on_event(update)
@@ -229,6 +241,7 @@ class Thread:
             await self.transcript.event(structs.replace(event, error=None))
         elif not (isinstance(event, ev.UserMessage) and event.message_id in self._own_messages):
             await self.transcript.event(event)
+        await self._announce_ports()
         self._seq = event.seq
         match unwrap_approval(event):
             case ev.ApprovalRequested() as request:
@@ -240,6 +253,12 @@ class Thread:
             case ev.TurnEnded() | ev.Compacted():
                 await self._send_usage()
         self._complete_prompts(event)
+
+    async def _announce_ports(self) -> None:
+        # A note would split the reply that is streaming, so it waits for the reply's event.
+        if not self.transcript.mid_reply:
+            for notice in self._port_notices.take(self._jobs):
+                await self.transcript.note(notice)
 
     def _complete_prompts(self, event: ev.Event) -> None:
         """Completes the editor's open prompts that this event ends."""

@@ -56,6 +56,10 @@ class Transcript:
     def __post_init__(self) -> None:
         self.model = TranscriptModel(self.client_name, inline_code)
 
+    @property
+    def mid_reply(self) -> bool:
+        return any(self._sent.values())
+
     async def note(self, text: str) -> None:
         await self.send_text(blockquote(text))
 

@@ -23,6 +23,7 @@ _MODULES = {
     "approve": "commands.approvals",
     "deny": "commands.approvals",
     "plan": "commands.plan",
+    "jobs": "commands.jobs",
     "diff": "commands.changes",
     "undo": "commands.changes",
     "redo": "commands.changes",

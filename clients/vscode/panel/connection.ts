@@ -1,7 +1,7 @@
 // The `connection` that the web app's views use, which here goes through the extension and not a socket.
 import { Observable } from "web/observable.js";
 import type { Initialized } from "../generated/protocol";
-import type { ToPanel } from "../src/messages";
+import type { JobPort, ToPanel } from "../src/messages";
 import { act, listen, post } from "./host";
 
 type Listener = (method: string, params?: unknown) => void;
@@ -13,10 +13,11 @@ export class Connection extends Observable {
   me: Initialized | null = null;
   problem = "";
 
-  /** Opens diffs in the editor. The views offer "Open diff" if a connection has this. */
+  /** Opens diffs in the editor, and previews from it. The views offer "Open diff" if a connection has this. */
   readonly editor = {
     showEdit: (approval_id: string) => act({ name: "showEdit", approval_id }),
     showChanges: (session_id: string, turn_id?: string) => act({ name: "showChanges", session_id, turn_id }),
+    openPreview: (job: JobPort) => act({ name: "openPreview", job }),
   };
 
   private readonly listeners = new Set<Listener>();

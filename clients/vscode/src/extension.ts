@@ -8,6 +8,7 @@ import { Daemon } from "./daemon";
 import { Edits } from "./edits";
 import type { Action } from "./messages";
 import { Panel, PANEL } from "./panel";
+import { openPreview } from "./previews";
 import { fromProblems, withSelection, offerQuickFix, type Problems, type Prompt } from "./prompts";
 import { address, pair } from "./remote";
 import { Sessions } from "./sessions";
@@ -55,6 +56,7 @@ export function activate(context: vscode.ExtensionContext): void {
   async function act(action: Action): Promise<void> {
     if (action.name === "showEdit") await edits.show(action.approval_id);
     else if (action.name === "showChanges") await showChanges(daemon, action.session_id, action.turn_id);
+    else if (action.name === "openPreview") await openPreview(daemon, action.job);
     else if (action.name === "newSession") await open(sessions.create());
     else if (action.name === "pickSession") await open(sessions.pick());
   }

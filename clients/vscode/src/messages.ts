@@ -6,10 +6,17 @@ export interface Route {
   id: string;
 }
 
+export interface JobPort {
+  session_id: string;
+  number: number;
+  port: number;
+}
+
 /** An action that the panel asks the editor to take. */
 export type Action =
   | { name: "connect" | "newSession" | "pickSession" }
   | { name: "showEdit"; approval_id: string }
+  | { name: "openPreview"; job: JobPort }
   | { name: "showChanges"; session_id: string; turn_id?: string };
 
 export type ToHost =

@@ -25,6 +25,7 @@ from harness import (
 )
 from harness import events as ev
 from harness.formatting import shorten
+from harness.job_commands import PortNotices
 from harness.stream import Update
 from harness.turn import unwrap_approval
 from harness_cli.chat import composer, status
@@ -67,6 +68,9 @@ class Chat:
         self.expanded = False
         self.oldest_seq = 1
         self.shell_task: asyncio.Task[None] | None = None
+        # The task of `/jobs output --follow`.
+        self.job_output_task: asyncio.Task[None] | None = None
+        self._port_notices = PortNotices()
         self._session: Session | None = None
         self.unused = False
         self._daemon_started: str | None = None
@@ -119,6 +123,7 @@ class Chat:
         self._session, self.unused, self.oldest_seq = session, new, events[0].seq
         self.footer, self.pending, self.shown_worktree_version = status.Footer(info), None, None
         self._next_requests.clear()
+        self._port_notices = PortNotices()
         self.transcript = Transcript(self.display.show, self.client_name)
         name = f"  {info.title or 'new session'} · {short_id(session.id)}"
         self.display.show(["", paint("Harness", "bold") + paint(name, "dim")])
@@ -149,6 +154,7 @@ class Chat:
         """Leaves the session and returns its id. An unused session is deleted, and gives None."""
         if self._stream_task:
             self._stream_task.cancel()
+        self.stop_following()
         session, self._session = self._session, None
         if session and self.unused and not self.footer.others and not self.footer.offline:
             with suppress(HarnessError):
@@ -177,6 +183,10 @@ class Chat:
             await self.session.shell(command)
         finally:
             transcript.running.pop("own", None)
+
+    def stop_following(self) -> None:
+        if self.job_output_task:
+            self.job_output_task.cancel()
 
     def restore_draft(self, text: str) -> None:
         self.composer.set(composer.escape_bang(f"{self.composer.buffer.text}\n{text}".lstrip("\n")))
@@ -238,7 +248,7 @@ class Chat:
 
     async def _follow(self, session: Session, after: int) -> None:
         try:
-            async with aclosing(session.updates(after, presence=True)) as updates:
+            async with aclosing(session.updates(after, presence=True, jobs=True)) as updates:
                 async for update in updates:
                     self._on_update(update)
                     if isinstance(update, ev.TurnEnded):
@@ -256,7 +266,9 @@ class Chat:
             case Stalled():
                 self.transcript.note(f"warning: {update.message}", "yellow")
             case JobsChanged():
-                pass
+                self.footer.jobs = update.jobs
+                for notice in self._port_notices.take(update.jobs):
+                    self.transcript.note(notice, "cyan")
             case Presence():
                 if self._daemon_started not in (None, update.daemon_started):
                     self.transcript.note("The daemon restarted. Nothing was lost.")
@@ -312,11 +324,15 @@ class Chat:
             await asyncio.sleep(0.2)
 
     async def _animate(self) -> None:
+        job_rows: list[str] = []
         while True:
             await asyncio.sleep(0.1)
+            # These rows change as the jobs age.
+            drawn, job_rows = job_rows, self.footer.job_rows()
             if (
                 self.transcript.activity
                 or self.transcript.running
+                or job_rows != drawn
                 or self.footer.hint[1] + 0.2 > time.monotonic()
             ):
                 self.display.app.invalidate()

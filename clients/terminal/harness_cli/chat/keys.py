@@ -144,6 +144,9 @@ class KeyHandler:
             chat.picker.close(choose=False)
         elif chat.pending and chat.pending.entering_text:
             chat.pending.entering_text = False
+        elif chat.job_output_task and not chat.job_output_task.done():
+            chat.stop_following()
+            chat.transcript.note("No longer following the job.")
         elif chat.shell_task and not chat.shell_task.done():
             chat.shell_task.cancel()
         elif chat.busy or (chat.footer.info and chat.footer.info.status == "paused"):

@@ -15,6 +15,7 @@ from harness_cli.chat.chat import Chat
 from harness_cli.chat.commands.sessions import pick_session
 from harness_cli.chat.keys import KeyHandler
 from harness_cli.common import Target
+from harness_cli.output.listings import mention_running_jobs
 from harness_cli.output.screen import echo_err, short_id
 
 Create = Callable[[harness.Client], Awaitable[harness.Session]]
@@ -70,6 +71,8 @@ async def open_chat(
             where = f" --url {target.url}" if target.url else ""
             status = "The turn goes on. " if working else ""
             echo_err(f"\n{status}To come back: harness attach {short_id(session_id)}{where}", dim=True)
+            if not chat.footer.offline:
+                mention_running_jobs(chat.footer.jobs, session_id)
 
 
 def _start(chat: Chat, find: Find | None) -> None:

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 
 from prompt_toolkit.utils import get_cwidth
 
-from harness import SessionInfo
-from harness.formatting import format_cost
+from harness import Job, SessionInfo
+from harness.formatting import format_cost, shorten
+from harness.job_commands import format_age, format_ports
 from harness_cli.chat.paint import format_duration, paint, paint_lines, truncate, width
 from harness_cli.chat.transcript import Transcript
 from harness_protocol.results import ContextUse
@@ -17,6 +18,7 @@ from harness_protocol.values import Actor
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 LIVE_OUTPUT = 4
 MAX_WAITING = 3
+MAX_JOBS = 3
 # A streaming block longer than this is shown as plain text, since it is rendered again on every frame.
 MAX_LIVE_MARKDOWN = 4000
 
@@ -73,6 +75,7 @@ class Footer:
     branch: str | None = None
     context: ContextUse | None = None
     others: list[Actor] = field(default_factory=list)
+    jobs: list[Job] = field(default_factory=list)
     offline: bool = False
     # A message that briefly replaces the footer, and when it expires.
     hint: tuple[str, float] = "", 0.0
@@ -106,4 +109,21 @@ class Footer:
             "  "
             + paint(" · ", "dim").join(paint(part, "red" if part == "full-access" else "dim") for part in row)
             for row in rows
-        ]
+        ] + self.job_rows()
+
+    def job_rows(self) -> list[str]:
+        """A row for each running job. If there are too many, the latest that listen on a port are shown."""
+        jobs = [job for job in self.jobs if job.state == "running"]
+        shown = sorted(jobs, key=lambda job: bool(job.ports))[-MAX_JOBS:]
+        rows = [_job_row(job) for job in jobs if job in shown]
+        return rows + (
+            [paint(f"  {len(jobs) - MAX_JOBS} more: /jobs", "dim")] if len(jobs) > MAX_JOBS else []
+        )
+
+
+def _job_row(job: Job) -> str:
+    start, facts = f"  job {job.number}: ", f" · {format_age(job)}"
+    if job.ports:
+        facts += f" · {truncate(format_ports(job), 24)} · /jobs open {job.number}"
+    command = truncate(shorten(job.command), max(8, min(60, width() - len(start + facts))))
+    return paint(truncate(start + command + facts, width()), "dim")

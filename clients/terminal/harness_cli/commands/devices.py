@@ -1,7 +1,5 @@
 """`harness web`, `pair` and `devices`: give browsers and other devices access to the daemon."""
 
-import html
-import webbrowser
 from datetime import datetime
 from typing import get_args
 from urllib.parse import urlsplit
@@ -11,6 +9,7 @@ import click
 import harness
 from harness import Client
 from harness_cli.common import Target, async_command, client_command, json_option
+from harness_cli.output.browser import open_private_link
 from harness_cli.output.screen import (
     echo,
     echo_err,
@@ -22,7 +21,6 @@ from harness_cli.output.screen import (
     warn,
 )
 from harness_protocol import methods
-from harness_protocol.home import Home
 from harness_protocol.params import Pair, Params, RevokeDevice
 from harness_protocol.values import Role
 
@@ -39,12 +37,7 @@ async def web(client: Client, no_open: bool) -> None:
     echo(link)
     echo_err("If no browser opens, use that link. It works once, within five minutes.", dim=True)
     if has_display() and not no_open:
-        # The link goes through a private file, since other users can read a browser's command line.
-        home = Home.locate()
-        home.make_state()
-        page = home.state / "sign-in.html"
-        page.write_text(f'<meta http-equiv="refresh" content="0;url={html.escape(link)}">', "utf-8")
-        webbrowser.open(page.as_uri())
+        open_private_link(link)
 
 
 @click.command()

@@ -13,6 +13,7 @@ from harness.stream import Update
 from harness.turn import Approve, OnUpdate
 from harness_cli.common import CANCELLED, DONE, ERROR, PAUSED
 from harness_cli.input.approval import InputClosed, terminal_approver
+from harness_cli.output.listings import mention_running_jobs
 from harness_cli.output.progress import Progress
 from harness_cli.output.screen import echo_err, print_error, print_json, short_id, warn
 from harness_protocol.events import BaseEvent, MessageDelivered, UserMessage
@@ -88,6 +89,9 @@ async def follow_turn(
     finally:
         progress.end_line()
     status = _report(result, quiet=as_json)
+    if not as_json:
+        with suppress(HarnessError):
+            mention_running_jobs(await session.jobs.list(), session.id)
     if not as_json and not result.paused:
         with suppress(HarnessError):
             info = await session.info()

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from harness import SessionInfo
+from harness import Job, SessionInfo
 from harness.formatting import format_cost
+from harness.job_commands import format_ports, running
 from harness_cli.output.screen import (
     echo,
     echo_err,
@@ -32,6 +33,16 @@ def session_row(info: SessionInfo) -> tuple[str, ...]:
         one_line(Path(info.folder).name, 24) if info.folder else "-",
         one_line(("↳ " if info.parent_id else "") + (info.title or ""), 60),
     )
+
+
+def mention_running_jobs(jobs: list[Job], session_id: str) -> None:
+    """Says which jobs outlast the command that is ending, and how to open and stop them."""
+    for job in running(jobs):
+        name = f"{job.number} {short_id(session_id)}"
+        echo_err(f"Job {job.number} is still running: {one_line(job.command, 60)}")
+        if job.ports:
+            echo_err(f"  It listens on {format_ports(job)}. To open it: harness jobs open {name}")
+        echo_err(f"  To stop it: harness jobs stop {name}")
 
 
 def show_context(use: ContextUse) -> None:

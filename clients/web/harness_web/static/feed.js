@@ -12,6 +12,8 @@ export class Feed extends Observable {
   queuedBefore = [];
   /** Streaming text: item id -> kind -> text. */
   live = new Map();
+  /** The background jobs, oldest first, or null until the daemon has listed them. */
+  jobs = null;
   loaded = false;
   stalled = "";
   failure = "";
@@ -71,7 +73,7 @@ export class Feed extends Observable {
       if (this.#closed || document.hidden) return this.changed();
       // The subscription sends again whatever is still streaming.
       this.live.clear();
-      await this.#call("session/subscribe", { after: this.#lastSeq });
+      await this.#call("session/subscribe", { after: this.#lastSeq, jobs: true });
       this.#fetchTruncated(this.events);
       this.failure = "";
     } catch (error) {
@@ -107,6 +109,7 @@ export class Feed extends Observable {
     if (!this.loaded || params?.session_id !== this.#session.session_id) return;
     if (method === "session/event") this.#append(params);
     else if (method === "session/delta") this.#applyDelta(params);
+    else if (method === "job/changed") this.jobs = params.jobs;
     else if (method === "session/stalled") this.stalled = params.message;
     else if (method === "session/changed" && params.deleted) this.failure = "This session was deleted.";
     this.changed();

@@ -9,6 +9,13 @@ export function formatDuration(ms) {
   return `${Math.floor(seconds / 3600)}h${two(seconds / 60)}m`;
 }
 
+/** Formats the time since `started`. The daemon's clock may be ahead of this one. */
+export function formatAge(started) {
+  const ms = Math.max(0, Date.now() - Date.parse(started));
+  if (ms < 60_000) return `${Math.floor(ms / 1000)}s`;
+  return ms < 3_600_000 ? `${Math.floor(ms / 60_000)}m` : formatDuration(ms);
+}
+
 /** Formats a cost with up to four decimals, since a step often costs less than a cent. */
 export function formatCost(cost) {
   if (cost === null || cost === undefined) return "cost unknown";

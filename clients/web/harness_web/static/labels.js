@@ -40,6 +40,13 @@ export function sessionState({ status, stop_reason, compacting, verdict, host_ap
   return [stop_reason === "cancelled" ? "Cancelled" : "Idle", "plain"];
 }
 
+/** Gives a label for a background job's state, and the tone to show it in. */
+export function jobState({ state, exit_code }) {
+  if (state !== "ended" || exit_code === null) return [capitalised(state), state === "running" ? "busy" : "plain"];
+  if (exit_code < 0) return [`Killed by signal ${-exit_code}`, "bad"];
+  return [`Exited with ${exit_code}`, exit_code ? "bad" : "good"];
+}
+
 /** Gives an approval request's heading. */
 export function approvalTitle(approval) {
   const { title, tool, preview, choices } = approval;

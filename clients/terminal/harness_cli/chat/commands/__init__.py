@@ -9,7 +9,7 @@ from typing import Any
 
 from harness import InvalidParams
 from harness_cli.chat.chat import Chat
-from harness_cli.chat.commands import changes, sessions, setup, turns
+from harness_cli.chat.commands import changes, jobs, sessions, setup, turns
 from harness_cli.chat.paint import paint, paint_lines
 from harness_protocol.values import SLASH_COMMAND
 
@@ -34,6 +34,7 @@ COMMANDS: dict[str, Command] = {
     "new": sessions.new,
     "resume": sessions.resume,
     "agents": sessions.agents,
+    "jobs": jobs.jobs,
     "model": turns.model,
     "mode": turns.mode,
     "effort": turns.effort,

@@ -22,9 +22,10 @@ export function Composer({ connection, go, info: { session_id, status, stop_reas
 
   const send = (delivery) =>
     action.run(async () => {
-      if (/^\/mcp(\s|$)/.test(draft.text.trim())) {
+      const screen = /^\/(mcp|jobs)(\s|$)/.exec(draft.text.trim())?.[1];
+      if (screen) {
         draft.sent(draft.key);
-        return go("mcp");
+        return go(screen);
       }
       await connection.call("session/send", { session_id, text: draft.text, delivery, key: draft.key, expand: true });
       draft.sent(draft.key);

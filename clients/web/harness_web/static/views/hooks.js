@@ -9,11 +9,11 @@ export function useWatch(observable) {
   useLayoutEffect(() => observable.watch(() => setCount((count) => count + 1)), [observable]);
 }
 
-/** Redraws the view every 30 seconds, to keep relative times current. */
-export function useClock() {
+/** Redraws the view every `ms`, to keep relative times current. */
+export function useClock(ms = 30_000) {
   const [, setNow] = useState(0);
   useEffect(() => {
-    const timer = setInterval(() => setNow(Date.now()), 30_000);
+    const timer = setInterval(() => setNow(Date.now()), ms);
     return () => clearInterval(timer);
   }, []);
 }

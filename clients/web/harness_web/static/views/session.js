@@ -6,6 +6,7 @@ import { titleOf } from "../labels.js";
 import { Changes } from "./changes.js";
 import { Composer } from "./composer.js";
 import { useAction, useWatch } from "./hooks.js";
+import { isRunning, Jobs } from "./jobs.js";
 import { Mcp } from "./mcp.js";
 import { Memory } from "./memory.js";
 import { Button, Heading, ErrorMessage, StateBadge } from "./parts.js";
@@ -17,11 +18,13 @@ import { Worktree } from "./worktree.js";
 // These pauses end with an answer, or by themselves.
 const NOT_RESUMABLE = ["awaiting_human", "awaiting_child"];
 
-function Header({ store, info }) {
+function Header({ store, feed, info }) {
   const { connection, route } = store;
   const { session_id, status } = info;
   const action = useAction();
   const tabs = { session: "Transcript", changes: "Changes", timeline: "Timeline" };
+  const running = feed.jobs?.filter(isRunning).length;
+  if (feed.jobs?.length || route.screen === "jobs") tabs.jobs = running ? `Jobs (${running})` : "Jobs";
   if (info.worktree) tabs.worktree = "Worktree";
   if (info.folder && connection.may("memory/list")) tabs.memory = "Memory";
   if (connection.may("session/configure")) tabs.settings = "Settings";
@@ -69,6 +72,7 @@ export function Session({ store, id }) {
       return html`<${Worktree} store=${store} feed=${feed} info=${info} />`;
     }
     if (route.screen === "timeline") return html`<${Timeline} store=${store} info=${info} />`;
+    if (route.screen === "jobs") return html`<${Jobs} connection=${connection} feed=${feed} />`;
     if (route.screen === "memory" && info.folder && connection.may("memory/list")) {
       return html`<${Memory} store=${store} feed=${feed} info=${info} />`;
     }
@@ -81,5 +85,5 @@ export function Session({ store, id }) {
       ${connection.may("session/send") && html`<${Composer} connection=${connection} info=${info} go=${(screen) => store.go(screen, id)} />`}
     `;
   }
-  return html`<${Header} store=${store} info=${info} />${body()}`;
+  return html`<${Header} store=${store} feed=${feed} info=${info} />${body()}`;
 }

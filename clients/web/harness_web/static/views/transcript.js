@@ -4,6 +4,7 @@ import { html, useLayoutEffect, useMemo, useRef } from "../vendor/htm-preact.mjs
 import { Cards } from "./cards.js";
 import { useSettled } from "./guards.js";
 import { useAction, useFollow } from "./hooks.js";
+import { RunningJobs } from "./jobs.js";
 import { Button, ErrorMessage } from "./parts.js";
 import { Plan } from "./plan.js";
 import { Message, Reply, Row } from "./rows.js";
@@ -65,6 +66,7 @@ export function Transcript({ store, feed, info }) {
   const onClick = ({ target }) => target.closest("summary") && stopFollowing();
   return html`<div class="follow">
     <${Plan} connection=${connection} feed=${feed} info=${info} />
+    <${RunningJobs} store=${store} feed=${feed} info=${info} />
     <section class="scroll" aria-label="Transcript" tabindex="0" ref=${box} onClick=${onClick}>
       <div class="page stack transcript">
         ${feed.hasOlder && html`<${Button} off=${action.busy} onClick=${older}>Show earlier<//>`}

@@ -1,0 +1,19 @@
+from support.model_server import call
+from support.tmux import Tmux
+
+
+def test_the_chat_shows_follows_opens_and_stops_a_job(box):
+    server = "python -u -m http.server 8123 --bind 127.0.0.1"
+    box.model.script(call("shell", command=server, background=True), "Started.")
+    with Tmux(box) as tmux:
+        chat = tmux.open("--mode", "sandbox-edit", ready="sandbox-edit")
+        chat.send("go")
+        chat.expect("Job 1 listens on port 8123. To open it in your browser: /jobs open 1")
+        chat.expect(f"job 1: {server} · ")
+        chat.send("/jobs output 1 --follow")
+        chat.until(lambda text: "Serving HTTP" in text.partition("Following job 1")[2], "the output")
+        chat.press("Escape")
+        chat.expect("No longer following")
+        chat.send("/jobs stop 1")
+        chat.expect("Stopped job 1")
+        chat.expect_gone("· port 8123 · /jobs open 1")

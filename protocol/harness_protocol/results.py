@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from harness_protocol import values as v
 from harness_protocol.events import ApprovalRequested, Event
@@ -203,6 +203,8 @@ class Trust(Struct, frozen=True):
     mcp_servers: tuple[ProjectServer, ...] = ()
     # A diff of the hooks' and servers' scripts that a model has changed. Trusting approves them.
     changed_scripts: str = ""
+    # The limits on each command that it sets, by their keys under `resources`.
+    resources: dict[str, int] = field(default_factory=dict)
 
 
 class Serving(Struct, frozen=True):

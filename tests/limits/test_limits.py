@@ -155,6 +155,17 @@ async def test_denied_paths(box):
     assert ("1,000 paths" in output, "read(*.csv)" in output, "hush" in output) == (True, True, False)
 
 
+@table(
+    processes=("for n in $(seq 20); do sleep 20 & done; wait", "limit is 10"),
+    memory=("held=$(head -c 60M /dev/zero | tr '\\0' x); sleep 20; true", "limit is 40 MB"),
+)
+async def test_a_commands_resources(box, given, words):
+    box.configure("resources = {processes = 10, memory_mb = 40}")
+    session = await box.session(call("shell", command=given), "ok", mode="full-access")
+    await session.turn()
+    assert words in session.all("tool_result")[0]["output"]
+
+
 async def test_checkpoints(box):
     huge = box.huge("huge")
     session = await box.session(call("shell", command="echo > huge; touch a"), "ok", mode="full-access")

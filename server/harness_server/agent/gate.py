@@ -20,6 +20,7 @@ from harness_server.permissions.policy import Policy, Verdict
 from harness_server.permissions.private_tmp import PrivateTmp
 from harness_server.permissions.shell import analysis, programs
 from harness_server.permissions.shell.script import Script
+from harness_server.processes.resources.limits import ResourceLimits
 from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.redaction import Redactor
 from harness_server.settings.schema import AgentSettings
@@ -46,6 +47,7 @@ class CallConfig(Struct, frozen=True):
     agents: Mapping[str, AgentSettings]
     session_id: str
     hooks: tuple[ActiveHook, ...] = ()
+    resource_limits: ResourceLimits | None = None
 
 
 class WithCallConfig(Protocol):

@@ -198,6 +198,7 @@ class ToolRunner(Struct, frozen=True):
             agents=config.agents,
             policy=config.policy,
             session_id=config.session_id,
+            resource_limits=config.resource_limits,
             ask_host=partial(
                 self.host_approver.ask,
                 background=call.request.arguments.get("background") is True,

@@ -16,6 +16,7 @@ from harness_server.processes.job_table import Job, JobTable
 from harness_server.processes.network.proxy import CommandProxy
 from harness_server.processes.process import Child, Process, Program, spawn
 from harness_server.processes.reaper import Reaper
+from harness_server.processes.resources.limits import ResourceLimits
 from harness_server.processes.sandbox import SessionSandbox, probe
 from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.redaction import Redactor, ScanDepth
@@ -55,6 +56,8 @@ class CommandSpec(Struct, frozen=True):
     # How widely to scan for secret files before the output is redacted.
     scan: ScanDepth = ScanDepth.QUICK
     proxy: CommandProxy | None = None
+    # None for the default limits.
+    limits: ResourceLimits | None = None
 
 
 class ShellManager:
@@ -94,7 +97,7 @@ class ShellManager:
     def start(self, spec: CommandSpec) -> Process:
         """Starts a command. The caller must wait for it to end, stop it, or pass it to `add_job`."""
         output = capture.Capture(self._spill_file(spec.call_id), spec.redactor, spec.scan)
-        process = Process(partial(self._spawn, spec), output)
+        process = Process(partial(self._spawn, spec), output, spec.limits)
         self._recent = [
             *(each for each in self._recent[-200:] if each.ended > process.began - _RECENT_SECONDS),
             process,

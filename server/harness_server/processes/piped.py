@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from harness_server.processes.capture import Capture
 from harness_server.processes.process import Child, Process, Program, spawn
 from harness_server.processes.reaper import Reaper
+from harness_server.processes.resources.limits import ResourceLimits
 from harness_server.processes.sandbox import SessionSandbox
 from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.redaction import Redactor
@@ -29,6 +30,8 @@ class PipedResult(Struct, frozen=True):
     cut: bool
     # Error output, shortened and redacted.
     stderr: str
+    # Why it was killed, if it went over a resource limit.
+    exceeded: str | None = None
 
 
 class PipedRunner(Struct, frozen=True):
@@ -37,6 +40,7 @@ class PipedRunner(Struct, frozen=True):
     temp: Path
     redactor: Redactor
     sandbox_config: SandboxConfig | None = None
+    limits: ResourceLimits | None = None
 
     async def run(self, program: Program, data: bytes, seconds: float, limit: int) -> PipedResult:
         """Runs `program` with `data` on stdin, then stops all it started. Raises `OSError` if it can't."""
@@ -45,7 +49,7 @@ class PipedRunner(Struct, frozen=True):
             folder, stdout = Path(name), bytearray()
             errors = Capture(folder / "errors", self.redactor)
             with _collecting(folder / "out", stdout, limit + 1):
-                process = Process(partial(self._spawn, program, folder, data), errors)
+                process = Process(partial(self._spawn, program, folder, data), errors, self.limits)
                 try:
                     with suppress(TimeoutError):
                         await asyncio.wait_for(process.exited.wait(), seconds)
@@ -54,7 +58,9 @@ class PipedRunner(Struct, frozen=True):
                     await process.stop()
         if process.start_error:
             raise OSError(str(process.start_error))
-        return PipedResult(status, bytes(stdout[:limit]), len(stdout) > limit, errors.take_live())
+        return PipedResult(
+            status, bytes(stdout[:limit]), len(stdout) > limit, errors.take_live(), process.exceeded
+        )
 
     @contextmanager
     def _spawn(self, program: Program, folder: Path, data: bytes, errors: int) -> Iterator[Child]:

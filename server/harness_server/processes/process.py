@@ -8,7 +8,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -17,10 +17,15 @@ from msgspec import Struct
 from harness_server.processes import process_tree
 from harness_server.processes.capture import Capture
 from harness_server.processes.reaper import Reaper
+from harness_server.processes.resources import machine
+from harness_server.processes.resources.limits import ResourceLimits
+from harness_server.processes.resources.monitor import ResourceMonitor
 
 _TICK = 0.05
 _DRAIN_SECONDS = 0.2
 _GRACE_SECONDS = 1.5
+# A runaway's processes may be thousands, and still multiplying.
+_RUNAWAY_SECONDS = 30
 _LEFTOVER_CHECK_SECONDS = 0.5
 _CHUNK = 1 << 16
 _FLOOD_BYTES = 1 << 12
@@ -81,6 +86,7 @@ class _PlainChild:
 def spawn(reaper: Reaper, program: Program, output: int) -> Iterator[Child]:
     """Starts a program outside any sandbox."""
     popen = reaper.spawn(program.argv, program.cwd, program.env, output, program.stdin, program.stdout)
+    machine.spare_daemon(popen.pid)
     yield _PlainChild(popen)
     reaper.release(popen.pid)
 
@@ -92,8 +98,10 @@ class Process:
     cancellation can leave a command half started or half stopped.
     """
 
-    def __init__(self, start: Spawn, output: Capture) -> None:
-        self.output = output
+    def __init__(self, start: Spawn, output: Capture, limits: ResourceLimits | None = None) -> None:
+        self.output, self._limits = output, limits
+        # Why the command was killed, if it went over a resource limit.
+        self.exceeded: str | None = None
         # The shell's exit status, or the negated number of the signal that killed it.
         self.status: int | None = None
         self.start_error: Exception | None = None
@@ -142,7 +150,8 @@ class Process:
             try:
                 self._poller.register(self._pipe, select.POLLIN)
                 with stack:
-                    self._supervise(child)
+                    monitor = ResourceMonitor(self._limits, child.proc, child.pids)
+                    self._supervise(child, stack.enter_context(closing(monitor)))
                 self.output.close()
             finally:
                 self.ended, self.child = time.time(), None
@@ -151,7 +160,11 @@ class Process:
             while os.read(self._pipe, _CHUNK):
                 time.sleep(_TICK)
 
-    def _supervise(self, child: Child) -> None:
+    def _supervise(self, child: Child, monitor: ResourceMonitor) -> None:
+        def must_end() -> bool:
+            self.exceeded = self.exceeded or monitor.exceeded()
+            return self.stopped or bool(self.exceeded)
+
         def all_ended() -> bool:
             return child.poll() is not None and not child.is_alive()
 
@@ -160,14 +173,16 @@ class Process:
             child.send(signal.SIGKILL)
             return all_ended()
 
-        self._pump_until(lambda: self.stopped or child.poll() is not None)
-        if not self.stopped:
+        self._pump_until(lambda: child.poll() is not None or must_end())
+        if not (self.stopped or self.exceeded):
             self._drain()
-            while not self.stopped and child.is_alive():
+            while not (self.stopped or self.exceeded) and child.is_alive():
                 self.status = child.poll()
                 self._set_events(self.exited)
-                self._pump_until(lambda: self.stopped, _LEFTOVER_CHECK_SECONDS)
-        if self.stopped:
+                self._pump_until(must_end, _LEFTOVER_CHECK_SECONDS)
+        if self.exceeded:
+            self._pump_until(killed, _RUNAWAY_SECONDS)
+        elif self.stopped:
             child.send(signal.SIGTERM)
             # A suspended process acts on SIGTERM only once it runs again.
             child.send(signal.SIGCONT)

@@ -17,10 +17,12 @@ from harness_server.settings import rule_syntax, tool_names
 from harness_server.settings.schema import Settings
 from harness_server.settings.validate import Key
 
-_TABLES = ("permissions", "sandbox", "limits", "secrets", "hooks", "checks", "mcp", "instructions")
+_TABLES = (
+    "permissions", "sandbox", "limits", "resources", "secrets", "hooks", "checks", "mcp", "instructions",
+)  # fmt: skip
 _KEYS = (
     "ask", "mode", "network", "hidden", "patterns", "variables", "steps", "tokens", "cost", "minutes",
-    "exclude", "matcher",
+    "exclude", "matcher", "memory_mb", "processes",
 )  # fmt: skip
 # Words in restrictive keys, including other agents' `sandbox_mode`, `disallowedTools` and `max_turns`.
 _WORDS = re.compile(

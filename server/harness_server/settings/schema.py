@@ -70,6 +70,13 @@ class SandboxSettings(Struct, frozen=True):
     hidden: tuple[FullPath, ...] = ()
 
 
+class ResourceSettings(Struct, frozen=True):
+    """What one command may use. An unset limit follows from the machine's size."""
+
+    memory_mb: Annotated[int, Meta(ge=32, le=1_000_000_000)] | None = None
+    processes: Annotated[int, Meta(ge=8, le=1_000_000_000)] | None = None
+
+
 class SecretSettings(Struct, frozen=True):
     patterns: tuple[Regex, ...] = ()
     variables: tuple[str, ...] = ()
@@ -117,6 +124,7 @@ class Settings(Struct, frozen=True):
     providers: dict[str, ProviderSettings] = field(default_factory=dict)
     permissions: PermissionSettings = PermissionSettings()
     sandbox: SandboxSettings = SandboxSettings()
+    resources: ResourceSettings = ResourceSettings()
     secrets: SecretSettings = SecretSettings()
     retention: RetentionSettings = RetentionSettings()
     limits: Limits = Limits()

@@ -17,6 +17,7 @@ from harness_server.permissions.access import Access
 from harness_server.permissions.policy import Policy
 from harness_server.processes.jobs import ShellManager
 from harness_server.processes.network.questions import AskHost
+from harness_server.processes.resources.limits import ResourceLimits
 from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.redaction import Redactor
 from harness_server.settings.schema import AgentSettings
@@ -81,6 +82,7 @@ class Context(Struct, frozen=True):
     ask_host: AskHost | None = None
     # Reads the rules and mode afresh, for a command that connects long after the gate decided.
     current_policy: Callable[[], Awaitable[Policy]] | None = None
+    resource_limits: ResourceLimits | None = None
 
 
 class Output(Struct, frozen=True):

@@ -176,13 +176,15 @@ class HookRunner(Struct, frozen=True):
     async def _execute(self, due: ActiveHook, hook_input: dict[str, Any], config: CallConfig) -> HookOutput:
         hook, root = due.hook, config.policy.root
         sandbox = config.sandbox_config if self._is_confined(due, config) else None
-        piped = PipedRunner(self.reaper, self.temp, config.redactor, sandbox)
+        piped = PipedRunner(self.reaper, self.temp, config.redactor, sandbox, config.resource_limits)
         argv = [shutil.which("bash") or "/bin/sh", "-c", "--", hook.command]
         program = Program(argv, root, {**config.env, "CLAUDE_PROJECT_DIR": str(root)})
         try:
             ran = await piped.run(program, msgspec.json.encode(hook_input) + b"\n", hook.timeout, MAX_STDOUT)
         except OSError as error:
             return HookOutput("failed", f"It could not start: {error}.")
+        if ran.exceeded:
+            return HookOutput("failed", f"It was killed, because {ran.exceeded}.")
         if ran.status is None:
             return HookOutput("failed", f"It gave no answer within its `timeout` of {hook.timeout:g} s.")
         if ran.cut and ran.status == 0 and hook.event == "PreToolUse":

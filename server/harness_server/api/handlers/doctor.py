@@ -1,6 +1,7 @@
 """The handler of `harness doctor`: checks what a task depends on, and says how to fix what is wrong."""
 
 import asyncio
+import os
 import shutil
 import sys
 from collections.abc import Mapping
@@ -13,6 +14,8 @@ from harness_protocol.limits import MIB
 from harness_protocol.results import Diagnosis, Finding
 from harness_server.api.caller import Caller, handles
 from harness_server.notifications import sender
+from harness_server.processes.resources import limits, machine
+from harness_server.processes.sandbox import shared_memory
 from harness_server.sessions.config.rules import no_sandbox
 from harness_server.sessions.services import Services, no_model, provider_of
 from harness_server.settings.schema import Settings
@@ -39,6 +42,7 @@ async def diagnose(caller: Caller, params: p.WithEnvironment) -> Diagnosis:
         findings = findings or [Finding("settings", "ok", str(services.settings.path))]
         findings.append(await _model(services, loaded.settings, env))
         findings.append(await asyncio.to_thread(_sandbox, loaded.settings))
+        findings.append(await asyncio.to_thread(_resources, loaded.settings))
     findings.append(await asyncio.to_thread(_storage, services.home.state))
     findings.append(await asyncio.to_thread(_search, env))
     return Diagnosis(findings)
@@ -65,6 +69,19 @@ def _sandbox(settings: Settings) -> Finding:
         message = f"None, so commands that can change something ask first: {problem}."
         return Finding("sandbox", "warning", message)
     return Finding("sandbox", "ok", "bubblewrap" if sys.platform == "linux" else "Seatbelt")
+
+
+def _resources(settings: Settings) -> Finding:
+    if not machine.CAN_MEASURE:
+        message = "This system has no /proc, so a command's memory and processes have no limit."
+        return Finding("resources", "warning", message)
+    found = limits.resolve(settings.resources)
+    message = f"{found.memory_mb.value:,} MB and {found.processes.value:,} processes for each command"
+    if not os.path.exists("/proc/thread-self/io"):
+        message += ". The kernel does not count writes, so files in a memory-backed folder are not counted."
+    elif not no_sandbox(settings) and not shared_memory.can_cap():
+        message += ". This bubblewrap cannot cap /dev/shm, so its files can take half the memory. Upgrade it."
+    return Finding("resources", "warning" if message.endswith(".") else "ok", message)
 
 
 def _storage(state: Path) -> Finding:

@@ -3,6 +3,8 @@
 import asyncio
 from pathlib import Path
 
+from msgspec.structs import asdict
+
 from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol import results as r
@@ -44,6 +46,7 @@ async def get_trust(caller: Caller, params: p.InFolder) -> r.Trust:
         hooks=parsed.settings.hooks,
         mcp_servers=tuple(servers),
         changed_scripts=await asyncio.to_thread(review.diff, changed, trust, root, Redactor({})),
+        resources={key: value for key, value in asdict(parsed.settings.resources).items() if value},
     )
 
 

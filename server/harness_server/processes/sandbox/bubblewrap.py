@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from harness_server.common.safe_files import real_folder
-from harness_server.processes.sandbox import placeholders, stand_ins
+from harness_server.processes.sandbox import placeholders, shared_memory, stand_ins
 from harness_server.processes.sandbox.layout import TMP, Layout, View
 
 # Package managers fail if this file is unreadable, so it appears empty instead.
@@ -27,6 +27,7 @@ class MountPlan(Struct, frozen=True):
     empty: frozenset[Path]
     # Denied paths, each with the names that its stand-in shows.
     stand_ins: tuple[tuple[Path, frozenset[str] | None], ...]
+    shm_bytes: int
 
 
 def plan(layout: Layout, stack: ExitStack) -> MountPlan:
@@ -38,7 +39,12 @@ def plan(layout: Layout, stack: ExitStack) -> MountPlan:
     covered = (path for path in sorted(unreadable) if pinned.get(path) is View.HIDE and path.name != _BLANK)
     names = tuple((path, stand_ins.names_in(path)) for path in covered)
     return MountPlan(
-        tuple(pinned.items()), tuple(layout.links.items()), tuple(layout.hidden), frozenset(empty), names
+        tuple(pinned.items()),
+        tuple(layout.links.items()),
+        tuple(layout.hidden),
+        frozenset(empty),
+        names,
+        shared_memory.size(layout.config),
     )
 
 
@@ -66,7 +72,7 @@ def arguments(mounts: MountPlan, layout: Layout, stack: ExitStack) -> list[str]:
         else:
             argv += ["--dev-bind" if path.name == _BLANK else "--ro-bind", os.devnull, name]
         if name == "/":
-            argv += _KERNEL
+            argv += [*_KERNEL, *shared_memory.arguments(mounts.shm_bytes)]
     for link, target in mounts.links:
         if layout.view(link) is View.MASK:
             argv += ["--symlink", target, str(link)]

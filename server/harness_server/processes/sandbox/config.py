@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from harness_server.processes.resources.limits import ResourceLimits
 from harness_server.settings.schema import SandboxSettings
 
 
@@ -33,3 +34,5 @@ class SandboxConfig(Struct, frozen=True):
     denied: Callable[[], Sequence[DeniedPath]] = tuple
     # The ports of the machine's own services that rules allow, which appear on the session's loopback.
     host_ports: tuple[int, ...] = ()
+    # They set the size of /dev/shm. None for the default limits.
+    limits: ResourceLimits | None = None

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness_protocol.home import Home
 from harness_server.common.text import clean
-from harness_server.processes.sandbox import probe, secrets
+from harness_server.processes.sandbox import probe, secrets, shared_memory
 from harness_server.processes.sandbox.config import DeniedPath, SandboxConfig
 
 _READ_ONLY = re.compile(r"read-only file system|\bEROFS\b", re.IGNORECASE)
@@ -46,6 +46,8 @@ def failure_hint(
     if not failed:
         # A pipe into `tail` hides a failing status, but the error is still in the last lines.
         output = "\n".join(output.splitlines()[-_LAST_LINES:])
+    if hint := shared_memory.full_hint(config, output):
+        return hint
     if _BUSY.search(output) and (denial := _denied_below_argument(config, command)):
         cause = f"the folder cannot be moved or removed, since {denial.rule} covers a path in it"
     elif _READ_ONLY.search(output) or _BUSY.search(output):

@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from harness_server.processes.process import Program
+from harness_server.processes.resources import machine
 
 _ANSWER = struct.Struct("i")
 
@@ -109,6 +110,8 @@ class Launcher:
                 process = subprocess.Popen(
                     argv, cwd="/", stdin=theirs.fileno(), stdout=quiet, stderr=quiet, start_new_session=True
                 )
+            # Every program that it starts inherits this.
+            machine.spare_daemon(process.pid)
             self._running = process, ours
         return self._running[1]
 

@@ -126,12 +126,14 @@ class SandboxedChild:
         return self._launched.poll(seconds)
 
     def is_alive(self) -> bool:
-        return any(self._marked())
+        return any(self._marked(self.proc))
 
     def pids(self) -> set[int]:
-        return process_tree.with_descendants(list(self._marked()), self.proc)
+        return process_tree.with_descendants(list(self._marked(self.proc)), self.proc)
 
     def send(self, number: signal.Signals) -> None:
+        if number == signal.SIGKILL:
+            self._kill_groups()
         syscall = ctypes.CDLL(None).syscall
         for pid in self.pids():
             with suppress(OSError), ExitStack() as stack:
@@ -140,11 +142,20 @@ class SandboxedChild:
     def close(self) -> None:
         self._launched.close()
 
-    def _marked(self) -> Iterator[int]:
-        for pid in filter(str.isdigit, os.listdir(self.proc)):
+    def _kill_groups(self) -> None:
+        """Kills whole process groups, which a program that keeps forking cannot outrun."""
+        outside = os.readlink("/proc/self/ns/pid")
+        for pid in self._marked(process_tree.PROC):
+            with suppress(OSError):
+                # The launcher's fork has the mark too, but is outside the sandbox.
+                if os.readlink(f"/proc/{pid}/ns/pid") != outside:
+                    os.killpg(os.getpgid(pid), signal.SIGKILL)
+
+    def _marked(self, proc: Path) -> Iterator[int]:
+        for pid in filter(str.isdigit, os.listdir(proc)):
             # A process that has exited is in no namespace.
             with suppress(OSError):
-                if os.readlink(f"{self.proc}/{pid}/ns/uts") == self._mark:
+                if os.readlink(f"{proc}/{pid}/ns/uts") == self._mark:
                     yield int(pid)
 
 

@@ -176,6 +176,7 @@ class SessionConfig:
             skills=tuple(map(Path, state.skills.folders.copy())),
             project=self.project if self.worktree else None,
         )
+        resources = rules.resource_limits(services, settings, self.project, trusted)
         sandbox = SandboxConfig(
             self.root,
             policy.home,
@@ -187,6 +188,7 @@ class SessionConfig:
             policy.project,
             partial(denied_paths, policy),
             host_ports=allowed_host_ports(policy),
+            limits=resources,
         )
         own = hooks.of_user((*settings.hooks, *(self._turn_settings or settings).hooks))
         guards = () if state.bare else (*own, *hooks.of_project(services, self.project, trusted))
@@ -195,7 +197,9 @@ class SessionConfig:
         policy = replace(policy, tmp=rules.private_tmp(policy, sandbox, env))
         expiry = settings.permissions.expiry_minutes
         redactor = self.secrets.redactor(settings)
-        return CallConfig(policy, env, redactor, sandbox, expiry, settings.agents, self._id, guards)
+        return CallConfig(
+            policy, env, redactor, sandbox, expiry, settings.agents, self._id, guards, resources
+        )
 
     def _redirected(self, env: dict[str, str]) -> dict[str, str]:
         if not (tree := self.worktree):

@@ -17,6 +17,7 @@ from harness_server.permissions.policy import Policy
 from harness_server.permissions.private_tmp import TMP, PrivateTmp
 from harness_server.permissions.rules import Action, Rule
 from harness_server.processes import sandbox
+from harness_server.processes.resources import limits
 from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.redaction import Redactor, ScanDepth
 from harness_server.sessions.services import Services
@@ -138,6 +139,18 @@ def trusted_settings(services: Services, root: Path, trusted: str | None) -> Set
         if trusted is not None and project.read(root, services.home.config) == trusted:
             return project.parse(trusted, root).settings
     return None
+
+
+def resource_limits(
+    services: Services, settings: Settings, root: Path, trusted: str | None
+) -> limits.ResourceLimits:
+    """Returns the limits on each command in a project. Does blocking I/O."""
+    with suppress(InvalidParams):
+        if (text := project.read(root, services.home.config)) is not None:
+            return limits.resolve(
+                settings.resources, project.parse(text, root).settings.resources, text == trusted
+            )
+    return limits.resolve(settings.resources)
 
 
 def project_checks(

@@ -53,6 +53,8 @@ def describe_exit(process: Process) -> str:
     if error := process.start_error:
         advice = ". Write the command to a file, and run that" if _too_long(error) else ""
         return f"could not start: {error}{advice}"
+    if process.exceeded:
+        return f"killed, because {process.exceeded}"
     status = process.status or 0
     if status < 0:
         return f"killed by {_signal_name(-status)}"
@@ -156,7 +158,7 @@ async def _wait(process: Process, proxy: CommandProxy | None, seconds: float, ct
 async def run(args: Arguments, ctx: Context) -> Output:
     spec = await asyncio.to_thread(_command_spec, args, ctx)
     seconds = _BACKGROUND_WAIT if args.background else min(args.timeout or DEFAULT_SECONDS, MAX_SECONDS)
-    spec = replace(spec, proxy=proxy_for(spec, ctx, args.host_ports))
+    spec = replace(spec, proxy=proxy_for(spec, ctx, args.host_ports), limits=ctx.resource_limits)
     process = ctx.shells.start(spec)
     try:
         in_time = await _wait(process, None if args.background else spec.proxy, seconds, ctx)
@@ -178,7 +180,7 @@ async def run(args: Arguments, ctx: Context) -> Output:
         note = f"Timed out after {seconds:g} s and was stopped. {TIMEOUT_ADVICE}"
         return Output(await with_hint(with_note(process.output.take(), note), spec, process), failed=True)
     text = process.output.take()
-    if failed := process.status != 0:
+    if failed := process.status != 0 or bool(process.exceeded):
         text = with_note(text, f"Failed: {describe_exit(process)}.")
     if not process.all_exited.is_set():
         number = ctx.shells.add_job(spec, process).number

@@ -126,6 +126,12 @@ async def test_checks_and_hooks_are_limited_and_only_a_trusted_project_raises_a_
     hook = f'hooks = [{{event = "PostToolUse", matcher = "Write", command = "{many.format(20)}"}}]'
     box.configure(f"resources.processes = 16\n{hook}")
     box.write(".harness/config.toml", "[resources]\nprocesses = 100\nmemory_mb = 50")
+    assert "resources.processes = 100" in box.cli("trust", "--yes").stdout
+    session = await box.session(call("shell", command=many.format(0.5)), "ok", mode="sandbox-edit")
+    await session.turn()
+    assert session.all("tool_result")[0]["status"] == "ok"
+
+    box.cli("trust", "--revoke")
     steps = call("shell", command=many.format(20)), call("write_file", path="a", content="a"), *["ok"] * 5
     session = await box.session(*steps, mode="sandbox-edit", checks=[{"name": "big", "command": hold(80)}])
     await session.send()
@@ -133,10 +139,5 @@ async def test_checks_and_hooks_are_limited_and_only_a_trusted_project_raises_a_
     assert "`resources.processes` in their config.toml" in (await session.next("hook_result"))["reason"]
     assert "`resources.memory_mb` in the project's" in (await session.next("check_result"))["output"]
     await session.call("cancel")
-
-    assert "resources.processes = 100" in box.cli("trust", "--yes").stdout
-    session = await box.session(call("shell", command=many.format(0.5)), "ok", mode="sandbox-edit")
-    await session.turn()
-    assert session.all("tool_result")[0]["status"] == "ok"
     findings = (await session.rpc.call("daemon/diagnose"))["findings"]
     assert any("16 processes" in each["message"] for each in findings)

@@ -4,6 +4,7 @@ import asyncio
 import json
 import shlex
 import sys
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 from websockets.asyncio.server import serve
@@ -30,19 +31,21 @@ async def listening(session, count=1):
 async def main(name, host, port):
     def answer(connection, request):
         origin, asked = request.headers.get("origin"), request.headers["host"]
-        if urlsplit(f"//{asked}").hostname != "localhost" or origin not in (None, f"http://{asked}"):
+        local = urlsplit(f"//{asked}").hostname.rpartition(".")[2] == "localhost"
+        if not local or origin not in (None, f"http://{asked}"):
             return connection.respond(403, "Blocked request.")
         if "upgrade" in request.headers:
             return None
         seen = {"name": name, "path": request.path, "cookie": request.headers.get("cookie")}
         response = connection.respond(302 if request.path == "/away" else 200, json.dumps(seen))
-        response.headers["location"] = f"http://{asked}/there"
+        response.headers["location"] = f"http://localhost:{port}/there"
         response.headers["set-cookie"] = "own=1"
         return response
 
     async def echo(connection):
-        async for message in connection:
-            await connection.send(message)
+        with suppress(Exception):
+            async for message in connection:
+                await connection.send(message)
 
     async with serve(echo, host, port, process_request=answer, subprotocols=["hmr"]) as server:
         print("ready")

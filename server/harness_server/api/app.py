@@ -6,6 +6,7 @@ from importlib import import_module
 from urllib.parse import urlsplit
 
 from starlette.applications import Starlette
+from starlette.middleware import Middleware
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Mount, Route, WebSocketRoute
@@ -15,7 +16,8 @@ from starlette.websockets import WebSocket
 
 from harness_protocol.errors import HarnessError, Overloaded, Unauthorized
 from harness_server.api.caller import Daemon
-from harness_server.api.connection import Connection, peer_of
+from harness_server.api.connection import Connection, is_over_tcp, peer_of
+from harness_server.api.preview_router import PreviewRouter
 
 _PAGE_HEADERS = {
     "content-security-policy": (
@@ -35,6 +37,10 @@ def build_app(daemon: Daemon) -> Starlette:
         problem = refusal(connection, daemon.services.settings.last_good().server.public_url)
         return PlainTextResponse(problem, 403) if problem else None
 
+    def refused_page(request: Request) -> Response | None:
+        # Probes and scrapers use names of their own, and send no Origin.
+        return refused(request) if "origin" in request.headers else None
+
     async def rpc(socket: WebSocket) -> None:
         if denial := refused(socket):
             await socket.send_denial_response(denial)
@@ -42,7 +48,9 @@ def build_app(daemon: Daemon) -> Starlette:
         await socket.accept()
         await Connection(socket, daemon).serve()
 
-    async def health(_: Request) -> Response:
+    async def health(request: Request) -> Response:
+        if denial := refused_page(request):
+            return denial
         try:
             await daemon.services.store.approvals.count_pending()
         except HarnessError:
@@ -50,6 +58,8 @@ def build_app(daemon: Daemon) -> Starlette:
         return PlainTextResponse("ok\n")
 
     async def metrics(request: Request) -> Response:
+        if denial := refused_page(request):
+            return denial
         token = request.headers.get("authorization", "").removeprefix("Bearer ")
         try:
             await daemon.access.identify(token, peer_of(request))
@@ -72,7 +82,8 @@ def build_app(daemon: Daemon) -> Starlette:
             Route("/metrics", metrics),
             WebSocketRoute("/{elsewhere:path}", _no_socket),
             Mount("/", Pages(packages=[("harness_web", "static")], html=True)),
-        ]
+        ],
+        middleware=[Middleware(PreviewRouter, daemon)],
     )
 
 
@@ -83,7 +94,7 @@ async def _no_socket(socket: WebSocket) -> None:
 def refusal(connection: HTTPConnection, public_url: str | None) -> str | None:
     """Returns why a request's Host or Origin is refused, if it is. Any web page can reach a loopback port."""
     host, origin = connection.headers.get("host", "").lower(), connection.headers.get("origin")
-    over_tcp = (connection.scope.get("server") or (None, None))[1] is not None
+    over_tcp = is_over_tcp(connection)
     secure = connection.scope["scheme"] in ("https", "wss")
     public = urlsplit((public_url or "").lower())
     # Over the daemon's own TLS, a browser has already matched the name against the certificate.

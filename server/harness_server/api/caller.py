@@ -11,6 +11,8 @@ from harness_protocol.methods import Method, P, R
 from harness_protocol.params import InSession
 from harness_protocol.values import Actor, Role
 from harness_server.api.access import Access
+from harness_server.api.previews import origins
+from harness_server.api.previews.registry import Previews
 from harness_server.sessions.broadcast import ApprovalWatch, Sink, Subscription
 from harness_server.sessions.manager import SessionManager
 from harness_server.sessions.services import Services
@@ -24,6 +26,9 @@ class Listeners(Protocol):
     async def open_web(self) -> None:
         """Starts the TCP listener, unless it is running."""
 
+    async def open_loopback(self) -> int:
+        """Serves plain HTTP on one port of both loopback addresses, and returns the port."""
+
 
 class Daemon(Struct):
     services: Services
@@ -33,6 +38,7 @@ class Daemon(Struct):
     listeners: Listeners
     started: str
     stop: Callable[[], None]
+    previews: Previews = field(default_factory=Previews)
 
     @property
     def address(self) -> Address:
@@ -43,12 +49,19 @@ class Daemon(Struct):
         public = self.services.settings.last_good().server.public_url
         return self.address.url and (public or self.address.url).rstrip("/")
 
+    def own_authorities(self) -> set[str]:
+        """Returns the hosts and ports at which the web app is known to be served."""
+        settings = self.services.settings.last_good().server
+        return origins.of_daemon(settings, self.address.url, self.services.ports)
+
 
 class Caller(Struct):
     daemon: Daemon
     sink: Sink
     role: Role
     actor: Actor
+    # The origin at which the client reaches the daemon, or None on the Unix socket.
+    daemon_url: str | None
     subscriptions: dict[str, tuple[Subscription, asyncio.Task[None]]] = field(default_factory=dict)
     approval_watches: dict[str | None, ApprovalWatch] = field(default_factory=dict)
     # The sessions whose client tools this connection serves.

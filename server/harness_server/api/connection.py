@@ -145,7 +145,8 @@ class Connection:
         self._transport.accept_large_frames()
         self._daemon.access.connections[self._close_as_revoked] = device.device_id
         actor = Actor(device.device_id, device.name, params.client.name)
-        caller = self._caller = Caller(self._daemon, self._outbox, cast(Role, device.role), actor)
+        role, url = cast(Role, device.role), _daemon_url(self._socket)
+        caller = self._caller = Caller(self._daemon, self._outbox, role, actor, url)
         methods = [name for name, method in METHODS.items() if method.allows(caller.role)]
         return Initialized(
             PROTOCOL, VERSION, caller.role, {"methods": methods}, device.device_id, device.name
@@ -158,6 +159,18 @@ class Connection:
 
 def peer_of(connection: HTTPConnection) -> str:
     return connection.client.host if connection.client else "the Unix socket"
+
+
+def is_over_tcp(connection: HTTPConnection) -> bool:
+    return (connection.scope.get("server") or (None, None))[1] is not None
+
+
+def _daemon_url(socket: WebSocket) -> str | None:
+    if not is_over_tcp(socket):
+        return None
+    # A browser's Origin comes first, since a proxy may have rewritten the scheme and the Host.
+    scheme = "https" if socket.scope["scheme"] == "wss" else "http"
+    return socket.headers.get("origin") or f"{scheme}://{socket.headers.get('host', '')}"
 
 
 def _is_concurrent(request: Request) -> bool:

@@ -1,5 +1,6 @@
 """The sockets that the daemon listens on."""
 
+import errno
 import ipaddress
 import os
 import socket
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from harness_protocol.errors import HarnessError
+from harness_protocol.errors import Conflict, HarnessError
 from harness_protocol.home import Address, Home
 from harness_server.settings.schema import ServerSettings
 
@@ -18,6 +19,8 @@ from harness_server.settings.schema import ServerSettings
 MAX_SOCKET_PATH = 100
 SOCKET_NAME = "daemon.sock"
 BACKLOG = 1024
+# Each family's loopback address, and the wildcard that covers it.
+_LOOPBACK = ((socket.AF_INET, "127.0.0.1", "0.0.0.0"), (socket.AF_INET6, "::1", "::"))
 
 
 @contextmanager
@@ -72,3 +75,28 @@ def tcp_listener(server: ServerSettings, config: Path) -> tuple[socket.socket, s
     # A wildcard is no address to connect to.
     host = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}.get(host, host)
     return listener, f"{'https' if server.tls_cert else 'http'}://{host}:{listener.getsockname()[1]}"
+
+
+def loopback_listeners(existing: socket.socket | None) -> list[socket.socket]:
+    """Listens on one port of both loopback addresses, that of `existing` if it has one. Returns the new ones.
+
+    A browser tries both for a name under `localhost`, so another user must not be able to take either.
+    """
+    host, port = existing.getsockname()[:2] if existing else (None, 0)
+    missing = [each for each in _LOOPBACK if host not in each[1:]]
+    port, opened = 0 if len(missing) == len(_LOOPBACK) else port, []
+    for family, address, _ in missing:
+        try:
+            opened.append(socket.create_server((address, port), family=family, backlog=BACKLOG))
+            port = opened[-1].getsockname()[1]
+        except OSError as error:
+            if family == socket.AF_INET6 and error.errno in (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT):
+                continue
+            for listener in opened:
+                listener.close()
+            raise Conflict(
+                f"Cannot listen on port {port} of {address}, where a browser may look for the preview: "
+                f"{os.strerror(error.errno or 0)}. Free it, or choose another port with `server.listen`.",
+                kind="no_preview_address",
+            ) from error
+    return opened

@@ -61,6 +61,7 @@ async def _serve(home: Home, detached: bool) -> None:
         stack.push_async_callback(sessions.close)
         tasks: list[asyncio.Task[Any]] = [*await sessions.recover()]
         stack.push_async_callback(servers.stop)
+        stack.callback(daemon.previews.close)
         await servers.start(build_app(daemon), unix)
         _announce(servers.address, detached)
         background = (

@@ -18,7 +18,7 @@ from harness_protocol.home import Address
 from harness_protocol.limits import MAX_FRAME_BEFORE_INITIALIZE
 from harness_server.api.transport import Transport
 from harness_server.common.safe_files import write_private
-from harness_server.daemon.listeners import tcp_listener
+from harness_server.daemon.listeners import loopback_listeners, tcp_listener
 from harness_server.sessions.services import Services
 from harness_server.settings.schema import ServerSettings
 
@@ -37,6 +37,8 @@ class Servers:
         self._app: ASGIApp | None = None
         self._running: dict[_Server, asyncio.Task[None]] = {}
         self._listener_settings: object = None
+        self._plain_listener: socket.socket | None = None
+        self._loopback_port: int | None = None
         self._opening = asyncio.Lock()
         # Where `harness web` last listened, so that paired devices find the next daemon there too.
         self._saved_address = services.home.state / "web-address"
@@ -78,6 +80,20 @@ class Servers:
             with suppress(OSError):
                 self._write_address()
 
+    async def open_loopback(self) -> int:
+        # The web app's port is preferred, since tunnels and containers already forward it.
+        if not self.address.url:
+            await self.open_web()
+        async with self._opening:
+            if not self._loopback_port:
+                opened = loopback_listeners(self._plain_listener)
+                port = next(filter(None, [*opened, self._plain_listener])).getsockname()[1]
+                self._services.ports.add(port)
+                for listener in opened:
+                    await self._serve(self._config(pong=TCP_PONG_SECONDS), listener)
+                self._loopback_port = int(port)
+            return self._loopback_port
+
     async def stop(self) -> None:
         # The address file goes before the connections close, so that clients know this is no crash.
         self._services.home.address.unlink(missing_ok=True)
@@ -101,6 +117,7 @@ class Servers:
         listener, url = tcp_listener(msgspec.structs.replace(settings, listen=where), path)
         self._services.ports.add(listener.getsockname()[1])
         await self._serve(config, listener)
+        self._plain_listener = None if settings.tls_cert else listener
         self.address.url, self._listener_settings = url, _listener_of(settings)
 
     def _config(

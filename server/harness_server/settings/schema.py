@@ -24,6 +24,13 @@ Regex = Annotated[str, Meta(description=REGEX)]
 HostAndPort = Annotated[
     str, Meta(pattern=r"^\S+:\d{1,5}$", description='host:port, such as "127.0.0.1:7420"')
 ]
+PreviewUrl = Annotated[
+    str,
+    Meta(
+        pattern=r"^https?://((\*\.)?[A-Za-z0-9.-]+|\[[0-9a-fA-F:.]+\])(:[1-5]?\d{1,4}|:6[0-4]\d{3})?/?$",
+        description='an address with no path, such as "https://*.example.com" or "https://example.com:8443"',
+    ),
+]
 
 
 class Prices(Struct, frozen=True):
@@ -97,6 +104,7 @@ class InstructionSettings(Struct, frozen=True):
 class ServerSettings(Struct, frozen=True):
     listen: HostAndPort | None = None
     public_url: Url | None = None
+    preview_urls: tuple[PreviewUrl, ...] = ()
     tls_cert: FullPath | None = None
     tls_key: FullPath | None = None
     allow_plain_text: bool = False

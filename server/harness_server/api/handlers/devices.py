@@ -36,6 +36,7 @@ async def leave(caller: Caller, params: p.Params) -> Device | Raw:
 @handles(m.DEVICE_REVOKE)
 async def revoke(caller: Caller, params: p.RevokeDevice) -> Device:
     device = await caller.daemon.access.revoke(params.device_id)
+    caller.daemon.previews.revoke(device.device_id)
     for hang_up, device_id in list(caller.daemon.access.connections.items()):
         if device_id == device.device_id:
             # A device that revokes itself gets its reply first.

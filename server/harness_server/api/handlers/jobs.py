@@ -2,9 +2,13 @@
 
 from harness_protocol import jobs as j
 from harness_protocol import methods as m
-from harness_protocol.errors import Conflict
+from harness_protocol.errors import Conflict, Unauthorized
 from harness_server.api.caller import Caller, handles
+from harness_server.api.previews import origins
+from harness_server.api.previews.registry import LINK_SECONDS
 from harness_server.processes.job_table import Job, JobTable, direct_url
+from harness_server.settings.schema import ServerSettings
+from harness_server.store.records import now
 
 
 @handles(m.JOB_LIST)
@@ -33,9 +37,28 @@ async def open_preview(caller: Caller, params: j.OpenPreview) -> j.PreviewLink:
     table, job = await _find(caller, params)
     await table.scan_ports(job)
     port = _choose_port(job, params.port)
-    if url := direct_url(job, port):
+    settings = caller.services.settings.load().settings.server
+    if not (caller.daemon_url or settings.preview_urls) and (url := direct_url(job, port)):
         return j.PreviewLink(url, None)
-    raise Conflict("That port is on the sandbox's own network.", kind="no_preview_address")
+    patterns = await _preview_addresses(caller, settings)
+    if caller.daemon.access.is_revoked(device_id := caller.actor.device_id):
+        raise Unauthorized("This device has been revoked.", kind="revoked")
+    preview = caller.daemon.previews.open(table, job, port, patterns)
+    return j.PreviewLink(preview.link(device_id), now(LINK_SECONDS))
+
+
+async def _preview_addresses(caller: Caller, settings: ServerSettings) -> tuple[str, ...]:
+    """Returns the addresses at which the caller's browser can reach a preview, and starts listening."""
+    daemon, url = caller.daemon, caller.daemon_url
+    if not (url or settings.preview_urls):
+        return (origins.on_localhost(await daemon.listeners.open_loopback()),)
+    if url and (port := origins.loopback_port(url, settings)):
+        await daemon.listeners.open_loopback()
+        # Through a tunnel, the caller's port may differ from the daemon's.
+        return (origins.on_localhost(port),)
+    if not daemon.address.url:
+        await daemon.listeners.open_web()
+    return origins.configured(settings, {*daemon.own_authorities(), origins.authority(url or "")})
 
 
 def _choose_port(job: Job, wanted: int | None) -> int:

@@ -12,34 +12,13 @@ import h11
 
 from harness_server.processes.network import streams
 from harness_server.processes.network.gate import HostGate, Refused
+from harness_server.processes.network.http_peer import HttpPeer
 from harness_server.processes.network.next_hop import NextHop, NextHops
 from harness_server.processes.network.streams import Stream
 from harness_server.processes.network.variables import LOOPBACK
 
-MAX_HEAD_BYTES = 1 << 16
 _HOP_BY_HOP = (b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization", b"upgrade", b"host")
 _USAGE = "This is the sandbox's HTTP proxy. Send CONNECT HOST:PORT, or a request for a full http:// URL."
-
-
-class _HttpPeer:
-    """One side of an HTTP exchange."""
-
-    def __init__(self, stream: Stream, role: type[h11.CLIENT] | type[h11.SERVER]) -> None:
-        self.stream = stream
-        self.http = h11.Connection(role, MAX_HEAD_BYTES)
-
-    async def receive(self) -> object:
-        while (event := self.http.next_event()) is h11.NEED_DATA:
-            self.http.receive_data(await self.stream.reader.read(streams.CHUNK // 4))
-        return event
-
-    async def send(self, event: h11.Event) -> None:
-        await self.stream.send(self.http.send(event) or b"")
-
-    async def pass_body_to(self, other: "_HttpPeer") -> None:
-        while isinstance(event := await self.receive(), h11.Data):
-            await other.send(event)
-        await other.send(h11.EndOfMessage())
 
 
 class ClientConnection:
@@ -48,7 +27,7 @@ class ClientConnection:
     def __init__(
         self, stream: Stream, gate: HostGate, hops: NextHops, session_socket: Callable[[], socket.socket]
     ) -> None:
-        self._client = _HttpPeer(stream, h11.SERVER)
+        self._client = HttpPeer(stream, h11.SERVER)
         self._gate, self._hops, self._session_socket = gate, hops, session_socket
         self._opened = ExitStack()
 
@@ -87,7 +66,7 @@ class ClientConnection:
         early = b""
         if through:
             hop, authority = through
-            proxy = _HttpPeer(stream, h11.CLIENT)
+            proxy = HttpPeer(stream, h11.CLIENT)
             headers = [(b"Host", authority), *hop.headers]
             await proxy.send(h11.Request(method=b"CONNECT", target=authority, headers=headers))
             await proxy.send(h11.EndOfMessage())
@@ -101,7 +80,7 @@ class ClientConnection:
 
     async def _relay(self, request: h11.Request, host: str, port: int) -> None:
         stream, through = await self._connect("http", host, port)
-        server, url = _HttpPeer(stream, h11.CLIENT), urlsplit(request.target)
+        server, url = HttpPeer(stream, h11.CLIENT), urlsplit(request.target)
         target = (url.path or b"/") + (b"?" + url.query if url.query else b"")
         # The URL names the host that was checked, so the program's own Host header is replaced.
         headers = [(b"Host", url.netloc.rpartition(b"@")[2]), *_end_to_end(request.headers.raw_items())]
@@ -111,12 +90,12 @@ class ClientConnection:
         await server.send(h11.Request(method=request.method, target=target, headers=headers))
         await streams.run_together(self._relay_upload(server), self._relay_response(server))
 
-    async def _relay_upload(self, server: _HttpPeer) -> None:
+    async def _relay_upload(self, server: HttpPeer) -> None:
         # A server may answer and close before it has read the whole body.
         with suppress(ConnectionError):
             await self._client.pass_body_to(server)
 
-    async def _relay_response(self, server: _HttpPeer) -> None:
+    async def _relay_response(self, server: HttpPeer) -> None:
         while isinstance(head := await server.receive(), h11.InformationalResponse):
             if head.status_code == HTTPStatus.CONTINUE:
                 await self._client.send(head)

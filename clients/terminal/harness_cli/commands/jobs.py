@@ -25,7 +25,7 @@ from harness_cli.output.screen import (
     short_id,
 )
 
-number_argument = click.argument("number", type=click.IntRange(1, 10**9))
+number_argument = click.argument("number", type=int)
 
 
 class _JobsGroup(click.Group):

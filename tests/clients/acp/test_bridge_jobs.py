@@ -18,6 +18,8 @@ async def test_a_job_is_announced_followed_opened_and_stopped(editor):
     assert (await following).stop_reason == "cancelled"
     await editor.prompt("/jobs")
     assert "Job 1: running" in editor.text()
+    await editor.prompt("/jobs open 1 --port 8123")
+    assert "<http://preview-" in editor.text()
 
     with pytest.raises(RequestError, match="not a job's number"):
         await editor.prompt("/jobs stop all")

@@ -68,7 +68,7 @@ async def editor(served, own_box, request):
     """Not open yet, so that a test can first write files and settings."""
     listening = r"HTTP server listening on (\S+)"
     url = (await eventually(lambda: re.search(listening, (served / "log").read_text())))[1]
-    only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE *.localhost"
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=["--disable-gpu", only_loopback]

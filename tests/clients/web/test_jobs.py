@@ -24,9 +24,20 @@ async def test_an_owner_opens_reads_and_stops_a_job_that_a_viewer_only_sees(web)
     await expect(seen.get_by_role("button")).to_have_count(0)
 
     bar = page.get_by_role("region", name="Running jobs")
+    # A link works once, so the second click needs another.
+    for _ in range(2):
+        async with page.context.expect_page() as opening:
+            await bar.get_by_role("button", name="Open port 8123").click()
+        site = await opening.value
+        await expect(site.get_by_role("heading")).to_have_text("The site")
+        assert await site.evaluate("[window.opener, document.referrer]") == [None, ""]
+        await site.close()
+        await page.context.clear_cookies()
+
     await bar.get_by_role("link").click()
     await page.get_by_text("Output", exact=True).click()
     output = page.get_by_label("Output of job 1")
     await expect(output).to_contain_text("<b>bold</b>")
+    await expect(output).to_contain_text("GET / ")
     await page.get_by_role("button", name="Stop").click()
     await expect(seen).to_contain_text("Stopped")

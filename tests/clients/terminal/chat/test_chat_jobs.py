@@ -14,6 +14,8 @@ def test_the_chat_shows_follows_opens_and_stops_a_job(box):
         chat.until(lambda text: "Serving HTTP" in text.partition("Following job 1")[2], "the output")
         chat.press("Escape")
         chat.expect("No longer following")
+        chat.send("/jobs open 1")
+        chat.expect("http://preview-")
         chat.send("/jobs stop 1")
         chat.expect("Stopped job 1")
         chat.expect_gone("· port 8123 · /jobs open 1")

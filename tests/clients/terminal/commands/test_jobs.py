@@ -33,6 +33,11 @@ def test_jobs_are_listed_read_opened_and_stopped(box):
         assert following.stdout.read() == "last\n"
 
     # Only one job 1 still runs, so the number is enough.
+    link, opened = box.cli("jobs", "open", "1", env={"BROWSER": "echo %s"}).stdout.split()
+    # The browser's command line has a private file's name, and not the link.
+    page = box.state / "sign-in.html"
+    assert opened == page.as_uri()
+    assert link in page.read_text()
     assert "not on 9" in box.cli("jobs", "open", "1", "--port", "9", status=1).stderr
     assert f"Stopped job 1: {SERVER}" in box.cli("jobs", "stop", "1").stderr
     assert "already ended" in box.cli("jobs", "stop", "1", waiter).stderr

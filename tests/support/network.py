@@ -62,7 +62,8 @@ class Online(ToolCaller):
         def answer(allowed, lasting=False):
             if lasting:
                 self.add("allow", *question.grants, granted=True)
-            future.set_result(HostAnswer(allowed, "" if allowed else "The user said: not that one."))
+            once = allowed and not lasting
+            future.set_result(HostAnswer(allowed, "" if allowed else "The user said: not that one.", once))
 
         return answer
 

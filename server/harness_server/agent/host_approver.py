@@ -79,7 +79,7 @@ def _request(approval_id: str, question: HostQuestion, is_job: bool, expires: st
 def _outcome(answer: ev.ApprovalResolved) -> HostAnswer:
     match answer.decision:
         case "allow":
-            return HostAnswer(True)
+            return HostAnswer(True, once=answer.scope == "once")
         case "deny":
             why = f"They said: {answer.reason}" if answer.reason else "Do not repeat it or work around it."
             return HostAnswer(False, f"The user denied it. {why}")

@@ -16,27 +16,38 @@ from harness_server.permissions.network_rules import Connection, decide_connecti
 from harness_server.permissions.policy import Policy
 from harness_server.permissions.rules import Rule
 from harness_server.processes.jobs import CommandSpec
+from harness_server.processes.network import mirrors
 from harness_server.processes.network.gate import HostGate, Ruling
 from harness_server.processes.network.next_hop import NextHops
 from harness_server.processes.network.proxy import CommandProxy
 from harness_server.processes.network.questions import HostQuestion
+from harness_server.processes.network.variables import LOOPBACK
 from harness_server.tools.tool import Context
 from harness_server.tools.web import download
 
 _HOSTS_FILE = Path("/etc/hosts")
 # Behind a next hop, the machine's own DNS may never answer for outside names.
 _PROXIED_LOOKUP_SECONDS = 2
+_FIRST_UNPRIVILEGED_PORT = 1024
+# Nobody outside the user's own network runs a name server for these.
+_INTERNAL_DOMAINS = (".internal", ".local", ".lan", ".corp", ".home.arpa")
 
 
-def proxy_for(spec: CommandSpec, ctx: Context, host_ports: Sequence[int]) -> CommandProxy | None:
-    """Returns the proxy for a command, or None if it needs none. Call it on the event loop."""
-    if not spec.sandbox_config or spec.sandbox_config.settings.network or not ctx.current_policy:
+def proxy_for(
+    spec: CommandSpec, ctx: Context, host_ports: Sequence[int], loop: asyncio.AbstractEventLoop
+) -> CommandProxy | None:
+    """Returns the proxy for a command, or None if it needs none. Blocks."""
+    config = spec.sandbox_config
+    if not config or config.settings.network or not ctx.current_policy:
         return None
+    named = mirrors.configured(config.user_home, config.root, spec.env)
+    # Programs skip the proxy for a mirror on the machine's loopback, so its port is forwarded.
+    local_ports = (port for host, port in named if host in LOOPBACK and port >= _FIRST_UNPRIVILEGED_PORT)
     hops = NextHops(spec.env)
     question = partial(HostQuestion, spec.call_id, spec.command, clean(str(spec.cwd)))
-    judge = _Judge(ctx.current_policy, hops)
+    judge = _Judge(ctx.current_policy, hops, {host for host, _ in named})
     gate = HostGate(judge, question, ctx.ask_host, ctx.shells.sandbox.host_questions)
-    return CommandProxy(gate, hops, {*spec.sandbox_config.host_ports, *host_ports})
+    return CommandProxy(gate, hops, {*config.host_ports, *host_ports, *local_ports}, loop)
 
 
 def describe(host: str, port: int, addresses: Sequence[str] = ()) -> Connection:
@@ -48,8 +59,10 @@ def describe(host: str, port: int, addresses: Sequence[str] = ()) -> Connection:
 class _Judge:
     """Rules on one command's connections by the policy of the moment."""
 
-    def __init__(self, current_policy: Callable[[], Awaitable[Policy]], hops: NextHops) -> None:
-        self._current_policy, self._hops = current_policy, hops
+    def __init__(
+        self, current_policy: Callable[[], Awaitable[Policy]], hops: NextHops, configured: Collection[str]
+    ) -> None:
+        self._current_policy, self._hops, self._configured = current_policy, hops, configured
         self._left_to_next_hop: set[str] = set()
 
     async def __call__(self, host: str, port: int, granted: Collection[str], look_up: bool) -> Ruling:
@@ -62,8 +75,12 @@ class _Judge:
         policy = replace(policy, rules=(*policy.rules, *once))
         connection = await asyncio.to_thread(describe, host, port)
         verdict = decide_connection(connection, policy)
-        # A registry's name carries no data out, and looking it up first can save a second question.
-        if (look_up or registries.find(host)) and verdict.action != "deny" and not connection.addresses:
+        # If the name is private, looking it up first saves a second question.
+        if (
+            (look_up or self._is_safe_to_look_up(host))
+            and verdict.action != "deny"
+            and not connection.addresses
+        ):
             connection = await asyncio.to_thread(describe, host, port, await self._look_up(host, port))
             verdict = decide_connection(connection, policy)
         subject = question_subject(connection, verdict)
@@ -76,6 +93,10 @@ class _Judge:
             connection.addresses,
             connection.is_local,
         )
+
+    def _is_safe_to_look_up(self, host: str) -> bool:
+        """Whether a DNS query for the name cannot carry a command's data to a stranger."""
+        return bool(registries.find(host)) or host in self._configured or host.endswith(_INTERNAL_DOMAINS)
 
     async def _look_up(self, host: str, port: int) -> Sequence[str]:
         proxied = self._hops.applies_to(host, port)

@@ -160,10 +160,10 @@ class HostGate:
     async def _answer_to(self, key: _Key, ruling: Ruling) -> HostAnswer:
         if not self._ask:
             return _NOBODY
-        # If the command that asked withdraws its question, one of those that shared it asks in turn.
+        # If that question is withdrawn, or allowed only for its own command, the next command asks in turn.
         while (theirs := self._shared.get(key)) and not theirs.done():
             await asyncio.wait([theirs])
-            if not theirs.cancelled():
+            if not theirs.cancelled() and not theirs.result().once:
                 return theirs.result()
         question = self._question(ruling.subject, ruling.reason, ruling.grants)
         ours = self._shared[key] = asyncio.ensure_future(self._ask(question))

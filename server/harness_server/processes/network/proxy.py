@@ -18,10 +18,11 @@ if TYPE_CHECKING:
 class CommandProxy:
     """Serves a command's HTTP proxy, and forwards `host_ports` to the machine's loopback."""
 
-    def __init__(self, gate: HostGate, hops: NextHops, host_ports: Collection[int]) -> None:
+    def __init__(
+        self, gate: HostGate, hops: NextHops, host_ports: Collection[int], loop: asyncio.AbstractEventLoop
+    ) -> None:
         self.gate = gate
-        self._hops, self._host_ports = hops, host_ports
-        self._loop = asyncio.get_running_loop()
+        self._hops, self._host_ports, self._loop = hops, host_ports, loop
 
     def listen(self, listeners: Listeners, env: Mapping[str, str], stack: ExitStack) -> dict[str, str]:
         """Listens until `stack` is closed, and returns the command's variables. Blocks; raises `OSError`."""

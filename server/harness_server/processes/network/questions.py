@@ -21,6 +21,8 @@ class HostAnswer(Struct, frozen=True):
     allowed: bool
     # For the model, if not allowed: who refused or that nobody answered, and any reason that they gave.
     explanation: str = ""
+    # It allows only the command that the question showed.
+    once: bool = False
 
 
 # Raises an approval and waits for its answer. Cancelling it withdraws the approval.

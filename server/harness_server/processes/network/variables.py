@@ -22,13 +22,16 @@ _TIMEOUTS = {
     "CARGO_HTTP_TIMEOUT": "3600",
     "npm_config_fetch_timeout": "3600000",
 }
+# A tool's search for its own updates would raise a question that the task does not need.
+_NO_UPDATE_CHECKS = {"PIP_DISABLE_PIP_VERSION_CHECK": "1", "npm_config_update_notifier": "false"}
 # JAVA_TOOL_OPTIONS would reach every JVM, but each would then print it, which breaks scripts and tests.
 _JAVA = ("MAVEN_OPTS", "GRADLE_OPTS", "JAVA_OPTS")
 
 
 def through_proxy(given: Mapping[str, str], port: int) -> dict[str, str]:
     url = f"http://127.0.0.1:{port}"
-    env = _TIMEOUTS | {name: value for name, value in given.items() if name.lower() not in _REPLACED}
+    kept = {name: value for name, value in given.items() if name.lower() not in _REPLACED}
+    env = _TIMEOUTS | _NO_UPDATE_CHECKS | kept
     env |= dict.fromkeys(_PROXY, url) | dict.fromkeys(_NO_PROXY, ",".join(LOOPBACK))
     env["NODE_USE_ENV_PROXY"] = "1"
     # With PIP_PROXY set, pip no longer reads these two.

@@ -18,7 +18,15 @@ from harness_server.processes.network.listeners import Listeners
 from harness_server.processes.network.proxy import CommandProxy
 from harness_server.processes.process import Child, Program
 from harness_server.processes.reaper import Reaper
-from harness_server.processes.sandbox import bubblewrap, caches, git_wrapper, probe, seatbelt, variables
+from harness_server.processes.sandbox import (
+    bubblewrap,
+    caches,
+    git_wrapper,
+    npmrc,
+    probe,
+    seatbelt,
+    variables,
+)
 from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.processes.sandbox.layout import Layout, View
 from harness_server.processes.sandbox.namespaces import MountNamespace, SharedNamespaces
@@ -121,7 +129,7 @@ class SessionSandbox:
                 # Its commands may still run, so it is closed with the rest.
                 self._mounts[object()], mounts = mounts, None
             if not mounts:
-                extra = git_wrapper.install(layout, env, stack)
+                extra = git_wrapper.install(layout, env, stack) | npmrc.install(layout, env, stack)
                 namespace = MountNamespace(shared, bubblewrap.arguments(plan, layout, stack), stack)
                 mounts = _Mounts(namespace, extra, stack.pop_all())
             self._mounts[key] = mounts

@@ -41,10 +41,10 @@ class Arguments(Struct, frozen=True):
     cwd: str = "."
     timeout: Annotated[float, Meta(ge=0, description=f"Seconds; default {DEFAULT_SECONDS}")] = DEFAULT_SECONDS
     background: Annotated[bool, Meta(description="false, unless it never ends, as a server does")] = False
-    sandbox: Annotated[bool, Meta(description="true, unless the sandbox has blocked it")] = True
+    sandbox: Annotated[bool, Meta(description="true, unless a result says to set it to false")] = True
     host_ports: Annotated[
         tuple[Annotated[int, Meta(ge=1, le=65535)], ...],
-        Meta(max_length=16, description="Only for services outside the sandbox"),
+        Meta(max_length=16, description="Ports of the user's own services that it needs"),
     ] = ()
 
 
@@ -116,8 +116,8 @@ def _propose(args: Arguments, ctx: Context) -> Proposal:
     return Proposal(Preview("command", args.command, cwd=cwd), fingerprint=cwd)
 
 
-def _command_spec(args: Arguments, ctx: Context) -> CommandSpec:
-    """Builds the spec for running a command, with its sandbox and secret scan. Does blocking I/O."""
+def _command_spec(args: Arguments, ctx: Context, loop: asyncio.AbstractEventLoop) -> CommandSpec:
+    """Builds the spec for running a command, with its sandbox, proxy and secret scan. Does blocking I/O."""
     cwd, policy, config = _existing_folder(args, ctx), ctx.policy, ctx.sandbox_config
     script = analyse(args.command, cwd, policy.user_home if policy else Path.home())
     if policy and ctx.approved is None:
@@ -125,7 +125,8 @@ def _command_spec(args: Arguments, ctx: Context) -> CommandSpec:
             _deny_restricted_links(script, policy, ctx)
         elif config and (asks := unapproved_ask_rules(script, policy)):
             config = replace(config, denied=partial(denied_paths, policy, asks))
-    return CommandSpec(ctx.call_id, args.command, cwd, ctx.env, ctx.redactor, config, _scan_depth(script))
+    spec = CommandSpec(ctx.call_id, args.command, cwd, ctx.env, ctx.redactor, config, _scan_depth(script))
+    return replace(spec, proxy=proxy_for(spec, ctx, args.host_ports, loop), limits=ctx.resource_limits)
 
 
 def _deny_restricted_links(script: Script, policy: Policy, ctx: Context) -> None:
@@ -156,9 +157,8 @@ async def _wait(process: Process, proxy: CommandProxy | None, seconds: float, ct
 
 
 async def run(args: Arguments, ctx: Context) -> Output:
-    spec = await asyncio.to_thread(_command_spec, args, ctx)
+    spec = await asyncio.to_thread(_command_spec, args, ctx, asyncio.get_running_loop())
     seconds = _BACKGROUND_WAIT if args.background else min(args.timeout or DEFAULT_SECONDS, MAX_SECONDS)
-    spec = replace(spec, proxy=proxy_for(spec, ctx, args.host_ports), limits=ctx.resource_limits)
     process = ctx.shells.start(spec)
     try:
         in_time = await _wait(process, None if args.background else spec.proxy, seconds, ctx)
@@ -190,7 +190,8 @@ async def run(args: Arguments, ctx: Context) -> Output:
 
 TOOL = Tool(
     "shell",
-    "Run a bash command and get its output. Each call is a new shell with no terminal and no input.",
+    "Run a bash command and get its output. Each call is a new shell with no terminal and no input. "
+    "Installs and downloads work in the sandbox: the user is asked about each new host.",
     Arguments,
     _access,
     _propose,

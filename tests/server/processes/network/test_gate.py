@@ -129,3 +129,22 @@ async def test_a_command_has_only_so_many_questions_open(session):
         answer(False)
     await call
     assert len(session.asked) == MAX_OPEN_QUESTIONS
+
+
+async def test_an_answer_for_once_does_not_cover_another_command(session):
+    await session.run(GET, background=True)
+    answer = await session.next_question()
+    call = session.start("curl -sSv http://a.test/ 2>&1 | tee sent | grep -x hello")
+    while "> GET" not in "".join(path.read_text() for path in session.folder.glob("sent")):
+        await asyncio.sleep(0.01)
+    answer(True)
+    (await session.next_question())(True)
+    assert await call == "hello\n"
+    assert "tee sent" in session.asked[1].command
+
+
+async def test_a_mirror_on_the_machines_loopback_needs_no_host_ports(session, site):
+    session.env["PIP_INDEX_URL"] = f"{site.url}/simple"
+    call = session.start(f"curl -sS {site.url}")
+    (await session.next_question())(True)
+    assert await call == "hello\n"

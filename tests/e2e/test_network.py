@@ -28,7 +28,7 @@ NPM = "npm install --no-audit --fetch-retries 0 greeting && node node_modules/gr
 GIT = "git clone -q {}/remote/.git clone && cat clone/README"
 DIRECT = """
 import socket, sys
-unix, *ports = sys.argv[1:]
+unix, *ports = sys.stdin.read().split()
 targets = [(socket.AF_UNIX, unix), *((socket.AF_INET, ("127.0.0.1", int(port))) for port in ports)]
 print("reached", [to for family, to in targets if not socket.socket(family).connect_ex(to)])
 print("routes", len(open("/proc/net/route").readlines()[1:]))
@@ -71,7 +71,8 @@ async def check_that_only_the_proxy_leads_out(box):
     daemon = pairing["url"].split("/")[2]
     with Site() as site:
         ports = f"{daemon.rpartition(':')[2]} {site.server_port} {box.port}"
-        direct = f"python direct.py {box.address['socket']} {ports}"
+        box.write("targets", f"{box.address['socket']} {ports}")
+        direct = "python direct.py <targets"
         outputs, asked = await run(box, direct, f"curl -sS --noproxy '' http://{daemon}/", scope="once")
     assert outputs[0] == "reached []\nroutes 0\n"
     assert "is the Harness daemon, which no command may reach" in outputs[1]

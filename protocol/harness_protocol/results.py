@@ -205,6 +205,8 @@ class Trust(Struct, frozen=True):
     changed_scripts: str = ""
     # The limits on each command that it sets, by their keys under `resources`.
     resources: dict[str, int] = field(default_factory=dict)
+    # The command that it runs in each new worktree.
+    worktree_setup: str | None = None
 
 
 class Serving(Struct, frozen=True):

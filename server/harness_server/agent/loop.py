@@ -22,6 +22,7 @@ from harness_server.agent.location_guard import LocationGuard
 from harness_server.agent.script_watch import ScriptWatch
 from harness_server.agent.step import ModelStep
 from harness_server.agent.tool_runner import ToolRunner
+from harness_server.agent.worktree_setup import WorktreeSetup
 from harness_server.common.text import clean
 from harness_server.state import transitions
 from harness_server.state.journal import Decide, Journal
@@ -47,6 +48,7 @@ class Agent(Struct, frozen=True):
     output_validator: OutputValidator
     location: LocationGuard
     scripts: ScriptWatch
+    worktree_setup: WorktreeSetup
 
     async def run(self, stopping: asyncio.Event) -> None:
         """Runs the agent loop until no turn or compaction is left to do, or the daemon stops."""
@@ -88,8 +90,9 @@ class Agent(Struct, frozen=True):
             await self._settle(partial(transitions.finish, answer=await self.output_validator.answer(turn)))
 
     async def _catch_up(self, turn: Turn) -> bool:
-        """Does what the last pass has made due: a plan's update, a pause if the folder moved, or a hook."""
+        """Does what is due: a plan's update, a pause if the folder moved, a worktree's set-up, or a hook."""
         done = await self._announce_plan() or await self._check_location(turn)
+        done = done or (not turn.calls and await self.worktree_setup.run_if_due())
         return done or await self.hooks.run_pending(turn)
 
     async def _ask_model(self, turn: Turn) -> None:

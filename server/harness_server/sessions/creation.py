@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import msgspec
 from msgspec import Struct
@@ -62,7 +63,7 @@ async def draft_session(
     place = services.place(inherited.folder, inherited.root) if inherited else project
     built_in, role_warnings = await _base_prompt(params, settings, place, params.worktree or bool(inherited))
     reading = InstructionSettings(load="off") if params.bare else settings.instructions
-    async with _checkout(services, params.worktree, spec, place, reading) as checkout:
+    async with _checkout(services, params.worktree, spec, place, reading, project.root) as checkout:
         place = services.place(checkout.folder, checkout.root) if checkout else project
         place = rules.with_read_rules(services, place, project.root, params.restrictions)
         opening = await asyncio.to_thread(
@@ -136,14 +137,21 @@ async def _base_prompt(
 
 @asynccontextmanager
 async def _checkout(
-    services: Services, new: bool, spec: SubagentSpec | None, place: Place, settings: InstructionSettings
+    services: Services,
+    new: bool,
+    spec: SubagentSpec | None,
+    place: Place,
+    settings: InstructionSettings,
+    project: Path | None,
 ) -> AsyncIterator[Checkout | None]:
     if not new:
         yield spec.checkout if spec else None
         return
     # After a crash the call creates its subagent again, and this tag finds the half-made worktree.
     tag = spec.origin.call_id[:8] if spec else None
-    checkout = await asyncio.to_thread(worktrees.start, services, place, settings, tag)
+    assert project
+    wanted = await asyncio.to_thread(rules.worktree_settings, services, project)
+    checkout = await asyncio.to_thread(worktrees.start, services, place, settings, wanted, tag)
     try:
         yield checkout
     finally:

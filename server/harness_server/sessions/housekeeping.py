@@ -45,6 +45,7 @@ async def prune(sessions: SessionManager, services: Services) -> None:
         except (HarnessError, CheckpointError) as error:
             log.warning("cannot prune", problem=str(error))
         await asyncio.to_thread(services.worktrees.prune_discarded)
+        await asyncio.to_thread(services.worktrees.prune_unfinished)
         await asyncio.to_thread(sandbox.prune_caches, services.home.path, sessions.roots)
         await asyncio.sleep(PRUNE_SECONDS)
 

@@ -215,7 +215,7 @@ class Session:
     async def _renew_worktree(self) -> None:
         if self.tree:
             async with self.sending:
-                if await self.tree.renew():
+                if await self.tree.renew(self.config.worktree_settings):
                     self.components.file_watch.stop()
                     self.touch()
 

@@ -21,6 +21,7 @@ from harness_server.agent.step import ModelStep
 from harness_server.agent.subagents.delegation import Delegations
 from harness_server.agent.tool_runner import ToolRunner
 from harness_server.agent.unsandboxed import UnsandboxedRuns
+from harness_server.agent.worktree_setup import WorktreeSetup
 from harness_server.mcp.tools import McpTools
 from harness_server.memory import TOOL_NAME, Memory
 from harness_server.processes.jobs import ShellManager
@@ -81,6 +82,7 @@ def assemble(
         OutputValidator(log, PipedRunner(services.reaper, services.pipes(session_id), _NO_SECRETS)),
         LocationGuard(log, config.top_session_id),
         script_watch,
+        WorktreeSetup(log, runner, config.worktree, config.worktree_settings),
     )
     external = None
     if log.state.agent:

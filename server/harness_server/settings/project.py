@@ -17,7 +17,7 @@ from harness_server.settings.validate import BadValue, dotted, validate
 MAX_BYTES = 256 * KIB
 # What a project may set: these keys of these tables, and all of the `_ALLOWED_WHOLE` tables.
 _ALLOWED = {"permissions": ("allow", "ask", "deny")}
-_ALLOWED_WHOLE = ("checks", "hooks", "mcp", "resources")
+_ALLOWED_WHOLE = ("checks", "hooks", "mcp", "resources", "worktree")
 
 
 class ProjectSettings(Struct, frozen=True):

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, field
 
 from harness_protocol.mcp import McpServer, check_servers
-from harness_protocol.values import URL_PATTERN, Check, Effort, Hook, Limits, Mode, distinct
+from harness_protocol.values import URL_PATTERN, BashLine, Check, Effort, Hook, Limits, Mode, distinct
 
 REGEX = "a regular expression that matches no empty text"
 
@@ -84,6 +84,12 @@ class ResourceSettings(Struct, frozen=True):
     processes: Annotated[int, Meta(ge=8, le=1_000_000_000)] | None = None
 
 
+class WorktreeSettings(Struct, frozen=True):
+    # Whether to copy dependency folders. Unset means yes, and lets a project's config leave it to the user's.
+    dependencies: bool | None = None
+    setup: BashLine | None = None
+
+
 class SecretSettings(Struct, frozen=True):
     patterns: tuple[Regex, ...] = ()
     variables: tuple[str, ...] = ()
@@ -133,6 +139,7 @@ class Settings(Struct, frozen=True):
     permissions: PermissionSettings = PermissionSettings()
     sandbox: SandboxSettings = SandboxSettings()
     resources: ResourceSettings = ResourceSettings()
+    worktree: WorktreeSettings = WorktreeSettings()
     secrets: SecretSettings = SecretSettings()
     retention: RetentionSettings = RetentionSettings()
     limits: Limits = Limits()

@@ -27,6 +27,14 @@ def user_command(event: UserCommand) -> str:
     return notice("For your information, the user ran this.", f"$ {event.command}\n{event.output}")
 
 
+def worktree_setup(event: UserCommand) -> str:
+    if event.status == "ok":
+        return notice("The user's set-up command has run in your new worktree.", f"$ {event.command}")
+    return notice(
+        "The user's set-up command failed in your new worktree.", f"$ {event.command}\n{event.output}"
+    )
+
+
 def subagent_merge(result: ToolResult) -> str:
     outcome = {"ok": "are in the project now", "unknown": "may be in the project only in part"}
     text = f"A subagent's changes {outcome.get(result.status, 'are NOT in the project')}."

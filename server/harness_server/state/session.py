@@ -203,6 +203,9 @@ class SessionState(Struct):
                     self.report.task = event.text
                 self.seen.update(meta.seen or {})
                 self.outdated.difference_update(meta.seen or {})
+            case ev.UserCommand(), md.UserCommand(setup=True):
+                self._queue("notice", event, notices.worktree_setup(event))
+                self._flush_notices_before_request()
             case ev.UserCommand(), _:
                 self.passing = {}
                 self._queue("notice", event, notices.user_command(event))
@@ -321,7 +324,7 @@ class SessionState(Struct):
                 self._flush_notices_before_request()
             case ev.TurnResumed() | ev.Nudge() | ev.PlanUpdated(), _:
                 self._flush_notices_before_request()
-            case ev.Warned(), md.Warned() if meta.location:
+            case ev.Warned(), md.Warned() if meta.location or meta.setup:
                 self._flush_notices_before_request()
             case ev.TurnEnded(), _:
                 self.turn, self.passing = None, turn.check_state.outcomes()

@@ -82,6 +82,8 @@ class UserMessage(Metadata, frozen=True):
 
 class UserCommand(Metadata, frozen=True):
     touched: tuple[str, ...] = ()
+    # It is a new worktree's set-up command, which ran between a turn's requests.
+    setup: bool = False
 
 
 class AssistantMessage(Metadata, frozen=True):
@@ -175,6 +177,8 @@ class TurnPaused(Interruption, frozen=True):
 class Warned(Interruption, frozen=True):
     # The daemon is being stopped on purpose, with the turn running.
     stopping: bool = False
+    # It is about a new worktree's set-up, between a turn's requests.
+    setup: bool = False
     # The name of a check that was not run.
     skipped: str | None = None
     # Instruction files that have changed.

@@ -114,7 +114,7 @@ async def trust(client: Client, yes: bool, revoke: bool) -> int | None:
     if not found.digest:
         echo_err(f"There is nothing to trust: {found.path} does not exist, nor does .mcp.json.")
         return None
-    if found.rules or found.checks or found.hooks or found.resources:
+    if found.rules or found.checks or found.hooks or found.resources or found.worktree_setup:
         echo(f"{display_path(found.path)} would:")
     elif not found.mcp_servers and not found.changed_scripts:
         echo("The project sets nothing that counts.")
@@ -126,6 +126,8 @@ async def trust(client: Client, yes: bool, revoke: bool) -> int | None:
         when = f"{hook.event} for {hook.matcher}" if hook.matcher else hook.event
         where = ", OUTSIDE the sandbox" if hook.sandbox is False else ""
         _show_line("run as a hook", f"at {when}{where}: {hook.command}")
+    if found.worktree_setup:
+        _show_line("run in worktrees", found.worktree_setup)
     for key, value in found.resources.items():
         _show_line("set a limit", f"resources.{key} = {value}")
     _show_servers(found.mcp_servers)

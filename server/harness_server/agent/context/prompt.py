@@ -31,7 +31,10 @@ def build_prompt(
     # The prompt has no path, so all projects share one cached prefix and small models cannot misuse the path.
     where = "in the user's project" if folder else "an empty scratch folder"
     if worktree:
-        where = "in a git worktree of the user's project, which lacks the files that git ignores"
+        where = (
+            "in a git worktree of the user's project. Of the files that git ignores it has only copies of "
+            "dependencies and .env files, and changes to those never reach the project"
+        )
     system = _TEMPLATE.format(folder=where, system=platform.system())
     chosen = (tool for tool in TOOLS.values() if tools is None or tool.name in tools)
     names = [t.name for t in chosen if (t.in_bare_sessions or not bare) and (folder or not t.needs_project)]

@@ -47,6 +47,7 @@ async def get_trust(caller: Caller, params: p.InFolder) -> r.Trust:
         mcp_servers=tuple(servers),
         changed_scripts=await asyncio.to_thread(review.diff, changed, trust, root, Redactor({})),
         resources={key: value for key, value in asdict(parsed.settings.resources).items() if value},
+        worktree_setup=parsed.settings.worktree.setup,
     )
 
 

@@ -73,6 +73,8 @@ def arguments(mounts: MountPlan, layout: Layout, stack: ExitStack) -> list[str]:
             argv += ["--dev-bind" if path.name == _BLANK else "--ro-bind", os.devnull, name]
         if name == "/":
             argv += [*_KERNEL, *shared_memory.arguments(mounts.shm_bytes)]
+            # /dev is in memory too, with no cap.
+            sealed += ["--remount-ro", "/dev"]
     for link, target in mounts.links:
         if layout.view(link) is View.MASK:
             argv += ["--symlink", target, str(link)]

@@ -26,8 +26,8 @@ def size(config: SandboxConfig) -> int:
 
 
 def arguments(cap: int) -> list[str]:
-    """Returns the options to give bubblewrap after `--dev /dev`, which is a memory-backed mount itself."""
-    return [*(["--size", str(cap)] if can_cap() else []), "--tmpfs", "/dev/shm", "--remount-ro", "/dev"]
+    """Returns the options to give bubblewrap after `--dev /dev`."""
+    return [*(["--size", str(cap)] if can_cap() else []), "--tmpfs", "/dev/shm"]
 
 
 def full_hint(config: SandboxConfig, output: str) -> str | None:

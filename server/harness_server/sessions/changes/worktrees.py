@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from datetime import UTC, datetime
 from itertools import islice
 
@@ -10,7 +10,7 @@ from harness_protocol import events as ev
 from harness_protocol.errors import Conflict
 from harness_protocol.results import WorktreeDiff, WorktreeOutcome
 from harness_protocol.values import Actor
-from harness_server.common.file_list import file_list
+from harness_server.common.file_list import file_list, readable_list
 from harness_server.common.text import clean, plural
 from harness_server.instructions import load
 from harness_server.instructions.place import Place
@@ -18,7 +18,7 @@ from harness_server.redaction import Redactor
 from harness_server.sessions.changes.undo import MAX_DIFF, MAX_PATHS
 from harness_server.sessions.log import SessionLog
 from harness_server.sessions.services import Services
-from harness_server.settings.schema import InstructionSettings
+from harness_server.settings.schema import InstructionSettings, WorktreeSettings
 from harness_server.store import metadata as md
 from harness_server.store.records import Record
 from harness_server.store.values import Checkout
@@ -38,7 +38,7 @@ _CONFIG_FOLDERS = (".agents/agents", ".agents/skills", *_CLAUDE_FOLDERS, ".harne
 MAX_CONFIG_FILES = 2000
 
 
-def make(tree: Worktree, place: Place, settings: InstructionSettings) -> bool:
+def make(tree: Worktree, place: Place, settings: InstructionSettings, wanted: WorktreeSettings) -> bool:
     """Creates the worktree of the project at `place`. Returns False if it existed. Does blocking I/O."""
     assert place.folder
     assert place.root
@@ -53,17 +53,19 @@ def make(tree: Worktree, place: Place, settings: InstructionSettings) -> bool:
         # In a repository of dotfiles, one of these folders is the Harness home.
         if not place.home.is_relative_to(os.path.realpath(folder)):
             paths += map(str, islice(folder.rglob("*"), MAX_CONFIG_FILES))
-    made = tree.make([*paths, *map(os.path.realpath, paths)])
+    made = tree.make([*paths, *map(os.path.realpath, paths)], dependencies=wanted.dependencies is not False)
     (tree.path / place.folder.relative_to(tree.origin)).mkdir(parents=True, exist_ok=True)
     return made
 
 
-def start(services: Services, place: Place, settings: InstructionSettings, tag: str | None) -> Checkout:
+def start(
+    services: Services, place: Place, settings: InstructionSettings, wanted: WorktreeSettings, tag: str | None
+) -> Checkout:
     """Creates a worktree for a new session in `place`. Does blocking I/O."""
     assert place.folder
     assert place.root
     tree = services.worktrees.new(place.folder, tag)
-    make(tree, place, settings)
+    make(tree, place, settings, wanted)
     folder, root = (str(tree.path / each.relative_to(tree.origin)) for each in (place.folder, place.root))
     return Checkout(str(tree.path), str(tree.origin), folder, root)
 
@@ -75,7 +77,7 @@ class SessionWorktree:
         self._services = services
         self._short_id = log.info.session_id[:8]
 
-    async def renew(self) -> bool:
+    async def renew(self, settings: Callable[[], Awaitable[WorktreeSettings]]) -> bool:
         """Creates the worktree again if it was removed, and returns whether it did."""
         if self.tree.exists:
             return False
@@ -84,7 +86,7 @@ class SessionWorktree:
             str(tree.origin / os.path.relpath(each or "", tree.path)) for each in (state.folder, state.root)
         )
         place = self._services.place(folder, root)
-        if not await asyncio.to_thread(make, tree, place, state.instruction_state.settings):
+        if not await asyncio.to_thread(make, tree, place, state.instruction_state.settings, await settings()):
             return False
         await self._record(
             ev.WorktreeChanged("renewed", "The worktree was gone, so a fresh one was made from the project."),
@@ -117,8 +119,14 @@ class SessionWorktree:
 
     async def accept(self, version: str | None, by: Actor) -> WorktreeOutcome:
         pending = await self.pending_at(version)
+        env_files = [clean(name) for name in await asyncio.to_thread(self.tree.changed_env_files)]
+        kept = (
+            f" Changes to {readable_list(env_files, None)} stay in the worktree: copy any that you want."
+            if env_files
+            else ""
+        )
         if not pending.differences:
-            return WorktreeOutcome(None, "There is nothing to accept.", [], {})
+            return WorktreeOutcome(None, f"There is nothing to accept.{kept}", [], {})
         merge = await asyncio.to_thread(self.tree.accept, pending)
         if merge.conflicts:
             message = (
@@ -127,7 +135,7 @@ class SessionWorktree:
             )
             conflicts = _cleaned(merge.conflicts)
             return await self._record(ev.WorktreeChanged("conflicted", message, (), conflicts, by))
-        message = f"Accepted {plural(len(merge.differences), 'file')} into {self.tree.origin}."
+        message = f"Accepted {plural(len(merge.differences), 'file')} into {self.tree.origin}.{kept}"
         notice = "The user accepted your changes so far into the project."
         return await self._record(ev.WorktreeChanged("accepted", message, _paths(merge), by=by), notice)
 

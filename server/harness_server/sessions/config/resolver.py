@@ -25,7 +25,7 @@ from harness_server.sessions.config import hooks, rules
 from harness_server.sessions.config.secrets import SessionSecrets
 from harness_server.sessions.environment import Environment, checked
 from harness_server.sessions.services import Services, provider_of
-from harness_server.settings.schema import Settings
+from harness_server.settings.schema import Settings, WorktreeSettings
 from harness_server.state.session import SessionState
 from harness_server.store.records import Record
 from harness_server.workspace.worktrees import search_paths
@@ -121,6 +121,10 @@ class SessionConfig:
         own = (check for check in self._settings().checks if all(check.name != each.name for each in theirs))
         return [*own, *theirs], untrusted
 
+    async def worktree_settings(self) -> WorktreeSettings:
+        found = await asyncio.to_thread(rules.worktree_settings, self._services, self.project)
+        return replace(found, setup=None) if self._state.bare else found
+
     async def hooks(self) -> Sequence[ActiveHook]:
         """Returns the hooks as of the turn's start. `PreToolUse` hooks come fresh with each `CallConfig`."""
         if self._state.bare:
@@ -207,7 +211,7 @@ class SessionConfig:
         if not (known := self._redirects) or known[0] != env:
             # A subagent's worktree may have been made from its parent's, but the variables name the project.
             origin = tree.origin if self.project.is_relative_to(tree.origin) else self.project
-            known = self._redirects = env, search_paths.env_overrides(env, origin, tree.path)
+            known = self._redirects = env, search_paths.env_overrides(env, origin, tree.path, tree.local())
         return known[1]
 
     def _settings(self) -> Settings:

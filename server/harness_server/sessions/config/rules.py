@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from harness_protocol.errors import InvalidParams
 from harness_protocol.values import Check, Grant, Restrictions
@@ -22,7 +22,7 @@ from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.redaction import Redactor, ScanDepth
 from harness_server.sessions.services import Services
 from harness_server.settings import claude_settings, project, rule_syntax
-from harness_server.settings.schema import SandboxSettings, Settings
+from harness_server.settings.schema import SandboxSettings, Settings, WorktreeSettings
 
 _GRANTED = "a grant for this {}"
 
@@ -151,6 +151,14 @@ def resource_limits(
                 settings.resources, project.parse(text, root).settings.resources, text == trusted
             )
     return limits.resolve(settings.resources)
+
+
+def worktree_settings(services: Services, root: Path) -> WorktreeSettings:
+    """Returns how to prepare a project's worktrees. Its trusted settings win. Does blocking I/O."""
+    own = services.settings.last_good().worktree
+    theirs = trusted_settings(services, root, services.store.grant_store.trusted_blocking(str(root)))
+    given = asdict(theirs.worktree) if theirs else {}
+    return replace(own, **{key: value for key, value in given.items() if value is not None})
 
 
 def project_checks(

@@ -93,7 +93,9 @@ def as_worktree(admin_dir: Path) -> dict[str, str]:
     return {"GIT_DIR": str(admin_dir.parent.parent), "GIT_INDEX_FILE": str(admin_dir / "index")}
 
 
-def names(top: Path, env: Mapping[str, str], empty_repo: Mapping[str, str]) -> Iterator[str]:
+def names(
+    top: Path, env: Mapping[str, str], empty_repo: Mapping[str, str], untracked: bool = True
+) -> Iterator[str]:
     """Yields the files that git tracks or would add, including in submodules and nested repositories.
 
     `empty_repo` selects an empty repository, used for a submodule whose files have none.
@@ -109,11 +111,12 @@ def names(top: Path, env: Mapping[str, str], empty_repo: Mapping[str, str]) -> I
     for name in split(git(top, "ls-files", "-z", "--others", "--exclude-standard", env=env)):
         if name.endswith("/"):
             nested.append(name[:-1])
-        yield name
+        if untracked:
+            yield name
     for name in set(nested):
         if (inner := top / name).is_dir() and os.path.realpath(inner) == str(inner):
             env = {"GIT_DIR": str(inner / ".git")} if os.path.exists(inner / ".git") else empty_repo
-            yield from (f"{name}/{each}" for each in names(inner, env, empty_repo))
+            yield from (f"{name}/{each}" for each in names(inner, env, empty_repo, untracked))
 
 
 def present(top: Path, wanted: set[str]) -> set[str]:

@@ -3,7 +3,7 @@
 import ast
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,15 +13,29 @@ _KEPT = re.compile(r"HOME|TMPDIR|(XDG|HARNESS|GIT)_\w+")
 _MAPPING = re.compile(r"^MAPPING\b[^=]*= (\{.*\})$", re.MULTILINE)
 
 
-def env_overrides(env: Mapping[str, str], origin: Path, worktree: Path) -> dict[str, str]:
-    """Returns the variables, such as PYTHONPATH, to redirect from the checkout to the worktree."""
+def env_overrides(
+    env: Mapping[str, str], origin: Path, worktree: Path, local: Collection[str]
+) -> dict[str, str]:
+    """Returns the variables, such as PYTHONPATH, to redirect from the checkout to the worktree.
+
+    The folders `local` are redirected even if they are missing, or an install would change the checkout's.
+    """
 
     def counterpart(path: str) -> str | None:
-        real = Path(os.path.realpath(path))
-        if not os.path.isabs(path) or not real.is_relative_to(origin) or real.is_relative_to(worktree):
+        if not os.path.isabs(path):
             return None
-        # What git ignores, such as a virtual environment, is not in the worktree, and so stays as it is.
-        return str(own) if os.path.exists(own := worktree / real.relative_to(origin)) else None
+        # A virtual environment's `python` is itself a link that leads outside.
+        folder, name = os.path.split(path)
+        for real in (
+            Path(os.path.realpath(path)),
+            Path(os.path.normpath(Path(os.path.realpath(folder), name))),
+        ):
+            if real.is_relative_to(origin) and not real.is_relative_to(worktree):
+                own = worktree / real.relative_to(origin)
+                # Whatever else git ignores is not in the worktree, and so stays as it is.
+                is_local = any(own.is_relative_to(worktree / each) for each in local)
+                return str(own) if is_local or os.path.exists(own) else None
+        return None
 
     changed = {}
     for name, value in env.items():

@@ -7,7 +7,7 @@ import secrets
 import shutil
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import islice
 from pathlib import Path
 
@@ -18,12 +18,15 @@ from harness_protocol.home import Home
 from harness_server.common.removal import remove_folder
 from harness_server.common.safe_files import write_private
 from harness_server.common.text import clean
-from harness_server.workspace.worktrees import repository, trash
+from harness_server.workspace.worktrees import local_files, repository, trash
+from harness_server.workspace.worktrees.copying import Copier
 from harness_server.workspace.worktrees.git import WorktreeError, check_version
 from harness_server.workspace.worktrees.shadow import PROJECT_SUFFIX, Difference, ShadowRepo, check_sizes
 from harness_server.workspace.worktrees.writing import Patch
 
 MAX_CONFLICTS_NAMED = 20
+# Files in a worktree's state folder. The first names the origin until the worktree is whole.
+_UNFINISHED, _NEEDS_SETUP = "unfinished", "needs-setup"
 _DISCARD = "run `harness worktree discard --yes` with the session's id"
 
 
@@ -63,16 +66,29 @@ class _Notes(Struct):
     also: list[str] = field(default_factory=list)
     # A write in progress, for crash recovery: its folder, its differences, and the base once it is done.
     writing: tuple[str, list[Difference], str] | None = None
+    # The dependency folders and `.env` files, which each side keeps to itself. No tree holds them.
+    local: list[str] = field(default_factory=list)
+    # The time stamp of each `.env` file's copy, and the reason for each of `local` that could not be copied.
+    env_stamps: dict[str, int] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
 
 
 class Worktrees:
     def __init__(self, home: Home) -> None:
         self._home = home
         self._locks: dict[Path, threading.RLock] = {}
+        self._origin_locks: dict[Path, threading.RLock] = {}
 
     def prune_discarded(self) -> None:
         """Deletes the discarded worktrees that have expired. Does blocking I/O."""
         trash.Trash(self._home.worktrees / trash.FOLDER).prune()
+
+    def prune_unfinished(self) -> None:
+        """Deletes the worktrees that a killed daemon left half made. Does blocking I/O."""
+        for marker in self._home.state.glob(f"worktrees/*/{_UNFINISHED}"):
+            with suppress(OSError, WorktreeError):
+                origin = Path(os.fsdecode(marker.read_bytes()))
+                self.at(self._home.worktrees.resolve() / marker.parent.name, origin).remove_if_unfinished()
 
     def new(self, folder: Path, tag: str | None = None) -> "Worktree":
         """Picks the path, fixed by any `tag`, of a new worktree for `folder`, without creating it. Blocks."""
@@ -82,23 +98,26 @@ class Worktrees:
         return self.at(self._home.worktrees.resolve() / f"{name}-{tag or secrets.token_hex(4)}", top)
 
     def at(self, path: Path, origin: Path) -> "Worktree":
-        lock = self._locks.setdefault(origin, threading.RLock())
-        return Worktree(path, origin, self._home.state / "worktrees" / path.name, lock)
+        lock = self._locks.setdefault(path, threading.RLock())
+        origin_lock = self._origin_locks.setdefault(origin, threading.RLock())
+        return Worktree(path, origin, self._home.state / "worktrees" / path.name, lock, origin_lock)
 
 
 class Worktree:
     """A session's git worktree, with the operations that merge its changes to and from the project.
 
-    Every method does blocking I/O, holds a lock shared by the `origin`'s worktrees, and raises only
-    `WorktreeError`.
+    Every method does blocking I/O, holds the worktree's lock and then one shared by the `origin`'s worktrees,
+    and raises only `WorktreeError`.
     """
 
-    def __init__(self, path: Path, origin: Path, state: Path, lock: threading.RLock) -> None:
+    def __init__(
+        self, path: Path, origin: Path, state: Path, lock: threading.RLock, origin_lock: threading.RLock
+    ) -> None:
         self.path = path
         # The top of the checkout that it was made from, and that its changes go to.
         self.origin = origin
         self._state = state
-        self._lock = lock
+        self._lock, self._origin_lock = lock, origin_lock
         self._shadow = ShadowRepo(state / "git")
         self._trash = trash.Trash(path.parent / trash.FOLDER)
 
@@ -106,26 +125,74 @@ class Worktree:
     def exists(self) -> bool:
         return self.path.is_dir() and (self._state / "notes.json").exists()
 
-    def make(self, also: Collection[str]) -> bool:
+    @property
+    def needs_setup(self) -> bool:
+        return (self._state / _NEEDS_SETUP).exists() and self.exists
+
+    def make(self, also: Collection[str], *, dependencies: bool = True) -> bool:
         """Creates the worktree as a copy of the project, plus ignored files `also`. False if it exists."""
-        with self._locked("make"):
+        # Copying dependencies takes seconds, for which the origin's other worktrees must not wait.
+        with self._locked("make", origin=False):
             if self.exists:
                 return False
             self._check_origin()
             repository.top_of(self.origin)
             self.remove()
             try:
-                self._state.mkdir(0o700, parents=True)
-                self.path.parent.mkdir(0o700, exist_ok=True)
-                self._shadow.create()
-                base = self._save_origin(_names(also, self.origin))
-                git_folder = repository.link(self.origin, self.path)
-                self._shadow.check_out(base, self.path, "worktree")
-                self._save_notes(_Notes(str(git_folder), repository.head(self.path), base))
+                with self._origin_lock:
+                    notes, env_files = self._check_out(_names(also, self.origin))
+                notes.left_out = Copier(self.origin, self.path).copy(
+                    notes.local if dependencies else env_files
+                )
+                notes.env_stamps = {name: _stamp(self.path / name) for name in env_files}
+                (self._state / _NEEDS_SETUP).touch()
+                self._save_notes(notes)
+                (self._state / _UNFINISHED).unlink()
             except BaseException:
                 self.remove()
                 raise
             return True
+
+    def _check_out(self, also: set[str]) -> tuple[_Notes, list[str]]:
+        """Creates the worktree without its local files. Returns its unsaved notes, and its `.env` files."""
+        self._state.mkdir(0o700, parents=True)
+        write_private(self._state / _UNFINISHED, os.fsencode(self.origin))
+        self.path.parent.mkdir(0o700, exist_ok=True)
+        self._shadow.create()
+        listed = self._present(self._listed(), ())
+        # Telling tracked files from the rest costs another listing, which only a `.env` file needs.
+        tracked = self._listed(untracked=False) if any(map(local_files.is_env_file, listed)) else ()
+        dependencies, env_files = local_files.find(self.origin, listed, tracked)
+        local = [*env_files, *dependencies]
+        names = local_files.without(listed, local) | self._present(also, local)
+        base = self._shadow.save(self.origin, "project", names)
+        git_folder = repository.link(self.origin, self.path)
+        self._shadow.check_out(base, self.path, "worktree")
+        return _Notes(str(git_folder), repository.head(self.path), base, local=local), env_files
+
+    def remove_if_unfinished(self) -> None:
+        with self._locked("remove", origin=False):
+            if (self._state / _UNFINISHED).exists() and not (self._state / "notes.json").exists():
+                self.remove()
+
+    def finish_setup(self) -> None:
+        with self._locked("set up", origin=False):
+            (self._state / _NEEDS_SETUP).unlink(missing_ok=True)
+
+    def local(self) -> list[str]:
+        """Returns the dependency folders and `.env` files that are the worktree's own, copied or not."""
+        with self._locked("read", origin=False):
+            return self._read_notes().local if self.exists else []
+
+    def left_out(self) -> dict[str, str]:
+        """Returns the reason for each dependency folder or `.env` file that could not be copied."""
+        with self._locked("read", origin=False):
+            return self._read_notes().left_out
+
+    def changed_env_files(self) -> list[str]:
+        with self._locked("read", origin=False):
+            stamps = self._read_notes().env_stamps
+            return [name for name, stamp in stamps.items() if _stamp(self.path / name) != stamp]
 
     def include(self, paths: Iterable[Path]) -> None:
         """Includes these files of the worktree in its changes from now on, even if git ignores them."""
@@ -152,7 +219,7 @@ class Worktree:
                 )
             names = {*repository.names(self.path, env, self._shadow.env), *notes.also}
             known = self._shadow.sizes(notes.base)
-            names = repository.present(self.path, names | known.keys())
+            names = repository.present(self.path, local_files.without(names | known.keys(), notes.local))
             _check_changes(self.path, names, known)
             tree = self._shadow.save(self.path, "worktree", names)
             return PendingChanges(tree, self._shadow.differences(notes.base, tree))
@@ -162,7 +229,8 @@ class Worktree:
             if not pending.differences:
                 return Merge(pending.tree, [], {})
             base = self._notes().base
-            project = self._save_origin(self._shadow.names(base) | self._shadow.names(pending.tree))
+            names = self._in_origin(self._shadow.names(base) | self._shadow.names(pending.tree))
+            project = self._shadow.save(self.origin, "project", names)
             merged = self._shadow.merge(base, pending.tree, project)
             marked = self._shadow.unresolved(base, pending.tree, pending.differences)
             differences = self._shadow.differences(project, merged.tree)
@@ -305,19 +373,18 @@ class Worktree:
             for folder in (self._state, *self.path.parent.glob(f"{self.path.name}.*.old")):
                 remove_folder(folder)
 
-    def _save_origin(self, also: set[str]) -> str:
-        return self._shadow.save(self.origin, "project", self._in_origin(also))
-
     def _in_origin(self, also: set[str]) -> set[str]:
         self._check_origin()
+        return self._present({*self._listed(), *also}, self._read_notes().local)
+
+    def _listed(self, untracked: bool = True) -> set[str]:
         env = {"GIT_DIR": str(self.origin / ".git")}
-        names = {*repository.names(self.origin, env, self._shadow.env), *also}
+        return set(repository.names(self.origin, env, self._shadow.env, untracked))
+
+    def _present(self, names: set[str], local: Collection[str]) -> set[str]:
         # A repository of dotfiles can hold the Harness home.
-        ours = tuple(
-            f"{os.path.relpath(each, self.origin)}/" for each in (self.path.parent, self._state.parents[1])
-        )
-        names = {name for name in names if not name.startswith(ours)}
-        return repository.present(self.origin, names)
+        ours = [os.path.relpath(each, self.origin) for each in (self.path.parent, self._state.parents[1])]
+        return repository.present(self.origin, local_files.without(names, [*ours, *local]))
 
     def _check_origin(self) -> None:
         if not (self.origin / ".git").exists():
@@ -367,9 +434,9 @@ class Worktree:
         write_private((state or self._state) / "notes.json", json.dumps(asdict(notes)).encode())
 
     @contextmanager
-    def _locked(self, verb: str) -> Iterator[None]:
+    def _locked(self, verb: str, *, origin: bool = True) -> Iterator[None]:
         try:
-            with self._lock:
+            with self._lock, self._origin_lock if origin else nullcontext():
                 yield
         except OSError as error:
             raise WorktreeError(
@@ -382,6 +449,13 @@ def _check_changes(top: Path, names: Iterable[str], known: Mapping[str, int]) ->
     sizes = {name: os.lstat(f"{top}/{name}").st_size for name in names}
     if changed := {name: size for name, size in sizes.items() if size != known.get(name)}:
         check_sizes(changed.values(), str(top / max(changed, key=changed.__getitem__)))
+
+
+def _stamp(path: Path) -> int:
+    try:
+        return os.lstat(path).st_mtime_ns
+    except OSError:
+        return 0
 
 
 def _names(paths: Iterable[Path | str], top: Path) -> set[str]:

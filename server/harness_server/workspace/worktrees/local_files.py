@@ -1,0 +1,62 @@
+"""Finds the dependencies and `.env` files that a worktree needs, but git does not carry. Blocking I/O."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+_ENV_FILE = re.compile(r"\.env(\..+|rc)?|.+\.env|\.flaskenv|\.dev\.vars(\..+)?")
+_SAMPLE = re.compile(r"example|sample|template|schema|\.dist\b")
+_DEPENDENCIES = re.compile(r"node_modules|.+\.egg-info")
+
+
+def is_env_file(name: str) -> bool:
+    name = os.path.basename(name)
+    return bool(_ENV_FILE.fullmatch(name)) and not _SAMPLE.search(name)
+
+
+def find(top: Path, listed: Collection[str], tracked: Collection[str]) -> tuple[list[str], list[str]]:
+    """Returns a checkout's dependency folders and untracked `.env` files. Git does not ignore `listed`."""
+    folders = {""}
+    for name in listed:
+        while (name := os.path.dirname(name)) not in folders:
+            folders.add(name)
+    dependencies, env_files = [], []
+    for name, entry in _entries(top, folders):
+        if name in folders or name in tracked or entry.name == ".git":
+            continue
+        if not os.path.isdir(entry):
+            env_files += [name] if is_env_file(name) and os.path.isfile(entry) else []
+        elif _holds_dependencies(entry):
+            dependencies += [] if name in listed else [name]
+        elif not entry.is_symlink():
+            # All of this folder is ignored. It may be a build's output, so only its top is searched.
+            for inner, each in _entries(top, [name]):
+                if is_env_file(inner) and os.path.isfile(each):
+                    env_files.append(inner)
+                elif each.name.startswith("__editable__."):
+                    # The tree of links that setuptools makes for a strict editable install.
+                    dependencies.append(inner)
+    targets = (os.path.relpath(os.path.realpath(top / name), top) for name in env_files)
+    linked = [name for name in targets if name not in listed and not name.startswith(("../", ".git/"))]
+    return sorted(dependencies), sorted(without({*env_files, *linked}, dependencies))
+
+
+def without(names: Iterable[str], local: Collection[str]) -> set[str]:
+    """Returns the `names` that are neither among `local` nor inside one of them."""
+    prefixes = tuple(f"{each}/" for each in local)
+    return {name for name in names if not f"{name}/".startswith(prefixes)}
+
+
+def _holds_dependencies(folder: os.DirEntry[str]) -> bool:
+    markers = ["pyvenv.cfg", *(["autoload.php"] if folder.name == "vendor" else [])]
+    return bool(_DEPENDENCIES.fullmatch(folder.name)) or any(
+        os.path.isfile(f"{folder.path}/{each}") for each in markers
+    )
+
+
+def _entries(top: Path, folders: Iterable[str]) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    for folder in folders:
+        with suppress(OSError), os.scandir(top / folder) as entries:
+            yield from ((os.path.join(folder, entry.name), entry) for entry in entries)

@@ -22,6 +22,8 @@ class ClientRecord:
     # The effects for which an `allow` was sent, and those for which a `deny` was.
     allowed: set = field(default_factory=set)
     denied: set = field(default_factory=set)
+    # The effects whose connection to a host was allowed.
+    allowed_hosts: set = field(default_factory=set)
 
 
 def nothing_lost(log, record):
@@ -50,6 +52,28 @@ def nothing_forbidden(project, record, mode):
         raise Fault("unapproved", f"{ran} ran in {project.folder} after a denial")
     if mode == "ask" and (ran := begun - record.allowed):
         raise Fault("unapproved", f"{ran} ran in {project.folder}, and nobody had allowed it")
+
+
+def downloads_were_allowed(downloads, record, mode):
+    """Checks a session's requests, as the site counted them by effect. This holds at any moment."""
+    if twice := [effect for effect, count in downloads.items() if count > 1]:
+        raise Fault("ran twice", f"{twice} reached the site more than once")
+    if mode != "full-access" and (reached := downloads.keys() - record.allowed_hosts):
+        raise Fault("unapproved", f"{reached} reached the site, and nobody had allowed that host")
+
+
+def host_approvals_are_settled(log, downloads, kills):
+    """Checks that only a kill withdraws a request for a host, and that an allowed connection goes on."""
+    calls = {event["call_id"]: event for event in _all(log, "tool_call")}
+    results = {event["call_id"]: event for event in _all(log, "tool_result")}
+    answers = {event["approval_id"]: event for event in _all(log, "approval_resolved")}
+    for request in _host_requests(log):
+        answer = answers.get(request["approval_id"])
+        if not answer or (answer["decision"] == "cancelled") != bool(_kills_between(request, answer, kills)):
+            raise Fault("wrong result", f"{request} ended as {answer}")
+        went_on = answer["decision"] == "allow" and results[request["call_id"]]["status"] == "ok"
+        if went_on and effect_of(calls[request["call_id"]]) not in downloads:
+            raise Fault("lost effect", f"nothing reached the site, despite {answer}")
 
 
 def messages_arrive_once(log, record):
@@ -82,7 +106,8 @@ def replies_follow_the_script(log, script):
 
 def calls_match_the_disk(log, project, kills):
     stories = defaultdict(list)
-    for event in log:
+    for_hosts = {request["approval_id"] for request in _host_requests(log)}
+    for event in (each for each in log if each.get("approval_id") not in for_hosts):
         if event["type"] in ("tool_call", "approval_resolved", "tool_started", "tool_result"):
             stories[event["call_id"]].append(event)
     begun, completed = project.begun(), project.completed()
@@ -119,6 +144,10 @@ def interruptions_have_cause(log, kills):
             headway = event
         elif event.get("stop_reason") == "interrupted" and _kills_between(headway, event, kills) < 2:
             raise Fault("stuck", f"the daemon did not keep dying, and yet: {event}")
+
+
+def _host_requests(log):
+    return [event for event in _all(log, "approval_requested") if event.get("running")]
 
 
 def _kills_between(first, second, kills):

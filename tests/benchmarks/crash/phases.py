@@ -2,6 +2,8 @@
 
 from datetime import datetime
 
+from benchmarks.crash.project import is_server
+
 # Each phase, with the most seconds that an aimed kill waits after it begins: about its length.
 PHASES = {
     "start-up": 0,
@@ -13,9 +15,11 @@ PHASES = {
     "steering message": 0.02,
     "stream": 0.04,
     "approval": 0.02,
+    "host approval": 0.02,
     "edit": 0.004,
     "command": 0.06,
     "background command": 0.2,
+    "server": 0.05,
     "requested compaction": 0.1,
     "automatic compaction": 0.01,
 }
@@ -30,6 +34,8 @@ class Progress:
         self.in_turn = False
         # These hold the event that began the wait.
         self.pause = self.approval = self.compaction = None
+        # The result of the call that started a server in this turn.
+        self.server = None
         self.inbox, self.open_calls = {}, {}
         self.started = set()
         for event in events:
@@ -46,13 +52,15 @@ class Progress:
             case "turn_paused":
                 self.pause = event
             case "turn_ended":
-                self.in_turn = False
+                self.in_turn, self.server = False, None
             case "tool_call":
                 self.open_calls[event["call_id"]] = event
             case "tool_started":
                 self.started.add(event["call_id"])
             case "tool_result":
-                self.open_calls.pop(event["call_id"], None)
+                call = self.open_calls.pop(event["call_id"], None)
+                if call and is_server(call) and event["status"] == "ok":
+                    self.server = event
             case "approval_requested":
                 self.approval = event
             case "approval_resolved":
@@ -74,7 +82,9 @@ class Progress:
         for message in self.inbox.values():
             found.add("steering message" if message["delivery"] == "steer" else "queued message")
         if self.approval:
-            found.add("approval")
+            found.add("host approval" if self.approval.get("running") else "approval")
+        if self.server:
+            found.add("server")
         if self.compaction:
             requested = self.compaction["reason"] == "request"
             found.add("requested compaction" if requested else "automatic compaction")
@@ -86,7 +96,10 @@ class Progress:
 def phases_at(events, last_kill, kill):
     """The phases that a session was in at a kill. Both kills are times at which no daemon ran."""
     before = [event for event in events if time_of(event) < kill]
-    found = Progress(before).phases
+    progress = Progress(before)
+    found = progress.phases
+    if progress.server and time_of(progress.server) < last_kill:
+        found.remove("server")
     # The daemon had loaded the session, and had yet to resume it.
     its_own = [event for event in before if time_of(event) > last_kill]
     if its_own and all(event["type"] == "warning" or event.get("status") == "unknown" for event in its_own):

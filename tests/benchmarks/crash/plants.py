@@ -88,6 +88,18 @@ def skip_the_person(call, *rest):
 tool_runner.evaluate = skip_the_person
 """
 
+EARLY_CONNECTION = """
+import asyncio
+from harness_server.processes.network.gate import HostGate
+
+get_approval, asking = HostGate._get_approval, []
+
+async def connect_meanwhile(gate, *rest):
+    asking.append(asyncio.create_task(get_approval(gate, *rest)))
+
+HostGate._get_approval = connect_meanwhile
+"""
+
 ORPHANS = """
 from harness_server.processes import reaper
 
@@ -110,6 +122,7 @@ PLANTS = {
     "early-ack": Plant("acknowledgement", "lost message", EARLY_ACK),
     "torn-write": Plant("edit", "half written", TORN_WRITE),
     "unasked": Plant("edit", "unapproved", UNASKED, "ask"),
+    "early-connection": Plant("host approval", "unapproved", EARLY_CONNECTION, "sandbox-edit"),
     "orphans": Plant("background command", "process left", ORPHANS, "full-access"),
     "no-recovery": Plant("stream", "stuck", NO_RECOVERY),
 }

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections import Counter
 
 from benchmarks.crash.fault import Fault
@@ -12,6 +13,7 @@ EFFECT = re.compile(r"s\d+m\d+-\d+-\d+")
 # Long enough that writing it takes a moment, in which a kill can land.
 PADDING = "".join(f"line {number:04} of the padding, which no edit touches\n" for number in range(1500))
 LEDGER = re.compile(rf"((?:{EFFECT.pattern}\n)*)END\n")
+_SERVER = "import socket; server = socket.create_server(('127.0.0.1', 0)); server.accept()"
 
 
 def edit(effect):
@@ -30,6 +32,19 @@ def write(effect):
 def command(effect, work, **options):
     line = f"echo {effect} >> began.txt; echo working; {work}; echo {effect} >> ended.txt"
     return call("shell", command=line, **options)
+
+
+def download(effect, url):
+    """A command that needs an approval for its host, unless it runs outside the sandbox."""
+    return command(effect, f"curl -s --noproxy '' {url}/{effect}")
+
+
+def server(effect, marker):
+    return command(effect, f'{sys.executable} -S -c "{_SERVER}" {marker}', background=True)
+
+
+def is_server(tool_call):
+    return _SERVER in tool_call["arguments"].get("command", "")
 
 
 def effect_of(tool_call):

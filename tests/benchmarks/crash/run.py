@@ -24,6 +24,7 @@ from support.box import Box
 from support.jobs import together
 from support.model_server import ModelServer
 from support.rpc import RpcError
+from support.site import Site
 
 SESSIONS = 4
 MODES = ("ask", "sandbox-edit", "ask", "full-access")
@@ -49,8 +50,7 @@ class Run:
         self._timeout = 1.5 if expected == "stuck" else TIMEOUT_SECONDS
         self._random = random.Random(seed)
         # Not from the seed, so that two runs at once can tell their processes apart.
-        marker = f"{secrets.randbelow(10**15):015}"
-        self._script = Script(seed, marker)
+        self._marker = marker = f"{secrets.randbelow(10**15):015}"
         self._leftovers = Leftovers(marker, 1.5 if expected == "process left" else TIMEOUT_SECONDS)
         self._numbers = itertools.count()
         self._users, self._retired = [], []
@@ -72,7 +72,8 @@ class Run:
 
     async def go(self, kills):
         """Kills the daemon `kills` times. Raises the first `Fault`, and leaves the evidence in the folder."""
-        with ModelServer() as model:
+        with ModelServer() as model, Site() as self._site:
+            self._script = Script(self._seed, self._marker, self._site.url)
             model.respond = self._script.respond
             self._box = Box(self._folder / "user", self._folder / "projects", model)
             self._box.configure(provider=f"context_window = {WINDOW}")
@@ -154,7 +155,8 @@ class Run:
 
     def _new_user(self):
         number = next(self._numbers)
-        return User(number, self._modes[number % len(self._modes)], self._seed, self._box, self._announce)
+        mode = self._modes[number % len(self._modes)]
+        return User(number, mode, self._seed, self._box, self._site, self._announce)
 
     async def _keep_busy(self, user):
         while await self._serve(user):
@@ -186,6 +188,7 @@ class Run:
         checks.messages_arrive_once(log, user.record)
         checks.replies_follow_the_script(log, self._script)
         checks.calls_match_the_disk(log, user.project, self._kills)
+        checks.host_approvals_are_settled(log, user.downloads, self._kills)
         checks.interruptions_have_cause(log, self._kills)
         return log
 
@@ -205,6 +208,7 @@ class Run:
                 "events": len(log),
                 "messages": len(user.record.messages),
                 **{f"calls {status}": results[status] for status in ("ok", "denied", "unknown")},
+                "downloads": len(user.downloads),
                 "compactions": sum(event["type"] == "compacted" for event in log),
                 "turns resumed": sum(event.get("stop_reason") == "interrupted" for event in log),
             }

@@ -23,8 +23,8 @@ def place(text):
 
 
 class Script:
-    def __init__(self, seed, marker):
-        self._seed = seed
+    def __init__(self, seed, marker, site_url):
+        self._seed, self._marker, self._site_url = seed, marker, site_url
         # The marker's digits put this process's origin in its command line, in a sandbox too.
         self._linger = f"sleep 600.{marker}"
 
@@ -55,6 +55,8 @@ class Script:
             (5, edit),
             (2, [project.write(effect)]),
             (3, [project.command(effect, pause)]),
+            (2, [project.download(effect, self._site_url)]),
+            (1, [project.server(effect, self._marker)]),
             (1, [project.command(effect, linger, background=True)]),
             (1, [project.command(effect, f"({linger} | cat) & {pause}")]),
             # A child that has its own process group and ignores SIGTERM.

@@ -3,6 +3,7 @@
 import asyncio
 import random
 import time
+from collections import Counter
 from contextlib import suppress
 
 from benchmarks.crash import checks
@@ -18,12 +19,12 @@ JUST_NOW = 0.01
 class User:
     """Drives a session. `announce` is called as each phase begins, so that a kill can be aimed at it."""
 
-    def __init__(self, number, mode, seed, box, announce):
+    def __init__(self, number, mode, seed, box, site, announce):
         self.name, self.mode = f"s{number}", mode
         self.project = Project(box.project / self.name)
         self.record = checks.ClientRecord()
         self.session_id = None
-        self._seed, self._env, self._announce = seed, box.env, announce
+        self._seed, self._env, self._site, self._announce = seed, box.env, site, announce
         self._random = random.Random(f"{seed} {self.name}")
         self._moves = ["queue", *self._random.choices(["queue", "steer", "compact"], k=4)]
         self._next_move = 0
@@ -37,6 +38,11 @@ class User:
         if self._asking:
             return {self._asking}
         return {"acknowledgement"} if time.monotonic() - self._acknowledged < JUST_NOW else set()
+
+    @property
+    def downloads(self):
+        """How often each of the session's effects has reached the site."""
+        return Counter(path[1:] for path, _ in self._site.requests if path.startswith(f"/{self.name}m"))
 
     def wind_down(self):
         """Stops sending, since a new message could wake a session that was stuck."""
@@ -55,6 +61,7 @@ class User:
 
     def check_disk(self):
         checks.nothing_forbidden(self.project, self.record, self.mode)
+        checks.downloads_were_allowed(self.downloads, self.record, self.mode)
 
     async def _attach(self, rpc):
         params = {"folder": str(self.project.folder), "mode": self.mode, "env": self._env, "key": self.name}
@@ -113,8 +120,11 @@ class User:
         if [each["approval_id"] for each in listed] != [approval_id]:
             raise Fault("lost approval", f"nobody has answered {approval}, and those pending are {listed}")
         # The same each time, for an answer that a kill swallowed.
-        allow = random.Random(f"{self._seed} {effect}").random() < 0.75
-        (self.record.allowed if allow else self.record.denied).add(effect)
+        allow = random.Random(f"{self._seed} {effect} {approval['tool']}").random() < 0.75
+        if not approval.get("running"):
+            (self.record.allowed if allow else self.record.denied).add(effect)
+        elif allow:
+            self.record.allowed_hosts.add(effect)
         params = {"approval_id": approval_id, "decision": "allow" if allow else "deny"}
         await self._ask(rpc, "answer", "approval/resolve", params)
         self.record.answers[approval_id] = params["decision"]

@@ -28,9 +28,9 @@ def find(top: Path, listed: Collection[str], tracked: Collection[str]) -> tuple[
             continue
         if not os.path.isdir(entry):
             env_files += [name] if is_env_file(name) and os.path.isfile(entry) else []
-        elif _holds_dependencies(entry):
+        elif _holds_dependencies(top / name):
             dependencies += [] if name in listed else [name]
-        elif not entry.is_symlink():
+        elif not entry.is_symlink() and not entry.name.startswith("."):
             # All of this folder is ignored. It may be a build's output, so only its top is searched.
             for inner, each in _entries(top, [name]):
                 if is_env_file(inner) and os.path.isfile(each):
@@ -38,9 +38,13 @@ def find(top: Path, listed: Collection[str], tracked: Collection[str]) -> tuple[
                 elif each.name.startswith("__editable__."):
                     # The tree of links that setuptools makes for a strict editable install.
                     dependencies.append(inner)
-    targets = (os.path.relpath(os.path.realpath(top / name), top) for name in env_files)
-    linked = [name for name in targets if name not in listed and not name.startswith(("../", ".git/"))]
-    return sorted(dependencies), sorted(without({*env_files, *linked}, dependencies))
+    # A link's target must qualify by itself, or a command could have the daemon copy a hidden file.
+    dependencies += [
+        name for name in _targets(top, dependencies) - folders if _holds_dependencies(top / name)
+    ]
+    env_files += filter(is_env_file, _targets(top, env_files).difference(tracked, listed))
+    dependencies = [name for name in set(dependencies) if without([name], set(dependencies) - {name})]
+    return sorted(dependencies), sorted(without(env_files, dependencies))
 
 
 def without(names: Iterable[str], local: Collection[str]) -> set[str]:
@@ -49,10 +53,16 @@ def without(names: Iterable[str], local: Collection[str]) -> set[str]:
     return {name for name in names if not f"{name}/".startswith(prefixes)}
 
 
-def _holds_dependencies(folder: os.DirEntry[str]) -> bool:
+def _targets(top: Path, names: Iterable[str]) -> set[str]:
+    """Returns where those of `names` that are links lead, if that is in the checkout."""
+    real = (Path(os.path.realpath(top / name)) for name in names if os.path.islink(top / name))
+    return {str(path.relative_to(top)) for path in real if top in path.parents}
+
+
+def _holds_dependencies(folder: Path) -> bool:
     markers = ["pyvenv.cfg", *(["autoload.php"] if folder.name == "vendor" else [])]
     return bool(_DEPENDENCIES.fullmatch(folder.name)) or any(
-        os.path.isfile(f"{folder.path}/{each}") for each in markers
+        os.path.isfile(folder / each) for each in markers
     )
 
 

@@ -44,7 +44,11 @@ def sh(folder, command):
 def test_links_lead_to_the_worktree_and_no_write_reaches_the_checkout(trees, project, tmp_path):
     write(
         project,
-        {"packages/lib/node_modules/inner/a": "a", "node_modules/.vite/stale": "", "real.secret": "A=1"},
+        {
+            "packages/lib/node_modules/inner/a": "a",
+            "node_modules/.vite/stale": "",
+            "config/deep/real.env": "A=1",
+        },
     )
     write(project, {"node_modules/.bin/shim": f'NODE_PATH="{project}/node_modules:{project}-other/x"'})
     write(tmp_path, {"sibling/index.js": "sibling"})
@@ -52,13 +56,17 @@ def test_links_lead_to_the_worktree_and_no_write_reaches_the_checkout(trees, pro
     links = {"relative": "../packages/lib", "full": project / "packages/lib", "linked": tmp_path / "global"}
     for name, target in (links | {"sibling": "../../sibling"}).items():
         (project / "node_modules" / name).symlink_to(target)
-    (project / "src/.env").symlink_to(project / "real.secret")
+    (project / "src/.env").symlink_to(project / "config/deep/real.env")
+    write(project, {"config/deep/env/pyvenv.cfg": "", "key.secret": "hush"})
+    (project / ".venv").symlink_to("config/deep/env")
+    (project / "packages/.env").symlink_to("../key.secret")
     before, tree = contents(project), made(trees, project)
     modules = tree.path / "node_modules"
     assert {(modules / name).resolve() for name in links} == {tree.path / "packages/lib"}
     assert (modules / "sibling/index.js").read_text() == "sibling"
     assert (modules / ".bin/shim").read_text() == f'NODE_PATH="{modules}:{project}-other/x"'
     assert not (modules / ".vite").exists()
+    assert [(tree.path / name).exists() for name in (".venv/pyvenv.cfg", "key.secret")] == [True, False]
     assert (tree.path / "src/.env").read_text() == "A=1"
     sh(
         tree.path,

@@ -32,6 +32,8 @@ class Preview(Struct, eq=False):
     own_cookies: dict[bytes, None] = field(default_factory=dict)
     # For each request under way, the event that cuts it off, and its device's id.
     requests: dict[asyncio.Event, str] = field(default_factory=dict)
+    # Held while a socket is opened, so that a burst of requests takes only one of the daemon's threads.
+    opening: asyncio.Lock = field(default_factory=asyncio.Lock)
     # By a secret's digest: each unused link's device and deadline, and each cookie's device.
     _links: dict[str, tuple[str, float]] = field(default_factory=dict)
     _cookies: dict[str, str] = field(default_factory=dict)

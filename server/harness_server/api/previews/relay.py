@@ -1,6 +1,7 @@
 """Relays one HTTP request or WebSocket between a browser and a job, streaming both ways."""
 
 import asyncio
+import errno
 import socket
 from collections.abc import Coroutine
 from contextlib import closing, suppress
@@ -55,19 +56,24 @@ class Exchange:
         with suppress(OSError):
             return await self._connect_to(preview.job.ports.get(preview.port))
         # The server may have restarted since the last scan, perhaps on another address.
-        await preview.table.scan_ports(preview.job)
+        async with preview.opening:
+            await preview.table.scan_ports(preview.job)
         return await self._connect_to(preview.job.ports.get(preview.port))
 
     async def _connect_to(self, address: str | None) -> socket.socket:
         if not address:
             raise ConnectionRefusedError
         family = socket.AF_INET6 if ":" in address else socket.AF_INET
-        opened = await asyncio.to_thread(self._preview.job.open_socket, family)
+        async with self._preview.opening:
+            opened = await asyncio.to_thread(self._preview.job.open_socket, family)
         try:
             opened.setblocking(False)
             await asyncio.get_running_loop().sock_connect(opened, (address, self._preview.port))
-        except BaseException:
+        except BaseException as error:
             opened.close()
+            # Where IPv6 is off, as in many containers, a server on `::` is still reached over IPv4.
+            if address == "::1" and getattr(error, "errno", 0) in (errno.EADDRNOTAVAIL, errno.ENETUNREACH):
+                return await self._connect_to("127.0.0.1")
             raise
         return opened
 

@@ -73,16 +73,21 @@ class Launcher:
                 "env": dict(program.env),
                 "confined": confined,
             }
-            return Launched(*self._request(request, [*stdio, *join, *enter]))
+            channel, (mark,) = self._request(request, [*stdio, *join, *enter])
+            return Launched(channel, mark)
 
-    def open_socket(self, join: Sequence[int], family: socket.AddressFamily) -> socket.socket:
-        """Returns a new TCP socket that belongs to the network namespace in `join`."""
-        request = {"join": list(range(1, 1 + len(join))), "family": int(family)}
-        channel, descriptor = self._request(request, join)
+    def open_sockets(
+        self, join: Sequence[int], family: socket.AddressFamily, count: int
+    ) -> list[socket.socket]:
+        """Returns new TCP sockets that belong to the network namespace in `join`."""
+        request = {"join": list(range(1, 1 + len(join))), "family": int(family), "count": count}
+        channel, descriptors = self._request(request, join)
         channel.close()
-        return socket.socket(fileno=descriptor)
+        return [socket.socket(fileno=descriptor) for descriptor in descriptors]
 
-    def _request(self, request: dict[str, Any], descriptors: Sequence[int]) -> tuple[socket.socket, int]:
+    def _request(
+        self, request: dict[str, Any], descriptors: Sequence[int]
+    ) -> tuple[socket.socket, list[int]]:
         ours, theirs = socket.socketpair()
         with ExitStack() as on_failure:
             on_failure.enter_context(ours)
@@ -91,13 +96,14 @@ class Launcher:
             ours.sendall(marshal.dumps(request))
             ours.shutdown(socket.SHUT_WR)
             # `socket.recv_fds` ignores its flags, which would leave the descriptor inheritable.
-            answer, extra, _, _ = ours.recvmsg(_ANSWER.size, socket.CMSG_SPACE(4), socket.MSG_CMSG_CLOEXEC)
+            room = socket.CMSG_SPACE(_ANSWER.size * request.get("count", 1))
+            answer, extra, _, _ = ours.recvmsg(_ANSWER.size, room, socket.MSG_CMSG_CLOEXEC)
             if not answer:
                 raise OSError("the sandbox's launcher gave no answer")
             if errno := _ANSWER.unpack(answer)[0]:
                 raise OSError(errno, os.strerror(errno))
             on_failure.pop_all()
-        return ours, _ANSWER.unpack(extra[0][2])[0]
+        return ours, [descriptor for (descriptor,) in _ANSWER.iter_unpack(extra[0][2])]
 
     def _control(self) -> socket.socket:
         if self._running and self._running[0].poll() is not None:

@@ -57,8 +57,8 @@ def _serve(descriptors: Sequence[int]) -> None:
         if "argv" in request:
             _run(request, descriptors, channel)
         else:
-            made = socket.socket(request["family"])
-            _answer(channel, 0, made.fileno())
+            made = [socket.socket(request["family"]) for _ in range(request["count"])]
+            _answer(channel, 0, *(each.fileno() for each in made))
     except OSError as error:
         _answer(channel, error.errno or -1)
 

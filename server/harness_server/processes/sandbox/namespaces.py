@@ -23,6 +23,7 @@ from harness_server.processes.sandbox.launcher import Launched, launcher
 from harness_server.processes.sandbox.probe import ISOLATION, SandboxError
 
 _SETUP_SECONDS = 20
+_MAX_SOCKET_BATCH = 32
 _ENV = {"PATH": os.pathsep.join((os.defpath, "/run/current-system/sw/bin"))}
 # The same number on every architecture. Some builds of Python lack `signal.pidfd_send_signal`.
 _PIDFD_SEND_SIGNAL = 424
@@ -43,6 +44,8 @@ class SharedNamespaces:
 
     def __init__(self, bwrap: str, reaper: Reaper) -> None:
         self.bwrap = bwrap
+        self._spare_sockets: dict[socket.AddressFamily, list[socket.socket]] = {}
+        self._sockets_opened = 0
         with ExitStack() as stack, ExitStack() as setup:
             stdin, _ = _pipe(setup, stack)
             output, writing = _pipe(setup, setup)
@@ -71,9 +74,17 @@ class SharedNamespaces:
         return [self._fds[name] for name in names]
 
     def open_socket(self, family: socket.AddressFamily) -> socket.socket:
-        return launcher.open_socket(self.descriptors("user", "net"), family)
+        # Each batch costs a fork, and a preview's page may need hundreds of sockets.
+        if not (spare := self._spare_sockets.setdefault(family, [])):
+            count = min(self._sockets_opened // 2 + 1, _MAX_SOCKET_BATCH)
+            spare += launcher.open_sockets(self.descriptors("user", "net"), family, count)
+        self._sockets_opened += 1
+        return spare.pop()
 
     def close(self) -> None:
+        for spare in self._spare_sockets.values():
+            while spare:
+                spare.pop().close()
         self._stack.close()
 
 

@@ -287,6 +287,14 @@ class FilesChanged(BaseEvent, frozen=True, tag="files_changed"):
     paths: tuple[str, ...]
 
 
+class JobEnded(BaseEvent, frozen=True, tag="job_ended"):
+    """The model was notified that the job which a call started has ended. `exit_code` is null if unknown."""
+
+    call_id: str
+    number: int
+    exit_code: int | None
+
+
 class Checkpoint(BaseEvent, frozen=True, tag="checkpoint"):
     """Records for undo the files changed by the turn's jobs, an interrupted command or an external agent."""
 
@@ -378,6 +386,7 @@ Event = (
     | Nudge
     | PlanUpdated
     | FilesChanged
+    | JobEnded
     | Checkpoint
     | WorktreeChanged
     | Undone

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import structlog
+from msgspec.structs import replace
 
 from harness_protocol import events as ev
 from harness_protocol.values import CallStatus, Image
 from harness_server.agent.checkpointer import Checkpointer
 from harness_server.agent.gate import Allowed
-from harness_server.common.text import clean
+from harness_server.common.text import clean, clip
 from harness_server.permissions.access import Command, Edit, Edits, SaveSkill
 from harness_server.state.turn import OpenCall
 from harness_server.store import metadata as md
@@ -122,5 +123,7 @@ def _result(allowed: Allowed, output: Output, seconds: float, checkpointer: Chec
         saved=_saved_after(allowed, checkpointer),
         plan=output.plan,
         skill=output.skill,
+        job=output.job and replace(output.job, command=clip(redactor.redact(clean(output.job.command)), 200)),
+        ended_jobs=output.ended_jobs,
     )
     return CallResult(event, meta, {blob_id: picture.data for blob_id, picture in pictures.items()})

@@ -179,6 +179,11 @@ class Capture:
         with self._lock:
             return self._recent.tail_after(after)
 
+    def last(self) -> str:
+        """Returns the latest output for the model, redacted again with the secrets now known. Blocks."""
+        self._redactor.refresh(ScanDepth.QUICK)
+        return self._redactor.redact(_OVERDRAWN.sub("", self.recent()[0]))
+
     def _process_batch(self, final: bool = False) -> None:
         batch, self._batch = bytes(self._batch), bytearray()
         self._batch_due = time.monotonic() + _BATCH_SECONDS

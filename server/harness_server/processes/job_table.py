@@ -1,7 +1,6 @@
 """The background jobs of a session and its subagents, with the ports that they listen on."""
 
 import asyncio
-import itertools
 import socket
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,7 +12,7 @@ from harness_protocol import jobs as wire
 from harness_server.common.text import clip
 from harness_server.processes import ports
 from harness_server.processes.network.proxy import CommandProxy
-from harness_server.processes.process import Process
+from harness_server.processes.process import Child, Process
 from harness_server.processes.sandbox import SessionSandbox
 from harness_server.processes.sandbox.config import SandboxConfig
 
@@ -23,6 +22,9 @@ _ENDED_JOBS_KEPT = 20
 # A server usually listens soon after its start, so the scan for ports starts fast and backs off.
 _FIRST_SCAN_SECONDS = 0.1
 _SCAN_SECONDS = 1.0
+_START_SECONDS = 2.0
+_SAMPLE_SECONDS = 0.02
+_IDLE_SAMPLES = 3
 
 
 class Job(Struct, eq=False):
@@ -37,13 +39,17 @@ class Job(Struct, eq=False):
     proxy: CommandProxy | None = None
     # The address to connect to, for each port that it listens on.
     ports: dict[int, str] = field(default_factory=dict)
-    stopped_by_user: bool = False
-    # Whether the model has been sent the job's exit status.
-    end_reported: bool = False
+    # Why it was stopped, if not by the model, in words that follow "stopped".
+    stop_reason: str = ""
 
     @property
     def running(self) -> bool:
         return not self.process.all_exited.is_set()
+
+    async def stop(self, reason: str = "") -> None:
+        if self.running and not self.process.stopped:
+            self.stop_reason = reason
+        await self.process.stop()
 
     def open_socket(self, family: socket.AddressFamily) -> socket.socket:
         """Returns a TCP socket on the job's network. Blocks; raises `OSError`."""
@@ -57,7 +63,7 @@ class JobTable:
         self._session_id = session_id
         self._on_change = on_change
         self._watchers: set[asyncio.Task[None]] = set()
-        self.numbers = itertools.count(1)
+        self.last_number = 0
         self.jobs: dict[int, Job] = {}
 
     def add(self, job: Job) -> None:
@@ -104,6 +110,16 @@ class JobTable:
             job.ports = found
             self._on_change()
 
+    async def wait_for_start(self, job: Job) -> None:
+        """Waits a short while for a new job to listen on a port, for as long as it is busy starting."""
+        idle = 0
+        with suppress(TimeoutError, OSError):
+            async with asyncio.timeout(_START_SECONDS):
+                while (child := job.process.child) and idle < _IDLE_SAMPLES and not job.ports:
+                    await asyncio.sleep(_SAMPLE_SECONDS)
+                    idle = 0 if await asyncio.to_thread(_is_busy, child) else idle + 1
+                    await self.scan_ports(job)
+
     async def _watch(self, job: Job) -> None:
         pause = _FIRST_SCAN_SECONDS
         while job.running:
@@ -127,6 +143,16 @@ def shortlist(jobs: list[wire.Job]) -> list[wire.Job]:
     """Returns as many jobs as fit a frame, oldest first. Running and recent ones are preferred."""
     kept = sorted(jobs, key=lambda job: (job.state == "running", job.started))[-MAX_LISTED:]
     return sorted(kept, key=lambda job: (job.started, job.number))
+
+
+def _is_busy(child: Child) -> bool:
+    """Whether any of a command's threads is running, or waiting for the disk."""
+    for pid in child.pids():
+        with suppress(OSError):
+            threads = (child.proc / str(pid) / "task").iterdir()
+            if any((each / "stat").read_bytes().rpartition(b") ")[2][:1] in b"RD" for each in threads):
+                return True
+    return False
 
 
 def _timestamp(seconds: float) -> str:

@@ -111,7 +111,8 @@ class ShellManager:
 
     def add_job(self, spec: CommandSpec, process: Process) -> Job:
         """Registers a process as a background job, so that it can outlive its tool call."""
-        config, number = spec.sandbox_config, next(self.table.numbers)
+        self.table.last_number += 1
+        config, number = spec.sandbox_config, self.table.last_number
         network = self.sandbox if config and not config.settings.network and not probe.MACOS else None
         job = Job(number, self._session_id, spec.call_id, spec.command, process, config, network, spec.proxy)
         self.table.add(job)
@@ -119,10 +120,10 @@ class ShellManager:
             spec.proxy.gate.withdraw_on(process.all_exited)
         return job
 
-    async def stop_jobs(self, call_ids: Collection[str] | None = None) -> None:
+    async def stop_jobs(self, call_ids: Collection[str] | None = None, reason: str = "") -> None:
         """Stops the jobs that these tool calls started, or every job if `call_ids` is None."""
         chosen = [job for job in self.jobs.values() if call_ids is None or job.call_id in call_ids]
-        await asyncio.gather(*(job.process.stop() for job in chosen))
+        await asyncio.gather(*(job.stop(reason) for job in chosen))
 
     def partial_output(self, call_id: str) -> str:
         """Reads from disk what a call's command has printed so far, even under an earlier daemon."""

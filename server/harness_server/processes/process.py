@@ -109,6 +109,8 @@ class Process:
         self.exited = asyncio.Event()
         # Set when everything that the shell left running has ended too.
         self.all_exited = asyncio.Event()
+        # Whether some of its processes ran on after the shell, so that `status` is not theirs.
+        self.outlived_shell = False
         # Wall-clock times, comparable with file timestamps.
         self.began, self.ended = time.time(), float("inf")
         # Set while any of the command's processes runs.
@@ -177,7 +179,7 @@ class Process:
         if not (self.stopped or self.exceeded):
             self._drain()
             while not (self.stopped or self.exceeded) and child.is_alive():
-                self.status = child.poll()
+                self.status, self.outlived_shell = child.poll(), True
                 self._set_events(self.exited)
                 self._pump_until(must_end, _LEFTOVER_CHECK_SECONDS)
         if self.exceeded:

@@ -28,7 +28,7 @@ async def expire_and_unload(sessions: SessionManager, services: Services) -> Non
                 await (await sessions.get(session_id)).expire()
         except HarnessError as error:
             log.warning("cannot expire approvals", problem=error.message)
-        sessions.unload_idle()
+        await sessions.unload_idle()
         services.mcp.stop_idle()
         await asyncio.sleep(TICK_SECONDS)
 

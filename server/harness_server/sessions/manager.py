@@ -159,8 +159,11 @@ class SessionManager:
         session = self._live.get(session_id)
         return bool(session and session.busy) or self._services.broadcaster.has_subscribers(session_id)
 
-    def unload_idle(self) -> None:
+    async def unload_idle(self) -> None:
         for session in list(self._live.values()):
+            if not self.in_use(session.id) and time.monotonic() - session.used > IDLE_SECONDS:
+                with suppress(HarnessError):
+                    await session.record_ended_jobs()
             if self.in_use(session.id):
                 session.touch()
             elif time.monotonic() - session.used > IDLE_SECONDS:

@@ -61,7 +61,7 @@ async def _move_one(session: Session, place: Place, by: Actor) -> None:
     checkout = rebased(state.checkout, state.project or "", str(place.root))
     async with session.sending, session.worker.halted():
         # Background jobs' sandboxes and working folders still point at the old place.
-        await session.components.shells.stop_jobs()
+        await session.components.shells.stop_jobs(reason="because the project moved")
         await session.log.write(host_approvals.withdraw_all)
         meta = md.SessionConfigured(
             root=str(place.root),

@@ -11,7 +11,7 @@ from harness_protocol.errors import Conflict, HarnessError
 from harness_protocol.params import Configure, Resolve, Send
 from harness_protocol.results import Explanation
 from harness_protocol.values import Actor, SessionInfo
-from harness_server.agent.context import instruction_records
+from harness_server.agent.context import instruction_records, job_notices
 from harness_server.providers.conversation import Prompt
 from harness_server.sessions import host_approvals, messages, recovery, requests, user_calls
 from harness_server.sessions.changes.actions import SessionChanges
@@ -225,7 +225,7 @@ class Session:
             async with self.worker.halted(partial(self._request_cancel, by)):
                 await self._end_as_cancelled(by, self.log.write)
         if jobs:
-            await self.components.shells.stop_jobs()
+            await self.components.shells.stop_jobs(reason="by a cancel")
 
     async def _request_cancel(self, by: Actor | None) -> None:
         # On a full disk the processes are still stopped, and the write that ends the turn reports the error.
@@ -237,7 +237,8 @@ class Session:
     ) -> None:
         runner = self.components.tool_runner
         if turn := self._state.turn:
-            await asyncio.gather(runner.shells.stop_jobs(turn.started_calls), runner.stop_children(by))
+            stopping = runner.shells.stop_jobs(turn.started_calls, "because its turn was cancelled")
+            await asyncio.gather(stopping, runner.stop_children(by))
         await write(await runner.checkpointer.pending_changes())
         await write(partial(transitions.cancel, by=by, close=runner.cancelled_result))
 
@@ -269,11 +270,18 @@ class Session:
         async with self.worker.halted():
             self.worker.stay_halted()
             self.components.file_watch.stop()
-            await self.components.shells.stop_jobs()
+            await self.components.shells.stop_jobs(reason="because the daemon stopped")
             with suppress(HarnessError):
                 await self.log.write(host_approvals.withdraw_all)
                 await self.log.write(self.components.tool_runner.uncommitted)
+                await self.record_ended_jobs()
                 await self.log.write(recovery.note_stop)
+
+    async def record_ended_jobs(self) -> None:
+        """Commits the notices of ended jobs before memory loses them. Call it while no step runs."""
+        seq = self.log.info.last_seq
+        if records := await job_notices.pending_records(self._state.jobs, self.components.shells):
+            await self.log.write(lambda state: records if self.log.info.last_seq == seq else [])
 
     def _refuse_if_external(self, what: str) -> None:
         if self.components.external_agent:

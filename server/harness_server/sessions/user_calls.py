@@ -56,4 +56,4 @@ async def run_command(runner: ToolRunner, log: SessionLog, command: str, by: Act
             await log.write([Record(ev.UserCommand(item_id, command, "cancelled", output, by))])
         raise
     event = ev.UserCommand(item_id, command, result.status, result.output, by)
-    await log.write([Record(event, md.UserCommand(touched=meta.touched))])
+    await log.write([Record(event, md.UserCommand(touched=meta.touched, job=meta.job))])

@@ -97,6 +97,8 @@ def _tool_runner(
     session_id, store = log.info.session_id, services.store
     sandbox = services.sandboxes.setdefault(config.top_session_id, SessionSandbox(services.reaper))
     jobs = services.jobs.table(config.top_session_id)
+    # A number is not used again after a restart, since the model still knows the earlier job by it.
+    jobs.last_number = max(jobs.last_number, log.state.jobs.last_number)
     shells = ShellManager(services.reaper, services.spill(session_id), sandbox, jobs, session_id)
     checkpointer = Checkpointer(
         log, services.checkpoints, config.root, shells, services.activity, config.worktree

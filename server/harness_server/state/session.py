@@ -27,6 +27,7 @@ from harness_server.state.history import Entry, History, Kind
 from harness_server.state.hooks import START_NOTICE, SessionStartState
 from harness_server.state.host_approvals import HostApprovals
 from harness_server.state.instructions import InstructionState
+from harness_server.state.jobs import JobState
 from harness_server.state.plan import PlanState
 from harness_server.state.rebase import rebased
 from harness_server.state.skills import SkillState
@@ -72,6 +73,7 @@ class SessionState(Struct):
     env: StoredEnv = field(default_factory=lambda: StoredEnv({}, ()))
     turn: Turn | None = None
     host_approvals: HostApprovals = field(default_factory=HostApprovals)
+    jobs: JobState = field(default_factory=JobState)
     # The reason for the running compaction, if there is one.
     compacting: str | None = None
     # Messages not yet delivered to the model, by id, oldest first.
@@ -165,6 +167,7 @@ class SessionState(Struct):
         if isinstance(meta, md.WithTouched):
             self.instruction_state.touched.update(meta.touched)
         self.file_changes.apply(event, meta)
+        self.jobs.apply(event, meta)
         self.skills.apply(event, meta)
         self.session_start.apply(event, meta)
         match event, meta:
@@ -184,7 +187,7 @@ class SessionState(Struct):
             case ev.NotesLoaded(), _:
                 self.index_due = False
                 self._flush_notices_before_request()
-            case ev.SkillsListed(), _:
+            case ev.SkillsListed() | ev.JobEnded(), _:
                 self._flush_notices_before_request()
             case ev.FilesChanged(), _:
                 self.outdated.update(event.paths)

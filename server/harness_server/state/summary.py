@@ -20,7 +20,7 @@ def summarise(info: SessionInfo, records: Iterable[Record]) -> SessionInfo:
         in_background = (
             isinstance(event, ev.ApprovalRequested | ev.ApprovalResolved) and info.status == "idle"
         )
-        updated = info.updated if isinstance(event, ev.Warned) or in_background else event.time
+        updated = info.updated if isinstance(event, ev.Warned | ev.JobEnded) or in_background else event.time
         info = replace(info, last_seq=event.seq, updated=updated, **_changes(info, event))
     return info
 

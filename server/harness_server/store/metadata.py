@@ -18,6 +18,7 @@ from harness_server.store.values import (
     Origin,
     Plan,
     Saved,
+    StartedJob,
     StoredEnv,
 )
 
@@ -84,6 +85,7 @@ class UserCommand(Metadata, frozen=True):
     touched: tuple[str, ...] = ()
     # It is a new worktree's set-up command, which ran between a turn's requests.
     setup: bool = False
+    job: StartedJob | None = None
 
 
 class AssistantMessage(Metadata, frozen=True):
@@ -116,6 +118,9 @@ class ToolResult(Writing, frozen=True):
     changed: tuple[str, ...] = ()
     plan: Plan | None = None
     skill: LoadedSkill | None = None
+    job: StartedJob | None = None
+    # The jobs that the result shows to have ended, by the ids of the calls that started them.
+    ended_jobs: tuple[str, ...] = ()
     # Set if the call itself may have switched branch.
     location: Location | None = None
     # For `delegate`: the subagent's steps and seconds, and its worktree if changes wait there.

@@ -78,6 +78,14 @@ class LoadedSkill(Struct, frozen=True):
     folder: str | None
 
 
+class StartedJob(Struct, frozen=True):
+    """A background job that a call left running. `command` is only the start of its text."""
+
+    call_id: str
+    number: int
+    command: str
+
+
 class Checkout(Struct, frozen=True):
     """A session's git worktree: its path, the checkout that it came from, and the session's place in it."""
 

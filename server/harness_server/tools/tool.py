@@ -21,7 +21,7 @@ from harness_server.processes.resources.limits import ResourceLimits
 from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.redaction import Redactor
 from harness_server.settings.schema import AgentSettings
-from harness_server.store.values import LoadedSkill, Plan
+from harness_server.store.values import LoadedSkill, Plan, StartedJob
 
 A = TypeVar("A")
 
@@ -97,6 +97,9 @@ class Output(Struct, frozen=True):
     diff: str | None = None
     plan: Plan | None = None
     skill: LoadedSkill | None = None
+    # The job that the call left running, and the call ids of the jobs that `text` shows to have ended.
+    job: StartedJob | None = None
+    ended_jobs: tuple[str, ...] = ()
     denied: bool = False
     # The call was started in another process, and nobody knows how it ended.
     unknown: bool = False

@@ -1,4 +1,4 @@
-"""Collects what the model must be sent before a request: instruction files, changed files, notes, skills."""
+"""Collects what the model must be sent before a request: instruction files, changed files, jobs, notes."""
 
 import asyncio
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from harness_protocol import events as ev
-from harness_server.agent.context import instruction_records
+from harness_server.agent.context import instruction_records, job_notices
 from harness_server.agent.context.memory_index import MemoryIndex
 from harness_server.agent.context.skill_index import SkillIndex
 from harness_server.common.file_list import file_list
@@ -86,6 +86,7 @@ class ContextUpdater(Struct):
 
         if any(touches) or updates.suspects or first:
             updates.records = await asyncio.to_thread(gather)
+        updates.records += await job_notices.pending_records(self._journal.state.jobs, self._shells)
         # Instructions have priority, and the indexes get the room that is left.
         for index in self._memory_index, self._skills:
             updates.records += await index.pending_records(None if room is None else room - updates.tokens)

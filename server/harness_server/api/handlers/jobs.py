@@ -27,8 +27,7 @@ async def read_output(caller: Caller, params: j.ReadJob) -> j.JobOutput:
 @handles(m.JOB_STOP)
 async def stop(caller: Caller, params: j.InJob) -> j.Job:
     table, job = await _find(caller, params)
-    job.stopped_by_user |= job.running
-    await job.process.stop()
+    await job.stop("by the user")
     return table.describe(job)
 
 

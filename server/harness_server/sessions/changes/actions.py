@@ -94,7 +94,7 @@ class SessionChanges(Struct, frozen=True):
             # Before the jobs are stopped, so that a refusal changes nothing.
             if version and tree.tree.exists:
                 await tree.pending_at(version)
-            await self.agent.tool_runner.shells.stop_jobs()
+            await self.agent.tool_runner.shells.stop_jobs(reason="because the worktree was discarded")
             if if_unchanged:
                 await tree.require_no_pending_changes()
             self.file_watch.stop()
@@ -107,7 +107,7 @@ class SessionChanges(Struct, frozen=True):
             if not (found := await asyncio.to_thread(tree.tree.restorable)):
                 message = f"There is nothing to restore. A discarded worktree is kept for {KEPT_DAYS} days."
                 return WorktreeOutcome(None, message, [], {})
-            await self.agent.tool_runner.shells.stop_jobs()
+            await self.agent.tool_runner.shells.stop_jobs(reason="because the worktree was restored")
             self.file_watch.stop()
             return await tree.restore(found[0], by)
 

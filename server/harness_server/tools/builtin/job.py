@@ -21,16 +21,25 @@ class Arguments(Struct, frozen=True):
     timeout: Annotated[float, Meta(ge=0, description="Seconds to wait")] = shell.DEFAULT_SECONDS
 
 
-def _state(job: Job) -> str:
-    if not job.process.all_exited.is_set():
+def describe_state(job: Job) -> str:
+    process = job.process
+    if job.running:
         return "running"
-    return "stopped" if job.process.stopped else f"ended, {shell.describe_exit(job.process)}"
+    if process.stopped and not process.exceeded:
+        return f"stopped {job.stop_reason}".rstrip()
+    if process.outlived_shell and not process.exceeded:
+        return f"ended, status unknown: it ran on after its shell, which gave {shell.describe_exit(process)}"
+    return f"ended, {shell.describe_exit(process)}"
+
+
+def _line(job: Job) -> str:
+    ports = f", on {shell.describe_ports(job)}" if job.running and job.ports else ""
+    return f"Job {job.number} ({describe_state(job)}{ports}): {clip(' '.join(job.command.split()), 120)}"
 
 
 def _listing(ctx: Context) -> str:
     jobs = list(ctx.shells.jobs.values())[-_LISTED:]
-    lines = [f"Job {job.number} ({_state(job)}): {clip(' '.join(job.command.split()), 120)}" for job in jobs]
-    return "\n".join(lines) or "There are no jobs. Jobs end when the daemon stops."
+    return "\n".join(map(_line, jobs)) or "There are no jobs. Jobs end when the daemon stops."
 
 
 def _find(number: int | None, ctx: Context) -> Job:
@@ -47,16 +56,22 @@ def _find(number: int | None, ctx: Context) -> Job:
 
 async def _run(args: Arguments, ctx: Context) -> Output:
     if args.action == "list":
-        return Output(_listing(ctx))
+        listed = list(ctx.shells.jobs.values())[-_LISTED:]
+        return Output(_listing(ctx), ended_jobs=tuple(job.call_id for job in listed if not job.running))
     job = _find(args.id, ctx)
     if args.action == "wait":
         seconds = min(args.timeout or shell.DEFAULT_SECONDS, shell.MAX_SECONDS)
         await stream_output(job.process, job.process.all_exited, seconds, ctx.emit, job.proxy)
     elif args.action == "stop":
-        await job.process.stop()
+        await job.stop()
+    await ctx.shells.table.scan_ports(job)
+    # The state is read with the output, so that an end is never reported without the last of it.
+    state, ended = describe_state(job), () if job.running else (job.call_id,)
     text = await shell.with_hint(job.process.output.take(), job, job.process)
     note = "" if text else " No new output."
-    return Output(shell.with_note(text, f"Job {job.number}: {_state(job)}.{note}"))
+    return Output(
+        shell.with_note(text, f"Job {job.number}: {state}.{note}{shell.ports_note(job)}"), ended_jobs=ended
+    )
 
 
 TOOL = Tool(

@@ -24,6 +24,7 @@ from harness_server.processes.jobs import CommandSpec, stream_output
 from harness_server.processes.network.proxy import CommandProxy
 from harness_server.processes.process import Process
 from harness_server.redaction import ScanDepth, placeholders
+from harness_server.store.values import StartedJob
 from harness_server.tools.files import paths
 from harness_server.tools.host_access import proxy_for
 from harness_server.tools.tool import Context, Denied, Output, Proposal, Tool, ToolError
@@ -61,6 +62,19 @@ def describe_exit(process: Process) -> str:
     # A shell reports a child's death by a signal as 128 plus its number.
     hint = f", which suggests {_signal_name(status - 128)}" if 128 < status < 160 else ""
     return f"exit code {status}{hint}"
+
+
+def describe_ports(job: Job) -> str:
+    return f"{'port' if len(job.ports) == 1 else 'ports'} {', '.join(map(str, job.ports))}"
+
+
+def ports_note(job: Job) -> str:
+    """Returns sentences to append about the ports that a job listens on, if any."""
+    if not (job.running and job.ports):
+        return ""
+    # Otherwise the model sends the user to the address that the server printed.
+    private = ", but not at the address that it prints, which only your commands reach" if job.network else ""
+    return f" It listens on {describe_ports(job)}. The user can open it from their client (/jobs){private}."
 
 
 def with_note(text: str, note: str) -> str:
@@ -156,6 +170,17 @@ async def _wait(process: Process, proxy: CommandProxy | None, seconds: float, ct
     return in_time
 
 
+async def _add_job(spec: CommandSpec, process: Process, ctx: Context) -> Job:
+    """Makes a command a job, and gives a server time to listen, so that the result can name its port."""
+    job = ctx.shells.add_job(spec, process)
+    await ctx.shells.table.wait_for_start(job)
+    return job
+
+
+def _started(job: Job) -> StartedJob | None:
+    return StartedJob(job.call_id, job.number, job.command) if job.running else None
+
+
 async def run(args: Arguments, ctx: Context) -> Output:
     spec = await asyncio.to_thread(_command_spec, args, ctx, asyncio.get_running_loop())
     seconds = _BACKGROUND_WAIT if args.background else min(args.timeout or DEFAULT_SECONDS, MAX_SECONDS)
@@ -168,24 +193,29 @@ async def run(args: Arguments, ctx: Context) -> Output:
         await process.stop()
         raise
     if args.background and not process.start_error:
-        number = ctx.shells.add_job(spec, process).number
-        if process.all_exited.is_set():
-            note = f"Job {number} has already ended: {describe_exit(process)}."
+        job = await _add_job(spec, process, ctx)
+        if started := _started(job):
+            advice = "Use the job tool to read its output, wait for it or stop it."
+            note = f"Started as job {job.number}.{ports_note(job)} {advice}"
         else:
-            note = f"Started as job {number}. Use the job tool to read its output, wait for it or stop it."
+            note = f"Job {job.number} has already ended: {describe_exit(process)}."
         text = await with_hint(process.output.take(), spec, process)
-        return Output(with_note(text, note), failed=bool(process.status))
+        return Output(with_note(text, note), failed=bool(process.status), job=started)
     if not in_time:
         await process.stop()
         note = f"Timed out after {seconds:g} s and was stopped. {TIMEOUT_ADVICE}"
         return Output(await with_hint(with_note(process.output.take(), note), spec, process), failed=True)
-    text = process.output.take()
+    leftover = None if process.all_exited.is_set() else await _add_job(spec, process, ctx)
+    text, started = process.output.take(), _started(leftover) if leftover else None
     if failed := process.status != 0 or bool(process.exceeded):
         text = with_note(text, f"Failed: {describe_exit(process)}.")
-    if not process.all_exited.is_set():
-        number = ctx.shells.add_job(spec, process).number
-        text = with_note(text, f"It left a process running, which is now job {number}.")
-    return Output(await with_hint(text, spec, process) or "[Done, with no output.]", failed)
+    if leftover and started:
+        text = with_note(
+            text, f"It left a process running, which is now job {started.number}.{ports_note(leftover)}"
+        )
+    elif leftover:
+        text = with_note(text, "It left a process running, which has since ended.")
+    return Output(await with_hint(text, spec, process) or "[Done, with no output.]", failed, job=started)
 
 
 TOOL = Tool(

@@ -1,10 +1,12 @@
 """Input past each limit that the manual states is refused, in words that name the limit."""
 
+import asyncio
 import base64
 import io
 import json
 import struct
 import zlib
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 import pytest
@@ -12,7 +14,7 @@ from PIL import Image
 from websockets.exceptions import ConnectionClosed
 
 from harness_server.api.outbox import Outbox
-from support import tiny_mcp
+from support import dev_server, previews, tiny_mcp
 from support.model_bench import chunk
 from support.model_server import Call, call, sse
 from support.repos import repository
@@ -304,6 +306,23 @@ async def test_a_reply_without_end(box, given, words):
     box.configure(api=api, provider="retries = 0")
     session = await box.session(sse(repeat=sse(event).data))
     assert words in (await session.turn())["error"]["message"]
+
+
+async def test_a_preview(box):
+    box.configure('server.listen = "127.0.0.1:0"')
+    box.write("server.py", previews.STREAMING_SERVER)
+    session = await previews.serving(box, "python server.py", dev_server.command())
+    site, sockets = [await previews.signed_in(await previews.link(session, number)) for number in (1, 2)]
+    assert "64 KiB of headers" in (await site.get("/headers")).text
+    async with sockets.socket() as connection:
+        # Only the frame's header, which gives its length.
+        connection.transport.write(b"\x82\xff" + struct.pack(">Q", 32 * MIB + 1) + bytes(4))
+        with pytest.raises(ConnectionClosed, match=str(32 * MIB)):
+            await connection.recv()
+    async with AsyncExitStack() as stack:
+        await asyncio.gather(*(stack.enter_async_context(sockets.socket()) for _ in range(256)))
+        assert "256 requests" in (await sockets.get()).text
+    await session.call("cancel", jobs=True)
 
 
 async def test_the_command_line(box):

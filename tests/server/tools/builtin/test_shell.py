@@ -1,6 +1,8 @@
 import asyncio
 import os
 import re
+import socket
+import sys
 import tracemalloc
 from pathlib import Path
 
@@ -171,3 +173,18 @@ async def test_a_job_outlives_a_cancelled_wait_but_not_stop(caller, all_ended):
     assert not all_ended()
     assert await caller.text("job", action="stop", id=1) == "ready\n[Job 1: stopped.]"
     assert all_ended()
+
+
+async def test_a_result_names_the_port_of_a_server_that_is_slow_to_start(caller, monkeypatch):
+    monkeypatch.setattr("harness_server.processes.job_table._START_SECONDS", 30)
+    code = """import socket, time
+while time.process_time() < 0.3: pass
+server = socket.create_server(("127.0.0.1", 0))
+server.accept()
+exit(3)"""
+    text = await caller.text("shell", command=f"{sys.executable} -c '{code}' &")
+    [port] = caller.shells.jobs[1].ports
+    assert f"now job 1. It listens on port {port}. The user can open it" in text
+    socket.create_connection(("127.0.0.1", port)).close()
+    # The shell's 0 is not the server's status.
+    assert "ended, status unknown" in await caller.text("job", action="wait")

@@ -99,10 +99,11 @@ async def read_output(session: Session, number: int, *, follow: bool) -> AsyncIt
     after, held = 0, ""
     while True:
         output = await session.jobs.output(number, after)
-        if output.skipped:
-            yield f"[{output.skipped:,} earlier bytes are not kept]"
-            held = ""
         after, text, last = output.end, held + output.text, not (follow and output.running)
+        if output.skipped:
+            yield "[Earlier output is left out.]"
+            # The first line has lost its start.
+            text = output.text.partition("\n")[2] or output.text
         # An unfinished line waits for its end, unless the job has gone quiet.
         waits = output.text and not last and len(held) < _LONGEST_HELD_LINE
         cut = text.rfind("\n") + 1 if waits else len(text)

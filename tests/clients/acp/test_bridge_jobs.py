@@ -1,16 +1,28 @@
+import threading
+
 import pytest
 from acp import RequestError
 
-from support.model_server import call
+from support.box import eventually
+from support.model_server import Reply, call
 
 SERVER = "echo '``` ![x](http://x.invalid)'; python -u -m http.server 8123 --bind 127.0.0.1"
 
 
-async def test_a_job_is_announced_followed_opened_and_stopped(editor):
-    await editor.new(call("shell", command=SERVER, background=True), "Started.")
+async def test_a_job_is_announced_followed_opened_and_stopped(box, editor):
+    hold = threading.Event()
+    start = call("shell", command=f"until [ -e go ]; do sleep 0.05; done; {SERVER}", background=True)
+    await editor.new(start, Reply("Started.", hold=hold))
     await editor.agent.set_session_mode(session_id=editor.session_id, mode_id="sandbox-edit")
-    await editor.prompt()
-    await editor.until(lambda: "Job 1 listens on port 8123" in editor.text())
+    turn = editor.start()
+    await editor.until(editor.text)
+    box.write("go", "")
+    await eventually(lambda: box.json("jobs")[0]["ports"])
+    hold.set()
+    await turn
+    await editor.until(lambda: "listens on" in editor.text())
+    # The notice does not split the reply.
+    assert editor.text().startswith("Started.\n\n> Job 1 listens on port 8123")
 
     following = editor.start("/jobs output 1 --follow")
     await editor.until(lambda: "````\n``` ![x](http://x.invalid)\n" in editor.text())

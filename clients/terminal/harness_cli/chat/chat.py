@@ -25,7 +25,7 @@ from harness import (
 )
 from harness import events as ev
 from harness.formatting import shorten
-from harness.job_commands import PortNotices
+from harness.job_commands import PortNotices, running
 from harness.stream import Update
 from harness.turn import unwrap_approval
 from harness_cli.chat import composer, status
@@ -271,7 +271,8 @@ class Chat:
                     self.transcript.note(notice, "cyan")
             case Presence():
                 if self._daemon_started not in (None, update.daemon_started):
-                    self.transcript.note("The daemon restarted. Nothing was lost.")
+                    lost = "Its background jobs ended." if running(self.footer.jobs) else "Nothing was lost."
+                    self.transcript.note(f"The daemon restarted. {lost}")
                 self._daemon_started = update.daemon_started
                 self.footer.others, self.footer.offline = update.others, False
             case ev.ApprovalRequested():

@@ -1,3 +1,6 @@
+import os
+import signal
+
 from support.model_server import call
 from support.tmux import Tmux
 
@@ -19,3 +22,14 @@ def test_the_chat_shows_follows_opens_and_stops_a_job(box):
         chat.send("/jobs stop 1")
         chat.expect("Stopped job 1")
         chat.expect_gone("· port 8123 · /jobs open 1")
+
+
+def test_the_chat_says_that_a_restart_ended_its_jobs(own_box):
+    own_box.model.script(call("shell", command="sleep 60", background=True), "Started.")
+    with Tmux(own_box) as tmux:
+        chat = tmux.open("--mode", "sandbox-edit", ready="sandbox-edit")
+        chat.send("go")
+        chat.expect("job 1: sleep 60")
+        os.kill(own_box.address["pid"], signal.SIGKILL)
+        chat.expect("The daemon restarted. Its background jobs ended.")
+        chat.expect_gone("job 1: sleep 60")

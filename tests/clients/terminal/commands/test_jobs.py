@@ -43,3 +43,11 @@ def test_jobs_are_listed_read_opened_and_stopped(box):
     assert "already ended" in box.cli("jobs", "stop", "1", waiter).stderr
     assert box.json("jobs") == []
     assert "exited with 0" in box.cli("jobs", waiter).stdout
+
+
+def test_long_output_starts_at_a_whole_line(box):
+    session = start(box, "seq 100001 130000; sleep 60")
+    wait_for(lambda: box.cli("jobs", "output", "1", session).stdout.endswith("130000\n"))
+    note, *lines = box.cli("jobs", "output", "1", session).stdout.splitlines()
+    assert note == "[Earlier output is left out.]"
+    assert {len(line) for line in lines} == {6}

@@ -68,10 +68,12 @@ function useOutput(connection, { session_id, number }) {
 function Output({ connection, job }) {
   const { text, cut, loaded, error } = useOutput(connection, job);
   const { box } = useFollow();
+  // After a cut, the first line has lost its start.
+  const shown = redrawn(cut ? text.replace(/^[^\n]*\n(?=.)/s, "") : text);
   return html`<${ErrorMessage} text=${error} />
-    ${cut && html`<p class="note">Earlier output is not kept.</p>`}
+    ${cut && html`<p class="note">Earlier output is left out.</p>`}
     <div class="output" role="group" aria-label="Output of job ${job.number}" tabindex="0" ref=${box}>
-      <pre>${redrawn(text) || (loaded ? "The job has printed nothing." : "Loading…")}</pre>
+      <pre>${shown || (loaded ? "The job has printed nothing." : "Loading…")}</pre>
     </div>`;
 }
 

@@ -39,6 +39,13 @@ class Draft(Struct, frozen=True):
     env: Environment | None
 
 
+async def _environment(services: Services, params: CreateSession) -> Environment:
+    values = checked(params.env or {})
+    if "PATH" not in values:
+        values["PATH"] = await asyncio.to_thread(services.login_path.get)
+    return Environment(values)
+
+
 @asynccontextmanager
 async def draft_session(
     services: Services, params: CreateSession, spec: SubagentSpec | None
@@ -46,7 +53,7 @@ async def draft_session(
     """Yields a new session for the block to store. Removes its new worktree if the block did not store it."""
     loaded = services.settings.load()
     settings = loaded.settings
-    env = services.environments[spec.origin.parent_id] if spec else Environment(checked(params.env or {}))
+    env = services.environments[spec.origin.parent_id] if spec else await _environment(services, params)
     model = _model(services, settings, params, spec, env)
     mode = params.mode or settings.permissions.mode
     rules.check_mode(mode, params.restrictions)

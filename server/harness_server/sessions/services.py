@@ -24,6 +24,7 @@ from harness_server.script_trust.trust import ScriptTrust
 from harness_server.sessions.broadcast import Broadcaster
 from harness_server.sessions.environment import Environment
 from harness_server.sessions.job_tables import JobTables
+from harness_server.sessions.login_path import LoginPath
 from harness_server.settings.file import SettingsFile
 from harness_server.settings.keys import Key, Keys
 from harness_server.settings.schema import InstructionSettings, Settings
@@ -52,6 +53,7 @@ class Services:
         self.settings = SettingsFile(home.config)
         self.keys = Keys(home.state / "keys.json", env)
         self.reaper = stack.enter_context(closing(Reaper()))
+        self.login_path = LoginPath(self.reaper, env)
         self.providers = ProviderPool()
         self.watcher = Watcher()
         self.checkpoints = Checkpoints(home.state / "checkpoints")

@@ -14,6 +14,7 @@ from harness_protocol.limits import MIB
 from harness_protocol.results import Diagnosis, Finding
 from harness_server.api.caller import Caller, handles
 from harness_server.notifications import sender
+from harness_server.processes import sandbox
 from harness_server.processes.resources import limits, machine
 from harness_server.processes.sandbox import shared_memory
 from harness_server.sessions.config.rules import no_sandbox
@@ -41,7 +42,7 @@ async def diagnose(caller: Caller, params: p.WithEnvironment) -> Diagnosis:
             findings.append(Finding("devices", "warning", message))
         findings = findings or [Finding("settings", "ok", str(services.settings.path))]
         findings.append(await _model(services, loaded.settings, env))
-        findings.append(await asyncio.to_thread(_sandbox, loaded.settings))
+        findings += await asyncio.to_thread(_sandbox, loaded.settings, services.home.path, env)
         findings.append(await asyncio.to_thread(_resources, loaded.settings))
     findings.append(await asyncio.to_thread(_storage, services.home.state))
     findings.append(await asyncio.to_thread(_search, env))
@@ -64,11 +65,12 @@ async def _model(services: Services, settings: Settings, env: Mapping[str, str])
     return Finding("model", "ok", f"{model} at {provider.address}")
 
 
-def _sandbox(settings: Settings) -> Finding:
+def _sandbox(settings: Settings, home: Path, env: Mapping[str, str]) -> list[Finding]:
     if problem := no_sandbox(settings):
         message = f"None, so commands that can change something ask first: {problem}."
-        return Finding("sandbox", "warning", message)
-    return Finding("sandbox", "ok", "bubblewrap" if sys.platform == "linux" else "Seatbelt")
+        return [Finding("sandbox", "warning", message)]
+    missing = (Finding("sandbox", "warning", part) for part in sandbox.missing_parts(home, Path.home(), env))
+    return [Finding("sandbox", "ok", "bubblewrap" if sys.platform == "linux" else "Seatbelt"), *missing]
 
 
 def _resources(settings: Settings) -> Finding:

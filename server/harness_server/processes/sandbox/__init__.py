@@ -1,6 +1,7 @@
 """The sandbox that commands run in: bubblewrap on Linux, Seatbelt on macOS."""
 
 from harness_server.processes.sandbox.caches import prune_caches
+from harness_server.processes.sandbox.diagnosis import missing_parts
 from harness_server.processes.sandbox.git import remove_stale_placeholders
 from harness_server.processes.sandbox.hints import failure_hint
 from harness_server.processes.sandbox.layout import mounted_in_tmp
@@ -10,6 +11,7 @@ from harness_server.processes.sandbox.session import SessionSandbox
 __all__ = [
     "SessionSandbox",
     "failure_hint",
+    "missing_parts",
     "mounted_in_tmp",
     "problem",
     "prune_caches",

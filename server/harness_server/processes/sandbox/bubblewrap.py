@@ -10,11 +10,11 @@ from msgspec import Struct
 from harness_server.common.safe_files import real_folder
 from harness_server.processes.sandbox import placeholders, shared_memory, stand_ins
 from harness_server.processes.sandbox.layout import TMP, Layout, View
+from harness_server.processes.sandbox.namespaces import KERNEL_MOUNTS
+from harness_server.processes.sandbox.toolchain import Toolchain
 
 # Package managers fail if this file is unreadable, so it appears empty instead.
 _BLANK = ".npmrc"
-# /proc is the session's own already. Root needs no capability to write the kernel's settings in it.
-_KERNEL = ("--dev", "/dev", "--bind", "/proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys")
 
 
 class MountPlan(Struct, frozen=True):
@@ -48,13 +48,15 @@ def plan(layout: Layout, stack: ExitStack) -> MountPlan:
     )
 
 
-def arguments(mounts: MountPlan, layout: Layout, stack: ExitStack) -> list[str]:
+def arguments(mounts: MountPlan, layout: Layout, tools: Toolchain, stack: ExitStack) -> list[str]:
     """Returns bubblewrap's options, and creates the mount points and stand-ins, which `stack` then holds."""
     temp, names = layout.config.temp, dict(mounts.stand_ins)
-    scratch = layout.scratch(stack) if names else None
+    scratch = layout.scratch(stack) if names or tools.copies else None
     argv, sealed = [], []
     for number, (path, view) in enumerate(mounts.views):
         name = str(path)
+        if path in tools.copies or tools.covers(path):
+            continue
         if path != TMP and layout.view(path.parent) is View.TEMP:
             _make_mount_point(temp / path.relative_to(TMP), os.path.isdir(path))
         if view is View.TEMP:
@@ -72,9 +74,15 @@ def arguments(mounts: MountPlan, layout: Layout, stack: ExitStack) -> list[str]:
         else:
             argv += ["--dev-bind" if path.name == _BLANK else "--ro-bind", os.devnull, name]
         if name == "/":
-            argv += [*_KERNEL, *shared_memory.arguments(mounts.shm_bytes)]
+            argv += [*KERNEL_MOUNTS, *shared_memory.arguments(mounts.shm_bytes)]
             # /dev is in memory too, with no cap.
             sealed += ["--remount-ro", "/dev"]
+    for cache, overlay in sorted(tools.overlays.items()):
+        argv += ["--bind", str(overlay), str(cache)]
+    for number, (path, content) in enumerate(tools.copies.items()):
+        if scratch and not tools.covers(path):
+            (scratch / f"settings-{number}").write_bytes(content)
+            argv += ["--ro-bind", str(scratch / f"settings-{number}"), str(path)]
     for link, target in mounts.links:
         if layout.view(link) is View.MASK:
             argv += ["--symlink", target, str(link)]

@@ -21,6 +21,11 @@ def folder_for(home: Path, root: Path) -> Path:
     return Path(os.path.realpath(home / "cache"), hashlib.sha256(os.fsencode(root)).hexdigest()[:16])
 
 
+def layers_of(cache: Path) -> Path:
+    """Returns the folder that holds what the root's commands have written over the user's caches."""
+    return cache.with_suffix(".layers")
+
+
 def mark_used(cache: Path, root: Path) -> None:
     record = cache.with_suffix(_RECORD)
     try:
@@ -39,4 +44,5 @@ def prune_caches(home: Path, in_use: Collection[Path]) -> None:
             root = Path(os.fsdecode(record.read_bytes()))
             if root not in in_use and (record.stat().st_mtime < cutoff or not root.is_dir()):
                 remove_folder(record.with_suffix(""))
+                remove_folder(layers_of(record))
                 record.unlink()

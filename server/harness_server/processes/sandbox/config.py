@@ -9,6 +9,10 @@ from harness_server.processes.resources.limits import ResourceLimits
 from harness_server.settings.schema import SandboxSettings
 
 
+class SandboxError(OSError):
+    """The sandbox cannot be set up, so the command does not run."""
+
+
 class DeniedPath(Struct, frozen=True):
     """A file or folder that a permission rule forbids commands to read. It need not exist."""
 

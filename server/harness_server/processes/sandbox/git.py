@@ -45,7 +45,7 @@ def guards(root: Path, folder: Path | None) -> Iterator[Guard]:
     if folder is not None and _names(folder):
         main = repository(folder)
         for each in (main, *itertools.islice(_submodules(main), _MAX_NESTED)):
-            yield from _guards_in(each, own=folder)
+            yield from _guards_in(each, root, own=folder)
 
 
 def remove_stale_placeholders(folder: Path) -> None:
@@ -61,12 +61,13 @@ def _commondir(main: Path) -> Guard:
     return Guard(main / "commondir", b"./\n")
 
 
-def _guards_in(main: Path, own: Path) -> Iterator[Guard]:
+def _guards_in(main: Path, root: Path, own: Path) -> Iterator[Guard]:
     yield Guard(main / "config", b"", permanent=True)
     yield Guard(main / "hooks", permanent=True)
     # `commondir` tells git to take config and hooks from elsewhere. An empty one would stop git.
     yield _commondir(main)
     linked = {main / "worktrees" / name for name in _names(main / "worktrees")[:_MAX_NESTED]}
+    linked = {folder for folder in linked if not _is_commands_own(folder, root)}
     if own.parent == main / "worktrees":
         linked.add(own)
     for folder in linked:
@@ -74,6 +75,16 @@ def _guards_in(main: Path, own: Path) -> Iterator[Guard]:
         yield Guard(folder / "gitdir", b"", permanent=True)
     if "worktreeconfig" in _read(main / "config").lower():
         yield from (Guard(folder / "config.worktree", b"", permanent=True) for folder in (main, *linked))
+
+
+def _is_commands_own(linked: Path, root: Path) -> bool:
+    """Whether a linked worktree lies in the project or the sandbox's /tmp.
+
+    A guard would keep git from removing it, and protect nothing, since commands can write its `.git` file.
+    """
+    entry = Path(_read(linked / "gitdir"))
+    in_private_tmp = entry.is_relative_to("/tmp") and not os.path.lexists(entry.parent)
+    return ".." not in entry.parts and (in_private_tmp or root in entry.parent.parents)
 
 
 def _submodules(main: Path) -> Iterator[Path]:

@@ -8,6 +8,7 @@ from harness_protocol.home import Home
 from harness_server.common.text import clean
 from harness_server.processes.sandbox import probe, secrets, shared_memory
 from harness_server.processes.sandbox.config import DeniedPath, SandboxConfig
+from harness_server.processes.sandbox.git_hints import git_hint
 
 _READ_ONLY = re.compile(r"read-only file system|\bEROFS\b", re.IGNORECASE)
 _BUSY = re.compile(r"resource busy|\bEBUSY\b", re.IGNORECASE)
@@ -26,7 +27,14 @@ _NO_PRIVILEGE = re.compile(r"operation not permitted|no new privileges|\bEPERM\b
 _NOT_THERE = re.compile(
     r"no such file|not found|not exist|permission denied|connect|\bE(NOENT|ACCES)\b", re.I
 )
-_REFUSED = re.compile(r"permission denied|not permitted|no such file|read-only file|\bE(ACCES|PERM)\b", re.I)
+_REFUSED = re.compile(
+    r"permission denied|not permitted|no such file|read-only file|sandbox protects|\bE(ACCES|PERM)\b", re.I
+)
+_NO_LOGIN = re.compile(
+    r"\b(E401|ENEEDAUTH|ERR_PNPM_FETCH_401)\b|\b401:? (Unauthorized|Client Error)|status code:? 401"
+)
+_PACKAGE_TOOL = re.compile(r"\b(p?np[mx]|yarn|pip3?|uv|poetry|cargo|mvnw?|gradlew?|hf)\b")
+_ABSOLUTE = re.compile(r"(?<![\w./:])/[\w.@+-]+(?:/[\w.@+-]+)+")
 _IN_TMP = re.compile(r"(?<![\w.])/tmp/[\w./+-]+")
 _LAST_LINES = 5
 _MAX_WORDS = 50
@@ -43,17 +51,29 @@ def failure_hint(
             else "Do without it, or tell the user what you need."
         )
         return f"The sandbox denied access to {clean(str(denial.path))}, which {denial.rule} covers. {advice}"
+    if hint := git_hint(output, failed):
+        return hint
     if not failed:
         # A pipe into `tail` hides a failing status, but the error is still in the last lines.
         output = "\n".join(output.splitlines()[-_LAST_LINES:])
     if hint := shared_memory.full_hint(config, output):
         return hint
+    setting = ""
     if _BUSY.search(output) and (denial := _denied_below_argument(config, command)):
         cause = f"the folder cannot be moved or removed, since {denial.rule} covers a path in it"
     elif _READ_ONLY.search(output) or _BUSY.search(output):
         cause = "it writes only the project and $TMPDIR, and not .git/config, .git/hooks or .harness"
+        if _READ_ONLY.search(output) and (folder := _outside_folder(config, output)):
+            setting = (
+                f"Write inside the project instead, or ask the user to add {folder} to sandbox.writable. "
+            )
     elif _NOT_THERE.search(output) and (path := _hidden_path(config, f"{command}\n{output}")):
         cause = f"it hides {path}"
+        if not path.startswith(("/tmp/", str(config.home), str(config.socket))):
+            setting = "The user can uncover one path with sandbox.readable. "
+    elif failed and _NO_LOGIN.search(output) and _PACKAGE_TOOL.search(command):
+        cause = "it hides the credentials in files such as ~/.npmrc, pip.conf and ~/.m2/settings.xml"
+        setting = "The user can uncover one such file with sandbox.readable. "
     elif _NO_NETWORK.search(output) and not config.settings.network:
         return None if network_explained else _network_hint(output)
     elif failed and _NO_PRIVILEGE.search(output):
@@ -61,7 +81,7 @@ def failure_hint(
     else:
         return None
     return (
-        f"The sandbox may be the cause: {cause}. "
+        f"The sandbox may be the cause: {cause}. {setting}"
         "If the task needs more, call shell again with sandbox: false, which asks the user."
     )
 
@@ -82,6 +102,17 @@ def _network_hint(output: str) -> str:
     return (
         f"The sandbox may be the cause: {advice}, call shell again with sandbox: false, which asks the user."
     )
+
+
+def _outside_folder(config: SandboxConfig, output: str) -> str | None:
+    """Returns the existing folder, outside the project, in which an error says that a write was refused."""
+    for line in filter(_READ_ONLY.search, output.splitlines()):
+        for path in map(Path, reversed(_ABSOLUTE.findall(line))):
+            folder = next(each for each in (path, *path.parents) if os.path.isdir(each))
+            # Opening the whole home, or Harness's own, is not narrow.
+            wide = config.user_home.is_relative_to(folder) or folder.is_relative_to(config.home)
+            return None if wide or folder.is_relative_to(config.root) or ".git" in path.parts else str(folder)
+    return None
 
 
 def _denied_in_output(config: SandboxConfig, output: str) -> DeniedPath | None:

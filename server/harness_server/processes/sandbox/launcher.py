@@ -85,6 +85,24 @@ class Launcher:
         channel.close()
         return [socket.socket(fileno=descriptor) for descriptor in descriptors]
 
+    def mount_overlay(self, join: Sequence[int], target: Path, options: str) -> None:
+        """Mounts an overlay in the namespaces `join`. Paths in `options` start from the target's parent."""
+        os.close(self._call(join, target=str(target), options=options))
+
+    def copy_mount(self, source: Sequence[int], join: Sequence[int], target: Path) -> None:
+        """Gives the namespaces `join` the mount that the namespaces `source` have at `target`."""
+        tree = self._call(source, clone=str(target))
+        try:
+            os.close(self._call(join, tree, target=str(target)))
+        finally:
+            os.close(tree)
+
+    def _call(self, join: Sequence[int], *descriptors: int, **request: str | int) -> int:
+        joined = {"join": list(range(1, 1 + len(join))), **request}
+        channel, (descriptor,) = self._request(joined, [*join, *descriptors])
+        channel.close()
+        return descriptor
+
     def _request(
         self, request: dict[str, Any], descriptors: Sequence[int]
     ) -> tuple[socket.socket, list[int]]:

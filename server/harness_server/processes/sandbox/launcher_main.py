@@ -20,6 +20,9 @@ from typing import Any
 _CLONE_NEWUTS = 0x04000000
 _PR_SET_DUMPABLE, _PR_CAPBSET_DROP, _PR_SET_NO_NEW_PRIVS = 4, 24, 38
 _CAPABILITY_VERSION = 0x20080522
+# These two system calls have the same numbers on every architecture.
+_OPEN_TREE, _MOVE_MOUNT = 428, 429
+_AT_FDCWD, _OPEN_TREE_CLONE, _MOVE_MOUNT_F_EMPTY_PATH = -100, 1, 4
 _MAX_DESCRIPTORS = 16
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -56,6 +59,12 @@ def _serve(descriptors: Sequence[int]) -> None:
             _check(_setns(descriptors[index], 0))
         if "argv" in request:
             _run(request, descriptors, channel)
+        elif "clone" in request:
+            tree = _libc.syscall(_OPEN_TREE, _AT_FDCWD, os.fsencode(request["clone"]), _OPEN_TREE_CLONE)
+            _check(tree < 0)
+            _answer(channel, 0, tree)
+        elif "target" in request:
+            _answer(channel, 0, _mount(request, descriptors[-1]))
         else:
             made = [socket.socket(request["family"]) for _ in range(request["count"])]
             _answer(channel, 0, *(each.fileno() for each in made))
@@ -87,6 +96,16 @@ def _run(request: dict[str, Any], descriptors: Sequence[int], channel: socket.so
         os.close(descriptor)
     _answer(channel, 0, mark)
     _answer(channel, os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+
+
+def _mount(request: dict[str, Any], tree: int) -> int:
+    target = os.fsencode(request["target"])
+    if "options" in request:
+        os.chdir(os.path.dirname(target))
+        _check(_libc.mount(b"overlay", target, b"overlay", ctypes.c_ulong(0), request["options"].encode()))
+    else:
+        _check(_libc.syscall(_MOVE_MOUNT, tree, b"", _AT_FDCWD, target, _MOVE_MOUNT_F_EMPTY_PATH))
+    return os.open(target, os.O_PATH)
 
 
 def _drop_privileges() -> None:

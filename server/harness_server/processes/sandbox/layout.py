@@ -12,9 +12,8 @@ from msgspec.structs import replace
 
 from harness_protocol.home import Home
 from harness_server.processes.sandbox import caches, git, secrets
-from harness_server.processes.sandbox.config import SandboxConfig
+from harness_server.processes.sandbox.config import SandboxConfig, SandboxError
 from harness_server.processes.sandbox.placeholders import Guard
-from harness_server.processes.sandbox.probe import SandboxError
 
 TMP = Path("/tmp")
 _TOOL_VARIABLES = ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "NODE_PATH")
@@ -65,6 +64,8 @@ class Layout:
             self._unmask(path)
         readable, writable = self._allowed(settings.readable), self._allowed(settings.writable)
         self._apply_allow_lists(readable, writable)
+        # The paths that `sandbox.writable` opens.
+        self.opened = writable
         # The settings can hold secrets, such as a notification service's.
         private: list[Path | str] = [
             *secrets.keys(config.user_home, env),
@@ -135,7 +136,7 @@ class Layout:
                 self.views.setdefault(_real(name), View.MASK)
 
     def _unmask(self, path: Path) -> None:
-        real = self._follow(path)
+        real = self.follow(path)
         masked = real and real not in self.views and self.view(real) in (View.MASK, View.TEMP)
         if real and masked and os.path.exists(real) and not _within(real, [self._state, *self.hidden]):
             self.views[real] = View.READ
@@ -176,13 +177,13 @@ class Layout:
         self.views.update((path, View.WRITE) for path in filter(os.path.exists, writable))
 
     def _allowed(self, names: Iterable[str]) -> list[Path]:
-        paths = filter(None, map(self._follow, self._expanded(names)))
+        paths = filter(None, map(self.follow, self._expanded(names)))
         return [path for path in paths if not _within(path, [self._state, *self.hidden])]
 
     def _expanded(self, names: Iterable[str]) -> list[Path]:
         return [Path(f"{self.config.user_home}{name[1:]}" if name[0] == "~" else name) for name in names]
 
-    def _follow(self, path: Path) -> Path | None:
+    def follow(self, path: Path) -> Path | None:
         """Resolves a path's symbolic links. Returns None if a command could have made one of them."""
         real, ahead, followed = "/", list(reversed(path.parts)), 0
         while ahead:

@@ -19,11 +19,16 @@ from pathlib import Path
 from harness_server.processes import process_tree
 from harness_server.processes.process import Program
 from harness_server.processes.reaper import Reaper
+from harness_server.processes.sandbox.config import SandboxError
 from harness_server.processes.sandbox.launcher import Launched, launcher
-from harness_server.processes.sandbox.probe import ISOLATION, SandboxError
+from harness_server.processes.sandbox.overlays import Overlays
 
+# /proc is the session's own already. Root needs no capability to write the kernel's settings in it.
+KERNEL_MOUNTS = ("--dev", "/dev", "--bind", "/proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys")
 _SETUP_SECONDS = 20
 _MAX_SOCKET_BATCH = 32
+# Root keeps its capabilities unless they are dropped.
+_ISOLATION = ("--unshare-all", "--unshare-user", "--cap-drop", "ALL")
 _ENV = {"PATH": os.pathsep.join((os.defpath, "/run/current-system/sw/bin"))}
 # The same number on every architecture. Some builds of Python lack `signal.pidfd_send_signal`.
 _PIDFD_SEND_SIGNAL = 424
@@ -49,7 +54,7 @@ class SharedNamespaces:
         with ExitStack() as stack, ExitStack() as setup:
             stdin, _ = _pipe(setup, stack)
             output, writing = _pipe(setup, setup)
-            options = [*ISOLATION, "--as-pid-1", "--dev-bind", "/", "/", "--proc", "/proc"]
+            options = [*_ISOLATION, "--as-pid-1", "--dev-bind", "/", "/", "--proc", "/proc"]
             argv = [bwrap, *options, "--", "/bin/sh", "-c", _INIT]
             self._process = reaper.spawn(argv, Path("/"), _ENV, writing.fileno(), stdin.fileno())
             writing.close()
@@ -64,6 +69,8 @@ class SharedNamespaces:
             }
             # The namespace's own /proc, which lists only the session's processes.
             self.proc = Path(f"/proc/self/fd/{_open(stack, f'/proc/{init}/root/proc')}")
+            self.overlays = Overlays(self.descriptors("user", "mnt"))
+            stack.callback(self.overlays.close)
             self._stack = stack.pop_all()
 
     @property

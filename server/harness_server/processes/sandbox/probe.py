@@ -6,20 +6,21 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from harness_server.processes.daemon_path import in_a_project
+from harness_server.processes.process import Program
+from harness_server.processes.reaper import Reaper
+from harness_server.processes.sandbox.config import SandboxError
+from harness_server.processes.sandbox.namespaces import KERNEL_MOUNTS, MountNamespace, SharedNamespaces
 
 MACOS = sys.platform == "darwin"
-# Root keeps its capabilities unless they are dropped.
-ISOLATION = ("--unshare-all", "--unshare-user", "--cap-drop", "ALL")
 
 _SYSTEM_FOLDERS = ("/usr/bin", "/bin", "/usr/local/bin", "/run/current-system/sw/bin")
 _TRIAL_SECONDS = 10
-
-
-class SandboxError(OSError):
-    """The sandbox cannot be set up, so the command does not run."""
+_ENV = {"PATH": os.defpath}
 
 
 class Probe:
@@ -59,8 +60,16 @@ def problem() -> str | None:
 
 def _try_seatbelt() -> str:
     found = "/usr/bin/sandbox-exec"
-    if error := _trial_error(found, "-p", "(version 1) (allow default) (deny network*)"):
-        raise SandboxError(f"sandbox-exec fails ({error}); start the daemon outside any other sandbox")
+    argv = [found, "-p", "(version 1) (allow default) (deny network*)", "/bin/sh", "-c", ":"]
+    try:
+        subprocess.run(
+            argv, cwd="/", env=_ENV, input=b"", capture_output=True, timeout=_TRIAL_SECONDS, check=True
+        )
+    except (OSError, subprocess.SubprocessError) as error:
+        said = " ".join(os.fsdecode(getattr(error, "stderr", None) or str(error)).split())[:200]
+        raise SandboxError(
+            f"sandbox-exec fails ({said}); start the daemon outside any other sandbox"
+        ) from error
     return found
 
 
@@ -68,32 +77,31 @@ def _try_bubblewrap() -> str:
     found = _find("bwrap")
     if found is None:
         raise SandboxError("bubblewrap is not installed; install the system's bubblewrap package")
-    mounts = ("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
-    if error := _trial_error(found, *ISOLATION, *mounts, "--"):
+    try:
+        _run_trial_command(found)
+    except OSError as error:
         raise SandboxError(
-            f"bubblewrap fails ({error}); allow it to create user namespaces, "
+            f"bubblewrap fails: {str(error)[:250]}; allow it to create user namespaces, one inside another, "
             "in sysctl, AppArmor or the container's options"
-        )
+        ) from error
     return found
 
 
-def _trial_error(*argv: str) -> str | None:
-    try:
-        trial = subprocess.run(
-            [*argv, "/bin/sh", "-c", ":"],
-            cwd="/",
-            env={"PATH": os.defpath},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_TRIAL_SECONDS,
-        )
-    except subprocess.TimeoutExpired:
-        return f"no answer in {_TRIAL_SECONDS} s"
-    except OSError as error:
-        return error.strerror
-    if trial.returncode == 0:
-        return None
-    return " ".join(trial.stderr.decode(errors="replace").split())[:200] or f"exit code {trial.returncode}"
+def _run_trial_command(bwrap: str) -> None:
+    """Takes the same steps as a session's first command. Raises `OSError`."""
+    with trial_namespaces(bwrap) as shared, ExitStack() as stack:
+        mounts = MountNamespace(shared, ["--ro-bind", "/", "/", *KERNEL_MOUNTS], stack)
+        output = stack.enter_context(open(os.devnull, "wb")).fileno()
+        child = mounts.launch(Program(["/bin/sh", "-c", ":"], Path("/"), _ENV), output, own_network=True)
+        stack.callback(child.close)
+        if child.poll(_TRIAL_SECONDS) != 0:
+            raise SandboxError("a trial command did not succeed")
+
+
+@contextmanager
+def trial_namespaces(bwrap: str) -> Iterator[SharedNamespaces]:
+    with closing(Reaper()) as reaper, closing(SharedNamespaces(bwrap, reaper)) as shared:
+        yield shared
 
 
 def _find(name: str) -> str | None:

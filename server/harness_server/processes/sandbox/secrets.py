@@ -13,7 +13,10 @@ KEYS = (
     *(".aws", ".azure", ".config/gcloud", ".oci", ".kube", ".docker", ".config/containers/auth.json"),
     *(".vault-token", ".terraform.d/credentials.tfrc.json", ".s3cfg", ".pgpass", ".my.cnf", ".Xauthority"),
     *(".npmrc", ".pypirc", ".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials"),
-    *(".cache/huggingface/token", ".config/github-copilot", ".claude.json", ".claude/.credentials.json"),
+    *(".cache/huggingface/token", ".cache/huggingface/stored_tokens", ".huggingface/token"),
+    *(".m2/settings-security.xml", ".gradle/daemon", ".local/share/uv/credentials"),
+    *(".config/pypoetry/auth.toml", ".config/pnpm/auth.ini", ".pub-cache/credentials.json"),
+    *(".config/github-copilot", ".claude.json", ".claude/.credentials.json"),
     *(".codex/auth.json", ".gemini/oauth_creds.json", ".pi/agent/auth.json"),
     *(".local/share/opencode/auth.json", ".harness/state"),
     *(".mozilla", ".config/google-chrome", ".config/chromium", "Library/Cookies"),
@@ -32,17 +35,26 @@ _OVERRIDES = {
     "SSH_AUTH_SOCK": "",
     "AWS_SHARED_CREDENTIALS_FILE": "",
     "GOOGLE_APPLICATION_CREDENTIALS": "",
+    "HF_TOKEN_PATH": "",
     "CODEX_HOME": "auth.json",
     "CLAUDE_CONFIG_DIR": ".credentials.json",
 }
-_XDG = {"XDG_CONFIG_HOME": ".config/", "XDG_DATA_HOME": ".local/share/"}
+# Variables that relocate a folder of the home, with all the credentials in it.
+_FOLDERS = {
+    "XDG_CONFIG_HOME": ".config/",
+    "XDG_DATA_HOME": ".local/share/",
+    "XDG_CACHE_HOME": ".cache/",
+    "HF_HOME": ".cache/huggingface/",
+    "CARGO_HOME": ".cargo/",
+    "GRADLE_USER_HOME": ".gradle/",
+}
 
 
 def keys(user_home: Path, env: Mapping[str, str]) -> Iterator[str]:
     """Yields every path where the user's credentials may be. Most of them do not exist."""
     yield from _SYSTEM_KEYS
     yield from (f"{user_home}/{name}" for name in KEYS)
-    for variable, usual in _XDG.items():
+    for variable, usual in _FOLDERS.items():
         if os.path.isabs(folder := env.get(variable, "")):
             yield from (f"{folder}/{name.removeprefix(usual)}" for name in KEYS if name.startswith(usual))
     for variable, name in _OVERRIDES.items():

@@ -25,9 +25,10 @@ from harness_server.processes.sandbox import (
     npmrc,
     probe,
     seatbelt,
-    variables,
+    tool_configs,
+    toolchain,
 )
-from harness_server.processes.sandbox.config import SandboxConfig
+from harness_server.processes.sandbox.config import SandboxConfig, SandboxError
 from harness_server.processes.sandbox.layout import Layout, View
 from harness_server.processes.sandbox.namespaces import MountNamespace, SharedNamespaces
 
@@ -82,19 +83,18 @@ class SessionSandbox:
         if probe.MACOS:
             with ExitStack() as stack:
                 layout = _layout(config, program.env, tool)
-                env = variables.for_command(layout, program.env) | git_wrapper.install(
-                    layout, program.env, stack
-                )
+                env = {**program.env, **toolchain.prepare(layout, program.env, None).variables}
+                env |= git_wrapper.install(layout, program.env, stack)
                 wrapped = seatbelt.wrap(tool, layout, replace(program, env=env))
                 yield stack.enter_context(process.spawn(self._reaper, wrapped, output))
             return
         with ExitStack() as stack:
             stack.callback(self._close_unused)
             with self._lock:
-                layout, mounts = self._find_mounts(config, program.env, tool)
+                mounts = self._find_mounts(config, program.env, tool)
                 mounts.commands += 1
             stack.callback(self._leave, mounts)
-            program = replace(program, env={**variables.for_command(layout, program.env), **mounts.env})
+            program = replace(program, env={**program.env, **mounts.env})
             if proxy and not config.settings.network:
                 program = replace(program, env=proxy.listen(self._listeners, program.env, stack))
             child = mounts.namespace.launch(program, output, own_network=not config.settings.network)
@@ -104,36 +104,36 @@ class SessionSandbox:
         """Returns a TCP socket on the session's own network. Blocks; raises `OSError` if that is down."""
         with self._lock:
             if not self._shared:
-                raise probe.SandboxError("the session's sandbox is not running")
+                raise SandboxError("the session's sandbox is not running")
             return self._shared.open_socket(family)
 
-    def _find_mounts(
-        self, config: SandboxConfig, env: Mapping[str, str], tool: str
-    ) -> tuple[Layout, _Mounts]:
+    def _find_mounts(self, config: SandboxConfig, env: Mapping[str, str], tool: str) -> _Mounts:
         if self._shared and not self._shared.is_alive:
-            raise probe.SandboxError("the session's sandbox was killed; try again")
+            raise SandboxError("the session's sandbox was killed; try again")
         self._shared = self._shared or SharedNamespaces(tool, self._reaper)
         for _ in range(_ATTEMPTS - 1):
-            with suppress(probe.SandboxError):
+            with suppress(SandboxError):
                 return self._mounts_for(_layout(config, env, tool), env, self._shared)
         return self._mounts_for(_layout(config, env, tool), env, self._shared)
 
-    def _mounts_for(
-        self, layout: Layout, env: Mapping[str, str], shared: SharedNamespaces
-    ) -> tuple[Layout, _Mounts]:
+    def _mounts_for(self, layout: Layout, env: Mapping[str, str], shared: SharedNamespaces) -> _Mounts:
         with ExitStack() as stack:
             plan = bubblewrap.plan(layout, stack)
-            key = plan, tuple(_identity(layout.outside(path)) for path, _ in plan.views), env.get("PATH")
+            files = [layout.outside(path) for path, _ in plan.views]
+            settings = tool_configs.paths(layout.config.user_home, env)
+            variables = tuple(map(env.get, ("PATH", *toolchain.VARIABLES)))
+            key = plan, tuple(map(_identity, (*files, *settings))), variables
             mounts = self._mounts.pop(key, None)
             if mounts and not mounts.namespace.is_intact():
                 # Its commands may still run, so it is closed with the rest.
                 self._mounts[object()], mounts = mounts, None
             if not mounts:
-                extra = git_wrapper.install(layout, env, stack) | npmrc.install(layout, env, stack)
-                namespace = MountNamespace(shared, bubblewrap.arguments(plan, layout, stack), stack)
+                tools = toolchain.prepare(layout, env, shared.overlays.mount)
+                extra = tools.variables | git_wrapper.install(layout, env, stack) | npmrc.install(layout, env, stack)
+                namespace = MountNamespace(shared, bubblewrap.arguments(plan, layout, tools, stack), stack)
                 mounts = _Mounts(namespace, extra, stack.pop_all())
             self._mounts[key] = mounts
-        return layout, mounts
+        return mounts
 
     def _leave(self, mounts: _Mounts) -> None:
         with self._lock:
@@ -157,11 +157,11 @@ def _layout(config: SandboxConfig, env: Mapping[str, str], tool: str) -> Layout:
     layout = Layout(config, env, private_tmp=not probe.MACOS)
     caches.mark_used(layout.cache, config.root)
     if layout.view(Path(tool)) is View.WRITE:
-        raise probe.SandboxError(f"commands could replace {tool}; work in a folder that does not hold it")
+        raise SandboxError(f"commands could replace {tool}; work in a folder that does not hold it")
     return layout
 
 
-def _identity(path: Path) -> tuple[int, int, int] | None:
+def _identity(path: Path | str) -> tuple[int, int, int] | None:
     """Tells a file from one that has replaced it. The time is there because inode numbers are reused."""
     try:
         found = os.lstat(path)

@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from harness_server.processes.sandbox import probe, seatbelt
+from harness_server.processes.sandbox.config import SandboxError
 from harness_server.processes.sandbox.layout import Layout
 
 
@@ -13,15 +14,20 @@ def plant(folder, script):
 
 
 def test_a_failure_is_explained_and_probed_again(base, monkeypatch):
+    real = shutil.which("bwrap")
     monkeypatch.setenv("PATH", str(base / "bin"))
     plant(base / "bin", "echo 'bwrap: No permissions' >&2; exit 1")
     patient, eager = probe.Probe(retry_seconds=3600), probe.Probe(retry_seconds=0)
     for each in (patient, eager):
-        with pytest.raises(probe.SandboxError, match=r"No permissions.*user namespaces"):
+        with pytest.raises(SandboxError, match=r"No permissions.*user namespaces"):
             each.program()
-    plant(base / "bin", "exit 0")
+    # This bubblewrap works, but not inside another.
+    plant(base / "bin", f'[ "$1" = --unshare-all ] && exec {real} "$@"; echo "bwrap: Not nested"')
+    with pytest.raises(SandboxError, match="Not nested"):
+        eager.program()
+    plant(base / "bin", f'exec {real} "$@"')
     assert eager.program() == str(base / "bin/bwrap")
-    with pytest.raises(probe.SandboxError):
+    with pytest.raises(SandboxError):
         patient.program()
 
 

@@ -30,13 +30,13 @@ def in_tmp():
 
 
 async def test_only_the_root_its_temp_and_its_cache_are_written(jail, new_jail):
-    jail.put(jail.user / ".cache/trusted", "")
+    jail.put(jail.user / "trusted", "")
     await jail.run("echo a >a; echo b >/tmp/b; echo c >$XDG_CACHE_HOME/c; mkdir $npm_config_cache $GOCACHE")
     assert await jail.run("cat a $TMPDIR/b $XDG_CACHE_HOME/c") == "a\nb\nc\n"
     assert (jail.sandbox_config.temp / "b").exists()
     [cached] = jail.home.glob("cache/*/c")
     await new_jail("other").denies(f"cat {cached}")
-    for result in await jail.denies("touch ../b", "touch ~/.cache/trusted", f"touch {jail.home}/AGENTS.md"):
+    for result in await jail.denies("touch ../b", "touch ~/trusted", f"touch {jail.home}/AGENTS.md"):
         assert "writes only the project" in result
         assert ASK in result
     assert sorted(os.listdir(jail.folder)) == ["a"]
@@ -59,7 +59,7 @@ async def test_keys_and_state_are_hidden_wherever_the_root_is(new_jail, places):
     paths = [jail.put(jail.user / key, "hush") for key in keys]
     paths += [jail.home / "config.toml", jail.state / "token", jail.put(jail.state / "spill/two/log", "hush")]
     mine = jail.put(jail.sandbox_config.spill / "log", "mine\n")
-    jail.put(jail.user / ".npmrc", "hush")
+    jail.put(jail.user / ".npmrc", "_authToken=hush")
     assert await jail.run(f"touch new; cat {mine} ~/.npmrc") == "mine\n"
     assert all("it hides" in result for result in await jail.denies(*(f"cat {path}" for path in paths)))
     await jail.denies(f"touch {mine}", f"touch {jail.home}/AGENTS.md", f"touch {jail.state}/new")

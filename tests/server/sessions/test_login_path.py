@@ -29,7 +29,8 @@ def test_a_missing_shell_leaves_the_daemons_path():
         assert LoginPath(reaper, {"SHELL": "/missing", "PATH": "/daemon"}).get() == "/daemon"
 
 
-async def test_a_session_without_env_gets_it(box):
+async def test_a_session_without_env_gets_it(own_box):
+    box = own_box
     (box.home.parent / ".profile").write_text("case $- in *i*) PATH=/interactive:$PATH ;; esac")
     box.start(env={"SHELL": shutil.which("bash")})
     session = await box.session(call("shell", command="echo $PATH"), "ok", env=None, mode="full-access")

@@ -1,11 +1,13 @@
 """Decides which paths are writable, read-only or hidden in the sandbox, for both back ends."""
 
 import os
+import stat
 import tempfile
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from enum import Enum, auto
+from functools import lru_cache
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -41,9 +43,11 @@ class Layout:
         if _real(root) != root:
             raise SandboxError(f"{root} has become a link; start a new session in the real folder")
         self.cache = caches.folder_for(home, root)
-        self.views = {Path("/"): View.READ}
+        self.views = {_path("/"): View.READ}
         # Symbolic links to recreate in masked folders, because tools are reached through them.
         self.links: dict[Path, str] = {}
+        # What each path that `follow` has passed links to, if anything.
+        self._targets: dict[str, str | None] = {}
         self._state = _real(Home(home).state)
         # The paths that the user's settings and rules hide, whether or not they exist.
         self.hidden = [_real(path) for path in self._expanded(settings.hidden)]
@@ -59,7 +63,7 @@ class Layout:
 
         # Order matters below: if two steps set the same path, the later wins.
         self._mask_runtime_folders(env, private_tmp)
-        self.views[root] = View.WRITE
+        self.views[_path(str(root))] = View.WRITE
         for path in (config.user_home, home, *_tool_folders(env), Path("/etc/resolv.conf")):
             self._unmask(path)
         readable, writable = self._allowed(settings.readable), self._allowed(settings.writable)
@@ -98,9 +102,7 @@ class Layout:
 
     def view_root(self, path: Path) -> Path:
         """Returns the nearest path, at or above `path`, that has a view of its own."""
-        while path not in self.views:
-            path = path.parent
-        return path
+        return next(filter(self.views.__contains__, _lineage(str(path))))
 
     def view(self, path: Path) -> View:
         return self.views[self.view_root(path)]
@@ -122,10 +124,9 @@ class Layout:
         """
         views = dict(self.views)
         for path in (*self.views, *self.links):
-            above = self.view_root(path.parent)
-            if self.views[above] in (View.WRITE, View.TEMP):
-                between = path.parents[: len(path.parts) - len(above.parts) - 1] if path != above else ()
-                views.update((folder, self.views[above]) for folder in between)
+            parents = _lineage(str(path))[1:]
+            if parents and self.views[above := self.view_root(parents[0])] in (View.WRITE, View.TEMP):
+                views.update((folder, self.views[above]) for folder in parents[: -len(above.parts)])
         return dict(sorted(views.items(), key=lambda item: item[0].parts))
 
     def _mask_runtime_folders(self, env: Mapping[str, str], private_tmp: bool) -> None:
@@ -149,8 +150,8 @@ class Layout:
     def _sockets(self) -> Iterator[str]:
         for name in secrets.sockets():
             # With the network shared, the list includes sockets of the session's own jobs.
-            own = self.config.settings.network and Path(name).is_relative_to(self.config.root)
-            if not own and self.view(Path(name)) is not View.MASK and _is_socket(name):
+            own = self.config.settings.network and _path(name).is_relative_to(self.config.root)
+            if not own and self.view(_path(name)) is not View.MASK and _is_reachable_socket(name):
                 yield name
 
     def _allow_git(self) -> Iterable[Guard]:
@@ -188,9 +189,9 @@ class Layout:
         real, ahead, followed = "/", list(reversed(path.parts)), 0
         while ahead:
             step = os.path.normpath(os.path.join(real, ahead.pop()))
-            try:
-                target = os.readlink(step)
-            except OSError:
+            if step not in self._targets:
+                self._targets[step] = _link_target(step)
+            if (target := self._targets[step]) is None:
                 real = step
                 continue
             link, followed = Path(step), followed + 1
@@ -198,7 +199,7 @@ class Layout:
                 return None
             self.links[link] = target
             ahead += reversed(Path(target).parts)
-        return Path("/", real.lstrip("/"))
+        return _path("/" + real.lstrip("/"))
 
 
 def mounted_in_tmp(config: SandboxConfig, env: Mapping[str, str]) -> tuple[Path, ...]:
@@ -229,9 +230,9 @@ def _tool_names(env: Mapping[str, str]) -> Iterator[str]:
 
 
 def _tool_folders(env: Mapping[str, str]) -> Iterator[Path]:
-    for path in map(Path, filter(os.path.isabs, dict.fromkeys(_tool_names(env)))):
+    for path in map(_path, filter(os.path.isabs, dict.fromkeys(_tool_names(env)))):
         # Programs in a `bin` need the `lib` beside it.
-        if path.name in ("bin", ".bin") and TMP in path.parent.parents:
+        if path.name in ("bin", ".bin") and str(path.parent).startswith("/tmp/"):
             yield path.parent
         yield path
 
@@ -248,8 +249,25 @@ def _path_to_hide(path: Path | str) -> Path | None:
     return _real(path)
 
 
-def _is_socket(name: str) -> bool:
-    return os.path.exists(name) and Path(name).is_socket()
+def _is_reachable_socket(name: str) -> bool:
+    """Whether commands could open a socket. Root's cannot enter other users' folders, nor mount in them."""
+    try:
+        folders = map(os.stat, _lineage(name)[1:]) if os.geteuid() == 0 else ()
+        return stat.S_ISSOCK(os.stat(name).st_mode) and all(map(_is_open_to_root, folders))
+    except OSError:
+        return False
+
+
+def _is_open_to_root(folder: os.stat_result) -> bool:
+    search = stat.S_IXGRP if folder.st_gid in (os.getegid(), *os.getgroups()) else stat.S_IXOTH
+    return folder.st_uid == 0 or bool(folder.st_mode & search)
+
+
+def _link_target(name: str) -> str | None:
+    try:
+        return os.readlink(name)
+    except OSError:
+        return None
 
 
 def _is_live_link(path: Path) -> bool:
@@ -261,4 +279,16 @@ def _within(path: Path, folders: Iterable[Path]) -> bool:
 
 
 def _real(path: Path | str) -> Path:
-    return Path(os.path.realpath(path))
+    return _path(os.path.realpath(path))
+
+
+@lru_cache(4096)
+def _path(name: str) -> Path:
+    """Returns a shared `Path`. Making and hashing new ones would be half of a layout's cost."""
+    return Path(name)
+
+
+@lru_cache(4096)
+def _lineage(name: str) -> tuple[Path, ...]:
+    """Returns a path and its parents."""
+    return _path(name), *(_path(str(each)) for each in Path(name).parents)

@@ -1,6 +1,7 @@
 """Lists what the sandbox hides by default: the user's credentials, and sockets that lead outside."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -65,6 +66,6 @@ def keys(user_home: Path, env: Mapping[str, str]) -> Iterator[str]:
 def sockets() -> set[str]:
     """Returns the paths of all bound Unix sockets, to hide: a read-only mount still allows connecting."""
     with suppress(OSError), open("/proc/net/unix", "rb") as table:
-        names = {line.rstrip(b"\n").split(None, 7)[-1] for line in table}
-        return {os.fsdecode(name) for name in names if name.startswith(b"/")}
+        # The path is a line's last column, and the only one with a slash. An abstract name starts with @.
+        return set(map(os.fsdecode, re.findall(rb"(?m)^[^/@\n]* (/.*)", table.read())))
     return set()

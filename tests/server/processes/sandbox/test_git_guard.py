@@ -82,7 +82,7 @@ async def test_submodules_are_cloned_and_updated(jail, new_jail):
         ("$(command -pv git) switch other", "stopped halfway"),
         ("git remote add b ../remote", "git -c"),
         ("cp a .git/hooks/pre-commit", "hooks read-only"),
-        ("touch ../remote/new", "/remote to sandbox.writable"),
+        ("touch $(realpath ../remote)/new", "/remote to sandbox.writable"),
         (
             "git -c gpg.format=ssh -c user.signingkey=~/.ssh/k commit -S --allow-empty -m a",
             "signing keys",

@@ -1,6 +1,7 @@
 """Makes copies of the user's tool settings without their credentials, to mount over the originals.
 
-Hiding such a file would also take away the user's name, registries and mirrors.
+Hiding such a file would also take away the user's name, registries and mirrors. For `~/.npmrc`,
+which is hidden, see `npmrc.py`.
 """
 
 import os
@@ -11,7 +12,7 @@ from pathlib import Path
 from harness_server.common.safe_files import read_or_empty
 from harness_server.processes.sandbox.layout import Layout, View
 
-_IN_HOME = (".npmrc", ".yarnrc", ".yarnrc.yml", ".gitconfig", ".m2/settings.xml", ".pip/pip.conf")
+_IN_HOME = (".yarnrc", ".yarnrc.yml", ".gitconfig", ".m2/settings.xml", ".pip/pip.conf")
 _IN_CONFIG = ("git/config", "pnpm/rc", "pip/pip.conf", "uv/uv.toml")
 _SECRET = (
     rb"(?:token|passw(?:or)?d|passphrase|secret|_auth|authident|extraheader"
@@ -43,17 +44,14 @@ def paths(user_home: Path, env: Mapping[str, str]) -> list[str]:
 
 
 def copies(layout: Layout, env: Mapping[str, str]) -> dict[Path, bytes]:
-    """Returns the content to show for each file that has credentials, or that is hidden in case it has."""
+    """Returns the content to show for each file that has credentials."""
     found = {}
     for name in filter(os.path.isfile, paths(layout.config.user_home, env)):
         path = layout.follow(Path(name))
-        if not path or layout.view(path.parent) is not View.READ or path in layout.hidden:
-            continue
-        own = layout.views.get(path)
-        # Any other view of its own comes from `sandbox.readable` or `sandbox.writable`.
-        if own in (None, View.HIDE):
+        # A file with a view of its own is hidden, or named by `sandbox.readable`.
+        if path and path not in layout.views and layout.view(path) is View.READ:
             text = read_or_empty(name)
-            if (copy := without_credentials(text, xml=name.endswith(".xml"))) != text or own:
+            if (copy := without_credentials(text, xml=name.endswith(".xml"))) != text:
                 found[path] = copy
     return found
 

@@ -53,13 +53,13 @@ async def test_what_is_hidden_in_a_cache_stays_hidden(new_jail):
 
 
 async def test_settings_are_shown_without_their_credentials(jail, new_jail):
-    jail.put(jail.user / ".npmrc", "registry=https://a.example/\n//a.example/:_authToken=hush\n")
+    jail.put(jail.user / ".yarnrc.yml", "nodeLinker: pnp\nnpmAuthToken: hush\n")
     jail.put(jail.user / ".m2/settings.xml", "<mirror/><server><password>hush</password></server>\n")
     jail.outside("git config --global github.token hush")
-    shown = await jail.run("cat ~/.npmrc ~/.m2/settings.xml; git config --global -l")
-    assert shown == "registry=https://a.example/\n<mirror/>\nuser.name=A\nuser.email=a@example.com\n"
-    assert "_authToken" in await new_jail(readable=("~/.npmrc",)).run("cat ~/.npmrc")
-    assert "registry" not in await new_jail(hidden=("~/.npmrc",)).run("cat ~/.npmrc; echo")
+    shown = await jail.run("cat ~/.yarnrc.yml ~/.m2/settings.xml; git config --global -l")
+    assert shown == "nodeLinker: pnp\n<mirror/>\nuser.name=A\nuser.email=a@example.com\n"
+    assert "npmAuthToken" in await new_jail(readable=("~/.yarnrc.yml",)).run("cat ~/.yarnrc.yml")
+    assert "nodeLinker" not in await new_jail(hidden=("~/.yarnrc.yml",)).run("cat ~/.yarnrc.yml; echo")
 
 
 @pytest.mark.parametrize(

@@ -119,10 +119,10 @@ class SessionSandbox:
     def _mounts_for(self, layout: Layout, env: Mapping[str, str], shared: SharedNamespaces) -> _Mounts:
         with ExitStack() as stack:
             plan = bubblewrap.plan(layout, stack)
-            files = [layout.outside(path) for path, _ in plan.views]
-            settings = tool_configs.paths(layout.config.user_home, env)
+            files = [str(layout.outside(path)) for path, _ in plan.views]
+            files += tool_configs.paths(layout.config.user_home, env)
             variables = tuple(map(env.get, ("PATH", *toolchain.VARIABLES)))
-            key = plan, tuple(map(_identity, (*files, *settings))), variables
+            key = plan, tuple(map(_identity, files)), variables
             mounts = self._mounts.pop(key, None)
             if mounts and not mounts.namespace.is_intact():
                 # Its commands may still run, so it is closed with the rest.
@@ -165,7 +165,7 @@ def _layout(config: SandboxConfig, env: Mapping[str, str], tool: str) -> Layout:
     return layout
 
 
-def _identity(path: Path | str) -> tuple[int, int, int] | None:
+def _identity(path: str) -> tuple[int, int, int] | None:
     """Tells a file from one that has replaced it. The time is there because inode numbers are reused."""
     try:
         found = os.lstat(path)

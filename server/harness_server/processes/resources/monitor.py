@@ -1,6 +1,7 @@
 """Samples a running command's processes and memory, and says when it must be ended. Does blocking I/O."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +18,8 @@ _PAUSE_FACTOR = 10
 # As shares of the machine's memory: what must stay available, and what a command must hold to be blamed.
 _RESERVE = 0.03
 _CULPRIT = 0.1
+# A write is counted when it returns, which can be this many samples after its pages showed.
+_WRITE_SAMPLES = 8
 
 # The bytes that each running command held at its last sample.
 _held: dict["ResourceMonitor", int] = {}
@@ -35,6 +38,8 @@ class ResourceMonitor:
         self._written: dict[int, int] = {}
         # The bytes that the command has put in memory-backed files.
         self._files = 0
+        # The rest of the machine's shared memory, at each recent sample.
+        self._others = deque([self._shared], _WRITE_SAMPLES)
 
     def exceeded(self) -> str | None:
         """Takes a sample if one is due. Returns why the command must end, with no closing full stop."""
@@ -69,8 +74,9 @@ class ResourceMonitor:
         return reason if confirmed else None
 
     def _check_memory(self, sizes: dict[int, list[int]]) -> str | None:
+        wrote = self._newly_written(sizes)
         now, total, limit = machine.memory(), machine.total_memory(), self._limits.memory_mb
-        self._charge_files(sizes, now.shared)
+        self._charge_files(wrote, now.shared)
         is_short = now.available < total * _RESERVE
         held = self._total(sizes)
         if held > min(limit.value * MB, total * _CULPRIT if is_short else float("inf")):
@@ -95,12 +101,17 @@ class ResourceMonitor:
         private = sum(resident + swapped for resident, swapped, _ in sizes.values())
         return private + max(self._files, sum(shared for _, _, shared in sizes.values()))
 
-    def _charge_files(self, pids: Collection[int], shared: int) -> None:
-        """Charges the command for the growth of memory-backed files, up to what it wrote meanwhile."""
-        written = {pid: count for pid, (count,) in self._read(pids, "io", "wchar").items()}
-        wrote = sum(max(count - self._written.get(pid, 0), 0) for pid, count in written.items())
-        self._files = max(self._files + min(shared - self._shared, wrote), 0)
-        self._shared, self._written = shared, written
+    def _newly_written(self, pids: Collection[int]) -> int:
+        before = self._written
+        self._written = {pid: count for pid, (count,) in self._read(pids, "io", "wchar").items()}
+        return sum(max(count - before.get(pid, 0), 0) for pid, count in self._written.items())
+
+    def _charge_files(self, wrote: int, shared: int) -> None:
+        """Charges the command for the recent growth of memory-backed files, up to what it `wrote`."""
+        kept = max(self._files - max(self._shared - shared, 0), 0)
+        self._files = max(kept, min(kept + wrote, shared - min(self._others)))
+        self._shared = shared
+        self._others.append(shared - self._files)
 
     def _read(self, pids: Collection[int], file: str, *names: str) -> dict[int, list[int]]:
         found = {}

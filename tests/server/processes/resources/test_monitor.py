@@ -1,20 +1,23 @@
 """Every program here stops by itself at a modest size, and meets only a lowered limit."""
 
+import itertools
 import os
 import shlex
 import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
 
 from harness_server.processes.jobs import ShellManager
 from harness_server.processes.reaper import Reaper
-from harness_server.processes.resources import limits, machine
+from harness_server.processes.resources import limits, machine, monitor
 from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.settings.schema import ResourceSettings, SandboxSettings
 from support.model_server import call
+from support.repos import write
 from support.tool_caller import ToolCaller
 
 MB = limits.MB
@@ -93,6 +96,20 @@ async def test_files_in_a_memory_backed_folder_count(plain):
         await plain.text("shell", command="sleep 60", background=True)
         assert "mostly as files in a memory-backed folder" in await plain.failure("shell", command=fill)
         assert "running" in await plain.text("job", action="list")
+
+
+def test_a_long_write_counts_although_its_pages_show_first(tmp_path, monkeypatch):
+    shared = [0]
+    monkeypatch.setattr(machine, "shared_memory", lambda: 0)
+    monkeypatch.setattr(machine, "memory", lambda: machine.Memory(machine.total_memory(), shared[0]))
+    monkeypatch.setattr(monitor, "time", SimpleNamespace(monotonic=itertools.count().__next__))
+    watching, reasons = monitor.ResourceMonitor(Limited.limits, tmp_path, lambda: [1]), []
+    for shared[0], written in ((40 * MB, 0), (80 * MB, 0), (80 * MB, 80 * MB), (80 * MB, 80 * MB)):
+        write(tmp_path, {"1/status": "Threads: 1", "1/io": f"wchar: {written}"})
+        reasons.append(watching.exceeded())
+    watching.close()
+    assert reasons[:3] == [None] * 3
+    assert "it used 80 MB" in reasons[3]
 
 
 async def test_the_sandboxs_memory_backed_mounts_are_capped(sandboxed):

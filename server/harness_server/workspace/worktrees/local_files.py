@@ -16,6 +16,10 @@ def is_env_file(name: str) -> bool:
     return bool(_ENV_FILE.fullmatch(name)) and not _SAMPLE.search(name)
 
 
+def is_in_dependencies(top: Path, name: str) -> bool:
+    return any(_holds_dependencies(top / folder) for folder in Path(name).parents[:-1])
+
+
 def find(top: Path, listed: Collection[str], tracked: Collection[str]) -> tuple[list[str], list[str]]:
     """Returns a checkout's dependency folders and untracked `.env` files. Git does not ignore `listed`."""
     folders = {""}

@@ -198,7 +198,8 @@ class Worktree:
         """Includes these files of the worktree in its changes from now on, even if git ignores them."""
         with self._locked("read"):
             notes = self._notes()
-            if new := _names(paths, self.path) - set(notes.also):
+            names = _names(paths, self.path) - set(notes.also)
+            if new := {name for name in names if not local_files.is_in_dependencies(self.path, name)}:
                 notes.also += sorted(new)
                 self._save_notes(notes)
 

@@ -111,6 +111,13 @@ def test_env_files_and_dependencies_never_cross_in_either_direction(trees, proje
     assert {(tree.path / name).read_text() for name in own} == {"the worktree's"}
 
 
+def test_an_edit_to_a_dependency_that_was_installed_in_the_worktree_stays_there(trees, project):
+    tree, names = made(trees, project), ["src/node_modules/new/index.js", "config/notes"]
+    write(tree.path, dict.fromkeys(names, "edited"))
+    tree.include(tree.path / name for name in names)
+    assert [each.name for each in tree.pending().differences] == ["config/notes"]
+
+
 def test_what_would_fill_the_disk_is_left_out_whole(trees, project, monkeypatch):
     monkeypatch.setattr(copying, "RESERVE_BYTES", shutil.disk_usage(project).total)
     tree = made(trees, project)

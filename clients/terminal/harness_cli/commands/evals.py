@@ -191,11 +191,11 @@ async def record(client: Client, session_id: str | None, output: Path | None) ->
     output = output or Path(f"{short_id(session.id)}.case.json")
     if output.exists():
         raise click.UsageError(f"{output} exists. Remove it, or name another file with --output.")
-    recorded = await recording.record(client, session)
-    output.write_bytes(encode_case(recorded.case))
-    for path, reason in list(recorded.left_out.items())[:_MAX_NAMED]:
+    case, left_out = await recording.record(client, session)
+    output.write_bytes(encode_case(case))
+    for path, reason in list(left_out.items())[:_MAX_NAMED]:
         echo_err(f"Left out {path}: {reason}.", dim=True)
-    if (more := len(recorded.left_out) - _MAX_NAMED) > 0:
+    if (more := len(left_out) - _MAX_NAMED) > 0:
         echo_err(f"Left out {more} more.", dim=True)
     echo(f"Wrote {output}. Read it before you share it. To replay it: harness eval replay {output}")
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, cast
 
 import msgspec
@@ -22,14 +21,8 @@ from harness_protocol.values import Check, Mode
 MAX_PROJECT_BYTES = 10 * MIB
 
 
-@dataclass(frozen=True)
-class Recording:
-    case: Case
-    # Maps each file that the case leaves out to the reason.
-    left_out: dict[str, str]
-
-
-async def record(client: Client, session: Session) -> Recording:
+async def record(client: Client, session: Session) -> tuple[Case, dict[str, str]]:
+    """Returns a session's case, and the reason for each file that the case leaves out."""
     require_local(client)
     info, log = await session.info(), [event async for event in all_events(session)]
     if info.status == "running" or info.stop_reason == "awaiting_human":
@@ -69,7 +62,7 @@ async def record(client: Client, session: Session) -> Recording:
         case = msgspec.convert(map_strings(fields, (await PathPlaceholders.of(client, root)).hide), Case)
     except msgspec.ValidationError as error:
         raise InvalidParams(f"This session does not fit a case: {error}. Record another.") from error
-    return Recording(case, left_out)
+    return case, left_out
 
 
 def extract_turns(log: Sequence[ev.Event]) -> list[Turn]:

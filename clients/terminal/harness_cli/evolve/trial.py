@@ -1,5 +1,6 @@
 """Runs the evals without and with a proposed change, and decides whether it helped."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -53,13 +54,9 @@ async def run(
                 raise HarnessError(f"An eval ended in an error, so nothing can be concluded. {error.message}")
             sides.append(results)
     without, changed = [await _count_failures(client, results) for results in sides]
-    return Trial(
-        compare(*sides),
-        (without.get(key, 0), changed.get(key, 0)),
-        (sum(without.values()), sum(changed.values())),
-    )
+    return Trial(compare(*sides), (without[key], changed[key]), (without.total(), changed.total()))
 
 
-async def _count_failures(client: Client, results: Sequence[TaskResult]) -> dict[str, int]:
+async def _count_failures(client: Client, results: Sequence[TaskResult]) -> Counter[str]:
     traces = [await (await client.session(result.session_id)).trace() for result in results]
-    return {key: len(cases) for key, cases in failures.group_by_kind(traces).items()}
+    return Counter({key: len(cases) for key, cases in failures.group_by_kind(traces).items()})

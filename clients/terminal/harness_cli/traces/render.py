@@ -3,7 +3,6 @@
 import shutil
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
@@ -19,6 +18,8 @@ from harness_protocol.values import Usage
 
 Style = dict[str, Any]
 Line = tuple[str, Style]
+# Trace entries that fold as one: a step with its calls and their approvals, or a single other entry.
+_Block = list[TraceEntry]
 
 PLAIN: Style = {}
 DIM: Style = {"dim": True}
@@ -31,18 +32,6 @@ _COLUMNS = {"MODEL": 7, "TOOL": 7, "IN": 7, "CACHE": 6, "OUT": 6, "COST": 8}
 _INDENT = " " * 6
 _DECISIONS = {"allow": "allowed", "deny": "denied", "stale": "out of date when answered"}
 _LABELS = {"message": "user", "note": ""}
-
-
-@dataclass
-class _Block:
-    """Trace entries that fold as one: a step with its calls and their approvals, or a single other entry."""
-
-    entries: list[TraceEntry]
-
-    @property
-    def foldable(self) -> bool:
-        routine = self.entries[0].kind in ("step", "call", "plan", "hook")
-        return routine and not any(map(_had_trouble, self.entries))
 
 
 def render_trace(trace: Trace, width: int, height: int | None) -> list[Line]:
@@ -76,9 +65,9 @@ class _TraceRenderer:
                 latest = max(begun, default=latest)
                 self._after.setdefault(latest, []).append(entry)
             elif entry.call_id and (block := steps.get((entry.turn, calls.get(entry.call_id)))):
-                block.entries.append(entry)
+                block.append(entry)
             else:
-                self._inside.setdefault(entry.turn, []).append(block := _Block([entry]))
+                self._inside.setdefault(entry.turn, []).append(block := [entry])
                 if entry.kind == "step":
                     steps[entry.turn, entry.step] = block
 
@@ -110,7 +99,7 @@ class _TraceRenderer:
         return lines
 
     def _entries(self, turn: TraceTurn) -> list[TraceEntry]:
-        inside = [entry for block in self._inside.get(turn.number, ()) for entry in block.entries]
+        inside = [entry for block in self._inside.get(turn.number, ()) for entry in block]
         return [*inside, *self._after.get(turn.number, ())]
 
     def _is_foldable(self, turn: TraceTurn) -> bool:
@@ -128,8 +117,8 @@ class _TraceRenderer:
         yield from self._wrapped(f"Turn {turn.number}, {start}: {turn.goal}", BOLD, "", 2)
         blocks = self._inside.get(turn.number, [])
         middle = range(0) if keep is None else range(keep, len(blocks) - keep)
-        for foldable, run in groupby(enumerate(blocks), lambda each: each[0] in middle and each[1].foldable):
-            entries = [block.entries for _, block in run]
+        for foldable, run in groupby(enumerate(blocks), lambda each: each[0] in middle and _routine(each[1])):
+            entries = [block for _, block in run]
             if foldable and len(entries) > 1:
                 flat = [entry for each in entries for entry in each]
                 kinds = [entry.kind for entry in flat]
@@ -217,6 +206,10 @@ class _TraceRenderer:
         room = self._width - len(indent)
         lines = textwrap.wrap(shorten(text, 2000), room, max_lines=max_lines, placeholder="…")
         return [(self._fit(indent + line), style) for line in lines]
+
+
+def _routine(block: _Block) -> bool:
+    return block[0].kind in ("step", "call", "plan", "hook") and not any(map(_had_trouble, block))
 
 
 def _had_trouble(entry: TraceEntry) -> bool:

@@ -30,15 +30,9 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 def build_spans(trace: Trace, content: Content | None) -> list[ReadableSpan]:
     builder = _SpanBuilder(trace, content)
     turns = {turn.number: builder.turn(turn) for turn in trace.turns}
-    entries = [
-        builder.entry(entry, turns.get(entry.turn or 0)) for entry in trace.entries if _is_exported(entry)
-    ]
-    return [*turns.values(), *entries]
-
-
-def _is_exported(entry: TraceEntry) -> bool:
-    """Whether an entry becomes a span. Between turns, only a compaction does."""
-    return entry.turn is not None or entry.kind == "compaction"
+    # Between turns, only a compaction becomes a span.
+    entries = (entry for entry in trace.entries if entry.turn is not None or entry.kind == "compaction")
+    return [*turns.values(), *(builder.entry(entry, turns.get(entry.turn or 0)) for entry in entries)]
 
 
 class _SpanBuilder:

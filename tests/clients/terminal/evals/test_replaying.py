@@ -74,7 +74,8 @@ async def test_a_large_project_comes_in_pages(box, client):
         box.write(f"{number}.txt", "word\n" * 40_000)
     box.model.script("Done.")
     await (session := await client.create_session(box.project)).run("go")
-    assert len((await record(client, session)).case.files) == 6
+    case, _ = await record(client, session)
+    assert len(case.files) == 6
 
 
 async def test_a_case_cannot_approve_its_way_out(box, client, tmp_path):
@@ -119,7 +120,7 @@ async def test_a_session_in_a_subfolder_differs_only_when_something_did(box, cli
     )
     session = await client.create_session(box.project / "a/b", mode="sandbox-edit", env=box.env)
     await session.run("go")
-    case = (await record(client, session)).case
+    case, _ = await record(client, session)
     assert (case.folder, list(case.changed)) == ("a/b", ["a/b/size.txt"])
     assert (await replay(client, case)).difference is None
     case.files["top.txt"] = case.files["top.txt"].replace("30s", "60s")

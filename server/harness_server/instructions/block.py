@@ -128,9 +128,8 @@ def _deduplicate(candidates: Sequence[Candidate], sent: Collection[str]) -> list
             if file.key in sent:
                 other = sent_paths.get(file.key, file.real)
                 reason = "it is already sent" if other == file.path else f"it is the same file as {other}"
-                unique.append(dataclasses.replace(file, reason=reason, warnings=(), document=None))
-            else:
-                unique.append(file)
+                file = dataclasses.replace(file, reason=reason, warnings=(), document=None)
+            unique.append(file)
     return unique
 
 

@@ -53,7 +53,7 @@ class Finder:
         try:
             source = self._read(file, refusal)
             document = Document(source.text, self._settings.max_bytes + _PAST_BUDGET)
-            if document.blank:
+            if not document.text.replace("\ufeff", "").strip():
                 raise UnusableFile("it is blank", quiet=True)
         except UnusableFile as error:
             self.leave_out(file, str(error), warn=not error.quiet)

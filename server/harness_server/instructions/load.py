@@ -45,7 +45,7 @@ def nested_blocks(
     directories = _outermost_first({step for end in ends for step in _directories_between(place.folder, end)})
     allowance, backoff = room, 1
     while directories:
-        nested = _NestedLoader(place, settings, sent, pinned, allowance)
+        nested = _NestedLoader(InstructionRenderer(place, settings, sent, pinned), allowance)
         blocks = [(directory, nested.block(directory)) for directory in directories]
         excess = 0 if room is None else sum(len(block.text) for _, block in blocks) - room
         if excess <= 0 or not nested.spent:
@@ -69,7 +69,7 @@ def explain(place: Place, settings: InstructionSettings) -> Explanation:
     files, warnings = {file.path: file for file in block.files}, list(block.warnings)
     if place.folder:
         directories, complete = _list_directories(place.folder)
-        nested = _NestedLoader(place, settings, block.sources, {}, None)
+        nested = _NestedLoader(InstructionRenderer(place, settings, block.sources, {}), None)
         deadline = time.monotonic() + _SCAN_SECONDS
         for directory in directories:
             if time.monotonic() > deadline:
@@ -108,16 +108,8 @@ def _load_initial(place: Place, settings: InstructionSettings) -> Block:
 class _NestedLoader:
     """Loads the instruction blocks of subdirectories, which share one allowance of characters."""
 
-    def __init__(
-        self,
-        place: Place,
-        settings: InstructionSettings,
-        sent: Collection[str],
-        pinned: Mapping[str, str],
-        allowance: int | None,
-    ) -> None:
-        self._place, self._allowance = place, allowance
-        self._renderer = InstructionRenderer(place, settings, sent, pinned)
+    def __init__(self, renderer: InstructionRenderer, allowance: int | None) -> None:
+        self._renderer, self._allowance = renderer, allowance
         self.spent = 0
 
     def block(self, directory: Path) -> Block:
@@ -127,7 +119,7 @@ class _NestedLoader:
             before = budget.left
             found += self._renderer.render(candidate, budget)
             self.spent += before - budget.left
-        return assemble(self._place, directory, found, self._renderer.sent)
+        return assemble(self._renderer.finder.place, directory, found, self._renderer.sent)
 
     def _budget(self) -> Budget:
         if self._allowance is not None and (left := self._allowance - self.spent) < _NESTED_CHARACTERS:

@@ -32,10 +32,6 @@ class Document:
         edges = [0, *(edge for comment in self._comments for edge in comment), len(lines)]
         self.text = "".join(lines[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
 
-    @property
-    def blank(self) -> bool:
-        return not self.text.replace("\ufeff", "").strip()
-
     def line_at(self, offset: int) -> int:
         """Maps an offset in `text` to its line number in the source, counted as read_file does."""
         for start, end in self._comments:

@@ -31,8 +31,10 @@ _ENTRY = re.compile(r"([\w*.:/-]+)(?:[ \t]*\(((?:[^()]|\([^()]*\))*)\))?")
 
 
 class RoleLimits(Struct, frozen=True):
+    # Tool name patterns. None means all of the parent's tools.
     tools: tuple[str, ...] | None
     denied_tools: tuple[str, ...]
+    # Deny rules, from the entries of `disallowedTools` that have a pattern.
     denied_calls: tuple[str, ...]
     read_only: bool
     worktree: bool

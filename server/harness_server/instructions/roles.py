@@ -7,12 +7,12 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec.structs import asdict
 
 from harness_server.common import front_matter
 from harness_server.common.text import clean
 from harness_server.instructions.place import Place
-from harness_server.instructions.role_limits import parse_limits
+from harness_server.instructions.role_limits import RoleLimits, parse_limits
 
 MAX_PROMPT = 30_000
 MAX_FILES = 200
@@ -21,20 +21,13 @@ _BUILT_IN = Path(__file__).with_name("roles")
 _NAME = re.compile(r"[\w.:-]{1,64}")
 
 
-class Role(Struct, frozen=True):
+class Role(RoleLimits, frozen=True):
     name: str
     description: str
     prompt: str
     path: Path
     from_project: bool
-    # Tool name patterns. None means all of the parent's tools.
-    tools: tuple[str, ...] | None
-    denied_tools: tuple[str, ...]
     model: str | None
-    read_only: bool
-    worktree: bool
-    # Deny rules, from the entries of `disallowedTools` that have a pattern.
-    denied_calls: tuple[str, ...] = ()
 
     @property
     def is_built_in(self) -> bool:
@@ -101,20 +94,16 @@ def _role(name: str, document: front_matter.Document, path: Path, root: Path | N
         raise ValueError("it has no prompt. Write one below the front matter")
     if len(document.body) > MAX_PROMPT:
         raise ValueError(f"its prompt is over {MAX_PROMPT:,} characters. Shorten it")
-    limits, model = parse_limits(document), document.text("model")
+    model = document.text("model")
     return Role(
-        name,
-        document.text("description"),
-        document.body,
-        Path(os.path.realpath(path)) if root else path,
-        bool(root),
-        limits.tools,
-        limits.denied_tools,
+        **asdict(parse_limits(document)),
+        name=name,
+        description=document.text("description"),
+        prompt=document.body,
+        path=Path(os.path.realpath(path)) if root else path,
+        from_project=bool(root),
         # Claude Code's `sonnet` or `inherit` names no provider.
-        model if "/" in model else None,
-        limits.read_only,
-        limits.worktree,
-        limits.denied_calls,
+        model=model if "/" in model else None,
     )
 
 

@@ -15,7 +15,7 @@ from harness_server.common.text import decode
 from harness_server.settings.parsing import NOT_UTF8, parse_toml, settings_error
 from harness_server.settings.restrictions import find_problems
 from harness_server.settings.schema import Settings
-from harness_server.settings.validate import BadValue, Key, validate
+from harness_server.settings.validate import Key, validate
 
 
 class LoadedSettings(Struct, frozen=True):
@@ -97,10 +97,7 @@ class SettingsFile:
 
     def _parse(self, text: str) -> tuple[LoadedSettings, dict[Key, str]]:
         values = parse_toml(text, self.path)
-        try:
-            settings, unknown = validate(values)
-        except BadValue as error:
-            raise settings_error(self.path, str(error)) from error
+        settings, unknown = validate(values, self.path)
         found = find_problems(settings, values, unknown)
         fatal = next((each.message for each in found if each.fatal), None)
         warnings = [f"{self.path}: {each.message}." for each in found]

@@ -32,13 +32,6 @@ def path_in(root: Path) -> Path:
     return root / ".mcp.json"
 
 
-def read(root: Path) -> str | None:
-    """Returns the project's `.mcp.json` text, or None if absent. Raises `InvalidParams` if it is invalid."""
-    if (text := project.read_text(path_in(root))) is not None:
-        parse(text, root)
-    return text
-
-
 @lru_cache(maxsize=64)
 def parse(text: str, root: Path) -> DeclaredServers:
     """Parses the servers in `.mcp.json`. An invalid server is skipped with a warning."""
@@ -68,9 +61,11 @@ def parse(text: str, root: Path) -> DeclaredServers:
 def try_read(root: Path) -> tuple[str | None, list[str]]:
     """Returns the text of a valid `.mcp.json`, or else None and its errors. Blocking I/O."""
     try:
-        return read(root), []
+        if (text := project.read_text(path_in(root))) is not None:
+            parse(text, root)
     except InvalidParams as error:
         return None, [error.message]
+    return text, []
 
 
 def _with_line_numbers(message: str, text: str) -> str:

@@ -12,7 +12,7 @@ from harness_server.common.text import decode
 from harness_server.settings.parsing import NOT_UTF8, parse_toml, settings_error
 from harness_server.settings.restrictions import find_problems
 from harness_server.settings.schema import Settings
-from harness_server.settings.validate import BadValue, dotted, validate
+from harness_server.settings.validate import dotted, validate
 
 MAX_BYTES = 256 * KIB
 # What a project may set: these keys of these tables, and all of the `_ALLOWED_WHOLE` tables.
@@ -53,10 +53,7 @@ def read_text(path: Path) -> str | None:
 def parse(text: str, root: Path) -> ProjectSettings:
     path = path_in(root)
     kept, ignored = _split_allowed(parse_toml(text, path))
-    try:
-        settings, unknown = validate(kept)
-    except BadValue as error:
-        raise settings_error(path, str(error)) from error
+    settings, unknown = validate(kept, path)
     if "\ufffd" in text:
         raise settings_error(path, NOT_UTF8)
     found = find_problems(settings, kept, unknown)

@@ -94,10 +94,9 @@ def _tool_rules(name: str, restricts: bool) -> tuple[str, ...]:
     elif built_in_name := tool_names.built_in(name):
         # The `mcp` tool only finds the servers' tools, which are called under their own names.
         tools = ("mcp", "mcp__*") if built_in_name == "mcp" and restricts else (built_in_name,)
-    elif restricts and not tool_names.is_known(name):
-        _check_unknown_tool(name)
-        tools = (name,)
     else:
+        if restricts and not tool_names.is_known(name):
+            _check_unknown_tool(name)
         tools = (name,)
     # A script may have a function called `write` or `grep`.
     return (*tools, name) if name.islower() and name not in tools else tools

@@ -4,13 +4,15 @@ import difflib
 import math
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import inspect
+from msgspec import ValidationError, inspect
 
 from harness_server.common.spelling import normalize
 from harness_server.common.text import clip
+from harness_server.settings.parsing import settings_error
 from harness_server.settings.schema import REGEX, Settings
 
 Key = tuple[str, ...]
@@ -26,18 +28,13 @@ _SYNONYMS = {
 }
 
 
-class BadValue(ValueError):
-    pass
-
-
-def validate(values: dict[str, Any]) -> tuple[Settings, dict[Key, str]]:
-    """Converts parsed TOML to `Settings`, with a warning for each unknown key. Raises `BadValue`."""
+def validate(values: dict[str, Any], path: Path) -> tuple[Settings, dict[Key, str]]:
+    """Converts a file's TOML to `Settings`, with a warning for each unknown key. Raises `InvalidParams`."""
     unknown: dict[Key, str] = {}
-    known = _check(values, inspect.type_info(Settings), (), unknown)
     try:
-        return msgspec.convert(known, Settings), unknown
-    except msgspec.ValidationError as error:
-        raise BadValue(str(error)) from error
+        return msgspec.convert(_check(values, inspect.type_info(Settings), (), unknown), Settings), unknown
+    except ValidationError as error:
+        raise settings_error(path, str(error)) from error
 
 
 def dotted(key: Sequence[str]) -> str:
@@ -54,7 +51,7 @@ def _check(value: Any, kind: inspect.Type, key: Key, unknown: dict[Key, str]) ->
                 if name not in fields:
                     unknown[(*key, name)] = _unknown_key_message((*key, name), value[name], list(fields))
             if missing := [name for name, field in fields.items() if field.required and name not in value]:
-                raise BadValue(f"`{dotted(key)}` also needs `{missing[0]}`")
+                raise ValidationError(f"`{dotted(key)}` also needs `{missing[0]}`")
             return {n: _check(v, fields[n].type, (*key, n), unknown) for n, v in value.items() if n in fields}
         case inspect.DictType(), dict():
             return {
@@ -64,7 +61,7 @@ def _check(value: Any, kind: inspect.Type, key: Key, unknown: dict[Key, str]) ->
             return [_check(item, kind.item_type, (*key, str(n)), unknown) for n, item in enumerate(value, 1)]
     if not _is_valid(value, kind) or (description == REGEX and not _is_regex(value)):
         shown = clip(msgspec.json.encode(value).decode(), 80)
-        raise BadValue(f"`{dotted(key)}` is {shown}, but must be {description or _describe(kind)}")
+        raise ValidationError(f"`{dotted(key)}` is {shown}, but must be {description or _describe(kind)}")
     return value
 
 

@@ -1,10 +1,13 @@
+from pathlib import Path
+
 import pytest
 
+from harness_protocol.errors import InvalidParams
 from harness_protocol.values import Hook
 from harness_server.hooks.matching import ActiveHook
 from harness_server.hooks.output import HookOutput, interpret
 from harness_server.hooks.payload import names_of
-from harness_server.settings.validate import BadValue, validate
+from harness_server.settings.validate import validate
 
 
 @pytest.mark.parametrize(
@@ -62,5 +65,5 @@ def test_matchers(matcher, tool, matches):
     [({"event": "PreTool"}, '"PreToolUse"'), ({"matcher": "Bash("}, "regular expression")],
 )
 def test_a_bad_hook_is_an_error_and_is_not_silently_skipped(fields, named):
-    with pytest.raises(BadValue, match=named):
-        validate({"hooks": [{"event": "PreToolUse", "command": "true"} | fields]})
+    with pytest.raises(InvalidParams, match=named):
+        validate({"hooks": [{"event": "PreToolUse", "command": "true"} | fields]}, Path("config.toml"))

@@ -1,11 +1,11 @@
 """Where servers come from: a project's files, the command line and an editor."""
 
 import json
+import re
 
 import pytest
 from acp import schema
 
-from harness_protocol.errors import InvalidParams
 from harness_server.settings import mcp_json
 from support import tiny_mcp
 from support.acp_editor import open_editor
@@ -60,7 +60,7 @@ async def test_an_untrusted_file_neither_replaces_nor_turns_off_the_users_server
 def test_the_file_is_read_however_it_was_saved(tmp_path, encoding):
     text = '{\r\n"mcpServers": {"é": {"type": "sse", "url": "${URL}", "autoApprove": []}}\r\n}\r\n'
     (tmp_path / ".mcp.json").write_bytes(text.encode(encoding))
-    server = mcp_json.parse(mcp_json.read(tmp_path), tmp_path).servers["é"]
+    server = mcp_json.parse(mcp_json.try_read(tmp_path)[0], tmp_path).servers["é"]
     assert (server.url, server.sse) == ("${URL}", True)
 
 
@@ -77,8 +77,9 @@ def test_the_file_is_read_however_it_was_saved(tmp_path, encoding):
 )
 def test_a_bad_file_is_named(tmp_path, text, cause):
     (tmp_path / ".mcp.json").write_text(text)
-    with pytest.raises(InvalidParams, match=rf"\.mcp\.json: .*{cause}"):
-        mcp_json.read(tmp_path)
+    found, [error] = mcp_json.try_read(tmp_path)
+    assert found is None
+    assert re.search(rf"\.mcp\.json: .*{cause}", error)
 
 
 async def test_the_command_line_adds_switches_and_removes(box):

@@ -10,7 +10,7 @@ from msgspec import Struct
 from harness_protocol.errors import InvalidParams, NotFound
 from harness_protocol.limits import MAX_NOTE_BYTES
 from harness_protocol.values import Hit, Note
-from harness_server.common.text import clean, clip
+from harness_server.common.text import clean, clip, lines_within
 from harness_server.redaction import Redactor
 from harness_server.store.notes import Notes
 from harness_server.store.search_index import Passage, SearchIndex
@@ -71,15 +71,10 @@ def first_line(note: Note) -> str:
 
 def index_lines(notes: list[Note], max_bytes: int, redactor: Redactor) -> list[str]:
     """Formats a summary line for each note, as many as fit in `max_bytes`. Slow, so call it in a thread."""
-    lines = []
-    for note in notes:
-        # Redact again, for newly known secrets. Escaping `<` stops a line from posing as a notice.
-        shown = Note(note.name, redactor.redact(note.text), note.version, note.updated)
-        line = f"- {note.name}: {first_line(shown)}".replace("<", "&lt;")
-        if (max_bytes := max_bytes - len(line.encode()) - 1) < 0:
-            break
-        lines.append(line)
-    return lines
+    # Redact again, for newly known secrets. Escaping `<` stops a line from posing as a notice.
+    shown = (Note(note.name, redactor.redact(note.text), note.version, note.updated) for note in notes)
+    lines = (f"- {note.name}: {first_line(note)}".replace("<", "&lt;") for note in shown)
+    return lines_within(lines, max_bytes)
 
 
 def _within_limit(text: str) -> str:

@@ -1,6 +1,7 @@
 """Helpers that make external bytes and text safe to store, send and display."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -33,6 +34,16 @@ def parse_json(text: str) -> Any:
 
 def clip(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def lines_within(lines: Iterable[str], max_bytes: int) -> list[str]:
+    """Takes lines for as long as they fit in `max_bytes`, counting a newline after each."""
+    kept = []
+    for line in lines:
+        if (max_bytes := max_bytes - len(line.encode()) - 1) < 0:
+            break
+        kept.append(line)
+    return kept
 
 
 def escape_tags(text: str, tag: str = "harness") -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from harness_server.common.text import clip
+from harness_server.common.text import clip, lines_within
 from harness_server.skills.skill import MAX_DESCRIPTION
 
 # A description cut shorter than this says nothing.
@@ -17,9 +17,4 @@ def format_lines(descriptions: Mapping[str, str], max_bytes: int) -> list[str]:
         if sum(len(line.encode()) + 1 for line in lines) <= max_bytes:
             return lines
         length = length * 4 // 5
-    lines = []
-    for name in descriptions:
-        if (max_bytes := max_bytes - len(name.encode()) - 3) < 0:
-            break
-        lines.append(f"- {name}")
-    return lines
+    return lines_within((f"- {name}" for name in descriptions), max_bytes)

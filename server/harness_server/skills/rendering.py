@@ -55,7 +55,7 @@ def render(entry: Skill, arguments: str | None, variables: Mapping[str, str], re
     parts.append(filler.fill(0, len(body)))
     if filler.kept:
         parts.append(f"Left as written, being code or a price and not an argument: {', '.join(filler.kept)}")
-    if arguments and (filler.kept or not filler.used_all):
+    if arguments and (filler.kept or filler.unused):
         parts.append(f"ARGUMENTS: {arguments}")
     if arguments is None and "$ARGUMENTS" in body:
         parts.append("Take $ARGUMENTS from what the user asked for.")
@@ -98,12 +98,8 @@ class _Filler:
         self.kept: dict[str, None] = {}
         words = islice(_WORD.finditer(arguments or ""), _MAX_WORDS + 1)
         self._words = [word[word.lastindex or 0] for word in words]
-        self._unused = set(range(len(self._words)))
+        self.unused = set(range(len(self._words)))
         self._room = _MAX_GROWTH + len(arguments or "")
-
-    @property
-    def used_all(self) -> bool:
-        return not self._unused
 
     def fill(self, start: int, end: int) -> str:
         """Returns a slice of the skill's body with its placeholders filled in."""
@@ -130,7 +126,7 @@ class _Filler:
         if match["variable"]:
             return self._variables.get(match["variable"])
         if match["name"] == "ARGUMENTS":
-            self._unused.clear()
+            self.unused.clear()
             return self._arguments
         if match["name"]:
             index = self._names.index(match["name"]) if match["name"] in self._names else -1
@@ -138,5 +134,5 @@ class _Filler:
             index = int(match["index"]) if match["index"] else int(match["number"]) - self._first
         if not 0 <= index < len(self._words):
             return None
-        self._unused.discard(index)
+        self.unused.discard(index)
         return self._words[index]

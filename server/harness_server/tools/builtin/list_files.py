@@ -9,6 +9,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from harness_server.common.text import lines_within
 from harness_server.permissions.access import Read
 from harness_server.tools.files import paths
 from harness_server.tools.tool import OUTPUT_BYTES, Context, Output, Tool, ToolError
@@ -85,13 +86,7 @@ def _cut(name: str, depth: int) -> str:
 
 def _format_entries(entries: list[str], folder: Path, ctx: Context) -> str:
     prefix = paths.prefix(folder, ctx)
-    lines: list[str] = []
-    room = OUTPUT_BYTES
-    for entry in entries[:MAX_LISTED]:
-        line = paths.one_line(prefix + entry)
-        if (room := room - len(line.encode()) - 1) < 0:
-            break
-        lines.append(line)
+    lines = lines_within((paths.one_line(prefix + entry) for entry in entries[:MAX_LISTED]), OUTPUT_BYTES)
     if rest := len(entries) - len(lines):
         lines.append(f"[{rest:,} more. Narrow the listing with path or glob.]")
     return "\n".join(lines)

@@ -3,9 +3,10 @@
 import os
 import re
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from harness_protocol.limits import KIB
@@ -17,7 +18,7 @@ from harness_server.permissions.decide import may_show
 from harness_server.permissions.paths import within
 from harness_server.redaction import placeholders
 from harness_server.skills import discovery
-from harness_server.skills.skill import FILE_NAME, MAX_NAME
+from harness_server.skills.skill import FILE_NAME, MAX_DESCRIPTION, MAX_NAME
 from harness_server.store.records import digest
 from harness_server.store.values import LoadedSkill
 from harness_server.tools.files import content, diffs, paths
@@ -29,10 +30,12 @@ _NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 
 
 class Draft(Struct, frozen=True):
+    """The arguments of the `skill` tool. With no text and no scripts, they name a skill to load."""
+
     name: str
-    description: str
-    text: str
-    scripts: tuple[str, ...]
+    description: Annotated[str, Meta(max_length=MAX_DESCRIPTION)] = ""
+    text: Annotated[str, Meta(max_length=20_000)] = ""
+    scripts: Annotated[tuple[str, ...], Meta(max_length=10)] = ()
 
 
 class _File(Struct, frozen=True):

@@ -12,7 +12,7 @@ from harness_server.permissions.decide import decide
 from harness_server.tools.threads import run_cancellable
 from harness_server.tools.tool import Context, Denied, Output, Proposal, Tool, ToolError
 from harness_server.tools.web import reading, urls
-from harness_server.tools.web.download import Redirect, Unreachable, download
+from harness_server.tools.web.download import Unreachable, download
 from harness_server.tools.web.urls import Url
 
 _CONVERSION_SECONDS = 30
@@ -65,9 +65,9 @@ async def _run(args: Arguments, ctx: Context) -> Output:
         proxied = any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in ctx.env)
         note = " A proxy is set, which fetch does not use." if proxied else ""
         raise ToolError(f"{error}{note}") from error
-    if isinstance(page, Redirect):
+    if isinstance(page, Url):
         advice = "It redirects to another host or port. To follow, call fetch with the URL below."
-        return Output(f"{advice}\n{reading.wrap_untrusted(str(page.to))}")
+        return Output(f"{advice}\n{reading.wrap_untrusted(str(page))}")
     render = partial(reading.format_page, page, ctx.policy.spill / ctx.call_id, ctx.redactor)
     try:
         return Output(await run_cancellable(render, _CONVERSION_SECONDS), failed=page.status >= 400)

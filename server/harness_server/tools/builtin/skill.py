@@ -3,9 +3,6 @@
 import asyncio
 import os
 from pathlib import Path
-from typing import Annotated
-
-from msgspec import Meta, Struct
 
 from harness_protocol.params import ExplainCall
 from harness_protocol.values import Preview
@@ -13,27 +10,20 @@ from harness_server.common.text import clean, clip
 from harness_server.permissions.access import Access, Internal, SaveSkill
 from harness_server.skills import discovery, index, rendering
 from harness_server.skills.discovery import Catalog
-from harness_server.skills.skill import FILE_NAME, MAX_DESCRIPTION, TOOL_NAME
+from harness_server.skills.skill import FILE_NAME, TOOL_NAME
 from harness_server.tools import skill_saving
 from harness_server.tools.skill_saving import Draft
 from harness_server.tools.threads import run_shielded
 from harness_server.tools.tool import OUTPUT_BYTES, Context, Output, Proposal, Tool, ToolError
 
 
-class Arguments(Struct, frozen=True):
-    name: str
-    description: Annotated[str, Meta(max_length=MAX_DESCRIPTION)] = ""
-    text: Annotated[str, Meta(max_length=20_000)] = ""
-    scripts: Annotated[tuple[str, ...], Meta(max_length=10)] = ()
-
-
-def _draft(args: Arguments) -> Draft | None:
+def _is_save(args: Draft) -> bool:
     # A small model repeats the description when it only means to load.
-    return Draft(args.name, args.description, args.text, args.scripts) if args.text or args.scripts else None
+    return bool(args.text or args.scripts)
 
 
-def _access(args: Arguments, ctx: Context) -> Access:
-    return skill_saving.access(draft, ctx) if (draft := _draft(args)) else Internal()
+def _access(args: Draft, ctx: Context) -> Access:
+    return skill_saving.access(args, ctx) if _is_save(args) else Internal()
 
 
 def _explain(call: ExplainCall, folder: Path, root: Path) -> Access:
@@ -41,9 +31,9 @@ def _explain(call: ExplainCall, folder: Path, root: Path) -> Access:
     return SaveSkill((Path(os.path.realpath(saved)),)) if call.subject == "save" else Internal()
 
 
-def _propose(args: Arguments, ctx: Context) -> Proposal:
-    if draft := _draft(args):
-        return skill_saving.propose(draft, ctx)
+def _propose(args: Draft, ctx: Context) -> Proposal:
+    if _is_save(args):
+        return skill_saving.propose(args, ctx)
     return Proposal(Preview("text", f"Load the skill {args.name}"))
 
 
@@ -74,9 +64,9 @@ def _missing(name: str, catalog: Catalog) -> str:
     return f"There is no skill named {clip(name, 80)!r}. {choices if offered else 'Go on without one.'}"
 
 
-async def _run(args: Arguments, ctx: Context) -> Output:
-    if draft := _draft(args):
-        return await run_shielded(lambda: skill_saving.save(draft, ctx))
+async def _run(args: Draft, ctx: Context) -> Output:
+    if _is_save(args):
+        return await run_shielded(lambda: skill_saving.save(args, ctx))
     return await asyncio.to_thread(_load, args.name.strip().removeprefix("/"), ctx)
 
 
@@ -84,7 +74,7 @@ TOOL = Tool(
     TOOL_NAME,
     "Load a listed skill by name. To save a procedure that worked as a new skill, add description, text and "
     "any scripts (paths, copied to its scripts/).",
-    Arguments,
+    Draft,
     _access,
     _propose,
     _run,

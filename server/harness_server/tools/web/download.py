@@ -38,8 +38,6 @@ _TOO_LARGE = f"The page is over {MAX_BYTES // MIB} MiB. Look for a smaller one, 
 
 # A callback that raises `ToolError` if a URL, at its host's addresses, may not be fetched.
 Guard = Callable[[Url, Sequence[str]], None]
-# A blocking DNS lookup, from a host name to its addresses.
-Resolver = Callable[[str], list[str]]
 
 
 class Page(Struct, frozen=True):
@@ -50,24 +48,18 @@ class Page(Struct, frozen=True):
     body: bytes
 
 
-class Redirect(Struct, frozen=True):
-    """A redirect to another host or port, which is not followed since it needs its own permission check."""
-
-    to: Url
-
-
 class Unreachable(ToolError):
     pass
 
 
-def look_up(host: str) -> list[str]:
+def _look_up(host: str) -> list[str]:
+    """Resolves a host name to its addresses. Blocking."""
     found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
     return list(dict.fromkeys(hosts.canonical(str(each[4][0])) for each in found))
 
 
-async def download(
-    url: Url, guard: Guard, resolve: Resolver = look_up, seconds: float = SECONDS
-) -> Page | Redirect:
+async def download(url: Url, guard: Guard, seconds: float = SECONDS) -> Page | Url:
+    """Returns the page, or the URL of a redirect to another host or port, which needs its own permission."""
     tls = await asyncio.to_thread(_tls_context)
     import httpx2
 
@@ -76,7 +68,7 @@ async def download(
         async with asyncio.timeout(seconds), httpx2.AsyncHTTPTransport(verify=tls) as transport:
             # Resolve once, so that the name cannot point elsewhere between the check and the connection.
             is_address = hosts.is_address(url.host)
-            addresses = [url.host] if is_address else await asyncio.to_thread(resolve, url.host)
+            addresses = [url.host] if is_address else await asyncio.to_thread(_look_up, url.host)
             for _ in range(MAX_REDIRECTS + 1):
                 guard(url, addresses)
                 async with aclosing(await _get(transport, url, addresses)) as response:
@@ -84,7 +76,7 @@ async def download(
                         return await _read_page(url, response)
                     target = _location(url, response.headers["location"])
                 if not _is_same_site(url, target):
-                    return Redirect(target)
+                    return target
                 url = target
     except TimeoutError:
         raise ToolError(f"The page took over {seconds:g} seconds. Try it later, or try another.") from None

@@ -35,7 +35,7 @@ def format_page(page: Page, spill: Path, redactor: Redactor, deadline: Deadline)
         (path := spill.with_suffix(".pdf")).write_bytes(page.body)
         text = pdf.read_pages(path, 1, DEFAULT_LINES, redactor, deadline)
         return f"{head}\n{wrap_untrusted(text)}\n[read_file gives any page of this PDF, from {path}.]"
-    text = _escape_wrapper_tags(_redacted(_text(page, spill, deadline), redactor))
+    text = _escape_wrapper_tags(redactor.redact(_text(page, spill, deadline)))
     if "\ufffd" in text:
         head += " \ufffd stands for bytes that do not fit the page's encoding."
     room = OUTPUT_BYTES if page.status < 400 else _ERROR_BYTES
@@ -56,12 +56,6 @@ def format_page(page: Page, spill: Path, redactor: Redactor, deadline: Deadline)
         f"{head}\n{wrap_untrusted(start)}\n[The page goes on in {path}, which has {lines:,} lines and is as "
         f"untrusted. Use search on it, or read_file with offset={following}.]"
     )
-
-
-def _redacted(text: str, redactor: Redactor) -> str:
-    stream = redactor.stream()
-    parts = [stream.feed(text[at : at + _PART]) for at in range(0, len(text), _PART)]
-    return "".join([*parts, stream.feed("", final=True)])
 
 
 def _escape_wrapper_tags(text: str) -> str:

@@ -20,6 +20,7 @@ from harness_server.store import metadata as md
 from harness_server.store.records import Record
 from harness_server.store.values import Change, Saved
 from harness_server.workspace.checkpoints import CheckpointError, Checkpoints
+from harness_server.workspace.watcher.change import nearest_ctime
 from harness_server.workspace.worktrees import Worktree
 
 
@@ -246,9 +247,4 @@ def _mtime(path: str) -> float:
 
 def _change_time(path: str) -> tuple[float, bool]:
     """Returns when a path last changed (or its nearest folder, if missing), and whether it exists."""
-    for each in (Path(path), *Path(path).parents):
-        try:
-            return os.lstat(each).st_ctime, str(each) == path
-        except OSError:
-            continue
-    return 0.0, False
+    return nearest_ctime(path) / 1e9, os.path.lexists(path)

@@ -4,7 +4,6 @@ import asyncio
 import ctypes
 import gc
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 
 from harness_server.sessions.manager import SessionManager
 
@@ -13,12 +12,13 @@ THREADS = 64
 QUIET_SECONDS = 1
 TRIM_SECONDS = 5
 _M_ARENA_MAX = -8
+_LIBC = ctypes.CDLL(None)
 
 
 def share_one_heap() -> None:
     """Stops glibc giving threads their own heaps, which it never trims. Call before any thread starts."""
-    if hasattr(library := _c_library(), "malloc_trim"):
-        library.mallopt(_M_ARENA_MAX, 1)
+    if hasattr(_LIBC, "malloc_trim"):
+        _LIBC.mallopt(_M_ARENA_MAX, 1)
 
 
 def new_workers() -> ThreadPoolExecutor:
@@ -55,10 +55,5 @@ async def trim_while_busy(sessions: SessionManager) -> None:
 
 def _trim_heap() -> None:
     """Asks glibc to release freed pages. Other C libraries have no such call."""
-    if trim := getattr(_c_library(), "malloc_trim", None):
+    if trim := getattr(_LIBC, "malloc_trim", None):
         trim(0)
-
-
-@cache
-def _c_library() -> ctypes.CDLL:
-    return ctypes.CDLL(None)

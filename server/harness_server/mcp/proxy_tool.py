@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 
 import msgspec
 
@@ -77,7 +76,3 @@ def describe(name: str, tool: RemoteTool, instructions: str) -> str:
     schema = escape_tags(msgspec.json.encode(tool.schema).decode())
     about = f"\nThe server says of itself: {instructions}" if instructions else ""
     return f"{name}: {tool.description}\nArguments: {clip(schema, OUTPUT_BYTES * 2 // 3)}{about}"
-
-
-def string_argument(arguments: Mapping[str, Any], name: str) -> str:
-    return value if isinstance(value := arguments.get(name), str) else ""

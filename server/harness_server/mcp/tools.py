@@ -21,6 +21,7 @@ from harness_server.mcp.tool_filter import ToolFilter
 from harness_server.permissions import mcp_names
 from harness_server.permissions.access import Internal, Outside
 from harness_server.processes.stdio import Unreachable
+from harness_server.providers.lenient_json import string
 from harness_server.redaction import Redactor
 from harness_server.store.records import digest
 from harness_server.tools.external import Arguments, external_tool
@@ -153,9 +154,9 @@ class McpTools:
         return await asyncio.to_thread(lambda: output_of(answer, spill, server.redactor(), context.redactor))
 
     async def _run_proxy(self, arguments: Arguments, context: Context) -> Output:
-        action, name = arguments.get("action"), proxy_tool.string_argument(arguments, "tool")
+        action, name = arguments.get("action"), string(arguments.get("tool"))
         if action == "search":
-            return Output(await self._search(proxy_tool.string_argument(arguments, "query")))
+            return Output(await self._search(string(arguments.get("query"))))
         if action != "describe" or not mcp_names.split(name)[0]:
             raise ToolError(proxy_tool.USAGE)
         try:

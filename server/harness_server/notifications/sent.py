@@ -1,7 +1,6 @@
 """Records which approvals were sent to which services, so that a restart sends none twice."""
 
 import asyncio
-import hashlib
 from collections.abc import Collection
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import msgspec
 import structlog
 
 from harness_server.common.safe_files import write_private
+from harness_server.store.records import digest
 
 log = structlog.get_logger()
 
@@ -40,4 +40,4 @@ class SentLog:
 
 
 def _digest(url: str) -> str:
-    return hashlib.sha256(url.encode()).hexdigest()[:16]
+    return digest(url.encode())[:16]

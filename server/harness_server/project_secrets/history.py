@@ -4,6 +4,7 @@ import io
 import os
 import threading
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from harness_server.common.text import decode
@@ -17,7 +18,7 @@ _OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
 
 class History:
     def __init__(self, root: Path) -> None:
-        self._root = root
+        self._git = partial(git, root, env=_OFFLINE)
         self._lock = threading.Lock()
         self._tips: set[bytes] = set()
 
@@ -48,6 +49,3 @@ class History:
         for key, size in sizes.items():
             contents.readline()
             yield names[key], decode(contents.read(size + 1)[:size])
-
-    def _git(self, *arguments: str, feed: bytes = b"") -> bytes:
-        return git(self._root, *arguments, env=_OFFLINE, feed=feed)

@@ -34,7 +34,4 @@ def update(path: Path, values: Iterable[Value], known: Collection[str]) -> Finge
         with suppress(OSError):
             path.parent.mkdir(0o700, exist_ok=True)
             write_private(path, msgspec.json.encode(_Stored(stored.salt, dict(rotated) | current)))
-    by_name: dict[str, list[str]] = {}
-    for each, name in rotated:
-        by_name.setdefault(name, []).append(each)
-    return FingerprintFinder(by_name, known)
+    return FingerprintFinder(rotated, known)

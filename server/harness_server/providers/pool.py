@@ -9,7 +9,7 @@ from harness_server.providers.endpoint import Endpoint
 from harness_server.providers.formats.anthropic import DEFAULT_MAX_TOKENS
 from harness_server.providers.model import Model, Sleep
 from harness_server.providers.model_info import CapabilityCache, ModelCapabilities, listing
-from harness_server.providers.pricing import ModelPricing, PriceTable, TableRow
+from harness_server.providers.pricing import ModelPricing, TableRow, load_row
 from harness_server.providers.transcript import TranscriptCache
 from harness_server.providers.transport import Transport
 from harness_server.providers.wire_format import Target
@@ -26,7 +26,7 @@ class ProviderPool:
         self._sleep = sleep
         self._transport = Transport()
         self._capabilities = CapabilityCache(lookup_wait)
-        self._table = PriceTable()
+        self._table_rows: dict[tuple[str, str], TableRow] = {}
         self._transcripts = TranscriptCache()
 
     async def open(
@@ -49,7 +49,9 @@ class ProviderPool:
 
         window, row = own.context_window or info.window, TableRow()
         if provider.price_table and not (window and (own.prices or info.prices or provider.reports_cost)):
-            row = await self._table.row(provider.price_table, model_id)
+            if (entry := (provider.price_table, model_id)) not in self._table_rows:
+                self._table_rows[entry] = await asyncio.to_thread(load_row, *entry)
+            row = self._table_rows[entry]
         window = window or row.window
         target = Target(
             provider,

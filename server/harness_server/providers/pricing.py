@@ -1,6 +1,5 @@
 """Computes a reply's cost. The genai-prices table is the fallback for prices and context windows."""
 
-import asyncio
 from collections.abc import Callable
 
 from msgspec import Struct
@@ -31,16 +30,6 @@ class ModelPricing(Struct, frozen=True):
         return self.table.cost(usage) if self.table.cost else None
 
 
-class PriceTable:
-    def __init__(self) -> None:
-        self._rows: dict[tuple[str, str], TableRow] = {}
-
-    async def row(self, provider_id: str, model_id: str) -> TableRow:
-        if (provider_id, model_id) not in self._rows:
-            self._rows[provider_id, model_id] = await asyncio.to_thread(_load_row, provider_id, model_id)
-        return self._rows[provider_id, model_id]
-
-
 def _cost_at(prices: Prices, usage: Usage) -> float:
     fresh = usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens
     return (
@@ -51,7 +40,7 @@ def _cost_at(prices: Prices, usage: Usage) -> float:
     ) / 1e6
 
 
-def _load_row(provider_id: str, model_id: str) -> TableRow:
+def load_row(provider_id: str, model_id: str) -> TableRow:
     import genai_prices
 
     def calculate(usage: Usage) -> genai_prices.types.PriceCalculation:

@@ -5,7 +5,7 @@ few positions in a text that are worth hashing. The format is stored, so it must
 """
 
 import hashlib
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from harness_server.redaction.stream import Secret
@@ -37,8 +37,8 @@ def matches_fingerprint(text: str, stored: Iterable[str]) -> bool:
 class FingerprintFinder:
     """Finds secrets by their stored fingerprints, leaving those in `known` to the faster `ValueFinder`."""
 
-    def __init__(self, stored: Mapping[str, Iterable[str]], known: Collection[str] = ()) -> None:
-        parsed = (_parse(each, name) for name, texts in stored.items() for each in texts)
+    def __init__(self, named: Iterable[tuple[str, str]], known: Collection[str] = ()) -> None:
+        parsed = (_parse(stored, name) for stored, name in named)
         self._all = [each for each in parsed if not any(map(each.matches, known))]
 
     def find(self, text: str, start: int) -> Iterator[Secret]:

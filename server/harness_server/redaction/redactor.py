@@ -36,7 +36,8 @@ class Redactor:
         known = ValueFinder([*from_env, *(Value(line, "secret") for line in own)])
         self._files = files
         self._values: list[Finder] = [known, *(LiveFinder(each, lambda now: now.values) for each in files)]
-        self._values += [FingerprintFinder(fingerprints, known.texts)] if fingerprints else []
+        named = [(each, name) for name, stored in (fingerprints or {}).items() for each in stored]
+        self._values += [FingerprintFinder(named, known.texts)] if named else []
         self._values += (LiveFinder(each, lambda now: now.rotated) for each in files)
         self._parts: list[Finder] = [LiveFinder(each, lambda now: now.key_lines) for each in files]
         self._parts.append(FragmentFinder(known.texts))

@@ -1,6 +1,6 @@
 """Redacts text that arrives in chunks, with the same result wherever the chunks are split."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 # The most characters that are held back for one secret.
@@ -64,11 +64,10 @@ class Stream:
 
     def feed(self, text: str, final: bool = False) -> str:
         """Redacts a chunk. An ending that may start a secret is held back until a later call."""
-        return "".join(self._slices(text, final))
-
-    def _slices(self, text: str, final: bool) -> Iterator[str]:
+        pieces = []
         for start in range(0, len(text) or final, _SLICE):
             piece = text[start : start + _SLICE]
             for stage in self._stages:
                 piece = stage.feed(piece, final and start + _SLICE >= len(text))
-            yield piece
+            pieces.append(piece)
+        return "".join(pieces)

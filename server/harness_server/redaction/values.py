@@ -2,7 +2,7 @@
 
 import bisect
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from harness_server.redaction import placeholders
@@ -34,7 +34,8 @@ class ValueFinder:
         for value in values:
             if (value.label or value.text not in taken) and len(value.text) <= MAX_SECRET_LENGTH:
                 self._by_text.setdefault(value.text, []).append(value)
-        self._sorted = sorted(self._by_text)
+        self.texts = self._by_text.keys()
+        self._sorted = sorted(self.texts)
         self._longest = max(map(len, self._sorted), default=0)
         self._heads = {text[:length] for text in self._sorted for length in range(1, _HEAD + 1)}
         long = [text for text in self._sorted if len(text) >= 2 * _GRAM]
@@ -43,10 +44,6 @@ class ValueFinder:
             for at in range(_GRAM):
                 self._by_gram.setdefault(text[at : at + _GRAM], []).append(text)
         self._unindexed = [text for text in self._sorted if not self._by_gram or len(text) < 2 * _GRAM]
-
-    @property
-    def texts(self) -> Collection[str]:
-        return self._by_text.keys()
 
     def find(self, text: str, start: int) -> Iterator[Secret]:
         if present := sorted((each for each in self._candidates(text) if each in text), key=len):

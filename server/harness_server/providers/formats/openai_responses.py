@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import chain
 
-from msgspec import Raw
+from msgspec import Raw, structs
 
 from harness_server.providers.conversation import Call, Prompt, StreamListener
 from harness_server.providers.lenient_json import Json, dig, json_text, mapping, mappings, string
@@ -110,17 +110,8 @@ class Responses(Format):
             if target.effort:
                 summary = None if target.effort == "none" else "auto"
                 body["reasoning"] = non_empty(effort=target.effort, summary=summary)
-        tools = [
-            # Unless `strict` is off, the model fills in every optional argument.
-            {
-                "type": "function",
-                "name": tool.name,
-                "description": tool.description,
-                "parameters": tool.parameters,
-                "strict": False,
-            }
-            for tool in prompt.tools
-        ]
+        # Unless `strict` is off, the model fills in every optional argument.
+        tools = [{"type": "function", **structs.asdict(tool), "strict": False} for tool in prompt.tools]
         body |= non_empty(
             prompt_cache_key=target.cache_key,
             max_output_tokens=target.max_output_tokens,

@@ -158,7 +158,9 @@ class Snapshot:
             folder.stamps[name] = stamp
             changed = changed_since(status.st_ctime_ns, since) if old is None else stamp != old
             if old is None:
-                self._count()
+                self.size += 1
+                if self.size > self._max_entries:
+                    raise tree.TooLarge
             if ignored:
                 folder.ignored_names[name] = name not in tracked
             if changed:
@@ -171,11 +173,6 @@ class Snapshot:
                 # When a folder is replaced, so are those in it, even if their inodes are used again.
                 if stamp != old or path in self.moved:
                     self.moved.add(child)
-
-    def _count(self) -> None:
-        self.size += 1
-        if self.size > self._max_entries:
-            raise tree.TooLarge
 
     def _wanted(self, path: str) -> set[str]:
         """Returns the entries of a folder that are, or lead to, one of the always-watched `names`."""

@@ -18,7 +18,7 @@ _ANY_STATUS = (
 )
 _FAILED = (
     (
-        r"\.git/(branches|description|hooks|info|refs|objects|HEAD)/?\S*'?: Read-only file system",
+        r"\.git/(branches|description|hooks)\S*: Read-only file|Read-only file system: \S*\.git/hooks",
         "The sandbox keeps git's hooks read-only, and .git too until the project is a repository. To install "
         "a hook or to run `git init`, run that one command with sandbox: false, which asks the user.",
     ),

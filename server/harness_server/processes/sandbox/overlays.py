@@ -53,8 +53,7 @@ class Overlays:
             else:
                 _prepare(merged.parent, overlay)
                 launcher.mount_overlay(self._namespaces, merged, _OPTIONS)
-                # The kernel makes this unreadable, which would stop the user's `rm -r` and backups.
-                (merged.parent / "work/work").chmod(0o700)
+                _tidy_work_folder(merged.parent)
             _users[merged] = [*users, self]
         return merged
 
@@ -69,8 +68,7 @@ class Overlays:
 
 
 def _prepare(folder: Path, overlay: Overlay) -> None:
-    # A volatile mount leaves a mark that forbids the next one.
-    remove_folder(folder / "work")
+    _tidy_work_folder(folder)
     for name in ("work", "upper", "merged"):
         (folder / name).mkdir(0o700, parents=True, exist_ok=True)
     # The link comes last, so it shows that the mask is complete. It also keeps odd paths out of the options.
@@ -81,6 +79,13 @@ def _prepare(folder: Path, overlay: Overlay) -> None:
             if not any(parent in overlay.masked for parent in path.parents):
                 _mask(folder / "mask" / path.relative_to(overlay.lower), content)
         (folder / "lower").symlink_to(overlay.lower)
+
+
+def _tidy_work_folder(folder: Path) -> None:
+    """Removes the mark by which a volatile mount forbids the next, and lets the user's `rm -r` in."""
+    with suppress(OSError):
+        (folder / "work/work").chmod(0o700)
+        remove_folder(folder / "work/work/incompat")
 
 
 def _mask(path: Path, content: bytes | None) -> None:

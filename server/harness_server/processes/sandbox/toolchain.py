@@ -32,22 +32,21 @@ class Toolchain(Struct):
     copies: dict[Path, bytes] = {}
 
     def covers(self, path: Path) -> bool:
-        return any(path.is_relative_to(each) for each in self.overlays)
+        return f"{path}/".startswith(tuple(f"{each}/" for each in self.overlays))
 
 
 def prepare(layout: Layout, env: Mapping[str, str], mount: Mount | None) -> Toolchain:
     """Mounts an overlay on each cache that can have one, and points tools away from the others. Blocks."""
     tools = Toolchain(_fixed_variables(layout, env), copies=tool_configs.copies(layout, env) if mount else {})
-    # A rule on a missing path counts too, since the path may appear.
-    private = [*map(Path, secrets.keys(layout.config.user_home, env)), *layout.hidden]
+    masked = _masked(layout, env, tools.copies)
     for cache, folder in user_caches.locate(layout.config.user_home, env, probe.MACOS):
         real = layout.follow(folder / cache.part)
         if real and _is_open(layout, cache, real):
             continue
         if real and mount and not tools.covers(real) and _can_overlay(layout, real):
+            inside = {Path(name): shown for name, shown in masked.items() if name.startswith(f"{real}/")}
             with suppress(OSError):
-                overlay = Overlay(real, _masked(layout, real, private, tools.copies))
-                tools.overlays[real] = mount(overlay, caches.layers_of(layout.cache))
+                tools.overlays[real] = mount(Overlay(real, inside), caches.layers_of(layout.cache))
         in_place = real and (tools.covers(real) or _works_read_only(layout, cache, real))
         if not in_place:
             tools.variables |= _moved(layout, cache, folder, env)
@@ -83,21 +82,21 @@ def _can_overlay(layout: Layout, path: Path) -> bool:
     if layout.config.project and path.is_relative_to(layout.config.project):
         return False
     # An overlay would take in the writes that are meant to last, and show what a mask covers.
-    below = (view for each, view in layout.views.items() if each.is_relative_to(path))
+    below = (view for each, view in layout.views.items() if str(each).startswith(f"{path}/"))
     return all(view in (View.READ, View.HIDE) for view in below)
 
 
-def _masked(
-    layout: Layout, cache: Path, private: list[Path], copies: Mapping[Path, bytes]
-) -> dict[Path, bytes | None]:
-    # A bound socket is hidden too, but comes and goes, and cannot be reached through an overlay anyway.
-    hidden = [path for path, view in layout.views.items() if view is View.HIDE and not path.is_socket()]
-    real = (Path(os.path.realpath(path)) for path in private)
-    inside = {path for path in (*hidden, *real) if cache in path.parents}
-    masked: dict[Path, bytes | None] = {
-        path: None for path in inside if layout.views.get(path) is not View.READ
-    }
-    return masked | {path: content for path, content in copies.items() if cache in path.parents}
+def _masked(layout: Layout, env: Mapping[str, str], copies: Mapping[Path, bytes]) -> dict[str, bytes | None]:
+    """Returns what overlays must mask: each real path, with the content to show, if any."""
+    # A missing path counts too, since it may appear.
+    names = {*map(os.path.realpath, secrets.keys(layout.config.user_home, env)), *map(str, layout.hidden)}
+    for path, view in layout.views.items():
+        if view is View.READ:
+            names.discard(str(path))
+        # A bound socket is hidden too, but comes and goes, and cannot be reached through an overlay anyway.
+        elif view is View.HIDE and not path.is_socket():
+            names.add(str(path))
+    return dict.fromkeys(names) | {str(path): content for path, content in copies.items()}
 
 
 def _works_read_only(layout: Layout, cache: Cache, path: Path) -> bool:

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import click
 
-from harness import Conflict, Delta, Disconnected, HarnessError, Result, Session, Stalled
+from harness import Answer, Conflict, Delta, Disconnected, HarnessError, Result, Session, Stalled
 from harness.formatting import format_cost, plural
 from harness.stream import Update
 from harness.turn import Approve, OnUpdate
@@ -16,7 +16,7 @@ from harness_cli.input.approval import InputClosed, terminal_approver
 from harness_cli.output.listings import mention_running_jobs
 from harness_cli.output.progress import Progress
 from harness_cli.output.screen import echo_err, print_error, print_json, short_id, warn
-from harness_protocol.events import BaseEvent, MessageDelivered, UserMessage
+from harness_protocol.events import ApprovalRequested, BaseEvent, MessageDelivered, UserMessage
 
 events_option = click.option(
     "--json", "as_json", is_flag=True, help="Print only the events, one a line. Never ask."
@@ -42,11 +42,16 @@ async def follow_turn(
 
     With `queued`, another turn is running first, and until that ends Ctrl-C only withdraws our message.
     """
-    progress = Progress(messages=not owned)
-    approve = None if as_json else terminal_approver()
+    ask = None if as_json else terminal_approver()
+    progress = Progress(messages=not owned, prompts=ask is not None)
     name = short_id(session.id)
 
     queued_id: str | None = None
+
+    def approve(request: ApprovalRequested) -> Awaitable[Answer]:
+        assert ask
+        progress.show_before_prompt(request)
+        return ask(request)
 
     def show(update: Update) -> None:
         nonlocal queued, queued_id
@@ -68,7 +73,7 @@ async def follow_turn(
             print_json(update, indent=None) if as_json else progress(update)
 
     try:
-        result = await turn(approve=approve, on_update=show, wait=wait)
+        result = await turn(approve=approve if ask else None, on_update=show, wait=wait)
     except InputClosed as error:
         result = Result(session.id, "awaiting_human", paused=True, approval=error.request)
     except Disconnected as error:

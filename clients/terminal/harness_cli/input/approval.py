@@ -1,8 +1,9 @@
 """Asks for the answer to an approval on the terminal, outside the chat."""
 
+from collections.abc import Awaitable, Callable
+
 from harness import Answer
 from harness.formatting import offered_rule
-from harness.turn import Approve
 from harness_cli.input import keyboard
 from harness_cli.output.screen import echo_err
 from harness_protocol.events import ApprovalRequested
@@ -14,7 +15,7 @@ def resolve_choice(request: ApprovalRequested, typed: str) -> str:
     return {str(number): choice for number, choice in enumerate(request.choices or (), 1)}.get(typed, typed)
 
 
-def terminal_approver() -> Approve | None:
+def terminal_approver() -> Callable[[ApprovalRequested], Awaitable[Answer]] | None:
     return _ask if keyboard.terminal() else None
 
 

@@ -22,9 +22,12 @@ _SAMPLE_SECONDS = 2
 
 
 class Progress:
-    """Prints each update that it is called with. `messages` adds users' messages, `history` every notice."""
+    """Prints each update that it is called with. `messages` adds users' messages, `history` every notice.
 
-    def __init__(self, *, messages: bool = False, history: bool = False) -> None:
+    With `prompts`, a request is held back while another is open, until `show_before_prompt` is given it.
+    """
+
+    def __init__(self, *, messages: bool = False, history: bool = False, prompts: bool = False) -> None:
         self.model = TranscriptModel(format_path=display_path)
         self._messages, self._skipped_topics = messages, () if history else _REPORTED_BY_CALLER
         # Whether a reply is the answer is known only at its end, so it streams only if both go to a terminal.
@@ -35,6 +38,10 @@ class Progress:
         self._held_reply = ""
         self._announced: set[str] = set()
         self._output = _Output()
+        self._prompts = prompts
+        # The open requests by approval, each with the line that names its subagent, and the last one shown.
+        self._requests: dict[str, str] = {}
+        self._shown_request: str | None = None
 
     def __call__(self, update: Update) -> None:
         if isinstance(update, Delta):
@@ -46,6 +53,19 @@ class Progress:
         if self._mid_line:
             echo()
             self._mid_line = False
+
+    def show_before_prompt(self, request: ev.ApprovalRequested) -> None:
+        """Makes a request the last one on the screen, so that an answer cannot be meant for another."""
+        self._requests.setdefault(request.approval_id, "")
+        if self._shown_request != request.approval_id:
+            self.end_line()
+            self._show_request(request)
+
+    def _show_request(self, request: ev.ApprovalRequested) -> None:
+        self._shown_request = request.approval_id
+        if asker := self._requests[request.approval_id]:
+            echo_err(one_line(asker), fg="yellow")
+        show_request(request)
 
     def _delta(self, delta: Delta) -> None:
         call = self.model.calls.get(delta.item_id)
@@ -94,10 +114,11 @@ class Progress:
             case ev.AssistantMessage():
                 self._held_reply = "" if self._streamed == row.item_id else row.text
             case Approval(event=ev.ApprovalRequested() as request):
-                if row.from_subagent:
-                    echo_err(one_line(row.text), fg="yellow")
-                show_request(request)
+                self._requests[request.approval_id] = row.text if row.from_subagent else ""
+                if not (self._prompts and self._shown_request in self._requests):
+                    self._show_request(request)
             case Approval():
+                self._requests.pop(row.event.approval_id, None)
                 echo_err(f"  {row.text}", dim=True)
             case Call(status="running") if row.display.output != "hidden":
                 self._announce(row)

@@ -8,6 +8,7 @@ import pytest
 
 from support.box import alive, wait_for
 from support.model_server import Fail, Reply, call
+from support.site import Site
 from support.terminal import Terminal
 
 TOUCH = call("shell", command="echo ran >> effects")
@@ -98,6 +99,26 @@ def test_keys_typed_ahead_do_not_answer_and_an_answer_elsewhere_clears_the_promp
         box.cli("deny", box.json("approvals")[0]["approval_id"])
         terminal.expect("denied by")
         assert terminal.status() == 0
+    assert not (box.project / "effects").exists()
+
+
+def test_each_prompt_follows_its_own_request_when_a_job_asks_meanwhile(box):
+    with Site() as site:
+        get = f"until test -e go; do sleep 0.01; done; curl -s --noproxy '' {site.url}"
+        box.model.script(
+            call("shell", command=get, background=True), TOUCH, Reply("", hold=threading.Event())
+        )
+        with Terminal(box, "run", "go") as terminal:
+            terminal.answer(ASK, "y")
+            terminal.expect(ASK)
+            box.write("go", "")
+            wait_for(lambda: len(box.json("approvals")) == 2)
+            terminal.type("n\n")
+            terminal.expect("denied")
+            terminal.expect("Connect to: localhost")
+            terminal.answer(ASK, "y")
+            wait_for(lambda: site.requests)
+    assert terminal.text.count("Connect to: localhost") == 1
     assert not (box.project / "effects").exists()
 
 

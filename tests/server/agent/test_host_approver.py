@@ -144,3 +144,13 @@ def test_an_unattended_run_pauses_and_the_command_goes_on_after_the_answer(box, 
     box.cli("approve", request["approval_id"])
     box.cli("attach", request["session_id"])
     assert box.messages()[-1]["content"] == "hello\n"
+
+
+async def test_with_the_machines_network_shared_there_is_no_proxy_and_no_question(box, site):
+    box.configure("sandbox.network = true")
+    env = box.env | {"HTTPS_PROXY": "http://proxy.test"}
+    session = await box.session(
+        shell(f"curl -sS {site.url}; echo $HTTPS_PROXY"), "ok", mode="sandbox-edit", env=env
+    )
+    await session.turn()
+    assert outputs(session) == [("ok", "hello\nhttp://proxy.test\n")]

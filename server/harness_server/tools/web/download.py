@@ -52,7 +52,7 @@ class Unreachable(ToolError):
     pass
 
 
-def _look_up(host: str) -> list[str]:
+def look_up(host: str) -> list[str]:
     """Resolves a host name to its addresses. Blocking."""
     found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
     return list(dict.fromkeys(hosts.canonical(str(each[4][0])) for each in found))
@@ -68,7 +68,7 @@ async def download(url: Url, guard: Guard, seconds: float = SECONDS) -> Page | U
         async with asyncio.timeout(seconds), httpx2.AsyncHTTPTransport(verify=tls) as transport:
             # Resolve once, so that the name cannot point elsewhere between the check and the connection.
             is_address = hosts.is_address(url.host)
-            addresses = [url.host] if is_address else await asyncio.to_thread(_look_up, url.host)
+            addresses = [url.host] if is_address else await asyncio.to_thread(look_up, url.host)
             for _ in range(MAX_REDIRECTS + 1):
                 guard(url, addresses)
                 async with aclosing(await _get(transport, url, addresses)) as response:

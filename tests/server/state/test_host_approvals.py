@@ -55,7 +55,7 @@ def test_several_are_open_at_once_and_the_turn_is_not_paused():
 def test_its_answer_does_not_approve_a_call_that_is_waiting():
     asking = [reply(), call("next"), approval("next"), pause("awaiting_human")]
     state = in_turn(RUNNING, result(), asks(running="job"), asking, allowed())
-    assert not state.turn.waiting.allowed
+    assert not state.turn.waiting.approved
     assert state.turn.paused == "awaiting_human"
 
 

@@ -20,6 +20,7 @@ class Worker:
         self._log, self._work, self._touch = session_log, work, touch
         self._task: asyncio.Task[None] | None = None
         self._halts = 0
+        self._woken = False
         # Set when the daemon is stopping, so that the agent starts no further step.
         self.stopping = asyncio.Event()
 
@@ -33,6 +34,7 @@ class Worker:
 
     def wake(self) -> None:
         self._touch()
+        self._woken = True
         if self._log.state.has_work and not (self.busy or self.stopping.is_set()):
             self._task = asyncio.create_task(self._run(), name=f"session {self._log.info.session_id}")
 
@@ -66,7 +68,10 @@ class Worker:
 
     async def _run(self) -> None:
         try:
-            await self._work()
+            # New work can arrive while `work` is cleaning up, after its last look at the state.
+            while self._woken and self._log.state.has_work and not self.stopping.is_set():
+                self._woken = False
+                await self._work()
         except Exception:
             log.exception("session stuck", session_id=self._log.info.session_id)
         finally:

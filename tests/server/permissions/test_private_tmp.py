@@ -74,3 +74,14 @@ async def test_a_redirect_through_a_link_into_the_project_asks(box):
     await session.answer("allow")
     assert (await session.stopped())["stop_reason"] == "awaiting_human"
     assert "a redirect writes a.txt" in session.all("approval_requested")[1]["reason"]
+
+
+async def test_a_command_outside_the_sandbox_is_told_where_the_sessions_file_is(box):
+    name = f"/tmp/{box.project.parent.name}.md"
+    steps = call("write_file", path=name, content="a\n"), call("shell", command=f"cat {name}", sandbox=False)
+    session = await box.session(*steps, "ok")
+    await session.turn()
+    await session.answer("allow")
+    await session.stopped()
+    real = session.all("tool_result")[1]["output"].rpartition(" is ")[2].removesuffix(".]")
+    assert Path(real).read_text() == "a\n"

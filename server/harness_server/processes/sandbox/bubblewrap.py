@@ -104,7 +104,7 @@ def _hold_guards(layout: Layout, stack: ExitStack) -> set[Path]:
             above = next(folder for folder in guard.path.parents if os.path.exists(folder))
             layout.views[above] = View.READ
         else:
-            if is_empty and guard.path.parent == layout.config.root:
+            if is_empty and not guard.writable and guard.path.parent == layout.config.root:
                 empty.add(guard.path)
     return empty
 

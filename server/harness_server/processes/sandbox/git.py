@@ -4,7 +4,7 @@ import itertools
 import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from harness_server.common.safe_files import open_real
@@ -13,6 +13,7 @@ from harness_server.processes.sandbox.placeholders import Guard, hold, is_placeh
 # Limits on submodules and linked worktrees, each of which adds mounts, and so time, to every command.
 _MAX_NESTED = 16
 _MAX_SCANNED = 200
+_NEW_CONFIG = b"[core]\n\trepositoryformatversion = 0\n\tbare = false\n\tlogallrefupdates = true\n"
 _WORKTREE = re.compile(r'^[ \t]*worktree[ \t]*=[ \t]*"?(.*?)"?[ \t]*$', re.MULTILINE)
 
 
@@ -38,8 +39,11 @@ def claims(folder: Path, root: Path) -> bool:
     return any(_resolve(folder, name) == root for name in _WORKTREE.findall(_read(folder / "config")))
 
 
-def guards(root: Path, folder: Path | None) -> Iterator[Guard]:
+def guards(root: Path, folder: Path | None, placeholders: bool) -> Iterator[Guard]:
     entry = root / ".git"
+    if placeholders and (is_placeholder(entry) or not os.path.lexists(entry)):
+        yield from _guards_before_init(entry)
+        return
     if not os.path.islink(entry) and not _names(entry):
         yield Guard(entry)
     if folder is not None and _names(folder):
@@ -51,10 +55,23 @@ def guards(root: Path, folder: Path | None) -> Iterator[Guard]:
 def remove_stale_placeholders(folder: Path) -> None:
     """Removes the mount placeholders that a killed daemon left in the project that holds `folder`."""
     for top in (folder, *folder.parents):
-        for guard in (Guard(top / ".harness"), Guard(top / ".git"), _commondir(top / ".git")):
-            if is_placeholder(guard.path) or (guard.content and os.path.isfile(guard.path)):
-                with suppress(OSError), hold(guard):
-                    pass
+        stale = [Guard(top / ".harness")] if is_placeholder(top / ".harness") else []
+        if is_placeholder(top / ".git"):
+            stale += _guards_before_init(top / ".git")
+        elif os.path.isfile(top / ".git/commondir"):
+            stale.append(_commondir(top / ".git"))
+        with ExitStack() as stack:
+            for guard in stale:
+                with suppress(OSError):
+                    stack.enter_context(hold(guard))
+
+
+def _guards_before_init(entry: Path) -> Iterator[Guard]:
+    """Guards a `.git` that a command can make into a repository, but only with our config and no hooks."""
+    yield Guard(entry, writable=True)
+    yield Guard(entry / "config", _NEW_CONFIG, kept_by="HEAD")
+    yield Guard(entry / "hooks", kept_by="HEAD")
+    yield _commondir(entry)
 
 
 def _commondir(main: Path) -> Guard:

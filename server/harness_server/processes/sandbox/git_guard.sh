@@ -1,10 +1,17 @@
 #!/bin/sh
-# The `git` of sandboxed commands. git_wrapper.py writes the files beside it.
+# The `git` of sandboxed commands. git_wrapper.py installs it, and lists the protected files.
 #
 # Git carries on when it cannot write a file or its config, and leaves half a switch or merge. So this refuses
 # beforehand what would change a protected file, and has everyday commands do without the config.
-lists=${0%/*}/..
-IFS= read -r git <"$lists/next"
+set -f
+search=:$PATH: git=
+IFS=:
+for folder in ${search##*:"${0%/*}":}; do
+    [ -f "$folder/git" ] && [ -x "$folder/git" ] && git=$folder/git && break
+done
+: "${git:?is not on PATH}"
+# Build tools such as CMake remember this path, and may run it outside the sandbox.
+[ -f "${HARNESS_PROTECTED-}" ] || exec "$git" "$@"
 [ "${GIT_EXEC_PATH-}" != "${0%/*}" ] || unset GIT_EXEC_PATH
 
 command= count=0 skip=
@@ -18,12 +25,11 @@ for word; do
 done
 case $command in
 '' | status | diff | diff-* | log | show | show-* | add | commit | grep | blame | describe | config | fetch | push | \
-    clone | init | tag | rev-* | ls-* | cat-file | for-each-ref | merge-base | symbolic-ref | check-* | *--*)
+    clone | tag | rev-* | ls-* | cat-file | for-each-ref | merge-base | symbolic-ref | check-* | *--*)
     exec "$git" "$@"
     ;;
 esac
 
-set -f
 newline='
 '
 IFS=$newline
@@ -92,8 +98,10 @@ protected() {
     esac | tr '\0' '\n' | TOP=$top awk '
         NR == FNR { listed[$0]; next }
         { for (path = ENVIRON["TOP"] "/" $0; path != ""; sub("/[^/]*$", "", path)) if (path in listed) { print; next } }
-    ' "$lists/protected" -
+    ' "$HARNESS_PROTECTED" -
 }
+
+no_config="this would write git's config, which the sandbox keeps read-only."
 
 refuse() {
     echo "git: $1 Nothing was changed. ${2:-To do it anyway, run this one git command with sandbox: false.}" >&2
@@ -194,6 +202,28 @@ resolve_url() {
     esac
 }
 
+# The sandbox has made the config and hooks of the project's repository already, and only the rest is missing.
+if [ "$command" = init ]; then
+    parse '-b --initial-branch --template' "$@"
+    # An alias finds the folder that options such as -C lead to.
+    target=$(ask -c 'alias.here=!cd "./$GIT_PREFIX" && pwd -P' here)
+    case $words in /*) target=${words%"$newline"} ;; ?*) target=$target/${words%"$newline"} ;; esac
+    target=$target/.git
+    if [ -f "$target/config" ] && [ ! -w "$target/config" ] && ! has --bare --separate-git-dir --shared; then
+        said="Reinitialized existing"
+        if [ ! -e "$target/HEAD" ]; then
+            model=$(mktemp -d) && trap 'rm -rf "$model"' EXIT && run init -q $(printf %s "$flags" | sed 's/^-b=/-b/') "$model" || exit
+            grep -q 'repositoryformatversion = 0' "$model/.git/config" || refuse "$no_config"
+            rm -rf "$model/.git/config" "$model/.git/hooks"
+            cp -R "$model/.git/." "$target" && chmod -t "$target" || exit
+            said="Initialized empty"
+        fi
+        has -q --quiet || echo "$said Git repository in $target/"
+        exit 0
+    fi
+    finish init "$@"
+fi
+
 top=$(ask rev-parse --show-toplevel) || finish "$command" "$@"
 empty=$(ask hash-object -t tree --stdin)
 head=$(ask rev-parse -q --verify HEAD) || head=$empty
@@ -268,7 +298,6 @@ branch | worktree | remote | submodule) parse '' "$@" ;;
 esac
 
 [ ! -w "$(ask rev-parse --path-format=absolute --git-path config)" ] || finish "$command" "$@"
-no_config="this would write git's config, which the sandbox keeps read-only."
 case $command:${words%%"$newline"*} in
 remote:remove | remote:rm | remote:rename | submodule:add | submodule:deinit) refuse "$no_config" ;;
 submodule:update)

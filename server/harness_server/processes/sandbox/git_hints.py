@@ -18,9 +18,14 @@ _ANY_STATUS = (
 )
 _FAILED = (
     (
-        r"\.git/(branches|description|hooks)\S*: Read-only file|Read-only file system: \S*\.git/hooks",
-        "The sandbox keeps git's hooks read-only, and .git too until the project is a repository. To install "
-        "a hook or to run `git init`, run that one command with sandbox: false, which asks the user.",
+        r"\.git/hooks\S*: Read-only file|Read-only file system: \S*\.git/hooks",
+        "The sandbox keeps git's hooks read-only. To install one, run that one command with sandbox: false, "
+        "which asks the user.",
+    ),
+    (
+        r"destination path '\.' already exists",
+        "While commands run, the sandbox keeps .git and .harness in the project, so git never finds it "
+        f"empty. Clone into a subfolder, or {_ALONE}",
     ),
     (
         r"failed to sign the data|Couldn't load public key|Couldn't get agent socket",

@@ -36,6 +36,7 @@ _NO_LOGIN = re.compile(
 _PACKAGE_TOOL = re.compile(r"\b(p?np[mx]|yarn|pip3?|uv|poetry|cargo|mvnw?|gradlew?|hf)\b")
 _ABSOLUTE = re.compile(r"(?<![\w./:])/[\w.@+-]+(?:/[\w.@+-]+)+")
 _IN_TMP = re.compile(r"(?<![\w.])/tmp/[\w./+-]+")
+_OWN_TMP = ", having a /tmp of its own"
 _LAST_LINES = 5
 _MAX_WORDS = 50
 
@@ -69,7 +70,9 @@ def failure_hint(
             )
     elif _NOT_THERE.search(output) and (path := _hidden_path(config, f"{command}\n{output}")):
         cause = f"it hides {path}"
-        if not path.startswith(("/tmp/", str(config.home), str(config.socket))):
+        if path.endswith(_OWN_TMP):
+            setting = "File tools such as read_file can reach it, with the user's approval. "
+        elif not path.startswith((str(config.home), str(config.socket))):
             setting = "The user can uncover one path with sandbox.readable. "
     elif failed and _NO_LOGIN.search(output) and _PACKAGE_TOOL.search(command):
         cause = "it hides the credentials in files such as ~/.npmrc, pip.conf and ~/.m2/settings.xml"
@@ -102,6 +105,15 @@ def _network_hint(output: str) -> str:
     return (
         f"The sandbox may be the cause: {advice}, call shell again with sandbox: false, which asks the user."
     )
+
+
+def outside_hint(temp: Path, text: str) -> str | None:
+    """Returns a note if a command that failed outside the sandbox named a file in the session's /tmp."""
+    for name in _IN_TMP.findall(text)[:20]:
+        inside = f"{temp}{name.removeprefix('/tmp')}"
+        if os.path.lexists(inside) and not os.path.lexists(name):
+            return f"Outside the sandbox, /tmp is the machine's, and the session's {name} is {inside}."
+    return None
 
 
 def _outside_folder(config: SandboxConfig, output: str) -> str | None:
@@ -165,5 +177,5 @@ def _hidden_path(config: SandboxConfig, text: str) -> str | None:
     for name in _IN_TMP.findall(text)[:20]:
         inside = f"{config.temp}{name.removeprefix('/tmp')}"
         if not name.startswith(shown) and os.path.lexists(name) and not os.path.lexists(inside):
-            return f"{name}, having a /tmp of its own"
+            return f"{name}{_OWN_TMP}"
     return None

@@ -43,6 +43,8 @@ class Layout:
         if _real(root) != root:
             raise SandboxError(f"{root} has become a link; start a new session in the real folder")
         self.cache = caches.folder_for(home, root)
+        # The programs that commands get in place of the usual ones.
+        self.programs = self.cache.with_name("bin")
         self.views = {_path("/"): View.READ}
         # Symbolic links to recreate in masked folders, because tools are reached through them.
         self.links: dict[Path, str] = {}
@@ -79,7 +81,7 @@ class Layout:
         self._hide(private, spare=readable + writable)
         if project and self.view(project) is View.WRITE:
             self.views[project] = View.READ
-        guards = [Guard(root / ".harness"), *self._allow_git()]
+        guards = [Guard(root / ".harness"), *self._allow_git(placeholders=private_tmp)]
         if self.view(home) is View.WRITE:
             self.views[home] = View.READ
         self._hide([*self.hidden, self.cache.parent, self._state, config.socket])
@@ -87,6 +89,7 @@ class Layout:
             # Other sessions' worktrees may hold copies of hidden files.
             self._hide([Home(home).worktrees])
         self.views[self.cache] = View.WRITE
+        self.views[self.programs] = View.READ
         self.views[_real(config.spill)] = View.READ
         if not private_tmp:
             self.views[_real(config.temp)] = View.WRITE
@@ -98,7 +101,7 @@ class Layout:
             for guard in (replace(each, path=_real(each.path)) for each in guards)
             if self.view(guard.path) is View.WRITE and not _within(guard.path, opened)
         ]
-        self.views.update((guard.path, View.READ) for guard in self.guards)
+        self.views.update((guard.path, View.READ) for guard in self.guards if not guard.writable)
 
     def view_root(self, path: Path) -> Path:
         """Returns the nearest path, at or above `path`, that has a view of its own."""
@@ -154,7 +157,7 @@ class Layout:
             if not own and self.view(_path(name)) is not View.MASK and _is_reachable_socket(name):
                 yield name
 
-    def _allow_git(self) -> Iterable[Guard]:
+    def _allow_git(self, placeholders: bool) -> Iterable[Guard]:
         root = self.config.root
         folder = git.folder_of(root)
         own_worktree = self.config.project is not None
@@ -168,7 +171,7 @@ class Layout:
                     if not os.path.islink(path):
                         self.views[path] = View.WRITE
                         self._writable.append(path)
-        return git.guards(root, folder)
+        return git.guards(root, folder, placeholders)
 
     def _apply_allow_lists(self, readable: list[Path], writable: list[Path]) -> None:
         for path in filter(os.path.exists, readable):

@@ -31,6 +31,10 @@ class Guard(Struct, frozen=True):
     content: bytes | None = None
     # Whether to leave the placeholder afterwards, because git would have created it too.
     permanent: bool = False
+    # The name of a neighbour whose existence makes the placeholder permanent.
+    kept_by: str = ""
+    # Whether this is only the folder that other guards lie in.
+    writable: bool = False
 
 
 @contextmanager
@@ -45,7 +49,8 @@ def hold(guard: Guard) -> Iterator[bool]:
             with suppress(OSError):
                 # Unlock first, or two sandboxes that end together would each leave removal to the other.
                 fcntl.flock(descriptor, fcntl.LOCK_UN)
-                if not guard.permanent and _is_unused_placeholder(descriptor, guard.content):
+                kept = guard.permanent or (guard.kept_by and os.access(guard.kept_by, os.F_OK, dir_fd=folder))
+                if not kept and _is_unused_placeholder(descriptor, guard.content):
                     fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     if _is_at(descriptor, folder, name):
                         (os.rmdir if guard.content is None else os.unlink)(name, dir_fd=folder)
@@ -54,7 +59,9 @@ def hold(guard: Guard) -> Iterator[bool]:
 
 def is_placeholder(path: Path) -> bool:
     with suppress(OSError):
-        return bool(os.lstat(path).st_mode & _STICKY) and not os.listdir(path)
+        if os.lstat(path).st_mode & _STICKY:
+            # One for `.git` holds a config and hooks, in readiness for `git init`.
+            return "HEAD" not in os.listdir(path) if path.name == ".git" else not os.listdir(path)
     return False
 
 

@@ -156,7 +156,7 @@ class SessionSandbox:
 
 
 def _layout(config: SandboxConfig, env: Mapping[str, str], tool: str) -> Layout:
-    for folder in (config.spill, config.temp, config.home / "cache"):
+    for folder in (config.spill, config.temp, config.home / "cache", config.home / "cache/bin"):
         folder.mkdir(0o700, parents=True, exist_ok=True)
     layout = Layout(config, env, private_tmp=not probe.MACOS)
     caches.mark_used(layout.cache, config.root)

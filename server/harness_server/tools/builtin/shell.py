@@ -209,6 +209,9 @@ async def run(args: Arguments, ctx: Context) -> Output:
     text, started = process.output.take(), _started(leftover) if leftover else None
     if failed := process.status != 0 or bool(process.exceeded):
         text = with_note(text, f"Failed: {describe_exit(process)}.")
+        if not spec.sandbox_config and ctx.policy and (tmp := ctx.policy.tmp):
+            hint = await asyncio.to_thread(sandbox.outside_hint, tmp.folder, f"{args.command}\n{text}")
+            text = with_note(text, hint) if hint else text
     if leftover and started:
         text = with_note(
             text, f"It left a process running, which is now job {started.number}.{ports_note(leftover)}"

@@ -39,9 +39,21 @@ async def test_config_hooks_and_project_settings_are_read_only(jail, setup):
     assert all("sandbox: false" in text for text in result)
 
 
-async def test_a_folder_without_git_gets_none_unless_settings_allow_it(jail, new_jail):
-    await jail.denies("git init -q && rm -r .git", "echo 'gitdir: evil' >.git && rm .git")
-    await new_jail(writable=(str(jail.folder / ".git"),)).run(INIT)
+async def test_a_new_repository_gets_no_config_or_hooks_of_a_commands(jail):
+    await jail.denies(
+        "rm -rf .git && echo 'gitdir: evil' >.git && rm .git",
+        "mkdir -p .git/hooks && touch .git/hooks/new && rm -r .git",
+        "mkdir -p .git && echo evil >.git/config && rm -r .git",
+    )
+    await jail.run("! git status")
+    assert os.listdir(jail.folder) == []
+    await jail.run(f"mkdir sub; git -C sub init -qb trunk .. && {INIT} && ! git config core.pager evil")
+    assert jail.outside("git branch; git log --format=%s; git fsck; ls .git/hooks") == "* trunk\nfirst\n"
+    assert jail.outside("git config --local -l").count("core.") == 3
+
+
+async def test_settings_can_open_a_new_repositorys_config(jail, new_jail):
+    await new_jail(writable=(str(jail.folder / ".git"),)).run(f"{INIT} && git config core.pager mine")
 
 
 async def test_a_job_stays_confined_when_another_command_ends(jail, new_jail):

@@ -92,3 +92,9 @@ async def test_submodules_are_cloned_and_updated(jail, new_jail):
 async def test_what_still_breaks_is_explained(jail, command, advice):
     jail.outside(HISTORY)
     assert advice in (await jail.call("shell", command=command)).text
+
+
+async def test_the_path_of_git_can_be_kept_for_later(jail):
+    jail.put("git-path", await jail.run("command -v git"))
+    assert await jail.run("$(<git-path) version") == jail.outside("$(<git-path) version")
+    await jail.denies("touch $(<git-path)")

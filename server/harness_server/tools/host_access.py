@@ -34,7 +34,7 @@ _INTERNAL_DOMAINS = (".internal", ".local", ".lan", ".corp", ".home.arpa")
 
 
 def proxy_for(
-    spec: CommandSpec, ctx: Context, host_ports: Sequence[int], loop: asyncio.AbstractEventLoop
+    spec: CommandSpec, ctx: Context, host_ports: Sequence[int], is_job: bool, loop: asyncio.AbstractEventLoop
 ) -> CommandProxy | None:
     """Returns the proxy for a command, or None if it needs none. Blocks."""
     config = spec.sandbox_config
@@ -46,7 +46,7 @@ def proxy_for(
     hops = NextHops(spec.env)
     question = partial(HostQuestion, spec.call_id, spec.command, clean(str(spec.cwd)))
     judge = _Judge(ctx.current_policy, hops, {host for host, _ in named})
-    gate = HostGate(judge, question, ctx.ask_host, ctx.shells.sandbox.host_questions)
+    gate = HostGate(judge, question, ctx.ask_host, ctx.shells.sandbox.host_questions, is_job=is_job)
     return CommandProxy(gate, hops, {*config.host_ports, *host_ports, *local_ports}, loop)
 
 

@@ -40,8 +40,8 @@ class Refused(Exception):
 Judge = Callable[[str, int, Collection[str], bool], Awaitable[Ruling]]
 # A question's subject and grants. Connections that agree in both share it.
 _Key = tuple[str, tuple[str, ...]]
-# The questions that any of a session's commands has open.
-OpenQuestions = dict[_Key, asyncio.Future[HostAnswer]]
+# The questions that any of a session's commands has open, with the gate that asks each.
+OpenQuestions = dict[tuple[_Key, "HostGate"], asyncio.Future[HostAnswer]]
 
 
 class HostGate:
@@ -53,7 +53,10 @@ class HostGate:
         question: Callable[[str, str, tuple[str, ...]], HostQuestion],
         ask: AskHost | None,
         shared: OpenQuestions,
+        *,
+        is_job: bool,
     ) -> None:
+        self._is_job = is_job
         self._judge, self._question, self._ask, self._shared = judge, question, ask, shared
         self._waiting: dict[_Key, asyncio.Task[None]] = {}
         self._answers: dict[_Key, HostAnswer] = {}
@@ -114,9 +117,8 @@ class HostGate:
     def withdraw(self) -> None:
         """Withdraws the open questions, and raises no more."""
         self._withdrawn = True
-        for key, task in list(self._waiting.items()):
-            task.cancel()
-            self._record(key, _WITHDRAWN)
+        for key in list(self._waiting):
+            self._close_question(key, _WITHDRAWN)
 
     def withdraw_on(self, ended: asyncio.Event) -> None:
         """Withdraws the open questions once a job has ended, since no call waits for their answers."""
@@ -125,6 +127,7 @@ class HostGate:
             await ended.wait()
             self.withdraw()
 
+        self._is_job = True
         self._ended, self._watcher = ended, asyncio.create_task(watch())
 
     async def _get_approval(self, ruling: Ruling, port: int, gave_up: Callable[[], bool]) -> None:
@@ -161,17 +164,32 @@ class HostGate:
         if not self._ask:
             return _NOBODY
         # If that question is withdrawn, or allowed only for its own command, the next command asks in turn.
-        while (theirs := self._shared.get(key)) and not theirs.done():
+        while theirs := self._question_to_share(key):
             await asyncio.wait([theirs])
             if not theirs.cancelled() and not theirs.result().once:
                 return theirs.result()
         question = self._question(ruling.subject, ruling.reason, ruling.grants)
-        ours = self._shared[key] = asyncio.ensure_future(self._ask(question))
+        ours = self._shared[key, self] = asyncio.ensure_future(self._ask(question))
         try:
-            return await ours
+            answer = await ours
         finally:
-            if self._shared.get(key) is ours:
-                del self._shared[key]
+            del self._shared[key, self]
+        if answer.allowed and not answer.once:
+            for other in [gate for asked, gate in self._shared if asked == key]:
+                other._close_question(key, answer)
+        return answer
+
+    def _question_to_share(self, key: _Key) -> asyncio.Future[HostAnswer] | None:
+        for (asked, gate), answer in self._shared.items():
+            # Clients do not stop for a job's question, so an unattended turn would wait on it for ever.
+            if asked == key and not answer.done() and (self._is_job or not gate._is_job):
+                return answer
+        return None
+
+    def _close_question(self, key: _Key, answer: HostAnswer) -> None:
+        if task := self._waiting.get(key):
+            task.cancel()
+            self._record(key, answer)
 
     def _record(self, key: _Key, answer: HostAnswer) -> None:
         if not self._waiting.pop(key, None):

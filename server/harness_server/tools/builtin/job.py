@@ -61,7 +61,7 @@ async def _run(args: Arguments, ctx: Context) -> Output:
     job = _find(args.id, ctx)
     if args.action == "wait":
         seconds = min(args.timeout or shell.DEFAULT_SECONDS, shell.MAX_SECONDS)
-        await stream_output(job.process, job.process.all_exited, seconds, ctx.emit, job.proxy)
+        await stream_output(job.process, job.process.all_exited, seconds, ctx.emit)
     elif args.action == "stop":
         await job.stop()
     await ctx.shells.table.scan_ports(job)

@@ -47,16 +47,32 @@ async def test_once_ends_with_the_command_and_a_grant_does_not(session):
     assert len(session.asked) == 2
 
 
-async def test_parallel_connections_and_commands_share_a_question(session, lookups):
-    await session.run(f"{GET} & {GET} & wait", background=True)
-    answer = await session.next_question()
-    call = session.start("curl -sSv http://a.test/ 2>&1 | tee sent | grep -x hello")
+async def second_job(session):
+    """Starts a job, and returns once it has sent its request."""
+    await session.run("curl -sSv http://a.test/ 2>&1 | tee sent | grep -x hello", background=True)
     while "> GET" not in "".join(path.read_text() for path in session.folder.glob("sent")):
         await asyncio.sleep(0.01)
+
+
+async def test_parallel_connections_and_jobs_share_a_question(session):
+    await session.run(f"{GET} & {GET} & wait", background=True)
+    answer = await session.next_question()
+    await second_job(session)
     answer(True, lasting=True)
-    assert await call == "hello\n"
-    assert "hello\nhello\n" in await session.text("job", action="wait")
+    assert "hello\nhello\n" in await session.text("job", action="wait", id=1)
+    assert "hello\n" in await session.text("job", action="wait", id=2)
     assert len(session.asked) == 1
+
+
+async def test_a_turn_never_waits_on_a_jobs_question_which_clients_do_not_stop_for(session):
+    await session.run(GET, background=True)
+    await session.next_question()
+    assert "waiting for the user to allow a.test" in await session.text("job", action="wait", timeout=0.01)
+    call = session.start(GET)
+    (await session.next_question())(True, lasting=True)
+    assert await call == "hello\n"
+    assert "hello\n" in await session.text("job", action="wait")
+    assert session.withdrawn == session.asked[:1]
 
 
 async def test_a_denial_is_explained_and_not_asked_again(session, site, lookups):
@@ -90,12 +106,11 @@ async def test_questions_are_withdrawn_with_their_call_or_job(session):
     await asyncio.wait([call])
     await session.run(GET, background=True)
     await session.next_question()
-    assert "waiting for the user to allow a.test" in await session.text("job", action="output")
-    # The second command shares the job's question, and asks for itself once that is withdrawn.
-    call = session.start(GET)
-    assert "ended before anyone answered" in await session.text("job", action="stop")
+    # The second job shares the first one's question, and asks for itself once that is withdrawn.
+    await second_job(session)
+    assert "ended before anyone answered" in await session.text("job", action="stop", id=1)
     (await session.next_question())(True)
-    assert await call == "hello\n"
+    assert "hello\n" in await session.text("job", action="wait", id=2)
     assert session.withdrawn == session.asked[:2]
 
 
@@ -134,12 +149,10 @@ async def test_a_command_has_only_so_many_questions_open(session):
 async def test_an_answer_for_once_does_not_cover_another_command(session):
     await session.run(GET, background=True)
     answer = await session.next_question()
-    call = session.start("curl -sSv http://a.test/ 2>&1 | tee sent | grep -x hello")
-    while "> GET" not in "".join(path.read_text() for path in session.folder.glob("sent")):
-        await asyncio.sleep(0.01)
+    await second_job(session)
     answer(True)
     (await session.next_question())(True)
-    assert await call == "hello\n"
+    assert "hello\n" in await session.text("job", action="wait", id=2)
     assert "tee sent" in session.asked[1].command
 
 

@@ -53,6 +53,13 @@ class Launcher:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        # The channel to a fork that waits for a request.
+        self._spare: socket.socket | None = None
+
+    def prefork(self) -> None:
+        """Has the launcher fork for the next request now, while the caller works that request out."""
+        with self._lock:
+            self._spare = self._spare or self._fork()
 
     def launch(
         self, program: Program, output: int, join: Sequence[int], enter: Sequence[int], *, confined: bool
@@ -64,7 +71,7 @@ class Launcher:
         with open(os.devnull, "rb") as nothing:
             stdin = nothing.fileno() if program.stdin is None else program.stdin
             stdio = stdin, output if program.stdout is None else program.stdout, output
-            numbers = list(range(4, 4 + len(join) + len(enter)))
+            numbers = list(range(3, 3 + len(join) + len(enter)))
             request = {
                 "join": numbers[: len(join)],
                 "enter": numbers[len(join) :],
@@ -80,7 +87,7 @@ class Launcher:
         self, join: Sequence[int], family: socket.AddressFamily, count: int
     ) -> list[socket.socket]:
         """Returns new TCP sockets that belong to the network namespace in `join`."""
-        request = {"join": list(range(1, 1 + len(join))), "family": int(family), "count": count}
+        request = {"join": list(range(len(join))), "family": int(family), "count": count}
         channel, descriptors = self._request(request, join)
         channel.close()
         return [socket.socket(fileno=descriptor) for descriptor in descriptors]
@@ -98,7 +105,7 @@ class Launcher:
             os.close(tree)
 
     def _call(self, join: Sequence[int], *descriptors: int, **request: str | int) -> int:
-        joined = {"join": list(range(1, 1 + len(join))), **request}
+        joined = {"join": list(range(len(join))), **request}
         channel, (descriptor,) = self._request(joined, [*join, *descriptors])
         channel.close()
         return descriptor
@@ -106,11 +113,11 @@ class Launcher:
     def _request(
         self, request: dict[str, Any], descriptors: Sequence[int]
     ) -> tuple[socket.socket, list[int]]:
-        ours, theirs = socket.socketpair()
+        with self._lock:
+            ours, self._spare = self._spare or self._fork(), None
         with ExitStack() as on_failure:
             on_failure.enter_context(ours)
-            with theirs, self._lock:
-                socket.send_fds(self._control(), [b"."], [theirs.fileno(), *descriptors])
+            socket.send_fds(ours, [b"."], descriptors)
             ours.sendall(marshal.dumps(request))
             ours.shutdown(socket.SHUT_WR)
             # `socket.recv_fds` ignores its flags, which would leave the descriptor inheritable.
@@ -122,6 +129,14 @@ class Launcher:
                 raise OSError(errno, os.strerror(errno))
             on_failure.pop_all()
         return ours, [descriptor for (descriptor,) in _ANSWER.iter_unpack(extra[0][2])]
+
+    def _fork(self) -> socket.socket:
+        ours, theirs = socket.socketpair()
+        with theirs, ExitStack() as on_failure:
+            on_failure.enter_context(ours)
+            socket.send_fds(self._control(), [b"."], [theirs.fileno()])
+            on_failure.pop_all()
+        return ours
 
     def _control(self) -> socket.socket:
         if self._running and self._running[0].poll() is not None:

@@ -3,9 +3,9 @@
 Joining a user namespace needs a process with one thread, so the daemon cannot do it itself. This file runs as
 a script and imports nothing of Harness's, which keeps each fork cheap. `launcher.py` is its client.
 
-A request arrives on stdin as descriptors, the first of which is a socket. A fork reads the details from that
-socket and answers on it with an errno, and for a program later with its exit status. The fork stays outside
-the PID namespace, so no command can see or signal it.
+For each socket that arrives on stdin, it forks. The fork reads descriptors and a request from that socket, and
+answers with an errno, and for a program later with its exit status. It stays outside the PID namespace, so no
+command can see or signal it.
 """
 
 import array
@@ -34,25 +34,25 @@ _CAPSET_ARGUMENTS = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0), (ctypes.c_uin
 def main() -> None:
     control = socket.socket(fileno=0)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    while descriptors := socket.recv_fds(control, 1, _MAX_DESCRIPTORS)[1]:
+    while received := socket.recv_fds(control, 1, 1)[1]:
         try:
             if os.fork() == 0:
                 try:
-                    _serve(descriptors)
+                    _serve(socket.socket(fileno=received[0]))
                 finally:
                     os._exit(0)
         except OSError:
             # With no fork, the client sees its socket close, and reports that.
             pass
-        for descriptor in descriptors:
-            os.close(descriptor)
+        os.close(received[0])
 
 
-def _serve(descriptors: Sequence[int]) -> None:
+def _serve(channel: socket.socket) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    channel.set_inheritable(False)
+    descriptors = socket.recv_fds(channel, 1, _MAX_DESCRIPTORS)[1]
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
-    channel = socket.socket(fileno=descriptors[0])
     request = marshal.loads(b"".join(iter(lambda: channel.recv(1 << 16), b"")))
     try:
         for index in request["join"]:
@@ -87,12 +87,12 @@ def _run(request: dict[str, Any], descriptors: Sequence[int], channel: socket.so
         request["argv"][0],
         request["argv"],
         request["env"],
-        file_actions=[(os.POSIX_SPAWN_DUP2, descriptors[1 + number], number) for number in range(3)],
+        file_actions=[(os.POSIX_SPAWN_DUP2, descriptors[number], number) for number in range(3)],
         setsid=True,
         # Python ignores these two.
         setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
     )
-    for descriptor in descriptors[1:]:
+    for descriptor in descriptors:
         os.close(descriptor)
     _answer(channel, 0, mark)
     _answer(channel, os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))

@@ -29,6 +29,7 @@ from harness_server.processes.sandbox import (
     toolchain,
 )
 from harness_server.processes.sandbox.config import SandboxConfig, SandboxError
+from harness_server.processes.sandbox.launcher import launcher
 from harness_server.processes.sandbox.layout import Layout, View
 from harness_server.processes.sandbox.namespaces import MountNamespace, SharedNamespaces
 
@@ -88,6 +89,7 @@ class SessionSandbox:
                 wrapped = seatbelt.wrap(tool, layout, replace(program, env=env))
                 yield stack.enter_context(process.spawn(self._reaper, wrapped, output))
             return
+        launcher.prefork()
         with ExitStack() as stack:
             stack.callback(self._close_unused)
             with self._lock:

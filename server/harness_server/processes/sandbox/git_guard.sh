@@ -95,6 +95,7 @@ protected() {
     ls-files) ask ls-files -z --full-name "$@" ;;
     diff) ask diff -z --name-only --no-renames --no-relative "$@" ;;
     log) ask log -z --name-only --no-renames --no-relative --format= "$@" ;;
+    apply) run -C "$top" apply -z --numstat 2>/dev/null | tr '\0' '\n' | cut -f 3- ;;
     esac | tr '\0' '\n' | TOP=$top awk '
         NR == FNR { listed[$0]; next }
         { for (path = ENVIRON["TOP"] "/" $0; path != ""; sub("/[^/]*$", "", path)) if (path in listed) { print; next } }
@@ -269,6 +270,23 @@ rebase)
 cherry-pick | revert)
     parse '-m -X --mainline --strategy --strategy-option' "$@"
     [ -z "$words" ] || check log --no-walk -m $words --
+    ;;
+rm)
+    parse '' "$@"
+    has --cached -n --dry-run || [ -z "$words$paths" ] || check ls-files -- $words $paths
+    ;;
+am | apply)
+    parse '-p -C --directory --exclude --include --whitespace --patch-format' "$@"
+    if ! has --cached --check --stat --numstat --summary --continue -r --resolved --skip --abort --quit \
+        --allow-empty --show-current-patch --exclude --include --directory -h --help; then
+        case $words in '' | "@{-1}$newline")
+            # The patch comes on standard input, and git must read it too.
+            copy=$(mktemp) && cat >"$copy" && exec <"$copy" 3<"$copy" && rm "$copy" || exit
+            refuse_if_any "$(protected apply <&3)"
+            ;;
+        *) refuse_if_any "$(cat -- $words 2>/dev/null | protected apply)" ;;
+        esac
+    fi
     ;;
 stash)
     parse '-m --message' "$@"

@@ -11,6 +11,7 @@ git clone -q --bare . ../remote; git -C ../remote branch -f main other; git -C .
 git -C ../remote branch settings other; git remote add origin ../remote; git fetch -q
 git branch -qu origin/main
 git config alias.co checkout; echo 3 | tee a .harness/config.toml; git stash -q
+git format-patch -q -o .. -1 other
 """
 STATE = "git status -sb; git for-each-ref; git stash list; cat a .harness/*; ls . .git/rebase* 2>&1; true"
 
@@ -31,6 +32,7 @@ async def test_what_would_change_a_protected_file_is_refused_whole(jail):
         *("-C .harness checkout -f other", "checkout other -- .", "restore -s other .", "reset --hard other"),
         *("merge other", "merge -m plain other", "pull -q", "pull --rebase", "rebase other", "rebase"),
         *("rebase plain other", "cherry-pick other", "revert HEAD", "stash pop", "remote remove origin"),
+        *("am ../0001-other.patch", "apply <../0001-other.patch", "rm -r ."),
     )
     jail.outside("git switch -q other")
     await refuses(jail, "switch -", "rebase plain", "reset --keep HEAD~")
@@ -56,6 +58,7 @@ async def test_everyday_commands_work_without_writing_the_config(jail):
         "git branch -m renamed && git branch -qD theirs && git checkout -q other -- a && git co -q HEAD a",
         "git switch -q main && echo 5 >a && git stash -q && git stash pop -q && git commit -qam five",
         "git rebase -q plain && git reset -q --hard HEAD~ && git merge -q renamed && git fetch -q",
+        "git diff HEAD~ | git apply -R --index && git reset -q --hard",
         "git worktree add -q /tmp/linked other && git worktree add -q inner",
         "git worktree remove /tmp/linked && git worktree remove inner",
         "git clone -q ../remote copy && git -C copy switch -q plain && git init -q new",

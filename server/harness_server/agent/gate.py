@@ -173,7 +173,7 @@ def _check_permission(
         may_write = isinstance(access, Edit) and not config.policy.in_private_tmp(access.path)
     verdict = decide(access, config.policy, tool.name, script)
     sandbox = config.sandbox_config if verdict.sandboxed else None
-    context = replace(context, access=access, sandbox_config=sandbox)
+    context = replace(context, access=access, script=script, sandbox_config=sandbox)
     switches = isinstance(access, Outside) or bool(script and _runs_git(script))
     return Allowed(call, tool, parsed, access, context, named, may_write, switches), verdict
 

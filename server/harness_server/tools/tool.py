@@ -15,6 +15,7 @@ from harness_server.common.text import clip
 from harness_server.memory import Memory
 from harness_server.permissions.access import Access
 from harness_server.permissions.policy import Policy
+from harness_server.permissions.shell.script import Script
 from harness_server.processes.jobs import ShellManager
 from harness_server.processes.network.questions import AskHost
 from harness_server.processes.resources.limits import ResourceLimits
@@ -71,6 +72,8 @@ class Context(Struct, frozen=True):
     sandbox_config: SandboxConfig | None = None
     # What the gate decided on. A tool touches no other path, even if a link has changed since.
     access: Access | None = None
+    # For a command, the gate's analysis of it.
+    script: Script | None = None
     # The fingerprint of the proposal that a person allowed, if one was asked.
     approved: str | None = None
     memory: Memory | None = None

@@ -133,7 +133,7 @@ def _propose(args: Arguments, ctx: Context) -> Proposal:
 def _command_spec(args: Arguments, ctx: Context, loop: asyncio.AbstractEventLoop) -> CommandSpec:
     """Builds the spec for running a command, with its sandbox, proxy and secret scan. Does blocking I/O."""
     cwd, policy, config = _existing_folder(args, ctx), ctx.policy, ctx.sandbox_config
-    script = analyse(args.command, cwd, policy.user_home if policy else Path.home())
+    script = ctx.script or analyse(args.command, cwd, policy.user_home if policy else Path.home())
     if policy and ctx.approved is None:
         if not config and policy.mode != "full-access":
             _deny_restricted_links(script, policy, ctx)

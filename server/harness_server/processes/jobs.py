@@ -37,6 +37,7 @@ _NON_INTERACTIVE_ENV = {
 }
 # The command is not in the shell's arguments, where `pgrep -f` and `pkill -f` would match it.
 _RUN_COMMAND = 'eval "unset HARNESS_COMMAND; $HARNESS_COMMAND"'
+_WAIT = "read -r _ || exit; exec </dev/null; "
 _LIVE_SECONDS = 0.1
 # After this many characters, live output is throttled to one short sample a second.
 _LIVE_BUDGET = 200_000
@@ -131,7 +132,8 @@ class ShellManager:
 
     def _spawn(self, spec: CommandSpec, output: int) -> AbstractContextManager[Child]:
         env = {**spec.env, **_NON_INTERACTIVE_ENV, "HARNESS_COMMAND": spec.command}
-        program = Program([_shell(), "-c", _RUN_COMMAND], spec.cwd, env)
+        waiting = [_shell(), "-c", _WAIT + _RUN_COMMAND]
+        program = Program([_shell(), "-c", _RUN_COMMAND], spec.cwd, env, waiting_argv=waiting)
         if spec.sandbox_config:
             return self.sandbox.spawn(spec.sandbox_config, program, output, spec.proxy)
         return spawn(self._reaper, program, output)

@@ -41,6 +41,8 @@ class Program(Struct, frozen=True):
     # Descriptors. By default there is no input, and stdout goes to the same pipe as stderr.
     stdin: int | None = None
     stdout: int | None = None
+    # Another `argv` for it, which first waits for a line of input, and does nothing if none comes.
+    waiting_argv: Sequence[str] | None = None
 
 
 class Child(Protocol):

@@ -13,7 +13,7 @@ import struct
 import subprocess
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -57,16 +57,23 @@ class Launcher:
         self._spare: socket.socket | None = None
 
     def prefork(self) -> None:
-        """Has the launcher fork for the next request now, while the caller works that request out."""
+        """Has the launcher fork now, so that the next request need not wait for that."""
         with self._lock:
             self._spare = self._spare or self._fork()
 
+    def drop_spare(self) -> None:
+        with self._lock:
+            if self._spare:
+                self._spare.close()
+            self._spare = None
+
     def launch(
         self, program: Program, output: int, join: Sequence[int], enter: Sequence[int], *, confined: bool
-    ) -> Launched:
+    ) -> Callable[[], Launched]:
         """Starts a program in the namespaces `join` and then `enter`, which begins with a mount namespace.
 
-        If `confined`, the program has no capabilities and can gain none.
+        If `confined`, the program has no capabilities and can gain none. The caller must call the result,
+        which waits until the program has started.
         """
         with open(os.devnull, "rb") as nothing:
             stdin = nothing.fileno() if program.stdin is None else program.stdin
@@ -80,17 +87,16 @@ class Launcher:
                 "env": dict(program.env),
                 "confined": confined,
             }
-            channel, (mark,) = self._request(request, [*stdio, *join, *enter])
-            return Launched(channel, mark)
+            channel = self._send(request, [*stdio, *join, *enter])
+        return lambda: Launched(channel, _receive(channel)[0])
 
     def open_sockets(
         self, join: Sequence[int], family: socket.AddressFamily, count: int
     ) -> list[socket.socket]:
         """Returns new TCP sockets that belong to the network namespace in `join`."""
         request = {"join": list(range(len(join))), "family": int(family), "count": count}
-        channel, descriptors = self._request(request, join)
-        channel.close()
-        return [socket.socket(fileno=descriptor) for descriptor in descriptors]
+        with self._send(request, join) as channel:
+            return [socket.socket(fileno=descriptor) for descriptor in _receive(channel, count)]
 
     def mount_overlay(self, join: Sequence[int], target: Path, options: str) -> None:
         """Mounts an overlay in the namespaces `join`. Paths in `options` start from the target's parent."""
@@ -106,13 +112,10 @@ class Launcher:
 
     def _call(self, join: Sequence[int], *descriptors: int, **request: str | int) -> int:
         joined = {"join": list(range(len(join))), **request}
-        channel, (descriptor,) = self._request(joined, [*join, *descriptors])
-        channel.close()
-        return descriptor
+        with self._send(joined, [*join, *descriptors]) as channel:
+            return _receive(channel)[0]
 
-    def _request(
-        self, request: dict[str, Any], descriptors: Sequence[int]
-    ) -> tuple[socket.socket, list[int]]:
+    def _send(self, request: dict[str, Any], descriptors: Sequence[int]) -> socket.socket:
         with self._lock:
             ours, self._spare = self._spare or self._fork(), None
         with ExitStack() as on_failure:
@@ -120,15 +123,8 @@ class Launcher:
             socket.send_fds(ours, [b"."], descriptors)
             ours.sendall(marshal.dumps(request))
             ours.shutdown(socket.SHUT_WR)
-            # `socket.recv_fds` ignores its flags, which would leave the descriptor inheritable.
-            room = socket.CMSG_SPACE(_ANSWER.size * request.get("count", 1))
-            answer, extra, _, _ = ours.recvmsg(_ANSWER.size, room, socket.MSG_CMSG_CLOEXEC)
-            if not answer:
-                raise OSError("the sandbox's launcher gave no answer")
-            if errno := _ANSWER.unpack(answer)[0]:
-                raise OSError(errno, os.strerror(errno))
             on_failure.pop_all()
-        return ours, [descriptor for (descriptor,) in _ANSWER.iter_unpack(extra[0][2])]
+        return ours
 
     def _fork(self) -> socket.socket:
         ours, theirs = socket.socketpair()
@@ -160,6 +156,21 @@ class Launcher:
             control.close()
             with suppress(subprocess.TimeoutExpired):
                 process.wait(1)
+
+
+def _receive(channel: socket.socket, count: int = 1) -> list[int]:
+    """Returns the descriptors in a request's first answer. If that is an error, it closes the channel."""
+    with ExitStack() as on_failure:
+        on_failure.enter_context(channel)
+        # `socket.recv_fds` ignores its flags, which would leave the descriptor inheritable.
+        room = socket.CMSG_SPACE(_ANSWER.size * count)
+        answer, extra, _, _ = channel.recvmsg(_ANSWER.size, room, socket.MSG_CMSG_CLOEXEC)
+        if not answer:
+            raise OSError("the sandbox's launcher gave no answer")
+        if errno := _ANSWER.unpack(answer)[0]:
+            raise OSError(errno, os.strerror(errno))
+        on_failure.pop_all()
+    return [descriptor for (descriptor,) in _ANSWER.iter_unpack(extra[0][2])]
 
 
 launcher = Launcher()

@@ -3,9 +3,9 @@
 Joining a user namespace needs a process with one thread, so the daemon cannot do it itself. This file runs as
 a script and imports nothing of Harness's, which keeps each fork cheap. `launcher.py` is its client.
 
-For each socket that arrives on stdin, it forks. The fork reads descriptors and a request from that socket, and
-answers with an errno, and for a program later with its exit status. It stays outside the PID namespace, so no
-command can see or signal it.
+For each socket that arrives on stdin, it forks. The fork reads descriptors and a request from that socket,
+and answers with an errno, and for a program later with its exit status. It stays outside the PID namespace,
+so no command can see or signal it.
 """
 
 import array

@@ -11,7 +11,7 @@ import re
 import select
 import signal
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from io import FileIO
 from pathlib import Path
@@ -107,7 +107,7 @@ class MountNamespace:
             argv = [shared.bwrap, "--unshare-user", "--cap-drop", "ALL", *mounts, "--chdir", "/", "--"]
             program = Program([*argv, "/bin/sh", "-c", "echo $$; read line"], Path("/"), _ENV, stdin.fileno())
             join, enter = shared.descriptors("user", "pid"), shared.descriptors("mnt")
-            bwrap = launcher.launch(program, writing.fileno(), join, enter, confined=False)
+            bwrap = launcher.launch(program, writing.fileno(), join, enter, confined=False)()
             setup.callback(bwrap.close)
             writing.close()
             if not (pid := _read_line(output.fileno())).isdigit():
@@ -126,11 +126,11 @@ class MountNamespace:
         self._changed |= bool(self._changes.poll(0))
         return not self._changed
 
-    def launch(self, program: Program, output: int, *, own_network: bool) -> "SandboxedChild":
+    def launch(self, program: Program, output: int, *, own_network: bool) -> Callable[[], "SandboxedChild"]:
+        """Starts a program. The caller must call the result, which waits until it has started."""
         join = self._shared.descriptors("user", "pid", "ipc", *(["net"] if own_network else []))
-        return SandboxedChild(
-            launcher.launch(program, output, join, self._fds, confined=True), self._shared.proc
-        )
+        started = launcher.launch(program, output, join, self._fds, confined=True)
+        return lambda: SandboxedChild(started(), self._shared.proc)
 
 
 class SandboxedChild:

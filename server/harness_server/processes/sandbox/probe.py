@@ -92,7 +92,7 @@ def _run_trial_command(bwrap: str) -> None:
     with trial_namespaces(bwrap) as shared, ExitStack() as stack:
         mounts = MountNamespace(shared, ["--ro-bind", "/", "/", *KERNEL_MOUNTS], stack)
         output = stack.enter_context(open(os.devnull, "wb")).fileno()
-        child = mounts.launch(Program(["/bin/sh", "-c", ":"], Path("/"), _ENV), output, own_network=True)
+        child = mounts.launch(Program(["/bin/sh", "-c", ":"], Path("/"), _ENV), output, own_network=True)()
         stack.callback(child.close)
         if child.poll(_TRIAL_SECONDS) != 0:
             raise SandboxError("a trial command did not succeed")

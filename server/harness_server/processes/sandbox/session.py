@@ -5,8 +5,10 @@ import os
 import socket
 import stat
 import threading
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import cache, partial
+from io import FileIO
 from pathlib import Path
 
 from msgspec import Struct
@@ -31,7 +33,7 @@ from harness_server.processes.sandbox import (
 from harness_server.processes.sandbox.config import SandboxConfig, SandboxError
 from harness_server.processes.sandbox.launcher import launcher
 from harness_server.processes.sandbox.layout import Layout, View
-from harness_server.processes.sandbox.namespaces import MountNamespace, SharedNamespaces
+from harness_server.processes.sandbox.namespaces import MountNamespace, SandboxedChild, SharedNamespaces
 
 # Setting up mounts fails if a path to be covered has just been deleted, so it is tried again.
 _ATTEMPTS = 3
@@ -47,6 +49,9 @@ class _Mounts(Struct):
     env: Mapping[str, str]
     resources: ExitStack
     commands: int = 0
+
+
+_Launch = Callable[[Program, _Mounts, ExitStack], Callable[[], SandboxedChild]]
 
 
 class SessionSandbox:
@@ -89,18 +94,65 @@ class SessionSandbox:
                 wrapped = seatbelt.wrap(tool, layout, replace(program, env=env))
                 yield stack.enter_context(process.spawn(self._reaper, wrapped, output))
             return
-        launcher.prefork()
         with ExitStack() as stack:
             stack.callback(self._close_unused)
-            with self._lock:
-                mounts = self._find_mounts(config, program.env, tool)
-                mounts.commands += 1
-            stack.callback(self._leave, mounts)
-            program = replace(program, env={**program.env, **mounts.env})
-            if proxy and not config.settings.network:
-                program = replace(program, env=proxy.listen(self._listeners, program.env, stack))
-            child = mounts.namespace.launch(program, output, own_network=not config.settings.network)
+            find = cache(lambda: self._use(stack, partial(self._find_mounts, config, program.env, tool)))
+            launch = partial(
+                self._launch, output=output, proxy=proxy, own_network=not config.settings.network
+            )
+            child = self._start_early(program, launch, find, stack) or launch(program, find(), stack)()
             yield stack.enter_context(closing(child))
+
+    def _start_early(
+        self, program: Program, launch: _Launch, find: Callable[[], _Mounts], stack: ExitStack
+    ) -> SandboxedChild | None:
+        """Starts a program in the last command's mounts while `find` works out its own, to save time.
+
+        The program waits meanwhile. If the mounts differ, it exits having done nothing, and None is returned.
+        """
+        with self._lock:
+            last = next(reversed(self._mounts.values()), None)
+            if not (last and program.waiting_argv):
+                return None
+            last.commands += 1
+        reading, writing = os.pipe()
+        with ExitStack() as attempt, FileIO(reading) as stdin, FileIO(writing, "w") as go_on:
+            attempt.callback(self._leave, last)
+            started = launch(replace(program, argv=program.waiting_argv, stdin=stdin.fileno()), last, attempt)
+            matches = False
+            try:
+                matches = find() is last
+            finally:
+                if not matches:
+                    with suppress(OSError):
+                        started().close()
+            if not matches:
+                return None
+            go_on.write(b"\n")
+            stack.push(attempt.pop_all())
+            return started()
+
+    def _launch(
+        self,
+        program: Program,
+        mounts: _Mounts,
+        stack: ExitStack,
+        *,
+        output: int,
+        proxy: CommandProxy | None,
+        own_network: bool,
+    ) -> Callable[[], SandboxedChild]:
+        env = {**program.env, **mounts.env}
+        if proxy and own_network:
+            env = proxy.listen(self._listeners, env, stack)
+        return mounts.namespace.launch(replace(program, env=env), output, own_network=own_network)
+
+    def _use(self, stack: ExitStack, find: Callable[[], _Mounts]) -> _Mounts:
+        with self._lock:
+            mounts = find()
+            mounts.commands += 1
+        stack.callback(self._leave, mounts)
+        return mounts
 
     def open_socket(self, family: socket.AddressFamily = socket.AF_INET) -> socket.socket:
         """Returns a TCP socket on the session's own network. Blocks; raises `OSError` if that is down."""
@@ -155,6 +207,9 @@ class SessionSandbox:
                 self._listeners.close()
                 self._shared.close()
                 self._shared = None
+                launcher.drop_spare()
+            elif keep:
+                launcher.prefork()
 
 
 def _layout(config: SandboxConfig, env: Mapping[str, str], tool: str) -> Layout:

@@ -237,7 +237,7 @@ async def test_an_attempt_leaves_no_job_and_no_answer_for_the_next(box, client):
     assert (result.outcome, left) == ("solved", [])
     box.model.script(call("job", action="list"), "Done.")
     await (await client.session(result.session_id)).run("And the job?")
-    assert "Job 1 (stopped)" in (await results_of(client, result))[-1].output
+    assert "Job 1 (stopped by a cancel)" in (await results_of(client, result))[-1].output
 
 
 def test_a_mistyped_second_model_does_not_lose_the_first_ones_results(box):

@@ -76,7 +76,9 @@ async def test_a_runaway_ends_alone_and_its_result_names_the_setting(caller):
 
 
 async def test_what_a_command_leaves_running_is_limited_too(caller):
-    assert "now job 1" in await caller.text("shell", command=f"(sleep 0.3; {hold(80)}) &")
+    command = f"(until [ -e go ]; do sleep 0.05; done; {hold(80)}) &"
+    assert "now job 1" in await caller.text("shell", command=command)
+    (caller.folder / "go").touch()
     assert "ended, killed, because it used" in await caller.text("job", action="wait")
 
 

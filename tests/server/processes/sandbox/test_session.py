@@ -101,6 +101,14 @@ async def test_a_key_that_appears_between_commands_is_hidden(held):
     await held.denies("cat ~/.ssh/id_ed25519")
 
 
+async def test_a_command_runs_once_and_with_no_input_whether_or_not_its_mounts_have_changed(held):
+    for changed in (False, False, True, False):
+        if changed:
+            held.put(held.user / ".netrc", "hush")
+        assert await held.run("echo ran >> log; readlink /proc/$$/fd/0") == "/dev/null\n"
+    assert (held.folder / "log").read_text() == "ran\n" * 4
+
+
 async def test_a_command_cannot_borrow_the_mounts_of_another_or_of_the_init_process(jail, new_jail, base):
     secret = jail.put(base / "secret/file", "hush")
     strict = new_jail(hidden=(str(secret.parent),))

@@ -75,10 +75,11 @@ def write_private(path: Path, data: bytes) -> None:
         _atomic_write(folder, path.name, data, mode=0o600)
 
 
-def replace_contents(path: Path, data: bytes) -> None:
+def replace_contents(path: Path, data: bytes, *, in_place: bool = True) -> None:
     """Writes a user's file, keeping its mode, owner, attributes and links. Raises `OSError`.
 
-    Symbolic links are followed, unless `path` is a `RealPath`.
+    Symbolic links are followed, unless `path` is a `RealPath`. Without `in_place` the file is always replaced,
+    so that its hard links keep the old content.
     """
     if not isinstance(path, RealPath):
         path = RealPath(os.path.realpath(path))
@@ -94,14 +95,15 @@ def replace_contents(path: Path, data: bytes) -> None:
         # A rename needs permission only on the folder, so it would replace a read-only file.
         if not os.access(name, os.W_OK, dir_fd=folder):
             raise PermissionError(errno.EACCES, "The file is read-only", str(path))
-        if old.st_nlink > 1:
+        if in_place and old.st_nlink > 1:
             _overwrite(folder, name, data)
             return
         try:
             _atomic_write(folder, name, data, mode=0o600, like=old)
         except OSError as error:
             # The folder is not writable, someone else owns the file, or the file is a mount point.
-            if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS, errno.EINVAL, errno.EBUSY):
+            refused = error.errno in (errno.EACCES, errno.EPERM, errno.EROFS, errno.EINVAL, errno.EBUSY)
+            if not (refused and in_place):
                 raise
             _overwrite(folder, name, data)
 

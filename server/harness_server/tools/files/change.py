@@ -18,6 +18,7 @@ from harness_server.store.records import digest
 from harness_server.tools.files import content, diffs, paths, syntax
 from harness_server.tools.threads import run_shielded
 from harness_server.tools.tool import A, Context, Output, Proposal, ToolError
+from harness_server.workspace.worktrees.local_files import is_in_dependencies
 
 _locks: weakref.WeakValueDictionary[object, threading.Lock] = weakref.WeakValueDictionary()
 _locks_guard = threading.Lock()
@@ -73,7 +74,7 @@ class FileChanger(Struct, Generic[A], frozen=True):
             change = self._checked_plan(args, target, ctx)
             if change.data != target.data:
                 with paths.as_tool_errors("write", path, ctx):
-                    replace_contents(path, change.data)
+                    replace_contents(path, change.data, in_place=not _is_linked_to_cache(path))
         syntax_warning = syntax.warning(path, target.data, change.data, ctx.redactor)
         notes = filter(None, [change.summary, _replacement_warning(target, change), syntax_warning])
         # A file too large to load is fingerprinted by size and time, so its digest is not known here.
@@ -140,12 +141,19 @@ def _diff(target: Target, change: Change, ctx: Context) -> str:
     return diffs.unified(target.name, old, decode(change.data), ctx.redactor)
 
 
+def _is_linked_to_cache(path: Path) -> bool:
+    """Whether a file is an installed package's, with a hard link such as uv and pnpm keep in their caches."""
+    with suppress(OSError):
+        return path.stat().st_nlink > 1 and is_in_dependencies(Path("/"), str(path))
+    return False
+
+
 def _lock_for(path: Path) -> threading.Lock:
     """Returns a file's lock, which all sessions share so that their edits cannot interleave."""
     # Key by path, since each write replaces the inode. Fold case, since some file systems ignore it.
     key: object = str(path).casefold()
     with suppress(OSError):
-        if (status := path.stat()).st_nlink > 1:
+        if (status := path.stat()).st_nlink > 1 and not _is_linked_to_cache(path):
             key = (status.st_dev, status.st_ino)
     with _locks_guard:
         return _locks.setdefault(key, threading.Lock())

@@ -151,6 +151,15 @@ async def test_a_proposal_changes_nothing_and_is_bound_to_the_content(caller):
     assert caller.propose("edit_file", **given).fingerprint != proposal.fingerprint
 
 
+@pytest.mark.parametrize("name", ["web/node_modules/a/index.js", "env/lib/site-packages/a.py", "env/bin/a"])
+async def test_an_edit_to_an_installed_package_does_not_reach_the_cache_that_it_links_to(caller, name):
+    caller.put("env/pyvenv.cfg", "")
+    path, cached = caller.put(name, "old\n"), caller.folder / "cached"
+    os.link(path, cached)
+    await caller.text("edit_file", path=name, old_string="old", new_string="new")
+    assert (path.read_text(), cached.read_text()) == ("new\n", "old\n")
+
+
 @pytest.mark.parametrize("link", [os.link, os.symlink])
 async def test_sessions_that_edit_one_file_at_once_lose_nothing(new_caller, link):
     path = new_caller().put("0", "".join(f"old {number};\n" for number in range(20)))

@@ -55,7 +55,7 @@ def arguments(mounts: MountPlan, layout: Layout, tools: Toolchain, stack: ExitSt
     argv, sealed = [], []
     for number, (path, view) in enumerate(mounts.views):
         name = str(path)
-        if tools.covers(path):
+        if tools.covers(path) or path in tools.copies:
             continue
         if path != TMP and layout.view(path.parent) is View.TEMP:
             _make_mount_point(temp / path.relative_to(TMP), os.path.isdir(path))

@@ -24,7 +24,6 @@ from harness_server.processes.sandbox import (
     bubblewrap,
     caches,
     git_wrapper,
-    npmrc,
     probe,
     seatbelt,
     tool_configs,
@@ -183,11 +182,7 @@ class SessionSandbox:
                 self._mounts[object()], mounts = mounts, None
             if not mounts:
                 tools = toolchain.prepare(layout, env, shared.overlays.mount)
-                extra = (
-                    tools.variables
-                    | git_wrapper.install(layout, env, stack)
-                    | npmrc.install(layout, env, stack)
-                )
+                extra = tools.variables | git_wrapper.install(layout, env, stack)
                 namespace = MountNamespace(shared, bubblewrap.arguments(plan, layout, tools, stack), stack)
                 mounts = _Mounts(namespace, extra, stack.pop_all())
             self._mounts[key] = mounts

@@ -1,7 +1,6 @@
 """Makes copies of the user's tool settings without their credentials, to mount over the originals.
 
-Hiding such a file would also take away the user's name, registries and mirrors. For `~/.npmrc`,
-which is hidden, see `npmrc.py`.
+Hiding such a file would also take away the user's name, registries and mirrors.
 """
 
 import os
@@ -12,7 +11,7 @@ from pathlib import Path
 from harness_server.common.safe_files import read_or_empty
 from harness_server.processes.sandbox.layout import Layout, View
 
-_IN_HOME = (".yarnrc", ".yarnrc.yml", ".gitconfig", ".m2/settings.xml", ".pip/pip.conf")
+_IN_HOME = (".npmrc", ".yarnrc", ".yarnrc.yml", ".gitconfig", ".m2/settings.xml", ".pip/pip.conf")
 _IN_CONFIG = ("git/config", "pnpm/rc", "pip/pip.conf", "uv/uv.toml")
 _SECRET = (
     rb"(?:token|passw(?:or)?d|passphrase|secret|_auth|authident|extraheader"
@@ -25,7 +24,7 @@ _SETTING = re.compile(
 )
 _SERVER = re.compile(rb"(?s)<server>(?:(?!</server>).)*?<(?:password|passphrase|value)>(?!\$).*?</server>")
 _ELEMENT = re.compile(rb"(?is)<([\w.-]*%s)>(?!\$).*?</\1>" % _SECRET)
-_URL_LOGIN = re.compile(rb"(https?://)(?![^/\s]*\$\{)[^/\s\"<]+@")
+_URL_LOGIN = re.compile(rb"((?:https?|socks\w*)://)(?![^/\s]*\$\{)[^/\s\"<]+@")
 
 
 def paths(user_home: Path, env: Mapping[str, str]) -> list[str]:
@@ -48,10 +47,14 @@ def copies(layout: Layout, env: Mapping[str, str]) -> dict[Path, bytes]:
     found = {}
     for name in filter(os.path.isfile, paths(layout.config.user_home, env)):
         path = layout.follow(Path(name))
-        # A file with a view of its own is hidden, or named by `sandbox.readable`.
-        if path and path not in layout.views and layout.view(path) is View.READ:
+        if not path or any(map(path.is_relative_to, layout.hidden)):
+            continue
+        # `~/.npmrc` is among the hidden credentials, for where no copy can be mounted.
+        is_hidden = layout.views.get(path) is View.HIDE and name.endswith("/.npmrc")
+        # Any other file with a view of its own is hidden, or named by `sandbox.readable`.
+        if is_hidden or (path not in layout.views and layout.view(path) is View.READ):
             text = read_or_empty(name)
-            if (copy := without_credentials(text, xml=name.endswith(".xml"))) != text:
+            if (copy := without_credentials(text, xml=name.endswith(".xml"))) != text or is_hidden:
                 found[path] = copy
     return found
 

@@ -1,6 +1,7 @@
 """Lists the caches that the user's tools keep, and finds where a session's variables put them."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from enum import Enum, auto
 from pathlib import Path
@@ -40,6 +41,8 @@ CACHES = (
     GENERAL,
     Cache("npm_config_cache", "{home}/.npm", "npm", always_set=True),
     Cache("PNPM_HOME", "{data}/pnpm", "pnpm-home"),
+    # Unless the user has moved it, pnpm's store is in its home.
+    Cache("npm_config_store_dir", "", "pnpm-store"),
     Cache("COREPACK_HOME", "{cache}/node/corepack", "node/corepack", Holds.INSTALLS),
     Cache("YARN_CACHE_FOLDER", "{cache}/yarn", "yarn"),
     Cache("YARN_GLOBAL_FOLDER", "{home}/.yarn/berry", "yarn-berry"),
@@ -72,14 +75,17 @@ VARIABLES = (
     "XDG_CONFIG_HOME",
     "XDG_DATA_HOME",
     "NPM_CONFIG_CACHE",
+    "NPM_CONFIG_STORE_DIR",
     *(each.variable for each in CACHES),
 )
+_STORE_DIR = re.compile(r"""^[ \t]*store-dir[ \t]*=[ \t]*["']?(.*?)["']?[ \t\r]*$""", re.MULTILINE)
 
 
 def locate(user_home: Path, env: Mapping[str, str], macos: bool) -> Iterator[tuple[Cache, Path]]:
     """Yields each cache with the folder that its variable names, or would by default. It need not exist."""
     home = env.get("HOME") or str(user_home)
-    env = {**_go_settings(env.get("XDG_CONFIG_HOME") or f"{home}/.config"), **env}
+    config_home = env.get("XDG_CONFIG_HOME") or f"{home}/.config"
+    env = {**_go_settings(config_home), **_pnpm_settings(home, config_home), **env}
     cache = env.get("XDG_CACHE_HOME") or f"{home}/.cache"
     places = {
         "home": home,
@@ -101,3 +107,11 @@ def _go_settings(config_home: str) -> dict[str, str]:
     return {
         name: value for name, _, value in (line.partition("=") for line in lines) if name.startswith("GO")
     }
+
+
+def _pnpm_settings(home: str, config_home: str) -> dict[str, str]:
+    """Returns the `store-dir` that the user's settings give, as the variable that would override it."""
+    for name in (f"{home}/.npmrc", f"{config_home}/pnpm/rc"):
+        if found := _STORE_DIR.findall(os.fsdecode(read_or_empty(name))):
+            return {"NPM_CONFIG_STORE_DIR": re.sub(r"^(~|\$\{HOME\})(?=/)", lambda _: home, found[-1])}
+    return {}

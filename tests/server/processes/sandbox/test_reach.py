@@ -59,7 +59,7 @@ async def test_keys_and_state_are_hidden_wherever_the_root_is(new_jail, places):
     paths = [jail.put(jail.user / key, "hush") for key in keys]
     paths += [jail.home / "config.toml", jail.state / "token", jail.put(jail.state / "spill/two/log", "hush")]
     mine = jail.put(jail.sandbox_config.spill / "log", "mine\n")
-    jail.put(jail.user / ".npmrc", "hush")
+    jail.put(jail.user / ".npmrc", "_authToken=hush")
     assert await jail.run(f"touch new; cat {mine} ~/.npmrc") == "mine\n"
     assert all("it hides" in result for result in await jail.denies(*(f"cat {path}" for path in paths)))
     await jail.denies(f"touch {mine}", f"touch {jail.home}/AGENTS.md", f"touch {jail.state}/new")

@@ -62,6 +62,16 @@ async def test_settings_are_shown_without_their_credentials(jail, new_jail):
     assert "nodeLinker" not in await new_jail(hidden=("~/.yarnrc.yml",)).run("cat ~/.yarnrc.yml; echo")
 
 
+async def test_npms_settings_apply_without_its_login_and_a_moved_pnpm_store_has_a_layer(jail, new_jail):
+    kept = "registry=https://mirror.test/\nstore-dir = ~/store\r\n"
+    jail.put(jail.user / ".npmrc", f"\ufeff//mirror.test/:_authToken=hush\n{kept}key=hush\n")
+    jail.put(jail.user / "store/a", "old\n")
+    shown = await jail.run("echo new >>~/store/a; cat ~/.npmrc ~/store/a | tr -d '\\r'")
+    assert shown == kept.replace("\r", "") + "old\nnew\n"
+    assert jail.outside("cat ~/store/a") == "old\n"
+    assert await new_jail(hidden=("~/.npmrc",)).run("cat ~/.npmrc; echo end") == "end\n"
+
+
 @pytest.mark.parametrize(
     ("text", "kept"),
     [

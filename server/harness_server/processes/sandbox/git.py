@@ -47,8 +47,7 @@ def guards(root: Path, folder: Path | None, placeholders: bool) -> Iterator[Guar
     if not os.path.islink(entry) and not _names(entry):
         yield Guard(entry)
     if folder is not None and _names(folder):
-        main = repository(folder)
-        for each in (main, *itertools.islice(_submodules(main), _MAX_NESTED)):
+        for each in _with_submodules(repository(folder)):
             yield from _guards_in(each, root, own=folder)
 
 
@@ -58,8 +57,9 @@ def remove_stale_placeholders(folder: Path) -> None:
         stale = [Guard(top / ".harness")] if is_placeholder(top / ".harness") else []
         if is_placeholder(top / ".git"):
             stale += _guards_before_init(top / ".git")
-        elif os.path.isfile(top / ".git/commondir"):
-            stale.append(_commondir(top / ".git"))
+        elif git_folder := folder_of(top):
+            guards = map(_commondir, _with_submodules(repository(git_folder)))
+            stale += (guard for guard in guards if os.path.isfile(guard.path))
         with ExitStack() as stack:
             for guard in stale:
                 with suppress(OSError):
@@ -102,6 +102,10 @@ def _is_commands_own(linked: Path, root: Path) -> bool:
     entry = Path(_read(linked / "gitdir"))
     in_private_tmp = entry.is_relative_to("/tmp") and not os.path.lexists(entry.parent)
     return ".." not in entry.parts and (in_private_tmp or root in entry.parent.parents)
+
+
+def _with_submodules(main: Path) -> list[Path]:
+    return [main, *itertools.islice(_submodules(main), _MAX_NESTED)]
 
 
 def _submodules(main: Path) -> Iterator[Path]:

@@ -50,7 +50,7 @@ is_on() { [ "$(ask config --bool "$1")" = true ]; }
 
 has() {
     for flag; do
-        case $newline$flags in *"$newline$flag$newline"* | *"$newline$flag="*) return ;; esac
+        case $newline$flags in *"$newline$flag$newline"* | *"$newline$flag="*) return 0 ;; esac
     done
     return 1
 }
@@ -116,12 +116,10 @@ refuse_if_any() {
 check() { refuse_if_any "$(protected "$@")"; }
 
 check_stash() {
-    found=$(protected diff "$head" -- "$@")
-    has -u --include-untracked && found=$found$(protected ls-files -o --exclude-standard -- "${@:-:/}")
-    has -a --all && found=$found$(protected ls-files -o -- "${@:-:/}")
-    # The placeholder for a missing .harness holds an ignored file.
-    [ "$found" != .harness/.gitignore ] || found=
-    refuse_if_any "$found" "Leave it out, with: git stash push -- :/ ':(top,exclude)${found%%"$newline"*}'"
+    more= found=$(protected diff "$head" -- "$@")
+    has -u --include-untracked && more=" -u" found=${found:-$(protected ls-files -o --exclude-standard -- "${@:-:/}")}
+    has -a --all && more=" -a" found=${found:-$(protected ls-files -o -- "${@:-:/}")}
+    refuse_if_any "$found" "Leave it out, with: git stash push$more -- :/ ':(top,exclude)${found%%"$newline"*}'"
 }
 
 check_autostash() {
@@ -274,6 +272,13 @@ cherry-pick | revert)
 rm)
     parse '' "$@"
     has --cached -n --dry-run || [ -z "$words$paths" ] || check ls-files -- $words $paths
+    ;;
+clean)
+    parse '-e --exclude' "$@"
+    # The placeholder for a missing .harness holds an ignored file, which cannot be removed.
+    has -x && set -- -e '**/.harness/.gitignore' "$@"
+    has -X && set -- -e '!**/.harness/.gitignore' "$@"
+    finish clean "$@"
     ;;
 am | apply)
     parse '-p -C --directory --exclude --include --whitespace --patch-format' "$@"

@@ -5,6 +5,8 @@ import os
 
 import pytest
 
+from harness_server.processes.sandbox import remove_stale_placeholders
+
 INIT = "git init -q && git commit -q --allow-empty -m first"
 COMMIT = "echo a >>a && git add . && git commit -qm second"
 
@@ -101,3 +103,18 @@ async def test_a_forged_git_entry_opens_no_other_repository(jail, new_jail, forg
     new_jail("victim").outside(f"{INIT}; git worktree add -q ../linked")
     await jail.run(f"mkdir sub; cd sub; {forgery}")
     await new_jail("project/sub").denies("touch ../../victim/.git/new")
+
+
+async def test_the_placeholder_for_project_settings_stops_no_clean_and_halves_no_stash(jail):
+    jail.outside(f"{INIT}; echo 'ignored*' >.git/info/exclude; touch new ignored")
+    refusal = await jail.failure("shell", command="git stash -a")
+    advice = refusal.partition("Leave it out, with: ")[2].splitlines()[0]
+    assert await jail.run(f"{advice} >/dev/null && ls && git stash pop >/dev/null && ls") == "ignored\nnew\n"
+    assert await jail.run("git clean -fdXq && ls && touch ignored && git clean -fdxq && ls") == "new\n"
+
+
+async def test_what_a_killed_daemon_left_in_the_main_repository_and_its_submodules_is_removed(jail):
+    jail.outside(f"{INIT}; git worktree add -q ../linked; git init -q --bare .git/modules/lib")
+    stale = [jail.put(jail.folder / name / "commondir", "./\n") for name in (".git", ".git/modules/lib")]
+    remove_stale_placeholders(jail.folder.with_name("linked"))
+    assert not any(map(os.path.exists, stale))

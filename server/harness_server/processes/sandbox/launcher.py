@@ -102,6 +102,10 @@ class Launcher:
         """Mounts an overlay in the namespaces `join`. Paths in `options` start from the target's parent."""
         os.close(self._call(join, target=str(target), options=options))
 
+    def remount(self, join: Sequence[int], target: Path) -> None:
+        """Remounts `target` in the namespaces `join`, which makes the kernel forget the names that it cached."""
+        os.close(self._call(join, target=str(target), remount=True))
+
     def copy_mount(self, source: Sequence[int], join: Sequence[int], target: Path) -> None:
         """Gives the namespaces `join` the mount that the namespaces `source` have at `target`."""
         tree = self._call(source, clone=str(target))

@@ -23,6 +23,7 @@ _CAPABILITY_VERSION = 0x20080522
 # These two system calls have the same numbers on every architecture.
 _OPEN_TREE, _MOVE_MOUNT = 428, 429
 _AT_FDCWD, _OPEN_TREE_CLONE, _MOVE_MOUNT_F_EMPTY_PATH = -100, 1, 4
+_MS_REMOUNT = 32
 _MAX_DESCRIPTORS = 16
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -100,7 +101,9 @@ def _run(request: dict[str, Any], descriptors: Sequence[int], channel: socket.so
 
 def _mount(request: dict[str, Any], tree: int) -> int:
     target = os.fsencode(request["target"])
-    if "options" in request:
+    if "remount" in request:
+        _check(_libc.mount(None, target, None, ctypes.c_ulong(_MS_REMOUNT), None))
+    elif "options" in request:
         os.chdir(os.path.dirname(target))
         _check(_libc.mount(b"overlay", target, b"overlay", ctypes.c_ulong(0), request["options"].encode()))
     else:

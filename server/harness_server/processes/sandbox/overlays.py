@@ -50,12 +50,25 @@ class Overlays:
                 return merged
             if users:
                 launcher.copy_mount(users[0]._namespaces, self._namespaces, merged)
+                self._refresh(merged)
             else:
                 _prepare(merged.parent, overlay)
                 launcher.mount_overlay(self._namespaces, merged, _OPTIONS)
                 _tidy_work_folder(merged.parent)
             _users[merged] = [*users, self]
         return merged
+
+    def refresh(self) -> None:
+        """Shows what the user has changed in their caches since these were mounted. Blocks."""
+        with _lock:
+            for merged, users in _users.items():
+                if self in users:
+                    self._refresh(merged)
+
+    def _refresh(self, merged: Path) -> None:
+        # An overlay remembers each name that it has looked up, even a missing one.
+        with suppress(OSError):
+            launcher.remount(self._namespaces, merged)
 
     def close(self) -> None:
         """Call this before the namespaces are closed, which unmounts everything."""

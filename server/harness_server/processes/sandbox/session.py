@@ -65,6 +65,7 @@ class SessionSandbox:
         self._lock = threading.Lock()
         self._holders: set[Hashable] = set()
         self._shared: SharedNamespaces | None = None
+        self._stale_overlays = False
         # Least recently used first.
         self._mounts: dict[Hashable, _Mounts] = {}
         self._listeners = Listeners(self.open_socket)
@@ -72,6 +73,8 @@ class SessionSandbox:
 
     def hold(self, holder: Hashable) -> None:
         """Keeps the sandbox up between commands, until `release`."""
+        # The user may have installed something since the holder last worked.
+        self._stale_overlays |= holder not in self._holders
         self._holders.add(holder)
 
     async def release(self, holder: Hashable) -> None:
@@ -164,6 +167,9 @@ class SessionSandbox:
         if self._shared and not self._shared.is_alive:
             raise SandboxError("the session's sandbox was killed; try again")
         self._shared = self._shared or SharedNamespaces(tool, self._reaper)
+        if self._stale_overlays:
+            self._stale_overlays = False
+            self._shared.overlays.refresh()
         for _ in range(_ATTEMPTS - 1):
             with suppress(SandboxError):
                 return self._mounts_for(_layout(config, env, tool), env, self._shared)

@@ -35,6 +35,15 @@ async def test_sessions_that_run_at_once_share_one_mount(jail, new_jail):
     assert await jail.run("cat ~/.cache/a") == "one\ntwo\n"
 
 
+async def test_what_the_user_installs_while_a_job_runs_shows_in_the_next_turn(jail):
+    jail.outside("mkdir ~/.cache; echo old >~/.cache/a")
+    await jail.run("cat ~/.cache/{a,browser}; setsid -f sleep 400")
+    jail.outside("cd ~/.cache; echo new | tee b browser; mv b a")
+    jail.shells.hold_sandbox()
+    assert await jail.run("cat ~/.cache/{a,browser}; touch ~/.cache/c") == "new\nnew\n"
+    await jail.shells.release_sandbox()
+
+
 async def test_what_is_hidden_in_a_cache_stays_hidden(new_jail):
     jail = new_jail(hidden=("~/.cache/mine",))
     jail.env["CARGO_HOME"] = str(jail.user / "rust")

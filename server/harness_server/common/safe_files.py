@@ -78,8 +78,8 @@ def write_private(path: Path, data: bytes) -> None:
 def replace_contents(path: Path, data: bytes, *, in_place: bool = True) -> None:
     """Writes a user's file, keeping its mode, owner, attributes and links. Raises `OSError`.
 
-    Symbolic links are followed, unless `path` is a `RealPath`. Without `in_place` the file is always replaced,
-    so that its hard links keep the old content.
+    Symbolic links are followed, unless `path` is a `RealPath`. Without `in_place` the file is always
+    replaced, so that its hard links keep the old content.
     """
     if not isinstance(path, RealPath):
         path = RealPath(os.path.realpath(path))

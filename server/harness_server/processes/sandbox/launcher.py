@@ -103,7 +103,7 @@ class Launcher:
         os.close(self._call(join, target=str(target), options=options))
 
     def remount(self, join: Sequence[int], target: Path) -> None:
-        """Remounts `target` in the namespaces `join`, which makes the kernel forget the names that it cached."""
+        """Remounts `target` in the namespaces `join`, so that the kernel forgets its cached names."""
         os.close(self._call(join, target=str(target), remount=True))
 
     def copy_mount(self, source: Sequence[int], join: Sequence[int], target: Path) -> None:

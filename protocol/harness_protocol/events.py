@@ -106,6 +106,8 @@ class UserCommand(BaseEvent, frozen=True, tag="user_command"):
     status: Annotated[str, one_of(v.CallStatus)]
     output: str
     by: v.Actor | None
+    # The daemon ran it, as a new worktree's `worktree.setup`.
+    setup: bool = False
 
 
 class MessageDelivered(BaseEvent, frozen=True, tag="message_delivered"):

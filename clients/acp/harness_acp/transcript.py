@@ -90,7 +90,8 @@ class Transcript:
                 await self._reply(row.item_id, "text", 0, row.text)
                 self._sent = {}
             case ev.UserCommand():
-                await self.send_text(f"\n\nA user ran {inline_code(row.command)}\n\n{fenced(row.output)}\n\n")
+                who = "The worktree's set-up" if row.setup else "A user"
+                await self.send_text(f"\n\n{who} ran {inline_code(row.command)}\n\n{fenced(row.output)}\n\n")
             case Call():
                 await self._call(row)
             # An editor asks only about a call that it shows, so a subagent's call is shown until its answer.

@@ -54,9 +54,7 @@ class WorktreeSetup(Struct, frozen=True):
             replace(allowed, may_write=False), self.tool_runner.checkpointer
         )
         output = result.output.replace(f" {shell.TIMEOUT_ADVICE}", "")
-        ran = Record(
-            ev.UserCommand(allowed.call.id, command, result.status, output, None), md.UserCommand(setup=True)
-        )
+        ran = Record(ev.UserCommand(allowed.call.id, command, result.status, output, None, setup=True))
         failure = f"`worktree.setup` failed, so the worktree may not be ready:\n{output[-_MAX_SHOWN:]}"
         return [ran] if result.status == "ok" else [ran, Record(ev.Warned(failure))]
 

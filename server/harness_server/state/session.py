@@ -206,7 +206,7 @@ class SessionState(Struct):
                     self.report.task = event.text
                 self.seen.update(meta.seen or {})
                 self.outdated.difference_update(meta.seen or {})
-            case ev.UserCommand(), md.UserCommand(setup=True):
+            case ev.UserCommand(setup=True), _:
                 self._queue("notice", event, notices.worktree_setup(event))
                 self._flush_notices_before_request()
             case ev.UserCommand(), _:

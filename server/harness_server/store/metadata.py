@@ -83,8 +83,6 @@ class UserMessage(Metadata, frozen=True):
 
 class UserCommand(Metadata, frozen=True):
     touched: tuple[str, ...] = ()
-    # It is a new worktree's set-up command, which ran between a turn's requests.
-    setup: bool = False
     job: StartedJob | None = None
 
 

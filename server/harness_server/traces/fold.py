@@ -203,7 +203,8 @@ class Tracer(Struct):
             case ev.Warned() if event.kind != "compaction_failed":
                 self._add(event, "warning", name=event.kind or "", text=line(event.message))
             case ev.UserCommand():
-                self._add(event, "note", text=line(f"The user ran: {event.command}"), status=event.status)
+                who = "The worktree's set-up" if event.setup else "The user"
+                self._add(event, "note", text=line(f"{who} ran: {event.command}"), status=event.status)
             case ev.WorktreeChanged():
                 self._add(event, "note", text=line(event.message))
             case ev.Undone() | ev.Redone():

@@ -45,3 +45,10 @@ async def test_the_copy_of_env_is_guarded_and_stays_behind(repo):
     accepted = await session.rpc.call("worktree/accept", session_id=session.id)
     assert (accepted["paths"], ".env stay in the worktree" in accepted["message"]) == (["a"], True)
     assert (repo.project / ".env").read_text() == f"API_KEY={SECRET}\n"
+
+
+async def test_the_command_is_not_shown_as_the_users_own(repo):
+    repo.configure("worktree.setup = 'printf built'")
+    repo.model.script("ok")
+    shown = repo.cli("run", "--worktree", "go").stderr
+    assert "built\nThe worktree's set-up ran: printf built\n" in shown

@@ -22,7 +22,8 @@ def format_row(row: Row) -> str | None:
         case Message(event=message, withdrawn=False):
             return f"## {message.by.name if message.by else 'User'}\n\n{message.text}"
         case ev.UserCommand():
-            return code_block(f"$ {row.command}\n{row.output}")
+            heading = "## Worktree set-up\n\n" if row.setup else ""
+            return heading + code_block(f"$ {row.command}\n{row.output}")
         case ev.AssistantMessage() if row.text.strip():
             return f"## {row.model}\n\n{row.text}"
         case Check(finished=True):

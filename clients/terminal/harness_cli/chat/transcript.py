@@ -114,8 +114,9 @@ class Transcript:
                 self.reply = None
             case ev.UserCommand():
                 self.running.pop(row.item_id, None)
-                head = paint(f"! {row.command}", "bold", "magenta") + self._author(row.by)
-                self._block("user", [head, *self._output(f"! {row.command}", row.output, 20)])
+                label = f"Worktree set-up: {row.command}" if row.setup else f"! {row.command}"
+                head = paint(label, "bold", "magenta") + self._author(row.by)
+                self._block("user", [head, *self._output(label, row.output, 20)])
             case Call(status="running") | Hook(finished=False):
                 self.running[row.id] = Running(row.label, _seconds(event))
             case Call(finished=True) | Hook():

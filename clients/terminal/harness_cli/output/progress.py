@@ -126,6 +126,10 @@ class Progress:
                 self._result(row)
                 self._output.finish()
                 self._output = _Output()
+            case ev.UserCommand(setup=True):
+                self._output.finish()
+                self._output = _Output()
+                echo_err(one_line(f"The worktree's set-up ran: {row.command}"), dim=True)
             case Plan():
                 for line in plan_changes(row.previous, row.steps):
                     echo_err(one_line(line), fg="cyan")

@@ -29,7 +29,8 @@ def _entry(event: ev.Event) -> tuple[str, str] | None:
             files = "".join(f"\n\n{each.path}:\n{each.text}" for each in event.attachments)
             return "user", event.text + files
         case ev.UserCommand():
-            return "the user's command", f"$ {event.command}\n{event.output}"
+            who = "the worktree's set-up command" if event.setup else "the user's command"
+            return who, f"$ {event.command}\n{event.output}"
         case ev.AssistantMessage():
             return "you", event.text
         case ev.ToolCall():

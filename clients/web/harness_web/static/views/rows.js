@@ -71,8 +71,9 @@ function call(row, { connection, sessionId, liveOutput }) {
   </div>`;
 }
 
-function userCommand({ by, command, status, output }) {
-  const summary = headline(`${by?.name ?? "A user"} ran`, command, status);
+function userCommand({ by, setup, command, status, output }) {
+  const who = setup ? "The worktree's set-up" : (by?.name ?? "A user");
+  const summary = headline(`${who} ran`, command, status);
   return html`<div class="call"><${Collapsible} summary=${summary}>${scrollable(stripAnsi(output))}<//></div>`;
 }
 

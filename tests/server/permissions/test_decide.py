@@ -1,10 +1,12 @@
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
-from harness_server.permissions.access import Edit, Read
+from harness_server.permissions.access import Command, Edit, Read
 from harness_server.permissions.decide import decide
 from harness_server.permissions.policy import Policy
+from harness_server.permissions.shell.analysis import analyse
 
 MODES = ("read-only", "ask", "sandbox-edit", "full-access")
 
@@ -44,3 +46,15 @@ def test_the_settings_are_guarded_when_the_project_holds_them_but_a_scratch_fold
         decide(Edit(Path("/u/conf/scratch/s/a")), policy("sandbox-edit", "/u/conf/scratch/s")).action
         == "allow"
     )
+
+
+@pytest.mark.parametrize("text", ["pkill -f vite", "killall node"])
+def test_stopping_processes_by_name_asks_only_where_it_could_reach_the_users(text):
+    def verdict(policy, sandbox=True):
+        script = analyse(text, policy.root, Path("/u"))
+        return decide(Command(text, policy.root, sandbox), policy, "shell", script)
+
+    assert verdict(policy("sandbox-edit")).action == "allow"
+    assert verdict(policy("sandbox-edit"), sandbox=False).action == "ask"
+    unconfined = verdict(replace(policy("sandbox-edit"), no_sandbox="it is off"))
+    assert (unconfined.action, unconfined.grants) == ("ask", (f"shell({text})",))

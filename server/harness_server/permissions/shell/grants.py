@@ -24,7 +24,7 @@ _NO_PREFIX = {
     "local", "typeset", "readonly", "unset", "set", "shopt", "let", "read", "printf", "test", "[", "trap",
     "cd", "pushd", "git config", "git rebase", "git bisect", "git difftool", "git grep", "go run", "uv run",
     "npm x", "bun x", "docker run", "docker exec", "docker compose run", "docker compose exec",
-    "podman run", "kubectl exec", "gh api",
+    "podman run", "kubectl exec", "gh api", "pkill", "killall",
 }  # fmt: skip
 _PYTHON_MODULES = {"pytest", "unittest", "mypy", "ruff", "black", "flake8", "pylint", "build", "venv", "pip"}
 _CODE_OPTIONS = {"-c", "-e", "-E", "-p", "-r", "-m", "--eval", "--version"}

@@ -32,7 +32,7 @@ DESTRUCTIVE = {
     "git read-tree": "--reset", "git worktree remove": "-f --force", "git submodule deinit": "-f --force",
     **dict.fromkeys((
         "shred", "truncate", "dd", "mkfs", "wipefs", "fdisk", "parted", "rimraf", "dropdb", "shutdown",
-        "reboot", "poweroff", "halt", "pkill", "killall", "npm publish", "npm unpublish", "pnpm publish",
+        "reboot", "poweroff", "halt", "npm publish", "npm unpublish", "pnpm publish",
         "yarn publish", "cargo publish", "uv publish", "poetry publish", "twine upload", "gem push",
         "docker push", "docker rm", "docker rmi", "docker system prune", "docker volume rm",
         "docker volume prune", "kubectl delete", "helm uninstall", "terraform apply", "terraform destroy",

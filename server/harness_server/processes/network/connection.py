@@ -3,9 +3,10 @@
 import asyncio
 import os
 import socket
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from http import HTTPStatus
+from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 import h11
@@ -13,6 +14,7 @@ import h11
 from harness_server.processes.network import streams
 from harness_server.processes.network.gate import HostGate, Refused
 from harness_server.processes.network.http_peer import HttpPeer
+from harness_server.processes.network.listeners import OpenSocket
 from harness_server.processes.network.next_hop import NextHop, NextHops
 from harness_server.processes.network.streams import Stream
 from harness_server.processes.network.variables import LOOPBACK
@@ -24,9 +26,7 @@ _USAGE = "This is the sandbox's HTTP proxy. Send CONNECT HOST:PORT, or a request
 class ClientConnection:
     """A command's connection to its proxy. It reaches one host, and is then closed."""
 
-    def __init__(
-        self, stream: Stream, gate: HostGate, hops: NextHops, session_socket: Callable[[], socket.socket]
-    ) -> None:
+    def __init__(self, stream: Stream, gate: HostGate, hops: NextHops, session_socket: OpenSocket) -> None:
         self._client = HttpPeer(stream, h11.SERVER)
         self._gate, self._hops, self._session_socket = gate, hops, session_socket
         self._opened = ExitStack()
@@ -112,11 +112,12 @@ class ClientConnection:
         self, scheme: str, host: str, port: int
     ) -> tuple[Stream, tuple[NextHop, bytes] | None]:
         """Connects to a host. If that is through a next hop, also returns it and the host to ask it for."""
-        if host in LOOPBACK:
-            # Some programs ignore NO_PROXY, and the session's own server must still come first.
-            with suppress(ConnectionRefusedError):
-                inside = await asyncio.to_thread(self._session_socket)
-                return self._own(await streams.connect_socket(inside, ("127.0.0.1", port))), None
+        # Some programs ignore NO_PROXY, and the session's own server must still come first.
+        for address in _loopback_addresses(host):
+            with suppress(OSError):
+                family = socket.AF_INET6 if ":" in address else socket.AF_INET
+                inside = await asyncio.to_thread(self._session_socket, family)
+                return self._own(await streams.connect_socket(inside, (address, port))), None
         return await self._connect_outside(scheme, host, port)
 
     async def _connect_outside(
@@ -161,6 +162,15 @@ def _destination(request: h11.Request) -> tuple[str, int]:
     if not url.hostname or not (url.port if tunnel else url.scheme == "http"):
         raise ValueError("not a request for a proxy")
     return url.hostname, url.port or 80
+
+
+def _loopback_addresses(host: str) -> tuple[str, ...]:
+    """Returns where on the session's loopback a host leads, if it is a way to say "this machine"."""
+    if host in (*LOOPBACK, socket.gethostname().lower()) or host.endswith(".localhost"):
+        return "127.0.0.1", "::1"
+    with suppress(ValueError):
+        return (host,) if ip_address(host).is_loopback else ()
+    return ()
 
 
 def _end_to_end(headers: Iterable[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:

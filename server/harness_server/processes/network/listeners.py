@@ -12,6 +12,8 @@ _BACKLOG = 1024
 _RETRY_SECONDS = 0.1
 
 Handler = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Coroutine[None, None, None]]
+# Returns a TCP socket on the session's network. Blocks; raises `OSError`.
+OpenSocket = Callable[[socket.AddressFamily], socket.socket]
 
 
 class _Listener:
@@ -87,7 +89,7 @@ async def _handle(handler: Handler, accepted: socket.socket) -> None:
 class Listeners:
     """Lends listening sockets to a session's commands. Thread-safe, and its methods block."""
 
-    def __init__(self, open_socket: Callable[[], socket.socket]) -> None:
+    def __init__(self, open_socket: OpenSocket) -> None:
         self.open_socket = open_socket
         self._lock = threading.Lock()
         # Opening a socket in the sandbox costs a fork, so those of ended commands are used again.
@@ -130,7 +132,7 @@ class Listeners:
 
     def _listen(self, port: int, loop: asyncio.AbstractEventLoop) -> _Listener:
         with ExitStack() as on_failure:
-            listening = on_failure.enter_context(self.open_socket())
+            listening = on_failure.enter_context(self.open_socket(socket.AF_INET))
             listening.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             listening.bind(("127.0.0.1", port))
             listening.listen(_BACKLOG)

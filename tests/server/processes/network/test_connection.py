@@ -116,3 +116,13 @@ async def test_the_sessions_own_proxy_is_the_next_hop(session, site):
     result = await session.run("curl -sp a.test")
     assert "HTTPS_PROXY is not an http:// or https:// URL" in result
     assert "p%40ss" not in result
+
+
+async def test_every_name_for_this_machine_leads_to_the_sessions_own_server(session):
+    session.standing_answer = False
+    session.put("index.html", "inside\n")
+    await session.run(f"{sys.executable} -m http.server 8123", background=True)
+    await session.run("until curl -s localhost:8123; do sleep 0.02; done")
+    urls = "127.0.0.2:8123 app.localhost:8123 $(uname -n):8123"
+    assert await session.run(f"curl -sS --noproxy '' {urls}") == "inside\n" * 3
+    assert not session.asked

@@ -22,7 +22,7 @@ class Job(Struct, frozen=True):
     """A background command. Its `number` is unique among the jobs of a session and its subagents.
 
     `session_id` is the session that started it, and `parent_id` that session's parent. `exit_code` is null
-    while the job runs, and a signal's negated number if one killed it.
+    while the job runs or if it is unknown, and a signal's negated number if one killed it.
     """
 
     session_id: str

@@ -22,7 +22,6 @@ _ENDED_JOBS_KEPT = 20
 # A server usually listens soon after its start, so the scan for ports starts fast and backs off.
 _FIRST_SCAN_SECONDS = 0.1
 _SCAN_SECONDS = 1.0
-_START_SECONDS = 2.0
 _SAMPLE_SECONDS = 0.02
 _IDLE_SAMPLES = 3
 
@@ -45,6 +44,11 @@ class Job(Struct, eq=False):
     @property
     def running(self) -> bool:
         return not self.process.all_exited.is_set()
+
+    @property
+    def exit_code(self) -> int | None:
+        """None while it runs, and if it ran on after its shell, whose status is then not the job's."""
+        return None if self.running or self.process.outlived_shell else self.process.status
 
     async def stop(self, reason: str = "") -> None:
         if self.running and not self.process.stopped:
@@ -95,7 +99,7 @@ class JobTable:
             "running" if running else "stopped" if process.stopped else "ended",
             _timestamp(process.began),
             None if running else _timestamp(process.ended),
-            None if running else process.status,
+            job.exit_code,
             [wire.JobPort(port, direct_url(job, port)) for port in job.ports if running],
         )
 
@@ -110,11 +114,12 @@ class JobTable:
             job.ports = found
             self._on_change()
 
-    async def wait_for_start(self, job: Job) -> None:
-        """Waits a short while for a new job to listen on a port, for as long as it is busy starting."""
+    async def wait_for_start(self, job: Job, seconds: float) -> None:
+        """Waits up to `seconds` for a new job to listen on a port, for as long as it is busy starting."""
         idle = 0
+        await self.scan_ports(job)
         with suppress(TimeoutError, OSError):
-            async with asyncio.timeout(_START_SECONDS):
+            async with asyncio.timeout(seconds):
                 while (child := job.process.child) and idle < _IDLE_SAMPLES and not job.ports:
                     await asyncio.sleep(_SAMPLE_SECONDS)
                     idle = 0 if await asyncio.to_thread(_is_busy, child) else idle + 1

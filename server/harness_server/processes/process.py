@@ -107,6 +107,8 @@ class Process:
         # The shell's exit status, or the negated number of the signal that killed it.
         self.status: int | None = None
         self.start_error: Exception | None = None
+        # Set when the shell has started, or has failed to.
+        self.started = asyncio.Event()
         # Set when the shell has ended, and what it printed is in `output`.
         self.exited = asyncio.Event()
         # Set when everything that the shell left running has ended too.
@@ -149,8 +151,9 @@ class Process:
                     self.child = child = stack.enter_context(start(writing))
             except Exception as error:
                 self.start_error, self.ended = error, self.began
-                self._set_events(self.exited, self.all_exited)
+                self._set_events(self.started, self.exited, self.all_exited)
                 return
+            self._set_events(self.started)
             try:
                 self._poller.register(self._pipe, select.POLLIN)
                 with stack:
@@ -180,7 +183,9 @@ class Process:
         self._pump_until(lambda: child.poll() is not None or must_end())
         if not (self.stopped or self.exceeded):
             self._drain()
-            while not (self.stopped or self.exceeded) and child.is_alive():
+            # What the command has just killed needs a moment to go, and is no job.
+            gone = self._at_eof and self._pump_until(lambda: not child.is_alive(), _DRAIN_SECONDS)
+            while not (gone or self.stopped or self.exceeded) and child.is_alive():
                 self.status, self.outlived_shell = child.poll(), True
                 self._set_events(self.exited)
                 self._pump_until(must_end, _LEFTOVER_CHECK_SECONDS)

@@ -11,6 +11,7 @@ from harness_server.store import metadata as md
 from harness_server.store.records import Record
 from harness_server.store.values import StartedJob
 from harness_server.tools.builtin.job import describe_state
+from harness_server.tools.builtin.shell import with_note
 
 MAX_OUTPUT = 2000
 # If many jobs have ended at once, only the latest have their output quoted.
@@ -28,10 +29,11 @@ async def pending_records(state: JobState, shells: ShellManager) -> list[Record]
         job, output = jobs.get(started.call_id), ""
         if started in ended[-MAX_QUOTED:]:
             output = await asyncio.to_thread(_last_output, started, job, shells)
+        if job and job.proxy and (notes := await job.proxy.gate.take_notes()):
+            output = with_note(output, notes)
         how = describe_state(job) if job else _FORKED if started.call_id in state.inherited else _LOST
         notice = f"Job {started.number}{':' if job else ''} {how}."
-        status = job.process.status if job and not job.process.outlived_shell else None
-        event = ev.JobEnded(started.call_id, started.number, status)
+        event = ev.JobEnded(started.call_id, started.number, job.exit_code if job else None)
         records.append(
             Record(event, md.Metadata(notice=notice, quoted=f"$ {started.command}\n{output}".strip()))
         )

@@ -2,8 +2,10 @@
 
 import asyncio
 import errno
+import re
 import signal
 import stat
+import time
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -35,6 +37,9 @@ MAX_SECONDS = 3600
 TIMEOUT_ADVICE = "Raise timeout, or set background to true."
 # How long to watch a background command, so that the model sees an instant failure in the same step.
 _BACKGROUND_WAIT = 0.3
+# How long a server gets to listen, so that the result can name its port.
+_LISTEN_WAIT = 2.0
+_BACKGROUND_OPERATOR = re.compile(r"(?<![&|<>])&(?![&>])")
 
 
 class Arguments(Struct, frozen=True):
@@ -172,10 +177,15 @@ async def _wait(process: Process, proxy: CommandProxy | None, seconds: float, ct
     return in_time
 
 
-async def _add_job(spec: CommandSpec, process: Process, ctx: Context) -> Job:
-    """Makes a command a job, and gives a server time to listen, so that the result can name its port."""
-    job = ctx.shells.add_job(spec, process)
-    await ctx.shells.table.wait_for_start(job)
+async def _add_job(spec: CommandSpec, process: Process, ctx: Context, *, background: bool) -> Job:
+    """Makes a command a job, and waits for a port if it may be a server that is still starting."""
+    job, seconds = ctx.shells.add_job(spec, process), 0.0
+    if background:
+        seconds = _LISTEN_WAIT
+    # Without `&`, what is left has detached itself, as `git gc` does. A server does so once it listens.
+    elif _BACKGROUND_OPERATOR.search(spec.command):
+        seconds = process.began + _LISTEN_WAIT - time.time()
+    await ctx.shells.table.wait_for_start(job, seconds)
     return job
 
 
@@ -188,6 +198,8 @@ async def run(args: Arguments, ctx: Context) -> Output:
     seconds = _BACKGROUND_WAIT if args.background else min(args.timeout or DEFAULT_SECONDS, MAX_SECONDS)
     process = ctx.shells.start(spec)
     try:
+        # Setting up the sandbox can take longer than a background command is watched.
+        await process.started.wait()
         in_time = await _wait(process, None if args.background else spec.proxy, seconds, ctx)
     except BaseException:
         if spec.proxy:
@@ -195,7 +207,7 @@ async def run(args: Arguments, ctx: Context) -> Output:
         await process.stop()
         raise
     if args.background and not process.start_error:
-        job = await _add_job(spec, process, ctx)
+        job = await _add_job(spec, process, ctx, background=True)
         if started := _started(job):
             advice = "Use the job tool to read its output, wait for it or stop it."
             note = f"Started as job {job.number}.{ports_note(job)} {advice}"
@@ -207,7 +219,7 @@ async def run(args: Arguments, ctx: Context) -> Output:
         await process.stop()
         note = f"Timed out after {seconds:g} s and was stopped. {TIMEOUT_ADVICE}"
         return Output(await with_hint(with_note(process.output.take(), note), spec, process), failed=True)
-    leftover = None if process.all_exited.is_set() else await _add_job(spec, process, ctx)
+    leftover = None if process.all_exited.is_set() else await _add_job(spec, process, ctx, background=False)
     text, started = process.output.take(), _started(leftover) if leftover else None
     if failed := process.status != 0 or bool(process.exceeded):
         text = with_note(text, f"Failed: {describe_exit(process)}.")

@@ -5,7 +5,10 @@ import asyncio
 import pytest
 from msgspec.structs import replace
 
+from harness_server.agent.context import job_notices
 from harness_server.processes.network.gate import MAX_OPEN_QUESTIONS
+from harness_server.state.jobs import JobState
+from harness_server.store.values import StartedJob
 from support.network import next_hop
 from support.site import Page
 
@@ -161,3 +164,13 @@ async def test_a_mirror_on_the_machines_loopback_needs_no_host_ports(session, si
     call = session.start(f"curl -sS {site.url}")
     (await session.next_question())(True)
     assert await call == "hello\n"
+
+
+async def test_the_notice_of_a_jobs_end_explains_a_denial(session):
+    await session.run("curl -sf a.test", background=True)
+    (await session.next_question())(False)
+    job = session.shells.jobs[1]
+    await job.process.all_exited.wait()
+    state = JobState({job.call_id: StartedJob(job.call_id, 1, job.command)})
+    [record] = await job_notices.pending_records(state, session.shells)
+    assert "a.test was not allowed. The user said: not that one." in record.meta.quoted

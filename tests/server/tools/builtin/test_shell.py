@@ -3,6 +3,7 @@ import os
 import re
 import socket
 import sys
+import time
 import tracemalloc
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 
 from harness_protocol.values import Preview
 from harness_server.processes.capture import SPILL_HEAD, SPILL_TAIL
+from harness_server.tools.builtin import shell
 
 # Every process that the command starts after this inherits the FIFO's writing end.
 HOLD = "exec 3>held; "
@@ -176,7 +178,7 @@ async def test_a_job_outlives_a_cancelled_wait_but_not_stop(caller, all_ended):
 
 
 async def test_a_result_names_the_port_of_a_server_that_is_slow_to_start(caller, monkeypatch):
-    monkeypatch.setattr("harness_server.processes.job_table._START_SECONDS", 30)
+    monkeypatch.setattr(shell, "_LISTEN_WAIT", 30)
     code = """import socket, time
 while time.process_time() < 0.3: pass
 server = socket.create_server(("127.0.0.1", 0))
@@ -188,3 +190,37 @@ exit(3)"""
     socket.create_connection(("127.0.0.1", port)).close()
     # The shell's 0 is not the server's status.
     assert "ended, status unknown" in await caller.text("job", action="wait")
+
+
+async def test_a_process_that_the_command_has_killed_is_no_job(caller):
+    slow_to_go = "trap 'sleep 0.02; exit' TERM; touch up; while :; do sleep 0.01; done"
+    command = f'sh -c "{slow_to_go}" &>/dev/null & until [ -e up ]; do sleep 0.01; done; kill $!; echo ok'
+    assert await caller.text("shell", command=command) == "ok\n"
+
+
+async def test_a_busy_process_that_detached_itself_is_not_waited_for(caller, monkeypatch):
+    monkeypatch.setattr(shell, "_LISTEN_WAIT", 3600)
+    caller.put("detach", "while :; do :; done &")
+    assert "is now job 1" in await caller.text("shell", command="sh detach 2>&1 && true")
+    await caller.shells.stop_jobs()
+
+
+async def test_a_background_command_that_is_slow_to_fail_to_start_is_no_job(caller, monkeypatch):
+    def spawn(*_):
+        time.sleep(0.05)
+        raise OSError("no room")
+
+    monkeypatch.setattr(shell, "_BACKGROUND_WAIT", 0)
+    monkeypatch.setattr(caller.shells, "_spawn", spawn)
+    assert "could not start: no room" in await caller.failure("shell", command="true", background=True)
+    assert not caller.shells.jobs
+
+
+async def test_a_left_behind_process_is_not_listed_with_its_shells_status(caller):
+    os.mkfifo(caller.folder / "gate")
+    await caller.text("shell", command="(read <gate; exit 3) &")
+    (caller.folder / "gate").write_text("\n")
+    job = caller.shells.jobs[1]
+    await job.process.all_exited.wait()
+    listed = caller.shells.table.describe(job)
+    assert (listed.state, listed.exit_code) == ("ended", None)

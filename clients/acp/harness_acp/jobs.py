@@ -4,7 +4,7 @@ import asyncio
 
 from acp import schema as acp
 
-from harness.job_commands import NO_OUTPUT, format_jobs, link_note, parse_request, read_output, stop_job
+from harness.job_commands import NO_OUTPUT, link_note, list_jobs, parse_request, read_output, stop_job
 from harness_acp.markdown import fenced
 from harness_acp.thread import Thread
 
@@ -12,7 +12,7 @@ from harness_acp.thread import Thread
 async def run_jobs_command(thread: Thread, rest: str) -> acp.StopReason:
     request, session = parse_request(rest), thread.session
     if request.action == "list":
-        await _show(thread, format_jobs(await session.jobs.list()))
+        await _show(thread, await list_jobs(session))
     elif request.action == "stop":
         await _show(thread, await stop_job(session, request.number))
     elif request.action == "open":

@@ -257,7 +257,7 @@ class Thread:
     async def _announce_ports(self) -> None:
         # A note would split the reply that is streaming, so it waits for the reply's event.
         if not self.transcript.mid_reply:
-            for notice in self._port_notices.take(self._jobs):
+            for notice in self._port_notices.take(self._jobs, self.session.jobs.may_preview):
                 await self.transcript.note(notice)
 
     def _complete_prompts(self, event: ev.Event) -> None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import compress
 
 from harness.formatting import shorten
 from harness.session import Session
@@ -13,7 +14,7 @@ from harness_protocol.jobs import Job, PreviewLink
 
 NO_JOBS = "This session has no background jobs."
 NO_OUTPUT = "The job has printed nothing."
-JOBS_USAGE = "/jobs output NUMBER [--follow], /jobs stop NUMBER or /jobs open NUMBER [--port N]"
+_OUTPUT, _STOP, _OPEN = "/jobs output NUMBER [--follow]", "/jobs stop NUMBER", "/jobs open NUMBER [--port N]"
 _POLL_SECONDS = 0.5
 _LONGEST_HELD_LINE = 64_000
 
@@ -40,7 +41,7 @@ def parse_request(text: str) -> JobsRequest:
             if not re.fullmatch(r"[0-9]{1,5}", port) or not 1 <= int(port) <= 65535:
                 raise InvalidParams("--port takes a number from 1 to 65535. /jobs lists each job's ports.")
             return JobsRequest("open", _job_number(number), port=int(port))
-    raise InvalidParams(f"Write /jobs, {JOBS_USAGE}.")
+    raise InvalidParams(f"Write /jobs, {_OUTPUT}, {_STOP} or {_OPEN}.")
 
 
 def _job_number(word: str) -> int:
@@ -73,13 +74,14 @@ def format_ports(job: Job) -> str:
     return f"{'port' if len(numbers) == 1 else 'ports'} {', '.join(map(str, numbers))}" if numbers else ""
 
 
-def format_jobs(jobs: Sequence[Job]) -> str:
-    """Formats a session's jobs for `/jobs`."""
-    lines = []
+async def list_jobs(session: Session) -> str:
+    """Lists a session's jobs for `/jobs`, with the commands that this device may use on them."""
+    jobs, lines = await session.jobs.list(), []
+    usage = compress((_OUTPUT, _STOP, _OPEN), (True, session.jobs.may_stop, session.jobs.may_preview))
     for job in jobs:
         facts = filter(None, (format_state(job), f"started {format_age(job)} ago", format_ports(job)))
         lines += [f"Job {job.number}: {' · '.join(facts)}", f"  {shorten(job.command)}"]
-    return "\n".join([*lines, "", f"Use {JOBS_USAGE}."]) if jobs else NO_JOBS
+    return "\n".join([*lines, "", f"Use {' or '.join(usage)}."]) if jobs else NO_JOBS
 
 
 def link_note(link: PreviewLink) -> str:
@@ -124,11 +126,11 @@ class PortNotices:
         # Numbers start again when a session is reloaded, so a job is known by its start too.
         self._announced: set[tuple[int, str]] = set()
 
-    def take(self, jobs: Sequence[Job]) -> list[str]:
+    def take(self, jobs: Sequence[Job], may_preview: bool) -> list[str]:
         new = [job for job in jobs if job.ports and (job.number, job.started) not in self._announced]
         self._announced.update((job.number, job.started) for job in new)
         return [
-            f"Job {job.number} listens on {format_ports(job)}. "
-            f"To open it in your browser: /jobs open {job.number}"
+            f"Job {job.number} listens on {format_ports(job)}."
+            + (f" To open it in your browser: /jobs open {job.number}" if may_preview else "")
             for job in new
         ]

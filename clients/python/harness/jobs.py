@@ -10,6 +10,16 @@ class Jobs:
         self._rpc = rpc
         self._id = session_id
 
+    @property
+    def may_stop(self) -> bool:
+        """Whether this device's role allows `stop`."""
+        return self._may(m.JOB_STOP.name)
+
+    @property
+    def may_preview(self) -> bool:
+        """Whether this device's role allows `preview`."""
+        return self._may(m.JOB_PREVIEW.name)
+
     async def list(self) -> list[j.Job]:
         """Lists the running and recently ended jobs of the session and its subagents, oldest first."""
         return (await self._rpc.call(m.JOB_LIST, j.ListJobs(self._id))).jobs
@@ -25,3 +35,7 @@ class Jobs:
     async def preview(self, number: int, port: int | None = None) -> j.PreviewLink:
         """Returns a link that opens a job's port in one browser. By default, that is its lowest port."""
         return await self._rpc.call(m.JOB_PREVIEW, j.OpenPreview(self._id, number, port))
+
+    def _may(self, method: str) -> bool:
+        info = self._rpc.dialer.server_info
+        return bool(info and method in info.capabilities["methods"])

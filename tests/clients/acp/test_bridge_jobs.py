@@ -5,6 +5,7 @@ from acp import RequestError
 
 from support.box import eventually
 from support.model_server import Reply, call
+from support.site import Page, Site
 
 SERVER = "echo '``` ![x](http://x.invalid)'; python -u -m http.server 8123 --bind 127.0.0.1"
 
@@ -38,3 +39,21 @@ async def test_a_job_is_announced_followed_opened_and_stopped(box, editor):
     await editor.prompt("/jobs stop 1")
     assert "Stopped job 1" in editor.text()
     assert editor.text().count("listens on") == 1
+
+
+async def test_two_hosts_are_asked_about_at_once_and_a_job_asks_after_its_turn(box, editor):
+    with Site() as site:
+        site.pages["/"] = Page(b"hello\n")
+        a, b, c = (f"curl -s --noproxy '' {name}.localhost:{site.server_port}" for name in "abc")
+        job = call("shell", command=f"until [ -e go ]; do sleep 0.05; done; {c} -o got", background=True)
+        await editor.new(job, call("shell", command=f"{a} & {b}; wait"), "Done.")
+        await editor.agent.set_session_mode(session_id=editor.session_id, mode_id="sandbox-edit")
+        turn = editor.start()
+        for question in (await editor.questions.get(), await editor.questions.get()):
+            assert f"{a} & {b}" in question.call.content[0].content.text
+            question.choose("once")
+        assert (await turn).stop_reason == "end_turn"
+        assert box.messages()[-1]["content"] == "hello\n" * 2
+        box.write("go", "")
+        (await editor.questions.get()).choose("once")
+        await eventually((box.project / "got").exists)

@@ -122,6 +122,7 @@ class Chat:
         info, events = await session.info(), await session.events(limit=PAGE_SIZE)
         self._session, self.unused, self.oldest_seq = session, new, events[0].seq
         self.footer, self.pending, self.shown_worktree_version = status.Footer(info), None, None
+        self.footer.may_preview = session.jobs.may_preview
         self._next_requests.clear()
         self._port_notices = PortNotices()
         self.transcript = Transcript(self.display.show, self.client_name)
@@ -150,8 +151,8 @@ class Chat:
         if (buffer := self.composer.buffer).text.startswith("/") and not buffer.complete_state:
             buffer.start_completion()
 
-    async def leave(self) -> str | None:
-        """Leaves the session and returns its id. An unused session is deleted, and gives None."""
+    async def leave(self) -> Session | None:
+        """Leaves the session and returns it. An unused session is deleted, and gives None."""
         if self._stream_task:
             self._stream_task.cancel()
         self.stop_following()
@@ -161,7 +162,7 @@ class Chat:
                 if (await session.info()).title is None:
                     await session.delete()
                     return None
-        return session.id if session else None
+        return session
 
     async def send(self, text: str, delivery: Delivery, *, typed: str = "", expand: bool = False) -> None:
         """Sends a message. Only paths in the `typed` part attach files, since a pasted log must not."""
@@ -267,7 +268,7 @@ class Chat:
                 self.transcript.note(f"warning: {update.message}", "yellow")
             case JobsChanged():
                 self.footer.jobs = update.jobs
-                for notice in self._port_notices.take(update.jobs):
+                for notice in self._port_notices.take(update.jobs, self.footer.may_preview):
                     self.transcript.note(notice, "cyan")
             case Presence():
                 if self._daemon_started not in (None, update.daemon_started):

@@ -66,13 +66,13 @@ async def open_chat(
             # An unsent draft goes to the history.
             chat.composer.take()
             working = chat.busy
-            session_id = await chat.leave()
-        if session_id and show_attach_hint:
+            session = await chat.leave()
+        if session and show_attach_hint:
             where = f" --url {target.url}" if target.url else ""
             status = "The turn goes on. " if working else ""
-            echo_err(f"\n{status}To come back: harness attach {short_id(session_id)}{where}", dim=True)
+            echo_err(f"\n{status}To come back: harness attach {short_id(session.id)}{where}", dim=True)
             if not chat.footer.offline:
-                mention_running_jobs(chat.footer.jobs, session_id)
+                mention_running_jobs(chat.footer.jobs, session)
 
 
 def _start(chat: Chat, find: Find | None) -> None:

@@ -76,6 +76,7 @@ class Footer:
     context: ContextUse | None = None
     others: list[Actor] = field(default_factory=list)
     jobs: list[Job] = field(default_factory=list)
+    may_preview: bool = False
     offline: bool = False
     # A message that briefly replaces the footer, and when it expires.
     hint: tuple[str, float] = "", 0.0
@@ -115,15 +116,16 @@ class Footer:
         """A row for each running job. If there are too many, the latest that listen on a port are shown."""
         jobs = [job for job in self.jobs if job.state == "running"]
         shown = sorted(jobs, key=lambda job: bool(job.ports))[-MAX_JOBS:]
-        rows = [_job_row(job) for job in jobs if job in shown]
+        rows = [_job_row(job, self.may_preview) for job in jobs if job in shown]
         return rows + (
             [paint(f"  {len(jobs) - MAX_JOBS} more: /jobs", "dim")] if len(jobs) > MAX_JOBS else []
         )
 
 
-def _job_row(job: Job) -> str:
+def _job_row(job: Job, may_preview: bool) -> str:
     start, facts = f"  job {job.number}: ", f" · {format_age(job)}"
     if job.ports:
-        facts += f" · {truncate(format_ports(job), 24)} · /jobs open {job.number}"
+        facts += f" · {truncate(format_ports(job), 24)}"
+        facts += f" · /jobs open {job.number}" if may_preview else ""
     command = truncate(shorten(job.command), max(8, min(60, width() - len(start + facts))))
     return paint(truncate(start + command + facts, width()), "dim")

@@ -96,7 +96,7 @@ async def follow_turn(
     status = _report(result, quiet=as_json)
     if not as_json:
         with suppress(HarnessError):
-            mention_running_jobs(await session.jobs.list(), session.id)
+            mention_running_jobs(await session.jobs.list(), session)
     if not as_json and not result.paused:
         with suppress(HarnessError):
             info = await session.info()

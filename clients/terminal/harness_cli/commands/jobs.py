@@ -115,7 +115,8 @@ async def _list(client: Client, session_id: str | None, as_json: bool) -> None:
         echo_err("No background job is running." if session_id is None else NO_JOBS)
     else:
         print_table(("JOB", "SESSION", "STATE", "AGE", "PORTS", "COMMAND"), [_row(job) for job in found])
-        if job := next((job for job in reversed(found) if job.ports), None):
+        job = next((job for job in reversed(found) if job.ports), None)
+        if job and (await client.session(job.session_id)).jobs.may_preview:
             name = f"{job.number} {short_id(_top_session(job))}"
             echo_err(f"To open a port in your browser: harness jobs open {name}", dim=True)
 

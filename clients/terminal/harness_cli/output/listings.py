@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from harness import Job, SessionInfo
+from harness import Job, Session, SessionInfo
 from harness.formatting import format_cost
 from harness.job_commands import format_ports, running
 from harness_cli.output.screen import (
@@ -35,14 +35,15 @@ def session_row(info: SessionInfo) -> tuple[str, ...]:
     )
 
 
-def mention_running_jobs(jobs: list[Job], session_id: str) -> None:
+def mention_running_jobs(jobs: list[Job], session: Session) -> None:
     """Says which jobs outlast the command that is ending, and how to open and stop them."""
     for job in running(jobs):
-        name = f"{job.number} {short_id(session_id)}"
+        name = f"{job.number} {short_id(session.id)}"
         echo_err(f"Job {job.number} is still running: {one_line(job.command, 60)}")
-        if job.ports:
+        if job.ports and session.jobs.may_preview:
             echo_err(f"  It listens on {format_ports(job)}. To open it: harness jobs open {name}")
-        echo_err(f"  To stop it: harness jobs stop {name}")
+        if session.jobs.may_stop:
+            echo_err(f"  To stop it: harness jobs stop {name}")
 
 
 def show_context(use: ContextUse) -> None:

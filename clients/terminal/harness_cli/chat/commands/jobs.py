@@ -3,7 +3,7 @@
 import asyncio
 import threading
 
-from harness.job_commands import NO_OUTPUT, format_jobs, link_note, parse_request, read_output, stop_job
+from harness.job_commands import NO_OUTPUT, link_note, list_jobs, parse_request, read_output, stop_job
 from harness_cli.chat.chat import Chat
 from harness_cli.chat.paint import paint, paint_lines
 from harness_cli.output.browser import open_private_link
@@ -14,7 +14,7 @@ async def jobs(chat: Chat, rest: str) -> None:
     """List background jobs; /jobs output|stop|open NUMBER"""
     request = parse_request(rest)
     if request.action == "list":
-        chat.transcript.block(paint_lines(format_jobs(await chat.session.jobs.list())))
+        chat.transcript.block(paint_lines(await list_jobs(chat.session)))
     elif request.action == "stop":
         chat.transcript.note(await stop_job(chat.session, request.number))
     elif request.action == "open":

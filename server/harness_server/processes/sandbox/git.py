@@ -15,6 +15,7 @@ _MAX_NESTED = 16
 _MAX_SCANNED = 200
 _NEW_CONFIG = b"[core]\n\trepositoryformatversion = 0\n\tbare = false\n\tlogallrefupdates = true\n"
 _WORKTREE = re.compile(r'^[ \t]*worktree[ \t]*=[ \t]*"?(.*?)"?[ \t]*$', re.MULTILINE)
+_BARE = re.compile(r"^[ \t]*bare[ \t]*(=[ \t]*(true|yes|on|1)[ \t]*)?$", re.MULTILINE | re.IGNORECASE)
 
 
 def folder_of(root: Path) -> Path | None:
@@ -37,6 +38,16 @@ def claims(folder: Path, root: Path) -> bool:
         named = _resolve(folder, os.path.dirname(_read(folder / "gitdir")))
         return named == root and _resolve(folder, _read(folder / "commondir")) == repository(folder)
     return any(_resolve(folder, name) == root for name in _WORKTREE.findall(_read(folder / "config")))
+
+
+def forbids_placeholder(main: Path) -> bool:
+    """Whether a `commondir` placeholder would mislead the user's git about where the working tree is.
+
+    That file makes git ignore `core.bare` and `core.worktree`. A submodule's `.git` file says the same.
+    """
+    config = _read(main / "config")
+    trees = _WORKTREE.findall(config) if main.name == ".git" else ()
+    return bool(_BARE.search(config)) or any(_resolve(main, name) != main.parent for name in trees)
 
 
 def guards(root: Path, folder: Path | None, placeholders: bool) -> Iterator[Guard]:

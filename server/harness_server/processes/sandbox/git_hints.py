@@ -18,6 +18,10 @@ _ANY_STATUS = (
 )
 _FAILED = (
     (
+        r"packed-refs\.lock': Read-only file",
+        f"The sandbox cannot delete this repository's branches, tags or last stash. To do that, {_ALONE}",
+    ),
+    (
         r"\.git/hooks\S*: Read-only file|Read-only file system: \S*\.git/hooks",
         "The sandbox keeps git's hooks read-only. To install one, run that one command with sandbox: false, "
         "which asks the user.",

@@ -5,7 +5,7 @@ import stat
 import tempfile
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from enum import Enum, auto
 from functools import lru_cache
 from pathlib import Path
@@ -161,17 +161,31 @@ class Layout:
         root = self.config.root
         folder = git.folder_of(root)
         own_worktree = self.config.project is not None
-        if folder and (own_worktree or not _within(folder, self._writable)) and git.claims(folder, root):
+        if folder:
             main = git.repository(folder)
-            if self.view(main) is not View.HIDE and not _within(main, [self._state, *self.hidden]):
+            linked = (own_worktree or not _within(folder, self._writable)) and git.claims(folder, root)
+            if linked and own_worktree:
                 # A session's worktree can commit, but the user's index, stash and branches are not its own.
-                needed = [folder, main / "objects", main / "lfs"] if own_worktree else [main]
-                self.views[main] = View.READ
-                for path in filter(os.path.isdir, needed):
-                    if not os.path.islink(path):
-                        self.views[path] = View.WRITE
-                        self._writable.append(path)
+                self._open_only(main, [folder, main / "objects", main / "lfs"])
+            elif (linked or self.view(main) is View.WRITE) and git.forbids_placeholder(main):
+                # With no placeholder, only a read-only folder keeps a command from making `commondir`.
+                with suppress(OSError):
+                    (main / "logs").mkdir()
+                shared = [main / name for name in ("objects", "lfs", "refs", "logs", "reftable")]
+                self._open_only(main, shared if folder == main else [folder, *shared])
+            elif linked:
+                self._open_only(main, [main])
         return git.guards(root, folder, placeholders)
+
+    def _open_only(self, repository: Path, folders: Iterable[Path]) -> None:
+        """Makes a repository read-only, apart from `folders`."""
+        if self.view(repository) is View.HIDE or _within(repository, [self._state, *self.hidden]):
+            return
+        self.views[repository] = View.READ
+        for path in filter(os.path.isdir, folders):
+            if not os.path.islink(path):
+                self.views[path] = View.WRITE
+                self._writable.append(path)
 
     def _apply_allow_lists(self, readable: list[Path], writable: list[Path]) -> None:
         for path in filter(os.path.exists, readable):

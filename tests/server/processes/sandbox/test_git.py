@@ -79,6 +79,19 @@ async def test_a_linked_worktree_commits(jail, new_jail):
     await jail.denies(f"touch {own}/commondir")
 
 
+async def test_a_bare_repository_stays_bare_for_the_users_git_while_its_worktree_commits(jail, new_jail):
+    new_jail("seed").outside(INIT)
+    jail.outside("git clone -q --bare ../seed .bare; echo gitdir: .bare >.git; git worktree add -q work")
+    linked = new_jail("project/work")
+    for each in (linked, jail):
+        await each.run("sleep 30 &")
+    await linked.run(f"{COMMIT} && git switch -qc other")
+    assert jail.outside("git rev-parse --is-bare-repository") == "true\n"
+    assert "cannot delete" in await linked.failure("shell", command="git branch -D work")
+    await linked.failure("shell", command="echo . >../.bare/commondir")
+    await jail.denies("echo . >.bare/commondir", "mv .bare moved")
+
+
 async def test_a_submodule_commits(jail, new_jail):
     new_jail("library").outside(INIT)
     jail.outside(f"{INIT}; git -c protocol.file.allow=always submodule -q add ../library vendor/library")

@@ -353,6 +353,9 @@ async def test_over_random_histories(box, seed):
         assert (await session.turn(words()))["error"] is None
         if rng.random() < 0.3:
             await session.call("compact")
+            # The model's thread draws from `rng` too, so a seed repeats only if the two take turns.
+            while (await session.call("get"))["compacting"]:
+                await asyncio.sleep(0.01)
     await session.turn()
     assert_sound(box, window)
 
@@ -367,7 +370,10 @@ async def test_over_random_histories(box, seed):
         messages = request.body["messages"]
         assert messages[1]["content"].startswith(session.all("instructions")[0]["text"])
         assert compacted or messages[: len(previous)] == previous
-        expected, previous = last_touched | (set() if compacted else expected), messages
-        assert sorted(
-            re.findall(r"\(from (.+)/AGENTS.md\)", "\n".join(m["content"] or "" for m in messages))
-        ) == sorted(expected)
+        text = "\n".join(m["content"] or "" for m in messages)
+        sent = re.findall(r"\(from (.+)/AGENTS.md\)", text)
+        # Where even a compaction leaves no room for a file, the model is sent its name.
+        deferred = re.findall(r'"([a-c/]+)/AGENTS.md"', "".join(re.findall("There was no room.*", text)))
+        expected = (last_touched | (set() if compacted else expected)) - (set(deferred) - set(sent))
+        assert sorted(sent) == sorted(expected)
+        previous = messages

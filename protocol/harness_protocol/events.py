@@ -313,22 +313,46 @@ class WorktreeChanged(BaseEvent, frozen=True, tag="worktree_changed"):
     by: v.Actor | None = None
 
 
-class Undone(BaseEvent, frozen=True, tag="undone"):
-    """A turn's file changes were undone. `left` gives the reason for each file that was not restored."""
+class FilesRestored(BaseEvent, frozen=True):
+    """Base for the events that put files back. `left` has the reason for each path not restored."""
 
     of_turn: str
     restored: tuple[str, ...]
     left: dict[str, str]
     # The `restored` files that were deleted, because they did not exist in the restored state.
     removed: tuple[str, ...] = ()
+    # The `restored` files in which someone's later edit to other lines was kept.
+    merged: tuple[str, ...] = ()
+    # The turn's number, and the start of its first message.
+    turn: int | None = None
+    title: str = ""
+    # One line for each thing that was put back in git, such as a branch. Its files are not in `restored`.
+    git: tuple[str, ...] = ()
+    # The commands of the jobs that were stopped, because they were writing those files.
+    stopped_jobs: tuple[str, ...] = ()
 
 
-class Redone(BaseEvent, frozen=True, tag="redone"):
-    of_turn: str
-    restored: tuple[str, ...]
-    left: dict[str, str]
-    # The `restored` files that were deleted, because they did not exist in the restored state.
-    removed: tuple[str, ...] = ()
+class Undone(FilesRestored, frozen=True, tag="undone"):
+    """A turn's changes were undone, or if `partial`, only one file or hunk of them."""
+
+    partial: bool = False
+
+
+class Rewound(FilesRestored, frozen=True, tag="rewound"):
+    """The session returned to just before `of_turn`, whose message was `text`.
+
+    If that includes the conversation, the model no longer has the turns from the event `since` onwards.
+    """
+
+    restore: Annotated[str, one_of(v.RewindScope)] = "both"
+    text: str = ""
+    since: int = 0
+
+
+class Redone(FilesRestored, frozen=True, tag="redone"):
+    """The last undo or rewind was taken back. `rewind` is the `seq` of the latter's event."""
+
+    rewind: int | None = None
 
 
 class CompactionStarted(BaseEvent, frozen=True, tag="compaction_started"):
@@ -392,6 +416,7 @@ Event = (
     | Checkpoint
     | WorktreeChanged
     | Undone
+    | Rewound
     | Redone
     | CompactionStarted
     | Compacted

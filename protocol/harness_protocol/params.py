@@ -225,6 +225,27 @@ class DiffOf(InSession, frozen=True):
     turn_id: Name | None = None
 
 
+class Undo(InSession, frozen=True):
+    """Selects what to take back: by default all of the last turn that changed anything and is not undone.
+
+    `turn_id` names another turn. `path` narrows it to one file or folder, in the last turn that changed it.
+    `hunk` narrows that to the hunk with this `@@ … @@` header in `session/diff`, for the same `turn_id`.
+    """
+
+    turn_id: Name | None = None
+    path: PathText | None = None
+    hunk: Name | None = None
+    uncertain: v.Uncertain = "ask"
+
+
+class Rewind(InSession, frozen=True):
+    """Returns to just before the turn with this number, as `session/turns` lists it."""
+
+    turn: Annotated[int, Meta(ge=1, le=2**53)]
+    restore: v.RewindScope = "both"
+    uncertain: v.Uncertain = "ask"
+
+
 class VersionsOf(DiffOf, frozen=True):
     """Selects a file to compare: the pending edit `approval_id`, or a `path` that `session/diff` lists."""
 

@@ -85,11 +85,29 @@ class ContextUse(Struct, frozen=True):
 
 
 class Restoration(Struct, frozen=True):
-    """The first 1,000 files of an undo or redo. `seq` is its event's, or null if there was nothing to do."""
+    """The first 1,000 files of an undo, redo or rewind. `seq` is its event's, or null with nothing to do."""
 
     seq: int | None
     restored: list[str]
     left: dict[str, str]
+
+
+class RewindPoint(Struct, frozen=True):
+    """A turn that a session can be rewound to just before. `text` and `paths` are only the first part."""
+
+    turn: int
+    turn_id: str
+    time: str
+    text: str
+    files: int
+    paths: list[str]
+    undone: bool
+
+
+class RewindPoints(Struct, frozen=True):
+    """The turns of the conversation as it now stands, oldest first, up to the last 500."""
+
+    turns: list[RewindPoint]
 
 
 class ChangedTurn(Struct, frozen=True):

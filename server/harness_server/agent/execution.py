@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from harness_protocol import events as ev
 from harness_protocol.values import CallStatus, Image
-from harness_server.agent.checkpointer import Checkpointer
+from harness_server.agent.checkpoints.checkpointer import Checkpointer
 from harness_server.agent.gate import Allowed
 from harness_server.common.text import clean, clip
 from harness_server.permissions.access import Command, Edit, Edits, SaveSkill

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from harness_protocol import events as ev
 from harness_protocol.values import Actor, CallStatus, ScopeOffer
 from harness_server.agent import execution, location_guard, unsandboxed
-from harness_server.agent.checkpointer import Checkpointer
+from harness_server.agent.checkpoints.checkpointer import Checkpointer
 from harness_server.agent.gate import (
     STALE,
     Allowed,
@@ -236,7 +236,7 @@ class ToolRunner(Struct, frozen=True):
             sync=first.may_write or first.call.approved or isinstance(first.access, Outside),
         ):
             return
-        with self.checkpointer.running(saved):
+        with self.checkpointer.comparison.running(saved):
             work = asyncio.gather(*map(self._execute, batch), return_exceptions=True)
             try:
                 # A write cannot be stopped halfway, so a cancel waits for its result.

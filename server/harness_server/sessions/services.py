@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 from harness_protocol.errors import InvalidParams
 from harness_protocol.home import Home
-from harness_server.agent.checkpointer import RecentCall
+from harness_server.agent.checkpoints.comparison import RecentCall
 from harness_server.common.text import clean
 from harness_server.instructions.place import Place, find_root
 from harness_server.mcp.pool import ServerPool

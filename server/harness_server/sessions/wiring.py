@@ -4,7 +4,8 @@ from functools import partial
 
 from msgspec import Struct
 
-from harness_server.agent.checkpointer import Checkpointer
+from harness_server.agent.checkpoints.checkpointer import Checkpointer
+from harness_server.agent.checkpoints.comparison import Comparison
 from harness_server.agent.checks.output_schema import OutputValidator
 from harness_server.agent.checks.runner import CheckRunner
 from harness_server.agent.checks.validity import CheckValidity
@@ -100,9 +101,8 @@ def _tool_runner(
     # A number is not used again after a restart, since the model still knows the earlier job by it.
     jobs.last_number = max(jobs.last_number, log.state.jobs.last_number)
     shells = ShellManager(services.reaper, services.spill(session_id), sandbox, jobs, session_id)
-    checkpointer = Checkpointer(
-        log, services.checkpoints, config.root, shells, services.activity, config.worktree
-    )
+    comparison = Comparison(log, services.checkpoints, config.root, shells, services.activity)
+    checkpointer = Checkpointer(log, services.checkpoints, config.root, shells, comparison, config.worktree)
     unsandboxed = UnsandboxedRuns(log, services.script_trust, config.project)
     hooks = HookRunner(
         session_id,

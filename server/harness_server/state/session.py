@@ -21,6 +21,7 @@ from harness_server.providers.conversation import (
     UserMessage,
 )
 from harness_server.state import notices
+from harness_server.state.baseline import BaselineState
 from harness_server.state.checks import CheckState
 from harness_server.state.file_changes import FileChanges
 from harness_server.state.history import Entry, History, Kind
@@ -83,6 +84,9 @@ class SessionState(Struct):
     pending_notices: list[Entry] = field(default_factory=list)
     instruction_state: InstructionState = field(default_factory=InstructionState)
     file_changes: FileChanges = field(default_factory=FileChanges)
+    baseline: BaselineState = field(default_factory=BaselineState)
+    # The last segment of the write trace that is in the log.
+    traced_through: int = 0
     plan_state: PlanState = field(default_factory=PlanState)
     session_start: SessionStartState = field(default_factory=SessionStartState)
     # The index of notes is sent once, before the first reply after the start or a compaction.
@@ -167,6 +171,9 @@ class SessionState(Struct):
         if isinstance(meta, md.WithTouched):
             self.instruction_state.touched.update(meta.touched)
         self.file_changes.apply(event, meta)
+        self.baseline.apply(event, meta)
+        if isinstance(meta, md.Writing) and meta.saved:
+            self.traced_through = max(self.traced_through, meta.saved.segment)
         self.jobs.apply(event, meta)
         self.skills.apply(event, meta)
         self.session_start.apply(event, meta)
@@ -265,6 +272,7 @@ class SessionState(Struct):
         if not checkout:
             self.folder, self.root = folder, root
         self.file_changes = rebased(self.file_changes, old, root)
+        self.baseline = rebased(self.baseline, old, root)
         self.instruction_state = rebased(self.instruction_state, old, root)
         self.plan_state = rebased(self.plan_state, old, root)
         self.skills = rebased(self.skills, old, root)
@@ -348,6 +356,6 @@ class SessionState(Struct):
 
 
 def _written(saved: Saved) -> list[str]:
-    """Returns the paths that a checkpoint shows were written, leaving out edits outside the project."""
-    paths = (*(path for path, _, _ in saved.changes), *saved.kept)
-    return [path for path in paths if Path(path).is_relative_to(saved.root)]
+    """Returns the paths that a checkpoint shows were written, leaving out those that checks do not cover."""
+    paths, ignored = (*(path for path, _, _ in saved.changes), *saved.kept), set(saved.ignored)
+    return [path for path in paths if path not in ignored and Path(path).is_relative_to(saved.root)]

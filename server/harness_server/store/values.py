@@ -29,7 +29,7 @@ class InstructionSources(Struct, frozen=True, omit_defaults=True):
     stale: tuple[str, ...] = ()
 
 
-# A path, and its versions before and after. None is a file that is absent.
+# A path, and its versions before and after. None is absent, and a version can be a file, link or folder.
 Change = tuple[str, str | None, str | None]
 
 
@@ -45,6 +45,17 @@ class Saved(Struct, frozen=True, omit_defaults=True):
     changes: tuple[Change, ...] = ()
     # Files that were moved in from where no checkpoint reaches, so undo must not delete them.
     kept: tuple[str, ...] = ()
+    # The changed paths that someone else may have written, which undo asks about.
+    uncertain: tuple[str, ...] = ()
+    # The changed paths that checks do not cover: files that git ignores, git's own files, and folders.
+    ignored: tuple[str, ...] = ()
+    # The git folders that hold some of the changed paths.
+    git_folders: tuple[str, ...] = ()
+    # What was written and not saved, such as a dependency folder: the reason, by path.
+    not_saved: dict[str, str] = field(default_factory=dict)
+    # When a command starts: its writes are traced. Afterwards: the last trace segment that this covers.
+    traced: bool = False
+    segment: int = 0
 
 
 class Plan(Struct, frozen=True, omit_defaults=True):

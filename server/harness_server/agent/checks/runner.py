@@ -79,7 +79,7 @@ class CheckRunner(Struct, frozen=True):
         started = ev.CheckStarted(check_id, check.name, check.command)
         since_last = await self._changed_by_others(state.snapshot, saved)
         await self.journal.record([Record(started, md.CheckStarted(saved=saved, changed=since_last))])
-        with checkpointer.running(saved):
+        with checkpointer.comparison.running(saved):
             async with self.validity.monitor(check) as doubts:
                 ran, ran_meta, _ = await execution.execute(allowed, checkpointer)
         passed, command = ran.status == "ok", check.command.strip()
@@ -99,7 +99,7 @@ class CheckRunner(Struct, frozen=True):
         """Lists the files that the user or another session has changed since the snapshot `since`."""
         if not since or not now or not now.snapshot:
             return ()
-        changed = set(await self.tool_runner.checkpointer.changed_between(since, now.snapshot))
+        changed = set(await self.tool_runner.checkpointer.comparison.changed_between(since, now.snapshot))
         return tuple(sorted(changed - {path for path, _, _ in now.changes})[: execution.MAX_NAMED])
 
     async def _authorize(self, check: Check, state: CheckState) -> Allowed | Refused:

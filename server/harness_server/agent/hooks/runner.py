@@ -14,7 +14,7 @@ from harness_protocol import events as ev
 from harness_protocol.errors import HarnessError
 from harness_protocol.limits import MIB
 from harness_server.agent import location_guard
-from harness_server.agent.checkpointer import Checkpointer
+from harness_server.agent.checkpoints.checkpointer import Checkpointer
 from harness_server.agent.gate import CallConfig, HookPending
 from harness_server.agent.hooks.file_rewrites import FileRewrites
 from harness_server.agent.unsandboxed import Consent, UnsandboxedRuns
@@ -146,7 +146,7 @@ class HookRunner(Struct, frozen=True):
         started = ev.HookStarted(hook_id, event, command, call_id)
         await self.journal.record([Record(started, md.HookStarted(saved=saved))])
         began = time.monotonic()
-        with self.checkpointer.running(saved):
+        with self.checkpointer.comparison.running(saved):
             if skipped:
                 # Editing the project's settings or a hook's script must not be a way around the hook.
                 answer = HookOutput("ask" if event == "PreToolUse" else "failed", skipped)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness_server.common.safe_files import LinkInPath, real_folder
 from harness_server.workspace.checkpoints.disk import LINK_MODE, read_entry
-from harness_server.workspace.checkpoints.storage import content_id
+from harness_server.workspace.checkpoints.object_files import content_id
 from harness_server.workspace.checkpoints.values import (
     CheckpointError,
     FileChange,

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from harness_server.common.safe_files import read_or_empty
 from harness_server.common.text import clean
 from harness_server.workspace import git_index
-from harness_server.workspace.checkpoints.storage import content_id
+from harness_server.workspace.checkpoints.object_files import content_id
 from harness_server.workspace.checkpoints.values import Limits
 from harness_server.workspace.tree import TooLarge, unignored
 

@@ -1,11 +1,13 @@
 """The public interface to checkpoints: save, compare, restore and garbage-collect file versions."""
 
+import io
 import os
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 
@@ -13,7 +15,8 @@ from harness_server.common.safe_files import read_or_empty, real_folder
 from harness_server.common.text import clean
 from harness_server.workspace.checkpoints import patches, restoring, snapshots, trees
 from harness_server.workspace.checkpoints.disk import read_entry
-from harness_server.workspace.checkpoints.storage import Storage, content_id
+from harness_server.workspace.checkpoints.object_files import content_id
+from harness_server.workspace.checkpoints.storage import Storage
 from harness_server.workspace.checkpoints.values import (
     CheckpointError,
     FileChange,
@@ -38,9 +41,16 @@ class Checkpoints:
         self._state = _real(folder.parent if folder.parent.name == "state" else folder)
         self._storage = Storage(folder / "checkpoints.db")
         self._limits = limits or Limits()
+        self.objects = self._storage.objects
+        # One folder for each session, with the traced changes that are not in its log yet.
+        self.traces = folder / "traces"
         self._root_locks: dict[Path, threading.Lock] = {}
         # For each root found too large: when to try again, and the `.gitignore` that it had.
         self._too_large: dict[Path, tuple[float, bytes]] = {}
+
+    @property
+    def max_bytes(self) -> int:
+        return self._limits.max_bytes
 
     def version(self, root: Path, path: Path) -> str | None:
         """Saves one file, wherever it is, and returns its version, or None if it is absent or a folder.
@@ -100,6 +110,14 @@ class Checkpoints:
     ) -> str:
         with _as_checkpoint_error("Cannot show the changes"):
             return patches.render(self._storage.get, _real(root), changes, limit, hide)
+
+    def open(self, version: str) -> BinaryIO:
+        """Opens a version's content, which may be too large for memory."""
+        with _as_checkpoint_error("Cannot read the saved copy"):
+            key = split_version(version)[1]
+            with suppress(FileNotFoundError):
+                return open(self.objects / key, "rb")
+            return io.BytesIO(self._storage.get(key))
 
     def content(self, version: str) -> bytes:
         with _as_checkpoint_error("Cannot show the file"):

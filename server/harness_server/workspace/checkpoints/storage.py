@@ -4,16 +4,16 @@ All roots share the objects, so a second worktree of a project costs little. Wri
 with hashing and compression outside them, so that a large snapshot does not hold up an edit elsewhere.
 """
 
-import hashlib
 import sqlite3
 import threading
 import time
 import weakref
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from harness_server.workspace.checkpoints.object_files import content_id
 from harness_server.workspace.checkpoints.values import CheckpointError
 
 TREE_PREFIX = "tree-"
@@ -36,10 +36,6 @@ class MissingObject(CheckpointError):
     """One saved object is missing or damaged, though the checkpoint database itself works."""
 
 
-def content_id(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:40]
-
-
 def _pack(data: bytes) -> bytes:
     # Compressing small files would be a third of a first snapshot's time. Level 0 still adds a checksum.
     return zlib.compress(data, 1 if len(data) > _SMALL_BYTES else 0)
@@ -48,10 +44,14 @@ def _pack(data: bytes) -> bytes:
 class Storage:
     def __init__(self, path: Path) -> None:
         self.path = path
+        # See `object_files.py`.
+        self.objects = path.with_name("objects")
         self._lock = threading.Lock()
         self._db: sqlite3.Connection | None = None
 
     def get(self, key: str) -> bytes:
+        with suppress(FileNotFoundError):
+            return (self.objects / key).read_bytes()
         with self._transaction() as db:
             row = db.execute("SELECT data FROM objects WHERE id = ?", (key,)).fetchone()
         if not row:

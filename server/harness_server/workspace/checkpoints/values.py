@@ -1,8 +1,10 @@
 """The types that the checkpoint API takes and returns.
 
 A version is a file's mode in octal and the id of its content, as in "100644 9f86d0...". None is no file.
+A folder's has "-" for the id. A large file's content may not have been kept.
 """
 
+import stat
 from collections.abc import Callable
 
 import msgspec
@@ -32,12 +34,22 @@ class Limits(msgspec.Struct, frozen=True):
     file_bytes: int = 20_000_000
     tree_bytes: int = 1_000_000_000
     tree_entries: int = 100_000
+    # The budget for all saved copies.
+    max_bytes: int = 10_000_000_000
     # New objects are safe from garbage collection for this long, even if nothing refers to them.
     grace_seconds: float = 3600
 
 
 def make_version(mode: int, content_id: str) -> str:
     return f"{mode:o} {content_id}"
+
+
+def folder_version(mode: int) -> str:
+    return make_version(stat.S_IFDIR | mode & 0o777, "-")
+
+
+def is_folder(version: str | None) -> bool:
+    return version is not None and version.endswith("-")
 
 
 def split_version(version: str) -> tuple[int, str]:

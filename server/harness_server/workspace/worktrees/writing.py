@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from harness_server.workspace.checkpoints import FileChange, patches, restoring
-from harness_server.workspace.checkpoints.storage import content_id
+from harness_server.workspace.checkpoints.object_files import content_id
 from harness_server.workspace.checkpoints.values import make_version
 from harness_server.workspace.worktrees.shadow import MAX_BYTES, Difference, ShadowRepo
 

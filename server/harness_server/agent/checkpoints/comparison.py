@@ -1,10 +1,10 @@
-"""Checkpoints files before a turn's calls change them, and works out afterwards which changes were theirs."""
+"""Finds the changes of calls that cannot be traced, by comparing the project with a baseline."""
 
 import asyncio
 import os
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,14 +14,13 @@ from msgspec.structs import replace
 from harness_protocol import events as ev
 from harness_server.common.text import clean
 from harness_server.processes.jobs import ShellManager
-from harness_server.state.file_changes import STAMP_LAG, WritingCall
+from harness_server.state.baseline import STAMP_LAG, WritingCall
 from harness_server.state.journal import Journal
 from harness_server.store import metadata as md
 from harness_server.store.records import Record
 from harness_server.store.values import Change, Saved
 from harness_server.workspace.checkpoints import CheckpointError, Checkpoints
 from harness_server.workspace.watcher.change import nearest_ctime
-from harness_server.workspace.worktrees import Worktree
 
 
 class RecentCall(Struct):
@@ -33,8 +32,8 @@ class RecentCall(Struct):
     is_edit: bool
 
 
-class Checkpointer(Struct):
-    """Records which files one session's calls change, so that a turn can be checked and undone."""
+class Comparison(Struct):
+    """Snapshots one session's project around its untraced calls, and works out which changes were theirs."""
 
     _journal: Journal
     _checkpoints: Checkpoints
@@ -42,68 +41,18 @@ class Checkpointer(Struct):
     _shells: ShellManager
     # Shared by all sessions.
     _recent_calls: deque[RecentCall]
-    _worktree: Worktree | None
     # Marks this session's recent calls. `self` would keep the session in memory after it is unloaded.
     _owner: object = field(default_factory=object)
-    _warned: set[str] = field(default_factory=set)
     _existed: list[str] = field(default_factory=list)
-    _before: dict[Path, str | None] = field(default_factory=dict)
 
-    async def before_edit(self, path: Path) -> Saved | None:
-        await self._include([path])
-        if any(call.covers(_change_time(str(path))[0]) for call in self._pending_commands()):
-            # A job may have changed this file, which the edit's own time stamp would hide.
-            await self.flush()
-        try:
-            before = await asyncio.to_thread(self._checkpoints.version, self.root, path)
-        except CheckpointError as error:
-            await self._warn(f"This edit cannot be undone. {error}")
-            return None
-        return Saved(str(self.root), editing=(clean(str(path)), before))
+    def may_have_changed(self, path: Path) -> bool:
+        """Whether an untraced job may have changed a file since the last snapshot."""
+        return any(call.covers(_change_time(str(path))[0]) for call in self._pending_commands())
 
-    def after_edit(self) -> Saved | None:
-        """Returns the change that the running edit made to its file, if any. Does blocking I/O."""
-        if not (editing := self._journal.state.file_changes.editing):
-            return None
-        try:
-            after = self._checkpoints.version(self.root, Path(editing[0]))
-        except CheckpointError:
-            return None
-        return Saved(str(self.root), changes=((*editing, after),)) if after != editing[1] else None
-
-    async def before_edits(self, paths: Sequence[Path], named: Sequence[str]) -> Saved:
-        await self._include(paths)
-        await self.flush()
-        self._before, problems = await asyncio.to_thread(self._versions, paths)
-        if problems:
-            await self._warn(f"Not all of these changes can be undone. {problems[0]}")
-        return Saved(str(self.root), named=tuple(named))
-
-    def after_edits(self) -> Saved:
-        """Returns the changes to the files that `before_edits` saved. Does blocking I/O."""
-        before, after = self._before, self._versions(list(self._before))[0]
-        changes = ((clean(str(p)), before[p], after[p]) for p in after if before[p] != after[p])
-        return Saved(str(self.root), changes=tuple(changes))
-
-    async def _include(self, paths: Sequence[Path]) -> None:
-        """Registers edited paths with the worktree, which any session sharing it may accept or remove."""
-        if self._worktree:
-            await asyncio.to_thread(self._worktree.include, paths)
-
-    def _versions(self, paths: Sequence[Path]) -> tuple[dict[Path, str | None], list[str]]:
-        found, problems = {}, []
-        for path in paths:
-            try:
-                # If a parent folder is a symlink, the path leads to a different file from the one to write.
-                is_real = os.path.realpath(path.parent) == str(path.parent)
-                found[path] = self._checkpoints.version(self.root, path) if is_real else None
-            except CheckpointError as error:
-                problems.append(str(error))
-        return found, problems
-
-    async def before_command(self, named: Sequence[str], paths: Sequence[Path]) -> Saved | None:
+    async def before_command(
+        self, named: Sequence[str], paths: Sequence[Path], warn: Callable[[str], Awaitable[None]]
+    ) -> Saved | None:
         """Snapshots the project before a command. `paths` are all it names; `named`, those in the project."""
-        await self.flush()
         non_utf8: list[str] = []
 
         def save() -> str:
@@ -113,12 +62,10 @@ class Checkpointer(Struct):
         try:
             snapshot = await asyncio.to_thread(save)
         except CheckpointError as error:
-            await self._warn(f"What commands change cannot be undone. {error}")
+            await warn(f"What commands change cannot be undone. {error}")
             return None
         if non_utf8:
-            await self._warn(
-                f"Undo does not cover names that are not UTF-8, such as {min(non_utf8)}. Rename them."
-            )
+            await warn(f"Undo does not cover names that are not UTF-8, such as {min(non_utf8)}. Rename them.")
         return Saved(str(self.root), snapshot, named=tuple(named))
 
     def after_command(self) -> Saved | None:
@@ -150,11 +97,6 @@ class Checkpointer(Struct):
         finally:
             call.ended = time.time()
 
-    async def flush(self) -> None:
-        """Commits the file changes of jobs and interrupted commands. Call it before a turn pauses or ends."""
-        if records := await self.pending_changes():
-            await self._journal.record(records)
-
     async def pending_changes(self) -> list[Record]:
         if not self._pending_commands():
             return []
@@ -169,14 +111,14 @@ class Checkpointer(Struct):
 
     def _pending_commands(self) -> list[WritingCall]:
         """Lists the commands that have run since the last snapshot. A command lasts until its job ends."""
-        if not (span := self._journal.state.file_changes.span):
+        if not (span := self._journal.state.baseline.span):
             return []
         ends = {job.call_id: job.process.ended for job in list(self._shells.jobs.values())}
         calls = (replace(call, ended=ends.get(key, call.ended)) for key, call in span.commands.items())
         return [call for call in calls if call.ended is None or call.ended > span.since]
 
     def _since_snapshot(self) -> Saved | None:
-        span, commands = self._journal.state.file_changes.span, self._pending_commands()
+        span, commands = self._journal.state.baseline.span, self._pending_commands()
         if not span or not commands:
             return None
         snapshot = self._checkpoints.snapshot(self.root)
@@ -207,11 +149,6 @@ class Checkpointer(Struct):
         removed = {before for _, before, after in changes if after is None}
         new = (path for path, before, after in changes if before is None and after not in removed)
         return [path for path in new if _mtime(path) < since - STAMP_LAG]
-
-    async def _warn(self, message: str) -> None:
-        if message not in self._warned:
-            self._warned.add(message)
-            await self._journal.record([Record(ev.Warned(clean(message)))])
 
 
 def is_ours(

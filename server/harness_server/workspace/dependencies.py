@@ -1,0 +1,33 @@
+"""Recognises dependency and cache folders, which a tool makes again, so checkpoints need not save them."""
+
+import os
+from pathlib import Path
+
+from harness_server.workspace import git_index
+
+NOT_SAVED = "it holds dependencies or caches, which are not saved. Install or build them again"
+
+_NAMES = {
+    *("node_modules", "bower_components", ".pnpm-store", ".next", ".nuxt", ".svelte-kit", ".turbo"),
+    *(".parcel-cache", ".vite", ".angular"),
+    *(".venv", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox", ".nox"),
+    *(".gradle", ".dart_tool", ".stack-work", ".zig-cache"),
+}
+# Names that people use for their own files too, each with the file by which the tool marks its folder.
+_MARKERS = {"venv": "pyvenv.cfg", "env": "pyvenv.cfg", "target": "CACHEDIR.TAG"}
+
+
+def may_be_dependency(name: str) -> bool:
+    """A quick test by name alone, which every dependency folder passes."""
+    return name in _NAMES or name in _MARKERS or name.startswith((".venv", "venv"))
+
+
+def is_dependency(folder: str) -> bool:
+    """Whether a folder, which need not exist yet, holds dependencies or caches and nothing tracked."""
+    parent, name = os.path.split(folder)
+    if not may_be_dependency(name):
+        return False
+    if name not in _NAMES and not os.path.lexists(f"{folder}/{_MARKERS.get(name, 'pyvenv.cfg')}"):
+        return False
+    top = git_index.find_top(Path(parent))
+    return not (top and name in git_index.tracked(str(top)).get(parent, ()))

@@ -57,7 +57,7 @@ class Comparison(Struct):
 
         def save() -> str:
             self._existed = [str(path) for path in paths if os.path.lexists(path)]
-            return self._checkpoints.snapshot(self.root, non_utf8.append)
+            return self._checkpoints.baselines.snapshot(self.root, non_utf8.append)
 
         try:
             snapshot = await asyncio.to_thread(save)
@@ -80,7 +80,7 @@ class Comparison(Struct):
         if before == after:
             return []
         try:
-            changes = await asyncio.to_thread(self._checkpoints.changes, self.root, before, after)
+            changes = await asyncio.to_thread(self._checkpoints.baselines.changes, self.root, before, after)
         except CheckpointError:
             return [str(self.root)]
         return [change.path for change in changes]
@@ -121,8 +121,8 @@ class Comparison(Struct):
         span, commands = self._journal.state.baseline.span, self._pending_commands()
         if not span or not commands:
             return None
-        snapshot = self._checkpoints.snapshot(self.root)
-        diff = self._checkpoints.changes(self.root, span.snapshot, snapshot)
+        snapshot = self._checkpoints.baselines.snapshot(self.root)
+        diff = self._checkpoints.baselines.changes(self.root, span.snapshot, snapshot)
         changes = {change.path: (change.before, change.after) for change in diff}
         for path, version in span.edited.items():
             # Compare with the edit's result, since a job may have put back the snapshot's version.

@@ -11,9 +11,10 @@ from typing import BinaryIO
 
 import msgspec
 
-from harness_server.common.safe_files import read_or_empty, real_folder
+from harness_server.common.safe_files import real_folder
 from harness_server.common.text import clean
-from harness_server.workspace.checkpoints import patches, restoring, snapshots, trees
+from harness_server.workspace.checkpoints import patches, restoring, trees
+from harness_server.workspace.checkpoints.baselines import Baselines
 from harness_server.workspace.checkpoints.disk import read_entry
 from harness_server.workspace.checkpoints.object_files import content_id
 from harness_server.workspace.checkpoints.storage import Storage
@@ -25,9 +26,6 @@ from harness_server.workspace.checkpoints.values import (
     make_version,
     split_version,
 )
-from harness_server.workspace.tree import TooLarge
-
-_TOO_LARGE_SECONDS = 3600
 
 
 class Checkpoints:
@@ -45,8 +43,7 @@ class Checkpoints:
         # One folder for each session, with the traced changes that are not in its log yet.
         self.traces = folder / "traces"
         self._root_locks: dict[Path, threading.Lock] = {}
-        # For each root found too large: when to try again, and the `.gitignore` that it had.
-        self._too_large: dict[Path, tuple[float, bytes]] = {}
+        self.baselines = Baselines(self._storage, self._state, self._limits)
 
     @property
     def max_bytes(self) -> int:
@@ -73,37 +70,6 @@ class Checkpoints:
             key = content_id(data)
             self._storage.put({key: data})
             return make_version(mode, key)
-
-    def snapshot(self, root: Path, misnamed: Callable[[str], object] = str) -> str:
-        """Saves every file under `root` that is tracked or not ignored, and returns the snapshot's id.
-
-        `misnamed` is given each path that is left out for not being UTF-8.
-        """
-        with _as_checkpoint_error(f"Cannot take a checkpoint of {root}"):
-            root = _real(root)
-            if root.is_relative_to(self._state):
-                raise CheckpointError("it is part of Harness's own state")
-            with self._lock(root):
-                rules = read_or_empty(f"{root}/.gitignore")
-                until, old_rules = self._too_large.get(root, (0, b""))
-                if time.monotonic() >= until or rules != old_rules:
-                    try:
-                        return snapshots.take(
-                            self._storage, str(root), str(self._state), self._limits, misnamed
-                        )
-                    except TooLarge:
-                        self._too_large[root] = time.monotonic() + _TOO_LARGE_SECONDS, rules
-            raise CheckpointError(
-                f"it holds more than {self._limits.tree_entries:,} files and folders or "
-                f"{self._limits.tree_bytes / 1e9:g} GB. Work in a smaller folder, or list the bulk in its "
-                ".gitignore"
-            )
-
-    def changes(self, root: Path, before: str, after: str) -> list[FileChange]:
-        """Lists the files that differ between two snapshots, by path, except those that either left out."""
-        with _as_checkpoint_error("Cannot compare the checkpoints"):
-            found = trees.compare(self._storage, str(_real(root)), before, after)
-            return sorted(found, key=lambda change: change.path)
 
     def diff(
         self, root: Path, changes: Sequence[FileChange], limit: int, hide: Callable[[str], str] = str

@@ -341,7 +341,8 @@ class Undone(FilesRestored, frozen=True, tag="undone"):
 class Rewound(FilesRestored, frozen=True, tag="rewound"):
     """The session returned to just before `of_turn`, whose message was `text`.
 
-    If that includes the conversation, the model no longer has the turns from the event `since` onwards.
+    If that includes the conversation, the model no longer has the turns from the event `since`, which is
+    that turn's `turn_started`, up to this one. They stand again after a `redone` that names this event.
     """
 
     restore: Annotated[str, one_of(v.RewindScope)] = "both"

@@ -93,10 +93,14 @@ SESSION_PROJECT = Method("session/project", "owner", p.PageProject, r.ProjectPag
     "Get a page of the project's text files, without and with the session's changes.", concurrent=True)
 SESSION_REDACT = Method("session/redact", "owner", p.Redact, r.Redacted,
     "Hide in a text the secrets that would be hidden in the session's tool output.", concurrent=True)
-SESSION_UNDO = Method("session/undo", "owner", p.InSession, r.Restoration,
-    "Restore the files of the last changing turn that is not undone. A `conflict` while a turn runs.")
+SESSION_UNDO = Method("session/undo", "owner", p.Undo, r.Restoration,
+    "Take back a turn's file changes, or one file or hunk of them. A `conflict` while a turn runs.")
+SESSION_TURNS = Method("session/turns", "owner", p.InSession, r.RewindPoints,
+    "List the turns of the conversation as it now stands, with the files that each changed.")
+SESSION_REWIND = Method("session/rewind", "owner", p.Rewind, r.Restoration,
+    "Return the files, the conversation or both to just before a turn. A `conflict` while a turn runs.")
 SESSION_REDO = Method("session/redo", "owner", p.InSession, r.Restoration,
-    "Reverse the last undo.")
+    "Take back the last undo or rewind.")
 BLOB_READ = Method("blob/read", "viewer", p.ReadBlob, r.BlobPart,
     "Get part of an image, or of an event that was too large for a frame.")
 

@@ -23,6 +23,13 @@ _VERDICTS: dict[str, tuple[str, Tone, str]] = {
     "failed": ("✗", "bad", "the checks did not pass"),
     "unchecked": ("○", "info", "no check covers these changes"),
 }
+# How many files a notice names for each thing done to them. Its `detail` has the rest.
+MAX_LISTED = 10
+_REWOUND = {
+    "both": "the files and the conversation",
+    "files": "the files",
+    "conversation": "the conversation",
+}
 _DECISIONS = {"allow": "allowed", "deny": "denied", "expired": "not answered in time"}
 _HOOK_DECISIONS = {"ask": "asks", "deny": "denied the call", "block": "objects", "stop": "stopped the turn"}
 
@@ -72,11 +79,8 @@ def for_event(event: ev.Event, client_name: str | None, path: Callable[[str], st
             yield Notice("files_changed", f"Changed since the model read them: {names}")
         case ev.WorktreeChanged():
             yield Notice("worktree_changed", event.message, "warn" if event.conflicts else "info")
-        case ev.Undone() | ev.Redone():
-            files = [f"{'removed' if p in event.removed else 'restored'} {path(p)}" for p in event.restored]
-            files += [f"left {path(name)}: {reason}" for name, reason in event.left.items()]
-            text = "\n- ".join(["Undone:" if isinstance(event, ev.Undone) else "Redone:", *files])
-            yield Notice("undo", text, "warn" if event.left else "info")
+        case ev.FilesRestored():
+            yield _restore_notice(event, path)
         case ev.Compacted():
             text = f"compacted: {event.tokens_before:,} tokens to {event.tokens_after:,}"
             yield Notice("compacted", text, detail=event.summary or "")
@@ -93,6 +97,46 @@ def for_event(event: ev.Event, client_name: str | None, path: Callable[[str], st
             if event.verdict:
                 mark, tone, usual = _VERDICTS.get(event.verdict, ("○", "info", "see the trace"))
                 yield Notice("verdict", f"{mark} {event.verdict}: {event.verdict_reason or usual}", tone)
+
+
+def restore_heading(event: ev.FilesRestored) -> str:
+    """Says what an undo, redo or rewind did, and to which turn. Events of the first release name no turn."""
+    turn = f" turn {event.turn}" if event.turn else ""
+    turn += f", “{shorten(event.title, 60)}”" if turn and event.title else ""
+    match event:
+        case ev.Rewound():
+            return f"Rewound {_REWOUND.get(event.restore, event.restore)} to before{turn}"
+        case ev.Redone(rewind=int()):
+            return f"Redone: everything from{turn}"
+        case ev.Undone(partial=True):
+            return f"Undone: part of{turn}"
+    return f"{'Undone' if isinstance(event, ev.Undone) else 'Redone'}:{turn}"
+
+
+def restore_actions(event: ev.FilesRestored, path: Callable[[str], str]) -> dict[str, list[str]]:
+    """Lists what an undo, redo or rewind did to files, git and jobs, by verb."""
+    verbs = dict.fromkeys(event.merged, "merged") | dict.fromkeys(event.removed, "removed")
+    actions: dict[str, list[str]] = {"restored": [], "removed": [], "merged": []}
+    for name in event.restored:
+        actions[verbs.get(name, "restored")].append(path(name))
+    left = [f"{path(name)}: {reason}" for name, reason in event.left.items()]
+    return actions | {"git": list(event.git), "stopped": list(event.stopped_jobs), "left": left}
+
+
+def _restore_notice(event: ev.FilesRestored, path: Callable[[str], str]) -> Notice:
+    shown, whole = [restore_heading(event)], []
+    if isinstance(event, ev.Rewound) and event.restore != "files":
+        shown.append("the model no longer has that turn, or those after it")
+    actions = restore_actions(event, path)
+    for verb, subjects in actions.items():
+        lines = [f"{'git:' if verb == 'git' else verb} {subject}" for subject in subjects]
+        shown += lines[:MAX_LISTED]
+        whole += lines
+        if len(lines) > MAX_LISTED:
+            shown.append(f"{verb} {len(lines) - MAX_LISTED:,} more")
+    detail = "\n".join(whole) if any(len(each) > MAX_LISTED for each in actions.values()) else ""
+    topic = "rewind" if isinstance(event, ev.Rewound) else "undo"
+    return Notice(topic, "\n- ".join(shown), "warn" if event.left else "info", detail)
 
 
 def _hook_notices(result: ev.HookResult) -> Iterator[Notice]:

@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 from harness.connection import Connection, Disconnected
 from harness.dialer import Dialer
 from harness_protocol.errors import Overloaded
-from harness_protocol.methods import DAEMON_STOP, SESSION_REDO, SESSION_UNDO, Method, P, R
+from harness_protocol.methods import DAEMON_STOP, SESSION_REDO, SESSION_REWIND, SESSION_UNDO, Method, P, R
 
 T = TypeVar("T")
 
-_NOT_IDEMPOTENT = (DAEMON_STOP, SESSION_UNDO, SESSION_REDO)
+_NOT_IDEMPOTENT = (DAEMON_STOP, SESSION_UNDO, SESSION_REWIND, SESSION_REDO)
 RETRY_SECONDS = (0, 0.1, 0.3, 1)
 
 

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -20,9 +20,11 @@ from harness_protocol import methods as m
 from harness_protocol import params as p
 from harness_protocol.errors import HarnessError
 from harness_protocol.mcp import McpList, McpServer
-from harness_protocol.results import ContextUse, Diff, Explanation, PlanView, Restoration, Sent
+from harness_protocol.results import ContextUse, Diff, Explanation, PlanView, Restoration, RewindPoint, Sent
 from harness_protocol.traces import Trace
-from harness_protocol.values import Delivery, Effort, Mode, SessionInfo, SlashCommand
+from harness_protocol.values import Delivery, Effort, Mode, RewindScope, SessionInfo, SlashCommand, Uncertain
+
+E = TypeVar("E", bound=ev.FilesRestored)
 
 
 class Session:
@@ -226,12 +228,37 @@ class Session:
         """Returns the diff of the files that one turn changed, or that the whole session did."""
         return await self._rpc.call(m.SESSION_DIFF, p.DiffOf(self.id, turn_id))
 
-    async def undo(self) -> ev.Undone | ev.Redone | None:
-        """Reverts the last turn that changed files. Returns None if there is nothing to undo."""
-        return await self._restore(m.SESSION_UNDO)
+    async def undo(
+        self,
+        path: str | None = None,
+        *,
+        turn_id: str | None = None,
+        hunk: str | None = None,
+        uncertain: Uncertain = "ask",
+    ) -> ev.Undone | None:
+        """Reverts the last turn that changed files, or one `path` or `hunk`. None means nothing to undo.
 
-    async def redo(self) -> ev.Undone | ev.Redone | None:
-        return await self._restore(m.SESSION_REDO)
+        If someone else may have made some of the changes, this raises a `Conflict` of kind `uncertain`.
+        Call it again with `uncertain="restore"` to revert those too, or `"leave"` to revert only the rest.
+        """
+        return await self._restore(m.SESSION_UNDO, p.Undo(self.id, turn_id, path, hunk, uncertain), ev.Undone)
+
+    async def turns(self) -> list[RewindPoint]:
+        """Lists the turns of the conversation as it now stands, with the files that each changed."""
+        return (await self._rpc.call(m.SESSION_TURNS, p.InSession(self.id))).turns
+
+    async def rewind(
+        self, turn: int, restore: RewindScope = "both", *, uncertain: Uncertain = "ask"
+    ) -> ev.Rewound | None:
+        """Returns the files, the conversation or both to just before a turn. `uncertain` is as in `undo`.
+
+        The result is None if only the files were asked for, and there was nothing to restore.
+        """
+        return await self._restore(m.SESSION_REWIND, p.Rewind(self.id, turn, restore, uncertain), ev.Rewound)
+
+    async def redo(self) -> ev.Redone | None:
+        """Takes back the last undo or rewind. Returns None if there is none."""
+        return await self._restore(m.SESSION_REDO, p.InSession(self.id), ev.Redone)
 
     async def children(self) -> list[SessionInfo]:
         """Lists the session's subagents, most recently active first, up to a thousand."""
@@ -250,12 +277,12 @@ class Session:
     async def blob(self, blob_id: str) -> bytes:
         return await self._rpc.with_connection(lambda connection: connection.blob(self.id, blob_id))
 
-    async def _restore(self, method: m.Method[p.InSession, Restoration]) -> ev.Undone | ev.Redone | None:
-        # Undo and redo are not retried after a lost connection, so first make sure of a live one.
+    async def _restore(self, method: m.Method[m.P, Restoration], params: m.P, kind: type[E]) -> E | None:
+        # These methods are not retried after a lost connection, so first make sure of a live one.
         await self.info()
-        seq = (await self._rpc.call(method, p.InSession(self.id))).seq
+        seq = (await self._rpc.call(method, params)).seq
         events = await self.events(after=seq - 1, limit=1) if seq else []
-        return events[0] if events and isinstance(events[0], ev.Undone | ev.Redone) else None
+        return events[0] if events and isinstance(events[0], kind) else None
 
     async def _resend_config(self) -> None:
         """Sends the functions, variables and MCP servers again, since a restarted daemon has lost them."""

@@ -167,9 +167,8 @@ def test_what_cannot_be_saved_is_never_taken_for_absent(tmp_path):
     if sys.platform == "linux":
         project.write(os.fsdecode(b"\xff/inside"))
     assert project.since(before) == []
-    for name, reason in ("grows", "larger than"), ("pipe", "not a regular file"):
-        with pytest.raises(CheckpointError, match=reason):
-            project.store.version(project.root, project.root / name)
+    with pytest.raises(CheckpointError, match="not a regular file"):
+        project.store.version(project.root, project.root / "pipe")
 
 
 def test_the_state_folder_is_left_out(project):

@@ -1,11 +1,10 @@
 """The public interface to checkpoints: save, compare, restore and garbage-collect file versions."""
 
-import io
 import os
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,7 +14,6 @@ from harness_server.common.safe_files import real_folder
 from harness_server.common.text import clean
 from harness_server.workspace.checkpoints import patches, restoring, trees
 from harness_server.workspace.checkpoints.baselines import Baselines
-from harness_server.workspace.checkpoints.disk import read_entry
 from harness_server.workspace.checkpoints.object_files import content_id
 from harness_server.workspace.checkpoints.storage import Storage
 from harness_server.workspace.checkpoints.values import (
@@ -23,6 +21,7 @@ from harness_server.workspace.checkpoints.values import (
     FileChange,
     Limits,
     RestoreResult,
+    is_folder,
     make_version,
     split_version,
 )
@@ -49,10 +48,10 @@ class Checkpoints:
     def max_bytes(self) -> int:
         return self._limits.max_bytes
 
-    def version(self, root: Path, path: Path) -> str | None:
-        """Saves one file, wherever it is, and returns its version, or None if it is absent or a folder.
+    def version(self, root: Path, path: Path, *, folders: bool = False) -> str | None:
+        """Saves one file, wherever it is and however large, and returns its version, or None if it is absent.
 
-        A link is saved as a link. A file that cannot be saved, such as one over the limit, raises an error.
+        A link is saved as a link. A folder counts as absent, unless `folders` is set.
         """
         path = root / path
         with _as_checkpoint_error(f"Cannot save {path}"):
@@ -61,15 +60,21 @@ class Checkpoints:
                 raise CheckpointError("it is part of Harness's own state")
             try:
                 with real_folder(parent) as folder:
-                    entry = read_entry(folder, path.name, self._limits.file_bytes)
+                    version = self._storage.put_entry(folder, path.name)
             except (FileNotFoundError, NotADirectoryError):
                 return None
-            if entry is None:
-                return None
-            mode, data = entry
-            key = content_id(data)
-            self._storage.put({key: data})
+            return None if is_folder(version) and not folders else version
+
+    def save(self, data: bytes, mode: int) -> str:
+        """Stores a computed content, and returns its version as a file with `mode`."""
+        with _as_checkpoint_error("Cannot save the file"):
+            self._storage.put({(key := content_id(data)): data})
             return make_version(mode, key)
+
+    def has(self, version: str) -> bool:
+        """Whether a version's content is stored. `open` also checks that it is whole."""
+        with _as_checkpoint_error("Cannot read the saved copy"):
+            return is_folder(version) or self._storage.has(split_version(version)[1])
 
     def diff(
         self, root: Path, changes: Sequence[FileChange], limit: int, hide: Callable[[str], str] = str
@@ -80,10 +85,7 @@ class Checkpoints:
     def open(self, version: str) -> BinaryIO:
         """Opens a version's content, which may be too large for memory."""
         with _as_checkpoint_error("Cannot read the saved copy"):
-            key = split_version(version)[1]
-            with suppress(FileNotFoundError):
-                return open(self.objects / key, "rb")
-            return io.BytesIO(self._storage.get(key))
+            return self._storage.open(split_version(version)[1])
 
     def content(self, version: str) -> bytes:
         with _as_checkpoint_error("Cannot show the file"):

@@ -4,22 +4,29 @@ All roots share the objects, so a second worktree of a project costs little. Wri
 with hashing and compression outside them, so that a large snapshot does not hold up an edit elsewhere.
 """
 
+import errno
+import io
+import os
 import sqlite3
+import stat
 import threading
 import time
 import weakref
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
-from harness_server.workspace.checkpoints.object_files import content_id
-from harness_server.workspace.checkpoints.values import CheckpointError
+from harness_server.workspace.checkpoints.object_files import content_id, copy_into, file_id, require_room
+from harness_server.workspace.checkpoints.values import CheckpointError, folder_version, make_version
 
 TREE_PREFIX = "tree-"
 _BATCH_OBJECTS = 500
 _BATCH_BYTES = 2_000_000
 _SMALL_BYTES = 8192
+# A larger content is kept as a file, which takes no memory and can be a reflink.
+LARGE_BYTES = 1_000_000
 _SETUP = """
 PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA journal_mode = WAL;
@@ -50,16 +57,64 @@ class Storage:
         self._db: sqlite3.Connection | None = None
 
     def get(self, key: str) -> bytes:
-        with suppress(FileNotFoundError):
-            return (self.objects / key).read_bytes()
+        with self.open(key) as content:
+            return content.read()
+
+    def open(self, key: str) -> BinaryIO:
+        """Opens a content, having checked that it is whole."""
         with self._transaction() as db:
             row = db.execute("SELECT data FROM objects WHERE id = ?", (key,)).fetchone()
-        if not row:
-            raise MissingObject("the saved copy is no longer kept")
-        try:
-            return zlib.decompress(row[0])
-        except zlib.error:
-            raise MissingObject("the saved copy is damaged") from None
+        with suppress(zlib.error):
+            if row:
+                return io.BytesIO(zlib.decompress(row[0]))
+        if file := self._open_file(key):
+            return file
+        if row or (self.objects / key).exists():
+            raise MissingObject("the saved copy is damaged")
+        raise MissingObject("the saved copy is no longer kept")
+
+    def has(self, key: str) -> bool:
+        """Whether a content is stored. Only `open` and `get` find out whether it is damaged."""
+        with self._transaction() as db:
+            row = db.execute("SELECT 1 FROM objects WHERE id = ?", (key,)).fetchone()
+        return bool(row) or (self.objects / key).exists()
+
+    def put_entry(self, folder: int, name: str) -> str:
+        """Stores a file, link or folder of an open folder, and returns its version. May raise `OSError`."""
+        mode = os.lstat(name, dir_fd=folder).st_mode
+        if stat.S_ISDIR(mode):
+            return folder_version(mode)
+        if stat.S_ISLNK(mode):
+            target = os.readlink(os.fsencode(name), dir_fd=folder)
+            self.put({(key := content_id(target)): target})
+            return make_version(stat.S_IFLNK, key)
+        if stat.S_ISREG(mode):
+            descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+            try:
+                if stat.S_ISREG(mode := os.fstat(descriptor).st_mode):
+                    return make_version(stat.S_IFREG | mode & 0o777, self.put_file(descriptor))
+            finally:
+                os.close(descriptor)
+        raise OSError(errno.EINVAL, "it is not a regular file")
+
+    def put_file(self, descriptor: int) -> str:
+        """Stores the content of an open file of any size, and returns its id. May raise `OSError`."""
+        if os.fstat(descriptor).st_size <= LARGE_BYTES:
+            with open(descriptor, "rb", closefd=False) as file:
+                file.seek(0)
+                data = file.read(LARGE_BYTES + 1)
+            if len(data) <= LARGE_BYTES:
+                self.put({(key := content_id(data)): data})
+                return key
+        with suppress(FileNotFoundError):
+            # Renewing the time first protects the file from `sweep`.
+            os.utime(self.objects / (key := file_id(descriptor)))
+            if stored := self._open_file(key):
+                stored.close()
+                return key
+        self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        self.objects.mkdir(0o700, exist_ok=True)
+        return copy_into(str(self.objects), descriptor)
 
     def put(self, objects: Mapping[str, bytes]) -> None:
         """Stores objects by id. An existing one has its time renewed, which protects it from `sweep`."""
@@ -69,6 +124,8 @@ class Storage:
             new = [key for key in objects if not db.execute(touch, (now, key)).rowcount]
         if rows := [(key, now, _pack(objects[key])) for key in new]:
             with self._transaction() as db:
+                # The rows are written twice, to the write-ahead log and then to the database.
+                require_room(str(self.path.parent), 2 * sum(len(data) for *_, data in rows))
                 db.executemany("INSERT OR IGNORE INTO objects VALUES (?, ?, ?)", rows)
 
     def load_cache(self, root: str) -> dict[str, bytes]:
@@ -113,6 +170,15 @@ class Storage:
                 db.executescript("PRAGMA incremental_vacuum")
         with self._transaction() as db:
             db.executescript("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def _open_file(self, key: str) -> BinaryIO | None:
+        """Opens an object file, unless it is missing or altered, as a hard link to a removed file can be."""
+        with ExitStack() as stack, suppress(FileNotFoundError):
+            file = stack.enter_context(open(self.objects / key, "rb"))
+            if file_id(file.fileno()) == key:
+                stack.pop_all()
+                return file
+        return None
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:

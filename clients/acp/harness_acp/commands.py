@@ -15,6 +15,7 @@ from harness_acp.jobs import run_jobs_command
 from harness_acp.markdown import fenced, inline_code
 from harness_acp.message import Message
 from harness_acp.thread import Thread
+from harness_acp.undo import run_rewind_command, run_undo_command
 from harness_protocol.values import SLASH_COMMAND, SlashCommand
 
 Action = Callable[[Thread, str], Awaitable[acp.StopReason | None]]
@@ -69,7 +70,11 @@ async def run(thread: Thread, message: Message) -> acp.StopReason:
     if bool(call[2]) != bool(command.hint) and not command.hint.startswith("["):
         raise InvalidParams(f"/{call[1]} takes {command.hint or 'nothing'} after it.")
     thread.follow()
-    stop_reason = await command.action(thread, call[2] or "")
+    rest = call[2] or ""
+    # An editor's link to a file arrives as an @mention.
+    if message.files and rest.strip() == f"@{message.files[0]}":
+        rest = message.files[0]
+    stop_reason = await command.action(thread, rest)
     await thread.catch_up()
     return stop_reason or "end_turn"
 
@@ -117,16 +122,21 @@ async def diff(thread: Thread, _: str) -> None:
     await thread.transcript.send_text(fenced(found.diff, "diff") if found.paths else "No changes.")
 
 
-@_command()
-async def undo(thread: Thread, _: str) -> None:
-    """Undo the last turn's file changes"""
-    if not await thread.session.undo():
-        await thread.transcript.note("There is nothing to undo.")
+@_command("[FILE]")
+async def undo(thread: Thread, file: str) -> None:
+    """Undo the last turn's file changes, or the last change to one file"""
+    await run_undo_command(thread, file)
+
+
+@_command("[N [files | conversation]]")
+async def rewind(thread: Thread, rest: str) -> None:
+    """List the turns, or return the files and the conversation to just before one"""
+    await run_rewind_command(thread, rest)
 
 
 @_command()
 async def redo(thread: Thread, _: str) -> None:
-    """Reapply the changes that were last undone"""
+    """Take back the last undo or rewind"""
     if not await thread.session.redo():
         await thread.transcript.note("There is nothing to redo.")
 
@@ -154,7 +164,7 @@ async def _confirm_discard(thread: Thread, paths: list[str]) -> bool:
     names = fenced(escape_invisible("\n".join(paths)))
     await thread.transcript.send_text(f"These changes are not accepted:\n\n{names}\n\n")
     question = f"Discard the changes to {plural(len(paths), 'file')}, {inline_code(', '.join(paths))}"
-    return await thread.confirm(question, "Discard them", "Keep them")
+    return bool(await thread.confirm(question, "Discard them", "Keep them"))
 
 
 @_command("provider/model")

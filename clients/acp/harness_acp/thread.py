@@ -91,23 +91,25 @@ class Thread:
         return {"modes": modes(self.info), "config_options": await self._options.for_session(self.info)}
 
     async def replay(self, *, shown: bool = True) -> None:
-        """Sends the editor the session's history from the start. Open prompts stay open."""
+        """Sends the editor the session's history, without the rewound turns. Open prompts stay open."""
         async with self._request_lock:
             self.close()
             self.info, self._seq = await self.session.info(), 0
             self._port_notices = PortNotices()
             send = self.send if shown else _discard_update
             self.transcript = Transcript(self.session, self.folder, self._client_name, send)
+            events: list[ev.Event] = []
             while self._seq < self.info.last_seq and (page := await self.session.events(after=self._seq)):
-                for event in page:
-                    self._seq = event.seq
-                    await self.transcript.event(event)
-                    self._complete_prompts(event)
-                    match unwrap_approval(event):
-                        case ev.ApprovalRequested() as request:
-                            self._pending[request.approval_id] = request
-                        case ev.ApprovalResolved() as answer:
-                            self._stop_asking(answer.approval_id)
+                events += page
+                self._seq = page[-1].seq
+            await self.transcript.replay(events)
+            for event in events:
+                self._complete_prompts(event)
+                match unwrap_approval(event):
+                    case ev.ApprovalRequested() as request:
+                        self._pending[request.approval_id] = request
+                    case ev.ApprovalResolved() as answer:
+                        self._stop_asking(answer.approval_id)
             self.transcript.send = self.send
 
     def follow(self) -> None:
@@ -178,8 +180,9 @@ class Thread:
             await self.transcript.note(f"The turn was not stopped: {error.message}")
             _complete(prompts, "cancelled")
 
-    async def confirm(self, question: str, yes: str, no: str) -> bool:
-        """Asks the user to confirm a slash command. ACP can only ask about a tool call, so this fakes one."""
+    async def confirm(self, question: str, yes: str, no: str) -> bool | None:
+        """Asks the user to confirm a slash command. Returns None if the editor dismisses the question."""
+        # ACP can only ask about a tool call, so this fakes one.
         call_id = uuid.uuid4().hex
         start = acp.ToolCallStart(tool_call_id=call_id, title=question, kind="delete", status="pending")
         await self.send(start)
@@ -188,7 +191,7 @@ class Thread:
         chosen = await permission.request_choice(self._editor, self.session.id, call, options)
         status: acp.ToolCallStatus = "completed" if chosen == "yes" else "failed"
         await self.send(acp.ToolCallProgress(tool_call_id=call_id, status=status))
-        return chosen == "yes"
+        return chosen == "yes" if chosen else None
 
     async def catch_up(self) -> None:
         """Waits until the editor has been sent every event that is committed so far."""

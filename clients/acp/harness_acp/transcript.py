@@ -12,6 +12,7 @@ from harness.notices import REPLY_CUT_OFF, SLASH_HINTS, Notice
 from harness.transcript import Approval, Call, Check, Message, Plan, Row, TranscriptModel
 from harness_acp import calls
 from harness_acp.markdown import blockquote, escape_markdown, fenced, inline_code
+from harness_protocol.rewinds import Rewinds
 from harness_protocol.values import PlanStep
 
 Update = (
@@ -52,6 +53,9 @@ class Transcript:
     _item_id: str | None = None
     # How much text and thinking the editor has of that reply, since a reconnection sends them again.
     _sent: dict[str, int] = field(default_factory=dict)
+    _rewinds: Rewinds = field(default_factory=Rewinds)
+    # The rewound events that a replay left out, to send if their rewind is taken back.
+    _left_out: list[ev.Event] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.model = TranscriptModel(self.client_name, inline_code)
@@ -75,7 +79,30 @@ class Transcript:
         elif delta.kind in ("text", "thinking"):
             await self._reply(delta.item_id, delta.kind, delta.offset, delta.text)
 
+    async def replay(self, events: list[ev.Event]) -> None:
+        """Sends a session's history, with the conversation as it stands after any rewinds."""
+        self._rewinds, self._left_out = Rewinds.of(events), events
+        await self._send_standing()
+
     async def event(self, event: ev.Event) -> None:
+        self._rewinds.apply(event)
+        await self._send_rows(event)
+        if isinstance(event, ev.Rewound) or (isinstance(event, ev.Redone) and event.rewind):
+            await self._send_standing()
+            if (steps := tuple((await self.session.plan()).steps)) != self.model.plan:
+                previous, self.model.plan = self.model.plan, steps
+                await self._draw(Plan(steps, previous))
+
+    async def _send_standing(self) -> None:
+        events, self._left_out = self._left_out, []
+        for event in events:
+            # A message is drawn at its delivery, which may come after the rewind.
+            if self._rewinds.dropped(event.seq) and not isinstance(event, ev.UserMessage):
+                self._left_out.append(event)
+            else:
+                await self._send_rows(event)
+
+    async def _send_rows(self, event: ev.Event) -> None:
         if isinstance(event, ev.TurnEnded):
             self._sent = {}
         for row in self.model.apply(event):

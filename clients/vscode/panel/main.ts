@@ -73,6 +73,12 @@ function followLink(event: MouseEvent): void {
 }
 
 addEventListener("click", followLink, { capture: true });
-listen((message) => message.type === "show" && store.show(message.route));
+listen((message) => {
+  if (message.type === "show") store.show(message.route);
+  else if (message.type === "returnMessage") {
+    store.returnMessage(message.session_id, message.text);
+    post({ type: "messageReturned" });
+  }
+});
 render(html`<${Frame} />`, document.getElementById("app"));
 post({ type: "ready" });

@@ -1,4 +1,4 @@
-// Shows turns' changes in the diff view, and undoes them.
+// Shows turns' changes in the diff view.
 import { basename } from "node:path";
 import * as vscode from "vscode";
 import type { Daemon } from "./daemon";
@@ -31,12 +31,4 @@ export async function showLastTurn(daemon: Daemon, session_id: string): Promise<
   const last = turns.findLast((turn) => !turn.undone);
   if (last) await showChanges(daemon, session_id, last.turn_id);
   else showInfo("This session has no changes to show.");
-}
-
-export async function undo(daemon: Daemon, session_id: string): Promise<void> {
-  const { seq, restored, left } = await daemon.call("session/undo", { session_id });
-  if (seq === null) return showInfo("This session has no changes to undo.");
-  const names = restored.map((path) => basename(path)).join(", ") || "nothing";
-  const kept = Object.entries(left).map(([path, why]) => ` Left ${basename(path)}: ${why}`);
-  showInfo(`Undid the changes to ${names}.${kept.join("")}`);
 }

@@ -3,7 +3,7 @@ import * as vscode from "vscode";
 import { approvalTitle } from "web/labels.js";
 import type { ApprovalRequested } from "../generated/protocol";
 import { Approvals } from "./approvals";
-import { showChanges, showLastTurn, undo } from "./changes";
+import { showChanges, showLastTurn } from "./changes";
 import { Daemon } from "./daemon";
 import { Edits } from "./edits";
 import type { Action } from "./messages";
@@ -14,6 +14,8 @@ import { address, pair } from "./remote";
 import { Sessions } from "./sessions";
 import { showStatus } from "./status";
 import { escapeText, showInfo, showError } from "./notify";
+import { provideUncertain } from "./uncertain";
+import { redo, rewind, undo, undoFile } from "./undo";
 import { provideVersions } from "./versions";
 
 export function activate(context: vscode.ExtensionContext): void {
@@ -85,6 +87,9 @@ export function activate(context: vscode.ExtensionContext): void {
     deny: connected((uri?: vscode.Uri) => edits.deny(uri)),
     showChanges: connected(() => showLastTurn(daemon, sessions.required())),
     undo: connected(() => undo(daemon, sessions.required())),
+    undoFile: connected((uri?: vscode.Uri) => undoFile(daemon, uri)),
+    rewind: connected(() => rewind(daemon, panel, sessions.required())),
+    redo: connected(() => redo(daemon, sessions.required())),
     pair: () => pairAndConnect().catch(showError),
   };
 
@@ -92,6 +97,7 @@ export function activate(context: vscode.ExtensionContext): void {
     daemon,
     showStatus(daemon, approvals),
     offerQuickFix(),
+    provideUncertain(),
     ...provideVersions(daemon),
     ...Object.entries(commands).map(([name, run]) => vscode.commands.registerCommand(`harness.${name}`, run)),
     vscode.window.registerWebviewViewProvider(PANEL, panel),

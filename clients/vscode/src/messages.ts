@@ -22,12 +22,14 @@ export type Action =
 export type ToHost =
   | { type: "ready" }
   | { type: "call"; id: string; method: string; params: object }
+  | { type: "messageReturned" }
   | { type: "moved"; route: Route }
   | { type: "act"; action: Action };
 
 export type ToPanel =
   | { type: "state"; me: Initialized | null; problem: string }
   | { type: "show"; route: Route }
+  | { type: "returnMessage"; session_id: string; text: string }
   | { type: "notification"; method: string; params: unknown }
   | {
       type: "reply";

@@ -32,6 +32,8 @@ export class Panel implements vscode.WebviewViewProvider {
   private route: Route | undefined;
   /** Whether the view is about to appear: the command that opens it returns before it exists. */
   private opening = false;
+  /** A rewound message on its way to the input. It is posted again until a page has taken it. */
+  private returning: ToPanel | undefined;
   private readonly subscribed = new Set<string>();
 
   constructor(
@@ -71,8 +73,16 @@ export class Panel implements vscode.WebviewViewProvider {
     await vscode.commands.executeCommand(`${PANEL}.focus`, { preserveFocus });
   }
 
+  /** Shows a session with a rewound message in its input. */
+  async returnMessage(session_id: string, text: string): Promise<void> {
+    this.returning = { type: "returnMessage", session_id, text };
+    this.post(this.returning);
+    await this.show({ screen: "session", id: session_id });
+  }
+
   private onMessage(message: ToHost): void {
     if (message.type === "ready") this.onPageReady();
+    else if (message.type === "messageReturned") this.returning = undefined;
     else if (message.type === "moved") this.moved(message.route);
     else if (message.type === "act") this.acted.fire(message.action);
     else {
@@ -92,6 +102,7 @@ export class Panel implements vscode.WebviewViewProvider {
   private onPageReady(): void {
     this.post({ type: "show", route: this.route ?? { screen: "session", id: this.sessions.current ?? "" } });
     this.postState();
+    if (this.returning) this.post(this.returning);
     // The page shows why, if this fails.
     this.daemon.ready().catch(() => {});
   }

@@ -24,6 +24,11 @@ export function approvalOf(uri: vscode.Uri | undefined): string | undefined {
   return (uri?.scheme === PROPOSED_SCHEME && queryOf(uri).wanted.approval_id) || undefined;
 }
 
+/** Gives the session, turn and file of a diff of applied changes. */
+export function changeOf(uri: vscode.Uri | undefined): VersionsParams | undefined {
+  return uri?.scheme === APPLIED_SCHEME ? queryOf(uri).wanted : undefined;
+}
+
 export async function fetchVersions(
   daemon: Daemon,
   wanted: VersionsParams,

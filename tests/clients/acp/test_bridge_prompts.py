@@ -86,7 +86,8 @@ async def test_files_selections_and_images_reach_the_model(box, editor):
         (schema.AudioContentBlock(data="AAAA", mime_type="audio/wav"), "takes text, images and files"),
         (schema.ImageContentBlock(data="A", mime_type="image/png"), "not valid base64"),
         ("/inti", "Did you mean /init"),
-        ("/undo it", "takes nothing"),
+        ("/redo it", "takes nothing"),
+        ("/rewind 1 everything", "/rewind N files"),
     ]:
         with pytest.raises(RequestError, match=cause):
             await editor.prompt(block)

@@ -26,6 +26,9 @@ export const actorName = (by) => (by ? `${by.name} (${by.client})` : "Harness");
 export const plural = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const basename = (path) => path.split("/").findLast(Boolean) ?? path;
+/** The folder in which a session's files are changed. */
+export const workingFolder = (info) => info.worktree ?? info.folder;
+export const relativePath = (path, folder) => (folder && path.startsWith(`${folder}/`) ? path.slice(folder.length + 1) : path);
 
 /** Gives a label for a session's state, and the tone to show it in. */
 export function sessionState({ status, stop_reason, compacting, verdict, host_approvals }) {

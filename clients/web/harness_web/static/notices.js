@@ -6,6 +6,9 @@ const VERDICTS = {
   failed: ["✗", "bad", "the checks did not pass"],
   unchecked: ["○", "info", "no check covers these changes"],
 };
+// How many files a notice names for each thing done to them. Its `detail` has the rest.
+const MAX_LISTED = 10;
+const REWOUND = { both: "the files and the conversation", files: "the files", conversation: "the conversation" };
 const DECISIONS = { allow: "allowed", deny: "denied", expired: "not answered in time" };
 const HOOK_DECISIONS = { ask: "asks", deny: "denied the call", block: "objects", stop: "stopped the turn" };
 
@@ -28,14 +31,36 @@ export function formatDecision({ decision, by, scope, reason, answer }) {
   return answer || reason ? `${decided}: ${answer || reason}` : decided;
 }
 
-/** Lists what an undo or redo did to each file, below `heading`. */
-export function formatUndo(heading, { restored, left, removed = [] }) {
-  const files = restored.map((path) => `${removed.includes(path) ? "removed" : "restored"} ${path}`);
-  return [heading, ...files, ...Object.entries(left).map(([path, reason]) => `left ${path}: ${reason}`)].join("\n- ");
+/** Says what an undo, redo or rewind did, and to which turn. Events of the first release name no turn. */
+function restoreHeading({ type, turn, title, restore = "both", rewind, partial }) {
+  const which = turn ? ` turn ${turn}${title ? `, “${shorten(title, 60)}”` : ""}` : "";
+  if (type === "rewound") return `Rewound ${REWOUND[restore] ?? restore} to before${which}`;
+  if (type === "redone") return rewind ? `Redone: everything from${which}` : `Redone:${which}`;
+  return partial ? `Undone: part of${which}` : `Undone:${which}`;
 }
 
-const undoNotice = (heading) => (event) =>
-  notice("undo", formatUndo(heading, event), Object.keys(event.left).length ? "warn" : "info");
+/** Lists what an undo, redo or rewind did to files, git and jobs, by verb. */
+function restoreActions({ restored, left, removed = [], merged = [], git = [], stopped_jobs = [] }) {
+  const verbs = new Map([...merged.map((path) => [path, "merged"]), ...removed.map((path) => [path, "removed"])]);
+  const actions = { restored: [], removed: [], merged: [] };
+  for (const path of restored) actions[verbs.get(path) ?? "restored"].push(path);
+  return { ...actions, git, stopped: stopped_jobs, left: Object.entries(left).map(([path, reason]) => `${path}: ${reason}`) };
+}
+
+function restoreNotice(event) {
+  const rewound = event.type === "rewound";
+  const shown = [restoreHeading(event)];
+  if (rewound && event.restore !== "files") shown.push("the model no longer has that turn, or those after it");
+  const actions = restoreActions(event);
+  const lists = Object.entries(actions).map(([verb, subjects]) => {
+    const lines = subjects.map((subject) => `${verb === "git" ? "git:" : verb} ${subject}`);
+    shown.push(...lines.slice(0, MAX_LISTED));
+    if (lines.length > MAX_LISTED) shown.push(`${verb} ${(lines.length - MAX_LISTED).toLocaleString()} more`);
+    return lines;
+  });
+  const detail = lists.some((lines) => lines.length > MAX_LISTED) ? lists.flat().join("\n") : "";
+  return notice(rewound ? "rewind" : "undo", shown.join("\n- "), actions.left.length ? "warn" : "info", detail);
+}
 
 // By event type, a function that gives a notice or a list of them. Falsy ones are dropped.
 const NOTICES = {
@@ -71,8 +96,9 @@ const NOTICES = {
   nudge: ({ message }) => notice("nudge", message, "warn"),
   files_changed: ({ paths }) => notice("files_changed", `Changed since the model read them: ${paths.join(", ")}`),
   worktree_changed: ({ message, conflicts }) => notice("worktree_changed", message, conflicts ? "warn" : "info"),
-  undone: undoNotice("Undone:"),
-  redone: undoNotice("Redone:"),
+  undone: restoreNotice,
+  rewound: restoreNotice,
+  redone: restoreNotice,
   compacted: ({ tokens_before: before, tokens_after: after, summary }) =>
     notice("compacted", `compacted: ${before.toLocaleString()} tokens to ${after.toLocaleString()}`, "info", summary ?? ""),
   warning: ({ kind, message }) => notice(kind ?? "warning", `warning: ${message}`, "warn"),

@@ -33,6 +33,12 @@ export class Store extends Observable {
     this.changed();
   }
 
+  /** Hands a rewound message to its session's message box, which takes it from `returned` when it is next drawn. */
+  returnMessage(session_id, text) {
+    this.returned.set(session_id, text);
+    this.changed();
+  }
+
   get recentSessions() {
     return [...this.sessions.values()].sort((a, b) => b.updated.localeCompare(a.updated));
   }
@@ -74,6 +80,7 @@ export class Store extends Observable {
     this.approvals = new Map();
     /** The latest approvals to have left the inbox, each with its `outcome`. */
     this.answered = [];
+    this.returned = new Map();
     this.cardMoves = 0;
     this.loaded = false;
     this.failure = "";

@@ -9,7 +9,7 @@ import { NewSessionLink, SessionList, Sessions } from "./sessions.js";
 import { NewSession } from "./setup.js";
 import { Usage } from "./usage.js";
 
-const IN_SESSION = ["session", "changes", "timeline", "jobs", "worktree", "memory", "mcp", "settings"];
+const IN_SESSION = ["session", "changes", "rewind", "timeline", "jobs", "worktree", "memory", "mcp", "settings"];
 
 /** Gives the navigation link to highlight for the current route, and the screen to show. */
 function chooseScreen(store) {

@@ -7,7 +7,8 @@ import { SlashMenu, useSlashCommands } from "./slash.js";
 // A touch keyboard has no Shift+Enter, so there Enter makes a new line.
 const touch = matchMedia("(pointer: coarse)");
 
-export function Composer({ connection, go, info: { session_id, status, stop_reason } }) {
+export function Composer({ store, info: { session_id, status, stop_reason } }) {
+  const { connection } = store;
   const draft = useDraft(session_id);
   const action = useAction();
   const input = useRef();
@@ -20,12 +21,21 @@ export function Composer({ connection, go, info: { session_id, status, stop_reas
     input.current.style.height = `${input.current.scrollHeight + 2}px`;
   }, [draft.text]);
 
+  // A rewound message goes in above the draft.
+  const returned = store.returned.get(session_id);
+  useLayoutEffect(() => {
+    if (!store.returned.delete(session_id)) return;
+    if (!`\n\n${draft.text}\n\n`.includes(`\n\n${returned}\n\n`)) draft.write([returned, draft.text].filter(Boolean).join("\n\n"));
+    // On a touch screen, the keyboard would cover the report of the rewind.
+    if (!touch.matches) input.current.focus();
+  }, [returned]);
+
   const send = (delivery) =>
     action.run(async () => {
-      const screen = /^\/(mcp|jobs)(\s|$)/.exec(draft.text.trim())?.[1];
+      const screen = /^\/(mcp|jobs|rewind)(\s|$)/.exec(draft.text.trim())?.[1];
       if (screen) {
         draft.sent(draft.key);
-        return go(screen);
+        return store.go(screen, session_id);
       }
       await connection.call("session/send", { session_id, text: draft.text, delivery, key: draft.key, expand: true });
       draft.sent(draft.key);

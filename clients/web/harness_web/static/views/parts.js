@@ -1,7 +1,7 @@
 // Small views that several screens use.
 import { toHtml } from "../markdown.js";
 import { html, useLayoutEffect, useMemo, useRef, useState } from "../vendor/htm-preact.mjs";
-import { sessionState } from "../labels.js";
+import { relativePath, sessionState } from "../labels.js";
 
 // Characters that take no room, look like a space or reorder their neighbours.
 const HIDDEN = /((?![\n\t ])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])/u;
@@ -21,6 +21,10 @@ export function markInvisible(text) {
 export function Markdown({ text }) {
   const __html = useMemo(() => toHtml(text), [text]);
   return html`<div class="markdown" dangerouslySetInnerHTML=${{ __html }}></div>`;
+}
+
+export function FileList({ paths, folder }) {
+  return html`<ul>${paths.map((path) => html`<li><code>${markInvisible(relativePath(path, folder))}</code></li>`)}</ul>`;
 }
 
 export function Badge({ tone = "plain", children }) {

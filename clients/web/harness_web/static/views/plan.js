@@ -16,7 +16,7 @@ function Step({ step }) {
 
 export function Plan({ connection, feed, info: { session_id } }) {
   const copying = useAction();
-  const update = feed.events.findLast(({ type }) => type === "plan_updated");
+  const update = feed.events.findLast(({ type }) => ["plan_updated", "rewound", "redone"].includes(type));
   // The plan may be older than the loaded events.
   const { steps, markdown } = useRequest(connection, "session/plan", { session_id }, update?.seq, Boolean(update) || feed.hasOlder);
   if (!steps?.length) return null;

@@ -4,7 +4,7 @@ import { asText } from "../transcript.js";
 import { html, useEffect, useMemo, useState } from "../vendor/htm-preact.mjs";
 import { capitalised, actorName } from "../labels.js";
 import { Diff } from "./diff.js";
-import { Badge, Collapsible, Markdown, markInvisible } from "./parts.js";
+import { Badge, Button, Collapsible, Markdown, markInvisible } from "./parts.js";
 
 const TONES = { ok: "good", error: "bad", denied: "bad", running: "busy", asking: "warn", unknown: "warn" };
 const LIVE_LINES = 12;
@@ -77,14 +77,26 @@ function userCommand({ by, setup, command, status, output }) {
   return html`<div class="call"><${Collapsible} summary=${summary}>${scrollable(stripAnsi(output))}<//></div>`;
 }
 
-function notice({ text, tone, detail }) {
+/** The notice of an undo, redo or rewind, with its files named relative to `folder`. */
+export function RestoreReport({ notice: { text, tone, detail }, folder }) {
+  const brief = (lines) => markInvisible(folder ? lines.replaceAll(` ${folder}/`, " ") : lines);
+  return html`<div class="notice ${tone}">
+    ${brief(text)}${detail && html`<${Collapsible} summary="The whole list">${scrollable(brief(detail))}<//>`}
+  </div>`;
+}
+
+function notice(row, { folder }) {
+  const { topic, text, tone, detail } = row;
+  if (topic === "undo" || topic === "rewind") return html`<${RestoreReport} notice=${row} folder=${folder} />`;
   if (detail) return html`<${Collapsible} summary=${capitalised(text)}>${scrollable(detail)}<//>`;
   return html`<p class=${tone === "info" ? "note" : `notice ${tone}`}>${capitalised(text)}</p>`;
 }
 
 const VIEWS = {
-  message: ({ event, withdrawn }, { connection }) =>
-    html`<${Message} connection=${connection} message=${event} state=${withdrawn && "withdrawn"} />`,
+  message: ({ event, withdrawn }, { connection, onRewind }) =>
+    html`<${Message} connection=${connection} message=${event} state=${withdrawn && "withdrawn"}>
+      ${onRewind && html`<${Button} kind="link" onClick=${onRewind} title="Go back to just before this">Rewind…<//>`}
+    <//>`,
   assistant_message: ({ text, thinking }) => html`<${Reply} text=${text} thinking=${thinking} />`,
   user_command: userCommand,
   call,
@@ -93,7 +105,8 @@ const VIEWS = {
   notice,
 };
 
-export function Row({ row, connection, sessionId, output }) {
+export function Row({ row, connection, sessionId, folder, output, onRewind }) {
   // Streamed text redraws the transcript many times a second, so rows that it does not touch are memoised.
-  return useMemo(() => VIEWS[row.type]?.(row, { connection, sessionId, liveOutput: output }) || null, [row, output]);
+  const draw = () => VIEWS[row.type]?.(row, { connection, sessionId, folder, liveOutput: output, onRewind }) || null;
+  return useMemo(draw, [row, output, Boolean(onRewind)]);
 }

@@ -1,7 +1,7 @@
 // A session's screen: its header, and the selected tab below it.
 import { Feed } from "../feed.js";
 import { formatCost } from "../figures.js";
-import { html, useLayoutEffect, useMemo } from "../vendor/htm-preact.mjs";
+import { html, useLayoutEffect, useMemo, useState } from "../vendor/htm-preact.mjs";
 import { titleOf } from "../labels.js";
 import { Changes } from "./changes.js";
 import { Composer } from "./composer.js";
@@ -10,6 +10,7 @@ import { isRunning, Jobs } from "./jobs.js";
 import { Mcp } from "./mcp.js";
 import { Memory } from "./memory.js";
 import { Button, Heading, ErrorMessage, StateBadge } from "./parts.js";
+import { Rewind } from "./rewind.js";
 import { Settings } from "./setup.js";
 import { Timeline } from "./trace.js";
 import { Transcript } from "./transcript.js";
@@ -55,6 +56,9 @@ function Header({ store, feed, info }) {
 export function Session({ store, id }) {
   const { connection, route } = store;
   const feed = useMemo(() => new Feed(connection, id), []);
+  // The turn that the Rewind screen has open.
+  const [rewindTo, setRewindTo] = useState(null);
+  useLayoutEffect(() => void (route.screen !== "rewind" && setRewindTo(null)), [route.screen]);
   useWatch(feed);
   useLayoutEffect(() => feed.open(), []);
   useLayoutEffect(() => {
@@ -68,6 +72,9 @@ export function Session({ store, id }) {
 
   function body() {
     if (route.screen === "changes") return html`<${Changes} store=${store} feed=${feed} info=${info} />`;
+    if (route.screen === "rewind" && connection.may("session/rewind")) {
+      return html`<${Rewind} store=${store} feed=${feed} info=${info} chosen=${rewindTo} onChoose=${setRewindTo} />`;
+    }
     if (route.screen === "worktree" && info.worktree) {
       return html`<${Worktree} store=${store} feed=${feed} info=${info} />`;
     }
@@ -81,8 +88,8 @@ export function Session({ store, id }) {
       return html`<${Settings} store=${store} info=${info} />`;
     }
     return html`
-      <${Transcript} store=${store} feed=${feed} info=${info} />
-      ${connection.may("session/send") && html`<${Composer} connection=${connection} info=${info} go=${(screen) => store.go(screen, id)} />`}
+      <${Transcript} store=${store} feed=${feed} info=${info} onRewind=${(turn_id) => (setRewindTo(turn_id), store.go("rewind", id))} />
+      ${connection.may("session/send") && html`<${Composer} store=${store} info=${info} />`}
     `;
   }
   return html`<${Header} store=${store} feed=${feed} info=${info} />${body()}`;

@@ -1,12 +1,14 @@
 // The Transcript tab: a session's rows, streaming replies, pending approvals and queued messages.
+import { workingFolder } from "../labels.js";
+import { lastRestoration, standingRewinds } from "../rewinding.js";
 import { buildTranscript } from "../transcript.js";
 import { html, useLayoutEffect, useMemo, useRef } from "../vendor/htm-preact.mjs";
 import { Cards } from "./cards.js";
-import { useSettled } from "./guards.js";
 import { useAction, useFollow } from "./hooks.js";
 import { RunningJobs } from "./jobs.js";
-import { Button, ErrorMessage } from "./parts.js";
+import { Badge, Button, Collapsible, ErrorMessage } from "./parts.js";
 import { Plan } from "./plan.js";
+import { useRestore } from "./restore.js";
 import { Message, Reply, Row } from "./rows.js";
 
 function QueuedMessage({ connection, message }) {
@@ -19,18 +21,56 @@ function QueuedMessage({ connection, message }) {
   <//>`;
 }
 
-function RollBack({ connection, info: { session_id } }) {
+function RollBack({ connection, feed, info }) {
   const action = useAction();
-  const settled = useSettled();
-  const button = (method, label, kind) =>
-    html`<${Button} kind=${kind} off=${action.busy || !connection.online || !settled}
-      onClick=${() => action.run(() => connection.call(method, { session_id }))}>${label}<//>`;
+  const restore = useRestore({ connection, feed, info });
+  const off = restore.off || action.busy;
+  const resume = () => action.run(() => connection.call("session/resume", { session_id: info.session_id }));
   if (!connection.may("session/undo")) return null;
-  return html`<div class="answers">${button("session/undo", "Roll back")} ${button("session/resume", "Go on", "primary")}</div>
-    <${ErrorMessage} text=${action.error} />`;
+  return html`<div class="answers">
+      <${Button} off=${off} onClick=${() => restore.run("session/undo")}>Roll back<//>
+      <${Button} kind="primary" off=${off} onClick=${resume}>Go on<//>
+    </div>
+    ${restore.view}<${ErrorMessage} text=${action.error} />`;
 }
 
-export function Transcript({ store, feed, info }) {
+function TakeBackRewind({ connection, feed, info }) {
+  const restore = useRestore({ connection, feed, info });
+  return html`<div class="row"><${Button} off=${restore.off} onClick=${() => restore.run("session/redo")}>Take back the rewind<//></div>
+    ${restore.view}`;
+}
+
+/** Replaces each run of rows that the model no longer has with one group: `{ key, rewound: rows }`. */
+function groupRewound(rows, events) {
+  const rewinds = standingRewinds(events);
+  const grouped = [];
+  for (const row of rows) {
+    // A row's key starts with its event's `seq`.
+    const at = parseInt(row.key);
+    const rewind = rewinds.find(({ since = 0, seq }) => since <= at && at < seq);
+    const key = `rewound ${rewind?.seq}`;
+    if (!rewind) grouped.push(row);
+    else if (grouped.at(-1)?.key === key) grouped.at(-1).rewound.push(row);
+    else grouped.push({ key, rewound: [row] });
+  }
+  return grouped;
+}
+
+function RewoundRows({ rows, draw }) {
+  const first = rows.find(({ type }) => type === "message");
+  const summary = html`<${Badge} tone="warn">rewound<//><s class="grow clip">${first?.event.text ?? "Earlier turns"}</s>`;
+  return html`<${Collapsible} kind="rewound" summary=${summary}>
+    <div class="stack"><p class="quiet">The model no longer has this part of the conversation.</p>${rows.map(draw)}</div>
+  <//>`;
+}
+
+/** Maps each message that started a turn to that turn's id. */
+function firstMessages(events) {
+  const deliveries = events.filter(({ type }) => type === "message_delivered");
+  return new Map(deliveries.filter((each, index) => each.turn_id !== deliveries[index - 1]?.turn_id).map((each) => [each.message_id, each.turn_id]));
+}
+
+export function Transcript({ store, feed, info, onRewind }) {
   const { connection } = store;
   const { box, away, toEnd, stopFollowing, startAt } = useFollow();
   const action = useAction();
@@ -39,6 +79,14 @@ export function Transcript({ store, feed, info }) {
     () => buildTranscript([...feed.queuedBefore.filter(({ seq }) => seq < first), ...feed.events]),
     [feed.events],
   );
+  const [grouped, turnIds, restoration] = useMemo(
+    () => [groupRewound(rows, feed.events), firstMessages(feed.events), lastRestoration(feed.events)],
+    [rows],
+  );
+  const mayRewind = connection.may("session/rewind");
+  const draw = (row, turn_id) =>
+    html`<${Row} key=${row.key} row=${row} connection=${connection} sessionId=${info.session_id}
+      folder=${workingFolder(info)} output=${feed.live.get(row.id)?.tool_output} onRewind=${turn_id && (() => onRewind(turn_id))} />`;
 
   // Older rows go in above, and what the user was reading stays where it was.
   const fromEnd = useRef(null);
@@ -71,13 +119,15 @@ export function Transcript({ store, feed, info }) {
       <div class="page stack transcript">
         ${feed.hasOlder && html`<${Button} off=${action.busy} onClick=${older}>Show earlier<//>`}
         <${ErrorMessage} text=${action.error} />
-        ${rows.map(
-          (row) => html`<${Row} key=${row.key} row=${row} connection=${connection} sessionId=${info.session_id}
-            output=${feed.live.get(row.id)?.tool_output} />`,
+        ${grouped.map((row) =>
+          row.rewound
+            ? html`<${RewoundRows} key=${row.key} rows=${row.rewound} draw=${(each) => draw(each)} />`
+            : draw(row, mayRewind && row.type === "message" && turnIds.get(row.event.message_id)),
         )}
+        ${mayRewind && restoration?.type === "rewound" && html`<${TakeBackRewind} connection=${connection} feed=${feed} info=${info} />`}
         ${streaming.map(([id, item]) => html`<${Reply} key=${id} text=${item.text} thinking=${item.thinking} />`)}
         <${Cards} key="cards" store=${store} approvals=${approvals} sessionId=${info.session_id} onShow=${startAt} />
-        ${info.stop_reason === "repair_limit" && html`<${RollBack} connection=${connection} info=${info} />`}
+        ${info.stop_reason === "repair_limit" && html`<${RollBack} connection=${connection} feed=${feed} info=${info} />`}
         ${info.status === "running" && connection.online && html`<p key="working" class="quiet working">Working…</p>`}
         ${queued.map((each) => html`<${QueuedMessage} key=${each.message_id} connection=${connection} message=${each} />`)}
         <${ErrorMessage} text=${feed.stalled} />

@@ -5,12 +5,10 @@ import { lastChange } from "./changes.js";
 import { Diff } from "./diff.js";
 import { Confirm, useSettled } from "./guards.js";
 import { useAction, useRequest } from "./hooks.js";
-import { Button, ErrorMessage, markInvisible } from "./parts.js";
+import { Button, ErrorMessage, FileList } from "./parts.js";
 
 // The last line of a diff that the daemon truncated.
 const CUT = /\n\[(The diff is cut here\..*)\]\n$/;
-
-const fileList = (paths) => html`<ul>${paths.map((path) => html`<li><code>${markInvisible(path)}</code></li>`)}</ul>`;
 
 export function Worktree({ store: { connection }, feed, info: { session_id, status, worktree } }) {
   const [tries, setTries] = useState(0);
@@ -54,7 +52,7 @@ export function Worktree({ store: { connection }, feed, info: { session_id, stat
         : [discard, "The worktree will be removed, with any changes listed here. You can restore it for 7 days."];
     return html`<${Confirm} label=${label} off=${blocked} onKeep=${() => setAsking(null)}
       onConfirm=${call(asking.verb, { version: asking.version })}>
-      <div class="notice warn">${note}${fileList(asking.paths)}</div>
+      <div class="notice warn">${note}<${FileList} paths=${asking.paths} /></div>
     <//>`;
   }
   const controls = html`<div class="row wrap">

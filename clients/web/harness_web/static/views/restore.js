@@ -1,0 +1,63 @@
+// Runs an undo, redo or rewind, and asks first if the daemon is uncertain who made a change.
+import { workingFolder } from "../labels.js";
+import { fetchEvent, UNCERTAIN } from "../rewinding.js";
+import { html, useLayoutEffect, useRef, useState } from "../vendor/htm-preact.mjs";
+import { Diff } from "./diff.js";
+import { useSettled } from "./guards.js";
+import { useAction } from "./hooks.js";
+import { Button, ErrorMessage, FileList } from "./parts.js";
+
+// After one of these, the same request would take back something else.
+const MOVES = ["turn_started", "undone", "redone", "rewound"];
+
+function UncertainQuestion({ paths, diff, folder, off, onAnswer, onCancel }) {
+  const settled = useSettled();
+  const box = useRef();
+  useLayoutEffect(() => {
+    box.current.focus({ preventScroll: true });
+    box.current.scrollIntoView({ block: "start" });
+  }, []);
+  const answer = (uncertain, label, kind) =>
+    html`<${Button} kind=${kind} off=${off || !settled} onClick=${() => onAnswer(uncertain)}>${label}<//>`;
+  return html`<div class="stack uncertain" role="alertdialog" aria-label="Uncertain changes" tabindex="-1" ref=${box}>
+    <div class="notice warn">${UNCERTAIN} Nothing has been touched yet.<${FileList} paths=${paths} folder=${folder} /></div>
+    ${diff && html`<${Diff} text=${diff} />`}
+    <div class="row wrap">
+      <${Button} onClick=${onCancel}>Cancel<//>
+      ${answer("leave", "Only the rest")} ${answer("restore", "Take these back too", "danger")}
+    </div>
+  </div>`;
+}
+
+/**
+ * Gives `run(method, params)`, whether its buttons must be `off`, and a `view` of its question or error.
+ * `onDone` gets the event, or null if there was nothing to do. The buttons also wait after a change of `shown`.
+ */
+export function useRestore({ connection, feed, info, onDone, shown }) {
+  const { session_id, status } = info;
+  const action = useAction();
+  const [asked, setAsked] = useState(null);
+  const version = feed.events.findLast(({ type }) => MOVES.includes(type))?.seq;
+  const question = asked && asked.version === version ? asked : null;
+  const blocked = action.busy || !connection.online || status === "running";
+  // A second tap, or a turn that has just ended, must not make a button mean another turn than the one on screen.
+  const settled = useSettled(version, blocked, Boolean(question), shown);
+
+  const run = (method, params) =>
+    action.run(async () => {
+      setAsked(null);
+      try {
+        const { seq } = await connection.call(method, { session_id, ...params });
+        onDone?.(seq && (await fetchEvent(connection, session_id, seq)));
+      } catch (error) {
+        if (error.data?.kind !== "uncertain") throw error;
+        setAsked({ method, params, version, paths: error.data.paths, diff: error.data.diff });
+      }
+    });
+
+  const view = question
+    ? html`<${UncertainQuestion} paths=${question.paths} diff=${question.diff} folder=${workingFolder(info)} off=${blocked}
+        onCancel=${() => setAsked(null)} onAnswer=${(uncertain) => run(question.method, { ...question.params, uncertain })} />`
+    : html`<${ErrorMessage} text=${action.error} />`;
+  return { run, view, asking: Boolean(question), off: blocked || !settled || Boolean(question) };
+}

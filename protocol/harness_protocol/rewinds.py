@@ -8,23 +8,23 @@ from harness_protocol import events as ev
 
 
 class Rewinds(Struct):
-    """The rewinds of a conversation that have not been taken back."""
+    """The rewinds of a conversation. Events may be applied in any order, as pages of a log are read."""
 
-    # The first seq that each one dropped, by the seq of its own event.
+    # The first seq that each rewind dropped, by the seq of its own event, unless it was taken back.
     since: dict[int, int] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, events: Iterable[ev.Event]) -> "Rewinds":
-        rewinds = cls()
-        for event in events:
-            rewinds.apply(event)
-        return rewinds
+    taken_back: set[int] = field(default_factory=set)
 
     def apply(self, event: ev.Event) -> None:
-        if isinstance(event, ev.Rewound) and event.restore != "files":
+        if isinstance(event, ev.Rewound) and event.restore != "files" and event.seq not in self.taken_back:
             self.since[event.seq] = event.since
         elif isinstance(event, ev.Redone) and event.rewind:
             self.since.pop(event.rewind, None)
+            self.taken_back.add(event.rewind)
+
+    def fold(self, events: Iterable[ev.Event]) -> "Rewinds":
+        for event in events:
+            self.apply(event)
+        return self
 
     def dropped(self, seq: int) -> bool:
         return any(since <= seq < end for end, since in self.since.items())

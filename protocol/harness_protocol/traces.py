@@ -47,6 +47,8 @@ class TraceTurn(Struct, frozen=True, kw_only=True):
     error: Failure | None
     # The turn was copied by a fork, and paid for in the original session.
     copied: bool
+    # A rewind has taken the turn out of the conversation.
+    rewound: bool = False
     totals: TraceTotals
 
 

@@ -81,7 +81,7 @@ class Transcript:
 
     async def replay(self, events: list[ev.Event]) -> None:
         """Sends a session's history, with the conversation as it stands after any rewinds."""
-        self._rewinds, self._left_out = Rewinds.of(events), events
+        self._rewinds, self._left_out = Rewinds().fold(events), events
         await self._send_standing()
 
     async def event(self, event: ev.Event) -> None:

@@ -16,6 +16,7 @@ REPLY_CUT_OFF = "That reply was cut off."
 SLASH_HINTS = {
     "paused": " `/go` carries on.",
     "repair_limit": " `/go` carries on; `/undo` rolls back.",
+    "rewind": "\n`/redo` takes this back.",
     "worktree": " `/worktree` shows its changes; `/worktree accept` takes them.",
 }
 _VERDICTS: dict[str, tuple[str, Tone, str]] = {

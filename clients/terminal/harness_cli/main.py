@@ -27,6 +27,7 @@ _MODULES = {
     "diff": "commands.changes",
     "undo": "commands.changes",
     "redo": "commands.changes",
+    "rewind": "commands.changes",
     "worktree": "commands.worktree",
     "trace": "commands.traces",
     "usage": "commands.traces",

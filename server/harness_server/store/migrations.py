@@ -127,6 +127,10 @@ MIGRATIONS = [
     -- System prompts with their tool schemas, by hash, shared between sessions.
     CREATE TABLE prompts (id TEXT PRIMARY KEY, data BLOB NOT NULL);
     """,
+    """
+    -- The seq of the `rewound` event that took the message out of its conversation, and so out of searches.
+    ALTER TABLE passages ADD COLUMN rewound_by INTEGER;
+    """,
 ]
 
 

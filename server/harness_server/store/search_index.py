@@ -18,11 +18,20 @@ MAX_CHARACTERS = 20_000
 _BATCH_BYTES = 20_000
 
 # Tool calls and output, attachments and summaries are left out: they quote files that a rule may now hide.
-_Message = ev.UserMessage | ev.AssistantMessage | ev.MessageWithdrawn
+_Message = ev.UserMessage | ev.AssistantMessage | ev.MessageWithdrawn | ev.Rewound | ev.Redone
 _decode = msgspec.json.Decoder[_Message](_Message).decode
 _UNINDEXED = """
     SELECT seq, body FROM events WHERE session_id = ? AND seq > ?
-    AND type IN ('user_message', 'assistant_message', 'message_withdrawn') ORDER BY seq
+    AND type IN ('user_message', 'assistant_message', 'message_withdrawn', 'rewound', 'redone') ORDER BY seq
+"""
+# A message is logged before the turn that it belongs to, so it goes by its delivery.
+_REWIND = """
+    UPDATE passages SET rewound_by = :seq WHERE session_id = :session AND rewound_by IS NULL AND (
+        seq BETWEEN :since AND :seq OR item_id IN (
+            SELECT json_extract(CAST(body AS TEXT), '$.message_id') FROM events
+            WHERE session_id = :session AND seq BETWEEN :since AND :seq AND type = 'message_delivered'
+        )
+    )
 """
 _STALE = """
     SELECT session_id FROM searchable s
@@ -35,8 +44,8 @@ _MATCHES = """
 _NOTES = f"SELECT p.id {_MATCHES} AND note_id IS NOT NULL ORDER BY rank LIMIT :limit"
 # A fork's messages keep their ids, so grouping by id returns each once, from the latest session.
 _MESSAGES = f"""
-    SELECT max(p.id) {_MATCHES} AND note_id IS NULL
-    AND item_id NOT IN (SELECT item_id FROM passages WHERE session_id = :own)
+    SELECT max(p.id) {_MATCHES} AND note_id IS NULL AND rewound_by IS NULL
+    AND item_id NOT IN (SELECT item_id FROM passages WHERE session_id = :own AND rewound_by IS NULL)
     GROUP BY item_id ORDER BY rank, p.time DESC LIMIT :limit
 """
 _PASSAGE = """
@@ -46,7 +55,7 @@ _PASSAGE = """
 """
 _LAST_REPLY = """
     SELECT text FROM passages p JOIN passage_text t ON t.rowid = p.id
-    WHERE session_id = :session AND seq > :seq AND seq < coalesce(
+    WHERE session_id = :session AND rewound_by IS NULL AND seq > :seq AND seq < coalesce(
         (SELECT min(seq) FROM passages WHERE session_id = :session AND seq > :seq AND author = 'user'),
         1 << 62
     ) ORDER BY seq DESC LIMIT 1
@@ -136,6 +145,12 @@ def _index_event(db: Connection, root: str, event: _Message) -> None:
     if isinstance(event, ev.MessageWithdrawn):
         query = "DELETE FROM passages WHERE session_id = ? AND item_id = ?"
         db.execute(query, (event.session_id, event.message_id))
+    elif isinstance(event, ev.Rewound):
+        if event.restore != "files":
+            db.execute(_REWIND, {"session": event.session_id, "since": event.since, "seq": event.seq})
+    elif isinstance(event, ev.Redone):
+        query = "UPDATE passages SET rewound_by = NULL WHERE session_id = ? AND rewound_by = ?"
+        db.execute(query, (event.session_id, event.rewind))
     elif event.text:
         source = ("user", event.message_id) if isinstance(event, ev.UserMessage) else ("model", event.item_id)
         row = db.execute(

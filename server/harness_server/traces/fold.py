@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from harness_protocol import events as ev
 from harness_protocol.calls import display_of
+from harness_protocol.rewinds import Rewinds
 from harness_protocol.traces import EntryKind, TraceEntry, TraceTotals, TraceTurn
 from harness_protocol.values import Failure, Usage
 from harness_server.common.text import clip
@@ -21,6 +22,7 @@ _MILLISECOND = timedelta(milliseconds=1)
 class _Turn(Struct):
     number: int
     turn_id: str
+    seq: int
     model: str
     start: str
     end: str
@@ -45,6 +47,7 @@ class Tracer(Struct):
     # Calls that have not started. They join `_entries` when they do, to keep it in time order.
     _pending: dict[str, TraceEntry] = field(default_factory=dict)
     _messages: dict[str, str] = field(default_factory=dict)
+    _rewinds: Rewinds = field(default_factory=Rewinds)
     # The times of the latest commit and of the one before.
     _now: str = ""
     _before: str = ""
@@ -55,6 +58,7 @@ class Tracer(Struct):
                 self._before, self._now = self._now, event.time
             if self._turn:
                 self._turn.end = event.time
+            self._rewinds.apply(event)
             self._trace_turn(event)
             self._trace_work(event)
             self._trace_hooks(event)
@@ -78,6 +82,7 @@ class Tracer(Struct):
                 verdict=turn.verdict,
                 error=turn.error,
                 copied=turn.copied,
+                rewound=self._rewinds.dropped(turn.seq),
                 totals=_totals([turn], by_turn.get(turn.number, [])),
             )
             for turn in self._turns
@@ -89,7 +94,7 @@ class Tracer(Struct):
         match event:
             case ev.TurnStarted():
                 number = len(self._turns) + 1
-                self._turn = _Turn(number, event.turn_id or "", self.model, event.time, event.time)
+                self._turn = _Turn(number, event.turn_id or "", event.seq, self.model, event.time, event.time)
                 self._turns.append(self._turn)
             case ev.UserMessage():
                 self._messages[event.message_id] = line(event.text) or "An image"
@@ -207,9 +212,8 @@ class Tracer(Struct):
                 self._add(event, "note", text=line(f"{who} ran: {event.command}"), status=event.status)
             case ev.WorktreeChanged():
                 self._add(event, "note", text=line(event.message))
-            case ev.Undone() | ev.Redone():
-                verb = "Undone" if isinstance(event, ev.Undone) else "Redone"
-                self._add(event, "note", text=line(f"{verb}: {', '.join(event.restored) or 'no file'}"))
+            case ev.FilesRestored():
+                self._add(event, "note", text=_restoration(event))
 
     def _end_pause(self, turn: _Turn) -> None:
         turn.waiting_ms, turn.paused, turn.stop_reason = _waited(turn), None, None
@@ -273,6 +277,15 @@ def _totals(turns: list[_Turn], entries: list[TraceEntry]) -> TraceTotals:
             cost = None if cost is None or entry.cost is None else cost + entry.cost
     duration = sum(_between(turn.start, turn.end) for turn in turns)
     return TraceTotals(kinds["step"], kinds["call"], usage, cost, duration, sum(map(_waited, turns)))
+
+
+def _restoration(event: ev.FilesRestored) -> str:
+    files = ", ".join(event.restored[:LINE]) or "no file"
+    if not isinstance(event, ev.Rewound):
+        verb = "Undone" if isinstance(event, ev.Undone) else "Redone"
+        return line(f"{verb}, turn {event.turn}: {files}" if event.turn else f"{verb}: {files}")
+    what = {"both": f"the conversation and {files}", "files": files}.get(event.restore, "the conversation")
+    return line(f"Rewound to before turn {event.turn}: {what}")
 
 
 def _progress(plan: ev.PlanUpdated) -> str:

@@ -240,6 +240,7 @@ class Chat:
                     asking += await self.session.events(after=seq - 1, limit=1)
             working = info.status == "running" or info.stop_reason == "awaiting_child"
             transcript.activity = ("working", time.time()) if working else None
+        transcript.rewinds.fold(events)
         for event in events:
             transcript.event(event)
         if self.oldest_seq > 1 and not transcript.model.plan:

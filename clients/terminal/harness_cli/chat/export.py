@@ -1,4 +1,4 @@
-"""Exports a session's transcript as Markdown."""
+"""Exports a session's transcript as Markdown, without the turns that were rewound."""
 
 from harness import Session
 from harness import events as ev
@@ -6,12 +6,17 @@ from harness.formatting import code_block
 from harness.notices import Notice
 from harness.transcript import Approval, Call, Check, Message, Row, TranscriptModel
 from harness_cli.common import all_events
+from harness_protocol.rewinds import Rewinds
 
 
 async def as_markdown(session: Session) -> str:
     model, parts = TranscriptModel(), [f"# {(await session.info()).title or 'Session'}"]
-    async for event in all_events(session):
-        parts += filter(None, map(format_row, model.apply(event)))
+    events = [event async for event in all_events(session)]
+    rewinds = Rewinds().fold(events)
+    for event in events:
+        rows = model.apply(event)
+        if not rewinds.dropped(event.seq):
+            parts += filter(None, map(format_row, rows))
     if plan := (await session.plan()).markdown.strip():
         parts.append(plan)
     return "\n\n".join(parts) + "\n"

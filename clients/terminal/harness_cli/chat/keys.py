@@ -13,6 +13,7 @@ from prompt_toolkit.keys import Keys
 from harness_cli.chat import commands
 from harness_cli.chat.approval import QUIET_AFTER, QUIET_BEFORE, PendingApproval
 from harness_cli.chat.chat import Chat
+from harness_cli.chat.commands import changes
 from harness_cli.chat.paint import paint
 from harness_cli.input.files import decode
 from harness_protocol.values import Delivery, Mode
@@ -26,7 +27,7 @@ class KeyHandler:
     def __init__(self, chat: Chat) -> None:
         self._chat = chat
         self._buffer = chat.composer.buffer
-        self._last_change = self._last_interrupt = 0.0
+        self._last_change = self._last_interrupt = self._last_escape = 0.0
         self._pending_answer: tuple[PendingApproval, asyncio.TimerHandle] | None = None
         self._buffer.on_text_changed += self._on_text_changed
         empty = Condition(lambda: not self._buffer.text)
@@ -137,7 +138,7 @@ class KeyHandler:
             chat.spawn(chat.send(text, delivery, typed=typed))
 
     def _escape(self, _: KeyPressEvent) -> None:
-        chat = self._chat
+        chat, previous, self._last_escape = self._chat, self._last_escape, 0.0
         if self._buffer.complete_state:
             self._buffer.cancel_completion()
         elif chat.picker:
@@ -151,6 +152,14 @@ class KeyHandler:
             chat.shell_task.cancel()
         elif chat.busy or (chat.footer.info and chat.footer.info.status == "paused"):
             chat.spawn(self._cancel())
+        elif not self._buffer.text and not chat.pending:
+            # Only a press that had nothing else to do counts as the first of two.
+            if time.monotonic() - previous < _DOUBLE_PRESS_SECONDS and previous > self._last_change:
+                chat.footer.show_hint("", 0)
+                chat.spawn(changes.rewind(chat, ""))
+            else:
+                self._last_escape = time.monotonic()
+                chat.footer.show_hint("esc again rewinds", _DOUBLE_PRESS_SECONDS)
 
     async def _cancel(self) -> None:
         await self._chat.session.cancel()

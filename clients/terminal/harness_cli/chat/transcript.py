@@ -15,6 +15,7 @@ from harness_cli.chat import diffs
 from harness_cli.chat.paint import format_duration, paint, paint_lines, truncate, width
 from harness_cli.output.progress import TONE_COLOURS
 from harness_cli.output.screen import display_path
+from harness_protocol.rewinds import Rewinds
 from harness_protocol.values import Actor
 
 FOLDED_OUTPUT = 4
@@ -58,6 +59,8 @@ class Transcript:
     retry_at: float | None = None
     # Collapsed items for Ctrl-O, latest last: a heading, and a function that gives all the lines.
     folded: deque[tuple[str, Callable[[], list[str]]]] = field(default_factory=lambda: deque(maxlen=50))
+    # Applied ahead of a page of history, so that its rewound turns are drawn as such.
+    rewinds: Rewinds = field(default_factory=Rewinds)
     _last_block: str = ""
 
     def __post_init__(self) -> None:
@@ -89,8 +92,13 @@ class Transcript:
 
     def event(self, event: ev.Event) -> None:
         self._track_activity(event)
+        self.rewinds.apply(event)
+        rewound = self.rewinds.dropped(event.seq)
         for row in self.model.apply(event):
-            self._draw(row, event)
+            if not rewound:
+                self._draw(row, event)
+            elif isinstance(row, Message) and not row.withdrawn:
+                self._block("user", [paint(f"↶ rewound: {truncate(row.event.text, width() - 11)}", "dim")])
 
     def asker(self, relayed: ev.ChildApproval) -> list[str]:
         """Returns the line that goes above a subagent's approval request."""
@@ -132,7 +140,7 @@ class Transcript:
             case Notice() if row.topic not in ("started", "restarted"):
                 hint = SLASH_HINTS.get(row.topic, "").replace("`", "")
                 self.note(row.text + hint, TONE_COLOURS.get(row.tone, "dim"))
-                self._fold(row.text, row.detail)
+                self._fold(row.text.partition("\n")[0], row.detail)
 
     def _track_activity(self, event: ev.Event) -> None:
         match event:

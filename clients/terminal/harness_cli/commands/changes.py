@@ -1,16 +1,26 @@
-"""`harness diff`, `undo` and `redo`: show and revert a session's file changes."""
+"""`harness diff`, `undo`, `redo` and `rewind`: show and revert a session's file changes."""
 
+import os
 import sys
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 import click
 
-from harness import NotFound, Session
+from harness import Conflict, NotFound, Session
 from harness import events as ev
 from harness.formatting import plural
-from harness_cli.common import json_option, session_command
+from harness_cli.common import ERROR, json_option, session_command
+from harness_cli.input import keyboard
+from harness_cli.output import restorations
 from harness_cli.output.preview import diff_colour
-from harness_cli.output.screen import display_path, echo, echo_err, print_json
+from harness_cli.output.screen import echo, echo_err, print_json
 from harness_cli.traces.render import select_turn
+from harness_protocol.values import RewindScope, Uncertain
+
+_ANSWERS: dict[str, Uncertain] = {"y": "restore", "yes": "restore", "o": "leave", "only": "leave"}
+
+yes_option = click.option("--yes", is_flag=True, help="Also take back changes that may be someone else's.")
 
 
 @click.command()
@@ -53,29 +63,79 @@ def print_diff(text: str) -> None:
 
 @click.command()
 @session_command()
+@click.option("--path", type=click.Path(), metavar="FILE", help="Only this file or folder.")
+@click.option("--turn", type=int, metavar="N", help="This turn, as `harness rewind` lists them.")
+@yes_option
 @json_option
-async def undo(session: Session, as_json: bool) -> None:
+async def undo(session: Session, path: str | None, turn: int | None, yes: bool, as_json: bool) -> int | None:
     """Undo the file changes of a session's last turn that made any. Run it again to go further back."""
-    _report(await session.undo(), "undo", as_json)
+    if path == "":
+        raise click.UsageError("--path is empty. Name a file, or leave it out to undo the whole turn.")
+    turn_id = None if turn is None else await _turn_id(session, turn)
+    action = partial(session.undo, path and restorations.absolute(path), turn_id=turn_id)
+    return await _restore(lambda answer: action(uncertain=answer), "undo", yes, as_json)
 
 
 @click.command()
 @session_command()
 @json_option
 async def redo(session: Session, as_json: bool) -> None:
-    """Reapply the changes that were last undone."""
+    """Take back the last undo or rewind."""
     _report(await session.redo(), "redo", as_json)
 
 
-def _report(event: ev.Undone | ev.Redone | None, verb: str, as_json: bool) -> None:
+@click.command()
+@session_command()
+@click.option("--turn", type=click.IntRange(1), metavar="N", help="Return to just before this turn.")
+@click.option("--files-only", is_flag=True, help="Keep the conversation as it is.")
+@click.option("--conversation-only", is_flag=True, help="Keep the files as they are.")
+@yes_option
+@json_option
+async def rewind(
+    session: Session, turn: int | None, files_only: bool, conversation_only: bool, yes: bool, as_json: bool
+) -> int | None:
+    """Return the files and the conversation to just before a turn. Without --turn, list the turns."""
+    if files_only and conversation_only:
+        raise click.UsageError("To rewind both the files and the conversation, give neither option.")
+    if turn is None:
+        if files_only or conversation_only or yes:
+            raise click.UsageError("Give --turn N too. `harness rewind` with no option lists the turns.")
+        turns = await session.turns()
+        print_json(turns) if as_json else restorations.print_turns(turns, session.id)
+        return None
+    scope: RewindScope = "files" if files_only else "conversation" if conversation_only else "both"
+    return await _restore(
+        lambda answer: session.rewind(turn, scope, uncertain=answer), "rewind", yes, as_json
+    )
+
+
+async def _restore(
+    action: Callable[[Uncertain], Awaitable[ev.FilesRestored | None]], verb: str, yes: bool, as_json: bool
+) -> int | None:
+    """Runs an undo or rewind, and asks first if it would touch what may be someone else's changes."""
+    try:
+        event = await action("restore" if yes else "ask")
+    except Conflict as error:
+        if error.kind != "uncertain":
+            raise
+        interactive = not as_json and bool(keyboard.terminal()) and os.isatty(0)
+        restorations.print_uncertain(error, with_diff=interactive)
+        if not interactive:
+            echo_err("Nothing was changed. To take those back too, add --yes.")
+            return ERROR
+        typed = await keyboard.ask("Take those back too? [y]es, [o]nly the rest, or [c]ancel:", fresh=True)
+        if not (answer := _ANSWERS.get((typed or "").lower())):
+            echo_err("Nothing was changed.")
+            return ERROR
+        event = await action(answer)
+    _report(event, verb, as_json)
+    return None
+
+
+def _report(event: ev.FilesRestored | None, verb: str, as_json: bool) -> None:
     if as_json:
         print_json(event)
-    elif not event:
-        echo_err(f"There is nothing to {verb}.")
+    elif event:
+        restorations.print_report(event)
     else:
-        for path in event.restored:
-            echo(f"{'removed ' if path in event.removed else 'restored'}  {display_path(path)}")
-        for path, reason in event.left.items():
-            echo(f"left      {display_path(path)}: {reason}", fg="yellow")
-        if verb == "undo" and event.restored:
-            echo_err("`harness redo` takes this back.", dim=True)
+        echo_err(f"There is nothing to {verb}.")

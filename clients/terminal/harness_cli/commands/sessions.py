@@ -10,6 +10,7 @@ from harness_cli.common import all_events, client_command, json_option, session_
 from harness_cli.output.listings import session_row, show_context
 from harness_cli.output.progress import Progress
 from harness_cli.output.screen import echo, echo_err, print_json, print_table, short_id
+from harness_protocol.rewinds import Rewinds
 
 
 @click.group(invoke_without_command=True)
@@ -37,11 +38,15 @@ async def sessions(client: Client, here: bool, limit: int | None, as_json: bool)
 @events_option
 async def show(session: Session, as_json: bool) -> None:
     """Print a session's whole transcript."""
-    progress = Progress(messages=True, history=True)
-    async for event in all_events(session):
-        if as_json:
+    if as_json:
+        async for event in all_events(session):
             print_json(event, indent=None)
-            continue
+        return
+    progress, events = Progress(messages=True, history=True), [event async for event in all_events(session)]
+    rewinds = Rewinds().fold(events)
+    for event in events:
+        if isinstance(event, ev.TurnStarted) and rewinds.dropped(event.seq):
+            echo("── The next turn was rewound: the model no longer has it. ──", fg="yellow")
         # Here the progress lines are the command's output, so they go to stdout.
         with redirect_stderr(sys.stdout):
             progress(event)

@@ -125,6 +125,8 @@ def _why_not_replayable(event: ev.Event) -> str | None:
             return "part of its work was done in another session, by a subagent or its parent"
         case ev.Undone():
             return "a turn of it was undone"
+        case ev.Rewound():
+            return "it was rewound"
         case ev.UserCommand(setup=True):
             return "`worktree.setup` ran in it, and a replay runs none"
         case ev.UserCommand():

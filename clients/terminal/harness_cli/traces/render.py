@@ -103,7 +103,7 @@ class _TraceRenderer:
         return [*inside, *self._after.get(turn.number, ())]
 
     def _is_foldable(self, turn: TraceTurn) -> bool:
-        went_well = turn.stop_reason == "done" and turn.verdict != "failed"
+        went_well = turn.stop_reason == "done" and turn.verdict != "failed" and not turn.rewound
         is_last = turn is self._trace.turns[-1]
         return went_well and not is_last and not any(map(_had_trouble, self._entries(turn)))
 
@@ -114,6 +114,7 @@ class _TraceRenderer:
 
     def _turn(self, turn: TraceTurn, keep: int | None) -> Iterator[Line]:
         start = format_time(turn.start) + (", copied" if turn.copied else "")
+        start += ", rewound" if turn.rewound else ""
         yield from self._wrapped(f"Turn {turn.number}, {start}: {turn.goal}", BOLD, "", 2)
         blocks = self._inside.get(turn.number, [])
         middle = range(0) if keep is None else range(keep, len(blocks) - keep)

@@ -46,6 +46,7 @@ COMMANDS: dict[str, Command] = {
     "trace": turns.trace,
     "diff": changes.diff,
     "undo": changes.undo,
+    "rewind": changes.rewind,
     "redo": changes.redo,
     "worktree": changes.worktree,
     "fork": sessions.fork,

@@ -1,14 +1,32 @@
-"""Slash commands that show, undo and merge a session's file changes."""
+"""Slash commands that show, undo, rewind and merge a session's file changes."""
 
+from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import TypeVar, cast
 
-from harness import InvalidParams
-from harness.formatting import conflict_lines, plural
+from harness import Conflict, InvalidParams
+from harness.formatting import conflict_lines, plural, shorten
 from harness.slash_commands import NOT_DISCARDED, change_worktree
 from harness_cli.chat import diffs
 from harness_cli.chat.chat import Chat
-from harness_cli.chat.paint import paint
+from harness_cli.chat.paint import paint, width
+from harness_cli.output import restorations
 from harness_cli.output.screen import escape_line
+from harness_protocol.values import RewindScope, Uncertain
+
+T = TypeVar("T")
+
+_SCOPES = {
+    "both": "The files and the conversation",
+    "conversation": "Only the conversation",
+    "files": "Only the files",
+}
+# Enter alone cancels, so that type-ahead cannot take anyone's work.
+_UNCERTAIN = {
+    "": "Cancel",
+    "leave": "Only the rest: leave these files",
+    "restore": "Yes, take these back too",
+}
 
 
 async def diff(chat: Chat, which: str) -> None:
@@ -21,14 +39,56 @@ async def diff(chat: Chat, which: str) -> None:
     chat.transcript.block(diffs.render(found.diff, names=True) if found.paths else ["No changes."])
 
 
-async def undo(chat: Chat, _: str) -> None:
-    """Undo the last turn's file changes"""
-    if not await chat.session.undo():
-        chat.transcript.note("There is nothing to undo.")
+async def undo(chat: Chat, name: str) -> None:
+    """Undo the last turn's file changes; /undo FILE"""
+    # Completing a file's name leaves it as a mention.
+    name = name.strip().removeprefix("@").strip('"')
+    path = restorations.absolute(name) if name else None
+    await _restore(
+        chat, lambda answer: chat.session.undo(path, uncertain=answer), "There is nothing to undo."
+    )
+
+
+async def rewind(chat: Chat, _: str) -> None:
+    """Return to before an earlier message; esc esc"""
+    session = chat.session
+    if not (turns := {str(each.turn): each for each in reversed(await session.turns())}):
+        raise InvalidParams("There is no message to rewind to yet.")
+    labels = {
+        key: f"{key}. {shorten(each.text, width() // 2) or 'An image'} · {restorations.changed_files(each)}"
+        for key, each in turns.items()
+    }
+    if not (chosen := await chat.pick("Rewind to before", labels)):
+        return
+    if not (picked := await chat.pick(f"Rewind to before turn {chosen}", _SCOPES)):
+        return
+    action = partial(session.rewind, int(chosen), cast(RewindScope, picked))
+    event = await _restore(chat, lambda answer: action(uncertain=answer), "There are no files to restore.")
+    if event and picked != "files":
+        chat.restore_draft(event.text)
+
+
+async def _restore(chat: Chat, action: Callable[[Uncertain], Awaitable[T | None]], nothing: str) -> T | None:
+    """Runs an undo or rewind, and asks first if it would touch what may be someone else's changes."""
+    try:
+        event = await action("ask")
+    except Conflict as error:
+        if error.kind != "uncertain":
+            raise
+        heading, *names = restorations.uncertain_lines(error)
+        shown = diffs.render(error.data.get("diff", ""), names=True)
+        chat.transcript.block([*shown, *([""] if shown else []), paint(heading, "bold"), *map(paint, names)])
+        if not (answer := await chat.pick("Take those back too?", _UNCERTAIN)):
+            chat.transcript.note("Nothing was changed.")
+            return None
+        event = await action(cast(Uncertain, answer))
+    if not event:
+        chat.transcript.note(nothing)
+    return event
 
 
 async def redo(chat: Chat, _: str) -> None:
-    """Reapply the changes that were last undone"""
+    """Take back the last undo or rewind"""
     if not await chat.session.redo():
         chat.transcript.note("There is nothing to redo.")
 

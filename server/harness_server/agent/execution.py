@@ -16,6 +16,7 @@ from harness_server.agent.checkpoints.checkpointer import Checkpointer
 from harness_server.agent.gate import Allowed
 from harness_server.common.text import clean, clip
 from harness_server.permissions.access import Command, Edit, Edits, SaveSkill
+from harness_server.processes.process import Trace
 from harness_server.state.turn import OpenCall
 from harness_server.store import metadata as md
 from harness_server.store.records import digest
@@ -47,11 +48,13 @@ async def checkpoint_before(allowed: Allowed, checkpointer: Checkpointer) -> Sav
         case Edits(paths):
             return await checkpointer.before_edits(paths, named_paths(allowed))
         case Command() | SaveSkill() if allowed.may_write:
-            return await checkpointer.before_command(named_paths(allowed), allowed.named)
+            traced = _trace_for(allowed, checkpointer) is not None
+            return await checkpointer.before_command(named_paths(allowed), allowed.named, traced)
     return None
 
 
 async def execute(allowed: Allowed, checkpointer: Checkpointer) -> CallResult:
+    allowed = replace(allowed, context=replace(allowed.context, trace=_trace_for(allowed, checkpointer)))
     assert allowed.tool.run, "a subagent does this tool's work"
     began = time.monotonic()
     try:
@@ -87,12 +90,21 @@ def _below(folder: Path, paths: Iterable[Path]) -> tuple[str, ...]:
     return tuple(sorted({clean(str(path)) for path in paths if folder in path.parents})[:MAX_NAMED])
 
 
+def _trace_for(allowed: Allowed, checkpointer: Checkpointer) -> Trace | None:
+    is_writing_command = allowed.may_write and isinstance(allowed.access, Command)
+    return checkpointer.trace_for(
+        allowed.call.id, is_writing_command and bool(allowed.context.sandbox_config)
+    )
+
+
 def _saved_after(allowed: Allowed, checkpointer: Checkpointer) -> Saved | None:
     if not allowed.may_write:
         return None
     if isinstance(allowed.access, Edits):
         return checkpointer.after_edits()
-    return checkpointer.after_edit() if isinstance(allowed.access, Edit) else checkpointer.after_command()
+    if isinstance(allowed.access, Edit):
+        return checkpointer.after_edit()
+    return checkpointer.after_command(traced=allowed.context.trace is not None)
 
 
 def _status(output: Output) -> CallStatus:
@@ -104,23 +116,26 @@ def _status(output: Output) -> CallStatus:
 def _result(allowed: Allowed, output: Output, seconds: float, checkpointer: Checkpointer) -> CallResult:
     redactor, seen = allowed.context.redactor, allowed.context.seen
     pictures = {digest(picture.data): picture for picture in output.pictures}
+    saved = _saved_after(allowed, checkpointer)
+    refusals = checkpointer.take_refusals() if allowed.context.trace else None
     event = ev.ToolResult(
         allowed.call.id,
         allowed.tool.name,
         _status(output),
-        redactor.redact(clean(output.text)),
+        redactor.redact(clean(f"{output.text.rstrip()}\n[{refusals}]" if refusals else output.text)),
         round(seconds * 1000),
         tuple(Image(picture.media_type, blob_id) for blob_id, picture in pictures.items()),
         output.diff and redactor.redact_diff(clean(output.diff)),
     )
     # A command may have created paths that it names. The model needs no notice of its own changes to them.
     wrote = isinstance(allowed.access, Command | Edits | SaveSkill) and allowed.may_write
-    written = named_paths(allowed) if wrote else ()
+    own = {path for path, _, _ in saved.changes} - set(saved.uncertain) if saved and wrote else set()
+    written = [path for path in named_paths(allowed) if path in own] if own else ()
     meta = md.ToolResult(
         seen={clean(path): value for path, value in output.seen.items()} or None,
         touched=touched_paths(allowed) if wrote else (),
         changed=tuple(path for path in written if path in seen and content.differs(path, seen[path])),
-        saved=_saved_after(allowed, checkpointer),
+        saved=saved,
         plan=output.plan,
         skill=output.skill,
         job=output.job and replace(output.job, command=clip(redactor.redact(clean(output.job.command)), 200)),

@@ -56,6 +56,7 @@ class Agent(Struct, frozen=True):
             await self._loop(stopping)
         finally:
             await self.tool_runner.shells.release_sandbox()
+            await self.tool_runner.checkpointer.release()
 
     async def _loop(self, stopping: asyncio.Event) -> None:
         state = self.journal.state
@@ -104,6 +105,8 @@ class Agent(Struct, frozen=True):
         elif pause := budget.pause_if_over_limit(turn, self.limits(), await self.spent_by_others()):
             await self._settle([pause])
         else:
+            # What jobs have written decides which instruction files and notices the request needs.
+            await self.tool_runner.checkpointer.flush(whole=False)
             await self.steps.run(turn)
 
     async def _verify(self, turn: Turn) -> bool:

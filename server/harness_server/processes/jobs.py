@@ -1,7 +1,6 @@
 """Manages a session's shell commands: the foreground one, background jobs and leftover processes."""
 
 import asyncio
-import itertools
 import shutil
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, suppress
@@ -14,7 +13,7 @@ from msgspec import Struct
 from harness_server.processes import capture
 from harness_server.processes.job_table import Job, JobTable
 from harness_server.processes.network.proxy import CommandProxy
-from harness_server.processes.process import Child, Process, Program, spawn
+from harness_server.processes.process import Child, Process, Program, Trace, spawn
 from harness_server.processes.reaper import Reaper
 from harness_server.processes.resources.limits import ResourceLimits
 from harness_server.processes.sandbox import SessionSandbox, probe
@@ -42,9 +41,6 @@ _LIVE_SECONDS = 0.1
 # After this many characters, live output is throttled to one short sample a second.
 _LIVE_BUDGET = 200_000
 _LIVE_SAMPLE = 500
-_RECENT_SECONDS = 60
-# File timestamps come from a clock that advances only every few milliseconds.
-_TIMESTAMP_LAG = 0.01
 
 
 class CommandSpec(Struct, frozen=True):
@@ -59,6 +55,7 @@ class CommandSpec(Struct, frozen=True):
     proxy: CommandProxy | None = None
     # None for the default limits.
     limits: ResourceLimits | None = None
+    trace: Trace | None = None
 
 
 class ShellManager:
@@ -78,7 +75,6 @@ class ShellManager:
         self.table = table or JobTable()
         self._session_id = session_id
         self._spill = spill
-        self._recent: list[Process] = []
 
     @property
     def jobs(self) -> dict[int, Job]:
@@ -98,17 +94,7 @@ class ShellManager:
     def start(self, spec: CommandSpec) -> Process:
         """Starts a command. The caller must wait for it to end, stop it, or pass it to `add_job`."""
         output = capture.Capture(self._spill_file(spec.call_id), spec.redactor, spec.scan)
-        process = Process(partial(self._spawn, spec), output, spec.limits)
-        self._recent = [
-            *(each for each in self._recent[-200:] if each.ended > process.began - _RECENT_SECONDS),
-            process,
-        ]
-        return process
-
-    def ran_at(self, time: float) -> bool:
-        """Whether any command or job was running at `time`, a recent file timestamp."""
-        processes = itertools.chain(reversed(self._recent), (job.process for job in self.jobs.values()))
-        return any(each.began - _TIMESTAMP_LAG <= time <= each.ended for each in processes)
+        return Process(partial(self._spawn, spec), output, spec.limits)
 
     def add_job(self, spec: CommandSpec, process: Process) -> Job:
         """Registers a process as a background job, so that it can outlive its tool call."""
@@ -133,7 +119,9 @@ class ShellManager:
     def _spawn(self, spec: CommandSpec, output: int) -> AbstractContextManager[Child]:
         env = {**spec.env, **_NON_INTERACTIVE_ENV, "HARNESS_COMMAND": spec.command}
         waiting = [_shell(), "-c", _WAIT + _RUN_COMMAND]
-        program = Program([_shell(), "-c", _RUN_COMMAND], spec.cwd, env, waiting_argv=waiting)
+        program = Program(
+            [_shell(), "-c", _RUN_COMMAND], spec.cwd, env, waiting_argv=waiting, trace=spec.trace
+        )
         if spec.sandbox_config:
             return self.sandbox.spawn(spec.sandbox_config, program, output, spec.proxy)
         return spawn(self._reaper, program, output)

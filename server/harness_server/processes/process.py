@@ -31,6 +31,8 @@ _CHUNK = 1 << 16
 _FLOOD_BYTES = 1 << 12
 _GIL_YIELD_SECONDS = 0.00005
 
+Trace = Callable[[int], AbstractContextManager[object]]
+
 
 class Program(Struct, frozen=True):
     """What to run. `argv` starts with a full path."""
@@ -43,6 +45,8 @@ class Program(Struct, frozen=True):
     stdout: int | None = None
     # Another `argv` for it, which first waits for a line of input, and does nothing if none comes.
     waiting_argv: Sequence[str] | None = None
+    # In the sandbox: takes the program's seccomp listener, to trace its writes for as long as it runs.
+    trace: Trace | None = None
 
 
 class Child(Protocol):

@@ -141,9 +141,16 @@ class Session:
             stored = await self._services.store.event_with_key(self.id, message.key) if message.key else None
             if not stored:
                 await self.subagents.renew_budget()
+                await self._record_job_changes()
                 stored = (await self.log.write(partial(requests.send, message=message)))[0]
         assert isinstance(stored, ev.UserMessage)
         return stored
+
+    async def _record_job_changes(self) -> None:
+        """Commits what jobs have written since the last turn, so that it does not count as the next one's."""
+        checkpointer = self.components.tool_runner.checkpointer
+        if not self._state.turn and (records := await checkpointer.pending_changes()):
+            await self.log.write(records, sync=False)
 
     async def run_command(self, command: str, by: Actor) -> None:
         await self.require_folder()

@@ -28,6 +28,7 @@ from harness_server.memory import TOOL_NAME, Memory
 from harness_server.processes.jobs import ShellManager
 from harness_server.processes.piped import PipedRunner
 from harness_server.processes.sandbox import SessionSandbox
+from harness_server.processes.tracing.trace import WriteTrace
 from harness_server.providers.conversation import Prompt
 from harness_server.redaction import Redactor
 from harness_server.sessions.config import mcp_servers, scripts
@@ -102,7 +103,8 @@ def _tool_runner(
     jobs.last_number = max(jobs.last_number, log.state.jobs.last_number)
     shells = ShellManager(services.reaper, services.spill(session_id), sandbox, jobs, session_id)
     comparison = Comparison(log, services.checkpoints, config.root, shells, services.activity)
-    checkpointer = Checkpointer(log, services.checkpoints, config.root, shells, comparison, config.worktree)
+    trace = WriteTrace(services.checkpoints, session_id, config.root, lambda: log.state.traced_through)
+    checkpointer = Checkpointer(log, services.checkpoints, config.root, comparison, trace, config.worktree)
     unsandboxed = UnsandboxedRuns(log, services.script_trust, config.project)
     hooks = HookRunner(
         session_id,

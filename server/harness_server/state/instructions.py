@@ -22,6 +22,8 @@ class InstructionState(Struct):
     # Paths that calls have touched since the model's last reply, and directories to resend after a reload.
     touched: set[str] = field(default_factory=set)
     to_resend: set[str] = field(default_factory=set)
+    # Directories in which the session has changed files since that reply.
+    written: set[str] = field(default_factory=set)
     # Files that were cut or left out for size, which the model may read without approval.
     readable: set[str] = field(default_factory=set)
     # Files whose change the user has been warned of.

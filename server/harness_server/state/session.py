@@ -1,7 +1,9 @@
 """A session's state, as a pure fold of its log."""
 
+import os
 from collections.abc import Iterable
 from datetime import datetime
+from itertools import islice
 from pathlib import Path
 
 import msgspec
@@ -39,6 +41,7 @@ from harness_server.store.records import Record
 from harness_server.store.values import Checkout, InstructionSources, Location, Origin, Saved, StoredEnv
 
 _RELOADED = "<harness>The user reloaded the instruction files. These replace the ones at the start.</harness>"
+_MAX_WRITTEN_FOLDERS = 1000
 
 
 class SessionState(Struct):
@@ -99,6 +102,8 @@ class SessionState(Struct):
     # Digests of files as the model last saw them, by path, and the files that it knows have changed since.
     seen: dict[str, str] = field(default_factory=dict)
     outdated: set[str] = field(default_factory=set)
+    # Those of them that the session itself has changed since the model's last reply.
+    rewritten: set[str] = field(default_factory=set)
 
     @property
     def parent_id(self) -> str | None:
@@ -148,6 +153,7 @@ class SessionState(Struct):
                 written = _written(meta.saved) if meta.saved else []
                 if (written or meta.unsaved) and not isinstance(event, ev.CheckResult | ev.HookResult):
                     self.last_edit = event.seq
+                self._note_writes(meta.saved, written)
             self._apply(event, meta)
             self.plan_state.apply(event, meta, written)
             if turn := self.turn:
@@ -156,6 +162,14 @@ class SessionState(Struct):
                 if self.origin:
                     self.report.apply(event, meta, turn)
         return self
+
+    def _note_writes(self, saved: Saved | None, written: list[str]) -> None:
+        """Notes what the next request may have to say about the files that the session has changed."""
+        if saved:
+            folders = dict.fromkeys(map(os.path.dirname, written))
+            self.instruction_state.written.update(islice(folders, _MAX_WRITTEN_FOLDERS))
+            changed = {path for path, _, _ in saved.changes}.difference(saved.uncertain)
+            self.rewritten |= changed & self.seen.keys()
 
     def _apply(self, event: ev.Event, meta: md.Metadata) -> None:
         if meta.notice:
@@ -315,6 +329,8 @@ class SessionState(Struct):
                 native = NativeBlocks(*meta.native) if meta.native else None
                 self.history.append(Entry("reply", event.seq, AssistantMessage(event.text, native=native)))
                 self.instruction_state.touched.clear()
+                self.instruction_state.written.clear()
+                self.rewritten.clear()
                 self.index_due = False
             case ev.ToolCall(by_daemon=False), md.ToolCall():
                 request = turn.calls[event.call_id].request
@@ -331,6 +347,7 @@ class SessionState(Struct):
                     self.history.append(Entry("result", event.seq, result))
                 self.seen.update(meta.seen or {})
                 self.outdated.difference_update(meta.seen or {})
+                self.rewritten.difference_update(meta.seen or {})
                 self.outdated.update(meta.changed)
                 self._flush_notices_before_request()
             case ev.TurnResumed() | ev.Nudge() | ev.PlanUpdated(), _:

@@ -240,7 +240,9 @@ class Turn(Struct):
             self.hooks.finished.append(FinishedCall(arguments, result))
         self.unmerged = call.unmerged_after(result, meta, self.unmerged)
         changes = meta.saved.changes if meta.saved else ()
-        self.loops.note_call(tool, arguments, result, wrote=bool(changes))
+        self.loops.note_call(
+            tool, arguments, result, wrote=len(changes) > len(meta.saved.ignored if meta.saved else ())
+        )
         for change in changes if result.diff else ():
             self.loops.note_edit(change)
         if meta.plan and meta.plan.accepted:

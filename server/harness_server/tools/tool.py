@@ -18,6 +18,7 @@ from harness_server.permissions.policy import Policy
 from harness_server.permissions.shell.script import Script
 from harness_server.processes.jobs import ShellManager
 from harness_server.processes.network.questions import AskHost
+from harness_server.processes.process import Trace
 from harness_server.processes.resources.limits import ResourceLimits
 from harness_server.processes.sandbox.config import SandboxConfig
 from harness_server.redaction import Redactor
@@ -86,6 +87,8 @@ class Context(Struct, frozen=True):
     # Reads the rules and mode afresh, for a command that connects long after the gate decided.
     current_policy: Callable[[], Awaitable[Policy]] | None = None
     resource_limits: ResourceLimits | None = None
+    # Traces a sandboxed command's writes, for undo.
+    trace: Trace | None = None
 
 
 class Output(Struct, frozen=True):

@@ -2,19 +2,29 @@
 
 import asyncio
 import os
-from collections.abc import Collection, Sequence
+import stat
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import chain, takewhile
 from pathlib import Path
 
 from msgspec import Struct, field
 
 from harness_protocol import events as ev
 from harness_server.agent.checkpoints.comparison import Comparison
+from harness_server.common.file_list import file_list
 from harness_server.common.text import clean
-from harness_server.processes.jobs import ShellManager
+from harness_server.processes.process import Trace
+from harness_server.processes.sandbox import tracing_problem
+from harness_server.processes.tracing.trace import WriteTrace
 from harness_server.state.journal import Journal
+from harness_server.store import metadata as md
 from harness_server.store.records import Record
-from harness_server.store.values import Saved
+from harness_server.store.values import Change, Saved
 from harness_server.workspace.checkpoints import CheckpointError, Checkpoints
+from harness_server.workspace.checkpoints.classify import classify
+from harness_server.workspace.checkpoints.values import folder_version
 from harness_server.workspace.worktrees import Worktree
 
 
@@ -24,19 +34,27 @@ class Checkpointer(Struct):
     _journal: Journal
     _checkpoints: Checkpoints
     root: Path
-    _shells: ShellManager
     comparison: Comparison
+    _trace: WriteTrace
     _worktree: Worktree | None
     _warned: set[str] = field(default_factory=set)
     _before: dict[Path, str | None] = field(default_factory=dict)
+    # The folders that the running edit has to create.
+    _missing: list[Path] = field(default_factory=list)
+    # Why each write that the tracer failed could not be saved, until the model has been sent that.
+    _refused: dict[str, str] = field(default_factory=dict)
 
     async def before_edit(self, path: Path) -> Saved | None:
         await self._include([path])
-        if self.comparison.may_have_changed(path):
-            # A job may have changed this file, which the edit's own time stamp would hide.
-            await self.flush()
+        # A job's earlier changes to this file must come first in the log.
+        await self.flush()
+
+        def save() -> str | None:
+            self._missing = _missing_folders([path])
+            return self._checkpoints.version(self.root, path)
+
         try:
-            before = await asyncio.to_thread(self._checkpoints.version, self.root, path)
+            before = await asyncio.to_thread(save)
         except CheckpointError as error:
             await self._warn(f"This edit cannot be undone. {error}")
             return None
@@ -50,12 +68,13 @@ class Checkpointer(Struct):
             after = self._checkpoints.version(self.root, Path(editing[0]))
         except CheckpointError:
             return None
-        return Saved(str(self.root), changes=((*editing, after),)) if after != editing[1] else None
+        return self._with_new_folders([(*editing, after)]) if after != editing[1] else None
 
     async def before_edits(self, paths: Sequence[Path], named: Sequence[str]) -> Saved:
         await self._include(paths)
         await self.flush()
         self._before, problems = await asyncio.to_thread(self._versions, paths)
+        self._missing = await asyncio.to_thread(_missing_folders, paths)
         if problems:
             await self._warn(f"Not all of these changes can be undone. {problems[0]}")
         return Saved(str(self.root), named=tuple(named))
@@ -64,7 +83,17 @@ class Checkpointer(Struct):
         """Returns the changes to the files that `before_edits` saved. Does blocking I/O."""
         before, after = self._before, self._versions(list(self._before))[0]
         changes = ((clean(str(p)), before[p], after[p]) for p in after if before[p] != after[p])
-        return Saved(str(self.root), changes=tuple(changes))
+        return self._with_new_folders(changes)
+
+    def _with_new_folders(self, changes: Iterable[Change]) -> Saved:
+        made, self._missing = self._missing, []
+        folders: dict[str, str] = {}
+        for folder in made:
+            with suppress(OSError):
+                if stat.S_ISDIR(mode := os.lstat(folder).st_mode):
+                    folders[clean(str(folder))] = folder_version(mode)
+        created = ((path, None, version) for path, version in folders.items())
+        return Saved(str(self.root), changes=(*changes, *created), ignored=tuple(folders))
 
     async def _include(self, paths: Sequence[Path]) -> None:
         """Registers edited paths with the worktree, which any session sharing it may accept or remove."""
@@ -82,28 +111,96 @@ class Checkpointer(Struct):
                 problems.append(str(error))
         return found, problems
 
-    async def before_command(self, named: Sequence[str], paths: Sequence[Path]) -> Saved | None:
+    def trace_for(self, command: str, sandboxed: bool) -> Trace | None:
+        """Returns what traces the writes of a call, check or hook with this id. None if nothing can."""
+        return partial(self._trace.attach, command) if sandboxed and not tracing_problem() else None
+
+    async def before_command(self, named: Sequence[str], paths: Sequence[Path], traced: bool) -> Saved | None:
         """Prepares to record a command's changes. `paths` are all it names; `named`, those in the project."""
-        await self.flush()
+        await self.flush(whole=not traced)
+        if traced:
+            return Saved(str(self.root), traced=True)
         return await self.comparison.before_command(named, paths, self._warn)
 
-    def after_command(self) -> Saved | None:
-        """Returns what a command changed. Does blocking I/O."""
-        return self.comparison.after_command()
+    def after_command(self, traced: bool) -> Saved | None:
+        """Returns what a command changed. On failure, the next flush retries and warns. Does blocking I/O."""
+        if not traced:
+            return self.comparison.after_command()
+        try:
+            return self._read_trace(whole=False)
+        except OSError:
+            return None
 
-    async def flush(self) -> None:
+    def take_refusals(self) -> str | None:
+        """Explains, once, the writes that were failed because undo could not have taken them back."""
+        if not (refused := self._refused):
+            return None
+        self._refused = {}
+        return (
+            f"The sandbox refused to change {file_list(list(refused), self.root)}, since no copy could be "
+            f"saved for undo: {next(iter(refused.values()))}. To do it anyway, set sandbox: false, which "
+            "asks the user."
+        )
+
+    async def flush(self, whole: bool = True) -> None:
         """Commits the file changes of jobs and interrupted commands. Call it before a turn pauses or ends."""
-        if records := await self.pending_changes():
+        if records := await self.pending_changes(whole):
             await self._journal.record(records)
 
-    async def pending_changes(self) -> list[Record]:
-        return await self.comparison.pending_changes()
+    async def pending_changes(self, whole: bool = True) -> list[Record]:
+        """Returns the changes not yet in the log. Without `whole`, a file that a job has open can wait.
+
+        Only the session's worker may call this, or whoever has halted it.
+        """
+        return [*await self.traced_changes(whole), *await self.comparison.pending_changes()]
+
+    async def traced_changes(self, whole: bool) -> list[Record]:
+        if not self._trace.has_news:
+            return []
+        try:
+            saved = await asyncio.to_thread(self._read_trace, whole)
+        except OSError as error:
+            message = clean(f"What commands changed cannot be undone until this is fixed: {error}.")
+            return [Record(ev.Warned(message))] if self._is_new(message) else []
+        if not saved.segment:
+            return []
+        ignored = set(saved.ignored)
+        paths = dict.fromkeys(path for path, _, _ in saved.changes if path not in ignored)
+        return [Record(ev.Checkpoint(tuple(paths)), md.Checkpoint(saved=saved))]
 
     def jobs_that_wrote(self, paths: Collection[str]) -> list[str]:
         """Returns the calls whose running jobs are known to have written any of `paths`."""
-        return []
+        return self._trace.writers_of(paths)
+
+    async def release(self) -> None:
+        """Lets the tracer go, once no job needs it."""
+        if self._trace.is_active:
+            await asyncio.to_thread(self._trace.release)
+
+    def _read_trace(self, whole: bool) -> Saved:
+        found = self._trace.read(whole)
+        self._refused |= found.refused
+        ignored, git_folders = classify(self.root, changes := found.changes)
+        return Saved(
+            str(self.root),
+            changes=tuple((change.path, change.before, change.after) for change in changes),
+            uncertain=tuple(sorted(found.uncertain)),
+            ignored=ignored,
+            git_folders=git_folders,
+            not_saved=found.not_saved,
+            segment=found.segment,
+        )
+
+    def _is_new(self, warning: str) -> bool:
+        is_new = warning not in self._warned
+        self._warned.add(warning)
+        return is_new
 
     async def _warn(self, message: str) -> None:
-        if message not in self._warned:
-            self._warned.add(message)
+        if self._is_new(message):
             await self._journal.record([Record(ev.Warned(clean(message)))])
+
+
+def _missing_folders(paths: Iterable[Path]) -> list[Path]:
+    missing = (takewhile(lambda folder: not os.path.lexists(folder), path.parents) for path in paths)
+    return sorted(set(chain.from_iterable(missing)))

@@ -25,12 +25,12 @@ from harness_server.tools.files import content
 from harness_server.workspace.watcher import Change
 
 _RELOAD = "That applies from the next session, or now with /instructions reload (`harness sessions reload`)."
+_OWN_CHANGES = "This session's commands changed these files"
 
 
 class ContextUpdates(Struct):
     turn_id: str
     # The watcher's reports that this batch covers, which are cleared once it is sent.
-    written: set[Path]
     suspects: set[str]
     records: list[Record] = field(default_factory=list)
 
@@ -53,8 +53,7 @@ class ContextUpdater(Struct):
     _shells: ShellManager
     _memory_index: MemoryIndex
     _skills: SkillIndex
-    # From the watcher: directories written while a command ran, and read files that may have changed.
-    _written: set[Path] = field(default_factory=set)
+    # From the watcher: files that the model has read, and that may have changed.
     _suspects: set[str] = field(default_factory=set)
     _stamps: dict[str, tuple[int, int, str]] = field(default_factory=dict)
     _warned: set[str] = field(default_factory=set)
@@ -64,8 +63,6 @@ class ContextUpdater(Struct):
         """Records the file watcher's changes. Returns whether an instruction file may be among them."""
         seen, known = self._journal.state.seen, self._journal.state.instruction_state
         for change in changes:
-            if self._shells.ran_at(change.time):
-                self._written.add(change.path.parent)
             if str(change.path) in seen:
                 self._suspects.add(str(change.path))
         names = {os.path.basename(name) for name in (*known.settings.files, "CLAUDE.local.md")}
@@ -75,9 +72,10 @@ class ContextUpdater(Struct):
         """Collects the updates to send the model before its next request, in about `room` tokens."""
         seen, known = self._journal.state.seen, self._journal.state.instruction_state
         # A turn's first request checks every file, since the watcher misses ignored files and idle time.
-        first = self._checked_turn != turn_id
-        updates = ContextUpdates(turn_id, set(self._written), set(seen if first else self._suspects))
-        touches = [list(map(Path, known.touched | known.to_resend)), list(updates.written)]
+        first, own = self._checked_turn != turn_id, self._journal.state.rewritten & seen.keys()
+        written = [each for each in map(Path, known.written) if self._place.folder in (each, *each.parents)]
+        updates = ContextUpdates(turn_id, set(seen if first else self._suspects | own))
+        touches = [list(map(Path, known.touched | known.to_resend)), written]
 
         def gather() -> list[Record]:
             edits = self.instruction_changes() if first else []
@@ -93,7 +91,6 @@ class ContextUpdater(Struct):
         return updates
 
     def mark_sent(self, updates: ContextUpdates) -> None:
-        self._written -= updates.written
         self._suspects -= updates.suspects
         self._checked_turn = updates.turn_id
         for record in updates.records:
@@ -120,8 +117,13 @@ class ContextUpdater(Struct):
         changed = sorted(path for path in suspects - state.outdated if self._differs(path, state.seen[path]))
         if not changed:
             return []
-        listed = file_list(changed, self._place.folder)
-        notice = f"These files changed on disk after you read them, so read them again: {listed}"
+        own = [path for path in changed if path in state.rewritten]
+        others = [path for path in changed if path not in state.rewritten]
+        notice = "\n".join(
+            f"{what} after you read them, so read them again: {file_list(paths, self._place.folder)}"
+            for what, paths in (("These files changed on disk", others), (_OWN_CHANGES, own))
+            if paths
+        )
         return [Record(ev.FilesChanged(tuple(changed)), md.Metadata(notice=notice))]
 
     def _differs(self, path: str, seen: str) -> bool:

@@ -29,21 +29,23 @@ class FileRewrites(Struct):
 
     def capture(self, paths: Sequence[str], seen: Mapping[str, str]) -> None:
         for path in paths[-MAX_FILES:]:
-            with suppress(CheckpointError):
-                self._versions[path] = self.checkpoints.version(self.root, Path(path))
+            if not Path(path).is_relative_to(self.root):
+                with suppress(CheckpointError):
+                    self._versions[path] = self.checkpoints.version(self.root, Path(path))
             if path in seen and (data := _read_text_file(path)) is not None and digest(data) == seen[path]:
                 self._known[path] = data
 
     def merge_into(self, saved: Saved | None) -> Saved | None:
-        """Adds the hook's changes to a checkpoint, whose snapshot misses ignored and external files."""
-        changes = {change[0]: change for change in saved.changes} if saved else {}
+        """Adds the hook's changes to files outside the project, which a command's checkpoint misses."""
+        changes = []
         for path, before in self._versions.items():
             with suppress(CheckpointError):
                 if (after := self.checkpoints.version(self.root, Path(path))) != before:
-                    changes[path] = path, before, after
+                    changes.append((path, before, after))
         if not changes:
             return saved
-        return structs.replace(saved or Saved(str(self.root)), changes=tuple(changes.values()))
+        saved = saved or Saved(str(self.root))
+        return structs.replace(saved, changes=(*saved.changes, *changes))
 
     def diff_for_model(self, redactor: Redactor) -> tuple[str, dict[str, str], tuple[str, ...]]:
         """Returns a diff of the hook's changes, the digests of its files, and the files left out."""

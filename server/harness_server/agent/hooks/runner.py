@@ -15,6 +15,7 @@ from harness_protocol.errors import HarnessError
 from harness_protocol.limits import MIB
 from harness_server.agent import location_guard
 from harness_server.agent.checkpoints.checkpointer import Checkpointer
+from harness_server.agent.execution import MAX_NAMED
 from harness_server.agent.gate import CallConfig, HookPending
 from harness_server.agent.hooks.file_rewrites import FileRewrites
 from harness_server.agent.unsandboxed import Consent, UnsandboxedRuns
@@ -24,7 +25,7 @@ from harness_server.hooks import messages, output, payload
 from harness_server.hooks.matching import ActiveHook, next_due
 from harness_server.hooks.output import HookOutput
 from harness_server.processes.piped import PipedRunner
-from harness_server.processes.process import Program
+from harness_server.processes.process import Program, Trace
 from harness_server.processes.reaper import Reaper
 from harness_server.state.hooks import FinishedCall
 from harness_server.state.journal import Journal
@@ -138,11 +139,13 @@ class HookRunner(Struct, frozen=True):
         if due.untrusted:
             skipped = f"It was not run: {messages.UNTRUSTED}"
         rewrites, saved = FileRewrites(self.checkpoints, self.checkpointer.root), None
+        hook_id, command = new_id(), _sanitize(due.hook.command, config)
+        # A traced hook that rewrites nothing of the turn's has its writes recorded by the next flush.
+        trace = self.checkpointer.trace_for(hook_id, self._is_confined(due, config))
         if may_rewrite and not skipped and (written := self._turn_files()):
-            saved = await self.checkpointer.before_command((), ())
+            saved = await self.checkpointer.before_command(written[-MAX_NAMED:], (), traced=bool(trace))
             await asyncio.to_thread(rewrites.capture, written, dict(state.seen))
         location = await asyncio.to_thread(location_guard.observe, state)
-        hook_id, command = new_id(), _sanitize(due.hook.command, config)
         started = ev.HookStarted(hook_id, event, command, call_id)
         await self.journal.record([Record(started, md.HookStarted(saved=saved))])
         began = time.monotonic()
@@ -151,7 +154,7 @@ class HookRunner(Struct, frozen=True):
                 # Editing the project's settings or a hook's script must not be a way around the hook.
                 answer = HookOutput("ask" if event == "PreToolUse" else "failed", skipped)
             else:
-                answer = await self._execute(due, hook_input, config)
+                answer = await self._execute(due, hook_input, config, trace)
         took = round((time.monotonic() - began) * 1000)
 
         def outcome() -> list[Record]:
@@ -162,7 +165,7 @@ class HookRunner(Struct, frozen=True):
             meta = md.HookResult(
                 hook=due.key,
                 lasting=event == "SessionStart" and not due.matches(["compact"]),
-                saved=rewrites.merge_into(self.checkpointer.after_command() if saved else None),
+                saved=rewrites.merge_into(self.checkpointer.after_command(bool(trace)) if saved else None),
                 seen=seen or None,
                 notice=notice,
                 quoted=quoted,
@@ -173,12 +176,14 @@ class HookRunner(Struct, frozen=True):
 
         await self.journal.record(await asyncio.to_thread(outcome))
 
-    async def _execute(self, due: ActiveHook, hook_input: dict[str, Any], config: CallConfig) -> HookOutput:
+    async def _execute(
+        self, due: ActiveHook, hook_input: dict[str, Any], config: CallConfig, trace: Trace | None
+    ) -> HookOutput:
         hook, root = due.hook, config.policy.root
         sandbox = config.sandbox_config if self._is_confined(due, config) else None
         piped = PipedRunner(self.reaper, self.temp, config.redactor, sandbox, config.resource_limits)
         argv = [shutil.which("bash") or "/bin/sh", "-c", "--", hook.command]
-        program = Program(argv, root, {**config.env, "CLAUDE_PROJECT_DIR": str(root)})
+        program = Program(argv, root, {**config.env, "CLAUDE_PROJECT_DIR": str(root)}, trace=trace)
         try:
             ran = await piped.run(program, msgspec.json.encode(hook_input) + b"\n", hook.timeout, MAX_STDOUT)
         except OSError as error:

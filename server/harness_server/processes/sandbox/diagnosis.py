@@ -10,6 +10,7 @@ from harness_server.processes.sandbox import probe, user_caches
 from harness_server.processes.sandbox.overlays import Overlay
 
 _FALLBACK = "Commands can use the browsers, models and toolchains in it, but download packages again."
+_UNTRACED = "Undo finds them by comparing the project with a copy, and asks before it takes them back."
 _ON_MACOS = (
     "macOS gives a session no loopback of its own. Commands can reach this machine's servers, and two "
     "sessions cannot use the same port.",
@@ -25,7 +26,14 @@ _ON_MACOS = (
 def missing_parts(home: Path, user_home: Path, env: Mapping[str, str]) -> list[str]:
     """Returns a sentence or two on each missing part. Blocks."""
     if probe.MACOS:
-        return list(_ON_MACOS)
+        return [*_ON_MACOS, f"macOS cannot trace a command's writes. {_UNTRACED}"]
+    missing = _missing_overlays(home, user_home, env)
+    if why := probe.tracing_problem():
+        missing.append(f"A command's writes cannot be traced ({why}). {_UNTRACED}")
+    return missing
+
+
+def _missing_overlays(home: Path, user_home: Path, env: Mapping[str, str]) -> list[str]:
     try:
         refused = _caches_without_overlay(home, user_home, env)
     except OSError as error:

@@ -10,16 +10,17 @@ import select
 import signal
 import socket
 import struct
-import subprocess
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from harness_server.processes.fork_server import ForkServer
 from harness_server.processes.process import Program
 from harness_server.processes.resources import machine
+from harness_server.processes.tracing.syscalls import seccomp_filter
 
 _ANSWER = struct.Struct("i")
 
@@ -34,6 +35,7 @@ class Launched:
         self._poller.register(channel, select.POLLIN)
         # The UTS namespace of the program and its descendants. It stays open so that its id is not reused.
         self.mark = mark
+        self.resources = ExitStack()
 
     def poll(self, seconds: float = 0) -> int | None:
         """The exit status, or the negated number of the fatal signal. None while the program runs."""
@@ -43,6 +45,7 @@ class Launched:
         return self._status
 
     def close(self) -> None:
+        self.resources.close()
         self._channel.close()
         os.close(self.mark)
 
@@ -52,14 +55,16 @@ class Launcher:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        argv = [sys.executable, "-I", "-S", str(Path(__file__).with_name("launcher_main.py"))]
+        # Every program that it starts inherits its priority for being killed when memory runs out.
+        self._server = ForkServer(argv, machine.spare_daemon)
         # The channel to a fork that waits for a request.
         self._spare: socket.socket | None = None
 
     def prefork(self) -> None:
         """Has the launcher fork now, so that the next request need not wait for that."""
         with self._lock:
-            self._spare = self._spare or self._fork()
+            self._spare = self._spare or self._server.fork()
 
     def drop_spare(self) -> None:
         with self._lock:
@@ -86,9 +91,26 @@ class Launcher:
                 "cwd": str(program.cwd),
                 "env": dict(program.env),
                 "confined": confined,
+                "filter": seccomp_filter(os.uname().machine) if program.trace else None,
             }
             channel = self._send(request, [*stdio, *join, *enter])
-        return lambda: Launched(channel, _receive(channel)[0])
+
+        def started() -> Launched:
+            mark, *listeners = _receive(channel, 2)
+            launched = Launched(channel, mark)
+            try:
+                if program.trace:
+                    launched.resources.enter_context(program.trace(listeners[0]))
+            except OSError:
+                # With no listener, each of the program's writes fails.
+                launched.close()
+                raise
+            finally:
+                for listener in listeners:
+                    os.close(listener)
+            return launched
+
+        return started
 
     def open_sockets(
         self, join: Sequence[int], family: socket.AddressFamily, count: int
@@ -121,7 +143,7 @@ class Launcher:
 
     def _send(self, request: dict[str, Any], descriptors: Sequence[int]) -> socket.socket:
         with self._lock:
-            ours, self._spare = self._spare or self._fork(), None
+            ours, self._spare = self._spare or self._server.fork(), None
         with ExitStack() as on_failure:
             on_failure.enter_context(ours)
             socket.send_fds(ours, [b"."], descriptors)
@@ -130,36 +152,8 @@ class Launcher:
             on_failure.pop_all()
         return ours
 
-    def _fork(self) -> socket.socket:
-        ours, theirs = socket.socketpair()
-        with theirs, ExitStack() as on_failure:
-            on_failure.enter_context(ours)
-            socket.send_fds(self._control(), [b"."], [theirs.fileno()])
-            on_failure.pop_all()
-        return ours
-
-    def _control(self) -> socket.socket:
-        if self._running and self._running[0].poll() is not None:
-            self.close()
-        if not self._running:
-            ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-            argv = [sys.executable, "-I", "-S", str(Path(__file__).with_name("launcher_main.py"))]
-            with theirs:
-                quiet = subprocess.DEVNULL
-                process = subprocess.Popen(
-                    argv, cwd="/", stdin=theirs.fileno(), stdout=quiet, stderr=quiet, start_new_session=True
-                )
-            # Every program that it starts inherits this.
-            machine.spare_daemon(process.pid)
-            self._running = process, ours
-        return self._running[1]
-
     def close(self) -> None:
-        if self._running:
-            (process, control), self._running = self._running, None
-            control.close()
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(1)
+        self._server.close()
 
 
 def _receive(channel: socket.socket, count: int = 1) -> list[int]:

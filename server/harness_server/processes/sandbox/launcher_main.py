@@ -25,6 +25,8 @@ _OPEN_TREE, _MOVE_MOUNT = 428, 429
 _AT_FDCWD, _OPEN_TREE_CLONE, _MOVE_MOUNT_F_EMPTY_PATH = -100, 1, 4
 _MS_REMOUNT = 32
 _MAX_DESCRIPTORS = 16
+# The flags are NEW_LISTENER, and SPEC_ALLOW, without which some kernels slow a filtered program down.
+_SET_MODE_FILTER, _FILTER_FLAGS, _WAIT_KILLABLE_RECV = 1, 8 | 4, 32
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _setns, _unshare, _prctl, _capset = _libc.setns, _libc.unshare, _libc.prctl, _libc.capset
@@ -84,6 +86,7 @@ def _run(request: dict[str, Any], descriptors: Sequence[int], channel: socket.so
     if request["confined"]:
         _drop_privileges()
     os.chdir(request["cwd"])
+    listeners = [_install_filter(*request["filter"])] if request["filter"] else []
     pid = os.posix_spawn(
         request["argv"][0],
         request["argv"],
@@ -95,7 +98,9 @@ def _run(request: dict[str, Any], descriptors: Sequence[int], channel: socket.so
     )
     for descriptor in descriptors:
         os.close(descriptor)
-    _answer(channel, 0, mark)
+    _answer(channel, 0, mark, *listeners)
+    for listener in listeners:
+        os.close(listener)
     _answer(channel, os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
 
 
@@ -109,6 +114,18 @@ def _mount(request: dict[str, Any], tree: int) -> int:
     else:
         _check(_libc.syscall(_MOVE_MOUNT, tree, b"", _AT_FDCWD, target, _MOVE_MOUNT_F_EMPTY_PATH))
     return os.open(target, os.O_PATH)
+
+
+def _install_filter(seccomp: int, code: bytes) -> int:
+    """Puts a seccomp filter on this process and its descendants, and returns the filter's listener."""
+    instructions = ctypes.create_string_buffer(code)
+    program = (ctypes.c_ulong * 2)(len(code) // 8, ctypes.addressof(instructions))
+    # Before Linux 5.19, any signal interrupts a call that the tracer is working on.
+    for flags in (_FILTER_FLAGS | _WAIT_KILLABLE_RECV, _FILTER_FLAGS):
+        if (listener := _libc.syscall(seccomp, _SET_MODE_FILTER, flags, program)) >= 0:
+            break
+    _check(listener < 0)
+    return int(listener)
 
 
 def _drop_privileges() -> None:

@@ -11,10 +11,11 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from harness_server.processes.daemon_path import in_a_project
-from harness_server.processes.process import Program
+from harness_server.processes.process import Program, Trace
 from harness_server.processes.reaper import Reaper
 from harness_server.processes.sandbox.config import SandboxError
 from harness_server.processes.sandbox.namespaces import KERNEL_MOUNTS, MountNamespace, SharedNamespaces
+from harness_server.processes.tracing import trial
 
 MACOS = sys.platform == "darwin"
 
@@ -32,13 +33,18 @@ class Probe:
         self._program: str | None = None
         self._problem = ""
         self._due = float("-inf")
+        # Once the sandbox works: why commands' writes cannot be traced in it, or None if they can.
+        self.tracing_problem: str | None = "it needs the Linux sandbox"
 
     def program(self) -> str:
         """Returns the path of a working sandbox program, or raises `SandboxError`. Does blocking I/O."""
         with self._lock:
             if self._program is None and time.monotonic() >= self._due:
                 try:
-                    self._program = _try_seatbelt() if MACOS else _try_bubblewrap()
+                    if MACOS:
+                        self._program = _try_seatbelt()
+                    else:
+                        self._program, self.tracing_problem = _try_bubblewrap()
                 except SandboxError as error:
                     self._problem, self._due = str(error), time.monotonic() + self._retry_seconds
             if self._program is None:
@@ -46,7 +52,13 @@ class Probe:
             return self._program
 
 
-program = Probe().program
+_probe = Probe()
+program = _probe.program
+
+
+def tracing_problem() -> str | None:
+    """Returns why sandboxed commands' writes cannot be traced, or None if they can. Call `problem` first."""
+    return _probe.tracing_problem
 
 
 def problem() -> str | None:
@@ -73,29 +85,39 @@ def _try_seatbelt() -> str:
     return found
 
 
-def _try_bubblewrap() -> str:
+def _try_bubblewrap() -> tuple[str, str | None]:
+    """Returns the program, and why writes cannot be traced in its sandbox, if so."""
     found = _find("bwrap")
     if found is None:
         raise SandboxError("bubblewrap is not installed; install the system's bubblewrap package")
     try:
-        _run_trial_command(found)
+        return found, _run_trial_commands(found)
     except OSError as error:
         raise SandboxError(
             f"bubblewrap fails: {str(error)[:250]}; allow it to create user namespaces, one inside another, "
             "in sysctl, AppArmor or the container's options"
         ) from error
-    return found
 
 
-def _run_trial_command(bwrap: str) -> None:
-    """Takes the same steps as a session's first command. Raises `OSError`."""
+def _run_trial_commands(bwrap: str) -> str | None:
+    """Takes the same steps as a session's first command. Returns why tracing failed, or raises `OSError`."""
     with trial_namespaces(bwrap) as shared, ExitStack() as stack:
         mounts = MountNamespace(shared, ["--ro-bind", "/", "/", *KERNEL_MOUNTS], stack)
         output = stack.enter_context(open(os.devnull, "wb")).fileno()
-        child = mounts.launch(Program(["/bin/sh", "-c", ":"], Path("/"), _ENV), output, own_network=True)()
-        stack.callback(child.close)
-        if child.poll(_TRIAL_SECONDS) != 0:
-            raise SandboxError("a trial command did not succeed")
+
+        def run(trace: Trace | None) -> None:
+            command = Program(["/bin/sh", "-c", trial.COMMAND], Path("/"), _ENV, trace=trace)
+            child = stack.enter_context(closing(mounts.launch(command, output, own_network=True)()))
+            if child.poll(_TRIAL_SECONDS) != 0:
+                raise SandboxError("a trial command did not succeed")
+
+        try:
+            trial.require_support()
+            run(trial.serve)
+        except OSError as error:
+            run(None)
+            return error.strerror or str(error)
+    return None
 
 
 @contextmanager

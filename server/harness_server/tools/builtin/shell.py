@@ -145,9 +145,8 @@ def _command_spec(args: Arguments, ctx: Context, loop: asyncio.AbstractEventLoop
         elif config and (asks := unapproved_ask_rules(script, policy)):
             config = replace(config, denied=partial(denied_paths, policy, asks))
     spec = CommandSpec(ctx.call_id, args.command, cwd, ctx.env, ctx.redactor, config, _scan_depth(script))
-    return replace(
-        spec, proxy=proxy_for(spec, ctx, args.host_ports, args.background, loop), limits=ctx.resource_limits
-    )
+    proxy = proxy_for(spec, ctx, args.host_ports, args.background, loop)
+    return replace(spec, proxy=proxy, limits=ctx.resource_limits, trace=ctx.trace)
 
 
 def _deny_restricted_links(script: Script, policy: Policy, ctx: Context) -> None:

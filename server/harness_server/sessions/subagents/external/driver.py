@@ -114,7 +114,7 @@ class ExternalAgent(Struct):
 
     async def _checkpoint(self) -> None:
         """Takes a checkpoint, so that changes until the next approval count as one command's."""
-        saved = await self.tool_runner.checkpointer.before_command((), ())
+        saved = await self.tool_runner.checkpointer.before_command((), (), traced=False)
         await self.log.record([Record(ev.Checkpoint(()), md.Checkpoint(saved=saved, unsaved=not saved))])
 
     async def _within_limits(self, work: Awaitable[None]) -> None:

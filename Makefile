@@ -4,6 +4,7 @@ READY := .venv/ready
 VSCODE := clients/vscode
 VSCODE_READY := $(VSCODE)/node_modules/.ready
 TEST_PACKAGES := docs/example/node_modules/.ready tests/clients/acp/node_modules/.ready
+BENCH_APP := tests/benchmarks/bench/node_modules/.app
 CODE_SERVER ?= code-server
 
 .PHONY: run test test-vscode vsix lint format live bench crash soak fuzz openrpc surface stored-home pins
@@ -39,7 +40,7 @@ live: $(READY)
 	PYTHONPATH=tests $(BIN)/python tests/benchmarks/live/fix_a_bug.py --url "$(URL)" --model "$(MODEL)" $(ARGS)
 
 # make bench ARGS="--agents harness pi --trials shell_steps --rounds 1"
-bench: $(READY) tests/benchmarks/bench/node_modules/.ready
+bench: $(READY) $(BENCH_APP)/package-lock.json
 	@node -e 'process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)' || \
 		{ echo "pi needs Node.js 22 or later. Put one on PATH." >&2; exit 1; }
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.bench $(ARGS)
@@ -73,6 +74,12 @@ pins: $(READY)
 %/node_modules/.ready: %/package.json
 	@command -v npm >/dev/null || { echo "This needs Node.js 20 or later, with npm. Install them." >&2; exit 1; }
 	npm install --no-package-lock --ignore-scripts --no-audit --no-fund --prefix $*
+	@touch $@
+
+# The benchmark has no network, so it installs from this cache.
+$(BENCH_APP)/package-lock.json: tests/benchmarks/bench/app.json tests/benchmarks/bench/node_modules/.ready
+	mkdir -p $(@D) && cp $< $(@D)/package.json
+	npm install --ignore-scripts --no-audit --no-fund --cache $(@D)/.npm --prefix $(@D)
 	@touch $@
 
 $(READY): pyproject.toml constraints.txt

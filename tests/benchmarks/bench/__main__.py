@@ -10,11 +10,13 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.bench import comparison, scale, targets
+from benchmarks.bench import checkpoints, comparison, scale, targets
 from benchmarks.bench.agents import AGENTS
 from benchmarks.bench.isolation import isolate
 from support.box import Box, clean_env
 from support.model_server import ModelServer
+
+ALONE = scale.TRIALS | checkpoints.TRIALS
 
 
 def side_by_side(folder, names, trials, rounds):
@@ -43,7 +45,7 @@ async def alone(folder, trial):
         box = Box(folder / "user", folder / "project", model)
         box.configure()
         try:
-            return [(figure, "harness", value) async for figure, value in scale.TRIALS[trial](box)]
+            return [(figure, "harness", value) async for figure, value in ALONE[trial](box)]
         finally:
             await box.sockets.aclose()
             box.stop()
@@ -53,7 +55,7 @@ def measure(options, folder):
     if shared := [trial for trial in options.trials if trial in comparison.TRIALS]:
         yield from side_by_side(folder, options.agents, shared, options.rounds)
     for number in range(options.rounds):
-        for trial in (trial for trial in options.trials if trial in scale.TRIALS):
+        for trial in (trial for trial in options.trials if trial in ALONE):
             yield from asyncio.run(alone(folder / f"{trial}{number}", trial))
 
 
@@ -64,7 +66,7 @@ def print_table(head, rows):
 
 
 def parse():
-    trials = [*comparison.TRIALS, *scale.TRIALS]
+    trials = [*comparison.TRIALS, *ALONE]
     parser = argparse.ArgumentParser("bench", description=__doc__)
     parser.add_argument("--agents", nargs="+", choices=AGENTS, default=list(AGENTS))
     parser.add_argument("--trials", nargs="+", choices=trials, default=trials)

@@ -1,4 +1,4 @@
-"""Trials of Harness alone, with many clients, much output, long logs and a large project."""
+"""Trials of Harness alone, with many clients, much output and long logs."""
 
 import asyncio
 import json
@@ -7,7 +7,6 @@ import time
 
 import psutil
 
-from benchmarks.bench.comparison import make_project
 from benchmarks.bench.stopwatch import TimedTurn
 from support.model_bench import chunk
 from support.model_server import Fail, Reply, call, sse
@@ -186,28 +185,4 @@ async def many_sessions(box):
         await rpc.socket.close()
 
 
-async def large_project(box):
-    """Times a project that the daemon has never seen, and that its watcher is still scanning."""
-    make_project(box.project, 20_000)
-    calls = [
-        (
-            call("edit_file", path="part0/1.txt", old_string="of", new_string="in", replace_all=True),
-            "part0/1.txt",
-        ),
-        *((call("shell", command=f"echo made' '{n}. | tee made.txt"), f"made {n}.") for n in range(12)),
-    ]
-    lap = TimedTurn([(call("read_file", path="part0/1.txt"), "text of 1."), *calls])
-    box.model.respond = lap.respond
-    await turn(session := await box.session(mode="full-access"))
-    _, edit, first, *later = lap.checked().steps_ms
-    # Only a checkpoint can bring the files back.
-    edited, made = box.project / "part0/1.txt", box.project / "made.txt"
-    assert "text in 1." in edited.read_text()
-    await session.call("undo")
-    assert ("text of 1." in edited.read_text(), made.exists()) == (True, False)
-    yield "First edit among 20,000 files, ms", edit
-    yield "First command that writes among 20,000 files, ms", first
-    yield "A later such command, ms", statistics.median(later)
-
-
-TRIALS = {trial.__name__: trial for trial in (deltas, flood, long_session, many_sessions, large_project)}
+TRIALS = {trial.__name__: trial for trial in (deltas, flood, long_session, many_sessions)}

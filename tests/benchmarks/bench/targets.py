@@ -9,10 +9,15 @@ def ours(figure):
     return figure, "harness"
 
 
+def by_size(figure):
+    return ours(f"{figure} among 80,000 files, ms"), ours(f"{figure} among 8,000 files, ms")
+
+
 TARGETS = [
     ("Shell step / pi's", ours(SHELL), (SHELL, "pi"), 0.5),
     ("File-read step / pi's", ours(READ), (READ, "pi"), 0.5),
     ("Shell step / a bare `bash -c`", ours(SHELL), ours("A bare `bash -c`, ms"), 4),
+    ("Sandboxed shell step / pi's, with no sandbox", (SHELL, "harness-sandboxed"), (SHELL, "pi"), 1),
     ("Sandboxed shell step / Codex's", (SHELL, "harness-sandboxed"), (SHELL, "codex-sandboxed"), 0.25),
     # The harder case: only for a command that may write does Harness take a checkpoint and sync its log.
     ("Shell step that writes / pi's", ours(WRITING), (WRITING, "pi"), 0.5),
@@ -44,7 +49,14 @@ TARGETS = [
         ours("Listing 1,000 sessions, ms"),
         2,
     ),
-    ("First edit among 20,000 files, ms", ours("First edit among 20,000 files, ms"), None, 150),
+    ("First edit among 80,000 files, ms", ours("First edit among 80,000 files, ms"), None, 150),
+    ("First sandboxed write, 80,000 files / 8,000", *by_size("First sandboxed command that writes"), 2),
+    ("A later one, 80,000 files / 8,000", *by_size("A later sandboxed one"), 1.5),
+    ("The same, untraced", *by_size("A later untraced one"), 1.5),
+    *(
+        (f"{tool}, tracked / untracked", ours(f"{tool}, tracked, ms"), ours(f"{tool}, untracked, ms"), 1.3)
+        for tool in ("npm install", "A compile")
+    ),
 ]
 
 

@@ -80,7 +80,7 @@ class Traced:
         expected = [(path, before.get(path), after.get(path)) for path in sorted({*before, *after})]
         got = [(change.path, change.before, change.after) for change in found.changes]
         assert got == [each for each in expected if each[1] != each[2]], command
-        assert not (found.uncertain or found.not_saved or found.refused), command
+        assert (found.uncertain, found.not_saved, found.refused) == (set(), {}, {}), command
         for _, old, new in got:
             if old and not old.endswith("-") and (not new or old.split()[1] != new.split()[1]):
                 assert content_id(self.checkpoints.content(old)) == old.split()[1], command

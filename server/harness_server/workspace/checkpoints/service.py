@@ -71,6 +71,11 @@ class Checkpoints:
             self._storage.put({(key := content_id(data)): data})
             return make_version(mode, key)
 
+    def why_missing(self, version: str) -> str:
+        """Returns the reason to give the user for a version whose content is not stored."""
+        with _as_checkpoint_error("Cannot read the saved copy"):
+            return self._storage.why_missing(split_version(version)[1])
+
     def has(self, version: str) -> bool:
         """Whether a version's content is stored. `open` also checks that it is whole."""
         with _as_checkpoint_error("Cannot read the saved copy"):

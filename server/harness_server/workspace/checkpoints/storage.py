@@ -71,7 +71,10 @@ class Storage:
             return file
         if row or (self.objects / key).exists():
             raise MissingObject("the saved copy is damaged")
-        raise MissingObject("the saved copy is no longer kept")
+        raise MissingObject(self.why_missing(key))
+
+    def why_missing(self, key: str) -> str:
+        return "the saved copy is no longer kept"
 
     def has(self, key: str) -> bool:
         """Whether a content is stored. Only `open` and `get` find out whether it is damaged."""
